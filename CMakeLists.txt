@@ -1,0 +1,20 @@
+cmake_minimum_required(VERSION 3.25)
+project(strata VERSION 0.1.0 LANGUAGES CXX)
+
+set(STRATA_BACKEND cpu CACHE STRING "The back end that the programs run on: cpu or cuda")
+set(STRATA_SANITIZE "" CACHE STRING "Sanitizers, as -fsanitize takes them")
+option(STRATA_BUILD_TESTS "Build the tests and benchmarks" ${PROJECT_IS_TOP_LEVEL})
+option(STRATA_WERROR "Treat warnings as errors" OFF)
+
+include(cmake/toolchain.cmake)
+include(cmake/dependencies.cmake)
+include(cmake/layers.cmake)
+
+add_subdirectory(src)
+add_subdirectory(backends)
+add_subdirectory(apps)
+if(STRATA_BUILD_TESTS)
+  enable_testing()
+  add_subdirectory(tests)
+  add_subdirectory(bench)
+endif()

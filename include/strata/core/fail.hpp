@@ -1,0 +1,18 @@
+#pragma once
+
+// Device compilers cannot read fmt: keep this header out of everything that a kernel includes.
+#include <fmt/core.h>
+
+#include <utility>
+
+#include "strata/core/error.hpp"
+
+namespace strata::detail {
+
+/// Throws `Error` with a formatted message: "CAUSE; CURE", in one line.
+template <class Error = error, class... Args>
+[[noreturn]] void fail(fmt::format_string<Args...> message, Args&&... args) {
+  throw Error(fmt::format(message, std::forward<Args>(args)...));
+}
+
+}  // namespace strata::detail

@@ -1,0 +1,62 @@
+#pragma once
+
+#include "strata/core/portable.hpp"
+
+namespace strata::detail {
+
+/// IEEE binary16, as stored.
+struct float16 {
+  std::uint16_t bits;
+};
+
+/// The upper half of a float, as stored.
+struct bfloat16 {
+  std::uint16_t bits;
+};
+
+STRATA_HOST_DEVICE float to_float(float value) { return value; }
+
+STRATA_HOST_DEVICE float to_float(bfloat16 value) { return bits_as<float>(std::uint32_t{value.bits} << 16); }
+
+STRATA_HOST_DEVICE float to_float(float16 value) {
+#ifdef __CUDA_ARCH__
+  float result;
+  asm("cvt.f32.f16 %0, %1;" : "=f"(result) : "h"(value.bits));
+  return result;
+#else
+  const std::uint32_t sign = std::uint32_t{value.bits} >> 15 << 31;
+  const std::uint32_t magnitude = value.bits & 0x7FFFU;
+  if (magnitude >= 0x7C00U) return bits_as<float>(sign | 0x7F800000U | magnitude << 13);
+  if (magnitude >= 0x0400U) return bits_as<float>(sign | ((magnitude << 13) + (112U << 23)));
+  return bits_as<float>(sign | bits_as<std::uint32_t>(static_cast<float>(magnitude) * 0x1p-24F));
+#endif
+}
+
+/// Rounds to nearest, ties to even.
+STRATA_HOST_DEVICE float16 to_float16(float value) {
+#ifdef __CUDA_ARCH__
+  float16 result;
+  asm("cvt.rn.f16.f32 %0, %1;" : "=h"(result.bits) : "f"(value));
+  return result;
+#else
+  const auto bits = bits_as<std::uint32_t>(value);
+  const std::uint32_t magnitude = bits & 0x7FFFFFFFU;
+  std::uint32_t result = 0;
+  if (magnitude >= 0x47800000U) {
+    result = magnitude > 0x7F800000U ? 0x7E00U : 0x7C00U;
+  } else if (magnitude >= 0x38800000U) {
+    result = (magnitude - (112U << 23) + 0xFFFU + (magnitude >> 13 & 1U)) >> 13;
+  } else {  // Adding one half leaves the rounded subnormal in the low bits.
+    result = bits_as<std::uint32_t>(bits_as<float>(magnitude) + 0.5F) - 0x3F000000U;
+  }
+  return {static_cast<std::uint16_t>(bits >> 31 << 15 | result)};
+#endif
+}
+
+/// Rounds a finite value to nearest, ties to even.
+STRATA_HOST_DEVICE bfloat16 to_bfloat16(float value) {
+  const auto bits = bits_as<std::uint32_t>(value);
+  return {static_cast<std::uint16_t>((bits + 0x7FFFU + (bits >> 16 & 1U)) >> 16)};
+}
+
+}  // namespace strata::detail

@@ -1,0 +1,36 @@
+#pragma once
+
+// What code needs in order to compile for the host and for a GPU alike.
+
+#include <cstdint>
+#include <cstring>
+
+/// Marks a small function that runs on both. It is always inlined, so that a copy compiled for one
+/// instruction set can never be linked into code meant for another.
+#if defined(__CUDACC__) || defined(__HIPCC__)
+#define STRATA_HOST_DEVICE __host__ __device__ __forceinline__
+#else
+#define STRATA_HOST_DEVICE [[gnu::always_inline]] inline
+#endif
+
+namespace strata::detail {
+
+template <class To, class From>
+STRATA_HOST_DEVICE To bits_as(const From& from) {
+  static_assert(sizeof(To) == sizeof(From));
+  To to;
+  memcpy(&to, &from, sizeof to);
+  return to;
+}
+
+template <class T>
+STRATA_HOST_DEVICE constexpr T ceil_div(T value, T divisor) {
+  return (value + divisor - 1) / divisor;
+}
+
+template <class T>
+STRATA_HOST_DEVICE constexpr T round_up(T value, T multiple) {
+  return ceil_div(value, multiple) * multiple;
+}
+
+}  // namespace strata::detail

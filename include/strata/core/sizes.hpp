@@ -1,0 +1,15 @@
+#pragma once
+
+#include <cstdint>
+#include <string>
+
+namespace strata::detail {
+
+inline constexpr std::uint64_t kib = 1024;
+inline constexpr std::uint64_t mib = 1024 * kib;
+inline constexpr std::uint64_t gib = 1024 * mib;
+
+/// "1.5 GiB", "700 MiB", "12 B".
+std::string format_bytes(std::uint64_t bytes);
+
+}  // namespace strata::detail
