@@ -1,0 +1,56 @@
+#pragma once
+
+#include <cstddef>
+#include <memory>
+#include <optional>
+#include <span>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "strata/core/ids.hpp"
+
+namespace strata {
+
+namespace detail {
+class metadata;
+class text_encoder;
+}  // namespace detail
+
+/// What becomes of text that spells a special token, such as `<|im_end|>` or `<think>`.
+enum class special_tokens { parse, as_text };
+
+/// A model's byte-level BPE. Immutable, so any number of threads may use one; copies share their tables.
+class tokenizer {
+ public:
+  /// Reads the `tokenizer.ggml.*` keys, and keeps no reference to them. Throws `error` if they are
+  /// damaged or describe another kind of tokenizer.
+  explicit tokenizer(const detail::metadata& keys);
+
+  /// Takes any bytes, in O(n log n), and never adds a BOS. A byte that has no token is dropped.
+  std::vector<token_id> encode(std::string_view text, special_tokens specials = special_tokens::parse) const;
+
+  /// The tokens' text as valid UTF-8: exactly what a `detokenizer` would stream.
+  std::string decode(std::span<const token_id> tokens) const;
+
+  /// A token's raw bytes, which may be part of a character. A special token gives its spelling, and
+  /// padding nothing. Throws `error` if there is no such token.
+  std::string_view piece(token_id token) const;
+
+  /// The token to put before a raw prompt, if the model wants one. A chat template writes its own.
+  std::optional<token_id> bos() const;
+
+  /// The tokens that end a reply, in ascending order.
+  std::span<const token_id> stop_tokens() const;
+  bool ends_reply(token_id token) const;
+
+  /// The number of tokens, padding included.
+  std::size_t size() const;
+
+ private:
+  friend class chat_template;
+
+  std::shared_ptr<const detail::text_encoder> encoder_;
+};
+
+}  // namespace strata
