@@ -1,0 +1,71 @@
+#pragma once
+
+#include <vector>
+
+#include "cpu/products.hpp"
+#include "cpu/router.hpp"
+#include "cpu/thread_pool.hpp"
+#include "strata/backend/concept.hpp"
+
+namespace strata::detail::cpu {
+
+/// The host as a device. Every call finishes its work before it returns, so its queues are always empty.
+class backend {
+ public:
+  explicit backend(const backend_options& options);
+
+  device_info info() const;
+
+  static memory allocate(std::size_t bytes);
+  static memory allocate_pinned(std::size_t bytes) { return allocate(bytes); }
+  static memory pin(std::byte* pages, std::size_t /*bytes*/) { return {memory{}, pages}; }
+
+  static std::size_t workspace_bytes(const model_shape& shape, pass kind, int rows, int context);
+  static std::size_t ledger_bytes(const expert_shape& shape);
+  static std::size_t matrix_bytes(const matrix& weights) { return products::matrix_bytes(weights); }
+  void load_matrix(const matrix& weights, const std::byte* from) { products_.load_matrix(weights, from); }
+
+  static void copy(queue in, void* to, const void* from, std::size_t bytes);
+  static void clear(void* to, std::size_t bytes);
+  static fence mark(queue /*in*/) { return {}; }
+  static bool reached(fence /*point*/) { return true; }
+  static void wait(fence /*point*/) {}
+  static void hold(queue /*in*/, fence /*point*/) {}
+
+  void run(const window& rows, const embed_op& op);
+  void run(const window& rows, const project_op& op) { products_.project(rows.rows, op); }
+  void run(const window& rows, const settle_op& op);
+  void run(const window& rows, const norm_op& op);
+  void run(const window& rows, const mix_op& op);
+  void run(const window& rows, const ngram_op& op);
+  void run(const window& rows, const delta_op& op);
+  void run(const window& rows, const attention_op& op);
+  void run(const window& rows, const draft_input_op& op);
+  void run(const window& rows, const rank_op& op);
+
+  template <routing_policy Routing>
+  void route(const window& rows, const routed_layer& layer, const Routing& policy) {
+    if (rows.kind == pass::prompt) {
+      pool_.for_each(rows.rows, [&](int row) { route_row(layer, row, nullptr, routing::exact{}); });
+      return;
+    }
+    for (int row = 0; row < rows.rows; ++row) route_row(layer, row, layer.residency, policy);
+    skip_misses(layer, rows.rows, policy);
+    post(rows, layer);
+  }
+  void run(const window& rows, const experts_op& op);
+  static void run(const window& rows, const fetch_op& op);
+  void run(const window& rows, const grouped_experts_op& op);
+  void run(const window& rows, const combine_op& op);
+
+  void run_on_host(const host_experts_op& op) { products_.run_experts(op); }
+  void for_each(int count, const std::function<void(int)>& task) { pool_.for_each(count, task); }
+
+ private:
+  static void post(const window& rows, const routed_layer& layer);
+
+  thread_pool pool_;
+  products products_;
+};
+
+}  // namespace strata::detail::cpu

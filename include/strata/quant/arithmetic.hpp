@@ -1,0 +1,66 @@
+#pragma once
+
+// The arithmetic of an expert, which every processor follows to the bit.
+//
+// A quantised row times an activation vector:
+//   1. The activations are rounded to int8 with one scale `da` for each block of the weights' format.
+//   2. A block's codes and sub-scales fold into an exact integer I, and its minimums into M.
+//   3. Within each group of 256 weights, from zero and block after block,
+//      g = fma(float(I), dw * da, g), then, in formats with minimums, g = fma(-float(M), dmin * da, g).
+//   4. From zero, the groups are added in ascending order. The last may be short.
+//
+// A row of F32, F16 or BF16: lane j of 32 takes the products j, j + 32, ... in ascending order by fma, from
+// zero. Then lane j adds lane j + 16, j + 8, j + 4, j + 2 and j + 1 in turn, and lane 0 is the result.
+//
+// An expert is down * swiglu(gate * x, up * x).
+
+#include <cmath>
+
+#include "strata/core/portable.hpp"
+
+namespace strata::detail {
+
+inline constexpr int group_weights = 256;
+inline constexpr int float_lanes = 32;
+
+/// How one block of activations becomes int8.
+struct activation_step {
+  float scale;    ///< `da`
+  float inverse;  ///< What a value is multiplied by before rounding.
+};
+
+/// `largest` is the block's greatest magnitude.
+STRATA_HOST_DEVICE activation_step step_for(float largest) {
+  return {largest / 127.0F, largest > 1e-30F ? 127.0F / largest : 0.0F};
+}
+
+/// Rounds to nearest, ties to even, by the addition that pushes the fraction out of a float.
+inline constexpr float rounding_shift = 0x1.8p23F;
+
+STRATA_HOST_DEVICE int quantise_activation(float value, activation_step step) {
+  return bits_as<std::int32_t>(value * step.inverse + rounding_shift) - bits_as<std::int32_t>(+rounding_shift);
+}
+
+/// e^x within two units in the last place for |x| <= 87, and held at those ends beyond.
+STRATA_HOST_DEVICE float exact_exp(float x) {
+  x = x < -87.0F ? -87.0F : x;
+  x = x > 87.0F ? 87.0F : x;
+  const float shifted = fmaf(x, 0x1.715476p0F, rounding_shift);
+  const float twos = shifted - rounding_shift;
+  const float rest = fmaf(twos, -0x1.7f7d1cp-20F, fmaf(twos, -0x1.62e4p-1F, x));
+  float series = 1.0F / 5040;
+  series = fmaf(series, rest, 1.0F / 720);
+  series = fmaf(series, rest, 1.0F / 120);
+  series = fmaf(series, rest, 1.0F / 24);
+  series = fmaf(series, rest, 1.0F / 6);
+  series = fmaf(series, rest, 0.5F);
+  series = fmaf(series, rest, 1.0F);
+  series = fmaf(series, rest, 1.0F);
+  return bits_as<float>(bits_as<std::uint32_t>(series) + (bits_as<std::uint32_t>(shifted) << 23));
+}
+
+STRATA_HOST_DEVICE float sigmoid(float x) { return 1.0F / (1.0F + exact_exp(-x)); }
+STRATA_HOST_DEVICE float silu(float x) { return x / (1.0F + exact_exp(-x)); }
+STRATA_HOST_DEVICE float swiglu(float gate, float up) { return silu(gate) * up; }
+
+}  // namespace strata::detail
