@@ -1,0 +1,55 @@
+"""Writes a stand-in model, its MTP sidecar and its prompts into a folder."""
+
+import argparse
+from pathlib import Path
+
+import numpy as np
+
+from .gguf_file import Value, write_gguf
+from .model import FLAVOURS, LAYERS, Model
+from .prompts import write_prompts
+from .story import Story
+from .vocabulary import CHATML, tokenizer_metadata
+
+
+def parse_arguments() -> argparse.Namespace:
+    parser = argparse.ArgumentParser(prog="stand_in", description=__doc__)
+    parser.add_argument("folder", type=Path)
+    parser.add_argument("--flavour", choices=FLAVOURS, default="Q2_0")
+    parser.add_argument("--layers", type=int, choices=range(4, LAYERS + 1, 4), default=LAYERS)
+    parser.add_argument("--experts", type=int, default=512)
+    parser.add_argument(
+        "--ple-rows", type=int, default=3_000_000, help="for each head; 20000000 in the real model"
+    )
+    parser.add_argument("--chat-template", type=Path, help="a Jinja file; plain ChatML by default")
+    parser.add_argument("--seed", type=int, default=0)
+    return parser.parse_args()
+
+
+def main() -> None:
+    args = parse_arguments()
+    rng = np.random.default_rng(args.seed)
+    story = Story(rng)
+    args.folder.mkdir(parents=True, exist_ok=True)
+    write_prompts(args.folder / "prompts", story, rng)
+
+    model = Model(FLAVOURS[args.flavour], args.layers, args.experts, args.ple_rows, story, rng)
+    template = args.chat_template.read_text(encoding="utf-8") if args.chat_template else CHATML
+    tokenizer = tokenizer_metadata(template)
+    ends = [model.head(), model.embedding()]
+    shards = [[*ends, *model.trunk()], [model.ple_table()]]
+    name = f"stand-in-{args.flavour}"
+    for index, tensors in enumerate(shards):
+        metadata: dict[str, Value] = {
+            **(model.metadata(drafter=False) | tokenizer if index == 0 else {}),
+            "split.no": np.uint16(index),
+            "split.count": np.uint16(len(shards)),
+            "split.tensors.count": np.int32(sum(map(len, shards))),
+        }
+        write_gguf(args.folder / f"{name}-{index + 1:05}-of-{len(shards):05}.gguf", metadata, tensors)
+    sidecar = model.metadata(drafter=True) | tokenizer
+    write_gguf(args.folder / f"mtp-{name}.gguf", sidecar, [*ends, *model.drafter()])
+
+
+if __name__ == "__main__":
+    main()
