@@ -1,0 +1,32 @@
+# shellcheck shell=bash
+# Sourced by every script: stops at the first error, and works from the repository's root.
+set -euo pipefail
+cd "$(dirname "${BASH_SOURCE[0]}")/.."
+PATH=$PATH:/usr/local/cuda/bin # NVIDIA's packages do not put nvcc on the path
+
+die() {
+  echo "${0##*/}: $1" >&2
+  exit "${2:-1}"
+}
+
+usage() { die "usage: $0 $1" 2; }
+
+# stage TITLE COMMAND... runs the command and says how long it took.
+stage() {
+  local title=$1 start=$SECONDS
+  shift
+  echo "== $title"
+  "$@"
+  echo "== $title: $((SECONDS - start)) s"
+}
+
+# Prints a property of the first NVIDIA card, or nothing if there is no card with a working driver.
+nvidia_card() {
+  local value
+  if value=$(nvidia-smi --id=0 --query-gpu="$1" --format=csv,noheader 2>/dev/null); then echo "$value"; fi
+}
+
+# The CUDA back end needs compute capability 7.5 (RTX 20) or later.
+has_usable_card() {
+  [[ $(nvidia_card compute_cap) =~ ^([0-9]+)\.([0-9])$ ]] && ((BASH_REMATCH[1] * 10 + BASH_REMATCH[2] >= 75))
+}
