@@ -1,0 +1,61 @@
+#include "strata/os/file.hpp"
+
+#include <fcntl.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include <utility>
+
+#include "last_error.hpp"
+#include "strata/core/fail.hpp"
+
+namespace strata::detail {
+
+file::file(std::filesystem::path path) : path_(std::move(path)) {
+  // Without O_NONBLOCK, opening a named pipe would wait for a writer.
+  const int descriptor = ::open(path_.c_str(), O_RDONLY | O_CLOEXEC | O_NONBLOCK);
+  if (descriptor < 0) {
+    const int code = errno;
+    fail("cannot open {}: {}; check the {}", path_.string(), describe_error(code),
+         code == EACCES ? "permissions" : "path");
+  }
+  struct stat status{};
+  if (::fstat(descriptor, &status) != 0 || !S_ISREG(status.st_mode)) {
+    ::close(descriptor);
+    fail("{} is not a regular file; give the path of a file on disk", path_.string());
+  }
+  ::fcntl(descriptor, F_SETFL, 0);
+  handle_ = descriptor;
+  size_ = static_cast<std::uint64_t>(status.st_size);
+}
+
+file::file(file&& other) noexcept
+    : path_(std::move(other.path_)), size_(other.size_), handle_(std::exchange(other.handle_, -1)) {}
+
+file& file::operator=(file&& other) noexcept {
+  std::swap(path_, other.path_);
+  std::swap(size_, other.size_);
+  std::swap(handle_, other.handle_);
+  return *this;
+}
+
+file::~file() {
+  if (handle_ >= 0) ::close(static_cast<int>(handle_));
+}
+
+void file::read_at(std::uint64_t offset, std::span<std::byte> out) const {
+  while (!out.empty()) {
+    const ssize_t count =
+        ::pread(static_cast<int>(handle_), out.data(), out.size(), static_cast<off_t>(offset));
+    if (count < 0) {
+      const int code = errno;
+      if (code == EINTR) continue;
+      fail("cannot read {} at byte {}: {}; check the disk", path_.string(), offset, describe_error(code));
+    }
+    if (count == 0) fail("{} is truncated: it has no byte {}; download it again", path_.string(), offset);
+    offset += static_cast<std::uint64_t>(count);
+    out = out.subspan(static_cast<std::size_t>(count));
+  }
+}
+
+}  // namespace strata::detail
