@@ -51,7 +51,8 @@ class chat_template {
   /// that spells `<|im_end|>` or `</think>` does not produce that token. An assistant's message keeps
   /// only the tags that belong inside a reply, such as `<think>` and `<tool_call>`.
   std::vector<token_id> encode(const nlohmann::ordered_json& variables) const;
-  std::vector<token_id> encode(std::span<const chat_message> messages, const chat_options& options = {}) const;
+  std::vector<token_id> encode(std::span<const chat_message> messages,
+                               const chat_options& options = {}) const;
 
   /// The template's text, with no byte-order mark.
   const std::string& source() const;

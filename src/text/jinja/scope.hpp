@@ -1,0 +1,52 @@
+#pragma once
+
+#include <functional>
+#include <map>
+#include <memory>
+#include <string>
+
+#include "value.hpp"
+
+namespace strata::detail::jinja {
+
+/// The variables of a template, a macro's call or one turn of a loop. Others are seen in its parent.
+class scope {
+ public:
+  explicit scope(std::shared_ptr<const scope> parent) : parent_(std::move(parent)) {}
+
+  void set(std::string_view name, value item);
+  /// Undefined, under `name`, if no scope has it.
+  value find(std::string_view name) const;
+
+ private:
+  std::shared_ptr<const scope> parent_;
+  std::map<std::string, value, std::less<>> variables_;
+};
+
+/// What `namespace()` gives: a handle to `attributes`, which must outlive it.
+value make_namespace(scope& attributes);
+
+/// Renders a `recursive` loop's body again, over other items.
+using loop_recursion = std::function<value(const value& items)>;
+
+/// The variable `loop`.
+class loop_state final : public object {
+ public:
+  /// `level` counts the recursions that led here. `recurse` is empty unless the loop is recursive.
+  loop_state(value items, std::int64_t level, loop_recursion recurse);
+
+  void move_to(std::size_t index) { index_ = index; }
+
+  value attribute(std::string_view name) const override;
+  value call(const arguments& given) override;
+  bool is_callable() const override { return true; }
+  int depth() const override { return items_.depth() + 1; }
+
+ private:
+  value items_;
+  std::int64_t level_;
+  loop_recursion recurse_;
+  std::size_t index_ = 0;
+};
+
+}  // namespace strata::detail::jinja

@@ -1,0 +1,214 @@
+#include "strings.hpp"
+
+#include <utf8proc.h>
+
+#include <algorithm>
+
+#include "../unicode.hpp"
+
+namespace strata::detail::jinja {
+namespace {
+
+constexpr auto npos = std::string_view::npos;
+
+character end_character(std::string_view text, side end) {
+  return end == side::left ? first_character(text) : last_character(text);
+}
+
+/// `text` without `bytes` bytes at one end, and those bytes.
+std::string_view drop(std::string_view text, std::size_t bytes, side end) {
+  return end == side::left ? text.substr(bytes) : text.substr(0, text.size() - bytes);
+}
+std::string_view keep(std::string_view text, std::size_t bytes, side end) {
+  return end == side::left ? text.substr(0, bytes) : text.substr(text.size() - bytes);
+}
+
+/// The bytes in the run of characters at one end of `text` that satisfy `belongs`.
+template <class Predicate>
+std::size_t run_at(std::string_view text, side end, Predicate belongs) {
+  std::string_view rest = text;
+  while (!rest.empty()) {
+    const character next = end_character(rest, end);
+    if (!belongs(next.code)) break;
+    rest = drop(rest, next.size, end);
+  }
+  budget::spend_bytes(text.size() - rest.size());
+  return text.size() - rest.size();
+}
+
+/// The part of `text` that `view` looks at.
+value part_of(const attributed_text& text, std::string_view view) {
+  return text.substr(view.data() - text.view().data(), view.size());
+}
+
+bool is_line_break(std::int32_t code) {
+  return (code >= '\n' && code <= '\r') || (code >= 0x1C && code <= 0x1E) || code == 0x85 || code == 0x2028 ||
+         code == 0x2029;
+}
+
+bool is_cased(std::int32_t code) { return utf8proc_tolower(code) != code || utf8proc_toupper(code) != code; }
+
+bool starts_word(std::int32_t previous, casing style) {
+  if (style == casing::title) return !is_cased(previous);
+  return style == casing::words &&
+         (is_space(previous) || (previous < 0x80 && std::string_view("-({[<").find(char(previous)) != npos));
+}
+
+void cut_at_space(const attributed_text& text, std::int64_t cuts, side from, std::vector<value>& parts) {
+  std::string_view rest = text.view();
+  while (!(rest = drop(rest, run_at(rest, from, is_space), from)).empty()) {
+    const bool last = std::ssize(parts) == cuts;
+    const std::size_t word =
+        last ? rest.size() : run_at(rest, from, [](auto code) { return !is_space(code); });
+    parts.push_back(part_of(text, keep(rest, word, from)));
+    rest = drop(rest, word, from);
+  }
+}
+
+void cut_at_separator(const attributed_text& text, std::string_view separator, std::int64_t cuts, side from,
+                      std::vector<value>& parts) {
+  if (separator.empty()) fail<mistake>("the separator is empty");
+  std::string_view rest = text.view();
+  for (std::size_t at = 0; std::ssize(parts) != cuts && (at = search(rest, separator, from)) != npos;) {
+    const std::size_t size = from == side::left ? at : rest.size() - at - separator.size();
+    parts.push_back(part_of(text, keep(rest, size, from)));
+    rest = drop(rest, size + separator.size(), from);
+  }
+  parts.push_back(part_of(text, rest));
+}
+
+}  // namespace
+
+bool is_space(std::int32_t code) {
+  if (code < 0xA0) return (code >= '\t' && code <= '\r') || (code >= 0x1C && code <= ' ') || code == 0x85;
+  const auto category = utf8proc_category(code);
+  return category >= UTF8PROC_CATEGORY_ZS && category <= UTF8PROC_CATEGORY_ZP;
+}
+
+bool is_letter(std::int32_t code) {
+  const auto category = utf8proc_category(code);
+  return category >= UTF8PROC_CATEGORY_LU && category <= UTF8PROC_CATEGORY_LO;
+}
+
+bool is_digit(std::int32_t code) { return utf8proc_category(code) == UTF8PROC_CATEGORY_ND; }
+
+bool is_printable(std::int32_t code) {
+  const auto category = utf8proc_category(code);
+  return code == ' ' || (category >= UTF8PROC_CATEGORY_LU && category <= UTF8PROC_CATEGORY_SO);
+}
+
+std::size_t leading_space(std::string_view text) { return run_at(text, side::left, is_space); }
+
+std::size_t trailing_space(std::string_view text) { return run_at(text, side::right, is_space); }
+
+std::size_t offset_of_character(std::string_view text, std::int64_t index) {
+  return run_at(text, side::left, [&](auto) { return index-- > 0; });
+}
+
+std::size_t search(std::string_view text, std::string_view part, side from) {
+  // Looking for a short head takes linear time. Each full comparison, which could make it quadratic, is paid
+  // for.
+  const std::string_view head = part.substr(0, 16);
+  const bool forwards = from == side::left;
+  std::size_t at = forwards ? text.find(head) : text.rfind(head);
+  while (at != npos && !text.substr(at).starts_with(part)) {
+    budget::spend_bytes(part.size());
+    at = forwards ? text.find(head, at + 1) : text.substr(0, at + head.size() - 1).rfind(head);
+  }
+  budget::spend_bytes(at == npos ? text.size() : (forwards ? at + part.size() : text.size() - at));
+  return at;
+}
+
+value strip(const attributed_text& text, const value& characters, side ends) {
+  const auto unwanted = [&](std::int32_t code) {
+    if (characters.is(kind::none)) return is_space(code);
+    return code >= 0 && search(characters.as_view(), to_utf8(code)) != npos;
+  };
+  std::string_view rest = text.view();
+  for (const side end : {side::left, side::right}) {
+    if (ends == end || ends == side::both) rest = drop(rest, run_at(rest, end, unwanted), end);
+  }
+  return part_of(text, rest);
+}
+
+std::vector<value> split(const attributed_text& text, const value& separator, std::int64_t cuts, side from) {
+  std::vector<value> parts;
+  if (separator.is(kind::none)) {
+    cut_at_space(text, cuts, from, parts);
+  } else {
+    cut_at_separator(text, separator.as_view(), cuts, from, parts);
+  }
+  if (from == side::right) std::reverse(parts.begin(), parts.end());
+  return parts;
+}
+
+std::vector<value> split_lines(const attributed_text& text, bool keep_ends) {
+  std::vector<value> lines;
+  for (std::string_view rest = text.view(); !rest.empty();) {
+    const std::size_t line = run_at(rest, side::left, [](auto code) { return !is_line_break(code); });
+    const std::string_view after = rest.substr(line);
+    const std::size_t end = line + offset_of_character(after, after.starts_with("\r\n") ? 2 : 1);
+    lines.push_back(part_of(text, rest.substr(0, keep_ends ? end : line)));
+    rest.remove_prefix(end);
+  }
+  return lines;
+}
+
+value join(const std::vector<value>& strings, const attributed_text& separator) {
+  text_builder out;
+  for (const value& string : strings) {
+    if (&string != strings.data()) out.append(separator);
+    out.append(string.as_text());
+  }
+  return out.take();
+}
+
+value replace(const attributed_text& text, const value& old, const value& with, std::int64_t count) {
+  text_builder out;
+  std::size_t done = 0;
+  for (std::int64_t i = 0; i != count; ++i) {
+    const std::string_view rest = text.view().substr(done);
+    // The empty string is found before each character, and at the end.
+    const bool steps = old.as_text().empty() && i > 0;
+    if (steps && rest.empty()) break;
+    const std::size_t at = steps ? first_character(rest).size : search(rest, old.as_view());
+    if (at == npos) break;
+    out.append(text, done, at).append(with.as_text());
+    done += at + old.as_text().size();
+  }
+  return out.append(text, done).take();
+}
+
+value recase(const attributed_text& text, casing style) {
+  text_builder out;
+  bool capital = style != casing::lower;
+  for (std::size_t at = 0; at < text.size();) {
+    const character next = first_character(text.view().substr(at));
+    if (next.valid()) {
+      out.append(to_utf8(capital ? utf8proc_toupper(next.code) : utf8proc_tolower(next.code)),
+                 text.author_of(at, 1));
+    } else {
+      out.append(text, at, 1);
+    }
+    capital = style == casing::upper || starts_word(next.code, style);
+    at += next.size;
+  }
+  return out.take();
+}
+
+bool has_case(const attributed_text& text, casing style) {
+  const bool uncased =
+      run_at(text.view(), side::left, [](auto code) { return !is_cased(code); }) == text.size();
+  return !uncased && recase(text, style).as_view() == text.view();
+}
+
+value pad(const attributed_text& text, std::int64_t width, const attributed_text& fill, side ends) {
+  const auto size = static_cast<std::int64_t>(count_characters(text.view()));
+  const std::int64_t spare = std::max(width, size) - size;
+  // Python's centring gives an odd character to the left only if the width is odd too.
+  const std::int64_t before =
+      ends == side::both ? spare / 2 + (spare & width & 1) : (ends == side::left ? spare : 0);
+  return text_builder().repeat(fill, before).append(text).repeat(fill, spare - before).take();
+}
+
+}  // namespace strata::detail::jinja

@@ -1,0 +1,144 @@
+#include "pre_tokenizer.hpp"
+
+#define PCRE2_CODE_UNIT_WIDTH 8
+#include <pcre2.h>
+
+#include <cstdint>
+#include <limits>
+#include <new>
+#include <span>
+#include <string>
+
+#include "strata/core/fail.hpp"
+#include "strata/gguf/metadata.hpp"
+#include "unicode.hpp"
+
+namespace strata::detail {
+namespace {
+
+// The models' own patterns say \s, and mean Unicode's White_Space. PCRE2's \s also takes U+180E.
+constexpr std::string_view gpt2_words =
+    R"('s|'t|'re|'ve|'m|'ll|'d| ?\p{L}+| ?\p{N}+| ?[^\p{WSpace}\p{L}\p{N}]+)"
+    R"(|\p{WSpace}+(?!\P{WSpace})|\p{WSpace}+)";
+constexpr std::string_view llama3_words =
+    R"((?i:'s|'t|'re|'ve|'m|'ll|'d)|[^\r\n\p{L}\p{N}]?\p{L}+|\p{N}{1,3}| ?[^\p{WSpace}\p{L}\p{N}]+[\r\n]*)"
+    R"(|\p{WSpace}*[\r\n]+|\p{WSpace}+(?!\P{WSpace})|\p{WSpace}+)";
+constexpr std::string_view qwen2_words =
+    R"((?i:'s|'t|'re|'ve|'m|'ll|'d)|[^\r\n\p{L}\p{N}]?\p{L}+|\p{N}| ?[^\p{WSpace}\p{L}\p{N}]+[\r\n]*)"
+    R"(|\p{WSpace}*[\r\n]+|\p{WSpace}+(?!\P{WSpace})|\p{WSpace}+)";
+constexpr std::string_view qwen35_words =
+    R"((?i:'s|'t|'re|'ve|'m|'ll|'d)|[^\r\n\p{L}\p{N}]?[\p{L}\p{M}]+|\p{N})"
+    R"(| ?[^\p{WSpace}\p{L}\p{M}\p{N}]+[\r\n]*|\p{WSpace}*[\r\n]+|\p{WSpace}+(?!\P{WSpace})|\p{WSpace}+)";
+
+const std::vector<tokenizer_family>& known_families() {
+  static const std::vector<tokenizer_family> families = {
+      {.name = "qwen35", .patterns = {qwen35_words}, .normalises = true},
+      {.name = "qwen2", .patterns = {qwen2_words}, .normalises = true},
+      {.name = "llama-bpe", .patterns = {llama3_words}, .ignores_merges = true, .adds_bos = true},
+      {.name = "smollm", .patterns = {R"(\p{N})", gpt2_words}},
+      {.name = "refact", .patterns = {R"(\p{N})", gpt2_words}},
+      {.name = "gpt-2", .patterns = {gpt2_words}},
+      {.name = "default", .patterns = {R"([\p{P}$+<=>^~|]+)", gpt2_words, R"(\p{N}+)", "[0-9]{3}"}},
+  };
+  return families;
+}
+
+const tokenizer_family& family_of(const metadata& keys) {
+  const std::string_view model = keys.text("tokenizer.ggml.model", "none");
+  if (model == "none" || model == "no_vocab") {
+    fail("{} has no tokenizer; use a GGUF that includes its vocabulary", keys.origin());
+  }
+  if (model != "gpt2") {
+    fail("{} has a {} tokenizer, and Strata reads only byte-level BPE; use another model", keys.origin(),
+         model == "llama" ? "SentencePiece" : fmt::format("{:?}", model.substr(0, 40)));
+  }
+  const std::string_view name = keys.text("tokenizer.ggml.pre", "default");
+  std::string names;
+  for (const tokenizer_family& family : known_families()) {
+    if (family.name == name) return family;
+    names.append(names.empty() ? "" : ", ").append(family.name);
+  }
+  fail("{} has the unknown pre-tokenizer {:?}; use a model with one of {}", keys.origin(), name.substr(0, 40),
+       names);
+}
+
+template <class T>
+using pcre2_pointer = std::unique_ptr<T, void (*)(T*)>;
+
+PCRE2_SPTR code_units(std::string_view text) { return reinterpret_cast<PCRE2_SPTR>(text.data()); }
+
+}  // namespace
+
+class pre_tokenizer::pattern {
+ public:
+  explicit pattern(std::string_view source) {
+    int problem = 0;
+    PCRE2_SIZE offset = 0;
+    code_.reset(pcre2_compile(code_units(source), source.size(), PCRE2_UTF, &problem, &offset, nullptr));
+    if (!code_) fail("PCRE2 refuses a tokenizer pattern (error {}); install PCRE2 10.40 or later", problem);
+    if (!context_) throw std::bad_alloc();
+    pcre2_jit_compile(code_.get(), PCRE2_JIT_COMPLETE);
+    // The patterns take linear time, but one word may be longer than the default limit allows.
+    pcre2_set_match_limit(context_.get(), std::numeric_limits<std::uint32_t>::max());
+  }
+
+  /// The first match in `text`, which is valid UTF-8. Without one, the empty view at its end.
+  std::string_view find(std::string_view text, pcre2_match_data* match) const {
+    const int result =
+        pcre2_match(code_.get(), code_units(text), text.size(), 0, PCRE2_NO_UTF_CHECK, match, context_.get());
+    if (result == PCRE2_ERROR_NOMATCH) return text.substr(text.size());
+    if (result < 0) fail("PCRE2 cannot cut the text into words (error {}); shorten the text", result);
+    const PCRE2_SIZE* bounds = pcre2_get_ovector_pointer(match);
+    return text.substr(bounds[0], bounds[1] - bounds[0]);
+  }
+
+ private:
+  pcre2_pointer<pcre2_code> code_{nullptr, pcre2_code_free};
+  pcre2_pointer<pcre2_match_context> context_{pcre2_match_context_create(nullptr), pcre2_match_context_free};
+};
+
+/// One thread's pass over a text.
+class pre_tokenizer::cutter {
+ public:
+  explicit cutter(const word_handler& handle) : handle_(handle) {
+    if (!match_) throw std::bad_alloc();
+  }
+
+  void cut(std::string_view text, std::span<const pattern> patterns) const {
+    if (text.empty()) return;
+    if (patterns.empty()) return handle_(text);
+    while (!text.empty()) {
+      const std::string_view found = patterns.front().find(text, match_.get());
+      const std::string_view gap(text.data(), found.data());
+      cut(gap, patterns.subspan(1));
+      cut(found, patterns.subspan(1));
+      text.remove_prefix(gap.size() + found.size());
+    }
+  }
+
+ private:
+  const word_handler& handle_;
+  pcre2_pointer<pcre2_match_data> match_{pcre2_match_data_create(1, nullptr), pcre2_match_data_free};
+};
+
+pre_tokenizer::pre_tokenizer(const metadata& keys) : family_(family_of(keys)) {
+  for (const std::string_view source : family_.patterns) patterns_.emplace_back(source);
+}
+
+pre_tokenizer::~pre_tokenizer() = default;
+
+void pre_tokenizer::for_each_word(std::string_view text, const word_handler& handle) const {
+  const cutter words(handle);
+  while (!text.empty()) {
+    const std::string_view valid = text.substr(0, valid_prefix(text));
+    if (valid.empty()) {
+      handle(text.substr(0, 1));
+      text.remove_prefix(1);
+    } else {
+      words.cut(family_.normalises ? std::string_view(to_nfc(valid)) : valid, patterns_);
+      text.remove_prefix(valid.size());
+    }
+  }
+}
+
+}  // namespace strata::detail

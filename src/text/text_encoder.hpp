@@ -1,0 +1,34 @@
+#pragma once
+
+#include <vector>
+
+#include "attributed_text.hpp"
+#include "byte_pair_merger.hpp"
+#include "pre_tokenizer.hpp"
+#include "strata/core/sizes.hpp"
+#include "vocabulary.hpp"
+
+namespace strata::detail {
+
+/// The stages from text to tokens: special tokens are split off, the rest is cut into words, and each
+/// word's bytes are merged.
+class text_encoder {
+ public:
+  static constexpr std::size_t max_text_bytes = 256 * mib;
+
+  explicit text_encoder(const metadata& keys);
+
+  /// A special token is recognised only if it is open to everyone who wrote a byte of it.
+  std::vector<token_id> encode(const attributed_text& text) const;
+
+  const vocabulary& tokens() const { return tokens_; }
+  bool adds_bos() const { return adds_bos_; }
+
+ private:
+  pre_tokenizer words_;
+  vocabulary tokens_;
+  merge_table merges_;
+  bool adds_bos_;
+};
+
+}  // namespace strata::detail

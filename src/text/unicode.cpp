@@ -1,0 +1,121 @@
+#include "unicode.hpp"
+
+#include <utf8proc.h>
+
+#include <algorithm>
+#include <array>
+#include <vector>
+
+namespace strata::detail {
+namespace {
+
+using code_points = std::vector<utf8proc_int32_t>;
+
+bool is_continuation(char byte) { return (static_cast<unsigned char>(byte) & 0xC0U) == 0x80U; }
+
+/// Nothing below U+0300 changes under NFC, or combines with what precedes it.
+bool starts_stable_character(char byte) {
+  return !is_continuation(byte) && static_cast<unsigned char>(byte) < 0xCC;
+}
+
+int combining_class(utf8proc_int32_t code) { return utf8proc_get_property(code)->combining_class; }
+
+void append_decomposed(code_points& codes, std::int32_t code) {
+  std::array<utf8proc_int32_t, 4> parts{};  // No canonical decomposition is longer.
+  const auto count = utf8proc_decompose_char(code, parts.data(), parts.size(), UTF8PROC_DECOMPOSE, nullptr);
+  codes.insert(codes.end(), parts.begin(), parts.begin() + count);
+}
+
+/// utf8proc_NFC orders marks by bubble sort, which a long run of them would make quadratic.
+void order_marks(code_points& codes) {
+  const auto is_mark = [](auto code) { return combining_class(code) != 0; };
+  for (auto run = codes.begin(); (run = std::find_if(run, codes.end(), is_mark)) != codes.end();) {
+    const auto end = std::find_if_not(run, codes.end(), is_mark);
+    if (end - run > 1) {
+      std::stable_sort(run, end, [](auto a, auto b) { return combining_class(a) < combining_class(b); });
+    }
+    run = end;
+  }
+}
+
+/// Composes `codes` onto the end of `out`, and empties it.
+void flush_composed(code_points& codes, std::string& out) {
+  order_marks(codes);
+  const auto count = static_cast<utf8proc_ssize_t>(codes.size());
+  codes.push_back(0);  // Room for the terminator: the UTF-8 is written in place.
+  const auto size =
+      utf8proc_reencode(codes.data(), count, utf8proc_option_t(UTF8PROC_COMPOSE | UTF8PROC_STABLE));
+  out.append(reinterpret_cast<const char*>(codes.data()), static_cast<std::size_t>(size));
+  codes.clear();
+}
+
+}  // namespace
+
+character first_character(std::string_view text) {
+  if (static_cast<unsigned char>(text[0]) < 0x80) return {text[0], 1};
+  utf8proc_int32_t code = 0;
+  const auto size = utf8proc_iterate(reinterpret_cast<const utf8proc_uint8_t*>(text.data()),
+                                     static_cast<utf8proc_ssize_t>(text.size()), &code);
+  return size > 0 ? character{code, static_cast<std::size_t>(size)} : character{-1, 1};
+}
+
+character last_character(std::string_view text) {
+  std::size_t size = 1;
+  while (size < std::min<std::size_t>(4, text.size()) && is_continuation(text[text.size() - size])) ++size;
+  const character last = first_character(text.substr(text.size() - size));
+  return last.size == size ? last : character{-1, 1};
+}
+
+std::size_t count_characters(std::string_view text) {
+  std::size_t count = 0;
+  for (; !text.empty(); ++count) text.remove_prefix(first_character(text).size);
+  return count;
+}
+
+std::string to_utf8(std::int32_t code) {
+  std::array<utf8proc_uint8_t, 4> bytes{};
+  return {bytes.begin(), bytes.begin() + utf8proc_encode_char(code, bytes.data())};
+}
+
+std::size_t valid_prefix(std::string_view text) {
+  std::size_t size = 0;
+  while (size < text.size()) {
+    const character next = first_character(text.substr(size));
+    if (!next.valid()) break;
+    size += next.size;
+  }
+  return size;
+}
+
+bool is_unfinished_character(std::string_view bytes) {
+  if (bytes.size() >= 4) return false;
+  // Every range of second bytes that UTF-8 allows includes the lowest continuation byte or the highest.
+  const auto completes_with = [&](const char* rest) {
+    return first_character(std::string(bytes) + rest).size > bytes.size();
+  };
+  return completes_with("\x80\x80\x80") || completes_with("\xBF\xBF\xBF");
+}
+
+std::string to_nfc(std::string_view text) {
+  // utf8proc 2.8 takes this old Hangul vowel for an empty final consonant, and a syllable swallows it.
+  constexpr std::int32_t jungseong_o_yae = 0x11A7;
+
+  std::string out;
+  out.reserve(text.size());
+  code_points pending;
+  while (!text.empty()) {
+    const character next = first_character(text);
+    const bool stable = starts_stable_character(text[0]);
+    if (!pending.empty() && (stable || next.code == jungseong_o_yae)) flush_composed(pending, out);
+    if (stable && (next.size == text.size() || starts_stable_character(text[next.size]))) {
+      out.append(text, 0, next.size);
+    } else {
+      append_decomposed(pending, next.code);
+    }
+    text.remove_prefix(next.size);
+  }
+  flush_composed(pending, out);
+  return out;
+}
+
+}  // namespace strata::detail

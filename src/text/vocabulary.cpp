@@ -1,0 +1,164 @@
+#include "vocabulary.hpp"
+
+#include <algorithm>
+#include <array>
+#include <bit>
+
+#include "strata/core/fail.hpp"
+#include "strata/gguf/metadata.hpp"
+#include "unicode.hpp"
+
+namespace strata::detail {
+namespace {
+
+/// The values of `tokenizer.ggml.token_type`.
+enum token_type : std::int64_t { normal = 1, unknown = 2, control = 3, user_defined = 4, unused = 5 };
+
+/// A file names one end token, but models also stop on these, where they have them.
+constexpr std::array<std::string_view, 6> end_spellings = {"<|im_end|>", "<|endoftext|>", "<|end_of_text|>",
+                                                           "<|eot_id|>", "<|eom_id|>",    "<|end|>"};
+
+/// Control tokens that a model writes inside a reply, as others write the user-defined `<tool_call>`.
+constexpr std::array<std::string_view, 2> reply_spellings = {"<|tool_call|>", "<|python_tag|>"};
+
+/// Printable bytes are spelt as themselves, and the other 68, in order, as U+0100 onwards.
+constexpr auto byte_of_character = [] {
+  std::array<std::int16_t, 256 + 68> bytes{};
+  std::size_t next = 256;
+  for (std::int16_t byte = 0; byte < 256; ++byte) {
+    const bool printable = (byte > ' ' && byte < 0x7F) || (byte > 0xA0 && byte != 0xAD);
+    bytes[byte] = printable ? byte : std::int16_t{-1};
+    if (!printable) bytes[next++] = byte;
+  }
+  return bytes;
+}();
+
+bool is_special(std::int64_t type) { return type == unknown || type == control || type == user_defined; }
+
+bool is_among(std::span<const std::string_view> spellings, std::string_view spelling) {
+  return std::find(spellings.begin(), spellings.end(), spelling) != spellings.end();
+}
+
+author open_to(std::string_view spelling, std::int64_t type) {
+  // Some vocabularies add runs of white space as tokens. Those are text, not markup.
+  if (spelling.find_first_not_of(" \t\r\n") == std::string_view::npos) return author::user;
+  const bool inside_reply = type == user_defined || is_among(reply_spellings, spelling);
+  return inside_reply && !is_among(end_spellings, spelling) ? author::assistant : author::program;
+}
+
+}  // namespace
+
+void append_unspelt(std::string& bytes, std::string_view spelling) {
+  while (!spelling.empty()) {
+    const character next = spelling[0] > ' ' ? character{spelling[0], 1} : first_character(spelling);
+    const auto code = static_cast<std::size_t>(next.code);
+    if (code < byte_of_character.size() && byte_of_character[code] >= 0) {
+      bytes += static_cast<char>(byte_of_character[code]);
+    } else {
+      bytes.append(spelling, 0, next.size);
+    }
+    spelling.remove_prefix(next.size);
+  }
+}
+
+vocabulary::vocabulary(const metadata& keys) {
+  const auto spellings = keys.texts("tokenizer.ggml.tokens");
+  if (spellings.empty() || spellings.size() > max_tokens) {
+    fail("{} has {} tokens, not 1 to {}; download or convert the model again", keys.origin(),
+         spellings.size(), max_tokens);
+  }
+  const bool typed = keys.contains("tokenizer.ggml.token_type");
+  const std::vector<std::int64_t> all_normal(typed ? 0 : spellings.size(), normal);
+  const auto types = typed ? keys.integers("tokenizer.ggml.token_type") : std::span(all_normal);
+  if (types.size() != spellings.size()) {
+    fail("{} has {} tokens but {} token types; download or convert the model again", keys.origin(),
+         spellings.size(), types.size());
+  }
+  read_pieces(spellings, types);
+  index_tokens(keys, types);
+  read_purposes(keys);
+}
+
+void vocabulary::read_pieces(std::span<const std::string> spellings, std::span<const std::int64_t> types) {
+  offsets_.reserve(spellings.size() + 1);
+  offsets_.push_back(0);
+  for (std::size_t id = 0; id < spellings.size(); ++id) {
+    if (is_special(types[id])) {
+      bytes_ += spellings[id];
+    } else if (types[id] != unused) {
+      append_unspelt(bytes_, spellings[id]);
+    }
+    offsets_.push_back(bytes_.size());
+  }
+}
+
+void vocabulary::index_tokens(const metadata& keys, std::span<const std::int64_t> types) {
+  index_.assign(std::bit_ceil(2 * size()), no_token);
+  for (token_id id = 0; contains(id); ++id) {
+    const std::string_view bytes = piece(id);
+    if (bytes.empty()) continue;
+    if (!is_special(types[id])) {
+      index_[slot_of(bytes)] = id;
+    } else if (bytes.size() <= max_special_bytes) {
+      specials_.push_back({bytes, id, open_to(bytes, types[id])});
+    } else {
+      fail("{}: special token {} is longer than {} bytes; download or convert the model again", keys.origin(),
+           id, max_special_bytes);
+    }
+  }
+  std::stable_sort(specials_.begin(), specials_.end(),
+                   [](const auto& a, const auto& b) { return a.spelling < b.spelling; });
+}
+
+void vocabulary::read_purposes(const metadata& keys) {
+  const auto token_for = [&](std::string_view purpose) {
+    const std::string key = fmt::format("tokenizer.ggml.{}_token_id", purpose);
+    if (!keys.contains(key)) return no_token;
+    const std::int64_t id = keys.integer(key);
+    if (!contains(id)) {
+      fail("{}: {} is {}, but there are only {} tokens; download or convert the model again", keys.origin(),
+           key, id, size());
+    }
+    return static_cast<token_id>(id);
+  };
+  bos_ = token_for("bos");
+  eos_ = token_for("eos");
+  padding_ = token_for("padding");
+  unknown_ = token_for("unknown");
+
+  stop_tokens_ = {eos_, token_for("eot"), token_for("eom")};
+  for (const special_token& special : specials_) {
+    if (is_among(end_spellings, special.spelling)) stop_tokens_.push_back(special.id);
+  }
+  std::erase(stop_tokens_, no_token);
+  std::sort(stop_tokens_.begin(), stop_tokens_.end());
+  stop_tokens_.erase(std::unique(stop_tokens_.begin(), stop_tokens_.end()), stop_tokens_.end());
+}
+
+std::size_t vocabulary::slot_of(std::string_view bytes) const {
+  const std::size_t mask = index_.size() - 1;
+  std::size_t slot = std::hash<std::string_view>{}(bytes)&mask;
+  while (index_[slot] != no_token && piece(index_[slot]) != bytes) slot = (slot + 1) & mask;
+  return slot;
+}
+
+const special_token* vocabulary::special_at(std::string_view text) const {
+  const special_token* longest = nullptr;
+  auto first = specials_.begin();
+  auto last = specials_.end();
+  // The range holds the spellings that share the text's first `depth` bytes, the shortest first.
+  for (std::size_t depth = 0; depth < text.size() && first != last; ++depth) {
+    const int wanted = static_cast<unsigned char>(text[depth]);
+    const auto next_byte = [&](const special_token& special) {
+      return depth < special.spelling.size() ? static_cast<unsigned char>(special.spelling[depth]) : -1;
+    };
+    first =
+        std::partition_point(first, last, [&](const auto& special) { return next_byte(special) < wanted; });
+    last =
+        std::partition_point(first, last, [&](const auto& special) { return next_byte(special) == wanted; });
+    if (first != last && first->spelling.size() == depth + 1) longest = &*first;
+  }
+  return longest;
+}
+
+}  // namespace strata::detail

@@ -1,0 +1,75 @@
+#pragma once
+
+#include <cstdint>
+#include <span>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "attributed_text.hpp"
+#include "strata/core/ids.hpp"
+
+namespace strata::detail {
+
+class metadata;
+
+inline constexpr token_id no_token = -1;
+
+/// Appends the bytes that `spelling` stands for. A byte-level vocabulary is spelt in GPT-2's alphabet,
+/// which has a printable character for each byte: a space is `Ġ`.
+void append_unspelt(std::string& bytes, std::string_view spelling);
+
+/// A token that is found in text by its spelling, before any merging.
+struct special_token {
+  std::string_view spelling;
+  token_id id = no_token;
+  author open_to = author::program;  ///< The least trusted author whose text may produce it.
+};
+
+/// A model's tokens: their bytes, and what each is for.
+class vocabulary {
+ public:
+  static constexpr std::size_t max_tokens = std::size_t{1} << 22;
+  static constexpr std::size_t max_special_bytes = 256;
+
+  explicit vocabulary(const metadata& keys);
+  vocabulary(const vocabulary&) = delete;
+  vocabulary& operator=(const vocabulary&) = delete;
+
+  std::size_t size() const { return offsets_.size() - 1; }
+  bool contains(std::int64_t id) const { return id >= 0 && static_cast<std::size_t>(id) < size(); }
+  std::string_view piece(token_id id) const {
+    return {bytes_.data() + offsets_[id], offsets_[id + 1] - offsets_[id]};
+  }
+
+  /// The ordinary token with these bytes, or `no_token`.
+  token_id find(std::string_view bytes) const { return index_[slot_of(bytes)]; }
+
+  /// The longest special token that `text` starts with, or null.
+  const special_token* special_at(std::string_view text) const;
+
+  /// The token that the file names for each purpose, or `no_token`.
+  token_id bos() const { return bos_; }
+  token_id eos() const { return eos_; }
+  token_id padding() const { return padding_; }
+  token_id unknown() const { return unknown_; }
+  std::span<const token_id> stop_tokens() const { return stop_tokens_; }
+
+ private:
+  void read_pieces(std::span<const std::string> spellings, std::span<const std::int64_t> types);
+  void index_tokens(const metadata& keys, std::span<const std::int64_t> types);
+  void read_purposes(const metadata& keys);
+  std::size_t slot_of(std::string_view bytes) const;
+
+  std::string bytes_;                    ///< Every piece, end to end.
+  std::vector<std::size_t> offsets_;     ///< Where each starts, and then where the last ends.
+  std::vector<token_id> index_;          ///< Ordinary tokens by their bytes, with linear probing.
+  std::vector<special_token> specials_;  ///< Sorted by spelling.
+  std::vector<token_id> stop_tokens_;
+  token_id bos_ = no_token;
+  token_id eos_ = no_token;
+  token_id padding_ = no_token;
+  token_id unknown_ = no_token;
+};
+
+}  // namespace strata::detail
