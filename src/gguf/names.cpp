@@ -45,6 +45,15 @@ gguf_role role_of(std::string_view file_name) {
   return gguf_role::model;
 }
 
+bool is_plain_file_name(std::string_view name) {
+  constexpr std::size_t longest = 255;
+  const auto forbidden = [](unsigned char c) {
+    return c < ' ' || c == 0x7F || c == '/' || c == '\\' || c == ':';
+  };
+  return name.find_first_not_of(". ") != std::string_view::npos && name.size() <= longest &&
+         std::ranges::none_of(name, forbidden);
+}
+
 std::string lower_case(std::string_view text) {
   std::string result(text);
   for (char& c : result)

@@ -30,6 +30,9 @@ enum class gguf_role {
 /// What a file name, without its folder, says that the file holds. Ignores letter case.
 gguf_role role_of(std::string_view file_name);
 
+/// Whether `name` is one component of a path, which on no system leads out of its folder.
+bool is_plain_file_name(std::string_view name);
+
 /// Lowers ASCII letters only.
 std::string lower_case(std::string_view text);
 

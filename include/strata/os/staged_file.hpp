@@ -1,0 +1,62 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <filesystem>
+#include <span>
+
+namespace strata::detail {
+
+/// A file written as TARGET.incomplete, which takes its real name only once it is whole and on the disk.
+/// Writers in different processes must take turns through a `file_lock`.
+class staged_file {
+ public:
+  enum class mode {
+    fresh,      ///< Starts empty, and is removed unless committed.
+    resumable,  ///< Continues what an earlier writer left, and is left in turn.
+  };
+
+  staged_file(std::filesystem::path target, mode how);
+  staged_file(const staged_file&) = delete;
+  staged_file& operator=(const staged_file&) = delete;
+  ~staged_file();
+
+  static std::filesystem::path temporary_name(std::filesystem::path target) {
+    return target += ".incomplete";
+  }
+
+  std::uint64_t size() const { return size_; }
+  void append(std::span<const std::byte> bytes);
+  void clear();
+  void commit();
+
+ private:
+  [[noreturn]] void cannot_write() const;
+
+  std::filesystem::path target_;
+  std::filesystem::path temporary_;
+  mode mode_;
+  std::uint64_t size_ = 0;
+  std::intptr_t handle_ = -1;
+};
+
+/// Waits until no other process or thread holds a lock on `path`, which it creates. A crash releases the
+/// lock.
+class file_lock {
+ public:
+  explicit file_lock(const std::filesystem::path& path);
+  file_lock(const file_lock&) = delete;
+  file_lock& operator=(const file_lock&) = delete;
+  ~file_lock();
+
+ private:
+  std::intptr_t handle_ = -1;
+};
+
+/// Creates a folder and those above it, unless they exist.
+void create_folder(const std::filesystem::path& folder);
+
+/// Throws unless the disk that holds `folder` has room for `bytes` more. `cure` ends the message.
+void require_free_space(const std::filesystem::path& folder, std::uint64_t bytes, std::string_view cure);
+
+}  // namespace strata::detail
