@@ -1,7 +1,6 @@
 #include "byte_pair_merger.hpp"
 
 #include <algorithm>
-#include <bit>
 #include <functional>
 
 #include "strata/core/fail.hpp"
@@ -9,49 +8,55 @@
 
 namespace strata::detail {
 
-merge_table::merge_table(const metadata& keys, const vocabulary& tokens) {
+merge_table::merge_table(const metadata& keys, const vocabulary& tokens)
+    : tokens_(tokens), first_rule_(tokens.size(), no_rank) {
   for (std::size_t byte = 0; byte < byte_tokens_.size(); ++byte) {
     byte_tokens_[byte] = tokens.find(std::string(1, static_cast<char>(byte)));
   }
 
-  const auto rules = keys.texts("tokenizer.ggml.merges");
-  merges_.resize(std::bit_ceil(rules.size() + rules.size() / 2 + 1));
+  const auto pairs = keys.texts("tokenizer.ggml.merges");
+  rules_.resize(pairs.size());
   std::string bytes;
-  for (std::uint32_t rank = 0; rank < rules.size(); ++rank) {
-    const std::string_view rule = rules[rank];
-    const std::size_t space = rule.find(' ', 1);
+  token_id result = no_token;
+  for (std::int32_t rank = 0; rank < std::ssize(pairs); ++rank) {
+    const std::string_view pair = pairs[rank];
+    const std::size_t space = pair.find(' ', 1);
     if (space == std::string_view::npos) {
       fail("{}: merge {} is not a pair of tokens; download or convert the model again", keys.origin(), rank);
     }
     bytes.clear();
-    append_unspelt(bytes, rule.substr(0, space));
-    const std::size_t seam = bytes.size();
-    append_unspelt(bytes, rule.substr(space + 1));
+    append_unspelt(bytes, pair.substr(0, space));
+    const auto seam = static_cast<std::uint32_t>(bytes.size());
+    append_unspelt(bytes, pair.substr(space + 1));
 
-    const std::string_view both = bytes;
-    const merge next{tokens.find(both.substr(0, seam)), tokens.find(both.substr(seam)), tokens.find(both),
-                     rank};
-    if (next.left == no_token || next.right == no_token || next.result == no_token) continue;
-    if (merge& slot = merges_[slot_of(next.left, next.right)]; slot.result == no_token) slot = next;
+    // Training numbers the tokens in the order of their merges, which spares nearly every search.
+    result =
+        tokens.is_ordinary(result + 1) && tokens.piece(result + 1) == bytes ? result + 1 : tokens.find(bytes);
+    if (result == no_token || rank_of(result, seam) != no_rank) continue;
+    rules_[rank] = {seam, std::exchange(first_rule_[result], rank)};
   }
 }
 
-std::size_t merge_table::slot_of(token_id left, token_id right) const {
-  constexpr std::uint64_t golden_ratio = 0x9E3779B97F4A7C15;
-  const std::uint64_t pair = static_cast<std::uint64_t>(left) * vocabulary::max_tokens + right;
-  const std::size_t mask = merges_.size() - 1;
-  for (std::size_t slot = (pair * golden_ratio >> 40) & mask;; slot = (slot + 1) & mask) {
-    const merge& held = merges_[slot];
-    if (held.result == no_token || (held.left == left && held.right == right)) return slot;
-  }
+std::int32_t merge_table::rank_of(token_id result, std::size_t seam) const {
+  std::int32_t rank = first_rule_[result];
+  while (rank != no_rank && rules_[rank].seam != seam) rank = rules_[rank].sibling;
+  return rank;
+}
+
+merge_table::merge merge_table::find(std::string_view bytes, std::size_t seam) const {
+  const token_id result = tokens_.find(bytes);
+  const std::int32_t rank = result == no_token ? no_rank : rank_of(result, seam);
+  return rank == no_rank ? merge{} : merge{result, rank};
 }
 
 void byte_pair_merger::append_tokens(std::string_view word, std::vector<token_id>& out) {
+  bytes_.clear();
   symbols_.clear();
   for (const char byte : word) {
     const auto position = static_cast<std::int32_t>(symbols_.size());
     if (const token_id token = merges_.token_of(byte); token != no_token) {
-      symbols_.push_back({token, position - 1, position + 1});
+      bytes_ += byte;
+      symbols_.push_back({token, position - 1, position + 1, {}});
     }
   }
   for (std::int32_t left = 0; left < std::ssize(symbols_); ++left) offer(left);
@@ -60,36 +65,32 @@ void byte_pair_merger::append_tokens(std::string_view word, std::vector<token_id
     out.push_back(symbols_[at].token);
 }
 
-const merge_table::merge* byte_pair_merger::merge_at(std::int32_t left) const {
-  if (left < 0 || symbols_[left].token == no_token || symbols_[left].next == std::ssize(symbols_))
-    return nullptr;
-  const auto& merge = merges_.find(symbols_[left].token, symbols_[symbols_[left].next].token);
-  return merge.result == no_token ? nullptr : &merge;
-}
-
 void byte_pair_merger::offer(std::int32_t left) {
-  if (const auto* merge = merge_at(left)) {
-    offers_.push_back(std::uint64_t{merge->rank} << 32 | static_cast<std::uint32_t>(left));
-    std::push_heap(offers_.begin(), offers_.end(), std::greater{});
-  }
+  symbol& first = symbols_[left];
+  first.with_next = {};
+  if (first.next == std::ssize(symbols_)) return;
+  const std::string_view both = std::string_view(bytes_).substr(left, symbols_[first.next].next - left);
+  first.with_next = merges_.find(both, first.next - left);
+  if (first.with_next.result == no_token) return;
+  offers_.push_back(static_cast<std::uint64_t>(first.with_next.rank) << 32 |
+                    static_cast<std::uint32_t>(left));
+  std::push_heap(offers_.begin(), offers_.end(), std::greater{});
 }
 
 void byte_pair_merger::merge_best() {
   std::pop_heap(offers_.begin(), offers_.end(), std::greater{});
-  const std::uint64_t best = offers_.back();
+  const auto rank = static_cast<std::int32_t>(offers_.back() >> 32);
+  const auto left = static_cast<std::int32_t>(offers_.back() & 0xFFFFFFFFU);
   offers_.pop_back();
 
-  const auto left = static_cast<std::int32_t>(best & 0xFFFFFFFFU);
-  const auto* merge = merge_at(left);
-  if (merge == nullptr || merge->rank != best >> 32) return;
-
   symbol& kept = symbols_[left];
+  if (kept.with_next.result == no_token || kept.with_next.rank != rank) return;
   symbol& absorbed = symbols_[kept.next];
-  kept.token = merge->result;
+  absorbed.with_next = {};
+  kept.token = kept.with_next.result;
   kept.next = absorbed.next;
-  absorbed.token = no_token;
   if (kept.next < std::ssize(symbols_)) symbols_[kept.next].previous = left;
-  offer(kept.previous);
+  if (kept.previous >= 0) offer(kept.previous);
   offer(left);
 }
 

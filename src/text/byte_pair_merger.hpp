@@ -2,6 +2,7 @@
 
 #include <array>
 #include <cstdint>
+#include <string>
 #include <string_view>
 #include <vector>
 
@@ -9,26 +10,35 @@
 
 namespace strata::detail {
 
-/// A vocabulary's merges: which two tokens make a third, and how early.
+/// A vocabulary's merges: which two tokens make a third, and how early. They are filed under the token that
+/// they make, so that loading them need not look up the halves.
 class merge_table {
  public:
   struct merge {
-    token_id left = no_token;
-    token_id right = no_token;
-    token_id result = no_token;
-    std::uint32_t rank = 0;
+    token_id result = no_token;  ///< Stays so if the pair does not merge.
+    std::int32_t rank = 0;
   };
 
+  /// `tokens` must outlive the table.
   merge_table(const metadata& keys, const vocabulary& tokens);
 
-  /// The result is `no_token` if the pair does not merge.
-  const merge& find(token_id left, token_id right) const { return merges_[slot_of(left, right)]; }
+  /// The merge of the token that is the first `seam` of `bytes` with the token that is the rest.
+  merge find(std::string_view bytes, std::size_t seam) const;
   token_id token_of(char byte) const { return byte_tokens_[static_cast<unsigned char>(byte)]; }
 
  private:
-  std::size_t slot_of(token_id left, token_id right) const;
+  static constexpr std::int32_t no_rank = -1;
 
-  std::vector<merge> merges_;  ///< By pair, with linear probing.
+  struct rule {
+    std::uint32_t seam = 0;
+    std::int32_t sibling = no_rank;  ///< Another rule that makes the same token.
+  };
+
+  std::int32_t rank_of(token_id result, std::size_t seam) const;
+
+  const vocabulary& tokens_;
+  std::vector<rule> rules_;               ///< By rank.
+  std::vector<std::int32_t> first_rule_;  ///< By token.
   std::array<token_id, 256> byte_tokens_{};
 };
 
@@ -42,18 +52,19 @@ class byte_pair_merger {
   void append_tokens(std::string_view word, std::vector<token_id>& out);
 
  private:
-  /// A link in the word. One that has merged into its left neighbour holds `no_token`.
+  /// A link in the word, kept at the position of its first byte.
   struct symbol {
     token_id token;
     std::int32_t previous;
     std::int32_t next;
+    merge_table::merge with_next;
   };
 
-  const merge_table::merge* merge_at(std::int32_t left) const;
   void offer(std::int32_t left);
   void merge_best();
 
   const merge_table& merges_;
+  std::string bytes_;  ///< Those of the word that have a token.
   std::vector<symbol> symbols_;
   std::vector<std::uint64_t> offers_;  ///< A heap of rank << 32 | position. Some are out of date.
 };

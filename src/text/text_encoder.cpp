@@ -28,8 +28,8 @@ std::vector<token_id> text_encoder::encode(const attributed_text& text) const {
   const std::string_view bytes = text.view();
   std::size_t encoded = 0;
   for (std::size_t at = 0; at < bytes.size();) {
-    const special_token* special = tokens_.special_at(bytes.substr(at));
-    if (special == nullptr || text.author_of(at, special->spelling.size()) > special->open_to) {
+    const special_token* special = tokens_.special_at(text, at);
+    if (special == nullptr) {
       ++at;
       continue;
     }

@@ -13,10 +13,8 @@ using code_points = std::vector<utf8proc_int32_t>;
 
 bool is_continuation(char byte) { return (static_cast<unsigned char>(byte) & 0xC0U) == 0x80U; }
 
-/// Nothing below U+0300 changes under NFC, or combines with what precedes it.
-bool starts_stable_character(char byte) {
-  return !is_continuation(byte) && static_cast<unsigned char>(byte) < 0xCC;
-}
+/// Whether `byte` starts a character from U+0300 up. None below changes, or combines with what precedes it.
+bool is_unstable(char byte) { return static_cast<unsigned char>(byte) >= 0xCC; }
 
 int combining_class(utf8proc_int32_t code) { return utf8proc_get_property(code)->combining_class; }
 
@@ -104,15 +102,14 @@ std::string to_nfc(std::string_view text) {
   out.reserve(text.size());
   code_points pending;
   while (!text.empty()) {
-    const character next = first_character(text);
-    const bool stable = starts_stable_character(text[0]);
-    if (!pending.empty() && (stable || next.code == jungseong_o_yae)) flush_composed(pending, out);
-    if (stable && (next.size == text.size() || starts_stable_character(text[next.size]))) {
-      out.append(text, 0, next.size);
-    } else {
-      append_decomposed(pending, next.code);
-    }
-    text.remove_prefix(next.size);
+    // A stable run is copied, but for its last character, which may combine with what follows.
+    const std::string_view run(text.begin(), std::find_if(text.begin(), text.end(), is_unstable));
+    if (!run.empty() || first_character(text).code == jungseong_o_yae) flush_composed(pending, out);
+    const std::size_t copied = run.empty() ? 0 : run.size() - last_character(run).size;
+    out.append(text, 0, copied);
+    const character next = first_character(text.substr(copied));
+    append_decomposed(pending, next.code);
+    text.remove_prefix(copied + next.size);
   }
   flush_composed(pending, out);
   return out;

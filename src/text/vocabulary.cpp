@@ -6,7 +6,6 @@
 
 #include "strata/core/fail.hpp"
 #include "strata/gguf/metadata.hpp"
-#include "unicode.hpp"
 
 namespace strata::detail {
 namespace {
@@ -33,6 +32,10 @@ constexpr auto byte_of_character = [] {
   return bytes;
 }();
 
+std::size_t hash_of(std::string_view bytes) { return std::hash<std::string_view>{}(bytes); }
+
+std::uint8_t fingerprint_of(std::size_t hash) { return static_cast<std::uint8_t>(hash >> 24); }
+
 bool is_special(std::int64_t type) { return type == unknown || type == control || type == user_defined; }
 
 bool is_among(std::span<const std::string_view> spellings, std::string_view spelling) {
@@ -49,15 +52,17 @@ author open_to(std::string_view spelling, std::int64_t type) {
 }  // namespace
 
 void append_unspelt(std::string& bytes, std::string_view spelling) {
-  while (!spelling.empty()) {
-    const character next = spelling[0] > ' ' ? character{spelling[0], 1} : first_character(spelling);
-    const auto code = static_cast<std::size_t>(next.code);
-    if (code < byte_of_character.size() && byte_of_character[code] >= 0) {
-      bytes += static_cast<char>(byte_of_character[code]);
-    } else {
-      bytes.append(spelling, 0, next.size);
+  // The alphabet ends at U+0143, so a character of it has one byte or two. Any other stands for itself.
+  for (std::size_t at = 0; at < spelling.size(); ++at) {
+    char byte = spelling[at];
+    if ((byte & 0xE0) == 0xC0 && at + 1 < spelling.size()) {
+      const std::size_t code = (byte & 0x1FU) << 6 | (spelling[at + 1] & 0x3FU);
+      if (code < byte_of_character.size() && byte_of_character[code] >= 0) {
+        byte = static_cast<char>(byte_of_character[code]);
+        ++at;
+      }
     }
-    spelling.remove_prefix(next.size);
+    bytes += byte;
   }
 }
 
@@ -75,7 +80,8 @@ vocabulary::vocabulary(const metadata& keys) {
          spellings.size(), types.size());
   }
   read_pieces(spellings, types);
-  index_tokens(keys, types);
+  index_ordinary_tokens(types);
+  list_special_tokens(keys, types);
   read_purposes(keys);
 }
 
@@ -92,19 +98,27 @@ void vocabulary::read_pieces(std::span<const std::string> spellings, std::span<c
   }
 }
 
-void vocabulary::index_tokens(const metadata& keys, std::span<const std::int64_t> types) {
-  index_.assign(std::bit_ceil(2 * size()), no_token);
+void vocabulary::index_ordinary_tokens(std::span<const std::int64_t> types) {
+  // With the hashes made beforehand, the processor overlaps the index's cache misses.
+  std::vector<std::size_t> hashes(size());
+  for (token_id id = 0; contains(id); ++id) hashes[id] = hash_of(piece(id));
+  index_.resize(std::bit_ceil(2 * size()));
+  ordinary_.resize(size());
   for (token_id id = 0; contains(id); ++id) {
-    const std::string_view bytes = piece(id);
-    if (bytes.empty()) continue;
-    if (!is_special(types[id])) {
-      index_[slot_of(bytes)] = id;
-    } else if (bytes.size() <= max_special_bytes) {
-      specials_.push_back({bytes, id, open_to(bytes, types[id])});
-    } else {
+    if (is_special(types[id]) || piece(id).empty()) continue;
+    index_[slot_of(piece(id), hashes[id])] = {id, fingerprint_of(hashes[id])};
+    ordinary_[id] = true;
+  }
+}
+
+void vocabulary::list_special_tokens(const metadata& keys, std::span<const std::int64_t> types) {
+  for (token_id id = 0; contains(id); ++id) {
+    if (!is_special(types[id]) || piece(id).empty()) continue;
+    if (piece(id).size() > max_special_bytes) {
       fail("{}: special token {} is longer than {} bytes; download or convert the model again", keys.origin(),
            id, max_special_bytes);
     }
+    specials_.push_back({piece(id), id, open_to(piece(id), types[id])});
   }
   std::stable_sort(specials_.begin(), specials_.end(),
                    [](const auto& a, const auto& b) { return a.spelling < b.spelling; });
@@ -135,28 +149,34 @@ void vocabulary::read_purposes(const metadata& keys) {
   stop_tokens_.erase(std::unique(stop_tokens_.begin(), stop_tokens_.end()), stop_tokens_.end());
 }
 
-std::size_t vocabulary::slot_of(std::string_view bytes) const {
+std::size_t vocabulary::slot_of(std::string_view bytes, std::size_t hash) const {
   const std::size_t mask = index_.size() - 1;
-  std::size_t slot = std::hash<std::string_view>{}(bytes)&mask;
-  while (index_[slot] != no_token && piece(index_[slot]) != bytes) slot = (slot + 1) & mask;
-  return slot;
+  for (std::size_t at = hash & mask;; at = (at + 1) & mask) {
+    const slot held = index_[at];
+    if (held.token == no_token || (held.fingerprint == fingerprint_of(hash) && piece(held.token) == bytes))
+      return at;
+  }
 }
 
-const special_token* vocabulary::special_at(std::string_view text) const {
+token_id vocabulary::find(std::string_view bytes) const {
+  return index_[slot_of(bytes, hash_of(bytes))].token;
+}
+
+const special_token* vocabulary::special_at(const attributed_text& text, std::size_t first) const {
+  const std::string_view bytes = text.view().substr(first);
   const special_token* longest = nullptr;
-  auto first = specials_.begin();
-  auto last = specials_.end();
-  // The range holds the spellings that share the text's first `depth` bytes, the shortest first.
-  for (std::size_t depth = 0; depth < text.size() && first != last; ++depth) {
-    const int wanted = static_cast<unsigned char>(text[depth]);
+  auto low = specials_.begin();
+  auto high = specials_.end();
+  // The range holds the spellings that share the text's next `depth` bytes, the shortest first.
+  for (std::size_t depth = 0; depth < bytes.size() && low != high; ++depth) {
+    const int wanted = static_cast<unsigned char>(bytes[depth]);
     const auto next_byte = [&](const special_token& special) {
       return depth < special.spelling.size() ? static_cast<unsigned char>(special.spelling[depth]) : -1;
     };
-    first =
-        std::partition_point(first, last, [&](const auto& special) { return next_byte(special) < wanted; });
-    last =
-        std::partition_point(first, last, [&](const auto& special) { return next_byte(special) == wanted; });
-    if (first != last && first->spelling.size() == depth + 1) longest = &*first;
+    low = std::partition_point(low, high, [&](const auto& special) { return next_byte(special) < wanted; });
+    high = std::partition_point(low, high, [&](const auto& special) { return next_byte(special) == wanted; });
+    const bool spelt = low != high && low->spelling.size() == depth + 1;
+    if (spelt && text.author_of(first, depth + 1) <= low->open_to) longest = &*low;
   }
   return longest;
 }

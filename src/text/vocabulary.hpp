@@ -38,15 +38,16 @@ class vocabulary {
 
   std::size_t size() const { return offsets_.size() - 1; }
   bool contains(std::int64_t id) const { return id >= 0 && static_cast<std::size_t>(id) < size(); }
+  bool is_ordinary(token_id id) const { return contains(id) && ordinary_[id]; }
   std::string_view piece(token_id id) const {
     return {bytes_.data() + offsets_[id], offsets_[id + 1] - offsets_[id]};
   }
 
   /// The ordinary token with these bytes, or `no_token`.
-  token_id find(std::string_view bytes) const { return index_[slot_of(bytes)]; }
+  token_id find(std::string_view bytes) const;
 
-  /// The longest special token that `text` starts with, or null.
-  const special_token* special_at(std::string_view text) const;
+  /// The longest special token that starts at `first` and is open to all who wrote it, or null.
+  const special_token* special_at(const attributed_text& text, std::size_t first) const;
 
   /// The token that the file names for each purpose, or `no_token`.
   token_id bos() const { return bos_; }
@@ -56,14 +57,22 @@ class vocabulary {
   std::span<const token_id> stop_tokens() const { return stop_tokens_; }
 
  private:
-  void read_pieces(std::span<const std::string> spellings, std::span<const std::int64_t> types);
-  void index_tokens(const metadata& keys, std::span<const std::int64_t> types);
-  void read_purposes(const metadata& keys);
-  std::size_t slot_of(std::string_view bytes) const;
+  /// A place in the index. Bits of the hash beside the token spare most comparisons of bytes.
+  struct slot {
+    token_id token : 24 = no_token;
+    std::uint32_t fingerprint : 8 = 0;
+  };
 
-  std::string bytes_;                    ///< Every piece, end to end.
-  std::vector<std::size_t> offsets_;     ///< Where each starts, and then where the last ends.
-  std::vector<token_id> index_;          ///< Ordinary tokens by their bytes, with linear probing.
+  void read_pieces(std::span<const std::string> spellings, std::span<const std::int64_t> types);
+  void index_ordinary_tokens(std::span<const std::int64_t> types);
+  void list_special_tokens(const metadata& keys, std::span<const std::int64_t> types);
+  void read_purposes(const metadata& keys);
+  std::size_t slot_of(std::string_view bytes, std::size_t hash) const;
+
+  std::string bytes_;                 ///< Every piece, end to end.
+  std::vector<std::size_t> offsets_;  ///< Where each starts, and then where the last ends.
+  std::vector<bool> ordinary_;
+  std::vector<slot> index_;              ///< Ordinary tokens by their bytes, with linear probing.
   std::vector<special_token> specials_;  ///< Sorted by spelling.
   std::vector<token_id> stop_tokens_;
   token_id bos_ = no_token;
