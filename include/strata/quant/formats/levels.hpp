@@ -1,0 +1,92 @@
+#pragma once
+
+// Four-bit codes that name one of 16 unevenly spaced levels.
+
+#include "strata/quant/piece.hpp"
+
+namespace strata::detail::formats {
+
+/// 16 signed bytes.
+struct level_table {
+  std::uint32_t words[4];
+};
+
+/// -127, -104, -83, -65, -49, -35, -22, -10, 1, 13, 25, 38, 53, 69, 89, 113.
+STRATA_HOST_DEVICE constexpr level_table iq4_levels() {
+  return {{0xBFAD9881, 0xF6EADDCF, 0x26190D01, 0x71594535}};
+}
+
+/// Twice the E2M1 floats: 0, 1, 2, 3, 4, 6, 8, 12, and their negatives.
+STRATA_HOST_DEVICE constexpr level_table fp4_levels() {
+  return {{0x03020100, 0x0C080604, 0xFDFEFF00, 0xF4F8FAFC}};
+}
+
+/// The levels of the four lowest nibbles.
+STRATA_HOST_DEVICE std::uint32_t look_up(const level_table& table, std::uint32_t nibbles) {
+  const std::uint32_t low = choose_bytes(table.words[0], table.words[1], nibbles & 0x7777);
+  const std::uint32_t high = choose_bytes(table.words[2], table.words[3], nibbles & 0x7777);
+  return choose_bytes(low, high, 0x3210 | (nibbles & 0x8888) >> 1);
+}
+
+/// 16 bytes whose low nibbles name the first 16 levels, and whose high nibbles name the rest.
+template <class Unit>
+STRATA_HOST_DEVICE piece levels_of(const level_table& table, const Unit* bytes) {
+  piece result;
+  for (int i = 0; i < 4; ++i) {
+    const std::uint32_t word = word_at(bytes, i);
+    const std::uint32_t first = look_up(table, word), second = look_up(table, word >> 16);
+    result.codes[i] = choose_bytes(first, second, 0x6420);
+    result.codes[i + 4] = choose_bytes(first, second, 0x7531);
+  }
+  return result;
+}
+
+struct iq4_nl : defaults {
+  static constexpr int weights = 32;
+  struct block {
+    float16 scale;
+    std::uint16_t codes[8];
+  };
+
+  STRATA_HOST_DEVICE static piece unpack(const block& from, int /*index*/) {
+    return levels_of(iq4_levels(), from.codes);
+  }
+};
+
+struct iq4_xs : defaults {
+  static constexpr int weights = 256;
+  static constexpr bool has_sub_scales = true;
+  struct block {
+    float16 scale;
+    std::uint16_t scales_high;
+    std::uint32_t scales_low;
+    std::uint32_t codes[32];
+  };
+
+  STRATA_HOST_DEVICE static piece unpack(const block& from, int index) {
+    piece result = levels_of(iq4_levels(), from.codes + 4 * index);
+    const int scale = bit_field(from.scales_low, 4 * index, 4) | bit_field(from.scales_high, 2 * index, 2)
+                                                                     << 4;
+    result.scales[0] = result.scales[1] = scale - 32;
+    return result;
+  }
+};
+
+struct mxfp4 : defaults {
+  static constexpr int weights = 32;
+  struct block {
+    std::uint8_t exponent;
+    std::uint8_t codes[16];
+  };
+
+  /// 2^(exponent - 128).
+  STRATA_HOST_DEVICE static float scale(const block& from) {
+    const std::uint32_t exponent = from.exponent;
+    return bits_as<float>(exponent < 2 ? 0x00200000U << exponent : (exponent - 1) << 23);
+  }
+  STRATA_HOST_DEVICE static piece unpack(const block& from, int /*index*/) {
+    return levels_of(fp4_levels(), from.codes);
+  }
+};
+
+}  // namespace strata::detail::formats

@@ -1,0 +1,1 @@
+strata_suite(quant strata_gguf)
