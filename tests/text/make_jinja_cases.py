@@ -16,7 +16,7 @@ VARIABLES = {
     "text": "  Héllo, wörld  ",
     "xs": [3, 1, 2],
     "words": ["pear", "Fig", "apple", "fig"],
-    "d": {"b": 1, "a": [1.5, None, True], "é": "q\"\\\n\x01\x7f😀", "items": "own"},
+    "d": {"b": 1, "a": [1.5, None, True], "é": 'q"\\\n\x01\x7f😀', "items": "own"},
     "people": [{"name": "Ann", "age": 40, "pet": {"kind": "cat"}}, {"name": "bob", "age": 9}],
     "numbers": [2.0, 1e15, 1e16, 1e-4, 1e-5, -0.0, 0.1, 2**63 - 1, -(2**63), 2**64 - 1],
 }
@@ -134,28 +134,37 @@ TEMPLATES = [
     "  {%+ if n +%}\n  x\n  {%+ endif %}\n  {#+ c +#}\n{{+ 1 }} {% if n %}y{% endif %}",
     "{% if n %}  {% if n %}x{% endif %}\n  {% endif %}{#-#} {##}",
     "  {% raw %}\n{{ a }} {% if %}\n  {% endraw %}\nb {%- raw -%} c {%- endraw -%} d",
-    "{% for i in range(4) %}{% if i == 0 %}a{% elif i == 1 %}b{% elif i == 2 %}{% else %}d{% endif %}{% endfor %}",
+    "{% for i in range(4) %}{% if i == 0 %}a{% elif i == 1 %}b{% elif i == 2 %}"
+    "{% else %}d{% endif %}{% endfor %}",
     "{% for x in xs %}{{ loop.index, loop.index0, loop.revindex, loop.revindex0, loop.length }}{% endfor %}",
     "{% for x in xs %}{{ loop.first }}{{ loop.last }}{{ loop.previtem }}-{{ loop.nextitem }};{% endfor %}",
     "{% for x in xs if x > 1 %}{{ x }}/{{ loop.length }}{{ loop.cycle('a', 'b') }}{% endfor %}",
     "{% for x in missing %}a{% else %}b{% endfor %}{% for x in xs if x > 5 %}a{% else %}c{% endfor %}",
     "{% for k, v in d.items() %}{{ k }}={{ v }};{% endfor %}{% for c in 'aé' %}{{ c }}.{% endfor %}",
-    "{% for a, (b, c) in [(1, 'xy')] %}{{ c }}{{ b }}{{ a }}{% endfor %}{% for x in 1, 2 %}{{ x }}{% endfor %}",
-    "{% for x in range(9) %}{% if x is odd %}{% continue %}{% elif x > 4 %}{% break %}{% endif %}{{ x }}{% endfor %}",
+    "{% for a, (b, c) in [(1, 'xy')] %}{{ c }}{{ b }}{{ a }}{% endfor %}"
+    "{% for x in 1, 2 %}{{ x }}{% endfor %}",
+    "{% for x in range(9) %}{% if x is odd %}{% continue %}{% elif x > 4 %}"
+    "{% break %}{% endif %}{{ x }}{% endfor %}",
     "{% for x in xs %}{% for y in xs %}{% break %}{% endfor %}{{ loop.index }}{% endfor %}{{ x }}{{ loop }}",
     "{% for x in [1, [2, [3]]] recursive %}{{ loop(x) if x is iterable else (x, loop.depth) }}{% endfor %}",
     "{% set t = 0 %}{% for x in xs %}{{ t }}{% set t = t + x %}{{ t }}{% endfor %}{{ t }}",
     "{% if n %}{% set t = 1 %}{% endif %}{{ t }}{% set a, b = 1, 2 %}{% set a, b = b, a %}{{ a }}{{ b }}",
-    "{% set s = namespace(t=0) %}{% for x in xs %}{% set s.t = s.t + x %}{% endfor %}{{ s.t, s['t'] }}{{ s.u }}",
+    "{% set s = namespace(t=0) %}{% for x in xs %}{% set s.t = s.t + x %}{% endfor %}"
+    "{{ s.t, s['t'] }}{{ s.u }}",
     "{% set s = namespace({'a': 1}, b=2) %}{% set s.me = s %}{% set s.a, s.b = 3, 4 %}{{ s.me.me.b }}",
-    "{% set t %} a{{ n }} {% set u = 1 %}{% endset %}[{{ t }}{{ u }}]{% set t | trim | upper %} b {% endset %}{{ t }}",
-    "{% filter upper | replace('A', '4') %}a{{ 'b' }}{% endfilter %}{% with n = 1, m = n %}{{ n }}{{ m }}{% endwith %}{{ n }}",
-    "{% macro m(a, b=a ~ '!', c=none) %}{{ a }}{{ b }}{{ c }}{% endmacro %}{{ m(1) }}{{ m(1, c=2) }}{{ m()|length }}",
-    "{% macro m() %}{{ x }}{{ t }}{% set n = 0 %}{% endmacro %}{% set t = 5 %}{% for x in xs %}{{ m() }}{% endfor %}{{ n }}",
+    "{% set t %} a{{ n }} {% set u = 1 %}{% endset %}"
+    "[{{ t }}{{ u }}]{% set t | trim | upper %} b {% endset %}{{ t }}",
+    "{% filter upper | replace('A', '4') %}a{{ 'b' }}{% endfilter %}"
+    "{% with n = 1, m = n %}{{ n }}{{ m }}{% endwith %}{{ n }}",
+    "{% macro m(a, b=a ~ '!', c=none) %}{{ a }}{{ b }}{{ c }}{% endmacro %}"
+    "{{ m(1) }}{{ m(1, c=2) }}{{ m()|length }}",
+    "{% macro m() %}{{ x }}{{ t }}{% set n = 0 %}{% endmacro %}{% set t = 5 %}"
+    "{% for x in xs %}{{ m() }}{% endfor %}{{ n }}",
     "{% macro m(i) %}{{ i }}{{ m(i - 1) if i }}{% endmacro %}{{ m(50) }}",
     "{% macro m(a) %}{{ varargs }}{{ kwargs }}{% endmacro %}{{ m(1, 2, 3, k=4) }}",
     "{% macro m() %}<{{ caller(1) }}>{% endmacro %}{% call(x) m() %}{{ x + n }}{% endcall %}",
-    "{% set j = joiner('|') %}{% set c = cycler(1, 2) %}{% for x in xs %}{{ j() }}{{ c.next() }}{% endfor %}{{ c.current }}",
+    "{% set j = joiner('|') %}{% set c = cycler(1, 2) %}{% for x in xs %}"
+    "{{ j() }}{{ c.next() }}{% endfor %}{{ c.current }}",
     "{% if false %}{{ n|no_such_filter }}{% endif %}{% set é = 1 %}{{ é }}",
     "{% for x in none %}{% endfor %}",
     "{% for a, b in xs %}{% endfor %}",
@@ -198,7 +207,11 @@ CONVERSATIONS = [
             {"role": "user", "content": "Hi"},
             {"role": "assistant", "content": "<think>\nold\n</think>\n\nHello."},
             {"role": "user", "content": "Go east"},
-            {"role": "assistant", "content": None, "tool_calls": [call("move", path=[{"x": 1.0}], mode="fly")]},
+            {
+                "role": "assistant",
+                "content": None,
+                "tool_calls": [call("move", path=[{"x": 1.0}], mode="fly")],
+            },
             {"role": "tool", "content": 'at "1"'},
             {"role": "assistant", "content": "<think>\nnew\nthought\n</think>\n\nDone."},
         ],
@@ -227,12 +240,16 @@ def refuse(message):
 
 
 def tojson(item, ensure_ascii=False, indent=None, separators=None, sort_keys=False):
-    return json.dumps(item, ensure_ascii=ensure_ascii, indent=indent, separators=separators, sort_keys=sort_keys)
+    return json.dumps(
+        item, ensure_ascii=ensure_ascii, indent=indent, separators=separators, sort_keys=sort_keys
+    )
 
 
 def outcome(source, variables):
     """The text, or as the error the message of raise_exception, or null for any other failure."""
-    jinja = ImmutableSandboxedEnvironment(trim_blocks=True, lstrip_blocks=True, extensions=[Generation, loopcontrols])
+    jinja = ImmutableSandboxedEnvironment(
+        trim_blocks=True, lstrip_blocks=True, extensions=[Generation, loopcontrols]
+    )
     jinja.filters["tojson"] = tojson
     jinja.globals.update(raise_exception=refuse, strftime_now=NOW.strftime)
     standard = {"tools": None, "documents": None, "add_generation_prompt": False}
@@ -256,7 +273,11 @@ def main():
             for chat in CONVERSATIONS
         ],
     }
-    text = json.dumps(cases, ensure_ascii=False).replace('{"source"', '\n{"source"').replace('{"file"', '\n{"file"')
+    text = (
+        json.dumps(cases, ensure_ascii=False)
+        .replace('{"source"', '\n{"source"')
+        .replace('{"file"', '\n{"file"')
+    )
     (DATA / "jinja.json").write_text(text.replace(" \n", "\n") + "\n", encoding="utf-8")
 
 

@@ -37,7 +37,9 @@ def train(texts):
     tokenizer = Tokenizer(models.BPE())
     tokenizer.pre_tokenizer = pre_tokenizers.ByteLevel(add_prefix_space=False, use_regex=False)
     alphabet = pre_tokenizers.ByteLevel.alphabet()
-    trainer = trainers.BpeTrainer(vocab_size=800, initial_alphabet=alphabet, max_token_length=7, show_progress=False)
+    trainer = trainers.BpeTrainer(
+        vocab_size=800, initial_alphabet=alphabet, max_token_length=7, show_progress=False
+    )
     tokenizer.train_from_iterator(texts, trainer)
     model = json.loads(tokenizer.to_str())["model"]
     return model["vocab"] | {UNMERGED_WORD: len(model["vocab"])}, [tuple(pair) for pair in model["merges"]]
@@ -56,7 +58,12 @@ def family_tokenizer(name, vocabulary, merges):
 def main():
     chance = random.Random(1)
     texts = ["".join(chance.choices(FRAGMENTS, k=50)) for _ in range(24)]
-    texts += ["\uac00\u11a7 \u1100\u1161\u11a8", "e\u0301\u0323 =\u0338", " \u180e\u180e e", "the unmerged 12345"]
+    texts += [
+        "\uac00\u11a7 \u1100\u1161\u11a8",
+        "e\u0301\u0323 =\u0338",
+        " \u180e\u180e e",
+        "the unmerged 12345",
+    ]
     vocabulary, merges = train(texts)
     broken = [bytes(chance.choices(BYTES, k=12)) for _ in range(80)]
     cases = {
@@ -64,7 +71,9 @@ def main():
         "merges": [" ".join(pair) for pair in merges],
         "texts": texts,
         "ids": {
-            name: [encoding.ids for encoding in family_tokenizer(name, vocabulary, merges).encode_batch(texts)]
+            name: [
+                encoding.ids for encoding in family_tokenizer(name, vocabulary, merges).encode_batch(texts)
+            ]
             for name in FAMILIES
         },
         "broken": [{"bytes": list(raw), "text": raw.decode(errors="replace")} for raw in broken],
