@@ -1,0 +1,165 @@
+#pragma once
+
+// What a kernel may use, in CUDA's terms. Every vendor's device.hpp offers the same names.
+
+#include <cuda_runtime.h>
+
+#include <cmath>
+#include <type_traits>
+
+#include "gpu/stream.hpp"
+#include "strata/core/portable.hpp"
+
+#define STRATA_DEVICE __device__ __forceinline__
+
+namespace strata::detail::gpu {
+
+inline constexpr int warp_size = 32;
+inline constexpr unsigned all_lanes = 0xFFFFFFFFU;
+
+/// Blocks are one-dimensional, or a multiple of a warp wide.
+STRATA_DEVICE int lane_index() { return static_cast<int>(threadIdx.x % warp_size); }
+
+STRATA_DEVICE void sync_block() { __syncthreads(); }
+STRATA_DEVICE void sync_warp() { __syncwarp(); }
+
+// All lanes of a warp take part in each of these.
+
+template <class T>
+STRATA_DEVICE T shuffle(T value, int lane) {
+  return __shfl_sync(all_lanes, value, lane);
+}
+
+template <class T>
+STRATA_DEVICE T shuffle_xor(T value, int mask) {
+  return __shfl_xor_sync(all_lanes, value, mask);
+}
+
+STRATA_DEVICE std::uint32_t ballot(bool predicate) { return __ballot_sync(all_lanes, predicate); }
+
+/// Adds the lanes 16, 8, 4, 2 and 1 apart in turn. Every lane gets the same bits.
+template <class T>
+STRATA_DEVICE T warp_sum(T value) {
+#if __CUDA_ARCH__ >= 800
+  if constexpr (std::is_integral_v<T> && sizeof(T) == 4) return __reduce_add_sync(all_lanes, value);
+#endif
+#pragma unroll
+  for (int mask = warp_size / 2; mask > 0; mask /= 2) value += shuffle_xor(value, mask);
+  return value;
+}
+
+template <class T>
+STRATA_DEVICE T warp_max(T value) {
+#if __CUDA_ARCH__ >= 800
+  if constexpr (std::is_integral_v<T> && sizeof(T) == 4) return __reduce_max_sync(all_lanes, value);
+#endif
+#pragma unroll
+  for (int mask = warp_size / 2; mask > 0; mask /= 2) value = max(value, shuffle_xor(value, mask));
+  return value;
+}
+
+/// `sum` plus the products of four signed bytes with four signed bytes.
+STRATA_DEVICE int dot4(std::uint32_t a, std::uint32_t b, int sum) {
+  return __dp4a(static_cast<int>(a), static_cast<int>(b), sum);
+}
+
+/// Byte i of the result is the byte of {low, high} that the low three bits of the selector's nibble i name.
+STRATA_DEVICE std::uint32_t byte_perm(std::uint32_t low, std::uint32_t high, std::uint32_t selector) {
+  return __byte_perm(low, high, selector);
+}
+
+STRATA_DEVICE int count_bits(std::uint32_t bits) { return __popc(bits); }
+
+/// The place of the lowest bit that is set. There must be one.
+STRATA_DEVICE int lowest_bit(std::uint32_t bits) { return __ffs(static_cast<int>(bits)) - 1; }
+
+/// Approximations, for work that no other processor has to match.
+STRATA_DEVICE float fast_exp(float x) { return __expf(x); }
+STRATA_DEVICE float fast_exp2(float x) {
+  float result;
+  asm("ex2.approx.ftz.f32 %0, %1;" : "=f"(result) : "f"(x));
+  return result;
+}
+
+/// Returns the value before.
+template <class T>
+STRATA_DEVICE T atomic_add(T* to, std::type_identity_t<T> value) {
+  static_assert(std::is_integral_v<T>, "the order of a float sum must be fixed");
+  return atomicAdd(to, value);
+}
+
+STRATA_DEVICE void fence_device() { __threadfence(); }
+STRATA_DEVICE void fence_system() { __threadfence_system(); }
+
+/// Reads what the host, or another block, may have written while this kernel ran.
+STRATA_DEVICE std::uint32_t load_fresh(const std::uint32_t* from) {
+  std::uint32_t value;
+  asm volatile("ld.relaxed.sys.global.u32 %0, [%1];" : "=r"(value) : "l"(from) : "memory");
+  return value;
+}
+
+STRATA_DEVICE uint4 load_fresh(const uint4* from) {
+  uint4 value;
+  asm volatile("ld.relaxed.sys.global.v4.u32 {%0, %1, %2, %3}, [%4];"
+               : "=r"(value.x), "=r"(value.y), "=r"(value.z), "=r"(value.w)
+               : "l"(from)
+               : "memory");
+  return value;
+}
+
+/// Flags between host and device: what was written before a release can be read after its acquire.
+STRATA_DEVICE std::uint32_t load_acquire(const std::uint32_t* flag) {
+  std::uint32_t value;
+  asm volatile("ld.acquire.sys.global.u32 %0, [%1];" : "=r"(value) : "l"(flag) : "memory");
+  return value;
+}
+
+STRATA_DEVICE void store_release(std::uint32_t* flag, std::uint32_t value) {
+  asm volatile("st.release.sys.global.u32 [%0], %1;" : : "l"(flag), "r"(value) : "memory");
+}
+
+/// A clock that every block shares. It may tick only once a microsecond.
+STRATA_DEVICE std::uint64_t nanoseconds_now() {
+  std::uint64_t now;
+  asm volatile("mov.u64 %0, %%globaltimer;" : "=l"(now));
+  return now;
+}
+
+STRATA_DEVICE void prefetch_l2(const void* global) { asm volatile("prefetch.global.L2 [%0];" : : "l"(global)); }
+
+/// The shared memory that the launch asked for.
+template <class T>
+STRATA_DEVICE T* dynamic_shared() {
+  extern __shared__ __align__(128) unsigned char dynamic_shared_bytes[];
+  return reinterpret_cast<T*>(dynamic_shared_bytes);
+}
+
+/// Lets the next kernel start. Every kernel calls this early.
+STRATA_DEVICE void release_dependents() {
+#if __CUDA_ARCH__ >= 900
+  asm volatile("griddepcontrol.launch_dependents;");
+#endif
+}
+
+/// Waits until the kernels before this one have ended. Until then, a thread may only read constant weights.
+STRATA_DEVICE void await_inputs() {
+#if __CUDA_ARCH__ >= 900
+  asm volatile("griddepcontrol.wait;" : : : "memory");
+#endif
+}
+
+/// `arguments` points to a value for each of the kernel's parameters.
+void launch_kernel(const stream& on, const void* kernel, dim3 grid, dim3 block, std::size_t shared_bytes,
+                   void** arguments);
+
+/// A grid with no blocks launches nothing.
+template <class... Parameters>
+void launch(const stream& on, void (*kernel)(Parameters...), dim3 grid, dim3 block, std::size_t shared_bytes,
+            std::type_identity_t<Parameters>... arguments) {
+  void* pointers[] = {&arguments..., nullptr};
+  launch_kernel(on, reinterpret_cast<const void*>(kernel), grid, block, shared_bytes, pointers);
+}
+
+}  // namespace strata::detail::gpu
+
+#include "cuda/tensor_cores.hpp"

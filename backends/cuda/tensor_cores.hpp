@@ -1,0 +1,121 @@
+#pragma once
+
+// Warp-wide products and asynchronous copies: the last part of device.hpp. gpu/portable.hpp describes the
+// fragments, and stands in for what a card lacks.
+
+#include "gpu/portable.hpp"
+
+namespace strata::detail::gpu {
+
+#if defined(STRATA_PORTABLE_KERNELS)
+
+using portable::load_fragments;
+using portable::load_fragments_transposed;
+using portable::mma_f16;
+using portable::mma_s8;
+
+#else
+
+STRATA_DEVICE std::uint32_t shared_address(const void* shared) {
+  return static_cast<std::uint32_t>(__cvta_generic_to_shared(shared));
+}
+
+/// m16n8k16.
+STRATA_DEVICE void mma_s8(int (&c)[4], const std::uint32_t (&a)[2], const std::uint32_t (&b)[1]) {
+#if __CUDA_ARCH__ >= 800
+  asm volatile("mma.sync.aligned.m16n8k16.row.col.s32.s8.s8.s32 {%0, %1, %2, %3}, {%4, %5}, {%6}, {%0, %1, %2, %3};"
+      : "+r"(c[0]), "+r"(c[1]), "+r"(c[2]), "+r"(c[3])
+      : "r"(a[0]), "r"(a[1]), "r"(b[0]));
+#else
+#pragma unroll
+  for (int half = 0; half < 2; ++half) {
+    asm volatile("mma.sync.aligned.m8n8k16.row.col.s32.s8.s8.s32 {%0, %1}, {%2}, {%3}, {%0, %1};"
+        : "+r"(c[2 * half]), "+r"(c[2 * half + 1])
+        : "r"(a[half]), "r"(b[0]));
+  }
+#endif
+}
+
+/// m16n8k32.
+STRATA_DEVICE void mma_s8(int (&c)[4], const std::uint32_t (&a)[4], const std::uint32_t (&b)[2]) {
+#if __CUDA_ARCH__ >= 800
+  asm volatile("mma.sync.aligned.m16n8k32.row.col.s32.s8.s8.s32 "
+      "{%0, %1, %2, %3}, {%4, %5, %6, %7}, {%8, %9}, {%0, %1, %2, %3};"
+      : "+r"(c[0]), "+r"(c[1]), "+r"(c[2]), "+r"(c[3])
+      : "r"(a[0]), "r"(a[1]), "r"(a[2]), "r"(a[3]), "r"(b[0]), "r"(b[1]));
+#else
+  mma_s8(c, {a[0], a[1]}, {b[0]});
+  mma_s8(c, {a[2], a[3]}, {b[1]});
+#endif
+}
+
+/// m16n8k16.
+STRATA_DEVICE void mma_f16(float (&c)[4], const std::uint32_t (&a)[4], const std::uint32_t (&b)[2]) {
+#if __CUDA_ARCH__ >= 800
+  asm volatile("mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 "
+      "{%0, %1, %2, %3}, {%4, %5, %6, %7}, {%8, %9}, {%0, %1, %2, %3};"
+      : "+f"(c[0]), "+f"(c[1]), "+f"(c[2]), "+f"(c[3])
+      : "r"(a[0]), "r"(a[1]), "r"(a[2]), "r"(a[3]), "r"(b[0]), "r"(b[1]));
+#else
+#pragma unroll
+  for (int half = 0; half < 2; ++half) {
+    asm volatile("mma.sync.aligned.m16n8k8.row.col.f32.f16.f16.f32 {%0, %1, %2, %3}, {%4, %5}, {%6}, {%0, %1, %2, %3};"
+        : "+f"(c[0]), "+f"(c[1]), "+f"(c[2]), "+f"(c[3])
+        : "r"(a[2 * half]), "r"(a[2 * half + 1]), "r"(b[half]));
+  }
+#endif
+}
+
+STRATA_DEVICE void load_fragments(std::uint32_t (&fragments)[4], const void* shared_row) {
+  asm volatile("ldmatrix.sync.aligned.m8n8.x4.shared.b16 {%0, %1, %2, %3}, [%4];"
+               : "=r"(fragments[0]), "=r"(fragments[1]), "=r"(fragments[2]), "=r"(fragments[3])
+               : "r"(shared_address(shared_row))
+               : "memory");
+}
+
+STRATA_DEVICE void load_fragments_transposed(std::uint32_t (&fragments)[4], const void* shared_row) {
+  asm volatile("ldmatrix.sync.aligned.m8n8.x4.trans.shared.b16 {%0, %1, %2, %3}, [%4];"
+               : "=r"(fragments[0]), "=r"(fragments[1]), "=r"(fragments[2]), "=r"(fragments[3])
+               : "r"(shared_address(shared_row))
+               : "memory");
+}
+
+#endif
+
+#if defined(STRATA_PORTABLE_KERNELS) || __CUDA_ARCH__ < 800
+
+using portable::await_copies;
+using portable::commit_copies;
+using portable::copy_async16;
+using portable::mma_bf16;
+
+#else
+
+/// m16n8k16.
+STRATA_DEVICE void mma_bf16(float (&c)[4], const std::uint32_t (&a)[4], const std::uint32_t (&b)[2]) {
+  asm volatile("mma.sync.aligned.m16n8k16.row.col.f32.bf16.bf16.f32 "
+      "{%0, %1, %2, %3}, {%4, %5, %6, %7}, {%8, %9}, {%0, %1, %2, %3};"
+      : "+f"(c[0]), "+f"(c[1]), "+f"(c[2]), "+f"(c[3])
+      : "r"(a[0]), "r"(a[1]), "r"(a[2]), "r"(a[3]), "r"(b[0]), "r"(b[1]));
+}
+
+/// Starts a copy between addresses that are multiples of 16. Unless `wanted`, it reads nothing and writes zeros.
+STRATA_DEVICE void copy_async16(void* shared, const void* global, bool wanted = true) {
+  asm volatile("cp.async.cg.shared.global [%0], [%1], 16, %2;"
+               :
+               : "r"(shared_address(shared)), "l"(global), "r"(wanted ? 16 : 0)
+               : "memory");
+}
+
+/// Closes a batch of this thread's copies.
+STRATA_DEVICE void commit_copies() { asm volatile("cp.async.commit_group;" : : : "memory"); }
+
+/// Waits for all of this thread's batches but the last `Pending`.
+template <int Pending>
+STRATA_DEVICE void await_copies() {
+  asm volatile("cp.async.wait_group %0;" : : "n"(Pending) : "memory");
+}
+
+#endif
+
+}  // namespace strata::detail::gpu

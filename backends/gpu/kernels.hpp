@@ -1,0 +1,55 @@
+#pragma once
+
+// The host's entry points to the kernels. Each adds launches to a stream and does nothing else, so that it
+// can be recorded. The operations' structs state the contracts.
+//
+// A `_workspace` function gives the bytes that its family needs for so many rows, with positions below the
+// context. The back end takes their maximum, so an operation that calls another carves the workspace for it.
+
+#include "gpu/stream.hpp"
+#include "strata/backend/expert_operations.hpp"
+
+namespace strata::detail::gpu {
+
+// Products in a decode window.
+void project_decode(const stream& on, const window& rows, const project_op& op);
+void mix_decode(const stream& on, const window& rows, const mix_op& op);
+void run(const stream& on, const window& rows, const experts_op& op);
+std::size_t project_decode_workspace(const model_shape& shape, pass kind, int rows, int context);
+std::size_t mix_decode_workspace(const model_shape& shape, pass kind, int rows, int context);
+/// The room after a `decode_ledger`.
+std::size_t experts_scratch_bytes(const expert_shape& shape);
+
+// Products in a prompt.
+void project_prompt(const stream& on, const window& rows, const project_op& op);
+void mix_prompt(const stream& on, const window& rows, const mix_op& op);
+void run(const stream& on, const window& rows, const grouped_experts_op& op);
+std::size_t project_prompt_workspace(const model_shape& shape, pass kind, int rows, int context);
+std::size_t mix_prompt_workspace(const model_shape& shape, pass kind, int rows, int context);
+std::size_t grouped_experts_workspace(const model_shape& shape, pass kind, int rows, int context);
+
+// Mixers.
+void run(const stream& on, const window& rows, const attention_op& op);
+void run(const stream& on, const window& rows, const delta_op& op);
+void run(const stream& on, const window& rows, const ngram_op& op);
+std::size_t attention_workspace(const model_shape& shape, pass kind, int rows, int context);
+std::size_t delta_workspace(const model_shape& shape, pass kind, int rows, int context);
+std::size_t ngram_workspace(const model_shape& shape, pass kind, int rows, int context);
+
+// The residual, and the two ends of a model.
+void run(const stream& on, const window& rows, const embed_op& op);
+void run(const stream& on, const window& rows, const settle_op& op);
+void run(const stream& on, const window& rows, const norm_op& op);
+void run(const stream& on, const window& rows, const draft_input_op& op);
+void run(const stream& on, const window& rows, const rank_op& op);
+std::size_t rank_workspace(const model_shape& shape, pass kind, int rows, int context);
+
+// The steps around the experts. Routing itself is a template, in router.cuh.
+void run(const stream& on, const window& rows, const fetch_op& op);
+void run(const stream& on, const window& rows, const combine_op& op);
+
+// Copying and clearing as kernels, which keep a recording one straight line of them.
+void copy_by_kernel(const stream& on, void* to, const void* from, std::size_t bytes);
+void clear_by_kernel(const stream& on, void* to, std::size_t bytes);
+
+}  // namespace strata::detail::gpu

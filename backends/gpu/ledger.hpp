@@ -1,0 +1,43 @@
+#pragma once
+
+// The notes that the steps of a decode window's routed feed-forward leave for each other in device memory.
+
+#include "strata/backend/expert_operations.hpp"
+
+namespace strata::detail::gpu {
+
+/// One packed expert in device memory, and the picks that chose it. A row picks an expert at most once.
+struct alignas(16) pick_group {
+  const std::byte* weights;
+  std::int32_t count;
+  std::int32_t expert;
+  std::int16_t picks[max_decode_rows];  ///< Ascending. Those from `count` on repeat the first.
+};
+
+/// The groups from `count` up to the window's number of picks have a count of zero, so a kernel may read
+/// its group without reading the list's count first.
+struct group_list {
+  std::int32_t count;
+  pick_group groups[max_decode_picks];
+};
+
+struct alignas(device_alignment) decode_ledger {
+  /// By `experts_op::source`. Routing writes the cached list, and the fetch the fetched one.
+  group_list lists[2];
+
+  /// The picks that were neither cached nor skipped.
+  std::int32_t miss_count;
+  /// Not zero for each pick that missed and, once the fetch has run, was left to the host.
+  std::uint8_t owed[max_decode_picks];
+
+  STRATA_HOST_DEVICE group_list& list(experts_op::source from) { return lists[static_cast<int>(from)]; }
+
+  /// The `experts_scratch_bytes(shape)` that follow, where the expert kernels keep their intermediates.
+  STRATA_HOST_DEVICE std::byte* scratch() { return reinterpret_cast<std::byte*>(this + 1); }
+};
+
+STRATA_HOST_DEVICE decode_ledger& ledger_of(const routed_layer& layer) {
+  return *reinterpret_cast<decode_ledger*>(layer.ledger);
+}
+
+}  // namespace strata::detail::gpu
