@@ -109,7 +109,7 @@ class pre_tokenizer::cutter {
     if (patterns.empty()) return handle_(text);
     while (!text.empty()) {
       const std::string_view found = patterns.front().find(text, match_.get());
-      const std::string_view gap(text.data(), found.data());
+      const std::string_view gap = text.substr(0, found.data() - text.data());
       cut(gap, patterns.subspan(1));
       cut(found, patterns.subspan(1));
       text.remove_prefix(gap.size() + found.size());

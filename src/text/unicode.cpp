@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <array>
+#include <map>
 #include <vector>
 
 namespace strata::detail {
@@ -29,10 +30,9 @@ void order_marks(code_points& codes) {
   const auto is_mark = [](auto code) { return combining_class(code) != 0; };
   for (auto run = codes.begin(); (run = std::find_if(run, codes.end(), is_mark)) != codes.end();) {
     const auto end = std::find_if_not(run, codes.end(), is_mark);
-    if (end - run > 1) {
-      std::stable_sort(run, end, [](auto a, auto b) { return combining_class(a) < combining_class(b); });
-    }
-    run = end;
+    std::map<int, code_points> by_class;
+    for (auto mark = run; mark != end; ++mark) by_class[combining_class(*mark)].push_back(*mark);
+    for (const auto& entry : by_class) run = std::copy(entry.second.begin(), entry.second.end(), run);
   }
 }
 

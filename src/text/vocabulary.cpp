@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <array>
 #include <bit>
+#include <tuple>
 
 #include "strata/core/fail.hpp"
 #include "strata/gguf/metadata.hpp"
@@ -120,8 +121,9 @@ void vocabulary::list_special_tokens(const metadata& keys, std::span<const std::
     }
     specials_.push_back({piece(id), id, open_to(piece(id), types[id])});
   }
-  std::stable_sort(specials_.begin(), specials_.end(),
-                   [](const auto& a, const auto& b) { return a.spelling < b.spelling; });
+  std::sort(specials_.begin(), specials_.end(), [](const auto& a, const auto& b) {
+    return std::tie(a.spelling, a.id) < std::tie(b.spelling, b.id);
+  });
 }
 
 void vocabulary::read_purposes(const metadata& keys) {

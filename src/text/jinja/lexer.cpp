@@ -50,7 +50,7 @@ std::size_t bare_tag(std::string_view text, std::string_view word) {
 
 class lexer {
  public:
-  explicit lexer(std::string_view source) : source_(source), rest_(source), counted_(source.data()) {}
+  explicit lexer(std::string_view source) : source_(source), rest_(source) {}
 
   std::vector<token> run() {
     while (!rest_.empty()) {
@@ -68,9 +68,12 @@ class lexer {
   }
 
  private:
+  std::size_t position() const { return source_.size() - rest_.size(); }
+  std::string_view read_since(std::size_t start) const { return source_.substr(start, position() - start); }
+
   int line() {
-    line_ += static_cast<int>(std::count(counted_, rest_.data(), '\n'));
-    counted_ = rest_.data();
+    const std::string_view passed = read_since(std::exchange(counted_, position()));
+    line_ += static_cast<int>(std::count(passed.begin(), passed.end(), '\n'));
     return line_;
   }
 
@@ -91,7 +94,7 @@ class lexer {
       text.remove_suffix(trailing_space(text));
     } else if (!tag.empty() && !tag.ends_with('+') && !tag.starts_with("{{")) {
       const std::size_t last_line = text.rfind('\n') + 1;
-      const bool starts_line = last_line > 0 || text.data() == source_.data() || *(text.data() - 1) == '\n';
+      const bool starts_line = last_line > 0 || position() == 0 || source_[position() - 1] == '\n';
       if (starts_line && trailing_space(text) >= text.size() - last_line) text = text.substr(0, last_line);
     }
     if (!text.empty()) emit(lexeme::text, text);
@@ -163,13 +166,13 @@ class lexer {
   }
 
   std::string_view read_word() {
-    const char* start = rest_.data();
+    const std::size_t start = position();
     while (!rest_.empty()) {
       const character next = first_character(rest_);
       if (next.code != '_' && !is_letter(next.code) && !is_digit(next.code)) break;
       rest_.remove_prefix(next.size);
     }
-    const std::string_view word(start, rest_.data());
+    const std::string_view word = read_since(start);
     if (word.size() > max_name_bytes)
       fail_at_line(line(), fmt::format("a name is over {} bytes", max_name_bytes));
     return word;
@@ -187,20 +190,20 @@ class lexer {
   }
 
   void read_number() {
-    const char* start = rest_.data();
+    const std::size_t start = position();
     bool real = false;
     if (rest_.size() > 1 && rest_[0] == '0' && std::string_view("xXoObB").find(rest_[1]) != npos) {
       read_word();
     } else {
       skip_digits();
-      if (*(start - 1) != '.') {  // `rows.0.1` indexes twice.
+      if (source_[start - 1] != '.') {  // `rows.0.1` indexes twice.
         real = skip_number_part(".");
         const std::string_view exponents[] = {"e", "e+", "e-", "E", "E+", "E-"};
         real |= std::any_of(std::begin(exponents), std::end(exponents),
                             [&](auto e) { return skip_number_part(e); });
       }
     }
-    std::string digits(start, rest_.data());
+    std::string digits(read_since(start));
     std::erase(digits, '_');
     emit(real ? lexeme::real : lexeme::integer, digits);
   }
@@ -242,7 +245,7 @@ class lexer {
     const std::string_view field = rest_.substr(0, digits);
     std::uint32_t code = 0;
     const char* end = std::from_chars(field.data(), field.data() + field.size(), code, base).ptr;
-    if (std::string_view(field.data(), end).size() != digits || code > 0x10FFFF) {
+    if (end - field.data() != static_cast<std::ptrdiff_t>(digits) || code > 0x10FFFF) {
       fail_at_line(line(), "a string has a broken escape");
     }
     rest_.remove_prefix(digits);
@@ -251,7 +254,7 @@ class lexer {
 
   std::string_view source_;
   std::string_view rest_;
-  const char* counted_;  ///< How far lines have been counted.
+  std::size_t counted_ = 0;  ///< How far lines have been counted.
   int line_ = 1;
   int open_braces_ = 0;  ///< Inside a mapping, "}}" ends no tag.
   std::vector<token> tokens_;

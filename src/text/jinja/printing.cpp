@@ -125,8 +125,8 @@ class json_writer {
 
   void write_mapping(std::vector<mapping::entry> entries) {
     if (style_.sort_keys) {
-      std::stable_sort(entries.begin(), entries.end(),
-                       [](auto& a, auto& b) { return less(a.first, b.first); });
+      const std::multimap<value, value, decltype(&less)> sorted(entries.begin(), entries.end(), less);
+      entries.assign(sorted.begin(), sorted.end());
     }
     write_all("{}", entries, [&](const mapping::entry& entry) {
       write(entry.first.is(kind::string) ? entry.first : value::of_text(spell_scalar(entry.first)));

@@ -41,12 +41,14 @@ std::vector<keyed_item> with_keys(const value& items, const value& path, const v
   return keyed;
 }
 
-value in_order(std::vector<keyed_item> keyed, bool reverse) {
-  std::stable_sort(keyed.begin(), keyed.end(),
-                   [&](const auto& a, const auto& b) { return reverse ? by_key(b, a) : by_key(a, b); });
+/// Stable, like Python's sort, and safe with keys that have no order, such as NaN.
+value in_order(const std::vector<keyed_item>& keyed, bool reverse) {
+  const auto before = [&](const value& a, const value& b) { return reverse ? less(b, a) : less(a, b); };
+  std::multimap<value, value, decltype(before)> ordered(before);
+  for (const auto& [key, item] : keyed) ordered.emplace(key, item);
   std::vector<value> items;
-  items.reserve(keyed.size());
-  for (const keyed_item& entry : keyed) items.push_back(entry.item);
+  items.reserve(ordered.size());
+  for (const auto& entry : ordered) items.push_back(entry.second);
   return items;
 }
 
