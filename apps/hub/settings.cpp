@@ -1,0 +1,50 @@
+#include "hub/settings.hpp"
+
+#include <cstdlib>
+#include <fstream>
+
+#include "strata/gguf/names.hpp"
+
+namespace strata::detail {
+namespace {
+
+namespace fs = std::filesystem;
+
+/// An empty variable counts as unset.
+std::string variable(const char* name, const std::string& fallback = "") {
+  const char* value = std::getenv(name);
+  return value != nullptr && *value != '\0' ? value : fallback;
+}
+
+/// A service file or a Dockerfile does not expand the tilde, as a shell would.
+fs::path path_variable(const char* name, const fs::path& fallback) {
+  const std::string value = variable(name, fallback.string());
+  return value.starts_with("~/") ? fs::path(variable("HOME", ".")) / value.substr(2) : fs::path(value);
+}
+
+std::string trimmed(std::string text, const char* unwanted) {
+  text.erase(text.find_last_not_of(unwanted) + 1);
+  return text.erase(0, text.find_first_not_of(unwanted));
+}
+
+std::string first_word_of(const fs::path& path) {
+  std::string word;
+  std::ifstream(path) >> word;
+  return word;
+}
+
+}  // namespace
+
+hub_settings hub_settings::from_environment() {
+  const fs::path home = path_variable("HF_HOME", path_variable("XDG_CACHE_HOME", "~/.cache") / "huggingface");
+  const std::string offline = lower_case(variable("HF_HUB_OFFLINE"));
+  std::string token = trimmed(variable("HF_TOKEN"), " \t\r\n");
+  if (token.empty()) token = first_word_of(path_variable("HF_TOKEN_PATH", home / "token"));
+  return {.endpoint = trimmed(variable("HF_ENDPOINT", "https://huggingface.co"), "/ \t\r\n"),
+          .token = token,
+          .offline = offline == "1" || offline == "on" || offline == "yes" || offline == "true",
+          .downloads = path_variable("HF_HUB_CACHE", path_variable("HUGGINGFACE_HUB_CACHE", home / "hub")),
+          .conversions = path_variable("HF_ASSETS_CACHE", home / "assets") / "strata" / "converted"};
+}
+
+}  // namespace strata::detail

@@ -1,0 +1,112 @@
+"""A small Hugging Face hub on loopback. Prints its address, then serves until its input closes.
+
+The folder given holds the repositories as repos/OWNER/NAME. Large files redirect to a second port, as they
+do to a CDN. The file `faults` lists ways to misbehave, and `log` gets a line for each request.
+"""
+
+import hashlib
+import json
+import sys
+import threading
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from pathlib import Path
+from urllib.parse import parse_qs, unquote, urlsplit
+
+ROOT = Path(sys.argv[1])
+PAGE = 3
+
+
+def is_large(path):
+    return path.lower().endswith((".gguf", ".safetensors"))
+
+
+def describe(path, data, faults):
+    git_object = hashlib.sha1(b"blob %d\0" % len(data) + data).hexdigest()
+    entry = {
+        "type": "file",
+        "path": path,
+        "size": 2**43 if "vast" in faults else len(data),
+        "oid": git_object,
+    }
+    if is_large(path):
+        checksum = "../../../../outside" if "bad-checksum" in faults else hashlib.sha256(data).hexdigest()
+        entry["lfs"] = {"oid": checksum, "size": len(data)}
+    return entry
+
+
+def list_files(folder, faults):
+    files = sorted(path for path in folder.rglob("*") if path.is_file())
+    entries = [describe(path.relative_to(folder).as_posix(), path.read_bytes(), faults) for path in files]
+    if "bad-names" in faults:
+        names = ["../../../../up-Q2_K.gguf", f"{ROOT}/absolute-Q3_K.gguf", "a\\..\\..\\back-Q5_K.gguf"]
+        entries += [describe(name, b"x", faults) for name in names]
+    return [{"type": "directory", "path": "docs", "size": 0, "oid": "0" * 40}, *entries]
+
+
+class Handler(BaseHTTPRequestHandler):
+    def log_message(self, *_):
+        pass
+
+    def reply(self, status, body=b"", headers=None, cut=None):
+        self.send_response(status)
+        for name, value in {"Content-Length": len(body), **(headers or {})}.items():
+            self.send_header(name, str(value))
+        self.end_headers()
+        self.wfile.write(body[:cut])
+
+    def send_file(self, data, faults):
+        if "corrupt" in faults:
+            data = data[::-1]
+        if "overlong" in faults:
+            data += b"more"
+        cut = 4 if "drop" in faults else None
+        first = int(self.headers.get("Range", "bytes=0-").removeprefix("bytes=").rstrip("-"))
+        if first == 0 or "no-ranges" in faults:
+            self.reply(200, data, cut=cut)
+        elif "down-on-resume" in faults:
+            self.reply(503, b"busy")
+        else:
+            self.reply(
+                206, data[first:], {"Content-Range": f"bytes {first}-{len(data) - 1}/{len(data)}"}, cut
+            )
+
+    def do_GET(self):
+        faults = (ROOT / "faults").read_text().split()
+        side = "cdn" if self.server is cdn else "hub"
+        with (ROOT / "log").open("a") as log:
+            print(side, self.headers["Authorization"], self.headers["Range"], self.path, file=log)
+        if "down" in faults:
+            return None
+        if "gated" in faults and side == "hub" and self.headers["Authorization"] != "Bearer secret":
+            return self.reply(401)
+
+        url = urlsplit(self.path)
+        owner, name, route, revision, *rest = unquote(url.path).removeprefix("/api/models")[1:].split("/")
+        folder = ROOT / "repos" / owner / name
+        entries = list_files(folder, faults)
+        commit = hashlib.sha1(json.dumps(entries).encode()).hexdigest()
+        if not folder.is_dir() or revision not in ("main", commit):
+            return self.reply(404)
+        if route == "revision":
+            return self.reply(
+                200, json.dumps({"sha": "../up" if "bad-commit" in faults else commit}).encode()
+            )
+        if route == "tree":
+            start = int(parse_qs(url.query).get("cursor", ["0"])[0])
+            link = f'<{address(hub)}{url.path}?recursive=true&cursor={start + PAGE}>; rel="next"'
+            headers = {"Link": link} if start + PAGE < len(entries) else {}
+            return self.reply(200, json.dumps(entries[start : start + PAGE]).encode(), headers)
+        if side == "hub" and is_large(url.path):
+            return self.reply(302, b"moved", {"Location": address(cdn) + self.path})
+        return self.send_file(folder.joinpath(*rest).read_bytes(), faults)
+
+
+def address(server):
+    return f"http://127.0.0.1:{server.server_port}"
+
+
+hub, cdn = (ThreadingHTTPServer(("127.0.0.1", 0), Handler) for _ in range(2))
+for listener in (hub, cdn):
+    threading.Thread(target=listener.serve_forever, daemon=True).start()
+print(address(hub), flush=True)
+sys.stdin.read()

@@ -1,0 +1,1 @@
+strata_suite(hub strata_hub)
