@@ -174,6 +174,8 @@ void describe_tokenizer(const fs::path& folder, const checkpoint_config& config,
 
   outline.add_text("tokenizer.ggml.model", "gpt2");
   outline.add_text("tokenizer.ggml.pre", pre_tokenizer_of(tokenizer));
+  if (describe_splitting(tokenizer).starts_with("<NFC>"))
+    outline.add_flag("tokenizer.ggml.normalizer.nfc", true);
   const token_table tokens(tokenizer, config.vocabulary);
   outline.add_texts("tokenizer.ggml.tokens", tokens.spellings);
   outline.add_integers("tokenizer.ggml.token_type", tokens.types);

@@ -1,0 +1,1 @@
+strata_suite(gguf strata_gguf)

@@ -1,0 +1,1 @@
+strata_suite(os strata_os)
