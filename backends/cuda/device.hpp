@@ -37,25 +37,35 @@ STRATA_DEVICE T shuffle_xor(T value, int mask) {
 
 STRATA_DEVICE std::uint32_t ballot(bool predicate) { return __ballot_sync(all_lanes, predicate); }
 
+template <class T>
+inline constexpr bool reduces_at_once =
+#if __CUDA_ARCH__ >= 800
+    std::is_integral_v<T> && sizeof(T) == 4;
+#else
+    false;
+#endif
+
 /// Adds the lanes 16, 8, 4, 2 and 1 apart in turn. Every lane gets the same bits.
 template <class T>
 STRATA_DEVICE T warp_sum(T value) {
-#if __CUDA_ARCH__ >= 800
-  if constexpr (std::is_integral_v<T> && sizeof(T) == 4) return __reduce_add_sync(all_lanes, value);
-#endif
+  if constexpr (reduces_at_once<T>) {
+    return __reduce_add_sync(all_lanes, value);
+  } else {
 #pragma unroll
-  for (int mask = warp_size / 2; mask > 0; mask /= 2) value += shuffle_xor(value, mask);
-  return value;
+    for (int mask = warp_size / 2; mask > 0; mask /= 2) value += shuffle_xor(value, mask);
+    return value;
+  }
 }
 
 template <class T>
 STRATA_DEVICE T warp_max(T value) {
-#if __CUDA_ARCH__ >= 800
-  if constexpr (std::is_integral_v<T> && sizeof(T) == 4) return __reduce_max_sync(all_lanes, value);
-#endif
+  if constexpr (reduces_at_once<T>) {
+    return __reduce_max_sync(all_lanes, value);
+  } else {
 #pragma unroll
-  for (int mask = warp_size / 2; mask > 0; mask /= 2) value = max(value, shuffle_xor(value, mask));
-  return value;
+    for (int mask = warp_size / 2; mask > 0; mask /= 2) value = max(value, shuffle_xor(value, mask));
+    return value;
+  }
 }
 
 /// `sum` plus the products of four signed bytes with four signed bytes.

@@ -8,6 +8,7 @@
 
 #include "gpu/stream.hpp"
 #include "strata/backend/expert_operations.hpp"
+#include "strata/routing/exact.hpp"
 
 namespace strata::detail::gpu {
 
@@ -44,7 +45,10 @@ void run(const stream& on, const window& rows, const draft_input_op& op);
 void run(const stream& on, const window& rows, const rank_op& op);
 std::size_t rank_workspace(const model_shape& shape, pass kind, int rows, int context);
 
-// The steps around the experts. Routing itself is a template, in router.cuh.
+// The steps around the experts. router.cuh defines `route`, and router.cu instantiates it for
+// `routing::exact` and `routing::tunable`. Any other policy needs a unit like that of its own.
+template <routing_policy Routing>
+void route(const stream& on, const window& rows, const routed_layer& layer, const Routing& policy);
 void run(const stream& on, const window& rows, const fetch_op& op);
 void run(const stream& on, const window& rows, const combine_op& op);
 

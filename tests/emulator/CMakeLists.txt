@@ -1,0 +1,10 @@
+# The library strata_gpu_emulated: the GPU back end with its kernels compiled as plain C++.
+strata_gpu_library(strata_gpu_emulated ${CMAKE_CURRENT_SOURCE_DIR})
+target_compile_definitions(strata_gpu_emulated PUBLIC STRATA_GPU_EMULATED)
+
+# A card faults on a misaligned access, so here the sanitizer does.
+get_target_property(kernels strata_gpu_emulated SOURCES)
+list(FILTER kernels INCLUDE REGEX "\\.cu$")
+set_source_files_properties(${kernels} PROPERTIES LANGUAGE CXX COMPILE_OPTIONS
+  "-O1;-fno-strict-aliasing;-Wno-unknown-pragmas;-fsanitize=alignment;-fno-sanitize-recover=alignment")
+target_link_options(strata_gpu_emulated PUBLIC -fsanitize=alignment)
