@@ -1,0 +1,208 @@
+#include <algorithm>
+#include <cstdlib>
+
+#include "cuda/check.hpp"
+#include "gpu/vendor.hpp"
+#include "strata/core/fail.hpp"
+#include "strata/core/sizes.hpp"
+
+namespace strata::detail::gpu {
+namespace {
+
+constexpr std::string_view use_the_cpu = "or build with the cpu preset to run without a GPU";
+
+thread_local int current_device = -1;
+
+cudaStream_t native(const stream& on) { return static_cast<cudaStream_t>(on.handle); }
+cudaEvent_t native(const vendor::handle& event) { return static_cast<cudaEvent_t>(event.get()); }
+
+/// Clears an error that has been dealt with, so that no later call reports it.
+void forget_error() { static_cast<void>(cudaGetLastError()); }
+
+int count_cards() {
+  int driver = 0;
+  check(cudaDriverGetVersion(&driver), "find the driver");
+  if (driver == 0) fail("no NVIDIA driver is installed; install one, {}", use_the_cpu);
+
+  int count = 0;
+  const cudaError_t status = cudaGetDeviceCount(&count);
+  if (status == cudaErrorInsufficientDriver) {
+    fail("the NVIDIA driver supports CUDA {}.{}, and this build needs {}; update it, {}", driver / 1000,
+         driver % 1000 / 10, CUDART_VERSION / 1000, use_the_cpu);
+  }
+  if (status != cudaSuccess) {
+    fail("CUDA finds no usable card ({}); check that nvidia-smi lists one, {}", cudaGetErrorString(status),
+         use_the_cpu);
+  }
+  return count;
+}
+
+/// What a fresh context holds. The card's used bytes are that exactly while no other process shares it.
+/// Otherwise a bound serves: a stack for every thread that the card can hold, and an allowance for the
+/// driver's buffers and the kernels' code.
+std::uint64_t context_bytes(const cudaDeviceProp& properties, std::uint64_t used) {
+  constexpr std::uint64_t allowance = 384 * mib;
+  std::size_t stack = 0;
+  check(cudaDeviceGetLimit(&stack, cudaLimitStackSize), "read the size of a stack");
+  return std::min<std::uint64_t>(
+      used, allowance + stack * properties.multiProcessorCount * properties.maxThreadsPerMultiProcessor);
+}
+
+}  // namespace
+
+void check(cudaError_t status, std::string_view job) {
+  if (status == cudaSuccess) return;
+  forget_error();
+  if (status == cudaErrorMemoryAllocation) {
+    fail("the GPU has too little free memory to {}; close programs that use it, lower --vram-limit, {}", job,
+         use_the_cpu);
+  }
+  if (status == cudaErrorNoKernelImageForDevice || status == cudaErrorUnsupportedPtxVersion) {
+    fail("this build has no kernels for the card; configure with -DCMAKE_CUDA_ARCHITECTURES=native, {}",
+         use_the_cpu);
+  }
+  fail("CUDA could not {} ({}); check the card and its driver with nvidia-smi, {}", job,
+       cudaGetErrorString(status), use_the_cpu);
+}
+
+int selected_device() { return current_device; }
+
+vendor::card vendor::open(int device) {
+  // A kernel that is loaded on first use can deadlock behind one that waits for the host. The driver reads
+  // this setting when it starts, and offers no other way to give it.
+  setenv("CUDA_MODULE_LOADING", "EAGER", 1);
+
+  if (const int count = count_cards(); device < 0 || device >= count) {
+    fail("there is no GPU {}, as CUDA finds {}; choose one that it finds, {}", device, count, use_the_cpu);
+  }
+  cudaDeviceProp properties{};
+  check(cudaGetDeviceProperties(&properties, device), "describe the card");
+  if (properties.major * 10 + properties.minor < 75) {
+    fail("the {} is too old; use an RTX 20 or later, {}", std::string(properties.name), use_the_cpu);
+  }
+  select(device);
+
+  std::size_t free = 0;
+  std::size_t total = 0;
+  check(cudaMemGetInfo(&free, &total), "start");
+  return {.name = properties.name,
+          .total_bytes = total,
+          .overhead_bytes = context_bytes(properties, total - free),
+          .limits = {.multiprocessors = properties.multiProcessorCount,
+                     .max_shared_bytes = properties.sharedMemPerBlockOptin,
+                     .overlaps_launches = properties.major >= 9}};
+}
+
+void vendor::select(int device) {
+  if (device == current_device) return;
+  check(cudaSetDevice(device), "start");
+  current_device = device;
+}
+
+std::uint64_t vendor::free_bytes() {
+  std::size_t free = 0;
+  std::size_t total = 0;
+  check(cudaMemGetInfo(&free, &total), "measure its memory");
+  return free;
+}
+
+memory vendor::allocate(std::size_t bytes) {
+  void* address = nullptr;
+  check(cudaMalloc(&address, bytes + device_alignment), "allocate " + format_bytes(bytes));
+  return {static_cast<std::byte*>(address), cudaFree};
+}
+
+memory vendor::allocate_pinned(std::size_t bytes) {
+  void* address = nullptr;
+  const cudaError_t status =
+      cudaHostAlloc(&address, bytes + device_alignment, cudaHostAllocMapped | cudaHostAllocPortable);
+  if (status == cudaErrorMemoryAllocation) {
+    forget_error();
+    fail("the system will not pin {} of RAM for the GPU; lower --ram-limit, {}", format_bytes(bytes), use_the_cpu);
+  }
+  check(status, "allocate pinned memory");
+  return {static_cast<std::byte*>(address), cudaFreeHost};
+}
+
+memory vendor::pin(std::byte* pages, std::size_t bytes) {
+  constexpr unsigned flags = cudaHostRegisterMapped | cudaHostRegisterPortable;
+  if (cudaHostRegister(pages, bytes, flags) != cudaSuccess) {
+    forget_error();
+    return nullptr;
+  }
+  const memory registration(pages, cudaHostUnregister);
+  void* address = nullptr;
+  check(cudaHostGetDevicePointer(&address, pages, 0), "reach pinned memory");
+  return {registration, static_cast<std::byte*>(address)};
+}
+
+vendor::handle vendor::create_stream() {
+  cudaStream_t created = nullptr;
+  check(cudaStreamCreateWithFlags(&created, cudaStreamNonBlocking), "create a stream");
+  return {created, cudaStreamDestroy};
+}
+
+void vendor::copy(const stream& on, void* to, const void* from, std::size_t bytes) {
+  check(cudaMemcpyAsync(to, from, bytes, cudaMemcpyDefault, native(on)), "copy");
+}
+
+void vendor::clear(const stream& on, void* to, std::size_t bytes) {
+  check(cudaMemsetAsync(to, 0, bytes, native(on)), "clear memory");
+}
+
+void vendor::drain(const stream& on) { check(cudaStreamSynchronize(native(on)), "finish its work"); }
+
+vendor::handle vendor::create_event(bool timed) {
+  cudaEvent_t created = nullptr;
+  check(cudaEventCreateWithFlags(&created, timed ? cudaEventDefault : cudaEventDisableTiming), "create an event");
+  return {created, cudaEventDestroy};
+}
+
+void vendor::signal(const stream& on, const handle& event) {
+  check(cudaEventRecord(native(event), native(on)), "mark a stream");
+}
+
+bool vendor::happened(const handle& event) {
+  const cudaError_t status = cudaEventQuery(native(event));
+  if (status == cudaErrorNotReady) return false;
+  check(status, "finish its work");
+  return true;
+}
+
+void vendor::wait(const handle& event) { check(cudaEventSynchronize(native(event)), "finish its work"); }
+
+void vendor::hold(const stream& on, const handle& event) {
+  check(cudaStreamWaitEvent(native(on), native(event)), "hold a stream");
+}
+
+double vendor::seconds_between(const handle& earlier, const handle& later) {
+  float milliseconds = 0;
+  check(cudaEventElapsedTime(&milliseconds, native(earlier), native(later)), "time its work");
+  return milliseconds / 1e3;
+}
+
+vendor::handle vendor::record(const stream& on, const std::function<void()>& work) {
+  cudaGraph_t graph = nullptr;
+  check(cudaStreamBeginCapture(native(on), cudaStreamCaptureModeRelaxed), "start a recording");
+  try {
+    work();
+  } catch (...) {
+    if (cudaStreamEndCapture(native(on), &graph) == cudaSuccess) cudaGraphDestroy(graph);
+    forget_error();
+    throw;
+  }
+  check(cudaStreamEndCapture(native(on), &graph), "end a recording");
+  const handle description(graph, cudaGraphDestroy);
+
+  cudaGraphExec_t runnable = nullptr;
+  check(cudaGraphInstantiateWithFlags(&runnable, graph, 0), "prepare a recording");
+  handle result(runnable, cudaGraphExecDestroy);
+  check(cudaGraphUpload(runnable, native(on)), "upload a recording");
+  return result;
+}
+
+void vendor::replay(const stream& on, const handle& graph) {
+  check(cudaGraphLaunch(static_cast<cudaGraphExec_t>(graph.get()), native(on)), "replay a recording");
+}
+
+}  // namespace strata::detail::gpu

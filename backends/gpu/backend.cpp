@@ -1,0 +1,114 @@
+#include "gpu/backend.hpp"
+
+#include "cpu/backend.hpp"
+#include "strata/core/fail.hpp"
+
+namespace strata::detail::gpu {
+
+backend::backend(const backend_options& options)
+    : device_(options.device),
+      card_(vendor::open(device_)),
+      compute_(card_.limits),
+      transfer_(card_.limits),
+      host_(std::make_unique<cpu::backend>(options)) {}
+
+backend::~backend() = default;
+
+device_info backend::info() const {
+  vendor::select(device_);
+  const device_info host = host_->info();
+  return {.name = card_.name,
+          .total_bytes = card_.total_bytes,
+          .free_bytes = vendor::free_bytes(),
+          .overhead_bytes = card_.overhead_bytes,
+          .threads = host.threads,
+          .isa = host.isa};
+}
+
+memory backend::allocate(std::size_t bytes) {
+  refuse_if_recording("allocate");
+  const stream& on = compute_stream();
+  memory result = vendor::allocate(bytes);
+  vendor::clear(on, result.get(), bytes);
+  vendor::drain(on);
+  return result;
+}
+
+memory backend::allocate_pinned(std::size_t bytes) const {
+  vendor::select(device_);
+  memory result = vendor::allocate_pinned(bytes);
+  std::memset(result.get(), 0, bytes);
+  return result;
+}
+
+memory backend::pin(std::byte* pages, std::size_t bytes) const {
+  vendor::select(device_);
+  return vendor::pin(pages, bytes);
+}
+
+void backend::load_matrix(const matrix& weights, const std::byte* from) {
+  refuse_if_recording("load_matrix");
+  vendor::copy(compute_stream(), weights.data, from, weights.row_bytes() * weights.rows);
+  vendor::drain(compute_stream());
+}
+
+void backend::copy(queue in, void* to, const void* from, std::size_t bytes) {
+  if (bytes == 0) return;
+  if (in == queue::compute) return enqueue("copy", recording_ ? copy_by_kernel : vendor::copy, to, from, bytes);
+  refuse_if_recording("a copy in the transfer queue");
+  vendor::copy(queue_of(in).on(), to, from, bytes);
+}
+
+void backend::clear(void* to, std::size_t bytes) {
+  if (bytes > 0) enqueue("clear", recording_ ? clear_by_kernel : vendor::clear, to, bytes);
+}
+
+fence backend::mark(queue in) {
+  refuse_if_recording("mark");
+  return {in, queue_of(in).mark()};
+}
+
+void backend::hold(queue in, fence point) {
+  refuse_if_recording("hold");
+  queue_of(point.in).hold(queue_of(in).on(), point.serial);
+}
+
+void backend::run_on_host(const host_experts_op& op) { host_->run_on_host(op); }
+
+void backend::for_each(int count, const std::function<void(int)>& task) { host_->for_each(count, task); }
+
+#ifdef STRATA_GPU_EMULATED
+static_assert(detail::backend<backend>);
+#else
+static_assert(recording_backend<backend>);
+
+backend::recording backend::record(const std::function<void()>& work) {
+  refuse_if_recording("record");
+  recording_ = true;
+  try {
+    recording result{vendor::record(compute_stream(), work)};
+    recording_ = false;
+    return result;
+  } catch (...) {
+    recording_ = false;
+    throw;
+  }
+}
+#endif
+
+profile backend::finish_profile() {
+  profile result = profiler_ ? profiler_->finish() : profile{};
+  profiler_.reset();
+  return result;
+}
+
+work_queue& backend::queue_of(queue in) {
+  vendor::select(device_);
+  return in == queue::compute ? compute_ : transfer_;
+}
+
+void backend::refuse_if_recording(std::string_view call) const {
+  if (recording_) fail("{} cannot be recorded; do it before or after the recording", call);
+}
+
+}  // namespace strata::detail::gpu

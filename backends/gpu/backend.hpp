@@ -1,0 +1,120 @@
+#pragma once
+
+#include <optional>
+
+#include "gpu/kernels.hpp"
+#include "gpu/profiler.hpp"
+#include "gpu/work_queue.hpp"
+
+namespace strata::detail::cpu {
+class backend;
+}
+
+namespace strata::detail::gpu {
+
+/// One graphics card, with the CPU back end for the host's side. It is a `recording_backend`, except in the
+/// emulator, where every call finishes its work before it returns.
+class backend {
+ public:
+  explicit backend(const backend_options& options);
+  backend(const backend&) = delete;
+  backend& operator=(const backend&) = delete;
+  ~backend();
+
+  device_info info() const;
+
+  /// Kernels may read up to `device_alignment` bytes beyond their weights, so that many more follow.
+  memory allocate(std::size_t bytes);
+  memory allocate_pinned(std::size_t bytes) const;
+  memory pin(std::byte* pages, std::size_t bytes) const;
+
+  static std::size_t workspace_bytes(const model_shape& shape, pass kind, int rows, int context);
+  static std::size_t ledger_bytes(const expert_shape& shape);
+  static std::size_t matrix_bytes(const matrix& weights) { return aligned(weights.row_bytes() * weights.rows); }
+  void load_matrix(const matrix& weights, const std::byte* from);
+
+  void copy(queue in, void* to, const void* from, std::size_t bytes);
+  void clear(void* to, std::size_t bytes);
+  fence mark(queue in);
+  bool reached(fence point) { return queue_of(point.in).reached(point.serial); }
+  void wait(fence point) { queue_of(point.in).wait(point.serial); }
+  void hold(queue in, fence point);
+
+  void run(const window& rows, const embed_op& op) { run_as("embed", rows, op); }
+  void run(const window& rows, const project_op& op) {
+    if (rows.kind == pass::decode) return enqueue("project (decode)", project_decode, rows, op);
+    enqueue("project (prompt)", project_prompt, rows, op);
+  }
+  void run(const window& rows, const settle_op& op) { run_as("settle", rows, op); }
+  void run(const window& rows, const norm_op& op) { run_as("norm", rows, op); }
+  void run(const window& rows, const mix_op& op) {
+    if (rows.kind == pass::decode) return enqueue("mix (decode)", mix_decode, rows, op);
+    enqueue("mix (prompt)", mix_prompt, rows, op);
+  }
+  void run(const window& rows, const ngram_op& op) { run_as("ngram", rows, op); }
+  void run(const window& rows, const delta_op& op) { run_as("delta", rows, op); }
+  void run(const window& rows, const attention_op& op) { run_as("attention", rows, op); }
+  void run(const window& rows, const draft_input_op& op) { run_as("draft input", rows, op); }
+  void run(const window& rows, const rank_op& op) { run_as("rank", rows, op); }
+
+  template <routing_policy Routing>
+  void route(const window& rows, const routed_layer& layer, const Routing& policy) {
+    enqueue("route", gpu::route<Routing>, rows, layer, policy);
+  }
+  void run(const window& rows, const experts_op& op) {
+    run_as(op.from == experts_op::source::cached ? "experts (cached)" : "experts (fetched)", rows, op);
+  }
+  void run(const window& rows, const fetch_op& op) { run_as("fetch", rows, op); }
+  void run(const window& rows, const grouped_experts_op& op) { run_as("grouped experts", rows, op); }
+  void run(const window& rows, const combine_op& op) { run_as("combine", rows, op); }
+
+  void run_on_host(const host_experts_op& op);
+  void for_each(int count, const std::function<void(int)>& task);
+
+#ifndef STRATA_GPU_EMULATED
+  /// Copies share one graph.
+  struct recording {
+    vendor::handle graph;
+  };
+
+  /// Calls `work`, which may run, route, clear and copy in the compute queue, and keeps what it adds
+  /// instead of doing it.
+  recording record(const std::function<void()>& work);
+  void replay(const recording& work) { enqueue("replay", vendor::replay, work.graph); }
+#endif
+
+  /// Times the compute queue's operations between these two calls. A replay counts as one.
+  void start_profile() { profiler_.emplace(); }
+  profile finish_profile();
+
+  /// For launching kernels directly.
+  const stream& compute_stream() { return queue_of(queue::compute).on(); }
+
+ private:
+  work_queue& queue_of(queue in);
+  void refuse_if_recording(std::string_view call) const;
+
+  template <class Entry, class... Arguments>
+  void enqueue(std::string_view name, Entry entry, const Arguments&... arguments) {
+    const stream& on = compute_stream();
+    const bool timed = profiler_ && !recording_;
+    if (timed) profiler_->begin(on, name);
+    entry(on, arguments...);
+    if (timed) profiler_->end(on);
+  }
+
+  template <class Operation>
+  void run_as(std::string_view name, const window& rows, const Operation& op) {
+    enqueue<void (*)(const stream&, const window&, const Operation&)>(name, gpu::run, rows, op);
+  }
+
+  int device_;
+  vendor::card card_;
+  work_queue compute_;
+  work_queue transfer_;
+  std::unique_ptr<cpu::backend> host_;
+  std::optional<profiler> profiler_;
+  bool recording_ = false;
+};
+
+}  // namespace strata::detail::gpu

@@ -1,0 +1,56 @@
+#pragma once
+
+// The few calls that the back end makes of a vendor's runtime. Each vendor's folder defines them. Failures
+// are thrown as `error`.
+
+#include <functional>
+#include <memory>
+#include <string>
+
+#include "gpu/stream.hpp"
+#include "strata/backend/concept.hpp"
+
+namespace strata::detail::gpu::vendor {
+
+/// A stream, an event or a graph, which is destroyed when the last copy goes.
+using handle = std::shared_ptr<void>;
+
+struct card {
+  std::string name;
+  std::uint64_t total_bytes = 0;
+  std::uint64_t overhead_bytes = 0;
+  stream limits;  ///< Without a handle.
+};
+
+/// Starts the runtime on a device, loads every kernel, and selects the device.
+card open(int device);
+
+/// The calls below, and launches, apply to the device that their thread selected last.
+void select(int device);
+
+std::uint64_t free_bytes();
+
+/// With unknown contents.
+memory allocate(std::size_t bytes);
+memory allocate_pinned(std::size_t bytes);
+/// Null if the system refuses.
+memory pin(std::byte* pages, std::size_t bytes);
+
+/// It waits for no other stream.
+handle create_stream();
+void copy(const stream& on, void* to, const void* from, std::size_t bytes);
+void clear(const stream& on, void* to, std::size_t bytes);
+void drain(const stream& on);
+
+handle create_event(bool timed);
+void signal(const stream& on, const handle& event);
+bool happened(const handle& event);
+void wait(const handle& event);
+void hold(const stream& on, const handle& event);
+double seconds_between(const handle& earlier, const handle& later);
+
+/// Turns the launches that `work` makes into a graph that is ready to run. The emulator has no graphs.
+handle record(const stream& on, const std::function<void()>& work);
+void replay(const stream& on, const handle& graph);
+
+}  // namespace strata::detail::gpu::vendor
