@@ -39,8 +39,11 @@ struct fence {
   std::uint64_t serial = 0;
 };
 
+template <class B, class Operation>
+concept runs_one = requires(B& backend, const window& rows, const Operation& op) { backend.run(rows, op); };
+
 template <class B, class... Operations>
-concept runs = (requires(B& backend, const window& rows, const Operations& op) { backend.run(rows, op); } && ...);
+concept runs = (runs_one<B, Operations> && ...);
 
 /// One device, and the host's cores beside it. Called from one thread; failures are thrown as `error`.
 ///
