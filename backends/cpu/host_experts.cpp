@@ -1,0 +1,169 @@
+// Experts on the host's cores, in two loops: gate and up, then down. Threads share each expert by rows of
+// weights, and whichever finishes an expert's hidden values prepares them for its down.
+
+#include <algorithm>
+#include <atomic>
+
+#include "cpu/products.hpp"
+#include "cpu/task_size.hpp"
+
+namespace strata::detail::cpu {
+namespace {
+
+/// The scratch that one pick needs at most.
+struct pick_layout {
+  explicit pick_layout(const expert_shape& shape)
+      : up_input(shape.up == shape.gate ? 0 : prepared_bytes(shape.gate, shape.width)),
+        input_bytes(up_input + prepared_bytes(shape.up, shape.width)),
+        down_input(prepared_bytes(weight_format::f32, shape.inner)),
+        hidden_bytes(down_input + prepared_bytes(shape.down, shape.inner)) {}
+
+  std::size_t up_input, input_bytes;     ///< The input, prepared for gate and then for up.
+  std::size_t down_input, hidden_bytes;  ///< The hidden values, as floats and then prepared.
+};
+
+}  // namespace
+
+/// The runs that fit the scratch together.
+class products::expert_batch {
+ public:
+  expert_batch(products& owner, const host_experts_op& op)
+      : owner_(owner),
+        op_(op),
+        shape_(op.shape),
+        layout_(op.shape),
+        gate_tiles_(ceil_div(shape_.inner, tile_rows)),
+        down_rows_(rows_per_task(bytes_of(shape_.down, shape_.inner))),
+        down_tasks_(ceil_div(shape_.width, down_rows_)) {
+    owner_.input_slots_.assign(op.input_rows, -1);
+    owner_.used_inputs_.clear();
+    owner_.runs_.clear();
+  }
+
+  void add(const host_expert& run) {
+    if ((picks_ + run.row_count) * (layout_.input_bytes + layout_.hidden_bytes) > scratch_limit) flush();
+    owner_.runs_.push_back({run, picks_, gate_tiles_});
+    picks_ += run.row_count;
+    for (int row = 0; row < run.row_count; ++row) {
+      int& slot = owner_.input_slots_[run.rows[row].input];
+      if (slot >= 0) continue;
+      slot = static_cast<int>(owner_.used_inputs_.size());
+      owner_.used_inputs_.push_back(run.rows[row].input);
+    }
+  }
+
+  void flush() {
+    const int inputs = static_cast<int>(owner_.used_inputs_.size());
+    inputs_ = owner_.scratch(inputs * layout_.input_bytes + picks_ * layout_.hidden_bytes);
+    hidden_ = inputs_ + inputs * layout_.input_bytes;
+
+    for_each_light(owner_.pool_, inputs, shape_.width, [&](int slot) { prepare_input(slot); });
+    owner_.pool_.for_each(runs() * gate_tiles_, [&](int task) { gate_and_up(task); });
+    owner_.pool_.for_each(runs() * down_tasks_, [&](int task) { down(task); });
+
+    for (const int input : owner_.used_inputs_) owner_.input_slots_[input] = -1;
+    owner_.used_inputs_.clear();
+    owner_.runs_.clear();
+    picks_ = 0;
+  }
+
+ private:
+  int runs() const { return static_cast<int>(owner_.runs_.size()); }
+  std::byte* hidden_of(int pick) const { return hidden_ + pick * layout_.hidden_bytes; }
+  float* hidden_values(int pick) const { return reinterpret_cast<float*>(hidden_of(pick)); }
+
+  const std::byte* gate_weights(int task) const {
+    return owner_.runs_[task / gate_tiles_].expert.gate +
+           task % gate_tiles_ * tile_rows * bytes_of(shape_.gate, shape_.width);
+  }
+  const std::byte* down_weights(int task) const {
+    return owner_.runs_[task / down_tasks_].expert.down +
+           task % down_tasks_ * down_rows_ * bytes_of(shape_.down, shape_.inner);
+  }
+
+  /// The thread that ends its share of the first loop starts to fetch its share of the second.
+  const std::byte* weights_after_up(int task) const {
+    const thread_pool& pool = owner_.pool_;
+    const int tasks = runs() * gate_tiles_;
+    const int thread = static_cast<int>(static_cast<long long>(task) * pool.size() / tasks);
+    if (task + 1 < pool.first_of(thread + 1, tasks)) return gate_weights(task + 1);
+    return down_weights(std::min(pool.first_of(thread, runs() * down_tasks_), runs() * down_tasks_ - 1));
+  }
+
+  void prepare_input(int slot) const {
+    const float* values = op_.inputs + static_cast<std::size_t>(owner_.used_inputs_[slot]) * shape_.width;
+    std::byte* out = inputs_ + slot * layout_.input_bytes;
+    owner_.kernels_.prepare(shape_.gate, values, shape_.width, out);
+    if (shape_.up != shape_.gate)
+      owner_.kernels_.prepare(shape_.up, values, shape_.width, out + layout_.up_input);
+  }
+
+  void gate_and_up(int task) const {
+    const kernel_set& kernels = owner_.kernels_;
+    expert_run& run = owner_.runs_[task / gate_tiles_];
+    const int count = run.expert.row_count;
+    const int first = task % gate_tiles_ * tile_rows, rows = std::min(tile_rows, shape_.inner - first);
+    const std::byte* up_weights = run.expert.up + first * bytes_of(shape_.up, shape_.width);
+
+    alignas(64) float gates[max_inputs][tile_rows], ups[max_inputs][tile_rows];
+    const std::byte* inputs[max_inputs];
+    float* outputs[max_inputs];
+    for (int i = 0; i < count; ++i) {
+      inputs[i] = inputs_ + owner_.input_slots_[run.expert.rows[i].input] * layout_.input_bytes;
+      outputs[i] = gates[i];
+    }
+    kernels.multiply(
+        {shape_.gate, gate_weights(task), rows, shape_.width, inputs, outputs, count, true, up_weights});
+    for (int i = 0; i < count; ++i) {
+      inputs[i] += layout_.up_input;
+      outputs[i] = ups[i];
+    }
+    kernels.multiply(
+        {shape_.up, up_weights, rows, shape_.width, inputs, outputs, count, true, weights_after_up(task)});
+    for (int i = 0; i < count; ++i)
+      kernels.swiglu(gates[i], ups[i], rows, hidden_values(run.first_pick + i) + first);
+
+    if (std::atomic_ref(run.tiles_to_do).fetch_sub(1, std::memory_order_acq_rel) > 1) return;
+    for (int pick = run.first_pick; pick < run.first_pick + count; ++pick)
+      kernels.prepare(shape_.down, hidden_values(pick), shape_.inner, hidden_of(pick) + layout_.down_input);
+  }
+
+  void down(int task) const {
+    const expert_run& run = owner_.runs_[task / down_tasks_];
+    const int first = task % down_tasks_ * down_rows_;
+    const std::byte* inputs[max_inputs];
+    float* outputs[max_inputs];
+    for (int i = 0; i < run.expert.row_count; ++i) {
+      inputs[i] = hidden_of(run.first_pick + i) + layout_.down_input;
+      outputs[i] = op_.outputs + static_cast<std::size_t>(run.expert.rows[i].output) * shape_.width + first;
+    }
+    owner_.kernels_.multiply({shape_.down, down_weights(task), std::min(down_rows_, shape_.width - first),
+                              shape_.inner, inputs, outputs, run.expert.row_count, true,
+                              down_weights(std::min(task + 1, runs() * down_tasks_ - 1))});
+  }
+
+  products& owner_;
+  const host_experts_op& op_;
+  const expert_shape shape_;
+  const pick_layout layout_;
+  const int gate_tiles_, down_rows_, down_tasks_;
+  int picks_ = 0;
+  std::byte* inputs_ = nullptr;
+  std::byte* hidden_ = nullptr;
+};
+
+void products::run_experts(const host_experts_op& op) {
+  if (op.expert_count == 0) return;
+  expert_batch batch(*this, op);
+  for (int index = 0; index < op.expert_count; ++index) {
+    const host_expert& expert = op.experts[index];
+    if (expert.row_count == 0) continue;
+    const int even_rows = ceil_div(expert.row_count, ceil_div(expert.row_count, max_inputs));
+    for (int first = 0; first < expert.row_count; first += even_rows)
+      batch.add({expert.gate, expert.up, expert.down, expert.rows + first,
+                 std::min(even_rows, expert.row_count - first)});
+  }
+  batch.flush();
+}
+
+}  // namespace strata::detail::cpu

@@ -1,0 +1,123 @@
+// The reference: quant/arithmetic.hpp, spelt out.
+
+#include <algorithm>
+#include <cmath>
+#include <cstring>
+
+#include "cpu/kernels/kernels.hpp"
+#include "strata/quant/arithmetic.hpp"
+#include "strata/quant/traits.hpp"
+
+namespace strata::detail::cpu::scalar {
+namespace {
+
+void prepare_block(const float* values, int count, input_piece* out) {
+  float largest = 0;
+  for (int i = 0; i < count; ++i) largest = std::max(largest, std::abs(values[i]));
+  const activation_step step = step_for(largest);
+  for (int first = 0; first < count; first += piece_weights, ++out) {
+    *out = {.scale = step.scale};
+    for (int i = 0; i < piece_weights; ++i) {
+      out->codes[i] = static_cast<std::int8_t>(quantise_activation(values[first + i], step));
+      out->sums[i / 16] += out->codes[i];
+    }
+  }
+}
+
+void prepare(weight_format format, const float* values, int count, std::byte* out) {
+  if (!is_quantised(format)) {
+    std::memcpy(out, values, sizeof(float) * count);
+    return;
+  }
+  const int block = geometry_of(format).weights;
+  for (int first = 0; first < count; first += block)
+    prepare_block(values + first, block, reinterpret_cast<input_piece*>(out) + first / piece_weights);
+}
+
+struct unpacked_block {
+  piece pieces[group_weights / piece_weights];
+  int piece_count;
+  float scale, min_scale;
+  bool has_minimums;
+};
+
+void unpack(weight_format format, const std::byte* bytes, unpacked_block& out) {
+  with_format(format, [&]<class Format>(Format) {
+    typename Format::block block;
+    std::memcpy(&block, bytes, sizeof block);
+    out.piece_count = Format::weights / piece_weights;
+    for (int index = 0; index < out.piece_count; ++index) out.pieces[index] = Format::unpack(block, index);
+    out.scale = Format::scale(block);
+    out.min_scale = Format::min_scale(block);
+    out.has_minimums = Format::has_minimums;
+  });
+}
+
+float add_block(const unpacked_block& block, const input_piece* input, float group) {
+  int products = 0, minimums = 0;
+  for (int index = 0; index < block.piece_count; ++index) {
+    const piece& weights = block.pieces[index];
+    const auto* codes = reinterpret_cast<const std::int8_t*>(weights.codes);
+    for (int half = 0; half < 2; ++half) {
+      int sum = 0;
+      for (int i = 0; i < 16; ++i) sum += codes[16 * half + i] * input[index].codes[16 * half + i];
+      products += weights.scales[half] * sum;
+      minimums += weights.minimums[half] * input[index].sums[half];
+    }
+  }
+  group = std::fma(static_cast<float>(products), block.scale * input->scale, group);
+  return block.has_minimums ? std::fma(-static_cast<float>(minimums), block.min_scale * input->scale, group)
+                            : group;
+}
+
+void multiply_quantised(const product& job) {
+  const block_geometry geometry = geometry_of(job.format);
+  const std::byte* bytes = job.weights;
+  unpacked_block block;
+  for (int row = 0; row < job.rows; ++row) {
+    for (int i = 0; i < job.input_count; ++i) job.outputs[i][row] = 0;
+    for (int first = 0; first < job.columns; first += group_weights) {
+      float groups[max_inputs];
+      std::fill_n(groups, job.input_count, 0.0F);
+      const int end = std::min(first + group_weights, job.columns);
+      for (int column = first; column < end; column += geometry.weights, bytes += geometry.bytes) {
+        unpack(job.format, bytes, block);
+        for (int i = 0; i < job.input_count; ++i) {
+          const auto* input = reinterpret_cast<const input_piece*>(job.inputs[i]);
+          groups[i] = add_block(block, input + column / piece_weights, groups[i]);
+        }
+      }
+      for (int i = 0; i < job.input_count; ++i) job.outputs[i][row] += groups[i];
+    }
+  }
+}
+
+template <class Element>
+float dot(const Element* weights, const float* input, int columns) {
+  float lanes[float_lanes] = {};
+  for (int i = 0; i < columns; ++i)
+    lanes[i % float_lanes] = std::fma(to_float(weights[i]), input[i], lanes[i % float_lanes]);
+  for (int distance = float_lanes / 2; distance > 0; distance /= 2)
+    for (int lane = 0; lane < distance; ++lane) lanes[lane] += lanes[lane + distance];
+  return lanes[0];
+}
+
+void multiply(const product& job) {
+  if (is_quantised(job.format)) return multiply_quantised(job);
+  with_float_format(job.format, [&]<class Element>(Element) {
+    const auto* weights = reinterpret_cast<const Element*>(job.weights);
+    for (int row = 0; row < job.rows; ++row, weights += job.columns)
+      for (int i = 0; i < job.input_count; ++i)
+        job.outputs[i][row] = dot(weights, reinterpret_cast<const float*>(job.inputs[i]), job.columns);
+  });
+}
+
+void apply_swiglu(const float* gate, const float* up, int count, float* out) {
+  for (int i = 0; i < count; ++i) out[i] = swiglu(gate[i], up[i]);
+}
+
+}  // namespace
+
+extern const kernel_set kernels{instruction_set::scalar, "scalar", prepare, multiply, apply_swiglu};
+
+}  // namespace strata::detail::cpu::scalar
