@@ -1,0 +1,10 @@
+# The program bench-kernels needs a card. Other builds only list its sources, for the linter.
+file(GLOB sources CONFIGURE_DEPENDS *.cpp)
+if(TARGET strata_gpu)
+  add_executable(bench-kernels ${sources})
+  target_link_libraries(bench-kernels PRIVATE strata_random_data strata_gpu)
+else()
+  add_library(bench-kernels OBJECT EXCLUDE_FROM_ALL ${sources})
+  target_link_libraries(bench-kernels PRIVATE strata_random_data strata_cpu)
+endif()
+target_compile_options(bench-kernels PRIVATE -O1)

@@ -1,0 +1,63 @@
+#pragma once
+
+// A kernel's test does the same work on the CPU back end and on the GPU's, and compares the results:
+//
+//   const auto [expected, actual] = on_both([&](auto& bench) {
+//     float* out = bench.poisoned(count);
+//     bench.backend.run(bench.window_of(pass::decode, rows), some_op{bench.upload(input), out});
+//     return bench.download(out, count);
+//   });
+//   CHECK(first_difference(expected, actual) == no_difference);
+
+#include <doctest/doctest.h>
+
+#include <string>
+#include <utility>
+
+#include "cpu/backend.hpp"
+#include "gpu/backend.hpp"
+#include "kernels/harness/workbench.hpp"
+
+namespace strata::test {
+
+/// Only a real card has time for a real model's shapes.
+inline constexpr bool real_gpu =
+#ifdef STRATA_GPU_EMULATED
+    false;
+#else
+    true;
+#endif
+
+/// One of each serves all tests.
+detail::cpu::backend& the_cpu();
+detail::gpu::backend& the_gpu();
+
+/// Returns `work(bench)`, for a fresh workbench.
+template <class Work>
+auto on_cpu(Work&& work) {
+  workbench bench(the_cpu());
+  return work(bench);
+}
+
+template <class Work>
+auto on_gpu(Work&& work) {
+  workbench bench(the_gpu());
+  return work(bench);
+}
+
+/// The CPU's result, then the GPU's.
+template <class Work>
+auto on_both(Work&& work) {
+  return std::pair{on_cpu(work), on_gpu(work)};
+}
+
+inline const std::string no_difference = "none";
+
+/// Says where two results first differ in any bit. A NaN always differs, as it is what unwritten memory holds.
+std::string first_difference(const std::vector<float>& expected, const std::vector<float>& actual);
+
+/// The greatest difference, over the root mean square of what is expected. Infinite if the sizes differ or
+/// either holds a NaN.
+double relative_error(const std::vector<float>& expected, const std::vector<float>& actual);
+
+}  // namespace strata::test
