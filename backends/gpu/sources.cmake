@@ -15,14 +15,14 @@ if(STRATA_BACKEND STREQUAL cuda)
     # Machine code for each generation, and PTX of the last for cards to come.
     set(CMAKE_CUDA_ARCHITECTURES 75-real 80-real 86-real 89-real 90-real 120 CACHE STRING "CUDA architectures")
   endif()
-  set(CMAKE_CUDA_STANDARD 20)
   set(CMAKE_CUDA_RUNTIME_LIBRARY None)
   enable_language(CUDA)
   find_package(CUDAToolkit REQUIRED)
 
   # strata_cuda_sources(TARGET) sets a target up to compile kernels with nvcc.
   function(strata_cuda_sources target)
-    set(flags -fmad=false --expt-relaxed-constexpr -Xcompiler=-ffp-contract=off,-Wall)
+    # CMake before 3.25.2 does not know nvcc's flag for C++20.
+    set(flags -std=c++20 -fmad=false --expt-relaxed-constexpr -Xcompiler=-ffp-contract=off,-Wall)
     if(STRATA_WERROR)
       list(APPEND flags --Werror=all-warnings)
     endif()
