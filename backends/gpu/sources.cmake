@@ -17,12 +17,15 @@ if(STRATA_BACKEND STREQUAL cuda)
   endif()
   set(CMAKE_CUDA_RUNTIME_LIBRARY None)
   enable_language(CUDA)
+  # CMake before 3.25.2 does not know nvcc's flag for C++20.
+  set(CMAKE_CUDA20_STANDARD_COMPILE_OPTION -std=c++20)
+  set(CMAKE_CUDA20_EXTENSION_COMPILE_OPTION -std=c++20)
+  set(CMAKE_CUDA_STANDARD 20)
   find_package(CUDAToolkit REQUIRED)
 
   # strata_cuda_sources(TARGET) sets a target up to compile kernels with nvcc.
   function(strata_cuda_sources target)
-    # CMake before 3.25.2 does not know nvcc's flag for C++20.
-    set(flags -std=c++20 -fmad=false --expt-relaxed-constexpr -Xcompiler=-ffp-contract=off,-Wall)
+    set(flags -fmad=false --expt-relaxed-constexpr -Xcompiler=-ffp-contract=off,-Wall)
     if(STRATA_WERROR)
       list(APPEND flags --Werror=all-warnings)
     endif()
