@@ -1,0 +1,13 @@
+#include "gpu/prompt/integer_kernel.hpp"
+
+namespace strata::detail::gpu::prompt {
+
+template void multiply_as<formats::iq1_s>(const stream&, const integer_product&);
+template void multiply_as<formats::iq1_m>(const stream&, const integer_product&);
+template void multiply_as<formats::iq2_xxs>(const stream&, const integer_product&);
+template void multiply_as<formats::iq2_xs>(const stream&, const integer_product&);
+template void multiply_as<formats::iq2_s>(const stream&, const integer_product&);
+template void multiply_as<formats::iq3_xxs>(const stream&, const integer_product&);
+template void multiply_as<formats::iq3_s>(const stream&, const integer_product&);
+
+}  // namespace strata::detail::gpu::prompt
