@@ -1,0 +1,59 @@
+// Attention's steps in order, and the workspace between them.
+
+#include "gpu/kernels.hpp"
+#include "gpu/mixers/attention.hpp"
+
+namespace strata::detail::gpu {
+namespace {
+
+/// Rows are scored in batches of about this size, which a large L2 cache holds until they are selected from.
+constexpr std::size_t score_batch_bytes = std::size_t{32} << 20;
+
+/// Lays the parts out from `base`, and gives their size, which never falls as rows or context grow.
+std::size_t lay_out(const attention_shape& shape, pass kind, int rows, int context, std::uintptr_t base,
+                    attention_scratch& scratch) {
+  std::size_t used = 0;
+  const auto take = [&]<class T>(T*& part, std::size_t count) {
+    part = reinterpret_cast<T*>(base + used);
+    used += aligned(sizeof(T) * count);
+  };
+  const indexer_shape& indexer = shape.indexer;
+  const auto row_count = static_cast<std::size_t>(rows);
+  const bool selects = context > first_sparse(indexer);
+  take(scratch.queries, row_count * shape.heads * shape.head_size);
+  take(scratch.index_queries, row_count * indexer.heads * indexer.head_size);
+  if (selects) {
+    const int stride = scratch.score_stride = round_up(context / indexer.block, warp_size);
+    const std::size_t room = max(score_batch_bytes / sizeof(float), std::size_t{mma_rows} * stride);
+    scratch.batch_rows = static_cast<int>(room / stride / mma_rows * mma_rows);
+    take(scratch.choices, row_count * indexer.budget);
+    take(scratch.scores, min(row_count * stride, room));
+  }
+  if (kind == pass::decode) {
+    scratch.ranges = min(ceil_div(selects ? first_sparse(indexer) : context, listed_tile), max_ranges);
+    take(scratch.range_values, row_count * shape.heads * scratch.ranges * shape.head_size);
+    take(scratch.range_sums, row_count * shape.heads * scratch.ranges);
+  }
+  return used;
+}
+
+}  // namespace
+
+void run(const stream& on, const window& rows, const attention_op& op) {
+  const indexer_shape& indexer = op.shape.indexer;
+  attention_scratch scratch{};
+  lay_out(op.shape, rows.kind, rows.rows, rows.context, reinterpret_cast<std::uintptr_t>(rows.workspace),
+          scratch);
+  store_rows(on, rows, op, scratch);
+  if (!op.out) return;
+  if (rows.context > first_sparse(indexer)) select_blocks(on, rows, op, scratch);
+  if (rows.kind == pass::prompt) attend_tiled(on, rows, op, scratch);
+  if (rows.context > first_listed(indexer, rows.kind)) attend_listed(on, rows, op, scratch);
+}
+
+std::size_t attention_workspace(const model_shape& shape, pass kind, int rows, int context) {
+  attention_scratch unused{};
+  return lay_out(shape.attention, kind, rows, context, 0, unused);
+}
+
+}  // namespace strata::detail::gpu

@@ -1,0 +1,296 @@
+// Attention of one row over its own list of positions. The query heads of a KV head are the rows of the
+// products, and keys and values go from memory straight into fragments, since each is used once. The warps
+// of a block share out a tile's positions for the scores, and its dimensions for the outputs.
+
+#include "gpu/mixers/attention.hpp"
+
+namespace strata::detail::gpu {
+namespace {
+
+constexpr int block_warps = listed_tile / 16;
+constexpr int block_threads = block_warps * warp_size;
+
+/// The positions that a row attends to: its chosen blocks, if it has had to choose, and then all up to
+/// itself.
+class position_list {
+ public:
+  STRATA_DEVICE position_list(const indexer_shape& indexer, const attention_scratch& scratch, int row,
+                              int position)
+      : shift_(block_shift(indexer)), size_(position + 1) {
+    if (position < first_sparse(indexer)) return;
+    blocks_ = row_at(scratch.choices, row, indexer.budget);
+    chosen_ = indexer.budget * indexer.block;
+    skipped_ = (size_ & -indexer.block) - chosen_;
+    size_ -= skipped_;
+  }
+
+  STRATA_DEVICE int size() const { return size_; }
+  /// The length of a decode row's ranges.
+  STRATA_DEVICE int range() const { return ceil_div(size_, listed_tile * max_ranges) * listed_tile; }
+
+  STRATA_DEVICE int operator[](int index) const {
+    return index < chosen_ ? blocks_[index >> shift_] << shift_ | (index & ((1 << shift_) - 1))
+                           : index + skipped_;
+  }
+
+ private:
+  const std::int32_t* blocks_ = nullptr;
+  int shift_, size_, chosen_ = 0, skipped_ = 0;
+};
+
+/// A warp's 16 keys of a tile.
+template <int Size, kv_format Format>
+class key_fragments {
+ public:
+  static constexpr int runs = Size / 32;
+
+  /// Indexed by run, upper or lower row, and lane.
+  using query_fragments = half_run<8>[runs][2][warp_size];
+
+  STRATA_DEVICE void load(const kv_row* tile, int size) {
+#pragma unroll
+    for (int half = 0; half < 2; ++half) {
+      const kv_row row = tile[16 * warp_of_thread() + 8 * half + lane_index() / 4];
+#pragma unroll
+      for (int run = 0; run < runs; ++run)
+        if (32 * run < size) keys_[half][run].load(row, 32 * run + lane_index() % 4 * 8);
+    }
+  }
+
+  /// Writes the warp's part of the tile's scores.
+  STRATA_DEVICE void score(const query_fragments& queries, float4 (*scores)[warp_size]) const {
+    float sums[2][4] = {};
+#pragma unroll
+    for (int run = 0; run < runs; ++run) {
+      const half_run<8> upper = queries[run][0][lane_index()], lower = queries[run][1][lane_index()];
+#pragma unroll
+      for (int half = 0; half < 2; ++half) multiply_runs(sums[half], upper, lower, keys_[half][run].halves());
+    }
+#pragma unroll
+    for (int half = 0; half < 2; ++half)
+      scores[2 * warp_of_thread() + half][lane_index()] = {sums[half][0], sums[half][1], sums[half][2],
+                                                           sums[half][3]};
+  }
+
+ private:
+  stored_run<Format, 8> keys_[2][runs] = {};
+};
+
+/// A warp's quarter of the dimensions of a tile's values. Column n of product j is dimension n * width + j.
+template <int Size, kv_format Format>
+class value_fragments {
+ public:
+  static constexpr int width = Size / 32;
+  static constexpr int steps = listed_tile / 16;
+
+  STRATA_DEVICE static int first_dimension(int column) { return (8 * warp_of_thread() + column) * width; }
+
+  STRATA_DEVICE void load(const kv_row* tile, int size, int plane_bytes) {
+    const int first = min(first_dimension(lane_index() / 4), size - width);
+#pragma unroll
+    for (int i = 0; i < 4 * steps; ++i) {
+      const kv_row key = tile[i / 2 * 8 + lane_index() % 4 * 2 + i % 2];
+      values_[i / 4][i % 4].load({key.data + plane_bytes, key.to_scales}, first);
+    }
+  }
+
+  STRATA_DEVICE void accumulate(const std::uint32_t (&weights)[steps][4], float (&sums)[width][4]) const {
+#pragma unroll
+    for (int step = 0; step < steps; ++step) {
+      half_run<width> rows[4];
+#pragma unroll
+      for (int i = 0; i < 4; ++i) rows[i] = values_[step][i].halves();
+#pragma unroll
+      for (int j = 0; j < width; ++j) {
+        const std::uint32_t pick = j % 2 ? 0x7632 : 0x5410;
+        mma_f16(sums[j], weights[step],
+                {byte_perm(rows[0].pairs[j / 2], rows[1].pairs[j / 2], pick),
+                 byte_perm(rows[2].pairs[j / 2], rows[3].pairs[j / 2], pick)});
+      }
+    }
+  }
+
+ private:
+  stored_run<Format, width> values_[steps][4];
+};
+
+/// Up to 16 query heads of one row that share a KV head.
+struct head_group {
+  int kv_head;
+  int first_cell;  ///< Heads are counted through the window's rows.
+  int count;
+};
+
+STRATA_HOST_DEVICE int groups_per_kv_head(const attention_shape& shape) {
+  return ceil_div(shape.heads / shape.kv_heads, mma_rows);
+}
+
+STRATA_DEVICE head_group group_at(const attention_shape& shape, int row, int index) {
+  const int sharing = shape.heads / shape.kv_heads, groups = groups_per_kv_head(shape);
+  const int kv_head = index / groups, first = index % groups * mma_rows;
+  return {kv_head, row * shape.heads + kv_head * sharing + first, min(sharing - first, mma_rows)};
+}
+
+template <int Runs>
+STRATA_DEVICE void stage_queries(half_run<8> (&to)[Runs][2][warp_size], const float16* queries,
+                                 const head_group& group, int size) {
+#pragma unroll
+  for (int round = 0; round < 2 * Runs; round += block_warps) {
+    const int run = (round + warp_of_thread()) / 2, half = warp_of_thread() % 2;
+    const int head = 8 * half + lane_index() / 4;
+    const bool exists = head < group.count && 32 * run < size;
+    const int offset = exists ? head * size + 32 * run + lane_index() % 4 * 8 : 0;
+    copy_async16(&to[run][half][lane_index()], row_at(queries, group.first_cell, size) + offset, exists);
+  }
+  commit_copies();
+}
+
+/// Reads a tile's scores, of which the first `count` are real.
+STRATA_DEVICE void gather_scores(float (&to)[listed_tile / 8][4], const float4 (*scores)[warp_size],
+                                 int count) {
+#pragma unroll
+  for (int part = 0; part < listed_tile / 8; ++part) {
+    const float4 four = scores[part][lane_index()];
+    const int left = count - 8 * part - lane_index() % 4 * 2;
+    to[part][0] = left > 0 ? four.x : -INFINITY;
+    to[part][1] = left > 1 ? four.y : -INFINITY;
+    to[part][2] = left > 0 ? four.z : -INFINITY;
+    to[part][3] = left > 1 ? four.w : -INFINITY;
+  }
+}
+
+/// Writes a prompt row's outputs, or one range of a decode row's.
+template <class Values>
+STRATA_DEVICE void write_group(const attention_op& op, const attention_scratch& scratch,
+                               const head_group& group, const running_softmax& softmax,
+                               const float (&sums)[Values::width][4]) {
+  const int size = op.shape.head_size, first = Values::first_dimension(lane_index() % 4 * 2);
+#pragma unroll
+  for (int half = 0; half < 2; ++half) {
+    const softmax_sums result = softmax.result(half);
+    const int head = 8 * half + lane_index() / 4, cell = group.first_cell + head;
+    if (head >= group.count || first >= size) continue;
+    struct alignas(16) {
+      float at[2 * Values::width];
+    } run;
+#pragma unroll
+    for (int i = 0; i < 2 * Values::width; ++i)
+      run.at[i] = sums[i % Values::width][2 * half + i / Values::width];
+    if (scratch.ranges == 0) {
+      write_outputs(op, cell, first, run.at, 1 / result.total);
+      continue;
+    }
+    const int range = cell * scratch.ranges + blockIdx.z;
+    store_as(row_at(scratch.range_values, range, size) + first, run);
+    if (first == 0) scratch.range_sums[range] = result;
+  }
+}
+
+/// A block for each row, group of heads and range.
+template <int Size, kv_format Format>
+__global__ void __launch_bounds__(block_threads)
+    attention_listed(window rows, attention_op op, attention_scratch scratch) {
+  using key_type = key_fragments<Size, Format>;
+  using value_type = value_fragments<Size, Format>;
+  __shared__ typename key_type::query_fragments queries;
+  __shared__ float4 scores[2][listed_tile / 8][warp_size];
+  __shared__ kv_row places[2][listed_tile];
+  release_dependents();
+  const int row = blockIdx.x, size = op.shape.head_size;
+  const head_group group = group_at(op.shape, row, blockIdx.y);
+  await_inputs();
+
+  const segment owner = owner_of(rows, row);
+  const int position = position_of(owner, row);
+  const position_list list(op.shape.indexer, scratch, row, position);
+  const int range = scratch.ranges > 0 ? list.range() : list.size();
+  const int begin = blockIdx.z * range, end = min(begin + range, list.size());
+  if (position < first_listed(op.shape.indexer, rows.kind) || begin >= end) return;
+
+  // Places after the last repeat it, so that nothing unwritten is read.
+  const kv_pages pages(op, owner);
+  const auto place = [&](int index) { return pages.key(list[min(index, end - 1)], group.kv_head); };
+  stage_queries(queries, scratch.queries, group, size);
+  places[threadIdx.x / listed_tile][threadIdx.x % listed_tile] = place(begin + threadIdx.x);
+  sync_block();
+  key_type keys;
+  value_type values;
+  keys.load(places[0], size);
+  values.load(places[0], size, pages.plane_bytes());
+  await_copies<0>();
+  sync_block();
+
+  running_softmax softmax(op.shape.scale);
+  float sums[value_type::width][4] = {};
+  for (int first = begin, side = 0; first < end; first += listed_tile, side ^= 1) {
+    const bool more = first + listed_tile < end;
+    const bool looks_ahead = threadIdx.x < listed_tile && first + 2 * listed_tile < end;
+    const kv_row ahead = looks_ahead ? place(first + 2 * listed_tile + threadIdx.x) : kv_row{};
+    keys.score(queries, scores[side]);
+    sync_block();
+    if (more) keys.load(places[side ^ 1], size);
+    if (looks_ahead) places[side][threadIdx.x] = ahead;
+
+    float tile_scores[listed_tile / 8][4];
+    std::uint32_t weights[value_type::steps][4];
+    gather_scores(tile_scores, scores[side], end - first);
+    softmax.take(tile_scores, weights, sums);
+    values.accumulate(weights, sums);
+    if (more) values.load(places[side ^ 1], size, pages.plane_bytes());
+  }
+  write_group<value_type>(op, scratch, group, softmax, sums);
+}
+
+/// Joins a decode row's ranges: a warp for every 32 dimensions of a head.
+__global__ void __launch_bounds__(warp_size)
+    attention_merge(window rows, attention_op op, attention_scratch scratch) {
+  release_dependents();
+  await_inputs();
+  const int size = op.shape.head_size, dimension = blockIdx.x * warp_size + lane_index();
+  const int row = blockIdx.z, cell = row * op.shape.heads + blockIdx.y;
+  const float* gates = gates_of(op, cell);
+  const float gate = gates ? gates[dimension] : INFINITY;
+  const position_list list(op.shape.indexer, scratch, row, position_of(owner_of(rows, row), row));
+  const int count = ceil_div(list.size(), list.range());
+
+  softmax_sums own[max_ranges / warp_size];
+  float values[max_ranges];
+#pragma unroll
+  for (int i = 0; i < max_ranges / warp_size; ++i) {
+    const int range = i * warp_size + lane_index();
+    own[i] = range < count ? scratch.range_sums[cell * scratch.ranges + range] : softmax_sums{-INFINITY, 0};
+  }
+  const float* from = row_at(scratch.range_values, cell * scratch.ranges, size) + dimension;
+#pragma unroll
+  for (int range = 0; range < max_ranges; ++range) values[range] = range < count ? from[range * size] : 0;
+
+  __shared__ __align__(16) float weights[max_ranges];
+  const float greatest = warp_max(fmaxf(own[0].greatest, own[1].greatest));
+  float total = 0, sum = 0;
+#pragma unroll
+  for (int i = 0; i < max_ranges / warp_size; ++i) {
+    const float weight = weights[i * warp_size + lane_index()] = fast_exp2(own[i].greatest - greatest);
+    total = fmaf(weight, own[i].total, total);
+  }
+  sync_warp();
+  total = warp_sum(total);
+#pragma unroll
+  for (int range = 0; range < max_ranges; ++range) sum = fmaf(weights[range], values[range], sum);
+  row_at(op.out, cell, size)[dimension] = sum * fast_reciprocal(total) * fast_sigmoid(gate);
+}
+
+}  // namespace
+
+void attend_listed(const stream& on, const window& rows, const attention_op& op,
+                   const attention_scratch& scratch) {
+  const attention_shape& shape = op.shape;
+  const dim3 grid(rows.rows, shape.kv_heads * groups_per_kv_head(shape), max(scratch.ranges, 1));
+  with_head_layout(shape, [&](auto size, auto format) {
+    launch(on, attention_listed<size(), format()>, grid, block_threads, 0, rows, op, scratch);
+  });
+  if (scratch.ranges > 0)
+    launch(on, attention_merge, dim3(shape.head_size / warp_size, shape.heads, rows.rows), warp_size, 0, rows,
+           op, scratch);
+}
+
+}  // namespace strata::detail::gpu

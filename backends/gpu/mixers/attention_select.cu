@@ -1,0 +1,280 @@
+// The indexer: scores every complete block for a batch of rows, then finds each row's best exactly.
+
+#include "gpu/mixers/attention.hpp"
+
+namespace strata::detail::gpu {
+namespace {
+
+constexpr int score_warps = 4;
+constexpr int warp_blocks = 32;  ///< Whose keys a warp keeps in registers.
+constexpr int score_rows = 64;   ///< For a block of threads.
+
+constexpr int max_select_threads = 1024;
+constexpr int digit_bits = 11;
+constexpr int bins = 1 << digit_bits;
+
+/// The keys of a warp's blocks, as the right side of products with 16 rows' queries.
+template <int Size>
+class block_scorer {
+ public:
+  static constexpr int tiles = warp_blocks / 8;
+  static constexpr int runs = Size / 32;
+
+  /// Blocks after `last` may not exist, and stand for it.
+  STRATA_DEVICE block_scorer(const kv_pages& pages, int size, int first, int last) : size_(size) {
+#pragma unroll
+    for (int tile = 0; tile < tiles; ++tile)
+      load(keys_[tile], pages.block_key(min(first + 8 * tile + lane_index() / 4, last)));
+  }
+
+  /// Adds one head's part of the scores.
+  STRATA_DEVICE void add(float (&scores)[tiles][4], const float16* upper_query,
+                         const float16* lower_query) const {
+    half_run<8> upper[runs], lower[runs];
+    load(upper, upper_query);
+    load(lower, lower_query);
+    float products[tiles][4] = {};
+#pragma unroll
+    for (int run = 0; run < runs; ++run) {
+#pragma unroll
+      for (int tile = 0; tile < tiles; ++tile)
+        multiply_runs(products[tile], upper[run], lower[run], keys_[tile][run]);
+    }
+#pragma unroll
+    for (int i = 0; i < 4 * tiles; ++i) scores[i / 4][i % 4] += fmaxf(products[i / 4][i % 4], 0);
+  }
+
+ private:
+  STRATA_DEVICE void load(half_run<8> (&to)[runs], const float16* head) const {
+#pragma unroll
+    for (int run = 0; run < runs; ++run)
+      to[run] =
+          32 * run < size_ ? load_as<half_run<8>>(head + 32 * run + lane_index() % 4 * 8) : half_run<8>{};
+  }
+
+  int size_;
+  half_run<8> keys_[tiles][runs];
+};
+
+template <int Size>
+__global__ void __launch_bounds__(score_warps* warp_size)
+    attention_score(window rows, attention_op op, attention_scratch scratch, int batch) {
+  release_dependents();
+  await_inputs();
+  const indexer_shape& indexer = op.shape.indexer;
+  const segment owner = rows.segments[blockIdx.z];
+  const int first_row = owner.first_row + batch + blockIdx.y * score_rows;
+  const int last_row =
+      min(min(first_row + score_rows, batch + scratch.batch_rows), owner.first_row + owner.rows) - 1;
+  const int blocks = (position_of(owner, last_row) + 1) >> block_shift(indexer);
+  const int first_block = (blockIdx.x * score_warps + warp_of_thread()) * warp_blocks;
+  if (last_row < first_row || blocks <= indexer.budget || first_block >= blocks) return;
+
+  const block_scorer<Size> scorer(kv_pages(op, owner), indexer.head_size, first_block, blocks - 1);
+  for (int top = first_row; top <= last_row; top += mma_rows) {
+    const int own[2] = {top + lane_index() / 4, top + lane_index() / 4 + 8};
+    const auto query = [&](int half, int head) {
+      return row_at(scratch.index_queries, min(own[half], last_row) * indexer.heads + head,
+                    indexer.head_size);
+    };
+    float scores[block_scorer<Size>::tiles][4] = {};
+#pragma unroll 2
+    for (int head = 0; head < indexer.heads; ++head) scorer.add(scores, query(0, head), query(1, head));
+#pragma unroll
+    for (int half = 0; half < 2; ++half) {
+      if (own[half] > last_row) continue;
+      float* to = row_at(scratch.scores, own[half] - batch, scratch.score_stride) + first_block +
+                  lane_index() % 4 * 2;
+#pragma unroll
+      for (int tile = 0; tile < block_scorer<Size>::tiles; ++tile)
+        store_as(to + 8 * tile, float2{scores[tile][2 * half], scores[tile][2 * half + 1]});
+    }
+  }
+}
+
+/// The sum of `value` over the lanes up to this one.
+STRATA_DEVICE int sum_through_lane(int value) {
+#pragma unroll
+  for (int apart = 1; apart < warp_size; apart *= 2) {
+    const int before = shuffle(value, max(lane_index() - apart, 0));
+    if (lane_index() >= apart) value += before;
+  }
+  return value;
+}
+
+/// One row's scores, of which each warp takes a stretch. They are never negative, so they are ordered like
+/// their bits.
+class score_row {
+ public:
+  static constexpr int absent = -1;
+
+  struct alignas(16) four {
+    int at[4];
+  };
+
+  STRATA_DEVICE score_row(const float* scores, int count) : scores_(scores), count_(count) {
+    const int stretch = ceil_div(count, 4 * static_cast<int>(blockDim.x)) * step;
+    first_ = warp_of_thread() * stretch;
+    end_ = min(first_ + stretch, count);
+  }
+
+  /// Calls `visit(index, scores)` in all lanes at once, in ascending order.
+  template <class Visit>
+  STRATA_DEVICE void each(const Visit& visit) const {
+    four next = load(first_ + 4 * lane_index());
+    for (int base = first_; base < end_; base += step) {
+      const int index = base + 4 * lane_index();
+      four scores = next;
+      next = load(index + step);
+#pragma unroll
+      for (int i = 0; i < 4; ++i)
+        if (index + i >= count_) scores.at[i] = absent;
+      visit(index, scores);
+    }
+  }
+
+ private:
+  static constexpr int step = 4 * warp_size;
+
+  STRATA_DEVICE four load(int index) const { return index < end_ ? load_as<four>(scores_ + index) : four{}; }
+
+  const float* scores_;
+  int count_, first_, end_;
+};
+
+/// A row takes all scores above `score`, and the first `ties` that equal it.
+struct threshold {
+  int score;
+  int ties;
+};
+
+struct select_room {
+  int histogram[bins + bins / warp_size];
+  int warp_totals[2][max_select_threads / warp_size];
+  threshold found;
+
+  /// By descending digit. The gaps put the stretches that threads add up in different banks.
+  STRATA_DEVICE int& bin(int index) { return histogram[index + (index >> 5)]; }
+};
+
+/// The sum of the earlier warps' totals.
+STRATA_DEVICE int sum_before_warp(const int* totals) {
+  return warp_sum(lane_index() < warp_of_thread() ? totals[lane_index()] : 0);
+}
+
+/// Finds the digit at `shift`, among the scores that agree with `known` from bit `known_from` up.
+STRATA_DEVICE threshold narrow(const score_row& row, threshold known, int known_from, int shift,
+                               select_room& room) {
+  const int per_thread = bins / static_cast<int>(blockDim.x);
+  const int first_bin = threadIdx.x * per_thread;
+  int* own = &room.bin(first_bin);
+  for (int i = 0; i < per_thread; ++i) own[i] = 0;
+  sync_block();
+  row.each([&](int, const score_row::four& scores) {
+#pragma unroll
+    for (const int score : scores.at)
+      if ((score ^ known.score) >> known_from == 0) atomic_add(&room.bin(~(score >> shift) & (bins - 1)), 1);
+  });
+  sync_block();
+
+  int count = 0;
+  for (int i = 0; i < per_thread; ++i) count += own[i];
+  const int through = sum_through_lane(count);
+  if (lane_index() == warp_size - 1) room.warp_totals[0][warp_of_thread()] = through;
+  sync_block();
+  int wanted = known.ties - (sum_before_warp(room.warp_totals[0]) + through - count);
+  if (wanted > 0 && wanted <= count) {
+    int i = 0;
+    while (wanted > own[i]) wanted -= own[i++];
+    room.found = {known.score | (bins - 1 - first_bin - i) << shift, wanted};
+  }
+  sync_block();
+  return room.found;
+}
+
+/// How many of four scores lie above the threshold, plus 65,536 for each that equals it.
+STRATA_DEVICE int tally(const score_row::four& scores, int threshold) {
+  int sum = 0;
+#pragma unroll
+  for (const int score : scores.at) sum += score > threshold ? 1 : score == threshold ? 1 << 16 : 0;
+  return sum;
+}
+
+/// Writes the blocks that pass as a list, or as a byte for each block.
+STRATA_DEVICE void write_choices(const score_row& row, int blocks, threshold limit, bool as_list,
+                                 std::int32_t* choices, select_room& room) {
+  int above = 0, equal = 0;
+  const auto advance = [&](int sum) {
+    above += sum & 0xFFFF;
+    equal += sum >> 16;
+  };
+  row.each([&](int, const score_row::four& scores) { advance(tally(scores, limit.score)); });
+  above = warp_sum(above);
+  equal = warp_sum(equal);
+  if (lane_index() == 0) {
+    room.warp_totals[0][warp_of_thread()] = above;
+    room.warp_totals[1][warp_of_thread()] = equal;
+  }
+  sync_block();
+  above = sum_before_warp(room.warp_totals[0]);
+  equal = sum_before_warp(room.warp_totals[1]);
+
+  row.each([&](int index, const score_row::four& scores) {
+    const int own = tally(scores, limit.score);
+    const int through = sum_through_lane(own);
+    int ties = equal + ((through - own) >> 16);
+    int place = above + ((through - own) & 0xFFFF) + min(ties, limit.ties);
+    std::int32_t flags = 0;
+#pragma unroll
+    for (int i = 0; i < 4; ++i) {
+      if (scores.at[i] < limit.score || (scores.at[i] == limit.score && ties++ >= limit.ties)) continue;
+      flags |= 1 << 8 * i;
+      if (as_list) choices[place++] = index + i;
+    }
+    if (!as_list && index < blocks) choices[index / 4] = flags;
+    advance(shuffle(through, warp_size - 1));
+  });
+}
+
+/// A block of threads for each row.
+__global__ void __launch_bounds__(max_select_threads)
+    attention_select(window rows, indexer_shape indexer, attention_scratch scratch, int batch) {
+  __shared__ select_room room;
+  release_dependents();
+  await_inputs();
+  const int row = batch + blockIdx.x;
+  const int position = position_of(owner_of(rows, row), row);
+  if (position < first_sparse(indexer)) return;
+  const int blocks = (position + 1) >> block_shift(indexer);
+  const score_row scores(row_at(scratch.scores, blockIdx.x, scratch.score_stride), blocks);
+  threshold limit{0, indexer.budget};
+  for (int known_from = 31; known_from > 0; known_from -= digit_bits)
+    limit = narrow(scores, limit, known_from, max(known_from - digit_bits, 0), room);
+  write_choices(scores, blocks, limit, position >= first_listed(indexer, rows.kind),
+                row_at(scratch.choices, row, indexer.budget), room);
+}
+
+/// Many rows fill the device by themselves; a few need all the threads that they can use.
+int select_threads(int rows, int blocks) {
+  const int scores_each = rows > 256 ? 16 : 4;
+  int threads = 2 * warp_size;
+  while (threads < max_select_threads && threads * scores_each < blocks) threads *= 2;
+  return threads;
+}
+
+}  // namespace
+
+void select_blocks(const stream& on, const window& rows, const attention_op& op,
+                   const attention_scratch& scratch) {
+  const indexer_shape& indexer = op.shape.indexer;
+  const int blocks = rows.context / indexer.block;
+  for (int batch = 0; batch < rows.rows; batch += scratch.batch_rows) {
+    const int count = min(scratch.batch_rows, rows.rows - batch);
+    launch(on, indexer.head_size <= 128 ? attention_score<128> : attention_score<max_head_size>,
+           dim3(ceil_div(blocks, score_warps * warp_blocks), ceil_div(count, score_rows), rows.segment_count),
+           score_warps * warp_size, 0, rows, op, scratch, batch);
+    launch(on, attention_select, count, select_threads(count, blocks), 0, rows, indexer, scratch, batch);
+  }
+}
+
+}  // namespace strata::detail::gpu

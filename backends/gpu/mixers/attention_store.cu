@@ -1,0 +1,240 @@
+// Attention's first step: a warp norms, turns and stores one head of one row.
+
+#include "gpu/mixers/attention.hpp"
+
+namespace strata::detail::gpu {
+namespace {
+
+constexpr int block_warps = 4;
+constexpr int max_block = 8;
+
+/// A segment of this many rows can write the ring while its first block still reads it.
+constexpr int safe_rows = history_ring - max_block;
+
+/// A head, spread over a warp: a lane holds eight adjacent values, which are zero beyond the head.
+class warp_head {
+ public:
+  STRATA_DEVICE explicit warp_head(int size, const float* from = nullptr) : size_(size) {
+    if (from && holds()) run_ = load_as<run>(from + first());
+  }
+
+  STRATA_DEVICE void add(const warp_head& other, float factor) {
+#pragma unroll
+    for (int i = 0; i < 8; ++i) run_.at[i] = fmaf(other.run_.at[i], factor, run_.at[i]);
+  }
+
+  STRATA_DEVICE void normalise(const warp_head& gain, float epsilon) {
+    float squares = 0;
+#pragma unroll
+    for (const float value : run_.at) squares = fmaf(value, value, squares);
+    const float scale = rsqrtf(warp_sum(squares) / static_cast<float>(size_) + epsilon);
+#pragma unroll
+    for (int i = 0; i < 8; ++i) run_.at[i] = run_.at[i] * scale * gain.run_.at[i];
+  }
+
+  /// Pairs meet in `room`, which is the warp's own. `frequency` is that of the lane's first pair.
+  STRATA_DEVICE void turn(const attention_op& op, int position, float frequency, float* room) {
+    store_as(room + first(), run_);
+    sync_warp();
+    const int pairs = op.shape.rope_size / 2;
+    for (int i = lane_index(); i < pairs; i += warp_size) {
+      float sine, cosine;
+      sincosf(static_cast<float>(position) * (i < warp_size ? frequency : op.frequencies[i]), &sine, &cosine);
+      sine *= op.shape.rope_gain;
+      cosine *= op.shape.rope_gain;
+      float& a = room[op.shape.rope_adjacent ? 2 * i : i];
+      float& b = room[op.shape.rope_adjacent ? 2 * i + 1 : i + pairs];
+      const float turned = a * cosine - b * sine;
+      b = b * cosine + a * sine;
+      a = turned;
+    }
+    sync_warp();
+    run_ = load_as<run>(room + first());
+  }
+
+  STRATA_DEVICE void store(float* to) const {
+    if (holds()) store_as(to + first(), run_);
+  }
+
+  STRATA_DEVICE void store(float16* to) const {
+    half_run<8> halves;
+#pragma unroll
+    for (int i = 0; i < 4; ++i) halves.pairs[i] = pack_f16x2(run_.at[2 * i], run_.at[2 * i + 1]);
+    if (holds()) store_as(to + first(), halves);
+  }
+
+  STRATA_DEVICE void store_int8(const kv_row& to) const {
+    float largest = 0;
+#pragma unroll
+    for (const float value : run_.at) largest = fmaxf(largest, fabsf(value));
+    largest = fmaxf(largest, shuffle_xor(largest, 1));
+    const activation_step step = step_for(fmaxf(largest, shuffle_xor(largest, 2)));
+    std::uint32_t codes[2] = {};
+#pragma unroll
+    for (int i = 0; i < 8; ++i)
+      codes[i / 4] |= static_cast<std::uint32_t>(quantise_activation(run_.at[i], step) + 128) << i % 4 * 8;
+    if (!holds()) return;
+    store_as(to.data + first(), uint2{codes[0], codes[1]});
+    if (first() % 32 == 0) to.scales()[first() / 32] = to_float16(step.scale);
+  }
+
+ private:
+  struct alignas(16) run {
+    float at[8];
+  };
+
+  STRATA_DEVICE static int first() { return 8 * lane_index(); }
+  STRATA_DEVICE bool holds() const { return first() < size_; }
+
+  int size_;
+  run run_{};
+};
+
+/// The indexer's keys before their norm: the window's own, and older ones in the ring.
+class raw_keys {
+ public:
+  STRATA_DEVICE raw_keys(const attention_op& op, const segment& owner) : op_(op), owner_(owner) {}
+
+  STRATA_DEVICE const float* at(int position) const {
+    if (position < owner_.position) return kept(position);
+    return row_at(op_.index_key, owner_.first_row + position - owner_.position, op_.shape.indexer.head_size);
+  }
+
+  /// Of the block that starts at `first`.
+  STRATA_DEVICE warp_head mean(int first) const {
+    const indexer_shape& indexer = op_.shape.indexer;
+    const float share = 1 / static_cast<float>(indexer.block);
+    warp_head sum(indexer.head_size);
+    for (int done = 0; done < indexer.block; done += 4) {
+      const auto key = [&](int i) {
+        return warp_head(indexer.head_size, i < indexer.block ? at(first + i) : nullptr);
+      };
+      const warp_head keys[] = {key(done), key(done + 1), key(done + 2), key(done + 3)};
+#pragma unroll
+      for (const warp_head& one : keys) sum.add(one, share);
+    }
+    return sum;
+  }
+
+  /// Puts a row's key in the ring, once the row has made its block's key. A long segment would overwrite
+  /// what its first row reads, so there that row does it for all.
+  STRATA_DEVICE void keep(int position) const {
+    const int end = owner_.position + owner_.rows;
+    const bool alone = owner_.rows <= safe_rows;
+    if (!alone && position != owner_.position) return;
+    for (int p = alone ? position : max(position, end - history_ring); p < (alone ? position + 1 : end); ++p)
+      warp_head(op_.shape.indexer.head_size, at(p)).store(kept(p));
+  }
+
+ private:
+  STRATA_DEVICE float* kept(int position) const {
+    auto* ring = reinterpret_cast<float*>(owner_.state + op_.state_offset);
+    return row_at(ring, position % history_ring, op_.shape.indexer.head_size);
+  }
+
+  const attention_op& op_;
+  const segment& owner_;
+};
+
+/// What a warp does for its row.
+struct row_task {
+  enum kind : int { key, value, index_key, index_query, query, none } what;
+  int head;
+};
+
+STRATA_HOST_DEVICE int task_count(const attention_op& op, int what) {
+  const attention_shape& shape = op.shape;
+  if (what <= row_task::value) return shape.kv_heads;
+  if (what == row_task::index_key) return shape.indexer.heads > 0;
+  if (!op.out) return 0;
+  return what == row_task::query ? shape.heads : shape.indexer.heads;
+}
+
+STRATA_DEVICE row_task task_at(const attention_op& op, int index) {
+#pragma unroll
+  for (int what = 0; what < row_task::none; ++what) {
+    if (index < task_count(op, what)) return {static_cast<row_task::kind>(what), index};
+    index -= task_count(op, what);
+  }
+  return {row_task::none, 0};
+}
+
+struct head_plan {
+  int size = 0;
+  const float* source = nullptr;
+  const float* gain = nullptr;
+  float16* query = nullptr;  ///< Where it goes, if it is one.
+};
+
+STRATA_DEVICE head_plan plan_of(const attention_op& op, const attention_scratch& scratch, int row,
+                                const row_task& task) {
+  const int size = op.shape.head_size, index_size = op.shape.indexer.head_size;
+  const int cell = row * task_count(op, task.what) + task.head;
+  switch (task.what) {
+    case row_task::key:
+      return {size, row_at(op.key, cell, size), op.key_gain};
+    case row_task::value:
+      return {size, row_at(op.value, cell, size)};
+    case row_task::index_key:
+      return {index_size, nullptr, op.index_key_gain};
+    case row_task::index_query:
+      return {index_size, row_at(op.index_query, cell, index_size), op.index_query_gain,
+              row_at(scratch.index_queries, cell, index_size)};
+    case row_task::query:
+      return {size, row_at(op.query, cell, op.shape.gated ? 2 * size : size), op.query_gain,
+              row_at(scratch.queries, cell, size)};
+    default:
+      return {};
+  }
+}
+
+__global__ void __launch_bounds__(block_warps* warp_size)
+    attention_store(window rows, attention_op op, attention_scratch scratch) {
+  __shared__ __align__(16) float rooms[block_warps][max_head_size];
+  release_dependents();
+  const indexer_shape& indexer = op.shape.indexer;
+  const int row = blockIdx.x;
+  const row_task task = task_at(op, blockIdx.y * block_warps + warp_of_thread());
+  const head_plan plan = plan_of(op, scratch, row, task);
+  const warp_head gain(plan.size, plan.gain);
+  const float frequency = 2 * lane_index() < op.shape.rope_size ? op.frequencies[lane_index()] : 0;
+  await_inputs();
+  if (task.what == row_task::none) return;
+
+  warp_head head(plan.size, plan.source);
+  const segment owner = owner_of(rows, row);
+  const kv_pages pages(op, owner);
+  int position = position_of(owner, row);
+  kv_row to{reinterpret_cast<std::byte*>(plan.query), 0};
+  if (task.what == row_task::index_key) {
+    // A block's key is made by its first row in the segment, so only the segment's first row reads the ring.
+    const raw_keys raw(op, owner);
+    const int first = position & -indexer.block;
+    if (position == max(first, owner.position) && first + indexer.block <= owner.position + owner.rows) {
+      to.data = reinterpret_cast<std::byte*>(pages.block_key(first >> block_shift(indexer)));
+      head = raw.mean(first);
+    }
+    raw.keep(position);
+    if (!to.data) return;
+    position = first;
+  } else if (!plan.query) {
+    to = task.what == row_task::key ? pages.key(position, task.head) : pages.value(position, task.head);
+  }
+
+  if (plan.gain) head.normalise(gain, op.shape.epsilon);
+  if (task.what != row_task::value) head.turn(op, position, frequency, rooms[warp_of_thread()]);
+  if (task.what <= row_task::value && op.shape.kv == kv_format::int8) return head.store_int8(to);
+  head.store(reinterpret_cast<float16*>(to.data));
+}
+
+}  // namespace
+
+void store_rows(const stream& on, const window& rows, const attention_op& op,
+                const attention_scratch& scratch) {
+  int tasks = 0;
+  for (int what = 0; what < row_task::none; ++what) tasks += task_count(op, what);
+  launch(on, attention_store, dim3(rows.rows, ceil_div(tasks, block_warps)), block_warps * warp_size, 0, rows,
+         op, scratch);
+}
+
+}  // namespace strata::detail::gpu

@@ -1,0 +1,254 @@
+// Attention of a prompt's rows over all the positions before them, masking the blocks that a row did not
+// choose. A block of threads takes 128 query heads of one KV head, from consecutive rows, through tiles of
+// keys and values in shared memory. Tiles start at multiples of their size, wherever the window starts.
+
+#include "gpu/mixers/attention.hpp"
+
+namespace strata::detail::gpu {
+namespace {
+
+constexpr int block_warps = 8;
+constexpr int block_threads = block_warps * warp_size;
+constexpr int block_heads = block_warps * mma_rows;
+
+/// Keys and values take turns in a ring of tiles: one is in use while two arrive.
+constexpr int ring_tiles = 3;
+
+template <int Size>
+struct alignas(16) kv_tile {
+  static constexpr int positions = Size > 128 ? 32 : 64;
+
+  /// The padding puts the rows of a fragment in different banks.
+  float16 rows[positions][Size + 8];
+};
+
+/// Brings tiles into the ring as fp16. Step 2t is the keys of tile t, and step 2t + 1 its values. Positions
+/// after the last, and dimensions after the head's, repeat real ones.
+template <int Size, kv_format Format>
+class tile_ring {
+ public:
+  using tile = kv_tile<Size>;
+
+  STRATA_DEVICE tile_ring(const attention_op& op, const segment& owner, int kv_head, int last_position)
+      : pages_(op, owner), kv_head_(kv_head), last_(last_position), size_(op.shape.head_size) {
+    page_ = pages_.key(0, kv_head_).data;
+    start(0, 0);
+    finish(0);
+    start(1, 1);
+  }
+
+  /// All threads call this together, and are done with the tile that it gave before.
+  STRATA_DEVICE const tile& next() {
+    const int current = slot_;
+    slot_ = following(slot_);
+    finish(slot_);
+    await_copies<1>();
+    sync_block();
+    start(step_++ + 2, following(slot_));
+    return dynamic_shared<tile>()[current];
+  }
+
+ private:
+  static constexpr int row_threads = Size / 8;
+  static constexpr int pass_rows = block_threads / row_threads;
+  static constexpr int passes = tile::positions / pass_rows;
+
+  STRATA_DEVICE static int following(int slot) { return slot == ring_tiles - 1 ? 0 : slot + 1; }
+  STRATA_DEVICE static int own_row(int pass) { return pass * pass_rows + threadIdx.x / row_threads; }
+  STRATA_DEVICE static int own_dimension() { return threadIdx.x % row_threads * 8; }
+  STRATA_DEVICE static float16* own_place(int slot, int pass) {
+    return &dynamic_shared<tile>()[slot].rows[own_row(pass)][own_dimension()];
+  }
+
+  STRATA_DEVICE void start(int step, int slot) {
+    const int first = step / 2 * tile::positions;
+    if (first <= last_) {
+      std::byte* plane = page_ + step % 2 * pages_.plane_bytes();
+      const int dimension = min(own_dimension(), size_ - 8);
+#pragma unroll
+      for (int pass = 0; pass < passes; ++pass) {
+        const kv_row row =
+            row_in(plane, min(first + own_row(pass), last_) & (page_positions - 1), size_, Format);
+        if constexpr (Format == kv_format::fp16) {
+          copy_async16(own_place(slot, pass), row.data + 2 * dimension);
+        } else {
+          arriving_[pass].load(row, dimension);
+        }
+      }
+      const int next = first + tile::positions;
+      if (step % 2 && next % page_positions == 0 && next <= last_) page_ = pages_.key(next, kv_head_).data;
+    }
+    commit_copies();
+  }
+
+  /// Codes wait in registers for one step, and are then converted.
+  STRATA_DEVICE void finish(int slot) const {
+    if constexpr (Format == kv_format::int8) {
+#pragma unroll
+      for (int pass = 0; pass < passes; ++pass) store_as(own_place(slot, pass), arriving_[pass].halves());
+    }
+  }
+
+  kv_pages pages_;
+  std::byte* page_;  ///< The plane of keys that the next step reads.
+  int kv_head_, last_, size_, step_ = 0, slot_ = 0;
+  stored_run<Format, 8> arriving_[passes];
+};
+
+/// One of the two heads that a lane takes part in.
+struct lane_head {
+  int cell;  ///< Counted through the window's rows.
+  int position;
+  int choosing;  ///< The positions before this count only if their block was chosen.
+  const std::uint8_t* chosen;
+};
+
+STRATA_DEVICE lane_head head_at(const attention_op& op, const attention_scratch& scratch,
+                                const segment& owner, int kv_head, int index) {
+  const indexer_shape& indexer = op.shape.indexer;
+  const int sharing = op.shape.heads / op.shape.kv_heads, row = index / sharing;
+  lane_head head{row * op.shape.heads + kv_head * sharing + index % sharing, owner.position + row, 0,
+                 nullptr};
+  if (head.position >= first_sparse(indexer)) {
+    head.choosing = (head.position + 1) & -indexer.block;
+    head.chosen = reinterpret_cast<const std::uint8_t*>(row_at(scratch.choices, row, indexer.budget));
+  }
+  return head;
+}
+
+/// A warp's 16 heads.
+template <int Size>
+class warp_heads {
+ public:
+  using tile = kv_tile<Size>;
+  static constexpr int parts = tile::positions / 8;
+
+  STRATA_DEVICE warp_heads(const attention_op& op, const float16* queries, const lane_head (&heads)[2])
+      : softmax_(op.shape.scale) {
+    const int size = op.shape.head_size;
+#pragma unroll
+    for (int i = 0; i < Size / 4; ++i) {
+      const float16* query = row_at(queries, heads[i % 2].cell, size) + lane_index() % 4 * 2;
+      queries_[i / 4][i % 4] = i / 2 * 8 < size ? load_as<std::uint32_t>(query + i / 2 * 8) : 0;
+    }
+  }
+
+  STRATA_DEVICE void score(const tile& keys, float (&scores)[parts][4]) const {
+    const int lane = lane_index();
+#pragma unroll
+    for (int step = 0; step < Size / 16; ++step) {
+#pragma unroll
+      for (int part = 0; part < parts; part += 2) {
+        std::uint32_t b[4];
+        load_fragments(b, &keys.rows[8 * part + lane / 16 * 8 + lane % 8][16 * step + (lane & 8)]);
+        mma_f16(scores[part], queries_[step], {b[0], b[1]});
+        mma_f16(scores[part + 1], queries_[step], {b[2], b[3]});
+      }
+    }
+  }
+
+  STRATA_DEVICE void weigh(const float (&scores)[parts][4]) { softmax_.take(scores, weights_, sums_); }
+
+  STRATA_DEVICE void accumulate(const tile& values) {
+    const int lane = lane_index();
+#pragma unroll
+    for (int step = 0; step < parts / 2; ++step) {
+#pragma unroll
+      for (int j = 0; j < Size / 8; j += 2) {
+        std::uint32_t b[4];
+        load_fragments_transposed(b, &values.rows[16 * step + lane % 16][8 * j + lane / 16 * 8]);
+        mma_f16(sums_[j], weights_[step], {b[0], b[1]});
+        mma_f16(sums_[j + 1], weights_[step], {b[2], b[3]});
+      }
+    }
+  }
+
+  STRATA_DEVICE void write(const attention_op& op, int half, int cell, bool exists) const {
+    const float scale = 1 / softmax_.result(half).total;
+#pragma unroll
+    for (int j = 0; j < Size / 8; ++j) {
+      if (!exists || 8 * j >= op.shape.head_size) break;
+      write_outputs(op, cell, 8 * j + lane_index() % 4 * 2, {sums_[j][2 * half], sums_[j][2 * half + 1]},
+                    scale);
+    }
+  }
+
+ private:
+  running_softmax softmax_;
+  std::uint32_t queries_[Size / 16][4];
+  std::uint32_t weights_[parts / 2][4];
+  float sums_[Size / 8][4] = {};
+};
+
+/// For each pair of a tile's positions that a lane scores, whether the head chose its block.
+template <int Parts>
+STRATA_DEVICE void load_choices(std::uint32_t (&chosen)[Parts], const lane_head& head, int first, int shift) {
+#pragma unroll
+  for (int part = 0; part < Parts; ++part) {
+    const int position = first + 8 * part + lane_index() % 4 * 2;
+    chosen[part] = position < head.choosing ? head.chosen[position >> shift] : 1;
+  }
+}
+
+template <int Parts>
+STRATA_DEVICE void mask(float (&scores)[Parts][4], int half, const std::uint32_t (&chosen)[Parts], int last) {
+#pragma unroll
+  for (int i = 0; i < 2 * Parts; ++i) {
+    if (!chosen[i / 2] || i / 2 * 8 + i % 2 > last - lane_index() % 4 * 2)
+      scores[i / 2][2 * half + i % 2] = -INFINITY;
+  }
+}
+
+template <int Size, kv_format Format>
+__global__ void __launch_bounds__(block_threads, Size > 64 ? 1 : 2)
+    attention_tiled(window rows, attention_op op, attention_scratch scratch) {
+  constexpr int parts = warp_heads<Size>::parts;
+  release_dependents();
+  await_inputs();
+  const attention_shape& shape = op.shape;
+  const segment owner = rows.segments[0];
+  const int sharing = shape.heads / shape.kv_heads;
+  const int count =
+      max(min(rows.rows, first_listed(shape.indexer, pass::prompt) - owner.position), 0) * sharing;
+  // The last rows have the most to do, so they start first.
+  const int kv_head = blockIdx.x % shape.kv_heads;
+  const int first_head = (gridDim.x - 1 - blockIdx.x) / shape.kv_heads * block_heads;
+  if (first_head >= count) return;
+
+  const int last_position = owner.position + (min(first_head + block_heads, count) - 1) / sharing;
+  tile_ring<Size, Format> ring(op, owner, kv_head, last_position);
+  const int upper = first_head + warp_of_thread() * mma_rows + lane_index() / 4;
+  const lane_head heads[2] = {head_at(op, scratch, owner, kv_head, min(upper, count - 1)),
+                              head_at(op, scratch, owner, kv_head, min(upper + 8, count - 1))};
+  warp_heads<Size> warp(op, scratch.queries, heads);
+
+  for (int first = 0; first <= last_position; first += kv_tile<Size>::positions) {
+    const kv_tile<Size>& keys = ring.next();
+    std::uint32_t chosen[2][parts];
+    float scores[parts][4] = {};
+#pragma unroll
+    for (int half = 0; half < 2; ++half)
+      load_choices(chosen[half], heads[half], first, block_shift(shape.indexer));
+    warp.score(keys, scores);
+#pragma unroll
+    for (int half = 0; half < 2; ++half) mask(scores, half, chosen[half], heads[half].position - first);
+    warp.weigh(scores);
+    warp.accumulate(ring.next());
+  }
+#pragma unroll
+  for (int half = 0; half < 2; ++half) warp.write(op, half, heads[half].cell, upper + 8 * half < count);
+}
+
+}  // namespace
+
+void attend_tiled(const stream& on, const window& rows, const attention_op& op,
+                  const attention_scratch& scratch) {
+  const attention_shape& shape = op.shape;
+  const int blocks = ceil_div(rows.rows * (shape.heads / shape.kv_heads), block_heads) * shape.kv_heads;
+  with_head_layout(shape, [&](auto size, auto format) {
+    launch(on, attention_tiled<size(), format()>, blocks, block_threads, ring_tiles * sizeof(kv_tile<size()>),
+           rows, op, scratch);
+  });
+}
+
+}  // namespace strata::detail::gpu

@@ -1,0 +1,148 @@
+// The gated delta net for a decode window, in one launch: a block for each value head of each sequence.
+
+#include "gpu/mixers/delta_filter.hpp"
+
+namespace strata::detail::gpu {
+namespace {
+
+/// A window logs no more rows than it has, and the next one applies them.
+template <int Size>
+struct alignas(16) window_rows {
+  delta_entry<Size> log[max_window_rows];
+  float query[max_window_rows][Size];
+  float key[max_window_rows][Size];
+  float value[max_window_rows][Size];  ///< Becomes the output.
+  float output_gates[max_window_rows][Size];
+  delta_gates gates[max_window_rows];
+};
+
+/// Two warps prepare a row: one its query and key, the other its value and gates.
+template <int Size, int Taps>
+class row_preparer {
+ public:
+  using channels = lane_channels<Size>;
+
+  /// Reads only weights.
+  STRATA_DEVICE row_preparer(const delta_op& op, int head, int key_head, bool pairs)
+      : op_(op),
+        head_(head),
+        pairs_(pairs),
+        keeps_(!pairs || head == value_head_of(op.shape, key_head, 0)),
+        main_(op, pairs ? op.shape.key_heads + key_head : 2 * op.shape.key_heads + head),
+        queries_(op, key_head),
+        gain_(channels::load(op.gain)),
+        rate_(op.decay[head]),
+        alpha_bias_(op.alpha_bias[head]) {}
+
+  /// Does not wait for memory.
+  STRATA_DEVICE void load(const segment& owner, int row) {
+    if (row >= owner.rows) return;
+    main_.seek(owner, row);
+    if (pairs_) return queries_.seek(owner, row);
+    const int cell = (owner.first_row + row) * op_.shape.value_heads + head_;
+    z_ = channels::load(op_.z + cell * Size);
+    alpha_ = op_.alpha[cell];
+    beta_ = op_.beta[cell];
+  }
+
+  STRATA_DEVICE void stage(const segment& owner, int row, window_rows<Size>& staged) const {
+    delta_entry<Size>& entry = *delta_state<Size>(op_, owner).logged(owner.position + row, head_);
+    delta_gates& gates = staged.gates[row];
+    channels main = main_.output();
+    if (keeps_) main_.keep(owner, row);
+    if (pairs_) {
+      channels query = queries_.output();
+      if (keeps_) queries_.keep(owner, row);
+      gates.overlap = normalise_pair(query, main, op_.shape.epsilon);
+      query.store(staged.query[row]);
+      main.store(staged.key[row]);
+      main.store(entry.key);
+    } else {
+      main.store(staged.value[row]);
+      output_gates(op_.shape, gain_, z_).store(staged.output_gates[row]);
+      entry.decay = gates.decay = decay_of(alpha_ + alpha_bias_, rate_);
+      gates.beta = fast_sigmoid(beta_);
+    }
+  }
+
+ private:
+  const delta_op& op_;
+  int head_;
+  bool pairs_;
+  bool keeps_;                    ///< Of the blocks that share a key head, one writes its ring.
+  head_filter<Size, Taps> main_;  ///< Of the keys or the values.
+  head_filter<Size, Taps> queries_;
+  channels gain_, z_{};
+  float rate_, alpha_bias_, alpha_ = 0, beta_ = 0;
+};
+
+template <int Size>
+STRATA_DEVICE void stage_log(window_rows<Size>& staged, const delta_state<Size>& state, const segment& owner,
+                             int head) {
+  const int offset = 16 * static_cast<int>(threadIdx.x);
+  if (offset < static_cast<int>(sizeof(delta_entry<Size>))) {
+#pragma unroll 1
+    for (int p = owner.applied; p < owner.position; ++p) {
+      copy_async16(reinterpret_cast<std::byte*>(&staged.log[p - owner.applied]) + offset,
+                   reinterpret_cast<const std::byte*>(state.logged(p, head)) + offset);
+    }
+  }
+  commit_copies();
+}
+
+template <int Size, int Taps>
+__global__ void __launch_bounds__(2 * Size) delta_window(window rows, delta_op op) {
+  using channels = lane_channels<Size>;
+  constexpr int warps = 2 * Size / warp_size;
+  __shared__ window_rows<Size> staged;
+  release_dependents();
+  const int head = blockIdx.x, warp = warp_of_thread();
+  row_preparer<Size, Taps> preparer(op, head, key_head_of(op.shape, head), warp % 2 == 0);
+  await_inputs();
+
+  const segment owner = rows.segments[blockIdx.y];
+  const delta_state<Size> state(op, owner);
+  delta_tile<Size> tile(threadIdx.x);
+  preparer.load(owner, warp / 2);
+  stage_log(staged, state, owner, head);
+  tile.load(state.matrix(head));
+#pragma unroll 1
+  for (int r = warp / 2; r < owner.rows; r += warps / 2) {
+    preparer.stage(owner, r, staged);
+    preparer.load(owner, r + warps / 2);
+  }
+  await_copies<0>();
+  sync_block();
+
+#pragma unroll 1
+  for (int r = 0; r < owner.position - owner.applied; ++r) tile.replay(staged.log[r]);
+  if (owner.applied < owner.position) tile.store(state.matrix(head));
+#pragma unroll 1
+  for (int r = 0; r < owner.rows; ++r) {
+    float& value = staged.value[r][tile.column()];
+    const auto [correction, output] =
+        tile.advance(tile.slice_of(staged.key[r]), tile.slice_of(staged.query[r]), value, staged.gates[r]);
+    if (!tile.leads()) continue;
+    value = output;
+    state.logged(owner.position + r, head)->correction[tile.column()] = correction;
+  }
+  sync_block();
+
+#pragma unroll 1
+  for (int r = warp; r < owner.rows; r += warps) {
+    finish(channels::load(staged.value[r]), channels::load(staged.output_gates[r]), op.shape.epsilon)
+        .store(op.out + ((owner.first_row + r) * op.shape.value_heads + head) * Size);
+  }
+}
+
+}  // namespace
+
+void delta_decode(const stream& on, const window& rows, const delta_op& op) {
+  with_head_size(op.shape, [&](auto size) {
+    launch(on,
+           op.shape.taps <= usual_taps ? delta_window<size(), usual_taps> : delta_window<size(), max_taps>,
+           dim3(op.shape.value_heads, rows.segment_count), 2 * size(), 0, rows, op);
+  });
+}
+
+}  // namespace strata::detail::gpu

@@ -1,0 +1,132 @@
+#pragma once
+
+// The delta net's work before and after the recurrence, which a warp does for one head of one row.
+
+#include "gpu/mixers/delta.hpp"
+
+namespace strata::detail::gpu {
+
+/// Filters are compiled for these numbers of taps. Those that a shape lacks are zero.
+inline constexpr int usual_taps = 4;
+inline constexpr int max_taps = 8;
+
+/// A lane's adjacent channels of one head.
+template <int Size>
+struct alignas(Size / warp_size * sizeof(float)) lane_channels {
+  static constexpr int count = Size / warp_size;
+  float at[count];
+
+  STRATA_DEVICE static lane_channels load(const float* head) {
+    return load_as<lane_channels>(head + lane_index() * count);
+  }
+  STRATA_DEVICE void store(float* head) const { store_as(head + lane_index() * count, *this); }
+  /// Over the whole head.
+  STRATA_DEVICE float dot(const lane_channels& other) const {
+    float sum = 0;
+#pragma unroll
+    for (int c = 0; c < count; ++c) sum = fmaf(at[c], other.at[c], sum);
+    return warp_sum(sum);
+  }
+};
+
+/// The convolution of one head of queries, keys or values. Rows are counted within the segment.
+template <int Size, int Taps>
+class head_filter {
+ public:
+  using channels = lane_channels<Size>;
+
+  /// Reads only weights.
+  STRATA_DEVICE head_filter(const delta_op& op, int head) : op_(op), first_channel_(head * Size) {
+    const int taps = op.shape.taps;
+    const float* weights = op.conv + (first_channel_ + lane_index() * channels::count) * taps;
+#pragma unroll
+    for (int back = 0; back < Taps; ++back) {
+#pragma unroll
+      for (int c = 0; c < channels::count; ++c)
+        weights_[back].at[c] = back < taps ? weights[(c + 1) * taps - 1 - back] : 0;
+    }
+  }
+
+  STRATA_DEVICE void seek(const segment& owner, int row) {
+#pragma unroll
+    for (int back = 0; back < Taps; ++back) {
+      const float* input = row >= back ? fresh(owner, row - back) : kept(owner, row - back);
+      inputs_[back] =
+          back < op_.shape.taps && owner.position + row >= back ? channels::load(input) : channels{};
+    }
+  }
+
+  /// The same as `seek`, if the filter is at the row before.
+  STRATA_DEVICE void slide(const segment& owner, int row) {
+#pragma unroll
+    for (int back = Taps - 1; back > 0; --back) inputs_[back] = inputs_[back - 1];
+    inputs_[0] = channels::load(fresh(owner, row));
+  }
+
+  /// Puts the input of the row that the filter is at into the ring.
+  STRATA_DEVICE void keep(const segment& owner, int row) const { inputs_[0].store(kept(owner, row)); }
+
+  STRATA_DEVICE channels output() const {
+    channels sum{};
+#pragma unroll
+    for (int c = 0; c < channels::count; ++c) {
+#pragma unroll
+      for (int back = Taps - 1; back >= 0; --back)
+        sum.at[c] = fmaf(weights_[back].at[c], inputs_[back].at[c], sum.at[c]);
+      sum.at[c] *= fast_sigmoid(sum.at[c]);
+    }
+    return sum;
+  }
+
+ private:
+  STRATA_DEVICE const float* fresh(const segment& owner, int row) const {
+    return row_at(op_.qkv, owner.first_row + row, op_.shape.channels()) + first_channel_;
+  }
+  STRATA_DEVICE float* kept(const segment& owner, int row) const {
+    return delta_state<Size>(op_, owner).inputs(owner.position + row) + first_channel_;
+  }
+
+  const delta_op& op_;
+  int first_channel_;
+  channels weights_[Taps];
+  channels inputs_[Taps];
+};
+
+/// Scales a query and a key to their lengths, and gives their product.
+template <int Size>
+STRATA_DEVICE float normalise_pair(lane_channels<Size>& query, lane_channels<Size>& key, float epsilon) {
+  const float qq = query.dot(query), kk = key.dot(key), kq = key.dot(query);
+  const float query_scale = rsqrtf((qq + epsilon) * Size), key_scale = rsqrtf(kk + epsilon);
+#pragma unroll
+  for (int c = 0; c < lane_channels<Size>::count; ++c) {
+    query.at[c] *= query_scale;
+    key.at[c] *= key_scale;
+  }
+  return kq * query_scale * key_scale;
+}
+
+STRATA_DEVICE float decay_of(float alpha, float rate) {
+  return expf(rate * (alpha > 20 ? alpha : log1pf(expf(alpha))));
+}
+
+/// The gain times the output gate of z.
+template <int Size>
+STRATA_DEVICE lane_channels<Size> output_gates(const delta_shape& shape, lane_channels<Size> gain,
+                                               const lane_channels<Size>& z) {
+#pragma unroll
+  for (int c = 0; c < lane_channels<Size>::count; ++c)
+    gain.at[c] *= (shape.sigmoid_gate ? 1 : z.at[c]) * fast_sigmoid(z.at[c]);
+  return gain;
+}
+
+/// rms(output) * gates
+template <int Size>
+STRATA_DEVICE lane_channels<Size> finish(lane_channels<Size> output, const lane_channels<Size>& gates,
+                                         float epsilon) {
+  const float scale = rsqrtf(output.dot(output) / Size + epsilon);
+#pragma unroll
+  for (int c = 0; c < lane_channels<Size>::count; ++c) output.at[c] *= gates.at[c] * scale;
+  return output;
+}
+
+}  // namespace strata::detail::gpu
