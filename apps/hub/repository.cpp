@@ -129,20 +129,25 @@ void repository::download(std::span<const std::string> paths, const progress_cal
 
   for (const std::string& path : absent) {
     const remote_file& remote = file_at(path);
+    const auto tell = [&, task = "Downloading " + path](std::uint64_t done) {
+      if (progress && bytes_by_blob.contains(remote.checksum)) progress(task, done, remote.size);
+    };
+    // The lock's holder may be another process that is doing the same work, and so take long and leave none.
+    tell(0);
     const file_lock lock(cache_.lock_for(remote.checksum));
-    if (has_size(snapshot() / path, remote.size))
-      continue;  // Another process held the lock, and did the work.
-    if (!has_size(cache_.blobs() / remote.checksum, remote.size)) fetch_blob(path, progress);
-    cache_.link(commit_, path, remote.checksum);
+    if (!has_size(snapshot() / path, remote.size)) {
+      if (!has_size(cache_.blobs() / remote.checksum, remote.size)) fetch_blob(path, tell);
+      cache_.link(commit_, path, remote.checksum);
+    }
+    tell(remote.size);
   }
   cache_.set_main(commit_);
 }
 
-void repository::fetch_blob(const std::string& path, const progress_callback& progress) const {
+void repository::fetch_blob(const std::string& path, const std::function<void(std::uint64_t)>& tell) const {
   const remote_file& remote = file_at(path);
   const std::string url =
       fmt::format("{}/{}/resolve/{}/{}", settings_.endpoint, name_, commit_, encode_url_path(path));
-  const std::string task = "Downloading " + path;
   partial_blob blob(cache_.blobs() / remote.checksum, remote.size);
   bool inherited = blob.size() > 0;
   std::uint64_t furthest = blob.size();
@@ -154,12 +159,12 @@ void repository::fetch_blob(const std::string& path, const progress_callback& pr
       if (bytes.size() > remote.size - blob.size())
         fail("the hub sent more of {} in hf:{} than it listed; check HF_ENDPOINT and any proxy", path, name_);
       blob.append(bytes);
-      if (progress && blob.size() < remote.size) progress(task, blob.size(), remote.size);
+      if (blob.size() < remote.size) tell(blob.size());
     };
     if (blob.size() < remote.size) outcome = http_get({url, settings_.token, blob.size()}, take);
 
     if (blob.size() == remote.size) {
-      if (blob.commit_if_intact()) break;
+      if (blob.commit_if_intact()) return;
       if (std::exchange(inherited, false)) continue;  // The fault may have lain in an earlier run's bytes.
       fail("{} of hf:{} does not match its checksum; run the command again, and check any proxy", path,
            name_);
@@ -170,7 +175,6 @@ void repository::fetch_blob(const std::string& path, const progress_callback& pr
     if (!outcome.transient || fruitless == max_fruitless_attempts) report(outcome, path);
     std::this_thread::sleep_for(settings_.retry_pause * fruitless);
   }
-  if (progress) progress(task, remote.size, remote.size);
 }
 
 }  // namespace strata::detail

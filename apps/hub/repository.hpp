@@ -44,7 +44,8 @@ class repository {
   /// Replaces `url` with that of the next page, or with nothing.
   json_node read_page(std::string& url) const;
   const remote_file& file_at(const std::string& path) const;
-  void fetch_blob(const std::string& path, const progress_callback& progress) const;
+  /// Calls `tell` with the bytes so far, while some are still to come.
+  void fetch_blob(const std::string& path, const std::function<void(std::uint64_t)>& tell) const;
   [[noreturn]] void report(const http_outcome& outcome, std::string_view what) const;
 
   hub_settings settings_;
