@@ -22,11 +22,11 @@ struct group_list {
 };
 
 struct alignas(device_alignment) decode_ledger {
-  /// By `experts_op::source`. Routing writes the cached list, and the fetch the fetched one.
+  /// By `experts_op::source`. Routing writes the cached list and empties the other, which the fetch fills.
   group_list lists[2];
 
-  /// The picks that were neither cached nor skipped.
-  std::int32_t miss_count;
+  /// The experts that were neither cached nor skipped, with null weights.
+  group_list missed;
   /// Not zero for each pick that missed and, once the fetch has run, was left to the host.
   std::uint8_t owed[max_decode_picks];
 

@@ -1,0 +1,84 @@
+#include "gpu/await_host.cuh"
+#include "gpu/kernels.hpp"
+#include "gpu/ledger.hpp"
+
+namespace strata::detail::gpu {
+namespace {
+
+// Together these keep 256 KiB in flight, which is more than any PCIe link holds.
+constexpr int blocks = 16;
+constexpr int threads = 256;
+constexpr int loads_in_flight = 4;
+
+/// The mailbox from `planned` on.
+struct alignas(uint4) fetch_plan {
+  std::uint32_t ticket;
+  std::int32_t count;
+  expert_fetch fetches[max_decode_picks];
+};
+static_assert(offsetof(expert_mailbox, fetches) - offsetof(expert_mailbox, planned) == offsetof(fetch_plan, fetches));
+static_assert(offsetof(expert_mailbox, planned) + sizeof(fetch_plan) <= offsetof(expert_mailbox, served));
+static_assert(sizeof(fetch_plan) <= threads * sizeof(uint4));
+
+/// Reads all of it, whatever its count, as that takes only one trip over the link.
+STRATA_DEVICE void read_plan(const expert_mailbox& mailbox, fetch_plan& plan) {
+  if (threadIdx.x < sizeof plan / sizeof(uint4)) {
+    const uint4 part = load_fresh(reinterpret_cast<const uint4*>(&mailbox.planned) + threadIdx.x);
+    reinterpret_cast<uint4*>(&plan)[threadIdx.x] = part;
+  }
+  sync_block();
+}
+
+/// Moves the planned experts' groups to the fetched list. The host no longer owes their picks.
+STRATA_DEVICE void list_fetched(decode_ledger& ledger, const fetch_plan& plan) {
+  group_list& fetched = ledger.list(experts_op::source::fetched);
+  if (static_cast<int>(threadIdx.x) >= ledger.missed.count) return;
+  pick_group group = ledger.missed.groups[threadIdx.x];
+  for (int i = 0; i < plan.count; ++i) {
+    if (plan.fetches[i].expert == group.expert) group.weights = plan.fetches[i].slot;
+  }
+  if (!group.weights) return;
+  fetched.groups[atomic_add(&fetched.count, 1)] = group;
+#pragma unroll
+  for (const int pick : group.picks) ledger.owed[pick] = 0;
+}
+
+STRATA_DEVICE void copy_experts(const fetch_plan& plan, int units) {
+  constexpr int tile_units = threads * loads_in_flight;
+  const int tiles = ceil_div(units, tile_units);
+  for (int tile = static_cast<int>(blockIdx.x); tile < tiles * plan.count; tile += static_cast<int>(gridDim.x)) {
+    const auto* source = reinterpret_cast<const uint4*>(plan.fetches[tile / tiles].source);
+    auto* slot = reinterpret_cast<uint4*>(plan.fetches[tile / tiles].slot);
+    const int first = tile % tiles * tile_units + static_cast<int>(threadIdx.x);
+    uint4 parts[loads_in_flight]{};
+#pragma unroll
+    for (int i = 0; i < loads_in_flight; ++i) {
+      if (first + i * threads < units) parts[i] = load_fresh(source + first + i * threads);
+    }
+#pragma unroll
+    for (int i = 0; i < loads_in_flight; ++i) {
+      if (first + i * threads < units) slot[first + i * threads] = parts[i];
+    }
+  }
+}
+
+__global__ void __launch_bounds__(threads) fetch_kernel(routed_layer layer, int units) {
+  __shared__ fetch_plan plan;
+  release_dependents();
+  await_inputs();
+  decode_ledger& ledger = ledger_of(layer);
+  const std::uint32_t ticket = *layer.ticket;
+  if (ledger.missed.count == 0 || !await_host(&layer.mailbox->planned, ticket, *layer.alarm)) return;
+  read_plan(*layer.mailbox, plan);
+  if (blockIdx.x == gridDim.x - 1) list_fetched(ledger, plan);
+  copy_experts(plan, units);
+}
+
+}  // namespace
+
+void run(const stream& on, const window& /*rows*/, const fetch_op& op) {
+  const auto units = static_cast<int>(op.layer.shape.packed_bytes() / sizeof(uint4));
+  launch(on, fetch_kernel, min(blocks, ceil_div(units, threads * loads_in_flight)), threads, 0, op.layer, units);
+}
+
+}  // namespace strata::detail::gpu

@@ -1,0 +1,123 @@
+// The operations that pay a residual's update and take its norms. A block has one stream of one row, and a
+// thread takes four columns at a time.
+
+#include "device.hpp"
+#include "gpu/kernels.hpp"
+
+namespace strata::detail::gpu {
+namespace {
+
+constexpr int most_threads = 1024;
+
+/// Depends on the width alone, as it fixes the order of a sum.
+int threads_for(int width) { return min(round_up(width / 4, warp_size), most_threads); }
+
+STRATA_DEVICE int first_column() { return 4 * static_cast<int>(threadIdx.x); }
+STRATA_DEVICE int column_step() { return 4 * static_cast<int>(blockDim.x); }
+
+STRATA_DEVICE float4 four_at(const float* from) { return *reinterpret_cast<const float4*>(from); }
+STRATA_DEVICE float4& four_at(float* from) { return *reinterpret_cast<float4*>(from); }
+
+STRATA_DEVICE float add_squares(float sum, float4 x) {
+  return fmaf(x.w, x.w, fmaf(x.z, x.z, fmaf(x.y, x.y, fmaf(x.x, x.x, sum))));
+}
+
+STRATA_DEVICE float4 normed(float4 x, float scale, float4 gain) {
+  return {x.x * scale * gain.x, x.y * scale * gain.y, x.z * scale * gain.z, x.w * scale * gain.w};
+}
+
+/// From each thread's part of the sum of `count` squares. A kernel calls it once.
+STRATA_DEVICE float inverse_rms(float squares, int count, float epsilon) {
+  __shared__ float of_warp[most_threads / warp_size];
+  squares = warp_sum(squares);
+  if (lane_index() == 0) of_warp[threadIdx.x / warp_size] = squares;
+  sync_block();
+  squares = warp_sum(lane_index() * warp_size < static_cast<int>(blockDim.x) ? of_warp[lane_index()] : 0.0F);
+  return 1 / sqrtf(squares / static_cast<float>(count) + epsilon);
+}
+
+/// Pays four columns of the stream blockIdx.y of the row blockIdx.x, and returns them.
+STRATA_DEVICE float4 pay(const stream_shape& shape, float* residual, const residual_update& update, int column) {
+  const std::size_t stream_index = std::size_t{blockIdx.x} * shape.count + blockIdx.y;
+  float4& stored = four_at(residual + stream_index * shape.width + column);
+  float4 x = stored;
+  if (!update.values) return x;
+  const float weight = update.scale * (update.weights ? update.weights[stream_index] : 1.0F);
+  const float4 owed = four_at(update.values + std::size_t{blockIdx.x} * shape.width + column);
+  x = {x.x + weight * owed.x, x.y + weight * owed.y, x.z + weight * owed.z, x.w + weight * owed.w};
+  stored = x;
+  return x;
+}
+
+__global__ void __launch_bounds__(most_threads) settle_kernel(settle_op op) {
+  release_dependents();
+  await_inputs();
+  for (int column = first_column(); column < op.shape.width; column += column_step()) {
+    pay(op.shape, op.residual, op.update, column);
+  }
+}
+
+/// A thread's first four columns, which in most models are its only ones, stay in registers.
+__global__ void __launch_bounds__(most_threads) norm_kernel(norm_op op) {
+  release_dependents();
+  const int width = op.shape.width;
+  const int first = first_column();
+  if (first < width) prefetch_l2(op.gain + first);
+  await_inputs();
+  const float4 gain = first < width ? four_at(op.gain + first) : float4{};
+  const float4 kept = first < width ? pay(op.shape, op.residual, op.update, first) : float4{};
+  float squares = add_squares(0, kept);
+  for (int column = first + column_step(); column < width; column += column_step()) {
+    squares = add_squares(squares, pay(op.shape, op.residual, op.update, column));
+  }
+  const float scale = inverse_rms(squares, width, op.shape.epsilon);
+
+  const std::size_t row = std::size_t{blockIdx.x} * width;
+  if (first < width) four_at(op.out + row + first) = normed(kept, scale, gain);
+  for (int column = first + column_step(); column < width; column += column_step()) {
+    four_at(op.out + row + column) = normed(four_at(op.residual + row + column), scale, four_at(op.gain + column));
+  }
+}
+
+/// blockIdx.z chooses the half: the embedding's, then the residual's.
+__global__ void __launch_bounds__(most_threads) draft_input_kernel(draft_input_op op) {
+  release_dependents();
+  await_inputs();
+  const int width = op.shape.width;
+  const std::size_t row = blockIdx.x;
+  const std::size_t stream_index = row * op.shape.count + blockIdx.y;
+  const bool embedding = blockIdx.z == 0;
+  const float* x = embedding ? op.embedding + row * width : op.residual + stream_index * width;
+  const float* gain = embedding ? op.embedding_gain : op.residual_gain + std::size_t{blockIdx.y} * width;
+
+  const bool all_streams = !embedding && !op.by_stream;
+  const float* span = all_streams ? op.residual + row * op.shape.total() : x;
+  const int count = all_streams ? op.shape.total() : width;
+  float squares = 0;
+  for (int column = first_column(); column < count; column += column_step()) {
+    squares = add_squares(squares, four_at(span + column));
+  }
+  const float scale = inverse_rms(squares, count, op.shape.epsilon);
+
+  float* out = op.out + (2 * stream_index + blockIdx.z) * width;
+  for (int column = first_column(); column < width; column += column_step()) {
+    four_at(out + column) = normed(four_at(x + column), scale, four_at(gain + column));
+  }
+}
+
+}  // namespace
+
+void run(const stream& on, const window& rows, const settle_op& op) {
+  if (!op.update.values) return;
+  launch(on, settle_kernel, dim3(rows.rows, op.shape.count), threads_for(op.shape.width), 0, op);
+}
+
+void run(const stream& on, const window& rows, const norm_op& op) {
+  launch(on, norm_kernel, rows.rows, threads_for(op.shape.width), 0, op);
+}
+
+void run(const stream& on, const window& rows, const draft_input_op& op) {
+  launch(on, draft_input_kernel, dim3(rows.rows, op.shape.count, 2), threads_for(op.shape.width), 0, op);
+}
+
+}  // namespace strata::detail::gpu

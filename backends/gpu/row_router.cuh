@@ -1,0 +1,141 @@
+#pragma once
+
+// Steps 1 to 3 of routing (see routing/exact.hpp), by one warp for one row. Lane l looks after the experts
+// l, l + 32, ..., and afterwards after the pick of rank l.
+
+#include "gpu/ordering.cuh"
+#include "strata/backend/expert_operations.hpp"
+#include "strata/quant/arithmetic.hpp"
+
+namespace strata::detail::gpu {
+
+/// A warp's shared memory.
+struct router_notes {
+  int contender_count;
+  std::int32_t picks[max_picks];
+  std::uint16_t contenders[max_experts];
+};
+
+/// For at most 32 * PerLane experts. Each `cached` is a function from an expert to a bool.
+template <int PerLane>
+class row_router {
+ public:
+  /// Starts to load the logits.
+  STRATA_DEVICE row_router(const routed_layer& layer, int row)
+      : logits_(layer.logits + static_cast<std::size_t>(row) * layer.shape.count),
+        count_(layer.shape.count),
+        picks_(layer.shape.picks) {
+#pragma unroll
+    for (int i = 0; i < PerLane; ++i) own_[i] = logits_[min(expert_at(i), count_ - 1)];
+  }
+
+  STRATA_DEVICE bool has_pick() const { return lane_index() < picks_; }
+
+  /// Step 1. Returns the lane's pick; a lane without one repeats the first. If k lanes each have a score
+  /// that reaches some bar, then so do the k best, and few others. Those few are ranked by counting.
+  template <class Routing, class Cached>
+  STRATA_DEVICE int pick(const Routing& policy, Cached cached, router_notes& notes) {
+    if (lane_index() == 0) notes.contender_count = 0;
+    float best = -INFINITY;
+#pragma unroll
+    for (int i = 0; i < PerLane; ++i) {
+      own_[i] = comparable(policy.score(own_[i], cached(min(expert_at(i), count_ - 1))));
+      if (expert_at(i) < count_) best = fmaxf(best, own_[i]);
+    }
+    gather_contenders(bar_for(best), notes);
+
+    const auto standing = [&](int expert) {
+      return standing_of(policy.score(logits_[expert], cached(expert)), expert);
+    };
+    const int contenders = notes.contender_count;
+    for (int first = 0; first < contenders; first += warp_size) {
+      const int place = first + lane_index();
+      const std::uint64_t own = standing(notes.contenders[min(place, contenders - 1)]);
+      int rank = 0;
+      if (contenders <= warp_size) {
+#pragma unroll 4
+        for (int other = 0; other < contenders; ++other) rank += shuffle(own, other) > own;
+      } else {
+#pragma unroll 1
+        for (int other = 0; other < contenders; ++other) rank += standing(notes.contenders[other]) > own;
+      }
+      if (place < contenders && rank < picks_) notes.picks[rank] = index_of_standing(own);
+    }
+    sync_warp();
+    return notes.picks[has_pick() ? lane_index() : 0];
+  }
+
+  /// Step 2. Takes and returns the lane's pick.
+  template <class Routing, class Cached>
+  STRATA_DEVICE int swap_misses(const Routing& policy, Cached cached, int expert) const {
+    const float margin = has_pick() ? policy.swap_margin(lane_index()) : -1.0F;
+    std::uint32_t willing = ballot(margin >= 0 && !cached(expert));
+    if (willing == 0) return expert;
+
+    std::uint32_t spare = 0;  // Bit i: the lane's expert i is cached and not picked.
+#pragma unroll 1
+    for (int i = 0; expert_at(i) < count_; ++i) spare |= std::uint32_t{cached(expert_at(i))} << i;
+#pragma unroll 1
+    for (int rank = 0; rank < picks_; ++rank) spare &= ~bit_of(shuffle(expert, rank));
+
+    for (; willing; willing &= willing - 1) {
+      std::uint64_t best = 0;
+      for (std::uint32_t left = spare; left; left &= left - 1) {
+        const int other = expert_at(lowest_bit(left));
+        best = max(best, standing_of(logits_[other], other));
+      }
+      best = warp_best_standing(best);
+      const bool swaps = best != 0 && lane_index() == lowest_bit(willing) &&
+                         logits_[expert] - value_of_standing(best) <= margin;
+      if (swaps) expert = index_of_standing(best);
+      if (ballot(swaps)) spare &= ~bit_of(index_of_standing(best));
+    }
+    return expert;
+  }
+
+  /// Step 3. The terms are added in rank order.
+  STRATA_DEVICE float weigh(int expert) const {
+    const float logit = has_pick() ? logits_[expert] : -INFINITY;
+    const float greatest = value_of_ordinal(warp_max(ordinal_of(logit)));
+    const float term = has_pick() ? exact_exp(logit - greatest) : 0.0F;
+    float sum = 0;
+#pragma unroll
+    for (int rank = 0; rank < max_picks; ++rank) sum += shuffle(term, rank);
+    return (has_pick() ? term : 1.0F) / sum;
+  }
+
+ private:
+  STRATA_DEVICE static int expert_at(int i) { return i * warp_size + lane_index(); }
+  STRATA_DEVICE static std::uint32_t bit_of(int expert) {
+    return std::uint32_t{expert % warp_size == lane_index()} << expert / warp_size;
+  }
+
+  /// The k-th greatest of the lanes' best scores, for k picks.
+  STRATA_DEVICE float bar_for(float best) const {
+    int reaching = 0;
+#pragma unroll
+    for (int lane = 0; lane < warp_size; ++lane) reaching += shuffle(best, lane) >= best;
+    return value_of_ordinal(warp_max(reaching >= picks_ ? ordinal_of(best) : 0U));
+  }
+
+  STRATA_DEVICE void gather_contenders(float bar, router_notes& notes) const {
+    std::uint32_t reaching = 0;
+#pragma unroll
+    for (int i = 0; i < PerLane; ++i) reaching |= std::uint32_t{own_[i] >= bar && expert_at(i) < count_} << i;
+    sync_warp();
+    int place = atomic_add(&notes.contender_count, count_bits(reaching));
+    for (; reaching; reaching &= reaching - 1) notes.contenders[place++] = expert_at(lowest_bit(reaching));
+    sync_warp();
+  }
+
+  const float* logits_;
+  int count_;
+  int picks_;
+  float own_[PerLane];  ///< Logits, and then scores.
+};
+
+/// Most models have no more experts than this many to a lane.
+inline constexpr int usual_experts_per_lane = 16;
+inline constexpr int most_experts_per_lane = max_experts / warp_size;
+
+}  // namespace strata::detail::gpu
