@@ -8,7 +8,7 @@
 #include <type_traits>
 
 #include "gpu/stream.hpp"
-#include "strata/core/portable.hpp"
+#include "strata/core/half.hpp"
 
 #define STRATA_DEVICE __device__ __forceinline__
 
@@ -78,6 +78,26 @@ STRATA_DEVICE std::uint32_t byte_perm(std::uint32_t low, std::uint32_t high, std
   return __byte_perm(low, high, selector);
 }
 
+/// The same, but a nibble whose top bit is set fills its byte with the sign of the byte that it names.
+STRATA_DEVICE std::uint32_t byte_or_sign_perm(std::uint32_t low, std::uint32_t high, std::uint32_t selector) {
+  std::uint32_t result;
+  asm("prmt.b32 %0, %1, %2, %3;" : "=r"(result) : "r"(low), "r"(high), "r"(selector));
+  return result;
+}
+
+/// The bits of `set` where `mask` has ones, and elsewhere those of `clear`, in one instruction.
+STRATA_DEVICE std::uint32_t select_bits(std::uint32_t mask, std::uint32_t set, std::uint32_t clear) {
+  std::uint32_t result;
+  asm("lop3.b32 %0, %1, %2, %3, 0xCA;" : "=r"(result) : "r"(mask), "r"(set), "r"(clear));
+  return result;
+}
+
+/// As `dot4`, but the bytes of `a` are unsigned.
+STRATA_DEVICE int dot4_unsigned(std::uint32_t a, std::uint32_t b, int sum) {
+  asm("dp4a.u32.s32 %0, %1, %2, %0;" : "+r"(sum) : "r"(a), "r"(b));
+  return sum;
+}
+
 STRATA_DEVICE int count_bits(std::uint32_t bits) { return __popc(bits); }
 
 /// The place of the lowest bit that is set. There must be one.
@@ -89,6 +109,29 @@ STRATA_DEVICE float fast_exp2(float x) {
   float result;
   asm("ex2.approx.ftz.f32 %0, %1;" : "=f"(result) : "f"(x));
   return result;
+}
+STRATA_DEVICE float fast_reciprocal(float x) {
+  float result;
+  asm("rcp.approx.ftz.f32 %0, %1;" : "=f"(result) : "f"(x));
+  return result;
+}
+
+/// Rounds both to nearest fp16, and puts them in one word.
+STRATA_DEVICE std::uint32_t pack_f16x2(float low, float high) {
+#if __CUDA_ARCH__ >= 800
+  std::uint32_t pair;
+  asm("cvt.rn.f16x2.f32 %0, %1, %2;" : "=r"(pair) : "f"(high), "f"(low));
+  return pair;
+#else
+  return to_float16(low).bits | std::uint32_t{to_float16(high).bits} << 16;
+#endif
+}
+
+/// a * b + c for each half of the words, as fp16.
+STRATA_DEVICE std::uint32_t fma_f16x2(std::uint32_t a, std::uint32_t b, std::uint32_t c) {
+  std::uint32_t pair;
+  asm("fma.rn.f16x2 %0, %1, %2, %3;" : "=r"(pair) : "r"(a), "r"(b), "r"(c));
+  return pair;
 }
 
 /// Returns the value before.

@@ -6,7 +6,7 @@
 
 #include "gpu/stream.hpp"
 #include "scheduler.hpp"
-#include "strata/core/portable.hpp"
+#include "strata/core/half.hpp"
 
 #define STRATA_DEVICE inline
 
@@ -83,11 +83,38 @@ T warp_max(T value) {
 int dot4(std::uint32_t a, std::uint32_t b, int sum);
 std::uint32_t byte_perm(std::uint32_t low, std::uint32_t high, std::uint32_t selector);
 
+inline std::uint32_t byte_or_sign_perm(std::uint32_t low, std::uint32_t high, std::uint32_t selector) {
+  std::uint32_t result = byte_perm(low, high, selector & 0x7777);
+  for (int i = 0; i < 4; ++i) {
+    const std::uint32_t byte = 0xFFU << 8 * i;
+    if (selector >> 4 * i & 8) result = result >> 8 * i & 0x80 ? result | byte : result & ~byte;
+  }
+  return result;
+}
+
+inline std::uint32_t select_bits(std::uint32_t mask, std::uint32_t set, std::uint32_t clear) {
+  return (set & mask) | (clear & ~mask);
+}
+
+inline int dot4_unsigned(std::uint32_t a, std::uint32_t b, int sum) {
+  return dot4(a ^ 0x80808080U, b, sum) - dot4(0x80808080U, b, 0);
+}
+
 inline int count_bits(std::uint32_t bits) { return std::popcount(bits); }
 inline int lowest_bit(std::uint32_t bits) { return std::countr_zero(bits); }
 
 inline float fast_exp(float x) { return std::exp(x); }
 inline float fast_exp2(float x) { return std::exp2(x); }
+inline float fast_reciprocal(float x) { return 1 / x; }
+
+inline std::uint32_t pack_f16x2(float low, float high) {
+  return to_float16(low).bits | std::uint32_t{to_float16(high).bits} << 16;
+}
+
+inline std::uint32_t fma_f16x2(std::uint32_t a, std::uint32_t b, std::uint32_t c) {
+  const auto value = [](std::uint32_t bits) { return to_float(float16{static_cast<std::uint16_t>(bits)}); };
+  return pack_f16x2(value(a) * value(b) + value(c), value(a >> 16) * value(b >> 16) + value(c >> 16));
+}
 
 template <class T>
 T atomic_add(T* to, std::type_identity_t<T> value) {
