@@ -1,0 +1,83 @@
+// The steps around the experts, and the ends of a model, in the shapes of Qwen3.8-Flash-Next.
+
+#include <fmt/core.h>
+
+#include "harness.hpp"
+#include "kernels/routed_window.hpp"
+#include "strata/routing/lossy.hpp"
+
+namespace strata::test {
+namespace {
+
+using namespace detail;
+
+constexpr int width = 2560;
+constexpr int vocabulary = 248320;
+constexpr expert_shape experts{width, 640, 512, 10, weight_format::q2_0, weight_format::q2_0, weight_format::q2_0};
+
+void time_decode_steps(stopwatch& bench, int rows, int cached_percent, int slots) {
+  routed_window routed(bench, pass::decode, rows, experts, cached_percent, 1);
+  routed.provide_slots(slots);
+  const auto route = [&](int /*call*/) { bench.backend.route(routed.rows, routed.layer, routing::tunable{}); };
+  route(0);
+  bench.finish();
+  routed.answer(routed.first_ticket);
+  const std::size_t fetches = routed.layer.mailbox->fetch_count;
+  const std::string label = fmt::format("{} rows, {} missed, {} fetched", rows, routed.missed_experts().size(), fetches);
+
+  bench.time("route: " + label, {}, route);
+  bench.time("fetch: " + label, {.bytes = fetches * experts.packed_bytes()},
+             [&](int /*call*/) { bench.backend.run(routed.rows, fetch_op{routed.layer}); }, slots > 0 ? 4 : 96);
+  bench.time("combine: " + label, {}, [&](int /*call*/) { bench.backend.run(routed.rows, routed.sum); });
+}
+
+const benchmark routing_steps("routing", [](stopwatch& bench) {
+  for (const int rows : {1, 4}) {
+    routed_window routed(bench, pass::decode, rows, experts, 100, 1);
+    routed.layer.mailbox = nullptr;
+    bench.time(fmt::format("route: {} rows, no mailbox", rows), {},
+               [&](int /*call*/) { bench.backend.route(routed.rows, routed.layer, routing::tunable{}); });
+    time_decode_steps(bench, rows, 100, 0);
+    time_decode_steps(bench, rows, 70, 0);
+    time_decode_steps(bench, rows, 70, rows * rows);
+  }
+
+  routed_window prompt(bench, pass::prompt, 1024, experts, 0, 1);
+  bench.time("route: a prompt of 1024 rows", {},
+             [&](int /*call*/) { bench.backend.route(prompt.rows, prompt.layer, routing::exact{}); });
+  bench.time("combine: a prompt of 1024 rows", {.bytes = sizeof(float) * prompt.input.size() * (experts.picks + 2)},
+             [&](int /*call*/) { bench.backend.run(prompt.rows, prompt.sum); }, 8);
+});
+
+const benchmark model_ends("ends", [](stopwatch& bench) {
+  random_source random(1);
+  float* logits = bench.upload(random.floats(max_decode_rows * vocabulary, 12));
+  auto* best = bench.pinned<best_logits>(max_decode_rows);
+  const std::byte* packed = bench.upload(random.weights(weight_format::q4_k, max_decode_rows * width));
+  float* residual = bench.zeros(max_decode_rows * 4 * width);
+  float* out = bench.zeros(max_decode_rows * width);
+  const float* gain = bench.zeros(width);
+
+  for (const int rows : {1, 4, max_decode_rows}) {
+    const std::size_t workspace = gpu::rank_workspace({.vocabulary = vocabulary}, pass::decode, rows, rows);
+    const window some = bench.window_of(pass::decode, rows, workspace);
+    const auto time = [&](std::string_view name, const auto& op) {
+      bench.time(fmt::format("{}: {} rows", name, rows), {}, [&](int /*call*/) { bench.backend.run(some, op); });
+    };
+    time("rank the best", rank_op{logits, vocabulary, 1, 1, best});
+    time("rank the 64 best", rank_op{logits, vocabulary, 1, max_candidates, best});
+    time("embed", embed_op{packed, weight_format::q4_k, width, 4, 1, residual});
+    time("norm", norm_op{{.width = width, .epsilon = 1}, residual, {}, gain, out});
+  }
+
+  constexpr std::size_t input_bytes = 200 << 10;
+  auto* input = bench.pinned<std::byte>(input_bytes);
+  for (const std::size_t bytes : {std::size_t{16}, input_bytes}) {
+    bench.time(fmt::format("copy {} pinned bytes", bytes), {.bytes = bytes},
+               [&](int /*call*/) { bench.backend.copy(queue::compute, residual, input, bytes); });
+  }
+  bench.time("the least that a kernel takes", {}, [&](int /*call*/) { bench.backend.clear(residual, 16); });
+});
+
+}  // namespace
+}  // namespace strata::test

@@ -1,0 +1,253 @@
+#include <cmath>
+#include <map>
+#include <thread>
+
+#include "gpu/ledger.hpp"
+#include "kernels/harness.hpp"
+#include "kernels/routed_window.hpp"
+#include "strata/routing/lossy.hpp"
+
+namespace strata::test {
+namespace {
+
+using namespace detail;
+
+constexpr double rounding = 2e-6;
+
+constexpr expert_shape shape_of(int count, int picks, int width = 64) {
+  return {width, 64, count, picks, weight_format::q8_0, weight_format::q8_0, weight_format::q8_0};
+}
+
+constexpr expert_shape shapes[] = {shape_of(4, 4),    shape_of(8, 2),   shape_of(60, 4),
+                                   shape_of(512, 10), shape_of(513, 1), shape_of(max_experts, max_picks)};
+
+routing::tunable lossy_policy() {
+  routing::tunable policy;
+  policy.scoring.bonus = 0.05F;
+  policy.swapping = {{}, 0.25F, 1};
+  policy.skipping.first_rank = 2;
+  return policy;
+}
+
+/// Rounds the logits to so many steps for each unit, which makes ties.
+template <class Window>
+void coarsen(Window& routed, float steps) {
+  auto logits = routed.bench.download(routed.logits, routed.rows.rows * routed.layer.shape.count);
+  for (float& logit : logits) logit = std::round(logit * steps) / 4;
+  routed.bench.write(routed.logits, logits.data(), logits.size());
+}
+
+template <class Routing>
+void check_routing(pass kind, int rows, const Routing& policy) {
+  std::uint64_t seed = 0;
+  for (const expert_shape& shape : shapes) {
+    for (const float steps : {0.0F, 4.0F, 16.0F, 1.0F / 3}) {
+      INFO(rows, " rows pick ", shape.picks, " of ", shape.count, " in steps of ", steps);
+      ++seed;
+      const auto [expected, actual] = on_both([&](auto& bench) {
+        routed_window routed(bench, kind, rows, shape, steps == 16 ? 5 : 50, seed);
+        if (steps != 16) coarsen(routed, steps);
+        bench.backend.route(routed.rows, routed.layer, policy);
+        return std::pair{routed.picks(), routed.weights()};
+      });
+      CHECK(expected.first == actual.first);
+      CHECK(first_difference(expected.second, actual.second) == no_difference);
+    }
+  }
+}
+
+TEST_CASE("routing gives the CPU's picks and weights") {
+  for (const int rows : {1, 3, max_decode_rows}) {
+    check_routing(pass::decode, rows, routing::exact{});
+    check_routing(pass::decode, rows, routing::tunable{});
+    check_routing(pass::decode, rows, lossy_policy());
+  }
+  check_routing(pass::prompt, 21, lossy_policy());
+}
+
+TEST_CASE("routing void logits still picks experts that exist, once each") {
+  workbench bench(the_gpu());
+  routed_window routed(bench, pass::decode, 1, shape_of(60, 4), 50, 1);
+  routed.layer.logits = bench.poisoned(60);
+  bench.backend.route(routed.rows, routed.layer, routing::exact{});
+  CHECK(routed.picks() == std::vector{0, 1, 2, 3});
+}
+
+using picks_by_expert = std::map<int, std::vector<int>>;
+
+picks_by_expert groups_in(const gpu::group_list& list, int pick_count) {
+  picks_by_expert groups;
+  for (int i = 0; i < pick_count; ++i) {
+    const gpu::pick_group& group = list.groups[i];
+    REQUIRE((group.count > 0) == (i < list.count));
+    if (group.count > 0) groups[group.expert].assign(group.picks, group.picks + group.count);
+    for (int spare = group.count; spare < max_decode_rows && group.count > 0; ++spare) {
+      CHECK(group.picks[spare] == group.picks[0]);
+    }
+  }
+  CHECK(static_cast<int>(groups.size()) == list.count);
+  return groups;
+}
+
+TEST_CASE("the ledger groups the picks of each expert that is cached or fetched") {
+  for (const expert_shape& shape : shapes) {
+    workbench bench(the_gpu());
+    routed_window routed(bench, pass::decode, max_decode_rows, shape, 50, 2);
+    routed.provide_slots(3);
+    bench.backend.route(routed.rows, routed.layer, lossy_policy());
+    const auto picks = routed.picks();
+    routed.answer(routed.first_ticket);
+    routed.fetch_and_combine();
+
+    std::map<int, const std::byte*> slot_of;
+    for (int i = 0; i < routed.layer.mailbox->fetch_count; ++i) {
+      slot_of[routed.layer.mailbox->fetches[i].expert] = routed.layer.mailbox->fetches[i].slot;
+    }
+    picks_by_expert expected[2];
+    for (int pick = 0; pick < routed.pick_count; ++pick) {
+      if (picks[pick] >= 0 && routed.residency[picks[pick]]) expected[0][picks[pick]].push_back(pick);
+      if (slot_of.contains(picks[pick])) expected[1][picks[pick]].push_back(pick);
+    }
+    const auto ledger = bench.download(&gpu::ledger_of(routed.layer), 1);
+    for (const int source : {0, 1}) {
+      const gpu::group_list& list = ledger[0].lists[source];
+      CHECK(groups_in(list, routed.pick_count) == expected[source]);
+      for (int i = 0; i < list.count; ++i) {
+        const int expert = list.groups[i].expert;
+        CHECK(list.groups[i].weights == (source == 0 ? routed.residency[expert] : slot_of[expert]));
+      }
+    }
+  }
+}
+
+/// Waits for the queue after routing, checks what was posted, and answers before the next steps are added.
+template <class Window>
+void step_in_turns(Window& routed) {
+  routed.bench.backend.route(routed.rows, routed.layer, lossy_policy());
+  const auto picks = routed.picks();
+  CHECK(routed.layer.mailbox->posted == routed.first_ticket);
+  CHECK(std::equal(picks.begin(), picks.end(), routed.layer.mailbox->picks));
+  const bool copied = std::equal(routed.input.begin(), routed.input.end(), routed.layer.host_inputs);
+  CHECK(copied == !routed.missed_experts().empty());
+  routed.answer(routed.first_ticket);
+  routed.fetch_and_combine();
+}
+
+TEST_CASE("a window that the host answers in turns fetches and sums as the CPU's does") {
+  for (const int rows : {1, max_decode_rows}) {
+    for (const int cached_percent : {0, 60, 100}) {
+      for (const int slots : {0, 2, 32}) {
+        const auto [expected, actual] = on_both([&](auto& bench) {
+          routed_window routed(bench, pass::decode, rows, shape_of(32, 10, 1312), cached_percent, 3);
+          routed.provide_slots(slots);
+          step_in_turns(routed);
+          return std::pair{routed.sums(), routed.slot_bytes()};
+        });
+        CHECK(relative_error(expected.first, actual.first) < rounding);
+        CHECK(expected.second == actual.second);
+      }
+    }
+  }
+}
+
+TEST_CASE("a layer that is wholly cached needs no mailbox and no shared expert") {
+  const auto [expected, actual] = on_both([&](auto& bench) {
+    routed_window routed(bench, pass::decode, 3, shape_of(16, 4), 100, 4);
+    routed_layer& layer = routed.layer;
+    layer.mailbox = nullptr;
+    layer.ticket = nullptr;
+    layer.alarm = nullptr;
+    bench.backend.route(routed.rows, layer, routing::exact{});
+    bench.backend.run(routed.rows, combine_op{layer, nullptr, nullptr, routed.sum.out});
+    return routed.sums();
+  });
+  CHECK(relative_error(expected, actual) < rounding);
+}
+
+TEST_CASE("a prompt's sum takes the rows that the host made") {
+  for (const bool with_host : {false, true}) {
+    const auto [expected, actual] = on_both([&](auto& bench) {
+      routed_window routed(bench, pass::prompt, 13, shape_of(32, max_picks, 544), 0, 5);
+      std::vector<std::int32_t> host_rows(routed.pick_count);
+      for (auto& row : host_rows) row = routed.random.below(3) == 0 ? routed.random.below(routed.pick_count) : -1;
+      std::copy(routed.host_values.begin(), routed.host_values.end(), routed.host_outputs);
+      if (with_host) routed.sum.layer.host_rows = bench.upload(host_rows);
+      bench.backend.route(routed.rows, routed.layer, routing::exact{});
+      bench.backend.run(routed.rows, routed.sum);
+      return routed.sums();
+    });
+    CHECK(relative_error(expected, actual) < rounding);
+  }
+}
+
+TEST_CASE("after an alarm nothing waits or is copied") {
+  for (const bool planned : {false, true}) {
+    workbench bench(the_gpu());
+    routed_window routed(bench, pass::decode, 2, shape_of(32, 4), 0, 6);
+    routed.provide_slots(2);
+    bench.backend.route(routed.rows, routed.layer, routing::exact{});
+    bench.finish();
+    if (planned) routed.answer(routed.first_ticket);
+    routed.layer.alarm->state = step_alarm::raised_by_host;
+    routed.fetch_and_combine();
+    CHECK(routed.slot_bytes() == std::vector<std::byte>(2 * routed.layer.shape.packed_bytes()));
+    CHECK(routed.layer.alarm->state == step_alarm::raised_by_host);
+  }
+}
+
+#ifndef STRATA_GPU_EMULATED
+
+TEST_CASE("a recorded window waits for a polling host, step after step") {
+  constexpr int rows = 4;
+  const expert_shape shape = shape_of(64, 10, 2560);
+  workbench host(the_cpu());
+  workbench card(the_gpu());
+  routed_window expected(host, pass::decode, rows, shape, 85, 7);
+  routed_window actual(card, pass::decode, rows, shape, 85, 7);
+  expected.provide_slots(2);
+  actual.provide_slots(2);
+  auto* next_ticket = card.pinned<std::uint32_t>(1);
+  const auto step = card.backend.record([&] {
+    card.backend.copy(queue::compute, actual.ticket, next_ticket, sizeof *next_ticket);
+    card.backend.route(actual.rows, actual.layer, lossy_policy());
+    actual.fetch_and_combine();
+  });
+
+  for (*next_ticket = 1; *next_ticket <= 200; ++*next_ticket) {
+    const auto renew = [&](auto& routed) {
+      const auto logits = routed.random.floats(rows * shape.count, 4);
+      routed.bench.write(routed.logits, logits.data(), logits.size());
+      routed.host_values = routed.random.floats(routed.host_values.size());
+      std::rotate(routed.sources, routed.sources + 1, routed.sources + 2 * shape.packed_bytes());
+    };
+    renew(expected);
+    renew(actual);
+    step_in_turns(expected);
+
+    std::jthread poller([&] {
+      while (std::atomic_ref(actual.layer.mailbox->posted).load(std::memory_order_acquire) != *next_ticket) {
+      }
+      actual.answer(*next_ticket);
+    });
+    card.backend.replay(step);
+    REQUIRE(relative_error(expected.sums(), actual.sums()) < rounding);
+    REQUIRE(expected.slot_bytes() == actual.slot_bytes());
+  }
+  CHECK(actual.layer.alarm->state == step_alarm::quiet);
+}
+
+TEST_CASE("a recorded window that no host answers raises the alarm at its deadline") {
+  workbench bench(the_gpu());
+  routed_window routed(bench, pass::decode, 2, shape_of(32, 4), 0, 8);
+  bench.backend.replay(bench.backend.record([&] {
+    bench.backend.route(routed.rows, routed.layer, routing::exact{});
+    routed.fetch_and_combine();
+  }));
+  bench.finish();
+  CHECK(routed.layer.alarm->state == step_alarm::deadline_passed);
+}
+
+#endif
+
+}  // namespace
+}  // namespace strata::test
