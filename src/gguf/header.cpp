@@ -1,7 +1,6 @@
 #include "header.hpp"
 
 #include <algorithm>
-#include <cstring>
 #include <type_traits>
 #include <utility>
 
@@ -59,7 +58,7 @@ class header_reader {
   template <class T>
   T number() {
     T value;
-    std::memcpy(&value, bytes(sizeof value).data(), sizeof value);
+    bytes(sizeof value).copy(reinterpret_cast<char*>(&value), sizeof value);
     return value;
   }
 
@@ -108,6 +107,7 @@ metadata_value read_numbers(header_reader& in, bool list) {
   const std::uint64_t length = in.array_length();
   in.require(length * sizeof(Stored));
   std::vector<widened> values(length);
+  // NOLINTNEXTLINE(bugprone-signed-char-misuse): an int8 here is a number, not a character.
   for (widened& value : values) value = static_cast<widened>(in.number<Stored>());
   return values;
 }
