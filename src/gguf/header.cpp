@@ -57,7 +57,7 @@ class header_reader {
 
   template <class T>
   T number() {
-    T value;
+    T value{};
     bytes(sizeof value).copy(reinterpret_cast<char*>(&value), sizeof value);
     return value;
   }
