@@ -1,3 +1,13 @@
 # What the programs share beyond the library: finding, downloading and converting a model.
 strata_layer(hub strata_gguf CURL::libcurl OpenSSL::Crypto)
 target_include_directories(strata_hub PUBLIC .)
+
+# Options, progress and loading.
+strata_layer(common strata_hub strata::strata)
+
+file(GLOB cli_sources CONFIGURE_DEPENDS strata-cli/*.cpp)
+add_executable(strata-cli ${cli_sources})
+target_link_libraries(strata-cli PRIVATE strata_common CLI11::CLI11)
+set_source_files_properties(strata-cli/main.cpp PROPERTIES COMPILE_DEFINITIONS STRATA_VERSION="${PROJECT_VERSION}")
+# Nothing here is hot, and the JSON and flag libraries compile twice as fast this way.
+target_compile_options(strata-cli PRIVATE -O1)

@@ -1,4 +1,14 @@
 strata_layer(cpu strata_quant strata_os)
 target_include_directories(strata_cpu PUBLIC .)
+target_compile_options(strata_cpu PRIVATE -ftree-vectorize)
 
-include(gpu/sources.cmake OPTIONAL)
+# Only these units may use more than the baseline's instructions. cpu/kernels/choice.cpp asks for the same features.
+set(avx2_flags -mavx2 -mfma -mf16c)
+set(avx512_flags ${avx2_flags} -mavx512f -mavx512bw -mavx512dq -mavx512vl)
+set_property(SOURCE cpu/kernels/avx.cpp PROPERTY COMPILE_OPTIONS -mavx)
+set_property(SOURCE cpu/kernels/avx2.cpp PROPERTY COMPILE_OPTIONS ${avx2_flags})
+set_property(SOURCE cpu/kernels/avx512.cpp PROPERTY COMPILE_OPTIONS ${avx512_flags})
+set_property(SOURCE cpu/kernels/avx512_vnni.cpp PROPERTY COMPILE_OPTIONS ${avx512_flags} -mavx512vnni)
+
+include(gpu/sources.cmake)
+include(engines/sources.cmake)

@@ -64,6 +64,8 @@ class backend {
  private:
   static void post(const window& rows, const routed_layer& layer);
 
+  const kernel_set& kernels() const { return products_.kernels(); }
+
   thread_pool pool_;
   products products_;
 };

@@ -52,9 +52,10 @@ concept runs = (runs_one<B, Operations> && ...);
 ///
 /// Models: `cpu::backend`, `gpu::backend`.
 template <class B>
-concept backend = std::constructible_from<B, const backend_options&> &&
-    runs<B, embed_op, project_op, settle_op, norm_op, mix_op, ngram_op, delta_op, attention_op, draft_input_op,
-         rank_op, experts_op, fetch_op, grouped_experts_op, combine_op> &&
+concept backend =
+    std::constructible_from<B, const backend_options&> &&
+    runs<B, embed_op, project_op, settle_op, norm_op, mix_op, ngram_op, delta_op, attention_op,
+         draft_input_op, rank_op, experts_op, fetch_op, grouped_experts_op, combine_op> &&
     requires(B& device, std::byte* to, const std::byte* from, std::size_t bytes, queue in, fence point,
              const window& rows, const routed_layer& layer, const model_shape& shape, const matrix& weights,
              const std::function<void(int)>& task) {

@@ -102,7 +102,7 @@ struct grouped_experts_op {
 };
 
 /// Waits for the host's outputs, if a decode window has any. Then, from zero and in rank order,
-/// out = fma(weight, output, out) over the picks not skipped, and last the same for `shared`, if there is
+/// out += weight * output over the picks not skipped, and last the same for `shared`, if there is
 /// one, with the weight sigmoid(shared_gate[row]).
 struct combine_op {
   routed_layer layer;

@@ -5,11 +5,13 @@
 
 #include <cstddef>
 
+#include "strata/core/kv_format.hpp"
 #include "strata/quant/format.hpp"
 
 namespace strata::detail {
 
-/// Every allocation, and every part of one that an operation is handed, starts at a multiple of this.
+/// Every allocation, matrix, packed expert, state and workspace starts at a multiple of this. Activations and
+/// packed rows may start at any row of such a part.
 inline constexpr std::size_t device_alignment = 256;
 
 /// The most rows that one sequence has in a decode window.
@@ -27,7 +29,9 @@ inline constexpr int page_positions = 256;
 inline constexpr int delta_ring = 16;
 inline constexpr int history_ring = 32;
 
-STRATA_HOST_DEVICE constexpr std::size_t aligned(std::size_t bytes) { return round_up(bytes, device_alignment); }
+STRATA_HOST_DEVICE constexpr std::size_t aligned(std::size_t bytes) {
+  return round_up(bytes, device_alignment);
+}
 
 /// The residual: `count` streams of `width`. More than one means hyper-connections.
 struct stream_shape {
@@ -37,11 +41,6 @@ struct stream_shape {
   float epsilon = 0;
 
   STRATA_HOST_DEVICE constexpr int total() const { return width * count; }
-};
-
-enum class kv_format : int {
-  fp16,
-  int8,  ///< With an fp16 scale for every 32 values.
 };
 
 /// Picks the blocks of positions that a query attends to. With no heads, attention is dense.
@@ -55,8 +54,8 @@ struct indexer_shape {
 struct attention_shape {
   int heads = 0;
   int kv_heads = 0;
-  int head_size = 0;  ///< A multiple of 32, at most 256.
-  int rope_size = 0;  ///< The leading dimensions of a head that rope turns.
+  int head_size = 0;           ///< A multiple of 32, at most 256.
+  int rope_size = 0;           ///< The leading dimensions of a head that rope turns.
   bool rope_adjacent = false;  ///< Turns the pairs (2i, 2i + 1), not (i, i + rope_size / 2).
   bool gated = false;          ///< Each query head is followed by as many values of sigmoid output gate.
   float rope_gain = 1;         ///< Multiplies cosine and sine.
@@ -94,7 +93,8 @@ struct delta_shape {
   /// The matrices, a ring of convolution inputs, and a ring that logs each head's key, value and two gates.
   STRATA_HOST_DEVICE constexpr std::size_t state_bytes() const {
     const std::size_t logged = value_heads * (2 * head_size + 4);
-    return aligned(sizeof(float) * (value_heads * head_size * head_size + delta_ring * (channels() + logged)));
+    return aligned(sizeof(float) *
+                   (value_heads * head_size * head_size + delta_ring * (channels() + logged)));
   }
 };
 

@@ -1,0 +1,97 @@
+#include "common/engine_settings.hpp"
+
+#include "common/values.hpp"
+#include "strata/backend/shapes.hpp"
+#include "strata/core/fail.hpp"
+#include "strata/gguf/names.hpp"
+
+namespace strata::app {
+namespace {
+
+/// The setting's choices are in the order of the enumeration.
+template <auto Member>
+void set_choice(const engine_setting& self, std::string_view text, engine_options& options) {
+  options.*Member =
+      static_cast<std::remove_reference_t<decltype(options.*Member)>>(parse_choice(text, self.values));
+}
+
+template <auto Member, int Least, int Most>
+void set_integer(const engine_setting& /*self*/, std::string_view text, engine_options& options) {
+  options.*Member = static_cast<int>(parse_integer(text, Least, Most));
+}
+
+template <auto Member>
+void set_bytes(const engine_setting& /*self*/, std::string_view text, engine_options& options) {
+  options.*Member = parse_bytes(text);
+}
+
+void set_routing(const engine_setting& /*self*/, std::string_view text, engine_options& options) {
+  options.routing = parse_routing(text);
+  if (detail::lower_case(text) == "exact") options.routing.reset();
+}
+
+void set_expert_cache(const engine_setting& /*self*/, std::string_view text, engine_options& options) {
+  options.expert_cache.reset();
+  if (detail::lower_case(text) != "auto")
+    options.expert_cache = static_cast<int>(parse_integer(text, 0, 1 << 30));
+}
+
+void set_pcie_fraction(const engine_setting& /*self*/, std::string_view text, engine_options& options) {
+  options.pcie_fraction.reset();
+  if (detail::lower_case(text) != "auto") options.pcie_fraction = parse_real(text, 0, 1);
+}
+
+void set_draft_file(const engine_setting& /*self*/, std::string_view text, engine_options& options) {
+  options.draft_file = text;
+}
+
+constexpr engine_setting settings[] = {
+    {"device", "auto|cpu", "Where the model runs; auto is the build's GPU, if it has one",
+     set_choice<&engine_options::device>},
+    {"storage", "auto|mmap|resident", "How experts reach RAM; auto keeps them resident if they fit",
+     set_choice<&engine_options::storage>},
+    {"routing", "POLICY",
+     "exact, or any of tail-skip[:7], prior[:0.5] and resident[:0.5] joined by commas; all but exact change "
+     "answers",
+     set_routing},
+    {"vram-limit", "SIZE", "VRAM to use in all, such as 12G; by default all but 700 MiB",
+     set_bytes<&engine_options::vram_limit>},
+    {"ram-limit", "SIZE", "RAM to plan with, such as 32G; by default what is available",
+     set_bytes<&engine_options::ram_limit>},
+    {"threads", "N", "CPU threads; by default one for each physical core",
+     set_integer<&engine_options::threads, 1, 1024>},
+    {"isa", "scalar|avx|avx2|avx512", "The widest CPU kernels to use", set_choice<&engine_options::isa>},
+    {"expert-cache", "SLOTS", "Experts in the fast tier, or auto: all that fit in VRAM, and none on a CPU",
+     set_expert_cache},
+    {"pcie-frac", "SHARE", "Share of misses that cross PCIe, from 0 to 1, or auto: by measured cost",
+     set_pcie_fraction},
+    {"max-context", "N", "Tokens in a conversation; by default the trained length, up to 32768",
+     set_integer<&engine_options::max_context, 1, 1 << 24>},
+    {"kv", "fp16|int8", "How keys and values are stored", set_choice<&engine_options::kv>},
+    {"prompt-chunk", "N", "Rows that a prompt reads at once; by default 4096 on a GPU and 512 on a CPU",
+     set_integer<&engine_options::prompt_chunk, 1, 8192>},
+    {"spec", "N", "Rows in a decode window, up to 8; 1 means no drafts; by default 4",
+     set_integer<&engine_options::window_rows, 1, detail::max_window_rows>},
+    {"mtp", "FILE", "The draft layer; by default an mtp-*.gguf beside the model, or the model's own",
+     set_draft_file},
+    {"mtp-norm", "all-streams|each-stream",
+     "What the draft layer's first norm spans; it changes only acceptance",
+     set_choice<&engine_options::draft_norm_scope>},
+    {"steps", "recorded|segmented",
+     "A decode step as one captured graph, or with the host waiting at each layer",
+     set_choice<&engine_options::steps>},
+};
+
+}  // namespace
+
+void engine_setting::apply(std::string_view text, engine_options& options) const {
+  try {
+    parse(*this, text, options);
+  } catch (const usage_error& problem) {
+    detail::fail<usage_error>("--{}: {}", name, problem.what());
+  }
+}
+
+std::span<const engine_setting> engine_settings() { return settings; }
+
+}  // namespace strata::app

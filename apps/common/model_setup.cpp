@@ -1,0 +1,79 @@
+#include "common/model_setup.hpp"
+
+#include <fmt/core.h>
+
+#include "common/console.hpp"
+#include "hub/resolve.hpp"
+#include "strata/core/error.hpp"
+#include "strata/core/sizes.hpp"
+#include "strata/generate/model_runner.hpp"
+
+namespace strata::app {
+namespace {
+
+constexpr std::uint64_t largest_text_file = 64 * detail::mib;
+
+/// A sidecar that merely lies nearby may belong to another model, which is no reason to stop.
+void adopt_draft_layer(found_model& model) {
+  const auto sidecar = detail::find_draft_layer(model.path);
+  if (!sidecar || model.description.shape.streams.count == 1) return;
+  engine_options options = model.options;
+  options.draft_file = *sidecar;
+  try {
+    model.description = detail::describe_model(model.path, options);
+    model.options = std::move(options);
+  } catch (const error& problem) {
+    note(fmt::format("Not drafting with {}: {}", sidecar->filename().string(), problem.what()));
+  }
+}
+
+}  // namespace
+
+found_model::found_model(std::string_view spec, engine_options given) : options(std::move(given)) {
+  options.progress = progress_bar();
+  path = detail::resolve_model(spec, options.progress);
+  description = detail::describe_model(path, options);
+  if (options.window_rows > 1 && !description.drafter) adopt_draft_layer(*this);
+  for (const std::string& warning : description.warnings) note("Warning: " + warning);
+}
+
+chat_template found_model::chat_format(const tokenizer& vocabulary, const std::string& override_file) const {
+  if (override_file.empty()) return chat_template::from_metadata(keys(), vocabulary);
+  return {read_text_file(override_file), vocabulary};
+}
+
+sampling_options found_model::advised_sampling() const {
+  return {.temperature = static_cast<float>(keys().real("general.sampling.temp", 0.7)),
+          .top_k = static_cast<int>(keys().integer("general.sampling.top_k", 20)),
+          .top_p = static_cast<float>(keys().real("general.sampling.top_p", 0.95)),
+          .min_p = static_cast<float>(keys().real("general.sampling.min_p", 0))};
+}
+
+any_engine found_model::load() const {
+  any_engine engine = open_engine(path, options);
+  note(summary_of(description, engine.detail_runner().plan()));
+  return engine;
+}
+
+std::string_view name_of(storage_kind storage) {
+  return storage == storage_kind::resident ? "resident" : "mmap";
+}
+
+std::string summary_of(const detail::model_description& model, const detail::memory_plan& plan) {
+  std::string line =
+      fmt::format("{} on {}, {} threads ({}), context {}", model.architecture, plan.device.name,
+                  plan.device.threads, strata::name_of(plan.device.isa), model.context);
+  if (plan.tiered) line += fmt::format("; {} of {} experts cached", plan.slots, plan.experts);
+  if (plan.experts > 0) line += fmt::format("; storage {} ({})", name_of(plan.storage), plan.storage_reason);
+  if (plan.window_rows > 1) line += model.drafter ? "; drafts by MTP and lookup" : "; drafts by lookup";
+  return line;
+}
+
+std::string read_text_file(const std::string& path) {
+  constexpr std::string_view byte_order_mark = "\xEF\xBB\xBF";
+  std::string text = detail::read_whole_file(path, largest_text_file);
+  if (text.starts_with(byte_order_mark)) text.erase(0, byte_order_mark.size());
+  return text;
+}
+
+}  // namespace strata::app

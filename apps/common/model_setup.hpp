@@ -1,0 +1,40 @@
+#pragma once
+
+// From what the user typed to a running engine.
+
+#include <string>
+
+#include "strata/any_engine.hpp"
+#include "strata/generate/memory_plan.hpp"
+#include "strata/text/chat_template.hpp"
+
+namespace strata::app {
+
+/// A model on this machine, checked but not loaded, so that a bad request is refused before the long wait.
+struct found_model {
+  /// Downloads and converts if it must, and finds a draft layer unless `given` names one.
+  found_model(std::string_view spec, engine_options given);
+
+  const detail::metadata& keys() const { return description.files.front()->keys(); }
+  /// The model's template, or the one in `override_file` if that is not empty.
+  chat_template chat_format(const tokenizer& vocabulary, const std::string& override_file) const;
+  /// What its publisher advises, where the file says; otherwise mild sampling.
+  sampling_options advised_sampling() const;
+
+  /// Loads it, and says what was picked.
+  any_engine load() const;
+
+  std::filesystem::path path;
+  engine_options options;
+  detail::model_description description;
+};
+
+std::string_view name_of(storage_kind storage);
+
+/// The device, the cache and the storage, in one line.
+std::string summary_of(const detail::model_description& model, const detail::memory_plan& plan);
+
+/// A text file, less any byte-order mark.
+std::string read_text_file(const std::string& path);
+
+}  // namespace strata::app

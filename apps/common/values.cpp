@@ -1,0 +1,101 @@
+#include "common/values.hpp"
+
+#include <algorithm>
+#include <charconv>
+#include <cmath>
+
+#include "strata/backend/shapes.hpp"
+#include "strata/core/fail.hpp"
+#include "strata/gguf/names.hpp"
+
+namespace strata::app {
+namespace {
+
+using detail::fail;
+using detail::quote;
+
+std::string_view trim(std::string_view text) {
+  constexpr std::string_view spaces = " \t\r\n";
+  text.remove_prefix(std::min(text.size(), text.find_first_not_of(spaces)));
+  return text.substr(0, text.find_last_not_of(spaces) + 1);
+}
+
+template <class Number>
+Number parse_number(std::string_view text, Number least, Number most, std::string_view kind) {
+  text = trim(text);
+  Number value{};
+  const auto [end, problem] = std::from_chars(text.data(), text.data() + text.size(), value);
+  if (problem != std::errc{} || end != text.data() + text.size() || !(value >= least && value <= most))
+    fail<usage_error>("{} will not do; give {} from {} to {}", quote(text), kind, least, most);
+  return value;
+}
+
+}  // namespace
+
+std::vector<std::string_view> split(std::string_view text, char separator) {
+  std::vector<std::string_view> parts;
+  for (std::size_t end = 0; end != std::string_view::npos;
+       text.remove_prefix(std::min(text.size(), end + 1))) {
+    end = text.find(separator);
+    parts.push_back(trim(text.substr(0, end)));
+  }
+  return parts;
+}
+
+std::int64_t parse_integer(std::string_view text, std::int64_t least, std::int64_t most) {
+  return parse_number(text, least, most, "a whole number");
+}
+
+double parse_real(std::string_view text, double least, double most) {
+  return parse_number(text, least, most, "a number");
+}
+
+std::uint64_t parse_bytes(std::string_view text) {
+  const std::size_t digits = std::min(text.size(), text.find_first_not_of("0123456789. "));
+  const std::string unit = detail::lower_case(trim(text.substr(digits)));
+  const std::size_t power =
+      unit.empty() ? std::string_view::npos : std::string_view("kmgt").find(unit.front());
+  if (power == std::string_view::npos || (unit.size() > 1 && unit.substr(1) != "b" && unit.substr(1) != "ib"))
+    fail<usage_error>("{} is not a size; give one with its unit, such as 12G or 512M", quote(text));
+  return static_cast<std::uint64_t>(
+      std::ldexp(parse_real(text.substr(0, digits), 0, 1e6), 10 * static_cast<int>(power + 1)));
+}
+
+int parse_choice(std::string_view text, std::string_view choices) {
+  std::string wanted = detail::lower_case(trim(text));
+  std::ranges::replace(wanted, '_', '-');
+  const std::vector<std::string_view> names = split(choices, '|');
+  const auto found = std::ranges::find(names, wanted);
+  if (found == names.end()) fail<usage_error>("{} is not on offer; choose from {}", quote(text), choices);
+  return static_cast<int>(found - names.begin());
+}
+
+routing::tunable parse_routing(std::string_view text) {
+  enum : int { exact, tail_skip, prior, resident };
+  routing::tunable policy;
+  for (const std::string_view part : split(text, ',')) {
+    const std::size_t colon = part.find(':');
+    const bool has_value = colon != std::string_view::npos;
+    const std::string_view value = has_value ? part.substr(colon + 1) : "";
+    switch (parse_choice(part.substr(0, colon), "exact|tail-skip|prior|resident")) {
+      case tail_skip:
+        policy.skipping = {};
+        if (has_value)
+          policy.skipping.first_rank = static_cast<int>(parse_integer(value, 1, detail::max_picks));
+        break;
+      case prior:
+        policy.scoring = {};
+        if (has_value) policy.scoring.bonus = static_cast<float>(parse_real(value, 0, 100));
+        break;
+      case resident:
+        policy.swapping = {};
+        if (has_value) policy.swapping.margin = static_cast<float>(parse_real(value, 0, 100));
+        break;
+      default:
+        if (has_value) fail<usage_error>("exact routing takes no value; write just exact");
+    }
+  }
+  return policy;
+}
+
+}  // namespace strata::app

@@ -1,0 +1,161 @@
+#include <fmt/core.h>
+
+#include <algorithm>
+
+#include "commands.hpp"
+#include "common/model_setup.hpp"
+#include "common/values.hpp"
+#include "output.hpp"
+#include "strata/core/error.hpp"
+#include "strata/generate/forecast.hpp"
+#include "strata/generate/generator.hpp"
+#include "workloads.hpp"
+
+namespace strata::app {
+namespace {
+
+struct timed_run {
+  generation result;
+  std::optional<bool> right;
+};
+
+/// Runs a prompt after `history`, and adds both it and its reply to that.
+timed_run run_prompt(any_engine& engine, const bench_prompt& prompt, int new_tokens,
+                     std::vector<token_id>& history) {
+  if (history.empty()) engine.detail_runner().rewind(0);
+  history.insert(history.end(), prompt.tokens.begin(), prompt.tokens.end());
+  timed_run run{engine.generate({.prompt = history, .max_new_tokens = new_tokens}), std::nullopt};
+  const std::vector<token_id>& reply = run.result.tokens;
+  history.insert(history.end(), reply.begin(), reply.end());
+  if (!prompt.reply.empty()) run.right = std::ranges::mismatch(reply, prompt.reply).in1 == reply.end();
+  return run;
+}
+
+std::vector<timed_run> run_workload(any_engine& engine, const workload& work, int new_tokens) {
+  std::vector<token_id> history;
+  if (!work.opening.tokens.empty()) run_prompt(engine, work.opening, new_tokens, history);
+  std::vector<timed_run> runs;
+  for (const bench_prompt& prompt : work.prompts) {
+    if (work.opening.tokens.empty()) history.clear();
+    runs.push_back(run_prompt(engine, prompt, new_tokens, history));
+  }
+  return runs;
+}
+
+json summarise(const workload& work, const std::vector<timed_run>& runs,
+               const detail::machine_survey& survey) {
+  const auto median = [&](const std::function<double(const generation&)>& figure) {
+    std::vector<double> values;
+    values.reserve(runs.size());
+    for (const timed_run& run : runs) values.push_back(figure(run.result));
+    std::ranges::sort(values);
+    return (values[(values.size() - 1) / 2] + values[values.size() / 2]) / 2;
+  };
+  const auto ratio = [](auto part, auto whole) {
+    return per_second(static_cast<double>(part), static_cast<double>(whole));
+  };
+  const auto share = [&](std::uint64_t pick_counts::* part) {
+    return median([&](auto& g) { return ratio(g.counters.decode.*part, g.counters.decode.total()); });
+  };
+  const double hit_rate = survey.plan.experts > 0 ? share(&pick_counts::cache) : 1;
+  const auto crossing_seconds = [&](const generation& g) {
+    return ratio(g.counters.prompt.pcie_bytes + g.counters.prompt.fill_bytes, survey.rates.link);
+  };
+
+  json summary{
+      {"workload", work.name},
+      {"first_token_seconds", median([](auto& g) { return g.timings.prompt_seconds; })},
+      {"prompt_per_second",
+       median([&](auto& g) { return ratio(g.timings.prompt_tokens, g.timings.prompt_seconds); })},
+      {"prompt_pcie_seconds", median(crossing_seconds)},
+      {"decode_per_second",
+       median([&](auto& g) { return ratio(g.timings.decoded_tokens, g.timings.decode_seconds); })},
+      {"decode_ceiling_per_second", 1 / detail::decode_floor_seconds(survey, hit_rate)},
+      {"cache_share", hit_rate},
+      {"pcie_share", share(&pick_counts::pcie)},
+      {"cpu_share", share(&pick_counts::cpu)},
+      {"accepted_share", median([&](auto& g) { return ratio(g.timings.accepted, g.timings.drafted); })},
+      {"tokens_per_window",
+       median([&](auto& g) { return ratio(g.timings.decoded_tokens, g.timings.windows); })},
+      {"window_ms",
+       median([&](auto& g) { return ratio(1e3 * g.timings.decode_seconds, g.timings.windows); })},
+      {"draft_ms", median([&](auto& g) { return ratio(1e3 * g.timings.draft_seconds, g.timings.windows); })},
+      {"cpu_experts_ms",
+       median([&](auto& g) { return ratio(1e3 * g.counters.decode.cpu_seconds, g.timings.windows); })},
+      {"right", nullptr},
+      {"runs", json::array()}};
+  for (const timed_run& run : runs) {
+    if (run.right) summary["right"] = *run.right && summary["right"] != false;
+    summary["runs"].push_back(
+        {{"timings", json_of(run.result.timings)}, {"experts", json_of(run.result.counters)}});
+  }
+  return summary;
+}
+
+void print_heading(const detail::bandwidths& rates) {
+  print(fmt::format("Measured in GB/s: device {:.0f}, PCIe {:.1f}, RAM {:.1f}\n", rates.device / 1e9,
+                    rates.link / 1e9, rates.host / 1e9));
+  print(
+      "         ------- prompt -------  -- decode --  - picks served by -  -- drafts --  ---- ms a window "
+      "----\n"
+      "workload tokens/s first s PCIe s  tok/s  limit  cache   PCIe    CPU  kept  tokens    all  drafts    "
+      "CPU  text\n");
+}
+
+void print_row(const json& summary) {
+  const auto at = [&](const char* key) { return summary[key].get<double>(); };
+  const json& right = summary["right"];
+  print(fmt::format(
+      "{:8} {:8.0f} {:7.2f} {:6.2f} {:6.1f} {:6.0f} {:5.1f}% {:5.1f}% {:5.1f}% {:4.0f}% {:7.2f} {:6.2f} "
+      "{:7.2f} {:6.2f}  {}\n",
+      summary["workload"].get<std::string>(), at("prompt_per_second"), at("first_token_seconds"),
+      at("prompt_pcie_seconds"), at("decode_per_second"), at("decode_ceiling_per_second"),
+      100 * at("cache_share"), 100 * at("pcie_share"), 100 * at("cpu_share"), 100 * at("accepted_share"),
+      at("tokens_per_window"), at("window_ms"), at("draft_ms"), at("cpu_experts_ms"),
+      right.is_null() ? ""
+      : right == true ? "right"
+                      : "WRONG"));
+  const json profile = summary.value("profile_seconds", json::object());
+  for (const auto& [name, seconds] : profile.items())
+    print(fmt::format("    {:24} {:9.1f} ms\n", name, 1e3 * seconds.get<double>()));
+}
+
+}  // namespace
+
+void run_bench(const arguments& args) {
+  const found_model model(args.model, args.engine);
+  const auto beside = model.description.files.front()->shard(0).path().parent_path() / "prompts";
+  prompt_source source(args.prompts.empty() ? beside : std::filesystem::path(args.prompts),
+                       tokenizer(model.keys()));
+  std::vector<workload> workloads;
+  for (const std::string_view name : split(args.workloads, ',')) {
+    const workload& work = workloads.emplace_back(source.workload_named(name, args.repeats));
+    detail::check_prompt(model.description,
+                         work.opening.tokens.empty() ? work.prompts[0].tokens : work.opening.tokens,
+                         args.new_tokens);
+  }
+
+  const detail::machine_survey survey = detail::survey_machine(model.path, model.options);
+  any_engine engine = model.load();
+  run_workload(engine, {.prompts = {source.warm_up()}}, args.new_tokens);
+  if (!args.json) print_heading(survey.rates);
+  json results = json::array();
+  for (const workload& work : workloads) {
+    if (args.profile) engine.detail_runner().start_profile();
+    json& summary =
+        results.emplace_back(summarise(work, run_workload(engine, work, args.new_tokens), survey));
+    if (args.profile)
+      for (const auto& [name, seconds] : engine.detail_runner().finish_profile())
+        summary["profile_seconds"][name] = seconds;
+    if (!args.json) print_row(summary);
+  }
+  if (args.json)
+    print_json({{"engine", summary_of(model.description, engine.detail_runner().plan())},
+                {"bytes_per_second",
+                 {{"device", survey.rates.device}, {"pcie", survey.rates.link}, {"ram", survey.rates.host}}},
+                {"workloads", results}});
+  if (std::ranges::any_of(results, [](const json& summary) { return summary["right"] == false; }))
+    throw error("a reply differs from the stand-in's; unless routing is lossy, report this as a bug");
+}
+
+}  // namespace strata::app

@@ -1,0 +1,56 @@
+#pragma once
+
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "strata/generation.hpp"
+#include "strata/options.hpp"
+
+namespace strata::app {
+
+/// What was typed about sampling. The model's own advice fills the gaps.
+struct sampling_arguments {
+  std::optional<float> temperature, top_p, min_p;
+  std::optional<int> top_k;
+  std::optional<std::uint64_t> seed;
+  float repetition_penalty = 1, presence_penalty = 0, frequency_penalty = 0;
+  int penalty_window = sampling_options{}.penalty_window;
+  std::vector<std::string> logit_bias;
+};
+
+/// The command line. Each command reads its own part.
+struct arguments {
+  std::string model;
+  bool json = false;
+  engine_options engine;
+
+  std::optional<std::string> prompt, prompt_file, tokens;
+  bool raw = false;
+  std::string system, chat_template;
+  bool no_thinking = false;
+  bool ignore_eos = false;
+  int max_new = generation_request{}.max_new_tokens;
+  sampling_arguments sampling;
+
+  std::string out;
+  std::string path = "prefill";
+  bool list_tensors = false;
+
+  std::string workloads = "chat,4k";
+  std::string prompts;
+  int repeats = 3;
+  int new_tokens = 256;
+  bool profile = false;
+};
+
+void run_generate(const arguments& args);
+void run_chat(const arguments& args);
+void run_logits(const arguments& args);
+void run_tokenize(const arguments& args);
+void run_inspect(const arguments& args);
+void run_pull(const arguments& args);
+void run_plan(const arguments& args);
+void run_bench(const arguments& args);
+
+}  // namespace strata::app

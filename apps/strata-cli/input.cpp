@@ -1,0 +1,56 @@
+#include "input.hpp"
+
+#include <random>
+
+#include "common/model_setup.hpp"
+#include "common/values.hpp"
+#include "strata/core/fail.hpp"
+#include "strata/gguf/names.hpp"
+
+namespace strata::app {
+namespace {
+
+token_id parse_token(std::string_view text, std::string_view flag) {
+  try {
+    return static_cast<token_id>(parse_integer(text, 0, std::numeric_limits<token_id>::max()));
+  } catch (const usage_error&) {
+    detail::fail<usage_error>("{}: {} is not a token id; give whole numbers from 0", flag,
+                              detail::quote(text));
+  }
+}
+
+}  // namespace
+
+std::string prompt_text(const arguments& args) {
+  if (args.prompt_file) return read_text_file(*args.prompt_file);
+  if (!args.prompt) detail::fail<usage_error>("there is no prompt; give --prompt TEXT or --prompt-file FILE");
+  return *args.prompt;
+}
+
+std::vector<token_id> parse_tokens(std::string_view list) {
+  std::vector<token_id> tokens;
+  for (const std::string_view part : split(list, ',')) tokens.push_back(parse_token(part, "--tokens"));
+  return tokens;
+}
+
+sampling_options choose_sampling(const sampling_arguments& typed, sampling_options advised) {
+  advised.temperature = typed.temperature.value_or(advised.temperature);
+  advised.top_k = typed.top_k.value_or(advised.top_k);
+  advised.top_p = typed.top_p.value_or(advised.top_p);
+  advised.min_p = typed.min_p.value_or(advised.min_p);
+  advised.seed = typed.seed.value_or(std::random_device{}());
+  advised.repetition_penalty = typed.repetition_penalty;
+  advised.presence_penalty = typed.presence_penalty;
+  advised.frequency_penalty = typed.frequency_penalty;
+  advised.penalty_window = typed.penalty_window;
+  for (const std::string& entry : typed.logit_bias) {
+    const std::vector<std::string_view> parts = split(entry, ':');
+    if (parts.size() != 2)
+      detail::fail<usage_error>("--logit-bias: {} will not do; give TOKEN:BIAS", detail::quote(entry));
+    advised.logit_bias[parse_token(parts[0], "--logit-bias")] =
+        static_cast<float>(parse_real(parts[1], -100, 100));
+  }
+  return advised;
+}
+
+}  // namespace strata::app

@@ -1,0 +1,52 @@
+#include "output.hpp"
+
+#include <cerrno>
+#include <cstdio>
+#include <system_error>
+
+#include "strata/core/fail.hpp"
+
+namespace strata::app {
+namespace {
+
+json json_of(const pick_counts& picks) {
+  return {{"cache", picks.cache},
+          {"pcie", picks.pcie},
+          {"cpu", picks.cpu},
+          {"skipped", picks.skipped},
+          {"pcie_bytes", picks.pcie_bytes},
+          {"cpu_bytes", picks.cpu_bytes},
+          {"fill_bytes", picks.fill_bytes},
+          {"cpu_seconds", picks.cpu_seconds}};
+}
+
+}  // namespace
+
+void print(std::string_view text) {
+  if (std::fwrite(text.data(), 1, text.size(), stdout) != text.size() || std::fflush(stdout) != 0)
+    detail::fail("cannot write to stdout: {}; send it elsewhere", std::generic_category().message(errno));
+}
+
+void print_json(const json& result) {
+  print(result.dump(-1, ' ', false, json::error_handler_t::replace) + '\n');
+}
+
+json json_of(const generation_timings& timings) {
+  return {{"prompt_tokens", timings.prompt_tokens},
+          {"reused_tokens", timings.reused_tokens},
+          {"prompt_seconds", timings.prompt_seconds},
+          {"prompt_per_second", per_second(timings.prompt_tokens, timings.prompt_seconds)},
+          {"decoded_tokens", timings.decoded_tokens},
+          {"decode_seconds", timings.decode_seconds},
+          {"decode_per_second", per_second(timings.decoded_tokens, timings.decode_seconds)},
+          {"draft_seconds", timings.draft_seconds},
+          {"windows", timings.windows},
+          {"drafted", timings.drafted},
+          {"accepted", timings.accepted}};
+}
+
+json json_of(const engine_counters& counters) {
+  return {{"prompt", json_of(counters.prompt)}, {"decode", json_of(counters.decode)}};
+}
+
+}  // namespace strata::app

@@ -1,0 +1,63 @@
+// The commands that show a model's numbers: logits and tokenize.
+
+#include <fmt/format.h>
+#include <fmt/ranges.h>
+
+#include "common/console.hpp"
+#include "common/model_setup.hpp"
+#include "common/values.hpp"
+#include "hub/resolve.hpp"
+#include "input.hpp"
+#include "output.hpp"
+#include "strata/generate/generator.hpp"
+#include "strata/os/staged_file.hpp"
+
+namespace strata::app {
+namespace {
+
+/// Version 1.0 of NumPy's format, for a float32 matrix. It pads the header to a multiple of 64 bytes.
+std::string npy_header(std::size_t rows, int columns) {
+  constexpr std::size_t size = 128;
+  std::string header("\x93NUMPY\x01\x00", 8);
+  header += {static_cast<char>(size - 10), '\0'};
+  header += fmt::format("{{'descr': '<f4', 'fortran_order': False, 'shape': ({}, {}), }}", rows, columns);
+  header.resize(size - 1, ' ');
+  return header + '\n';
+}
+
+}  // namespace
+
+void run_logits(const arguments& args) {
+  const auto path = static_cast<logits_path>(parse_choice(args.path, "prefill|decode"));
+  const std::vector<token_id> tokens = parse_tokens(args.tokens.value_or(""));
+  engine_options options = args.engine;
+  options.window_rows = 1;
+  const found_model model(args.model, options);
+  detail::check_prompt(model.description, tokens, 0);
+
+  const int vocabulary = model.description.shape.vocabulary;
+  const std::string header = npy_header(tokens.size(), vocabulary);
+  detail::staged_file out(args.out, detail::staged_file::mode::fresh);
+  out.append(std::as_bytes(std::span(header)));
+  const engine_counters counters =
+      model.load().logits(tokens, path, [&](std::span<const float> row) { out.append(std::as_bytes(row)); });
+  out.commit();
+  if (args.json)
+    print_json({{"out", args.out},
+                {"rows", tokens.size()},
+                {"vocabulary", vocabulary},
+                {"experts", json_of(counters)}});
+}
+
+void run_tokenize(const arguments& args) {
+  const std::string text = prompt_text(args);
+  const auto model = detail::model_file::open(detail::resolve_model(args.model, progress_bar()));
+  const std::vector<token_id> tokens = tokenizer(model.keys()).encode(text);
+  if (args.json) {
+    print_json({{"tokens", tokens}});
+  } else {
+    print(fmt::format("{}\n", fmt::join(tokens, ",")));
+  }
+}
+
+}  // namespace strata::app

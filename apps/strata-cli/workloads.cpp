@@ -1,0 +1,41 @@
+#include "workloads.hpp"
+
+#include <fmt/core.h>
+
+#include <cctype>
+#include <random>
+
+#include "common/model_setup.hpp"
+#include "common/values.hpp"
+
+namespace strata::app {
+
+bench_prompt prompt_source::make(std::string_view kind, int index, int length) {
+  const std::string stem = (folder_ / fmt::format("{}-{}", kind, index)).string();
+  if (std::filesystem::exists(stem + ".txt"))
+    return {vocabulary_.encode(read_text_file(stem + ".txt")),
+            vocabulary_.encode(read_text_file(stem + ".reply.txt"))};
+  std::mt19937 random(++made_);
+  bench_prompt prompt{std::vector<token_id>(length), {}};
+  for (token_id& token : prompt.tokens) token = static_cast<token_id>(random() % vocabulary_.size());
+  return prompt;
+}
+
+workload prompt_source::workload_named(std::string_view name, int repeats) {
+  constexpr int agent_turns = 4;
+  constexpr int turn_tokens = 200;
+  constexpr int lengths[] = {chat_tokens, 4096, 16384, 32768, 131072, 0};
+  const bool is_length = !name.empty() && std::isdigit(static_cast<unsigned char>(name.back())) != 0;
+  const int length = is_length ? static_cast<int>(parse_integer(name, 1, 1 << 20))
+                               : lengths[parse_choice(name, "chat|4k|16k|32k|128k|agent")];
+  workload result{std::string(name), {}, {}};
+  if (length > 0) {
+    for (int index = 0; index < repeats; ++index) result.prompts.push_back(make(name, index, length));
+    return result;
+  }
+  result.opening = make("16k", 2, 16384);
+  for (int turn = 0; turn < agent_turns; ++turn) result.prompts.push_back(make("turn", turn, turn_tokens));
+  return result;
+}
+
+}  // namespace strata::app

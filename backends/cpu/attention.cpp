@@ -1,0 +1,194 @@
+// Causal attention, dense or over the blocks that an indexer picks.
+//
+// Queries that read the same keys form a band, which takes them a tile at a time and keeps a running softmax.
+// Tiles start at the sequence's first position and unseen positions weigh exactly nothing, so a query's
+// result does not depend on its band.
+
+#include <algorithm>
+#include <limits>
+#include <span>
+
+#include "cpu/backend.hpp"
+#include "cpu/head_turner.hpp"
+#include "cpu/indexer.hpp"
+#include "cpu/kv_pages.hpp"
+
+namespace strata::detail::cpu {
+namespace {
+
+constexpr int band_queries = 64;
+
+/// What the tasks of one operation share.
+class attention {
+ public:
+  attention(const kernel_set& chosen, const window& rows, const attention_op& operation)
+      : kernels(chosen),
+        op(operation),
+        size(op.shape.head_size),
+        group(op.shape.heads / op.shape.kv_heads),
+        rows_(rows.rows),
+        queries_(op.out ? workspace_floats(rows, static_cast<std::size_t>(rows.rows) * op.shape.heads * size)
+                        : nullptr) {}
+
+  /// The turned queries of one KV head are numbered row * group + the head's place in its group.
+  float* query(int kv_head, int number) const {
+    return row_of(queries_, kv_head * rows_ * group + number, size);
+  }
+  /// Its place among all rows' heads.
+  int head_of(int kv_head, int number) const {
+    return number / group * op.shape.heads + kv_head * group + number % group;
+  }
+  const float* raw_query(int head) const { return row_of(op.query, head, op.shape.gated ? 2 * size : size); }
+
+  /// Stores a row's keys and values, and turns its queries.
+  void take_row(const segment& owner, int row) const {
+    const kv_pages pages(op, owner);
+    const int position = position_of(owner, row);
+    const head_turner turn(op, position);
+    float key[max_head_size];
+    for (int head = 0; head < op.shape.kv_heads; ++head) {
+      const int at = row * op.shape.kv_heads + head;
+      turn(row_of(op.key, at, size), op.key_gain, size, key);
+      pages.store(kernels, key, pages.key(position, head));
+      pages.store(kernels, row_of(op.value, at, size), pages.value(position, head));
+      for (int number = row * group; op.out && number < (row + 1) * group; ++number)
+        turn(raw_query(head_of(head, number)), op.query_gain, size, query(head, number));
+    }
+  }
+
+  const kernel_set& kernels;
+  const attention_op& op;
+  const int size;
+  const int group;
+
+ private:
+  int rows_;
+  float* queries_;
+};
+
+/// Consecutive queries of one sequence and one KV head.
+struct band {
+  const segment* owner;
+  int first;
+  int count;
+};
+
+class band_attention {
+ public:
+  band_attention(const attention& layer, const band& queries, int kv_head)
+      : layer_(layer),
+        kernels_(layer.kernels),
+        pages_(layer.op, *queries.owner),
+        band_(queries),
+        kv_head_(kv_head) {
+    const int row = band_.first / layer.group;
+    if (is_sparse(layer.op.shape.indexer, position_of(*band_.owner, row)))
+      chosen_ = attended_positions(kernels_, layer.op, *band_.owner, row);
+    for (int q = 0; q < band_.count; ++q) {
+      const int visible = position_of(*band_.owner, (band_.first + q) / layer.group) + 1;
+      softmaxes_[q] = {chosen_.empty() ? visible : static_cast<int>(chosen_.size()),
+                       -std::numeric_limits<float>::infinity(), 0};
+    }
+    std::fill_n(outs_, band_.count * layer.size, 0.0F);
+  }
+
+  void run() {
+    const int end = softmaxes_[band_.count - 1].positions;
+    for (int first = 0; first < end; first += tile_positions)
+      add_tile(first, std::min(tile_positions, end - first));
+    for (int q = 0; q < band_.count; ++q) write(q);
+  }
+
+ private:
+  struct running_softmax {
+    int positions;  ///< How many the query attends to in all.
+    float greatest, sum;
+  };
+
+  void add_tile(int first, int count) {
+    const int size = layer_.size;
+    stored_heads stored{layer_.op.shape.kv, size, count};
+    for (int i = 0; i < count; ++i)
+      stored.heads[i] = pages_.key(chosen_.empty() ? first + i : chosen_[first + i], kv_head_);
+    kernels_.load_keys(stored, tile_);
+    std::fill_n(weights_, band_.count * tile_positions, 0.0F);
+    kernels_.accumulate(
+        {layer_.query(kv_head_, band_.first), size, tile_, weights_, band_.count, size, tile_positions});
+
+    for (int q = 0; q < band_.count; ++q)
+      weigh(q, std::clamp(softmaxes_[q].positions - first, 0, count), count);
+
+    for (int i = 0; i < count; ++i) stored.heads[i] += pages_.key_to_value();
+    kernels_.load_values(stored, tile_);
+    kernels_.accumulate({weights_, tile_positions, tile_, outs_, band_.count, count, size});
+  }
+
+  /// Turns a query's scores into weights, on the scale of the greatest score so far.
+  void weigh(int q, int seen, int count) {
+    float* weights = weights_ + q * tile_positions;
+    std::fill(weights + seen, weights + count, 0.0F);
+    if (seen == 0) return;
+    running_softmax& softmax = softmaxes_[q];
+    const float scale = layer_.op.shape.scale;
+    if (const float greatest = kernels_.greatest(weights, seen); greatest > softmax.greatest) {
+      const float shrink = std::exp((softmax.greatest - greatest) * scale);
+      for (float& value : std::span(outs_ + q * layer_.size, layer_.size)) value *= shrink;
+      softmax.sum *= shrink;
+      softmax.greatest = greatest;
+    }
+    softmax.sum += kernels_.exponentials(weights, seen, softmax.greatest, scale, weights);
+  }
+
+  void write(int q) const {
+    const int size = layer_.size, head = layer_.head_of(kv_head_, band_.first + q);
+    float* out = row_of(layer_.op.out, head, size);
+    const float share = 1 / softmaxes_[q].sum;
+    for (int i = 0; i < size; ++i) out[i] = outs_[q * size + i] * share;
+    if (layer_.op.shape.gated) kernels_.sigmoid_gate(layer_.raw_query(head) + size, out, size, out);
+  }
+
+  alignas(64) float tile_[tile_positions * max_head_size];
+  alignas(64) float weights_[band_queries * tile_positions];
+  alignas(64) float outs_[band_queries * max_head_size];
+  running_softmax softmaxes_[band_queries];
+
+  const attention& layer_;
+  const kernel_set& kernels_;
+  kv_pages pages_;
+  band band_;
+  int kv_head_;
+  std::vector<int> chosen_;  ///< Empty if attention is dense.
+};
+
+/// A row that chooses its own positions shares no band with another.
+std::vector<band> bands_of(const window& rows, const attention& layer) {
+  std::vector<band> bands;
+  for (const segment& owner : std::span(rows.segments, rows.segment_count)) {
+    for (int row = owner.first_row; row < owner.first_row + owner.rows; ++row) {
+      const bool starts =
+          row == owner.first_row || is_sparse(layer.op.shape.indexer, position_of(owner, row));
+      for (int head = 0; head < layer.group; ++head) {
+        if ((starts && head == 0) || bands.back().count == band_queries)
+          bands.push_back({&owner, row * layer.group + head, 0});
+        ++bands.back().count;
+      }
+    }
+  }
+  return bands;
+}
+
+}  // namespace
+
+void backend::run(const window& rows, const attention_op& op) {
+  const attention layer(kernels(), rows, op);
+  pool_.for_each(rows.rows, [&](int row) { layer.take_row(segment_of(rows, row), row); });
+  for (int s = 0; op.shape.indexer.heads > 0 && s < rows.segment_count; ++s)
+    store_block_keys(op, rows.segments[s]);
+  if (!op.out) return;
+  const std::vector<band> bands = bands_of(rows, layer);
+  const int count = static_cast<int>(bands.size());
+  pool_.for_each(count * op.shape.kv_heads,
+                 [&](int task) { band_attention(layer, bands[task % count], task / count).run(); });
+}
+
+}  // namespace strata::detail::cpu

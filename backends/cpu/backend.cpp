@@ -1,0 +1,35 @@
+#include "cpu/backend.hpp"
+
+#include <algorithm>
+#include <cstring>
+
+#include "strata/os/pages.hpp"
+
+namespace strata::detail::cpu {
+
+static_assert(detail::backend<backend>);
+
+backend::backend(const backend_options& options) : pool_(options.threads), products_(pool_, options.isa) {}
+
+device_info backend::info() const {
+  return {.name = "CPU", .is_host = true, .threads = static_cast<int>(pool_.size()), .isa = products_.isa()};
+}
+
+memory backend::allocate(std::size_t bytes) {
+  auto pages = std::make_shared<page_buffer>(bytes + device_alignment);
+  return {pages, pages->data()};
+}
+
+std::size_t backend::workspace_bytes(const model_shape& shape, pass /*kind*/, int rows, int /*context*/) {
+  const int mix = shape.streams.count > 1 ? 2 * shape.streams.total() + shape.streams.rank : 0;
+  const int queries = shape.attention.heads * shape.attention.head_size;
+  return aligned(sizeof(float) * rows * std::max({mix, shape.delta.channels(), queries}));
+}
+
+void backend::copy(queue /*in*/, void* to, const void* from, std::size_t bytes) {
+  std::memcpy(to, from, bytes);
+}
+
+void backend::clear(void* to, std::size_t bytes) { std::memset(to, 0, bytes); }
+
+}  // namespace strata::detail::cpu

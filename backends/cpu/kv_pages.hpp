@@ -1,0 +1,53 @@
+#pragma once
+
+#include <algorithm>
+
+#include "cpu/kernels/kernels.hpp"
+#include "cpu/vectors.hpp"
+#include "strata/core/half.hpp"
+#include "strata/quant/arithmetic.hpp"
+
+namespace strata::detail::cpu {
+
+/// One sequence's keys, values and block keys in one layer. A page holds each head's keys, then each head's
+/// values, then the block keys. An int8 key or value is its codes, then their scales.
+class kv_pages {
+ public:
+  kv_pages(const attention_op& op, const segment& owner)
+      : shape_(op.shape), pages_(owner.pages), offset_(op.page_offset) {}
+
+  std::byte* key(int position, int head) const {
+    return part(position, head) + position % page_positions * shape_.head_bytes();
+  }
+  std::byte* value(int position, int head) const { return key(position, head) + key_to_value(); }
+  std::size_t key_to_value() const { return shape_.head_bytes() * page_positions * shape_.kv_heads; }
+  float16* block_key(int block) const {
+    const int first = block * shape_.indexer.block;
+    return row_of(reinterpret_cast<float16*>(part(first, 2 * shape_.kv_heads)),
+                  first % page_positions / shape_.indexer.block, shape_.indexer.head_size);
+  }
+
+  void store(const kernel_set& kernels, const float* values, std::byte* to) const {
+    const int size = shape_.head_size;
+    if (shape_.kv == kv_format::fp16) return kernels.to_halves(values, size, reinterpret_cast<float16*>(to));
+    for (int first = 0; first < size; first += 32) {
+      float largest = 0;
+      for (int i = first; i < first + 32; ++i) largest = std::max(largest, std::abs(values[i]));
+      const activation_step step = step_for(largest);
+      reinterpret_cast<float16*>(to + size)[first / 32] = to_float16(step.scale);
+      for (int i = first; i < first + 32; ++i)
+        to[i] = static_cast<std::byte>(quantise_activation(values[i], step));
+    }
+  }
+
+ private:
+  std::byte* part(int position, int index) const {
+    return pages_[position / page_positions] + offset_ + shape_.head_bytes() * page_positions * index;
+  }
+
+  attention_shape shape_;
+  std::byte* const* pages_;
+  std::size_t offset_;
+};
+
+}  // namespace strata::detail::cpu

@@ -1,0 +1,31 @@
+#pragma once
+
+// The engines that options can name, for any back end.
+
+#include "strata/engine.hpp"
+#include "strata/generate/forecast.hpp"
+
+namespace strata::detail {
+
+template <storage_policy Storage, backend Backend>
+any_engine open_with_storage(planned_model<Backend> planned) {
+  if (const auto policy = planned.options.routing)
+    return engine<Storage, routing::tunable, Backend>(std::move(planned), *policy);
+  return engine<Storage, routing::exact, Backend>(std::move(planned), {});
+}
+
+template <backend Backend>
+any_engine open_on(const std::filesystem::path& model, const engine_options& options) {
+  planned_model<Backend> planned(model, options);
+  if (planned.plan.storage == storage_kind::resident)
+    return open_with_storage<storage::resident>(std::move(planned));
+  return open_with_storage<storage::mmap>(std::move(planned));
+}
+
+template <backend Backend>
+machine_survey survey_on(const std::filesystem::path& model, const engine_options& options) {
+  planned_model<Backend> planned(model, options);
+  return {std::move(planned.model), planned.plan, measure_bandwidths(*planned.device)};
+}
+
+}  // namespace strata::detail

@@ -1,0 +1,16 @@
+// The entry points of a program that has no GPU back end.
+
+#include "engines/host.hpp"
+
+namespace strata {
+
+any_engine open_engine(const std::filesystem::path& model, const engine_options& options) {
+  return detail::open_on_host(model, options);
+}
+
+detail::machine_survey detail::survey_machine(const std::filesystem::path& model,
+                                              const engine_options& options) {
+  return survey_on_host(model, options);
+}
+
+}  // namespace strata

@@ -1,0 +1,16 @@
+#include "engines/host.hpp"
+
+#include "cpu/backend.hpp"
+#include "engines/built_in.hpp"
+
+namespace strata::detail {
+
+any_engine open_on_host(const std::filesystem::path& model, const engine_options& options) {
+  return open_on<cpu::backend>(model, options);
+}
+
+machine_survey survey_on_host(const std::filesystem::path& model, const engine_options& options) {
+  return survey_on<cpu::backend>(model, options);
+}
+
+}  // namespace strata::detail

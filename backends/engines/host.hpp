@@ -1,0 +1,13 @@
+#pragma once
+
+// The CPU's engines, which every build has.
+
+#include "strata/any_engine.hpp"
+#include "strata/generate/forecast.hpp"
+
+namespace strata::detail {
+
+any_engine open_on_host(const std::filesystem::path& model, const engine_options& options);
+machine_survey survey_on_host(const std::filesystem::path& model, const engine_options& options);
+
+}  // namespace strata::detail

@@ -1,0 +1,17 @@
+#pragma once
+
+#include <chrono>
+
+namespace strata::detail {
+
+class stopwatch {
+ public:
+  double seconds() const { return std::chrono::duration<double>(clock::now() - start_).count(); }
+  void restart() { start_ = clock::now(); }
+
+ private:
+  using clock = std::chrono::steady_clock;
+  clock::time_point start_ = clock::now();
+};
+
+}  // namespace strata::detail

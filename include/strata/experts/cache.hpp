@@ -1,0 +1,71 @@
+#pragma once
+
+#include <optional>
+
+#include "strata/core/ids.hpp"
+#include "strata/experts/heat.hpp"
+#include "strata/storage/catalogue.hpp"
+
+namespace strata::detail {
+
+/// Which expert lies in which slot of the fast tier. It keeps the books and moves no bytes.
+///
+/// A slot keeps its layer. The layers' slots alternate in memory, so lending a range to a prompt or to the
+/// KV pages takes from all of them alike. An expert is claimed, then copied, then published; the device sees
+/// the table as it stood when a step began.
+class expert_cache {
+ public:
+  /// The room that so many slots take, and how many fit in so much.
+  static std::size_t bytes_for(const expert_catalogue& catalogue, int slots);
+  static int slots_within(const expert_catalogue& catalogue, std::size_t bytes);
+
+  /// `table` has an entry for each expert of each layer, all null.
+  expert_cache(const expert_catalogue& catalogue, int slots, std::byte* base, const std::byte** table);
+
+  bool has_slots() const { return has_slots_; }
+  /// Null unless published.
+  const std::byte* find(expert_id id) const { return banks_[id.layer].table[id.index]; }
+  /// Claimed or published.
+  bool holds(expert_id id) const { return banks_[id.layer].slot_of[id.index] >= 0; }
+
+  int empty_slots(int bank) const;
+  expert_heat& heat(int bank) { return banks_[bank].heat; }
+
+  /// Gives `id` the layer's emptiest or coldest slot, sparing the experts that `in_use` picks. Null if there
+  /// is none.
+  std::byte* claim(expert_id id, std::span<const std::int32_t> in_use = {});
+  void publish(expert_id id);
+
+  /// Whether `id` is clearly hotter than what `claim` would put out for it.
+  bool deserves_slot(expert_id id, std::span<const std::int32_t> in_use = {}) const;
+  /// The layer's hottest expert with no slot.
+  std::optional<expert_id> hottest_absent(int bank) const;
+
+  /// Gives up the slots that reach outside [begin, end), and takes back those inside. No claim may be open.
+  void confine(const std::byte* begin, const std::byte* end);
+  /// Forgets every expert, for when a step was abandoned in mid-copy.
+  void clear();
+
+ private:
+  struct slot {
+    std::byte* address;
+    int expert = -1;
+    bool lent = false;
+  };
+
+  struct bank_books {
+    std::size_t slot_bytes;
+    const std::byte** table;
+    expert_heat heat;
+    std::vector<int> slot_of;
+    std::vector<slot> slots;
+
+    void evict(slot& place);
+    int victim(std::span<const std::int32_t> in_use) const;
+  };
+
+  std::vector<bank_books> banks_;
+  bool has_slots_;
+};
+
+}  // namespace strata::detail

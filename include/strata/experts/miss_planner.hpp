@@ -1,0 +1,46 @@
+#pragma once
+
+#include <optional>
+#include <span>
+#include <vector>
+
+#include "strata/storage/catalogue.hpp"
+
+namespace strata::detail {
+
+/// An expert that is wanted and not cached.
+struct miss {
+  int expert;
+  int rows;
+};
+
+/// Shares a layer's misses between PCIe and the CPU so that both finish together. It follows the clock
+/// freely, because where an expert runs never changes its result.
+class miss_planner {
+ public:
+  /// `link_rate` is in bytes a second. A `fraction` fixes the share of misses that cross the link.
+  miss_planner(const expert_catalogue& catalogue, double link_rate, std::optional<double> fraction);
+
+  /// How many of `misses`, from the front, should cross. The CPU already has `host_only` to do.
+  int crossing(int bank, std::span<const miss> misses, std::span<const miss> host_only = {});
+
+  /// Learns from one run on the CPU.
+  void observe(int bank, std::span<const miss> served, double seconds);
+
+  double link_rate() const { return link_rate_; }
+  bool is_fixed() const { return fraction_.has_value(); }
+
+ private:
+  struct bank_cost {
+    double crossing_seconds;
+    int kind;  ///< Layers in the same formats share what is learnt.
+  };
+
+  std::vector<bank_cost> banks_;
+  std::vector<double> host_seconds_;  ///< For one row through one expert, by kind.
+  double link_rate_;
+  std::optional<double> fraction_;
+  double owed_crossings_ = 0;
+};
+
+}  // namespace strata::detail

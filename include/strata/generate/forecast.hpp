@@ -1,0 +1,25 @@
+#pragma once
+
+#include "strata/generate/bandwidths.hpp"
+#include "strata/generate/memory_plan.hpp"
+
+namespace strata::detail {
+
+/// What would go where on this machine, and how fast its memories are.
+struct machine_survey {
+  model_description model;
+  memory_plan plan;
+  bandwidths rates;
+};
+
+/// Loads nothing. Defined, like `open_engine`, by the back end that the program is linked with.
+machine_survey survey_machine(const std::filesystem::path& model, const engine_options& options);
+
+/// The least time for one token without drafts: what the device reads over its rate, plus what misses over
+/// the rates of the link and the host together.
+double decode_floor_seconds(const machine_survey& survey, double hit_rate);
+
+/// The share of picks that a cache of this size serves, going by figures published for Flash-Next.
+double expected_hit_rate(const memory_plan& plan);
+
+}  // namespace strata::detail

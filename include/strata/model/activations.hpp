@@ -1,0 +1,50 @@
+#pragma once
+
+#include "strata/backend/carver.hpp"
+#include "strata/model/description.hpp"
+
+namespace strata::detail {
+
+/// What rows carry from layer to layer: the residual, and what the last sub-layer owes it.
+struct carried_rows {
+  carried_rows() = default;
+  carried_rows(carver& room, const stream_shape& streams, int rows);
+
+  /// The same from `row` on.
+  carried_rows from(int row) const;
+
+  stream_shape shape;
+  float* residual = nullptr;
+  float* owed = nullptr;
+  float* mixer_weights =
+      nullptr;  ///< How much of it each stream takes, if a mixer wrote it. Null for one stream.
+  float* feed_forward_weights = nullptr;
+};
+
+/// What lives only within a layer, for a window of up to `rows`. The groups share their room.
+struct layer_scratch {
+  layer_scratch() = default;
+  layer_scratch(carver& room, const model_description& model, const backend_sizes& sizes, pass kind, int rows,
+                int context);
+
+  std::byte* workspace = nullptr;
+  std::size_t workspace_size = 0;
+  float* input = nullptr;  ///< Of the sub-layer at work.
+
+  struct {
+    float *embedding, *key, *value;
+  } ngrams{};
+  struct {
+    float *query, *key, *value, *index_query, *index_key, *out;
+  } attention{};
+  struct {
+    float *qkv, *z, *alpha, *beta, *out;
+  } delta{};
+  struct {
+    float *gate, *up, *logits, *shared_gate, *shared, *weights, *outputs;
+    std::int32_t* picks;
+  } feed_forward{};
+  float* draft_input = nullptr;
+};
+
+}  // namespace strata::detail

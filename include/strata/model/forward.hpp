@@ -1,0 +1,215 @@
+#pragma once
+
+#include <initializer_list>
+#include <utility>
+
+#include "strata/backend/concept.hpp"
+#include "strata/model/activations.hpp"
+#include "strata/model/weights.hpp"
+
+namespace strata::detail {
+
+/// Finds the experts of a routed feed-forward and has them run, wherever they are. Both calls may add to
+/// `layer`; the shared expert is queued between them, so that the device has work while the host plans.
+template <class E>
+concept expert_server = requires(E& experts, int bank, const window& rows, routed_layer& layer) {
+  experts.route(bank, rows, layer);
+  experts.serve(bank, rows, layer);
+};
+
+/// The forward pass of every architecture, for one window: it queues operations and computes nothing.
+template <backend Backend>
+class forward {
+ public:
+  forward(Backend& device, const model_description& model, const dense_weights& weights,
+          const layer_scratch& scratch, const carried_rows& carried, const window& rows)
+      : device_(device), model_(model), w_(weights), scratch_(scratch), carried_(carried), rows_(rows) {
+    rows_.workspace = scratch.workspace;
+    rows_.workspace_size = scratch.workspace_size;
+  }
+
+  /// Starts the residual from the tokens' rows of the embedding table.
+  void embed(const std::byte* packed) { decode_embeddings(packed, streams().count, carried_.residual); }
+
+  /// Starts the residual of the draft layer from the trunk's, which may be this pass's own, and from the
+  /// embeddings of the tokens that follow.
+  void embed_for_draft(const draft_layer& drafter, const float* trunk, const std::byte* packed) {
+    decode_embeddings(packed, 1, scratch_.input);
+    run(draft_input_op{streams(), drafter.norm_by_stream, scratch_.input, trunk,
+                       w_.floats(drafter.embedding_gain), w_.floats(drafter.residual_gain),
+                       scratch_.draft_input});
+    window each_stream = rows_;
+    each_stream.rows *= streams().count;
+    device_.run(each_stream,
+                project_op{scratch_.draft_input, nullptr, 1, {{w_[drafter.join], carried_.residual}}});
+  }
+
+  /// Takes up rows that an earlier pass left after a mixer, or after a feed-forward.
+  void resume_after_mixer() { owe(carried_.mixer_weights); }
+  void resume_after_layer() { owe(carried_.feed_forward_weights); }
+
+  /// `ngram_rows` are the tokens' rows of the n-gram table, for the layer that reads them.
+  template <expert_server Experts>
+  void run_layer(const layer& next, const std::byte* ngram_rows, Experts& experts) {
+    if (next.ngrams) add_ngrams(*next.ngrams, ngram_rows);
+    run_mixer(next);
+    run_feed_forward(next, experts);
+  }
+
+  void run_mixer(const layer& next) {
+    read_streams(next.before_mixer, carried_.mixer_weights);
+    std::visit([&](const auto& mixer) { mix(mixer); }, next.mixer);
+    resume_after_mixer();
+  }
+
+  template <expert_server Experts>
+  void run_feed_forward(const layer& next, Experts& experts) {
+    read_streams(next.before_feed_forward, carried_.feed_forward_weights);
+    if (const auto* routed = std::get_if<routed_feed_forward>(&next.feed_forward)) {
+      feed_routed(*routed, experts);
+    } else {
+      feed_dense(std::get<dense_feed_forward>(next.feed_forward));
+    }
+    resume_after_layer();
+  }
+
+  /// Stores an attention layer's keys and values, and goes no further.
+  void store_keys(const layer& next) {
+    read_streams(next.before_mixer, carried_.mixer_weights);
+    const auto& mixer = std::get<attention_mixer>(next.mixer);
+    const auto& a = scratch_.attention;
+    project(scratch_.input, {{mixer.key, a.key}, {mixer.value, a.value}, {mixer.index_key, a.index_key}});
+    run(attention_over(mixer, nullptr));
+  }
+
+  /// Brings the residual up to date.
+  void settle() {
+    if (update_.values) run(settle_op{streams(), carried_.residual, std::exchange(update_, {})});
+  }
+
+  /// Writes each row's logits and its `count` best. It leaves the residual up to date.
+  void run_head(const stream_reader& before, float* logits, int count, best_logits* best) {
+    read_streams(before, nullptr);
+    project(scratch_.input, {{model_.head, logits}});
+    const int vocabulary = model_.shape.vocabulary;
+    run(rank_op{logits, vocabulary, model_.logit_scale, std::min(count, vocabulary), best});
+  }
+
+ private:
+  struct target {
+    weight_id weights;
+    float* out;
+  };
+
+  const stream_shape& streams() const { return model_.shape.streams; }
+
+  void run(const auto& operation) { device_.run(rows_, operation); }
+
+  void owe(const float* stream_weights) { update_ = {carried_.owed, stream_weights, model_.residual_scale}; }
+
+  /// Leaves out the weights that the model lacks.
+  void project(const float* input, std::initializer_list<target> targets, const float* gate = nullptr) {
+    project_op op{input, gate, 0, {}};
+    for (const target& each : targets)
+      if (each.weights) op.targets[op.count++] = {w_[each.weights], each.out};
+    run(op);
+  }
+
+  void decode_embeddings(const std::byte* packed, int copies, float* out) {
+    run(embed_op{packed, model_.embedding.tensor->format, streams().width, copies, model_.embedding_scale,
+                 out});
+  }
+
+  void read_streams(const stream_reader& reader, float* stream_weights) {
+    const residual_update update = std::exchange(update_, {});
+    if (reader.down) {
+      run(mix_op{streams(), carried_.residual, update, w_.floats(reader.gain), w_[reader.down], w_[reader.up],
+                 w_[reader.inject], scratch_.input, stream_weights});
+    } else {
+      run(norm_op{streams(), carried_.residual, update, w_.floats(reader.gain), scratch_.input});
+    }
+  }
+
+  void add_ngrams(const ngram_injection& part, const std::byte* packed) {
+    const auto& n = scratch_.ngrams;
+    settle();
+    run(embed_op{packed, model_.ngram_table.tensor->format, model_.ngram_width(), 1, 1, n.embedding});
+    project(n.embedding, {{part.key, n.key}, {part.value, n.value}});
+    run(ngram_op{streams(), model_.shape.ngram, part.state_offset, carried_.residual, n.key, n.value,
+                 w_.floats(part.key_gain), w_.floats(part.query_gain), w_.floats(part.conv_gain),
+                 w_.floats(part.conv)});
+  }
+
+  attention_op attention_over(const attention_mixer& mixer, float* out) const {
+    const auto& a = scratch_.attention;
+    return {.shape = model_.shape.attention,
+            .state_offset = mixer.state_offset,
+            .page_offset = mixer.page_offset,
+            .query = out ? a.query : nullptr,
+            .key = a.key,
+            .value = a.value,
+            .query_gain = w_.floats(mixer.query_gain),
+            .key_gain = w_.floats(mixer.key_gain),
+            .index_query = out ? a.index_query : nullptr,
+            .index_key = a.index_key,
+            .index_query_gain = w_.floats(mixer.index_query_gain),
+            .index_key_gain = w_.floats(mixer.index_key_gain),
+            .frequencies = w_.rope_frequencies(),
+            .out = out};
+  }
+
+  void mix(const attention_mixer& mixer) {
+    const auto& a = scratch_.attention;
+    project(scratch_.input, {{mixer.query, a.query},
+                             {mixer.key, a.key},
+                             {mixer.value, a.value},
+                             {mixer.index_query, a.index_query},
+                             {mixer.index_key, a.index_key}});
+    run(attention_over(mixer, a.out));
+    project(a.out, {{mixer.output, carried_.owed}});
+  }
+
+  void mix(const delta_mixer& mixer) {
+    const auto& d = scratch_.delta;
+    project(scratch_.input,
+            {{mixer.qkv, d.qkv}, {mixer.z, d.z}, {mixer.alpha, d.alpha}, {mixer.beta, d.beta}});
+    run(delta_op{model_.shape.delta, mixer.state_offset, d.qkv, d.z, d.alpha, d.beta, w_.floats(mixer.conv),
+                 w_.floats(mixer.decay), w_.floats(mixer.alpha_bias), w_.floats(mixer.gain), d.out});
+    project(d.out, {{mixer.output, carried_.owed}});
+  }
+
+  void feed_dense(const dense_feed_forward& part) {
+    const auto& f = scratch_.feed_forward;
+    project(scratch_.input, {{part.gate, f.gate}, {part.up, f.up}});
+    project(f.up, {{part.down, carried_.owed}}, f.gate);
+  }
+
+  template <expert_server Experts>
+  void feed_routed(const routed_feed_forward& part, Experts& experts) {
+    const auto& f = scratch_.feed_forward;
+    project(scratch_.input, {{part.router, f.logits},
+                             {part.shared.gate, f.gate},
+                             {part.shared.up, f.up},
+                             {part.shared_gate, f.shared_gate}});
+    routed_layer routed{.shape = model_.experts[part.bank].shape,
+                        .input = scratch_.input,
+                        .logits = f.logits,
+                        .picks = f.picks,
+                        .weights = f.weights,
+                        .outputs = f.outputs};
+    experts.route(part.bank, rows_, routed);
+    if (part.shared.down) project(f.up, {{part.shared.down, f.shared}}, f.gate);
+    experts.serve(part.bank, rows_, routed);
+    run(combine_op{routed, part.shared.down ? f.shared : nullptr, f.shared_gate, carried_.owed});
+  }
+
+  Backend& device_;
+  const model_description& model_;
+  const dense_weights& w_;
+  const layer_scratch& scratch_;
+  carried_rows carried_;
+  window rows_;
+  residual_update update_;
+};
+
+}  // namespace strata::detail

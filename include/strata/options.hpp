@@ -1,0 +1,59 @@
+#pragma once
+
+#include <cstdint>
+#include <filesystem>
+#include <optional>
+
+#include "strata/core/instruction_set.hpp"
+#include "strata/core/kv_format.hpp"
+#include "strata/core/progress.hpp"
+#include "strata/routing/lossy.hpp"
+
+namespace strata {
+
+enum class storage_kind { automatic, mmap, resident };
+
+enum class device_kind {
+  automatic,  ///< The build's GPU, if it has one.
+  cpu,
+};
+
+/// How the host and a GPU take turns in a decode step. Both give the same bits.
+enum class step_mode {
+  recorded,   ///< One captured graph, which waits for the host where it must.
+  segmented,  ///< The host waits for the GPU at every layer. Slower; suits profilers and doubtful drivers.
+};
+
+/// What the draft layer's first norm spans. Engines disagree; it changes only how many drafts are accepted.
+enum class draft_norm { all_streams, each_stream };
+
+/// How to run a model. Only `routing`, `kv` and a `max_context` past the trained length change an answer.
+struct engine_options {
+  device_kind device = device_kind::automatic;
+  storage_kind storage = storage_kind::automatic;
+  std::optional<routing::tunable> routing;  ///< Unset: exact.
+
+  std::optional<std::uint64_t>
+      vram_limit;  ///< In bytes, the driver's share included. Unset: all but 700 MiB.
+  std::optional<std::uint64_t> ram_limit;
+  int threads = 0;                                ///< 0: one for each physical core.
+  instruction_set isa = instruction_set::avx512;  ///< A cap.
+
+  /// Experts kept in the fast tier, over all layers. Unset: all that fit in VRAM, and none on a CPU.
+  std::optional<int> expert_cache;
+  /// The share of misses that cross PCIe, the rest going to the CPU. Unset: by measured cost.
+  std::optional<double> pcie_fraction;
+
+  int max_context = 0;  ///< 0: the trained length, up to 32,768.
+  kv_format kv = kv_format::fp16;
+  int prompt_chunk = 0;  ///< The most rows that a prompt reads at once. 0: as suits the device.
+
+  int window_rows = 4;               ///< The last token and its drafts: 1 to 8. 1 means no drafts.
+  std::filesystem::path draft_file;  ///< A sidecar with the MTP layer. Empty: the model's own, if it has one.
+  draft_norm draft_norm_scope = draft_norm::all_streams;
+
+  step_mode steps = step_mode::recorded;
+  progress_callback progress;
+};
+
+}  // namespace strata

@@ -1,0 +1,36 @@
+#include "strata/experts/buffers.hpp"
+
+namespace strata::detail {
+
+std::size_t largest_expert(const expert_catalogue& catalogue) {
+  std::size_t bytes = 0;
+  for (const expert_bank& bank : catalogue) bytes = std::max(bytes, bank.shape.packed_bytes());
+  return bytes;
+}
+
+std::size_t largest_bank(const expert_catalogue& catalogue) {
+  return catalogue.empty() ? 0 : largest_expert(catalogue) * catalogue.front().shape.count;
+}
+
+group_lists::group_lists(carver& room, const expert_shape& shape, int rows) {
+  const std::size_t start = room.used();
+  const std::size_t picks = static_cast<std::size_t>(rows) * shape.picks;
+  groups = room.take<expert_group>(shape.count);
+  order = room.take<std::int32_t>(picks);
+  host_rows = room.take<std::int32_t>(picks);
+  bytes = room.used() - start;
+}
+
+exchange_buffers::exchange_buffers(carver& room, const expert_catalogue& catalogue, const expert_shape& shape,
+                                   bool tiered, int chunk, int host_picks)
+    : mailboxes(room.take<expert_mailbox>(catalogue.size())),
+      alarm(room.take<step_alarm>(1)),
+      inputs(room.take<float>(std::size_t{1} * std::max(tiered ? chunk : 0, max_decode_rows) * shape.width)),
+      outputs(room.take<float>(std::size_t{1} * std::max(tiered ? host_picks : 0, max_decode_picks) *
+                               shape.width)),
+      prompt_picks(room.take<std::int32_t>(static_cast<std::size_t>(chunk) * shape.picks)),
+      lists(room, shape, chunk),
+      upload_bounce(room.take<std::byte>(tiered ? bounce_slots * largest_expert(catalogue) : 0)),
+      fetch_bounce(room.take<std::byte>(tiered ? bounce_slots * largest_expert(catalogue) : 0)) {}
+
+}  // namespace strata::detail

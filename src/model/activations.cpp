@@ -1,0 +1,72 @@
+#include "strata/model/activations.hpp"
+
+namespace strata::detail {
+
+carried_rows::carried_rows(carver& room, const stream_shape& streams, int rows) : shape(streams) {
+  const auto floats = [&](int width) { return room.take<float>(static_cast<std::size_t>(rows) * width); };
+  residual = floats(shape.total());
+  owed = floats(shape.width);
+  if (shape.count == 1) return;
+  mixer_weights = floats(shape.count);
+  feed_forward_weights = floats(shape.count);
+}
+
+carried_rows carried_rows::from(int row) const {
+  const auto skip = [&](float* rows, int width) {
+    return rows ? rows + static_cast<std::size_t>(row) * width : rows;
+  };
+  carried_rows rest = *this;
+  rest.residual = skip(residual, shape.total());
+  rest.owed = skip(owed, shape.width);
+  rest.mixer_weights = skip(mixer_weights, shape.count);
+  rest.feed_forward_weights = skip(feed_forward_weights, shape.count);
+  return rest;
+}
+
+layer_scratch::layer_scratch(carver& room, const model_description& model, const backend_sizes& sizes,
+                             pass kind, int rows, int context) {
+  const auto floats = [&](int width) { return room.take<float>(static_cast<std::size_t>(rows) * width); };
+  const model_shape& shape = model.shape;
+  const int width = shape.streams.width;
+  workspace_size = sizes.workspace_bytes(shape, kind, rows, context);
+  workspace = room.take<std::byte>(workspace_size);
+  input = floats(width);
+  room.overlay(
+      [&] {
+        if (model.ngram_table.tensor)
+          ngrams = {floats(model.ngram_width()), floats(shape.streams.total()), floats(width)};
+      },
+      [&] {
+        const attention_shape& heads = shape.attention;
+        const int queries = heads.heads * heads.head_size;
+        const int keys = heads.kv_heads * heads.head_size;
+        attention = {floats(heads.gated ? 2 * queries : queries),
+                     floats(keys),
+                     floats(keys),
+                     floats(heads.indexer.heads * heads.indexer.head_size),
+                     floats(heads.indexer.head_size),
+                     floats(queries)};
+      },
+      [&] {
+        const int heads = shape.delta.value_heads;
+        const int values = heads * shape.delta.head_size;
+        delta = {floats(shape.delta.channels()), floats(values), floats(heads), floats(heads),
+                 floats(values)};
+      },
+      [&] {
+        const int picks = shape.experts.picks;
+        feed_forward = {floats(model.feed_forward_width),
+                        floats(model.feed_forward_width),
+                        floats(shape.experts.count),
+                        floats(1),
+                        floats(width),
+                        floats(picks),
+                        floats(picks * width),
+                        room.take<std::int32_t>(static_cast<std::size_t>(rows) * picks)};
+      },
+      [&] {
+        if (model.drafter) draft_input = floats(2 * shape.streams.total());
+      });
+}
+
+}  // namespace strata::detail

@@ -1,0 +1,86 @@
+#include "strata/model/description.hpp"
+
+#include "architecture.hpp"
+#include "rope.hpp"
+#include "strata/core/fail.hpp"
+#include "strata/gguf/names.hpp"
+
+namespace strata::detail {
+namespace {
+
+constexpr int max_layers = 1024;
+constexpr int max_vocabulary = 1 << 21;
+
+const architecture& architecture_of(const model_file& source) {
+  const std::string_view name = source.keys().text("general.architecture");
+  std::string known;
+  for (const architecture* each :
+       {&qwen4exp, &qwen35moe, &qwen35, &qwen3next, &qwen3moe, &qwen3, &granitemoe, &llama}) {
+    if (each->name == name) return *each;
+    known += fmt::format("{}{}", known.empty() ? "" : ", ", each->name);
+  }
+  fail("{}: the architecture {} is not supported; use a model that is one of {}", source.keys().origin(),
+       quote(name), known);
+}
+
+const model_file& add_file(model_description& model, const std::filesystem::path& path) {
+  return *model.files.emplace_back(std::make_shared<model_file>(model_file::open(path)));
+}
+
+int trunk_layers(const model_reader& file) {
+  const int blocks = file.count("block_count", 1, max_layers);
+  return blocks - file.count("nextn_predict_layers", 0, blocks - 1, 0);
+}
+
+void read_trunk(const model_reader& file, const architecture& kind, const engine_options& options) {
+  model_description& model = file.model();
+  stream_shape& streams = model.shape.streams;
+  streams.width = file.count("embedding_length", 8, max_width);
+  streams.epsilon = file.real("attention.layer_norm_rms_epsilon");
+  model.embedding = file.table("token_embd", streams.width);
+  const std::int64_t vocabulary = model.embedding.tensor->shape[1];
+  file.require(vocabulary > 0 && vocabulary <= max_vocabulary, "its vocabulary is empty or absurdly large");
+  model.shape.vocabulary = static_cast<int>(vocabulary);
+  read_attention_shape(file);
+  model.shape.attention.kv = options.kv;
+  kind.read_shape(file);
+  read_rope(file, options.max_context);
+
+  for (int index = 0, count = trunk_layers(file); index < count; ++index)
+    model.layers.push_back(kind.read_layer(file, index));
+  model.before_head = kind.read_before_head(file);
+  model.head =
+      file.matrix(file.has("output") ? "output" : "token_embd", streams.width, model.shape.vocabulary);
+}
+
+void read_drafter(model_description& model, const architecture& kind, const engine_options& options) {
+  const bool sidecar = !options.draft_file.empty();
+  const model_file& source = sidecar ? add_file(model, options.draft_file) : *model.files.front();
+  const model_reader file(source, model);
+  const auto index = static_cast<int>(model.layers.size());
+  const bool usable = kind.read_drafter && file.in_layer(index).has("nextn.eh_proj");
+  if (sidecar && !usable)
+    fail("{} holds no draft layer for this model; give --mtp the model's own sidecar, or pass --spec 1",
+         source.keys().origin());
+  if (!usable) return;
+  draft_layer drafter = kind.read_drafter(file, index);
+  drafter.norm_by_stream = options.draft_norm_scope == draft_norm::each_stream;
+  model.drafter = drafter;
+}
+
+}  // namespace
+
+model_description describe_model(const std::filesystem::path& path, const engine_options& options) {
+  model_description model;
+  const model_file& source = add_file(model, path);
+  const architecture& kind = architecture_of(source);
+  model.architecture = kind.name;
+  const model_reader file(source, model);
+  if (!file.in_layer(0).has("attn_norm") && !file.in_layer(0).has("hc_attn_norm"))
+    fail("{} holds only a vocabulary or a draft layer; name the model's own file", source.keys().origin());
+  read_trunk(file, kind, options);
+  if (options.window_rows > 1) read_drafter(model, kind, options);
+  return model;
+}
+
+}  // namespace strata::detail

@@ -1,0 +1,143 @@
+#include "parts.hpp"
+
+#include <algorithm>
+#include <cmath>
+#include <tuple>
+#include <utility>
+
+#include "strata/core/fail.hpp"
+
+namespace strata::detail {
+namespace {
+
+dense_feed_forward read_swiglu(const model_reader& block, std::string_view suffix,
+                               std::string_view width_key) {
+  model_description& model = block.model();
+  const int width = model.shape.streams.width;
+  const int inner = block.count(width_key, 1, max_width);
+  model.feed_forward_width = std::max(model.feed_forward_width, inner);
+  return {block.matrix(fmt::format("ffn_gate{}", suffix), width, inner),
+          block.matrix(fmt::format("ffn_up{}", suffix), width, inner),
+          block.matrix(fmt::format("ffn_down{}", suffix), inner, width)};
+}
+
+}  // namespace
+
+std::size_t reserve_state(model_description& model, std::size_t bytes) {
+  return std::exchange(model.state_bytes, model.state_bytes + bytes);
+}
+
+void read_attention_shape(const model_reader& file) {
+  const stream_shape& streams = file.model().shape.streams;
+  attention_shape& shape = file.model().shape.attention;
+  shape.heads = file.count("attention.head_count", 1, 256);
+  shape.kv_heads = file.count("attention.head_count_kv", 1, shape.heads, shape.heads);
+  shape.head_size = file.count("attention.key_length", 1, max_width, streams.width / shape.heads);
+  file.require(shape.heads % shape.kv_heads == 0, "the query heads do not divide among the KV heads");
+  file.require(shape.head_size % 32 == 0 && shape.head_size >= 32 && shape.head_size <= 256,
+               fmt::format("heads of {} are not a multiple of 32 up to 256", shape.head_size));
+  shape.rope_size = file.count("rope.dimension_count", 2, shape.head_size, shape.head_size);
+  file.require(shape.rope_size % 2 == 0, "rope turns an odd number of dimensions");
+  shape.scale = file.real("attention.scale", 1 / std::sqrt(static_cast<float>(shape.head_size)));
+  shape.epsilon = streams.epsilon;
+}
+
+void read_delta_shape(const model_reader& file) {
+  delta_shape& shape = file.model().shape.delta;
+  shape.key_heads = file.count("ssm.group_count", 1, 256);
+  shape.value_heads = file.count("ssm.time_step_rank", shape.key_heads, 256);
+  shape.head_size = file.count("ssm.state_size", 32, 128);
+  shape.taps = file.count("ssm.conv_kernel", 1, 8);
+  shape.epsilon = file.model().shape.streams.epsilon;
+  file.require(shape.value_heads % shape.key_heads == 0, "the value heads do not divide among the key heads");
+  file.require(128 % shape.head_size == 0, "the delta net's heads are not of 32, 64 or 128");
+}
+
+void read_expert_shape(const model_reader& file) {
+  expert_shape& shape = file.model().shape.experts;
+  shape.width = file.model().shape.streams.width;
+  shape.count = file.count("expert_count", 1, max_experts);
+  shape.picks = file.count("expert_used_count", 1, std::min(shape.count, max_picks));
+  const bool own_key = file.has_key("expert_feed_forward_length");
+  shape.inner = file.count(own_key ? "expert_feed_forward_length" : "feed_forward_length", 1, max_width);
+}
+
+bool is_recurrent(const model_reader& file, int index) {
+  if (file.has_key("attention.recurrent_layers"))
+    return file.integers("attention.recurrent_layers", index + 1)[index] != 0;
+  return (index + 1) % file.count("full_attention_interval", 1, max_width, 4) != 0;
+}
+
+stream_reader read_norm(const model_reader& file, std::string_view name) {
+  return {.gain = file.floats(name, file.model().shape.streams.width)};
+}
+
+attention_mixer read_attention(const model_reader& block) {
+  model_description& model = block.model();
+  const attention_shape& shape = model.shape.attention;
+  const int width = model.shape.streams.width;
+  block.require(!block.has("attn_q.bias"), "its attention has biases");
+
+  attention_mixer mixer;
+  mixer.query = block.matrix("attn_q", width, shape.heads * shape.head_size * (shape.gated ? 2 : 1));
+  mixer.key = block.matrix("attn_k", width, shape.kv_heads * shape.head_size);
+  mixer.value = block.matrix("attn_v", width, shape.kv_heads * shape.head_size);
+  mixer.output = block.matrix("attn_output", shape.heads * shape.head_size, width);
+  if (block.has("attn_q_norm")) {
+    mixer.query_gain = block.floats("attn_q_norm", shape.head_size);
+    mixer.key_gain = block.floats("attn_k_norm", shape.head_size);
+  }
+  if (const indexer_shape& indexer = shape.indexer; indexer.heads > 0) {
+    mixer.index_query = block.matrix("indexer.q_proj", width, indexer.heads * indexer.head_size);
+    mixer.index_key = block.matrix("indexer.k_proj", width, indexer.head_size);
+    mixer.index_query_gain = block.floats("indexer.q_norm", indexer.head_size);
+    mixer.index_key_gain = block.floats("indexer.k_norm", indexer.head_size);
+  }
+  mixer.state_offset = reserve_state(model, shape.state_bytes());
+  mixer.page_offset = std::exchange(model.page_bytes, model.page_bytes + shape.page_bytes());
+  return mixer;
+}
+
+delta_mixer read_delta(const model_reader& block) {
+  model_description& model = block.model();
+  const delta_shape& shape = model.shape.delta;
+  const int width = model.shape.streams.width;
+  const int heads = shape.value_heads;
+  const int values = heads * shape.head_size;
+
+  delta_mixer mixer;
+  std::tie(mixer.qkv, mixer.z) =
+      block.pair("attn_qkv", "attn_gate", "attn_qkv_gate", width, shape.channels(), values);
+  if (block.has("ssm_ba")) {  // For each key head, its betas and then its alphas.
+    const int ratio = heads / shape.key_heads;
+    mixer.beta = block.part("ssm_ba", width, 2 * heads, heads, {0, ratio, 2 * ratio});
+    mixer.alpha = block.part("ssm_ba", width, 2 * heads, heads, {ratio, ratio, 2 * ratio});
+  } else {
+    std::tie(mixer.beta, mixer.alpha) =
+        block.pair("ssm_beta", "ssm_alpha", "ssm_beta_alpha", width, heads, heads);
+  }
+  mixer.conv = block.floats("ssm_conv1d", shape.taps, shape.channels());
+  mixer.decay = block.floats("ssm_a", heads);
+  mixer.alpha_bias = block.floats("ssm_dt.bias", heads);
+  mixer.gain = block.floats("ssm_norm", shape.head_size);
+  mixer.output = block.matrix("ssm_out", values, width);
+  mixer.state_offset = reserve_state(model, shape.state_bytes());
+  return mixer;
+}
+
+dense_feed_forward read_dense_feed_forward(const model_reader& block) {
+  return read_swiglu(block, "", "feed_forward_length");
+}
+
+routed_feed_forward read_routed_feed_forward(const model_reader& block) {
+  const expert_shape& shape = block.model().shape.experts;
+  routed_feed_forward routed{.router = block.matrix("ffn_gate_inp", shape.width, shape.count),
+                             .bank = block.experts()};
+  if (block.has("ffn_gate_shexp")) {
+    routed.shared_gate = block.matrix("ffn_gate_inp_shexp", shape.width, 1);
+    routed.shared = read_swiglu(block, "_shexp", "expert_shared_feed_forward_length");
+  }
+  return routed;
+}
+
+}  // namespace strata::detail

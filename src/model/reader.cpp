@@ -1,0 +1,155 @@
+#include "reader.hpp"
+
+#include <algorithm>
+#include <cmath>
+
+#include "strata/core/fail.hpp"
+#include "strata/quant/decode.hpp"
+
+namespace strata::detail {
+
+model_reader::model_reader(const model_file& source, model_description& description)
+    : file_(source), model_(description) {}
+
+model_reader model_reader::in_layer(int index) const {
+  model_reader result = *this;
+  result.prefix_ = fmt::format("blk.{}.", index);
+  return result;
+}
+
+void model_reader::require(bool holds, std::string_view what) const {
+  if (!holds)
+    fail("{}: {}; the file is damaged or of an unsupported variant, so fetch it again or use another",
+         file_.keys().origin(), what);
+}
+
+std::string model_reader::key_name(std::string_view key) const {
+  return fmt::format("{}.{}", model_.architecture, key);
+}
+
+bool model_reader::has_key(std::string_view key) const { return file_.keys().contains(key_name(key)); }
+
+int model_reader::count(std::string_view key, int least, int most) const {
+  const std::int64_t value = file_.keys().integer(key_name(key));
+  require(value >= least && value <= most,
+          fmt::format("{} is {}, outside {} to {}", key_name(key), value, least, most));
+  return static_cast<int>(value);
+}
+
+int model_reader::count(std::string_view key, int least, int most, int fallback) const {
+  return has_key(key) ? count(key, least, most) : fallback;
+}
+
+float model_reader::real(std::string_view key) const {
+  const auto value = static_cast<float>(file_.keys().real(key_name(key)));
+  require(std::isfinite(value) && value > 0, fmt::format("{} is {}, not positive", key_name(key), value));
+  return value;
+}
+
+float model_reader::real(std::string_view key, float fallback) const {
+  return has_key(key) ? real(key) : fallback;
+}
+
+std::string_view model_reader::text(std::string_view key) const {
+  return file_.keys().text(key_name(key), "");
+}
+
+std::span<const std::int64_t> model_reader::integers(std::string_view key, std::size_t length) const {
+  const auto values = file_.keys().integers(key_name(key));
+  require(values.size() >= length,
+          fmt::format("{} has {} values, not {}", key_name(key), values.size(), length));
+  return values;
+}
+
+std::string model_reader::tensor_name(std::string_view name) const {
+  const bool bare = name == "ssm_a" || name.ends_with(".bias");
+  return fmt::format("{}{}{}", prefix_, name, bare ? "" : ".weight");
+}
+
+bool model_reader::has(std::string_view name) const { return file_.find(tensor_name(name)) != nullptr; }
+
+const tensor_info& model_reader::find(std::string_view name) const {
+  require(has(name), fmt::format("tensor {} is missing", tensor_name(name)));
+  return *file_.find(tensor_name(name));
+}
+
+const tensor_info& model_reader::find(std::string_view name, std::int64_t columns, std::int64_t rows,
+                                      int planes) const {
+  const tensor_info& tensor = find(name);
+  const auto& shape = tensor.shape;
+  require(shape == std::array<std::int64_t, 4>{columns, rows, planes, 1},
+          fmt::format("tensor {} is {} x {} x {}, but the metadata make it {} x {} x {}", tensor.name,
+                      shape[0], shape[1], shape[2] * shape[3], columns, rows, planes));
+  return tensor;
+}
+
+weight_id model_reader::add(const tensor_info& tensor, int rows, row_choice choice, bool as_floats) const {
+  const auto columns = static_cast<int>(tensor.shape[0]);
+  if (!as_floats) {
+    require(columns % 8 == 0, fmt::format("the rows of {} are not a multiple of 8 long", tensor.name));
+    model_.shape.widest_input = std::max(model_.shape.widest_input, columns);
+  }
+  model_.weights.push_back({&file_, &tensor, {nullptr, tensor.format, rows, columns}, choice, as_floats});
+  return {static_cast<int>(model_.weights.size()) - 1};
+}
+
+weight_id model_reader::matrix(std::string_view name, int columns, int rows) const {
+  return part(name, columns, rows, rows, {0, rows, rows});
+}
+
+weight_id model_reader::part(std::string_view name, int columns, int all_rows, int rows,
+                             row_choice choice) const {
+  return add(find(name, columns, all_rows), rows, choice, false);
+}
+
+std::pair<weight_id, weight_id> model_reader::pair(std::string_view first, std::string_view second,
+                                                   std::string_view joined, int columns, int first_rows,
+                                                   int second_rows) const {
+  if (!has(joined)) return {matrix(first, columns, first_rows), matrix(second, columns, second_rows)};
+  const int all = first_rows + second_rows;
+  return {part(joined, columns, all, first_rows, {0, first_rows, all}),
+          part(joined, columns, all, second_rows, {first_rows, second_rows, all})};
+}
+
+weight_id model_reader::floats(std::string_view name, int columns, int rows) const {
+  return add(find(name, columns, rows), rows, {0, rows, rows}, true);
+}
+
+std::vector<float> model_reader::read_floats(std::string_view name, int count) const {
+  const tensor_info& tensor = find(name, count, 1);
+  std::vector<std::byte> bytes(tensor.bytes);
+  file_.read(tensor, 0, bytes);
+  std::vector<float> values(count);
+  decode_row(tensor.format, bytes.data(), count, values.data());
+  return values;
+}
+
+lookup_table model_reader::table(std::string_view name, int columns) const {
+  return {&file_, &find(name, columns, find(name).shape[1])};
+}
+
+int model_reader::experts() const {
+  expert_shape shape = model_.shape.experts;
+  require(shape.inner % 8 == 0, "an expert's width is not a multiple of 8");
+  const bool joined = has("ffn_gate_up_exps");
+  const int inward_rows = joined ? 2 * shape.inner : shape.inner;
+  const tensor_info& gate =
+      find(joined ? "ffn_gate_up_exps" : "ffn_gate_exps", shape.width, inward_rows, shape.count);
+  const tensor_info& up = joined ? gate : find("ffn_up_exps", shape.width, shape.inner, shape.count);
+  const tensor_info& down = find("ffn_down_exps", shape.inner, shape.width, shape.count);
+  shape.gate = gate.format;
+  shape.up = up.format;
+  shape.down = down.format;
+
+  const auto locate = [&](const tensor_info& tensor, bool second_half, std::size_t packed_offset) {
+    const std::size_t bytes = bytes_of(tensor.format, shape.weights());
+    return expert_part{&file_.shard(tensor.shard), tensor.offset + (second_half ? bytes : 0),
+                       tensor.bytes / shape.count, bytes, packed_offset};
+  };
+  model_.experts.push_back({shape,
+                            {locate(gate, false, 0), locate(up, joined, shape.up_offset()),
+                             locate(down, false, shape.down_offset())}});
+  return static_cast<int>(model_.experts.size()) - 1;
+}
+
+}  // namespace strata::detail

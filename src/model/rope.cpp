@@ -1,0 +1,66 @@
+#include "rope.hpp"
+
+#include <algorithm>
+#include <cmath>
+#include <numbers>
+
+#include "strata/core/fail.hpp"
+
+namespace strata::detail {
+namespace {
+
+constexpr int default_context = 32768;
+constexpr int longest_stretch = 4;  // What the models' makers have validated.
+
+/// Slows the pairs that turn less than once in the trained length, leaves those that turn over 32 times, and
+/// blends those between.
+void apply_yarn(model_description& model, double base, int trained, double factor) {
+  const int size = model.shape.attention.rope_size;
+  const auto pair_turning = [&](double times) {
+    return size * std::log(trained / (times * 2 * std::numbers::pi)) / (2 * std::log(base));
+  };
+  const double low = std::max(std::floor(pair_turning(32)), 0.0);
+  const double high = std::min(std::ceil(pair_turning(1)), size - 1.0);
+  for (int i = 0; i < size / 2; ++i) {
+    const double slowed = std::clamp((i - low) / std::max(high - low, 0.001), 0.0, 1.0);
+    model.rope_frequencies[i] *= static_cast<float>(1 - slowed + slowed / factor);
+  }
+  model.shape.attention.rope_gain = static_cast<float>(1 + 0.1 * std::log(factor));
+}
+
+}  // namespace
+
+void read_rope(const model_reader& file, int wanted_context) {
+  model_description& model = file.model();
+  const int pairs = model.shape.attention.rope_size / 2;
+  const float base = file.real("rope.freq_base", 10000);
+  file.require(base > 1, "rope's base is not above 1");
+  const std::vector<float> divisors =
+      file.has("rope_freqs") ? file.read_floats("rope_freqs", pairs) : std::vector<float>(pairs, 1);
+  for (int i = 0; i < pairs; ++i)
+    model.rope_frequencies.push_back(1 / std::pow(base, static_cast<float>(i) / static_cast<float>(pairs)) /
+                                     divisors[i]);
+
+  const int length = file.count("context_length", 1, 1 << 24);
+  const std::string_view scaling = file.text("rope.scaling.type");
+  const bool scaled = !scaling.empty() && scaling != "none";
+  model.context = wanted_context > 0 ? wanted_context : std::min(length, default_context);
+  const int longest = scaled ? length : longest_stretch * length;
+  if (model.context > longest)
+    fail<usage_error>("this model cannot reach a context of {}; set --max-context to {} or less",
+                      model.context, longest);
+
+  if (scaling == "linear") {
+    for (float& frequency : model.rope_frequencies) frequency /= file.real("rope.scaling.factor");
+  } else if (scaled) {
+    file.require(scaling == "yarn", "its rope scaling is neither linear nor YaRN");
+    apply_yarn(model, base, file.count("rope.scaling.original_context_length", 1, length, length),
+               file.real("rope.scaling.factor"));
+  } else if (model.context > length) {
+    apply_yarn(model, base, length, static_cast<double>(model.context) / length);
+    model.warnings.push_back(
+        fmt::format("the context is past the trained {}, so rope is stretched by YaRN", length));
+  }
+}
+
+}  // namespace strata::detail
