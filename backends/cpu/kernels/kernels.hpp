@@ -5,7 +5,9 @@
 #include <cstddef>
 #include <cstdint>
 
+#include "strata/core/half.hpp"
 #include "strata/core/instruction_set.hpp"
+#include "strata/core/kv_format.hpp"
 #include "strata/quant/format.hpp"
 
 namespace strata::detail::cpu {
@@ -43,6 +45,40 @@ struct product {
   const std::byte* following;  ///< The weights that this thread is likely to want next. Only prefetched.
 };
 
+/// Attention reads keys and values this many positions at a time.
+inline constexpr int tile_positions = 64;
+inline constexpr int max_head_size = 256;
+
+/// The keys, or the values, of up to `tile_positions` positions in one head. An int8 one is its codes, then
+/// their scales.
+struct stored_heads {
+  kv_format format;
+  int size;
+  int count;
+  const std::byte* heads[tile_positions];
+};
+
+/// sums[r][c] += the sum, in ascending order of k, of left[r][k] right[k][c]. Rows follow one another, but
+/// for those of `left`.
+struct small_product {
+  const float* left;
+  int left_stride;
+  const float* right;
+  float* sums;
+  int rows, depth;
+  int columns;  ///< A multiple of 32.
+};
+
+/// S = decay S, S += key (beta (value - S'key))', out = S'query. The matrix starts as zeros, and its layout
+/// is up to the kernels.
+struct delta_update {
+  float* matrix;
+  int size;  ///< A multiple of 32.
+  const float *key, *value, *query;
+  float decay, beta;
+  float* out;
+};
+
 struct kernel_set {
   instruction_set isa;
   const char* name;
@@ -51,6 +87,22 @@ struct kernel_set {
   void (*prepare)(weight_format format, const float* values, int count, std::byte* out);
   void (*multiply)(const product& job);
   void (*swiglu)(const float* gate, const float* up, int count, float* out);
+
+  // The rest may round differently from one instruction set to another.
+
+  /// out = sigmoid(gate) * values.
+  void (*sigmoid_gate)(const float* gate, const float* values, int count, float* out);
+  float (*greatest)(const float* values, int count);
+  /// out = exp((values - shift) * scale). Returns their sum.
+  float (*exponentials)(const float* values, int count, float shift, float scale, float* out);
+  /// `count` is a multiple of 32.
+  void (*to_halves)(const float* values, int count, float16* out);
+  /// out[dimension][position], for all of `tile_positions`. Those beyond the count are unspecified.
+  void (*load_keys)(const stored_heads& keys, float* out);
+  /// out[position][dimension].
+  void (*load_values)(const stored_heads& values, float* out);
+  void (*accumulate)(const small_product& job);
+  void (*update_delta)(const delta_update& job);
 };
 
 /// The best kernels that this processor runs, up to `cap`.

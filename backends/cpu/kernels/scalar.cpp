@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cmath>
 #include <cstring>
+#include <numeric>
 
 #include "cpu/kernels/kernels.hpp"
 #include "strata/quant/arithmetic.hpp"
@@ -116,8 +117,73 @@ void apply_swiglu(const float* gate, const float* up, int count, float* out) {
   for (int i = 0; i < count; ++i) out[i] = swiglu(gate[i], up[i]);
 }
 
+void sigmoid_gate(const float* gate, const float* values, int count, float* out) {
+  for (int i = 0; i < count; ++i) out[i] = sigmoid(gate[i]) * values[i];
+}
+
+float greatest(const float* values, int count) { return *std::max_element(values, values + count); }
+
+float exponentials(const float* values, int count, float shift, float scale, float* out) {
+  float sum = 0;
+  for (int i = 0; i < count; ++i) sum += out[i] = exact_exp((values[i] - shift) * scale);
+  return sum;
+}
+
+void to_halves(const float* values, int count, float16* out) {
+  std::transform(values, values + count, out, to_float16);
+}
+
+float stored_value(const stored_heads& from, int position, int dimension) {
+  const std::byte* head = from.heads[position];
+  if (from.format == kv_format::fp16) return to_float(reinterpret_cast<const float16*>(head)[dimension]);
+  const float scale = to_float(reinterpret_cast<const float16*>(head + from.size)[dimension / 32]);
+  return scale * static_cast<float>(static_cast<std::int8_t>(head[dimension]));
+}
+
+void load_keys(const stored_heads& keys, float* out) {
+  for (int dimension = 0; dimension < keys.size; ++dimension)
+    for (int position = 0; position < tile_positions; ++position)
+      *out++ = position < keys.count ? stored_value(keys, position, dimension) : 0;
+}
+
+void load_values(const stored_heads& values, float* out) {
+  for (int position = 0; position < values.count; ++position)
+    for (int dimension = 0; dimension < values.size; ++dimension)
+      *out++ = stored_value(values, position, dimension);
+}
+
+void accumulate(const small_product& job) {
+  for (int r = 0; r < job.rows; ++r)
+    for (int k = 0; k < job.depth; ++k)
+      for (int c = 0; c < job.columns; ++c)
+        job.sums[r * job.columns + c] += job.left[r * job.left_stride + k] * job.right[k * job.columns + c];
+}
+
+/// The matrix has a row for each dimension of the values.
+void update_delta(const delta_update& job) {
+  for (int j = 0; j < job.size; ++j) {
+    float* row = job.matrix + j * job.size;
+    const float correction =
+        job.beta * (job.value[j] - job.decay * std::inner_product(row, row + job.size, job.key, 0.0F));
+    for (int i = 0; i < job.size; ++i) row[i] = job.decay * row[i] + correction * job.key[i];
+    job.out[j] = std::inner_product(row, row + job.size, job.query, 0.0F);
+  }
+}
+
 }  // namespace
 
-extern const kernel_set kernels{instruction_set::scalar, "scalar", prepare, multiply, apply_swiglu};
+extern constinit const kernel_set kernels{instruction_set::scalar,
+                                          "scalar",
+                                          prepare,
+                                          multiply,
+                                          apply_swiglu,
+                                          sigmoid_gate,
+                                          greatest,
+                                          exponentials,
+                                          to_halves,
+                                          load_keys,
+                                          load_values,
+                                          accumulate,
+                                          update_delta};
 
 }  // namespace strata::detail::cpu::scalar

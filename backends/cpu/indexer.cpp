@@ -1,0 +1,75 @@
+#include "cpu/indexer.hpp"
+
+#include <algorithm>
+#include <numeric>
+
+#include "cpu/head_turner.hpp"
+#include "cpu/kv_pages.hpp"
+
+namespace strata::detail::cpu {
+namespace {
+
+std::vector<float> block_scores(const kernel_set& kernels, const attention_op& op, const segment& owner,
+                                int row, int blocks) {
+  const auto [heads, size, block, budget] = op.shape.indexer;
+  const kv_pages pages(op, owner);
+  const head_turner turn(op, position_of(owner, row));
+  std::vector<float> queries(heads * size);
+  for (int head = 0; head < heads; ++head)
+    turn(row_of(op.index_query, row * heads + head, size), op.index_query_gain, size, &queries[head * size]);
+
+  std::vector<float> scores(blocks);
+  const int page_blocks = page_positions / block;
+  for (int first = 0; first < blocks; first += page_blocks) {
+    const int count = std::min(page_blocks, blocks - first);
+    const auto* keys = reinterpret_cast<const std::byte*>(pages.block_key(first));
+    for (int head = 0; head < heads; ++head) {
+      const auto* query = reinterpret_cast<const std::byte*>(&queries[head * size]);
+      float matches[page_positions];
+      float* out = matches;
+      kernels.multiply({weight_format::f16, keys, count, size, &query, &out, 1, false, keys});
+      for (int i = 0; i < count; ++i) scores[first + i] += std::max(0.0F, matches[i]);
+    }
+  }
+  return scores;
+}
+
+}  // namespace
+
+void store_block_keys(const attention_op& op, const segment& owner) {
+  const auto [heads, size, block, budget] = op.shape.indexer;
+  auto* ring = reinterpret_cast<float*>(owner.state + op.state_offset);
+  for (int row = owner.first_row; row < owner.first_row + owner.rows; ++row) {
+    const int position = position_of(owner, row);
+    std::copy_n(row_of(op.index_key, row, size), size, row_of(ring, position % history_ring, size));
+    if ((position + 1) % block != 0) continue;
+    const int first = position + 1 - block;
+    float key[max_head_size] = {};
+    for (int p = first; p <= position; ++p)
+      add_scaled(key, 1 / static_cast<float>(block), row_of(ring, p % history_ring, size), size);
+    head_turner(op, first)(key, op.index_key_gain, size, key);
+    std::transform(key, key + size, kv_pages(op, owner).block_key(first / block), to_float16);
+  }
+}
+
+std::vector<int> attended_positions(const kernel_set& kernels, const attention_op& op, const segment& owner,
+                                    int row) {
+  const indexer_shape& indexer = op.shape.indexer;
+  const int visible = position_of(owner, row) + 1;
+  std::vector<int> blocks(visible / indexer.block);
+  const std::vector<float> scores = block_scores(kernels, op, owner, row, static_cast<int>(blocks.size()));
+  std::iota(blocks.begin(), blocks.end(), 0);
+  std::nth_element(blocks.begin(), blocks.begin() + indexer.budget, blocks.end(),
+                   [&](int a, int b) { return scores[a] != scores[b] ? scores[a] > scores[b] : a < b; });
+  blocks.resize(indexer.budget);
+  std::sort(blocks.begin(), blocks.end());
+
+  std::vector<int> positions;
+  for (const int block : blocks)
+    for (int i = 0; i < indexer.block; ++i) positions.push_back(block * indexer.block + i);
+  for (int position = visible - visible % indexer.block; position < visible; ++position)
+    positions.push_back(position);
+  return positions;
+}
+
+}  // namespace strata::detail::cpu

@@ -1,0 +1,35 @@
+#pragma once
+
+// Gathers the kernels for a unit that has defined STRATA_SIMD.
+
+#include "cpu/kernels/simd/elementwise.hpp"
+#include "cpu/kernels/simd/float_products.hpp"
+#include "cpu/kernels/simd/mixers.hpp"
+#include "cpu/kernels/simd/quantised.hpp"
+
+namespace strata::detail::cpu::STRATA_SIMD {
+
+inline void prepare(weight_format format, const float* values, int count, std::byte* out) {
+  if (is_quantised(format)) {
+    with_format(format, [&]<class Format>(Format) { prepare_quantised<Format>(values, count, out); });
+  } else {
+    std::memcpy(out, values, sizeof(float) * count);
+  }
+}
+
+inline void multiply(const product& job) {
+  if (is_quantised(job.format)) {
+    with_format(job.format, [&]<class Format>(Format) { multiply_quantised<Format>(job); });
+  } else if (job.exact) {
+    with_float_format(job.format, [&]<class Element>(Element) { multiply_floats<Element, true>(job); });
+  } else {
+    with_float_format(job.format, [&]<class Element>(Element) { multiply_floats<Element, false>(job); });
+  }
+}
+
+constexpr kernel_set kernels_for(instruction_set isa, const char* name) {
+  return {isa,          name,      prepare,   multiply,    apply_swiglu, sigmoid_gate, greatest,
+          exponentials, to_halves, load_keys, load_values, accumulate,   update_delta};
+}
+
+}  // namespace strata::detail::cpu::STRATA_SIMD

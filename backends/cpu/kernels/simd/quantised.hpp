@@ -1,0 +1,201 @@
+#pragma once
+
+// Products with quantised weights. A span of a tile is decoded into registers once, and meets every input
+// there.
+
+#include "cpu/kernels/kernels.hpp"
+#include "cpu/kernels/simd/byte_dot.hpp"
+#include "cpu/kernels/simd/grids.hpp"
+#include "cpu/kernels/simd/k_quants.hpp"
+#include "cpu/kernels/simd/lookahead.hpp"
+#include "cpu/kernels/simd/small_blocks.hpp"
+#include "strata/quant/arithmetic.hpp"
+
+namespace strata::detail::cpu::STRATA_SIMD {
+
+/// Rounds a block of activations. Each span's first `sums` becomes the sum of its codes, in a format with
+/// minimums, and otherwise what cancels the decoder's bias.
+template <int Weights, int Span>
+STRATA_INLINE void prepare_block(const float* values, int sum_factor, input_piece* out) {
+  floats largest{};
+  for (int i = 0; i < Weights; i += lanes)
+    largest = greater(largest, floats(load<words>(values + i) & 0x7FFFFFFF));
+  const activation_step step = step_for(greatest_of(largest));
+
+  for (int first = 0; first < Weights; first += Span) {
+    __m128i sums{};
+    STRATA_UNROLL
+    for (int at = first; at < first + Span; at += 16) {
+      ints rounded[16 / lanes];
+      STRATA_UNROLL
+      for (int i = 0; i < 16 / lanes; ++i)
+        rounded[i] = ints(words(load<floats>(values + at + i * lanes) * step.inverse + rounding_shift) -
+                          words(splat(rounding_shift)));
+      __m128i codes = narrow_to_bytes(rounded);
+      if constexpr (Weights == formats::q2_0::weights)
+        codes = _mm_shuffle_epi8(codes, _mm_setr_epi8(0, 4, 8, 12, 1, 5, 9, 13, 2, 6, 10, 14, 3, 7, 11, 15));
+      store(out[at / 32].codes + at % 32, codes);
+      sums += _mm_sad_epu8(codes ^ _mm_set1_epi8(-128), __m128i{});
+    }
+    out[first / 32].sums[first / 16 % 2] = sum_factor * static_cast<int>(sums[0] + sums[1] - 128 * Span);
+  }
+  out->scale = step.scale;
+}
+
+template <int Weights, int Span>
+[[gnu::noinline]] void prepare_blocks(const float* values, int count, int sum_factor, input_piece* out) {
+  for (int first = 0; first < count; first += Weights)
+    prepare_block<Weights, Span>(values + first, sum_factor, out + first / 32);
+}
+
+template <class Format>
+void prepare_quantised(const float* values, int count, std::byte* out) {
+  static_assert(!Format::has_minimums || decoder<Format>::bias == 0);
+  prepare_blocks<Format::weights, span_of<Format>>(
+      values, count, Format::has_minimums ? 1 : -decoder<Format>::bias, reinterpret_cast<input_piece*>(out));
+}
+
+/// For each input. With a `Capacity` of 1 they live in registers.
+template <int Capacity>
+struct running_sums {
+  ints products[Capacity], minimums[Capacity];  ///< Over the spans of a block.
+  floats groups[Capacity], totals[Capacity];
+};
+
+/// Takes a decoder's output for one tile of rows, and multiplies it by each input.
+template <class Format, int Capacity>
+class tile_sums {
+ public:
+  STRATA_INLINE tile_sums(const product& job, running_sums<Capacity>& state, std::uintptr_t prefetch)
+      : state_(state), inputs_(job.inputs), count_(job.input_count), prefetch_(prefetch) {
+    for (int i = 0; i < count(); ++i) {
+      state_.totals[i] = state_.groups[i] = floats{};
+      if constexpr (Format::has_sub_scales) state_.products[i] = state_.minimums[i] = ints{};
+    }
+  }
+
+  STRATA_INLINE void add_block(auto code, floats scale, floats min_scale = floats{}) {
+    const std::size_t piece = position_ / 32;
+    for_each_input(code, [&](int i, ints products, ints sum)
+                             STRATA_INLINE_LAMBDA { accumulate(i, piece, products, scale, sum, min_scale); });
+  }
+
+  STRATA_INLINE void add_span(auto code, ints scale, [[maybe_unused]] ints minimum = ints{}) {
+    for_each_input(code, [&](int i, ints products, [[maybe_unused]] ints sum) STRATA_INLINE_LAMBDA {
+      state_.products[i] += products * scale;
+      // Both factors fit 16 bits, and the minimum's upper half is zero.
+      if constexpr (Format::has_minimums)
+        state_.minimums[i] += ints(STRATA_WIDE(madd_epi16)(native(sum), native(minimum)));
+    });
+  }
+
+  STRATA_INLINE void end_block(floats scale, floats min_scale = floats{}) {
+    for (int i = 0; i < count(); ++i) {
+      accumulate(i, (position_ - Format::weights) / 32, state_.products[i], scale, state_.minimums[i],
+                 min_scale);
+      state_.products[i] = state_.minimums[i] = ints{};
+    }
+  }
+
+  STRATA_INLINE void end_group() {
+    for (int i = 0; i < count(); ++i) {
+      state_.totals[i] += state_.groups[i];
+      state_.groups[i] = floats{};
+    }
+  }
+
+  STRATA_INLINE void write(float* const* outputs, int first_row, int rows) const {
+    for (int i = 0; i < count(); ++i) store_some(outputs[i] + first_row, state_.totals[i], rows);
+  }
+
+ private:
+  static constexpr int span = span_of<Format>;
+  using dot = byte_dot<decoder<Format>::largest, span / 4>;
+
+  STRATA_INLINE int count() const { return Capacity == 1 ? 1 : count_; }
+  STRATA_INLINE const input_piece* input(int i) const {
+    return reinterpret_cast<const input_piece*>(inputs_[i]);
+  }
+
+  /// Calls use(i, the next span's products with input i, that input's sum), and moves on.
+  STRATA_INLINE void for_each_input(auto code, auto use) {
+    prefetch_next<ceil_div(lanes * tile<Format>::block_bytes * span, Format::weights)>(prefetch_);
+    if constexpr (Capacity == 1) {
+      meet(0, [&](int word) STRATA_INLINE_LAMBDA { return dot::operand_of(code(word)); }, use);
+    } else {
+      typename dot::operand operands[span / 4];
+      STRATA_UNROLL
+      for (int word = 0; word < span / 4; ++word) operands[word] = dot::operand_of(code(word));
+      for (int i = 0; i < count(); ++i)
+        meet(i, [&](int word) STRATA_INLINE_LAMBDA { return operands[word]; }, use);
+    }
+    position_ += span;
+  }
+
+  STRATA_INLINE void meet(int i, auto operands, auto use) const {
+    const input_piece* pieces = input(i) + position_ / 32;
+    const std::size_t half = span == 16 ? position_ / 16 % 2 : 0;
+    const auto activations = [&](int word) STRATA_INLINE_LAMBDA {
+      return splat(load<std::int32_t>(pieces[word / 8].codes + 16 * half + word % 8 * 4));
+    };
+    const ints sum = splat(pieces->sums[half]);
+    use(i, dot::add(Format::has_minimums ? ints{} : sum, operands, activations), sum);
+  }
+
+  STRATA_INLINE void accumulate(int i, std::size_t piece, ints products, floats scale, ints minimums,
+                                floats min_scale) {
+    const float input_scale = input(i)[piece].scale;
+    floats group = fused(to_floats(products), scale * input_scale, state_.groups[i]);
+    if constexpr (Format::has_minimums) group = fused(-to_floats(minimums), min_scale * input_scale, group);
+    state_.groups[i] = group;
+  }
+
+  running_sums<Capacity>& state_;
+  const std::byte* const* inputs_;
+  int count_;
+  std::uintptr_t prefetch_;
+  std::size_t position_ = 0;  ///< The next span's first column.
+};
+
+/// Copies the start of fewer than `lanes` rows, so that a whole tile can be read.
+[[gnu::noinline]] inline void pad_rows(const std::byte* from, std::size_t stride, int rows, std::size_t bytes,
+                                       std::byte* to) {
+  for (int row = 0; row < lanes; ++row)
+    std::memcpy(to + row * bytes, from + lesser(row, rows - 1) * stride, bytes);
+}
+
+template <class Format, int Capacity>
+[[gnu::noinline]] void multiply_tiles(const product& job) {
+  constexpr std::size_t block_bytes = tile<Format>::block_bytes,
+                        group_bytes = group_weights / Format::weights * block_bytes;
+  const std::size_t row_bytes = job.columns / Format::weights * block_bytes;
+  const lookahead ahead(job, row_bytes, lanes);
+  std::byte padded[lanes * group_bytes];
+  running_sums<Capacity> state;
+
+  for (int row = 0; row < job.rows; row += lanes) {
+    const int rows = job.rows - row;
+    tile_sums<Format, Capacity> sums(job, state, ahead.from(row));
+    for (std::size_t first = 0; first < row_bytes; first += group_bytes) {
+      const std::size_t bytes = lesser(group_bytes, row_bytes - first);
+      tile<Format> blocks{job.weights + row * row_bytes + first, row_bytes};
+      if (rows < lanes) [[unlikely]] {
+        pad_rows(blocks.first_row, row_bytes, rows, bytes, padded);
+        blocks = {padded, bytes};
+      }
+      for (const std::byte* end = blocks.first_row + bytes; blocks.first_row != end;
+           blocks.first_row += block_bytes)
+        decoder<Format>::run(blocks, sums);
+      sums.end_group();
+    }
+    sums.write(job.outputs, row, rows);
+  }
+}
+
+template <class Format>
+void multiply_quantised(const product& job) {
+  if (job.input_count == 1) return multiply_tiles<Format, 1>(job);
+  multiply_tiles<Format, max_inputs>(job);
+}
+
+}  // namespace strata::detail::cpu::STRATA_SIMD

@@ -1,0 +1,100 @@
+#pragma once
+
+// Decoders for the formats with one scale to a block. Their layouts are described in quant/formats.
+
+#include "cpu/kernels/simd/tile.hpp"
+
+namespace strata::detail::cpu::STRATA_SIMD {
+
+/// The i-th four of 32 codes, of which the low nibbles come first.
+STRATA_INLINE words nibbles(const words* codes, int i) { return byte_fields(codes[i % 4], i / 4 * 4, 4); }
+
+STRATA_INLINE words fifth_bits(words high, int i) {
+  const words spread = spread_byte(high, i / 2);
+  return (i % 2 == 0 ? spread << 1 : spread >> 3) & 0x10 * each_byte;
+}
+
+/// Takes every fourth weight of 16 together, as they lie. Its inputs are prepared in that order too.
+template <>
+struct decoder<formats::q2_0> : decoder_of<formats::q2_0, 1, 3> {
+  STRATA_INLINE static void run(tile<formats::q2_0> from, auto& sums) {
+    const auto codes = STRATA_READ(from, codes);
+    sums.add_block([&](int i) STRATA_INLINE_LAMBDA { return byte_fields(codes[i / 4], i % 4 * 2, 2); },
+                   STRATA_READ_HALF(from, scale));
+  }
+};
+
+template <>
+struct decoder<formats::q4_0> : decoder_of<formats::q4_0, 8, 15> {
+  STRATA_INLINE static void run(tile<formats::q4_0> from, auto& sums) {
+    const auto codes = STRATA_READ(from, codes);
+    sums.add_block([&](int i) STRATA_INLINE_LAMBDA { return nibbles(codes.word, i); },
+                   STRATA_READ_HALF(from, scale));
+  }
+};
+
+template <>
+struct decoder<formats::q4_1> : decoder_of<formats::q4_1, 0, 15> {
+  STRATA_INLINE static void run(tile<formats::q4_1> from, auto& sums) {
+    const auto codes = STRATA_READ(from, codes);
+    sums.add_block([&](int i) STRATA_INLINE_LAMBDA { return nibbles(codes.word, i); },
+                   STRATA_READ_HALF(from, scale), -STRATA_READ_HALF(from, offset));
+  }
+};
+
+template <>
+struct decoder<formats::q5_0> : decoder_of<formats::q5_0, 16, 31> {
+  STRATA_INLINE static void run(tile<formats::q5_0> from, auto& sums) {
+    const auto codes = STRATA_READ(from, codes);
+    const auto head = from.read<0, 2>();
+    const words high = head[0] >> 16 | head[1] << 16;
+    sums.add_block([&](int i) STRATA_INLINE_LAMBDA { return nibbles(codes.word, i) | fifth_bits(high, i); },
+                   from_halves(head[0]));
+  }
+};
+
+template <>
+struct decoder<formats::q5_1> : decoder_of<formats::q5_1, 0, 31> {
+  STRATA_INLINE static void run(tile<formats::q5_1> from, auto& sums) {
+    const auto codes = STRATA_READ(from, codes);
+    const auto head = from.read<0, 2>();
+    sums.add_block([&](int i)
+                       STRATA_INLINE_LAMBDA { return nibbles(codes.word, i) | fifth_bits(head[1], i); },
+                   from_halves(head[0]), -from_halves(head[0] >> 16));
+  }
+};
+
+template <>
+struct decoder<formats::q8_0> : decoder_of<formats::q8_0, 128, 255> {
+  STRATA_INLINE static void run(tile<formats::q8_0> from, auto& sums) {
+    const auto codes = STRATA_READ(from, codes);
+    sums.add_block([&](int i) STRATA_INLINE_LAMBDA { return codes[i] ^ 0x80 * each_byte; },
+                   STRATA_READ_HALF(from, scale));
+  }
+};
+
+template <>
+struct decoder<formats::iq4_nl> : decoder_of<formats::iq4_nl, 127, 240> {
+  static constexpr formats::level_table levels = biased(formats::iq4_levels(), bias);
+
+  STRATA_INLINE static void run(tile<formats::iq4_nl> from, auto& sums) {
+    const auto codes = STRATA_READ(from, codes);
+    sums.add_block([&](int i) STRATA_INLINE_LAMBDA { return look_up(levels, nibbles(codes.word, i)); },
+                   STRATA_READ_HALF(from, scale));
+  }
+};
+
+template <>
+struct decoder<formats::mxfp4> : decoder_of<formats::mxfp4, 12, 24> {
+  static constexpr formats::level_table levels = biased(formats::fp4_levels(), bias);
+
+  STRATA_INLINE static void run(tile<formats::mxfp4> from, auto& sums) {
+    const auto codes = STRATA_READ(from, codes);
+    const ints exponent = ints(from.read<0, 1>()[0] & 0xFF);
+    const ints scale = exponent < 2 ? (exponent + 1) << 21 : (exponent - 1) << 23;
+    sums.add_block([&](int i) STRATA_INLINE_LAMBDA { return look_up(levels, nibbles(codes.word, i)); },
+                   floats(scale));
+  }
+};
+
+}  // namespace strata::detail::cpu::STRATA_SIMD

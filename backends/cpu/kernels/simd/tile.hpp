@@ -1,0 +1,112 @@
+#pragma once
+
+// Quantised products give each lane a row of weights. No sum then crosses lanes, and every lane follows
+// quant/arithmetic.hpp as the scalar reference does. A tile reads blocks in that shape from a GGUF's layout.
+
+#include "cpu/kernels/simd/floats.hpp"
+#include "strata/quant/traits.hpp"
+
+namespace strata::detail::cpu::STRATA_SIMD {
+
+using formats::each_byte;
+
+/// Consecutive words of a block, for each row.
+template <int Count>
+struct field {
+  words word[Count];
+
+  STRATA_INLINE words operator[](unsigned index) const { return word[index]; }
+  /// The `index`-th run of so many `bits`.
+  STRATA_INLINE words part(unsigned index, unsigned bits) const {
+    return shift_right(word[index / (32 / bits)], index % (32 / bits) * bits) & ((1U << bits) - 1);
+  }
+};
+
+/// One block of each of `lanes` rows. It reads nothing outside them.
+template <class Format>
+struct tile {
+  static constexpr int block_bytes = sizeof(typename Format::block);
+
+  const std::byte* first_row;
+  std::size_t stride;
+
+  template <int Offset, int Count>
+  STRATA_INLINE field<Count> read() const {
+    field<Count> result;
+    if constexpr (Count % 4 == 0) {
+      STRATA_UNROLL
+      for (int i = 0; i < Count; i += 4) load_transposed(first_row + Offset + 4 * i, stride, result.word + i);
+    } else {
+      constexpr int skipped = greater(0, ceil_div(Offset + 16 - block_bytes, 4));
+      words four[4];
+      load_transposed(first_row + (Offset - 4 * skipped), stride, four);
+      STRATA_UNROLL
+      for (int i = 0; i < Count; ++i) result.word[i] = four[skipped + i];
+    }
+    return result;
+  }
+
+  template <int Offset>
+  STRATA_INLINE floats read_half() const {
+    if constexpr (Offset % 4 == 2 || Offset + 4 > block_bytes) {
+      return from_halves(read<Offset - 2, 1>()[0] >> 16);
+    } else {
+      return from_halves(read<Offset, 1>()[0]);
+    }
+  }
+};
+
+/// Reads a member of `block`, by name, from a tile.
+#define STRATA_READ(from, member) (from).read<offsetof(block, member), sizeof(block::member) / 4>()
+#define STRATA_READ_HALF(from, member) (from).read_half<offsetof(block, member)>()
+
+STRATA_INLINE words bit_field(words value, int first, int count) {
+  return shift_right(value, first) & ((1U << count) - 1);
+}
+
+/// The same field of each byte.
+STRATA_INLINE words byte_fields(words value, int first, int count) {
+  return shift_right(value, first) & ((1U << count) - 1) * each_byte;
+}
+
+/// Moves bit j of the `index`-th byte to the top of byte j % 4's nibble j / 4, and clears the rest.
+STRATA_INLINE words spread_byte(words bits, int index) {
+  const words copies =
+      shuffle_bytes(bits, repeated(0, 4 * each_byte, 8 * each_byte, 12 * each_byte) + index * each_byte);
+  constexpr std::uint32_t own_bits = 0x88442211, tops = 0x88888888;
+  return ((copies & own_bits) + (tops - own_bits)) & tops;
+}
+
+/// Signed levels plus `bias`, ready for `shuffle_bytes`.
+constexpr formats::level_table biased(formats::level_table levels, int bias) {
+  formats::level_table result{};
+  for (int i = 0; i < 16; ++i)
+    result.words[i / 4] |= (((levels.words[i / 4] >> i % 4 * 8) + bias) & 0xFF) << i % 4 * 8;
+  return result;
+}
+
+STRATA_INLINE words look_up(const formats::level_table& table, words indices) {
+  return shuffle_bytes(repeated(table.words[0], table.words[1], table.words[2], table.words[3]), indices);
+}
+
+/// How a format's tile becomes unsigned codes, each `bias` more than the true one and at most `largest`.
+///
+/// `run(tile, sums)` hands a small block to `sums.add_block`, and a block of 256 to `sums.add_span`, 16 or 32
+/// weights at a time, and then `sums.end_block`. Codes are passed as a function from i to the i-th four.
+template <class Format>
+struct decoder;
+
+template <class Format, int Bias, int Largest>
+struct decoder_of {
+  using block = typename Format::block;
+  static constexpr int bias = Bias;
+  static constexpr int largest = Largest;
+};
+
+/// The weights that share a scale.
+template <class Format>
+inline constexpr int span_of = !Format::has_sub_scales    ? Format::weights
+                               : Format::has_split_scales ? 16
+                                                          : 32;
+
+}  // namespace strata::detail::cpu::STRATA_SIMD

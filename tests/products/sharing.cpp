@@ -1,0 +1,163 @@
+// How products are cut up among threads, batches and inputs never shows in their results.
+
+#include <sys/mman.h>
+
+#include <cmath>
+
+#include "products/samples.hpp"
+#include "strata/os/pages.hpp"
+#include "strata/quant/decode.hpp"
+
+using namespace strata::test;
+using enum weight_format;
+
+namespace {
+
+constexpr auto best = strata::instruction_set::avx512;
+
+struct expert_weights {
+  expert_weights(const expert_shape& shape, std::mt19937& random)
+      : gate(random_weights(shape.gate, shape.weights(), random)),
+        up(random_weights(shape.up, shape.weights(), random)),
+        down(random_weights(shape.down, shape.weights(), random)) {}
+
+  host_expert with(const host_row* rows, int count) const {
+    return {gate.data(), up.data(), down.data(), rows, count};
+  }
+
+  std::vector<std::byte> gate, up, down;
+};
+
+std::vector<float> run_alone(cpu::products& products, const expert_shape& shape,
+                             const expert_weights& weights, const float* input) {
+  const host_row row{0, 0};
+  const host_expert expert = weights.with(&row, 1);
+  std::vector<float> out(shape.width);
+  products.run_experts({shape, &expert, 1, input, 1, out.data()});
+  return out;
+}
+
+std::vector<double> plain_product(weight_format format, const std::vector<std::byte>& bytes, int rows,
+                                  const std::vector<double>& input) {
+  std::vector<float> weights(rows * input.size());
+  decode_row(format, bytes.data(), static_cast<int>(weights.size()), weights.data());
+  std::vector<double> out(rows);
+  for (std::size_t i = 0; i < weights.size(); ++i)
+    out[i / input.size()] += weights[i] * input[i % input.size()];
+  return out;
+}
+
+/// A copy of some bytes, with an unreadable page on either side.
+class fenced_bytes {
+ public:
+  fenced_bytes(const std::vector<std::byte>& bytes, bool at_end)
+      : pages_(round_up(bytes.size(), page_size()) + 2 * page_size()) {
+    std::byte* last_page = pages_.data() + pages_.size() - page_size();
+    data_ = at_end ? last_page - bytes.size() : pages_.data() + page_size();
+    std::memcpy(data_, bytes.data(), bytes.size());
+    for (std::byte* page : {pages_.data(), last_page}) REQUIRE(mprotect(page, page_size(), PROT_NONE) == 0);
+  }
+  std::byte* data() const { return data_; }
+
+ private:
+  page_buffer pages_;
+  std::byte* data_;
+};
+
+}  // namespace
+
+TEST_CASE("an expert is down * swiglu(gate * x, up * x), but for the rounding of activations") {
+  std::mt19937 random(3);
+  const expert_shape shape{.width = 256, .inner = 64, .gate = q6_k, .up = q4_0, .down = q2_0};
+  const expert_weights weights(shape, random);
+  const auto input = random_values(shape.width, random);
+  auto hidden = plain_product(shape.gate, weights.gate, shape.inner, {input.begin(), input.end()});
+  const auto up = plain_product(shape.up, weights.up, shape.inner, {input.begin(), input.end()});
+  for (int i = 0; i < shape.inner; ++i) hidden[i] = hidden[i] / (1 + std::exp(-hidden[i])) * up[i];
+  const auto expected = plain_product(shape.down, weights.down, shape.width, hidden);
+
+  cpu::thread_pool pool(2);
+  cpu::products products(pool, best);
+  const auto out = run_alone(products, shape, weights, input.data());
+  double error = 0, size = 0;
+  for (int i = 0; i < shape.width; ++i) {
+    error += std::pow(out[i] - expected[i], 2);
+    size += std::pow(expected[i], 2);
+  }
+  CHECK(std::sqrt(error / size) < 0.03);
+}
+
+TEST_CASE("an expert's row is the same alone as in a job that overflows the scratch") {
+  std::mt19937 random(4);
+  const expert_shape shape{.width = 1024, .inner = 32, .gate = f32, .up = q8_0, .down = q4_1};
+  const expert_weights weights[] = {{shape, random}, {shape, random}};
+  const int picks = cpu::products::scratch_limit / (shape.width * sizeof(float)), input_rows = 301;
+  const auto inputs = random_values(input_rows * shape.width, random);
+  std::vector<host_row> rows(picks);
+  for (int pick = 0; pick < picks; ++pick) rows[pick] = {pick * 7 % input_rows, picks - 1 - pick};
+  const host_expert experts[] = {weights[0].with(rows.data(), 3), weights[0].with(nullptr, 0),
+                                 weights[1].with(&rows[3], picks - 3)};
+
+  cpu::thread_pool pool(3), one(1);
+  cpu::products shared(pool, best), single(one, best);
+  std::vector<float> out(picks * shape.width);
+  shared.run_experts({shape, experts, 3, inputs.data(), input_rows, out.data()});
+  for (int pick = picks - 1; pick >= 0; pick -= pick > 100 ? 97 : 1) {
+    const float* result = &out[rows[pick].output * shape.width];
+    CHECK(same_bits({result, result + shape.width}, run_alone(single, shape, weights[pick < 3 ? 0 : 1],
+                                                              &inputs[rows[pick].input * shape.width])));
+  }
+}
+
+TEST_CASE("gated projections in several formats equal each row through each matrix alone") {
+  std::mt19937 random(5);
+  constexpr int columns = 1280, heights[] = {35, 3, 0, 16, 50};
+  constexpr weight_format formats[] = {q8_0, bf16, f32, q4_k, q8_0};
+  cpu::thread_pool pool(3), one(1);
+  cpu::products shared(pool, best), single(one, best);
+
+  for (const int rows : {1, 131, static_cast<int>(cpu::products::scratch_limit / (10 * columns))}) {
+    const auto input = random_values(rows * columns, random), gate = random_values(rows * columns, random);
+    project_op op{input.data(), gate.data(), std::size(formats)};
+    std::vector<std::byte> weights[max_projections];
+    std::vector<float> outs[max_projections];
+    for (int i = 0; i < op.count; ++i) {
+      const auto stored = random_weights(formats[i], heights[i] * columns, random);
+      weights[i].resize(cpu::products::matrix_bytes({nullptr, formats[i], heights[i], columns}));
+      outs[i].resize(rows * heights[i]);
+      op.targets[i] = {{weights[i].data(), formats[i], heights[i], columns}, outs[i].data()};
+      shared.load_matrix(op.targets[i].weights, stored.data());
+      CHECK(weights[i] == stored);
+    }
+    shared.project(rows, op);
+
+    for (int row = rows - 1; row >= 0; row -= 65) {
+      std::vector<float> gated(columns);
+      single.kernels().swiglu(&gate[row * columns], &input[row * columns], columns, gated.data());
+      for (int i = 0; i < op.count; ++i) {
+        const auto first = outs[i].begin() + row * heights[i];
+        CHECK(same_bits({first, first + heights[i]}, project(single, op.targets[i].weights, gated)));
+      }
+    }
+  }
+}
+
+TEST_CASE("no kernel reads outside its weights") {
+  std::mt19937 random(6);
+  cpu::thread_pool pool(1);
+  for (const weight_format format : all_formats) {
+    const int columns = std::max(8, geometry_of(format).weights);
+    const auto input = random_values(columns, random);
+    for (const int rows : {3, 16}) {
+      auto bytes = random_weights(format, rows * columns, random);
+      const fenced_bytes copies[] = {{bytes, false}, {bytes, true}};
+      for (const char* name : {"scalar", "avx", "avx2", "avx512", "avx512-vnni"}) {
+        if (cpu::kernels_named(name) == nullptr) continue;
+        cpu::products products(pool, *cpu::kernels_named(name));
+        const auto expected = project(products, {bytes.data(), format, rows, columns}, input);
+        for (const fenced_bytes& copy : copies)
+          CHECK(same_bits(project(products, {copy.data(), format, rows, columns}, input), expected));
+      }
+    }
+  }
+}

@@ -1,0 +1,1 @@
+strata_suite(products strata_cpu strata_gguf)
