@@ -178,7 +178,9 @@ STRATA_DEVICE std::uint64_t nanoseconds_now() {
   return now;
 }
 
-STRATA_DEVICE void prefetch_l2(const void* global) { asm volatile("prefetch.global.L2 [%0];" : : "l"(global)); }
+STRATA_DEVICE void prefetch_l2(const void* global) {
+  asm volatile("prefetch.global.L2 [%0];" : : "l"(global));
+}
 
 /// The shared memory that the launch asked for.
 template <class T>

@@ -127,7 +127,9 @@ inline void fence_system() { __atomic_thread_fence(__ATOMIC_SEQ_CST); }
 
 inline std::uint32_t load_fresh(const std::uint32_t* from) { return __atomic_load_n(from, __ATOMIC_RELAXED); }
 inline uint4 load_fresh(const uint4* from) { return *from; }
-inline std::uint32_t load_acquire(const std::uint32_t* flag) { return __atomic_load_n(flag, __ATOMIC_ACQUIRE); }
+inline std::uint32_t load_acquire(const std::uint32_t* flag) {
+  return __atomic_load_n(flag, __ATOMIC_ACQUIRE);
+}
 inline void store_release(std::uint32_t* flag, std::uint32_t value) {
   __atomic_store_n(flag, value, __ATOMIC_RELEASE);
 }
@@ -163,8 +165,8 @@ void await_copies() {
 }
 
 template <class... Parameters>
-void launch(const stream& /*on*/, void (*kernel)(Parameters...), dim3 grid, dim3 block, std::size_t shared_bytes,
-            std::type_identity_t<Parameters>... arguments) {
+void launch(const stream& /*on*/, void (*kernel)(Parameters...), dim3 grid, dim3 block,
+            std::size_t shared_bytes, std::type_identity_t<Parameters>... arguments) {
   emulator::run_grid(grid, block, shared_bytes, [&] { kernel(arguments...); });
 }
 

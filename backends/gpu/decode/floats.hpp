@@ -1,0 +1,51 @@
+#pragma once
+
+// What the products with float weights share.
+
+#include "device.hpp"
+#include "strata/core/half.hpp"
+
+namespace strata::detail::gpu::decode {
+
+/// The weight in the low (0) or high (1) half of a word.
+template <class Half>
+STRATA_DEVICE float half_of(std::uint32_t word, int half) {
+  if constexpr (std::is_same_v<Half, bfloat16>) {
+    return bits_as<float>(half ? word & 0xFFFF0000U : word << 16);
+  } else {
+    return to_float(Half{static_cast<std::uint16_t>(word >> 16 * half)});
+  }
+}
+
+template <class Half>
+STRATA_DEVICE float4 widened(std::uint32_t first, std::uint32_t second) {
+  return {half_of<Half>(first, 0), half_of<Half>(first, 1), half_of<Half>(second, 0),
+          half_of<Half>(second, 1)};
+}
+
+STRATA_DEVICE float add_products(const float4& a, const float4& b, float sum) {
+  return fmaf(a.w, b.w, fmaf(a.z, b.z, fmaf(a.y, b.y, fmaf(a.x, b.x, sum))));
+}
+
+/// Sums each of a power of two of values over the warp, and writes the totals to `totals`. Lanes trade half
+/// of their values at each step, so it takes about one shuffle a value, and gives the bits of `warp_sum`.
+template <int Count, int Apart = warp_size / 2>
+STRATA_DEVICE void store_warp_sums(const float (&values)[Count], float* totals) {
+  if constexpr (Count == 1) {
+    float total = values[0];
+#pragma unroll
+    for (int apart = Apart; apart > 0; apart /= 2) total += shuffle_xor(total, apart);
+    if (Apart == 0 || (lane_index() & (2 * Apart - 1)) == 0) *totals = total;
+  } else {
+    const bool upper = (lane_index() & Apart) != 0;
+    float kept[Count / 2];
+#pragma unroll
+    for (int i = 0; i < Count / 2; ++i) {
+      const float low = values[i], high = values[i + Count / 2];
+      kept[i] = (upper ? high : low) + shuffle_xor(upper ? low : high, Apart);
+    }
+    store_warp_sums<Count / 2, Apart / 2>(kept, totals + (upper ? Count / 2 : 0));
+  }
+}
+
+}  // namespace strata::detail::gpu::decode
