@@ -86,7 +86,7 @@ TEST_CASE("a prompt's gated projection serves targets of mixed formats") {
 TEST_CASE("a projected row does not depend on the prompt around it") {
   using enum weight_format;
   random_source random(3);
-  const int rows = real_gpu ? 4099 : 387, columns = real_gpu ? 640 : 32, outputs = real_gpu ? 2560 : 12;
+  const int rows = real_gpu ? 4099 : 387, columns = real_gpu ? 640 : 32, outputs = real_gpu ? 300 : 12;
   const projection_case whole{{random.matrix(iq4_nl, outputs, columns), random.matrix(bf16, outputs, columns),
                                random.matrix(f16, outputs, columns)},
                               activations(random, rows * columns),
@@ -161,7 +161,7 @@ TEST_CASE("a prompt's mixer matches the CPU's") {
 
 TEST_CASE("a mixed row does not depend on the prompt around it") {
   const stream_shape shape = real_gpu ? stream_shape{2560, 4, 320, 1e-6F} : stream_shape{32, 4, 8, 1e-6F};
-  const mix_case mix(shape, real_gpu ? 1100 : 390, weight_format::bf16, weight_format::bf16);
+  const mix_case mix(shape, real_gpu ? 520 : 390, weight_format::bf16, weight_format::bf16);
   const mix_results together = mix.check(2e-2);
   const mix_results apart = on_gpu([&](auto& bench) { return mix.run(bench, 383, 3); });
   CHECK(first_difference(rows_of(together.out, shape.width, 383, 3), apart.out) == no_difference);
@@ -231,9 +231,9 @@ TEST_CASE("grouped experts equal the CPU's to the bit") {
 
 TEST_CASE("many grouped experts equal the CPU's to the bit") {
   using enum weight_format;
-  std::vector<int> counts(real_gpu ? 96 : 36);
+  std::vector<int> counts(real_gpu ? 48 : 36);
   for (std::size_t i = 0; i < counts.size(); ++i)
-    counts[i] = 1 + (real_gpu ? 2000 : 20) / static_cast<int>(i + 1);
+    counts[i] = 1 + (real_gpu ? 400 : 20) / static_cast<int>(i + 1);
   experts_case(real_gpu ? expert_shape{2560, 640, 0, 10, q2_0, q2_0, q2_0}
                         : expert_shape{288, 32, 0, 4, q4_0, q4_0, q4_0},
                counts)

@@ -1,90 +1,106 @@
 #pragma once
 
-// The main loop of the bfloat16 products: a tile of input rows times 128 weight rows, on four warps.
+// The main loop of the bfloat16 products: a tile of input rows times a band of weight rows, on four warps.
 
 #include "gpu/prompt/activations.hpp"
 
 namespace strata::detail::gpu::prompt {
 
 inline constexpr int bf16_threads = 4 * warp_size;
-inline constexpr int bf16_band = 128;
 
-/// A warp takes `Fragments` times 16 of the input rows, and half of the band. The order of a sum is the same
-/// for every value of `Fragments`.
-template <int Fragments>
+/// A warp takes half of the tile and half of the band. A stage holds `Slices` times 64 bytes of each row. The
+/// order of a sum is the same whatever the parameters.
+template <int Height, int Band, int Slices, int Stages>
 class bf16_tile {
+  static constexpr int fragments = Height / 32, octets = Band / 16;
+  static constexpr int slice_width = 64, slice_bytes = (Height + Band) * slice_width;
+  static constexpr int stage_width = Slices * slice_width, stage_bytes = Slices * slice_bytes;
+  static constexpr int copies = (Height + Band) / 32;  ///< Four threads copy one row's slice.
+
  public:
-  static constexpr int height = 32 * Fragments;
-  static constexpr int step_bytes = 64;  ///< Of each row, in one stage.
-  static constexpr int stage_bytes = (height + bf16_band) * step_bytes;
-  static constexpr int stages = Fragments == 1 ? 6 : 4;
-  static constexpr int shared_bytes = stages * stage_bytes;
+  static constexpr int height = Height, band = Band;
+  static constexpr int shared_bytes = Stages * stage_bytes;
 
-  /// sums[f][n][i] belongs to input row `input_row(f, i / 2)` and to weight row `weight_row(n) + i % 2`.
-  float sums[Fragments][8][4] = {};
-
-  STRATA_DEVICE static int input_row(int f, int half) {
-    return warp_row() + 16 * f + 8 * half + lane_index() / 4;
+  /// A lane has results for so many rows of each kind.
+  static constexpr int own_inputs = 2 * fragments, own_weights = 2 * octets;
+  STRATA_DEVICE static int input_row(int i) { return warp_row() + 8 * i + lane_index() / 4; }
+  STRATA_DEVICE static int weight_row(int j) {
+    return warp_column() + j / 2 * 8 + lane_index() % 4 * 2 + j % 2;
   }
-  STRATA_DEVICE static int weight_row(int n) { return warp_column() + 8 * n + lane_index() % 4 * 2; }
+  STRATA_DEVICE float result(int i, int j) const { return sums_[i / 2][j / 2][i % 2 * 2 + j % 2]; }
 
-  /// `input(i)` and `weights(j)` give the addresses of the tile's rows, which have `bytes` bytes.
+  /// `input(row)` and `weights(row)` give the addresses of the tile's and the band's rows, which have
+  /// `bytes`.
   template <class Input, class Weights>
   STRATA_DEVICE void multiply(Input input, Weights weights, int bytes, precision kept) {
-    const int chunk = threadIdx.x % 4, row = threadIdx.x / 4;
-    const std::byte* sources[Fragments + 4];
+    const int row = threadIdx.x / 4;
+    const std::byte* sources[copies];
 #pragma unroll
-    for (int i = 0; i < Fragments + 4; ++i)
-      sources[i] = (i < Fragments ? input(row + 32 * i) : weights(row + 32 * (i - Fragments))) + 16 * chunk;
+    for (int i = 0; i < copies; ++i)
+      sources[i] =
+          (i < fragments ? input(row + 32 * i) : weights(row + 32 * (i - fragments))) + threadIdx.x % 4 * 16;
 
-    std::byte* shared = dynamic_shared<std::byte>();
-    const auto fetch = [&](int at, int stage) {
-      if (at < bytes) {
-        std::byte* to = shared + stage * stage_bytes + place(row, chunk);
-#pragma unroll
-        for (int i = 0; i < Fragments + 4; ++i)
-          copy_async16(to + 32 * i * step_bytes, sources[i] + at, at + 16 * chunk < bytes);
-      }
-      commit_copies();
-    };
-    for (int stage = 0; stage < stages - 1; ++stage) fetch(stage * step_bytes, stage);
-    for (int at = 0, stage = 0, free = stages - 1; at < bytes; at += step_bytes) {
-      await_copies<stages - 2>();
+    for (int stage = 0; stage < Stages - 1; ++stage) fetch(sources, stage * stage_width, bytes, stage);
+    for (int at = 0, stage = 0, spent = Stages - 1; at < bytes; at += stage_width) {
+      await_copies<Stages - 2>();
       sync_block();
-      operands first, second;
-      first.load(shared + stage * stage_bytes, 0);
-      second.load(shared + stage * stage_bytes, 2);
-      add<false>(first);
-      fetch(at + (stages - 1) * step_bytes, free);
-      add<false>(second);
-      if (kept == precision::fine) add<true>(first), add<true>(second);
-      free = stage;
-      stage = stage + 1 == stages ? 0 : stage + 1;
+      operands halves[2 * Slices];
+#pragma unroll
+      for (int h = 0; h < 2 * Slices; ++h) halves[h].load(stage_at(stage) + h / 2 * slice_bytes, h % 2 * 2);
+#pragma unroll
+      for (int h = 0; h < 2 * Slices; ++h) {
+        add<false>(halves[h]);
+        if (h == 0) fetch(sources, at + (Stages - 1) * stage_width, bytes, spent);
+        if (h % 2 == 1 && kept == precision::fine) {
+          add<true>(halves[h - 1]);
+          add<true>(halves[h]);
+        }
+      }
+      spent = stage;
+      stage = stage + 1 == Stages ? 0 : stage + 1;
     }
   }
 
  private:
-  STRATA_DEVICE static int warp_row() { return threadIdx.x / warp_size / 2 * (height / 2); }
-  STRATA_DEVICE static int warp_column() { return threadIdx.x / warp_size % 2 * (bf16_band / 2); }
+  STRATA_DEVICE static int warp_row() { return threadIdx.x / warp_size / 2 * (Height / 2); }
+  STRATA_DEVICE static int warp_column() { return threadIdx.x / warp_size % 2 * (Band / 2); }
+  STRATA_DEVICE static std::byte* stage_at(int stage) {
+    return dynamic_shared<std::byte>() + stage * stage_bytes;
+  }
 
-  /// Shuffles a row's four chunks so that eight rows' worth of one chunk lie in different banks.
+  /// Shuffles a slice's four chunks of 16 bytes so that eight rows' worth of one lie in different banks.
   STRATA_DEVICE static int place(int row, int chunk) {
-    return row * step_bytes + (chunk ^ (row >> 1 & 3)) * 16;
+    return row * slice_width + (chunk ^ (row >> 1 & 3)) * 16;
+  }
+
+  /// Zeros follow the rows' end.
+  STRATA_DEVICE static void fetch(const std::byte* const (&sources)[copies], int at, int bytes, int stage) {
+    const int chunk = threadIdx.x % 4;
+    std::byte* to = stage_at(stage) + place(threadIdx.x / 4, chunk);
+    if (at < bytes) {
+#pragma unroll
+      for (int i = 0; i < copies * Slices; ++i) {
+        const int copy = i / Slices, slice = i % Slices, from = at + slice * slice_width;
+        copy_async16(to + slice * slice_bytes + 32 * copy * slice_width, sources[copy] + from,
+                     from + 16 * chunk < bytes);
+      }
+    }
+    commit_copies();
   }
 
   /// Two chunks of the warp's rows.
   struct operands {
-    std::uint32_t input[Fragments][4];
-    std::uint32_t weights[4][4];
+    std::uint32_t input[fragments][4];
+    std::uint32_t weights[octets / 2][4];
 
-    STRATA_DEVICE void load(const std::byte* stage, int chunk) {
+    STRATA_DEVICE void load(const std::byte* slice, int chunk) {
       const int lane = lane_index();
-      const std::byte* rows = stage + place(warp_row() + lane % 16, chunk + lane / 16);
+      const std::byte* rows = slice + place(warp_row() + lane % 16, chunk + lane / 16);
 #pragma unroll
-      for (int f = 0; f < Fragments; ++f) load_fragments(input[f], rows + 16 * f * step_bytes);
-      rows = stage + place(height + warp_column() + lane / 16 * 8 + lane % 8, chunk + lane / 8 % 2);
+      for (int f = 0; f < fragments; ++f) load_fragments(input[f], rows + 16 * f * slice_width);
+      rows = slice + place(Height + warp_column() + lane / 16 * 8 + lane % 8, chunk + lane / 8 % 2);
 #pragma unroll
-      for (int n = 0; n < 4; ++n) load_fragments(weights[n], rows + 16 * n * step_bytes);
+      for (int n = 0; n < octets / 2; ++n) load_fragments(weights[n], rows + 16 * n * slice_width);
     }
   };
 
@@ -92,21 +108,17 @@ class bf16_tile {
   template <bool Crossed>
   STRATA_DEVICE void add(const operands& from) {
 #pragma unroll
-    for (int n = 0; n < 8; ++n) {
+    for (int n = 0; n < octets; ++n) {
       const std::uint32_t* pair = from.weights[n / 2] + n % 2 * 2;
       const std::uint32_t right[2] = {pair[Crossed ? 1 : 0], pair[Crossed ? 0 : 1]};
 #pragma unroll
-      for (int f = 0; f < Fragments; ++f) mma_bf16(sums[f][n], from.input[f], right);
+      for (int f = 0; f < fragments; ++f) mma_bf16(sums_[f][n], from.input[f], right);
     }
   }
+
+  float sums_[fragments][octets][4] = {};
 };
 
-using tall_tile = bf16_tile<4>;
-using short_tile = bf16_tile<1>;
-
-/// Whether tall tiles would leave most of the device idle.
-inline bool prefers_short_tiles(const stream& on, int rows, int blocks_per_tile) {
-  return ceil_div(rows, tall_tile::height) * blocks_per_tile < on.multiprocessors * 3 / 4;
-}
+using large_tile = bf16_tile<128, 128, 1, 3>;
 
 }  // namespace strata::detail::gpu::prompt

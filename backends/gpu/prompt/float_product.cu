@@ -1,10 +1,15 @@
 #include "gpu/prompt/float_product.hpp"
 
+#include <algorithm>
+
 #include "gpu/kernels.hpp"
 #include "gpu/prompt/bf16_tile.hpp"
 
 namespace strata::detail::gpu::prompt {
 namespace {
+
+/// For products too small to fill the device with large tiles.
+using small_tile = bf16_tile<32, 32, 4, 3>;
 
 /// The last row stands in for those after it.
 STRATA_DEVICE const std::byte* stacked_row(const float_product& job, int row, std::size_t row_bytes) {
@@ -17,14 +22,14 @@ STRATA_DEVICE const std::byte* stacked_row(const float_product& job, int row, st
 template <class Tile>
 STRATA_DEVICE void store(const Tile& tile, const float_product& job, const float_target& target, int band) {
 #pragma unroll
-  for (int own = 0; own < Tile::height / 16; ++own) {
-    const int row = blockIdx.y * Tile::height + Tile::input_row(own / 2, own % 2);
-    if (row >= job.rows) break;
+  for (int i = 0; i < Tile::own_inputs; ++i) {
+    const int row = blockIdx.y * Tile::height + Tile::input_row(i);
+    if (row >= job.rows) continue;
     float* out = target.out[row] + blockIdx.z * job.part_stride;
 #pragma unroll
-    for (int j = 0; j < 16; ++j) {
-      const int column = band + Tile::weight_row(j / 2) + j % 2;
-      if (column >= 0 && column < target.rows) out[column] = tile.sums[own / 2][j / 2][own % 2 * 2 + j % 2];
+    for (int j = 0; j < Tile::own_weights; ++j) {
+      const int column = band + Tile::weight_row(j);
+      if (column >= 0 && column < target.rows) out[column] = tile.result(i, j);
     }
   }
 }
@@ -37,7 +42,7 @@ __global__ void __launch_bounds__(bf16_threads, 2) float_kernel(const __grid_con
   const std::size_t row_bytes = packed_bytes(job.kept, job.columns);
   const int first_row = blockIdx.y * Tile::height, first_column = blockIdx.z * job.part_columns;
   const int skipped = packed_bytes(job.kept, first_column);
-  int band = blockIdx.x * bf16_band;
+  int band = blockIdx.x * Tile::band;
 
   Tile tile;
   tile.multiply([&](int i) { return job.input + min(first_row + i, job.rows - 1) * row_bytes + skipped; },
@@ -45,26 +50,36 @@ __global__ void __launch_bounds__(bf16_threads, 2) float_kernel(const __grid_con
                 packed_bytes(job.kept, min(job.part_columns, job.columns - first_column)), job.kept);
 #pragma unroll 1
   for (int t = 0; t < job.count; band -= job.targets[t++].rows) {
-    if (band > -bf16_band && band < job.targets[t].rows) store(tile, job, job.targets[t], band);
+    if (band > -Tile::band && band < job.targets[t].rows) store(tile, job, job.targets[t], band);
   }
 }
 
 template <class Tile>
-void multiply_in(const stream& on, const float_product& job, int bands, int parts) {
-  launch(on, float_kernel<Tile>, dim3(bands, ceil_div(job.rows, Tile::height), parts), dim3(bf16_threads),
-         Tile::shared_bytes, job);
+dim3 grid_of(const float_product& job) {
+  int stacked = 0;
+  for (int t = 0; t < job.count; ++t) stacked += job.targets[t].rows;
+  return dim3(ceil_div(stacked, Tile::band), ceil_div(job.rows, Tile::height),
+              ceil_div(job.columns, job.part_columns));
+}
+
+int blocks_in(dim3 grid) { return static_cast<int>(grid.x * grid.y * grid.z); }
+
+template <class Tile>
+void multiply_in(const stream& on, const float_product& job) {
+  // Blocks that start early crowd onto the first multiprocessors to come free, unless only one fits on each.
+  const dim3 grid = grid_of<Tile>(job);
+  const std::size_t alone = blocks_in(grid) <= on.multiprocessors ? on.max_shared_bytes * 5 / 8 : 0;
+  launch(on, float_kernel<Tile>, grid, dim3(bf16_threads), std::max<std::size_t>(Tile::shared_bytes, alone),
+         job);
 }
 
 }  // namespace
 
 void multiply(const stream& on, const float_product& job) {
-  int stacked = 0;
-  for (int t = 0; t < job.count; ++t) stacked += job.targets[t].rows;
-  const int bands = ceil_div(stacked, bf16_band), parts = ceil_div(job.columns, job.part_columns);
-  if (prefers_short_tiles(on, job.rows, bands * parts)) {
-    multiply_in<short_tile>(on, job, bands, parts);
+  if (3 * blocks_in(grid_of<large_tile>(job)) < on.multiprocessors) {
+    multiply_in<small_tile>(on, job);
   } else {
-    multiply_in<tall_tile>(on, job, bands, parts);
+    multiply_in<large_tile>(on, job);
   }
 }
 

@@ -80,7 +80,9 @@ struct expert_scratch {
 };
 
 row_tiles cut_into_tiles(const stream& on, const grouped_experts_op& op, row_tile* list) {
-  const int height = std::min(tallest_tile(on), round_up(op.largest, tile_step));
+  const expert_shape& shape = op.layer.shape;
+  const int height = std::min({round_up(op.largest, tile_step), tallest_tile(on, shape.gate),
+                               tallest_tile(on, shape.up), tallest_tile(on, shape.down)});
   const int count = std::min(op.group_count * ceil_div(op.largest, height),
                              op.group_count + (op.pick_count - op.group_count) / height);
   launch(on, cut_kernel, dim3(ceil_div(op.group_count, warps)), dim3(threads), 0, op.groups, op.group_count,

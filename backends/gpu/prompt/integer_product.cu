@@ -1,8 +1,23 @@
 #include "gpu/prompt/integer_product.hpp"
 
-#include "strata/quant/traits.hpp"
+#include "gpu/prompt/staging.hpp"
 
 namespace strata::detail::gpu::prompt {
+
+int tallest_tile(const stream& on, weight_format format) {
+  if (!is_quantised(format)) return max_tile_height;
+  return with_format(format, [&]<class Format>(Format) {
+    const auto tallest_within = [](std::size_t bytes) {
+      int height = band_memory<Format>::capacity;
+      while (height > tile_step && band_memory<Format>::input_offset(2 * height) > static_cast<int>(bytes))
+        height -= tile_step;
+      return height;
+    };
+    // Two blocks on a multiprocessor cover each other's waits. The driver keeps 1 KB for each.
+    const int shared = tallest_within((on.max_shared_bytes - 1024) / 2);
+    return shared > tile_step ? shared : tallest_within(on.max_shared_bytes);
+  });
+}
 
 void multiply(const stream& on, weight_format format, const integer_product& job) {
   with_format(format, [&]<class Format>(Format) { multiply_as<Format>(on, job); });

@@ -18,7 +18,8 @@ constexpr int part_columns = 2048;
 
 /// A band of `up` is the same 32 columns of four streams.
 constexpr int band_streams = 4;
-constexpr int band_columns = bf16_band / band_streams;
+constexpr int band_columns = large_tile::band / band_streams;
+using short_tile = bf16_tile<32, large_tile::band, 1, 4>;
 
 /// What the kernels hand each other, with a row for each row of the window.
 struct mix_scratch {
@@ -46,6 +47,12 @@ struct mix_scratch {
             room.take<float>(rows * sizeof(float) * shape.count)};
   }
 };
+
+STRATA_DEVICE float4 times(float4 a, float4 b) { return {a.x * b.x, a.y * b.y, a.z * b.z, a.w * b.w}; }
+
+STRATA_DEVICE float4 add_scaled(float4 sum, float scale, float4 x) {
+  return {fmaf(scale, x.x, sum.x), fmaf(scale, x.y, sum.y), fmaf(scale, x.z, sum.z), fmaf(scale, x.w, sum.w)};
+}
 
 STRATA_DEVICE float block_sum(float value) {
   __shared__ float warps[norm_threads / warp_size];
@@ -78,10 +85,7 @@ STRATA_DEVICE float pay(const mix_op& op, int row, std::size_t index, float4* co
       const int i = first + b * norm_threads;
       if (i >= fours) break;
       float4 x = own[b];
-      if (values) {
-        residual[i] = x = {fmaf(weight, owed[b].x, x.x), fmaf(weight, owed[b].y, x.y),
-                           fmaf(weight, owed[b].z, x.z), fmaf(weight, owed[b].w, x.w)};
-      }
+      if (values) residual[i] = x = add_scaled(x, weight, owed[b]);
       copy[i] = x;
       squares = fmaf(x.x, x.x, fmaf(x.y, x.y, fmaf(x.z, x.z, fmaf(x.w, x.w, squares))));
     }
@@ -102,14 +106,9 @@ __global__ void __launch_bounds__(norm_threads) norm_kernel(mix_op op, mix_scrat
 
   const float4* gain = &object_at<float4>(op.gain + blockIdx.x % op.shape.count * width);
   for (int octet = threadIdx.x; octet < width / 8; octet += norm_threads) {
-    float normed[8];
-#pragma unroll
-    for (int half = 0; half < 2; ++half) {
-      const float4 x = copy[2 * octet + half], by = gain[2 * octet + half];
-      float* to = normed + 4 * half;
-      to[0] = x.x * inverse * by.x, to[1] = x.y * inverse * by.y;
-      to[2] = x.z * inverse * by.z, to[3] = x.w * inverse * by.w;
-    }
+    const float4 low = add_scaled({}, inverse, times(copy[2 * octet], gain[2 * octet]));
+    const float4 high = add_scaled({}, inverse, times(copy[2 * octet + 1], gain[2 * octet + 1]));
+    const float normed[] = {low.x, low.y, low.z, low.w, high.x, high.y, high.z, high.w};
     pack_octet(normed, scratch.kept, scratch.normed + index * packed_bytes(scratch.kept, width), octet);
   }
 }
@@ -145,9 +144,10 @@ __global__ void __launch_bounds__(activate_threads) activate_kernel(mix_op op, m
 STRATA_DEVICE int stream_in_band(int j) { return j / 16 % band_streams; }
 STRATA_DEVICE int column_in_band(int j) { return j / 64 * 16 + j % 8 / 2 * 4 + j / 8 % 2 * 2 + j % 2; }
 
-STRATA_DEVICE float gated(float gate, float value) {
+STRATA_DEVICE float4 fast_sigmoid(float4 x) {
   constexpr float log2_e = 1.44269504F;
-  return value * fast_reciprocal(1 + fast_exp2(-log2_e * gate));
+  const auto of = [](float value) { return fast_reciprocal(1 + fast_exp2(-log2_e * value)); };
+  return {of(x.x), of(x.y), of(x.z), of(x.w)};
 }
 
 /// Adds G * N / n to `out` for the tile's streams, or starts it if they are the first.
@@ -157,36 +157,28 @@ STRATA_DEVICE void add_streams(const Tile& tile, const mix_op& op, const mix_scr
   const int width = op.shape.width, count = op.shape.count;
   const int column = blockIdx.x * band_columns + column_in_band(Tile::weight_row(0));
   if (column >= width) return;
-  constexpr int own_rows = Tile::height / 16;
-  const auto row_of = [&](int own) { return blockIdx.y * Tile::height + Tile::input_row(own / 2, own % 2); };
+  const int first_row = blockIdx.y * Tile::height;
 
-  float4 means[own_rows] = {};
+  float4 sums[Tile::own_inputs] = {};
 #pragma unroll
   for (int s = 0; s < band_streams; ++s) {
-    if (first_stream + s >= count) break;
+    if (first_stream + s >= count) continue;
     const float4 gain = object_at<float4>(op.gain + (first_stream + s) * width + column);
 #pragma unroll
-    for (int own = 0; own < own_rows; ++own) {
-      const std::size_t index = min(row_of(own), rows - 1) * count + first_stream + s;
+    for (int i = 0; i < Tile::own_inputs; ++i) {
+      const std::size_t index = min(first_row + Tile::input_row(i), rows - 1) * count + first_stream + s;
       const float4 x = object_at<float4>(op.residual + index * width + column);
-      const float inverse = scratch.inverse_rms[index];
-      const float *low = tile.sums[own / 2][2 * s] + own % 2 * 2,
-                  *high = tile.sums[own / 2][2 * s + 1] + own % 2 * 2;
-      float4& mean = means[own];
-      mean = {fmaf(gated(low[0], x.x * gain.x), inverse, mean.x),
-              fmaf(gated(low[1], x.y * gain.y), inverse, mean.y),
-              fmaf(gated(high[0], x.z * gain.z), inverse, mean.z),
-              fmaf(gated(high[1], x.w * gain.w), inverse, mean.w)};
+      const float4 gates = {tile.result(i, 4 * s), tile.result(i, 4 * s + 1), tile.result(i, 4 * s + 2),
+                            tile.result(i, 4 * s + 3)};
+      sums[i] = add_scaled(sums[i], scratch.inverse_rms[index], times(times(x, gain), fast_sigmoid(gates)));
     }
   }
-  const float share = 1 / static_cast<float>(count);
 #pragma unroll
-  for (int own = 0; own < own_rows; ++own) {
-    if (static_cast<int>(row_of(own)) >= rows) break;
-    float4& out = object_at<float4>(op.out + static_cast<std::size_t>(row_of(own)) * width + column);
-    const float4 before = first_stream == 0 ? float4{} : out, mean = means[own];
-    out = {fmaf(mean.x, share, before.x), fmaf(mean.y, share, before.y), fmaf(mean.z, share, before.z),
-           fmaf(mean.w, share, before.w)};
+  for (int i = 0; i < Tile::own_inputs; ++i) {
+    const int row = first_row + Tile::input_row(i);
+    if (row >= rows) continue;
+    float4& out = object_at<float4>(op.out + static_cast<std::size_t>(row) * width + column);
+    out = add_scaled(first_stream == 0 ? float4{} : out, 1 / static_cast<float>(count), sums[i]);
   }
 }
 
@@ -241,10 +233,10 @@ void mix_rows(const stream& on, const mix_op& op, const mix_scratch& scratch, in
                  {op.inject.data, op.inject.rows, {scratch.parts + shape.rank, width}}}});
   launch(on, activate_kernel, dim3(rows), dim3(activate_threads), 0, op, scratch);
 
-  if (prefers_short_tiles(on, rows, ceil_div(shape.width, band_columns))) {
+  if (ceil_div(rows, large_tile::height) * ceil_div(shape.width, band_columns) < 2 * on.multiprocessors) {
     launch_gates<short_tile>(on, op, scratch, rows);
   } else {
-    launch_gates<tall_tile>(on, op, scratch, rows);
+    launch_gates<large_tile>(on, op, scratch, rows);
   }
 }
 

@@ -18,12 +18,19 @@ strided<float> out_of(const projection& target, int first_row) {
   return {target.out + static_cast<std::size_t>(first_row) * target.weights.rows, target.weights.rows};
 }
 
-/// Tall tiles unpack the weights less often, but may be too few to fill the device.
+/// Tall tiles unpack the weights less often, but a few of them share the device out badly.
 int tile_height(const stream& on, int rows, const matrix& weights) {
-  int height = tallest_tile(on);
+  constexpr int unpacking = 32;  // Costs as much as so many rows.
   const int bands = ceil_div(weights.rows, band_rows);
-  while (height % (2 * tile_step) == 0 && bands * ceil_div(rows, height) < on.multiprocessors) height /= 2;
-  return height;
+  const auto cost = [&](int height) {
+    // Two blocks on a multiprocessor take little longer than one.
+    const int rounds = ceil_div(bands * ceil_div(rows, height), on.multiprocessors);
+    return std::max(2 * rounds, 3) * (height + unpacking);
+  };
+  int best = tile_step;
+  for (int height = best; height <= tallest_tile(on, weights.format); height += tile_step)
+    best = cost(height) < cost(best) ? height : best;
+  return best;
 }
 
 void project_quantised(const stream& on, const window& rows, const project_op& op) {

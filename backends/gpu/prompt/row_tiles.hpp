@@ -44,7 +44,7 @@ struct strided {
   int stride;
 
   STRATA_HOST_DEVICE Float* operator[](int row) const {
-    return data + static_cast<std::size_t>(row) * stride;
+    return data + static_cast<std::ptrdiff_t>(row) * stride;
   }
 };
 
