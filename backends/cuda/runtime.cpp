@@ -118,7 +118,8 @@ memory vendor::allocate_pinned(std::size_t bytes) {
       cudaHostAlloc(&address, bytes + device_alignment, cudaHostAllocMapped | cudaHostAllocPortable);
   if (status == cudaErrorMemoryAllocation) {
     forget_error();
-    fail("the system will not pin {} of RAM for the GPU; lower --ram-limit, {}", format_bytes(bytes), use_the_cpu);
+    fail("the system will not pin {} of RAM for the GPU; lower --ram-limit, {}", format_bytes(bytes),
+         use_the_cpu);
   }
   check(status, "allocate pinned memory");
   return {static_cast<std::byte*>(address), cudaFreeHost};
@@ -154,7 +155,8 @@ void vendor::drain(const stream& on) { check(cudaStreamSynchronize(native(on)), 
 
 vendor::handle vendor::create_event(bool timed) {
   cudaEvent_t created = nullptr;
-  check(cudaEventCreateWithFlags(&created, timed ? cudaEventDefault : cudaEventDisableTiming), "create an event");
+  check(cudaEventCreateWithFlags(&created, timed ? cudaEventDefault : cudaEventDisableTiming),
+        "create an event");
   return {created, cudaEventDestroy};
 }
 

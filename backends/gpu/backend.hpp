@@ -30,7 +30,9 @@ class backend {
 
   static std::size_t workspace_bytes(const model_shape& shape, pass kind, int rows, int context);
   static std::size_t ledger_bytes(const expert_shape& shape);
-  static std::size_t matrix_bytes(const matrix& weights) { return aligned(weights.row_bytes() * weights.rows); }
+  static std::size_t matrix_bytes(const matrix& weights) {
+    return aligned(weights.row_bytes() * weights.rows);
+  }
   void load_matrix(const matrix& weights, const std::byte* from);
 
   void copy(queue in, void* to, const void* from, std::size_t bytes);

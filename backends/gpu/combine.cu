@@ -23,6 +23,10 @@ STRATA_DEVICE int host_row_of(const routed_layer& layer, int pick) {
   }
 }
 
+STRATA_DEVICE bool await_served(const routed_layer& layer, std::uint32_t ticket) {
+  return await_host(&layer.mailbox->served, ticket, *layer.alarm, ledger_of(layer).served, [] {});
+}
+
 /// A thread sums four columns of the row blockIdx.x, and each warp's lane r looks after the pick of rank r.
 /// The device's outputs are loaded before it is known which of them count, so that all loads are in flight
 /// at once.
@@ -47,17 +51,19 @@ __global__ void __launch_bounds__(threads) combine_kernel(combine_op op) {
   float4 outputs[max_picks]{};
 #pragma unroll
   for (int rank = 0; rank < max_picks; ++rank) {
-    if (rank < picks) outputs[rank] = *reinterpret_cast<const float4*>(layer.outputs + at(row * picks + rank));
+    if (rank < picks)
+      outputs[rank] = *reinterpret_cast<const float4*>(layer.outputs + at(row * picks + rank));
   }
 
   const std::uint32_t counted = ballot(lane_index() < picks && expert >= 0);
   const std::uint32_t on_host = ballot(host_row >= 0) & counted;
-  if (on_host && (Kind == pass::prompt || await_host(&layer.mailbox->served, ticket, *layer.alarm))) {
+  if (on_host && (Kind == pass::prompt || await_served(layer, ticket))) {
 #pragma unroll
     for (int rank = 0; rank < max_picks; ++rank) {
       const int from = Kind == pass::prompt ? shuffle(host_row, rank) : row * picks + rank;
       if ((on_host >> rank & 1) == 0) continue;
-      outputs[rank] = bits_as<float4>(load_fresh(reinterpret_cast<const uint4*>(layer.host_outputs + at(from))));
+      outputs[rank] =
+          bits_as<float4>(load_fresh(reinterpret_cast<const uint4*>(layer.host_outputs + at(from))));
     }
   }
 

@@ -31,7 +31,8 @@ __global__ void __launch_bounds__(threads) embed_pieces_kernel(embed_op op) {
   if (column >= op.width) return;
   const std::size_t first = std::size_t{blockIdx.x} * op.width + column;
   const auto& block = reinterpret_cast<const typename Format::block*>(op.packed)[first / Format::weights];
-  const piece codes = unpack_with<Format>(block, column % Format::weights / piece_weights, Format::codebook());
+  const piece codes =
+      unpack_with<Format>(block, column % Format::weights / piece_weights, Format::codebook());
   const float scale = Format::scale(block);
   const float min_scale = Format::min_scale(block);
   const auto value = [&](int i) {
@@ -50,16 +51,19 @@ using embed_kernel = void (*)(embed_op);
 
 embed_kernel kernel_for(weight_format format) {
   if (is_quantised(format)) {
-    return with_format(format, [](auto trait) -> embed_kernel { return embed_pieces_kernel<decltype(trait)>; });
+    return with_format(format,
+                       [](auto trait) -> embed_kernel { return embed_pieces_kernel<decltype(trait)>; });
   }
-  return with_float_format(format, [](auto element) -> embed_kernel { return embed_floats_kernel<decltype(element)>; });
+  return with_float_format(
+      format, [](auto element) -> embed_kernel { return embed_floats_kernel<decltype(element)>; });
 }
 
 }  // namespace
 
 void run(const stream& on, const window& rows, const embed_op& op) {
   const int block_columns = threads * (is_quantised(op.format) ? piece_weights : 1);
-  launch(on, kernel_for(op.format), dim3(rows.rows, ceil_div(op.width, block_columns), op.copies), threads, 0, op);
+  launch(on, kernel_for(op.format), dim3(rows.rows, ceil_div(op.width, block_columns), op.copies), threads, 0,
+         op);
 }
 
 }  // namespace strata::detail::gpu

@@ -10,23 +10,15 @@ constexpr int blocks = 16;
 constexpr int threads = 256;
 constexpr int loads_in_flight = 4;
 
-/// The mailbox from `planned` on.
-struct alignas(uint4) fetch_plan {
-  std::uint32_t ticket;
-  std::int32_t count;
-  expert_fetch fetches[max_decode_picks];
-};
-static_assert(offsetof(expert_mailbox, fetches) - offsetof(expert_mailbox, planned) == offsetof(fetch_plan, fetches));
+static_assert(offsetof(expert_mailbox, fetches) - offsetof(expert_mailbox, planned) ==
+              offsetof(fetch_plan, fetches));
 static_assert(offsetof(expert_mailbox, planned) + sizeof(fetch_plan) <= offsetof(expert_mailbox, served));
 static_assert(sizeof(fetch_plan) <= threads * sizeof(uint4));
 
-/// Reads all of it, whatever its count, as that takes only one trip over the link.
-STRATA_DEVICE void read_plan(const expert_mailbox& mailbox, fetch_plan& plan) {
-  if (threadIdx.x < sizeof plan / sizeof(uint4)) {
-    const uint4 part = load_fresh(reinterpret_cast<const uint4*>(&mailbox.planned) + threadIdx.x);
-    reinterpret_cast<uint4*>(&plan)[threadIdx.x] = part;
-  }
-  sync_block();
+/// Copies all of it, whatever its count, as that takes only one trip.
+STRATA_DEVICE void copy_plan(fetch_plan& to, const void* from) {
+  if (threadIdx.x >= sizeof to / sizeof(uint4)) return;
+  reinterpret_cast<uint4*>(&to)[threadIdx.x] = load_fresh(static_cast<const uint4*>(from) + threadIdx.x);
 }
 
 /// Moves the planned experts' groups to the fetched list. The host no longer owes their picks.
@@ -46,7 +38,8 @@ STRATA_DEVICE void list_fetched(decode_ledger& ledger, const fetch_plan& plan) {
 STRATA_DEVICE void copy_experts(const fetch_plan& plan, int units) {
   constexpr int tile_units = threads * loads_in_flight;
   const int tiles = ceil_div(units, tile_units);
-  for (int tile = static_cast<int>(blockIdx.x); tile < tiles * plan.count; tile += static_cast<int>(gridDim.x)) {
+  for (int tile = static_cast<int>(blockIdx.x); tile < tiles * plan.count;
+       tile += static_cast<int>(gridDim.x)) {
     const auto* source = reinterpret_cast<const uint4*>(plan.fetches[tile / tiles].source);
     auto* slot = reinterpret_cast<uint4*>(plan.fetches[tile / tiles].slot);
     const int first = tile % tiles * tile_units + static_cast<int>(threadIdx.x);
@@ -68,8 +61,12 @@ __global__ void __launch_bounds__(threads) fetch_kernel(routed_layer layer, int 
   await_inputs();
   decode_ledger& ledger = ledger_of(layer);
   const std::uint32_t ticket = *layer.ticket;
-  if (ledger.missed.count == 0 || !await_host(&layer.mailbox->planned, ticket, *layer.alarm)) return;
-  read_plan(*layer.mailbox, plan);
+  if (ledger.missed.count == 0) return;
+  const std::uint32_t* planned = &layer.mailbox->planned;
+  if (!await_host(planned, ticket, *layer.alarm, ledger.planned, [&] { copy_plan(ledger.plan, planned); }))
+    return;
+  copy_plan(plan, &ledger.plan);
+  sync_block();
   if (blockIdx.x == gridDim.x - 1) list_fetched(ledger, plan);
   copy_experts(plan, units);
 }
@@ -78,7 +75,8 @@ __global__ void __launch_bounds__(threads) fetch_kernel(routed_layer layer, int 
 
 void run(const stream& on, const window& /*rows*/, const fetch_op& op) {
   const auto units = static_cast<int>(op.layer.shape.packed_bytes() / sizeof(uint4));
-  launch(on, fetch_kernel, min(blocks, ceil_div(units, threads * loads_in_flight)), threads, 0, op.layer, units);
+  launch(on, fetch_kernel, min(blocks, ceil_div(units, threads * loads_in_flight)), threads, 0, op.layer,
+         units);
 }
 
 }  // namespace strata::detail::gpu

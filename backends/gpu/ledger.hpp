@@ -21,6 +21,20 @@ struct group_list {
   pick_group groups[max_decode_picks];
 };
 
+/// The mailbox from `planned` on.
+struct alignas(16) fetch_plan {
+  std::uint32_t ticket;
+  std::int32_t count;
+  expert_fetch fetches[max_decode_picks];
+};
+
+/// How the blocks of one kernel share a wait for the host. Routing resets it.
+struct host_relay {
+  enum : std::uint32_t { unknown, answered, alarmed };
+  std::uint32_t arrivals;
+  std::uint32_t outcome;
+};
+
 struct alignas(device_alignment) decode_ledger {
   /// By `experts_op::source`. Routing writes the cached list and empties the other, which the fetch fills.
   group_list lists[2];
@@ -29,6 +43,9 @@ struct alignas(device_alignment) decode_ledger {
   group_list missed;
   /// Not zero for each pick that missed and, once the fetch has run, was left to the host.
   std::uint8_t owed[max_decode_picks];
+
+  host_relay planned, served;
+  fetch_plan plan;
 
   STRATA_HOST_DEVICE group_list& list(experts_op::source from) { return lists[static_cast<int>(from)]; }
 

@@ -27,7 +27,8 @@ STRATA_DEVICE void multiply_half(Sum (&c)[4], std::uint32_t upper, std::uint32_t
 }
 
 STRATA_DEVICE void mma_s8(int (&c)[4], const std::uint32_t (&a)[2], const std::uint32_t (&b)[1]) {
-  multiply_half(c, a[0], a[1], b[0], [](std::uint32_t x, std::uint32_t y, int sum) { return dot4(x, y, sum); });
+  multiply_half(c, a[0], a[1], b[0],
+                [](std::uint32_t x, std::uint32_t y, int sum) { return dot4(x, y, sum); });
 }
 
 STRATA_DEVICE void mma_s8(int (&c)[4], const std::uint32_t (&a)[4], const std::uint32_t (&b)[2]) {
@@ -71,7 +72,8 @@ STRATA_DEVICE void load_fragments_transposed(std::uint32_t (&fragments)[4], cons
   for (int m = 0; m < 4; ++m) {
     const int first = 8 * m + lane_index() % 4 * 2;
     const std::uint32_t low = reinterpret_cast<const std::uint16_t*>(shuffle(own, first))[lane_index() / 4];
-    const std::uint32_t high = reinterpret_cast<const std::uint16_t*>(shuffle(own, first + 1))[lane_index() / 4];
+    const std::uint32_t high =
+        reinterpret_cast<const std::uint16_t*>(shuffle(own, first + 1))[lane_index() / 4];
     fragments[m] = low | high << 16;
   }
   sync_warp();

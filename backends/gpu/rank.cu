@@ -87,7 +87,8 @@ STRATA_DEVICE void select_best(const std::uint64_t (&own)[Count], int wanted, se
 
   int better_pairs = 0;
 #pragma unroll 16
-  for (int pair = 0; pair < threads / 2; pair += 2) better_pairs += notes.of_pair[pair + thread % 2] > of_pair;
+  for (int pair = 0; pair < threads / 2; pair += 2)
+    better_pairs += notes.of_pair[pair + thread % 2] > of_pair;
   better_pairs += shuffle_xor(better_pairs, 1);
   if (better_pairs == wanted - 1 && of_pair != 0 && thread % 2 == 0) notes.bar = of_pair;
   sync_block();
@@ -149,7 +150,8 @@ __global__ void __launch_bounds__(threads) rank_parts_kernel(rank_op op, part_re
 
   if (op.count > 1) select_best(own, op.count, notes);
   if (thread >= op.count) return;
-  results.standings[(row * op.count + thread) * results.parts + part] = op.count > 1 ? notes.best[thread] : best;
+  results.standings[(row * op.count + thread) * results.parts + part] =
+      op.count > 1 ? notes.best[thread] : best;
 }
 
 __global__ void __launch_bounds__(threads) rank_merge_kernel(rank_op op, part_results results) {
@@ -183,7 +185,8 @@ __global__ void __launch_bounds__(threads) rank_merge_kernel(rank_op op, part_re
 
   const float base = base_for(best);
   float sum = 0;
-  for (int part = thread; part < results.parts; part += threads) sum += sums[part].sum * fast_exp(sums[part].base - base);
+  for (int part = thread; part < results.parts; part += threads)
+    sum += sums[part].sum * fast_exp(sums[part].base - base);
   sum = block_total(sum);
   if (thread == 0) op.out[row].log_sum = base + logf(sum);
 }

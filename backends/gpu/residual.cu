@@ -37,7 +37,8 @@ STRATA_DEVICE float inverse_rms(float squares, int count, float epsilon) {
 }
 
 /// Pays four columns of the stream blockIdx.y of the row blockIdx.x, and returns them.
-STRATA_DEVICE float4 pay(const stream_shape& shape, float* residual, const residual_update& update, int column) {
+STRATA_DEVICE float4 pay(const stream_shape& shape, float* residual, const residual_update& update,
+                         int column) {
   const std::size_t stream_index = std::size_t{blockIdx.x} * shape.count + blockIdx.y;
   float4& stored = four_at(residual + stream_index * shape.width + column);
   float4 x = stored;
@@ -75,7 +76,8 @@ __global__ void __launch_bounds__(most_threads) norm_kernel(norm_op op) {
   const std::size_t row = std::size_t{blockIdx.x} * width;
   if (first < width) four_at(op.out + row + first) = normed(kept, scale, gain);
   for (int column = first + column_step(); column < width; column += column_step()) {
-    four_at(op.out + row + column) = normed(four_at(op.residual + row + column), scale, four_at(op.gain + column));
+    four_at(op.out + row + column) =
+        normed(four_at(op.residual + row + column), scale, four_at(op.gain + column));
   }
 }
 

@@ -1,6 +1,7 @@
 #pragma once
 
-// Defines `gpu::route`. A unit that includes this can instantiate it for a policy of its own, as router.cu does.
+// Defines `gpu::route`. A unit that includes this can instantiate it for a policy of its own, as router.cu
+// does.
 
 #include "gpu/kernels.hpp"
 #include "gpu/ledger.hpp"
@@ -88,7 +89,8 @@ STRATA_DEVICE void copy_inputs_to_host(const routed_layer& layer, int rows) {
     }
 #pragma unroll
     for (int i = 0; i < in_flight; ++i) {
-      if (first + i * threads < count) reinterpret_cast<float4*>(layer.host_inputs)[first + i * threads] = values[i];
+      if (first + i * threads < count)
+        reinterpret_cast<float4*>(layer.host_inputs)[first + i * threads] = values[i];
     }
   }
 }
@@ -149,6 +151,7 @@ __global__ void __launch_bounds__(threads) kernel(routed_layer layer, int rows, 
   close_list(ledger.missed, notes.missed_groups, rows * layer.shape.picks);
   if (!layer.mailbox) return;
   if (notes.missed_groups > 0) {
+    if (threadIdx.x == 0) ledger.planned = ledger.served = {};
     copy_inputs_to_host(layer, rows);
     sync_block();
   }

@@ -4,8 +4,9 @@ option(STRATA_PORTABLE_KERNELS "Use the portable twins of the tensor-core and as
 # strata_gpu_library(NAME FOLDER) builds it as the library NAME, with the device.hpp and the sources in FOLDER.
 function(strata_gpu_library name vendor)
   set(gpu ${CMAKE_CURRENT_FUNCTION_LIST_DIR})
-  file(GLOB_RECURSE sources CONFIGURE_DEPENDS ${gpu}/*.cu ${gpu}/*.cpp ${vendor}/*.cpp)
-  add_library(${name} STATIC ${sources})
+  file(GLOB_RECURSE sources CONFIGURE_DEPENDS ${gpu}/*.cu ${gpu}/*.cpp)
+  file(GLOB vendor_sources CONFIGURE_DEPENDS ${vendor}/*.cpp)
+  add_library(${name} STATIC ${sources} ${vendor_sources})
   target_include_directories(${name} PRIVATE ${vendor})
   target_link_libraries(${name} PUBLIC strata_cpu)
 endfunction()

@@ -9,7 +9,8 @@ constexpr std::size_t max_blocks = 1024;
 
 /// Moves whole units, then the bytes that are left. A null source gives zeros.
 template <class Unit>
-__global__ void __launch_bounds__(threads) transfer_kernel(std::byte* to, const std::byte* from, std::size_t bytes) {
+__global__ void __launch_bounds__(threads)
+    transfer_kernel(std::byte* to, const std::byte* from, std::size_t bytes) {
   release_dependents();
   await_inputs();
   const std::size_t first = std::size_t{blockIdx.x} * threads + threadIdx.x;
@@ -30,7 +31,8 @@ void transfer_by(const stream& on, void* to, const void* from, std::size_t bytes
 }  // namespace
 
 void copy_by_kernel(const stream& on, void* to, const void* from, std::size_t bytes) {
-  const std::uintptr_t addresses = reinterpret_cast<std::uintptr_t>(to) | reinterpret_cast<std::uintptr_t>(from);
+  const std::uintptr_t addresses =
+      reinterpret_cast<std::uintptr_t>(to) | reinterpret_cast<std::uintptr_t>(from);
   if (addresses % sizeof(uint4) == 0) {
     transfer_by<uint4>(on, to, from, bytes);
   } else if (addresses % sizeof(std::uint32_t) == 0) {
@@ -40,6 +42,8 @@ void copy_by_kernel(const stream& on, void* to, const void* from, std::size_t by
   }
 }
 
-void clear_by_kernel(const stream& on, void* to, std::size_t bytes) { copy_by_kernel(on, to, nullptr, bytes); }
+void clear_by_kernel(const stream& on, void* to, std::size_t bytes) {
+  copy_by_kernel(on, to, nullptr, bytes);
+}
 
 }  // namespace strata::detail::gpu

@@ -13,22 +13,36 @@ using namespace detail;
 
 constexpr int width = 2560;
 constexpr int vocabulary = 248320;
-constexpr expert_shape experts{width, 640, 512, 10, weight_format::q2_0, weight_format::q2_0, weight_format::q2_0};
+constexpr expert_shape experts{
+    width, 640, 512, 10, weight_format::q2_0, weight_format::q2_0, weight_format::q2_0};
 
 void time_decode_steps(stopwatch& bench, int rows, int cached_percent, int slots) {
   routed_window routed(bench, pass::decode, rows, experts, cached_percent, 1);
   routed.provide_slots(slots);
-  const auto route = [&](int /*call*/) { bench.backend.route(routed.rows, routed.layer, routing::tunable{}); };
+  const auto route = [&](int /*call*/) {
+    bench.backend.route(routed.rows, routed.layer, routing::tunable{});
+  };
   route(0);
   bench.finish();
   routed.answer(routed.first_ticket);
   const std::size_t fetches = routed.layer.mailbox->fetch_count;
-  const std::string label = fmt::format("{} rows, {} missed, {} fetched", rows, routed.missed_experts().size(), fetches);
+  const std::string label =
+      fmt::format("{} rows, {} missed, {} fetched", rows, routed.missed_experts().size(), fetches);
+  const cost copied{.bytes = fetches * experts.packed_bytes()};
+  const int calls = fetches > 0 ? 8 : 96;
 
-  bench.time("route: " + label, {}, route);
-  bench.time("fetch: " + label, {.bytes = fetches * experts.packed_bytes()},
-             [&](int /*call*/) { bench.backend.run(routed.rows, fetch_op{routed.layer}); }, slots > 0 ? 4 : 96);
-  bench.time("combine: " + label, {}, [&](int /*call*/) { bench.backend.run(routed.rows, routed.sum); });
+  // The later steps need a fresh ledger, so each is timed with those before it.
+  bench.time(label + ": route", {}, route);
+  const auto route_and_fetch = [&](int call) {
+    route(call);
+    bench.backend.run(routed.rows, fetch_op{routed.layer});
+  };
+  bench.time(label + ": and fetch", copied, route_and_fetch, calls);
+  const auto all_steps = [&](int call) {
+    route(call);
+    routed.fetch_and_combine();
+  };
+  bench.time(label + ": and combine", copied, all_steps, calls);
 }
 
 const benchmark routing_steps("routing", [](stopwatch& bench) {
@@ -45,8 +59,9 @@ const benchmark routing_steps("routing", [](stopwatch& bench) {
   routed_window prompt(bench, pass::prompt, 1024, experts, 0, 1);
   bench.time("route: a prompt of 1024 rows", {},
              [&](int /*call*/) { bench.backend.route(prompt.rows, prompt.layer, routing::exact{}); });
-  bench.time("combine: a prompt of 1024 rows", {.bytes = sizeof(float) * prompt.input.size() * (experts.picks + 2)},
-             [&](int /*call*/) { bench.backend.run(prompt.rows, prompt.sum); }, 8);
+  bench.time(
+      "combine: a prompt of 1024 rows", {.bytes = sizeof(float) * prompt.input.size() * (experts.picks + 2)},
+      [&](int /*call*/) { bench.backend.run(prompt.rows, prompt.sum); }, 8);
 });
 
 const benchmark model_ends("ends", [](stopwatch& bench) {
@@ -62,7 +77,8 @@ const benchmark model_ends("ends", [](stopwatch& bench) {
     const std::size_t workspace = gpu::rank_workspace({.vocabulary = vocabulary}, pass::decode, rows, rows);
     const window some = bench.window_of(pass::decode, rows, workspace);
     const auto time = [&](std::string_view name, const auto& op) {
-      bench.time(fmt::format("{}: {} rows", name, rows), {}, [&](int /*call*/) { bench.backend.run(some, op); });
+      bench.time(fmt::format("{}: {} rows", name, rows), {},
+                 [&](int /*call*/) { bench.backend.run(some, op); });
     };
     time("rank the best", rank_op{logits, vocabulary, 1, 1, best});
     time("rank the 64 best", rank_op{logits, vocabulary, 1, max_candidates, best});

@@ -14,18 +14,14 @@
 #define __forceinline__ inline
 #define __launch_bounds__(...)
 #define __align__(bytes) __attribute__((aligned(bytes)))
-/// Blocks run one after another, so each finds here what the last one left.
+/// Poisoned for each launch. Blocks run one after another, so each finds here what the last one left.
 #define __shared__ static
 
 // NOLINTBEGIN(bugprone-macro-parentheses): the arguments are types and names.
-#define STRATA_VECTORS(name, type)                                               \
-  struct alignas(2 * sizeof(type)) name##2 {                                     \
-    type x, y;                                                                   \
-  };                                                                             \
-  struct alignas(4 * sizeof(type)) name##4 {                                     \
-    type x, y, z, w;                                                             \
-  };                                                                             \
-  inline name##2 make_##name##2(type x, type y) { return {x, y}; }               \
+#define STRATA_VECTORS(name, type)                                 \
+  struct alignas(2 * sizeof(type)) name##2 { type x, y; };         \
+  struct alignas(4 * sizeof(type)) name##4 { type x, y, z, w; };   \
+  inline name##2 make_##name##2(type x, type y) { return {x, y}; } \
   inline name##4 make_##name##4(type x, type y, type z, type w) { return {x, y, z, w}; }
 // NOLINTEND(bugprone-macro-parentheses)
 STRATA_VECTORS(int, int)
@@ -36,7 +32,8 @@ STRATA_VECTORS(float, float)
 struct dim3 {
   unsigned x, y, z;
 
-  constexpr dim3(unsigned width = 1, unsigned height = 1, unsigned depth = 1) : x(width), y(height), z(depth) {}
+  constexpr dim3(unsigned width = 1, unsigned height = 1, unsigned depth = 1)
+      : x(width), y(height), z(depth) {}
 };
 
 inline dim3 threadIdx, blockIdx, blockDim, gridDim;

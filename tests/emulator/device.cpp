@@ -108,7 +108,8 @@ void load_all(void* const* operands) {
 
 template <bool Transposed>
 void load(std::uint32_t* fragments, const void* shared_row) {
-  if (reinterpret_cast<std::uintptr_t>(shared_row) % 16 != 0) emulator::fault("a misaligned row of a fragment");
+  if (reinterpret_cast<std::uintptr_t>(shared_row) % 16 != 0)
+    emulator::fault("a misaligned row of a fragment");
   load_operands own{fragments, static_cast<const std::uint16_t*>(shared_row)};
   emulator::meet_warp(load_all<Transposed>, &own);
 }
@@ -172,7 +173,9 @@ void mma_bf16(float (&c)[4], const std::uint32_t (&a)[4], const std::uint32_t (&
   multiply<bfloat16, 2>(c, a, b);
 }
 
-void load_fragments(std::uint32_t (&fragments)[4], const void* shared_row) { load<false>(fragments, shared_row); }
+void load_fragments(std::uint32_t (&fragments)[4], const void* shared_row) {
+  load<false>(fragments, shared_row);
+}
 
 void load_fragments_transposed(std::uint32_t (&fragments)[4], const void* shared_row) {
   load<true>(fragments, shared_row);

@@ -1,5 +1,6 @@
 #include "scheduler.hpp"
 
+#include <algorithm>
 #include <cstring>
 #include <memory>
 #include <vector>
@@ -23,6 +24,9 @@ strata_switch_stack:
   ret
   .popsection
 )");
+
+/// From shared_memory.ld.
+extern "C" [[gnu::weak]] std::byte strata_static_shared_begin[], strata_static_shared_end[];
 
 namespace strata::detail::gpu::emulator {
 namespace {
@@ -91,7 +95,8 @@ void suspend() {
   resume_next(&state.fibres[state.current].stack_pointer);
 }
 
-/// Readies the threads from `first` to before `end`, other than the running one, so that the lowest goes first.
+/// Readies the threads from `first` to before `end`, other than the running one, so that the lowest goes
+/// first.
 void wake(int first, int end) {
   for (int thread = end - 1; thread >= first; --thread) {
     if (thread != state.current && !state.fibres[thread].returned) state.ready[state.ready_count++] = thread;
@@ -175,14 +180,15 @@ void run_grid(dim3 grid, dim3 block, std::size_t shared_bytes, const std::functi
   state.threads = static_cast<int>(block.x * block.y * block.z);
   if (state.threads < 1 || state.threads > max_threads || shared_bytes > max_shared_bytes ||
       max(grid.y, grid.z) > 65535) {
-    fail("no card takes ({}, {}, {}) blocks of {} threads and {} shared bytes; fix the launch", grid.x, grid.y,
-         grid.z, state.threads, shared_bytes);
+    fail("no card takes ({}, {}, {}) blocks of {} threads and {} shared bytes; fix the launch", grid.x,
+         grid.y, grid.z, state.threads, shared_bytes);
   }
   gridDim = grid;
   blockDim = block;
   state.kernel = &kernel;
   state.fault = nullptr;
   state.inputs_awaited = false;
+  std::fill(strata_static_shared_begin, strata_static_shared_end, std::byte{poison});
   for (blockIdx.z = 0; blockIdx.z < grid.z; ++blockIdx.z) {
     for (blockIdx.y = 0; blockIdx.y < grid.y; ++blockIdx.y) {
       for (blockIdx.x = 0; blockIdx.x < grid.x; ++blockIdx.x) run_block(shared_bytes);
@@ -221,7 +227,8 @@ std::byte* dynamic_shared_bytes() { return state.shared; }
 void note_inputs_awaited() { state.inputs_awaited = true; }
 
 void start_copy(void* shared, const void* global) {
-  if ((reinterpret_cast<std::uintptr_t>(shared) | reinterpret_cast<std::uintptr_t>(global)) % copy_bytes != 0) {
+  if ((reinterpret_cast<std::uintptr_t>(shared) | reinterpret_cast<std::uintptr_t>(global)) % copy_bytes !=
+      0) {
     fault("a misaligned asynchronous copy");
   }
   fibre& self = state.fibres[state.current];

@@ -19,9 +19,11 @@ detail::gpu::backend& the_gpu() {
 }
 
 std::string first_difference(const std::vector<float>& expected, const std::vector<float>& actual) {
-  if (expected.size() != actual.size()) return fmt::format("{} values, not {}", actual.size(), expected.size());
+  if (expected.size() != actual.size())
+    return fmt::format("{} values, not {}", actual.size(), expected.size());
   for (std::size_t i = 0; i < expected.size(); ++i) {
-    if (std::isnan(actual[i]) || std::bit_cast<std::uint32_t>(expected[i]) != std::bit_cast<std::uint32_t>(actual[i])) {
+    if (std::isnan(actual[i]) ||
+        std::bit_cast<std::uint32_t>(expected[i]) != std::bit_cast<std::uint32_t>(actual[i])) {
       return fmt::format("value {} of {} is {}, not {}", i, expected.size(), actual[i], expected[i]);
     }
   }

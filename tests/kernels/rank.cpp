@@ -18,7 +18,8 @@ ranking rank_on(Bench& bench, const std::vector<float>& logits, int vocabulary, 
   float* on_device = bench.upload(logits);
   auto* out = bench.template pinned<best_logits>(rows);
   const std::size_t workspace = gpu::rank_workspace({.vocabulary = vocabulary}, pass::decode, rows, rows);
-  bench.backend.run(bench.window_of(pass::decode, rows, workspace), rank_op{on_device, vocabulary, scale, count, out});
+  bench.backend.run(bench.window_of(pass::decode, rows, workspace),
+                    rank_op{on_device, vocabulary, scale, count, out});
   ranking result{.scaled = bench.download(on_device, logits.size())};
   for (int row = 0; row < rows; ++row) {
     for (int rank = 0; rank < count; ++rank) {

@@ -40,7 +40,8 @@ TEST_CASE("settling pays the CPU's bits") {
         const window some = bench.window_of(pass::prompt, rows);
         bench.backend.run(some, settle_op{shape, x, {}});
         bench.backend.run(
-            some, settle_op{shape, x, {bench.upload(values), weighted ? bench.upload(weights) : nullptr, 0.3F}});
+            some,
+            settle_op{shape, x, {bench.upload(values), weighted ? bench.upload(weights) : nullptr, 0.3F}});
         return bench.download(x, residual.size());
       });
       CHECK(first_difference(expected, actual) == no_difference);

@@ -59,7 +59,8 @@ struct routed_window {
   std::set<int> missed_experts() const {
     std::set<int> missed;
     for (int pick = 0; pick < pick_count; ++pick) {
-      if (const int expert = layer.mailbox->picks[pick]; expert >= 0 && !residency[expert]) missed.insert(expert);
+      if (const int expert = layer.mailbox->picks[pick]; expert >= 0 && !residency[expert])
+        missed.insert(expert);
     }
     return missed;
   }
@@ -91,7 +92,9 @@ struct routed_window {
   std::vector<std::int32_t> picks() { return bench.download(layer.picks, pick_count); }
   std::vector<float> weights() { return bench.download(layer.weights, pick_count); }
   std::vector<float> sums() { return bench.download(sum.out, input.size()); }
-  std::vector<std::byte> slot_bytes() { return bench.download(slots, slot_count * layer.shape.packed_bytes()); }
+  std::vector<std::byte> slot_bytes() {
+    return bench.download(slots, slot_count * layer.shape.packed_bytes());
+  }
 
   workbench<Backend>& bench;
   detail::window rows;

@@ -169,7 +169,8 @@ TEST_CASE("a prompt's sum takes the rows that the host made") {
     const auto [expected, actual] = on_both([&](auto& bench) {
       routed_window routed(bench, pass::prompt, 13, shape_of(32, max_picks, 544), 0, 5);
       std::vector<std::int32_t> host_rows(routed.pick_count);
-      for (auto& row : host_rows) row = routed.random.below(3) == 0 ? routed.random.below(routed.pick_count) : -1;
+      for (auto& row : host_rows)
+        row = routed.random.below(3) == 0 ? routed.random.below(routed.pick_count) : -1;
       std::copy(routed.host_values.begin(), routed.host_values.end(), routed.host_outputs);
       if (with_host) routed.sum.layer.host_rows = bench.upload(host_rows);
       bench.backend.route(routed.rows, routed.layer, routing::exact{});
