@@ -119,7 +119,7 @@ __global__ void __launch_bounds__(threads) kernel(routed_layer layer, int rows, 
   release_dependents();
   constexpr int slots_in_sector = 4;
   if (static_cast<int>(threadIdx.x) * slots_in_sector < layer.shape.count) {
-    prefetch_l2(layer.residency + threadIdx.x * slots_in_sector);
+    prefetch_l2(static_cast<const void*>(layer.residency + threadIdx.x * slots_in_sector));
   }
   await_inputs();
 

@@ -123,6 +123,7 @@ TEST_CASE("the ledger groups the picks of each expert that is cached or fetched"
 /// Waits for the queue after routing, checks what was posted, and answers before the next steps are added.
 template <class Window>
 void step_in_turns(Window& routed) {
+  std::fill_n(routed.layer.host_inputs, routed.input.size(), 0.0F);
   routed.bench.backend.route(routed.rows, routed.layer, lossy_policy());
   const auto picks = routed.picks();
   CHECK(routed.layer.mailbox->posted == routed.first_ticket);
