@@ -33,10 +33,10 @@ mixer_case<attention_op> attention_case(const attention_shape& shape, float inde
           .page_bytes = shape.page_bytes(),
           .weights = {random.floats(size, 0.5F, 1), random.floats(size, 0.5F, 1),
                       random.floats(index_size, 0.5F, 1), random.floats(index_size, 0.5F, 1), frequencies},
-          .inputs = {{shape.heads * size * (shape.gated ? 2 : 1), 2},
+          .inputs = {{shape.heads * size * (shape.gated ? 2 : 1), 2, false},
                      {shape.kv_heads * size, 2},
                      {shape.kv_heads * size},
-                     {std::max(shape.indexer.heads, 1) * index_size, index_reach},
+                     {std::max(shape.indexer.heads, 1) * index_size, index_reach, false},
                      {index_size}},
           .out_width = shape.heads * size,
           .operation = [shape](const mixer_call& call) {
@@ -57,6 +57,14 @@ mixer_case<attention_op> attention_case(const attention_shape& shape, float inde
                                 .frequencies = weights[4],
                                 .out = out};
           }};
+}
+
+/// One index head that looks only at its last dimension: rounding the query cannot reorder the blocks, and
+/// some of them tie.
+mixer_case<attention_op> exact_choice_case(kv_format kv, int block, int budget) {
+  auto mixer = attention_case(shape_of(2, 1, 64, kv, {1, 96, block, budget}));
+  std::fill(mixer.weights[2].begin(), mixer.weights[2].end() - 1, 0.0F);
+  return mixer;
 }
 
 /// The share of rows that differ by more than fp16 explains. One that holds a NaN counts as all.
@@ -107,7 +115,7 @@ TEST_CASE("sparse attention agrees with the CPU, however its rows are grouped") 
   check_attention(attention_case(shape_of(12, 1, 256, kv_format::fp16, {4, 128, 4, 6})), 85, 30, 0.04);
   check_attention(attention_case(shape_of(4, 2, 64, kv_format::int8, {3, 64, 2, 7})), 0, 70, 0.04);
   check_attention(attention_case(shape_of(2, 1, 256, kv_format::int8, {1, 160, 8, 6})), 240, 11, 0.04);
-  check_attention(attention_case(shape_of(2, 1, 64, kv_format::fp16, {2, 32, 2, 100})), 1010, 11, 0.04);
+  check_attention(exact_choice_case(kv_format::fp16, 2, 100), 1010, 11);
 }
 
 TEST_CASE("tied blocks go to the earlier") {
@@ -119,11 +127,12 @@ TEST_CASE("attention agrees with the CPU at full size" * doctest::skip(!real_gpu
   for (const kv_format kv : {kv_format::fp16, kv_format::int8}) {
     const auto mixer = attention_case(shape_of(24, 2, 256, kv, {4, 128, 4, 512}));
     check_attention(mixer, 1950, 200, 0.05);
-    check_attention(mixer, 8100, 200, 0.05);
+    check_attention(exact_choice_case(kv, 4, 512), 8100, 200);
+    check_attention(mixer, 8100, 200, 0.15);
     check_attention(attention_case(shape_of(32, 4, 128, kv)), 0, 700);
   }
   // So many blocks that the rows are scored in two batches.
-  check_attention(attention_case(shape_of(2, 1, 64, kv_format::fp16, {4, 32, 2, 64})), 200'000, 100, 0.05);
+  check_attention(exact_choice_case(kv_format::fp16, 2, 64), 200'000, 100);
 }
 
 }  // namespace

@@ -45,6 +45,7 @@ inline constexpr std::size_t mixer_offset = 2 * detail::device_alignment;
 struct mixer_input {
   int width;
   float reach = 1;
+  bool stored = true;  ///< A silent window needs it.
 };
 
 template <class Operation>
@@ -72,6 +73,7 @@ inline void append_row(std::vector<float>& to, const mixer_input& input, std::ui
 inline std::vector<float> window_input(const mixer_input& input, std::size_t index,
                                        const planned_window& planned,
                                        const std::vector<detail::segment>& segments) {
+  if (planned.silent && !input.stored) return {0};
   std::vector<float> values;
   for (std::size_t s = 0; s < segments.size(); ++s) {
     const auto [sequence, rows, kept] = planned.segments[s];

@@ -25,7 +25,8 @@ inline constexpr int max_ranges = 64;
 inline constexpr int listed_tile = 64;
 
 /// Sharing keys and values between rows beats gathering them until a row picks one block in this many.
-inline constexpr int tiled_sparsity = sizeof(std::int32_t);
+inline constexpr int tiled_sparsity = 4;
+static_assert(tiled_sparsity <= sizeof(std::int32_t), "a tiled row's flags must fit where its list would go");
 
 /// One range's softmax so far, in powers of two.
 struct alignas(8) softmax_sums {
@@ -235,23 +236,29 @@ class running_softmax {
   float total_[2] = {};
 };
 
-/// The output gates of head `cell`, counted through the window's rows, or null.
-STRATA_DEVICE const float* gates_of(const attention_op& op, int cell) {
-  return op.shape.gated ? row_at(op.query, 2 * cell + 1, op.shape.head_size) : nullptr;
-}
-
-/// Scales, gates and writes `Count` adjacent outputs of head `cell`.
+/// `Count` adjacent outputs of head `cell`, which is counted through the window's rows. Making one starts to
+/// load its gates, so make all that fit in registers before writing any.
 template <int Count>
-STRATA_DEVICE void write_outputs(const attention_op& op, int cell, int first, const float (&sums)[Count],
-                                 float scale) {
-  struct alignas(Count < 4 ? 8 : 16) float_run {
+class output_run {
+ public:
+  struct alignas(Count < 4 ? 4 * Count : 16) floats {
     float at[Count];
-  } run{};
-  const float* gates = gates_of(op, cell);
-  if (gates) run = load_as<float_run>(gates + first);
+  };
+
+  output_run() = default;
+  STRATA_DEVICE output_run(const attention_op& op, int cell, int first) {
+    if (op.shape.gated) gates_ = load_as<floats>(row_at(op.query, 2 * cell + 1, op.shape.head_size) + first);
+  }
+
+  STRATA_DEVICE void write(const attention_op& op, int cell, int first, floats sums, float total) const {
+    const float scale = fast_reciprocal(total);
 #pragma unroll
-  for (int i = 0; i < Count; ++i) run.at[i] = sums[i] * scale * (gates ? fast_sigmoid(run.at[i]) : 1);
-  store_as(row_at(op.out, cell, op.shape.head_size) + first, run);
-}
+    for (int i = 0; i < Count; ++i) sums.at[i] *= op.shape.gated ? scale * fast_sigmoid(gates_.at[i]) : scale;
+    store_as(row_at(op.out, cell, op.shape.head_size) + first, sums);
+  }
+
+ private:
+  floats gates_{};
+};
 
 }  // namespace strata::detail::gpu

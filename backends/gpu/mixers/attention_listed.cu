@@ -9,6 +9,7 @@ namespace {
 
 constexpr int block_warps = listed_tile / 16;
 constexpr int block_threads = block_warps * warp_size;
+constexpr int merge_threads = 2 * warp_size;
 
 /// The positions that a row attends to: its chosen blocks, if it has had to choose, and then all up to
 /// itself.
@@ -170,14 +171,13 @@ STRATA_DEVICE void write_group(const attention_op& op, const attention_scratch& 
     const softmax_sums result = softmax.result(half);
     const int head = 8 * half + lane_index() / 4, cell = group.first_cell + head;
     if (head >= group.count || first >= size) continue;
-    struct alignas(16) {
-      float at[2 * Values::width];
-    } run;
+    using outputs = output_run<2 * Values::width>;
+    typename outputs::floats run;
 #pragma unroll
     for (int i = 0; i < 2 * Values::width; ++i)
       run.at[i] = sums[i % Values::width][2 * half + i / Values::width];
     if (scratch.ranges == 0) {
-      write_outputs(op, cell, first, run.at, 1 / result.total);
+      outputs(op, cell, first).write(op, cell, first, run, result.total);
       continue;
     }
     const int range = cell * scratch.ranges + blockIdx.z;
@@ -241,42 +241,48 @@ __global__ void __launch_bounds__(block_threads)
   write_group<value_type>(op, scratch, group, softmax, sums);
 }
 
-/// Joins a decode row's ranges: a warp for every 32 dimensions of a head.
-__global__ void __launch_bounds__(warp_size)
+/// Joins a decode row's ranges. A warp takes 16 dimensions of a head, and a lane four of every eighth range.
+__global__ void __launch_bounds__(merge_threads)
     attention_merge(window rows, attention_op op, attention_scratch scratch) {
+  using outputs = output_run<4>;
   release_dependents();
+  const int size = op.shape.head_size, first = 32 * blockIdx.x + 16 * warp_of_thread() + lane_index() % 4 * 4;
+  const int row = blockIdx.z, cell = row * op.shape.heads + blockIdx.y, slot = lane_index() / 4;
+  const softmax_sums* sums_from = scratch.range_sums + cell * scratch.ranges + slot;
+  const float* values_from = row_at(scratch.range_values, cell * scratch.ranges + slot, size) + first;
   await_inputs();
-  const int size = op.shape.head_size, dimension = blockIdx.x * warp_size + lane_index();
-  const int row = blockIdx.z, cell = row * op.shape.heads + blockIdx.y;
-  const float* gates = gates_of(op, cell);
-  const float gate = gates ? gates[dimension] : INFINITY;
+  const outputs output(op, cell, first);
   const position_list list(op.shape.indexer, scratch, row, position_of(owner_of(rows, row), row));
-  const int count = ceil_div(list.size(), list.range());
 
-  softmax_sums own[max_ranges / warp_size];
-  float values[max_ranges];
+  softmax_sums sums[max_ranges / 8];
+  outputs::floats values[max_ranges / 8];
 #pragma unroll
-  for (int i = 0; i < max_ranges / warp_size; ++i) {
-    const int range = i * warp_size + lane_index();
-    own[i] = range < count ? scratch.range_sums[cell * scratch.ranges + range] : softmax_sums{-INFINITY, 0};
+  for (int i = 0; i < max_ranges / 8; ++i) {
+    const bool exists = (8 * i + slot) * list.range() < list.size();
+    sums[i] = exists ? sums_from[8 * i] : softmax_sums{-INFINITY, 0};
+    values[i] = exists ? load_as<outputs::floats>(values_from + 8 * i * size) : outputs::floats{};
   }
-  const float* from = row_at(scratch.range_values, cell * scratch.ranges, size) + dimension;
+  float greatest = -INFINITY, total = 0;
 #pragma unroll
-  for (int range = 0; range < max_ranges; ++range) values[range] = range < count ? from[range * size] : 0;
+  for (const softmax_sums& range : sums) greatest = fmaxf(greatest, range.greatest);
+#pragma unroll
+  for (int apart = 4; apart < warp_size; apart *= 2) greatest = fmaxf(greatest, shuffle_xor(greatest, apart));
 
-  __shared__ __align__(16) float weights[max_ranges];
-  const float greatest = warp_max(fmaxf(own[0].greatest, own[1].greatest));
-  float total = 0, sum = 0;
+  outputs::floats joined{};
 #pragma unroll
-  for (int i = 0; i < max_ranges / warp_size; ++i) {
-    const float weight = weights[i * warp_size + lane_index()] = fast_exp2(own[i].greatest - greatest);
-    total = fmaf(weight, own[i].total, total);
+  for (int i = 0; i < max_ranges / 8; ++i) {
+    const float weight = fast_exp2(sums[i].greatest - greatest);
+    total = fmaf(weight, sums[i].total, total);
+#pragma unroll
+    for (int d = 0; d < 4; ++d) joined.at[d] = fmaf(weight, values[i].at[d], joined.at[d]);
   }
-  sync_warp();
-  total = warp_sum(total);
 #pragma unroll
-  for (int range = 0; range < max_ranges; ++range) sum = fmaf(weights[range], values[range], sum);
-  row_at(op.out, cell, size)[dimension] = sum * fast_reciprocal(total) * fast_sigmoid(gate);
+  for (int apart = 4; apart < warp_size; apart *= 2) {
+    total += shuffle_xor(total, apart);
+#pragma unroll
+    for (float& value : joined.at) value += shuffle_xor(value, apart);
+  }
+  if (slot == 0) output.write(op, cell, first, joined, total);
 }
 
 }  // namespace
@@ -289,7 +295,7 @@ void attend_listed(const stream& on, const window& rows, const attention_op& op,
     launch(on, attention_listed<size(), format()>, grid, block_threads, 0, rows, op, scratch);
   });
   if (scratch.ranges > 0)
-    launch(on, attention_merge, dim3(shape.head_size / warp_size, shape.heads, rows.rows), warp_size, 0, rows,
+    launch(on, attention_merge, dim3(shape.head_size / 32, shape.heads, rows.rows), merge_threads, 0, rows,
            op, scratch);
 }
 

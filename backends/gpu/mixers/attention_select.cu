@@ -12,6 +12,8 @@ constexpr int score_rows = 64;   ///< For a block of threads.
 constexpr int max_select_threads = 1024;
 constexpr int digit_bits = 11;
 constexpr int bins = 1 << digit_bits;
+constexpr int scan_threads = 128;
+constexpr int scan_bins = bins / scan_threads;
 
 /// The keys of a warp's blocks, as the right side of products with 16 rows' queries.
 template <int Size>
@@ -148,13 +150,25 @@ struct threshold {
   int ties;
 };
 
-struct select_room {
-  int histogram[bins + bins / warp_size];
+struct alignas(16) select_room {
+  /// By descending digit, a stretch for each scanning thread. The gaps spread those over the banks.
+  int histogram[scan_threads][scan_bins + 4];
   int warp_totals[2][max_select_threads / warp_size];
   threshold found;
 
-  /// By descending digit. The gaps put the stretches that threads add up in different banks.
-  STRATA_DEVICE int& bin(int index) { return histogram[index + (index >> 5)]; }
+  STRATA_DEVICE int& bin(unsigned index) { return histogram[index / scan_bins][index % scan_bins]; }
+
+  /// Gives this scanning thread's counts, and clears them.
+  STRATA_DEVICE void drain(score_row::four (&counts)[scan_bins / 4]) {
+#pragma unroll
+    for (int i = 0; i < scan_bins / 4; ++i)
+      counts[i] = load_as<score_row::four>(&histogram[threadIdx.x][4 * i]);
+    clear();
+  }
+  STRATA_DEVICE void clear() {
+#pragma unroll
+    for (int i = 0; i < scan_bins; i += 4) store_as(&histogram[threadIdx.x][i], score_row::four{});
+  }
 };
 
 /// The sum of the earlier warps' totals.
@@ -162,14 +176,10 @@ STRATA_DEVICE int sum_before_warp(const int* totals) {
   return warp_sum(lane_index() < warp_of_thread() ? totals[lane_index()] : 0);
 }
 
-/// Finds the digit at `shift`, among the scores that agree with `known` from bit `known_from` up.
+/// Finds the digit at `shift`, among the scores that agree with `known` from bit `known_from` up. If all that
+/// have the digit are wanted, the result has no ties, and is final.
 STRATA_DEVICE threshold narrow(const score_row& row, threshold known, int known_from, int shift,
                                select_room& room) {
-  const int per_thread = bins / static_cast<int>(blockDim.x);
-  const int first_bin = threadIdx.x * per_thread;
-  int* own = &room.bin(first_bin);
-  for (int i = 0; i < per_thread; ++i) own[i] = 0;
-  sync_block();
   row.each([&](int, const score_row::four& scores) {
 #pragma unroll
     for (const int score : scores.at)
@@ -177,16 +187,34 @@ STRATA_DEVICE threshold narrow(const score_row& row, threshold known, int known_
   });
   sync_block();
 
-  int count = 0;
-  for (int i = 0; i < per_thread; ++i) count += own[i];
-  const int through = sum_through_lane(count);
-  if (lane_index() == warp_size - 1) room.warp_totals[0][warp_of_thread()] = through;
+  const bool scans = threadIdx.x < scan_threads;
+  score_row::four counts[scan_bins / 4];
+  int wanted = known.ties;
+  if (scans) {
+    room.drain(counts);
+    int own = 0;
+#pragma unroll
+    for (int i = 0; i < scan_bins; ++i) own += counts[i / 4].at[i % 4];
+    const int through = sum_through_lane(own);
+    if (lane_index() == warp_size - 1) room.warp_totals[0][warp_of_thread()] = through;
+    wanted -= through - own;
+  }
   sync_block();
-  int wanted = known.ties - (sum_before_warp(room.warp_totals[0]) + through - count);
-  if (wanted > 0 && wanted <= count) {
-    int i = 0;
-    while (wanted > own[i]) wanted -= own[i++];
-    room.found = {known.score | (bins - 1 - first_bin - i) << shift, wanted};
+  if (scans) {
+    wanted -= sum_before_warp(room.warp_totals[0]);
+    int digit = bins - 1 - static_cast<int>(threadIdx.x) * scan_bins, ties = 0, spare = -1;
+#pragma unroll
+    for (int i = 0; i < scan_bins; ++i) {
+      const int count = counts[i / 4].at[i % 4];
+      if (wanted > 0) {
+        ties = wanted;
+        spare = count - wanted;
+      }
+      wanted -= count;
+      digit -= wanted > 0;
+    }
+    const int score = known.score | (digit & (bins - 1)) << shift;
+    if (spare >= 0) room.found = spare == 0 && score > 0 ? threshold{score - 1, 0} : threshold{score, ties};
   }
   sync_block();
   return room.found;
@@ -241,6 +269,8 @@ __global__ void __launch_bounds__(max_select_threads)
     attention_select(window rows, indexer_shape indexer, attention_scratch scratch, int batch) {
   __shared__ select_room room;
   release_dependents();
+  if (threadIdx.x < scan_threads) room.clear();
+  sync_block();
   await_inputs();
   const int row = batch + blockIdx.x;
   const int position = position_of(owner_of(rows, row), row);
@@ -248,7 +278,7 @@ __global__ void __launch_bounds__(max_select_threads)
   const int blocks = (position + 1) >> block_shift(indexer);
   const score_row scores(row_at(scratch.scores, blockIdx.x, scratch.score_stride), blocks);
   threshold limit{0, indexer.budget};
-  for (int known_from = 31; known_from > 0; known_from -= digit_bits)
+  for (int known_from = 31; known_from > 0 && limit.ties > 0; known_from -= digit_bits)
     limit = narrow(scores, limit, known_from, max(known_from - digit_bits, 0), room);
   write_choices(scores, blocks, limit, position >= first_listed(indexer, rows.kind),
                 row_at(scratch.choices, row, indexer.budget), room);
@@ -257,7 +287,7 @@ __global__ void __launch_bounds__(max_select_threads)
 /// Many rows fill the device by themselves; a few need all the threads that they can use.
 int select_threads(int rows, int blocks) {
   const int scores_each = rows > 256 ? 16 : 4;
-  int threads = 2 * warp_size;
+  int threads = scan_threads;
   while (threads < max_select_threads && threads * scores_each < blocks) threads *= 2;
   return threads;
 }

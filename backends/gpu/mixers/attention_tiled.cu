@@ -164,13 +164,16 @@ class warp_heads {
   }
 
   STRATA_DEVICE void write(const attention_op& op, int half, int cell, bool exists) const {
-    const float scale = 1 / softmax_.result(half).total;
+    const float total = softmax_.result(half).total;
+    const int size = exists ? op.shape.head_size : 0, first = lane_index() % 4 * 2;
+    output_run<2> runs[Size / 8];
 #pragma unroll
-    for (int j = 0; j < Size / 8; ++j) {
-      if (!exists || 8 * j >= op.shape.head_size) break;
-      write_outputs(op, cell, 8 * j + lane_index() % 4 * 2, {sums_[j][2 * half], sums_[j][2 * half + 1]},
-                    scale);
-    }
+    for (int j = 0; j < Size / 8; ++j)
+      if (8 * j < size) runs[j] = {op, cell, first + 8 * j};
+#pragma unroll
+    for (int j = 0; j < Size / 8; ++j)
+      if (8 * j < size)
+        runs[j].write(op, cell, first + 8 * j, {sums_[j][2 * half], sums_[j][2 * half + 1]}, total);
   }
 
  private:
@@ -223,13 +226,12 @@ __global__ void __launch_bounds__(block_threads, Size > 64 ? 1 : 2)
   warp_heads<Size> warp(op, scratch.queries, heads);
 
   for (int first = 0; first <= last_position; first += kv_tile<Size>::positions) {
-    const kv_tile<Size>& keys = ring.next();
     std::uint32_t chosen[2][parts];
     float scores[parts][4] = {};
 #pragma unroll
     for (int half = 0; half < 2; ++half)
       load_choices(chosen[half], heads[half], first, block_shift(shape.indexer));
-    warp.score(keys, scores);
+    warp.score(ring.next(), scores);
 #pragma unroll
     for (int half = 0; half < 2; ++half) mask(scores, half, chosen[half], heads[half].position - first);
     warp.weigh(scores);

@@ -66,15 +66,17 @@ STRATA_DEVICE int value_head_of(const delta_shape& shape, int key_head, int inde
                              : key_head + index * shape.key_heads;
 }
 
-/// A thread's share of one head's matrix: four columns of an eighth of the keys. Whole warps act together.
+/// A thread's share of one head's matrix: four columns, whose keys it shares with adjacent lanes.
+/// Whole warps act together.
 ///
 /// Register c holds column `column() ^ c`. That way, exchanging fixed registers between lanes leaves each
 /// lane with the sum of its own column.
 template <int Size>
 class delta_tile {
  public:
-  static constexpr int threads = 2 * Size;  ///< For a head.
-  static constexpr int keys = Size / 8;
+  /// With more, the shuffles cost more than the extra warps hide.
+  static constexpr int lanes = 8;
+  static constexpr int keys = Size / lanes;
 
   /// This thread's part of a key or a query.
   struct slice {
@@ -86,62 +88,38 @@ class delta_tile {
     float output;
   };
 
-  STRATA_DEVICE explicit delta_tile(int thread) : thread_(thread) {}
+  STRATA_DEVICE explicit delta_tile(unsigned thread) : group_(thread / lanes), lane_(thread % lanes) {}
 
-  STRATA_DEVICE int column() const { return thread_ / 8 * 4 + thread_ % 4; }
+  STRATA_DEVICE int column() const { return 4 * group_ + (lane_ & 3); }
   /// Two threads have each column. This is true of one.
-  STRATA_DEVICE bool leads() const { return thread_ % 8 < 4; }
+  STRATA_DEVICE bool leads() const { return lane_ < 4; }
 
   STRATA_DEVICE void load(const float* matrix) {
 #pragma unroll
-    for (int i = 0; i < keys; ++i) spread(load_as<float4>(matrix + 4 * (i * threads + thread_)), cells_[i]);
+    for (int i = 0; i < keys; ++i) spread(load_as<float4>(matrix + place(i)), cells_[i]);
   }
 
   STRATA_DEVICE void store(float* matrix) const {
 #pragma unroll
     for (int i = 0; i < keys; ++i)
-      store_as(matrix + 4 * (i * threads + thread_),
-               float4{cells_[i][0], cells_[i][1], cells_[i][2], cells_[i][3]});
+      store_as(matrix + place(i), float4{cells_[i][0], cells_[i][1], cells_[i][2], cells_[i][3]});
   }
 
   STRATA_DEVICE slice slice_of(const float* vector) const {
     slice part;
 #pragma unroll
-    for (int i = 0; i < keys; i += 4) spread(load_as<float4>(vector + 8 * i + thread_ % 8 * 4), part.at + i);
+    for (int i = 0; i < keys; i += 4) spread(load_as<float4>(vector + lanes * i + 4 * lane_), part.at + i);
     return part;
   }
 
-  STRATA_DEVICE void replay(const delta_entry<Size>& entry) {
-    update(slice_of(entry.key), entry.correction[column()], entry.decay);
-  }
-
-  /// Takes one row. The output comes from the old matrix, so that its sums need not wait for the update.
-  STRATA_DEVICE outcome advance(const slice& key, const slice& query, float value, const delta_gates& gates) {
-    const float correction = gates.beta * fmaf(-gates.decay, project(key), value);
-    const float output = fmaf(gates.overlap, correction, gates.decay * project(query));
-    update(key, correction, gates.decay);
-    return {correction, output};
-  }
-
- private:
-  STRATA_DEVICE static void spread(const float4& four, float* to) {
-    to[0] = four.x;
-    to[1] = four.y;
-    to[2] = four.z;
-    to[3] = four.w;
-  }
-
-  /// The element of S'x for this thread's column.
-  STRATA_DEVICE float project(const slice& x) const {
-    float sums[4] = {};
-#pragma unroll
-    for (int i = 0; i < keys; ++i) {
-#pragma unroll
-      for (int c = 0; c < 4; ++c) sums[c] = fmaf(cells_[i][c], x.at[i], sums[c]);
-    }
-    const float half =
-        (sums[0] + shuffle_xor(sums[1], 1)) + (shuffle_xor(sums[2], 2) + shuffle_xor(sums[3], 3));
-    return half + shuffle_xor(half, 4);
+  /// Takes one row but for its update. The output comes from the old matrix, so that it need not wait.
+  STRATA_DEVICE outcome respond(const slice& key, const slice& query, float value,
+                                const delta_gates& gates) const {
+    float recalled = project(key), read = project(query);
+    recalled += shuffle_xor(recalled, 4);
+    read += shuffle_xor(read, 4);
+    const float correction = gates.beta * fmaf(-gates.decay, recalled, value);
+    return {correction, fmaf(gates.overlap, correction, gates.decay * read)};
   }
 
   STRATA_DEVICE void update(const slice& key, float correction, float decay) {
@@ -153,7 +131,35 @@ class delta_tile {
     }
   }
 
-  int thread_;
+  STRATA_DEVICE void replay(const delta_entry<Size>& entry) {
+    update(slice_of(entry.key), entry.correction[column()], entry.decay);
+  }
+
+ private:
+  STRATA_DEVICE static void spread(const float4& four, float* to) {
+    to[0] = four.x;
+    to[1] = four.y;
+    to[2] = four.z;
+    to[3] = four.w;
+  }
+
+  /// A matrix is stored by key % 4, four columns and key / 4.
+  STRATA_DEVICE int place(int i) const {
+    return (i % 4 * Size / 4 + group_) * Size + i / 4 * 4 * lanes + 4 * lane_;
+  }
+
+  /// The element of S'x for this thread's column, over the keys of four lanes.
+  STRATA_DEVICE float project(const slice& x) const {
+    float sums[4] = {};
+#pragma unroll
+    for (int i = 0; i < keys; ++i) {
+#pragma unroll
+      for (int c = 0; c < 4; ++c) sums[c] = fmaf(cells_[i][c], x.at[i], sums[c]);
+    }
+    return (sums[0] + shuffle_xor(sums[1], 1)) + (shuffle_xor(sums[2], 2) + shuffle_xor(sums[3], 3));
+  }
+
+  int group_, lane_;
   float cells_[keys][4];
 };
 

@@ -120,8 +120,10 @@ __global__ void __launch_bounds__(2 * Size) delta_window(window rows, delta_op o
 #pragma unroll 1
   for (int r = 0; r < owner.rows; ++r) {
     float& value = staged.value[r][tile.column()];
+    const auto key = tile.slice_of(staged.key[r]);
     const auto [correction, output] =
-        tile.advance(tile.slice_of(staged.key[r]), tile.slice_of(staged.query[r]), value, staged.gates[r]);
+        tile.respond(key, tile.slice_of(staged.query[r]), value, staged.gates[r]);
+    if (r + 1 < owner.rows) tile.update(key, correction, staged.gates[r].decay);
     if (!tile.leads()) continue;
     value = output;
     state.logged(owner.position + r, head)->correction[tile.column()] = correction;

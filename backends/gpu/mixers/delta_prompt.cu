@@ -79,7 +79,7 @@ __global__ void __launch_bounds__(block_threads)
 template <int Size>
 struct staged_row {
   static constexpr int columns = Size < 64 ? Size : 64;
-  static constexpr int threads = 2 * columns;
+  static constexpr int threads = columns / 4 * delta_tile<Size>::lanes;
 
   float query[Size];
   float key[Size];
@@ -110,16 +110,16 @@ class row_stager {
   STRATA_DEVICE void fetch(staged_row<Size>* to, int left) {
     if (offset_ * sizeof(float) < sizeof(staged_row<Size>)) {
 #pragma unroll
-      for (int r = 0; r < staged_rows; ++r)
-        if (r < left) copy_async16(reinterpret_cast<float*>(to + r) + offset_, source_ + r * stride_);
+      for (int r = 0; r < staged_rows; ++r, source_ += stride_)
+        if (r < left) copy_async16(reinterpret_cast<float*>(to + r) + offset_, source_);
     }
-    source_ += staged_rows * stride_;
     commit_copies();
   }
 
  private:
   const float* source_;
-  int offset_, stride_;
+  int offset_;
+  std::ptrdiff_t stride_;
 };
 
 /// A block for every 64 columns of a head, which it keeps in registers from the first row to the last.
@@ -151,7 +151,9 @@ __global__ void __launch_bounds__(staged_row<Size>::threads)
     for (int r = min(left, staged_rows); r > 0; --r, ++row) {
       const auto next_key = tile.slice_of(row[1].key);
       const delta_gates gates = row->gates;
-      const float output = tile.advance(key, tile.slice_of(row->query), row->value[column], gates).output;
+      const auto [correction, output] =
+          tile.respond(key, tile.slice_of(row->query), row->value[column], gates);
+      tile.update(key, correction, gates.decay);
       if (tile.leads()) *out = output;
       out += op.shape.value_heads * Size;
       key = next_key;
