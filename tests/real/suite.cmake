@@ -1,3 +1,3 @@
 # Tests on published models, which they download on first use.
-strata_suite(real strata_text strata_hub)
+strata_suite(real strata::strata strata_hub)
 set_tests_properties(real PROPERTIES LABELS real)

@@ -1,0 +1,84 @@
+#include "engine/goldens.hpp"
+
+#include <doctest/doctest.h>
+
+#include "strata/generate/model_runner.hpp"
+#include "support/files.hpp"
+
+namespace strata::test {
+namespace {
+
+void check_golden(const golden& model, const engine_options& options, logits_path path, std::size_t rows) {
+  CAPTURE(model.name);
+  any_engine engine = open_engine(model.model, options);
+  const logit_rows actual = logits_of(engine, std::span(model.tokens).first(rows), path);
+  REQUIRE(actual.size() == rows);
+  const divergence kl = divergence_of(model.logits, actual);
+  CHECK(kl.median <= model.median_limit);
+  CHECK(kl.mean <= model.mean_limit);
+}
+
+}  // namespace
+
+TEST_CASE("every architecture gives transformers' logits as a prompt") {
+  REQUIRE(all_goldens().size() >= 10);
+  for (const golden& model : all_goldens()) check_golden(model, test_options(), logits_path::prompt, model.tokens.size());
+}
+
+TEST_CASE("every architecture gives transformers' logits token by token") {
+  for (const golden& model : all_goldens()) check_golden(model, test_options(), logits_path::decode, model.tokens.size());
+}
+
+TEST_CASE("int8 keys and values stay within the same limits") {
+  engine_options options = test_options();
+  options.kv = kv_format::int8;
+  for (const char* name : {"qwen4exp", "llama"})
+    for (const logits_path path : {logits_path::prompt, logits_path::decode})
+      check_golden(golden_named(name), options, path, golden_named(name).tokens.size());
+}
+
+TEST_CASE("smoke: a few rows go through a partial cache by both paths") {
+  engine_options options = test_options();
+  options.expert_cache = 12;
+  for (const logits_path path : {logits_path::prompt, logits_path::decode})
+    check_golden(golden_named("qwen4exp-mixed"), options, path, 6);
+}
+
+TEST_CASE("the draft layer gives llama.cpp's logits") {
+  const golden& model = golden_named("qwen4exp");
+  const logit_rows all = read_logits(data_path("models/mtp-qwen4exp.logits.npy"), model.logits[0].size());
+  engine_options options = test_options();
+  options.window_rows = 4;
+  options.prompt_chunk = 16;
+  options.draft_file = data_path("models/mtp-qwen4exp.gguf");
+
+  // A prompt, then windows of every width, so that each way of feeding the layer is seen.
+  const auto drafts_with = [&](draft_norm scope) {
+    options.draft_norm_scope = scope;
+    const any_engine engine = open_engine(model.model, options);
+    detail::model_runner& runner = engine.detail_runner();
+    const std::span tokens(model.tokens);
+    runner.read(tokens.first(20), {});
+    runner.read(tokens.subspan(20, 17), {});
+    logit_rows expected;
+    logit_rows actual;
+    for (std::size_t at = 37, rows = 1; at + rows < tokens.size(); at += rows, rows = rows % 4 + 1) {
+      runner.draft(tokens[at]);
+      const std::span<const float> guess = runner.logits(0);
+      actual.emplace_back(guess.begin(), guess.end());
+      expected.push_back(all.at(at - 1));
+      runner.draft(runner.best(0).best[0].token);
+      runner.verify(tokens.subspan(at, rows));
+      runner.commit(static_cast<int>(rows));
+    }
+    return divergence_of(expected, actual);
+  };
+
+  // Both sides round, which doubles the limits.
+  const divergence as_llama_cpp = drafts_with(draft_norm::each_stream);
+  CHECK(as_llama_cpp.median <= 2 * model.median_limit);
+  CHECK(as_llama_cpp.mean <= 2 * model.mean_limit);
+  CHECK(drafts_with(draft_norm::all_streams).mean > as_llama_cpp.mean);
+}
+
+}  // namespace strata::test

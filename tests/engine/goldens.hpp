@@ -1,0 +1,50 @@
+#pragma once
+
+// The tiny models of tests/data/models, and the means to judge logits.
+
+#include <span>
+#include <string>
+#include <vector>
+
+#include "strata/any_engine.hpp"
+
+namespace strata::test {
+
+using token_list = std::vector<token_id>;
+using logit_rows = std::vector<std::vector<float>>;
+
+#ifdef STRATA_TEST_HAS_GPU
+inline constexpr bool has_gpu = true;
+#else
+inline constexpr bool has_gpu = false;
+#endif
+
+struct golden {
+  std::string name;
+  std::filesystem::path model;
+  token_list tokens;
+  logit_rows logits;
+  double median_limit, mean_limit;
+};
+
+const std::vector<golden>& all_goldens();
+const golden& golden_named(std::string_view name);
+
+/// A float16 matrix in NumPy's format.
+logit_rows read_logits(const std::filesystem::path& path, std::size_t columns);
+
+/// Small enough for any machine, with no drafts.
+engine_options test_options();
+
+logit_rows logits_of(any_engine& engine, std::span<const token_id> tokens, logits_path path, engine_counters* counters = nullptr);
+
+/// KL(expected || actual), over the rows.
+struct divergence {
+  double median, mean;
+};
+divergence divergence_of(const logit_rows& expected, const logit_rows& actual);
+
+/// The first row whose bits differ, or -1.
+int first_difference(const logit_rows& a, const logit_rows& b);
+
+}  // namespace strata::test

@@ -1,0 +1,121 @@
+// Law 1: placement never changes an answer.
+
+#include <doctest/doctest.h>
+
+#include "engine/goldens.hpp"
+#include "strata/generate/model_runner.hpp"
+
+namespace strata::test {
+namespace {
+
+struct outcome {
+  logit_rows prompt, decode;
+  pick_counts prompt_picks, decode_picks;
+};
+
+outcome run(const golden& model, const engine_options& options) {
+  any_engine engine = open_engine(model.model, options);
+  outcome result;
+  engine_counters counters;
+  result.prompt = logits_of(engine, std::span(model.tokens).first(80), logits_path::prompt, &counters);
+  result.prompt_picks = counters.prompt;
+  result.decode = logits_of(engine, std::span(model.tokens).first(40), logits_path::decode, &counters);
+  result.decode_picks = counters.decode;
+  return result;
+}
+
+void check_same(const outcome& expected, const outcome& actual) {
+  CHECK(first_difference(expected.prompt, actual.prompt) == -1);
+  CHECK(first_difference(expected.decode, actual.decode) == -1);
+}
+
+int experts_of(const golden& model) { return open_engine(model.model, test_options()).detail_runner().plan().experts; }
+
+/// All experts on the device, which every other placement must match.
+outcome reference_for(const golden& model) {
+  engine_options options = test_options();
+  options.expert_cache = experts_of(model);
+  outcome result = run(model, options);
+  CHECK(result.prompt_picks.cache == result.prompt_picks.total());
+  CHECK(result.decode_picks.cache == result.decode_picks.total());
+  return result;
+}
+
+}  // namespace
+
+TEST_CASE("cache size, PCIe share and storage do not change a bit") {
+  for (const char* name : {"qwen4exp-mixed", "qwen4exp-wide", "granitemoe"}) {
+    const golden& model = golden_named(name);
+    const outcome expected = reference_for(model);
+    for (const int slots : {0, 2, experts_of(model) / 4}) {
+      for (const std::optional<double> share : {std::optional(0.0), std::optional<double>(), std::optional(1.0)}) {
+        for (const storage_kind storage : {storage_kind::mmap, storage_kind::resident}) {
+          INFO(model.name, ", ", slots, " slots, share ", share.value_or(-1), ", storage ", static_cast<int>(storage));
+          engine_options options = test_options();
+          options.expert_cache = slots;
+          options.pcie_fraction = share;
+          options.storage = storage;
+          check_same(expected, run(model, options));
+        }
+      }
+    }
+  }
+}
+
+TEST_CASE("cache, PCIe and CPU each serve experts, to the same bits") {
+  const golden& model = golden_named("qwen4exp");
+  const outcome expected = reference_for(model);
+  for (const step_mode steps : {step_mode::recorded, step_mode::segmented}) {
+    engine_options options = test_options();
+    options.expert_cache = experts_of(model) / 4;
+    options.pcie_fraction = 0.5;
+    options.steps = steps;
+    const outcome actual = run(model, options);
+    check_same(expected, actual);
+    for (const pick_counts& picks : {actual.prompt_picks, actual.decode_picks}) {
+      CHECK(picks.cache > 0);
+      CHECK(picks.pcie > 0);
+      CHECK(picks.cpu > 0);
+    }
+    CHECK(actual.prompt_picks.total() == expected.prompt_picks.total());
+    CHECK(actual.decode_picks.total() == expected.decode_picks.total());
+  }
+}
+
+TEST_CASE("threads and prompt chunks do not change a bit") {
+  for (const char* name : {"qwen4exp-mixed", "qwen3moe"}) {
+    const golden& model = golden_named(name);
+    const outcome expected = reference_for(model);
+    for (const auto& [threads, chunk] : {std::pair{2, 0}, {3, 33}, {1, 7}}) {
+      for (const std::optional<double> share : {std::optional<double>(), std::optional(0.5)}) {
+        INFO(model.name, ", ", threads, " threads, chunks of ", chunk);
+        engine_options options = test_options();
+        options.expert_cache = experts_of(model) / 4;
+        options.threads = threads;
+        options.prompt_chunk = chunk;
+        options.pcie_fraction = share;
+        check_same(expected, run(model, options));
+      }
+    }
+  }
+}
+
+// The CPU back end's dense float work may round differently from one instruction set to another.
+TEST_CASE("the host's instruction set does not change a bit" * doctest::skip(!has_gpu)) {
+  for (const char* name : {"qwen4exp-mixed", "qwen4exp-wide"}) {
+    const golden& model = golden_named(name);
+    const outcome expected = reference_for(model);
+    for (const auto isa : {instruction_set::scalar, instruction_set::avx, instruction_set::avx2, instruction_set::avx512}) {
+      INFO(model.name, ", ", static_cast<int>(isa));
+      engine_options options = test_options();
+      options.expert_cache = 2;
+      options.pcie_fraction = 0;
+      options.isa = isa;
+      const outcome actual = run(model, options);
+      CHECK(actual.decode_picks.cpu > 0);
+      check_same(expected, actual);
+    }
+  }
+}
+
+}  // namespace strata::test

@@ -1,0 +1,98 @@
+#include <doctest/doctest.h>
+
+#include "strata/experts/cache.hpp"
+#include "strata/experts/miss_planner.hpp"
+#include "strata/experts/staging.hpp"
+
+namespace strata::detail {
+namespace {
+
+constexpr weight_format f32 = weight_format::f32;
+const expert_catalogue catalogue(2, {.shape = {8, 8, 6, 1, f32, f32, f32}});
+constexpr std::size_t expert_bytes = 768;
+
+struct small_cache {
+  std::vector<std::byte> arena = std::vector<std::byte>(4 * expert_bytes);
+  std::vector<const std::byte*> table = std::vector<const std::byte*>(12);
+  expert_cache books{catalogue, 4, arena.data(), table.data()};
+
+  void admit(int expert) {
+    REQUIRE(books.claim({0, expert}) != nullptr);
+    books.publish({0, expert});
+  }
+  void use(const std::vector<std::int32_t>& picks) { books.heat(0).observe(picks, 1); }
+};
+
+}  // namespace
+
+TEST_CASE("heat is the same whether rows come together or alone") {
+  const std::vector<std::int32_t> picks = {0, 1, 2, ~1, 0, 2};
+  expert_heat together(3);
+  expert_heat alone(3);
+  together.observe(picks, 2);
+  for (std::size_t row = 0; row < 3; ++row) alone.observe(std::span(picks).subspan(2 * row, 2), 2);
+  for (int expert = 0; expert < 3; ++expert) CHECK(together[expert] / alone[expert] == doctest::Approx(1));
+  CHECK(together[2] > together[0]);
+  CHECK(together[0] > together[1]);
+}
+
+TEST_CASE_FIXTURE(small_cache, "the coldest expert goes, unless it is in use or still arriving") {
+  admit(0);
+  admit(1);
+  use({0, 1, 1});
+  CHECK_FALSE(books.deserves_slot({0, 2}));
+  use({2, 2});
+  CHECK(books.hottest_absent(0) == expert_id{0, 2});
+  CHECK(books.deserves_slot({0, 2}));
+
+  const std::byte* hotter = books.find({0, 1});
+  const std::vector<std::int32_t> in_use = {0};
+  CHECK(books.claim({0, 2}, in_use) == hotter);
+  CHECK(table[1] == nullptr);
+  CHECK(table[2] == nullptr);
+  CHECK(books.claim({0, 3}, in_use) == nullptr);
+  books.publish({0, 2});
+  CHECK(table[2] == hotter);
+  admit(3);
+  CHECK(table[0] == nullptr);
+}
+
+TEST_CASE_FIXTURE(small_cache, "a slot that is lent holds nothing until it is back") {
+  admit(0);
+  admit(1);
+  books.confine(arena.data() + 1, arena.data() + arena.size());
+  CHECK(books.find({0, 0}) == nullptr);
+  CHECK(books.find({0, 1}) != nullptr);
+  CHECK(books.empty_slots(0) == 0);
+  books.confine(arena.data(), arena.data() + arena.size());
+  CHECK(books.empty_slots(0) == 1);
+}
+
+TEST_CASE("misses are shared so that link and CPU finish together") {
+  const std::vector<miss> misses(9, {0, 1});
+  miss_planner planner(catalogue, expert_bytes / 1e-3, std::nullopt);
+  for (int run = 0; run < 500; ++run) planner.observe(0, misses, 9 * 2e-3);
+  CHECK(planner.crossing(1, misses) == 6);
+  for (int run = 0; run < 500; ++run) planner.observe(0, misses, 9 * 0.5e-3);
+  CHECK(planner.crossing(1, misses) == 3);
+
+  miss_planner fixed(catalogue, 1, 0.25);
+  int crossed = 0;
+  for (int layer = 0; layer < 8; ++layer) crossed += fixed.crossing(0, std::span(misses).first(1));
+  CHECK(crossed == 2);
+}
+
+TEST_CASE("two layers share the staging room from its two ends") {
+  std::vector<std::byte> room(5 * expert_bytes);
+  expert_staging staging(catalogue, room);
+  staging.place(0, std::vector<miss>{{1, 1}, {4, 1}});
+  staging.place(1, std::vector<miss>{{2, 1}, {3, 1}});
+  CHECK(staging.find(0, 4) == room.data() + expert_bytes);
+  CHECK(staging.find(1, 2) == room.data() + 3 * expert_bytes);
+  CHECK(staging.room_for(1) == 1);
+  staging.turn_to(1);
+  CHECK(staging.room_for(1) == 3);
+  CHECK(staging.find(1, 3) != nullptr);
+}
+
+}  // namespace strata::detail

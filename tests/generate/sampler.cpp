@@ -1,0 +1,81 @@
+#include "strata/generate/sampler.hpp"
+
+#include <doctest/doctest.h>
+
+#include <algorithm>
+#include <cmath>
+#include <random>
+
+#include "strata/core/error.hpp"
+
+namespace strata::detail {
+namespace {
+
+const std::vector<float> logits = {std::log(0.1F), std::log(0.4F), std::log(0.2F), std::log(0.3F)};
+
+void check_shares(sampling_options options, const std::vector<double>& expected) {
+  constexpr int draws = 20000;
+  std::vector<int> counts(logits.size());
+  for (options.seed = 0; options.seed < draws; ++options.seed) ++counts[sampler(options, 4).pick(logits, {})];
+  for (std::size_t token = 0; token < counts.size(); ++token) {
+    const double p = expected[token];
+    CHECK(std::abs(counts[token] - p * draws) <= 4 * std::sqrt(draws * p * (1 - p)));
+  }
+}
+
+token_id greedy(const sampling_options& options, const std::vector<float>& row, const std::vector<token_id>& before) {
+  return sampler(options, static_cast<int>(row.size())).pick(row, before);
+}
+
+}  // namespace
+
+TEST_CASE("tokens are drawn in proportion to what the filters leave") {
+  check_shares({.temperature = 1}, {0.1, 0.4, 0.2, 0.3});
+  check_shares({.temperature = 0.5F}, {1 / 30.0, 16 / 30.0, 4 / 30.0, 9 / 30.0});
+  check_shares({.temperature = 1, .top_k = 2}, {0, 4 / 7.0, 0, 3 / 7.0});
+  check_shares({.temperature = 1, .top_p = 0.75F}, {0, 4 / 9.0, 2 / 9.0, 3 / 9.0});
+  check_shares({.temperature = 1, .top_p = 0}, {0, 1, 0, 0});
+  check_shares({.temperature = 1, .min_p = 0.6F}, {0, 4 / 7.0, 0, 3 / 7.0});
+  check_shares({.temperature = 1, .logit_bias = {{1, -100}, {0, std::log(5.0F)}}}, {0.5, 0, 0.2, 0.3});
+}
+
+TEST_CASE("greedy ties go to the lower token") { CHECK(greedy({}, {1, 3, 3}, {}) == 1); }
+
+TEST_CASE("penalties see only their window") {
+  CHECK(greedy({.repetition_penalty = 2}, {3, 2}, {0}) == 1);
+  CHECK(greedy({.repetition_penalty = 2}, {-2, -3}, {0}) == 1);
+  CHECK(greedy({.presence_penalty = 0.6F}, {3, 2}, {0, 0}) == 0);
+  CHECK(greedy({.frequency_penalty = 0.6F}, {3, 2}, {0, 0}) == 1);
+  CHECK(greedy({.presence_penalty = 5, .penalty_window = 1}, {3, 2, 0}, {0, 2}) == 0);
+}
+
+TEST_CASE("a row's best logits give the choice that the whole row does, and positions differ") {
+  std::mt19937 random(5);
+  std::vector<float> row(300);
+  for (float& logit : row) logit = std::normal_distribution<float>()(random);
+  std::vector<candidate> sorted(row.size());
+  for (token_id token = 0; token < 300; ++token) sorted[token] = {row[token], token};
+  std::ranges::sort(sorted, std::greater{}, &candidate::logit);
+  best_logits best{};
+  std::copy_n(sorted.begin(), max_candidates, best.best);
+
+  sampler picker({.temperature = 1, .top_k = 40, .top_p = 0.9F, .seed = 11}, 300);
+  REQUIRE(picker.needs_only_best());
+  std::vector<token_id> text;
+  while (text.size() < 50) {
+    const token_id token = picker.pick(row, text);
+    CHECK(picker.pick(best, text) == token);
+    text.push_back(token);
+  }
+  CHECK(std::ranges::count(text, text[0]) < 25);
+}
+
+TEST_CASE("options out of range, and logits that are not numbers, are refused") {
+  CHECK_THROWS_AS(sampler({.temperature = -1}, 4), usage_error);
+  CHECK_THROWS_AS(sampler({.temperature = std::nanf("")}, 4), usage_error);
+  CHECK_THROWS_AS(sampler({.logit_bias = {{4, 1}}}, 4), usage_error);
+  CHECK_THROWS_AS(sampler({.logit_bias = {{0, -100}}}, 1), usage_error);
+  CHECK_THROWS_AS(greedy({}, {std::nanf(""), std::nanf("")}, {}), error);
+}
+
+}  // namespace strata::detail

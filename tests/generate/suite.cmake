@@ -1,0 +1,1 @@
+strata_suite(generate strata_generate strata_cpu)
