@@ -36,8 +36,9 @@ __global__ void __launch_bounds__(threads) embed_pieces_kernel(embed_op op) {
   const float scale = Format::scale(block);
   const float min_scale = Format::min_scale(block);
   const auto value = [&](int i) {
-    const float step = scale * static_cast<float>(codes.scales[i / 16]);
-    const float minimum = min_scale * static_cast<float>(codes.minimums[i / 16]);
+    const int half = i / 16;
+    const float step = scale * static_cast<float>(codes.scales[half]);
+    const float minimum = min_scale * static_cast<float>(codes.minimums[half]);
     return (step * static_cast<float>(codes.code(i)) - minimum) * op.scale;
   };
   float* out = out_row(op) + column;

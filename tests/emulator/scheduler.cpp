@@ -127,7 +127,8 @@ void release_block() {
   if (--state.live == 0) return_to_host();
   warp& group = state.warps[state.current / lanes];
   group.operands[state.current % lanes] = nullptr;
-  if (--group.live > 0 && group.waiting == group.live) release_warp(group);
+  --group.live;
+  if (group.live > 0 && group.waiting == group.live) release_warp(group);
   if (state.at_barrier == state.live) release_block();
   suspend();
   __builtin_unreachable();
@@ -139,7 +140,7 @@ void prepare_fibre(int thread, dim3 index) {
   top[-1] = nullptr;
   top[-2] = reinterpret_cast<void*>(&run_fibre);
   fibre& fresh = state.fibres[thread];
-  fresh.stack_pointer = top - 2 - saved_registers;
+  fresh.stack_pointer = static_cast<void*>(top - 2 - saved_registers);
   fresh.index = index;
   fresh.returned = false;
   fresh.batches = 0;
