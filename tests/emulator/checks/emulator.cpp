@@ -69,9 +69,11 @@ std::uint32_t two_halves(int index, Convert convert) {
   return half(28) | std::uint32_t{half(20)} << 16;
 }
 
+template <class Sum>
+using product = void(Sum (&)[4], const std::uint32_t (&)[4], const std::uint32_t (&)[2]);
+
 template <class Sum, class Word>
-void check_twins(void (*emulated)(Sum (&)[4], const std::uint32_t (&)[4], const std::uint32_t (&)[2]),
-                 decltype(emulated) twin, Word word) {
+void check_twins(product<Sum>* emulated, product<Sum>* twin, Word word) {
   const std::uint32_t a[] = {word(0), word(1), word(2), word(3)};
   const std::uint32_t b[] = {word(4), word(5)};
   Sum expected[] = {1, 2, 3, 4};
