@@ -1,6 +1,7 @@
 #pragma once
 
-// Activations rounded to int8, laid out for a thread that multiplies one group of weights by them.
+// Activations rounded to int8, laid out as the tensor cores take them. A product takes one piece at a time,
+// of which each lane of a quad supplies an octet: eight codes in two words.
 
 #include "device.hpp"
 #include "strata/quant/arithmetic.hpp"
@@ -9,117 +10,129 @@
 namespace strata::detail::gpu::decode {
 
 inline constexpr int group_pieces = group_weights / piece_weights;
-inline constexpr int group_words = group_weights / 4;
 
-/// The order of a piece's codes. Activations take whichever is cheapest for the weights.
+/// The most rows of a window that a block multiplies at a time: one for each lane of a quad.
+inline constexpr int batch_capacity = 4;
+
+/// Which codes make up lane t's octet. Activations take whichever order is cheapest for the weights.
 enum class code_order : int {
-  plain,
-  transposed,   ///< Each 16 as a square of 4 by 4.
-  interleaved,  ///< 0, 16, 1, 17, ...
+  adjacent,     ///< 8t to 8t + 7.
+  halves,       ///< 4t to 4t + 3 of each half of the piece.
+  interleaved,  ///< The same, but the halves take turns.
+  transposed,   ///< Two pieces share 16t to 16t + 15, and their k-th word has every fourth from the k-th on.
 };
 
 /// What a format asks of its activations.
 struct scheme {
   int block_weights;
   code_order order;
-  int sum_factor;  ///< What a piece's sum is multiplied by. With 0, no sums are needed.
-  bool split_sums;
-
-  bool operator==(const scheme&) const = default;
+  int sum_factor;   ///< What a piece's sum is multiplied by. With 0, no sums are needed.
+  bool split_sums;  ///< Each half has a sum, in 16 bits.
 };
 
 /// 256 activations. Those beyond the end of a row are zero.
 struct alignas(16) activation_group {
-  std::uint32_t codes[group_words];
-  std::int32_t sums[group_pieces];  ///< Of a piece's codes or, if they are split, 16 bits for each half.
-  float scales[group_pieces];       ///< One for each block.
-  std::uint32_t stagger[4];         ///< Starts consecutive groups in different banks.
+  uint2 octets[group_pieces / 2][4][2];  ///< By pair of pieces, lane and piece.
+  std::int32_t sums[group_pieces];
+  float scales[group_pieces];  ///< One for each block.
+  std::uint32_t stagger[4];    ///< Starts consecutive groups in different banks.
 };
 
-/// So many lanes round a group together.
-inline constexpr int rounding_lanes = 16;
-
-STRATA_DEVICE float4 gated(const float4& gate, const float4& up) {
-  return {swiglu(gate.x, up.x), swiglu(gate.y, up.y), swiglu(gate.z, up.z), swiglu(gate.w, up.w)};
+/// Combines each of four values over a quad, and gives lane t the result for the t-th.
+template <class T, class Combine>
+STRATA_DEVICE T combine_over_quad(const T (&values)[batch_capacity], Combine combine) {
+  const auto trade = [&](T low, T high, int apart) {
+    const bool upper = (lane_index() & apart) != 0;
+    return combine(upper ? high : low, shuffle_xor(upper ? low : high, apart));
+  };
+  const T even = trade(values[0], values[2], 2), odd = trade(values[1], values[3], 2);
+  return trade(even, odd, 1);
 }
 
-STRATA_DEVICE std::uint32_t rounded_word(const float4& values, activation_step step) {
-  const auto code = [&](float value) { return static_cast<std::uint32_t>(quantise_activation(value, step)); };
-  return byte_perm(byte_perm(code(values.x), code(values.y), 0x40),
-                   byte_perm(code(values.z), code(values.w), 0x40), 0x5410);
-}
+/// A warp rounds the same group of several rows together. Each quad takes a piece.
+class group_rounder {
+ public:
+  STRATA_DEVICE group_rounder(const scheme& kind, int rows) : kind_(kind), rows_(rows) {}
 
-/// Each lane adds up the 16 codes at its place.
-STRATA_DEVICE void store_sums(activation_group& to, const scheme& kind, bool wanted) {
-  const int lane = lane_index() % rounding_lanes;
-  sync_warp();
-  const uint4 codes = wanted ? reinterpret_cast<const uint4*>(to.codes)[lane] : uint4{};
-  constexpr std::uint32_t ones = formats::each_byte;
-  const int own = dot4(codes.x, ones, dot4(codes.y, ones, 0)) + dot4(codes.z, ones, dot4(codes.w, ones, 0));
-  const int next = shuffle_xor(own, 1);
-  if (wanted && lane % 2 == 0)
-    to.sums[lane / 2] = kind.split_sums ? (own & 0xFFFF) + next * 0x10000 : (own + next) * kind.sum_factor;
-}
-
-/// One lane's 16 values of a group. They lie in one block, whose lanes take its words in turn.
-struct lane_share {
-  float4 values[4];
-
-  STRATA_DEVICE static int word_of(int i, const scheme& kind) {
-    const int lane = lane_index() % rounding_lanes, block_lanes = kind.block_weights / 16;
-    const int place = lane & (block_lanes - 1);
-    return (lane - place) * 4 + place + i * block_lanes;
-  }
-
-  /// Only the first `count` of the group's values exist.
-  STRATA_DEVICE void load(const float* group, int count, const scheme& kind) {
-    const bool inside = 4 * word_of(0, kind) < count;
+  /// `row_at(r)` is where row r's group starts. Only its first `count` values exist.
+  template <class RowAt>
+  STRATA_DEVICE void load(RowAt row_at, int count) {
+    const bool apart = kind_.order == code_order::halves || kind_.order == code_order::interleaved;
+    const int first = lane_index() / 4 * 8 + lane_index() % 4 * (apart ? 1 : 2);
 #pragma unroll
-    for (int i = 0; i < 4; ++i)
-      values[i] = inside ? reinterpret_cast<const float4*>(group)[word_of(i, kind)] : float4{};
-  }
-
-  /// A whole warp calls this, and each half of it names a group.
-  STRATA_DEVICE void round_into(activation_group& to, const scheme& kind, bool wanted) const {
-    const int lane = lane_index() % rounding_lanes, block_lanes = kind.block_weights / 16;
-    float largest = 0;
-#pragma unroll
-    for (const float4& four : values)
-      largest =
-          fmaxf(largest, fmaxf(fmaxf(fabsf(four.x), fabsf(four.y)), fmaxf(fabsf(four.z), fabsf(four.w))));
-#pragma unroll
-    for (int apart = 1; apart < rounding_lanes; apart *= 2)
-      largest = fmaxf(largest, shuffle_xor(largest, apart & (block_lanes - 1)));
-    const activation_step step = step_for(largest);
-    if (wanted) {
-      if ((lane & (block_lanes - 1)) == 0) to.scales[lane >> lowest_bit(block_lanes)] = step.scale;
-      store_codes(to, step, kind);
+    for (int r = 0; r < batch_capacity; ++r) {
+      const float4* from = reinterpret_cast<const float4*>(row_at(r)) + first;
+      const bool inside = r < rows_ && 4 * first < count;
+      values_[r][0] = inside ? from[0] : float4{};
+      values_[r][1] = inside ? from[apart ? 4 : 1] : float4{};
     }
-    if (kind.sum_factor != 0) store_sums(to, kind, wanted);
   }
 
-  STRATA_DEVICE void store_codes(activation_group& to, activation_step step, const scheme& kind) const {
-    auto* const bytes = reinterpret_cast<std::uint8_t*>(to.codes);
-    const auto scatter = [&](const float4& four, int first, int stride) {
-      bytes[first] = quantise_activation(four.x, step);
-      bytes[first + stride] = quantise_activation(four.y, step);
-      bytes[first + 2 * stride] = quantise_activation(four.z, step);
-      bytes[first + 3 * stride] = quantise_activation(four.w, step);
-    };
-    const auto each_word = [&](auto store) {
+  /// Writes one group for each row.
+  STRATA_DEVICE void store(activation_group* to) const {
+    const int lane = lane_index(), own_row = lane % 4, block_lanes = kind_.block_weights / 8;
+    const activation_step step = step_for(largest(block_lanes));
+    if (own_row < rows_ && (lane & (block_lanes - 1)) < 4)
+      to[own_row].scales[lane >> lowest_bit(block_lanes)] = step.scale;
+
+    int sums[batch_capacity] = {};
 #pragma unroll
-      for (int i = 0; i < 4; ++i) store(values[i], static_cast<unsigned>(word_of(i, kind)));
+    for (int r = 0; r < batch_capacity; ++r) {
+      if (r >= rows_) break;
+      const activation_step own{0, shuffle(step.inverse, lane - own_row + r)};
+      const std::uint32_t low = rounded(values_[r][0], own), high = rounded(values_[r][1], own);
+      sums[r] =
+          dot4(low, formats::each_byte, dot4(high, formats::each_byte, 0) * (kind_.split_sums ? 0x10000 : 1));
+      store_octet(to[r], low, high);
+    }
+    if (kind_.sum_factor == 0) return;
+    const int sum = combine_over_quad(sums, [](int a, int b) { return a + b; });
+    if (own_row < rows_) to[own_row].sums[lane / 4] = sum * kind_.sum_factor;
+  }
+
+ private:
+  /// The greatest magnitude of the lane's block, in the row that has the lane's place in its quad.
+  STRATA_DEVICE float largest(int block_lanes) const {
+    const auto of = [](const float4& v) {
+      return fmaxf(fmaxf(fabsf(v.x), fabsf(v.y)), fmaxf(fabsf(v.z), fabsf(v.w)));
     };
-    if (kind.order == code_order::plain) {
-      each_word([&](const float4& four, unsigned word) { to.codes[word] = rounded_word(four, step); });
-    } else if (kind.order == code_order::transposed) {
-      each_word([&](const float4& four, unsigned word) { scatter(four, word / 4 * 16 + word % 4, 4); });
+    float own[batch_capacity];
+#pragma unroll
+    for (int r = 0; r < batch_capacity; ++r) own[r] = fmaxf(of(values_[r][0]), of(values_[r][1]));
+    float result = combine_over_quad(own, [](float a, float b) { return fmaxf(a, b); });
+#pragma unroll
+    for (int apart = 4; apart < warp_size; apart *= 2)
+      if (apart < block_lanes) result = fmaxf(result, shuffle_xor(result, apart));
+    return result;
+  }
+
+  STRATA_DEVICE static std::uint32_t rounded(const float4& values, activation_step step) {
+    const auto code = [&](float value) {
+      return static_cast<std::uint32_t>(quantise_activation(value, step));
+    };
+    return byte_perm(byte_perm(code(values.x), code(values.y), 0x40),
+                     byte_perm(code(values.z), code(values.w), 0x40), 0x5410);
+  }
+
+  STRATA_DEVICE void store_octet(activation_group& to, std::uint32_t low, std::uint32_t high) const {
+    const int lane = lane_index();
+    if (kind_.order == code_order::transposed) {
+      // A lane has half of the 16 codes, and its neighbour the rest.
+      const bool second = lane % 2 != 0;
+      const std::uint32_t kept = byte_perm(low, high, second ? 0x7362 : 0x5140);
+      const std::uint32_t given = shuffle_xor(byte_perm(low, high, second ? 0x5140 : 0x7362), 1);
+      to.octets[lane / 8][lane / 2 % 4][lane % 2] = {byte_perm(kept, given, second ? 0x1054 : 0x5410),
+                                                     byte_perm(kept, given, second ? 0x3276 : 0x7632)};
     } else {
-      each_word([&](const float4& four, unsigned word) {
-        scatter(four, word / 8 * 32 + word % 4 * 8 + word / 4 % 2, 2);
-      });
+      const bool turns = kind_.order == code_order::interleaved;
+      to.octets[lane / 8][lane % 4][lane / 4 % 2] = {byte_perm(low, high, turns ? 0x5140 : 0x3210),
+                                                     byte_perm(low, high, turns ? 0x7362 : 0x7654)};
     }
   }
+
+  scheme kind_;
+  int rows_;
+  float4 values_[batch_capacity][2];
 };
 
 }  // namespace strata::detail::gpu::decode

@@ -11,6 +11,7 @@ using decode::product;
 using decode::product_list;
 
 constexpr int float_warps = 8;
+constexpr int gating_threads = 1024;
 
 /// A warp takes a row, and its lanes are those of quant/arithmetic.hpp.
 template <class Element>
@@ -81,20 +82,21 @@ void run(const stream& on, const window& rows, const experts_op& op) {
   auto* const up = reinterpret_cast<float*>(ledger.scratch() + inner_bytes(shape));
   const group_list* const groups = &ledger.list(op.from);
   const int picks = rows.rows * shape.picks;
-  const bool busy = op.from == experts_op::source::cached;
 
-  const int down_bytes = static_cast<int>(bytes_of(shape.down, shape.weights()));
-  const expert_source by_row{groups, shape.picks, picks, shape.down_offset(), down_bytes};
+  const expert_source by_row{groups, shape.picks, picks};
   product_list inward{{}, 0, shape.width, op.layer.input, nullptr};
   add_matrix(on, inward, by_row, shape.gate, 0, shape.inner, gate);
   add_matrix(on, inward, by_row, shape.up, shape.up_offset(), shape.inner, up);
-  decode::multiply_experts(on, rows.rows, inward, by_row, busy);
+  decode::multiply_experts(on, rows.rows, inward, by_row);
 
-  const expert_source by_pick{groups, 1, picks, 0, 0};
+  const expert_source by_pick{groups, 1, picks};
   product_list outward{{}, 0, shape.inner, up, gate};
-  if (!is_quantised(shape.down)) launch(on, apply_gates, picks, 256, 0, gate, up, shape.inner, groups);
+  if (!is_quantised(shape.down) || shape.inner > decode::most_gated_columns) {
+    launch(on, apply_gates, picks, gating_threads, 0, gate, up, shape.inner, groups);
+    outward.gate = nullptr;
+  }
   add_matrix(on, outward, by_pick, shape.down, shape.down_offset(), shape.width, op.layer.outputs);
-  decode::multiply_experts(on, rows.rows, outward, by_pick, busy);
+  decode::multiply_experts(on, rows.rows, outward, by_pick);
 }
 
 }  // namespace strata::detail::gpu

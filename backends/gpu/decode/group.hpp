@@ -1,116 +1,136 @@
 #pragma once
 
-// One group of 256 weights in one thread's registers: unpacked once, then multiplied by each row of a window.
+// A warp's product of one group of 16 rows of weights with a batch of inputs, on the tensor cores.
+//
+// Quad g supplies the weights of the rows g and g + 8, and input r stands in the columns 2r and 2r + 1. So
+// lane t of the quad gets those rows' sums for input t, and applies their scales once.
 
-#include "gpu/decode/codes.hpp"
+#include "gpu/decode/grid_octets.hpp"
 
 namespace strata::detail::gpu::decode {
 
 template <class Trait>
-struct stored_group {
-  static constexpr int block_bytes = sizeof(typename Trait::block);
-  static constexpr int block_count = group_weights / Trait::weights;
-  static constexpr int bytes = block_count * block_bytes;
-  static constexpr int word_count = (bytes + 3) / 4;
+constexpr scheme scheme_of() {
+  return {Trait::weights, octets_of<Trait>::order, Trait::has_minimums ? 1 : -octets_of<Trait>::bias,
+          Trait::has_minimums && Trait::has_split_scales};
+}
 
-  std::uint32_t words[word_count];
-
-  /// Reads shared memory in the widest units that the format's alignment allows, up to 7 bytes too far.
-  STRATA_DEVICE stored_group(const std::byte* tile, int offset) {
-    if constexpr (block_bytes % 4 == 0) {
-      using unit = std::conditional_t<block_bytes % 16 == 0, uint4,
-                                      std::conditional_t<block_bytes % 8 == 0, uint2, std::uint32_t>>;
-      constexpr int unit_words = sizeof(unit) / 4;
-#pragma unroll
-      for (int i = 0; i < word_count / unit_words; ++i) {
-        const unit loaded = reinterpret_cast<const unit*>(tile + offset)[i];
-        memcpy(words + i * unit_words, &loaded, sizeof loaded);
-      }
-    } else {
-      const auto* from = reinterpret_cast<const std::uint32_t*>(tile + (offset & ~3));
-      const std::uint32_t selector = 0x3210 + 0x1111 * (offset & 3);
-#pragma unroll
-      for (int i = 0; i < word_count; ++i) words[i] = byte_or_sign_perm(from[i], from[i + 1], selector);
-    }
-  }
+/// One lane's view of shared memory.
+struct group_operands {
+  const std::byte* rows[2];          ///< The group, in the quad's two rows.
+  const activation_group* supplied;  ///< The input of the quad's column.
+  const activation_group* own;       ///< The input of the lane's results.
+  const void* codebook;
+  int weights;  ///< So many of the group's are part of the row.
 };
 
-template <class Trait>
-class unpacked_group {
- public:
-  /// Only the first `weights` are part of the row. The blocks beyond get scales of zero.
-  STRATA_DEVICE unpacked_group(const stored_group<Trait>& from, int weights, const void* codebook) {
-    typename Trait::block blocks[block_count];
-    memcpy(blocks, from.words, sizeof blocks);
-#pragma unroll
-    for (int p = 0; p < group_pieces; ++p) {
-      pieces_[p] = unpack_with<Trait>(blocks[p / block_pieces], p % block_pieces,
-                                      static_cast<const typename Trait::codebook_entry*>(codebook));
-      if constexpr (codes::has_shortcut) {
-#pragma unroll
-        for (int i = 0; i < 8; ++i) pieces_[p].codes[i] = codes::word(from.words, p, i, codebook);
-      }
-    }
-#pragma unroll
-    for (int b = 0; b < block_count; ++b) {
-      const bool inside = b == 0 || b * Trait::weights < weights;
-      const float scale = Trait::scale(blocks[b]), min_scale = Trait::min_scale(blocks[b]);
-      scales_[b] = inside ? scale : 0.0F;
-      min_scales_[b] = inside ? min_scale : 0.0F;
-    }
-  }
+/// Reads four at a time, so that the compiler merges the loads of neighbours.
+STRATA_DEVICE int one_of_eight(const void* words, int index) {
+  const int4 four = static_cast<const int4*>(words)[index / 4];
+  const int values[] = {four.x, four.y, four.z, four.w};
+  return values[index % 4];
+}
 
-  /// The `g` of quant/arithmetic.hpp.
-  STRATA_DEVICE float times(const activation_group& input) const {
-    float sum = 0;
+template <class Trait>
+class group_product {
+ public:
+  STRATA_DEVICE explicit group_product(const group_operands& from) : from_(from) {}
+
+  /// The `g` of quant/arithmetic.hpp, for the lane's two rows.
+  STRATA_DEVICE float2 result() const {
+    float sums[2] = {};
 #pragma unroll
-    for (int b = 0; b < block_count; ++b) {
-      int total = 0, minimums = 0;
+    for (int b = 0; b < group_pieces / block_pieces; ++b) {
+      int totals[2] = {}, minimums[2] = {};
+      add_block(totals, minimums, b);
 #pragma unroll
-      for (int p = b * block_pieces; p < (b + 1) * block_pieces; ++p) {
-        total += piece_total(input, p);
-        if constexpr (Trait::has_minimums) minimums += piece_minimums(input, p);
+      for (int i = 0; i < 2; ++i) {
+        const float scale = bits_as<float>(one_of_eight(from_.own->scales, b));
+        float sum = fmaf(static_cast<float>(totals[i] >> octets::surplus_bits),
+                         Trait::scale(block(i, b)) * scale, sums[i]);
+        if constexpr (Trait::has_minimums)
+          sum = fmaf(-static_cast<float>(minimums[i]), Trait::min_scale(block(i, b)) * scale, sum);
+        if (b == 0 || b * Trait::weights < from_.weights) sums[i] = sum;
       }
-      sum = fmaf(static_cast<float>(total >> codes::surplus_bits), scales_[b] * input.scales[b], sum);
-      if constexpr (Trait::has_minimums)
-        sum = fmaf(-static_cast<float>(minimums), min_scales_[b] * input.scales[b], sum);
     }
-    return sum;
+    return {sums[0], sums[1]};
   }
 
  private:
-  using codes = codes_of<Trait>;
-  static constexpr int block_count = stored_group<Trait>::block_count;
-  static constexpr int block_pieces = group_pieces / block_count;
+  using octets = octets_of<Trait>;
+  static constexpr int block_pieces = Trait::weights / piece_weights;
 
-  STRATA_DEVICE int add_half(const activation_group& input, int p, int half, int sum) const {
-    const uint4 loaded = reinterpret_cast<const uint4*>(input.codes)[2 * p + half];
-    const std::uint32_t values[] = {loaded.x, loaded.y, loaded.z, loaded.w};
-#pragma unroll
-    for (int i = 0; i < 4; ++i) {
-      const std::uint32_t own = pieces_[p].codes[4 * half + i];
-      sum = codes::bias != 0 ? dot4_unsigned(own, values[i], sum) : dot4(own, values[i], sum);
+  STRATA_DEVICE const typename Trait::block& block(int row, int b) const {
+    return reinterpret_cast<const typename Trait::block*>(from_.rows[row])[b];
+  }
+
+  /// The compiler leaves out the work for the piece's codes, which are not used.
+  STRATA_DEVICE piece scales_of(int row, int b, int index) const {
+    const auto& from = block(row, b);
+    piece result =
+        unpack_with<Trait>(from, index, static_cast<const typename Trait::codebook_entry*>(from_.codebook));
+    if constexpr (requires { octets::sub_scale(from, 0, 0); }) {
+      for (int half = 0; half < 2; ++half) result.scales[half] = octets::sub_scale(from, index, half);
     }
-    return sum;
+    return result;
   }
 
-  STRATA_DEVICE int piece_total(const activation_group& input, int p) const {
-    const int(&scales)[2] = pieces_[p].scales;
-    const int first = add_half(input, p, 0, codes::bias != 0 ? input.sums[p] : 0);
-    if constexpr (Trait::has_split_scales) return scales[0] * first + scales[1] * add_half(input, p, 1, 0);
-    return scales[0] * add_half(input, p, 1, first);
+  /// Adds a piece's products to sums[2 * row] or, if its scales are split, each half's to sums[2 * row +
+  /// half].
+  STRATA_DEVICE void multiply_piece(int (&sums)[4], int b, int index) const {
+    const int t = lane_index() % 4, p = b * block_pieces + index;
+    const uint2 upper = octets::octet(block(0, b), index, t, from_.codebook);
+    const uint2 lower = octets::octet(block(1, b), index, t, from_.codebook);
+    const uint4 pair = *reinterpret_cast<const uint4*>(from_.supplied->octets[p / 2][t]);
+    uint2 input = p % 2 == 0 ? uint2{pair.x, pair.y} : uint2{pair.z, pair.w};
+    if constexpr (Trait::has_split_scales && octets::order == code_order::halves) {
+      int second[4] = {};
+      mma_s8(sums, {upper.x, lower.x}, {input.x});
+      mma_s8(second, {upper.y, lower.y}, {input.y});
+      sums[1] = second[0];
+      sums[3] = second[2];
+    } else {
+      // Each half is in two lanes, and gets one of the input's two columns.
+      if (Trait::has_split_scales && t / 2 != lane_index() / 4 % 2) input = {};
+      mma_s8(sums, {upper.x, lower.x, upper.y, lower.y}, {input.x, input.y});
+    }
   }
 
-  STRATA_DEVICE int piece_minimums(const activation_group& input, int p) const {
-    const int(&minimums)[2] = pieces_[p].minimums;
-    const std::int32_t sums = input.sums[p];
-    if constexpr (Trait::has_split_scales)
-      return minimums[0] * static_cast<std::int16_t>(sums) + minimums[1] * (sums >> 16);
-    return minimums[0] * sums;
+  STRATA_DEVICE void add_block(int (&totals)[2], int (&minimums)[2], int b) const {
+    const auto input_sum = [&](int index) { return one_of_eight(from_.own->sums, b * block_pieces + index); };
+    if constexpr (Trait::has_sub_scales) {
+#pragma unroll
+      for (int index = 0; index < block_pieces; ++index) {
+        int sums[4] = {};
+        multiply_piece(sums, b, index);
+#pragma unroll
+        for (int i = 0; i < 2; ++i) {
+          const piece factors = scales_of(i, b, index);
+          totals[i] += factors.scales[0] * sums[2 * i];
+          if constexpr (Trait::has_split_scales) totals[i] += factors.scales[1] * sums[2 * i + 1];
+          if constexpr (Trait::has_minimums) minimums[i] += minimums_of(factors, input_sum(index));
+        }
+      }
+    } else {
+      int sums[4] = {}, excess = 0;
+#pragma unroll
+      for (int index = 0; index < block_pieces; ++index) {
+        multiply_piece(sums, b, index);
+        if constexpr (octets::bias != 0) excess += input_sum(index);
+      }
+      totals[0] = sums[0] + excess;
+      totals[1] = sums[2] + excess;
+      if constexpr (Trait::has_minimums) minimums[0] = minimums[1] = input_sum(0);
+    }
   }
 
-  piece pieces_[group_pieces];
-  float scales_[block_count], min_scales_[block_count];
+  STRATA_DEVICE static int minimums_of(const piece& factors, std::int32_t sums) {
+    if constexpr (!Trait::has_split_scales) return factors.minimums[0] * sums;
+    return factors.minimums[0] * static_cast<std::int16_t>(sums) +
+           factors.minimums[1] * ((sums + 0x8000) >> 16);
+  }
+
+  const group_operands& from_;
 };
 
 }  // namespace strata::detail::gpu::decode

@@ -3,7 +3,7 @@
 #include <algorithm>
 
 #include "gpu/decode/mix.hpp"
-#include "gpu/decode/products.hpp"
+#include "strata/quant/arithmetic.hpp"
 
 namespace strata::detail::gpu {
 namespace {
@@ -92,9 +92,7 @@ void mix_decode(const stream& on, const window& rows, const mix_op& op) {
 std::size_t mix_decode_workspace(const model_shape& shape, pass kind, int rows, int /*context*/) {
   const stream_shape& streams = shape.streams;
   if (kind != pass::decode || streams.rank == 0) return 0;
-  const std::size_t widest = std::max(streams.total(), streams.rank);
-  const std::size_t stepwise = 2 * row_bytes(rows, streams.total()) + row_bytes(rows, streams.rank) +
-                               decode::dense_workspace(rows * widest);
+  const std::size_t stepwise = 2 * row_bytes(rows, streams.total()) + row_bytes(rows, streams.rank);
   return std::max(stepwise, decode::mix_fused_workspace(streams, rows));
 }
 

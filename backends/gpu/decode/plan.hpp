@@ -6,35 +6,29 @@
 
 namespace strata::detail::gpu::decode {
 
-inline constexpr int product_threads = 256;
-inline constexpr int product_warps = product_threads / warp_size;
+inline constexpr int product_warps = 16;
+inline constexpr int product_threads = product_warps * warp_size;
 
-/// A block multiplies so many rows of a float matrix at a time.
+/// A tile is the rows of a matrix that are multiplied together.
+inline constexpr int tile_rows = 16;
 inline constexpr int float_tile_rows = 8;
 
-/// Divides numbers below 2048 by one that is at most 512, with a multiplication.
-struct small_divisor {
-  unsigned inverse;
+/// The partial sums of one group of a tile.
+inline constexpr int tile_sums = tile_rows * batch_capacity;
 
-  static constexpr small_divisor of(int divisor) { return {(1U << 20) / divisor + 1}; }
-  STRATA_DEVICE int divide(int number) const { return static_cast<int>(number * inverse >> 20); }
-};
+/// The most stages that shared memory holds.
+inline constexpr int most_stages = 4;
 
 struct product_plan {
   product_list list;
   expert_source experts;  ///< Has no list if the matrices are dense.
-  int rows;               ///< Of the window.
-  int batch_rows;         ///< The most of them that a block holds at a time.
-  int groups;             ///< In a row.
-  int abreast;            ///< So many neighbouring threads take the same group, and so share their reads.
-  int prefetch_bytes;     ///< How far a block asks the L2 cache to read ahead.
-  int prefetch_stride;
-  small_divisor by_groups, by_picks;
+  small_divisor by_picks;
+  int rows;        ///< Of the window.
+  int batch_rows;  ///< The most of them that a block takes.
+  int groups;      ///< In a row.
 
-  // Shared memory starts with a tile of weights. Then come:
-  int codebook_at, inputs_at;
-  int partials_at;  ///< Gated inputs pass through here first.
-  int partials_per_row;
+  // Shared memory starts with the partial sums, through whose room gated inputs pass first. Then come:
+  int inputs_at, codebook_at, stages_at;
 };
 
 /// Some rows of one matrix, times some rows of the window.
@@ -44,18 +38,21 @@ struct slice {
   const std::int16_t* picks;  ///< An expert's. Null if the matrix is dense.
   int first_input, inputs;    ///< Of those picks, or of the window's rows.
 
+  /// Inputs beyond the last repeat it.
   STRATA_DEVICE int output_row(int input) const {
-    return picks ? picks[first_input + input] : first_input + input;
+    const int index = first_input + min(input, inputs - 1);
+    return picks ? picks[index] : index;
   }
 };
 
-/// The block asks the L2 cache for the bytes from `first` up to `last`.
-STRATA_DEVICE void prefetch_bytes(const product_plan& plan, const std::byte* from, int first, int last) {
-  const int line = plan.prefetch_stride;
-#pragma unroll 1
-  for (int at = first + static_cast<int>(threadIdx.x) * line; at < last; at += product_threads * line)
-    prefetch_l2(from + at);
+template <class T = std::byte>
+STRATA_DEVICE T* shared_at(int offset) {
+  return reinterpret_cast<T*>(dynamic_shared<std::byte>() + offset);
 }
+
+/// The shuffle shows the compiler that all lanes agree, so it keeps what follows from this in one copy a
+/// warp.
+STRATA_DEVICE int warp_index() { return shuffle(static_cast<int>(threadIdx.x / warp_size), 0); }
 
 void launch_products(const stream& on, dim3 grid, std::size_t shared_bytes, const product_plan& plan);
 

@@ -1,6 +1,7 @@
 // Shares out the product kernel's blocks and shared memory.
 
 #include <algorithm>
+#include <optional>
 #include <string>
 
 #include "gpu/decode/group.hpp"
@@ -11,167 +12,131 @@
 namespace strata::detail::gpu::decode {
 namespace {
 
-/// A block takes no more unless it must, so that the next kernel's can start beside it.
-constexpr int modest_shared_bytes = 100 << 10;
-constexpr int most_dense_rows = 64;
-constexpr int rounding_threads = 128;
-
-/// Rounds the input for the matrix that blockIdx.y names, if its bit is set in `wanted`.
-__global__ void round_inputs(const __grid_constant__ product_plan plan, unsigned wanted) {
-  release_dependents();
-  const product_list& list = plan.list;
-  const product& matrix = list.products[blockIdx.y];
-  const int count = plan.rows * plan.groups;
-  const int own = (blockIdx.x * rounding_threads + threadIdx.x) / rounding_lanes;
-  const int index = min(own, count - 1), at = index / plan.groups * list.columns;
-  const int column = index % plan.groups * group_weights;
-  __shared__ activation_group groups[rounding_threads / rounding_lanes];
-  activation_group& rounded = groups[threadIdx.x / rounding_lanes];
-  await_inputs();
-  if ((wanted >> blockIdx.y & 1) == 0) return;
-
-  lane_share share;
-  share.load(list.input + at + column, list.columns - column, matrix.kind);
-  share.round_into(rounded, matrix.kind, true);
-  sync_warp();
-  if (own >= count) return;
-  auto* to = reinterpret_cast<uint4*>(const_cast<activation_group*>(matrix.rounded) + index);
-  for (unsigned i = threadIdx.x % rounding_lanes; i < sizeof rounded / 16; i += rounding_lanes)
-    to[i] = reinterpret_cast<const uint4*>(&rounded)[i];
-}
-
-/// Lays shared memory out for tiles of so many rows, and returns its size.
-int lay_out(product_plan& plan, int tile_rows) {
-  int tile_bytes = 0, codebook_bytes = 0;
-  for (int i = 0; i < plan.list.count; ++i) {
-    product& matrix = plan.list.products[i];
-    matrix.row_bytes = static_cast<int>(bytes_of(matrix.format, plan.list.columns));
+/// Describes each matrix's format, and returns the size of the largest codebook.
+int describe_formats(product_list& list) {
+  int codebook_bytes = 0;
+  for (int i = 0; i < list.count; ++i) {
+    product& matrix = list.products[i];
+    matrix.row_bytes = static_cast<int>(bytes_of(matrix.format, list.columns));
     matrix.tile_rows = is_quantised(matrix.format) ? tile_rows : float_tile_rows;
+    matrix.tiles = ceil_div(matrix.rows, matrix.tile_rows);
     if (!is_quantised(matrix.format)) continue;
-    tile_bytes = std::max(tile_bytes, tile_rows * matrix.row_bytes);
+    matrix.group_bytes = static_cast<int>(bytes_of(matrix.format, group_weights));
     with_format(matrix.format, [&](auto trait) {
       matrix.kind = scheme_of<decltype(trait)>();
       matrix.codebook_bytes = trait.codebook_size * sizeof(*trait.codebook());
     });
     codebook_bytes = std::max(codebook_bytes, matrix.codebook_bytes);
   }
-  if (tile_bytes == 0) return 0;
-  // A tile may start at any byte, and a short last group is read as if it were whole.
-  constexpr int slack = 32 + stored_group<formats::q8_0>::bytes;
-  plan.abreast = tile_rows % 4 == 0 ? 4 : tile_rows % 2 == 0 ? 2 : 1;
-  plan.prefetch_bytes = tile_bytes;
-  plan.codebook_at = round_up(tile_bytes + slack, 16);
-  plan.inputs_at = plan.codebook_at + codebook_bytes;
-  plan.partials_at =
-      plan.inputs_at + plan.batch_rows * plan.groups * static_cast<int>(sizeof(activation_group));
-  plan.partials_per_row = tile_rows * (plan.groups | 1);
-  const int floats = std::max(2 * plan.partials_per_row, plan.list.gate ? plan.groups * group_weights : 0);
-  return plan.partials_at + plan.batch_rows * floats * static_cast<int>(sizeof(float));
+  return codebook_bytes;
 }
 
-/// Finds the largest batches and tiles that shared memory holds, and returns the bytes that they take.
-int fit(const stream& on, product_plan& plan) {
-  plan.groups = ceil_div(plan.list.columns, group_weights);
-  plan.batch_rows = std::min(plan.rows, max_decode_rows);
-  plan.by_groups = small_divisor::of(plan.groups);
-  plan.by_picks = small_divisor::of(plan.experts.picks_per_input);
-  plan.abreast = 1;
-  plan.prefetch_bytes = 32 << 10;
-  plan.prefetch_stride = tuning.prefetch_stride;
-  const auto even = [](int rows) { return rows > 2 ? rows & ~1 : rows; };
-  const int limit = static_cast<int>(on.max_shared_bytes);
-  const int modest = std::min(limit, modest_shared_bytes);
+void shape_stage(product& matrix, int tiles, int groups, bool whole_rows) {
+  matrix.stage_rows = tiles * tile_rows;
+  matrix.stage_groups = groups;
+  matrix.by_stage_groups = small_divisor::of(groups);
+  // Rows lie as in the matrix, unless that would put several of a warp's eight in the same banks.
+  const int padded = (ceil_div(groups * matrix.group_bytes + 32, 16) | 1) * 16 + matrix.row_bytes % 16;
+  matrix.pitch = !whole_rows ? padded : matrix.row_bytes % 32 == 0 ? matrix.row_bytes + 16 : matrix.row_bytes;
+  // A short last group is read as if it were whole.
+  matrix.stage_bytes = round_up(matrix.stage_rows * matrix.pitch + matrix.group_bytes, 128);
+}
 
-  int tile_rows = even(std::max(product_threads / plan.groups, 1));
-  int bytes = lay_out(plan, tile_rows);
-  while (bytes > modest && (tile_rows > 1 || plan.batch_rows > 1)) {
-    if (plan.batch_rows > 1 && (bytes - plan.inputs_at > plan.inputs_at || tile_rows == 1)) {
-      plan.batch_rows = ceil_div(plan.batch_rows, 2);
-    } else {
-      tile_rows = even(tile_rows - 1);
-    }
-    bytes = lay_out(plan, tile_rows);
+/// Finds the largest stages of which `room` holds two, and says whether there are such.
+bool fit_stages(product& matrix, int groups, int room) {
+  const auto fits = [&](int tiles, int stage_groups) {
+    shape_stage(matrix, tiles, stage_groups, stage_groups == groups);
+    matrix.stages = std::min(room / matrix.stage_bytes, tuning.stages);
+    return matrix.stages >= 2;
+  };
+  for (int tiles = tuning.tasks / groups; tiles > 0; --tiles)
+    if (fits(tiles, groups)) return true;
+  for (int run = std::min(product_warps, groups - 1); run > 0; --run)
+    if (fits(1, run)) return true;
+  return false;
+}
+
+/// Lays shared memory out, and returns the bytes that it takes if `room` is enough.
+std::optional<int> lay_out(product_plan& plan, int room) {
+  const int gated = plan.list.gate ? plan.batch_rows * plan.list.columns : 0;
+  plan.inputs_at = std::max(tuning.tasks * tile_sums, gated) * static_cast<int>(sizeof(float));
+  plan.codebook_at =
+      plan.inputs_at + plan.groups * plan.batch_rows * static_cast<int>(sizeof(activation_group));
+  plan.stages_at = round_up(plan.codebook_at + describe_formats(plan.list), 128);
+  int bytes = 0;
+  for (int i = 0; i < plan.list.count; ++i) {
+    product& matrix = plan.list.products[i];
+    if (!is_quantised(matrix.format)) continue;
+    if (!fit_stages(matrix, plan.groups, room - plan.stages_at)) return std::nullopt;
+    bytes = std::max(bytes, plan.stages_at + matrix.stages * matrix.stage_bytes);
   }
-  if (bytes > limit || (bytes > 0 && plan.groups > product_threads)) {
-    throw error("quantised rows of " + std::to_string(plan.list.columns) +
-                " weights are too long for this graphics card; use the CPU build");
-  }
-  // The cards that overlap launches are those with a large L2 cache.
-  if (on.overlaps_launches) plan.prefetch_bytes *= tuning.prefetch_tiles;
   return bytes;
 }
 
-/// Gives each block to the matrix whose blocks have the most to do, and returns how many are of use.
+/// Finds the largest batches that shared memory holds, and returns the bytes to ask for: none, if all the
+/// matrices are of floats.
+int fit(const stream& on, product_plan& plan) {
+  const int limit = static_cast<int>(on.max_shared_bytes);
+  plan.groups = ceil_div(plan.list.columns, group_weights);
+  plan.by_picks = small_divisor::of(plan.experts.picks_per_input);
+  for (plan.batch_rows = std::min(plan.rows, batch_capacity); plan.batch_rows > 0; plan.batch_rows /= 2) {
+    // Blocks that start early go wherever there is room, so each asks for too much to be given a neighbour.
+    if (const auto bytes = lay_out(plan, std::min(limit, tuning.room << 10)))
+      return *bytes == 0 || tuning.blocks > 1 ? *bytes : std::max(*bytes, limit / 2 + 1024);
+  }
+  throw error("quantised rows of " + std::to_string(plan.list.columns) +
+              " weights are too long for this graphics card; use the CPU build");
+}
+
+/// Gives each block to the matrix whose blocks have the most tiles, and returns how many are of use.
 int deal_blocks(product_list& list, int blocks) {
   product* const begin = list.products;
   product* const end = begin + list.count;
+  // A float tile has half the rows, but they are much longer and the block has to wait for each tile.
   const auto load = [](const product& matrix) {
-    return matrix.rows / double(matrix.blocks * matrix.tile_rows);
+    const int each = ceil_div(matrix.tiles, matrix.blocks);
+    return matrix.blocks == matrix.tiles ? 0 : is_quantised(matrix.format) ? each : 3 * each;
   };
   for (product* matrix = begin; matrix != end; ++matrix) matrix->blocks = 1;
   for (int dealt = list.count; dealt < blocks; ++dealt) {
     product& busiest = *std::max_element(begin, end, [&](auto& a, auto& b) { return load(a) < load(b); });
-    if (load(busiest) <= 0.5 || busiest.blocks == busiest.rows) break;
+    if (load(busiest) == 0) break;
     ++busiest.blocks;
   }
   int first = 0;
   for (product* matrix = begin; matrix != end; ++matrix) {
+    // Blocks that shorten no one's work only read the input again.
+    const int most = ceil_div(matrix->tiles, matrix->blocks);
+    if (tuning.trim) matrix->blocks = ceil_div(matrix->tiles, most);
     matrix->first_block = first;
     first += matrix->blocks;
   }
   return first;
 }
 
-/// Has the input rounded once for all blocks, by a kernel of its own.
-void round_beforehand(const stream& on, const window& rows, product_plan& plan) {
-  const int count = plan.rows * plan.groups;
-  if (sizeof(activation_group) * count * plan.list.count > rows.workspace_size) return;
-  auto* room = reinterpret_cast<activation_group*>(rows.workspace);
-  unsigned wanted = 0;
-  for (int i = 0; i < plan.list.count; ++i) {
-    if (!is_quantised(plan.list.products[i].format)) continue;
-    plan.list.products[i].rounded = room + i * count;
-    wanted |= 1U << i;
-  }
-  if (wanted == 0) return;
-  const dim3 grid(ceil_div(count * rounding_lanes, rounding_threads), plan.list.count);
-  launch(on, round_inputs, grid, rounding_threads, 0, plan, wanted);
-}
-
 }  // namespace
 
-std::size_t dense_workspace(std::size_t values) {
-  return aligned(max_projections * (values / group_weights + most_dense_rows) * sizeof(activation_group));
-}
-
-void multiply_dense(const stream& on, const window& rows, const product_list& list) {
-  if (list.count == 0 || rows.rows == 0) return;
+void multiply_dense(const stream& on, int rows, const product_list& list) {
+  if (list.count == 0 || rows == 0) return;
   product_plan plan{};
   plan.list = list;
-  plan.rows = rows.rows;
+  plan.rows = rows;
   plan.experts.picks_per_input = 1;
   const int shared_bytes = fit(on, plan);
 
-  int tiles = 0;
-  for (int i = 0; i < list.count; ++i)
-    tiles += ceil_div(list.products[i].rows, plan.list.products[i].tile_rows);
-  const int each = tiles > 8 * on.multiprocessors ? tuning.long_blocks : tuning.dense_blocks;
-  const int blocks = deal_blocks(plan.list, each * on.multiprocessors);
-  if (!list.gate && plan.rows * plan.groups > tuning.inline_groups) round_beforehand(on, rows, plan);
-  launch_products(on, dim3(blocks, ceil_div(plan.rows, plan.batch_rows)), shared_bytes, plan);
+  const int blocks = deal_blocks(plan.list, (shared_bytes == 0 ? 2 : tuning.blocks) * on.multiprocessors);
+  launch_products(on, dim3(blocks, ceil_div(rows, plan.batch_rows)), shared_bytes, plan);
 }
 
-void multiply_experts(const stream& on, int rows, const product_list& list, const expert_source& source,
-                      bool busy) {
+void multiply_experts(const stream& on, int rows, const product_list& list, const expert_source& source) {
   if (list.count == 0 || rows == 0) return;
   product_plan plan{};
   plan.list = list;
   plan.rows = rows;
   plan.experts = source;
-  if (!on.overlaps_launches || !tuning.follow) plan.experts.next_bytes = 0;
   const int shared_bytes = fit(on, plan);
-  const int blocks = (busy ? tuning.expert_blocks : 1) * on.multiprocessors;
-  launch_products(on, dim3(blocks, ceil_div(rows, plan.batch_rows)), shared_bytes, plan);
+  launch_products(on, dim3(tuning.blocks * on.multiprocessors, ceil_div(rows, plan.batch_rows)), shared_bytes,
+                  plan);
 }
 
 }  // namespace strata::detail::gpu::decode

@@ -9,6 +9,14 @@
 
 namespace strata::detail::gpu::decode {
 
+/// Divides numbers below 2048 by one that is at most 512, with a multiplication.
+struct small_divisor {
+  unsigned inverse;
+
+  static constexpr small_divisor of(int divisor) { return {(1U << 20) / divisor + 1}; }
+  STRATA_DEVICE int divide(int number) const { return static_cast<int>(number * inverse >> 20); }
+};
+
 struct product {
   const std::byte* weights;  ///< Null for experts.
   std::size_t offset;        ///< Of the matrix in a packed expert.
@@ -16,13 +24,17 @@ struct product {
   int rows;
   float* out;
 
-  // Set by the launch.
-  const activation_group* rounded;  ///< If not null, an earlier kernel has rounded the input.
-  scheme kind;
-  int codebook_bytes;
+  // The launch sets the rest.
   int row_bytes;
-  int tile_rows;
+  int tile_rows, tiles;
   int first_block, blocks;
+
+  // Only for quantised formats.
+  scheme kind;
+  int group_bytes, codebook_bytes;
+  int stages, stage_rows, stage_groups, stage_bytes;
+  int pitch;  ///< From one row of a stage to the next.
+  small_divisor by_stage_groups;
 };
 
 /// Matrices with the same input.
@@ -39,21 +51,15 @@ struct expert_source {
   const group_list* list;
   int picks_per_input;
   int most_groups;
-  std::size_t next_offset;  ///< The part of each expert that the next kernel reads.
-  int next_bytes;
 };
 
-/// So many values of gated input, over all rows, are best gated by each block for itself.
-inline constexpr int most_gated_values = 3072;
+/// Rows up to this long are best gated by each block of the product for itself.
+inline constexpr int most_gated_columns = 1024;
 
 /// Multiplies dense matrices of any formats. Float ones take no gate.
-void multiply_dense(const stream& on, const window& rows, const product_list& list);
+void multiply_dense(const stream& on, int rows, const product_list& list);
 
-/// Enough workspace for that, if the input has so many values over all its rows.
-std::size_t dense_workspace(std::size_t values);
-
-/// Multiplies quantised matrices of experts. `busy` says that several experts are to be expected.
-void multiply_experts(const stream& on, int rows, const product_list& list, const expert_source& source,
-                      bool busy);
+/// Multiplies the quantised matrices of experts: one of each, or two with the same rows.
+void multiply_experts(const stream& on, int rows, const product_list& list, const expert_source& source);
 
 }  // namespace strata::detail::gpu::decode

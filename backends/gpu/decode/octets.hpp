@@ -1,0 +1,201 @@
+#pragma once
+
+// Each format's codes, an octet at a time. The four lanes of a quad share a piece, so none of them can use
+// the trait's `unpack`, which gives all of it. `octets_of<Trait>` has:
+//
+//   octet(block, index, t, codebook)   lane t's codes of the block's index-th piece, in `order`
+//   sub_scale(block, index, half)      only where there is a shorter way than the trait's
+
+#include "gpu/decode/activations.hpp"
+#include "strata/quant/traits.hpp"
+
+namespace strata::detail::gpu::decode {
+
+using formats::bit_field;
+using formats::byte_fields;
+using formats::each_byte;
+using formats::word_at;
+
+template <code_order Order, int Bias = 0, int SurplusBits = 0>
+struct octet_layout {
+  static constexpr code_order order = Order;
+  static constexpr int bias = Bias;                 ///< Bytes are so much greater than their codes.
+  static constexpr int surplus_bits = SurplusBits;  ///< Codes lie so many bits up in their bytes.
+};
+
+template <class Trait>
+struct octets_of;
+
+/// Moves bit `from` of a word to bit `to`, and all others with it.
+STRATA_DEVICE std::uint32_t moved(std::uint32_t word, int from, int to) {
+  return to >= from ? word << (to - from) : word >> (from - to);
+}
+
+/// A dot product does it on a less busy pipe than a shift would.
+STRATA_DEVICE int signed_byte(std::uint32_t word, int index) { return dot4(word, 1U << 8 * index, 0); }
+
+/// `word_of(i)` is a piece's i-th word in plain order.
+template <class WordOf>
+STRATA_DEVICE uint2 from_halves(int t, WordOf word_of) {
+  return {word_of(t), word_of(t + 4)};
+}
+
+STRATA_DEVICE uint2 nibble_halves(std::uint32_t word) {
+  return {byte_fields(word, 0, 4), byte_fields(word, 4, 4)};
+}
+
+STRATA_DEVICE uint2 with_fifth_bits(uint2 codes, std::uint32_t bits, int t) {
+  return {codes.x | formats::spread_bits(bits >> 4 * t) << 4,
+          codes.y | formats::spread_bits(bits >> 4 * t >> 16) << 4};
+}
+
+template <>
+struct octets_of<formats::q2_0> : octet_layout<code_order::transposed, 1> {
+  STRATA_DEVICE static uint2 octet(const formats::q2_0::block& from, int index, int t, const void*) {
+    const std::uint32_t word = word_at(from.codes, t);
+    return {byte_fields(word, 4 * index, 2), byte_fields(word, 4 * index + 2, 2)};
+  }
+};
+
+template <>
+struct octets_of<formats::q4_0> : octet_layout<code_order::halves, 8> {
+  STRATA_DEVICE static uint2 octet(const formats::q4_0::block& from, int, int t, const void*) {
+    return nibble_halves(word_at(from.codes, t));
+  }
+};
+
+template <>
+struct octets_of<formats::q4_1> : octet_layout<code_order::halves> {
+  STRATA_DEVICE static uint2 octet(const formats::q4_1::block& from, int, int t, const void*) {
+    return nibble_halves(from.codes[t]);
+  }
+};
+
+template <>
+struct octets_of<formats::q5_0> : octet_layout<code_order::halves, 16> {
+  STRATA_DEVICE static uint2 octet(const formats::q5_0::block& from, int, int t, const void*) {
+    return with_fifth_bits(nibble_halves(word_at(from.codes, t)), word_at(from.high, 0), t);
+  }
+};
+
+template <>
+struct octets_of<formats::q5_1> : octet_layout<code_order::halves> {
+  STRATA_DEVICE static uint2 octet(const formats::q5_1::block& from, int, int t, const void*) {
+    return with_fifth_bits(nibble_halves(from.codes[t]), from.high, t);
+  }
+};
+
+template <>
+struct octets_of<formats::q8_0> : octet_layout<code_order::halves> {
+  STRATA_DEVICE static uint2 octet(const formats::q8_0::block& from, int, int t, const void*) {
+    return from_halves(t, [&](int i) { return word_at(from.codes, i); });
+  }
+};
+
+template <>
+struct octets_of<formats::q2_k> : octet_layout<code_order::halves> {
+  STRATA_DEVICE static uint2 octet(const formats::q2_k::block& from, int index, int t, const void*) {
+    return from_halves(t,
+                       [&](int i) { return byte_fields(from.codes[index / 4 * 8 + i], index % 4 * 2, 2); });
+  }
+};
+
+/// At the top of its byte, a code is signed once its highest bit is inverted.
+template <>
+struct octets_of<formats::q3_k> : octet_layout<code_order::halves, 0, 5> {
+  STRATA_DEVICE static uint2 octet(const formats::q3_k::block& from, int index, int t, const void*) {
+    return from_halves(t, [&](int i) {
+      const std::uint32_t low = moved(word_at(from.codes, index / 4 * 8 + i), index % 4 * 2, 5);
+      return select_bits(0x60606060U, low, 0x80808080U) ^
+             (moved(word_at(from.high, i), index, 7) & 0x80808080U);
+    });
+  }
+  STRATA_DEVICE static int sub_scale(const formats::q3_k::block& from, int index, int half) {
+    const int four = index / 2;
+    const std::uint32_t scales = byte_fields(word_at(from.scales_low, four % 2), four / 2 * 4, 4) |
+                                 (moved(word_at(from.scales_high, 0), 2 * four, 4) & 0x30303030U);
+    return dot4(scales, 1U << 8 * (index % 2 * 2 + half), -32);
+  }
+};
+
+template <>
+struct octets_of<formats::q4_k> : octet_layout<code_order::halves> {
+  STRATA_DEVICE static uint2 octet(const formats::q4_k::block& from, int index, int t, const void*) {
+    return from_halves(t,
+                       [&](int i) { return byte_fields(from.codes[index / 2 * 8 + i], index % 2 * 4, 4); });
+  }
+};
+
+template <>
+struct octets_of<formats::q5_k> : octet_layout<code_order::halves> {
+  STRATA_DEVICE static uint2 octet(const formats::q5_k::block& from, int index, int t, const void*) {
+    return from_halves(t, [&](int i) {
+      return byte_fields(from.codes[index / 2 * 8 + i], index % 2 * 4, 4) |
+             (moved(from.high[i], index, 4) & 0x10101010U);
+    });
+  }
+};
+
+template <>
+struct octets_of<formats::q6_k> : octet_layout<code_order::halves, 0, 2> {
+  STRATA_DEVICE static uint2 octet(const formats::q6_k::block& from, int index, int t, const void*) {
+    return from_halves(t, [&](int i) {
+      const std::uint32_t low = word_at(from.codes, index / 4 * 16 + index % 2 * 8 + i);
+      const std::uint32_t high = word_at(from.high, index / 4 * 8 + i);
+      return select_bits(0x3C3C3C3CU, moved(low, index / 2 % 2 * 4, 2), 0x80808080U) ^
+             (moved(high, index % 4 * 2, 6) & 0xC0C0C0C0U);
+    });
+  }
+  STRATA_DEVICE static int sub_scale(const formats::q6_k::block& from, int index, int half) {
+    return signed_byte(from.scales[index], half);
+  }
+};
+
+/// The levels that a word's eight nibbles name. The first eight levels are negative and the rest positive. A
+/// table of magnitudes gives zero, its entries' sign, for a nibble whose top bit is set, so each level comes
+/// from exactly one of two tables.
+STRATA_DEVICE uint2 iq4_octet(std::uint32_t nibbles) {
+  constexpr formats::level_table levels = formats::iq4_levels();
+  const auto magnitudes = [](std::uint32_t negative) { return ~negative + each_byte; };
+  // Blocks have one dimension. Adding a zero that the compiler cannot see keeps the tables in registers.
+  const std::uint32_t negative = magnitudes(levels.words[0]) + threadIdx.y,
+                      positive = levels.words[2] + threadIdx.y;
+  const auto four = [&](std::uint32_t own) {
+    return (0x80808080U + byte_or_sign_perm(positive, levels.words[3], own ^ 0x8888) -
+            byte_or_sign_perm(negative, magnitudes(levels.words[1]), own)) ^
+           0x80808080U;
+  };
+  return {four(nibbles), four(nibbles >> 16)};
+}
+
+template <>
+struct octets_of<formats::iq4_nl> : octet_layout<code_order::interleaved> {
+  STRATA_DEVICE static uint2 octet(const formats::iq4_nl::block& from, int, int t, const void*) {
+    return iq4_octet(word_at(from.codes, t));
+  }
+};
+
+template <>
+struct octets_of<formats::iq4_xs> : octet_layout<code_order::interleaved> {
+  STRATA_DEVICE static uint2 octet(const formats::iq4_xs::block& from, int index, int t, const void*) {
+    return iq4_octet(from.codes[4 * index + t]);
+  }
+  STRATA_DEVICE static int sub_scale(const formats::iq4_xs::block& from, int index, int) {
+    // Byte i starts with the high bits of the pieces 2i and 2i + 1.
+    const std::uint32_t high = byte_perm(from.scales_high, from.scales_high >> 4, 0x5140);
+    const std::uint32_t scales =
+        byte_fields(from.scales_low, index % 2 * 4, 4) | (moved(high, index % 2 * 2, 4) & 0x30303030U);
+    return dot4(scales, 1U << 8 * (index / 2), -32);
+  }
+};
+
+template <>
+struct octets_of<formats::mxfp4> : octet_layout<code_order::interleaved> {
+  STRATA_DEVICE static uint2 octet(const formats::mxfp4::block& from, int, int t, const void*) {
+    const std::uint32_t nibbles = word_at(from.codes, t);
+    return {formats::look_up(formats::fp4_levels(), nibbles),
+            formats::look_up(formats::fp4_levels(), nibbles >> 16)};
+  }
+};
+
+}  // namespace strata::detail::gpu::decode
