@@ -93,7 +93,11 @@ using portable::commit_copies;
 using portable::copy_async16;
 using portable::mma_bf16;
 
+inline constexpr bool has_bf16_mma = false;
+
 #else
+
+inline constexpr bool has_bf16_mma = true;
 
 /// m16n8k16.
 STRATA_DEVICE void mma_bf16(float (&c)[4], const std::uint32_t (&a)[4], const std::uint32_t (&b)[2]) {

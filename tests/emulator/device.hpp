@@ -4,6 +4,7 @@
 
 #include <bit>
 
+#include "features.hpp"
 #include "gpu/stream.hpp"
 #include "scheduler.hpp"
 #include "strata/core/half.hpp"

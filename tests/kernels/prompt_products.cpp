@@ -4,6 +4,10 @@
 
 #include "harness.hpp"
 
+#ifdef STRATA_GPU_EMULATED
+#include "emulator/features.hpp"
+#endif
+
 namespace strata::test {
 namespace {
 
@@ -161,12 +165,22 @@ TEST_CASE("a prompt's mixer matches the CPU's") {
 
 TEST_CASE("a mixed row does not depend on the prompt around it") {
   const stream_shape shape = real_gpu ? stream_shape{2560, 4, 320, 1e-6F} : stream_shape{32, 4, 8, 1e-6F};
-  const mix_case mix(shape, real_gpu ? 520 : 390, weight_format::bf16, weight_format::bf16);
+  const mix_case mix(shape, real_gpu ? 520 : 770, weight_format::bf16, weight_format::bf16);
   const mix_results together = mix.check(2e-2);
   const mix_results apart = on_gpu([&](auto& bench) { return mix.run(bench, 383, 3); });
   CHECK(first_difference(rows_of(together.out, shape.width, 383, 3), apart.out) == no_difference);
   CHECK(first_difference(rows_of(together.weights, shape.count, 383, 3), apart.weights) == no_difference);
 }
+
+#ifdef STRATA_GPU_EMULATED
+TEST_CASE("a card without bfloat16 tensor cores mixes a prompt as well") {
+  using enum weight_format;
+  gpu::has_bf16_mma = false;
+  mix_case({40, 4, 24, 1e-6F}, 35, f32, f32).check(1e-4);
+  mix_case({32, 4, 8, 1e-6F}, 770, bf16, bf16).check(2e-2);
+  gpu::has_bf16_mma = true;
+}
+#endif
 
 /// Experts with the given, descending numbers of picks, which lie scattered over the rows.
 struct experts_case {

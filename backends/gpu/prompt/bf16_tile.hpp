@@ -44,17 +44,12 @@ class bf16_tile {
     for (int at = 0, stage = 0, spent = Stages - 1; at < bytes; at += stage_width) {
       await_copies<Stages - 2>();
       sync_block();
-      operands halves[2 * Slices];
-#pragma unroll
-      for (int h = 0; h < 2 * Slices; ++h) halves[h].load(stage_at(stage) + h / 2 * slice_bytes, h % 2 * 2);
-#pragma unroll
-      for (int h = 0; h < 2 * Slices; ++h) {
-        add<false>(halves[h]);
-        if (h == 0) fetch(sources, at + (Stages - 1) * stage_width, bytes, spent);
-        if (h % 2 == 1 && kept == precision::fine) {
-          add<true>(halves[h - 1]);
-          add<true>(halves[h]);
-        }
+      const auto refill = [&] { fetch(sources, at + (Stages - 1) * stage_width, bytes, spent); };
+      if (has_bf16_mma) {
+        add_on_tensor_cores(stage_at(stage), kept, refill);
+      } else {
+        refill();
+        add_plainly(stage_at(stage), kept);
       }
       spent = stage;
       stage = stage + 1 == Stages ? 0 : stage + 1;
@@ -113,6 +108,50 @@ class bf16_tile {
       const std::uint32_t right[2] = {pair[Crossed ? 1 : 0], pair[Crossed ? 0 : 1]};
 #pragma unroll
       for (int f = 0; f < fragments; ++f) mma_bf16(sums_[f][n], from.input[f], right);
+    }
+  }
+
+  /// Calls `meanwhile` once the tensor cores are busy.
+  template <class Work>
+  STRATA_DEVICE void add_on_tensor_cores(const std::byte* stage, precision kept, Work meanwhile) {
+    operands halves[2 * Slices];
+#pragma unroll
+    for (int h = 0; h < 2 * Slices; ++h) halves[h].load(stage + h / 2 * slice_bytes, h % 2 * 2);
+#pragma unroll
+    for (int h = 0; h < 2 * Slices; ++h) {
+      add<false>(halves[h]);
+      if (h == 0) meanwhile();
+      if (h % 2 == 1 && kept == precision::fine) {
+        add<true>(halves[h - 1]);
+        add<true>(halves[h]);
+      }
+    }
+  }
+
+  /// Reads shared memory a column at a time, which takes far less code than imitating fragments.
+  STRATA_DEVICE void add_plainly(const std::byte* stage, precision kept) {
+#pragma unroll 1
+    for (int column = 0; packed_bytes(kept, column) < stage_width; ++column) {
+      const int chunk = packed_bytes(kept, column / 8 * 8) / 16;
+      const std::byte* slice = stage + chunk / 4 * slice_bytes + column % 8 * sizeof(bfloat16);
+      const auto value = [&](int row) {
+        const auto part = [&](int i) {
+          return to_float(object_at<bfloat16>(slice + place(row, chunk % 4 + i)));
+        };
+        return kept == precision::fine ? part(0) + part(1) : part(0);
+      };
+      float inputs[own_inputs];
+#pragma unroll
+      for (int i = 0; i < own_inputs; ++i) inputs[i] = value(input_row(i));
+#pragma unroll
+      for (int j = 0; j < own_weights; ++j) {
+        const float weight = value(Height + weight_row(j));
+#pragma unroll
+        for (int i = 0; i < own_inputs; ++i) {
+          float& sum = sums_[i / 2][j / 2][i % 2 * 2 + j % 2];
+          sum = fmaf(inputs[i], weight, sum);
+        }
+      }
     }
   }
 
