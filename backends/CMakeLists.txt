@@ -4,7 +4,7 @@ target_compile_options(strata_cpu PRIVATE -ftree-vectorize)
 
 # Only these units may use more than the baseline's instructions. cpu/kernels/choice.cpp asks for the same features.
 set(avx2_flags -mavx2 -mfma -mf16c)
-set(avx512_flags ${avx2_flags} -mavx512f -mavx512bw -mavx512dq -mavx512vl)
+set(avx512_flags ${avx2_flags} -mavx512f -mavx512bw -mavx512dq -mavx512vl -mprfchw)
 set_property(SOURCE cpu/kernels/avx.cpp PROPERTY COMPILE_OPTIONS -mavx)
 set_property(SOURCE cpu/kernels/avx2.cpp PROPERTY COMPILE_OPTIONS ${avx2_flags})
 set_property(SOURCE cpu/kernels/avx512.cpp PROPERTY COMPILE_OPTIONS ${avx512_flags})

@@ -71,7 +71,7 @@ class bench {
       const double seconds =
           median_seconds(
               pool_,
-              [&, count = count, rows = rows] {
+              [&] {
                 for (int i = 0; i < count; ++i, slot += 37) {
                   const std::byte* gate = arena_.data() + slot % slots * bytes;
                   experts[i] = {gate, gate + shape.up_offset(), gate + shape.down_offset(), &picks[i * rows],

@@ -1,8 +1,6 @@
-// Experts on the host's cores, in two loops: gate and up, then down. Threads share each expert by rows of
-// weights, and whichever finishes an expert's hidden values prepares them for its down.
+// Experts on the host's cores. Threads share each expert by rows of weights: first gate and up, then down.
 
 #include <algorithm>
-#include <atomic>
 
 #include "cpu/products.hpp"
 #include "cpu/task_size.hpp"
@@ -42,7 +40,7 @@ class products::expert_batch {
 
   void add(const host_expert& run) {
     if ((picks_ + run.row_count) * (layout_.input_bytes + layout_.hidden_bytes) > scratch_limit) flush();
-    owner_.runs_.push_back({run, picks_, gate_tiles_});
+    owner_.runs_.push_back({run, picks_});
     picks_ += run.row_count;
     for (int row = 0; row < run.row_count; ++row) {
       int& slot = owner_.input_slots_[run.rows[row].input];
@@ -59,6 +57,7 @@ class products::expert_batch {
 
     for_each_light(owner_.pool_, inputs, shape_.width, [&](int slot) { prepare_input(slot); });
     owner_.pool_.for_each(runs() * gate_tiles_, [&](int task) { gate_and_up(task); });
+    for_each_light(owner_.pool_, picks_, shape_.inner, [&](int pick) { prepare_hidden(pick); });
     owner_.pool_.for_each(runs() * down_tasks_, [&](int task) { down(task); });
 
     for (const int input : owner_.used_inputs_) owner_.input_slots_[input] = -1;
@@ -100,7 +99,7 @@ class products::expert_batch {
 
   void gate_and_up(int task) const {
     const kernel_set& kernels = owner_.kernels_;
-    expert_run& run = owner_.runs_[task / gate_tiles_];
+    const expert_run& run = owner_.runs_[task / gate_tiles_];
     const int count = run.expert.row_count;
     const int first = task % gate_tiles_ * tile_rows, rows = std::min(tile_rows, shape_.inner - first);
     const std::byte* up_weights = run.expert.up + first * bytes_of(shape_.up, shape_.width);
@@ -111,6 +110,7 @@ class products::expert_batch {
     for (int i = 0; i < count; ++i) {
       inputs[i] = inputs_ + owner_.input_slots_[run.expert.rows[i].input] * layout_.input_bytes;
       outputs[i] = gates[i];
+      __builtin_prefetch(hidden_values(run.first_pick + i) + first, 1);
     }
     kernels.multiply(
         {shape_.gate, gate_weights(task), rows, shape_.width, inputs, outputs, count, true, up_weights});
@@ -122,10 +122,11 @@ class products::expert_batch {
         {shape_.up, up_weights, rows, shape_.width, inputs, outputs, count, true, weights_after_up(task)});
     for (int i = 0; i < count; ++i)
       kernels.swiglu(gates[i], ups[i], rows, hidden_values(run.first_pick + i) + first);
+  }
 
-    if (std::atomic_ref(run.tiles_to_do).fetch_sub(1, std::memory_order_acq_rel) > 1) return;
-    for (int pick = run.first_pick; pick < run.first_pick + count; ++pick)
-      kernels.prepare(shape_.down, hidden_values(pick), shape_.inner, hidden_of(pick) + layout_.down_input);
+  void prepare_hidden(int pick) const {
+    owner_.kernels_.prepare(shape_.down, hidden_values(pick), shape_.inner,
+                            hidden_of(pick) + layout_.down_input);
   }
 
   void down(int task) const {

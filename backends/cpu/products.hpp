@@ -35,10 +35,9 @@ class products {
   };
 
   /// Up to `max_inputs` rows of one expert.
-  struct alignas(64) expert_run {
+  struct expert_run {
     host_expert expert;
-    int first_pick;               ///< Counted over the runs of a batch.
-    alignas(64) int tiles_to_do;  ///< Of gate and up. Counted down atomically.
+    int first_pick;  ///< Counted over the runs of a batch.
   };
   class expert_batch;
 

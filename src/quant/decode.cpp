@@ -16,9 +16,9 @@ T element_at(const std::byte* elements, int index) {
 
 void decode_piece(const piece& codes, float scale, float min_scale, float* out) {
   for (int i = 0; i < piece_weights; ++i) {
-    const float step = scale * static_cast<float>(codes.scales[i / 16]);
-    out[i] =
-        step * static_cast<float>(codes.code(i)) - min_scale * static_cast<float>(codes.minimums[i / 16]);
+    const int half = i / 16;
+    const float step = scale * static_cast<float>(codes.scales[half]);
+    out[i] = step * static_cast<float>(codes.code(i)) - min_scale * static_cast<float>(codes.minimums[half]);
   }
 }
 

@@ -4,33 +4,58 @@
 
 namespace strata::detail::cpu::STRATA_SIMD {
 
-/// An exact sum, in each lane, of `Count` words of unsigned codes up to `Largest` times as many words of
-/// activations within +-127. A code that several inputs use is made an `operand` once.
+/// Exact sums, in each lane, of `Count` words of unsigned codes up to `Largest` times as many words of
+/// activations within +-127.
+///
+/// `add(sums, codes, activations)` adds codes(word) times activations(i, word) to each sums[i]. The codes
+/// have been through `operand_of`. It is quickest on `batch` sums at a time.
 template <int Largest, int Count>
 struct byte_dot;
+
+/// Keeps the compiler from moving a step of a sum: left alone, it strings the steps of one sum together, or
+/// puts them all off and spills their operands.
+STRATA_INLINE native in_place(native sum) {
+  asm volatile("" : "+v"(sum));
+  return sum;
+}
 
 #ifdef __AVX512VNNI__
 
 template <int Largest, int Count>
 struct byte_dot {
+  static constexpr int batch = 4;
   using operand = words;
   STRATA_INLINE static operand operand_of(words codes) { return codes; }
 
-  STRATA_INLINE static ints add(ints sum, auto codes, auto activations) {
+  template <int Inputs>
+  STRATA_INLINE static void add(ints (&sums)[Inputs], auto codes, auto activations) {
+    constexpr int chains = Inputs == 1 && Count > 8 ? 2 : 1;
+    native parts[Inputs][2];
     STRATA_UNROLL
-    for (int i = 0; i < Count; ++i)
-      sum = ints(STRATA_WIDE(dpbusd_epi32)(native(sum), native(codes(i)), native(activations(i))));
-    return sum;
+    for (int i = 0; i < Inputs; ++i) {
+      parts[i][0] = native(sums[i]);
+      parts[i][1] = native{};
+    }
+    STRATA_UNROLL
+    for (int word = 0; word < Count; ++word) {
+      const operand code = codes(word);
+      STRATA_UNROLL
+      for (int i = 0; i < Inputs; ++i) {
+        native& part = parts[i][word % chains];
+        part = in_place(STRATA_WIDE(dpbusd_epi32)(part, native(code), native(activations(i, word))));
+      }
+    }
+    STRATA_UNROLL
+    for (int i = 0; i < Inputs; ++i) sums[i] = ints(parts[i][0]) + ints(parts[i][1]);
   }
 };
 
 #else
 
-/// Adds the products of pairs of bytes to 16-bit sums.
-STRATA_INLINE native add_pairs(native sums, words codes, ints activations) {
-  sums = STRATA_WIDE(add_epi16)(sums, STRATA_WIDE(maddubs_epi16)(native(codes), native(activations)));
-  asm("" : "+v"(sums));  // Or the compiler puts off all the additions, and spills their operands.
-  return sums;
+/// Starts or continues 16-bit sums of the products of pairs of bytes.
+STRATA_INLINE void add_pairs(native& sums, bool starts, words codes, ints activations) {
+  const native pairs = STRATA_WIDE(maddubs_epi16)(native(codes), native(activations));
+  sums = starts ? pairs : in_place(STRATA_WIDE(add_epi16)(sums, pairs));
 }
 
 STRATA_INLINE ints widen_pairs(native sums, short factor) {
@@ -41,20 +66,23 @@ STRATA_INLINE ints widen_pairs(native sums, short factor) {
 template <int Largest, int Count>
   requires(Largest <= 128)
 struct byte_dot<Largest, Count> {
+  static constexpr int batch = Count < registers ? 1 : 4;
   using operand = words;
   STRATA_INLINE static operand operand_of(words codes) { return codes; }
 
-  STRATA_INLINE static ints add(ints sum, auto codes, auto activations) {
-    constexpr int run = lesser(Count, 32767 / (2 * 127 * Largest));
+  template <int Inputs>
+  STRATA_INLINE static void add(ints (&sums)[Inputs], auto codes, auto activations) {
+    constexpr int run = 32767 / (2 * 127 * Largest);
+    native pairs[Inputs];
     STRATA_UNROLL
-    for (int first = 0; first < Count; first += run) {
-      native pairs = STRATA_WIDE(maddubs_epi16)(native(codes(first)), native(activations(first)));
+    for (int word = 0; word < Count; ++word) {
+      const operand code = codes(word);
       STRATA_UNROLL
-      for (int i = 1; i < run; ++i)
-        if (first + i < Count) pairs = add_pairs(pairs, codes(first + i), activations(first + i));
-      sum += widen_pairs(pairs, 1);
+      for (int i = 0; i < Inputs; ++i) {
+        add_pairs(pairs[i], word % run == 0, code, activations(i, word));
+        if ((word + 1) % run == 0 || word + 1 == Count) sums[i] += widen_pairs(pairs[i], 1);
+      }
     }
-    return sum;
   }
 };
 
@@ -62,6 +90,7 @@ struct byte_dot<Largest, Count> {
 template <int Largest, int Count>
   requires(Largest > 128 && Count <= 8)
 struct byte_dot<Largest, Count> {
+  static constexpr int batch = 2 * Count < registers ? 1 : 4;
   struct operand {
     words low, high;
   };
@@ -69,17 +98,21 @@ struct byte_dot<Largest, Count> {
     return {codes & 0x0F0F0F0F, codes >> 4 & 0x0F0F0F0F};
   }
 
-  STRATA_INLINE static ints add(ints sum, auto codes, auto activations) {
-    native low = STRATA_WIDE(maddubs_epi16)(native(codes(0).low), native(activations(0)));
-    native high = STRATA_WIDE(maddubs_epi16)(native(codes(0).high), native(activations(0)));
+  template <int Inputs>
+  STRATA_INLINE static void add(ints (&sums)[Inputs], auto codes, auto activations) {
+    native low[Inputs], high[Inputs];
     STRATA_UNROLL
-    for (int i = 1; i < Count; ++i) {
-      const operand code = codes(i);
-      const ints values = activations(i);
-      low = add_pairs(low, code.low, values);
-      high = add_pairs(high, code.high, values);
+    for (int word = 0; word < Count; ++word) {
+      const operand code = codes(word);
+      STRATA_UNROLL
+      for (int i = 0; i < Inputs; ++i) {
+        const ints values = activations(i, word);
+        add_pairs(low[i], word == 0, code.low, values);
+        add_pairs(high[i], word == 0, code.high, values);
+      }
     }
-    return sum + widen_pairs(low, 1) + widen_pairs(high, 16);
+    STRATA_UNROLL
+    for (int i = 0; i < Inputs; ++i) sums[i] += widen_pairs(low[i], 1) + widen_pairs(high[i], 16);
   }
 };
 

@@ -58,16 +58,16 @@ class float_block {
   STRATA_INLINE void add(auto row_at, auto input_at) {
     STRATA_UNROLL
     for (int slice = 0; slice < slices; ++slice) {
-      floats weights[Rows];
+      floats values[Inputs];
       STRATA_UNROLL
-      for (int r = 0; r < Rows; ++r) weights[r] = row_at(r, slice * lanes);
+      for (int i = 0; i < Inputs; ++i) values[i] = input_at(i, slice * lanes);
       STRATA_UNROLL
-      for (int i = 0; i < Inputs; ++i) {
-        const floats values = input_at(i, slice * lanes);
+      for (int r = 0; r < Rows; ++r) {
+        const floats weights = row_at(r, slice * lanes);
         STRATA_UNROLL
-        for (int r = 0; r < Rows; ++r) {
+        for (int i = 0; i < Inputs; ++i) {
           floats& sum = sums_[i][r][slice];
-          sum = Exact ? fused(weights[r], values, sum) : multiply_add(weights[r], values, sum);
+          sum = Exact ? fused(weights, values[i], sum) : multiply_add(weights, values[i], sum);
         }
       }
     }

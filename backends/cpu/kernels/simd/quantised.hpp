@@ -121,25 +121,43 @@ class tile_sums {
   STRATA_INLINE void for_each_input(auto code, auto use) {
     prefetch_next<ceil_div(lanes * tile<Format>::block_bytes * span, Format::weights)>(prefetch_);
     if constexpr (Capacity == 1) {
-      meet(0, [&](int word) STRATA_INLINE_LAMBDA { return dot::operand_of(code(word)); }, use);
+      meet<1>(0, [&](int word) STRATA_INLINE_LAMBDA { return dot::operand_of(code(word)); }, use);
     } else {
       typename dot::operand operands[span / 4];
       STRATA_UNROLL
       for (int word = 0; word < span / 4; ++word) operands[word] = dot::operand_of(code(word));
-      for (int i = 0; i < count(); ++i)
-        meet(i, [&](int word) STRATA_INLINE_LAMBDA { return operands[word]; }, use);
+      meet_from<dot::batch>(0, [&](int word) STRATA_INLINE_LAMBDA { return operands[word]; }, use);
     }
     position_ += span;
   }
 
-  STRATA_INLINE void meet(int i, auto operands, auto use) const {
-    const input_piece* pieces = input(i) + position_ / 32;
+  /// Takes `Inputs` at a time, and then half as many.
+  template <int Inputs>
+  STRATA_INLINE void meet_from(int first, auto operands, auto use) const {
+    if constexpr (Inputs == dot::batch) {
+      for (; first + Inputs <= count(); first += Inputs) meet<Inputs>(first, operands, use);
+    } else if (first + Inputs <= count()) {
+      meet<Inputs>(first, operands, use);
+      first += Inputs;
+    }
+    if constexpr (Inputs > 1) meet_from<Inputs / 2>(first, operands, use);
+  }
+
+  template <int Inputs>
+  STRATA_INLINE void meet(int first, auto operands, auto use) const {
     const std::size_t half = span == 16 ? position_ / 16 % 2 : 0;
-    const auto activations = [&](int word) STRATA_INLINE_LAMBDA {
-      return splat(load<std::int32_t>(pieces[word / 8].codes + 16 * half + word % 8 * 4));
-    };
-    const ints sum = splat(pieces->sums[half]);
-    use(i, dot::add(Format::has_minimums ? ints{} : sum, operands, activations), sum);
+    const input_piece* pieces[Inputs];
+    ints products[Inputs];
+    STRATA_UNROLL
+    for (int i = 0; i < Inputs; ++i) {
+      pieces[i] = input(first + i) + position_ / 32;
+      products[i] = Format::has_minimums ? ints{} : splat(pieces[i]->sums[half]);
+    }
+    dot::add(products, operands, [&](int i, int word) STRATA_INLINE_LAMBDA {
+      return splat(load<std::int32_t>(pieces[i][word / 8].codes + 16 * half + word % 8 * 4));
+    });
+    STRATA_UNROLL
+    for (int i = 0; i < Inputs; ++i) use(first + i, products[i], splat(pieces[i]->sums[half]));
   }
 
   STRATA_INLINE void accumulate(int i, std::size_t piece, ints products, floats scale, ints minimums,
@@ -175,6 +193,7 @@ template <class Format, int Capacity>
 
   for (int row = 0; row < job.rows; row += lanes) {
     const int rows = job.rows - row;
+    for (int i = 0; i < job.input_count; ++i) __builtin_prefetch(job.outputs[i] + row, 1);
     tile_sums<Format, Capacity> sums(job, state, ahead.from(row));
     for (std::size_t first = 0; first < row_bytes; first += group_bytes) {
       const std::size_t bytes = lesser(group_bytes, row_bytes - first);
