@@ -72,6 +72,7 @@ json summarise(const workload& work, const std::vector<timed_run>& runs,
        median([&](auto& g) { return ratio(g.timings.decoded_tokens, g.timings.decode_seconds); })},
       {"decode_ceiling_per_second", 1 / detail::decode_floor_seconds(survey, hit_rate)},
       {"cache_share", hit_rate},
+      {"prefetched_share", share(&pick_counts::prefetched)},
       {"pcie_share", share(&pick_counts::pcie)},
       {"cpu_share", share(&pick_counts::cpu)},
       {"accepted_share", median([&](auto& g) { return ratio(g.timings.accepted, g.timings.drafted); })},
@@ -96,25 +97,29 @@ void print_heading(const detail::bandwidths& rates) {
   print(fmt::format("Measured in GB/s: device {:.0f}, PCIe {:.1f}, RAM {:.1f}\n", rates.device / 1e9,
                     rates.link / 1e9, rates.host / 1e9));
   print(
-      "         ------- prompt -------  -- decode --  - picks served by -  -- drafts --  ---- ms a window "
+      "         ------- prompt -------  -- decode --  ---- picks served by -----  -- drafts --  ---- ms a "
+      "window "
       "----\n"
-      "workload tokens/s first s PCIe s  tok/s  limit  cache   PCIe    CPU  kept  tokens    all  drafts    "
+      "workload tokens/s first s PCIe s  tok/s  limit  cache  ahead   PCIe    CPU  kept  tokens    all  "
+      "drafts    "
       "CPU  text\n");
 }
 
 void print_row(const json& summary) {
   const auto at = [&](const char* key) { return summary[key].get<double>(); };
   const json& right = summary["right"];
-  print(fmt::format(
-      "{:8} {:8.0f} {:7.2f} {:6.2f} {:6.1f} {:6.0f} {:5.1f}% {:5.1f}% {:5.1f}% {:4.0f}% {:7.2f} {:6.2f} "
-      "{:7.2f} {:6.2f}  {}\n",
-      summary["workload"].get<std::string>(), at("prompt_per_second"), at("first_token_seconds"),
-      at("prompt_pcie_seconds"), at("decode_per_second"), at("decode_ceiling_per_second"),
-      100 * at("cache_share"), 100 * at("pcie_share"), 100 * at("cpu_share"), 100 * at("accepted_share"),
-      at("tokens_per_window"), at("window_ms"), at("draft_ms"), at("cpu_experts_ms"),
-      right.is_null() ? ""
-      : right == true ? "right"
-                      : "WRONG"));
+  print(
+      fmt::format("{:8} {:8.0f} {:7.2f} {:6.2f} {:6.1f} {:6.0f} {:5.1f}% {:5.1f}% {:5.1f}% {:5.1f}% {:4.0f}% "
+                  "{:7.2f} {:6.2f} "
+                  "{:7.2f} {:6.2f}  {}\n",
+                  summary["workload"].get<std::string>(), at("prompt_per_second"), at("first_token_seconds"),
+                  at("prompt_pcie_seconds"), at("decode_per_second"), at("decode_ceiling_per_second"),
+                  100 * at("cache_share"), 100 * at("prefetched_share"), 100 * at("pcie_share"),
+                  100 * at("cpu_share"), 100 * at("accepted_share"), at("tokens_per_window"), at("window_ms"),
+                  at("draft_ms"), at("cpu_experts_ms"),
+                  right.is_null() ? ""
+                  : right == true ? "right"
+                                  : "WRONG"));
   const json profile = summary.value("profile_seconds", json::object());
   for (const auto& [name, seconds] : profile.items())
     print(fmt::format("    {:24} {:9.1f} ms\n", name, 1e3 * seconds.get<double>()));

@@ -11,6 +11,7 @@ namespace {
 
 json json_of(const pick_counts& picks) {
   return {{"cache", picks.cache},
+          {"prefetched", picks.prefetched},
           {"pcie", picks.pcie},
           {"cpu", picks.cpu},
           {"skipped", picks.skipped},

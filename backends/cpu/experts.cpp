@@ -48,6 +48,7 @@ void backend::post(const window& rows, const routed_layer& layer) {
   if (!layer.mailbox) return;
   std::copy_n(layer.picks, picks, layer.mailbox->picks);
   if (any_missed(layer, picks)) std::copy_n(layer.input, rows.rows * layer.shape.width, layer.host_inputs);
+  if (layer.forecast) std::copy_n(layer.forecast, rows.rows * layer.shape.count, layer.host_forecast);
   layer.mailbox->posted = *layer.ticket;
 }
 
@@ -56,7 +57,7 @@ void backend::run(const window& rows, const fetch_op& op) {
   const int picks = rows.rows * layer.shape.picks;
   if (!any_missed(layer, picks)) return;
   for (const expert_fetch& fetch : std::span(layer.mailbox->fetches, layer.mailbox->fetch_count)) {
-    std::memcpy(fetch.slot, fetch.source, layer.shape.packed_bytes());
+    if (fetch.source) std::memcpy(fetch.slot, fetch.source, layer.shape.packed_bytes());
     for (int pick = 0; pick < picks; ++pick)
       if (layer.picks[pick] == fetch.expert) ledger_of(layer).fetched[pick] = fetch.slot;
   }

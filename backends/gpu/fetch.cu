@@ -41,6 +41,7 @@ STRATA_DEVICE void copy_experts(const fetch_plan& plan, int units) {
   for (int tile = static_cast<int>(blockIdx.x); tile < tiles * plan.count;
        tile += static_cast<int>(gridDim.x)) {
     const auto* source = reinterpret_cast<const uint4*>(plan.fetches[tile / tiles].source);
+    if (!source) continue;
     auto* slot = reinterpret_cast<uint4*>(plan.fetches[tile / tiles].slot);
     const int first = tile % tiles * tile_units + static_cast<int>(threadIdx.x);
     uint4 parts[loads_in_flight]{};

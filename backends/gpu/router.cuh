@@ -95,6 +95,12 @@ STRATA_DEVICE void copy_inputs_to_host(const routed_layer& layer, int rows) {
   }
 }
 
+STRATA_DEVICE void copy_forecast_to_host(const routed_layer& layer, int rows) {
+  const int count = ceil_div(rows * layer.shape.count, 4);  // Both ends are padded.
+  for (int i = static_cast<int>(threadIdx.x); i < count; i += threads)
+    reinterpret_cast<float4*>(layer.host_forecast)[i] = reinterpret_cast<const float4*>(layer.forecast)[i];
+}
+
 /// Step 4 for one pick, and all that is written about it. An expert's first pick writes its group.
 STRATA_DEVICE void settle_pick(const routed_layer& layer, shared_notes& notes, int row, int expert) {
   const int pick = row * layer.shape.picks + lane_index();
@@ -127,6 +133,7 @@ __global__ void __launch_bounds__(threads) kernel(routed_layer layer, int rows, 
   const std::uint32_t ticket = layer.mailbox ? *layer.ticket : 0;
   row_router<PerLane> router(layer, min(row, rows - 1));
   load_residency<PerLane * warp_size>(layer, notes);
+  if (layer.forecast) copy_forecast_to_host(layer, rows);
   sync_block();
 
   const bool has_pick = row < rows && router.has_pick();

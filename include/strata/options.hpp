@@ -43,6 +43,8 @@ struct engine_options {
   std::optional<int> expert_cache;
   /// The share of misses that cross PCIe, the rest going to the CPU. Unset: by measured cost.
   std::optional<double> pcie_fraction;
+  /// Whether decode guesses each layer's misses a layer early, and fetches them meanwhile.
+  bool look_ahead = true;
 
   int max_context = 0;  ///< 0: the trained length, up to 32,768.
   kv_format kv = kv_format::fp16;

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <limits>
+#include <utility>
 
 namespace strata::detail {
 namespace {
@@ -38,49 +39,53 @@ expert_cache::expert_cache(const expert_catalogue& catalogue, int slots, std::by
     banks_.push_back({bank.shape.packed_bytes(), table, expert_heat(count), std::vector<int>(count, -1), {}});
     table += count;
   }
+  std::byte* end = base;
   for (int index = 0; index < slots; ++index) {
-    banks_[index % banks_.size()].slots.push_back({base});
-    base += slot_bytes(catalogue, index);
+    banks_[index % banks_.size()].slots.push_back({end});
+    end += slot_bytes(catalogue, index);
   }
+  confine(base, end);
 }
 
-void expert_cache::bank_books::evict(slot& place) {
-  if (place.expert < 0) return;
-  table[place.expert] = nullptr;
-  slot_of[place.expert] = -1;
-  place.expert = -1;
+void expert_cache::bank_books::evict(int index) {
+  const int expert = std::exchange(slots[index].expert, -1);
+  if (expert < 0) return;
+  table[expert] = nullptr;
+  slot_of[expert] = -1;
+  empty.push_back(index);
 }
 
-int expert_cache::bank_books::victim(std::span<const std::int32_t> in_use) const {
-  int coldest = -1;
+int expert_cache::bank_books::coldest(std::span<const std::int32_t> in_use) const {
+  int found = -1;
   float least = std::numeric_limits<float>::infinity();
   for (int index = 0; index < static_cast<int>(slots.size()); ++index) {
-    const slot& place = slots[index];
-    if (place.lent) continue;
-    if (place.expert < 0) return index;
-    if (heat[place.expert] >= least) continue;
-    const bool arriving = table[place.expert] == nullptr;
-    if (arriving || std::ranges::find(in_use, place.expert) != in_use.end()) continue;
-    coldest = index;
-    least = heat[place.expert];
+    const int expert = slots[index].expert;
+    if (expert < 0 || heat[expert] >= least) continue;
+    const bool arriving = table[expert] == nullptr;
+    if (arriving || std::ranges::find(in_use, expert) != in_use.end()) continue;
+    found = index;
+    least = heat[expert];
   }
-  return coldest;
+  return found;
 }
 
-int expert_cache::empty_slots(int bank) const {
-  return static_cast<int>(std::ranges::count_if(
-      banks_[bank].slots, [](const slot& place) { return !place.lent && place.expert < 0; }));
+void expert_cache::keep_empty(int bank, int count, std::span<const std::int32_t> in_use) {
+  while (empty_slots(bank) < count) {
+    const int index = banks_[bank].coldest(in_use);
+    if (index < 0) return;
+    banks_[bank].evict(index);
+  }
 }
 
 std::byte* expert_cache::claim(expert_id id, std::span<const std::int32_t> in_use) {
+  keep_empty(id.layer, 1, in_use);
   bank_books& bank = banks_[id.layer];
-  const int index = bank.victim(in_use);
-  if (index < 0) return nullptr;
-  slot& place = bank.slots[index];
-  bank.evict(place);
-  place.expert = id.index;
+  if (bank.empty.empty()) return nullptr;
+  const int index = bank.empty.back();
+  bank.empty.pop_back();
+  bank.slots[index].expert = id.index;
   bank.slot_of[id.index] = index;
-  return place.address;
+  return bank.slots[index].address;
 }
 
 void expert_cache::publish(expert_id id) {
@@ -88,38 +93,32 @@ void expert_cache::publish(expert_id id) {
   bank.table[id.index] = bank.slots[bank.slot_of[id.index]].address;
 }
 
-bool expert_cache::deserves_slot(expert_id id, std::span<const std::int32_t> in_use) const {
-  const bank_books& bank = banks_[id.layer];
-  const int index = bank.victim(in_use);
-  if (index < 0) return false;
-  const int other = bank.slots[index].expert;
-  return other < 0 || bank.heat[id.index] > admission_margin * bank.heat[other];
-}
-
-std::optional<expert_id> expert_cache::hottest_absent(int bank) const {
+float expert_cache::admission_heat(int bank) const {
   const bank_books& books = banks_[bank];
-  std::optional<expert_id> hottest;
-  float most = -1;
-  for (int expert = 0; expert < static_cast<int>(books.slot_of.size()); ++expert) {
-    if (books.heat[expert] <= most || books.slot_of[expert] >= 0) continue;
-    hottest = {bank, expert};
-    most = books.heat[expert];
-  }
-  return hottest;
+  const int index = books.coldest({});
+  return index < 0 ? 0 : admission_margin * books.heat[books.slots[index].expert];
 }
 
 void expert_cache::confine(const std::byte* begin, const std::byte* end) {
   for (bank_books& bank : banks_) {
-    for (slot& place : bank.slots) {
-      place.lent = place.address < begin || place.address + bank.slot_bytes > end;
-      if (place.lent) bank.evict(place);
+    std::vector<int> empty;
+    bank.usable = 0;
+    for (int index = 0; index < static_cast<int>(bank.slots.size()); ++index) {
+      const slot& place = bank.slots[index];
+      if (place.address < begin || place.address + bank.slot_bytes > end) {
+        bank.evict(index);
+        continue;
+      }
+      ++bank.usable;
+      if (place.expert < 0) empty.push_back(index);
     }
+    bank.empty = std::move(empty);
   }
 }
 
 void expert_cache::clear() {
   for (bank_books& bank : banks_)
-    for (slot& place : bank.slots) bank.evict(place);
+    for (int index = 0; index < static_cast<int>(bank.slots.size()); ++index) bank.evict(index);
 }
 
 }  // namespace strata::detail

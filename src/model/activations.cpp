@@ -58,6 +58,7 @@ layer_scratch::layer_scratch(carver& room, const model_description& model, const
         feed_forward = {floats(model.feed_forward_width),
                         floats(model.feed_forward_width),
                         floats(shape.experts.count),
+                        floats(shape.experts.count),
                         floats(1),
                         floats(width),
                         floats(picks),

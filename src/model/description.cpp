@@ -32,6 +32,15 @@ int trunk_layers(const model_reader& file) {
   return blocks - file.count("nextn_predict_layers", 0, blocks - 1, 0);
 }
 
+void link_routers(std::vector<layer>& layers) {
+  routed_feed_forward* last = nullptr;
+  for (layer& each : layers) {
+    auto* routed = std::get_if<routed_feed_forward>(&each.feed_forward);
+    if (routed && last) last->next_router = routed->router;
+    if (routed) last = routed;
+  }
+}
+
 void read_trunk(const model_reader& file, const architecture& kind, const engine_options& options) {
   model_description& model = file.model();
   stream_shape& streams = model.shape.streams;
@@ -48,6 +57,7 @@ void read_trunk(const model_reader& file, const architecture& kind, const engine
 
   for (int index = 0, count = trunk_layers(file); index < count; ++index)
     model.layers.push_back(kind.read_layer(file, index));
+  link_routers(model.layers);
   model.before_head = kind.read_before_head(file);
   model.head =
       file.matrix(file.has("output") ? "output" : "token_embd", streams.width, model.shape.vocabulary);

@@ -44,11 +44,13 @@ TEST_CASE("a row is the same alone and in a window whose other rows are thrown a
     logit_rows in_company;
     while (in_company.size() < tokens.size()) {
       token_list window(1 + random() % detail::max_window_rows);
-      const std::size_t kept = std::min<std::size_t>(1 + random() % window.size(), tokens.size() - in_company.size());
+      const std::size_t kept =
+          std::min<std::size_t>(1 + random() % window.size(), tokens.size() - in_company.size());
       for (std::size_t row = 0; row < window.size(); ++row)
         window[row] = row < kept ? tokens[in_company.size() + row] : static_cast<token_id>(random() % 400);
       runner.verify(window);
-      for (std::size_t row = 0; row < kept; ++row) in_company.push_back(copy_of(runner.logits(static_cast<int>(row))));
+      for (std::size_t row = 0; row < kept; ++row)
+        in_company.push_back(copy_of(runner.logits(static_cast<int>(row))));
       runner.commit(static_cast<int>(kept));
     }
     CHECK(first_difference(alone, in_company) == -1);
@@ -99,7 +101,8 @@ TEST_CASE("a prompt read in parts equals one read whole, across a page's end") {
     runner.rewind(0);
     logit_rows in_parts;
     for (const std::size_t rows : {1, 2, 66, 185, 16})
-      runner.read(std::span(tokens).subspan(in_parts.size(), rows), [&](auto row) { in_parts.push_back(copy_of(row)); });
+      runner.read(std::span(tokens).subspan(in_parts.size(), rows),
+                  [&](auto row) { in_parts.push_back(copy_of(row)); });
     CHECK(first_difference(whole, in_parts) == -1);
   }
 }

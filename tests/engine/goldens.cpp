@@ -22,11 +22,13 @@ void check_golden(const golden& model, const engine_options& options, logits_pat
 
 TEST_CASE("every architecture gives transformers' logits as a prompt") {
   REQUIRE(all_goldens().size() >= 10);
-  for (const golden& model : all_goldens()) check_golden(model, test_options(), logits_path::prompt, model.tokens.size());
+  for (const golden& model : all_goldens())
+    check_golden(model, test_options(), logits_path::prompt, model.tokens.size());
 }
 
 TEST_CASE("every architecture gives transformers' logits token by token") {
-  for (const golden& model : all_goldens()) check_golden(model, test_options(), logits_path::decode, model.tokens.size());
+  for (const golden& model : all_goldens())
+    check_golden(model, test_options(), logits_path::decode, model.tokens.size());
 }
 
 TEST_CASE("int8 keys and values stay within the same limits") {

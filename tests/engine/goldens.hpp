@@ -36,7 +36,8 @@ logit_rows read_logits(const std::filesystem::path& path, std::size_t columns);
 /// Small enough for any machine, with no drafts.
 engine_options test_options();
 
-logit_rows logits_of(any_engine& engine, std::span<const token_id> tokens, logits_path path, engine_counters* counters = nullptr);
+logit_rows logits_of(any_engine& engine, std::span<const token_id> tokens, logits_path path,
+                     engine_counters* counters = nullptr);
 
 /// KL(expected || actual), over the rows.
 struct divergence {

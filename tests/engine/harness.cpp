@@ -26,9 +26,10 @@ std::vector<golden> read_goldens() {
   std::vector<golden> goldens;
   for (const auto& entry : index.at("cases")) {
     const auto file = [&](const char* key) { return folder / entry.at(key).get<std::string>(); };
-    goldens.push_back({entry.at("name"), file("model"), nlohmann::json::parse('[' + read_file(file("tokens")) + ']'),
-                       read_logits(file("logits"), entry.at("vocabulary")), entry.at("threshold").at("median_kl"),
-                       entry.at("threshold").at("mean_kl")});
+    goldens.push_back({entry.at("name"), file("model"),
+                       nlohmann::json::parse('[' + read_file(file("tokens")) + ']'),
+                       read_logits(file("logits"), entry.at("vocabulary")),
+                       entry.at("threshold").at("median_kl"), entry.at("threshold").at("mean_kl")});
   }
   return goldens;
 }
@@ -58,9 +59,11 @@ logit_rows read_logits(const std::filesystem::path& path, std::size_t columns) {
 
 engine_options test_options() { return {.threads = 1, .max_context = 512, .window_rows = 1}; }
 
-logit_rows logits_of(any_engine& engine, std::span<const token_id> tokens, logits_path path, engine_counters* counters) {
+logit_rows logits_of(any_engine& engine, std::span<const token_id> tokens, logits_path path,
+                     engine_counters* counters) {
   logit_rows rows;
-  const engine_counters counted = engine.logits(tokens, path, [&](std::span<const float> row) { rows.emplace_back(row.begin(), row.end()); });
+  const engine_counters counted = engine.logits(
+      tokens, path, [&](std::span<const float> row) { rows.emplace_back(row.begin(), row.end()); });
   if (counters) *counters = counted;
   return rows;
 }

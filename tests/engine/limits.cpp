@@ -24,7 +24,8 @@ TEST_CASE("a reply may fill the context to its last position, with drafts on") {
     CHECK(reply.tokens.size() == 256 - prompt);
     CHECK(reply.finish == finish_reason::length);
   }
-  CHECK_THROWS_WITH_AS(engine.generate({.prompt = token_list(256, 5)}), Contains("--max-context"), usage_error);
+  CHECK_THROWS_WITH_AS(engine.generate({.prompt = token_list(256, 5)}), Contains("--max-context"),
+                       usage_error);
 }
 
 TEST_CASE("a stop token and the callback each end a reply") {
@@ -51,7 +52,8 @@ TEST_CASE("bad requests are refused") {
   CHECK_THROWS_WITH_AS(engine.generate({}), Contains("empty"), usage_error);
   CHECK_THROWS_WITH_AS(engine.generate({.prompt = {1, 512}}), Contains("0 to 511"), usage_error);
   CHECK_THROWS_WITH_AS(engine.generate({.prompt = {-1}}), Contains("0 to 511"), usage_error);
-  CHECK_THROWS_WITH_AS(engine.generate({.prompt = {1}, .sampling = {.top_p = 2}}), Contains("top-p"), usage_error);
+  CHECK_THROWS_WITH_AS(engine.generate({.prompt = {1}, .sampling = {.top_p = 2}}), Contains("top-p"),
+                       usage_error);
 }
 
 TEST_CASE("what cannot fit is refused at the start, with the setting to change") {
@@ -128,7 +130,8 @@ TEST_CASE("lossy routing misses less and stays near the exact answer") {
   options.routing.emplace();
   const auto run = [&](engine_counters& counters) {
     any_engine engine = open_engine(model.model, options);
-    return divergence_of(model.logits, logits_of(engine, std::span(model.tokens).first(48), logits_path::decode, &counters));
+    return divergence_of(
+        model.logits, logits_of(engine, std::span(model.tokens).first(48), logits_path::decode, &counters));
   };
   engine_counters exact;
   CHECK(run(exact).mean <= model.mean_limit);
@@ -141,7 +144,7 @@ TEST_CASE("lossy routing misses less and stays near the exact answer") {
   CHECK(kl > model.mean_limit);
   CHECK(kl < 0.5);
   CHECK(lossy.decode.skipped > 0);
-  CHECK(lossy.decode.cpu + lossy.decode.pcie < exact.decode.cpu + exact.decode.pcie);
+  CHECK(lossy.decode.cache > exact.decode.cache);
 }
 
 }  // namespace strata::test

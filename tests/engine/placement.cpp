@@ -29,7 +29,9 @@ void check_same(const outcome& expected, const outcome& actual) {
   CHECK(first_difference(expected.decode, actual.decode) == -1);
 }
 
-int experts_of(const golden& model) { return open_engine(model.model, test_options()).detail_runner().plan().experts; }
+int experts_of(const golden& model) {
+  return open_engine(model.model, test_options()).detail_runner().plan().experts;
+}
 
 /// All experts on the device, which every other placement must match.
 outcome reference_for(const golden& model) {
@@ -48,9 +50,11 @@ TEST_CASE("cache size, PCIe share and storage do not change a bit") {
     const golden& model = golden_named(name);
     const outcome expected = reference_for(model);
     for (const int slots : {0, 2, experts_of(model) / 4}) {
-      for (const std::optional<double> share : {std::optional(0.0), std::optional<double>(), std::optional(1.0)}) {
+      for (const std::optional<double> share :
+           {std::optional(0.0), std::optional<double>(), std::optional(1.0)}) {
         for (const storage_kind storage : {storage_kind::mmap, storage_kind::resident}) {
-          INFO(model.name, ", ", slots, " slots, share ", share.value_or(-1), ", storage ", static_cast<int>(storage));
+          INFO(model.name, ", ", slots, " slots, share ", share.value_or(-1), ", storage ",
+               static_cast<int>(storage));
           engine_options options = test_options();
           options.expert_cache = slots;
           options.pcie_fraction = share;
@@ -77,6 +81,8 @@ TEST_CASE("cache, PCIe and CPU each serve experts, to the same bits") {
       CHECK(picks.pcie > 0);
       CHECK(picks.cpu > 0);
     }
+    CHECK(actual.decode_picks.fill_bytes > 0);
+    if (!has_gpu) CHECK(actual.decode_picks.prefetched > 0);  // On a GPU that depends on timing.
     CHECK(actual.prompt_picks.total() == expected.prompt_picks.total());
     CHECK(actual.decode_picks.total() == expected.decode_picks.total());
   }
@@ -105,7 +111,8 @@ TEST_CASE("the host's instruction set does not change a bit" * doctest::skip(!ha
   for (const char* name : {"qwen4exp-mixed", "qwen4exp-wide"}) {
     const golden& model = golden_named(name);
     const outcome expected = reference_for(model);
-    for (const auto isa : {instruction_set::scalar, instruction_set::avx, instruction_set::avx2, instruction_set::avx512}) {
+    for (const auto isa :
+         {instruction_set::scalar, instruction_set::avx, instruction_set::avx2, instruction_set::avx512}) {
       INFO(model.name, ", ", static_cast<int>(isa));
       engine_options options = test_options();
       options.expert_cache = 2;

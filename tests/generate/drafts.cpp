@@ -5,7 +5,8 @@
 namespace strata::detail {
 
 TEST_CASE("a repetition is the latest of the longest") {
-  const std::vector<token_id> text = {1, 2, 3, 4, 50, 0, 2, 3, 4, 60, 1, 2, 3, 4, 70, 9, 2, 3, 4, 80, 1, 2, 3, 4};
+  const std::vector<token_id> text = {1, 2, 3,  4, 50, 0, 2, 3,  4, 60, 1, 2,
+                                      3, 4, 70, 9, 2,  3, 4, 80, 1, 2,  3, 4};
   const repetition found = find_repetition(text);
   CHECK(found.matched == 4);
   CHECK(found.continuation.front() == 70);
@@ -16,7 +17,8 @@ TEST_CASE("a repetition is the latest of the longest") {
 TEST_CASE("a row's price is its time in tokens") {
   window_costs costs;
   // Windows take 4 ms and 1 ms a row, and give 2 tokens: on average 3.25 ms a token.
-  for (int window = 0; window < 400; ++window) costs.observe(1 + window % 4, 4e-3 + 1e-3 * (1 + window % 4), 2);
+  for (int window = 0; window < 400; ++window)
+    costs.observe(1 + window % 4, 4e-3 + 1e-3 * (1 + window % 4), 2);
   CHECK(costs.row_price() == doctest::Approx(1 / 3.25).epsilon(0.02));
 }
 

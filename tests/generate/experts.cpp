@@ -1,6 +1,6 @@
 #include <doctest/doctest.h>
 
-#include "strata/experts/cache.hpp"
+#include "strata/experts/guesses.hpp"
 #include "strata/experts/miss_planner.hpp"
 #include "strata/experts/staging.hpp"
 
@@ -40,10 +40,9 @@ TEST_CASE_FIXTURE(small_cache, "the coldest expert goes, unless it is in use or 
   admit(0);
   admit(1);
   use({0, 1, 1});
-  CHECK_FALSE(books.deserves_slot({0, 2}));
+  CHECK(books.heat(0)[2] < books.admission_heat(0));
   use({2, 2});
-  CHECK(books.hottest_absent(0) == expert_id{0, 2});
-  CHECK(books.deserves_slot({0, 2}));
+  CHECK(books.heat(0)[2] > books.admission_heat(0));
 
   const std::byte* hotter = books.find({0, 1});
   const std::vector<std::int32_t> in_use = {0};
@@ -66,6 +65,15 @@ TEST_CASE_FIXTURE(small_cache, "a slot that is lent holds nothing until it is ba
   CHECK(books.empty_slots(0) == 0);
   books.confine(arena.data(), arena.data() + arena.size());
   CHECK(books.empty_slots(0) == 1);
+}
+
+TEST_CASE_FIXTURE(small_cache,
+                  "guesses are the absent experts that a forecast ranks high, over all its rows") {
+  admit(0);
+  const std::vector<float> forecast = {9, 8, 1, 0, 0, 0, /**/ 0, 8, 0, 9, 1, 0, /**/ 0, 0, 8, 9, 1, 0};
+  miss_guesser guesser;
+  const std::span<const int> guesses = guesser.from_forecast(books, 0, catalogue[0].shape, forecast);
+  CHECK(std::vector(guesses.begin(), guesses.end()) == std::vector{3, 1, 2});
 }
 
 TEST_CASE("misses are shared so that link and CPU finish together") {

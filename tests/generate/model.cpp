@@ -37,9 +37,15 @@ TEST_CASE("the n-gram hash gives Flash-Next's published rows") {
 }
 
 TEST_CASE("past the trained length, rope has transformers' YaRN frequencies") {
-  const model_description model = describe_model(test::data_path("models/llama.gguf"), {.max_context = 3 * 32768});
-  for (const auto& [pair, expected] : {std::pair{0, 1.0}, {14, 6.4938166e-3}, {15, 4.2294781e-3}, {19, 7.1640522e-4},
-                                       {23, 1.0193187e-4}, {24, 5.9275986e-5}, {31, 4.7767089e-6}})
+  const model_description model =
+      describe_model(test::data_path("models/llama.gguf"), {.max_context = 3 * 32768});
+  for (const auto& [pair, expected] : {std::pair{0, 1.0},
+                                       {14, 6.4938166e-3},
+                                       {15, 4.2294781e-3},
+                                       {19, 7.1640522e-4},
+                                       {23, 1.0193187e-4},
+                                       {24, 5.9275986e-5},
+                                       {31, 4.7767089e-6}})
     CHECK(model.rope_frequencies[pair] / expected == doctest::Approx(1));
   CHECK(model.shape.attention.rope_gain == doctest::Approx(1.1098612));
   CHECK(model.warnings.size() == 1);
@@ -47,7 +53,8 @@ TEST_CASE("past the trained length, rope has transformers' YaRN frequencies") {
 
 TEST_CASE("metadata that disagree with the tensors are refused by name") {
   using doctest::Contains;
-  CHECK_THROWS_WITH_AS(describe_with("llama", "block_count", 4), Contains("blk.3.attn_norm.weight is missing"), error);
+  CHECK_THROWS_WITH_AS(describe_with("llama", "block_count", 4),
+                       Contains("blk.3.attn_norm.weight is missing"), error);
   CHECK_THROWS_WITH_AS(describe_with("llama", "block_count", ~0U), Contains("llama.block_count"), error);
   CHECK_THROWS_WITH_AS(describe_with("llama", "attention.head_count", 0), Contains("head_count"), error);
   CHECK_THROWS_WITH_AS(describe_with("llama", "feed_forward_length", 64), Contains("ffn_gate"), error);
@@ -56,9 +63,10 @@ TEST_CASE("metadata that disagree with the tensors are refused by name") {
 
 TEST_CASE("any wrong size of a tensor's dimension is refused") {
   std::mt19937 random(3);
-  for (const char* key : {"embedding_length", "attention.head_count", "attention.head_count_kv", "attention.key_length",
-                          "expert_count", "expert_feed_forward_length", "expert_shared_feed_forward_length",
-                          "ssm.conv_kernel", "ssm.state_size", "ssm.group_count", "ssm.time_step_rank"}) {
+  for (const char* key :
+       {"embedding_length", "attention.head_count", "attention.head_count_kv", "attention.key_length",
+        "expert_count", "expert_feed_forward_length", "expert_shared_feed_forward_length", "ssm.conv_kernel",
+        "ssm.state_size", "ssm.group_count", "ssm.time_step_rank"}) {
     for (int attempt = 0; attempt < 6; ++attempt) {
       // Every true value is even.
       const auto value = attempt == 0 ? 0 : static_cast<std::uint32_t>(random() >> random() % 32) | 1U;

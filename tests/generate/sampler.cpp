@@ -23,7 +23,8 @@ void check_shares(sampling_options options, const std::vector<double>& expected)
   }
 }
 
-token_id greedy(const sampling_options& options, const std::vector<float>& row, const std::vector<token_id>& before) {
+token_id greedy(const sampling_options& options, const std::vector<float>& row,
+                const std::vector<token_id>& before) {
   return sampler(options, static_cast<int>(row.size())).pick(row, before);
 }
 

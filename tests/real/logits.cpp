@@ -11,7 +11,8 @@ namespace strata::test {
 namespace {
 
 /// KL(golden || engine), with both renormalised over the golden's likeliest tokens.
-double divergence(const std::vector<token_id>& likeliest, const std::vector<double>& expected, std::span<const float> logits) {
+double divergence(const std::vector<token_id>& likeliest, const std::vector<double>& expected,
+                  std::span<const float> logits) {
   double expected_mass = 0;
   double actual_mass = 0;
   double sum = 0;
@@ -40,13 +41,15 @@ void check_model(const std::string& name) {
       ++rows;
     });
     REQUIRE(rows == tokens.size());
-    CHECK(sum / static_cast<double>(rows) <= 1.5 * golden.at("llama_cpp").at("Q8_0").at("mean_kl").get<double>());
+    CHECK(sum / static_cast<double>(rows) <=
+          1.5 * golden.at("llama_cpp").at("Q8_0").at("mean_kl").get<double>());
   }
 
   // Greedy text may leave transformers' only where that was a near tie.
   for (const auto& chat : golden.at("chats")) {
     const auto expected = chat.at("greedy_ids").get<std::vector<token_id>>();
-    const generation reply = engine.generate({.prompt = chat.at("ids"), .max_new_tokens = static_cast<int>(expected.size())});
+    const generation reply =
+        engine.generate({.prompt = chat.at("ids"), .max_new_tokens = static_cast<int>(expected.size())});
     const std::size_t agreed = std::ranges::mismatch(expected, reply.tokens).in1 - expected.begin();
     CHECK((agreed == expected.size() || chat.at("margins").at(agreed).get<double>() < 0.5));
   }

@@ -7,6 +7,7 @@ namespace strata {
 /// How many picks (one row's use of one expert) each part of the machine served.
 struct pick_counts {
   std::uint64_t cache = 0;
+  std::uint64_t prefetched = 0;  ///< In decode, by an expert that crossed PCIe on a guess, just in time.
   std::uint64_t pcie = 0;
   std::uint64_t cpu = 0;
   std::uint64_t skipped = 0;     ///< By a lossy routing policy.
@@ -15,7 +16,7 @@ struct pick_counts {
   std::uint64_t fill_bytes = 0;  ///< Of experts that crossed ahead of need.
   double cpu_seconds = 0;        ///< In the CPU's experts.
 
-  std::uint64_t total() const { return cache + pcie + cpu + skipped; }
+  std::uint64_t total() const { return cache + prefetched + pcie + cpu + skipped; }
 };
 
 /// What an engine has done since its counters were last reset.

@@ -36,6 +36,7 @@ struct exchange_buffers {
 
   expert_mailbox* mailboxes;
   step_alarm* alarm;
+  float* forecasts;  ///< A window's worth for each bank.
   float* inputs;
   float* outputs;
   std::int32_t* prompt_picks;

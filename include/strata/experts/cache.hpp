@@ -1,7 +1,5 @@
 #pragma once
 
-#include <optional>
-
 #include "strata/core/ids.hpp"
 #include "strata/experts/heat.hpp"
 #include "strata/storage/catalogue.hpp"
@@ -28,18 +26,20 @@ class expert_cache {
   /// Claimed or published.
   bool holds(expert_id id) const { return banks_[id.layer].slot_of[id.index] >= 0; }
 
-  int empty_slots(int bank) const;
+  int usable_slots(int bank) const { return banks_[bank].usable; }
+  int empty_slots(int bank) const { return static_cast<int>(banks_[bank].empty.size()); }
+  const expert_heat& heat(int bank) const { return banks_[bank].heat; }
   expert_heat& heat(int bank) { return banks_[bank].heat; }
 
-  /// Gives `id` the layer's emptiest or coldest slot, sparing the experts that `in_use` picks. Null if there
-  /// is none.
+  /// Gives `id` an empty slot of its layer, or else the coldest, sparing the experts that `in_use` picks.
+  /// Null if there is none.
   std::byte* claim(expert_id id, std::span<const std::int32_t> in_use = {});
   void publish(expert_id id);
 
-  /// Whether `id` is clearly hotter than what `claim` would put out for it.
-  bool deserves_slot(expert_id id, std::span<const std::int32_t> in_use = {}) const;
-  /// The layer's hottest expert with no slot.
-  std::optional<expert_id> hottest_absent(int bank) const;
+  /// Empties the layer's coldest slots until `count` are empty, sparing the experts that `in_use` picks.
+  void keep_empty(int bank, int count, std::span<const std::int32_t> in_use);
+  /// The heat that makes an expert clearly better than the coldest that the layer holds.
+  float admission_heat(int bank) const;
 
   /// Gives up the slots that reach outside [begin, end), and takes back those inside. No claim may be open.
   void confine(const std::byte* begin, const std::byte* end);
@@ -50,7 +50,6 @@ class expert_cache {
   struct slot {
     std::byte* address;
     int expert = -1;
-    bool lent = false;
   };
 
   struct bank_books {
@@ -59,9 +58,11 @@ class expert_cache {
     expert_heat heat;
     std::vector<int> slot_of;
     std::vector<slot> slots;
+    std::vector<int> empty{};  ///< The slots that hold nothing and are not lent.
+    int usable = 0;
 
-    void evict(slot& place);
-    int victim(std::span<const std::int32_t> in_use) const;
+    void evict(int index);
+    int coldest(std::span<const std::int32_t> in_use) const;
   };
 
   std::vector<bank_books> banks_;

@@ -4,15 +4,19 @@
 #include <atomic>
 
 #include "strata/core/error.hpp"
-#include "strata/experts/ladder.hpp"
+#include "strata/experts/prefetcher.hpp"
 
 namespace strata::detail {
 
-/// What a decode step's routed layers use in device memory.
-struct decode_expert_memory {
+struct decode_setup {
+  // In device memory.
   const std::byte* const* table;
   const std::uint32_t* ticket;
   std::byte* ledger;
+
+  int trunk_banks;
+  bool complete;  ///< All experts are cached, and the host has no part.
+  bool look_ahead;
 };
 
 /// Serves the experts of decode windows: the device runs the cached ones, while the host shares the misses
@@ -20,13 +24,12 @@ struct decode_expert_memory {
 template <backend Backend>
 class decode_experts {
  public:
-  /// If the cache is `complete`, the host has no part.
-  decode_experts(expert_ladder<Backend>& ladder, miss_planner planner, const decode_expert_memory& places,
-                 bool complete, pick_counts& counts)
+  decode_experts(expert_ladder<Backend>& ladder, miss_planner planner, const decode_setup& setup,
+                 pick_counts& counts)
       : ladder_(ladder),
         planner_(std::move(planner)),
-        memory_(places),
-        complete_(complete),
+        prefetcher_(ladder, planner_.link_rate(), counts),
+        setup_(setup),
         counts_(counts) {}
 
   /// While recording, layers are only queued, and `attend` must answer each when the recording is replayed.
@@ -40,13 +43,16 @@ class decode_experts {
     return ++ticket_;
   }
 
+  bool looks_ahead() const { return setup_.look_ahead && !setup_.complete && ladder_.cache.has_slots(); }
+
   void route(int bank, const window& rows, routed_layer& layer) {
-    layer.residency = memory_.table + static_cast<std::size_t>(bank) * layer.shape.count;
-    layer.ledger = memory_.ledger;
-    layer.mailbox = complete_ ? nullptr : ladder_.exchange.mailboxes + bank;
-    layer.ticket = memory_.ticket;
+    layer.residency = setup_.table + static_cast<std::size_t>(bank) * layer.shape.count;
+    layer.ledger = setup_.ledger;
+    layer.mailbox = setup_.complete ? nullptr : ladder_.exchange.mailboxes + bank;
+    layer.ticket = setup_.ticket;
     layer.alarm = ladder_.exchange.alarm;
     layer.host_inputs = ladder_.exchange.inputs;
+    layer.host_forecast = forecast_of(bank);
     layer.host_outputs = ladder_.exchange.outputs;
     ladder_.route(ladder_.device, rows, layer);
   }
@@ -54,7 +60,7 @@ class decode_experts {
   void serve(int bank, const window& rows, const routed_layer& layer) {
     Backend& device = ladder_.device;
     device.run(rows, experts_op{layer, experts_op::source::cached});
-    if (complete_) {
+    if (setup_.complete) {
       if (!recording_) attend(bank, rows.rows);
       return;
     }
@@ -69,7 +75,7 @@ class decode_experts {
 
   /// Answers one layer of a recording that is running.
   void attend(int bank, int rows) {
-    if (complete_) {
+    if (setup_.complete) {
       counts_.cache += static_cast<std::uint64_t>(rows) * ladder_.catalogue[bank].shape.picks;
       return;
     }
@@ -89,7 +95,6 @@ class decode_experts {
 
  private:
   static constexpr double patience_seconds = 30;
-  static constexpr double most_fills_at_once = 3;
 
   static std::uint32_t observe(std::uint32_t& flag) {
     return std::atomic_ref(flag).load(std::memory_order_acquire);
@@ -102,17 +107,37 @@ class decode_experts {
     throw error("the GPU and the host lost each other in a decode step; run with --steps segmented");
   }
 
-  /// Sorts the misses into those that may cross, likeliest to be wanted again first, and the rest.
+  float* forecast_of(int bank) const {
+    return ladder_.exchange.forecasts +
+           static_cast<std::size_t>(bank) * max_decode_rows * ladder_.catalogue[bank].shape.count;
+  }
+
+  /// Lists what the device has missed. This must come before anything of this layer is published in the step.
   void find_misses(int bank) {
-    const expert_cache& cache = ladder_.cache;
     crossing_.clear();
     for (const int expert : groups_.experts()) {
-      if (cache.find({bank, expert})) {
+      if (ladder_.cache.find({bank, expert})) {
         counts_.cache += groups_.rows_of(expert);
       } else {
         crossing_.push_back({expert, groups_.rows_of(expert)});
       }
     }
+  }
+
+  /// Tells the device of the misses that have landed since the step began.
+  void offer_prefetched(int bank, expert_mailbox& mailbox) {
+    std::erase_if(crossing_, [&](const miss& one) {
+      const std::byte* slot = ladder_.cache.find({bank, one.expert});
+      if (!slot) return false;
+      mailbox.fetches[mailbox.fetch_count++] = {nullptr, const_cast<std::byte*>(slot), one.expert};
+      counts_.prefetched += one.rows;
+      return true;
+    });
+  }
+
+  /// Leaves in `crossing_` the misses that may cross, likeliest to be wanted again first.
+  void sort_misses(int bank) {
+    const expert_cache& cache = ladder_.cache;
     ladder_.submit(bank, crossing_, read_purpose::decode);
     staying_.clear();
     std::erase_if(crossing_, [&](const miss& one) {
@@ -121,7 +146,7 @@ class decode_experts {
       if (stays) staying_.push_back(one);
       return stays;
     });
-    const expert_heat& heat = ladder_.cache.heat(bank);
+    const expert_heat& heat = cache.heat(bank);
     std::ranges::sort(crossing_, [&](const miss& a, const miss& b) {
       return a.rows != b.rows ? a.rows > b.rows : heat[a.expert] > heat[b.expert];
     });
@@ -133,12 +158,12 @@ class decode_experts {
     expert_lease lease = ladder_.storage.take(id, read_purpose::decode);
     // Copying an expert into pinned memory costs the CPU about as much as running it, so only a fixed share
     // does.
-    if (!lease.packed && (!planner_.is_fixed() || mailbox.fetch_count >= bounce_slots)) return false;
+    if (!lease.packed && (!planner_.is_fixed() || fetched_.size() >= bounce_slots)) return false;
     std::byte* slot = ladder_.cache.claim(id, picks_);
     if (!slot) return false;
     const expert_bank& source = ladder_.catalogue[bank];
     if (!lease.packed) {
-      std::byte* bounce = ladder_.exchange.fetch_bounce + mailbox.fetch_count * source.shape.packed_bytes();
+      std::byte* bounce = ladder_.exchange.fetch_bounce + fetched_.size() * source.shape.packed_bytes();
       pack_expert(ladder_.device, source, lease, bounce);
       lease.packed = bounce;
     }
@@ -153,19 +178,22 @@ class decode_experts {
   void plan(int bank, int rows) {
     const expert_shape& shape = ladder_.catalogue[bank].shape;
     expert_mailbox& mailbox = ladder_.exchange.mailboxes[bank];
-    idle_link_bytes_ += since_service_.seconds() * planner_.link_rate();
+    prefetcher_.note_post(rows);
     fetched_.clear();  // The device has posted this layer, so it has finished with the last.
     picks_ = std::span(mailbox.picks, static_cast<std::size_t>(rows) * shape.picks);
     groups_.assign(picks_, shape.count);
     counts_.skipped += picks_.size() - groups_.size();
     find_misses(bank);
-
-    const int wanted = planner_.crossing(bank, crossing_, staying_);
+    ladder_.uploader.collect();
     mailbox.fetch_count = 0;
+    offer_prefetched(bank, mailbox);
+    sort_misses(bank);
+
+    const std::size_t wanted = planner_.crossing(bank, crossing_, staying_);
     for (const miss& one : crossing_)
-      if (mailbox.fetch_count == wanted || !try_fetch(bank, one, mailbox)) staying_.push_back(one);
+      if (fetched_.size() == wanted || !try_fetch(bank, one, mailbox)) staying_.push_back(one);
     signal(mailbox.planned, ticket_);
-    since_service_.restart();
+    prefetcher_.note_fetch(fetched_.size() * shape.packed_bytes());
   }
 
   void finish(int bank, int rows) {
@@ -179,41 +207,28 @@ class decode_experts {
                           planner_, counts_);
       signal(ladder_.exchange.mailboxes[bank].served, ticket_);
     }
-    const auto fetched_bytes = static_cast<double>(fetched_.size() * shape.packed_bytes());
-    idle_link_bytes_ -= std::max(0.0, fetched_bytes - since_service_.seconds() * planner_.link_rate());
+    if (ladder_.cache.has_slots()) tend_cache(bank, rows);
     since_service_.restart();
-    if (!ladder_.cache.has_slots()) return;
-    ladder_.cache.heat(bank).observe(picks_, shape.picks);
-    fill_while_idle(bank);
   }
 
-  /// The link rests while the device does its dense work: spend that time on experts worth having.
-  void fill_while_idle(int bank) {
-    expert_cache& cache = ladder_.cache;
-    const std::size_t bytes = ladder_.catalogue[bank].shape.packed_bytes();
-    const auto cost = static_cast<double>(bytes);
-    idle_link_bytes_ = std::min(idle_link_bytes_, most_fills_at_once * cost);
-    bool sent = false;
-    for (; idle_link_bytes_ >= cost; idle_link_bytes_ -= cost) {
-      const std::optional<expert_id> id = cache.hottest_absent(bank);
-      if (!id || !cache.deserves_slot(*id, picks_) || !ladder_.storage.ready(*id)) break;
-      expert_lease lease = ladder_.storage.take(*id, read_purpose::decode);
-      ladder_.uploader.fill(*id, std::move(lease), cache.claim(*id, picks_));
-      counts_.fill_bytes += bytes;
-      sent = true;
-    }
-    if (sent) ladder_.uploader.flush();
+  void tend_cache(int bank, int rows) {
+    const expert_shape& shape = ladder_.catalogue[bank].shape;
+    // After the trunk comes its first layer again, and the draft layer stands alone.
+    const int next = bank < setup_.trunk_banks ? (bank + 1) % setup_.trunk_banks : bank;
+    const std::size_t forecast = looks_ahead() && next > bank ? rows * shape.count : 0;
+    prefetcher_.send_for(next, rows, {forecast_of(bank), forecast});
+    ladder_.cache.heat(bank).observe(picks_, shape.picks);
+    ladder_.cache.keep_empty(bank, prefetcher_.spare_slots(bank, rows), picks_);
   }
 
   expert_ladder<Backend>& ladder_;
   miss_planner planner_;
-  decode_expert_memory memory_;
-  bool complete_;
+  expert_prefetcher<Backend> prefetcher_;
+  decode_setup setup_;
   pick_counts& counts_;
   bool recording_ = false;
   std::uint32_t ticket_ = 0;
   stopwatch since_service_;
-  double idle_link_bytes_ = 0;
 
   // The layer being served.
   std::span<const std::int32_t> picks_;

@@ -45,10 +45,13 @@ struct expert_ladder {
 
   /// Fills a layer's empty slots with its hottest experts, and waits for nothing.
   void fill_empty_slots(int bank) {
-    for (int empty = cache.empty_slots(bank); empty > 0; --empty) {
-      const expert_id id = cache.hottest_absent(bank).value_or(expert_id{});
-      expert_lease lease = storage.take(id, read_purpose::load);
-      uploader.fill(id, std::move(lease), cache.claim(id));
+    std::vector<int> absent;
+    for (int expert = 0; expert < catalogue[bank].shape.count; ++expert)
+      if (!cache.holds({bank, expert})) absent.push_back(expert);
+    std::ranges::stable_sort(absent, std::greater{}, [&](int expert) { return cache.heat(bank)[expert]; });
+    for (const int expert : std::span(absent).first(cache.empty_slots(bank))) {
+      expert_lease lease = storage.take({bank, expert}, read_purpose::load);
+      uploader.fill({bank, expert}, std::move(lease), cache.claim({bank, expert}));
     }
     uploader.flush();
   }

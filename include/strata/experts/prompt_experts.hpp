@@ -36,6 +36,8 @@ class prompt_experts {
         staging_(ladder.catalogue, layout.staging),
         sweeps_(layout.chunks > 1 && !layout.in_place && !planner.is_fixed()) {}
 
+  static bool looks_ahead() { return false; }
+
   void route(int /*bank*/, const window& rows, routed_layer& layer) {
     ladder_.route(device_, rows, layer);
     const std::size_t count = rows.rows;
@@ -197,7 +199,8 @@ class prompt_experts {
     sort_by_heat(bank, staged);
     for (const miss& one : staged) {
       const expert_id id{bank, one.expert};
-      if (!cache.deserves_slot(id)) break;
+      if (cache.usable_slots(bank) == 0) break;
+      if (cache.empty_slots(bank) == 0 && cache.heat(bank)[one.expert] <= cache.admission_heat(bank)) break;
       device_.copy(queue::compute, cache.claim(id), staging_.find(bank, one.expert),
                    ladder_.catalogue[bank].shape.packed_bytes());
       cache.publish(id);

@@ -60,9 +60,9 @@ class expert_uploader {
     return landed;
   }
 
-  /// Only between steps: within one, the host must see the same misses as the device.
+  /// Publishes the fills that have landed.
   void collect() {
-    const bool all = !flying_.empty() && device_.reached(flying_.back().landed);
+    const bool all = flying_.size() > 1 && device_.reached(flying_.back().landed);
     for (; !flying_.empty() && (all || device_.reached(flying_.front().landed)); flying_.pop_front())
       for (const expert_id id : flying_.front().fills) cache_.publish(id);
   }

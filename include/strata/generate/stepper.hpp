@@ -17,8 +17,9 @@ class stepper {
         device_(*loaded.device),
         model_(loaded.model),
         experts_(loaded.ladder, loaded.make_planner(),
-                 {loaded.step.inputs.table, loaded.step.inputs.ticket, loaded.step.ledger},
-                 loaded.plan.complete, loaded.counters.decode) {
+                 {loaded.step.inputs.table, loaded.step.inputs.ticket, loaded.step.ledger,
+                  model_.trunk_banks(), loaded.plan.complete, loaded.options.look_ahead},
+                 loaded.counters.decode) {
     if (loaded.options.steps == step_mode::recorded) record();
   }
 

@@ -61,6 +61,7 @@ struct dense_feed_forward {
 
 struct routed_feed_forward {
   weight_id router;
+  weight_id next_router;  ///< Of the trunk's next layer, if there is one.
   int bank = 0;
   dense_feed_forward shared;  ///< Optional.
   weight_id shared_gate;
