@@ -92,12 +92,6 @@ STRATA_DEVICE std::uint32_t select_bits(std::uint32_t mask, std::uint32_t set, s
   return result;
 }
 
-/// As `dot4`, but the bytes of `a` are unsigned.
-STRATA_DEVICE int dot4_unsigned(std::uint32_t a, std::uint32_t b, int sum) {
-  asm("dp4a.u32.s32 %0, %1, %2, %0;" : "+r"(sum) : "r"(a), "r"(b));
-  return sum;
-}
-
 STRATA_DEVICE int count_bits(std::uint32_t bits) { return __popc(bits); }
 
 /// The place of the lowest bit that is set. There must be one.

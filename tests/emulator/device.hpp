@@ -97,10 +97,6 @@ inline std::uint32_t select_bits(std::uint32_t mask, std::uint32_t set, std::uin
   return (set & mask) | (clear & ~mask);
 }
 
-inline int dot4_unsigned(std::uint32_t a, std::uint32_t b, int sum) {
-  return dot4(a ^ 0x80808080U, b, sum) - dot4(0x80808080U, b, 0);
-}
-
 inline int count_bits(std::uint32_t bits) { return std::popcount(bits); }
 inline int lowest_bit(std::uint32_t bits) { return std::countr_zero(bits); }
 

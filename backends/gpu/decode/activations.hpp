@@ -33,9 +33,9 @@ struct scheme {
 /// 256 activations. Those beyond the end of a row are zero.
 struct alignas(16) activation_group {
   uint2 octets[group_pieces / 2][4][2];  ///< By pair of pieces, lane and piece.
-  std::int32_t sums[group_pieces];
-  float scales[group_pieces];  ///< One for each block.
-  std::uint32_t stagger[4];    ///< Starts consecutive groups in different banks.
+  std::int32_t sums[group_pieces];       ///< One for each piece or, in the transposed order, each pair.
+  float scales[group_pieces];            ///< One for each block.
+  std::uint32_t stagger[4];              ///< Starts consecutive groups in different banks.
 };
 
 /// Combines each of four values over a quad, and gives lane t the result for the t-th.
@@ -86,8 +86,10 @@ class group_rounder {
       store_octet(to[r], low, high);
     }
     if (kind_.sum_factor == 0) return;
-    const int sum = combine_over_quad(sums, [](int a, int b) { return a + b; });
-    if (own_row < rows_) to[own_row].sums[lane / 4] = sum * kind_.sum_factor;
+    int sum = combine_over_quad(sums, [](int a, int b) { return a + b; }) * kind_.sum_factor;
+    const bool pairs = kind_.order == code_order::transposed;
+    if (pairs) sum += shuffle_xor(sum, 4);
+    if (own_row < rows_ && !(pairs && lane / 4 % 2 != 0)) to[own_row].sums[pairs ? lane / 8 : lane / 4] = sum;
   }
 
  private:

@@ -24,17 +24,23 @@ struct group_operands {
   int weights;  ///< So many of the group's are part of the row.
 };
 
-/// Reads four at a time, so that the compiler merges the loads of neighbours.
-STRATA_DEVICE int one_of_eight(const void* words, int index) {
-  const int4 four = static_cast<const int4*>(words)[index / 4];
-  const int values[] = {four.x, four.y, four.z, four.w};
-  return values[index % 4];
+/// Reads eight words, four at a time.
+template <class Word>
+STRATA_DEVICE void load_eight(Word (&to)[8], const Word (&from)[8]) {
+#pragma unroll
+  for (int i = 0; i < 2; ++i) {
+    const uint4 four = reinterpret_cast<const uint4*>(from)[i];
+    memcpy(to + 4 * i, &four, sizeof four);
+  }
 }
 
 template <class Trait>
 class group_product {
  public:
-  STRATA_DEVICE explicit group_product(const group_operands& from) : from_(from) {}
+  STRATA_DEVICE explicit group_product(const group_operands& from) : from_(from) {
+    load_eight(input_sums_, from.own->sums);
+    load_eight(input_scales_, from.own->scales);
+  }
 
   /// The `g` of quant/arithmetic.hpp, for the lane's two rows.
   STRATA_DEVICE float2 result() const {
@@ -45,7 +51,7 @@ class group_product {
       add_block(totals, minimums, b);
 #pragma unroll
       for (int i = 0; i < 2; ++i) {
-        const float scale = bits_as<float>(one_of_eight(from_.own->scales, b));
+        const float scale = input_scales_[b];
         float sum = fmaf(static_cast<float>(totals[i] >> octets::surplus_bits),
                          Trait::scale(block(i, b)) * scale, sums[i]);
         if constexpr (Trait::has_minimums)
@@ -75,8 +81,7 @@ class group_product {
     return result;
   }
 
-  /// Adds a piece's products to sums[2 * row] or, if its scales are split, each half's to sums[2 * row +
-  /// half].
+  /// Adds a piece's products to sums[2 * row]. If its scales are split, the second half's go to the next.
   STRATA_DEVICE void multiply_piece(int (&sums)[4], int b, int index) const {
     const int t = lane_index() % 4, p = b * block_pieces + index;
     const uint2 upper = octets::octet(block(0, b), index, t, from_.codebook);
@@ -97,7 +102,6 @@ class group_product {
   }
 
   STRATA_DEVICE void add_block(int (&totals)[2], int (&minimums)[2], int b) const {
-    const auto input_sum = [&](int index) { return one_of_eight(from_.own->sums, b * block_pieces + index); };
     if constexpr (Trait::has_sub_scales) {
 #pragma unroll
       for (int index = 0; index < block_pieces; ++index) {
@@ -108,19 +112,18 @@ class group_product {
           const piece factors = scales_of(i, b, index);
           totals[i] += factors.scales[0] * sums[2 * i];
           if constexpr (Trait::has_split_scales) totals[i] += factors.scales[1] * sums[2 * i + 1];
-          if constexpr (Trait::has_minimums) minimums[i] += minimums_of(factors, input_sum(index));
+          if constexpr (Trait::has_minimums) minimums[i] += minimums_of(factors, input_sums_[index]);
         }
       }
     } else {
-      int sums[4] = {}, excess = 0;
+      int sums[4] = {};
 #pragma unroll
-      for (int index = 0; index < block_pieces; ++index) {
-        multiply_piece(sums, b, index);
-        if constexpr (octets::bias != 0) excess += input_sum(index);
+      for (int index = 0; index < block_pieces; ++index) multiply_piece(sums, b, index);
+#pragma unroll
+      for (int i = 0; i < 2; ++i) {
+        totals[i] = sums[2 * i] + (octets::bias != 0 ? input_sums_[b] : 0);
+        minimums[i] = input_sums_[b];
       }
-      totals[0] = sums[0] + excess;
-      totals[1] = sums[2] + excess;
-      if constexpr (Trait::has_minimums) minimums[0] = minimums[1] = input_sum(0);
     }
   }
 
@@ -131,6 +134,8 @@ class group_product {
   }
 
   const group_operands& from_;
+  std::int32_t input_sums_[group_pieces];
+  float input_scales_[group_pieces];
 };
 
 }  // namespace strata::detail::gpu::decode

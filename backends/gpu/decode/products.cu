@@ -6,11 +6,13 @@
 
 #include "gpu/decode/group.hpp"
 #include "gpu/decode/plan.hpp"
-#include "gpu/decode/tuning.hpp"
 #include "strata/core/error.hpp"
 
 namespace strata::detail::gpu::decode {
 namespace {
+
+/// On a card with more, the rest lets the kernels before and after run beside a block.
+constexpr int most_shared_bytes = 170 << 10;
 
 /// Describes each matrix's format, and returns the size of the largest codebook.
 int describe_formats(product_list& list) {
@@ -43,13 +45,13 @@ void shape_stage(product& matrix, int tiles, int groups, bool whole_rows) {
 }
 
 /// Finds the largest stages of which `room` holds two, and says whether there are such.
-bool fit_stages(product& matrix, int groups, int room) {
+bool fit_stages(product& matrix, int groups, int most_tasks, int room) {
   const auto fits = [&](int tiles, int stage_groups) {
     shape_stage(matrix, tiles, stage_groups, stage_groups == groups);
-    matrix.stages = std::min(room / matrix.stage_bytes, tuning.stages);
+    matrix.stages = std::min(room / matrix.stage_bytes, most_stages);
     return matrix.stages >= 2;
   };
-  for (int tiles = tuning.tasks / groups; tiles > 0; --tiles)
+  for (int tiles = most_tasks / groups; tiles > 0; --tiles)
     if (fits(tiles, groups)) return true;
   for (int run = std::min(product_warps, groups - 1); run > 0; --run)
     if (fits(1, run)) return true;
@@ -58,8 +60,10 @@ bool fit_stages(product& matrix, int groups, int room) {
 
 /// Lays shared memory out, and returns the bytes that it takes if `room` is enough.
 std::optional<int> lay_out(product_plan& plan, int room) {
+  // A stage has at most so many groups, over all its tiles.
+  const int most_tasks = (room > (128 << 10) ? 4 : 2) * product_warps;
   const int gated = plan.list.gate ? plan.batch_rows * plan.list.columns : 0;
-  plan.inputs_at = std::max(tuning.tasks * tile_sums, gated) * static_cast<int>(sizeof(float));
+  plan.inputs_at = std::max(most_tasks * tile_sums, gated) * static_cast<int>(sizeof(float));
   plan.codebook_at =
       plan.inputs_at + plan.groups * plan.batch_rows * static_cast<int>(sizeof(activation_group));
   plan.stages_at = round_up(plan.codebook_at + describe_formats(plan.list), 128);
@@ -67,7 +71,7 @@ std::optional<int> lay_out(product_plan& plan, int room) {
   for (int i = 0; i < plan.list.count; ++i) {
     product& matrix = plan.list.products[i];
     if (!is_quantised(matrix.format)) continue;
-    if (!fit_stages(matrix, plan.groups, room - plan.stages_at)) return std::nullopt;
+    if (!fit_stages(matrix, plan.groups, most_tasks, room - plan.stages_at)) return std::nullopt;
     bytes = std::max(bytes, plan.stages_at + matrix.stages * matrix.stage_bytes);
   }
   return bytes;
@@ -81,8 +85,8 @@ int fit(const stream& on, product_plan& plan) {
   plan.by_picks = small_divisor::of(plan.experts.picks_per_input);
   for (plan.batch_rows = std::min(plan.rows, batch_capacity); plan.batch_rows > 0; plan.batch_rows /= 2) {
     // Blocks that start early go wherever there is room, so each asks for too much to be given a neighbour.
-    if (const auto bytes = lay_out(plan, std::min(limit, tuning.room << 10)))
-      return *bytes == 0 || tuning.blocks > 1 ? *bytes : std::max(*bytes, limit / 2 + 1024);
+    if (const auto bytes = lay_out(plan, std::min(limit, most_shared_bytes)))
+      return *bytes == 0 || !on.overlaps_launches ? *bytes : std::max(*bytes, limit / 2 + 1024);
   }
   throw error("quantised rows of " + std::to_string(plan.list.columns) +
               " weights are too long for this graphics card; use the CPU build");
@@ -105,9 +109,6 @@ int deal_blocks(product_list& list, int blocks) {
   }
   int first = 0;
   for (product* matrix = begin; matrix != end; ++matrix) {
-    // Blocks that shorten no one's work only read the input again.
-    const int most = ceil_div(matrix->tiles, matrix->blocks);
-    if (tuning.trim) matrix->blocks = ceil_div(matrix->tiles, most);
     matrix->first_block = first;
     first += matrix->blocks;
   }
@@ -124,7 +125,7 @@ void multiply_dense(const stream& on, int rows, const product_list& list) {
   plan.experts.picks_per_input = 1;
   const int shared_bytes = fit(on, plan);
 
-  const int blocks = deal_blocks(plan.list, (shared_bytes == 0 ? 2 : tuning.blocks) * on.multiprocessors);
+  const int blocks = deal_blocks(plan.list, (shared_bytes == 0 ? 2 : 1) * on.multiprocessors);
   launch_products(on, dim3(blocks, ceil_div(rows, plan.batch_rows)), shared_bytes, plan);
 }
 
@@ -135,8 +136,7 @@ void multiply_experts(const stream& on, int rows, const product_list& list, cons
   plan.rows = rows;
   plan.experts = source;
   const int shared_bytes = fit(on, plan);
-  launch_products(on, dim3(tuning.blocks * on.multiprocessors, ceil_div(rows, plan.batch_rows)), shared_bytes,
-                  plan);
+  launch_products(on, dim3(on.multiprocessors, ceil_div(rows, plan.batch_rows)), shared_bytes, plan);
 }
 
 }  // namespace strata::detail::gpu::decode
