@@ -130,7 +130,7 @@ float exponentials(const float* values, int count, float shift, float scale, flo
 }
 
 void to_halves(const float* values, int count, float16* out) {
-  std::transform(values, values + count, out, to_float16);
+  for (int i = 0; i < count; ++i) out[i] = to_float16(values[i]);
 }
 
 float stored_value(const stored_heads& from, int position, int dimension) {
