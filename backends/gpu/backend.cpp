@@ -55,8 +55,7 @@ void backend::load_matrix(const matrix& weights, const std::byte* from) {
 void backend::copy(queue in, void* to, const void* from, std::size_t bytes) {
   if (bytes == 0) return;
   // By a kernel, so that it never waits in a copy engine behind the transfer queue.
-  if (in == queue::compute)
-    return enqueue("copy", copy_by_kernel, to, from, bytes);
+  if (in == queue::compute) return enqueue("copy", copy_by_kernel, to, from, bytes);
   refuse_if_recording("a copy in the transfer queue");
   vendor::copy(queue_of(in).on(), to, from, bytes);
 }

@@ -3,6 +3,8 @@
 #include <doctest/doctest.h>
 
 #include <cmath>
+#include <cstdint>
+#include <vector>
 
 #include "cpu/router.hpp"
 #include "strata/routing/lossy.hpp"
