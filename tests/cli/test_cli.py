@@ -1,0 +1,158 @@
+"""strata-cli as its users run it. Usage: test_cli.py PROGRAM"""
+
+import ast
+import json
+import math
+import re
+import shutil
+import struct
+import subprocess
+import sys
+import tempfile
+import unittest
+from pathlib import Path
+
+ROOT = Path(__file__).parents[2]
+MODELS = ROOT / "tests/data/models"
+TINY = MODELS / "qwen3moe.gguf"
+PROGRAM = sys.argv.pop(1)
+
+
+def run(*words, stdin="", stdout=subprocess.PIPE):
+    command = [PROGRAM, words[0], "--threads", "1", "--device", "cpu", *map(str, words[1:])]
+    return subprocess.run(
+        command, input=stdin, stdout=stdout, stderr=subprocess.PIPE, encoding="utf-8", check=False
+    )
+
+
+def read_npy(path):
+    data = path.read_bytes()
+    start = 10 + struct.unpack_from("<H", data, 8)[0]
+    header = ast.literal_eval(data[10:start].decode())
+    code = {"<f2": "e", "<f4": "f"}[header["descr"]]
+    return list(struct.iter_unpack(f"<{header['shape'][1]}{code}", data[start:])), header["shape"]
+
+
+class Cli(unittest.TestCase):
+    def setUp(self):
+        self.folder = Path(self.enterContext(tempfile.TemporaryDirectory(prefix="strata tést ")))
+
+    def result(self, *words):
+        done = run(*words, "--json")
+        self.assertEqual(done.returncode, 0, done.stderr)
+        return json.loads(done.stdout)
+
+    def refused(self, status, cause, *words, **how):
+        done = run(*words, **how)
+        self.assertEqual(done.returncode, status, done.stderr)
+        lines = [line for line in done.stderr.splitlines() if " threads (" not in line]
+        self.assertEqual(len(lines), 1, done.stderr)
+        self.assertIn(cause, lines[0])
+
+    def test_logits_match_the_golden_by_both_paths(self):
+        expected, shape = read_npy(MODELS / "qwen3moe.logits.npy")
+        tokens, out = (MODELS / "qwen3moe.tokens").read_text(), self.folder / "logits.npy"
+        for path in "prefill", "decode":
+            self.result("logits", TINY, "--tokens", tokens, "--out", out, "--path", path)
+            actual, actual_shape = read_npy(out)
+            self.assertEqual(actual_shape, shape)
+            self.assertLess(max(map(math.dist, expected, actual)), 0.1 * math.sqrt(shape[1]))
+
+    def test_generate_continues_tokens_as_the_golden_does(self):
+        last = read_npy(MODELS / "qwen3moe.logits.npy")[0][-1]
+        tokens = (MODELS / "qwen3moe.tokens").read_text()
+        reply = self.result(
+            "generate", TINY, "--tokens", tokens, "--max-new", 5, "--temperature", 0, "--ignore-eos"
+        )
+        self.assertEqual(len(reply["tokens"]), 5)
+        self.assertEqual(reply["tokens"][0], last.index(max(last)))
+        self.assertEqual(reply["timings"]["prompt_tokens"], tokens.count(",") + 1)
+
+    def test_a_seed_repeats_a_reply_and_the_stream_equals_the_json(self):
+        words = "generate", TINY, "--prompt", "Hi", "--max-new", 20, "--ignore-eos", "--seed"
+        reply = self.result(*words, 1)
+        self.assertNotEqual(reply["tokens"], self.result(*words, 2)["tokens"])
+        self.assertEqual(run(*words, 1).stdout.splitlines(), (reply["text"] + "\n").splitlines())
+
+    def test_a_prompt_file_with_a_byte_order_mark_is_the_same_prompt(self):
+        path = self.folder / "prompt.txt"
+        path.write_text("café<|im_end|>", encoding="utf-8-sig")
+        tokens = self.result("tokenize", TINY, "--prompt-file", path)["tokens"]
+        self.assertEqual(tokens, self.result("tokenize", TINY, "--prompt", "café<|im_end|>")["tokens"])
+        self.assertEqual(tokens[-1], 498)
+
+    def test_a_chat_template_overrides_the_files(self):
+        path = self.folder / "bare.jinja"
+        path.write_text("{{ messages[0].content }}")
+        words = "generate", TINY, "--prompt", "Hello", "--max-new", 6, "--temperature", 0
+        raw = self.result(*words, "--raw")["tokens"]
+        self.assertEqual(self.result(*words, "--chat-template", path)["tokens"], raw)
+        self.assertNotEqual(self.result(*words)["tokens"], raw)
+
+    def test_chat_keeps_its_history_until_cleared(self):
+        done = run("chat", TINY, "--json", "--max-new", 4, stdin="one\r\ntwo\n/clear\none\n")
+        turns = [json.loads(line)["timings"] for line in done.stdout.split("\n")[:-1]]
+        first, second, third = (turn["prompt_tokens"] + turn["reused_tokens"] for turn in turns)
+        self.assertGreater(second, first)
+        self.assertGreater(turns[1]["reused_tokens"], 0)
+        self.assertEqual(third, first)
+
+    def test_inspect_plan_and_bench_describe_the_model(self):
+        shard = MODELS / "qwen4exp-mixed-00002-of-00003.gguf"
+        described = self.result("inspect", shard)
+        self.assertEqual(len(described["shards"]), 3)
+        self.assertEqual(len(described["formats"]), 17)
+        plan = self.result("plan", shard, "--expert-cache", 8, "--storage", "MMAP", "--ram-limit", "1.5g")
+        self.assertEqual((plan["experts"], plan["cache_slots"], plan["storage"]), (48, 8, "mmap"))
+        self.assertEqual(plan["bytes"]["available_ram"], 3 << 29)
+        (work,) = self.result("bench", TINY, "--workloads", 40, "--new-tokens", 4)["workloads"]
+        self.assertEqual([each["timings"]["prompt_tokens"] for each in work["runs"]], [40] * 3)
+
+    def test_a_draft_layer_beside_the_model_is_found(self):
+        done = run("generate", MODELS / "qwen4exp.gguf", "--tokens", 1, "--max-new", 4)
+        self.assertIn("MTP", done.stderr)
+
+    def test_wrong_usage_is_one_line_and_status_2(self):
+        for cause, *words in [
+            ("--prompt",),
+            ("0 to 511", "--tokens", "1,512"),
+            ("--tokens", "--tokens", "1,,2"),
+            ("--max-context", "--tokens", "1,2,3", "--max-context", 3),
+            ("--storage", "--tokens", 1, "--storage", "tape"),
+            ("--routing", "--tokens", 1, "--routing", "tail-skip:0"),
+            ("12G", "--tokens", 1, "--vram-limit", 12),
+            ("--spec", "--tokens", 1, "--spec", 9),
+            ("temperature", "--tokens", 1, "--temperature", -1),
+            ("--frobnicate", "--frobnicate"),
+        ]:
+            with self.subTest(cause):
+                self.refused(2, cause, "generate", TINY, *words)
+
+    def test_a_bad_file_is_one_line_and_status_1(self):
+        whole, path = TINY.read_bytes(), self.folder / "model.gguf"
+        for cause, data in [
+            ("model.gguf", whole[:-1000]),
+            ("LFS", b"version https://git-lfs.github.com/spec/v1\noid sha256:00\nsize 9\n"),
+            ("qwen9moe", whole.replace(b"qwen3moe", b"qwen9moe")),
+            ("model.gguf", whole[:8] + b"\xff" * 16 + whole[24:]),
+        ]:
+            with self.subTest(cause):
+                path.write_bytes(data)
+                self.refused(1, cause, "generate", path, "--tokens", 1)
+        first = shutil.copy(MODELS / "qwen4exp-mixed-00001-of-00003.gguf", self.folder)
+        self.refused(1, "00002-of-00003", "generate", first, "--tokens", 1)
+
+    def test_output_that_cannot_be_written_is_a_failure(self):
+        with Path("/dev/full").open("w") as full:
+            self.refused(1, "stdout", "tokenize", TINY, "--prompt", "x", stdout=full)
+        self.refused(1, "absent", "logits", TINY, "--tokens", 1, "--out", self.folder / "absent/x.npy")
+
+    def test_the_manual_names_every_flag(self):
+        manual = (ROOT / "docs/command-line.md").read_text()
+        for command in "generate", "chat", "logits", "tokenize", "inspect", "pull", "plan", "bench":
+            for flag in re.findall(r"^  (--[a-z-]+)", run(command, "--help").stdout, re.MULTILINE):
+                self.assertRegex(manual, f"`{flag}[` ]")
+
+
+if __name__ == "__main__":
+    unittest.main()
