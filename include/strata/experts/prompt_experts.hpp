@@ -98,8 +98,10 @@ class prompt_experts {
     auto count = static_cast<int>(crossing_.size());
     if (!sweeps_) {
       const int least = planner_.crossing(bank, crossing_);
-      for (int host_picks = 0; count > least; --count)
-        if ((host_picks += crossing_[count - 1].rows) > pass_.host_picks) break;
+      for (int host_picks = 0; count > least; --count) {
+        host_picks += crossing_[count - 1].rows;
+        if (host_picks > pass_.host_picks) break;
+      }
     }
     count = std::min(count, staging_.room_for(bank));
     staying_.assign(crossing_.begin() + count, crossing_.end());

@@ -28,7 +28,7 @@ struct planned_model {
 template <class Layout>
 struct carved : Layout {
   template <class... Args>
-  explicit carved(memory given, const Args&... args) : carved(carver(given.get()), given, args...) {}
+  explicit carved(const memory& given, const Args&... args) : carved(carver(given.get()), given, args...) {}
 
   memory block;
 
