@@ -59,9 +59,11 @@ TEST_CASE_FIXTURE(small_cache, "the coldest expert goes, unless it is in use or 
 TEST_CASE_FIXTURE(small_cache, "a slot that is lent holds nothing until it is back") {
   admit(0);
   admit(1);
+  const int in_first_slot = books.find({0, 0}) == arena.data() ? 0 : 1;
+  REQUIRE(books.find({0, in_first_slot}) == arena.data());
   books.confine(arena.data() + 1, arena.data() + arena.size());
-  CHECK(books.find({0, 0}) == nullptr);
-  CHECK(books.find({0, 1}) != nullptr);
+  CHECK(books.find({0, in_first_slot}) == nullptr);
+  CHECK(books.find({0, 1 - in_first_slot}) != nullptr);
   CHECK(books.empty_slots(0) == 0);
   books.confine(arena.data(), arena.data() + arena.size());
   CHECK(books.empty_slots(0) == 1);
