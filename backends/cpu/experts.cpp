@@ -11,17 +11,17 @@
 namespace strata::detail::cpu {
 namespace {
 
-/// For each pick of a decode window, the slot that its expert runs from, if it is of that source.
+/// For each pick of a decode window, the slot that its expert runs from, if it was cached or has been
+/// fetched.
 struct ledger {
-  const std::byte* cached[max_decode_picks];
-  const std::byte* fetched[max_decode_picks];
+  const std::byte* slots[max_decode_picks];
 };
 
 ledger& ledger_of(const routed_layer& layer) { return *reinterpret_cast<ledger*>(layer.ledger); }
 
 bool any_missed(const routed_layer& layer, int picks) {
   for (int pick = 0; pick < picks; ++pick)
-    if (layer.picks[pick] >= 0 && !ledger_of(layer).cached[pick]) return true;
+    if (layer.picks[pick] >= 0 && !ledger_of(layer).slots[pick]) return true;
   return false;
 }
 
@@ -29,7 +29,7 @@ const float* output_of(const window& rows, const routed_layer& layer, int pick) 
   int host_row = -1;
   if (rows.kind == pass::prompt) {
     if (layer.host_rows) host_row = layer.host_rows[pick];
-  } else if (!ledger_of(layer).cached[pick] && !ledger_of(layer).fetched[pick]) {
+  } else if (!ledger_of(layer).slots[pick]) {
     host_row = pick;
   }
   return host_row < 0 ? row_of(layer.outputs, pick, layer.shape.width)
@@ -44,7 +44,7 @@ void backend::post(const window& rows, const routed_layer& layer) {
   const int picks = rows.rows * layer.shape.picks;
   ledger& notes = ledger_of(layer) = {};
   for (int pick = 0; pick < picks; ++pick)
-    if (layer.picks[pick] >= 0) notes.cached[pick] = layer.residency[layer.picks[pick]];
+    if (layer.picks[pick] >= 0) notes.slots[pick] = layer.residency[layer.picks[pick]];
   if (!layer.mailbox) return;
   std::copy_n(layer.picks, picks, layer.mailbox->picks);
   if (any_missed(layer, picks)) std::copy_n(layer.input, rows.rows * layer.shape.width, layer.host_inputs);
@@ -59,13 +59,12 @@ void backend::run(const window& rows, const fetch_op& op) {
   for (const expert_fetch& fetch : std::span(layer.mailbox->fetches, layer.mailbox->fetch_count)) {
     if (fetch.source) std::memcpy(fetch.slot, fetch.source, layer.shape.packed_bytes());
     for (int pick = 0; pick < picks; ++pick)
-      if (layer.picks[pick] == fetch.expert) ledger_of(layer).fetched[pick] = fetch.slot;
+      if (layer.picks[pick] == fetch.expert) ledger_of(layer).slots[pick] = fetch.slot;
   }
 }
 
 void backend::run(const window& rows, const experts_op& op) {
-  const ledger& notes = ledger_of(op.layer);
-  const auto& slots = op.from == experts_op::source::cached ? notes.cached : notes.fetched;
+  const auto& slots = ledger_of(op.layer).slots;
   const int picks = rows.rows * op.layer.shape.picks;
   std::vector<expert_group> groups;
   std::vector<std::int32_t> order;

@@ -63,9 +63,7 @@ class backend {
   void route(const window& rows, const routed_layer& layer, const Routing& policy) {
     enqueue("route", gpu::route<Routing>, rows, layer, policy);
   }
-  void run(const window& rows, const experts_op& op) {
-    run_as(op.from == experts_op::source::cached ? "experts (cached)" : "experts (fetched)", rows, op);
-  }
+  void run(const window& rows, const experts_op& op) { run_as("experts", rows, op); }
   void run(const window& rows, const fetch_op& op) { run_as("fetch", rows, op); }
   void run(const window& rows, const grouped_experts_op& op) { run_as("grouped experts", rows, op); }
   void run(const window& rows, const combine_op& op) { run_as("combine", rows, op); }

@@ -21,16 +21,15 @@ STRATA_DEVICE void copy_plan(fetch_plan& to, const void* from) {
   reinterpret_cast<uint4*>(&to)[threadIdx.x] = load_fresh(static_cast<const uint4*>(from) + threadIdx.x);
 }
 
-/// Moves the planned experts' groups to the fetched list. The host no longer owes their picks.
+/// Lists the planned experts as present. The host no longer owes their picks.
 STRATA_DEVICE void list_fetched(decode_ledger& ledger, const fetch_plan& plan) {
-  group_list& fetched = ledger.list(experts_op::source::fetched);
   if (static_cast<int>(threadIdx.x) >= ledger.missed.count) return;
   pick_group group = ledger.missed.groups[threadIdx.x];
   for (int i = 0; i < plan.count; ++i) {
     if (plan.fetches[i].expert == group.expert) group.weights = plan.fetches[i].slot;
   }
   if (!group.weights) return;
-  fetched.groups[atomic_add(&fetched.count, 1)] = group;
+  ledger.present.groups[atomic_add(&ledger.present.count, 1)] = group;
 #pragma unroll
   for (const int pick : group.picks) ledger.owed[pick] = 0;
 }

@@ -36,8 +36,8 @@ struct host_relay {
 };
 
 struct alignas(device_alignment) decode_ledger {
-  /// By `experts_op::source`. Routing writes the cached list and empties the other, which the fetch fills.
-  group_list lists[2];
+  /// The experts that the device runs: routing lists the cached ones, and the fetch adds its own.
+  group_list present;
 
   /// The experts that were neither cached nor skipped, with null weights.
   group_list missed;
@@ -46,8 +46,6 @@ struct alignas(device_alignment) decode_ledger {
 
   host_relay planned, served;
   fetch_plan plan;
-
-  STRATA_HOST_DEVICE group_list& list(experts_op::source from) { return lists[static_cast<int>(from)]; }
 
   /// The `experts_scratch_bytes(shape)` that follow, where the expert kernels keep their intermediates.
   STRATA_HOST_DEVICE std::byte* scratch() { return reinterpret_cast<std::byte*>(this + 1); }

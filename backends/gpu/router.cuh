@@ -113,7 +113,7 @@ STRATA_DEVICE void settle_pick(const routed_layer& layer, shared_notes& notes, i
   decode_ledger& ledger = ledger_of(layer);
   ledger.owed[pick] = claimed.needed() && !slot;
   if (!claimed.needed() || claimed.any_before(row)) return;
-  group_list& list = slot ? ledger.list(experts_op::source::cached) : ledger.missed;
+  group_list& list = slot ? ledger.present : ledger.missed;
   const int group = atomic_add(slot ? &notes.cached_groups : &notes.missed_groups, 1);
   write_group(list.groups[group], slot, expert, claimed, layer.shape.picks, pick);
 }
@@ -153,8 +153,8 @@ __global__ void __launch_bounds__(threads) kernel(routed_layer layer, int rows, 
   sync_block();
 
   decode_ledger& ledger = ledger_of(layer);
-  close_list(ledger.list(experts_op::source::cached), notes.cached_groups, rows * layer.shape.picks);
-  close_list(ledger.list(experts_op::source::fetched), 0, rows * layer.shape.picks);
+  close_list(ledger.present, notes.cached_groups, rows * layer.shape.picks);
+
   close_list(ledger.missed, notes.missed_groups, rows * layer.shape.picks);
   if (!layer.mailbox) return;
   if (notes.missed_groups > 0) {

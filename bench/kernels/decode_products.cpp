@@ -92,9 +92,8 @@ step mixer(stopwatch& bench) {
   return {run, 2 * bytes_of(bf16, shape.rank * shape.total())};
 }
 
-/// Row r picks the ten experts from 6r on, so four rows pick 28, as they do on real text. None is fetched.
-step experts(stopwatch& bench, weight_format inward, weight_format down, int rows,
-             experts_op::source from = experts_op::source::cached) {
+/// Row r picks the ten experts from 6r on, so four rows pick 28, as they do on real text.
+step experts(stopwatch& bench, weight_format inward, weight_format down, int rows) {
   constexpr int layer_count = 12, row_step = 6;
   random_source random(3);
   expert_shape shape = flash_next.experts;
@@ -127,10 +126,10 @@ step experts(stopwatch& bench, weight_format inward, weight_format down, int row
     layers[i].ledger = bench.zeros<std::byte>(gpu::backend::ledger_bytes(shape));
     bench.backend.route(all, layers[i], routing::exact{});
   }
-  const auto run = [&bench, layers, from](const window& on, int call) {
-    bench.backend.run(on, experts_op{layers[call % layer_count], from});
+  const auto run = [&bench, layers](const window& on, int call) {
+    bench.backend.run(on, experts_op{layers[call % layer_count]});
   };
-  return {run, from == experts_op::source::cached ? count * packed.size() : 0};
+  return {run, count * packed.size()};
 }
 
 void time_widths(stopwatch& bench, std::string_view name, const step& one) {
@@ -162,7 +161,6 @@ const benchmark routed("decode experts", [](stopwatch& bench) {
     const std::string name = std::string(name_of(inward)) + " and " + std::string(name_of(down));
     for (const int rows : {1, 4}) time_steps(bench, name, rows, {experts(bench, inward, down, rows)});
   }
-  time_steps(bench, "none fetched", 4, {experts(bench, q2_0, q2_0, 4, experts_op::source::fetched)});
 });
 
 /// Neighbours overlap, so a layer's products do not take the sum of their times alone.

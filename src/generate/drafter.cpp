@@ -7,7 +7,8 @@ namespace strata::detail {
 namespace {
 
 constexpr double fading = 0.98;
-constexpr double prior_weight = 4;  // In observations.
+constexpr double surest_guess = 0.8;  // A guess is not even made unless it would pay at these odds.
+constexpr double prior_weight = 4;    // In observations.
 
 /// Now and then a guess is tried whatever it promises, so that a bad estimate does not last.
 constexpr int exploration_period = 32;
@@ -62,6 +63,7 @@ std::span<const token_id> drafter::propose(std::span<const token_id> text, int m
   const double price = costs_.row_price();
   const bool explores = ++proposals_ % exploration_period == 0;
   for (double promise = 1; static_cast<int>(window_.size()) < most_rows;) {
+    if (promise * surest_guess < price && !sources_.empty()) break;
     token_id guess = 0;
     record* source = nullptr;
     if (runner_.model().drafter) {

@@ -45,7 +45,7 @@ void check_experts(const expert_shape& shape, int rows) {
     model.experts = shape;
     const window all = bench.window_for(model, pass::decode, rows);
     bench.backend.route(all, layer, routing::exact{});
-    bench.backend.run(all, experts_op{layer, experts_op::source::cached});
+    bench.backend.run(all, experts_op{layer});
     return bench.download(layer.outputs, picks * shape.width);
   });
   INFO(name_of(shape.gate), " ", name_of(shape.up), " ", name_of(shape.down), ", ", rows, " rows");

@@ -103,20 +103,16 @@ TEST_CASE("the ledger groups the picks of each expert that is cached or fetched"
     for (int i = 0; i < routed.layer.mailbox->fetch_count; ++i) {
       slot_of[routed.layer.mailbox->fetches[i].expert] = routed.layer.mailbox->fetches[i].slot;
     }
-    picks_by_expert expected[2];
+    picks_by_expert expected;
     for (int pick = 0; pick < routed.pick_count; ++pick) {
-      if (picks[pick] >= 0 && routed.residency[picks[pick]]) expected[0][picks[pick]].push_back(pick);
-      if (slot_of.contains(picks[pick])) expected[1][picks[pick]].push_back(pick);
+      if (picks[pick] >= 0 && routed.residency[picks[pick]])
+        slot_of[picks[pick]] = routed.residency[picks[pick]];
+      if (slot_of.contains(picks[pick])) expected[picks[pick]].push_back(pick);
     }
     const auto ledger = bench.download(&gpu::ledger_of(routed.layer), 1);
-    for (const int source : {0, 1}) {
-      const gpu::group_list& list = ledger[0].lists[source];
-      CHECK(groups_in(list, routed.pick_count) == expected[source]);
-      for (int i = 0; i < list.count; ++i) {
-        const int expert = list.groups[i].expert;
-        CHECK(list.groups[i].weights == (source == 0 ? routed.residency[expert] : slot_of[expert]));
-      }
-    }
+    const gpu::group_list& list = ledger[0].present;
+    CHECK(groups_in(list, routed.pick_count) == expected);
+    for (int i = 0; i < list.count; ++i) CHECK(list.groups[i].weights == slot_of[list.groups[i].expert]);
   }
 }
 

@@ -80,7 +80,7 @@ void run(const stream& on, const window& rows, const experts_op& op) {
   decode_ledger& ledger = ledger_of(op.layer);
   auto* const gate = reinterpret_cast<float*>(ledger.scratch());
   auto* const up = reinterpret_cast<float*>(ledger.scratch() + inner_bytes(shape));
-  const group_list* const groups = &ledger.list(op.from);
+  const group_list* const groups = &ledger.present;
   const int picks = rows.rows * shape.picks;
 
   const expert_source by_row{groups, shape.picks, picks};

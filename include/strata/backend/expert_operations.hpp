@@ -3,9 +3,9 @@
 // The operations of a routed feed-forward. A pick is one row's choice of one expert, numbered
 // row * picks + rank. Every expert follows quant/arithmetic.hpp, wherever it runs.
 //
-// A decode window runs:  route, run(cached), run(fetch), run(fetched), combine
+// A decode window runs:  route, fetch, experts, combine
 // and the host answers its misses through a mailbox meanwhile. A layer whose experts are all cached has no
-// mailbox, and skips the two steps that fetch. Dense operations may come between any two steps.
+// mailbox, and skips the fetch. Dense operations may come between any two steps.
 //
 // A prompt runs:  route, any number of grouped runs that the host lays out, combine.
 
@@ -77,9 +77,9 @@ struct routed_layer {
 
 /// Writes `outputs` for the picks whose experts were cached when `route` ran, or were fetched since.
 struct experts_op {
-  enum class source : int { cached, fetched };
+  
   routed_layer layer;
-  source from;
+  
 };
 
 /// Waits for the host's plan, and makes its copies.

@@ -37,6 +37,7 @@ class decode_experts {
 
   /// Begins a step, and gives the ticket that the device must be handed.
   std::uint32_t open_step() {
+    ladder_.uploader.poll();
     ladder_.uploader.collect();
     signal(ladder_.exchange.alarm->state, step_alarm::quiet);
     since_service_.restart();
@@ -59,29 +60,23 @@ class decode_experts {
 
   void serve(int bank, const window& rows, const routed_layer& layer) {
     Backend& device = ladder_.device;
-    device.run(rows, experts_op{layer, experts_op::source::cached});
-    if (setup_.complete) {
-      if (!recording_) attend(bank, rows.rows);
-      return;
-    }
-    if (!recording_) {
+    const bool in_turns = !recording_;
+    if (in_turns && layer.mailbox) {
       device.wait(device.mark(queue::compute));
       plan(bank, rows.rows);
     }
-    device.run(rows, fetch_op{layer});
-    device.run(rows, experts_op{layer, experts_op::source::fetched});
-    if (!recording_) finish(bank, rows.rows);
+    // A second pass for the fetched experts would cost more than the cached ones gain by starting early.
+    if (layer.mailbox) device.run(rows, fetch_op{layer});
+    device.run(rows, experts_op{layer});
+    if (in_turns) finish(bank, rows.rows);
   }
 
   /// Answers one layer of a recording that is running.
   void attend(int bank, int rows) {
-    if (setup_.complete) {
-      counts_.cache += static_cast<std::uint64_t>(rows) * ladder_.catalogue[bank].shape.picks;
-      return;
+    if (!setup_.complete) {
+      await_post(bank);
+      plan(bank, rows);
     }
-    for (unsigned spins = 1; observe(ladder_.exchange.mailboxes[bank].posted) != ticket_; ++spins)
-      if (spins % 4096 == 0 && since_service_.seconds() > patience_seconds) abandon_stalled_step();
-    plan(bank, rows);
     finish(bank, rows);
   }
 
@@ -105,6 +100,13 @@ class decode_experts {
 
   [[noreturn]] static void abandon_stalled_step() {
     throw error("the GPU and the host lost each other in a decode step; run with --steps segmented");
+  }
+
+  void await_post(int bank) {
+    for (unsigned spins = 1; observe(ladder_.exchange.mailboxes[bank].posted) != ticket_; ++spins) {
+      ladder_.uploader.poll();
+      if (spins % 4096 == 0 && since_service_.seconds() > patience_seconds) abandon_stalled_step();
+    }
   }
 
   float* forecast_of(int bank) const {
@@ -184,7 +186,7 @@ class decode_experts {
     groups_.assign(picks_, shape.count);
     counts_.skipped += picks_.size() - groups_.size();
     find_misses(bank);
-    ladder_.uploader.collect();
+    prefetcher_.gather(bank, crossing_);
     mailbox.fetch_count = 0;
     offer_prefetched(bank, mailbox);
     sort_misses(bank);
@@ -198,6 +200,10 @@ class decode_experts {
 
   void finish(int bank, int rows) {
     const expert_shape& shape = ladder_.catalogue[bank].shape;
+    if (setup_.complete) {
+      counts_.cache += static_cast<std::uint64_t>(rows) * shape.picks;
+      return;
+    }
     if (!staying_.empty()) {
       batch_.clear();
       for (const miss& one : staying_)

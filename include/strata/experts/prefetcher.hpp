@@ -30,7 +30,7 @@ class expert_prefetcher {
     expert_cache& cache = ladder_.cache;
     const expert_shape& shape = ladder_.catalogue[bank].shape;
     const double start = std::max(now(), fetch_ends_);
-    const double deadline = start + dense_seconds_[rows - 1];
+    const double deadline = start + dense_seconds_[rows - 1] + start_up_seconds;  // A fetch starts as late.
     dense_began_ = forecast.empty() ? 0 : start;
     const std::span<const int> guesses = forecast.empty()
                                              ? guesser_.from_heat(cache, bank, shape, spare_slots(bank, rows))
@@ -55,6 +55,21 @@ class expert_prefetcher {
     }
   }
 
+  /// Publishes what has landed. A miss that is about to land is worth a short wait: the link is no use to a
+  /// fetch until then, and the CPU would take longer.
+  void gather(int bank, std::span<const miss> misses) {
+    const auto arriving = [&](const miss& one) {
+      return ladder_.cache.holds({bank, one.expert}) && !ladder_.cache.find({bank, one.expert});
+    };
+    ladder_.uploader.collect();
+    const double limit = now() + longest_wait_seconds;
+    while (std::ranges::any_of(misses, arriving)) {
+      ladder_.uploader.poll();
+      ladder_.uploader.collect();
+      if (now() > limit || link_rests_ > limit) break;
+    }
+  }
+
   /// The device has posted its next layer.
   void note_post(int rows) {
     if (dense_began_ == 0) return;
@@ -72,6 +87,7 @@ class expert_prefetcher {
 
  private:
   static constexpr double start_up_seconds = 6e-6;  // From asking for a copy to its first byte.
+  static constexpr double longest_wait_seconds = 40e-6;
   static constexpr double first_guess_seconds = 1e-4;
   static constexpr int most_spare_slots = 8;
 

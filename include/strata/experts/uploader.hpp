@@ -60,15 +60,20 @@ class expert_uploader {
     return landed;
   }
 
-  /// Publishes the fills that have landed.
+  /// Finds out what has landed. It asks the driver, which takes a microsecond or two.
+  void poll() {
+    while (landed_ < flying_.size() && device_.reached(flying_[landed_].landed)) ++landed_;
+  }
+
+  /// Publishes the fills that are known to have landed.
   void collect() {
-    const bool all = flying_.size() > 1 && device_.reached(flying_.back().landed);
-    for (; !flying_.empty() && (all || device_.reached(flying_.front().landed)); flying_.pop_front())
+    for (; landed_ > 0; --landed_, flying_.pop_front())
       for (const expert_id id : flying_.front().fills) cache_.publish(id);
   }
 
   void drain() {
     device_.wait(flush());
+    poll();
     collect();
   }
 
@@ -110,6 +115,7 @@ class expert_uploader {
   contiguous_run run_;
   shipment open_;
   std::deque<shipment> flying_;
+  std::size_t landed_ = 0;  ///< Of those, from the front.
 };
 
 }  // namespace strata::detail
