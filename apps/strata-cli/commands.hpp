@@ -36,6 +36,7 @@ struct arguments {
   std::string out;
   std::string path = "prefill";
   bool list_tensors = false;
+  int max_tokens = 512;
 
   std::string workloads = "chat,4k";
   std::string prompts;
@@ -52,5 +53,6 @@ void run_inspect(const arguments& args);
 void run_pull(const arguments& args);
 void run_plan(const arguments& args);
 void run_bench(const arguments& args);
+void run_eval(const arguments& args);
 
 }  // namespace strata::app

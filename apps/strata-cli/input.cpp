@@ -27,6 +27,12 @@ std::string prompt_text(const arguments& args) {
   return *args.prompt;
 }
 
+std::vector<token_id> raw_prompt(const arguments& args, const tokenizer& vocabulary) {
+  std::vector<token_id> tokens = vocabulary.encode(prompt_text(args));
+  if (const auto bos = vocabulary.bos()) tokens.insert(tokens.begin(), *bos);
+  return tokens;
+}
+
 std::vector<token_id> parse_tokens(std::string_view list) {
   std::vector<token_id> tokens;
   for (const std::string_view part : split(list, ',')) tokens.push_back(parse_token(part, "--tokens"));

@@ -3,11 +3,15 @@
 // Prompts and sampling, from the command line.
 
 #include "commands.hpp"
+#include "strata/text/tokenizer.hpp"
 
 namespace strata::app {
 
 /// Of --prompt or --prompt-file.
 std::string prompt_text(const arguments& args);
+
+/// The same as tokens, with no chat template.
+std::vector<token_id> raw_prompt(const arguments& args, const tokenizer& vocabulary);
 
 std::vector<token_id> parse_tokens(std::string_view list);
 

@@ -98,6 +98,13 @@ void add_commands(CLI::App& program, arguments& args) {
   add("pull", run_pull, "Download a model, and convert it if it has no GGUF");
   add("plan", run_plan, "Say what would go where on this PC, and the speed to expect");
 
+  CLI::App& eval = add("eval", run_eval, "Give a text's perplexity, and the KL of lossy settings from exact");
+  add_text_options(eval, args);
+  add_tokens_option(eval, args)->excludes("--prompt")->excludes("--prompt-file");
+  eval.add_option("--max-tokens", args.max_tokens, "How much of the text to score")
+      ->check(CLI::Range(2, 4096))
+      ->capture_default_str();
+
   CLI::App& bench = add("bench", run_bench, "Time prompts and decoding");
   bench
       .add_option("--workloads", args.workloads,

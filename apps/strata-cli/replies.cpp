@@ -36,11 +36,7 @@ chat_options chat_options_of(const arguments& args) {
 std::vector<token_id> prompt_of(const arguments& args, const found_model& model,
                                 const tokenizer& vocabulary) {
   if (args.tokens) return parse_tokens(*args.tokens);
-  if (args.raw) {
-    std::vector<token_id> tokens = vocabulary.encode(prompt_text(args));
-    if (const auto bos = vocabulary.bos()) tokens.insert(tokens.begin(), *bos);
-    return tokens;
-  }
+  if (args.raw) return raw_prompt(args, vocabulary);
   std::vector<chat_message> messages = opening_of(args);
   messages.push_back({"user", prompt_text(args)});
   return model.chat_format(vocabulary, args.chat_template).encode(messages, chat_options_of(args));

@@ -108,6 +108,22 @@ class Cli(unittest.TestCase):
         (work,) = self.result("bench", TINY, "--workloads", 40, "--new-tokens", 4)["workloads"]
         self.assertEqual([each["timings"]["prompt_tokens"] for each in work["runs"]], [40] * 3)
 
+    def test_eval_gives_the_goldens_perplexity_and_the_cost_of_a_lossy_setting(self):
+        tokens = (MODELS / "qwen3moe.tokens").read_text()
+        rows = read_npy(MODELS / "qwen3moe.logits.npy")[0]
+        surprises = [
+            math.log(sum(map(math.exp, row))) - row[int(token)]
+            for row, token in zip(rows[:-1], tokens.split(",")[1:], strict=True)
+        ]
+        words = "eval", TINY, "--tokens", tokens, "--expert-cache", 4, "--routing"
+        lossy = self.result(*words, "tail-skip:1")
+        expected = sum(surprises) / len(surprises)
+        self.assertAlmostEqual(math.log(lossy["exact"]["perplexity"]), expected, delta=0.02)
+        self.assertGreater(lossy["setting"]["mean_kl"], 0.01)
+        self.assertLess(lossy["setting"]["misses_per_token"], lossy["exact"]["misses_per_token"])
+        harmless = self.result(*words, "prior:0")["setting"]
+        self.assertEqual((harmless["max_kl"], harmless["top1_agreement"]), (0, 1))
+
     def test_a_draft_layer_beside_the_model_is_found(self):
         done = run("generate", MODELS / "qwen4exp.gguf", "--tokens", 1, "--max-new", 4)
         self.assertIn("MTP", done.stderr)
@@ -149,7 +165,7 @@ class Cli(unittest.TestCase):
 
     def test_the_manual_names_every_flag(self):
         manual = (ROOT / "docs/command-line.md").read_text()
-        for command in "generate", "chat", "logits", "tokenize", "inspect", "pull", "plan", "bench":
+        for command in "generate", "chat", "logits", "tokenize", "inspect", "pull", "plan", "bench", "eval":
             for flag in re.findall(r"^  (--[a-z-]+)", run(command, "--help").stdout, re.MULTILINE):
                 self.assertRegex(manual, f"`{flag}[` ]")
 
