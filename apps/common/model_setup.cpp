@@ -70,10 +70,7 @@ std::string summary_of(const detail::model_description& model, const detail::mem
 }
 
 std::string read_text_file(const std::string& path) {
-  constexpr std::string_view byte_order_mark = "\xEF\xBB\xBF";
-  std::string text = detail::read_whole_file(path, largest_text_file);
-  if (text.starts_with(byte_order_mark)) text.erase(0, byte_order_mark.size());
-  return text;
+  return detail::read_whole_file(path, largest_text_file);
 }
 
 }  // namespace strata::app

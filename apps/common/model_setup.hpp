@@ -34,7 +34,7 @@ std::string_view name_of(storage_kind storage);
 /// The device, the cache and the storage, in one line.
 std::string summary_of(const detail::model_description& model, const detail::memory_plan& plan);
 
-/// A text file, less any byte-order mark.
+/// All of a file, unless it is too large to be a prompt or a template.
 std::string read_text_file(const std::string& path);
 
 }  // namespace strata::app

@@ -19,6 +19,12 @@ token_id parse_token(std::string_view text, std::string_view flag) {
   }
 }
 
+std::string without_byte_order_mark(std::string text) {
+  constexpr std::string_view mark = "\xEF\xBB\xBF";
+  if (text.starts_with(mark)) text.erase(0, mark.size());
+  return text;
+}
+
 }  // namespace
 
 std::string prompt_text(const arguments& args) {
@@ -27,8 +33,17 @@ std::string prompt_text(const arguments& args) {
   return *args.prompt;
 }
 
+std::string prompt_message(const arguments& args) {
+  std::string message;
+  for (const char next : without_byte_order_mark(prompt_text(args))) {
+    if (next == '\n' && message.ends_with('\r')) message.pop_back();
+    message += next;
+  }
+  return message;
+}
+
 std::vector<token_id> raw_prompt(const arguments& args, const tokenizer& vocabulary) {
-  std::vector<token_id> tokens = vocabulary.encode(prompt_text(args));
+  std::vector<token_id> tokens = vocabulary.encode(without_byte_order_mark(prompt_text(args)));
   if (const auto bos = vocabulary.bos()) tokens.insert(tokens.begin(), *bos);
   return tokens;
 }

@@ -38,7 +38,7 @@ std::vector<token_id> prompt_of(const arguments& args, const found_model& model,
   if (args.tokens) return parse_tokens(*args.tokens);
   if (args.raw) return raw_prompt(args, vocabulary);
   std::vector<chat_message> messages = opening_of(args);
-  messages.push_back({"user", prompt_text(args)});
+  messages.push_back({"user", prompt_message(args)});
   return model.chat_format(vocabulary, args.chat_template).encode(messages, chat_options_of(args));
 }
 

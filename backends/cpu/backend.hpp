@@ -71,3 +71,10 @@ class backend {
 };
 
 }  // namespace strata::detail::cpu
+
+namespace strata::backends {
+
+/// Names this back end to `engine`. Its members are not for other programs.
+using cpu = detail::cpu::backend;
+
+}  // namespace strata::backends

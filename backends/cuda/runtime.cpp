@@ -9,7 +9,7 @@
 namespace strata::detail::gpu {
 namespace {
 
-constexpr std::string_view use_the_cpu = "or build with the cpu preset to run without a GPU";
+constexpr std::string_view use_the_cpu = "or pass --device cpu to run without a GPU";
 
 thread_local int current_device = -1;
 

@@ -118,3 +118,10 @@ class backend {
 };
 
 }  // namespace strata::detail::gpu
+
+namespace strata::backends {
+
+/// Names this back end to `engine`. Its members are not for other programs.
+using gpu = detail::gpu::backend;
+
+}  // namespace strata::backends

@@ -74,12 +74,21 @@ class Cli(unittest.TestCase):
         self.assertNotEqual(reply["tokens"], self.result(*words, 2)["tokens"])
         self.assertEqual(run(*words, 1).stdout.splitlines(), (reply["text"] + "\n").splitlines())
 
-    def test_a_prompt_file_with_a_byte_order_mark_is_the_same_prompt(self):
-        path = self.folder / "prompt.txt"
-        path.write_text("café<|im_end|>", encoding="utf-8-sig")
+    def test_tokenize_takes_a_file_byte_for_byte(self):
+        path, text = self.folder / "prompt.txt", "\ufeffcafé\r\n<|im_end|>"
+        path.write_bytes(text.encode())
         tokens = self.result("tokenize", TINY, "--prompt-file", path)["tokens"]
-        self.assertEqual(tokens, self.result("tokenize", TINY, "--prompt", "café<|im_end|>")["tokens"])
+        self.assertEqual(tokens, self.result("tokenize", TINY, "--prompt", text)["tokens"])
+        self.assertGreater(len(tokens), len(self.result("tokenize", TINY, "--prompt", text[1:])["tokens"]))
         self.assertEqual(tokens[-1], 498)
+
+    def test_a_chat_turn_saved_with_a_byte_order_mark_and_crlf_is_the_same_turn(self):
+        path = self.folder / "prompt.txt"
+        path.write_bytes(b"\xef\xbb\xbfone\r\ntwo")
+        words = "generate", TINY, "--max-new", 6, "--temperature", 0
+        saved, typed = self.result(*words, "--prompt-file", path), self.result(*words, "--prompt", "one\ntwo")
+        self.assertEqual(saved["tokens"], typed["tokens"])
+        self.assertEqual(saved["timings"]["prompt_tokens"], typed["timings"]["prompt_tokens"])
 
     def test_a_chat_template_overrides_the_files(self):
         path = self.folder / "bare.jinja"
