@@ -80,6 +80,10 @@ constexpr engine_setting settings[] = {
     {"mtp-norm", "all-streams|each-stream",
      "What the draft layer's first norm spans; it changes only acceptance",
      set_choice<&engine_options::draft_norm_scope>},
+    {"mtp-vocab", "N",
+     "Draft among so many of the commonest tokens and those in the conversation; by default 65536; 0 means "
+     "all",
+     set_integer<&engine_options::draft_vocabulary, 0, 1 << 30>},
     {"steps", "recorded|segmented",
      "A decode step as one captured graph, or with the host waiting at each layer",
      set_choice<&engine_options::steps>},

@@ -53,6 +53,9 @@ struct engine_options {
   int window_rows = 4;               ///< The last token and its drafts: 1 to 8. 1 means no drafts.
   std::filesystem::path draft_file;  ///< A sidecar with the MTP layer. Empty: the model's own, if it has one.
   draft_norm draft_norm_scope = draft_norm::all_streams;
+  /// The draft layer guesses among so many of the lowest ids, and the conversation's own tokens. 0: among
+  /// all.
+  int draft_vocabulary = 65536;
 
   step_mode steps = step_mode::recorded;
   progress_callback progress;

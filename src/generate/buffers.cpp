@@ -24,7 +24,11 @@ step_memory::step_memory(carver& room, const model_description& model, const bac
       ledger(room.take<std::byte>(model.experts.empty() ? 0 : sizes.ledger_bytes(model.shape.experts))),
       logits(room.take<float>(static_cast<std::size_t>(max_window_rows) * model.shape.vocabulary)),
       state(room.take<std::byte>(model.state_bytes)),
-      pages(room.take<std::byte*>(page_count(model.context))) {}
+      pages(room.take<std::byte*>(page_count(model.context))),
+      extra_head(model.weights[model.head.index].shape) {
+  extra_head.rows = model.drafter ? model.drafter->extra_tokens : 0;
+  extra_head.data = room.take<std::byte>(sizes.matrix_bytes(extra_head));
+}
 
 prompt_memory::prompt_memory(carver& room, const model_description& model, const backend_sizes& sizes,
                              const prompt_layout& layout, int context)

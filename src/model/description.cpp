@@ -10,6 +10,7 @@ namespace {
 
 constexpr int max_layers = 1024;
 constexpr int max_vocabulary = 1 << 21;
+constexpr int most_extra_draft_tokens = 4096;
 
 const architecture& architecture_of(const model_file& source) {
   const std::string_view name = source.keys().text("general.architecture");
@@ -75,6 +76,10 @@ void read_drafter(model_description& model, const architecture& kind, const engi
   if (!usable) return;
   draft_layer drafter = kind.read_drafter(file, index);
   drafter.norm_by_stream = options.draft_norm_scope == draft_norm::each_stream;
+  const int vocabulary = model.shape.vocabulary;
+  drafter.common_tokens =
+      options.draft_vocabulary > 0 ? std::min(options.draft_vocabulary, vocabulary) : vocabulary;
+  drafter.extra_tokens = std::min(most_extra_draft_tokens, vocabulary - drafter.common_tokens);
   model.drafter = drafter;
 }
 

@@ -2,6 +2,8 @@
 
 #include <doctest/doctest.h>
 
+#include <algorithm>
+
 #include "strata/generate/model_runner.hpp"
 #include "support/files.hpp"
 
@@ -81,6 +83,34 @@ TEST_CASE("the draft layer gives llama.cpp's logits") {
   CHECK(as_llama_cpp.median <= 2 * model.median_limit);
   CHECK(as_llama_cpp.mean <= 2 * model.mean_limit);
   CHECK(drafts_with(draft_norm::all_streams).mean > as_llama_cpp.mean);
+}
+
+TEST_CASE("a reduced draft head guesses the best of the common tokens and those that it has read") {
+  constexpr int common = 100;
+  const golden& model = golden_named("qwen4exp");
+  engine_options options = test_options();
+  options.window_rows = 2;
+  options.draft_file = data_path("models/mtp-qwen4exp.gguf");
+  const any_engine whole = open_engine(model.model, options);
+  options.draft_vocabulary = common;
+  const any_engine reduced = open_engine(model.model, options);
+
+  int rare_guesses = 0;
+  const std::span tokens(model.tokens);
+  for (std::size_t end = 8; end < 100; end += 8) {
+    for (const any_engine* engine : {&whole, &reduced}) {
+      engine->detail_runner().read(tokens.subspan(end - 8, 8), {});
+      engine->detail_runner().draft(tokens[end]);
+    }
+    const std::span<const float> logits = whole.detail_runner().logits(0);
+    token_id expected =
+        static_cast<token_id>(std::ranges::max_element(logits.first(common)) - logits.begin());
+    for (const token_id seen : tokens.first(end))
+      if (logits[seen] > logits[expected]) expected = seen;
+    CHECK(reduced.detail_runner().best(0).best[0].token == expected);
+    rare_guesses += expected >= common ? 1 : 0;
+  }
+  CHECK(rare_guesses > 0);
 }
 
 }  // namespace strata::test

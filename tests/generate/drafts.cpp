@@ -1,5 +1,6 @@
 #include <doctest/doctest.h>
 
+#include "strata/generate/draft_vocabulary.hpp"
 #include "strata/generate/drafter.hpp"
 
 namespace strata::detail {
@@ -12,6 +13,21 @@ TEST_CASE("a repetition is the latest of the longest") {
   CHECK(found.continuation.front() == 70);
   CHECK(find_repetition(std::vector<token_id>{1, 2, 9, 1, 2}).continuation.empty());
   CHECK(find_repetition(std::vector<token_id>{7}).continuation.empty());
+}
+
+TEST_CASE("the oldest extra token gives up its row of the draft head") {
+  model_description model;
+  model.shape.vocabulary = 20;
+  model.drafter = draft_layer{.common_tokens = 10, .extra_tokens = 2};
+  draft_vocabulary tokens(model);
+  CHECK_FALSE(tokens.admit(9));
+  CHECK(tokens.admit(15) == 0);
+  CHECK(tokens.admit(12) == 1);
+  CHECK_FALSE(tokens.admit(15));
+  CHECK(tokens.admit(19) == 0);
+  CHECK(tokens.admit(15) == 1);
+  CHECK(tokens.token_at(3) == 3);
+  CHECK(tokens.token_at(10) == 19);
 }
 
 TEST_CASE("a row's price is its time in tokens") {

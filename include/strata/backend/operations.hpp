@@ -41,7 +41,7 @@ struct window {
   std::size_t workspace_size = 0;
 };
 
-/// Dense weights, in the layout that the back end's `load_matrix` gave them.
+/// Dense weights: one row after another, each of `row_bytes()`, as the back end's `load_matrix` left it.
 struct matrix {
   std::byte* data = nullptr;
   weight_format format{};

@@ -31,6 +31,7 @@ struct step_memory {
   float* logits;  ///< Of `max_window_rows`.
   std::byte* state;
   std::byte** pages;
+  matrix extra_head;  ///< Copies of the head's rows for the draft layer's extra tokens.
 };
 
 /// How a prompt is cut up: a span goes through all layers before the next starts, and through each layer a

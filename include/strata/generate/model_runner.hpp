@@ -34,7 +34,8 @@ class model_runner {
   virtual void commit(int rows) = 0;
 
   /// Has the draft layer guess the token after `next`, as result 0. The first call after `read` or `commit`
-  /// takes the token that truly follows; each further call takes the last guess.
+  /// takes the token that truly follows; each further call takes the last guess. The result has one best
+  /// token, and its logits are by token id only among the draft layer's common tokens.
   virtual void draft(token_id next) = 0;
 
   /// A result. The logits stay valid until the next call.

@@ -46,8 +46,7 @@ class span_reader {
 
   /// Makes up to `max_window_rows` rows the results.
   void run_head(int row, int count) {
-    pass_over(row, count)
-        .run_head(model_.before_head, loaded_.step.logits, max_candidates, loaded_.pinned.best);
+    pass_over(row, count).run_head(loaded_.step.logits, loaded_.pinned.best);
   }
 
   /// Gives the draft layer every row whose next token is known, and keeps the last row for its first draft.

@@ -83,6 +83,7 @@ class runner final : public model_runner {
   /// Puts tokens after the committed ones, once the draft layer has seen all of those.
   void append(std::span<const token_id> tokens) {
     if (text_.undrafted > 0) run_drafter(tokens.front());
+    steps_.make_guessable(tokens);
     text_.tokens.resize(committed_);
     text_.tokens.insert(text_.tokens.end(), tokens.begin(), tokens.end());
   }

@@ -1,6 +1,7 @@
 #pragma once
 
 #include "strata/experts/decode_experts.hpp"
+#include "strata/generate/draft_vocabulary.hpp"
 #include "strata/generate/loaded_model.hpp"
 #include "strata/model/forward.hpp"
 #include "strata/model/lookups.hpp"
@@ -54,6 +55,18 @@ class stepper {
       experts_.attend(model_.trunk_banks(), 1);
     }
     close_step();
+    token_id& guess = loaded_.pinned.best->best[0].token;
+    guess = guessable_.token_at(guess);
+  }
+
+  /// Lets the draft layer guess these tokens from now on.
+  void make_guessable(std::span<const token_id> tokens) {
+    const matrix head = loaded_.weights[model_.head];
+    const std::size_t bytes = head.row_bytes();
+    for (const token_id token : tokens)
+      if (const std::optional<int> row = guessable_.admit(token))
+        device_.copy(queue::compute, loaded_.step.extra_head.data + *row * bytes, head.data + token * bytes,
+                     bytes);
   }
 
   /// Lets a step that the host has left run to its end.
@@ -108,7 +121,7 @@ class stepper {
     forward<Backend> trunk = pass_over(step.trunk, rows);
     trunk.embed(step.inputs.embeddings);
     for (const layer& next : model_.layers) trunk.run_layer(next, step.inputs.ngram_rows, experts_);
-    trunk.run_head(model_.before_head, step.logits, max_candidates, loaded_.pinned.best);
+    trunk.run_head(step.logits, loaded_.pinned.best);
   }
 
   void queue_drafter(int rows) {
@@ -125,7 +138,7 @@ class stepper {
     forward<Backend> last = pass_over(last_row, 1);
     last.resume_after_mixer();
     last.run_feed_forward(drafter.body, experts_);
-    last.run_head(drafter.before_head, step.logits, 1, loaded_.pinned.best);
+    last.run_draft_head(drafter, step.extra_head, step.logits, loaded_.pinned.best);
     device_.copy(queue::compute, step.trunk.residual, last_row.residual,
                  sizeof(float) * model_.shape.streams.total());
   }
@@ -134,6 +147,7 @@ class stepper {
   Backend& device_;
   const model_description& model_;
   decode_experts<Backend> experts_;
+  draft_vocabulary guessable_{model_};
   std::vector<std::function<void()>> trunk_replays_, draft_replays_;
 };
 

@@ -84,6 +84,7 @@ struct layer {
 struct draft_layer {
   weight_id join, embedding_gain, residual_gain;
   bool norm_by_stream = false;
+  int common_tokens = 0, extra_tokens = 0;  ///< The rows of its head: see `draft_vocabulary`.
   layer body;
   stream_reader before_head;
 };

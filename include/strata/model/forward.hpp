@@ -88,12 +88,23 @@ class forward {
     if (update_.values) run(settle_op{streams(), carried_.residual, std::exchange(update_, {})});
   }
 
-  /// Writes each row's logits and its `count` best. It leaves the residual up to date.
-  void run_head(const stream_reader& before, float* logits, int count, best_logits* best) {
-    read_streams(before, nullptr);
+  /// Writes each row's logits and its best ones. It leaves the residual up to date.
+  void run_head(float* logits, best_logits* best) {
+    read_streams(model_.before_head, nullptr);
     project(scratch_.input, {{model_.head, logits}});
     const int vocabulary = model_.shape.vocabulary;
-    run(rank_op{logits, vocabulary, model_.logit_scale, std::min(count, vocabulary), best});
+    run(rank_op{logits, vocabulary, model_.logit_scale, std::min(max_candidates, vocabulary), best});
+  }
+
+  /// The same for one row of the draft layer, and its best token alone. `extra` follows the head's first
+  /// rows.
+  void run_draft_head(const draft_layer& drafter, const matrix& extra, float* logits, best_logits* best) {
+    read_streams(drafter.before_head, nullptr);
+    matrix common = w_[model_.head];
+    common.rows = drafter.common_tokens;
+    run(project_op{
+        scratch_.input, nullptr, extra.rows > 0 ? 2 : 1, {{common, logits}, {extra, logits + common.rows}}});
+    run(rank_op{logits, common.rows + extra.rows, model_.logit_scale, 1, best});
   }
 
  private:
