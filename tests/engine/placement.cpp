@@ -106,6 +106,20 @@ TEST_CASE("threads and prompt chunks do not change a bit") {
   }
 }
 
+TEST_CASE("a prompt with fewer picks than a layer has experts may come in chunks too") {
+  const golden& model = golden_named("qwen4exp");
+  engine_options options = test_options();
+  any_engine whole = open_engine(model.model, options);
+  options.expert_cache = 1;
+  options.prompt_chunk = 1;
+  any_engine in_chunks = open_engine(model.model, options);
+  for (std::size_t first = 0; first < 12; first += 3) {
+    const std::span tokens = std::span(model.tokens).subspan(first, 3);
+    CHECK(first_difference(logits_of(whole, tokens, logits_path::prompt),
+                           logits_of(in_chunks, tokens, logits_path::prompt)) == -1);
+  }
+}
+
 // The CPU back end's dense float work may round differently from one instruction set to another.
 TEST_CASE("the host's instruction set does not change a bit" * doctest::skip(!has_gpu)) {
   for (const char* name : {"qwen4exp-mixed", "qwen4exp-wide"}) {

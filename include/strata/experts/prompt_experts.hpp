@@ -34,7 +34,8 @@ class prompt_experts {
         pass_(layout),
         counts_(counts),
         staging_(ladder.catalogue, layout.staging),
-        sweeps_(layout.chunks > 1 && !layout.in_place && !planner.is_fixed()) {}
+        sweeps_(layout.chunks > 1 && layout.staging.size() >= largest_bank(ladder.catalogue) &&
+                !planner.is_fixed()) {}
 
   static bool looks_ahead() { return false; }
 
