@@ -165,7 +165,7 @@ const benchmark routed("decode experts", [](stopwatch& bench) {
 
 /// Neighbours overlap, so a layer's products do not take the sum of their times alone.
 const benchmark layer("decode layer", [](stopwatch& bench) {
-  for (const int rows : {1, 4}) {
+  for (const int rows : {1, 2, 3, 4}) {
     time_steps(bench, "all products", rows,
                {mixer(bench), delta_in(bench), delta_out(bench), mixer(bench), router(bench),
                 shared_down(bench), experts(bench, q2_0, q2_0, rows)});

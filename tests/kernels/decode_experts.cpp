@@ -65,6 +65,13 @@ TEST_CASE("a decode window runs experts whose matrices differ in format") {
   check_experts({192, 40, 4, 2, q2_0, q5_1, f16}, 1);
 }
 
+TEST_CASE("a decode window runs experts whose rows fill whole tiles") {
+  check_experts({512, 384, 3, 2, q2_0, q2_0, q2_0}, max_decode_rows);
+  check_experts({768, 96, 4, 2, iq3_s, iq3_s, iq4_nl}, 3);
+  check_experts({256, 128, 4, 2, iq2_s, iq2_s, q2_0}, 1);
+  check_experts({256, 32, 4, 2, q2_0, q2_0, bf16}, 2);
+}
+
 TEST_CASE("a decode window runs many experts, and wide ones") {
   check_experts({64, 32, 200, max_picks, q4_0, q4_0, q8_0}, max_decode_rows);
   check_experts({7168, 32, 2, 2, q6_k, q6_k, q4_0}, max_decode_rows);

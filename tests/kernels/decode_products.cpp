@@ -76,6 +76,11 @@ TEST_CASE("a decode window projects through matrices of different formats at onc
   projection_case({{bf16, 3}, {q8_0, 1}}, 64, 1).check();
 }
 
+TEST_CASE("a decode window projects gated rows through whole tiles") {
+  projection_case({{iq4_nl, 96}}, 640, 3, true).check();
+  projection_case({{iq4_nl, 32}}, 32, max_decode_rows, true).check();
+}
+
 TEST_CASE("a decode window projects long rows, and many") {
   projection_case({{q4_k, 23}}, 6144, 8).check();
   projection_case({{q6_k, 9}}, 17408, 4, true).check();

@@ -38,6 +38,16 @@ struct alignas(16) activation_group {
   std::uint32_t stagger[4];              ///< Starts consecutive groups in different banks.
 };
 
+STRATA_DEVICE float largest_of(const float4& v) {
+  return fmaxf(fmaxf(fabsf(v.x), fabsf(v.y)), fmaxf(fabsf(v.z), fabsf(v.w)));
+}
+
+STRATA_DEVICE std::uint32_t rounded(const float4& values, activation_step step) {
+  const auto code = [&](float value) { return static_cast<std::uint32_t>(quantise_activation(value, step)); };
+  return byte_perm(byte_perm(code(values.x), code(values.y), 0x40),
+                   byte_perm(code(values.z), code(values.w), 0x40), 0x5410);
+}
+
 /// Combines each of four values over a quad, and gives lane t the result for the t-th.
 template <class T, class Combine>
 STRATA_DEVICE T combine_over_quad(const T (&values)[batch_capacity], Combine combine) {
@@ -95,25 +105,15 @@ class group_rounder {
  private:
   /// The greatest magnitude of the lane's block, in the row that has the lane's place in its quad.
   STRATA_DEVICE float largest(int block_lanes) const {
-    const auto of = [](const float4& v) {
-      return fmaxf(fmaxf(fabsf(v.x), fabsf(v.y)), fmaxf(fabsf(v.z), fabsf(v.w)));
-    };
     float own[batch_capacity];
 #pragma unroll
-    for (int r = 0; r < batch_capacity; ++r) own[r] = fmaxf(of(values_[r][0]), of(values_[r][1]));
+    for (int r = 0; r < batch_capacity; ++r)
+      own[r] = fmaxf(largest_of(values_[r][0]), largest_of(values_[r][1]));
     float result = combine_over_quad(own, [](float a, float b) { return fmaxf(a, b); });
 #pragma unroll
     for (int apart = 4; apart < warp_size; apart *= 2)
       if (apart < block_lanes) result = fmaxf(result, shuffle_xor(result, apart));
     return result;
-  }
-
-  STRATA_DEVICE static std::uint32_t rounded(const float4& values, activation_step step) {
-    const auto code = [&](float value) {
-      return static_cast<std::uint32_t>(quantise_activation(value, step));
-    };
-    return byte_perm(byte_perm(code(values.x), code(values.y), 0x40),
-                     byte_perm(code(values.z), code(values.w), 0x40), 0x5410);
   }
 
   STRATA_DEVICE void store_octet(activation_group& to, std::uint32_t low, std::uint32_t high) const {

@@ -1,6 +1,6 @@
 // Experts in a decode window: one launch for their gate and up matrices, and one for their down matrices.
 
-#include "gpu/decode/products.hpp"
+#include "gpu/decode/lane_products.hpp"
 #include "strata/core/half.hpp"
 
 namespace strata::detail::gpu {
@@ -84,14 +84,21 @@ void run(const stream& on, const window& rows, const experts_op& op) {
   const int picks = rows.rows * shape.picks;
 
   const expert_source by_row{groups, shape.picks, picks};
-  product_list inward{{}, 0, shape.width, op.layer.input, nullptr};
-  add_matrix(on, inward, by_row, shape.gate, 0, shape.inner, gate);
-  add_matrix(on, inward, by_row, shape.up, shape.up_offset(), shape.inner, up);
-  decode::multiply_experts(on, rows.rows, inward, by_row);
+  // By lanes, `up` gets the swiglu at once.
+  const decode::lane_product pair{shape.gate, shape.inner, shape.width, op.layer.input, up};
+  const bool gated = shape.gate == shape.up && decode::inward_by_lanes(on, pair, by_row, shape.up_offset());
+  if (!gated) {
+    product_list inward{{}, 0, shape.width, op.layer.input, nullptr};
+    add_matrix(on, inward, by_row, shape.gate, 0, shape.inner, gate);
+    add_matrix(on, inward, by_row, shape.up, shape.up_offset(), shape.inner, up);
+    decode::multiply_experts(on, rows.rows, inward, by_row);
+  }
 
   const expert_source by_pick{groups, 1, picks};
-  product_list outward{{}, 0, shape.inner, up, gate};
-  if (!is_quantised(shape.down) || shape.inner > decode::most_gated_columns) {
+  const decode::lane_product down{shape.down, shape.width, shape.inner, up, op.layer.outputs};
+  if (gated && decode::outward_by_lanes(on, down, by_pick, shape.down_offset())) return;
+  product_list outward{{}, 0, shape.inner, up, gated ? nullptr : gate};
+  if (!gated && (!is_quantised(shape.down) || shape.inner > decode::most_gated_columns)) {
     launch(on, apply_gates, picks, gating_threads, 0, gate, up, shape.inner, groups);
     outward.gate = nullptr;
   }

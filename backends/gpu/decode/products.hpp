@@ -1,6 +1,6 @@
 #pragma once
 
-// The one kernel behind a decode window's projections and experts. Each block takes a run of one matrix's
+// The general kernel behind a decode window's projections and experts. Each block takes a run of one matrix's
 // rows, which are one run of bytes, and streams them through shared memory.
 
 #include "gpu/decode/activations.hpp"

@@ -1,6 +1,6 @@
 // Projections in a decode window.
 
-#include "gpu/decode/products.hpp"
+#include "gpu/decode/lane_products.hpp"
 
 namespace strata::detail::gpu {
 namespace {
@@ -29,6 +29,13 @@ void project_decode(const stream& on, const window& rows, const project_op& op) 
     added.out = op.targets[i].out;
     list.columns = weights.columns;
     any_float |= !is_quantised(weights.format);
+  }
+
+  if (op.gate && list.count == 1 && rows.rows <= max_decode_rows &&
+      list.columns <= decode::most_gated_columns) {
+    const decode::product& only = list.products[0];
+    const decode::lane_product down{only.format, only.rows, list.columns, op.input, only.out};
+    if (decode::gated_by_lanes(on, down, rows.rows, only.weights, op.gate)) return;
   }
 
   if (op.gate && (any_float || list.columns > decode::most_gated_columns)) {
