@@ -77,9 +77,7 @@ struct routed_layer {
 
 /// Writes `outputs` for the picks whose experts were cached when `route` ran, or were fetched since.
 struct experts_op {
-  
   routed_layer layer;
-  
 };
 
 /// Waits for the host's plan, and makes its copies.

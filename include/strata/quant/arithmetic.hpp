@@ -38,7 +38,8 @@ STRATA_HOST_DEVICE activation_step step_for(float largest) {
 inline constexpr float rounding_shift = 0x1.8p23F;
 
 STRATA_HOST_DEVICE int quantise_activation(float value, activation_step step) {
-  return bits_as<std::int32_t>(value * step.inverse + rounding_shift) - bits_as<std::int32_t>(+rounding_shift);
+  return bits_as<std::int32_t>(value * step.inverse + rounding_shift) -
+         bits_as<std::int32_t>(+rounding_shift);
 }
 
 /// e^x within two units in the last place for |x| <= 87, and held at those ends beyond.

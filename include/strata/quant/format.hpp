@@ -63,7 +63,9 @@ STRATA_HOST_DEVICE constexpr block_geometry geometry_of(weight_format format) {
   return {1, 0};
 }
 
-STRATA_HOST_DEVICE constexpr bool is_quantised(weight_format format) { return geometry_of(format).weights > 1; }
+STRATA_HOST_DEVICE constexpr bool is_quantised(weight_format format) {
+  return geometry_of(format).weights > 1;
+}
 
 /// The size of `weights` consecutive weights, which must fill whole blocks.
 STRATA_HOST_DEVICE constexpr std::size_t bytes_of(weight_format format, std::size_t weights) {
