@@ -11,3 +11,9 @@ target_link_libraries(strata-cli PRIVATE strata_common CLI11::CLI11)
 set_source_files_properties(strata-cli/main.cpp PROPERTIES COMPILE_DEFINITIONS STRATA_VERSION="${PROJECT_VERSION}")
 # Nothing here is hot, and the JSON and flag libraries compile twice as fast this way.
 target_compile_options(strata-cli PRIVATE -O1)
+
+file(GLOB other_programs CONFIGURE_DEPENDS */CMakeLists.txt)
+foreach(program ${other_programs})
+  cmake_path(GET program PARENT_PATH folder)
+  add_subdirectory(${folder})
+endforeach()

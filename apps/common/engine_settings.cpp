@@ -41,15 +41,16 @@ void set_pcie_fraction(const engine_setting& /*self*/, std::string_view text, en
   if (detail::lower_case(text) != "auto") options.pcie_fraction = parse_real(text, 0, 1);
 }
 
-void set_draft_file(const engine_setting& /*self*/, std::string_view text, engine_options& options) {
-  options.draft_file = text;
+template <auto Member>
+void set_path(const engine_setting& /*self*/, std::string_view text, engine_options& options) {
+  options.*Member = text;
 }
 
 constexpr engine_setting settings[] = {
     {"device", "auto|cpu", "Where the model runs; auto is the build's GPU, if it has one",
      set_choice<&engine_options::device>},
-    {"storage", "auto|mmap|resident", "How experts reach RAM; auto keeps them resident if they fit",
-     set_choice<&engine_options::storage>},
+    {"storage", "auto|mmap|unbuffered|cached-overlapped|resident",
+     "How experts reach RAM; auto says what it picked, and why", set_choice<&engine_options::storage>},
     {"routing", "POLICY",
      "exact, or any of tail-skip[:7], prior[:0.5] and resident[:0.5] joined by commas; all but exact change "
      "answers",
@@ -58,6 +59,13 @@ constexpr engine_setting settings[] = {
      set_bytes<&engine_options::vram_limit>},
     {"ram-limit", "SIZE", "RAM to plan with, such as 32G; by default what is available",
      set_bytes<&engine_options::ram_limit>},
+    {"ram-budget", "SIZE", "RAM that storage may keep experts in; by default what there is to spare",
+     set_bytes<&engine_options::ram_budget>},
+    {"ple-io", "auto|direct|mmap", "How rows of the n-gram table are read",
+     set_choice<&engine_options::ngram_io>},
+    {"expert-profile", "FILE",
+     "Where the hot experts are remembered between runs, or none; by default in the cache folder",
+     set_path<&engine_options::expert_profile>},
     {"threads", "N", "CPU threads; by default one for each physical core",
      set_integer<&engine_options::threads, 1, 1024>},
     {"isa", "scalar|avx|avx2|avx512", "The widest CPU kernels to use", set_choice<&engine_options::isa>},
@@ -76,7 +84,7 @@ constexpr engine_setting settings[] = {
     {"spec", "N", "Rows in a decode window, up to 8; 1 means no drafts; by default 4",
      set_integer<&engine_options::window_rows, 1, detail::max_window_rows>},
     {"mtp", "FILE", "The draft layer; by default an mtp-*.gguf beside the model, or the model's own",
-     set_draft_file},
+     set_path<&engine_options::draft_file>},
     {"mtp-norm", "all-streams|each-stream",
      "What the draft layer's first norm spans; it changes only acceptance",
      set_choice<&engine_options::draft_norm_scope>},

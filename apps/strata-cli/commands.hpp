@@ -54,5 +54,8 @@ void run_pull(const arguments& args);
 void run_plan(const arguments& args);
 void run_bench(const arguments& args);
 void run_eval(const arguments& args);
+void run_pack(const arguments& args);
+void run_doctor(const arguments& args);
+void run_selftest(const arguments& args);
 
 }  // namespace strata::app

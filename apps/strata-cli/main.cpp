@@ -67,10 +67,11 @@ void add_reply_options(CLI::App& command, arguments& args) {
 void add_commands(CLI::App& program, arguments& args) {
   const auto add = [&](const char* name, void (*run)(const arguments&), const char* help) -> CLI::App& {
     CLI::App& command = *program.add_subcommand(name, help);
-    command
-        .add_option("MODEL", args.model,
-                    "A GGUF file, a folder of GGUF shards or safetensors, or hf:owner/repo[:quant]")
-        ->required();
+    if (run != run_selftest)
+      command
+          .add_option("MODEL", args.model,
+                      "A GGUF file, a folder of GGUF shards or safetensors, or hf:owner/repo[:quant]")
+          ->required(run != run_doctor);
     command.add_flag("--json", args.json, "Print the result as JSON");
     command.callback([&args, run] { run(args); });
     add_engine_options(command, args);
@@ -97,6 +98,11 @@ void add_commands(CLI::App& program, arguments& args) {
       .add_flag("--tensors", args.list_tensors, "List every tensor");
   add("pull", run_pull, "Download a model, and convert it if it has no GGUF");
   add("plan", run_plan, "Say what would go where on this PC, and the speed to expect");
+
+  add("pack", run_pack, "Write experts.bin, which holds each expert in one piece")
+      .add_option("--out", args.out, "The folder to write it in; by default the model's");
+  add("doctor", run_doctor, "Say what limits this PC, and which Flash-Next file suits it");
+  add("selftest", run_selftest, "Check every kernel of this build against the CPU's reference");
 
   CLI::App& eval = add("eval", run_eval, "Give a text's perplexity, and the KL of lossy settings from exact");
   add_text_options(eval, args);

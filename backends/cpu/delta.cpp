@@ -67,6 +67,12 @@ void recur(const kernel_set& kernels, const delta_op& op, pass kind, const segme
       shape.heads_grouped ? head / (shape.value_heads / shape.key_heads) : head % shape.key_heads;
 
   float* matrix = state.matrix(head);
+  alignas(64) float tentative[max_delta_size * max_delta_size];
+  const auto work_on_copy = [&] {
+    std::copy_n(matrix, size * size, tentative);
+    matrix = tentative;
+  };
+  if (owner.provisional) work_on_copy();
   const auto apply = [&](const float* logged, const float* query, float* out) {
     kernels.update_delta(
         {matrix, size, logged, logged + size, query, logged[2 * size], logged[2 * size + 1], out});
@@ -75,11 +81,7 @@ void recur(const kernel_set& kernels, const delta_op& op, pass kind, const segme
     float unused[max_delta_size];
     apply(state.logged(position, head), state.logged(position, head), unused);
   }
-  alignas(64) float tentative[max_delta_size * max_delta_size];
-  if (kind == pass::decode) {
-    std::copy_n(matrix, size * size, tentative);
-    matrix = tentative;
-  }
+  if (kind == pass::decode && !owner.provisional) work_on_copy();
 
   for (int r = 0; r < owner.rows; ++r) {
     const float* qkv = row_of(mixed, owner.first_row + r, shape.channels());
@@ -105,6 +107,7 @@ void backend::run(const window& rows, const delta_op& op) {
   float* mixed = workspace_floats(rows, static_cast<std::size_t>(rows.rows) * shape.channels());
   for (int s = 0; s < rows.segment_count; ++s) {
     const segment& owner = rows.segments[s];
+    if (owner.rows == 0) continue;
     pool_.for_each(shape.channels() / shape.head_size,
                    [&](int head) { convolve(kernels(), op, owner, head, mixed); });
     pool_.for_each(shape.value_heads, [&](int head) { recur(kernels(), op, rows.kind, owner, head, mixed); });

@@ -4,10 +4,12 @@
 #include <functional>
 #include <limits>
 #include <map>
+#include <optional>
 #include <vector>
 
 #include "strata/core/counters.hpp"
 #include "strata/core/ids.hpp"
+#include "strata/routing/lossy.hpp"
 
 namespace strata {
 
@@ -32,6 +34,10 @@ struct generation_request {
   int max_new_tokens = std::numeric_limits<int>::max();
   std::vector<token_id> stop_tokens;
   sampling_options sampling;
+  /// Lengths of the prompt, ascending, at which a later prompt may part from this one: the ends of its
+  /// messages. With any, the conversation is kept, and can be resumed from there.
+  std::vector<int> boundaries;
+  std::optional<routing::tunable> routing;  ///< For this request alone. Unset: the engine's.
 };
 
 enum class finish_reason {

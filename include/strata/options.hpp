@@ -2,7 +2,10 @@
 
 #include <cstdint>
 #include <filesystem>
+#include <functional>
 #include <optional>
+#include <span>
+#include <vector>
 
 #include "strata/core/instruction_set.hpp"
 #include "strata/core/kv_format.hpp"
@@ -11,7 +14,24 @@
 
 namespace strata {
 
-enum class storage_kind { automatic, mmap, resident };
+enum class storage_kind { automatic, mmap, unbuffered, cached_overlapped, resident };
+
+/// How rows of the n-gram table are read from their file.
+enum class table_io { automatic, direct, mapped };
+
+/// One stage of a layer split: a card, which may be listed more than once.
+struct card_choice {
+  int index = 0;
+  std::optional<std::uint64_t> vram_limit;  ///< Unset: the engine's.
+};
+
+/// Whether the first stages of a split start a lone request's next window before the last has judged this
+/// one.
+enum class pipelining { automatic, off, on };
+
+/// Hears the experts that a layer picked in a decode window, `per_row` for each row. A pick that routing
+/// skipped is its complement (~).
+using routing_callback = std::function<void(int layer, std::span<const std::int32_t> picks, int per_row)>;
 
 enum class device_kind {
   automatic,  ///< The build's GPU, if it has one.
@@ -36,7 +56,18 @@ struct engine_options {
   std::optional<std::uint64_t>
       vram_limit;  ///< In bytes, the driver's share included. Unset: all but 700 MiB.
   std::optional<std::uint64_t> ram_limit;
-  int threads = 0;                                ///< 0: one for each physical core.
+  std::optional<std::uint64_t> ram_budget;  ///< For the experts that storage keeps. Unset: what there is.
+  table_io ngram_io = table_io::automatic;
+  /// Where the hot experts are remembered from one run to the next. Empty: nowhere.
+  std::filesystem::path expert_profile;
+
+  std::vector<card_choice> cards;  ///< Empty: the first card. On a CPU, each is a bounded tier.
+  std::vector<int> layer_split;    ///< The first layer of each stage after the first. Empty: by the cards.
+  pipelining pipeline_windows = pipelining::automatic;
+  int batch = 1;  ///< Requests that decode together. 0: as many as suits the device.
+
+  std::vector<int> cores;  ///< The logical CPUs for the threads. Empty: all that the process may use.
+  int threads = 0;         ///< 0: one for each physical core.
   instruction_set isa = instruction_set::avx512;  ///< A cap.
 
   /// Experts kept in the fast tier, over all layers. Unset: all that fit in VRAM, and none on a CPU.
@@ -59,6 +90,7 @@ struct engine_options {
 
   step_mode steps = step_mode::recorded;
   progress_callback progress;
+  routing_callback on_routing;
 };
 
 }  // namespace strata

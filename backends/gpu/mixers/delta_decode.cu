@@ -116,7 +116,7 @@ __global__ void __launch_bounds__(2 * Size) delta_window(window rows, delta_op o
 
 #pragma unroll 1
   for (int r = 0; r < owner.position - owner.applied; ++r) tile.replay(staged.log[r]);
-  if (owner.applied < owner.position) tile.store(state.matrix(head));
+  if (owner.applied < owner.position && !owner.provisional) tile.store(state.matrix(head));
 #pragma unroll 1
   for (int r = 0; r < owner.rows; ++r) {
     float& value = staged.value[r][tile.column()];

@@ -4,6 +4,7 @@
 #include <functional>
 #include <memory>
 #include <string>
+#include <vector>
 
 #include "strata/backend/expert_operations.hpp"
 #include "strata/core/instruction_set.hpp"
@@ -15,6 +16,7 @@ struct backend_options {
   int threads = 0;                                ///< 0: one for each physical core.
   instruction_set isa = instruction_set::avx512;  ///< A cap.
   int device = 0;
+  std::vector<int> cores{};  ///< The logical CPUs for the threads. Empty: all that the process may use.
 };
 
 struct device_info {

@@ -19,7 +19,8 @@ enum class pass : int {
   decode,  ///< A few rows, of which the next window may keep only the first ones.
 };
 
-/// The rows of a window that belong to one sequence. They have consecutive positions.
+/// The rows of a window that belong to one sequence. They have consecutive positions. A decode window's last
+/// segments may have no rows: those start at the window's end, and their pointers are null.
 struct segment {
   std::byte* state;
   std::byte* const* pages;  ///< Position p lies in pages[p / page_positions].
@@ -27,6 +28,9 @@ struct segment {
   int rows;
   int position;  ///< Of the first row. Whatever was written from here on is void.
   int applied;   ///< The delta net's matrices hold the positions before this; its log holds the rest.
+  /// The logged positions may yet be taken back, so the matrices are not stored. Only in decode, where
+  /// `position - applied` is never above `max_window_rows`.
+  int provisional = 0;
 };
 
 /// The rows that an operation works on. A decode window may be recorded once and replayed with other

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <initializer_list>
 
 namespace strata {
 
@@ -10,13 +11,25 @@ struct pick_counts {
   std::uint64_t prefetched = 0;  ///< In decode, by an expert that crossed PCIe on a guess, just in time.
   std::uint64_t pcie = 0;
   std::uint64_t cpu = 0;
-  std::uint64_t skipped = 0;     ///< By a lossy routing policy.
-  std::uint64_t pcie_bytes = 0;  ///< Of experts that crossed for these picks.
-  std::uint64_t cpu_bytes = 0;   ///< Of experts that the CPU read for them.
-  std::uint64_t fill_bytes = 0;  ///< Of experts that crossed ahead of need.
-  double cpu_seconds = 0;        ///< In the CPU's experts.
+  std::uint64_t skipped = 0;      ///< By a lossy routing policy.
+  std::uint64_t pcie_bytes = 0;   ///< Of experts that crossed for these picks.
+  std::uint64_t cpu_bytes = 0;    ///< Of experts that the CPU read for them.
+  std::uint64_t fill_bytes = 0;   ///< Of experts that crossed ahead of need.
+  std::uint64_t drive_bytes = 0;  ///< That storage read from the drive meanwhile.
+  double cpu_seconds = 0;         ///< In the CPU's experts.
+  double drive_seconds = 0;       ///< In waiting for the drive.
 
   std::uint64_t total() const { return cache + prefetched + pcie + cpu + skipped; }
+
+  pick_counts& operator+=(const pick_counts& other) {
+    for (const auto count : {&pick_counts::cache, &pick_counts::prefetched, &pick_counts::pcie,
+                             &pick_counts::cpu, &pick_counts::skipped, &pick_counts::pcie_bytes,
+                             &pick_counts::cpu_bytes, &pick_counts::fill_bytes, &pick_counts::drive_bytes})
+      this->*count += other.*count;
+    cpu_seconds += other.cpu_seconds;
+    drive_seconds += other.drive_seconds;
+    return *this;
+  }
 };
 
 /// What an engine has done since its counters were last reset.

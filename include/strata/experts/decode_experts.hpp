@@ -17,6 +17,7 @@ struct decode_setup {
   int trunk_banks;
   bool complete;  ///< All experts are cached, and the host has no part.
   bool look_ahead;
+  std::function<void(int bank, std::span<const std::int32_t> picks, int per_row)> on_picks{};
 };
 
 /// Serves the experts of decode windows: the device runs the cached ones, while the host shares the misses
@@ -69,6 +70,13 @@ class decode_experts {
     if (layer.mailbox) device.run(rows, fetch_op{layer});
     device.run(rows, experts_op{layer});
     if (in_turns) finish(bank, rows.rows);
+  }
+
+  /// Whether `attend` would find its layer waiting.
+  bool posted(int bank) {
+    ladder_.uploader.poll();
+    if (since_service_.seconds() > patience_seconds) abandon_stalled_step();
+    return setup_.complete || observe(ladder_.exchange.mailboxes[bank].posted) == ticket_;
   }
 
   /// Answers one layer of a recording that is running.
@@ -183,6 +191,7 @@ class decode_experts {
     prefetcher_.note_post(rows);
     fetched_.clear();  // The device has posted this layer, so it has finished with the last.
     picks_ = std::span(mailbox.picks, static_cast<std::size_t>(rows) * shape.picks);
+    if (setup_.on_picks) setup_.on_picks(bank, picks_, shape.picks);
     groups_.assign(picks_, shape.count);
     counts_.skipped += picks_.size() - groups_.size();
     find_misses(bank);

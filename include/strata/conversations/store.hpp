@@ -1,0 +1,61 @@
+#pragma once
+
+#include <filesystem>
+#include <functional>
+#include <optional>
+#include <span>
+
+#include "strata/conversations/conversation.hpp"
+
+namespace strata::detail {
+
+struct store_options {
+  /// For pages and checkpoints, shared ones counted once. Unset: 40% of the RAM to spare, up to 8 GiB.
+  std::optional<std::uint64_t> ram_bytes;
+  std::uint64_t least_free_ram = std::uint64_t{2560} << 20;  ///< What it leaves to the rest of the machine.
+  int least_tokens = 0;                                      ///< Shorter conversations are not kept.
+  /// Where conversations go when RAM has no room, and at the end. Empty: they are dropped.
+  std::filesystem::path folder;
+  std::uint64_t disk_bytes = std::uint64_t{32} << 30;
+  std::function<void(const std::string&)> warn;  ///< Hears of files that it passed over. Any thread calls it.
+};
+
+struct store_status {
+  int in_ram = 0, on_disk = 0;
+  std::uint64_t ram_bytes = 0, ram_budget = 0, disk_bytes = 0;
+};
+
+/// Conversations that are not running: in RAM under a budget, then on disk. Called from one thread.
+class conversation_store {
+ public:
+  struct match {
+    std::shared_ptr<const conversation> source;  ///< Null if none serves more than was asked.
+    int length = 0;  ///< Of the prompt, that `source` can go on from: a checkpoint's place, or any.
+    int shared = 0;  ///< The longest start that the prompt has in common with any conversation.
+    bool from_disk = false;
+  };
+
+  conversation_store(conversation_format format, store_options options);
+  /// Writes what is in RAM to the folder, if there is one. It warns of failures.
+  ~conversation_store();
+
+  /// The conversation that spares `prompt` the most reading, if that is more than `to_beat` tokens.
+  match find(std::span<const token_id> prompt, int to_beat);
+
+  /// Whether so many more bytes could be held, after dropping what is oldest, within budget and free RAM.
+  bool make_room(std::uint64_t bytes);
+  /// Whether a conversation of this length would be kept at all.
+  bool wants(int tokens) const;
+
+  /// Keeps it, in place of any that it makes needless. Trouble with the disk is a warning.
+  void put(std::shared_ptr<const conversation> finished);
+
+  store_status status() const;
+
+ private:
+  class shelves;
+
+  std::unique_ptr<shelves> shelves_;
+};
+
+}  // namespace strata::detail

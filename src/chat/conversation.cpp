@@ -1,0 +1,1 @@
+// Conversations as the APIs share them.

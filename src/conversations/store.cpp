@@ -1,0 +1,1 @@
+// Conversations in RAM and on disk.
