@@ -1,0 +1,43 @@
+#pragma once
+
+#include <string>
+
+#include "strata/generate/job.hpp"
+#include "strata/text/chat_template.hpp"
+
+namespace strata::app {
+
+/// What is known of the model whether or not it is loaded.
+struct model_card {
+  std::string name;
+  std::vector<std::string> aliases;
+  tokenizer vocabulary;
+  std::optional<chat_template> chat;  ///< Unset if the model has none.
+  sampling_options advised_sampling;
+  int context = 0;
+};
+
+/// What the log and the list of recent requests say of a job, beside its counts and timings.
+struct request_label {
+  std::string route;   ///< Such as "/v1/messages".
+  std::string client;  ///< Its User-Agent.
+  std::string remark;  ///< Such as "2 images omitted". May be empty.
+};
+
+/// The model as the routes use it. Any thread may call it.
+class served_model {
+ public:
+  virtual ~served_model() = default;
+
+  virtual const model_card& card() const = 0;
+
+  /// Queues a job on the replica that suits it, loading the model if need be, and never waits. Every job is
+  /// logged and counted when it ends. To cancel one, set its `cancelled`.
+  ///
+  /// If it throws, the listener hears nothing: `http_error` with 429 for a full queue or 503 for a server
+  /// that is stopping, or what `service::submit` throws. Otherwise the listener hears an end, on any thread
+  /// and perhaps before this returns; a load that fails, or a shutdown, is an `on_failure` with status 503.
+  virtual void submit(detail::job work, request_label label) = 0;
+};
+
+}  // namespace strata::app
