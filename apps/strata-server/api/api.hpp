@@ -1,0 +1,37 @@
+#pragma once
+
+// The routes that make the model write: OpenAI's and Anthropic's APIs, and the tokenizer's.
+
+#include <memory>
+#include <string_view>
+
+#include "api/defaults.hpp"
+#include "exchange.hpp"
+#include "served_model.hpp"
+
+namespace strata::app {
+
+/// Made once. Any thread may call it.
+class api {
+ public:
+  /// `model` must outlive this, its routes, and the jobs that they submit.
+  api(served_model& model, const request_defaults& defaults);
+
+  /// POST /v1/chat/completions, /v1/completions, /v1/responses, /v1/messages, /v1/messages/count_tokens,
+  /// /tokenize and /detokenize; GET and DELETE /v1/responses/ID. `openapi.json` here describes them.
+  route_table routes() const;
+
+  request_defaults defaults() const;
+  /// For the requests that come from now on.
+  void set_defaults(const request_defaults& defaults);
+
+  struct state;
+
+ private:
+  std::shared_ptr<state> state_;
+};
+
+/// A refusal in the shape of the API that `path` belongs to, for a request that matched no route.
+http_reply shape_error(std::string_view path, const http_error& problem);
+
+}  // namespace strata::app
