@@ -1,0 +1,58 @@
+#include "web/web.hpp"
+
+#include <fmt/core.h>
+
+#include "web/files.hpp"
+
+namespace strata::app {
+namespace {
+
+constexpr std::string_view folder = "/web/";
+
+/// The last defence against what a model writes: the page runs only our files, and reaches only this server.
+constexpr std::string_view content_policy =
+    "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; connect-src 'self'; "
+    "base-uri 'none'; form-action 'none'; frame-ancestors 'none'";
+
+std::string content_type_of(std::string_view name) {
+  if (name.ends_with(".html")) return "text/html; charset=utf-8";
+  if (name.ends_with(".css")) return "text/css; charset=utf-8";
+  if (name.ends_with(".svg")) return "image/svg+xml";
+  return "text/javascript; charset=utf-8";
+}
+
+http_reply reply_with(std::string_view name, const http_request& request) {
+  static const auto files = embedded_web_files();
+  const auto found = files.find(name);
+  if (found == files.end()) throw http_error(404, "the web app has no such file; start from /");
+
+  // A browser may keep a file, but must ask each time whether an update has changed it.
+  const std::string tag = fmt::format("\"{:x}\"", std::hash<std::string_view>{}(found->second));
+  const bool known = request.header("if-none-match") == tag;
+  return {.status = known ? 304 : 200,
+          .content_type = content_type_of(name),
+          .body = known ? std::string() : std::string(found->second),
+          .headers = {{"Cache-Control", "no-cache"},
+                      {"Content-Security-Policy", std::string(content_policy)},
+                      {"ETag", tag},
+                      {"Referrer-Policy", "no-referrer"},
+                      {"X-Content-Type-Options", "nosniff"}}};
+}
+
+/// With no `name`, the path says which file.
+route file_route(std::string path, std::string_view name = {}) {
+  const auto handle = [name](const http_request& request, const std::shared_ptr<responder>& out) {
+    out->send(
+        reply_with(name.empty() ? std::string_view(request.path).substr(folder.size()) : name, request));
+  };
+  return {.method = "GET", .path = std::move(path), .handle = handle, .needs_key = false};
+}
+
+}  // namespace
+
+route_table web_routes() {
+  return {file_route("/", "index.html"), file_route("/favicon.ico", "icon.svg"),
+          file_route(fmt::format("{}*", folder))};
+}
+
+}  // namespace strata::app
