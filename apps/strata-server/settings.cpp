@@ -1,0 +1,168 @@
+#include "settings.hpp"
+
+#include <algorithm>
+
+#include "common/values.hpp"
+#include "strata/core/fail.hpp"
+#include "strata/core/sizes.hpp"
+#include "strata/gguf/names.hpp"
+#include "strata/os/cores.hpp"
+#include "strata/os/process.hpp"
+
+namespace strata::app {
+namespace {
+
+using detail::fail;
+using text = std::string_view;
+using options = server_options;
+
+int whole(text value, int least, int most) { return static_cast<int>(parse_integer(value, least, most)); }
+
+std::uint64_t mebibytes(text value) { return whole(value, 0, 1 << 30) * detail::mib; }
+
+duration seconds(text value, double least) {
+  return std::chrono::round<duration>(std::chrono::duration<double>(parse_real(value, least, 1e7)));
+}
+
+bool is_on(text value) { return parse_choice(value, "off|on|false|true|no|yes|0|1") % 2 == 1; }
+
+std::vector<std::string> list(text value) {
+  std::vector<std::string> items;
+  for (const text item : split(value, ','))
+    if (!item.empty()) items.emplace_back(item);
+  return items;
+}
+
+std::vector<std::string> keys(text value) {
+  std::vector<std::string> items = list(value);
+  if (items.empty()) fail<usage_error>("the key is empty; give one, or leave the option out");
+  return items;
+}
+
+/// As browsers send them: in lower case, with no slash at the end.
+std::vector<std::string> origins(text value, bool may_be_any) {
+  std::vector<std::string> items = list(detail::lower_case(value));
+  for (std::string& item : items) {
+    if (item.find("://") == std::string::npos && (item != "*" || !may_be_any))
+      fail<usage_error>("{} is not an origin; give one such as https://chat.example.com",
+                        detail::quote(item));
+    if (item.ends_with('/')) item.pop_back();
+  }
+  return items;
+}
+
+std::vector<int> spare_cpus(text value) {
+  const std::string word = detail::lower_case(value);
+  if (word == "off") return {};
+  if (word == "auto") return {detail::physical_cores().back()};
+  constexpr int last_cpu = 4095;
+  std::vector<int> cpus;
+  for (const text range : split(value, ',')) {
+    const std::size_t dash = range.find('-');
+    const int first = whole(range.substr(0, dash), 0, last_cpu);
+    const int last = dash == text::npos ? first : whole(range.substr(dash + 1), first, last_cpu);
+    for (int cpu = first; cpu <= last; ++cpu) cpus.push_back(cpu);
+  }
+  return cpus;
+}
+
+std::filesystem::path conversation_folder(text value) {
+  const std::string word = detail::lower_case(value);
+  if (word == "none") return {};
+  if (word != "auto") return value;
+  const std::filesystem::path cache = detail::user_cache_folder();
+  return cache.empty() ? cache : cache / "strata" / "conversations";
+}
+
+constexpr server_setting settings[] = {
+    {"model", "MODEL", "", "The model, in place of the first argument",
+     [](text v, options& o) { o.model = v; }},
+    {"model-name", "NAME", "", "What clients see it as; by default its file's name",
+     [](text v, options& o) { o.model_name = v; }},
+    {"aliases", "NAME,...", "", "More names to list it under",
+     [](text v, options& o) { o.aliases = list(v); }},
+    {"chat-template", "FILE", "", "A Jinja template to use instead of the model's",
+     [](text v, options& o) { o.chat_template = v; }},
+
+    {"host", "ADDRESS", "127.0.0.1", "Where to listen; beyond this machine it needs a key",
+     [](text v, options& o) { o.network.host = v; }},
+    {"port", "N", "8080", "The port; 0 takes a free one",
+     [](text v, options& o) { o.network.port = whole(v, 0, 65535); }},
+    {"api-key", "KEY,...", "", "Keys, one of which every client must send",
+     [](text v, options& o) { o.network.keys = keys(v); }},
+    {"allow-keyless", "off|on", "off", "Listen beyond this machine with no key",
+     [](text v, options& o) { o.network.allow_keyless = is_on(v); }},
+    {"allowed-hosts", "NAME,...", "",
+     "Names by which a keyless server may be reached; .example.com covers a domain",
+     [](text v, options& o) { o.network.allowed_hosts = list(detail::lower_case(v)); }},
+    {"cors-origins", "ORIGIN,...", "", "Web pages that may ask the model; * is any",
+     [](text v, options& o) { o.network.cors_origins = origins(v, true); }},
+    {"trusted-origins", "ORIGIN,...", "", "Web pages that may do all that the server's own page does",
+     [](text v, options& o) { o.network.trusted_origins = origins(v, false); }},
+    {"max-body", "SIZE", "32M", "The largest request",
+     [](text v, options& o) { o.network.max_body = parse_bytes(v); }},
+    {"max-connections", "N", "512", "Open connections",
+     [](text v, options& o) { o.network.max_connections = whole(v, 1, 65536); }},
+    {"max-queue", "N", "64", "Requests that may wait for a slot",
+     [](text v, options& o) { o.life.max_queue = whole(v, 0, 65536); }},
+    {"header-timeout", "SECONDS", "10", "The time for a request's headers to arrive",
+     [](text v, options& o) { o.network.header_timeout = seconds(v, 0.1); }},
+    {"stall-timeout", "SECONDS", "120", "How long a client may send nothing, or take nothing",
+     [](text v, options& o) { o.network.stall_timeout = seconds(v, 0.1); }},
+    {"keep-alive", "SECONDS", "5", "The longest silence in a stream",
+     [](text v, options& o) { o.network.keep_alive = seconds(v, 0.01); }},
+
+    {"lazy", "off|on", "off", "Load the model at the first request",
+     [](text v, options& o) { o.life.lazy = is_on(v); }},
+    {"idle-unload", "SECONDS", "0", "Unload it after so long without a request; 0 is never",
+     [](text v, options& o) { o.life.idle_unload = seconds(v, 0); }},
+    {"start-timeout", "SECONDS", "600", "How long requests wait for it to load",
+     [](text v, options& o) { o.life.start_timeout = seconds(v, 0.1); }},
+    {"before-load", "COMMAND", "", "A shell command to run before each load, such as one that frees the card",
+     [](text v, options& o) { o.life.before_load = v; }},
+    {"min-free-vram-mib", "N", "0", "Refuse to load unless so much VRAM is free",
+     [](text v, options& o) { o.life.least_free_vram = mebibytes(v); }},
+    {"vram-reserve-mib", "N", "", "VRAM to leave to other programs; by default 700",
+     [](text v, options& o) { o.life.vram_reserve = mebibytes(v); }},
+    {"shutdown-grace", "SECONDS", "3", "How long running requests may go on after a signal to stop",
+     [](text v, options& o) { o.life.shutdown_grace = seconds(v, 0); }},
+    {"prevent-sleep", "off|on", "on", "Keep Windows awake while requests run or wait",
+     [](text v, options& o) { o.life.prevent_sleep = is_on(v); }},
+    {"replicas", "N", "1", "Engines, each on its own cards and cores",
+     [](text v, options& o) { o.life.replicas = whole(v, 1, 64); }},
+    {"aux-cpus", "CPU,...", "off",
+     "Logical CPUs for the server's own threads, such as 6-7; auto is the last core",
+     [](text v, options& o) { o.aux_cpus = spare_cpus(v); }},
+
+    {"conversation-cache-mib", "N", "", "RAM for conversations; by default 40% of what is spare, up to 8 GiB",
+     [](text v, options& o) { o.conversations.ram_bytes = mebibytes(v); }},
+    {"conversation-cache-min-tokens", "N", "0", "Shorter conversations are not kept",
+     [](text v, options& o) { o.conversations.least_tokens = whole(v, 0, 1 << 30); }},
+    {"conversation-cache-min-free-mib", "N", "2560", "RAM that conversations leave free",
+     [](text v, options& o) { o.conversations.least_free_ram = mebibytes(v); }},
+    {"conversation-folder", "FOLDER", "auto",
+     "Where conversations go from RAM, or none; auto is strata/conversations in the user's cache folder",
+     [](text v, options& o) { o.conversations.folder = conversation_folder(v); }},
+    {"conversation-disk", "SIZE", "32G", "The most that this folder holds",
+     [](text v, options& o) { o.conversations.disk_bytes = parse_bytes(v); }},
+    {"min-free-disk", "SIZE", "4G", "What conversations and session files leave free",
+     [](text v, options& o) { o.conversations.least_free_disk = parse_bytes(v); }},
+    {"slot-save-path", "FOLDER", "", "Where /slots saves and restores session files",
+     [](text v, options& o) { o.slot_folder = v; }},
+
+    {"mcp-config", "FILE", "", "Tool servers for the web chat", [](text v, options& o) { o.mcp_config = v; }},
+    {"open", "off|on", "off", "Open the web app in a browser",
+     [](text v, options& o) { o.open_browser = is_on(v); }},
+};
+
+}  // namespace
+
+server_options::server_options() {
+  engine.batch = 0;
+  for (const server_setting& setting : settings)
+    if (!setting.fallback.empty()) setting.parse(setting.fallback, *this);
+}
+
+std::span<const server_setting> server_settings() { return settings; }
+
+}  // namespace strata::app
