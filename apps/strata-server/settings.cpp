@@ -145,8 +145,6 @@ constexpr server_setting settings[] = {
      [](text v, options& o) { o.conversations.folder = conversation_folder(v); }},
     {"conversation-disk", "SIZE", "32G", "The most that this folder holds",
      [](text v, options& o) { o.conversations.disk_bytes = parse_bytes(v); }},
-    {"min-free-disk", "SIZE", "4G", "What conversations and session files leave free",
-     [](text v, options& o) { o.conversations.least_free_disk = parse_bytes(v); }},
     {"slot-save-path", "FOLDER", "", "Where /slots saves and restores session files",
      [](text v, options& o) { o.slot_folder = v; }},
 
