@@ -1,1 +1,185 @@
-// Conversations in RAM and on disk.
+#include "strata/conversations/store.hpp"
+
+#include <algorithm>
+
+#include "outbox.hpp"
+
+namespace strata::detail {
+namespace {
+
+/// Every request looks at each one's tokens.
+constexpr int most_in_ram = 1024;
+/// A file is not read to spare less than this fraction of its tokens.
+constexpr int least_gain_divisor = 32;
+/// What may wait for the disk, beside the budget, before the engine waits too: this, or a second budget.
+constexpr std::uint64_t least_backlog = gib;
+
+store_options with_defaults(store_options options) {
+  if (!options.warn) options.warn = [](const std::string&) {};
+  return options;
+}
+
+std::uint64_t budget_for(const store_options& options) {
+  if (options.ram_bytes) return *options.ram_bytes;
+  const std::uint64_t free = options.free_ram();
+  return std::min((free - std::min(free, options.least_free_ram)) / 5 * 2, 8 * gib);
+}
+
+/// It with as many checkpoints as fit in `budget`, but no fewer than `fewest`.
+shared_conversation thinned_to_fit(shared_conversation whole, std::uint64_t budget, std::size_t fewest) {
+  if (bytes_of(*whole) <= budget) return whole;
+  auto thinner = std::make_shared<conversation>(*whole);
+  while (bytes_of(*thinner) > budget && thinner->checkpoints.size() > fewest)
+    thin_out(thinner->checkpoints, thinner->checkpoints.size() - 1);
+  return thinner;
+}
+
+}  // namespace
+
+class conversation_store::shelves {
+ public:
+  shelves(conversation_format format, store_options options)
+      : format_(std::move(format)),
+        options_(with_defaults(std::move(options))),
+        budget_(budget_for(options_)),
+        ram_(format_.any_length) {
+    if (options_.folder.empty()) return;
+    disk_ = std::make_unique<disk_shelf>(format_, options_);
+    outbox_ = std::make_unique<outbox>(*disk_);
+  }
+
+  ~shelves() {
+    for (shared_conversation& leaving : ram_.take_all()) send_to_disk(std::move(leaving));
+  }
+
+  match find(std::span<const token_id> prompt, int to_beat) {
+    offer best{.length = std::max(to_beat, 0)};
+    match found{.source = ram_.find(prompt, best)};
+    if (disk_) {  // In the order in which conversations move, so that none slips past.
+      for (const shared_conversation& leaving : outbox_->contents())
+        if (best.consider(outline_of(*leaving, format_.any_length), prompt)) found.source = leaving;
+      if (shared_conversation restored = restore(prompt, best))
+        found = {.source = std::move(restored), .from_disk = true};
+    }
+    found.length = found.source ? best.length : 0;
+    found.shared = best.shared;
+    return found;
+  }
+
+  bool make_room(std::uint64_t bytes) {
+    if (bytes > budget_ && !disk_) return false;
+    if (!free_ram_for(bytes)) return false;
+    if (backlog() > std::max(budget_, least_backlog)) outbox_->wait_for(1);
+    if (bytes <= budget_) shrink_to(budget_ - bytes);
+    return true;
+  }
+
+  bool wants(int tokens) const {
+    return tokens >= std::max(options_.least_tokens, 1) && (budget_ > 0 || disk_);
+  }
+
+  void put(shared_conversation finished) {
+    if (!finished || !wants(static_cast<int>(finished->tokens.size()))) return;
+    if (outline_of(*finished, format_.any_length).end() == 0) return;
+    // One that is too large for RAM must not push the others out on its way through.
+    const std::size_t fewest = disk_ ? core_checkpoints : 1;
+    if (!disk_ && bytes_of(*thinned_to_fit(finished, budget_, fewest)) > budget_) return;
+    finished = thinned_to_fit(ram_.absorb_into(std::move(finished)), budget_, fewest);
+    if (bytes_of(*finished) > budget_) return send_to_disk(std::move(finished));
+    keep(std::move(finished));
+  }
+
+  void flush() const {
+    if (outbox_) outbox_->wait_for(0);
+  }
+
+  store_status status() const {
+    store_status result{.in_ram = ram_.count(), .ram_bytes = ram_.bytes(), .ram_budget = budget_};
+    if (disk_) disk_->report(result);
+    return result;
+  }
+
+ private:
+  void send_to_disk(shared_conversation leaving) {
+    if (leaving && outbox_) outbox_->add(std::move(leaving));
+  }
+
+  void shrink_to(std::uint64_t bytes) {
+    while (ram_.bytes() > bytes || ram_.count() > most_in_ram) send_to_disk(ram_.shed());
+  }
+
+  void keep(shared_conversation newest) {
+    ram_.add(std::move(newest));
+    shrink_to(budget_);
+  }
+
+  /// The bytes of the conversations that wait for the disk.
+  std::uint64_t backlog() const {
+    std::uint64_t bytes = 0;
+    if (outbox_)
+      for (const shared_conversation& leaving : outbox_->contents()) bytes += bytes_of(*leaving);
+    return bytes;
+  }
+
+  /// Gives up what it must for the machine to spare `bytes`; but nothing, if everything would not be enough.
+  bool free_ram_for(std::uint64_t bytes) {
+    for (;;) {
+      const std::uint64_t leaving = backlog();  // First, so that a write that ends now is not missed twice.
+      const std::uint64_t free = options_.free_ram(), wanted = bytes + options_.least_free_ram;
+      if (free >= wanted) return true;
+      const std::uint64_t lacking = wanted - free;
+      if (lacking > ram_.bytes() + leaving) return false;
+      if (leaving < lacking) shrink_to(ram_.bytes() - (lacking - leaving));
+      flush();
+    }
+  }
+
+  /// Reads the best file, if it betters `best` by enough; if that one fails, the next.
+  shared_conversation restore(std::span<const token_id> prompt, offer& best) {
+    for (;;) {
+      offer on_disk = best;
+      const disk_shelf::shared_entry source = disk_->find(prompt, on_disk);
+      const int length = on_disk.length;
+      const std::uint64_t bytes = pages_for(length, format_) * format_.page_bytes + format_.state_bytes;
+      if (!source || length - best.length < length / least_gain_divisor || !free_ram_for(bytes)) {
+        best.shared = on_disk.shared;
+        return nullptr;
+      }
+      if (shared_conversation restored = disk_->read(*source, length)) {
+        best = on_disk;
+        if (bytes <= budget_) keep(restored);
+        return restored;
+      }
+    }
+  }
+
+  conversation_format format_;
+  store_options options_;
+  std::uint64_t budget_;
+  ram_shelf ram_;
+  std::unique_ptr<disk_shelf> disk_;  ///< Both null without a folder.
+  std::unique_ptr<outbox> outbox_;
+};
+
+conversation_store::conversation_store(conversation_format format, store_options options)
+    : shelves_(std::make_unique<shelves>(std::move(format), std::move(options))) {}
+
+conversation_store::~conversation_store() = default;
+
+conversation_store::match conversation_store::find(std::span<const token_id> prompt, int to_beat) {
+  return shelves_->find(prompt, to_beat);
+}
+
+bool conversation_store::make_room(std::uint64_t bytes) { return shelves_->make_room(bytes); }
+
+bool conversation_store::wants(int tokens) const { return shelves_->wants(tokens); }
+
+void conversation_store::put(std::shared_ptr<const conversation> finished) {
+  shelves_->put(std::move(finished));
+}
+
+void conversation_store::flush() { shelves_->flush(); }
+
+store_status conversation_store::status() const { return shelves_->status(); }
+
+}  // namespace strata::detail

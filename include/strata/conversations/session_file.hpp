@@ -1,6 +1,7 @@
 #pragma once
 
-// One conversation as a versioned, checksummed file. Any thread may call these.
+// One conversation as a versioned, checksummed file, laid out in docs/conversations.md. Any thread may call
+// these.
 
 #include <filesystem>
 
@@ -15,9 +16,23 @@ class disk_full : public error {
   using error::error;
 };
 
-/// Replaces `path` all at once or not at all, and gives the file's size.
+/// A file that nobody can use.
+class damaged_session : public error {
+ public:
+  using error::error;
+};
+
+/// A file of another model, layout or version.
+class foreign_session : public error {
+ public:
+  using error::error;
+};
+
+/// Replaces `path` all at once or not at all, and gives the file's size. Only its owner may read it. Those
+/// who write in one folder take turns, through a subfolder named `.staging`.
 std::uint64_t write_session(const std::filesystem::path& path, const conversation& saved,
-                            const conversation_format& format);
+                            const conversation_format& format,
+                            std::uint64_t least_free_disk = std::uint64_t{4} << 30);
 
 /// Throws `error`, naming the file, if it is damaged or was made with another model or layout.
 std::shared_ptr<const conversation> read_session(const std::filesystem::path& path,

@@ -6,6 +6,7 @@
 #include <span>
 
 #include "strata/conversations/conversation.hpp"
+#include "strata/os/memory.hpp"
 
 namespace strata::detail {
 
@@ -18,6 +19,8 @@ struct store_options {
   std::filesystem::path folder;
   std::uint64_t disk_bytes = std::uint64_t{32} << 30;
   std::function<void(const std::string&)> warn;  ///< Hears of files that it passed over. Any thread calls it.
+  std::uint64_t least_free_disk = std::uint64_t{4} << 30;
+  std::function<std::uint64_t()> free_ram = [] { return available_memory(); };
 };
 
 struct store_status {
@@ -39,16 +42,22 @@ class conversation_store {
   /// Writes what is in RAM to the folder, if there is one. It warns of failures.
   ~conversation_store();
 
-  /// The conversation that spares `prompt` the most reading, if that is more than `to_beat` tokens.
+  /// The conversation that spares `prompt` the most reading, if that is more than `to_beat` tokens. The
+  /// prompt's last token is always left to read. From a file comes only as much as the prompt can use.
   match find(std::span<const token_id> prompt, int to_beat);
 
   /// Whether so many more bytes could be held, after dropping what is oldest, within budget and free RAM.
+  /// With a folder the budget refuses nothing, since what exceeds it goes on to the disk. It waits for the
+  /// disk only if RAM cannot hold what is still to be written.
   bool make_room(std::uint64_t bytes);
   /// Whether a conversation of this length would be kept at all.
   bool wants(int tokens) const;
 
   /// Keeps it, in place of any that it makes needless. Trouble with the disk is a warning.
   void put(std::shared_ptr<const conversation> finished);
+
+  /// Waits until what has left RAM is in the folder.
+  void flush();
 
   store_status status() const;
 

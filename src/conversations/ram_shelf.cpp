@@ -1,0 +1,103 @@
+#include "ram_shelf.hpp"
+
+#include <algorithm>
+
+namespace strata::detail {
+namespace {
+
+template <class Visit>
+void for_each_blob(const conversation& whole, Visit visit) {
+  for (const blob& page : whole.pages)
+    if (page) visit(*page);
+  for (const auto& [place, point] : whole.checkpoints)
+    if (point.state) visit(*point.state);
+}
+
+}  // namespace
+
+std::uint64_t bytes_of(const conversation& whole) {
+  std::uint64_t bytes = 0;
+  for_each_blob(whole, [&](const page_buffer& part) { bytes += part.size(); });
+  return bytes;
+}
+
+void ram_shelf::count_holders(const conversation& whole, int change) {
+  for_each_blob(whole, [&](const page_buffer& part) {
+    int& holders = holders_[&part];
+    if (holders == 0) bytes_ += part.size();
+    holders += change;
+    if (holders > 0) return;
+    bytes_ -= part.size();
+    holders_.erase(&part);
+  });
+}
+
+void ram_shelf::insert(position before, shared_conversation whole) {
+  outline shape = outline_of(*whole, any_length_);
+  const auto added = entries_.insert(before, {std::move(whole), std::move(shape)});
+  count_holders(*added->whole, 1);
+}
+
+ram_shelf::position ram_shelf::erase(position where) {
+  count_holders(*where->whole, -1);
+  return entries_.erase(where);
+}
+
+shared_conversation ram_shelf::find(std::span<const token_id> prompt, offer& best) {
+  auto found = entries_.end();
+  for (auto next = entries_.end(); next != entries_.begin();)
+    if (best.consider((--next)->shape, prompt)) found = next;
+  if (found == entries_.end()) return nullptr;
+  entries_.splice(entries_.end(), entries_, found);
+  return found->whole;
+}
+
+shared_conversation ram_shelf::absorb_into(shared_conversation newer) {
+  const outline shape = outline_of(*newer, any_length_);
+  std::map<int, checkpoint> checkpoints = newer->checkpoints;
+  for (auto older = entries_.begin(); older != entries_.end();) {
+    const surplus added = surplus_of(older->shape, shape);
+    older->spare = older->spare || added == surplus::last_reply;
+    if (added == surplus::more) {
+      ++older;
+      continue;
+    }
+    const auto& theirs = older->whole->checkpoints;
+    checkpoints.insert(theirs.begin(), theirs.upper_bound(older->shape.shared_with(shape.tokens)));
+    older = added == surplus::nothing ? erase(older) : std::next(older);
+  }
+  if (checkpoints.size() == newer->checkpoints.size()) return newer;
+  auto merged = std::make_shared<conversation>(*newer);
+  merged->checkpoints = std::move(checkpoints);
+  return merged;
+}
+
+void ram_shelf::add(shared_conversation newest) { insert(entries_.end(), std::move(newest)); }
+
+shared_conversation ram_shelf::shed() {
+  if (const auto spare = std::ranges::find(entries_, true, &entry::spare); spare != entries_.end()) {
+    erase(spare);
+    return nullptr;
+  }
+  const auto thick = std::ranges::find_if(
+      entries_, [](const entry& held) { return held.shape.places.size() > core_checkpoints; });
+  if (thick != entries_.end()) {
+    auto thinner = std::make_shared<conversation>(*thick->whole);
+    thin_out(thinner->checkpoints, thinner->checkpoints.size() - 1);
+    insert(thick, std::move(thinner));
+    erase(thick);
+    return nullptr;
+  }
+  shared_conversation oldest = entries_.front().whole;
+  erase(entries_.begin());
+  return oldest;
+}
+
+std::vector<shared_conversation> ram_shelf::take_all() {
+  std::vector<shared_conversation> worthy;
+  for (auto held = entries_.begin(); held != entries_.end(); held = erase(held))
+    if (!held->spare) worthy.push_back(held->whole);
+  return worthy;
+}
+
+}  // namespace strata::detail

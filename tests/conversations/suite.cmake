@@ -1,0 +1,1 @@
+strata_suite(conversations strata_conversations)
