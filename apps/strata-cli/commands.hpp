@@ -42,6 +42,7 @@ struct arguments {
   std::string prompts;
   int repeats = 3;
   int new_tokens = 256;
+  int clients = 1;
   bool profile = false;
 };
 

@@ -124,6 +124,9 @@ void add_commands(CLI::App& program, arguments& args) {
   bench.add_option("--new-tokens", args.new_tokens, "Tokens in each reply")
       ->check(CLI::Range(1, 512))
       ->capture_default_str();
+  bench.add_option("--clients", args.clients, "Requests sent at once")
+      ->check(CLI::Range(1, 64))
+      ->capture_default_str();
   bench.add_flag("--profile", args.profile,
                  "Also time each GPU operation; decode's only with --steps segmented");
 }
