@@ -1,0 +1,180 @@
+#include "mcp/client.hpp"
+
+#include "strata/core/fail.hpp"
+#include "strata/core/stopwatch.hpp"
+
+namespace strata::app::mcp {
+namespace {
+
+using detail::fail;
+
+constexpr const char* handshake_revision = "2025-11-25";
+constexpr const char* stateless_revision = "2026-07-28";
+constexpr int method_not_found = -32601;
+constexpr std::size_t most_tools = 1000;
+
+/// Anything may be missing from a server's message, or of the wrong kind.
+const json& field(const json& object, const std::string& name) {
+  static const json absent;
+  const auto found = object.find(name);
+  return found == object.end() ? absent : *found;
+}
+
+std::string text_in(const json& object, const std::string& name) {
+  const json& value = field(object, name);
+  return value.is_string() ? value.get<std::string>() : "";
+}
+
+/// Null for what is no message, such as a banner that a program prints. The limits are a request body's.
+json parse_message(std::string text) {
+  try {
+    return http_request{.body = std::move(text)}.json();
+  } catch (const http_error&) {
+    return {};
+  }
+}
+
+json who_we_are() { return {{"name", "strata"}, {"version", STRATA_VERSION}}; }
+
+/// The arguments that a schema wants repeated in headers.
+void add_mirrored(const json& schema, const json& value, named_values& routing) {
+  const std::string name = text_in(schema, "x-mcp-header");
+  if (is_header_name(name) && value.is_primitive() && !value.is_null())
+    routing["Mcp-Param-" + name] = value.is_string() ? value.get<std::string>() : value.dump();
+  if (!value.is_object()) return;
+  for (const auto& member : value.items())
+    add_mirrored(field(field(schema, "properties"), member.key()), member.value(), routing);
+}
+
+std::string text_of_block(const json& block) {
+  const std::string type = text_in(block, "type");
+  if (type == "text") return text_in(block, "text");
+  if (type == "resource_link") return text_in(block, "uri");
+  if (std::string text = text_in(field(block, "resource"), "text"); !text.empty()) return text;
+  return fmt::format("[{} left out: this chat takes only text]", type);
+}
+
+std::string text_of_result(const json& result) {
+  std::string text;
+  for (const json& block : field(result, "content"))
+    text += (text.empty() ? "" : "\n") + text_of_block(block);
+  const json& structured = field(result, "structuredContent");
+  return text.empty() && !structured.is_null() ? structured.dump() : text;
+}
+
+}  // namespace
+
+client::client(const server_config& server, const watchdog& watch)
+    : transport_(server.url.empty() ? open_stdio(server) : open_http(server)) {
+  try {
+    greet(watch);
+  } catch (const refusal& first) {
+    revision_ = stateless_revision;
+    try {
+      ask("server/discover", json::object(), watch);
+    } catch (const refusal&) {
+      throw first;
+    }
+  }
+}
+
+void client::greet(const watchdog& watch) {
+  const json offer{{"protocolVersion", handshake_revision},
+                   {"capabilities", json::object()},
+                   {"clientInfo", who_we_are()}};
+  // Tools are listed and called alike in every revision, so whichever it names will do.
+  revision_ = text_in(ask("initialize", offer, watch), "protocolVersion");
+  tell({{"method", "notifications/initialized"}}, watch);
+}
+
+std::vector<tool> client::list_tools(const watchdog& watch) {
+  std::vector<tool> tools;
+  json params = json::object();
+  for (std::size_t pages = 0; pages < most_tools; ++pages) {
+    const json page = ask("tools/list", params, watch);
+    for (const json& entry : field(page, "tools")) {
+      tool listed{text_in(entry, "name"), text_in(entry, "description")};
+      if (const json& schema = field(entry, "inputSchema"); schema.is_object()) listed.parameters = schema;
+      if (!listed.name.empty()) tools.push_back(std::move(listed));
+    }
+    if (tools.size() > most_tools) break;
+    if (text_in(page, "nextCursor").empty()) return tools;
+    params["cursor"] = field(page, "nextCursor");
+  }
+  fail("it lists more than {} tools; have it offer fewer", most_tools);
+}
+
+tool_result client::call(const tool& which, const json& arguments, const watchdog& watch) {
+  named_values routing;
+  if (revision_ == stateless_revision) {
+    routing["Mcp-Name"] = which.name;
+    add_mirrored(which.parameters, arguments, routing);
+  }
+  const json result = ask("tools/call", {{"name", which.name}, {"arguments", arguments}}, watch, routing);
+  if (text_in(result, "resultType") == "input_required")
+    return {"The tool asked for more input, which this chat cannot give.", true};
+  return {text_of_result(result), field(result, "isError") == true};
+}
+
+json client::ask(const std::string& method, json params, const watchdog& watch, named_values routing) {
+  if (revision_ == stateless_revision)
+    params["_meta"] = {{"io.modelcontextprotocol/protocolVersion", revision_},
+                       {"io.modelcontextprotocol/clientCapabilities", json::object()},
+                       {"io.modelcontextprotocol/clientInfo", who_we_are()}};
+  const int id = ++last_id_;
+  json reply;
+  const auto hear = [&](std::string text) {
+    reply = parse_message(std::move(text));
+    if (!reply.contains("method")) return field(reply, "id") == id;
+    if (reply.contains("id")) answer(reply, watch);
+    return false;
+  };
+  try {
+    const json content{{"id", id}, {"method", method}, {"params", std::move(params)}};
+    transport_->send(envelope(content, std::move(routing)), hear, watch);
+  } catch (const interruption&) {
+    if (method == "tools/call") withdraw(id);
+    throw;
+  }
+  if (const json& problem = field(reply, "error"); !problem.is_null())
+    fail<refusal>("it refused {} ({:.500}); see its log", method, text_in(problem, "message"));
+  return field(reply, "result");
+}
+
+void client::tell(json content, const watchdog& watch) {
+  transport_->send(envelope(std::move(content), {}), {}, watch);
+}
+
+void client::answer(const json& question, const watchdog& watch) {
+  json reply{{"id", field(question, "id")}};
+  if (text_in(question, "method") == "ping") {
+    reply["result"] = json::object();
+  } else {
+    reply["error"] = {{"code", method_not_found}, {"message", "This client only lists and calls tools."}};
+  }
+  tell(std::move(reply), watch);
+}
+
+void client::withdraw(int id) {
+  try {
+    tell({{"method", "notifications/cancelled"}, {"params", {{"requestId", id}}}}, with_deadline(2));
+  } catch (const error&) {  // NOLINT(bugprone-empty-catch): a server may ignore this notice anyway.
+  }
+}
+
+message client::envelope(json content, named_values routing) const {
+  content["jsonrpc"] = "2.0";
+  if (!revision_.empty()) routing["MCP-Protocol-Version"] = revision_;
+  if (revision_ == stateless_revision && content.contains("method"))
+    routing["Mcp-Method"] = text_in(content, "method");
+  return {content.dump(), std::move(routing)};
+}
+
+watchdog with_deadline(int seconds, watchdog other) {
+  return [seconds, other = std::move(other), watch = detail::stopwatch()] {
+    other();
+    if (watch.seconds() > seconds) fail<interruption>("it gave no answer in {} s; see its log", seconds);
+  };
+}
+
+}  // namespace strata::app::mcp

@@ -1,0 +1,55 @@
+// A tool server that is a program of ours, with one message to a line.
+
+#include "mcp/transport.hpp"
+#include "strata/core/fail.hpp"
+
+namespace strata::app::mcp {
+namespace {
+
+using namespace std::chrono_literals;
+
+class stdio_transport final : public transport {
+ public:
+  explicit stdio_transport(const server_config& server) : process_(server.program) {}
+
+  void send(const message& outgoing, const listener& hear, const watchdog& watch) override {
+    if (hear && has_answered_) check_still_there();
+    unsent_ += outgoing.text + '\n';
+    while (hear ? !hear_lines(hear) : !unsent_.empty()) {
+      watch();
+      if (!process_.exchange(unsent_, lines_.bytes(), 100ms))
+        detail::fail("its program ended; see the server's log for what it said");
+    }
+  }
+
+ private:
+  /// The end of its output lies behind whatever it has written since its last answer.
+  void check_still_there() {
+    std::string& unread = lines_.bytes();
+    std::size_t before = 0;
+    do {
+      before = unread.size();
+      if (!process_.exchange(unsent_, unread, 0ms))
+        throw stale_connection("its program keeps ending; see the server's log for what it said");
+    } while (unread.size() > before && unread.size() < largest_message);
+  }
+
+  bool hear_lines(const listener& hear) {
+    while (auto line = lines_.next())
+      if (hear(std::move(*line))) return has_answered_ = true;
+    return false;
+  }
+
+  detail::child_process process_;
+  std::string unsent_;
+  line_reader lines_;
+  bool has_answered_ = false;
+};
+
+}  // namespace
+
+std::unique_ptr<transport> open_stdio(const server_config& server) {
+  return std::make_unique<stdio_transport>(server);
+}
+
+}  // namespace strata::app::mcp

@@ -1,0 +1,242 @@
+// The chat: which conversation is shown, which are being answered, and what the user can do to them.
+
+import { addVersion, chooseVersion, newConversation, newQuestion, newReply, titleFrom } from "./conversation.js";
+import { announce, behaveAsMessageBox, byId, find, fitHeight, isTouchScreen, toast } from "./dom.js";
+import { sentence } from "./format.js";
+import { transcriptIn } from "./messages.js";
+import { writeReply } from "./reply.js";
+import { deleteConversation, loadConversation, saveConversation, whenSaved } from "./store.js";
+
+/**
+ * @typedef {import("./conversation.js").Conversation} Conversation
+ * @typedef {import("./conversation.js").Message} Message
+ * @typedef {import("./conversation.js").Question} Question
+ * @typedef {import("./conversation.js").Reply} Reply
+ */
+
+const draftName = "strata.draft";
+const draft = find("draft", HTMLTextAreaElement);
+const scroller = byId("scroller");
+const showMessages = transcriptIn(byId("transcript"), { edit, regenerate, choose });
+
+let current = newConversation();
+let wantedId = "";
+let following = true;
+let drawTimer = 0;
+let drawMilliseconds = 0;
+
+/**
+ * A reply goes on while the user looks at something else.
+ * @type {Map<string, {conversation: Conversation, stopper: AbortController, ended: Promise<void>}>}
+ */
+const running = new Map();
+
+/** @param {unknown} problem */
+const report = (problem) => toast(sentence(problem));
+
+/** @param {Conversation} conversation */
+const save = (conversation) => saveConversation(conversation).catch(report);
+
+export const currentId = () => (current.messages.length ? current.id : "");
+
+function draw() {
+  const start = performance.now();
+  clearTimeout(drawTimer);
+  drawTimer = 0;
+  byId("welcome").hidden = current.messages.length > 0;
+  byId("transcript").hidden = current.messages.length === 0;
+  byId("stop").hidden = !running.has(current.id);
+  byId("send").hidden = running.has(current.id);
+  find("send", HTMLButtonElement).disabled = !draft.value.trim();
+  showMessages(current.messages);
+  follow();
+  drawMilliseconds = performance.now() - start;
+}
+
+/** Drawing takes at most a fifth of the time, since the model may need the same CPU. */
+function drawSoon() {
+  drawTimer = drawTimer || setTimeout(draw, Math.max(40, 4 * drawMilliseconds));
+}
+
+function follow() {
+  if (following) scroller.scrollTop = scroller.scrollHeight;
+  byId("to-latest").hidden = following;
+}
+
+/** The view follows a growing reply until the user scrolls up, and again once they are back at the end. */
+function watchScrolling() {
+  let lastTop = 0;
+  scroller.addEventListener("scroll", () => {
+    const atEnd = scroller.scrollHeight - scroller.scrollTop - scroller.clientHeight < 8;
+    following = atEnd || (following && scroller.scrollTop >= lastTop);
+    lastTop = scroller.scrollTop;
+    byId("to-latest").hidden = following;
+  });
+  new ResizeObserver(follow).observe(scroller);
+  byId("to-latest").addEventListener("click", () => {
+    following = true;
+    follow();
+  });
+}
+
+function focusDraft() {
+  if (!isTouchScreen()) draft.focus(); // There it would raise the keyboard over the reply.
+}
+
+/** @param {string} text */
+function setDraft(text) {
+  if (draft.value !== text) draft.value = text;
+  sessionStorage.setItem(draftName, text.slice(0, 1000000));
+  fitHeight(draft);
+  drawSoon();
+}
+
+/**
+ * @param {Conversation} conversation
+ * @param {Reply} reply Its last message.
+ */
+function answer(conversation, reply) {
+  const stopper = new AbortController();
+  let unsaved = false;
+  const saver = setInterval(() => {
+    if (unsaved) save(conversation);
+    unsaved = false;
+  }, 1000);
+  const changed = () => {
+    unsaved = true;
+    if (conversation === current) drawSoon();
+  };
+
+  conversation.updated = Date.now();
+  save(conversation);
+  const ended = writeReply(conversation.messages, reply, { signal: stopper.signal, changed }).then(() => {
+    clearInterval(saver);
+    running.delete(conversation.id);
+    save(conversation);
+    announce(reply.problem || "The reply has ended.");
+    draw();
+  });
+  running.set(conversation.id, { conversation, stopper, ended });
+  following = true;
+  draw();
+  focusDraft();
+}
+
+/** @param {Conversation} conversation */
+function answerLastQuestion(conversation) {
+  const reply = newReply();
+  conversation.messages.push(reply);
+  answer(conversation, reply);
+}
+
+/** @param {string} id */
+async function stop(id) {
+  const run = running.get(id);
+  run?.stopper.abort();
+  await run?.ended;
+}
+
+/** @param {string} text */
+function send(text) {
+  if (!text.trim() || running.has(current.id)) return;
+  current.title = current.title || titleFrom(text);
+  current.messages.push(newQuestion(text));
+  setDraft("");
+  answerLastQuestion(current);
+  location.replace(`#chat/${current.id}`);
+}
+
+/**
+ * Stops the shown conversation's reply, and then changes it.
+ * @param {Message} message
+ * @param {(conversation: Conversation, index: number) => void} work
+ */
+async function changeAt(message, work) {
+  const conversation = current;
+  await stop(conversation.id);
+  const index = conversation.messages.indexOf(message);
+  if (index >= 0) work(conversation, index);
+}
+
+/** @type {(question: Question, text: string) => void} */
+function edit(question, text) {
+  changeAt(question, (conversation, index) => {
+    addVersion(conversation.messages, index, newQuestion(text));
+    if (index === 0) conversation.title = titleFrom(text);
+    answerLastQuestion(conversation);
+  });
+}
+
+/** @type {(old: Reply) => void} */
+function regenerate(old) {
+  changeAt(old, (conversation, index) => {
+    const reply = newReply();
+    addVersion(conversation.messages, index, reply);
+    answer(conversation, reply);
+  });
+}
+
+/** @type {(message: Message, version: number) => void} */
+function choose(message, version) {
+  changeAt(message, (conversation, index) => {
+    chooseVersion(conversation.messages, index, version);
+    save(conversation);
+    draw();
+    const arrow = byId("transcript").children[index]?.querySelector(".versions button:enabled");
+    if (arrow instanceof HTMLElement) arrow.focus();
+  });
+}
+
+/** @param {string} id */
+export async function removeConversation(id) {
+  await stop(id);
+  const removed = await loadConversation(id).catch(() => undefined);
+  await deleteConversation(id);
+  if (id === current.id) {
+    current = newConversation();
+    if (location.hash.includes(id)) location.replace("#");
+  }
+  toast("Conversation deleted.", removed && (() => save(removed)));
+}
+
+/** @param {string} id Empty for a new conversation. */
+export async function openConversation(id) {
+  wantedId = id;
+  if (id !== currentId()) {
+    const saved = running.get(id)?.conversation ?? await loadConversation(id).catch(report);
+    if (wantedId !== id) return;
+    current = saved ?? newConversation();
+    following = true;
+  }
+  draw();
+  fitHeight(draft);
+  focusDraft();
+}
+
+/** @type {(id: string, elsewhere: boolean) => Promise<void>} */
+async function takeChangeFromOtherTab(id, elsewhere) {
+  if (!elsewhere || id !== current.id || running.has(id)) return;
+  const saved = await loadConversation(id);
+  if (id !== current.id || running.has(id)) return;
+  current = saved ?? newConversation();
+  draw();
+}
+
+export function startChat() {
+  draft.value = sessionStorage.getItem(draftName) ?? "";
+  behaveAsMessageBox(draft);
+  watchScrolling();
+  whenSaved(takeChangeFromOtherTab);
+  draft.addEventListener("input", () => setDraft(draft.value));
+  byId("composer").addEventListener("submit", (event) => {
+    event.preventDefault();
+    send(draft.value);
+  });
+  byId("stop").addEventListener("click", () => stop(current.id).then(focusDraft));
+  byId("chat").addEventListener("keydown", (event) => {
+    if (event.key === "Escape" && !event.isComposing) stop(current.id);
+  });
+  for (const suggestion of byId("suggestions").children) {
+    suggestion.addEventListener("click", () => send(suggestion.textContent ?? ""));
+  }
+}
