@@ -12,7 +12,55 @@ namespace {
 
 using json = nlohmann::ordered_json;
 
-constexpr int deepest_json = 128;
+/// Reads JSON without keeping it, and refuses what would cost too much stack, memory or time to keep.
+class json_limits {
+ public:
+  bool null() { return count_value(); }
+  bool boolean(bool /*value*/) { return count_value(); }
+  bool number_integer(std::int64_t /*value*/) { return count_value(); }
+  bool number_unsigned(std::uint64_t /*value*/) { return count_value(); }
+  bool number_float(double /*value*/, const std::string& /*text*/) { return count_value(); }
+  bool string(const std::string& /*value*/) { return count_value(); }
+  bool binary(const json::binary_t& /*value*/) { return count_value(); }
+  bool start_object(std::size_t /*size*/) { return enter(); }
+  bool start_array(std::size_t /*size*/) { return enter(); }
+  bool end_object() { return leave(); }
+  bool end_array() { return leave(); }
+
+  /// An object that keeps its order compares each new key with all those before it.
+  bool key(const std::string& /*name*/) {
+    comparisons_ += keys_.back()++;
+    if (comparisons_ > 200'000'000) refuse("has objects with too many keys; keep them under 20,000");
+    return true;
+  }
+
+  bool parse_error(std::size_t /*place*/, const std::string& /*token*/, const std::exception& problem) {
+    const std::string_view cause = problem.what();
+    refuse(fmt::format("is not JSON ({}); correct it", cause.substr(cause.find("] ") + 2, 200)));
+  }
+
+ private:
+  [[noreturn]] static void refuse(const std::string& why) { throw http_error(400, "the body " + why); }
+
+  bool count_value() {
+    if (++values_ > 2'000'000) refuse("holds more than two million values; send fewer");
+    return true;
+  }
+
+  bool enter() {
+    if (keys_.size() == 128) refuse("nests more than 128 deep; flatten it");
+    keys_.push_back(0);
+    return count_value();
+  }
+
+  bool leave() {
+    keys_.pop_back();
+    return true;
+  }
+
+  std::vector<std::uint64_t> keys_;  ///< So far, in each object or array that is open.
+  std::uint64_t values_ = 0, comparisons_ = 0;
+};
 
 std::string_view value_in(const named_values& values, std::string_view name) {
   const auto found = values.find(name);
@@ -43,18 +91,11 @@ std::string_view http_request::header(std::string_view lower_case_name) const {
 std::string_view http_request::parameter(std::string_view name) const { return value_in(query, name); }
 
 json http_request::json() const {
-  const auto limit_depth = [](int depth, auto /*event*/, auto& /*value*/) {
-    if (depth > deepest_json)
-      throw http_error(400, fmt::format("the body nests more than {} deep; flatten it", deepest_json));
-    return true;
-  };
-  try {
-    auto parsed = nlohmann::ordered_json::parse(body, limit_depth);
-    if (!parsed.is_object()) throw http_error(400, "the body is not a JSON object; send one in braces");
-    return parsed;
-  } catch (const nlohmann::ordered_json::exception& problem) {
-    throw http_error(400, fmt::format("the body is not JSON ({:.200}); correct it", problem.what()));
-  }
+  json_limits limits;
+  nlohmann::ordered_json::sax_parse(body, &limits);
+  auto parsed = nlohmann::ordered_json::parse(body);
+  if (!parsed.is_object()) throw http_error(400, "the body is not a JSON object; send one in braces");
+  return parsed;
 }
 
 http_reply json_reply(const json& body, int status) {

@@ -28,7 +28,8 @@ struct http_request {
   std::string_view header(std::string_view lower_case_name) const;
   std::string_view parameter(std::string_view name) const;
 
-  /// The body. Throws `http_error` (400) unless it is a JSON object that nests at most 128 deep.
+  /// The body. Throws `http_error` (400) unless it is a JSON object that nests at most 128 deep and holds at
+  /// most two million values, and none of whose objects has more than about 20,000 keys.
   nlohmann::ordered_json json() const;
 };
 
@@ -98,6 +99,9 @@ struct route {
   bool needs_key = true;
   /// It takes microseconds and never waits, so it runs on the I/O thread even while all workers are busy.
   bool instant = false;
+  /// It changes the server, and may take long. It has threads of its own, and takes only JSON, and only from
+  /// trusted pages.
+  bool controls = false;
 };
 
 using route_table = std::vector<route>;

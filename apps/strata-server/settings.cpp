@@ -24,7 +24,7 @@ duration seconds(text value, double least) {
   return std::chrono::round<duration>(std::chrono::duration<double>(parse_real(value, least, 1e7)));
 }
 
-bool is_on(text value) { return parse_choice(value, "off|on|false|true|no|yes|0|1") % 2 == 1; }
+bool is_on(text value) { return parse_choice(value, "off|on") == 1; }
 
 std::vector<std::string> list(text value) {
   std::vector<std::string> items;
@@ -77,6 +77,7 @@ std::filesystem::path conversation_folder(text value) {
 constexpr server_setting settings[] = {
     {"model", "MODEL", "", "The model, in place of the first argument",
      [](text v, options& o) { o.model = v; }},
+    {"config", "FILE", "", "A JSON file of settings", [](text v, options& o) { o.config = v; }},
     {"model-name", "NAME", "", "What clients see it as; by default its file's name",
      [](text v, options& o) { o.model_name = v; }},
     {"aliases", "NAME,...", "", "More names to list it under",
@@ -145,6 +146,8 @@ constexpr server_setting settings[] = {
      [](text v, options& o) { o.conversations.folder = conversation_folder(v); }},
     {"conversation-disk", "SIZE", "32G", "The most that this folder holds",
      [](text v, options& o) { o.conversations.disk_bytes = parse_bytes(v); }},
+    {"min-free-disk", "SIZE", "4G", "What conversations and session files leave free",
+     [](text v, options& o) { o.conversations.least_free_disk = parse_bytes(v); }},
     {"slot-save-path", "FOLDER", "", "Where /slots saves and restores session files",
      [](text v, options& o) { o.slot_folder = v; }},
 

@@ -51,7 +51,7 @@ struct server_options {
   std::filesystem::path config, slot_folder, mcp_config;
   bool open_browser = false;
 
-  /// The text of each setting that is not at its default, request defaults aside.
+  /// The text of each setting that was given, by its flag.
   std::map<std::string, std::string> given;
 };
 
@@ -65,14 +65,14 @@ struct server_setting {
   void (*parse)(std::string_view text, server_options& options);
 };
 
+/// Such as "0.1.0".
+std::string_view server_version();
+
 /// Those that are the server's own: `engine_settings` and `default_settings` are offered beside them.
 std::span<const server_setting> server_settings();
 
 /// What the config file, the environment and the arguments ask for, each overriding the one before. Unset if
 /// they asked only for help, which is then printed. Throws `usage_error`.
-std::optional<server_options> read_options(std::vector<std::string> arguments);
-
-/// Writes request defaults into a config file, and keeps all else that it says.
-void save_defaults(const std::filesystem::path& config, const nlohmann::ordered_json& defaults);
+std::optional<server_options> read_options(std::span<const std::string> arguments);
 
 }  // namespace strata::app

@@ -1,0 +1,302 @@
+#pragma once
+
+// Only transport.cpp includes this: Asio and Beast take long to compile, so they stay in one unit.
+
+#include <fmt/core.h>
+
+#include <boost/asio/awaitable.hpp>
+#include <boost/asio/io_context.hpp>
+#include <boost/asio/ip/tcp.hpp>
+#include <boost/asio/post.hpp>
+#include <boost/asio/redirect_error.hpp>
+#include <boost/asio/steady_timer.hpp>
+#include <boost/asio/use_awaitable.hpp>
+#include <boost/beast/core/flat_buffer.hpp>
+#include <boost/beast/http/parser.hpp>
+#include <boost/beast/http/status.hpp>
+#include <boost/beast/http/string_body.hpp>
+#include <list>
+
+#include "api/api.hpp"
+#include "gate.hpp"
+#include "reply_channel.hpp"
+#include "strata/core/sizes.hpp"
+#include "strata/gguf/names.hpp"
+#include "workers.hpp"
+
+namespace strata::app {
+
+namespace asio = boost::asio;
+namespace http = boost::beast::http;
+using boost::system::error_code;
+
+class connection;
+
+/// What a server's connections share.
+struct site {
+  network_options options;
+  std::optional<gate> entrance;
+  std::list<connection*> connections;  ///< The one that has gone longest without a request comes first.
+  bool closing = false;
+};
+
+/// One client's socket, and the requests that come over it in turn. It lives on the I/O thread.
+class connection : public std::enable_shared_from_this<connection> {
+ public:
+  connection(asio::io_context& io, asio::ip::tcp::socket socket, site& home, workers& handlers)
+      : io_(io),
+        socket_(std::move(socket)),
+        site_(home),
+        handlers_(handlers),
+        place_(home.connections.insert(home.connections.end(), this)) {}
+  connection(const connection&) = delete;
+  connection& operator=(const connection&) = delete;
+  ~connection() { close(); }
+
+  /// Trouble with the socket is thrown.
+  asio::awaitable<void> run() {
+    socket_.set_option(asio::ip::tcp::no_delay(true));
+    for (bool again = true; again && !site_.closing;) again = co_await exchange();
+    // To close a socket with unread bytes resets it, and the client might never see why it was refused.
+    socket_.shutdown(asio::ip::tcp::socket::shutdown_send);
+    close_after(site_.options.header_timeout);
+    while (!site_.closing) {
+      input_.clear();
+      co_await receive();
+    }
+  }
+
+  /// Whether a handler has its request.
+  bool busy() const { return channel_ != nullptr; }
+
+  void close() {
+    if (!socket_.is_open()) return;
+    site_.connections.erase(place_);
+    error_code ignored;
+    std::ignore = socket_.close(ignored);
+    deadline_.cancel();
+    news_.cancel();
+    if (channel_) channel_->abandon();
+  }
+
+ private:
+  using request_parser = http::request_parser<http::string_body>;
+
+  static constexpr std::size_t largest_header = 64 * detail::kib;
+  static constexpr std::size_t read_size = 16 * detail::kib;
+
+  /// How the reply to the present request is sent.
+  struct framing {
+    bool headers_only = false, can_chunk = true, keep_open = false;
+    named_values headers;
+  };
+
+  /// Answers one request, and says whether another may follow.
+  asio::awaitable<bool> exchange() {
+    framing_ = {};
+    request_parser parser;
+    const auto request = std::make_shared<received_request>();
+    admission verdict;
+    try {
+      co_await read_header(parser);
+      describe(parser, *request);
+      verdict = site_.entrance->admit(*request, !parser.is_done());
+      framing_.headers = std::move(verdict.headers);
+      if (!verdict.answer) co_await read_body(parser, *request);
+      framing_.keep_open = parser.is_done() && parser.keep_alive();
+    } catch (const http_error& problem) {
+      verdict.answer = shape_error(request->path, problem);
+    }
+
+    channel_ = std::make_shared<reply_channel>([&io = io_, weak = weak_from_this()] {
+      asio::post(io, [weak] {
+        if (const auto self = weak.lock()) self->hear_news();
+      });
+    });
+    if (verdict.answer)
+      channel_->send(std::move(*verdict.answer));
+    else
+      handlers_.run(*verdict.target, request, channel_);
+    co_await send_reply();
+    co_return framing_.keep_open;
+  }
+
+  asio::awaitable<void> read_header(request_parser& parser) {
+    parser.header_limit(largest_header);
+    parser.body_limit(std::numeric_limits<std::uint64_t>::max());
+    close_after(site_.options.stall_timeout);
+    if (input_.size() == 0) co_await receive();
+    close_after(site_.options.header_timeout);
+    for (feed(parser); !parser.is_header_done(); feed(parser)) co_await receive();
+    site_.connections.splice(site_.connections.end(), site_.connections, place_);
+  }
+
+  void describe(const request_parser& parser, received_request& request) {
+    const auto& message = parser.get();
+    framing_.headers_only = message.method() == http::verb::head;
+    framing_.can_chunk = message.version() >= 11;
+    request.method = framing_.headers_only ? std::string("GET") : std::string(message.method_string());
+    request.set_target(message.target());
+    for (const auto& field : message)
+      request.headers.emplace(detail::lower_case(field.name_string()), field.value());
+  }
+
+  asio::awaitable<void> read_body(request_parser& parser, received_request& request) {
+    check_size(parser.content_length().value_or(0));
+    if (!parser.is_done() && detail::lower_case(request.header("expect")) == "100-continue")
+      co_await transmit("HTTP/1.1 100 Continue\r\n\r\n");
+    std::string& body = parser.get().body();
+    parser.eager(true);
+    for (feed(parser); !parser.is_done(); feed(parser)) {
+      check_size(body.size() + input_.size());
+      handlers_.account_for(request, body.size());
+      close_after(site_.options.stall_timeout);
+      co_await receive();
+    }
+    check_size(body.size());
+    request.body = std::move(body);
+  }
+
+  void check_size(std::uint64_t body_bytes) const {
+    if (body_bytes <= site_.options.max_body) return;
+    throw http_error(413, fmt::format("the body is larger than {}; send less, or raise --max-body",
+                                      detail::format_bytes(site_.options.max_body)));
+  }
+
+  /// Gives the parser what has been received.
+  void feed(request_parser& parser) {
+    error_code problem;
+    if (!parser.is_done() && input_.size() > 0) input_.consume(parser.put(input_.data(), problem));
+    if (problem == http::error::header_limit || input_.size() > largest_header + 2 * read_size)
+      throw http_error(431, "the headers are larger than 64 KiB; send fewer");
+    if (problem && problem != http::error::need_more)
+      throw http_error(
+          400, fmt::format("the request is not HTTP/1.1 ({}); use an http:// address", problem.message()));
+  }
+
+  asio::awaitable<void> send_reply() {
+    clear_deadline();
+    watch_for_departure();
+    news_.expires_after(site_.options.keep_alive);
+    bool chunked = false;
+    for (bool ended = false; !ended;) {
+      reply_channel::delivery next = channel_->take();
+      ended = next.ended;
+      std::string bytes;
+      if (next.head) {
+        chunked = next.streams && framing_.can_chunk;
+        bytes = header_of(*next.head, next.streams);
+        if (!next.streams) next.text = std::move(next.head->body);
+      }
+      if (!framing_.headers_only) bytes += chunked ? chunks_of(next.text, ended) : next.text;
+      if (!bytes.empty()) {
+        co_await transmit(bytes);
+        news_.expires_after(site_.options.keep_alive);
+      } else if (!ended) {
+        co_await await_news();
+        if (std::chrono::steady_clock::now() < news_.expiry()) continue;
+        channel_->break_silence();
+        news_.expires_after(site_.options.keep_alive);
+      }
+    }
+    std::exchange(channel_, nullptr)->abandon();
+    socket_.cancel();
+    while (watching_) co_await await_news();
+  }
+
+  std::string header_of(const http_reply& reply, bool streams) {
+    if (site_.closing || (streams && !framing_.can_chunk)) framing_.keep_open = false;
+    named_values fields = reply.headers;
+    fields.merge(framing_.headers);
+    fields.emplace("Cache-Control", "no-store");
+    fields.emplace("X-Content-Type-Options", "nosniff");
+    fields["Connection"] = framing_.keep_open ? "keep-alive" : "close";
+    if (reply.status == 429) fields.emplace("Retry-After", "2");
+    if (reply.status != 204 && reply.status != 304) {
+      fields["Content-Type"] = reply.content_type;
+      if (!streams) fields["Content-Length"] = std::to_string(reply.body.size());
+      if (streams && framing_.can_chunk) fields["Transfer-Encoding"] = "chunked";
+    }
+    const std::string_view reason = http::obsolete_reason(http::int_to_status(reply.status));
+    std::string header = fmt::format("HTTP/1.1 {} {}\r\n", reply.status, reason);
+    for (const auto& [name, value] : fields) header += fmt::format("{}: {}\r\n", name, value);
+    return header + "\r\n";
+  }
+
+  static std::string chunks_of(const std::string& text, bool last) {
+    return (text.empty() ? "" : fmt::format("{:x}\r\n{}\r\n", text.size(), text)) + (last ? "0\r\n\r\n" : "");
+  }
+
+  /// Only a read shows that a client has left. What it brings instead belongs to the next request.
+  void watch_for_departure() {
+    if (input_.size() > largest_header) return;
+    watching_ = true;
+    socket_.async_read_some(input_.prepare(read_size),
+                            [self = shared_from_this()](error_code problem, std::size_t bytes) {
+                              self->watching_ = false;
+                              self->input_.commit(bytes);
+                              if (!self->busy())
+                                self->news_.cancel();
+                              else if (problem)
+                                self->close();
+                              else
+                                self->watch_for_departure();
+                            });
+  }
+
+  void hear_news() {
+    if (channel_ && channel_->abandoned()) close();
+    news_.cancel();
+  }
+
+  /// Until something happens, or the timer's time comes.
+  asio::awaitable<void> await_news() {
+    error_code cancelled;
+    if (socket_.is_open()) co_await news_.async_wait(asio::redirect_error(asio::use_awaitable, cancelled));
+    require_open();
+  }
+
+  asio::awaitable<void> receive() {
+    const std::size_t bytes =
+        co_await socket_.async_read_some(input_.prepare(read_size), asio::use_awaitable);
+    input_.commit(bytes);
+    require_open();
+  }
+
+  asio::awaitable<void> transmit(std::string_view bytes) {
+    while (!bytes.empty()) {
+      close_after(site_.options.stall_timeout);
+      const std::size_t sent = co_await socket_.async_write_some(asio::buffer(bytes), asio::use_awaitable);
+      bytes.remove_prefix(sent);
+    }
+    clear_deadline();
+  }
+
+  void require_open() const {
+    if (!socket_.is_open()) throw boost::system::system_error(asio::error::operation_aborted);
+  }
+
+  /// Replaces the last such deadline.
+  void close_after(duration time) {
+    deadline_.expires_after(time);
+    deadline_.async_wait([weak = weak_from_this()](error_code /*cancelled*/) {
+      const auto self = weak.lock();
+      if (self && self->deadline_.expiry() <= std::chrono::steady_clock::now()) self->close();
+    });
+  }
+
+  void clear_deadline() { deadline_.expires_at(std::chrono::steady_clock::time_point::max()); }
+
+  asio::io_context& io_;
+  asio::ip::tcp::socket socket_;
+  site& site_;
+  workers& handlers_;
+  std::list<connection*>::iterator place_;
+  asio::steady_timer deadline_{io_}, news_{io_};
+  boost::beast::flat_buffer input_;
+  framing framing_;
+  std::shared_ptr<reply_channel> channel_;
+  bool watching_ = false;
+};
+
+}  // namespace strata::app

@@ -1,0 +1,156 @@
+#include "gate.hpp"
+
+#include <fmt/core.h>
+#include <openssl/crypto.h>
+#include <openssl/sha.h>
+
+#include <algorithm>
+
+#include "api/api.hpp"
+#include "common/values.hpp"
+#include "strata/gguf/names.hpp"
+
+namespace strata::app {
+namespace {
+
+using detail::lower_case;
+using detail::quote;
+
+bool contains(const std::vector<std::string>& items, std::string_view item) {
+  return std::ranges::find(items, item) != items.end();
+}
+
+bool serves(const route& entry, std::string_view path) {
+  const std::string_view pattern = entry.path;
+  return pattern.ends_with('*') ? path.starts_with(pattern.substr(0, pattern.size() - 1)) : path == pattern;
+}
+
+std::string_view authority_of(std::string_view origin) {
+  const std::size_t scheme = origin.find("://");
+  return scheme == std::string_view::npos ? std::string_view() : origin.substr(scheme + 3);
+}
+
+std::string_view without_port(std::string_view authority) { return authority.substr(0, authority.find(':')); }
+
+bool is_json(const http_request& request) {
+  return lower_case(split(request.header("content-type"), ';').front()) == "application/json";
+}
+
+/// A browser asks this, without a key, before a page's request to another origin.
+http_reply preflight(const http_request& request) {
+  return {.status = 204,
+          .headers = {
+              {"Access-Control-Allow-Methods", "GET, POST, DELETE"},
+              {"Access-Control-Allow-Headers", std::string(request.header("access-control-request-headers"))},
+              {"Access-Control-Max-Age", "600"}}};
+}
+
+}  // namespace
+
+gate::gate(network_options options, route_table routes)
+    : options_(std::move(options)), routes_(std::move(routes)) {
+  for (const std::string& key : options_.keys) keys_.push_back(digest_of(key));
+  for (const char* name : {"localhost", ".localhost", "host.docker.internal"})
+    options_.allowed_hosts.emplace_back(name);
+  options_.allowed_hosts.push_back(lower_case(options_.host));
+  for (const std::string& origin : options_.trusted_origins)
+    options_.allowed_hosts.emplace_back(without_port(authority_of(origin)));
+}
+
+admission gate::admit(const http_request& request, bool has_body) const {
+  admission verdict{.target = find(request.method, request.path), .headers = {{"Vary", "Origin"}}};
+  const std::string origin = lower_case(request.header("origin"));
+  if (shares_with(origin, request)) verdict.headers["Access-Control-Allow-Origin"] = request.header("origin");
+  if (verdict.target != nullptr) {
+    try {
+      check(request, *verdict.target, has_body);
+    } catch (const http_error& problem) {
+      verdict.answer = verdict.target->shape_error(problem);
+      if (problem.status() == 401) verdict.headers["WWW-Authenticate"] = "Bearer";
+    }
+    return verdict;
+  }
+
+  std::string methods;
+  for (const char* method : {"GET", "POST", "DELETE"})
+    if (find(method, request.path) != nullptr) methods += (methods.empty() ? "" : ", ") + std::string(method);
+  const std::string path = quote(request.path);
+  if (methods.empty()) {
+    verdict.answer = shape_error(request.path, {404, "there is nothing at " + path + "; see /openapi.json"});
+    return verdict;
+  }
+  verdict.headers["Allow"] = methods;
+  verdict.answer =
+      request.method == "OPTIONS"
+          ? preflight(request)
+          : shape_error(request.path, {405, path + " does not take this method; use " + methods});
+  return verdict;
+}
+
+const route* gate::find(std::string_view method, std::string_view path) const {
+  const auto found = std::ranges::find_if(
+      routes_, [&](const route& entry) { return entry.method == method && serves(entry, path); });
+  return found == routes_.end() ? nullptr : &*found;
+}
+
+void gate::check(const http_request& request, const route& target, bool has_body) const {
+  const std::string origin = lower_case(request.header("origin"));
+  if (!keys_.empty()) {
+    if (target.needs_key && !has_key(request))
+      throw http_error(401, "the key is missing or wrong; send it as a Bearer token or in x-api-key",
+                       "invalid_api_key");
+  } else {
+    // With no key, only these two rules stand between the server and any page that the user visits.
+    const std::string host = lower_case(request.header("host"));
+    if (!knows_host(host))
+      throw http_error(403,
+                       fmt::format("this server has no key and is not known as {}; set --api-key, or add "
+                                   "the name to --allowed-hosts",
+                                   quote(host)));
+    const bool foreign = !origin.empty() && (host.empty() || authority_of(origin) != host);
+    if (request.method != "GET" && foreign && !shares_with(origin, request))
+      throw http_error(403, fmt::format("pages of {} may not do this; add the origin to --cors-origins or "
+                                        "--trusted-origins",
+                                        quote(origin)));
+  }
+  if (target.controls && (has_body || !origin.empty()) && !is_json(request))
+    throw http_error(415, "this route takes JSON; send Content-Type: application/json");
+}
+
+gate::digest gate::digest_of(std::string_view key) {
+  digest result{};
+  SHA256(reinterpret_cast<const unsigned char*>(key.data()), key.size(), result.data());
+  return result;
+}
+
+/// Comparing digests hides even the length of a key.
+bool gate::has_key(const http_request& request) const {
+  constexpr std::string_view scheme = "bearer ";
+  std::string_view token = request.header("authorization");
+  token = lower_case(token.substr(0, scheme.size())) == scheme ? token.substr(scheme.size()) : "";
+  token.remove_prefix(std::min(token.size(), token.find_first_not_of(' ')));
+  bool found = false;
+  for (const digest& given : {digest_of(token), digest_of(request.header("x-api-key"))})
+    for (const digest& key : keys_) found |= CRYPTO_memcmp(given.data(), key.data(), key.size()) == 0;
+  return found;
+}
+
+/// A page can point a name of its own at this machine, but never an address.
+bool gate::knows_host(std::string_view authority) const {
+  const std::string_view name = without_port(authority);
+  if (name.starts_with('[') || name.find_first_not_of("0123456789.") == std::string_view::npos) return true;
+  return std::ranges::any_of(options_.allowed_hosts, [&](std::string_view allowed) {
+    if (allowed.starts_with('.')) return name.ends_with(allowed) || name == allowed.substr(1);
+    return allowed == "*" || name == without_port(allowed);
+  });
+}
+
+bool gate::shares_with(const std::string& origin, const http_request& request) const {
+  if (origin.empty()) return false;
+  if (contains(options_.trusted_origins, origin)) return true;
+  const route* post = find("POST", request.path);
+  return request.path.starts_with("/v1/") && (post == nullptr || !post->controls) &&
+         (contains(options_.cors_origins, origin) || contains(options_.cors_origins, "*"));
+}
+
+}  // namespace strata::app

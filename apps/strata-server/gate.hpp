@@ -1,0 +1,42 @@
+#pragma once
+
+#include <array>
+
+#include "exchange.hpp"
+#include "settings.hpp"
+
+namespace strata::app {
+
+/// What becomes of a request, going by its headers alone.
+struct admission {
+  const route* target = nullptr;
+  std::optional<http_reply> answer;  ///< Set: this is the reply, and the body is not wanted.
+  named_values headers;              ///< For whatever reply is sent.
+};
+
+/// Finds a request's route, and keeps out those that must not reach it. Immutable.
+class gate {
+ public:
+  gate(network_options options, route_table routes);
+
+  admission admit(const http_request& request, bool has_body) const;
+
+ private:
+  using digest = std::array<unsigned char, 32>;
+
+  static digest digest_of(std::string_view key);
+  bool has_key(const http_request& request) const;
+  bool knows_host(std::string_view authority) const;
+  /// Whether the request's Origin is one that the options let use this route.
+  bool shares_with(const std::string& origin, const http_request& request) const;
+
+  const route* find(std::string_view method, std::string_view path) const;
+  /// Throws `http_error`.
+  void check(const http_request& request, const route& target, bool has_body) const;
+
+  network_options options_;
+  route_table routes_;
+  std::vector<digest> keys_;
+};
+
+}  // namespace strata::app

@@ -1,0 +1,223 @@
+// The host's engines. Its jobs are in model_host.cpp.
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <utility>
+
+#include "model_host.hpp"
+
+namespace strata::app {
+
+model_host::model_host(model_card card, const life_options& options, const engine_opener& opener,
+                       request_log& log, server_hooks& hooks)
+    : card_(std::move(card)),
+      options_(options),
+      opener_(opener),
+      log_(log),
+      hooks_(hooks),
+      replicas_(options.replicas),
+      vram_reserve_(options.vram_reserve),
+      keeper_([this] { keep(); }) {}
+
+model_host::~model_host() {
+  finish_stop();
+  keeper_.join();
+}
+
+http_error model_host::stopping() { return {503, "the server is stopping; try again when it is back"}; }
+
+http_error model_host::too_slow() const {
+  return {503, fmt::format("the model has not loaded in {:g} s; try again later, or raise --start-timeout",
+                           std::chrono::duration<double>(options_.start_timeout).count())};
+}
+
+bool model_host::any_serves() const {
+  return wanted_ && !stale_ && std::ranges::any_of(replicas_, &replica::serves);
+}
+
+bool model_host::any_open() const {
+  return std::ranges::any_of(replicas_, [](const replica& one) { return one.engine != nullptr; });
+}
+
+void model_host::keep() {
+  held_lock lock(mutex_);
+  while (!stopping_) {
+    if (do_next_chore(lock))
+      changed_.notify_all();
+    else
+      changed_.wait_for(lock, std::chrono::seconds(1));
+  }
+}
+
+bool model_host::do_next_chore(held_lock& lock) {
+  const auto unwanted = [this](const replica& one) {
+    return one.engine && (!wanted_ || stale_ || !one.problem.empty());
+  };
+  if (std::ranges::any_of(replicas_, unwanted)) {
+    close(lock, unwanted);
+    if (!wanted_) log_.print("Unloaded the model");
+    return true;
+  }
+  if (std::exchange(stale_, false)) return true;
+  if (!wanted_) return false;
+  // Requests with nowhere to go do not wait out the pause.
+  const auto due = std::ranges::find_if(replicas_, [this](const replica& one) {
+    return !one.engine && (!queue_.empty() || clock::now() >= one.retry_at);
+  });
+  if (due == replicas_.end()) return false;
+  open(lock, any_open() ? std::optional<int>(due - replicas_.begin()) : std::nullopt);
+  return true;
+}
+
+void model_host::open(held_lock& lock, std::optional<int> one) {
+  const std::optional<std::uint64_t> reserve = vram_reserve_;
+  std::vector<running_engine> engines;
+  std::exception_ptr failure;
+  opening_ = true;
+  lock.unlock();
+  try {
+    if (one)
+      engines.push_back(opener_.open_again(*one, reserve));
+    else
+      engines = opener_.open_all(reserve);
+  } catch (const std::exception&) {
+    failure = std::current_exception();
+  }
+  lock.lock();
+  opening_ = false;
+  ++loads_;
+  load_failure_ = failure;
+  last_use_ = clock::now();
+
+  const std::span opened = one ? std::span(replicas_).subspan(*one, 1) : std::span(replicas_);
+  for (std::size_t i = 0; i < engines.size(); ++i) {
+    opened[i].engine = std::move(engines[i]);
+    opened[i].problem.clear();
+  }
+  if (failure) return give_up(lock, opened, failure);
+  if (any_serves()) clear_queue(lock, nullptr);
+}
+
+void model_host::give_up(held_lock& lock, std::span<replica> unopened, const std::exception_ptr& failure) {
+  const std::string problem = fmt::format("cannot load the model: {}", http_error::from(failure).what());
+  // An engine that broke is tried again and again. A load that was asked for waits to be asked for again.
+  const bool recovering = std::ranges::any_of(unopened, [](const replica& one) { return one.failures > 0; });
+  wanted_ = wanted_ && recovering;
+  for (replica& one : unopened) {
+    one.problem = problem;
+    if (recovering) one.put_off();
+  }
+  if (recovering) log_.print(problem);
+  clear_queue(lock, std::make_exception_ptr(http_error(503, problem)));
+}
+
+void model_host::close(held_lock& lock, const std::function<bool(const replica&)>& which) {
+  std::vector<running_engine> leaving;
+  for (replica& one : replicas_)
+    if (which(one)) leaving.push_back(std::move(one.engine));
+  ++closing_;
+  lock.unlock();
+  leaving.clear();
+  lock.lock();
+  --closing_;
+  changed_.notify_all();
+}
+
+void model_host::notice_failures() {
+  for (int index = 0; index < std::ssize(replicas_); ++index) {
+    replica& one = replicas_[index];
+    if (!one.serves()) continue;
+    const std::string failure = one.engine->status().failure + hooks_.staged_failure(index);
+    if (failure.empty()) continue;
+    one.problem = fmt::format("the engine failed ({}); it is being restarted, so try again", failure);
+    one.put_off();
+    log_.print(fmt::format("Restarting replica {}: {}", index, failure));
+    changed_.notify_all();
+  }
+}
+
+void model_host::replica::put_off() {
+  constexpr int most_doublings = 6;
+  retry_at = clock::now() + std::chrono::seconds((1 << std::min(failures++, most_doublings)) - 1);
+}
+
+void model_host::load(duration patience) {
+  held_lock lock(mutex_);
+  await_load(lock, patience);
+}
+
+void model_host::await_load(held_lock& lock, duration patience) {
+  wanted_ = true;
+  last_use_ = clock::now();
+  for (replica& one : replicas_) one.retry_at = {};
+  changed_.notify_all();
+  const std::uint64_t loads_before = loads_;
+  const auto failed = [&] { return loads_ > loads_before && load_failure_; };
+  changed_.wait_for(lock, patience, [&] { return stopping_ || !wanted_ || any_serves() || failed(); });
+  if (stopping_) throw stopping();
+  if (any_serves()) return;
+  if (failed()) std::rethrow_exception(load_failure_);
+  throw wanted_ ? too_slow() : http_error(409, "the model was unloaded meanwhile; ask again", "model_busy");
+}
+
+void model_host::unload(duration patience) {
+  held_lock lock(mutex_);
+  await_idle(lock, patience);
+  wanted_ = false;
+  stale_ = true;
+  changed_.notify_all();
+  changed_.wait(lock, [this] { return stopping_ || !stale_; });
+  if (stopping_) throw stopping();
+  if (wanted_) return;
+  for (replica& one : replicas_) {
+    one.problem.clear();
+    one.failures = 0;
+  }
+}
+
+void model_host::await_idle(held_lock& lock, duration patience) {
+  const auto idle = [this] { return jobs_ == 0 && !opening_; };
+  changed_.wait_for(lock, patience, [&] { return stopping_ || idle(); });
+  if (stopping_) throw stopping();
+  if (!idle())
+    throw http_error(409, "the model is loading, or has requests; try again, or add ?wait=SECONDS",
+                     "model_busy");
+}
+
+void model_host::set_vram_reserve(std::optional<std::uint64_t> bytes, duration patience) {
+  held_lock lock(mutex_);
+  await_idle(lock, patience);
+  const std::optional<std::uint64_t> before = std::exchange(vram_reserve_, bytes);
+  if (!wanted_ || bytes == before) return;
+  stale_ = true;
+  try {
+    await_load(lock, options_.start_timeout);
+  } catch (const std::exception&) {
+    if (load_failure_ && !opening_) {
+      vram_reserve_ = before;
+      wanted_ = true;
+      changed_.notify_all();
+    }
+    throw;
+  }
+}
+
+void model_host::begin_stop() {
+  const std::lock_guard lock(mutex_);
+  stopping_ = true;
+  changed_.notify_all();
+}
+
+bool model_host::finish_stop() {
+  begin_stop();
+  held_lock lock(mutex_);
+  changed_.wait_for(lock, options_.shutdown_grace, [this] { return jobs_ == std::ssize(queue_); });
+  wanted_ = false;
+  clear_queue(lock, std::make_exception_ptr(stopping()));
+  close(lock, [](const replica& /*any*/) { return true; });
+  changed_.wait(lock, [this] { return closing_ == 0; });
+  return !opening_;
+}
+
+}  // namespace strata::app

@@ -1,0 +1,91 @@
+#include "monitor.hpp"
+
+#include <algorithm>
+
+#include "strata/os/cpu_time.hpp"
+
+namespace strata::app {
+namespace {
+
+using detail::work_totals;
+
+constexpr double window_seconds = 3;
+
+/// A count that has fallen is that of a new engine.
+template <class Count>
+Count growth(Count before, Count now) {
+  return now >= before ? now - before : now;
+}
+
+pick_counts growth(const pick_counts& before, pick_counts now) {
+  for (const auto count : {&pick_counts::cache, &pick_counts::prefetched, &pick_counts::pcie,
+                           &pick_counts::cpu, &pick_counts::skipped, &pick_counts::pcie_bytes,
+                           &pick_counts::cpu_bytes, &pick_counts::fill_bytes, &pick_counts::drive_bytes})
+    now.*count = growth(before.*count, now.*count);
+  now.cpu_seconds = growth(before.cpu_seconds, now.cpu_seconds);
+  now.drive_seconds = growth(before.drive_seconds, now.drive_seconds);
+  return now;
+}
+
+decode_figures decoding_between(const work_totals& before, const work_totals& now) {
+  const auto more = [&](auto member) { return static_cast<double>(growth(before.*member, now.*member)); };
+  return {.picks = growth(before.experts.decode, now.experts.decode),
+          .windows = more(&work_totals::windows),
+          .tokens = more(&work_totals::new_tokens),
+          .drafted = more(&work_totals::drafted),
+          .accepted = more(&work_totals::accepted),
+          .seconds = more(&work_totals::decode_seconds),
+          .draft_seconds = more(&work_totals::draft_seconds)};
+}
+
+}  // namespace
+
+void monitor::sample(const host_report& host, const request_log& log) {
+  snapshot now{age_.seconds(), detail::process_cpu_seconds(), log.tokens_read, log.tokens_written, {}};
+  for (const engine_report& engine : host.engines) now.engines[engine.replica] = engine.status.totals;
+
+  const std::lock_guard lock(mutex_);
+  history_.push_back(now);
+  while (history_.size() > 2 && now.time - history_.front().time > window_seconds) history_.pop_front();
+  snapshot& before = history_.front();
+  if (now.time <= before.time) return;
+
+  pick_counts traffic;
+  for (const auto& [replica, totals] : now.engines) {
+    const work_totals& earlier = before.engines[replica];
+    const decode_figures latest = decoding_between(earlier, totals);
+    if (latest.windows > 0) decoding_[replica] = latest;
+    traffic += latest.picks;
+    traffic += growth(earlier.experts.prompt, totals.experts.prompt);
+  }
+  const auto rate = [&](auto amount) { return static_cast<double>(amount) / (now.time - before.time); };
+  rates_ = {.new_tokens = rate(now.tokens_written - before.tokens_written),
+            .prompt_tokens = rate(now.tokens_read - before.tokens_read),
+            .pcie_bytes = rate(traffic.pcie_bytes + traffic.fill_bytes),
+            .cpu_bytes = rate(traffic.cpu_bytes),
+            .drive_bytes = rate(traffic.drive_bytes),
+            .cpu_share = rate(now.cpu_seconds - before.cpu_seconds) /
+                         std::max(1U, std::thread::hardware_concurrency())};
+}
+
+void monitor::note_progress(load_progress progress) {
+  const std::lock_guard lock(mutex_);
+  progress_ = std::move(progress);
+}
+
+live_rates monitor::rates() const {
+  const std::lock_guard lock(mutex_);
+  return rates_;
+}
+
+decode_figures monitor::decoding(int replica) const {
+  const std::lock_guard lock(mutex_);
+  return decoding_.contains(replica) ? decoding_.at(replica) : decode_figures{};
+}
+
+monitor::load_progress monitor::progress() const {
+  const std::lock_guard lock(mutex_);
+  return progress_;
+}
+
+}  // namespace strata::app

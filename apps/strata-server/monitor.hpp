@@ -1,0 +1,51 @@
+#pragma once
+
+#include "model_host.hpp"
+
+namespace strata::app {
+
+/// Per second, over the last few.
+struct live_rates {
+  double new_tokens = 0, prompt_tokens = 0, pcie_bytes = 0, cpu_bytes = 0, drive_bytes = 0;
+  double cpu_share = 0;  ///< Of all the machine's logical CPUs.
+};
+
+/// An engine's latest few seconds of decoding, however long ago they were.
+struct decode_figures {
+  pick_counts picks;
+  double windows = 0, tokens = 0, drafted = 0, accepted = 0, seconds = 0, draft_seconds = 0;
+};
+
+/// Turns the counters into rates. Any thread may call it.
+class monitor {
+ public:
+  struct load_progress {
+    std::string task;
+    std::uint64_t done = 0, total = 0;
+  };
+
+  /// Call it several times a second.
+  void sample(const host_report& host, const request_log& log);
+  void note_progress(load_progress progress);
+
+  double uptime() const { return age_.seconds(); }
+  live_rates rates() const;
+  decode_figures decoding(int replica) const;
+  load_progress progress() const;
+
+ private:
+  struct snapshot {
+    double time = 0, cpu_seconds = 0;
+    std::uint64_t tokens_read = 0, tokens_written = 0;
+    std::map<int, detail::work_totals> engines;
+  };
+
+  detail::stopwatch age_;
+  mutable std::mutex mutex_;
+  std::deque<snapshot> history_;
+  live_rates rates_;
+  std::map<int, decode_figures> decoding_;
+  load_progress progress_;
+};
+
+}  // namespace strata::app

@@ -1,0 +1,89 @@
+#include "opener.hpp"
+
+#include <algorithm>
+#include <cstdlib>
+
+#include "common/console.hpp"
+#include "replicas.hpp"
+#include "strata/core/fail.hpp"
+#include "strata/core/sizes.hpp"
+#include "strata/generate/forecast.hpp"
+#include "strata/os/cores.hpp"
+
+namespace strata::app {
+namespace {
+
+/// Empty if one engine may choose for itself.
+std::vector<int> engine_cores(const server_options& options) {
+  if (options.life.replicas == 1 && options.aux_cpus.empty()) return {};
+  std::vector<int> cores = detail::physical_cores();
+  std::erase_if(cores, [&](int cpu) { return std::ranges::count(options.aux_cpus, cpu) > 0; });
+  if (cores.empty())
+    detail::fail<usage_error>("--aux-cpus leaves the model no core; name fewer, or leave the option out");
+  cores.resize(std::min<std::size_t>(cores.size(), detail::usable_cores()));
+  return cores;
+}
+
+/// Its failure does not stop the load: the program that it would have asked to leave may not be running.
+void run_before_load(const std::string& command) {
+  // NOLINTNEXTLINE(bugprone-command-processor): the owner wrote it for a shell, and no request can change it.
+  if (!command.empty() && std::system(command.c_str()) != 0)
+    note("Warning: --before-load failed; loading anyway");
+}
+
+}  // namespace
+
+engine_opener::engine_opener(const found_model& model, const server_options& options, server_hooks& hooks)
+    : model_(model),
+      options_(options),
+      hooks_(hooks),
+      shares_(share_out(model.options, options.life.replicas, engine_cores(options))) {}
+
+std::vector<running_engine> engine_opener::open_all(std::optional<std::uint64_t> vram_reserve) const {
+  run_before_load(options_.life.before_load);
+  std::vector<any_engine> engines;
+  for (int replica = 0; replica < options_.life.replicas; ++replica) {
+    const engine_options share = options_for(replica, vram_reserve);
+    engines.push_back(replica == 0 ? open_engine(model_.path, share)
+                                   : detail::open_replica(engines.front(), model_.path, share));
+  }
+  std::vector<running_engine> running;
+  running.reserve(engines.size());
+  for (any_engine& engine : engines)
+    running.push_back(start(std::move(engine), static_cast<int>(running.size())));
+  return running;
+}
+
+running_engine engine_opener::open_again(int replica, std::optional<std::uint64_t> vram_reserve) const {
+  return start(open_engine(model_.path, options_for(replica, vram_reserve)), replica);
+}
+
+engine_options engine_opener::options_for(int replica, std::optional<std::uint64_t> vram_reserve) const {
+  hooks_.before_opening(replica);
+  engine_options share = shares_[replica];
+  const std::uint64_t least_free = options_.life.least_free_vram;
+  if (share.device == device_kind::cpu || (!vram_reserve && least_free == 0)) return share;
+
+  engine_options unbounded = share;
+  unbounded.vram_limit = std::numeric_limits<std::uint64_t>::max();
+  const detail::device_info card = detail::survey_machine(model_.path, unbounded).plan.device;
+  if (card.is_host) return share;
+  const std::uint64_t free = card.free_bytes + card.overhead_bytes;
+  if (free < least_free)
+    detail::fail("{} has only {} free; close what is using it, or lower --min-free-vram-mib", card.name,
+                 detail::format_bytes(free));
+  if (vram_reserve)
+    share.vram_limit = std::min(free - std::min(free, *vram_reserve), share.vram_limit.value_or(free));
+  return share;
+}
+
+running_engine engine_opener::start(any_engine engine, int replica) const {
+  const int replicas = options_.life.replicas;
+  detail::store_options conversations = options_.conversations;
+  if (conversations.ram_bytes) *conversations.ram_bytes /= replicas;
+  auto running = std::make_unique<detail::service>(std::move(engine), std::move(conversations));
+  note((replicas == 1 ? "" : fmt::format("Replica {}: ", replica)) + running->facts().summary);
+  return running;
+}
+
+}  // namespace strata::app

@@ -1,0 +1,34 @@
+#pragma once
+
+#include "common/model_setup.hpp"
+#include "hooks.hpp"
+#include "settings.hpp"
+#include "strata/generate/service.hpp"
+
+namespace strata::app {
+
+using running_engine = std::unique_ptr<detail::service>;
+
+/// Starts a model's engines. Its calls take as long as loading does, and come from one thread at a time.
+class engine_opener {
+ public:
+  /// The arguments must outlive it. Throws `usage_error` if the replicas cannot share the machine.
+  engine_opener(const found_model& model, const server_options& options, server_hooks& hooks);
+
+  /// One for each replica, or none: they share their experts.
+  std::vector<running_engine> open_all(std::optional<std::uint64_t> vram_reserve) const;
+  /// For a replica that failed while others serve.
+  running_engine open_again(int replica, std::optional<std::uint64_t> vram_reserve) const;
+
+ private:
+  /// Throws if its cards have too little free.
+  engine_options options_for(int replica, std::optional<std::uint64_t> vram_reserve) const;
+  running_engine start(any_engine engine, int replica) const;
+
+  const found_model& model_;
+  const server_options& options_;
+  server_hooks& hooks_;
+  std::vector<engine_options> shares_;
+};
+
+}  // namespace strata::app

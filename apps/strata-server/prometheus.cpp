@@ -1,0 +1,109 @@
+#include <fmt/core.h>
+
+#include "operations.hpp"
+
+namespace strata::app {
+namespace {
+
+class exposition {
+ public:
+  explicit exposition(std::string_view model) : labels_("model_name=\"") {
+    for (const char letter : model) {
+      if (letter == '"' || letter == '\\' || letter == '\n') labels_ += '\\';
+      labels_ += letter == '\n' ? 'n' : letter;
+    }
+    labels_ += '"';
+  }
+
+  const std::string& text() const { return text_; }
+
+  /// Begins a metric, whose values follow.
+  exposition& add(std::string_view name, std::string_view type, std::string_view help) {
+    name_ = name;
+    text_ += fmt::format("# HELP {0} {1}\n# TYPE {0} {2}\n", name, help, type);
+    return *this;
+  }
+  exposition& gauge(std::string_view name, std::string_view help) { return add(name, "gauge", help); }
+  exposition& counter(std::string_view name, std::string_view help) { return add(name, "counter", help); }
+
+  template <class Number>
+  exposition& value(Number number, std::string_view label = "", std::string_view text = "",
+                    std::string_view suffix = "") {
+    const std::string more = label.empty() ? "" : fmt::format(",{}=\"{}\"", label, text);
+    text_ += fmt::format("{}{}{{{}{}}} {}\n", name_, suffix, labels_, more, number);
+    return *this;
+  }
+
+  void times(std::string_view name, std::string_view help, const histogram& seconds) {
+    add(name, "histogram", help);
+    for (std::size_t i = 0; i < histogram::bounds.size(); ++i)
+      value(seconds.at_most[i], "le", fmt::format("{}", histogram::bounds[i]), "_bucket");
+    value(seconds.count, "le", "+Inf", "_bucket")
+        .value(seconds.sum, "", "", "_sum")
+        .value(seconds.count, "", "", "_count");
+  }
+
+ private:
+  std::string labels_, text_;
+  std::string_view name_;
+};
+
+void add_requests(exposition& out, const request_totals& totals) {
+  out.counter("vllm:request_success_total", "Requests that have ended, by how")
+      .value(totals.of(outcome::stop), "finished_reason", "stop")
+      .value(totals.of(outcome::length), "finished_reason", "length")
+      .value(totals.of(outcome::cancelled), "finished_reason", "abort")
+      .value(totals.of(outcome::failed), "finished_reason", "error");
+  out.counter("strata:requests_refused_total", "Requests that were not queued").value(totals.refused);
+  out.counter("vllm:prompt_tokens_total", "Tokens in prompts").value(totals.prompt_tokens);
+  out.counter("vllm:generation_tokens_total", "Tokens in replies").value(totals.new_tokens);
+  out.counter("vllm:prefix_cache_queries_total", "Tokens that were looked for").value(totals.prompt_tokens);
+  out.counter("vllm:prefix_cache_hits_total", "Tokens that were reused").value(totals.reused_tokens);
+  out.counter("vllm:spec_decode_num_draft_tokens_total", "Drafts").value(totals.drafted);
+  out.counter("vllm:spec_decode_num_accepted_tokens_total", "Drafts that were right").value(totals.accepted);
+  out.times("vllm:request_queue_time_seconds", "Time in the queue", totals.queue);
+  out.times("vllm:time_to_first_token_seconds", "Time to the first token", totals.first_token);
+  out.times("vllm:request_time_per_output_token_seconds", "A request's time for each later token",
+            totals.per_token);
+  out.times("vllm:e2e_request_latency_seconds", "Time to the end of the reply", totals.whole);
+}
+
+void add_engines(exposition& out, const host_report& host) {
+  pick_counts picks;
+  double held = 0, capacity = 0;
+  std::uint64_t in_ram = 0;
+  for (const engine_report& engine : host.engines) {
+    picks += engine.status.totals.experts.prompt;
+    picks += engine.status.totals.experts.decode;
+    held += static_cast<double>(engine.status.sequence_bytes);
+    capacity += static_cast<double>(engine.status.sequence_capacity);
+    in_ram += engine.status.conversations.ram_bytes;
+  }
+  out.gauge("vllm:num_requests_running", "Requests that are running").value(host.running);
+  out.gauge("vllm:num_requests_waiting", "Requests that are queued").value(host.waiting);
+  out.gauge("vllm:kv_cache_usage_perc", "Share of the device's room for conversations in use; 1 is all")
+      .value(capacity > 0 ? held / capacity : 0);
+  out.gauge("strata:replicas_serving", "Engines that are loaded and well").value(host.engines.size());
+  out.gauge("strata:conversation_ram_bytes", "RAM that holds conversations").value(in_ram);
+  out.counter("strata:expert_picks_total", "Uses of an expert since loading, by what served them")
+      .value(picks.cache, "by", "cache")
+      .value(picks.prefetched, "by", "prefetch")
+      .value(picks.pcie, "by", "pcie")
+      .value(picks.cpu, "by", "cpu")
+      .value(picks.skipped, "by", "skipped");
+  out.counter("strata:expert_bytes_total", "Experts' bytes that have moved since loading, by their path")
+      .value(picks.pcie_bytes + picks.fill_bytes, "path", "pcie")
+      .value(picks.cpu_bytes, "path", "cpu")
+      .value(picks.drive_bytes, "path", "drive");
+}
+
+}  // namespace
+
+std::string prometheus_text(const std::string& model, const host_report& host, const request_totals& totals) {
+  exposition out(model);
+  add_engines(out, host);
+  add_requests(out, totals);
+  return out.text();
+}
+
+}  // namespace strata::app

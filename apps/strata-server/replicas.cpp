@@ -1,0 +1,64 @@
+#include "replicas.hpp"
+
+#include <bit>
+
+#include "strata/core/fail.hpp"
+
+namespace strata::app {
+namespace {
+
+constexpr std::size_t most_homes = 4096;
+
+/// The hash of each of a prompt's beginnings, by length. A collision costs only a prompt's reading.
+std::vector<std::uint64_t> hashes_of(std::span<const token_id> prompt) {
+  constexpr std::uint64_t odd_multiplier = 0x9E3779B97F4A7C15;
+  std::vector<std::uint64_t> hashes{0};
+  for (const token_id token : prompt) hashes.push_back(std::rotl(hashes.back() + token, 23) * odd_multiplier);
+  return hashes;
+}
+
+template <class Item>
+std::vector<Item> part_of(std::span<const Item> items, std::size_t part, std::size_t parts) {
+  return {items.begin() + items.size() * part / parts, items.begin() + items.size() * (part + 1) / parts};
+}
+
+}  // namespace
+
+std::vector<engine_options> share_out(const engine_options& whole, int replicas, std::span<const int> cores) {
+  if (whole.cards.size() % replicas != 0)
+    detail::fail<usage_error>("{} replicas cannot share {} cards evenly; name as many for each in --gpus",
+                              replicas, whole.cards.size());
+  std::vector<engine_options> shares(replicas, whole);
+  const int stages = static_cast<int>(whole.layer_split.size()) + 1;
+  for (int replica = 0; replica < replicas; ++replica) {
+    engine_options& share = shares[replica];
+    share.cards = part_of<card_choice>(whole.cards, replica, replicas);
+    if (whole.cards.empty() && replicas > 1)
+      for (int stage = 0; stage < stages; ++stage) share.cards.push_back({.index = replica * stages + stage});
+    if (!cores.empty()) {
+      share.cores = part_of(cores, replica, replicas);
+      if (share.cores.empty()) share.cores = {cores[replica % cores.size()]};
+    }
+  }
+  return shares;
+}
+
+std::optional<int> conversation_homes::find(std::span<const token_id> prompt) const {
+  const std::vector<std::uint64_t> hashes = hashes_of(prompt);
+  const home* best = nullptr;
+  for (const home& known : homes_)
+    if (known.length < hashes.size() && known.hash == hashes[known.length] &&
+        (best == nullptr || known.length >= best->length))
+      best = &known;
+  return best == nullptr ? std::nullopt : std::optional(best->replica);
+}
+
+void conversation_homes::remember(const generation_request& request, int replica) {
+  // The next turn repeats every message, but perhaps not the opening of the reply. Nothing shorter is
+  // remembered, so that a common system prompt does not draw all conversations to one replica.
+  const std::size_t length = request.boundaries.empty() ? request.prompt.size() : request.boundaries.back();
+  if (homes_.size() == most_homes) homes_.pop_front();
+  homes_.push_back({length, hashes_of(std::span(request.prompt).first(length)).back(), replica});
+}
+
+}  // namespace strata::app

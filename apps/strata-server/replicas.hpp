@@ -1,0 +1,35 @@
+#pragma once
+
+// How replicas share a machine, and its conversations.
+
+#include <deque>
+#include <span>
+
+#include "strata/generation.hpp"
+#include "strata/options.hpp"
+
+namespace strata::app {
+
+/// Options for each replica, with its own cards and its own part of `cores`. If none are named, the first
+/// replica gets card 0, the next card 1, and so on. Throws `usage_error` if the cards cannot be shared
+/// evenly.
+std::vector<engine_options> share_out(const engine_options& whole, int replicas, std::span<const int> cores);
+
+/// Remembers which replica read each of the latest conversations.
+class conversation_homes {
+ public:
+  /// The home of the longest conversation that `prompt` goes on from.
+  std::optional<int> find(std::span<const token_id> prompt) const;
+  void remember(const generation_request& request, int replica);
+
+ private:
+  struct home {
+    std::size_t length = 0;
+    std::uint64_t hash = 0;  ///< Of so many tokens.
+    int replica = 0;
+  };
+
+  std::deque<home> homes_;  ///< Oldest first.
+};
+
+}  // namespace strata::app

@@ -1,0 +1,109 @@
+#include "reply_channel.hpp"
+
+#include <utility>
+
+#include "strata/core/sizes.hpp"
+
+namespace strata::app {
+namespace {
+
+constexpr std::size_t longest_backlog = 16 * detail::mib;
+
+}  // namespace
+
+std::shared_ptr<responder> reply_channel::lend(const std::shared_ptr<reply_channel>& channel) {
+  static const http_reply forgotten = plain_error({500, "the request was dropped unanswered; send it again"});
+  return {channel.get(), [channel](responder* /*same*/) {
+            channel->end_stream();
+            channel->send(forgotten);
+          }};
+}
+
+void reply_channel::send(http_reply reply) {
+  std::unique_lock lock(mutex_);
+  if (stage_ != stage::waiting) return;
+  ready_.head = std::move(reply);
+  finish(lock);
+}
+
+void reply_channel::begin_stream(std::string content_type) {
+  const std::lock_guard lock(mutex_);
+  if (stage_ != stage::waiting) return;
+  stage_ = stage::streaming;
+  // The header keeps nginx from holding the events back.
+  ready_.head = {.content_type = std::move(content_type), .headers = {{"X-Accel-Buffering", "no"}}};
+  ready_.streams = true;
+  announce();
+}
+
+void reply_channel::write(std::string_view text) {
+  std::unique_lock lock(mutex_);
+  if (stage_ != stage::streaming) return;
+  if (ready_.text.size() > longest_backlog) {
+    lock.unlock();
+    return abandon();
+  }
+  ready_.text += text;
+  announce();
+}
+
+void reply_channel::keep_alive_with(std::string text) {
+  const std::lock_guard lock(mutex_);
+  keep_alive_ = std::move(text);
+}
+
+void reply_channel::end_stream() {
+  std::unique_lock lock(mutex_);
+  if (stage_ == stage::streaming) finish(lock);
+}
+
+void reply_channel::when_client_leaves(std::function<void()> action) {
+  std::unique_lock lock(mutex_);
+  if (stage_ == stage::abandoned) {
+    lock.unlock();
+    action();
+  } else if (stage_ != stage::ended) {
+    departures_.push_back(std::move(action));
+  }
+}
+
+reply_channel::delivery reply_channel::take() {
+  const std::lock_guard lock(mutex_);
+  announced_ = false;
+  return std::exchange(ready_, {});
+}
+
+void reply_channel::break_silence() {
+  const std::lock_guard lock(mutex_);
+  if (stage_ == stage::streaming && ready_.text.empty()) ready_.text = keep_alive_;
+}
+
+void reply_channel::abandon() {
+  std::unique_lock lock(mutex_);
+  if (wake_ && stage_ != stage::ended) wake_();
+  wake_ = nullptr;
+  if (stage_ != stage::ended) stage_ = stage::abandoned;
+  ready_ = {};
+  const auto actions = std::exchange(departures_, {});
+  lock.unlock();
+  for (const auto& action : actions) action();
+}
+
+bool reply_channel::abandoned() const {
+  const std::lock_guard lock(mutex_);
+  return stage_ == stage::abandoned;
+}
+
+void reply_channel::announce() {
+  if (!std::exchange(announced_, true)) wake_();
+}
+
+void reply_channel::finish(std::unique_lock<std::mutex>& lock) {
+  stage_ = stage::ended;
+  ready_.ended = true;
+  announce();
+  const auto needless = std::exchange(departures_, {});
+  lock.unlock();
+}
+
+}  // namespace strata::app

@@ -1,0 +1,58 @@
+#pragma once
+
+#include <mutex>
+#include <optional>
+
+#include "exchange.hpp"
+
+namespace strata::app {
+
+/// Carries one reply from the threads that write it to the connection that sends it.
+class reply_channel final : public responder {
+ public:
+  /// What has come since the last `take`.
+  struct delivery {
+    std::optional<http_reply> head;  ///< Comes once. A stream's has no body.
+    bool streams = false;
+    std::string text;
+    bool ended = false;
+  };
+
+  /// `wake` is called, on any thread, when there is something new to take, and never after `abandon`.
+  explicit reply_channel(std::function<void()> wake) : wake_(std::move(wake)) {}
+
+  /// The pointer for a handler, which ends the reply when its last copy goes.
+  static std::shared_ptr<responder> lend(const std::shared_ptr<reply_channel>& channel);
+
+  void send(http_reply reply) override;
+  void begin_stream(std::string content_type) override;
+  void write(std::string_view text) override;
+  void keep_alive_with(std::string text) override;
+  void end_stream() override;
+  void when_client_leaves(std::function<void()> action) override;
+
+  delivery take();
+  /// Adds the keep-alive text, if there is one, to a stream that has nothing else to say.
+  void break_silence();
+
+  /// The client has left, or the connection has no more use for the channel.
+  void abandon();
+  bool abandoned() const;
+
+ private:
+  enum class stage { waiting, streaming, ended, abandoned };
+
+  void announce();
+  /// Unlocks, since dropping an action may call back.
+  void finish(std::unique_lock<std::mutex>& lock);
+
+  mutable std::mutex mutex_;
+  std::function<void()> wake_;
+  stage stage_ = stage::waiting;
+  delivery ready_;
+  bool announced_ = false;
+  std::string keep_alive_;
+  std::vector<std::function<void()>> departures_;
+};
+
+}  // namespace strata::app

@@ -1,0 +1,122 @@
+#include "request_log.hpp"
+
+#include <fmt/core.h>
+
+#include <utility>
+
+#include "common/console.hpp"
+
+namespace strata::app {
+namespace {
+
+constexpr std::size_t most_records = 200;
+constexpr std::size_t most_unprinted = 10'000;
+
+/// It says where the prompt parted from what was known only if that cost most of the prompt.
+std::string reuse_of(const detail::reuse_report& reuse) {
+  std::string text = fmt::format("{} reused", reuse.reused);
+  if (reuse.reused > 0) text += fmt::format(" from {}", name_of(reuse.source));
+  if (reuse.shared > 0 && reuse.reused < reuse.prompt_tokens / 2)
+    text += fmt::format(", diverged at token {}", reuse.shared);
+  return text;
+}
+
+std::string line_of(const request_record& record) {
+  const generation_timings& timings = record.timings;
+  std::string line = fmt::format("#{} {} {}: prompt {} ({})", record.id, record.label.route,
+                                 name_of(record.end), record.reuse.prompt_tokens, reuse_of(record.reuse));
+  if (record.queue_seconds >= 0.1) line += fmt::format(", queued {:.1f} s", record.queue_seconds);
+  if (record.new_tokens > 0) line += fmt::format(", first token at {:.2f} s", record.first_token_seconds);
+  line += fmt::format(", {} new", record.new_tokens);
+  if (timings.decoded_tokens > 0 && timings.decode_seconds > 0)
+    line += fmt::format(" at {:.1f} a second", timings.decoded_tokens / timings.decode_seconds);
+  for (const std::string& more : {record.label.remark, record.problem})
+    if (!more.empty()) line += "; " + more;
+  return line;
+}
+
+}  // namespace
+
+std::string_view name_of(outcome end) {
+  constexpr std::array names{"stop", "length", "cancelled", "failed"};
+  return names.at(static_cast<std::size_t>(end));
+}
+
+std::string_view name_of(detail::reuse_source source) {
+  constexpr std::array names{"none", "device", "ram", "disk"};
+  return names.at(static_cast<std::size_t>(source));
+}
+
+void histogram::add(double seconds) {
+  for (std::size_t i = 0; i < bounds.size(); ++i) at_most[i] += seconds <= bounds[i] ? 1 : 0;
+  ++count;
+  sum += seconds;
+}
+
+request_log::request_log() : printer_([this](const std::stop_token& stop) { print_lines(stop); }) {}
+
+void request_log::add(request_record record) {
+  print(line_of(record));
+  const generation_timings& timings = record.timings;
+  const std::lock_guard lock(mutex_);
+  ++totals_.requests;
+  ++totals_.ends.at(static_cast<std::size_t>(record.end));
+  totals_.prompt_tokens += record.reuse.prompt_tokens;
+  totals_.reused_tokens += record.reuse.reused;
+  totals_.new_tokens += record.new_tokens;
+  totals_.drafted += timings.drafted;
+  totals_.accepted += timings.accepted;
+  totals_.queue.add(record.queue_seconds);
+  totals_.whole.add(record.total_seconds);
+  if (record.new_tokens > 0) totals_.first_token.add(record.first_token_seconds);
+  if (timings.decoded_tokens > 0) totals_.per_token.add(timings.decode_seconds / timings.decoded_tokens);
+  if (recent_.size() == most_records) recent_.pop_back();
+  recent_.push_front(std::move(record));
+}
+
+void request_log::add_refusal(const request_label& label, std::string_view why) {
+  print(fmt::format("{} refused: {}", label.route, why));
+  const std::lock_guard lock(mutex_);
+  ++totals_.refused;
+}
+
+void request_log::print(std::string line) {
+  // Part of it may be a client's, which must not forge lines or steer the terminal.
+  for (char& letter : line)
+    if (static_cast<unsigned char>(letter) < ' ') letter = ' ';
+  const std::lock_guard lock(mutex_);
+  if (unprinted_.size() < most_unprinted) unprinted_.push_back(std::move(line));
+  more_to_print_.notify_one();
+}
+
+request_totals request_log::totals() const {
+  const std::lock_guard lock(mutex_);
+  return totals_;
+}
+
+std::deque<request_record> request_log::recent() const {
+  const std::lock_guard lock(mutex_);
+  return recent_;
+}
+
+void request_log::reset() {
+  const std::lock_guard lock(mutex_);
+  totals_ = {};
+  recent_.clear();
+}
+
+void request_log::print_lines(const std::stop_token& stop) {
+  std::unique_lock lock(mutex_);
+  while (more_to_print_.wait(lock, stop, [this] { return !unprinted_.empty(); })) {
+    const std::vector<std::string> lines = std::exchange(unprinted_, {});
+    lock.unlock();
+    try {
+      for (const std::string& line : lines) note(line);
+    } catch (
+        const std::exception&) {  // NOLINT(bugprone-empty-catch): a log on a full disk must not stop replies.
+    }
+    lock.lock();
+  }
+}
+
+}  // namespace strata::app

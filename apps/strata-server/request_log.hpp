@@ -1,0 +1,83 @@
+#pragma once
+
+#include <array>
+#include <atomic>
+#include <condition_variable>
+#include <ctime>
+#include <deque>
+#include <mutex>
+#include <thread>
+
+#include "served_model.hpp"
+
+namespace strata::app {
+
+enum class outcome { stop, length, cancelled, failed };
+
+std::string_view name_of(outcome end);
+std::string_view name_of(detail::reuse_source source);
+
+/// How a job went. It holds none of the conversation's text.
+struct request_record {
+  std::uint64_t id = 0;
+  std::time_t arrival = 0;
+  request_label label;
+  int replica = 0;
+  outcome end = outcome::failed;
+  std::string problem;
+  detail::reuse_report reuse;
+  int new_tokens = 0;
+  generation_timings timings;
+  double queue_seconds = 0, first_token_seconds = 0, total_seconds = 0;  ///< All since it arrived.
+};
+
+struct histogram {
+  static constexpr std::array bounds{0.005, 0.01, 0.02, 0.05, 0.1, 0.2, 0.5, 1., 2., 5., 10., 20., 60., 300.};
+
+  void add(double seconds);
+
+  std::array<std::uint64_t, bounds.size()> at_most{};  ///< How many were no greater than each bound.
+  std::uint64_t count = 0;
+  double sum = 0;
+};
+
+/// Of the requests that have ended.
+struct request_totals {
+  std::uint64_t of(outcome end) const { return ends.at(static_cast<std::size_t>(end)); }
+
+  std::array<std::uint64_t, 4> ends{};
+  std::uint64_t requests = 0, refused = 0;
+  std::uint64_t prompt_tokens = 0, reused_tokens = 0, new_tokens = 0, drafted = 0, accepted = 0;
+  histogram queue, first_token, per_token, whole;
+};
+
+/// Prints a line for each request, and keeps the totals and the latest records. Any thread may call it, and
+/// no call waits for the terminal.
+class request_log {
+ public:
+  request_log();
+
+  void add(request_record record);
+  void add_refusal(const request_label& label, std::string_view why);
+  void print(std::string line);
+
+  request_totals totals() const;
+  /// Newest first.
+  std::deque<request_record> recent() const;
+  void reset();
+
+  /// As they happen, for live rates. Never reset.
+  std::atomic<std::uint64_t> tokens_read = 0, tokens_written = 0;
+
+ private:
+  void print_lines(const std::stop_token& stop);
+
+  mutable std::mutex mutex_;
+  request_totals totals_;
+  std::deque<request_record> recent_;
+  std::vector<std::string> unprinted_;
+  std::condition_variable_any more_to_print_;
+  std::jthread printer_;
+};
+
+}  // namespace strata::app

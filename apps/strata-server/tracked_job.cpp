@@ -1,0 +1,63 @@
+#include "tracked_job.hpp"
+
+#include <algorithm>
+#include <utility>
+
+#include "exchange.hpp"
+
+namespace strata::app {
+
+tracked_job::tracked_job(const detail::job& work, std::uint64_t id, request_label label, request_log& log,
+                         end_callback on_end)
+    : listener_(work.listener),
+      log_(log),
+      on_end_(std::move(on_end)),
+      record_{.id = id,
+              .arrival = std::time(nullptr),
+              .label = std::move(label),
+              .reuse = {.prompt_tokens = static_cast<int>(work.request.prompt.size())}} {
+  constexpr std::size_t longest_client = 200;
+  record_.label.client.resize(std::min(record_.label.client.size(), longest_client));
+}
+
+void tracked_job::on_start(const detail::reuse_report& reuse) {
+  record_.reuse = reuse;
+  record_.queue_seconds = age_.seconds();
+  read_ = reuse.reused;
+  listener_->on_start(reuse);
+}
+
+void tracked_job::on_progress(int tokens) {
+  if (read_ && tokens > *read_) log_.tokens_read += tokens - *std::exchange(read_, tokens);
+  listener_->on_progress(tokens);
+}
+
+bool tracked_job::on_token(const detail::scored_token& chosen, std::span<const detail::scored_token> best) {
+  if (++record_.new_tokens == 1) record_.first_token_seconds = age_.seconds();
+  ++log_.tokens_written;
+  ended_by_listener_ = !listener_->on_token(chosen, best);
+  return !ended_by_listener_;
+}
+
+void tracked_job::on_finish(const generation& result) {
+  // A listener ends a reply at a stop string, which is no cancellation.
+  if (result.finish == finish_reason::stop || ended_by_listener_) return end(outcome::stop, result, nullptr);
+  end(result.finish == finish_reason::length ? outcome::length : outcome::cancelled, result, nullptr);
+}
+
+void tracked_job::on_failure(const std::exception_ptr& problem) { end(outcome::failed, {}, problem); }
+
+void tracked_job::end(outcome how, const generation& result, std::exception_ptr problem) {
+  if (std::exception_ptr instead = on_end_(replica_, how)) problem = std::move(instead);
+  record_.end = problem ? outcome::failed : how;
+  if (problem) record_.problem = http_error::from(problem).what();
+  record_.replica = replica_.value_or(0);
+  record_.timings = result.timings;
+  record_.total_seconds = age_.seconds();
+  if (!read_) record_.queue_seconds = record_.total_seconds;
+  log_.add(std::move(record_));
+  const std::shared_ptr<detail::job_listener> listener = std::move(listener_);
+  problem ? listener->on_failure(problem) : listener->on_finish(result);
+}
+
+}  // namespace strata::app

@@ -1,0 +1,188 @@
+#include "transport.hpp"
+
+#include <boost/asio/co_spawn.hpp>
+#include <boost/asio/signal_set.hpp>
+#include <csignal>
+
+#include "common/console.hpp"
+#include "connection.hpp"
+#include "strata/core/fail.hpp"
+
+namespace strata::app {
+namespace {
+
+using namespace std::chrono_literals;
+using tcp = asio::ip::tcp;
+
+/// So many of the largest bodies may be in memory at once.
+constexpr int largest_bodies = 8;
+
+asio::awaitable<void> converse(std::shared_ptr<connection> client) {
+  try {
+    co_await client->run();
+  } catch (const boost::system::system_error&) {  // NOLINT(bugprone-empty-catch): clients leave as they like.
+  } catch (const std::exception& problem) {
+    note(fmt::format("Dropped a connection: {}", problem.what()));
+  }
+  client->close();
+}
+
+}  // namespace
+
+class http_server::listener {
+ public:
+  listener(const network_options& options, std::vector<int> cpus, std::function<void()> on_signal)
+      : site_{.options = options},
+        cpus_(std::move(cpus)),
+        handlers_(largest_bodies * options.max_body, cpus_) {
+    bind();
+    if (is_public() && options.keys.empty() && !options.allow_keyless)
+      detail::fail<usage_error>(
+          "other machines can reach {}, and there is no key; set --api-key, or --allow-keyless",
+          options.host);
+    signals_.async_wait([this, on_signal = std::move(on_signal)](error_code cancelled, int /*signal*/) {
+      if (cancelled) return;
+      on_signal();
+      signals_.async_wait([](error_code cancelled_too, int /*signal*/) {
+        if (!cancelled_too) std::_Exit(EXIT_FAILURE);
+      });
+    });
+  }
+
+  listener(const listener&) = delete;
+  listener& operator=(const listener&) = delete;
+
+  ~listener() {
+    if (!thread_.joinable()) return;
+    asio::post(io_, [this] { wind_down(); });
+    thread_.join();
+  }
+
+  bool is_public() const { return !address_.address().is_loopback(); }
+
+  std::string url() const {
+    const asio::ip::address address = address_.address();
+    if (address.is_v6())
+      return fmt::format("http://[{}]:{}", address.is_unspecified() ? "::1" : address.to_string(),
+                         address_.port());
+    return fmt::format("http://{}:{}", address.is_unspecified() ? "127.0.0.1" : address.to_string(),
+                       address_.port());
+  }
+
+  void serve(route_table routes) {
+    site_.entrance.emplace(site_.options, std::move(routes));
+    spawn(accept_all());
+    thread_ = std::thread([this] {
+      keep_to(cpus_, 0);
+      io_.run();
+    });
+  }
+
+ private:
+  void bind() {
+    const network_options& options = site_.options;
+    try {
+      // Of a name's addresses, clients are surest to try that of IPv4.
+      for (const auto& found : tcp::resolver(io_).resolve(options.host, std::to_string(options.port),
+                                                          tcp::resolver::numeric_service)) {
+        address_ = found.endpoint();
+        if (address_.address().is_v4()) break;
+      }
+      acceptor_.open(address_.protocol());
+#ifndef _WIN32  // There, it would let two servers take one port.
+      acceptor_.set_option(tcp::acceptor::reuse_address(true));
+#endif
+      acceptor_.bind(address_);
+      acceptor_.listen();
+      address_ = acceptor_.local_endpoint();
+    } catch (const boost::system::system_error& problem) {
+      detail::fail("cannot listen on {} port {} ({}); choose another --host or --port",
+                   detail::quote(options.host), options.port, problem.code().message());
+    }
+  }
+
+  void spawn(asio::awaitable<void> task) {
+    asio::co_spawn(io_, std::move(task), [](const std::exception_ptr& problem) {
+      if (problem) std::rethrow_exception(problem);
+    });
+  }
+
+  asio::awaitable<void> accept_all() {
+    while (!site_.closing) {
+      error_code problem;
+      tcp::socket socket(io_);
+      co_await acceptor_.async_accept(socket, asio::redirect_error(asio::use_awaitable, problem));
+      if (site_.closing) break;
+      if (!problem) {
+        welcome(std::move(socket));
+        continue;
+      }
+      if (problem == asio::error::no_descriptors) close_idlest();
+      timer_.expires_after(10ms);
+      co_await timer_.async_wait(asio::redirect_error(asio::use_awaitable, problem));
+    }
+  }
+
+  void welcome(tcp::socket socket) {
+    const bool full = site_.connections.size() >= static_cast<std::size_t>(site_.options.max_connections);
+    if (!full || close_idlest())
+      return spawn(converse(std::make_shared<connection>(io_, std::move(socket), site_, handlers_)));
+    const std::string body =
+        plain_error({503, "every connection is busy; try again, or raise --max-connections"}).body;
+    const std::string refusal = fmt::format(
+        "HTTP/1.1 503 Service Unavailable\r\nConnection: close\r\n"
+        "Content-Type: application/json\r\nContent-Length: {}\r\n\r\n{}",
+        body.size(), body);
+    error_code ignored;
+    socket.write_some(asio::buffer(refusal), ignored);
+  }
+
+  /// So that clients who only hold a connection open cannot keep others out. False if all are busy.
+  bool close_idlest() {
+    const auto idlest = std::ranges::find_if_not(site_.connections, &connection::busy);
+    if (idlest == site_.connections.end()) return false;
+    (*idlest)->close();
+    return true;
+  }
+
+  void wind_down() {
+    site_.closing = true;
+    acceptor_.close();
+    signals_.cancel();
+    while (close_idlest()) {
+    }
+    close_the_rest(100);
+  }
+
+  /// Replies that are on their way get a moment to arrive.
+  void close_the_rest(int chances) {
+    while (chances == 0 && !site_.connections.empty()) site_.connections.front()->close();
+    if (site_.connections.empty()) return;
+    timer_.expires_after(10ms);
+    timer_.async_wait([this, chances](error_code /*never*/) { close_the_rest(chances - 1); });
+  }
+
+  site site_;
+  asio::io_context io_{1};
+  tcp::acceptor acceptor_{io_};
+  tcp::endpoint address_;
+  asio::signal_set signals_{io_, SIGINT, SIGTERM};
+  asio::steady_timer timer_{io_};
+  std::vector<int> cpus_;
+  workers handlers_;
+  std::thread thread_;
+};
+
+http_server::http_server(const network_options& options, std::vector<int> cpus,
+                         std::function<void()> on_signal)
+    : listener_(std::make_unique<listener>(options, std::move(cpus), std::move(on_signal))) {}
+
+http_server::~http_server() = default;
+
+std::string http_server::url() const { return listener_->url(); }
+
+bool http_server::is_public() const { return listener_->is_public(); }
+
+void http_server::serve(route_table routes) { listener_->serve(std::move(routes)); }
+
+}  // namespace strata::app

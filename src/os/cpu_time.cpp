@@ -1,0 +1,14 @@
+#include "strata/os/cpu_time.hpp"
+
+#include <ctime>
+
+namespace strata::detail {
+
+// MinGW has this clock too, whereas its std::clock is the wall's.
+double process_cpu_seconds() {
+  timespec used{};
+  clock_gettime(CLOCK_PROCESS_CPUTIME_ID, &used);
+  return static_cast<double>(used.tv_sec) + static_cast<double>(used.tv_nsec) * 1e-9;
+}
+
+}  // namespace strata::detail

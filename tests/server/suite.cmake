@@ -1,0 +1,11 @@
+add_executable(scripted-server ${CMAKE_CURRENT_LIST_DIR}/scripted_server.cpp)
+target_link_libraries(scripted-server PRIVATE strata_server)
+target_compile_options(scripted-server PRIVATE -O0)
+
+block()
+  file(GLOB scripts CONFIGURE_DEPENDS ${CMAKE_CURRENT_LIST_DIR}/test_*.py)
+  foreach(script ${scripts})
+    string(REGEX REPLACE ".*/test_(.*)\\.py" "server-\\1" name ${script})
+    add_test(NAME ${name} COMMAND ${PROJECT_SOURCE_DIR}/.venv/bin/python ${script} $<TARGET_FILE:scripted-server>)
+  endforeach()
+endblock()
