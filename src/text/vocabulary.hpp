@@ -49,6 +49,8 @@ class vocabulary {
   /// The longest special token that starts at `first` and is open to all who wrote it, or null.
   const special_token* special_at(const attributed_text& text, std::size_t first) const;
 
+  std::span<const special_token> specials() const { return specials_; }
+
   /// The token that the file names for each purpose, or `no_token`.
   token_id bos() const { return bos_; }
   token_id eos() const { return eos_; }

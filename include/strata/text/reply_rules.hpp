@@ -50,9 +50,6 @@ struct reply_rules {
   std::optional<int> max_tokens;  ///< The reply's limit, which only caps the budget here.
   /// Closes thinking whose last 2,048 bytes repeat with a period of at most 256.
   bool recovers_from_loops = true;
-
-  /// Whether calls are held to a grammar. When they are not, the parser forgives more.
-  bool constrains_calls() const;
 };
 
 }  // namespace strata::detail

@@ -15,6 +15,7 @@ namespace strata {
 namespace detail {
 class metadata;
 class text_encoder;
+class token_trie;
 }  // namespace detail
 
 /// What becomes of text that spells a special token, such as `<|im_end|>` or `<think>`.
@@ -49,6 +50,7 @@ class tokenizer {
 
  private:
   friend class chat_template;
+  friend class detail::token_trie;
 
   std::shared_ptr<const detail::text_encoder> encoder_;
 };

@@ -46,7 +46,31 @@ Number floored_remainder(Number truncated, Number divisor) {
   return truncated != 0 && (truncated < 0) != (divisor < 0) ? truncated + divisor : truncated;
 }
 
-double calculate(double left, operation what, double right) {
+double modulo(double left, double right) { return floored_remainder(std::fmod(left, right), right); }
+
+std::int64_t modulo(std::int64_t left, std::int64_t right) {
+  return right == -1 ? 0 : floored_remainder(left % right, right);
+}
+
+double floored_quotient(double left, double right) {
+  return std::round((left - modulo(left, right)) / right);
+}
+
+std::int64_t floored_quotient(std::int64_t left, std::int64_t right) {
+  return left / right - (modulo(left, right) != left % right ? 1 : 0);
+}
+
+double power(double base, double exponent) { return std::pow(base, exponent); }
+
+std::int64_t power(std::int64_t base, std::int64_t exponent) {
+  if (exponent == 0) return 1;
+  const std::int64_t root = power(base, exponent / 2);
+  return root * root * (exponent % 2 == 1 ? base : 1);
+}
+
+/// An integer result is known to fit.
+template <class Number>
+Number calculate(Number left, operation what, Number right) {
   switch (what) {
     case operation::add:
       return left + right;
@@ -57,31 +81,11 @@ double calculate(double left, operation what, double right) {
     case operation::divide:
       return left / right;
     case operation::floor_divide:
-      return std::round((left - calculate(left, operation::modulo, right)) / right);
+      return floored_quotient(left, right);
     case operation::modulo:
-      return floored_remainder(std::fmod(left, right), right);
+      return modulo(left, right);
     default:
-      return std::pow(left, right);
-  }
-}
-
-/// The result is known to fit.
-std::int64_t calculate(std::int64_t left, operation what, std::int64_t right) {
-  switch (what) {
-    case operation::add:
-      return left + right;
-    case operation::subtract:
-      return left - right;
-    case operation::multiply:
-      return left * right;
-    case operation::floor_divide:
-      return left / right - (calculate(left, operation::modulo, right) != left % right ? 1 : 0);
-    case operation::modulo:
-      return right == -1 ? 0 : floored_remainder(left % right, right);
-    default:
-      if (right == 0) return 1;
-      const std::int64_t root = calculate(left, operation::power, right / 2);
-      return root * root * (right % 2 == 1 ? left : 1);
+      return power(left, right);
   }
 }
 

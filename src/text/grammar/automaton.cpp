@@ -1,0 +1,189 @@
+#include "automaton.hpp"
+
+#include <algorithm>
+#include <utility>
+
+#include "strata/core/fail.hpp"
+
+namespace strata::detail {
+namespace {
+
+constexpr std::size_t max_work = 4'000'000;
+constexpr std::size_t max_frames = 2'000'000;
+constexpr std::size_t roomy_states = 4096;
+constexpr std::size_t roomy_stacks = 1'000'000;
+
+[[noreturn]] void fail_as_ambiguous() {
+  fail<usage_error>("the schema is too ambiguous to follow; make its alternatives and patterns simpler");
+}
+
+/// The longest end of `text` that begins one of `fences`, short of completing it.
+std::string open_fence(const std::vector<std::string>& fences, std::string_view text) {
+  const auto is_begun = [&](const std::string& fence) { return fence != text && fence.starts_with(text); };
+  while (!text.empty() && std::none_of(fences.begin(), fences.end(), is_begun)) text.remove_prefix(1);
+  return std::string(text);
+}
+
+fence_set completed_fences(const std::vector<std::string>& fences, std::string_view text) {
+  fence_set completed = 0;
+  for (std::size_t index = 0; index < fences.size(); ++index) {
+    if (text.ends_with(fences[index])) completed |= 1U << index;
+  }
+  return completed;
+}
+
+}  // namespace
+
+std::size_t automaton::frame_hash::operator()(const frame& key) const noexcept {
+  constexpr std::uint64_t odd = 0x9E3779B97F4A7C15;
+  return (key.progress * odd + key.below) * odd + static_cast<std::uint64_t>(key.what);
+}
+
+automaton::automaton(grammar language) : language_(std::move(language)), frames_(1), last_visit_(1) {
+  forget_states();
+}
+
+automaton::state automaton::start() { return state_of({{stack_of({language_.root()})}, ""}); }
+
+bool automaton::is_crowded() const { return states_.size() > roomy_states || held_ > roomy_stacks; }
+
+automaton::state automaton::forget_all_but(state kept) {
+  identity name = *states_[kept].name;
+  forget_states();
+  return state_of(std::move(name));
+}
+
+void automaton::forget_states() {
+  names_.clear();
+  states_.clear();
+  moves_.clear();
+  held_ = 0;
+  state_of({});  // dead
+}
+
+void automaton::spend(std::size_t work) {
+  work_ += work;
+  if (work_ > max_work) fail_as_ambiguous();
+}
+
+automaton::state automaton::discover(state from, unsigned char byte) {
+  const std::string tail = states_[from].name->second + static_cast<char>(byte);
+  const fence_set completed = completed_fences(language_.fences(), tail);
+  spend(states_[from].readers.size());
+  std::vector<stack> after;
+  for (const stack reader : states_[from].readers) {
+    const frame top = frames_[reader];
+    const grammar::expression& wanted = language_[top.what];
+    if (wanted.is == grammar::kind::bytes) {
+      if (wanted.bytes[byte] && (wanted.fences & completed) == 0) after.push_back(top.below);
+    } else if (wanted.text[top.progress] == static_cast<char>(byte)) {
+      const bool is_last = top.progress + 1 == wanted.text.size();
+      after.push_back(is_last ? top.below : stack_of({top.what, top.below, top.progress + 1}));
+    }
+  }
+  std::sort(after.begin(), after.end());
+  after.erase(std::unique(after.begin(), after.end()), after.end());
+  const state to = after.empty() ? dead : state_of({std::move(after), open_fence(language_.fences(), tail)});
+  return moves_[from][byte] = to;
+}
+
+automaton::state automaton::state_of(identity name) {
+  if (const auto known = names_.find(name); known != names_.end()) return known->second;
+  if (states_.size() == unknown) fail_as_ambiguous();
+  state_details made = unfold(name.first);
+  byte_set wanted;
+  for (const stack reader : made.readers) {
+    const grammar::expression& top = language_[frames_[reader].what];
+    wanted |= top.bytes;
+    if (!top.text.empty()) wanted.set(static_cast<unsigned char>(top.text[frames_[reader].progress]));
+  }
+  auto& moves = moves_.emplace_back();
+  for (std::size_t byte = 0; byte < moves.size(); ++byte) moves[byte] = wanted[byte] ? unknown : dead;
+
+  held_ += name.first.size() + made.readers.size();
+  const auto entry = names_.emplace(std::move(name), static_cast<state>(states_.size())).first;
+  made.name = &entry->first;
+  states_.push_back(std::move(made));
+  return entry->second;
+}
+
+automaton::state_details automaton::unfold(const std::vector<stack>& stacks) {
+  state_details made;
+  ++visit_;
+  pending_ = stacks;
+  while (!pending_.empty()) {
+    const stack each = pending_.back();
+    pending_.pop_back();
+    spend(1);
+    if (std::exchange(last_visit_[each], visit_) == visit_) continue;
+    const frame top = frames_[each];
+    const grammar::kind is = language_[top.what].is;
+    if (each == finished) {
+      made.complete = true;
+    } else if (is == grammar::kind::literal || is == grammar::kind::bytes) {
+      made.readers.push_back(each);
+    } else {
+      unfold_top(top);
+    }
+  }
+  return made;
+}
+
+void automaton::unfold_top(const frame& top) {
+  const grammar::expression& whole = language_[top.what];
+  const auto resumed_at = [&](std::uint64_t progress) { return stack_of({top.what, top.below, progress}); };
+  if (whole.is == grammar::kind::choice) {
+    for (const rule part : whole.parts) enter(part, top.below);
+  } else if (whole.is == grammar::kind::sequence) {
+    if (whole.parts.empty()) {
+      pending_.push_back(top.below);
+    } else {
+      const bool is_last = top.progress + 1 == whole.parts.size();
+      enter(whole.parts[top.progress], is_last ? top.below : resumed_at(top.progress + 1));
+    }
+  } else if (whole.is == grammar::kind::repeat) {
+    if (top.progress >= whole.min) pending_.push_back(top.below);
+    // Once the count no longer matters it stands still, so that the same state comes round again.
+    const bool counts = whole.max != grammar::unbounded || top.progress < whole.min;
+    if (top.progress < whole.max) enter(whole.parts.front(), resumed_at(top.progress + (counts ? 1 : 0)));
+  } else {
+    unfold_members(top);
+  }
+}
+
+void automaton::unfold_members(const frame& top) {
+  const grammar::expression& whole = language_[top.what];
+  const bool ordered = whole.is == grammar::kind::ordered_members;
+  const std::size_t count = whole.parts.size();
+  const auto offer = [&](rule what, std::size_t index) {
+    if (!language_[what].is_possible) return;
+    const std::uint64_t progress = ordered ? index + 1 : top.progress | std::uint64_t{1} << index;
+    const stack member = stack_of({what, stack_of({top.what, top.below, progress})});
+    pending_.push_back(top.progress == 0 ? member : stack_of({whole.separator, member}));
+  };
+  bool lacks_required = false;
+  for (std::size_t index = ordered ? top.progress : 0; index < count; ++index) {
+    if (!ordered && (top.progress >> index & 1) != 0) continue;
+    offer(whole.parts[index], index);
+    lacks_required = lacks_required || whole.required[index];
+    if (ordered && lacks_required) return;
+  }
+  offer(whole.extra, count);
+  if (!lacks_required) pending_.push_back(top.below);
+}
+
+void automaton::enter(rule what, stack below) {
+  if (language_[what].is_possible) pending_.push_back(stack_of({what, below}));
+}
+
+automaton::stack automaton::stack_of(const frame& top) {
+  if (frames_.size() == max_frames) fail_as_ambiguous();
+  const auto [entry, is_new] = stacks_.try_emplace(top, static_cast<stack>(frames_.size()));
+  if (is_new) {
+    frames_.push_back(top);
+    last_visit_.push_back(0);
+  }
+  return entry->second;
+}
+
+}  // namespace strata::detail

@@ -1,0 +1,128 @@
+#include "grammar.hpp"
+
+#include <algorithm>
+#include <utility>
+
+#include "strata/core/fail.hpp"
+
+namespace strata::detail {
+namespace {
+
+constexpr std::size_t max_mebibytes = 64;
+
+/// Whether part `index` counts towards `parts_needed`.
+bool counts(const grammar::expression& whole, std::size_t index) {
+  return whole.required.empty() || whole.required[index];
+}
+
+/// How many of its parts must be possible for it to be.
+std::size_t parts_needed(const grammar::expression& whole) {
+  switch (whole.is) {
+    case grammar::kind::choice:
+      return 1;
+    case grammar::kind::sequence:
+      return whole.parts.size();
+    case grammar::kind::repeat:
+      return whole.min > 0 ? 1 : 0;
+    default:
+      return std::count(whole.required.begin(), whole.required.end(), true);
+  }
+}
+
+}  // namespace
+
+byte_set bytes_in(std::string_view bytes) {
+  byte_set set;
+  for (const char byte : bytes) set.set(static_cast<unsigned char>(byte));
+  return set;
+}
+
+byte_set bytes_from(int first, int last) {
+  byte_set set;
+  for (int byte = first; byte <= last; ++byte) set.set(byte);
+  return set;
+}
+
+grammar::grammar() {
+  add({.is = kind::choice});
+  add({.is = kind::sequence});
+}
+
+rule grammar::add(expression made) {
+  size_ += sizeof(made) + made.text.size() + made.parts.size() * sizeof(rule);
+  if (size_ > max_mebibytes << 20) {
+    fail<usage_error>("the schemas make a grammar of over {} MiB; give fewer or smaller ones", max_mebibytes);
+  }
+  expressions_.push_back(std::move(made));
+  return static_cast<rule>(expressions_.size() - 1);
+}
+
+rule grammar::literal(std::string_view text) {
+  return text.empty() ? empty : add({.is = kind::literal, .text = std::string(text)});
+}
+
+rule grammar::bytes(const byte_set& set, fence_set fences) {
+  return set.none() ? nothing : add({.is = kind::bytes, .bytes = set, .fences = fences});
+}
+
+rule grammar::sequence(std::vector<rule> parts) {
+  std::erase(parts, empty);
+  if (parts.size() <= 1) return parts.empty() ? empty : parts.front();
+  return add({.is = kind::sequence, .parts = std::move(parts)});
+}
+
+rule grammar::choice(std::vector<rule> parts) {
+  std::erase(parts, nothing);
+  if (parts.size() <= 1) return parts.empty() ? nothing : parts.front();
+  return add({.is = kind::choice, .parts = std::move(parts)});
+}
+
+rule grammar::repeat(rule part, std::uint64_t min, std::uint64_t max) {
+  if (min > max) return nothing;
+  if (min == 1 && max == 1) return part;
+  return add({.is = kind::repeat, .parts = {part}, .min = min, .max = max});
+}
+
+rule grammar::members(const std::vector<member>& all, rule extra, rule separator, bool in_order) {
+  const bool ordered = in_order || all.size() > max_unordered_members;
+  expression made{.is = ordered ? kind::ordered_members : kind::unordered_members,
+                  .separator = separator,
+                  .extra = extra};
+  for (const member& each : all) {
+    made.parts.push_back(each.what);
+    made.required.push_back(each.required);
+  }
+  return add(std::move(made));
+}
+
+fence_set grammar::fence(std::string_view tag) {
+  const std::size_t index = std::find(fences_.begin(), fences_.end(), tag) - fences_.begin();
+  if (index == fences_.size()) fences_.emplace_back(tag);
+  return 1U << index;
+}
+
+bool grammar::finish(rule root) {
+  root_ = root;
+  std::vector<std::vector<rule>> users(expressions_.size());
+  std::vector<std::size_t> needed(expressions_.size());
+  std::vector<rule> possible;
+  for (rule each = 0; each < std::ssize(expressions_); ++each) {
+    const expression& whole = expressions_[each];
+    for (std::size_t index = 0; index < whole.parts.size(); ++index) {
+      if (counts(whole, index)) users[whole.parts[index]].push_back(each);
+    }
+    needed[each] = parts_needed(whole);
+    if (needed[each] == 0) possible.push_back(each);
+  }
+  while (!possible.empty()) {
+    const rule part = possible.back();
+    possible.pop_back();
+    expressions_[part].is_possible = true;
+    for (const rule user : users[part]) {
+      if (needed[user] > 0 && --needed[user] == 0) possible.push_back(user);
+    }
+  }
+  return expressions_[root].is_possible;
+}
+
+}  // namespace strata::detail

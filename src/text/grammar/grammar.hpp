@@ -1,0 +1,90 @@
+#pragma once
+
+#include <bitset>
+#include <cstdint>
+#include <limits>
+#include <string>
+#include <string_view>
+#include <vector>
+
+namespace strata::detail {
+
+/// Names an expression of a grammar.
+using rule = std::int32_t;
+
+using byte_set = std::bitset<256>;
+
+byte_set bytes_in(std::string_view bytes);
+byte_set bytes_from(int first, int last);
+
+/// A set of a grammar's fences. A fence is a tag that free text must not spell, because it ends that text.
+using fence_set = unsigned;
+
+/// A context-free grammar over bytes, built from the leaves up. It must have no left recursion.
+class grammar {
+ public:
+  static constexpr rule nothing = 0;  ///< Matches no text at all.
+  static constexpr rule empty = 1;
+  static constexpr std::uint64_t unbounded = std::numeric_limits<std::uint64_t>::max();
+  static constexpr std::size_t max_unordered_members = 63;
+
+  enum class kind { choice, sequence, literal, bytes, repeat, ordered_members, unordered_members };
+
+  struct member {
+    rule what = nothing;
+    bool required = false;
+  };
+
+  struct expression {
+    kind is = kind::choice;
+    std::vector<rule> parts;
+    std::string text;
+    byte_set bytes;
+    fence_set fences = 0;
+    std::uint64_t min = 0;  ///< Of a repeat.
+    std::uint64_t max = 0;
+    std::vector<bool> required;  ///< Of members: one for each part.
+    rule separator = empty;
+    rule extra = nothing;
+    bool is_possible = false;  ///< Whether any text matches it. Set by `finish`.
+  };
+
+  grammar();
+
+  // Each of these throws `usage_error` if the grammar grows too large.
+
+  rule literal(std::string_view text);
+  /// One byte of `set` that does not complete any of `fences`.
+  rule bytes(const byte_set& set, fence_set fences = 0);
+  rule sequence(std::vector<rule> parts);
+  rule choice(std::vector<rule> parts);
+  rule repeat(rule part, std::uint64_t min = 0, std::uint64_t max = unbounded);
+  rule optional(rule part) { return repeat(part, 0, 1); }
+  /// Each member at most once and `extra` any number of times, with `separator` between them. Beyond
+  /// `max_unordered_members` they are always in order, the extras last.
+  rule members(const std::vector<member>& all, rule extra, rule separator, bool in_order);
+
+  /// A rule that can be used before `define` says what it is.
+  rule declare() { return add({}); }
+  void define(rule declared, rule meaning) { expressions_[declared].parts = {meaning}; }
+
+  fence_set fence(std::string_view tag);
+
+  /// Ends the building. Returns whether any text matches `root`.
+  bool finish(rule root);
+
+  rule root() const { return root_; }
+  const expression& operator[](rule which) const { return expressions_[which]; }
+  /// In the order of their bits.
+  const std::vector<std::string>& fences() const { return fences_; }
+
+ private:
+  rule add(expression made);
+
+  std::vector<expression> expressions_;
+  std::vector<std::string> fences_;
+  std::size_t size_ = 0;  ///< In bytes, roughly.
+  rule root_ = nothing;
+};
+
+}  // namespace strata::detail

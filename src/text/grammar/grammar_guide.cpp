@@ -1,0 +1,103 @@
+#include "grammar_guide.hpp"
+
+#include <algorithm>
+#include <utility>
+
+#include "automaton.hpp"
+#include "token_trie.hpp"
+
+namespace strata::detail {
+namespace {
+
+class grammar_guide final : public token_guide {
+ public:
+  grammar_guide(grammar language, std::shared_ptr<const token_trie> tokens)
+      : tokens_(std::move(tokens)),
+        machine_(std::move(language)),
+        at_(machine_.start()),
+        path_(tokens_->longest_token() + 1) {}
+
+  bool allows(token_id token) override {
+    if (at_ == automaton::dead) return true;
+    const std::string_view text = tokens_->text_of(token);
+    if (!text.empty()) return after(text) != automaton::dead;
+    return may_stop() && tokens_->source().ends_reply(token);
+  }
+
+  void restrict(std::span<std::uint8_t> allowed) override {
+    if (at_ == automaton::dead) return;
+    if (const auto known = masks_.find(at_);
+        known != masks_.end() && known->second.size() == allowed.size()) {
+      std::copy(known->second.begin(), known->second.end(), allowed.begin());
+      return;
+    }
+    std::fill(allowed.begin(), allowed.end(), 0);
+    const std::size_t count = mark_texts(allowed);
+    is_stuck_ = count == 0;
+    for (const token_id token : tokens_->source().stop_tokens()) {
+      if (may_stop() && token < std::ssize(allowed)) allowed[token] = 1;
+    }
+    if (count < worth_keeping) return;
+    if (masks_.size() == max_masks) masks_.clear();
+    masks_[at_].assign(allowed.begin(), allowed.end());
+  }
+
+  void accept(token_id token) override {
+    machine_.renew();
+    at_ = after(tokens_->text_of(token));
+    is_stuck_ = false;
+    if (!machine_.is_crowded()) return;
+    at_ = machine_.forget_all_but(at_);
+    masks_.clear();
+  }
+
+ private:
+  /// A state that allows fewer tokens than this is quicker to walk again than it is worth keeping.
+  static constexpr std::size_t worth_keeping = 2048;
+  static constexpr std::size_t max_masks = 16;
+
+  bool may_stop() const { return is_stuck_ || machine_.is_complete(at_); }
+
+  automaton::state after(std::string_view text) {
+    automaton::state at = at_;
+    for (const char byte : text) at = machine_.next(at, byte);
+    return at;
+  }
+
+  /// Walks the trie and the automaton together, passing over every token beneath a dead end.
+  std::size_t mark_texts(std::span<std::uint8_t> allowed) {
+    const auto nodes = tokens_->nodes();
+    std::size_t count = 0;
+    path_[0] = at_;
+    for (std::size_t index = 0; index < nodes.size();) {
+      const token_trie::node node = nodes[index];
+      const automaton::state next = machine_.next(path_[node.depth], node.byte);
+      if (next == automaton::dead) {
+        index = node.after;
+        continue;
+      }
+      path_[node.depth + 1] = next;
+      if (static_cast<std::size_t>(node.token) < allowed.size()) {
+        allowed[node.token] = 1;
+        ++count;
+      }
+      ++index;
+    }
+    return count;
+  }
+
+  std::shared_ptr<const token_trie> tokens_;
+  automaton machine_;
+  automaton::state at_;
+  bool is_stuck_ = false;  ///< The vocabulary lacks the byte that must come next.
+  std::vector<automaton::state> path_;
+  std::map<automaton::state, std::vector<std::uint8_t>> masks_;
+};
+
+}  // namespace
+
+std::shared_ptr<token_guide> make_grammar_guide(grammar language, std::shared_ptr<const token_trie> tokens) {
+  return std::make_shared<grammar_guide>(std::move(language), std::move(tokens));
+}
+
+}  // namespace strata::detail

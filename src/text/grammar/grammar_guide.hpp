@@ -1,0 +1,16 @@
+#pragma once
+
+#include <memory>
+
+#include "grammar.hpp"
+#include "strata/text/token_guide.hpp"
+
+namespace strata::detail {
+
+class token_trie;
+
+/// Allows the tokens that continue a text of `language`, which must be finished, and stop tokens where that
+/// text is whole. If it is made to accept a token that it refuses, it allows every token from then on.
+std::shared_ptr<token_guide> make_grammar_guide(grammar language, std::shared_ptr<const token_trie> tokens);
+
+}  // namespace strata::detail

@@ -1,0 +1,76 @@
+#pragma once
+
+// The little that readers of a reply need to know of JSON and of schemas, without the library's header.
+
+#include <cstddef>
+#include <map>
+#include <string>
+#include <string_view>
+
+#include "strata/text/reply_rules.hpp"
+
+namespace strata::detail {
+
+/// A set of `json_kind` bits.
+using json_kinds = unsigned;
+
+namespace json_kind {
+
+inline constexpr json_kinds null = 1;
+inline constexpr json_kinds boolean = 2;
+inline constexpr json_kinds integer = 4;
+inline constexpr json_kinds fraction = 8;  ///< Any other number.
+inline constexpr json_kinds string = 16;
+inline constexpr json_kinds array = 32;
+inline constexpr json_kinds object = 64;
+inline constexpr json_kinds number = integer | fraction;
+inline constexpr json_kinds any = 127;
+
+}  // namespace json_kind
+
+/// The kind of the value that `text` spells, or 0 if it is not JSON.
+json_kinds kind_of_json(std::string_view text);
+
+/// `text` as the inside of a JSON string. It may start or end within a character.
+std::string json_escaped(std::string_view text);
+inline std::string json_quoted(std::string_view text) { return '"' + json_escaped(text) + '"'; }
+/// The text of a JSON string. Empty if `quoted` is not one.
+std::string json_unquoted(std::string_view quoted);
+
+/// Follows the strings and brackets of JSON that arrives byte by byte, and checks nothing.
+class json_scanner {
+ public:
+  void push(char byte) {
+    if (escaped_) {
+      escaped_ = false;
+    } else if (in_string_) {
+      escaped_ = byte == '\\';
+      in_string_ = byte != '"';
+    } else if (byte == '"') {
+      in_string_ = true;
+    } else if (byte == '{' || byte == '[') {
+      ++depth_;
+    } else if ((byte == '}' || byte == ']') && depth_ > 0) {
+      --depth_;
+    }
+  }
+
+  bool in_string() const { return in_string_; }
+  std::size_t depth() const { return depth_; }
+
+ private:
+  std::size_t depth_ = 0;
+  bool in_string_ = false;
+  bool escaped_ = false;
+};
+
+/// What each parameter of a tool may be.
+struct parameter_kinds {
+  std::map<std::string, json_kinds> named;
+  json_kinds others = json_kind::any;
+};
+
+/// Throws `usage_error` if the tool's schema is not JSON, or is beyond a limit.
+parameter_kinds find_parameter_kinds(const callable_tool& tool);
+
+}  // namespace strata::detail

@@ -1,0 +1,250 @@
+#include "pattern.hpp"
+
+#include <algorithm>
+#include <charconv>
+#include <exception>
+
+#include "../unicode.hpp"
+
+namespace strata::detail {
+namespace {
+
+constexpr int max_depth = 32;
+constexpr std::uint64_t max_count = 100'000;
+
+struct unsupported : std::exception {};
+
+std::uint64_t saturating_sum(std::uint64_t left, std::uint64_t right) {
+  return left > grammar::unbounded - right ? grammar::unbounded : left + right;
+}
+
+std::uint64_t saturating_product(std::uint64_t left, std::uint64_t right) {
+  return right != 0 && left > grammar::unbounded / right ? grammar::unbounded : left * right;
+}
+
+/// Something that is matched some number of times.
+struct term {
+  rule unit = grammar::empty;
+  count_range unit_length{1, 1};
+  count_range times{1, 1};
+
+  count_range length() const {
+    return {saturating_product(unit_length.min, times.min), saturating_product(unit_length.max, times.max)};
+  }
+};
+
+count_range length_of(const std::vector<term>& terms) {
+  count_range total{0, 0};
+  for (const term& each : terms) {
+    total = {saturating_sum(total.min, each.length().min), saturating_sum(total.max, each.length().max)};
+  }
+  return total;
+}
+
+/// Holds `terms` to `wanted`, which can be done if only one varies in length, and by single characters.
+bool fit_length(std::vector<term>& terms, count_range wanted) {
+  const count_range natural = length_of(terms);
+  if (natural.min >= wanted.min && natural.max <= wanted.max) return true;
+  const auto varies = [](const term& each) { return each.length().min != each.length().max; };
+  if (std::count_if(terms.begin(), terms.end(), varies) != 1) return false;
+  term& elastic = *std::find_if(terms.begin(), terms.end(), varies);
+  if (elastic.unit_length.min != 1 || elastic.unit_length.max != 1 || natural.min > wanted.max) return false;
+  const std::uint64_t fixed = natural.min - elastic.times.min;
+  elastic.times.min = std::max(natural.min, wanted.min) - fixed;
+  if (wanted.max != grammar::unbounded) elastic.times.max = std::min(elastic.times.max, wanted.max - fixed);
+  return true;
+}
+
+/// The class that `\d`, `\w` or `\s` names, or none.
+character_set named_class(std::int32_t letter) {
+  if (letter == 'd') return {{'0', '9'}};
+  if (letter == 'w') return {{'0', '9'}, {'A', 'Z'}, {'_', '_'}, {'a', 'z'}};
+  if (letter != 's') return {};
+  return {{'\t', '\r'},     {' ', ' '},       {0xA0, 0xA0},     {0x1680, 0x1680}, {0x2000, 0x200A},
+          {0x2028, 0x2029}, {0x202F, 0x202F}, {0x205F, 0x205F}, {0x3000, 0x3000}, {0xFEFF, 0xFEFF}};
+}
+
+class pattern_parser {
+ public:
+  pattern_parser(character_rules& characters, std::string_view pattern)
+      : characters_(characters), g_(characters.target()), rest_(pattern) {}
+
+  pattern_rule whole(count_range length) {
+    const term anything{.unit = characters_.any(), .times = {}};
+    std::vector<rule> branches;
+    bool keeps_length = true;
+    do {
+      const bool anchored = skip("^");
+      std::vector<term> terms = read_terms(0);
+      if (!anchored) terms.insert(terms.begin(), anything);
+      if (!skip("$")) terms.push_back(anything);
+      keeps_length = fit_length(terms, length) && keeps_length;
+      branches.push_back(joined(terms));
+    } while (skip("|"));
+    if (!rest_.empty()) throw unsupported();
+    return {g_.choice(std::move(branches)), keeps_length};
+  }
+
+ private:
+  bool skip(std::string_view text) {
+    if (!rest_.starts_with(text)) return false;
+    rest_.remove_prefix(text.size());
+    return true;
+  }
+
+  std::int32_t take() {
+    if (rest_.empty()) throw unsupported();
+    const character next = first_character(rest_);
+    rest_.remove_prefix(next.size);
+    return next.code;
+  }
+
+  /// Reads a number of exactly `digits` digits, or of any if that is 0.
+  std::uint64_t take_number(int base, std::size_t digits = 0) {
+    const std::string_view text = digits == 0 ? rest_ : rest_.substr(0, digits);
+    std::uint64_t number = 0;
+    const auto [end, problem] = std::from_chars(text.data(), text.data() + text.size(), number, base);
+    const auto used = static_cast<std::size_t>(end - text.data());
+    if (problem != std::errc() || used < digits || number > max_count) throw unsupported();
+    rest_.remove_prefix(used);
+    return number;
+  }
+
+  rule joined(const std::vector<term>& terms) {
+    std::vector<rule> parts;
+    parts.reserve(terms.size());
+    for (const term& each : terms) parts.push_back(g_.repeat(each.unit, each.times.min, each.times.max));
+    return g_.sequence(std::move(parts));
+  }
+
+  std::vector<term> read_terms(int depth) {
+    std::vector<term> terms;
+    while (!rest_.empty() && rest_.front() != '|' && rest_.front() != ')' && rest_.front() != '$') {
+      terms.push_back(skip("(") ? read_group(depth + 1) : term{characters_.one_of(read_characters())});
+      if (const auto times = read_times()) {
+        terms.back().times = *times;
+        skip("?");  // Laziness changes which match is found, not whether one is.
+      }
+    }
+    return terms;
+  }
+
+  term read_group(int depth) {
+    if (depth > max_depth) throw unsupported();
+    skip("?:");
+    std::vector<rule> branches;
+    count_range length{grammar::unbounded, 0};
+    do {
+      const std::vector<term> terms = read_terms(depth);
+      const count_range own = length_of(terms);
+      length = {std::min(length.min, own.min), std::max(length.max, own.max)};
+      branches.push_back(joined(terms));
+    } while (skip("|"));
+    if (!skip(")")) throw unsupported();
+    return {g_.choice(std::move(branches)), length};
+  }
+
+  std::optional<count_range> read_times() {
+    if (skip("*")) return count_range{};
+    if (skip("+")) return count_range{.min = 1};
+    if (skip("?")) return count_range{.max = 1};
+    if (!skip("{")) return std::nullopt;
+    count_range times;
+    times.min = times.max = take_number(10);
+    if (skip(",")) times.max = rest_.starts_with('}') ? grammar::unbounded : take_number(10);
+    if (!skip("}") || times.min > times.max) throw unsupported();
+    return times;
+  }
+
+  character_set read_characters() {
+    if (std::string_view("^*+?{").find(rest_.front()) != std::string_view::npos) throw unsupported();
+    if (skip(".")) return complement_of({{'\n', '\n'}, {'\r', '\r'}, {0x2028, 0x2029}});
+    if (!skip("[")) return read_single();
+    const bool negated = skip("^");
+    character_set set;
+    while (!skip("]")) {
+      character_set item = read_single();
+      if (is_one(item) && !rest_.starts_with("-]") && skip("-")) {
+        const character_set last = read_single();
+        if (!is_one(last) || last.front().first < item.front().first) throw unsupported();
+        item.front().second = last.front().first;
+      }
+      set.insert(set.end(), item.begin(), item.end());
+    }
+    return negated ? complement_of(std::move(set)) : set;
+  }
+
+  static bool is_one(const character_set& set) {
+    return set.size() == 1 && set.front().first == set.front().second;
+  }
+
+  /// A character, or an escape.
+  character_set read_single() {
+    std::int32_t code = take();
+    if (code != '\\') return {{code, code}};
+    code = take();
+    if (character_set named = named_class(code); !named.empty()) return named;
+    if (code == 'D' || code == 'W' || code == 'S') return complement_of(named_class(code - 'A' + 'a'));
+    code = escaped(code);
+    return {{code, code}};
+  }
+
+  std::int32_t escaped(std::int32_t letter) {
+    if (letter == 'x' || letter == 'u')
+      return static_cast<std::int32_t>(take_number(16, letter == 'x' ? 2 : 4));
+    if (letter > 'z') return letter;
+    const std::size_t control = std::string_view("tnvfr").find(static_cast<char>(letter));
+    if (control != std::string_view::npos) return '\t' + static_cast<std::int32_t>(control);
+    if (letter >= 'a' || (letter >= 'A' && letter <= 'Z') || (letter >= '0' && letter <= '9')) {
+      throw unsupported();
+    }
+    return letter;
+  }
+
+  character_rules& characters_;
+  grammar& g_;
+  std::string_view rest_;
+};
+
+}  // namespace
+
+std::optional<pattern_rule> compile_pattern(character_rules& characters, std::string_view pattern,
+                                            count_range length) {
+  try {
+    return pattern_parser(characters, pattern).whole(length);
+  } catch (const unsupported&) {
+    return std::nullopt;
+  }
+}
+
+std::string pattern_of_format(std::string_view format) {
+  const std::string leap_year = R"((\d\d(0[48]|[2468][048]|[13579][26])|(0[48]|[2468][048]|[13579][26])00))";
+  const std::string day =
+      R"(((0[1-9]|1[0-2])-(0[1-9]|1\d|2[0-8])|(0[13-9]|1[0-2])-(29|30)|(0[13578]|1[02])-31))";
+  const std::string date = R"((([1-9]\d{3}|0[1-9]\d\d)-)" + day + "|" + leap_year + "-02-29)";
+  const std::string minute = R"(([01]\d|2[0-3]):[0-5]\d)";
+  const std::string time = minute + R"(:[0-5]\d(\.\d{1,9})?(Z|[+-])" + minute + ")";
+  const std::string label = R"([a-zA-Z\d]([a-zA-Z\d-]{0,40}[a-zA-Z\d])?)";
+  const std::string octet = R"((25[0-5]|2[0-4]\d|1\d\d|[1-9]?\d))";
+  const std::string group = R"([\da-fA-F]{1,4})";
+  const std::string few_groups = "(" + group + "(:" + group + "){0,2})?";
+  const std::string path = R"(([\w.~!$&'()*+,;=:@/?-]|%[\da-fA-F]{2})*)";
+  const std::string clock = R"(T(\d+H(\d+M(\d+S)?)?|\d+M(\d+S)?|\d+S))";
+  const std::string host = label + "(\\." + label + "){0,4}";
+  const std::map<std::string_view, std::string> patterns = {
+      {"date", date},
+      {"time", time},
+      {"date-time", date + "T" + time},
+      {"duration", R"(P((\d+Y(\d+M(\d+D)?)?|\d+M(\d+D)?|\d+D)()" + clock + ")?|" + clock + R"(|\d+W))"},
+      {"email", R"([\w%+-]{1,20}(\.[\w%+-]{1,20}){0,2}@)" + label + "(\\." + label + "){1,3}"},
+      {"hostname", host},
+      {"ipv4", octet + "(\\." + octet + "){3}"},
+      {"ipv6", group + "(:" + group + "){7}|" + few_groups + "::(" + group + "(:" + group + "){0,3})?"},
+      {"uri", R"([a-z][a-z\d+.-]*:(//()" + host + R"((:\d{1,5})?)?([/?])" + path + R"()?|\w)" + path + ")(#" +
+                  path + ")?"},
+      {"uuid", R"([\da-fA-F]{8}(-[\da-fA-F]{4}){3}-[\da-fA-F]{12})"}};
+  const auto found = patterns.find(format);
+  return found == patterns.end() ? "" : "^(" + found->second + ")$";
+}
+
+}  // namespace strata::detail

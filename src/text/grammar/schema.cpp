@@ -1,0 +1,333 @@
+#include "schema.hpp"
+
+#include <algorithm>
+#include <array>
+#include <cmath>
+#include <utility>
+
+#include "strata/core/fail.hpp"
+
+namespace strata::detail {
+namespace {
+
+constexpr std::size_t max_bytes = 1 << 20;
+constexpr int max_depth = 64;
+constexpr std::size_t max_keys = 1024;
+constexpr std::size_t max_alternatives = 1024;
+constexpr std::size_t max_steps = 20'000'000;
+
+/// Comes before parsing, which is quadratic in an object's keys.
+void check_size(std::string_view text, const std::string& subject) {
+  if (text.size() > max_bytes) fail<usage_error>("the schema of {} is over 1 MiB; shorten it", subject);
+  json_scanner scanner;
+  std::vector<std::size_t> keys;
+  for (const char byte : text) {
+    scanner.push(byte);
+    keys.resize(scanner.depth() + 1);
+    if (scanner.depth() > max_depth) {
+      fail<usage_error>("the schema of {} nests over {} deep; use $ref", subject, max_depth);
+    }
+    if (byte == ':' && !scanner.in_string() && ++keys.back() > max_keys) {
+      fail<usage_error>("the schema of {} has an object of over {} keys; divide it", subject, max_keys);
+    }
+  }
+}
+
+json_kinds kinds_named(const schema_node& type) {
+  static constexpr std::array<std::pair<std::string_view, json_kinds>, 7> names = {
+      {{"null", json_kind::null},
+       {"boolean", json_kind::boolean},
+       {"integer", json_kind::integer},
+       {"number", json_kind::number},
+       {"string", json_kind::string},
+       {"array", json_kind::array},
+       {"object", json_kind::object}}};
+  json_kinds kinds = 0;
+  for (const schema_node& each : type) {  // A lone name is a range of one.
+    for (const auto& [name, named] : names) {
+      if (each.is_string() && each.get_ref<const std::string&>() == name) kinds |= named;
+    }
+  }
+  return kinds;
+}
+
+bool holds(const std::vector<const schema_node*>& values, const schema_node& wanted) {
+  return std::any_of(values.begin(), values.end(), [&](const schema_node* each) { return *each == wanted; });
+}
+
+schema_node parse_quietly(std::string_view text) { return schema_node::parse(text, nullptr, false); }
+
+}  // namespace
+
+json_kinds kind_of(const schema_node& value) {
+  if (value.is_number()) {
+    const auto number = value.get<double>();
+    return number == std::floor(number) ? json_kind::integer : json_kind::fraction;
+  }
+  if (value.is_string()) return json_kind::string;
+  if (value.is_boolean()) return json_kind::boolean;
+  if (value.is_array()) return json_kind::array;
+  return value.is_object() ? json_kind::object : json_kind::null;
+}
+
+json_kinds kind_of_json(std::string_view text) {
+  // The library passes over a byte-order mark, and takes a zero byte for the end.
+  if (text.starts_with('\xEF') || text.find('\0') != std::string_view::npos) return 0;
+  if (!schema_node::accept(text)) return 0;
+  const char first = text[text.find_first_not_of(" \t\r\n")];
+  if (first == '{') return json_kind::object;
+  return first == '[' ? json_kind::array : kind_of(parse_quietly(text));
+}
+
+std::string json_escaped(std::string_view text) {
+  std::string escaped;
+  for (const char byte : text) {
+    if (static_cast<unsigned char>(byte) >= ' ' && byte != '"' && byte != '\\') {
+      escaped += byte;
+    } else {
+      const std::string quoted = schema_node(std::string{byte}).dump();
+      escaped.append(quoted, 1, quoted.size() - 2);
+    }
+  }
+  return escaped;
+}
+
+std::string json_unquoted(std::string_view quoted) {
+  if (!quoted.starts_with('"')) return {};
+  const schema_node value = parse_quietly(quoted);
+  return value.is_string() ? value.get<std::string>() : std::string();
+}
+
+parameter_kinds find_parameter_kinds(const callable_tool& tool) {
+  schema source({tool.parameters.text, false}, "tool " + json_quoted(tool.name));
+  const auto kinds_of = [&](const facets& all) {
+    json_kinds kinds = 0;
+    for (const facets& plain : source.alternatives(all)) kinds |= source.kinds(plain);
+    return kinds;
+  };
+  parameter_kinds found{.others = 0};
+  for (const facets& plain : source.alternatives(source.root())) {
+    for (const std::string& name : source.property_names(plain)) {
+      found.named[name] |= kinds_of(source.property(plain, &name));
+    }
+    found.others |= kinds_of(source.property(plain, nullptr));
+  }
+  if (found.others == 0) found.others = json_kind::any;
+  return found;
+}
+
+schema::schema(const json_schema& source, std::string subject)
+    : subject_(std::move(subject)), strict_(source.strict) {
+  check_size(source.text, subject_);
+  root_ = parse_quietly(source.text);
+  if (!root_.is_object() && !root_.is_boolean()) {
+    fail<usage_error>("the schema of {} is not a JSON object; give a JSON Schema", subject_);
+  }
+}
+
+void schema::cannot_enforce(std::string_view keyword) const {
+  if (!strict_) return;
+  fail<usage_error>("the schema of {} has a \"{}\" that cannot be enforced; remove it, or turn strict off",
+                    subject_, keyword);
+}
+
+void schema::spend(std::size_t steps) {
+  steps_ += steps;
+  if (steps_ > max_steps) {
+    fail<usage_error>("the schema of {} is too intricate; use fewer anyOf, oneOf and allOf", subject_);
+  }
+}
+
+std::vector<const schema_node*> schema::values_of(const facets& plain, const char* keyword,
+                                                  json_kinds expected) {
+  std::vector<const schema_node*> values;
+  for (const schema_node* facet : plain) {
+    spend(1 + facet->size() / 4);
+    const auto found = facet->find(keyword);
+    if (found == facet->end()) continue;
+    if ((kind_of(*found) & expected) != 0) {
+      spend(found->size());
+      values.push_back(&*found);
+    } else {
+      cannot_enforce(keyword);
+    }
+  }
+  return values;
+}
+
+std::vector<facets> schema::alternatives(const facets& all) {
+  std::vector<facets> found(1);
+  for (const schema_node* node : all) apply(*node, found, 0);
+  return found;
+}
+
+void schema::apply(const schema_node& node, std::vector<facets>& found, int depth) {
+  if (depth > max_depth) {
+    fail<usage_error>(
+        "the schema of {} goes through over {} $ref, anyOf, oneOf and allOf for one value; look "
+        "for a circle",
+        subject_, max_depth);
+  }
+  spend(1);
+  if (!node.is_object()) {
+    if (!node.is_boolean()) cannot_enforce("schema");
+    if (node == false) found.clear();
+    return;
+  }
+  for (facets& plain : found) {
+    spend(8 + plain.size());
+    if (std::find(plain.begin(), plain.end(), &node) == plain.end()) plain.push_back(&node);
+  }
+  for (const schema_node* reference : values_of({&node}, "$ref", json_kind::string)) {
+    spend(reference->get_ref<const std::string&>().size() + max_keys / 16);
+    const schema_node* target = resolve(reference->get_ref<const std::string&>());
+    target != nullptr ? apply(*target, found, depth + 1) : cannot_enforce("$ref");
+  }
+  for (const schema_node* parts : values_of({&node}, "allOf", json_kind::array)) {
+    for (const schema_node& part : *parts) apply(part, found, depth + 1);
+  }
+  for (const schema_node* branches : values_of({&node}, "anyOf", json_kind::array)) {
+    apply_one_of(*branches, false, found, depth + 1);
+  }
+  for (const schema_node* branches : values_of({&node}, "oneOf", json_kind::array)) {
+    apply_one_of(*branches, true, found, depth + 1);
+  }
+}
+
+void schema::apply_one_of(const schema_node& branches, bool exclusive, std::vector<facets>& found,
+                          int depth) {
+  std::vector<facets> all;
+  for (const schema_node& branch : branches) {
+    for (const facets& plain : found) spend(8 + plain.size());
+    std::vector<facets> taken = found;
+    apply(branch, taken, depth);
+    // A grammar cannot refuse a value for meeting two branches, so none may be able to.
+    if (exclusive && strict_ && !comparing_ && !are_disjoint(all, taken, true)) cannot_enforce("oneOf");
+    all.insert(all.end(), taken.begin(), taken.end());
+    if (all.size() > max_alternatives) {
+      fail<usage_error>("the schema of {} has over {} alternatives for one value; use enum", subject_,
+                        max_alternatives);
+    }
+  }
+  found = std::move(all);
+}
+
+const schema_node* schema::resolve(const std::string& reference) const {
+  if (!reference.starts_with('#')) return nullptr;
+  try {
+    return &root_.at(schema_node::json_pointer(reference.substr(1)));
+  } catch (const schema_node::exception&) {
+    return nullptr;
+  }
+}
+
+bool schema::are_disjoint(const std::vector<facets>& left, const std::vector<facets>& right,
+                          bool look_inside) {
+  return std::all_of(left.begin(), left.end(), [&](const facets& one) {
+    return std::all_of(right.begin(), right.end(),
+                       [&](const facets& other) { return are_disjoint(one, other, look_inside); });
+  });
+}
+
+bool schema::are_disjoint(const facets& left, const facets& right, bool look_inside) {
+  facets both = left;
+  both.insert(both.end(), right.begin(), right.end());
+  spend(8);
+  const json_kinds shared = declared_kinds(both);
+  if (shared != json_kind::object || !look_inside) return shared == 0;
+  const std::set<std::string> required = required_names(both);
+  comparing_ = true;
+  const bool differ = std::any_of(required.begin(), required.end(), [&](const std::string& name) {
+    return are_disjoint(alternatives(property(left, &name)), alternatives(property(right, &name)), false);
+  });
+  comparing_ = false;
+  return differ;
+}
+
+json_kinds schema::declared_kinds(const facets& plain) {
+  json_kinds kinds = json_kind::any;
+  for (const schema_node* facet : plain) {
+    for (const schema_node* type : values_of({facet}, "type", json_kind::string | json_kind::array)) {
+      const auto nullable = facet->find("nullable");  // OpenAPI's way
+      const json_kinds extra = nullable != facet->end() && *nullable == true ? json_kind::null : 0;
+      const json_kinds named = kinds_named(*type);
+      if (named == 0) cannot_enforce("type");
+      if (named != 0) kinds &= named | extra;
+    }
+  }
+  const auto values = constants(plain);
+  if (!values) return kinds;
+  json_kinds present = 0;
+  for (const schema_node* value : *values) present |= kind_of(*value);
+  return kinds & present;
+}
+
+json_kinds schema::kinds(const facets& plain) {
+  const json_kinds declared = declared_kinds(plain);
+  if (declared != json_kind::any) return declared;
+  // Whoever describes properties or items wants an object or an array, even without saying so.
+  if (!values_of(plain, "properties", json_kind::any).empty()) return json_kind::object;
+  return values_of(plain, "items", json_kind::any).empty() ? declared : json_kind::array;
+}
+
+std::optional<std::vector<const schema_node*>> schema::constants(const facets& plain) {
+  std::optional<std::vector<const schema_node*>> common;
+  const auto keep_only = [&](std::vector<const schema_node*> values) {
+    if (common) {
+      spend(values.size() * common->size());
+      std::erase_if(values, [&](const schema_node* value) { return !holds(*common, *value); });
+    }
+    common = std::move(values);
+  };
+  for (const schema_node* value : values_of(plain, "const", json_kind::any)) keep_only({value});
+  for (const schema_node* list : values_of(plain, "enum", json_kind::array)) {
+    std::vector<const schema_node*> values;
+    for (const schema_node& value : *list) values.push_back(&value);
+    keep_only(std::move(values));
+  }
+  return common;
+}
+
+std::set<std::string> schema::required_names(const facets& plain) {
+  std::set<std::string> names;
+  for (const schema_node* list : values_of(plain, "required", json_kind::array)) {
+    for (const schema_node& name : *list) {
+      if (name.is_string()) {
+        names.insert(name.get<std::string>());
+      } else {
+        cannot_enforce("required");
+      }
+    }
+  }
+  return names;
+}
+
+std::vector<std::string> schema::property_names(const facets& plain) {
+  std::vector<std::string> names;
+  std::set<std::string> seen;
+  const auto add = [&](const std::string& name) {
+    spend(16 + name.size());
+    if (seen.insert(name).second) names.push_back(name);
+  };
+  for (const schema_node* properties : values_of(plain, "properties", json_kind::object)) {
+    for (auto each = properties->begin(); each != properties->end(); ++each) add(each.key());
+  }
+  for (const std::string& name : required_names(plain)) add(name);
+  return names;
+}
+
+facets schema::property(const facets& plain, const std::string* name) {
+  facets all;
+  for (const schema_node* facet : plain) {
+    const auto listed = values_of({facet}, "properties", json_kind::object);
+    if (name != nullptr && !listed.empty() && listed.front()->contains(*name)) {
+      all.push_back(&listed.front()->at(*name));
+    } else if (!facet->contains("patternProperties")) {
+      const auto others = values_of({facet}, "additionalProperties", json_kind::object | json_kind::boolean);
+      all.insert(all.end(), others.begin(), others.end());
+    }
+  }
+  return all;
+}
+
+}  // namespace strata::detail

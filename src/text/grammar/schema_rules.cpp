@@ -1,0 +1,357 @@
+#include "schema_rules.hpp"
+
+#include <algorithm>
+#include <array>
+#include <charconv>
+#include <utility>
+
+#include "../reply/tags.hpp"
+#include "../unicode.hpp"
+#include "pattern.hpp"
+#include "schema.hpp"
+
+namespace strata::detail {
+namespace {
+
+/// A keyword, and the kinds of value that it speaks of.
+using keyword = std::pair<const char*, json_kinds>;
+
+constexpr auto never_enforced = std::to_array<keyword>({{"not", json_kind::any},
+                                                        {"if", json_kind::any},
+                                                        {"$dynamicRef", json_kind::any},
+                                                        {"$recursiveRef", json_kind::any},
+                                                        {"multipleOf", json_kind::number},
+                                                        {"contains", json_kind::array},
+                                                        {"uniqueItems", json_kind::array},
+                                                        {"additionalItems", json_kind::array},
+                                                        {"unevaluatedItems", json_kind::array},
+                                                        {"minProperties", json_kind::object},
+                                                        {"maxProperties", json_kind::object},
+                                                        {"patternProperties", json_kind::object},
+                                                        {"propertyNames", json_kind::object},
+                                                        {"dependencies", json_kind::object},
+                                                        {"dependentRequired", json_kind::object},
+                                                        {"dependentSchemas", json_kind::object},
+                                                        {"unevaluatedProperties", json_kind::object}});
+
+/// The values of `enum` and `const` are not checked against these.
+constexpr auto not_enforced_on_constants =
+    std::to_array<keyword>({{"pattern", json_kind::string},
+                            {"items", json_kind::array},
+                            {"prefixItems", json_kind::array},
+                            {"minItems", json_kind::array},
+                            {"maxItems", json_kind::array},
+                            {"properties", json_kind::object},
+                            {"required", json_kind::object},
+                            {"additionalProperties", json_kind::object}});
+
+/// Generators of schemas write these, though they rule nothing out.
+bool asks_nothing(std::string_view name, const schema_node& value) {
+  if (name == "uniqueItems") return value == false;
+  if (name == "minProperties") return value == 0;
+  return name == "propertyNames" && value.size() == 1 && value.contains("type") &&
+         value.at("type") == "string";
+}
+
+struct limit {
+  const schema_node* value = nullptr;
+  bool inclusive = true;
+
+  /// Whether `number` is on the allowed side, which is above for a `lower` limit.
+  bool admits(const schema_node& number, bool lower) const {
+    if (value == nullptr) return true;
+    const long double own = exactly(*value);
+    return exactly(number) == own ? inclusive : (exactly(number) > own) == lower;
+  }
+
+  std::optional<number_bound> as_bound() const {
+    if (value == nullptr) return std::nullopt;
+    if (!value->is_number_float()) return number_bound{value->dump(), inclusive};
+    std::array<char, 400> text{};  // No double is longer.
+    char* const first = text.data();
+    char* const end =
+        std::to_chars(first, first + text.size(), value->get<double>(), std::chars_format::fixed).ptr;
+    return number_bound{{first, end}, inclusive};
+  }
+
+  static long double exactly(const schema_node& number) { return number.get<long double>(); }
+};
+
+class schema_compiler {
+ public:
+  enum class layout { answer, json_arguments, tagged_arguments };
+
+  schema_compiler(grammar& target, schema& source, layout how)
+      : g_(target),
+        source_(source),
+        layout_(how),
+        fences_(how == layout::tagged_arguments ? g_.fence(tags::parameter_end) | g_.fence(tags::function_end)
+                                                : 0) {}
+
+  rule compile() {
+    const rule root = layout_ == layout::answer ? value(source_.root()) : arguments();
+    while (!undefined_.empty()) {
+      const auto [all, declared] = *undefined_.back();
+      undefined_.pop_back();
+      g_.define(declared, spell(all, quoted_));
+    }
+    return root;
+  }
+
+ private:
+  /// A JSON value. It is only declared here, so a schema may refer to itself, and no depth needs stack.
+  rule value(const facets& all) {
+    const auto [entry, is_new] = values_.try_emplace(all);
+    if (is_new) {
+      entry->second = g_.declare();
+      undefined_.push_back(&*entry);
+    }
+    return entry->second;
+  }
+
+  rule arguments() {
+    std::vector<rule> ways;
+    for (const facets& plain : source_.alternatives(source_.root())) {
+      if ((source_.kinds(plain) & json_kind::object) == 0) continue;
+      if (source_.constants(plain)) source_.cannot_enforce("enum");
+      refuse(never_enforced, plain, json_kind::object);
+      ways.push_back(layout_ == layout::tagged_arguments ? tagged_object(plain) : object(plain));
+    }
+    return g_.choice(std::move(ways));
+  }
+
+  /// `strings` spells the value if it is a string, but not the strings inside it.
+  rule spell(const facets& all, character_rules& strings) {
+    std::vector<rule> ways;
+    for (const facets& plain : source_.alternatives(all)) {
+      const json_kinds kinds = source_.kinds(plain);
+      refuse(never_enforced, plain, kinds);
+      if (const auto values = source_.constants(plain)) {
+        refuse(not_enforced_on_constants, plain, kinds);
+        ways.push_back(constants(*values, plain, kinds, strings));
+        continue;
+      }
+      const auto may_be = [&](json_kinds kind) { return (kinds & kind) != 0; };
+      if (may_be(json_kind::null)) ways.push_back(g_.literal("null"));
+      if (may_be(json_kind::boolean)) ways.push_back(g_.choice({g_.literal("true"), g_.literal("false")}));
+      if (may_be(json_kind::number)) {
+        ways.push_back(number_rule(g_, tightest(plain, true).as_bound(), tightest(plain, false).as_bound(),
+                                   !may_be(json_kind::fraction)));
+      }
+      if (may_be(json_kind::string)) ways.push_back(strings.whole(characters(plain, strings)));
+      if (may_be(json_kind::array)) ways.push_back(array(plain));
+      if (may_be(json_kind::object)) ways.push_back(object(plain));
+    }
+    return g_.choice(std::move(ways));
+  }
+
+  void refuse(std::span<const keyword> keywords, const facets& plain, json_kinds kinds) {
+    for (const auto& [name, about] : keywords) {
+      if ((about & kinds) == 0) continue;
+      for (const schema_node* given : source_.values_of(plain, name, json_kind::any)) {
+        if (!asks_nothing(name, *given)) source_.cannot_enforce(name);
+      }
+    }
+  }
+
+  limit tightest(const facets& plain, bool lower) {
+    limit found;
+    const auto consider = [&](const char* name, bool inclusive) {
+      for (const schema_node* given : source_.values_of(plain, name, json_kind::number)) {
+        if (found.admits(*given, lower)) found = {given, inclusive};
+      }
+    };
+    consider(lower ? "minimum" : "maximum", true);
+    consider(lower ? "exclusiveMinimum" : "exclusiveMaximum", false);
+    return found;
+  }
+
+  count_range counts(const facets& plain, const char* least, const char* most) {
+    constexpr double beyond_any_reply = 1e9;
+    const auto count = [&](const schema_node* given) {
+      return static_cast<std::uint64_t>(std::clamp(given->get<double>(), 0.0, beyond_any_reply));
+    };
+    count_range range;
+    for (const schema_node* given : source_.values_of(plain, least, json_kind::integer)) {
+      range.min = std::max(range.min, count(given));
+    }
+    for (const schema_node* given : source_.values_of(plain, most, json_kind::integer)) {
+      if (given->get<double>() < beyond_any_reply) range.max = std::min(range.max, count(given));
+    }
+    return range;
+  }
+
+  rule constants(const std::vector<const schema_node*>& values, const facets& plain, json_kinds kinds,
+                 const character_rules& strings) {
+    const limit low = tightest(plain, true);
+    const limit high = tightest(plain, false);
+    const count_range length = counts(plain, "minLength", "maxLength");
+    std::vector<rule> ways;
+    for (const schema_node* each : values) {
+      if ((kind_of(*each) & kinds) == 0) continue;
+      if (each->is_number() && !(low.admits(*each, true) && high.admits(*each, false))) continue;
+      if (each->is_string()) {
+        const auto& text = each->get_ref<const std::string&>();
+        if (count_characters(text) < length.min || count_characters(text) > length.max) continue;
+        ways.push_back(g_.literal(&strings == &raw_ ? text : json_quoted(text)));
+      } else {
+        ways.push_back(constant(*each));
+      }
+    }
+    return g_.choice(std::move(ways));
+  }
+
+  rule constant(const schema_node& given) {
+    if (!given.is_structured()) return g_.literal(given.dump());
+    std::vector<rule> parts;
+    for (auto each = given.begin(); each != given.end(); ++each) {
+      if (!parts.empty()) parts.push_back(json_.comma());
+      const rule item = constant(*each);
+      parts.push_back(given.is_array() ? item : json_.member(g_.literal(json_quoted(each.key())), item));
+    }
+    const rule inside = g_.sequence(std::move(parts));
+    return given.is_array() ? json_.enclosed('[', inside, ']') : json_.enclosed('{', inside, '}');
+  }
+
+  /// Only one pattern can be followed. A format beside a pattern is taken to be its name.
+  rule characters(const facets& plain, character_rules& strings) {
+    const count_range length = counts(plain, "minLength", "maxLength");
+    for (const std::string_view name : {"pattern", "format"}) {
+      const auto given = source_.values_of(plain, name == "format" ? "format" : "pattern", json_kind::string);
+      if (given.empty()) continue;
+      const auto& text = given.front()->get_ref<const std::string&>();
+      const std::string pattern = name == "format" ? pattern_of_format(text) : text;
+      const bool is_unknown = name == "format" && pattern.empty();
+      const auto made = is_unknown ? std::nullopt : compile_pattern(strings, pattern, length);
+      const auto differs = [&](const schema_node* other) { return *other != *given.front(); };
+      if (!made || std::any_of(given.begin(), given.end(), differs)) source_.cannot_enforce(name);
+      if (!made) continue;
+      if (!made->keeps_length)
+        source_.cannot_enforce(length.max == grammar::unbounded ? "minLength" : "maxLength");
+      return made->characters;
+    }
+    return g_.repeat(strings.any(), length.min, length.max);
+  }
+
+  /// The schemas of an array's first items, under their name in draft 2020-12 or in those before it.
+  const schema_node* leading_items(const schema_node* facet) {
+    const auto given = source_.values_of({facet}, "prefixItems", json_kind::array);
+    if (!given.empty()) return given.front();
+    const auto items = facet->find("items");
+    return items != facet->end() && items->is_array() ? &*items : nullptr;
+  }
+
+  rule item(const facets& plain, std::size_t index) {
+    facets all;
+    for (const schema_node* facet : plain) {
+      const schema_node* leading = leading_items(facet);
+      if (leading != nullptr && index < leading->size()) {
+        all.push_back(&leading->at(index));
+      } else if (facet->contains("items") && !facet->at("items").is_array()) {
+        all.push_back(&facet->at("items"));
+      }
+    }
+    return g_.sequence({index == 0 ? grammar::empty : json_.comma(), value(all)});
+  }
+
+  rule array(const facets& plain) {
+    const count_range size = counts(plain, "minItems", "maxItems");
+    if (size.min > size.max) return grammar::nothing;
+    std::uint64_t distinct = 1;  // The first item has no comma.
+    for (const schema_node* facet : plain) {
+      if (const schema_node* leading = leading_items(facet))
+        distinct = std::max<std::uint64_t>(distinct, leading->size());
+    }
+    distinct = std::min(distinct, size.max);
+    rule rest = g_.repeat(item(plain, distinct), size.min - std::min(size.min, distinct),
+                          size.max == grammar::unbounded ? size.max : size.max - distinct);
+    for (std::uint64_t index = distinct; index-- > 0;) {
+      rest = g_.repeat(g_.sequence({item(plain, index), rest}), index < size.min ? 1 : 0, 1);
+    }
+    return json_.enclosed('[', rest, ']');
+  }
+
+  /// A schema that lists properties gets no others unless it asks for them, though it would allow them.
+  bool wants_other_properties(const facets& plain) {
+    const auto has = [&](const char* name) {
+      return !source_.values_of(plain, name, json_kind::any).empty();
+    };
+    const facets others = source_.property(plain, nullptr);
+    if (source_.alternatives(others).empty()) return false;
+    return !has("properties") || !others.empty() || has("patternProperties");
+  }
+
+  /// `named` and `other` each make one property from its name, or the names to avoid, and its schema.
+  template <class Named, class Other>
+  rule properties(const facets& plain, rule separator, Named named, Other other) {
+    const std::vector<std::string> names = source_.property_names(plain);
+    const std::set<std::string> required = source_.required_names(plain);
+    std::vector<grammar::member> members;
+    members.reserve(names.size());
+    for (const std::string& name : names) {
+      members.push_back({named(name, source_.property(plain, &name)), required.contains(name)});
+    }
+    const rule extra =
+        wants_other_properties(plain) ? other(names, source_.property(plain, nullptr)) : grammar::nothing;
+    return g_.members(members, extra, separator, layout_ == layout::answer);
+  }
+
+  rule object(const facets& plain) {
+    const auto named = [&](const std::string& name, const facets& all) {
+      return json_.member(g_.literal(json_quoted(name)), value(all));
+    };
+    const auto other = [&](const std::vector<std::string>& names, const facets& all) {
+      const rule any_name = g_.repeat(quoted_.any());
+      return json_.member(quoted_.whole(names.empty() ? any_name : quoted_.other_than(names, {}, any_name)),
+                          value(all));
+    };
+    return json_.enclosed('{', properties(plain, json_.comma(), named, other), '}');
+  }
+
+  rule tagged_object(const facets& plain) {
+    const auto block = [&](rule name, const facets& all) {
+      return g_.sequence({g_.literal(tags::parameter), name, g_.literal(">\n"), spell(all, raw_),
+                          g_.literal("\n" + std::string(tags::parameter_end) + "\n")});
+    };
+    const auto named = [&](const std::string& name, const facets& all) {
+      return block(g_.literal(name), all);
+    };
+    const auto other = [&](const std::vector<std::string>& names, const facets& all) {
+      constexpr int max_name = 64;
+      const character_set never = {{0, ' '}, {'<', '<'}, {'>', '>'}};
+      return block(raw_.other_than(names, never, g_.repeat(raw_.one_of(complement_of(never)), 0, max_name)),
+                   all);
+    };
+    return properties(plain, grammar::empty, named, other);
+  }
+
+  grammar& g_;
+  schema& source_;
+  layout layout_;
+  fence_set fences_;
+  json_punctuation json_{g_};
+  character_rules quoted_{g_, character_rules::style::quoted, fences_};
+  character_rules raw_{g_, character_rules::style::raw, fences_};
+  std::map<facets, rule> values_;
+  std::vector<const std::pair<const facets, rule>*> undefined_;
+};
+
+rule compile(grammar& target, schema source, schema_compiler::layout how) {
+  return schema_compiler(target, source, how).compile();
+}
+
+}  // namespace
+
+rule answer_rule(grammar& target, const json_schema& source) {
+  return compile(target, schema(source, "the response format"), schema_compiler::layout::answer);
+}
+
+rule json_arguments_rule(grammar& target, const callable_tool& tool) {
+  return compile(target, schema(tool), schema_compiler::layout::json_arguments);
+}
+
+rule tagged_arguments_rule(grammar& target, const callable_tool& tool) {
+  return compile(target, schema(tool), schema_compiler::layout::tagged_arguments);
+}
+
+}  // namespace strata::detail

@@ -1,0 +1,139 @@
+#include <algorithm>
+
+#include "../unicode.hpp"
+#include "json_text.hpp"
+#include "value_rules.hpp"
+
+namespace strata::detail {
+namespace {
+
+constexpr std::int32_t last_code = 0x10FFFF;
+constexpr std::pair<std::int32_t, std::int32_t> surrogates = {0xD800, 0xDFFF};
+
+}  // namespace
+
+json_punctuation::json_punctuation(grammar& target) : g_(target) {
+  constexpr int max_indent = 40;
+  const rule new_line = g_.sequence({g_.literal("\n"), g_.repeat(g_.bytes(bytes_in(" \t")), 0, max_indent)});
+  space_ = g_.choice({grammar::empty, g_.literal(" "), new_line});
+  comma_ = g_.sequence({g_.literal(","), space_});
+  colon_ = g_.sequence({g_.literal(":"), g_.optional(g_.literal(" "))});
+}
+
+rule json_punctuation::enclosed(char opener, rule inside, char closer) {
+  return g_.sequence({g_.literal({&opener, 1}), space_, inside, space_, g_.literal({&closer, 1})});
+}
+
+character_set complement_of(character_set set) {
+  std::sort(set.begin(), set.end());
+  character_set others;
+  std::int32_t next = 0;
+  for (const auto& [first, last] : set) {
+    if (first > next) others.emplace_back(next, first - 1);
+    next = std::max(next, last + 1);
+  }
+  if (next <= last_code) others.emplace_back(next, last_code);
+  return others;
+}
+
+rule character_rules::one_of(const character_set& set) {
+  if (const auto known = known_.find(set); known != known_.end()) return known->second;
+  character_set excluded = complement_of(set);
+  excluded.push_back(surrogates);
+  std::vector<rule> spellings;
+  byte_set plain;
+  for (const auto& [first, last] : complement_of(std::move(excluded))) {
+    for (std::int32_t code = first; code <= std::min(last, 0x7F); ++code) {
+      const std::string spelling = style_ == style::quoted ? json_escaped(to_utf8(code)) : "";
+      if (spelling.size() > 1) {
+        spellings.push_back(g_.literal(spelling));
+      } else {
+        plain.set(code);
+      }
+    }
+    if (last > 0x7F) add_utf8(std::max(first, 0x80), last, spellings);
+  }
+  spellings.push_back(g_.bytes(plain, fences_));
+  return known_[set] = g_.choice(std::move(spellings));
+}
+
+/// Divides the range until each byte of its characters has a range of its own.
+void character_rules::add_utf8(std::int32_t first, std::int32_t last, std::vector<rule>& spellings) {
+  const auto divide_after = [&](std::int32_t code) {
+    if (code < first || code >= last) return false;
+    add_utf8(first, code, spellings);
+    add_utf8(code + 1, last, spellings);
+    return true;
+  };
+  if (divide_after(0x7FF) || divide_after(0xFFFF)) return;
+  const std::string low = to_utf8(first);
+  const std::string high = to_utf8(last);
+  for (std::size_t trailing = 1; trailing < low.size(); ++trailing) {
+    const std::int32_t bits = (1 << (6 * trailing)) - 1;
+    if ((first & ~bits) == (last & ~bits)) continue;
+    if ((first & bits) != 0 && divide_after(first | bits)) return;
+    if ((last & bits) != bits && divide_after((last & ~bits) - 1)) return;
+  }
+  std::vector<rule> bytes(low.size());
+  for (std::size_t at = 0; at < low.size(); ++at) {
+    bytes[at] =
+        g_.bytes(bytes_from(static_cast<unsigned char>(low[at]), static_cast<unsigned char>(high[at])));
+  }
+  spellings.push_back(g_.sequence(std::move(bytes)));
+}
+
+rule character_rules::any() {
+  if (any_ != grammar::nothing) return any_;
+  if (style_ == style::raw) return any_ = one_of({{0, last_code}});
+  return any_ = g_.choice({one_of(complement_of({{0, 0x1F}, {'"', '"'}, {'\\', '\\'}})), escapes()});
+}
+
+/// A surrogate comes only in a pair.
+rule character_rules::escapes() {
+  const auto digit = [&](std::string_view digits) { return g_.bytes(bytes_in(digits)); };
+  const rule hex = digit("0123456789abcdefABCDEF");
+  const rule d = digit("dD");
+  const rule single = g_.choice({g_.sequence({digit("0123456789abcefABCEF"), hex, hex, hex}),
+                                 g_.sequence({d, digit("01234567"), hex, hex})});
+  const rule pair =
+      g_.sequence({d, digit("89abAB"), hex, hex, g_.literal("\\u"), d, digit("cdefCDEF"), hex, hex});
+  const rule coded = g_.sequence({g_.literal("u"), g_.choice({single, pair})});
+  return g_.sequence({g_.literal("\\"), g_.choice({digit("\"\\/bfnrt"), coded})});
+}
+
+rule character_rules::whole(rule characters) {
+  if (style_ == style::raw) return characters;
+  const rule quote = g_.literal("\"");
+  return g_.sequence({quote, characters, quote});
+}
+
+rule character_rules::other_than(const std::vector<std::string>& names, const character_set& never,
+                                 rule rest) {
+  struct prefix {
+    rule after;
+    std::map<std::int32_t, std::size_t> longer;
+    bool is_name = false;
+  };
+  std::vector<prefix> prefixes = {{g_.declare()}};
+  for (std::string_view name : names) {
+    std::size_t at = 0;
+    for (; !name.empty(); name.remove_prefix(first_character(name).size)) {
+      at = prefixes[at].longer.try_emplace(first_character(name).code, prefixes.size()).first->second;
+      if (at == prefixes.size()) prefixes.push_back({g_.declare()});
+    }
+    prefixes[at].is_name = true;
+  }
+  for (const prefix& each : prefixes) {
+    std::vector<rule> ways = {each.is_name ? grammar::nothing : grammar::empty};
+    character_set taken = never;
+    for (const auto& [code, longer] : each.longer) {
+      ways.push_back(g_.sequence({one_of({{code, code}}), prefixes[longer].after}));
+      taken.emplace_back(code, code);
+    }
+    ways.push_back(g_.sequence({one_of(complement_of(std::move(taken))), rest}));
+    g_.define(each.after, g_.choice(std::move(ways)));
+  }
+  return prefixes.front().after;
+}
+
+}  // namespace strata::detail

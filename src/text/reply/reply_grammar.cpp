@@ -1,0 +1,118 @@
+#include "reply_grammar.hpp"
+
+#include <algorithm>
+#include <utility>
+
+#include "../grammar/json_text.hpp"
+#include "../grammar/schema_rules.hpp"
+#include "../grammar/value_rules.hpp"
+#include "strata/core/fail.hpp"
+#include "tags.hpp"
+
+namespace strata::detail {
+namespace {
+
+bool needs_grammar(const reply_rules& rules) {
+  if (rules.answer || rules.calls == call_policy::required || !rules.only_tool.empty()) return true;
+  if (rules.tools.empty()) return false;
+  return rules.calls == call_policy::none || !rules.parallel_calls ||
+         std::any_of(rules.tools.begin(), rules.tools.end(),
+                     [](const callable_tool& tool) { return tool.parameters.strict; });
+}
+
+class reply_writer {
+ public:
+  reply_writer(grammar& target, const reply_rules& rules) : g_(target), rules_(rules) {}
+
+  rule reply() {
+    const rule rest = answer();
+    if (rules_.thinking == thinking_state::closed) return rest;
+    const rule thinking = g_.sequence({text_without(tags::think_end), g_.literal(tags::think_end)});
+    if (rules_.thinking == thinking_state::open) return g_.sequence({thinking, rest});
+    return g_.sequence({g_.optional(g_.sequence({gap_, g_.literal(tags::think), thinking})), rest});
+  }
+
+ private:
+  rule answer() {
+    const rule calls = rules_.calls == call_policy::none ? grammar::nothing : all_calls();
+    if (rules_.calls == call_policy::required) return g_.sequence({gap_, calls, gap_});
+    if (rules_.answer) return g_.sequence({gap_, g_.choice({calls, answer_rule(g_, *rules_.answer)}), gap_});
+    const rule text = text_without(tags::opener_of(rules_.syntax));
+    if (rules_.syntax != call_syntax::bare_json) {
+      return g_.sequence({text, g_.optional(g_.sequence({calls, gap_}))});
+    }
+    // Here a brace at the start is what opens a call.
+    const rule prose = g_.sequence({g_.bytes(~bytes_in(white_space) & ~bytes_in("{")), text});
+    return g_.sequence({g_.repeat(g_.bytes(bytes_in(white_space))),
+                        g_.choice({grammar::empty, prose, g_.sequence({calls, gap_})})});
+  }
+
+  rule text_without(std::string_view tag) { return g_.repeat(g_.bytes(byte_set().set(), g_.fence(tag))); }
+
+  rule all_calls() {
+    const rule call = any_call();
+    const rule opener = g_.literal(tags::opener_of(rules_.syntax));
+    const rule space = json_.space();
+    switch (rules_.syntax) {
+      case call_syntax::bare_json:
+        return g_.sequence({g_.optional(opener), call});
+      case call_syntax::json_list:
+        return g_.sequence({opener, space, json_.enclosed('[', several(call, json_.comma()), ']')});
+      case call_syntax::tagged_json:
+        return several(g_.sequence({opener, space, call, space, g_.literal(tags::call_end)}), gap_);
+      default:
+        const rule line = g_.literal("\n");
+        return several(g_.sequence({opener, line, call, line, g_.literal(tags::call_end)}), gap_);
+    }
+  }
+
+  rule several(rule call, rule separator) {
+    return rules_.parallel_calls ? g_.sequence({call, g_.repeat(g_.sequence({separator, call}))}) : call;
+  }
+
+  rule any_call() {
+    std::vector<rule> calls;
+    for (const callable_tool& tool : rules_.tools) {
+      if (rules_.only_tool.empty() || tool.name == rules_.only_tool) calls.push_back(call_of(tool));
+    }
+    if (calls.empty() && !rules_.only_tool.empty()) {
+      fail<usage_error>("tool_choice names {}, which is not among the tools; add it, or choose another",
+                        json_quoted(rules_.only_tool));
+    }
+    if (calls.empty() && rules_.calls == call_policy::required) {
+      fail<usage_error>("tool_choice requires a call, but there are no tools; give at least one");
+    }
+    return g_.choice(std::move(calls));
+  }
+
+  rule call_of(const callable_tool& tool) {
+    if (rules_.syntax == call_syntax::tagged_parameters) {
+      return g_.sequence({g_.literal(tags::function), g_.literal(tool.name + ">\n"),
+                          tagged_arguments_rule(g_, tool), g_.literal(tags::function_end)});
+    }
+    const rule key =
+        g_.literal(rules_.syntax == call_syntax::bare_json ? R"("parameters")" : R"("arguments")");
+    const rule name = json_.member(g_.literal(R"("name")"), g_.literal(json_quoted(tool.name)));
+    const rule arguments = json_.member(key, json_arguments_rule(g_, tool));
+    return json_.enclosed('{', g_.sequence({name, json_.comma(), arguments}), '}');
+  }
+
+  grammar& g_;
+  const reply_rules& rules_;
+  json_punctuation json_{g_};
+  rule gap_ = g_.repeat(g_.bytes(bytes_in(" \n")), 0, 4);  ///< Between the parts of a reply.
+};
+
+}  // namespace
+
+std::optional<grammar> reply_grammar(const reply_rules& rules) {
+  if (!needs_grammar(rules)) return std::nullopt;
+  grammar made;
+  if (!made.finish(reply_writer(made, rules).reply())) {
+    fail<usage_error>(
+        "no value can meet the schema; look for bounds that cross, or endless required nesting");
+  }
+  return made;
+}
+
+}  // namespace strata::detail

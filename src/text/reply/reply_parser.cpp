@@ -1,0 +1,220 @@
+#include "strata/text/reply_parser.hpp"
+
+#include <algorithm>
+#include <utility>
+
+#include "../unicode.hpp"
+#include "call_scanner.hpp"
+#include "strata/core/fail.hpp"
+#include "strata/text/detokenizer.hpp"
+
+namespace strata::detail {
+namespace {
+
+using piece_list = std::vector<reply_piece>;
+
+std::vector<std::string_view> checked_stop_strings(const std::vector<std::string>& given) {
+  constexpr std::size_t max_count = 64;
+  constexpr std::size_t max_bytes = 1024;
+  if (given.size() > max_count) {
+    fail<usage_error>("there are {} stop strings; give at most {}", given.size(), max_count);
+  }
+  std::vector<std::string_view> stops;
+  for (const std::string& stop : given) {
+    if (stop.size() > max_bytes || valid_prefix(stop) != stop.size()) {
+      fail<usage_error>("a stop string is too long or not text; give at most {} bytes of UTF-8", max_bytes);
+    }
+    if (!stop.empty()) stops.emplace_back(stop);
+  }
+  return stops;
+}
+
+/// Reads the inside of the thinking. A call there is only a draft, and so thinking like the rest, unless the
+/// model ends its reply without closing the thinking.
+class thought_reader {
+ public:
+  explicit thought_reader(const call_rules& rules) : scanner_(rules) {}
+
+  void push(std::string_view text, piece_list& out) {
+    for (const char byte : text) {
+      held_ += byte;
+      scanner_.push(byte);
+      sort_pieces();
+      if (!prose_.empty() && scanner_.is_settled()) release(out);
+    }
+  }
+
+  /// Reports all that is held as thinking.
+  void release(piece_list& out) {
+    prose_.clear();
+    for (const char byte : std::exchange(held_, {})) {
+      if (!is_white_space(byte)) {
+        append(out, piece_kind::thinking, std::exchange(space_, {}) + byte);
+        started_ = true;
+      } else if (started_) {
+        space_ += byte;
+      }
+    }
+  }
+
+  void finish_unclosed(piece_list& out) {
+    scanner_.finish(true);
+    sort_pieces();
+    if (!calls_.empty()) held_ = prose_;
+    release(out);
+    out.insert(out.end(), calls_.begin(), calls_.end());
+  }
+
+ private:
+  void sort_pieces() {
+    for (reply_piece& piece : scanner_.take()) {
+      if (piece.what == piece_kind::text) {
+        prose_ += piece.text;
+      } else if (piece.what == piece_kind::arguments) {
+        append(calls_, piece.what, piece.text);
+      } else {
+        calls_.push_back(std::move(piece));
+      }
+    }
+  }
+
+  call_scanner scanner_;
+  std::string held_;   ///< Not yet reported, exactly as it was written.
+  std::string prose_;  ///< The part of it that is known to be no call.
+  std::string space_;  ///< White space, which is dropped if nothing follows.
+  bool started_ = false;
+  piece_list calls_;
+};
+
+}  // namespace
+
+class reply_parser::reader {
+ public:
+  reader(const tokenizer& vocabulary, const reply_rules& rules)
+      : characters_(vocabulary),
+        rules_(rules),
+        state_(rules.thinking),
+        stops_(checked_stop_strings(rules.stop_strings)),
+        max_repeats_(rules.max_repeats) {}
+
+  piece_list push(token_id token) {
+    if (ended != early_end::none) return {};
+    const bool was_thinking = is_thinking();
+    read(characters_.push(token));
+    if (was_thinking || is_thinking()) ++thinking_tokens;
+    repeats_ = token == std::exchange(last_token_, token) ? repeats_ + 1 : 1;
+    if (repeats_ == max_repeats_ && ended == early_end::none) ended = early_end::repetition;
+    return std::exchange(out_, {});
+  }
+
+  piece_list finish(bool whole) {
+    read(characters_.finish());
+    if (state_ == thinking_state::possible) start_answer();
+    if (is_thinking()) {
+      thought_.push(think_end_.release(), out_);
+      whole ? thought_.finish_unclosed(out_) : thought_.release(out_);
+    } else {
+      answer_.finish(whole);
+      report_answer();
+      append(out_, piece_kind::text, stops_.release());
+    }
+    return std::exchange(out_, {});
+  }
+
+  bool is_thinking() const { return state_ == thinking_state::open; }
+
+  early_end ended = early_end::none;
+  std::string stop_string;
+  int thinking_tokens = 0;
+
+ private:
+  void read(std::string_view text) {
+    for (const char byte : text) {
+      if (state_ == thinking_state::possible) {
+        read_start(byte);
+      } else if (is_thinking()) {
+        read_thinking(byte);
+      } else if (!after_thinking_ || (byte != '\n' && byte != '\r')) {
+        after_thinking_ = false;
+        answer_.push(byte);
+      }
+    }
+    report_answer();
+  }
+
+  void read_start(char byte) {
+    (start_tag_.empty() && is_white_space(byte) ? start_space_ : start_tag_) += byte;
+    if (start_tag_ == tags::think) {
+      state_ = thinking_state::open;
+    } else if (!tags::think.starts_with(start_tag_)) {
+      start_answer();
+    }
+  }
+
+  void start_answer() {
+    state_ = thinking_state::closed;
+    for (const char byte : start_space_ + start_tag_) answer_.push(byte);
+  }
+
+  void read_thinking(char byte) {
+    std::string passed;
+    after_thinking_ = !think_end_.push(byte, passed).empty();
+    thought_.push(passed, out_);
+    if (!after_thinking_) return;
+    thought_.release(out_);
+    state_ = thinking_state::closed;
+  }
+
+  void report_answer() {
+    for (reply_piece& piece : answer_.take()) {
+      if (ended == early_end::stop_string) return;
+      if (piece.what == piece_kind::text) {
+        report_text(piece.text);
+      } else {
+        append(out_, piece_kind::text, stops_.release());
+        out_.push_back(std::move(piece));
+      }
+    }
+  }
+
+  void report_text(std::string_view text) {
+    std::string passed;
+    for (const char byte : text) {
+      stop_string = stops_.push(byte, passed);
+      if (stop_string.empty()) continue;
+      ended = early_end::stop_string;
+      break;
+    }
+    append(out_, piece_kind::text, passed);
+  }
+
+  detokenizer characters_;
+  call_rules rules_;
+  thinking_state state_;
+  std::string start_space_;  ///< With `start_tag_`, all of the reply while it may yet start thinking.
+  std::string start_tag_;
+  marker_search think_end_{{tags::think_end}};
+  thought_reader thought_{rules_};
+  bool after_thinking_ = false;
+  call_scanner answer_{rules_};
+  marker_search stops_;
+  piece_list out_;
+  int max_repeats_;
+  int repeats_ = 0;
+  token_id last_token_ = -1;
+};
+
+reply_parser::reply_parser(const tokenizer& vocabulary, const reply_rules& rules)
+    : reader_(std::make_unique<reader>(vocabulary, rules)) {}
+reply_parser::reply_parser(reply_parser&&) noexcept = default;
+reply_parser& reply_parser::operator=(reply_parser&&) noexcept = default;
+reply_parser::~reply_parser() = default;
+
+std::vector<reply_piece> reply_parser::push(token_id token) { return reader_->push(token); }
+std::vector<reply_piece> reply_parser::finish(bool whole) { return reader_->finish(whole); }
+early_end reply_parser::ended() const { return reader_->ended; }
+const std::string& reply_parser::stop_string() const { return reader_->stop_string; }
+bool reply_parser::is_thinking() const { return reader_->is_thinking(); }
+int reply_parser::thinking_tokens() const { return reader_->thinking_tokens; }
+
+}  // namespace strata::detail

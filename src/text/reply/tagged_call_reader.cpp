@@ -1,0 +1,193 @@
+#include <algorithm>
+#include <array>
+#include <utility>
+
+#include "call_reader.hpp"
+#include "marker_search.hpp"
+#include "tags.hpp"
+
+namespace strata::detail {
+namespace {
+
+/// A parameter's text as JSON. It is a string as it stands, unless it is JSON of another kind that it may be.
+std::string typed_value(std::string_view text, json_kinds kinds) {
+  if ((kinds & json_kind::string) != 0) {
+    const bool converts = text == trimmed(text) && (kind_of_json(text) & kinds & ~json_kind::string) != 0;
+    return converts ? std::string(text) : json_quoted(text);
+  }
+  // Some templates print values as Python does, and their models have learnt it.
+  const std::string_view bare = trimmed(text);
+  if (bare == "True") return "true";
+  if (bare == "False") return "false";
+  if (bare == "None") return "null";
+  return kind_of_json(bare) != 0 ? std::string(bare) : json_quoted(text);
+}
+
+/// Writes one parameter's value: as it comes, once it can only be a string, and otherwise at its end.
+class value_writer {
+ public:
+  value_writer(call_listener& listener, json_kinds kinds) : listener_(&listener), kinds_(kinds) {}
+
+  void add(std::string_view text) {
+    if (text.empty()) return;
+    if (!std::exchange(started_, true) && text.front() == '\n') text.remove_prefix(1);
+    held_ += text;
+    if (!streaming_ && is_surely_string()) {
+      streaming_ = true;
+      listener_->add_arguments("\"");
+    }
+    if (streaming_) listener_->add_arguments(json_escaped(std::exchange(held_, {})));
+  }
+
+  void end() { listener_->add_arguments(streaming_ ? "\"" : typed_value(held_, kinds_)); }
+
+ private:
+  bool is_surely_string() const {
+    constexpr std::size_t longest_scalar = 64;
+    if (kinds_ == json_kind::string) return true;
+    if ((kinds_ & json_kind::string) == 0 || held_.size() <= longest_scalar) return false;
+    return !(held_.front() == '[' && (kinds_ & json_kind::array) != 0) &&
+           !(held_.front() == '{' && (kinds_ & json_kind::object) != 0);
+  }
+
+  call_listener* listener_;
+  json_kinds kinds_;
+  std::string held_;
+  bool started_ = false;
+  bool streaming_ = false;
+};
+
+/// Whether `text` is the whole or a beginning of `opener`, a name and `>`.
+bool fits_named_tag(std::string_view text, std::string_view opener) {
+  constexpr std::size_t longest_tag = 512;
+  if (text.size() <= opener.size()) return opener.starts_with(text);
+  return text.starts_with(opener) && text.size() <= longest_tag && text.back() != '\n';
+}
+
+std::string name_in(std::string_view tag, std::string_view opener) {
+  return std::string(trimmed(tag.substr(opener.size(), tag.size() - opener.size() - 1)));
+}
+
+class tagged_call_reader final : public call_reader {
+ public:
+  tagged_call_reader(call_listener& listener, bool announced) : listener_(listener), announced_(announced) {}
+
+  std::optional<leftover> push(char byte) override {
+    if (!begun_) raw_ += byte;
+    switch (place_) {
+      case place::name:
+        return read_name(byte);
+      case place::between:
+        return read_tag(byte);
+      case place::value:
+        read_value(byte);
+        return std::nullopt;
+      default:
+        return confirm_closer(byte);
+    }
+  }
+
+  std::string finish(bool whole) override {
+    if (!begun_) return raw_;
+    if (place_ == place::value) value_.add(closers_.release());
+    if (place_ == place::after_closer && whole) value_.end();
+    end_call(whole && place_ != place::value && !tag_.starts_with("<p"));
+    return {};
+  }
+
+ private:
+  enum class place { name, between, value, after_closer };
+
+  std::optional<leftover> read_name(char byte) {
+    tag_ += byte;
+    if (!fits_named_tag(tag_, tags::function)) return no_call();
+    if (byte != '>') return std::nullopt;
+    name_ = name_in(std::exchange(tag_, {}), tags::function);
+    place_ = place::between;
+    if (announced_ && !begin_call()) return no_call();
+    return std::nullopt;
+  }
+
+  std::optional<leftover> read_tag(char byte) {
+    if (tag_.empty() && is_white_space(byte)) return std::nullopt;
+    tag_ += byte;
+    const bool closing = tags::function_end.starts_with(tag_);
+    if (!closing && !fits_named_tag(tag_, tags::parameter)) return begun_ ? leave() : no_call();
+    if (byte != '>') return std::nullopt;
+    if (!begun_ && !begin_call()) return no_call();
+    if (closing) return leave();
+    const std::string key = name_in(std::exchange(tag_, {}), tags::parameter);
+    listener_.add_arguments((std::exchange(has_parameters_, true) ? "," : "") + json_quoted(key) + ":");
+    value_ = value_writer(listener_, listener_.kinds_of(key));
+    place_ = place::value;
+    return std::nullopt;
+  }
+
+  void read_value(char byte) {
+    std::string passed;
+    closer_ = closers_.push(byte, passed);
+    value_.add(passed);
+    if (!closer_.empty()) place_ = place::after_closer;
+  }
+
+  /// A value may itself hold a closing tag, so one counts only if more of the call's markup follows it.
+  std::optional<leftover> confirm_closer(char byte) {
+    (tag_.empty() && is_white_space(byte) ? gap_ : tag_) += byte;
+    static constexpr std::array all_followers = {tags::call_end, tags::function, tags::call, tags::parameter,
+                                                 tags::function_end};
+    const auto followers = std::span(all_followers).first(closer_.ends_with(tags::parameter_end) ? 5 : 2);
+    const auto follower = std::find_if(followers.begin(), followers.end(),
+                                       [&](std::string_view tag) { return tag.starts_with(tag_); });
+    if (follower == followers.end()) {
+      value_.add(closer_);
+      place_ = place::value;
+      for (const char each : std::exchange(gap_, {}) + std::exchange(tag_, {})) read_value(each);
+    } else if (*follower == tag_) {
+      value_.end();
+      gap_.clear();
+      place_ = place::between;
+      if (tag_ != tags::parameter) return leave();
+    }
+    return std::nullopt;
+  }
+
+  bool begin_call() {
+    begun_ = listener_.begin_call(name_);
+    if (begun_) listener_.add_arguments("{");
+    return begun_;
+  }
+
+  void end_call(bool whole) {
+    if (whole) listener_.add_arguments("}");
+    listener_.end_call(whole);
+  }
+
+  /// Ends the call at `tag_`, which is its closing tag or else whatever came instead.
+  leftover leave() {
+    end_call(!tag_.starts_with(tags::parameter));
+    return {.again = tag_ == tags::function_end ? "" : tag_};
+  }
+
+  leftover no_call() const { return {raw_.substr(0, raw_.size() - 1), {raw_.back()}}; }
+
+  call_listener& listener_;
+  bool announced_;
+  bool begun_ = false;
+  bool has_parameters_ = false;
+  place place_ = place::name;
+  std::string raw_;  ///< All that was read before the call began.
+  std::string name_;
+  std::string tag_;
+  value_writer value_{listener_, json_kind::string};
+  marker_search closers_{{tags::parameter_end, "\n</parameter>", tags::function_end, "\n</function>"}};
+  std::string_view closer_;
+  std::string gap_;  ///< The white space after `closer_`.
+};
+
+}  // namespace
+
+std::unique_ptr<call_reader> make_tagged_call_reader(call_listener& listener, bool announced) {
+  return std::make_unique<tagged_call_reader>(listener, announced);
+}
+
+}  // namespace strata::detail

@@ -1,0 +1,42 @@
+#pragma once
+
+// The markup of a reply, which the parser reads and the grammar writes.
+
+#include <string_view>
+
+#include "strata/text/reply_format.hpp"
+
+namespace strata::detail {
+
+namespace tags {
+
+inline constexpr std::string_view think = "<think>";
+inline constexpr std::string_view think_end = "</think>";
+inline constexpr std::string_view call = "<tool_call>";
+inline constexpr std::string_view call_end = "</tool_call>";
+inline constexpr std::string_view call_list = "<|tool_call|>";
+inline constexpr std::string_view python = "<|python_tag|>";
+inline constexpr std::string_view function = "<function=";
+inline constexpr std::string_view function_end = "</function>";
+inline constexpr std::string_view parameter = "<parameter=";
+inline constexpr std::string_view parameter_end = "</parameter>";
+
+/// The tag that opens a call. In `bare_json` it is optional.
+constexpr std::string_view opener_of(call_syntax syntax) {
+  if (syntax == call_syntax::json_list) return call_list;
+  return syntax == call_syntax::bare_json ? python : call;
+}
+
+}  // namespace tags
+
+inline constexpr std::string_view white_space = " \t\r\n";
+
+constexpr bool is_white_space(char byte) { return white_space.find(byte) != std::string_view::npos; }
+
+constexpr std::string_view trimmed(std::string_view text) {
+  while (!text.empty() && is_white_space(text.front())) text.remove_prefix(1);
+  while (!text.empty() && is_white_space(text.back())) text.remove_suffix(1);
+  return text;
+}
+
+}  // namespace strata::detail
