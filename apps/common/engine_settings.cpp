@@ -41,6 +41,27 @@ void set_pcie_fraction(const engine_setting& /*self*/, std::string_view text, en
   if (detail::lower_case(text) != "auto") options.pcie_fraction = parse_real(text, 0, 1);
 }
 
+void set_batch(const engine_setting& /*self*/, std::string_view text, engine_options& options) {
+  options.batch = detail::lower_case(text) == "auto" ? 0 : static_cast<int>(parse_integer(text, 1, 64));
+}
+
+void set_cards(const engine_setting& /*self*/, std::string_view text, engine_options& options) {
+  options.cards.clear();
+  for (const std::string_view card : split(text, ',')) {
+    const std::size_t colon = card.find(':');
+    options.cards.push_back({static_cast<int>(parse_integer(card.substr(0, colon), 0, 255)), {}});
+    if (colon != std::string_view::npos)
+      options.cards.back().vram_limit = parse_bytes(card.substr(colon + 1));
+  }
+}
+
+void set_layer_split(const engine_setting& /*self*/, std::string_view text, engine_options& options) {
+  options.layer_split.clear();
+  if (detail::lower_case(text) == "auto") return;
+  for (const std::string_view layer : split(text, ','))
+    options.layer_split.push_back(static_cast<int>(parse_integer(layer, 1, 1023)));
+}
+
 template <auto Member>
 void set_path(const engine_setting& /*self*/, std::string_view text, engine_options& options) {
   options.*Member = text;
@@ -57,6 +78,14 @@ constexpr engine_setting settings[] = {
      set_routing},
     {"vram-limit", "SIZE", "VRAM to use in all, such as 12G; by default all but 700 MiB",
      set_bytes<&engine_options::vram_limit>},
+    {"gpus", "CARDS", "The cards to split the layers over, each with an optional limit, such as 0,1:8G",
+     set_cards},
+    {"layer-split", "LAYERS", "The first layer of each card after the first, such as 16,32, or auto",
+     set_layer_split},
+    {"pipeline-windows", "auto|off|on",
+     "On a split, start a lone request's next window early; auto does where it pays",
+     set_choice<&engine_options::pipeline_windows>},
+    {"batch", "N", "Requests that decode together, or auto: 4, and 8 if all experts are in VRAM", set_batch},
     {"ram-limit", "SIZE", "RAM to plan with, such as 32G; by default what is available",
      set_bytes<&engine_options::ram_limit>},
     {"ram-budget", "SIZE", "RAM that storage may keep experts in; by default what there is to spare",

@@ -51,22 +51,8 @@ sampling_options found_model::advised_sampling() const {
 
 any_engine found_model::load() const {
   any_engine engine = open_engine(path, options);
-  note(summary_of(description, engine.detail_runner().plan()));
+  note(summary_of(engine.detail_runner().plan()));
   return engine;
-}
-
-std::string_view name_of(storage_kind storage) {
-  return storage == storage_kind::resident ? "resident" : "mmap";
-}
-
-std::string summary_of(const detail::model_description& model, const detail::memory_plan& plan) {
-  std::string line =
-      fmt::format("{} on {}, {} threads ({}), context {}", model.architecture, plan.device.name,
-                  plan.device.threads, strata::name_of(plan.device.isa), model.context);
-  if (plan.tiered) line += fmt::format("; {} of {} experts cached", plan.slots, plan.experts);
-  if (plan.experts > 0) line += fmt::format("; storage {} ({})", name_of(plan.storage), plan.storage_reason);
-  if (plan.window_rows > 1) line += model.drafter ? "; drafts by MTP and lookup" : "; drafts by lookup";
-  return line;
 }
 
 std::string read_text_file(const std::string& path) {

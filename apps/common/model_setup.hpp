@@ -5,7 +5,7 @@
 #include <string>
 
 #include "strata/any_engine.hpp"
-#include "strata/generate/memory_plan.hpp"
+#include "strata/model/description.hpp"
 #include "strata/text/chat_template.hpp"
 
 namespace strata::app {
@@ -28,11 +28,6 @@ struct found_model {
   engine_options options;
   detail::model_description description;
 };
-
-std::string_view name_of(storage_kind storage);
-
-/// The device, the cache and the storage, in one line.
-std::string summary_of(const detail::model_description& model, const detail::memory_plan& plan);
 
 /// All of a file, unless it is too large to be a prompt or a template.
 std::string read_text_file(const std::string& path);

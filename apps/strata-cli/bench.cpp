@@ -5,10 +5,11 @@
 #include "commands.hpp"
 #include "common/model_setup.hpp"
 #include "common/values.hpp"
+#include "company.hpp"
 #include "output.hpp"
 #include "strata/core/error.hpp"
 #include "strata/generate/forecast.hpp"
-#include "strata/generate/generator.hpp"
+#include "strata/generate/scheduler.hpp"
 #include "workloads.hpp"
 
 namespace strata::app {
@@ -22,12 +23,12 @@ struct timed_run {
 /// Runs a prompt after `history`, and adds both it and its reply to that.
 timed_run run_prompt(any_engine& engine, const bench_prompt& prompt, int new_tokens,
                      std::vector<token_id>& history) {
-  if (history.empty()) engine.detail_runner().rewind(0);
+  if (history.empty()) engine.detail_scheduler().forget();
   history.insert(history.end(), prompt.tokens.begin(), prompt.tokens.end());
   timed_run run{engine.generate({.prompt = history, .max_new_tokens = new_tokens}), std::nullopt};
   const std::vector<token_id>& reply = run.result.tokens;
   history.insert(history.end(), reply.begin(), reply.end());
-  if (!prompt.reply.empty()) run.right = std::ranges::mismatch(reply, prompt.reply).in1 == reply.end();
+  run.right = prompt.judge(reply);
   return run;
 }
 
@@ -83,6 +84,12 @@ json summarise(const workload& work, const std::vector<timed_run>& runs,
       {"draft_ms", median([&](auto& g) { return ratio(1e3 * g.timings.draft_seconds, g.timings.windows); })},
       {"cpu_experts_ms",
        median([&](auto& g) { return ratio(1e3 * g.counters.decode.cpu_seconds, g.timings.windows); })},
+      {"prompt_drive_bytes",
+       median([](auto& g) { return static_cast<double>(g.counters.prompt.drive_bytes); })},
+      {"decode_drive_bytes_per_token",
+       median([&](auto& g) { return ratio(g.counters.decode.drive_bytes, g.timings.decoded_tokens); })},
+      {"drive_ms",
+       median([&](auto& g) { return ratio(1e3 * g.counters.decode.drive_seconds, g.timings.windows); })},
       {"right", nullptr},
       {"runs", json::array()}};
   for (const timed_run& run : runs) {
@@ -120,6 +127,10 @@ void print_row(const json& summary) {
                   right.is_null() ? ""
                   : right == true ? "right"
                                   : "WRONG"));
+  if (at("prompt_drive_bytes") + at("decode_drive_bytes_per_token") > 0)
+    print(fmt::format(
+        "    the drive: {:.2f} GB for the prompt; {:.1f} MB a token and {:.2f} ms a window in decode\n",
+        at("prompt_drive_bytes") / 1e9, at("decode_drive_bytes_per_token") / 1e6, at("drive_ms")));
   const json profile = summary.value("profile_seconds", json::object());
   for (const auto& [name, seconds] : profile.items())
     print(fmt::format("    {:24} {:9.1f} ms\n", name, 1e3 * seconds.get<double>()));
@@ -146,16 +157,21 @@ void run_bench(const arguments& args) {
   if (!args.json) print_heading(survey.rates);
   json results = json::array();
   for (const workload& work : workloads) {
-    if (args.profile) engine.detail_runner().start_profile();
+    if (args.profile) engine.detail_runner().last().start_profile();
     json& summary =
         results.emplace_back(summarise(work, run_workload(engine, work, args.new_tokens), survey));
     if (args.profile)
-      for (const auto& [name, seconds] : engine.detail_runner().finish_profile())
+      for (const auto& [name, seconds] : engine.detail_runner().last().finish_profile())
         summary["profile_seconds"][name] = seconds;
     if (!args.json) print_row(summary);
   }
+  if (args.clients > 1) {
+    const json& summary =
+        results.emplace_back(run_in_company(engine, source.clients(args.clients), args.new_tokens));
+    if (!args.json) print(describe_company(summary));
+  }
   if (args.json)
-    print_json({{"engine", summary_of(model.description, engine.detail_runner().plan())},
+    print_json({{"engine", summary_of(engine.detail_runner().plan())},
                 {"bytes_per_second",
                  {{"device", survey.rates.device}, {"pcie", survey.rates.link}, {"ram", survey.rates.host}}},
                 {"workloads", results}});

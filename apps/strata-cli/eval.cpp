@@ -9,7 +9,7 @@
 #include "input.hpp"
 #include "output.hpp"
 #include "strata/core/fail.hpp"
-#include "strata/generate/generator.hpp"
+#include "strata/generate/reply.hpp"
 
 namespace strata::app {
 namespace {

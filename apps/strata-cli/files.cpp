@@ -91,17 +91,28 @@ void run_pull(const arguments& args) {
 void run_plan(const arguments& args) {
   const found_model found(args.model, args.engine);
   const detail::machine_survey survey = detail::survey_machine(found.path, found.options);
-  const auto& [model, plan, rates] = survey;
+  const auto& [plan, rates] = survey;
+  const detail::model_description& model = plan.model;
   const double hit_rate = detail::expected_hit_rate(plan);
   const double ceiling = 1 / detail::decode_floor_seconds(survey, hit_rate);
-  const std::size_t resident_bytes = plan.storage == storage_kind::resident ? plan.expert_bytes : 0;
+  const std::uint64_t resident_bytes = plan.supply.ram_bytes;
+  json stages = json::array();
+  for (const detail::stage_plan& stage : plan.stages)
+    stages.push_back({{"device", stage.memory.device.name},
+                      {"first_layer", stage.model.first_layer},
+                      {"layers", stage.model.layers.size()},
+                      {"cache_slots", stage.memory.slots},
+                      {"bytes", stage.memory.device_bytes()}});
   if (args.json)
     return print_json(
         {{"device", plan.device.name},
          {"threads", plan.device.threads},
          {"isa", strata::name_of(plan.device.isa)},
          {"context", model.context},
-         {"storage", name_of(plan.storage)},
+         {"batch", plan.batch},
+         {"stages", stages},
+         {"storage", detail::name_of(plan.supply.storage)},
+         {"storage_reason", plan.supply.reason},
          {"experts", plan.experts},
          {"cache_slots", plan.slots},
          {"bytes",
@@ -115,26 +126,32 @@ void run_plan(const arguments& args) {
            {"experts", plan.expert_bytes},
            {"resident", resident_bytes},
            {"pinned", plan.pinned_bytes},
-           {"available_ram", plan.available_ram}}},
+           {"available_ram", plan.supply.available_ram}}},
          {"bytes_per_second", {{"device", rates.device}, {"pcie", rates.link}, {"ram", rates.host}}},
          {"expected_hit_rate", hit_rate},
          {"decode_ceiling_per_second", ceiling}});
 
-  std::string text = summary_of(model, plan) + "\n\n";
+  std::string text = summary_of(plan) + "\n\n";
   const auto row = [&](std::string_view what, std::uint64_t bytes) {
     text += fmt::format("  {:<44}{:>10}\n", what, format_bytes(bytes));
   };
-  text += plan.device.is_host ? "RAM\n" : "VRAM\n";
-  if (!plan.device.is_host) row("driver", plan.device.overhead_bytes);
-  row("dense weights", plan.dense_bytes);
-  row("sequence state and step buffers", plan.step_bytes);
-  row("arena, shared with prompts, holding up to", plan.arena_bytes);
-  row("  expert cache", plan.cache_bytes);
-  row("  keys and values", plan.kv_bytes);
-  if (!plan.device.is_host) text += "RAM\n";
-  row(resident_bytes > 0 ? "experts, resident" : "experts, mapped from their files", plan.expert_bytes);
+  for (const detail::stage_plan& stage : plan.stages) {
+    const detail::memory_plan& own = stage.memory;
+    text += own.device.is_host ? "RAM" : "VRAM";
+    if (plan.stages.size() > 1)
+      text += fmt::format(" for {} layers from {}", stage.model.layers.size(), stage.model.first_layer);
+    text += '\n';
+    if (!own.device.is_host) row("driver", own.device.overhead_bytes);
+    row("dense weights", own.dense_bytes);
+    row("step buffers", own.step_bytes);
+    row("arena, shared with prompts, holding up to", own.arena_bytes);
+    row("  expert cache", own.cache_bytes);
+    row("  conversations' state, keys and values", own.pool_bytes);
+  }
+  if (!plan.device.is_host || plan.stages.size() > 1) text += "RAM\n";
+  row(fmt::format("experts, of {} in all", format_bytes(plan.expert_bytes)), resident_bytes);
   row("exchange buffers", plan.pinned_bytes);
-  row("available", plan.available_ram);
+  row("available", plan.supply.available_ram);
   text += fmt::format("\nMeasured: RAM {:.0f} GB/s", rates.host / 1e9);
   if (!plan.device.is_host)
     text += fmt::format(", PCIe {:.0f} GB/s, VRAM {:.0f} GB/s; expect {:.0f}% cache hits", rates.link / 1e9,

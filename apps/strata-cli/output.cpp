@@ -18,7 +18,9 @@ json json_of(const pick_counts& picks) {
           {"pcie_bytes", picks.pcie_bytes},
           {"cpu_bytes", picks.cpu_bytes},
           {"fill_bytes", picks.fill_bytes},
-          {"cpu_seconds", picks.cpu_seconds}};
+          {"drive_bytes", picks.drive_bytes},
+          {"cpu_seconds", picks.cpu_seconds},
+          {"drive_seconds", picks.drive_seconds}};
 }
 
 }  // namespace

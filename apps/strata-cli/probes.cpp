@@ -9,7 +9,7 @@
 #include "hub/resolve.hpp"
 #include "input.hpp"
 #include "output.hpp"
-#include "strata/generate/generator.hpp"
+#include "strata/generate/reply.hpp"
 #include "strata/os/staged_file.hpp"
 
 namespace strata::app {

@@ -7,7 +7,7 @@
 #include "input.hpp"
 #include "output.hpp"
 #include "strata/core/fail.hpp"
-#include "strata/generate/generator.hpp"
+#include "strata/generate/reply.hpp"
 #include "strata/generate/sampler.hpp"
 #include "strata/text/detokenizer.hpp"
 

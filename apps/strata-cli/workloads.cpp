@@ -2,6 +2,7 @@
 
 #include <fmt/core.h>
 
+#include <algorithm>
 #include <cctype>
 #include <random>
 
@@ -9,6 +10,18 @@
 #include "common/values.hpp"
 
 namespace strata::app {
+
+std::optional<bool> bench_prompt::judge(std::span<const token_id> written) const {
+  if (reply.empty()) return std::nullopt;
+  return std::ranges::mismatch(written, reply).in1 == written.end();
+}
+
+std::vector<bench_prompt> prompt_source::clients(int count) {
+  std::vector<bench_prompt> prompts;
+  prompts.reserve(count);
+  for (int index = 0; index < count; ++index) prompts.push_back(make("turn", index, turn_tokens));
+  return prompts;
+}
 
 bench_prompt prompt_source::make(std::string_view kind, int index, int length) {
   const std::string stem = (folder_ / fmt::format("{}-{}", kind, index)).string();
@@ -23,7 +36,7 @@ bench_prompt prompt_source::make(std::string_view kind, int index, int length) {
 
 workload prompt_source::workload_named(std::string_view name, int repeats) {
   constexpr int agent_turns = 4;
-  constexpr int turn_tokens = 200;
+
   constexpr int lengths[] = {chat_tokens, 4096, 16384, 32768, 131072, 0};
   const bool is_length = !name.empty() && std::isdigit(static_cast<unsigned char>(name.back())) != 0;
   const int length = is_length ? static_cast<int>(parse_integer(name, 1, 1 << 20))

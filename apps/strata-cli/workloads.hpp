@@ -1,6 +1,7 @@
 #pragma once
 
 #include <filesystem>
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -11,6 +12,9 @@ namespace strata::app {
 struct bench_prompt {
   std::vector<token_id> tokens;
   std::vector<token_id> reply;  ///< What a right engine writes, if that is known.
+
+  /// Whether `written` is the start of that reply.
+  std::optional<bool> judge(std::span<const token_id> written) const;
 };
 
 /// Prompts that are timed together. With an `opening`, which is not timed, they are turns of one
@@ -31,8 +35,12 @@ class prompt_source {
   /// Throws `usage_error` for a name that is neither a workload's nor a length.
   workload workload_named(std::string_view name, int repeats);
 
+  /// A short prompt for each of so many clients, all on different topics.
+  std::vector<bench_prompt> clients(int count);
+
  private:
   static constexpr int chat_tokens = 128;
+  static constexpr int turn_tokens = 200;
 
   bench_prompt make(std::string_view kind, int index, int length);
 

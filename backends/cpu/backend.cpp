@@ -7,9 +7,21 @@
 
 namespace strata::detail::cpu {
 
+namespace {
+
+std::shared_ptr<thread_pool> threads_for(const backend_options& options) {
+  std::shared_ptr<void> own;
+  std::shared_ptr<void>& threads = options.shared_threads ? *options.shared_threads : own;
+  if (!threads) threads = std::make_shared<thread_pool>(options.threads, options.cores);
+  return std::static_pointer_cast<thread_pool>(threads);
+}
+
+}  // namespace
+
 static_assert(detail::backend<backend>);
 
-backend::backend(const backend_options& options) : pool_(options.threads), products_(pool_, options.isa) {}
+backend::backend(const backend_options& options)
+    : threads_(threads_for(options)), pool_(*threads_), products_(pool_, options.isa) {}
 
 device_info backend::info() const {
   return {.name = "CPU", .is_host = true, .threads = static_cast<int>(pool_.size()), .isa = products_.isa()};

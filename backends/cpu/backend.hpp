@@ -66,7 +66,8 @@ class backend {
 
   const kernel_set& kernels() const { return products_.kernels(); }
 
-  thread_pool pool_;
+  std::shared_ptr<thread_pool> threads_;
+  thread_pool& pool_;
   products products_;
 };
 

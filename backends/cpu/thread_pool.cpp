@@ -81,8 +81,7 @@ class thread_pool::crew {
     for (std::thread& worker : workers_) worker.join();
   }
 
-  void start() {
-    const std::vector<int> cores = physical_cores();
+  void start(const std::vector<int>& cores) {
     for (int self = 1; self < size(); ++self) {
       const int core = shares_.size() <= cores.size() ? cores[self] : -1;
       workers_.emplace_back([this, self, core] {
@@ -168,9 +167,11 @@ class thread_pool::crew {
   std::exception_ptr failure_;
 };
 
-thread_pool::thread_pool(int threads) : size_(checked_size(threads)), crew_(std::make_unique<crew>(size_)) {
+thread_pool::thread_pool(int threads, const std::vector<int>& cores)
+    : size_(checked_size(threads == 0 ? static_cast<int>(cores.size()) : threads)),
+      crew_(std::make_unique<crew>(size_)) {
   try {
-    crew_->start();
+    crew_->start(cores.empty() ? physical_cores() : cores);
   } catch (const std::system_error& refusal) {
     fail("the system would not start {} threads ({}); lower --threads", size_, refusal.what());
   }

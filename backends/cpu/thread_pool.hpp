@@ -1,14 +1,16 @@
 #pragma once
 
 #include <memory>
+#include <vector>
 
 namespace strata::detail::cpu {
 
 /// Threads that share short loops with their caller. They spin for a millisecond after work, and then sleep.
 class thread_pool {
  public:
-  /// The caller counts as one of the `threads`. 0 means one for each physical core.
-  explicit thread_pool(int threads);
+  /// The caller counts as one of the `threads`. 0 means one for each of `cores` or, if that is empty, for
+  /// each physical core. The first core is left to the caller.
+  explicit thread_pool(int threads, const std::vector<int>& cores = {});
   ~thread_pool();
   thread_pool(const thread_pool&) = delete;
   thread_pool& operator=(const thread_pool&) = delete;

@@ -14,10 +14,12 @@ any_engine open_with_storage(planned_model<Backend> planned) {
   return engine<Storage, routing::exact, Backend>(std::move(planned), {});
 }
 
+/// A replica is given the `first` engine, whose experts in RAM it shares.
 template <backend Backend>
-any_engine open_on(const std::filesystem::path& model, const engine_options& options) {
-  planned_model<Backend> planned(model, options);
-  if (planned.plan.storage == storage_kind::resident)
+any_engine open_on(const std::filesystem::path& model, const engine_options& options,
+                   const any_engine* first) {
+  planned_model<Backend> planned(model, options, first ? first->detail_runner().supply() : nullptr);
+  if (planned.plan.supply.storage == storage_kind::resident)
     return open_with_storage<storage::resident>(std::move(planned));
   return open_with_storage<storage::mmap>(std::move(planned));
 }
@@ -25,7 +27,7 @@ any_engine open_on(const std::filesystem::path& model, const engine_options& opt
 template <backend Backend>
 machine_survey survey_on(const std::filesystem::path& model, const engine_options& options) {
   planned_model<Backend> planned(model, options);
-  return {std::move(planned.model), planned.plan, measure_bandwidths(*planned.device)};
+  return {std::move(planned.plan), measure_bandwidths(planned.first_device())};
 }
 
 }  // namespace strata::detail

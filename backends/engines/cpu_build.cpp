@@ -5,7 +5,12 @@
 namespace strata {
 
 any_engine open_engine(const std::filesystem::path& model, const engine_options& options) {
-  return detail::open_on_host(model, options);
+  return detail::open_on_host(model, options, nullptr);
+}
+
+any_engine detail::open_replica(const any_engine& first, const std::filesystem::path& model,
+                                const engine_options& options) {
+  return open_on_host(model, options, &first);
 }
 
 detail::machine_survey detail::survey_machine(const std::filesystem::path& model,

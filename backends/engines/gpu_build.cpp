@@ -5,10 +5,23 @@
 #include "gpu/backend.hpp"
 
 namespace strata {
+namespace {
+
+any_engine open_where_asked(const std::filesystem::path& model, const engine_options& options,
+                            const any_engine* first) {
+  if (options.device == device_kind::cpu) return detail::open_on_host(model, options, first);
+  return detail::open_on<detail::gpu::backend>(model, options, first);
+}
+
+}  // namespace
 
 any_engine open_engine(const std::filesystem::path& model, const engine_options& options) {
-  if (options.device == device_kind::cpu) return detail::open_on_host(model, options);
-  return detail::open_on<detail::gpu::backend>(model, options);
+  return open_where_asked(model, options, nullptr);
+}
+
+any_engine detail::open_replica(const any_engine& first, const std::filesystem::path& model,
+                                const engine_options& options) {
+  return open_where_asked(model, options, &first);
 }
 
 detail::machine_survey detail::survey_machine(const std::filesystem::path& model,

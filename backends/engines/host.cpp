@@ -5,8 +5,9 @@
 
 namespace strata::detail {
 
-any_engine open_on_host(const std::filesystem::path& model, const engine_options& options) {
-  return open_on<cpu::backend>(model, options);
+any_engine open_on_host(const std::filesystem::path& model, const engine_options& options,
+                        const any_engine* first) {
+  return open_on<cpu::backend>(model, options, first);
 }
 
 machine_survey survey_on_host(const std::filesystem::path& model, const engine_options& options) {

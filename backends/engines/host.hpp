@@ -4,10 +4,12 @@
 
 #include "strata/any_engine.hpp"
 #include "strata/generate/forecast.hpp"
+#include "strata/generate/service.hpp"
 
 namespace strata::detail {
 
-any_engine open_on_host(const std::filesystem::path& model, const engine_options& options);
+any_engine open_on_host(const std::filesystem::path& model, const engine_options& options,
+                        const any_engine* first);
 machine_survey survey_on_host(const std::filesystem::path& model, const engine_options& options);
 
 }  // namespace strata::detail

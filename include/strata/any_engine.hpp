@@ -10,8 +10,8 @@
 namespace strata {
 
 namespace detail {
-class generator;
 class model_runner;
+class scheduler;
 }  // namespace detail
 
 /// Which kernels read teacher-forced tokens. They may round differently.
@@ -37,9 +37,10 @@ class any_engine {
 
   /// For this project's own programs and tests.
   detail::model_runner& detail_runner() const;
+  detail::scheduler& detail_scheduler() const { return *scheduler_; }
 
  private:
-  std::unique_ptr<detail::generator> generator_;
+  std::unique_ptr<detail::scheduler> scheduler_;
 };
 
 /// Loads a GGUF model (any shard, or a folder of them) with the back end that the program was linked with,

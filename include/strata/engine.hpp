@@ -1,7 +1,7 @@
 #pragma once
 
 #include "strata/any_engine.hpp"
-#include "strata/generate/runner.hpp"
+#include "strata/generate/planned_model.hpp"
 #include "strata/storage/mmap.hpp"
 #include "strata/storage/resident.hpp"
 
@@ -19,8 +19,8 @@ class engine : public any_engine {
       : engine(detail::planned_model<Backend>(model, with_own_storage(std::move(options))), policy) {}
 
   engine(detail::planned_model<Backend> planned, const Routing& policy)
-      : any_engine(std::make_unique<detail::runner<Backend>>(
-            std::move(planned), &detail::make_storage<Storage>,
+      : any_engine(std::move(planned).load(
+            &detail::make_storage<Storage>,
             [policy](Backend& device, const detail::window& rows, const detail::routed_layer& layer) {
               device.route(rows, layer, policy);
             })) {}

@@ -1,39 +1,64 @@
 #include "strata/any_engine.hpp"
 
-#include "strata/generate/generator.hpp"
+#include "strata/generate/lone_sequence.hpp"
 
 namespace strata {
+namespace {
+
+class waiting_listener final : public detail::job_listener {
+ public:
+  explicit waiting_listener(const token_callback& on_token) : on_token_(on_token) {}
+
+  bool on_token(const detail::scored_token& chosen, std::span<const detail::scored_token> /*best*/) override {
+    return !on_token_ || on_token_(chosen.token);
+  }
+  void on_finish(const generation& result) override { result_ = result; }
+  void on_failure(const std::exception_ptr& problem) override { problem_ = problem; }
+
+  generation outcome() {
+    if (problem_) std::rethrow_exception(problem_);
+    return std::move(result_);
+  }
+
+ private:
+  const token_callback& on_token_;
+  generation result_;
+  std::exception_ptr problem_;
+};
+
+}  // namespace
 
 any_engine::any_engine(std::unique_ptr<detail::model_runner> runner)
-    : generator_(std::make_unique<detail::generator>(std::move(runner))) {}
+    : scheduler_(std::make_unique<detail::scheduler>(std::move(runner))) {}
 any_engine::any_engine(any_engine&& other) noexcept = default;
 any_engine& any_engine::operator=(any_engine&& other) noexcept = default;
 any_engine::~any_engine() = default;
 
-detail::model_runner& any_engine::detail_runner() const { return generator_->runner(); }
+detail::model_runner& any_engine::detail_runner() const { return scheduler_->runner(); }
 int any_engine::vocabulary_size() const { return detail_runner().model().shape.vocabulary; }
 int any_engine::context_length() const { return detail_runner().model().context; }
 
 generation any_engine::generate(const generation_request& request, const token_callback& on_token) {
-  return generator_->generate(request, on_token);
+  const auto listener = std::make_shared<waiting_listener>(on_token);
+  detail::job work{.request = request, .listener = listener, .keeps = !request.boundaries.empty()};
+  scheduler_->add(std::make_unique<detail::task>(std::move(work), detail_runner().model()));
+  while (scheduler_->busy()) scheduler_->step();
+  return listener->outcome();
 }
 
 engine_counters any_engine::logits(std::span<const token_id> tokens, logits_path path,
                                    const std::function<void(std::span<const float>)>& on_row) {
-  detail::model_runner& runner = generator_->runner();
-  detail::check_prompt(runner.model(), tokens, 0);
-  runner.rewind(0);
-  runner.counters() = {};
+  detail::check_prompt(detail_runner().model(), tokens, 0);
+  detail::lone_sequence text(*scheduler_);
   if (path == logits_path::prompt) {
-    runner.read(tokens, on_row);
+    text.read(tokens, on_row);
   } else {
     for (const token_id& token : tokens) {
-      runner.verify({&token, 1});
-      runner.commit(1);
-      on_row(runner.logits(0));
+      text.verify({&token, 1}, 1);
+      on_row(text.logits(0));
     }
   }
-  return runner.counters();
+  return detail_runner().take_counters();
 }
 
 }  // namespace strata

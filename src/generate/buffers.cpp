@@ -4,29 +4,49 @@
 #include "strata/model/lookups.hpp"
 
 namespace strata::detail {
+namespace {
 
-step_inputs::step_inputs(carver& room, const model_description& model) {
-  const std::size_t start = room.used();
-  ticket = room.take<std::uint32_t>(1);
-  rows = room.take<segment>(1);
-  embeddings = room.take<std::byte>(max_window_rows * embedding_bytes(model));
-  ngram_rows = room.take<std::byte>(max_window_rows * ngram_bytes(model));
-  table = room.take<const std::byte*>(model.experts.size() * model.shape.experts.count);
-  bytes = room.used() - start;
+std::size_t window_embedding_bytes(const model_description& model, int rows) {
+  return aligned((rows + 1) * embedding_bytes(model));
+}
+
+std::size_t page_table_entries(const model_description& model, const memory_plan& plan) {
+  return static_cast<std::size_t>(plan.sequences()) * page_count(model.context);
+}
+
+/// A prompt's results come `max_window_rows` at a time.
+std::size_t result_rows(const memory_plan& plan) { return std::max(plan.step_rows, max_window_rows); }
+
+}  // namespace
+
+step_inputs::step_inputs(carver& room, const model_description& model, const memory_plan& plan)
+    : table(room.take<const std::byte*>(model.experts.size() * model.shape.experts.count)),
+      ticket(room.take<std::uint32_t>(1)),
+      segments(room.take<segment>(plan.step_sequences())),
+      embeddings(room.take<std::byte>(window_embedding_bytes(model, plan.step_rows) +
+                                      plan.step_rows * ngram_bytes(model))) {}
+
+std::byte* step_inputs::ngram_rows(const model_description& model, int rows) const {
+  return embeddings + window_embedding_bytes(model, rows);
+}
+
+std::byte* step_inputs::end(const model_description& model, int rows) const {
+  return ngram_rows(model, rows) + aligned(rows * ngram_bytes(model));
 }
 
 step_memory::step_memory(carver& room, const model_description& model, const backend_sizes& sizes,
-                         int window_rows)
-    : inputs(room, model),
-      trunk(room, model.shape.streams, window_rows),
-      draft(room, model.shape.streams, window_rows),
-      scratch(room, model, sizes, pass::decode, window_rows, model.context),
+                         const memory_plan& plan)
+    : inputs(room, model, plan),
+      trunk(room, model.shape.streams, plan.step_rows),
+      draft(room, model.shape.streams, plan.step_rows),
+      draft_source(room.take<float>(std::size_t{1} * plan.step_sequences() * model.shape.streams.total())),
+      scratch(room, model, sizes, pass::decode, plan.step_rows, model.context),
       ledger(room.take<std::byte>(model.experts.empty() ? 0 : sizes.ledger_bytes(model.shape.experts))),
-      logits(room.take<float>(static_cast<std::size_t>(max_window_rows) * model.shape.vocabulary)),
-      state(room.take<std::byte>(model.state_bytes)),
-      pages(room.take<std::byte*>(page_count(model.context))),
-      extra_head(model.weights[model.head.index].shape) {
-  extra_head.rows = model.drafter ? model.drafter->extra_tokens : 0;
+      logits(room.take<float>(model.head ? result_rows(plan) * model.shape.vocabulary : 0)),
+      pages(room.take<std::byte*>(page_table_entries(model, plan))) {
+  if (!model.drafter) return;
+  extra_head = model.weights[model.head.index].shape;
+  extra_head.rows = model.drafter->extra_tokens;
   extra_head.data = room.take<std::byte>(sizes.matrix_bytes(extra_head));
 }
 
@@ -36,16 +56,19 @@ prompt_memory::prompt_memory(carver& room, const model_description& model, const
       carried(room, model.shape.streams, layout.span),
       scratch(room, model, sizes, pass::prompt, layout.chunk, context),
       lists(room, model.shape.experts, layout.chunk),
-      segments(room.take<segment>(ceil_div(layout.span, layout.chunk))),
+      segments(room.take<segment>(ceil_div(layout.span, layout.chunk) + layout.cuts)),
       embeddings(room.take<std::byte>((layout.span + 1) * embedding_bytes(model))),
-      ngram_rows(room.take<std::byte>(layout.span * ngram_bytes(model))) {}
+      ngram_rows(room.take<std::byte>(layout.span * ngram_bytes(model))),
+      states(room.take<std::byte>(layout.cuts * model.state_bytes)) {}
 
 pinned_memory::pinned_memory(carver& room, const model_description& model, const memory_plan& plan)
-    : inputs(room, model),
+    : inputs(room, model, plan),
       exchange(room, model.experts, model.shape.experts, plan.tiered, plan.longest_chunk, plan.host_picks),
-      best(room.take<best_logits>(max_window_rows)),
+      handed(room, model.shape.streams, plan.step_rows),
+      best(room.take<best_logits>(2 * result_rows(plan))),
       logits(room.take<float>(model.shape.vocabulary)),
-      segments(room.take<segment>(plan.longest_span)),
+      pages(room.take<std::byte*>(page_table_entries(model, plan))),
+      segments(room.take<segment>(plan.longest_span + max_cuts)),
       embeddings(room.take<std::byte>((plan.longest_span + 1) * embedding_bytes(model))),
       ngram_rows(room.take<std::byte>(plan.longest_span * ngram_bytes(model))) {}
 

@@ -1,5 +1,7 @@
 #include "strata/generate/draft_vocabulary.hpp"
 
+#include <algorithm>
+#include <cmath>
 #include <utility>
 
 namespace strata::detail {
@@ -17,6 +19,13 @@ std::optional<int> draft_vocabulary::admit(token_id token) {
   admitted_[std::exchange(token_of_row_[row], token)] = false;
   admitted_[token] = true;
   return row;
+}
+
+void draft_vocabulary::merge(best_logits& common, const best_logits& extra) const {
+  if (extra.best[0].logit > common.best[0].logit)
+    common.best[0] = {extra.best[0].logit, token_of_row_[extra.best[0].token]};
+  const auto [low, high] = std::minmax({common.log_sum, extra.log_sum});
+  common.log_sum = high + std::log1p(std::exp(low - high));
 }
 
 }  // namespace strata::detail

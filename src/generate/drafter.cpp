@@ -13,6 +13,8 @@ constexpr double prior_weight = 4;    // In observations.
 /// Now and then a guess is tried whatever it promises, so that a bad estimate does not last.
 constexpr int exploration_period = 32;
 
+double promise_of(const proposal& window) { return window.promises.empty() ? 1 : window.promises.back(); }
+
 }  // namespace
 
 repetition find_repetition(std::span<const token_id> text) {
@@ -47,55 +49,80 @@ double window_costs::row_price() const {
                     1.0);
 }
 
-drafter::drafter(model_runner& runner) : runner_(runner) {
+drafter::drafter(model_runner& runner, step_pipeline& steps) : runner_(runner), steps_(steps) {
   for (std::size_t i = 0; i < by_confidence_.size(); ++i)
     by_confidence_[i] = {prior_weight * (static_cast<double>(i) + 0.5) / by_confidence_.size(), prior_weight};
   for (std::size_t i = 0; i < by_match_.size(); ++i)
     by_match_[i] = {prior_weight * (0.35 + 0.18 * static_cast<double>(i)), prior_weight};
 }
 
-std::span<const token_id> drafter::propose(std::span<const token_id> text, int most_rows) {
-  window_.assign(1, text.back());
-  sources_.clear();
-  if (most_rows == 1) return window_;
-
-  repetition repeated = find_repetition(text);
-  const double price = costs_.row_price();
-  const bool explores = ++proposals_ % exploration_period == 0;
-  for (double promise = 1; static_cast<int>(window_.size()) < most_rows;) {
-    if (promise * surest_guess < price && !sources_.empty()) break;
-    token_id guess = 0;
-    record* source = nullptr;
-    if (runner_.model().drafter) {
-      runner_.draft(window_.back());
-      const best_logits& result = runner_.best(0);
-      const float confidence = std::exp(result.best[0].logit - result.log_sum);
-      guess = result.best[0].token;
-      source = &by_confidence_[confidence < 1 ? static_cast<int>(confidence * by_confidence_.size())
-                                              : by_confidence_.size() - 1];
-    }
-    if (!repeated.continuation.empty()) {
-      record& lookup = by_match_[std::min(3, static_cast<int>(std::log2(repeated.matched / shortest_match)))];
-      if (!source || lookup.rate() > source->rate()) {
-        guess = repeated.continuation.front();
-        source = &lookup;
-      }
-      repeated.continuation =
-          guess == repeated.continuation.front() ? repeated.continuation.subspan(1) : std::span<token_id>{};
-    }
-    if (!source) break;
-    promise *= source->rate();
-    if (promise < price && !(explores && sources_.empty())) break;
-    window_.push_back(guess);
-    sources_.push_back(source);
+bool drafter::extend(proposal& window, const best_logits* guessed, repetition& repeated, double price) {
+  token_id guess = 0;
+  guess_record* source = nullptr;
+  if (guessed) {
+    const float confidence = std::exp(guessed->best[0].logit - guessed->log_sum);
+    guess = guessed->best[0].token;
+    source = &by_confidence_[confidence < 1 ? static_cast<int>(confidence * by_confidence_.size())
+                                            : by_confidence_.size() - 1];
   }
-  return window_;
+  if (!repeated.continuation.empty()) {
+    guess_record& lookup =
+        by_match_[std::min(3, static_cast<int>(std::log2(repeated.matched / shortest_match)))];
+    if (!source || lookup.rate() > source->rate()) {
+      guess = repeated.continuation.front();
+      source = &lookup;
+    }
+    repeated.continuation =
+        guess == repeated.continuation.front() ? repeated.continuation.subspan(1) : std::span<token_id>{};
+  }
+  const double promise = source ? promise_of(window) * source->rate() : -1;
+  if (promise < price) return false;
+  window.tokens.push_back(guess);
+  window.sources.push_back(source);
+  window.promises.push_back(promise);
+  return true;
 }
 
-void drafter::observe(int accepted_rows, double seconds) {
-  costs_.observe(static_cast<int>(window_.size()), seconds, accepted_rows);
-  for (int draft = 0; draft < std::min(accepted_rows, static_cast<int>(sources_.size())); ++draft) {
-    record& source = *sources_[draft];
+void drafter::propose(std::span<proposal> windows, int most_rows, double price,
+                      const std::optional<routing::tunable>& routing) {
+  const bool explores = ++proposals_ % exploration_period == 0;
+  const bool guesses = runner_.model().drafter.has_value();
+  auto rows = static_cast<int>(windows.size());
+  int deepest = max_window_rows;  // No window may be guessed beyond the context.
+  std::vector<repetition> repeated;
+  for (proposal& each : windows) {
+    each.tokens.assign(1, each.text.back());
+    repeated.push_back(each.most_rows > 1 && rows < most_rows ? find_repetition(each.text) : repetition{});
+    deepest = std::min(deepest, runner_.model().context - each.owner->length);
+  }
+
+  for (int depth = 0; depth < deepest && rows < most_rows; ++depth) {
+    const auto grows = [&](const proposal& each) {
+      return std::ssize(each.sources) == depth && depth + 1 < each.most_rows &&
+             (depth == 0 || promise_of(each) * surest_guess >= price);
+    };
+    if (std::ranges::none_of(windows, grows)) break;
+    std::vector<window_of> so_far;
+    for (const proposal& each : windows) so_far.push_back({each.owner, each.tokens});
+    if (guesses) steps_.draft(so_far, depth, routing);
+    for (int index = 0; index < std::ssize(windows); ++index)
+      if (grows(windows[index]) && extend(windows[index], guesses ? &runner_.last().best(index) : nullptr,
+                                          repeated[index], explores && depth == 0 ? 0 : price))
+        ++rows;
+  }
+
+  for (; rows > most_rows; --rows) {
+    proposal& least = *std::ranges::min_element(
+        windows, {}, [](const proposal& each) { return each.sources.empty() ? 2 : promise_of(each); });
+    least.tokens.pop_back();
+    least.sources.pop_back();
+    least.promises.pop_back();
+  }
+}
+
+void drafter::observe(const proposal& window, int accepted_rows) {
+  for (int draft = 0; draft < std::min(accepted_rows, static_cast<int>(window.sources.size())); ++draft) {
+    guess_record& source = *window.sources[draft];
     source.right = source.right * fading + (draft + 1 < accepted_rows ? 1 : 0);
     source.tried = source.tried * fading + 1;
   }

@@ -1,11 +1,12 @@
 #include "strata/generate/forecast.hpp"
 
-#include <cmath>
+#include "strata/generate/layer_split.hpp"
 
 namespace strata::detail {
 
 double decode_floor_seconds(const machine_survey& survey, double hit_rate) {
-  const auto& [model, plan, rates] = survey;
+  const auto& [plan, rates] = survey;
+  const model_description& model = plan.model;
   double routed = 0;
   for (int bank = 0; bank < model.trunk_banks(); ++bank)
     routed += static_cast<double>(model.experts[bank].shape.packed_bytes()) * model.shape.experts.picks;
@@ -14,10 +15,7 @@ double decode_floor_seconds(const machine_survey& survey, double hit_rate) {
 }
 
 double expected_hit_rate(const memory_plan& plan) {
-  if (plan.experts == 0) return 1;
-  // Through 67% for an eighth of the experts, and 81% for a quarter.
-  const double cached = static_cast<double>(plan.slots) / plan.experts;
-  return 1 - (1 - cached) / (1 + 14 * cached);
+  return plan.experts == 0 ? 1 : expected_hit_rate(static_cast<double>(plan.slots) / plan.experts);
 }
 
 }  // namespace strata::detail

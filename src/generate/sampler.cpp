@@ -38,7 +38,12 @@ void require_within(std::string_view name, double value, double least, double mo
 }  // namespace
 
 sampler::sampler(sampling_options options, int vocabulary)
-    : options_(std::move(options)), vocabulary_(vocabulary) {
+    : options_(std::move(options)),
+      vocabulary_(vocabulary),
+      only_lowers_(
+          options_.repetition_penalty >= 1 && options_.presence_penalty >= 0 &&
+          options_.frequency_penalty >= 0 &&
+          std::ranges::all_of(options_.logit_bias, [](const auto& entry) { return entry.second <= 0; })) {
   require_within("the temperature", options_.temperature, 0, 100);
   require_within("top-k", options_.top_k, 0, 1 << 30);
   require_within("top-p", options_.top_p, 0, 1);
@@ -57,39 +62,71 @@ sampler::sampler(sampling_options options, int vocabulary)
   if (options_.temperature == 0) options_.top_k = 1;
 }
 
-bool sampler::needs_only_best() const {
-  const bool penalises =
-      options_.repetition_penalty != 1 || options_.presence_penalty != 0 || options_.frequency_penalty != 0;
-  return !penalises && options_.logit_bias.empty() && options_.top_k > 0 && options_.top_k <= max_candidates;
-}
+std::optional<token_id> sampler::pick(const best_logits& row, std::span<const token_id> before,
+                                      token_guide* guide) {
+  if (!only_lowers_ || !std::isfinite(row.best[0].logit)) return std::nullopt;
+  candidates_.assign(row.best, row.best + std::min(max_candidates, vocabulary_));
+  const float unlisted = candidates_.back().logit;  // No other token has more.
+  adjust(before, [&](token_id token) {
+    const auto found = std::ranges::find(candidates_, token, &candidate::token);
+    return found == candidates_.end() ? nullptr : &found->logit;
+  });
+  std::ranges::sort(candidates_, ranks_before);
 
-token_id sampler::pick(const best_logits& row, std::span<const token_id> before) {
-  candidates_.assign(row.best, row.best + std::min(options_.top_k, vocabulary_));
+  int kept = 0;
+  for (const candidate each : candidates_) {
+    if (!(each.logit > unlisted) || (kept > 0 && kept == options_.top_k)) break;
+    if (!guide || guide->allows(each.token)) candidates_[kept++] = each;
+  }
+  if (kept == 0 || (kept != options_.top_k && unlisted > hopeless_beside(candidates_.front().logit)))
+    return std::nullopt;
+  candidates_.resize(kept);
   return choose(before.size());
 }
 
-token_id sampler::pick(std::span<const float> logits, std::span<const token_id> before) {
-  candidates_.resize(logits.size());
-  for (token_id token = 0; token < vocabulary_; ++token) candidates_[token] = {logits[token], token};
-  adjust(before);
+token_id sampler::pick(std::span<const float> logits, std::span<const token_id> before, token_guide* guide) {
+  logits_.assign(logits.begin(), logits.end());
+  adjust(before, [&](token_id token) { return &logits_[token]; });
+  allowed_.assign(logits.size(), 1);
+  if (guide) guide->restrict(allowed_);
+
+  candidates_.clear();
+  float hopeless = -std::numeric_limits<float>::infinity();
+  for (token_id token = 0; token < vocabulary_; ++token) {
+    if (allowed_[token] == 0 || !(logits_[token] > hopeless)) continue;
+    candidates_.push_back({logits_[token], token});
+    hopeless = std::max(hopeless, hopeless_beside(logits_[token]));
+  }
+  if (candidates_.empty() && std::ranges::any_of(logits, [](float logit) { return std::isfinite(logit); }))
+    fail<usage_error>("the logit bias bans every token that the reply's format allows; ban fewer");
   return choose(before.size());
 }
 
-void sampler::adjust(std::span<const token_id> before) {
+float sampler::hopeless_beside(float best) const {
+  // Rounding cannot make up the margin.
+  return best - static_cast<float>(hopeless_gap) * options_.temperature * 1.01F -
+         1e-3F * (1 + std::abs(best));
+}
+
+void sampler::adjust(std::span<const token_id> before, const std::function<float*(token_id)>& find) const {
   for (const auto& [token, bias] : options_.logit_bias)
-    candidates_[token].logit += bias <= ban ? -std::numeric_limits<float>::infinity() : bias;
+    if (float* logit = find(token)) *logit += bias <= ban ? -std::numeric_limits<float>::infinity() : bias;
+  if (options_.repetition_penalty == 1 && options_.presence_penalty == 0 && options_.frequency_penalty == 0)
+    return;
   std::map<token_id, int> uses;
   for (const token_id token : before.last(std::min<std::size_t>(before.size(), options_.penalty_window)))
     ++uses[token];
   for (const auto& [token, count] : uses) {
-    float& logit = candidates_[token].logit;
-    logit = logit > 0 ? logit / options_.repetition_penalty : logit * options_.repetition_penalty;
-    logit -= options_.presence_penalty + options_.frequency_penalty * static_cast<float>(count);
+    float* logit = find(token);
+    if (!logit) continue;
+    *logit = *logit > 0 ? *logit / options_.repetition_penalty : *logit * options_.repetition_penalty;
+    *logit -= options_.presence_penalty + options_.frequency_penalty * static_cast<float>(count);
   }
 }
 
 token_id sampler::choose(std::size_t position) {
-  const candidate best = *std::ranges::min_element(candidates_, ranks_before);
+  const candidate best =
+      candidates_.empty() ? candidate{NAN, 0} : *std::ranges::min_element(candidates_, ranks_before);
   if (!std::isfinite(best.logit))
     fail("the model's logits are not numbers; its file is damaged, so fetch it again");
   if (options_.top_k == 1) return best.token;

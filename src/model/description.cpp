@@ -1,6 +1,7 @@
 #include "strata/model/description.hpp"
 
 #include "architecture.hpp"
+#include "parts.hpp"
 #include "rope.hpp"
 #include "strata/core/fail.hpp"
 #include "strata/gguf/names.hpp"
@@ -42,7 +43,7 @@ void link_routers(std::vector<layer>& layers) {
   }
 }
 
-void read_trunk(const model_reader& file, const architecture& kind, const engine_options& options) {
+void read_common(const model_reader& file, const architecture& kind, const engine_options& options) {
   model_description& model = file.model();
   stream_shape& streams = model.shape.streams;
   streams.width = file.count("embedding_length", 8, max_width);
@@ -55,26 +56,24 @@ void read_trunk(const model_reader& file, const architecture& kind, const engine
   model.shape.attention.kv = options.kv;
   kind.read_shape(file);
   read_rope(file, options.max_context);
-
-  for (int index = 0, count = trunk_layers(file); index < count; ++index)
-    model.layers.push_back(kind.read_layer(file, index));
-  link_routers(model.layers);
-  model.before_head = kind.read_before_head(file);
-  model.head =
-      file.matrix(file.has("output") ? "output" : "token_embd", streams.width, model.shape.vocabulary);
 }
 
 void read_drafter(model_description& model, const architecture& kind, const engine_options& options) {
   const bool sidecar = !options.draft_file.empty();
-  const model_file& source = sidecar ? add_file(model, options.draft_file) : *model.files.front();
+  if (sidecar && model.files.size() == 1) add_file(model, options.draft_file);
+  const model_file& source = *model.files.back();
   const model_reader file(source, model);
-  const auto index = static_cast<int>(model.layers.size());
+  const int index = model.first_layer + static_cast<int>(model.layers.size());
   const bool usable = kind.read_drafter && file.in_layer(index).has("nextn.eh_proj");
   if (sidecar && !usable)
     fail("{} holds no draft layer for this model; give --mtp the model's own sidecar, or pass --spec 1",
          source.keys().origin());
   if (!usable) return;
+  const std::size_t state_offset = model.state_bytes;
   draft_layer drafter = kind.read_drafter(file, index);
+  drafter.body.state = {state_offset, model.state_bytes - state_offset};
+  const std::size_t tail_bytes = sizeof(float) * model.shape.streams.total();
+  drafter.tail = {reserve_state(model, aligned(tail_bytes)), tail_bytes};
   drafter.norm_by_stream = options.draft_norm_scope == draft_norm::each_stream;
   const int vocabulary = model.shape.vocabulary;
   drafter.common_tokens =
@@ -83,18 +82,44 @@ void read_drafter(model_description& model, const architecture& kind, const engi
   model.drafter = drafter;
 }
 
+/// Reads the layers from `first_layer` up to `end` and, if the trunk ends there, what follows it.
+void read_layers(model_description& model, const engine_options& options, int end) {
+  const architecture& kind = architecture_of(*model.files.front());
+  const model_reader file(*model.files.front(), model);
+  read_common(file, kind, options);
+  for (int index = model.first_layer; index < end; ++index) {
+    const std::size_t state_offset = model.state_bytes;
+    layer& added = model.layers.emplace_back(kind.read_layer(file, index));
+    added.state = {state_offset, model.state_bytes - state_offset};
+  }
+  link_routers(model.layers);
+  if (end < trunk_layers(file)) return;
+  model.before_head = kind.read_before_head(file);
+  model.head = file.matrix(file.has("output") ? "output" : "token_embd", model.shape.streams.width,
+                           model.shape.vocabulary);
+  if (options.window_rows > 1) read_drafter(model, kind, options);
+}
+
 }  // namespace
 
 model_description describe_model(const std::filesystem::path& path, const engine_options& options) {
   model_description model;
   const model_file& source = add_file(model, path);
-  const architecture& kind = architecture_of(source);
-  model.architecture = kind.name;
+  model.architecture = architecture_of(source).name;
   const model_reader file(source, model);
   if (!file.in_layer(0).has("attn_norm") && !file.in_layer(0).has("hc_attn_norm"))
     fail("{} holds only a vocabulary or a draft layer; name the model's own file", source.keys().origin());
-  read_trunk(file, kind, options);
-  if (options.window_rows > 1) read_drafter(model, kind, options);
+  read_layers(model, options, trunk_layers(file));
+  return model;
+}
+
+model_description describe_stage(const model_description& whole, const engine_options& options, int first,
+                                 int end) {
+  model_description model;
+  model.files = whole.files;
+  model.architecture = whole.architecture;
+  model.first_layer = first;
+  read_layers(model, options, end);
   return model;
 }
 

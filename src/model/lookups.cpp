@@ -22,14 +22,23 @@ std::uint64_t ngram_row(const ngram_hash& hash, std::span<const token_id> histor
   return hash.offsets[head] + mixed % hash.sizes[head];
 }
 
-void read_embedding(const model_description& model, token_id token, std::byte* out) {
-  read_row(model.embedding, token, out);
+token_lookups::token_lookups(const model_description& model, task_runner for_each)
+    : model_(model), for_each_(std::move(for_each)) {}
+
+void token_lookups::announce(std::span<const token_id> /*text*/, int /*rows*/) {}
+
+void token_lookups::read_embeddings(std::span<const token_id> tokens, std::byte* out) {
+  for_each_(static_cast<int>(tokens.size()),
+            [&](int row) { read_row(model_.embedding, tokens[row], out + row * embedding_bytes(model_)); });
 }
 
-void read_ngram_rows(const model_description& model, std::span<const token_id> history, std::byte* out) {
-  for (int head = 0; head < static_cast<int>(model.hash.sizes.size()); ++head)
-    read_row(model.ngram_table, ngram_row(model.hash, history, head),
-             out + head * model.ngram_table.row_bytes());
+void token_lookups::read_ngram_rows(std::span<const token_id> text, int rows, std::byte* out) {
+  const auto heads = static_cast<int>(model_.hash.sizes.size());
+  for_each_(rows * heads, [&](int task) {
+    const auto history = text.first(text.size() - rows + task / heads + 1);
+    read_row(model_.ngram_table, ngram_row(model_.hash, history, task % heads),
+             out + task * model_.ngram_table.row_bytes());
+  });
 }
 
 }  // namespace strata::detail

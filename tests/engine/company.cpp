@@ -5,7 +5,7 @@
 #include <random>
 
 #include "engine/goldens.hpp"
-#include "strata/generate/model_runner.hpp"
+#include "strata/generate/lone_sequence.hpp"
 #include "support/files.hpp"
 
 namespace strata::test {
@@ -38,8 +38,7 @@ TEST_CASE("a row is the same alone and in a window whose other rows are thrown a
     const std::span tokens = std::span(model.tokens).first(90);
     const logit_rows alone = logits_of(engine, tokens, logits_path::decode);
 
-    detail::model_runner& runner = engine.detail_runner();
-    runner.rewind(0);
+    detail::lone_sequence runner(engine.detail_scheduler());
     std::mt19937 random(1);
     logit_rows in_company;
     while (in_company.size() < tokens.size()) {
@@ -48,10 +47,9 @@ TEST_CASE("a row is the same alone and in a window whose other rows are thrown a
           std::min<std::size_t>(1 + random() % window.size(), tokens.size() - in_company.size());
       for (std::size_t row = 0; row < window.size(); ++row)
         window[row] = row < kept ? tokens[in_company.size() + row] : static_cast<token_id>(random() % 400);
-      runner.verify(window);
+      runner.verify(window, static_cast<int>(kept));
       for (std::size_t row = 0; row < kept; ++row)
         in_company.push_back(copy_of(runner.logits(static_cast<int>(row))));
-      runner.commit(static_cast<int>(kept));
     }
     CHECK(first_difference(alone, in_company) == -1);
   }
@@ -97,8 +95,7 @@ TEST_CASE("a prompt read in parts equals one read whole, across a page's end") {
     any_engine engine = open_engine(model.model, test_options());
     const logit_rows whole = logits_of(engine, tokens, logits_path::prompt);
 
-    detail::model_runner& runner = engine.detail_runner();
-    runner.rewind(0);
+    detail::lone_sequence runner(engine.detail_scheduler());
     logit_rows in_parts;
     for (const std::size_t rows : {1, 2, 66, 185, 16})
       runner.read(std::span(tokens).subspan(in_parts.size(), rows),

@@ -4,7 +4,7 @@
 
 #include <algorithm>
 
-#include "strata/generate/model_runner.hpp"
+#include "strata/generate/lone_sequence.hpp"
 #include "support/files.hpp"
 
 namespace strata::test {
@@ -60,7 +60,7 @@ TEST_CASE("the draft layer gives llama.cpp's logits") {
   const auto drafts_with = [&](draft_norm scope) {
     options.draft_norm_scope = scope;
     const any_engine engine = open_engine(model.model, options);
-    detail::model_runner& runner = engine.detail_runner();
+    detail::lone_sequence runner(engine.detail_scheduler());
     const std::span tokens(model.tokens);
     runner.read(tokens.first(20), {});
     runner.read(tokens.subspan(20, 17), {});
@@ -72,8 +72,7 @@ TEST_CASE("the draft layer gives llama.cpp's logits") {
       actual.emplace_back(guess.begin(), guess.end());
       expected.push_back(all.at(at - 1));
       runner.draft(runner.best(0).best[0].token);
-      runner.verify(tokens.subspan(at, rows));
-      runner.commit(static_cast<int>(rows));
+      runner.verify(tokens.subspan(at, rows), static_cast<int>(rows));
     }
     return divergence_of(expected, actual);
   };
@@ -91,23 +90,25 @@ TEST_CASE("a reduced draft head guesses the best of the common tokens and those 
   engine_options options = test_options();
   options.window_rows = 2;
   options.draft_file = data_path("models/mtp-qwen4exp.gguf");
-  const any_engine whole = open_engine(model.model, options);
+  const any_engine with_whole = open_engine(model.model, options);
   options.draft_vocabulary = common;
-  const any_engine reduced = open_engine(model.model, options);
+  const any_engine with_reduced = open_engine(model.model, options);
+  detail::lone_sequence whole(with_whole.detail_scheduler());
+  detail::lone_sequence reduced(with_reduced.detail_scheduler());
 
   int rare_guesses = 0;
   const std::span tokens(model.tokens);
   for (std::size_t end = 8; end < 100; end += 8) {
-    for (const any_engine* engine : {&whole, &reduced}) {
-      engine->detail_runner().read(tokens.subspan(end - 8, 8), {});
-      engine->detail_runner().draft(tokens[end]);
+    for (detail::lone_sequence* text : {&whole, &reduced}) {
+      text->read(tokens.subspan(end - 8, 8));
+      text->draft(tokens[end]);
     }
-    const std::span<const float> logits = whole.detail_runner().logits(0);
+    const std::span<const float> logits = whole.logits(0);
     token_id expected =
         static_cast<token_id>(std::ranges::max_element(logits.first(common)) - logits.begin());
     for (const token_id seen : tokens.first(end))
       if (logits[seen] > logits[expected]) expected = seen;
-    CHECK(reduced.detail_runner().best(0).best[0].token == expected);
+    CHECK(reduced.best(0).best[0].token == expected);
     rare_guesses += expected >= common ? 1 : 0;
   }
   CHECK(rare_guesses > 0);

@@ -1,5 +1,7 @@
 #include <doctest/doctest.h>
 
+#include <cmath>
+
 #include "strata/generate/draft_vocabulary.hpp"
 #include "strata/generate/drafter.hpp"
 
@@ -26,8 +28,12 @@ TEST_CASE("the oldest extra token gives up its row of the draft head") {
   CHECK_FALSE(tokens.admit(15));
   CHECK(tokens.admit(19) == 0);
   CHECK(tokens.admit(15) == 1);
-  CHECK(tokens.token_at(3) == 3);
-  CHECK(tokens.token_at(10) == 19);
+  best_logits common{{{2, 3}}, std::log(8.0F)};
+  tokens.merge(common, {{{1, 0}}, std::log(4.0F)});
+  CHECK(common.best[0].token == 3);
+  CHECK(common.log_sum == doctest::Approx(std::log(12.0F)));
+  tokens.merge(common, {{{5, 0}}, 5});
+  CHECK(common.best[0].token == 19);
 }
 
 TEST_CASE("a row's price is its time in tokens") {

@@ -28,6 +28,15 @@ token_id greedy(const sampling_options& options, const std::vector<float>& row,
   return sampler(options, static_cast<int>(row.size())).pick(row, before);
 }
 
+best_logits best_of(const std::vector<float>& row) {
+  std::vector<candidate> sorted(row.size());
+  for (token_id token = 0; token < std::ssize(row); ++token) sorted[token] = {row[token], token};
+  std::ranges::sort(sorted, std::greater{}, &candidate::logit);
+  best_logits best{};
+  std::copy_n(sorted.begin(), max_candidates, best.best);
+  return best;
+}
+
 }  // namespace
 
 TEST_CASE("tokens are drawn in proportion to what the filters leave") {
@@ -54,14 +63,10 @@ TEST_CASE("a row's best logits give the choice that the whole row does, and posi
   std::mt19937 random(5);
   std::vector<float> row(300);
   for (float& logit : row) logit = std::normal_distribution<float>()(random);
-  std::vector<candidate> sorted(row.size());
-  for (token_id token = 0; token < 300; ++token) sorted[token] = {row[token], token};
-  std::ranges::sort(sorted, std::greater{}, &candidate::logit);
-  best_logits best{};
-  std::copy_n(sorted.begin(), max_candidates, best.best);
+  const best_logits best = best_of(row);
 
   sampler picker({.temperature = 1, .top_k = 40, .top_p = 0.9F, .seed = 11}, 300);
-  REQUIRE(picker.needs_only_best());
+
   std::vector<token_id> text;
   while (text.size() < 50) {
     const token_id token = picker.pick(row, text);
@@ -69,6 +74,43 @@ TEST_CASE("a row's best logits give the choice that the whole row does, and posi
     text.push_back(token);
   }
   CHECK(std::ranges::count(text, text[0]) < 25);
+}
+
+TEST_CASE("with penalties, bias and a guide, the best logits give the whole row's choice or none") {
+  struct every_nth final : token_guide {
+    explicit every_nth(int given) : step(given) {}
+    bool allows(token_id token) override { return token % step == 0; }
+    void restrict(std::span<std::uint8_t> allowed) override {
+      for (token_id token = 0; token < std::ssize(allowed); ++token) allowed[token] = allows(token) ? 1 : 0;
+    }
+    void accept(token_id /*token*/) override {}
+    int step;
+  };
+
+  std::mt19937 random(6);
+  int told = 0;
+  constexpr int trials = 600;
+  for (int trial = 0; trial < trials; ++trial) {
+    std::vector<float> row(300);
+    for (float& logit : row) logit = std::normal_distribution<float>(0, trial % 2 == 0 ? 1 : 20)(random);
+    const best_logits best = best_of(row);
+    sampling_options options{.temperature = static_cast<float>(random() % 3) / 2,
+                             .top_k = static_cast<int>(random() % 3) * 20,
+                             .top_p = 0.95F,
+                             .presence_penalty = static_cast<float>(random() % 4) - 1,
+                             .logit_bias = {{best.best[1].token, trial % 5 == 0 ? 3.0F : -3.0F}},
+                             .seed = random()};
+    const std::vector<token_id> before = {best.best[0].token, best.best[2].token, 7};
+    every_nth guide(1 + trial % 7);
+    sampler picker(std::move(options), 300);
+    const token_id token = picker.pick(row, before, &guide);
+    CHECK(guide.allows(token));
+    const std::optional<token_id> quick = picker.pick(best, before, &guide);
+    CHECK(quick.value_or(token) == token);
+    told += quick ? 1 : 0;
+  }
+  CHECK(told > trials / 4);
+  CHECK(told < trials);
 }
 
 TEST_CASE("options out of range, and logits that are not numbers, are refused") {

@@ -17,6 +17,8 @@ struct backend_options {
   instruction_set isa = instruction_set::avx512;  ///< A cap.
   int device = 0;
   std::vector<int> cores{};  ///< The logical CPUs for the threads. Empty: all that the process may use.
+  /// Back ends that are given the same place share the threads that the first of them starts.
+  std::shared_ptr<void>* shared_threads = nullptr;
 };
 
 struct device_info {
@@ -76,7 +78,7 @@ concept backend =
       { B::matrix_bytes(weights) } -> std::same_as<std::size_t>;
       device.load_matrix(weights, from);
 
-      // Either end may be in device or pinned memory.
+      // Either end may be in device or pinned memory and, in the transfer queue, anywhere in RAM.
       device.copy(in, to, from, bytes);
       device.clear(to, bytes);
       { device.mark(in) } -> std::same_as<fence>;

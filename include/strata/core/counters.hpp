@@ -32,10 +32,16 @@ struct pick_counts {
   }
 };
 
-/// What an engine has done since its counters were last reset.
+/// What an engine has done, in prompts and in decode.
 struct engine_counters {
   pick_counts prompt;
   pick_counts decode;
+
+  engine_counters& operator+=(const engine_counters& other) {
+    prompt += other.prompt;
+    decode += other.decode;
+    return *this;
+  }
 };
 
 }  // namespace strata

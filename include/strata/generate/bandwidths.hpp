@@ -36,6 +36,13 @@ double copy_rate(Backend& device, std::byte* to, const std::byte* from, std::siz
   });
 }
 
+/// The device reading its own memory, of which this takes `bytes` meanwhile.
+template <backend Backend>
+double own_memory_rate(Backend& device, std::size_t bytes) {
+  const memory own = device.allocate(bytes);
+  return 2 * copy_rate(device, own.get(), own.get() + bytes / 2, bytes / 2);
+}
+
 /// Takes about a second, and 512 MiB of RAM and of the device's memory meanwhile: more than any cache holds.
 template <backend Backend>
 bandwidths measure_bandwidths(Backend& device) {
@@ -50,9 +57,8 @@ bandwidths measure_bandwidths(Backend& device) {
                     [&](int i) { zeros += std::memchr(pinned.get() + i * piece, 0, piece) != nullptr; });
   });
   if (device.info().is_host) return rates;
-  const memory own = device.allocate(bytes);
-  rates.link = copy_rate(device, own.get(), pinned.get(), bytes);
-  rates.device = 2 * copy_rate(device, own.get(), own.get() + bytes / 2, bytes / 2);
+  rates.link = copy_rate(device, device.allocate(bytes).get(), pinned.get(), bytes);
+  rates.device = own_memory_rate(device, bytes);
   return rates;
 }
 

@@ -16,8 +16,8 @@ class draft_vocabulary {
 
   /// Gives the row of the extra head that must now hold the token's weights, unless it has a row already.
   std::optional<int> admit(token_id token);
-  /// The token behind one of the draft head's logits.
-  token_id token_at(int index) const { return index < common_ ? index : token_of_row_[index - common_]; }
+  /// Makes the best guess among the common tokens the best of all, given that among the extra head's rows.
+  void merge(best_logits& common, const best_logits& extra) const;
 
  private:
   int common_ = 0;

@@ -2,7 +2,7 @@
 
 #include <array>
 
-#include "strata/generate/model_runner.hpp"
+#include "strata/generate/step_pipeline.hpp"
 
 namespace strata::detail {
 
@@ -18,7 +18,7 @@ inline constexpr int longest_match = 24;
 /// The latest of the longest matches, or none if all are below `shortest_match`.
 repetition find_repetition(std::span<const token_id> text);
 
-/// Learns how a window's time grows with its rows.
+/// Learns how a step's time grows with its rows.
 class window_costs {
  public:
   void observe(int rows, double seconds, int tokens);
@@ -30,30 +30,43 @@ class window_costs {
   double count_ = 0, rows_ = 0, rows_squared_ = 0, seconds_ = 0, product_ = 0, tokens_ = 0;
 };
 
-/// Fills a window with guesses, from the draft layer and from repetitions in the text, for as long as they
+/// How often one kind of guess was right, once those before it were.
+struct guess_record {
+  double right, tried;
+  double rate() const { return right / tried; }
+};
+
+/// One sequence's next window.
+struct proposal {
+  sequence* owner;
+  std::span<const token_id> text;  ///< It ends with the token that the model has yet to read.
+  int most_rows;
+
+  std::vector<token_id> tokens{};        ///< That token and its drafts.
+  std::vector<guess_record*> sources{};  ///< Of each draft.
+  std::vector<double> promises{};        ///< The chance that each draft stays.
+};
+
+/// Fills windows with guesses, from the draft layer and from repetitions in the text, for as long as they
 /// are worth their rows. Guesses change speed and nothing else.
 class drafter {
  public:
-  explicit drafter(model_runner& runner);
+  drafter(model_runner& runner, step_pipeline& steps);
 
-  /// `text` ends with the token that the model has yet to read. Gives that token and its drafts.
-  std::span<const token_id> propose(std::span<const token_id> text, int most_rows);
-  /// Learns from how the last proposal went.
-  void observe(int accepted_rows, double seconds);
+  /// Fills windows that share a step of up to `most_rows`, with the drafts that promise at least `price`.
+  void propose(std::span<proposal> windows, int most_rows, double price,
+               const std::optional<routing::tunable>& routing);
+  /// Learns from how one of them went.
+  static void observe(const proposal& window, int accepted_rows);
 
  private:
-  /// How often one kind of guess was right, once those before it were.
-  struct record {
-    double right, tried;
-    double rate() const { return right / tried; }
-  };
+  /// Adds one draft, unless there is none that promises `price`.
+  bool extend(proposal& window, const best_logits* guessed, repetition& repeated, double price);
 
   model_runner& runner_;
-  window_costs costs_;
-  std::array<record, 10> by_confidence_{};
-  std::array<record, 4> by_match_{};
-  std::vector<token_id> window_;
-  std::vector<record*> sources_;  ///< Of each draft.
+  step_pipeline& steps_;
+  std::array<guess_record, 10> by_confidence_{};
+  std::array<guess_record, 4> by_match_{};
   int proposals_ = 0;
 };
 

@@ -1,14 +1,13 @@
 #pragma once
 
 #include "strata/generate/bandwidths.hpp"
-#include "strata/generate/memory_plan.hpp"
+#include "strata/generate/engine_plan.hpp"
 
 namespace strata::detail {
 
 /// What would go where on this machine, and how fast its memories are.
 struct machine_survey {
-  model_description model;
-  memory_plan plan;
+  engine_plan plan;
   bandwidths rates;
 };
 

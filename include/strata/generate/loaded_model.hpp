@@ -3,26 +3,10 @@
 #include "strata/core/error.hpp"
 #include "strata/experts/ladder.hpp"
 #include "strata/generate/bandwidths.hpp"
-#include "strata/generate/memory_plan.hpp"
+#include "strata/generate/engine_plan.hpp"
 #include "strata/model/weights.hpp"
-#include "strata/os/memory.hpp"
 
 namespace strata::detail {
-
-/// A model and a device, with a plan for putting the one on the other. Nothing large is taken yet.
-template <backend Backend>
-struct planned_model {
-  planned_model(const std::filesystem::path& path, engine_options given)
-      : options(std::move(given)),
-        model(describe_model(path, options)),
-        device(std::make_unique<Backend>(backend_options{options.threads, options.isa})),
-        plan(plan_memory(model, options, device->info(), available_memory(), backend_sizes::of<Backend>())) {}
-
-  engine_options options;
-  model_description model;
-  std::unique_ptr<Backend> device;
-  memory_plan plan;
-};
 
 /// One allocation, and the layout carved from it.
 template <class Layout>
@@ -37,30 +21,27 @@ struct carved : Layout {
   carved(carver&& room, const memory& given, const Args&... args) : Layout(room, args...), block(given) {}
 };
 
-/// Everything that the plan provides for, taken and filled.
+/// Everything that one stage's plan provides for, taken and filled.
 template <backend Backend>
-class loaded_model : public planned_model<Backend> {
+class loaded_model {
  public:
-  using planned_model<Backend>::options;
-  using planned_model<Backend>::model;
-  using planned_model<Backend>::device;
-  using planned_model<Backend>::plan;
-
-  loaded_model(planned_model<Backend> planned, storage_factory make, router<Backend> route)
-      : planned_model<Backend>(std::move(planned)),
+  /// The stage's experts are those of `supply` from `first` on.
+  loaded_model(engine_options given, const stage_plan& planned, std::shared_ptr<Backend> own,
+               expert_supply& supply, int first, router<Backend> route)
+      : options(std::move(given)),
+        model(planned.model),
+        plan(planned.memory),
+        first_bank(first),
+        device(std::move(own)),
         weights(device->allocate(plan.dense_bytes), model, sizes),
-        step(device->allocate(plan.step_bytes), model, sizes, plan.window_rows),
+        step(device->allocate(plan.step_bytes), model, sizes, plan),
         pinned(device->allocate_pinned(plan.pinned_bytes), model, plan),
         arena(device->allocate(plan.arena_bytes)),
-        storage(make(
-            {model.experts, [this](std::byte* pages, std::size_t bytes) { return device->pin(pages, bytes); },
-             [this](int count, const std::function<void(int)>& task) { device->for_each(count, task); },
-             options.progress})),
+        storage(supply.view_from(first_bank)),
         cache(model.experts, plan.slots, arena.get() + plan.cache_offset, pinned.inputs.table),
         ladder{*device, model.experts, *storage, cache, pinned.exchange, std::move(route)},
         link_rate(measure_link()) {
     weights.load(*device, model, options.progress);
-    lay_pages();
     fill_cache();
   }
 
@@ -79,22 +60,15 @@ class loaded_model : public planned_model<Backend> {
     ladder.uploader.drain();
   }
 
-  /// Sets aside the arena's front for so many positions, and its back for a prompt. The cache has the rest.
-  void divide_arena(int positions, std::size_t borrowed) {
-    const std::pair division{page_count(positions), borrowed};
-    finish_queues();
-    division_ = division;
-    cache.confine(arena.get() + division.first * model.page_bytes, arena.get() + plan.arena_bytes - borrowed);
-  }
-
-  void grow_pages(int positions) {
-    if (page_count(positions) > division_.first) divide_arena(positions, 0);
-  }
-
   miss_planner make_planner() const {
     return {model.experts, link_rate, plan.tiered ? options.pcie_fraction : 0.0};
   }
 
+  const engine_options options;
+  const model_description model;
+  const memory_plan plan;
+  const int first_bank;
+  const std::shared_ptr<Backend> device;
   const backend_sizes sizes = backend_sizes::of<Backend>();
   carved<dense_weights> weights;
   carved<step_memory> step;
@@ -113,15 +87,6 @@ class loaded_model : public planned_model<Backend> {
     return copy_rate(*device, arena.get(), pinned.exchange.upload_bounce, bytes);
   }
 
-  void lay_pages() {
-    std::vector<std::byte*> pages(page_count(model.context));
-    for (std::size_t page = 0; page < pages.size(); ++page)
-      pages[page] = arena.get() + page * model.page_bytes;
-    device->copy(queue::transfer, static_cast<void*>(step.pages), static_cast<const void*>(pages.data()),
-                 std::span(pages).size_bytes());
-    finish_queues();
-  }
-
   void fill_cache() {
     const auto banks = static_cast<int>(model.experts.size());
     for (int bank = 0; bank < banks && plan.slots > 0; ++bank) {
@@ -130,21 +95,10 @@ class loaded_model : public planned_model<Backend> {
         options.progress("Filling the cache", plan.cache_bytes * (bank + 1) / banks, plan.cache_bytes);
     }
     finish_queues();
-    device->copy(queue::compute, step.inputs.ticket, pinned.inputs.ticket, pinned.inputs.bytes);
+    device->copy(queue::compute, static_cast<void*>(step.inputs.table),
+                 static_cast<const void*>(pinned.inputs.table), sizeof(void*) * plan.experts);
     finish_queues();
   }
-
-  std::pair<int, std::size_t> division_{0, 0};
-};
-
-/// What the host knows of a sequence.
-struct sequence {
-  std::vector<token_id> tokens;
-  int applied = 0;  ///< See `segment`.
-  int undrafted =
-      0;  ///< Rows at the end whose residual, first in the step's memory, the draft layer has yet to see.
-
-  int length() const { return static_cast<int>(tokens.size()); }
 };
 
 }  // namespace strata::detail

@@ -1,50 +1,58 @@
 #pragma once
 
-#include <functional>
-#include <span>
-
-#include "strata/core/counters.hpp"
-#include "strata/generate/memory_plan.hpp"
+#include "strata/conversations/conversation.hpp"
+#include "strata/generate/engine_plan.hpp"
+#include "strata/generate/stage.hpp"
+#include "strata/model/lookups.hpp"
 
 namespace strata::detail {
 
-/// Hears one row of logits.
-using logits_sink = std::function<void(std::span<const float>)>;
+/// Where a stage's part of a sequence's state and of each page begins.
+struct placed_stage {
+  std::unique_ptr<stage> work;
+  std::size_t state_offset = 0, page_offset = 0;
 
-/// A loaded model and the sequence that it has read, whatever the back end. Callers keep tokens within the
-/// vocabulary and positions within the context. A call that throws leaves the sequence empty.
+  stage* operator->() const { return work.get(); }
+};
+
+/// A loaded model, whatever the back end: its stages, and what they share.
 class model_runner {
  public:
-  virtual ~model_runner() = default;
+  using stage_factory =
+      std::function<std::unique_ptr<stage>(const stage_plan&, int first_bank, token_lookups&)>;
 
-  virtual const model_description& model() const = 0;
-  virtual const memory_plan& plan() const = 0;
-  virtual engine_counters& counters() = 0;
+  model_runner(engine_plan plan, engine_options options, std::shared_ptr<expert_supply> supply,
+               token_lookups::task_runner for_each, const stage_factory& make_stage);
 
-  /// The tokens read and committed.
-  virtual std::span<const token_id> history() const = 0;
-  /// Forgets all but the first `length` tokens or, if the model's state cannot go back there, all of them.
-  virtual void rewind(int length) = 0;
+  const model_description& model() const { return plan_.model; }
+  const engine_plan& plan() const { return plan_; }
+  const engine_options& options() const { return options_; }
+  const std::shared_ptr<expert_supply>& supply() const { return supply_; }
+  token_lookups& lookups() { return lookups_; }
+  std::span<const placed_stage> stages() const { return stages_; }
+  /// The stage that has the results.
+  stage& last() const { return *stages_.back().work; }
 
-  /// Appends a prompt. Its last row becomes result 0; `every_row`, if not empty, hears all of them.
-  virtual void read(std::span<const token_id> tokens, const logits_sink& every_row) = 0;
+  /// Whether so many sequences, with so many pages in all, are within the plan.
+  bool could_hold(int sequences, int pages) const;
+  /// The numbers of the sequences that are not open.
+  std::vector<int>& free_sequences() { return free_sequences_; }
 
-  /// Runs a window, whose rows become the results. None of it stays until `commit` says how many rows do.
-  virtual void verify(std::span<const token_id> tokens) = 0;
-  virtual void commit(int rows) = 0;
+  /// What the stages have done since the last call.
+  engine_counters take_counters();
+  std::vector<expert_place> map_experts() const;
+  conversation_format format() const;
 
-  /// Has the draft layer guess the token after `next`, as result 0. The first call after `read` or `commit`
-  /// takes the token that truly follows; each further call takes the last guess. The result has one best
-  /// token, and its logits are by token id only among the draft layer's common tokens.
-  virtual void draft(token_id next) = 0;
+  /// See `stage::recover`.
+  void recover();
 
-  /// A result. The logits stay valid until the next call.
-  virtual const best_logits& best(int row) const = 0;
-  virtual std::span<const float> logits(int row) = 0;
-
-  /// Times the device's operations between these two calls, where the back end can: seconds by name.
-  virtual void start_profile() = 0;
-  virtual std::vector<std::pair<std::string, double>> finish_profile() = 0;
+ private:
+  engine_plan plan_;
+  engine_options options_;
+  std::shared_ptr<expert_supply> supply_;
+  token_lookups lookups_;
+  std::vector<placed_stage> stages_;
+  std::vector<int> free_sequences_;
 };
 
 }  // namespace strata::detail

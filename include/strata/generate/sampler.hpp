@@ -1,31 +1,40 @@
 #pragma once
 
+#include <optional>
 #include <span>
 
 #include "strata/backend/operations.hpp"
 #include "strata/generation.hpp"
+#include "strata/text/token_guide.hpp"
 
 namespace strata::detail {
 
-/// Chooses tokens. A choice depends only on the options, the logits and the text before it.
+/// Chooses tokens. A choice depends only on the options, the logits, the text before it and the guide, which
+/// may be null.
 class sampler {
  public:
   /// Throws `usage_error`, naming the option, if one is out of range.
   sampler(sampling_options options, int vocabulary);
 
-  /// Whether a row's best logits are all that a choice depends on.
-  bool needs_only_best() const;
-
-  token_id pick(const best_logits& row, std::span<const token_id> before);
-  token_id pick(std::span<const float> logits, std::span<const token_id> before);
+  /// The choice that the whole row would give, unless its best logits are too few to tell.
+  std::optional<token_id> pick(const best_logits& row, std::span<const token_id> before,
+                               token_guide* guide = nullptr);
+  token_id pick(std::span<const float> logits, std::span<const token_id> before,
+                token_guide* guide = nullptr);
 
  private:
-  void adjust(std::span<const token_id> before);
+  /// Applies bias and penalties to the logits that `find` has.
+  void adjust(std::span<const token_id> before, const std::function<float*(token_id)>& find) const;
+  /// A logit up to this cannot be chosen beside `best`.
+  float hopeless_beside(float best) const;
   token_id choose(std::size_t position);
 
   sampling_options options_;
   int vocabulary_;
+  bool only_lowers_;  ///< No bias or penalty raises a logit.
   std::vector<candidate> candidates_;
+  std::vector<float> logits_;
+  std::vector<std::uint8_t> allowed_;
 };
 
 }  // namespace strata::detail

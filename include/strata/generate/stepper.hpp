@@ -1,154 +1,247 @@
 #pragma once
 
+#include <cmath>
+#include <cstring>
+#include <map>
+
 #include "strata/experts/decode_experts.hpp"
+#include "strata/generate/arena_keeper.hpp"
 #include "strata/generate/draft_vocabulary.hpp"
-#include "strata/generate/loaded_model.hpp"
+#include "strata/generate/stage.hpp"
 #include "strata/model/forward.hpp"
 #include "strata/model/lookups.hpp"
 
 namespace strata::detail {
 
-/// Runs decode windows through the trunk or the draft layer. Where the back end can, each width of each is
-/// recorded once, at the start.
+/// Runs decode steps through a stage's layers or the draft layer. Where the back end can, each kind and width
+/// of step is recorded once, at the start.
 template <backend Backend>
 class stepper {
  public:
-  explicit stepper(loaded_model<Backend>& loaded)
+  /// The stage's router obeys `own_routing`, whenever that is set.
+  stepper(loaded_model<Backend>& loaded, const arena_keeper<Backend>& arena,
+          std::optional<routing::tunable>& own_routing)
       : loaded_(loaded),
+        arena_(arena),
+        own_routing_(own_routing),
         device_(*loaded.device),
         model_(loaded.model),
-        experts_(loaded.ladder, loaded.make_planner(),
-                 {loaded.step.inputs.table, loaded.step.inputs.ticket, loaded.step.ledger,
-                  model_.trunk_banks(), loaded.plan.complete, loaded.options.look_ahead},
-                 loaded.counters.decode) {
-    if (loaded.options.steps == step_mode::recorded) record();
+        step_(loaded.step),
+        records_(recording_backend<Backend> && loaded.options.steps == step_mode::recorded),
+        experts_(loaded.ladder, loaded.make_planner(), setup(), loaded.counters.decode) {
+    if (records_) record_all();
   }
 
-  /// Runs the last `rows` tokens of `text`, whose delta nets hold the positions before `applied`.
-  void run_trunk(std::span<const token_id> text, int rows, int applied) {
-    const step_inputs& inputs = loaded_.pinned.inputs;
-    const int position = static_cast<int>(text.size()) - rows;
-    open_step(text.last(rows), position, applied);
-    if (model_.ngram_table.tensor)
-      device_.for_each(rows, [&](int row) {
-        read_ngram_rows(model_, text.first(position + row + 1),
-                        inputs.ngram_rows + row * ngram_bytes(model_));
-      });
-    if (trunk_replays_.empty()) {
-      queue_trunk(rows);
-    } else {
-      trunk_replays_[rows - 1]();
-      for (int bank = 0; bank < model_.trunk_banks(); ++bank) experts_.attend(bank, rows);
+  void start(step_request& step) {
+    running_ = &step;
+    open(step);
+    if (!step.ngram_rows.empty())
+      std::ranges::copy(step.ngram_rows, loaded_.pinned.inputs.ngram_rows(model_, step.rows));
+    if (model_.first_layer > 0) step.handed->rows().hand_to(loaded_.pinned.handed, step.rows, std::memcpy);
+    run(shape_of(work::trunk, step));
+    next_bank_ = records_ ? 0 : model_.trunk_banks();
+    ended_.reset();
+  }
+
+  bool serve() {
+    step_request& step = *running_;
+    for (; next_bank_ < model_.trunk_banks(); ++next_bank_) {
+      if (!experts_.posted(next_bank_)) return false;
+      experts_.attend(next_bank_, step.rows);
     }
-    close_step();
-  }
-
-  /// Runs the draft layer on the first rows of the trunk's residual, from `position`, each paired with the
-  /// token that follows it. Its last row then takes the place of the first, ready for the next guess.
-  void run_drafter(std::span<const token_id> following, int position) {
-    const auto rows = static_cast<int>(following.size());
-    open_step(following, position, position);
-    if (draft_replays_.empty()) {
-      queue_drafter(rows);
-    } else {
-      draft_replays_[rows - 1]();
-      experts_.attend(model_.trunk_banks(), 1);
+    if (!ended_) {
+      ended_ = device_.mark(queue::compute);
+      // This runs while the host samples. Each sequence's last row is stored again with its first guess.
+      if (model_.drafter && step.rows > std::ssize(step.parts)) run(shape_of(work::draft_keys, step));
     }
-    close_step();
-    token_id& guess = loaded_.pinned.best->best[0].token;
-    guess = guessable_.token_at(guess);
+    if (!device_.reached(*ended_)) return false;
+    experts_.close_step();
+    if (!model_.head) loaded_.pinned.handed.hand_to(step.handed->rows(), step.rows, std::memcpy);
+    return true;
   }
 
-  /// Lets the draft layer guess these tokens from now on.
+  void keep_tail(int sequence, int row) {
+    if (!model_.drafter) return;
+    const state_range tail = model_.drafter->tail;
+    device_.copy(queue::compute, arena_.state(sequence) + tail.offset, step_.trunk.from(row).residual,
+                 tail.bytes);
+  }
+
+  void draft(const step_request& step, bool first) {
+    if (!model_.drafter) return;
+    const state_range tail = model_.drafter->tail;
+    open(step);
+    auto* source = reinterpret_cast<std::byte*>(step_.draft_source);
+    for (int row = 0; first && row < step.rows; ++row)
+      device_.copy(queue::compute, source + row * tail.bytes,
+                   arena_.state(step.parts[row].sequence) + tail.offset, tail.bytes);
+    run(shape_of(work::draft, step));
+    if (records_) experts_.attend(model_.trunk_banks(), step.rows);
+    device_.wait(device_.mark(queue::compute));
+    experts_.close_step();
+    for (int row = 0; row < step.rows && step_.extra_head.rows > 0; ++row)
+      guessable_.merge(loaded_.pinned.best[row], loaded_.pinned.best[step.rows + row]);
+  }
+
   void make_guessable(std::span<const token_id> tokens) {
     const matrix head = loaded_.weights[model_.head];
     const std::size_t bytes = head.row_bytes();
     for (const token_id token : tokens)
       if (const std::optional<int> row = guessable_.admit(token))
-        device_.copy(queue::compute, loaded_.step.extra_head.data + *row * bytes, head.data + token * bytes,
-                     bytes);
+        device_.copy(queue::compute, step_.extra_head.data + *row * bytes, head.data + token * bytes, bytes);
   }
 
   /// Lets a step that the host has left run to its end.
   void abandon() { experts_.raise_alarm(); }
 
  private:
-  void record() {
-    if constexpr (recording_backend<Backend>) {
-      const auto replay_of = [&](const std::function<void()>& work) {
-        using recording = decltype(device_.record(work));
-        return [this, kept = std::make_shared<recording>(device_.record(work))] { device_.replay(*kept); };
+  enum class work { trunk, draft_keys, draft };
+
+  struct step_shape {
+    work kind;
+    int rows, segments;
+
+    auto operator<=>(const step_shape&) const = default;
+  };
+
+  using recordings = std::map<step_shape, std::function<void()>>;
+
+  decode_setup setup() const {
+    decode_setup setup{step_.inputs.table,   step_.inputs.ticket,   step_.ledger,
+                       model_.trunk_banks(), loaded_.plan.complete, loaded_.options.look_ahead};
+    if (loaded_.options.on_routing)
+      setup.on_picks = [&loaded = loaded_](int bank, std::span<const std::int32_t> picks, int per_row) {
+        loaded.options.on_routing(loaded.first_bank + bank, picks, per_row);
       };
+    return setup;
+  }
+
+  /// One recording of each width serves any company, since segments may be empty.
+  int segments_of(int rows, int parts) const {
+    return records_ && parts > 1 ? std::min(rows, loaded_.plan.step_sequences()) : parts;
+  }
+
+  step_shape shape_of(work kind, const step_request& step) const {
+    return {kind, step.rows, segments_of(step.rows, static_cast<int>(step.parts.size()))};
+  }
+
+  void record_all() {
+    const memory_plan& plan = loaded_.plan;
+    const auto record_window = [&](int rows, int segments) {
+      recorded(usual_, {work::trunk, rows, segments});
+      if (model_.drafter && rows > 1) recorded(usual_, {work::draft_keys, rows, segments});
+    };
+    for (int rows = 1; rows <= plan.window_rows; ++rows) record_window(rows, 1);
+    for (int rows = 2; plan.batch > 1 && rows <= plan.step_rows; ++rows)
+      record_window(rows, segments_of(rows, 2));
+    for (int rows = 1; model_.drafter && rows <= plan.step_sequences(); ++rows)
+      recorded(usual_, {work::draft, rows, rows});
+  }
+
+  const std::function<void()>& recorded(recordings& kept, const step_shape& shape) {
+    std::function<void()>& replay = kept[shape];
+    if constexpr (recording_backend<Backend>) {
+      if (replay) return replay;
       experts_.set_recording(true);
-      for (int rows = 1; rows <= loaded_.plan.window_rows; ++rows) {
-        trunk_replays_.emplace_back(replay_of([&] { queue_trunk(rows); }));
-        if (model_.drafter) draft_replays_.emplace_back(replay_of([&] { queue_drafter(rows); }));
-      }
+      replay = [this, steps = device_.record([&] { enqueue(shape); })] { device_.replay(steps); };
       experts_.set_recording(false);
     }
+    return replay;
   }
 
-  void open_step(std::span<const token_id> tokens, int position, int applied) {
+  /// A request's own routing is recorded when it is first needed, and kept until another's is.
+  void run(const step_shape& shape) {
+    if (!records_) return enqueue(shape);
+    if (!own_routing_ || shape.kind == work::draft_keys) return recorded(usual_, shape)();
+    if (!same_routing(recorded_routing_, own_routing_)) routed_.clear();
+    recorded_routing_ = own_routing_;
+    recorded(routed_, shape)();
+  }
+
+  void open(const step_request& step) {
     const step_inputs& inputs = loaded_.pinned.inputs;
-    const auto rows = static_cast<int>(tokens.size());
+    own_routing_ = step.routing;
     *inputs.ticket = experts_.open_step();
-    *inputs.rows = {loaded_.step.state, loaded_.step.pages, 0, rows, position, applied};
-    for (int row = 0; row < rows; ++row)
-      read_embedding(model_, tokens[row], inputs.embeddings + row * embedding_bytes(model_));
+    std::fill_n(inputs.segments, loaded_.plan.step_sequences(), segment{.first_row = step.rows});
+    int row = 0;
+    for (segment* next = inputs.segments; const window_part& part : step.parts) {
+      *next++ = {arena_.state(part.sequence),
+                 arena_.page_table(part.sequence),
+                 row,
+                 part.rows,
+                 part.position,
+                 part.applied,
+                 part.provisional ? 1 : 0};
+      row += part.rows;
+    }
+    std::ranges::copy(step.embeddings, inputs.embeddings);
   }
 
-  void close_step() {
-    device_.wait(device_.mark(queue::compute));
-    experts_.close_step();
-  }
-
-  void queue_inputs() {
-    const step_inputs& inputs = loaded_.pinned.inputs;
-    const auto* begin = reinterpret_cast<const std::byte*>(inputs.ticket);
-    const std::size_t before_table = reinterpret_cast<const std::byte*>(inputs.table) - begin;
-    device_.copy(queue::compute, loaded_.step.inputs.ticket, begin,
-                 loaded_.plan.complete ? before_table : inputs.bytes);
-  }
-
-  forward<Backend> pass_over(const carried_rows& carried, int rows) {
-    const window view{pass::decode, rows, model_.context, 1, loaded_.step.inputs.rows};
-    return {device_, model_, loaded_.weights, loaded_.step.scratch, carried, view};
-  }
-
-  void queue_trunk(int rows) {
-    const step_memory& step = loaded_.step;
-    queue_inputs();
-    forward<Backend> trunk = pass_over(step.trunk, rows);
-    trunk.embed(step.inputs.embeddings);
-    for (const layer& next : model_.layers) trunk.run_layer(next, step.inputs.ngram_rows, experts_);
-    trunk.run_head(step.logits, loaded_.pinned.best);
-  }
-
-  void queue_drafter(int rows) {
+  void enqueue(const step_shape& shape) {
+    if (shape.kind != work::draft_keys) enqueue_inputs(shape.rows);
+    const window rows{pass::decode, shape.rows, model_.context, shape.segments, step_.inputs.segments};
+    forward<Backend> pass(device_, model_, loaded_.weights, step_.scratch,
+                          shape.kind == work::trunk ? step_.trunk : step_.draft, rows);
+    if (shape.kind == work::trunk) return enqueue_trunk(pass, shape.rows);
     if (!model_.drafter) return;
-    const draft_layer& drafter = *model_.drafter;
-    const step_memory& step = loaded_.step;
-    queue_inputs();
-    forward<Backend> all = pass_over(step.draft, rows);
-    all.embed_for_draft(drafter, step.trunk.residual, step.inputs.embeddings);
-    all.run_mixer(drafter.body);
+    if (shape.kind == work::draft) return enqueue_draft(pass, *model_.drafter, shape.rows);
+    pass.embed_for_draft(*model_.drafter, step_.trunk.residual,
+                         step_.inputs.embeddings + embedding_bytes(model_));
+    pass.store_keys(model_.drafter->body);
+  }
 
-    // The earlier rows were needed only for their keys and values.
-    const carried_rows last_row = step.draft.from(rows - 1);
-    forward<Backend> last = pass_over(last_row, 1);
-    last.resume_after_mixer();
-    last.run_feed_forward(drafter.body, experts_);
-    last.run_draft_head(drafter, step.extra_head, step.logits, loaded_.pinned.best);
-    device_.copy(queue::compute, step.trunk.residual, last_row.residual,
-                 sizeof(float) * model_.shape.streams.total());
+  void enqueue_inputs(int rows) {
+    const auto begin = [&](const step_inputs& inputs) {
+      return loaded_.plan.complete ? reinterpret_cast<std::byte*>(inputs.ticket)
+                                   : reinterpret_cast<std::byte*>(inputs.table);
+    };
+    const step_inputs& pinned = loaded_.pinned.inputs;
+    device_.copy(queue::compute, begin(step_.inputs), begin(pinned),
+                 pinned.end(model_, rows) - begin(pinned));
+  }
+
+  void enqueue_trunk(forward<Backend>& pass, int rows) {
+    const auto copy = [&](void* to, const void* from, std::size_t bytes) {
+      device_.copy(queue::compute, to, from, bytes);
+    };
+    if (model_.first_layer == 0) {
+      pass.embed(step_.inputs.embeddings);
+    } else {
+      loaded_.pinned.handed.hand_to(step_.trunk, rows, copy);
+      pass.resume_after_layer();
+    }
+    for (const layer& next : model_.layers) {
+      pass.run_mixer(next, step_.inputs.ngram_rows(model_, rows));
+      pass.run_feed_forward(next, experts_);
+    }
+    if (model_.head) return pass.run_head(step_.logits, loaded_.pinned.best);
+    step_.trunk.hand_to(loaded_.pinned.handed, rows, copy);
+  }
+
+  void enqueue_draft(forward<Backend>& pass, const draft_layer& drafter, int rows) {
+    pass.embed_for_draft(drafter, step_.draft_source, step_.inputs.embeddings);
+    pass.run_mixer(drafter.body, nullptr);
+    pass.run_feed_forward(drafter.body, experts_);
+    pass.run_draft_head(drafter, step_.extra_head, step_.logits, loaded_.pinned.best);
+    device_.copy(queue::compute, step_.draft_source, step_.draft.residual, rows * drafter.tail.bytes);
   }
 
   loaded_model<Backend>& loaded_;
+  const arena_keeper<Backend>& arena_;
+  std::optional<routing::tunable>& own_routing_;
   Backend& device_;
   const model_description& model_;
+  const step_memory& step_;
+  bool records_;
   decode_experts<Backend> experts_;
   draft_vocabulary guessable_{model_};
-  std::vector<std::function<void()>> trunk_replays_, draft_replays_;
+  recordings usual_, routed_;
+  std::optional<routing::tunable> recorded_routing_;
+
+  // The step that is running.
+  step_request* running_ = nullptr;
+  int next_bank_ = 0;
+  std::optional<fence> ended_;
 };
 
 }  // namespace strata::detail

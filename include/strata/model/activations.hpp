@@ -13,6 +13,14 @@ struct carried_rows {
   /// The same from `row` on.
   carried_rows from(int row) const;
 
+  /// Calls copy(to, from, bytes) for all that a layer leaves to the next, of so many rows.
+  void hand_to(const carried_rows& other, int rows, const auto& copy) const {
+    const std::size_t floats = sizeof(float) * rows;
+    copy(other.residual, residual, floats * shape.total());
+    copy(other.owed, owed, floats * shape.width);
+    if (feed_forward_weights) copy(other.feed_forward_weights, feed_forward_weights, floats * shape.count);
+  }
+
   stream_shape shape;
   float* residual = nullptr;
   float* owed = nullptr;

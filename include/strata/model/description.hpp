@@ -72,7 +72,14 @@ struct ngram_injection {
   std::size_t state_offset = 0;
 };
 
+/// Part of a sequence's state.
+struct state_range {
+  std::size_t offset = 0;
+  std::size_t bytes = 0;
+};
+
 struct layer {
+  state_range state;
   std::optional<ngram_injection> ngrams;
   stream_reader before_mixer;
   std::variant<attention_mixer, delta_mixer> mixer;
@@ -85,6 +92,7 @@ struct draft_layer {
   weight_id join, embedding_gain, residual_gain;
   bool norm_by_stream = false;
   int common_tokens = 0, extra_tokens = 0;  ///< The rows of its head: see `draft_vocabulary`.
+  state_range tail;                         ///< The trunk's residual of the sequence's last row.
   layer body;
   stream_reader before_head;
 };
@@ -120,8 +128,9 @@ struct model_description {
   lookup_table ngram_table;  ///< Optional.
   ngram_hash hash;
   std::vector<layer> layers;
+  int first_layer = 0;  ///< Not 0 in the later stages of a split.
   stream_reader before_head;
-  weight_id head;
+  weight_id head;  ///< Only the last stage of a split has it.
   std::optional<draft_layer> drafter;
 
   std::vector<weight_source> weights;
@@ -141,5 +150,10 @@ struct model_description {
 /// Reads and checks a model's metadata and tensor shapes. Throws `error` if they are not of a known
 /// architecture, or do not agree.
 model_description describe_model(const std::filesystem::path& path, const engine_options& options);
+
+/// The layers from `first` up to `end` as a model of their own. The stages' banks, states and pages, one
+/// after another, are those of the whole.
+model_description describe_stage(const model_description& whole, const engine_options& options, int first,
+                                 int end);
 
 }  // namespace strata::detail

@@ -49,15 +49,10 @@ class forward {
   void resume_after_mixer() { owe(carried_.mixer_weights); }
   void resume_after_layer() { owe(carried_.feed_forward_weights); }
 
-  /// `ngram_rows` are the tokens' rows of the n-gram table, for the layer that reads them.
-  template <expert_server Experts>
-  void run_layer(const layer& next, const std::byte* ngram_rows, Experts& experts) {
+  /// All of a layer that has state. `ngram_rows` are the tokens' rows of the n-gram table, for the layer that
+  /// reads them.
+  void run_mixer(const layer& next, const std::byte* ngram_rows) {
     if (next.ngrams) add_ngrams(*next.ngrams, ngram_rows);
-    run_mixer(next);
-    run_feed_forward(next, experts);
-  }
-
-  void run_mixer(const layer& next) {
     read_streams(next.before_mixer, carried_.mixer_weights);
     std::visit([&](const auto& mixer) { mix(mixer); }, next.mixer);
     resume_after_mixer();
@@ -96,15 +91,17 @@ class forward {
     run(rank_op{logits, vocabulary, model_.logit_scale, std::min(max_candidates, vocabulary), best});
   }
 
-  /// The same for one row of the draft layer, and its best token alone. `extra` follows the head's first
-  /// rows.
+  /// The same for the draft layer, and each row's best token alone: among the head's first rows, and then, in
+  /// as many more results, among those of `extra`.
   void run_draft_head(const draft_layer& drafter, const matrix& extra, float* logits, best_logits* best) {
     read_streams(drafter.before_head, nullptr);
     matrix common = w_[model_.head];
     common.rows = drafter.common_tokens;
+    float* extra_logits = logits + static_cast<std::size_t>(rows_.rows) * common.rows;
     run(project_op{
-        scratch_.input, nullptr, extra.rows > 0 ? 2 : 1, {{common, logits}, {extra, logits + common.rows}}});
-    run(rank_op{logits, common.rows + extra.rows, model_.logit_scale, 1, best});
+        scratch_.input, nullptr, extra.rows > 0 ? 2 : 1, {{common, logits}, {extra, extra_logits}}});
+    run(rank_op{logits, common.rows, model_.logit_scale, 1, best});
+    if (extra.rows > 0) run(rank_op{extra_logits, extra.rows, model_.logit_scale, 1, best + rows_.rows});
   }
 
  private:

@@ -2,6 +2,7 @@
 
 // The rows that a token needs from the two tables that stay in their files.
 
+#include <functional>
 #include <span>
 
 #include "strata/model/description.hpp"
@@ -17,8 +18,22 @@ inline std::size_t ngram_bytes(const model_description& model) {
   return model.ngram_table.tensor ? model.ngram_table.row_bytes() * model.hash.sizes.size() : 0;
 }
 
-/// Any number of threads may read at once.
-void read_embedding(const model_description& model, token_id token, std::byte* out);
-void read_ngram_rows(const model_description& model, std::span<const token_id> history, std::byte* out);
+/// Reads rows of both tables, for one thread.
+class token_lookups {
+ public:
+  using task_runner = std::function<void(int count, const std::function<void(int)>& task)>;
+
+  token_lookups(const model_description& model, task_runner for_each);
+
+  /// The n-gram rows of the last `rows` tokens of `text` will soon be read.
+  void announce(std::span<const token_id> text, int rows);
+
+  void read_embeddings(std::span<const token_id> tokens, std::byte* out);
+  void read_ngram_rows(std::span<const token_id> text, int rows, std::byte* out);
+
+ private:
+  const model_description& model_;
+  task_runner for_each_;
+};
 
 }  // namespace strata::detail

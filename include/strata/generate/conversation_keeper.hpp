@@ -1,0 +1,46 @@
+#pragma once
+
+#include "strata/conversations/store.hpp"
+#include "strata/generate/task.hpp"
+
+namespace strata::detail {
+
+/// Sees that no prompt is read twice. It keeps the last sequence on the device while nothing else runs, and
+/// all that are worth it in the store. No step may be running while it is called.
+class conversation_keeper {
+ public:
+  explicit conversation_keeper(model_runner& runner) : runner_(runner) {}
+
+  /// Until this is called, the store has its default options.
+  void configure(store_options options);
+
+  /// How much of a prompt would have to be read.
+  int unread(std::span<const token_id> prompt);
+  /// A sequence with room for `prompt`, and as much of it read as is known. Null if a prompt has borrowed the
+  /// room.
+  std::unique_ptr<sequence> resume(std::span<const token_id> prompt, reuse_report& reuse);
+  /// Where a job's prompt is worth a checkpoint, beyond what its sequence has.
+  std::vector<int> cuts_for(const job& work, const sequence& text);
+
+  /// Puts a copy in the store, if there is room. Only `with_state` can it go on from its very end.
+  void save(sequence& text, bool with_state);
+  /// Leaves a sequence on the device, in place of the last one. It may be null.
+  void leave(std::unique_ptr<sequence> text) { left_ = std::move(text); }
+
+  void offer(std::shared_ptr<const conversation> saved);
+  /// The conversation that finished last, or null.
+  std::shared_ptr<const conversation> last();
+  store_status status() const { return store_ ? store_->status() : store_status{}; }
+
+ private:
+  conversation_store& store();
+  /// What the sequence on the device shares with a prompt, and what of that it can go on from.
+  std::pair<int, int> match_on_device(std::span<const token_id> prompt) const;
+
+  model_runner& runner_;
+  std::optional<conversation_store> store_;
+  std::unique_ptr<sequence> left_;
+  std::weak_ptr<const conversation> last_;
+};
+
+}  // namespace strata::detail

@@ -1,0 +1,54 @@
+#pragma once
+
+#include "strata/generate/job.hpp"
+#include "strata/generate/sampler.hpp"
+#include "strata/generate/stage.hpp"
+
+namespace strata::detail {
+
+/// Throws `usage_error` unless there are some `tokens`, all in the vocabulary, and with `more` after them
+/// they fit the context.
+void check_prompt(const model_description& model, std::span<const token_id> tokens, int more);
+
+/// A job's text so far, and the rules by which it grows and ends.
+class reply {
+ public:
+  /// Throws `usage_error` if the job makes no sense for the model.
+  reply(job work, const model_description& model);
+
+  const job& work() const { return work_; }
+  std::span<const token_id> text() const { return text_; }
+  std::span<const token_id> new_tokens() const { return text().subspan(work_.request.prompt.size()); }
+  /// How many more tokens it may take.
+  int left() const { return left_; }
+  bool ended() const { return ended_; }
+
+  /// Chooses the next token from one of the results, unless there is no room for any.
+  void extend(stage& results, int row);
+
+  /// Ends it if its client has asked for that.
+  void heed_cancellation();
+  /// Ends it with the exception being handled.
+  void fail_with_current_exception();
+  /// Calls the listener, and fails if that throws.
+  void tell(const std::function<void(job_listener&)>& news);
+
+  bool failed() const { return problem_ != nullptr; }
+  /// Tells the listener how it ended.
+  void report(generation result) const;
+
+ private:
+  token_id choose(stage& results, int row);
+  bool announce(token_id token, stage& results, int row) const;
+  void end(finish_reason why);
+
+  job work_;
+  sampler sampler_;
+  std::vector<token_id> text_;
+  int left_;
+  bool ended_ = false;
+  finish_reason finish_ = finish_reason::length;
+  std::exception_ptr problem_;
+};
+
+}  // namespace strata::detail

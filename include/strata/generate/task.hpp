@@ -1,0 +1,28 @@
+#pragma once
+
+#include "strata/core/stopwatch.hpp"
+#include "strata/generate/prompt_flow.hpp"
+#include "strata/generate/reply.hpp"
+
+namespace strata::detail {
+
+/// A job, and what the scheduler knows of it.
+struct task {
+  task(job work, const model_description& model) : written(std::move(work), model) {}
+
+  const generation_request& request() const { return written.work().request; }
+
+  std::uint64_t id = 0;
+  reply written;
+  generation result;  ///< Its timings and counters so far.
+  stopwatch phase;
+
+  std::optional<int> unread;  ///< While it is queued, once that has been looked up.
+  std::unique_ptr<sequence> text;
+  std::unique_ptr<prompt_flow> reading;  ///< Goes before its sequence.
+  int overtaken_by = 0;                  ///< Tokens of shorter prompts.
+  bool in_flight = false;
+  std::uint64_t last_step = 0;
+};
+
+}  // namespace strata::detail

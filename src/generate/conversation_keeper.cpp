@@ -1,0 +1,92 @@
+#include "strata/generate/conversation_keeper.hpp"
+
+#include <algorithm>
+
+#include "strata/core/sizes.hpp"
+
+namespace strata::detail {
+
+void conversation_keeper::configure(store_options options) {
+  store_.emplace(runner_.format(), std::move(options));
+}
+
+conversation_store& conversation_keeper::store() {
+  return store_ ? *store_ : store_.emplace(runner_.format(), store_options{});
+}
+
+std::pair<int, int> conversation_keeper::match_on_device(std::span<const token_id> prompt) const {
+  if (!left_) return {0, 0};
+  // The last token is always read, for its logits.
+  const auto shared = static_cast<int>(
+      std::ranges::mismatch(prompt.first(prompt.size() - 1), left_->history()).in1 - prompt.begin());
+  return {shared, shared == left_->length || runner_.model().state_bytes == 0 ? shared : 0};
+}
+
+int conversation_keeper::unread(std::span<const token_id> prompt) {
+  const int on_device = match_on_device(prompt).second;
+  return static_cast<int>(prompt.size()) -
+         std::max(on_device, store_ ? store_->find(prompt, on_device).length : 0);
+}
+
+std::unique_ptr<sequence> conversation_keeper::resume(std::span<const token_id> prompt, reuse_report& reuse) {
+  const auto positions = static_cast<int>(prompt.size());
+  if (left_ ? !left_->reserve(positions) : !sequence::can_open(runner_, positions)) return nullptr;
+  const auto [shared, on_device] = match_on_device(prompt);
+  const conversation_store::match found =
+      store_ ? store_->find(prompt, on_device) : conversation_store::match{};
+  std::unique_ptr<sequence> text = left_ ? std::move(left_) : std::make_unique<sequence>(runner_);
+  reuse = {positions, 0, std::max(shared, found.shared)};
+  if (found.source) {
+    text->load(*found.source, found.length);
+    reuse.source = found.from_disk ? reuse_source::disk : reuse_source::ram;
+  } else if (on_device > 0) {
+    if (on_device < text->length) text->rewind(on_device);
+    reuse.source = reuse_source::device;
+  } else {
+    text->restart();
+  }
+  reuse.reused = text->length;
+  return text;
+}
+
+std::vector<int> conversation_keeper::cuts_for(const job& work, const sequence& text) {
+  const model_description& model = runner_.model();
+  const auto end = static_cast<int>(work.request.prompt.size());
+  if (!work.keeps || model.state_bytes == 0 || !store().wants(end)) return {};
+
+  // Reading a few tokens again is quicker than copying a large state.
+  const auto least_gap = static_cast<int>(std::min<std::uint64_t>(64, 1 + model.state_bytes / (2 * mib)));
+  std::vector<int> places = work.request.boundaries;
+  if (places.empty()) places.push_back(end - 1);
+  std::vector<int> cuts;
+  int last = text.checkpoints.empty() ? 0 : text.checkpoints.rbegin()->first;
+  for (const int place : places) {
+    const int within = std::min(place, end - 1);
+    if (within > text.length && within >= last + least_gap) cuts.push_back(last = within);
+  }
+
+  // The first ends the system prompt, which other conversations share; the last are the likeliest edits.
+  const int surplus = static_cast<int>(cuts.size()) - most_cuts(model);
+  const auto first_dropped = cuts.begin() + (text.checkpoints.empty() && surplus > 0 ? 1 : 0);
+  if (surplus > 0) cuts.erase(first_dropped, first_dropped + surplus);
+  while (!cuts.empty() && !store().make_room(cuts.size() * model.state_bytes)) cuts.erase(cuts.begin());
+  return cuts;
+}
+
+void conversation_keeper::save(sequence& text, bool with_state) {
+  const bool resumable = with_state || runner_.model().state_bytes == 0 || !text.checkpoints.empty();
+  if (text.length > 0 && resumable && store().wants(text.length) &&
+      store().make_room(text.unsaved_bytes(with_state)))
+    offer(text.save(with_state));
+}
+
+void conversation_keeper::offer(std::shared_ptr<const conversation> saved) {
+  last_ = saved;
+  store().put(std::move(saved));
+}
+
+std::shared_ptr<const conversation> conversation_keeper::last() {
+  return left_ && left_->length > 0 ? left_->save(true) : last_.lock();
+}
+
+}  // namespace strata::detail

@@ -1,0 +1,169 @@
+#include "strata/generate/engine_plan.hpp"
+
+#include <algorithm>
+
+#include "strata/core/fail.hpp"
+#include "strata/core/sizes.hpp"
+#include "strata/generate/layer_split.hpp"
+
+namespace strata::detail {
+namespace {
+
+constexpr std::uint64_t display_reserve = 700 * mib;
+constexpr int max_batch = 64;
+constexpr int max_stages = 16;
+
+/// Requests compete for a cache that lacks some experts, so fewer of them pay.
+constexpr int batch_with_misses = 4;
+constexpr int batch_without_misses = 8;
+
+void check_options(const engine_options& options) {
+  if (options.window_rows < 1 || options.window_rows > max_window_rows)
+    fail<usage_error>("a window cannot have {} rows; set --spec from 1 to {}", options.window_rows,
+                      max_window_rows);
+  if (options.pcie_fraction && !(*options.pcie_fraction >= 0 && *options.pcie_fraction <= 1))
+    fail<usage_error>("{} is not a share; set --pcie-frac from 0 to 1, or auto", *options.pcie_fraction);
+  if (options.expert_cache.value_or(0) < 0 || options.prompt_chunk < 0 || options.max_context < 0)
+    fail<usage_error>("a size is negative; check --expert-cache, --prompt-chunk and --max-context");
+  if (options.batch < 0 || options.batch > max_batch)
+    fail<usage_error>("a batch cannot have {} requests; set --batch from 1 to {}, or auto", options.batch,
+                      max_batch);
+}
+
+/// The memory that one listing of a card may take. A card that is listed again is shared evenly, unless the
+/// listing has a limit of its own, and its driver's share is counted once.
+std::uint64_t allowance_of(std::span<const opened_card> cards, const opened_card& card,
+                           const engine_options& options, std::uint64_t available_ram) {
+  if (card.device.is_host)
+    return card.choice.vram_limit.value_or(left_of(available_ram, process_reserve) / cards.size());
+  const auto same = [&](const opened_card& other) { return other.choice.index == card.choice.index; };
+  const opened_card& first = *std::ranges::find_if(cards, same);
+  const std::uint64_t free = first.device.free_bytes;
+  const std::uint64_t driver = first.device.overhead_bytes;
+  const auto listings = static_cast<std::uint64_t>(std::ranges::count_if(cards, same));
+  if (card.choice.vram_limit) return std::min(left_of(*card.choice.vram_limit, driver / listings), free);
+  if (options.vram_limit) return std::min(left_of(*options.vram_limit, driver), free) / listings;
+  return left_of(free, display_reserve) / listings;
+}
+
+std::vector<stage_choice> given_split(const engine_options& options, int layers) {
+  std::vector<int> ends = options.layer_split;
+  ends.push_back(layers);
+  std::vector<stage_choice> stages;
+  int first = 0;
+  for (const int end : ends) {
+    if (end <= first || end > layers)
+      fail<usage_error>(
+          "a stage would have no layers; give --layer-split rising layers from 1 to {}, or auto", layers - 1);
+    stages.push_back({static_cast<int>(stages.size()), end - first});
+    first = end;
+  }
+  return stages;
+}
+
+std::vector<stage_choice> split_of(const model_description& model, const engine_options& options,
+                                   std::span<const card_strength> cards) {
+  const auto layers = static_cast<int>(model.layers.size());
+  if (cards.size() == 1 || !options.layer_split.empty()) return given_split(options, layers);
+  if (layers < least_automatic_layers * std::ssize(cards))
+    fail<usage_error>("{} layers are too few for {} cards; name fewer in --gpus, or give --layer-split",
+                      layers, cards.size());
+  return choose_split(weigh_layers(model), cards);
+}
+
+int automatic_batch(const model_description& model, std::span<const opened_card> cards,
+                    std::span<const card_strength> strengths) {
+  const layer_weights weights = weigh_layers(model);
+  double room = -weights.head - weights.layers * (weights.dense + weights.experts + weights.sequence);
+  for (const card_strength& card : strengths) room += card.bytes;
+  return room > 0 && !cards.front().device.is_host ? batch_without_misses : batch_with_misses;
+}
+
+void add_up(engine_plan& plan) {
+  memory_plan& sum = plan;
+  sum = plan.stages.front().memory;
+  for (const stage_plan& stage : std::span(plan.stages).subspan(1)) {
+    for (const auto size : {&memory_plan::dense_bytes, &memory_plan::step_bytes, &memory_plan::arena_bytes,
+                            &memory_plan::kv_bytes, &memory_plan::pool_bytes, &memory_plan::pinned_bytes,
+                            &memory_plan::expert_bytes, &memory_plan::cache_bytes})
+      sum.*size += stage.memory.*size;
+    sum.experts += stage.memory.experts;
+    sum.slots += stage.memory.slots;
+    sum.tiered = sum.tiered || stage.memory.tiered;
+    sum.complete = sum.complete && stage.memory.complete;
+    // A prompt's span waits in RAM between two stages.
+    carver handed;
+    [[maybe_unused]] const carried_rows rows(handed, plan.model.shape.streams, sum.longest_span);
+    sum.pinned_bytes += handed.used();
+  }
+}
+
+}  // namespace
+
+std::vector<card_choice> cards_for(const engine_options& options) {
+  check_options(options);
+  std::vector<card_choice> cards = options.cards;
+  if (cards.empty()) cards.resize(options.layer_split.size() + 1);
+  if (cards.size() > max_stages)
+    fail<usage_error>("a split cannot have {} stages; name at most {} in --gpus", cards.size(), max_stages);
+  if (!options.layer_split.empty() && options.layer_split.size() + 1 != cards.size())
+    fail<usage_error>("--layer-split makes {} stages, but --gpus names {}; name a card for each stage",
+                      options.layer_split.size() + 1, cards.size());
+  return cards;
+}
+
+engine_plan plan_engine(model_description model, const engine_options& options,
+                        std::span<const opened_card> cards, std::uint64_t available_ram,
+                        const backend_sizes& sizes, const supply_plan* shared) {
+  available_ram = std::min(available_ram, options.ram_limit.value_or(available_ram));
+  std::vector<card_strength> strengths;
+  for (const opened_card& card : cards)
+    strengths.push_back(
+        {static_cast<double>(allowance_of(cards, card, options, available_ram)), card.bytes_per_second});
+  const int batch = options.batch > 0 ? options.batch : automatic_batch(model, cards, strengths);
+
+  engine_plan plan;
+  int first = 0;
+  std::int64_t banks = 0;
+  for (const auto [card, layers] : split_of(model, options, strengths)) {
+    stage_plan stage{
+        card, cards.size() == 1 ? model : describe_stage(model, options, first, first + layers), {}};
+    stage_allowance allowed{
+        cards[card].device, static_cast<std::uint64_t>(strengths[card].bytes), {}, batch, cards.size() == 1};
+    const auto slots_so_far = [&] {
+      return static_cast<int>(options.expert_cache.value_or(0) * banks /
+                              std::max<std::int64_t>(1, std::ssize(model.experts)));
+    };
+    const int before = slots_so_far();
+    banks += std::ssize(stage.model.experts);
+    if (options.expert_cache) allowed.slots = slots_so_far() - before;
+    stage.memory = plan_memory(stage.model, options, allowed, sizes);
+    plan.stages.push_back(std::move(stage));
+    first += layers;
+  }
+  plan.model = std::move(model);
+  add_up(plan);
+  plan.supply = shared ? *shared : plan_supply(plan.model, options, plan, available_ram);
+  return plan;
+}
+
+std::string summary_of(const engine_plan& plan) {
+  const model_description& model = plan.model;
+  std::string devices;
+  for (const stage_plan& stage : plan.stages) {
+    devices += (devices.empty() ? "" : " and ") + stage.memory.device.name;
+    if (plan.stages.size() > 1)
+      devices += fmt::format(" (layers {} to {})", stage.model.first_layer,
+                             stage.model.first_layer + stage.model.layers.size() - 1);
+  }
+  std::string line = fmt::format("{} on {}, {} threads ({}), context {}", model.architecture, devices,
+                                 plan.device.threads, strata::name_of(plan.device.isa), model.context);
+  if (plan.batch > 1) line += fmt::format(", {} requests at once", plan.batch);
+  if (plan.tiered) line += fmt::format("; {} of {} experts cached", plan.slots, plan.experts);
+  if (plan.experts > 0)
+    line += fmt::format("; storage {} ({})", name_of(plan.supply.storage), plan.supply.reason);
+  if (plan.window_rows > 1) line += model.drafter ? "; drafts by MTP and lookup" : "; drafts by lookup";
+  return line;
+}
+
+}  // namespace strata::detail

@@ -1,0 +1,97 @@
+#include "strata/generate/model_runner.hpp"
+
+#include <fmt/core.h>
+#include <xxhash.h>
+
+#include <algorithm>
+#include <utility>
+
+#include "strata/generate/sequence_pool.hpp"
+
+namespace strata::detail {
+namespace {
+
+/// Raise one whenever its back end lays a state or a page out differently.
+constexpr int cpu_layout_version = 1;
+constexpr int gpu_layout_version = 1;
+
+/// Names, shapes and a few bytes of some tensors: fine-tunes and quantisations differ, but a renamed or
+/// resharded copy does not.
+std::string digest_of(const model_file& file) {
+  constexpr std::size_t samples = 32;
+  constexpr std::uint64_t sample_bytes = 256;
+  std::vector<const tensor_info*> tensors;
+  for (const tensor_info& tensor : file.tensors()) tensors.push_back(&tensor);
+  std::ranges::sort(tensors, {}, &tensor_info::name);
+  std::string identity;
+  for (std::size_t index = 0; index < tensors.size(); ++index) {
+    const tensor_info& tensor = *tensors[index];
+    identity += fmt::format("{} {} {}\n", tensor.name, static_cast<int>(tensor.format), tensor.bytes);
+    if (index % ceil_div(tensors.size(), samples) != 0) continue;
+    std::string sample(std::min(sample_bytes, tensor.bytes), '\0');
+    file.read(tensor, (tensor.bytes - sample.size()) / 2, std::as_writable_bytes(std::span(sample)));
+    identity += sample;
+  }
+  return fmt::format("{:016x}", XXH3_64bits(identity.data(), identity.size()));
+}
+
+}  // namespace
+
+model_runner::model_runner(engine_plan plan, engine_options options, std::shared_ptr<expert_supply> supply,
+                           token_lookups::task_runner for_each, const stage_factory& make_stage)
+    : plan_(std::move(plan)),
+      options_(std::move(options)),
+      supply_(std::move(supply)),
+      lookups_(plan_.model, std::move(for_each)) {
+  int bank = 0;
+  std::size_t state_offset = 0;
+  std::size_t page_offset = 0;
+  for (const stage_plan& planned : plan_.stages) {
+    stages_.push_back({make_stage(planned, bank, lookups_), state_offset, page_offset});
+    bank += static_cast<int>(planned.model.experts.size());
+    state_offset += planned.model.state_bytes;
+    page_offset += planned.model.page_bytes;
+  }
+  for (int number = plan_.sequences(); number > 0; --number) free_sequences_.push_back(number - 1);
+}
+
+bool model_runner::could_hold(int sequences, int pages) const {
+  return std::ranges::all_of(plan_.stages, [&](const stage_plan& each) {
+    return sequence_pool::bytes_for(each.model, sequences, pages) <= each.memory.pool_bytes;
+  });
+}
+
+engine_counters model_runner::take_counters() {
+  engine_counters sum;
+  for (const placed_stage& each : stages_) sum += std::exchange(each->counters(), {});
+  return sum;
+}
+
+std::vector<expert_place> model_runner::map_experts() const {
+  std::vector<expert_place> places;
+  for (const placed_stage& each : stages_) each->map_experts(places);
+  return places;
+}
+
+conversation_format model_runner::format() const {
+  const model_description& whole = model();
+  const attention_shape& attention = whole.shape.attention;
+  const bool on_host = plan_.device.is_host;
+  return {
+      .model = digest_of(*whole.files.front()),
+      .layout = fmt::format("{} layout {}, {} KV, rope {:.5g} to {:.5g} with gain {:.4f}, {} draft layer",
+                            on_host ? "CPU" : "GPU", on_host ? cpu_layout_version : gpu_layout_version,
+                            attention.kv == kv_format::fp16 ? "fp16" : "int8", whole.rope_frequencies.front(),
+                            whole.rope_frequencies.back(), attention.rope_gain, whole.drafter ? "a" : "no"),
+      .vocabulary = whole.shape.vocabulary,
+      .page_positions = page_positions,
+      .page_bytes = whole.page_bytes,
+      .state_bytes = whole.state_bytes,
+      .any_length = whole.state_bytes == 0};
+}
+
+void model_runner::recover() {
+  for (const placed_stage& each : stages_) each->recover();
+}
+
+}  // namespace strata::detail

@@ -1,0 +1,105 @@
+#include "strata/generate/reply.hpp"
+
+#include <algorithm>
+
+#include "strata/core/fail.hpp"
+
+namespace strata::detail {
+namespace {
+
+constexpr int most_log_probabilities = 20;
+
+}  // namespace
+
+void check_prompt(const model_description& model, std::span<const token_id> tokens, int more) {
+  if (tokens.empty()) fail<usage_error>("the prompt is empty; give at least one token");
+  for (const token_id token : tokens)
+    if (token < 0 || token >= model.shape.vocabulary)
+      fail<usage_error>("token {} is not in the vocabulary; give ids from 0 to {}", token,
+                        model.shape.vocabulary - 1);
+  if (tokens.size() + more > static_cast<std::size_t>(model.context))
+    fail<usage_error>(
+        "request exceeds the context window: {} prompt tokens{} do not fit in {}; shorten it or raise "
+        "--max-context",
+        tokens.size(), more > 0 ? " and a reply" : "", model.context);
+}
+
+reply::reply(job work, const model_description& model)
+    : work_(std::move(work)),
+      sampler_(work_.request.sampling, model.shape.vocabulary),
+      text_(work_.request.prompt),
+      left_(std::min(work_.request.max_new_tokens, model.context - static_cast<int>(text_.size()))) {
+  check_prompt(model, text_, 1);
+  if (left_ < 0) fail<usage_error>("a reply cannot have {} tokens; give 0 or more", left_);
+  const int best = work_.log_probabilities.value_or(0);
+  if (best < 0 || best > most_log_probabilities)
+    fail<usage_error>("{} best tokens cannot be reported; ask for 0 to {}", best, most_log_probabilities);
+  work_.log_probabilities =
+      work_.log_probabilities ? std::optional(std::min(best, model.shape.vocabulary)) : std::nullopt;
+}
+
+token_id reply::choose(stage& results, int row) {
+  token_guide* guide = work_.guide.get();
+  if (const std::optional<token_id> forced = guide ? guide->forced() : std::nullopt) return *forced;
+  if (const std::optional<token_id> quick = sampler_.pick(results.best(row), text_, guide)) return *quick;
+  return sampler_.pick(results.logits(row), text_, guide);
+}
+
+bool reply::announce(token_id token, stage& results, int row) const {
+  if (!work_.log_probabilities) return work_.listener->on_token({token}, {});
+  const best_logits& ranked = results.best(row);
+  std::vector<scored_token> best;
+  for (const candidate& each : std::span(ranked.best, *work_.log_probabilities))
+    best.push_back({each.token, each.logit - ranked.log_sum});
+  const auto listed = std::ranges::find(best, token, &scored_token::token);
+  return work_.listener->on_token(
+      listed != best.end() ? *listed : scored_token{token, results.logits(row)[token] - ranked.log_sum},
+      best);
+}
+
+void reply::extend(stage& results, int row) {
+  if (left_ == 0) return end(finish_reason::length);
+  try {
+    const token_id token = choose(results, row);
+    const std::vector<token_id>& stops = work_.request.stop_tokens;
+    if (std::ranges::find(stops, token) != stops.end()) return end(finish_reason::stop);
+    text_.push_back(token);
+    if (work_.guide) work_.guide->accept(token);
+    if (--left_ == 0) end(finish_reason::length);
+    if (!announce(token, results, row)) end(finish_reason::cancelled);
+  } catch (...) {
+    fail_with_current_exception();
+  }
+}
+
+void reply::heed_cancellation() {
+  if (!ended_ && work_.cancelled->load()) end(finish_reason::cancelled);
+}
+
+void reply::fail_with_current_exception() {
+  problem_ = std::current_exception();
+  end(finish_);
+}
+
+void reply::tell(const std::function<void(job_listener&)>& news) {
+  try {
+    news(*work_.listener);
+  } catch (...) {
+    fail_with_current_exception();
+  }
+}
+
+void reply::report(generation result) const {
+  if (problem_) return work_.listener->on_failure(problem_);
+  result.tokens.assign(new_tokens().begin(), new_tokens().end());
+  result.finish = finish_;
+  work_.listener->on_finish(result);
+}
+
+void reply::end(finish_reason why) {
+  finish_ = why;
+  left_ = 0;
+  ended_ = true;
+}
+
+}  // namespace strata::detail

@@ -1,0 +1,271 @@
+#include "strata/generate/scheduler.hpp"
+
+#include <algorithm>
+#include <utility>
+
+#include "strata/generate/sequence_pool.hpp"
+
+namespace strata::detail {
+namespace {
+
+constexpr double prompt_turn_seconds = 0.3;
+constexpr double decode_turn_seconds = 0.1;
+constexpr double orphan_patience_seconds = 5;  // While others could use its memory.
+constexpr int spare_pages_each = 8;            // What a decoding job may grow by while a prompt is read.
+
+int prompt_length(const task& work) { return static_cast<int>(work.request().prompt.size()); }
+
+}  // namespace
+
+scheduler::scheduler(std::unique_ptr<model_runner> runner) : runner_(std::move(runner)) {}
+
+int scheduler::pages_for(const task& work) const {
+  const int furthest = static_cast<int>(work.written.text().size()) + work.written.left() + max_window_rows;
+  return page_count(std::min(furthest, runner_->model().context));
+}
+
+bool scheduler::has_slot_for(const task& work) const {
+  const auto sequences = static_cast<int>(running_.size()) + 1;
+  int pages = pages_for(work);
+  for (const auto& other : running_) {
+    pages += pages_for(*other);
+    // Only one routing of a request's own is recorded at a time.
+    const auto& routing = other->request().routing;
+    if (routing && work.request().routing && !same_routing(routing, work.request().routing)) return false;
+  }
+  return sequences <= runner_->plan().batch && runner_->could_hold(sequences, pages);
+}
+
+/// The newest prompt goes first, since it has overtaken any other.
+task* scheduler::reader() const {
+  const auto found = std::find_if(running_.rbegin(), running_.rend(),
+                                  [](const auto& each) { return each->reading && !each->written.ended(); });
+  return found == running_.rend() ? nullptr : found->get();
+}
+
+bool scheduler::overtakes(task& work, const task& longer) {
+  if (std::ranges::count_if(running_, [](const auto& each) { return each->reading != nullptr; }) > 1)
+    return false;
+  const int unread = work.unread ? *work.unread : work.unread.emplace(keeper_.unread(work.request().prompt));
+  return 2 * unread < longer.reading->rows_left() && longer.overtaken_by + unread <= prompt_length(longer);
+}
+
+bool scheduler::adopt_orphan(task& work, reuse_report& reuse) {
+  if (!orphan_ || orphan_->request().prompt != work.request().prompt) return false;
+  work.text = std::move(orphan_->text);
+  work.reading = std::move(orphan_->reading);
+  orphan_.reset();
+  reuse = {prompt_length(work), work.reading->progress(), prompt_length(work), reuse_source::device};
+  return true;
+}
+
+bool scheduler::begin_reading(task& work, reuse_report& reuse) {
+  drop_orphan();
+  const std::vector<token_id>& prompt = work.request().prompt;
+  work.text = keeper_.resume(prompt, reuse);
+  if (!work.text) return false;
+  sequence& text = *work.text;
+  if (text.length > 0 && runner_->model().drafter) {
+    // The draft layer has yet to pair the last row with the token that follows it.
+    const window_of next{&text, std::span(prompt).subspan(text.length, 1)};
+    decoder_.steps().draft({&next, 1}, 0, {});
+  }
+  text.text = prompt;
+  const std::vector<int> cuts = keeper_.cuts_for(work.written.work(), text);
+  const int spare_pages = spare_pages_each * static_cast<int>(running_.size());
+  work.reading = prompt_flow::open(*runner_, text, cuts, spare_pages);
+  if (!work.reading && !reader()) work.reading = prompt_flow::open(*runner_, text, cuts, 0);
+  if (!work.reading) work.text.reset();
+  return work.reading != nullptr;
+}
+
+bool scheduler::start(task& work) {
+  decoder_.rest();
+  at_work_ = &work;
+  work.phase.restart();
+  reuse_report reuse;
+  const bool started = adopt_orphan(work, reuse) || begin_reading(work, reuse);
+  at_work_ = nullptr;
+  if (!started) return false;
+  work.result.timings.reused_tokens = reuse.reused;
+  work.result.timings.prompt_tokens = reuse.prompt_tokens - reuse.reused;
+  totals_.reused_tokens += reuse.reused;
+  work.written.tell([&](job_listener& listener) { listener.on_start(reuse); });
+  return true;
+}
+
+void scheduler::admit() {
+  task* longer = reader();
+  for (auto next = queued_.begin(); next != queued_.end() && has_slot_for(**next); ++next) {
+    task& work = **next;
+    if (longer && !overtakes(work, *longer)) continue;
+    if (start(work)) {
+      if (longer) longer->overtaken_by += work.result.timings.prompt_tokens;
+      return running_.splice(running_.end(), queued_, next);
+    }
+    work.unread = prompt_length(work) + runner_->model().context;  // It waits for the other prompt's memory.
+    return;
+  }
+}
+
+void scheduler::read(task& work) {
+  decoder_.rest();
+  at_work_ = &work;
+  const bool done = work.reading->advance();
+  const engine_counters counters = runner_->take_counters();
+  work.result.counters += counters;
+  totals_.experts += counters;
+  const int progress = done ? prompt_length(work) : work.reading->progress();
+  work.written.tell([&](job_listener& listener) { listener.on_progress(progress); });
+  if (done) begin_decoding(work);
+  at_work_ = nullptr;
+}
+
+void scheduler::begin_decoding(task& work) {
+  work.reading.reset();
+  if (!work.written.ended()) work.written.extend(runner_->last(), 0);
+  work.result.timings.prompt_seconds = work.phase.seconds();
+  work.phase.restart();
+  totals_.prompt_tokens += work.result.timings.prompt_tokens;
+  totals_.new_tokens += work.written.new_tokens().size();
+  // Those that wait may well begin alike.
+  if (!queued_.empty() && work.written.work().keeps && !work.written.ended()) keeper_.save(*work.text, false);
+}
+
+void scheduler::work() {
+  std::vector<task*> decoding;
+  for (const auto& each : running_)
+    if (!each->reading && !each->written.ended()) decoding.push_back(each.get());
+  if (orphan_ && !decoding.empty() && orphan_->phase.seconds() > orphan_patience_seconds) drop_orphan();
+
+  task* reading = reader();
+  if (!reading || decoding.empty() ||
+      turn_.seconds() > (prompts_turn_ ? prompt_turn_seconds : decode_turn_seconds)) {
+    prompts_turn_ = !reading || decoding.empty() || !prompts_turn_;
+    turn_.restart();
+  }
+  const stopwatch watch;
+  if (!decoding.empty() && !(reading && prompts_turn_) && decoder_.step(decoding)) {
+    totals_.decode_seconds += watch.seconds();
+  } else if (reading) {
+    read(*reading);
+    totals_.prompt_seconds += watch.seconds();
+  } else if (!decoding.empty()) {
+    drop_orphan();  // It has the memory that they need.
+  }
+}
+
+void scheduler::retire(std::unique_ptr<task> work) {
+  generation_timings& timings = work->result.timings;
+  if (work->text) (work->reading ? timings.prompt_seconds : timings.decode_seconds) = work->phase.seconds();
+  work->written.report(work->result);
+  if (!work->text) return;
+  decoder_.rest();
+  if (work->written.failed()) return;
+  if (work->reading) {
+    drop_orphan();
+    work->phase.restart();
+    orphan_ = std::move(work);
+    return;
+  }
+  if (work->written.work().keeps) keeper_.save(*work->text, true);
+  if (running_.empty() && !orphan_) keeper_.leave(std::move(work->text));
+}
+
+void scheduler::reap() {
+  for (tasks* list : {&queued_, &running_})
+    for (auto next = list->begin(); next != list->end();) {
+      task& work = **next;
+      if (!work.in_flight) work.written.heed_cancellation();
+      if (work.in_flight || !work.written.ended()) {
+        ++next;
+        continue;
+      }
+      std::unique_ptr<task> ended = std::move(*next);
+      list->erase(next);
+      retire(std::move(ended));
+      next = list->begin();  // Landing the steps may have ended others.
+    }
+}
+
+void scheduler::drop_orphan() {
+  if (!orphan_) return;
+  decoder_.rest();
+  const std::unique_ptr<task> dropped = std::move(orphan_);
+  dropped->reading.reset();
+  if (dropped->written.work().keeps) keeper_.save(*dropped->text, false);
+}
+
+void scheduler::recover() {
+  // A failure that concerns no job in particular is forgiven once.
+  const bool blames =
+      at_work_ || std::ranges::any_of(running_, [](const auto& each) { return each->in_flight; });
+  bool lost = !blames && std::exchange(failed_last_, true);
+  try {
+    runner_->recover();
+  } catch (const std::exception& problem) {
+    failure_ = problem.what();
+    lost = true;
+  }
+  decoder_.abandon();
+  for (tasks* list : {&queued_, &running_})
+    for (const auto& each : *list) {
+      if (lost || each->in_flight || each.get() == at_work_) each->written.fail_with_current_exception();
+      each->in_flight = false;
+    }
+  at_work_ = nullptr;
+  keeper_.leave(nullptr);
+}
+
+void scheduler::step() {
+  try {
+    reap();
+    admit();
+    work();
+    reap();
+    failed_last_ = false;
+  } catch (...) {
+    recover();
+  }
+}
+
+void scheduler::at_rest(const std::function<void()>& work) {
+  try {
+    decoder_.rest();
+    work();
+  } catch (...) {
+    recover();
+  }
+}
+
+void scheduler::cancel_all() {
+  for (const tasks* list : {&queued_, &running_})
+    for (const auto& each : *list) *each->written.work().cancelled = true;
+}
+
+void scheduler::forget() {
+  orphan_.reset();
+  keeper_.leave(nullptr);
+}
+
+scheduler_status scheduler::status() const {
+  const engine_plan& plan = runner_->plan();
+  scheduler_status status{.slots = plan.batch,
+                          .queued = static_cast<int>(queued_.size()),
+                          .sequence_capacity = plan.pool_bytes,
+                          .conversations = keeper_.status(),
+                          .totals = totals_,
+                          .failure = failure_};
+  int pages = 0;
+  for (const auto& each : running_) {
+    const int prompt = prompt_length(*each);
+    status.running.push_back({each->id, !each->reading, prompt,
+                              each->reading ? each->reading->progress() : prompt,
+                              static_cast<int>(each->written.new_tokens().size())});
+    pages += page_count(static_cast<int>(each->written.text().size()));
+  }
+  status.sequence_bytes = sequence_pool::bytes_for(plan.model, static_cast<int>(running_.size()), pages);
+  return status;
+}
+
+}  // namespace strata::detail

@@ -1,0 +1,102 @@
+#include "strata/generate/sequence.hpp"
+
+#include <algorithm>
+
+#include "strata/generate/sequence_pool.hpp"
+
+namespace strata::detail {
+namespace {
+
+bool has_room(const model_runner& runner, int number, int pages) {
+  return std::ranges::all_of(runner.stages(),
+                             [&](const placed_stage& each) { return each->has_room(number, pages); });
+}
+
+}  // namespace
+
+bool sequence::can_open(model_runner& runner, int positions) {
+  const std::vector<int>& free = runner.free_sequences();
+  return !free.empty() && has_room(runner, free.back(), page_count(positions));
+}
+
+sequence::sequence(model_runner& runner) : runner_(runner), number_(runner.free_sequences().back()) {
+  runner.free_sequences().pop_back();
+  cut_to(0);
+}
+
+sequence::~sequence() {
+  for (const placed_stage& each : runner_.stages()) each->want(number_, sequence_pool::closed);
+  runner_.free_sequences().push_back(number_);
+}
+
+bool sequence::reserve(int positions) {
+  const int pages = page_count(positions);
+  if (pages <= pages_) return true;
+  if (!has_room(runner_, number_, pages)) return false;
+  pages_ = pages;
+  for (const placed_stage& each : runner_.stages()) each->want(number_, pages_);
+  return true;
+}
+
+void sequence::cut_to(int to) {
+  text.resize(to);
+  length = applied = to;
+  checkpoints.erase(checkpoints.upper_bound(to), checkpoints.end());
+  saved_pages_.resize(std::min<std::size_t>(saved_pages_.size(), to / page_positions));
+  pages_ = page_count(to);
+  for (const placed_stage& each : runner_.stages()) each->want(number_, pages_);
+}
+
+void sequence::restart() {
+  cut_to(0);
+  for (const placed_stage& each : runner_.stages()) each->load_state(number_, nullptr);
+}
+
+void sequence::rewind(int to) { cut_to(to); }
+
+void sequence::load(const conversation& saved, int to) {
+  text = saved.tokens;
+  checkpoints = saved.checkpoints;
+  cut_to(to);
+  const model_description& model = runner_.model();
+  for (int page = 0; page < pages_ && model.page_bytes > 0; ++page) {
+    if (page < std::ssize(saved_pages_) && saved_pages_[page] == saved.pages[page]) continue;
+    for (const placed_stage& each : runner_.stages())
+      each->load_page(number_, page, saved.pages[page]->data() + each.page_offset);
+  }
+  saved_pages_.assign(saved.pages.begin(), saved.pages.begin() + to / page_positions);
+  runner_.last().make_guessable(text);
+  if (model.state_bytes == 0) return;
+  const checkpoint& from = checkpoints.at(to);
+  applied = from.applied;
+  for (const placed_stage& each : runner_.stages())
+    each->load_state(number_, from.state->data() + each.state_offset);
+}
+
+std::uint64_t sequence::unsaved_bytes(bool with_state) const {
+  const model_description& model = runner_.model();
+  return (page_count(length) - saved_pages_.size()) * model.page_bytes +
+         (with_state && !checkpoints.contains(length) ? model.state_bytes : 0);
+}
+
+std::shared_ptr<conversation> sequence::save(bool with_state) {
+  const model_description& model = runner_.model();
+  if (with_state && model.state_bytes > 0 && !checkpoints.contains(length)) {
+    const auto state = std::make_shared<page_buffer>(model.state_bytes);
+    for (const placed_stage& each : runner_.stages())
+      each->save_state(number_, state->data() + each.state_offset);
+    checkpoints[length] = {state, applied};
+  }
+  auto saved = std::make_shared<conversation>(
+      conversation{{text.begin(), text.begin() + length}, saved_pages_, checkpoints, {}});
+  for (auto page = static_cast<int>(saved_pages_.size()); page < page_count(length); ++page) {
+    const auto bytes = std::make_shared<page_buffer>(model.page_bytes);
+    for (const placed_stage& each : runner_.stages())
+      each->save_page(number_, page, bytes->data() + each.page_offset);
+    saved->pages.push_back(bytes);
+  }
+  saved_pages_.assign(saved->pages.begin(), saved->pages.begin() + length / page_positions);
+  return saved;
+}
+
+}  // namespace strata::detail

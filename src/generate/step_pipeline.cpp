@@ -1,0 +1,111 @@
+#include "strata/generate/step_pipeline.hpp"
+
+#include <algorithm>
+
+namespace strata::detail {
+
+step_pipeline::flight& step_pipeline::add_flight(const std::optional<routing::tunable>& routing) {
+  tokens_.clear();
+  flight& added = *flights_.emplace_back(std::make_unique<flight>());
+  added.step.routing = routing;
+  return added;
+}
+
+void step_pipeline::add_rows(step_request& step, const window_of& window, int position, bool provisional) {
+  sequence& owner = *window.owner;
+  const auto rows = static_cast<int>(window.tokens.size());
+  owner.text.resize(position);
+  owner.text.insert(owner.text.end(), window.tokens.begin(), window.tokens.end());
+  tokens_.insert(tokens_.end(), window.tokens.begin(), window.tokens.end());
+  step.parts.push_back({owner.number(), rows, position, owner.applied, provisional});
+  step.rows += rows;
+  if (!provisional) owner.applied = position;
+  if (runner_.model().ngram_table.tensor) runner_.lookups().announce(owner.text, rows);
+}
+
+void step_pipeline::send(flight& next, std::span<const window_of> windows, token_id following) {
+  const model_description& model = runner_.model();
+  step_request& step = next.step;
+  if (model.drafter) tokens_.push_back(following);
+  step.embeddings.resize(tokens_.size() * embedding_bytes(model));
+  runner_.lookups().read_embeddings(tokens_, step.embeddings.data());
+  step.ngram_rows.resize(step.rows * ngram_bytes(model));
+  for (std::size_t part = 0, row = 0; part < windows.size() && model.ngram_table.tensor; ++part) {
+    const int rows = step.parts[part].rows;
+    runner_.lookups().read_ngram_rows(windows[part].owner->text, rows,
+                                      &step.ngram_rows[row * ngram_bytes(model)]);
+    row += rows;
+  }
+  if (runner_.stages().size() > 1)
+    step.handed = std::make_unique<rows_in_transit>(model.shape.streams, step.rows);
+  runner_.last().make_guessable(tokens_);
+  pump(false);
+}
+
+void step_pipeline::launch(std::span<const window_of> windows, const std::optional<routing::tunable>& routing,
+                           std::optional<token_id> following) {
+  flight& next = add_flight(routing);
+  for (const window_of& window : windows) add_rows(next.step, window, window.owner->length, false);
+  send(next, windows, following.value_or(tokens_.back()));
+}
+
+void step_pipeline::launch_ahead(const window_of& window, const std::optional<routing::tunable>& routing) {
+  flight& next = add_flight(routing);
+  add_rows(next.step, window, static_cast<int>(window.owner->text.size()), true);
+  send(next, {&window, 1}, tokens_.back());
+}
+
+void step_pipeline::take_back() { flights_.back()->is_void = true; }
+
+/// The last stage has the results and the draft layer, so only a step that is being waited for may enter it.
+void step_pipeline::pump(bool may_land) {
+  const std::span<const placed_stage> stages = runner_.stages();
+  std::size_t free_below = stages.size();
+  for (const std::unique_ptr<flight>& each : flights_) {
+    if (each->running && stages[each->stage]->serve()) {
+      each->running = false;
+      each->stage += 1;
+    }
+    const bool last = each->stage + 1 == stages.size();
+    const bool may_start =
+        !each->is_void && each->stage < free_below && (!last || (may_land && each == flights_.front()));
+    if (!each->running && may_start) {
+      stages[each->stage]->start(each->step);
+      each->running = true;
+    }
+    free_below = std::min(free_below, each->stage);
+  }
+  std::erase_if(flights_, [](const auto& each) { return each->is_void && !each->running; });
+}
+
+void step_pipeline::land() {
+  while (flights_.front()->stage < runner_.stages().size()) pump(true);
+  flights_.pop_front();
+}
+
+void step_pipeline::rest() {
+  while (!flights_.empty()) pump(false);
+}
+
+void step_pipeline::commit(sequence& owner, int first_row, int rows) {
+  owner.length += rows;
+  runner_.last().keep_tail(owner.number(), first_row + rows - 1);
+}
+
+void step_pipeline::draft(std::span<const window_of> windows, int depth,
+                          const std::optional<routing::tunable>& routing) {
+  guesses_.parts.clear();
+  tokens_.clear();
+  for (const window_of& window : windows) {
+    const int position = window.owner->length - 1 + depth;
+    guesses_.parts.push_back({window.owner->number(), 1, position, position});
+    tokens_.push_back(window.tokens.back());
+  }
+  guesses_.rows = static_cast<int>(windows.size());
+  guesses_.routing = routing;
+  guesses_.embeddings.resize(tokens_.size() * embedding_bytes(runner_.model()));
+  runner_.lookups().read_embeddings(tokens_, guesses_.embeddings.data());
+  runner_.last().draft(guesses_, depth == 0);
+}
+
+}  // namespace strata::detail
