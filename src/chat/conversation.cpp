@@ -1,1 +1,123 @@
-// Conversations as the APIs share them.
+#include "strata/chat/conversation.hpp"
+
+#include <algorithm>
+#include <map>
+#include <utility>
+
+namespace strata::detail::chat {
+namespace {
+
+/// Claude Code starts its system prompt with "x-anthropic-billing-header: name=value; name=value;". A proxy
+/// may have joined the rest of the prompt on, even without a line break.
+std::string_view without_billing_header(std::string_view text) {
+  constexpr std::string_view header = "x-anthropic-billing-header:";
+  if (!text.starts_with(header)) return text;
+  text.remove_prefix(header.size());
+  for (;;) {
+    text = trimmed(text);
+    const std::size_t name = text.find_first_not_of("abcdefghijklmnopqrstuvwxyz0123456789_-");
+    if (name == std::string_view::npos || text[name] != '=') return text;
+    const std::size_t end = text.find_first_of(";\n");
+    if (end == std::string_view::npos) return {};
+    text.remove_prefix(end + 1);
+  }
+}
+
+void append_paragraph(std::string& text, std::string_view part) {
+  if (!text.empty() && !part.empty()) text += "\n\n";
+  text += part;
+}
+
+/// Some clients resend a reply's thinking in its text.
+void separate_thinking(message& reply) {
+  constexpr std::string_view open = "<think>", close = "</think>";
+  if (!reply.reasoning.empty() || !reply.text.starts_with(open)) return;
+  const std::size_t end = reply.text.find(close);
+  if (end == std::string::npos) return;
+  reply.reasoning = reply.text.substr(open.size(), end - open.size());
+  reply.text = std::string(trimmed(std::string_view(reply.text).substr(end + close.size())));
+}
+
+/// Takes a conversation's messages one by one, and finds each system message a place.
+class folder {
+ public:
+  void add_instruction(std::string_view text) {
+    if (trimmed(text).empty()) return;
+    if (turns_.empty()) turns_.push_back({role::system});
+    message& last = turns_.back();
+    if (last.from == role::system) return append_paragraph(last.text, text);
+    // Marked, or it would pass for the end of a tool's result.
+    append_paragraph(last.from == role::assistant ? waiting_ : last.text,
+                     "<system>\n" + std::string(trimmed(text)) + "\n</system>");
+  }
+
+  void add(message next) {
+    if (next.from == role::assistant) {
+      give_waiting_a_turn();
+      separate_thinking(next);
+    } else if (!waiting_.empty()) {
+      append_paragraph(waiting_, next.text);
+      next.text = std::exchange(waiting_, {});
+    }
+    turns_.push_back(std::move(next));
+  }
+
+  std::vector<message> finish() {
+    give_waiting_a_turn();
+    return std::move(turns_);
+  }
+
+ private:
+  void give_waiting_a_turn() {
+    if (!waiting_.empty()) turns_.push_back({role::user, std::exchange(waiting_, {})});
+  }
+
+  std::vector<message> turns_;
+  std::string waiting_;  ///< Instructions that came after an assistant's turn.
+};
+
+void order_results(std::vector<message>& messages) {
+  for (auto asked = messages.begin(); asked != messages.end(); ++asked) {
+    if (asked->calls.size() < 2) continue;
+    std::map<std::string_view, std::size_t> places;
+    for (const tool_call& call : asked->calls) places.emplace(call.id, places.size());
+    const auto place_of = [&](const message& result) {
+      const auto found = places.find(result.call_id);
+      return found == places.end() ? places.size() : found->second;
+    };
+    const auto end =
+        std::find_if(asked + 1, messages.end(), [](const message& next) { return next.from != role::tool; });
+    std::stable_sort(asked + 1, end,
+                     [&](const message& a, const message& b) { return place_of(a) < place_of(b); });
+  }
+}
+
+}  // namespace
+
+std::vector<message> normalised(std::vector<message> messages) {
+  folder turns;
+  for (message& next : messages) {
+    if (next.from == role::system) {
+      turns.add_instruction(without_billing_header(next.text));
+    } else {
+      turns.add(std::move(next));
+    }
+  }
+  messages = turns.finish();
+  order_results(messages);
+  return messages;
+}
+
+void append_line(std::string& text, std::string_view part) {
+  if (!text.empty() && !text.ends_with('\n') && !part.empty()) text += '\n';
+  text += part;
+}
+
+std::string_view trimmed(std::string_view text) {
+  constexpr std::string_view spaces = " \t\r\n";
+  const std::size_t first = text.find_first_not_of(spaces);
+  if (first == std::string_view::npos) return {};
+  return text.substr(first, text.find_last_not_of(spaces) + 1 - first);
+}
+
+}  // namespace strata::detail::chat

@@ -1,0 +1,71 @@
+#pragma once
+
+#include <cstdint>
+#include <filesystem>
+#include <functional>
+#include <initializer_list>
+#include <list>
+#include <memory>
+#include <mutex>
+#include <string>
+#include <string_view>
+#include <unordered_map>
+#include <vector>
+
+namespace strata::detail::chat {
+
+/// 32 hexadecimal digits that stand for these parts, in this order. Not secure against forgery.
+std::string digest_of(std::initializer_list<std::string_view> parts);
+
+/// Lines of text by key, within a budget: the least recently used go first. Any thread may call it.
+class notebook {
+ public:
+  using note = std::shared_ptr<const std::string>;
+  using warning_handler = std::function<void(const std::string&)>;
+
+  /// With a `file`, it starts with the notes there, less any that are damaged. Trouble with the file is a
+  /// warning, after which the notes live in RAM alone.
+  explicit notebook(std::uint64_t budget, std::filesystem::path file = {}, warning_handler warn = {});
+  notebook(const notebook&) = delete;
+  notebook& operator=(const notebook&) = delete;
+  /// Saves.
+  ~notebook();
+
+  /// Null if there is none.
+  note find(const std::string& key);
+  /// `key` has no spaces, and `text` no line break. It never waits for the disk.
+  void put(const std::string& key, std::string text);
+  /// Whether there was one. It stays in the file until that is next rewritten.
+  bool erase(const std::string& key);
+
+  /// Adds the new notes to the file, or rewrites one that has grown to twice the budget.
+  void save();
+
+ private:
+  struct entry {
+    std::string key;
+    note text;
+  };
+
+  void insert(entry added);
+  bool remove(const std::string& key);
+  void load();
+  void write();
+  void give_up_file(const std::exception& problem);
+
+  const std::uint64_t budget_;
+  const warning_handler warn_;
+
+  std::mutex mutex_;
+  std::list<entry> entries_;  ///< The least recently used first.
+  std::unordered_map<std::string_view, std::list<entry>::iterator> places_;
+  std::uint64_t bytes_ = 0;
+  std::vector<std::string> unsaved_;  ///< Keys.
+  bool saves_ = false;
+
+  std::mutex file_mutex_;  ///< Taken before `mutex_`.
+  std::filesystem::path file_;
+  bool damaged_ = false;
+};
+
+}  // namespace strata::detail::chat

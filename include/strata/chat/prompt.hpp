@@ -1,0 +1,68 @@
+#pragma once
+
+#include <span>
+
+#include "strata/chat/conversation.hpp"
+#include "strata/chat/notebook.hpp"
+#include "strata/text/reply_format.hpp"
+
+namespace strata::detail::chat {
+
+/// Where in a conversation a reply is written.
+struct reply_place {
+  std::string context;  ///< A digest of all that comes before.
+  std::string earlier;  ///< The last remembered reply among that, if any.
+  std::size_t message = 0;
+  std::vector<token_id> opening;  ///< The prompt's tokens after its last message.
+};
+
+struct prompt {
+  std::vector<token_id> tokens;
+  std::vector<int> boundaries;  ///< For `generation_request`.
+  thinking_state thinking = thinking_state::closed;
+  std::optional<reply_place> place;  ///< Unset if the reply will not be a turn of its own.
+};
+
+/// The lengths at which a prompt has just ended a turn. Messages cannot spell the tokens that do so.
+std::vector<int> turn_ends(std::span<const token_id> tokens, const tokenizer& vocabulary);
+
+/// Turns conversations into prompts that begin, token for token, with what the model has already read and
+/// written. Clients resend a reply without its thinking or with its arguments rearranged, and even its exact
+/// text may tokenise differently; so this remembers the replies, and puts their own tokens back. It does so
+/// only after the very messages that a reply answered. Any thread may call it.
+class prompt_builder {
+ public:
+  static constexpr std::uint64_t memory_bytes = std::uint64_t{32} << 20;
+
+  /// With a `folder`, what it remembers outlives it.
+  prompt_builder(tokenizer vocabulary, chat_template layout, const std::filesystem::path& folder = {},
+                 notebook::warning_handler warn = {});
+
+  const reply_format& format() const { return format_; }
+
+  /// Renders the conversation once. Throws `usage_error` if the template cannot.
+  prompt build(conversation talk);
+
+  /// For a reply that the model ended itself: what the client was told, and the tokens. It never waits.
+  void remember(const reply_place& place, const message& said, std::span<const token_id> tokens);
+
+ private:
+  struct recalled;
+
+  void order_tools(std::vector<tool>& tools);
+  std::vector<recalled> recall(conversation& talk, reply_place& next);
+  std::vector<token_id> encode(const conversation& talk) const;
+  std::vector<token_id> encode_aside(const std::string& text) const;
+  std::vector<token_id> find_assistant_heading() const;
+  void restore(prompt& made, const conversation& talk, std::span<const recalled> replies) const;
+
+  tokenizer vocabulary_;
+  chat_template layout_;
+  reply_format format_;
+  /// What follows the end of a turn if, and only if, the next is an assistant's. Empty if there is no
+  /// telling.
+  std::vector<token_id> assistant_heading_;
+  notebook notes_;
+};
+
+}  // namespace strata::detail::chat

@@ -1,0 +1,188 @@
+#include "json_forms.hpp"
+
+#include <map>
+#include <nlohmann/json.hpp>
+#include <utility>
+
+#include "strata/core/fail.hpp"
+
+namespace strata::detail::chat {
+namespace {
+
+using json = nlohmann::ordered_json;
+
+constexpr std::size_t deepest_arguments = 100;
+constexpr int most_members = 4096;
+
+std::string text_of(const json& value) { return value.dump(-1, ' ', false, json::error_handler_t::replace); }
+
+/// Arguments arrive inside a string, so no limit on the request has seen them. Values are copied by
+/// recursion, and an ordered object is parsed in quadratic time.
+void check_size(const tool_call& call) {
+  std::vector<int> members;
+  bool quoted = false;
+  for (std::size_t at = 0; at < call.arguments.size(); ++at) {
+    const char next = call.arguments[at];
+    if (next == '\\') ++at;
+    if (next == '"') quoted = !quoted;
+    if (quoted) continue;
+    if (next == '{' || next == '[') members.push_back(0);
+    if (members.empty()) continue;
+    if (members.size() > deepest_arguments || (next == ':' && ++members.back() > most_members))
+      fail<usage_error>("a call's arguments nest over {} deep or have over {} members; simplify them",
+                        deepest_arguments, most_members);
+    if (next == '}' || next == ']') members.pop_back();
+  }
+}
+
+json arguments_of(const tool_call& call) {
+  check_size(call);
+  json parsed = json::parse(call.arguments, nullptr, false);
+  return parsed.is_object() ? std::move(parsed) : json::object();
+}
+
+void append_canonical(std::string& out, const json& value) {
+  if (value.is_object()) {
+    std::map<std::string_view, const json*> members;
+    for (const auto& [key, member] : value.get_ref<const json::object_t&>())
+      if (!member.is_null() && member != false) members.emplace(key, &member);
+    out += '{';
+    for (const auto& [key, member] : members) append_canonical(out += text_of(key), *member);
+    out += '}';
+  } else if (value.is_array()) {
+    out += '[';
+    for (const json& item : value) append_canonical(out, item);
+    out += ']';
+  } else {
+    out += value.is_number_float() ? fmt::format("{}", value.get<double>()) : text_of(value);
+    out += ',';
+  }
+}
+
+json definition_of(const tool& offered) {
+  json function{{"name", offered.name}};
+  if (!offered.description.empty()) function["description"] = offered.description;
+  function["parameters"] = json::parse(offered.parameters);
+  return {{"type", "function"}, {"function", std::move(function)}};
+}
+
+/// For a template that knows nothing of tools.
+std::string tool_instructions(const std::vector<tool>& tools) {
+  std::string text = "You may call these tools:\n";
+  for (const tool& offered : tools) text += text_of(definition_of(offered)) + '\n';
+  return text + R"(To call one, write <tool_call>{"name": NAME, "arguments": OBJECT}</tool_call>)";
+}
+
+/// For a template that prints only a message's content.
+std::string with_calls_written(const message& turn, call_syntax syntax) {
+  std::string text = turn.text;
+  std::string list;
+  for (const tool_call& call : turn.calls) {
+    const std::string written = fmt::format(R"({{"name": {}, "{}": {}}})", text_of(call.name),
+                                            syntax == call_syntax::bare_json ? "parameters" : "arguments",
+                                            text_of(arguments_of(call)));
+    if (syntax == call_syntax::json_list) {
+      list += (list.empty() ? "" : ", ") + written;
+    } else {
+      append_line(text,
+                  syntax == call_syntax::bare_json ? written : "<tool_call>" + written + "</tool_call>");
+    }
+  }
+  return list.empty() ? text : text + "<|tool_call|>[" + list + "]";
+}
+
+json plain_message(std::string_view from, const std::string& text) {
+  return {{"role", from}, {"content", text}};
+}
+
+json assistant_message(const message& turn, const reply_format& format) {
+  json made =
+      plain_message("assistant", format.writes_calls ? turn.text : with_calls_written(turn, format.calls));
+  if (!turn.reasoning.empty()) made["reasoning_content"] = turn.reasoning;
+  if (!format.writes_calls) return made;
+  for (const tool_call& call : turn.calls) {
+    json function{{"name", call.name}};
+    function["arguments"] = arguments_of(call);
+    made["tool_calls"].push_back({{"id", call.id}, {"type", "function"}, {"function", std::move(function)}});
+  }
+  return made;
+}
+
+json message_for_template(const message& turn, const reply_format& format) {
+  if (turn.from == role::assistant) return assistant_message(turn, format);
+  if (turn.from != role::tool) return plain_message(turn.from == role::user ? "user" : "system", turn.text);
+  if (!format.lists_tools)
+    return plain_message("user", "<tool_response>\n" + turn.text + "\n</tool_response>");
+  json made = plain_message("tool", turn.text);
+  made["tool_call_id"] = turn.call_id;
+  return made;
+}
+
+json messages_for_template(const conversation& talk, const reply_format& format) {
+  json messages = json::array();
+  std::span rest(talk.messages);
+  if (!talk.tools.empty() && !format.lists_tools) {
+    std::string system;
+    if (rest.front().from == role::system)
+      system = std::exchange(rest, rest.subspan(1)).front().text + "\n\n";
+    messages.push_back(plain_message("system", system + tool_instructions(talk.tools)));
+  }
+  for (const message& turn : rest) messages.push_back(message_for_template(turn, format));
+  return messages;
+}
+
+/// Flash-Next calls its highest effort "xhigh", and refuses "high".
+std::string_view name_of(effort level, const chat_template& layout) {
+  if (level != effort::high) return level == effort::low ? "low" : "medium";
+  return layout.source().find("xhigh") == std::string::npos ? "high" : "xhigh";
+}
+
+}  // namespace
+
+std::vector<token_id> encode_conversation(const conversation& talk, const chat_template& layout,
+                                          const reply_format& format) {
+  json variables = json::parse(talk.template_variables);
+  // The template trusts the first two to spell any token.
+  for (const char* reserved : {"bos_token", "eos_token", "tools", "reasoning_effort"})
+    variables.erase(reserved);
+  variables["messages"] = messages_for_template(talk, format);
+  variables["add_generation_prompt"] = true;
+  if (format.lists_tools)
+    for (const tool& offered : talk.tools) variables["tools"].push_back(definition_of(offered));
+  if (talk.thinking) variables["enable_thinking"] = *talk.thinking;
+  if (talk.level) variables["reasoning_effort"] = name_of(*talk.level, layout);
+  try {
+    return layout.encode(variables);
+  } catch (const error& problem) {
+    throw usage_error(problem.what());  // Whatever went wrong, this conversation made it so.
+  }
+}
+
+bool preserves_thinking(const conversation& talk) {
+  return json::parse(talk.template_variables)["preserve_thinking"] == true;
+}
+
+std::string canonical_arguments(const tool_call& call) {
+  std::string text;
+  append_canonical(text, arguments_of(call));
+  return text;
+}
+
+std::string note_of(const reply_record& record) {
+  return text_of({{"message", record.message},
+                  {"earlier", record.earlier},
+                  {"reasoning", record.reasoning},
+                  {"tokens", record.tokens}});
+}
+
+std::optional<reply_record> record_in(const std::string& note) {
+  try {
+    const json fields = json::parse(note);
+    return reply_record{fields.at("message"), fields.at("earlier"), fields.at("reasoning"),
+                        fields.at("tokens").get<std::vector<token_id>>()};
+  } catch (const json::exception&) {
+    return std::nullopt;
+  }
+}
+
+}  // namespace strata::detail::chat

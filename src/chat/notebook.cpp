@@ -1,0 +1,161 @@
+#include "strata/chat/notebook.hpp"
+
+#include <xxhash.h>
+
+#include <fstream>
+#include <utility>
+
+#include "strata/core/fail.hpp"
+#include "strata/os/file.hpp"
+#include "strata/os/staged_file.hpp"
+
+namespace strata::detail::chat {
+namespace {
+
+namespace fs = std::filesystem;
+
+/// A file is this line, then "DIGEST KEY TEXT" for each note, the oldest first.
+constexpr std::string_view heading = "strata notes 1\n";
+
+/// About what the list and the map spend on a note.
+constexpr std::uint64_t overhead = 200;
+
+std::uint64_t cost_of(const std::string& key, const std::string& text) {
+  return overhead + key.size() + text.size();
+}
+
+/// Takes what comes before `separator` off the front of `text`.
+std::string_view take(std::string_view& text, char separator) {
+  const std::string_view front = text.substr(0, text.find(separator));
+  text.remove_prefix(std::min(front.size() + 1, text.size()));
+  return front;
+}
+
+void replace_file(const fs::path& path, std::string_view lines) {
+  staged_file staged(path, staged_file::mode::fresh);
+  fs::permissions(staged_file::temporary_name(path), fs::perms::owner_read | fs::perms::owner_write);
+  staged.append(std::as_bytes(std::span(heading)));
+  staged.append(std::as_bytes(std::span(lines)));
+  staged.commit();
+}
+
+void append_to_file(const fs::path& path, std::string_view lines) {
+  std::ofstream out(path, std::ios::binary | std::ios::app);
+  if (!(out << lines << std::flush)) fail("cannot write to it; check that its disk has room");
+}
+
+}  // namespace
+
+std::string digest_of(std::initializer_list<std::string_view> parts) {
+  XXH128_hash_t hash{};
+  for (const std::string_view part : parts)
+    hash = XXH3_128bits_withSeed(part.data(), part.size(), hash.low64 + 1);
+  return fmt::format("{:016x}{:016x}", hash.high64, hash.low64);
+}
+
+notebook::notebook(std::uint64_t budget, fs::path file, warning_handler warn)
+    : budget_(budget), warn_(std::move(warn)), saves_(!file.empty()), file_(std::move(file)) {
+  try {
+    if (saves_ && fs::exists(file_)) load();
+  } catch (const std::exception& problem) {
+    give_up_file(problem);
+  }
+}
+
+notebook::~notebook() { save(); }
+
+notebook::note notebook::find(const std::string& key) {
+  const std::lock_guard lock(mutex_);
+  const auto found = places_.find(key);
+  if (found == places_.end()) return nullptr;
+  entries_.splice(entries_.end(), entries_, found->second);
+  return found->second->text;
+}
+
+void notebook::put(const std::string& key, std::string text) {
+  entry added{key, std::make_shared<const std::string>(std::move(text))};
+  const std::lock_guard lock(mutex_);
+  insert(std::move(added));
+  if (saves_) unsaved_.push_back(key);
+}
+
+bool notebook::erase(const std::string& key) {
+  const std::lock_guard lock(mutex_);
+  return remove(key);
+}
+
+void notebook::save() {
+  const std::lock_guard lock(file_mutex_);
+  try {
+    write();
+  } catch (const std::exception& problem) {
+    give_up_file(problem);
+  }
+}
+
+void notebook::insert(entry added) {
+  remove(added.key);
+  const std::uint64_t cost = cost_of(added.key, *added.text);
+  if (cost > budget_) return;
+  while (bytes_ + cost > budget_) remove(entries_.front().key);
+  const auto place = entries_.insert(entries_.end(), std::move(added));
+  places_.emplace(place->key, place);
+  bytes_ += cost;
+}
+
+bool notebook::remove(const std::string& key) {
+  const auto found = places_.find(key);
+  if (found == places_.end()) return false;
+  const auto place = found->second;
+  bytes_ -= cost_of(place->key, *place->text);
+  places_.erase(found);
+  entries_.erase(place);
+  return true;
+}
+
+void notebook::load() {
+  const std::string contents = read_whole_file(file_, 4 * budget_);
+  if (!contents.starts_with(heading)) fail("it is not in this version's format; delete it");
+  damaged_ = !contents.ends_with('\n');
+  for (std::string_view rest = std::string_view(contents).substr(heading.size()); !rest.empty();) {
+    std::string_view line = take(rest, '\n');
+    const std::string_view digest = take(line, ' ');
+    const std::string_view key = take(line, ' ');
+    if (digest == digest_of({key, line})) {
+      insert({std::string(key), std::make_shared<const std::string>(line)});
+    } else {
+      damaged_ = true;
+    }
+  }
+}
+
+void notebook::write() {
+  std::vector<entry> due;
+  std::unique_lock lock(mutex_);
+  for (const std::string& key : std::exchange(unsaved_, {}))
+    if (const auto found = places_.find(key); found != places_.end()) due.push_back(*found->second);
+  lock.unlock();
+  if (due.empty()) return;
+
+  create_folder(file_.parent_path());
+  const file_lock turn(fs::path(file_) += ".lock");
+  const bool afresh =
+      std::exchange(damaged_, false) || !fs::exists(file_) || fs::file_size(file_) > 2 * budget_;
+  if (afresh) {
+    lock.lock();
+    due.assign(entries_.begin(), entries_.end());
+    lock.unlock();
+  }
+  std::string lines;
+  for (const auto& [key, text] : due) lines += fmt::format("{} {} {}\n", digest_of({key, *text}), key, *text);
+  (afresh ? replace_file : append_to_file)(file_, lines);
+}
+
+void notebook::give_up_file(const std::exception& problem) {
+  if (warn_) warn_(fmt::format("Not using {}: {}", file_.string(), problem.what()));
+  const std::lock_guard lock(mutex_);
+  saves_ = false;
+  unsaved_.clear();
+}
+
+}  // namespace strata::detail::chat

@@ -1,0 +1,264 @@
+#include "strata/chat/prompt.hpp"
+
+#include <algorithm>
+#include <map>
+#include <utility>
+
+#include "json_forms.hpp"
+#include "strata/core/fail.hpp"
+
+// The notes, whose keys are all digests:
+//   a set of tools' names                           the order in which they were first seen
+//   a record                                        the record
+//   a conversation that ends in a reply, and a hint  the key of that reply's record
+// A hint tells apart replies that read alike and were thought out differently. Each record names the one
+// before it, so only a conversation's last reply is ever in doubt.
+
+namespace strata::detail::chat {
+namespace {
+
+using token_span = std::span<const token_id>;
+
+void append(std::vector<token_id>& tokens, token_span more) {
+  tokens.insert(tokens.end(), more.begin(), more.end());
+}
+
+/// Each turn without the token that ends it, and last whatever follows the turns.
+std::vector<token_span> split_turns(token_span tokens, const tokenizer& vocabulary) {
+  std::vector<token_span> turns;
+  int start = 0;
+  for (const int end : turn_ends(tokens, vocabulary))
+    turns.push_back(tokens.first(end - 1).subspan(std::exchange(start, end)));
+  turns.push_back(tokens.subspan(start));
+  return turns;
+}
+
+std::size_t common_length(token_span a, token_span b) {
+  return std::mismatch(a.begin(), a.end(), b.begin(), b.end()).first - a.begin();
+}
+
+/// Extends a conversation's digest by what a client can be trusted to resend of a message.
+std::string digest_after(const std::string& context, const message& next) {
+  std::string digest = digest_of({context, std::to_string(static_cast<int>(next.from)), trimmed(next.text)});
+  for (const tool_call& call : next.calls) digest = digest_of({digest, call.name, canonical_arguments(call)});
+  return digest;
+}
+
+/// The most telling first.
+std::vector<std::string> keys_of(const std::string& digest, const message& reply) {
+  std::vector<std::string> keys;
+  if (!reply.calls.empty()) keys.push_back(digest_of({digest, "call", reply.calls.front().id}));
+  if (!reply.reasoning.empty()) keys.push_back(digest_of({digest, "reasoning", trimmed(reply.reasoning)}));
+  keys.push_back(digest);
+  return keys;
+}
+
+/// Tokens mean nothing to a model with another vocabulary or template, so each has a file of its own.
+std::filesystem::path notes_file(const std::filesystem::path& folder, const tokenizer& vocabulary,
+                                 const chat_template& layout) {
+  if (folder.empty()) return {};
+  std::string pieces;
+  for (std::size_t token = 0; token < vocabulary.size(); ++token)
+    (pieces += vocabulary.piece(static_cast<token_id>(token))) += '\n';
+  return folder / fmt::format("replies-{:.16}.notes", digest_of({pieces, layout.source()}));
+}
+
+std::optional<std::string> take_unfinished_reply(conversation& talk) {
+  if (!talk.continues || talk.messages.empty()) return std::nullopt;
+  message& last = talk.messages.back();
+  if (last.from != role::assistant || !last.calls.empty()) return std::nullopt;
+  std::string text = std::move(last.text);
+  talk.messages.pop_back();
+  return text;
+}
+
+/// Medium is the effort for which templates add no words.
+void move_level_to_aside(conversation& talk) {
+  const effort level = talk.level.value_or(effort::high);
+  talk.level = effort::medium;
+  if (level == effort::medium || talk.thinking == false) return;
+  append_line(talk.aside, level == effort::low ? "Reasoning effort is set to low. Think briefly."
+                                               : "Reasoning effort is set to high. Think carefully.");
+}
+
+}  // namespace
+
+struct prompt_builder::recalled : reply_record {};
+
+std::vector<int> turn_ends(token_span tokens, const tokenizer& vocabulary) {
+  std::vector<int> ends;
+  for (std::size_t at = 0; at < tokens.size(); ++at)
+    if (vocabulary.ends_reply(tokens[at])) ends.push_back(static_cast<int>(at) + 1);
+  return ends;
+}
+
+prompt_builder::prompt_builder(tokenizer vocabulary, chat_template layout,
+                               const std::filesystem::path& folder, notebook::warning_handler warn)
+    : vocabulary_(std::move(vocabulary)),
+      layout_(std::move(layout)),
+      format_(find_reply_format(layout_)),
+      assistant_heading_(find_assistant_heading()),
+      notes_(memory_bytes, notes_file(folder, vocabulary_, layout_), std::move(warn)) {}
+
+prompt prompt_builder::build(conversation talk) {
+  notes_.save();
+  talk.messages = normalised(std::move(talk.messages));
+  const std::string begun = take_unfinished_reply(talk).value_or("");
+  if (talk.messages.empty()) fail<usage_error>("the conversation has no messages; send at least one");
+  order_tools(talk.tools);
+  if (talk.level_at_end && format_.thinks) move_level_to_aside(talk);
+  if (assistant_heading_.empty() && !talk.aside.empty())
+    talk.messages.push_back({role::user, std::exchange(talk.aside, {})});
+
+  reply_place place;
+  const std::vector<recalled> replies = recall(talk, place);
+  prompt made{encode(talk)};
+  made.boundaries = turn_ends(made.tokens, vocabulary_);
+  restore(made, talk, replies);
+
+  const int messages_end = made.boundaries.empty() ? 0 : made.boundaries.back();
+  if (!talk.aside.empty()) {
+    const std::vector<token_id> aside = encode_aside(talk.aside);
+    made.tokens.insert(made.tokens.begin() + messages_end, aside.begin(), aside.end());
+  }
+  made.thinking = thinking_after(made.tokens, format_, vocabulary_);
+  if (!begun.empty()) {
+    if (made.thinking == thinking_state::open) append(made.tokens, vocabulary_.encode("\n</think>\n\n"));
+    append(made.tokens, vocabulary_.encode(begun, special_tokens::as_text));
+    made.thinking = thinking_state::closed;
+  } else if (!assistant_heading_.empty()) {
+    place.opening.assign(made.tokens.begin() + messages_end, made.tokens.end());
+    made.place = std::move(place);
+  }
+  return made;
+}
+
+void prompt_builder::remember(const reply_place& place, const message& said, token_span tokens) {
+  reply_record record{place.message, place.earlier, std::string(trimmed(said.reasoning)), place.opening};
+  append(record.tokens, tokens);
+  std::string digest;
+  try {
+    digest = digest_after(place.context, said);
+  } catch (const usage_error&) {
+    return;  // No request could hold it.
+  }
+  std::string note = note_of(record);
+  const std::string name = digest_of({note});
+  notes_.put(name, std::move(note));
+  for (const std::string& key : keys_of(digest, said)) notes_.put(key, name);
+}
+
+void prompt_builder::order_tools(std::vector<tool>& tools) {
+  if (tools.size() < 2) return;
+  std::multimap<std::string, tool> by_name;
+  std::string order;
+  for (tool& offered : tools) {
+    std::string name = digest_of({offered.name});
+    order += name;
+    by_name.emplace(std::move(name), std::move(offered));
+  }
+  const std::size_t width = order.size() / tools.size();
+  std::string key = "tools";
+  for (const auto& [name, offered] : by_name) key = digest_of({key, name});
+  if (const notebook::note first_seen = notes_.find(key)) {
+    order = *first_seen;
+  } else {
+    notes_.put(key, order);
+  }
+  tools.clear();
+  for (std::size_t at = 0; at < order.size(); at += width)
+    if (auto found = by_name.extract(order.substr(at, width))) tools.push_back(std::move(found.mapped()));
+  for (auto& [name, offered] : by_name) tools.push_back(std::move(offered));
+}
+
+/// Gives the conversation's replies their thinking back, and gives their records, the last first.
+std::vector<prompt_builder::recalled> prompt_builder::recall(conversation& talk, reply_place& next) {
+  for (const tool& offered : talk.tools) next.context = digest_of({next.context, offered.name});
+  for (const message& turn : talk.messages) {
+    next.context = digest_after(next.context, turn);
+    if (turn.from != role::assistant) continue;
+    for (const std::string& key : keys_of(next.context, turn)) {
+      const notebook::note name = notes_.find(key);
+      if (!name) continue;
+      next.earlier = *name;
+      break;
+    }
+  }
+  next.message = talk.messages.size();
+
+  std::vector<recalled> replies;
+  std::size_t before = talk.messages.size();
+  for (notebook::note note = notes_.find(next.earlier); note;) {
+    std::optional<reply_record> record = record_in(*note);
+    if (!record || record->message >= before) break;
+    before = record->message;
+    note = notes_.find(record->earlier);
+    std::string& reasoning = talk.messages[before].reasoning;
+    if (trimmed(reasoning).empty()) reasoning = record->reasoning;
+    if (trimmed(reasoning) == record->reasoning) replies.push_back({std::move(*record)});
+  }
+  return replies;
+}
+
+std::vector<token_id> prompt_builder::encode(const conversation& talk) const {
+  return encode_conversation(talk, layout_, format_);
+}
+
+/// A user's turn as it would follow another, its end included.
+std::vector<token_id> prompt_builder::encode_aside(const std::string& text) const {
+  std::vector<token_id> tokens = encode({{{role::user, "a"}, {role::assistant, "b"}, {role::user, text}}});
+  const std::vector<int> ends = turn_ends(tokens, vocabulary_);
+  return {tokens.begin() + ends[ends.size() - 2], tokens.begin() + ends.back()};
+}
+
+std::vector<token_id> prompt_builder::find_assistant_heading() const {
+  std::vector<token_id> tokens;
+  try {
+    tokens = encode({{{role::user, "a"}, {role::assistant, "b"}, {role::user, "c"}}});
+  } catch (const usage_error&) {
+    return {};  // Requests will say why.
+  }
+  const std::vector<token_span> turns = split_turns(tokens, vocabulary_);
+  if (turns.size() < 4) return {};
+  const auto last = turns.rbegin();
+  const token_span opening = last[0], users = last[1], assistants = last[2];
+  const std::size_t length = common_length(opening, users) + 1;
+  if (common_length(opening, assistants) < length) return {};
+  return {opening.begin(), opening.begin() + static_cast<std::ptrdiff_t>(length)};
+}
+
+/// Puts each remembered reply's own tokens in place of the template's.
+void prompt_builder::restore(prompt& made, const conversation& talk,
+                             std::span<const recalled> replies) const {
+  if (replies.empty()) return;
+  std::vector<token_span> turns = split_turns(made.tokens, vocabulary_);
+  std::vector<token_span*> written;
+  for (token_span& turn : std::span(turns).first(turns.size() - 1))
+    if (common_length(turn, assistant_heading_) == assistant_heading_.size()) written.push_back(&turn);
+  std::map<std::size_t, std::size_t> rank_of_message;
+  for (std::size_t at = 0; at < talk.messages.size(); ++at)
+    if (talk.messages[at].from == role::assistant) rank_of_message.emplace(at, rank_of_message.size());
+  if (written.size() != rank_of_message.size()) return;  // The template joins or adds turns.
+
+  const bool preserves = preserves_thinking(talk);
+  for (const recalled& reply : replies) {
+    const auto rank = rank_of_message.find(reply.message);
+    if (rank == rank_of_message.end()) continue;
+    token_span& turn = *written[rank->second];
+    // A template that drops old thinking is obeyed, for so the model was trained.
+    if (preserves || reply.reasoning.empty() ||
+        vocabulary_.decode(turn).find("</think>") != std::string::npos)
+      turn = reply.tokens;
+  }
+
+  prompt restored;
+  for (std::size_t at = 0; at < made.boundaries.size(); ++at) {
+    append(restored.tokens, turns[at]);
+    restored.tokens.push_back(made.tokens[made.boundaries[at] - 1]);
+    restored.boundaries.push_back(static_cast<int>(restored.tokens.size()));
+  }
+  append(restored.tokens, turns.back());
+  made = std::move(restored);
+}
+
+}  // namespace strata::detail::chat
