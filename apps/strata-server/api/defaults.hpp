@@ -3,11 +3,15 @@
 // What a request gets where it says nothing. Flags, the config file and POST /settings all change this.
 
 #include <memory>
-#include <nlohmann/json_fwd.hpp>
 #include <span>
 #include <string_view>
 
+#include "api/field.hpp"
+
 namespace strata::app {
+
+/// Those of both APIs.
+inline constexpr std::string_view effort_names = "none|minimal|low|medium|high|xhigh|max";
 
 /// One default as a program offers it.
 struct default_setting {
@@ -33,13 +37,17 @@ class request_defaults {
   void set(std::string_view name, std::string_view text);
   /// From a JSON object of settings, in which "sampling" may hold more of them. Null unsets one. Throws as
   /// `set` does, also for a name that it does not know.
-  void update(const nlohmann::ordered_json& settings);
+  void update(const json& changes);
 
   /// An object with every one of `default_settings`: null where the model or the API decides.
-  const nlohmann::ordered_json& values() const { return *values_; }
+  const json& values() const { return *values_; }
+
+  /// These, but for the settings that a request's body gives itself.
+  request_defaults overridden_by(const field& body) const;
+  field operator[](std::string_view name) const { return field(*values_)[name]; }
 
  private:
-  std::shared_ptr<const nlohmann::ordered_json> values_;
+  std::shared_ptr<const json> values_;
 };
 
 }  // namespace strata::app

@@ -1,0 +1,82 @@
+#include "api/api.hpp"
+
+#include <nlohmann/json.hpp>
+
+#include "api/endpoints.hpp"
+#include "strata/core/sizes.hpp"
+
+namespace strata::app {
+namespace {
+
+/// As llama.cpp's server takes it, or with vLLM's "prompt".
+void post_tokenize(const planner& plans, const http_request& request, reply_to out) {
+  const json parsed = request.json();
+  const field body(parsed);
+  const tokenizer& vocabulary = plans.card().vocabulary;
+  const field text = body["prompt"].otherwise(body["content"]);
+  if (text.text().size() > 4 * detail::mib) text.refuse("at most 4 MiB of text");
+  std::vector<token_id> ids =
+      vocabulary.encode(text.text(), body["parse_special"].flag().value_or(true) ? special_tokens::parse
+                                                                                 : special_tokens::as_text);
+  if (const auto bos = vocabulary.bos(); body["add_special"].flag().value_or(false) && bos)
+    ids.insert(ids.begin(), *bos);
+  const bool with_pieces = body["with_pieces"].flag().value_or(false);
+  json tokens = json::array();
+  for (const token_id id : ids)
+    tokens.push_back(with_pieces ? json{{"id", id}, {"piece", vocabulary.piece(id)}} : json(id));
+  out->send(json_reply({{"tokens", std::move(tokens)}, {"count", ids.size()}}));
+}
+
+void post_detokenize(const planner& plans, const http_request& request, reply_to out) {
+  const json parsed = request.json();
+  const tokenizer& vocabulary = plans.card().vocabulary;
+  out->send(json_reply({{"content", vocabulary.decode(field(parsed)["tokens"].tokens(vocabulary.size()))}}));
+}
+
+}  // namespace
+
+json arguments_of(const reply_part& call) {
+  json arguments = json::parse(call.text, nullptr, false);
+  return arguments.is_object() && !call.cut ? std::move(arguments) : json::object();
+}
+
+struct api::state {
+  state(served_model& model, const request_defaults& defaults, const detail::store_options& conversations)
+      : plans(model, defaults, conversations) {}
+
+  planner plans;
+  response_store responses = std::make_shared<chat::notebook>(64 * detail::mib);
+};
+
+api::api(served_model& model, const request_defaults& defaults, const detail::store_options& conversations)
+    : state_(std::make_shared<state>(model, defaults, conversations)) {}
+
+route_table api::routes() const {
+  const auto planned = [kept = state_](auto handle) -> handler {
+    return [kept, handle](const http_request& request, reply_to out) { handle(kept->plans, request, out); };
+  };
+  return {
+      {"POST", "/v1/chat/completions", planned(post_chat_completion)},
+      {"POST", "/v1/completions", planned(post_completion)},
+      {"POST", "/v1/responses",
+       [kept = state_](const http_request& request, reply_to out) {
+         post_response(kept->plans, kept->responses, request, out);
+       }},
+      {"GET", "/v1/responses/*", std::bind_front(get_response, state_->responses)},
+      {"DELETE", "/v1/responses/*", std::bind_front(delete_response, state_->responses)},
+      {"POST", "/v1/messages", planned(post_message), anthropic_error},
+      {"POST", "/v1/messages/count_tokens", planned(post_count_tokens), anthropic_error},
+      {"POST", "/tokenize", planned(post_tokenize)},
+      {"POST", "/detokenize", planned(post_detokenize)},
+  };
+}
+
+request_defaults api::defaults() const { return state_->plans.defaults(); }
+
+void api::set_defaults(const request_defaults& defaults) { state_->plans.set_defaults(defaults); }
+
+http_reply shape_error(std::string_view path, const http_error& problem) {
+  return path.starts_with("/v1/messages") ? anthropic_error(problem) : plain_error(problem);
+}
+
+}  // namespace strata::app

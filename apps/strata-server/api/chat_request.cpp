@@ -1,0 +1,123 @@
+#include "api/chat_request.hpp"
+
+#include <fmt/core.h>
+
+#include <array>
+#include <set>
+
+namespace strata::app {
+
+void chat_request::add_tool(chat::tool offered, bool strict, bool listed) {
+  const auto [place, is_new] = unseen_.try_emplace(offered.name);
+  if (!is_new) return;
+  rules.tools.push_back({offered.name, {offered.parameters, strict}});
+  if (listed) {
+    talk.tools.push_back(std::move(offered));
+  } else {
+    place->second = fmt::format("{}\nParameters: {}", offered.description, offered.parameters);
+  }
+}
+
+chat::tool chat_request::tool_in(const field& definition, std::string_view schema_key) {
+  const field name = definition["name"], schema = definition[schema_key];
+  if (name.text().empty()) name.refuse("the tool's name");
+  return {name.text(), definition["description"].text_or(""),
+          schema ? schema.object_text() : R"({"type": "object", "properties": {}})"};
+}
+
+std::string chat_request::text_in(const field& content) {
+  if (content.is_text()) return content.text();
+  if (content && !content.is_list()) content.refuse("a string or a list of parts");
+  std::string text;
+  for (const field& part : content.items()) append_part(text, part);
+  return text;
+}
+
+void chat_request::append_part(std::string& text, const field& part) {
+  if (part.is_text()) return chat::append_line(text, part.text());
+  const std::string type = part["type"].text_or("text");
+  if (type == "text" || type == "input_text" || type == "output_text" || type == "summary_text" ||
+      type == "reasoning_text") {
+    chat::append_line(text, part["text"].text());
+  } else if (type == "refusal") {
+    chat::append_line(text, part["refusal"].text());
+  } else if (type == "image" || type == "image_url" || type == "input_image") {
+    omit("image");
+    chat::append_line(text, "[image omitted]");
+  } else if (type == "document" && part["source"]["type"].is("text")) {
+    chat::append_line(text, part["source"]["data"].text());
+  } else if (type == "document" && part["source"]["type"].is("content")) {
+    chat::append_line(text, text_in(part["source"]["content"]));
+  } else if (type == "search_result") {
+    chat::append_line(text, text_in(part["content"]));
+  } else if (type == "tool_reference") {
+    chat::append_line(text, refer_to(part["tool_name"].otherwise(part["name"]).text()));
+  } else if (type == "tool_addition" && part["tool"]["type"].is("tool_reference")) {
+    append_part(text, part["tool"]);
+  } else {
+    omit("unknown part");
+  }
+}
+
+std::string chat_request::refer_to(const std::string& name) {
+  const auto found = unseen_.find(name);
+  if (found == unseen_.end()) return {};
+  std::string text = fmt::format("You may now call the tool {}.", name);
+  chat::append_line(text, std::exchange(found->second, {}));
+  return text;
+}
+
+void chat_request::choose_policy(const field& mode) {
+  using enum detail::call_policy;
+  rules.calls =
+      std::array{automatic, none, required, required}[mode.choice("auto|none|required|any").value_or(0)];
+}
+
+void chat_request::choose_tool(std::string name) {
+  rules.calls = detail::call_policy::required;
+  rules.only_tool = std::move(name);
+}
+
+void chat_request::allow_only(const std::vector<std::string>& names) {
+  const std::set<std::string_view> allowed(names.begin(), names.end());
+  std::erase_if(rules.tools, [&](const detail::callable_tool& tool) { return !allowed.contains(tool.name); });
+}
+
+void chat_request::set_answer_format(const field& type, const field& details) {
+  if (type.choice("text|json_object|json_schema").value_or(0) == 0) return;
+  detail::json_schema schema;
+  // The grammar enforces the form, but only words tell the model what belongs in it.
+  if (const field given = details["schema"]) {
+    schema = {given.object_text(), details["strict"].flag().value_or(false)};
+    talk.aside = "Answer in JSON that follows this schema: " + schema.text;
+  }
+  rules.answer = std::move(schema);
+}
+
+std::string chat_request::remark() const {
+  std::string text;
+  for (const auto& [what, count] : omissions_)
+    text += fmt::format("{}{} {}{}", text.empty() ? "" : ", ", count, what, count == 1 ? "" : "s");
+  return text.empty() ? text : text + " omitted";
+}
+
+chat::role role_in(const field& role) {
+  using enum chat::role;
+  constexpr std::string_view names = "system|developer|user|assistant|tool|function";
+  const std::optional<int> index = role.choice(names);
+  if (!index) role.refuse(fmt::format("one of {}", names));
+  return std::array{system, system, user, assistant, tool, tool}[*index];
+}
+
+std::vector<std::string> stop_strings_in(const field& stop) {
+  if (stop.is_text()) return {stop.text()};
+  std::vector<std::string> strings;
+  for (const field& item : stop.items()) strings.push_back(item.text());
+  return strings;
+}
+
+std::string arguments_in(const field& arguments) {
+  return arguments.is_object() ? arguments.object_text() : arguments.text_or("{}");
+}
+
+}  // namespace strata::app

@@ -1,0 +1,136 @@
+#include "api/defaults.hpp"
+
+#include <algorithm>
+#include <array>
+#include <nlohmann/json.hpp>
+
+#include "common/values.hpp"
+#include "strata/core/fail.hpp"
+
+namespace strata::app {
+namespace {
+
+constexpr std::string_view real = "X", whole = "N", flag = "true|false";
+constexpr double most_tokens = 1 << 30;
+
+struct setting : default_setting {
+  double least = 0, most = 0;  ///< Equal: any.
+  std::string_view spellings;  ///< Other servers' names for it, joined by '|'.
+  std::string_view initially = "null";
+};
+
+constexpr auto settings = std::to_array<setting>({
+    {{"temperature", real, "0 is greedy"}, 0, 100},
+    {{"top_p", real, "Sample among the likeliest tokens that add up to this"}, 0, 1},
+    {{"top_k", whole, "Sample among so many tokens; 0: all"}, -1, most_tokens},
+    {{"min_p", real, "Drop tokens less likely than this share of the best"}, 0, 1},
+    {{"repetition_penalty", real, "Divides the logits of recent tokens"}, 0.01, 100, "repeat_penalty"},
+    {{"presence_penalty", real, "Taken off the logit of each recent token"}, -100, 100},
+    {{"frequency_penalty", real, "Taken off for each time that a token was recently used"}, -100, 100},
+    {{"penalty_last_n", whole, "The tokens that count as recent; -1: all"}, -1, most_tokens, "repeat_last_n"},
+    {{"seed", whole, "-1: a new one for each request"}},
+    {{"max_tokens", whole, "The longest reply; 0: the rest of the context"},
+     -1,
+     0x1p53,
+     "max_completion_tokens|max_output_tokens|n_predict"},
+    {{"reasoning_effort", effort_names, "How much the model thinks"}},
+    {{"reasoning_budget_tokens", whole, "End the thinking after so many tokens; 0: no limit"},
+     -1,
+     most_tokens,
+     "thinking_token_budget|thinking_budget|thinking_budget_tokens"},
+    {{"reasoning_loop_recovery", flag, "End thinking that has fallen into a loop"}, 0, 0, "", "true"},
+    {{"effort_position", "start|end", "Where the prompt states the effort"}, 0, 0, "", R"("start")"},
+    {{"anthropic_thinking", "model|on_request", "Whether /v1/messages thinks unasked"},
+     0,
+     0,
+     "",
+     R"("model")"},
+    {{"fit_max_tokens", flag, "Lower a max_tokens that the context has no room for"}, 0, 0, "", "true"},
+    {{"repeat_stop_tokens", whole, "End a reply after so many equal tokens; 0: never"},
+     0,
+     most_tokens,
+     "",
+     "256"},
+});
+
+std::vector<std::string_view> names_of(const setting& entry) {
+  std::vector<std::string_view> names{entry.name};
+  if (!entry.spellings.empty())
+    for (const std::string_view name : split(entry.spellings, '|')) names.push_back(name);
+  return names;
+}
+
+const setting* find_setting(std::string_view name) {
+  for (const setting& entry : settings)
+    for (const std::string_view known : names_of(entry))
+      if (known == name) return &entry;
+  return nullptr;
+}
+
+json checked(const setting& entry, const field& given) {
+  if (!given) return json::parse(entry.initially);
+  if (entry.values == real) return given.real(entry.least, entry.most).value_or(0);
+  if (entry.values == whole && entry.least == entry.most) return given.integer().value_or(0);
+  if (entry.values == whole)
+    return given.integer(static_cast<std::int64_t>(entry.least), static_cast<std::int64_t>(entry.most))
+        .value_or(0);
+  if (entry.values != flag) return split(entry.values, '|')[given.choice(entry.values).value_or(0)];
+  // The first Strata's configs name a way to recover.
+  if (entry.name == "reasoning_loop_recovery" && (given.is("stop") || given.is("recover"))) return true;
+  return given.flag().value_or(false);
+}
+
+void assign(json& values, const std::string& name, const field& given) {
+  const setting* entry = find_setting(name);
+  if (entry == nullptr) detail::fail<usage_error>("there is no setting called {:.80}; see docs/api.md", name);
+  values[entry->name] = checked(*entry, given);
+}
+
+}  // namespace
+
+std::span<const default_setting> default_settings() {
+  static const std::vector<default_setting> offered(settings.begin(), settings.end());
+  return offered;
+}
+
+request_defaults::request_defaults() {
+  auto values = std::make_shared<json>();
+  for (const setting& entry : settings) (*values)[entry.name] = checked(entry, {});
+  values_ = std::move(values);
+}
+
+bool request_defaults::knows(std::string_view name) {
+  return name == "sampling" || find_setting(name) != nullptr;
+}
+
+void request_defaults::set(std::string_view name, std::string_view text) {
+  json one;
+  one[name] = text;
+  update(one);
+}
+
+void request_defaults::update(const json& changes) {
+  auto values = std::make_shared<json>(*values_);
+  for (const auto& [name, given] : field(changes).members()) {
+    if (name != "sampling") {
+      assign(*values, name, given);
+    } else {
+      for (const auto& [inner_name, inner] : given.members()) assign(*values, inner_name, inner);
+    }
+  }
+  values_ = std::move(values);
+}
+
+request_defaults request_defaults::overridden_by(const field& body) const {
+  auto values = std::make_shared<json>(*values_);
+  for (const setting& entry : settings) {
+    field given;
+    for (const std::string_view name : names_of(entry)) given = given.otherwise(body[name]);
+    if (given) (*values)[entry.name] = checked(entry, given);
+  }
+  request_defaults result = *this;
+  result.values_ = std::move(values);
+  return result;
+}
+
+}  // namespace strata::app

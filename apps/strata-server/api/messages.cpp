@@ -1,0 +1,228 @@
+// Anthropic's Messages.
+
+#include <algorithm>
+#include <nlohmann/json.hpp>
+
+#include "api/endpoints.hpp"
+
+namespace strata::app {
+namespace {
+
+/// Each block is a message of its own, since any may be a billing header.
+void read_system(chat_request& asked, const field& system) {
+  if (!system.is_list()) return asked.talk.messages.push_back({chat::role::system, asked.text_in(system)});
+  for (const field& block : system.items())
+    asked.append_part(asked.talk.messages.emplace_back(chat::message{chat::role::system}).text, block);
+}
+
+chat::message result_in(const field& block, chat_request& asked) {
+  const bool failed = block["is_error"].flag().value_or(false);
+  return {.from = chat::role::tool,
+          .text = (failed ? "Error: " : "") + asked.text_in(block["content"]),
+          .call_id = block["tool_use_id"].text_or("")};
+}
+
+/// Tools' results come as blocks of a user's message, and go before the rest of it.
+void read_message(chat_request& asked, const field& given) {
+  std::vector<chat::message>& messages = asked.talk.messages;
+  const std::size_t before = messages.size();
+  const field content = given["content"];
+  chat::message turn{role_in(given["role"])};
+  const bool is_reply = turn.from == chat::role::assistant;
+  if (!content.is_list()) turn.text = asked.text_in(content);
+  for (const field& block : content.is_list() ? content.items() : std::vector<field>()) {
+    const field type = block.is_text() ? field() : block["type"];
+    if (type.is("tool_result")) {
+      messages.push_back(result_in(block, asked));
+    } else if (is_reply && type.is("tool_use")) {
+      turn.calls.push_back({block["id"].text_or(""), block["name"].text(), arguments_in(block["input"])});
+    } else if (is_reply && type.is("thinking")) {
+      chat::append_line(turn.reasoning, block["thinking"].text_or(""));
+    } else {
+      asked.append_part(turn.text, block);
+    }
+  }
+  if (is_reply || messages.size() == before || !turn.text.empty()) messages.push_back(std::move(turn));
+}
+
+void read_tools(chat_request& asked, const field& tools, const field& choice) {
+  const std::vector<field> offered = tools.items();
+  // A deferred tool is found by a search. If that was to be Anthropic's own, nothing would ever find it.
+  const bool defers = std::none_of(offered.begin(), offered.end(), [](const field& tool) {
+    return tool["type"].text_or("").starts_with("tool_search");
+  });
+  for (const field& tool : offered) {
+    if (tool["type"].text_or("custom") == "custom") {
+      asked.add_tool(chat_request::tool_in(tool, "input_schema"), tool["strict"].flag().value_or(false),
+                     !(defers && tool["defer_loading"].flag().value_or(false)));
+    } else {
+      asked.omit("hosted tool");
+    }
+  }
+  if (choice["type"].is("tool")) {
+    asked.choose_tool(choice["name"].text());
+  } else {
+    asked.choose_policy(choice["type"]);
+  }
+  asked.rules.parallel_calls = !choice["disable_parallel_tool_use"].flag().value_or(false);
+}
+
+chat_request request_in(const field& body, const request_defaults& defaults) {
+  chat_request asked;
+  read_tools(asked, body["tools"], body["tool_choice"]);
+  read_system(asked, body["system"]);
+  if (!body["messages"]) body["messages"].refuse("a list");
+  for (const field& given : body["messages"].items()) read_message(asked, given);
+  asked.talk.continues = true;
+  asked.rules.stop_strings = stop_strings_in(body["stop_sequences"]);
+
+  const field format = body["output_config"]["format"].otherwise(body["output_format"]);
+  asked.set_answer_format(format["type"], format);
+  asked.effort = body["output_config"]["effort"];
+  asked.thinking_budget = body["thinking"]["budget_tokens"];
+  if (const field thinking = body["thinking"]) {
+    asked.thinking = thinking["type"].text() != "disabled";
+  } else if (defaults["anthropic_thinking"].is("on_request")) {
+    asked.thinking = false;
+  }
+  return asked;
+}
+
+std::string_view error_type(int status) {
+  switch (status) {
+    case 401:
+      return "authentication_error";
+    case 403:
+      return "permission_error";
+    case 404:
+      return "not_found_error";
+    case 413:
+      return "request_too_large";
+    case 429:
+      return "rate_limit_error";
+    case 503:
+      return "overloaded_error";
+    default:
+      return status < 500 ? "invalid_request_error" : "api_error";
+  }
+}
+
+json error_of(const http_error& problem) {
+  json body{{"type", "error"}};
+  body["error"] = {{"type", error_type(problem.status())}, {"message", problem.what()}};
+  return body;
+}
+
+/// Clients drop thinking that has no signature. Nothing here checks one.
+constexpr std::string_view signature = "c3RyYXRh";
+
+json block_of(const reply_part& part) {
+  if (part.what == reply_part::kind::text) return {{"type", "text"}, {"text", part.text}};
+  if (part.what == reply_part::kind::thinking)
+    return {{"type", "thinking"}, {"thinking", part.text}, {"signature", part.text.empty() ? "" : signature}};
+  return {{"type", "tool_use"}, {"id", part.id}, {"name", part.name}, {"input", arguments_of(part)}};
+}
+
+json usage_of(const reply& so_far) {
+  return {{"input_tokens", so_far.reuse.prompt_tokens - so_far.reuse.reused},
+          {"cache_creation_input_tokens", 0},
+          {"cache_read_input_tokens", so_far.reuse.reused},
+          {"output_tokens", so_far.tokens}};
+}
+
+json end_of(const reply& done) {
+  constexpr std::array names{"end_turn", "stop_sequence", "tool_use", "max_tokens"};
+  return {{"stop_reason", names.at(static_cast<std::size_t>(done.why))},
+          {"stop_sequence", done.why == ending::stop_string ? json(done.stop_string) : json()}};
+}
+
+class message_codec final : public reply_codec {
+ public:
+  explicit message_codec(std::string model) : model_(std::move(model)) {}
+
+  std::string_view call_prefix() const override { return "toolu_"; }
+  http_reply refusal(const http_error& problem) const override { return anthropic_error(problem); }
+
+  http_reply whole(std::span<const reply> replies) override {
+    json message = message_of(replies.front());
+    message.update(end_of(replies.front()));
+    return json_reply(message);
+  }
+
+  std::string opening(std::span<const reply> replies) override {
+    return event_of({{"type", "message_start"}, {"message", message_of(replies.front())}});
+  }
+
+  std::string keep_alive() override { return event_of({{"type", "ping"}}); }
+
+  std::string part_begun(const reply& so_far) override {
+    return block_event("content_block_start", so_far, "content_block", block_of(so_far.parts.back()));
+  }
+
+  std::string part_grew(const reply& so_far, const std::string& more) override {
+    const reply_part::kind what = so_far.parts.back().what;
+    if (what == reply_part::kind::text) return delta(so_far, "text_delta", "text", more);
+    if (what == reply_part::kind::thinking) return delta(so_far, "thinking_delta", "thinking", more);
+    return delta(so_far, "input_json_delta", "partial_json", more);
+  }
+
+  std::string part_ended(const reply& so_far) override {
+    const bool thought = so_far.parts.back().what == reply_part::kind::thinking;
+    return (thought ? delta(so_far, "signature_delta", "signature", signature) : "") +
+           event_of({{"type", "content_block_stop"}, {"index", so_far.parts.size() - 1}});
+  }
+
+  std::string closing(std::span<const reply> replies) override {
+    const reply& done = replies.front();
+    return event_of({{"type", "message_delta"}, {"delta", end_of(done)}, {"usage", usage_of(done)}}) +
+           event_of({{"type", "message_stop"}});
+  }
+
+  std::string failure(const http_error& problem) override { return event_of(error_of(problem)); }
+
+ private:
+  static std::string block_event(const char* type, const reply& so_far, const char* name, json value) {
+    return event_of({{"type", type}, {"index", so_far.parts.size() - 1}, {name, std::move(value)}});
+  }
+
+  static std::string delta(const reply& so_far, const char* type, const char* name, std::string_view text) {
+    return block_event("content_block_delta", so_far, "delta", {{"type", type}, {name, text}});
+  }
+
+  json message_of(const reply& so_far) const {
+    json message{{"id", id_},
+                 {"type", "message"},
+                 {"role", "assistant"},
+                 {"model", model_},
+                 {"content", json::array()},
+                 {"stop_reason", nullptr},
+                 {"stop_sequence", nullptr},
+                 {"usage", usage_of(so_far)}};
+    for (const reply_part& part : so_far.parts) message["content"].push_back(block_of(part));
+    return message;
+  }
+
+  std::string id_ = new_id("msg_");
+  std::string model_;
+};
+
+}  // namespace
+
+http_reply anthropic_error(const http_error& problem) {
+  return json_reply(error_of(problem), problem.status());
+}
+
+void post_message(const planner& plans, const http_request& request, reply_to out) {
+  const json parsed = request.json();
+  const field body(parsed);
+  plans.run(plans.plan_chat(request_in(body, plans.defaults()), body),
+            std::make_unique<message_codec>(plans.card().name), request, out);
+}
+
+void post_count_tokens(const planner& plans, const http_request& request, reply_to out) {
+  const json parsed = request.json();
+  const field body(parsed);
+  out->send(json_reply({{"input_tokens", plans.count_tokens(request_in(body, plans.defaults()), body)}}));
+}
+
+}  // namespace strata::app

@@ -1,0 +1,223 @@
+#include "api/planner.hpp"
+
+#include <algorithm>
+#include <random>
+
+#include "common/values.hpp"
+#include "strata/core/fail.hpp"
+
+namespace strata::app {
+namespace {
+
+/// Qwen's advice for a model that could think, and is not to. Files hold only the advice for thinking.
+const sampling_options without_thinking{
+    .temperature = 0.7F, .top_k = 20, .top_p = 0.8F, .presence_penalty = 1.5F};
+
+/// With less room than this, a reply is not interrupted to leave some for its answer.
+constexpr int least_tokens_to_divide = 1024;
+
+void add_bias(sampling_options& options, const std::vector<token_id>& tokens, const field& bias) {
+  // llama.cpp bans a token with false.
+  const double amount = text_of(bias.value()) == "false" ? -100 : bias.real(-1e30, 100).value_or(0);
+  for (const token_id token : tokens) options.logit_bias[token] = static_cast<float>(amount);
+}
+
+/// OpenAI's object of ids, or llama.cpp's list of pairs, which may name a text's tokens.
+void read_logit_bias(sampling_options& options, const field& given, const tokenizer& vocabulary) {
+  const auto last = static_cast<std::int64_t>(vocabulary.size()) - 1;
+  if (given.is_list()) {
+    for (const field& item : given.items()) {
+      const std::vector<field> pair = item.items();
+      if (pair.size() != 2 || !pair[0]) item.refuse("a token and its bias");
+      add_bias(options,
+               pair[0].is_text() ? vocabulary.encode(pair[0].text())
+                                 : std::vector{static_cast<token_id>(pair[0].integer(0, last).value_or(0))},
+               pair[1]);
+    }
+    return;
+  }
+  for (const auto& [token, bias] : given.members()) {
+    try {
+      add_bias(options, {static_cast<token_id>(parse_integer(token, 0, last))}, bias);
+    } catch (const usage_error&) {
+      bias.refuse(fmt::format("token ids up to {}, and biases up to 100", last));
+    }
+  }
+}
+
+sampling_options sampling_of(const request_defaults& settings, sampling_options options) {
+  const auto read = [&](std::string_view name, float& value) {
+    value = static_cast<float>(settings[name].real().value_or(value));
+  };
+  read("temperature", options.temperature);
+  if (options.temperature == 0) options.presence_penalty = 0;  // Greedy means the model's own first choice.
+  read("top_p", options.top_p);
+  read("min_p", options.min_p);
+  read("repetition_penalty", options.repetition_penalty);
+  read("presence_penalty", options.presence_penalty);
+  read("frequency_penalty", options.frequency_penalty);
+  options.top_k = std::max(0, static_cast<int>(settings["top_k"].integer().value_or(options.top_k)));
+  const std::int64_t window = settings["penalty_last_n"].integer().value_or(options.penalty_window);
+  options.penalty_window = window < 0 ? 1 << 30 : static_cast<int>(window);
+  const std::int64_t seed = settings["seed"].integer().value_or(-1);
+  options.seed = seed == -1 ? std::random_device()() : static_cast<std::uint64_t>(seed);
+  return options;
+}
+
+/// The words are those on which Claude Code, Codex and OpenCode compact a conversation.
+[[noreturn]] void refuse_length(int tokens, std::int64_t most, std::string_view cure) {
+  throw http_error(
+      400,
+      fmt::format("request exceeds the context window: prompt is too long: {} tokens > {} maximum; {}",
+                  tokens, most, cure),
+      "context_length_exceeded");
+}
+
+int longest_reply(int prompt_tokens, int context, const request_defaults& settings) {
+  const int room = context - prompt_tokens;
+  if (room < 1) refuse_length(prompt_tokens, context - 1, "shorten it, or raise --max-context");
+  const std::int64_t asked = settings["max_tokens"].integer().value_or(0);
+  if (asked > room && settings["fit_max_tokens"].flag() == false)
+    refuse_length(prompt_tokens, std::max<std::int64_t>(context - asked, 0),
+                  "shorten it, or lower max_tokens");
+  return asked <= 0 || asked > room ? room : static_cast<int>(asked);
+}
+
+std::optional<int> thinking_budget_of(const field& given, int max_tokens) {
+  const std::int64_t budget = given.integer(-1, 1 << 30).value_or(0);
+  if (budget > 0) return static_cast<int>(budget);
+  return max_tokens >= least_tokens_to_divide ? std::optional(max_tokens) : std::nullopt;
+}
+
+std::optional<routing::tunable> routing_in(const field& given) {
+  if (!given) return std::nullopt;
+  try {
+    return parse_routing(given.text());
+  } catch (const usage_error&) {
+    given.refuse("exact, or a list such as tail-skip:7,prior:0.5,resident");
+  }
+}
+
+void add_boundary(chat::prompt& prompt, std::int64_t length) {
+  const auto place = std::lower_bound(prompt.boundaries.begin(), prompt.boundaries.end(), length);
+  if (length > 0 && std::cmp_less(length, prompt.tokens.size()) &&
+      (place == prompt.boundaries.end() || *place != length))
+    prompt.boundaries.insert(place, static_cast<int>(length));
+}
+
+}  // namespace
+
+planner::planner(served_model& model, request_defaults defaults, const detail::store_options& conversations)
+    : model_(model), guides_(model.card().vocabulary), defaults_(std::move(defaults)) {
+  const model_card& known = model.card();
+  if (known.chat)
+    prompts_ = std::make_shared<chat::prompt_builder>(known.vocabulary, *known.chat, conversations.folder,
+                                                      conversations.warn);
+}
+
+request_defaults planner::defaults() const {
+  const std::lock_guard lock(mutex_);
+  return defaults_;
+}
+
+void planner::set_defaults(const request_defaults& defaults) {
+  const std::lock_guard lock(mutex_);
+  defaults_ = defaults;
+}
+
+int planner::count_tokens(const chat_request& asked, const field& body) const {
+  return static_cast<int>(
+      build_prompt(asked.talk, asked.thinking, body, settings_for(asked, body)).tokens.size());
+}
+
+reply_plan planner::plan_chat(chat_request asked, const field& body, int choices) const {
+  const request_defaults settings = settings_for(asked, body);
+  chat::prompt prompt = build_prompt(std::move(asked.talk), asked.thinking, body, settings);
+  asked.rules.syntax = prompts_->format().calls;
+  reply_plan plan{.prompts = prompts_};
+  add_replies(plan, std::move(prompt), asked, body, settings, choices);
+  return plan;
+}
+
+reply_plan planner::plan_completions(const std::vector<std::vector<token_id>>& prompts,
+                                     const chat_request& asked, const field& body, int choices) const {
+  const request_defaults settings = settings_for(asked, body);
+  reply_plan plan;
+  for (const std::vector<token_id>& tokens : prompts)
+    add_replies(plan, {tokens, chat::turn_ends(tokens, card().vocabulary)}, asked, body, settings, choices);
+  return plan;
+}
+
+void planner::run(reply_plan plan, std::unique_ptr<reply_codec> codec, const http_request& request,
+                  const std::shared_ptr<responder>& out) const {
+  plan.label.route = request.path;
+  plan.label.client = request.header("user-agent");
+  run_replies(model_, std::move(plan), std::move(codec), out);
+}
+
+request_defaults planner::settings_for(const chat_request& asked, const field& body) const {
+  request_defaults settings = defaults().overridden_by(body);
+  const field effort = asked.effort.otherwise(body["chat_template_kwargs"]["reasoning_effort"]);
+  if (effort.choice(effort_names)) settings.set("reasoning_effort", effort.text());
+  return settings;
+}
+
+chat::prompt planner::build_prompt(chat::conversation talk, std::optional<bool> thinking, const field& body,
+                                   const request_defaults& settings) const {
+  if (!prompts_)
+    detail::fail<usage_error>(
+        "{} has no chat template; use /v1/completions, or give one with --chat-template", card().name);
+  const field variables = body["chat_template_kwargs"], effort = settings["reasoning_effort"];
+  if (variables) talk.template_variables = variables.object_text();
+  talk.thinking =
+      thinking ? thinking : variables["enable_thinking"].otherwise(body["enable_thinking"]).flag();
+  if (effort && !talk.thinking) talk.thinking = !effort.is("none");
+  if (effort.is("minimal") || effort.is("low")) {
+    talk.level = chat::effort::low;
+  } else if (effort && !effort.is("none")) {
+    talk.level = effort.is("medium") ? chat::effort::medium : chat::effort::high;
+  }
+  talk.level_at_end = settings["effort_position"].is("end");
+  return prompts_->build(std::move(talk));
+}
+
+void planner::add_replies(reply_plan& plan, chat::prompt prompt, const chat_request& asked, const field& body,
+                          const request_defaults& settings, int choices) const {
+  const model_card& model = card();
+  const int length = static_cast<int>(prompt.tokens.size());
+  const int max_tokens = longest_reply(length, model.context, settings);
+
+  planned_reply planned{.rules = asked.rules, .place = std::move(prompt.place)};
+  detail::reply_rules& rules = planned.rules;
+  rules.thinking = prompt.thinking;
+  rules.max_tokens = max_tokens;
+  rules.thinking_budget =
+      thinking_budget_of(asked.thinking_budget.otherwise(settings["reasoning_budget_tokens"]), max_tokens);
+  rules.max_repeats = static_cast<int>(settings["repeat_stop_tokens"].integer().value_or(0));
+  rules.recovers_from_loops = settings["reasoning_loop_recovery"].flag().value_or(true);
+
+  planned.work.log_probabilities = asked.log_probabilities;
+  planned.work.keeps = body["strata_checkpoint"].flag().value_or(true);
+  if (prompt.boundaries.empty() || !plan.prompts) add_boundary(prompt, length - 1);
+  add_boundary(prompt, body["strata_prefix"]["tokens"].integer(0, 1 << 30).value_or(0));
+
+  generation_request& request = planned.work.request;
+  request = {.prompt = std::move(prompt.tokens), .max_new_tokens = max_tokens};
+  if (planned.work.keeps) request.boundaries = std::move(prompt.boundaries);
+  if (!body["ignore_eos"].flag().value_or(false))
+    request.stop_tokens.assign(model.vocabulary.stop_tokens().begin(), model.vocabulary.stop_tokens().end());
+  const bool told_not_to_think =
+      plan.prompts && plan.prompts->format().thinks && prompt.thinking == detail::thinking_state::closed;
+  request.sampling = sampling_of(settings, told_not_to_think ? without_thinking : model.advised_sampling);
+  read_logit_bias(request.sampling, body["logit_bias"], model.vocabulary);
+  request.routing = routing_in(body["routing"]);
+
+  for (int choice = 0; choice < choices; ++choice, ++request.sampling.seed) {
+    planned.work.guide = guides_.make(rules);
+    plan.replies.push_back(planned);
+  }
+  plan.streams = body["stream"].flag().value_or(false);
+  plan.label.remark = asked.remark();
+}
+
+}  // namespace strata::app

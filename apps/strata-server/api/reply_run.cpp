@@ -1,0 +1,255 @@
+#include "api/reply_run.hpp"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <chrono>
+#include <mutex>
+#include <random>
+#include <utility>
+
+#include "strata/core/stopwatch.hpp"
+#include "strata/text/reply_parser.hpp"
+
+namespace strata::app {
+namespace {
+
+using detail::reply_piece;
+
+/// What the replies to one request share. With several replicas, they come on several threads.
+class delivery {
+ public:
+  delivery(const reply_plan& plan, std::unique_ptr<reply_codec> codec, std::shared_ptr<responder> out)
+      : codec_(std::move(codec)), out_(std::move(out)), streams_(plan.streams), left_(plan.replies.size()) {
+    for (const planned_reply& planned : plan.replies)
+      replies_.push_back({.index = static_cast<int>(replies_.size()),
+                          .reuse = {.prompt_tokens = static_cast<int>(planned.work.request.prompt.size())}});
+  }
+
+  const std::shared_ptr<std::atomic<bool>> cancelled = std::make_shared<std::atomic<bool>>(false);
+
+  /// Hold it for all that follows.
+  std::mutex mutex;
+
+  reply& operator[](int index) { return replies_[index]; }
+  const reply_codec& codec() const { return *codec_; }
+
+  void open() {
+    if (!streams_ || ended_ || std::exchange(opened_, true)) return;
+    out_->begin_stream();
+    out_->write(codec_->opening(replies_));
+    out_->keep_alive_with(codec_->keep_alive());
+  }
+
+  /// Sends what one of the codec's hooks gives, if this is a stream.
+  template <class Hook, class... Args>
+  void tell(Hook hook, const Args&... args) {
+    if (!streams_ || ended_) return;
+    open();
+    if (const std::string events = (*codec_.*hook)(args...); !events.empty()) out_->write(events);
+  }
+
+  void finish(int index) {
+    tell(&reply_codec::reply_ended, replies_[index]);
+    if (--left_ > 0 || ended_) return;
+    if (streams_) {
+      end_stream(codec_->closing(replies_));
+    } else {
+      out_->send(codec_->whole(replies_));
+    }
+    ended_ = true;
+  }
+
+  void fail(const http_error& problem) {
+    *cancelled = true;
+    if (std::exchange(ended_, true)) return;
+    if (opened_) {
+      end_stream(codec_->failure(problem));
+    } else {
+      out_->send(codec_->refusal(problem));
+    }
+  }
+
+ private:
+  void end_stream(const std::string& events) {
+    out_->write(events);
+    out_->end_stream();
+  }
+
+  std::unique_ptr<reply_codec> codec_;
+  std::shared_ptr<responder> out_;
+  bool streams_;
+  std::size_t left_;
+  std::vector<reply> replies_;
+  bool opened_ = false, ended_ = false;
+};
+
+detail::chat::message message_of(const reply& done) {
+  detail::chat::message said{detail::chat::role::assistant, done.joined(reply_part::kind::text),
+                             done.joined(reply_part::kind::thinking)};
+  for (const reply_part& part : done.parts)
+    if (part.what == reply_part::kind::call) said.calls.push_back({part.id, part.name, part.text});
+  return said;
+}
+
+/// Turns one job's tokens into the parts of a reply.
+class reply_listener final : public detail::job_listener {
+ public:
+  reply_listener(std::shared_ptr<delivery> to, int index, const tokenizer& vocabulary, const reply_plan& plan)
+      : to_(std::move(to)),
+        reply_((*to_)[index]),
+        parser_(vocabulary, plan.replies[index].rules),
+        scores_(plan.replies[index].work.log_probabilities.has_value()),
+        place_(plan.replies[index].place),
+        prompts_(plan.prompts) {}
+
+  void on_start(const detail::reuse_report& reuse) override {
+    const std::lock_guard lock(to_->mutex);
+    reply_.reuse = reuse;
+    reading_.restart();
+    to_->tell(&reply_codec::progress, reply_, reuse.reused, 0.0);
+  }
+
+  void on_progress(int tokens) override {
+    const std::lock_guard lock(to_->mutex);
+    to_->tell(&reply_codec::progress, reply_, tokens, reading_.seconds());
+  }
+
+  bool on_token(const detail::scored_token& chosen, std::span<const detail::scored_token> best) override {
+    const int thought = parser_.thinking_tokens();
+    const std::vector<reply_piece> pieces = parser_.push(chosen.token);
+    const std::lock_guard lock(to_->mutex);
+    if (scores_ && parser_.thinking_tokens() == thought)
+      reply_.scores.push_back({chosen, {best.begin(), best.end()}});
+    for (const reply_piece& piece : pieces) add(piece);
+    return parser_.ended() == detail::early_end::none;
+  }
+
+  void on_finish(const generation& result) override {
+    try {
+      finish(result);
+    } catch (...) {
+      on_failure(std::current_exception());
+    }
+  }
+
+  void on_failure(const std::exception_ptr& problem) override {
+    const std::lock_guard lock(to_->mutex);
+    to_->fail(http_error::from(problem));
+  }
+
+ private:
+  void finish(const generation& result) {
+    if (result.finish == finish_reason::cancelled && parser_.ended() == detail::early_end::none)
+      throw http_error(503, "the request was cancelled; send it again");
+    const bool by_itself = result.finish == finish_reason::stop;
+    const std::lock_guard lock(to_->mutex);
+    for (const reply_piece& piece : parser_.finish(by_itself)) add(piece);
+    end_part();
+    reply_.why = why_it_ended(by_itself);
+    if (reply_.why == ending::stop_string) reply_.stop_string = parser_.stop_string();
+    reply_.tokens = static_cast<int>(result.tokens.size());
+    reply_.thinking_tokens = parser_.thinking_tokens();
+    reply_.timings = result.timings;
+    // Before the client hears, for its next request may follow at once.
+    if (place_ && (reply_.why == ending::stop || reply_.why == ending::calls))
+      prompts_->remember(*place_, message_of(reply_), result.tokens);
+    to_->finish(reply_.index);
+  }
+
+  ending why_it_ended(bool by_itself) const {
+    if (parser_.ended() == detail::early_end::stop_string) return ending::stop_string;
+    const auto any = [&](auto test) { return std::any_of(reply_.parts.begin(), reply_.parts.end(), test); };
+    if (!by_itself || any([](const reply_part& part) { return part.cut; })) return ending::length;
+    return any([](const reply_part& part) { return part.what == reply_part::kind::call; }) ? ending::calls
+                                                                                           : ending::stop;
+  }
+
+  void add(const reply_piece& piece) {
+    switch (piece.what) {
+      case reply_piece::kind::thinking:
+        return write(reply_part::kind::thinking, piece.text);
+      case reply_piece::kind::text:
+        return write(reply_part::kind::text, piece.text);
+      case reply_piece::kind::call_begun:
+        return begin_part({reply_part::kind::call, "", piece.text, new_id(to_->codec().call_prefix())});
+      case reply_piece::kind::arguments:
+        return write(reply_part::kind::call, piece.text);
+      case reply_piece::kind::call_cut:
+        reply_.parts.back().cut = true;
+        return end_part();
+      case reply_piece::kind::call_ended:
+        return end_part();
+    }
+  }
+
+  void write(reply_part::kind what, const std::string& text) {
+    if (!in_part_ || reply_.parts.back().what != what) begin_part({what});
+    reply_.parts.back().text += text;
+    to_->tell(&reply_codec::part_grew, reply_, text);
+  }
+
+  void begin_part(reply_part part) {
+    end_part();
+    reply_.parts.push_back(std::move(part));
+    in_part_ = true;
+    to_->tell(&reply_codec::part_begun, reply_);
+  }
+
+  void end_part() {
+    if (std::exchange(in_part_, false)) to_->tell(&reply_codec::part_ended, reply_);
+  }
+
+  std::shared_ptr<delivery> to_;
+  reply& reply_;
+  detail::reply_parser parser_;
+  bool scores_;
+  std::optional<detail::chat::reply_place> place_;
+  std::shared_ptr<detail::chat::prompt_builder> prompts_;
+  detail::stopwatch reading_;
+  bool in_part_ = false;
+};
+
+}  // namespace
+
+std::string reply::joined(reply_part::kind what) const {
+  std::string text;
+  for (const reply_part& part : parts)
+    if (part.what == what) text += part.text;
+  return text;
+}
+
+std::string new_id(std::string_view prefix) {
+  thread_local std::random_device source;
+  return fmt::format("{}{:08x}{:08x}{:08x}", prefix, source(), source(), source());
+}
+
+std::int64_t unix_time() { return std::chrono::system_clock::to_time_t(std::chrono::system_clock::now()); }
+
+std::string event_of(const json& data) {
+  const field type = field(data)["type"];
+  return fmt::format("{}data: {}\n\n", type ? "event: " + type.text() + "\n" : "", text_of(data));
+}
+
+void run_replies(served_model& model, reply_plan plan, std::unique_ptr<reply_codec> codec,
+                 const std::shared_ptr<responder>& out) {
+  const auto to = std::make_shared<delivery>(plan, std::move(codec), out);
+  for (int index = 0; planned_reply & planned : plan.replies) {
+    planned.work.listener = std::make_shared<reply_listener>(to, index++, model.card().vocabulary, plan);
+    planned.work.cancelled = to->cancelled;
+  }
+  out->when_client_leaves([cancelled = to->cancelled] { *cancelled = true; });
+
+  model.submit(std::move(plan.replies.front().work), plan.label);
+  try {
+    for (planned_reply& planned : std::span(plan.replies).subspan(1))
+      model.submit(std::move(planned.work), plan.label);
+    const std::lock_guard lock(to->mutex);
+    to->open();
+  } catch (...) {
+    const std::lock_guard lock(to->mutex);
+    to->fail(http_error::from(std::current_exception()));
+  }
+}
+
+}  // namespace strata::app

@@ -1,0 +1,305 @@
+// OpenAI's Responses.
+
+#include <fmt/core.h>
+
+#include <nlohmann/json.hpp>
+#include <set>
+
+#include "api/endpoints.hpp"
+#include "api/responses_input.hpp"
+
+// Under a response's id the store has the response, and under that id and "/input" the items that it was
+// given. Under an item's id it has that item of output.
+
+namespace strata::app {
+namespace {
+
+std::optional<json> find_stored(const response_store& stored, const std::string& key) {
+  const chat::notebook::note note = stored->find(key);
+  if (!note) return std::nullopt;
+  return json::parse(*note);
+}
+
+std::optional<json> find_response(const response_store& stored, const std::string& id) {
+  return id.starts_with("resp_") && !id.ends_with("/input") ? find_stored(stored, id) : std::nullopt;
+}
+
+std::string not_stored(const std::string& id) {
+  return fmt::format("{:.80} is not stored, or no longer; send the whole conversation as input", id);
+}
+
+/// Lists of items, the last first.
+std::vector<json> history_before(const response_store& stored, std::string id) {
+  std::vector<json> lists;
+  while (!id.empty()) {
+    std::optional<json> response = find_response(stored, id), input = find_stored(stored, id + "/input");
+    if (!response || !input) throw http_error(400, not_stored(id), "previous_response_not_found");
+    id = field(*response)["previous_response_id"].text_or("");
+    lists.push_back(std::move((*response)["output"]));
+    lists.push_back(std::move(*input));
+  }
+  return lists;
+}
+
+/// A list of items, with those that it only refers to filled in.
+json input_in(const field& input, const response_store& stored) {
+  if (input.is_text()) return json::array({{{"role", "user"}, {"content", input.text()}}});
+  json items = json::array();
+  std::set<std::string> referred;
+  for (const field& item : input.items()) {
+    if (!item["type"].is("item_reference") && (item["type"] || item["role"] || !item["id"])) {
+      items.push_back(item.value());
+    } else if (const std::string id = item["id"].text(); referred.insert(id).second) {
+      std::optional<json> found = id.starts_with("resp_") ? std::nullopt : find_stored(stored, id);
+      if (!found) throw http_error(400, not_stored(id));
+      items.push_back(std::move(*found));
+    }
+  }
+  return items;
+}
+
+/// A response that has yet to start.
+json response_to(const field& body, const std::string& model) {
+  json response{{"id", new_id("resp_")},
+                {"object", "response"},
+                {"created_at", unix_time()},
+                {"status", "in_progress"},
+                {"model", model},
+                {"output", json::array()},
+                {"parallel_tool_calls", body["parallel_tool_calls"].flag().value_or(true)},
+                {"store", body["store"].flag().value_or(true)},
+                {"tool_choice", body["tool_choice"] ? body["tool_choice"].value() : json("auto")},
+                {"tools", body["tools"] ? body["tools"].value() : json::array()}};
+  for (const char* name : {"error", "incomplete_details", "usage"}) response[name] = nullptr;
+  for (const char* name : {"instructions", "max_output_tokens", "metadata", "previous_response_id",
+                           "reasoning", "temperature", "text", "top_p"})
+    response[name] = body[name].value();
+  return response;
+}
+
+json usage_of(const reply& done) {
+  json usage{{"input_tokens", done.reuse.prompt_tokens},
+             {"output_tokens", done.tokens},
+             {"total_tokens", done.reuse.prompt_tokens + done.tokens}};
+  usage["input_tokens_details"] = {{"cached_tokens", done.reuse.reused}, {"cache_write_tokens", 0}};
+  usage["output_tokens_details"]["reasoning_tokens"] = done.thinking_tokens;
+  return usage;
+}
+
+/// Thinking goes out as a summary, which is the form that clients show and send back.
+json content_of(const reply_part& part) {
+  if (part.what == reply_part::kind::thinking) return {{"type", "summary_text"}, {"text", part.text}};
+  return {{"type", "output_text"},
+          {"text", part.text},
+          {"annotations", json::array()},
+          {"logprobs", json::array()}};
+}
+
+std::string custom_input_of(const reply_part& call) {
+  const json arguments = arguments_of(call);
+  const field input = field(arguments)["input"];
+  return input.is_text() ? input.text() : "";
+}
+
+class response_codec final : public reply_codec {
+ public:
+  response_codec(json response, tool_identities tools, response_store stored, const json& input)
+      : response_(std::move(response)), tools_(std::move(tools)) {
+    if (response_["store"] != true) return;
+    stored_ = std::move(stored);
+    input_ = text_of(input);
+  }
+
+  http_reply whole(std::span<const reply> replies) override {
+    for (const reply_part& part : replies.front().parts) response_["output"].push_back(item_of(part, true));
+    complete(replies.front());
+    return json_reply(response_);
+  }
+
+  std::string opening(std::span<const reply> /*replies*/) override {
+    const std::string created = response_event("created");
+    return created + response_event("in_progress");
+  }
+
+  std::string keep_alive() override { return event_of({{"type", "keepalive"}}); }
+
+  std::string part_begun(const reply& so_far) override {
+    const reply_part& part = so_far.parts.back();
+    response_["output"].push_back(item_of(part, false));
+    std::string events = item_event("output_item.added");
+    if (part.what == reply_part::kind::thinking)
+      events += part_event(part, "reasoning_summary_part.added", "part", content_of(part));
+    if (part.what == reply_part::kind::text)
+      events += part_event(part, "content_part.added", "part", content_of(part));
+    return events;
+  }
+
+  std::string part_grew(const reply& so_far, const std::string& more) override {
+    const reply_part& part = so_far.parts.back();
+    if (part.what == reply_part::kind::thinking)
+      return part_event(part, "reasoning_summary_text.delta", "delta", more);
+    if (part.what == reply_part::kind::text) return part_event(part, "output_text.delta", "delta", more);
+    return identity_of(part).is_custom ? ""
+                                       : part_event(part, "function_call_arguments.delta", "delta", more);
+  }
+
+  std::string part_ended(const reply& so_far) override {
+    const reply_part& part = so_far.parts.back();
+    json& item = response_["output"].back();
+    item = item_of(part, true, item["id"]);
+    std::string events;
+    if (part.what == reply_part::kind::thinking) {
+      events += part_event(part, "reasoning_summary_text.done", "text", part.text);
+      events += part_event(part, "reasoning_summary_part.done", "part", content_of(part));
+    } else if (part.what == reply_part::kind::text) {
+      events += part_event(part, "output_text.done", "text", part.text);
+      events += part_event(part, "content_part.done", "part", content_of(part));
+    } else if (identity_of(part).is_custom) {
+      events += part_event(part, "custom_tool_call_input.delta", "delta", item["input"]);
+      events += part_event(part, "custom_tool_call_input.done", "input", item["input"]);
+    } else {
+      events += part_event(part, "function_call_arguments.done", "arguments", part.text);
+    }
+    return events + item_event("output_item.done");
+  }
+
+  std::string closing(std::span<const reply> replies) override {
+    complete(replies.front());
+    return response_event(response_["status"].get<std::string>());
+  }
+
+  std::string failure(const http_error& problem) override {
+    response_["status"] = "failed";
+    response_["error"] = {{"code", problem.code().empty() ? "server_error" : problem.code()},
+                          {"message", problem.what()}};
+    return response_event("failed");
+  }
+
+ private:
+  /// A name that the model made up goes to the client as it is, to be told off.
+  tool_identity identity_of(const reply_part& call) const {
+    const auto found = tools_.find(call.name);
+    return found == tools_.end() ? tool_identity{call.name} : found->second;
+  }
+
+  json item_of(const reply_part& part, bool ended, const json& id = {}) const {
+    const auto item = [&](const char* type, const char* prefix) -> json {
+      return {{"type", type},
+              {"id", id.is_null() ? json(new_id(prefix)) : id},
+              {"status", !ended     ? "in_progress"
+                         : part.cut ? "incomplete"
+                                    : "completed"}};
+    };
+    if (part.what != reply_part::kind::call) {
+      const bool thinks = part.what == reply_part::kind::thinking;
+      json made = thinks ? item("reasoning", "rs_") : item("message", "msg_");
+      if (!thinks) made["role"] = "assistant";
+      made[thinks ? "summary" : "content"] = ended ? json::array({content_of(part)}) : json::array();
+      return made;
+    }
+    const tool_identity tool = identity_of(part);
+    json made = tool.is_custom ? item("custom_tool_call", "ctc_") : item("function_call", "fc_");
+    made["call_id"] = part.id;
+    made["name"] = tool.name;
+    if (!tool.space.empty()) made["namespace"] = tool.space;
+    made[tool.is_custom ? "input" : "arguments"] = tool.is_custom ? custom_input_of(part) : part.text;
+    return made;
+  }
+
+  void complete(const reply& done) {
+    response_["status"] = done.why == ending::length ? "incomplete" : "completed";
+    if (done.why == ending::length) response_["incomplete_details"]["reason"] = "max_output_tokens";
+    response_["usage"] = usage_of(done);
+    if (!stored_) return;
+    const auto id = response_["id"].get<std::string>();
+    stored_->put(id + "/input", std::move(input_));
+    stored_->put(id, text_of(response_));
+    for (const json& item : response_["output"]) stored_->put(item["id"].get<std::string>(), text_of(item));
+  }
+
+  std::string event(std::string_view type, const json& details) {
+    json data{{"type", fmt::format("response.{}", type)}, {"sequence_number", events_++}};
+    data.update(details);
+    return event_of(data);
+  }
+
+  std::string response_event(std::string_view type) { return event(type, {{"response", response_}}); }
+
+  std::string item_event(std::string_view type) {
+    const json& output = response_["output"];
+    return event(type, {{"output_index", output.size() - 1}, {"item", output.back()}});
+  }
+
+  std::string part_event(const reply_part& part, std::string_view type, const char* name, json value) {
+    const json& output = response_["output"];
+    json details{
+        {"item_id", output.back()["id"]}, {"output_index", output.size() - 1}, {name, std::move(value)}};
+    if (part.what == reply_part::kind::thinking) details["summary_index"] = 0;
+    if (part.what == reply_part::kind::text) details["content_index"] = 0;
+    if (type.starts_with("output_text")) details["logprobs"] = json::array();
+    return event(type, details);
+  }
+
+  json response_;
+  tool_identities tools_;
+  response_store stored_;  ///< Null if this one is not to be stored.
+  std::string input_;
+  int events_ = 0;
+};
+
+std::string id_in_path(const http_request& request) {
+  return request.path.substr(request.path.rfind('/') + 1);
+}
+
+json response_in_path(const response_store& stored, const http_request& request) {
+  std::optional<json> response = find_response(stored, id_in_path(request));
+  if (!response) throw http_error(404, not_stored(id_in_path(request)));
+  return std::move(*response);
+}
+
+}  // namespace
+
+std::string custom_arguments(const std::string& input) { return text_of({{"input", input}}); }
+
+void post_response(const planner& plans, const response_store& stored, const http_request& request,
+                   reply_to out) {
+  const json parsed = request.json();
+  const field body(parsed);
+  chat_request asked;
+  tool_identities tools = read_response_request(asked, body);
+  std::vector<json> lists = history_before(stored, body["previous_response_id"].text_or(""));
+  lists.insert(lists.begin(), input_in(body["input"], stored));
+  for (auto list = lists.rbegin(); list != lists.rend(); ++list)
+    for (const field& item : field(*list, "input").items()) read_response_item(asked, tools, item);
+  read_response_tool_choice(asked, body["tool_choice"]);
+
+  auto codec = std::make_unique<response_codec>(response_to(body, plans.card().name), std::move(tools),
+                                                stored, lists.front());
+  reply_plan plan;
+  try {
+    plan = plans.plan_chat(std::move(asked), body);
+  } catch (const http_error& problem) {
+    // Codex knows a full context only when it hears of it in a stream.
+    if (!request.header("originator").starts_with("codex") || body["stream"].flag() != true) throw;
+    out->begin_stream();
+    out->write(codec->opening({}));
+    out->write(codec->failure(problem));
+    return out->end_stream();
+  }
+  plans.run(std::move(plan), std::move(codec), request, out);
+}
+
+void get_response(const response_store& stored, const http_request& request, reply_to out) {
+  out->send(json_reply(response_in_path(stored, request)));
+}
+
+void delete_response(const response_store& stored, const http_request& request, reply_to out) {
+  const json response = response_in_path(stored, request);
+  const std::string id = id_in_path(request);
+  for (const json& item : response["output"]) stored->erase(item["id"].get<std::string>());
+  stored->erase(id);
+  stored->erase(id + "/input");
+  out->send(json_reply({{"id", id}, {"object", "response"}, {"deleted", true}}));
+}
+
+}  // namespace strata::app

@@ -1,0 +1,109 @@
+#include "api/responses_input.hpp"
+
+#include <fmt/core.h>
+
+namespace strata::app {
+namespace {
+
+std::string flat_name(const std::string& space, const std::string& name) {
+  return space.empty() || space.ends_with("__") ? space + name : space + "__" + name;
+}
+
+std::string flat_name(const field& named) {
+  return flat_name(named["namespace"].text_or(""), named["name"].text());
+}
+
+void make_custom(chat::tool& offered, const field& format) {
+  offered.parameters =
+      R"({"type": "object", "properties": {"input": {"type": "string"}}, "required": ["input"]})";
+  if (const field grammar = format["definition"])
+    chat::append_line(offered.description, fmt::format("The input follows this {} grammar:\n{}",
+                                                       format["syntax"].text_or("lark"), grammar.text()));
+}
+
+/// `preface` goes before the description of the first tool.
+void read_tools(chat_request& asked, tool_identities& tools, const field& list, const std::string& space = "",
+                std::string preface = "") {
+  for (const field& given : list.items()) {
+    const std::string type = given["type"].text_or("function");
+    if (type == "namespace" && space.empty()) {
+      if (given["name"].text().size() > 256) given["name"].refuse("a name of at most 256 bytes");
+      read_tools(asked, tools, given["tools"], given["name"].text(), given["description"].text_or(""));
+    } else if (type == "function" || type == "custom") {
+      chat::tool offered = chat_request::tool_in(given, "parameters");
+      const tool_identity identity{offered.name, space, type == "custom"};
+      offered.name = flat_name(space, offered.name);
+      chat::append_line(preface, offered.description);
+      offered.description = std::exchange(preface, {});
+      if (identity.is_custom) make_custom(offered, given["format"]);
+      tools.emplace(offered.name, identity);
+      asked.add_tool(std::move(offered), given["strict"].flag().value_or(false));
+    } else {
+      asked.omit("hosted tool");
+    }
+  }
+}
+
+/// One turn of the model's is several items: its thinking, then its text and its calls.
+chat::message& open_reply(std::vector<chat::message>& messages, bool for_thinking) {
+  if (messages.empty() || messages.back().from != chat::role::assistant ||
+      (for_thinking && (!messages.back().text.empty() || !messages.back().calls.empty())))
+    messages.push_back({chat::role::assistant});
+  return messages.back();
+}
+
+}  // namespace
+
+tool_identities read_response_request(chat_request& asked, const field& body) {
+  for (const char* name : {"conversation", "prompt"})
+    if (body[name]) body[name].refuse("none; use input and previous_response_id");
+  if (body["background"].flag().value_or(false)) body["background"].refuse("false");
+  tool_identities tools;
+  read_tools(asked, tools, body["tools"]);
+  asked.rules.parallel_calls = body["parallel_tool_calls"].flag().value_or(true);
+  asked.set_answer_format(body["text"]["format"]["type"], body["text"]["format"]);
+  asked.effort = body["reasoning"]["effort"];
+  asked.talk.messages.push_back({chat::role::system, body["instructions"].text_or("")});
+  return tools;
+}
+
+void read_response_item(chat_request& asked, tool_identities& tools, const field& item) {
+  std::vector<chat::message>& messages = asked.talk.messages;
+  const std::string type = item["type"].text_or("message");
+  if (type == "message") {
+    const chat::role from = role_in(item["role"]);
+    if (from != chat::role::assistant) return messages.push_back({from, asked.text_in(item["content"])});
+    chat::append_line(open_reply(messages, false).text, asked.text_in(item["content"]));
+  } else if (type == "reasoning") {
+    const std::string thinking = asked.text_in(item["content"]);
+    chat::append_line(open_reply(messages, true).reasoning,
+                      thinking.empty() ? asked.text_in(item["summary"]) : thinking);
+  } else if (type == "function_call" || type == "custom_tool_call") {
+    open_reply(messages, false)
+        .calls.push_back({item["call_id"].text_or(""), flat_name(item),
+                          type == "function_call" ? arguments_in(item["arguments"])
+                                                  : custom_arguments(item["input"].text())});
+  } else if (type == "function_call_output" || type == "custom_tool_call_output") {
+    messages.push_back({.from = chat::role::tool,
+                        .text = asked.text_in(item["output"]),
+                        .call_id = item["call_id"].text_or("")});
+  } else if (type == "additional_tools") {
+    read_tools(asked, tools, item["tools"]);
+  } else {
+    asked.omit("unknown item");
+  }
+}
+
+void read_response_tool_choice(chat_request& asked, const field& choice) {
+  if (!choice.is_object()) return asked.choose_policy(choice);
+  if (choice["type"].is("function") || choice["type"].is("custom"))
+    return asked.choose_tool(flat_name(choice));
+  if (!choice["type"].is("allowed_tools")) return;  // A hosted tool, which was skipped.
+  asked.choose_policy(choice["mode"]);
+  std::vector<std::string> names;
+  for (const field& tool : choice["tools"].items())
+    if (tool["name"]) names.push_back(flat_name(tool));
+  asked.allow_only(names);
+}
+
+}  // namespace strata::app
