@@ -15,7 +15,7 @@ constexpr std::uint64_t largest_text_file = 64 * detail::mib;
 
 /// A sidecar that merely lies nearby may belong to another model, which is no reason to stop.
 void adopt_draft_layer(found_model& model) {
-  const auto sidecar = detail::find_draft_layer(model.path);
+  const auto sidecar = detail::find_draft_layer(model.path, model.options.progress, note);
   if (!sidecar || model.description.shape.streams.count == 1) return;
   engine_options options = model.options;
   options.draft_file = *sidecar;

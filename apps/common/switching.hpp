@@ -37,7 +37,7 @@ struct translation {
 
 /// What to do about a config file's key that the program has no option for.
 enum class other_keys {
-  refuse,  ///< Unless the file is Niko1221/Strata's and the key is no misspelling: it then gets a note.
+  refuse,  ///< Unless the file is Niko1221/Strata's: the key then gets a note.
   skip,    ///< The file is meant for another of our programs.
 };
 

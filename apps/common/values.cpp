@@ -71,13 +71,13 @@ int parse_choice(std::string_view text, std::string_view choices) {
 }
 
 routing::tunable parse_routing(std::string_view text) {
-  enum : int { exact, tail_skip, prior, resident };
+  enum : int { exact, tail_skip, prior, resident, resident_from };
   routing::tunable policy;
   for (const std::string_view part : split(text, ',')) {
     const std::size_t colon = part.find(':');
     const bool has_value = colon != std::string_view::npos;
     const std::string_view value = has_value ? part.substr(colon + 1) : "";
-    switch (parse_choice(part.substr(0, colon), "exact|tail-skip|prior|resident")) {
+    switch (parse_choice(part.substr(0, colon), "exact|tail-skip|prior|resident|resident-from")) {
       case tail_skip:
         policy.skipping = {};
         if (has_value)
@@ -88,8 +88,11 @@ routing::tunable parse_routing(std::string_view text) {
         if (has_value) policy.scoring.bonus = static_cast<float>(parse_real(value, 0, 100));
         break;
       case resident:
-        policy.swapping = {};
-        if (has_value) policy.swapping.margin = static_cast<float>(parse_real(value, 0, 100));
+        policy.swapping.margin =
+            has_value ? static_cast<float>(parse_real(value, 0, 100)) : routing::resident{}.margin;
+        break;
+      case resident_from:
+        policy.swapping.first_rank = static_cast<int>(parse_integer(value, 0, detail::max_picks));
         break;
       default:
         if (has_value) fail<usage_error>("exact routing takes no value; write just exact");

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "hub/conversion.hpp"
+#include "hub/draft_layer.hpp"
 #include "hub/repository.hpp"
 #include "hub/selection.hpp"
 #include "strata/core/fail.hpp"
@@ -183,7 +184,9 @@ fs::path pull_model(std::string_view spec, const progress_callback& progress, co
   return hub_model(spec, settings, progress).from_hub_or_cache();
 }
 
-std::optional<fs::path> find_draft_layer(const fs::path& model) {
+std::optional<fs::path> find_draft_layer(const fs::path& model, const progress_callback& progress,
+                                         const std::function<void(std::string_view)>& warn,
+                                         const hub_settings& settings) {
   const fs::path folder = full_folder_path(is_folder(model) ? model : model.parent_path());
   const fs::path above = folder.parent_path();
   for (const fs::path& place : {folder, folder / "MTP", folder / "mtp", above / "MTP", above / "mtp"}) {
@@ -191,7 +194,14 @@ std::optional<fs::path> find_draft_layer(const fs::path& model) {
         offers_matching(offers_among(files_under(place, 0), gguf_role::draft_layer), "", matching::exact);
     if (!best.empty()) return place / best.front().paths.front();
   }
-  return std::nullopt;
+  if (!is_flash_next(model)) return std::nullopt;
+  try {
+    return published_draft_layer(settings, progress);
+  } catch (const std::runtime_error& problem) {
+    if (warn)
+      warn(fmt::format("Going on without Flash-Next's draft layer, and so more slowly: {}", problem.what()));
+    return std::nullopt;
+  }
 }
 
 }  // namespace strata::detail

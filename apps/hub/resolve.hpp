@@ -22,7 +22,11 @@ std::filesystem::path pull_model(std::string_view spec, const progress_callback&
                                  const hub_settings& settings = hub_settings::from_environment());
 
 /// An mtp-*.gguf beside `model` (a file or a folder), or in a folder MTP that is beside it or one level up.
-/// Goes by names alone: the caller checks that the layer fits the model.
-std::optional<std::filesystem::path> find_draft_layer(const std::filesystem::path& model);
+/// Failing those, for Flash-Next, the published one: from the cache, or else downloaded. `warn` hears one
+/// line if that fails. The caller checks that the layer fits the model.
+std::optional<std::filesystem::path> find_draft_layer(
+    const std::filesystem::path& model, const progress_callback& progress = {},
+    const std::function<void(std::string_view)>& warn = {},
+    const hub_settings& settings = hub_settings::from_environment());
 
 }  // namespace strata::detail

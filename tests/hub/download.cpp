@@ -2,6 +2,7 @@
 
 #include "mock_hub.hpp"
 #include "strata/gguf/model_file.hpp"
+#include "strata/gguf/writer.hpp"
 
 using namespace strata::detail;
 using namespace strata::test;
@@ -152,4 +153,44 @@ TEST_CASE("a repository without a GGUF is converted") {
   CHECK(hub.requests("cdn ") == 2);
   hub.misbehave("down");
   CHECK(model_file::open(hub.resolve("hf:o/r:f16")).find("output.weight")->format == weight_format::f16);
+}
+
+TEST_CASE("Flash-Next's draft layer is fetched once, for no other model, and is not worth stopping for") {
+  mock_hub hub;
+  const std::string sidecar = "MTP/mtp-Qwen3.8-Flash-Next-shared-Q4_K_M.gguf";
+  const fs::path published = hub.folder / "repos/unsloth/Qwen3.8-Flash-Next-GGUF" / sidecar;
+  fs::create_directories(published.parent_path());
+  write_file(published, "the layer");
+  std::vector<std::string> warnings;
+  const auto find_for = [&](std::string_view name, std::uint32_t layers) {
+    gguf_outline outline;
+    outline.add_text("general.architecture", "qwen4exp");
+    outline.add_text("general.name", name);
+    outline.add_count("qwen4exp.block_count", layers);
+    outline.add_count("qwen4exp.embedding_length", 2560);
+    outline.add_count("qwen4exp.expert_count", 512);
+    const fs::path path = hub.folder / "models/Q2_0/m.gguf";
+    fs::create_directories(path.parent_path());
+    gguf_writer(path, outline).finish();
+    return find_draft_layer(
+        path, {}, [&](std::string_view line) { warnings.emplace_back(line); }, hub.settings);
+  };
+  CHECK(!find_for("Flash-Next", 4));
+  CHECK(!find_for("Flash-Next stand-in", 48));
+  CHECK(warnings.empty());
+  hub.settings.offline = true;
+  CHECK(!find_for("Flash-Next", 48));
+  CHECK(hub.requests("hub ") == 0);
+  hub.settings.offline = false;
+  hub.misbehave("down");
+  CHECK(!find_for("Flash-Next", 48));
+  REQUIRE(warnings.size() == 2);
+  for (const std::string& line : warnings)
+    CHECK((is_one_line(line) && line.find("draft layer") != line.npos));
+
+  hub.misbehave("");
+  CHECK(read_file(find_for("Flash-Next", 48).value_or("")) == "the layer");
+  hub.misbehave("down");
+  CHECK(read_file(find_for("Flash-Next", 48).value_or("")) == "the layer");
+  CHECK(hub.requests("hub ") == 0);
 }

@@ -95,7 +95,7 @@ TEST_CASE("a draft layer is found where publishers put it, the nearest first") {
   const scratch_folder folder;
   const fs::path model = folder / "Q8_0/m.gguf";
   touch(model);
-  CHECK(!find_draft_layer(model));
+  CHECK(!find_draft_layer(model, {}, {}, {.offline = true}));
   for (const char* name :
        {"MTP/mtp-m-BF16.gguf", "MTP/mtp-m-Q8_0.gguf", "Q8_0/MTP/mtp-m.gguf", "Q8_0/mtp-m.gguf"}) {
     touch(folder / name);

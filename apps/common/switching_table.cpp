@@ -1,0 +1,256 @@
+#include "common/switching_table.hpp"
+
+#include <algorithm>
+#include <filesystem>
+#include <fstream>
+#include <sstream>
+
+#include "common/values.hpp"
+#include "strata/os/file.hpp"
+
+namespace strata::app {
+namespace {
+
+using converted = std::optional<std::string>;
+
+/// Theirs is a folder, which need not have survived; ours is a GGUF file.
+converted if_draft_folder(const std::string& path) {
+  std::error_code ignored;
+  const std::filesystem::path place = std::filesystem::path(path).lexically_normal();
+  const bool folder = std::filesystem::is_directory(place, ignored) || place.filename() == "rt";
+  return folder ? converted(path) : std::nullopt;
+}
+
+/// Theirs is shipped with the install and only read, whereas we would write over it.
+converted if_their_profile(const std::string& path) {
+  std::error_code ignored;
+  const std::filesystem::path place = path;
+  if (!std::filesystem::is_regular_file(place, ignored))
+    return place.filename() == "expert-profile.bin" ? converted(path) : std::nullopt;
+  std::string magic(4, '\0');
+  std::ifstream(place, std::ios::binary).read(magic.data(), 4);
+  return magic == "STRP" ? converted(path) : std::nullopt;
+}
+
+converted plus_one(const std::string& count) { return std::to_string(parse_integer(count, 1, 1023) + 1); }
+
+converted if_automatic(const std::string& chunk) {
+  return chunk.starts_with("auto") ? converted(chunk) : std::nullopt;
+}
+
+converted chunk_within_ours(const std::string& chunk) {
+  return std::to_string(std::min<std::int64_t>(parse_integer(chunk, 1, 1 << 30), 8192));
+}
+
+converted first_of_range(const std::string& range) { return std::string(split(range, '-').front()); }
+
+converted tokens_in_file(const std::string& path) {
+  std::string text = detail::read_whole_file(path, 64 << 20);
+  if (text.starts_with("\xEF\xBB\xBF")) text.erase(0, 3);
+  std::ranges::replace(text, ',', ' ');
+  std::istringstream words(text);
+  std::string tokens;
+  for (std::string word; words >> word;) tokens += (tokens.empty() ? "" : ",") + word;
+  return tokens;
+}
+
+constexpr std::string_view self_tuning = "is not needed: the cache and the miss planner tune themselves";
+constexpr std::string_view one_kernel = "is not needed: each card has one set of kernels, chosen at start";
+constexpr std::string_view by_default = "is not needed: that is the default here";
+
+constexpr switching_rule model_rules[] = {
+    {"--native", "FILE", "model"},
+    {"--pack", "FOLDER", "",
+     "is not needed: the GGUF files are used where they lie, and the pack is left alone"},
+    {"--ple-gguf --embd-gguf --native-head-gguf --native-dense-gguf", "FILE", "",
+     "is not needed: every tensor comes from the model's own shards, which are found from the first"},
+    {"--tokenizer", "FOLDER", "", "is not needed: the tokenizer is read from the GGUF file"},
+    {"--mtp", "FOLDER", "",
+     "names a private folder, which is left alone: the published sidecar is used instead", if_draft_folder,
+     "if it is a folder"},
+    {"--expert-profile", "FILE", "",
+     "is left alone: the hot experts are learnt, and kept in the cache folder", if_their_profile,
+     "if it is in their format"},
+    {"--expert-profile-save --expert-profile-save-every", "VALUE", "",
+     "is not needed: the hot experts are learnt, and kept in the cache folder"},
+    {"exe lib_dirs backend hip_ordinal env_to_user STRATA_SYCL_BIN", "", "",
+     "is not needed: the server and the engine are one program"},
+    {"--serve", "", "", "is not needed: the server and the engine are one program"},
+    {"--engine", "NAME", "", "is not needed: the server and the engine are one program"},
+    {"log STRATA_DEBUG STRATA_REQUEST_LINES", "", "",
+     "is not needed: the log goes to stderr, a line a request"},
+    {"--vision images", "", "", "has no effect: images are not supported"},
+    {"--control-vector --control-vector-scaled --cvec-mode --cvec-dir experimental_speed_projection", "VALUE",
+     "", "has no effect: control vectors are not supported"},
+    {"--control-vector-layer-range", "FIRST LAST", "", "has no effect: control vectors are not supported"},
+};
+
+constexpr switching_rule routing_rules[] = {
+    {"STRATA_ROUTE_PRIOR STRATA_ROUTE_RESIDENT", "0", "", "is not needed: routing is exact unless asked"},
+    {"STRATA_ROUTE_PRIOR", "BONUS", "routing+=prior:{}"},
+    {"STRATA_ROUTE_RESIDENT", "MARGIN", "routing+=resident:{}"},
+    {"STRATA_ROUTE_RESIDENT_RANKS", "FIRST-LAST", "routing+=resident-from:{}",
+     "covers every rank from its first on", first_of_range, "as its first rank"},
+    {"STRATA_ROUTE_RESIDENT_MTP", "", "", "is not needed: the draft layer is routed like the rest"},
+    {"STRATA_ROUTE_TAIL_SKIP", "1|2|3|4|5|6|7|8|9", "routing+=tail-skip:{}"},
+    {"STRATA_ROUTE_TAIL_SKIP", "OTHER", "", "is not needed: routing is exact unless asked"},
+    {"STRATA_IQ_MT_MIN", "", "", "is not needed: answers repeat exactly, wherever an expert runs"},
+};
+
+constexpr switching_rule storage_rules[] = {
+    {"--mmap-experts", "", "storage=mmap"},
+    {"--resident-experts --resident-cpu-experts", "", "storage=auto",
+     "is not needed: RAM keeps as many experts as fit"},
+    {"--resident-budget-gib", "N", "storage=auto ram-budget={}G"},
+    {"--memory-limit-mib STRATA_MEMORY_LIMIT_MIB", "0", "", by_default},
+    {"--memory-limit-mib STRATA_MEMORY_LIMIT_MIB", "N", "ram-limit={}M"},
+    {"STRATA_UNBUFFERED_LOAD", "1", "storage=unbuffered"},
+    {"STRATA_R6_FILE_READ_CACHE", "1", "storage=cached-overlapped"},
+    {"STRATA_UNBUFFERED_LOAD STRATA_R6_FILE_READ_CACHE STRATA_PROMPT_DIRECT STRATA_PREFILL_DIRECT_RAM "
+     "STRATA_MMAP_PREFETCH STRATA_STAGE_PIN STRATA_TEST_UNMAP_GGUF",
+     "", "", "is not needed: --storage decides how experts are read, and by default picks for this PC"},
+    {"--ple-io", "ram", "ple-io=mmap",
+     "maps the table, so that the system keeps its rows in RAM as they are used"},
+    {"--ple-row-cache --ple-inflight STRATA_PLE_PROBE", "N", "",
+     "is not needed: --ple-io decides how the table is read, and by default picks for this PC"},
+    {"--shared-expert-arena replica_shared_arena STRATA_REPLICA_SHARED_ARENA", "FILE", "",
+     "is not needed: replicas share their experts in RAM"},
+};
+
+constexpr switching_rule engine_rules[] = {
+    {"--kv", "q4_0|k8v4", "kv=int8", "becomes int8, the smallest format here"},
+    {"--kv-grow --no-kv-grow STRATA_KV_GROW", "", "",
+     "is not needed: keys and values take VRAM as they grow"},
+    {"--kv-resident", "N", "", "is not needed: keys and values take VRAM as they grow"},
+    {"--rope-scaling --rope-scale --yarn-orig-ctx", "VALUE", "",
+     "is not needed: YaRN starts when --max-context passes the trained length"},
+    {"--prefill", "AUTO", "", by_default, if_automatic, "if it is auto or auto:N"},
+    {"--prefill", "N", "prompt-chunk", "", chunk_within_ours, "up to 8,192"},
+    {"--short-read STRATA_PREFILL_LAYER_MAJOR STRATA_PREFILL_LM_TOKENS STRATA_PREFILL_CPU_SHARE "
+     "STRATA_PREFILL_AUTO_MAX STRATA_SPLIT_RING STRATA_SPLIT_MTP_BATCH",
+     "N", "", "is not needed: a prompt is planned from its length and the memory at hand"},
+    {"--pool-workers", "0", "", by_default},
+    {"--pool-workers", "N", "threads", "", plus_one, "plus one, for the host thread"},
+    {"--pool-tasks --pool-affinity --host-core replica_cpus", "VALUE", "",
+     "is not needed: each thread has a core, and takes work as it is free"},
+    {"--adapt-every --adapt-swaps --adapt-decay --adapt-min-gain --adapt-async STRATA_PCIE_FRAC_DEFAULT "
+     "STRATA_LOOKAHEAD_STATS strata_tune",
+     "VALUE", "", self_tuning},
+    {"--expert-cache-per-layer --calibrate", "", "", self_tuning},
+    {"--spec", "0", "spec=1"},
+    {"--spec-min-p --suffix-draft --lookup-chain --lookup-chain-min --mtp-max-t", "N", "",
+     "is not needed: each window's drafts are chosen by their measured worth"},
+    {"--mtp-hnorm", "pooled", "mtp-norm=all-streams"},
+    {"--mtp-hnorm", "stream", "mtp-norm=each-stream"},
+    {"--mtp-draft-vocab --mtp-q4 draft_vocab", "VALUE", "",
+     "is not needed: drafts are drawn from the commonest tokens and the conversation's own; see --mtp-vocab"},
+    {"STRATA_HEAD_MIX_MULTI STRATA_ONE_TOKEN_COMMIT STRATA_MMQ_RESIDENT_SORT_NE STRATA_GDN_HEAD "
+     "STRATA_GDN_PP "
+     "STRATA_GDN_CONVL2 STRATA_GDN_NOY STRATA_CVEC_FUSE STRATA_GFX12_DEFAULTS STRATA_PF_FUSED "
+     "STRATA_GFX906_ATTN_QUERY_SWIZZLE STRATA_GFX906_ATTN_REDUCE12",
+     "", "", one_kernel},
+    {"STRATA_VERIFY_STEPPED", "1", "steps=segmented"},
+    {"STRATA_PF_XMX STRATA_VERIFY_STEPPED STRATA_SYCL_A770_FAST STRATA_DOORBELL_CHECK STRATA_VERIFY_NO_HOST",
+     "", "", "has no effect: Intel cards are not supported"},
+    {"--greedy", "", "temperature=0"},
+    {"--max-new max_tokens", "N", "max-new|max-tokens"},
+    {"--tokens-file", "FILE", "tokens", "", tokens_in_file, "as the ids in that file"},
+    {"--stats", "", "", "is not needed: timings are always reported, and strata-cli bench says more"},
+    {"STRATA_DUMP_FIRST_LOGITS", "", "", "is not needed: strata-cli logits writes them"},
+};
+
+constexpr switching_rule card_rules[] = {
+    {"--gpu", "LIST", "gpus"},
+    {"gpu_order", "", "", "is not needed: cards are used in the order of --gpus"},
+    {"--pipeline-windows", "0|1", "pipeline-windows=off"},
+    {"--pipeline-windows", "2", "pipeline-windows=on"},
+    {"--parallel -np", "-1", "batch=auto"},
+    {"--batch --parallel", "0", "batch=1"},
+    {"--parallel -np", "N", "batch"},
+    {"--slots", "2|3|4|5|6|7|8", "batch"},
+    {"--batch-groups", "N", "", "is not needed: the scheduler forms each window"},
+    {"--batch-mtp STRATA_BATCH_MTP STRATA_PARALLEL_SOLO replica_load_tokens", "", "",
+     "is not needed: the scheduler forms each window"},
+    {"--peer-device --peer-reserve-mib --peer-slots --split-device --expert-cache-device1 "
+     "--expert-cache-device2 "
+     "--expert-cache-device3 --vram-reserve-later-mib",
+     "VALUE", "", "has no effect: list every card in --gpus, each with its limit if you wish, as in 0,1:8G"},
+    {"--remote-expert-opt --trim-stage-weights --split-skip-if-fits STRATA_STAGE_TRIM", "", "",
+     "is not needed: each card in --gpus holds only its own layers"},
+};
+
+constexpr switching_rule server_rules[] = {
+    {"lazy_load", "", "lazy"},
+    {"idle_unload_s", "", "idle-unload"},
+    {"open_browser", "", "open"},
+    {"mcp_servers mcpServers", "", "mcp-config"},
+    {"STRATA_MAX_BODY_MIB", "0", "", by_default},
+    {"STRATA_MAX_BODY_MIB", "N", "max-body={}M"},
+    {"--session-min-free-mib", "N", "min-free-disk={}M"},
+    {"--prompt-cache", "0", "conversation-cache-mib=0 conversation-folder=none"},
+    {"--prompt-cache --prompt-cache-every --prompt-cache-root --conversation-cache-slots --turn-token "
+     "--tail-role-token",
+     "N", "", "is not needed: every message gets a checkpoint, within --conversation-cache-mib"},
+    {"--prompt-cache-tail --session-save-reclaim", "", "",
+     "is not needed: checkpoints are made at every message, and thinned when RAM is short"},
+    {"--api-monitor", "", "", "is not needed: the web app's monitor lists recent requests"},
+    {"tool_call_recovery reasoning_close_retry", "", "",
+     "is not needed: malformed calls are always recovered"},
+    {"--vram-elastic vram_segment_mib", "", "", "is not needed: POST /v1/vram is always on offer"},
+    {"engine_silence_s STRATA_START_RETRIES", "", "",
+     "is not needed: each step has a deadline, and a failed engine is loaded again"},
+};
+
+constexpr switching_rule llama_rules[] = {
+    {"-m", "FILE", "model"},
+    {"-hf -hfr --hf-repo", "REPO", "model=hf:{}"},
+    {"-md --model-draft --spec-draft-model", "FILE", "mtp"},
+    {"-c --ctx-size", "0", "", "is not needed: the default is the trained length, up to 32,768"},
+    {"-c --ctx-size", "N", "max-context"},
+    {"-t --threads", "0|-1", "", by_default},
+    {"-t", "N", "threads"},
+    {"-ngl --gpu-layers --n-gpu-layers", "0", "device=cpu"},
+    {"-ngl --gpu-layers --n-gpu-layers -ncmoe --n-cpu-moe -ot --override-tensor -fit --fit", "VALUE", "",
+     "is not needed: dense weights go to the card, and experts fill the rest of it"},
+    {"-cmoe --cpu-moe", "", "",
+     "is not needed: dense weights go to the card, and experts fill the rest of it"},
+    {"-mg --main-gpu", "N", "gpus"},
+    {"-sm --split-mode -ts --tensor-split", "VALUE", "", "has no effect: see --gpus and --layer-split"},
+    {"-ctk -ctv --cache-type-k --cache-type-v", "f16|bf16|f32", "kv=fp16"},
+    {"-ctk -ctv --cache-type-k --cache-type-v", "q8_0", "kv=int8"},
+    {"-ctk -ctv --cache-type-k --cache-type-v", "OTHER", "kv=int8", "becomes int8, the smallest format here"},
+    {"-ub --ubatch-size", "N", "prompt-chunk", "", chunk_within_ours, "up to 8,192"},
+    {"-b --batch-size -tb --threads-batch", "N", "", "is not needed: see --prompt-chunk and --threads"},
+    {"--no-mmap --mlock", "", "storage=resident"},
+    {"-fa --flash-attn", "[MODE]", "", one_kernel},
+    {"--jinja", "", "", "is not needed: the model's Jinja template is always used"},
+    {"--chat-template-file", "FILE", "chat-template"},
+    {"-a --alias", "NAME", "model-name"},
+    {"-cram --cache-ram", "-1", "", "has no effect: give --conversation-cache-mib a size"},
+    {"-cram --cache-ram", "N", "conversation-cache-mib"},
+    {"--metrics -cb --cont-batching", "", "", by_default},
+    {"--slots", "[N]", "", by_default},
+    {"-p", "TEXT", "prompt"},
+    {"-f --file", "FILE", "prompt-file"},
+    {"-sys --system-prompt", "TEXT", "system"},
+    {"-n --predict --n-predict", "-1|-2", "", by_default},
+    {"-n --predict --n-predict", "N", "max-new|max-tokens"},
+    {"-s --seed", "-1", "", by_default},
+    {"-s", "N", "seed"},
+    {"--temp", "T", "temperature"},
+    {"--repeat-penalty", "X", "repetition-penalty"},
+    {"--repeat-last-n penalty_last_n", "N", "penalty-last-n|penalty-window"},
+    {"-h --usage", "", "help"},
+};
+
+constexpr switching_section sections[] = {
+    {"Model files", model_rules}, {"Routing", routing_rules},        {"Storage", storage_rules},
+    {"Engine", engine_rules},     {"Cards and batches", card_rules}, {"Server", server_rules},
+    {"llama.cpp", llama_rules},
+};
+
+}  // namespace
+
+std::span<const switching_section> switching_table() { return sections; }
+
+}  // namespace strata::app

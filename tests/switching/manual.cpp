@@ -1,0 +1,57 @@
+// Makes the tables of docs/switching.md.
+
+#include <doctest/doctest.h>
+
+#include "common/switching_table.hpp"
+#include "common/values.hpp"
+#include "support/files.hpp"
+
+using namespace strata::app;
+using namespace strata::test;
+
+namespace {
+
+constexpr std::string_view marker =
+    "<!-- The rest is made from apps/common/switching_table.cpp: run test-switching. -->\n";
+
+std::string replaced(std::string_view text, std::string_view from, std::string_view to) {
+  std::string result(text);
+  for (std::size_t at = result.find(from); at != std::string::npos; at = result.find(from, at + to.size()))
+    result.replace(at, from.size(), to);
+  return result;
+}
+
+std::string theirs(const switching_rule& rule) {
+  std::string cell = "`" + replaced(rule.names, " ", "`, `") + "`";
+  if (!rule.takes.empty()) cell += " " + replaced(rule.takes, "|", ", ");
+  return cell;
+}
+
+std::string ours(const switching_rule& rule) {
+  std::string cell;
+  for (const std::string_view setting : split(rule.becomes, ' ')) {
+    if (setting.empty()) continue;
+    const std::string flag = replaced(replaced(replaced(setting, "+=", " "), "=", " "), "|", "` or `--");
+    const std::string_view value = rule.convert == nullptr ? rule.takes : "N";
+    cell += "`--" + replaced(flag, "{}", value) + "` ";
+  }
+  if (!rule.condition.empty()) cell += "(" + std::string(rule.condition) + ") ";
+  if (!rule.remark.empty()) cell += "It " + std::string(rule.remark) + " ";
+  return cell;
+}
+
+}  // namespace
+
+TEST_CASE("docs/switching.md says what the table does") {
+  const std::string page = replaced(read_file(data_path("../../docs/switching.md")), "\r\n", "\n");
+  REQUIRE(page.find(marker) != std::string::npos);
+  std::string fresh = page.substr(0, page.find(marker) + marker.size());
+  for (const switching_section& section : switching_table()) {
+    fresh += "\n## " + std::string(section.title) + "\n\n| Theirs | Here |\n|---|---|\n";
+    for (const switching_rule& rule : section.rules)
+      fresh += "| " + theirs(rule) + " | " + ours(rule) + "|\n";
+  }
+  if (fresh == page) return;
+  write_file("switching.md.new", fresh);
+  FAIL("the page is stale; replace it with ", std::filesystem::absolute("switching.md.new").string());
+}

@@ -1,0 +1,1 @@
+strata_suite(switching strata_common)

@@ -1,0 +1,292 @@
+#include <algorithm>
+#include <random>
+
+#include "common/engine_settings.hpp"
+#include "common/switching.hpp"
+#include "common/switching_table.hpp"
+#include "common/values.hpp"
+#include "gguf/checks.hpp"
+
+using namespace strata;
+using namespace strata::app;
+using namespace strata::test;
+namespace fs = std::filesystem;
+
+namespace {
+
+using words = std::vector<std::string>;
+using settings = std::map<std::string, std::string>;
+
+/// The engine's real options, and enough of a server's.
+const std::vector<offered_option>& offered() {
+  static const std::vector<offered_option> all = [] {
+    std::vector<offered_option> list{{"model", "MODEL"},     {"config", "FILE"},
+                                     {"help", "", false},    {"port", "N"},
+                                     {"api-key", "KEY"},     {"aliases", "NAME"},
+                                     {"model-name", "NAME"}, {"lazy", "off|on"},
+                                     {"replicas", "N"},      {"before-load", "CMD"},
+                                     {"mcp-config", "FILE"}, {"chat-template", "FILE"},
+                                     {"temperature", "T"},   {"repetition_penalty", "X"},
+                                     {"max_tokens", "N"},    {"tokens", "IDS", false},
+                                     {"gpus", "LIST"},       {"batch", "N"},
+                                     {"layer-split", "LIST"}};
+    for (const engine_setting& setting : engine_settings())
+      list.push_back({std::string(setting.name), std::string(setting.values)});
+    return list;
+  }();
+  return all;
+}
+
+struct outcome {
+  settings values;
+  translation whole;
+
+  explicit outcome(const words& arguments, const settings& environment = {})
+      : whole(translate_options(arguments, offered(), environment)) {
+    for (const given_option& option : whole.options)
+      if (option.name != "config") values[option.name] = option.value;
+  }
+
+  /// The first word of each note.
+  words noted() const {
+    words names;
+    for (const std::string& line : whole.notes) names.push_back(line.substr(0, line.find(' ')));
+    return names;
+  }
+};
+
+struct config {
+  scratch_folder folder;
+  std::string path = (folder / "strata-m.json").string();
+
+  explicit config(std::string_view text) { write_file(path, text); }
+  outcome read(const settings& environment = {}) const { return outcome({"--config", path}, environment); }
+};
+
+void check_refused(const words& arguments, std::initializer_list<std::string_view> expected) {
+  check_refusal<usage_error>([&] { return outcome(arguments); }, expected);
+}
+
+}  // namespace
+
+TEST_CASE("a config as their setup writes it, with a BOM and CRLF, keeps its meaning") {
+  const fs::path path = data_path("configs/strata-q2_0.json");
+  const outcome read({"--config", path.string()});
+  CHECK(read.values ==
+        settings{{"model", (path.parent_path() / "install" / "Strata-data/models/modèle Q2_0.gguf").string()},
+                 {"expert-cache", "auto"},
+                 {"spec", "4"},
+                 {"max-context", "1024"},
+                 {"kv", "int8"},
+                 {"model-name", "qwen3.8-flash-next-q2_0"},
+                 {"port", "8080"},
+                 {"gpus", "0"},
+                 {"api-key", "secret"},
+                 {"aliases", "fast,local"},
+                 {"temperature", "0"},
+                 {"repetition_penalty", "1.1"}});
+  CHECK(read.noted() == words{"--pack", "--ple-gguf", "--expert-profile", "--prefill", "--spec-min-p",
+                              "--mtp", "exe", "log", "tokenizer", "STRATA_ROUTE_TAIL_SKIP"});
+}
+
+TEST_CASE("our own config is read in silence, also as UTF-16") {
+  const fs::path path = data_path("configs/version-1.json");
+  const outcome read({}, {{"STRATA_CONFIG", path.string()}});
+  CHECK(fs::path(read.values.at("model")) == path.parent_path() / "models/m.gguf");
+  CHECK(read.values.at("lazy") == "on");
+  CHECK(read.values.at("max-context") == "4096");
+  CHECK(read.whole.notes.empty());
+
+  const std::u16string_view wide = u"\uFEFF{\"model_name\": \"café\", \"model\": \"hf:o/r\"}";
+  CHECK(config({reinterpret_cast<const char*>(wide.data()), wide.size() * 2}).read().values ==
+        settings{{"model-name", "café"}, {"model", "hf:o/r"}});
+}
+
+TEST_CASE("the file gives way to the environment, that to the file's env, and all to the arguments") {
+  const config file(R"({"port": 1, "spec": 1, "kv": "int8", "threads": 1,
+                        "env": {"STRATA_KV": "fp16", "STRATA_ROUTE_PRIOR": 0.25, "CUDA_VISIBLE_DEVICES": "1"}})");
+  const outcome read({"--threads=4", "--config", file.path}, {{"STRATA_SPEC", "2"},
+                                                              {"STRATA_KV", "x"},
+                                                              {"STRATA_THREADS", "2"},
+                                                              {"STRATA_PORT", ""},
+                                                              {"STRATA_ROUTE_PRIOR", "9"},
+                                                              {"STRATA_ROUTE_TAIL_SKIP", "7"},
+                                                              {"STRATA_TOKENS", "1"}});
+  CHECK(read.values == settings{{"port", "1"},
+                                {"spec", "2"},
+                                {"kv", "fp16"},
+                                {"threads", "4"},
+                                {"routing", "tail-skip:7,prior:0.25"}});
+  CHECK(read.whole.exports == settings{{"CUDA_VISIBLE_DEVICES", "1"}});
+}
+
+TEST_CASE("their routing variables make one policy") {
+  const auto policy =
+      parse_routing(outcome({}, {{"STRATA_ROUTE_RESIDENT", "0.75"}, {"STRATA_ROUTE_RESIDENT_RANKS", "4-9"}})
+                        .values.at("routing"));
+  CHECK(policy.swap_margin(3) < 0);
+  CHECK(policy.swap_margin(4) == 0.75F);
+  CHECK(!policy.skips(9, 0.01F));
+  for (const char* off : {"0", "10", "off"})
+    CHECK(outcome({}, {{"STRATA_ROUTE_TAIL_SKIP", off}}).values.empty());
+}
+
+TEST_CASE("their engine's flags become ours") {
+  CHECK(outcome({"--serve",
+                 "--native",
+                 "m.gguf",
+                 "--mmap-experts",
+                 "--resident-budget-gib",
+                 "19",
+                 "--pool-workers",
+                 "5",
+                 "--prefill",
+                 "16384",
+                 "--kv",
+                 "k8v4",
+                 "--mtp-hnorm",
+                 "stream",
+                 "--gpu",
+                 "0,2",
+                 "--slots",
+                 "4",
+                 "--control-vector-layer-range",
+                 "1",
+                 "9",
+                 "--greedy",
+                 "--max-new",
+                 "7"})
+            .values == settings{{"model", "m.gguf"},
+                                {"storage", "auto"},
+                                {"ram-budget", "19G"},
+                                {"threads", "6"},
+                                {"prompt-chunk", "8192"},
+                                {"kv", "int8"},
+                                {"mtp-norm", "each-stream"},
+                                {"gpus", "0,2"},
+                                {"batch", "4"},
+                                {"temperature", "0"},
+                                {"max_tokens", "7"}});
+  CHECK(outcome({}, {{"STRATA_UNBUFFERED_LOAD", "1"}, {"STRATA_R6_FILE_READ_CACHE", "1"}}).values ==
+        settings{{"storage", "cached-overlapped"}});
+}
+
+TEST_CASE("a name that both use goes by the file that it names") {
+  const scratch_folder folder;
+  const std::string theirs = (folder / "a").string(), ours = (folder / "b").string();
+  write_file(theirs, "STRP....");
+  write_file(ours,
+             "\xEF\xBB\xBF"
+             "1 2,\r\n3\r\n");
+  CHECK(outcome({"--expert-profile", theirs, "--mtp", folder.path().string()}).values.empty());
+  CHECK(outcome({"--expert-profile", ours, "--mtp", ours, "--tokens-file", ours}).values ==
+        settings{{"expert-profile", ours}, {"mtp", ours}, {"tokens", "1,2,3"}});
+}
+
+TEST_CASE("llama.cpp's everyday flags become ours") {
+  const outcome read({"-hf",     "o/r:Q4_K_M", "-c",      "8192", "-t", "6",
+                      "-ngl",    "99",         "--jinja", "-fa",  "on", "--chat-template-file",
+                      "t.jinja", "-ctk",       "q8_0",    "-n",   "-1", "--temp",
+                      "0.6",     "-np",        "2"});
+  CHECK(read.values == settings{{"model", "hf:o/r:Q4_K_M"},
+                                {"max-context", "8192"},
+                                {"threads", "6"},
+                                {"chat-template", "t.jinja"},
+                                {"kv", "int8"},
+                                {"temperature", "0.6"},
+                                {"batch", "2"}});
+  CHECK(read.noted() == words{"-ngl", "--jinja", "-fa", "-n"});
+  CHECK(outcome({"-fa", "m.gguf", "-ngl", "0", "-c", "0"}).values ==
+        settings{{"model", "m.gguf"}, {"device", "cpu"}});
+  CHECK(outcome({"-m", "m.gguf", "-p", "hello"}).noted() == words{"-p"});
+}
+
+TEST_CASE("switches, values that look like flags, and help") {
+  CHECK(outcome({"--lazy", "m"}).values == settings{{"lazy", "on"}, {"model", "m"}});
+  for (const words& off : {words{"--lazy", "off"}, words{"--lazy", "--no-lazy"}, words{"--LAZY=false"}})
+    CHECK(outcome(off).values == settings{{"lazy", "off"}});
+  CHECK(outcome({"--api_key", "--jinja", "--", "-m"}).values ==
+        settings{{"api-key", "--jinja"}, {"model", "-m"}});
+  CHECK(outcome({"--config", "absent.json", "-h"}).values == settings{{"help", "on"}});
+}
+
+TEST_CASE("their server's richer keys are flattened") {
+  const config file(R"({"args": [], "replicas": [{"gpus": [2, 3]}, {"gpus": [0, 1]}], "layer_split": [24],
+                        "before_load": ["stop it", "it's"], "mcp_servers": {"a": {}}, "lazy_load": false,
+                        "api_key": "", "vision": null, "mmap_experts": false, "parallel": 0})");
+  settings values = file.read().values;
+  if (fs::path::preferred_separator == '/') CHECK(values.at("before-load") == R"('stop it' 'it'\''s')");
+  values.erase("before-load");
+  CHECK(values == settings{{"replicas", "2"},
+                           {"gpus", "2,3,0,1"},
+                           {"layer-split", "24"},
+                           {"lazy", "off"},
+                           {"mcp-config", file.path},
+                           {"batch", "1"}});
+}
+
+TEST_CASE("a misspelt name gets a suggestion") {
+  check_refused({"--max-contxet", "1"}, {"--max-contxet", "did you mean --max-context?"});
+  check_refused({"--mmap-expert"}, {"did you mean --mmap-experts?"});
+  check_refused({"--frobnicate"}, {"--frobnicate", "--help"});
+  check_refused({"--config", config(R"({"api_kye": "a"})").path}, {"strata-m.json", "did you mean api_key?"});
+
+  const outcome variables({}, {{"STRATA_ROUTE_TAILSKIP", "7"}, {"STRATA_SOME_SCRIPT", "1"}});
+  REQUIRE(variables.whole.notes.size() == 1);
+  CHECK(variables.whole.notes[0].ends_with("did you mean STRATA_ROUTE_TAIL_SKIP?"));
+
+  const outcome later = config(R"({"args": ["--novelty", "3", "--spec", "2"], "prot": 1})").read();
+  CHECK(later.values == settings{{"spec", "2"}});
+  REQUIRE(later.whole.notes.size() == 2);
+  CHECK(later.whole.notes[1].ends_with("did you mean port?"));
+}
+
+TEST_CASE("bad input is refused with its place") {
+  check_refused({"a", "b"}, {"\"b\""});
+  check_refused({"-c"}, {"-c", "value"});
+  check_refused({"--pool-workers", "many"}, {"--pool-workers", "many"});
+  check_refused({"--config", "absent.json"}, {"absent.json"});
+  for (const auto& [text, fault] : settings{{"{\n\"cwd\": \"C:\\Strata\"}", "line 2"},
+                                            {"", "line 1"},
+                                            {"[1]", "object"},
+                                            {R"({"args": "--kv int8"})", "args"},
+                                            {R"({"version": 2})", "version"},
+                                            {R"({"port": 1e999})", "too large"},
+                                            {R"({"replicas": [[0], [1, 2]]})", "equal groups"},
+                                            {std::string(100'000, '['), "deeper"},
+                                            {std::string(2 << 20, ' '), "limit"}})
+    check_refused({"--config", config(text).path}, {"strata-m.json", fault});
+}
+
+TEST_CASE("a damaged config is read or refused, and nothing worse") {
+  const std::string good = read_file(data_path("configs/strata-q2_0.json"));
+  const config file("");
+  std::mt19937 random(3);
+  int refused = 0;
+  for (int round = 0; round < 200; ++round) {
+    write_file(file.path, std::string(good).replace(random() % good.size(), random() % 3, 1,
+                                                    "\"[]{}:,-0n\\"[random() % 11]));
+    try {
+      CHECK(std::ranges::all_of(file.read().whole.notes, is_one_line));
+    } catch (const usage_error& problem) {
+      CHECK(is_one_line(problem.what()));
+      ++refused;
+    }
+  }
+  CHECK((refused > 0 && refused < 200));
+}
+
+TEST_CASE("every rule does something, and every fixed value is one that the engine takes") {
+  for (const switching_section& section : switching_table())
+    for (const switching_rule& rule : section.rules) {
+      CAPTURE(rule.names);
+      CHECK((!rule.becomes.empty() || !rule.remark.empty()));
+      for (const std::string_view setting : split(rule.becomes, ' '))
+        for (const engine_setting& ours : engine_settings())
+          if (const auto parts = split(setting, '=');
+              parts[0] == ours.name && parts.size() == 2 && parts[1].find("{}") == std::string_view::npos) {
+            engine_options options;
+            CHECK_NOTHROW(ours.apply(parts[1], options));
+          }
+    }
+}
