@@ -66,14 +66,22 @@ engine_options engine_opener::options_for(int replica, std::optional<std::uint64
 
   engine_options unbounded = share;
   unbounded.vram_limit = std::numeric_limits<std::uint64_t>::max();
-  const detail::device_info card = detail::survey_machine(model_.path, unbounded).plan.device;
-  if (card.is_host) return share;
-  const std::uint64_t free = card.free_bytes + card.overhead_bytes;
-  if (free < least_free)
-    detail::fail("{} has only {} free; close what is using it, or lower --min-free-vram-mib", card.name,
-                 detail::format_bytes(free));
-  if (vram_reserve)
-    share.vram_limit = std::min(free - std::min(free, *vram_reserve), share.vram_limit.value_or(free));
+  const detail::engine_plan plan = detail::survey_machine(model_.path, unbounded).plan;
+  if (plan.device.is_host) return share;
+  share.cards = detail::cards_for(share);
+  for (const detail::stage_plan& stage : plan.stages) {
+    const detail::device_info& device = stage.memory.device;
+    const std::uint64_t free = device.free_bytes + device.overhead_bytes;
+    if (free < least_free)
+      detail::fail("{} has only {} free; close what is using it, or lower --min-free-vram-mib", device.name,
+                   detail::format_bytes(free));
+    if (!vram_reserve) continue;
+    card_choice& card = share.cards[stage.card];
+    const std::uint64_t room =
+        std::min(free - std::min(free, *vram_reserve), share.vram_limit.value_or(free)) /
+        std::ranges::count(share.cards, card.index, &card_choice::index);
+    card.vram_limit = std::min(room, card.vram_limit.value_or(room));
+  }
   return share;
 }
 

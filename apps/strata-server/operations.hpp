@@ -30,6 +30,9 @@ route_table report_routes(const server_parts& parts);
 /// Load, unload, VRAM, session files, settings, config, and the OpenAPI document.
 route_table control_routes(const server_parts& parts);
 
+/// vLLM's routes that give a request's prompt as tokens, by which its router picks a server.
+route_table render_routes(const server_parts& parts);
+
 /// In Prometheus's text format, under vLLM's names where it has them.
 std::string prometheus_text(const std::string& model, const host_report& host, const request_totals& totals);
 

@@ -100,7 +100,7 @@ class server {
     const server_parts parts{options_, host_, log_, gauges_, apis_};
     route_table all;
     for (const route_table& some :
-         {report_routes(parts), control_routes(parts), apis_.routes(), web_routes(),
+         {report_routes(parts), control_routes(parts), render_routes(parts), apis_.routes(), web_routes(),
           mcp_routes(options_.mcp_config, open_to_strangers), hooks_.routes(host_.card())})
       all.insert(all.end(), some.begin(), some.end());
     return all;

@@ -23,6 +23,7 @@ from pathlib import Path
 ROOT = Path(__file__).parents[2]
 MODELS = ROOT / "tests/data/models"
 DEADLINE = 120  # seconds, for anything at all, on a crowded machine
+CHAT = "/v1/chat/completions"
 
 program = ROOT / "build/cpu/bin/scripted-server"
 
@@ -50,6 +51,12 @@ def clean_environment(folder):
     return kept | {"XDG_CACHE_HOME": str(folder / "cache")}
 
 
+def chat(*turns, **fields):
+    """A chat request whose turns are the user's and the assistant's by turns."""
+    messages = [{"role": ("user", "assistant")[i % 2], "content": text} for i, text in enumerate(turns)]
+    return {"model": "tiny", "messages": messages, "max_tokens": 4, "reasoning_effort": "none"} | fields
+
+
 @dataclass
 class Reply:
     status: int
@@ -63,6 +70,12 @@ class Reply:
     @property
     def json(self):
         return json.loads(self.body)
+
+    @property
+    def content(self):
+        """Of a chat completion."""
+        assert self.status == 200, self.text
+        return self.json["choices"][0]["message"]["content"]
 
     @property
     def events(self):
@@ -181,7 +194,7 @@ class Server:
         return self._test("script", {"text": text, **how})["tokens"]
 
     def jobs(self):
-        """The latest jobs, oldest first: `prompt` as text, `tokens`, `boundaries` and the sampling options."""
+        """The latest jobs, oldest first: `prompt` as text, `tokens`, `boundaries` and the sampling."""
         return self._test("jobs", {})
 
     def control(self, **orders):

@@ -1,0 +1,57 @@
+#include <fmt/core.h>
+
+#include "operations.hpp"
+
+namespace strata::app {
+namespace {
+
+struct rendered_prompt : std::exception {
+  explicit rendered_prompt(std::vector<token_id> prompt) : tokens(std::move(prompt)) {}
+
+  std::vector<token_id> tokens;
+};
+
+/// A model that hands each prompt back instead of reading it.
+class rehearsal final : public served_model {
+ public:
+  explicit rehearsal(const model_card& card) : card_(card) {}
+
+  const model_card& card() const override { return card_; }
+  void submit(detail::job work, request_label /*label*/) override {
+    throw rendered_prompt(std::move(work.request.prompt));
+  }
+
+ private:
+  const model_card& card_;
+};
+
+http_reply reply_with(const std::vector<token_id>& tokens) {
+  std::string list;
+  for (const token_id token : tokens) list += fmt::format("{}{}", list.empty() ? "" : ",", token);
+  return {.body = fmt::format(R"({{"token_ids":[{}]}})", list)};
+}
+
+}  // namespace
+
+route_table render_routes(const server_parts& parts) {
+  const auto stand_in = std::make_shared<rehearsal>(parts.host.card());
+  // These APIs never hear a reply to remember, so every server with this model renders a request alike.
+  const auto apis = std::make_shared<api>(*stand_in, parts.apis.defaults(), detail::store_options{});
+  route_table routes;
+  for (const route& real : apis->routes()) {
+    if (!real.path.ends_with("/completions") && real.path != "/v1/responses") continue;
+    const auto render = [parts, stand_in, apis, plan = real.handle](const http_request& request,
+                                                                    const std::shared_ptr<responder>& out) {
+      apis->set_defaults(parts.apis.defaults());
+      try {
+        plan(request, out);
+      } catch (const rendered_prompt& prompt) {
+        out->send(reply_with(prompt.tokens));
+      }
+    };
+    routes.push_back({"POST", real.path + "/render", render});
+  }
+  return routes;
+}
+
+}  // namespace strata::app

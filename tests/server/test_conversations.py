@@ -1,0 +1,190 @@
+"""The laws, through HTTP: across restarts and session files, in company, and on replicas."""
+
+import os
+import select
+import signal
+import tempfile
+import unittest
+from pathlib import Path
+
+import harness
+from harness import CHAT, MODELS, Server, chat, wait_for
+
+STORY = "Once upon a time, a long prompt was read only once. " * 5
+
+
+def sampled(*turns, seed=1):
+    return chat(*turns, temperature=1, seed=seed, max_tokens=12, ignore_eos=True, logprobs=True)
+
+
+def choice_of(reply):
+    """Its text, and every token's probability."""
+    assert reply.status == 200, reply.text
+    return reply.json["choices"][0]
+
+
+class Resuming(unittest.TestCase):
+    @classmethod
+    def setUpClass(cls):
+        with Server() as server:
+            cls.uninterrupted = choice_of(server.post(CHAT, cls.first_turn(server)))
+            cls.reused = server.records()[0]["reused_tokens"]
+
+    def setUp(self):
+        self.folder = Path(self.enterContext(tempfile.TemporaryDirectory(prefix="strata tést ")))
+        self.files_only = "--slot-save-path", self.folder, "--conversation-folder", "none"
+
+    @staticmethod
+    def first_turn(server):
+        """Gives the request for the second."""
+        server.script("The end.")
+        return sampled(STORY, server.post(CHAT, sampled(STORY) | {"ignore_eos": False}).content, "And then?")
+
+    def goes_on(self, server, second_turn, source):
+        self.assertEqual(choice_of(server.post(CHAT, second_turn)), self.uninterrupted)
+        record = server.records()[0]
+        self.assertEqual((record["source"], record["reused_tokens"]), (source, self.reused))
+        self.assertGreater(record["reused_tokens"], record["prompt_tokens"] * 0.75)
+
+    def slot(self, server, action, name, status=200):
+        reply = server.post(f"/slots/0?action={action}", {"filename": name})
+        self.assertEqual(reply.status, status, reply.text)
+        return reply.json
+
+    def test_from_ram(self):
+        with Server("--batch", 1) as server:
+            second_turn = self.first_turn(server)
+            server.post(CHAT, chat("A title, please"))
+            self.goes_on(server, second_turn, "ram")
+
+    def test_after_an_unload(self):
+        with Server() as server:
+            second_turn = self.first_turn(server)
+            server.post("/unload")
+            self.goes_on(server, second_turn, "disk")
+
+    def test_across_a_restart(self):
+        with Server(folder=self.folder) as server:
+            second_turn = self.first_turn(server)
+            self.assertEqual(server.stop(), 0)
+        self.assertTrue(any((self.folder / "cache/strata/conversations").iterdir()))
+        with Server(folder=self.folder) as server:
+            self.goes_on(server, second_turn, "disk")
+
+    def test_from_a_session_file_whose_next_save_was_killed(self):
+        with Server(*self.files_only) as server:
+            second_turn = self.first_turn(server)
+            saved = self.slot(server, "save", "café 1.bin")
+            self.assertEqual(saved["n_written"], (self.folder / "café 1.bin").stat().st_size)
+            wait_for(lambda: self.freeze_in_a_save(server, "café 1.bin"), "a save to be caught halfway")
+        with Server(*self.files_only, "--lazy") as server:
+            self.assertEqual(self.slot(server, "restore", "café 1.bin")["n_restored"], saved["n_saved"])
+            self.goes_on(server, second_turn, "ram")
+
+    def freeze_in_a_save(self, server, name):
+        def halfway():
+            return any(self.folder.glob("**/*.incomplete"))
+
+        saving = server.send("POST", "/slots/0?action=save", {"filename": name})
+        self.addCleanup(saving.close)
+        while not halfway() and not select.select([saving.sock], [], [], 0)[0]:
+            pass
+        server.process.send_signal(signal.SIGSTOP)
+        os.waitpid(server.process.pid, os.WUNTRACED)
+        if halfway():
+            return True
+        server.process.send_signal(signal.SIGCONT)
+        server.receive(saving)
+        return False
+
+    def test_bad_session_files_are_refused_by_name(self):
+        with Server(*self.files_only, model=MODELS / "qwen35moe.gguf") as other:
+            self.slot(other, "save", "foreign", 409)
+            other.post(CHAT, chat("Hi"))
+            self.slot(other, "save", "foreign")
+        with Server(*self.files_only) as server:
+            second_turn = self.first_turn(server)
+            self.slot(server, "save", "good")
+            good = (self.folder / "good").read_bytes()
+            middle = len(good) // 2
+            (self.folder / "flipped").write_bytes(
+                good[:middle] + bytes([good[middle] ^ 1]) + good[middle + 1 :]
+            )
+            (self.folder / "short").write_bytes(good[:middle])
+            (self.folder / "empty").touch()
+            for name in "foreign", "flipped", "short", "empty":
+                self.assertIn(name, self.slot(server, "restore", name, 400)["error"]["message"])
+            self.assertIn("absent", self.slot(server, "restore", "absent", 404)["error"]["message"])
+            for name in "../out", "/out", "a\\b", "c:out", "..", ".staging", "", "nul\0", 7, None:
+                self.slot(server, "save", name, 400)
+            self.slot(server, "erase", "good", 400)
+            self.assertEqual(choice_of(server.post(CHAT, second_turn)), self.uninterrupted)
+
+    def test_saving_needs_a_folder_and_room(self):
+        with Server("--lazy") as server:
+            self.slot(server, "save", "one", 501)
+        with Server(*self.files_only, "--min-free-disk", "999999T") as server:
+            server.post(CHAT, chat("Hi"))
+            self.slot(server, "save", "one", 507)
+
+
+class Company(unittest.TestCase):
+    requests = tuple(sampled(f"Story {n}. " * (1 + 3 * n), seed=n) for n in range(8))
+
+    @classmethod
+    def setUpClass(cls):
+        with Server("--batch", 1, "--spec", 1) as server:
+            cls.alone = [choice_of(server.post(CHAT, body)) for body in cls.requests]
+
+    def together(self, server):
+        server.control(pause_load=True)
+        clients = [server.send("POST", CHAT, body) for body in self.requests]
+        server.wait_for_queue(running=0, waiting=8)
+        server.wait_for_pause()
+        server.resume()
+        self.assertEqual([choice_of(server.receive(client)) for client in clients], self.alone)
+
+    def test_eight_at_once_get_what_each_gets_alone(self):
+        with Server("--lazy", "--batch", 8, "--expert-cache", 24) as server:
+            self.together(server)
+
+    def test_and_so_they_do_on_replicas(self):
+        with Server("--lazy", "--replicas", 2, "--batch", 4) as server:
+            self.together(server)
+            self.assertEqual(sorted(record["replica"] for record in server.records()), [0] * 4 + [1] * 4)
+
+
+class Replicas(unittest.TestCase):
+    def setUp(self):
+        self.server = self.enterContext(Server("--replicas", 2))
+
+    def ask(self, *turns):
+        """Gives the request's record."""
+        body = chat(*turns, max_tokens=9)
+        body["messages"].insert(0, {"role": "system", "content": STORY})
+        self.server.script("Yes")
+        self.assertEqual(self.server.post(CHAT, body).content, "Yes")
+        return self.server.records()[0]
+
+    def test_new_conversations_spread_and_old_ones_return(self):
+        firsts = {name: self.ask(name) for name in "abcd"}
+        self.assertEqual([record["replica"] for record in firsts.values()], [0, 1, 0, 1])
+        for name in "bdac":
+            again = self.ask(name, "Yes", "More")
+            self.assertEqual(again["replica"], firsts[name]["replica"])
+            self.assertGreaterEqual(again["reused_tokens"], firsts[name]["prompt_tokens"])
+
+    def test_one_restarts_while_the_other_serves(self):
+        self.assertEqual(self.ask("a")["replica"], 0)
+        self.server.control(pause_load=True, break_replica=0)
+        self.server.wait_for_pause()
+        health = self.server.get("/health")
+        self.assertEqual((health.status, health.json["replicas"]), (200, 1))
+        self.assertEqual(self.ask("a", "Yes", "More")["replica"], 1)
+        self.server.resume()
+        wait_for(lambda: self.server.get("/health").json["replicas"] == 2)
+        self.assertEqual(self.ask("b")["replica"], 0)
+
+
+if __name__ == "__main__":
+    harness.main()
