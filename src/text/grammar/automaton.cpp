@@ -45,11 +45,41 @@ automaton::automaton(grammar language) : language_(std::move(language)), frames_
 
 automaton::state automaton::start() { return state_of({{stack_of({language_.root()})}, ""}); }
 
-bool automaton::is_crowded() const { return states_.size() > roomy_states || held_ > roomy_stacks; }
+bool automaton::is_crowded() const {
+  return states_.size() > roomy_states || held_ + frames_.size() > roomy_stacks;
+}
 
 automaton::state automaton::forget_all_but(state kept) {
   identity name = *states_[kept].name;
+  const std::vector<frame> old = std::exchange(frames_, {frame{}});
+  stacks_.clear();
+  last_visit_.assign(1, 0);
+  // A frame is younger than those below it, so one pass down finds all that are in use, and one up moves
+  // them.
+  std::vector<bool> in_use(old.size());
+  for (const stack each : name.first) in_use[each] = true;
+  for (std::size_t each = old.size(); each-- > 0;) {
+    if (in_use[each]) in_use[old[each].below] = true;
+  }
+  std::vector<stack> moved(old.size(), finished);
+  for (std::size_t each = 1; each < old.size(); ++each) {
+    if (in_use[each]) moved[each] = stack_of({old[each].what, moved[old[each].below], old[each].progress});
+  }
+  for (stack& each : name.first) each = moved[each];
   forget_states();
+  return state_of(std::move(name));
+}
+
+automaton::state automaton::alike_for(state at, std::size_t bytes) {
+  identity name = *states_[at].name;
+  for (stack& each : name.first) {
+    const frame top = frames_[each];
+    const grammar::expression& whole = language_[top.what];
+    if (whole.is == grammar::kind::repeat && top.progress > whole.min && whole.max - top.progress > bytes) {
+      each = stack_of({top.what, top.below, whole.min});
+    }
+  }
+  std::sort(name.first.begin(), name.first.end());
   return state_of(std::move(name));
 }
 

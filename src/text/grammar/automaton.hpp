@@ -32,6 +32,10 @@ class automaton {
 
   bool is_complete(state at) const { return states_[at].complete; }
 
+  /// A state that takes the same next `bytes` bytes as `at`. It leaves out a count that is far from its
+  /// limit, so that it is the same all through a string with a long `maxLength`.
+  state alike_for(state at, std::size_t bytes);
+
   /// Renews the allowance of work, which is meant for choosing one token.
   void renew() { work_ = 0; }
 

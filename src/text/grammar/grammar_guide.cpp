@@ -15,18 +15,19 @@ class grammar_guide final : public token_guide {
       : tokens_(std::move(tokens)),
         machine_(std::move(language)),
         at_(machine_.start()),
+        view_(at_),
         path_(tokens_->longest_token() + 1) {}
 
   bool allows(token_id token) override {
     if (at_ == automaton::dead) return true;
     const std::string_view text = tokens_->text_of(token);
-    if (!text.empty()) return after(text) != automaton::dead;
+    if (!text.empty()) return after(view_, text) != automaton::dead;
     return may_stop() && tokens_->source().ends_reply(token);
   }
 
   void restrict(std::span<std::uint8_t> allowed) override {
     if (at_ == automaton::dead) return;
-    if (const auto known = masks_.find(at_);
+    if (const auto known = masks_.find(view_);
         known != masks_.end() && known->second.size() == allowed.size()) {
       std::copy(known->second.begin(), known->second.end(), allowed.begin());
       return;
@@ -39,16 +40,18 @@ class grammar_guide final : public token_guide {
     }
     if (count < worth_keeping) return;
     if (masks_.size() == max_masks) masks_.clear();
-    masks_[at_].assign(allowed.begin(), allowed.end());
+    masks_[view_].assign(allowed.begin(), allowed.end());
   }
 
   void accept(token_id token) override {
     machine_.renew();
-    at_ = after(tokens_->text_of(token));
+    at_ = after(at_, tokens_->text_of(token));
     is_stuck_ = false;
-    if (!machine_.is_crowded()) return;
-    at_ = machine_.forget_all_but(at_);
-    masks_.clear();
+    if (machine_.is_crowded()) {
+      at_ = machine_.forget_all_but(at_);
+      masks_.clear();
+    }
+    view_ = machine_.alike_for(at_, tokens_->longest_token());
   }
 
  private:
@@ -58,8 +61,7 @@ class grammar_guide final : public token_guide {
 
   bool may_stop() const { return is_stuck_ || machine_.is_complete(at_); }
 
-  automaton::state after(std::string_view text) {
-    automaton::state at = at_;
+  automaton::state after(automaton::state at, std::string_view text) {
     for (const char byte : text) at = machine_.next(at, byte);
     return at;
   }
@@ -68,7 +70,7 @@ class grammar_guide final : public token_guide {
   std::size_t mark_texts(std::span<std::uint8_t> allowed) {
     const auto nodes = tokens_->nodes();
     std::size_t count = 0;
-    path_[0] = at_;
+    path_[0] = view_;
     for (std::size_t index = 0; index < nodes.size();) {
       const token_trie::node node = nodes[index];
       const automaton::state next = machine_.next(path_[node.depth], node.byte);
@@ -89,6 +91,7 @@ class grammar_guide final : public token_guide {
   std::shared_ptr<const token_trie> tokens_;
   automaton machine_;
   automaton::state at_;
+  automaton::state view_;  ///< Allows the same tokens as `at_`, and is likelier to have been met before.
   bool is_stuck_ = false;  ///< The vocabulary lacks the byte that must come next.
   std::vector<automaton::state> path_;
   std::map<automaton::state, std::vector<std::uint8_t>> masks_;

@@ -14,7 +14,11 @@ constexpr std::size_t max_bytes = 1 << 20;
 constexpr int max_depth = 64;
 constexpr std::size_t max_keys = 1024;
 constexpr std::size_t max_alternatives = 1024;
-constexpr std::size_t max_steps = 20'000'000;
+
+/// The work allowed on a schema grows with its text, so that many small ones cannot add up to a hang.
+std::size_t steps_for(std::string_view text) {
+  return std::min<std::size_t>(100'000 + 400 * text.size(), 20'000'000);
+}
 
 /// Comes before parsing, which is quadratic in an object's keys.
 void check_size(std::string_view text, const std::string& subject) {
@@ -117,7 +121,7 @@ parameter_kinds find_parameter_kinds(const callable_tool& tool) {
 }
 
 schema::schema(const json_schema& source, std::string subject)
-    : subject_(std::move(subject)), strict_(source.strict) {
+    : subject_(std::move(subject)), strict_(source.strict), steps_left_(steps_for(source.text)) {
   check_size(source.text, subject_);
   root_ = parse_quietly(source.text);
   if (!root_.is_object() && !root_.is_boolean()) {
@@ -132,10 +136,10 @@ void schema::cannot_enforce(std::string_view keyword) const {
 }
 
 void schema::spend(std::size_t steps) {
-  steps_ += steps;
-  if (steps_ > max_steps) {
+  if (steps > steps_left_) {
     fail<usage_error>("the schema of {} is too intricate; use fewer anyOf, oneOf and allOf", subject_);
   }
+  steps_left_ -= steps;
 }
 
 std::vector<const schema_node*> schema::values_of(const facets& plain, const char* keyword,
@@ -146,7 +150,7 @@ std::vector<const schema_node*> schema::values_of(const facets& plain, const cha
     const auto found = facet->find(keyword);
     if (found == facet->end()) continue;
     if ((kind_of(*found) & expected) != 0) {
-      spend(found->size());
+      spend(found->is_string() ? found->get_ref<const std::string&>().size() : found->size());
       values.push_back(&*found);
     } else {
       cannot_enforce(keyword);
@@ -179,7 +183,7 @@ void schema::apply(const schema_node& node, std::vector<facets>& found, int dept
     if (std::find(plain.begin(), plain.end(), &node) == plain.end()) plain.push_back(&node);
   }
   for (const schema_node* reference : values_of({&node}, "$ref", json_kind::string)) {
-    spend(reference->get_ref<const std::string&>().size() + max_keys / 16);
+    spend(max_keys / 16);
     const schema_node* target = resolve(reference->get_ref<const std::string&>());
     target != nullptr ? apply(*target, found, depth + 1) : cannot_enforce("$ref");
   }

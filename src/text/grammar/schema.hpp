@@ -60,7 +60,7 @@ class schema {
   std::string subject_;
   bool strict_;
   schema_node root_;
-  std::size_t steps_ = 0;
+  std::size_t steps_left_;
   bool comparing_ = false;  ///< Inside `are_disjoint`, which must not start another comparison.
 };
 

@@ -1,0 +1,38 @@
+// The input is one byte of options, and a JSON Schema. It also seeds a walk through the grammar.
+
+#include <random>
+
+#include "../../src/text/grammar/json_text.hpp"
+#include "../reply/replies.hpp"
+#include "target.hpp"
+
+namespace strata::test {
+
+void fuzz(std::string_view input) {
+  if (input.empty()) return;
+  const unsigned options = static_cast<unsigned char>(input.front());
+  const detail::json_schema schema{std::string(input.substr(1)), (options & 4) != 0};
+  detail::reply_rules rules{.syntax = static_cast<detail::call_syntax>(options & 3), .max_repeats = 0};
+  if ((options & 8) != 0) {
+    rules.answer = schema;
+  } else {
+    rules.tools = {{"f", schema}};
+    rules.calls = detail::call_policy::required;
+  }
+  const auto guide = reply_guides().make(rules);
+
+  std::minstd_rand random(std::hash<std::string_view>{}(input));
+  std::vector<token_id> reply;
+  while (reply.size() < 100 && !guide->allows(stop_token())) {
+    const std::vector<token_id> allowed = allowed_tokens(*guide);
+    require(!allowed.empty());
+    reply.push_back(allowed[random() % allowed.size()]);
+    guide->accept(reply.back());
+  }
+  const bool whole = guide->allows(stop_token());
+  const auto pieces = read_reply(rules, reply, whole);
+  require(is_well_formed(pieces));
+  if (whole) require(detail::kind_of_json(pieces.at(rules.answer ? 0 : 1).text) != 0);
+}
+
+}  // namespace strata::test

@@ -1,0 +1,10 @@
+# scripts/long/fuzz builds and runs these. Other builds only list their sources, so that the linter sees them.
+foreach(name gguf template grammar reply)
+  if(STRATA_SANITIZE MATCHES fuzzer)
+    add_executable(fuzz-${name} fuzz/${name}.cpp)
+    target_link_options(fuzz-${name} PRIVATE -fsanitize=fuzzer)
+  else()
+    add_library(fuzz-${name} OBJECT EXCLUDE_FROM_ALL fuzz/${name}.cpp)
+  endif()
+  target_link_libraries(fuzz-${name} PRIVATE strata_text)
+endforeach()

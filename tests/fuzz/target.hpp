@@ -1,0 +1,31 @@
+#pragma once
+
+// The entry point that libFuzzer calls. Include it in exactly one source of a program, and define `fuzz`.
+
+#include <cstddef>
+#include <cstdint>
+#include <cstdlib>
+#include <string_view>
+
+#include "strata/core/error.hpp"
+
+namespace strata::test {
+
+/// May refuse its input by throwing `error`. Any other exception is a fault.
+void fuzz(std::string_view input);
+
+inline void require(bool promise) {
+  if (!promise) std::abort();
+}
+
+}  // namespace strata::test
+
+// NOLINTNEXTLINE(readability-identifier-naming, misc-definitions-in-headers): libFuzzer fixes the name.
+extern "C" int LLVMFuzzerTestOneInput(const std::uint8_t* data, std::size_t size) {
+  try {
+    strata::test::fuzz({reinterpret_cast<const char*>(data), size});
+  } catch (const strata::error&) {
+    return 0;
+  }
+  return 0;
+}

@@ -1,0 +1,281 @@
+#include <doctest/doctest.h>
+
+#include <array>
+#include <random>
+
+#include "replies.hpp"
+#include "strata/core/error.hpp"
+#include "support/files.hpp"
+
+namespace strata::test {
+namespace {
+
+using namespace detail;
+
+constexpr std::string_view run_schema = R"({
+  "$defs": {"count": {"type": "integer"}},
+  "properties": {"command": {"type": "string"}, "lines": {"type": "array"}, "quiet": {"type": "boolean"},
+                 "tries": {"$ref": "#/$defs/count"}, "note": {"anyOf": [{"type": "string"}, {"type": "null"}]}}
+})";
+
+reply_rules with_tools(call_syntax syntax, thinking_state thinking = thinking_state::closed) {
+  return {.syntax = syntax, .thinking = thinking, .tools = {{"run", {std::string(run_schema)}}, {"now"}}};
+}
+
+const reply_rules tagged = with_tools(call_syntax::tagged_parameters);
+const reply_rules hermes = with_tools(call_syntax::tagged_json);
+
+/// Thinking is shown as `(...)`, a call as `[name arguments]`, and one that was cut as `[name arguments CUT`.
+std::string shown(const std::vector<reply_piece>& pieces) {
+  static const std::array<std::string, 6> before = {"(", "", "[", "", "]", " CUT"};
+  static const std::array<std::string, 6> after = {")", "", " ", "", "", ""};
+  std::string text;
+  for (const auto& [what, part] : pieces) {
+    text += before.at(static_cast<std::size_t>(what)) + part + after.at(static_cast<std::size_t>(what));
+  }
+  return text;
+}
+
+std::string read(reply_rules rules, std::string_view reply, bool whole = true) {
+  rules.max_repeats = 0;
+  std::string by_bytes = shown(read_reply(rules, byte_tokens(reply), whole));
+  CHECK(shown(read_reply(rules, long_tokens(reply), whole)) == by_bytes);
+  return by_bytes;
+}
+
+std::string parameter(const std::string& name, const std::string& value) {
+  return "<parameter=" + name + ">\n" + value + "\n</parameter>\n";
+}
+
+std::string call_of_run(const std::string& parameters) {
+  return "<tool_call>\n<function=run>\n" + parameters + "</function>\n</tool_call>";
+}
+
+const std::string list_files = call_of_run(parameter("command", "ls"));
+const std::string listed = R"([run {"command":"ls"}])";
+
+reply_format format_of(const std::string& source) { return find_reply_format({source, reply_vocabulary()}); }
+
+}  // namespace
+
+TEST_CASE("a template shows the format of its model's replies") {
+  const reply_format flagship = format_of(read_file(data_path("../fixtures/chat-template.jinja")));
+  CHECK(flagship.calls == call_syntax::tagged_parameters);
+  CHECK((flagship.thinks && flagship.lists_tools && flagship.writes_calls));
+  CHECK(format_of(read_file(data_path("text/templates/headers.jinja"))).calls == call_syntax::bare_json);
+  CHECK(format_of(R"(<tool_call>{"name": 1, "parameters": 2})").calls == call_syntax::tagged_json);
+  const reply_format listing = format_of("{% if tools %}Use <|tool_call|> and a list.{% endif %}");
+  CHECK(listing.calls == call_syntax::json_list);
+  CHECK((listing.lists_tools && !listing.writes_calls));
+  const reply_format plain = format_of("{{ messages[0].content }}");
+  CHECK(plain.calls == call_syntax::tagged_json);
+  CHECK_FALSE((plain.thinks || plain.lists_tools || plain.writes_calls));
+}
+
+TEST_CASE("Flash-Next's own templates are recognised" * doctest::skip(!has_extra_data())) {
+  for (const std::string name : {"flash-next.chat-template.jinja", "flash-next.chat-template.gguf.jinja"}) {
+    const reply_format format = format_of(read_file(extra_data_path("reference/data/" + name)));
+    CHECK(format.calls == call_syntax::tagged_parameters);
+    CHECK(format.thinks);
+  }
+}
+
+TEST_CASE("the end of a prompt says whether the thinking is open") {
+  const auto state = [](std::string_view prompt, bool thinks = true) {
+    return thinking_after(byte_tokens(prompt), {.thinks = thinks}, reply_vocabulary());
+  };
+  CHECK(state("assistant\n<think>\n") == thinking_state::open);
+  CHECK(state("assistant\n<think>\n\n</think>\n\n") == thinking_state::closed);
+  CHECK(state("assistant\n") == thinking_state::possible);
+  CHECK(state("") == thinking_state::possible);
+  CHECK(state("assistant\n", false) == thinking_state::closed);
+}
+
+TEST_CASE("thinking is divided from the answer") {
+  const reply_rules open{.thinking = thinking_state::open};
+  const reply_rules possible{.thinking = thinking_state::possible};
+  CHECK(read(open, "\nOne.\n\nTwo < 3.\n</think>\n\n  Four </think>\n") ==
+        "(One.\n\nTwo < 3.)  Four </think>\n");
+  CHECK(read(open, "Unfinished </th", false) == "(Unfinished </th)");
+  CHECK(read(possible, "\n<think>\nOne\n</think>\n\nTwo") == "(One)Two");
+  CHECK(read(possible, "<think>\n\n</think>\n\nTwo") == "Two");
+  CHECK(read(possible, " <this> is <think>") == " <this> is <think>");
+  CHECK(read(possible, "<thi") == "<thi");
+  CHECK(read({}, "\n<think>a</think> " + list_files) == "\n<think>a</think> " + list_files);
+
+  reply_parser parser(reply_vocabulary(), possible);
+  read_reply(parser, long_tokens("<think>ab</think>cd"));
+  CHECK(parser.thinking_tokens() == 4);
+}
+
+TEST_CASE("a tagged call's values are exact, and typed by the schema") {
+  const auto value = [](const std::string& name, const std::string& text) {
+    const std::string call = read(tagged, call_of_run(parameter(name, text)));
+    const std::string start = "[run {\"" + name + "\":";
+    REQUIRE((call.starts_with(start) && call.ends_with("}]")));
+    return call.substr(start.size(), call.size() - start.size() - 2);
+  };
+  CHECK(value("command", "pwd && ls") == R"("pwd && ls")");
+  CHECK(value("command", "<b>海</b> &amp;") == R"("<b>海</b> &amp;")");
+  CHECK(value("command", "\n    if a:\n\tb(\"\\\")\n") == R"("\n    if a:\n\tb(\"\\\")\n")");
+  CHECK(value("command", "007") == R"("007")");
+  CHECK(value("command", "[1]") == R"("[1]")");
+  CHECK(value("command", "") == R"("")");
+  CHECK(value("command", "a</parameter> b</function>\n</parameter>") ==
+        R"("a</parameter> b</function>\n</parameter>")");
+  CHECK(value("command", "</think></tool_call>") == R"("</think></tool_call>")");
+  CHECK(value("lines", "[1]") == "[1]");
+  CHECK(value("lines", "[1,") == R"("[1,")");
+  CHECK(value("tries", " 7") == "7");
+  CHECK(value("quiet", "True") == "true");
+  CHECK(value("note", "null") == "null");
+  CHECK(value("note", "12") == R"("12")");
+  CHECK(value("note", std::string(100, 'x')) == '"' + std::string(100, 'x') + '"');
+  CHECK(value("unlisted", R"({"a": 1})") == R"({"a": 1})");
+  CHECK(value("unlisted", "007") == R"("007")");
+  CHECK(read(tagged, call_of_run(parameter("tries", "2") + parameter("command", "2"))) ==
+        R"([run {"tries":2,"command":"2"}])");
+}
+
+TEST_CASE("tagged calls are found among text, with tags missing") {
+  const std::string inner = "<function=run>\n" + parameter("command", "ls");
+  CHECK(read(tagged, "Looking.\n\n" + list_files + "\n" + list_files + "\n") == "Looking." + listed + listed);
+  CHECK(read(tagged, "<tool_call>\n<function=now>\n</function>\n</tool_call>Done") == "[now {}]Done");
+  CHECK(read(tagged, "<tool_call><function=made_up></function></tool_call>") == "[made_up {}]");
+  CHECK(read(tagged, "So " + inner + "</function>") == "So" + listed);
+  CHECK(read(tagged, inner + "</function>\n</tool_call>") == listed);
+  CHECK(read(tagged, "<tool_call>\n" + inner + "</function>") == listed);
+  CHECK(read(tagged, "<tool_call>\n" + inner) == listed);
+  CHECK(read(tagged, "<tool_call>\n" + inner + "</tool_call>") == listed);
+  CHECK(read(tagged, "<tool_call>\n" + inner + list_files) == listed + listed);
+  CHECK(read(tagged, "<tool_call>\n<function=run>\n<parameter=command>\nls\n</function>\n</tool_call>") ==
+        listed);
+}
+
+TEST_CASE("what only looks like a call stays text") {
+  for (const std::string text :
+       {"Use <tool_call> tags. ", "<function=run> is a tool", "<function=other>\n</function>",
+        "a </tool_call>", "```\n<function=now>\n</function>\n```", "<tool_call>\n<func",
+        "{\"name\": \"run\", \"age\": 3}\n", "[1, 2]\n{}\n[{\"name\": \"Ann\", \"arguments\": {}}]",
+        "```json\n{\"name\": \"now\", \"arguments\": {}}"}) {
+    CHECK(read(tagged, text) == text);
+    CHECK(read(hermes, text) == text);
+  }
+  reply_rules rules = tagged;
+  rules.calls = call_policy::none;
+  CHECK(read(rules, list_files) == list_files);
+  rules = tagged;
+  rules.answer = json_schema{};
+  const std::string quoting = R"({"a": "<tool_call><function=now></function>"})";
+  CHECK(read(rules, quoting) == quoting);
+  CHECK(read(rules, list_files) == listed);
+}
+
+TEST_CASE("a strict tool is called only by the tag that the grammar guards") {
+  reply_rules rules = tagged;
+  rules.tools.back().parameters.strict = true;
+  CHECK(read(rules, "<function=now></function>") == "<function=now></function>");
+  CHECK(read(rules, "<tool_call><function=now></function>") == "[now {}]");
+}
+
+TEST_CASE("a call in the thinking counts only if the model stops there") {
+  const reply_rules rules = with_tools(call_syntax::tagged_parameters, thinking_state::open);
+  CHECK(read(rules, "I will look.\n" + list_files) == "(I will look.)" + listed);
+  CHECK(read(rules, list_files + " Then wait.") == "(" + list_files + " Then wait.)" + listed);
+  CHECK(read(rules, "Say " + list_files + "\n</think>\n\nNo.") == "(Say " + list_files + ")No.");
+  CHECK(read(rules, "Say " + list_files, false) == "(Say " + list_files + ")");
+}
+
+TEST_CASE("calls in JSON are read in each of their forms") {
+  const std::string call = R"({"name": "run", "arguments": {"command": "a } \" <b>"}})";
+  const std::string seen = R"([run {"command": "a } \" <b>"}])";
+  CHECK(read(hermes, "Well:\n<tool_call>\n" + call + "\n</tool_call>\n<tool_call>" + call) ==
+        "Well:" + seen + seen);
+  CHECK(read(hermes, "Well:\n" + call + "\n</tool_call>") == "Well:" + seen);
+  CHECK(read(hermes, R"(<tool_call>{"arguments": {"a": [1]}, "id": 7, "name": "x"})") == R"([x {"a": [1]}])");
+  CHECK(read(hermes, R"(<tool_call>{"name": "now"}</tool_call>)") == "[now {}]");
+  CHECK(read(hermes, R"(<tool_call>{"name": "now", "arguments": null})") == "[now {}]");
+  CHECK(read(hermes, R"(<tool_call>{"name": "run", "arguments": "{\"a\": 1}"})") == R"([run {"a": 1}])");
+  CHECK(read(hermes, "<tool_call>{\"name\": \"run\", \"arguments\": {\"a\": \"\n\"}\n</tool_call>") ==
+        R"([run {"a": "\n"}])");
+  CHECK(read(with_tools(call_syntax::json_list), "<|tool_call|>[" + call + ", " + call + "]") == seen + seen);
+  const reply_rules llama = with_tools(call_syntax::bare_json);
+  CHECK(read(llama, R"({"name": "run", "parameters": {"tries": 1}})") == R"([run {"tries": 1}])");
+  CHECK(read(llama, R"(<|python_tag|>{"type": "function", "name": "now", "parameters": {}})") == "[now {}]");
+}
+
+TEST_CASE("a call that breaks off is reported as cut") {
+  CHECK(read(tagged, "<tool_call>\n<function=run>\n<parameter=command>\nrm -r /tm", false) ==
+        R"([run {"command":"rm -r /tm CUT)");
+  CHECK(read(tagged, "<tool_call>\n<function=run>\n<parameter=command>\nrm -r /tm") ==
+        R"([run {"command":"rm -r /tm CUT)");
+  CHECK(read(tagged, "<tool_call>\n<function=run>\n", false) == "[run { CUT");
+  CHECK(read(tagged, list_files.substr(0, list_files.size() - 3), false) == listed);
+  CHECK(read(hermes, R"(<tool_call>{"name": "run", "arguments": {"a": )", false) == R"([run {"a":  CUT)");
+}
+
+TEST_CASE("arguments are reported as they are written") {
+  for (const auto& [rules, start] :
+       {std::pair(tagged, "<tool_call>\n<function=run>\n<parameter=command>\n"),
+        std::pair(hermes, R"(<tool_call>{"name": "run", "arguments": {"a": ")")}) {
+    reply_parser parser(reply_vocabulary(), rules);
+    for (const token_id token : long_tokens(start + std::string("l"))) parser.push(token);
+    CHECK(parser.push('s') == std::vector<reply_piece>{{reply_piece::kind::arguments, "s"}});
+  }
+}
+
+TEST_CASE("a stop string ends the answer, however it is split") {
+  const reply_rules rules{.thinking = thinking_state::possible, .stop_strings = {"aab", "海!", "", "\n\nQ"}};
+  CHECK(read(rules, "xaaab more") == "xa");
+  CHECK(read(rules, "海海! more") == "海");
+  CHECK(read(rules, "<think>aab</think>one\n\n\nQ: two") == "(aab)one\n");
+  CHECK(read(rules, "nearly aa") == "nearly aa");
+
+  reply_parser parser(reply_vocabulary(), rules);
+  for (const token_id token : byte_tokens("海!")) CHECK(parser.push(token).empty());
+  CHECK(parser.ended() == early_end::stop_string);
+  CHECK(parser.stop_string() == "海!");
+  CHECK_THROWS_AS(reply_parser(reply_vocabulary(), {.stop_strings = {std::string(1025, 'a')}}), usage_error);
+}
+
+TEST_CASE("256 equal tokens end a reply") {
+  reply_parser parser(reply_vocabulary(), {});
+  for (const token_id token : byte_tokens(std::string(255, 'a') + std::string(255, 'b'))) parser.push(token);
+  CHECK(parser.ended() == early_end::none);
+  parser.push('b');
+  CHECK(parser.ended() == early_end::repetition);
+}
+
+TEST_CASE("any jumble of markup reads the same in any tokens, and its calls are well formed") {
+  const std::vector<std::string> parts = {"<think>",
+                                          "</think>",
+                                          "<tool_call>",
+                                          "</tool_call>",
+                                          "<function=run>",
+                                          "</function>",
+                                          "{",
+                                          "}",
+                                          "[",
+                                          "\"",
+                                          "\n",
+                                          "<parameter=note>",
+                                          "海",
+                                          "\xF0\x9F",
+                                          "<",
+                                          "</parameter>",
+                                          "\"arguments\":",
+                                          R"({"name":"run",)"};
+  std::mt19937 random(1);
+  for (int round = 0; round < 2000; ++round) {
+    std::string reply;
+    for (int count = 0; count < 12; ++count) reply += parts[random() % parts.size()];
+    INFO(reply);
+    const reply_rules rules =
+        with_tools(static_cast<call_syntax>(round % 4), static_cast<thinking_state>(round % 3));
+    const auto pieces = read_reply(rules, byte_tokens(reply), round % 5 != 0);
+    REQUIRE(pieces == read_reply(rules, long_tokens(reply), round % 5 != 0));
+    REQUIRE(is_well_formed(pieces));
+  }
+}
+
+}  // namespace strata::test

@@ -1,0 +1,147 @@
+"""Holds the grammar to jsonschema: random walks must validate, and the two must agree on given values.
+
+Usage: test_schemas.py GRAMMAR_WALKER
+"""
+
+import itertools
+import json
+import subprocess
+import sys
+import unittest
+
+try:
+    from jsonschema import Draft202012Validator
+except ImportError:
+    print("skipped: jsonschema is missing; run scripts/install-dependencies --tests")
+    sys.exit(77)
+
+WALKER = sys.argv.pop(1)
+STRING, INTEGER, NULL = {"type": "string"}, {"type": "integer"}, {"type": "null"}
+
+
+def closed(required=(), **properties):
+    return {"type": "object", "properties": properties, "required": required, "additionalProperties": False}
+
+
+def string(**keywords):
+    return {"type": "string", **keywords}
+
+
+TREE = {"$defs": {"node": closed(["n"], n=INTEGER, next={"$ref": "#/$defs/node"})}, "$ref": "#/$defs/node"}
+PETS = [closed(["kind"], kind={"const": "cat"}, lives=INTEGER), closed(["kind"], kind={"const": "dog"})]
+
+# Each schema has values on both sides of it. jsonschema says which.
+CASES = [
+    ({}, [None, 1.5e-7, 'a\n"\\🙂', [[], {}], {"": {"a": [True]}}]),
+    ({"type": "object"}, [{}, {"a": 1, "b": [2]}, [], "a"]),
+    ({"type": ["integer", "null"]}, [None, -3, 0, 1.5, "1"]),
+    (
+        closed(["b"], a=STRING, b=INTEGER, c={"type": "boolean"}),
+        [{"b": 1}, {"a": "", "b": 1, "c": True}, {"b": 1, "c": False}, {"a": ""}, {}, {"b": 1, "d": 1}],
+    ),
+    (
+        {"properties": {"ab": STRING, 'é"': NULL}, "required": ["z"], "additionalProperties": INTEGER},
+        [{"z": 1, "a": 1, "abc": 2}, {"ab": "", 'é"': None, "z": 1}, {"z": 1, "ab": 1}, {"z": ""}, {}],
+    ),
+    (closed(a=False, b=True), [{}, {"a": 1}, {"b": 1}]),
+    ({"type": "array", "items": INTEGER, "minItems": 2, "maxItems": 3}, [[1] * n for n in range(5)]),
+    ({"type": "array", "maxItems": 0}, [[], [1]]),
+    ({"type": "array", "prefixItems": [STRING, NULL], "items": False}, [[], [""], ["", None], ["", None, 1]]),
+    ({"enum": ["a", "ab", 1, None, [1, {"a": 2}]]}, ["a", "ab", "abc", 1, 2, None, [1, {"a": 2}], [1]]),
+    ({"type": "integer", "enum": [1, 5, "a"], "minimum": 2}, [1, 5, "a"]),
+    ({"anyOf": [string(maxLength=1), string(minLength=3)]}, ["", "海", "ab", "a\nb"]),
+    ({"oneOf": PETS}, [{"kind": "cat", "lives": 9}, {"kind": "dog"}, {"kind": "dog", "lives": 9}]),
+    (
+        {"allOf": [{"properties": {"a": INTEGER}}, {"properties": {"a": {"minimum": 3}}, "required": ["a"]}]},
+        [{"a": 3}, {"a": 2}, {"a": ""}, {}],
+    ),
+    (TREE, [{"n": 1, "next": {"n": 2, "next": {"n": 3}}}, {"n": 1, "next": {}}]),
+    (string(minLength=2, maxLength=3), ["a", "🙂🙂", "\t\x01é", "abcd"]),
+    (string(pattern=r"^[a-z][\w-]*$", minLength=2, maxLength=4), ["a", "a_-1", "ab123", "1a"]),
+    (string(pattern=r"^(ab|c{2,3})+?\.\d?$|^x"), ["abcc.", "ccc.1", "c.", "x海", "yx", "ab.12"]),
+    (string(pattern=r'^[^a-y"][é-海\n]["\\]$'), ['z海"', "🙂\n\\", 'a海"', 'zè"', 'z浸"']),
+    (string(pattern="b"), ["abc", "b", "ac"]),
+    (string(format="date"), ["2024-02-29", "2023-02-29", "1900-02-29", "2000-02-29", "2025-04-31"]),
+    (string(format="date-time"), ["2025-12-31T23:59:59.5+01:00", "2025-01-01T24:00:00Z", "2025-01-01"]),
+    (string(format="time"), ["08:30:00Z", "08:60:00Z"]),
+    (string(format="duration"), ["P1Y2M3DT4H5M6S", "PT5M", "P2W", "5 minutes"]),
+    (string(format="hostname"), ["a-b.example.org", "-a.org"]),
+    (string(format="uri"), ["https://example.org:8080/a%20b?c=d#e", "mailto:a@example.org", "a b"]),
+    (string(format="uuid"), ["123e4567-e89b-12d3-a456-426614174000", "123e4567"]),
+    (string(format="email"), ["a.b+c@example.org", "a.example.org"]),
+    (string(format="ipv4"), ["192.0.2.255", "192.0.2.256", "1.2.3"]),
+    (string(format="ipv6"), ["2001:db8::1", "::", "1:2:3:4:5:6:7:8", "1::2::3"]),
+]
+
+
+def ask(*tasks):
+    defaults = {"strict": True, "syntax": None, "texts": [], "walks": 0}
+    lines = "".join(json.dumps(defaults | t | {"schema": json.dumps(t["schema"])}) + "\n" for t in tasks)
+    output = subprocess.run([WALKER], input=lines.encode(), stdout=subprocess.PIPE, check=True).stdout
+    return [json.loads(line) for line in output.splitlines()]
+
+
+def is_valid(schema, value):
+    return Draft202012Validator(schema, format_checker=Draft202012Validator.FORMAT_CHECKER).is_valid(value)
+
+
+class Schemas(unittest.TestCase):
+    def check(self, tasks):
+        for task, result in zip(tasks, ask(*tasks), strict=True):
+            schema = task["schema"]
+            with self.subTest(schema=schema, syntax=task.get("syntax")):
+                self.assertNotIn("refusal", result)
+                for text, admitted in zip(task.get("texts", []), result["admitted"], strict=True):
+                    self.assertEqual(admitted, is_valid(schema, json.loads(text)), text)
+                self.assertGreaterEqual(len(result["walks"]), task["walks"] // 4)
+                for text in result["walks"]:
+                    self.assertTrue(is_valid(schema, json.loads(text)), text)
+
+    def test_answers(self):
+        styles = [{}, {"indent": 2}, {"separators": (",", ":")}]
+        tasks = []
+        for schema, values in CASES:
+            texts = [json.dumps(value, ensure_ascii=False, **style) for value in values for style in styles]
+            tasks.append({"schema": schema, "texts": texts, "walks": 20})
+        self.check(tasks)
+
+    def test_arguments_in_each_syntax(self):
+        schemas = [closed(["x"], x=schema, y=string(minLength=1)) for schema, _ in CASES if schema != TREE]
+        schemas += [TREE, {"oneOf": PETS}, {"properties": {"a": NULL}, "additionalProperties": INTEGER}]
+        self.check([{"schema": s, "syntax": n, "walks": 4 if n else 12} for s in schemas for n in range(4)])
+
+    def test_bounds_of_numbers(self):
+        bounds = [None, -120, -9.5, -0.05, 0, 0.25, 7, 100, 1099.125]
+        texts = [str(n) for n in (-1000, -121, -120, -119, -10, -9, -1, 0, 1, 7, 8, 99, 100, 101, 1099, 1100)]
+        fractions = ["-9.51", "-9.5", "-9.49", "-0.05", "-0.049", "0.0", "0.249", "0.250", "7.001", "1099.13"]
+        kinds = [("integer", texts), ("number", texts + fractions)]
+        keywords = [("minimum", "exclusiveMaximum"), ("exclusiveMinimum", "maximum")]
+        tasks = []
+        for low, high, (kind, tried), names in itertools.product(bounds, bounds, kinds, keywords):
+            if low is None or high is None or high - low > 1:
+                limits = {name: n for name, n in zip(names, (low, high), strict=True) if n is not None}
+                tasks.append({"schema": {"type": kind, **limits}, "texts": tried, "walks": 4})
+        self.check(tasks)
+
+    def test_what_cannot_be_enforced_is_refused_by_name_or_ignored(self):
+        cases = {
+            "not": {"not": NULL},
+            "multipleOf": {"type": "integer", "multipleOf": 3},
+            "uniqueItems": {"type": "array", "uniqueItems": True},
+            "patternProperties": {"patternProperties": {"^a": NULL}},
+            "pattern": string(pattern="^(?=a)"),
+            "format": string(format="colour"),
+            "maxLength": string(pattern="^a+b+$", maxLength=5),
+            "oneOf": {"oneOf": [INTEGER, {"type": "number"}]},
+            "$ref": {"$ref": "other.json"},
+            "minimum": {"type": "integer", "minimum": "1"},
+        }
+        for keyword, schema in cases.items():
+            with self.subTest(keyword):
+                strict, lenient = ask({"schema": schema}, {"schema": schema, "strict": False})
+                self.assertIn(f'"{keyword}"', strict["refusal"])
+                self.assertNotIn("refusal", lenient)
+
+
+if __name__ == "__main__":
+    unittest.main()
