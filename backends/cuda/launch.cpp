@@ -1,7 +1,7 @@
 #include <map>
 
-#include "cuda/check.hpp"
 #include "gpu/stream.hpp"
+#include "runtime/check.hpp"
 
 namespace strata::detail::gpu {
 namespace {

@@ -1,15 +1,13 @@
-#include <algorithm>
-#include <cstdlib>
+// gpu/vendor.hpp, for the runtimes that differ from CUDA's only in their names. The vendor's own folder has
+// api.hpp, which gives those, and defines `vendor::open`.
 
-#include "cuda/check.hpp"
 #include "gpu/vendor.hpp"
+#include "runtime/check.hpp"
 #include "strata/core/fail.hpp"
 #include "strata/core/sizes.hpp"
 
 namespace strata::detail::gpu {
 namespace {
-
-constexpr std::string_view use_the_cpu = "or pass --device cpu to run without a GPU";
 
 thread_local int current_device = -1;
 
@@ -18,35 +16,6 @@ cudaEvent_t native(const vendor::handle& event) { return static_cast<cudaEvent_t
 
 /// Clears an error that has been dealt with, so that no later call reports it.
 void forget_error() { static_cast<void>(cudaGetLastError()); }
-
-int count_cards() {
-  int driver = 0;
-  check(cudaDriverGetVersion(&driver), "find the driver");
-  if (driver == 0) fail("no NVIDIA driver is installed; install one, {}", use_the_cpu);
-
-  int count = 0;
-  const cudaError_t status = cudaGetDeviceCount(&count);
-  if (status == cudaErrorInsufficientDriver) {
-    fail("the NVIDIA driver supports CUDA {}.{}, and this build needs {}; update it, {}", driver / 1000,
-         driver % 1000 / 10, CUDART_VERSION / 1000, use_the_cpu);
-  }
-  if (status != cudaSuccess) {
-    fail("CUDA finds no usable card ({}); check that nvidia-smi lists one, {}", cudaGetErrorString(status),
-         use_the_cpu);
-  }
-  return count;
-}
-
-/// What a fresh context holds. The card's used bytes are that exactly while no other process shares it.
-/// Otherwise a bound serves: a stack for every thread that the card can hold, and an allowance for the
-/// driver's buffers and the kernels' code.
-std::uint64_t context_bytes(const cudaDeviceProp& properties, std::uint64_t used) {
-  constexpr std::uint64_t allowance = 384 * mib;
-  std::size_t stack = 0;
-  check(cudaDeviceGetLimit(&stack, cudaLimitStackSize), "read the size of a stack");
-  return std::min<std::uint64_t>(
-      used, allowance + stack * properties.multiProcessorCount * properties.maxThreadsPerMultiProcessor);
-}
 
 }  // namespace
 
@@ -57,41 +26,26 @@ void check(cudaError_t status, std::string_view job) {
     fail("the GPU has too little free memory to {}; close programs that use it, lower --vram-limit, {}", job,
          use_the_cpu);
   }
-  if (status == cudaErrorNoKernelImageForDevice || status == cudaErrorUnsupportedPtxVersion) {
-    fail("this build has no kernels for the card; configure with -DCMAKE_CUDA_ARCHITECTURES=native, {}",
-         use_the_cpu);
+  if (api::lacks_kernels(status))
+    fail("this build has no kernels for the card; {}, {}", api::how_to_add_kernels, use_the_cpu);
+  fail("{} could not {} ({}); check the card and its driver with {}, {}", api::name, job,
+       cudaGetErrorString(status), api::card_tool, use_the_cpu);
+}
+
+void require_card(int device) {
+  int count = 0;
+  if (const cudaError_t status = cudaGetDeviceCount(&count); status != cudaSuccess) {
+    forget_error();
+    fail("{} finds no usable card ({}); check that {} lists one, {}", api::name, cudaGetErrorString(status),
+         api::card_tool, use_the_cpu);
   }
-  fail("CUDA could not {} ({}); check the card and its driver with nvidia-smi, {}", job,
-       cudaGetErrorString(status), use_the_cpu);
+  if (device < 0 || device >= count) {
+    fail("there is no GPU {}, as {} finds {}; choose one that it finds, counting from 0, {}", device,
+         api::name, count, use_the_cpu);
+  }
 }
 
 int selected_device() { return current_device; }
-
-vendor::card vendor::open(int device) {
-  // A kernel that is loaded on first use can deadlock behind one that waits for the host. The driver reads
-  // this setting when it starts, and offers no other way to give it.
-  setenv("CUDA_MODULE_LOADING", "EAGER", 1);
-
-  if (const int count = count_cards(); device < 0 || device >= count) {
-    fail("there is no GPU {}, as CUDA finds {}; choose one that it finds, {}", device, count, use_the_cpu);
-  }
-  cudaDeviceProp properties{};
-  check(cudaGetDeviceProperties(&properties, device), "describe the card");
-  if (properties.major * 10 + properties.minor < 75) {
-    fail("the {} is too old; use an RTX 20 or later, {}", std::string(properties.name), use_the_cpu);
-  }
-  select(device);
-
-  std::size_t free = 0;
-  std::size_t total = 0;
-  check(cudaMemGetInfo(&free, &total), "start");
-  return {.name = properties.name,
-          .total_bytes = total,
-          .overhead_bytes = context_bytes(properties, total - free),
-          .limits = {.multiprocessors = properties.multiProcessorCount,
-                     .max_shared_bytes = properties.sharedMemPerBlockOptin,
-                     .overlaps_launches = properties.major >= 9}};
-}
 
 void vendor::select(int device) {
   if (device == current_device) return;
@@ -114,8 +68,7 @@ memory vendor::allocate(std::size_t bytes) {
 
 memory vendor::allocate_pinned(std::size_t bytes) {
   void* address = nullptr;
-  const cudaError_t status =
-      cudaHostAlloc(&address, bytes + device_alignment, cudaHostAllocMapped | cudaHostAllocPortable);
+  const cudaError_t status = cudaHostAlloc(&address, bytes + device_alignment, api::pinned_flags);
   if (status == cudaErrorMemoryAllocation) {
     forget_error();
     fail("the system will not pin {} of RAM for the GPU; lower --ram-limit, {}", format_bytes(bytes),
@@ -174,7 +127,7 @@ bool vendor::happened(const handle& event) {
 void vendor::wait(const handle& event) { check(cudaEventSynchronize(native(event)), "finish its work"); }
 
 void vendor::hold(const stream& on, const handle& event) {
-  check(cudaStreamWaitEvent(native(on), native(event)), "hold a stream");
+  check(cudaStreamWaitEvent(native(on), native(event), 0), "hold a stream");
 }
 
 double vendor::seconds_between(const handle& earlier, const handle& later) {
@@ -189,7 +142,7 @@ vendor::handle vendor::record(const stream& on, const std::function<void()>& wor
   try {
     work();
   } catch (...) {
-    if (cudaStreamEndCapture(native(on), &graph) == cudaSuccess) cudaGraphDestroy(graph);
+    if (cudaStreamEndCapture(native(on), &graph) == cudaSuccess) static_cast<void>(cudaGraphDestroy(graph));
     forget_error();
     throw;
   }
@@ -199,7 +152,7 @@ vendor::handle vendor::record(const stream& on, const std::function<void()>& wor
   cudaGraphExec_t runnable = nullptr;
   check(cudaGraphInstantiateWithFlags(&runnable, graph, 0), "prepare a recording");
   handle result(runnable, cudaGraphExecDestroy);
-  check(cudaGraphUpload(runnable, native(on)), "upload a recording");
+  check(api::upload(runnable, native(on)), "upload a recording");
   return result;
 }
 

@@ -1,0 +1,79 @@
+#include <algorithm>
+
+#include "gpu/vendor.hpp"
+#include "runtime/check.hpp"
+#include "strata/core/fail.hpp"
+#include "strata/core/sizes.hpp"
+#include "strata/os/environment.hpp"
+
+namespace strata::detail::gpu {
+namespace {
+
+/// Compute capabilities, times ten: the first with tensor cores that we use, and the first with `dp4a`.
+constexpr int turing = 75;
+constexpr int pascal = 61;
+
+#ifdef STRATA_OLD_CARDS
+constexpr int oldest_card = pascal;
+#else
+constexpr int oldest_card = turing;
+#endif
+
+void require_driver() {
+  int driver = 0;
+  check(cudaDriverGetVersion(&driver), "find the driver");
+  if (driver == 0) fail("no NVIDIA driver is installed; install one, {}", use_the_cpu);
+  // A driver serves every runtime of its own major version.
+  if (driver / 1000 < CUDART_VERSION / 1000) {
+    fail("the NVIDIA driver supports CUDA {}.{}, and this build needs {}; update it, {}", driver / 1000,
+         driver % 1000 / 10, CUDART_VERSION / 1000, use_the_cpu);
+  }
+}
+
+void require_recent(const cudaDeviceProp& properties) {
+  const int capability = properties.major * 10 + properties.minor;
+  if (capability >= oldest_card) return;
+  fail("the {} is too old for this build, with compute capability {}.{}; {}, {}",
+       std::string(properties.name), properties.major, properties.minor,
+       capability >= pascal ? "build the preset cuda12" : "use a GTX 10 or later", use_the_cpu);
+}
+
+/// What a fresh context holds. The card's used bytes are that exactly while no other process shares it.
+/// Otherwise a bound serves: a stack for every thread that the card can hold, and an allowance for the
+/// driver's buffers and the kernels' code.
+std::uint64_t context_bytes(const cudaDeviceProp& properties, std::uint64_t used) {
+  constexpr std::uint64_t allowance = 384 * mib;
+  std::size_t stack = 0;
+  check(cudaDeviceGetLimit(&stack, cudaLimitStackSize), "read the size of a stack");
+  return std::min<std::uint64_t>(
+      used, allowance + stack * properties.multiProcessorCount * properties.maxThreadsPerMultiProcessor);
+}
+
+}  // namespace
+
+vendor::card vendor::open(int device) {
+  // A kernel that is loaded on first use can deadlock behind one that waits for the host. The driver reads
+  // this setting when it starts, and offers no other way to give it. Only the first card sets it, as other
+  // threads may be reading the environment later.
+  [[maybe_unused]] static const bool eager = set_environment("CUDA_MODULE_LOADING", "EAGER");
+
+  require_driver();
+  require_card(device);
+  cudaDeviceProp properties{};
+  check(cudaGetDeviceProperties(&properties, device), "describe the card");
+  require_recent(properties);
+  select(device);
+
+  std::size_t free = 0;
+  std::size_t total = 0;
+  check(cudaMemGetInfo(&free, &total), "start");
+  return {.name = properties.name,
+          .total_bytes = total,
+          .overhead_bytes = context_bytes(properties, total - free),
+          .limits = {
+              .multiprocessors = properties.multiProcessorCount,
+              .max_shared_bytes = std::max(properties.sharedMemPerBlock, properties.sharedMemPerBlockOptin),
+              .overlaps_launches = properties.major >= 9}};
+}
+
+}  // namespace strata::detail::gpu

@@ -1,0 +1,38 @@
+option(STRATA_OLD_CARDS "Also run on Pascal and Volta, which need CUDA 12" OFF)
+
+if(NOT DEFINED CMAKE_CUDA_ARCHITECTURES)
+  # Machine code for each generation, and PTX of the last for cards to come.
+  set(CMAKE_CUDA_ARCHITECTURES 75-real 80-real 86-real 89-real 90-real 120 CACHE STRING "CUDA architectures")
+endif()
+set(CMAKE_CUDA_RUNTIME_LIBRARY None)
+enable_language(CUDA)
+if(STRATA_OLD_CARDS AND CMAKE_CUDA_COMPILER_VERSION VERSION_GREATER_EQUAL 13)
+  message(FATAL_ERROR "nvcc ${CMAKE_CUDA_COMPILER_VERSION} cannot compile for Pascal or Volta; set CUDACXX to an nvcc 12")
+endif()
+# CMake before 3.25.2 does not know nvcc's flag for C++20.
+set(CMAKE_CUDA20_STANDARD_COMPILE_OPTION -std=c++20)
+set(CMAKE_CUDA20_EXTENSION_COMPILE_OPTION -std=c++20)
+set(CMAKE_CUDA_STANDARD 20)
+find_package(CUDAToolkit REQUIRED)
+
+function(strata_kernel_sources target)
+  set(flags -fmad=false --expt-relaxed-constexpr)
+  if(MSVC)
+    list(APPEND flags -Xcompiler=/fp:precise,/utf-8,/Zc:preprocessor)
+  else()
+    list(APPEND flags -Xcompiler=-ffp-contract=off,-Wall)
+  endif()
+  if(STRATA_WERROR)
+    list(APPEND flags --Werror=all-warnings)
+  endif()
+  if(STRATA_OLD_CARDS)
+    list(APPEND flags -Wno-deprecated-gpu-targets)
+  endif()
+  target_compile_options(${target} PRIVATE "$<$<COMPILE_LANGUAGE:CUDA>:${flags}>")
+  target_compile_definitions(${target} PRIVATE
+    $<$<BOOL:${STRATA_PORTABLE_KERNELS}>:STRATA_PORTABLE_KERNELS> $<$<BOOL:${STRATA_OLD_CARDS}>:STRATA_OLD_CARDS>)
+endfunction()
+
+strata_gpu_library(strata_gpu ${CMAKE_CURRENT_LIST_DIR} ${PROJECT_SOURCE_DIR}/backends/runtime)
+strata_kernel_sources(strata_gpu)
+target_link_libraries(strata_gpu PRIVATE CUDA::cudart_static ${CMAKE_DL_LIBS})
