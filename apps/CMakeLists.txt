@@ -1,5 +1,5 @@
 # What the programs share beyond the library: finding, downloading and converting a model.
-strata_layer(hub strata_gguf CURL::libcurl OpenSSL::Crypto)
+strata_layer(hub strata_gguf CURL::libcurl system_crypto)
 target_include_directories(strata_hub PUBLIC .)
 
 # Options, progress and loading.
@@ -7,8 +7,12 @@ strata_layer(common strata_hub strata::strata)
 
 file(GLOB cli_sources CONFIGURE_DEPENDS strata-cli/*.cpp)
 add_executable(strata-cli ${cli_sources})
-target_link_libraries(strata-cli PRIVATE strata_common CLI11::CLI11)
+target_link_libraries(strata-cli PRIVATE strata_common strata_selftest CLI11::CLI11)
 set_source_files_properties(strata-cli/main.cpp PROPERTIES COMPILE_DEFINITIONS STRATA_VERSION="${PROJECT_VERSION}")
+get_property(kernels GLOBAL PROPERTY strata_kernels)
+string(JOIN ", " build ${PROJECT_VERSION} ${CMAKE_SYSTEM_NAME} "${CMAKE_CXX_COMPILER_ID} ${CMAKE_CXX_COMPILER_VERSION}" ${kernels})
+set_property(SOURCE strata-cli/selftest.cpp PROPERTY COMPILE_DEFINITIONS
+  "STRATA_BUILD=\"${build}\"" $<$<TARGET_EXISTS:strata_gpu>:STRATA_HAS_GPU>)
 # Nothing here is hot, and the JSON and flag libraries compile twice as fast this way.
 target_compile_options(strata-cli PRIVATE -O1)
 

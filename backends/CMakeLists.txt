@@ -1,6 +1,6 @@
 strata_layer(cpu strata_quant strata_os)
 target_include_directories(strata_cpu PUBLIC .)
-target_compile_options(strata_cpu PRIVATE -ftree-vectorize)
+target_compile_options(strata_cpu PRIVATE $<$<CXX_COMPILER_ID:GNU>:-ftree-vectorize>)
 
 # Only these units may use more than the baseline's instructions. cpu/kernels/choice.cpp asks for the same features.
 set(avx2_flags -mavx2 -mfma -mf16c)
@@ -12,3 +12,4 @@ set_property(SOURCE cpu/kernels/avx512_vnni.cpp PROPERTY COMPILE_OPTIONS ${avx51
 
 include(gpu/sources.cmake)
 include(engines/sources.cmake)
+include(selftest/sources.cmake)

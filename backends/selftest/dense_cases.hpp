@@ -1,0 +1,127 @@
+#pragma once
+
+// Each function runs one dense operation on seeded inputs, and returns all that it wrote.
+
+#include "selftest/workbench.hpp"
+
+namespace strata::detail::selftest {
+
+/// A window's kind and size.
+struct case_rows {
+  pass kind;
+  int count;
+};
+
+template <class T>
+void append(std::vector<float>& to, const std::vector<T>& values) {
+  for (const T value : values) to.push_back(static_cast<float>(value));
+}
+
+template <class Bench>
+std::vector<float> embed_case(Bench& bench, case_rows rows, weight_format format) {
+  constexpr int width = 512, copies = 2;
+  const std::byte* packed = bench.upload(random_source(1).weights(format, rows.count * width));
+  float* out = bench.poisoned(rows.count * copies * width);
+  bench.backend.run(bench.window_of(rows.kind, rows.count),
+                    embed_op{packed, format, width, copies, 1.7F, out});
+  return bench.download(out, rows.count * copies * width);
+}
+
+template <class Bench>
+std::vector<float> project_case(Bench& bench, case_rows rows, weight_format format, bool gated) {
+  // Whole tiles, which some formats have a kernel for, or else a ragged one.
+  const int outputs = gated ? 32 : 37, columns = gated ? 256 : 768;
+  random_source random(2);
+  const float* input = bench.upload(random.floats(rows.count * columns));
+  const float* gate = gated ? bench.upload(random.floats(rows.count * columns, 4)) : nullptr;
+  const matrix weights = bench.load(random.matrix(format, outputs, columns));
+  float* out = bench.poisoned(rows.count * outputs);
+  bench.backend.run(bench.window_for({.widest_input = columns}, rows.kind, rows.count),
+                    project_op{input, gate, 1, {{weights, out}}});
+  return bench.download(out, rows.count * outputs);
+}
+
+/// A residual, and what it is owed.
+template <class Bench>
+struct owed_residual {
+  owed_residual(Bench& bench, case_rows rows, const stream_shape& shape)
+      : residual(bench.upload(random.floats(rows.count * shape.total(), 3))),
+        update{bench.upload(random.floats(rows.count * shape.width)),
+               shape.count > 1 ? bench.upload(random.floats(rows.count * shape.count, 1, 1)) : nullptr,
+               0.75F},
+        gain(bench.upload(random.floats(shape.total(), 0.5F, 1))) {}
+
+  random_source random{3};
+  float* residual;
+  residual_update update;
+  const float* gain;
+};
+
+template <class Bench>
+std::vector<float> settle_case(Bench& bench, case_rows rows) {
+  constexpr stream_shape shape{.width = 200, .count = 4};
+  const owed_residual owed(bench, rows, shape);
+  bench.backend.run(bench.window_of(rows.kind, rows.count), settle_op{shape, owed.residual, owed.update});
+  return bench.download(owed.residual, rows.count * shape.total());
+}
+
+template <class Bench>
+std::vector<float> norm_case(Bench& bench, case_rows rows) {
+  constexpr stream_shape shape{.width = 2560, .epsilon = 0.01F};
+  const owed_residual owed(bench, rows, shape);
+  float* out = bench.poisoned(rows.count * shape.width);
+  bench.backend.run(bench.window_of(rows.kind, rows.count),
+                    norm_op{shape, owed.residual, owed.update, owed.gain, out});
+  return bench.download(out, rows.count * shape.width);
+}
+
+template <class Bench>
+std::vector<float> mix_case(Bench& bench, case_rows rows, const stream_shape& shape, weight_format format) {
+  owed_residual owed(bench, rows, shape);
+  const mix_op op{shape,
+                  owed.residual,
+                  owed.update,
+                  owed.gain,
+                  bench.load(owed.random.matrix(format, shape.rank, shape.total())),
+                  bench.load(owed.random.matrix(format, shape.total(), shape.rank)),
+                  bench.load(owed.random.matrix(format, shape.count, shape.total())),
+                  bench.poisoned(rows.count * shape.width),
+                  bench.poisoned(rows.count * shape.count)};
+  bench.backend.run(
+      bench.window_for({.streams = shape, .widest_input = shape.total()}, rows.kind, rows.count), op);
+  std::vector<float> values = bench.download(op.out, rows.count * shape.width);
+  append(values, bench.download(op.out_weights, rows.count * shape.count));
+  return values;
+}
+
+template <class Bench>
+std::vector<float> draft_input_case(Bench& bench, case_rows rows, bool by_stream) {
+  constexpr stream_shape shape{.width = 192, .count = 3, .epsilon = 0.01F};
+  owed_residual owed(bench, rows, shape);
+  const float* embedding_gain = bench.upload(owed.random.floats(shape.width, 0.5F, 1));
+  float* out = bench.poisoned(2 * rows.count * shape.total());
+  bench.backend.run(
+      bench.window_of(rows.kind, rows.count),
+      draft_input_op{shape, by_stream, owed.update.values, owed.residual, embedding_gain, owed.gain, out});
+  return bench.download(out, 2 * rows.count * shape.total());
+}
+
+/// The best logits and their tokens, or else the logarithms of the rows' sums.
+template <class Bench>
+std::vector<float> rank_case(Bench& bench, case_rows rows, bool sums) {
+  constexpr int vocabulary = 4500;
+  float* logits = bench.upload(random_source(4).floats(rows.count * vocabulary, 12));
+  auto* out = bench.template pinned<best_logits>(rows.count);
+  bench.backend.run(bench.window_for({.vocabulary = vocabulary}, rows.kind, rows.count),
+                    rank_op{logits, vocabulary, 0.7F, max_candidates, out});
+  bench.finish();
+  std::vector<float> log_sums, best;
+  for (int row = 0; row < rows.count; ++row) {
+    log_sums.push_back(out[row].log_sum);
+    for (const auto [logit, token] : out[row].best)
+      best.insert(best.end(), {logit, static_cast<float>(token)});
+  }
+  return sums ? log_sums : best;
+}
+
+}  // namespace strata::detail::selftest

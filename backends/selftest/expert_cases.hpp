@@ -1,0 +1,136 @@
+#pragma once
+
+// Each function runs some steps of a routed feed-forward on seeded inputs, and returns what they wrote.
+
+#include <numeric>
+
+#include "selftest/dense_cases.hpp"
+#include "selftest/routed_window.hpp"
+
+namespace strata::detail::selftest {
+
+/// All of a layer's experts, packed one after another.
+inline std::vector<std::byte> packed_experts(const expert_shape& shape, random_source& random) {
+  std::vector<std::byte> packed(shape.count * shape.packed_bytes());
+  for (std::size_t at = 0; at < packed.size(); at += shape.packed_bytes()) {
+    std::ranges::copy(random.weights(shape.gate, shape.weights()), &packed[at]);
+    std::ranges::copy(random.weights(shape.up, shape.weights()), &packed[at + shape.up_offset()]);
+    std::ranges::copy(random.weights(shape.down, shape.weights()), &packed[at + shape.down_offset()]);
+  }
+  return packed;
+}
+
+constexpr expert_shape few_experts(weight_format format) {
+  return {256, geometry_of(format).weights == 256 ? 256 : 128, 2, 2, format, format, format};
+}
+
+inline constexpr expert_shape many_experts{
+    64, 64, 512, 10, weight_format::q8_0, weight_format::q8_0, weight_format::q8_0};
+
+template <class Bench, class Routing>
+std::vector<float> route_case(Bench& bench, case_rows rows, const Routing& policy) {
+  routed_window routed(bench, rows.kind, rows.count, many_experts, 50, 5);
+  bench.backend.route(routed.rows, routed.layer, policy);
+  std::vector<float> values = routed.weights();
+  append(values, routed.picks());
+  return values;
+}
+
+/// A decode window, with every expert cached.
+template <class Bench>
+std::vector<float> cached_experts_case(Bench& bench, int rows, const expert_shape& shape) {
+  routed_window routed(bench, pass::decode, rows, shape, 100, 6);
+  const std::byte* slots = bench.upload(packed_experts(shape, routed.random));
+  for (int i = 0; i < shape.count; ++i) routed.residency[i] = slots + i * shape.packed_bytes();
+  routed.layer.residency = bench.upload(routed.residency);
+  const window all = bench.window_for({.experts = shape}, pass::decode, rows);
+  bench.backend.route(all, routed.layer, routing::exact{});
+  bench.backend.run(all, experts_op{routed.layer});
+  return bench.download(routed.layer.outputs, routed.pick_count * shape.width);
+}
+
+/// A prompt, of whose picks the second of two experts has the last three.
+template <class Bench>
+std::vector<float> grouped_experts_case(Bench& bench, int rows, const expert_shape& shape) {
+  random_source random(7);
+  const int picks = rows * shape.picks, most = picks - 3;
+  const std::byte* weights = bench.upload(packed_experts(shape, random));
+  const std::vector<expert_group> groups{{weights, 0, most}, {weights + shape.packed_bytes(), most, 3}};
+  std::vector<std::int32_t> order(picks);
+  std::iota(order.begin(), order.end(), 0);
+  const routed_layer layer{.shape = shape,
+                           .input = bench.upload(random.floats(rows * shape.width)),
+                           .outputs = bench.poisoned(picks * shape.width)};
+  bench.backend.run(bench.window_for({.experts = shape}, pass::prompt, rows),
+                    grouped_experts_op{layer, bench.upload(groups), bench.upload(order), 2, picks, most});
+  return bench.download(layer.outputs, picks * shape.width);
+}
+
+/// One expert on the host's cores.
+template <class Bench>
+std::vector<float> host_experts_case(Bench& bench, int rows, expert_shape shape) {
+  random_source random(8);
+  shape.count = 1;
+  const std::vector<std::byte> packed = packed_experts(shape, random);
+  const std::vector<float> inputs = random.floats(rows * shape.width);
+  std::vector<float> outputs(inputs.size());
+  std::vector<host_row> listed(rows);
+  for (int row = 0; row < rows; ++row) listed[row] = {row, rows - 1 - row};
+  const host_expert expert{packed.data(), &packed[shape.up_offset()], &packed[shape.down_offset()],
+                           listed.data(), rows};
+  bench.backend.run_on_host({shape, &expert, 1, inputs.data(), rows, outputs.data()});
+  return outputs;
+}
+
+template <class Bench>
+std::vector<float> combine_prompt_case(Bench& bench, int rows) {
+  routed_window routed(bench, pass::prompt, rows, many_experts, 0, 9);
+  std::vector<std::int32_t> host_rows(routed.pick_count);
+  for (int pick = 0; pick < routed.pick_count; ++pick) host_rows[pick] = pick % 3 == 0 ? pick / 3 : -1;
+  std::ranges::copy(routed.host_values, routed.host_outputs);
+  routed.sum.layer.host_rows = bench.upload(host_rows);
+  bench.backend.route(routed.rows, routed.layer, routing::exact{});
+  bench.backend.run(routed.rows, routed.sum);
+  return routed.sums();
+}
+
+/// Routes, has the host answer, fetches and combines. On a back end that records, host and device meet while
+/// the recording runs, as in a real step: so this tries the coherence of pinned memory.
+template <class Backend>
+void step_through(routed_window<Backend>& routed) {
+  Backend& device = routed.bench.backend;
+  const auto route = [&] { device.route(routed.rows, routed.layer, routing::exact{}); };
+  if constexpr (recording_backend<Backend>) {
+    const auto step = device.record([&] {
+      route();
+      routed.fetch_and_combine();
+    });
+    device.replay(step);
+    // If the post never shows, the step ends at its deadline.
+    const fence end = device.mark(queue::compute);
+    const std::atomic_ref posted(routed.layer.mailbox->posted);
+    while (posted.load(std::memory_order_acquire) != routed.first_ticket && !device.reached(end)) {
+    }
+    routed.answer(routed.first_ticket);
+    device.wait(end);
+  } else {
+    route();
+    routed.bench.finish();
+    routed.answer(routed.first_ticket);
+    routed.fetch_and_combine();
+  }
+}
+
+/// A decode window's sums, or else the bytes that it fetched.
+template <class Bench>
+std::vector<float> missed_experts_case(Bench& bench, int rows, bool sums) {
+  routed_window routed(bench, pass::decode, rows, many_experts, 60, 10);
+  routed.provide_slots(3);
+  step_through(routed);
+  if (sums) return routed.sums();
+  std::vector<float> values;
+  append(values, routed.slot_bytes());
+  return values;
+}
+
+}  // namespace strata::detail::selftest

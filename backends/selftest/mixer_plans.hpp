@@ -1,0 +1,164 @@
+#pragma once
+
+// Takes two sequences through a mixer in planned windows. A row's inputs depend only on its sequence and
+// position, unless a later window will write over it, so different plans can be compared.
+
+#include <algorithm>
+#include <array>
+#include <functional>
+
+#include "selftest/workbench.hpp"
+
+namespace strata::detail::selftest {
+
+/// A sequence's next rows in a window. Those after the first `kept` are rolled back.
+struct planned_segment {
+  int sequence;
+  int rows;
+  int kept = rows;
+};
+
+struct planned_window {
+  pass kind;
+  std::vector<planned_segment> segments;
+  int context = 0;      ///< Zero is the least that will do.
+  bool silent = false;  ///< It only stores.
+};
+
+using mixer_plan = std::vector<planned_window>;
+
+inline planned_window prompt_of(int sequence, int rows) { return {pass::prompt, {{sequence, rows}}}; }
+inline planned_window decode_of(std::vector<planned_segment> segments, int context = 0) {
+  return {pass::decode, std::move(segments), context};
+}
+
+/// One window's pointers.
+struct mixer_call {
+  std::vector<const float*> weights;
+  std::vector<float*> inputs;
+  float* out;
+};
+
+/// Where a mixer's part of the state, and of each page, starts.
+inline constexpr std::size_t mixer_offset = 2 * device_alignment;
+
+struct mixer_input {
+  int width;
+  float reach = 1;
+  bool stored = true;  ///< A silent window needs it.
+};
+
+template <class Operation>
+struct mixer_case {
+  model_shape shape;
+  std::size_t state_bytes = 0;
+  std::size_t page_bytes = 0;
+  std::vector<std::vector<float>> weights;
+  std::vector<mixer_input> inputs;
+  int out_width = 0;  ///< Zero if the result replaces the first input.
+  std::function<Operation(const mixer_call&)> operation;
+};
+
+/// What the host knows of one sequence.
+struct played_sequence {
+  segment next{};
+  std::vector<float> results;
+};
+
+inline void append_row(std::vector<float>& to, const mixer_input& input, std::uint64_t seed) {
+  const std::vector<float> row = random_source(seed).floats(input.width, input.reach);
+  to.insert(to.end(), row.begin(), row.end());
+}
+
+inline std::vector<float> window_input(const mixer_input& input, std::size_t index,
+                                       const planned_window& planned, const std::vector<segment>& segments) {
+  if (planned.silent && !input.stored) return {0};
+  std::vector<float> values;
+  for (std::size_t s = 0; s < segments.size(); ++s) {
+    const auto [sequence, rows, kept] = planned.segments[s];
+    for (int r = 0; r < rows; ++r)
+      append_row(values, input, ((segments[s].position + r) * 8 + index) * 4 + sequence * 2 + (r >= kept));
+  }
+  return values;
+}
+
+template <class Bench, class Operation>
+played_sequence start_sequence(Bench& bench, const mixer_case<Operation>& mixer, const mixer_plan& plan,
+                               int which) {
+  int rows = 0;
+  for (const planned_window& planned : plan)
+    for (const planned_segment& part : planned.segments) rows += part.sequence == which ? part.rows : 0;
+  std::vector<std::byte*> pages(rows / page_positions + 1);
+  for (std::byte*& page : pages) page = bench.template poisoned<std::byte>(mixer_offset + mixer.page_bytes);
+  return {{bench.template zeros<std::byte>(mixer_offset + mixer.state_bytes), bench.upload(pages)}};
+}
+
+/// The results of the rows that were kept: the first sequence's, then the second's.
+template <class Bench, class Operation>
+std::vector<float> play(Bench& bench, const mixer_case<Operation>& mixer, const mixer_plan& plan) {
+  std::array sequences{start_sequence(bench, mixer, plan, 0), start_sequence(bench, mixer, plan, 1)};
+  mixer_call call{};
+  for (const auto& weights : mixer.weights) call.weights.push_back(bench.upload(weights));
+  const int width = mixer.out_width > 0 ? mixer.out_width : mixer.inputs[0].width;
+
+  for (const planned_window& planned : plan) {
+    std::vector<segment> segments;
+    int rows = 0, context = planned.context;
+    for (const planned_segment& part : planned.segments) {
+      segment& next = sequences[part.sequence].next;
+      segments.push_back({next.state, next.pages, rows, part.rows, next.position, next.applied});
+      rows += part.rows;
+      context = std::max(context, next.position + part.rows);
+      next.applied = next.position + (planned.kind == pass::prompt ? part.rows : 0);
+      next.position += part.kept;
+    }
+    call.inputs.clear();
+    for (std::size_t i = 0; i < mixer.inputs.size(); ++i)
+      call.inputs.push_back(bench.upload(window_input(mixer.inputs[i], i, planned, segments)));
+    call.out = planned.silent ? nullptr : mixer.out_width > 0 ? bench.poisoned(rows * width) : call.inputs[0];
+    bench.backend.run(bench.window_for(mixer.shape, planned.kind, rows, context, segments),
+                      mixer.operation(call));
+
+    for (std::size_t s = 0; call.out && s < segments.size(); ++s) {
+      const auto kept =
+          bench.download(call.out + segments[s].first_row * width, planned.segments[s].kept * width);
+      std::vector<float>& results = sequences[planned.segments[s].sequence].results;
+      results.insert(results.end(), kept.begin(), kept.end());
+    }
+  }
+  sequences[0].results.insert(sequences[0].results.end(), sequences[1].results.begin(),
+                              sequences[1].results.end());
+  return sequences[0].results;
+}
+
+/// Two plans in which the same rows are prompt and the same are decoded: `length` of prompt, 13 decoded and
+/// 3 of prompt in the first sequence, and 6 decoded in the second. Before them come `unheard` silent rows.
+struct twin_plans {
+  mixer_plan plain;   ///< Whole prompts, and single rows.
+  mixer_plan ragged;  ///< Chunks, shared windows, rollbacks and spare context.
+};
+
+inline twin_plans twin_plans_of(int length, int unheard = 0) {
+  twin_plans plans;
+  if (unheard > 0) plans.plain = plans.ragged = {{pass::prompt, {{0, unheard}}, 0, true}};
+  plans.plain.push_back(prompt_of(0, length));
+  plans.plain.insert(plans.plain.end(), 13, decode_of({{0, 1}}));
+  plans.plain.push_back(prompt_of(0, 3));
+  plans.plain.insert(plans.plain.end(), 6, decode_of({{1, 1}}));
+
+  const int spare = unheard + length + 300;
+  plans.ragged.insert(plans.ragged.end(), {prompt_of(0, 2),
+                                           prompt_of(0, 1),
+                                           {pass::prompt, {{0, length - 8}}, spare},
+                                           prompt_of(0, 5),
+                                           decode_of({{0, 8, 1}}),
+                                           decode_of({{1, 3, 2}, {0, 5, 0}}, spare),
+                                           decode_of({{0, 8}}),
+                                           decode_of({{0, 2, 1}, {1, 6, 4}}),
+                                           decode_of({{0, 7, 3}}, spare),
+                                           prompt_of(0, 1),
+                                           prompt_of(0, 2)});
+  return plans;
+}
+
+}  // namespace strata::detail::selftest

@@ -1,0 +1,26 @@
+#pragma once
+
+#include "selftest/transcript.hpp"
+
+namespace strata::detail::selftest {
+
+struct finding {
+  case_label label;
+  double error;         ///< As `relative_error` gives it.
+  std::string problem;  ///< Empty if the case passed.
+};
+
+/// How one back end compares with the reference.
+struct report {
+  device_info device;
+  std::vector<finding> findings{};
+
+  int failures() const;
+};
+
+/// The CPU's scalar kernels, on one thread.
+transcript transcribe_reference();
+
+report compare(const transcript& reference, const transcript& tested);
+
+}  // namespace strata::detail::selftest

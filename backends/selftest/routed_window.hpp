@@ -1,0 +1,115 @@
+#pragma once
+
+#include <atomic>
+#include <set>
+
+#include "selftest/workbench.hpp"
+
+namespace strata::detail::selftest {
+
+/// A routed feed-forward on a workbench, and a host to answer it. No expert runs: the device's outputs and
+/// the host's are random, and different, so a sum shows where each term came from.
+template <class Backend>
+struct routed_window {
+  static constexpr std::uint32_t first_ticket = 7;
+
+  /// About `cached_percent` of the experts are cached.
+  routed_window(workbench<Backend>& on, pass kind, int row_count, const expert_shape& shape,
+                int cached_percent, std::uint64_t seed)
+      : bench(on), rows(on.window_of(kind, row_count)), pick_count(row_count * shape.picks), random(seed) {
+    const std::size_t row_values = static_cast<std::size_t>(row_count) * shape.width;
+    const std::size_t pick_values = row_values * shape.picks;
+    // Routing only passes a cached expert's address on, so one byte stands for each.
+    const std::byte* cache = bench.template zeros<std::byte>(shape.count);
+    for (int expert = 0; expert < shape.count; ++expert) {
+      residency.push_back(random.below(100) < cached_percent ? cache + expert : nullptr);
+    }
+    input = random.floats(row_values);
+    host_values = random.floats(pick_values);
+    logits = bench.upload(random.floats(static_cast<std::size_t>(row_count) * shape.count, 4));
+    ticket = bench.upload(std::vector{first_ticket});
+    host_outputs = bench.pinned(pick_values);
+    layer = {.shape = shape,
+             .input = bench.upload(input),
+             .logits = logits,
+             .residency = bench.upload(residency),
+             .picks = bench.template poisoned<std::int32_t>(pick_count),
+             .weights = bench.poisoned(pick_count),
+             .outputs = bench.upload(random.floats(pick_values)),
+             .ledger = bench.template poisoned<std::byte>(Backend::ledger_bytes(shape)),
+             .mailbox = bench.template pinned<expert_mailbox>(1),
+             .ticket = ticket,
+             .alarm = bench.template pinned<step_alarm>(1),
+             .host_inputs = bench.pinned(row_values),
+             .host_outputs = host_outputs};
+    sum = {layer, bench.upload(random.floats(row_values)), bench.upload(random.floats(row_count)),
+           bench.poisoned(row_values)};
+  }
+
+  /// Gives the host `count` packed experts to send, and as many empty slots.
+  void provide_slots(int count) {
+    slot_count = count;
+    const std::size_t bytes = count * layer.shape.packed_bytes();
+    sources = bench.template pinned<std::byte>(bytes);
+    std::generate_n(sources, bytes, [&] { return static_cast<std::byte>(random.bits()); });
+    slots = bench.template zeros<std::byte>(bytes);
+  }
+
+  /// Of the posted picks.
+  std::set<int> missed_experts() const {
+    std::set<int> missed;
+    for (int pick = 0; pick < pick_count; ++pick) {
+      if (const int expert = layer.mailbox->picks[pick]; expert >= 0 && !residency[expert])
+        missed.insert(expert);
+    }
+    return missed;
+  }
+
+  /// Has as many misses fetched as there are slots, and serves the rest. It raises only the flags that the
+  /// device may wait for.
+  void answer(std::uint32_t number) {
+    expert_mailbox& mailbox = *layer.mailbox;
+    const std::set<int> missed = missed_experts();
+    if (missed.empty()) return;
+    mailbox.fetch_count = std::min(slot_count, static_cast<int>(missed.size()));
+    auto expert = missed.rbegin();
+    for (int i = 0; i < mailbox.fetch_count; ++i) {
+      const std::size_t offset = i * layer.shape.packed_bytes();
+      mailbox.fetches[i] = {sources + offset, slots + offset, *expert++};
+    }
+    std::atomic_ref(mailbox.planned).store(number, std::memory_order_release);
+    if (expert == missed.rend()) return;
+    std::copy(host_values.begin(), host_values.end(), host_outputs);
+    std::atomic_ref(mailbox.served).store(number, std::memory_order_release);
+  }
+
+  /// Adds the steps that follow routing.
+  void fetch_and_combine() {
+    bench.backend.run(rows, fetch_op{layer});
+    bench.backend.run(rows, sum);
+  }
+
+  std::vector<std::int32_t> picks() { return bench.download(layer.picks, pick_count); }
+  std::vector<float> weights() { return bench.download(layer.weights, pick_count); }
+  std::vector<float> sums() { return bench.download(sum.out, input.size()); }
+  std::vector<std::byte> slot_bytes() {
+    return bench.download(slots, slot_count * layer.shape.packed_bytes());
+  }
+
+  workbench<Backend>& bench;
+  window rows;
+  int pick_count;
+  random_source random;
+  std::vector<const std::byte*> residency;
+  std::vector<float> input, host_values;
+  float* logits;
+  float* host_outputs;
+  std::uint32_t* ticket;
+  routed_layer layer;
+  combine_op sum;
+  int slot_count = 0;
+  std::byte* sources = nullptr;
+  std::byte* slots = nullptr;
+};
+
+}  // namespace strata::detail::selftest

@@ -1,0 +1,144 @@
+#pragma once
+
+#include <fmt/core.h>
+
+#include "selftest/expert_cases.hpp"
+#include "selftest/mixer_cases.hpp"
+#include "selftest/transcript.hpp"
+#include "strata/core/error.hpp"
+#include "strata/routing/lossy.hpp"
+
+namespace strata::detail::selftest {
+
+/// Takes a back end through the list of cases.
+template <class Backend>
+class transcriber {
+ public:
+  explicit transcriber(const backend_options& options) : backend_(options) {}
+
+  transcript run() {
+    for (const case_rows rows : {case_rows{pass::decode, 3}, case_rows{pass::prompt, 11}}) {
+      for (const weight_format format : all_formats) add_format(rows, format);
+      add_residuals(rows);
+      add_mixers(rows.kind);
+      add_routing(rows);
+    }
+    return {backend_.info(), std::move(results_)};
+  }
+
+ private:
+  using bench = workbench<Backend>;
+
+  /// The same float sums in another order.
+  static constexpr double rounding = 2e-5;
+
+  template <class Case>
+  void add(case_label label, Case run_case) {
+    case_result& result = results_.emplace_back(case_result{std::move(label)});
+    try {
+      bench on(backend_);
+      result.values = run_case(on);
+    } catch (const error& problem) {
+      result.failure = problem.what();
+    }
+  }
+
+  /// A GPU's prompt multiplies floats in 16 bits: once for bfloat16 weights, else in two parts.
+  static double product_tolerance(pass kind, weight_format format) {
+    if (is_quantised(format)) return exact;
+    if (kind == pass::decode) return rounding;
+    return format == weight_format::bf16 ? 4e-2 : 3e-4;
+  }
+
+  void add_format(case_rows rows, weight_format format) {
+    const std::string name(name_of(format));
+    const double tolerance = product_tolerance(rows.kind, format);
+    add({"embed", rows.kind, name, exact}, [&](bench& on) { return embed_case(on, rows, format); });
+    for (const bool gated : {false, true}) {
+      add({"project", rows.kind, gated ? name + ", gated" : name, tolerance},
+          [&](bench& on) { return project_case(on, rows, format, gated); });
+    }
+    const expert_shape shape = few_experts(format);
+    add({"experts", rows.kind, name, exact}, [&](bench& on) {
+      return rows.kind == pass::decode ? cached_experts_case(on, rows.count, shape)
+                                       : grouped_experts_case(on, rows.count, shape);
+    });
+    add({"host experts", rows.kind, name, exact},
+        [&](bench& on) { return host_experts_case(on, rows.count, shape); });
+  }
+
+  void add_residuals(case_rows rows) {
+    add({"settle", rows.kind, "", exact}, [&](bench& on) { return settle_case(on, rows); });
+    add({"norm", rows.kind, "", rounding}, [&](bench& on) { return norm_case(on, rows); });
+    using enum weight_format;
+    for (const weight_format format : {f32, f16, bf16, q8_0}) {
+      // A last bit of a norm can move a quantised activation to the next integer.
+      const bool coarse = format == q8_0 || (format == bf16 && rows.kind == pass::prompt);
+      add({"mix", rows.kind, std::string(name_of(format)), coarse ? 4e-2 : 3e-4},
+          [&](bench& on) { return mix_case(on, rows, {128, 4, 32, 1e-6F}, format); });
+    }
+    for (const bool by_stream : {false, true}) {
+      add({"draft input", rows.kind, by_stream ? "each stream" : "all streams", rounding},
+          [&](bench& on) { return draft_input_case(on, rows, by_stream); });
+    }
+    add({"rank", rows.kind, "best", exact}, [&](bench& on) { return rank_case(on, rows, false); });
+    add({"rank", rows.kind, "sum", rounding}, [&](bench& on) { return rank_case(on, rows, true); });
+  }
+
+  /// Windows of the one kind, after a silent prompt if the mixer is `primed`. Decode takes some rows back.
+  static mixer_plan plan_of(pass kind, bool primed) {
+    mixer_plan plan;
+    if (primed) plan.push_back({pass::prompt, {{0, page_positions - 6}}, 0, true});
+    if (kind == pass::prompt) {
+      plan.insert(plan.end(), {prompt_of(0, 19), prompt_of(0, 2), prompt_of(1, 19)});
+    } else {
+      plan.insert(plan.end(), {decode_of({{0, 8, 5}}), decode_of({{1, 3, 2}, {0, 4}}), decode_of({{0, 1}})});
+    }
+    return plan;
+  }
+
+  void add_attention(pass kind, std::string_view variant, const mixer_case<attention_op>& mixer) {
+    const bool halves = mixer.shape.attention.kv == kv_format::fp16;
+    add({"attention", kind, fmt::format("{}, {}", variant, halves ? "fp16" : "int8"), 5e-2},
+        [&](bench& on) { return play(on, mixer, plan_of(kind, true)); });
+  }
+
+  void add_mixers(pass kind) {
+    for (const int size : {32, 64, 128}) {
+      add({"delta", kind, fmt::format("heads of {}", size), 1e-3}, [&](bench& on) {
+        return play(on, delta_case({1, 2, size, 4, size == 64, size == 128, 1e-6F}), plan_of(kind, false));
+      });
+    }
+    add({"ngram", kind, "", 1e-3}, [&](bench& on) {
+      return play(on, ngram_case({.width = 192, .count = 3, .epsilon = 1e-6F}, {4, 3}), plan_of(kind, false));
+    });
+    for (const kv_format kv : {kv_format::fp16, kv_format::int8}) {
+      for (const int size : {64, 128, 256})
+        add_attention(kind, fmt::format("heads of {}", size),
+                      attention_case(attention_shape_of(3, 1, size, kv)));
+      add_attention(kind, "sparse", exact_choice_case(kv, 4, 6));
+    }
+  }
+
+  void add_routing(case_rows rows) {
+    routing::tunable lossy;
+    lossy.scoring.bonus = 0.05F;
+    lossy.swapping = {{}, 0.25F, 1};
+    lossy.skipping.first_rank = 2;
+    add({"route", rows.kind, "exact", exact},
+        [&](bench& on) { return route_case(on, rows, routing::exact{}); });
+    add({"route", rows.kind, "lossy", exact}, [&](bench& on) { return route_case(on, rows, lossy); });
+    add({"combine", rows.kind, "", rounding}, [&](bench& on) {
+      return rows.kind == pass::decode ? missed_experts_case(on, rows.count, true)
+                                       : combine_prompt_case(on, rows.count);
+    });
+    if (rows.kind == pass::decode)
+      add({"fetch", rows.kind, "", exact},
+          [&](bench& on) { return missed_experts_case(on, rows.count, false); });
+  }
+
+  Backend backend_;
+  std::vector<case_result> results_;
+};
+
+}  // namespace strata::detail::selftest
