@@ -1,7 +1,6 @@
 #include "common/console.hpp"
 
 #include <fmt/core.h>
-#include <unistd.h>
 
 #include <cstdio>
 #include <memory>
@@ -9,6 +8,7 @@
 
 #include "strata/core/sizes.hpp"
 #include "strata/core/stopwatch.hpp"
+#include "strata/os/environment.hpp"
 
 namespace strata::app {
 namespace {
@@ -41,7 +41,7 @@ class progress_printer {
   static constexpr std::uint64_t bar_width = 12;
   static constexpr std::string_view clear_line = "\r\x1b[K";
 
-  bool terminal_ = isatty(fileno(stderr)) != 0;
+  bool terminal_ = detail::errors_go_to_terminal();
   std::string task_;
   std::uint64_t first_done_ = 0;
   detail::stopwatch started_, drawn_;

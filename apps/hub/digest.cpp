@@ -1,36 +1,12 @@
 #include "hub/digest.hpp"
 
-#include <openssl/evp.h>
-
-#include <array>
-
-#include "strata/core/fail.hpp"
+#include <fmt/core.h>
 
 namespace strata::detail {
-namespace {
 
-void check(bool succeeded) {
-  if (!succeeded) fail("OpenSSL cannot compute a checksum; check its installation and OPENSSL_CONF");
-}
-
-}  // namespace
-
-digest::digest(algorithm kind) : context_(EVP_MD_CTX_new(), EVP_MD_CTX_free) {
-  check(context_ != nullptr &&
-        EVP_DigestInit_ex(context_.get(), kind == algorithm::sha1 ? EVP_sha1() : EVP_sha256(), nullptr) == 1);
-}
-
-digest& digest::add(std::string_view bytes) {
-  check(EVP_DigestUpdate(context_.get(), bytes.data(), bytes.size()) == 1);
-  return *this;
-}
-
-std::string digest::finish() {
-  std::array<unsigned char, EVP_MAX_MD_SIZE> bytes{};
-  unsigned size = 0;
-  check(EVP_DigestFinal_ex(context_.get(), bytes.data(), &size) == 1);
+std::string digest::hexadecimal(std::span<const unsigned char> bytes) {
   std::string text;
-  for (unsigned i = 0; i < size; ++i) text += fmt::format("{:02x}", bytes[i]);
+  for (const unsigned char byte : bytes) text += fmt::format("{:02x}", byte);
   return text;
 }
 

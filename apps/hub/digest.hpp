@@ -1,13 +1,13 @@
 #pragma once
 
-#include <openssl/types.h>
-
 #include <memory>
+#include <span>
 #include <string>
 #include <string_view>
 
 namespace strata::detail {
 
+/// By OpenSSL, or by Windows itself.
 class digest {
  public:
   enum class algorithm { sha1, sha256 };
@@ -19,7 +19,9 @@ class digest {
   std::string finish();
 
  private:
-  std::unique_ptr<EVP_MD_CTX, void (*)(EVP_MD_CTX*)> context_;
+  static std::string hexadecimal(std::span<const unsigned char> bytes);
+
+  std::unique_ptr<void, void (*)(void*)> context_;
 };
 
 }  // namespace strata::detail

@@ -19,7 +19,8 @@ std::string variable(const char* name, const std::string& fallback = "") {
 /// A service file or a Dockerfile does not expand the tilde, as a shell would.
 fs::path path_variable(const char* name, const fs::path& fallback) {
   const std::string value = variable(name, fallback.string());
-  return value.starts_with("~/") ? fs::path(variable("HOME", ".")) / value.substr(2) : fs::path(value);
+  const fs::path home = variable("HOME", variable("USERPROFILE", "."));
+  return value.starts_with("~/") ? home / value.substr(2) : fs::path(value);
 }
 
 std::string trimmed(std::string text, const char* unwanted) {

@@ -21,12 +21,16 @@ const kernel_set* best_of(Filter wanted) {
     bool runs;
   } ladder[] = {
       {&scalar::kernels, true},
+#ifndef STRATA_ONLY_AVX2
       {&avx::kernels, __builtin_cpu_supports("avx") != 0},
+#endif
       {&avx2::kernels,
        __builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma") && __builtin_cpu_supports("f16c")},
+#ifndef STRATA_ONLY_AVX2
       {&avx512::kernels, __builtin_cpu_supports("avx512f") && __builtin_cpu_supports("avx512bw") &&
                              __builtin_cpu_supports("avx512dq") && __builtin_cpu_supports("avx512vl")},
       {&avx512_vnni::kernels, __builtin_cpu_supports("avx512vnni") != 0},
+#endif
   };
   const kernel_set* best = nullptr;
   for (const auto& [kernels, runs] : ladder) {

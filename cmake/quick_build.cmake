@@ -1,0 +1,25 @@
+# STRATA_QUICK_BUILD: nothing is optimised but the CPU's kernels, and the commonest headers are read only once.
+block()
+  strata_targets_under(${PROJECT_SOURCE_DIR} "EXECUTABLE|STATIC_LIBRARY|OBJECT_LIBRARY" targets)
+  foreach(target ${targets})
+    target_compile_options(${target} PRIVATE -O0)
+  endforeach()
+
+  target_link_libraries(strata_core PRIVATE nlohmann_json::nlohmann_json)
+  target_precompile_headers(strata_core PRIVATE
+    <algorithm> <condition_variable> <deque> <filesystem> <fstream> <functional> <map> <mutex> <optional> <random> <set>
+    <span> <thread> <variant> <fmt/format.h> <nlohmann/json.hpp>)
+  list(FILTER targets INCLUDE REGEX "^(strata|test)")
+  list(REMOVE_ITEM targets strata_core strata_program)
+  foreach(target ${targets})
+    target_precompile_headers(${target} REUSE_FROM strata_core)
+  endforeach()
+
+  get_target_property(sources strata_cpu SOURCES)
+  list(FILTER sources EXCLUDE REGEX "/avx(512[a-z_]*)?\\.cpp$")
+  set_property(TARGET strata_cpu PROPERTY SOURCES ${sources})
+  target_compile_definitions(strata_cpu PRIVATE STRATA_ONLY_AVX2)
+  set(kernels ${PROJECT_SOURCE_DIR}/backends/cpu/kernels/avx2.cpp)
+  set_property(SOURCE ${kernels} TARGET_DIRECTORY strata_cpu APPEND PROPERTY COMPILE_OPTIONS -O2)
+  set_property(SOURCE ${kernels} TARGET_DIRECTORY strata_cpu PROPERTY SKIP_PRECOMPILE_HEADERS ON)
+endblock()

@@ -1,0 +1,58 @@
+#include "strata/os/file.hpp"
+
+#include "strata/core/fail.hpp"
+#include "strata/os/file_stamp.hpp"
+#include "system.hpp"
+
+namespace strata::detail {
+
+using namespace windows;
+
+file::file(std::filesystem::path path) : path_(std::move(path)) {
+  // Reads of a handle that is not overlapped take turns. The other flag lets a folder open, to be named as
+  // one.
+  const HANDLE opened =
+      ::CreateFileW(long_name(path_).c_str(), GENERIC_READ, share_all, nullptr, OPEN_EXISTING,
+                    FILE_FLAG_OVERLAPPED | FILE_FLAG_BACKUP_SEMANTICS, nullptr);
+  if (opened == INVALID_HANDLE_VALUE) {
+    const DWORD code = ::GetLastError();
+    const char* cure = "check the path";
+    if (code == ERROR_ACCESS_DENIED) cure = "check the permissions";
+    if (code == ERROR_SHARING_VIOLATION) cure = "close the program that has it open";
+    fail("cannot open {}: {}; {}", path_.string(), describe_error(code), cure);
+  }
+  FILE_STANDARD_INFO status{};
+  if (::GetFileType(opened) != FILE_TYPE_DISK ||
+      !::GetFileInformationByHandleEx(opened, FileStandardInfo, &status, sizeof status) || status.Directory) {
+    ::CloseHandle(opened);
+    fail("{} is not a regular file; give the path of a file on disk", path_.string());
+  }
+  handle_ = stored(opened);
+  size_ = static_cast<std::uint64_t>(status.EndOfFile.QuadPart);
+}
+
+file::~file() {
+  if (handle_ != -1) ::CloseHandle(native(handle_));
+}
+
+void file::read_at(std::uint64_t offset, std::span<std::byte> out) const {
+  while (!out.empty()) {
+    const auto [count, problem] = read_and_wait(native(handle_), offset, out);
+    if (problem)
+      fail("cannot read {} at byte {}: {}; check the disk", path_.string(), offset, problem.message());
+    if (count == 0) fail("{} is truncated: it has no byte {}; download it again", path_.string(), offset);
+    offset += count;
+    out = out.subspan(count);
+  }
+}
+
+file_stamp stamp_of(const file& source) {
+  FILE_STANDARD_INFO status{};
+  FILE_BASIC_INFO times{};
+  if (!::GetFileInformationByHandleEx(native(source.handle()), FileStandardInfo, &status, sizeof status) ||
+      !::GetFileInformationByHandleEx(native(source.handle()), FileBasicInfo, &times, sizeof times))
+    return {};
+  return {static_cast<std::uint64_t>(status.EndOfFile.QuadPart), times.LastWriteTime.QuadPart};
+}
+
+}  // namespace strata::detail

@@ -1,0 +1,112 @@
+// What Windows lets this process use. A job object is its control group, and `root` means nothing here.
+#include <algorithm>
+#include <bit>
+
+#include "strata/core/fail.hpp"
+#include "strata/os/cores.hpp"
+#include "strata/os/memory.hpp"
+#include "system.hpp"
+// After windows.h, which it needs.
+#include <psapi.h>
+
+namespace strata::detail {
+namespace {
+
+/// A logical CPU's number is this times its processor group, plus its place there.
+constexpr int group_size = 64;
+
+MEMORYSTATUSEX memory_status() {
+  MEMORYSTATUSEX status{.dwLength = sizeof status};
+  if (!::GlobalMemoryStatusEx(&status))
+    fail("Windows will not say how much memory is free: {}; restart it", windows::describe_error());
+  return status;
+}
+
+/// All zeros outside a job.
+template <class Limits>
+Limits job_limits(JOBOBJECTINFOCLASS kind) {
+  Limits limits{};
+  return ::QueryInformationJobObject(nullptr, kind, &limits, sizeof limits, nullptr) ? limits : Limits{};
+}
+
+std::uint64_t job_commit_limit() {
+  const auto job = job_limits<JOBOBJECT_EXTENDED_LIMIT_INFORMATION>(JobObjectExtendedLimitInformation);
+  const DWORD set = job.BasicLimitInformation.LimitFlags;
+  return std::min<std::uint64_t>(set & JOB_OBJECT_LIMIT_PROCESS_MEMORY ? job.ProcessMemoryLimit : UINT64_MAX,
+                                 set & JOB_OBJECT_LIMIT_JOB_MEMORY ? job.JobMemoryLimit : UINT64_MAX);
+}
+
+std::uint64_t own_commit() {
+  PROCESS_MEMORY_COUNTERS counters{};
+  return ::GetProcessMemoryInfo(::GetCurrentProcess(), &counters, sizeof counters) ? counters.PagefileUsage
+                                                                                   : 0;
+}
+
+/// The logical CPUs of a core that this process may use. An affinity mask keeps a process in one group.
+KAFFINITY allowed_of(const GROUP_AFFINITY& core) {
+  DWORD_PTR own = 0, all = 0;
+  GROUP_AFFINITY home{};
+  if (!::GetProcessAffinityMask(::GetCurrentProcess(), &own, &all) || own == all ||
+      !::GetThreadGroupAffinity(::GetCurrentThread(), &home))
+    return core.Mask;
+  return core.Group == home.Group ? core.Mask & own : 0;
+}
+
+std::vector<int> find_cores() {
+  DWORD size = 0;
+  ::GetLogicalProcessorInformationEx(RelationProcessorCore, nullptr, &size);
+  std::vector<std::byte> records(size);
+  const auto record_at = [&](std::size_t at) {
+    return reinterpret_cast<SYSTEM_LOGICAL_PROCESSOR_INFORMATION_EX*>(records.data() + at);
+  };
+  if (!::GetLogicalProcessorInformationEx(RelationProcessorCore, record_at(0), &size)) return {0};
+
+  std::vector<int> cores;
+  for (std::size_t at = 0; at < size; at += record_at(at)->Size) {
+    const GROUP_AFFINITY& core = record_at(at)->Processor.GroupMask[0];
+    if (const KAFFINITY allowed = allowed_of(core))
+      cores.push_back(core.Group * group_size + std::countr_zero(allowed));
+  }
+  std::ranges::sort(cores);
+  return cores.empty() ? std::vector{0} : cores;
+}
+
+/// As they were before any thread was pinned.
+const std::vector<int>& first_cores() {
+  static const std::vector<int> cores = find_cores();
+  return cores;
+}
+
+}  // namespace
+
+std::uint64_t available_memory(std::string_view /*root*/) {
+  const MEMORYSTATUSEX status = memory_status();
+  const std::uint64_t limit = job_commit_limit();
+  // Despite its name, the second is the commit that is left.
+  return std::min({status.ullAvailPhys, status.ullAvailPageFile, limit - std::min(limit, own_commit())});
+}
+
+std::uint64_t total_memory(std::string_view /*root*/) {
+  return std::min(memory_status().ullTotalPhys, job_commit_limit());
+}
+
+std::vector<int> physical_cores(std::string_view /*root*/) { return first_cores(); }
+
+int usable_cores(std::string_view /*root*/) {
+  constexpr DWORD whole_machine = 10000;
+  auto cores = static_cast<DWORD>(first_cores().size());
+  const auto rate = job_limits<JOBOBJECT_CPU_RATE_CONTROL_INFORMATION>(JobObjectCpuRateControlInformation);
+  if (rate.ControlFlags & JOB_OBJECT_CPU_RATE_CONTROL_HARD_CAP)
+    cores = std::min(cores, rate.CpuRate * ::GetActiveProcessorCount(ALL_PROCESSOR_GROUPS) / whole_machine);
+  return std::max(1, static_cast<int>(cores));
+}
+
+bool pin_this_thread(int cpu) {
+  first_cores();
+  if (cpu < 0 || cpu / group_size >= ::GetActiveProcessorGroupCount()) return false;
+  const GROUP_AFFINITY place{.Mask = KAFFINITY{1} << cpu % group_size,
+                             .Group = static_cast<WORD>(cpu / group_size)};
+  return ::SetThreadGroupAffinity(::GetCurrentThread(), &place, nullptr) != 0;
+}
+
+}  // namespace strata::detail
