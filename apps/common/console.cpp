@@ -8,7 +8,7 @@
 
 #include "strata/core/sizes.hpp"
 #include "strata/core/stopwatch.hpp"
-#include "strata/os/environment.hpp"
+#include "strata/os/terminal.hpp"
 
 namespace strata::app {
 namespace {

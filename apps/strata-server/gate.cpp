@@ -1,13 +1,12 @@
 #include "gate.hpp"
 
 #include <fmt/core.h>
-#include <openssl/crypto.h>
-#include <openssl/sha.h>
 
 #include <algorithm>
 
 #include "api/api.hpp"
 #include "common/values.hpp"
+#include "hub/digest.hpp"
 #include "strata/gguf/names.hpp"
 
 namespace strata::app {
@@ -119,8 +118,15 @@ void gate::check(const http_request& request, const route& target, bool has_body
 
 gate::digest gate::digest_of(std::string_view key) {
   digest result{};
-  SHA256(reinterpret_cast<const unsigned char*>(key.data()), key.size(), result.data());
+  std::ranges::copy(detail::digest(detail::digest::algorithm::sha256).add(key).finish(), result.begin());
   return result;
+}
+
+/// Takes as long wherever the two differ.
+int gate::differing_bits(const digest& one, const digest& other) {
+  volatile int bits = 0;
+  for (std::size_t i = 0; i < one.size(); ++i) bits = bits | (one[i] ^ other[i]);
+  return bits;
 }
 
 /// Comparing digests hides even the length of a key.
@@ -131,7 +137,7 @@ bool gate::has_key(const http_request& request) const {
   token.remove_prefix(std::min(token.size(), token.find_first_not_of(' ')));
   bool found = false;
   for (const digest& given : {digest_of(token), digest_of(request.header("x-api-key"))})
-    for (const digest& key : keys_) found |= CRYPTO_memcmp(given.data(), key.data(), key.size()) == 0;
+    for (const digest& key : keys_) found |= differing_bits(given, key) == 0;
   return found;
 }
 

@@ -22,9 +22,10 @@ class gate {
   admission admit(const http_request& request, bool has_body) const;
 
  private:
-  using digest = std::array<unsigned char, 32>;
+  using digest = std::array<char, 64>;  ///< SHA-256, in hexadecimal.
 
   static digest digest_of(std::string_view key);
+  static int differing_bits(const digest& one, const digest& other);
   bool has_key(const http_request& request) const;
   bool knows_host(std::string_view authority) const;
   /// Whether the request's Origin is one that the options let use this route.

@@ -1,10 +1,11 @@
 #include <algorithm>
+#include <mutex>
 
 #include "gpu/vendor.hpp"
 #include "runtime/check.hpp"
 #include "strata/core/fail.hpp"
 #include "strata/core/sizes.hpp"
-#include "strata/os/environment.hpp"
+#include "strata/os/variables.hpp"
 
 namespace strata::detail::gpu {
 namespace {
@@ -55,7 +56,8 @@ vendor::card vendor::open(int device) {
   // A kernel that is loaded on first use can deadlock behind one that waits for the host. The driver reads
   // this setting when it starts, and offers no other way to give it. Only the first card sets it, as other
   // threads may be reading the environment later.
-  [[maybe_unused]] static const bool eager = set_environment("CUDA_MODULE_LOADING", "EAGER");
+  static std::once_flag first;
+  std::call_once(first, [] { set_variable("CUDA_MODULE_LOADING", "EAGER"); });
 
   require_driver();
   require_card(device);

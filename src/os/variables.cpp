@@ -1,6 +1,8 @@
 #include "strata/os/variables.hpp"
 
+#ifndef _WIN32
 #include <unistd.h>
+#endif
 
 #include <cstdlib>
 

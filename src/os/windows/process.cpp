@@ -2,7 +2,8 @@
 
 #include <cstdlib>
 
-#include "strata/os/environment.hpp"
+#include "strata/os/cpu_time.hpp"
+#include "strata/os/terminal.hpp"
 #include "strata/os/wakefulness.hpp"
 #include "system.hpp"
 // After windows.h, which it needs.
@@ -29,7 +30,14 @@ std::filesystem::path user_cache_folder() {
   return folder ? folder : L"";
 }
 
-bool set_environment(const char* name, const char* value) { return ::_putenv_s(name, value) == 0; }
+double process_cpu_seconds() {
+  FILETIME started{}, ended{}, system{}, user{};
+  ::GetProcessTimes(::GetCurrentProcess(), &started, &ended, &system, &user);
+  const auto seconds = [](FILETIME time) {
+    return (time.dwHighDateTime * 0x1p32 + time.dwLowDateTime) * 1e-7;
+  };
+  return seconds(system) + seconds(user);
+}
 
 bool errors_go_to_terminal() {
   DWORD mode = 0;

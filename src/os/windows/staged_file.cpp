@@ -15,7 +15,7 @@ namespace {
 
 [[noreturn]] void fail_to_write(const std::filesystem::path& path, DWORD code) {
   const char* cure = "check the disk and the permissions, and that no program has it open";
-  if (code == ERROR_DISK_FULL || code == ERROR_HANDLE_DISK_FULL || code == ERROR_DISK_QUOTA_EXCEEDED)
+  if (code == ERROR_DISK_FULL || code == ERROR_HANDLE_DISK_FULL)
     cure = "free some space on that disk and try again";
   if (code == ERROR_FILE_TOO_LARGE) cure = "use a disk that allows large files";
   fail("cannot write {}: {}; {}", path.string(), describe_error(code), cure);

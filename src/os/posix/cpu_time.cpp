@@ -4,7 +4,6 @@
 
 namespace strata::detail {
 
-// MinGW has this clock too, whereas its std::clock is the wall's.
 double process_cpu_seconds() {
   timespec used{};
   clock_gettime(CLOCK_PROCESS_CPUTIME_ID, &used);
