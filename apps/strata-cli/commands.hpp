@@ -21,9 +21,10 @@ struct sampling_arguments {
 
 /// The command line. Each command reads its own part.
 struct arguments {
-  std::string model;
+  std::string model;  ///< For `replay`, the trace.
   bool json = false;
   engine_options engine;
+  std::string dump_routing;
 
   std::optional<std::string> prompt, prompt_file, tokens;
   bool raw = false;
@@ -55,6 +56,7 @@ void run_pull(const arguments& args);
 void run_plan(const arguments& args);
 void run_bench(const arguments& args);
 void run_eval(const arguments& args);
+void run_replay(const arguments& args);
 void run_pack(const arguments& args);
 void run_doctor(const arguments& args);
 void run_selftest(const arguments& args);

@@ -3,63 +3,44 @@
 #include <fmt/core.h>
 
 #include <algorithm>
-#include <cmath>
 
 #include "common/model_setup.hpp"
 #include "input.hpp"
 #include "output.hpp"
 #include "strata/core/fail.hpp"
+#include "strata/evaluation.hpp"
 #include "strata/generate/reply.hpp"
 
 namespace strata::app {
 namespace {
 
-std::vector<float> log_softmax(std::span<const float> logits) {
-  const float greatest = *std::ranges::max_element(logits);
-  double sum = 0;
-  for (const float logit : logits) sum += std::exp(logit - greatest);
-  const float log_sum = greatest + static_cast<float>(std::log(sum));
-  std::vector<float> result(logits.begin(), logits.end());
-  for (float& value : result) value -= log_sum;
-  return result;
+json figures_of(const text_score& score) {
+  return {{"perplexity", score.perplexity}, {"misses_per_token", score.misses_per_token}};
 }
 
-/// Hears a row's number and its log-probabilities.
-using row_listener = std::function<void(std::size_t, std::vector<float>)>;
-
-/// Feeds `text` through the decode path, where routing policies act.
-json score(const found_model& model, std::span<const token_id> text, const row_listener& listen) {
-  std::size_t rows = 0;
-  double surprise = 0;
-  const auto on_row = [&](std::span<const float> logits) {
-    std::vector<float> row = log_softmax(logits);
-    surprise -= row[text[rows + 1]];
-    listen(rows++, std::move(row));
-  };
-  const pick_counts picks =
-      model.load().logits(text.first(text.size() - 1), logits_path::decode, on_row).decode;
-  const auto count = static_cast<double>(rows);
-  return {{"perplexity", std::exp(surprise / count)},
-          {"misses_per_token", static_cast<double>(picks.prefetched + picks.pcie + picks.cpu) / count}};
+/// The exact engine is gone before the other is loaded, so that both need not fit at once.
+baseline read_exactly(found_model model, std::span<const token_id> text) {
+  model.options.routing.reset();
+  model.options.kv = kv_format::fp16;
+  model.options.on_routing = {};
+  any_engine exact = model.load();
+  return {exact, text};
 }
 
-/// Scores the model as it is set up, against the log-probabilities of exact settings.
-json compare(const found_model& model, std::span<const token_id> text,
-             const std::vector<std::vector<float>>& exact) {
-  double sum = 0;
-  double worst = 0;
-  double agreed = 0;
-  json result = score(model, text, [&](std::size_t index, const std::vector<float>& row) {
-    const std::vector<float>& expected = exact[index];
-    double kl = 0;
-    for (std::size_t i = 0; i < row.size(); ++i) kl += std::exp(expected[i]) * (expected[i] - row[i]);
-    sum += kl;
-    worst = std::max(worst, kl);
-    if (std::ranges::max_element(row) - row.begin() == std::ranges::max_element(expected) - expected.begin())
-      ++agreed;
-  });
-  const auto count = static_cast<double>(exact.size());
-  result.update({{"mean_kl", sum / count}, {"max_kl", worst}, {"top1_agreement", agreed / count}});
+json evaluate(const found_model& model, std::span<const token_id> text) {
+  json result{{"tokens", text.size()}};
+  if (!model.options.routing && model.options.kv == kv_format::fp16) {
+    any_engine exact = model.load();
+    result["exact"] = figures_of(score_text(exact, text));
+    return result;
+  }
+  const baseline exact = read_exactly(model, text);
+  any_engine lossy = model.load();
+  const text_comparison cost = exact.compare(lossy);
+  result["exact"] = figures_of(exact.score());
+  result["setting"] = figures_of(cost.score);
+  result["setting"].update(
+      {{"mean_kl", cost.mean_kl}, {"max_kl", cost.max_kl}, {"top1_agreement", cost.top1_agreement}});
   return result;
 }
 
@@ -75,17 +56,7 @@ void run_eval(const arguments& args) {
   if (text.size() < 2) detail::fail<usage_error>("the text is too short to score; give at least two tokens");
   detail::check_prompt(model.description, text, 0);
 
-  const bool lossy = options.routing || options.kv != kv_format::fp16;
-  found_model reference = model;
-  reference.options.routing.reset();
-  reference.options.kv = kv_format::fp16;
-  std::vector<std::vector<float>> exact;
-  json result{{"tokens", text.size()}};
-  result["exact"] = score(reference, text, [&](std::size_t /*index*/, std::vector<float> row) {
-    if (lossy) exact.push_back(std::move(row));
-  });
-  if (lossy) result["setting"] = compare(model, text, exact);
-
+  const json result = evaluate(model, text);
   if (args.json) return print_json(result);
   print(fmt::format("{} tokens\n", text.size()));
   for (const char* name : {"exact", "setting"}) {

@@ -1,24 +1,42 @@
 #include <CLI/CLI.hpp>
+#include <algorithm>
+#include <functional>
 #include <new>
 
 #include "commands.hpp"
 #include "common/console.hpp"
 #include "common/engine_settings.hpp"
-#include "strata/core/error.hpp"
+#include "common/switching_names.hpp"
+#include "routing_trace.hpp"
+#include "strata/core/fail.hpp"
+#include "strata/gguf/names.hpp"
 
 namespace strata::app {
 namespace {
 
 enum exit_status : int { done = 0, failed = 1, wrong_usage = 2 };
 
+using command_function = void (*)(const arguments&);
+
+CLI::Option* add_setting(CLI::App& command, const engine_setting& setting, arguments& args) {
+  const auto apply = [&](const std::string& text) { setting.apply(text, args.engine); };
+  return command
+      .add_option_function<std::string>("--" + std::string(setting.name), apply, std::string(setting.help))
+      ->type_name(std::string(setting.values));
+}
+
 void add_engine_options(CLI::App& command, arguments& args) {
-  for (const engine_setting& setting : engine_settings()) {
-    const auto apply = [&](const std::string& text) { setting.apply(text, args.engine); };
-    command
-        .add_option_function<std::string>("--" + std::string(setting.name), apply, std::string(setting.help))
-        ->type_name(std::string(setting.values))
-        ->group("Engine");
-  }
+  for (const engine_setting& setting : engine_settings())
+    add_setting(command, setting, args)->group("Engine");
+  command.add_option("--config", "A JSON file of options, ours or Niko1221/Strata's")->type_name("FILE");
+}
+
+void run_and_trace(command_function run, arguments args) {
+  if (args.dump_routing.empty()) return run(args);
+  trace_writer trace(args.dump_routing);
+  args.engine.on_routing = std::bind_front(&trace_writer::add, &trace);
+  run(args);
+  trace.finish();
 }
 
 /// An option that records whether it was given at all.
@@ -65,15 +83,19 @@ void add_reply_options(CLI::App& command, arguments& args) {
 }
 
 void add_commands(CLI::App& program, arguments& args) {
-  const auto add = [&](const char* name, void (*run)(const arguments&), const char* help) -> CLI::App& {
+  const auto add_bare = [&](const char* name, command_function run, const char* help) -> CLI::App& {
     CLI::App& command = *program.add_subcommand(name, help);
+    command.add_flag("--json", args.json, "Print the result as JSON");
+    command.callback([&args, run] { run_and_trace(run, args); });
+    return command;
+  };
+  const auto add = [&](const char* name, command_function run, const char* help) -> CLI::App& {
+    CLI::App& command = add_bare(name, run, help);
     if (run != run_selftest)
       command
           .add_option("MODEL", args.model,
                       "A GGUF file, a folder of GGUF shards or safetensors, or hf:owner/repo[:quant]")
           ->required(run != run_doctor);
-    command.add_flag("--json", args.json, "Print the result as JSON");
-    command.callback([&args, run] { run(args); });
     add_engine_options(command, args);
     return command;
   };
@@ -85,7 +107,8 @@ void add_commands(CLI::App& program, arguments& args) {
   generate.add_flag("--ignore-eos", args.ignore_eos, "Go on past the tokens that end a reply");
   add_reply_options(generate, args);
 
-  add_reply_options(add("chat", run_chat, "Hold a conversation in the terminal"), args);
+  CLI::App& chat = add("chat", run_chat, "Hold a conversation in the terminal");
+  add_reply_options(chat, args);
 
   CLI::App& logits = add("logits", run_logits, "Write teacher-forced logits, one row a token");
   add_tokens_option(logits, args)->required();
@@ -129,6 +152,62 @@ void add_commands(CLI::App& program, arguments& args) {
       ->capture_default_str();
   bench.add_flag("--profile", args.profile,
                  "Also time each GPU operation; decode's only with --steps segmented");
+
+  for (CLI::App* command : {&generate, &chat, &logits, &eval, &bench})
+    command
+        ->add_option("--dump-routing", args.dump_routing, "Write the experts that decoding picks, for replay")
+        ->type_name("FILE");
+  CLI::App& replay = add_bare("replay", run_replay, "Compare cache policies on a routing trace");
+  replay.add_option("TRACE", args.model, "A file from --dump-routing")->required();
+  add_setting(replay, *std::ranges::find(engine_settings(), "expert-cache", &engine_setting::name), args)
+      ->description("Experts cached, over all layers; by default a sixth");
+}
+
+/// A config file and the environment may name the model, and set the engine and sampling.
+std::vector<offered_option> options_of(const CLI::App& command) {
+  std::vector<offered_option> offered;
+  for (const CLI::Option* option : command.get_options()) {
+    if (option->get_positional()) {
+      offered.push_back({"model", "MODEL", option->get_name() == "MODEL"});
+      continue;
+    }
+    const std::string &name = option->get_lnames().front(), &group = option->get_group();
+    const std::string values = option->get_items_expected_max() == 0 ? "" : option->get_type_name();
+    offered.push_back({name, values, group == "Engine" || group == "Sampling" || name == "config"});
+  }
+  return offered;
+}
+
+const CLI::App& command_named(const CLI::App& program, const std::string& name) {
+  std::vector<offered_option> names;
+  for (const CLI::App* command : program.get_subcommands({})) {
+    if (command->get_name() == name) return *command;
+    names.push_back({command->get_name()});
+  }
+  const offered_option* nearest =
+      find_option(names, nearest_name(names, name, name_style::key), name_style::key);
+  detail::fail<usage_error>("{} is not a command; {}", detail::quote(name),
+                            nearest != nullptr ? "did you mean " + nearest->name + "?" : "see --help");
+}
+
+/// The command line in our own names, with what a config file and the environment add to it.
+std::vector<std::string> in_own_names(const CLI::App& program, std::vector<std::string> typed) {
+  if (typed.empty() || typed.front().starts_with('-')) return typed;
+  const CLI::App& command = command_named(program, typed.front());
+  const std::vector<offered_option> offered = options_of(command);
+  std::vector<std::string> words{typed.front()}, model;
+  for (const auto& [name, value, origin] :
+       gather_options(std::span(typed).subspan(1), offered, other_keys::skip)) {
+    if (name == "model") {
+      model = {"--", value};
+    } else if (find_option(offered, name, name_style::key)->values.empty()) {
+      words.push_back(name == "help" ? "--help" : "--" + name + "=" + value);
+    } else {
+      words.insert(words.end(), {"--" + name, value});
+    }
+  }
+  words.insert(words.end(), model.begin(), model.end());
+  return words;
 }
 
 int report(const std::string& problem, exit_status status) {
@@ -143,8 +222,9 @@ int run(int count, char** words) {
   program.option_defaults()->multi_option_policy(CLI::MultiOptionPolicy::TakeLast);
   program.require_subcommand(1);
   add_commands(program, args);
+  const std::vector<std::string> own = in_own_names(program, {words + 1, words + count});
   try {
-    program.parse(count, words);
+    program.parse(std::vector(own.rbegin(), own.rend()));
   } catch (const CLI::Success& request) {
     return program.exit(request);
   } catch (const CLI::ParseError& problem) {

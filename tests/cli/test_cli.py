@@ -6,23 +6,10 @@ import math
 import re
 import shutil
 import struct
-import subprocess
-import sys
-import tempfile
 import unittest
 from pathlib import Path
 
-ROOT = Path(__file__).parents[2]
-MODELS = ROOT / "tests/data/models"
-TINY = MODELS / "qwen3moe.gguf"
-PROGRAM = sys.argv.pop(1)
-
-
-def run(*words, stdin="", stdout=subprocess.PIPE):
-    command = [PROGRAM, words[0], "--threads", "1", "--device", "cpu", *map(str, words[1:])]
-    return subprocess.run(
-        command, input=stdin, stdout=stdout, stderr=subprocess.PIPE, encoding="utf-8", check=False
-    )
+from program import MODELS, ROOT, TINY, CliCase, run
 
 
 def read_npy(path):
@@ -33,22 +20,7 @@ def read_npy(path):
     return list(struct.iter_unpack(f"<{header['shape'][1]}{code}", data[start:])), header["shape"]
 
 
-class Cli(unittest.TestCase):
-    def setUp(self):
-        self.folder = Path(self.enterContext(tempfile.TemporaryDirectory(prefix="strata tést ")))
-
-    def result(self, *words):
-        done = run(*words, "--json")
-        self.assertEqual(done.returncode, 0, done.stderr)
-        return json.loads(done.stdout)
-
-    def refused(self, status, cause, *words, **how):
-        done = run(*words, **how)
-        self.assertEqual(done.returncode, status, done.stderr)
-        lines = [line for line in done.stderr.splitlines() if " threads (" not in line]
-        self.assertEqual(len(lines), 1, done.stderr)
-        self.assertIn(cause, lines[0])
-
+class Cli(CliCase):
     def test_logits_match_the_golden_by_both_paths(self):
         expected, shape = read_npy(MODELS / "qwen3moe.logits.npy")
         tokens, out = (MODELS / "qwen3moe.tokens").read_text(), self.folder / "logits.npy"
@@ -137,6 +109,23 @@ class Cli(unittest.TestCase):
         done = run("generate", MODELS / "qwen4exp.gguf", "--tokens", 1, "--max-new", 4)
         self.assertIn("MTP", done.stderr)
 
+    def test_other_engines_names_a_config_and_variables_reach_the_engine(self):
+        words = "--temperature", 0, "--max-new", 5, "--prompt", "-x"
+        expected = self.result("generate", TINY, *words)["tokens"]
+        done = run("generate", "-m", TINY, "--temp", 0, "-n", 5, "-p", "-x", "-ngl", 99, "--json")
+        self.assertEqual(json.loads(done.stdout)["tokens"], expected)
+        self.assertEqual(done.stderr.count("-ngl is not needed"), 1)
+
+        config = shutil.copy(ROOT / "tests/data/configs/strata-q2_0.json", self.folder)
+        (self.folder / "install/Strata-data/models").mkdir(parents=True)
+        shutil.copy(MODELS / "qwen4exp.gguf", self.folder / "install/Strata-data/models/modèle Q2_0.gguf")
+        plan = self.result("plan", "--config", config, env={"STRATA_EXPERT_CACHE": "8"})
+        self.assertEqual((plan["context"], plan["cache_slots"]), (1024, 8))
+
+    def test_a_misspelt_command_or_flag_gets_a_suggestion(self):
+        self.refused(2, "did you mean generate?", "genrate", TINY)
+        self.refused(2, "did you mean --max-context?", "plan", TINY, "--max-contxt", 9)
+
     def test_wrong_usage_is_one_line_and_status_2(self):
         for cause, *words in [
             ("--prompt",),
@@ -174,7 +163,10 @@ class Cli(unittest.TestCase):
 
     def test_the_manual_names_every_flag(self):
         manual = (ROOT / "docs/command-line.md").read_text()
-        for command in "generate", "chat", "logits", "tokenize", "inspect", "pull", "plan", "bench", "eval":
+        commands = re.findall(r"^  ([a-z]+) ", run("--help").stdout, re.MULTILINE)
+        self.assertIn("generate", commands)
+        for command in commands:
+            self.assertIn(f"| `{command}` |", manual)
             for flag in re.findall(r"^  (--[a-z-]+)", run(command, "--help").stdout, re.MULTILINE):
                 self.assertRegex(manual, f"`{flag}[` ]")
 
