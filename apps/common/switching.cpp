@@ -180,6 +180,10 @@ class translator {
       if (setting.empty()) continue;
       const std::size_t equals = setting.find('=');
       std::string_view targets = setting.substr(0, equals);
+      if (lower_case(targets) != targets) {
+        out_.exports.emplace(targets, setting.substr(equals + 1));
+        continue;
+      }
       const bool adds = targets.ends_with('+');
       targets.remove_suffix(adds ? 1 : 0);
       const offered_option* option = first_offered(targets, style);
@@ -256,6 +260,7 @@ translation translate_options(word_list arguments, std::span<const offered_optio
   if (const given_option* help = last_named(typed.options, "help")) return {.options = {*help}};
 
   const std::string path = config_path(typed, offered, environment);
+  variable_map exports;
   translator ambient(offered, others, nullptr, "", result);
   if (path.empty()) {
     ambient.read_variables(environment);
@@ -268,9 +273,12 @@ translation translate_options(word_list arguments, std::span<const offered_optio
     std::erase_if(rest, [&](const auto& variable) { return config.variables.contains(variable.first); });
     ambient.read_variables(rest);
     in_file.read_variables(config.variables);
-    result.exports = config.variables;
-    std::erase_if(result.exports, [](const auto& variable) { return variable.first.starts_with("STRATA_"); });
+    exports = config.variables;
+    std::erase_if(exports, [](const auto& variable) { return variable.first.starts_with("STRATA_"); });
   }
+  result.exports.merge(typed.exports);
+  std::erase_if(result.exports, [&](const auto& variable) { return environment.contains(variable.first); });
+  for (const auto& [name, value] : exports) result.exports[name] = value;
   result.options.insert(result.options.end(), typed.options.begin(), typed.options.end());
   result.notes.insert(result.notes.end(), typed.notes.begin(), typed.notes.end());
   return result;

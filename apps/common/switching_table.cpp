@@ -160,8 +160,9 @@ constexpr switching_rule engine_rules[] = {
 };
 
 constexpr switching_rule card_rules[] = {
-    {"--gpu", "LIST", "gpus"},
-    {"gpu_order", "", "", "is not needed: cards are used in the order of --gpus"},
+    {"--gpu", "LIST", "gpus CUDA_DEVICE_ORDER=PCI_BUS_ID"},
+    {"gpu_order", "", "",
+     "has no effect: an automatic split chooses which card goes last; --layer-split keeps your order"},
     {"--pipeline-windows", "0|1", "pipeline-windows=off"},
     {"--pipeline-windows", "2", "pipeline-windows=on"},
     {"--parallel -np", "-1", "batch=auto"},
@@ -181,6 +182,7 @@ constexpr switching_rule card_rules[] = {
 
 constexpr switching_rule server_rules[] = {
     {"lazy_load", "", "lazy"},
+    {"reasoning_loop_recovery", "stop|recover", "reasoning-loop-recovery=on"},
     {"idle_unload_s", "", "idle-unload"},
     {"open_browser", "", "open"},
     {"mcp_servers mcpServers", "", "mcp-config"},

@@ -17,7 +17,8 @@ struct switching_rule {
   /// '|'. Brackets make it optional.
   std::string_view takes;
   /// Settings of ours, joined by spaces. In NAME=VALUE, {} is their value, and a bare NAME stands for
-  /// NAME={}. NAME+=VALUE adds to a list. Of A|B, the first that the program has is meant.
+  /// NAME={}. NAME+=VALUE adds to a list. Of A|B, the first that the program has is meant. A NAME in capitals
+  /// is a variable to export, unless the user has set it.
   std::string_view becomes;
   /// Printed when the rule is followed.
   std::string_view remark;

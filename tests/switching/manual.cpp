@@ -2,6 +2,8 @@
 
 #include <doctest/doctest.h>
 
+#include <cctype>
+
 #include "common/switching_table.hpp"
 #include "common/values.hpp"
 #include "support/files.hpp"
@@ -31,6 +33,10 @@ std::string ours(const switching_rule& rule) {
   std::string cell;
   for (const std::string_view setting : split(rule.becomes, ' ')) {
     if (setting.empty()) continue;
+    if (std::isupper(static_cast<unsigned char>(setting.front())) != 0) {
+      cell += "with `" + std::string(setting) + "` ";
+      continue;
+    }
     const std::string flag = replaced(replaced(replaced(setting, "+=", " "), "=", " "), "|", "` or `--");
     const std::string_view value = rule.convert == nullptr ? rule.takes : "N";
     cell += "`--" + replaced(flag, "{}", value) + "` ";

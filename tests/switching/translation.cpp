@@ -171,6 +171,11 @@ TEST_CASE("their engine's flags become ours") {
         settings{{"storage", "cached-overlapped"}});
 }
 
+TEST_CASE("their cards are numbered as nvidia-smi numbers them, unless the user says otherwise") {
+  CHECK(outcome({"--gpu", "1"}).whole.exports == settings{{"CUDA_DEVICE_ORDER", "PCI_BUS_ID"}});
+  CHECK(outcome({"--gpu", "1"}, {{"CUDA_DEVICE_ORDER", "FASTEST_FIRST"}}).whole.exports.empty());
+}
+
 TEST_CASE("a name that both use goes by the file that it names") {
   const scratch_folder folder;
   const std::string theirs = (folder / "a").string(), ours = (folder / "b").string();
