@@ -11,7 +11,6 @@ target_compile_options(strata_server PRIVATE -O1)
 
 set_source_files_properties(command_line.cpp PROPERTIES COMPILE_DEFINITIONS STRATA_VERSION="${PROJECT_VERSION}")
 if(WIN32)
-  target_compile_definitions(strata_server PRIVATE _WIN32_WINNT=0x0A00)
   target_link_libraries(strata_server PRIVATE ws2_32 mswsock)
 endif()
 

@@ -171,7 +171,8 @@ void save_defaults(const fs::path& config, json changes) {
   changes.erase("sampling");
   json saved = json::parse(detail::read_whole_file(config, detail::mib), nullptr, false);
   if (!saved.is_object())
-    throw http_error(409, fmt::format("{} is no longer a JSON object; mend it first", config.string()));
+    throw http_error(409, fmt::format("{} is not plain JSON in UTF-8, as with comments; edit it by hand",
+                                      config.string()));
   for (const auto& [name, value] : changes.items()) {
     if (saved.contains("sampling") && saved["sampling"].is_object()) saved["sampling"].erase(name);
     saved.erase(name);

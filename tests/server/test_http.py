@@ -2,6 +2,7 @@
 
 import http.client
 import json
+import select
 import socket
 import unittest
 
@@ -157,6 +158,13 @@ class Idlers(unittest.TestCase):
             clients[1].sendall(b"GET /health HTTP/1.1\r\nHost")
             clients[2].sendall(b"POST /tokenize HTTP/1.1\r\nContent-Length: 9\r\n\r\n{")
             self.assertEqual([read_to_end(client) for client in clients], [b""] * 3)
+
+    def test_a_client_that_takes_nothing_is_dropped(self):
+        with Server("--lazy", "--stall-timeout", 2) as server, connect(server) as client:
+            client.sendall(b"GET /web/lib/chart.js HTTP/1.1\r\n\r\n" * 3000)
+            hang_ups = select.poll()
+            hang_ups.register(client, select.POLLHUP)
+            self.assertTrue(hang_ups.poll(DEADLINE * 1000))
 
     def test_idle_connections_give_way_to_new_ones(self):
         with Server("--lazy", "--max-connections", 4, "--stall-timeout", 9999) as server:

@@ -1,6 +1,7 @@
 """Options, reports, and the model's life."""
 
 import json
+import os
 import re
 import shutil
 import signal
@@ -79,6 +80,16 @@ class Options(Case):
             )
             settings = server.get("/settings").json
             self.assertEqual((settings["temperature"], settings["fit_max_tokens"]), (0.25, False))
+
+    @unittest.skipIf(len(os.sched_getaffinity(0)) < 2, "it takes two CPUs")
+    def test_aux_cpus_hold_the_server_s_threads_and_not_the_engine_s(self):
+        spare = max(os.sched_getaffinity(0))
+        with Server("--aux-cpus", spare) as server:
+            self.assertEqual(server.post(CHAT, chat("Hi")).status, 200)
+            threads = Path(f"/proc/{server.process.pid}/task").iterdir()
+            places = [os.sched_getaffinity(int(thread.name)) for thread in threads]
+        self.assertGreaterEqual(places.count({spare}), 2)
+        self.assertEqual(sum(spare not in place for place in places), 1)
 
     def test_settings_last_for_the_run_and_config_for_good(self):
         config = self.folder / "config.json"

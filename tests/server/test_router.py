@@ -23,13 +23,12 @@ def free_ports(count):
 
 class Router(unittest.TestCase):
     def setUp(self):
-        self.servers = [
-            self.enterContext(Server("--conversation-folder", "none", "--spec", 1)) for _ in range(3)
-        ]
+        options = "--conversation-folder", "none", "--spec", 1, "--api-key", "secret"
+        self.servers = [self.enterContext(Server(*options, key="secret")) for _ in range(3)]
         self.port, metrics_port = free_ports(2)
         log = self.enterContext(tempfile.TemporaryFile())
         command = [ROOT / "scripts/route", *(server.url for server in self.servers)]
-        command += ["--port", str(self.port), "--prometheus-port", str(metrics_port)]
+        command += ["--api-key", "secret", "--port", str(self.port), "--prometheus-port", str(metrics_port)]
         router = self.enterContext(subprocess.Popen(command, stdout=log, stderr=log))
         self.addCleanup(router.kill)
 
