@@ -82,12 +82,14 @@ class translator {
         flags_ended = true;
       } else if (is_flag(word) && !flags_ended) {
         read_flag(word, words);
+      } else if (config_ != nullptr) {  // Their engine has no such argument: it is an unknown flag's.
+        unknown(word, name_style::flag);
       } else if (const offered_option* model = find_option(offered_, "model", name_style::key);
                  model != nullptr && !std::exchange(has_model, true)) {
         give(*model, word, "MODEL");
       } else {
-        fail<usage_error>("{}{} belongs to no option; put a value with spaces in quotes, or see --help",
-                          detail::quote(word), place_);
+        fail<usage_error>("{} belongs to no option; put a value with spaces in quotes, or see --help",
+                          detail::quote(word));
       }
     }
   }

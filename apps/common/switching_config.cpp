@@ -17,6 +17,7 @@ using nlohmann::json;
 
 constexpr std::uint64_t largest_config = detail::mib;
 constexpr int deepest_config = 32;
+constexpr std::size_t most_settings = 1000;
 constexpr int format_version = 1;
 
 [[noreturn]] void reject(std::string_view key, std::string_view expectation) {
@@ -130,6 +131,9 @@ void read_into(config_file& config, const fs::path& path) {
   flatten_replicas(root);
   add_items(take(root, "sampling", kind::object, "an object"), path, config.items);
   add_items(root, path, config.items);
+  if (config.arguments.size() + config.items.size() + config.variables.size() > most_settings)
+    fail<usage_error>("it has more than {} arguments, keys and variables; check that it is a config",
+                      most_settings);
 }
 
 }  // namespace

@@ -38,11 +38,10 @@ std::string ours(const switching_rule& rule) {
       continue;
     }
     const std::string flag = replaced(replaced(replaced(setting, "+=", " "), "=", " "), "|", "` or `--");
-    const std::string_view value = rule.convert == nullptr ? rule.takes : "N";
-    cell += "`--" + replaced(flag, "{}", value) + "` ";
+    cell += "`--" + replaced(flag, "{}", "<value>") + "` ";
   }
   if (!rule.condition.empty()) cell += "(" + std::string(rule.condition) + ") ";
-  if (!rule.remark.empty()) cell += "It " + std::string(rule.remark) + " ";
+  if (!rule.remark.empty()) cell += (cell.empty() ? "It " : "<br>It ") + std::string(rule.remark) + " ";
   return cell;
 }
 

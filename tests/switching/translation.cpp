@@ -240,13 +240,16 @@ TEST_CASE("a misspelt name gets a suggestion") {
   REQUIRE(variables.whole.notes.size() == 1);
   CHECK(variables.whole.notes[0].ends_with("did you mean STRATA_ROUTE_TAIL_SKIP?"));
 
-  const outcome later = config(R"({"args": ["--novelty", "3", "--spec", "2"], "prot": 1})").read();
+  const outcome later = config(R"({"args": ["--novelty", "3", "4", "--spec", "2"], "prot": 1})").read();
   CHECK(later.values == settings{{"spec", "2"}});
-  REQUIRE(later.whole.notes.size() == 2);
-  CHECK(later.whole.notes[1].ends_with("did you mean port?"));
+  REQUIRE(later.whole.notes.size() == 3);
+  CHECK(later.whole.notes[2].ends_with("did you mean port?"));
 }
 
 TEST_CASE("bad input is refused with its place") {
+  std::string crowded = R"({"args": [0)";
+  for (int i = 0; i < 1000; ++i) crowded += ",0";
+  check_refused({"--config", config(crowded + "]}").path}, {"1000"});
   check_refused({"a", "b"}, {"\"b\""});
   check_refused({"-c"}, {"-c", "value"});
   check_refused({"--pool-workers", "many"}, {"--pool-workers", "many"});
