@@ -66,12 +66,32 @@ void backend::clear(void* to, std::size_t bytes) {
 
 fence backend::mark(queue in) {
   refuse_if_recording("mark");
+  if (in == queue::compute) compute_stream();
   return {in, queue_of(in).mark()};
 }
 
 void backend::hold(queue in, fence point) {
   refuse_if_recording("hold");
-  queue_of(point.in).hold(queue_of(in).on(), point.serial);
+  queue_of(point.in).hold(in == queue::compute ? compute_stream() : queue_of(in).on(), point.serial);
+}
+
+void backend::run(const window& rows, const project_op& op) {
+  if (rows.kind == pass::prompt) return enqueue("project (prompt)", project_prompt, rows, op);
+  enqueue_fused("project (decode)", [&](const stream& on) { fuser_.project(on, rows, op); });
+}
+
+void backend::run(const window& rows, const mix_op& op) {
+  if (rows.kind == pass::prompt) return enqueue("mix (prompt)", mix_prompt, rows, op);
+  enqueue_fused("mix (decode)", [&](const stream& on) { fuser_.mix(on, rows, op); });
+}
+
+void backend::run(const window& rows, const combine_op& op) {
+  if (rows.kind == pass::prompt) return enqueue("combine", combine, rows, op, payment{});
+  enqueue_fused("combine", [&](const stream& on) { fuser_.combine(on, rows, op); });
+}
+
+void backend::run(const window& rows, const experts_op& op) {
+  enqueue_fused("experts", [&](const stream& on) { fuser_.run_experts(on, rows, op); });
 }
 
 void backend::run_on_host(const host_experts_op& op) { host_->run_on_host(op); }
@@ -85,13 +105,18 @@ static_assert(recording_backend<backend>);
 
 backend::recording backend::record(const std::function<void()>& work) {
   refuse_if_recording("record");
+  const stream& on = compute_stream();
   recording_ = true;
   try {
-    recording result{vendor::record(compute_stream(), work)};
+    recording result{vendor::record(on, [&] {
+      work();
+      fuser_.flush(on);
+    })};
     recording_ = false;
     return result;
   } catch (...) {
     recording_ = false;
+    fuser_.forget();
     throw;
   }
 }
@@ -101,6 +126,12 @@ profile backend::finish_profile() {
   profile result = profiler_ ? profiler_->finish() : profile{};
   profiler_.reset();
   return result;
+}
+
+const stream& backend::compute_stream() {
+  const stream& on = queue_of(queue::compute).on();
+  fuser_.flush(on);
+  return on;
 }
 
 work_queue& backend::queue_of(queue in) {

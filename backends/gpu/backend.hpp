@@ -2,6 +2,7 @@
 
 #include <optional>
 
+#include "gpu/decode/fuser.hpp"
 #include "gpu/kernels.hpp"
 #include "gpu/profiler.hpp"
 #include "gpu/work_queue.hpp"
@@ -13,7 +14,7 @@ class backend;
 namespace strata::detail::gpu {
 
 /// One graphics card, with the CPU back end for the host's side. It is a `recording_backend`, except in the
-/// emulator, where every call finishes its work before it returns.
+/// emulator, where a launch finishes its work before it returns.
 class backend {
  public:
   explicit backend(const backend_options& options);
@@ -43,16 +44,10 @@ class backend {
   void hold(queue in, fence point);
 
   void run(const window& rows, const embed_op& op) { run_as("embed", rows, op); }
-  void run(const window& rows, const project_op& op) {
-    if (rows.kind == pass::decode) return enqueue("project (decode)", project_decode, rows, op);
-    enqueue("project (prompt)", project_prompt, rows, op);
-  }
+  void run(const window& rows, const project_op& op);
   void run(const window& rows, const settle_op& op) { run_as("settle", rows, op); }
   void run(const window& rows, const norm_op& op) { run_as("norm", rows, op); }
-  void run(const window& rows, const mix_op& op) {
-    if (rows.kind == pass::decode) return enqueue("mix (decode)", mix_decode, rows, op);
-    enqueue("mix (prompt)", mix_prompt, rows, op);
-  }
+  void run(const window& rows, const mix_op& op);
   void run(const window& rows, const ngram_op& op) { run_as("ngram", rows, op); }
   void run(const window& rows, const delta_op& op) { run_as("delta", rows, op); }
   void run(const window& rows, const attention_op& op) { run_as("attention", rows, op); }
@@ -61,12 +56,16 @@ class backend {
 
   template <routing_policy Routing>
   void route(const window& rows, const routed_layer& layer, const Routing& policy) {
-    enqueue("route", gpu::route<Routing>, rows, layer, policy);
+    if (rows.kind == pass::prompt) return enqueue("route", gpu::route<Routing>, rows, layer, policy);
+    enqueue_fused("route", [&](const stream& on) {
+      fuser_.before_routing(on, rows, layer);
+      gpu::route(on, rows, layer, policy);
+    });
   }
-  void run(const window& rows, const experts_op& op) { run_as("experts", rows, op); }
+  void run(const window& rows, const experts_op& op);
   void run(const window& rows, const fetch_op& op) { run_as("fetch", rows, op); }
   void run(const window& rows, const grouped_experts_op& op) { run_as("grouped experts", rows, op); }
-  void run(const window& rows, const combine_op& op) { run_as("combine", rows, op); }
+  void run(const window& rows, const combine_op& op);
 
   void run_on_host(const host_experts_op& op);
   void for_each(int count, const std::function<void(int)>& task);
@@ -87,20 +86,29 @@ class backend {
   void start_profile() { profiler_.emplace(); }
   profile finish_profile();
 
-  /// For launching kernels directly.
-  const stream& compute_stream() { return queue_of(queue::compute).on(); }
+  /// For launching kernels directly. All that was added to the queue has been launched.
+  const stream& compute_stream();
 
  private:
   work_queue& queue_of(queue in);
   void refuse_if_recording(std::string_view call) const;
 
-  template <class Entry, class... Arguments>
-  void enqueue(std::string_view name, Entry entry, const Arguments&... arguments) {
-    const stream& on = compute_stream();
+  /// For work that goes through the fuser. An operation that is timed is not held back.
+  template <class Work>
+  void enqueue_fused(std::string_view name, const Work& work) {
+    const stream& on = queue_of(queue::compute).on();
     const bool timed = profiler_ && !recording_;
     if (timed) profiler_->begin(on, name);
-    entry(on, arguments...);
-    if (timed) profiler_->end(on);
+    work(on);
+    if (timed) profiler_->end(compute_stream());
+  }
+
+  template <class Entry, class... Arguments>
+  void enqueue(std::string_view name, Entry entry, const Arguments&... arguments) {
+    enqueue_fused(name, [&](const stream& on) {
+      fuser_.flush(on);
+      entry(on, arguments...);
+    });
   }
 
   template <class Operation>
@@ -113,6 +121,7 @@ class backend {
   work_queue compute_;
   work_queue transfer_;
   std::unique_ptr<cpu::backend> host_;
+  decode::fuser fuser_;
   std::optional<profiler> profiler_;
   bool recording_ = false;
 };

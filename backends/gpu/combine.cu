@@ -1,6 +1,7 @@
 #include "gpu/await_host.cuh"
 #include "gpu/kernels.hpp"
 #include "gpu/ledger.hpp"
+#include "gpu/payment.hpp"
 #include "strata/quant/arithmetic.hpp"
 
 namespace strata::detail::gpu {
@@ -31,7 +32,7 @@ STRATA_DEVICE bool await_served(const routed_layer& layer, std::uint32_t ticket)
 /// The device's outputs are loaded before it is known which of them count, so that all loads are in flight
 /// at once.
 template <pass Kind>
-__global__ void __launch_bounds__(threads) combine_kernel(combine_op op) {
+__global__ void __launch_bounds__(threads) combine_kernel(combine_op op, payment pays) {
   release_dependents();
   await_inputs();
   const routed_layer& layer = op.layer;
@@ -48,6 +49,8 @@ __global__ void __launch_bounds__(threads) combine_kernel(combine_op op) {
   const std::uint32_t ticket = Kind == pass::decode && layer.mailbox ? *layer.ticket : 0;
   const float gate = op.shared ? op.shared_gate[row] : 0;
   const float4 shared = op.shared ? *reinterpret_cast<const float4*>(op.shared + at(row)) : float4{};
+  if (Kind == pass::prompt) pays.streams = 0;
+  const owing_columns residual(pays, Kind == pass::decode ? row : 0, layer.shape.width, column);
   float4 outputs[max_picks]{};
 #pragma unroll
   for (int rank = 0; rank < max_picks; ++rank) {
@@ -74,14 +77,16 @@ __global__ void __launch_bounds__(threads) combine_kernel(combine_op op) {
     if (counted >> rank & 1) add_weighted(sum, of_rank, outputs[rank]);
   }
   if (op.shared) add_weighted(sum, sigmoid(gate), shared);
-  if (wanted_column == column) *reinterpret_cast<float4*>(op.out + at(row)) = sum;
+  if (wanted_column != column) return;
+  *reinterpret_cast<float4*>(op.out + at(row)) = sum;
+  residual.pay(sum);
 }
 
 }  // namespace
 
-void run(const stream& on, const window& rows, const combine_op& op) {
+void combine(const stream& on, const window& rows, const combine_op& op, const payment& pays) {
   const auto kernel = rows.kind == pass::decode ? combine_kernel<pass::decode> : combine_kernel<pass::prompt>;
-  launch(on, kernel, dim3(rows.rows, ceil_div(op.layer.shape.width, 4 * threads)), threads, 0, op);
+  launch(on, kernel, dim3(rows.rows, ceil_div(op.layer.shape.width, 4 * threads)), threads, 0, op, pays);
 }
 
 }  // namespace strata::detail::gpu

@@ -13,25 +13,28 @@ constexpr int loads_in_flight = 4;
 static_assert(offsetof(expert_mailbox, fetches) - offsetof(expert_mailbox, planned) ==
               offsetof(fetch_plan, fetches));
 static_assert(offsetof(expert_mailbox, planned) + sizeof(fetch_plan) <= offsetof(expert_mailbox, served));
-static_assert(sizeof(fetch_plan) <= threads * sizeof(uint4));
 
-/// Copies all of it, whatever its count, as that takes only one trip.
-STRATA_DEVICE void copy_plan(fetch_plan& to, const void* from) {
-  if (threadIdx.x >= sizeof to / sizeof(uint4)) return;
-  reinterpret_cast<uint4*>(&to)[threadIdx.x] = load_fresh(static_cast<const uint4*>(from) + threadIdx.x);
+/// Copies as many fetches as there can be, since learning their count first would take another trip.
+STRATA_DEVICE void copy_plan(fetch_plan& to, const void* from, int most_fetches) {
+  const std::size_t bytes = offsetof(fetch_plan, fetches) + most_fetches * sizeof(expert_fetch);
+  for (unsigned i = threadIdx.x; i * sizeof(uint4) < bytes; i += threads)
+    reinterpret_cast<uint4*>(&to)[i] = load_fresh(static_cast<const uint4*>(from) + i);
 }
 
 /// Lists the planned experts as present. The host no longer owes their picks.
 STRATA_DEVICE void list_fetched(decode_ledger& ledger, const fetch_plan& plan) {
-  if (static_cast<int>(threadIdx.x) >= ledger.missed.count) return;
-  pick_group group = ledger.missed.groups[threadIdx.x];
-  for (int i = 0; i < plan.count; ++i) {
-    if (plan.fetches[i].expert == group.expert) group.weights = plan.fetches[i].slot;
-  }
-  if (!group.weights) return;
-  ledger.present.groups[atomic_add(&ledger.present.count, 1)] = group;
+  for (int index = static_cast<int>(threadIdx.x); index < ledger.missed.count; index += threads) {
+    pick_group group = ledger.missed.groups[index];
+    for (int i = 0; i < plan.count; ++i) {
+      if (plan.fetches[i].expert == group.expert) group.weights = plan.fetches[i].slot;
+    }
+    if (!group.weights) continue;
+    ledger.present.groups[atomic_add(&ledger.present.count, 1)] = group;
 #pragma unroll
-  for (const int pick : group.picks) ledger.owed[pick] = 0;
+    for (int i = 0; i < group_capacity; ++i) {
+      if (i < group.count) ledger.owed[group.picks[i]] = 0;
+    }
+  }
 }
 
 STRATA_DEVICE void copy_experts(const fetch_plan& plan, int units) {
@@ -55,7 +58,7 @@ STRATA_DEVICE void copy_experts(const fetch_plan& plan, int units) {
   }
 }
 
-__global__ void __launch_bounds__(threads) fetch_kernel(routed_layer layer, int units) {
+__global__ void __launch_bounds__(threads) fetch_kernel(routed_layer layer, int picks, int units) {
   __shared__ fetch_plan plan;
   release_dependents();
   await_inputs();
@@ -63,9 +66,10 @@ __global__ void __launch_bounds__(threads) fetch_kernel(routed_layer layer, int 
   const std::uint32_t ticket = *layer.ticket;
   if (ledger.missed.count == 0) return;
   const std::uint32_t* planned = &layer.mailbox->planned;
-  if (!await_host(planned, ticket, *layer.alarm, ledger.planned, [&] { copy_plan(ledger.plan, planned); }))
+  if (!await_host(planned, ticket, *layer.alarm, ledger.planned,
+                  [&] { copy_plan(ledger.plan, planned, picks); }))
     return;
-  copy_plan(plan, &ledger.plan);
+  copy_plan(plan, &ledger.plan, picks);
   sync_block();
   if (blockIdx.x == gridDim.x - 1) list_fetched(ledger, plan);
   copy_experts(plan, units);
@@ -73,10 +77,10 @@ __global__ void __launch_bounds__(threads) fetch_kernel(routed_layer layer, int 
 
 }  // namespace
 
-void run(const stream& on, const window& /*rows*/, const fetch_op& op) {
+void run(const stream& on, const window& rows, const fetch_op& op) {
   const auto units = static_cast<int>(op.layer.shape.packed_bytes() / sizeof(uint4));
   launch(on, fetch_kernel, min(blocks, ceil_div(units, threads * loads_in_flight)), threads, 0, op.layer,
-         units);
+         rows.rows * op.layer.shape.picks, units);
 }
 
 }  // namespace strata::detail::gpu

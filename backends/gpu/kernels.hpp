@@ -12,10 +12,19 @@
 
 namespace strata::detail::gpu {
 
-// Products in a decode window.
+/// Has the kernel that makes the values of a `residual_update` pay it too. With no streams it does not.
+struct payment {
+  static constexpr int most_streams = 4;
+
+  float* residual = nullptr;
+  const float* weights = nullptr;
+  float scale = 1;
+  int streams = 0;
+};
+
+// Products in a decode window. They are run through decode/fuser.hpp, which pays the mixer's update first.
 void project_decode(const stream& on, const window& rows, const project_op& op);
 void mix_decode(const stream& on, const window& rows, const mix_op& op);
-void run(const stream& on, const window& rows, const experts_op& op);
 std::size_t project_decode_workspace(const model_shape& shape, pass kind, int rows, int context);
 std::size_t mix_decode_workspace(const model_shape& shape, pass kind, int rows, int context);
 /// The room after a `decode_ledger`.
@@ -50,7 +59,7 @@ std::size_t rank_workspace(const model_shape& shape, pass kind, int rows, int co
 template <routing_policy Routing>
 void route(const stream& on, const window& rows, const routed_layer& layer, const Routing& policy);
 void run(const stream& on, const window& rows, const fetch_op& op);
-void run(const stream& on, const window& rows, const combine_op& op);
+void combine(const stream& on, const window& rows, const combine_op& op, const payment& pays = {});
 
 // Copying and clearing as kernels, which keep a recording one straight line of them.
 void copy_by_kernel(const stream& on, void* to, const void* from, std::size_t bytes);

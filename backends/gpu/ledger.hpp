@@ -6,16 +6,17 @@
 
 namespace strata::detail::gpu {
 
-/// One packed expert in device memory, and the picks that chose it. A row picks an expert at most once.
+inline constexpr int group_capacity = 4;
+
+/// One packed expert in device memory, and some picks that chose it. An expert with more picks than a group
+/// holds has several groups.
 struct alignas(16) pick_group {
   const std::byte* weights;
   std::int32_t count;
   std::int32_t expert;
-  std::int16_t picks[max_decode_rows];  ///< Ascending. Those from `count` on repeat the first.
+  std::int16_t picks[group_capacity];  ///< Ascending.
 };
 
-/// The groups from `count` up to the window's number of picks have a count of zero, so a kernel may read
-/// its group without reading the list's count first.
 struct group_list {
   std::int32_t count;
   pick_group groups[max_decode_picks];

@@ -16,7 +16,7 @@ constexpr int per_thread = 16;
 constexpr int part_tokens = threads * per_thread;
 
 /// More rows than this take turns, so that the workspace stays small.
-constexpr int batch_rows = 16;
+constexpr int batch_rows = max_decode_rows;
 
 /// The sum of exp(logit - base) over a part.
 struct alignas(8) partial_sum {

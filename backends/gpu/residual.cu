@@ -1,8 +1,7 @@
 // The operations that pay a residual's update and take its norms. A block has one stream of one row, and a
 // thread takes four columns at a time.
 
-#include "device.hpp"
-#include "gpu/kernels.hpp"
+#include "gpu/payment.hpp"
 
 namespace strata::detail::gpu {
 namespace {
@@ -45,7 +44,7 @@ STRATA_DEVICE float4 pay(const stream_shape& shape, float* residual, const resid
   if (!update.values) return x;
   const float weight = update.scale * (update.weights ? update.weights[stream_index] : 1.0F);
   const float4 owed = four_at(update.values + std::size_t{blockIdx.x} * shape.width + column);
-  x = {x.x + weight * owed.x, x.y + weight * owed.y, x.z + weight * owed.z, x.w + weight * owed.w};
+  x = paid(x, weight, owed);
   stored = x;
   return x;
 }

@@ -9,7 +9,7 @@ constexpr int rows_in_block = 4;
 template <int PerLane>
 __global__ void __launch_bounds__(rows_in_block* warp_size)
     route_prompt_kernel(routed_layer layer, int rows) {
-  __shared__ router_notes notes[rows_in_block];
+  __shared__ router_notes<PerLane * warp_size> notes[rows_in_block];
   release_dependents();
   await_inputs();
   const int row = static_cast<int>(blockIdx.x * rows_in_block + threadIdx.y);

@@ -13,74 +13,53 @@ void route_prompt(const stream& on, int rows, const routed_layer& layer);
 
 namespace window_router {
 
-inline constexpr int threads = max_decode_rows * warp_size;
+inline constexpr int least_threads = 8 * warp_size;
 
-/// What the window's rows want of one expert: for each row a byte, which is zero if it did not pick it.
-struct alignas(std::uint64_t) claims {
-  static constexpr std::uint8_t picked = 0x40;
-  static constexpr std::uint8_t insists = 0x80;  ///< The pick may not be skipped.
-  static constexpr std::uint8_t rank_bits = 0x3F;
-  static constexpr std::uint64_t each_row = 0x0101010101010101;
+/// As many warps as shared memory has room for.
+template <int Experts>
+inline constexpr int most_threads = 8 * max_experts / Experts * warp_size;
 
-  std::uint8_t of_row[max_decode_rows];
-
-  STRATA_DEVICE bool needed() const { return (bits_as<std::uint64_t>(*this) & insists * each_row) != 0; }
-  STRATA_DEVICE bool any_before(int row) const {
-    return (bits_as<std::uint64_t>(*this) & ((std::uint64_t{1} << 8 * row) - 1)) != 0;
-  }
-};
-
+template <int Experts>
 struct shared_notes {
-  const std::byte* slots[max_experts];
-  claims claimed[max_experts];
-  router_notes rows[max_decode_rows];
+  static_assert(max_decode_rows <= 32);
+
+  const std::byte* slots[Experts];
+  std::uint32_t rows_of[Experts];        ///< A bit for each row that picked the expert.
+  std::uint32_t insisting[Experts / 4];  ///< A byte for each expert counts the picks that may not be skipped.
+  std::int16_t first_group[Experts];
+  std::int16_t picks[max_decode_picks];
+  router_notes<Experts> of_warp[most_threads<Experts> / warp_size];
   int cached_groups;
   int missed_groups;
+
+  STRATA_DEVICE bool needed(int expert) const {
+    return (insisting[expert / 4] >> expert % 4 * 8 & 0xFF) != 0;
+  }
+  STRATA_DEVICE int picks_before(int expert, int row) const {
+    return count_bits(rows_of[expert] & ((1U << row) - 1));
+  }
 };
 
 template <int Experts>
-STRATA_DEVICE void load_residency(const routed_layer& layer, shared_notes& notes) {
-  const std::byte* slots[Experts / threads];
+STRATA_DEVICE void load_residency(const routed_layer& layer, shared_notes<Experts>& notes) {
+  const int thread = static_cast<int>(threadIdx.x);
+  if (thread >= least_threads) return;
+  const std::byte* slots[Experts / least_threads];
 #pragma unroll
-  for (int i = 0; i < Experts / threads; ++i) {
-    slots[i] = layer.residency[min(i * threads + static_cast<int>(threadIdx.x), layer.shape.count - 1)];
-  }
+  for (int i = 0; i < Experts / least_threads; ++i)
+    slots[i] = layer.residency[min(i * least_threads + thread, layer.shape.count - 1)];
 #pragma unroll
-  for (int i = 0; i < Experts / threads; ++i) {
-    notes.slots[i * threads + threadIdx.x] = slots[i];
-    notes.claimed[i * threads + threadIdx.x] = {};
+  for (int i = 0; i < Experts / least_threads; ++i) {
+    notes.slots[i * least_threads + thread] = slots[i];
+    notes.rows_of[i * least_threads + thread] = 0;
   }
-  if (threadIdx.x == 0) notes.cached_groups = notes.missed_groups = 0;
-}
-
-STRATA_DEVICE void write_group(pick_group& to, const std::byte* weights, int expert, const claims& claimed,
-                               int picks, int first_pick) {
-  // The picks are shifted in from the last row down, in front of copies of the first.
-  std::uint64_t low = static_cast<std::uint64_t>(first_pick) * 0x0001000100010001;
-  std::uint64_t high = low;
-  int count = 0;
-#pragma unroll
-  for (int row = max_decode_rows - 1; row >= 0; --row) {
-    if (claimed.of_row[row] == 0) continue;
-    high = high << 16 | low >> 48;
-    low = low << 16 | static_cast<std::uint32_t>(row * picks + (claimed.of_row[row] & claims::rank_bits));
-    ++count;
-  }
-  pick_group group{weights, count, expert};
-  const std::uint64_t words[] = {low, high};
-  memcpy(group.picks, words, sizeof group.picks);
-  to = group;
-}
-
-STRATA_DEVICE void close_list(group_list& list, int count, int pick_count) {
-  const int group = static_cast<int>(threadIdx.x);
-  if (group == 0) list.count = count;
-  if (group >= count && group < pick_count) list.groups[group].count = 0;
+  if (thread < Experts / 4) notes.insisting[thread] = 0;
+  if (thread == 0) notes.cached_groups = notes.missed_groups = 0;
 }
 
 STRATA_DEVICE void copy_inputs_to_host(const routed_layer& layer, int rows) {
   constexpr int in_flight = 10;
-  const int count = rows * layer.shape.width / 4;
+  const int count = rows * layer.shape.width / 4, threads = static_cast<int>(blockDim.x);
   for (int first = static_cast<int>(threadIdx.x); first < count; first += in_flight * threads) {
     float4 values[in_flight];
 #pragma unroll
@@ -97,31 +76,73 @@ STRATA_DEVICE void copy_inputs_to_host(const routed_layer& layer, int rows) {
 
 STRATA_DEVICE void copy_forecast_to_host(const routed_layer& layer, int rows) {
   const int count = ceil_div(rows * layer.shape.count, 4);  // Both ends are padded.
-  for (int i = static_cast<int>(threadIdx.x); i < count; i += threads)
+  for (int i = static_cast<int>(threadIdx.x); i < count; i += static_cast<int>(blockDim.x))
     reinterpret_cast<float4*>(layer.host_forecast)[i] = reinterpret_cast<const float4*>(layer.forecast)[i];
 }
 
-/// Step 4 for one pick, and all that is written about it. An expert's first pick writes its group.
-STRATA_DEVICE void settle_pick(const routed_layer& layer, shared_notes& notes, int row, int expert) {
-  const int pick = row * layer.shape.picks + lane_index();
-  const claims claimed = notes.claimed[expert];
-  const std::byte* slot = notes.slots[expert];
-  const int entry = claimed.needed() ? expert : ~expert;
-  if (layer.mailbox) layer.mailbox->picks[pick] = entry;
-  layer.picks[pick] = entry;
-
-  decode_ledger& ledger = ledger_of(layer);
-  ledger.owed[pick] = claimed.needed() && !slot;
-  if (!claimed.needed() || claimed.any_before(row)) return;
-  group_list& list = slot ? ledger.present : ledger.missed;
-  const int group = atomic_add(slot ? &notes.cached_groups : &notes.missed_groups, 1);
-  write_group(list.groups[group], slot, expert, claimed, layer.shape.picks, pick);
+/// Steps 1 to 3 for one row.
+template <int PerLane, class Routing>
+STRATA_DEVICE void claim_picks(const routed_layer& layer, const Routing& policy, row_router<PerLane>& router,
+                               int row, shared_notes<PerLane * warp_size>& notes) {
+  const auto cached = [&](int other) { return notes.slots[other] != nullptr; };
+  const int expert =
+      router.swap_misses(policy, cached, router.pick(policy, cached, notes.of_warp[threadIdx.x / warp_size]));
+  const float weight = router.weigh(expert);
+  if (!router.has_pick()) return;
+  atomic_add(&notes.rows_of[expert], 1U << row);
+  if (cached(expert) || !policy.skips(lane_index(), weight))
+    atomic_add(&notes.insisting[expert / 4], 1U << expert % 4 * 8);
+  notes.picks[row * max_picks + lane_index()] = static_cast<std::int16_t>(expert);
+  layer.weights[row * layer.shape.picks + lane_index()] = weight;
 }
 
-/// One block, with a warp for each row.
+/// Calls `visit(row, pick, expert)` for each pick, in some thread.
+template <int Experts, class Visit>
+STRATA_DEVICE void each_pick(const routed_layer& layer, int rows, const shared_notes<Experts>& notes,
+                             Visit visit) {
+#pragma unroll 1
+  for (int i = static_cast<int>(threadIdx.x); i < rows * max_picks; i += static_cast<int>(blockDim.x)) {
+    const int row = i / max_picks, rank = i % max_picks;
+    if (rank < layer.shape.picks) visit(row, row * layer.shape.picks + rank, notes.picks[i]);
+  }
+}
+
+/// Step 4 for one pick. An expert's first pick finds the places of its groups.
+template <int Experts>
+STRATA_DEVICE void settle_pick(const routed_layer& layer, shared_notes<Experts>& notes, int row, int pick,
+                               int expert) {
+  const bool needed = notes.needed(expert), cached = notes.slots[expert] != nullptr;
+  const int entry = needed ? expert : ~expert;
+  if (layer.mailbox) layer.mailbox->picks[pick] = entry;
+  layer.picks[pick] = entry;
+  ledger_of(layer).owed[pick] = needed && !cached;
+  if (!needed || notes.picks_before(expert, row) > 0) return;
+  const int groups = ceil_div(count_bits(notes.rows_of[expert]), group_capacity);
+  notes.first_group[expert] =
+      static_cast<std::int16_t>(atomic_add(cached ? &notes.cached_groups : &notes.missed_groups, groups));
+}
+
+/// Puts a pick in its group. A group's first pick writes the rest of it.
+template <int Experts>
+STRATA_DEVICE void list_pick(decode_ledger& ledger, const shared_notes<Experts>& notes, int row, int pick,
+                             int expert) {
+  if (!notes.needed(expert)) return;
+  const std::byte* slot = notes.slots[expert];
+  const int before = notes.picks_before(expert, row);
+  pick_group& group =
+      (slot ? ledger.present : ledger.missed).groups[notes.first_group[expert] + before / group_capacity];
+  group.picks[before % group_capacity] = static_cast<std::int16_t>(pick);
+  if (before % group_capacity != 0) return;
+  group.weights = slot;
+  group.count = min(count_bits(notes.rows_of[expert]) - before, group_capacity);
+  group.expert = expert;
+}
+
+/// One block, in which a warp takes a row at a time.
 template <int PerLane, class Routing>
-__global__ void __launch_bounds__(threads) kernel(routed_layer layer, int rows, Routing policy) {
-  __shared__ shared_notes notes;
+__global__ void __launch_bounds__(most_threads<PerLane * warp_size>)
+    kernel(routed_layer layer, int rows, Routing policy) {
+  __shared__ shared_notes<PerLane * warp_size> notes;
   release_dependents();
   constexpr int slots_in_sector = 4;
   if (static_cast<int>(threadIdx.x) * slots_in_sector < layer.shape.count) {
@@ -129,40 +150,44 @@ __global__ void __launch_bounds__(threads) kernel(routed_layer layer, int rows, 
   }
   await_inputs();
 
-  const int row = static_cast<int>(threadIdx.x) / warp_size;
+  int row = static_cast<int>(threadIdx.x) / warp_size;
   const std::uint32_t ticket = layer.mailbox ? *layer.ticket : 0;
   row_router<PerLane> router(layer, min(row, rows - 1));
-  load_residency<PerLane * warp_size>(layer, notes);
+  load_residency(layer, notes);
   if (layer.forecast) copy_forecast_to_host(layer, rows);
   sync_block();
 
-  const bool has_pick = row < rows && router.has_pick();
-  int expert = 0;
-  if (row < rows) {
-    const auto cached = [](int other) { return notes.slots[other] != nullptr; };
-    expert = router.swap_misses(policy, cached, router.pick(policy, cached, notes.rows[row]));
-    const float weight = router.weigh(expert);
-    if (has_pick) {
-      const bool insists = cached(expert) || !policy.skips(lane_index(), weight);
-      notes.claimed[expert].of_row[row] = claims::picked | (insists ? claims::insists : 0) | lane_index();
-      layer.weights[row * layer.shape.picks + lane_index()] = weight;
-    }
+#pragma unroll 1
+  while (row < rows) {
+    claim_picks(layer, policy, router, row, notes);
+    row += static_cast<int>(blockDim.x) / warp_size;
+    if (row < rows) router = {layer, row};
   }
   sync_block();
-  if (has_pick) settle_pick(layer, notes, row, expert);
+  each_pick(layer, rows, notes,
+            [&](int of_row, int pick, int expert) { settle_pick(layer, notes, of_row, pick, expert); });
   sync_block();
-
   decode_ledger& ledger = ledger_of(layer);
-  close_list(ledger.present, notes.cached_groups, rows * layer.shape.picks);
+  each_pick(layer, rows, notes,
+            [&](int of_row, int pick, int expert) { list_pick(ledger, notes, of_row, pick, expert); });
+  if (threadIdx.x == 0) {
+    ledger.present.count = notes.cached_groups;
+    ledger.missed.count = notes.missed_groups;
+  }
 
-  close_list(ledger.missed, notes.missed_groups, rows * layer.shape.picks);
   if (!layer.mailbox) return;
   if (notes.missed_groups > 0) {
     if (threadIdx.x == 0) ledger.planned = ledger.served = {};
     copy_inputs_to_host(layer, rows);
     sync_block();
   }
-  if (threadIdx.x == threads - 1) store_release(&layer.mailbox->posted, ticket);
+  if (threadIdx.x == blockDim.x - 1) store_release(&layer.mailbox->posted, ticket);
+}
+
+template <int PerLane, class Routing>
+void launch_for(const stream& on, int rows, const routed_layer& layer, const Routing& policy) {
+  const int threads = min(max(rows * warp_size, least_threads), most_threads<PerLane * warp_size>);
+  launch(on, kernel<PerLane, Routing>, 1, threads, 0, layer, rows, policy);
 }
 
 }  // namespace window_router
@@ -170,10 +195,9 @@ __global__ void __launch_bounds__(threads) kernel(routed_layer layer, int rows, 
 template <routing_policy Routing>
 void route(const stream& on, const window& rows, const routed_layer& layer, const Routing& policy) {
   if (rows.kind == pass::prompt) return route_prompt(on, rows.rows, layer);
-  const auto kernel = layer.shape.count <= usual_experts_per_lane * warp_size
-                          ? window_router::kernel<usual_experts_per_lane, Routing>
-                          : window_router::kernel<most_experts_per_lane, Routing>;
-  launch(on, kernel, 1, window_router::threads, 0, layer, rows.rows, policy);
+  if (layer.shape.count <= usual_experts_per_lane * warp_size)
+    return window_router::launch_for<usual_experts_per_lane>(on, rows.rows, layer, policy);
+  window_router::launch_for<most_experts_per_lane>(on, rows.rows, layer, policy);
 }
 
 }  // namespace strata::detail::gpu

@@ -10,16 +10,19 @@
 namespace strata::detail::gpu {
 
 /// A warp's shared memory.
+template <int Experts>
 struct router_notes {
   int contender_count;
   std::int32_t picks[max_picks];
-  std::uint16_t contenders[max_experts];
+  std::uint16_t contenders[Experts];
 };
 
 /// For at most 32 * PerLane experts. Each `cached` is a function from an expert to a bool.
 template <int PerLane>
 class row_router {
  public:
+  using notes_type = router_notes<PerLane * warp_size>;
+
   /// Starts to load the logits.
   STRATA_DEVICE row_router(const routed_layer& layer, int row)
       : logits_(layer.logits + static_cast<std::size_t>(row) * layer.shape.count),
@@ -34,7 +37,7 @@ class row_router {
   /// Step 1. Returns the lane's pick; a lane without one repeats the first. If k lanes each have a score
   /// that reaches some bar, then so do the k best, and few others. Those few are ranked by counting.
   template <class Routing, class Cached>
-  STRATA_DEVICE int pick(const Routing& policy, Cached cached, router_notes& notes) {
+  STRATA_DEVICE int pick(const Routing& policy, Cached cached, notes_type& notes) {
     if (lane_index() == 0) notes.contender_count = 0;
     float best = -INFINITY;
 #pragma unroll
@@ -118,7 +121,7 @@ class row_router {
     return value_of_ordinal(warp_max(reaching >= picks_ ? ordinal_of(best) : 0U));
   }
 
-  STRATA_DEVICE void gather_contenders(float bar, router_notes& notes) const {
+  STRATA_DEVICE void gather_contenders(float bar, notes_type& notes) const {
     std::uint32_t reaching = 0;
 #pragma unroll
     for (int i = 0; i < PerLane; ++i) reaching |= std::uint32_t{own_[i] >= bar && expert_at(i) < count_} << i;

@@ -30,13 +30,13 @@ void time_steps(stopwatch& bench, std::string_view name, int rows, const std::ve
   };
   const std::string label = std::string(name) + ", " + std::to_string(rows) + (rows == 1 ? " row" : " rows");
   bench.time(label, each, work,
-             each.bytes > stopwatch::beyond_cache_bytes ? 4
-             : steps.size() > 1                         ? 12
-                                                        : calls);
+             steps.size() > 1                             ? 12
+             : each.bytes > stopwatch::beyond_cache_bytes ? 4
+                                                          : calls);
 }
 
 step projection(stopwatch& bench, int columns, std::initializer_list<std::pair<weight_format, int>> targets,
-                bool gated = false) {
+                bool gated = false, float* out = nullptr) {
   random_source random(1);
   std::vector<std::vector<matrix>> copies;
   project_op op{bench.upload(random.floats(max_decode_rows * columns)), nullptr, 0, {}};
@@ -52,7 +52,7 @@ step projection(stopwatch& bench, int columns, std::initializer_list<std::pair<w
       std::copy_n(weights.bytes.begin(), std::min(period, weights.bytes.size() - at),
                   weights.bytes.begin() + at);
     copies.push_back(bench.rotation(weights, calls));
-    op.targets[op.count++].out = bench.zeros(max_decode_rows * rows);
+    op.targets[op.count++].out = out ? out : bench.zeros(max_decode_rows * rows);
     bytes += weights.bytes.size();
   }
   const auto run = [&bench, copies, op](const window& rows, int call) mutable {
@@ -65,13 +65,15 @@ step projection(stopwatch& bench, int columns, std::initializer_list<std::pair<w
 step delta_in(stopwatch& bench) {
   return projection(bench, width, {{q3_k, 10240}, {iq4_xs, 6144}, {bf16, 48}, {bf16, 48}});
 }
-step delta_out(stopwatch& bench) { return projection(bench, 6144, {{q4_k, width}}); }
+step delta_out(stopwatch& bench, float* owed = nullptr) {
+  return projection(bench, 6144, {{q4_k, width}}, false, owed);
+}
 step router(stopwatch& bench) {
   return projection(bench, width, {{bf16, 512}, {q4_k, 640}, {iq3_s, 640}, {bf16, 1}});
 }
 step shared_down(stopwatch& bench) { return projection(bench, 640, {{iq4_nl, width}}, true); }
 
-step mixer(stopwatch& bench) {
+step mixer(stopwatch& bench, const float* owed = nullptr) {
   random_source random(2);
   const stream_shape shape = flash_next.streams;
   const auto downs = bench.rotation(random.matrix(bf16, shape.rank, shape.total()));
@@ -79,7 +81,7 @@ step mixer(stopwatch& bench) {
   mix_op op{};
   op.shape = shape;
   op.residual = bench.upload(random.floats(max_decode_rows * shape.total()));
-  op.update = {bench.zeros(max_decode_rows * width), bench.zeros(max_decode_rows * shape.count), 1};
+  op.update = {owed, bench.zeros(max_decode_rows * shape.count), 1};
   op.gain = bench.upload(random.floats(shape.total()));
   op.inject = bench.load(random.matrix(bf16, shape.count, shape.total()));
   op.out = bench.zeros(max_decode_rows * width);
@@ -92,8 +94,32 @@ step mixer(stopwatch& bench) {
   return {run, 2 * bytes_of(bf16, shape.rank * shape.total())};
 }
 
+/// A window of more than four rows is shared by eight sequences.
+step delta_net(stopwatch& bench, int rows) {
+  constexpr int layers = 12;
+  const delta_shape shape{16, 48, 128, 4, false, true, 1e-6F};
+  const int sequences = rows > 4 ? 8 : 1, each = rows / sequences;
+  std::vector<segment> segments(sequences);
+  for (int s = 0; s < sequences; ++s)
+    segments[s] = {
+        bench.zeros<std::byte>(layers * shape.state_bytes()), nullptr, s * each, each, 100, 100 - each};
+  const window shared = bench.window_of(pass::decode, rows, 0, 200, segments);
+  const float* in = bench.upload(random_source(4).floats(max_decode_rows * shape.channels(), 0.5F, -1));
+  float* out = bench.zeros(max_decode_rows * shape.channels());
+  const auto run = [=, &bench](const window& /*rows*/, int call) {
+    bench.backend.run(
+        shared, delta_op{shape, call % layers * shape.state_bytes(), in, in, in, in, in, in, in, in, out});
+  };
+  return {run, 2 * sizeof(float) * sequences * shape.value_heads * shape.head_size * shape.head_size};
+}
+
+struct routed_steps {
+  step route, experts, combine;
+};
+
 /// Row r picks the ten experts from 6r on, so four rows pick 28, as they do on real text.
-step experts(stopwatch& bench, weight_format inward, weight_format down, int rows) {
+routed_steps experts(stopwatch& bench, weight_format inward, weight_format down, int rows,
+                     float* out = nullptr) {
   constexpr int layer_count = 12, row_step = 6;
   random_source random(3);
   expert_shape shape = flash_next.experts;
@@ -126,14 +152,20 @@ step experts(stopwatch& bench, weight_format inward, weight_format down, int row
     layers[i].ledger = bench.zeros<std::byte>(gpu::backend::ledger_bytes(shape));
     bench.backend.route(all, layers[i], routing::exact{});
   }
+  const auto route = [&bench, layers](const window& on, int call) {
+    bench.backend.route(on, layers[call % layer_count], routing::exact{});
+  };
   const auto run = [&bench, layers](const window& on, int call) {
     bench.backend.run(on, experts_op{layers[call % layer_count]});
   };
-  return {run, count * packed.size()};
+  const auto combine = [&bench, layers, out](const window& on, int call) {
+    bench.backend.run(on, combine_op{layers[call % layer_count], nullptr, nullptr, out});
+  };
+  return {{route}, {run, count * packed.size()}, {combine}};
 }
 
 void time_widths(stopwatch& bench, std::string_view name, const step& one) {
-  for (const int rows : {1, 4}) time_steps(bench, name, rows, {one});
+  for (const int rows : {1, 4, 16}) time_steps(bench, name, rows, {one});
 }
 
 const benchmark projections("decode project", [](stopwatch& bench) {
@@ -159,16 +191,21 @@ const benchmark routed("decode experts", [](stopwatch& bench) {
                                                            {iq3_xxs, iq4_nl}, {iq3_s, iq4_nl}, {q4_0, q4_0}};
   for (const auto& [inward, down] : kinds) {
     const std::string name = std::string(name_of(inward)) + " and " + std::string(name_of(down));
-    for (const int rows : {1, 4}) time_steps(bench, name, rows, {experts(bench, inward, down, rows)});
+    for (const int rows : {1, 4}) time_steps(bench, name, rows, {experts(bench, inward, down, rows).experts});
   }
 });
 
-/// Neighbours overlap, so a layer's products do not take the sum of their times alone.
+/// Neighbours overlap and share launches, so a layer does not take the sum of its steps' times alone.
 const benchmark layer("decode layer", [](stopwatch& bench) {
-  for (const int rows : {1, 2, 3, 4}) {
-    time_steps(bench, "all products", rows,
-               {mixer(bench), delta_in(bench), delta_out(bench), mixer(bench), router(bench),
-                shared_down(bench), experts(bench, q2_0, q2_0, rows)});
+  float* owed = bench.zeros(max_decode_rows * width);
+  const step first_mixer = mixer(bench, owed), second_mixer = mixer(bench, owed);
+  const step in = delta_in(bench), out = delta_out(bench, owed);
+  const step logits = router(bench), shared = shared_down(bench);
+  for (const int rows : {1, 4, 8, 16, max_decode_rows}) {
+    const routed_steps routed_part = experts(bench, q2_0, q2_0, rows, owed);
+    time_steps(bench, "with a delta net", rows,
+               {first_mixer, in, delta_net(bench, rows), out, second_mixer, logits, routed_part.route, shared,
+                routed_part.experts, routed_part.combine});
   }
 });
 

@@ -4,6 +4,10 @@
 
 #include "kernels/harness.hpp"
 
+#ifdef STRATA_GPU_EMULATED
+#include "emulator/features.hpp"
+#endif
+
 namespace strata::test {
 namespace {
 
@@ -65,7 +69,7 @@ TEST_CASE("a decode window projects through every format") {
     const int block = std::max(geometry_of(format).weights, 8);
     projection_case({{format, 131}}, 2560, 3).check();
     projection_case({{format, 37}}, 3 * block, 2, true).check();
-    projection_case({{format, 5}}, 512 + block, 8).check();
+    projection_case({{format, 21}}, 512 + block, 11).check();
   }
 }
 
@@ -76,7 +80,7 @@ TEST_CASE("a decode window projects through matrices of different formats at onc
   projection_case({{bf16, 3}, {q8_0, 1}}, 64, 1).check();
 }
 
-TEST_CASE("a decode window projects gated rows through whole tiles") {
+TEST_CASE("a decode window projects gated rows") {
   projection_case({{iq4_nl, 96}}, 640, 3, true).check();
   projection_case({{iq4_nl, 32}}, 32, max_decode_rows, true).check();
 }
@@ -86,12 +90,12 @@ TEST_CASE("a decode window projects long rows, and many") {
   projection_case({{q6_k, 9}}, 17408, 4, true).check();
   projection_case({{q8_0, 3}}, 28672, 2).check();
   projection_case({{q8_0, 40}, {f16, 9}}, 5120, 21).check();
-  projection_case({{iq4_nl, 50}}, 192, 64).check();
+  projection_case({{iq4_nl, 50}}, 192, 4 * max_decode_rows).check();
   projection_case({{q5_0, 4915}}, 576, 2).check();
 }
 
 TEST_CASE("a decode window projects through a large model's matrices" * doctest::skip(!real_gpu)) {
-  for (const int rows : {1, 4}) {
+  for (const int rows : {1, 4, 13}) {
     projection_case({{q3_k, 10240}, {iq4_xs, 6144}, {bf16, 48}, {bf16, 48}}, 2560, rows).check();
     projection_case({{iq3_s, 2560}}, 6144, rows).check();
     projection_case({{q5_k, 49155}}, 2560, rows).check();
@@ -103,6 +107,7 @@ struct mixer_case {
   host_matrix down, up, inject;
   std::vector<float> residual, values, weights, gain;
   bool pays = true, weighted = true;
+  host_matrix maker{};  ///< If it has rows, the update is its product with `values`.
 
   mixer_case(stream_shape streams, weight_format inward, weight_format outward, bool injects = true)
       : shape(streams) {
@@ -135,7 +140,15 @@ struct mixer_case {
       }
       model_shape model;
       model.streams = shape;
-      bench.backend.run(bench.window_for(model, pass::decode, count), op);
+      model.widest_input = shape.width;
+      const window rows = bench.window_for(model, pass::decode, count);
+      if (maker.rows > 0) {
+        const project_op making{
+            op.update.values, nullptr, 1, {{bench.load(maker), bench.poisoned(count * shape.width)}}};
+        bench.backend.run(rows, making);
+        op.update.values = making.targets[0].out;
+      }
+      bench.backend.run(rows, op);
       std::vector results{bench.download(op.residual, count * shape.total()),
                           bench.download(op.out, count * shape.width)};
       if (inject.rows > 0) results.push_back(bench.download(op.out_weights, count * shape.count));
@@ -157,7 +170,7 @@ struct mixer_case {
 
 TEST_CASE("a decode window mixes streams through 16-bit matrices") {
   for (const weight_format format : {bf16, f16}) {
-    for (const int rows : {2, 3, 8}) mixer_case({128, 4, 32, 1e-6F}, format, format).check(rows);
+    for (const int rows : {2, 3, 8, 21}) mixer_case({128, 4, 32, 1e-6F}, format, format).check(rows);
     mixer_case({328, 3, 72, 1e-6F}, format, format).check(5);
   }
   mixer_case first({64, 2, 320, 1e-6F}, bf16, bf16, false);
@@ -166,6 +179,27 @@ TEST_CASE("a decode window mixes streams through 16-bit matrices") {
   first.pays = false;
   first.check(7);
 }
+
+TEST_CASE("the projection that makes a mixer's update pays it") {
+  for (const stream_shape& shape : {stream_shape{96, 4, 32, 1e-6F}, {64, 3, 32, 1e-6F}, {32, 5, 32, 1e-6F}}) {
+    mixer_case fed(shape, bf16, bf16);
+    fed.maker = random_source(1).matrix(q4_0, shape.width, shape.width);
+    fed.weighted = shape.count != 3;
+    for (const int rows : {3, 10}) fed.check(rows);
+  }
+}
+
+#ifdef STRATA_GPU_EMULATED
+
+TEST_CASE("a decode window mixes streams on a card without BF16 products") {
+  gpu::has_bf16_mma = false;
+  mixer_case large_values({328, 3, 72, 1e-6F}, bf16, bf16);
+  for (float& value : large_values.residual) value *= 1e6F;
+  large_values.check(5);
+  gpu::has_bf16_mma = true;
+}
+
+#endif
 
 TEST_CASE("a decode window mixes streams through any other matrices") {
   mixer_case({128, 4, 32, 1e-6F}, f32, f32).check(3);
@@ -176,7 +210,7 @@ TEST_CASE("a decode window mixes streams through any other matrices") {
 
 TEST_CASE("a decode window mixes a large model's streams" * doctest::skip(!real_gpu)) {
   const mixer_case large({2560, 4, 320, 1e-6F}, bf16, bf16);
-  for (const int rows : {2, 4, 8}) large.check(rows);
+  for (const int rows : {2, 4, 8, max_decode_rows}) large.check(rows);
 }
 
 }  // namespace

@@ -58,6 +58,22 @@ TEST_CASE("the delta net agrees with the CPU, however its rows are grouped") {
   }
 }
 
+TEST_CASE("a provisional window leaves the delta net's logged rows free to be taken back") {
+  const auto mixer =
+      delta_case({.key_heads = 1, .value_heads = 2, .head_size = 64, .taps = 4, .epsilon = 1e-6F});
+  const auto early = [](int rows) { return decode_of({{.sequence = 0, .rows = rows, .provisional = true}}); };
+  mixer_plan plain{prompt_of(0, 5)};
+  plain.insert(plain.end(), 15, decode_of({{0, 1}}));
+  const mixer_plan hasty{prompt_of(0, 5),    decode_of({{0, 4}}),
+                         early(4),           decode_of({{.sequence = 0, .rows = 3, .doubted = 6}}),
+                         early(2),           early(3),
+                         decode_of({{0, 5}})};
+  const std::vector<float> actual = play_on_gpu(mixer, hasty), expected = play_on_cpu(mixer, hasty);
+  CHECK(relative_error(expected, actual) < 1e-3);
+  CHECK(first_difference(play_on_gpu(mixer, plain), actual) == no_difference);
+  CHECK(first_difference(play_on_cpu(mixer, plain), expected) == no_difference);
+}
+
 TEST_CASE("the n-gram convolution agrees with the CPU, however its rows are grouped") {
   check_mixer(ngram_case({.width = 192, .count = 3, .epsilon = 1e-6F}, {.taps = 4, .dilation = 3}), 28);
   check_mixer(ngram_case({.width = 576, .count = 1, .epsilon = 1e-6F}, {.taps = 3, .dilation = 8}), 50);

@@ -75,17 +75,22 @@ TEST_CASE("routing void logits still picks experts that exist, once each") {
 
 using picks_by_expert = std::map<int, std::vector<int>>;
 
-picks_by_expert groups_in(const gpu::group_list& list, int pick_count) {
+/// There must be no more groups than are needed.
+picks_by_expert groups_in(const gpu::group_list& list) {
   picks_by_expert groups;
-  for (int i = 0; i < pick_count; ++i) {
+  for (int i = 0; i < list.count; ++i) {
     const gpu::pick_group& group = list.groups[i];
-    REQUIRE((group.count > 0) == (i < list.count));
-    if (group.count > 0) groups[group.expert].assign(group.picks, group.picks + group.count);
-    for (int spare = group.count; spare < max_decode_rows && group.count > 0; ++spare) {
-      CHECK(group.picks[spare] == group.picks[0]);
-    }
+    REQUIRE(group.count > 0);
+    REQUIRE(group.count <= gpu::group_capacity);
+    std::vector<int>& picks = groups[group.expert];
+    picks.insert(picks.end(), group.picks, group.picks + group.count);
   }
-  CHECK(static_cast<int>(groups.size()) == list.count);
+  std::size_t fewest = 0;
+  for (auto& [expert, picks] : groups) {
+    std::sort(picks.begin(), picks.end());
+    fewest += ceil_div<std::size_t>(picks.size(), gpu::group_capacity);
+  }
+  CHECK(static_cast<int>(fewest) == list.count);
   return groups;
 }
 
@@ -111,7 +116,7 @@ TEST_CASE("the ledger groups the picks of each expert that is cached or fetched"
     }
     const auto ledger = bench.download(&gpu::ledger_of(routed.layer), 1);
     const gpu::group_list& list = ledger[0].present;
-    CHECK(groups_in(list, routed.pick_count) == expected);
+    CHECK(groups_in(list) == expected);
     for (int i = 0; i < list.count; ++i) CHECK(list.groups[i].weights == slot_of[list.groups[i].expert]);
   }
 }
@@ -159,6 +164,34 @@ TEST_CASE("a layer that is wholly cached needs no mailbox and no shared expert")
     return routed.sums();
   });
   CHECK(relative_error(expected, actual) < rounding);
+}
+
+TEST_CASE("the sum that makes a mixer's update pays it") {
+  constexpr int rows = 3;
+  static constexpr stream_shape streams{96, 4, 16, 1e-6F};
+  const auto residual_after = [&](bool at_once) {
+    return [=](auto& bench) {
+      routed_window routed(bench, pass::decode, rows, shape_of(16, 4, streams.width), 100, 9);
+      random_source& random = routed.random;
+      const mix_op mixer{streams,
+                         bench.upload(random.floats(rows * streams.total())),
+                         {routed.sum.out, bench.upload(random.floats(rows * streams.count)), 0.5F},
+                         bench.upload(random.floats(streams.total())),
+                         bench.load(random.matrix(weight_format::bf16, streams.rank, streams.total())),
+                         bench.load(random.matrix(weight_format::bf16, streams.total(), streams.rank)),
+                         {},
+                         bench.poisoned(rows * streams.width)};
+      const window all = bench.window_for({.streams = streams}, pass::decode, rows);
+      bench.backend.route(all, routed.layer, routing::exact{});
+      bench.backend.run(all, routed.sum);
+      if (!at_once) bench.finish();
+      bench.backend.run(all, mixer);
+      return bench.download(mixer.residual, rows * streams.total());
+    };
+  };
+  const auto [expected, actual] = on_both(residual_after(true));
+  CHECK(relative_error(expected, actual) < rounding);
+  CHECK(first_difference(on_gpu(residual_after(false)), actual) == no_difference);
 }
 
 TEST_CASE("a prompt's sum takes the rows that the host made") {

@@ -7,6 +7,8 @@
 
 namespace strata::detail::gpu::decode {
 
+STRATA_DEVICE float4 load4(const float* from) { return *reinterpret_cast<const float4*>(from); }
+
 /// The weight in the low (0) or high (1) half of a word.
 template <class Half>
 STRATA_DEVICE float half_of(std::uint32_t word, int half) {

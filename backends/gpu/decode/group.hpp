@@ -2,8 +2,9 @@
 
 // A warp's product of one group of 16 rows of weights with a batch of inputs, on the tensor cores.
 //
-// Quad g supplies the weights of the rows g and g + 8, and input r stands in the columns 2r and 2r + 1. So
-// lane t of the quad gets those rows' sums for input t, and applies their scales once.
+// Quad g supplies the weights of the rows g and g + 8, and its lane t gets those rows' sums for the columns
+// 2t and 2t + 1. In a batch of eight, each column is an input. In a batch of four, input t stands in both, so
+// a lane has half as many scales to apply.
 
 #include "gpu/decode/grid_octets.hpp"
 
@@ -15,114 +16,149 @@ constexpr scheme scheme_of() {
           Trait::has_minimums && Trait::has_split_scales};
 }
 
-/// One lane's view of shared memory.
-struct group_operands {
-  const std::byte* rows[2];          ///< The group, in the quad's two rows.
-  const activation_group* supplied;  ///< The input of the quad's column.
-  const activation_group* own;       ///< The input of the lane's results.
+/// One lane's view of the weights, in shared memory.
+struct stored_group {
+  const std::byte* rows[2];  ///< The group, in the quad's two rows.
   const void* codebook;
   int weights;  ///< So many of the group's are part of the row.
 };
 
-/// Reads eight words, four at a time.
-template <class Word>
-STRATA_DEVICE void load_eight(Word (&to)[8], const Word (&from)[8]) {
+/// Reads the first `Count` of eight words.
+template <class Word, int Count>
+STRATA_DEVICE void load_first(Word (&to)[Count], const Word (&from)[8]) {
+  if constexpr (Count == 1) to[0] = from[0];
 #pragma unroll
-  for (int i = 0; i < 2; ++i) {
+  for (int i = 0; i < Count / 4; ++i) {
     const uint4 four = reinterpret_cast<const uint4*>(from)[i];
     memcpy(to + 4 * i, &four, sizeof four);
   }
 }
 
-template <class Trait>
+/// Keeps a batch's group in registers, for the rows of many tiles.
+template <class Trait, int Batch>
 class group_product {
  public:
-  STRATA_DEVICE explicit group_product(const group_operands& from) : from_(from) {
-    load_eight(input_sums_, from.own->sums);
-    load_eight(input_scales_, from.own->scales);
+  /// The inputs that a lane gets results for.
+  static constexpr int owned = Batch / 4;
+
+  STRATA_DEVICE static int supplied_input() { return lane_index() / 4 * owned / 2; }
+  STRATA_DEVICE static int own_input(int n) { return lane_index() % 4 * owned + n; }
+
+  STRATA_DEVICE void load(const activation_group& supplied, const activation_group* const (&own)[owned]) {
+    const int t = lane_index() % 4;
+#pragma unroll
+    for (int pair = 0; pair < group_pieces / 2; ++pair) {
+      const uint4 words = *reinterpret_cast<const uint4*>(supplied.octets[pair][t]);
+      inputs_[2 * pair] = {words.x, words.y};
+      inputs_[2 * pair + 1] = {words.z, words.w};
+    }
+#pragma unroll
+    for (int n = 0; n < owned; ++n) {
+      load_first(input_scales_[n], own[n]->scales);
+      if constexpr (Trait::has_minimums || octets::bias != 0) load_first(input_sums_[n], own[n]->sums);
+    }
+    if constexpr (Trait::has_split_scales && owned == 1) {
+#pragma unroll
+      for (uint2& input : inputs_) input = only_half(input, lane_index() / 4 % 2);
+    }
   }
 
-  /// The `g` of quant/arithmetic.hpp, for the lane's two rows.
-  STRATA_DEVICE float2 result() const {
-    float sums[2] = {};
+  /// The `g` of quant/arithmetic.hpp, for the lane's two rows and each of its inputs.
+  STRATA_DEVICE void multiply(const stored_group& from, float (&sums)[2][owned]) const {
 #pragma unroll
-    for (int b = 0; b < group_pieces / block_pieces; ++b) {
-      int totals[2] = {}, minimums[2] = {};
-      add_block(totals, minimums, b);
+    for (int b = 0; b < blocks; ++b) {
+      int totals[2][owned] = {}, minimums[2][owned] = {};
+      add_block(from, b, totals, minimums);
 #pragma unroll
-      for (int i = 0; i < 2; ++i) {
-        const float scale = input_scales_[b];
-        float sum = fmaf(static_cast<float>(totals[i] >> octets::surplus_bits),
-                         Trait::scale(block(i, b)) * scale, sums[i]);
+      for (int i = 0; i < 2 * owned; ++i) {
+        const int row = i / owned, n = i % owned;
+        const float scale = input_scales_[n][b];
+        float sum = fmaf(static_cast<float>(totals[row][n] >> octets::surplus_bits),
+                         Trait::scale(block(from, row, b)) * scale, b == 0 ? 0.0F : sums[row][n]);
         if constexpr (Trait::has_minimums)
-          sum = fmaf(-static_cast<float>(minimums[i]), Trait::min_scale(block(i, b)) * scale, sum);
-        if (b == 0 || b * Trait::weights < from_.weights) sums[i] = sum;
+          sum =
+              fmaf(-static_cast<float>(minimums[row][n]), Trait::min_scale(block(from, row, b)) * scale, sum);
+        if (b == 0 || b * Trait::weights < from.weights) sums[row][n] = sum;
       }
     }
-    return {sums[0], sums[1]};
   }
 
  private:
   using octets = octets_of<Trait>;
-  static constexpr int block_pieces = Trait::weights / piece_weights;
+  static constexpr int block_pieces = Trait::weights / piece_weights, blocks = group_pieces / block_pieces;
 
-  STRATA_DEVICE const typename Trait::block& block(int row, int b) const {
-    return reinterpret_cast<const typename Trait::block*>(from_.rows[row])[b];
+  STRATA_DEVICE static const typename Trait::block& block(const stored_group& from, int row, int b) {
+    return reinterpret_cast<const typename Trait::block*>(from.rows[row])[b];
+  }
+
+  /// Clears what is not of that half of the piece.
+  STRATA_DEVICE static uint2 only_half(uint2 octet, int half) {
+    if constexpr (octets::order == code_order::halves)
+      return {half == 0 ? octet.x : 0, half == 0 ? 0 : octet.y};
+    return lane_index() % 4 / 2 == half ? octet : uint2{};
   }
 
   /// The compiler leaves out the work for the piece's codes, which are not used.
-  STRATA_DEVICE piece scales_of(int row, int b, int index) const {
-    const auto& from = block(row, b);
+  STRATA_DEVICE static piece scales_of(const stored_group& from, int row, int b, int index) {
+    const auto& stored = block(from, row, b);
     piece result =
-        unpack_with<Trait>(from, index, static_cast<const typename Trait::codebook_entry*>(from_.codebook));
-    if constexpr (requires { octets::sub_scale(from, 0, 0); }) {
-      for (int half = 0; half < 2; ++half) result.scales[half] = octets::sub_scale(from, index, half);
+        unpack_with<Trait>(stored, index, static_cast<const typename Trait::codebook_entry*>(from.codebook));
+    if constexpr (requires { octets::sub_scale(stored, 0, 0); }) {
+      for (int half = 0; half < 2; ++half) result.scales[half] = octets::sub_scale(stored, index, half);
     }
     return result;
   }
 
-  /// Adds a piece's products to sums[2 * row]. If its scales are split, the second half's go to the next.
-  STRATA_DEVICE void multiply_piece(int (&sums)[4], int b, int index) const {
-    const int t = lane_index() % 4, p = b * block_pieces + index;
-    const uint2 upper = octets::octet(block(0, b), index, t, from_.codebook);
-    const uint2 lower = octets::octet(block(1, b), index, t, from_.codebook);
-    const uint4 pair = *reinterpret_cast<const uint4*>(from_.supplied->octets[p / 2][t]);
-    uint2 input = p % 2 == 0 ? uint2{pair.x, pair.y} : uint2{pair.z, pair.w};
-    if constexpr (Trait::has_split_scales && octets::order == code_order::halves) {
-      int second[4] = {};
-      mma_s8(sums, {upper.x, lower.x}, {input.x});
+  /// Adds a piece's products to first[2 * row + input]. If its scales are split, that is only the first
+  /// half's, and the other's are left in `second`.
+  STRATA_DEVICE void multiply_piece(const stored_group& from, int b, int index, int (&first)[4],
+                                    int (&second)[4]) const {
+    const int t = lane_index() % 4;
+    const uint2 upper = octets::octet(block(from, 0, b), index, t, from.codebook);
+    const uint2 lower = octets::octet(block(from, 1, b), index, t, from.codebook);
+    const uint2 input = inputs_[b * block_pieces + index];
+    const auto add = [&](int(&to)[4], uint2 column) {
+      mma_s8(to, {upper.x, lower.x, upper.y, lower.y}, {column.x, column.y});
+    };
+    if constexpr (!Trait::has_split_scales || owned == 1) {
+      add(first, input);
+      second[0] = first[1];
+      second[2] = first[3];
+    } else if constexpr (octets::order == code_order::halves) {
+      mma_s8(first, {upper.x, lower.x}, {input.x});
       mma_s8(second, {upper.y, lower.y}, {input.y});
-      sums[1] = second[0];
-      sums[3] = second[2];
     } else {
-      // Each half is in two lanes, and gets one of the input's two columns.
-      if (Trait::has_split_scales && t / 2 != lane_index() / 4 % 2) input = {};
-      mma_s8(sums, {upper.x, lower.x, upper.y, lower.y}, {input.x, input.y});
+      add(first, only_half(input, 0));
+      add(second, only_half(input, 1));
     }
   }
 
-  STRATA_DEVICE void add_block(int (&totals)[2], int (&minimums)[2], int b) const {
+  STRATA_DEVICE void add_block(const stored_group& from, int b, int (&totals)[2][owned],
+                               int (&minimums)[2][owned]) const {
     if constexpr (Trait::has_sub_scales) {
 #pragma unroll
       for (int index = 0; index < block_pieces; ++index) {
-        int sums[4] = {};
-        multiply_piece(sums, b, index);
+        int first[4] = {}, second[4] = {};
+        multiply_piece(from, b, index, first, second);
 #pragma unroll
-        for (int i = 0; i < 2; ++i) {
-          const piece factors = scales_of(i, b, index);
-          totals[i] += factors.scales[0] * sums[2 * i];
-          if constexpr (Trait::has_split_scales) totals[i] += factors.scales[1] * sums[2 * i + 1];
-          if constexpr (Trait::has_minimums) minimums[i] += minimums_of(factors, input_sums_[index]);
+        for (int i = 0; i < 2 * owned; ++i) {
+          const int row = i / owned, n = i % owned;
+          const piece factors = scales_of(from, row, b, index);
+          totals[row][n] += factors.scales[0] * first[2 * row + n];
+          if constexpr (Trait::has_split_scales) totals[row][n] += factors.scales[1] * second[2 * row + n];
+          if constexpr (Trait::has_minimums) minimums[row][n] += minimums_of(factors, input_sums_[n][index]);
         }
       }
     } else {
-      int sums[4] = {};
+      int sums[4] = {}, unused[4];
 #pragma unroll
-      for (int index = 0; index < block_pieces; ++index) multiply_piece(sums, b, index);
+      for (int index = 0; index < block_pieces; ++index) multiply_piece(from, b, index, sums, unused);
 #pragma unroll
-      for (int i = 0; i < 2; ++i) {
-        totals[i] = sums[2 * i] + (octets::bias != 0 ? input_sums_[b] : 0);
-        minimums[i] = input_sums_[b];
+      for (int i = 0; i < 2 * owned; ++i) {
+        const int row = i / owned, n = i % owned;
+        totals[row][n] = sums[2 * row + n];
+        if constexpr (octets::bias != 0) totals[row][n] += input_sums_[n][b];
+        if constexpr (Trait::has_minimums) minimums[row][n] = input_sums_[n][b];
       }
     }
   }
@@ -133,9 +169,9 @@ class group_product {
            factors.minimums[1] * ((sums + 0x8000) >> 16);
   }
 
-  const group_operands& from_;
-  std::int32_t input_sums_[group_pieces];
-  float input_scales_[group_pieces];
+  uint2 inputs_[group_pieces];
+  std::int32_t input_sums_[owned][Trait::has_sub_scales ? group_pieces : blocks];
+  float input_scales_[owned][blocks];
 };
 
 }  // namespace strata::detail::gpu::decode

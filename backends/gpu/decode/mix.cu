@@ -1,8 +1,9 @@
-// The mixer for matrices of any format, step by step around two projections.
+// Chooses the mixer's way. Matrices of any format can go step by step, around two projections.
 
 #include <algorithm>
 
 #include "gpu/decode/mix.hpp"
+#include "gpu/decode/products.hpp"
 #include "strata/quant/arithmetic.hpp"
 
 namespace strata::detail::gpu {
@@ -10,20 +11,16 @@ namespace {
 
 constexpr int threads = 256;
 
-/// Pays the update and norms the result. A block takes one stream of one row.
+/// A block takes one stream of one row.
 __global__ void norm_streams(mix_op op, float* normed) {
   __shared__ float totals[threads / warp_size];
   release_dependents();
   await_inputs();
   const int width = op.shape.width, stream_index = blockIdx.x, row = blockIdx.y;
   const int at = row * op.shape.total() + stream_index * width;
-  const float weight = op.update.values ? decode::update_weight(op, row, stream_index) : 0.0F;
   float squares = 0;
-  for (int i = threadIdx.x; i < width; i += threads) {
-    float x = op.residual[at + i];
-    if (op.update.values) op.residual[at + i] = x = fmaf(weight, op.update.values[row * width + i], x);
-    squares = fmaf(x, x, squares);
-  }
+  for (int i = threadIdx.x; i < width; i += threads)
+    squares = fmaf(op.residual[at + i], op.residual[at + i], squares);
   squares = warp_sum(squares);
   if (lane_index() == 0) totals[threadIdx.x / warp_size] = squares;
   sync_block();
@@ -72,10 +69,28 @@ float* carve(window& from, int width) {
   return taken;
 }
 
+bool takes_two_launches(const mix_op& op) {
+  const weight_format format = op.down.format;
+  const stream_shape& shape = op.shape;
+  return (format == weight_format::bf16 || format == weight_format::f16) && op.up.format == format &&
+         (op.inject.rows == 0 || op.inject.format == format) && shape.count <= decode::most_streams &&
+         shape.rank <= decode::most_rank && shape.width % 8 == 0 && shape.width <= decode::most_stream_width;
+}
+
+int sums_stride(const stream_shape& shape) { return round_up(shape.rank + shape.count, 4); }
+
+void mix_in_two_launches(const stream& on, const window& rows, const mix_op& op) {
+  auto* const room = reinterpret_cast<float*>(rows.workspace);
+  const int stride = sums_stride(op.shape);
+  const decode::stream_sums sums{room, room + rows.rows * op.shape.count * stride, stride};
+  decode::mix_down(on, rows.rows, op, sums);
+  decode::mix_up(on, rows.rows, op, sums);
+}
+
 }  // namespace
 
 void mix_decode(const stream& on, const window& rows, const mix_op& op) {
-  if (decode::can_fuse(rows, op)) return decode::mix_fused(on, rows, op);
+  if (takes_two_launches(op)) return mix_in_two_launches(on, rows, op);
   const stream_shape& shape = op.shape;
   window rest = rows;
   float* const normed = carve(rest, shape.total());
@@ -92,8 +107,9 @@ void mix_decode(const stream& on, const window& rows, const mix_op& op) {
 std::size_t mix_decode_workspace(const model_shape& shape, pass kind, int rows, int /*context*/) {
   const stream_shape& streams = shape.streams;
   if (kind != pass::decode || streams.rank == 0) return 0;
-  const std::size_t stepwise = 2 * row_bytes(rows, streams.total()) + row_bytes(rows, streams.rank);
-  return std::max(stepwise, decode::mix_fused_workspace(streams, rows));
+  const std::size_t stepwise = 2 * row_bytes(rows, streams.total()) + row_bytes(rows, streams.rank) +
+                               decode::projection_bytes(rows, std::max(streams.total(), streams.rank));
+  return std::max(stepwise, row_bytes(rows, streams.count * (sums_stride(streams) + 1)));
 }
 
 }  // namespace strata::detail::gpu

@@ -1,21 +1,28 @@
 #pragma once
 
-// The hyper-connection mixer in a decode window.
+// The hyper-connection mixer in a decode window, once its update has been paid.
 
 #include "device.hpp"
 #include "gpu/kernels.hpp"
 
 namespace strata::detail::gpu::decode {
 
-/// Whether `mix_fused` takes the operation: its matrices are all BF16 or all F16, and of modest size.
-bool can_fuse(const window& rows, const mix_op& op);
-void mix_fused(const stream& on, const window& rows, const mix_op& op);
-std::size_t mix_fused_workspace(const stream_shape& shape, int rows);
+// With 16-bit matrices of modest size it takes two launches, each of which has its weights at hand before its
+// inputs exist. `mix_down` multiplies `down` and `inject` stream by stream; a norm is only a factor, so it is
+// applied to the sums. `mix_up` adds the streams' sums, and multiplies `up`.
 
-/// What the update's values are multiplied by on their way into one stream of one row.
-STRATA_DEVICE float update_weight(const mix_op& op, int row, int stream_index) {
-  return op.update.weights ? op.update.scale * op.update.weights[row * op.shape.count + stream_index]
-                           : op.update.scale;
-}
+inline constexpr int most_streams = 4;
+inline constexpr int most_rank = 320;
+inline constexpr int most_stream_width = 2560;
+
+/// What the first launch leaves for the second, for each row and stream.
+struct stream_sums {
+  float* sums;  ///< `stride` of them: down's, inject's, then zeros.
+  float* inverse_rms;
+  int stride;
+};
+
+void mix_down(const stream& on, int rows, const mix_op& op, const stream_sums& out);
+void mix_up(const stream& on, int rows, const mix_op& op, const stream_sums& in);
 
 }  // namespace strata::detail::gpu::decode

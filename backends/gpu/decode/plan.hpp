@@ -1,47 +1,59 @@
 #pragma once
 
-// What the host tells the product kernel, and the part of it that falls to one block.
+// What the host tells the kernel of quantised products.
+//
+// A block takes a run of one matrix's tiles, and one batch of inputs. Its last warps are porters: they stream
+// the tiles through a ring of stages in shared memory, and add up the results. Each of the others multiplies
+// one group of each stage, and does as little else as it can, since unpacking is bound by instructions.
+//
+// The block meets once when the porters have written its notes, once as each stage has arrived, and once at
+// the end.
 
+#include "device.hpp"
 #include "gpu/decode/products.hpp"
 
 namespace strata::detail::gpu::decode {
 
-inline constexpr int product_warps = 16;
-inline constexpr int product_threads = product_warps * warp_size;
-
-/// A tile is the rows of a matrix that are multiplied together.
+/// A tile is the rows of a matrix that are multiplied together, and a batch is the inputs.
 inline constexpr int tile_rows = 16;
-inline constexpr int float_tile_rows = 8;
+inline constexpr int narrow_batch = group_capacity, wide_batch = 8;
 
-/// The partial sums of one group of a tile.
-inline constexpr int tile_sums = tile_rows * batch_capacity;
-
-/// The most stages that shared memory holds.
+inline constexpr int most_block_warps = 12, most_multipliers = 10;
 inline constexpr int most_stages = 4;
 
-struct product_plan {
-  product_list list;
-  expert_source experts;  ///< Has no list if the matrices are dense.
-  small_divisor by_picks;
-  int rows;        ///< Of the window.
-  int batch_rows;  ///< The most of them that a block takes.
-  int groups;      ///< In a row.
+/// The warps for which a multiprocessor has registers.
+constexpr int resident_warps(int batch) { return batch == narrow_batch ? 32 : 24; }
 
-  // Shared memory starts with the partial sums, through whose room gated inputs pass first. Then come:
-  int inputs_at, codebook_at, stages_at;
+/// A stage is one tile's columns, or as many of them as the block has warps for.
+struct planned_product : product {
+  int blocks;
+  int tiles;
+  int row_bytes, group_bytes;
+  int groups, stage_groups;  ///< In a row, and in a stage.
+  int codebook_bytes;
+  int stages, stage_bytes;
+  int pitch;            ///< From one row of a stage to the next.
+  int next_tile_bytes;  ///< What a block asks the L2 cache for with each tile, of the next launch's bytes.
 };
 
-/// Some rows of one matrix, times some rows of the window.
-struct slice {
-  const std::byte* weights;   ///< Of its first row.
-  int first, count;           ///< Of the matrix's rows.
-  const std::int16_t* picks;  ///< An expert's. Null if the matrix is dense.
-  int first_input, inputs;    ///< Of those picks, or of the window's rows.
+struct alignas(16) block_notes {
+  int steps;                     ///< The stages to come.
+  int first_groups[wide_batch];  ///< Where each input starts among the rounded groups.
+};
 
-  /// Inputs beyond the last repeat it.
-  STRATA_DEVICE int output_row(int input) const {
-    const int index = first_input + min(input, inputs - 1);
-    return picks ? picks[index] : index;
+/// Shared memory holds the notes, two sets of each multiplier's sums, the codebook, and the stages.
+struct product_plan {
+  int ends[most_jobs];  ///< Of each product's blocks.
+  int multipliers, porters;
+  int set_bytes;
+  int early_stages;  ///< Those that a block copies while it waits for its inputs.
+  list_state list;
+  planned_product products[most_jobs];
+
+  static constexpr int sums_at = sizeof(block_notes);
+  STRATA_HOST_DEVICE int codebook_at() const { return sums_at + 2 * set_bytes; }
+  STRATA_HOST_DEVICE int stages_at(const planned_product& job) const {
+    return codebook_at() + job.codebook_bytes;
   }
 };
 
@@ -50,10 +62,30 @@ STRATA_DEVICE T* shared_at(int offset) {
   return reinterpret_cast<T*>(dynamic_shared<std::byte>() + offset);
 }
 
-/// The shuffle shows the compiler that all lanes agree, so it keeps what follows from this in one copy a
-/// warp.
-STRATA_DEVICE int warp_index() { return shuffle(static_cast<int>(threadIdx.x / warp_size), 0); }
+/// The same value, which the compiler can only keep. It would otherwise work it out again at each use.
+STRATA_DEVICE int kept(int value) { return shuffle(value, lane_index()); }
+STRATA_DEVICE std::byte* kept(std::byte* address) {
+  return reinterpret_cast<std::byte*>(shuffle(reinterpret_cast<std::uintptr_t>(address), lane_index()));
+}
 
-void launch_products(const stream& on, dim3 grid, std::size_t shared_bytes, const product_plan& plan);
+/// Which of the jobs that end at these blocks is this block's, and its place in that job.
+template <int Count>
+STRATA_DEVICE int2 job_of_block(const int (&ends)[Count]) {
+  const int block = static_cast<int>(blockIdx.x);
+  int2 found{0, block};
+#pragma unroll
+  for (int i = 0; i + 1 < Count; ++i)
+    if (block >= ends[i]) found = {i + 1, block - ends[i]};
+  return found;
+}
+
+/// Rounds down, for a dividend below 2^20.
+STRATA_DEVICE int quick_quotient(int dividend, int divisor) {
+  return static_cast<int>((static_cast<float>(dividend) + 0.5F) *
+                          fast_reciprocal(static_cast<float>(divisor)));
+}
+
+template <int Batch>
+void launch_products(const stream& on, int blocks, std::size_t shared_bytes, const product_plan& plan);
 
 }  // namespace strata::detail::gpu::decode

@@ -1,142 +1,171 @@
-// Shares out the product kernel's blocks and shared memory.
+// Shares out the blocks and the shared memory of a launch of quantised products.
 
 #include <algorithm>
-#include <optional>
-#include <string>
+#include <span>
 
-#include "gpu/decode/group.hpp"
 #include "gpu/decode/plan.hpp"
-#include "strata/core/error.hpp"
+#include "strata/quant/arithmetic.hpp"
+#include "strata/quant/traits.hpp"
 
 namespace strata::detail::gpu::decode {
 namespace {
 
-/// On a card with more, the rest lets the kernels before and after run beside a block.
-constexpr int most_shared_bytes = 170 << 10;
+/// What the driver adds to each block's shared memory.
+constexpr int reserved_bytes = 1024;
 
-/// Describes each matrix's format, and returns the size of the largest codebook.
-int describe_formats(product_list& list) {
-  int codebook_bytes = 0;
-  for (int i = 0; i < list.count; ++i) {
-    product& matrix = list.products[i];
-    matrix.row_bytes = static_cast<int>(bytes_of(matrix.format, list.columns));
-    matrix.tile_rows = is_quantised(matrix.format) ? tile_rows : float_tile_rows;
-    matrix.tiles = ceil_div(matrix.rows, matrix.tile_rows);
-    if (!is_quantised(matrix.format)) continue;
-    matrix.group_bytes = static_cast<int>(bytes_of(matrix.format, group_weights));
-    with_format(matrix.format, [&](auto trait) {
-      matrix.kind = scheme_of<decltype(trait)>();
-      matrix.codebook_bytes = trait.codebook_size * sizeof(*trait.codebook());
-    });
-    codebook_bytes = std::max(codebook_bytes, matrix.codebook_bytes);
-  }
-  return codebook_bytes;
-}
+/// More blocks than this on a multiprocessor would leave no room for the next launch to start early.
+constexpr int most_resident = 5;
 
-void shape_stage(product& matrix, int tiles, int groups, bool whole_rows) {
-  matrix.stage_rows = tiles * tile_rows;
-  matrix.stage_groups = groups;
-  matrix.by_stage_groups = small_divisor::of(groups);
+/// Experts are dealt in so many waves that a block has about this many tiles at most.
+constexpr int most_expert_tiles = 24;
+
+/// Beyond so many picks, the next launch's weights might not stay in the L2 cache.
+constexpr int most_prefetched_picks = 48;
+
+/// Cuts a row into equal runs of at most `most_groups`.
+void shape_stage(planned_product& job, int most_groups) {
+  job.stage_groups = ceil_div(job.groups, ceil_div(job.groups, most_groups));
+  const int bytes = job.stage_groups * job.group_bytes;
   // Rows lie as in the matrix, unless that would put several of a warp's eight in the same banks.
-  const int padded = (ceil_div(groups * matrix.group_bytes + 32, 16) | 1) * 16 + matrix.row_bytes % 16;
-  matrix.pitch = !whole_rows ? padded : matrix.row_bytes % 32 == 0 ? matrix.row_bytes + 16 : matrix.row_bytes;
-  // A short last group is read as if it were whole.
-  matrix.stage_bytes = round_up(matrix.stage_rows * matrix.pitch + matrix.group_bytes, 128);
+  if (job.stage_groups == job.groups && job.row_bytes % 32 != 0) {
+    job.pitch = job.row_bytes;
+    job.stage_bytes =
+        round_up((tile_rows - 1) * job.pitch + bytes, 16);  // A short group is read as if whole.
+    return;
+  }
+  const int units = ceil_div(bytes, 16) + (job.row_bytes % 16 == 0 && bytes % 16 == 0 ? 0 : 2);
+  job.pitch = (units | 1) * 16 + job.row_bytes % 16;
+  job.stage_bytes = tile_rows * job.pitch;
 }
 
-/// Finds the largest stages of which `room` holds two, and says whether there are such.
-bool fit_stages(product& matrix, int groups, int most_tasks, int room) {
-  const auto fits = [&](int tiles, int stage_groups) {
-    shape_stage(matrix, tiles, stage_groups, stage_groups == groups);
-    matrix.stages = std::min(room / matrix.stage_bytes, most_stages);
-    return matrix.stages >= 2;
-  };
-  for (int tiles = most_tasks / groups; tiles > 0; --tiles)
-    if (fits(tiles, groups)) return true;
-  for (int run = std::min(product_warps, groups - 1); run > 0; --run)
-    if (fits(1, run)) return true;
-  return false;
+planned_product described(const stream& on, const product& wanted) {
+  planned_product job{wanted};
+  job.tiles = ceil_div(job.weights.rows, tile_rows);
+  job.row_bytes = static_cast<int>(job.weights.row_bytes());
+  job.group_bytes = static_cast<int>(bytes_of(job.weights.format, group_weights));
+  job.groups = ceil_div(job.weights.columns, group_weights);
+  with_format(job.weights.format,
+              [&](auto trait) { job.codebook_bytes = trait.codebook_size * sizeof(*trait.codebook()); });
+  // Cards that overlap launches also have large caches.
+  if (on.overlaps_launches && job.out_rows <= most_prefetched_picks)
+    job.next_tile_bytes = static_cast<int>(job.experts.next_bytes) / job.tiles;
+  return job;
 }
 
-/// Lays shared memory out, and returns the bytes that it takes if `room` is enough.
-std::optional<int> lay_out(product_plan& plan, int room) {
-  // A stage has at most so many groups, over all its tiles.
-  const int most_tasks = (room > (128 << 10) ? 4 : 2) * product_warps;
-  const int gated = plan.list.gate ? plan.batch_rows * plan.list.columns : 0;
-  plan.inputs_at = std::max(most_tasks * tile_sums, gated) * static_cast<int>(sizeof(float));
-  plan.codebook_at =
-      plan.inputs_at + plan.groups * plan.batch_rows * static_cast<int>(sizeof(activation_group));
-  plan.stages_at = round_up(plan.codebook_at + describe_formats(plan.list), 128);
-  int bytes = 0;
-  for (int i = 0; i < plan.list.count; ++i) {
-    product& matrix = plan.list.products[i];
-    if (!is_quantised(matrix.format)) continue;
-    if (!fit_stages(matrix, plan.groups, most_tasks, room - plan.stages_at)) return std::nullopt;
-    bytes = std::max(bytes, plan.stages_at + matrix.stages * matrix.stage_bytes);
+class launch_planner {
+ public:
+  launch_planner(const stream& on, const std::vector<product>& products) : on_(on) {
+    bool wide = false;
+    for (const product& each : products) {
+      plan_.products[count_++] = described(on, each);
+      wide |= each.out_rows > narrow_batch;
+      experts_ |= each.experts.list != nullptr;
+    }
+    batch_ = wide && !experts_ ? wide_batch : narrow_batch;
   }
-  return bytes;
-}
 
-/// Finds the largest batches that shared memory holds, and returns the bytes to ask for: none, if all the
-/// matrices are of floats.
-int fit(const stream& on, product_plan& plan) {
-  const int limit = static_cast<int>(on.max_shared_bytes);
-  plan.groups = ceil_div(plan.list.columns, group_weights);
-  plan.by_picks = small_divisor::of(plan.experts.picks_per_input);
-  for (plan.batch_rows = std::min(plan.rows, batch_capacity); plan.batch_rows > 0; plan.batch_rows /= 2) {
-    // Blocks that start early go wherever there is room, so each asks for too much to be given a neighbour.
-    if (const auto bytes = lay_out(plan, std::min(limit, most_shared_bytes)))
-      return *bytes == 0 || !on.overlaps_launches ? *bytes : std::max(*bytes, limit / 2 + 1024);
+  void launch(list_state list) {
+    // Where shared memory is short, shorter stages let a multiprocessor hold a second block.
+    int most_groups = std::min(most_multipliers, most_block_warps - most_porters());
+    while (shape_stages(most_groups) > multiprocessor_bytes() / 2 && most_groups > 1) --most_groups;
+    const int by_memory = multiprocessor_bytes() / shape_stages(most_groups);
+    const int by_registers = resident_warps(batch_) / round_up(plan_.multipliers + plan_.porters, 4);
+    int resident = std::clamp(std::min(by_memory, by_registers), 1, most_resident);
+    const int blocks = deal_blocks(resident * on_.multiprocessors);
+    resident = std::min(resident, ceil_div(blocks, on_.multiprocessors));
+    int bytes = deepen_rings(multiprocessor_bytes() / resident);
+    // Blocks that start early go wherever there is room, and would crowd onto a few multiprocessors. Each
+    // asks for so much that a multiprocessor holds only its share of them.
+    if (on_.overlaps_launches) bytes = std::max(bytes, multiprocessor_bytes() / (resident + 1));
+    plan_.list = list;
+    plan_.early_stages = experts_ ? most_stages : 2;
+    (batch_ == wide_batch ? launch_products<wide_batch> : launch_products<narrow_batch>)(on_, blocks, bytes,
+                                                                                         plan_);
   }
-  throw error("quantised rows of " + std::to_string(plan.list.columns) +
-              " weights are too long for this graphics card; use the CPU build");
-}
 
-/// Gives each block to the matrix whose blocks have the most tiles, and returns how many are of use.
-int deal_blocks(product_list& list, int blocks) {
-  product* const begin = list.products;
-  product* const end = begin + list.count;
-  // A float tile has half the rows, but they are much longer and the block has to wait for each tile.
-  const auto load = [](const product& matrix) {
-    const int each = ceil_div(matrix.tiles, matrix.blocks);
-    return matrix.blocks == matrix.tiles ? 0 : is_quantised(matrix.format) ? each : 3 * each;
-  };
-  for (product* matrix = begin; matrix != end; ++matrix) matrix->blocks = 1;
-  for (int dealt = list.count; dealt < blocks; ++dealt) {
-    product& busiest = *std::max_element(begin, end, [&](auto& a, auto& b) { return load(a) < load(b); });
-    if (load(busiest) == 0) break;
-    ++busiest.blocks;
+ private:
+  int multiprocessor_bytes() const { return static_cast<int>(on_.max_shared_bytes) + reserved_bytes; }
+  std::span<planned_product> jobs() { return {plan_.products, static_cast<std::size_t>(count_)}; }
+
+  /// The cards with little shared memory cannot copy asynchronously, and need more warps to keep memory busy.
+  int most_porters() const { return on_.max_shared_bytes > (64 << 10) ? 2 : 4; }
+
+  /// Returns what a block takes of a multiprocessor's shared memory, with rings of two stages.
+  int shape_stages(int most_groups) {
+    int bytes = plan_.multipliers = 0;
+    for (planned_product& job : jobs()) {
+      shape_stage(job, most_groups);
+      plan_.multipliers = std::max(plan_.multipliers, job.stage_groups);
+    }
+    plan_.porters = plan_.multipliers < 4 ? most_porters() / 2 : most_porters();
+    plan_.set_bytes = plan_.multipliers * batch_ * tile_rows * static_cast<int>(sizeof(float));
+    for (const planned_product& job : jobs())
+      bytes = std::max(bytes, plan_.stages_at(job) + 2 * job.stage_bytes);
+    return bytes + reserved_bytes;
   }
-  int first = 0;
-  for (product* matrix = begin; matrix != end; ++matrix) {
-    matrix->first_block = first;
-    first += matrix->blocks;
+
+  /// Gives each ring as many stages as are of use and fit, and returns the bytes to ask for.
+  int deepen_rings(int room) {
+    int bytes = 0;
+    for (planned_product& job : jobs()) {
+      const int steps =
+          ceil_div(job.tiles * batches(job), job.blocks) * ceil_div(job.groups, job.stage_groups);
+      const int fitting = (room - reserved_bytes - plan_.stages_at(job)) / job.stage_bytes;
+      job.stages = std::clamp(std::min(fitting, steps), 2, most_stages);
+      bytes = std::max(bytes, plan_.stages_at(job) + job.stages * job.stage_bytes);
+    }
+    return bytes;
   }
-  return first;
-}
+
+  /// For experts, the most that there can be.
+  int batches(const planned_product& job) const {
+    return job.experts.list ? job.out_rows : ceil_div(job.out_rows, batch_);
+  }
+
+  /// Gives a block so many tiles, and returns the number of blocks. Beside experts, a dense matrix's runs are
+  /// shorter: its format is usually slower, and the experts are fewer than they might be.
+  int deal_runs(int each) {
+    int blocks = 0;
+    for (planned_product& job : jobs()) {
+      const int run = experts_ && !job.experts.list ? ceil_div(each, 3) : each;
+      blocks += job.blocks = batches(job) * ceil_div(job.tiles, run);
+    }
+    return blocks;
+  }
+
+  /// Fills whole waves of `slots` blocks with runs that are as short as they can be.
+  int deal_blocks(int slots) {
+    int tiles = 0, longest = 0, expert_jobs = 0;
+    for (const planned_product& job : jobs()) {
+      tiles += batches(job) * job.tiles;
+      longest = std::max(longest, job.tiles);
+      expert_jobs += job.experts.list != nullptr;
+    }
+    if (experts_) slots *= ceil_div(tiles, slots * most_expert_tiles);
+    int each = std::min(ceil_div(tiles, slots), longest);
+    while (deal_runs(each) > slots && each < longest) ++each;
+    // Experts share out their blocks by themselves, once they know how many they are.
+    const int spare = std::max(slots - deal_runs(each), 0);
+    int end = 0;
+    for (int i = 0; i < most_jobs; ++i) {
+      planned_product& job = plan_.products[i];
+      if (job.experts.list) job.blocks = std::min(job.blocks + spare / expert_jobs, batches(job) * job.tiles);
+      plan_.ends[i] = end += job.blocks;
+    }
+    return end;
+  }
+
+  const stream& on_;
+  product_plan plan_{};
+  int count_ = 0, batch_ = 0;
+  bool experts_ = false;
+};
 
 }  // namespace
 
-void multiply_dense(const stream& on, int rows, const product_list& list) {
-  if (list.count == 0 || rows == 0) return;
-  product_plan plan{};
-  plan.list = list;
-  plan.rows = rows;
-  plan.experts.picks_per_input = 1;
-  const int shared_bytes = fit(on, plan);
-
-  const int blocks = deal_blocks(plan.list, (shared_bytes == 0 ? 2 : 1) * on.multiprocessors);
-  launch_products(on, dim3(blocks, ceil_div(rows, plan.batch_rows)), shared_bytes, plan);
-}
-
-void multiply_experts(const stream& on, int rows, const product_list& list, const expert_source& source) {
-  if (list.count == 0 || rows == 0) return;
-  product_plan plan{};
-  plan.list = list;
-  plan.rows = rows;
-  plan.experts = source;
-  const int shared_bytes = fit(on, plan);
-  launch_products(on, dim3(on.multiprocessors, ceil_div(rows, plan.batch_rows)), shared_bytes, plan);
+void multiply(const stream& on, product_jobs& jobs, list_state list) {
+  if (!jobs.quantised.empty()) launch_planner(on, jobs.quantised).launch(list);
+  jobs.quantised.clear();
 }
 
 }  // namespace strata::detail::gpu::decode

@@ -1,65 +1,79 @@
 #pragma once
 
-// The general kernel behind a decode window's projections and experts. Each block takes a run of one matrix's
-// rows, which are one run of bytes, and streams them through shared memory.
+// A decode window's products, dense or experts', take two launches. `prepare` rounds their inputs, once for
+// all blocks, and multiplies the float matrices meanwhile. `multiply` then takes the quantised ones. Each
+// launch has a list of jobs, which may come from different operations.
 
-#include "gpu/decode/activations.hpp"
+#include <vector>
+
 #include "gpu/kernels.hpp"
 #include "gpu/ledger.hpp"
 
 namespace strata::detail::gpu::decode {
 
-/// Divides numbers below 2048 by one that is at most 512, with a multiplication.
-struct small_divisor {
-  unsigned inverse;
+/// Rounds rows of floats for the matrices of one format.
+struct rounding {
+  const float* input;
+  const float* gate;  ///< If not null, the input is swiglu(gate, input).
+  int rows, columns;
+  weight_format format;
+  std::byte* out;  ///< Of `rounded_bytes(rows, columns)`.
+};
 
-  static constexpr small_divisor of(int divisor) { return {(1U << 20) / divisor + 1}; }
-  STRATA_DEVICE int divide(int number) const { return static_cast<int>(number * inverse >> 20); }
+std::size_t rounded_bytes(int rows, int columns);
+
+/// Says that a product's matrices are experts'. Each pick has a row of output, and shares a row of input.
+struct expert_source {
+  const group_list* list = nullptr;
+  std::size_t offset = 0;  ///< Of the matrix in a packed expert.
+  int picks_per_input = 1;
+  /// The launch that follows reads these bytes of each expert.
+  std::size_t next_offset = 0, next_bytes = 0;
 };
 
 struct product {
-  const std::byte* weights;  ///< Null for experts.
-  std::size_t offset;        ///< Of the matrix in a packed expert.
-  weight_format format;
-  int rows;
+  matrix weights;     ///< Without data, if they are experts'.
+  const void* input;  ///< Floats for float weights, and otherwise what a `rounding` left.
   float* out;
-
-  // The launch sets the rest.
-  int row_bytes;
-  int tile_rows, tiles;
-  int first_block, blocks;
-
-  // Only for quantised formats.
-  scheme kind;
-  int group_bytes, codebook_bytes;
-  int stages, stage_rows, stage_groups, stage_bytes;
-  int pitch;  ///< From one row of a stage to the next.
-  small_divisor by_stage_groups;
+  int out_rows;
+  expert_source experts{};
+  payment pays{};  ///< Only for a dense, quantised matrix.
 };
 
-/// Matrices with the same input.
-struct product_list {
-  product products[max_projections];
-  int count;
-  int columns;
-  const float* input;
-  const float* gate;  ///< If not null, the input is swiglu(gate, input).
+/// The most jobs of each kind in a launch: a projection's, and two for experts.
+inline constexpr int most_jobs = max_projections + 2;
+
+struct product_jobs {
+  std::vector<rounding> roundings;
+  std::vector<product> floats;  ///< Never experts'.
+  std::vector<product> quantised;
 };
 
-/// Says that the matrices are experts'. Each pick has a row of output, and shares a row of input.
-struct expert_source {
-  const group_list* list;
-  int picks_per_input;
-  int most_groups;
+/// Launches the roundings and the float products, and leaves only the quantised ones in `jobs`.
+void prepare(const stream& on, product_jobs& jobs);
+
+/// When a launch with experts may read their list, and copy their weights.
+enum class list_state {
+  changing,  ///< Once the launches before it have ended. It lets no other start until then.
+  settled,   ///< At once, as it follows a launch of the other kind.
 };
 
-/// Rows up to this long are best gated by each block of the product for itself.
-inline constexpr int most_gated_columns = 1024;
+/// Launches the quantised products, and clears them.
+void multiply(const stream& on, product_jobs& jobs, list_state list = list_state::settled);
 
-/// Multiplies dense matrices of any formats. Float ones take no gate.
-void multiply_dense(const stream& on, int rows, const product_list& list);
+/// A projection's jobs, which use the window's workspace. Its float products ignore the gate.
+product_jobs jobs_of(const window& rows, const project_op& op);
+/// The workspace that any projection of this size fits in.
+std::size_t projection_bytes(int rows, int columns);
 
-/// Multiplies the quantised matrices of experts: one of each, or two with the same rows.
-void multiply_experts(const stream& on, int rows, const product_list& list, const expert_source& source);
+/// out = swiglu(gate, values), for float matrices.
+void apply_gates(const stream& on, const float* gate, const float* values, float* out, int count);
+
+/// Adds the roundings that must be done before `run_experts`.
+void round_for_experts(const window& rows, const routed_layer& layer, product_jobs& jobs);
+
+/// Runs the experts, and other jobs in the same launches: `inward`, which is prepared, and then `outward`.
+void run_experts(const stream& on, const window& rows, const routed_layer& layer, product_jobs inward,
+                 product_jobs outward);
 
 }  // namespace strata::detail::gpu::decode

@@ -1,6 +1,10 @@
 // Projections in a decode window.
 
-#include "gpu/decode/lane_products.hpp"
+#include <algorithm>
+
+#include "device.hpp"
+#include "gpu/decode/products.hpp"
+#include "strata/quant/arithmetic.hpp"
 
 namespace strata::detail::gpu {
 namespace {
@@ -14,43 +18,52 @@ __global__ void apply_gate(const float* gate, const float* values, float* out, i
   if (index < count) out[index] = swiglu(gate[index], values[index]);
 }
 
+std::size_t float_bytes(int rows, int columns) { return aligned(sizeof(float) * rows * columns); }
+
 }  // namespace
 
-void project_decode(const stream& on, const window& rows, const project_op& op) {
-  decode::product_list list{{}, 0, 0, op.input, op.gate};
-  bool any_float = false;
+void decode::apply_gates(const stream& on, const float* gate, const float* values, float* out, int count) {
+  launch(on, apply_gate, ceil_div(count, gating_threads), gating_threads, 0, gate, values, out, count);
+}
+
+decode::product_jobs decode::jobs_of(const window& rows, const project_op& op) {
+  product_jobs jobs;
   for (int i = 0; i < op.count; ++i) {
     const matrix& weights = op.targets[i].weights;
     if (weights.rows == 0) continue;
-    decode::product& added = list.products[list.count++];
-    added.weights = weights.data;
-    added.format = weights.format;
-    added.rows = weights.rows;
-    added.out = op.targets[i].out;
-    list.columns = weights.columns;
-    any_float |= !is_quantised(weights.format);
+    if (!is_quantised(weights.format)) {
+      jobs.floats.push_back({weights, op.input, op.targets[i].out, rows.rows});
+      continue;
+    }
+    std::size_t index = 0;
+    while (index < jobs.roundings.size() && jobs.roundings[index].format != weights.format) ++index;
+    std::byte* const rounded = rows.workspace + index * rounded_bytes(rows.rows, weights.columns);
+    if (index == jobs.roundings.size())
+      jobs.roundings.push_back({op.input, op.gate, rows.rows, weights.columns, weights.format, rounded});
+    jobs.quantised.push_back({weights, rounded, op.targets[i].out, rows.rows});
   }
+  return jobs;
+}
 
-  if (op.gate && list.count == 1 && rows.rows <= max_decode_rows &&
-      list.columns <= decode::most_gated_columns) {
-    const decode::product& only = list.products[0];
-    const decode::lane_product down{only.format, only.rows, list.columns, op.input, only.out};
-    if (decode::gated_by_lanes(on, down, rows.rows, only.weights, op.gate)) return;
+void project_decode(const stream& on, const window& rows, const project_op& op) {
+  decode::product_jobs jobs = decode::jobs_of(rows, op);
+  if (op.gate && !jobs.floats.empty()) {
+    const int columns = jobs.floats[0].weights.columns;
+    auto* const gated = reinterpret_cast<float*>(
+        rows.workspace + jobs.roundings.size() * decode::rounded_bytes(rows.rows, columns));
+    decode::apply_gates(on, op.gate, op.input, gated, rows.rows * columns);
+    for (decode::product& job : jobs.floats) job.input = gated;
   }
+  decode::prepare(on, jobs);
+  decode::multiply(on, jobs);
+}
 
-  if (op.gate && (any_float || list.columns > decode::most_gated_columns)) {
-    const int count = rows.rows * list.columns;
-    auto* const gated = reinterpret_cast<float*>(rows.workspace);
-    launch(on, apply_gate, ceil_div(count, gating_threads), gating_threads, 0, op.gate, op.input, gated,
-           count);
-    list.input = gated;
-    list.gate = nullptr;
-  }
-  decode::multiply_dense(on, rows.rows, list);
+std::size_t decode::projection_bytes(int rows, int columns) {
+  return max_projections * rounded_bytes(rows, columns) + float_bytes(rows, columns);
 }
 
 std::size_t project_decode_workspace(const model_shape& shape, pass /*kind*/, int rows, int /*context*/) {
-  return aligned(sizeof(float) * rows * shape.widest_input);
+  return decode::projection_bytes(rows, shape.widest_input);
 }
 
 }  // namespace strata::detail::gpu

@@ -123,20 +123,26 @@ class score_row {
   /// Calls `visit(index, scores)` in all lanes at once, in ascending order.
   template <class Visit>
   STRATA_DEVICE void each(const Visit& visit) const {
-    four next = load(first_ + 4 * lane_index());
-    for (int base = first_; base < end_; base += step) {
-      const int index = base + 4 * lane_index();
-      four scores = next;
-      next = load(index + step);
+    for (int base = first_; base < end_; base += in_flight * step) {
+      four scores[in_flight];
 #pragma unroll
-      for (int i = 0; i < 4; ++i)
-        if (index + i >= count_) scores.at[i] = absent;
-      visit(index, scores);
+      for (int i = 0; i < in_flight; ++i) scores[i] = load(base + i * step + 4 * lane_index());
+#pragma unroll
+      for (int i = 0; i < in_flight; ++i) {
+        if (base + i * step >= end_) break;
+        const int index = base + i * step + 4 * lane_index();
+        if (base + (i + 1) * step > count_) {
+#pragma unroll
+          for (int j = 0; j < 4; ++j)
+            if (index + j >= count_) scores[i].at[j] = absent;
+        }
+        visit(index, scores[i]);
+      }
     }
   }
 
  private:
-  static constexpr int step = 4 * warp_size;
+  static constexpr int step = 4 * warp_size, in_flight = 4;
 
   STRATA_DEVICE four load(int index) const { return index < end_ ? load_as<four>(scores_ + index) : four{}; }
 

@@ -90,8 +90,10 @@ STRATA_DEVICE void stage_log(window_rows<Size>& staged, const delta_state<Size>&
   commit_copies();
 }
 
+/// The matrix waits in the L2 cache while the rows are prepared, so that two blocks fit a multiprocessor.
 template <int Size, int Taps>
-__global__ void __launch_bounds__(2 * Size) delta_window(window rows, delta_op op) {
+__global__ void __launch_bounds__(2 * Size, Taps == usual_taps ? 2 : 1)
+    delta_window(window rows, delta_op op) {
   using channels = lane_channels<Size>;
   constexpr int warps = 2 * Size / warp_size;
   __shared__ window_rows<Size> staged;
@@ -101,16 +103,20 @@ __global__ void __launch_bounds__(2 * Size) delta_window(window rows, delta_op o
   await_inputs();
 
   const segment owner = rows.segments[blockIdx.y];
+  if (owner.rows == 0) return;
   const delta_state<Size> state(op, owner);
   delta_tile<Size> tile(threadIdx.x);
   preparer.load(owner, warp / 2);
   stage_log(staged, state, owner, head);
-  tile.load(state.matrix(head));
+  constexpr int line = 32;
+  for (int at = line * static_cast<int>(threadIdx.x); at < Size * Size; at += line * 2 * Size)
+    prefetch_l2(state.matrix(head) + at);
 #pragma unroll 1
   for (int r = warp / 2; r < owner.rows; r += warps / 2) {
     preparer.stage(owner, r, staged);
     preparer.load(owner, r + warps / 2);
   }
+  tile.load(state.matrix(head));
   await_copies<0>();
   sync_block();
 

@@ -13,6 +13,11 @@ constexpr int channel_threads = 256;
 
 /// The convolution reads at most 16 positions back, so this many rows can be written to the ring meanwhile.
 constexpr int safe_rows = history_ring - 16;
+static_assert(max_window_rows <= safe_rows);
+
+STRATA_HOST_DEVICE bool keeps_at_once(const window& rows) {
+  return rows.kind == pass::decode || rows.rows <= safe_rows;
+}
 
 struct stream_scales {
   float gate;    ///< V = gate * value
@@ -107,7 +112,7 @@ __global__ void __launch_bounds__(channel_threads)
     sum = fmaf(op.conv[channel * op.shape.taps + tap], input, sum);
   }
   residual = before + (history.gated(row) + silu(sum));
-  if (rows.rows <= safe_rows) history.kept(position) = history.normed(row);
+  if (keeps_at_once(rows)) history.kept(position) = history.normed(row);
 }
 
 /// Fills the ring from a long prompt's last rows.
@@ -130,7 +135,7 @@ void run(const stream& on, const window& rows, const ngram_op& op) {
   const int spans = ceil_div(op.streams.total(), channel_threads);
   launch(on, ngram_gate, dim3(rows.rows, op.streams.count), dim3(gate_threads), 0, op, scales);
   launch(on, ngram_add, dim3(rows.rows, spans), dim3(channel_threads), 0, rows, op, scales);
-  if (rows.rows > safe_rows)
+  if (!keeps_at_once(rows))
     launch(on, ngram_keep, dim3(min(rows.rows, history_ring), spans), dim3(channel_threads), 0, rows, op,
            scales);
 }

@@ -14,7 +14,7 @@
 namespace strata::detail {
 
 /// The most rows of a decode window, over all its sequences, and the most picks that they make.
-inline constexpr int max_decode_rows = 8;
+inline constexpr int max_decode_rows = 32;
 inline constexpr int max_decode_picks = max_decode_rows * max_picks;
 
 /// Copy a packed expert from pinned host memory into a slot, and run it from there. With no `source`, it has

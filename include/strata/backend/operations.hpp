@@ -74,7 +74,7 @@ struct projection {
 };
 
 /// out = weights * x for each of `count` matrices that share an input; x is swiglu(gate, input) if there is
-/// a gate. Quantised matrices follow quant/arithmetic.hpp. A decode window may have up to 64 rows here.
+/// a gate. Quantised matrices follow quant/arithmetic.hpp. A decode window may have up to 128 rows here.
 struct project_op {
   const float* input;
   const float* gate;

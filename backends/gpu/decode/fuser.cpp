@@ -1,0 +1,126 @@
+#include "gpu/decode/fuser.hpp"
+
+#include <algorithm>
+#include <utility>
+
+namespace strata::detail::gpu::decode {
+namespace {
+
+/// Some rows of four-byte values, or none if they start at null.
+struct extent {
+  std::uintptr_t begin, end;
+
+  extent(const void* start, int rows, int width)
+      : begin(reinterpret_cast<std::uintptr_t>(start)),
+        end(start ? begin + sizeof(float) * rows * width : 0) {}
+
+  bool meets(const extent& other) const { return begin < other.end && other.begin < end; }
+};
+
+extent output_of(const product& job) { return {job.out, job.out_rows, job.weights.rows}; }
+
+bool is_written(const extent& part, const window& rows, const routed_layer& layer) {
+  const expert_shape& shape = layer.shape;
+  return part.meets({layer.picks, rows.rows, shape.picks}) ||
+         part.meets({layer.weights, rows.rows, shape.picks}) ||
+         part.meets({layer.outputs, rows.rows * shape.picks, shape.width});
+}
+
+bool is_input(const extent& part, const window& rows, const routed_layer& layer) {
+  return part.meets({layer.input, rows.rows, layer.shape.width});
+}
+
+/// Whether the layer's steps may run before the quantised products, or beside any of the jobs.
+bool independent(const product_jobs& jobs, const window& rows, const routed_layer& layer) {
+  const auto is_touched = [&](const product& job) {
+    const extent out = output_of(job);
+    return is_written(out, rows, layer) || is_input(out, rows, layer) ||
+           out.meets({layer.logits, rows.rows, layer.shape.count}) ||
+           out.meets({layer.forecast, rows.rows, layer.shape.count});
+  };
+  const auto writes_input = [&](const product& job) { return is_input(output_of(job), rows, layer); };
+  const auto reads_result = [&](const rounding& job) {
+    return is_written({job.input, job.rows, job.columns}, rows, layer) ||
+           is_written({job.gate, job.rows, job.columns}, rows, layer);
+  };
+  return std::none_of(jobs.quantised.begin(), jobs.quantised.end(), is_touched) &&
+         std::none_of(jobs.floats.begin(), jobs.floats.end(), writes_input) &&
+         std::none_of(jobs.roundings.begin(), jobs.roundings.end(), reads_result);
+}
+
+}  // namespace
+
+void fuser::project(const stream& on, const window& rows, const project_op& op) {
+  if (held_ || held_sum_) flush(on);
+  held_ = {rows, op};
+}
+
+void fuser::before_routing(const stream& on, const window& rows, const routed_layer& layer) {
+  multiply(on, prepared_);
+  if (held_ && !held_->op.gate) {
+    product_jobs jobs = jobs_of(held_->rows, held_->op);
+    if (independent(jobs, rows, layer)) {
+      prepared_ = std::move(jobs);
+      held_.reset();
+    }
+  }
+  if (held_ || held_sum_) flush(on);
+  round_for_experts(rows, layer, prepared_);
+  prepare(on, prepared_);
+}
+
+void fuser::run_experts(const stream& on, const window& rows, const experts_op& op) {
+  product_jobs outward = held_ ? jobs_of(held_->rows, held_->op) : product_jobs{};
+  if (held_sum_ || !outward.floats.empty() || !independent(outward, rows, op.layer) ||
+      !independent(prepared_, rows, op.layer)) {
+    flush(on);
+    outward = {};
+  }
+  held_.reset();
+  decode::run_experts(on, rows, op.layer, std::exchange(prepared_, {}), std::move(outward));
+}
+
+void fuser::combine(const stream& on, const window& rows, const combine_op& op) {
+  flush(on);
+  held_sum_ = {rows, op};
+}
+
+void fuser::mix(const stream& on, const window& rows, mix_op op) {
+  const bool paid = !op.update.values || pay_with_held(on, rows, op);
+  flush(on);
+  if (!paid) run(on, rows, settle_op{op.shape, op.residual, op.update});
+  op.update = {};
+  mix_decode(on, rows, op);
+}
+
+bool fuser::pay_with_held(const stream& on, const window& rows, const mix_op& op) {
+  const payment pays{op.residual, op.update.weights, op.update.scale, op.shape.count};
+  const auto makes_update = [&](const float* out, int count, int width) {
+    return out == op.update.values && count == rows.rows && width == op.shape.width;
+  };
+  if (pays.streams > payment::most_streams) return false;
+  if (held_sum_ && makes_update(held_sum_->op.out, held_sum_->rows.rows, held_sum_->op.layer.shape.width)) {
+    gpu::combine(on, held_sum_->rows, held_sum_->op, pays);
+    held_sum_.reset();
+    return true;
+  }
+  if (!held_ || held_->op.count != 1) return false;
+  product_jobs jobs = jobs_of(held_->rows, held_->op);
+  if (jobs.quantised.empty()) return false;
+  product& only = jobs.quantised.front();
+  if (!makes_update(only.out, only.out_rows, only.weights.rows)) return false;
+  only.pays = pays;
+  held_.reset();
+  multiply(on, prepared_);
+  prepare(on, jobs);
+  multiply(on, jobs);
+  return true;
+}
+
+void fuser::flush(const stream& on) {
+  multiply(on, prepared_);
+  if (const auto last = std::exchange(held_, std::nullopt)) project_decode(on, last->rows, last->op);
+  if (const auto last = std::exchange(held_sum_, std::nullopt)) gpu::combine(on, last->rows, last->op);
+}
+
+}  // namespace strata::detail::gpu::decode
