@@ -27,10 +27,11 @@ std::string text_in(const json& object, const std::string& name) {
 
 /// Null for what is no message, such as a banner that a program prints. The limits are a request body's.
 json parse_message(std::string text) {
+  if (text.find("\"jsonrpc\"") == std::string::npos) return {};
   try {
     return http_request{.body = std::move(text)}.json();
   } catch (const http_error&) {
-    return {};
+    fail("it sent a message that is not JSON in UTF-8, or that nests too deep; tell its authors");
   }
 }
 

@@ -1,8 +1,9 @@
 // Streamable HTTP: each message is a POST, whose answer is one message or a stream of events.
 
 #include <curl/curl.h>
-#include <openssl/evp.h>
 
+#include <boost/archive/iterators/base64_from_binary.hpp>
+#include <boost/archive/iterators/transform_width.hpp>
 #include <utility>
 
 #include "mcp/transport.hpp"
@@ -21,10 +22,10 @@ constexpr const char* session_header = "Mcp-Session-Id";
 std::string header_value(const std::string& text) {
   if (is_printable_ascii(text) && !text.starts_with(' ') && !text.ends_with(' ') && !text.starts_with("=?"))
     return text;
-  std::vector<unsigned char> encoded((text.size() + 2) / 3 * 4 + 1);
-  EVP_EncodeBlock(encoded.data(), reinterpret_cast<const unsigned char*>(text.data()),
-                  static_cast<int>(text.size()));
-  return fmt::format("=?base64?{}?=", reinterpret_cast<const char*>(encoded.data()));
+  using namespace boost::archive::iterators;
+  using base64 = base64_from_binary<transform_width<std::string::const_iterator, 6, 8>>;
+  const std::string padding((3 - text.size() % 3) % 3, '=');
+  return "=?base64?" + std::string(base64(text.begin()), base64(text.end())) + padding + "?=";
 }
 
 /// One request. It follows no redirect, which would take the user's headers to another address.

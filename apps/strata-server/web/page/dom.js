@@ -73,13 +73,13 @@ export function icon(name) {
 
 /**
  * @param {Node | string} face
- * @param {() => void} action
+ * @param {(click: MouseEvent) => void} action
  * @param {string} [className]
  */
 export function button(face, action, className = "") {
   const made = element("button", className, face);
   made.type = "button";
-  made.addEventListener("click", () => action());
+  made.addEventListener("click", action);
   return made;
 }
 

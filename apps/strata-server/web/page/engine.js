@@ -36,8 +36,9 @@ function memoryGauges(engine, host) {
   const ram = [
     ...(hasCard(engine) ? [] : device),
     ["Experts", memory.experts_in_ram, "ram"],
-    ["Parked conversations", conversations.ram_bytes, "ssd"],
+    ["Parked conversations", conversations.ram_bytes, "plum"],
   ];
+  ram.push(["Other", host.ram_total - host.ram_available - sumOf(ram), "strong-line"]);
   /** @type {Part[]} */
   const drive = [["Experts", memory.experts, "ssd"], ["Parked conversations", conversations.disk_bytes, "plum"]];
   const ramRemark = `${bytes(host.ram_available)} of ${bytes(host.ram_total)} available`;

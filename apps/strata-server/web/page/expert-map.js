@@ -37,49 +37,60 @@ function paint(canvas, layers) {
 /** @type {(share: number, cells: number) => number} */
 const cellAt = (share, cells) => Math.max(0, Math.min(cells - 1, Math.floor(share * cells)));
 
+/** @type {(letters: string, letter: string) => number} */
+const countOf = (letters, letter) => letters.split(letter).length - 1;
+
+/** @param {string} layer */
+const groupedByTier = (layer) => [...places.keys()].map((letter) => letter.repeat(countOf(layer, letter))).join("");
+
 export function expertMapView() {
-  const [caption, canvas, key] = [element("p"), element("canvas", "expert-map"), element("div")];
+  const [caption, canvas, totals] = [element("p"), element("canvas", "expert-map"), element("div")];
+  const grouped = Object.assign(element("input"), { type: "checkbox" });
   const header = element("header", "", element("h2", "", "Where the experts live"), caption);
-  const node = element("section", "card wide", header, canvas, key);
+  const footer = element("footer", "", totals, element("label", "pill", grouped, "Group by tier"));
+  const node = element("section", "card wide", header, canvas, footer);
   canvas.setAttribute("role", "img");
   canvas.setAttribute("aria-label", "A map of experts by layer. The list below gives the totals.");
   node.hidden = true;
   /** @type {string[]} */
   let layers = [];
-  /** @type {{x: number, y: number} | undefined} */
+  /** @type {PointerEvent | undefined} */
   let pointer;
   let painted = "";
 
   function describe() {
     const [rows, columns] = [layers.length, layers[0].length];
-    if (!pointer) return setText(caption, `${count(rows, "layer")} down, ${count(columns, "expert")} across`);
-    const [row, column] = [cellAt(pointer.y, rows), cellAt(pointer.x, columns)];
-    setText(caption, `Layer ${row}, expert ${column}: ${places.get(layers[row][column])?.label}`);
+    if (!pointer) return `${count(rows, "layer")} down, ${count(columns, "expert")} across`;
+    const row = cellAt(pointer.offsetY / canvas.clientHeight, rows);
+    const column = cellAt(pointer.offsetX / canvas.clientWidth, columns);
+    if (!grouped.checked) return `Layer ${row}, expert ${column}: ${places.get(layers[row][column])?.label}`;
+    const counts = [...places].map(([letter, { label }]) => `${countOf(layers[row], letter)} in ${label}`);
+    return `Layer ${row}: ${counts.join(", ")}`;
   }
-
-  canvas.addEventListener("pointermove", (event) => {
-    pointer = { x: event.offsetX / canvas.clientWidth, y: event.offsetY / canvas.clientHeight };
-    describe();
-  });
-  canvas.addEventListener("pointerleave", () => {
-    pointer = undefined;
-    describe();
-  });
 
   /** @param {string[] | undefined} map The last one stays if there is none. */
   function show(map) {
     if (!map?.[0]) return;
     layers = map;
     node.hidden = false;
+    setText(caption, describe());
     const letters = layers.join("");
-    const picture = [canvas.clientWidth, themeColour("ram"), letters].join();
+    const picture = [canvas.clientWidth, themeColour("ram"), grouped.checked, letters].join();
     if (picture === painted) return;
     painted = picture;
-    paint(canvas, layers);
-    describe();
-    key.replaceChildren(legend([...places].map(([letter, { label, colour }]) => (
-      [label, letters.split(letter).length - 1, colour]
+    paint(canvas, grouped.checked ? layers.map(groupedByTier) : layers);
+    totals.replaceChildren(legend([...places].map(([letter, { label, colour }]) => (
+      [label, countOf(letters, letter), colour]
     )), whole));
   }
+
+  /** @param {PointerEvent} [event] */
+  function point(event) {
+    pointer = event;
+    setText(caption, describe());
+  }
+  canvas.addEventListener("pointermove", point);
+  canvas.addEventListener("pointerleave", () => point());
+  grouped.addEventListener("input", () => show(layers));
   return { node, show };
 }

@@ -23,7 +23,7 @@ export function bytes(size) {
 
 /** @param {number} seconds */
 export function duration(seconds) {
-  if (seconds < 1) return `${rounded(1000 * seconds)} ms`;
+  if (seconds < 0.9995) return `${rounded(1000 * seconds)} ms`;
   if (seconds < 60) return `${rounded(seconds)} s`;
   const minutes = Math.floor(seconds / 60);
   if (minutes < 60) return `${minutes} min ${Math.floor(seconds % 60)} s`;

@@ -81,7 +81,7 @@ export function markdownView() {
   /** @param {string} text */
   function parse(text) {
     if (text.length > longestMarkdown) throw new RangeError("too long");
-    const tokens = marked.lexer(text);
+    const tokens = marked.lexer(`${text}\n`); // Without the line end, a fence that is still open is not code.
     const definitions = Object.keys(tokens.links).length; // A late one changes the links before it.
     return tokens.map((token, index) => {
       const source = definitions + token.raw;

@@ -113,7 +113,8 @@ function callView(call) {
   const state = element("span");
   const names = [element("strong", "", call.tool), element("span", "hint", call.server)];
   const summary = element("summary", "", icon("plug"), ...names, state);
-  const answer = (/** @type {boolean} */ allowed) => () => {
+  const answer = (/** @type {boolean} */ allowed) => (/** @type {MouseEvent} */ click) => {
+    if (click.detail > 1) return; // The second half of a double click must not answer the next call.
     decide(call, allowed);
     summary.focus();
   };
@@ -198,7 +199,8 @@ function replyView(reply, actions) {
   const cause = element("span");
   const problem = element("div", "problem", cause, button("Try again", again));
   const figures = element("span", "figures");
-  const copy = copyButton("Copy", () => reply.steps.map((step) => step.content).join("\n\n").trim());
+  const text = () => reply.steps.map((step) => step.content).join("\n\n").trim();
+  const copy = copyButton("Copy", text);
   const regenerate = iconButton("again", "Regenerate", again);
   const footer = element("footer", "", versionPicker(reply, actions), copy, regenerate, figures);
   const node = element("article", "message assistant", steps, waiting.node, problem, footer);
@@ -212,6 +214,8 @@ function replyView(reply, actions) {
     problem.hidden = !reply.problem;
     setText(cause, reply.problem);
     footer.hidden = live;
+    copy.hidden = live || !text();
+    regenerate.hidden = Boolean(reply.problem);
     setText(figures, figuresOf(reply));
   }
   return { node, update };

@@ -63,6 +63,7 @@ export function startSettings() {
   byId("open-settings").addEventListener("click", () => {
     byId("key-setting").hidden = !apiKey();
     dialog.showModal();
+    byId("settings-title").focus(); // A field would raise a phone's keyboard.
   });
   byId("export").addEventListener("click", download);
   byId("import").addEventListener("click", () => byId("import-file").click());

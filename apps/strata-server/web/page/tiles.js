@@ -39,7 +39,7 @@ const rates = [
 const newSparkline = (canvas) => new Chart(canvas, {
   type: "line",
   data: {
-    datasets: [{ data: [], fill: "origin", borderWidth: 1.5, pointRadius: 0, cubicInterpolationMode: "monotone" }],
+    datasets: [{ fill: "origin", borderWidth: 1.5, pointRadius: 0, clip: 2, cubicInterpolationMode: "monotone" }],
   },
   options: {
     animation: false,

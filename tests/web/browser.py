@@ -1,0 +1,75 @@
+"""One Chromium for all tests, and for each a fresh profile that must leave the console clean."""
+
+import functools
+import shutil
+import sys
+import unittest
+from pathlib import Path
+
+from playwright.sync_api import expect, sync_playwright
+
+sys.path.insert(0, str(Path(__file__).parents[1] / "server"))
+import harness
+
+expect.set_options(timeout=1000 * harness.DEADLINE)
+
+
+@functools.cache
+def chromium():
+    playwright = sync_playwright().start()
+    unittest.addModuleCleanup(playwright.stop)
+    browser = playwright.chromium.launch(
+        executable_path=shutil.which("chromium-headless-shell"), args=["--disable-gpu"]
+    )
+    unittest.addModuleCleanup(browser.close)
+    return browser
+
+
+class PageTest(unittest.TestCase):
+    """`self.server` is a harness.Server."""
+
+    def open(self, tolerated=(), **options):
+        """Chromium itself logs each request that fails. `tolerated` marks those that a test provokes."""
+        options = {"viewport": {"width": 1280, "height": 860}, "reduced_motion": "reduce"} | options
+        context = chromium().new_context(**options)
+        context.set_default_timeout(1000 * harness.DEADLINE)
+        complaints = []
+
+        def hear(message):
+            provoked = message.text.startswith("Failed to load") and any(
+                word in message.text for word in tolerated
+            )
+            if not provoked:
+                complaints.append(message.text)
+
+        context.on("console", hear)
+        context.on("weberror", lambda problem: complaints.append(str(problem.error)))
+        self.requested = []
+        context.on("request", lambda request: self.requested.append(request.url))
+        self.addCleanup(lambda: self.assertEqual(complaints, []))
+        self.addCleanup(context.close)
+        self.page = context.new_page()
+        self.page.goto(self.server.url)
+        return self.page
+
+    def button(self, name):
+        return self.page.get_by_role("button", name=name, exact=True)
+
+    def say(self, text):
+        box = self.page.get_by_label("Message", exact=True)
+        box.fill(text)
+        box.press("Enter")
+
+    @property
+    def reply(self):
+        return self.page.get_by_role("article", name="The model").last
+
+    def expect_reply(self, text):
+        expect(self.reply).to_contain_text(text)
+        expect(self.reply).to_have_attribute("aria-busy", "false")
+
+    def last_prompt(self):
+        return self.server.jobs()[-1]["prompt"]
+
+    def screenshot(self, name):
+        self.page.screenshot(path=harness.program.parents[1] / f"screenshots/{name}.png")

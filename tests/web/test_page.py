@@ -1,0 +1,311 @@
+"""The web app in a real browser, against the real server with a model whose words are scripted."""
+
+import json
+import re
+import sys
+import tempfile
+from pathlib import Path
+
+from browser import PageTest, expect, harness
+
+SAMPLE = harness.ROOT / "tests/data/web/conversations-1.json"
+
+MARKDOWN = """A **sieve** crosses out each prime's multiples, from `p * p` on:
+
+```python
+def primes(limit):
+    crossed = {m for p in range(2, limit) for m in range(p * p, limit, p)}
+    return [n for n in range(2, limit) if n not in crossed]  # "<b>" & so on
+```
+
+| Limit | Primes |
+|---|--:|
+| 1,000 | 168 |
+
+3. See [the history](https://example.invalid/sieve).
+"""
+
+HOSTILE = [
+    "<script>window.ran = 1</script>",
+    '<img src="x" onerror="window.ran = 1">',
+    "text <svg onload=window.ran=1><style>body{display:none}</style> <iframe srcdoc=x></iframe>",
+    '<form id="stop"><a href="https://example.invalid/raw">raw</a></form> <!-- comment -->',
+]
+HOSTILE_MARKDOWN = """[one](javascript:window.ran=1) [two](data:text/html,x) [three](/v1/unload)
+
+![secret](https://example.invalid/leak.png) [four](https://example.invalid/"onmouseover="window.ran=1)
+
+```"><script>window.ran=1</script>
+x
+```
+
+```html
+</code></pre><script>window.ran = 1</script>
+```
+"""
+
+
+def answer(text, thought=""):
+    return f"{thought}\n</think>\n\n{text}"
+
+
+def tool_call(name, **arguments):
+    fields = "".join(f"<parameter={key}>\n{value}\n</parameter>\n" for key, value in arguments.items())
+    return answer(f"<tool_call>\n<function={name}>\n{fields}</function>\n</tool_call>")
+
+
+class Chat(PageTest):
+    @classmethod
+    def setUpClass(cls):
+        cls.server = cls.enterClassContext(harness.Server("--expert-cache", 8))
+
+    def setUp(self):
+        self.addCleanup(self.server.control, resume=True, clear=True)
+
+    def test_a_reply_streams_as_markdown_and_survives_a_reload(self):
+        page = self.open(permissions=["clipboard-read"])
+        expect(page.locator("#state")).to_have_text("Ready")
+        self.screenshot("welcome")
+        self.server.script(answer(MARKDOWN, "A sieve is *simplest*."), pause_at=100)
+        page.keyboard.type("Find primes")
+        page.keyboard.press("Shift+Enter")
+        page.keyboard.type("in <b>Python</b>\n")
+        expect(self.reply.locator("strong")).to_have_text("sieve")
+        self.server.wait_for_pause()
+        expect(self.reply.locator("pre")).to_contain_text("def primes(limit):")
+        self.server.resume()
+        self.expect_reply("tokens/s")
+        self.assertIn("Find primes\nin <b>Python</b>", self.last_prompt())
+        expect(self.reply.locator(".hljs-keyword").first).to_have_text("def")
+        self.screenshot("chat")
+
+        page.keyboard.type("half a thought")
+        page.reload()
+        expect(page.get_by_label("Message", exact=True)).to_have_value("half a thought")
+        expect(page.get_by_role("article", name="You")).to_have_text("Find primes in <b>Python</b>")
+        expect(self.reply.get_by_role("cell", name="168")).to_have_attribute("align", "right")
+        expect(self.reply.locator("ol")).to_have_attribute("start", "3")
+        expect(self.reply.get_by_role("link")).to_have_attribute("href", "https://example.invalid/sieve")
+        expect(self.reply.get_by_text("simplest")).to_be_hidden()
+        self.reply.get_by_text("Thought for").click()
+        expect(self.reply.get_by_text("simplest")).to_be_visible()
+        self.button("Copy the code").click()
+        self.assertEqual(page.evaluate("navigator.clipboard.readText()"), MARKDOWN.split("```")[1][7:-1])
+
+    def test_stop_edit_and_regenerate_keep_every_version(self):
+        page = self.open()
+        self.server.script(answer("One, two, " + "and on " * 40), pause_at=30)
+        self.say("Count")
+        expect(self.reply).to_contain_text("One, two")
+        page.keyboard.press("Escape")
+        self.expect_reply("Stopped")
+        harness.wait_for(lambda: [each["outcome"] for each in self.server.records()[:1]] == ["cancelled"])
+
+        self.server.script(answer("Uno."))
+        self.button("Edit").click()
+        page.get_by_label("Edited message").fill("Cuenta")
+        page.keyboard.press("Enter")
+        self.expect_reply("Uno.")
+        self.assertNotIn("Count", self.last_prompt())
+
+        self.server.script(answer("Dos.", "Otra vez."))
+        self.button("Regenerate").click()
+        self.expect_reply("Dos.")
+        self.assertNotIn("Uno.", self.last_prompt())
+        self.server.script(answer("Tres."))
+        self.say("Más")
+        self.expect_reply("Tres.")
+        self.assertRegex(self.last_prompt(), r"(?s)Cuenta.*Otra vez\..*Dos\..*Más")
+
+        self.button("Previous version").last.click()
+        self.expect_reply("Uno.")
+        self.button("Previous version").first.click()
+        self.expect_reply("One, two")
+        self.button("Next version").click()
+        self.expect_reply("Uno.")
+        self.button("Next version").last.click()
+        self.expect_reply("Tres.")
+
+    def test_settings_reach_the_model_and_progress_and_failures_show(self):
+        page = self.open()
+        self.button("Settings").click()
+        page.get_by_label("System message").fill("Be brief.")
+        page.get_by_label("Temperature").fill("0.25")
+        page.get_by_label("Most tokens").fill("3")
+        page.get_by_label("Appearance").select_option("Dark")
+        self.screenshot("settings")
+        self.button("Done").click()
+        page.get_by_label("Thinking").select_option("off")
+        page.reload()
+        expect(page.locator("html")).to_have_css("color-scheme", "dark")
+
+        self.server.script(
+            "Never seen", pause_in_prompt=1, fail_at=0, failure="the card fell out; put it back"
+        )
+        self.say("Sum up: " + "many words, " * 100)
+        expect(self.reply).to_contain_text(re.compile(r"Reading [\d,]+ of [\d,]+ tokens"))
+        self.screenshot("reading")
+        self.server.wait_for_pause()
+        self.server.resume()
+        self.expect_reply("The card fell out; put it back.")
+        self.server.script("A reply of far more than three tokens.")
+        self.button("Try again").click()
+        self.expect_reply("Cut off at the token limit")
+        self.assertEqual(self.server.jobs()[-1]["temperature"], 0.25)
+        self.assertRegex(self.last_prompt(), r"(?s)^<\|im_start\|>system\nBe brief\..*</think>\n\n$")
+
+    def test_what_the_model_writes_is_never_html(self):
+        page = self.open()
+        self.server.script(answer("\n\n".join([*HOSTILE, HOSTILE_MARKDOWN]), HOSTILE[1]))
+        self.say(HOSTILE[1])
+        self.expect_reply("tokens/s")
+        self.reply.get_by_text("Thought for").click()
+        expect(self.reply.locator(".thinking")).to_contain_text(HOSTILE[1])
+        expect(self.reply.locator(".hljs-name").last).to_have_text("script")
+        for text in (*HOSTILE, "one two three", "</code></pre><script>window.ran = 1</script>"):
+            expect(self.reply).to_contain_text(text)
+        expect(
+            page.locator(":is(#transcript, #history) :is(script, img, style, iframe, form, [onmouseover])")
+        ).to_have_count(0)
+        for link in self.reply.locator("a").all():
+            self.assertRegex(link.get_attribute("href"), r"^https://example\.invalid/")
+        self.assertIsNone(page.evaluate("window.ran"))
+        self.assertEqual([url for url in self.requested if not url.startswith(self.server.url)], [])
+        policy = self.server.get("/").headers["Content-Security-Policy"]
+        self.assertRegex(policy, r"^default-src 'none'; script-src 'self';")
+
+    def test_conversations_are_imported_shared_with_other_tabs_deleted_and_exported(self):
+        page = self.open()
+        other = page.context.new_page()
+        other.goto(self.server.url)
+        for text, words in (('{"conversations": [{"version": 2}]}', "newer Strata"), ("[", "is not one of")):
+            page.set_input_files("#import-file", {"name": "x.json", "mimeType": "", "buffer": text.encode()})
+            expect(page.locator("#toast")).to_contain_text(words)
+        page.set_input_files("#import-file", SAMPLE)
+        expect(other.get_by_role("link", name="What is 2 + 3?")).to_be_visible()
+        other.close()
+
+        page.get_by_role("link", name="What is 2 + 3?").click()
+        self.expect_reply("It is five.")
+        expect(self.reply).to_contain_text("40 tokens · 80.0 tokens/s")
+        self.button("Delete “What is 2 + 3?”").click()
+        expect(page.get_by_text("No conversations yet.")).to_be_visible()
+        expect(page.locator("#welcome")).to_be_visible()
+        self.button("Undo").click()
+        expect(page.get_by_role("link", name="What is 2 + 3?")).to_be_visible()
+        self.button("Settings").click()
+        with page.expect_download() as download:
+            self.button("Export").click()
+        self.assertEqual(json.loads(download.value.path().read_bytes()), json.loads(SAMPLE.read_bytes()))
+
+    def test_the_monitor_follows_a_reply_on_a_desktop_and_a_phone(self):
+        page = self.open(has_touch=True, color_scheme="dark")
+        self.server.script(answer(MARKDOWN), pause_at=60)
+        self.button("Write a Python function that finds primes").tap()
+        page.get_by_role("link", name="Monitor").tap()
+        row = page.locator("#request-rows tr").first
+        expect(row).to_contain_text("Writing")
+        expect(page.locator("#queue")).to_contain_text("1 running · 0 waiting")
+        self.server.wait_for_pause()
+        self.server.resume()
+        expect(row).to_contain_text("Done")
+        record = self.server.records()[0]
+        expect(row.locator("td").nth(3)).to_have_text(f"{record['prompt_tokens']:,}")
+        expect(row.locator("td").nth(5)).to_have_text(f"{record['new_tokens']:,}")
+
+        experts = self.server.get("/v1/telemetry").json["engines"][0]["experts"]
+        expect(
+            page.get_by_text(f"{experts['layers']} layers down, {experts['per_layer']} experts across")
+        ).to_be_visible()
+        expect(page.get_by_text("What served the experts")).to_be_visible()
+        # A tiny model's trickle over PCIe is not stretched to fill its tile.
+        expect(page.locator(".tile", has_text="PCIe").locator("canvas")).to_have_attribute(
+            "title", "From 0 to 4.0 GB/s"
+        )
+        self.screenshot("monitor")
+
+        page.set_viewport_size({"width": 360, "height": 740})
+        fits = "[document.body, ...document.querySelectorAll('main')].every(e => e.scrollWidth <= innerWidth)"
+        harness.wait_for(lambda: page.evaluate(fits), "the monitor to fit")
+        self.screenshot("monitor-narrow")
+        self.button("Conversations").tap()
+        page.get_by_role("link", name="Write a Python function").tap()
+        self.expect_reply("See the history")
+        expect(page.locator("#sidebar")).to_be_hidden()
+        self.assertTrue(page.evaluate(fits + " && scroller.scrollWidth <= innerWidth"))
+        self.screenshot("chat-narrow")
+
+    def test_files_are_typed_and_revalidated(self):
+        self.assertEqual(self.server.get("/favicon.ico").headers["Content-Type"], "image/svg+xml")
+        tag = self.server.get("/web/main.js").headers["ETag"]
+        self.assertEqual(self.server.get("/web/main.js", {"If-None-Match": tag}).status, 304)
+        self.assertEqual(self.server.get("/web/chat.js", {"If-None-Match": tag}).status, 200)
+        for path in ("/web/absent.js", "/web/../web.cpp", "/web/"):
+            self.assertEqual(self.server.get(path).status, 404)
+
+
+class OwnServer(PageTest):
+    def test_a_wrong_key_is_asked_for_again_and_a_lost_server_is_reported(self):
+        self.server = self.enterContext(harness.Server("--api-key", "right", key="right"))
+        page = self.open(tolerated=["401", "net::ERR_"])
+        self.button("Cancel").click()
+        expect(page.locator("#state")).to_have_text("Locked")
+        self.button("Enter the key").click()
+        page.keyboard.type("wrong\n")
+        expect(page.get_by_role("alert")).to_have_text("The server did not accept that key.")
+        self.screenshot("key")
+        page.keyboard.type(" right \n")
+        expect(page.locator("#state")).to_have_text("Ready")
+        page.reload()
+        expect(page.locator("#state")).to_have_text("Ready")
+
+        self.server.script(answer("Half of " + "it " * 60), pause_at=30)
+        self.say("Hello")
+        expect(self.reply).to_contain_text("Half of")
+        self.server.process.kill()
+        self.expect_reply("The connection broke")
+        expect(self.reply).to_contain_text("Half of")
+        expect(page.locator("#state")).to_have_text("Offline")
+        self.screenshot("offline")
+
+    def test_a_tool_runs_only_when_allowed_each_time(self):
+        config = Path(self.enterContext(tempfile.TemporaryDirectory())) / "mcp.json"
+        sums = {"command": sys.executable, "args": [str(harness.ROOT / "tests/mcp/sdk_server.py")]}
+        config.write_text(json.dumps({"mcpServers": {"sums": sums}}))
+        self.server = self.enterContext(harness.Server("--mcp-config", config))
+        self.addCleanup(self.server.stop)
+        page = self.open()
+
+        def calls():
+            return sum(url.endswith("/mcp/call") for url in self.requested)
+
+        self.server.script(tool_call("sums_add", a=2**60, b=23))
+        self.server.script(tool_call("sums_add", a=1, b=1))
+        self.server.script(answer("That is all."))
+        self.say("Add these")
+        expect(self.button("Allow once")).to_be_visible()
+        self.assertIn("Adds two numbers.", self.last_prompt())
+        self.assertEqual(calls(), 0)
+        self.button("Allow once").click()
+        expect(self.reply.locator(".call")).to_have_count(2)
+        self.assertIn(f"<tool_response>\n{2**60 + 23}\n", self.last_prompt())
+        self.screenshot("tools")
+        self.button("Decline").click()
+        self.expect_reply("That is all.")
+        self.assertIn("<tool_response>\nThe user declined", self.last_prompt())
+
+        self.server.script(tool_call("sums_add", a=2, b=2))
+        self.say("Once more")
+        expect(self.button("Allow once")).to_be_visible()
+        self.button("Stop").click()
+        self.expect_reply("Declined")
+        self.assertEqual(calls(), 1)
+        page.get_by_label("7 tools").uncheck()
+        self.server.script(answer("No tools."))
+        self.say("And now?")
+        self.expect_reply("No tools.")
+        self.assertNotIn("<tools>", self.last_prompt())
+
+
+if __name__ == "__main__":
+    harness.main()
