@@ -201,7 +201,7 @@ std::vector<std::string> in_own_names(const CLI::App& program, std::vector<std::
     if (name == "model") {
       model = {"--", value};
     } else if (find_option(offered, name, name_style::key)->values.empty()) {
-      words.push_back(name == "help" ? "--help" : "--" + name + "=" + value);
+      words.push_back(name == "help" ? "--help" : fmt::format("--{}={}", name, value));
     } else {
       words.insert(words.end(), {"--" + name, value});
     }

@@ -64,6 +64,7 @@ inline bool same_bytes(const detail::blob& a, const detail::blob& b) {
 
 inline std::vector<int> places_of(const detail::conversation& whole) {
   std::vector<int> places;
+  places.reserve(whole.checkpoints.size());
   for (const auto& [place, point] : whole.checkpoints) places.push_back(place);
   return places;
 }
