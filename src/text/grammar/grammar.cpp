@@ -119,7 +119,8 @@ bool grammar::finish(rule root) {
     possible.pop_back();
     expressions_[part].is_possible = true;
     for (const rule user : users[part]) {
-      if (needed[user] > 0 && --needed[user] == 0) possible.push_back(user);
+      if (needed[user] == 0) continue;
+      if (--needed[user] == 0) possible.push_back(user);
     }
   }
   return expressions_[root].is_possible;

@@ -15,7 +15,9 @@ struct magnitude {
   std::size_t whole = 1;  ///< How many of them come before the point.
   bool inclusive = true;
 
-  char digit(std::size_t at) const { return at < digits.size() ? digits[at] : '0'; }
+  int digit(std::size_t at) const {
+    return at < digits.size() ? static_cast<unsigned char>(digits[at]) : '0';
+  }
   bool has_more(std::size_t at) const { return digits.find_first_not_of('0', at) != std::string::npos; }
 };
 
