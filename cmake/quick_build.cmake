@@ -5,10 +5,10 @@ block()
     target_compile_options(${target} PRIVATE -O0)
   endforeach()
 
-  target_link_libraries(strata_core PRIVATE nlohmann_json::nlohmann_json)
+  # Not the JSON library: every unit would then instantiate its parser.
   target_precompile_headers(strata_core PRIVATE
-    <algorithm> <condition_variable> <deque> <filesystem> <fstream> <functional> <map> <mutex> <optional> <random> <set>
-    <span> <thread> <variant> <fmt/format.h> <nlohmann/json.hpp>)
+    <algorithm> <cmath> <condition_variable> <deque> <filesystem> <fstream> <functional> <map> <mutex> <optional> <set>
+    <span> <thread> <variant> <fmt/core.h>)
   list(FILTER targets INCLUDE REGEX "^(strata|test)")
   list(REMOVE_ITEM targets strata_core strata_program)
   foreach(target ${targets})

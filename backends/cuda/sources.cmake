@@ -27,6 +27,7 @@ function(strata_kernel_sources target)
   endif()
   if(STRATA_OLD_CARDS)
     list(APPEND flags -Wno-deprecated-gpu-targets)
+    target_include_directories(${target} BEFORE PRIVATE ${CMAKE_CURRENT_FUNCTION_LIST_DIR}/pascal)
   endif()
   target_compile_options(${target} PRIVATE "$<$<COMPILE_LANGUAGE:CUDA>:${flags}>")
   target_compile_definitions(${target} PRIVATE

@@ -67,13 +67,21 @@ STRATA_DEVICE void sync_warp() {
   __builtin_amdgcn_fence(__ATOMIC_ACQUIRE, "wavefront");
 }
 
+/// Kernels branch on what a fixed lane holds, and meet at barriers inside. So the compiler must be able to
+/// see that all lanes agree.
+STRATA_DEVICE int shuffle_word(int word, int lane) {
+#if !defined(__GFX9__)
+  if (__builtin_constant_p(lane)) return __builtin_amdgcn_readlane(word, lane);
+#endif
+  return __builtin_amdgcn_ds_bpermute((first_lane() | lane) * 4, word);
+}
+
 template <class T>
 STRATA_DEVICE T shuffle(T value, int lane) {
   int words[ceil_div(sizeof(T), sizeof(int))] = {};
   __builtin_memcpy(words, &value, sizeof value);
 #pragma unroll
-  for (int& word : words)
-    word = __builtin_amdgcn_ds_bpermute((first_lane() | (lane & (warp_size - 1))) * 4, word);
+  for (int& word : words) word = shuffle_word(word, lane & (warp_size - 1));
   __builtin_memcpy(&value, words, sizeof value);
   return value;
 }

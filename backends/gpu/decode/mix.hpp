@@ -13,7 +13,11 @@ namespace strata::detail::gpu::decode {
 
 inline constexpr int most_streams = 4;
 inline constexpr int most_rank = 320;
+#ifdef STRATA_OLD_CARDS  // Pascal gives a block only 48 KiB.
+inline constexpr int most_stream_width = 1536;
+#else
 inline constexpr int most_stream_width = 2560;
+#endif
 
 /// What the first launch leaves for the second, for each row and stream.
 struct stream_sums {

@@ -97,6 +97,10 @@ class launch_planner {
       shape_stage(job, most_groups);
       plan_.multipliers = std::max(plan_.multipliers, job.stage_groups);
     }
+#ifdef __HIP__
+    // Two warps that share a wavefront must reach the same barriers, so they must be of one kind.
+    plan_.multipliers = round_up(plan_.multipliers, 2);
+#endif
     plan_.porters = plan_.multipliers < 4 ? most_porters() / 2 : most_porters();
     plan_.set_bytes = plan_.multipliers * batch_ * tile_rows * static_cast<int>(sizeof(float));
     for (const planned_product& job : jobs())

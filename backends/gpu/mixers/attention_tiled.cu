@@ -16,7 +16,11 @@ constexpr int ring_tiles = 3;
 
 template <int Size>
 struct alignas(16) kv_tile {
+#ifdef STRATA_OLD_CARDS  // Pascal gives a block only 48 KiB.
+  static constexpr int positions = Size > 128 ? 16 : 32;
+#else
   static constexpr int positions = Size > 128 ? 32 : 64;
+#endif
 
   /// The padding puts the rows of a fragment in different banks.
   float16 rows[positions][Size + 8];
