@@ -183,7 +183,7 @@ STRATA_DEVICE T* dynamic_shared() {
   return reinterpret_cast<T*>(dynamic_shared_bytes);
 }
 
-/// Lets the next kernel start. Every kernel calls this early.
+/// Lets the next kernel start. Every kernel calls this early. The first call in a block counts for all of it.
 STRATA_DEVICE void release_dependents() {
 #if __CUDA_ARCH__ >= 900
   asm volatile("griddepcontrol.launch_dependents;");

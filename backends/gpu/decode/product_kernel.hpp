@@ -67,7 +67,7 @@ __global__ void __launch_bounds__(resident_warps(Batch) / 2 * warp_size, 2)
   // The shuffles show the compiler that all lanes agree.
   const int warp = shuffle(static_cast<int>(threadIdx.x / warp_size), 0);
   if (warp >= plan.multipliers) return run_porter<Batch>(plan, job, found.y, warp - plan.multipliers);
-  release_dependents();
+  // The porters release the next launch. A call from here would do it before they have waited for the list.
   sync_block();
   const int steps = shuffle(shared_at<block_notes>(0)->steps, 0);
   if (steps == 0) return await_inputs();
