@@ -67,6 +67,7 @@ class group_product {
   STRATA_DEVICE void multiply(const stored_group& from, float (&sums)[2][owned]) const {
 #pragma unroll
     for (int b = 0; b < blocks; ++b) {
+      if (b > 0 && 2 * b == blocks && from.weights <= group_weights / 2) break;
       int totals[2][owned] = {}, minimums[2][owned] = {};
       add_block(from, b, totals, minimums);
 #pragma unroll

@@ -69,12 +69,14 @@ float* carve(window& from, int width) {
   return taken;
 }
 
-bool takes_two_launches(const mix_op& op) {
+bool takes_two_launches(const stream& on, const mix_op& op) {
   const weight_format format = op.down.format;
   const stream_shape& shape = op.shape;
   return (format == weight_format::bf16 || format == weight_format::f16) && op.up.format == format &&
          (op.inject.rows == 0 || op.inject.format == format) && shape.count <= decode::most_streams &&
-         shape.rank <= decode::most_rank && shape.width % 8 == 0 && shape.width <= decode::most_stream_width;
+         shape.rank <= decode::most_rank && shape.width % 8 == 0 &&
+         shape.width <= decode::most_stream_width &&
+         decode::mix_down_bytes(shape.width) <= on.max_shared_bytes;
 }
 
 int sums_stride(const stream_shape& shape) { return round_up(shape.rank + shape.count, 4); }
@@ -90,7 +92,7 @@ void mix_in_two_launches(const stream& on, const window& rows, const mix_op& op)
 }  // namespace
 
 void mix_decode(const stream& on, const window& rows, const mix_op& op) {
-  if (takes_two_launches(op)) return mix_in_two_launches(on, rows, op);
+  if (takes_two_launches(on, op)) return mix_in_two_launches(on, rows, op);
   const stream_shape& shape = op.shape;
   window rest = rows;
   float* const normed = carve(rest, shape.total());

@@ -26,6 +26,8 @@ struct stream_sums {
   int stride;
 };
 
+/// The shared memory that a block of `mix_down` takes.
+std::size_t mix_down_bytes(int width);
 void mix_down(const stream& on, int rows, const mix_op& op, const stream_sums& out);
 void mix_up(const stream& on, int rows, const mix_op& op, const stream_sums& in);
 

@@ -120,7 +120,7 @@ STRATA_DEVICE void store_sums(const mix_op& op, int first_row, int inputs, const
 
 template <class Half>
 __global__ void __launch_bounds__(most_warps* warp_size, 2)
-    mix_down_kernel(mix_op op, int rows, stream_sums out) {
+    mix_down_kernel(mix_op op, int rows, int each, stream_sums out) {
   release_dependents();
   warp_room& room = dynamic_shared<warp_room>()[threadIdx.x / warp_size];
   const down_weights<Half> weights(op, room);
@@ -128,8 +128,7 @@ __global__ void __launch_bounds__(most_warps* warp_size, 2)
   const int column = inside ? 8 * static_cast<int>(threadIdx.x) : 0, quad = lane_index() / 4,
             t = lane_index() % 4;
   const float* gain = op.gain + (blockIdx.y * op.shape.width + column);
-  const int first_row = static_cast<int>(blockIdx.z) * block_inputs,
-            inputs = min(block_inputs, rows - first_row);
+  const int first_row = static_cast<int>(blockIdx.z) * each, inputs = min(each, rows - first_row);
   const float4 gains[2] = {load4(gain), load4(gain + 4)};
   await_inputs();
 
@@ -166,11 +165,15 @@ __global__ void __launch_bounds__(most_warps* warp_size, 2)
 
 }  // namespace
 
+std::size_t mix_down_bytes(int width) { return ceil_div(width / 8, warp_size) * sizeof(warp_room); }
+
 void mix_down(const stream& on, int rows, const mix_op& op, const stream_sums& out) {
   const int warps = ceil_div(op.shape.width / 8, warp_size);
+  // Two blocks on a multiprocessor share a wide window.
+  const int each = rows <= 2 * batch ? rows : min(round_up(ceil_div(rows, 2), batch), block_inputs);
   launch(on, op.down.format == weight_format::bf16 ? mix_down_kernel<bfloat16> : mix_down_kernel<float16>,
-         dim3(ceil_div(out.stride, down_rows), op.shape.count, ceil_div(rows, block_inputs)),
-         warps * warp_size, warps * sizeof(warp_room), op, rows, out);
+         dim3(ceil_div(out.stride, down_rows), op.shape.count, ceil_div(rows, each)), warps * warp_size,
+         mix_down_bytes(op.shape.width), op, rows, each, out);
 }
 
 }  // namespace strata::detail::gpu::decode

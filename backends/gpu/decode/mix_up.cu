@@ -97,7 +97,7 @@ __global__ void __launch_bounds__(threads + 2 * warp_size, 2)
   await_inputs();
 
 #pragma unroll 1
-  for (int first = 0; first < rows; first += batch) {
+  for (int first = batch * blockIdx.y; first < rows; first += batch * gridDim.y) {
     const int row = first + quad, cell = row * streams + stream_index;
     const bool owner = inside && row < rows;
     const float2 x =
@@ -131,7 +131,7 @@ __global__ void __launch_bounds__(threads + 2 * warp_size, 2)
 
 void mix_up(const stream& on, int rows, const mix_op& op, const stream_sums& in) {
   launch(on, op.up.format == weight_format::bf16 ? mix_up_kernel<bfloat16> : mix_up_kernel<float16>,
-         ceil_div(op.shape.width, 8 * octets), threads, 0, op, rows, in);
+         dim3(ceil_div(op.shape.width, 8 * octets), rows > batch ? 2 : 1), threads, 0, op, rows, in);
 }
 
 }  // namespace strata::detail::gpu::decode

@@ -21,6 +21,9 @@ inline constexpr int narrow_batch = group_capacity, wide_batch = 8;
 inline constexpr int most_block_warps = 12, most_multipliers = 10;
 inline constexpr int most_stages = 4;
 
+/// Copies are fastest between the same places in a line of the cache and of shared memory.
+inline constexpr int line_bytes = 128;
+
 /// The warps for which a multiprocessor has registers.
 constexpr int resident_warps(int batch) { return batch == narrow_batch ? 32 : 24; }
 
@@ -36,7 +39,7 @@ struct planned_product : product {
   int next_tile_bytes;  ///< What a block asks the L2 cache for with each tile, of the next launch's bytes.
 };
 
-struct alignas(16) block_notes {
+struct alignas(line_bytes) block_notes {
   int steps;                     ///< The stages to come.
   int first_groups[wide_batch];  ///< Where each input starts among the rounded groups.
 };

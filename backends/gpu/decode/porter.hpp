@@ -61,10 +61,11 @@ STRATA_DEVICE const void* codebook_of(weight_format format) {
 /// A warp starts copying a stretch of this size with each turn of a loop.
 inline constexpr int stretch_bytes = 3 * 16 * warp_size;
 
-/// The lane copies its units of the stretches that start `stride` apart, up to `bytes` from its first.
-STRATA_DEVICE void start_copies(std::byte* to, const std::byte* from, int bytes, int stride) {
+/// The lane copies its units of `count` stretches, of each as many as lie within `bytes` of its first.
+STRATA_DEVICE void start_copies(std::byte* to, int to_stride, const std::byte* from, int from_stride,
+                                int count, int bytes) {
 #pragma unroll 1
-  for (; bytes > 0; bytes -= stride, to += stride, from += stride) {
+  for (; count > 0; --count, to += to_stride, from += from_stride) {
 #pragma unroll
     for (int at = 0; at < stretch_bytes; at += 16 * warp_size)
       if (at < bytes) copy_async16(to + at, from + at);
@@ -98,8 +99,10 @@ class stage_ring {
 
   /// The porters take turns.
   STRATA_DEVICE void copy_bytes(int to, const std::byte* from, int bytes) const {
-    const int own = porter_ * stretch_bytes + 16 * lane_index();
-    start_copies(shared_ + (to + own), from + own, bytes - own, plan_.porters * stretch_bytes);
+    const int own = porter_ * stretch_bytes + 16 * lane_index(), stride = plan_.porters * stretch_bytes;
+    const int turns = quick_quotient(bytes, stride), rest = turns * stride + own;
+    start_copies(shared_ + (to + own), stride, from + own, stride, turns, stretch_bytes);
+    start_copies(shared_ + (to + rest), 0, from + rest, 0, 1, bytes - rest);
   }
 
   STRATA_DEVICE void fetch() {
@@ -126,18 +129,21 @@ class stage_ring {
   }
 
  private:
-  /// The pitch leaves room for the bytes that come with a row at either end.
+  /// The pitch leaves room for the bytes that come with a row at either end. A porter's rows go together if
+  /// they are aligned alike.
   STRATA_DEVICE void copy_rows(int place, int rows) const {
     const int start = next_.group * job_.group_bytes;
     const int bytes = min(job_.stage_groups * job_.group_bytes, job_.row_bytes - start);
-    const std::byte* from = tile_ + (porter_ * job_.row_bytes + start);
-    place += porter_ * job_.pitch + (start & 15);
+    const int apart = plan_.porters * job_.row_bytes % 16 == 0 ? plan_.porters : tile_rows;
+    const int to_stride = kept(apart * job_.pitch), from_stride = kept(apart * job_.row_bytes);
 #pragma unroll 1
-    for (int row = porter_; row < rows; row += plan_.porters) {
-      const int own = 16 * lane_index() - (place & 15);
-      start_copies(shared_ + (place + own), from + own, bytes - own, stretch_bytes);
-      from += plan_.porters * job_.row_bytes;
-      place += plan_.porters * job_.pitch;
+    for (int row = porter_; row < min(rows, apart); row += plan_.porters) {
+      const int to = place + row * job_.pitch + (start & 15),
+                count = quick_quotient(rows - row - 1, apart) + 1;
+#pragma unroll 1
+      for (int at = 16 * lane_index() - (to & 15); at < bytes; at += stretch_bytes)
+        start_copies(shared_ + (to + at), to_stride, tile_ + (row * job_.row_bytes + start + at), from_stride,
+                     count, bytes - at);
     }
   }
 
@@ -201,12 +207,11 @@ class group_adder {
 
 /// A warp asks the L2 cache for the block's part of what the next launch reads, so that memory does not rest.
 STRATA_DEVICE void prefetch_next(const planned_product& job, const product_share& share) {
-  constexpr int line = 128;
   const std::byte* from = share.weights + (job.experts.next_offset - job.experts.offset);
   const int end = (share.first_tile + share.tiles) * job.next_tile_bytes;
 #pragma unroll 1
-  for (int at = share.first_tile * job.next_tile_bytes + lane_index() * line; at < end;
-       at += warp_size * line)
+  for (int at = share.first_tile * job.next_tile_bytes + lane_index() * line_bytes; at < end;
+       at += warp_size * line_bytes)
     prefetch_l2(from + at);
 }
 

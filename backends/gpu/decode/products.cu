@@ -30,12 +30,12 @@ void shape_stage(planned_product& job, int most_groups) {
   if (job.stage_groups == job.groups && job.row_bytes % 32 != 0) {
     job.pitch = job.row_bytes;
     job.stage_bytes =
-        round_up((tile_rows - 1) * job.pitch + bytes, 16);  // A short group is read as if whole.
+        round_up((tile_rows - 1) * job.pitch + bytes, line_bytes);  // A short group is read as if whole.
     return;
   }
   const int units = ceil_div(bytes, 16) + (job.row_bytes % 16 == 0 && bytes % 16 == 0 ? 0 : 2);
   job.pitch = (units | 1) * 16 + job.row_bytes % 16;
-  job.stage_bytes = tile_rows * job.pitch;
+  job.stage_bytes = round_up(tile_rows * job.pitch, line_bytes);
 }
 
 planned_product described(const stream& on, const product& wanted) {
@@ -87,8 +87,10 @@ class launch_planner {
   int multiprocessor_bytes() const { return static_cast<int>(on_.max_shared_bytes) + reserved_bytes; }
   std::span<planned_product> jobs() { return {plan_.products, static_cast<std::size_t>(count_)}; }
 
-  /// The cards with little shared memory cannot copy asynchronously, and need more warps to keep memory busy.
-  int most_porters() const { return on_.max_shared_bytes > (64 << 10) ? 2 : 4; }
+  /// The cards with little shared memory cannot copy asynchronously, so they need more porters to keep memory
+  /// busy. Some also run warps in pairs, which must then have one role.
+  bool is_plain_card() const { return on_.max_shared_bytes <= (64 << 10); }
+  int most_porters() const { return is_plain_card() ? 4 : 2; }
 
   /// Returns what a block takes of a multiprocessor's shared memory, with rings of two stages.
   int shape_stages(int most_groups) {
@@ -102,6 +104,7 @@ class launch_planner {
     plan_.multipliers = round_up(plan_.multipliers, 2);
 #endif
     plan_.porters = plan_.multipliers < 4 ? most_porters() / 2 : most_porters();
+    if (is_plain_card()) plan_.multipliers = round_up(plan_.multipliers, 2);
     plan_.set_bytes = plan_.multipliers * batch_ * tile_rows * static_cast<int>(sizeof(float));
     for (const planned_product& job : jobs())
       bytes = std::max(bytes, plan_.stages_at(job) + 2 * job.stage_bytes);
@@ -131,7 +134,7 @@ class launch_planner {
   int deal_runs(int each) {
     int blocks = 0;
     for (planned_product& job : jobs()) {
-      const int run = experts_ && !job.experts.list ? ceil_div(each, 3) : each;
+      const int run = experts_ && !job.experts.list ? ceil_div(each, 4) : each;
       blocks += job.blocks = batches(job) * ceil_div(job.tiles, run);
     }
     return blocks;

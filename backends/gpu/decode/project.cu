@@ -30,7 +30,7 @@ decode::product_jobs decode::jobs_of(const window& rows, const project_op& op) {
   product_jobs jobs;
   for (int i = 0; i < op.count; ++i) {
     const matrix& weights = op.targets[i].weights;
-    if (weights.rows == 0) continue;
+    if (weights.rows == 0 || rows.rows == 0) continue;
     if (!is_quantised(weights.format)) {
       jobs.floats.push_back({weights, op.input, op.targets[i].out, rows.rows});
       continue;

@@ -39,6 +39,15 @@ class head_filter {
   STRATA_DEVICE head_filter(const delta_op& op, int head) : op_(op), first_channel_(head * Size) {
     const int taps = op.shape.taps;
     const float* weights = op.conv + (first_channel_ + lane_index() * channels::count) * taps;
+    if (Taps == usual_taps && taps == usual_taps) {
+#pragma unroll
+      for (int c = 0; c < channels::count; ++c) {
+        const auto four = load_as<float4>(weights + usual_taps * c);
+        weights_[3].at[c] = four.x, weights_[2].at[c] = four.y, weights_[1].at[c] = four.z,
+        weights_[0].at[c] = four.w;
+      }
+      return;
+    }
 #pragma unroll
     for (int back = 0; back < Taps; ++back) {
 #pragma unroll
