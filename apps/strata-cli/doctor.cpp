@@ -1,8 +1,67 @@
 #include "commands.hpp"
-#include "strata/core/fail.hpp"
+#include "doctor/advice.hpp"
+#include "output.hpp"
 
 namespace strata::app {
+namespace {
 
-void run_doctor(const arguments& /*args*/) { detail::fail("doctor is not written yet; use another command"); }
+template <class T>
+json or_null(const std::optional<T>& value) {
+  return value ? json(*value) : json();
+}
+
+json json_of(const doctor::machine& pc) {
+  json cards = json::array();
+  for (const doctor::graphics_card& card : pc.cards)
+    cards.push_back({{"name", card.name},
+                     {"driver", card.driver},
+                     {"vram_bytes", card.vram},
+                     {"pcie_generation", card.generation},
+                     {"pcie_lanes", card.lanes}});
+  return {{"backend", pc.backend},
+          {"cards", std::move(cards)},
+          {"processor", pc.processor},
+          {"cores", pc.cores},
+          {"isa", strata::name_of(pc.isa)},
+          {"ram_bytes", pc.ram},
+          {"available_ram_bytes", pc.available_ram},
+          {"ram_bytes_per_second", pc.ram_rate},
+          {"commit_left_bytes", or_null(pc.commit_left)},
+          {"drive_free_bytes", or_null(pc.models.free_bytes)},
+          {"drive_bytes_per_second", pc.models.measured_rate},
+          {"downloaded", pc.downloaded}};
+}
+
+json json_of(const doctor::estimate& guess) {
+  return {{"quant", guess.file.quant},
+          {"model", spec_of(guess.file)},
+          {"download_bytes", static_cast<std::uint64_t>(guess.file.download())},
+          {"share_in_vram", guess.vram_share},
+          {"share_in_ram", guess.ram_share},
+          {"estimated_tokens_per_second", {guess.slowest(), guess.fastest()}}};
+}
+
+}  // namespace
+
+void run_doctor(const arguments& args) {
+  const doctor::machine pc = doctor::examine(args.model, args.engine);
+  const doctor::advice given = doctor::advise(pc);
+  if (!args.json) return print(describe(given));
+
+  json checks = json::array();
+  for (const doctor::check& each : given.checks)
+    checks.push_back({{"subject", each.subject},
+                      {"found", each.found},
+                      {"verdict", name_of(each.result)},
+                      {"remedy", each.remedy}});
+  json files = json::array();
+  for (const doctor::estimate& each : given.estimates) files.push_back(json_of(each));
+  print_json({{"machine", json_of(pc)},
+              {"checks", std::move(checks)},
+              {"limit", name_of(given.limit)},
+              {"files", std::move(files)},
+              {"choice", given.choice ? json_of(*given.choice) : json()},
+              {"command", given.command}});
+}
 
 }  // namespace strata::app

@@ -1,0 +1,54 @@
+#include <fmt/core.h>
+
+#include <cmath>
+
+#include "doctor/advice.hpp"
+
+namespace strata::app::doctor {
+namespace {
+
+/// No more exactly than an estimate deserves.
+std::string speed_of(const estimate& guess) {
+  const auto coarse = [](double rate) { return rate < 20 ? std::round(rate) : 5 * std::round(rate / 5); };
+  if (guess.slowest() < 1) return fmt::format("up to {:.1f}", guess.fastest());
+  return fmt::format("{:.0f} to {:.0f}", coarse(guess.slowest()), coarse(guess.fastest()));
+}
+
+std::string describe_checks(const std::vector<check>& checks) {
+  std::string text;
+  for (const check& each : checks) {
+    text += fmt::format("{:<8}{}\n", each.subject, each.found);
+    if (each.result != verdict::fine)
+      text += fmt::format("{:<8}{}: {}\n", "", name_of(each.result), each.remedy);
+  }
+  return text;
+}
+
+std::string describe_files(const advice& given) {
+  constexpr const char* row = "{:<2}{:<12}{:>8}{:>17}{:>16}   {}\n";
+  std::string text = fmt::format(row, "", "Flash-Next", "Download", "Experts in VRAM", "Experts in RAM",
+                                 "Tokens a second (estimate)");
+  const auto percent = [](double share) { return fmt::format("{:.0f}%", std::floor(100 * share)); };
+  for (const estimate& each : given.estimates)
+    text += fmt::format(row, given.choice && given.choice->file.quant == each.file.quant ? ">" : "",
+                        each.file.quant, fmt::format("{:.0f} GB", each.file.download() / 1e9),
+                        percent(each.vram_share), percent(each.ram_share), speed_of(each));
+  return text;
+}
+
+std::string describe_choice(const std::optional<estimate>& choice) {
+  if (!choice) return "No Flash-Next file suits this PC. This serves a small model that does:";
+  return fmt::format(
+      "{} suits this PC: a download of {:.0f} GB, and an estimated {} tokens a second. To serve it:",
+      choice->file.quant, choice->file.download() / 1e9, speed_of(*choice));
+}
+
+}  // namespace
+
+std::string describe(const advice& given) {
+  return fmt::format("{}\n{}\nThis PC is limited by {}.\n{}\n\n  {}\n", describe_checks(given.checks),
+                     describe_files(given), given.limit_in_words, describe_choice(given.choice),
+                     given.command);
+}
+
+}  // namespace strata::app::doctor

@@ -1,0 +1,145 @@
+#include "strata/os/hardware.hpp"
+
+#include <fmt/core.h>
+#include <sys/stat.h>
+#include <sys/sysmacros.h>
+
+#include <algorithm>
+#include <cstdlib>
+#include <fstream>
+#include <sstream>
+
+#include "strata/core/sizes.hpp"
+
+namespace strata::detail {
+namespace {
+
+namespace fs = std::filesystem;
+
+constexpr std::uint64_t display_class = 0x03;
+
+std::string first_line(const fs::path& file) {
+  std::string line;
+  std::getline(std::ifstream(file), line);
+  return line;
+}
+
+/// In decimal, or in hexadecimal after 0x.
+std::uint64_t number_at(const std::string& text) { return std::strtoull(text.c_str(), nullptr, 0); }
+
+/// From a file of "label: value" lines.
+std::string value_of(const fs::path& file, std::string_view label) {
+  std::ifstream in(file);
+  for (std::string line; std::getline(in, line);) {
+    const std::size_t value = line.find_first_not_of(": \t", line.find(':'));
+    if (line.starts_with(label) && value != std::string::npos) return line.substr(value);
+  }
+  return {};
+}
+
+bool is_there(const fs::path& path) {
+  std::error_code ignored;
+  return fs::exists(path, ignored);
+}
+
+fs::path real_path(const fs::path& path) {
+  std::error_code ignored;
+  return fs::canonical(path, ignored);
+}
+
+std::vector<fs::path> entries_of(const fs::path& folder) {
+  std::error_code ignored;
+  std::vector<fs::path> entries(fs::directory_iterator(folder, ignored), {});
+  std::ranges::sort(entries);
+  return entries;
+}
+
+/// From "16.0 GT/s PCIe".
+int generation_of(const std::string& speed) {
+  constexpr std::uint64_t gigatransfers[] = {2, 5, 8, 16, 32, 64};
+  return static_cast<int>(std::ranges::upper_bound(gigatransfers, number_at(speed)) - gigatransfers);
+}
+
+/// The narrowest and slowest hop counts. A Radeon's own hop, to a switch inside it, always looks perfect.
+void describe_link(graphics_card& card, const fs::path& device) {
+  const auto lower = [](int& least, int value) {
+    if (value > 0 && (least == 0 || value < least)) least = value;
+  };
+  for (fs::path hop = real_path(device); is_there(hop / "max_link_speed"); hop = hop.parent_path()) {
+    lower(card.generation, generation_of(first_line(hop / "max_link_speed")));
+    lower(card.lanes, static_cast<int>(number_at(first_line(hop / "current_link_width"))));
+  }
+}
+
+graphics_card card_at(const fs::path& device, card_maker maker, const fs::path& root) {
+  graphics_card card{.maker = maker, .name = first_line(device / "product_name")};
+  if (card.name.empty())
+    card.name =
+        fmt::format("{} card at {}", maker == card_maker::amd ? "AMD" : "NVIDIA", device.filename().string());
+  card.vram = number_at(first_line(device / "mem_info_vram_total"));
+  if (card.vram > 0 && is_there(root / "dev/kfd")) card.driver = "amdgpu";
+  describe_link(card, device);
+  return card;
+}
+
+/// A mount's line has its device's number as the third word, and its type after " - ".
+std::string file_system_on(std::string_view device_number, const fs::path& root) {
+  std::ifstream in(root / "proc/self/mountinfo");
+  for (std::string line; std::getline(in, line);) {
+    std::string word;
+    std::istringstream(line) >> word >> word >> word;
+    const std::size_t dash = line.find(" - ");
+    if (word == device_number && dash != std::string::npos) return line.substr(dash + 3);
+  }
+  return {};
+}
+
+drive_kind kind_of_block(fs::path block) {
+  if (is_there(block / "partition")) block = block.parent_path();
+  // An encrypted, logical or RAID volume is as what lies beneath it.
+  if (const auto beneath = entries_of(block / "slaves"); !beneath.empty())
+    return kind_of_block(real_path(beneath.front()));
+  const std::string name = block.filename();
+  if (name.starts_with("nvme")) return drive_kind::nvme;
+  if (!name.starts_with("sd")) return drive_kind::unknown;
+  if (first_line(block / "queue/rotational") == "0") return drive_kind::ssd;
+  // Virtual disks and USB bridges claim to spin whatever they are.
+  return first_line(block / "device/vendor").starts_with("ATA") ? drive_kind::hard_disk : drive_kind::unknown;
+}
+
+}  // namespace
+
+std::vector<graphics_card> graphics_cards(std::string_view root) {
+  std::vector<graphics_card> cards;
+  for (const fs::path& device : entries_of(fs::path(root) / "sys/bus/pci/devices")) {
+    const auto maker = static_cast<card_maker>(number_at(first_line(device / "vendor")));
+    const bool known = maker == card_maker::amd || maker == card_maker::nvidia;
+    if (known && number_at(first_line(device / "class")) >> 16 == display_class)
+      cards.push_back(card_at(device, maker, root));
+  }
+  return cards;
+}
+
+std::string processor_name(std::string_view root) {
+  return value_of(fs::path(root) / "proc/cpuinfo", "model name");
+}
+
+std::optional<std::uint64_t> commit_left(std::string_view root) {
+  const fs::path proc = fs::path(root) / "proc";
+  if (first_line(proc / "sys/vm/overcommit_memory") != "2") return std::nullopt;
+  const std::uint64_t limit = number_at(value_of(proc / "meminfo", "CommitLimit"));
+  return kib * (limit - std::min(limit, number_at(value_of(proc / "meminfo", "Committed_AS"))));
+}
+
+drive_kind kind_of_drive(const fs::path& path, std::string_view root) {
+  struct stat status{};
+  if (::stat(path.c_str(), &status) != 0) return drive_kind::unknown;
+  const std::string number = fmt::format("{}:{}", major(status.st_dev), minor(status.st_dev));
+  const std::string type = file_system_on(number, root);
+  for (const std::string_view remote : {"nfs", "cifs", "smb", "9p", "ceph", "fuse.sshfs"})
+    if (type.starts_with(remote)) return drive_kind::network;
+  const fs::path block = real_path(fs::path(root) / "sys/dev/block" / number);
+  return block.empty() ? drive_kind::unknown : kind_of_block(block);
+}
+
+}  // namespace strata::detail

@@ -1,0 +1,91 @@
+// `root` means nothing here.
+#include "strata/os/hardware.hpp"
+
+#include "system.hpp"
+// After windows.h, which they need.
+#include <dxgi.h>
+#include <winioctl.h>
+
+namespace strata::detail {
+namespace {
+
+std::string narrow(const wchar_t* text) {
+  const std::u8string bytes = std::filesystem::path(text).u8string();
+  return {bytes.begin(), bytes.end()};
+}
+
+/// All zeros if the volume will not say.
+template <class Descriptor>
+Descriptor property_of(HANDLE volume, STORAGE_PROPERTY_ID which) {
+  STORAGE_PROPERTY_QUERY query{which, PropertyStandardQuery};
+  Descriptor found{};
+  DWORD size = 0;
+  return ::DeviceIoControl(volume, IOCTL_STORAGE_QUERY_PROPERTY, &query, sizeof query, &found, sizeof found,
+                           &size, nullptr)
+             ? found
+             : Descriptor{};
+}
+
+drive_kind kind_of_volume(HANDLE volume) {
+  if (property_of<STORAGE_DEVICE_DESCRIPTOR>(volume, StorageDeviceProperty).BusType == BusTypeNvme)
+    return drive_kind::nvme;
+  const auto seeks = property_of<DEVICE_SEEK_PENALTY_DESCRIPTOR>(volume, StorageDeviceSeekPenaltyProperty);
+  if (seeks.Size == 0) return drive_kind::unknown;
+  return seeks.IncursSeekPenalty ? drive_kind::hard_disk : drive_kind::ssd;
+}
+
+}  // namespace
+
+std::vector<graphics_card> graphics_cards(std::string_view /*root*/) {
+  std::vector<graphics_card> cards;
+  IDXGIFactory1* factory = nullptr;
+  if (FAILED(::CreateDXGIFactory1(IID_PPV_ARGS(&factory)))) return cards;
+  IDXGIAdapter1* adapter = nullptr;
+  for (UINT i = 0; SUCCEEDED(factory->EnumAdapters1(i, &adapter)); ++i) {
+    DXGI_ADAPTER_DESC1 about{};
+    adapter->GetDesc1(&about);
+    adapter->Release();
+    const auto maker = static_cast<card_maker>(about.VendorId);
+    if (maker == card_maker::amd || maker == card_maker::nvidia)
+      cards.push_back({.maker = maker,
+                       .name = narrow(about.Description),
+                       .driver = maker == card_maker::amd ? "AMD" : "",
+                       .vram = about.DedicatedVideoMemory});
+  }
+  factory->Release();
+  return cards;
+}
+
+std::string processor_name(std::string_view /*root*/) {
+  wchar_t name[256] = {};
+  DWORD size = sizeof name;
+  if (::RegGetValueW(HKEY_LOCAL_MACHINE, LR"(HARDWARE\DESCRIPTION\System\CentralProcessor\0)",
+                     L"ProcessorNameString", RRF_RT_REG_SZ, nullptr, name, &size) != ERROR_SUCCESS)
+    return {};
+  std::string text = narrow(name);
+  return text.erase(text.find_last_not_of(' ') + 1);
+}
+
+std::optional<std::uint64_t> commit_left(std::string_view /*root*/) {
+  MEMORYSTATUSEX status{.dwLength = sizeof status};
+  if (!::GlobalMemoryStatusEx(&status)) return std::nullopt;
+  return status.ullAvailPageFile;
+}
+
+drive_kind kind_of_drive(const std::filesystem::path& path, std::string_view /*root*/) {
+  wchar_t mount[MAX_PATH];
+  wchar_t name[MAX_PATH];
+  if (!::GetVolumePathNameW(path.c_str(), mount, MAX_PATH)) return drive_kind::unknown;
+  if (::GetDriveTypeW(mount) == DRIVE_REMOTE) return drive_kind::network;
+  if (!::GetVolumeNameForVolumeMountPointW(mount, name, MAX_PATH)) return drive_kind::unknown;
+  std::wstring device = name;
+  device.pop_back();  // With its last backslash, it names the volume's top folder.
+  const HANDLE volume =
+      ::CreateFileW(device.c_str(), 0, windows::share_all, nullptr, OPEN_EXISTING, 0, nullptr);
+  if (volume == INVALID_HANDLE_VALUE) return drive_kind::unknown;
+  const drive_kind kind = kind_of_volume(volume);
+  ::CloseHandle(volume);
+  return kind;
+}
+
+}  // namespace strata::detail

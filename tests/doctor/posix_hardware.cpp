@@ -1,0 +1,112 @@
+// What is read from a made-up /proc and /sys, laid out as Linux lays them out.
+
+#include <doctest/doctest.h>
+#include <fmt/core.h>
+#include <sys/stat.h>
+#include <sys/sysmacros.h>
+
+#include "strata/os/hardware.hpp"
+#include "support/files.hpp"
+
+namespace strata::detail {
+namespace {
+
+namespace fs = std::filesystem;
+
+struct made_up_system {
+  test::scratch_folder folder;
+  std::string root = folder.path().string();
+
+  void set(const std::string& name, const std::string& text) const {
+    fs::create_directories((folder / name).parent_path());
+    test::write_file(folder / name, text + '\n');
+  }
+
+  void link(const std::string& name, const std::string& target) const {
+    fs::create_directories((folder / name).parent_path());
+    fs::create_directory_symlink(folder / target, folder / name);
+  }
+
+  void add_pci(const std::string& path, const char* vendor, const char* kind, const char* speed,
+               int lanes) const {
+    set(path + "/vendor", vendor);
+    set(path + "/class", kind);
+    set(path + "/max_link_speed", speed);
+    set(path + "/current_link_width", std::to_string(lanes));
+    link("sys/bus/pci/devices/" + fs::path(path).filename().string(), path);
+  }
+
+  std::string device_number() const {
+    struct stat status{};
+    REQUIRE(::stat(root.c_str(), &status) == 0);
+    return fmt::format("{}:{}", major(status.st_dev), minor(status.st_dev));
+  }
+
+  drive_kind drive() const { return kind_of_drive(folder.path(), root); }
+};
+
+TEST_CASE("a system that says nothing gives nothing") {
+  const made_up_system system;
+  CHECK(graphics_cards(system.root).empty());
+  CHECK(processor_name(system.root).empty());
+  CHECK(!commit_left(system.root));
+  CHECK(system.drive() == drive_kind::unknown);
+}
+
+TEST_CASE("a Radeon's link is its slot's, not that of the switch inside it") {
+  const made_up_system system;
+  const std::string slot = "sys/devices/pci0000:00/0000:00:01.1";
+  const std::string card = slot + "/0000:01:00.0/0000:03:00.0";
+  system.add_pci(slot, "0x1022", "0x060400", "8.0 GT/s PCIe", 4);
+  system.add_pci(slot + "/0000:01:00.0", "0x1002", "0x060400", "16.0 GT/s PCIe", 4);
+  system.add_pci(card, "0x1002", "0x030000", "16.0 GT/s PCIe", 16);
+  system.add_pci(slot + "/0000:01:00.0/0000:03:00.1", "0x1002", "0x040300", "16.0 GT/s PCIe", 16);
+  system.set(card + "/mem_info_vram_total", "17163091968");
+  CHECK(graphics_cards(system.root).at(0).driver.empty());
+
+  system.set("dev/kfd", "");
+  const auto cards = graphics_cards(system.root);
+  REQUIRE(cards.size() == 1);
+  CHECK(cards[0].maker == card_maker::amd);
+  CHECK(cards[0].driver == "amdgpu");
+  CHECK(cards[0].vram == 17163091968);
+  CHECK(cards[0].generation == 3);
+  CHECK(cards[0].lanes == 4);
+}
+
+TEST_CASE("the processor's name and the commit limit are read") {
+  const made_up_system system;
+  system.set("proc/cpuinfo", "model\t\t: 97\nmodel name\t: AMD Ryzen 5 7600 6-Core Processor");
+  CHECK(processor_name(system.root) == "AMD Ryzen 5 7600 6-Core Processor");
+  system.set("proc/meminfo", "CommitLimit:     3000 kB\nCommitted_AS:    1000 kB");
+  system.set("proc/sys/vm/overcommit_memory", "0");
+  CHECK(!commit_left(system.root));
+  system.set("proc/sys/vm/overcommit_memory", "2");
+  CHECK(commit_left(system.root) == 2000 * 1024);
+}
+
+TEST_CASE("a drive is known through partitions and encryption") {
+  const made_up_system system;
+  system.set("sys/devices/nvme0n1/nvme0n1p3/partition", "3");
+  system.link("sys/devices/dm-0/slaves/nvme0n1p3", "sys/devices/nvme0n1/nvme0n1p3");
+  system.link("sys/dev/block/" + system.device_number(), "sys/devices/dm-0");
+  CHECK(system.drive() == drive_kind::nvme);
+  system.set("proc/self/mountinfo",
+             "36 35 " + system.device_number() + " / /mnt rw shared:1 - nfs4 nas:/models rw");
+  CHECK(system.drive() == drive_kind::network);
+}
+
+TEST_CASE("only a real disk is believed when it says that it spins") {
+  const made_up_system system;
+  system.set("sys/devices/sda/queue/rotational", "0");
+  system.link("sys/dev/block/" + system.device_number(), "sys/devices/sda");
+  CHECK(system.drive() == drive_kind::ssd);
+  system.set("sys/devices/sda/queue/rotational", "1");
+  system.set("sys/devices/sda/device/vendor", "Msft    ");
+  CHECK(system.drive() == drive_kind::unknown);
+  system.set("sys/devices/sda/device/vendor", "ATA     ");
+  CHECK(system.drive() == drive_kind::hard_disk);
+}
+
+}  // namespace
+}  // namespace strata::detail

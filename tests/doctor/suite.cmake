@@ -1,0 +1,7 @@
+strata_suite(doctor strata_doctor)
+
+find_package(Python3 3.11 REQUIRED COMPONENTS Interpreter)
+if(NOT WIN32)
+  add_test(NAME doctor-command
+           COMMAND Python3::Interpreter ${CMAKE_CURRENT_LIST_DIR}/test_command.py $<TARGET_FILE:strata-cli>)
+endif()
