@@ -223,6 +223,10 @@ class Chat(PageTest):
             "title", "From 0 to 4.0 GB/s"
         )
         self.screenshot("monitor")
+        first_layer = self.server.get("/v1/telemetry?experts=1").json["engines"][0]["expert_map"][0]
+        page.get_by_label("Group by tier").check()
+        page.locator(".expert-map").hover(position={"x": 2, "y": 2})
+        expect(page.get_by_text(f"Layer 0: {first_layer.count('c')} in VRAM")).to_be_visible()
 
         page.set_viewport_size({"width": 360, "height": 740})
         fits = "[document.body, ...document.querySelectorAll('main')].every(e => e.scrollWidth <= innerWidth)"
