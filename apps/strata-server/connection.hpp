@@ -35,7 +35,7 @@ class connection;
 /// What a server's connections share.
 struct site {
   network_options options;
-  std::optional<gate> entrance;
+  std::unique_ptr<const gate> entrance;
   std::list<connection*> connections;  ///< The one that has gone longest without a request comes first.
   bool closing = false;
 };
@@ -51,7 +51,9 @@ class connection : public std::enable_shared_from_this<connection> {
         place_(home.connections.insert(home.connections.end(), this)) {}
   connection(const connection&) = delete;
   connection& operator=(const connection&) = delete;
-  ~connection() { close(); }
+  ~connection() {
+    if (socket_.is_open()) site_.connections.erase(place_);
+  }
 
   /// Trouble with the socket is thrown.
   asio::awaitable<void> run() {

@@ -112,8 +112,7 @@ void request_log::print_lines(const std::stop_token& stop) {
     lock.unlock();
     try {
       for (const std::string& line : lines) note(line);
-    } catch (
-        const std::exception&) {  // NOLINT(bugprone-empty-catch): a log on a full disk must not stop replies.
+    } catch (const std::exception&) {  // NOLINT(bugprone-empty-catch): a full disk must not stop replies.
     }
     lock.lock();
   }

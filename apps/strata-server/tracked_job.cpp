@@ -28,7 +28,9 @@ void tracked_job::on_start(const detail::reuse_report& reuse) {
 }
 
 void tracked_job::on_progress(int tokens) {
-  if (read_ && tokens > *read_) log_.tokens_read += tokens - *std::exchange(read_, tokens);
+  const int before = read_.value_or(0);
+  read_ = std::max(before, tokens);
+  log_.tokens_read += *read_ - before;
   listener_->on_progress(tokens);
 }
 

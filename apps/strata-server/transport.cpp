@@ -52,7 +52,7 @@ class http_server::listener {
   listener(const listener&) = delete;
   listener& operator=(const listener&) = delete;
 
-  ~listener() {
+  ~listener() {  // NOLINT(bugprone-exception-escape): only for want of memory, when all is over.
     if (!thread_.joinable()) return;
     asio::post(io_, [this] { wind_down(); });
     thread_.join();
@@ -70,7 +70,7 @@ class http_server::listener {
   }
 
   void serve(route_table routes) {
-    site_.entrance.emplace(site_.options, std::move(routes));
+    site_.entrance = std::make_unique<gate>(site_.options, std::move(routes));
     spawn(accept_all());
     thread_ = std::thread([this] {
       keep_to(cpus_, 0);

@@ -67,8 +67,8 @@ void workers::account_for(received_request& request, std::uint64_t body_bytes) {
                                *total -= *share;
                                delete share;
                              }};
-  const std::uint64_t more = body_bytes - std::exchange(*request.counted_bytes, body_bytes);
-  if ((*body_bytes_ += more) > body_budget_)
+  *body_bytes_ += body_bytes - std::exchange(*request.counted_bytes, body_bytes);
+  if (*body_bytes_ > body_budget_)
     throw http_error(429, "too many large requests are arriving at once; try again shortly");
 }
 

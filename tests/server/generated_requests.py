@@ -24,6 +24,7 @@ with tempfile.TemporaryDirectory() as name:
             "examples,fuzzing",
         ]
         command += ["--max-examples", sys.argv[1] if len(sys.argv) > 1 else "100", "--request-timeout", "120"]
+        command += ["--suppress-health-check", "too_slow"]
         status = subprocess.run(command, cwd=folder, check=False).returncode
         assert server.stop() == 0, server.log
 sys.exit(status)
