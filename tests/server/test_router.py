@@ -40,20 +40,21 @@ class Router(unittest.TestCase):
 
         wait_for(listening, "the router")
 
-    def send(self, body):
+    def send(self, body, path=CHAT):
         connection = http.client.HTTPConnection("127.0.0.1", self.port, timeout=DEADLINE)
         self.addCleanup(connection.close)
-        connection.request("POST", CHAT, json.dumps(body), {"Content-Type": "application/json"})
+        headers = {"Content-Type": "application/json", "Authorization": "Bearer secret"}
+        connection.request("POST", path, json.dumps(body), headers)
         return connection
 
     def take_turn(self, turns):
         """Lengthens a conversation, and gives the usage."""
-        reply = Server.receive(self.send(chat(*turns, max_tokens=3, ignore_eos=True)))
+        reply = Server.receive(self.send(chat(*turns, max_tokens=3, ignore_eos=True, temperature=0)))
         turns += reply.content, "And then?"
         return reply.json["usage"]
 
     def test_conversations_return_to_their_server_and_outlive_it(self):
-        conversations = [[f"{random.Random(seed).randbytes(40).hex()}?"] for seed in range(24)]
+        conversations = [[f"{random.Random(seed).randbytes(80).hex()}?"] for seed in range(24)]
         pool = self.enterContext(ThreadPoolExecutor(6))
         rounds = [list(pool.map(self.take_turn, conversations)) for _ in range(3)]
         old = sum(usage["total_tokens"] for usages in rounds[:-1] for usage in usages)
@@ -62,6 +63,9 @@ class Router(unittest.TestCase):
         )
         self.assertGreaterEqual(reused, 0.9 * old)
         self.assertTrue(all(len(server.records()) >= 6 for server in self.servers))
+        self.assertEqual(Server.receive(self.send(chat("Hi"), "/v1/messages")).json["type"], "message")
+        body = {"model": "tiny", "input": "Hi", "max_output_tokens": 4}
+        self.assertEqual(Server.receive(self.send(body, "/v1/responses")).json["object"], "response")
 
         for server in self.servers:
             server.script("Never finished", match="In flight", pause_at=2)
