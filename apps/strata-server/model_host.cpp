@@ -140,7 +140,7 @@ model_state model_host::state() const {
 host_report model_host::report() {
   const std::lock_guard lock(mutex_);
   notice_failures();
-  host_report all{.state = state(), .vram_reserve = vram_reserve_};
+  host_report all{.state = state()};
   for (int index = 0; index < std::ssize(replicas_); ++index) {
     const replica& one = replicas_[index];
     if (!one.problem.empty()) all.problem = one.problem;

@@ -21,7 +21,6 @@ struct host_report {
   model_state state = model_state::unloaded;
   std::string problem;  ///< Why the model, or one of its replicas, is down.
   int slots = 0, running = 0, waiting = 0;
-  std::optional<std::uint64_t> vram_reserve;
   std::vector<engine_report> engines;  ///< Those that serve.
 };
 
