@@ -7,6 +7,7 @@
 #include "strata/core/error.hpp"
 #include "strata/core/sizes.hpp"
 #include "strata/generate/model_runner.hpp"
+#include "strata/os/process.hpp"
 
 namespace strata::app {
 namespace {
@@ -27,6 +28,14 @@ void adopt_draft_layer(found_model& model) {
   }
 }
 
+/// Named by the model's file and its size. A model that loads in a moment needs none.
+std::filesystem::path default_profile(const detail::model_description& model) {
+  const std::filesystem::path cache = detail::user_cache_folder();
+  if (cache.empty() || detail::total_bytes(model.experts) < 2 * detail::gib) return {};
+  const detail::file& first = model.files.front()->shard(0);
+  return cache / "strata" / "profiles" / (first.path().stem() += fmt::format("-{}.profile", first.size()));
+}
+
 }  // namespace
 
 found_model::found_model(std::string_view spec, engine_options given) : options(std::move(given)) {
@@ -34,6 +43,11 @@ found_model::found_model(std::string_view spec, engine_options given) : options(
   path = detail::resolve_model(spec, options.progress);
   description = detail::describe_model(path, options);
   if (options.window_rows > 1 && !description.drafter) adopt_draft_layer(*this);
+  if (options.expert_profile.empty()) {
+    options.expert_profile = default_profile(description);
+  } else if (options.expert_profile == "none") {
+    options.expert_profile.clear();
+  }
   for (const std::string& warning : description.warnings) note("Warning: " + warning);
 }
 
@@ -52,6 +66,7 @@ sampling_options found_model::advised_sampling() const {
 any_engine found_model::load() const {
   any_engine engine = open_engine(path, options);
   note(summary_of(engine.detail_runner().plan()));
+  for (const std::string& warning : engine.detail_runner().supply()->warnings()) note("Warning: " + warning);
   return engine;
 }
 

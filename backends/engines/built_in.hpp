@@ -4,6 +4,8 @@
 
 #include "strata/engine.hpp"
 #include "strata/generate/forecast.hpp"
+#include "strata/storage/cached_overlapped.hpp"
+#include "strata/storage/unbuffered.hpp"
 
 namespace strata::detail {
 
@@ -19,9 +21,16 @@ template <backend Backend>
 any_engine open_on(const std::filesystem::path& model, const engine_options& options,
                    const any_engine* first) {
   planned_model<Backend> planned(model, options, first ? first->detail_runner().supply() : nullptr);
-  if (planned.plan.supply.storage == storage_kind::resident)
-    return open_with_storage<storage::resident>(std::move(planned));
-  return open_with_storage<storage::mmap>(std::move(planned));
+  switch (planned.plan.supply.storage) {
+    case storage_kind::resident:
+      return open_with_storage<storage::resident>(std::move(planned));
+    case storage_kind::unbuffered:
+      return open_with_storage<storage::unbuffered>(std::move(planned));
+    case storage_kind::cached_overlapped:
+      return open_with_storage<storage::cached_overlapped>(std::move(planned));
+    default:
+      return open_with_storage<storage::mmap>(std::move(planned));
+  }
 }
 
 template <backend Backend>

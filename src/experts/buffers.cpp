@@ -2,12 +2,6 @@
 
 namespace strata::detail {
 
-std::size_t largest_expert(const expert_catalogue& catalogue) {
-  std::size_t bytes = 0;
-  for (const expert_bank& bank : catalogue) bytes = std::max(bytes, bank.shape.packed_bytes());
-  return bytes;
-}
-
 std::size_t largest_bank(const expert_catalogue& catalogue) {
   return catalogue.empty() ? 0 : largest_expert(catalogue) * catalogue.front().shape.count;
 }

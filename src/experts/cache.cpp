@@ -11,6 +11,11 @@ namespace {
 /// for ever.
 constexpr float admission_margin = 1.2F;
 
+/// An expert that leaves the core must be read from the drive again, so it takes clear evidence: this many
+/// times as many picks, and some more.
+constexpr float core_margin = 1.5F;
+constexpr float core_margin_picks = 16;
+
 std::size_t slot_bytes(const expert_catalogue& catalogue, int slot) {
   return catalogue[slot % catalogue.size()].shape.packed_bytes();
 }
@@ -52,7 +57,7 @@ void expert_cache::bank_books::evict(int index) {
   if (expert < 0) return;
   table[expert] = nullptr;
   slot_of[expert] = -1;
-  empty.push_back(index);
+  if (!slots[index].is_core) empty.push_back(index);
 }
 
 int expert_cache::bank_books::coldest(std::span<const std::int32_t> in_use) const {
@@ -60,7 +65,7 @@ int expert_cache::bank_books::coldest(std::span<const std::int32_t> in_use) cons
   float least = std::numeric_limits<float>::infinity();
   for (int index = 0; index < static_cast<int>(slots.size()); ++index) {
     const int expert = slots[index].expert;
-    if (expert < 0 || heat[expert] >= least) continue;
+    if (expert < 0 || heat[expert] >= least || slots[index].is_core) continue;
     const bool arriving = table[expert] == nullptr;
     if (arriving || std::ranges::find(in_use, expert) != in_use.end()) continue;
     found = index;
@@ -83,14 +88,61 @@ std::byte* expert_cache::claim(expert_id id, std::span<const std::int32_t> in_us
   if (bank.empty.empty()) return nullptr;
   const int index = bank.empty.back();
   bank.empty.pop_back();
-  bank.slots[index].expert = id.index;
-  bank.slot_of[id.index] = index;
-  return bank.slots[index].address;
+  return bank.assign(index, id.index);
+}
+
+std::byte* expert_cache::bank_books::assign(int index, int expert) {
+  slots[index].expert = expert;
+  slot_of[expert] = index;
+  return slots[index].address;
 }
 
 void expert_cache::publish(expert_id id) {
   bank_books& bank = banks_[id.layer];
-  bank.table[id.index] = bank.slots[bank.slot_of[id.index]].address;
+  slot& place = bank.slots[bank.slot_of[id.index]];
+  bank.table[id.index] = place.address;
+  place.step = step_;
+}
+
+void expert_cache::set_core(const std::byte* begin, int count, int banks) {
+  for (bank_books& bank : std::span(banks_).first(banks)) {
+    const auto joins = [&](int index) {
+      if (bank.slots[index].address < begin || std::ssize(bank.core) == count) return false;
+      bank.core.push_back(index);
+      return bank.slots[index].is_core = true;
+    };
+    bank.usable -= static_cast<int>(std::erase_if(bank.empty, joins));
+  }
+}
+
+int expert_cache::bank_books::weakest_of_core() const {
+  int found = -1;
+  for (const int index : core) {
+    const int expert = slots[index].expert;
+    if (expert < 0) return index;
+    const bool arriving = table[expert] == nullptr;
+    if (!arriving && (found < 0 || heat.frequency(expert) < heat.frequency(slots[found].expert)))
+      found = index;
+  }
+  return found;
+}
+
+float expert_cache::core_admission(int bank) const {
+  const bank_books& books = banks_[bank];
+  const int index = books.weakest_of_core();
+  if (index < 0) return std::numeric_limits<float>::infinity();
+  const int expert = books.slots[index].expert;
+  return expert < 0
+             ? -1
+             : core_margin * books.heat.frequency(expert) + core_margin_picks / (1 + books.heat.tokens());
+}
+
+std::byte* expert_cache::claim_core(expert_id id) {
+  bank_books& bank = banks_[id.layer];
+  if (holds(id)) bank.evict(bank.slot_of[id.index]);
+  const int index = bank.weakest_of_core();
+  bank.evict(index);
+  return bank.assign(index, id.index);
 }
 
 float expert_cache::admission_heat(int bank) const {
@@ -103,14 +155,17 @@ void expert_cache::confine(const std::byte* begin, const std::byte* end) {
   for (bank_books& bank : banks_) {
     std::vector<int> empty;
     bank.usable = 0;
+    bank.core.clear();
     for (int index = 0; index < static_cast<int>(bank.slots.size()); ++index) {
       const slot& place = bank.slots[index];
       if (place.address < begin || place.address + bank.slot_bytes > end) {
         bank.evict(index);
-        continue;
+      } else if (place.is_core) {
+        bank.core.push_back(index);
+      } else {
+        ++bank.usable;
+        if (place.expert < 0) empty.push_back(index);
       }
-      ++bank.usable;
-      if (place.expert < 0) empty.push_back(index);
     }
     bank.empty = std::move(empty);
   }

@@ -2,35 +2,82 @@
 
 #include "strata/core/fail.hpp"
 #include "strata/core/sizes.hpp"
+#include "strata/core/stopwatch.hpp"
+#include "strata/os/memory.hpp"
+#include "strata/os/process.hpp"
+#include "strata/storage/choice.hpp"
+#include "strata/storage/pack.hpp"
+#include "strata/storage/ram_tier.hpp"
 
 namespace strata::detail {
 namespace {
 
-constexpr std::uint64_t system_reserve = 2 * gib;  // Of RAM, before `auto` keeps all experts there.
+/// What experts leave of the machine's RAM: a gigabyte for the system, and the rest for the driver's recorded
+/// steps and the rows of the tables.
+constexpr std::uint64_t system_reserve = 1664 * mib;
+
+/// Enough for a prompt to keep the drive busy while experts cross the link.
+constexpr int streaming_slots = 64;
+
+/// The CPU holds a whole layer's experts until a prompt's last chunk is through it.
+int transit_slots_for(const model_description& model, const engine_options& options,
+                      const memory_plan& engine) {
+  const int count = model.shape.experts.count;
+  return engine.tiered && !options.pcie_fraction ? std::min(count, streaming_slots) : count;
+}
+
+/// One expert of each layer of the trunk.
+std::uint64_t bytes_across(const model_description& model) {
+  std::uint64_t bytes = 0;
+  for (const expert_bank& bank : std::span(model.experts).first(model.trunk_banks()))
+    bytes += bank.shape.packed_bytes();
+  return bytes;
+}
+
+/// Prompts borrow the rest.
+int most_core_slots(const model_description& model, const memory_plan& engine) {
+  return engine.complete || model.experts.empty()
+             ? 0
+             : engine.slots / static_cast<int>(model.experts.size()) * 3 / 5;
+}
 
 }  // namespace
 
-supply_plan plan_supply(const model_description& /*model*/, const engine_options& options,
+supply_plan plan_supply(const model_description& model, const engine_options& options,
                         const memory_plan& engine, std::uint64_t available_ram) {
   const std::uint64_t taken =
       engine.pinned_bytes + process_reserve + (engine.device.is_host ? engine.device_bytes() : 0);
   if (taken > available_ram)
     fail("the engine's buffers need {} of RAM but may have only {}; free some RAM or raise --ram-limit",
          format_bytes(taken), format_bytes(available_ram));
-  const std::uint64_t room = available_ram - taken;
-  const std::string sizes =
-      fmt::format("{} of experts, {} of RAM to spare", format_bytes(engine.expert_bytes), format_bytes(room));
-  supply_plan plan{options.storage, "as asked", available_ram};
-  if (options.storage == storage_kind::resident && engine.expert_bytes > room)
-    fail("the experts do not fit in RAM ({}); use --storage mmap, free some RAM or raise --ram-limit", sizes);
-  if (options.storage == storage_kind::automatic) {
-    const bool fits =
-        engine.expert_bytes + std::min<std::uint64_t>(system_reserve, engine.expert_bytes) <= room;
-    plan.storage = fits && !engine.complete ? storage_kind::resident : storage_kind::mmap;
-    plan.reason = engine.complete ? "no expert is read after the start" : sizes;
-  }
-  plan.ram_bytes = plan.storage == storage_kind::resident ? engine.expert_bytes : 0;
-  return plan;
+  if (model.experts.empty()) return {storage_kind::mmap, "there are no experts", available_ram};
+
+  // What a limit leaves of the machine's RAM counts towards the reserve.
+  const std::uint64_t beyond_limit = options.ram_limit ? left_of(available_memory(), available_ram) : 0;
+  const std::uint64_t reserve =
+      left_of(std::min<std::uint64_t>(system_reserve, engine.expert_bytes), beyond_limit);
+  const int transit_slots = transit_slots_for(model, options, engine);
+  const int core_slots = most_core_slots(model, engine);
+  const expert_part& part = model.experts.front().parts.front();
+  const storage_facts facts{.experts = engine.expert_bytes,
+                            .device_core = core_slots * bytes_across(model),
+                            .device_holds_all = engine.complete,
+                            .spare_ram = left_of(available_ram, taken + reserve),
+                            .overhead = ram_tier::overhead_bytes(model.experts, transit_slots),
+                            .budget = options.ram_budget,
+                            .in_ram = is_mostly_cached(*part.source, 0, part.source->size()),
+                            .drive = probe_drive(*part.source)};
+  const storage_choice choice = choose_storage(options.storage, facts);
+  const std::uint64_t left_out =
+      ceil_div(facts.experts - choice.budget, std::max<std::uint64_t>(1, bytes_across(model)));
+  return {.storage = choice.kind,
+          .reason = choice.reason,
+          .available_ram = available_ram,
+          .ram_bytes = choice.ram_bytes,
+          .budget = choice.budget,
+          .transit_slots = choice.has_transit ? transit_slots : 0,
+          .core_slots = static_cast<int>(std::min<std::uint64_t>(core_slots, left_out)),
+          .drive = facts.drive};
 }
 
 std::string_view name_of(storage_kind storage) {
@@ -43,24 +90,41 @@ class expert_supply::view final : public any_storage {
   view(expert_supply& supply, int first_bank) : supply_(supply), first_bank_(first_bank) {}
 
   void submit(std::span<const expert_id> batch, read_purpose why) override {
-    batch_.clear();
-    for (const expert_id id : batch) batch_.push_back(in_whole(id));
-    const std::lock_guard lock(supply_.turn_);
-    supply_.storage_->submit(batch_, why);
+    in_turn()->submit(in_whole(batch), why);
   }
+  bool ready(expert_id id) override { return in_turn()->ready(in_whole(id)); }
+  expert_lease take(expert_id id, read_purpose why) override { return in_turn()->take(in_whole(id), why); }
 
-  bool ready(expert_id id) override {
-    const std::lock_guard lock(supply_.turn_);
-    return supply_.storage_->ready(in_whole(id));
+  void anticipate(std::span<const expert_id> guesses, read_purpose why) override {
+    in_turn()->anticipate(in_whole(guesses), why);
   }
+  void rank(int layer, std::span<const float> worth) override { in_turn()->rank(layer + first_bank_, worth); }
+  void verify() override { in_turn()->verify(); }
+  std::uint64_t count_drive_bytes() override { return in_turn()->count_drive_bytes(); }
 
-  expert_lease take(expert_id id, read_purpose why) override {
-    const std::lock_guard lock(supply_.turn_);
-    return supply_.storage_->take(in_whole(id), why);
+  /// Whoever has the turn moves the reads on.
+  bool poll() override {
+    const std::unique_lock lock(supply_.turn_, std::try_to_lock);
+    return !lock || supply_.storage_->poll();
   }
 
  private:
+  struct turn {
+    std::lock_guard<std::mutex> lock;
+    any_storage* storage;
+
+    any_storage* operator->() const { return storage; }
+  };
+
+  turn in_turn() { return {std::lock_guard(supply_.turn_), supply_.storage_.get()}; }
+
   expert_id in_whole(expert_id id) const { return {id.layer + first_bank_, id.index}; }
+
+  std::span<const expert_id> in_whole(std::span<const expert_id> ids) {
+    batch_.clear();
+    for (const expert_id id : ids) batch_.push_back(in_whole(id));
+    return batch_;
+  }
 
   expert_supply& supply_;
   int first_bank_;
@@ -70,13 +134,64 @@ class expert_supply::view final : public any_storage {
 expert_supply::expert_supply(model_description model, supply_plan plan, storage_factory make,
                              decltype(storage_context::pin) pin, decltype(storage_context::for_each) for_each,
                              const engine_options& options)
-    : model_(std::move(model)),
-      plan_(std::move(plan)),
-      context_{model_.experts, std::move(pin), std::move(for_each), options.progress},
-      storage_(make(context_)) {}
+    : model_(std::move(model)), plan_(std::move(plan)), profile_path_(options.expert_profile) {
+  const int count = model_.shape.experts.count;
+  if (!model_.experts.empty()) adopt_pack();
+  if (!profile_path_.empty()) profile_ = read_profile(profile_path_, count);
+  if (profile_.size() < model_.experts.size())
+    profile_.resize(model_.experts.size(), {0, std::vector<float>(count)});
+
+  const stopwatch watch;
+  storage_ = make({.catalogue = model_.experts,
+                   .pin = std::move(pin),
+                   .for_each = std::move(for_each),
+                   .progress = options.progress,
+                   .budget = plan_.budget,
+                   .transit_slots = plan_.transit_slots,
+                   .worth = first_worth(),
+                   .warn = [this](std::string_view text) { warnings_.emplace_back(text); }});
+  if (plan_.storage == storage_kind::mmap) return;
+  std::string slowness = diagnose_load(plan_.budget, watch.seconds(), plan_.drive, reads_have_low_priority());
+  if (!slowness.empty()) warnings_.push_back(std::move(slowness));
+}
+
+void expert_supply::adopt_pack() {
+  const std::filesystem::path path = model_.files.front()->shard(0).path().parent_path() / pack_name;
+  if (std::error_code unreachable; !std::filesystem::exists(path, unreachable)) return;
+  try {
+    pack_ = open_pack(path, model_.experts);
+  } catch (const error& problem) {
+    warnings_.push_back(fmt::format("the pack is not used: {}", problem.what()));
+  }
+}
+
+/// Each cache will start with a layer's most frequent experts in its core.
+std::vector<std::vector<float>> expert_supply::first_worth() const {
+  std::vector<std::vector<float>> worth;
+  for (int bank = 0; bank < std::ssize(model_.experts); ++bank) {
+    std::vector<float>& layer = worth.emplace_back(profile_[bank].frequency);
+    if (bank >= model_.trunk_banks()) continue;
+    for (const int expert : worthiest(layer, plan_.core_slots)) layer[expert] = kept_by_device;
+  }
+  return worth;
+}
 
 std::unique_ptr<any_storage> expert_supply::view_from(int first_bank) {
   return std::make_unique<view>(*this, first_bank);
+}
+
+layer_profile expert_supply::profile_of(int bank) {
+  const std::lock_guard lock(profile_turn_);
+  return profile_[bank];
+}
+
+void expert_supply::remember(int first_bank, const expert_profile& layers) {
+  const std::lock_guard lock(profile_turn_);
+  std::ranges::copy(layers, profile_.begin() + first_bank);
+  try {
+    if (!profile_path_.empty()) write_profile(profile_path_, profile_);
+  } catch (const error&) {  // NOLINT(bugprone-empty-catch): the next start is only colder for it
+  }
 }
 
 }  // namespace strata::detail

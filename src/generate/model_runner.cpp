@@ -42,7 +42,7 @@ model_runner::model_runner(engine_plan plan, engine_options options, std::shared
     : plan_(std::move(plan)),
       options_(std::move(options)),
       supply_(std::move(supply)),
-      lookups_(plan_.model, std::move(for_each)) {
+      lookups_(plan_.model, options_.ngram_io, std::move(for_each)) {
   int bank = 0;
   std::size_t state_offset = 0;
   std::size_t page_offset = 0;

@@ -3,8 +3,13 @@
 namespace strata::detail {
 namespace {
 
-void read_row(const lookup_table& table, std::uint64_t row, std::byte* out) {
-  table.file->read(*table.tensor, row * table.row_bytes(), {out, table.row_bytes()});
+constexpr std::size_t embedding_cache_bytes = 32 * mib;
+constexpr std::size_t ngram_cache_bytes = 64 * mib;
+
+row_layout layout_of(const lookup_table& table) {
+  const tensor_info& tensor = *table.tensor;
+  return {&table.file->shard(tensor.shard), tensor.offset, tensor.bytes / table.row_bytes(),
+          table.row_bytes()};
 }
 
 }  // namespace
@@ -22,23 +27,37 @@ std::uint64_t ngram_row(const ngram_hash& hash, std::span<const token_id> histor
   return hash.offsets[head] + mixed % hash.sizes[head];
 }
 
-token_lookups::token_lookups(const model_description& model, task_runner for_each)
-    : model_(model), for_each_(std::move(for_each)) {}
+token_lookups::token_lookups(const model_description& model, table_io ngram_io, task_runner for_each)
+    : model_(model),
+      embeddings_(
+          row_table::open(layout_of(model.embedding), table_io::automatic, embedding_cache_bytes, for_each)) {
+  if (model.ngram_table.tensor)
+    ngrams_ = row_table::open(layout_of(model.ngram_table), ngram_io, ngram_cache_bytes, std::move(for_each));
+}
 
-void token_lookups::announce(std::span<const token_id> /*text*/, int /*rows*/) {}
+std::span<const std::uint64_t> token_lookups::ngram_rows(std::span<const token_id> text, int rows) {
+  rows_.clear();
+  for (std::size_t end = text.size() - rows + 1; end <= text.size(); ++end)
+    for (int head = 0; head < std::ssize(model_.hash.sizes); ++head)
+      rows_.push_back(ngram_row(model_.hash, text.first(end), head));
+  return rows_;
+}
+
+void token_lookups::announce(std::span<const token_id> text, int rows) {
+  if (rows <= max_window_rows) {  // A prompt has read its embeddings already.
+    rows_.assign(text.end() - rows, text.end());
+    embeddings_->announce(rows_);
+  }
+  ngrams_->announce(ngram_rows(text, rows));
+}
 
 void token_lookups::read_embeddings(std::span<const token_id> tokens, std::byte* out) {
-  for_each_(static_cast<int>(tokens.size()),
-            [&](int row) { read_row(model_.embedding, tokens[row], out + row * embedding_bytes(model_)); });
+  rows_.assign(tokens.begin(), tokens.end());
+  embeddings_->read(rows_, out);
 }
 
 void token_lookups::read_ngram_rows(std::span<const token_id> text, int rows, std::byte* out) {
-  const auto heads = static_cast<int>(model_.hash.sizes.size());
-  for_each_(rows * heads, [&](int task) {
-    const auto history = text.first(text.size() - rows + task / heads + 1);
-    read_row(model_.ngram_table, ngram_row(model_.hash, history, task % heads),
-             out + task * model_.ngram_table.row_bytes());
-  });
+  ngrams_->read(ngram_rows(text, rows), out);
 }
 
 }  // namespace strata::detail

@@ -1,8 +1,66 @@
 #include "strata/model/weights.hpp"
 
+#include "strata/core/error.hpp"
+#include "strata/os/drive_probe.hpp"
 #include "strata/quant/decode.hpp"
 
 namespace strata::detail {
+namespace {
+
+constexpr std::size_t read_ahead_bytes = 64 * mib;
+
+range_reader open_reader(const model_description& model, task_sharer share) {
+  std::vector<const file*> files;
+  std::uint64_t bytes = 0;
+  for (const weight_source& source : model.weights) {
+    const file* shard = &source.file->shard(source.tensor->shard);
+    if (std::ranges::find(files, shard) == files.end()) files.push_back(shard);
+    bytes += source.tensor->bytes;
+  }
+  return {files, settings_for_loading(files, bytes, std::move(share))};
+}
+
+}  // namespace
+
+weight_stream::weight_stream(const model_description& model, task_sharer share)
+    : model_(model), reader_(open_reader(model, std::move(share))) {}
+
+void weight_stream::read_ahead() {
+  for (std::size_t index = given_ + pending_.size(); index < model_.weights.size(); ++index) {
+    if (pending_.size() > 1 && pending_bytes_ - pending_.front().rows.size() >= read_ahead_bytes) return;
+    const weight_source& source = model_.weights[index];
+    const std::size_t row_bytes = source.shape.row_bytes();
+    const std::size_t bytes = row_bytes * source.shape.rows;
+    const std::span room = pending_.emplace_back(pending_weight{page_buffer(bytes), bytes}).rows.bytes();
+    pending_bytes_ += bytes;
+    const auto [first, run, stride] = source.rows;
+    std::vector<byte_range> reads;
+    for (int piece = 0; piece < source.shape.rows / run; ++piece)
+      reads.push_back({&source.file->shard(source.tensor->shard),
+                       source.tensor->offset + row_bytes * (first + piece * stride),
+                       room.subspan(row_bytes * run * piece, row_bytes * run), index});
+    reader_.start(reads);
+  }
+}
+
+const std::byte* weight_stream::next() {
+  rows_ = {};
+  read_ahead();
+  while (pending_.front().missing_bytes > 0) {
+    for (const finished_range& range : reader_.collect(true)) {
+      if (!range.problem.empty()) throw error(range.problem);
+      pending_[range.tag - given_].missing_bytes -= range.bytes;
+    }
+  }
+  rows_ = std::move(pending_.front().rows);
+  pending_.pop_front();
+  pending_bytes_ -= rows_.size();
+  const weight_source& source = model_.weights[given_++];
+  if (!source.as_floats) return rows_.data();
+  floats_.resize(static_cast<std::size_t>(source.shape.rows) * source.shape.columns);
+  decode_row(source.shape.format, rows_.data(), static_cast<int>(floats_.size()), floats_.data());
+  return reinterpret_cast<const std::byte*>(floats_.data());
+}
 
 dense_weights::dense_weights(carver& room, const model_description& model, const backend_sizes& sizes) {
   for (const weight_source& source : model.weights) {
@@ -14,21 +72,6 @@ dense_weights::dense_weights(carver& room, const model_description& model, const
   }
   rope_ = {nullptr, weight_format::f32, 1, static_cast<int>(model.rope_frequencies.size())};
   rope_.data = room.take<std::byte>(rope_.row_bytes());
-}
-
-void dense_weights::read(const weight_source& source, std::vector<std::byte>& bytes) {
-  const std::size_t row_bytes = source.shape.row_bytes();
-  const auto [first, run, stride] = source.rows;
-  bytes.resize(std::max(bytes.size(), row_bytes * source.shape.rows));
-  for (int piece = 0; piece < source.shape.rows / run; ++piece)
-    source.file->read(*source.tensor, row_bytes * (first + piece * stride),
-                      std::span(bytes).subspan(row_bytes * run * piece, row_bytes * run));
-  if (!source.as_floats) return;
-
-  std::vector<float> values(static_cast<std::size_t>(source.shape.rows) * source.shape.columns);
-  decode_row(source.shape.format, bytes.data(), static_cast<int>(values.size()), values.data());
-  bytes.resize(std::max(bytes.size(), sizeof(float) * values.size()));
-  std::ranges::copy(std::as_bytes(std::span(values)), bytes.begin());
 }
 
 }  // namespace strata::detail

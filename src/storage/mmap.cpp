@@ -1,27 +1,136 @@
 #include "strata/storage/mmap.hpp"
 
+#include <map>
+
+#include "drive_meter.hpp"
+#include "strata/core/fail.hpp"
+#include "strata/core/stopwatch.hpp"
+#include "strata/os/file_watch.hpp"
+#include "strata/os/mapping.hpp"
+#include "strata/os/pages.hpp"
+#include "strata/storage/ram_tier.hpp"
+
 namespace strata::storage {
+namespace {
 
-static_assert(detail::storage_policy<mmap>);
+using namespace detail;
 
-mmap::mmap(const detail::storage_context& context) : catalogue_(context.catalogue) {
-  for (const detail::expert_bank& bank : catalogue_)
-    for (const detail::expert_part& part : bank.parts) mappings_.try_emplace(part.source, *part.source);
+/// How long an expert that was seen in memory is believed to stay there. Asking takes system calls.
+constexpr double belief_seconds = 10;
+
+/// A tier that keeps nothing, for the reads that go round the system's cache.
+std::unique_ptr<ram_tier> open_bypass(storage_context context) {
+  if (context.transit_slots == 0) return nullptr;
+  context.budget = 0;
+  return std::make_unique<ram_tier>(context, tier_rule::fixed);
 }
 
-void mmap::submit(std::span<const expert_id> batch, detail::read_purpose /*why*/) const {
-  for (const expert_id id : batch)
-    for (const detail::expert_part& part : catalogue_[id.layer].parts)
-      mappings_.at(part.source).will_need(part.offset_of(id.index), part.bytes);
-}
+}  // namespace
 
-detail::expert_lease mmap::take(expert_id id, detail::read_purpose /*why*/) const {
-  detail::expert_lease lease;
-  for (std::size_t i = 0; i < lease.parts.size(); ++i) {
-    const detail::expert_part& part = catalogue_[id.layer].parts[i];
-    lease.parts[i] = mappings_.at(part.source).bytes().data() + part.offset_of(id.index);
+struct mmap::state {
+  struct mapped_file {
+    file_watch watch;
+    mapping pages;
+  };
+
+  explicit state(const storage_context& context)
+      : catalogue(context.catalogue),
+        bypass(open_bypass(context)),
+        prompt_allowance(context.budget >= total_bytes(catalogue) ? UINT64_MAX : context.budget / 4 * 3) {
+    for (const file* source : files_of(catalogue))
+      files.emplace(source, mapped_file{file_watch(*source), mapping(*source)});
+    for (const expert_bank& bank : catalogue) believed_until.emplace_back(bank.shape.count, 0.0);
   }
+
+  void believe(expert_id id) { believed_until[id.layer][id.index] = clock.seconds() + belief_seconds; }
+
+  bool in_memory(expert_id id) {
+    if (clock.seconds() < believed_until[id.layer][id.index]) return true;
+    for (const expert_part& part : catalogue[id.layer].parts)
+      if (!files.at(part.source).pages.in_memory(part.offset_of(id.index), part.bytes)) return false;
+    believe(id);
+    return true;
+  }
+
+  bool goes_round(read_purpose why) const {
+    return bypass &&
+           (why == read_purpose::load || (why == read_purpose::prompt && brought_bytes >= prompt_allowance));
+  }
+
+  void ask_for(expert_id id) {
+    for (const expert_part& part : catalogue[id.layer].parts) {
+      files.at(part.source).pages.will_need(part.offset_of(id.index), part.bytes);
+      brought_bytes += part.bytes;
+    }
+  }
+
+  const expert_catalogue& catalogue;
+  std::map<const file*, mapped_file> files;
+  std::unique_ptr<ram_tier> bypass;
+  std::uint64_t prompt_allowance;  ///< Until so much has been brought into the cache, nothing is pushed out.
+  std::uint64_t brought_bytes = 0, counted_bytes = 0;
+  std::vector<std::vector<double>> believed_until;
+  stopwatch clock;
+  drive_meter meter;
+};
+
+mmap::mmap(const storage_context& context) : state_(std::make_unique<state>(context)) {}
+
+mmap::~mmap() = default;
+
+void mmap::submit(std::span<const expert_id> batch, read_purpose why) {
+  std::vector<expert_id> direct;
+  for (const expert_id id : batch) {
+    if (state_->in_memory(id)) continue;
+    if (state_->goes_round(why)) {
+      direct.push_back(id);
+    } else {
+      state_->ask_for(id);
+    }
+  }
+  if (!direct.empty()) state_->bypass->submit(direct, why);
+}
+
+void mmap::anticipate(std::span<const expert_id> guesses, read_purpose why) {
+  if (state_->goes_round(why)) state_->bypass->anticipate(guesses, why);
+}
+
+bool mmap::ready(expert_id id) {
+  return (state_->bypass && state_->bypass->ready(id)) || state_->in_memory(id);
+}
+
+expert_lease mmap::take(expert_id id, read_purpose why) const {
+  if (state_->bypass && state_->bypass->expects(id)) return state_->bypass->take(id, why);
+  const bool present = state_->in_memory(id);
+  const std::size_t step = page_size();
+  expert_lease lease;
+  for (std::size_t i = 0; i < lease.parts.size(); ++i) {
+    const expert_part& part = state_->catalogue[id.layer].parts[i];
+    lease.parts[i] = state_->files.at(part.source).pages.bytes().data() + part.offset_of(id.index);
+    // Waiting here keeps the drive's time apart from the CPU's.
+    for (std::size_t at = 0; !present && at < part.bytes; at += step) [[maybe_unused]]
+      const std::byte touched = *static_cast<const volatile std::byte*>(lease.parts[i] + at);
+  }
+  if (present) return lease;
+  verify();
+  state_->believe(id);
   return lease;
+}
+
+bool mmap::poll() { return state_->bypass && state_->bypass->poll(); }
+
+void mmap::verify() const {
+  for (const auto& [source, mapped] : state_->files) {
+    mapped.watch.check();
+    if (mapped.pages.damaged())
+      fail("a part of {} could not be read; check the disk, and start again", source->path().string());
+  }
+}
+
+std::uint64_t mmap::count_drive_bytes() {
+  const std::uint64_t direct = state_->bypass ? state_->bypass->count_drive_bytes() : 0;
+  const std::uint64_t brought = state_->brought_bytes;
+  return state_->meter.count(direct + brought - std::exchange(state_->counted_bytes, brought));
 }
 
 }  // namespace strata::storage

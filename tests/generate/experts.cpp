@@ -78,6 +78,56 @@ TEST_CASE_FIXTURE(small_cache,
   CHECK(std::vector(guesses.begin(), guesses.end()) == std::vector{3, 1, 2});
 }
 
+TEST_CASE("frequency is picks for each token, and carries over to the next run") {
+  expert_heat heat(3);
+  for (int token = 0; token < 1000; ++token)
+    heat.observe(std::vector<std::int32_t>{token % 4 == 0 ? 0 : 1}, 1);
+  expert_heat resumed(3);
+  resumed.resume(heat.profile());
+  for (const expert_heat& each : {heat, resumed}) {
+    CHECK(each.frequency(0) == doctest::Approx(0.25).epsilon(0.01));
+    CHECK(each.frequency(1) == doctest::Approx(0.75).epsilon(0.01));
+    CHECK(each.frequency(2) == doctest::Approx(0));
+  }
+}
+
+TEST_CASE_FIXTURE(small_cache, "the core changes only on clear evidence, and is lent like any slot") {
+  books.set_core(arena.data() + 1, 1, 1);
+  CHECK(books.usable_slots(0) == 1);
+  CHECK(books.core_slots(1) == 0);
+  CHECK(books.core_admission(0) < 0);
+  const std::byte* core = books.claim_core({0, 5});
+  CHECK(core == arena.data() + 2 * expert_bytes);
+  books.publish({0, 5});
+  use({5, 1, 1, 1});
+  for (const int expert : {0, 2, 1}) admit(expert);
+  CHECK(books.in_core({0, 5}));
+  CHECK(books.heat(0).frequency(1) < books.core_admission(0));
+
+  use(std::vector<std::int32_t>(100, 1));
+  CHECK(books.heat(0).frequency(1) > books.core_admission(0));
+  CHECK(books.claim_core({0, 1}) == core);
+  books.publish({0, 1});
+  CHECK(!books.holds({0, 5}));
+  CHECK(books.empty_slots(0) == 1);
+
+  books.confine(arena.data(), core);
+  CHECK(!books.holds({0, 1}));
+  CHECK(books.core_admission(0) > 1);
+  books.confine(arena.data(), arena.data() + arena.size());
+  CHECK(books.core_admission(0) < 0);
+}
+
+TEST_CASE_FIXTURE(small_cache, "what lands during a step is not yet in the device's table") {
+  admit(0);
+  books.begin_step();
+  admit(1);
+  CHECK(books.is_settled({0, 0}));
+  CHECK(!books.is_settled({0, 1}));
+  books.begin_step();
+  CHECK(books.is_settled({0, 1}));
+}
+
 TEST_CASE("misses are shared so that link and CPU finish together") {
   const std::vector<miss> misses(9, {0, 1});
   miss_planner planner(catalogue, expert_bytes / 1e-3, std::nullopt);

@@ -12,8 +12,7 @@ namespace strata::detail {
 /// many for one layer's fetches.
 inline constexpr int bounce_slots = 16;
 
-/// The largest packed expert, and the largest layer of them.
-std::size_t largest_expert(const expert_catalogue& catalogue);
+/// The room for any one layer's experts.
 std::size_t largest_bank(const expert_catalogue& catalogue);
 
 /// A prompt chunk's work for the device. One copy is pinned, and one is the device's.

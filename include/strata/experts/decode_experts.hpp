@@ -40,6 +40,7 @@ class decode_experts {
   std::uint32_t open_step() {
     ladder_.uploader.poll();
     ladder_.uploader.collect();
+    ladder_.cache.begin_step();
     signal(ladder_.exchange.alarm->state, step_alarm::quiet);
     since_service_.restart();
     return ++ticket_;
@@ -74,7 +75,7 @@ class decode_experts {
 
   /// Whether `attend` would find its layer waiting.
   bool posted(int bank) {
-    ladder_.uploader.poll();
+    pass_time();
     if (since_service_.seconds() > patience_seconds) abandon_stalled_step();
     return setup_.complete || observe(ladder_.exchange.mailboxes[bank].posted) == ticket_;
   }
@@ -88,9 +89,12 @@ class decode_experts {
     finish(bank, rows);
   }
 
-  /// Call once the device has finished. Throws if it gave up waiting for the host.
+  /// Call once the device has finished. Throws if it gave up waiting for the host, or a file was harmed.
   void close_step() {
     if (observe(ladder_.exchange.alarm->state) != step_alarm::quiet) abandon_stalled_step();
+    if (setup_.complete) return;
+    ladder_.settle_reads(counts_);
+    if (setup_.trunk_banks > 0) prefetcher_.renew_core(setup_.trunk_banks - 1);
   }
 
   /// Releases a device that may be waiting for an answer that will not come.
@@ -110,9 +114,14 @@ class decode_experts {
     throw error("the GPU and the host lost each other in a decode step; run with --steps segmented");
   }
 
+  void pass_time() {
+    ladder_.uploader.poll();
+    ladder_.attend_reads();
+  }
+
   void await_post(int bank) {
     for (unsigned spins = 1; observe(ladder_.exchange.mailboxes[bank].posted) != ticket_; ++spins) {
-      ladder_.uploader.poll();
+      pass_time();
       if (spins % 4096 == 0 && since_service_.seconds() > patience_seconds) abandon_stalled_step();
     }
   }
@@ -122,11 +131,11 @@ class decode_experts {
            static_cast<std::size_t>(bank) * max_decode_rows * ladder_.catalogue[bank].shape.count;
   }
 
-  /// Lists what the device has missed. This must come before anything of this layer is published in the step.
+  /// Lists what the device has missed.
   void find_misses(int bank) {
     crossing_.clear();
     for (const int expert : groups_.experts()) {
-      if (ladder_.cache.find({bank, expert})) {
+      if (ladder_.cache.is_settled({bank, expert})) {
         counts_.cache += groups_.rows_of(expert);
       } else {
         crossing_.push_back({expert, groups_.rows_of(expert)});
@@ -207,6 +216,18 @@ class decode_experts {
     prefetcher_.note_fetch(fetched_.size() * shape.packed_bytes());
   }
 
+  /// A draft changes no answer, so it does without the experts that are still on the drive.
+  void drop_unread(int bank) {
+    const std::size_t width = ladder_.catalogue[bank].shape.width;
+    std::erase_if(staying_, [&](const miss& one) {
+      if (ladder_.in_ram(bank, one.expert)) return false;
+      for (const std::int32_t pick : groups_.picks_of(one.expert))
+        std::fill_n(ladder_.exchange.outputs + pick * width, width, 0.0F);
+      counts_.skipped += one.rows;
+      return true;
+    });
+  }
+
   void finish(int bank, int rows) {
     const expert_shape& shape = ladder_.catalogue[bank].shape;
     if (setup_.complete) {
@@ -214,26 +235,30 @@ class decode_experts {
       return;
     }
     if (!staying_.empty()) {
-      batch_.clear();
-      for (const miss& one : staying_)
-        batch_.add(ladder_.storage.take({bank, one.expert}, read_purpose::decode),
-                   groups_.picks_of(one.expert), shape.picks, std::identity{});
-      ladder_.run_on_host(bank, batch_, staying_, ladder_.exchange.inputs, rows, ladder_.exchange.outputs,
-                          planner_, counts_);
+      const exchange_buffers& exchange = ladder_.exchange;
+      if (bank == setup_.trunk_banks) drop_unread(bank);
+      ladder_.run_on_host(
+          {bank, read_purpose::decode, exchange.inputs, rows, exchange.outputs, planner_, counts_}, staying_,
+          [&](host_batch& batch, const miss& one, expert_lease lease) {
+            batch.add(std::move(lease), groups_.picks_of(one.expert), shape.picks, std::identity{});
+          });
       signal(ladder_.exchange.mailboxes[bank].served, ticket_);
     }
-    if (ladder_.cache.has_slots()) tend_cache(bank, rows);
+    if (ladder_.cache.has_slots()) send_ahead(bank, rows);
+    ladder_.cache.heat(bank).observe(picks_, shape.picks);
+    if (ladder_.cache.has_slots())
+      ladder_.cache.keep_empty(bank, prefetcher_.spare_slots(bank, rows), picks_);
     since_service_.restart();
   }
 
-  void tend_cache(int bank, int rows) {
+  void send_ahead(int bank, int rows) {
     const expert_shape& shape = ladder_.catalogue[bank].shape;
     // After the trunk comes its first layer again, and the draft layer stands alone.
     const int next = bank < setup_.trunk_banks ? (bank + 1) % setup_.trunk_banks : bank;
     const std::size_t forecast = looks_ahead() && next > bank ? rows * shape.count : 0;
     prefetcher_.send_for(next, rows, {forecast_of(bank), forecast});
-    ladder_.cache.heat(bank).observe(picks_, shape.picks);
-    ladder_.cache.keep_empty(bank, prefetcher_.spare_slots(bank, rows), picks_);
+    // The device has posted this layer, so it is done with the one before.
+    if (bank > 0) prefetcher_.renew_core(bank - 1);
   }
 
   expert_ladder<Backend>& ladder_;
@@ -250,7 +275,6 @@ class decode_experts {
   pick_groups groups_;
   std::vector<miss> crossing_, staying_;
   std::vector<expert_lease> fetched_;
-  host_batch batch_;
 };
 
 }  // namespace strata::detail

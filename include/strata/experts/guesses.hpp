@@ -16,6 +16,9 @@ class miss_guesser {
   /// For a layer with no forecast: up to `most` of those that are hotter than what the cache holds.
   std::span<const int> from_heat(const expert_cache& cache, int bank, const expert_shape& shape, int most);
 
+  /// Of a guess from the last forecast.
+  float odds(int expert) const { return odds_[expert]; }
+
  private:
   std::span<const int> sorted();
 

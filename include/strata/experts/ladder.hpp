@@ -1,5 +1,7 @@
 #pragma once
 
+#include <algorithm>
+
 #include "strata/core/counters.hpp"
 #include "strata/core/stopwatch.hpp"
 #include "strata/experts/pick_groups.hpp"
@@ -10,6 +12,17 @@ namespace strata::detail {
 /// Queues the router kernel of one routing policy.
 template <backend Backend>
 using router = std::function<void(Backend&, const window&, const routed_layer&)>;
+
+/// One window's experts for the CPU.
+struct host_job {
+  int bank;
+  read_purpose why;
+  const float* inputs;
+  int rows;
+  float* outputs;
+  miss_planner& planner;  ///< Learns from the time.
+  pick_counts& counts;
+};
 
 /// The places where an expert can be, and the ways between them. Prompts and decode share one.
 template <backend Backend>
@@ -22,41 +35,129 @@ struct expert_ladder {
   router<Backend> route;
   expert_uploader<Backend> uploader{device, catalogue, cache, exchange.upload_bounce};
 
+  bool in_ram(int bank, int expert) { return storage.ready({bank, expert}); }
+
   /// Asks storage for all of `misses` at once.
   void submit(int bank, std::span<const miss> misses, read_purpose why) {
-    wanted.clear();
-    for (const miss& one : misses) wanted.push_back({bank, one.expert});
+    if (tell_storage(bank, misses)) reading = true;
     storage.submit(wanted, why);
   }
 
-  /// Runs the experts of `batch`, which are `misses`, and lets `planner` learn from the time.
-  void run_on_host(int bank, host_batch& batch, std::span<const miss> misses, const float* inputs, int rows,
-                   float* outputs, miss_planner& planner, pick_counts& counts) {
-    const expert_shape& shape = catalogue[bank].shape;
+  /// Lets storage read `guesses`, likeliest first, when it has nothing else to do.
+  void anticipate(int bank, std::span<const miss> guesses, read_purpose why) {
+    if (!tell_storage(bank, guesses)) return;
+    storage.anticipate(wanted, why);
+    reading = true;
+  }
+
+  /// Lets reads move on. Call it while there is nothing else to do.
+  void attend_reads() { reading = reading && storage.poll(); }
+
+  void wait(fence point) {
+    while (reading && !device.reached(point)) attend_reads();
+    device.wait(point);
+  }
+
+  expert_lease take(expert_id id, read_purpose why, pick_counts& counts) {
+    if (storage.ready(id)) return storage.take(id, why);
+    if (why != read_purpose::decode) {  // Storage may need the room of the experts that are crossing.
+      wait(uploader.flush());
+      uploader.poll();
+      uploader.collect();
+    }
     const stopwatch watch;
-    device.run_on_host(batch.operation(shape, inputs, rows, outputs));
-    const double seconds = watch.seconds();
-    planner.observe(bank, misses, seconds);
-    counts.cpu += batch.rows();
-    counts.cpu_bytes += misses.size() * shape.packed_bytes();
-    counts.cpu_seconds += seconds;
+    expert_lease lease = storage.take(id, why);
+    counts.drive_seconds += watch.seconds();
+    return lease;
+  }
+
+  /// Ends a piece of work. Throws if its result cannot be trusted.
+  void settle_reads(pick_counts& counts) {
+    counts.drive_bytes += storage.count_drive_bytes();
+    storage.verify();
+  }
+
+  /// Runs first those of `misses` that are in RAM, while the others are read. `add` puts one into the batch.
+  void run_on_host(const host_job& job, std::span<miss> misses, const auto& add) {
+    constexpr std::size_t reads_per_run = 16;
+    const auto is_ready = [&](const miss& one) { return in_ram(job.bank, one.expert); };
+    const auto first_late = std::ranges::find_if_not(misses, is_ready);
+    std::size_t count = std::stable_partition(first_late, misses.end(), is_ready) - misses.begin();
+    for (; !misses.empty(); misses = misses.subspan(count), count = std::min(misses.size(), reads_per_run)) {
+      batch.clear();
+      for (const miss& one : misses.first(count))
+        add(batch, one, take({job.bank, one.expert}, job.why, job.counts));
+      if (count > 0) run_batch(job, misses.first(count));
+    }
     batch.clear();
   }
 
-  /// Fills a layer's empty slots with its hottest experts, and waits for nothing.
+  /// Fills a layer's core and its empty slots with its most frequent experts. It waits only for the drive.
   void fill_empty_slots(int bank) {
-    std::vector<int> absent;
-    for (int expert = 0; expert < catalogue[bank].shape.count; ++expert)
-      if (!cache.holds({bank, expert})) absent.push_back(expert);
-    std::ranges::stable_sort(absent, std::greater{}, [&](int expert) { return cache.heat(bank)[expert]; });
-    for (const int expert : std::span(absent).first(cache.empty_slots(bank))) {
-      expert_lease lease = storage.take({bank, expert}, read_purpose::load);
-      uploader.fill({bank, expert}, std::move(lease), cache.claim({bank, expert}));
+    const std::vector<float> frequency = cache.heat(bank).profile().frequency;
+    const std::vector<int> core = worthiest(frequency, cache.core_slots(bank));
+    std::vector<miss> chosen;
+    for (const int expert : worthiest(frequency, cache.core_slots(bank) + cache.empty_slots(bank)))
+      chosen.push_back({expert, 0});
+    submit(bank, chosen, read_purpose::load);
+    pick_counts uncounted;
+    for (const miss& one : chosen) {
+      const expert_id id{bank, one.expert};
+      expert_lease lease = take(id, read_purpose::load, uncounted);
+      uploader.fill(id, std::move(lease),
+                    std::ranges::binary_search(core, id.index) ? cache.claim_core(id) : cache.claim(id));
     }
     uploader.flush();
+    settle_reads(uncounted);
+  }
+
+  /// Sends one expert to a layer's core, if one in RAM deserves it. The device must be done with the layer.
+  bool renew_core(int bank) {
+    const expert_heat& heat = cache.heat(bank);
+    float bar = cache.core_admission(bank);
+    std::optional<expert_id> best;
+    for (expert_id id{bank, 0}; id.index < catalogue[bank].shape.count; ++id.index) {
+      if (heat.frequency(id.index) <= bar || cache.in_core(id)) continue;
+      if ((cache.holds(id) && !cache.find(id)) || !storage.ready(id)) continue;
+      best = id;
+      bar = heat.frequency(id.index);
+    }
+    if (!best) return false;
+    expert_lease lease = storage.take(*best, read_purpose::load);
+    uploader.fill(*best, std::move(lease), cache.claim_core(*best));
+    uploader.flush();
+    return true;
+  }
+
+  // The rest serves the functions above.
+
+  /// Lists `experts` in `wanted`. If any is not in RAM, says so, and tells storage what it may put out.
+  bool tell_storage(int bank, std::span<const miss> experts) {
+    wanted.clear();
+    for (const miss& one : experts) wanted.push_back({bank, one.expert});
+    if (std::ranges::all_of(wanted, [&](expert_id id) { return storage.ready(id); })) return false;
+    worth.clear();
+    for (int expert = 0; expert < catalogue[bank].shape.count; ++expert)
+      worth.push_back(cache.in_core({bank, expert}) ? kept_by_device : cache.heat(bank).worth(expert));
+    storage.rank(bank, worth);
+    return true;
+  }
+
+  void run_batch(const host_job& job, std::span<const miss> misses) {
+    const expert_shape& shape = catalogue[job.bank].shape;
+    const stopwatch watch;
+    device.run_on_host(batch.operation(shape, job.inputs, job.rows, job.outputs));
+    const double seconds = watch.seconds();
+    job.planner.observe(job.bank, misses, seconds);
+    job.counts.cpu += batch.rows();
+    job.counts.cpu_bytes += misses.size() * shape.packed_bytes();
+    job.counts.cpu_seconds += seconds;
   }
 
   std::vector<expert_id> wanted{};
+  std::vector<float> worth{};
+  host_batch batch{};
+  bool reading = false;  ///< Storage may have reads under way.
 };
 
 }  // namespace strata::detail

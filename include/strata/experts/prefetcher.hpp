@@ -27,7 +27,7 @@ class expert_prefetcher {
 
   /// The host has answered a layer, and `bank` comes next. `forecast` may be empty.
   void send_for(int bank, int rows, std::span<const float> forecast) {
-    expert_cache& cache = ladder_.cache;
+    const expert_cache& cache = ladder_.cache;
     const expert_shape& shape = ladder_.catalogue[bank].shape;
     const double start = std::max(now(), fetch_ends_);
     const double deadline = start + dense_seconds_[rows - 1] + start_up_seconds;  // A fetch starts as late.
@@ -36,23 +36,16 @@ class expert_prefetcher {
                                              ? guesser_.from_heat(cache, bank, shape, spare_slots(bank, rows))
                                              : guesser_.from_forecast(cache, bank, shape, forecast);
     if (guesses.empty()) return;
-    while (now() < start - start_up_seconds) {
-    }
+    send(bank, guesses, start, deadline);
+    if (!forecast.empty()) read_ahead(bank, guesses);
+  }
 
-    const double crossing = static_cast<double>(shape.packed_bytes()) / link_rate_;
-    for (const int expert : guesses.first(std::min<std::size_t>(guesses.size(), cache.empty_slots(bank)))) {
-      // A link too slow to land one in time still teaches the cache.
-      const bool resting = link_rests_ <= std::max(now(), start) && expert == guesses.front();
-      const double lands = std::max(link_rests_, now() + start_up_seconds) + crossing;
-      if (lands > deadline && !resting) break;
-      const expert_id id{bank, expert};
-      if (!ladder_.storage.ready(id)) continue;
-      expert_lease lease = ladder_.storage.take(id, read_purpose::decode);
-      ladder_.uploader.fill(id, std::move(lease), cache.claim(id));
-      ladder_.uploader.flush();
-      link_rests_ = lands;
-      counts_.fill_bytes += shape.packed_bytes();
-    }
+  /// Lets a layer's core follow the work, when the link has time.
+  void renew_core(int bank) {
+    if (ladder_.cache.core_slots(bank) == 0 || !ladder_.renew_core(bank)) return;
+    const std::size_t bytes = ladder_.catalogue[bank].shape.packed_bytes();
+    link_rests_ = std::max(now(), link_rests_) + static_cast<double>(bytes) / link_rate_;
+    counts_.fill_bytes += bytes;
   }
 
   /// Publishes what has landed. A miss that is about to land is worth a short wait: the link is no use to a
@@ -91,12 +84,47 @@ class expert_prefetcher {
   static constexpr double first_guess_seconds = 1e-4;
   static constexpr int most_spare_slots = 8;
 
+  static constexpr float least_odds_for_drive = 0.25F;
+
   double now() const { return clock_.seconds(); }
+
+  void send(int bank, std::span<const int> guesses, double start, double deadline) {
+    expert_cache& cache = ladder_.cache;
+    while (now() < start - start_up_seconds) {
+    }
+    const std::size_t bytes = ladder_.catalogue[bank].shape.packed_bytes();
+    for (const int expert : guesses) {
+      // A link too slow to land one in time still teaches the cache.
+      const bool resting = link_rests_ <= std::max(now(), start);
+      const double lands =
+          std::max(link_rests_, now() + start_up_seconds) + static_cast<double>(bytes) / link_rate_;
+      if (cache.empty_slots(bank) == 0 || (lands > deadline && !(resting && expert == guesses.front())))
+        break;
+      const expert_id id{bank, expert};
+      if (!ladder_.storage.ready(id)) continue;
+      expert_lease lease = ladder_.storage.take(id, read_purpose::decode);
+      ladder_.uploader.fill(id, std::move(lease), cache.claim(id));
+      ladder_.uploader.flush();
+      link_rests_ = lands;
+      counts_.fill_bytes += bytes;
+    }
+  }
+
+  /// A read takes several layers' time, but an expert that is nearly picked now is often picked soon.
+  void read_ahead(int bank, std::span<const int> guesses) {
+    on_drive_.clear();
+    for (const int expert : guesses) {
+      if (guesser_.odds(expert) < least_odds_for_drive) break;
+      if (!ladder_.in_ram(bank, expert)) on_drive_.push_back({expert, 1});
+    }
+    ladder_.anticipate(bank, on_drive_, read_purpose::decode);
+  }
 
   expert_ladder<Backend>& ladder_;
   double link_rate_;
   pick_counts& counts_;
   miss_guesser guesser_;
+  std::vector<miss> on_drive_;
   stopwatch clock_;
   double fetch_ends_ = 0, link_rests_ = 0, dense_began_ = 0;
   /// From one layer's answer to the next layer's post, by the window's rows.

@@ -23,6 +23,9 @@ struct prompt_pass {
 /// The link is what a prompt waits for, so it never rests: while the device computes, the next layer's
 /// likeliest experts cross, and once that layer's picks are known the rest follow, less those with so few
 /// rows that the CPU is quicker. The cache keeps those that the last rows used.
+///
+/// If RAM lacks some, it is the drive that a prompt waits for. Then only those that are picked are read, and
+/// in a long pass the next layer's likeliest whenever the drive would rest.
 template <backend Backend>
 class prompt_experts {
  public:
@@ -52,23 +55,32 @@ class prompt_experts {
   }
 
   void serve(int bank, const window& rows, routed_layer& layer) {
-    device_.wait(demanded_);
+    ladder_.wait(demanded_);
     const stopwatch link_idle;
-    device_.wait(picked_);
+    ladder_.wait(picked_);
     const double idle_seconds = link_idle.seconds();
+    ladder_.uploader.poll();
+    ladder_.uploader.collect();
 
     const int chunk = served_++ % pass_.chunks;
-    if (chunk == 0) staging_.turn_to(bank);
+    if (chunk == 0) {
+      staging_.turn_to(bank);
+      held_.clear();
+    }
     const std::span picks(ladder_.exchange.prompt_picks,
                           static_cast<std::size_t>(rows.rows) * layer.shape.picks);
     groups_.assign(picks, layer.shape.count);
     share_misses(bank);
+    const bool has_next = bank + 1 < pass_.banks;
     if (!pass_.in_place) run_on_device(bank, rows, layer, chunk);
-    if (chunk == 0 && bank + 1 < pass_.banks) prefetch(bank + 1, idle_seconds);
+    const bool may_need_transit = holds_layer() && chunk < pass_.chunks - 1;
+    if (has_next && is_long(rows, layer.shape) && !may_need_transit) read_ahead(bank + 1);
+    if (has_next && (chunk == 0 || sweeps_)) prefetch(bank + 1, idle_seconds);
     if (!staying_.empty()) run_on_host(bank, rows, layer);
-    if (!ladder_.cache.has_slots()) return;
     ladder_.cache.heat(bank).observe(picks, layer.shape.picks);
-    if (chunk == pass_.chunks - 1) seed_cache(bank);
+    send_and_run(bank, rows, on_drive_, run_from_drive_);
+    if (ladder_.cache.has_slots() && chunk == pass_.chunks - 1) seed_cache(bank);
+    ladder_.settle_reads(counts_);
   }
 
  private:
@@ -90,11 +102,29 @@ class prompt_experts {
     std::ranges::stable_sort(experts, std::greater{}, [&](const miss& one) { return heat[one.expert]; });
   }
 
-  /// Decides which misses cross and which stay.
+  /// Whether the CPU's experts are held in RAM from chunk to chunk, so that they are read only once.
+  bool holds_layer() const { return pass_.chunks > 1 && planner_.is_fixed(); }
+
+  /// Whether the pass can be expected to pick nearly every expert.
+  bool is_long(const window& rows, const expert_shape& shape) const {
+    constexpr int picks_per_expert = 32;
+    return std::int64_t{rows.rows} * pass_.chunks * shape.picks >= picks_per_expert * shape.count;
+  }
+
+  /// Decides which misses cross now, which once they have been read, and which stay.
   void share_misses(int bank) {
-    crossing_ =
-        select(bank, [&](int e) { return (sweeps_ || groups_.rows_of(e) > 0) && !address_of(bank, e); });
+    crossing_ = select(bank, [&](int e) {
+      return !address_of(bank, e) && (groups_.rows_of(e) > 0 || (sweeps_ && ladder_.in_ram(bank, e)));
+    });
     ladder_.submit(bank, crossing_, read_purpose::prompt);
+    int room = staging_.room_for(bank);
+    on_drive_.clear();
+    std::erase_if(crossing_, [&](const miss& one) {
+      if (planner_.is_fixed() || room == 0 || ladder_.in_ram(bank, one.expert)) return false;
+      on_drive_.push_back(one);
+      --room;
+      return true;
+    });
     std::ranges::stable_sort(crossing_, std::greater{}, &miss::rows);
     auto count = static_cast<int>(crossing_.size());
     if (!sweeps_) {
@@ -104,22 +134,23 @@ class prompt_experts {
         if (host_picks > pass_.host_picks) break;
       }
     }
-    count = std::min(count, staging_.room_for(bank));
+    count = std::min(count, room);
     staying_.assign(crossing_.begin() + count, crossing_.end());
     crossing_.resize(count);
+    std::ranges::sort(staying_, {}, &miss::expert);
+    std::ranges::sort(crossing_, {}, &miss::expert);
   }
 
   /// Lists `experts` after those already listed, and gives the operation that runs them.
-  grouped_experts_op list(int bank, std::vector<miss> experts, const routed_layer& layer,
-                          const grouped_experts_op& before) {
+  grouped_experts_op list(int bank, std::vector<miss> experts, const routed_layer& layer) {
     std::erase_if(experts, [](const miss& one) { return one.rows == 0; });
     std::ranges::stable_sort(experts, std::greater{}, &miss::rows);
-    grouped_experts_op op{layer, pass_.lists.groups + before.group_count, pass_.lists.order, 0, 0, 0};
+    grouped_experts_op op{layer, pass_.lists.groups + listed_groups_, pass_.lists.order, 0, 0, 0};
     for (const miss& one : experts) {
-      const int first = before.pick_count + op.pick_count;
-      pass_.pinned_lists.groups[before.group_count + op.group_count++] = {address_of(bank, one.expert), first,
-                                                                          one.rows};
-      std::ranges::copy(groups_.picks_of(one.expert), pass_.pinned_lists.order + first);
+      pass_.pinned_lists.groups[listed_groups_++] = {address_of(bank, one.expert), listed_picks_, one.rows};
+      std::ranges::copy(groups_.picks_of(one.expert), pass_.pinned_lists.order + listed_picks_);
+      listed_picks_ += one.rows;
+      ++op.group_count;
       op.pick_count += one.rows;
       op.largest = std::max(op.largest, one.rows);
       (ladder_.cache.find({bank, one.expert}) ? counts_.cache : counts_.pcie) += one.rows;
@@ -141,58 +172,80 @@ class prompt_experts {
   fence send(int bank, std::span<const miss> experts) {
     for (const miss& one : experts) {
       const expert_id id{bank, one.expert};
-      ladder_.uploader.send(id, ladder_.storage.take(id, read_purpose::prompt),
+      ladder_.uploader.send(id, ladder_.take(id, read_purpose::prompt, counts_),
                             staging_.find(bank, one.expert));
     }
     return ladder_.uploader.flush();
   }
 
-  /// Runs the experts that are there or on their way, then those that it sends for now.
+  void send_and_run(int bank, const window& rows, std::span<const miss> experts,
+                    const grouped_experts_op& run) {
+    if (experts.empty()) return;
+    demanded_ = send(bank, experts);
+    counts_.pcie_bytes += experts.size() * run.layer.shape.packed_bytes();
+    device_.hold(queue::compute, demanded_);
+    if (run.group_count > 0) device_.run(rows, run);
+  }
+
+  /// Runs the experts that are there or on their way, then those that it sends for from RAM.
   void run_on_device(int bank, const window& rows, routed_layer& layer, int chunk) {
+    listed_groups_ = listed_picks_ = 0;
     const grouped_experts_op early =
-        list(bank, select(bank, [&](int e) { return address_of(bank, e); }), layer, {});
-    std::ranges::sort(crossing_, {}, &miss::expert);
+        list(bank, select(bank, [&](int e) { return address_of(bank, e); }), layer);
     staging_.place(bank, crossing_);
-    const grouped_experts_op late = list(bank, crossing_, layer, early);
+    const grouped_experts_op late = list(bank, crossing_, layer);
+    staging_.place(bank, on_drive_);
+    run_from_drive_ = list(bank, on_drive_, layer);
     if (!staying_.empty()) list_host_rows(layer);
     device_.copy(queue::compute, pass_.lists.groups, pass_.pinned_lists.groups, pass_.lists.bytes);
 
     if (chunk == 0) device_.hold(queue::compute, prefetched_);
     if (early.group_count > 0) device_.run(rows, early);
     demanded_ = {};
-    if (crossing_.empty()) return;
-    demanded_ = send(bank, crossing_);
-    counts_.pcie_bytes += crossing_.size() * layer.shape.packed_bytes();
-    device_.hold(queue::compute, demanded_);
-    if (late.group_count > 0) device_.run(rows, late);
+    send_and_run(bank, rows, crossing_, late);
+  }
+
+  void read_ahead(int bank) {
+    std::vector<miss> absent =
+        select(bank, [&](int e) { return !address_of(bank, e) && !ladder_.in_ram(bank, e); });
+    const expert_heat& heat = ladder_.cache.heat(bank);
+    std::ranges::stable_sort(absent, std::greater{}, [&](const miss& one) { return heat.worth(one.expert); });
+    ladder_.anticipate(bank, absent, read_purpose::prompt);
   }
 
   /// Sends as many of a layer's experts as would have kept the link busy while it last rested.
   void prefetch(int bank, double idle_seconds) {
     if (planner_.is_fixed()) return;
-    std::vector<miss> experts = select(bank, [&](int e) { return !address_of(bank, e); });
+    std::vector<miss> experts =
+        select(bank, [&](int e) { return !address_of(bank, e) && ladder_.in_ram(bank, e); });
     const std::size_t bytes = ladder_.catalogue[bank].shape.packed_bytes();
-    std::size_t count = std::min<std::size_t>(experts.size(), staging_.room_for(bank));
-    if (!sweeps_)
+    std::size_t count = staging_.room_for(bank);
+    if (sweeps_) {  // Later chunks may still pick what the layer at work has left on the drive.
+      const std::size_t unstaged = select(bank - 1, [&](int e) { return !address_of(bank - 1, e); }).size();
+      count -= std::min(count, ceil_div(unstaged * ladder_.catalogue[bank - 1].shape.packed_bytes(), bytes));
+    } else {
       count = std::min(count, static_cast<std::size_t>(idle_seconds * planner_.link_rate()) / bytes);
+    }
+    if (count == 0 || experts.empty()) return;
     sort_by_heat(bank, experts);
-    experts.resize(count);
+    experts.resize(std::min(count, experts.size()));
     std::ranges::sort(experts, {}, &miss::expert);
-    ladder_.submit(bank, experts, read_purpose::prompt);
     staging_.place(bank, experts);
     prefetched_ = send(bank, experts);
-    counts_.fill_bytes += count * bytes;
+    counts_.fill_bytes += experts.size() * bytes;
   }
 
   void run_on_host(int bank, const window& rows, const routed_layer& layer) {
-    for (const miss& one : staying_)
-      batch_.add(ladder_.storage.take({bank, one.expert}, read_purpose::prompt), groups_.picks_of(one.expert),
-                 layer.shape.picks,
-                 [&](int pick) { return pass_.in_place ? pick : pass_.pinned_lists.host_rows[pick]; });
+    const auto add = [&](host_batch& batch, const miss& one, expert_lease lease) {
+      if (lease.hold && holds_layer()) held_.push_back(lease.hold);
+      batch.add(std::move(lease), groups_.picks_of(one.expert), layer.shape.picks,
+                [&](int pick) { return pass_.in_place ? pick : pass_.pinned_lists.host_rows[pick]; });
+    };
     device_.wait(inputs_copied_);
-    ladder_.run_on_host(bank, batch_, staying_, pass_.in_place ? layer.input : ladder_.exchange.inputs,
-                        rows.rows, pass_.in_place ? layer.outputs : ladder_.exchange.outputs, planner_,
-                        counts_);
+    ladder_.run_on_host(
+        {bank, read_purpose::prompt, pass_.in_place ? layer.input : ladder_.exchange.inputs, rows.rows,
+         pass_.in_place ? layer.outputs : ladder_.exchange.outputs, planner_, counts_},
+        staying_, add);
   }
 
   /// What has crossed already costs next to nothing to keep.
@@ -216,14 +269,16 @@ class prompt_experts {
   prompt_pass pass_;
   pick_counts& counts_;
   expert_staging staging_;
-  bool sweeps_;  ///< With several chunks, a layer's picks are never known in time: all its experts cross.
+  bool sweeps_;  ///< With several chunks, a layer's picks are never known in time: all that RAM has cross.
   int served_ = 0;
   fence picked_, inputs_copied_, prefetched_, demanded_;
+  std::vector<std::shared_ptr<const void>> held_;
 
   // The chunk being served.
   pick_groups groups_;
-  std::vector<miss> crossing_, staying_;
-  host_batch batch_;
+  std::vector<miss> crossing_, on_drive_, staying_;
+  int listed_groups_ = 0, listed_picks_ = 0;
+  grouped_experts_op run_from_drive_{};
 };
 
 }  // namespace strata::detail

@@ -4,7 +4,9 @@
 #include <string>
 
 #include "strata/generate/memory_plan.hpp"
+#include "strata/os/drive_probe.hpp"
 #include "strata/storage/concept.hpp"
+#include "strata/storage/profile.hpp"
 
 namespace strata::detail {
 
@@ -17,6 +19,11 @@ struct supply_plan {
   std::string reason;
   std::uint64_t available_ram = 0;  ///< To the whole engine.
   std::uint64_t ram_bytes = 0;      ///< That storage takes of it.
+
+  std::uint64_t budget = 0;  ///< See `storage_context`.
+  int transit_slots = 0;
+  int core_slots = 0;  ///< For each layer of the trunk: see `expert_cache`.
+  drive_probe drive{};
 };
 
 /// `engine` holds the sums over all stages. Throws, naming the setting to change, if RAM is too short.
@@ -25,7 +32,7 @@ supply_plan plan_supply(const model_description& model, const engine_options& op
 
 std::string_view name_of(storage_kind storage);
 
-/// The one storage that all stages and replicas of a model share.
+/// The one storage that all stages and replicas of a model share, and their profile.
 class expert_supply {
  public:
   /// The context's functions are called only while this is constructed.
@@ -34,17 +41,31 @@ class expert_supply {
                 const engine_options& options);
 
   const supply_plan& plan() const { return plan_; }
+  /// The fallbacks that loading took, and why it was slow if it was.
+  const std::vector<std::string>& warnings() const { return warnings_; }
 
   /// The storage as a stage sees it, whose first layer of experts is `first_bank`. Each may be used by a
   /// thread of its own, and must go before this does.
   std::unique_ptr<any_storage> view_from(int first_bank);
 
+  /// What earlier runs have learnt of a layer.
+  layer_profile profile_of(int bank);
+  /// Saves what a stage has learnt of its layers. A profile that cannot be written is merely not kept.
+  void remember(int first_bank, const expert_profile& layers);
+
  private:
   class view;
 
-  model_description model_;
+  void adopt_pack();
+  std::vector<std::vector<float>> first_worth() const;
+
+  model_description model_;  ///< Its experts may have been pointed into the pack.
   supply_plan plan_;
-  storage_context context_;
+  std::vector<std::string> warnings_;
+  std::unique_ptr<file> pack_;
+  std::filesystem::path profile_path_;
+  std::mutex profile_turn_;
+  expert_profile profile_;
   std::mutex turn_;
   std::unique_ptr<any_storage> storage_;
 };

@@ -40,7 +40,8 @@ class loaded_model {
         storage(supply.view_from(first_bank)),
         cache(model.experts, plan.slots, arena.get() + plan.cache_offset, pinned.inputs.table),
         ladder{*device, model.experts, *storage, cache, pinned.exchange, std::move(route)},
-        link_rate(measure_link()) {
+        link_rate(measure_link()),
+        supply_(supply) {
     weights.load(*device, model, options.progress);
     fill_cache();
   }
@@ -50,6 +51,7 @@ class loaded_model {
 
   ~loaded_model() {
     try {
+      save_profile();
       finish_queues();
     } catch (const error&) {  // NOLINT(bugprone-empty-catch): a device that has failed reads no more memory
     }
@@ -58,6 +60,7 @@ class loaded_model {
   void finish_queues() {
     device->wait(device->mark(queue::compute));
     ladder.uploader.drain();
+    if (since_saving_.seconds() > seconds_between_saves) save_profile();
   }
 
   miss_planner make_planner() const {
@@ -81,6 +84,16 @@ class loaded_model {
   engine_counters counters;
 
  private:
+  static constexpr double seconds_between_saves = 300;
+
+  void save_profile() {
+    since_saving_.restart();
+    if (plan.complete) return;  // The host has seen no picks in decode.
+    expert_profile layers;
+    for (int bank = 0; bank < std::ssize(model.experts); ++bank) layers.push_back(cache.heat(bank).profile());
+    supply_.remember(first_bank, layers);
+  }
+
   double measure_link() {
     if (!plan.tiered) return 1;
     const std::size_t bytes = std::min(bounce_slots * largest_expert(model.experts), plan.arena_bytes);
@@ -89,6 +102,11 @@ class loaded_model {
 
   void fill_cache() {
     const auto banks = static_cast<int>(model.experts.size());
+    for (int bank = 0; bank < banks; ++bank) cache.heat(bank).resume(supply_.profile_of(first_bank + bank));
+    // The core lies past the pages of a usual conversation, and as far as can be from what prompts borrow.
+    if (!plan.complete && banks > 0)
+      cache.set_core(arena.get() + std::min(plan.kv_bytes, plan.cache_bytes / 10),
+                     std::min(supply_.plan().core_slots, plan.slots / banks * 3 / 4), model.trunk_banks());
     for (int bank = 0; bank < banks && plan.slots > 0; ++bank) {
       ladder.fill_empty_slots(bank);
       if (options.progress)
@@ -99,6 +117,9 @@ class loaded_model {
                  static_cast<const void*>(pinned.inputs.table), sizeof(void*) * plan.experts);
     finish_queues();
   }
+
+  expert_supply& supply_;
+  stopwatch since_saving_;
 };
 
 }  // namespace strata::detail

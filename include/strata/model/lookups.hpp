@@ -2,10 +2,10 @@
 
 // The rows that a token needs from the two tables that stay in their files.
 
-#include <functional>
 #include <span>
 
 #include "strata/model/description.hpp"
+#include "strata/model/row_table.hpp"
 
 namespace strata::detail {
 
@@ -21,19 +21,22 @@ inline std::size_t ngram_bytes(const model_description& model) {
 /// Reads rows of both tables, for one thread.
 class token_lookups {
  public:
-  using task_runner = std::function<void(int count, const std::function<void(int)>& task)>;
+  using task_runner = task_sharer;
 
-  token_lookups(const model_description& model, task_runner for_each);
+  token_lookups(const model_description& model, table_io ngram_io, task_runner for_each);
 
-  /// The n-gram rows of the last `rows` tokens of `text` will soon be read.
+  /// The rows of the last `rows` tokens of `text` will soon be read.
   void announce(std::span<const token_id> text, int rows);
 
   void read_embeddings(std::span<const token_id> tokens, std::byte* out);
   void read_ngram_rows(std::span<const token_id> text, int rows, std::byte* out);
 
  private:
+  std::span<const std::uint64_t> ngram_rows(std::span<const token_id> text, int rows);
+
   const model_description& model_;
-  task_runner for_each_;
+  std::unique_ptr<row_table> embeddings_, ngrams_;
+  std::vector<std::uint64_t> rows_;
 };
 
 }  // namespace strata::detail

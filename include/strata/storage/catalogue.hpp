@@ -31,4 +31,11 @@ struct expert_bank {
 
 using expert_catalogue = std::vector<expert_bank>;
 
+/// The largest packed expert, and all of them together.
+std::size_t largest_expert(const expert_catalogue& catalogue);
+std::uint64_t total_bytes(const expert_catalogue& catalogue);
+
+/// The files that hold the experts, each once.
+std::vector<const file*> files_of(const expert_catalogue& catalogue);
+
 }  // namespace strata::detail

@@ -1,28 +1,34 @@
 #pragma once
 
-#include <map>
-
 #include "strata/options.hpp"
-#include "strata/os/mapping.hpp"
 #include "strata/storage/concept.hpp"
 
 namespace strata::storage {
 
-/// Maps the model's files, and leaves it to the system which experts stay in RAM. It starts at once and
-/// takes no memory of its own, but a GPU cannot read its bytes directly.
+/// Maps the model's files, and leaves it to the system which experts stay in RAM. It starts at once, but a
+/// GPU cannot read its bytes directly. Once the budget is nearly full, prompts read round the system's cache
+/// whatever is not in it.
 class mmap {
  public:
   static constexpr storage_kind kind = storage_kind::mmap;
 
-  explicit mmap(const detail::storage_context& context);
+  explicit mmap(const storage_context& context);
+  mmap(const mmap&) = delete;
+  mmap& operator=(const mmap&) = delete;
+  ~mmap();
 
-  void submit(std::span<const expert_id> batch, detail::read_purpose why) const;
-  static bool ready(expert_id /*id*/) { return true; }
-  detail::expert_lease take(expert_id id, detail::read_purpose why) const;
+  void submit(std::span<const expert_id> batch, read_purpose why);
+  bool ready(expert_id id);
+  expert_lease take(expert_id id, read_purpose why) const;
+
+  void anticipate(std::span<const expert_id> guesses, read_purpose why);
+  bool poll();
+  void verify() const;
+  std::uint64_t count_drive_bytes();
 
  private:
-  const detail::expert_catalogue& catalogue_;
-  std::map<const detail::file*, detail::mapping> mappings_;
+  struct state;
+  std::unique_ptr<state> state_;
 };
 
 }  // namespace strata::storage

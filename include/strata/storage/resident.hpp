@@ -1,30 +1,17 @@
 #pragma once
 
 #include "strata/options.hpp"
-#include "strata/os/pages.hpp"
-#include "strata/storage/concept.hpp"
+#include "strata/storage/ram_tier.hpp"
 
 namespace strata::storage {
 
-/// Reads every expert into RAM at the start, packed, and pinned as far as the system allows.
-class resident {
+/// Reads the experts into pinned RAM at the start, and keeps them. If they do not all fit, it holds those
+/// that the device does not keep, or the hottest of them, and reads any other each time that it is wanted.
+class resident : public detail::ram_tier {
  public:
   static constexpr storage_kind kind = storage_kind::resident;
 
-  explicit resident(const detail::storage_context& context);
-
-  static void submit(std::span<const expert_id> /*batch*/, detail::read_purpose /*why*/) {}
-  static bool ready(expert_id /*id*/) { return true; }
-  detail::expert_lease take(expert_id id, detail::read_purpose why) const;
-
- private:
-  struct loaded_bank {
-    detail::page_buffer pages;
-    std::shared_ptr<std::byte> pinned;  ///< Goes before the pages do.
-  };
-
-  const detail::expert_catalogue& catalogue_;
-  std::vector<loaded_bank> banks_;
+  explicit resident(const storage_context& context) : ram_tier(context, detail::tier_rule::fixed) {}
 };
 
 }  // namespace strata::storage

@@ -8,6 +8,7 @@
 
 #include "last_error.hpp"
 #include "strata/core/fail.hpp"
+#include "strata/os/file_stamp.hpp"
 
 namespace strata::detail {
 
@@ -56,6 +57,14 @@ void file::read_at(std::uint64_t offset, std::span<std::byte> out) const {
     offset += static_cast<std::uint64_t>(count);
     out = out.subspan(static_cast<std::size_t>(count));
   }
+}
+
+file_stamp stamp_of(const file& source) {
+  constexpr std::int64_t nanoseconds = 1'000'000'000;
+  struct stat status{};
+  if (::fstat(static_cast<int>(source.handle()), &status) != 0) return {};
+  return {static_cast<std::uint64_t>(status.st_size),
+          status.st_mtim.tv_sec * nanoseconds + status.st_mtim.tv_nsec};
 }
 
 }  // namespace strata::detail

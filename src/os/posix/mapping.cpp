@@ -3,6 +3,10 @@
 #include <sys/mman.h>
 
 #include <algorithm>
+#include <array>
+#include <atomic>
+#include <csignal>
+#include <mutex>
 #include <utility>
 
 #include "last_error.hpp"
@@ -11,6 +15,63 @@
 #include "strata/os/pages.hpp"
 
 namespace strata::detail {
+namespace {
+
+/// A mapping as the signal handler sees it. An entry is free while `begin` is null.
+struct guarded_range {
+  std::atomic<const std::byte*> begin{nullptr};
+  std::atomic<std::size_t> size{0};
+  std::atomic<bool> damaged{false};
+};
+
+std::array<guarded_range, 1024> guarded_ranges;
+struct sigaction earlier_action{};
+std::size_t guarded_page_size = 0;
+
+guarded_range* range_at(const std::byte* address) {
+  for (guarded_range& range : guarded_ranges)
+    if (reinterpret_cast<std::uintptr_t>(address) - reinterpret_cast<std::uintptr_t>(range.begin.load()) <
+        range.size)
+      return &range;
+  return nullptr;
+}
+
+/// Puts zeros from the lost page to the end of its mapping. Any other bus error is handed on.
+void on_bus_error(int signal, siginfo_t* info, void* context) {
+  auto* page = static_cast<std::byte*>(info->si_addr);
+  if (guarded_range* range = info->si_code > 0 ? range_at(page) : nullptr) {
+    range->damaged = true;
+    page -= reinterpret_cast<std::uintptr_t>(page) % guarded_page_size;
+    const std::size_t rest = range->begin.load() + range->size - page;
+    if (::mmap(page, rest, PROT_READ, MAP_PRIVATE | MAP_ANONYMOUS | MAP_FIXED, -1, 0) != MAP_FAILED) return;
+  }
+  if (earlier_action.sa_flags & SA_SIGINFO) return earlier_action.sa_sigaction(signal, info, context);
+  ::sigaction(signal, &earlier_action, nullptr);
+  ::raise(signal);
+}
+
+void catch_bus_errors() {
+  guarded_page_size = page_size();
+  struct sigaction action{};
+  action.sa_sigaction = on_bus_error;
+  action.sa_flags = SA_SIGINFO;
+  ::sigaction(SIGBUS, &action, &earlier_action);
+}
+
+bool guard(std::span<const std::byte> bytes) {
+  static std::once_flag installed;
+  std::call_once(installed, catch_bus_errors);
+  for (guarded_range& range : guarded_ranges) {
+    if (const std::byte* unused = nullptr; !range.begin.compare_exchange_strong(unused, bytes.data()))
+      continue;
+    range.damaged = false;
+    range.size = bytes.size();
+    return true;
+  }
+  return false;
+}
+
+}  // namespace
 
 mapping::mapping(const file& source) {
   if (source.size() == 0) return;
@@ -20,6 +81,10 @@ mapping::mapping(const file& source) {
     fail("cannot map {}: {}; move it to a local disk, or raise ulimit -v", source.path().string(), cause);
   }
   bytes_ = {static_cast<const std::byte*>(start), source.size()};
+  if (guard(bytes_)) return;
+  ::munmap(start, bytes_.size());
+  fail("cannot map {}: {} files are mapped already; use --storage unbuffered", source.path().string(),
+       guarded_ranges.size());
 }
 
 mapping::mapping(mapping&& other) noexcept : bytes_(std::exchange(other.bytes_, {})) {}
@@ -30,7 +95,11 @@ mapping& mapping::operator=(mapping&& other) noexcept {
 }
 
 mapping::~mapping() {
-  if (!bytes_.empty()) ::munmap(const_cast<std::byte*>(bytes_.data()), bytes_.size());
+  if (bytes_.empty()) return;
+  guarded_range& range = *range_at(bytes_.data());
+  range.size = 0;
+  range.begin = nullptr;
+  ::munmap(const_cast<std::byte*>(bytes_.data()), bytes_.size());
 }
 
 void mapping::will_need(std::size_t offset, std::size_t size) const {
@@ -41,5 +110,20 @@ void mapping::will_need(std::size_t offset, std::size_t size) const {
   for (std::size_t at = offset - offset % page_size(); at < end; at += window)
     ::madvise(const_cast<std::byte*>(bytes_.data() + at), std::min(window, end - at), MADV_WILLNEED);
 }
+
+bool mapping::in_memory(std::size_t offset, std::size_t size) const {
+  const std::size_t page = page_size();
+  std::array<unsigned char, 512> states{};
+  const std::size_t end = offset + size;
+  for (std::size_t at = offset - offset % page; at < end; at += states.size() * page) {
+    const std::size_t bytes = std::min(states.size() * page, end - at);
+    if (::mincore(const_cast<std::byte*>(bytes_.data() + at), bytes, states.data()) != 0) return false;
+    const auto pages = std::span(states).first((bytes + page - 1) / page);
+    if (!std::ranges::all_of(pages, [](unsigned char state) { return (state & 1) != 0; })) return false;
+  }
+  return true;
+}
+
+bool mapping::damaged() const { return !bytes_.empty() && range_at(bytes_.data())->damaged; }
 
 }  // namespace strata::detail

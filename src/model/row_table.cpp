@@ -1,0 +1,181 @@
+#include "strata/model/row_table.hpp"
+
+#include <algorithm>
+#include <cstring>
+
+#include "strata/core/error.hpp"
+#include "strata/os/drive_probe.hpp"
+#include "strata/os/mapping.hpp"
+
+namespace strata::detail {
+namespace {
+
+/// Asks for pages through a mapping, all at once, and then reads the rows from the system's cache.
+class mapped_table final : public row_table {
+ public:
+  /// A table that is `cached` already needs no asking.
+  mapped_table(const row_layout& layout, bool cached, task_sharer share)
+      : layout_(layout), share_(std::move(share)), watch_(*layout.source), sample_(read_sample()) {
+    if (!cached) pages_.emplace(*layout.source);
+  }
+
+  void announce(std::span<const std::uint64_t> rows) override {
+    if (!pages_) return;
+    for (const std::uint64_t row : rows) pages_->will_need(layout_.offset_of(row), layout_.row_bytes);
+  }
+
+  void read(std::span<const std::uint64_t> rows, std::byte* out) override {
+    if (rows.size() > 1) announce(rows);
+    share_(static_cast<int>(rows.size()), [&](int i) { read_row(rows[i], out + i * layout_.row_bytes); });
+    const std::string problem = watch_.problem();
+    if (problem.empty()) return;
+    // A file that was only touched, or has been restored, is as good as it was.
+    const file_watch renewed(*layout_.source);
+    if (!renewed.problem().empty() || read_sample() != sample_) throw error(problem);
+    watch_ = renewed;
+    read(rows, out);
+  }
+
+ private:
+  void read_row(std::uint64_t row, std::byte* out) const {
+    layout_.source->read_at(layout_.offset_of(row), {out, layout_.row_bytes});
+  }
+
+  std::vector<std::byte> read_sample() const {
+    constexpr std::uint64_t rows = 16;
+    std::vector<std::byte> bytes(rows * layout_.row_bytes);
+    for (std::uint64_t i = 0; i < rows; ++i)
+      read_row((layout_.rows - 1) * i / (rows - 1), &bytes[i * layout_.row_bytes]);
+    return bytes;
+  }
+
+  row_layout layout_;
+  task_sharer share_;
+  file_watch watch_;
+  std::vector<std::byte> sample_;
+  std::optional<mapping> pages_;
+};
+
+/// Rows that were read lately. Each has one place, which it takes from whatever was there.
+class row_cache {
+ public:
+  row_cache(const row_layout& layout, std::size_t bytes)
+      : row_bytes_(layout.row_bytes),
+        tenants_(std::clamp<std::uint64_t>(bytes / (row_bytes_ + sizeof(std::uint64_t)), 1, layout.rows),
+                 UINT64_MAX),
+        rows_(tenants_.size() * row_bytes_) {}
+
+  const std::byte* find(std::uint64_t row) const {
+    const std::size_t place = row % tenants_.size();
+    return tenants_[place] == row ? rows_.data() + place * row_bytes_ : nullptr;
+  }
+
+  void keep(std::uint64_t row, const std::byte* bytes) {
+    const std::size_t place = row % tenants_.size();
+    tenants_[place] = row;
+    std::memcpy(rows_.data() + place * row_bytes_, bytes, row_bytes_);
+  }
+
+ private:
+  std::size_t row_bytes_;
+  std::vector<std::uint64_t> tenants_;
+  page_buffer rows_;
+};
+
+/// Reads each row once, in the order of the file and round the system's cache.
+class direct_table final : public row_table {
+ public:
+  direct_table(const row_layout& layout, std::size_t cache_bytes, std::size_t merge_gap)
+      : layout_(layout),
+        cache_(layout, cache_bytes),
+        reader_(std::array{layout.source}, {.buffer_bytes = 8 * mib, .depth = 256, .merge_gap = merge_gap}) {}
+
+  void announce(std::span<const std::uint64_t> rows) override {
+    if (batches_.size() < most_batches) start_batch(rows);
+  }
+
+  void read(std::span<const std::uint64_t> rows, std::byte* out) override {
+    start_batch(rows);
+    try {
+      for (batch& each : batches_)
+        while (start_more(each)) reader_.finish();
+      reader_.finish();
+    } catch (const error&) {
+      batches_.clear();
+      throw;
+    }
+    for (const std::uint64_t row : rows) out = std::copy_n(find(row), layout_.row_bytes, out);
+    for (const batch& each : batches_)
+      for (std::size_t i = 0; i < each.rows.size(); ++i)
+        cache_.keep(each.rows[i], &each.bytes[i * layout_.row_bytes]);
+    batches_.clear();
+  }
+
+ private:
+  static constexpr std::size_t most_batches = 64;
+  /// Bounds the reader's books.
+  static constexpr std::size_t rows_at_once = 32768;
+
+  struct batch {
+    std::vector<std::uint64_t> rows;  ///< Ascending.
+    std::vector<std::byte> bytes;
+    std::size_t started = 0;
+  };
+
+  /// Where the row is, or will be once the reads have finished.
+  const std::byte* find(std::uint64_t row) const {
+    if (const std::byte* cached = cache_.find(row)) return cached;
+    for (const batch& each : batches_)
+      if (const auto at = std::ranges::lower_bound(each.rows, row); at != each.rows.end() && *at == row)
+        return &each.bytes[(at - each.rows.begin()) * layout_.row_bytes];
+    return nullptr;
+  }
+
+  void start_batch(std::span<const std::uint64_t> rows) {
+    batch fresh;
+    std::ranges::copy_if(rows, std::back_inserter(fresh.rows), [&](std::uint64_t row) { return !find(row); });
+    if (fresh.rows.empty()) return;
+    std::ranges::sort(fresh.rows);
+    fresh.rows.erase(std::ranges::unique(fresh.rows).begin(), fresh.rows.end());
+    fresh.bytes.resize(fresh.rows.size() * layout_.row_bytes);
+    start_more(batches_.emplace_back(std::move(fresh)));
+  }
+
+  bool start_more(batch& from) {
+    std::vector<byte_range> reads;
+    for (; from.started < from.rows.size() && reads.size() < rows_at_once; ++from.started)
+      reads.push_back({layout_.source,
+                       layout_.offset_of(from.rows[from.started]),
+                       {&from.bytes[from.started * layout_.row_bytes], layout_.row_bytes}});
+    reader_.start(reads);
+    return !reads.empty();
+  }
+
+  row_layout layout_;
+  row_cache cache_;
+  std::vector<batch> batches_;  ///< Announced since the last read.
+  range_reader reader_;
+};
+
+/// What the drive could have read in the time that one more read takes.
+std::size_t gap_worth_reading(const drive_probe& drive) {
+  if (drive.reads_per_second == 0) return 0;
+  return static_cast<std::size_t>(std::min(drive.bytes_per_second / drive.reads_per_second, 64.0 * kib));
+}
+
+}  // namespace
+
+std::unique_ptr<row_table> row_table::open(const row_layout& layout, table_io io, std::size_t cache_bytes,
+                                           task_sharer share) {
+  constexpr double least_direct_rate = 15'000;  // Rows a second. Below it, whatever the system caches counts.
+  const std::uint64_t bytes = layout.rows * layout.row_bytes;
+  const bool cached = io != table_io::direct && is_mostly_cached(*layout.source, layout.offset, bytes);
+  if (io == table_io::direct || (io == table_io::automatic && !cached && bytes > cache_bytes)) {
+    const drive_probe drive = probe_drive(*layout.source);
+    if (io == table_io::direct || (drive.direct && drive.reads_per_second >= least_direct_rate))
+      return std::make_unique<direct_table>(layout, cache_bytes, gap_worth_reading(drive));
+  }
+  return std::make_unique<mapped_table>(layout, cached, std::move(share));
+}
+
+}  // namespace strata::detail

@@ -1,0 +1,146 @@
+// A pack is a header, a record for each layer, and then the experts by layer and index. Each is packed as the
+// device wants it, and starts on a block of the drive. Numbers are little-endian.
+#include "strata/storage/pack.hpp"
+
+#include <algorithm>
+#include <future>
+
+#include "expert_reads.hpp"
+#include "strata/core/fail.hpp"
+#include "strata/os/drive_probe.hpp"
+#include "strata/os/staged_file.hpp"
+
+namespace strata::detail {
+namespace {
+
+struct pack_header {
+  std::array<char, 12> magic{'S', 'T', 'R', 'A', 'T', 'A', '-', 'P', 'A', 'C', 'K', '\n'};
+  std::uint32_t version = 1;
+  std::uint64_t layers = 0;
+};
+
+struct layer_record {
+  std::uint32_t width, inner, count;
+  std::array<std::uint32_t, 3> formats;  ///< As GGUF numbers them.
+
+  friend bool operator==(const layer_record&, const layer_record&) = default;
+};
+
+constexpr std::uint64_t most_layers = 4096;
+constexpr std::size_t batch_bytes = 64 * mib;
+
+layer_record record_of(const expert_shape& shape) {
+  const auto word = [](auto value) { return static_cast<std::uint32_t>(value); };
+  return {word(shape.width),
+          word(shape.inner),
+          word(shape.count),
+          {word(shape.gate), word(shape.up), word(shape.down)}};
+}
+
+std::size_t stride_of(const expert_bank& bank) {
+  return round_up(bank.shape.packed_bytes(), direct_alignment);
+}
+
+std::size_t head_bytes(std::size_t layers) {
+  return round_up(sizeof(pack_header) + layers * sizeof(layer_record), direct_alignment);
+}
+
+void write_head(staged_file& out, const expert_catalogue& experts) {
+  const pack_header header{.layers = experts.size()};
+  out.append(std::as_bytes(std::span(&header, 1)));
+  for (const expert_bank& bank : experts) {
+    const layer_record record = record_of(bank.shape);
+    out.append(std::as_bytes(std::span(&record, 1)));
+  }
+  out.append(std::vector<std::byte>(head_bytes(experts.size()) - out.size()));
+}
+
+[[noreturn]] void reject(const file& pack, std::string_view why) {
+  fail("{} {}; run strata-cli pack again, or delete it", pack.path().string(), why);
+}
+
+/// Compares the ends of the first, middle and last expert, a matrix of each.
+bool samples_agree(const expert_bank& source, const expert_bank& packed) {
+  const auto sample = [](const expert_bank& bank, std::size_t index) {
+    const expert_part& part = bank.parts[index];
+    const std::uint64_t first = part.offset_of(static_cast<int>(index) * (bank.shape.count - 1) / 2);
+    std::vector<std::byte> bytes(std::min(part.bytes, direct_alignment));
+    part.source->read_at(first + (index == 0 ? 0 : part.bytes - bytes.size()), bytes);
+    return bytes;
+  };
+  for (std::size_t index = 0; index < source.parts.size(); ++index)
+    if (sample(source, index) != sample(packed, index)) return false;
+  return true;
+}
+
+}  // namespace
+
+std::uint64_t write_pack(const expert_catalogue& experts, const std::filesystem::path& folder,
+                         const progress_callback& progress) {
+  std::uint64_t total = head_bytes(experts.size());
+  for (const expert_bank& bank : experts) total += stride_of(bank) * bank.shape.count;
+  create_folder(folder);
+  require_free_space(folder, total, "free some space; the model runs as fast without a pack");
+  const std::filesystem::path target = folder / pack_name;
+  const file_lock turn(std::filesystem::path(target) += ".lock");
+  staged_file out(target, staged_file::mode::fresh);
+  write_head(out, experts);
+
+  // One batch is written while the next is read.
+  std::vector<std::byte> reading, writing;
+  const std::vector<const file*> files = files_of(experts);
+  range_reader reader(files, settings_for_loading(files, total, {}));
+  std::future<void> written;
+  std::uint64_t done = out.size();
+  for (const expert_bank& bank : experts) {
+    const std::size_t stride = stride_of(bank);
+    const auto most = static_cast<int>(ceil_div(batch_bytes, stride));
+    for (int first = 0; first < bank.shape.count; first += most) {
+      const int count = std::min(most, bank.shape.count - first);
+      reading.assign(count * stride, std::byte{});
+      std::vector<byte_range> reads;
+      for (int i = 0; i < count; ++i) add_reads(reads, bank, first + i, reading.data() + i * stride);
+      reader.start(reads);
+      reader.finish();
+      if (written.valid()) written.get();
+      std::swap(reading, writing);
+      written = std::async(std::launch::async, [&] { out.append(writing); });
+      if (progress) progress("Packing experts", done += count * stride, total);
+    }
+  }
+  if (written.valid()) written.get();
+  out.commit();
+  return total;
+}
+
+std::unique_ptr<file> open_pack(const std::filesystem::path& path, expert_catalogue& experts) {
+  auto pack = std::make_unique<file>(path);
+  const pack_header expected;
+  pack_header header{.magic = {}};
+  if (pack->size() >= sizeof header) pack->read_at(0, std::as_writable_bytes(std::span(&header, 1)));
+  if (header.magic != expected.magic || header.layers > most_layers)
+    reject(*pack, "is not one of Strata's packs");
+  if (header.version != expected.version) reject(*pack, "is of another version");
+  std::uint64_t first = head_bytes(header.layers);
+  if (pack->size() < first) reject(*pack, "is truncated");
+  std::vector<layer_record> records(std::min<std::size_t>(header.layers, experts.size()));
+  pack->read_at(sizeof header, std::as_writable_bytes(std::span(records)));
+
+  expert_catalogue moved = experts;
+  for (std::size_t layer = 0; layer < records.size(); ++layer) {
+    expert_bank& bank = moved[layer];
+    if (records[layer] != record_of(bank.shape)) reject(*pack, "is of another model");
+    for (expert_part& part : bank.parts) {
+      if (stamp_of(*part.source).modified > stamp_of(*pack).modified)
+        reject(*pack, "is older than the model");
+      part = {pack.get(), first + part.packed_offset, stride_of(bank), part.bytes, part.packed_offset};
+    }
+    first += stride_of(bank) * bank.shape.count;
+    if (pack->size() < first) reject(*pack, "is truncated");
+    if (!samples_agree(experts[layer], bank)) reject(*pack, "is of another model");
+  }
+  experts = std::move(moved);
+  return pack;
+}
+
+}  // namespace strata::detail

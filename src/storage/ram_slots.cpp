@@ -1,0 +1,242 @@
+#include "ram_slots.hpp"
+
+#include <algorithm>
+#include <cstring>
+#include <future>
+#include <utility>
+
+#include "expert_reads.hpp"
+#include "strata/core/error.hpp"
+#include "strata/os/drive_probe.hpp"
+#include "strata/storage/profile.hpp"
+
+namespace strata::detail {
+namespace {
+
+/// A prompt's expert must be worth this much more than the one that it puts out.
+constexpr float admission_margin = 1.5F;
+
+/// One in so many of a layer's slots holds a newcomer, which has had no time yet to prove its worth.
+constexpr std::size_t slots_per_newcomer = 16;
+
+/// Decode's set is what it took in its last so many uses of a layer, for each expert there: some thousand
+/// tokens.
+constexpr std::uint64_t decode_memory = 8;
+
+/// How many slots each layer gets: the same number, as nearly as the budget allows.
+std::vector<int> share_out(const expert_catalogue& catalogue, std::uint64_t budget) {
+  std::vector<int> slots(catalogue.size());
+  for (bool grew = true; std::exchange(grew, false);) {
+    for (std::size_t layer = 0; layer < slots.size(); ++layer) {
+      const expert_shape& shape = catalogue[layer].shape;
+      if (slots[layer] == shape.count || shape.packed_bytes() > budget) continue;
+      budget -= shape.packed_bytes();
+      ++slots[layer];
+      grew = true;
+    }
+  }
+  return slots;
+}
+
+}  // namespace
+
+ram_slots::ram_slots(const storage_context& context, tier_rule rule)
+    : catalogue_(context.catalogue), rule_(rule), complete_(context.budget >= total_bytes(catalogue_)) {
+  // Transit comes first, for a system that pins only so much.
+  if (const std::size_t each = largest_expert(catalogue_); !complete_ && context.transit_slots > 0) {
+    pinned_pages& memory =
+        transit_memory_.emplace_back(pinned_pages{page_buffer(each * context.transit_slots)});
+    memory.pinned = context.pin(memory.pages.data(), memory.pages.size());
+    for (std::size_t at = 0; at < memory.pages.size(); at += each)
+      transit_.push_back({memory.pages.data() + at, memory.pinned ? memory.pinned.get() + at : nullptr});
+  }
+  lay_out(context);
+  fill(context);
+}
+
+void ram_slots::lay_out(const storage_context& context) {
+  const std::vector<int> shares = share_out(catalogue_, context.budget);
+  layers_.reserve(shares.size());
+  for (int index = 0; index < static_cast<int>(shares.size()); ++index) {
+    const expert_shape& shape = catalogue_[index].shape;
+    layer_books& layer =
+        layers_.emplace_back(layer_books{{page_buffer(shape.packed_bytes() * shares[index])}});
+    layer.worth = context.worth.empty() ? std::vector<float>(shape.count) : context.worth[index];
+    layer.slot_of.resize(shape.count);
+    layer.slots.reserve(shares[index]);
+    for (const int expert : worthiest(layer.worth, shares[index])) {
+      std::byte* host = layer.memory.pages.data() + layer.slots.size() * shape.packed_bytes();
+      layer.slot_of[expert] = &layer.slots.emplace_back(ram_slot{host, nullptr, {index, expert}});
+    }
+  }
+}
+
+void ram_slots::pin(const storage_context& context, layer_books& layer) {
+  auto& [pages, pinned] = layer.memory;
+  if (pages.size() > 0) pinned = context.pin(pages.data(), pages.size());
+  for (ram_slot& slot : layer.slots)
+    slot.device = pinned ? pinned.get() + (slot.host - pages.data()) : nullptr;
+}
+
+/// The drive never rests: all reads are queued at once, and another thread pins each layer that is whole.
+void ram_slots::fill(const storage_context& context) {
+  std::uint64_t total = 0;
+  for (const layer_books& layer : layers_) total += layer.memory.pages.size();
+  if (total == 0) return;
+  const std::vector<const file*> files = files_of(catalogue_);
+  reader_settings settings = settings_for_loading(files, total, context.for_each);
+  if (context.open_queue) settings.open_queue = context.open_queue;
+  range_reader reader(files, std::move(settings));
+  std::vector<std::size_t> missing(layers_.size());
+  for (std::size_t index = 0; index < layers_.size(); ++index) {
+    std::vector<byte_range> reads;
+    for (const ram_slot& slot : layers_[index].slots)
+      missing[index] += add_reads(reads, catalogue_[index], slot.tenant.index, slot.host, index);
+    reader.start(reads);
+  }
+
+  std::future<void> pinning;
+  std::uint64_t done = 0;
+  for (std::size_t index = 0; index < layers_.size(); ++index) {
+    while (missing[index] > 0) {
+      for (const finished_range& range : reader.collect(true)) {
+        if (!range.problem.empty()) throw error(range.problem);
+        missing[range.tag] -= range.bytes;
+      }
+    }
+    pinning = std::async(std::launch::async, [&, index, earlier = std::move(pinning)]() mutable {
+      if (earlier.valid()) std::exchange(earlier, {}).get();
+      pin(context, layers_[index]);
+    });
+    const std::size_t bytes = layers_[index].memory.pages.size();
+    if (context.progress && bytes > 0) context.progress("Loading experts", done += bytes, total);
+  }
+  pinning.get();
+
+  std::uint64_t refused = 0;
+  for (const layer_books& layer : layers_) refused += layer.memory.pinned ? 0 : layer.memory.pages.size();
+  if (refused > 0 && context.warn)
+    context.warn("the system would not pin " + format_bytes(refused) + ", which the CPU will serve");
+}
+
+void ram_slots::rank(int layer, std::span<const float> worth) {
+  layers_[layer].worth.assign(worth.begin(), worth.end());
+}
+
+void ram_slots::open_batch(std::span<const expert_id> batch) {
+  ++batch_;
+  batch_layer_ = batch.front().layer;
+  for (const expert_id id : batch)
+    if (ram_slot* slot = find(id)) slot->batch = batch_;
+}
+
+bool ram_slots::is_busy(const ram_slot& slot) const {
+  return slot.missing_bytes > 0 || slot.hold.use_count() > 1 || slot.batch == batch_;
+}
+
+ram_slot* ram_slots::own_slot_for(expert_id id, read_purpose why) {
+  layer_books& layer = layers_[id.layer];
+  const float offered = layer.worth[id.index];
+  if (offered < 0) return nullptr;
+  const auto worth_of = [&](const ram_slot& slot) {
+    return slot.is_empty() ? 2 * kept_by_device : layer.worth[slot.tenant.index];
+  };
+  const auto may_go = [&](const ram_slot& slot) {
+    if (worth_of(slot) < 0) return true;
+    const bool is_new =
+        slot.arrival > 0 && layer.arrivals - slot.arrival < layer.slots.size() / slots_per_newcomer;
+    if (rule_ == tier_rule::fixed || why == read_purpose::load || is_new) return false;
+    const bool is_decodes =
+        slot.decode_use > 0 && layer.decode_uses - slot.decode_use < decode_memory * layer.worth.size();
+    return why == read_purpose::decode || (!is_decodes && admission_margin * worth_of(slot) < offered);
+  };
+  ram_slot* least = nullptr;
+  for (ram_slot& slot : layer.slots) {
+    const bool is_less =
+        !least || std::pair(worth_of(slot), slot.arrival) < std::pair(worth_of(*least), least->arrival);
+    if (is_less && may_go(slot) && !is_busy(slot)) least = &slot;
+  }
+  if (least) least->arrival = ++layer.arrivals;
+  return least;
+}
+
+ram_slot* ram_slots::transit_slot_for(urgency how) {
+  const auto is_spent = [&](const ram_slot& slot) {
+    const int layer = slot.tenant.layer;
+    // The layer before the guessed one is at work, even if it has needed no batch.
+    const bool is_current = layer == batch_layer_ || layer == guessed_layer_ || layer == guessed_layer_ - 1;
+    return slot.is_empty() || slot.taken || !is_current;
+  };
+  ram_slot *oldest_spent = nullptr, *newest_guess = nullptr;
+  std::size_t spent = 0;
+  for (ram_slot& slot : transit_) {
+    if (is_busy(slot)) continue;
+    if (is_spent(slot)) {
+      ++spent;
+      if (!oldest_spent || slot.arrival < oldest_spent->arrival) oldest_spent = &slot;
+    } else if (!newest_guess || slot.arrival > newest_guess->arrival) {
+      newest_guess = &slot;
+    }
+  }
+  if (how == urgency::guess && spent <= transit_.size() / 4) return nullptr;
+  ram_slot* found = oldest_spent;
+  if (!found && how == urgency::awaited) found = newest_guess;
+  if (!found && how == urgency::awaited) {
+    transit_memory_.push_back({page_buffer(largest_expert(catalogue_))});
+    found = &transit_.emplace_back(ram_slot{transit_memory_.back().pages.data()});
+  }
+  if (found) found->arrival = ++transit_arrivals_;
+  return found;
+}
+
+/// A prompt's expert moves in only as it leaves transit, when the prompt is done with the one that it puts
+/// out.
+void ram_slots::keep_if_worthy(ram_slot& passing) {
+  const expert_id id = passing.tenant;
+  ram_slot* home = passing.taken ? own_slot_for(id, read_purpose::prompt) : nullptr;
+  if (!home) return;
+  std::memcpy(home->host, passing.host, catalogue_[id.layer].shape.packed_bytes());
+  vacate(passing);
+  move_in(*home, id);
+}
+
+void ram_slots::move_in(ram_slot& slot, expert_id id) {
+  vacate(slot);
+  slot.tenant = id;
+  layers_[id.layer].slot_of[id.index] = &slot;
+}
+
+ram_slot* ram_slots::claim(expert_id id, read_purpose why, urgency how) {
+  const bool decodes = why == read_purpose::decode;
+  ram_slot* slot = own_slot_for(id, decodes ? why : read_purpose::load);
+  // Decode's guesses are for some tokens ahead, by when they would have left transit.
+  if (!slot && !(decodes && how == urgency::guess)) {
+    slot = transit_slot_for(how);
+    if (slot && !decodes) keep_if_worthy(*slot);
+  }
+  if (!slot) return nullptr;
+  move_in(*slot, id);
+  slot->batch = how == urgency::guess ? 0 : batch_;
+  return slot;
+}
+
+void ram_slots::vacate(ram_slot& slot) {
+  if (!slot.is_empty()) layers_[slot.tenant.layer].slot_of[slot.tenant.index] = nullptr;
+  // Dropping the hold also orders what other threads did with their leases before the next read.
+  slot = {.host = slot.host, .device = slot.device, .arrival = slot.arrival};
+}
+
+expert_lease ram_slots::lease(ram_slot& slot, read_purpose why) {
+  if (!complete_) {
+    if (!slot.hold) slot.hold = std::make_shared<char>();
+    slot.batch = 0;
+    slot.taken = true;
+    if (why == read_purpose::decode) slot.decode_use = ++layers_[slot.tenant.layer].decode_uses;
+  }
+  const auto& [gate, up, down] = catalogue_[slot.tenant.layer].parts;
+  return {{slot.host + gate.packed_offset, slot.host + up.packed_offset, slot.host + down.packed_offset},
+          slot.device,
+          slot.hold};
+}
+
+}  // namespace strata::detail

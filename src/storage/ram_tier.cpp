@@ -1,0 +1,237 @@
+#include "strata/storage/ram_tier.hpp"
+
+#include <algorithm>
+
+#include "drive_meter.hpp"
+#include "expert_reads.hpp"
+#include "ram_slots.hpp"
+#include "strata/core/error.hpp"
+
+namespace strata::detail {
+namespace {
+
+/// What a `poll` copies: some ten microseconds' worth.
+constexpr std::size_t bytes_per_poll = 64 * kib;
+
+/// Decode waits for its reads, so they come in pieces that can be copied while the rest arrive.
+constexpr std::size_t decode_grain = 192 * kib;
+
+/// The most that is in flight: enough for a fast drive while the caller is away for some milliseconds.
+std::size_t buffer_bytes(const expert_catalogue& catalogue) {
+  return std::min<std::size_t>(48 * mib, 32 * largest_expert(catalogue));
+}
+
+std::unique_ptr<range_reader> open_reader(const storage_context& context, read_mode mode) {
+  return std::make_unique<range_reader>(
+      files_of(context.catalogue),
+      reader_settings{
+          .mode = mode, .buffer_bytes = buffer_bytes(context.catalogue), .open_queue = context.open_queue});
+}
+
+}  // namespace
+
+/// The reads into a tier's slots. What was submitted goes first, and guesses have the time that is left.
+class ram_tier::traffic {
+ public:
+  traffic(const storage_context& context, tier_rule rule)
+      : catalogue(context.catalogue),
+        slots(context, rule),
+        reader(slots.complete() ? nullptr : open_reader(context, read_mode::direct)),
+        full_backlog_(buffer_bytes(catalogue)) {}
+
+  struct wish {
+    expert_id id;
+    read_purpose why;
+  };
+
+  bool is_moving() const { return !reader->idle() || !trickle_.empty(); }
+
+  void collect(bool wait, std::size_t most_copied) {
+    for (const finished_range& range : reader->collect(wait, most_copied)) {
+      auto& slot = *reinterpret_cast<ram_slot*>(range.tag);
+      slot.missing_bytes -= range.bytes;
+      if (slot.problem.empty()) slot.problem = range.problem;
+    }
+  }
+
+  void start_reads() {
+    start_some(wanted, ram_slots::urgency::wanted, full_backlog_);
+    if (has_guess_for(read_purpose::prompt))
+      start_some(guesses, ram_slots::urgency::guess, full_backlog_ / 2);
+    if (reader->idle()) trickle();
+  }
+
+  void move_on(std::size_t most_copied) {
+    if (!reader->idle()) collect(false, most_copied);
+    start_reads();
+  }
+
+  /// A decode step has no time for copying.
+  void move_on(read_purpose why) { move_on(why == read_purpose::decode ? 0 : SIZE_MAX); }
+
+  /// Waits until the expert's read has ended, for good or ill.
+  ram_slot& await(const wish& one) {
+    start_reads();
+    // Reads in flight cannot free a slot, which only the caller can.
+    if (!slots.find(one.id)) {
+      add(*slots.claim(one.id, one.why, ram_slots::urgency::awaited), reads_);
+      std::erase_if(wanted, [&](const wish& other) { return other.id == one.id; });
+    }
+    ram_slot& slot = *slots.find(one.id);
+    if (!trickle_.empty() && trickle_.front().tag == tag_of(slot)) std::swap(trickle_, reads_);
+    flush(one.why);
+    while (slot.missing_bytes > 0) {
+      collect(true, SIZE_MAX);
+      if (slot.missing_bytes > 0) start_reads();
+    }
+    return slot;
+  }
+
+  const expert_catalogue& catalogue;
+  ram_slots slots;
+  std::unique_ptr<range_reader> reader;  ///< Goes before the slots do. Null if they are complete.
+  std::deque<wish> wanted, guesses;
+  std::uint64_t counted_bytes = 0;
+  drive_meter meter;
+
+ private:
+  bool has_guess_for(read_purpose why) const {
+    return wanted.empty() && !guesses.empty() && guesses.front().why == why;
+  }
+
+  static std::uint64_t tag_of(const ram_slot& slot) { return reinterpret_cast<std::uintptr_t>(&slot); }
+
+  std::size_t add(ram_slot& slot, std::vector<byte_range>& reads) const {
+    return slot.missing_bytes =
+               add_reads(reads, catalogue[slot.tenant.layer], slot.tenant.index, slot.host, tag_of(slot));
+  }
+
+  void flush(read_purpose why) {
+    if (!reads_.empty()) reader->start(reads_, why == read_purpose::decode ? decode_grain : SIZE_MAX);
+    reads_.clear();
+  }
+
+  void start_some(std::deque<wish>& wishes, ram_slots::urgency how, std::size_t most_backlog) {
+    if (wishes.empty()) return;
+    const read_purpose why = wishes.front().why;
+    for (std::size_t backlog = reader->backlog_bytes(); !wishes.empty() && backlog < most_backlog;
+         wishes.pop_front()) {
+      if (slots.find(wishes.front().id)) continue;
+      ram_slot* slot = slots.claim(wishes.front().id, why, how);
+      if (!slot) break;
+      backlog += add(*slot, reads_);
+    }
+    flush(why);
+  }
+
+  /// Decode's guesses are read a matrix at a time, so that little is in the way of what it will wait for.
+  void trickle() {
+    for (; trickle_.empty() && has_guess_for(read_purpose::decode); guesses.pop_front()) {
+      const auto& [id, why] = guesses.front();
+      if (ram_slot* slot = slots.find(id) ? nullptr : slots.claim(id, why, ram_slots::urgency::guess))
+        add(*slot, trickle_);
+    }
+    if (trickle_.empty()) return;
+    reader->start(std::span(trickle_).last(1), decode_grain);
+    trickle_.pop_back();
+  }
+
+  std::size_t full_backlog_;
+  std::vector<byte_range> reads_;
+  std::vector<byte_range> trickle_;  ///< What is not yet started of one guess.
+};
+
+std::uint64_t ram_tier::overhead_bytes(const expert_catalogue& catalogue, int transit_slots) {
+  return transit_slots * largest_expert(catalogue) + buffer_bytes(catalogue);
+}
+
+ram_tier::ram_tier(const storage_context& context, tier_rule rule)
+    : traffic_(std::make_unique<traffic>(context, rule)) {}
+
+ram_tier::~ram_tier() = default;
+
+void ram_tier::read_through_cache(const storage_context& context) {
+  if (!traffic_->reader) return;
+  std::string problem = "the cache gives other bytes than the drive";
+  try {
+    auto cached = open_reader(context, read_mode::cached);
+    const expert_catalogue& catalogue = context.catalogue;
+    const auto agree = [&](const expert_bank& bank, int expert) {
+      return read_expert(*cached, bank, expert) == read_expert(*traffic_->reader, bank, expert);
+    };
+    const expert_bank& middle = catalogue[catalogue.size() / 2];
+    if (agree(catalogue.front(), 0) && agree(middle, middle.shape.count / 2) &&
+        agree(catalogue.back(), catalogue.back().shape.count - 1)) {
+      traffic_->reader = std::move(cached);
+      traffic_->meter = {};
+      return;
+    }
+  } catch (const error& failure) {
+    problem = failure.what();
+  }
+  if (context.warn) context.warn("reads stay unbuffered, because " + problem);
+}
+
+void ram_tier::submit(std::span<const expert_id> batch, read_purpose why) {
+  if (traffic_->slots.complete() || batch.empty()) return;
+  traffic_->slots.open_batch(batch);
+  traffic_->wanted.clear();
+  std::erase_if(traffic_->guesses,
+                [&](const traffic::wish& one) { return one.id.layer == batch.front().layer; });
+  for (const expert_id id : batch)
+    if (!traffic_->slots.find(id)) traffic_->wanted.push_back({id, why});
+  traffic_->move_on(why);
+}
+
+void ram_tier::anticipate(std::span<const expert_id> guesses, read_purpose why) {
+  if (traffic_->slots.complete()) return;
+  traffic_->guesses.clear();
+  for (const expert_id id : guesses) traffic_->guesses.push_back({id, why});
+  if (!guesses.empty()) traffic_->slots.expect_guesses(guesses.front().layer);
+  traffic_->move_on(why);
+}
+
+void ram_tier::rank(int layer, std::span<const float> worth) { traffic_->slots.rank(layer, worth); }
+
+bool ram_tier::expects(expert_id id) const {
+  return traffic_->slots.find(id) ||
+         std::ranges::any_of(traffic_->wanted, [&](const traffic::wish& one) { return one.id == id; });
+}
+
+bool ram_tier::ready(expert_id id) {
+  const ram_slot* slot = traffic_->slots.find(id);
+  if (slot && slot->missing_bytes > 0) traffic_->collect(false, bytes_per_poll);
+  return slot && slot->missing_bytes == 0 && slot->problem.empty();
+}
+
+bool ram_tier::poll() {
+  if (!traffic_->reader) return false;
+  traffic_->move_on(bytes_per_poll);
+  return traffic_->is_moving();
+}
+
+expert_lease ram_tier::take(expert_id id, read_purpose why) {
+  ram_slots& slots = traffic_->slots;
+  ram_slot* slot = slots.find(id);
+  // A read that failed while nobody waited for it may have been long ago.
+  if (slot && slot->missing_bytes == 0 && !slot->problem.empty()) slots.vacate(*std::exchange(slot, nullptr));
+  if (!slot || slot->missing_bytes > 0) slot = &traffic_->await({id, why});
+  if (!slot->problem.empty()) {
+    const std::string problem = std::move(slot->problem);
+    slots.vacate(*slot);
+    traffic_->wanted.clear();
+    throw error(problem);
+  }
+  expert_lease lease = slots.lease(*slot, why);
+  if (!traffic_->wanted.empty() || !traffic_->guesses.empty()) traffic_->start_reads();
+  return lease;
+}
+
+std::uint64_t ram_tier::count_drive_bytes() {
+  if (!traffic_->reader) return 0;
+  const std::uint64_t read = traffic_->reader->bytes_read();
+  const std::uint64_t asked = read - std::exchange(traffic_->counted_bytes, read);
+  return traffic_->reader->is_direct() ? asked : traffic_->meter.count(asked);
+}
+
+}  // namespace strata::detail

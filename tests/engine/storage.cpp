@@ -1,0 +1,139 @@
+// The storage policies under a whole engine.
+
+#include <doctest/doctest.h>
+
+#include "engine/goldens.hpp"
+#include "strata/core/error.hpp"
+#include "strata/generate/model_runner.hpp"
+#include "strata/storage/pack.hpp"
+#include "support/files.hpp"
+
+namespace strata::test {
+namespace {
+
+using doctest::Contains;
+
+/// Prompts and decode in turn, so that each meets what the other has left in VRAM and RAM.
+logit_rows mixed_work(any_engine& engine, const golden& model) {
+  logit_rows all;
+  for (const auto& [path, count] :
+       {std::pair{logits_path::decode, 12}, {logits_path::prompt, 70}, {logits_path::decode, 12}}) {
+    const logit_rows rows = logits_of(engine, std::span(model.tokens).first(count), path);
+    all.insert(all.end(), rows.begin(), rows.end());
+  }
+  return all;
+}
+
+struct copied_model {
+  copied_model() { write_file(path, read_file(model.model)); }
+
+  engine_options short_of_ram(storage_kind storage, int percent) const {
+    engine_options options = test_options();
+    options.storage = storage;
+    options.ram_budget = plan.expert_bytes * percent / 100;
+    options.expert_cache = plan.experts / 2;
+    return options;
+  }
+
+  const golden& model = golden_named("qwen4exp");
+  scratch_folder folder;
+  std::filesystem::path path = folder / "model.gguf";
+  any_engine ample = open_engine(model.model, test_options());
+  const detail::engine_plan& plan = ample.detail_runner().plan();
+  logit_rows expected = mixed_work(ample, model);
+};
+
+constexpr storage_kind all_policies[] = {storage_kind::mmap, storage_kind::unbuffered,
+                                         storage_kind::cached_overlapped, storage_kind::resident};
+
+}  // namespace
+
+TEST_CASE_FIXTURE(copied_model, "no storage policy changes a bit, at any budget") {
+  int variant = 0;
+  for (const storage_kind storage : all_policies) {
+    for (const int percent : {0, 20, 60, 90, 100}) {
+      for (const int slots : {0, plan.experts / 2}) {
+        engine_options options = short_of_ram(storage, percent);
+        options.expert_cache = slots;
+        options.prompt_chunk = ++variant % 3 == 0 ? 0 : 16;
+        options.ngram_io = variant % 4 < 2 ? table_io::direct : table_io::mapped;
+        if (variant % 7 == 0) options.pcie_fraction = 0.5;
+        INFO(detail::name_of(storage), " at ", percent, "%, variant ", variant);
+        any_engine engine = open_engine(path, options);
+        CHECK(first_difference(expected, mixed_work(engine, model)) == -1);
+      }
+    }
+  }
+}
+
+TEST_CASE_FIXTURE(copied_model, "the stages of a split share one storage") {
+  engine_options options = short_of_ram(storage_kind::unbuffered, 30);
+  options.layer_split = {2};
+  any_engine engine = open_engine(path, options);
+  CHECK(first_difference(expected, mixed_work(engine, model)) == -1);
+}
+
+TEST_CASE_FIXTURE(copied_model, "a prompt reads each expert at most once, and one token only its own") {
+  // In a pack, an expert is one read of whole blocks.
+  const std::uint64_t pack_bytes = detail::write_pack(plan.model.experts, folder.path(), {});
+  const std::size_t largest =
+      detail::round_up(detail::largest_expert(plan.model.experts), detail::direct_alignment);
+  for (const int slots : {0, 4}) {
+    engine_options options = short_of_ram(storage_kind::unbuffered, 0);
+    options.expert_cache = slots;
+    options.prompt_chunk = 8;
+    any_engine engine = open_engine(path, options);
+    CHECK(engine.detail_runner().supply()->warnings().empty());
+    engine_counters counters;
+    logits_of(engine, std::span(model.tokens).first(1), logits_path::prompt, &counters);
+    CHECK(counters.prompt.drive_bytes <= counters.prompt.total() * largest);
+    logits_of(engine, model.tokens, logits_path::prompt, &counters);
+    // A whole layer is too long for one read, and two reads may share a block.
+    CHECK(counters.prompt.drive_bytes < pack_bytes + plan.model.experts.size() * detail::direct_alignment);
+    if (plan.supply.drive.direct) CHECK(counters.prompt.drive_bytes > pack_bytes / 4);
+    CHECK(first_difference(expected, mixed_work(engine, model)) == -1);
+  }
+}
+
+TEST_CASE_FIXTURE(copied_model, "a pack of something else is passed over, with a warning") {
+  write_file(folder / detail::pack_name, std::string(5000, 'x'));
+  any_engine engine = open_engine(path, short_of_ram(storage_kind::unbuffered, 50));
+  CHECK(engine.detail_runner().supply()->warnings().size() == 1);
+  CHECK(first_difference(expected, mixed_work(engine, model)) == -1);
+}
+
+TEST_CASE_FIXTURE(copied_model, "a saved profile puts the hot experts in place for the next start") {
+  engine_options options = short_of_ram(storage_kind::unbuffered, 20);
+  options.expert_profile = folder / "hot" / "model.profile";
+  options.look_ahead = false;
+  const auto hits_on_first_token = [&] {
+    any_engine engine = open_engine(path, options);
+    engine_counters counters;
+    logits_of(engine, std::span(model.tokens).first(1), logits_path::decode, &counters);
+    return counters.decode;
+  };
+  const pick_counts cold = hits_on_first_token();
+  const pick_counts warm = hits_on_first_token();
+  CHECK(cold.cache < cold.total());
+  CHECK(warm.cache == warm.total());
+}
+
+TEST_CASE_FIXTURE(copied_model,
+                  "a file that is truncated under any policy fails the request, and names itself") {
+  for (const storage_kind storage : all_policies) {
+    write_file(path, read_file(model.model));
+    any_engine engine = open_engine(path, short_of_ram(storage, 20));
+    std::uint64_t first_expert = UINT64_MAX;
+    for (const detail::expert_part& part : plan.model.experts.back().parts)
+      first_expert = std::min(first_expert, part.first);
+    std::error_code refused;  // Windows does not allow it.
+    std::filesystem::resize_file(path, first_expert, refused);
+    if (refused) {
+      CHECK(first_difference(expected, mixed_work(engine, model)) == -1);
+    } else {
+      CHECK_THROWS_WITH_AS(mixed_work(engine, model), Contains("model.gguf"), error);
+    }
+  }
+}
+
+}  // namespace strata::test

@@ -1,0 +1,1 @@
+strata_suite(storage strata_storage strata_model)
