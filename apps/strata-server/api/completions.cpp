@@ -383,6 +383,7 @@ void post_completion(const planner& plans, const http_request& request, reply_to
   if (echoes && asked.log_probabilities) body["echo"].refuse("false, since a prompt's tokens are not scored");
 
   std::vector<std::string> texts;
+  texts.reserve(prompts.size());
   for (const std::span<const token_id> tokens : prompts)
     texts.push_back(echoes ? vocabulary.decode(tokens.subspan(tokens.front() == vocabulary.bos() ? 1 : 0))
                            : "");

@@ -1,5 +1,6 @@
 #include "api/field.hpp"
 
+#include <algorithm>
 #include <cmath>
 #include <nlohmann/json.hpp>
 
@@ -121,7 +122,9 @@ std::optional<std::int64_t> field::integer(std::int64_t least, std::int64_t most
 
 std::optional<int> field::choice(std::string_view choices) const {
   if (!*this) return std::nullopt;
-  const auto index = is_text() ? attempt([&] { return parse_choice(text(), choices); }) : std::nullopt;
+  std::string as_flags(choices);  // JSON writes '_' where a flag has '-'.
+  std::replace(as_flags.begin(), as_flags.end(), '_', '-');
+  const auto index = is_text() ? attempt([&] { return parse_choice(text(), as_flags); }) : std::nullopt;
   if (!index) refuse(fmt::format("one of {}", choices));
   return index;
 }

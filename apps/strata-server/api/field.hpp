@@ -32,7 +32,7 @@ class field {
   /// A member of an object. An empty place has only empty members.
   field operator[](std::string_view name) const;
   /// This place, unless it is empty.
-  field otherwise(field other) const { return *this ? *this : std::move(other); }
+  field otherwise(const field& other) const { return *this ? *this : other; }
 
   /// An empty place has none. So with `members`.
   std::vector<field> items() const;

@@ -187,7 +187,7 @@ void planner::add_replies(reply_plan& plan, chat::prompt prompt, const chat_requ
   const int length = static_cast<int>(prompt.tokens.size());
   const int max_tokens = longest_reply(length, model.context, settings);
 
-  planned_reply planned{.rules = asked.rules, .place = std::move(prompt.place)};
+  planned_reply planned{.rules = asked.rules};
   detail::reply_rules& rules = planned.rules;
   rules.thinking = prompt.thinking;
   rules.max_tokens = max_tokens;
@@ -203,7 +203,10 @@ void planner::add_replies(reply_plan& plan, chat::prompt prompt, const chat_requ
 
   generation_request& request = planned.work.request;
   request = {.prompt = std::move(prompt.tokens), .max_new_tokens = max_tokens};
-  if (planned.work.keeps) request.boundaries = std::move(prompt.boundaries);
+  if (planned.work.keeps) {
+    request.boundaries = std::move(prompt.boundaries);
+    planned.place = std::move(prompt.place);
+  }
   if (!body["ignore_eos"].flag().value_or(false))
     request.stop_tokens.assign(model.vocabulary.stop_tokens().begin(), model.vocabulary.stop_tokens().end());
   const bool told_not_to_think =

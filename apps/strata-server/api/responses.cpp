@@ -2,6 +2,7 @@
 
 #include <fmt/core.h>
 
+#include <algorithm>
 #include <nlohmann/json.hpp>
 #include <set>
 
@@ -28,7 +29,7 @@ std::string not_stored(const std::string& id) {
   return fmt::format("{:.80} is not stored, or no longer; send the whole conversation as input", id);
 }
 
-/// Lists of items, the last first.
+/// Lists of items, in order.
 std::vector<json> history_before(const response_store& stored, std::string id) {
   std::vector<json> lists;
   while (!id.empty()) {
@@ -38,6 +39,7 @@ std::vector<json> history_before(const response_store& stored, std::string id) {
     lists.push_back(std::move((*response)["output"]));
     lists.push_back(std::move(*input));
   }
+  std::reverse(lists.begin(), lists.end());
   return lists;
 }
 
@@ -268,13 +270,13 @@ void post_response(const planner& plans, const response_store& stored, const htt
   chat_request asked;
   tool_identities tools = read_response_request(asked, body);
   std::vector<json> lists = history_before(stored, body["previous_response_id"].text_or(""));
-  lists.insert(lists.begin(), input_in(body["input"], stored));
-  for (auto list = lists.rbegin(); list != lists.rend(); ++list)
-    for (const field& item : field(*list, "input").items()) read_response_item(asked, tools, item);
+  lists.push_back(input_in(body["input"], stored));
+  for (const json& list : lists)
+    for (const field& item : field(list, "input").items()) read_response_item(asked, tools, item);
   read_response_tool_choice(asked, body["tool_choice"]);
 
   auto codec = std::make_unique<response_codec>(response_to(body, plans.card().name), std::move(tools),
-                                                stored, lists.front());
+                                                stored, lists.back());
   reply_plan plan;
   try {
     plan = plans.plan_chat(std::move(asked), body);
