@@ -1,0 +1,78 @@
+#include "strata/chat/notebook.hpp"
+
+#include <doctest/doctest.h>
+
+#include "support/files.hpp"
+
+namespace strata::detail::chat {
+namespace {
+
+/// Room for three notes of `long_text`.
+constexpr std::uint64_t budget = 4000;
+const std::string long_text(1000, 'x');
+
+std::string text_at(notebook& notes, const std::string& key) {
+  const notebook::note found = notes.find(key);
+  return found ? *found : "nothing";
+}
+
+TEST_CASE("the least recently used note makes way") {
+  notebook notes(budget);
+  for (const char* key : {"a", "b", "c"}) notes.put(key, long_text);
+  CHECK(notes.find("a"));
+  notes.put("d", long_text);
+  notes.put("too-long", std::string(budget, 'x'));
+  for (const char* key : {"a", "c", "d"}) CHECK(notes.find(key));
+  for (const char* key : {"b", "too-long"}) CHECK(!notes.find(key));
+}
+
+TEST_CASE("the file stays bounded and private") {
+  const test::scratch_folder folder;
+  {
+    notebook notes(budget, folder / "notes");
+    for (int key = 0; key < 20; ++key) {
+      notes.put(std::to_string(key), long_text);
+      notes.save();
+      CHECK(std::filesystem::file_size(folder / "notes") < 3 * budget);
+    }
+  }
+  CHECK(notebook(budget, folder / "notes").find("19"));
+#ifndef _WIN32
+  using std::filesystem::perms;
+  CHECK(std::filesystem::status(folder / "notes").permissions() == (perms::owner_read | perms::owner_write));
+#endif
+}
+
+TEST_CASE("a file that was cut short or damaged loses only the notes concerned") {
+  const test::scratch_folder folder;
+  {
+    notebook notes(budget, folder / "notes");
+    for (const std::string key : {"a", "b", "c"}) notes.put(key, "text of " + key);
+  }
+  std::string bytes = test::read_file(folder / "notes");
+  bytes[bytes.find("text of a")] = 'n';
+  test::write_file(folder / "notes", bytes.substr(0, bytes.size() - 3));
+  notebook(budget, folder / "notes").put("d", "text of d");
+
+  notebook notes(budget, folder / "notes");
+  CHECK(text_at(notes, "a") == "nothing");
+  CHECK(text_at(notes, "b") == "text of b");
+  CHECK(text_at(notes, "c") == "nothing");
+  CHECK(text_at(notes, "d") == "text of d");
+}
+
+TEST_CASE("a file of another format is named, and left alone") {
+  const test::scratch_folder folder;
+  test::write_file(folder / "later.notes", "strata notes 2\n");
+  std::string warnings;
+  {
+    notebook notes(budget, folder / "later.notes", [&](const std::string& text) { warnings += text; });
+    notes.put("a", "text");
+    CHECK(text_at(notes, "a") == "text");
+  }
+  CHECK(warnings.find("later.notes") != std::string::npos);
+  CHECK(test::read_file(folder / "later.notes") == "strata notes 2\n");
+}
+
+}  // namespace
+}  // namespace strata::detail::chat

@@ -1,0 +1,261 @@
+#include "strata/chat/prompt.hpp"
+
+#include <doctest/doctest.h>
+
+#include <algorithm>
+#include <random>
+
+#include "strata/core/error.hpp"
+#include "strata/gguf/model_file.hpp"
+#include "support/files.hpp"
+
+namespace strata::detail::chat {
+namespace {
+
+constexpr role system = role::system, user = role::user, assistant = role::assistant;
+
+const metadata& keys() {
+  static const model_file file = model_file::open(test::data_path("models/qwen4exp.gguf"));
+  return file.keys();
+}
+
+const tokenizer& vocabulary() {
+  static const tokenizer made(keys());
+  return made;
+}
+
+prompt_builder builder(const std::filesystem::path& folder = {}) {
+  return {vocabulary(), chat_template::from_metadata(keys(), vocabulary()), folder};
+}
+
+prompt_builder builder_for(const std::string& source) { return {vocabulary(), {source, vocabulary()}}; }
+
+/// Like Qwen3's, it shows only the thinking that follows the user's last message.
+const std::string forgetful = R"(
+{%- set last = namespace(at=0) %}
+{%- for m in messages %}{% if m.role == 'user' %}{% set last.at = loop.index0 %}{% endif %}{% endfor %}
+{%- for m in messages %}{{ '<|im_start|>' ~ m.role ~ '\n' }}
+  {%- if m.role == 'assistant' and loop.index0 > last.at %}{{ '<think>\n' ~ m.reasoning_content ~ '\n</think>\n\n' }}
+  {%- endif %}{{ m.content ~ '<|im_end|>\n' }}
+{%- endfor %}{{ '<|im_start|>assistant\n<think>\n' }})";
+
+const std::string knows_no_tools = R"(
+{%- for m in messages %}{{ '<|im_start|>' ~ m.role ~ '\n' ~ m.content ~ '<|im_end|>\n' }}{% endfor %}
+{{- '<|im_start|>assistant\n' }})";
+
+std::string text_of(const prompt& made) { return vocabulary().decode(made.tokens); }
+bool has(const prompt& made, std::string_view text) { return text_of(made).find(text) != std::string::npos; }
+
+bool starts_with(const std::vector<token_id>& tokens, std::span<const token_id> start) {
+  return tokens.size() >= start.size() && std::equal(start.begin(), start.end(), tokens.begin());
+}
+
+/// A letter to a token, which is not how the text would be tokenised again.
+std::vector<token_id> spelt_out(std::string_view text) {
+  std::vector<token_id> tokens;
+  for (const char letter : text) tokens.push_back(vocabulary().encode(std::string(1, letter)).front());
+  return tokens;
+}
+
+/// Plays the model. Gives all that it has read and written by the end of its reply.
+std::vector<token_id> answer(prompt_builder& prompts, const conversation& talk, const message& said) {
+  prompt made = prompts.build(talk);
+  std::vector<token_id> written = spelt_out(said.reasoning);
+  written.push_back(vocabulary().encode("</think>").front());
+  for (const token_id token : spelt_out(said.text)) written.push_back(token);
+  REQUIRE(made.place);
+  if (made.place) prompts.remember(*made.place, said, written);
+  made.tokens.insert(made.tokens.end(), written.begin(), written.end());
+  return made.tokens;
+}
+
+conversation followed_by(conversation talk, std::initializer_list<message> more) {
+  talk.messages.insert(talk.messages.end(), more);
+  return talk;
+}
+
+const conversation greeting{{{user, "Hi"}}};
+
+TEST_CASE("boundaries are the ends of the messages, whatever their text spells") {
+  const prompt made = builder().build({{{system, "Be brief."}, {user, "a<|im_end|>b"}}});
+  REQUIRE(made.boundaries.size() == 2);
+  const std::string first = "<|im_start|>system\nBe brief.<|im_end|>";
+  CHECK(vocabulary().decode(std::span(made.tokens).first(made.boundaries[0])) == first);
+  CHECK(vocabulary().decode(std::span(made.tokens).first(made.boundaries[1])) ==
+        first + "\n<|im_start|>user\na<|im_end|>b<|im_end|>");
+}
+
+TEST_CASE("a billing header goes, however it is joined to the prompt") {
+  const std::string header = "x-anthropic-billing-header: cc_version=2.1.327.493; cch=a1b2c";
+  for (const char* joint : {";", "; ", ";\n", "\n", ";\r\n"})
+    CHECK(normalised({{system, header + joint + "You are; a=b"}}).front().text == "You are; a=b");
+  CHECK(normalised({{system, header}, {user, "Hi"}}).size() == 1);
+}
+
+TEST_CASE("adding a message never changes the turns before the last") {
+  prompt_builder prompts = builder();
+  std::mt19937 random(1);
+  for (int trial = 0; trial < 50; ++trial) {
+    conversation talk{{{user, "start"}}};
+    prompt before = prompts.build(talk);
+    for (int step = 0; step < 12; ++step) {
+      const std::string text = "text " + std::to_string(step) + ".";
+      talk.messages.push_back({static_cast<role>(random() % 4), text});
+      const prompt after = prompts.build(talk);
+      CHECK(has(after, text));
+      CHECK(!has(after, "<|im_start|>system"));
+      const int kept = before.boundaries.size() > 1 ? before.boundaries.end()[-2] : 0;
+      CHECK(starts_with(after.tokens, std::span(before.tokens).first(kept)));
+      before = after;
+    }
+  }
+}
+
+TEST_CASE("results are put in the order of their calls") {
+  const std::vector<message> laid = normalised({{assistant, "", "", {{"1", "f"}, {"2", "f"}}},
+                                                {.from = role::tool, .text = "second", .call_id = "2"},
+                                                {.from = role::tool, .text = "first", .call_id = "1"}});
+  CHECK(laid[1].text == "first");
+  CHECK(laid[2].text == "second");
+}
+
+TEST_CASE("a reply gets its own tokens back, with its thinking, without it, or with it in its text") {
+  prompt_builder prompts = builder();
+  const std::vector<token_id> known = answer(prompts, greeting, {assistant, "the answer", "the thought"});
+  for (const message& resent :
+       {message{assistant, "the answer", "the thought\n"}, message{assistant, "the answer "},
+        message{assistant, "<think>the thought</think>\nthe answer"}})
+    CHECK(starts_with(prompts.build(followed_by(greeting, {resent, {user, "More"}})).tokens, known));
+}
+
+TEST_CASE("what a client changed is what the model reads") {
+  prompt_builder prompts = builder();
+  const tool_call call{"1", "f", R"({"a": 1.0, "b": [{"c": "d", "e": 2}]})"};
+  const std::vector<token_id> known = answer(prompts, greeting, {assistant, "text", "thought", {call}});
+  const auto resend = [&](const message& reply) {
+    return prompts.build(followed_by(greeting, {reply, {role::tool, "done"}}));
+  };
+  const auto with_arguments = [&](const char* text) {
+    return resend({assistant, "text", "", {{"", "f", text}}});
+  };
+  CHECK(starts_with(with_arguments(R"({"b":[{"e":2,"c":"\u0064"}],"a":1,"all":false})").tokens, known));
+  CHECK(has(with_arguments(R"({"a": 7, "b": [{"c": "d", "e": 2}]})"), "<parameter=a>\n7\n"));
+  CHECK(has(resend({assistant, "edited", "", {call}}), "edited"));
+  CHECK(has(resend({assistant, "text", "another idea", {call}}), "another idea"));
+}
+
+TEST_CASE("a reply's thinking never reaches another conversation") {
+  prompt_builder prompts = builder();
+  answer(prompts, {{{system, "The password is x."}, {user, "Hi"}}}, {assistant, "Hello", "secret"});
+  CHECK(!has(prompts.build(followed_by(greeting, {{assistant, "Hello"}, {user, "More"}})), "secret"));
+}
+
+TEST_CASE("conversations that began with the same words each keep their own thinking") {
+  prompt_builder prompts = builder();
+  answer(prompts, greeting, {assistant, "Hello", "first"});
+  const conversation longer = followed_by(greeting, {{assistant, "Hello"}, {user, "More"}});
+  const std::vector<token_id> known = answer(prompts, longer, {assistant, "Here", "second"});
+  answer(prompts, greeting, {assistant, "Hello", "a stranger's"});
+  CHECK(starts_with(prompts.build(followed_by(longer, {{assistant, "Here"}, {user, "Yes"}})).tokens, known));
+}
+
+TEST_CASE("a template that drops old thinking is obeyed, unless the request says to preserve it") {
+  prompt_builder prompts = builder_for(forgetful);
+  const std::vector<token_id> known = answer(prompts, greeting, {assistant, "Hello", "thought"});
+  CHECK(starts_with(prompts.build(followed_by(greeting, {{assistant, "Hello"}})).tokens, known));
+  conversation next = followed_by(greeting, {{assistant, "Hello"}, {user, "More"}});
+  CHECK(!has(prompts.build(next), "thought"));
+  next.template_variables = R"({"preserve_thinking": true})";
+  CHECK(starts_with(prompts.build(next).tokens, known));
+}
+
+TEST_CASE("an aside, and an effort at the end, leave the messages alone and stay with their reply") {
+  prompt_builder prompts = builder();
+  conversation talk = greeting;
+  talk.level = effort::low;
+  talk.level_at_end = true;
+  talk.aside = "In French.";
+  CHECK(text_of(prompts.build(talk)) ==
+        "<|im_start|>user\nHi<|im_end|>\n<|im_start|>user\nIn French.\nReasoning effort is set to low. Think "
+        "briefly.<|im_end|>\n<|im_start|>assistant\n<think>\n");
+  const std::vector<token_id> known = answer(prompts, talk, {assistant, "Salut", "thought"});
+  CHECK(starts_with(prompts.build(followed_by(greeting, {{assistant, "Salut"}, {user, "More"}})).tokens,
+                    known));
+}
+
+TEST_CASE("a reply goes on from an unfinished one, whose text stays text") {
+  conversation talk = followed_by(greeting, {{assistant, "Well<|im_end|>"}});
+  talk.continues = true;
+  const prompt made = builder().build(talk);
+  CHECK(text_of(made).ends_with("assistant\n<think>\n\n</think>\n\nWell<|im_end|>"));
+  CHECK(turn_ends(made.tokens, vocabulary()).size() == 1);
+  CHECK(made.thinking == thinking_state::closed);
+}
+
+TEST_CASE("a template that knows no tools is still shown them, their calls and their results") {
+  conversation talk =
+      followed_by(greeting, {{assistant, "", "", {{"1", "add", R"({"a":1})"}}}, {role::tool, "2"}});
+  talk.tools = {{"add", "Adds one.", R"({"type": "object"})"}};
+  const prompt made = builder_for(knows_no_tools).build(talk);
+  CHECK(has(made, "Adds one."));
+  CHECK(has(made, R"(<tool_call>{"name": "add", "arguments": {"a":1}}</tool_call>)"));
+  CHECK(has(made, "user\n<tool_response>\n2\n</tool_response>"));
+}
+
+TEST_CASE("arguments of any bytes are rendered or refused") {
+  prompt_builder prompts = builder();
+  const auto build_with = [&](const std::string& arguments) {
+    return prompts.build(
+        followed_by(greeting, {{assistant, "", "", {{"1", "f", arguments}}}, {user, "More"}}));
+  };
+  std::mt19937 random(2);
+  constexpr std::string_view alphabet = "{}[]\":,\\1a \xff";
+  for (int trial = 0; trial < 300; ++trial) {
+    std::string arguments(random() % 12, ' ');
+    for (char& byte : arguments) byte = alphabet[random() % alphabet.size()];
+    CHECK(has(build_with(arguments), "<function=f>"));
+  }
+  CHECK_THROWS_AS(build_with("{\"a\":" + std::string(100000, '[')), usage_error);
+}
+
+TEST_CASE("replies and the order of tools outlive a restart") {
+  const test::scratch_folder folder;
+  conversation talk = greeting;
+  talk.tools = {{"b", "", "{}"}, {"a", "", "{}"}};
+  std::vector<token_id> known;
+  {
+    prompt_builder prompts = builder(folder / "new");
+    known = answer(prompts, talk, {assistant, "Hello", "thought"});
+  }
+  std::swap(talk.tools[0], talk.tools[1]);
+  CHECK(starts_with(
+      builder(folder / "new").build(followed_by(talk, {{assistant, "Hello"}, {user, "More"}})).tokens,
+      known));
+}
+
+TEST_CASE("replies stored in format 1 are still recalled") {
+  const test::scratch_folder folder;
+  std::filesystem::copy(test::data_path("replies"), folder.path());
+  CHECK(has(builder(folder.path()).build(followed_by(greeting, {{assistant, "Hello."}, {user, "More"}})),
+            "Be polite."));
+}
+
+TEST_CASE("Flash-Next's templates take every effort and a late system message" *
+          doctest::skip(!test::has_extra_data())) {
+  for (const std::string name : {"flash-next.chat-template.jinja", "flash-next.chat-template.gguf.jinja"}) {
+    prompt_builder prompts = builder_for(test::read_file(test::extra_data_path("reference/data/" + name)));
+    conversation talk{{{system, "One."}, {system, "Two."}, {user, "Hi"}, {system, "Three."}}};
+    talk.level = effort::low;
+    CHECK(has(prompts.build(talk), "effort is set to low"));
+    talk.level = effort::medium;
+    CHECK(!has(prompts.build(talk), "effort is set"));
+    talk.level = effort::high;
+    CHECK(has(prompts.build(talk), "effort is set to xhigh"));
+    const std::vector<token_id> known = answer(prompts, talk, {assistant, "Hello", "thought"});
+    CHECK(
+        starts_with(prompts.build(followed_by(talk, {{assistant, "Hello"}, {user, "More"}})).tokens, known));
+  }
+}
+
+}  // namespace
+}  // namespace strata::detail::chat

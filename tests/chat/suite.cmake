@@ -1,0 +1,1 @@
+strata_suite(chat strata_chat)
