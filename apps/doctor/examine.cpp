@@ -8,6 +8,7 @@
 #include "strata/core/fail.hpp"
 #include "strata/generate/bandwidths.hpp"
 #include "strata/os/child_process.hpp"
+#include "strata/os/drive_probe.hpp"
 #include "strata/os/memory.hpp"
 
 namespace strata::app::doctor {
@@ -19,6 +20,7 @@ using detail::gib;
 using detail::mib;
 
 constexpr double driver_patience_seconds = 10;
+constexpr int most_files = 5000;
 
 /// Zero for "[N/A]" and its like.
 double number_in(std::string_view text) {
@@ -63,6 +65,24 @@ fs::path existing_part_of(const fs::path& path) {
   return part;
 }
 
+/// Zero if there is no file large enough, among the first thousands under `place`, to tell.
+double measure_drive(const fs::path& place) {
+  try {
+    fs::directory_entry largest(place);
+    if (largest.is_directory()) {
+      int seen = 0;
+      for (const fs::directory_entry& entry : fs::recursive_directory_iterator(place)) {
+        if (entry.is_regular_file() && (largest.is_directory() || entry.file_size() > largest.file_size()))
+          largest = entry;
+        if (++seen == most_files) break;
+      }
+    }
+    return detail::probe_drive(detail::file(largest.path())).bytes_per_second;
+  } catch (const std::runtime_error&) {
+    return 0;
+  }
+}
+
 drive examine_drive(const std::string& model, const detail::hub_settings& hub) {
   const bool is_path = !model.empty() && !model.starts_with("hf:");
   std::error_code problem;
@@ -70,7 +90,9 @@ drive examine_drive(const std::string& model, const detail::hub_settings& hub) {
     detail::fail("{} does not exist; name a model's file or a folder for models, or nothing", model);
   const fs::path place = is_path ? fs::path(model) : hub.downloads;
   const fs::path existing = existing_part_of(place);
-  drive found{.folder = place.string(), .kind = detail::kind_of_drive(existing)};
+  drive found{.folder = place.string(),
+              .kind = detail::kind_of_drive(existing),
+              .measured_rate = measure_drive(place)};
   if (const fs::space_info space = fs::space(existing, problem); !problem) found.free_bytes = space.available;
   return found;
 }

@@ -62,6 +62,17 @@ class Doctor(unittest.TestCase):
         self.assertEqual(machine["ram_bytes_per_second"] > 0, machine["available_ram_bytes"] > 1 << 30)
         self.assertEqual(machine["drive_bytes_per_second"], 0)
 
+    def test_the_drive_is_measured_on_the_largest_file(self):
+        (self.folder / "README").write_text("small")
+        (self.folder / "inner").mkdir()
+        (self.folder / "inner/model.gguf").write_bytes(bytes(64 << 20))
+        try:
+            os.close(os.open(self.folder / "README", os.O_RDONLY | os.O_DIRECT))
+        except OSError:
+            self.skipTest("the temporary folder has no direct reads")
+        machine = self.report(str(self.folder), "--ram-limit", "512M")["machine"]
+        self.assertGreater(machine["drive_bytes_per_second"], 0)
+
     def test_a_whole_download_is_noticed(self):
         repository = self.folder / "not made/hub/models--ISTA-DASLab--Qwen3.8-Flash-Next-GSQ-RCO-GGUF"
         for quant, shard in (("IQ3_S", 1), ("IQ3_S", 2), ("Q2_0", 1)):
