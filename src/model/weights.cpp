@@ -35,6 +35,7 @@ void weight_stream::read_ahead() {
     pending_bytes_ += bytes;
     const auto [first, run, stride] = source.rows;
     std::vector<byte_range> reads;
+    reads.reserve(source.shape.rows / run);
     for (int piece = 0; piece < source.shape.rows / run; ++piece)
       reads.push_back({&source.file->shard(source.tensor->shard),
                        source.tensor->offset + row_bytes * (first + piece * stride),

@@ -24,6 +24,7 @@ double rate_of_reads(range_reader& reader, const file& source, std::size_t size,
   std::mt19937_64 random = fresh_random();
   for (std::size_t count = 8;; count *= 4) {
     std::vector<byte_range> reads;
+    reads.reserve(count);
     for (std::size_t i = 0; i < count; ++i)
       reads.push_back({&source, random() % (source.size() / size) * size, room.subspan(i * size, size)});
     const stopwatch watch;

@@ -1,1 +1,5 @@
 strata_suite(storage strata_storage strata_model)
+if(NOT CMAKE_CROSSCOMPILING)
+  find_package(Python3 3.11 REQUIRED COMPONENTS Interpreter)
+  add_test(NAME storage-cli COMMAND Python3::Interpreter ${CMAKE_CURRENT_LIST_DIR}/test_pack.py $<TARGET_FILE:strata-cli>)
+endif()

@@ -1,0 +1,48 @@
+"""Packs and profiles from the command line. Usage: test_pack.py PROGRAM"""
+
+import shutil
+import sys
+import unittest
+from pathlib import Path
+
+sys.path.insert(0, str(Path(__file__).resolve().parents[1] / "cli"))
+from program import TINY, CliCase, run
+
+
+class Storage(CliCase):
+    def logits(self, model, *options):
+        out = self.folder / "logits.npy"
+        done = run("logits", model, "--tokens", "1,2,3,4,5,6", "--out", out, *options)
+        self.assertEqual(done.returncode, 0, done.stderr)
+        return out.read_bytes(), done.stderr
+
+    def test_a_pack_is_found_beside_its_model_and_changes_no_bit(self):
+        model = shutil.copy(TINY, self.folder)
+        expected, _ = self.logits(model)
+        pack = self.folder / "experts.bin"
+        self.assertEqual(self.result("pack", model)["bytes"], pack.stat().st_size)
+        short_of_ram = "--storage", "unbuffered", "--ram-budget", "20K"
+        actual, notes = self.logits(model, *short_of_ram)
+        self.assertEqual(actual, expected)
+        self.assertNotIn("pack", notes)
+
+        pack.write_bytes(pack.read_bytes()[:-1])
+        actual, notes = self.logits(model, *short_of_ram)
+        self.assertEqual(actual, expected)
+        self.assertIn("experts.bin is truncated", notes)
+
+    def test_a_profile_is_saved_and_another_kind_of_file_is_left_alone(self):
+        profile = self.folder / "hot.profile"
+        first, _ = self.logits(TINY, "--expert-profile", profile)
+        self.assertGreater(profile.stat().st_size, 0)
+        self.assertEqual(self.logits(TINY, "--expert-profile", profile)[0], first)
+
+        profile.write_text("my notes")
+        done = run("generate", TINY, "--tokens", 1, "--expert-profile", profile)
+        self.assertEqual(done.returncode, 1)
+        self.assertIn("--expert-profile", done.stderr)
+        self.assertEqual(profile.read_text(), "my notes")
+
+
+if __name__ == "__main__":
+    unittest.main()
