@@ -1,6 +1,6 @@
 #pragma once
 
-// Takes two sequences through a mixer in planned windows. A row's inputs depend only on its sequence and
+// Takes some sequences through a mixer in planned windows. A row's inputs depend only on its sequence and
 // position, unless a later window will write over it, so different plans can be compared.
 
 #include <algorithm>
@@ -16,6 +16,8 @@ struct planned_segment {
   int sequence;
   int rows;
   int kept = rows;
+  int doubted = 0;  ///< So many of the rows kept before are taken back after all.
+  bool provisional = false;
 };
 
 struct planned_window {
@@ -23,13 +25,17 @@ struct planned_window {
   std::vector<planned_segment> segments;
   int context = 0;      ///< Zero is the least that will do.
   bool silent = false;  ///< It only stores.
+  int empty_segments = 0;
 };
 
 using mixer_plan = std::vector<planned_window>;
 
+inline constexpr int most_sequences = 4;
+
 inline planned_window prompt_of(int sequence, int rows) { return {pass::prompt, {{sequence, rows}}}; }
-inline planned_window decode_of(std::vector<planned_segment> segments, int context = 0) {
-  return {pass::decode, std::move(segments), context};
+inline planned_window decode_of(std::vector<planned_segment> segments, int context = 0,
+                                int empty_segments = 0) {
+  return {pass::decode, std::move(segments), context, false, empty_segments};
 }
 
 /// One window's pointers.
@@ -74,10 +80,12 @@ inline std::vector<float> window_input(const mixer_input& input, std::size_t ind
                                        const planned_window& planned, const std::vector<segment>& segments) {
   if (planned.silent && !input.stored) return {0};
   std::vector<float> values;
-  for (std::size_t s = 0; s < segments.size(); ++s) {
-    const auto [sequence, rows, kept] = planned.segments[s];
-    for (int r = 0; r < rows; ++r)
-      append_row(values, input, ((segments[s].position + r) * 8 + index) * 4 + sequence * 2 + (r >= kept));
+  for (std::size_t s = 0; s < planned.segments.size(); ++s) {
+    const planned_segment& part = planned.segments[s];
+    for (int r = 0; r < part.rows; ++r) {
+      const std::uint64_t row = (segments[s].position + r) * most_sequences + part.sequence;
+      append_row(values, input, (row * 8 + index) * 2 + (r >= part.kept));
+    }
   }
   return values;
 }
@@ -93,10 +101,12 @@ played_sequence start_sequence(Bench& bench, const mixer_case<Operation>& mixer,
   return {{bench.template zeros<std::byte>(mixer_offset + mixer.state_bytes), bench.upload(pages)}};
 }
 
-/// The results of the rows that were kept: the first sequence's, then the second's.
+/// The results of the rows that were kept: the first sequence's, then the second's, and so on.
 template <class Bench, class Operation>
 std::vector<float> play(Bench& bench, const mixer_case<Operation>& mixer, const mixer_plan& plan) {
-  std::array sequences{start_sequence(bench, mixer, plan, 0), start_sequence(bench, mixer, plan, 1)};
+  std::array<played_sequence, most_sequences> sequences;
+  for (int which = 0; which < most_sequences; ++which)
+    sequences[which] = start_sequence(bench, mixer, plan, which);
   mixer_call call{};
   for (const auto& weights : mixer.weights) call.weights.push_back(bench.upload(weights));
   const int width = mixer.out_width > 0 ? mixer.out_width : mixer.inputs[0].width;
@@ -106,12 +116,17 @@ std::vector<float> play(Bench& bench, const mixer_case<Operation>& mixer, const 
     int rows = 0, context = planned.context;
     for (const planned_segment& part : planned.segments) {
       segment& next = sequences[part.sequence].next;
-      segments.push_back({next.state, next.pages, rows, part.rows, next.position, next.applied});
+      std::vector<float>& results = sequences[part.sequence].results;
+      next.position -= part.doubted;
+      results.resize(results.size() - part.doubted * width);
+      segments.push_back(
+          {next.state, next.pages, rows, part.rows, next.position, next.applied, part.provisional});
       rows += part.rows;
       context = std::max(context, next.position + part.rows);
-      next.applied = next.position + (planned.kind == pass::prompt ? part.rows : 0);
+      if (!part.provisional) next.applied = next.position + (planned.kind == pass::prompt ? part.rows : 0);
       next.position += part.kept;
     }
+    segments.insert(segments.end(), planned.empty_segments, {.first_row = rows});
     call.inputs.clear();
     for (std::size_t i = 0; i < mixer.inputs.size(); ++i)
       call.inputs.push_back(bench.upload(window_input(mixer.inputs[i], i, planned, segments)));
@@ -119,23 +134,23 @@ std::vector<float> play(Bench& bench, const mixer_case<Operation>& mixer, const 
     bench.backend.run(bench.window_for(mixer.shape, planned.kind, rows, context, segments),
                       mixer.operation(call));
 
-    for (std::size_t s = 0; call.out && s < segments.size(); ++s) {
+    for (std::size_t s = 0; call.out && s < planned.segments.size(); ++s) {
       const auto kept =
           bench.download(call.out + segments[s].first_row * width, planned.segments[s].kept * width);
       std::vector<float>& results = sequences[planned.segments[s].sequence].results;
       results.insert(results.end(), kept.begin(), kept.end());
     }
   }
-  sequences[0].results.insert(sequences[0].results.end(), sequences[1].results.begin(),
-                              sequences[1].results.end());
-  return sequences[0].results;
+  std::vector<float> all;
+  for (const played_sequence& one : sequences) all.insert(all.end(), one.results.begin(), one.results.end());
+  return all;
 }
 
 /// Two plans in which the same rows are prompt and the same are decoded: `length` of prompt, 13 decoded and
 /// 3 of prompt in the first sequence, and 6 decoded in the second. Before them come `unheard` silent rows.
 struct twin_plans {
   mixer_plan plain;   ///< Whole prompts, and single rows.
-  mixer_plan ragged;  ///< Chunks, shared windows, rollbacks and spare context.
+  mixer_plan ragged;  ///< Chunks, shared windows, rollbacks, empty segments and spare context.
 };
 
 inline twin_plans twin_plans_of(int length, int unheard = 0) {
@@ -152,8 +167,8 @@ inline twin_plans twin_plans_of(int length, int unheard = 0) {
                                            {pass::prompt, {{0, length - 8}}, spare},
                                            prompt_of(0, 5),
                                            decode_of({{0, 8, 1}}),
-                                           decode_of({{1, 3, 2}, {0, 5, 0}}, spare),
-                                           decode_of({{0, 8}}),
+                                           decode_of({{1, 3, 2}, {0, 5, 0}}, spare, 6),
+                                           decode_of({{0, 8}}, 0, 1),
                                            decode_of({{0, 2, 1}, {1, 6, 4}}),
                                            decode_of({{0, 7, 3}}, spare),
                                            prompt_of(0, 1),

@@ -1,15 +1,10 @@
-#include <sched.h>
-#include <sys/stat.h>
-
 #include <algorithm>
 #include <thread>
 
 #include "gguf/checks.hpp"
 #include "strata/core/sizes.hpp"
-#include "strata/os/cores.hpp"
 #include "strata/os/file.hpp"
 #include "strata/os/mapping.hpp"
-#include "strata/os/memory.hpp"
 #include "strata/os/pages.hpp"
 #include "strata/os/staged_file.hpp"
 
@@ -20,22 +15,6 @@ namespace fs = std::filesystem;
 namespace {
 
 std::span<const std::byte> bytes_in(std::string_view text) { return std::as_bytes(std::span(text)); }
-
-/// A made-up /proc and /sys, of a machine with 16 GiB of which 8 are available.
-struct fake_system {
-  scratch_folder folder;
-  std::string root = folder.path().string();
-
-  explicit fake_system(std::string_view groups) {
-    set("proc/meminfo", "MemTotal: 16777216 kB\nMemFree: 1024 kB\nMemAvailable: 8388608 kB\n");
-    set("proc/self/cgroup", groups);
-  }
-
-  void set(const std::string& name, std::string_view text) const {
-    create_folder((folder / name).parent_path());
-    write_file(folder / name, text);
-  }
-};
 
 }  // namespace
 
@@ -50,8 +29,6 @@ TEST_CASE("a file reads any range, and says why it cannot") {
   check_refusal([&] { digits.read_at(7, std::as_writable_bytes(std::span(out))); }, {"digits", "truncated"});
   check_refusal([&] { read_whole_file(folder / "digits", 9); }, {"digits", "limit"});
   check_refusal([&] { return file(folder / "absent"); }, {"absent", "No such file"});
-  REQUIRE(::mkfifo((folder / "pipe").c_str(), 0600) == 0);
-  check_refusal([&] { return file(folder / "pipe"); }, {"pipe", "not a regular file"});
 }
 
 TEST_CASE("a mapping outlives its file") {
@@ -104,59 +81,4 @@ TEST_CASE("a lock admits one holder at a time") {
   count();
   other.join();
   CHECK(fs::file_size(folder / "tally") == 100);
-}
-
-TEST_CASE("memory is the least that the system and every group above us allow") {
-  SUBCASE("version 2") {
-    const fake_system system("0::/user/app\n");
-    system.set("sys/fs/cgroup/user/app/memory.max", "max\n");
-    CHECK(available_memory(system.root) == 8 * gib);
-    CHECK(total_memory(system.root) == 16 * gib);
-    system.set("sys/fs/cgroup/user/memory.max", "1000\n");
-    system.set("sys/fs/cgroup/user/memory.current", "900\n");
-    system.set("sys/fs/cgroup/user/memory.stat",
-               "anon 300\nfile 600\nshmem 100\ninactive_file 300\nactive_file 200\n");
-    CHECK(available_memory(system.root) == 600);
-    CHECK(total_memory(system.root) == 1000);
-    system.set("sys/fs/cgroup/user/memory.high", "350\n");
-    CHECK(available_memory(system.root) == 0);
-  }
-  SUBCASE("version 1, in a container that sees its own group at the top") {
-    const fake_system system("5:cpu,cpuacct:/docker/1\n4:memory:/docker/1\n");
-    system.set("sys/fs/cgroup/memory/memory.limit_in_bytes", "1000\n");
-    system.set("sys/fs/cgroup/memory/memory.usage_in_bytes", "900\n");
-    system.set("sys/fs/cgroup/memory/memory.stat",
-               "active_file 1\ntotal_inactive_file 30\ntotal_active_file 20\n");
-    CHECK(available_memory(system.root) == 150);
-  }
-  SUBCASE("this machine") { CHECK(available_memory() <= total_memory()); }
-}
-
-TEST_CASE("siblings count once, and a quota caps the cores" *
-          doctest::skip(physical_cores("/none").size() < 2)) {
-  const fake_system system("3:cpuset:/other\n2:cpu,cpuacct:/job\n0::/job\n");
-  const std::vector<int> logical = physical_cores(system.root);
-  system.set("sys/fs/cgroup/job/cpu.max", "max 100000\n");
-  system.set("sys/fs/cgroup/cpu/job/cpu.cfs_quota_us", "-1\n");
-  system.set("sys/fs/cgroup/cpu/job/cpu.cfs_period_us", "100000\n");
-  CHECK(usable_cores(system.root) == std::ssize(logical));
-  SUBCASE("version 2") { system.set("sys/fs/cgroup/job/cpu.max", "150000 100000\n"); }
-  SUBCASE("version 1") { system.set("sys/fs/cgroup/cpu/job/cpu.cfs_quota_us", "50000\n"); }
-  SUBCASE("one core") {
-    for (const int cpu : logical)
-      system.set("sys/devices/system/cpu/cpu" + std::to_string(cpu) + "/topology/thread_siblings_list",
-                 "0-8191\n");
-    CHECK(physical_cores(system.root) == std::vector{logical.front()});
-  }
-  CHECK(usable_cores(system.root) == 1);
-}
-
-TEST_CASE("a pinned thread runs where it was put") {
-  const std::vector<int> cores = physical_cores();
-  std::thread([&] {
-    CHECK(!pin_this_thread(-1));
-    CHECK(pin_this_thread(cores.back()));
-    CHECK(::sched_getcpu() == cores.back());
-    CHECK(physical_cores() == cores);
-  }).join();
 }

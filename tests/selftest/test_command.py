@@ -7,7 +7,18 @@ import sys
 import unittest
 
 PROGRAM, BACKEND = sys.argv[1:3]
-OPERATIONS = {"embed", "project", "settle", "norm", "mix", "ngram", "delta", "attention", "draft input", "rank"}
+OPERATIONS = {
+    "embed",
+    "project",
+    "settle",
+    "norm",
+    "mix",
+    "ngram",
+    "delta",
+    "attention",
+    "draft input",
+    "rank",
+}
 OPERATIONS |= {"route", "experts", "host experts", "combine"}
 
 
@@ -24,7 +35,9 @@ class Selftest(unittest.TestCase):
         self.assertTrue(result["passed"])
         for device in result["devices"]:
             for kind, expected in (("decode", OPERATIONS | {"fetch"}), ("prompt", OPERATIONS)):
-                self.assertEqual({case["operation"] for case in device["cases"] if case["pass"] == kind}, expected)
+                self.assertEqual(
+                    {case["operation"] for case in device["cases"] if case["pass"] == kind}, expected
+                )
 
     def test_the_text_names_the_build_and_keeps_to_the_cap(self):
         done = selftest("--device", "cpu", "--isa", "scalar")
