@@ -248,7 +248,12 @@ class Life(Case):
             server.resume()
             self.assertIn(model.name, server.receive(reader).events[-1]["error"]["message"])
             model.write_bytes(TINY.read_bytes())
+            self.refused(server.post(CHAT, body), 500, "changed while in use")
+            server.post("/unload")
+            self.assertEqual(server.post(CHAT, body).content, expected)
 
+            server.script("Hello", fail_at=1, failure="a read failed")
+            self.refused(server.post(CHAT, chat("A second")), 500, "a read failed")
             server.script("Hello", fail_at=1, failure="memory")
             self.refused(server.post(CHAT, chat("A third")), 503, "memory")
             self.assertEqual(server.get("/health").status, 200)
