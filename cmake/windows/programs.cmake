@@ -10,7 +10,7 @@ block()
     target_link_options(strata_program INTERFACE LINKER:--stack,8388608)
 
     set(widening _ZNKSt7codecvtIwciE5do_inERiPKcS3_RS3_PwS5_RS5_)
-    target_sources(strata_program PRIVATE ${folder}/mingw_paths.cpp)
+    target_sources(strata_program PRIVATE ${folder}/mingw_paths.cpp ${folder}/mingw_fma.cpp)
     set_property(SOURCE ${folder}/mingw_paths.cpp PROPERTY COMPILE_DEFINITIONS "STRATA_WIDENING_SYMBOL=\"${widening}\"")
     target_link_options(strata_program INTERFACE LINKER:--wrap=${widening})
   else()
