@@ -3,7 +3,7 @@
 #include "common/model_setup.hpp"
 #include "hooks.hpp"
 #include "settings.hpp"
-#include "strata/generate/service.hpp"
+#include "strata/service.hpp"
 
 namespace strata::app {
 

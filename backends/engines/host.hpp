@@ -4,7 +4,7 @@
 
 #include "strata/any_engine.hpp"
 #include "strata/generate/forecast.hpp"
-#include "strata/generate/service.hpp"
+#include "strata/service.hpp"
 
 namespace strata::detail {
 

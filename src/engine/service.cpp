@@ -1,4 +1,4 @@
-#include "strata/generate/service.hpp"
+#include "strata/service.hpp"
 
 #include <condition_variable>
 #include <thread>

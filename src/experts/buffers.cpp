@@ -2,8 +2,10 @@
 
 namespace strata::detail {
 
-std::size_t largest_bank(const expert_catalogue& catalogue) {
-  return catalogue.empty() ? 0 : largest_expert(catalogue) * catalogue.front().shape.count;
+std::size_t largest_bank(const expert_catalogue& catalogue, int banks) {
+  std::size_t bytes = 0;
+  for (int bank = 0; bank < banks; ++bank) bytes = std::max(bytes, catalogue[bank].packed_bytes());
+  return bytes;
 }
 
 group_lists::group_lists(carver& room, const expert_shape& shape, int rows) {

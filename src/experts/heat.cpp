@@ -47,6 +47,14 @@ layer_profile expert_heat::profile() const {
   return now;
 }
 
+void expert_heat::recall(std::span<const float> earlier) {
+  for (std::size_t expert = 0; expert < heat_.size(); ++expert) {
+    const float heat =
+        earlier[expert] >= 0 && earlier[expert] < 2 ? earlier[expert] : 0;  // It comes from a file.
+    heat_[expert] = {0, heat / 2, heat / 3, heat_[expert][3]};
+  }
+}
+
 void expert_heat::resume(const layer_profile& earlier) {
   count_tokens(std::min(earlier.tokens, 1 / (1 - keep[3])));
   for (std::size_t expert = 0; expert < heat_.size(); ++expert) {

@@ -81,12 +81,15 @@ void conversation_keeper::save(sequence& text, bool with_state) {
 }
 
 void conversation_keeper::offer(std::shared_ptr<const conversation> saved) {
-  last_ = saved;
+  last_ = saved->tokens;
   store().put(std::move(saved));
 }
 
 std::shared_ptr<const conversation> conversation_keeper::last() {
-  return left_ && left_->length > 0 ? left_->save(true) : last_.lock();
+  if (left_ && left_->length > 0) return left_->save(true);
+  std::vector<token_id> continued = last_;
+  continued.push_back(0);
+  return store().find(continued, 0).source;
 }
 
 }  // namespace strata::detail

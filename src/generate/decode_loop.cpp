@@ -33,8 +33,9 @@ decode_loop::decode_loop(model_runner& runner, work_totals& totals)
       costs_(runner.plan().step_sequences() + 1) {}
 
 bool decode_loop::may_look_ahead(std::size_t tasks) const {
+  const pipelining wish = runner_.options().pipeline_windows;
   return tasks == 1 && runner_.stages().size() > 1 && runner_.plan().window_rows > 1 &&
-         runner_.options().pipeline_windows != pipelining::off;
+         (wish == pipelining::on || (wish == pipelining::automatic && !runner_.plan().shares_a_card));
 }
 
 /// Takes those that have waited longest, as long as they route alike.
@@ -144,7 +145,7 @@ bool decode_loop::step(std::span<task* const> tasks) {
   const bool steered =
       std::ranges::any_of(tasks, [](const task* each) { return each->request().routing.has_value(); });
   if (steered) rest();
-  const std::size_t groups = steered ? 1 : plan.stages.size();
+  const std::size_t groups = steered || plan.shares_a_card ? 1 : plan.stages.size();
   const std::size_t most = std::min<std::size_t>(ceil_div(tasks.size(), groups), plan.step_sequences());
   while (flying_.size() < groups) {
     const bool ahead = !steered && may_look_ahead(tasks.size()) && flying_.empty() &&

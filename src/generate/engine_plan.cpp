@@ -144,6 +144,13 @@ engine_plan plan_engine(model_description model, const engine_options& options,
   plan.model = std::move(model);
   add_up(plan);
   plan.supply = shared ? *shared : plan_supply(plan.model, options, plan, available_ram);
+  for (stage_plan& stage : plan.stages) {
+    stage.memory.lends_little = plan.supply.core_slots > 0;
+    const auto same_card = [&](const opened_card& other) {
+      return other.choice.index == cards[stage.card].choice.index;
+    };
+    if (!plan.device.is_host && std::ranges::count_if(cards, same_card) > 1) plan.shares_a_card = true;
+  }
   return plan;
 }
 

@@ -28,12 +28,13 @@ std::size_t staging_bytes(const model_description& model, const memory_plan& pla
   const expert_shape& shape = model.shape.experts;
   const std::int64_t picks = std::int64_t{span} * shape.picks;
   std::int64_t experts = std::min<std::int64_t>(shape.count, picks);
+  ample = ample && !plan.lends_little;
   if (ample && span > chunk) {
     experts = experts * 9 / 5;
   } else if (ample && picks >= 16 * std::int64_t{shape.count}) {
     experts = experts * 13 / 10;
   }
-  return experts * largest_expert(model.experts);
+  return experts * (largest_bank(model.experts, model.trunk_banks()) / shape.count);
 }
 
 prompt_layout layout_of(const model_description& model, const memory_plan& plan, const prompt_size& size,

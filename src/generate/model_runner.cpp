@@ -43,6 +43,8 @@ model_runner::model_runner(engine_plan plan, engine_options options, std::shared
       options_(std::move(options)),
       supply_(std::move(supply)),
       lookups_(plan_.model, options_.ngram_io, std::move(for_each)) {
+  for (const auto& source : model().files)
+    for (int shard = 0; shard < source->shard_count(); ++shard) files_.emplace_back(source->shard(shard));
   int bank = 0;
   std::size_t state_offset = 0;
   std::size_t page_offset = 0;
@@ -79,15 +81,22 @@ conversation_format model_runner::format() const {
   const bool on_host = plan_.device.is_host;
   return {
       .model = digest_of(*whole.files.front()),
-      .layout = fmt::format("{} layout {}, {} KV, rope {:.5g} to {:.5g} with gain {:.4f}, {} draft layer",
+      .layout = fmt::format("{} layout {}, {} KV, rope {:.5g} to {:.5g} with gain {:.4f}, {} draft layer{}",
                             on_host ? "CPU" : "GPU", on_host ? cpu_layout_version : gpu_layout_version,
                             attention.kv == kv_format::fp16 ? "fp16" : "int8", whole.rope_frequencies.front(),
-                            whole.rope_frequencies.back(), attention.rope_gain, whole.drafter ? "a" : "no"),
+                            whole.rope_frequencies.back(), attention.rope_gain, whole.drafter ? "a" : "no",
+                            options_.routing ? ", lossy routing" : ""),
       .vocabulary = whole.shape.vocabulary,
       .page_positions = page_positions,
       .page_bytes = whole.page_bytes,
       .state_bytes = whole.state_bytes,
       .any_length = whole.state_bytes == 0};
+}
+
+std::string model_runner::changed_file() const {
+  for (const file_watch& each : files_)
+    if (std::string problem = each.problem(); !problem.empty()) return problem;
+  return {};
 }
 
 void model_runner::recover() {

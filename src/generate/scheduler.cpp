@@ -13,6 +13,10 @@ constexpr double decode_turn_seconds = 0.1;
 constexpr double orphan_patience_seconds = 5;  // While others could use its memory.
 constexpr int spare_pages_each = 8;            // What a decoding job may grow by while a prompt is read.
 
+/// A prompt leaves the slots that it borrowed empty. Whole copies fill them far sooner than misses would, so
+/// this share of its time again goes to that.
+constexpr double refill_share = 0.05;
+
 int prompt_length(const task& work) { return static_cast<int>(work.request().prompt.size()); }
 
 }  // namespace
@@ -112,24 +116,29 @@ void scheduler::read(task& work) {
   decoder_.rest();
   at_work_ = &work;
   const bool done = work.reading->advance();
-  const engine_counters counters = runner_->take_counters();
-  work.result.counters += counters;
-  totals_.experts += counters;
+
   const int progress = done ? prompt_length(work) : work.reading->progress();
   work.written.tell([&](job_listener& listener) { listener.on_progress(progress); });
   if (done) begin_decoding(work);
+  const engine_counters counters = runner_->take_counters();
+  work.result.counters += counters;
+  totals_.experts += counters;
   at_work_ = nullptr;
 }
 
 void scheduler::begin_decoding(task& work) {
   work.reading.reset();
+  if (work.written.left() > 1)
+    for (const placed_stage& each : runner_->stages())
+      each->refill_cache(refill_share * work.phase.seconds() / static_cast<double>(runner_->stages().size()));
   if (!work.written.ended()) work.written.extend(runner_->last(), 0);
   work.result.timings.prompt_seconds = work.phase.seconds();
   work.phase.restart();
   totals_.prompt_tokens += work.result.timings.prompt_tokens;
   totals_.new_tokens += work.written.new_tokens().size();
-  // Those that wait may well begin alike.
-  if (!queued_.empty() && work.written.work().keeps && !work.written.ended()) keeper_.save(*work.text, false);
+  // Those that wait may well begin alike. And a prompt is exact, whatever the routing of its reply.
+  const bool now = work.request().routing || (!queued_.empty() && !work.written.ended());
+  if (now && work.written.work().keeps) keeper_.save(*work.text, false);
 }
 
 void scheduler::work() {
@@ -168,6 +177,7 @@ void scheduler::retire(std::unique_ptr<task> work) {
     orphan_ = std::move(work);
     return;
   }
+  if (work->request().routing) return;  // No other request may go on from its reply.
   if (work->written.work().keeps) keeper_.save(*work->text, true);
   if (running_.empty() && !orphan_) keeper_.leave(std::move(work->text));
 }
@@ -203,6 +213,7 @@ void scheduler::recover() {
   bool lost = !blames && std::exchange(failed_last_, true);
   try {
     runner_->recover();
+    failure_ = runner_->changed_file();
   } catch (const std::exception& problem) {
     failure_ = problem.what();
     lost = true;

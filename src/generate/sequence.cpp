@@ -66,6 +66,8 @@ void sequence::load(const conversation& saved, int to) {
   }
   saved_pages_.assign(saved.pages.begin(), saved.pages.begin() + to / page_positions);
   runner_.last().make_guessable(text);
+  if (std::span<const float> heat = saved.heat; std::ssize(heat) == runner_.plan().experts)
+    for (const placed_stage& each : runner_.stages()) heat = each->recall_heat(heat);
   if (model.state_bytes == 0) return;
   const checkpoint& from = checkpoints.at(to);
   applied = from.applied;
@@ -89,6 +91,8 @@ std::shared_ptr<conversation> sequence::save(bool with_state) {
   }
   auto saved = std::make_shared<conversation>(
       conversation{{text.begin(), text.begin() + length}, saved_pages_, checkpoints, {}});
+  if (runner_.plan().tiered && !runner_.plan().complete)
+    for (const placed_stage& each : runner_.stages()) each->save_heat(saved->heat);
   for (auto page = static_cast<int>(saved_pages_.size()); page < page_count(length); ++page) {
     const auto bytes = std::make_shared<page_buffer>(model.page_bytes);
     for (const placed_stage& each : runner_.stages())

@@ -58,24 +58,28 @@ void step_pipeline::launch_ahead(const window_of& window, const std::optional<ro
 void step_pipeline::take_back() { flights_.back()->is_void = true; }
 
 /// The last stage has the results and the draft layer, so only a step that is being waited for may enter it.
+bool step_pipeline::may_start(std::size_t index, bool may_land) const {
+  const flight& next = *flights_[index];
+  if (next.running || next.is_void || (index > 0 && next.stage >= flights_[index - 1]->stage)) return false;
+  const std::size_t stages = runner_.stages().size();
+  const auto holds_card = [&](const auto& each) { return each->running || each->stage == stages; };
+  if (runner_.plan().shares_a_card && std::ranges::any_of(flights_, holds_card)) return false;
+  return next.stage + 1 < stages || (next.stage + 1 == stages && may_land && index == 0);
+}
+
 void step_pipeline::pump(bool may_land) {
   const std::span<const placed_stage> stages = runner_.stages();
-  std::size_t free_below = stages.size();
   for (const std::unique_ptr<flight>& each : flights_) {
-    if (each->running && stages[each->stage]->serve()) {
-      each->running = false;
-      each->stage += 1;
-    }
-    const bool last = each->stage + 1 == stages.size();
-    const bool may_start =
-        !each->is_void && each->stage < free_below && (!last || (may_land && each == flights_.front()));
-    if (!each->running && may_start) {
-      stages[each->stage]->start(each->step);
-      each->running = true;
-    }
-    free_below = std::min(free_below, each->stage);
+    if (!each->running || !stages[each->stage]->serve()) continue;
+    each->running = false;
+    each->stage += 1;
   }
   std::erase_if(flights_, [](const auto& each) { return each->is_void && !each->running; });
+  for (std::size_t index = flights_.size(); index-- > 0;) {
+    if (!may_start(index, may_land)) continue;
+    stages[flights_[index]->stage]->start(flights_[index]->step);
+    flights_[index]->running = true;
+  }
 }
 
 void step_pipeline::land() {

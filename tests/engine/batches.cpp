@@ -6,7 +6,7 @@
 
 #include "engine/jobs.hpp"
 #include "strata/core/error.hpp"
-#include "strata/generate/service.hpp"
+#include "strata/service.hpp"
 #include "support/files.hpp"
 
 namespace strata::test {

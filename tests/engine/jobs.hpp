@@ -2,6 +2,8 @@
 
 // Jobs for a scheduler that a test steps by hand.
 
+#include <doctest/doctest.h>
+
 #include "engine/goldens.hpp"
 #include "strata/generate/scheduler.hpp"
 
@@ -16,13 +18,15 @@ struct client final : detail::job_listener {
     return true;
   }
   void on_finish(const generation& finished) override { result = finished; }
-  void on_failure(const std::exception_ptr& /*problem*/) override { failed = true; }
+  void on_failure(const std::exception_ptr& problem) override {
+    CHECK_NOTHROW(std::rethrow_exception(problem));
+  }
 
   detail::reuse_report reuse;
   int progress = 0;
   std::vector<std::pair<token_id, float>> said;  ///< With the probabilities, which show a changed bit.
   std::optional<generation> result;
-  bool failed = false;
+
   std::shared_ptr<std::atomic<bool>> cancelled = std::make_shared<std::atomic<bool>>(false);
 };
 

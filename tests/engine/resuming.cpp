@@ -92,6 +92,18 @@ TEST_CASE("a conversation goes on alike from the device, from RAM, and from disk
   CHECK(from_disk->said == expected->said);
 }
 
+TEST_CASE("no request goes on from a reply that another's lossy routing wrote") {
+  const golden& model = golden_named("qwen4exp");
+  any_engine engine = open_engine(model.model, options_for(model));
+  generation_request lossy = conversation_of(model);
+  lossy.routing.emplace().skipping.first_rank = 1;
+  const generation_request next = with_next_turn(conversation_of(model), *ask(engine, lossy));
+  const auto resumed = ask(engine, next);
+  CHECK(resumed->reuse.reused == 297);
+  any_engine fresh = open_engine(model.model, test_options());
+  CHECK(resumed->said == ask(fresh, next)->said);
+}
+
 TEST_CASE("requests that arrive together read the start that they share once") {
   const golden& model = golden_named("qwen4exp");
   engine_options options = options_for(model);

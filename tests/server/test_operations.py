@@ -247,9 +247,9 @@ class Life(Case):
             model.write_bytes(b"")
             server.resume()
             self.assertIn(model.name, server.receive(reader).events[-1]["error"]["message"])
-            model.write_bytes(TINY.read_bytes())
-            self.refused(server.post(CHAT, body), 500, "changed while in use")
-            server.post("/unload")
+            wait_for(lambda: server.get("/health").json["status"] == "failed")
+            Path(shutil.copy(TINY, self.folder / "whole")).replace(model)
+            wait_for(lambda: server.post("/load").status == 200)
             self.assertEqual(server.post(CHAT, body).content, expected)
 
             server.script("Hello", fail_at=1, failure="a read failed")

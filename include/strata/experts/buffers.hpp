@@ -12,8 +12,8 @@ namespace strata::detail {
 /// many for one layer's fetches.
 inline constexpr int bounce_slots = 16;
 
-/// The room for any one layer's experts.
-std::size_t largest_bank(const expert_catalogue& catalogue);
+/// The largest of the first so many layers of experts.
+std::size_t largest_bank(const expert_catalogue& catalogue, int banks);
 
 /// A prompt chunk's work for the device. One copy is pinned, and one is the device's.
 struct group_lists {

@@ -36,6 +36,8 @@ class expert_heat {
 
   layer_profile profile() const;
   void resume(const layer_profile& earlier);
+  /// Takes each expert's heat at the end of an earlier conversation for its topic and its language.
+  void recall(std::span<const float> earlier);
 
  private:
   void count_tokens(float tokens);

@@ -37,7 +37,7 @@ class prompt_experts {
         pass_(layout),
         counts_(counts),
         staging_(ladder.catalogue, layout.staging),
-        sweeps_(layout.chunks > 1 && layout.staging.size() >= largest_bank(ladder.catalogue) &&
+        sweeps_(layout.chunks > 1 && layout.staging.size() >= largest_bank(ladder.catalogue, layout.banks) &&
                 !planner.is_fixed()) {}
 
   static bool looks_ahead() { return false; }

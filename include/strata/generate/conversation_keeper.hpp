@@ -40,7 +40,7 @@ class conversation_keeper {
   model_runner& runner_;
   std::optional<conversation_store> store_;
   std::unique_ptr<sequence> left_;
-  std::weak_ptr<const conversation> last_;
+  std::vector<token_id> last_;  ///< Of the conversation that was saved last.
 };
 
 }  // namespace strata::detail

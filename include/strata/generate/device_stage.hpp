@@ -1,5 +1,6 @@
 #pragma once
 
+#include "strata/experts/refill.hpp"
 #include "strata/generate/span_reader.hpp"
 #include "strata/generate/stepper.hpp"
 
@@ -25,6 +26,28 @@ class device_stage final : public stage {
         };
         places.push_back(loaded_.cache.find(id) ? expert_place::cache : outside());
       }
+  }
+
+  void refill_cache(double seconds) override {
+    if (loaded_.plan.complete || !loaded_.cache.has_slots()) return;
+    take_turn(this);
+    const double each = seconds * loaded_.link_rate / static_cast<double>(model_.experts.size());
+    for (int bank = 0; bank < std::ssize(model_.experts); ++bank)
+      loaded_.counters.prompt.fill_bytes += refill(loaded_.ladder, bank, static_cast<std::size_t>(each));
+    loaded_.finish_queues();
+  }
+
+  void save_heat(std::vector<float>& heat) const override {
+    for (int bank = 0; bank < std::ssize(model_.experts); ++bank)
+      for (int expert = 0; expert < model_.shape.experts.count; ++expert)
+        heat.push_back(loaded_.cache.heat(bank)[expert]);
+  }
+
+  std::span<const float> recall_heat(std::span<const float> heat) override {
+    const std::size_t count = model_.shape.experts.count;
+    for (int bank = 0; bank < std::ssize(model_.experts); ++bank, heat = heat.subspan(count))
+      loaded_.cache.heat(bank).recall(heat.first(count));
+    return heat;
   }
 
   bool has_room(int sequence, int pages) const override { return arena_.has_room(sequence, pages); }

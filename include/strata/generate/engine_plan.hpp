@@ -26,6 +26,9 @@ struct engine_plan : memory_plan {
   model_description model;
   std::vector<stage_plan> stages;
   supply_plan supply;
+  /// Two stages are on one GPU. A step that waits for the host may fill it, so no other work may then be
+  /// waited for.
+  bool shares_a_card = false;
 };
 
 /// The cards that `options` name or imply: one for each stage. Throws `usage_error` for an option out of

@@ -4,6 +4,7 @@
 #include "strata/generate/engine_plan.hpp"
 #include "strata/generate/stage.hpp"
 #include "strata/model/lookups.hpp"
+#include "strata/os/file_watch.hpp"
 
 namespace strata::detail {
 
@@ -43,6 +44,9 @@ class model_runner {
   std::vector<expert_place> map_experts() const;
   conversation_format format() const;
 
+  /// Not empty if one of the model's files has changed since it was loaded.
+  std::string changed_file() const;
+
   /// See `stage::recover`.
   void recover();
 
@@ -53,6 +57,7 @@ class model_runner {
   token_lookups lookups_;
   std::vector<placed_stage> stages_;
   std::vector<int> free_sequences_;
+  std::vector<file_watch> files_;
 };
 
 }  // namespace strata::detail

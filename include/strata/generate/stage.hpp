@@ -96,6 +96,12 @@ class stage {
   /// Appends the place of each of its experts.
   virtual void map_experts(std::vector<expert_place>& places) = 0;
 
+  /// Spends up to so long on filling the slots that a prompt has given back, from RAM.
+  virtual void refill_cache(double seconds) = 0;
+  /// Appends each expert's heat; and takes up such heat again, giving back what is for later stages.
+  virtual void save_heat(std::vector<float>& heat) const = 0;
+  virtual std::span<const float> recall_heat(std::span<const float> heat) = 0;
+
   /// See `sequence_pool`. Room must be asked about first.
   virtual bool has_room(int sequence, int pages) const = 0;
   virtual void want(int sequence, int pages) = 0;

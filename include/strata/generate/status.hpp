@@ -28,7 +28,8 @@ struct scheduler_status {
   std::uint64_t sequence_bytes = 0, sequence_capacity = 0;  ///< Device memory for conversations.
   store_status conversations;
   work_totals totals;
-  /// Not empty once the device has failed for good. Every job then fails, and the engine must be reloaded.
+  /// Not empty once the device has failed for good, or a job has failed on a model's file that has changed.
+  /// The engine must then be loaded again.
   std::string failure;
 };
 
