@@ -1,0 +1,19 @@
+#pragma once
+
+// The back ends that `engine` can be given. Their members are not for other programs.
+
+#include "cpu/backend.hpp"
+#ifdef STRATA_WITH_GPU
+#include "gpu/backend.hpp"
+#endif
+
+namespace strata::backends {
+
+/// The GPU, in a program that is linked with one of its back ends; otherwise the CPU.
+#ifdef STRATA_WITH_GPU
+using linked = gpu;
+#else
+using linked = cpu;
+#endif
+
+}  // namespace strata::backends

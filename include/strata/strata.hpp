@@ -1,0 +1,10 @@
+#pragma once
+
+// All that a program needs to run a model with the built-in policies. For policies of its own it adds
+// <strata/engine.hpp> and <strata/backends.hpp>.
+
+#include "strata/any_engine.hpp"
+#include "strata/core/error.hpp"
+#include "strata/evaluation.hpp"
+#include "strata/text/detokenizer.hpp"
+#include "strata/text/model_text.hpp"

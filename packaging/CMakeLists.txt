@@ -1,0 +1,45 @@
+# What a package has beyond the programs and the library, and how CPack wraps it.
+
+if(WIN32)
+  set(CPACK_GENERATOR ZIP)
+else()
+  set(CPACK_GENERATOR TGZ DEB)
+  find_program(STRATA_MD2MAN go-md2man REQUIRED)
+
+  # strata_manual(PROGRAM PAGE SUMMARY) makes a page of docs/ the program's man page.
+  function(strata_manual program page summary)
+    set(source ${PROJECT_SOURCE_DIR}/docs/${page})
+    set(manual ${CMAKE_CURRENT_BINARY_DIR}/${program}.1)
+    set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${source})
+    file(READ ${source} text)
+    file(WRITE ${manual}.md
+         "% ${program} 1 \"\" \"Strata ${PROJECT_VERSION}\"\n\n# NAME\n\n${program} - ${summary}\n\n${text}")
+    execute_process(COMMAND ${STRATA_MD2MAN} -in ${manual}.md -out ${manual} COMMAND_ERROR_IS_FATAL ANY)
+    install(FILES ${manual} DESTINATION ${CMAKE_INSTALL_MANDIR}/man1 COMPONENT programs)
+  endfunction()
+
+  strata_manual(strata-cli command-line.md "run, measure and inspect mixture-of-experts models")
+  strata_manual(strata-server server.md "serve a model through OpenAI's and Anthropic's APIs")
+  foreach(program strata-cli strata-server)
+    install(FILES completion.bash RENAME ${program} COMPONENT programs
+            DESTINATION ${CMAKE_INSTALL_DATADIR}/bash-completion/completions)
+  endforeach()
+  install(FILES completion.zsh RENAME _strata DESTINATION ${CMAKE_INSTALL_DATADIR}/zsh/vendor-completions
+          COMPONENT programs)
+  install(FILES strata-server.service DESTINATION lib/systemd/system COMPONENT programs)
+endif()
+
+string(TOLOWER ${CMAKE_SYSTEM_NAME} system)
+set(CPACK_PACKAGE_FILE_NAME strata-${PROJECT_VERSION}-${system}-${STRATA_BACKEND})
+set(CPACK_PACKAGE_VENDOR "The Strata developers")
+set(CPACK_PACKAGE_CONTACT ${CPACK_PACKAGE_VENDOR})
+set(CPACK_PACKAGE_DESCRIPTION_SUMMARY "Runs mixture-of-experts models far larger than the graphics card")
+set(CPACK_PACKAGE_DESCRIPTION "A command line, an HTTP server with a web app, and a C++20 library.")
+set(CPACK_STRIP_FILES ON)
+set(CPACK_DEBIAN_PACKAGE_SECTION science)
+set(CPACK_DEBIAN_PACKAGE_SHLIBDEPS ON)
+set(CPACK_DEBIAN_PACKAGE_DEPENDS ca-certificates)
+set(CPACK_DEBIAN_PACKAGE_SUGGESTS
+    "libfmt-dev, libpcre2-dev, liburing-dev, libutf8proc-dev, libxxhash-dev, nlohmann-json3-dev, pkg-config")
+set(CPACK_OUTPUT_CONFIG_FILE ${PROJECT_BINARY_DIR}/CPackConfig.cmake)
+include(CPack)

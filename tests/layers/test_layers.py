@@ -1,0 +1,124 @@
+"""Includes point down the table of layers in docs/architecture.md, and internals stay in `detail`."""
+
+import re
+import unittest
+from pathlib import Path
+
+ROOT = Path(__file__).parents[2]
+
+# What each layer may include beside itself, and whatever those may.
+BELOW = {
+    "core": [],
+    "os": ["core"],
+    "quant": ["core"],
+    "routing": ["core"],
+    "gguf": ["os", "quant"],
+    "text": ["gguf"],
+    "chat": ["text"],
+    "conversations": ["os"],
+    "options": ["routing"],
+    "backend": ["quant", "routing"],
+    "storage": ["backend", "options", "os"],
+    "model": ["gguf", "storage"],
+    "experts": ["storage"],
+    "generate": ["conversations", "experts", "model", "text"],
+    "engine": ["generate"],
+}
+PLAIN_DATA = {"options.hpp", "generation.hpp"}
+ONLY_IN_PROGRAMS = re.compile(r"(boost|curl|CLI|openssl)/")
+SYSTEM_CALLS = re.compile(r"(sys/.*|unistd|fcntl|windows|liburing|sched|pthread)\.h")
+OF_A_VENDOR = re.compile(r"cuda.*\.h|hip/.*\.h")
+
+
+def sources(*folders):
+    for folder in folders:
+        yield from (
+            path for path in (ROOT / folder).rglob("*") if path.suffix in {".hpp", ".cpp", ".cu", ".cuh"}
+        )
+
+
+def includes(path):
+    return re.findall(r'^#\s*include [<"](.+?)[>"]', path.read_text(), re.MULTILINE)
+
+
+def layer_of(name):
+    """Of a path within include/strata or src."""
+    first, _, rest = name.partition("/")
+    return first if rest else "options" if first in PLAIN_DATA else "engine"
+
+
+def reach(layer):
+    return {layer}.union(*map(reach, BELOW[layer]))
+
+
+def library():
+    for folder in "include/strata", "src":
+        for path in sources(folder):
+            yield path, layer_of(path.relative_to(ROOT / folder).as_posix())
+
+
+def offences(paths, offends):
+    return [
+        f"{path.relative_to(ROOT)}: {name}"
+        for path in paths
+        for name in includes(path)
+        if offends(path, name)
+    ]
+
+
+class Layers(unittest.TestCase):
+    maxDiff = None
+
+    def test_includes_point_down(self):
+        layers = dict(library())
+        self.assertEqual(set(layers.values()), set(BELOW))
+
+        def points_up(path, name):
+            return name.startswith("strata/") and layer_of(name.removeprefix("strata/")) not in reach(
+                layers[path]
+            )
+
+        self.assertEqual(offences(layers, points_up), [])
+
+    def test_the_library_knows_no_back_end_or_program(self):
+        outside = {path.name for folder in ("apps", "backends") for path in (ROOT / folder).iterdir()} - {
+            "strata"
+        }
+        found = offences(
+            sources("include", "src"), lambda _, name: name.split("/")[0] in outside - {"windows"}
+        )
+        self.assertEqual(found, [])
+
+    def test_networks_and_flags_are_for_programs_alone(self):
+        self.assertEqual(
+            offences(sources("include", "src", "backends"), lambda _, n: ONLY_IN_PROGRAMS.match(n)), []
+        )
+
+    def test_system_calls_lie_in_a_folder_for_their_system(self):
+        portable = [
+            p
+            for p in sources("include", "src", "backends", "apps")
+            if not {"posix", "windows"} & set(p.parts)
+        ]
+        self.assertEqual(offences(portable, lambda _, name: SYSTEM_CALLS.fullmatch(name)), [])
+
+    def test_kernels_know_no_vendor_and_no_engine(self):
+        def offends(_, name):
+            return OF_A_VENDOR.fullmatch(name) or re.match(r"strata/(engine|generate|model|experts)", name)
+
+        self.assertEqual(offences(sources("backends/gpu", "backends/cpu"), offends), [])
+
+    def test_only_the_headers_that_the_guide_lists_declare_public_names(self):
+        guide = (ROOT / "docs/library.md").read_text()
+        opens_public = re.compile(r"^namespace strata(::(?!detail)\w+)? \{", re.MULTILINE)
+        public = [
+            p.relative_to(ROOT / "include").as_posix()
+            for p in sources("include")
+            if opens_public.search(p.read_text())
+        ]
+        self.assertGreater(len(public), 10)
+        self.assertEqual([name for name in public if f"`{name.removeprefix('strata/')}`" not in guide], [])
+
+
+if __name__ == "__main__":
+    unittest.main()
