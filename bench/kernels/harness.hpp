@@ -13,9 +13,11 @@
 #include <string_view>
 
 #include "gpu/backend.hpp"
-#include "kernels/harness/workbench.hpp"
+#include "selftest/workbench.hpp"
 
 namespace strata::test {
+
+using namespace detail::selftest;
 
 /// What one call must at least read or write, and compute. A multiply-add is two operations.
 struct cost {

@@ -16,9 +16,12 @@
 
 #include "cpu/backend.hpp"
 #include "gpu/backend.hpp"
-#include "kernels/harness/workbench.hpp"
+#include "selftest/differences.hpp"
+#include "selftest/workbench.hpp"
 
 namespace strata::test {
+
+using namespace detail::selftest;
 
 /// Only a real card has time for a real model's shapes.
 inline constexpr bool real_gpu =
@@ -50,15 +53,5 @@ template <class Work>
 auto on_both(Work&& work) {
   return std::pair{on_cpu(work), on_gpu(work)};
 }
-
-inline const std::string no_difference = "none";
-
-/// Says where two results first differ in any bit. A NaN always differs, as it is what unwritten memory
-/// holds.
-std::string first_difference(const std::vector<float>& expected, const std::vector<float>& actual);
-
-/// The greatest difference, over the root mean square of what is expected. Infinite if the sizes differ or
-/// either holds a NaN.
-double relative_error(const std::vector<float>& expected, const std::vector<float>& actual);
 
 }  // namespace strata::test

@@ -7,37 +7,6 @@ namespace {
 
 using namespace detail;
 
-mixer_case<delta_op> delta_case(const delta_shape& shape) {
-  random_source random(1);
-  const int heads = shape.value_heads, width = heads * shape.head_size;
-  return {.shape = {.delta = shape},
-          .state_bytes = shape.state_bytes(),
-          .weights = {random.floats(shape.channels() * shape.taps), random.floats(heads, 0.05F, -0.06F),
-                      random.floats(heads), random.floats(shape.head_size, 0.5F, 1)},
-          .inputs = {{shape.channels(), 2}, {width, 3}, {heads, 3}, {heads, 3}},
-          .out_width = width,
-          .operation = [shape](const mixer_call& call) {
-            const auto& [weights, inputs, out] = call;
-            return delta_op{shape,      mixer_offset, inputs[0],  inputs[1],  inputs[2], inputs[3],
-                            weights[0], weights[1],   weights[2], weights[3], out};
-          }};
-}
-
-mixer_case<ngram_op> ngram_case(const stream_shape& streams, const ngram_shape& shape) {
-  random_source random(2);
-  const int total = streams.total();
-  return {.shape = {.streams = streams, .ngram = shape},
-          .state_bytes = ngram_shape::state_bytes(streams),
-          .weights = {random.floats(total, 0.5F, 1), random.floats(total, 0.5F, 1),
-                      random.floats(total, 0.5F, 1), random.floats(total * shape.taps)},
-          .inputs = {{total}, {total}, {streams.width}},
-          .operation = [=](const mixer_call& call) {
-            const auto& [weights, inputs, out] = call;
-            return ngram_op{streams,   shape,      mixer_offset, out,        inputs[1],
-                            inputs[2], weights[0], weights[1],   weights[2], weights[3]};
-          }};
-}
-
 template <class Operation>
 void check_mixer(const mixer_case<Operation>& mixer, int length) {
   const twin_plans plans = twin_plans_of(length);

@@ -4,7 +4,7 @@
 
 #include "gpu/ledger.hpp"
 #include "kernels/harness.hpp"
-#include "kernels/routed_window.hpp"
+#include "selftest/routed_window.hpp"
 #include "strata/routing/lossy.hpp"
 
 namespace strata::test {
