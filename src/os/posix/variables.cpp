@@ -1,0 +1,13 @@
+#include <unistd.h>
+
+#include <cstdlib>
+
+#include "../variable_calls.hpp"
+
+namespace strata::detail {
+
+char** variable_entries() { return environ; }
+
+bool put_variable(const char* name, const char* value) { return ::setenv(name, value, 1) == 0; }
+
+}  // namespace strata::detail
