@@ -29,6 +29,13 @@ else()
   install(FILES strata-server.service DESTINATION lib/systemd/system COMPONENT programs)
 endif()
 
+if(CMAKE_HOST_LINUX)
+  foreach(embedded libjs-marked node-dompurify libjs-highlight.js libjs-chart.js libxxhash-dev liburing-dev)
+    file(REAL_PATH /usr/share/doc/${embedded}/copyright notice)
+    install(FILES ${notice} RENAME ${embedded} DESTINATION ${CMAKE_INSTALL_DOCDIR}/licences COMPONENT programs)
+  endforeach()
+endif()
+
 string(TOLOWER ${CMAKE_SYSTEM_NAME} system)
 set(CPACK_PACKAGE_FILE_NAME strata-${PROJECT_VERSION}-${system}-${STRATA_BACKEND})
 set(CPACK_PACKAGE_VENDOR "The Strata developers")
