@@ -3,7 +3,7 @@
 #include <fmt/core.h>
 
 #include "harness.hpp"
-#include "kernels/routed_window.hpp"
+#include "selftest/routed_window.hpp"
 #include "strata/routing/lossy.hpp"
 
 namespace strata::test {

@@ -40,7 +40,7 @@ class stepper {
     if (model_.first_layer > 0) step.handed->rows().hand_to(loaded_.pinned.handed, step.rows, std::memcpy);
     run(shape_of(work::trunk, step));
     next_bank_ = records_ ? 0 : model_.trunk_banks();
-    ended_.reset();
+    marked_ = false;
   }
 
   bool serve() {
@@ -49,12 +49,12 @@ class stepper {
       if (!experts_.posted(next_bank_)) return false;
       experts_.attend(next_bank_, step.rows);
     }
-    if (!ended_) {
+    if (!std::exchange(marked_, true)) {
       ended_ = device_.mark(queue::compute);
       // This runs while the host samples. Each sequence's last row is stored again with its first guess.
       if (model_.drafter && step.rows > std::ssize(step.parts)) run(shape_of(work::draft_keys, step));
     }
-    if (!device_.reached(*ended_)) return false;
+    if (!device_.reached(ended_)) return false;
     experts_.close_step();
     if (!model_.head) loaded_.pinned.handed.hand_to(step.handed->rows(), step.rows, std::memcpy);
     return true;
@@ -241,7 +241,8 @@ class stepper {
   // The step that is running.
   step_request* running_ = nullptr;
   int next_bank_ = 0;
-  std::optional<fence> ended_;
+  bool marked_ = false;
+  fence ended_;
 };
 
 }  // namespace strata::detail
