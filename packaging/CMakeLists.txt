@@ -12,6 +12,11 @@ else()
     set(manual ${CMAKE_CURRENT_BINARY_DIR}/${program}.1)
     set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${source})
     file(READ ${source} text)
+    # A terminal is too narrow for the tables, so each row becomes an item.
+    string(REGEX REPLACE "\n\\|[^\n]*\n\\|[-| ]+\\|\n" "\n" text "${text}")
+    string(REGEX REPLACE "\n\\| ([^\n]*[^ |\n])[ |]*" "\n- \\1" text "${text}")
+    string(REPLACE " | " "; " text "${text}")
+    string(REPLACE "\\|" "|" text "${text}")
     file(WRITE ${manual}.md
          "% ${program} 1 \"\" \"Strata ${PROJECT_VERSION}\"\n\n# NAME\n\n${program} - ${summary}\n\n${text}")
     execute_process(COMMAND ${STRATA_MD2MAN} -in ${manual}.md -out ${manual} COMMAND_ERROR_IS_FATAL ANY)

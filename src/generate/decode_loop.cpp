@@ -74,6 +74,7 @@ void decode_loop::launch(group& next) {
   for (task* each : next.tasks) each->result.timings.draft_seconds += seconds;
 
   std::vector<window_of> windows;
+  windows.reserve(next.windows.size());
   for (const proposal& each : next.windows) windows.push_back({each.owner, each.tokens});
   const std::span<const token_id> lone = windows.front().tokens;
   if (!next.looks_ahead || lone.size() == 1) return steps_.launch(windows, routing);
