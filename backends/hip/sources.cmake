@@ -29,6 +29,10 @@ endfunction()
 
 strata_gpu_library(strata_gpu ${CMAKE_CURRENT_LIST_DIR} ${PROJECT_SOURCE_DIR}/backends/runtime)
 strata_kernel_sources(strata_gpu)
+# From release 18 Clang puts a template's concept into its symbol, and GCC 12, which compiles the caller, does not.
+if(CMAKE_CXX_COMPILER_ID STREQUAL GNU AND CMAKE_CXX_COMPILER_VERSION VERSION_LESS 14)
+  set_property(SOURCE ${PROJECT_SOURCE_DIR}/backends/gpu/router.cu PROPERTY COMPILE_OPTIONS -fclang-abi-compat=17)
+endif()
 target_link_libraries(strata_gpu PRIVATE ${HIP_RUNTIME})
 
 list(TRANSFORM CMAKE_HIP_ARCHITECTURES REPLACE ":.*" "" OUTPUT_VARIABLE hip_targets)
