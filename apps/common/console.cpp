@@ -21,6 +21,7 @@ class progress_printer {
       started_.restart();
       first_done_ = done;
     }
+    if (done >= total) task_.clear();  // If it comes again, as when a server reloads, it is timed afresh.
     const double seconds = started_.seconds();
     if (seconds < quiet_seconds) return;
     const auto rate =

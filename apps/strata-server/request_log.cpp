@@ -16,7 +16,7 @@ constexpr std::size_t most_unprinted = 10'000;
 std::string reuse_of(const detail::reuse_report& reuse) {
   std::string text = fmt::format("{} reused", reuse.reused);
   if (reuse.reused > 0) text += fmt::format(" from {}", name_of(reuse.source));
-  if (reuse.shared > 0 && reuse.reused < reuse.prompt_tokens / 2)
+  if (reuse.shared > 0 && reuse.shared < reuse.prompt_tokens && reuse.reused < reuse.prompt_tokens / 2)
     text += fmt::format(", diverged at token {}", reuse.shared);
   return text;
 }

@@ -142,3 +142,5 @@ class Leaving(ApiTest):
         retry = self.ask(api, THOUGHT + "Hi", turns)
         self.assertEqual(retry.text, "Hi")
         self.assertGreaterEqual(retry.reused, 250)
+        line = self.server.wait_for_log(rf"#{self.server.records()[0]['id']} .*")[0]
+        self.assertNotIn("diverged", line)
