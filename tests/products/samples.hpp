@@ -10,25 +10,11 @@
 #include <vector>
 
 #include "cpu/products.hpp"
-#include "strata/gguf/model_file.hpp"
-#include "support/files.hpp"
+#include "support/quant_vectors.hpp"
 
 namespace strata::test {
 
 using namespace detail;
-
-/// The length of a row in quants.gguf.
-inline constexpr int sample_columns = 512;
-
-template <class T>
-std::vector<T> sample_tensor(weight_format format, const char* suffix = "") {
-  static const model_file file = model_file::open(data_path("quants.gguf"));
-  const tensor_info* tensor = file.find(std::string(name_of(format)) + suffix);
-  REQUIRE(tensor != nullptr);
-  std::vector<T> result(tensor->bytes / sizeof(T));
-  file.read(*tensor, 0, std::as_writable_bytes(std::span(result)));
-  return result;
-}
 
 /// Weights made of blocks drawn at random from the first rows of quants.gguf, which are Gaussian.
 inline std::vector<std::byte> random_weights(weight_format format, std::size_t count, std::mt19937& random) {

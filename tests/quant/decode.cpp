@@ -5,23 +5,13 @@
 #include <algorithm>
 #include <vector>
 
-#include "strata/gguf/model_file.hpp"
 #include "strata/quant/traits.hpp"
-#include "support/files.hpp"
+#include "support/quant_vectors.hpp"
 
 using namespace strata::detail;
+using strata::test::sample_tensor;
 
 namespace {
-
-template <class T>
-std::vector<T> read_tensor(const std::string& name) {
-  static const model_file file = model_file::open(strata::test::data_path("quants.gguf"));
-  const tensor_info* tensor = file.find(name);
-  REQUIRE(tensor != nullptr);
-  std::vector<T> result(tensor->bytes / sizeof(T));
-  file.read(*tensor, 0, std::as_writable_bytes(std::span(result)));
-  return result;
-}
 
 template <class Format>
 bool keeps_promises(const piece& codes) {
@@ -36,9 +26,10 @@ TEST_CASE("every format decodes as in ggml") {
   for (const weight_format format : all_formats) {
     const std::string name(name_of(format));
     CAPTURE(name);
-    const auto expected = read_tensor<float>(name + ".expected");
+    const auto expected = sample_tensor<float>(format, ".expected");
     std::vector<float> decoded(expected.size());
-    decode_row(format, read_tensor<std::byte>(name).data(), static_cast<int>(decoded.size()), decoded.data());
+    decode_row(format, sample_tensor<std::byte>(format).data(), static_cast<int>(decoded.size()),
+               decoded.data());
     CHECK(std::ranges::mismatch(decoded, expected).in1 - decoded.begin() == std::ssize(expected));
   }
 }
@@ -48,7 +39,7 @@ TEST_CASE("pieces have only the scales and minimums that their trait declares") 
     if (!is_quantised(format)) continue;
     const std::string name(name_of(format));
     CAPTURE(name);
-    const auto bytes = read_tensor<std::byte>(name);
+    const auto bytes = sample_tensor<std::byte>(format);
     CHECK(with_format(format, [&]<class Format>(Format) {
       const auto* blocks = reinterpret_cast<const typename Format::block*>(bytes.data());
       return std::all_of(blocks, blocks + bytes.size() / sizeof *blocks, [](const auto& block) {
