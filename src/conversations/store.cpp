@@ -1,6 +1,9 @@
 #include "strata/conversations/store.hpp"
 
+#include <fmt/core.h>
+
 #include <algorithm>
+#include <utility>
 
 #include "outbox.hpp"
 
@@ -43,6 +46,7 @@ class conversation_store::shelves {
         options_(with_defaults(std::move(options))),
         budget_(budget_for(options_)),
         ram_(format_.any_length) {
+    if (options_.folder.empty() && !options_.ram_bytes && budget_ == 0) warn_of_short_ram();
     if (options_.folder.empty()) return;
     disk_ = std::make_unique<disk_shelf>(format_, options_);
     outbox_ = std::make_unique<outbox>(*disk_);
@@ -121,6 +125,15 @@ class conversation_store::shelves {
     return bytes;
   }
 
+  /// Else the only sign would be that prompts are slow.
+  void warn_of_short_ram() {
+    if (std::exchange(warned_of_short_ram_, true)) return;
+    options_.warn(fmt::format(
+        "prompts will be read again, since keeping conversations would leave less than {} of RAM free; free "
+        "some, or lower --conversation-cache-min-free-mib",
+        format_bytes(options_.least_free_ram)));
+  }
+
   /// Gives up what it must for the machine to spare `bytes`; but nothing, if everything would not be enough.
   bool free_ram_for(std::uint64_t bytes) {
     for (;;) {
@@ -128,7 +141,10 @@ class conversation_store::shelves {
       const std::uint64_t free = options_.free_ram(), wanted = bytes + options_.least_free_ram;
       if (free >= wanted) return true;
       const std::uint64_t lacking = wanted - free;
-      if (lacking > ram_.bytes() + leaving) return false;
+      if (lacking > ram_.bytes() + leaving) {
+        warn_of_short_ram();
+        return false;
+      }
       if (leaving < lacking) shrink_to(ram_.bytes() - (lacking - leaving));
       flush();
     }
@@ -156,6 +172,7 @@ class conversation_store::shelves {
   conversation_format format_;
   store_options options_;
   std::uint64_t budget_;
+  bool warned_of_short_ram_ = false;
   ram_shelf ram_;
   std::unique_ptr<disk_shelf> disk_;  ///< Both null without a folder.
   std::unique_ptr<outbox> outbox_;

@@ -178,6 +178,24 @@ TEST_CASE("the machine keeps its free RAM") {
   CHECK(reuse(store, run_of(100, 5)) == 0);
 }
 
+TEST_CASE("RAM that is too short for conversations is told of once") {
+  shared_folder disk;
+  store_options options = disk.options(5000);
+  options.least_free_ram = plenty - 1000;
+  conversation_store store(small_format(), options);
+  CHECK(store.make_room(1000));
+  CHECK(disk.warnings.empty());
+  CHECK(!store.make_room(1001));
+  CHECK(!store.make_room(2000));
+  CHECK(disk.warned_once_of("--conversation-cache-min-free-mib"));
+
+  disk.warnings.clear();
+  CHECK(!conversation_store(small_format(),
+                            {.least_free_ram = plenty, .warn = options.warn, .free_ram = options.free_ram})
+             .wants(10));
+  CHECK(disk.warned_once_of("--conversation-cache-min-free-mib"));
+}
+
 TEST_CASE("what leaves RAM comes back from disk, with only the parts that the prompt can use") {
   shared_folder disk;
   conversation_store store(small_format(), disk.options(5000));
