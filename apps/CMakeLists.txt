@@ -7,7 +7,7 @@ strata_layer(common strata_hub strata::strata)
 
 file(GLOB cli_sources CONFIGURE_DEPENDS strata-cli/*.cpp)
 add_executable(strata-cli ${cli_sources})
-target_link_libraries(strata-cli PRIVATE strata_common strata_selftest CLI11::CLI11)
+target_link_libraries(strata-cli PRIVATE strata_common strata_chat strata_selftest CLI11::CLI11)
 set_source_files_properties(strata-cli/main.cpp PROPERTIES COMPILE_DEFINITIONS STRATA_VERSION="${PROJECT_VERSION}")
 get_property(kernels GLOBAL PROPERTY strata_kernels)
 string(JOIN ", " build ${PROJECT_VERSION} ${CMAKE_SYSTEM_NAME} "${CMAKE_CXX_COMPILER_ID} ${CMAKE_CXX_COMPILER_VERSION}" ${kernels})

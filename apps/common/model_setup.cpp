@@ -3,6 +3,7 @@
 #include <fmt/core.h>
 
 #include "common/console.hpp"
+#include "common/text_file.hpp"
 #include "hub/resolve.hpp"
 #include "strata/core/error.hpp"
 #include "strata/core/sizes.hpp"
@@ -12,16 +13,17 @@
 namespace strata::app {
 namespace {
 
-constexpr std::uint64_t largest_text_file = 64 * detail::mib;
-
 /// A sidecar that merely lies nearby may belong to another model, which is no reason to stop.
 void adopt_draft_layer(found_model& model) {
+  if (model.description.shape.streams.count == 1) return;
   const auto sidecar = detail::find_draft_layer(model.path, model.options.progress, note);
-  if (!sidecar || model.description.shape.streams.count == 1) return;
+  if (!sidecar) return;
   engine_options options = model.options;
   options.draft_file = *sidecar;
   try {
-    model.description = detail::describe_model(model.path, options);
+    // As one stage of all the layers, it is described from the files that are open already.
+    const auto layers = static_cast<int>(model.description.layers.size());
+    model.description = detail::describe_stage(model.description, options, 0, layers);
     model.options = std::move(options);
   } catch (const error& problem) {
     note(fmt::format("Not drafting with {}: {}", sidecar->filename().string(), problem.what()));
@@ -68,10 +70,6 @@ any_engine found_model::load() const {
   note(summary_of(engine.detail_runner().plan()));
   for (const std::string& warning : engine.detail_runner().supply()->warnings()) note("Warning: " + warning);
   return engine;
-}
-
-std::string read_text_file(const std::string& path) {
-  return detail::read_whole_file(path, largest_text_file);
 }
 
 }  // namespace strata::app

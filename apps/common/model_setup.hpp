@@ -29,7 +29,4 @@ struct found_model {
   detail::model_description description;
 };
 
-/// All of a file, unless it is too large to be a prompt or a template.
-std::string read_text_file(const std::string& path);
-
 }  // namespace strata::app

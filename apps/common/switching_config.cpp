@@ -1,12 +1,11 @@
 #include "common/switching_config.hpp"
 
-#include <cstring>
 #include <nlohmann/json.hpp>
 
+#include "common/text_file.hpp"
 #include "strata/core/fail.hpp"
 #include "strata/core/sizes.hpp"
 #include "strata/gguf/names.hpp"
-#include "strata/os/file.hpp"
 
 namespace strata::app {
 namespace {
@@ -22,19 +21,6 @@ constexpr int format_version = 1;
 
 [[noreturn]] void reject(std::string_view key, std::string_view expectation) {
   fail<usage_error>("{} must be {}; correct it", detail::quote(key), expectation);
-}
-
-/// Windows PowerShell writes UTF-16 unless told otherwise.
-std::string in_utf8(std::string bytes) {
-  if (!bytes.starts_with("\xFF\xFE")) return bytes;
-  std::u16string units(bytes.size() / 2, u'\0');
-  std::memcpy(units.data(), bytes.data(), units.size() * 2);
-  try {
-    const std::u8string text = fs::path(units).u8string();
-    return {text.begin(), text.end()};
-  } catch (const fs::filesystem_error&) {
-    fail<usage_error>("it is not valid UTF-16; save it as UTF-8");
-  }
 }
 
 json parse(const std::string& text) {
@@ -114,7 +100,7 @@ void add_items(const json& settings, const fs::path& path, std::vector<config_fi
 }
 
 void read_into(config_file& config, const fs::path& path) {
-  json root = parse(in_utf8(detail::read_whole_file(path, largest_config)));
+  json root = parse(read_text_file(path, largest_config));
   if (!root.is_object()) fail<usage_error>("it must hold one JSON object; correct it");
   if (root.value("version", json(format_version)) != format_version)
     reject("version", fmt::format("{} for this release", format_version));

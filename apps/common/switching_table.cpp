@@ -5,8 +5,8 @@
 #include <fstream>
 #include <sstream>
 
+#include "common/text_file.hpp"
 #include "common/values.hpp"
-#include "strata/os/file.hpp"
 
 namespace strata::app {
 namespace {
@@ -45,8 +45,7 @@ converted chunk_within_ours(const std::string& chunk) {
 converted first_of_range(const std::string& range) { return std::string(split(range, '-').front()); }
 
 converted tokens_in_file(const std::string& path) {
-  std::string text = detail::read_whole_file(path, 64 << 20);
-  if (text.starts_with("\xEF\xBB\xBF")) text.erase(0, 3);
+  std::string text = read_text_file(path);
   std::ranges::replace(text, ',', ' ');
   std::istringstream words(text);
   std::string tokens;

@@ -6,6 +6,7 @@
 
 #include "strata/backend/shapes.hpp"
 #include "strata/core/fail.hpp"
+#include "strata/core/strings.hpp"
 #include "strata/gguf/names.hpp"
 
 namespace strata::app {
@@ -13,16 +14,11 @@ namespace {
 
 using detail::fail;
 using detail::quote;
-
-std::string_view trim(std::string_view text) {
-  constexpr std::string_view spaces = " \t\r\n";
-  text.remove_prefix(std::min(text.size(), text.find_first_not_of(spaces)));
-  return text.substr(0, text.find_last_not_of(spaces) + 1);
-}
+using detail::trimmed;
 
 template <class Number>
 Number parse_number(std::string_view text, Number least, Number most, std::string_view kind) {
-  text = trim(text);
+  text = trimmed(text);
   Number value{};
   const auto [end, problem] = std::from_chars(text.data(), text.data() + text.size(), value);
   if (problem != std::errc{} || end != text.data() + text.size() || !(value >= least && value <= most))
@@ -37,7 +33,7 @@ std::vector<std::string_view> split(std::string_view text, char separator) {
   for (std::size_t end = 0; end != std::string_view::npos;
        text.remove_prefix(std::min(text.size(), end + 1))) {
     end = text.find(separator);
-    parts.push_back(trim(text.substr(0, end)));
+    parts.push_back(trimmed(text.substr(0, end)));
   }
   return parts;
 }
@@ -52,7 +48,7 @@ double parse_real(std::string_view text, double least, double most) {
 
 std::uint64_t parse_bytes(std::string_view text) {
   const std::size_t digits = std::min(text.size(), text.find_first_not_of("0123456789. "));
-  const std::string unit = detail::lower_case(trim(text.substr(digits)));
+  const std::string unit = detail::lower_case(trimmed(text.substr(digits)));
   const std::size_t power =
       unit.empty() ? std::string_view::npos : std::string_view("kmgt").find(unit.front());
   if (power == std::string_view::npos || (unit.size() > 1 && unit.substr(1) != "b" && unit.substr(1) != "ib"))
@@ -62,7 +58,7 @@ std::uint64_t parse_bytes(std::string_view text) {
 }
 
 int parse_choice(std::string_view text, std::string_view choices) {
-  std::string wanted = detail::lower_case(trim(text));
+  std::string wanted = detail::lower_case(trimmed(text));
   std::ranges::replace(wanted, '_', '-');
   const std::vector<std::string_view> names = split(choices, '|');
   const auto found = std::ranges::find(names, wanted);

@@ -164,6 +164,8 @@ fs::path resolve_path(std::string_view spec, const hub_settings& settings,
   const std::size_t colon = spec.rfind(':');
   if (colon != spec.npos && is_folder(spec.substr(0, colon)))
     return resolve_folder(spec.substr(0, colon), spec.substr(colon + 1), settings, progress);
+  if (spec.find("huggingface.co/") != spec.npos || spec.find("hf.co/") != spec.npos)
+    fail<usage_error>("{} is a web address; write hf:OWNER/REPO or hf:OWNER/REPO:QUANT", quote(spec));
   if (is_repository_name(spec.substr(0, colon)) && role_of(spec) == gguf_role::none)
     fail("{0} does not exist; check the path, or write hf:{0} for a model on Hugging Face", spec);
   fail("{} does not exist; check the path", spec);

@@ -3,6 +3,7 @@
 #include <cstdlib>
 #include <fstream>
 
+#include "strata/core/strings.hpp"
 #include "strata/gguf/names.hpp"
 
 namespace strata::detail {
@@ -23,11 +24,6 @@ fs::path path_variable(const char* name, const fs::path& fallback) {
   return value.starts_with("~/") ? home / value.substr(2) : fs::path(value);
 }
 
-std::string trimmed(std::string text, const char* unwanted) {
-  text.erase(text.find_last_not_of(unwanted) + 1);
-  return text.erase(0, text.find_first_not_of(unwanted));
-}
-
 std::string first_word_of(const fs::path& path) {
   std::string word;
   std::ifstream(path) >> word;
@@ -39,9 +35,11 @@ std::string first_word_of(const fs::path& path) {
 hub_settings hub_settings::from_environment() {
   const fs::path home = path_variable("HF_HOME", path_variable("XDG_CACHE_HOME", "~/.cache") / "huggingface");
   const std::string offline = lower_case(variable("HF_HUB_OFFLINE"));
-  std::string token = trimmed(variable("HF_TOKEN"), " \t\r\n");
+  std::string endpoint(trimmed(variable("HF_ENDPOINT", "https://huggingface.co")));
+  endpoint.erase(endpoint.find_last_not_of('/') + 1);
+  std::string token(trimmed(variable("HF_TOKEN")));
   if (token.empty()) token = first_word_of(path_variable("HF_TOKEN_PATH", home / "token"));
-  return {.endpoint = trimmed(variable("HF_ENDPOINT", "https://huggingface.co"), "/ \t\r\n"),
+  return {.endpoint = endpoint,
           .token = token,
           .offline = offline == "1" || offline == "on" || offline == "yes" || offline == "true",
           .downloads = path_variable("HF_HUB_CACHE", path_variable("HUGGINGFACE_HUB_CACHE", home / "hub")),

@@ -2,10 +2,13 @@
 
 #include <random>
 
-#include "common/model_setup.hpp"
+#include "common/text_file.hpp"
 #include "common/values.hpp"
+#include "strata/chat/prompt.hpp"
 #include "strata/core/fail.hpp"
+#include "strata/core/strings.hpp"
 #include "strata/gguf/names.hpp"
+#include "strata/os/file.hpp"
 
 namespace strata::app {
 namespace {
@@ -19,23 +22,34 @@ token_id parse_token(std::string_view text, std::string_view flag) {
   }
 }
 
-std::string without_byte_order_mark(std::string text) {
-  constexpr std::string_view mark = "\xEF\xBB\xBF";
-  if (text.starts_with(mark)) text.erase(0, mark.size());
-  return text;
+float parse_bias(std::string_view text) {
+  try {
+    return static_cast<float>(parse_real(text, -100, 100));
+  } catch (const usage_error& problem) {
+    detail::fail<usage_error>("--logit-bias: {}", problem.what());
+  }
 }
 
-}  // namespace
-
-std::string prompt_text(const arguments& args) {
-  if (args.prompt_file) return read_text_file(*args.prompt_file);
+const std::string& typed_prompt(const arguments& args) {
   if (!args.prompt) detail::fail<usage_error>("there is no prompt; give --prompt TEXT or --prompt-file FILE");
   return *args.prompt;
 }
 
+std::string prompt_text(const arguments& args) {
+  if (args.prompt_file) return read_text_file(*args.prompt_file);
+  return std::string(detail::without_byte_order_mark(typed_prompt(args)));
+}
+
+}  // namespace
+
+std::string prompt_bytes(const arguments& args) {
+  return args.prompt_file ? detail::read_whole_file(*args.prompt_file, largest_text_file)
+                          : typed_prompt(args);
+}
+
 std::string prompt_message(const arguments& args) {
   std::string message;
-  for (const char next : without_byte_order_mark(prompt_text(args))) {
+  for (const char next : prompt_text(args)) {
     if (next == '\n' && message.ends_with('\r')) message.pop_back();
     message += next;
   }
@@ -43,9 +57,7 @@ std::string prompt_message(const arguments& args) {
 }
 
 std::vector<token_id> raw_prompt(const arguments& args, const tokenizer& vocabulary) {
-  std::vector<token_id> tokens = vocabulary.encode(without_byte_order_mark(prompt_text(args)));
-  if (const auto bos = vocabulary.bos()) tokens.insert(tokens.begin(), *bos);
-  return tokens;
+  return detail::chat::raw_prompt(prompt_text(args), vocabulary);
 }
 
 std::vector<token_id> parse_tokens(std::string_view list) {
@@ -68,8 +80,7 @@ sampling_options choose_sampling(const sampling_arguments& typed, sampling_optio
     const std::vector<std::string_view> parts = split(entry, ':');
     if (parts.size() != 2)
       detail::fail<usage_error>("--logit-bias: {} will not do; give TOKEN:BIAS", detail::quote(entry));
-    advised.logit_bias[parse_token(parts[0], "--logit-bias")] =
-        static_cast<float>(parse_real(parts[1], -100, 100));
+    advised.logit_bias[parse_token(parts[0], "--logit-bias")] = parse_bias(parts[1]);
   }
   return advised;
 }

@@ -8,11 +8,11 @@
 namespace strata::app {
 
 /// Of --prompt or --prompt-file, byte for byte.
-std::string prompt_text(const arguments& args);
+std::string prompt_bytes(const arguments& args);
 
-/// The same as a message: with no byte-order mark, and lines that end in LF however the file was saved.
+/// The same as a message: in UTF-8 with no byte-order mark, and lines that end in LF, however it was saved.
 std::string prompt_message(const arguments& args);
-/// The same as tokens, with no byte-order mark and no chat template.
+/// The same as tokens, with its own line ends and no chat template.
 std::vector<token_id> raw_prompt(const arguments& args, const tokenizer& vocabulary);
 
 std::vector<token_id> parse_tokens(std::string_view list);

@@ -1,6 +1,7 @@
 #include <CLI/CLI.hpp>
 #include <algorithm>
 #include <functional>
+#include <limits>
 #include <new>
 
 #include "commands.hpp"
@@ -59,8 +60,9 @@ void add_reply_options(CLI::App& command, arguments& args) {
   command.add_option("--system", args.system, "The system message");
   command.add_option("--chat-template", args.chat_template, "A Jinja file to use instead of the model's");
   command.add_flag("--no-thinking", args.no_thinking, "Ask a reasoning model to answer at once");
-  command.add_option("--max-new", args.max_new,
-                     "The most tokens in a reply; by default the rest of the context");
+  command
+      .add_option("--max-new", args.max_new, "The most tokens in a reply; by default the rest of the context")
+      ->check(CLI::Range(0, std::numeric_limits<int>::max()).description(""));
 
   sampling_arguments& s = args.sampling;
   for (CLI::Option* option : {
@@ -106,6 +108,7 @@ void add_commands(CLI::App& program, arguments& args) {
   generate.add_flag("--raw", args.raw, "Continue the text itself, with no chat template");
   generate.add_flag("--ignore-eos", args.ignore_eos, "Go on past the tokens that end a reply");
   add_reply_options(generate, args);
+  generate.get_option("--system")->excludes("--raw")->excludes("--tokens");
 
   CLI::App& chat = add("chat", run_chat, "Hold a conversation in the terminal");
   add_reply_options(chat, args);
@@ -113,13 +116,14 @@ void add_commands(CLI::App& program, arguments& args) {
   CLI::App& logits = add("logits", run_logits, "Write teacher-forced logits, one row a token");
   add_tokens_option(logits, args)->required();
   logits.add_option("--out", args.out, "The float32 .npy file to write")->required();
-  logits.add_option("--path", args.path, "Which kernels read the tokens")->type_name("prefill|decode");
+  logits.add_option("--path", args.path, "Which kernels read the tokens")
+      ->transform(CLI::IsMember({"prefill", "decode"}, CLI::ignore_case));
 
   add_text_options(add("tokenize", run_tokenize, "Print token ids, with special tokens parsed and no BOS"),
                    args);
   add("inspect", run_inspect, "Describe a model's file")
       .add_flag("--tensors", args.list_tensors, "List every tensor");
-  add("pull", run_pull, "Download a model, and convert it if it has no GGUF");
+  add("pull", run_pull, "Download all that a model needs, and convert it if it has no GGUF");
   add("plan", run_plan, "Say what would go where on this PC, and the speed to expect");
 
   add("pack", run_pack, "Write experts.bin, which holds each expert in one piece")

@@ -8,10 +8,10 @@
 namespace strata::app {
 
 void run_pack(const arguments& args) {
-  const found_model model(args.model, args.engine);
-  // A draft layer's experts stay in its own file, which may come and go.
+  engine_options options = args.engine;
+  options.window_rows = 1;  // A draft layer's experts stay in its own file, which may come and go.
+  const found_model model(args.model, options);
   detail::expert_catalogue experts = model.description.experts;
-  experts.resize(model.description.trunk_banks());
   if (experts.empty()) detail::fail("{} has no routed experts; run it as it is", model.path.string());
 
   const std::filesystem::path beside = model.description.files.front()->shard(0).path().parent_path();

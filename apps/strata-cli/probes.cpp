@@ -5,7 +5,6 @@
 
 #include "common/console.hpp"
 #include "common/model_setup.hpp"
-#include "common/values.hpp"
 #include "hub/resolve.hpp"
 #include "input.hpp"
 #include "output.hpp"
@@ -28,7 +27,7 @@ std::string npy_header(std::size_t rows, int columns) {
 }  // namespace
 
 void run_logits(const arguments& args) {
-  const auto path = static_cast<logits_path>(parse_choice(args.path, "prefill|decode"));
+  const auto path = args.path == "decode" ? logits_path::decode : logits_path::prompt;
   const std::vector<token_id> tokens = parse_tokens(args.tokens.value_or(""));
   engine_options options = args.engine;
   options.window_rows = 1;
@@ -50,7 +49,7 @@ void run_logits(const arguments& args) {
 }
 
 void run_tokenize(const arguments& args) {
-  const std::string text = prompt_text(args);
+  const std::string text = prompt_bytes(args);
   const auto model = detail::model_file::open(detail::resolve_model(args.model, progress_bar()));
   const std::vector<token_id> tokens = tokenizer(model.keys()).encode(text);
   if (args.json) {

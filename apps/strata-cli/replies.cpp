@@ -6,13 +6,18 @@
 #include "common/model_setup.hpp"
 #include "input.hpp"
 #include "output.hpp"
+#include "strata/chat/prompt.hpp"
 #include "strata/core/fail.hpp"
+#include "strata/core/strings.hpp"
 #include "strata/generate/reply.hpp"
 #include "strata/generate/sampler.hpp"
 #include "strata/text/detokenizer.hpp"
+#include "strata/text/reply_parser.hpp"
 
 namespace strata::app {
 namespace {
+
+namespace chat = detail::chat;
 
 /// All of a request but its prompt, checked.
 generation_request request_for(const arguments& args, const found_model& model, const tokenizer& vocabulary) {
@@ -24,34 +29,35 @@ generation_request request_for(const arguments& args, const found_model& model, 
   return request;
 }
 
-std::vector<chat_message> opening_of(const arguments& args) {
-  if (args.system.empty()) return {};
-  return {{"system", args.system}};
+chat::conversation opening_of(const arguments& args) {
+  return {.messages = {{chat::role::system, args.system}},
+          .thinking = args.no_thinking ? std::optional(false) : std::nullopt};
 }
 
-chat_options chat_options_of(const arguments& args) {
-  return {.thinking = args.no_thinking ? std::optional(false) : std::nullopt};
+chat::prompt_builder prompts_for(const arguments& args, const found_model& model,
+                                 const tokenizer& vocabulary) {
+  return {vocabulary, model.chat_format(vocabulary, args.chat_template)};
 }
 
 std::vector<token_id> prompt_of(const arguments& args, const found_model& model,
                                 const tokenizer& vocabulary) {
   if (args.tokens) return parse_tokens(*args.tokens);
   if (args.raw) return raw_prompt(args, vocabulary);
-  std::vector<chat_message> messages = opening_of(args);
-  messages.push_back({"user", prompt_message(args)});
-  return model.chat_format(vocabulary, args.chat_template).encode(messages, chat_options_of(args));
+  chat::conversation talk = opening_of(args);
+  talk.messages.push_back({chat::role::user, prompt_message(args)});
+  return prompts_for(args, model, vocabulary).build(std::move(talk)).tokens;
 }
 
-/// Streams a reply, or prints it whole as JSON, and gives its text.
-std::string answer(any_engine& engine, const tokenizer& vocabulary, const generation_request& request,
-                   bool as_json) {
+/// Streams a reply, or prints it whole as JSON.
+generation answer(any_engine& engine, const tokenizer& vocabulary, const generation_request& request,
+                  bool as_json) {
   detokenizer stream(vocabulary);
   std::string text;
   const auto emit = [&](const std::string& piece) {
     text += piece;
     if (!as_json) print(piece);
   };
-  const generation result = engine.generate(request, [&](token_id token) {
+  generation result = engine.generate(request, [&](token_id token) {
     if (static_cast<std::size_t>(token) < vocabulary.size())
       emit(stream.push(token));  // A head may be padded.
     return true;
@@ -72,17 +78,21 @@ std::string answer(any_engine& engine, const tokenizer& vocabulary, const genera
                      per_second(t.prompt_tokens, t.prompt_seconds), result.tokens.size(),
                      per_second(t.decoded_tokens, t.decode_seconds)));
   }
-  return text;
+  return result;
 }
 
 /// Templates want a reply's thinking apart from its answer.
-chat_message assistant_message(const std::string& text) {
-  constexpr std::string_view open = "<think>";
-  constexpr std::string_view close = "</think>";
-  const std::size_t end = text.find(close);
-  if (end == std::string::npos) return {"assistant", text};
-  const std::size_t begin = text.starts_with(open) ? open.size() : 0;
-  return {"assistant", text.substr(end + close.size()), text.substr(begin, end - begin)};
+chat::message message_of(const generation& reply, detail::thinking_state thinking,
+                         const tokenizer& vocabulary) {
+  chat::message said{chat::role::assistant};
+  const auto add = [&](const std::vector<detail::reply_piece>& pieces) {
+    for (const auto& [what, text] : pieces)
+      (what == detail::reply_piece::kind::thinking ? said.reasoning : said.text) += text;
+  };
+  detail::reply_parser parser(vocabulary, {.thinking = thinking, .max_repeats = 0});
+  for (const token_id token : reply.tokens) add(parser.push(token));
+  add(parser.finish(reply.finish == finish_reason::stop));
+  return said;
 }
 
 /// The next line that is not empty. One that ends in a backslash goes on.
@@ -90,7 +100,7 @@ std::optional<std::string> read_turn() {
   std::string turn;
   for (std::string line; std::cerr << "> ", std::getline(std::cin, line);) {
     if (line.ends_with('\r')) line.pop_back();
-    turn += line;
+    turn += detail::without_byte_order_mark(line);
     if (turn.ends_with('\\')) {
       turn.back() = '\n';
     } else if (!turn.empty()) {
@@ -115,23 +125,28 @@ void run_generate(const arguments& args) {
 void run_chat(const arguments& args) {
   const found_model model(args.model, args.engine);
   const tokenizer vocabulary(model.keys());
-  const chat_template format = model.chat_format(vocabulary, args.chat_template);
+  chat::prompt_builder prompts = prompts_for(args, model, vocabulary);
   generation_request request = request_for(args, model, vocabulary);
   any_engine engine = model.load();
   note("End a line with \\ to go on. /clear forgets the conversation; /exit or Ctrl-D leaves.");
 
-  std::vector<chat_message> messages = opening_of(args);
+  chat::conversation talk = opening_of(args);
   for (auto turn = read_turn(); turn && *turn != "/exit"; turn = read_turn()) {
     if (*turn == "/clear") {
-      messages = opening_of(args);
+      talk = opening_of(args);
       continue;
     }
-    messages.push_back({"user", *turn});
+    talk.messages.push_back({chat::role::user, *turn});
     try {
-      request.prompt = format.encode(messages, chat_options_of(args));
-      messages.push_back(assistant_message(answer(engine, vocabulary, request, args.json)));
+      const chat::prompt next = prompts.build(talk);
+      request.prompt = next.tokens;
+      request.boundaries = next.boundaries;
+      const generation reply = answer(engine, vocabulary, request, args.json);
+      const chat::message& said = talk.messages.emplace_back(message_of(reply, next.thinking, vocabulary));
+      if (next.place && reply.finish == finish_reason::stop)
+        prompts.remember(*next.place, said, reply.tokens);
     } catch (const usage_error& problem) {
-      messages.pop_back();
+      talk.messages.pop_back();
       note(problem.what());
     }
   }

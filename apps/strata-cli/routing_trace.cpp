@@ -2,11 +2,12 @@
 
 #include <algorithm>
 
+#include "common/text_file.hpp"
 #include "common/values.hpp"
 #include "strata/core/fail.hpp"
 #include "strata/core/sizes.hpp"
+#include "strata/core/strings.hpp"
 #include "strata/experts/heat.hpp"
-#include "strata/os/file.hpp"
 
 namespace strata::app {
 namespace {
@@ -18,12 +19,7 @@ constexpr std::uint64_t largest_trace = 256 * detail::mib;
 constexpr std::size_t longest_line = 8192;
 constexpr int most_layers = 1024, most_experts = 4096;
 
-/// Removes the next line from `text`, and gives it without its ending.
-std::string_view take_line(std::string_view& text) {
-  const std::string_view line = text.substr(0, text.find('\n'));
-  text.remove_prefix(std::min(text.size(), line.size() + 1));
-  return line.substr(0, line.find_last_not_of(" \t\r") + 1);
-}
+std::string_view take_line(std::string_view& text) { return detail::trimmed(detail::take_until(text, '\n')); }
 
 void add_window(std::string_view line, routing_trace& trace) {
   if (line.size() > longest_line) fail("it is longer than {} bytes; record the trace again", longest_line);
@@ -76,9 +72,8 @@ void trace_writer::finish() {
 }
 
 routing_trace read_trace(const std::filesystem::path& path) {
-  const std::string whole = detail::read_whole_file(path, largest_trace);
+  const std::string whole = read_text_file(path, largest_trace);
   std::string_view text = whole;
-  if (text.starts_with("\xEF\xBB\xBF")) text.remove_prefix(3);
   if (take_line(text) != first_line)
     fail("{} does not begin with \"{}\"; record a trace with --dump-routing", path.string(), first_line);
   routing_trace trace;

@@ -6,7 +6,7 @@
 #include <cctype>
 #include <random>
 
-#include "common/model_setup.hpp"
+#include "common/text_file.hpp"
 #include "common/values.hpp"
 
 namespace strata::app {

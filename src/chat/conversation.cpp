@@ -4,6 +4,8 @@
 #include <map>
 #include <utility>
 
+#include "strata/core/strings.hpp"
+
 namespace strata::detail::chat {
 namespace {
 
@@ -111,13 +113,6 @@ std::vector<message> normalised(std::vector<message> messages) {
 void append_line(std::string& text, std::string_view part) {
   if (!text.empty() && !text.ends_with('\n') && !part.empty()) text += '\n';
   text += part;
-}
-
-std::string_view trimmed(std::string_view text) {
-  constexpr std::string_view spaces = " \t\r\n";
-  const std::size_t first = text.find_first_not_of(spaces);
-  if (first == std::string_view::npos) return {};
-  return text.substr(first, text.find_last_not_of(spaces) + 1 - first);
 }
 
 }  // namespace strata::detail::chat

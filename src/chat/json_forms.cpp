@@ -5,38 +5,22 @@
 #include <utility>
 
 #include "strata/core/fail.hpp"
+#include "strata/core/json_bounds.hpp"
 
 namespace strata::detail::chat {
 namespace {
 
 using json = nlohmann::ordered_json;
 
-constexpr std::size_t deepest_arguments = 100;
-constexpr int most_members = 4096;
+/// Arguments arrive inside a string, so no limit on the request has seen them.
+constexpr json_bounds argument_bounds{.depth = 100, .members = 4096};
 
 std::string text_of(const json& value) { return value.dump(-1, ' ', false, json::error_handler_t::replace); }
 
-/// Arguments arrive inside a string, so no limit on the request has seen them. Values are copied by
-/// recursion, and an ordered object is parsed in quadratic time.
-void check_size(const tool_call& call) {
-  std::vector<int> members;
-  bool quoted = false;
-  for (std::size_t at = 0; at < call.arguments.size(); ++at) {
-    const char next = call.arguments[at];
-    if (next == '\\') ++at;
-    if (next == '"') quoted = !quoted;
-    if (quoted) continue;
-    if (next == '{' || next == '[') members.push_back(0);
-    if (members.empty()) continue;
-    if (members.size() > deepest_arguments || (next == ':' && ++members.back() > most_members))
-      fail<usage_error>("a call's arguments nest over {} deep or have over {} members; simplify them",
-                        deepest_arguments, most_members);
-    if (next == '}' || next == ']') members.pop_back();
-  }
-}
-
 json arguments_of(const tool_call& call) {
-  check_size(call);
+  if (!argument_bounds.admit(call.arguments))
+    fail<usage_error>("a call's arguments nest over {} deep or have over {} members; simplify them",
+                      argument_bounds.depth, argument_bounds.members);
   json parsed = json::parse(call.arguments, nullptr, false);
   return parsed.is_object() ? std::move(parsed) : json::object();
 }

@@ -6,6 +6,7 @@
 #include <utility>
 
 #include "strata/core/fail.hpp"
+#include "strata/core/strings.hpp"
 #include "strata/os/file.hpp"
 #include "strata/os/staged_file.hpp"
 
@@ -22,13 +23,6 @@ constexpr std::uint64_t overhead = 200;
 
 std::uint64_t cost_of(const std::string& key, const std::string& text) {
   return overhead + key.size() + text.size();
-}
-
-/// Takes what comes before `separator` off the front of `text`.
-std::string_view take(std::string_view& text, char separator) {
-  const std::string_view front = text.substr(0, text.find(separator));
-  text.remove_prefix(std::min(front.size() + 1, text.size()));
-  return front;
 }
 
 void replace_file(const fs::path& path, std::string_view lines) {
@@ -118,9 +112,9 @@ void notebook::load() {
   if (!contents.starts_with(heading)) fail("it is not in this version's format; delete it");
   damaged_ = !contents.ends_with('\n');
   for (std::string_view rest = std::string_view(contents).substr(heading.size()); !rest.empty();) {
-    std::string_view line = take(rest, '\n');
-    const std::string_view digest = take(line, ' ');
-    const std::string_view key = take(line, ' ');
+    std::string_view line = take_until(rest, '\n');
+    const std::string_view digest = take_until(line, ' ');
+    const std::string_view key = take_until(line, ' ');
     if (digest == digest_of({key, line})) {
       insert({std::string(key), std::make_shared<const std::string>(line)});
     } else {

@@ -6,6 +6,7 @@
 
 #include "json_forms.hpp"
 #include "strata/core/fail.hpp"
+#include "strata/core/strings.hpp"
 
 // The notes, whose keys are all digests:
 //   a set of tools' names                           the order in which they were first seen
@@ -84,6 +85,13 @@ void move_level_to_aside(conversation& talk) {
 }  // namespace
 
 struct prompt_builder::recalled : reply_record {};
+
+std::vector<token_id> raw_prompt(std::string_view text, const tokenizer& vocabulary) {
+  std::vector<token_id> tokens = vocabulary.encode(text);
+  if (const auto bos = vocabulary.bos(); bos && (tokens.empty() || tokens.front() != *bos))
+    tokens.insert(tokens.begin(), *bos);
+  return tokens;
+}
 
 std::vector<int> turn_ends(token_span tokens, const tokenizer& vocabulary) {
   std::vector<int> ends;

@@ -6,31 +6,13 @@
 
 #include "header.hpp"
 #include "strata/core/fail.hpp"
+#include "strata/core/json_bounds.hpp"
 #include "strata/gguf/names.hpp"
 
 namespace strata::detail {
 namespace {
 
-constexpr int max_depth = 64;
-constexpr int max_values = 1 << 22;
-
-/// The parser has no limits of its own, and a value costs it many times the byte that opens it.
-bool within_limits(std::string_view text) {
-  int depth = 0;
-  int values = 0;
-  bool quoted = false;
-  for (std::size_t i = 0; i < text.size(); ++i) {
-    const char c = text[i];
-    if (c == '\\') ++i;
-    if (c == '"') quoted = !quoted;
-    if (quoted) continue;
-    const bool opens = c == '[' || c == '{';
-    depth += static_cast<int>(opens) - static_cast<int>(c == ']' || c == '}');
-    values += static_cast<int>(opens || c == ',');
-    if (depth > max_depth || values > max_values) return false;
-  }
-  return true;
-}
+constexpr json_bounds bounds{.depth = 64, .values = 1 << 22};
 
 }  // namespace
 
@@ -47,9 +29,9 @@ json_node::json_node(std::shared_ptr<const document> whole, const nlohmann::json
       name_(std::move(name)) {}
 
 json_node json_node::parse(std::string_view text, std::string origin) {
-  if (!within_limits(text))
-    fail("{} nests deeper than {} levels or holds more than {} values; download it again", origin, max_depth,
-         max_values);
+  if (!bounds.admit(text))
+    fail("{} nests deeper than {} levels or holds more than {} values; download it again", origin,
+         bounds.depth, bounds.values);
   nlohmann::json root;
   try {
     root = nlohmann::json::parse(text);

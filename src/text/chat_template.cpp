@@ -7,6 +7,7 @@
 #include "jinja/builtins.hpp"
 #include "jinja/interpreter.hpp"
 #include "jinja/printing.hpp"
+#include "strata/core/strings.hpp"
 #include "strata/gguf/metadata.hpp"
 #include "template_variables.hpp"
 #include "text_encoder.hpp"
@@ -17,15 +18,6 @@ namespace {
 
 using jinja::arguments;
 using jinja::value;
-
-std::string without_byte_order_mark(std::string source) {
-  if (source.starts_with("\xFF\xFE") || source.starts_with("\xFE\xFF")) {
-    fail("the chat template is in UTF-16; save it as UTF-8");
-  }
-  constexpr std::string_view mark = "\xEF\xBB\xBF";
-  if (source.starts_with(mark)) source.erase(0, mark.size());
-  return source;
-}
 
 value raise_exception(const arguments& given) {
   std::string reason(jinja::to_string(given.required(0, "message")).as_view().substr(0, kib));
@@ -82,8 +74,11 @@ struct chat_template::state {
 };
 
 chat_template::chat_template(std::string source, const tokenizer& vocabulary, clock now) {
+  if (source.starts_with("\xFF\xFE") || source.starts_with("\xFE\xFF"))
+    detail::fail("the chat template is in UTF-16; save it as UTF-8");
   auto made = std::make_shared<state>();
-  made->source = detail::without_byte_order_mark(std::move(source));
+  source.erase(0, source.size() - detail::without_byte_order_mark(source).size());
+  made->source = std::move(source);
   made->encoder = vocabulary.encoder_;
   made->program = detail::jinja::parse(made->source);
   made->standard_variables = detail::standard_variables(made->encoder->tokens(), std::move(now));

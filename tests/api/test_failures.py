@@ -63,6 +63,13 @@ class Refusals(ApiTest):
             self.assertTrue(reply.json["error"]["message"].startswith(name), reply.text)
 
     @for_each_api(streams=[False])
+    def test_a_tools_name_that_no_call_could_carry_is_refused(self, api):
+        for name in "", "a>b", "a\nb", "a ", "a" * 201:
+            reply = self.server.post(api.path, api.body(HELLO, tools={name: {"type": "object"}}))
+            self.assertEqual(reply.status, 400)
+            self.assertRegex(reply.json["error"]["message"], r"^tools\[0\].*name is ")
+
+    @for_each_api(streams=[False])
     def test_deep_json_is_refused(self, api):
         reply = self.server.post(api.path, b'{"a":' + b"[" * 100_000 + b"]" * 100_000 + b"}")
         self.assertEqual(reply.status, 400)

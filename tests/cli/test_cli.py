@@ -1,23 +1,31 @@
 """strata-cli as its users run it. Usage: test_cli.py PROGRAM"""
 
-import ast
 import json
 import math
 import re
 import shutil
 import struct
+import subprocess
+import sys
 import unittest
 from pathlib import Path
 
 from program import MODELS, ROOT, TINY, CliCase, run
 
+sys.path.insert(0, str(Path(__file__).parents[1] / "support"))
+from npy import read_npy
 
-def read_npy(path):
-    data = path.read_bytes()
-    start = 10 + struct.unpack_from("<H", data, 8)[0]
-    header = ast.literal_eval(data[10:start].decode())
-    code = {"<f2": "e", "<f4": "f"}[header["descr"]]
-    return list(struct.iter_unpack(f"<{header['shape'][1]}{code}", data[start:])), header["shape"]
+
+def flash_next_header():
+    """A GGUF with no tensors, and only the keys by which Flash-Next is known."""
+
+    def text(words):
+        return struct.pack("<Q", len(words)) + words.encode()
+
+    counts = {"block_count": 48, "embedding_length": 2560, "expert_count": 512}
+    keys = [text("general.architecture") + struct.pack("<I", 8) + text("qwen4exp")]
+    keys += [text(f"qwen4exp.{name}") + struct.pack("<II", 4, count) for name, count in counts.items()]
+    return b"GGUF" + struct.pack("<IQQ", 3, 0, len(keys)) + b"".join(keys)
 
 
 class Cli(CliCase):
@@ -54,13 +62,15 @@ class Cli(CliCase):
         self.assertGreater(len(tokens), len(self.result("tokenize", TINY, "--prompt", text[1:])["tokens"]))
         self.assertEqual(tokens[-1], 498)
 
-    def test_a_chat_turn_saved_with_a_byte_order_mark_and_crlf_is_the_same_turn(self):
+    def test_a_chat_turn_is_the_same_however_it_was_saved(self):
         path = self.folder / "prompt.txt"
-        path.write_bytes(b"\xef\xbb\xbfone\r\ntwo")
         words = "generate", TINY, "--max-new", 6, "--temperature", 0
-        saved, typed = self.result(*words, "--prompt-file", path), self.result(*words, "--prompt", "one\ntwo")
-        self.assertEqual(saved["tokens"], typed["tokens"])
-        self.assertEqual(saved["timings"]["prompt_tokens"], typed["timings"]["prompt_tokens"])
+        typed = self.result(*words, "--prompt", "oné\ntwo")
+        for encoding in "utf-8", "utf-16-le":
+            path.write_bytes("\ufeffoné\r\ntwo".encode(encoding))
+            saved = self.result(*words, "--prompt-file", path)
+            self.assertEqual(saved["tokens"], typed["tokens"])
+            self.assertEqual(saved["timings"]["prompt_tokens"], typed["timings"]["prompt_tokens"])
 
     def test_a_chat_template_overrides_the_files(self):
         path = self.folder / "bare.jinja"
@@ -71,12 +81,42 @@ class Cli(CliCase):
         self.assertNotEqual(self.result(*words)["tokens"], raw)
 
     def test_chat_keeps_its_history_until_cleared(self):
-        done = run("chat", TINY, "--json", "--max-new", 4, stdin="one\r\ntwo\n/clear\none\n")
+        done = run("chat", TINY, "--json", "--max-new", 4, stdin="\ufeffone\r\ntwo\n/clear\none\n")
         turns = [json.loads(line)["timings"] for line in done.stdout.split("\n")[:-1]]
         first, second, third = (turn["prompt_tokens"] + turn["reused_tokens"] for turn in turns)
         self.assertGreater(second, first)
         self.assertGreater(turns[1]["reused_tokens"], 0)
         self.assertEqual(third, first)
+
+    def test_chat_rereads_nothing_of_a_model_with_state(self):
+        model = MODELS / "qwen4exp.gguf"
+        if self.result("plan", model)["bytes"]["available_ram"] < 3 << 30:
+            self.skipTest("there is no RAM to keep conversations in")
+        words = "chat", model, "--json", "--no-thinking", "--seed", 1, "--temperature", 2
+        done = run(*words, "--logit-bias", "498:10", stdin="one\ntwo\n/clear\none\n")
+        first, second, again = map(json.loads, done.stdout.split("\n")[:-1])
+        opening = first["timings"]["prompt_tokens"]
+        self.assertEqual(first["finish"], "stop")
+        self.assertEqual(second["timings"]["reused_tokens"], opening + len(first["tokens"]))
+        self.assertGreater(again["timings"]["reused_tokens"], 0)
+        self.assertEqual(again["tokens"], first["tokens"])
+
+    def test_pull_fetches_the_draft_layer_for_a_run_offline(self):
+        repository = self.folder / "repos/unsloth/Qwen3.8-Flash-Next-GGUF"
+        (repository / "MTP").mkdir(parents=True)
+        (repository / "MTP/mtp-Qwen3.8-Flash-Next-shared-Q4_K_M.gguf").write_text("the layer")
+        (repository / "model-Q2_0.gguf").write_bytes(flash_next_header())
+        (self.folder / "faults").touch()
+        words = "pull", "hf:unsloth/Qwen3.8-Flash-Next-GGUF"
+        offline = {"HF_HUB_CACHE": str(self.folder / "cache"), "HF_TOKEN": "none", "no_proxy": "127.0.0.1"}
+        command = [sys.executable, ROOT / "tests/hub/mock_hub.py", self.folder]
+        with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True) as hub:
+            online = offline | {"HF_HUB_OFFLINE": "0", "HF_ENDPOINT": hub.stdout.readline()}
+            self.assertIsNone(self.result(*words, "--spec", 1, env=online)["draft_layer"])
+            self.assertNotIn("mtp-", (self.folder / "log").read_text())
+            pulled = self.result(*words, env=online)
+        self.assertEqual(Path(pulled["draft_layer"]).read_text(), "the layer")
+        self.assertEqual(self.result(*words, env=offline), pulled)
 
     def test_inspect_plan_and_bench_describe_the_model(self):
         shard = MODELS / "qwen4exp-mixed-00002-of-00003.gguf"
@@ -137,10 +177,15 @@ class Cli(CliCase):
             ("12G", "--tokens", 1, "--vram-limit", 12),
             ("--spec", "--tokens", 1, "--spec", 9),
             ("temperature", "--tokens", 1, "--temperature", -1),
+            ("--max-new", "--tokens", 1, "--max-new", -5),
+            ("--logit-bias", "--tokens", 1, "--logit-bias", "5:much"),
+            ("--system", "--prompt", "Hi", "--raw", "--system", "Be brief"),
             ("--frobnicate", "--frobnicate"),
         ]:
             with self.subTest(cause):
                 self.refused(2, cause, "generate", TINY, *words)
+        self.refused(2, "--path", "logits", TINY, "--tokens", 1, "--out", self.folder / "x", "--path", "fast")
+        self.refused(2, "hf:OWNER/REPO", "pull", "https://huggingface.co/owner/repo")
 
     def test_a_bad_file_is_one_line_and_status_1(self):
         whole, path = TINY.read_bytes(), self.folder / "model.gguf"

@@ -246,6 +246,11 @@ TEST_CASE("256 equal tokens end a reply") {
   CHECK(parser.ended() == early_end::repetition);
 }
 
+TEST_CASE("a token of a head that is wider than the vocabulary is no text") {
+  const auto beyond = static_cast<token_id>(reply_vocabulary().size());
+  CHECK(shown(read_reply(reply_rules{}, {'a', beyond, 'b'})) == "ab");
+}
+
 TEST_CASE("any jumble of markup reads the same in any tokens, and its calls are well formed") {
   const std::vector<std::string> parts = {"<think>",
                                           "</think>",

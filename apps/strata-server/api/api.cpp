@@ -35,11 +35,6 @@ void post_detokenize(const planner& plans, const http_request& request, reply_to
 
 }  // namespace
 
-json arguments_of(const reply_part& call) {
-  json arguments = json::parse(call.text, nullptr, false);
-  return arguments.is_object() && !call.cut ? std::move(arguments) : json::object();
-}
-
 struct api::state {
   state(served_model& model, const request_defaults& defaults, const detail::store_options& conversations)
       : plans(model, defaults, conversations) {}

@@ -2,8 +2,11 @@
 
 #include <fmt/core.h>
 
+#include <algorithm>
 #include <array>
 #include <set>
+
+#include "strata/core/strings.hpp"
 
 namespace strata::app {
 
@@ -19,9 +22,8 @@ void chat_request::add_tool(chat::tool offered, bool strict, bool listed) {
 }
 
 chat::tool chat_request::tool_in(const field& definition, std::string_view schema_key) {
-  const field name = definition["name"], schema = definition[schema_key];
-  if (name.text().empty()) name.refuse("the tool's name");
-  return {name.text(), definition["description"].text_or(""),
+  const field schema = definition[schema_key];
+  return {tool_name_in(definition["name"]), definition["description"].text_or(""),
           schema ? schema.object_text() : R"({"type": "object", "properties": {}})"};
 }
 
@@ -107,6 +109,17 @@ chat::role role_in(const field& role) {
   const std::optional<int> index = role.choice(names);
   if (!index) role.refuse(fmt::format("one of {}", names));
   return std::array{system, system, user, assistant, tool, tool}[*index];
+}
+
+const std::string& tool_name_in(const field& name) {
+  constexpr std::size_t longest = 200;  // So that two of them fit in a tag.
+  const std::string& text = name.text();
+  const auto breaks_tag = [](unsigned char byte) { return byte < ' ' || byte == '<' || byte == '>'; };
+  if (text.empty() || text.size() > longest || text != detail::trimmed(text) ||
+      std::ranges::any_of(text, breaks_tag))
+    name.refuse(fmt::format("a name of 1 to {} bytes, with no <, > or line break, and no space at either end",
+                            longest));
+  return text;
 }
 
 std::vector<std::string> stop_strings_in(const field& stop) {

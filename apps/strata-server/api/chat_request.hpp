@@ -52,6 +52,9 @@ class chat_request {
 
 chat::role role_in(const field& role);
 
+/// Of a tool or its namespace. Refuses one that a call's markup could not carry.
+const std::string& tool_name_in(const field& name);
+
 /// A string or a list of them.
 std::vector<std::string> stop_strings_in(const field& stop);
 

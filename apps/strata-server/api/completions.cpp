@@ -63,10 +63,7 @@ chat_request chat_in(const field& body) {
 
 std::vector<token_id> prompt_in(const field& given, const tokenizer& vocabulary) {
   std::vector<token_id> tokens =
-      given.is_text() ? vocabulary.encode(given.text()) : given.tokens(vocabulary.size());
-  const std::optional<token_id> bos = vocabulary.bos();
-  if (given.is_text() && bos && (tokens.empty() || tokens.front() != *bos))
-    tokens.insert(tokens.begin(), *bos);
+      given.is_text() ? chat::raw_prompt(given.text(), vocabulary) : given.tokens(vocabulary.size());
   if (tokens.empty()) given.refuse("some text or tokens");
   return tokens;
 }

@@ -1,11 +1,7 @@
 #include "api/reply_run.hpp"
 
-#include <fmt/core.h>
-
 #include <algorithm>
-#include <chrono>
 #include <mutex>
-#include <random>
 #include <utility>
 
 #include "strata/core/stopwatch.hpp"
@@ -211,25 +207,6 @@ class reply_listener final : public detail::job_listener {
 };
 
 }  // namespace
-
-std::string reply::joined(reply_part::kind what) const {
-  std::string text;
-  for (const reply_part& part : parts)
-    if (part.what == what) text += part.text;
-  return text;
-}
-
-std::string new_id(std::string_view prefix) {
-  thread_local std::random_device source;
-  return fmt::format("{}{:08x}{:08x}{:08x}", prefix, source(), source(), source());
-}
-
-std::int64_t unix_time() { return std::chrono::system_clock::to_time_t(std::chrono::system_clock::now()); }
-
-std::string event_of(const json& data) {
-  const field type = field(data)["type"];
-  return fmt::format("{}data: {}\n\n", type ? "event: " + type.text() + "\n" : "", text_of(data));
-}
 
 void run_replies(served_model& model, reply_plan plan, std::unique_ptr<reply_codec> codec,
                  const std::shared_ptr<responder>& out) {

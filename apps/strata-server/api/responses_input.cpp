@@ -27,8 +27,7 @@ void read_tools(chat_request& asked, tool_identities& tools, const field& list, 
   for (const field& given : list.items()) {
     const std::string type = given["type"].text_or("function");
     if (type == "namespace" && space.empty()) {
-      if (given["name"].text().size() > 256) given["name"].refuse("a name of at most 256 bytes");
-      read_tools(asked, tools, given["tools"], given["name"].text(), given["description"].text_or(""));
+      read_tools(asked, tools, given["tools"], tool_name_in(given["name"]), given["description"].text_or(""));
     } else if (type == "function" || type == "custom") {
       chat::tool offered = chat_request::tool_in(given, "parameters");
       const tool_identity identity{offered.name, space, type == "custom"};

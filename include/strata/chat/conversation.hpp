@@ -59,6 +59,4 @@ std::vector<message> normalised(std::vector<message> messages);
 /// Appends `part`, on a line of its own.
 void append_line(std::string& text, std::string_view part);
 
-std::string_view trimmed(std::string_view text);
-
 }  // namespace strata::detail::chat

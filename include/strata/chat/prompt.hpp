@@ -23,6 +23,9 @@ struct prompt {
   std::optional<reply_place> place;  ///< Unset if the reply will not be a turn of its own.
 };
 
+/// A text as a prompt of its own: special tokens are parsed, and a model that wants a BOS gets one, not two.
+std::vector<token_id> raw_prompt(std::string_view text, const tokenizer& vocabulary);
+
 /// The lengths at which a prompt has just ended a turn. Messages cannot spell the tokens that do so.
 std::vector<int> turn_ends(std::span<const token_id> tokens, const tokenizer& vocabulary);
 

@@ -5,6 +5,7 @@
 
 #include "strata/core/fail.hpp"
 #include "strata/core/sizes.hpp"
+#include "strata/core/strings.hpp"
 #include "strata/os/file.hpp"
 
 namespace strata::detail {
@@ -152,9 +153,7 @@ void describe_special_tokens(const fs::path& folder, const json_node& config, co
 std::string chat_template_of(const fs::path& folder, const json_node& settings) {
   std::error_code ignored;
   if (const fs::path path = folder / "chat_template.jinja"; fs::exists(path, ignored)) {
-    constexpr std::string_view byte_order_mark = "\xEF\xBB\xBF";
-    std::string source = read_whole_file(path, mib);
-    if (source.starts_with(byte_order_mark)) source.erase(0, byte_order_mark.size());
+    std::string source(without_byte_order_mark(read_whole_file(path, mib)));
     std::erase(source, '\r');
     return source;
   }

@@ -92,6 +92,7 @@ class reply_parser::reader {
  public:
   reader(const tokenizer& vocabulary, const reply_rules& rules)
       : characters_(vocabulary),
+        vocabulary_size_(vocabulary.size()),
         rules_(rules),
         state_(rules.thinking),
         stops_(checked_stop_strings(rules.stop_strings)),
@@ -100,7 +101,7 @@ class reply_parser::reader {
   piece_list push(token_id token) {
     if (ended != early_end::none) return {};
     const bool was_thinking = is_thinking();
-    read(characters_.push(token));
+    if (std::cmp_less(token, vocabulary_size_)) read(characters_.push(token));  // A head may be wider.
     if (was_thinking || is_thinking()) ++thinking_tokens;
     repeats_ = token == std::exchange(last_token_, token) ? repeats_ + 1 : 1;
     if (repeats_ == max_repeats_ && ended == early_end::none) ended = early_end::repetition;
@@ -189,6 +190,7 @@ class reply_parser::reader {
   }
 
   detokenizer characters_;
+  std::size_t vocabulary_size_;
   call_rules rules_;
   thinking_state state_;
   std::string start_space_;  ///< With `start_tag_`, all of the reply while it may yet start thinking.

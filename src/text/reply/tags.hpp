@@ -4,6 +4,7 @@
 
 #include <string_view>
 
+#include "strata/core/strings.hpp"
 #include "strata/text/reply_format.hpp"
 
 namespace strata::detail {
@@ -28,15 +29,5 @@ constexpr std::string_view opener_of(call_syntax syntax) {
 }
 
 }  // namespace tags
-
-inline constexpr std::string_view white_space = " \t\r\n";
-
-constexpr bool is_white_space(char byte) { return white_space.find(byte) != std::string_view::npos; }
-
-constexpr std::string_view trimmed(std::string_view text) {
-  while (!text.empty() && is_white_space(text.front())) text.remove_prefix(1);
-  while (!text.empty() && is_white_space(text.back())) text.remove_suffix(1);
-  return text;
-}
 
 }  // namespace strata::detail

@@ -1,0 +1,103 @@
+// plan: what would go where on this PC, with nothing loaded.
+
+#include <fmt/core.h>
+
+#include "commands.hpp"
+#include "common/model_setup.hpp"
+#include "output.hpp"
+#include "strata/core/sizes.hpp"
+#include "strata/generate/forecast.hpp"
+
+namespace strata::app {
+namespace {
+
+using detail::format_bytes;
+
+/// Tokens a second, without drafts.
+double ceiling_of(const detail::machine_survey& survey) {
+  return 1 / detail::decode_floor_seconds(survey, detail::expected_hit_rate(survey.plan));
+}
+
+json json_of(const detail::machine_survey& survey) {
+  const auto& [plan, rates] = survey;
+  json stages = json::array();
+  for (const detail::stage_plan& stage : plan.stages)
+    stages.push_back({{"device", stage.memory.device.name},
+                      {"first_layer", stage.model.first_layer},
+                      {"layers", stage.model.layers.size()},
+                      {"cache_slots", stage.memory.slots},
+                      {"bytes", stage.memory.device_bytes()}});
+  return {{"device", plan.device.name},
+          {"threads", plan.device.threads},
+          {"isa", strata::name_of(plan.device.isa)},
+          {"context", plan.model.context},
+          {"batch", plan.batch},
+          {"stages", stages},
+          {"storage", detail::name_of(plan.supply.storage)},
+          {"storage_reason", plan.supply.reason},
+          {"experts", plan.experts},
+          {"cache_slots", plan.slots},
+          {"bytes",
+           {{"device", plan.device_bytes()},
+            {"driver", plan.device.overhead_bytes},
+            {"dense", plan.dense_bytes},
+            {"step", plan.step_bytes},
+            {"arena", plan.arena_bytes},
+            {"cache", plan.cache_bytes},
+            {"kv", plan.kv_bytes},
+            {"experts", plan.expert_bytes},
+            {"resident", plan.supply.ram_bytes},
+            {"pinned", plan.pinned_bytes},
+            {"available_ram", plan.supply.available_ram}}},
+          {"bytes_per_second", {{"device", rates.device}, {"pcie", rates.link}, {"ram", rates.host}}},
+          {"expected_hit_rate", detail::expected_hit_rate(plan)},
+          {"decode_ceiling_per_second", ceiling_of(survey)}};
+}
+
+std::string memory_of(const detail::engine_plan& plan) {
+  std::string text;
+  const auto row = [&](std::string_view what, std::uint64_t bytes) {
+    text += fmt::format("  {:<44}{:>10}\n", what, format_bytes(bytes));
+  };
+  for (const detail::stage_plan& stage : plan.stages) {
+    const detail::memory_plan& own = stage.memory;
+    text += own.device.is_host ? "RAM" : "VRAM";
+    if (plan.stages.size() > 1)
+      text += fmt::format(" for {} layers from {}", stage.model.layers.size(), stage.model.first_layer);
+    text += '\n';
+    if (!own.device.is_host) row("driver", own.device.overhead_bytes);
+    row("dense weights", own.dense_bytes);
+    row("step buffers", own.step_bytes);
+    row("arena, shared with prompts, holding up to", own.arena_bytes);
+    row("  expert cache", own.cache_bytes);
+    row("  conversations' state, keys and values", own.pool_bytes);
+  }
+  if (!plan.device.is_host || plan.stages.size() > 1) text += "RAM\n";
+  row(fmt::format("experts, of {} in all", format_bytes(plan.expert_bytes)), plan.supply.ram_bytes);
+  row("exchange buffers", plan.pinned_bytes);
+  row("available", plan.supply.available_ram);
+  return text;
+}
+
+std::string speed_of(const detail::machine_survey& survey) {
+  const auto& [plan, rates] = survey;
+  std::string text = fmt::format("Measured: RAM {:.0f} GB/s", rates.host / 1e9);
+  if (!plan.device.is_host)
+    text += fmt::format(", PCIe {:.0f} GB/s, VRAM {:.0f} GB/s; expect {:.0f}% cache hits", rates.link / 1e9,
+                        rates.device / 1e9, 100 * detail::expected_hit_rate(plan));
+  return text + fmt::format(
+                    ".\nThat allows at most {:.0f} tokens a second without drafts; expect a half to "
+                    "two thirds of it.\n",
+                    ceiling_of(survey));
+}
+
+}  // namespace
+
+void run_plan(const arguments& args) {
+  const found_model found(args.model, args.engine);
+  const detail::machine_survey survey = detail::survey_machine(found.path, found.options);
+  if (args.json) return print_json(json_of(survey));
+  print(fmt::format("{}\n\n{}\n{}", summary_of(survey.plan), memory_of(survey.plan), speed_of(survey)));
+}
+
+}  // namespace strata::app

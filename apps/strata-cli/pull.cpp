@@ -1,0 +1,19 @@
+// pull: all that a later run needs, so that it works offline.
+
+#include "commands.hpp"
+#include "common/console.hpp"
+#include "hub/resolve.hpp"
+#include "output.hpp"
+
+namespace strata::app {
+
+void run_pull(const arguments& args) {
+  const std::filesystem::path model = detail::pull_model(args.model, progress_bar());
+  const bool seeks_draft_layer = args.engine.window_rows > 1 && args.engine.draft_file.empty();
+  const auto draft_layer =
+      seeks_draft_layer ? detail::find_draft_layer(model, progress_bar(), note) : std::nullopt;
+  if (!args.json) return print(model.string() + '\n');
+  print_json({{"path", model.string()}, {"draft_layer", draft_layer ? json(draft_layer->string()) : json()}});
+}
+
+}  // namespace strata::app
