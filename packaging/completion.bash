@@ -6,7 +6,8 @@ _strata() {
     words=$("$1" --help | sed -n '/^Subcommands:/,$ s/^  \([a-z]\+\) .*/\1/p')
   elif [[ $word == -* ]]; then
     if [[ ${1##*/} == strata-cli ]] && ((COMP_CWORD > 1)); then ask+=("${COMP_WORDS[1]}"); fi
-    words=$("${ask[@]}" --help 2>/dev/null | grep -oE '^  (-[a-z],)?--[a-z-]+' | grep -oE -- '--.*')
+    words=$("${ask[@]}" --help 2>/dev/null |
+      sed -nE 's/^  --\[no-\]([a-z-]+).*/--\1 --no-\1/p; s/^  (-[a-z],)?(--[a-z-]+).*/\2/p')
   fi
   mapfile -t COMPREPLY < <(compgen -W "${words:-}" -- "$word")
 }

@@ -9,7 +9,8 @@ if [[ $service == strata-cli ]]; then
   ask+=($words[2])
 fi
 if [[ $PREFIX == -* ]]; then
-  compadd -- $($ask --help 2>/dev/null | grep -oE '^  (-[a-z],)?--[a-z-]+' | grep -oE -- '--.*')
+  compadd -- $($ask --help 2>/dev/null |
+    sed -nE 's/^  --\[no-\]([a-z-]+).*/--\1 --no-\1/p; s/^  (-[a-z],)?(--[a-z-]+).*/\2/p')
 else
   _files
 fi

@@ -98,6 +98,7 @@ class Installed(Examples, unittest.TestCase):
             ("strata-cli", ["gen"], "generate"),
             ("strata-cli", ["generate", "--ignore"], "--ignore-eos"),
             ("strata-server", ["--por"], "--port"),
+            ("strata-server", ["--no-la"], "--no-lazy"),
         ):
             found = run("bash", "-c", script, "-", completion, self.prefix / "bin" / program, *words)
             self.assertEqual(found.strip(), expected)
