@@ -134,4 +134,13 @@ config_file::config_file(const fs::path& path) {
   }
 }
 
+std::string read_as_strict_json(const fs::path& path) {
+  const std::string text = read_text_file(path, largest_config);
+  try {
+    return parse(text).dump();
+  } catch (const usage_error& problem) {
+    fail("{}: {}", path.string(), problem.what());
+  }
+}
+
 }  // namespace strata::app

@@ -24,4 +24,7 @@ struct config_file {
   std::map<std::string, std::string> variables;
 };
 
+/// A JSON file that may be written as freely as a config file, as strict JSON. Throws, naming the file.
+std::string read_as_strict_json(const std::filesystem::path& path);
+
 }  // namespace strata::app

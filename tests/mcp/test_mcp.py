@@ -215,7 +215,7 @@ class Configuration(Case):
 
     def test_a_wrong_file_stops_the_start_and_is_named(self):
         for content, words in (
-            ("{", "not valid JSON"),
+            ("{\n,", "line 2 is not valid JSON"),
             ("{}", "no mcpServers"),
             ({"a": {}}, "'a' needs either a command or a url"),
             ({"a": {"command": "x", "args": "-y"}}, "args.* must be a list"),
@@ -228,6 +228,13 @@ class Configuration(Case):
                 self.assertRaisesRegex(AssertionError, rf"(?s)ended with 1.*mcp\.json.*{words}"),
             ):
                 Server("--mcp-config", self.config(content)).close()
+
+    def test_a_file_with_comments_or_in_utf_16_works_under_either_flag(self):
+        path = self.folder / "edited.json"
+        for flag, encoding in ("--mcp-config", "utf-16"), ("--config", "utf-8"):
+            path.write_text("// My tools\n" + json.dumps({"mcpServers": {"odd": UNRULY}}), encoding=encoding)
+            with self.subTest(flag), Server(flag, path, "--lazy") as server:
+                self.assertEqual([each["name"] for each in server.get("/mcp").json["servers"]], ["odd"])
 
     def test_tools_are_not_offered_to_a_network_without_a_key(self):
         with self.assertRaisesRegex(AssertionError, r"(?s)ended with 2.*could run the tools.*--api-key"):

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cctype>
 
+#include "common/switching_config.hpp"
 #include "mcp/transport.hpp"
 #include "strata/core/fail.hpp"
 #include "strata/gguf/json_node.hpp"
@@ -56,7 +57,7 @@ server_config server_of(const json_node& entry) {
 }  // namespace
 
 std::vector<server_config> read_config(const std::filesystem::path& file) {
-  const json_node root = json_node::read(file);
+  const json_node root = json_node::parse(read_as_strict_json(file), file.string());
   const json_node list = root["mcpServers"].or_else(root["mcp_servers"]).or_else(root["servers"]);
   if (!list.present()) fail("{} has no mcpServers; list the tool servers under that name", root.origin());
   std::vector<server_config> servers;
