@@ -1,5 +1,6 @@
 #pragma once
 
+#include <mutex>
 #include <vector>
 
 #include "attributed_text.hpp"
@@ -7,6 +8,7 @@
 #include "pre_tokenizer.hpp"
 #include "strata/core/sizes.hpp"
 #include "vocabulary.hpp"
+#include "word_memory.hpp"
 
 namespace strata::detail {
 
@@ -29,6 +31,8 @@ class text_encoder {
   vocabulary tokens_;
   merge_table merges_;
   bool adds_bos_;
+  mutable std::mutex memory_turn_;
+  mutable word_memory memory_;
 };
 
 }  // namespace strata::detail
