@@ -11,3 +11,6 @@ strata_layer(model strata_gguf)
 strata_layer(experts strata_storage)
 strata_layer(generate strata_model strata_experts strata_conversations)
 strata_layer(engine strata_generate)
+
+# These run in every decode step, in loops that GCC does not vectorise at -O2.
+set_property(SOURCE experts/heat.cpp generate/drafter.cpp PROPERTY COMPILE_OPTIONS -ftree-vectorize)

@@ -29,7 +29,7 @@ struct host_report {
 class model_host final : public served_model {
  public:
   /// The references must outlive it.
-  model_host(model_card card, const life_options& options, const engine_opener& opener, request_log& log,
+  model_host(model_card card, const life_options& options, engine_opener& opener, request_log& log,
              server_hooks& hooks);
   ~model_host() override;
 
@@ -105,7 +105,7 @@ class model_host final : public served_model {
 
   model_card card_;
   const life_options& options_;
-  const engine_opener& opener_;
+  engine_opener& opener_;
   request_log& log_;
   server_hooks& hooks_;
 

@@ -9,8 +9,8 @@
 
 namespace strata::app {
 
-model_host::model_host(model_card card, const life_options& options, const engine_opener& opener,
-                       request_log& log, server_hooks& hooks)
+model_host::model_host(model_card card, const life_options& options, engine_opener& opener, request_log& log,
+                       server_hooks& hooks)
     : card_(std::move(card)),
       options_(options),
       opener_(opener),

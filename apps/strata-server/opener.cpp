@@ -8,6 +8,7 @@
 #include "strata/core/fail.hpp"
 #include "strata/core/sizes.hpp"
 #include "strata/generate/forecast.hpp"
+#include "strata/generate/model_runner.hpp"
 #include "strata/os/cores.hpp"
 
 namespace strata::app {
@@ -39,14 +40,12 @@ engine_opener::engine_opener(const found_model& model, const server_options& opt
       hooks_(hooks),
       shares_(share_out(model.options, options.life.replicas, engine_cores(options))) {}
 
-std::vector<running_engine> engine_opener::open_all(std::optional<std::uint64_t> vram_reserve) const {
+std::vector<running_engine> engine_opener::open_all(std::optional<std::uint64_t> vram_reserve) {
   run_before_load(options_.life.before_load);
   std::vector<any_engine> engines;
-  for (int replica = 0; replica < options_.life.replicas; ++replica) {
-    const engine_options share = options_for(replica, vram_reserve);
-    engines.push_back(replica == 0 ? open_engine(model_.path, share)
-                                   : detail::open_replica(engines.front(), model_.path, share));
-  }
+  engines.reserve(options_.life.replicas);
+  for (int replica = 0; replica < options_.life.replicas; ++replica)
+    engines.push_back(open(replica, vram_reserve));
   std::vector<running_engine> running;
   running.reserve(engines.size());
   for (any_engine& engine : engines)
@@ -54,13 +53,25 @@ std::vector<running_engine> engine_opener::open_all(std::optional<std::uint64_t>
   return running;
 }
 
-running_engine engine_opener::open_again(int replica, std::optional<std::uint64_t> vram_reserve) const {
-  return start(open_engine(model_.path, options_for(replica, vram_reserve)), replica);
+running_engine engine_opener::open_again(int replica, std::optional<std::uint64_t> vram_reserve) {
+  return start(open(replica, vram_reserve), replica);
+}
+
+any_engine engine_opener::open(int replica, std::optional<std::uint64_t> vram_reserve) {
+  const std::shared_ptr<detail::expert_supply> shared = experts_.lock();
+  any_engine engine = detail::open_replica(shared, model_.path, options_for(replica, vram_reserve));
+  const std::shared_ptr<detail::expert_supply>& own = engine.detail_runner().supply();
+  experts_ = own;
+  if (own != shared)
+    for (const std::string& warning : own->warnings()) note("Warning: " + warning);
+  return engine;
 }
 
 engine_options engine_opener::options_for(int replica, std::optional<std::uint64_t> vram_reserve) const {
   hooks_.before_opening(replica);
   engine_options share = shares_[replica];
+  share.room_for_conversations =
+      options_.conversations.ram_bytes != 0 || !options_.conversations.folder.empty();
   const std::uint64_t least_free = options_.life.least_free_vram;
   if (share.device == device_kind::cpu || (!vram_reserve && least_free == 0)) return share;
 

@@ -16,19 +16,21 @@ class engine_opener {
   engine_opener(const found_model& model, const server_options& options, server_hooks& hooks);
 
   /// One for each replica, or none: they share their experts.
-  std::vector<running_engine> open_all(std::optional<std::uint64_t> vram_reserve) const;
+  std::vector<running_engine> open_all(std::optional<std::uint64_t> vram_reserve);
   /// For a replica that failed while others serve.
-  running_engine open_again(int replica, std::optional<std::uint64_t> vram_reserve) const;
+  running_engine open_again(int replica, std::optional<std::uint64_t> vram_reserve);
 
  private:
   /// Throws if its cards have too little free.
   engine_options options_for(int replica, std::optional<std::uint64_t> vram_reserve) const;
+  any_engine open(int replica, std::optional<std::uint64_t> vram_reserve);
   running_engine start(any_engine engine, int replica) const;
 
   const found_model& model_;
   const server_options& options_;
   server_hooks& hooks_;
   std::vector<engine_options> shares_;
+  std::weak_ptr<detail::expert_supply> experts_;  ///< Of the replicas that are running.
 };
 
 }  // namespace strata::app

@@ -139,7 +139,7 @@ constexpr server_setting settings[] = {
      [](text v, options& o) { o.conversations.ram_bytes = mebibytes(v); }},
     {"conversation-cache-min-tokens", "N", "0", "Shorter conversations are not kept",
      [](text v, options& o) { o.conversations.least_tokens = whole(v, 0, 1 << 30); }},
-    {"conversation-cache-min-free-mib", "N", "2560", "RAM that conversations leave free",
+    {"conversation-cache-min-free-mib", "N", "1024", "RAM that conversations leave free",
      [](text v, options& o) { o.conversations.least_free_ram = mebibytes(v); }},
     {"conversation-folder", "FOLDER", "auto",
      "Where conversations go from RAM, or none; auto is strata/conversations in the user's cache folder",

@@ -48,7 +48,9 @@ void backend::post(const window& rows, const routed_layer& layer) {
   if (!layer.mailbox) return;
   std::copy_n(layer.picks, picks, layer.mailbox->picks);
   if (any_missed(layer, picks)) std::copy_n(layer.input, rows.rows * layer.shape.width, layer.host_inputs);
-  if (layer.forecast) std::copy_n(layer.forecast, rows.rows * layer.shape.count, layer.host_forecast);
+  if (layer.host_logits)
+    std::copy_n(layer.logits, (1 + layer.forecasts) * logits_stride(layer.shape, rows.rows),
+                layer.host_logits);
   layer.mailbox->posted = *layer.ticket;
 }
 

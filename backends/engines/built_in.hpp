@@ -16,11 +16,11 @@ any_engine open_with_storage(planned_model<Backend> planned) {
   return engine<Storage, routing::exact, Backend>(std::move(planned), {});
 }
 
-/// A replica is given the `first` engine, whose experts in RAM it shares.
+/// A replica is given the `experts` that it shares.
 template <backend Backend>
 any_engine open_on(const std::filesystem::path& model, const engine_options& options,
-                   const any_engine* first) {
-  planned_model<Backend> planned(model, options, first ? first->detail_runner().supply() : nullptr);
+                   const std::shared_ptr<expert_supply>& experts) {
+  planned_model<Backend> planned(model, options, experts);
   switch (planned.plan.supply.storage) {
     case storage_kind::resident:
       return open_with_storage<storage::resident>(std::move(planned));

@@ -8,9 +8,9 @@ any_engine open_engine(const std::filesystem::path& model, const engine_options&
   return detail::open_on_host(model, options, nullptr);
 }
 
-any_engine detail::open_replica(const any_engine& first, const std::filesystem::path& model,
-                                const engine_options& options) {
-  return open_on_host(model, options, &first);
+any_engine detail::open_replica(const std::shared_ptr<expert_supply>& experts,
+                                const std::filesystem::path& model, const engine_options& options) {
+  return open_on_host(model, options, experts);
 }
 
 detail::machine_survey detail::survey_machine(const std::filesystem::path& model,

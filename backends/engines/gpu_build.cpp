@@ -8,9 +8,9 @@ namespace strata {
 namespace {
 
 any_engine open_where_asked(const std::filesystem::path& model, const engine_options& options,
-                            const any_engine* first) {
-  if (options.device == device_kind::cpu) return detail::open_on_host(model, options, first);
-  return detail::open_on<detail::gpu::backend>(model, options, first);
+                            const std::shared_ptr<detail::expert_supply>& experts) {
+  if (options.device == device_kind::cpu) return detail::open_on_host(model, options, experts);
+  return detail::open_on<detail::gpu::backend>(model, options, experts);
 }
 
 }  // namespace
@@ -19,9 +19,9 @@ any_engine open_engine(const std::filesystem::path& model, const engine_options&
   return open_where_asked(model, options, nullptr);
 }
 
-any_engine detail::open_replica(const any_engine& first, const std::filesystem::path& model,
-                                const engine_options& options) {
-  return open_where_asked(model, options, &first);
+any_engine detail::open_replica(const std::shared_ptr<expert_supply>& experts,
+                                const std::filesystem::path& model, const engine_options& options) {
+  return open_where_asked(model, options, experts);
 }
 
 detail::machine_survey detail::survey_machine(const std::filesystem::path& model,

@@ -6,8 +6,8 @@
 namespace strata::detail {
 
 any_engine open_on_host(const std::filesystem::path& model, const engine_options& options,
-                        const any_engine* first) {
-  return open_on<cpu::backend>(model, options, first);
+                        const std::shared_ptr<expert_supply>& experts) {
+  return open_on<cpu::backend>(model, options, experts);
 }
 
 machine_survey survey_on_host(const std::filesystem::path& model, const engine_options& options) {

@@ -9,7 +9,7 @@
 namespace strata::detail {
 
 any_engine open_on_host(const std::filesystem::path& model, const engine_options& options,
-                        const any_engine* first);
+                        const std::shared_ptr<expert_supply>& experts);
 machine_survey survey_on_host(const std::filesystem::path& model, const engine_options& options);
 
 }  // namespace strata::detail

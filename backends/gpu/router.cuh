@@ -57,27 +57,20 @@ STRATA_DEVICE void load_residency(const routed_layer& layer, shared_notes<Expert
   if (thread == 0) notes.cached_groups = notes.missed_groups = 0;
 }
 
-STRATA_DEVICE void copy_inputs_to_host(const routed_layer& layer, int rows) {
-  constexpr int in_flight = 10;
-  const int count = rows * layer.shape.width / 4, threads = static_cast<int>(blockDim.x);
-  for (int first = static_cast<int>(threadIdx.x); first < count; first += in_flight * threads) {
-    float4 values[in_flight];
+/// Each thread has `InFlight` loads of four values under way at once.
+template <int InFlight>
+STRATA_DEVICE void copy_to_host(float* to, const float* from, int values) {
+  const int count = values / 4, threads = static_cast<int>(blockDim.x);
+  for (int first = static_cast<int>(threadIdx.x); first < count; first += InFlight * threads) {
+    float4 fours[InFlight];
 #pragma unroll
-    for (int i = 0; i < in_flight; ++i) {
-      values[i] = reinterpret_cast<const float4*>(layer.input)[min(first + i * threads, count - 1)];
-    }
+    for (int i = 0; i < InFlight; ++i)
+      fours[i] = reinterpret_cast<const float4*>(from)[min(first + i * threads, count - 1)];
 #pragma unroll
-    for (int i = 0; i < in_flight; ++i) {
-      if (first + i * threads < count)
-        reinterpret_cast<float4*>(layer.host_inputs)[first + i * threads] = values[i];
+    for (int i = 0; i < InFlight; ++i) {
+      if (first + i * threads < count) reinterpret_cast<float4*>(to)[first + i * threads] = fours[i];
     }
   }
-}
-
-STRATA_DEVICE void copy_forecast_to_host(const routed_layer& layer, int rows) {
-  const int count = ceil_div(rows * layer.shape.count, 4);  // Both ends are padded.
-  for (int i = static_cast<int>(threadIdx.x); i < count; i += static_cast<int>(blockDim.x))
-    reinterpret_cast<float4*>(layer.host_forecast)[i] = reinterpret_cast<const float4*>(layer.forecast)[i];
 }
 
 /// Steps 1 to 3 for one row.
@@ -154,7 +147,9 @@ __global__ void __launch_bounds__(most_threads<PerLane * warp_size>)
   const std::uint32_t ticket = layer.mailbox ? *layer.ticket : 0;
   row_router<PerLane> router(layer, min(row, rows - 1));
   load_residency(layer, notes);
-  if (layer.forecast) copy_forecast_to_host(layer, rows);
+  if (layer.host_logits)
+    copy_to_host<4>(layer.host_logits, layer.logits,
+                    (1 + layer.forecasts) * logits_stride(layer.shape, rows));
   sync_block();
 
 #pragma unroll 1
@@ -178,7 +173,7 @@ __global__ void __launch_bounds__(most_threads<PerLane * warp_size>)
   if (!layer.mailbox) return;
   if (notes.missed_groups > 0) {
     if (threadIdx.x == 0) ledger.planned = ledger.served = {};
-    copy_inputs_to_host(layer, rows);
+    copy_to_host<10>(layer.host_inputs, layer.input, rows * layer.shape.width);
     sync_block();
   }
   if (threadIdx.x == blockDim.x - 1) store_release(&layer.mailbox->posted, ticket);

@@ -57,6 +57,8 @@ struct engine_options {
       vram_limit;  ///< In bytes, the driver's share included. Unset: all but 700 MiB.
   std::optional<std::uint64_t> ram_limit;
   std::optional<std::uint64_t> ram_budget;  ///< For the experts that storage keeps. Unset: what there is.
+  /// Whether experts leave RAM for a whole conversation, as a `service` needs to keep or resume one.
+  bool room_for_conversations = false;
   table_io ngram_io = table_io::automatic;
   /// Where the hot experts are remembered from one run to the next. Empty: nowhere.
   std::filesystem::path expert_profile;

@@ -50,9 +50,12 @@ class service {
   std::unique_ptr<worker> worker_;
 };
 
-/// Another engine for the same model, on other cards or cores, that shares the experts in RAM with `first`.
-/// The two may run at once, and end in any order. Defined, like `open_engine`, by the back end.
-any_engine open_replica(const any_engine& first, const std::filesystem::path& model,
+class expert_supply;
+
+/// Another engine for the same model, on other cards or cores, that shares another's experts in RAM, if
+/// `experts` is not null. The two may run at once, and end in any order. Defined, like `open_engine`, by the
+/// back end.
+any_engine open_replica(const std::shared_ptr<expert_supply>& experts, const std::filesystem::path& model,
                         const engine_options& options);
 
 }  // namespace strata::detail

@@ -53,6 +53,8 @@ class service::worker {
   const engine_facts& facts() const { return facts_; }
 
   std::uint64_t submit(job work) {
+    std::optional<routing::tunable>& routing = work.request.routing;
+    if (same_routing(routing, jobs_.runner().options().routing.value_or(routing::tunable{}))) routing.reset();
     auto added = std::make_unique<task>(std::move(work), jobs_.runner().model());
     const std::lock_guard lock(mutex_);
     added->id = ++submitted_;

@@ -1,6 +1,8 @@
 #include "strata/experts/heat.hpp"
 
 #include <algorithm>
+#include <limits>
+#include <numeric>
 
 namespace strata::detail {
 namespace {
@@ -9,30 +11,65 @@ namespace {
 constexpr std::array<float, 4> keep{0.7F, 0.96F, 0.997F, 0.99995F};
 constexpr std::array<float, 4> gain{0.06F, 0.02F, 0.001F, 1};
 
+/// A logit counts by the square of how far it lies from the row's mean towards the weakest pick, up to this.
+constexpr float furthest_favour = 1.2F;
+
 /// Keeps the memories from fading into denormals, which are slow.
 constexpr float floor_heat = 1e-12F;
 
 }  // namespace
 
-expert_heat::expert_heat(int experts) : heat_(experts) {}
+expert_heat::expert_heat(int experts) : total_(experts), picks_(experts), favour_(experts) {
+  memories_.fill(total_);
+}
 
-void expert_heat::observe(std::span<const std::int32_t> picks, int per_row) {
-  const auto fade = [](std::array<float, 4>& parts, const std::array<float, 4>& by) {
-    for (int i = 0; i < 4; ++i) parts[i] = parts[i] * by[i] + floor_heat;
+void expert_heat::add_favour(std::span<const std::int32_t> picks, std::span<const float> logits,
+                             const weights& weight) {
+  const float mean = std::reduce(logits.begin(), logits.end()) / static_cast<float>(logits.size());
+  float weakest = std::numeric_limits<float>::infinity();
+  for (const std::int32_t pick : picks) weakest = std::min(weakest, logits[expert_of(pick)]);
+  const float scale = 1 / std::max(weakest - mean, std::numeric_limits<float>::epsilon());
+  // In this order of arguments, a logit that is not a number counts as nothing.
+  for (std::size_t expert = 0; expert < logits.size(); ++expert)
+    favour_[expert] = std::min(std::max(0.0F, (logits[expert] - mean) * scale), furthest_favour);
+  for (std::size_t memory = 0; memory < memories_.size(); ++memory)
+    std::ranges::transform(
+        memories_[memory], favour_, memories_[memory].begin(),
+        [by = weight[memory]](float heat, float favour) { return heat + by * favour * favour; });
+}
+
+void expert_heat::observe(std::span<const std::int32_t> picks, int per_row, std::span<const float> logits) {
+  const auto age = [](weights& each) {
+    for (std::size_t i = 0; i < each.size(); ++i) each[i] = each[i] * keep[i] + floor_heat;
   };
-  std::array<float, 4> left{1, 1, 1, 1};
-  for (std::size_t done = 0; done < picks.size(); done += per_row) fade(left, keep);
-  for (std::array<float, 4>& parts : heat_) fade(parts, left);
+  const auto fade = [](std::vector<float>& values, float by) {
+    for (float& value : values) value = value * by + floor_heat;
+  };
+  const std::size_t rows = picks.size() / per_row;
+  weights left{1, 1, 1, 1};
+  for (std::size_t row = 0; row < rows; ++row) age(left);
+  for (std::size_t memory = 0; memory < memories_.size(); ++memory) fade(memories_[memory], left[memory]);
+  fade(picks_, left[3]);
 
-  std::array<float, 4> weight = gain;
+  weights weight = gain;
   float tokens = tokens_ * left[3];
-  for (std::size_t end = picks.size(); end > 0; end -= per_row) {
-    for (const std::int32_t pick : picks.subspan(end - per_row, per_row))
-      for (int i = 0; i < 4; ++i) heat_[expert_of(pick)][i] += weight[i];
+  for (std::size_t row = rows; row-- > 0; age(weight)) {
+    const std::span picked = picks.subspan(row * per_row, per_row);
+    if (!logits.empty()) add_favour(picked, logits.subspan(row * total_.size(), total_.size()), weight);
+    for (const std::int32_t pick : picked) {
+      picks_[expert_of(pick)] += weight[3];
+      for (std::size_t memory = 0; memory < memories_.size() && logits.empty(); ++memory)
+        memories_[memory][expert_of(pick)] += weight[memory];
+    }
     tokens += weight[3];
-    fade(weight, keep);
   }
+  add_up();
   count_tokens(tokens);
+}
+
+void expert_heat::add_up() {
+  for (std::size_t expert = 0; expert < total_.size(); ++expert)
+    total_[expert] = memories_[0][expert] + memories_[1][expert] + memories_[2][expert];
 }
 
 void expert_heat::count_tokens(float tokens) {
@@ -42,25 +79,28 @@ void expert_heat::count_tokens(float tokens) {
 
 layer_profile expert_heat::profile() const {
   layer_profile now{tokens_};
-  for (int expert = 0; expert < static_cast<int>(heat_.size()); ++expert)
-    now.frequency.push_back(frequency(expert));
+  for (int expert = 0; expert < std::ssize(picks_); ++expert) now.frequency.push_back(frequency(expert));
   return now;
 }
 
 void expert_heat::recall(std::span<const float> earlier) {
-  for (std::size_t expert = 0; expert < heat_.size(); ++expert) {
-    const float heat =
-        earlier[expert] >= 0 && earlier[expert] < 2 ? earlier[expert] : 0;  // It comes from a file.
-    heat_[expert] = {0, heat / 2, heat / 3, heat_[expert][3]};
+  for (std::size_t expert = 0; expert < total_.size(); ++expert) {
+    // It comes from a file.
+    const float heat = earlier[expert] >= 0 && earlier[expert] < 2 ? earlier[expert] : 0;
+    memories_[0][expert] = 0;
+    memories_[1][expert] = heat / 2;
+    memories_[2][expert] = heat / 3;
   }
+  add_up();
 }
 
 void expert_heat::resume(const layer_profile& earlier) {
   count_tokens(std::min(earlier.tokens, 1 / (1 - keep[3])));
-  for (std::size_t expert = 0; expert < heat_.size(); ++expert) {
-    heat_[expert][2] = earlier.frequency[expert] * gain[2] / (1 - keep[2]);
-    heat_[expert][3] = earlier.frequency[expert] * tokens_;
+  for (std::size_t expert = 0; expert < total_.size(); ++expert) {
+    memories_[2][expert] = earlier.frequency[expert] * gain[2] / (1 - keep[2]);
+    picks_[expert] = earlier.frequency[expert] * tokens_;
   }
+  add_up();
 }
 
 }  // namespace strata::detail

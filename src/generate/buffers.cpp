@@ -1,5 +1,6 @@
 #include "strata/generate/buffers.hpp"
 
+#include "strata/core/sizes.hpp"
 #include "strata/generate/memory_plan.hpp"
 #include "strata/model/lookups.hpp"
 
@@ -70,6 +71,9 @@ pinned_memory::pinned_memory(carver& room, const model_description& model, const
       pages(room.take<std::byte*>(page_table_entries(model, plan))),
       segments(room.take<segment>(plan.longest_span + max_cuts)),
       embeddings(room.take<std::byte>((plan.longest_span + 1) * embedding_bytes(model))),
-      ngram_rows(room.take<std::byte>(plan.longest_span * ngram_bytes(model))) {}
+      ngram_rows(room.take<std::byte>(plan.longest_span * ngram_bytes(model))) {
+  const std::size_t bytes = std::min<std::size_t>(std::max(model.state_bytes, model.page_bytes), 24 * mib);
+  passage = {room.take<std::byte>(bytes), bytes};
+}
 
 }  // namespace strata::detail

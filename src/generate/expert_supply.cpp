@@ -4,6 +4,7 @@
 #include "strata/core/sizes.hpp"
 #include "strata/core/stopwatch.hpp"
 #include "strata/os/memory.hpp"
+
 #include "strata/os/process.hpp"
 #include "strata/storage/choice.hpp"
 #include "strata/storage/pack.hpp"
@@ -26,6 +27,11 @@ int transit_slots_for(const model_description& model, const engine_options& opti
   return engine.tiered && !options.pcie_fraction ? std::min(count, streaming_slots) : count;
 }
 
+/// A full context with a few checkpoints, within reason.
+std::uint64_t conversation_bytes(const model_description& model, const memory_plan& engine) {
+  return std::min<std::uint64_t>(engine.kv_bytes + 3 * model.state_bytes, 2 * gib);
+}
+
 /// One expert of each layer of the trunk.
 std::uint64_t bytes_across(const model_description& model) {
   std::uint64_t bytes = 0;
@@ -34,11 +40,18 @@ std::uint64_t bytes_across(const model_description& model) {
   return bytes;
 }
 
+std::vector<const file*> shards_of(const model_description& model) {
+  std::vector<const file*> shards;
+  for (const auto& source : model.files)
+    for (int shard = 0; shard < source->shard_count(); ++shard) shards.push_back(&source->shard(shard));
+  return shards;
+}
+
 /// Prompts borrow the rest.
 int most_core_slots(const model_description& model, const memory_plan& engine) {
   return engine.complete || model.experts.empty()
              ? 0
-             : engine.slots / static_cast<int>(model.experts.size()) * 3 / 5;
+             : engine.slots / static_cast<int>(model.experts.size()) * 3 / 4;
 }
 
 }  // namespace
@@ -55,7 +68,8 @@ supply_plan plan_supply(const model_description& model, const engine_options& op
   // What a limit leaves of the machine's RAM counts towards the reserve.
   const std::uint64_t beyond_limit = options.ram_limit ? left_of(available_memory(), available_ram) : 0;
   const std::uint64_t reserve =
-      left_of(std::min<std::uint64_t>(system_reserve, engine.expert_bytes), beyond_limit);
+      left_of(std::min<std::uint64_t>(system_reserve, engine.expert_bytes), beyond_limit) +
+      (options.room_for_conversations ? conversation_bytes(model, engine) : 0);
   const int transit_slots = transit_slots_for(model, options, engine);
   const int core_slots = most_core_slots(model, engine);
   const expert_part& part = model.experts.front().parts.front();
@@ -136,7 +150,9 @@ expert_supply::expert_supply(model_description model, supply_plan plan, storage_
                              const engine_options& options)
     : model_(std::move(model)), plan_(std::move(plan)), profile_path_(options.expert_profile) {
   const int count = model_.shape.experts.count;
+  for (const file* shard : shards_of(model_)) files_.emplace_back(*shard);
   if (!model_.experts.empty()) adopt_pack();
+  if (pack_) files_.emplace_back(*pack_);
   if (!profile_path_.empty()) profile_ = read_profile(profile_path_, count);
   if (profile_.size() < model_.experts.size())
     profile_.resize(model_.experts.size(), {0, std::vector<float>(count)});
@@ -174,6 +190,17 @@ std::vector<std::vector<float>> expert_supply::first_worth() const {
     for (const int expert : worthiest(layer, plan_.core_slots)) layer[expert] = kept_by_device;
   }
   return worth;
+}
+
+std::string expert_supply::changed_file() const {
+  for (const file_watch& each : files_)
+    if (std::string problem = each.problem(); !problem.empty()) return problem;
+  return {};
+}
+
+bool expert_supply::serves(const model_description& later) const {
+  const auto stamp = [](const file* shard) { return stamp_of(*shard); };
+  return changed_file().empty() && std::ranges::equal(shards_of(model_), shards_of(later), {}, stamp, stamp);
 }
 
 std::unique_ptr<any_storage> expert_supply::view_from(int first_bank) {

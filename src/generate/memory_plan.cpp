@@ -15,6 +15,7 @@ constexpr std::uint64_t recording_reserve = 96 * kib;  // For each layer of each
 
 constexpr int gpu_chunk = 4096;
 constexpr int cpu_chunk = 512;
+constexpr int lean_chunk = 2048;  // When a prompt waits for the drive, and what it borrows is dear.
 constexpr int least_chunk = 128;
 constexpr int gpu_span = 32768;
 constexpr int split_span = 8192;  // Short enough that the stages of a split work at once.
@@ -28,7 +29,7 @@ std::size_t staging_bytes(const model_description& model, const memory_plan& pla
   const expert_shape& shape = model.shape.experts;
   const std::int64_t picks = std::int64_t{span} * shape.picks;
   std::int64_t experts = std::min<std::int64_t>(shape.count, picks);
-  ample = ample && !plan.lends_little;
+  ample = ample && !plan.lacks_ram;
   if (ample && span > chunk) {
     experts = experts * 9 / 5;
   } else if (ample && picks >= 16 * std::int64_t{shape.count}) {
@@ -139,7 +140,7 @@ std::optional<prompt_layout> plan_prompt(const model_description& model, const m
                                          std::size_t room) {
   const int least = std::min(least_chunk, plan.longest_chunk);
   int span = std::min(size.rows, plan.longest_span);
-  int chunk = std::min(span, plan.longest_chunk);
+  int chunk = std::min({span, plan.longest_chunk, plan.lacks_ram ? lean_chunk : span});
   // Every span sends the experts across again, so spans shrink only once chunks are small.
   while (true) {
     for (const bool ample : {true, false}) {

@@ -43,8 +43,6 @@ model_runner::model_runner(engine_plan plan, engine_options options, std::shared
       options_(std::move(options)),
       supply_(std::move(supply)),
       lookups_(plan_.model, options_.ngram_io, std::move(for_each)) {
-  for (const auto& source : model().files)
-    for (int shard = 0; shard < source->shard_count(); ++shard) files_.emplace_back(source->shard(shard));
   int bank = 0;
   std::size_t state_offset = 0;
   std::size_t page_offset = 0;
@@ -91,12 +89,6 @@ conversation_format model_runner::format() const {
       .page_bytes = whole.page_bytes,
       .state_bytes = whole.state_bytes,
       .any_length = whole.state_bytes == 0};
-}
-
-std::string model_runner::changed_file() const {
-  for (const file_watch& each : files_)
-    if (std::string problem = each.problem(); !problem.empty()) return problem;
-  return {};
 }
 
 void model_runner::recover() {

@@ -8,8 +8,6 @@
 namespace strata::detail {
 namespace {
 
-constexpr double prompt_turn_seconds = 0.3;
-constexpr double decode_turn_seconds = 0.1;
 constexpr double orphan_patience_seconds = 5;  // While others could use its memory.
 constexpr int spare_pages_each = 8;            // What a decoding job may grow by while a prompt is read.
 
@@ -63,8 +61,15 @@ bool scheduler::adopt_orphan(task& work, reuse_report& reuse) {
   return true;
 }
 
-bool scheduler::begin_reading(task& work, reuse_report& reuse) {
+/// A short request, such as one for a title, may come between a long one and its retry.
+bool scheduler::begin_beside_orphan(task& work, reuse_report& reuse) {
+  if (orphan_ && 4 * prompt_length(work) < orphan_->reading->progress() && begin_reading(work, reuse))
+    return true;
   drop_orphan();
+  return begin_reading(work, reuse);
+}
+
+bool scheduler::begin_reading(task& work, reuse_report& reuse) {
   const std::vector<token_id>& prompt = work.request().prompt;
   work.text = keeper_.resume(prompt, reuse);
   if (!work.text) return false;
@@ -88,7 +93,7 @@ bool scheduler::start(task& work) {
   at_work_ = &work;
   work.phase.restart();
   reuse_report reuse;
-  const bool started = adopt_orphan(work, reuse) || begin_reading(work, reuse);
+  const bool started = adopt_orphan(work, reuse) || begin_beside_orphan(work, reuse);
   at_work_ = nullptr;
   if (!started) return false;
   work.result.timings.reused_tokens = reuse.reused;
@@ -149,7 +154,7 @@ void scheduler::work() {
 
   task* reading = reader();
   if (!reading || decoding.empty() ||
-      turn_.seconds() > (prompts_turn_ ? prompt_turn_seconds : decode_turn_seconds)) {
+      turn_.seconds() > (prompts_turn_ ? turns.prompt_seconds : turns.decode_seconds)) {
     prompts_turn_ = !reading || decoding.empty() || !prompts_turn_;
     turn_.restart();
   }
@@ -213,7 +218,7 @@ void scheduler::recover() {
   bool lost = !blames && std::exchange(failed_last_, true);
   try {
     runner_->recover();
-    failure_ = runner_->changed_file();
+    failure_ = runner_->supply()->changed_file();
   } catch (const std::exception& problem) {
     failure_ = problem.what();
     lost = true;

@@ -55,10 +55,10 @@ layer_scratch::layer_scratch(carver& room, const model_description& model, const
       },
       [&] {
         const int picks = shape.experts.picks;
+        const std::size_t logit_sets = kind == pass::decode ? 1 + max_forecasts : 1;
         feed_forward = {floats(model.feed_forward_width),
                         floats(model.feed_forward_width),
-                        floats(shape.experts.count),
-                        floats(shape.experts.count),
+                        room.take<float>(logit_sets * logits_stride(shape.experts, rows)),
                         floats(1),
                         floats(width),
                         floats(picks),

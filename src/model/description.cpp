@@ -35,12 +35,13 @@ int trunk_layers(const model_reader& file) {
 }
 
 void link_routers(std::vector<layer>& layers) {
-  routed_feed_forward* last = nullptr;
-  for (layer& each : layers) {
-    auto* routed = std::get_if<routed_feed_forward>(&each.feed_forward);
-    if (routed && last) last->next_router = routed->router;
-    if (routed) last = routed;
-  }
+  std::vector<routed_feed_forward*> routed;
+  for (layer& each : layers)
+    if (auto* part = std::get_if<routed_feed_forward>(&each.feed_forward)) routed.push_back(part);
+  for (std::size_t bank = 0; bank < routed.size(); ++bank)
+    for (int forecast = 0; forecast < max_forecasts; ++forecast)
+      if (const std::size_t later = bank + forecast_distances[forecast]; later < routed.size())
+        routed[bank]->later_routers[forecast] = routed[later]->router;
 }
 
 void read_common(const model_reader& file, const architecture& kind, const engine_options& options) {

@@ -17,7 +17,7 @@ namespace {
 constexpr float admission_margin = 1.5F;
 
 /// One in so many of a layer's slots holds a newcomer, which has had no time yet to prove its worth.
-constexpr std::size_t slots_per_newcomer = 16;
+constexpr std::size_t slots_per_newcomer = 32;
 
 /// Decode's set is what it took in its last so many uses of a layer, for each expert there: some thousand
 /// tokens.

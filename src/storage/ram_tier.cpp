@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "drive_meter.hpp"
+
 #include "expert_reads.hpp"
 #include "ram_slots.hpp"
 #include "strata/core/error.hpp"
@@ -14,7 +15,11 @@ namespace {
 constexpr std::size_t bytes_per_poll = 64 * kib;
 
 /// Decode waits for its reads, so they come in pieces that can be copied while the rest arrive.
-constexpr std::size_t decode_grain = 192 * kib;
+constexpr std::size_t decode_grain = 600 * kib;
+
+/// Decode's guesses are read only while so little is in flight, so that little is in the way of what it will
+/// wait for.
+constexpr std::size_t guess_backlog = 700 * kib;
 
 /// The most that is in flight: enough for a fast drive while the caller is away for some milliseconds.
 std::size_t buffer_bytes(const expert_catalogue& catalogue) {
@@ -58,7 +63,8 @@ class ram_tier::traffic {
     start_some(wanted, ram_slots::urgency::wanted, full_backlog_);
     if (has_guess_for(read_purpose::prompt))
       start_some(guesses, ram_slots::urgency::guess, full_backlog_ / 2);
-    if (reader->idle()) trickle();
+    while (reader->backlog_bytes() < guess_backlog && trickle()) {
+    }
   }
 
   void move_on(std::size_t most_copied) {
@@ -124,16 +130,17 @@ class ram_tier::traffic {
     flush(why);
   }
 
-  /// Decode's guesses are read a matrix at a time, so that little is in the way of what it will wait for.
-  void trickle() {
+  /// Starts on one more matrix of decode's guesses, if there is one.
+  bool trickle() {
     for (; trickle_.empty() && has_guess_for(read_purpose::decode); guesses.pop_front()) {
       const auto& [id, why] = guesses.front();
       if (ram_slot* slot = slots.find(id) ? nullptr : slots.claim(id, why, ram_slots::urgency::guess))
         add(*slot, trickle_);
     }
-    if (trickle_.empty()) return;
+    if (trickle_.empty()) return false;
     reader->start(std::span(trickle_).last(1), decode_grain);
     trickle_.pop_back();
+    return true;
   }
 
   std::size_t full_backlog_;
@@ -187,7 +194,7 @@ void ram_tier::anticipate(std::span<const expert_id> guesses, read_purpose why) 
   if (traffic_->slots.complete()) return;
   traffic_->guesses.clear();
   for (const expert_id id : guesses) traffic_->guesses.push_back({id, why});
-  if (!guesses.empty()) traffic_->slots.expect_guesses(guesses.front().layer);
+  if (!guesses.empty() && why != read_purpose::decode) traffic_->slots.expect_guesses(guesses.front().layer);
   traffic_->move_on(why);
 }
 

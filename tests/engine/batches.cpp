@@ -116,7 +116,7 @@ TEST_CASE("a split gives the unsplit logits") {
 TEST_CASE("replicas share one storage, run at once, and give the same bits") {
   const golden& model = golden_named("qwen4exp");
   any_engine first = open_engine(model.model, company_options());
-  any_engine second = detail::open_replica(first, model.model, company_options());
+  any_engine second = detail::open_replica(first.detail_runner().supply(), model.model, company_options());
   CHECK(first.detail_runner().supply() == second.detail_runner().supply());
   replies of_second;
   std::thread other([&] { of_second = replies_together(second); });
@@ -171,6 +171,8 @@ TEST_CASE("a client that leaves in mid-prompt stops the work at once, and its re
   *first->cancelled = true;
   engine.detail_scheduler().step();
   CHECK_FALSE(engine.detail_scheduler().busy());
+  SUBCASE("at once") {}
+  SUBCASE("after a short request") { CHECK(ask(engine, eight_requests()[0])->said == replies_alone()[0]); }
   const auto retry = ask(engine, eight_requests()[2]);
   CHECK(retry->reuse.reused == first->progress);
   CHECK(retry->said == replies_alone()[2]);
@@ -187,6 +189,24 @@ TEST_CASE("a split that makes no sense is refused, with the setting to change") 
   CHECK_THROWS_WITH_AS(open_with({400}, 2), doctest::Contains("--layer-split"), usage_error);
   CHECK_THROWS_WITH_AS(open_with({1}, 3), doctest::Contains("--gpus"), usage_error);
   CHECK_THROWS_WITH_AS(open_with({}, 8), doctest::Contains("--gpus"), usage_error);
+}
+
+TEST_CASE("a prompt is the same when decoding changes the cache between its chunks") {
+  engine_options options = company_options();
+  options.expert_cache = 16;
+  options.prompt_chunk = 16;
+  const generation_request decoding{.prompt = tokens_from(golden_named("qwen4exp"), 5, 9),
+                                    .max_new_tokens = 250,
+                                    .sampling = {.temperature = 2, .seed = 1}};
+  any_engine engine = open_engine(golden_named("qwen4exp").model, options);
+  engine.detail_scheduler().turns = {0, 0};
+  const auto neighbour = send(engine, decoding);
+  while (neighbour->said.empty()) engine.detail_scheduler().step();
+  const auto reader = send(engine, eight_requests()[2]);
+  while (reader->said.empty()) engine.detail_scheduler().step();
+  CHECK(neighbour->said.size() > 20);
+  finish_all(engine);
+  CHECK(reader->said == replies_alone()[2]);
 }
 
 }  // namespace strata::test

@@ -1,5 +1,7 @@
 #include <doctest/doctest.h>
 
+#include <numeric>
+
 #include <cmath>
 
 #include "strata/generate/draft_vocabulary.hpp"
@@ -15,6 +17,17 @@ TEST_CASE("a repetition is the latest of the longest") {
   CHECK(found.continuation.front() == 70);
   CHECK(find_repetition(std::vector<token_id>{1, 2, 9, 1, 2}).continuation.empty());
   CHECK(find_repetition(std::vector<token_id>{7}).continuation.empty());
+}
+
+TEST_CASE("a repetition is found wherever it lies in a long text") {
+  for (int place = 0; place < 290; ++place) {
+    std::vector<token_id> text(300);
+    std::iota(text.begin(), text.end(), 0);
+    text.insert(text.end(), {place, place + 1, place + 2});
+    const repetition found = find_repetition(text);
+    REQUIRE(found.matched == 3);
+    CHECK(found.continuation.front() == place + 3);
+  }
 }
 
 TEST_CASE("the oldest extra token gives up its row of the draft head") {

@@ -36,6 +36,19 @@ TEST_CASE("heat is the same whether rows come together or alone") {
   CHECK(together[0] > together[1]);
 }
 
+TEST_CASE("an expert that is nearly picked warms up, but only picks count towards frequency") {
+  expert_heat heat(4);
+  const std::vector<std::int32_t> picks = {0, 3};
+  // The first row's mean is 0, so the second expert is half way to the pick. The second row tells nothing.
+  constexpr float none = std::numeric_limits<float>::quiet_NaN();
+  heat.observe(picks, 1, std::vector<float>{4, 2, -1, -5, /**/ none, none, none, none});
+  CHECK(heat[1] / heat[0] == doctest::Approx(0.25));
+  CHECK(heat[2] == doctest::Approx(0));
+  CHECK(heat[3] == doctest::Approx(0));
+  CHECK(heat.frequency(0) == doctest::Approx(0.5).epsilon(0.001));
+  CHECK(heat.frequency(1) == doctest::Approx(0));
+}
+
 TEST_CASE_FIXTURE(small_cache, "the coldest expert goes, unless it is in use or still arriving") {
   admit(0);
   admit(1);

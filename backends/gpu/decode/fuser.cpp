@@ -35,8 +35,7 @@ bool independent(const product_jobs& jobs, const window& rows, const routed_laye
   const auto is_touched = [&](const product& job) {
     const extent out = output_of(job);
     return is_written(out, rows, layer) || is_input(out, rows, layer) ||
-           out.meets({layer.logits, rows.rows, layer.shape.count}) ||
-           out.meets({layer.forecast, rows.rows, layer.shape.count});
+           out.meets({layer.logits, 1 + layer.forecasts, logits_stride(layer.shape, rows.rows)});
   };
   const auto writes_input = [&](const product& job) { return is_input(output_of(job), rows, layer); };
   const auto reads_result = [&](const rounding& job) {

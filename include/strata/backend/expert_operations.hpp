@@ -17,6 +17,12 @@ namespace strata::detail {
 inline constexpr int max_decode_rows = 32;
 inline constexpr int max_decode_picks = max_decode_rows * max_picks;
 
+inline constexpr int max_forecasts = 2;
+
+STRATA_HOST_DEVICE constexpr int logits_stride(const expert_shape& shape, int rows) {
+  return round_up(rows * shape.count, 4);
+}
+
 /// Copy a packed expert from pinned host memory into a slot, and run it from there. With no `source`, it has
 /// reached the slot already.
 struct expert_fetch {
@@ -28,7 +34,7 @@ struct expert_fetch {
 /// Where device and host meet for one layer, in pinned memory. Each side writes its data, then releases
 /// the step's ticket into a flag; each flag has a cache line to itself.
 struct expert_mailbox {
-  /// The device has written `picks`, the layer's `host_forecast` and, if a pick missed, its `host_inputs`.
+  /// The device has written `picks`, the layer's `host_logits` and, if a pick missed, its `host_inputs`.
   alignas(64) std::uint32_t posted;
   alignas(64) std::int32_t picks[max_decode_picks];
 
@@ -65,9 +71,9 @@ struct routed_layer {
   expert_mailbox* mailbox;
   const std::uint32_t* ticket;  ///< In device memory.
   step_alarm* alarm;
-  float* host_inputs;     ///< Pinned: a copy of `input`.
-  const float* forecast;  ///< Optional: the next layer's router, applied to `input`.
-  float* host_forecast;   ///< Pinned: a copy of that.
+  float* host_inputs;  ///< Pinned: a copy of `input`.
+  float* host_logits;  ///< Pinned and optional: a copy of `logits`, with their forecasts.
+  int forecasts;       ///< So many more sets of logits follow the first, `logits_stride` apart.
 
   /// Pinned. In a decode window, it has a row for each pick; in a prompt, `host_rows` says which.
   const float* host_outputs;

@@ -32,7 +32,7 @@ struct conversation {
 
 /// What must agree for one engine to go on with another's conversation.
 struct conversation_format {
-  std::string model;  ///< A digest of the model's identity: its metadata, and its tensors' names and samples.
+  std::string model;   ///< A digest of its tensors' names and sizes, and of samples of them.
   std::string layout;  ///< In words: the back end and its layout's version, KV format, rope, draft layer.
   int vocabulary = 0;
   int page_positions = 0;

@@ -35,7 +35,8 @@ struct exchange_buffers {
 
   expert_mailbox* mailboxes;
   step_alarm* alarm;
-  float* forecasts;  ///< A window's worth for each bank.
+  std::size_t bank_logits;  ///< The room for one bank's, with their forecasts.
+  float* logits;
   float* inputs;
   float* outputs;
   std::int32_t* prompt_picks;

@@ -4,7 +4,9 @@
 #include <atomic>
 
 #include "strata/core/error.hpp"
+#include "strata/experts/forecast_reader.hpp"
 #include "strata/experts/prefetcher.hpp"
+#include "strata/model/description.hpp"
 
 namespace strata::detail {
 
@@ -16,7 +18,7 @@ struct decode_setup {
 
   int trunk_banks;
   bool complete;  ///< All experts are cached, and the host has no part.
-  bool look_ahead;
+  int forecasts;  ///< How many of `forecast_distances` are worth making.
   std::function<void(int bank, std::span<const std::int32_t> picks, int per_row)> on_picks{};
 };
 
@@ -46,7 +48,7 @@ class decode_experts {
     return ++ticket_;
   }
 
-  bool looks_ahead() const { return setup_.look_ahead && !setup_.complete && ladder_.cache.has_slots(); }
+  int forecasts() const { return setup_.complete || !ladder_.cache.has_slots() ? 0 : setup_.forecasts; }
 
   void route(int bank, const window& rows, routed_layer& layer) {
     layer.residency = setup_.table + static_cast<std::size_t>(bank) * layer.shape.count;
@@ -55,7 +57,7 @@ class decode_experts {
     layer.ticket = setup_.ticket;
     layer.alarm = ladder_.exchange.alarm;
     layer.host_inputs = ladder_.exchange.inputs;
-    layer.host_forecast = forecast_of(bank);
+    layer.host_logits = setup_.complete ? nullptr : logits_of(bank);
     layer.host_outputs = ladder_.exchange.outputs;
     ladder_.route(ladder_.device, rows, layer);
   }
@@ -102,6 +104,7 @@ class decode_experts {
 
  private:
   static constexpr double patience_seconds = 30;
+  static constexpr float vague_odds = 0.1F;
 
   static std::uint32_t observe(std::uint32_t& flag) {
     return std::atomic_ref(flag).load(std::memory_order_acquire);
@@ -126,9 +129,18 @@ class decode_experts {
     }
   }
 
-  float* forecast_of(int bank) const {
-    return ladder_.exchange.forecasts +
-           static_cast<std::size_t>(bank) * max_decode_rows * ladder_.catalogue[bank].shape.count;
+  float* logits_of(int bank) const { return ladder_.exchange.logits + bank * ladder_.exchange.bank_logits; }
+
+  /// Set 0 is the layer's own, and the forecasts follow.
+  std::span<const float> posted_logits(int bank, int rows, int set) const {
+    const expert_shape& shape = ladder_.catalogue[bank].shape;
+    return {logits_of(bank) + set * logits_stride(shape, rows), static_cast<std::size_t>(rows) * shape.count};
+  }
+
+  /// Empty if the layer has not made it.
+  std::span<const float> forecast_by(int bank, int rows, int index) const {
+    const bool made = index < forecasts() && bank + forecast_distances[index] < setup_.trunk_banks;
+    return made ? posted_logits(bank, rows, 1 + index) : std::span<const float>{};
   }
 
   /// Lists what the device has missed.
@@ -198,6 +210,7 @@ class decode_experts {
     const expert_shape& shape = ladder_.catalogue[bank].shape;
     expert_mailbox& mailbox = ladder_.exchange.mailboxes[bank];
     prefetcher_.note_post(rows);
+    reader_.note_post(bank);
     fetched_.clear();  // The device has posted this layer, so it has finished with the last.
     picks_ = std::span(mailbox.picks, static_cast<std::size_t>(rows) * shape.picks);
     if (setup_.on_picks) setup_.on_picks(bank, picks_, shape.picks);
@@ -245,25 +258,38 @@ class decode_experts {
       signal(ladder_.exchange.mailboxes[bank].served, ticket_);
     }
     if (ladder_.cache.has_slots()) send_ahead(bank, rows);
-    ladder_.cache.heat(bank).observe(picks_, shape.picks);
+    ladder_.cache.heat(bank).observe(picks_, shape.picks, posted_logits(bank, rows, 0));
     if (ladder_.cache.has_slots())
       ladder_.cache.keep_empty(bank, prefetcher_.spare_slots(bank, rows), picks_);
     since_service_.restart();
   }
 
   void send_ahead(int bank, int rows) {
-    const expert_shape& shape = ladder_.catalogue[bank].shape;
     // After the trunk comes its first layer again, and the draft layer stands alone.
     const int next = bank < setup_.trunk_banks ? (bank + 1) % setup_.trunk_banks : bank;
-    const std::size_t forecast = looks_ahead() && next > bank ? rows * shape.count : 0;
-    prefetcher_.send_for(next, rows, {forecast_of(bank), forecast});
+    prefetcher_.send_for(next, rows, forecast_by(bank, rows, 0));
+    if (forecasts() == max_forecasts && bank < setup_.trunk_banks) read_ahead(bank, rows);
     // The device has posted this layer, so it is done with the one before.
     if (bank > 0) prefetcher_.renew_core(bank - 1);
+  }
+
+  void read_ahead(int bank, int rows) {
+    reader_.consider(bank + 1, forecast_by(bank, rows, 0));
+    const int distant = bank + forecast_distances[1];
+    if (distant < setup_.trunk_banks) {
+      reader_.consider(distant, forecast_by(bank, rows, 1));
+    } else if (const int early = distant - setup_.trunk_banks; early < bank) {
+      // No layer comes soon enough to foresee the first ones, so this step's logits stand for the next
+      // step's.
+      reader_.consider(early, posted_logits(early, rows, 0), vague_odds);
+    }
+    reader_.read();
   }
 
   expert_ladder<Backend>& ladder_;
   miss_planner planner_;
   expert_prefetcher<Backend> prefetcher_;
+  forecast_reader<Backend> reader_{ladder_};
   decode_setup setup_;
   pick_counts& counts_;
   bool recording_ = false;

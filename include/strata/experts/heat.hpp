@@ -12,27 +12,27 @@ namespace strata::detail {
 /// The expert that a pick names, whether or not routing skipped it.
 constexpr int expert_of(std::int32_t pick) { return pick < 0 ? ~pick : pick; }
 
-/// Guesses how soon each of a layer's experts will be wanted, from how often it was over the last few tokens
-/// (the phrase), the last dozens (the topic) and the last hundreds (the language). It also counts over
-/// tens of thousands, for what changes slowly.
+/// Guesses how soon each of a layer's experts will be wanted, from how the router favoured it over the last
+/// few tokens (the phrase), the last dozens (the topic) and the last hundreds (the language). It also counts
+/// picks over tens of thousands, for what changes slowly.
 class expert_heat {
  public:
   explicit expert_heat(int experts);
 
-  /// `picks` holds whole rows of `per_row`, oldest first.
-  void observe(std::span<const std::int32_t> picks, int per_row);
+  /// `picks` holds whole rows of `per_row`, oldest first. With the rows' `logits`, an expert that was nearly
+  /// picked warms up too, which tells far more about a layer with hundreds.
+  void observe(std::span<const std::int32_t> picks, int per_row, std::span<const float> logits = {});
 
-  float operator[](int expert) const {
-    const std::array<float, 4>& parts = heat_[expert];
-    return parts[0] + parts[1] + parts[2];
-  }
+  float operator[](int expert) const { return total_[expert]; }
 
   /// Picks for each token, in the long run.
-  float frequency(int expert) const { return heat_[expert][3] * per_token_; }
+  float frequency(int expert) const { return picks_[expert] * per_token_; }
   /// How many tokens that is drawn from.
   float tokens() const { return tokens_; }
   /// The guess for a place that an expert keeps for hundreds of tokens.
-  float worth(int expert) const { return (*this)[expert] + frequency(expert); }
+  float worth(int expert) const {
+    return memories_[1][expert] / 3 + memories_[2][expert] + frequency(expert);
+  }
 
   layer_profile profile() const;
   void resume(const layer_profile& earlier);
@@ -40,9 +40,14 @@ class expert_heat {
   void recall(std::span<const float> earlier);
 
  private:
+  using weights = std::array<float, 4>;  ///< For the three memories, and for the count of picks.
+
+  void add_favour(std::span<const std::int32_t> picks, std::span<const float> logits, const weights& weight);
+  void add_up();
   void count_tokens(float tokens);
 
-  std::vector<std::array<float, 4>> heat_;  ///< Four memories, in one SIMD register.
+  std::array<std::vector<float>, 3> memories_;
+  std::vector<float> total_, picks_, favour_;
   float tokens_ = 0, per_token_ = 0;
 };
 

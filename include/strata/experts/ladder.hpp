@@ -37,16 +37,29 @@ struct expert_ladder {
 
   bool in_ram(int bank, int expert) { return storage.ready({bank, expert}); }
 
+  /// Tells storage what it may put out to make room in a layer.
+  void rank(int bank) {
+    worth.clear();
+    for (int expert = 0; expert < catalogue[bank].shape.count; ++expert)
+      worth.push_back(cache.in_core({bank, expert}) ? kept_by_device : cache.heat(bank).worth(expert));
+    storage.rank(bank, worth);
+  }
+
   /// Asks storage for all of `misses` at once.
   void submit(int bank, std::span<const miss> misses, read_purpose why) {
-    if (tell_storage(bank, misses)) reading = true;
+    wanted.clear();
+    for (const miss& one : misses) wanted.push_back({bank, one.expert});
+    if (!std::ranges::all_of(wanted, [&](expert_id id) { return storage.ready(id); })) {
+      rank(bank);
+      reading = true;
+    }
     storage.submit(wanted, why);
   }
 
-  /// Lets storage read `guesses`, likeliest first, when it has nothing else to do.
-  void anticipate(int bank, std::span<const miss> guesses, read_purpose why) {
-    if (!tell_storage(bank, guesses)) return;
-    storage.anticipate(wanted, why);
+  /// Lets storage read `guesses`, likeliest first, when it has nothing else to do. Their layers must be
+  /// ranked.
+  void anticipate(std::span<const expert_id> guesses, read_purpose why) {
+    storage.anticipate(guesses, why);
     reading = true;
   }
 
@@ -130,18 +143,6 @@ struct expert_ladder {
   }
 
   // The rest serves the functions above.
-
-  /// Lists `experts` in `wanted`. If any is not in RAM, says so, and tells storage what it may put out.
-  bool tell_storage(int bank, std::span<const miss> experts) {
-    wanted.clear();
-    for (const miss& one : experts) wanted.push_back({bank, one.expert});
-    if (std::ranges::all_of(wanted, [&](expert_id id) { return storage.ready(id); })) return false;
-    worth.clear();
-    for (int expert = 0; expert < catalogue[bank].shape.count; ++expert)
-      worth.push_back(cache.in_core({bank, expert}) ? kept_by_device : cache.heat(bank).worth(expert));
-    storage.rank(bank, worth);
-    return true;
-  }
 
   void run_batch(const host_job& job, std::span<const miss> misses) {
     const expert_shape& shape = catalogue[job.bank].shape;

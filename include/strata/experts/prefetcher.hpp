@@ -35,9 +35,7 @@ class expert_prefetcher {
     const std::span<const int> guesses = forecast.empty()
                                              ? guesser_.from_heat(cache, bank, shape, spare_slots(bank, rows))
                                              : guesser_.from_forecast(cache, bank, shape, forecast);
-    if (guesses.empty()) return;
-    send(bank, guesses, start, deadline);
-    if (!forecast.empty()) read_ahead(bank, guesses);
+    if (!guesses.empty()) send(bank, guesses, start, deadline);
   }
 
   /// Lets a layer's core follow the work, when the link has time.
@@ -84,8 +82,6 @@ class expert_prefetcher {
   static constexpr double first_guess_seconds = 1e-4;
   static constexpr int most_spare_slots = 8;
 
-  static constexpr float least_odds_for_drive = 0.25F;
-
   double now() const { return clock_.seconds(); }
 
   void send(int bank, std::span<const int> guesses, double start, double deadline) {
@@ -110,21 +106,11 @@ class expert_prefetcher {
     }
   }
 
-  /// A read takes several layers' time, but an expert that is nearly picked now is often picked soon.
-  void read_ahead(int bank, std::span<const int> guesses) {
-    on_drive_.clear();
-    for (const int expert : guesses) {
-      if (guesser_.odds(expert) < least_odds_for_drive) break;
-      if (!ladder_.in_ram(bank, expert)) on_drive_.push_back({expert, 1});
-    }
-    ladder_.anticipate(bank, on_drive_, read_purpose::decode);
-  }
-
   expert_ladder<Backend>& ladder_;
   double link_rate_;
   pick_counts& counts_;
   miss_guesser guesser_;
-  std::vector<miss> on_drive_;
+
   stopwatch clock_;
   double fetch_ends_ = 0, link_rests_ = 0, dense_began_ = 0;
   /// From one layer's answer to the next layer's post, by the window's rows.

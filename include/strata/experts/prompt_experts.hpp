@@ -1,6 +1,7 @@
 #pragma once
 
 #include <algorithm>
+#include <stdexcept>
 
 #include "strata/experts/ladder.hpp"
 #include "strata/experts/staging.hpp"
@@ -40,7 +41,7 @@ class prompt_experts {
         sweeps_(layout.chunks > 1 && layout.staging.size() >= largest_bank(ladder.catalogue, layout.banks) &&
                 !planner.is_fixed()) {}
 
-  static bool looks_ahead() { return false; }
+  static int forecasts() { return 0; }
 
   void route(int /*bank*/, const window& rows, routed_layer& layer) {
     ladder_.route(device_, rows, layer);
@@ -75,7 +76,7 @@ class prompt_experts {
     if (!pass_.in_place) run_on_device(bank, rows, layer, chunk);
     const bool may_need_transit = holds_layer() && chunk < pass_.chunks - 1;
     if (has_next && is_long(rows, layer.shape) && !may_need_transit) read_ahead(bank + 1);
-    if (has_next && (chunk == 0 || sweeps_)) prefetch(bank + 1, idle_seconds);
+    if (has_next && (chunk == 0 || sweeps_)) prefetch(bank + 1, idle_seconds, chunk == pass_.chunks - 1);
     if (!staying_.empty()) run_on_host(bank, rows, layer);
     ladder_.cache.heat(bank).observe(picks, layer.shape.picks);
     send_and_run(bank, rows, on_drive_, run_from_drive_);
@@ -135,6 +136,8 @@ class prompt_experts {
       }
     }
     count = std::min(count, room);
+    if (sweeps_ && count < std::ssize(crossing_))
+      throw std::logic_error("a layer's experts have no room to be staged");
     staying_.assign(crossing_.begin() + count, crossing_.end());
     crossing_.resize(count);
     std::ranges::sort(staying_, {}, &miss::expert);
@@ -206,25 +209,31 @@ class prompt_experts {
   }
 
   void read_ahead(int bank) {
-    std::vector<miss> absent =
-        select(bank, [&](int e) { return !address_of(bank, e) && !ladder_.in_ram(bank, e); });
+    std::vector<expert_id> absent;
+    for (const miss& one :
+         select(bank, [&](int e) { return !address_of(bank, e) && !ladder_.in_ram(bank, e); }))
+      absent.push_back({bank, one.expert});
+    if (absent.empty()) return;
     const expert_heat& heat = ladder_.cache.heat(bank);
-    std::ranges::stable_sort(absent, std::greater{}, [&](const miss& one) { return heat.worth(one.expert); });
-    ladder_.anticipate(bank, absent, read_purpose::prompt);
+    std::ranges::stable_sort(absent, std::greater{}, [&](expert_id id) { return heat.worth(id.index); });
+    ladder_.rank(bank);
+    ladder_.anticipate(absent, read_purpose::prompt);
   }
 
   /// Sends as many of a layer's experts as would have kept the link busy while it last rested.
-  void prefetch(int bank, double idle_seconds) {
+  void prefetch(int bank, double idle_seconds, bool last_chunk) {
     if (planner_.is_fixed()) return;
     std::vector<miss> experts =
         select(bank, [&](int e) { return !address_of(bank, e) && ladder_.in_ram(bank, e); });
     const std::size_t bytes = ladder_.catalogue[bank].shape.packed_bytes();
     std::size_t count = staging_.room_for(bank);
-    if (sweeps_) {  // Later chunks may still pick what the layer at work has left on the drive.
-      const std::size_t unstaged = select(bank - 1, [&](int e) { return !address_of(bank - 1, e); }).size();
-      count -= std::min(count, ceil_div(unstaged * ladder_.catalogue[bank - 1].shape.packed_bytes(), bytes));
-    } else {
+    if (!sweeps_) {
       count = std::min(count, static_cast<std::size_t>(idle_seconds * planner_.link_rate()) / bytes);
+    } else if (!last_chunk) {
+      // The layer at work may yet need room for any expert: decoding between its chunks changes the cache.
+      const std::size_t unstaged =
+          select(bank - 1, [&](int e) { return !staging_.find(bank - 1, e); }).size();
+      count -= std::min(count, ceil_div(unstaged * ladder_.catalogue[bank - 1].shape.packed_bytes(), bytes));
     }
     if (count == 0 || experts.empty()) return;
     sort_by_heat(bank, experts);
@@ -251,7 +260,8 @@ class prompt_experts {
   /// What has crossed already costs next to nothing to keep.
   void seed_cache(int bank) {
     expert_cache& cache = ladder_.cache;
-    std::vector<miss> staged = select(bank, [&](int e) { return staging_.find(bank, e); });
+    std::vector<miss> staged =
+        select(bank, [&](int e) { return staging_.find(bank, e) && !cache.holds({bank, e}); });
     sort_by_heat(bank, staged);
     for (const miss& one : staged) {
       const expert_id id{bank, one.expert};

@@ -55,23 +55,23 @@ class device_stage final : public stage {
 
   void load_state(int sequence, const std::byte* from) override {
     take_turn(this);
-    if (from) return transfer(arena_.state(sequence), from, model_.state_bytes);
+    if (from) return load(arena_.state(sequence), from, model_.state_bytes);
     device_.clear(arena_.state(sequence), model_.state_bytes);
   }
 
   void save_state(int sequence, std::byte* to) override {
     take_turn(this);
-    transfer(to, arena_.state(sequence), model_.state_bytes);
+    loaded_.save(to, arena_.state(sequence), model_.state_bytes);
   }
 
   void load_page(int sequence, int page, const std::byte* from) override {
     take_turn(this);
-    transfer(arena_.page(sequence, page), from, model_.page_bytes);
+    load(arena_.page(sequence, page), from, model_.page_bytes);
   }
 
   void save_page(int sequence, int page, std::byte* to) override {
     take_turn(this);
-    transfer(to, arena_.page(sequence, page), model_.page_bytes);
+    loaded_.save(to, arena_.page(sequence, page), model_.page_bytes);
   }
 
   std::unique_ptr<stage_prompt> open_prompt(const prompt_size& size, std::size_t spare) override {
@@ -142,7 +142,7 @@ class device_stage final : public stage {
     return arena_.settle() || another;
   }
 
-  void transfer(std::byte* to, const std::byte* from, std::size_t bytes) {
+  void load(std::byte* to, const std::byte* from, std::size_t bytes) {
     device_.hold(queue::transfer, device_.mark(queue::compute));
     device_.copy(queue::transfer, to, from, bytes);
     device_.wait(device_.mark(queue::transfer));

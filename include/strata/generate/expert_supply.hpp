@@ -5,6 +5,7 @@
 
 #include "strata/generate/memory_plan.hpp"
 #include "strata/os/drive_probe.hpp"
+#include "strata/os/file_watch.hpp"
 #include "strata/storage/concept.hpp"
 #include "strata/storage/profile.hpp"
 
@@ -44,6 +45,11 @@ class expert_supply {
   /// The fallbacks that loading took, and why it was slow if it was.
   const std::vector<std::string>& warnings() const { return warnings_; }
 
+  /// Not empty if one of the model's files, or its pack, has changed since it was loaded.
+  std::string changed_file() const;
+  /// Whether a model that was opened later has the same files, and they are intact.
+  bool serves(const model_description& later) const;
+
   /// The storage as a stage sees it, whose first layer of experts is `first_bank`. Each may be used by a
   /// thread of its own, and must go before this does.
   std::unique_ptr<any_storage> view_from(int first_bank);
@@ -63,6 +69,7 @@ class expert_supply {
   supply_plan plan_;
   std::vector<std::string> warnings_;
   std::unique_ptr<file> pack_;
+  std::vector<file_watch> files_;
   std::filesystem::path profile_path_;
   std::mutex profile_turn_;
   expert_profile profile_;

@@ -5,6 +5,7 @@
 #include "strata/generate/bandwidths.hpp"
 #include "strata/generate/engine_plan.hpp"
 #include "strata/model/weights.hpp"
+#include "strata/os/pages.hpp"
 
 namespace strata::detail {
 
@@ -63,6 +64,25 @@ class loaded_model {
     if (since_saving_.seconds() > seconds_between_saves) save_profile();
   }
 
+  /// Copies out of the device, once its compute queue has finished. The RAM is fresh, and the faults that
+  /// bring it in cost far more than the link, so the bytes pass through pinned memory to all the host's
+  /// threads.
+  void save(std::byte* to, const std::byte* from, std::size_t bytes) {
+    const std::span<std::byte> passage = pinned.passage;
+    device->hold(queue::transfer, device->mark(queue::compute));
+    for (std::size_t done = 0; done < bytes; done += passage.size()) {
+      const std::size_t part = std::min(passage.size(), bytes - done);
+      device->copy(queue::transfer, passage.data(), from + done, part);
+      device->wait(device->mark(queue::transfer));
+      const std::size_t piece =
+          part > 4 * page_buffer::huge_page_size ? page_buffer::huge_page_size : 128 * kib;
+      device->for_each(static_cast<int>(ceil_div(part, piece)), [&](int index) {
+        const std::size_t at = index * piece;
+        std::memcpy(to + done + at, passage.data() + at, std::min(piece, part - at));
+      });
+    }
+  }
+
   miss_planner make_planner() const {
     return {model.experts, link_rate, plan.tiered ? options.pcie_fraction : 0.0};
   }
@@ -106,7 +126,7 @@ class loaded_model {
     // The core lies past the pages of a usual conversation, and as far as can be from what prompts borrow.
     if (!plan.complete && banks > 0)
       cache.set_core(arena.get() + std::min(plan.kv_bytes, plan.cache_bytes / 10),
-                     std::min(supply_.plan().core_slots, plan.slots / banks * 3 / 4), model.trunk_banks());
+                     std::min(supply_.plan().core_slots, plan.slots / banks * 4 / 5), model.trunk_banks());
     for (int bank = 0; bank < banks && plan.slots > 0; ++bank) {
       ladder.fill_empty_slots(bank);
       if (options.progress)

@@ -31,7 +31,8 @@ struct memory_plan {
   bool tiered = false;    ///< The device runs experts from memory of its own.
   bool complete = false;  ///< Every expert has a slot that is never lent.
 
-  bool lends_little = false;  ///< What a prompt puts out of the cache may have to come from the drive again.
+  /// Some experts are on the drive. What a prompt puts out of the cache may have to come from there again.
+  bool lacks_ram = false;
 
   int batch = 1;        ///< Requests that run at once.
   int window_rows = 1;  ///< Of one sequence in a step.

@@ -4,7 +4,6 @@
 #include "strata/generate/engine_plan.hpp"
 #include "strata/generate/stage.hpp"
 #include "strata/model/lookups.hpp"
-#include "strata/os/file_watch.hpp"
 
 namespace strata::detail {
 
@@ -44,9 +43,6 @@ class model_runner {
   std::vector<expert_place> map_experts() const;
   conversation_format format() const;
 
-  /// Not empty if one of the model's files has changed since it was loaded.
-  std::string changed_file() const;
-
   /// See `stage::recover`.
   void recover();
 
@@ -57,7 +53,6 @@ class model_runner {
   token_lookups lookups_;
   std::vector<placed_stage> stages_;
   std::vector<int> free_sequences_;
-  std::vector<file_watch> files_;
 };
 
 }  // namespace strata::detail

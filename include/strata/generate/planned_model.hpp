@@ -10,11 +10,12 @@ namespace strata::detail {
 template <backend Backend>
 class planned_model {
  public:
-  /// A replica is given the supply that it shares.
+  /// A replica is given a supply, which it shares unless the files have changed since.
   planned_model(const std::filesystem::path& path, engine_options given,
                 std::shared_ptr<expert_supply> shared = nullptr)
       : options(std::move(given)), supply_(std::move(shared)) {
     model_description model = describe_model(path, options);
+    if (supply_ && !supply_->serves(model)) supply_ = nullptr;
     const std::vector<opened_card> cards = open_cards();
     plan = plan_engine(std::move(model), options, cards, available_memory(), backend_sizes::of<Backend>(),
                        supply_ ? &supply_->plan() : nullptr);

@@ -31,6 +31,11 @@ class scheduler {
 
   scheduler_status status() const;
 
+  /// How long each side may keep the other waiting.
+  struct {
+    double prompt_seconds = 0.3, decode_seconds = 0.1;
+  } turns;
+
  private:
   using tasks = std::list<std::unique_ptr<task>>;
 
@@ -39,6 +44,7 @@ class scheduler {
   task* reader() const;
   bool overtakes(task& work, const task& longer);
   bool adopt_orphan(task& work, reuse_report& reuse);
+  bool begin_beside_orphan(task& work, reuse_report& reuse);
   bool begin_reading(task& work, reuse_report& reuse);
   bool start(task& work);
   void admit();

@@ -80,10 +80,7 @@ class span_reader final : public stage_prompt {
     return next;
   }
 
-  void save_cut(int index, std::byte* to) override {
-    device_.copy(queue::transfer, to, state_at(index), model_.state_bytes);
-    device_.wait(device_.mark(queue::transfer));
-  }
+  void save_cut(int index, std::byte* to) override { loaded_.save(to, state_at(index), model_.state_bytes); }
 
  private:
   struct piece {

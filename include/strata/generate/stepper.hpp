@@ -106,9 +106,15 @@ class stepper {
 
   using recordings = std::map<step_shape, std::function<void()>>;
 
+  /// The further forecast is for the drive alone.
+  int forecasts() const {
+    if (!loaded_.options.look_ahead) return 0;
+    return loaded_.plan.lacks_ram ? max_forecasts : 1;
+  }
+
   decode_setup setup() const {
     decode_setup setup{step_.inputs.table,   step_.inputs.ticket,   step_.ledger,
-                       model_.trunk_banks(), loaded_.plan.complete, loaded_.options.look_ahead};
+                       model_.trunk_banks(), loaded_.plan.complete, forecasts()};
     if (loaded_.options.on_routing)
       setup.on_picks = [&loaded = loaded_](int bank, std::span<const std::int32_t> picks, int per_row) {
         loaded.options.on_routing(loaded.first_bank + bank, picks, per_row);

@@ -49,7 +49,7 @@ struct layer_scratch {
     float *qkv, *z, *alpha, *beta, *out;
   } delta{};
   struct {
-    float *gate, *up, *logits, *forecast, *shared_gate, *shared, *weights, *outputs;
+    float *gate, *up, *logits, *shared_gate, *shared, *weights, *outputs;
     std::int32_t* picks;
   } feed_forward{};
   float* draft_input = nullptr;

@@ -8,7 +8,7 @@
 #include <variant>
 #include <vector>
 
-#include "strata/backend/operations.hpp"
+#include "strata/backend/expert_operations.hpp"
 #include "strata/core/ids.hpp"
 #include "strata/gguf/model_file.hpp"
 #include "strata/options.hpp"
@@ -59,9 +59,14 @@ struct dense_feed_forward {
   weight_id gate, up, down;
 };
 
+/// A forecast is a later layer's router, applied to this layer's input. One layer is time enough for an
+/// expert to cross the link, and ten for it to come from the drive.
+inline constexpr int forecast_distances[max_forecasts] = {1, 10};
+
 struct routed_feed_forward {
   weight_id router;
-  weight_id next_router;  ///< Of the trunk's next layer, if there is one.
+  /// Those of the trunk's layers at `forecast_distances` from this one, as far as there are such.
+  std::array<weight_id, max_forecasts> later_routers{};
   int bank = 0;
   dense_feed_forward shared;  ///< Optional.
   weight_id shared_gate;

@@ -13,7 +13,7 @@ namespace strata::detail {
 /// `layer`; the shared expert is queued between them, so that the device has work while the host plans.
 template <class E>
 concept expert_server = requires(E& experts, int bank, const window& rows, routed_layer& layer) {
-  { experts.looks_ahead() } -> std::same_as<bool>;
+  { experts.forecasts() } -> std::same_as<int>;
   experts.route(bank, rows, layer);
   experts.serve(bank, rows, layer);
 };
@@ -196,19 +196,22 @@ class forward {
   template <expert_server Experts>
   void feed_routed(const routed_feed_forward& part, Experts& experts) {
     const auto& f = scratch_.feed_forward;
-    const weight_id next_router = experts.looks_ahead() ? part.next_router : weight_id{};
-    project(scratch_.input, {{part.router, f.logits},
-                             {next_router, f.forecast},
-                             {part.shared.gate, f.gate},
-                             {part.shared.up, f.up},
-                             {part.shared_gate, f.shared_gate}});
     routed_layer routed{.shape = model_.experts[part.bank].shape,
                         .input = scratch_.input,
                         .logits = f.logits,
                         .picks = f.picks,
                         .weights = f.weights,
-                        .outputs = f.outputs,
-                        .forecast = next_router ? f.forecast : nullptr};
+                        .outputs = f.outputs};
+    target forecasts[max_forecasts]{};
+    for (int& made = routed.forecasts; made < experts.forecasts() && part.later_routers[made]; ++made)
+      forecasts[made] = {part.later_routers[made],
+                         f.logits + (1 + made) * logits_stride(routed.shape, rows_.rows)};
+    project(scratch_.input, {{part.router, f.logits},
+                             forecasts[0],
+                             forecasts[1],
+                             {part.shared.gate, f.gate},
+                             {part.shared.up, f.up},
+                             {part.shared_gate, f.shared_gate}});
     experts.route(part.bank, rows_, routed);
     if (part.shared.down) project(f.up, {{part.shared.down, f.shared}}, f.gate);
     experts.serve(part.bank, rows_, routed);

@@ -79,8 +79,8 @@ class any_storage {
 
   // The hints.
 
-  /// These experts of one layer, likeliest first, may be worth reading when the drive has nothing else to do.
-  /// They take the place of earlier guesses.
+  /// These experts, likeliest first, may be worth reading when the drive has nothing else to do. They take
+  /// the place of earlier guesses. A prompt's are all of one layer.
   virtual void anticipate(std::span<const expert_id> /*guesses*/, read_purpose /*why*/) {}
   /// Gives the present worth of each of a layer's experts.
   virtual void rank(int /*layer*/, std::span<const float> /*worth*/) {}
