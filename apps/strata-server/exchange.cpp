@@ -2,6 +2,7 @@
 
 #include <fmt/core.h>
 
+#include <charconv>
 #include <new>
 #include <nlohmann/json.hpp>
 
@@ -62,6 +63,31 @@ class json_limits {
   std::uint64_t values_ = 0, comparisons_ = 0;
 };
 
+enum class surrogate { none, high, low };
+
+/// The half of a UTF-16 pair that `text` begins with, as an escape.
+surrogate surrogate_at(std::string_view text) {
+  if (text.size() < 6 || !text.starts_with("\\u")) return surrogate::none;
+  unsigned unit = 0;
+  std::from_chars(text.data() + 2, text.data() + 6, unit, 16);
+  if (unit < 0xD800 || unit > 0xDFFF) return surrogate::none;
+  return unit < 0xDC00 ? surrogate::high : surrogate::low;
+}
+
+/// JavaScript writes half a pair when it has cut a string inside a character. Each becomes U+FFFD.
+std::string without_lone_surrogates(std::string text) {
+  for (std::size_t at = text.find('\\'); at != std::string::npos; at = text.find('\\', at + 2)) {
+    const std::string_view rest = std::string_view(text).substr(at);
+    const surrogate first = surrogate_at(rest);
+    if (first == surrogate::high && surrogate_at(rest.substr(6)) == surrogate::low) {
+      at += 6;
+    } else if (first != surrogate::none) {
+      text.replace(at + 2, 4, "FFFD");
+    }
+  }
+  return text;
+}
+
 std::string_view value_in(const named_values& values, std::string_view name) {
   const auto found = values.find(name);
   return found == values.end() ? std::string_view() : found->second;
@@ -91,9 +117,10 @@ std::string_view http_request::header(std::string_view lower_case_name) const {
 std::string_view http_request::parameter(std::string_view name) const { return value_in(query, name); }
 
 json http_request::json() const {
+  const std::string text = without_lone_surrogates(body);
   json_limits limits;
-  nlohmann::ordered_json::sax_parse(body, &limits);
-  auto parsed = nlohmann::ordered_json::parse(body);
+  nlohmann::ordered_json::sax_parse(text, &limits);
+  auto parsed = nlohmann::ordered_json::parse(text);
   if (!parsed.is_object()) throw http_error(400, "the body is not a JSON object; send one in braces");
   return parsed;
 }

@@ -63,6 +63,22 @@ class Refusals(ApiTest):
             self.assertTrue(reply.json["error"]["message"].startswith(name), reply.text)
 
     @for_each_api(streams=[False])
+    def test_what_cannot_be_obeyed_is_refused_unless_empty(self, api):
+        for name, value, empty, cure in [
+            ("grammar", 'root ::= "a"', "", "JSON schema"),
+            ("guided_choice", ["a"], None, "JSON schema"),
+            ("structured_outputs", {"regex": "a"}, {}, "JSON schema"),
+            ("functions", [{"name": "f"}], [], "tools"),
+            ("function_call", {"name": "f"}, "auto", "tool_choice"),
+            ("strata_mcp", True, False, "/mcp"),
+        ]:
+            body = api.body(HELLO, limit=1)
+            reply = self.server.post(api.path, body | {name: value})
+            self.assertEqual(reply.status, 400)
+            self.assertRegex(reply.json["error"]["message"], f"^{name} is .*; give .*{cure}")
+            self.assertEqual(self.server.post(api.path, body | {name: empty}).status, 200)
+
+    @for_each_api(streams=[False])
     def test_a_tools_name_that_no_call_could_carry_is_refused(self, api):
         for name in "", "a>b", "a\nb", "a ", "a" * 201:
             reply = self.server.post(api.path, api.body(HELLO, tools={name: {"type": "object"}}))

@@ -7,6 +7,7 @@ import tempfile
 from pathlib import Path
 
 import harness
+import jsonschema
 import openai
 from dialects import HELLO, THOUGHT, ApiTest, Chat, Messages, Responses, for_each_api, schema_of, written_call
 
@@ -59,6 +60,24 @@ class Settings(ApiTest):
     def test_hints_for_the_cache(self, api):
         self.assertEqual(self.job_for(api, extra={"strata_checkpoint": False})["boundaries"], [])
         self.assertEqual(self.job_for(api, extra={"strata_prefix": {"tokens": 3}})["boundaries"][0], 3)
+        self.assertEqual(
+            self.job_for(api, extra={"strata_tune": {"pcie_frac": 0.5}})["tokens"],
+            self.job_for(api)["tokens"],
+        )
+
+    @for_each_api(streams=[False])
+    def test_a_shared_start_is_the_first_boundary(self, api):
+        def boundaries(**hint):
+            turns = [("system", "Be brief"), ("user", "A text"), ("user", "Another"), ("user", "Why?")]
+            api.ask(turns, limit=1, extra={"strata_prefix": hint})
+            return self.last_job()["boundaries"]
+
+        usual = boundaries()
+        self.assertEqual(len(usual), 4)
+        for count, first in (0, 0), (1, 0), (2, 1), (3, 2), (99, 0):
+            self.assertEqual(boundaries(messages=count), usual[first:])
+        self.assertEqual(boundaries(tokens=usual[1] + 2), [usual[1] + 2, *usual[2:]])
+        self.assertEqual(boundaries(tokens=9999), usual)
 
 
 class Fields(ApiTest):
@@ -84,6 +103,26 @@ class Fields(ApiTest):
         )
         self.assertIn("user\nSee\n[image omitted]<|im_end|>", self.last_job()["prompt"])
         self.server.wait_for_log(rf"{api.path}.*1 image, 1 unknown part omitted")
+
+    @for_each_api(streams=[False])
+    def test_half_a_surrogate_pair_is_replaced(self, api):
+        for text in "a\ud83d", "\ude00\ud83d b", "\ud83d\ud83d\ude00", "\\ud83d\\\ud83d", "\ud83d\n":
+            body = json.dumps(api.body([("user", f"<{text}>")], limit=1)).encode()
+            self.assertEqual(self.server.post(api.path, body).status, 200)
+            mended = text.encode("utf-16", "surrogatepass").decode("utf-16", "replace")
+            self.assertIn(f"<{mended}>", self.last_job()["prompt"])
+
+    @for_each_api(streams=[False])
+    def test_a_schema_may_come_as_llama_cpp_takes_it(self, api):
+        schema = schema_of(ripe="boolean")
+        answer = self.ask(api, "Certainly!", effort="none", extra={"json_schema": schema, "seed": 1})
+        jsonschema.validate(json.loads(answer.text), schema)
+
+    def test_a_call_in_the_older_form_stays_in_the_history(self):
+        call = {"role": "assistant", "function_call": {"name": "f", "arguments": '{"n": 1}'}}
+        messages = [*ASKING["messages"], call, {"role": "function", "name": "f", "content": "ok"}]
+        self.openai.chat.completions.create(model="any", messages=messages, max_tokens=1)
+        self.assertIn(written_call("f", n=1), self.last_job()["prompt"])
 
     @for_each_api(Chat)
     def test_choices_differ_and_each_is_what_its_seed_gives_alone(self, api):

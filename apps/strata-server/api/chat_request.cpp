@@ -85,11 +85,13 @@ void chat_request::allow_only(const std::vector<std::string>& names) {
   std::erase_if(rules.tools, [&](const detail::callable_tool& tool) { return !allowed.contains(tool.name); });
 }
 
-void chat_request::set_answer_format(const field& type, const field& details) {
-  if (type.choice("text|json_object|json_schema").value_or(0) == 0) return;
+void chat_request::set_answer_format(const field& body, const field& format, const field& details) {
+  const bool is_text = format["type"].choice("text|json_object|json_schema").value_or(0) == 0;
+  const field given = is_text ? body["json_schema"] : details["schema"];
+  if (is_text && !given) return;
   detail::json_schema schema;
   // The grammar enforces the form, but only words tell the model what belongs in it.
-  if (const field given = details["schema"]) {
+  if (given) {
     schema = {given.object_text(), details["strict"].flag().value_or(false)};
     talk.aside = "Answer in JSON that follows this schema: " + schema.text;
   }

@@ -34,8 +34,9 @@ class chat_request {
   void choose_tool(std::string name);
   void allow_only(const std::vector<std::string>& names);
 
-  /// `type` is "text", "json_object" or "json_schema", and `details` holds "schema" and "strict".
-  void set_answer_format(const field& type, const field& details);
+  /// The "type" of `format` is "text", "json_object" or "json_schema", and `details` holds "schema" and
+  /// "strict". Unless that asks for JSON, llama.cpp's "json_schema" in `body` may.
+  void set_answer_format(const field& body, const field& format, const field& details);
 
   /// Counts something that the model will not see.
   void omit(std::string_view what) { ++omissions_[what]; }

@@ -18,6 +18,8 @@ chat::message message_in(const field& given, chat_request& asked) {
   for (const field& call : given["tool_calls"].items())
     turn.calls.push_back({call["id"].text_or(""), call["function"]["name"].text(),
                           arguments_in(call["function"]["arguments"])});
+  if (const field call = given["function_call"])
+    turn.calls.push_back({"", call["name"].text(), arguments_in(call["arguments"])});
   return turn;
 }
 
@@ -36,7 +38,7 @@ chat_request request_in(const field& body) {
   chat_request asked;
   asked.rules.stop_strings = stop_strings_in(body["stop"]);
   const field format = body["response_format"];
-  asked.set_answer_format(format["type"], format["json_schema"].otherwise(format));
+  asked.set_answer_format(body, format, format["json_schema"].otherwise(format));
   return asked;
 }
 

@@ -77,7 +77,7 @@ chat_request request_in(const field& body, const request_defaults& defaults) {
   asked.rules.stop_strings = stop_strings_in(body["stop_sequences"]);
 
   const field format = body["output_config"]["format"].otherwise(body["output_format"]);
-  asked.set_answer_format(format["type"], format);
+  asked.set_answer_format(body, format, format);
   asked.effort = body["output_config"]["effort"];
   asked.thinking_budget = body["thinking"]["budget_tokens"];
   if (const field thinking = body["thinking"]) {

@@ -1,6 +1,7 @@
 #include "api/planner.hpp"
 
 #include <algorithm>
+#include <array>
 #include <random>
 
 #include "common/values.hpp"
@@ -105,6 +106,50 @@ void add_boundary(chat::prompt& prompt, std::int64_t length) {
     prompt.boundaries.insert(place, static_cast<int>(length));
 }
 
+/// For a start that later prompts will share: of a prompt's checkpoints, the first is the one that stays.
+void make_first_boundary(chat::prompt& prompt, std::int64_t length) {
+  if (std::cmp_greater_equal(length, prompt.tokens.size())) return;
+  add_boundary(prompt, length);
+  std::erase_if(prompt.boundaries, [&](int place) { return place < length; });
+}
+
+/// The conversation with a change in the message after its first `count`, if it has one. Templates join and
+/// add turns, so only the place where the two prompts part can tell where those messages end.
+std::optional<chat::conversation> changed_after(chat::conversation talk, std::int64_t count) {
+  talk.messages = chat::normalised(std::move(talk.messages));
+  if (std::cmp_greater_equal(count, talk.messages.size())) return std::nullopt;
+  talk.messages[count].text += '?';
+  return talk;
+}
+
+int last_shared_boundary(const chat::prompt& prompt, const chat::prompt& other) {
+  const auto shared = std::ranges::mismatch(prompt.tokens, other.tokens).in1 - prompt.tokens.begin();
+  const auto after = std::ranges::upper_bound(prompt.boundaries, shared);
+  return after == prompt.boundaries.begin() ? 0 : *(after - 1);
+}
+
+/// Other servers' fields that a reply would seem to obey, and would not. Clients send them empty, too.
+void refuse_unsupported(const field& body) {
+  constexpr std::string_view schema = "none, and a JSON schema as the answer's format";
+  constexpr auto cures = std::to_array<std::pair<std::string_view, std::string_view>>({
+      {"grammar", schema},
+      {"guided_grammar", schema},
+      {"guided_json", schema},
+      {"guided_regex", schema},
+      {"guided_choice", schema},
+      {"structured_outputs", schema},
+      {"functions", "none, and the same functions in tools"},
+      {"function_call", "none, and the same choice in tool_choice"},
+      {"strata_mcp", "false, and use /mcp to list the tools and call them"},
+  });
+  constexpr auto empty = std::to_array<std::string_view>({"null", "false", "[]", "{}", R"("")"});
+  for (const auto& [name, cure] : cures) {
+    const field given = body[name];
+    if (std::ranges::count(empty, text_of(given.value())) == 0 && !given.is("none") && !given.is("auto"))
+      given.refuse(cure);
+  }
+}
+
 }  // namespace
 
 planner::planner(served_model& model, request_defaults defaults, const detail::store_options& conversations)
@@ -132,7 +177,12 @@ int planner::count_tokens(const chat_request& asked, const field& body) const {
 
 reply_plan planner::plan_chat(chat_request asked, const field& body, int choices) const {
   const request_defaults settings = settings_for(asked, body);
+  const std::int64_t shared = body["strata_prefix"]["messages"].integer(0, 1 << 30).value_or(0);
+  std::optional<chat::conversation> other = shared > 0 ? changed_after(asked.talk, shared) : std::nullopt;
   chat::prompt prompt = build_prompt(std::move(asked.talk), asked.thinking, body, settings);
+  if (other)
+    make_first_boundary(prompt, last_shared_boundary(
+                                    prompt, build_prompt(std::move(*other), asked.thinking, body, settings)));
   asked.rules.syntax = prompts_->format().calls;
   reply_plan plan{.prompts = prompts_};
   add_replies(plan, std::move(prompt), asked, body, settings, choices);
@@ -156,6 +206,7 @@ void planner::run(reply_plan plan, std::unique_ptr<reply_codec> codec, const htt
 }
 
 request_defaults planner::settings_for(const chat_request& asked, const field& body) const {
+  refuse_unsupported(body);
   request_defaults settings = defaults().overridden_by(body);
   const field effort = asked.effort.otherwise(body["chat_template_kwargs"]["reasoning_effort"]);
   if (effort.choice(effort_names)) settings.set("reasoning_effort", effort.text());
@@ -199,7 +250,7 @@ void planner::add_replies(reply_plan& plan, chat::prompt prompt, const chat_requ
   planned.work.log_probabilities = asked.log_probabilities;
   planned.work.keeps = body["strata_checkpoint"].flag().value_or(true);
   if (prompt.boundaries.empty() || !plan.prompts) add_boundary(prompt, length - 1);
-  add_boundary(prompt, body["strata_prefix"]["tokens"].integer(0, 1 << 30).value_or(0));
+  make_first_boundary(prompt, body["strata_prefix"]["tokens"].integer(0, 1 << 30).value_or(0));
 
   generation_request& request = planned.work.request;
   request = {.prompt = std::move(prompt.tokens), .max_new_tokens = max_tokens};

@@ -60,7 +60,7 @@ tool_identities read_response_request(chat_request& asked, const field& body) {
   tool_identities tools;
   read_tools(asked, tools, body["tools"]);
   asked.rules.parallel_calls = body["parallel_tool_calls"].flag().value_or(true);
-  asked.set_answer_format(body["text"]["format"]["type"], body["text"]["format"]);
+  asked.set_answer_format(body, body["text"]["format"], body["text"]["format"]);
   asked.effort = body["reasoning"]["effort"];
   asked.talk.messages.push_back({chat::role::system, body["instructions"].text_or("")});
   return tools;
