@@ -24,11 +24,14 @@ std::string from_utf16(std::string_view bytes, const fs::path& origin) {
 
 }  // namespace
 
+std::string decode_text(std::string bytes, const fs::path& origin) {
+  if (bytes.starts_with("\xFF\xFE")) bytes = from_utf16(bytes, origin);
+  bytes.erase(0, bytes.size() - detail::without_byte_order_mark(bytes).size());
+  return bytes;
+}
+
 std::string read_text_file(const fs::path& path, std::uint64_t largest) {
-  std::string text = detail::read_whole_file(path, largest);
-  if (text.starts_with("\xFF\xFE")) text = from_utf16(text, path);
-  text.erase(0, text.size() - detail::without_byte_order_mark(text).size());
-  return text;
+  return decode_text(detail::read_whole_file(path, largest), path);
 }
 
 }  // namespace strata::app

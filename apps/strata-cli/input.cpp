@@ -1,11 +1,14 @@
 #include "input.hpp"
 
+#include <array>
+#include <fstream>
 #include <random>
 
 #include "common/text_file.hpp"
 #include "common/values.hpp"
 #include "strata/chat/prompt.hpp"
 #include "strata/core/fail.hpp"
+#include "strata/core/sizes.hpp"
 #include "strata/core/strings.hpp"
 #include "strata/gguf/names.hpp"
 #include "strata/os/file.hpp"
@@ -35,16 +38,32 @@ const std::string& typed_prompt(const arguments& args) {
   return *args.prompt;
 }
 
+std::string read_pipe(const std::filesystem::path& path) {
+  std::ifstream pipe(path, std::ios::binary);
+  std::string bytes;
+  for (std::array<char, 4096> piece{}; pipe && bytes.size() <= largest_text_file;) {
+    pipe.read(piece.data(), piece.size());
+    bytes.append(piece.data(), static_cast<std::size_t>(pipe.gcount()));
+  }
+  if (bytes.size() > largest_text_file)
+    detail::fail("{} gives more than the limit of {}; check what writes to it", path.string(),
+                 detail::format_bytes(largest_text_file));
+  if (!pipe.eof()) detail::fail("cannot read {}; check the permissions", path.string());
+  return bytes;
+}
+
 std::string prompt_text(const arguments& args) {
-  if (args.prompt_file) return read_text_file(*args.prompt_file);
+  if (args.prompt_file) return decode_text(prompt_bytes(args), *args.prompt_file);
   return std::string(detail::without_byte_order_mark(typed_prompt(args)));
 }
 
 }  // namespace
 
 std::string prompt_bytes(const arguments& args) {
-  return args.prompt_file ? detail::read_whole_file(*args.prompt_file, largest_text_file)
-                          : typed_prompt(args);
+  if (!args.prompt_file) return typed_prompt(args);
+  if (std::error_code ignored; std::filesystem::is_fifo(*args.prompt_file, ignored))
+    return read_pipe(*args.prompt_file);
+  return detail::read_whole_file(*args.prompt_file, largest_text_file);
 }
 
 std::string prompt_message(const arguments& args) {

@@ -2,11 +2,10 @@
 #include <algorithm>
 #include <functional>
 #include <limits>
-#include <new>
 
 #include "commands.hpp"
-#include "common/console.hpp"
 #include "common/engine_settings.hpp"
+#include "common/exit_status.hpp"
 #include "common/switching_names.hpp"
 #include "routing_trace.hpp"
 #include "strata/core/fail.hpp"
@@ -14,8 +13,6 @@
 
 namespace strata::app {
 namespace {
-
-enum exit_status : int { done = 0, failed = 1, wrong_usage = 2 };
 
 using command_function = void (*)(const arguments&);
 
@@ -49,7 +46,8 @@ CLI::Option* add_optional(CLI::App& command, const std::string& flag, std::optio
 
 void add_text_options(CLI::App& command, arguments& args) {
   auto* prompt = add_optional(command, "--prompt", args.prompt, "The text");
-  add_optional(command, "--prompt-file", args.prompt_file, "A UTF-8 file with the text")->excludes(prompt);
+  add_optional(command, "--prompt-file", args.prompt_file, "A file or a pipe with the text")
+      ->excludes(prompt);
 }
 
 CLI::Option* add_tokens_option(CLI::App& command, arguments& args) {
@@ -126,8 +124,7 @@ void add_commands(CLI::App& program, arguments& args) {
   add("pull", run_pull, "Download all that a model needs, and convert it if it has no GGUF");
   add("plan", run_plan, "Say what would go where on this PC, and the speed to expect");
 
-  add("pack", run_pack, "Write experts.bin, which holds each expert in one piece")
-      .add_option("--out", args.out, "The folder to write it in; by default the model's");
+  add("pack", run_pack, "Write experts.bin beside the model, with each expert in one piece");
   add("doctor", run_doctor, "Say what limits this PC, and which Flash-Next file suits it");
   add("selftest", run_selftest, "Check every kernel of this build against the CPU's reference");
 
@@ -214,12 +211,7 @@ std::vector<std::string> in_own_names(const CLI::App& program, std::vector<std::
   return words;
 }
 
-int report(const std::string& problem, exit_status status) {
-  note("strata-cli: " + problem);
-  return status;
-}
-
-int run(int count, char** words) {
+void run(int count, char** words) {
   arguments args;
   CLI::App program("Runs mixture-of-experts models that are larger than the graphics card.", "strata-cli");
   program.set_version_flag("--version", STRATA_VERSION);
@@ -230,25 +222,15 @@ int run(int count, char** words) {
   try {
     program.parse(std::vector(own.rbegin(), own.rend()));
   } catch (const CLI::Success& request) {
-    return program.exit(request);
+    program.exit(request);
   } catch (const CLI::ParseError& problem) {
-    return report(std::string(problem.what()) + "; see --help", wrong_usage);
+    detail::fail<usage_error>("{}; see --help", problem.what());
   }
-  return done;
 }
 
 }  // namespace
 }  // namespace strata::app
 
 int main(int count, char** words) {
-  using namespace strata::app;
-  try {
-    return run(count, words);
-  } catch (const strata::usage_error& problem) {
-    return report(problem.what(), wrong_usage);
-  } catch (const std::bad_alloc&) {
-    return report("out of memory; free some RAM, or lower --max-context", failed);
-  } catch (const std::exception& problem) {
-    return report(problem.what(), failed);
-  }
+  return strata::app::run_program("strata-cli", [&] { strata::app::run(count, words); });
 }

@@ -4,8 +4,21 @@
 #include "common/model_setup.hpp"
 #include "output.hpp"
 #include "strata/core/fail.hpp"
+#include "strata/os/staged_file.hpp"
 
 namespace strata::app {
+namespace {
+
+namespace fs = std::filesystem;
+
+/// The model's folder is the user's. The lock stays only if another writer has begun.
+void remove_lock_of(const fs::path& pack) {
+  std::error_code ignored;
+  if (!fs::exists(detail::staged_file::temporary_name(pack), ignored))
+    fs::remove(fs::path(pack) += ".lock", ignored);
+}
+
+}  // namespace
 
 void run_pack(const arguments& args) {
   engine_options options = args.engine;
@@ -14,13 +27,11 @@ void run_pack(const arguments& args) {
   detail::expert_catalogue experts = model.description.experts;
   if (experts.empty()) detail::fail("{} has no routed experts; run it as it is", model.path.string());
 
-  const std::filesystem::path beside = model.description.files.front()->shard(0).path().parent_path();
-  const std::filesystem::path folder =
-      std::filesystem::absolute(args.out.empty() ? beside / "." : std::filesystem::path(args.out))
-          .lexically_normal();
+  const fs::path folder = fs::absolute(model.description.files.front()->shard(0).path()).parent_path();
   const std::uint64_t bytes = detail::write_pack(experts, folder, model.options.progress);
-  const std::filesystem::path pack = folder / detail::pack_name;
+  const fs::path pack = folder / detail::pack_name;
   detail::open_pack(pack, experts);
+  remove_lock_of(pack);
   if (args.json) return print_json({{"path", pack.string()}, {"bytes", bytes}});
   print(pack.string() + '\n');
 }

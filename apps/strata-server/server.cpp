@@ -7,6 +7,7 @@
 #include <latch>
 
 #include "common/console.hpp"
+#include "common/exit_status.hpp"
 #include "mcp/mcp.hpp"
 #include "operations.hpp"
 #include "strata/gguf/names.hpp"
@@ -18,8 +19,6 @@ namespace strata::app {
 namespace {
 
 using namespace std::chrono_literals;
-
-enum exit_status : int { done = 0, failed = 1, wrong_usage = 2 };
 
 std::string name_for(const found_model& model) {
   const std::filesystem::path first = model.description.files.front()->shard(0).path();
@@ -137,28 +136,18 @@ class server {
   std::latch signalled_{1};
 };
 
-int report(const std::string& problem, exit_status status) {
-  note("strata-server: " + problem);
-  return status;
-}
-
 }  // namespace
 
 int run_server(std::span<const std::string> arguments, server_hooks& hooks) {
-  try {
+  return run_program("strata-server", [&] {
     std::optional<server_options> options = read_options(arguments);
-    if (!options) return done;
+    if (!options) return;
 #ifdef SIGPIPE
     std::signal(SIGPIPE, SIG_IGN);  // The reader of the log may leave.
 #endif
     options->conversations.warn = [](const std::string& warning) { note("Warning: " + warning); };
     server(std::move(*options), hooks).run();
-    return done;
-  } catch (const usage_error& problem) {
-    return report(problem.what(), wrong_usage);
-  } catch (const std::exception&) {
-    return report(http_error::from(std::current_exception()).what(), failed);
-  }
+  });
 }
 
 }  // namespace strata::app

@@ -72,6 +72,25 @@ class Cli(CliCase):
             self.assertEqual(saved["tokens"], typed["tokens"])
             self.assertEqual(saved["timings"]["prompt_tokens"], typed["timings"]["prompt_tokens"])
 
+    def test_a_prompt_may_come_through_a_pipe(self):
+        text, piped = "café " * 1000, ("--prompt-file", "/dev/stdin")
+        self.assertEqual(
+            self.result("tokenize", TINY, *piped, stdin=text), self.result("tokenize", TINY, "--prompt", text)
+        )
+        words = "generate", TINY, "--max-new", 6, "--temperature", 0
+        typed = self.result(*words, "--prompt", "Hi")["tokens"]
+        self.assertEqual(self.result(*words, *piped, stdin="\ufeffHi")["tokens"], typed)
+        self.refused(1, "64", "tokenize", TINY, *piped, stdin="x" * ((64 << 20) + 1))
+
+    def test_pack_leaves_one_file_where_the_engine_finds_it(self):
+        model = shutil.copy(TINY, self.folder)
+        pack = Path(self.result("pack", model)["path"])
+        self.assertEqual(sorted(self.folder.iterdir()), [pack, Path(model)])
+        words = "generate", model, "--tokens", 1, "--max-new", 1
+        self.assertNotIn("the pack is not used", run(*words).stderr)
+        pack.write_bytes(pack.read_bytes()[:5000])
+        self.assertIn("the pack is not used", run(*words).stderr)
+
     def test_a_chat_template_overrides_the_files(self):
         path = self.folder / "bare.jinja"
         path.write_text("{{ messages[0].content }}")
