@@ -1,6 +1,8 @@
 #include <doctest/doctest.h>
 #include <fcntl.h>
+#include <sys/prctl.h>
 #include <sys/resource.h>
+#include <unistd.h>
 
 #include <csignal>
 
@@ -35,6 +37,25 @@ TEST_CASE("a mapping whose file is truncated reads zeros, and says that it is da
   CHECK(touch(size / 2) == std::byte{0});
   CHECK(touch(0) == std::byte{1});
   CHECK(pages.damaged());
+}
+
+TEST_CASE("a mapping of another user's file does not take unread pages to be in memory" *
+          doctest::skip(::geteuid() != 0)) {
+  constexpr uid_t nobody = 65534;
+  constexpr std::size_t size = 1 << 20;
+  const scratch_folder folder;
+  write_file(folder / "ones", std::string(size, '\1'));
+  std::filesystem::resize_file(folder / "ones", 256 * size);
+  std::filesystem::permissions(folder / "ones", std::filesystem::perms{0644});
+  const file source(folder / "ones");
+  REQUIRE(::seteuid(nobody) == 0);
+  CHECK(::prctl(PR_SET_DUMPABLE, 1) == 0);  // As is a process that the user started.
+  const mapping pages(source);
+  CHECK(*static_cast<const volatile std::byte*>(&pages.bytes()[size / 2]) == std::byte{1});
+  CHECK(pages.in_memory(size / 2, 1));
+  CHECK(!pages.in_memory(size / 2, 200 * size));
+  CHECK(!pages.in_memory(200 * size, size));
+  REQUIRE(::seteuid(0) == 0);
 }
 
 TEST_CASE("a lease on a mapping that is truncated is caught before it is believed") {

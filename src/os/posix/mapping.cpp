@@ -1,6 +1,8 @@
 #include "strata/os/mapping.hpp"
 
+#include <fcntl.h>
 #include <sys/mman.h>
+#include <unistd.h>
 
 #include <algorithm>
 #include <array>
@@ -11,6 +13,8 @@
 
 #include "last_error.hpp"
 #include "strata/core/fail.hpp"
+#include "strata/core/portable.hpp"
+#include "strata/core/sizes.hpp"
 #include "strata/os/file.hpp"
 #include "strata/os/pages.hpp"
 
@@ -22,6 +26,7 @@ struct guarded_range {
   std::atomic<const std::byte*> begin{nullptr};
   std::atomic<std::size_t> size{0};
   std::atomic<bool> damaged{false};
+  std::atomic<bool> asks_page_map{false};  ///< Rather than `mincore`.
 };
 
 std::array<guarded_range, 1024> guarded_ranges;
@@ -58,17 +63,57 @@ void catch_bus_errors() {
   ::sigaction(SIGBUS, &action, &earlier_action);
 }
 
-bool guard(std::span<const std::byte> bytes) {
+bool guard(std::span<const std::byte> bytes, bool asks_page_map) {
   static std::once_flag installed;
   std::call_once(installed, catch_bus_errors);
   for (guarded_range& range : guarded_ranges) {
     if (const std::byte* unused = nullptr; !range.begin.compare_exchange_strong(unused, bytes.data()))
       continue;
     range.damaged = false;
+    range.asks_page_map = asks_page_map;
     range.size = bytes.size();
     return true;
   }
   return false;
+}
+
+constexpr std::size_t pages_at_once = 512;
+
+/// Whether the system's cache holds all of up to `pages_at_once` pages.
+bool are_cached(const std::byte* first, std::size_t pages) {
+  std::array<unsigned char, pages_at_once> states{};
+  return ::mincore(const_cast<std::byte*>(first), pages * page_size(), states.data()) == 0 &&
+         std::ranges::all_of(std::span(states).first(pages),
+                             [](unsigned char state) { return (state & 1) != 0; });
+}
+
+/// To a user who neither owns a file nor may write it, Linux says that every page is cached, even one far
+/// past the end.
+bool hides_cache(const file& source) {
+  const auto beyond = static_cast<off_t>(round_up(source.size(), gib) + gib);
+  void* page = ::mmap(nullptr, page_size(), PROT_READ, MAP_SHARED, static_cast<int>(source.handle()), beyond);
+  if (page == MAP_FAILED) return false;
+  const bool hides = are_cached(static_cast<const std::byte*>(page), 1);
+  ::munmap(page, page_size());
+  return hides;
+}
+
+/// 64 bits for each page of this process. Negative where the system has no such file.
+int page_map() {
+  static const int descriptor = ::open("/proc/self/pagemap", O_RDONLY | O_CLOEXEC);
+  return descriptor;
+}
+
+/// Like `are_cached`, but knows only the pages that this process has touched. A read with RWF_NOWAIT would
+/// know more, but would fetch what it asks about.
+bool are_touched(const std::byte* first, std::size_t pages) {
+  constexpr std::uint64_t present = std::uint64_t{1} << 63;
+  std::array<std::uint64_t, pages_at_once> states{};
+  const auto wanted = std::span(states).first(pages);
+  const auto place =
+      static_cast<off_t>(reinterpret_cast<std::uintptr_t>(first) / page_size() * sizeof present);
+  return ::pread(page_map(), wanted.data(), wanted.size_bytes(), place) > 0 &&
+         std::ranges::all_of(wanted, [](std::uint64_t state) { return (state & present) != 0; });
 }
 
 }  // namespace
@@ -81,7 +126,7 @@ mapping::mapping(const file& source) {
     fail("cannot map {}: {}; move it to a local disk, or raise ulimit -v", source.path().string(), cause);
   }
   bytes_ = {static_cast<const std::byte*>(start), source.size()};
-  if (guard(bytes_)) return;
+  if (guard(bytes_, hides_cache(source) && page_map() >= 0)) return;
   ::munmap(start, bytes_.size());
   fail("cannot map {}: {} files are mapped already; use --storage unbuffered", source.path().string(),
        guarded_ranges.size());
@@ -112,15 +157,12 @@ void mapping::will_need(std::size_t offset, std::size_t size) const {
 }
 
 bool mapping::in_memory(std::size_t offset, std::size_t size) const {
+  if (bytes_.empty()) return size == 0;
+  const auto are_there = range_at(bytes_.data())->asks_page_map ? are_touched : are_cached;
   const std::size_t page = page_size();
-  std::array<unsigned char, 512> states{};
-  const std::size_t end = offset + size;
-  for (std::size_t at = offset - offset % page; at < end; at += states.size() * page) {
-    const std::size_t bytes = std::min(states.size() * page, end - at);
-    if (::mincore(const_cast<std::byte*>(bytes_.data() + at), bytes, states.data()) != 0) return false;
-    const auto pages = std::span(states).first((bytes + page - 1) / page);
-    if (!std::ranges::all_of(pages, [](unsigned char state) { return (state & 1) != 0; })) return false;
-  }
+  const std::size_t end = round_up(offset + size, page) / page;
+  for (std::size_t at = offset / page; at < end; at += pages_at_once)
+    if (!are_there(bytes_.data() + at * page, std::min(pages_at_once, end - at))) return false;
   return true;
 }
 
