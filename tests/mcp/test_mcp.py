@@ -6,8 +6,11 @@ import signal
 import subprocess
 import sys
 import tempfile
+import threading
 import unittest
 import urllib.request
+import uuid
+from http.server import BaseHTTPRequestHandler, HTTPServer
 from pathlib import Path
 
 sys.path.insert(0, str(Path(__file__).parents[1] / "server"))
@@ -205,6 +208,57 @@ class UnrulyServer(Case):
         )
         self.assert_refused(post("/mcp/call", good | {"server": UNRULY}), 400, "server must be a name")
         self.assert_refused(post("/mcp/call", good | {"arguments": []}), 400, "arguments must be an object")
+
+
+class ForgetfulHandler(BaseHTTPRequestHandler):
+    """Answers a session that it does not know with its server's `lost_status`."""
+
+    def do_POST(self):
+        request = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
+        status, reply = 200, {"result": {"protocolVersion": "2025-11-25", "tools": [{"name": "note"}]}}
+        if request["method"] == "initialize":
+            self.server.session = uuid.uuid4().hex
+        elif self.headers["Mcp-Session-Id"] != self.server.session:
+            status, reply = self.server.lost_status, {"error": {"code": -32000, "message": "who is this?"}}
+        elif request["method"] == "tools/call":
+            self.server.calls += 1
+            reply = {"result": {"content": [{"type": "text", "text": self.server.session}]}}
+            if request["params"]["arguments"]:
+                status, reply = 400, {"error": {"code": -32602, "message": "it takes no arguments"}}
+        self.send_response(status)
+        self.send_header("Mcp-Session-Id", self.server.session)
+        self.end_headers()
+        self.wfile.write(json.dumps({"jsonrpc": "2.0", "id": request.get("id"), **reply}).encode())
+
+    def log_message(self, *_):
+        pass
+
+
+class ForgetfulServer(Case):
+    def setUp(self):
+        self.web = self.enterContext(HTTPServer(("127.0.0.1", 0), ForgetfulHandler))
+        self.web.calls = 0
+        threading.Thread(target=self.web.serve_forever).start()
+        self.addCleanup(self.web.shutdown)
+        servers = {"web": {"url": f"http://127.0.0.1:{self.web.server_port}/"}}
+        self.strata = self.enterContext(Server("--mcp-config", self.config(servers)))
+        self.first_session = self.answer("web", "note")
+
+    def test_a_restart_is_survived_whatever_status_tells_of_it(self):
+        for status in (400, 401, 404, 410):
+            self.web.session, self.web.lost_status = "restarted", status
+            self.assertEqual(self.answer("web", "note"), self.web.session)
+        self.assertEqual(self.web.calls, 5)
+
+    def test_a_fault_of_the_server_is_not_tried_again_but_the_next_call_works(self):
+        self.web.session, self.web.lost_status = "restarted", 500
+        self.assert_refused(self.call("web", "note"), 502, "500")
+        self.assertEqual(self.answer("web", "note"), self.web.session)
+
+    def test_a_refused_call_keeps_the_session_and_is_not_repeated(self):
+        self.assert_refused(self.call("web", "note", extra=1), 502, "takes no arguments")
+        self.assertEqual(self.answer("web", "note"), self.first_session)
+        self.assertEqual(self.web.calls, 3)
 
 
 class Configuration(Case):

@@ -29,6 +29,8 @@ def call(name, arguments):
 print("A banner, which is no message", flush=True)
 for line in sys.stdin:
     request = json.loads(line)
+    print("got", line.strip())
+    print("[debug]", line.strip())
     params = request.get("params", {})
     result = {"protocolVersion": "2024-11-05"}
     if request["method"] == "tools/list":  # One to a page, among nonsense.

@@ -2,6 +2,7 @@
 
 #include "strata/core/fail.hpp"
 #include "strata/core/stopwatch.hpp"
+#include "strata/core/strings.hpp"
 
 namespace strata::app::mcp {
 namespace {
@@ -25,9 +26,10 @@ std::string text_in(const json& object, const std::string& name) {
   return value.is_string() ? value.get<std::string>() : "";
 }
 
-/// Null for what is no message, such as a banner that a program prints. The limits are a request body's.
+/// Null for what is no message, such as a banner or a line of a log. The limits are a request body's.
 json parse_message(std::string text) {
-  if (text.find("\"jsonrpc\"") == std::string::npos) return {};
+  const std::string_view bare = detail::trimmed(detail::without_byte_order_mark(text));
+  if (!bare.starts_with('{') || bare.find("\"jsonrpc\"") == std::string_view::npos) return {};
   try {
     return http_request{.body = std::move(text)}.json();
   } catch (const http_error&) {
@@ -153,7 +155,11 @@ void client::answer(const json& question, const watchdog& watch) {
   } else {
     reply["error"] = {{"code", method_not_found}, {"message", "This client only lists and calls tools."}};
   }
-  tell(std::move(reply), watch);
+  try {
+    tell(std::move(reply), watch);
+  } catch (const stale_connection&) {  // It has seen the message under way, which must not be sent again.
+    fail("it forgot its session in the middle of a request; check its log");
+  }
 }
 
 void client::withdraw(int id) {

@@ -138,7 +138,7 @@ class http_transport final : public transport {
   }
 
   ~http_transport() override {
-    if (!headers_.contains(session_header)) return;
+    if (session_lost_ || !headers_.contains(session_header)) return;
     try {
       request farewell(url_, headers_);
       farewell.set(CURLOPT_CUSTOMREQUEST, "DELETE");
@@ -166,16 +166,38 @@ class http_transport final : public transport {
       return false;
     });
 
-    if (post.status() == 404 && headers_.erase(session_header) > 0)
+    if (has_lost_session(post.status(), headers, watch)) {
+      session_lost_ = true;
+      // After a fault of its own it may have acted on the message, which must then not be sent again.
+      if (post.status() >= 500) fail("it answered with HTTP status {}; check its log", post.status());
       throw stale_connection("it keeps forgetting its session; check its log");
+    }
     if (const std::string session = post.header(session_header); !session.empty() && post.status() < 300)
       headers_[session_header] = session;
     if (hear ? !answered && !hear(std::move(body)) : post.status() >= 300) explain_failure(post);
   }
 
  private:
+  /// The protocol says so with 404, but many servers use 400 or another status. That may also be about the
+  /// message, unless a ping fares the same.
+  bool has_lost_session(long status, const named_values& headers, const watchdog& watch) {
+    constexpr long too_many_requests = 429;
+    if (status < 400 || status == too_many_requests || !headers.contains(session_header)) return false;
+    if (status == 404) return true;
+    const std::string text = fmt::format(R"({{"jsonrpc":"2.0","id":"ping-{}","method":"ping"}})", ++pings_);
+    request ping(url_, headers);
+    ping.set(CURLOPT_POSTFIELDS, text.c_str());
+    ping.perform([&](std::string_view bytes) {
+      watch();
+      return !bytes.empty();
+    });
+    return ping.status() == status;
+  }
+
   std::string url_;
   named_values headers_;
+  int pings_ = 0;
+  bool session_lost_ = false;
 };
 
 }  // namespace
