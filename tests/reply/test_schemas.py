@@ -67,6 +67,7 @@ CASES = [
     (string(format="duration"), ["P1Y2M3DT4H5M6S", "PT5M", "P2W", "5 minutes"]),
     (string(format="hostname"), ["a-b.example.org", "-a.org"]),
     (string(format="uri"), ["https://example.org:8080/a%20b?c=d#e", "mailto:a@example.org", "a b"]),
+    (string(format="uri", minLength=1), ["https://example.org/", ""]),
     (string(format="uuid"), ["123e4567-e89b-12d3-a456-426614174000", "123e4567"]),
     (string(format="email"), ["a.b+c@example.org", "a.example.org"]),
     (string(format="ipv4"), ["192.0.2.255", "192.0.2.256", "1.2.3"]),
@@ -110,6 +111,17 @@ class Schemas(unittest.TestCase):
         schemas += [TREE, {"oneOf": PETS}, {"properties": {"a": NULL}, "additionalProperties": INTEGER}]
         self.check([{"schema": s, "syntax": n, "walks": 4 if n else 12} for s in schemas for n in range(4)])
 
+    def test_a_reference_is_percent_decoded(self):
+        names = {
+            "A%3CB%3e": "A<B>",
+            "caf%C3%A9%20+": "café +",
+            "a%7E1b": "a/b",
+            "%2541": "%41",
+            "5%x%4": "5%x%4",
+        }
+        schemas = [{"$defs": {name: INTEGER}, "$ref": f"#/$defs/{text}"} for text, name in names.items()]
+        self.check([{"schema": schema, "texts": ["1", '"a"'], "walks": 4} for schema in schemas])
+
     def test_bounds_of_numbers(self):
         bounds = [None, -120, -9.5, -0.05, 0, 0.25, 7, 100, 1099.125]
         texts = [str(n) for n in (-1000, -121, -120, -119, -10, -9, -1, 0, 1, 7, 8, 99, 100, 101, 1099, 1100)]
@@ -141,6 +153,13 @@ class Schemas(unittest.TestCase):
                 strict, lenient = ask({"schema": schema}, {"schema": schema, "strict": False})
                 self.assertIn(f'"{keyword}"', strict["refusal"])
                 self.assertNotIn("refusal", lenient)
+
+    def test_a_uri_of_limited_length_is_refused_or_left_unlimited(self):
+        schema = string(format="uri", minLength=1, maxLength=2083)  # Pydantic's HttpUrl
+        texts = ['"https://example.org/"', '"a b"']
+        strict, lenient = ask({"schema": schema}, {"schema": schema, "strict": False, "texts": texts})
+        self.assertIn('"maxLength"', strict["refusal"])
+        self.assertEqual(lenient["admitted"], [True, False])
 
 
 if __name__ == "__main__":

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <array>
+#include <charconv>
 #include <cmath>
 #include <utility>
 
@@ -18,6 +19,19 @@ constexpr std::size_t max_alternatives = 1024;
 /// The work allowed on a schema grows with its text, so that many small ones cannot add up to a hang.
 std::size_t steps_for(std::string_view text) {
   return std::min<std::size_t>(100'000 + 400 * text.size(), 20'000'000);
+}
+
+/// A `%` without two hexadecimal digits after it stands for itself.
+std::string percent_decoded(std::string_view text) {
+  std::string decoded;
+  while (!text.empty()) {
+    unsigned char byte = 0;
+    const bool escaped = text.size() >= 3 && text.front() == '%' &&
+                         std::from_chars(text.data() + 1, text.data() + 3, byte, 16).ptr == text.data() + 3;
+    decoded += escaped ? static_cast<char>(byte) : text.front();
+    text.remove_prefix(escaped ? 3 : 1);
+  }
+  return decoded;
 }
 
 /// Comes before parsing, which is quadratic in an object's keys.
@@ -219,7 +233,7 @@ void schema::apply_one_of(const schema_node& branches, bool exclusive, std::vect
 const schema_node* schema::resolve(const std::string& reference) const {
   if (!reference.starts_with('#')) return nullptr;
   try {
-    return &root_.at(schema_node::json_pointer(reference.substr(1)));
+    return &root_.at(schema_node::json_pointer(percent_decoded(reference).substr(1)));
   } catch (const schema_node::exception&) {
     return nullptr;
   }
