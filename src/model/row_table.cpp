@@ -86,24 +86,21 @@ class row_cache {
 class direct_table final : public row_table {
  public:
   direct_table(const row_layout& layout, std::size_t cache_bytes, std::size_t merge_gap)
-      : layout_(layout),
-        cache_(layout, cache_bytes),
-        reader_(std::array{layout.source}, {.buffer_bytes = 8 * mib, .depth = 256, .merge_gap = merge_gap}) {}
+      : layout_(layout), cache_(layout, cache_bytes), merge_gap_(merge_gap), watch_(*layout.source) {
+    open_reader();
+  }
 
   void announce(std::span<const std::uint64_t> rows) override {
-    if (batches_.size() < most_batches) start_batch(rows);
+    if (batches_.size() < most_batches) or_start_afresh([&] { start_batch(rows); });
   }
 
   void read(std::span<const std::uint64_t> rows, std::byte* out) override {
-    start_batch(rows);
-    try {
+    or_start_afresh([&] {
+      start_batch(rows);
       for (batch& each : batches_)
-        while (start_more(each)) reader_.finish();
-      reader_.finish();
-    } catch (const error&) {
-      batches_.clear();
-      throw;
-    }
+        while (start_more(each)) reader_->finish();
+      reader_->finish();
+    });
     for (const std::uint64_t row : rows) out = std::copy_n(find(row), layout_.row_bytes, out);
     for (const batch& each : batches_)
       for (std::size_t i = 0; i < each.rows.size(); ++i)
@@ -121,6 +118,29 @@ class direct_table final : public row_table {
     std::vector<std::byte> bytes;
     std::size_t started = 0;
   };
+
+  void open_reader() {
+    reader_ = std::make_unique<range_reader>(
+        std::array{layout_.source},
+        reader_settings{.buffer_bytes = 8 * mib, .depth = 256, .merge_gap = merge_gap_});
+  }
+
+  /// After a failure, which may be a lack of memory, nobody knows which rows were read or still will be. So
+  /// the reader goes, and then the batches that it was filling.
+  template <class Work>
+  void or_start_afresh(Work work) {
+    try {
+      if (!reader_) {
+        open_reader();
+        watch_.check();  // A new reader does not notice what changed before it.
+      }
+      work();
+    } catch (...) {
+      reader_.reset();
+      batches_.clear();
+      throw;
+    }
+  }
 
   /// Where the row is, or will be once the reads have finished.
   const std::byte* find(std::uint64_t row) const {
@@ -147,14 +167,16 @@ class direct_table final : public row_table {
       reads.push_back({layout_.source,
                        layout_.offset_of(from.rows[from.started]),
                        {&from.bytes[from.started * layout_.row_bytes], layout_.row_bytes}});
-    reader_.start(reads);
+    reader_->start(reads);
     return !reads.empty();
   }
 
   row_layout layout_;
   row_cache cache_;
+  std::size_t merge_gap_;
+  file_watch watch_;
   std::vector<batch> batches_;  ///< Announced since the last read.
-  range_reader reader_;
+  std::unique_ptr<range_reader> reader_;
 };
 
 /// What the drive could have read in the time that one more read takes.
