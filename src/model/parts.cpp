@@ -6,6 +6,7 @@
 #include <utility>
 
 #include "strata/core/fail.hpp"
+#include "strata/gguf/names.hpp"
 
 namespace strata::detail {
 namespace {
@@ -19,6 +20,21 @@ dense_feed_forward read_swiglu(const model_reader& block, std::string_view suffi
   return {block.matrix(fmt::format("ffn_gate{}", suffix), width, inner),
           block.matrix(fmt::format("ffn_up{}", suffix), width, inner),
           block.matrix(fmt::format("ffn_down{}", suffix), inner, width)};
+}
+
+/// Only the delta net's is applied. Those of a vision or audio encoder and its projector do not concern text.
+bool is_unapplied_bias(std::string_view name) {
+  return name.ends_with(".bias") && !name.ends_with(".ssm_dt.bias") && !name.starts_with("v.") &&
+         !name.starts_with("a.") && !name.starts_with("mm.");
+}
+
+/// Looks at every tensor of the files that are open so far.
+void refuse_biases(const model_description& model) {
+  for (const auto& source : model.files)
+    for (const tensor_info& tensor : source->tensors())
+      if (is_unapplied_bias(tensor.name))
+        fail("{}: the bias {} is not supported; use a model without biases", source->keys().origin(),
+             quote(tensor.name));
 }
 
 }  // namespace
@@ -76,7 +92,7 @@ attention_mixer read_attention(const model_reader& block) {
   model_description& model = block.model();
   const attention_shape& shape = model.shape.attention;
   const int width = model.shape.streams.width;
-  block.require(!block.has("attn_q.bias"), "its attention has biases");
+  refuse_biases(model);  // Every trunk and every draft layer comes this way.
 
   attention_mixer mixer;
   mixer.query = block.matrix("attn_q", width, shape.heads * shape.head_size * (shape.gated ? 2 : 1));

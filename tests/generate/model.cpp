@@ -9,15 +9,27 @@
 namespace strata::detail {
 namespace {
 
+model_description describe_bytes(const std::string& bytes) {
+  const test::scratch_folder folder;
+  test::write_file(folder / "changed.gguf", bytes);
+  return describe_model(folder / "changed.gguf", {});
+}
+
 /// Describes a copy of a golden model in which the 32 bits of one key's value are changed.
 model_description describe_with(const std::string& name, const std::string& key, std::uint32_t value) {
   std::string bytes = test::read_file(test::data_path("models/" + name + ".gguf"));
   const std::size_t at = bytes.find(name + '.' + key + '\x04');
   REQUIRE(at != std::string::npos);
   std::memcpy(&bytes[at + name.size() + 1 + key.size() + 4], &value, sizeof value);
-  const test::scratch_folder folder;
-  test::write_file(folder / "changed.gguf", bytes);
-  return describe_model(folder / "changed.gguf", {});
+  return describe_bytes(bytes);
+}
+
+/// Describes a copy of a golden model in which a tensor that it can do without has another name, as long.
+model_description describe_with_tensor(const std::string& name) {
+  const std::string spare = "blk.0.attn_q_norm.weight";
+  REQUIRE(name.size() == spare.size());
+  std::string bytes = test::read_file(test::data_path("models/qwen3moe.gguf"));
+  return describe_bytes(bytes.replace(bytes.find(spare), spare.size(), name));
 }
 
 }  // namespace
@@ -59,6 +71,12 @@ TEST_CASE("metadata that disagree with the tensors are refused by name") {
   CHECK_THROWS_WITH_AS(describe_with("llama", "attention.head_count", 0), Contains("head_count"), error);
   CHECK_THROWS_WITH_AS(describe_with("llama", "feed_forward_length", 64), Contains("ffn_gate"), error);
   CHECK_THROWS_WITH_AS(describe_with("qwen3moe", "expert_used_count", 9), Contains("changed.gguf"), error);
+}
+
+TEST_CASE("a bias that would not be applied is refused by name, unless it is a vision encoder's") {
+  for (const char* name : {"blk.0.ffn_down_exps.bias", "blk.1.ffn_gate_exps.bias"})
+    CHECK_THROWS_WITH_AS(describe_with_tensor(name), doctest::Contains(name), error);
+  CHECK_NOTHROW(describe_with_tensor("v.blk.0.attn_output.bias"));
 }
 
 TEST_CASE("any wrong size of a tensor's dimension is refused") {
