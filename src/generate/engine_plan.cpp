@@ -146,6 +146,8 @@ engine_plan plan_engine(model_description model, const engine_options& options,
   plan.supply = shared ? *shared : plan_supply(plan.model, options, plan, available_ram);
   for (stage_plan& stage : plan.stages) {
     stage.memory.lacks_ram = plan.supply.core_slots > 0;
+    stage.memory.reads_ahead =
+        plan.supply.storage == storage_kind::unbuffered && plan.supply.transit_slots > 0;
     const auto same_card = [&](const opened_card& other) {
       return other.choice.index == cards[stage.card].choice.index;
     };

@@ -96,6 +96,16 @@ void step_pipeline::commit(sequence& owner, int first_row, int rows) {
   runner_.last().keep_tail(owner.number(), first_row + rows - 1);
 }
 
+/// The next step will want the rows of the window's last token, which can be read while the drafts are made.
+void step_pipeline::announce_last(const window_of& window) {
+  const std::span<const token_id> history = window.owner->history();
+  const std::span<const token_id> before =
+      history.last(std::min<std::size_t>(history.size(), runner_.model().hash.multipliers.size()));
+  std::vector<token_id> text(before.begin(), before.end());
+  text.insert(text.end(), window.tokens.begin(), window.tokens.end());
+  runner_.lookups().announce(text, 1);
+}
+
 void step_pipeline::draft(std::span<const window_of> windows, int depth,
                           const std::optional<routing::tunable>& routing) {
   guesses_.parts.clear();
@@ -104,6 +114,7 @@ void step_pipeline::draft(std::span<const window_of> windows, int depth,
     const int position = window.owner->length - 1 + depth;
     guesses_.parts.push_back({window.owner->number(), 1, position, position});
     tokens_.push_back(window.tokens.back());
+    if (runner_.model().ngram_table.tensor) announce_last(window);
   }
   guesses_.rows = static_cast<int>(windows.size());
   guesses_.routing = routing;

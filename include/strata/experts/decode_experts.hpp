@@ -104,7 +104,6 @@ class decode_experts {
 
  private:
   static constexpr double patience_seconds = 30;
-  static constexpr float vague_odds = 0.1F;
 
   static std::uint32_t observe(std::uint32_t& flag) {
     return std::atomic_ref(flag).load(std::memory_order_acquire);
@@ -128,6 +127,8 @@ class decode_experts {
       if (spins % 4096 == 0 && since_service_.seconds() > patience_seconds) abandon_stalled_step();
     }
   }
+
+  bool reads_ahead() const { return forecasts() == max_forecasts; }
 
   float* logits_of(int bank) const { return ladder_.exchange.logits + bank * ladder_.exchange.bank_logits; }
 
@@ -169,7 +170,7 @@ class decode_experts {
   /// Leaves in `crossing_` the misses that may cross, likeliest to be wanted again first.
   void sort_misses(int bank) {
     const expert_cache& cache = ladder_.cache;
-    ladder_.submit(bank, crossing_, read_purpose::decode);
+    if (bank < setup_.trunk_banks || !reads_ahead()) ladder_.submit(bank, crossing_, read_purpose::decode);
     staying_.clear();
     std::erase_if(crossing_, [&](const miss& one) {
       const expert_id id{bank, one.expert};
@@ -268,22 +269,23 @@ class decode_experts {
     // After the trunk comes its first layer again, and the draft layer stands alone.
     const int next = bank < setup_.trunk_banks ? (bank + 1) % setup_.trunk_banks : bank;
     prefetcher_.send_for(next, rows, forecast_by(bank, rows, 0));
-    if (forecasts() == max_forecasts && bank < setup_.trunk_banks) read_ahead(bank, rows);
+    if (reads_ahead()) read_ahead(bank, rows);
     // The device has posted this layer, so it is done with the one before.
     if (bank > 0) prefetcher_.renew_core(bank - 1);
   }
 
   void read_ahead(int bank, int rows) {
-    reader_.consider(bank + 1, forecast_by(bank, rows, 0));
-    const int distant = bank + forecast_distances[1];
-    if (distant < setup_.trunk_banks) {
-      reader_.consider(distant, forecast_by(bank, rows, 1));
-    } else if (const int early = distant - setup_.trunk_banks; early < bank) {
-      // No layer comes soon enough to foresee the first ones, so this step's logits stand for the next
-      // step's.
-      reader_.consider(early, posted_logits(early, rows, 0), vague_odds);
+    const int banks = setup_.trunk_banks, distant = bank + forecast_distances[1];
+    if (bank == banks) return reader_.consider(bank, posted_logits(bank, rows, 0), forecast_kind::past_draft);
+    reader_.consider(bank + 1, forecast_by(bank, rows, 0), forecast_kind::fresh);
+    if (distant < banks) {
+      reader_.consider(distant, forecast_by(bank, rows, 1), forecast_kind::fresh);
+    } else if (const int early = distant - banks; early < bank) {
+      reader_.consider(early, posted_logits(early, rows, 0), forecast_kind::past_step);
     }
-    reader_.read();
+    // Between steps, the tables' rows must find the drive free.
+    constexpr int layers_to_drain = 3;
+    bank < banks - layers_to_drain ? reader_.read() : reader_.pause();
   }
 
   expert_ladder<Backend>& ladder_;

@@ -33,6 +33,8 @@ struct memory_plan {
 
   /// Some experts are on the drive. What a prompt puts out of the cache may have to come from there again.
   bool lacks_ram = false;
+  /// Decode reads its guesses from there. Only our own cache can keep them without holding up the host.
+  bool reads_ahead = false;
 
   int batch = 1;        ///< Requests that run at once.
   int window_rows = 1;  ///< Of one sequence in a step.

@@ -52,6 +52,7 @@ class step_pipeline {
 
   flight& add_flight(const std::optional<routing::tunable>& routing);
   void add_rows(step_request& step, const window_of& window, int position, bool provisional);
+  void announce_last(const window_of& window);
   void send(flight& next, std::span<const window_of> windows, token_id following);
   bool may_start(std::size_t index, bool may_land) const;
   void pump(bool may_land);

@@ -109,7 +109,7 @@ class stepper {
   /// The further forecast is for the drive alone.
   int forecasts() const {
     if (!loaded_.options.look_ahead) return 0;
-    return loaded_.plan.lacks_ram ? max_forecasts : 1;
+    return loaded_.plan.reads_ahead ? max_forecasts : 1;
   }
 
   decode_setup setup() const {
