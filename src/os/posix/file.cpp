@@ -30,16 +30,6 @@ file::file(std::filesystem::path path) : path_(std::move(path)) {
   size_ = static_cast<std::uint64_t>(status.st_size);
 }
 
-file::file(file&& other) noexcept
-    : path_(std::move(other.path_)), size_(other.size_), handle_(std::exchange(other.handle_, -1)) {}
-
-file& file::operator=(file&& other) noexcept {
-  std::swap(path_, other.path_);
-  std::swap(size_, other.size_);
-  std::swap(handle_, other.handle_);
-  return *this;
-}
-
 file::~file() {
   if (handle_ >= 0) ::close(static_cast<int>(handle_));
 }

@@ -9,7 +9,6 @@
 #include <atomic>
 #include <csignal>
 #include <mutex>
-#include <utility>
 
 #include "last_error.hpp"
 #include "strata/core/fail.hpp"
@@ -130,13 +129,6 @@ mapping::mapping(const file& source) {
   ::munmap(start, bytes_.size());
   fail("cannot map {}: {} files are mapped already; use --storage unbuffered", source.path().string(),
        guarded_ranges.size());
-}
-
-mapping::mapping(mapping&& other) noexcept : bytes_(std::exchange(other.bytes_, {})) {}
-
-mapping& mapping::operator=(mapping&& other) noexcept {
-  std::swap(bytes_, other.bytes_);
-  return *this;
 }
 
 mapping::~mapping() {

@@ -4,7 +4,6 @@
 #include <unistd.h>
 
 #include <cstdint>
-#include <utility>
 
 #include "strata/core/fail.hpp"
 #include "strata/core/portable.hpp"
@@ -34,13 +33,6 @@ page_buffer::page_buffer(std::size_t size) {
     ::madvise(start, size, MADV_HUGEPAGE);
   }
   bytes_ = {start, size};
-}
-
-page_buffer::page_buffer(page_buffer&& other) noexcept : bytes_(std::exchange(other.bytes_, {})) {}
-
-page_buffer& page_buffer::operator=(page_buffer&& other) noexcept {
-  std::swap(bytes_, other.bytes_);
-  return *this;
 }
 
 page_buffer::~page_buffer() {

@@ -1,3 +1,5 @@
+// Moving an owner of a handle or of pages is the same on every system.
+
 #include <utility>
 
 #include "strata/os/file.hpp"
