@@ -1,20 +1,15 @@
+include(${CMAKE_CURRENT_LIST_DIR}/kernel_language.cmake)
+
 # strata_routing_kernel(TARGET HEADER POLICY) lets TARGET run the routing policy POLICY, a type that HEADER declares, on
 # the GPU, by compiling the router's kernel for it. With the CPU back end there is nothing to compile.
-#
-# It is a macro because a language cannot be enabled inside a function.
 macro(strata_routing_kernel target header policy)
   if(NOT STRATA_BACKEND STREQUAL cpu)
-    string(TOUPPER ${STRATA_BACKEND} strata_language)
-    set(CMAKE_CUDA_RUNTIME_LIBRARY None)
-    enable_language(${strata_language})
-    # CMake before 3.25.2 does not know nvcc's flag for C++20.
-    set(CMAKE_CUDA20_STANDARD_COMPILE_OPTION -std=c++20)
-    set(CMAKE_CUDA20_EXTENSION_COMPILE_OPTION -std=c++20)
-    strata_detail_add_router(${target} "${header}" "${policy}" ${strata_language})
+    strata_detail_enable_kernels()
+    strata_detail_add_router(${target} "${header}" "${policy}")
   endif()
 endmacro()
 
-function(strata_detail_add_router target header policy language)
+function(strata_detail_add_router target header policy)
   cmake_path(ABSOLUTE_PATH header)
   string(MAKE_C_IDENTIFIER "${target}_${policy}" name)
   set(unit ${CMAKE_CURRENT_BINARY_DIR}/${name}.cu)
@@ -28,10 +23,8 @@ namespace strata::detail::gpu {
 template void route(const stream&, const window&, const routed_layer&, const ::own_policy&);
 }
 ]])
-  set(CUDA_flags -fmad=false --expt-relaxed-constexpr)
-  set(HIP_flags --include=hip/hip_runtime.h -fno-strict-aliasing -ffp-contract=off)
   target_sources(${target} PRIVATE ${unit})
-  set_source_files_properties(${unit} PROPERTIES
-    LANGUAGE ${language} COMPILE_OPTIONS "${${language}_flags}" INCLUDE_DIRECTORIES ${STRATA_VENDOR_HEADERS})
-  set_target_properties(${target} PROPERTIES ${language}_STANDARD 20 LINKER_LANGUAGE CXX)
+  set_source_files_properties(${unit} PROPERTIES LANGUAGE ${strata_language}
+    COMPILE_OPTIONS "${strata_kernel_flags};${strata_router_flags}" INCLUDE_DIRECTORIES ${STRATA_VENDOR_HEADERS})
+  set_target_properties(${target} PROPERTIES ${strata_language}_STANDARD 20 LINKER_LANGUAGE CXX)
 endfunction()

@@ -2,7 +2,7 @@ set(CMAKE_HIP_ARCHITECTURES gfx906 gfx1030 gfx1031 gfx1100 gfx1101 gfx1102 gfx11
     CACHE STRING "HIP targets")
 set(CMAKE_HIP_STANDARD 20)
 set(CMAKE_HIP_EXTENSIONS OFF)
-enable_language(HIP)
+strata_detail_enable_kernels()
 set(CMAKE_HIP_FLAGS_RELEASE "-O2 -DNDEBUG")
 
 # Only the kernels go through HIP's compiler. The host's compiles the rest, and links.
@@ -13,11 +13,7 @@ function(strata_kernel_sources target)
   get_target_property(kernels ${target} SOURCES)
   list(FILTER kernels INCLUDE REGEX "\\.cu$")
   set_source_files_properties(${kernels} PROPERTIES LANGUAGE HIP)
-  # nvcc includes its runtime's header unasked, and kernels read one type as another. Clang keeps denormals and
-  # rounds division and square roots correctly by default, but it contracts.
-  set(flags --include=hip/hip_runtime.h -fno-strict-aliasing -ffp-contract=off)
-  # It also warns of every loop that it may not unroll, as it has a shuffle and no fixed count.
-  list(APPEND flags -Wall -Wno-missing-braces -Wno-pass-failed)
+  set(flags ${strata_kernel_flags})
   if(STRATA_WERROR)
     list(APPEND flags -Werror)
   endif()
@@ -29,10 +25,7 @@ endfunction()
 
 strata_gpu_library(strata_gpu ${CMAKE_CURRENT_LIST_DIR} ${PROJECT_SOURCE_DIR}/backends/runtime)
 strata_kernel_sources(strata_gpu)
-# From release 18 Clang puts a template's concept into its symbol, and GCC 12, which compiles the caller, does not.
-if(CMAKE_CXX_COMPILER_ID STREQUAL GNU AND CMAKE_CXX_COMPILER_VERSION VERSION_LESS 14)
-  set_property(SOURCE ${PROJECT_SOURCE_DIR}/backends/gpu/router.cu PROPERTY COMPILE_OPTIONS -fclang-abi-compat=17)
-endif()
+set_property(SOURCE ${PROJECT_SOURCE_DIR}/backends/gpu/router.cu PROPERTY COMPILE_OPTIONS ${strata_router_flags})
 target_link_libraries(strata_gpu PRIVATE ${HIP_RUNTIME})
 
 list(TRANSFORM CMAKE_HIP_ARCHITECTURES REPLACE ":.*" "" OUTPUT_VARIABLE hip_targets)
