@@ -5,6 +5,3 @@ target_link_libraries(strata_doctor PUBLIC strata_common strata_cpu)
 target_compile_options(strata_doctor PRIVATE -O1)
 set_source_files_properties(examine.cpp PROPERTIES COMPILE_DEFINITIONS STRATA_BACKEND="${STRATA_BACKEND}")
 target_link_libraries(strata-cli PRIVATE strata_doctor)
-if(WIN32)
-  target_link_libraries(system_calls INTERFACE dxgi)  # For os/hardware.hpp, which nothing else uses.
-endif()

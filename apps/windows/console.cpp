@@ -45,6 +45,8 @@ class utf8_console {
     ::SetConsoleOutputCP(CP_UTF8);
     // What is written stays as it is, with no carriage returns added.
     for (std::FILE* stream : {stdout, stderr}) ::_setmode(::_fileno(stream), _O_BINARY);
+    // Microsoft's C library holds back what goes to a file or a pipe, and a log must not wait.
+    std::setvbuf(stderr, nullptr, _IONBF, 0);
     DWORD mode = 0;
     if (const HANDLE errors = ::GetStdHandle(STD_ERROR_HANDLE); ::GetConsoleMode(errors, &mode))
       ::SetConsoleMode(errors, mode | ENABLE_PROCESSED_OUTPUT | ENABLE_VIRTUAL_TERMINAL_PROCESSING);

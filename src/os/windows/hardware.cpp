@@ -1,6 +1,8 @@
 // `root` means nothing here.
 #include "strata/os/hardware.hpp"
 
+#include <bit>
+
 #include "system.hpp"
 // After windows.h, which they need.
 #include <dxgi.h>
@@ -38,8 +40,13 @@ drive_kind kind_of_volume(HANDLE volume) {
 
 std::vector<graphics_card> graphics_cards(std::string_view /*root*/) {
   std::vector<graphics_card> cards;
+  // Linked, it would bring the desktop's libraries into every start of the program.
+  static const HMODULE dxgi = ::LoadLibraryExW(L"dxgi.dll", nullptr, LOAD_LIBRARY_SEARCH_SYSTEM32);
+  const auto create =
+      dxgi ? std::bit_cast<decltype(&::CreateDXGIFactory1)>(::GetProcAddress(dxgi, "CreateDXGIFactory1"))
+           : nullptr;
   IDXGIFactory1* factory = nullptr;
-  if (FAILED(::CreateDXGIFactory1(IID_PPV_ARGS(&factory)))) return cards;
+  if (!create || FAILED(create(IID_PPV_ARGS(&factory)))) return cards;
   IDXGIAdapter1* adapter = nullptr;
   for (UINT i = 0; SUCCEEDED(factory->EnumAdapters1(i, &adapter)); ++i) {
     DXGI_ADAPTER_DESC1 about{};
