@@ -1,5 +1,5 @@
 # Initial cache for the hip preset where there is no ROCm: Debian's clang and HIP headers, and the device libraries
-# that scripts/long/hip puts in build/. It proves that the kernels compile; that runtime is too old for most cards.
+# that scripts/prepare-hip puts in build/. It proves that the kernels compile; that runtime is too old for most cards.
 cmake_path(GET CMAKE_CURRENT_LIST_DIR PARENT_PATH root)
 set(rocm ${root}/build/rocm)
 

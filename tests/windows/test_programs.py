@@ -1,5 +1,6 @@
 """The Windows programs as their users run them. Usage: test_programs.py FOLDER [EMULATOR]"""
 
+import itertools
 import json
 import math
 import re
@@ -7,20 +8,33 @@ import shutil
 import subprocess
 import sys
 import tempfile
-import threading
+import time
 import unittest
-import urllib.request
 from pathlib import Path
+from urllib.request import ProxyHandler, Request, build_opener
 
 sys.path.insert(0, str(Path(__file__).parents[1] / "support"))
 from npy import read_npy
 
-MODELS = Path(__file__).parents[1] / "data/models"
+ROOT = Path(__file__).resolve().parents[2]
+MODELS = ROOT / "tests/data/models"
+DEADLINE = 300  # seconds, for anything at all, on a crowded machine
 PROGRAMS, EMULATOR = Path(sys.argv[1]), sys.argv[2:]
+TOKENS = re.findall(r"\d+", (MODELS / "qwen4exp.tokens").read_text())
+PATHS = "prefill", "decode"
+STORAGES = "mmap", "unbuffered", "cached-overlapped", "resident"
+BUDGETS = "1K", "200K", "700K", "1G"  # Only the last holds all the experts.
 
 
 def command(program, *words):
     return [*EMULATOR, PROGRAMS / f"{program}.exe", *map(str, words), "--threads", "2"]
+
+
+def fetch(url, body=None):
+    headers = {"Content-Type": "application/json", "Accept": "text/html, */*"}
+    request = Request(url, body and json.dumps(body).encode(), headers)
+    with build_opener(ProxyHandler({})).open(request, timeout=DEADLINE) as reply:
+        return reply.read()
 
 
 class Programs(unittest.TestCase):
@@ -30,34 +44,35 @@ class Programs(unittest.TestCase):
         shutil.copy(MODELS / "qwen4exp.gguf", self.model)
 
     def cli(self, *words, status=0):
-        done = subprocess.run(command("strata-cli", *words), capture_output=True, timeout=600, check=False)
+        done = subprocess.run(command("strata-cli", *words), capture_output=True, timeout=DEADLINE)
         self.assertEqual(done.returncode, status, done.stderr)
         return done
 
-    def test_every_storage_gives_the_goldens_logits_to_the_bit(self):
+    def logits(self, tokens, path, *options):
+        """Gives the file of logits, and what the program said of its set-up."""
+        out = self.folder / "résultat.npy"
+        out.unlink(missing_ok=True)
+        words = "--tokens", ",".join(tokens), "--out", out, "--path", path, *options
+        return out, self.cli("logits", self.model, *words).stderr.decode()
+
+    def test_both_paths_give_the_goldens_logits(self):
         expected, shape = read_npy(MODELS / "qwen4exp.logits.npy")
-        tokens, out = (MODELS / "qwen4exp.tokens").read_text().strip(), self.folder / "résultat.npy"
-        for path in "prefill", "decode":
-            results = set()
-            for storage in "mmap", "unbuffered", "cached-overlapped", "resident":
-                self.cli(
-                    "logits",
-                    self.model,
-                    "--tokens",
-                    tokens,
-                    "--out",
-                    out,
-                    "--path",
-                    path,
-                    "--storage",
-                    storage,
-                )
-                results.add(out.read_bytes())
-            self.assertEqual(len(results), 1, path)
-            actual, actual_shape = read_npy(out)
+        for path in PATHS:
+            actual, actual_shape = read_npy(self.logits(TOKENS, path)[0])
             self.assertEqual(actual_shape, shape)
             distances = sorted(map(math.dist, expected, actual))
-            self.assertLess(distances[len(distances) // 2], 0.1 * math.sqrt(shape[1]))
+            self.assertLess(distances[len(distances) // 2], 0.1 * math.sqrt(shape[1]), path)
+
+    def test_no_storage_changes_a_bit_at_any_budget(self):
+        tokens = TOKENS[:12]
+        for path in PATHS:
+            expected = self.logits(tokens, path)[0].read_bytes()
+            for storage, budget in itertools.product(STORAGES, BUDGETS):
+                with self.subTest(path=path, storage=storage, budget=budget):
+                    out, said = self.logits(tokens, path, "--storage", storage, "--ram-budget", budget)
+                    self.assertIn(f"storage {storage} ", said)
+                    self.assertEqual("kept there" in said, storage != "mmap" and budget != BUDGETS[-1], said)
+                    self.assertTrue(out.read_bytes() == expected)
 
     def test_text_in_an_argument_is_the_same_as_in_a_file(self):
         text, path = "café 模型 🙂", self.folder / "énoncé.txt"
@@ -74,22 +89,32 @@ class Programs(unittest.TestCase):
     def test_the_kernels_agree_with_the_scalar_ones(self):
         self.assertTrue(json.loads(self.cli("selftest", "--json").stdout)["passed"])
 
-    def test_the_server_answers(self):
+    def serve(self):
+        """Starts the server, and gives its address."""
         words = command("strata-server", self.model, "--host", "127.0.0.1", "--port", 0)
-        server = self.enterContext(subprocess.Popen(words, stderr=subprocess.PIPE, encoding="utf-8"))
+        log = self.folder / "server.log"
+        server = self.enterContext(subprocess.Popen(words, stderr=self.enterContext(log.open("wb"))))
         self.addCleanup(server.kill)
-        deadline = threading.Timer(600, server.kill)
-        deadline.start()
-        self.addCleanup(deadline.cancel)
-        addresses = (re.search(r"http://127\.0\.0\.1:\d+", line) for line in server.stderr)
-        address = next(found for found in addresses if found).group()
+        end = time.monotonic() + DEADLINE
+        while not (found := re.search(rb"(http://127\.0\.0\.1:\d+)\D", log.read_bytes())):
+            self.assertTrue(server.poll() is None and time.monotonic() < end, log.read_bytes())
+            time.sleep(0.1)
+        return found[1].decode()
 
-        body = {"messages": [{"role": "user", "content": "Héllo"}], "max_tokens": 4, "ignore_eos": True}
-        request = urllib.request.Request(
-            address + "/v1/chat/completions", json.dumps(body).encode(), {"Content-Type": "application/json"}
-        )
-        with urllib.request.build_opener(urllib.request.ProxyHandler({})).open(request, timeout=600) as reply:
-            self.assertEqual(json.load(reply)["usage"]["completion_tokens"], 4)
+    def test_the_server_answers_whole_and_streamed_and_has_its_page(self):
+        address = self.serve()
+        url = address + "/v1/completions"
+        body = {"prompt": "Héllo", "max_tokens": 8, "temperature": 0, "ignore_eos": True}
+        whole = json.loads(fetch(url, body))
+        self.assertEqual(whole["usage"]["completion_tokens"], 8)
+        events = re.findall(rb"^data: (\{.*)", fetch(url, body | {"stream": True}), re.MULTILINE)
+        streamed = "".join(choice["text"] for event in events for choice in json.loads(event)["choices"])
+        self.assertEqual(streamed, whole["choices"][0]["text"])
+
+        chat = {"messages": [{"role": "user", "content": "Héllo"}], "max_tokens": 4, "ignore_eos": True}
+        reply = json.loads(fetch(address + "/v1/chat/completions", chat))
+        self.assertEqual(reply["usage"]["completion_tokens"], 4)
+        self.assertEqual(fetch(address + "/"), (ROOT / "apps/strata-server/web/page/index.html").read_bytes())
 
 
 if __name__ == "__main__":
