@@ -1,5 +1,7 @@
 #include "strata/experts/buffers.hpp"
 
+#include "strata/experts/posted_logits.hpp"
+
 namespace strata::detail {
 
 std::size_t largest_bank(const expert_catalogue& catalogue, int banks) {
@@ -21,8 +23,7 @@ exchange_buffers::exchange_buffers(carver& room, const expert_catalogue& catalog
                                    bool tiered, int chunk, int host_picks)
     : mailboxes(room.take<expert_mailbox>(catalogue.size())),
       alarm(room.take<step_alarm>(1)),
-      bank_logits(std::size_t{1 + max_forecasts} * logits_stride(shape, max_decode_rows)),
-      logits(room.take<float>(catalogue.size() * bank_logits)),
+      logits(room.take<float>(catalogue.size() * posted_logits::room_for(shape))),
       inputs(room.take<float>(std::size_t{1} * std::max(tiered ? chunk : 0, max_decode_rows) * shape.width)),
       outputs(room.take<float>(std::size_t{1} * std::max(tiered ? host_picks : 0, max_decode_picks) *
                                shape.width)),

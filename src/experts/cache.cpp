@@ -4,6 +4,8 @@
 #include <limits>
 #include <utility>
 
+#include "strata/storage/concept.hpp"
+
 namespace strata::detail {
 namespace {
 
@@ -149,6 +151,13 @@ float expert_cache::admission_heat(int bank) const {
   const bank_books& books = banks_[bank];
   const int index = books.coldest({});
   return index < 0 ? 0 : admission_margin * books.heat[books.slots[index].expert];
+}
+
+std::vector<float> expert_cache::worth_in_ram(int bank) const {
+  std::vector<float> worth(banks_[bank].slot_of.size());
+  for (int expert = 0; expert < std::ssize(worth); ++expert)
+    worth[expert] = in_core({bank, expert}) ? kept_by_device : heat(bank).worth(expert);
+  return worth;
 }
 
 void expert_cache::confine(const std::byte* begin, const std::byte* end) {

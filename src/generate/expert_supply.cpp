@@ -4,7 +4,6 @@
 #include "strata/core/sizes.hpp"
 #include "strata/core/stopwatch.hpp"
 #include "strata/os/memory.hpp"
-
 #include "strata/os/process.hpp"
 #include "strata/storage/choice.hpp"
 #include "strata/storage/pack.hpp"

@@ -3,7 +3,6 @@
 #include <algorithm>
 
 #include "drive_meter.hpp"
-
 #include "expert_reads.hpp"
 #include "ram_slots.hpp"
 #include "strata/core/error.hpp"

@@ -35,8 +35,7 @@ struct exchange_buffers {
 
   expert_mailbox* mailboxes;
   step_alarm* alarm;
-  std::size_t bank_logits;  ///< The room for one bank's, with their forecasts.
-  float* logits;
+  float* logits;  ///< See `posted_logits`.
   float* inputs;
   float* outputs;
   std::int32_t* prompt_picks;

@@ -56,6 +56,9 @@ class expert_cache {
   /// Gives `id` a free slot of the core, or else that of its rarest expert, in place of any that it has.
   std::byte* claim_core(expert_id id);
 
+  /// What storage should go by: see `kept_by_device`.
+  std::vector<float> worth_in_ram(int bank) const;
+
   /// Gives up the slots that reach outside [begin, end), and takes back those inside. No claim may be open.
   void confine(const std::byte* begin, const std::byte* end);
   /// Forgets every expert, for when a step was abandoned in mid-copy.

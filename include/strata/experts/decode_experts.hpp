@@ -6,7 +6,7 @@
 #include "strata/core/error.hpp"
 #include "strata/experts/forecast_reader.hpp"
 #include "strata/experts/prefetcher.hpp"
-#include "strata/model/description.hpp"
+
 
 namespace strata::detail {
 
@@ -16,6 +16,7 @@ struct decode_setup {
   const std::uint32_t* ticket;
   std::byte* ledger;
 
+  expert_shape shape;  ///< Its formats may differ from bank to bank.
   int trunk_banks;
   bool complete;  ///< All experts are cached, and the host has no part.
   int forecasts;  ///< How many of `forecast_distances` are worth making.
@@ -57,7 +58,7 @@ class decode_experts {
     layer.ticket = setup_.ticket;
     layer.alarm = ladder_.exchange.alarm;
     layer.host_inputs = ladder_.exchange.inputs;
-    layer.host_logits = setup_.complete ? nullptr : logits_of(bank);
+    layer.host_logits = setup_.complete ? nullptr : logits_.of(bank);
     layer.host_outputs = ladder_.exchange.outputs;
     ladder_.route(ladder_.device, rows, layer);
   }
@@ -130,20 +131,6 @@ class decode_experts {
 
   bool reads_ahead() const { return forecasts() == max_forecasts; }
 
-  float* logits_of(int bank) const { return ladder_.exchange.logits + bank * ladder_.exchange.bank_logits; }
-
-  /// Set 0 is the layer's own, and the forecasts follow.
-  std::span<const float> posted_logits(int bank, int rows, int set) const {
-    const expert_shape& shape = ladder_.catalogue[bank].shape;
-    return {logits_of(bank) + set * logits_stride(shape, rows), static_cast<std::size_t>(rows) * shape.count};
-  }
-
-  /// Empty if the layer has not made it.
-  std::span<const float> forecast_by(int bank, int rows, int index) const {
-    const bool made = index < forecasts() && bank + forecast_distances[index] < setup_.trunk_banks;
-    return made ? posted_logits(bank, rows, 1 + index) : std::span<const float>{};
-  }
-
   /// Lists what the device has missed.
   void find_misses(int bank) {
     crossing_.clear();
@@ -211,7 +198,6 @@ class decode_experts {
     const expert_shape& shape = ladder_.catalogue[bank].shape;
     expert_mailbox& mailbox = ladder_.exchange.mailboxes[bank];
     prefetcher_.note_post(rows);
-    reader_.note_post(bank);
     fetched_.clear();  // The device has posted this layer, so it has finished with the last.
     picks_ = std::span(mailbox.picks, static_cast<std::size_t>(rows) * shape.picks);
     if (setup_.on_picks) setup_.on_picks(bank, picks_, shape.picks);
@@ -259,7 +245,7 @@ class decode_experts {
       signal(ladder_.exchange.mailboxes[bank].served, ticket_);
     }
     if (ladder_.cache.has_slots()) send_ahead(bank, rows);
-    ladder_.cache.heat(bank).observe(picks_, shape.picks, posted_logits(bank, rows, 0));
+    ladder_.cache.heat(bank).observe(picks_, shape.picks, logits_.own(bank, rows));
     if (ladder_.cache.has_slots())
       ladder_.cache.keep_empty(bank, prefetcher_.spare_slots(bank, rows), picks_);
     since_service_.restart();
@@ -268,31 +254,21 @@ class decode_experts {
   void send_ahead(int bank, int rows) {
     // After the trunk comes its first layer again, and the draft layer stands alone.
     const int next = bank < setup_.trunk_banks ? (bank + 1) % setup_.trunk_banks : bank;
-    prefetcher_.send_for(next, rows, forecast_by(bank, rows, 0));
-    if (reads_ahead()) read_ahead(bank, rows);
+    prefetcher_.send_for(next, rows, logits_.forecast(bank, rows, 0));
+    if (reads_ahead()) {
+reader_.follow(bank, rows);
+ladder_.reading = true;
+}
     // The device has posted this layer, so it is done with the one before.
     if (bank > 0) prefetcher_.renew_core(bank - 1);
-  }
-
-  void read_ahead(int bank, int rows) {
-    const int banks = setup_.trunk_banks, distant = bank + forecast_distances[1];
-    if (bank == banks) return reader_.consider(bank, posted_logits(bank, rows, 0), forecast_kind::past_draft);
-    reader_.consider(bank + 1, forecast_by(bank, rows, 0), forecast_kind::fresh);
-    if (distant < banks) {
-      reader_.consider(distant, forecast_by(bank, rows, 1), forecast_kind::fresh);
-    } else if (const int early = distant - banks; early < bank) {
-      reader_.consider(early, posted_logits(early, rows, 0), forecast_kind::past_step);
-    }
-    // Between steps, the tables' rows must find the drive free.
-    constexpr int layers_to_drain = 3;
-    bank < banks - layers_to_drain ? reader_.read() : reader_.pause();
   }
 
   expert_ladder<Backend>& ladder_;
   miss_planner planner_;
   expert_prefetcher<Backend> prefetcher_;
-  forecast_reader<Backend> reader_{ladder_};
   decode_setup setup_;
+  posted_logits logits_{ladder_.exchange.logits, setup_.shape, setup_.trunk_banks, forecasts()};
+  forecast_reader reader_{ladder_.cache, ladder_.storage, logits_};
   pick_counts& counts_;
   bool recording_ = false;
   std::uint32_t ticket_ = 0;

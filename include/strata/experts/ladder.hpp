@@ -37,29 +37,21 @@ struct expert_ladder {
 
   bool in_ram(int bank, int expert) { return storage.ready({bank, expert}); }
 
-  /// Tells storage what it may put out to make room in a layer.
-  void rank(int bank) {
-    worth.clear();
-    for (int expert = 0; expert < catalogue[bank].shape.count; ++expert)
-      worth.push_back(cache.in_core({bank, expert}) ? kept_by_device : cache.heat(bank).worth(expert));
-    storage.rank(bank, worth);
-  }
-
   /// Asks storage for all of `misses` at once.
   void submit(int bank, std::span<const miss> misses, read_purpose why) {
     wanted.clear();
     for (const miss& one : misses) wanted.push_back({bank, one.expert});
     if (!std::ranges::all_of(wanted, [&](expert_id id) { return storage.ready(id); })) {
-      rank(bank);
-      reading = true;
+      storage.rank(bank, cache.worth_in_ram(bank));
+ reading = true;
     }
     storage.submit(wanted, why);
   }
 
-  /// Lets storage read `guesses`, likeliest first, when it has nothing else to do. Their layers must be
-  /// ranked.
-  void anticipate(std::span<const expert_id> guesses, read_purpose why) {
-    storage.anticipate(guesses, why);
+  /// Lets storage read a layer's `guesses` for a prompt, likeliest first, when it has nothing else to do.
+  void anticipate(int bank, std::span<const expert_id> guesses) {
+    storage.rank(bank, cache.worth_in_ram(bank));
+    storage.anticipate(guesses, read_purpose::prompt);
     reading = true;
   }
 
@@ -156,7 +148,7 @@ struct expert_ladder {
   }
 
   std::vector<expert_id> wanted{};
-  std::vector<float> worth{};
+  
   host_batch batch{};
   bool reading = false;  ///< Storage may have reads under way.
 };

@@ -216,8 +216,7 @@ class prompt_experts {
     if (absent.empty()) return;
     const expert_heat& heat = ladder_.cache.heat(bank);
     std::ranges::stable_sort(absent, std::greater{}, [&](expert_id id) { return heat.worth(id.index); });
-    ladder_.rank(bank);
-    ladder_.anticipate(absent, read_purpose::prompt);
+    ladder_.anticipate(bank, absent);
   }
 
   /// Sends as many of a layer's experts as would have kept the link busy while it last rested.

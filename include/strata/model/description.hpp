@@ -59,10 +59,6 @@ struct dense_feed_forward {
   weight_id gate, up, down;
 };
 
-/// A forecast is a later layer's router, applied to this layer's input. One layer is time enough for an
-/// expert to cross the link, and ten for it to come from the drive.
-inline constexpr int forecast_distances[max_forecasts] = {1, 10};
-
 struct routed_feed_forward {
   weight_id router;
   /// Those of the trunk's layers at `forecast_distances` from this one, as far as there are such.
