@@ -17,7 +17,8 @@ struct listening_storage final : any_storage {
   std::vector<expert_id> guesses;
 };
 
-/// A trunk and a draft layer that pick one expert in eight. Every router favours 0 and 2 unless it is told otherwise.
+/// A trunk and a draft layer that pick one expert in eight. Every router favours 0 and 2 unless it is told
+/// otherwise.
 struct long_model {
   static constexpr int banks = 20;
   static constexpr expert_shape shape{8, 8, 8, 1, weight_format::f32, weight_format::f32, weight_format::f32};
@@ -34,7 +35,9 @@ struct long_model {
     for (std::size_t at = 0; at < room.size(); at += shape.count) room[at] = room[at + 2] = 1;
   }
 
-  void favour(int bank, std::ptrdiff_t set, int expert) const { logits.of(bank)[set * logits_stride(shape, 1) + expert] = 2; }
+  void favour(int bank, std::ptrdiff_t set, int expert) const {
+    logits.of(bank)[set * logits_stride(shape, 1) + expert] = 2;
+  }
   void follow(int first, int last) {
     for (int bank = first; bank <= last; ++bank) reader.follow(bank, 1);
   }

@@ -17,8 +17,8 @@ namespace strata::detail {
 inline constexpr int max_decode_rows = 32;
 inline constexpr int max_decode_picks = max_decode_rows * max_picks;
 
-/// A forecast is a later layer's router, applied to this layer's input. One layer is time enough for an expert to
-/// cross the link, and ten for it to come from the drive.
+/// A forecast is a later layer's router, applied to this layer's input. One layer is time enough for an
+/// expert to cross the link, and ten for it to come from the drive.
 inline constexpr int max_forecasts = 2;
 inline constexpr int forecast_distances[max_forecasts] = {1, 10};
 

@@ -7,7 +7,6 @@
 #include "strata/experts/forecast_reader.hpp"
 #include "strata/experts/prefetcher.hpp"
 
-
 namespace strata::detail {
 
 struct decode_setup {
@@ -256,9 +255,9 @@ class decode_experts {
     const int next = bank < setup_.trunk_banks ? (bank + 1) % setup_.trunk_banks : bank;
     prefetcher_.send_for(next, rows, logits_.forecast(bank, rows, 0));
     if (reads_ahead()) {
-reader_.follow(bank, rows);
-ladder_.reading = true;
-}
+      reader_.follow(bank, rows);
+      ladder_.reading = true;
+    }
     // The device has posted this layer, so it is done with the one before.
     if (bank > 0) prefetcher_.renew_core(bank - 1);
   }

@@ -43,7 +43,7 @@ struct expert_ladder {
     for (const miss& one : misses) wanted.push_back({bank, one.expert});
     if (!std::ranges::all_of(wanted, [&](expert_id id) { return storage.ready(id); })) {
       storage.rank(bank, cache.worth_in_ram(bank));
- reading = true;
+      reading = true;
     }
     storage.submit(wanted, why);
   }
@@ -148,7 +148,7 @@ struct expert_ladder {
   }
 
   std::vector<expert_id> wanted{};
-  
+
   host_batch batch{};
   bool reading = false;  ///< Storage may have reads under way.
 };

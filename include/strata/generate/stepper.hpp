@@ -113,7 +113,8 @@ class stepper {
   }
 
   decode_setup setup() const {
-    decode_setup setup{step_.inputs.table,   step_.inputs.ticket,   step_.ledger, model_.shape.experts, model_.trunk_banks(), loaded_.plan.complete, forecasts()};
+    decode_setup setup{step_.inputs.table,   step_.inputs.ticket,   step_.ledger, model_.shape.experts,
+                       model_.trunk_banks(), loaded_.plan.complete, forecasts()};
     if (loaded_.options.on_routing)
       setup.on_picks = [&loaded = loaded_](int bank, std::span<const std::int32_t> picks, int per_row) {
         loaded.options.on_routing(loaded.first_bank + bank, picks, per_row);
