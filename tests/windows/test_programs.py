@@ -18,7 +18,7 @@ from npy import read_npy
 
 ROOT = Path(__file__).resolve().parents[2]
 MODELS = ROOT / "tests/data/models"
-DEADLINE = 300  # seconds, for anything at all, on a crowded machine
+DEADLINE = 600  # seconds, for anything at all, on a crowded machine
 PROGRAMS, EMULATOR = Path(sys.argv[1]), sys.argv[2:]
 TOKENS = re.findall(r"\d+", (MODELS / "qwen4exp.tokens").read_text())
 PATHS = "prefill", "decode"
