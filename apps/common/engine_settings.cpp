@@ -3,7 +3,7 @@
 #include "common/values.hpp"
 #include "strata/backend/shapes.hpp"
 #include "strata/core/fail.hpp"
-#include "strata/gguf/names.hpp"
+#include "strata/core/wording.hpp"
 
 namespace strata::app {
 namespace {

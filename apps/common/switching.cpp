@@ -9,7 +9,7 @@
 #include "common/switching_names.hpp"
 #include "common/values.hpp"
 #include "strata/core/fail.hpp"
-#include "strata/gguf/names.hpp"
+#include "strata/core/wording.hpp"
 #include "strata/os/variables.hpp"
 
 namespace strata::app {

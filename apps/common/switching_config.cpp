@@ -5,7 +5,7 @@
 #include "common/text_file.hpp"
 #include "strata/core/fail.hpp"
 #include "strata/core/sizes.hpp"
-#include "strata/gguf/names.hpp"
+#include "strata/core/wording.hpp"
 
 namespace strata::app {
 namespace {

@@ -4,7 +4,7 @@
 #include <cctype>
 
 #include "common/values.hpp"
-#include "strata/gguf/names.hpp"
+#include "strata/core/wording.hpp"
 
 namespace strata::app {
 namespace {

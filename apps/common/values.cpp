@@ -7,7 +7,7 @@
 #include "strata/backend/shapes.hpp"
 #include "strata/core/fail.hpp"
 #include "strata/core/strings.hpp"
-#include "strata/gguf/names.hpp"
+#include "strata/core/wording.hpp"
 
 namespace strata::app {
 namespace {
@@ -47,6 +47,7 @@ double parse_real(std::string_view text, double least, double most) {
 }
 
 std::uint64_t parse_bytes(std::string_view text) {
+  if (trimmed(text) == "0") return 0;
   const std::size_t digits = std::min(text.size(), text.find_first_not_of("0123456789. "));
   const std::string unit = detail::lower_case(trimmed(text.substr(digits)));
   const std::size_t power =

@@ -5,6 +5,7 @@
 #include <algorithm>
 
 #include "strata/core/sizes.hpp"
+#include "strata/core/wording.hpp"
 
 namespace strata::app::doctor {
 namespace {
@@ -58,8 +59,8 @@ check check_build(const graphics_card& card, const machine& pc) {
 }
 
 check check_cpu(const machine& pc) {
-  const std::string found = fmt::format("{}{}{} core{}, {}", pc.processor, pc.processor.empty() ? "" : ", ",
-                                        pc.cores, pc.cores == 1 ? "" : "s", strata::name_of(pc.isa));
+  const std::string found = fmt::format("{}{}{}, {}", pc.processor, pc.processor.empty() ? "" : ", ",
+                                        detail::format_count(pc.cores, "core"), strata::name_of(pc.isa));
   return judged(
       "CPU", found, verdict::warning,
       pc.isa < instruction_set::avx2

@@ -7,6 +7,7 @@
 #include "hub/partial_blob.hpp"
 #include "strata/core/fail.hpp"
 #include "strata/core/sizes.hpp"
+#include "strata/core/wording.hpp"
 #include "strata/gguf/json_node.hpp"
 #include "strata/gguf/names.hpp"
 

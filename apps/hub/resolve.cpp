@@ -7,6 +7,7 @@
 #include "hub/repository.hpp"
 #include "hub/selection.hpp"
 #include "strata/core/fail.hpp"
+#include "strata/core/wording.hpp"
 #include "strata/gguf/import.hpp"
 
 namespace strata::detail {

@@ -7,6 +7,7 @@
 #include <tuple>
 
 #include "strata/core/fail.hpp"
+#include "strata/core/wording.hpp"
 
 namespace strata::detail {
 namespace {

@@ -4,7 +4,7 @@
 #include <fstream>
 
 #include "strata/core/strings.hpp"
-#include "strata/gguf/names.hpp"
+#include "strata/core/wording.hpp"
 
 namespace strata::detail {
 namespace {

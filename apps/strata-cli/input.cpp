@@ -10,7 +10,7 @@
 #include "strata/core/fail.hpp"
 #include "strata/core/sizes.hpp"
 #include "strata/core/strings.hpp"
-#include "strata/gguf/names.hpp"
+#include "strata/core/wording.hpp"
 #include "strata/os/file.hpp"
 
 namespace strata::app {

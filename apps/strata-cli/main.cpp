@@ -9,7 +9,7 @@
 #include "common/switching_names.hpp"
 #include "routing_trace.hpp"
 #include "strata/core/fail.hpp"
-#include "strata/gguf/names.hpp"
+#include "strata/core/wording.hpp"
 
 namespace strata::app {
 namespace {

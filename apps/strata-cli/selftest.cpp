@@ -7,6 +7,7 @@
 #include "selftest/report.hpp"
 #include "strata/core/fail.hpp"
 #include "strata/core/sizes.hpp"
+#include "strata/core/wording.hpp"
 
 namespace strata::app {
 namespace {
@@ -19,7 +20,8 @@ constexpr std::string_view build = STRATA_BUILD;
 std::string_view name_of(detail::pass kind) { return kind == detail::pass::decode ? "decode" : "prompt"; }
 
 std::string describe(const detail::device_info& device) {
-  const std::string host = fmt::format("{}, {} threads", strata::name_of(device.isa), device.threads);
+  const std::string host =
+      fmt::format("{}, {}", strata::name_of(device.isa), detail::format_count(device.threads, "thread"));
   if (device.is_host) return "CPU, " + host;
   return fmt::format("{}, {}; host {}", device.name, detail::format_bytes(device.total_bytes), host);
 }

@@ -21,7 +21,7 @@
 #include "gate.hpp"
 #include "reply_channel.hpp"
 #include "strata/core/sizes.hpp"
-#include "strata/gguf/names.hpp"
+#include "strata/core/wording.hpp"
 #include "workers.hpp"
 
 namespace strata::app {

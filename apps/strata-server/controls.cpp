@@ -9,6 +9,7 @@
 #include "strata/conversations/session_file.hpp"
 #include "strata/core/fail.hpp"
 #include "strata/core/sizes.hpp"
+#include "strata/core/wording.hpp"
 #include "strata/gguf/names.hpp"
 #include "strata/os/staged_file.hpp"
 

@@ -7,7 +7,7 @@
 #include "api/api.hpp"
 #include "common/values.hpp"
 #include "hub/digest.hpp"
-#include "strata/gguf/names.hpp"
+#include "strata/core/wording.hpp"
 
 namespace strata::app {
 namespace {

@@ -5,7 +5,7 @@
 #include "common/values.hpp"
 #include "strata/core/fail.hpp"
 #include "strata/core/sizes.hpp"
-#include "strata/gguf/names.hpp"
+#include "strata/core/wording.hpp"
 #include "strata/os/cores.hpp"
 #include "strata/os/process.hpp"
 

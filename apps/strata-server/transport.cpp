@@ -7,6 +7,7 @@
 #include "common/console.hpp"
 #include "connection.hpp"
 #include "strata/core/fail.hpp"
+#include "strata/core/wording.hpp"
 
 namespace strata::app {
 namespace {

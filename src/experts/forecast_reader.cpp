@@ -43,13 +43,11 @@ void forecast_reader::forget(int bank) {
 }
 
 void forecast_reader::hand_over(bool resting) {
-  std::vector<expert_id> ids;
-  if (!resting) {
-    std::ranges::stable_sort(guesses_, std::greater{}, &guess::urgency);
-    for (const guess& one : guesses_) ids.push_back(one.id);
-  }
-  if (ids == handed_) return;
-  handed_ = std::move(ids);
+  if (!resting) std::ranges::stable_sort(guesses_, std::greater{}, &guess::urgency);
+  const std::span<const guess> wanted(guesses_.data(), resting ? 0 : guesses_.size());
+  if (std::ranges::equal(wanted, handed_, {}, &guess::id)) return;
+  handed_.clear();
+  for (const guess& one : wanted) handed_.push_back(one.id);
   storage_.anticipate(handed_, read_purpose::decode);
 }
 

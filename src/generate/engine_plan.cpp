@@ -4,6 +4,7 @@
 
 #include "strata/core/fail.hpp"
 #include "strata/core/sizes.hpp"
+#include "strata/core/wording.hpp"
 #include "strata/generate/layer_split.hpp"
 
 namespace strata::detail {
@@ -165,8 +166,9 @@ std::string summary_of(const engine_plan& plan) {
       devices += fmt::format(" (layers {} to {})", stage.model.first_layer,
                              stage.model.first_layer + stage.model.layers.size() - 1);
   }
-  std::string line = fmt::format("{} on {}, {} threads ({}), context {}", model.architecture, devices,
-                                 plan.device.threads, strata::name_of(plan.device.isa), model.context);
+  std::string line = fmt::format("{} on {}, {} ({}), context {}", model.architecture, devices,
+                                 format_count(plan.device.threads, "thread"),
+                                 strata::name_of(plan.device.isa), model.context);
   if (plan.batch > 1) line += fmt::format(", {} requests at once", plan.batch);
   if (plan.tiered) line += fmt::format("; {} of {} experts cached", plan.slots, plan.experts);
   if (plan.experts > 0)

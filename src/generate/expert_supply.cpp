@@ -16,8 +16,8 @@ namespace {
 /// steps and the rows of the tables.
 constexpr std::uint64_t system_reserve = 1664 * mib;
 
-/// Enough for a prompt to keep the drive busy while experts cross the link.
-constexpr int streaming_slots = 64;
+/// Enough for a prompt to keep the drive busy through a layer's arithmetic.
+constexpr int streaming_slots = 128;
 
 /// The CPU holds a whole layer's experts until a prompt's last chunk is through it.
 int transit_slots_for(const model_description& model, const engine_options& options,
@@ -44,13 +44,6 @@ std::vector<const file*> shards_of(const model_description& model) {
   for (const auto& source : model.files)
     for (int shard = 0; shard < source->shard_count(); ++shard) shards.push_back(&source->shard(shard));
   return shards;
-}
-
-/// Prompts borrow the rest.
-int most_core_slots(const model_description& model, const memory_plan& engine) {
-  return engine.complete || model.experts.empty()
-             ? 0
-             : engine.slots / static_cast<int>(model.experts.size()) * 3 / 4;
 }
 
 }  // namespace

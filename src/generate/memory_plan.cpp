@@ -111,6 +111,11 @@ int most_cuts(const model_description& model) {
   return static_cast<int>(std::clamp<std::uint64_t>(512 * mib / model.state_bytes, 3, max_cuts));
 }
 
+int most_core_slots(const model_description& model, const memory_plan& plan) {
+  if (plan.complete || model.experts.empty()) return 0;
+  return plan.slots / static_cast<int>(model.experts.size()) * 2 / 3;
+}
+
 memory_plan plan_memory(const model_description& model, const engine_options& options,
                         const stage_allowance& allowed, const backend_sizes& sizes) {
   const bool is_host = allowed.device.is_host;

@@ -7,7 +7,7 @@
 #include "layout.hpp"
 #include "strata/core/fail.hpp"
 #include "strata/core/sizes.hpp"
-#include "strata/gguf/names.hpp"
+#include "strata/core/wording.hpp"
 
 namespace strata::detail {
 namespace {

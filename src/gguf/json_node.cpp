@@ -7,7 +7,7 @@
 #include "header.hpp"
 #include "strata/core/fail.hpp"
 #include "strata/core/json_bounds.hpp"
-#include "strata/gguf/names.hpp"
+#include "strata/core/wording.hpp"
 
 namespace strata::detail {
 namespace {

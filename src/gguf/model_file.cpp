@@ -5,6 +5,7 @@
 
 #include "header.hpp"
 #include "strata/core/fail.hpp"
+#include "strata/core/wording.hpp"
 #include "strata/gguf/names.hpp"
 
 namespace strata::detail {

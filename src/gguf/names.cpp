@@ -4,6 +4,8 @@
 
 #include <algorithm>
 
+#include "strata/core/wording.hpp"
+
 namespace strata::detail {
 namespace {
 
@@ -52,18 +54,6 @@ bool is_plain_file_name(std::string_view name) {
   };
   return name.find_first_not_of(". ") != std::string_view::npos && name.size() <= longest &&
          std::ranges::none_of(name, forbidden);
-}
-
-std::string lower_case(std::string_view text) {
-  std::string result(text);
-  for (char& c : result)
-    if (c >= 'A' && c <= 'Z') c = static_cast<char>(c - 'A' + 'a');
-  return result;
-}
-
-std::string quote(std::string_view text) {
-  constexpr std::size_t longest = 120;
-  return fmt::format("{:?}{}", text.substr(0, longest), text.size() > longest ? "..." : "");
 }
 
 }  // namespace strata::detail

@@ -4,7 +4,7 @@
 #include "parts.hpp"
 #include "rope.hpp"
 #include "strata/core/fail.hpp"
-#include "strata/gguf/names.hpp"
+#include "strata/core/wording.hpp"
 
 namespace strata::detail {
 namespace {

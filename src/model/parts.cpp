@@ -6,7 +6,7 @@
 #include <utility>
 
 #include "strata/core/fail.hpp"
-#include "strata/gguf/names.hpp"
+#include "strata/core/wording.hpp"
 
 namespace strata::detail {
 namespace {

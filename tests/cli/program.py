@@ -39,6 +39,6 @@ class CliCase(unittest.TestCase):
     def refused(self, status, cause, *words, **how):
         done = run(*words, **how)
         self.assertEqual(done.returncode, status, done.stderr)
-        lines = [line for line in done.stderr.splitlines() if " threads (" not in line]
+        lines = [line for line in done.stderr.splitlines() if "), context " not in line]
         self.assertEqual(len(lines), 1, done.stderr)
         self.assertIn(cause, lines[0])

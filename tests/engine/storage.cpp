@@ -95,6 +95,25 @@ TEST_CASE_FIXTURE(copied_model, "a prompt reads each expert at most once, and on
   }
 }
 
+TEST_CASE_FIXTURE(copied_model, "a very long prompt reads whole layers, once, and changes no bit") {
+  const std::uint64_t pack_bytes = detail::write_pack(plan.model.experts, folder.path(), {});
+  const detail::expert_shape& shape = plan.model.shape.experts;
+  const std::vector<token_id> tokens(160 * shape.count / shape.picks + 1, model.tokens.front());
+  engine_options options = short_of_ram(storage_kind::unbuffered, 0);
+  options.expert_cache = 4;
+  options.prompt_chunk = 128;
+  options.max_context = static_cast<int>(tokens.size()) + 1;
+  any_engine engine = open_engine(path, options);
+  engine_counters counters;
+  const logit_rows rows = logits_of(engine, tokens, logits_path::prompt, &counters);
+  CHECK(counters.prompt.drive_bytes < pack_bytes + plan.model.experts.size() * detail::direct_alignment);
+
+  options.storage = storage_kind::resident;
+  options.ram_budget.reset();
+  any_engine resident = open_engine(path, options);
+  CHECK(first_difference(logits_of(resident, tokens, logits_path::prompt), rows) == -1);
+}
+
 TEST_CASE_FIXTURE(copied_model, "a pack of something else is passed over, with a warning") {
   write_file(folder / detail::pack_name, std::string(5000, 'x'));
   any_engine engine = open_engine(path, short_of_ram(storage_kind::unbuffered, 50));

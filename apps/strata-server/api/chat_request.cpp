@@ -7,6 +7,7 @@
 #include <set>
 
 #include "strata/core/strings.hpp"
+#include "strata/core/wording.hpp"
 
 namespace strata::app {
 
@@ -101,7 +102,7 @@ void chat_request::set_answer_format(const field& body, const field& format, con
 std::string chat_request::remark() const {
   std::string text;
   for (const auto& [what, count] : omissions_)
-    text += fmt::format("{}{} {}{}", text.empty() ? "" : ", ", count, what, count == 1 ? "" : "s");
+    text += (text.empty() ? "" : ", ") + detail::format_count(count, what);
   return text.empty() ? text : text + " omitted";
 }
 

@@ -26,7 +26,9 @@ struct prompt_pass {
 /// rows that the CPU is quicker. The cache keeps those that the last rows used.
 ///
 /// If RAM lacks some, it is the drive that a prompt waits for. Then only those that are picked are read, and
-/// in a long pass the next layer's likeliest whenever the drive would rest.
+/// in a long pass the next layer's likeliest whenever the drive would rest. A very long one reads all of a
+/// layer at its first chunk: a later chunk's reads would queue behind those guesses while the device stood
+/// idle.
 template <backend Backend>
 class prompt_experts {
  public:
@@ -71,11 +73,12 @@ class prompt_experts {
     const std::span picks(ladder_.exchange.prompt_picks,
                           static_cast<std::size_t>(rows.rows) * layer.shape.picks);
     groups_.assign(picks, layer.shape.count);
-    share_misses(bank);
+    const std::int64_t length = picks_per_expert(rows, layer.shape);
+    share_misses(bank, length >= very_long_pass);
     const bool has_next = bank + 1 < pass_.banks;
     if (!pass_.in_place) run_on_device(bank, rows, layer, chunk);
     const bool may_need_transit = holds_layer() && chunk < pass_.chunks - 1;
-    if (has_next && is_long(rows, layer.shape) && !may_need_transit) read_ahead(bank + 1);
+    if (has_next && length >= long_pass && !may_need_transit) read_ahead(bank + 1);
     if (has_next && (chunk == 0 || sweeps_)) prefetch(bank + 1, idle_seconds, chunk == pass_.chunks - 1);
     if (!staying_.empty()) run_on_host(bank, rows, layer);
     ladder_.cache.heat(bank).observe(picks, layer.shape.picks);
@@ -85,6 +88,9 @@ class prompt_experts {
   }
 
  private:
+  // Picks for each expert, from which a pass can be expected to want most of them, and nearly all.
+  static constexpr int long_pass = 32, very_long_pass = 160;
+
   const std::byte* address_of(int bank, int expert) const {
     const std::byte* cached = ladder_.cache.find({bank, expert});
     return cached ? cached : staging_.find(bank, expert);
@@ -106,16 +112,15 @@ class prompt_experts {
   /// Whether the CPU's experts are held in RAM from chunk to chunk, so that they are read only once.
   bool holds_layer() const { return pass_.chunks > 1 && planner_.is_fixed(); }
 
-  /// Whether the pass can be expected to pick nearly every expert.
-  bool is_long(const window& rows, const expert_shape& shape) const {
-    constexpr int picks_per_expert = 32;
-    return std::int64_t{rows.rows} * pass_.chunks * shape.picks >= picks_per_expert * shape.count;
+  std::int64_t picks_per_expert(const window& rows, const expert_shape& shape) const {
+    return std::int64_t{rows.rows} * pass_.chunks * shape.picks / shape.count;
   }
 
   /// Decides which misses cross now, which once they have been read, and which stay.
-  void share_misses(int bank) {
+  void share_misses(int bank, bool reads_all) {
     crossing_ = select(bank, [&](int e) {
-      return !address_of(bank, e) && (groups_.rows_of(e) > 0 || (sweeps_ && ladder_.in_ram(bank, e)));
+      return !address_of(bank, e) &&
+             (groups_.rows_of(e) > 0 || (sweeps_ && (reads_all || ladder_.in_ram(bank, e))));
     });
     ladder_.submit(bank, crossing_, read_purpose::prompt);
     int room = staging_.room_for(bank);

@@ -55,7 +55,7 @@ class device_stage final : public stage {
 
   void load_state(int sequence, const std::byte* from) override {
     take_turn(this);
-    if (from) return load(arena_.state(sequence), from, model_.state_bytes);
+    if (from) return loaded_.load(arena_.state(sequence), from, model_.state_bytes);
     device_.clear(arena_.state(sequence), model_.state_bytes);
   }
 
@@ -66,7 +66,7 @@ class device_stage final : public stage {
 
   void load_page(int sequence, int page, const std::byte* from) override {
     take_turn(this);
-    load(arena_.page(sequence, page), from, model_.page_bytes);
+    loaded_.load(arena_.page(sequence, page), from, model_.page_bytes);
   }
 
   void save_page(int sequence, int page, std::byte* to) override {
@@ -140,12 +140,6 @@ class device_stage final : public stage {
     const bool another = std::exchange(last_user_, user) != user;
     if (another) loaded_.finish_queues();
     return arena_.settle() || another;
-  }
-
-  void load(std::byte* to, const std::byte* from, std::size_t bytes) {
-    device_.hold(queue::transfer, device_.mark(queue::compute));
-    device_.copy(queue::transfer, to, from, bytes);
-    device_.wait(device_.mark(queue::transfer));
   }
 
   std::optional<routing::tunable> own_routing_;

@@ -64,6 +64,13 @@ class loaded_model {
     if (since_saving_.seconds() > seconds_between_saves) save_profile();
   }
 
+  /// Copies into the device, once its compute queue has finished.
+  void load(std::byte* to, const std::byte* from, std::size_t bytes) {
+    device->hold(queue::transfer, device->mark(queue::compute));
+    device->copy(queue::transfer, to, from, bytes);
+    device->wait(device->mark(queue::transfer));
+  }
+
   /// Copies out of the device, once its compute queue has finished. The RAM is fresh, and the faults that
   /// bring it in cost far more than the link, so the bytes pass through pinned memory to all the host's
   /// threads.
@@ -126,7 +133,7 @@ class loaded_model {
     // The core lies past the pages of a usual conversation, and as far as can be from what prompts borrow.
     if (!plan.complete && banks > 0)
       cache.set_core(arena.get() + std::min(plan.kv_bytes, plan.cache_bytes / 10),
-                     std::min(supply_.plan().core_slots, plan.slots / banks * 4 / 5), model.trunk_banks());
+                     std::min(supply_.plan().core_slots, most_core_slots(model, plan)), model.trunk_banks());
     for (int bank = 0; bank < banks && plan.slots > 0; ++bank) {
       ladder.fill_empty_slots(bank);
       if (options.progress)

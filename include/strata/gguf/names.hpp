@@ -1,6 +1,6 @@
 #pragma once
 
-// The conventions by which GGUF files are named, and the handling of names that come from files.
+// The conventions by which GGUF files are named.
 
 #include <string>
 #include <string_view>
@@ -32,11 +32,5 @@ gguf_role role_of(std::string_view file_name);
 
 /// Whether `name` is one component of a path, which on no system leads out of its folder.
 bool is_plain_file_name(std::string_view name);
-
-/// Lowers ASCII letters only.
-std::string lower_case(std::string_view text);
-
-/// `text` in quotes, escaped and cut short, so that a message which cites a file's contents stays one line.
-std::string quote(std::string_view text);
 
 }  // namespace strata::detail

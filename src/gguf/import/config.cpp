@@ -5,8 +5,8 @@
 #include <numbers>
 
 #include "strata/core/fail.hpp"
+#include "strata/core/wording.hpp"
 #include "strata/gguf/import.hpp"
-#include "strata/gguf/names.hpp"
 
 namespace strata::detail {
 namespace {

@@ -6,6 +6,7 @@
 #include "../header.hpp"
 #include "strata/core/fail.hpp"
 #include "strata/core/half.hpp"
+#include "strata/core/wording.hpp"
 #include "strata/gguf/import.hpp"
 #include "strata/gguf/json_node.hpp"
 #include "strata/gguf/names.hpp"

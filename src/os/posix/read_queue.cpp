@@ -41,7 +41,12 @@ class uring_queue final : public read_queue {
   uring_queue& operator=(const uring_queue&) = delete;
 
   ~uring_queue() override {
-    for (std::vector<finished_read> dropped; in_flight_ > 0;) collect(dropped, true);
+    while (in_flight_ > 0) {
+      ::io_uring_submit_and_wait(&ring_, 1);
+      const unsigned finished = ::io_uring_cq_ready(&ring_);
+      ::io_uring_cq_advance(&ring_, finished);
+      in_flight_ -= finished;
+    }
     if (open_) ::io_uring_queue_exit(&ring_);
   }
 
