@@ -30,10 +30,11 @@ void set_routing(const engine_setting& /*self*/, std::string_view text, engine_o
   if (detail::lower_case(text) == "exact") options.routing.reset();
 }
 
-void set_expert_cache(const engine_setting& /*self*/, std::string_view text, engine_options& options) {
-  options.expert_cache.reset();
+template <auto Member, int Least>
+void set_count_or_auto(const engine_setting& /*self*/, std::string_view text, engine_options& options) {
+  (options.*Member).reset();
   if (detail::lower_case(text) != "auto")
-    options.expert_cache = static_cast<int>(parse_integer(text, 0, 1 << 30));
+    options.*Member = static_cast<int>(parse_integer(text, Least, 1 << 30));
 }
 
 void set_pcie_fraction(const engine_setting& /*self*/, std::string_view text, engine_options& options) {
@@ -99,7 +100,7 @@ constexpr engine_setting settings[] = {
      set_integer<&engine_options::threads, 1, 1024>},
     {"isa", "scalar|avx|avx2|avx512", "The widest CPU kernels to use", set_choice<&engine_options::isa>},
     {"expert-cache", "SLOTS", "Experts in the fast tier, or auto: all that fit in VRAM, and none on a CPU",
-     set_expert_cache},
+     set_count_or_auto<&engine_options::expert_cache, 0>},
     {"pcie-frac", "SHARE", "Share of misses that cross PCIe, from 0 to 1, or auto: by measured cost",
      set_pcie_fraction},
     {"look-ahead", "off|on",
@@ -108,6 +109,9 @@ constexpr engine_setting settings[] = {
     {"max-context", "N", "Tokens in a conversation; by default the trained length, up to 32768",
      set_integer<&engine_options::max_context, 1, 1 << 24>},
     {"kv", "fp16|int8", "How keys and values are stored", set_choice<&engine_options::kv>},
+    {"kv-resident", "N",
+     "Tokens whose keys and values stay in VRAM, the rest lying in RAM behind a cache; or auto",
+     set_count_or_auto<&engine_options::kv_resident, 1>},
     {"prompt-chunk", "N", "Rows that a prompt reads at once; by default 4096 on a GPU and 512 on a CPU",
      set_integer<&engine_options::prompt_chunk, 1, 8192>},
     {"spec", "N", "Rows in a decode window, up to 8; 1 means no drafts; by default 4",

@@ -120,7 +120,6 @@ constexpr switching_rule engine_rules[] = {
     {"--kv", "q4_0|k8v4", "kv=int8", "becomes int8, the smallest format here"},
     {"--kv-grow --no-kv-grow STRATA_KV_GROW", "", "",
      "is not needed: keys and values take VRAM as they grow"},
-    {"--kv-resident", "N", "", "is not needed: keys and values take VRAM as they grow"},
     {"--rope-scaling --rope-scale --yarn-orig-ctx", "VALUE", "",
      "is not needed: YaRN starts when --max-context passes the trained length"},
     {"--prefill", "AUTO", "", by_default, if_automatic, "if it is auto or auto:N"},

@@ -22,6 +22,7 @@ json figures_of(const text_score& score) {
 baseline read_exactly(found_model model, std::span<const token_id> text) {
   model.options.routing.reset();
   model.options.kv = kv_format::fp16;
+  if (model.description.stretched) model.options.max_context = 0;
   model.options.on_routing = {};
   any_engine exact = model.load();
   return {exact, text};
@@ -29,7 +30,7 @@ baseline read_exactly(found_model model, std::span<const token_id> text) {
 
 json evaluate(const found_model& model, std::span<const token_id> text) {
   json result{{"tokens", text.size()}};
-  if (!model.options.routing && model.options.kv == kv_format::fp16) {
+  if (!model.options.routing && model.options.kv == kv_format::fp16 && !model.description.stretched) {
     any_engine exact = model.load();
     result["exact"] = figures_of(score_text(exact, text));
     return result;

@@ -45,6 +45,7 @@ json json_of(const detail::machine_survey& survey) {
             {"arena", plan.arena_bytes},
             {"cache", plan.cache_bytes},
             {"kv", plan.kv_bytes},
+            {"kv_in_ram", plan.spill_bytes},
             {"experts", plan.expert_bytes},
             {"resident", plan.supply.ram_bytes},
             {"pinned", plan.pinned_bytes},
@@ -74,7 +75,8 @@ std::string memory_of(const detail::engine_plan& plan) {
   }
   if (!plan.device.is_host || plan.stages.size() > 1) text += "RAM\n";
   row(fmt::format("experts, of {} in all", format_bytes(plan.expert_bytes)), plan.supply.ram_bytes);
-  row("exchange buffers", plan.pinned_bytes);
+  if (plan.spill_bytes > 0) row("keys and values", plan.spill_bytes);
+  row("exchange buffers", plan.pinned_bytes - plan.spill_bytes);
   row("available", plan.supply.available_ram);
   return text;
 }

@@ -36,7 +36,8 @@ void run_logits(const arguments& args) {
 
   const int vocabulary = model.description.shape.vocabulary;
   const std::string header = npy_header(tokens.size(), vocabulary);
-  detail::staged_file out(args.out, detail::staged_file::mode::fresh);
+  detail::staged_file out(detail::replaceable(args.out, "\x93NUMPY", "a .npy file"),
+                          detail::staged_file::mode::fresh);
   out.append(std::as_bytes(std::span(header)));
   const engine_counters counters =
       model.load().logits(tokens, path, [&](std::span<const float> row) { out.append(std::as_bytes(row)); });

@@ -47,7 +47,8 @@ void add_window(std::string_view line, routing_trace& trace) {
 }  // namespace
 
 trace_writer::trace_writer(const std::filesystem::path& path)
-    : out_(path, detail::staged_file::mode::fresh), pending_(std::string(first_line) + '\n') {}
+    : out_(detail::replaceable(path, first_line, "a routing trace"), detail::staged_file::mode::fresh),
+      pending_(std::string(first_line) + '\n') {}
 
 void trace_writer::add(int layer, std::span<const std::int32_t> picks, int per_row) {
   const std::scoped_lock lock(mutex_);

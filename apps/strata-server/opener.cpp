@@ -70,7 +70,8 @@ any_engine engine_opener::open(int replica, std::optional<std::uint64_t> vram_re
 engine_options engine_opener::options_for(int replica, std::optional<std::uint64_t> vram_reserve) const {
   hooks_.before_opening(replica);
   engine_options share = shares_[replica];
-  share.room_for_conversations =
+  share.detail_replicas = options_.life.replicas;
+  share.detail_room_for_conversations =
       options_.conversations.ram_bytes != 0 || !options_.conversations.folder.empty();
   const std::uint64_t least_free = options_.life.least_free_vram;
   if (share.device == device_kind::cpu || (!vram_reserve && least_free == 0)) return share;
@@ -100,6 +101,9 @@ running_engine engine_opener::start(any_engine engine, int replica) const {
   const int replicas = options_.life.replicas;
   detail::store_options conversations = options_.conversations;
   if (conversations.ram_bytes) *conversations.ram_bytes /= replicas;
+  std::uint64_t& most = conversations.most_default_bytes;
+  if (model_.options.ram_limit) most = std::min(most, engine.detail_runner().plan().supply.unplanned_ram);
+  most /= replicas;
   auto running = std::make_unique<detail::service>(std::move(engine), std::move(conversations));
   note((replicas == 1 ? "" : fmt::format("Replica {}: ", replica)) + running->facts().summary);
   return running;

@@ -48,8 +48,7 @@ void store_block_keys(const attention_op& op, const segment& owner) {
     for (int p = first; p <= position; ++p)
       add_scaled(key, 1 / static_cast<float>(block), row_of(ring, p % history_ring, size), size);
     head_turner(op, first)(key, op.index_key_gain, size, key);
-    float16* stored = kv_pages(op, owner).block_key(first / block);
-    for (int i = 0; i < size; ++i) stored[i] = to_float16(key[i]);
+    kv_pages(op, owner).store_block_key(first / block, key);
   }
 }
 

@@ -13,18 +13,20 @@ namespace strata::detail::cpu {
 /// values, then the block keys. An int8 key or value is its codes, then their scales.
 class kv_pages {
  public:
-  kv_pages(const attention_op& op, const segment& owner)
-      : shape_(op.shape), pages_(owner.pages), offset_(op.page_offset) {}
+  kv_pages(const attention_op& op, const segment& owner) : op_(op), shape_(op.shape), pages_(owner.pages) {}
 
   std::byte* key(int position, int head) const {
     return part(position, head) + position % page_positions * shape_.head_bytes();
   }
   std::byte* value(int position, int head) const { return key(position, head) + key_to_value(); }
   std::size_t key_to_value() const { return shape_.head_bytes() * page_positions * shape_.kv_heads; }
-  float16* block_key(int block) const {
-    const int first = block * shape_.indexer.block;
-    return row_of(reinterpret_cast<float16*>(part(first, 2 * shape_.kv_heads)),
-                  first % page_positions / shape_.indexer.block, shape_.indexer.head_size);
+  float16* block_key(int block) const { return among(op_.block_keys_of(pages_, page_of(block)), block); }
+
+  void store_block_key(int block, const float* values) const {
+    std::byte* own = op_.part_of(pages_, page_of(block)) + shape_.block_keys_offset();
+    for (float16* to : {among(own, block), block_key(block)})
+      std::transform(values, values + shape_.indexer.head_size, to,
+                     [](float value) { return to_float16(value); });
   }
 
   void store(const kernel_set& kernels, const float* values, std::byte* to) const {
@@ -42,12 +44,17 @@ class kv_pages {
 
  private:
   std::byte* part(int position, int index) const {
-    return pages_[position / page_positions] + offset_ + shape_.head_bytes() * page_positions * index;
+    return op_.part_of(pages_, position / page_positions) + shape_.head_bytes() * page_positions * index;
+  }
+  int page_of(int block) const { return block * shape_.indexer.block / page_positions; }
+  float16* among(std::byte* keys, int block) const {
+    return row_of(reinterpret_cast<float16*>(keys), block % (page_positions / shape_.indexer.block),
+                  shape_.indexer.head_size);
   }
 
+  const attention_op& op_;
   attention_shape shape_;
   std::byte* const* pages_;
-  std::size_t offset_;
 };
 
 }  // namespace strata::detail::cpu

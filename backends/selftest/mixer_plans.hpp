@@ -96,8 +96,10 @@ played_sequence start_sequence(Bench& bench, const mixer_case<Operation>& mixer,
   int rows = 0;
   for (const planned_window& planned : plan)
     for (const planned_segment& part : planned.segments) rows += part.sequence == which ? part.rows : 0;
-  std::vector<std::byte*> pages(rows / page_positions + 1);
+  const spill_shape& spill = mixer.shape.attention.spill;
+  std::vector<std::byte*> pages(std::max(rows / page_positions + 1, spill.table_length()));
   for (std::byte*& page : pages) page = bench.template poisoned<std::byte>(mixer_offset + mixer.page_bytes);
+  if (spill.end > 0) pages[spill.end] = bench.template zeros<std::byte>(mixer_offset + mixer.page_bytes);
   return {{bench.template zeros<std::byte>(mixer_offset + mixer.state_bytes), bench.upload(pages)}};
 }
 

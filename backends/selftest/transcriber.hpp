@@ -85,10 +85,11 @@ class transcriber {
     add({"rank", rows.kind, "sum", rounding}, [&](bench& on) { return rank_case(on, rows, true); });
   }
 
-  /// Windows of the one kind, after a silent prompt if the mixer is `primed`. Decode takes some rows back.
-  static mixer_plan plan_of(pass kind, bool primed) {
+  /// Windows of the one kind, after a silent prompt that nearly fills so many `pages`. Decode takes some rows
+  /// back.
+  static mixer_plan plan_of(pass kind, int pages = 0) {
     mixer_plan plan;
-    if (primed) plan.push_back({pass::prompt, {{0, page_positions - 6}}, 0, true});
+    if (pages > 0) plan.push_back({pass::prompt, {{0, pages * page_positions - 6}}, 0, true});
     if (kind == pass::prompt) {
       plan.insert(plan.end(), {prompt_of(0, 19), prompt_of(0, 2), prompt_of(1, 19)});
     } else {
@@ -99,24 +100,26 @@ class transcriber {
 
   void add_attention(pass kind, std::string_view variant, const mixer_case<attention_op>& mixer) {
     const bool halves = mixer.shape.attention.kv == kv_format::fp16;
-    add({"attention", kind, fmt::format("{}, {}", variant, halves ? "fp16" : "int8"), 5e-2},
-        [&](bench& on) { return play(on, mixer, plan_of(kind, true)); });
+    add({"attention", kind, fmt::format("{}, {}", variant, halves ? "fp16" : "int8"), 5e-2}, [&](bench& on) {
+      return play(on, mixer, plan_of(kind, mixer.shape.attention.spill.end > 0 ? 3 : 1));
+    });
   }
 
   void add_mixers(pass kind) {
     for (const int size : {32, 64, 128}) {
       add({"delta", kind, fmt::format("heads of {}", size), 1e-3}, [&](bench& on) {
-        return play(on, delta_case({1, 2, size, 4, size == 64, size == 128, 1e-6F}), plan_of(kind, false));
+        return play(on, delta_case({1, 2, size, 4, size == 64, size == 128, 1e-6F}), plan_of(kind));
       });
     }
     add({"ngram", kind, "", 1e-3}, [&](bench& on) {
-      return play(on, ngram_case({.width = 192, .count = 3, .epsilon = 1e-6F}, {4, 3}), plan_of(kind, false));
+      return play(on, ngram_case({.width = 192, .count = 3, .epsilon = 1e-6F}, {4, 3}), plan_of(kind));
     });
     for (const kv_format kv : {kv_format::fp16, kv_format::int8}) {
       for (const int size : {64, 128, 256})
         add_attention(kind, fmt::format("heads of {}", size),
                       attention_case(attention_shape_of(3, 1, size, kv)));
       add_attention(kind, "sparse", exact_choice_case(kv, 4, 6));
+      add_attention(kind, "spilled", spilled_case(kv, 4, 24));
     }
   }
 

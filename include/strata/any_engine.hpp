@@ -3,6 +3,8 @@
 #include <filesystem>
 #include <memory>
 #include <span>
+#include <string>
+#include <vector>
 
 #include "strata/generation.hpp"
 #include "strata/options.hpp"
@@ -28,6 +30,10 @@ class any_engine {
 
   int vocabulary_size() const;
   int context_length() const;
+  /// One line that says what was picked: the device, the cache and the storage.
+  std::string summary() const;
+  /// What a user should know of the load: the fallbacks that it took, or a stretched context.
+  std::vector<std::string> warnings() const;
 
   generation generate(const generation_request& request, const token_callback& on_token = {});
 

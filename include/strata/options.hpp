@@ -47,7 +47,8 @@ enum class step_mode {
 /// What the draft layer's first norm spans. Engines disagree; it changes only how many drafts are accepted.
 enum class draft_norm { all_streams, each_stream };
 
-/// How to run a model. Only `routing`, `kv` and a `max_context` past the trained length change an answer.
+/// How to run a model. Only `routing`, `kv` and a `max_context` past the trained length are lossy. Another
+/// `device`, or on a CPU another `isa`, rounds differently. Nothing else changes a bit of an answer.
 struct engine_options {
   device_kind device = device_kind::automatic;
   storage_kind storage = storage_kind::automatic;
@@ -57,8 +58,6 @@ struct engine_options {
       vram_limit;  ///< In bytes, the driver's share included. Unset: all but 700 MiB.
   std::optional<std::uint64_t> ram_limit;
   std::optional<std::uint64_t> ram_budget;  ///< For the experts that storage keeps. Unset: what there is.
-  /// Whether experts leave RAM for a whole conversation, as a `service` needs to keep or resume one.
-  bool room_for_conversations = false;
   table_io ngram_io = table_io::automatic;
   /// Where the hot experts are remembered from one run to the next. Empty: nowhere.
   std::filesystem::path expert_profile;
@@ -81,6 +80,9 @@ struct engine_options {
 
   int max_context = 0;  ///< 0: the trained length, up to 32,768.
   kv_format kv = kv_format::fp16;
+  /// With sparse attention, keys and values past so many positions lie in RAM, behind a cache of half as
+  /// many. Unset: 32,768, if the context is over three times that and RAM has room beside the experts.
+  std::optional<int> kv_resident;
   int prompt_chunk = 0;  ///< The most rows that a prompt reads at once. 0: as suits the device.
 
   int window_rows = 4;               ///< The last token and its drafts: 1 to 8. 1 means no drafts.
@@ -93,6 +95,10 @@ struct engine_options {
   step_mode steps = step_mode::recorded;
   progress_callback progress;
   routing_callback on_routing;
+
+  // For this project's server.
+  bool detail_room_for_conversations = false;  ///< Experts leave RAM for a whole conversation.
+  int detail_replicas = 1;                     ///< The engines like this one that share its RAM.
 };
 
 }  // namespace strata

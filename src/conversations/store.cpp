@@ -25,7 +25,7 @@ store_options with_defaults(store_options options) {
 std::uint64_t budget_for(const store_options& options) {
   if (options.ram_bytes) return *options.ram_bytes;
   const std::uint64_t free = options.free_ram();
-  return std::min((free - std::min(free, options.least_free_ram)) / 5 * 2, 8 * gib);
+  return std::min((free - std::min(free, options.least_free_ram)) / 5 * 2, options.most_default_bytes);
 }
 
 /// It with as many checkpoints as fit in `budget`, but no fewer than `fewest`.

@@ -1,5 +1,8 @@
 #include "strata/any_engine.hpp"
 
+#include <algorithm>
+#include <iterator>
+
 #include "strata/generate/lone_sequence.hpp"
 
 namespace strata {
@@ -37,6 +40,13 @@ any_engine::~any_engine() = default;
 detail::model_runner& any_engine::detail_runner() const { return scheduler_->runner(); }
 int any_engine::vocabulary_size() const { return detail_runner().model().shape.vocabulary; }
 int any_engine::context_length() const { return detail_runner().model().context; }
+std::string any_engine::summary() const { return summary_of(detail_runner().plan()); }
+
+std::vector<std::string> any_engine::warnings() const {
+  std::vector<std::string> all = detail_runner().model().warnings;
+  std::ranges::copy(detail_runner().supply()->warnings(), std::back_inserter(all));
+  return all;
+}
 
 generation any_engine::generate(const generation_request& request, const token_callback& on_token) {
   const auto listener = std::make_shared<waiting_listener>(on_token);

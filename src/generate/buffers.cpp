@@ -2,6 +2,7 @@
 
 #include "strata/core/sizes.hpp"
 #include "strata/generate/memory_plan.hpp"
+#include "strata/generate/spill.hpp"
 #include "strata/model/lookups.hpp"
 
 namespace strata::detail {
@@ -12,7 +13,7 @@ std::size_t window_embedding_bytes(const model_description& model, int rows) {
 }
 
 std::size_t page_table_entries(const model_description& model, const memory_plan& plan) {
-  return static_cast<std::size_t>(plan.sequences()) * page_count(model.context);
+  return static_cast<std::size_t>(plan.sequences()) * table_length(model);
 }
 
 /// A prompt's results come `max_window_rows` at a time.
@@ -71,7 +72,8 @@ pinned_memory::pinned_memory(carver& room, const model_description& model, const
       pages(room.take<std::byte*>(page_table_entries(model, plan))),
       segments(room.take<segment>(plan.longest_span + max_cuts)),
       embeddings(room.take<std::byte>((plan.longest_span + 1) * embedding_bytes(model))),
-      ngram_rows(room.take<std::byte>(plan.longest_span * ngram_bytes(model))) {
+      ngram_rows(room.take<std::byte>(plan.longest_span * ngram_bytes(model))),
+      spilled(room.take<std::byte>(plan.spill_bytes)) {
   const std::size_t bytes = std::min<std::size_t>(std::max(model.state_bytes, model.page_bytes), 24 * mib);
   passage = {room.take<std::byte>(bytes), bytes};
 }

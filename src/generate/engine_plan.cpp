@@ -6,6 +6,7 @@
 #include "strata/core/sizes.hpp"
 #include "strata/core/wording.hpp"
 #include "strata/generate/layer_split.hpp"
+#include "strata/generate/spill.hpp"
 
 namespace strata::detail {
 namespace {
@@ -26,6 +27,8 @@ void check_options(const engine_options& options) {
     fail<usage_error>("{} is not a share; set --pcie-frac from 0 to 1, or auto", *options.pcie_fraction);
   if (options.expert_cache.value_or(0) < 0 || options.prompt_chunk < 0 || options.max_context < 0)
     fail<usage_error>("a size is negative; check --expert-cache, --prompt-chunk and --max-context");
+  if (options.kv_resident.value_or(1) < 1)
+    fail<usage_error>("some keys and values must stay on the card; set --kv-resident to 1 or more, or auto");
   if (options.batch < 0 || options.batch > max_batch)
     fail<usage_error>("a batch cannot have {} requests; set --batch from 1 to {}, or auto", options.batch,
                       max_batch);
@@ -36,7 +39,8 @@ void check_options(const engine_options& options) {
 std::uint64_t allowance_of(std::span<const opened_card> cards, const opened_card& card,
                            const engine_options& options, std::uint64_t available_ram) {
   if (card.device.is_host)
-    return card.choice.vram_limit.value_or(left_of(available_ram, process_reserve) / cards.size());
+    return card.choice.vram_limit.value_or(left_of(available_ram, process_reserve) /
+                                           (cards.size() * options.detail_replicas));
   const auto same = [&](const opened_card& other) { return other.choice.index == card.choice.index; };
   const opened_card& first = *std::ranges::find_if(cards, same);
   const std::uint64_t free = first.device.free_bytes;
@@ -72,12 +76,23 @@ std::vector<stage_choice> split_of(const model_description& model, const engine_
   return choose_split(weigh_layers(model), cards);
 }
 
-int automatic_batch(const model_description& model, std::span<const opened_card> cards,
+bool vram_holds_all(const model_description& model, std::span<const opened_card> cards,
                     std::span<const card_strength> strengths) {
   const layer_weights weights = weigh_layers(model);
   double room = -weights.head - weights.layers * (weights.dense + weights.experts + weights.sequence);
   for (const card_strength& card : strengths) room += card.bytes;
-  return room > 0 && !cards.front().device.is_host ? batch_without_misses : batch_with_misses;
+  return room > 0 && !cards.front().device.is_host;
+}
+
+/// Spilling takes its RAM at the start, and saves VRAM only in a long conversation. So it must not put out
+/// experts.
+spill_shape automatic_spill(const model_description& model, std::uint64_t spare_ram) {
+  constexpr int resident = 32768;
+  constexpr std::uint64_t other_needs = 4 * gib;
+  const spill_shape spill = spill_after(model.shape.attention, model.context, resident);
+  const bool pays =
+      model.context > 3 * resident && (spill.end - spill.first) * model.page_bytes + other_needs <= spare_ram;
+  return pays ? spill : spill_shape{};
 }
 
 void add_up(engine_plan& plan) {
@@ -86,7 +101,7 @@ void add_up(engine_plan& plan) {
   for (const stage_plan& stage : std::span(plan.stages).subspan(1)) {
     for (const auto size : {&memory_plan::dense_bytes, &memory_plan::step_bytes, &memory_plan::arena_bytes,
                             &memory_plan::kv_bytes, &memory_plan::pool_bytes, &memory_plan::pinned_bytes,
-                            &memory_plan::expert_bytes, &memory_plan::cache_bytes})
+                            &memory_plan::spill_bytes, &memory_plan::expert_bytes, &memory_plan::cache_bytes})
       sum.*size += stage.memory.*size;
     sum.experts += stage.memory.experts;
     sum.slots += stage.memory.slots;
@@ -121,7 +136,15 @@ engine_plan plan_engine(model_description model, const engine_options& options,
   for (const opened_card& card : cards)
     strengths.push_back(
         {static_cast<double>(allowance_of(cards, card, options, available_ram)), card.bytes_per_second});
-  const int batch = options.batch > 0 ? options.batch : automatic_batch(model, cards, strengths);
+  const bool holds_all = vram_holds_all(model, cards, strengths);
+  const int batch = options.batch > 0 ? options.batch : holds_all ? batch_without_misses : batch_with_misses;
+  spill_shape& spill = model.shape.attention.spill;
+  if (options.kv_resident) {
+    spill = spill_after(model.shape.attention, model.context, *options.kv_resident);
+  } else if (!holds_all && !cards.front().device.is_host) {
+    spill = automatic_spill(
+        model, left_of(available_ram, shared ? 0 : total_bytes(model.experts)) / options.detail_replicas);
+  }
 
   engine_plan plan;
   int first = 0;
@@ -129,6 +152,7 @@ engine_plan plan_engine(model_description model, const engine_options& options,
   for (const auto [card, layers] : split_of(model, options, strengths)) {
     stage_plan stage{
         card, cards.size() == 1 ? model : describe_stage(model, options, first, first + layers), {}};
+    stage.model.shape.attention.spill = spill;
     stage_allowance allowed{
         cards[card].device, static_cast<std::uint64_t>(strengths[card].bytes), {}, batch, cards.size() == 1};
     const auto slots_so_far = [&] {
@@ -169,6 +193,8 @@ std::string summary_of(const engine_plan& plan) {
   std::string line = fmt::format("{} on {}, {} ({}), context {}", model.architecture, devices,
                                  format_count(plan.device.threads, "thread"),
                                  strata::name_of(plan.device.isa), model.context);
+  if (const spill_shape& spill = model.shape.attention.spill; spill.end > 0)
+    line += fmt::format(" (in RAM past {})", spill.first * page_positions);
   if (plan.batch > 1) line += fmt::format(", {} requests at once", plan.batch);
   if (plan.tiered) line += fmt::format("; {} of {} experts cached", plan.slots, plan.experts);
   if (plan.experts > 0)

@@ -28,7 +28,7 @@ int transit_slots_for(const model_description& model, const engine_options& opti
 
 /// A full context with a few checkpoints, within reason.
 std::uint64_t conversation_bytes(const model_description& model, const memory_plan& engine) {
-  return std::min<std::uint64_t>(engine.kv_bytes + 3 * model.state_bytes, 2 * gib);
+  return std::min<std::uint64_t>(engine.kv_bytes + engine.spill_bytes + 3 * model.state_bytes, 2 * gib);
 }
 
 /// One expert of each layer of the trunk.
@@ -50,18 +50,21 @@ std::vector<const file*> shards_of(const model_description& model) {
 
 supply_plan plan_supply(const model_description& model, const engine_options& options,
                         const memory_plan& engine, std::uint64_t available_ram) {
+  const std::uint64_t replicas = options.detail_replicas;
   const std::uint64_t taken =
-      engine.pinned_bytes + process_reserve + (engine.device.is_host ? engine.device_bytes() : 0);
+      process_reserve +
+      replicas * (engine.pinned_bytes + (engine.device.is_host ? engine.device_bytes() : 0));
   if (taken > available_ram)
     fail("the engine's buffers need {} of RAM but may have only {}; free some RAM or raise --ram-limit",
          format_bytes(taken), format_bytes(available_ram));
-  if (model.experts.empty()) return {storage_kind::mmap, "there are no experts", available_ram};
+  if (model.experts.empty())
+    return {storage_kind::mmap, "there are no experts", available_ram, available_ram - taken};
 
   // What a limit leaves of the machine's RAM counts towards the reserve.
   const std::uint64_t beyond_limit = options.ram_limit ? left_of(available_memory(), available_ram) : 0;
   const std::uint64_t reserve =
       left_of(std::min<std::uint64_t>(system_reserve, engine.expert_bytes), beyond_limit) +
-      (options.room_for_conversations ? conversation_bytes(model, engine) : 0);
+      (options.detail_room_for_conversations ? replicas * conversation_bytes(model, engine) : 0);
   const int transit_slots = transit_slots_for(model, options, engine);
   const int core_slots = most_core_slots(model, engine);
   const expert_part& part = model.experts.front().parts.front();
@@ -79,6 +82,7 @@ supply_plan plan_supply(const model_description& model, const engine_options& op
   return {.storage = choice.kind,
           .reason = choice.reason,
           .available_ram = available_ram,
+          .unplanned_ram = left_of(available_ram, taken + choice.ram_bytes),
           .ram_bytes = choice.ram_bytes,
           .budget = choice.budget,
           .transit_slots = choice.has_transit ? transit_slots : 0,
@@ -148,6 +152,11 @@ expert_supply::expert_supply(model_description model, supply_plan plan, storage_
   if (!profile_path_.empty()) profile_ = read_profile(profile_path_, count);
   if (profile_.size() < model_.experts.size())
     profile_.resize(model_.experts.size(), {0, std::vector<float>(count)});
+  try {
+    if (!profile_path_.empty()) write_profile(profile_path_, profile_);
+  } catch (const error& problem) {
+    warnings_.push_back(fmt::format("the next start will be cold: {}", problem.what()));
+  }
 
   const stopwatch watch;
   storage_ = make({.catalogue = model_.experts,

@@ -6,6 +6,7 @@
 
 #include "strata/generate/buffers.hpp"
 #include "strata/generate/sequence_pool.hpp"
+#include "strata/generate/spill.hpp"
 
 namespace strata::detail {
 namespace {
@@ -66,8 +67,9 @@ layer_weights weigh_layers(const model_description& model) {
     weights.experts += static_cast<double>(bank.packed_bytes()) / parts;
     weights.routed += static_cast<double>(bank.shape.packed_bytes()) * bank.shape.picks / parts;
   }
-  weights.sequence =
-      static_cast<double>(sequence_pool::bytes_for(model, 1, page_count(model.context))) / parts;
+  weights.sequence = static_cast<double>(
+                         sequence_pool::bytes_for(model, 1, device_pages(model, page_count(model.context)))) /
+                     parts;
   if (model.drafter) weights.head += weights.dense + weights.sequence;
   return weights;
 }

@@ -4,6 +4,7 @@
 #include "strata/core/sizes.hpp"
 #include "strata/experts/cache.hpp"
 #include "strata/generate/sequence_pool.hpp"
+#include "strata/generate/spill.hpp"
 #include "strata/model/weights.hpp"
 
 namespace strata::detail {
@@ -66,9 +67,10 @@ std::uint64_t device_budget(const model_description& model, const memory_plan& p
                          std::uint64_t budget) {
   fail(
       "the model needs {} of {} ({} of dense weights, {} for a context of {}) but may have only {}; "
-      "lower --max-context, use --kv int8, or {}",
+      "lower --max-context, use --kv int8{}, or {}",
       format_bytes(needed), plan.device.is_host ? "RAM" : "VRAM", format_bytes(plan.dense_bytes),
       format_bytes(plan.kv_bytes), model.context, format_bytes(budget),
+      plan.device.is_host || model.shape.attention.indexer.heads == 0 ? "" : " or a lower --kv-resident",
       plan.device.is_host ? "free some RAM or raise --ram-limit"
                           : "raise --vram-limit or run with --device cpu");
 }
@@ -97,8 +99,8 @@ void plan_arena(memory_plan& plan, const model_description& model, const engine_
   const std::size_t others = plan.cache_bytes + prompt_bytes(model, plan, sizes, true);
   std::size_t spare = plan.complete ? room - others : std::min(room / 2, room - least_prompt);
   if (plan.device.is_host) spare = std::min(spare, room / 8);
-  const std::size_t batch =
-      sequence_pool::bytes_for(model, plan.batch, plan.batch * page_count(model.context));
+  const std::size_t batch = sequence_pool::bytes_for(
+      model, plan.batch, plan.batch * device_pages(model, page_count(model.context)));
   plan.pool_bytes = std::max(plan.kv_bytes, std::min(batch, spare / device_alignment * device_alignment));
   plan.arena_bytes = std::min(room, plan.pool_bytes + others);
   plan.cache_offset = std::min(plan.pool_bytes, plan.arena_bytes - plan.cache_bytes);
@@ -134,8 +136,9 @@ memory_plan plan_memory(const model_description& model, const engine_options& op
 
   plan.dense_bytes = measure<dense_weights>(model, sizes);
   plan.step_bytes = measure<step_memory>(model, sizes, plan);
+  plan.spill_bytes = spilled_pages(model, page_count(model.context)) * model.page_bytes;
   plan.pinned_bytes = measure<pinned_memory>(model, plan);
-  plan.kv_bytes = sequence_pool::bytes_for(model, 1, page_count(model.context));
+  plan.kv_bytes = sequence_pool::bytes_for(model, 1, device_pages(model, page_count(model.context)));
   plan_arena(plan, model, options, allowed, sizes);
   return plan;
 }

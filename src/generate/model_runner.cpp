@@ -7,6 +7,7 @@
 #include <utility>
 
 #include "strata/generate/sequence_pool.hpp"
+#include "strata/generate/spill.hpp"
 
 namespace strata::detail {
 namespace {
@@ -15,19 +16,17 @@ namespace {
 constexpr int cpu_layout_version = 1;
 constexpr int gpu_layout_version = 1;
 
-/// Names, shapes and a few bytes of some tensors: fine-tunes and quantisations differ, but a renamed or
+/// Names, shapes and a few bytes of each tensor: fine-tunes and quantisations differ, but a renamed or
 /// resharded copy does not.
 std::string digest_of(const model_file& file) {
-  constexpr std::size_t samples = 32;
   constexpr std::uint64_t sample_bytes = 256;
   std::vector<const tensor_info*> tensors;
   for (const tensor_info& tensor : file.tensors()) tensors.push_back(&tensor);
   std::ranges::sort(tensors, {}, &tensor_info::name);
   std::string identity;
-  for (std::size_t index = 0; index < tensors.size(); ++index) {
-    const tensor_info& tensor = *tensors[index];
+  for (const tensor_info* each : tensors) {
+    const tensor_info& tensor = *each;
     identity += fmt::format("{} {} {}\n", tensor.name, static_cast<int>(tensor.format), tensor.bytes);
-    if (index % ceil_div(tensors.size(), samples) != 0) continue;
     std::string sample(std::min(sample_bytes, tensor.bytes), '\0');
     file.read(tensor, (tensor.bytes - sample.size()) / 2, std::as_writable_bytes(std::span(sample)));
     identity += sample;
@@ -55,10 +54,18 @@ model_runner::model_runner(engine_plan plan, engine_options options, std::shared
   for (int number = plan_.sequences(); number > 0; --number) free_sequences_.push_back(number - 1);
 }
 
-bool model_runner::could_hold(int sequences, int pages) const {
-  return std::ranges::all_of(plan_.stages, [&](const stage_plan& each) {
-    return sequence_pool::bytes_for(each.model, sequences, pages) <= each.memory.pool_bytes;
-  });
+bool model_runner::could_hold(std::span<const int> pages) const {
+  int on_device = 0;
+  int spilled = 0;
+  for (const int own : pages) {
+    on_device += device_pages(model(), own);
+    spilled += spilled_pages(model(), own);
+  }
+  return spilled <= spilled_pages(model(), page_count(model().context)) &&
+         std::ranges::all_of(plan_.stages, [&](const stage_plan& each) {
+           return sequence_pool::bytes_for(each.model, static_cast<int>(pages.size()), on_device) <=
+                  each.memory.pool_bytes;
+         });
 }
 
 engine_counters model_runner::take_counters() {
@@ -80,7 +87,8 @@ conversation_format model_runner::format() const {
   return {
       .model = digest_of(*whole.files.front()),
       .layout = fmt::format("{} layout {}, {} KV, rope {:.5g} to {:.5g} with gain {:.4f}, {} draft layer{}",
-                            on_host ? "CPU" : "GPU", on_host ? cpu_layout_version : gpu_layout_version,
+                            on_host ? strata::name_of(plan_.device.isa) : "GPU",
+                            on_host ? cpu_layout_version : gpu_layout_version,
                             attention.kv == kv_format::fp16 ? "fp16" : "int8", whole.rope_frequencies.front(),
                             whole.rope_frequencies.back(), attention.rope_gain, whole.drafter ? "a" : "no",
                             options_.routing ? ", lossy routing" : ""),

@@ -4,6 +4,7 @@
 #include <utility>
 
 #include "strata/generate/sequence_pool.hpp"
+#include "strata/generate/spill.hpp"
 
 namespace strata::detail {
 namespace {
@@ -27,15 +28,14 @@ int scheduler::pages_for(const task& work) const {
 }
 
 bool scheduler::has_slot_for(const task& work) const {
-  const auto sequences = static_cast<int>(running_.size()) + 1;
-  int pages = pages_for(work);
+  std::vector<int> pages{pages_for(work)};
   for (const auto& other : running_) {
-    pages += pages_for(*other);
+    pages.push_back(pages_for(*other));
     // Only one routing of a request's own is recorded at a time.
     const auto& routing = other->request().routing;
     if (routing && work.request().routing && !same_routing(routing, work.request().routing)) return false;
   }
-  return sequences <= runner_->plan().batch && runner_->could_hold(sequences, pages);
+  return std::ssize(pages) <= runner_->plan().batch && runner_->could_hold(pages);
 }
 
 /// The newest prompt goes first, since it has overtaken any other.
@@ -278,7 +278,7 @@ scheduler_status scheduler::status() const {
     status.running.push_back({each->id, !each->reading, prompt,
                               each->reading ? each->reading->progress() : prompt,
                               static_cast<int>(each->written.new_tokens().size())});
-    pages += page_count(static_cast<int>(each->written.text().size()));
+    pages += device_pages(plan.model, page_count(static_cast<int>(each->written.text().size())));
   }
   status.sequence_bytes = sequence_pool::bytes_for(plan.model, static_cast<int>(running_.size()), pages);
   return status;

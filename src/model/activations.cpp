@@ -31,6 +31,9 @@ layer_scratch::layer_scratch(carver& room, const model_description& model, const
   workspace_size = sizes.workspace_bytes(shape, kind, rows, context);
   workspace = room.take<std::byte>(workspace_size);
   input = floats(width);
+  const spill_shape& spill = shape.attention.spill;
+  if (const int last_page = (context - 1) / page_positions; kind == pass::prompt && spill.holds(last_page))
+    staged = room.take<std::byte>((last_page + 1 - spill.first) * shape.attention.page_bytes());
   room.overlay(
       [&] {
         if (model.ngram_table.tensor)

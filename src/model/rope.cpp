@@ -58,6 +58,7 @@ void read_rope(const model_reader& file, int wanted_context) {
                file.real("rope.scaling.factor"));
   } else if (model.context > length) {
     apply_yarn(model, base, length, static_cast<double>(model.context) / length);
+    model.stretched = true;
     model.warnings.push_back(
         fmt::format("the context is past the trained {}, so rope is stretched by YaRN", length));
   }

@@ -82,6 +82,8 @@ std::uint64_t write_pack(const expert_catalogue& experts, const std::filesystem:
   create_folder(folder);
   require_free_space(folder, total, "free some space; the model runs as fast without a pack");
   const std::filesystem::path target = folder / pack_name;
+  const auto magic = pack_header{}.magic;
+  replaceable(target, {magic.data(), magic.size()}, "one of Strata's packs");
   const file_lock turn(std::filesystem::path(target) += ".lock");
   staged_file out(target, staged_file::mode::fresh);
   write_head(out, experts);
@@ -119,7 +121,7 @@ std::unique_ptr<file> open_pack(const std::filesystem::path& path, expert_catalo
   pack_header header{.magic = {}};
   if (pack->size() >= sizeof header) pack->read_at(0, std::as_writable_bytes(std::span(&header, 1)));
   if (header.magic != expected.magic || header.layers > most_layers)
-    reject(*pack, "is not one of Strata's packs");
+    fail("{} is not one of Strata's packs; move it, or leave it be", path.string());
   if (header.version != expected.version) reject(*pack, "is of another version");
   std::uint64_t first = head_bytes(header.layers);
   if (pack->size() < first) reject(*pack, "is truncated");

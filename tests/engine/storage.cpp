@@ -117,8 +117,16 @@ TEST_CASE_FIXTURE(copied_model, "a very long prompt reads whole layers, once, an
 TEST_CASE_FIXTURE(copied_model, "a pack of something else is passed over, with a warning") {
   write_file(folder / detail::pack_name, std::string(5000, 'x'));
   any_engine engine = open_engine(path, short_of_ram(storage_kind::unbuffered, 50));
-  CHECK(engine.detail_runner().supply()->warnings().size() == 1);
+  CHECK(engine.warnings().size() == 1);
+  CHECK_THROWS_WITH_AS(detail::write_pack(plan.model.experts, folder.path(), {}),
+                       Contains("is there already"), error);
   CHECK(first_difference(expected, mixed_work(engine, model)) == -1);
+}
+
+TEST_CASE_FIXTURE(copied_model, "a profile that cannot be written gets a warning") {
+  engine_options options = test_options();
+  options.expert_profile = path / "model.profile";
+  CHECK(open_engine(path, options).warnings().size() == 1);
 }
 
 TEST_CASE_FIXTURE(copied_model, "a saved profile puts the hot experts in place for the next start") {

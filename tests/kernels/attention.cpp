@@ -60,6 +60,17 @@ TEST_CASE("sparse attention agrees with the CPU, however its rows are grouped") 
   check_attention(exact_choice_case(kv_format::fp16, 2, 100), 1010, 11);
 }
 
+TEST_CASE("spilled pages and their cache change no bit") {
+  // Two spilled pages compete for the cache's one, and most blocks are chosen.
+  const mixer_plan plan = twin_plans_of(11, 745).ragged;
+  for (const auto& [kv, block] :
+       {std::pair{kv_format::fp16, 4}, {kv_format::int8, 2}, {kv_format::int8, 8}}) {
+    const int budget = 480 / block;
+    CHECK(first_difference(play_on_gpu(exact_choice_case(kv, block, budget), plan),
+                           play_on_gpu(spilled_case(kv, block, budget), plan)) == no_difference);
+  }
+}
+
 TEST_CASE("tied blocks go to the earlier") {
   const auto mixer = attention_case(attention_shape_of(2, 1, 64, kv_format::fp16, {2, 32, 2, 150}), 0);
   check_attention(mixer, 1195, 11);

@@ -3,6 +3,7 @@
 // What the steps of attention share. In order, they are:
 //   store    norms and turns queries and keys, and fills the pages
 //   select   scores the complete blocks, and picks each row's best
+//   cache    in decode, brings the chosen blocks that are spilled onto the device
 //   attend   `tiled` for a prompt's rows that see much of what precedes them, `listed` for all others
 //
 // A row takes its path, and sums in its order, by its position alone.
@@ -40,6 +41,8 @@ struct attention_scratch {
   float16* index_queries;
   /// `budget` words for each row: its blocks in ascending order or, if it is tiled, a byte for each block.
   std::int32_t* choices;
+  /// From a segment's first row on: the blocks that are to be copied into the cache, and their number.
+  std::int32_t *fills, *fill_counts;
   float* scores;  ///< Of a batch of rows.
   int score_stride;
   int batch_rows;
@@ -52,6 +55,8 @@ void store_rows(const stream& on, const window& rows, const attention_op& op,
                 const attention_scratch& scratch);
 void select_blocks(const stream& on, const window& rows, const attention_op& op,
                    const attention_scratch& scratch);
+void cache_blocks(const stream& on, const window& rows, const attention_op& op,
+                  const attention_scratch& scratch);
 void attend_listed(const stream& on, const window& rows, const attention_op& op,
                    const attention_scratch& scratch);
 void attend_tiled(const stream& on, const window& rows, const attention_op& op,
@@ -114,16 +119,22 @@ class kv_pages {
     const kv_row row = key(position, head);
     return {row.data + plane_bytes(), row.to_scales};
   }
+  /// Where it is read, and its place in its own page, which differ if that is spilled.
   STRATA_DEVICE float16* block_key(int block) const {
-    const indexer_shape& indexer = op_.shape.indexer;
-    const int first = block * indexer.block;
-    auto* keys = reinterpret_cast<float16*>(page(first) + 2 * op_.shape.kv_heads * plane_bytes());
-    return keys + ((first & (page_positions - 1)) >> block_shift(indexer)) * indexer.head_size;
+    return among(op_.block_keys_of(pages_, block * op_.shape.indexer.block / page_positions), block);
+  }
+  STRATA_DEVICE float16* own_block_key(int block) const {
+    return among(page(block * op_.shape.indexer.block) + op_.shape.block_keys_offset(), block);
   }
 
  private:
   STRATA_DEVICE std::byte* page(unsigned position) const {
-    return pages_[position / page_positions] + op_.page_offset;
+    return op_.part_of(pages_, static_cast<int>(position / page_positions));
+  }
+  STRATA_DEVICE float16* among(std::byte* keys, int block) const {
+    const indexer_shape& indexer = op_.shape.indexer;
+    return reinterpret_cast<float16*>(keys) +
+           (block & ((page_positions >> block_shift(indexer)) - 1)) * indexer.head_size;
   }
 
   const attention_op& op_;

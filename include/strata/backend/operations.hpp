@@ -159,8 +159,7 @@ struct delta_op {
 /// queries normed and turned likewise. A row attends to the best `budget` complete blocks that it can see,
 /// ties going to the earlier, and to the positions after the last complete block.
 ///
-/// A window may start up to 16 positions before the furthest one written. Without `out` it only stores,
-/// and has no queries.
+/// See also `rewritable_positions`. Without `out` it only stores, and has no queries.
 struct attention_op {
   attention_shape shape;
   std::size_t state_offset;
@@ -171,6 +170,19 @@ struct attention_op {
   const float *index_query_gain, *index_key_gain;
   const float* frequencies;
   float* out;
+  /// If not null, this layer's parts of the spilled pages are read and written here, one after another.
+  std::byte* staged = nullptr;
+
+  /// This layer's part of a page.
+  STRATA_HOST_DEVICE std::byte* part_of(std::byte* const* table, int page) const {
+    if (staged && shape.spill.holds(page)) return staged + (page - shape.spill.first) * shape.page_bytes();
+    return table[page] + page_offset;
+  }
+  /// A page's block keys, as they are read. A spilled page's are written to its own part too.
+  STRATA_HOST_DEVICE std::byte* block_keys_of(std::byte* const* table, int page) const {
+    return page_offset + (shape.spill.holds(page) ? shape.block_keys_copy(table, page)
+                                                  : table[page] + shape.block_keys_offset());
+  }
 };
 
 /// The draft layer's input: for each stream, [norm(embedding; embedding_gain) | the stream's part of

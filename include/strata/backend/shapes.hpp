@@ -29,6 +29,9 @@ inline constexpr int page_positions = 256;
 inline constexpr int delta_ring = 16;
 inline constexpr int history_ring = 32;
 
+/// A window may start up to so many positions before the furthest one written.
+inline constexpr int rewritable_positions = 16;
+
 STRATA_HOST_DEVICE constexpr std::size_t aligned(std::size_t bytes) {
   return round_up(bytes, device_alignment);
 }
@@ -51,6 +54,27 @@ struct indexer_shape {
   int budget = 0;  ///< Blocks chosen.
 };
 
+/// A sequence's pages from `first` to `end` are spilled: they lie in pinned RAM. Once it has any, its table
+/// goes on with pages on the device, in which each layer has its usual part:
+///   at `end`            a `cache_tag` for each block of the cache, zero at first
+///   after it            a copy of each spilled page's block keys
+///   at `cache_first`    a cache of the blocks that decode has chosen, which a back end need not use. It has
+///   a
+///                       page for each spilled one, up to `cache_pages`.
+struct spill_shape {
+  int first = 0, end = 0;  ///< Both zero if nothing spills.
+  int cache_first = 0, cache_pages = 0;
+  int copies_per_page = 0;
+
+  STRATA_HOST_DEVICE constexpr bool holds(int page) const { return page >= first && page < end; }
+  STRATA_HOST_DEVICE constexpr int table_length() const { return cache_first + cache_pages; }
+};
+
+struct cache_tag {
+  int block;
+  int claimant;  ///< Scratch.
+};
+
 struct attention_shape {
   int heads = 0;
   int kv_heads = 0;
@@ -63,15 +87,35 @@ struct attention_shape {
   float epsilon = 0;
   kv_format kv = kv_format::fp16;
   indexer_shape indexer;
+  spill_shape spill{};
 
   /// One position's key, or its value, in one head.
   STRATA_HOST_DEVICE constexpr std::size_t head_bytes() const {
     return kv == kv_format::fp16 ? head_size * 2 : head_size + head_size / 16;
   }
-  /// One layer's part of a page: keys, values and fp16 block keys.
+  /// One layer's part of a page: keys and values, and then fp16 block keys.
+  STRATA_HOST_DEVICE constexpr std::size_t block_keys_offset() const {
+    return head_bytes() * 2 * kv_heads * page_positions;
+  }
+  STRATA_HOST_DEVICE constexpr std::size_t block_keys_bytes() const {
+    return indexer.heads ? sizeof(std::uint16_t) * (page_positions / indexer.block * indexer.head_size) : 0;
+  }
   STRATA_HOST_DEVICE constexpr std::size_t page_bytes() const {
-    const int block_keys = indexer.heads ? page_positions / indexer.block * indexer.head_size : 0;
-    return aligned(head_bytes() * 2 * kv_heads * page_positions + sizeof(std::uint16_t) * block_keys);
+    return aligned(block_keys_offset() + block_keys_bytes());
+  }
+  /// Where the copy of a spilled page's block keys lies, but for the layer's offset.
+  STRATA_HOST_DEVICE std::byte* block_keys_copy(std::byte* const* table, int page) const {
+    const int index = page - spill.first;
+    return table[spill.end + 1 + index / spill.copies_per_page] +
+           index % spill.copies_per_page * block_keys_bytes();
+  }
+  /// Needs an indexer, and a `first` above zero.
+  constexpr spill_shape spilling(int first, int end, int cache_pages) const {
+    const auto copies = static_cast<int>(page_bytes() / block_keys_bytes());
+    const auto most_cached =
+        static_cast<int>(page_bytes() / sizeof(cache_tag) * indexer.block / page_positions);
+    return {first, end, end + 1 + ceil_div(end - first, copies),
+            cache_pages < most_cached ? cache_pages : most_cached, copies};
   }
   /// A ring of raw indexer keys.
   STRATA_HOST_DEVICE constexpr std::size_t state_bytes() const {

@@ -13,6 +13,7 @@ namespace strata::detail {
 struct store_options {
   /// For pages and checkpoints, shared ones counted once. Unset: 40% of the RAM to spare, up to 8 GiB.
   std::optional<std::uint64_t> ram_bytes;
+  std::uint64_t most_default_bytes = std::uint64_t{8} << 30;
   std::uint64_t least_free_ram = std::uint64_t{1} << 30;  ///< What it leaves to the rest of the machine.
   int least_tokens = 0;                                   ///< Shorter conversations are not kept.
   /// Where conversations go when RAM has no room, and at the end. Empty: they are dropped.

@@ -4,20 +4,40 @@
 
 #include "strata/generate/loaded_model.hpp"
 #include "strata/generate/sequence_pool.hpp"
+#include "strata/generate/spill.hpp"
 
 namespace strata::detail {
 
-/// Divides a stage's arena: sequences at the front, prompts' loans at the back, and the cache between.
+/// Divides a stage's arena: sequences at the front, prompts' loans at the back, and the cache between. It
+/// also places sequences' spilled pages in RAM.
 template <backend Backend>
 class arena_keeper {
  public:
   explicit arena_keeper(loaded_model<Backend>& loaded)
-      : loaded_(loaded), plan_(loaded.plan), pool_(loaded.model, plan_.sequences()) {}
+      : loaded_(loaded), model_(loaded.model), plan_(loaded.plan) {}
 
   bool has_room(int sequence, int pages) const {
-    return pool_.bytes_if(sequence, pages) <= std::min(plan_.pool_bytes, plan_.arena_bytes - lent());
+    return spilled_.has_room(sequence, spilled_pages(model_, pages)) &&
+           pool_.bytes_if(sequence, device_pages(model_, pages)) <=
+               std::min(plan_.pool_bytes, plan_.arena_bytes - lent());
   }
-  void want(int sequence, int pages) { pool_.want(sequence, pages); }
+
+  void want(int sequence, int pages) {
+    pool_.want(sequence, device_pages(model_, pages));
+    const auto before = static_cast<int>(spilled_.places_of(sequence).size());
+    const int after = spilled_pages(model_, pages);
+    if (after == before) return;
+    spilled_.want(sequence, after);
+    tables_are_stale_ = true;
+    if (before == 0 || after < before) forget_cached_blocks(sequence);
+  }
+
+  /// For when a sequence's pages are to be written over.
+  void forget_cached_blocks(int sequence) {
+    if (spilled_.places_of(sequence).empty()) return;
+    forgetful_.insert(sequence);
+    tables_are_stale_ = true;
+  }
 
   /// The most that can be lent, leaving `spare` bytes for sequences to grow into.
   std::size_t lendable(std::size_t spare) const {
@@ -35,7 +55,7 @@ class arena_keeper {
 
   /// Makes all that was asked for true, and says whether any sequence may have moved.
   bool settle() {
-    const bool moves = !pool_.is_arranged();
+    const bool moves = !pool_.is_arranged() || tables_are_stale_;
     if (!moves && confined_to_ == lent()) return false;
     loaded_.finish_queues();
     std::byte* front = loaded_.arena.get();
@@ -48,29 +68,45 @@ class arena_keeper {
   }
 
   std::byte* state(int sequence) const { return loaded_.arena.get() + pool_.state_offset(sequence); }
-  std::byte* page(int sequence, int index) const {
-    return loaded_.arena.get() + pool_.page_offset(sequence, index);
-  }
+  /// As the host sees it.
+  std::byte* const* table_of(int sequence) const { return loaded_.pinned.pages + sequence * table_length_; }
+  std::byte* page(int sequence, int index) const { return table_of(sequence)[index]; }
   /// On the device.
   std::byte* const* page_table(int sequence) const { return loaded_.step.pages + sequence * table_length_; }
 
  private:
   std::size_t lent() const { return reaches_.empty() ? 0 : *reaches_.rbegin(); }
 
+  void write_page_table(int sequence) {
+    const spill_shape& spill = model_.shape.attention.spill;
+    std::byte** table = loaded_.pinned.pages + sequence * table_length_;
+    for (int index = 0; index < pool_.pages_of(sequence); ++index)
+      table[index < spill.first ? index : index + spill.end - spill.first] =
+          loaded_.arena.get() + pool_.page_offset(sequence, index);
+    const std::span<const int> places = spilled_.places_of(sequence);
+    std::ranges::transform(places, table + spill.first,
+                           [&](int place) { return loaded_.pinned.spilled + place * model_.page_bytes; });
+    if (forgetful_.erase(sequence) > 0 && !places.empty())
+      loaded_.device->clear(table[spill.end], model_.page_bytes);
+  }
+
   void send_page_tables() {
-    std::byte** tables = loaded_.pinned.pages;
-    for (int sequence = 0; sequence < plan_.sequences(); ++sequence)
-      for (int index = 0; index < pool_.pages_of(sequence); ++index)
-        tables[sequence * table_length_ + index] = page(sequence, index);
+    for (int sequence = 0; sequence < plan_.sequences(); ++sequence) write_page_table(sequence);
+    tables_are_stale_ = false;
     loaded_.device->copy(queue::compute, static_cast<void*>(loaded_.step.pages),
-                         static_cast<const void*>(tables), sizeof(void*) * plan_.sequences() * table_length_);
+                         static_cast<const void*>(loaded_.pinned.pages),
+                         sizeof(void*) * plan_.sequences() * table_length_);
     loaded_.finish_queues();
   }
 
   loaded_model<Backend>& loaded_;
+  const model_description& model_;
   const memory_plan& plan_;
-  sequence_pool pool_;
-  std::ptrdiff_t table_length_ = page_count(loaded_.model.context);
+  sequence_pool pool_{model_, plan_.sequences()};
+  spill_pool spilled_{model_, plan_.sequences()};
+  std::ptrdiff_t table_length_ = table_length(model_);
+  bool tables_are_stale_ = false;
+  std::set<int> forgetful_;             ///< The sequences whose caches of blocks are to be emptied.
   std::multiset<std::size_t> reaches_;  ///< How far from the back each loan ends.
   std::size_t confined_to_ = 0;
 };

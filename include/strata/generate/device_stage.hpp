@@ -11,8 +11,9 @@ template <backend Backend>
 class device_stage final : public stage {
  public:
   device_stage(const engine_options& options, const stage_plan& planned, std::shared_ptr<Backend> device,
-               expert_supply& supply, int first_bank, router<Backend> route, token_lookups& lookups)
-      : loaded_(options, planned, std::move(device), supply, first_bank, steerable(std::move(route))),
+               const memory& pinned, expert_supply& supply, int first_bank, router<Backend> route,
+               token_lookups& lookups)
+      : loaded_(options, planned, std::move(device), pinned, supply, first_bank, steerable(std::move(route))),
         lookups_(lookups) {}
 
   engine_counters& counters() override { return loaded_.counters; }
@@ -54,6 +55,7 @@ class device_stage final : public stage {
   void want(int sequence, int pages) override { arena_.want(sequence, pages); }
 
   void load_state(int sequence, const std::byte* from) override {
+    arena_.forget_cached_blocks(sequence);
     take_turn(this);
     if (from) return loaded_.load(arena_.state(sequence), from, model_.state_bytes);
     device_.clear(arena_.state(sequence), model_.state_bytes);
@@ -66,7 +68,13 @@ class device_stage final : public stage {
 
   void load_page(int sequence, int page, const std::byte* from) override {
     take_turn(this);
-    loaded_.load(arena_.page(sequence, page), from, model_.page_bytes);
+    std::byte* to = arena_.page(sequence, page);
+    loaded_.load(to, from, model_.page_bytes);
+    const attention_shape& shape = model_.shape.attention;
+    for (std::size_t part = 0; shape.spill.holds(page) && part < model_.page_bytes;
+         part += shape.page_bytes())
+      device_.copy(queue::compute, shape.block_keys_copy(arena_.table_of(sequence), page) + part,
+                   to + part + shape.block_keys_offset(), shape.block_keys_bytes());
   }
 
   void save_page(int sequence, int page, std::byte* to) override {

@@ -19,7 +19,8 @@ struct supply_plan {
   storage_kind storage = storage_kind::mmap;
   std::string reason;
   std::uint64_t available_ram = 0;  ///< To the whole engine.
-  std::uint64_t ram_bytes = 0;      ///< That storage takes of it.
+  std::uint64_t unplanned_ram = 0;  ///< What the engine and its replicas leave of that.
+  std::uint64_t ram_bytes = 0;      ///< That storage takes.
 
   std::uint64_t budget = 0;  ///< See `storage_context`.
   int transit_slots = 0;

@@ -28,7 +28,7 @@ class loaded_model {
  public:
   /// The stage's experts are those of `supply` from `first` on.
   loaded_model(engine_options given, const stage_plan& planned, std::shared_ptr<Backend> own,
-               expert_supply& supply, int first, router<Backend> route)
+               const memory& own_pinned, expert_supply& supply, int first, router<Backend> route)
       : options(std::move(given)),
         model(planned.model),
         plan(planned.memory),
@@ -36,7 +36,7 @@ class loaded_model {
         device(std::move(own)),
         weights(device->allocate(plan.dense_bytes), model, sizes),
         step(device->allocate(plan.step_bytes), model, sizes, plan),
-        pinned(device->allocate_pinned(plan.pinned_bytes), model, plan),
+        pinned(own_pinned, model, plan),
         arena(device->allocate(plan.arena_bytes)),
         storage(supply.view_from(first_bank)),
         cache(model.experts, plan.slots, arena.get() + plan.cache_offset, pinned.inputs.table),

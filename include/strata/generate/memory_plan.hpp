@@ -19,9 +19,10 @@ struct memory_plan {
   std::size_t dense_bytes = 0;
   std::size_t step_bytes = 0;
   std::size_t arena_bytes = 0;
-  std::size_t kv_bytes = 0;    ///< One sequence's state and pages, at the full context.
+  std::size_t kv_bytes = 0;    ///< One sequence's state and pages on the device, at the full context.
   std::size_t pool_bytes = 0;  ///< The most that all sequences may take together.
   std::size_t pinned_bytes = 0;
+  std::size_t spill_bytes = 0;   ///< Of those, for keys and values.
   std::size_t expert_bytes = 0;  ///< Of all experts.
 
   int experts = 0;

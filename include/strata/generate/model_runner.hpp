@@ -33,8 +33,8 @@ class model_runner {
   /// The stage that has the results.
   stage& last() const { return *stages_.back().work; }
 
-  /// Whether so many sequences, with so many pages in all, are within the plan.
-  bool could_hold(int sequences, int pages) const;
+  /// Whether sequences with so many pages each are within the plan.
+  bool could_hold(std::span<const int> pages) const;
   /// The numbers of the sequences that are not open.
   std::vector<int>& free_sequences() { return free_sequences_; }
 

@@ -28,14 +28,19 @@ class planned_model {
     const auto for_each = [device = devices_.front()](int count, const std::function<void(int)>& task) {
       device->for_each(count, task);
     };
+    // Before the experts, which can do without if the system will pin only so much.
+    std::vector<memory> pinned(devices_.size());
+    for (const stage_plan& planned : plan.stages)
+      pinned[planned.card] = devices_[planned.card]->allocate_pinned(planned.memory.pinned_bytes);
     if (!supply_)
       supply_ = std::make_shared<expert_supply>(
           plan.model, plan.supply, storage,
           [&](std::byte* pages, std::size_t bytes) { return first_device().pin(pages, bytes); },
           [&](int count, const std::function<void(int)>& task) { for_each(count, task); }, options);
     const auto make_stage = [&](const stage_plan& planned, int first_bank, token_lookups& lookups) {
-      return std::make_unique<device_stage<Backend>>(options, planned, devices_[planned.card], *supply_,
-                                                     first_bank, route, lookups);
+      return std::make_unique<device_stage<Backend>>(options, planned, devices_[planned.card],
+                                                     pinned[planned.card], *supply_, first_bank, route,
+                                                     lookups);
     };
     return std::make_unique<model_runner>(std::move(plan), options, supply_, for_each, make_stage);
   }

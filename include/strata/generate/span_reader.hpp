@@ -133,6 +133,18 @@ class span_reader final : public stage_prompt {
                    arena_.state(span_.sequence) + part.offset, part.bytes);
   }
 
+  /// A prompt's rows read each key many times, so a layer's spilled pages are staged on the device.
+  void copy_spilled(const layer& next, int begin, int end, bool inward) {
+    const attention_shape& shape = model_.shape.attention;
+    const auto* mixer = std::get_if<attention_mixer>(&next.mixer);
+    if (!mixer || !memory_.scratch.staged) return;
+    for (int page = std::max(begin / page_positions, shape.spill.first); page < page_count(end); ++page) {
+      std::byte* staged = memory_.scratch.staged + (page - shape.spill.first) * shape.page_bytes();
+      std::byte* home = arena_.page(span_.sequence, page) + mixer->page_offset;
+      device_.copy(queue::compute, inward ? staged : home, inward ? home : staged, shape.page_bytes());
+    }
+  }
+
   void run_mixer(const layer& next, const piece& rows) {
     forward<Backend> pass = pass_over(rows.row, rows.rows, rows);
     if (&next == &model_.layers.front() && model_.first_layer == 0) {
@@ -140,7 +152,10 @@ class span_reader final : public stage_prompt {
     } else {
       pass.resume_after_layer();
     }
+    const int position = span_.first + rows.row;
+    if (rows.row == 0) copy_spilled(next, 0, position, true);
     pass.run_mixer(next, memory_.ngram_rows + rows.row * ngram_bytes(model_));
+    copy_spilled(next, position, position + rows.rows, false);
     copy_at_cut(rows, next.state);
   }
 

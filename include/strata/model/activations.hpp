@@ -53,6 +53,8 @@ struct layer_scratch {
     std::int32_t* picks;
   } feed_forward{};
   float* draft_input = nullptr;
+  /// In a prompt that reaches spilled pages: see `attention_op`. It lasts through a layer's chunks.
+  std::byte* staged = nullptr;
 };
 
 }  // namespace strata::detail

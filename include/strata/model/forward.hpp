@@ -164,7 +164,8 @@ class forward {
             .index_query_gain = w_.floats(mixer.index_query_gain),
             .index_key_gain = w_.floats(mixer.index_key_gain),
             .frequencies = w_.rope_frequencies(),
-            .out = out};
+            .out = out,
+            .staged = out ? scratch_.staged : nullptr};
   }
 
   void mix(const attention_mixer& mixer) {

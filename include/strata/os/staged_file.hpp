@@ -8,7 +8,8 @@
 namespace strata::detail {
 
 /// A file written as TARGET.incomplete, which takes its real name only once it is whole and on the disk.
-/// Writers in different processes must take turns through a `file_lock`.
+/// Writers in different processes must take turns through a `file_lock`. It follows a link, and refuses to
+/// replace a device, a pipe or a folder.
 class staged_file {
  public:
   enum class mode {
@@ -16,7 +17,7 @@ class staged_file {
     resumable,  ///< Continues what an earlier writer left, and is left in turn.
   };
 
-  staged_file(std::filesystem::path target, mode how);
+  staged_file(const std::filesystem::path& target, mode how);
   staged_file(const staged_file&) = delete;
   staged_file& operator=(const staged_file&) = delete;
   ~staged_file();
@@ -31,6 +32,7 @@ class staged_file {
   void commit();
 
  private:
+  static std::filesystem::path file_behind(const std::filesystem::path& target);
   [[noreturn]] void cannot_write() const;
 
   std::filesystem::path target_;
@@ -52,6 +54,10 @@ class file_lock {
  private:
   std::intptr_t handle_ = -1;
 };
+
+/// Gives `path`, unless a file there holds something and does not start with `opening`: then it throws.
+const std::filesystem::path& replaceable(const std::filesystem::path& path, std::string_view opening,
+                                         std::string_view kind);
 
 /// Creates a folder and those above it, unless they exist.
 void create_folder(const std::filesystem::path& folder);

@@ -12,6 +12,10 @@ class expert_reader {
  public:
   explicit expert_reader(const storage_context& context);
 
+  /// An `expert_id` counts the layers that have experts, and the experts in one of them.
+  int layers() const { return static_cast<int>(catalogue_.size()); }
+  int experts_in(int layer) const { return catalogue_[layer].shape.count; }
+
   /// The room that an expert needs.
   std::size_t bytes_of(expert_id id) const { return catalogue_[id.layer].shape.packed_bytes(); }
 

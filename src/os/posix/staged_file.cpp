@@ -29,8 +29,8 @@ int open_for_writing(const std::filesystem::path& path, int flags) {
 
 }  // namespace
 
-staged_file::staged_file(std::filesystem::path target, mode how)
-    : target_(std::move(target)), temporary_(temporary_name(target_)), mode_(how) {
+staged_file::staged_file(const std::filesystem::path& target, mode how)
+    : target_(file_behind(target)), temporary_(temporary_name(target_)), mode_(how) {
   const int descriptor = open_for_writing(temporary_, O_APPEND | (how == mode::fresh ? O_TRUNC : 0));
   handle_ = descriptor;
   struct stat status{};

@@ -47,8 +47,8 @@ bool rename_over(HANDLE opened, const std::filesystem::path& target) {
 
 }  // namespace
 
-staged_file::staged_file(std::filesystem::path target, mode how)
-    : target_(std::move(target)), temporary_(temporary_name(target_)), mode_(how) {
+staged_file::staged_file(const std::filesystem::path& target, mode how)
+    : target_(file_behind(target)), temporary_(temporary_name(target_)), mode_(how) {
   const HANDLE opened =
       open_for_writing(temporary_, GENERIC_WRITE | DELETE, how == mode::fresh ? CREATE_ALWAYS : OPEN_ALWAYS);
   handle_ = stored(opened);
