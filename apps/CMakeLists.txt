@@ -3,7 +3,7 @@ strata_layer(hub strata_gguf CURL::libcurl system_crypto)
 target_include_directories(strata_hub PUBLIC .)
 
 # Options, progress and loading.
-strata_layer(common strata_hub strata::strata)
+strata_layer(common strata_hub strata::strata PkgConfig::UTF8PROC)
 
 file(GLOB cli_sources CONFIGURE_DEPENDS strata-cli/*.cpp)
 add_executable(strata-cli ${cli_sources})

@@ -4,6 +4,7 @@
 #include "strata/backend/shapes.hpp"
 #include "strata/core/fail.hpp"
 #include "strata/core/wording.hpp"
+#include "strata/routing/comparison.hpp"
 
 namespace strata::app {
 namespace {
@@ -27,7 +28,7 @@ void set_bytes(const engine_setting& /*self*/, std::string_view text, engine_opt
 
 void set_routing(const engine_setting& /*self*/, std::string_view text, engine_options& options) {
   options.routing = parse_routing(text);
-  if (detail::lower_case(text) == "exact") options.routing.reset();
+  if (detail::same_routing(options.routing, routing::tunable{})) options.routing.reset();
 }
 
 template <auto Member, int Least>

@@ -7,6 +7,7 @@
 #include "hub/resolve.hpp"
 #include "strata/core/error.hpp"
 #include "strata/core/sizes.hpp"
+#include "strata/core/wording.hpp"
 #include "strata/generate/model_runner.hpp"
 #include "strata/os/process.hpp"
 
@@ -47,7 +48,7 @@ found_model::found_model(std::string_view spec, engine_options given) : options(
   if (options.window_rows > 1 && !description.drafter) adopt_draft_layer(*this);
   if (options.expert_profile.empty()) {
     options.expert_profile = default_profile(description);
-  } else if (options.expert_profile == "none") {
+  } else if (detail::lower_case(options.expert_profile.string()) == "none") {
     options.expert_profile.clear();
   }
   for (const std::string& warning : description.warnings) note("Warning: " + warning);
@@ -67,7 +68,7 @@ sampling_options found_model::advised_sampling() const {
 
 any_engine found_model::load() const {
   any_engine engine = open_engine(path, options);
-  note(summary_of(engine.detail_runner().plan()));
+  note(engine.summary());
   for (const std::string& warning : engine.detail_runner().supply()->warnings()) note("Warning: " + warning);
   return engine;
 }

@@ -226,14 +226,15 @@ class translator {
   }
 
   void unknown(const std::string& name, name_style style) {
-    if (others_ == other_keys::skip && style == name_style::key) return;
     const std::string nearest = nearest_name(offered_, name, style);
+    const bool may_be_anothers = others_ == other_keys::skip && style == name_style::key;
+    if (may_be_anothers && nearest.empty()) return;
     const std::string shown = detail::quote(name) + place_;
     const bool is_variable = style == name_style::variable;
     if (is_variable && config_ == nullptr && nearest.empty()) return;  // Scripts have variables of their own.
     const std::string hint = nearest.empty() ? "see --help" : "did you mean " + nearest + "?";
     // Every release of theirs has new names, and none of those should keep a server from starting.
-    if (is_variable || (config_ != nullptr && config_->theirs))
+    if (is_variable || may_be_anothers || (config_ != nullptr && config_->theirs))
       return say(shown, "is unknown here, and ignored; " + hint);
     fail<usage_error>("{} is unknown; {}", shown, hint);
   }

@@ -95,6 +95,8 @@ routing::tunable parse_routing(std::string_view text) {
         if (has_value) fail<usage_error>("exact routing takes no value; write just exact");
     }
   }
+  if (policy.swapping.margin < 0)
+    policy.swapping = routing::tunable{}.swapping;  // A first rank alone does nothing.
   return policy;
 }
 

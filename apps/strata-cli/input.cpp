@@ -87,14 +87,14 @@ std::vector<token_id> parse_tokens(std::string_view list) {
 
 sampling_options choose_sampling(const sampling_arguments& typed, sampling_options advised) {
   advised.temperature = typed.temperature.value_or(advised.temperature);
-  advised.top_k = typed.top_k.value_or(advised.top_k);
+  advised.top_k = typed.top_k == -1 ? 0 : typed.top_k.value_or(advised.top_k);
   advised.top_p = typed.top_p.value_or(advised.top_p);
   advised.min_p = typed.min_p.value_or(advised.min_p);
   advised.seed = typed.seed.value_or(std::random_device{}());
   advised.repetition_penalty = typed.repetition_penalty;
   advised.presence_penalty = typed.presence_penalty;
   advised.frequency_penalty = typed.frequency_penalty;
-  advised.penalty_window = typed.penalty_window;
+  advised.penalty_window = typed.penalty_window == -1 ? 1 << 30 : typed.penalty_window;
   for (const std::string& entry : typed.logit_bias) {
     const std::vector<std::string_view> parts = split(entry, ':');
     if (parts.size() != 2)

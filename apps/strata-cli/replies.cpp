@@ -107,7 +107,7 @@ std::optional<std::string> read_turn() {
       return turn;
     }
   }
-  return std::nullopt;
+  return turn.empty() ? std::nullopt : std::optional(turn);
 }
 
 }  // namespace
@@ -131,8 +131,10 @@ void run_chat(const arguments& args) {
   note("End a line with \\ to go on. /clear forgets the conversation; /exit or Ctrl-D leaves.");
 
   chat::conversation talk = opening_of(args);
-  for (auto turn = read_turn(); turn && *turn != "/exit"; turn = read_turn()) {
-    if (*turn == "/clear") {
+  for (auto turn = read_turn(); turn; turn = read_turn()) {
+    const std::string_view order = detail::trimmed(*turn);
+    if (order == "/exit" || order == "/quit") break;
+    if (order == "/clear") {
       talk = opening_of(args);
       continue;
     }

@@ -87,7 +87,10 @@ routing_trace read_trace(const std::filesystem::path& path) {
     }
   }
   if (trace.layers.empty())
-    fail("{} holds no decode window; record some tokens of a model with routed experts", path.string());
+    fail(
+        "{} holds no decode window; record some tokens of a model with routed experts, and give logits "
+        "--path decode",
+        path.string());
   return trace;
 }
 

@@ -108,7 +108,8 @@ session_figures save_session(const server_parts& parts, const fs::path& path) {
   } catch (const std::future_error&) {
     throw http_error(503, "the model was unloaded meanwhile; send the conversation again, and then save it");
   }
-  if (!last) throw http_error(409, "there is no conversation to save; send a request first");
+  if (!last)
+    throw http_error(409, "the model holds no conversation to save; send a request first, or send it again");
   detail::create_folder(path.parent_path());
   return {last->tokens.size(),
           detail::write_session(path, *last, format, parts.options.conversations.least_free_disk)};
@@ -133,6 +134,12 @@ session_figures restore_session(const server_parts& parts, const fs::path& path)
   } catch (const error& problem) {
     throw http_error(400, problem.what());
   }
+  if (std::ssize(saved->tokens) < limits.least_tokens || (limits.ram_bytes == 0 && limits.folder.empty()))
+    throw http_error(
+        409,
+        fmt::format(
+            "{} would not be kept; raise --conversation-cache-mib, or lower --conversation-cache-min-tokens",
+            name));
   parts.host.with_engines([&](int /*replica*/, detail::service& engine) { engine.offer(saved); });
   return {saved->tokens.size(), bytes};
 }
@@ -166,8 +173,13 @@ http_reply settings(const server_parts& parts, const http_request& /*request*/) 
   return json_reply(parts.apis.defaults().values());
 }
 
-/// Writes defaults into a config file, and keeps all else that it says.
-void save_defaults(const fs::path& config, json changes) {
+void erase_setting(json& from, std::string_view key) {
+  for (auto item = from.begin(); from.is_object() && item != from.end();)
+    item = request_defaults::key_of(item.key()) == key ? from.erase(item) : std::next(item);
+}
+
+/// Writes the defaults that `changes` names into a config file, and keeps all else that it says.
+void save_defaults(const fs::path& config, json changes, const request_defaults& defaults) {
   if (const json nested = changes["sampling"]; nested.is_object()) changes.update(nested);
   changes.erase("sampling");
   json saved = json::parse(detail::read_whole_file(config, detail::mib), nullptr, false);
@@ -175,9 +187,10 @@ void save_defaults(const fs::path& config, json changes) {
     throw http_error(409, fmt::format("{} is not plain JSON in UTF-8, as with comments; edit it by hand",
                                       config.string()));
   for (const auto& [name, value] : changes.items()) {
-    if (saved.contains("sampling") && saved["sampling"].is_object()) saved["sampling"].erase(name);
-    saved.erase(name);
-    if (!value.is_null()) saved[name] = value;
+    const std::string key(request_defaults::key_of(name));
+    if (saved.contains("sampling")) erase_setting(saved["sampling"], key);
+    erase_setting(saved, key);
+    if (!value.is_null()) saved[key] = defaults.values()[key];
   }
   // The file may hold a key, so the new one is as private as the old before a byte is in it.
   const fs::path target = fs::canonical(config);
@@ -194,7 +207,7 @@ void change_defaults(const server_parts& parts, const http_request& request, boo
   const std::lock_guard lock(one_at_a_time);
   request_defaults defaults = parts.apis.defaults();
   defaults.update(changes);
-  if (for_good) save_defaults(parts.options.config, changes);
+  if (for_good) save_defaults(parts.options.config, changes, defaults);
   parts.apis.set_defaults(defaults);
 }
 

@@ -2,6 +2,8 @@
 
 #include "model_host.hpp"
 
+#include <fmt/core.h>
+
 #include <algorithm>
 #include <utility>
 
@@ -17,7 +19,7 @@ void model_host::submit(detail::job work, request_label label) {
   waiting_job next{.work = std::move(work)};
   const std::lock_guard lock(mutex_);
   try {
-    check_admission();
+    check_admission(label.jobs);
   } catch (const http_error& refusal) {
     log_.add_refusal(label, refusal.what());
     throw;
@@ -34,11 +36,16 @@ void model_host::submit(detail::job work, request_label label) {
   count_jobs(1);
 }
 
-void model_host::check_admission() {
+void model_host::check_admission(int together) {
   if (stopping_) throw stopping();
   notice_failures();
   int slots = 0;
   for (const replica& one : replicas_) slots += one.serves() ? one.engine->status().slots : 0;
+  if (slots > 0 && together > slots + options_.max_queue)
+    throw http_error(
+        400,
+        fmt::format("{} replies are more than the server holds at once; ask for fewer, or raise --max-queue",
+                    together));
   if (jobs_ >= std::max(slots, 1) + options_.max_queue)
     throw http_error(429, "the queue is full; try again shortly, or raise --max-queue");
 }

@@ -80,7 +80,7 @@ class model_host final : public served_model {
   };
 
   // These need the lock, `end_job` and `keep` aside. First those for jobs, in model_host.cpp.
-  void check_admission();
+  void check_admission(int together);
   std::optional<int> choose_replica(std::span<const token_id> prompt) const;
   void hand_over(const waiting_job& next, int chosen);
   std::exception_ptr end_job(std::optional<int> at, outcome end);

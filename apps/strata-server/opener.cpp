@@ -38,6 +38,7 @@ engine_opener::engine_opener(const found_model& model, const server_options& opt
     : model_(model),
       options_(options),
       hooks_(hooks),
+      digest_(detail::digest_of(*model.description.files.front())),
       shares_(share_out(model.options, options.life.replicas, engine_cores(options))) {}
 
 std::vector<running_engine> engine_opener::open_all(std::optional<std::uint64_t> vram_reserve) {
@@ -58,6 +59,8 @@ running_engine engine_opener::open_again(int replica, std::optional<std::uint64_
 }
 
 any_engine engine_opener::open(int replica, std::optional<std::uint64_t> vram_reserve) {
+  if (detail::digest_of(detail::model_file::open(model_.path)) != digest_)
+    detail::fail("{} is now another model; start the server again", model_.path.string());
   const std::shared_ptr<detail::expert_supply> shared = experts_.lock();
   any_engine engine = detail::open_replica(shared, model_.path, options_for(replica, vram_reserve));
   const std::shared_ptr<detail::expert_supply>& own = engine.detail_runner().supply();

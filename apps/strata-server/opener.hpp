@@ -29,6 +29,7 @@ class engine_opener {
   const found_model& model_;
   const server_options& options_;
   server_hooks& hooks_;
+  std::string digest_;  ///< Of the model whose tokenizer and template the server has.
   std::vector<engine_options> shares_;
   std::weak_ptr<detail::expert_supply> experts_;  ///< Of the replicas that are running.
 };

@@ -15,6 +15,7 @@ struct model_card {
   std::optional<chat_template> chat;  ///< Unset if the model has none.
   sampling_options advised_sampling;
   int context = 0;
+  routing::tunable routing{};  ///< Of a request that names none.
 };
 
 /// What the log and the list of recent requests say of a job, beside its counts and timings.
@@ -22,6 +23,7 @@ struct request_label {
   std::string route;   ///< Such as "/v1/messages".
   std::string client;  ///< Its User-Agent.
   std::string remark;  ///< Such as "2 images omitted". May be empty.
+  int jobs = 1;        ///< That its request has in all.
 };
 
 /// The model as the routes use it. Any thread may call it.

@@ -31,7 +31,8 @@ model_card card_of(const found_model& model, const server_options& options) {
                   .aliases = options.aliases,
                   .vocabulary = tokenizer(model.keys()),
                   .advised_sampling = model.advised_sampling(),
-                  .context = model.description.context};
+                  .context = model.description.context,
+                  .routing = model.options.routing.value_or(routing::tunable{})};
   if (!options.chat_template.empty() || model.keys().contains("tokenizer.chat_template"))
     card.chat = model.chat_format(card.vocabulary, options.chat_template);
   return card;

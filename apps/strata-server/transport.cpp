@@ -8,6 +8,7 @@
 #include "connection.hpp"
 #include "strata/core/fail.hpp"
 #include "strata/core/wording.hpp"
+#include "strata/os/process.hpp"
 
 namespace strata::app {
 namespace {
@@ -41,12 +42,13 @@ class http_server::listener {
       detail::fail<usage_error>(
           "other machines can reach {}, and there is no key; set --api-key, or --allow-keyless",
           options.host);
+#ifdef SIGHUP  // A terminal that closes sends it, but nohup has had it ignored.
+    if (std::signal(SIGHUP, SIG_IGN) != SIG_IGN) signals_.add(SIGHUP);
+#endif
     signals_.async_wait([this, on_signal = std::move(on_signal)](error_code cancelled, int /*signal*/) {
       if (cancelled) return;
       on_signal();
-      signals_.async_wait([](error_code cancelled_too, int /*signal*/) {
-        if (!cancelled_too) std::_Exit(EXIT_FAILURE);
-      });
+      await_second_signal();
     });
   }
 
@@ -80,6 +82,15 @@ class http_server::listener {
   }
 
  private:
+  /// A terminal may hang up more than once.
+  void await_second_signal() {
+    signals_.async_wait([this](error_code cancelled, int signal) {
+      if (cancelled) return;
+      if (signal == SIGINT || signal == SIGTERM) std::_Exit(EXIT_FAILURE);
+      await_second_signal();
+    });
+  }
+
   void bind() {
     const network_options& options = site_.options;
     try {
@@ -90,6 +101,7 @@ class http_server::listener {
         if (address_.address().is_v4()) break;
       }
       acceptor_.open(address_.protocol());
+      detail::keep_from_children(static_cast<std::intptr_t>(acceptor_.native_handle()));
 #ifndef _WIN32  // There, it would let two servers take one port.
       acceptor_.set_option(tcp::acceptor::reuse_address(true));
 #endif
@@ -125,6 +137,7 @@ class http_server::listener {
   }
 
   void welcome(tcp::socket socket) {
+    detail::keep_from_children(static_cast<std::intptr_t>(socket.native_handle()));
     const bool full = site_.connections.size() >= static_cast<std::size_t>(site_.options.max_connections);
     if (!full || close_idlest())
       return spawn(converse(std::make_shared<connection>(io_, std::move(socket), site_, handlers_)));

@@ -65,9 +65,8 @@ std::filesystem::path notes_file(const std::filesystem::path& folder, const toke
 }
 
 std::optional<std::string> take_unfinished_reply(conversation& talk) {
-  if (!talk.continues || talk.messages.empty()) return std::nullopt;
+  if (!talk.is_continued()) return std::nullopt;
   message& last = talk.messages.back();
-  if (last.from != role::assistant || !last.calls.empty()) return std::nullopt;
   std::string text = std::move(last.text);
   talk.messages.pop_back();
   return text;

@@ -16,8 +16,8 @@ namespace {
 constexpr int cpu_layout_version = 1;
 constexpr int gpu_layout_version = 1;
 
-/// Names, shapes and a few bytes of each tensor: fine-tunes and quantisations differ, but a renamed or
-/// resharded copy does not.
+}  // namespace
+
 std::string digest_of(const model_file& file) {
   constexpr std::uint64_t sample_bytes = 256;
   std::vector<const tensor_info*> tensors;
@@ -33,8 +33,6 @@ std::string digest_of(const model_file& file) {
   }
   return fmt::format("{:016x}", XXH3_64bits(identity.data(), identity.size()));
 }
-
-}  // namespace
 
 model_runner::model_runner(engine_plan plan, engine_options options, std::shared_ptr<expert_supply> supply,
                            token_lookups::task_runner for_each, const stage_factory& make_stage)

@@ -1,6 +1,7 @@
 // What may be written over is the same on every system.
 
 #include "strata/core/fail.hpp"
+#include "strata/core/strings.hpp"
 #include "strata/os/file.hpp"
 #include "strata/os/staged_file.hpp"
 
@@ -19,9 +20,9 @@ const std::filesystem::path& replaceable(const std::filesystem::path& path, std:
                                          std::string_view kind) {
   if (std::error_code absent; !std::filesystem::is_regular_file(path, absent)) return path;
   const file there(path);
-  std::string start(std::min<std::uint64_t>(opening.size(), there.size()), '\0');
+  std::string start(std::min<std::uint64_t>(opening.size() + 3, there.size()), '\0');
   there.read_at(0, std::as_writable_bytes(std::span(start)));
-  if (!opening.starts_with(start))
+  if (!opening.starts_with(without_byte_order_mark(start).substr(0, opening.size())))
     fail("{} is there already, and is not {}; move or delete it first", path.string(), kind);
   return path;
 }

@@ -2,6 +2,7 @@
 
 import json
 import math
+import os
 import re
 import shutil
 import struct
@@ -161,7 +162,7 @@ class Cli(CliCase):
         self.assertAlmostEqual(math.log(lossy["exact"]["perplexity"]), expected, delta=0.02)
         self.assertGreater(lossy["setting"]["mean_kl"], 0.01)
         self.assertLess(lossy["setting"]["misses_per_token"], lossy["exact"]["misses_per_token"])
-        harmless = self.result(*words, "prior:0")["setting"]
+        harmless = self.result(*words, "tail-skip:16")["setting"]
         self.assertEqual((harmless["max_kl"], harmless["top1_agreement"]), (0, 1))
 
     def test_a_draft_layer_beside_the_model_is_found(self):
@@ -205,6 +206,34 @@ class Cli(CliCase):
                 self.refused(2, cause, "generate", TINY, *words)
         self.refused(2, "--path", "logits", TINY, "--tokens", 1, "--out", self.folder / "x", "--path", "fast")
         self.refused(2, "hf:OWNER/REPO", "pull", "https://huggingface.co/owner/repo")
+
+    def test_no_output_replaces_something_of_another_kind(self):
+        story, pipe = self.folder / "story.txt", self.folder / "pipe"
+        story.write_text("Once upon a time")
+        self.refused(1, "is there already", "logits", TINY, "--tokens", 1, "--out", story)
+        self.refused(1, "is there already", "eval", TINY, "--prompt-file", story, "--dump-routing", story)
+        self.assertEqual(story.read_text(), "Once upon a time")
+        if hasattr(os, "mkfifo"):
+            os.mkfifo(pipe)
+            self.refused(1, "not a plain file", "logits", TINY, "--tokens", 1, "--out", pipe)
+            self.assertTrue(pipe.is_fifo())
+
+    def test_a_prompt_in_another_encoding_is_read_rightly_or_refused(self):
+        path = self.folder / "prompt.txt"
+        words = ["generate", TINY, "--prompt-file", path, "--max-new", 2, "--temperature", 0]
+        path.write_text("café naïve", encoding="utf-8")
+        expected = self.result(*words, "--top-k", -1, "--repeat-last-n", -1)["tokens"]
+        path.write_text("\ufeffcafé naïve", encoding="utf-16-be")
+        self.assertEqual(self.result(*words)["tokens"], expected)
+        for encoding in ("cp1252", "utf-16-le"):
+            path.write_text("café naïve", encoding=encoding)
+            self.refused(1, "save it as UTF-8", *words)
+
+    def test_eval_counts_a_stretched_context_as_lossy(self):
+        words = ["eval", MODELS / "llama.gguf", "--tokens", "5,6,7,8,9,10"]
+        stretched = self.result(*words, "--max-context", 131072)
+        self.assertEqual(stretched["exact"], self.result(*words)["exact"])
+        self.assertGreater(stretched["setting"]["mean_kl"], 0)
 
     def test_a_bad_file_is_one_line_and_status_1(self):
         whole, path = TINY.read_bytes(), self.folder / "model.gguf"

@@ -11,7 +11,7 @@ import unittest
 from pathlib import Path
 
 import harness
-from harness import CHAT, MODELS, ROOT, Server, chat, wait_for
+from harness import CHAT, DEADLINE, MODELS, ROOT, Server, chat, wait_for
 from prometheus_client.parser import text_string_to_metric_families
 
 TINY = MODELS / "qwen4exp.gguf"
@@ -107,6 +107,48 @@ class Options(Case):
             self.assertEqual(
                 [server.get("/settings").json[name] for name in ("temperature", "top_k")], [0.5, 3]
             )
+
+    def test_a_saved_default_replaces_its_other_spellings(self):
+        config = self.folder / "config.json"
+        config.write_text('{"lazy": true, "n_predict": 3, "repetition_penalty": 1.1, "top-k": 3}')
+        changes = {"max_completion_tokens": 9, "repeat_penalty": 1.5, "top_k": None, "thinking_budget": 50.0}
+        with Server("--config", config) as server:
+            self.assertEqual(server.post("/config", changes).status, 200)
+            settings = server.get("/settings").json
+        self.assertEqual([settings[name] for name in ("max_tokens", "top_k")], [9, None])
+        with Server("--config", config) as server:
+            self.assertEqual(server.get("/settings").json, settings)
+
+
+class Limits(Case):
+    def test_what_can_never_be_served_is_a_400(self):
+        with Server("--batch", 1, "--max-queue", 1) as server:
+            self.refused(server.post(CHAT, chat("Hi", n=3)), 400, "--max-queue")
+            self.assertEqual(server.post(CHAT, chat("Hi", n=2)).status, 200)
+            begun = chat("Hi", '{"ok":', response_format={"type": "json_object"})
+            self.refused(server.post(CHAT, begun), 400, "assistant's message")
+
+    def test_the_ram_limit_covers_conversations_and_replicas(self):
+        with Server("--ram-limit", "1500M", "--replicas", 2, "--max-context", 512) as server:
+            budgets = re.findall(r'"ram_budget": ?(\d+)', server.get("/v1/telemetry").text)
+        self.assertTrue(budgets)
+        self.assertLess(sum(map(int, budgets)), 1500 << 20)
+
+    def test_another_model_in_the_same_file_is_not_loaded(self):
+        path = self.folder / "model.gguf"
+        shutil.copy(MODELS / "qwen3moe.gguf", path)
+        with Server(model=path) as server:
+            self.assertEqual(server.post("/unload", {}).status, 200)
+            Path(shutil.copy(MODELS / "llama.gguf", self.folder)).replace(path)
+            self.refused(server.post("/v1/completions", {"prompt": "Hi"}), 503, "another model")
+
+    def test_a_child_does_not_hold_the_port_and_a_hang_up_stops_cleanly(self):
+        signal.signal(signal.SIGHUP, signal.SIG_DFL)  # The server would inherit nohup's choice.
+        listing = self.folder / "descriptors"
+        with Server("--before-load", f"ls -l /proc/self/fd >'{listing}'") as server:
+            self.assertNotIn("socket", listing.read_text())
+            server.process.send_signal(signal.SIGHUP)
+            self.assertEqual(server.process.wait(DEADLINE), 0)
 
 
 class Reports(Case):

@@ -91,7 +91,7 @@ TEST_CASE("a model whose name another file has taken is still the one that is re
 TEST_CASE("a disk that fills during a pack leaves the earlier pack, and nothing of the new one") {
   const scratch_folder folder;
   const sample_experts sample(folder.path());
-  write_file(folder / pack_name, "earlier");
+  write_file(folder / pack_name, "STRATA-PACK\nearlier");
   rlimit usual{};
   REQUIRE(::getrlimit(RLIMIT_FSIZE, &usual) == 0);
   const rlimit small{100'000, usual.rlim_max};
@@ -106,7 +106,7 @@ TEST_CASE("a disk that fills during a pack leaves the earlier pack, and nothing 
   ::setrlimit(RLIMIT_FSIZE, &usual);
   std::signal(SIGXFSZ, handler);
   CHECK(problem.find("cannot write") != std::string::npos);
-  CHECK(read_file(folder / pack_name) == "earlier");
+  CHECK(read_file(folder / pack_name) == "STRATA-PACK\nearlier");
   CHECK(!std::filesystem::exists(folder / "experts.bin.incomplete"));
 }
 

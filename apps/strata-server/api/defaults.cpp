@@ -6,6 +6,7 @@
 
 #include "common/values.hpp"
 #include "strata/core/fail.hpp"
+#include "strata/core/wording.hpp"
 
 namespace strata::app {
 namespace {
@@ -101,6 +102,13 @@ request_defaults::request_defaults() {
 
 bool request_defaults::knows(std::string_view name) {
   return name == "sampling" || find_setting(name) != nullptr;
+}
+
+std::string_view request_defaults::key_of(std::string_view name) {
+  std::string folded = detail::lower_case(name);
+  std::ranges::replace(folded, '-', '_');
+  const setting* entry = find_setting(folded);
+  return entry ? entry->name : "";
 }
 
 void request_defaults::set(std::string_view name, std::string_view text) {

@@ -6,6 +6,7 @@
 
 #include "common/values.hpp"
 #include "strata/core/fail.hpp"
+#include "strata/routing/comparison.hpp"
 
 namespace strata::app {
 namespace {
@@ -177,6 +178,10 @@ int planner::count_tokens(const chat_request& asked, const field& body) const {
 
 reply_plan planner::plan_chat(chat_request asked, const field& body, int choices) const {
   const request_defaults settings = settings_for(asked, body);
+  if (asked.rules.answer && asked.talk.is_continued() && !asked.talk.messages.back().text.empty())
+    throw http_error(400,
+                     "a reply in a JSON format cannot go on from the assistant's message; leave out the "
+                     "message or the format");
   const std::int64_t shared = body["strata_prefix"]["messages"].integer(0, 1 << 30).value_or(0);
   std::optional<chat::conversation> other = shared > 0 ? changed_after(asked.talk, shared) : std::nullopt;
   chat::prompt prompt = build_prompt(std::move(asked.talk), asked.thinking, body, settings);
@@ -265,12 +270,14 @@ void planner::add_replies(reply_plan& plan, chat::prompt prompt, const chat_requ
   request.sampling = sampling_of(settings, told_not_to_think ? without_thinking : model.advised_sampling);
   read_logit_bias(request.sampling, body["logit_bias"], model.vocabulary);
   request.routing = routing_in(body["routing"]);
+  if (detail::same_routing(request.routing, model.routing)) request.routing.reset();
 
   for (int choice = 0; choice < choices; ++choice, ++request.sampling.seed) {
     planned.work.guide = guides_.make(rules);
     plan.replies.push_back(planned);
   }
   plan.streams = body["stream"].flag().value_or(false);
+  plan.label.jobs = static_cast<int>(plan.replies.size());
   plan.label.remark = asked.remark();
 }
 

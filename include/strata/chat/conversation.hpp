@@ -47,6 +47,12 @@ struct conversation {
   std::string aside;  ///< Said just before the reply, and about it alone: the form of its answer, say.
 
   std::string template_variables = "{}";  ///< More of them, as a JSON object.
+
+  /// Whether the reply goes on from the last message.
+  bool is_continued() const {
+    return continues && !messages.empty() && messages.back().from == role::assistant &&
+           messages.back().calls.empty();
+  }
 };
 
 /// Lays messages out as every template accepts them, and so that adding one never changes an earlier turn:

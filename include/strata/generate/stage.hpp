@@ -1,12 +1,12 @@
 #pragma once
 
-#include <bit>
 #include <functional>
 #include <span>
 
 #include "strata/core/counters.hpp"
 #include "strata/generate/memory_plan.hpp"
 #include "strata/generate/status.hpp"
+#include "strata/routing/comparison.hpp"
 
 namespace strata::detail {
 
@@ -44,11 +44,6 @@ struct step_request {
   std::optional<routing::tunable> routing;  ///< Unset: the engine's.
   handover handed;                          ///< Only a split has one.
 };
-
-inline bool same_routing(const std::optional<routing::tunable>& a, const std::optional<routing::tunable>& b) {
-  using bytes = std::array<std::byte, sizeof(routing::tunable)>;
-  return a && b ? std::bit_cast<bytes>(*a) == std::bit_cast<bytes>(*b) : !a && !b;
-}
 
 /// A place in a prompt at which the state is copied.
 struct cut {

@@ -14,6 +14,9 @@ std::optional<std::uint64_t> bytes_read_from_drives();
 /// that Task Scheduler started with its defaults.
 bool reads_have_low_priority();
 
+/// Programs that this one starts will not have the socket, and so cannot hold it open.
+void keep_from_children(std::intptr_t socket);
+
 /// Where programs keep what they can make again: $XDG_CACHE_HOME or ~/.cache, or %LOCALAPPDATA%. It may not
 /// exist yet. Empty if the user has none.
 std::filesystem::path user_cache_folder();

@@ -1,5 +1,6 @@
 #include "strata/os/process.hpp"
 
+#include <fcntl.h>
 #include <sys/resource.h>
 #include <sys/syscall.h>
 #include <unistd.h>
@@ -23,6 +24,8 @@ bool reads_have_low_priority() {
   constexpr int idle_class = 3;
   return ::syscall(SYS_ioprio_get, of_process, 0) >> class_shift == idle_class;
 }
+
+void keep_from_children(std::intptr_t socket) { ::fcntl(static_cast<int>(socket), F_SETFD, FD_CLOEXEC); }
 
 std::filesystem::path user_cache_folder() {
   const auto folder_in = [](const char* variable) {

@@ -25,6 +25,10 @@ bool reads_have_low_priority() {
          priority < normal;
 }
 
+void keep_from_children(std::intptr_t socket) {
+  ::SetHandleInformation(native(socket), HANDLE_FLAG_INHERIT, 0);
+}
+
 std::filesystem::path user_cache_folder() {
   const wchar_t* folder = ::_wgetenv(L"LOCALAPPDATA");
   return folder ? folder : L"";

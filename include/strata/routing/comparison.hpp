@@ -1,0 +1,16 @@
+#pragma once
+
+#include <array>
+#include <bit>
+#include <optional>
+
+#include "strata/routing/lossy.hpp"
+
+namespace strata::detail {
+
+inline bool same_routing(const std::optional<routing::tunable>& a, const std::optional<routing::tunable>& b) {
+  using bytes = std::array<std::byte, sizeof(routing::tunable)>;
+  return a && b ? std::bit_cast<bytes>(*a) == std::bit_cast<bytes>(*b) : !a && !b;
+}
+
+}  // namespace strata::detail
