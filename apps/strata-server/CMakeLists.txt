@@ -30,3 +30,8 @@ include(web/web.cmake)
 
 add_executable(strata-server main.cpp)
 target_link_libraries(strata-server PRIVATE strata_server)
+
+# The thread sanitizer does not model Asio's fences, and GCC refuses to build them with it.
+if(STRATA_SANITIZE MATCHES thread)
+  target_compile_definitions(strata_server PRIVATE BOOST_ASIO_DISABLE_FENCED_BLOCK)
+endif()

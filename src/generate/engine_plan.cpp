@@ -76,23 +76,32 @@ std::vector<stage_choice> split_of(const model_description& model, const engine_
   return choose_split(weigh_layers(model), cards);
 }
 
-bool vram_holds_all(const model_description& model, std::span<const opened_card> cards,
-                    std::span<const card_strength> strengths) {
-  const layer_weights weights = weigh_layers(model);
-  double room = -weights.head - weights.layers * (weights.dense + weights.experts + weights.sequence);
-  for (const card_strength& card : strengths) room += card.bytes;
-  return room > 0 && !cards.front().device.is_host;
+double room_beside_dense(const layer_weights& weights, std::span<const card_strength> cards) {
+  double room = -weights.head - weights.layers * weights.dense;
+  for (const card_strength& card : cards) room += card.bytes;
+  return room;
 }
 
-/// Spilling takes its RAM at the start, and saves VRAM only in a long conversation. So it must not put out
-/// experts.
-spill_shape automatic_spill(const model_description& model, std::uint64_t spare_ram) {
+int automatic_batch(const model_description& model, std::span<const card_strength> cards, bool on_host) {
+  const layer_weights weights = weigh_layers(model);
+  const bool holds_all =
+      weights.layers * (weights.experts + weights.sequence) < room_beside_dense(weights, cards);
+  return holds_all && !on_host ? batch_without_misses : batch_with_misses;
+}
+
+/// A spilled block costs more than a missed expert unless it is chosen again soon, and spilling takes its RAM
+/// at the start. So it is for a context that would leave the cache little, and it must put no expert out of
+/// RAM.
+spill_shape automatic_spill(const model_description& model, std::span<const card_strength> cards,
+                            std::uint64_t spare_ram) {
   constexpr int resident = 32768;
+  constexpr double most_share = 0.6;
   constexpr std::uint64_t other_needs = 4 * gib;
+  const layer_weights weights = weigh_layers(model);
+  const bool crowds = weights.layers * weights.sequence > most_share * room_beside_dense(weights, cards);
   const spill_shape spill = spill_after(model.shape.attention, model.context, resident);
-  const bool pays =
-      model.context > 3 * resident && (spill.end - spill.first) * model.page_bytes + other_needs <= spare_ram;
-  return pays ? spill : spill_shape{};
+  const bool fits = (spill.end - spill.first) * model.page_bytes + other_needs <= spare_ram;
+  return crowds && fits && model.context > 2 * resident ? spill : spill_shape{};
 }
 
 void add_up(engine_plan& plan) {
@@ -136,14 +145,15 @@ engine_plan plan_engine(model_description model, const engine_options& options,
   for (const opened_card& card : cards)
     strengths.push_back(
         {static_cast<double>(allowance_of(cards, card, options, available_ram)), card.bytes_per_second});
-  const bool holds_all = vram_holds_all(model, cards, strengths);
-  const int batch = options.batch > 0 ? options.batch : holds_all ? batch_without_misses : batch_with_misses;
+  const bool on_host = cards.front().device.is_host;
+  const int batch = options.batch > 0 ? options.batch : automatic_batch(model, strengths, on_host);
   spill_shape& spill = model.shape.attention.spill;
   if (options.kv_resident) {
     spill = spill_after(model.shape.attention, model.context, *options.kv_resident);
-  } else if (!holds_all && !cards.front().device.is_host) {
+  } else if (!on_host) {
     spill = automatic_spill(
-        model, left_of(available_ram, shared ? 0 : total_bytes(model.experts)) / options.detail_replicas);
+        model, strengths,
+        left_of(available_ram, shared ? 0 : total_bytes(model.experts)) / options.detail_replicas);
   }
 
   engine_plan plan;
