@@ -58,7 +58,9 @@ class backend {
   void run(const window& rows, const grouped_experts_op& op);
   void run(const window& rows, const combine_op& op);
 
-  void run_on_host(const host_experts_op& op) { products_.run_experts(op); }
+  void run_on_host(const host_experts_op& op, const std::function<void()>& meanwhile = {}) {
+    products_.run_experts(op, meanwhile);
+  }
   void for_each(int count, const std::function<void(int)>& task) { pool_.for_each(count, task); }
 
  private:

@@ -47,7 +47,7 @@ void backend::post(const window& rows, const routed_layer& layer) {
     if (layer.picks[pick] >= 0) notes.slots[pick] = layer.residency[layer.picks[pick]];
   if (!layer.mailbox) return;
   std::copy_n(layer.picks, picks, layer.mailbox->picks);
-  if (any_missed(layer, picks)) std::copy_n(layer.input, rows.rows * layer.shape.width, layer.host_inputs);
+  std::copy_n(layer.input, rows.rows * layer.shape.width, layer.host_inputs);
   if (layer.host_logits)
     std::copy_n(layer.logits, (1 + layer.forecasts) * logits_stride(layer.shape, rows.rows),
                 layer.host_logits);

@@ -1,6 +1,7 @@
 // Experts on the host's cores. Threads share each expert by rows of weights: first gate and up, then down.
 
 #include <algorithm>
+#include <thread>
 
 #include "cpu/products.hpp"
 #include "cpu/task_size.hpp"
@@ -25,9 +26,10 @@ struct pick_layout {
 /// The runs that fit the scratch together.
 class products::expert_batch {
  public:
-  expert_batch(products& owner, const host_experts_op& op)
+  expert_batch(products& owner, const host_experts_op& op, const std::function<void()>& meanwhile)
       : owner_(owner),
         op_(op),
+        meanwhile_(meanwhile),
         shape_(op.shape),
         layout_(op.shape),
         gate_tiles_(ceil_div(shape_.inner, tile_rows)),
@@ -56,9 +58,9 @@ class products::expert_batch {
     hidden_ = inputs_ + inputs * layout_.input_bytes;
 
     for_each_light(owner_.pool_, inputs, shape_.width, [&](int slot) { prepare_input(slot); });
-    owner_.pool_.for_each(runs() * gate_tiles_, [&](int task) { gate_and_up(task); });
+    share(runs() * gate_tiles_, [&](int task) { gate_and_up(task); });
     for_each_light(owner_.pool_, picks_, shape_.inner, [&](int pick) { prepare_hidden(pick); });
-    owner_.pool_.for_each(runs() * down_tasks_, [&](int task) { down(task); });
+    share(runs() * down_tasks_, [&](int task) { down(task); });
 
     for (const int input : owner_.used_inputs_) owner_.input_slots_[input] = -1;
     owner_.used_inputs_.clear();
@@ -67,6 +69,13 @@ class products::expert_batch {
   }
 
  private:
+  void share(int tasks, auto work) const {
+    owner_.pool_.for_each(tasks, [&, caller = std::this_thread::get_id()](int task) {
+      if (meanwhile_ && std::this_thread::get_id() == caller) meanwhile_();
+      work(task);
+    });
+  }
+
   int runs() const { return static_cast<int>(owner_.runs_.size()); }
   std::byte* hidden_of(int pick) const { return hidden_ + pick * layout_.hidden_bytes; }
   float* hidden_values(int pick) const { return reinterpret_cast<float*>(hidden_of(pick)); }
@@ -145,6 +154,7 @@ class products::expert_batch {
 
   products& owner_;
   const host_experts_op& op_;
+  const std::function<void()>& meanwhile_;
   const expert_shape shape_;
   const pick_layout layout_;
   const int gate_tiles_, down_rows_, down_tasks_;
@@ -153,9 +163,9 @@ class products::expert_batch {
   std::byte* hidden_ = nullptr;
 };
 
-void products::run_experts(const host_experts_op& op) {
+void products::run_experts(const host_experts_op& op, const std::function<void()>& meanwhile) {
   if (op.expert_count == 0) return;
-  expert_batch batch(*this, op);
+  expert_batch batch(*this, op, meanwhile);
   for (int index = 0; index < op.expert_count; ++index) {
     const host_expert& expert = op.experts[index];
     if (expert.row_count == 0) continue;

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstddef>
+#include <functional>
 #include <vector>
 
 #include "cpu/kernels/kernels.hpp"
@@ -27,7 +28,8 @@ class products {
   void load_matrix(const matrix& weights, const std::byte* gguf_bytes);
 
   void project(int rows, const project_op& op);
-  void run_experts(const host_experts_op& op);
+  /// The calling thread calls `meanwhile`, if given, every few microseconds. It must not use the pool.
+  void run_experts(const host_experts_op& op, const std::function<void()>& meanwhile = {});
 
  private:
   struct alignas(64) cache_line {

@@ -94,7 +94,9 @@ void backend::run(const window& rows, const experts_op& op) {
   enqueue_fused("experts", [&](const stream& on) { fuser_.run_experts(on, rows, op); });
 }
 
-void backend::run_on_host(const host_experts_op& op) { host_->run_on_host(op); }
+void backend::run_on_host(const host_experts_op& op, const std::function<void()>& meanwhile) {
+  host_->run_on_host(op, meanwhile);
+}
 
 void backend::for_each(int count, const std::function<void(int)>& task) { host_->for_each(count, task); }
 

@@ -67,7 +67,7 @@ class backend {
   void run(const window& rows, const grouped_experts_op& op) { run_as("grouped experts", rows, op); }
   void run(const window& rows, const combine_op& op);
 
-  void run_on_host(const host_experts_op& op);
+  void run_on_host(const host_experts_op& op, const std::function<void()>& meanwhile = {});
   void for_each(int count, const std::function<void(int)>& task);
 
 #ifndef STRATA_GPU_EMULATED

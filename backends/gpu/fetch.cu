@@ -10,6 +10,10 @@ constexpr int blocks = 16;
 constexpr int threads = 256;
 constexpr int loads_in_flight = 4;
 
+/// Further blocks ask the L2 cache for up to so many of the cached experts' bytes, since memory would rest.
+constexpr int warming_blocks = 48;
+constexpr int most_warmed_bytes = 24 << 20;
+
 static_assert(offsetof(expert_mailbox, fetches) - offsetof(expert_mailbox, planned) ==
               offsetof(fetch_plan, fetches));
 static_assert(offsetof(expert_mailbox, planned) + sizeof(fetch_plan) <= offsetof(expert_mailbox, served));
@@ -37,11 +41,10 @@ STRATA_DEVICE void list_fetched(decode_ledger& ledger, const fetch_plan& plan) {
   }
 }
 
-STRATA_DEVICE void copy_experts(const fetch_plan& plan, int units) {
+STRATA_DEVICE void copy_experts(const fetch_plan& plan, int units, int copiers) {
   constexpr int tile_units = threads * loads_in_flight;
   const int tiles = ceil_div(units, tile_units);
-  for (int tile = static_cast<int>(blockIdx.x); tile < tiles * plan.count;
-       tile += static_cast<int>(gridDim.x)) {
+  for (int tile = static_cast<int>(blockIdx.x); tile < tiles * plan.count; tile += copiers) {
     const auto* source = reinterpret_cast<const uint4*>(plan.fetches[tile / tiles].source);
     if (!source) continue;
     auto* slot = reinterpret_cast<uint4*>(plan.fetches[tile / tiles].slot);
@@ -58,29 +61,46 @@ STRATA_DEVICE void copy_experts(const fetch_plan& plan, int units) {
   }
 }
 
-__global__ void __launch_bounds__(threads) fetch_kernel(routed_layer layer, int picks, int units) {
+/// The list may be growing. An entry that is not yet written holds some earlier slot, which does no harm.
+STRATA_DEVICE void warm_cached(const group_list& present, int block, int bytes) {
+  constexpr int line_bytes = 128;
+  const int count = min(present.count, most_warmed_bytes / bytes);
+  for (int index = 0; index < count; ++index) {
+    const std::byte* weights = present.groups[index].weights;
+    for (int at = (block * threads + static_cast<int>(threadIdx.x)) * line_bytes; weights && at < bytes;
+         at += warming_blocks * threads * line_bytes)
+      prefetch_l2(weights + at);
+  }
+}
+
+__global__ void __launch_bounds__(threads)
+    fetch_kernel(routed_layer layer, int picks, int units, int copiers) {
   __shared__ fetch_plan plan;
   release_dependents();
   await_inputs();
   decode_ledger& ledger = ledger_of(layer);
   const std::uint32_t ticket = *layer.ticket;
   if (ledger.missed.count == 0) return;
+  if (const int block = static_cast<int>(blockIdx.x); block >= copiers)
+    return warm_cached(ledger.present, block - copiers, units * static_cast<int>(sizeof(uint4)));
   const std::uint32_t* planned = &layer.mailbox->planned;
   if (!await_host(planned, ticket, *layer.alarm, ledger.planned,
                   [&] { copy_plan(ledger.plan, planned, picks); }))
     return;
   copy_plan(plan, &ledger.plan, picks);
   sync_block();
-  if (blockIdx.x == gridDim.x - 1) list_fetched(ledger, plan);
-  copy_experts(plan, units);
+  if (static_cast<int>(blockIdx.x) == copiers - 1) list_fetched(ledger, plan);
+  copy_experts(plan, units, copiers);
 }
 
 }  // namespace
 
 void run(const stream& on, const window& rows, const fetch_op& op) {
   const auto units = static_cast<int>(op.layer.shape.packed_bytes() / sizeof(uint4));
-  launch(on, fetch_kernel, min(blocks, ceil_div(units, threads * loads_in_flight)), threads, 0, op.layer,
-         rows.rows * op.layer.shape.picks, units);
+  const int copiers = min(blocks, ceil_div(units, threads * loads_in_flight));
+  // Cards that overlap launches also have large caches.
+  launch(on, fetch_kernel, copiers + (on.overlaps_launches ? warming_blocks : 0), threads, 0, op.layer,
+         rows.rows * op.layer.shape.picks, units, copiers);
 }
 
 }  // namespace strata::detail::gpu

@@ -14,6 +14,7 @@ void route_prompt(const stream& on, int rows, const routed_layer& layer);
 namespace window_router {
 
 inline constexpr int least_threads = 8 * warp_size;
+inline constexpr int spare_warps = 6;  ///< For `supply_host`.
 
 /// As many warps as shared memory has room for.
 template <int Experts>
@@ -57,20 +58,31 @@ STRATA_DEVICE void load_residency(const routed_layer& layer, shared_notes<Expert
   if (thread == 0) notes.cached_groups = notes.missed_groups = 0;
 }
 
-/// Each thread has `InFlight` loads of four values under way at once.
-template <int InFlight>
-STRATA_DEVICE void copy_to_host(float* to, const float* from, int values) {
-  const int count = values / 4, threads = static_cast<int>(blockDim.x);
-  for (int first = static_cast<int>(threadIdx.x); first < count; first += InFlight * threads) {
-    float4 fours[InFlight];
+/// For the threads from `first_thread` on. Each has several loads of four values under way at once.
+STRATA_DEVICE void copy_to_host(float* to, const float* from, int values, int first_thread) {
+  constexpr int in_flight = 8;
+  const int count = values / 4, threads = static_cast<int>(blockDim.x) - first_thread;
+  for (int first = static_cast<int>(threadIdx.x) - first_thread; first < count;
+       first += in_flight * threads) {
+    float4 fours[in_flight];
 #pragma unroll
-    for (int i = 0; i < InFlight; ++i)
+    for (int i = 0; i < in_flight; ++i)
       fours[i] = reinterpret_cast<const float4*>(from)[min(first + i * threads, count - 1)];
 #pragma unroll
-    for (int i = 0; i < InFlight; ++i) {
+    for (int i = 0; i < in_flight; ++i) {
       if (first + i * threads < count) reinterpret_cast<float4*>(to)[first + i * threads] = fours[i];
     }
   }
+}
+
+/// The warps that have no row do this while the others pick. If there are none, all do it afterwards.
+STRATA_DEVICE void supply_host(const routed_layer& layer, int rows) {
+  const int first_thread = rows * warp_size < static_cast<int>(blockDim.x) ? rows * warp_size : 0;
+  if (static_cast<int>(threadIdx.x) < first_thread) return;
+  if (layer.host_logits)
+    copy_to_host(layer.host_logits, layer.logits, (1 + layer.forecasts) * logits_stride(layer.shape, rows),
+                 first_thread);
+  if (layer.mailbox) copy_to_host(layer.host_inputs, layer.input, rows * layer.shape.width, first_thread);
 }
 
 /// Steps 1 to 3 for one row.
@@ -147,9 +159,6 @@ __global__ void __launch_bounds__(most_threads<PerLane * warp_size>)
   const std::uint32_t ticket = layer.mailbox ? *layer.ticket : 0;
   row_router<PerLane> router(layer, min(row, rows - 1));
   load_residency(layer, notes);
-  if (layer.host_logits)
-    copy_to_host<4>(layer.host_logits, layer.logits,
-                    (1 + layer.forecasts) * logits_stride(layer.shape, rows));
   sync_block();
 
 #pragma unroll 1
@@ -158,6 +167,7 @@ __global__ void __launch_bounds__(most_threads<PerLane * warp_size>)
     row += static_cast<int>(blockDim.x) / warp_size;
     if (row < rows) router = {layer, row};
   }
+  supply_host(layer, rows);
   sync_block();
   each_pick(layer, rows, notes,
             [&](int of_row, int pick, int expert) { settle_pick(layer, notes, of_row, pick, expert); });
@@ -171,17 +181,14 @@ __global__ void __launch_bounds__(most_threads<PerLane * warp_size>)
   }
 
   if (!layer.mailbox) return;
-  if (notes.missed_groups > 0) {
-    if (threadIdx.x == 0) ledger.planned = ledger.served = {};
-    copy_to_host<10>(layer.host_inputs, layer.input, rows * layer.shape.width);
-    sync_block();
-  }
+  if (threadIdx.x == 0) ledger.planned = ledger.served = {};
   if (threadIdx.x == blockDim.x - 1) store_release(&layer.mailbox->posted, ticket);
 }
 
 template <int PerLane, class Routing>
 void launch_for(const stream& on, int rows, const routed_layer& layer, const Routing& policy) {
-  const int threads = min(max(rows * warp_size, least_threads), most_threads<PerLane * warp_size>);
+  const int threads = min(max((rows + (layer.mailbox ? spare_warps : 0)) * warp_size, least_threads),
+                          most_threads<PerLane * warp_size>);
   launch(on, kernel<PerLane, Routing>, 1, threads, 0, layer, rows, policy);
 }
 

@@ -6,9 +6,8 @@
 namespace strata::detail {
 namespace {
 
-constexpr double first_guess_rate = 25e9;     // Bytes of expert a second on the CPU, until measured.
-constexpr double further_row_cost = 0.3;      // The first row has paid for reading and unpacking the weights.
-constexpr double second_pass_seconds = 8e-6;  // What the device spends on running fetched experts at all.
+constexpr double first_guess_rate = 25e9;  // Bytes of expert a second on the CPU, until measured.
+constexpr double further_row_cost = 0.3;   // The first row has paid for reading and unpacking the weights.
 
 double work_of(const miss& one) { return 1 + further_row_cost * (one.rows - 1); }
 
@@ -33,7 +32,8 @@ miss_planner::miss_planner(const expert_catalogue& catalogue, double link_rate,
   }
 }
 
-int miss_planner::crossing(int bank, std::span<const miss> misses, std::span<const miss> host_only) {
+int miss_planner::crossing(int bank, std::span<const miss> misses, std::span<const miss> host_only,
+                           double leeway) {
   const auto count = static_cast<int>(misses.size());
   if (fraction_) {
     owed_crossings_ += *fraction_ * count;
@@ -46,7 +46,7 @@ int miss_planner::crossing(int bank, std::span<const miss> misses, std::span<con
   double host = unit * (work_of(misses) + work_of(host_only));
   int crossed = 0;
   for (; crossed < count; ++crossed) {
-    if (second_pass_seconds + (crossed + 1) * banks_[bank].crossing_seconds >= host) break;
+    if (leeway + (crossed + 1) * banks_[bank].crossing_seconds >= host) break;
     host -= unit * work_of(misses[crossed]);
   }
   if (count > 0 && crossed == count) unit *= 0.999;  // So that a CPU once found slow is tried again.

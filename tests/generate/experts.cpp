@@ -148,6 +148,7 @@ TEST_CASE("misses are shared so that link and CPU finish together") {
   CHECK(planner.crossing(1, misses) == 6);
   for (int run = 0; run < 500; ++run) planner.observe(0, misses, 9 * 0.5e-3);
   CHECK(planner.crossing(1, misses) == 3);
+  CHECK(planner.crossing(1, misses, {}, 1.6e-3) == 2);
 
   miss_planner fixed(catalogue, 1, 0.25);
   int crossed = 0;

@@ -129,8 +129,7 @@ void step_in_turns(Window& routed) {
   const auto picks = routed.picks();
   CHECK(routed.layer.mailbox->posted == routed.first_ticket);
   CHECK(std::equal(picks.begin(), picks.end(), routed.layer.mailbox->picks));
-  const bool copied = std::equal(routed.input.begin(), routed.input.end(), routed.layer.host_inputs);
-  CHECK(copied == !routed.missed_experts().empty());
+  CHECK(std::equal(routed.input.begin(), routed.input.end(), routed.layer.host_inputs));
   routed.answer(routed.first_ticket);
   routed.fetch_and_combine();
 }

@@ -62,7 +62,7 @@ concept backend =
          draft_input_op, rank_op, experts_op, fetch_op, grouped_experts_op, combine_op> &&
     requires(B& device, std::byte* to, const std::byte* from, std::size_t bytes, queue in, fence point,
              const window& rows, const routed_layer& layer, const model_shape& shape, const matrix& weights,
-             const std::function<void(int)>& task) {
+             const std::function<void(int)>& task, const std::function<void()>& meanwhile) {
       { device.info() } -> std::same_as<device_info>;
 
       // Zeroed memory. Host and device reach pinned memory at the same address.
@@ -89,8 +89,9 @@ concept backend =
       // Applies the routing policy (in a prompt, always exact), and posts to the layer's mailbox.
       device.route(rows, layer, routing::exact{});
 
-      // The host's side. Both return when done, and the calling thread takes part.
-      device.run_on_host(host_experts_op{});
+      // The host's side. Both return when done, and the calling thread takes part. It calls `meanwhile`,
+      // unless that is empty, every few microseconds; `meanwhile` may call neither.
+      device.run_on_host(host_experts_op{}, meanwhile);
       device.for_each(1, task);
     };
 

@@ -37,7 +37,7 @@ struct expert_fetch {
 /// Where device and host meet for one layer, in pinned memory. Each side writes its data, then releases
 /// the step's ticket into a flag; each flag has a cache line to itself.
 struct expert_mailbox {
-  /// The device has written `picks`, the layer's `host_logits` and, if a pick missed, its `host_inputs`.
+  /// The device has written `picks`, and the layer's `host_logits` and `host_inputs`.
   alignas(64) std::uint32_t posted;
   alignas(64) std::int32_t picks[max_decode_picks];
 

@@ -208,7 +208,8 @@ class decode_experts {
     offer_prefetched(bank, mailbox);
     sort_misses(bank);
 
-    const std::size_t wanted = planner_.crossing(bank, crossing_, staying_);
+    const std::size_t wanted =
+        planner_.crossing(bank, crossing_, staying_, prefetcher_.experts_seconds(rows));
     for (const miss& one : crossing_)
       if (fetched_.size() == wanted || !try_fetch(bank, one, mailbox)) staying_.push_back(one);
     signal(mailbox.planned, ticket_);
@@ -233,27 +234,39 @@ class decode_experts {
       counts_.cache += static_cast<std::uint64_t>(rows) * shape.picks;
       return;
     }
+    bool sent = !ladder_.cache.has_slots();
     if (!staying_.empty()) {
       const exchange_buffers& exchange = ladder_.exchange;
       if (bank == setup_.trunk_banks) drop_unread(bank);
-      ladder_.run_on_host(
-          {bank, read_purpose::decode, exchange.inputs, rows, exchange.outputs, planner_, counts_}, staying_,
-          [&](host_batch& batch, const miss& one, expert_lease lease) {
-            batch.add(std::move(lease), groups_.picks_of(one.expert), shape.picks, std::identity{});
-          });
+      bool tried = sent;
+      auto keep_link_busy = [&] {
+        if (tried || !prefetcher_.is_due()) return;
+        tried = true;
+        sent = prefetch_after(bank, rows, true);
+      };
+      ladder_.run_on_host({bank, read_purpose::decode, exchange.inputs, rows, exchange.outputs, planner_,
+                           counts_, std::ref(keep_link_busy)},
+                          staying_, [&](host_batch& batch, const miss& one, expert_lease lease) {
+                            batch.add(std::move(lease), groups_.picks_of(one.expert), shape.picks,
+                                      std::identity{});
+                          });
       signal(ladder_.exchange.mailboxes[bank].served, ticket_);
     }
-    if (ladder_.cache.has_slots()) send_ahead(bank, rows);
+    if (!sent) prefetch_after(bank, rows, false);
+    if (ladder_.cache.has_slots()) look_further(bank, rows);
     ladder_.cache.heat(bank).observe(picks_, shape.picks, logits_.own(bank, rows));
     if (ladder_.cache.has_slots())
       ladder_.cache.keep_empty(bank, prefetcher_.spare_slots(bank, rows), picks_);
     since_service_.restart();
   }
 
-  void send_ahead(int bank, int rows) {
+  bool prefetch_after(int bank, int rows, bool busy) {
     // After the trunk comes its first layer again, and the draft layer stands alone.
     const int next = bank < setup_.trunk_banks ? (bank + 1) % setup_.trunk_banks : bank;
-    prefetcher_.send_for(next, rows, logits_.forecast(bank, rows, 0));
+    return prefetcher_.send_for(next, rows, logits_.forecast(bank, rows, 0), busy);
+  }
+
+  void look_further(int bank, int rows) {
     if (reads_ahead()) {
       reader_.follow(bank, rows);
       ladder_.reading = true;

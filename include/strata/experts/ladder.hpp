@@ -22,6 +22,7 @@ struct host_job {
   float* outputs;
   miss_planner& planner;  ///< Learns from the time.
   pick_counts& counts;
+  std::function<void()> meanwhile{};  ///< See `backend`.
 };
 
 /// The places where an expert can be, and the ways between them. Prompts and decode share one.
@@ -139,7 +140,7 @@ struct expert_ladder {
   void run_batch(const host_job& job, std::span<const miss> misses) {
     const expert_shape& shape = catalogue[job.bank].shape;
     const stopwatch watch;
-    device.run_on_host(batch.operation(shape, job.inputs, job.rows, job.outputs));
+    device.run_on_host(batch.operation(shape, job.inputs, job.rows, job.outputs), job.meanwhile);
     const double seconds = watch.seconds();
     job.planner.observe(job.bank, misses, seconds);
     job.counts.cpu += batch.rows();

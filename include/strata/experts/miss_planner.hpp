@@ -21,8 +21,10 @@ class miss_planner {
   /// `link_rate` is in bytes a second. A `fraction` fixes the share of misses that cross the link.
   miss_planner(const expert_catalogue& catalogue, double link_rate, std::optional<double> fraction);
 
-  /// How many of `misses`, from the front, should cross. The CPU already has `host_only` to do.
-  int crossing(int bank, std::span<const miss> misses, std::span<const miss> host_only = {});
+  /// How many of `misses`, from the front, should cross. The CPU already has `host_only` to do, and may end
+  /// `leeway` seconds after the link without keeping the device waiting.
+  int crossing(int bank, std::span<const miss> misses, std::span<const miss> host_only = {},
+               double leeway = 0);
 
   /// Learns from one run on the CPU.
   void observe(int bank, std::span<const miss> served, double seconds);

@@ -25,17 +25,24 @@ class expert_prefetcher {
       fetch_ends_ = link_rests_ = std::max(now(), link_rests_) + static_cast<double>(bytes) / link_rate_;
   }
 
-  /// The host has answered a layer, and `bank` comes next. `forecast` may be empty.
-  void send_for(int bank, int rows, std::span<const float> forecast) {
+  /// Whether it is time to `send_for` the next layer.
+  bool is_due() const { return now() > fetch_ends_ - guessing_seconds - start_up_seconds; }
+
+  /// About how long the device takes over a layer's experts, once it has them.
+  double experts_seconds(int rows) const { return 0.3 * dense_seconds_[rows - 1]; }
+
+  /// The device has its plan for a layer, and `bank` comes next. `forecast` may be empty. While the host's
+  /// threads are `busy` they cannot copy an expert into pinned memory; if one needs that, it returns false.
+  bool send_for(int bank, int rows, std::span<const float> forecast, bool busy) {
     const expert_cache& cache = ladder_.cache;
     const expert_shape& shape = ladder_.catalogue[bank].shape;
     const double start = std::max(now(), fetch_ends_);
-    const double deadline = start + dense_seconds_[rows - 1] + start_up_seconds;  // A fetch starts as late.
+    const double deadline = start + dense_seconds_[rows - 1] - margin_seconds;
     dense_began_ = forecast.empty() ? 0 : start;
     const std::span<const int> guesses = forecast.empty()
                                              ? guesser_.from_heat(cache, bank, shape, spare_slots(bank, rows))
                                              : guesser_.from_forecast(cache, bank, shape, forecast);
-    if (!guesses.empty()) send(bank, guesses, start, deadline);
+    return guesses.empty() || send(bank, guesses, start, deadline, busy);
   }
 
   /// Lets a layer's core follow the work, when the link has time.
@@ -78,13 +85,15 @@ class expert_prefetcher {
 
  private:
   static constexpr double start_up_seconds = 6e-6;  // From asking for a copy to its first byte.
+  static constexpr double margin_seconds = 8e-6;    // Landing late costs more than a guess gains.
+  static constexpr double guessing_seconds = 6e-6;
   static constexpr double longest_wait_seconds = 40e-6;
   static constexpr double first_guess_seconds = 1e-4;
   static constexpr int most_spare_slots = 8;
 
   double now() const { return clock_.seconds(); }
 
-  void send(int bank, std::span<const int> guesses, double start, double deadline) {
+  bool send(int bank, std::span<const int> guesses, double start, double deadline, bool busy) {
     expert_cache& cache = ladder_.cache;
     while (now() < start - start_up_seconds) {
     }
@@ -99,11 +108,13 @@ class expert_prefetcher {
       const expert_id id{bank, expert};
       if (!ladder_.storage.ready(id)) continue;
       expert_lease lease = ladder_.storage.take(id, read_purpose::decode);
+      if (busy && !lease.packed) return false;
       ladder_.uploader.fill(id, std::move(lease), cache.claim(id));
       ladder_.uploader.flush();
       link_rests_ = lands;
       counts_.fill_bytes += bytes;
     }
+    return true;
   }
 
   expert_ladder<Backend>& ladder_;
