@@ -58,9 +58,9 @@ struct indexer_shape {
 /// goes on with pages on the device, in which each layer has its usual part:
 ///   at `end`            a `cache_tag` for each block of the cache, zero at first
 ///   after it            a copy of each spilled page's block keys
-///   at `cache_first`    a cache of the blocks that decode has chosen, which a back end need not use. It has
-///   a
-///                       page for each spilled one, up to `cache_pages`.
+///   at `cache_first`    a cache of the blocks that decode has chosen, with a page for each
+///                       spilled one, up to `cache_pages`
+/// A back end need not use the cache.
 struct spill_shape {
   int first = 0, end = 0;  ///< Both zero if nothing spills.
   int cache_first = 0, cache_pages = 0;
