@@ -16,8 +16,8 @@ std::filesystem::path staged_file::file_behind(const std::filesystem::path& targ
   return std::filesystem::is_symlink(target, absent) ? std::filesystem::canonical(target) : target;
 }
 
-const std::filesystem::path& replaceable(const std::filesystem::path& path, std::string_view opening,
-                                         std::string_view kind) {
+std::filesystem::path replaceable(const std::filesystem::path& path, std::string_view opening,
+                                  std::string_view kind) {
   if (std::error_code absent; !std::filesystem::is_regular_file(path, absent)) return path;
   const file there(path);
   std::string start(std::min<std::uint64_t>(opening.size() + 3, there.size()), '\0');

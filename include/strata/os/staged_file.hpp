@@ -56,8 +56,8 @@ class file_lock {
 };
 
 /// Gives `path`, unless a file there holds something and does not start with `opening`: then it throws.
-const std::filesystem::path& replaceable(const std::filesystem::path& path, std::string_view opening,
-                                         std::string_view kind);
+std::filesystem::path replaceable(const std::filesystem::path& path, std::string_view opening,
+                                  std::string_view kind);
 
 /// Creates a folder and those above it, unless they exist.
 void create_folder(const std::filesystem::path& folder);
