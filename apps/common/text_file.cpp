@@ -33,7 +33,7 @@ std::string decode_text(std::string bytes, const fs::path& origin) {
   // UTF-16 without its mark is full of zeros.
   if (bytes.find('\0') != std::string::npos ||
       utf8proc_decompose(reinterpret_cast<const utf8proc_uint8_t*>(bytes.data()), std::ssize(bytes), nullptr,
-                         0, {}) < 0)
+                         0, UTF8PROC_STABLE) < 0)
     detail::fail("{} is not text in UTF-8; save it as UTF-8", origin.string());
   bytes.erase(0, bytes.size() - detail::without_byte_order_mark(bytes).size());
   return bytes;
