@@ -2,8 +2,8 @@
 //
 //   bench-cpu-kernels experts|cached|dense|pool|memory [KERNELS [THREADS [FORMAT...]]]
 //
-// KERNELS is an instruction set, avx512-vnni or best. Each figure is a median, which other programs disturb
-// little.
+// KERNELS is an instruction set, avx2-vnni, avx512-vnni, avx512-vbmi or best. Each figure is a median, which
+// other programs disturb little.
 
 #include <fmt/core.h>
 

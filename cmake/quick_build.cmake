@@ -16,7 +16,7 @@ block()
   endforeach()
 
   get_target_property(sources strata_cpu SOURCES)
-  list(FILTER sources EXCLUDE REGEX "/avx(512[a-z_]*)?\\.cpp$")
+  list(FILTER sources EXCLUDE REGEX "/avx(2_vnni|512[a-z_]*)?\\.cpp$")
   set_property(TARGET strata_cpu PROPERTY SOURCES ${sources})
   target_compile_definitions(strata_cpu PRIVATE STRATA_ONLY_AVX2)
   set(kernels ${PROJECT_SOURCE_DIR}/backends/cpu/kernels/avx2.cpp)

@@ -78,6 +78,17 @@ void check_quantised(const cpu::kernel_set& kernels, weight_format format, std::
   }
 }
 
+/// So many random bytes that every entry of the largest codebook is looked up. A row is one block, so that a
+/// scale which is not a number hides no other.
+void check_every_code(const cpu::kernel_set& kernels, weight_format format, std::mt19937& random) {
+  const int rows = 1024, columns = geometry_of(format).weights;
+  std::vector<std::byte> bytes(rows * bytes_of(format, columns));
+  for (std::byte& each : bytes) each = static_cast<std::byte>(random());
+  const matrix weights{bytes.data(), format, rows, columns};
+  const auto input = random_values(columns, random);
+  CHECK(same_bits(project_with(kernels, weights, input), project_with(reference(), weights, input)));
+}
+
 void check_dense_floats(const cpu::kernel_set& kernels, weight_format format, std::mt19937& random) {
   constexpr int rows = 19, columns = 104, input_rows = 11;
   auto bytes = random_weights(format, rows * columns, random);
@@ -142,6 +153,7 @@ void check_kernels(const char* name) {
     INFO(std::string(name_of(format)));
     if (is_quantised(format)) {
       check_quantised(kernels, format, random);
+      check_every_code(kernels, format, random);
     } else {
       check_dense_floats(kernels, format, random);
       check_expert(kernels, {.width = 104, .inner = 56, .gate = format, .up = format, .down = format},
@@ -174,9 +186,15 @@ TEST_CASE("the reference multiplies the weights that ggml decodes") {
 
 TEST_CASE("the AVX kernels match the reference" * unless_runs("avx")) { check_kernels("avx"); }
 TEST_CASE("the AVX2 kernels match the reference" * unless_runs("avx2")) { check_kernels("avx2"); }
+TEST_CASE("the AVX-VNNI kernels match the reference" * unless_runs("avx2-vnni")) {
+  check_kernels("avx2-vnni");
+}
 TEST_CASE("the AVX-512 kernels match the reference" * unless_runs("avx512")) { check_kernels("avx512"); }
 TEST_CASE("the AVX-512 VNNI kernels match the reference" * unless_runs("avx512-vnni")) {
   check_kernels("avx512-vnni");
+}
+TEST_CASE("the AVX-512 VBMI kernels match the reference" * unless_runs("avx512-vbmi")) {
+  check_kernels("avx512-vbmi");
 }
 
 TEST_CASE("a cap on the instruction set is kept") {

@@ -151,7 +151,8 @@ TEST_CASE("no kernel reads outside its weights") {
     for (const int rows : {3, 16}) {
       auto bytes = random_weights(format, rows * columns, random);
       const fenced_bytes copies[] = {{bytes, false}, {bytes, true}};
-      for (const char* name : {"scalar", "avx", "avx2", "avx512", "avx512-vnni"}) {
+      for (const char* name :
+           {"scalar", "avx", "avx2", "avx2-vnni", "avx512", "avx512-vnni", "avx512-vbmi"}) {
         if (cpu::kernels_named(name) == nullptr) continue;
         cpu::products products(pool, *cpu::kernels_named(name));
         const auto expected = project(products, {bytes.data(), format, rows, columns}, input);

@@ -1,3 +1,5 @@
+#include <array>
+
 #include "cpu/kernels/kernels.hpp"
 
 namespace strata::detail::cpu {
@@ -6,48 +8,58 @@ namespace strata::detail::cpu {
 namespace scalar { extern const kernel_set kernels; }
 namespace avx { extern const kernel_set kernels; }
 namespace avx2 { extern const kernel_set kernels; }
+namespace avx2_vnni { extern const kernel_set kernels; }
 namespace avx512 { extern const kernel_set kernels; }
 namespace avx512_vnni { extern const kernel_set kernels; }
+namespace avx512_vbmi { extern const kernel_set kernels; }
 // clang-format on
 
 namespace {
 
-/// The best kernels that this processor runs and that `wanted` accepts, or null. Each set needs what the one
-/// before it does, and the features that backends/CMakeLists.txt compiles it for.
-template <class Filter>
-const kernel_set* best_of(Filter wanted) {
-  const struct {
-    const kernel_set* kernels;
-    bool runs;
-  } ladder[] = {
+struct candidate {
+  const kernel_set* kernels;
+  bool runs;  ///< This processor has the features that backends/CMakeLists.txt compiles them for.
+  bool pays = true;
+};
+
+/// From the slowest to the quickest.
+auto candidates() {
+  const bool has_avx2 =
+      __builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma") && __builtin_cpu_supports("f16c");
+#ifdef STRATA_ONLY_AVX2
+  return std::to_array<candidate>({{&scalar::kernels, true}, {&avx2::kernels, has_avx2}});
+#else
+  const bool has_avx512 = has_avx2 && __builtin_cpu_supports("avx512f") &&
+                          __builtin_cpu_supports("avx512bw") && __builtin_cpu_supports("avx512dq") &&
+                          __builtin_cpu_supports("avx512vl");
+  const bool has_avx512_vnni = has_avx512 && __builtin_cpu_supports("avx512vnni");
+  // Sapphire Rapids and later. VBMI only replaces gathers, and theirs are quick.
+  const bool is_recent_xeon = __builtin_cpu_supports("avx512fp16") != 0;
+  return std::to_array<candidate>({
       {&scalar::kernels, true},
-#ifndef STRATA_ONLY_AVX2
       {&avx::kernels, __builtin_cpu_supports("avx") != 0},
+      {&avx2::kernels, has_avx2},
+      {&avx2_vnni::kernels, has_avx2 && __builtin_cpu_supports("avxvnni")},
+      {&avx512::kernels, has_avx512},
+      {&avx512_vnni::kernels, has_avx512_vnni},
+      {&avx512_vbmi::kernels, has_avx512_vnni && __builtin_cpu_supports("avx512vbmi"), !is_recent_xeon},
+  });
 #endif
-      {&avx2::kernels,
-       __builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma") && __builtin_cpu_supports("f16c")},
-#ifndef STRATA_ONLY_AVX2
-      {&avx512::kernels, __builtin_cpu_supports("avx512f") && __builtin_cpu_supports("avx512bw") &&
-                             __builtin_cpu_supports("avx512dq") && __builtin_cpu_supports("avx512vl")},
-      {&avx512_vnni::kernels, __builtin_cpu_supports("avx512vnni") != 0},
-#endif
-  };
-  const kernel_set* best = nullptr;
-  for (const auto& [kernels, runs] : ladder) {
-    if (!runs) break;
-    if (wanted(*kernels)) best = kernels;
-  }
-  return best;
 }
 
 }  // namespace
 
 const kernel_set& best_kernels(instruction_set cap) {
-  return *best_of([&](const kernel_set& kernels) { return kernels.isa <= cap; });
+  const kernel_set* best = &scalar::kernels;
+  for (const auto& [kernels, runs, pays] : candidates())
+    if (runs && pays && kernels->isa <= cap) best = kernels;
+  return *best;
 }
 
 const kernel_set* kernels_named(std::string_view name) {
-  return best_of([&](const kernel_set& kernels) { return kernels.name == name; });
+  for (const candidate& each : candidates())
+    if (each.runs && each.kernels->name == name) return each.kernels;
+  return nullptr;
 }
 
 }  // namespace strata::detail::cpu

@@ -108,7 +108,8 @@ struct kernel_set {
 /// The best kernels that this processor runs, up to `cap`.
 const kernel_set& best_kernels(instruction_set cap);
 
-/// Null if this processor cannot run them. The names are those of the instruction sets, and "avx512-vnni".
+/// Null if this processor cannot run them. The names are those of the instruction sets, and "avx2-vnni",
+/// "avx512-vnni" and "avx512-vbmi".
 const kernel_set* kernels_named(std::string_view name);
 
 }  // namespace strata::detail::cpu

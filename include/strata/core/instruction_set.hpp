@@ -4,7 +4,7 @@
 
 namespace strata {
 
-/// The CPU kernels, in rising order. `avx512` uses VNNI where the processor has it.
+/// The CPU kernels, in rising order. The last two use VNNI, and `avx512` VBMI, where the processor has them.
 enum class instruction_set : int { scalar, avx, avx2, avx512 };
 
 constexpr std::string_view name_of(instruction_set isa) {

@@ -19,7 +19,7 @@ STRATA_INLINE native in_place(native sum) {
   return sum;
 }
 
-#ifdef __AVX512VNNI__
+#if defined(__AVX512VNNI__) || defined(__AVXVNNI__)
 
 template <int Largest, int Count>
 struct byte_dot {
@@ -29,7 +29,7 @@ struct byte_dot {
 
   template <int Inputs>
   STRATA_INLINE static void add(ints (&sums)[Inputs], auto codes, auto activations) {
-    constexpr int chains = Inputs == 1 && Count > 8 ? 2 : 1;
+    constexpr int chains = Inputs <= 2 && Count > 8 ? 2 : 1;
     native parts[Inputs][2];
     STRATA_UNROLL
     for (int i = 0; i < Inputs; ++i) {

@@ -136,16 +136,6 @@ STRATA_INLINE words shift_right(words value, int count) {
   return value >> count;
 }
 
-STRATA_INLINE words gather(const std::uint32_t* table, words indices) {
-#if defined(__AVX512F__)
-  return words(_mm512_mask_i32gather_epi32(native{}, 0xFFFF, native(indices), table, 4));
-#elif defined(__AVX2__)
-  return words(_mm256_i32gather_epi32(reinterpret_cast<const int*>(table), native(indices), 4));
-#else
-  return words{table[indices[0]], table[indices[1]], table[indices[2]], table[indices[3]]};
-#endif
-}
-
 /// 16 bytes from each of `lanes / 4` places that lie `stride` apart.
 STRATA_INLINE native load_strided(const std::byte* from, [[maybe_unused]] std::size_t stride) {
   const auto part = [&](int index) STRATA_INLINE_LAMBDA { return load<__m128i>(from + index * stride); };
