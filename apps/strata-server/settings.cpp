@@ -1,6 +1,7 @@
 #include "settings.hpp"
 
 #include <algorithm>
+#include <future>
 
 #include "common/values.hpp"
 #include "strata/core/fail.hpp"
@@ -63,6 +64,9 @@ std::vector<int> spare_cpus(text value) {
     const int last = dash == text::npos ? first : whole(range.substr(dash + 1), first, last_cpu);
     for (int cpu = first; cpu <= last; ++cpu) cpus.push_back(cpu);
   }
+  for (const int cpu : cpus)
+    if (!std::async(std::launch::async, detail::pin_this_thread, cpu).get())
+      fail<usage_error>("CPU {} is not one that this program may use; name another, or give auto", cpu);
   return cpus;
 }
 

@@ -48,6 +48,7 @@ class Options(Case):
                 (2, "key is empty", [TINY, "--api-key", ""]),
                 (2, "--allow-keyless", [TINY, "--host", "0.0.0.0", "--port", 0]),
                 (2, "evenly", [TINY, "--replicas", 2, "--gpus", "0,1,2"]),
+                (2, "CPU 4095", [TINY, "--aux-cpus", 4095]),
                 (1, "--port", [TINY, "--port", other.port]),
                 (1, "absent.gguf", [self.folder / "absent.gguf"]),
                 (1, "--ram-limit", [TINY, "--port", 0, "--device", "cpu", "--ram-limit", "1M"]),
