@@ -75,8 +75,9 @@ void add_reply_options(CLI::App& command, arguments& args) {
            command.add_option("--frequency-penalty", s.frequency_penalty, "0 is none"),
            command.add_option("--penalty-window", s.penalty_window,
                               "Tokens that the penalties look back, or -1 for all; by default 64"),
-           command.add_option("--logit-bias", s.logit_bias, "TOKEN:BIAS, any number of times; -100 bans")
+           command.add_option("--logit-bias", s.logit_bias, "TOKEN:BIAS,..., any number of times; -100 bans")
                ->allow_extra_args(false)
+               ->delimiter(',')
                ->take_all(),
        })
     option->group("Sampling");

@@ -182,6 +182,12 @@ class Cli(CliCase):
         plan = self.result("plan", "--config", config, env={"STRATA_EXPERT_CACHE": "8"})
         self.assertEqual((plan["context"], plan["cache_slots"]), (1024, 8))
 
+    def test_a_config_may_list_biases(self):
+        config = self.folder / "biases.json"
+        config.write_text('{"logit_bias": ["7:100", "9:100"]}')
+        words = "--config", config, "--tokens", 1, "--max-new", 12, "--temperature", 5, "--seed", 1
+        self.assertEqual(set(self.result("generate", TINY, *words)["tokens"]), {7, 9})
+
     def test_a_misspelt_command_or_flag_gets_a_suggestion(self):
         self.refused(2, "did you mean generate?", "genrate", TINY)
         self.refused(2, "did you mean --max-context?", "plan", TINY, "--max-contxt", 9)
