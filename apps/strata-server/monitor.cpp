@@ -18,12 +18,8 @@ Count growth(Count before, Count now) {
 }
 
 pick_counts growth(const pick_counts& before, pick_counts now) {
-  for (const auto count : {&pick_counts::cache, &pick_counts::prefetched, &pick_counts::pcie,
-                           &pick_counts::cpu, &pick_counts::skipped, &pick_counts::pcie_bytes,
-                           &pick_counts::cpu_bytes, &pick_counts::fill_bytes, &pick_counts::drive_bytes})
-    now.*count = growth(before.*count, now.*count);
-  now.cpu_seconds = growth(before.cpu_seconds, now.cpu_seconds);
-  now.drive_seconds = growth(before.drive_seconds, now.drive_seconds);
+  pick_counts::detail_for_each_member(
+      [&](auto member) { now.*member = growth(before.*member, now.*member); });
   return now;
 }
 

@@ -22,13 +22,18 @@ struct pick_counts {
   std::uint64_t total() const { return cache + prefetched + pcie + cpu + skipped; }
 
   pick_counts& operator+=(const pick_counts& other) {
+    detail_for_each_member([&](auto member) { this->*member += other.*member; });
+    return *this;
+  }
+
+  template <class Visit>
+  static void detail_for_each_member(Visit visit) {
     for (const auto count : {&pick_counts::cache, &pick_counts::prefetched, &pick_counts::pcie,
                              &pick_counts::cpu, &pick_counts::skipped, &pick_counts::pcie_bytes,
                              &pick_counts::cpu_bytes, &pick_counts::fill_bytes, &pick_counts::drive_bytes})
-      this->*count += other.*count;
-    cpu_seconds += other.cpu_seconds;
-    drive_seconds += other.drive_seconds;
-    return *this;
+      visit(count);
+    visit(&pick_counts::cpu_seconds);
+    visit(&pick_counts::drive_seconds);
   }
 };
 
