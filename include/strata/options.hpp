@@ -81,7 +81,7 @@ struct engine_options {
   int max_context = 0;  ///< 0: the trained length, up to 32,768.
   kv_format kv = kv_format::fp16;
   /// With sparse attention, keys and values past so many positions lie in RAM, behind a cache of half as
-  /// many. Unset: 32,768, if the context is over three times that and RAM has room beside the experts.
+  /// many. Unset: 32,768, if a full context would take most of the cache's room and RAM can spare it.
   std::optional<int> kv_resident;
   int prompt_chunk = 0;  ///< The most rows that a prompt reads at once. 0: as suits the device.
 
