@@ -44,15 +44,13 @@ double worst_error(const std::vector<float>& results, const float* weights, int 
   return worst;
 }
 
-/// Ordinary values; then rows at the limits of int8, of zeros, and too small to round.
+/// An ordinary row; then rows at the limits of int8, of zeros, and too small to round; then ordinary ones.
 std::vector<float> awkward_inputs(int rows, int columns, std::mt19937& random) {
   std::vector<float> result = random_values(static_cast<std::size_t>(rows) * columns, random);
   const float factors[] = {0, 1e-28F, 1e-36F};
-  for (int i = 0; rows > 5 && i < columns; ++i) {
-    result[i] = 1;
-    result[columns + i] = -1;
-    for (int row = 2; row < 5; ++row) result[row * columns + i] *= factors[row - 2];
-  }
+  for (int row = 1; row < std::min(rows, 6); ++row)
+    for (float& value : std::span(result).subspan(static_cast<std::size_t>(row) * columns, columns))
+      value = row == 1 ? 1 : row == 2 ? -1 : value * factors[row - 3];
   return result;
 }
 
@@ -71,7 +69,7 @@ void check_quantised(const cpu::kernel_set& kernels, weight_format format, std::
   for (const int columns : {sample_columns, 3 * block, 512 + block}) {
     const matrix weights{bytes.data(), format, static_cast<int>(bytes.size() / bytes_of(format, columns)),
                          columns};
-    for (const int rows : {1, 7}) {
+    for (const int rows : {1, 2, 3, 4, 7}) {
       const auto inputs = awkward_inputs(rows, columns, random);
       CHECK(same_bits(project_with(kernels, weights, inputs), project_with(reference(), weights, inputs)));
     }
@@ -85,8 +83,10 @@ void check_every_code(const cpu::kernel_set& kernels, weight_format format, std:
   std::vector<std::byte> bytes(rows * bytes_of(format, columns));
   for (std::byte& each : bytes) each = static_cast<std::byte>(random());
   const matrix weights{bytes.data(), format, rows, columns};
-  const auto input = random_values(columns, random);
-  CHECK(same_bits(project_with(kernels, weights, input), project_with(reference(), weights, input)));
+  for (const int count : {1, 5}) {  // Few inputs and many may take different kernels.
+    const auto inputs = random_values(static_cast<std::size_t>(count) * columns, random);
+    CHECK(same_bits(project_with(kernels, weights, inputs), project_with(reference(), weights, inputs)));
+  }
 }
 
 void check_dense_floats(const cpu::kernel_set& kernels, weight_format format, std::mt19937& random) {

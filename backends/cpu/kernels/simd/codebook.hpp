@@ -1,6 +1,6 @@
 #pragma once
 
-// Looks up four entries of a codebook for each row: the bytes of `low` are their indices' first eight bits,
+// Looks up codebooks. `find` takes four indices for each row: the bytes of `low` are their first eight bits,
 // and the bytes of `high` the rest. The result is a function from i to the i-th entry.
 //
 // Eight weights, an octet, travel as one word of nibbles: weight j in nibble j / 4 of byte j % 4. A nibble's
@@ -9,6 +9,14 @@
 #include "cpu/kernels/simd/tile.hpp"
 
 namespace strata::detail::cpu::STRATA_SIMD {
+
+/// 32 weights of each row. Their entries' indices take one word, or two if an entry is of four weights.
+template <int Words>
+struct coded_piece {
+  words low[Words], high[Words];
+  words signs;      ///< A bit for each weight.
+  words scales[2];  ///< As stored. The second is for the last 16 weights, in formats that split them.
+};
 
 /// The first and third bytes of each word, and the second and fourth, each with its partner above it.
 STRATA_INLINE field<2> pair_bytes(words lower, words upper) {
@@ -70,9 +78,10 @@ struct ranked_codebook {
   /// The octets at half the size: each odd byte lies in the gaps of the one before, `odd_shift` bits up.
   alignas(64) std::uint8_t planes[2][Size]{};
   formats::level_table levels{};
+  const Entry* entries;
 
   /// A magnitude's rank is its bits from `shift` up, which tell apart all that the codebook uses.
-  constexpr ranked_codebook(const Entry (&entries)[Size], int shift, int bias) {
+  constexpr ranked_codebook(const Entry (&table)[Size], int shift, int bias) : entries(table) {
     for (int index = 0; index < Size; ++index) {
       for (unsigned j = 0; j < sizeof(Entry); ++j) {
         const std::uint32_t magnitude = entries[index] >> 8 * j & 0xFF, rank = magnitude >> shift;
@@ -84,7 +93,7 @@ struct ranked_codebook {
     }
   }
 
-  STRATA_INLINE auto find(words low, words high = words{}) const {
+  STRATA_INLINE auto find(words low, words high) const {
 #ifdef __AVX512VBMI__
     const field<2> pairs = pair_bytes(words(shuffle_table<Size>(planes[0], low, high)),
                                       words(shuffle_table<Size>(planes[1], low, high)));
@@ -100,5 +109,37 @@ struct ranked_codebook {
 #endif
   }
 };
+
+/// IQ1's codebook is stored as octets. Here a sign moves the weight down, not up, and an octet's are all
+/// alike.
+struct moved_codebook {
+  static constexpr int bias = 9;
+  static constexpr formats::level_table levels{{0x00120A02, 0, 0x00100800, 0}};
+
+  STRATA_INLINE static auto find(words low, words high) {
+    return gather_four(codebooks::iq1_on_host, low, high);
+  }
+};
+
+template <class Format, int Words>
+STRATA_INLINE void add_octets(const coded_piece<Words>& piece, auto& sums) {
+  constexpr auto& grid = decoder<Format>::grid;
+  const auto first = grid.find(piece.low[0], piece.high[0]),
+             last = Words == 1 ? first : grid.find(piece.low[Words - 1], piece.high[Words - 1]);
+  words octets[4];
+  STRATA_UNROLL
+  for (int i = 0; i < 4; ++i) {
+    const auto& entry = i < 2 ? first : last;
+    octets[i] =
+        (Words == 1 ? entry(i) : entry(i % 2 * 2) | entry(i % 2 * 2 + 1) << 4) | spread_byte(piece.signs, i);
+  }
+  STRATA_UNROLL
+  for (int start = 0; start < 4; start += span_of<Format> / 8) {
+    const auto code = [&](int i) STRATA_INLINE_LAMBDA {
+      return look_up(grid.levels, byte_fields(octets[start + i / 2], i % 2 * 4, 4));
+    };
+    sums.add_span(code, ints(piece.scales[start / 2]) * 2 + 1);
+  }
+}
 
 }  // namespace strata::detail::cpu::STRATA_SIMD

@@ -1,6 +1,8 @@
 #pragma once
 
 // Decoders for the formats with a codebook. Their layouts are described in quant/formats.
+//
+// `read(tile, use)` hands each `coded_piece` of a block to `use`, and returns the block's scale.
 
 #include "cpu/kernels/simd/codebook.hpp"
 
@@ -19,161 +21,135 @@ STRATA_INLINE words with_parity(words signs) {
   return signs | look_up(odd, byte_fields(signs ^ signs >> 4, 0, 4));
 }
 
-/// The i-th octet of a piece, from its first and last four entries of four weights.
-STRATA_INLINE words join_fours(auto first, auto last, int i) {
-  return i < 2 ? first(2 * i) | first(2 * i + 1) << 4 : last(2 * i - 4) | last(2 * i - 3) << 4;
-}
-
-/// Adds a piece, given a function from i to its i-th octet, and its halves' stored scales.
-template <class Format>
-STRATA_INLINE void add_octets(const formats::level_table& levels, auto octet, words first_scale,
-                              words second_scale, auto& sums) {
-  words octets[4];
-  STRATA_UNROLL
-  for (int i = 0; i < 4; ++i) octets[i] = octet(i);
-  STRATA_UNROLL
-  for (int first = 0; first < 4; first += span_of<Format> / 8) {
-    const auto code = [&](int i) STRATA_INLINE_LAMBDA {
-      return look_up(levels, byte_fields(octets[first + i / 2], i % 2 * 4, 4));
-    };
-    sums.add_span(code, ints(first == 0 ? first_scale : second_scale) * 2 + 1);
-  }
-}
-
-template <>
-struct decoder<formats::iq2_xxs> : decoder_of<formats::iq2_xxs, 43, 86> {
-  static constexpr ranked_codebook grid{codebooks::iq2_xxs_on_host, 4, bias};
-
-  STRATA_INLINE static void run(tile<formats::iq2_xxs> from, auto& sums) {
-    const auto codes = STRATA_READ(from, codes);
-    for (int piece = 0; piece < 8; ++piece) {
-      const auto entry = grid.find(codes[2 * piece]);
-      const words signs = with_parity(widen(codes[2 * piece + 1], 7));
-      const auto octet = [&](int i) STRATA_INLINE_LAMBDA { return entry(i) | spread_byte(signs, i); };
-      add_octets<formats::iq2_xxs>(grid.levels, octet, codes[2 * piece + 1] >> 28, words{}, sums);
-    }
-    sums.end_block(STRATA_READ_HALF(from, scale) * formats::iq2_xxs::step);
+template <class Format, int Bias>
+struct grid_decoder : decoder_of<Format, Bias, 2 * Bias> {
+  STRATA_INLINE static void run(tile<Format> from, auto& sums) {
+    sums.end_block(decoder<Format>::read(
+        from, [&](int, const auto& piece) STRATA_INLINE_LAMBDA { add_octets<Format>(piece, sums); }));
   }
 };
 
 template <>
-struct decoder<formats::iq2_xs> : decoder_of<formats::iq2_xs, 43, 86> {
+struct decoder<formats::iq2_xxs> : grid_decoder<formats::iq2_xxs, 43> {
+  static constexpr ranked_codebook grid{codebooks::iq2_xxs_on_host, 4, bias};
+
+  STRATA_INLINE static floats read(tile<formats::iq2_xxs> from, auto use) {
+    const auto codes = STRATA_READ(from, codes);
+    for (int piece = 0; piece < 8; ++piece) {
+      const words rest = codes[2 * piece + 1];
+      use(piece, coded_piece<1>{{codes[2 * piece]}, {}, with_parity(widen(rest, 7)), {rest >> 28}});
+    }
+    return STRATA_READ_HALF(from, scale) * formats::iq2_xxs::step;
+  }
+};
+
+template <>
+struct decoder<formats::iq2_xs> : grid_decoder<formats::iq2_xs, 43> {
   static constexpr ranked_codebook grid{codebooks::iq2_xs_on_host, 4, bias};
 
-  STRATA_INLINE static void run(tile<formats::iq2_xs> from, auto& sums) {
+  STRATA_INLINE static floats read(tile<formats::iq2_xs> from, auto use) {
     const auto codes = STRATA_READ(from, codes);
     const auto scales = STRATA_READ(from, scales);
     for (int piece = 0; piece < 8; ++piece) {
-      // The four codes' low bytes and their high bytes, in the order 0, 2, 1, 3.
       const field<2> bytes = pair_bytes(codes[2 * piece], codes[2 * piece + 1]);
-      const auto entry = grid.find(bytes[0], byte_fields(bytes[1], 0, 1));
-      const words signs = with_parity(byte_fields(bytes[1], 1, 7)), both = scales.part(piece, 8);
-      const auto octet = [&](int i) STRATA_INLINE_LAMBDA {
-        const int place = i % 2 * 2 + i / 2;
-        return entry(place) | spread_byte(signs, place);
-      };
-      add_octets<formats::iq2_xs>(grid.levels, octet, both & 0xF, both >> 4, sums);
+      const words swap_middle = repeated(0x03010200, 0x07050604, 0x0B090A08, 0x0F0D0E0C);
+      const words rest = shuffle_bytes(bytes[1], swap_middle), both = scales.part(piece, 8);
+      use(piece, coded_piece<1>{{shuffle_bytes(bytes[0], swap_middle)},
+                                {byte_fields(rest, 0, 1)},
+                                with_parity(byte_fields(rest, 1, 7)),
+                                {both & 0xF, both >> 4}});
     }
-    sums.end_block(STRATA_READ_HALF(from, scale) * formats::iq2_xs::step);
+    return STRATA_READ_HALF(from, scale) * formats::iq2_xs::step;
   }
 };
 
 template <>
-struct decoder<formats::iq2_s> : decoder_of<formats::iq2_s, 43, 86> {
+struct decoder<formats::iq2_s> : grid_decoder<formats::iq2_s, 43> {
   static constexpr ranked_codebook grid{codebooks::iq2_s_on_host, 4, bias};
 
-  STRATA_INLINE static void run(tile<formats::iq2_s> from, auto& sums) {
+  STRATA_INLINE static floats read(tile<formats::iq2_s> from, auto use) {
     const auto codes = STRATA_READ(from, codes);
     const auto signs = STRATA_READ(from, signs);
     const auto high_then_scales = from.read<offsetof(block, high), 4>();
     for (int piece = 0; piece < 8; ++piece) {
-      const auto entry = grid.find(codes[piece], widen(high_then_scales.part(piece, 8), 2));
-      const auto octet = [&](int i) STRATA_INLINE_LAMBDA { return entry(i) | spread_byte(signs[piece], i); };
-      const words both = high_then_scales.part(8 + piece, 8);
-      add_octets<formats::iq2_s>(grid.levels, octet, both & 0xF, both >> 4, sums);
+      const words high = widen(high_then_scales.part(piece, 8), 2),
+                  both = high_then_scales.part(8 + piece, 8);
+      use(piece, coded_piece<1>{{codes[piece]}, {high}, signs[piece], {both & 0xF, both >> 4}});
     }
-    sums.end_block(STRATA_READ_HALF(from, scale) * formats::iq2_s::step);
+    return STRATA_READ_HALF(from, scale) * formats::iq2_s::step;
   }
 };
 
 template <>
-struct decoder<formats::iq3_xxs> : decoder_of<formats::iq3_xxs, 62, 124> {
+struct decoder<formats::iq3_xxs> : grid_decoder<formats::iq3_xxs, 62> {
   static constexpr ranked_codebook grid{codebooks::iq3_xxs_on_host, 3, bias};
 
-  STRATA_INLINE static void run(tile<formats::iq3_xxs> from, auto& sums) {
+  STRATA_INLINE static floats read(tile<formats::iq3_xxs> from, auto use) {
     const auto codes = STRATA_READ(from, codes);
     const auto packed = STRATA_READ(from, signs);
     for (int piece = 0; piece < 8; ++piece) {
-      const auto first = grid.find(codes[2 * piece]), last = grid.find(codes[2 * piece + 1]);
       const words signs = with_parity(widen(packed[piece], 7));
-      const auto octet = [&](int i) STRATA_INLINE_LAMBDA {
-        return join_fours(first, last, i) | spread_byte(signs, i);
-      };
-      add_octets<formats::iq3_xxs>(grid.levels, octet, packed[piece] >> 28, words{}, sums);
+      use(piece, coded_piece<2>{{codes[2 * piece], codes[2 * piece + 1]}, {}, signs, {packed[piece] >> 28}});
     }
-    sums.end_block(STRATA_READ_HALF(from, scale) * formats::iq3_xxs::step);
+    return STRATA_READ_HALF(from, scale) * formats::iq3_xxs::step;
   }
 };
 
 template <>
-struct decoder<formats::iq3_s> : decoder_of<formats::iq3_s, 15, 30> {
+struct decoder<formats::iq3_s> : grid_decoder<formats::iq3_s, 15> {
   static constexpr ranked_codebook grid{codebooks::iq3_s_on_host, 1, bias};
 
-  STRATA_INLINE static void run(tile<formats::iq3_s> from, auto& sums) {
+  STRATA_INLINE static floats read(tile<formats::iq3_s> from, auto use) {
     const auto codes = STRATA_READ(from, codes);
     const auto ninth_bits = STRATA_READ(from, high);
     const auto signs = STRATA_READ(from, signs);
     const auto scales = STRATA_READ(from, scales);
     for (int piece = 0; piece < 8; ++piece) {
       const words high = ninth_bits.part(piece, 8);
-      const auto first = grid.find(codes[2 * piece], widen(high, 1)),
-                 last = grid.find(codes[2 * piece + 1], widen(high >> 4, 1));
-      const auto octet = [&](int i) STRATA_INLINE_LAMBDA {
-        return join_fours(first, last, i) | spread_byte(signs[piece], i);
-      };
-      add_octets<formats::iq3_s>(grid.levels, octet, scales.part(piece, 4), words{}, sums);
+      use(piece, coded_piece<2>{{codes[2 * piece], codes[2 * piece + 1]},
+                                {widen(high, 1), widen(high >> 4, 1)},
+                                signs[piece],
+                                {scales.part(piece, 4)}});
     }
-    sums.end_block(STRATA_READ_HALF(from, scale));
+    return STRATA_READ_HALF(from, scale);
   }
 };
 
-/// IQ1's codebook is stored as octets. Here the top bit of a nibble moves the weight down, not up.
-inline constexpr formats::level_table iq1_levels{{0x00120A02, 0, 0x00100800, 0}};
-
 template <>
-struct decoder<formats::iq1_s> : decoder_of<formats::iq1_s, 9, 18> {
-  STRATA_INLINE static void run(tile<formats::iq1_s> from, auto& sums) {
+struct decoder<formats::iq1_s> : grid_decoder<formats::iq1_s, moved_codebook::bias> {
+  static constexpr moved_codebook grid{};
+
+  STRATA_INLINE static floats read(tile<formats::iq1_s> from, auto use) {
     const auto codes = STRATA_READ(from, codes);
     const auto packed = STRATA_READ(from, high);
     for (int piece = 0; piece < 8; ++piece) {
-      const words high = packed.part(piece, 16), down = -(high >> 15) & 0x88888888;
-      const auto entry = gather_four(codebooks::iq1_on_host, codes[piece], widen(high, 3));
-      const auto octet = [&](int i) STRATA_INLINE_LAMBDA { return entry(i) | down; };
-      add_octets<formats::iq1_s>(iq1_levels, octet, bit_field(high, 12, 3), words{}, sums);
+      const words high = packed.part(piece, 16);
+      use(piece, coded_piece<1>{{codes[piece]}, {widen(high, 3)}, -(high >> 15), {bit_field(high, 12, 3)}});
     }
-    sums.end_block(STRATA_READ_HALF(from, scale) * formats::iq1_s::step);
+    return STRATA_READ_HALF(from, scale) * formats::iq1_s::step;
   }
 };
 
 template <>
-struct decoder<formats::iq1_m> : decoder_of<formats::iq1_m, 9, 18> {
-  STRATA_INLINE static void run(tile<formats::iq1_m> from, auto& sums) {
+struct decoder<formats::iq1_m> : grid_decoder<formats::iq1_m, moved_codebook::bias> {
+  static constexpr moved_codebook grid{};
+
+  STRATA_INLINE static floats read(tile<formats::iq1_m> from, auto use) {
     const auto codes = STRATA_READ(from, codes);
     const auto packed = STRATA_READ(from, high);
     const auto scales = STRATA_READ(from, scales);
     for (int piece = 0; piece < 8; ++piece) {
-      const words high = packed.part(piece, 16),
+      const words high = widen(packed.part(piece, 16), 4), down = byte_fields(high, 3, 1),
                   both = shift_right(scales.part(piece / 2, 16), piece % 2 * 6);
-      const auto entry = gather_four(codebooks::iq1_on_host, codes[piece], widen(high & 0x7777, 4));
-      const auto octet = [&](int i) STRATA_INLINE_LAMBDA {
-        return entry(i) | (-bit_field(high, 4 * i + 3, 1) & 0x88888888);
-      };
-      add_octets<formats::iq1_m>(iq1_levels, octet, both & 7, bit_field(both, 3, 3), sums);
+      use(piece, coded_piece<1>{{codes[piece]},
+                                {byte_fields(high, 0, 3)},
+                                (down << 8) - down,
+                                {both & 7, bit_field(both, 3, 3)}});
     }
     words scale{};
     STRATA_UNROLL
     for (int i = 0; i < 4; ++i) scale |= scales.part(4 * i + 3, 4) << 4 * i;
-    sums.end_block(from_halves(scale) * formats::iq1_m::step);
+    return from_halves(scale) * formats::iq1_m::step;
   }
 };
 

@@ -4,6 +4,7 @@
 // there.
 
 #include "cpu/kernels/kernels.hpp"
+#include "cpu/kernels/simd/by_rows.hpp"
 #include "cpu/kernels/simd/byte_dot.hpp"
 #include "cpu/kernels/simd/grids.hpp"
 #include "cpu/kernels/simd/k_quants.hpp"
@@ -87,6 +88,14 @@ class tile_sums {
       if constexpr (Format::has_minimums)
         state_.minimums[i] += ints(STRATA_WIDE(madd_epi16)(native(sum), native(minimum)));
     });
+  }
+
+  /// For a decoder that multiplies a block's spans itself.
+  STRATA_INLINE block_product next_block() {
+    const block_product job{inputs_, count(), position_ / 32, state_.products, prefetch_};
+    position_ += Format::weights;
+    prefetch_ += lanes * tile<Format>::block_bytes;
+    return job;
   }
 
   STRATA_INLINE void end_block(floats scale, floats min_scale = floats{}) {
@@ -182,7 +191,7 @@ class tile_sums {
     std::memcpy(to + row * bytes, from + lesser(row, rows - 1) * stride, bytes);
 }
 
-template <class Format, int Capacity>
+template <class Format, class Decoder, int Capacity>
 [[gnu::noinline]] void multiply_tiles(const product& job) {
   constexpr std::size_t block_bytes = tile<Format>::block_bytes,
                         group_bytes = group_weights / Format::weights * block_bytes;
@@ -204,7 +213,7 @@ template <class Format, int Capacity>
       }
       for (const std::byte* end = blocks.first_row + bytes; blocks.first_row != end;
            blocks.first_row += block_bytes)
-        decoder<Format>::run(blocks, sums);
+        Decoder::run(blocks, sums);
       sums.end_group();
     }
     sums.write(job.outputs, row, rows);
@@ -213,8 +222,9 @@ template <class Format, int Capacity>
 
 template <class Format>
 void multiply_quantised(const product& job) {
-  if (job.input_count == 1) return multiply_tiles<Format, 1>(job);
-  multiply_tiles<Format, max_inputs>(job);
+  using few = decoder_for_few<Format>;
+  if (job.input_count <= few::most_inputs) return multiply_tiles<Format, few, few::most_inputs>(job);
+  multiply_tiles<Format, decoder<Format>, max_inputs>(job);
 }
 
 }  // namespace strata::detail::cpu::STRATA_SIMD
