@@ -2,6 +2,8 @@
 
 #include <fmt/core.h>
 
+#include <algorithm>
+
 #include "common/console.hpp"
 #include "common/text_file.hpp"
 #include "hub/resolve.hpp"
@@ -14,6 +16,14 @@
 namespace strata::app {
 namespace {
 
+/// Keeps the old options if the new ones are refused.
+void change_options(found_model& model, engine_options options) {
+  // As one stage of all the layers, it is described from the files that are open already.
+  const auto layers = static_cast<int>(model.description.layers.size());
+  model.description = detail::describe_stage(model.description, options, 0, layers);
+  model.options = std::move(options);
+}
+
 /// A sidecar that merely lies nearby may belong to another model, which is no reason to stop.
 void adopt_draft_layer(found_model& model) {
   if (model.description.shape.streams.count == 1) return;
@@ -22,10 +32,7 @@ void adopt_draft_layer(found_model& model) {
   engine_options options = model.options;
   options.draft_file = *sidecar;
   try {
-    // As one stage of all the layers, it is described from the files that are open already.
-    const auto layers = static_cast<int>(model.description.layers.size());
-    model.description = detail::describe_stage(model.description, options, 0, layers);
-    model.options = std::move(options);
+    change_options(model, std::move(options));
   } catch (const error& problem) {
     note(fmt::format("Not drafting with {}: {}", sidecar->filename().string(), problem.what()));
   }
@@ -64,6 +71,13 @@ sampling_options found_model::advised_sampling() const {
           .top_k = static_cast<int>(keys().integer("general.sampling.top_k", 20)),
           .top_p = static_cast<float>(keys().real("general.sampling.top_p", 0.95)),
           .min_p = static_cast<float>(keys().real("general.sampling.min_p", 0))};
+}
+
+void found_model::make_room_for(std::int64_t tokens) {
+  if (options.max_context > 0 || tokens <= description.context) return;
+  engine_options longer = options;
+  longer.max_context = static_cast<int>(std::min<std::int64_t>(tokens, description.trained_length));
+  change_options(*this, std::move(longer));
 }
 
 any_engine found_model::load() const {

@@ -21,6 +21,9 @@ struct found_model {
   /// What its publisher advises, where the file says; otherwise mild sampling.
   sampling_options advised_sampling() const;
 
+  /// Lengthens a context that the user has not set to hold `tokens`, as far as the model was trained.
+  void make_room_for(std::int64_t tokens);
+
   /// Loads it, and says what was picked.
   any_engine load() const;
 

@@ -7,7 +7,7 @@
 #include "common/values.hpp"
 #include "company.hpp"
 #include "output.hpp"
-#include "strata/core/error.hpp"
+#include "strata/core/fail.hpp"
 #include "strata/generate/forecast.hpp"
 #include "strata/generate/scheduler.hpp"
 #include "workloads.hpp"
@@ -139,17 +139,21 @@ void print_row(const json& summary) {
 }  // namespace
 
 void run_bench(const arguments& args) {
-  const found_model model(args.model, args.engine);
+  found_model model(args.model, args.engine);
   const auto beside = model.description.files.front()->shard(0).path().parent_path() / "prompts";
   prompt_source source(args.prompts.empty() ? beside : std::filesystem::path(args.prompts),
                        tokenizer(model.keys()));
   std::vector<workload> workloads;
+  std::int64_t context = 0;
   for (const std::string_view name : split(args.workloads, ',')) {
     const workload& work = workloads.emplace_back(source.workload_named(name, args.repeats));
-    detail::check_prompt(model.description,
-                         work.opening.tokens.empty() ? work.prompts[0].tokens : work.opening.tokens,
-                         args.new_tokens);
+    context = std::max(context, work.context(args.new_tokens));
   }
+  model.make_room_for(context);
+  if (context > model.description.context)
+    detail::fail<usage_error>(
+        "the workloads need a context of {}, not {}; shorten them or raise --max-context", context,
+        model.description.context);
 
   const detail::machine_survey survey = detail::survey_machine(model.path, model.options);
   any_engine engine = model.load();

@@ -18,11 +18,15 @@ json figures_of(const text_score& score) {
   return {{"perplexity", score.perplexity}, {"misses_per_token", score.misses_per_token}};
 }
 
+bool is_stretched(const found_model& model) {
+  return model.description.context > model.description.trained_length;
+}
+
 /// The exact engine is gone before the other is loaded, so that both need not fit at once.
 baseline read_exactly(found_model model, std::span<const token_id> text) {
   model.options.routing.reset();
   model.options.kv = kv_format::fp16;
-  if (model.description.stretched) model.options.max_context = 0;
+  if (is_stretched(model)) model.options.max_context = 0;
   model.options.on_routing = {};
   any_engine exact = model.load();
   return {exact, text};
@@ -30,7 +34,7 @@ baseline read_exactly(found_model model, std::span<const token_id> text) {
 
 json evaluate(const found_model& model, std::span<const token_id> text) {
   json result{{"tokens", text.size()}};
-  if (!model.options.routing && model.options.kv == kv_format::fp16 && !model.description.stretched) {
+  if (!model.options.routing && model.options.kv == kv_format::fp16 && !is_stretched(model)) {
     any_engine exact = model.load();
     result["exact"] = figures_of(score_text(exact, text));
     return result;

@@ -16,6 +16,16 @@ std::optional<bool> bench_prompt::judge(std::span<const token_id> written) const
   return std::ranges::mismatch(written, reply).in1 == written.end();
 }
 
+std::int64_t workload::context(int new_tokens) const {
+  const bool is_conversation = !opening.tokens.empty();
+  std::int64_t most = is_conversation ? std::ssize(opening.tokens) + new_tokens : 0;
+  for (const bench_prompt& prompt : prompts) {
+    const std::int64_t turn = std::ssize(prompt.tokens) + new_tokens;
+    most = is_conversation ? most + turn : std::max(most, turn);
+  }
+  return most;
+}
+
 std::vector<bench_prompt> prompt_source::clients(int count) {
   std::vector<bench_prompt> prompts;
   prompts.reserve(count);

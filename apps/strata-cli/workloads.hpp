@@ -23,6 +23,9 @@ struct workload {
   std::string name;
   std::vector<bench_prompt> prompts;
   bench_prompt opening;
+
+  /// The most tokens that it holds at once, with replies of `new_tokens`.
+  std::int64_t context(int new_tokens) const;
 };
 
 /// Takes a stand-in's prompts where `folder` has them, and makes up random ones otherwise.

@@ -44,6 +44,7 @@ void read_rope(const model_reader& file, int wanted_context) {
   const int length = file.count("context_length", 1, 1 << 24);
   const std::string_view scaling = file.text("rope.scaling.type");
   const bool scaled = !scaling.empty() && scaling != "none";
+  model.trained_length = length;
   model.context = wanted_context > 0 ? wanted_context : std::min(length, default_context);
   const int longest = scaled ? length : longest_stretch * length;
   if (model.context > longest)
@@ -58,7 +59,6 @@ void read_rope(const model_reader& file, int wanted_context) {
                file.real("rope.scaling.factor"));
   } else if (model.context > length) {
     apply_yarn(model, base, length, static_cast<double>(model.context) / length);
-    model.stretched = true;
     model.warnings.push_back(
         fmt::format("the context is past the trained {}, so rope is stretched by YaRN", length));
   }

@@ -149,6 +149,17 @@ class Cli(CliCase):
         (work,) = self.result("bench", TINY, "--workloads", 40, "--new-tokens", 4)["workloads"]
         self.assertEqual([each["timings"]["prompt_tokens"] for each in work["runs"]], [40] * 3)
 
+    def test_bench_lengthens_an_unset_context_up_to_the_trained_length(self):
+        def trained_on(length):
+            return b"context_length" + struct.pack("<II", 4, length)
+
+        longer, words = self.folder / "longer.gguf", ("--repeats", 1, "--new-tokens", 2, "--workloads")
+        longer.write_bytes(TINY.read_bytes().replace(trained_on(32768), trained_on(65536)))
+        self.refused(2, "a context of 131074, not 65536", "bench", longer, *words, "128k")
+        self.refused(
+            2, "a context of 17194, not 17000", "bench", TINY, *words, "agent", "--max-context", 17000
+        )
+
     def test_eval_gives_the_goldens_perplexity_and_the_cost_of_a_lossy_setting(self):
         tokens = (MODELS / "qwen3moe.tokens").read_text()
         rows = read_npy(MODELS / "qwen3moe.logits.npy")[0]

@@ -121,7 +121,7 @@ struct model_description {
 
   model_shape shape;
   int context = 0;             ///< That it will run with.
-  bool stretched = false;      ///< That is past the trained length, so rope is not the file's.
+  int trained_length = 0;      ///< With a longer context, rope is not the file's.
   int feed_forward_width = 0;  ///< Of the widest dense or shared feed-forward.
   float embedding_scale = 1, residual_scale = 1, logit_scale = 1;
   std::vector<float> rope_frequencies;
