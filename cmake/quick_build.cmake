@@ -1,8 +1,15 @@
-# STRATA_QUICK_BUILD: nothing is optimised but the CPU's kernels, and the commonest headers are read only once.
+# STRATA_QUICK_BUILD: little is optimised but the CPU's kernels, and the commonest headers are read only once.
 block()
   strata_targets_under(${PROJECT_SOURCE_DIR} "EXECUTABLE|STATIC_LIBRARY|OBJECT_LIBRARY" targets)
   foreach(target ${targets})
-    target_compile_options(${target} PRIVATE -O0)
+    # Unoptimised, a large unit has so many sections that MinGW takes longer to link it than to compile it.
+    get_target_property(joined ${target} UNITY_BUILD)
+    if(joined OR target STREQUAL strata_host_engines)
+      target_compile_options(${target} PRIVATE -O1)
+      list(REMOVE_ITEM targets ${target})
+    else()
+      target_compile_options(${target} PRIVATE -O0)
+    endif()
   endforeach()
 
   # Not the JSON library: every unit would then instantiate its parser.

@@ -3,6 +3,7 @@
 set -euo pipefail
 cd "$(dirname "${BASH_SOURCE[0]}")/.."
 PATH=$PATH:/usr/local/cuda/bin # NVIDIA's packages do not put nvcc on the path
+export CCACHE_BASEDIR=$PWD     # So that presets share the units that CMake writes into their build folders
 
 die() {
   echo "${0##*/}: $1" >&2

@@ -69,7 +69,7 @@ void set_path(const engine_setting& /*self*/, std::string_view text, engine_opti
   options.*Member = text;
 }
 
-constexpr engine_setting settings[] = {
+constexpr engine_setting engine_table[] = {
     {"device", "auto|cpu", "Where the model runs; auto is the build's GPU, if it has one",
      set_choice<&engine_options::device>},
     {"storage", "auto|mmap|unbuffered|cached-overlapped|resident",
@@ -141,6 +141,6 @@ void engine_setting::apply(std::string_view text, engine_options& options) const
   }
 }
 
-std::span<const engine_setting> engine_settings() { return settings; }
+std::span<const engine_setting> engine_settings() { return engine_table; }
 
 }  // namespace strata::app

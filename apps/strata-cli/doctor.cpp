@@ -10,7 +10,7 @@ json or_null(const std::optional<T>& value) {
   return value ? json(*value) : json();
 }
 
-json json_of(const doctor::machine& pc) {
+json as_json(const doctor::machine& pc) {
   json cards = json::array();
   for (const doctor::graphics_card& card : pc.cards)
     cards.push_back({{"name", card.name},
@@ -32,7 +32,7 @@ json json_of(const doctor::machine& pc) {
           {"downloaded", pc.downloaded}};
 }
 
-json json_of(const doctor::estimate& guess) {
+json as_json(const doctor::estimate& guess) {
   return {{"quant", guess.file.quant},
           {"model", spec_of(guess.file)},
           {"download_bytes", static_cast<std::uint64_t>(guess.file.download())},
@@ -55,12 +55,12 @@ void run_doctor(const arguments& args) {
                       {"verdict", name_of(each.result)},
                       {"remedy", each.remedy}});
   json files = json::array();
-  for (const doctor::estimate& each : given.estimates) files.push_back(json_of(each));
-  print_json({{"machine", json_of(pc)},
+  for (const doctor::estimate& each : given.estimates) files.push_back(as_json(each));
+  print_json({{"machine", as_json(pc)},
               {"checks", std::move(checks)},
               {"limit", name_of(given.limit)},
               {"files", std::move(files)},
-              {"choice", given.choice ? json_of(*given.choice) : json()},
+              {"choice", given.choice ? as_json(*given.choice) : json()},
               {"command", given.command}});
 }
 

@@ -17,7 +17,7 @@ namespace {
 using detail::format_bytes;
 
 /// A long array or text stands as its length.
-json json_of(const detail::metadata_value& value) {
+json as_json(const detail::metadata_value& value) {
   return std::visit(
       []<class T>(const T& held) -> json {
         if constexpr (std::is_same_v<T, std::string>) {
@@ -35,7 +35,7 @@ json describe(const detail::model_file& model, bool list_tensors) {
   for (int shard = 0; shard < model.shard_count(); ++shard)
     result["shards"].push_back(
         {{"path", model.shard(shard).path().string()}, {"bytes", model.shard(shard).size()}});
-  for (const auto& [key, value] : model.keys().all()) result["metadata"][key] = json_of(value);
+  for (const auto& [key, value] : model.keys().all()) result["metadata"][key] = as_json(value);
 
   std::map<std::string_view, std::pair<int, std::uint64_t>> formats;
   for (const detail::tensor_info& tensor : model.tensors()) {

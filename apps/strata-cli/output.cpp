@@ -9,7 +9,7 @@
 namespace strata::app {
 namespace {
 
-json json_of(const pick_counts& picks) {
+json as_json(const pick_counts& picks) {
   return {{"cache", picks.cache},
           {"prefetched", picks.prefetched},
           {"pcie", picks.pcie},
@@ -49,7 +49,7 @@ json json_of(const generation_timings& timings) {
 }
 
 json json_of(const engine_counters& counters) {
-  return {{"prompt", json_of(counters.prompt)}, {"decode", json_of(counters.decode)}};
+  return {{"prompt", as_json(counters.prompt)}, {"decode", as_json(counters.decode)}};
 }
 
 }  // namespace strata::app

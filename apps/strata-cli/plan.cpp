@@ -18,7 +18,7 @@ double ceiling_of(const detail::machine_survey& survey) {
   return 1 / detail::decode_floor_seconds(survey, detail::expected_hit_rate(survey.plan));
 }
 
-json json_of(const detail::machine_survey& survey) {
+json as_json(const detail::machine_survey& survey) {
   const auto& [plan, rates] = survey;
   json stages = json::array();
   for (const detail::stage_plan& stage : plan.stages)
@@ -98,7 +98,7 @@ std::string speed_of(const detail::machine_survey& survey) {
 void run_plan(const arguments& args) {
   const found_model found(args.model, args.engine);
   const detail::machine_survey survey = detail::survey_machine(found.path, found.options);
-  if (args.json) return print_json(json_of(survey));
+  if (args.json) return print_json(as_json(survey));
   print(fmt::format("{}\n\n{}\n{}", summary_of(survey.plan), memory_of(survey.plan), speed_of(survey)));
 }
 

@@ -10,6 +10,8 @@ target_link_libraries(strata_server PUBLIC strata_common strata_chat PRIVATE Boo
 target_compile_options(strata_server PRIVATE -O1)
 
 set_source_files_properties(command_line.cpp PROPERTIES COMPILE_DEFINITIONS STRATA_VERSION="${PROJECT_VERSION}")
+# The short private names in their tables would shadow other files' variables.
+set_source_files_properties(settings.cpp api/defaults.cpp PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
 if(WIN32)
   target_link_libraries(strata_server PRIVATE ws2_32 mswsock)
 endif()

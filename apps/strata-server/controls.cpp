@@ -169,7 +169,7 @@ http_reply use_session(const server_parts& parts, const http_request& request) {
                      {"timings", {{saves ? "save_ms" : "restore_ms", 1000 * watch.seconds()}}}});
 }
 
-http_reply settings(const server_parts& parts, const http_request& /*request*/) {
+http_reply show_settings(const server_parts& parts, const http_request& /*request*/) {
   return json_reply(parts.apis.defaults().values());
 }
 
@@ -213,7 +213,7 @@ void change_defaults(const server_parts& parts, const http_request& request, boo
 
 http_reply change_settings(const server_parts& parts, const http_request& request) {
   change_defaults(parts, request, false);
-  return settings(parts, request);
+  return show_settings(parts, request);
 }
 
 http_reply config(const server_parts& parts, const http_request& /*request*/) {
@@ -268,7 +268,7 @@ route_table control_routes(const server_parts& parts) {
       post("/slots/*", use_session),
       post("/settings", change_settings),
       post("/config", change_config),
-      {"GET", "/settings", handler_for(settings, parts)},
+      {"GET", "/settings", handler_for(show_settings, parts)},
       {"GET", "/config", handler_for(config, parts)},
       {.method = "GET", .path = "/openapi.json", .handle = handler_for(openapi, parts), .needs_key = false}};
 }

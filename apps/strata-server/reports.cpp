@@ -149,7 +149,7 @@ http_reply status(const server_parts& parts, const http_request& /*request*/) {
 }
 
 /// vLLM's, which routers ask for.
-http_reply load(const server_parts& parts, const http_request& /*request*/) {
+http_reply workload(const server_parts& parts, const http_request& /*request*/) {
   const host_report host = parts.host.report();
   return json_reply({{"server_load", host.running + host.waiting}});
 }
@@ -318,7 +318,7 @@ route_table report_routes(const server_parts& parts) {
           get("/slots", slots),
           get("/status", status),
           get("/v1/status", status),
-          get("/load", load),
+          get("/load", workload),
           get("/v1/telemetry", telemetry),
           get("/metrics", metrics),
           get("/metrics/prometheus", prometheus),

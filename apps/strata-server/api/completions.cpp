@@ -82,7 +82,7 @@ std::vector<std::vector<token_id>> prompts_in(const field& given, int most, cons
 
 int choices_in(const field& body) { return static_cast<int>(body["n"].integer(1, most_choices).value_or(1)); }
 
-std::string_view name_of(ending why) {
+std::string_view finish_reason_of(ending why) {
   return why == ending::length ? "length" : why == ending::calls ? "tool_calls" : "stop";
 }
 
@@ -121,7 +121,7 @@ class choices_codec : public reply_codec {
     json body = envelope(names_.whole);
     for (const reply& done : replies) {
       body["choices"].push_back(choice_of(done, whole_content(done)));
-      body["choices"].back()["finish_reason"] = name_of(done.why);
+      body["choices"].back()["finish_reason"] = finish_reason_of(done.why);
     }
     add_totals(body, replies);
     return json_reply(body);
@@ -141,7 +141,7 @@ class choices_codec : public reply_codec {
 
   std::string reply_ended(const reply& done) override {
     json choice = choice_of(done, no_content());
-    choice["finish_reason"] = name_of(done.why);
+    choice["finish_reason"] = finish_reason_of(done.why);
     json chunk = chunk_with(std::move(choice));
     chunk["timings"] = timings_of(done.timings, done.tokens);
     return event_of(chunk);

@@ -88,7 +88,7 @@ chat_request request_in(const field& body, const request_defaults& defaults) {
   return asked;
 }
 
-std::string_view error_type(int status) {
+std::string_view anthropic_error_type(int status) {
   switch (status) {
     case 401:
       return "authentication_error";
@@ -109,7 +109,7 @@ std::string_view error_type(int status) {
 
 json error_of(const http_error& problem) {
   json body{{"type", "error"}};
-  body["error"] = {{"type", error_type(problem.status())}, {"message", problem.what()}};
+  body["error"] = {{"type", anthropic_error_type(problem.status())}, {"message", problem.what()}};
   return body;
 }
 
@@ -123,7 +123,7 @@ json block_of(const reply_part& part) {
   return {{"type", "tool_use"}, {"id", part.id}, {"name", part.name}, {"input", arguments_of(part)}};
 }
 
-json usage_of(const reply& so_far) {
+json anthropic_usage(const reply& so_far) {
   return {{"input_tokens", so_far.reuse.prompt_tokens - so_far.reuse.reused},
           {"cache_creation_input_tokens", 0},
           {"cache_read_input_tokens", so_far.reuse.reused},
@@ -174,7 +174,7 @@ class message_codec final : public reply_codec {
 
   std::string closing(std::span<const reply> replies) override {
     const reply& done = replies.front();
-    return event_of({{"type", "message_delta"}, {"delta", end_of(done)}, {"usage", usage_of(done)}}) +
+    return event_of({{"type", "message_delta"}, {"delta", end_of(done)}, {"usage", anthropic_usage(done)}}) +
            event_of({{"type", "message_stop"}});
   }
 
@@ -197,7 +197,7 @@ class message_codec final : public reply_codec {
                  {"content", json::array()},
                  {"stop_reason", nullptr},
                  {"stop_sequence", nullptr},
-                 {"usage", usage_of(so_far)}};
+                 {"usage", anthropic_usage(so_far)}};
     for (const reply_part& part : so_far.parts) message["content"].push_back(block_of(part));
     return message;
   }
