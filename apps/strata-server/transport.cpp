@@ -8,6 +8,7 @@
 #include "connection.hpp"
 #include "strata/core/fail.hpp"
 #include "strata/core/wording.hpp"
+#include "strata/os/cores.hpp"
 #include "strata/os/process.hpp"
 
 namespace strata::app {
@@ -77,6 +78,8 @@ class http_server::listener {
     spawn(accept_all());
     thread_ = std::thread([this] {
       keep_to(cpus_, 0);
+      // Each token wakes this thread, and the system would run it on the core of the engine's leading thread.
+      if (cpus_.empty()) detail::keep_this_thread_off(detail::physical_cores().front());
       io_.run();
     });
   }

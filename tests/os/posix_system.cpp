@@ -91,5 +91,15 @@ TEST_CASE("a pinned thread runs where it was put") {
     CHECK(pin_this_thread(cores.back()));
     CHECK(::sched_getcpu() == cores.back());
     CHECK(physical_cores() == cores);
+    CHECK(!keep_this_thread_off(cores.back()));
+    CHECK(::sched_getcpu() == cores.back());
+  }).join();
+}
+
+TEST_CASE("a thread that is kept off a CPU leaves it" * doctest::skip(physical_cores().size() < 2)) {
+  std::thread([] {
+    const int before = ::sched_getcpu();
+    CHECK(keep_this_thread_off(before));
+    CHECK(::sched_getcpu() != before);
   }).join();
 }

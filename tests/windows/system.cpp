@@ -141,6 +141,7 @@ TEST_CASE("a pinned thread has one logical CPU") {
     GROUP_AFFINITY place{};
     ::GetThreadGroupAffinity(::GetCurrentThread(), &place);
     CHECK(place.Mask == KAFFINITY{1} << cores.back() % 64);
+    CHECK(!keep_this_thread_off(cores.back()));
     CHECK(physical_cores() == cores);
   }).join();
 }

@@ -17,4 +17,7 @@ int usable_cores(std::string_view root = "/");
 /// Keeps the calling thread on one logical CPU. Returns false, changing nothing, if the system refuses.
 bool pin_this_thread(int cpu);
 
+/// Keeps the calling thread off one logical CPU. Returns false, changing nothing, if it has no other.
+bool keep_this_thread_off(int cpu);
+
 }  // namespace strata::detail

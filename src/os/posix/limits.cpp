@@ -152,4 +152,12 @@ bool pin_this_thread(int cpu) {
   return ::sched_setaffinity(0, sizeof mask, mask.data()) == 0;
 }
 
+bool keep_this_thread_off(int cpu) {
+  allowed_cpus();
+  cpu_mask mask{};
+  if (::sched_getaffinity(0, sizeof mask, mask.data()) != 0) return false;
+  CPU_CLR_S(cpu, sizeof mask, mask.data());
+  return ::sched_setaffinity(0, sizeof mask, mask.data()) == 0;
+}
+
 }  // namespace strata::detail

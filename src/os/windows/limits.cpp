@@ -109,4 +109,12 @@ bool pin_this_thread(int cpu) {
   return ::SetThreadGroupAffinity(::GetCurrentThread(), &place, nullptr) != 0;
 }
 
+bool keep_this_thread_off(int cpu) {
+  first_cores();
+  GROUP_AFFINITY place{};
+  if (!::GetThreadGroupAffinity(::GetCurrentThread(), &place)) return false;
+  if (cpu >= 0 && cpu / group_size == place.Group) place.Mask &= ~(KAFFINITY{1} << cpu % group_size);
+  return place.Mask != 0 && ::SetThreadGroupAffinity(::GetCurrentThread(), &place, nullptr) != 0;
+}
+
 }  // namespace strata::detail
