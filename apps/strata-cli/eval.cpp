@@ -18,15 +18,11 @@ json figures_of(const text_score& score) {
   return {{"perplexity", score.perplexity}, {"misses_per_token", score.misses_per_token}};
 }
 
-bool is_stretched(const found_model& model) {
-  return model.description.context > model.description.trained_length;
-}
-
 /// The exact engine is gone before the other is loaded, so that both need not fit at once.
 baseline read_exactly(found_model model, std::span<const token_id> text) {
   model.options.routing.reset();
   model.options.kv = kv_format::fp16;
-  if (is_stretched(model)) model.options.max_context = 0;
+  if (model.description.is_stretched()) model.options.max_context = 0;
   model.options.on_routing = {};
   any_engine exact = model.load();
   return {exact, text};
@@ -34,7 +30,7 @@ baseline read_exactly(found_model model, std::span<const token_id> text) {
 
 json evaluate(const found_model& model, std::span<const token_id> text) {
   json result{{"tokens", text.size()}};
-  if (!model.options.routing && model.options.kv == kv_format::fp16 && !is_stretched(model)) {
+  if (!model.options.routing && model.options.kv == kv_format::fp16 && !model.description.is_stretched()) {
     any_engine exact = model.load();
     result["exact"] = figures_of(score_text(exact, text));
     return result;
@@ -59,7 +55,7 @@ void run_eval(const arguments& args) {
       args.tokens ? parse_tokens(*args.tokens) : raw_prompt(args, tokenizer(model.keys()));
   text.resize(std::min<std::size_t>(text.size(), args.max_tokens));
   if (text.size() < 2) detail::fail<usage_error>("the text is too short to score; give at least two tokens");
-  detail::check_prompt(model.description, text, 0);
+  detail::check_text(model.description, text);
 
   const json result = evaluate(model, text);
   if (args.json) return print_json(result);

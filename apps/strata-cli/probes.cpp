@@ -32,7 +32,7 @@ void run_logits(const arguments& args) {
   engine_options options = args.engine;
   options.window_rows = 1;
   const found_model model(args.model, options);
-  detail::check_prompt(model.description, tokens, 0);
+  detail::check_text(model.description, tokens);
 
   const int vocabulary = model.description.shape.vocabulary;
   const std::string header = npy_header(tokens.size(), vocabulary);

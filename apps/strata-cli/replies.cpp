@@ -117,7 +117,7 @@ void run_generate(const arguments& args) {
   const tokenizer vocabulary(model.keys());
   generation_request request = request_for(args, model, vocabulary);
   request.prompt = prompt_of(args, model, vocabulary);
-  detail::check_prompt(model.description, request.prompt, 1);
+  detail::check_prompt(model.description, request.prompt);
   any_engine engine = model.load();
   answer(engine, vocabulary, request, args.json);
 }

@@ -58,7 +58,7 @@ generation any_engine::generate(const generation_request& request, const token_c
 
 engine_counters any_engine::logits(std::span<const token_id> tokens, logits_path path,
                                    const std::function<void(std::span<const float>)>& on_row) {
-  detail::check_prompt(detail_runner().model(), tokens, 0);
+  detail::check_text(detail_runner().model(), tokens);
   detail::lone_sequence text(*scheduler_);
   if (path == logits_path::prompt) {
     text.read(tokens, on_row);

@@ -9,19 +9,27 @@ namespace {
 
 constexpr int most_log_probabilities = 20;
 
-}  // namespace
-
-void check_prompt(const model_description& model, std::span<const token_id> tokens, int more) {
+void check_tokens(const model_description& model, std::span<const token_id> tokens, bool with_reply) {
   if (tokens.empty()) fail<usage_error>("the prompt is empty; give at least one token");
   for (const token_id token : tokens)
     if (token < 0 || token >= model.shape.vocabulary)
       fail<usage_error>("token {} is not in the vocabulary; give ids from 0 to {}", token,
                         model.shape.vocabulary - 1);
-  if (tokens.size() + more > static_cast<std::size_t>(model.context))
+  if (std::ssize(tokens) + (with_reply ? 1 : 0) > model.context)
     fail<usage_error>(
         "request exceeds the context window: {} prompt tokens{} do not fit in {}; shorten it or raise "
         "--max-context",
-        tokens.size(), more > 0 ? " and a reply" : "", model.context);
+        tokens.size(), with_reply ? " and a reply" : "", model.context);
+}
+
+}  // namespace
+
+void check_text(const model_description& model, std::span<const token_id> tokens) {
+  check_tokens(model, tokens, false);
+}
+
+void check_prompt(const model_description& model, std::span<const token_id> tokens) {
+  check_tokens(model, tokens, true);
 }
 
 reply::reply(job work, const model_description& model)
@@ -29,7 +37,7 @@ reply::reply(job work, const model_description& model)
       sampler_(work_.request.sampling, model.shape.vocabulary),
       text_(work_.request.prompt),
       left_(std::min(work_.request.max_new_tokens, model.context - static_cast<int>(text_.size()))) {
-  check_prompt(model, text_, 1);
+  check_prompt(model, text_);
   if (left_ < 0) fail<usage_error>("a reply cannot have {} tokens; give 0 or more", left_);
   const int best = work_.log_probabilities.value_or(0);
   if (best < 0 || best > most_log_probabilities)

@@ -57,7 +57,7 @@ void read_rope(const model_reader& file, int wanted_context) {
     file.require(scaling == "yarn", "its rope scaling is neither linear nor YaRN");
     apply_yarn(model, base, file.count("rope.scaling.original_context_length", 1, length, length),
                file.real("rope.scaling.factor"));
-  } else if (model.context > length) {
+  } else if (model.is_stretched()) {
     apply_yarn(model, base, length, static_cast<double>(model.context) / length);
     model.warnings.push_back(
         fmt::format("the context is past the trained {}, so rope is stretched by YaRN", length));

@@ -6,9 +6,10 @@
 
 namespace strata::detail {
 
-/// Throws `usage_error` unless there are some `tokens`, all in the vocabulary, and with `more` after them
-/// they fit the context.
-void check_prompt(const model_description& model, std::span<const token_id> tokens, int more);
+/// Throws `usage_error` unless there are some `tokens`, all in the vocabulary, and they fit the context.
+void check_text(const model_description& model, std::span<const token_id> tokens);
+/// The same, with room for a reply of one token.
+void check_prompt(const model_description& model, std::span<const token_id> tokens);
 
 /// A job's text so far, and the rules by which it grows and ends.
 class reply {

@@ -120,8 +120,8 @@ struct model_description {
   std::vector<std::string> warnings;
 
   model_shape shape;
-  int context = 0;             ///< That it will run with.
-  int trained_length = 0;      ///< With a longer context, rope is not the file's.
+  int context = 0;  ///< That it will run with.
+  int trained_length = 0;
   int feed_forward_width = 0;  ///< Of the widest dense or shared feed-forward.
   float embedding_scale = 1, residual_scale = 1, logit_scale = 1;
   std::vector<float> rope_frequencies;
@@ -139,6 +139,9 @@ struct model_description {
   expert_catalogue experts;
   std::size_t state_bytes = 0;  ///< Of one sequence, its pages aside.
   std::size_t page_bytes = 0;
+
+  /// Rope is then not the file's.
+  bool is_stretched() const { return context > trained_length; }
 
   /// The draft layer's experts, if any, are the bank after these.
   int trunk_banks() const { return static_cast<int>(experts.size()) - (drafter ? 1 : 0); }
