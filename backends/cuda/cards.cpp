@@ -39,15 +39,27 @@ void require_recent(const cudaDeviceProp& properties) {
        capability >= pascal ? "build the preset cuda12" : "use a GTX 10 or later", use_the_cpu);
 }
 
+std::size_t stack_bytes() {
+  std::size_t bytes = 0;
+  check(cudaDeviceGetLimit(&bytes, cudaLimitStackSize), "read the size of a stack");
+  return bytes;
+}
+
+/// The driver sets a stack aside for every thread that the card can hold, which is 264 MiB on an H100. Our
+/// kernels need next to none, and it grows for one that needs more. A size that someone has chosen stays.
+void shrink_stacks() {
+  constexpr std::size_t drivers_choice = 1024, ours = 128;
+  if (stack_bytes() == drivers_choice)
+    check(cudaDeviceSetLimit(cudaLimitStackSize, ours), "shrink the stacks");
+}
+
 /// What a fresh context holds. The card's used bytes are that exactly while no other process shares it.
 /// Otherwise a bound serves: a stack for every thread that the card can hold, and an allowance for the
 /// driver's buffers and the kernels' code.
 std::uint64_t context_bytes(const cudaDeviceProp& properties, std::uint64_t used) {
   constexpr std::uint64_t allowance = 384 * mib;
-  std::size_t stack = 0;
-  check(cudaDeviceGetLimit(&stack, cudaLimitStackSize), "read the size of a stack");
-  return std::min<std::uint64_t>(
-      used, allowance + stack * properties.multiProcessorCount * properties.maxThreadsPerMultiProcessor);
+  return std::min<std::uint64_t>(used, allowance + stack_bytes() * properties.multiProcessorCount *
+                                                       properties.maxThreadsPerMultiProcessor);
 }
 
 }  // namespace
@@ -65,6 +77,7 @@ vendor::card vendor::open(int device) {
   check(cudaGetDeviceProperties(&properties, device), "describe the card");
   require_recent(properties);
   select(device);
+  shrink_stacks();
 
   std::size_t free = 0;
   std::size_t total = 0;
