@@ -60,6 +60,12 @@ TEST_CASE("sparse attention agrees with the CPU, however its rows are grouped") 
   check_attention(exact_choice_case(kv_format::fp16, 2, 100), 1010, 11);
 }
 
+TEST_CASE("a row that wants few of its blocks finds the same ones by their octets") {
+  check_attention(exact_choice_case(kv_format::fp16, 2, 6), 280, 40);  // The sieve begins at 288.
+  check_attention(exact_choice_case(kv_format::int8, 4, 3), 2390, 11);
+  check_attention(attention_case(attention_shape_of(2, 1, 64, kv_format::fp16, {2, 32, 2, 5}), 0), 700, 11);
+}
+
 TEST_CASE("spilled pages and their cache change no bit") {
   // Two spilled pages compete for the cache's one, and most blocks are chosen.
   const mixer_plan plan = twin_plans_of(11, 745).ragged;
@@ -84,6 +90,7 @@ TEST_CASE("attention agrees with the CPU at full size" * doctest::skip(!real_gpu
     check_attention(mixer, 8100, 200, 0.15);
     check_attention(attention_case(attention_shape_of(32, 4, 128, kv)), 0, 700);
   }
+  check_attention(exact_choice_case(kv_format::fp16, 4, 512), 131'000, 100);
   // So many blocks that the rows are scored in two batches.
   check_attention(exact_choice_case(kv_format::fp16, 2, 64), 200'000, 100);
 }

@@ -23,7 +23,8 @@ std::size_t lay_out(const attention_shape& shape, pass kind, int rows, int conte
   take(scratch.queries, row_count * shape.heads * shape.head_size);
   take(scratch.index_queries, row_count * indexer.heads * indexer.head_size);
   if (selects) {
-    const int stride = scratch.score_stride = round_up(context / indexer.block, warp_size);
+    scratch.peaks_offset = round_up(context / indexer.block, warp_size);
+    const int stride = scratch.score_stride = scratch.peaks_offset + scratch.peaks_offset / octet_blocks;
     // A decode window is one batch, whatever its segments.
     const std::size_t room = max(score_batch_bytes / sizeof(float), std::size_t{max_decode_rows} * stride);
     scratch.batch_rows = static_cast<int>(room / stride / mma_rows * mma_rows);

@@ -29,6 +29,9 @@ inline constexpr int listed_tile = 64;
 inline constexpr int tiled_sparsity = 4;
 static_assert(tiled_sparsity <= sizeof(std::int32_t), "a tiled row's flags must fit where its list would go");
 
+/// So many adjacent blocks share a peak.
+inline constexpr int octet_blocks = 8;
+
 /// One range's softmax so far, in powers of two.
 struct alignas(8) softmax_sums {
   float greatest;
@@ -43,8 +46,10 @@ struct attention_scratch {
   std::int32_t* choices;
   /// From a segment's first row on: the blocks that are to be copied into the cache, and their number.
   std::int32_t *fills, *fill_counts;
-  float* scores;  ///< Of a batch of rows.
-  int score_stride;
+  /// For each row of a batch: its blocks' scores and, from `peaks_offset`, the greatest of each octet of
+  /// them.
+  float* scores;
+  int score_stride, peaks_offset;
   int batch_rows;
   float* range_values;  ///< By row, head and range; likewise `range_sums`.
   softmax_sums* range_sums;

@@ -15,7 +15,12 @@ constexpr int bins = 1 << digit_bits;
 constexpr int scan_threads = 128;
 constexpr int scan_bins = bins / scan_threads;
 
-/// The keys of a warp's blocks, as the right side of products with 16 rows' queries.
+/// A row with this many blocks for each that it wants narrows them down by their octets first.
+constexpr int sieved_sparsity = 24;
+constexpr int most_sieved_budget = 512;
+
+/// The keys of a warp's blocks, as the right side of products with 16 rows' queries. They are dealt to the
+/// tiles so that each lane ends with the scores of one octet.
 template <int Size>
 class block_scorer {
  public:
@@ -24,9 +29,10 @@ class block_scorer {
 
   /// Blocks after `last` may not exist, and stand for it.
   STRATA_DEVICE block_scorer(const kv_pages& pages, int size, int first, int last) : size_(size) {
+    const int column = lane_index() / 4;
+    first += column / 2 * octet_blocks + column % 2;
 #pragma unroll
-    for (int tile = 0; tile < tiles; ++tile)
-      load(keys_[tile], pages.block_key(min(first + 8 * tile + lane_index() / 4, last)));
+    for (int tile = 0; tile < tiles; ++tile) load(keys_[tile], pages.block_key(min(first + 2 * tile, last)));
   }
 
   /// Adds one head's part of the scores.
@@ -85,11 +91,16 @@ __global__ void __launch_bounds__(score_warps* warp_size)
 #pragma unroll
     for (int half = 0; half < 2; ++half) {
       if (own[half] > last_row) continue;
-      float* to = row_at(scratch.scores, own[half] - batch, scratch.score_stride) + first_block +
-                  lane_index() % 4 * 2;
+      float* to = row_at(scratch.scores, own[half] - batch, scratch.score_stride);
+      const int first = first_block + lane_index() % 4 * octet_blocks;
+      const int seen = ((position_of(owner, own[half]) + 1) >> block_shift(indexer)) - first;
+      const auto score = [&](int i) { return scores[i / 2][2 * half + i % 2]; };
+      float peak = 0;
 #pragma unroll
-      for (int tile = 0; tile < block_scorer<Size>::tiles; ++tile)
-        store_as(to + 8 * tile, float2{scores[tile][2 * half], scores[tile][2 * half + 1]});
+      for (int i = 0; i < octet_blocks; ++i) peak = i < seen ? fmaxf(peak, score(i)) : peak;
+      to[scratch.peaks_offset + first / octet_blocks] = peak;
+      store_as(to + first, float4{score(0), score(1), score(2), score(3)});
+      store_as(to + first + 4, float4{score(4), score(5), score(6), score(7)});
     }
   }
 }
@@ -114,10 +125,18 @@ class score_row {
     int at[4];
   };
 
-  STRATA_DEVICE score_row(const float* scores, int count) : scores_(scores), count_(count) {
+  /// Given `octets`, the row is made of only those.
+  STRATA_DEVICE score_row(const float* scores, int count, const std::int32_t* octets = nullptr)
+      : scores_(scores), octets_(octets), count_(count) {
     const int stretch = ceil_div(count, 4 * static_cast<int>(blockDim.x)) * step;
     first_ = warp_of_thread() * stretch;
     end_ = min(first_ + stretch, count);
+  }
+
+  STRATA_DEVICE int size() const { return count_; }
+  STRATA_DEVICE int block_at(unsigned index) const {
+    return static_cast<int>(octets_ ? octets_[index / octet_blocks] * octet_blocks + index % octet_blocks
+                                    : index);
   }
 
   /// Calls `visit(index, scores)` in all lanes at once, in ascending order.
@@ -144,9 +163,12 @@ class score_row {
  private:
   static constexpr int step = 4 * warp_size, in_flight = 4;
 
-  STRATA_DEVICE four load(int index) const { return index < end_ ? load_as<four>(scores_ + index) : four{}; }
+  STRATA_DEVICE four load(int index) const {
+    return index < end_ ? load_as<four>(scores_ + block_at(index)) : four{};
+  }
 
   const float* scores_;
+  const std::int32_t* octets_;
   int count_, first_, end_;
 };
 
@@ -161,6 +183,7 @@ struct alignas(16) select_room {
   int histogram[scan_threads][scan_bins + 4];
   int warp_totals[2][max_select_threads / warp_size];
   threshold found;
+  std::int32_t octets[most_sieved_budget];
 
   STRATA_DEVICE int& bin(unsigned index) { return histogram[index / scan_bins][index % scan_bins]; }
 
@@ -235,8 +258,8 @@ STRATA_DEVICE int tally(const score_row::four& scores, int threshold) {
 }
 
 /// Writes the blocks that pass as a list, or as a byte for each block.
-STRATA_DEVICE void write_choices(const score_row& row, int blocks, threshold limit, bool as_list,
-                                 std::int32_t* choices, select_room& room) {
+STRATA_DEVICE void write_choices(const score_row& row, threshold limit, bool as_list, std::int32_t* choices,
+                                 select_room& room) {
   int above = 0, equal = 0;
   const auto advance = [&](int sum) {
     above += sum & 0xFFFF;
@@ -263,11 +286,20 @@ STRATA_DEVICE void write_choices(const score_row& row, int blocks, threshold lim
     for (int i = 0; i < 4; ++i) {
       if (scores.at[i] < limit.score || (scores.at[i] == limit.score && ties++ >= limit.ties)) continue;
       flags |= 1 << 8 * i;
-      if (as_list) choices[place++] = index + i;
+      if (as_list) choices[place++] = row.block_at(index + i);
     }
-    if (!as_list && index < blocks) choices[index / 4] = flags;
+    if (!as_list && index < row.size()) choices[index / 4] = flags;
     advance(shuffle(through, warp_size - 1));
   });
+}
+
+/// Chooses the `budget` best, and of equals the earliest.
+STRATA_DEVICE void choose(const score_row& row, int budget, bool as_list, std::int32_t* choices,
+                          select_room& room) {
+  threshold limit{0, budget};
+  for (int known_from = 31; known_from > 0 && limit.ties > 0; known_from -= digit_bits)
+    limit = narrow(row, limit, known_from, max(known_from - digit_bits, 0), room);
+  write_choices(row, limit, as_list, choices, room);
 }
 
 /// A block of threads for each row.
@@ -282,12 +314,17 @@ __global__ void __launch_bounds__(max_select_threads)
   const int position = position_of(owner_of(rows, row), row);
   if (position < first_sparse(indexer)) return;
   const int blocks = (position + 1) >> block_shift(indexer);
-  const score_row scores(row_at(scratch.scores, blockIdx.x, scratch.score_stride), blocks);
-  threshold limit{0, indexer.budget};
-  for (int known_from = 31; known_from > 0 && limit.ties > 0; known_from -= digit_bits)
-    limit = narrow(scores, limit, known_from, max(known_from - digit_bits, 0), room);
-  write_choices(scores, blocks, limit, position >= first_listed(indexer, rows.kind),
-                row_at(scratch.choices, row, indexer.budget), room);
+  const int budget = indexer.budget;
+  const float* scores = row_at(scratch.scores, blockIdx.x, scratch.score_stride);
+  std::int32_t* choices = row_at(scratch.choices, row, budget);
+  if (blocks < sieved_sparsity * budget || budget > most_sieved_budget)
+    return choose({scores, blocks}, budget, position >= first_listed(indexer, rows.kind), choices, room);
+
+  // A block outside the best `budget` octets is beaten by the peak of each of them.
+  choose({scores + scratch.peaks_offset, ceil_div(blocks, octet_blocks)}, budget, true, room.octets, room);
+  sync_block();
+  const int in_last = min(blocks - room.octets[budget - 1] * octet_blocks, octet_blocks);
+  choose({scores, (budget - 1) * octet_blocks + in_last, room.octets}, budget, true, choices, room);
 }
 
 /// Many rows fill the device by themselves; a few need all the threads that they can use.
