@@ -51,8 +51,8 @@ decode_loop::group decode_loop::gather(std::span<task* const> tasks, std::size_t
     const int furthest = std::min(each->text->length + rows_each, runner_.model().context);
     if (!each->text->reserve(furthest)) continue;
     next.tasks.push_back(each);
-    next.windows.push_back(
-        {each->text.get(), each->written.text(), std::min(rows_each, each->written.left())});
+    next.windows.push_back({each->text.get(), each->written.text(), &each->repetitions,
+                            std::min(rows_each, each->written.left())});
   }
   return next;
 }

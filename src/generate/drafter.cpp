@@ -13,35 +13,9 @@ constexpr double prior_weight = 4;    // In observations.
 /// Now and then a guess is tried whatever it promises, so that a bad estimate does not last.
 constexpr int exploration_period = 32;
 
-bool has_pair(std::span<const token_id> text, std::span<const token_id> pair) {
-  int found = 0;
-  for (std::size_t at = 1; at < text.size(); ++at)
-    found |= ((text[at - 1] ^ pair[0]) | (text[at] ^ pair[1])) == 0 ? 1 : 0;
-  return found != 0;
-}
-
 double promise_of(const proposal& window) { return window.promises.empty() ? 1 : window.promises.back(); }
 
 }  // namespace
-
-repetition find_repetition(std::span<const token_id> text) {
-  constexpr int block = 64;
-  const auto length = static_cast<int>(text.size());
-  repetition best;
-  for (int end = length - 1; end >= shortest_match && best.matched < longest_match; --end) {
-    // Most of a long text is passed over a block at a time, in a loop that the compiler vectorises.
-    if (end % block == 0 && end > block &&
-        !has_pair(text.subspan(end - block - 1, block + 1), text.last(2))) {
-      end -= block - 1;
-      continue;
-    }
-    int matched = 0;
-    while (matched < std::min(end, longest_match) && text[end - 1 - matched] == text[length - 1 - matched])
-      ++matched;
-    if (matched >= shortest_match && matched > best.matched) best = {matched, text.subspan(end)};
-  }
-  return best;
-}
 
 void window_costs::observe(int rows, double seconds, int tokens) {
   const auto add = [](double& sum, double value) { sum = sum * fading + value; };
@@ -106,7 +80,8 @@ void drafter::propose(std::span<proposal> windows, int most_rows, double price,
   std::vector<repetition> repeated;
   for (proposal& each : windows) {
     each.tokens.assign(1, each.text.back());
-    repeated.push_back(each.most_rows > 1 && rows < most_rows ? find_repetition(each.text) : repetition{});
+    repeated.push_back(each.most_rows > 1 && rows < most_rows ? each.repetitions->find(each.text)
+                                                              : repetition{});
     deepest = std::min(deepest, runner_.model().context - each.owner->length);
   }
 

@@ -1,8 +1,8 @@
 #include <doctest/doctest.h>
 
-#include <numeric>
-
+#include <algorithm>
 #include <cmath>
+#include <random>
 
 #include "strata/generate/draft_vocabulary.hpp"
 #include "strata/generate/drafter.hpp"
@@ -12,21 +12,35 @@ namespace strata::detail {
 TEST_CASE("a repetition is the latest of the longest") {
   const std::vector<token_id> text = {1, 2, 3,  4, 50, 0, 2, 3,  4, 60, 1, 2,
                                       3, 4, 70, 9, 2,  3, 4, 80, 1, 2,  3, 4};
-  const repetition found = find_repetition(text);
+  const repetition found = repetition_finder().find(text);
   CHECK(found.matched == 4);
   CHECK(found.continuation.front() == 70);
-  CHECK(find_repetition(std::vector<token_id>{1, 2, 9, 1, 2}).continuation.empty());
-  CHECK(find_repetition(std::vector<token_id>{7}).continuation.empty());
+  CHECK(repetition_finder().find(std::vector<token_id>{1, 2, 9, 1, 2}).continuation.empty());
+  CHECK(repetition_finder().find(std::vector<token_id>{7}).continuation.empty());
 }
 
-TEST_CASE("a repetition is found wherever it lies in a long text") {
-  for (int place = 0; place < 290; ++place) {
-    std::vector<token_id> text(300);
-    std::iota(text.begin(), text.end(), 0);
-    text.insert(text.end(), {place, place + 1, place + 2});
-    const repetition found = find_repetition(text);
-    REQUIRE(found.matched == 3);
-    CHECK(found.continuation.front() == place + 3);
+TEST_CASE("a growing text's repetitions are those that comparing with every place finds") {
+  for (const unsigned vocabulary : {1, 2, 5, 40}) {
+    std::mt19937 random(vocabulary);
+    repetition_finder finder;
+    std::vector<token_id> text;
+    while (text.size() < 5000) {
+      for (auto more = 1 + random() % 30; more > 0; --more)
+        text.push_back(static_cast<token_id>(random() % vocabulary));
+      std::ptrdiff_t longest = 0, following = 0;
+      for (std::ptrdiff_t back = 1; back < std::ssize(text); ++back) {
+        const auto earlier = text.rbegin() + back;
+        const std::ptrdiff_t matched = std::min<std::ptrdiff_t>(
+            std::mismatch(earlier, text.rend(), text.rbegin()).first - earlier, longest_match);
+        if (matched < shortest_match || matched <= longest) continue;
+        longest = matched;
+        following = back;
+        if (longest == longest_match) break;
+      }
+      const repetition found = finder.find(text);
+      REQUIRE(found.matched == longest);
+      REQUIRE(std::ssize(found.continuation) == following);
+    }
   }
 }
 

@@ -2,21 +2,10 @@
 
 #include <array>
 
+#include "strata/generate/repetitions.hpp"
 #include "strata/generate/step_pipeline.hpp"
 
 namespace strata::detail {
-
-/// What followed the last time that a text ended as it does now.
-struct repetition {
-  int matched = 0;  ///< Tokens that agree, up to `longest_match`.
-  std::span<const token_id> continuation;
-};
-
-inline constexpr int shortest_match = 3;
-inline constexpr int longest_match = 24;
-
-/// The latest of the longest matches, or none if all are below `shortest_match`.
-repetition find_repetition(std::span<const token_id> text);
 
 /// Learns how a step's time grows with its rows.
 class window_costs {
@@ -40,6 +29,7 @@ struct guess_record {
 struct proposal {
   sequence* owner;
   std::span<const token_id> text;  ///< It ends with the token that the model has yet to read.
+  repetition_finder* repetitions;  ///< Of that text.
   int most_rows;
 
   std::vector<token_id> tokens{};        ///< That token and its drafts.

@@ -2,6 +2,7 @@
 
 #include "strata/core/stopwatch.hpp"
 #include "strata/generate/prompt_flow.hpp"
+#include "strata/generate/repetitions.hpp"
 #include "strata/generate/reply.hpp"
 
 namespace strata::detail {
@@ -14,6 +15,7 @@ struct task {
 
   std::uint64_t id = 0;
   reply written;
+  repetition_finder repetitions;
   generation result;  ///< Its timings and counters so far.
   stopwatch phase;
 
