@@ -1,6 +1,7 @@
 #include <doctest/doctest.h>
 
 #include "strata/experts/guesses.hpp"
+#include "strata/experts/layer_clock.hpp"
 #include "strata/experts/miss_planner.hpp"
 #include "strata/experts/staging.hpp"
 
@@ -89,6 +90,30 @@ TEST_CASE_FIXTURE(small_cache,
   miss_guesser guesser;
   const std::span<const int> guesses = guesser.from_forecast(books, 0, catalogue[0].shape, forecast);
   CHECK(std::vector(guesses.begin(), guesses.end()) == std::vector{3, 1, 2});
+}
+
+TEST_CASE_FIXTURE(small_cache,
+                  "an absent expert is traded in only if it is clearly hotter than the coldest") {
+  admit(0);
+  admit(1);
+  use({2, 1, 0});
+  CHECK(!hottest_absent(books, 0, catalogue[0].shape));
+  use({3, 3, 3, 4, 4, 0});
+  CHECK(hottest_absent(books, 0, catalogue[0].shape) == 4);
+}
+
+TEST_CASE("dense work is timed for each layer and width, and a stall is soon forgotten") {
+  layer_clock clock(4);
+  for (int step = 0; step < 400; ++step)
+    for (int bank = 0; bank < 4; ++bank) {
+      const int rows = 1 + step % 2;
+      clock.observe(bank, rows, 1e-4 * rows + (bank == 3 ? 6e-5 : 0));
+    }
+  CHECK(1e6 * clock.before(0, 1) == doctest::Approx(100).epsilon(0.03));
+  CHECK(1e6 * clock.before(0, 2) == doctest::Approx(200).epsilon(0.03));
+  CHECK(1e6 * clock.before(3, 1) == doctest::Approx(160).epsilon(0.03));
+  clock.observe(0, 1, 5);
+  CHECK(1e6 * clock.before(0, 1) < 115);
 }
 
 TEST_CASE("frequency is picks for each token, and carries over to the next run") {

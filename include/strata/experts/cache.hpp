@@ -31,6 +31,8 @@ class expert_cache {
   void begin_step() { ++step_; }
   /// Claimed or published.
   bool holds(expert_id id) const { return banks_[id.layer].slot_of[id.index] >= 0; }
+  /// Of an expert that it holds.
+  std::byte* slot_of(expert_id id) const { return slot_holding(id).address; }
 
   int usable_slots(int bank) const { return banks_[bank].usable; }
   int empty_slots(int bank) const { return static_cast<int>(banks_[bank].empty.size()); }

@@ -4,6 +4,7 @@
 #include <atomic>
 
 #include "strata/core/error.hpp"
+#include "strata/experts/fetch_list.hpp"
 #include "strata/experts/forecast_reader.hpp"
 #include "strata/experts/prefetcher.hpp"
 
@@ -68,6 +69,7 @@ class decode_experts {
     if (in_turns && layer.mailbox) {
       device.wait(device.mark(queue::compute));
       plan(bank, rows.rows);
+      insist_on_plan(bank);
     }
     // A second pass for the fetched experts would cost more than the cached ones gain by starting early.
     if (layer.mailbox) device.run(rows, fetch_op{layer});
@@ -89,6 +91,12 @@ class decode_experts {
       plan(bank, rows);
     }
     finish(bank, rows);
+  }
+
+  /// Call while waiting for the head or for a draft, when the link would rest. The device may still be
+  /// running the trunk's last experts.
+  void use_rest() {
+    if (!setup_.complete && ladder_.cache.has_slots()) prefetcher_.trade(setup_.trunk_banks - 1);
   }
 
   /// Call once the device has finished. Throws if it gave up waiting for the host, or a file was harmed.
@@ -142,12 +150,11 @@ class decode_experts {
     }
   }
 
-  /// Tells the device of the misses that have landed since the step began.
-  void offer_prefetched(int bank, expert_mailbox& mailbox) {
+  /// Takes out the misses that were guessed.
+  void offer_prefetched() {
+    const bool may_wait = prefetcher_.lands_soon();
     std::erase_if(crossing_, [&](const miss& one) {
-      const std::byte* slot = ladder_.cache.find({bank, one.expert});
-      if (!slot) return false;
-      mailbox.fetches[mailbox.fetch_count++] = {nullptr, const_cast<std::byte*>(slot), one.expert};
+      if (!fetches_.offer(one.expert, may_wait)) return false;
       counts_.prefetched += one.rows;
       return true;
     });
@@ -170,50 +177,44 @@ class decode_experts {
     });
   }
 
-  /// Adds a fetch to the mailbox, if the expert can cross and has a slot to go to.
-  bool try_fetch(int bank, const miss& one, expert_mailbox& mailbox) {
-    const expert_id id{bank, one.expert};
-    expert_lease lease = ladder_.storage.take(id, read_purpose::decode);
-    // Copying an expert into pinned memory costs the CPU about as much as running it, so only a fixed share
-    // does.
-    if (!lease.packed && (!planner_.is_fixed() || fetched_.size() >= bounce_slots)) return false;
-    std::byte* slot = ladder_.cache.claim(id, picks_);
-    if (!slot) return false;
-    const expert_bank& source = ladder_.catalogue[bank];
-    if (!lease.packed) {
-      std::byte* bounce = ladder_.exchange.fetch_bounce + fetched_.size() * source.shape.packed_bytes();
-      pack_expert(ladder_.device, source, lease, bounce);
-      lease.packed = bounce;
-    }
-    mailbox.fetches[mailbox.fetch_count++] = {lease.packed, slot, one.expert};
-    ladder_.cache.publish(id);
-    fetched_.push_back(std::move(lease));
-    counts_.pcie += one.rows;
-    counts_.pcie_bytes += source.shape.packed_bytes();
-    return true;
-  }
-
   void plan(int bank, int rows) {
     const expert_shape& shape = ladder_.catalogue[bank].shape;
-    expert_mailbox& mailbox = ladder_.exchange.mailboxes[bank];
-    prefetcher_.note_post(rows);
-    fetched_.clear();  // The device has posted this layer, so it has finished with the last.
-    picks_ = std::span(mailbox.picks, static_cast<std::size_t>(rows) * shape.picks);
+    prefetcher_.note_post(bank, rows);
+    fetches_.open(bank, ticket_);
+    picks_ = std::span(ladder_.exchange.mailboxes[bank].picks, static_cast<std::size_t>(rows) * shape.picks);
     if (setup_.on_picks) setup_.on_picks(bank, picks_, shape.picks);
     groups_.assign(picks_, shape.count);
     counts_.skipped += picks_.size() - groups_.size();
     find_misses(bank);
-    prefetcher_.gather(bank, crossing_);
-    mailbox.fetch_count = 0;
-    offer_prefetched(bank, mailbox);
+    offer_prefetched();
     sort_misses(bank);
 
-    const std::size_t wanted =
-        planner_.crossing(bank, crossing_, staying_, prefetcher_.experts_seconds(rows));
-    for (const miss& one : crossing_)
-      if (fetched_.size() == wanted || !try_fetch(bank, one, mailbox)) staying_.push_back(one);
-    signal(mailbox.planned, ticket_);
-    prefetcher_.note_fetch(fetched_.size() * shape.packed_bytes());
+    const int wanted = planner_.crossing(bank, crossing_, staying_,
+                                         prefetcher_.link_seconds() + prefetcher_.experts_seconds(rows));
+    for (const miss& one : crossing_) {
+      if (fetches_.fetched() < wanted && fetches_.fetch(one.expert, picks_, planner_.is_fixed())) {
+        counts_.pcie += one.rows;
+        counts_.pcie_bytes += shape.packed_bytes();
+      } else {
+        staying_.push_back(one);
+      }
+    }
+    send_plan(bank);
+  }
+
+  /// A plan waits for the guesses in it that are about to land, since the link is no use to a fetch until
+  /// then. The CPU starts on its share meanwhile. Says whether the device has the plan.
+  bool send_plan(int bank) {
+    if (fetches_.is_sent()) return true;
+    if (!fetches_.has_landed() && !prefetcher_.is_overdue()) return false;
+    fetches_.send();
+    prefetcher_.note_fetch(bank, fetches_.fetched());
+    return true;
+  }
+
+  void insist_on_plan(int bank) {
+    while (!send_plan(bank)) {
+    }
   }
 
   /// A draft changes no answer, so it does without the experts that are still on the drive.
@@ -234,36 +235,34 @@ class decode_experts {
       counts_.cache += static_cast<std::uint64_t>(rows) * shape.picks;
       return;
     }
-    bool sent = !ladder_.cache.has_slots();
-    if (!staying_.empty()) {
-      const exchange_buffers& exchange = ladder_.exchange;
-      if (bank == setup_.trunk_banks) drop_unread(bank);
-      bool tried = sent;
-      auto keep_link_busy = [&] {
-        if (tried || !prefetcher_.is_due()) return;
-        tried = true;
-        sent = prefetch_after(bank, rows, true);
-      };
-      ladder_.run_on_host({bank, read_purpose::decode, exchange.inputs, rows, exchange.outputs, planner_,
-                           counts_, std::ref(keep_link_busy)},
-                          staying_, [&](host_batch& batch, const miss& one, expert_lease lease) {
-                            batch.add(std::move(lease), groups_.picks_of(one.expert), shape.picks,
-                                      std::identity{});
-                          });
-      signal(ladder_.exchange.mailboxes[bank].served, ticket_);
+    // After the trunk comes its first layer again, and the draft layer stands alone.
+    const int next = bank < setup_.trunk_banks ? (bank + 1) % setup_.trunk_banks : bank;
+    prefetcher_.aim_at(next, rows, logits_.forecast(bank, rows, 0));
+    if (!staying_.empty()) run_staying(bank, rows);
+    insist_on_plan(bank);
+    if (ladder_.cache.has_slots()) {
+      prefetcher_.complete();
+      look_further(bank, rows);
     }
-    if (!sent) prefetch_after(bank, rows, false);
-    if (ladder_.cache.has_slots()) look_further(bank, rows);
     ladder_.cache.heat(bank).observe(picks_, shape.picks, logits_.own(bank, rows));
     if (ladder_.cache.has_slots())
       ladder_.cache.keep_empty(bank, prefetcher_.spare_slots(bank, rows), picks_);
     since_service_.restart();
   }
 
-  bool prefetch_after(int bank, int rows, bool busy) {
-    // After the trunk comes its first layer again, and the draft layer stands alone.
-    const int next = bank < setup_.trunk_banks ? (bank + 1) % setup_.trunk_banks : bank;
-    return prefetcher_.send_for(next, rows, logits_.forecast(bank, rows, 0), busy);
+  void run_staying(int bank, int rows) {
+    const exchange_buffers& exchange = ladder_.exchange;
+    if (bank == setup_.trunk_banks) drop_unread(bank);
+    auto keep_link_busy = [&] {
+      if (send_plan(bank) && ladder_.cache.has_slots()) prefetcher_.advance();
+    };
+    ladder_.run_on_host({bank, read_purpose::decode, exchange.inputs, rows, exchange.outputs, planner_,
+                         counts_, std::ref(keep_link_busy)},
+                        staying_, [&](host_batch& batch, const miss& one, expert_lease lease) {
+                          batch.add(std::move(lease), groups_.picks_of(one.expert),
+                                    ladder_.catalogue[bank].shape.picks, std::identity{});
+                        });
+    signal(exchange.mailboxes[bank].served, ticket_);
   }
 
   void look_further(int bank, int rows) {
@@ -290,7 +289,7 @@ class decode_experts {
   std::span<const std::int32_t> picks_;
   pick_groups groups_;
   std::vector<miss> crossing_, staying_;
-  std::vector<expert_lease> fetched_;
+  fetch_list<Backend> fetches_{ladder_};
 };
 
 }  // namespace strata::detail

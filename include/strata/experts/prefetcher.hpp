@@ -4,12 +4,13 @@
 
 #include "strata/experts/guesses.hpp"
 #include "strata/experts/ladder.hpp"
+#include "strata/experts/layer_clock.hpp"
 
 namespace strata::detail {
 
 /// Keeps the link busy while the device does a layer's dense work, with the experts that the layer is likely
-/// to miss. It sends only as many as will land before the layer's router runs, and never while the device is
-/// fetching, so that it delays nothing.
+/// to miss. It never sends while the device is fetching, and stops when a wrong guess would delay the next
+/// fetch by more than a right one gains.
 ///
 /// The device may pick any expert that was cached when the step began. So only slots that were empty then are
 /// filled, and each layer leaves a few empty for the next step.
@@ -17,115 +18,156 @@ template <backend Backend>
 class expert_prefetcher {
  public:
   expert_prefetcher(expert_ladder<Backend>& ladder, double link_rate, pick_counts& counts)
-      : ladder_(ladder), link_rate_(link_rate), counts_(counts) {}
+      : ladder_(ladder), link_rate_(link_rate), counts_(counts), layers_(ladder.catalogue.size()) {}
 
-  /// The device has begun to fetch so many bytes.
-  void note_fetch(std::size_t bytes) {
-    if (bytes > 0)
-      fetch_ends_ = link_rests_ = std::max(now(), link_rests_) + static_cast<double>(bytes) / link_rate_;
+  /// The device has posted a layer.
+  void note_post(int bank, int rows) {
+    if (dense_begins_ > 0) layers_.observe(bank, rows, now() - std::exchange(dense_begins_, 0));
   }
 
-  /// Whether it is time to `send_for` the next layer.
-  bool is_due() const { return now() > fetch_ends_ - guessing_seconds - start_up_seconds; }
+  /// The device has its plan, and will fetch so many of the layer's experts.
+  void note_fetch(int bank, int count) { fetch_ends_ = count > 0 ? occupy_link(bank, count) : now(); }
 
+  /// How long the copies that have been asked for will keep a fetch waiting.
+  double link_seconds() const { return std::max(0.0, link_rests_ - now() - start_up_seconds); }
   /// About how long the device takes over a layer's experts, once it has them.
-  double experts_seconds(int rows) const { return 0.3 * dense_seconds_[rows - 1]; }
+  double experts_seconds(int rows) const { return 0.4 * layers_.usual(rows); }
 
-  /// The device has its plan for a layer, and `bank` comes next. `forecast` may be empty. While the host's
-  /// threads are `busy` they cannot copy an expert into pinned memory; if one needs that, it returns false.
-  bool send_for(int bank, int rows, std::span<const float> forecast, bool busy) {
-    const expert_cache& cache = ladder_.cache;
-    const expert_shape& shape = ladder_.catalogue[bank].shape;
-    const double start = std::max(now(), fetch_ends_);
-    const double deadline = start + dense_seconds_[rows - 1] - margin_seconds;
-    dense_began_ = forecast.empty() ? 0 : start;
-    const std::span<const int> guesses = forecast.empty()
-                                             ? guesser_.from_heat(cache, bank, shape, spare_slots(bank, rows))
-                                             : guesser_.from_forecast(cache, bank, shape, forecast);
-    return guesses.empty() || send(bank, guesses, start, deadline, busy);
+  /// Makes `bank` the layer to send for. `forecast` may be empty.
+  void aim_at(int bank, int rows, std::span<const float> forecast) {
+    target_ = {bank, rows, forecast};
+    guesses_.reset();
+  }
+
+  /// For while the host's threads run experts: takes a few microseconds at most.
+  void advance() {
+    if (!is_due(guesses_ ? 0 : guessing_seconds)) return;
+    if (guesses_) {
+      send_next(true);
+    } else {
+      guess();
+    }
+  }
+
+  /// The host has served its layer, and sends the rest.
+  void complete() {
+    if (!guesses_) guess();
+    if (!target_.forecast.empty()) dense_begins_ = dense_start();
+    while (!guesses_->empty() && now() < fetch_ends_ - start_up_seconds) {
+    }
+    while (send_next(false)) {
+    }
+  }
+
+  /// Trades the coldest expert of one of the first `banks` for a hotter one, if the link is free. The device
+  /// must be done with them.
+  void trade(int banks) {
+    if (banks <= 0 || !is_due(0)) return;
+    const int bank = last_traded_ = (last_traded_ + 1) % banks;
+    expert_cache& cache = ladder_.cache;
+    const std::optional<int> best = hottest_absent(cache, bank, ladder_.catalogue[bank].shape);
+    if (!best || !ladder_.storage.ready({bank, *best})) return;
+    expert_lease lease = ladder_.storage.take({bank, *best}, read_purpose::decode);
+    if (!lease.packed) return;
+    cache.keep_empty(bank, cache.empty_slots(bank) + 1, {});
+    if (cache.empty_slots(bank) > 0) send({bank, *best}, std::move(lease));
   }
 
   /// Lets a layer's core follow the work, when the link has time.
   void renew_core(int bank) {
     if (ladder_.cache.core_slots(bank) == 0 || !ladder_.renew_core(bank)) return;
-    const std::size_t bytes = ladder_.catalogue[bank].shape.packed_bytes();
-    link_rests_ = std::max(now(), link_rests_) + static_cast<double>(bytes) / link_rate_;
-    counts_.fill_bytes += bytes;
+    occupy_link(bank, 1);
+    counts_.fill_bytes += ladder_.catalogue[bank].shape.packed_bytes();
   }
 
-  /// Publishes what has landed. A miss that is about to land is worth a short wait: the link is no use to a
-  /// fetch until then, and the CPU would take longer.
-  void gather(int bank, std::span<const miss> misses) {
-    const auto arriving = [&](const miss& one) {
-      return ladder_.cache.holds({bank, one.expert}) && !ladder_.cache.find({bank, one.expert});
-    };
-    ladder_.uploader.collect();
-    const double limit = now() + longest_wait_seconds;
-    while (std::ranges::any_of(misses, arriving)) {
-      ladder_.uploader.poll();
-      ladder_.uploader.collect();
-      if (now() > limit || link_rests_ > limit) break;
-    }
-  }
-
-  /// The device has posted its next layer.
-  void note_post(int rows) {
-    if (dense_began_ == 0) return;
-    const double seconds = now() - std::exchange(dense_began_, 0);
-    double& usual = dense_seconds_[rows - 1];
-    usual += 0.05 * (std::clamp(seconds, 0.0, 2 * usual + first_guess_seconds) - usual);
-  }
+  /// Whether what is on its way is worth waiting for.
+  bool lands_soon() const { return link_rests_ < now() + longest_wait_seconds; }
+  bool is_overdue() const { return now() > link_rests_ + longest_wait_seconds; }
 
   /// How many slots of a layer should stand empty for the next step.
   int spare_slots(int bank, int rows) const {
-    const auto bytes = static_cast<double>(ladder_.catalogue[bank].shape.packed_bytes());
-    const double crossings = std::min(dense_seconds_[rows - 1] * link_rate_ / bytes, most_spare_slots - 1.0);
+    const double seconds = experts_seconds(rows) + layers_.before(bank, rows);
+    const double crossings = std::min(seconds / crossing_seconds(bank), most_spare_slots - 1.0);
     return std::min(1 + static_cast<int>(crossings), ladder_.cache.usable_slots(bank) / 3);
   }
 
  private:
   static constexpr double start_up_seconds = 6e-6;  // From asking for a copy to its first byte.
-  static constexpr double margin_seconds = 8e-6;    // Landing late costs more than a guess gains.
   static constexpr double guessing_seconds = 6e-6;
-  static constexpr double longest_wait_seconds = 40e-6;
-  static constexpr double first_guess_seconds = 1e-4;
+  static constexpr double look_seconds = 2e-6;  // From one call of `advance` to the next.
+  static constexpr double longest_wait_seconds = 50e-6;
   static constexpr int most_spare_slots = 8;
 
-  double now() const { return clock_.seconds(); }
+  struct target {
+    int bank = 0, rows = 1;
+    std::span<const float> forecast;
+  };
 
-  bool send(int bank, std::span<const int> guesses, double start, double deadline, bool busy) {
-    expert_cache& cache = ladder_.cache;
-    while (now() < start - start_up_seconds) {
-    }
-    const std::size_t bytes = ladder_.catalogue[bank].shape.packed_bytes();
-    for (const int expert : guesses) {
-      // A link too slow to land one in time still teaches the cache.
-      const bool resting = link_rests_ <= std::max(now(), start);
-      const double lands =
-          std::max(link_rests_, now() + start_up_seconds) + static_cast<double>(bytes) / link_rate_;
-      if (cache.empty_slots(bank) == 0 || (lands > deadline && !(resting && expert == guesses.front())))
-        break;
-      const expert_id id{bank, expert};
-      if (!ladder_.storage.ready(id)) continue;
+  double now() const { return clock_.seconds(); }
+  double crossing_seconds(int bank) const {
+    return static_cast<double>(ladder_.catalogue[bank].shape.packed_bytes()) / link_rate_;
+  }
+  double link_start() const { return std::max(link_rests_, now() + start_up_seconds); }
+  bool is_due(double ahead) const { return now() + start_up_seconds + look_seconds + ahead > link_rests_; }
+
+  /// Says when the last will have landed.
+  double occupy_link(int bank, int experts) {
+    return link_rests_ = link_start() + experts * crossing_seconds(bank);
+  }
+
+  double dense_start() const {
+    return dense_begins_ > 0 ? dense_begins_ : std::max(now(), fetch_ends_ + experts_seconds(target_.rows));
+  }
+
+  /// A guess may run into the next fetch by part of what it is likely to save.
+  double deadline(int expert) const {
+    const double odds = target_.forecast.empty() ? 0 : guesser_.odds(expert);
+    return dense_start() + layers_.before(target_.bank, target_.rows) +
+           odds / 2 * crossing_seconds(target_.bank);
+  }
+
+  void guess() {
+    const auto& [bank, rows, forecast] = target_;
+    const expert_shape& shape = ladder_.catalogue[bank].shape;
+    guesses_ = forecast.empty() ? guesser_.from_heat(ladder_.cache, bank, shape, spare_slots(bank, rows))
+                                : guesser_.from_forecast(ladder_.cache, bank, shape, forecast);
+  }
+
+  /// Says whether another may follow. While the host's threads are `busy` they cannot pack an expert.
+  bool send_next(bool busy) {
+    if (guesses_->empty() || ladder_.cache.empty_slots(target_.bank) == 0) return false;
+    const expert_id id{target_.bank, guesses_->front()};
+    // A link too slow to land one in time still teaches the cache.
+    const bool resting = link_rests_ <= std::max(now(), fetch_ends_);
+    if (!resting && link_start() + crossing_seconds(id.layer) > deadline(id.index)) return false;
+    if (ladder_.storage.ready(id)) {
       expert_lease lease = ladder_.storage.take(id, read_purpose::decode);
       if (busy && !lease.packed) return false;
-      ladder_.uploader.fill(id, std::move(lease), cache.claim(id));
-      ladder_.uploader.flush();
-      link_rests_ = lands;
-      counts_.fill_bytes += bytes;
+      send(id, std::move(lease));
     }
+    guesses_ = guesses_->subspan(1);
     return true;
+  }
+
+  void send(expert_id id, expert_lease lease) {
+    occupy_link(id.layer, 1);
+    ladder_.uploader.fill(id, std::move(lease), ladder_.cache.claim(id));
+    ladder_.uploader.flush();
+    counts_.fill_bytes += ladder_.catalogue[id.layer].shape.packed_bytes();
   }
 
   expert_ladder<Backend>& ladder_;
   double link_rate_;
   pick_counts& counts_;
+  layer_clock layers_;
   miss_guesser guesser_;
 
+  target target_;
+  std::optional<std::span<const int>> guesses_;  ///< Those not yet sent.
+  int last_traded_ = 0;
+
   stopwatch clock_;
-  double fetch_ends_ = 0, link_rests_ = 0, dense_began_ = 0;
-  /// From one layer's answer to the next layer's post, by the window's rows.
-  std::vector<double> dense_seconds_ = std::vector<double>(max_decode_rows, first_guess_seconds);
+  double fetch_ends_ = 0, link_rests_ = 0, dense_begins_ = 0;
 };
 
 }  // namespace strata::detail

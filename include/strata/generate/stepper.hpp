@@ -54,6 +54,7 @@ class stepper {
       // This runs while the host samples. Each sequence's last row is stored again with its first guess.
       if (model_.drafter && step.rows > std::ssize(step.parts)) run(shape_of(work::draft_keys, step));
     }
+    experts_.use_rest();
     if (!device_.reached(ended_)) return false;
     experts_.close_step();
     if (!model_.head) loaded_.pinned.handed.hand_to(step.handed->rows(), step.rows, std::memcpy);
@@ -77,7 +78,7 @@ class stepper {
                    arena_.state(step.parts[row].sequence) + tail.offset, tail.bytes);
     run(shape_of(work::draft, step));
     if (records_) experts_.attend(model_.trunk_banks(), step.rows);
-    device_.wait(device_.mark(queue::compute));
+    for (const fence drafted = device_.mark(queue::compute); !device_.reached(drafted);) experts_.use_rest();
     experts_.close_step();
     for (int row = 0; row < step.rows && step_.extra_head.rows > 0; ++row)
       guessable_.merge(loaded_.pinned.best[row], loaded_.pinned.best[step.rows + row]);

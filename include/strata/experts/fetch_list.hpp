@@ -1,0 +1,101 @@
+#pragma once
+
+#include <atomic>
+
+#include "strata/experts/ladder.hpp"
+
+namespace strata::detail {
+
+/// Writes a layer's plan for the device: where each miss that it is to run lies, or comes from.
+template <backend Backend>
+class fetch_list {
+ public:
+  explicit fetch_list(expert_ladder<Backend>& ladder) : ladder_(ladder) {}
+
+  /// The device has posted this layer, so it has finished with the last.
+  void open(int bank, std::uint32_t ticket) {
+    bank_ = bank;
+    ticket_ = ticket;
+    mailbox_ = ladder_.exchange.mailboxes + bank;
+    mailbox_->fetch_count = 0;
+    leases_.clear();
+    arriving_.clear();
+    fetched_ = 0;
+    is_sent_ = false;
+    ladder_.uploader.collect();
+  }
+
+  /// Adds an expert that has landed since the step began or, if we `may_wait`, one that is on its way.
+  bool offer(int expert, bool may_wait) {
+    const expert_id id{bank_, expert};
+    if (!ladder_.cache.holds(id)) return false;
+    if (ladder_.cache.find(id)) {
+      add(expert, {});
+      return true;
+    }
+    if (!may_wait || !ladder_.storage.ready(id)) return false;
+    expert_lease lease = ladder_.storage.take(id, read_purpose::decode);
+    if (!lease.packed) return false;
+    arriving_.push_back(&add(expert, std::move(lease)));
+    return true;
+  }
+
+  /// Adds an expert for the device to copy, if it can cross and has a slot that `picks` can spare. Packing
+  /// one into pinned memory costs the CPU about as much as running it, so that takes `may_pack`.
+  bool fetch(int expert, std::span<const std::int32_t> picks, bool may_pack) {
+    const expert_id id{bank_, expert};
+    expert_lease lease = ladder_.storage.take(id, read_purpose::decode);
+    if (!lease.packed && (!may_pack || fetched_ >= bounce_slots)) return false;
+    if (!ladder_.cache.claim(id, picks)) return false;
+    if (!lease.packed) {
+      const expert_bank& source = ladder_.catalogue[bank_];
+      std::byte* bounce = ladder_.exchange.fetch_bounce + fetched_ * source.shape.packed_bytes();
+      pack_expert(ladder_.device, source, lease, bounce);
+      lease.packed = bounce;
+    }
+    add(expert, std::move(lease));
+    ladder_.cache.publish(id);
+    ++fetched_;
+    return true;
+  }
+
+  int fetched() const { return fetched_; }
+  bool is_sent() const { return is_sent_; }
+
+  /// Whether all that was offered has landed.
+  bool has_landed() {
+    if (arriving_.empty()) return true;
+    ladder_.uploader.poll();
+    ladder_.uploader.collect();
+    std::erase_if(arriving_, [&](expert_fetch* one) {
+      if (ladder_.cache.find({bank_, one->expert})) one->source = nullptr;
+      return !one->source;
+    });
+    return arriving_.empty();
+  }
+
+  /// The device copies for itself what has not landed, so a step never depends on the driver's copies. Those
+  /// write the same bytes, and keep their slots until they have.
+  void send() {
+    std::atomic_ref(mailbox_->planned).store(ticket_, std::memory_order_release);
+    is_sent_ = true;
+  }
+
+ private:
+  expert_fetch& add(int expert, expert_lease lease) {
+    const std::byte* source = leases_.emplace_back(std::move(lease)).packed;
+    return mailbox_->fetches[mailbox_->fetch_count++] = {source, ladder_.cache.slot_of({bank_, expert}),
+                                                         expert};
+  }
+
+  expert_ladder<Backend>& ladder_;
+  int bank_ = 0;
+  std::uint32_t ticket_ = 0;
+  expert_mailbox* mailbox_ = nullptr;
+  std::vector<expert_lease> leases_;
+  std::vector<expert_fetch*> arriving_;
+  int fetched_ = 0;
+  bool is_sent_ = true;
+};
+
+}  // namespace strata::detail
