@@ -36,13 +36,13 @@ class expert_prefetcher {
   /// Makes `bank` the layer to send for. `forecast` may be empty.
   void aim_at(int bank, int rows, std::span<const float> forecast) {
     target_ = {bank, rows, forecast};
-    guesses_.reset();
+    has_guessed_ = false;
   }
 
   /// For while the host's threads run experts: takes a few microseconds at most.
   void advance() {
-    if (!is_due(guesses_ ? 0 : guessing_seconds)) return;
-    if (guesses_) {
+    if (!is_due(has_guessed_ ? 0 : guessing_seconds)) return;
+    if (has_guessed_) {
       send_next(true);
     } else {
       guess();
@@ -51,9 +51,9 @@ class expert_prefetcher {
 
   /// The host has served its layer, and sends the rest.
   void complete() {
-    if (!guesses_) guess();
+    if (!has_guessed_) guess();
     if (!target_.forecast.empty()) dense_begins_ = dense_start();
-    while (!guesses_->empty() && now() < fetch_ends_ - start_up_seconds) {
+    while (!guesses_.empty() && now() < fetch_ends_ - start_up_seconds) {
     }
     while (send_next(false)) {
     }
@@ -131,12 +131,13 @@ class expert_prefetcher {
     const expert_shape& shape = ladder_.catalogue[bank].shape;
     guesses_ = forecast.empty() ? guesser_.from_heat(ladder_.cache, bank, shape, spare_slots(bank, rows))
                                 : guesser_.from_forecast(ladder_.cache, bank, shape, forecast);
+    has_guessed_ = true;
   }
 
   /// Says whether another may follow. While the host's threads are `busy` they cannot pack an expert.
   bool send_next(bool busy) {
-    if (guesses_->empty() || ladder_.cache.empty_slots(target_.bank) == 0) return false;
-    const expert_id id{target_.bank, guesses_->front()};
+    if (guesses_.empty() || ladder_.cache.empty_slots(target_.bank) == 0) return false;
+    const expert_id id{target_.bank, guesses_.front()};
     // A link too slow to land one in time still teaches the cache.
     const bool resting = link_rests_ <= std::max(now(), fetch_ends_);
     if (!resting && link_start() + crossing_seconds(id.layer) > deadline(id.index)) return false;
@@ -145,7 +146,7 @@ class expert_prefetcher {
       if (busy && !lease.packed) return false;
       send(id, std::move(lease));
     }
-    guesses_ = guesses_->subspan(1);
+    guesses_ = guesses_.subspan(1);
     return true;
   }
 
@@ -163,7 +164,8 @@ class expert_prefetcher {
   miss_guesser guesser_;
 
   target target_;
-  std::optional<std::span<const int>> guesses_;  ///< Those not yet sent.
+  bool has_guessed_ = false;
+  std::span<const int> guesses_;  ///< Those not yet sent.
   int last_traded_ = 0;
 
   stopwatch clock_;
