@@ -31,18 +31,6 @@ float odds_at(int rank, int picks) {
 
 }  // namespace
 
-std::optional<int> hottest_absent(const expert_cache& cache, int bank, const expert_shape& shape) {
-  std::optional<int> best;
-  float bar = cache.admission_heat(bank);
-  const expert_heat& heat = cache.heat(bank);
-  for (int expert = 0; expert < shape.count; ++expert) {
-    if (heat[expert] <= bar || cache.holds({bank, expert})) continue;
-    best = expert;
-    bar = heat[expert];
-  }
-  return best;
-}
-
 std::span<const int> miss_guesser::from_forecast(const expert_cache& cache, int bank,
                                                  const expert_shape& shape, std::span<const float> logits) {
   odds_.assign(shape.count, 0);

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <numeric>
 #include <random>
 
 #include "strata/generate/draft_vocabulary.hpp"
@@ -17,6 +18,17 @@ TEST_CASE("a repetition is the latest of the longest") {
   CHECK(found.continuation.front() == 70);
   CHECK(repetition_finder().find(std::vector<token_id>{1, 2, 9, 1, 2}).continuation.empty());
   CHECK(repetition_finder().find(std::vector<token_id>{7}).continuation.empty());
+}
+
+TEST_CASE("a repetition is found wherever it lies in a long text") {
+  for (int place = 0; place < 290; ++place) {
+    std::vector<token_id> text(300);
+    std::iota(text.begin(), text.end(), 0);
+    text.insert(text.end(), {place, place + 1, place + 2});
+    const repetition found = repetition_finder().find(text);
+    REQUIRE(found.matched == 3);
+    CHECK(found.continuation.front() == place + 3);
+  }
 }
 
 TEST_CASE("a growing text's repetitions are those that comparing with every place finds") {

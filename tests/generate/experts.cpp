@@ -97,9 +97,11 @@ TEST_CASE_FIXTURE(small_cache,
   admit(0);
   admit(1);
   use({2, 1, 0});
-  CHECK(!hottest_absent(books, 0, catalogue[0].shape));
+  miss_guesser guesser;
+  CHECK(guesser.from_heat(books, 0, catalogue[0].shape, 1).empty());
   use({3, 3, 3, 4, 4, 0});
-  CHECK(hottest_absent(books, 0, catalogue[0].shape) == 4);
+  const auto hottest = guesser.from_heat(books, 0, catalogue[0].shape, 1);
+  CHECK(std::vector(hottest.begin(), hottest.end()) == std::vector{4});
 }
 
 TEST_CASE("dense work is timed for each layer and width, and a stall is soon forgotten") {

@@ -1,15 +1,11 @@
 #pragma once
 
-#include <optional>
 #include <span>
 #include <vector>
 
 #include "strata/experts/cache.hpp"
 
 namespace strata::detail {
-
-/// The hottest expert that a layer lacks, if it deserves the place of the coldest that it holds.
-std::optional<int> hottest_absent(const expert_cache& cache, int bank, const expert_shape& shape);
 
 /// Names the experts that a layer is likely to miss, likeliest first.
 class miss_guesser {

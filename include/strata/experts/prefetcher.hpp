@@ -60,17 +60,19 @@ class expert_prefetcher {
   }
 
   /// Trades the coldest expert of one of the first `banks` for a hotter one, if the link is free. The device
-  /// must be done with them.
+  /// must be done with them. Not for between `aim_at` and `complete`, whose guesses it would overwrite.
   void trade(int banks) {
     if (banks <= 0 || !is_due(0)) return;
     const int bank = last_traded_ = (last_traded_ + 1) % banks;
     expert_cache& cache = ladder_.cache;
-    const std::optional<int> best = hottest_absent(cache, bank, ladder_.catalogue[bank].shape);
-    if (!best || !ladder_.storage.ready({bank, *best})) return;
-    expert_lease lease = ladder_.storage.take({bank, *best}, read_purpose::decode);
+    const std::span<const int> hottest = guesser_.from_heat(cache, bank, ladder_.catalogue[bank].shape, 1);
+    if (hottest.empty()) return;
+    const expert_id id{bank, hottest.front()};
+    if (!ladder_.storage.ready(id)) return;
+    expert_lease lease = ladder_.storage.take(id, read_purpose::decode);
     if (!lease.packed) return;
     cache.keep_empty(bank, cache.empty_slots(bank) + 1, {});
-    if (cache.empty_slots(bank) > 0) send({bank, *best}, std::move(lease));
+    if (cache.empty_slots(bank) > 0) send(id, std::move(lease));
   }
 
   /// Lets a layer's core follow the work, when the link has time.
