@@ -1,6 +1,7 @@
 // The steps of a routed feed-forward, with part of the host's RAM standing for a device's cache.
 
 #include <algorithm>
+#include <atomic>
 #include <cmath>
 #include <cstring>
 #include <span>
@@ -51,7 +52,7 @@ void backend::post(const window& rows, const routed_layer& layer) {
   if (layer.host_logits)
     std::copy_n(layer.logits, (1 + layer.forecasts) * logits_stride(layer.shape, rows.rows),
                 layer.host_logits);
-  layer.mailbox->posted = *layer.ticket;
+  std::atomic_ref(layer.mailbox->posted).store(*layer.ticket, std::memory_order_release);
 }
 
 void backend::run(const window& rows, const fetch_op& op) {

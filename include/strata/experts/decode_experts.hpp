@@ -253,6 +253,9 @@ class decode_experts {
   void run_staying(int bank, int rows) {
     const exchange_buffers& exchange = ladder_.exchange;
     if (bank == setup_.trunk_banks) drop_unread(bank);
+    // The host can send nothing while it waits for the drive.
+    const auto in_ram = [&](const miss& one) { return ladder_.in_ram(bank, one.expert); };
+    if (!fetches_.is_sent() && !std::ranges::all_of(staying_, in_ram)) insist_on_plan(bank);
     auto keep_link_busy = [&] {
       if (send_plan(bank) && ladder_.cache.has_slots()) prefetcher_.advance();
     };

@@ -1,0 +1,159 @@
+#pragma once
+
+// The CPU back end, behaving as a card does: it works while the host goes on, and meets it in the mailboxes.
+
+#include <algorithm>
+#include <atomic>
+#include <cstring>
+#include <deque>
+#include <mutex>
+
+#include "cpu/backend.hpp"
+#include "engine/errand_thread.hpp"
+
+namespace strata::test {
+
+/// Its compute queue is a thread. Its driver dawdles: a copy in the transfer queue spoils its target at once,
+/// and lands when it is waited for, or has been asked after so many times.
+class make_believe_card : public backends::cpu {
+  using fence = detail::fence;
+  using queue = detail::queue;
+  using window = detail::window;
+  using routed_layer = detail::routed_layer;
+
+ public:
+  using recording = std::vector<std::function<void()>>;
+
+  static inline std::uint64_t patience = 1;
+  /// Of the last layer that any such card has posted.
+  static inline std::atomic<detail::expert_mailbox*> last_mailbox;
+
+  using backend::backend;
+  ~make_believe_card() { compute_->drain(); }
+
+  detail::memory allocate(std::size_t bytes) const { return freed_when_idle(backend::allocate(bytes)); }
+  detail::memory allocate_pinned(std::size_t bytes) const { return allocate(bytes); }
+  detail::memory pin(std::byte* pages, std::size_t bytes) const {
+    return freed_when_idle(backend::pin(pages, bytes));
+  }
+
+  void copy(queue in, void* to, const void* from, std::size_t bytes) {
+    if (in == queue::compute) return enqueue([=] { std::memcpy(to, from, bytes); });
+    std::memset(to, 0xFF, bytes);
+    crossing_.push_back({to, from, bytes});
+  }
+  void clear(void* to, std::size_t bytes) {
+    enqueue([=] { backend::clear(to, bytes); });
+  }
+
+  fence mark(queue in) const {
+    return {in, in == queue::compute ? compute_->added() : landed_ + crossing_.size()};
+  }
+  bool reached(fence point) {
+    if (point.in == queue::compute) return compute_->has_done(point.serial);
+    if (point.serial > landed_ && ++askings_ % patience == 0) wait(point);
+    return point.serial <= landed_;
+  }
+  void wait(fence point) {
+    if (point.in == queue::compute) return compute_->wait(point.serial);
+    for (; landed_ < point.serial; ++landed_, crossing_.pop_front()) {
+      const std::lock_guard lock(slots_);
+      std::memcpy(crossing_.front().to, crossing_.front().from, crossing_.front().bytes);
+    }
+  }
+  void hold(queue /*in*/, fence point) { wait(point); }
+
+  template <class Operation>
+  void run(const window& rows, const Operation& op) {
+    enqueue([this, rows, op] { perform(rows, op); });
+  }
+
+  template <routing_policy Routing>
+  void route(const window& rows, const routed_layer& layer, const Routing& policy) {
+    enqueue([this, rows, layer, policy] {
+      last_mailbox = layer.mailbox;
+      kernels_.route(rows, layer, policy);
+    });
+  }
+
+  recording record(const std::function<void()>& work) {
+    recording steps;
+    recording_ = &steps;
+    work();
+    recording_ = nullptr;
+    return steps;
+  }
+  void replay(const recording& steps) {
+    compute_->add([steps] {
+      for (const auto& step : steps) step();
+    });
+  }
+
+ private:
+  struct transfer {
+    void* to;
+    const void* from;
+    std::size_t bytes;
+  };
+
+  detail::memory freed_when_idle(const detail::memory& block) const {
+    return {block.get(), [block, compute = compute_](std::byte* /*data*/) { compute->drain(); }};
+  }
+
+  void enqueue(std::function<void()> step) {
+    if (recording_) return recording_->push_back(std::move(step));
+    compute_->add(std::move(step));
+  }
+
+  template <class Operation>
+  void perform(const window& rows, const Operation& op) {
+    kernels_.run(rows, op);
+  }
+  void perform(const window& rows, const detail::fetch_op& op) {
+    const routed_layer& layer = op.layer;
+    const auto missed = [&](int expert) { return expert >= 0 && !layer.residency[expert]; };
+    if (std::ranges::none_of(picks_of(rows, layer), missed) || !await(layer.mailbox->planned, layer)) return;
+    const std::lock_guard lock(slots_);
+    kernels_.run(rows, op);
+  }
+  void perform(const window& rows, const detail::experts_op& op) {
+    const std::lock_guard lock(slots_);
+    kernels_.run(rows, op);
+  }
+  void perform(const window& rows, const detail::combine_op& op) {
+    const routed_layer& layer = op.layer;
+    const auto owed = [&](int expert) {
+      if (expert < 0 || layer.residency[expert]) return false;
+      const std::span fetches(layer.mailbox->fetches, layer.mailbox->fetch_count);
+      return std::ranges::count(fetches, expert, &detail::expert_fetch::expert) == 0;
+    };
+    if (rows.kind == detail::pass::decode && layer.mailbox) {
+      if (is_alarmed(layer)) return;
+      if (std::ranges::any_of(picks_of(rows, layer), owed) && !await(layer.mailbox->served, layer)) return;
+    }
+    kernels_.run(rows, op);
+  }
+
+  static std::span<const std::int32_t> picks_of(const window& rows, const routed_layer& layer) {
+    return {layer.picks, static_cast<std::size_t>(rows.rows * layer.shape.picks)};
+  }
+  static bool is_alarmed(const routed_layer& layer) {
+    return std::atomic_ref(layer.alarm->state) != detail::step_alarm::quiet;
+  }
+  static bool await(std::uint32_t& flag, const routed_layer& layer) {
+    for (; !is_alarmed(layer); std::this_thread::yield())
+      if (std::atomic_ref(flag) == *layer.ticket) return true;
+    return false;
+  }
+
+  backend kernels_{{.threads = 1}};
+  std::shared_ptr<errand_thread> compute_ = std::make_shared<errand_thread>();
+  recording* recording_ = nullptr;
+
+  std::deque<transfer> crossing_;
+  std::uint64_t landed_ = 0, askings_ = 0;
+  /// A late copy rewrites a slot that is in use with the same bytes, which the thread sanitizer cannot know.
+  std::mutex slots_;
+};
+
+}  // namespace strata::test
