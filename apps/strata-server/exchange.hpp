@@ -77,9 +77,10 @@ class responder {
   virtual void begin_stream(std::string content_type = "text/event-stream") = 0;
   /// Text is never interleaved with another call's. A client that falls 16 MiB behind is dropped.
   virtual void write(std::string_view text) = 0;
-  /// From now on a timer writes `text` whenever the stream has been silent for a few seconds.
-  virtual void keep_alive_with(std::string text) = 0;
   virtual void end_stream() = 0;
+
+  /// Has `action` called whenever the stream has been silent for a few seconds. It must not wait.
+  virtual void when_silent(std::function<void()> action) = 0;
 
   /// Has `action` called if the client leaves before the end; at once if it has left. It runs on any thread
   /// and must not wait. There may be several, and all are dropped at the end.

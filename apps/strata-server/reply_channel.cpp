@@ -47,14 +47,14 @@ void reply_channel::write(std::string_view text) {
   announce();
 }
 
-void reply_channel::keep_alive_with(std::string text) {
-  const std::lock_guard lock(mutex_);
-  keep_alive_ = std::move(text);
-}
-
 void reply_channel::end_stream() {
   std::unique_lock lock(mutex_);
   if (stage_ == stage::streaming) finish(lock);
+}
+
+void reply_channel::when_silent(std::function<void()> action) {
+  const std::lock_guard lock(mutex_);
+  on_silence_ = std::move(action);
 }
 
 void reply_channel::when_client_leaves(std::function<void()> action) {
@@ -74,8 +74,11 @@ reply_channel::delivery reply_channel::take() {
 }
 
 void reply_channel::break_silence() {
-  const std::lock_guard lock(mutex_);
-  if (stage_ == stage::streaming && ready_.text.empty()) ready_.text = keep_alive_;
+  std::unique_lock lock(mutex_);
+  if (stage_ != stage::streaming || !ready_.text.empty() || !on_silence_) return;
+  const std::function<void()> action = on_silence_;
+  lock.unlock();
+  action();
 }
 
 void reply_channel::abandon() {

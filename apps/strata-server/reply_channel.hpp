@@ -27,12 +27,12 @@ class reply_channel final : public responder {
   void send(http_reply reply) override;
   void begin_stream(std::string content_type) override;
   void write(std::string_view text) override;
-  void keep_alive_with(std::string text) override;
   void end_stream() override;
+  void when_silent(std::function<void()> action) override;
   void when_client_leaves(std::function<void()> action) override;
 
   delivery take();
-  /// Adds the keep-alive text, if there is one, to a stream that has nothing else to say.
+  /// Calls the action for silence, if there is one and the stream has nothing to say.
   void break_silence();
 
   /// The client has left, or the connection has no more use for the channel.
@@ -51,7 +51,7 @@ class reply_channel final : public responder {
   stage stage_ = stage::waiting;
   delivery ready_;
   bool announced_ = false;
-  std::string keep_alive_;
+  std::function<void()> on_silence_;
   std::vector<std::function<void()>> departures_;
 };
 

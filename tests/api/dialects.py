@@ -278,10 +278,14 @@ class ApiTest(unittest.TestCase):
     """Its tests share a server on the tiny Flash-Next."""
 
     options = ()
+    # OpenAI sends `keepalive` too, but its SDK's strict mode refuses it. So only tests of waiting get any.
+    keep_alive = 3600
 
     @classmethod
     def start(cls, folder=None):
-        return harness.Server("--max-context", CONTEXT, *cls.options, folder=folder)
+        return harness.Server(
+            "--max-context", CONTEXT, "--keep-alive", cls.keep_alive, *cls.options, folder=folder
+        )
 
     @classmethod
     def setUpClass(cls):

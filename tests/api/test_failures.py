@@ -124,7 +124,8 @@ class Refusals(ApiTest):
 
 
 class Waiting(ApiTest):
-    options = ("--keep-alive", 0.05, "--batch", 1, "--max-queue", 1)
+    options = ("--batch", 1, "--max-queue", 1)
+    keep_alive = 0.05
 
     def hold_the_engine(self):
         self.server.script(THOUGHT + "First", pause_at=2)
@@ -134,18 +135,19 @@ class Waiting(ApiTest):
         return connection
 
     def assert_kept_alive(self, api, connection):
-        """Three events alike come while the engine is held, and then the reply does."""
-        response, seen = connection.getresponse(), []
-        while len(seen) < 3 or len(set(seen[-3:])) > 1:
-            line = response.readline()
-            self.assertTrue(line)
-            seen += [line] if line.startswith(b"data: {") else []
-        event = json.loads(seen[-1][6:])
-        kind = event.get("type") or event["choices"][0]["delta"]
-        self.assertEqual(kind, {"/v1/messages": "ping", "/v1/responses": "keepalive"}.get(api.path, {}))
+        """Three events that say nothing come while the engine is held, and then the reply does."""
+        filler = {"/v1/messages": "ping", "/v1/responses": "keepalive"}.get(api.path, {})
+        stream = (json.loads(line[6:]) for line in connection.getresponse() if line.startswith(b"data: {"))
+        events = []
+        while [event.get("type") or event["choices"][0]["delta"] for event in events[-3:]] != [filler] * 3:
+            self.assertLess(len(events), 100)
+            events.append(next(stream))
         self.server.resume()
-        self.assertIn("§".encode(), response.read())
+        events += stream
         connection.close()
+        self.assertIn("§", json.dumps(events, ensure_ascii=False))
+        if isinstance(api, Responses):
+            self.assertEqual([event["sequence_number"] for event in events], list(range(len(events))))
 
     @for_each_api(streams=[True])
     def test_a_long_wait_in_the_queue(self, api):

@@ -34,7 +34,6 @@ class delivery {
     if (!streams_ || ended_ || std::exchange(opened_, true)) return;
     out_->begin_stream();
     out_->write(codec_->opening(replies_));
-    out_->keep_alive_with(codec_->keep_alive());
   }
 
   /// Sends what one of the codec's hooks gives, if this is a stream.
@@ -206,6 +205,13 @@ class reply_listener final : public detail::job_listener {
   bool in_part_ = false;
 };
 
+/// Whoever holds the mutex is about to speak, so this does not wait for it.
+void keep_alive(const std::weak_ptr<delivery>& silent) {
+  const std::shared_ptr<delivery> to = silent.lock();
+  if (!to) return;
+  if (const std::unique_lock lock(to->mutex, std::try_to_lock); lock) to->tell(&reply_codec::keep_alive);
+}
+
 }  // namespace
 
 void run_replies(served_model& model, reply_plan plan, std::unique_ptr<reply_codec> codec,
@@ -216,6 +222,7 @@ void run_replies(served_model& model, reply_plan plan, std::unique_ptr<reply_cod
     planned.work.cancelled = to->cancelled;
   }
   out->when_client_leaves([cancelled = to->cancelled] { *cancelled = true; });
+  out->when_silent([silent = std::weak_ptr(to)] { keep_alive(silent); });
 
   model.submit(std::move(plan.replies.front().work), plan.label);
   try {

@@ -123,7 +123,7 @@ class response_codec final : public reply_codec {
     return created + response_event("in_progress");
   }
 
-  std::string keep_alive() override { return event_of({{"type", "keepalive"}}); }
+  std::string keep_alive() override { return numbered("keepalive", json::object()); }
 
   std::string part_begun(const reply& so_far) override {
     const reply_part& part = so_far.parts.back();
@@ -219,10 +219,14 @@ class response_codec final : public reply_codec {
     for (const json& item : response_["output"]) stored_->put(item["id"].get<std::string>(), text_of(item));
   }
 
-  std::string event(std::string_view type, const json& details) {
-    json data{{"type", fmt::format("response.{}", type)}, {"sequence_number", events_++}};
+  std::string numbered(std::string_view type, const json& details) {
+    json data{{"type", type}, {"sequence_number", events_++}};
     data.update(details);
     return event_of(data);
+  }
+
+  std::string event(std::string_view type, const json& details) {
+    return numbered(fmt::format("response.{}", type), details);
   }
 
   std::string response_event(std::string_view type) { return event(type, {{"response", response_}}); }
