@@ -123,6 +123,10 @@ class Refusals(ApiTest):
             self.assertEqual(self.ask(api, THOUGHT + "Hi").text, "Hi")
 
 
+def events_in(stream):
+    return [json.loads(line[6:]) for line in stream.splitlines() if line.startswith(b"data: {")]
+
+
 class Waiting(ApiTest):
     options = ("--batch", 1, "--max-queue", 1)
     keep_alive = 0.05
@@ -135,17 +139,20 @@ class Waiting(ApiTest):
         return connection
 
     def assert_kept_alive(self, api, connection):
-        """Three events that say nothing come while the engine is held, and then the reply does."""
-        filler = {"/v1/messages": "ping", "/v1/responses": "keepalive"}.get(api.path, {})
-        stream = (json.loads(line[6:]) for line in connection.getresponse() if line.startswith(b"data: {"))
-        events = []
-        while [event.get("type") or event["choices"][0]["delta"] for event in events[-3:]] != [filler] * 3:
-            self.assertLess(len(events), 100)
-            events.append(next(stream))
+        """Three events alike but for their numbers come while the engine is held, and then the reply does."""
+        response, events, seen = connection.getresponse(), [], []
+        while len(seen) < 3 or seen[-3:] != [seen[-1]] * 3:
+            line = response.readline()
+            self.assertTrue(line)
+            events += events_in(line)
+            seen = [event | {"sequence_number": None} for event in events]
+        kind = seen[-1].get("type") or seen[-1]["choices"][0]["delta"]
+        self.assertEqual(kind, {"/v1/messages": "ping", "/v1/responses": "keepalive"}.get(api.path, {}))
         self.server.resume()
-        events += stream
+        rest = response.read()
+        self.assertIn("§".encode(), rest)
         connection.close()
-        self.assertIn("§", json.dumps(events, ensure_ascii=False))
+        events += events_in(rest)
         if isinstance(api, Responses):
             self.assertEqual([event["sequence_number"] for event in events], list(range(len(events))))
 
