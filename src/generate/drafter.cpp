@@ -85,12 +85,13 @@ void drafter::propose(std::span<proposal> windows, int most_rows, double price,
     deepest = std::min(deepest, runner_.model().context - each.owner->length);
   }
 
-  for (int depth = 0; depth < deepest && rows < most_rows; ++depth) {
+  for (int depth = 0; depth < deepest; ++depth) {
     const auto grows = [&](const proposal& each) {
       return std::ssize(each.sources) == depth && depth + 1 < each.most_rows &&
              (depth == 0 || promise_of(each) * surest_guess >= price);
     };
-    if (std::ranges::none_of(windows, grows)) break;
+    // The first guess is made even if it is not wanted, since the draft layer reads the last token by it.
+    if (depth > 0 && (rows >= most_rows || std::ranges::none_of(windows, grows))) break;
     std::vector<window_of> so_far;
     for (const proposal& each : windows) so_far.push_back({each.owner, each.tokens});
     if (guesses) steps_.draft(so_far, depth, routing);

@@ -46,6 +46,7 @@ void step_pipeline::launch(std::span<const window_of> windows, const std::option
                            std::optional<token_id> following) {
   flight& next = add_flight(routing);
   for (const window_of& window : windows) add_rows(next.step, window, window.owner->length, false);
+  next.step.is_followed = following.has_value();
   send(next, windows, following.value_or(tokens_.back()));
 }
 

@@ -40,6 +40,7 @@ struct step_request {
   std::vector<window_part> parts;
   int rows = 0;
   std::vector<std::byte> embeddings;  ///< Of the rows, and of the token that may follow the last.
+  bool is_followed = false;           ///< Another step reads that token, with no guess in between.
   std::vector<std::byte> ngram_rows;
   std::optional<routing::tunable> routing;  ///< Unset: the engine's.
   handover handed;                          ///< Only a split has one.

@@ -52,7 +52,7 @@ class stepper {
     if (!std::exchange(marked_, true)) {
       ended_ = device_.mark(queue::compute);
       // This runs while the host samples. Each sequence's last row is stored again with its first guess.
-      if (model_.drafter && step.rows > std::ssize(step.parts)) run(shape_of(work::draft_keys, step));
+      if (model_.drafter && (step.is_followed || step.rows > std::ssize(step.parts))) run(shape_of(work::draft_keys, step));
     }
     experts_.use_rest();
     if (!device_.reached(ended_)) return false;
@@ -136,7 +136,7 @@ class stepper {
     const memory_plan& plan = loaded_.plan;
     const auto record_window = [&](int rows, int segments) {
       recorded(usual_, {work::trunk, rows, segments});
-      if (model_.drafter && rows > 1) recorded(usual_, {work::draft_keys, rows, segments});
+      if (model_.drafter) recorded(usual_, {work::draft_keys, rows, segments});
     };
     for (int rows = 1; rows <= plan.window_rows; ++rows) record_window(rows, 1);
     for (int rows = 2; plan.batch > 1 && rows <= plan.step_rows; ++rows)

@@ -1,0 +1,94 @@
+// The draft layer attends to the whole text, so it must have read every token, whether or not it was asked to
+// guess the next. No answer shows a gap: it only spoils later drafts.
+
+#include "engine/jobs.hpp"
+#include "strata/generate/lone_sequence.hpp"
+#include "support/files.hpp"
+
+namespace strata::test {
+namespace {
+
+any_engine drafting_engine(int window_rows, int batch, std::vector<int> split = {}) {
+  engine_options options = test_options();
+  options.batch = batch;
+  options.window_rows = window_rows;
+  options.layer_split = std::move(split);
+  options.pipeline_windows = pipelining::on;
+  options.draft_file = data_path("models/mtp-qwen4exp.gguf");
+  if (has_gpu) options.vram_limit = std::uint64_t{4} << 30;
+  return open_engine(golden_named("qwen4exp").model, options);
+}
+
+/// Its reply repeats itself, so that drafts are kept.
+generation_request short_request(int index, int new_tokens) {
+  return {.prompt = tokens_from(golden_named("qwen4exp"), 7 * index, 4),
+          .max_new_tokens = new_tokens,
+          .sampling = {.logit_bias = {{5, 30}}}};
+}
+
+logit_rows as_rows(std::span<const float> logits) { return {{logits.begin(), logits.end()}}; }
+
+/// The draft layer's logits after `text`, from the stored conversation that ends one token short of it.
+logit_rows guess_from_store(any_engine& engine, std::span<const token_id> text) {
+  detail::scheduler& jobs = engine.detail_scheduler();
+  jobs.forget();
+  detail::reuse_report reuse;
+  const std::unique_ptr<detail::sequence> resumed = jobs.conversations().resume(text, reuse);
+  REQUIRE(reuse.reused == std::ssize(text) - 1);
+  const detail::window_of last{resumed.get(), text.last(1)};
+  detail::step_pipeline(jobs.runner()).draft({&last, 1}, 0, {});
+  return as_rows(jobs.runner().last().logits(0));
+}
+
+/// The same with a guess before every token, which is how the layer meets its golden.
+logit_rows guess_by_hand(any_engine& engine, std::span<const token_id> text, std::size_t prompt_tokens) {
+  detail::lone_sequence runner(engine.detail_scheduler());
+  runner.read(text.first(prompt_tokens));
+  for (std::size_t at = prompt_tokens; at + 1 < text.size(); ++at) {
+    runner.draft(text[at]);
+    runner.verify(text.subspan(at, 1), 1);
+  }
+  runner.draft(text.back());
+  return as_rows(runner.logits(0));
+}
+
+void check_remembered(any_engine& engine, const generation_request& request, const client& answered) {
+  token_list text = request.prompt;
+  for (const auto& [token, probability] : answered.said) text.push_back(token);
+  const logit_rows actual = guess_from_store(engine, text);
+  CHECK(first_difference(actual, guess_by_hand(engine, text, request.prompt.size())) == -1);
+}
+
+}  // namespace
+
+TEST_CASE("the draft layer reads a reply's last tokens, for which nothing is guessed") {
+  any_engine engine = drafting_engine(4, 1);
+  for (int new_tokens = 2; new_tokens < 8; ++new_tokens) {
+    CAPTURE(new_tokens);
+    const generation_request request = short_request(new_tokens, new_tokens);
+    check_remembered(engine, request, *ask(engine, request));
+  }
+}
+
+TEST_CASE("the draft layer reads the tokens of steps that are too crowded for drafts") {
+  constexpr int crowd = detail::max_decode_rows;
+  any_engine engine = drafting_engine(2, crowd);
+  engine.detail_scheduler().turns.decode_seconds = 0;  // So that all are read before any has ended.
+  std::vector<std::shared_ptr<client>> clients(crowd);
+  for (int index = 0; index < crowd; ++index) clients[index] = send(engine, short_request(index, 8));
+  finish_all(engine);
+  for (const int index : {0, crowd - 1}) check_remembered(engine, short_request(index, 8), *clients[index]);
+}
+
+TEST_CASE("the draft layer reads a lone row that a split follows at once with the next") {
+  any_engine engine = drafting_engine(2, 1, {2});
+  for (int new_tokens = 6; new_tokens < 12; ++new_tokens) {
+    CAPTURE(new_tokens);
+    const generation_request request = short_request(new_tokens, new_tokens);
+    check_remembered(engine, request, *ask(engine, request));
+  }
+  const detail::work_totals totals = engine.detail_scheduler().status().totals;
+  CHECK(totals.windows_ahead > totals.windows_taken_back);
+}
+
+}  // namespace strata::test
