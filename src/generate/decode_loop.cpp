@@ -120,13 +120,13 @@ void decode_loop::land() {
     task& owner = *landed.tasks[index];
     const proposal& window = landed.windows[index];
     const int kept = landed.first_rows > 0 ? judge_halves(landed) : judge(owner, window.tokens, rows);
-    if (!owner.written.ended()) drafter::observe(window, kept);
+    if (!owner.written.ended()) drafter::observe(window, owner.written.text().last(kept));
     owner.in_flight = false;
     owner.result.counters += counters;
     generation_timings& timings = owner.result.timings;
     timings.windows += 1;
     timings.decoded_tokens += kept;
-    timings.drafted += static_cast<int>(window.sources.size());
+    timings.drafted += static_cast<int>(window.promises.size());
     timings.accepted += kept - 1;
     rows += static_cast<int>(window.tokens.size());
     tokens += kept;

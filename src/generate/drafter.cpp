@@ -10,9 +10,6 @@ constexpr double fading = 0.98;
 constexpr double surest_guess = 0.8;  // A guess is not even made unless it would pay at these odds.
 constexpr double prior_weight = 4;    // In observations.
 
-/// Now and then a guess is tried whatever it promises, so that a bad estimate does not last.
-constexpr int exploration_period = 32;
-
 double promise_of(const proposal& window) { return window.promises.empty() ? 1 : window.promises.back(); }
 
 }  // namespace
@@ -45,35 +42,34 @@ drafter::drafter(model_runner& runner, step_pipeline& steps) : runner_(runner), 
 }
 
 bool drafter::extend(proposal& window, const best_logits* guessed, repetition& repeated, double price) {
-  token_id guess = 0;
-  guess_record* source = nullptr;
+  std::optional<offered_guess> best;
+  const auto offer = [&](token_id token, guess_record& source) {
+    window.offers.push_back({static_cast<int>(window.promises.size()), token, &source});
+    if (!best || source.rate() > best->source->rate()) best = window.offers.back();
+  };
   if (guessed) {
-    const float confidence = std::exp(guessed->best[0].logit - guessed->log_sum);
-    guess = guessed->best[0].token;
-    source = &by_confidence_[confidence < 1 ? static_cast<int>(confidence * by_confidence_.size())
-                                            : by_confidence_.size() - 1];
+    // In this order of arguments, a logit that is not a number inspires no confidence.
+    const float confidence = std::max(0.0F, std::exp(guessed->best[0].logit - guessed->log_sum));
+    offer(guessed->best[0].token,
+          by_confidence_[static_cast<int>(std::min(confidence, 0.999F) * by_confidence_.size())]);
   }
-  if (!repeated.continuation.empty()) {
-    guess_record& lookup =
-        by_match_[std::min(3, static_cast<int>(std::log2(repeated.matched / shortest_match)))];
-    if (!source || lookup.rate() > source->rate()) {
-      guess = repeated.continuation.front();
-      source = &lookup;
-    }
-    repeated.continuation =
-        guess == repeated.continuation.front() ? repeated.continuation.subspan(1) : std::span<token_id>{};
-  }
-  const double promise = source ? promise_of(window) * source->rate() : -1;
+  std::span<const token_id>& continuation = repeated.continuation;
+  if (!continuation.empty())
+    offer(continuation.front(),
+          by_match_[std::min(3, static_cast<int>(std::log2(repeated.matched / shortest_match)))]);
+  if (!best) return false;
+
+  const double promise = promise_of(window) * best->source->rate();
   if (promise < price) return false;
-  window.tokens.push_back(guess);
-  window.sources.push_back(source);
+  window.tokens.push_back(best->token);
   window.promises.push_back(promise);
+  const bool goes_on = !continuation.empty() && continuation.front() == best->token;
+  continuation = goes_on ? continuation.subspan(1) : std::span<token_id>{};
   return true;
 }
 
 void drafter::propose(std::span<proposal> windows, int most_rows, double price,
                       const std::optional<routing::tunable>& routing) {
-  const bool explores = ++proposals_ % exploration_period == 0;
   const bool guesses = runner_.model().drafter.has_value();
   auto rows = static_cast<int>(windows.size());
   int deepest = max_window_rows;  // No window may be guessed beyond the context.
@@ -87,7 +83,7 @@ void drafter::propose(std::span<proposal> windows, int most_rows, double price,
 
   for (int depth = 0; depth < deepest; ++depth) {
     const auto grows = [&](const proposal& each) {
-      return std::ssize(each.sources) == depth && depth + 1 < each.most_rows &&
+      return std::ssize(each.promises) == depth && depth + 1 < each.most_rows &&
              (depth == 0 || promise_of(each) * surest_guess >= price);
     };
     // The first guess is made even if it is not wanted, since the draft layer reads the last token by it.
@@ -96,25 +92,24 @@ void drafter::propose(std::span<proposal> windows, int most_rows, double price,
     for (const proposal& each : windows) so_far.push_back({each.owner, each.tokens});
     if (guesses) steps_.draft(so_far, depth, routing);
     for (int index = 0; index < std::ssize(windows); ++index)
-      if (grows(windows[index]) && extend(windows[index], guesses ? &runner_.last().best(index) : nullptr,
-                                          repeated[index], explores && depth == 0 ? 0 : price))
+      if (grows(windows[index]) &&
+          extend(windows[index], guesses ? &runner_.last().best(index) : nullptr, repeated[index], price))
         ++rows;
   }
 
   for (; rows > most_rows; --rows) {
     proposal& least = *std::ranges::min_element(
-        windows, {}, [](const proposal& each) { return each.sources.empty() ? 2 : promise_of(each); });
+        windows, {}, [](const proposal& each) { return each.promises.empty() ? 2 : promise_of(each); });
     least.tokens.pop_back();
-    least.sources.pop_back();
     least.promises.pop_back();
   }
 }
 
-void drafter::observe(const proposal& window, int accepted_rows) {
-  for (int draft = 0; draft < std::min(accepted_rows, static_cast<int>(window.sources.size())); ++draft) {
-    guess_record& source = *window.sources[draft];
-    source.right = source.right * fading + (draft + 1 < accepted_rows ? 1 : 0);
-    source.tried = source.tried * fading + 1;
+void drafter::observe(const proposal& window, std::span<const token_id> yielded) {
+  for (const auto& [depth, token, source] : window.offers) {
+    if (depth >= std::ssize(yielded)) break;
+    source->right = source->right * fading + (token == yielded[depth] ? 1 : 0);
+    source->tried = source->tried * fading + 1;
   }
 }
 

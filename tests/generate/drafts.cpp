@@ -75,6 +75,17 @@ TEST_CASE("the oldest extra token gives up its row of the draft head") {
   CHECK(common.best[0].token == 19);
 }
 
+TEST_CASE("a guess is judged once those before it were right, even if it was not drafted") {
+  guess_record taken{0, 0}, rival{0, 0}, passed_over{0, 0}, unreached{0, 0};
+  proposal window{};
+  window.offers = {{0, 7, &taken}, {0, 8, &rival}, {1, 9, &passed_over}, {2, 4, &unreached}};
+  drafter::observe(window, std::vector<token_id>{7, 9});
+  CHECK(taken.rate() == 1);
+  CHECK(rival.rate() == 0);
+  CHECK(passed_over.rate() == 1);
+  CHECK(unreached.tried == 0);
+}
+
 TEST_CASE("a row's price is its time in tokens") {
   window_costs costs;
   // Windows take 4 ms and 1 ms a row, and give 2 tokens: on average 3.25 ms a token.

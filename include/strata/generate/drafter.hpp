@@ -25,6 +25,13 @@ struct guess_record {
   double rate() const { return right / tried; }
 };
 
+/// What one source guessed for a place in a window.
+struct offered_guess {
+  int depth;  ///< How many drafts come before it.
+  token_id token;
+  guess_record* source;
+};
+
 /// One sequence's next window.
 struct proposal {
   sequence* owner;
@@ -32,9 +39,9 @@ struct proposal {
   repetition_finder* repetitions;  ///< Of that text.
   int most_rows;
 
-  std::vector<token_id> tokens{};        ///< That token and its drafts.
-  std::vector<guess_record*> sources{};  ///< Of each draft.
-  std::vector<double> promises{};        ///< The chance that each draft stays.
+  std::vector<token_id> tokens{};       ///< That token and its drafts.
+  std::vector<double> promises{};       ///< The chance that each draft stays.
+  std::vector<offered_guess> offers{};  ///< Also those that did not become drafts.
 };
 
 /// Fills windows with guesses, from the draft layer and from repetitions in the text, for as long as they
@@ -46,8 +53,9 @@ class drafter {
   /// Fills windows that share a step of up to `most_rows`, with the drafts that promise at least `price`.
   void propose(std::span<proposal> windows, int most_rows, double price,
                const std::optional<routing::tunable>& routing);
-  /// Learns from how one of them went.
-  static void observe(const proposal& window, int accepted_rows);
+  /// Learns from the tokens that one of them yielded. They also judge the guesses that were passed over, so
+  /// a source that is thought poor can clear its name at no cost.
+  static void observe(const proposal& window, std::span<const token_id> yielded);
 
  private:
   /// Adds one draft, unless there is none that promises `price`.
@@ -57,7 +65,6 @@ class drafter {
   step_pipeline& steps_;
   std::array<guess_record, 10> by_confidence_{};
   std::array<guess_record, 4> by_match_{};
-  int proposals_ = 0;
 };
 
 }  // namespace strata::detail
