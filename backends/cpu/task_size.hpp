@@ -20,7 +20,7 @@ inline int rows_per_task(std::size_t row_bytes) {
 /// Runs `count` tasks that each touch about `values` floats, on the caller alone if that is quicker.
 template <class Task>
 void for_each_light(thread_pool& pool, int count, std::size_t values, Task&& task) {
-  if (count * values > 3072) return pool.for_each(count, task);
+  if (count * values > 6144) return pool.for_each(count, task);
   for (int index = 0; index < count; ++index) task(index);
 }
 

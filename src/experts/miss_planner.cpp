@@ -21,13 +21,13 @@ double work_of(std::span<const miss> misses) {
 
 miss_planner::miss_planner(const expert_catalogue& catalogue, double link_rate,
                            std::optional<double> fraction)
-    : link_rate_(link_rate), fraction_(fraction) {
+    : best_link_rate_(link_rate), link_rate_(link_rate), fraction_(fraction) {
   for (const expert_bank& bank : catalogue) {
     const auto first_alike = std::ranges::find_if(catalogue, [&](const expert_bank& other) {
       return other.shape.gate == bank.shape.gate && other.shape.down == bank.shape.down;
     });
     const auto bytes = static_cast<double>(bank.shape.packed_bytes());
-    banks_.push_back({bytes / link_rate, static_cast<int>(first_alike - catalogue.begin())});
+    banks_.push_back({bytes, static_cast<int>(first_alike - catalogue.begin())});
     host_seconds_.push_back(bytes / first_guess_rate);
   }
 }
@@ -46,7 +46,7 @@ int miss_planner::crossing(int bank, std::span<const miss> misses, std::span<con
   double host = unit * (work_of(misses) + work_of(host_only));
   int crossed = 0;
   for (; crossed < count; ++crossed) {
-    if (leeway + (crossed + 1) * banks_[bank].crossing_seconds >= host) break;
+    if (leeway + (crossed + 1) * crossing_seconds(bank) >= host) break;
     host -= unit * work_of(misses[crossed]);
   }
   if (count > 0 && crossed == count) unit *= 0.999;  // So that a CPU once found slow is tried again.
@@ -57,6 +57,10 @@ void miss_planner::observe(int bank, std::span<const miss> served, double second
   double& unit = host_seconds_[banks_[bank].kind];
   const double sample = std::min(seconds / work_of(served), 3 * unit);  // A stall is not a trend.
   unit += 0.1 * (sample - unit);
+}
+
+void miss_planner::observe_link(bool is_late) {
+  link_rate_ = std::clamp(link_rate_ * (is_late ? 0.995 : 1.005), best_link_rate_ / 3, best_link_rate_);
 }
 
 }  // namespace strata::detail

@@ -183,6 +183,17 @@ TEST_CASE("misses are shared so that link and CPU finish together") {
   CHECK(crossed == 2);
 }
 
+TEST_CASE("a link that keeps being late gets fewer misses, and gets them back") {
+  const std::vector<miss> misses(9, {0, 1});
+  miss_planner planner(catalogue, expert_bytes / 1e-3, std::nullopt);
+  for (int run = 0; run < 500; ++run) planner.observe(0, misses, 9 * 2e-3);
+  for (const auto& [true_seconds, crossed] : {std::pair{2.5e-3, 4}, {0.5e-3, 6}}) {
+    for (int layer = 0; layer < 500; ++layer)
+      planner.observe_link(planner.crossing_seconds(0) < true_seconds);
+    CHECK(planner.crossing(0, misses) == crossed);
+  }
+}
+
 TEST_CASE("two layers share the staging room from its two ends") {
   std::vector<std::byte> room(5 * expert_bytes);
   expert_staging staging(catalogue, room);

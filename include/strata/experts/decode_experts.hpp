@@ -32,7 +32,7 @@ class decode_experts {
                  pick_counts& counts)
       : ladder_(ladder),
         planner_(std::move(planner)),
-        prefetcher_(ladder, planner_.link_rate(), counts),
+        prefetcher_(ladder, planner_, counts),
         setup_(setup),
         counts_(counts) {}
 
@@ -68,6 +68,7 @@ class decode_experts {
     const bool in_turns = !recording_;
     if (in_turns && layer.mailbox) {
       device.wait(device.mark(queue::compute));
+      ladder_.uploader.poll();
       plan(bank, rows.rows);
       insist_on_plan(bank);
     }
@@ -112,6 +113,7 @@ class decode_experts {
 
  private:
   static constexpr double patience_seconds = 30;
+  static constexpr double fetch_latency_seconds = 15e-6;  // Beside the bytes: the plan's trips over the link.
 
   static std::uint32_t observe(std::uint32_t& flag) {
     return std::atomic_ref(flag).load(std::memory_order_acquire);
@@ -189,8 +191,9 @@ class decode_experts {
     offer_prefetched();
     sort_misses(bank);
 
-    const int wanted = planner_.crossing(bank, crossing_, staying_,
-                                         prefetcher_.link_seconds() + prefetcher_.experts_seconds(rows));
+    const double leeway =
+        prefetcher_.link_seconds() + fetch_latency_seconds + prefetcher_.experts_seconds(rows);
+    const int wanted = planner_.crossing(bank, crossing_, staying_, leeway);
     for (const miss& one : crossing_) {
       if (fetches_.fetched() < wanted && fetches_.fetch(one.expert, picks_, planner_.is_fixed())) {
         counts_.pcie += one.rows;

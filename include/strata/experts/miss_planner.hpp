@@ -18,7 +18,7 @@ struct miss {
 /// freely, because where an expert runs never changes its result.
 class miss_planner {
  public:
-  /// `link_rate` is in bytes a second. A `fraction` fixes the share of misses that cross the link.
+  /// `link_rate` is in bytes a second, at best. A `fraction` fixes the share of misses that cross the link.
   miss_planner(const expert_catalogue& catalogue, double link_rate, std::optional<double> fraction);
 
   /// How many of `misses`, from the front, should cross. The CPU already has `host_only` to do, and may end
@@ -29,18 +29,23 @@ class miss_planner {
   /// Learns from one run on the CPU.
   void observe(int bank, std::span<const miss> served, double seconds);
 
+  /// Learns from copies that have landed later, or sooner, than `crossing_seconds` promised. The link slows
+  /// down when it shares RAM with busy cores, or a switch with another card.
+  void observe_link(bool is_late);
+
   double link_rate() const { return link_rate_; }
+  double crossing_seconds(int bank) const { return banks_[bank].bytes / link_rate_; }
   bool is_fixed() const { return fraction_.has_value(); }
 
  private:
   struct bank_cost {
-    double crossing_seconds;
+    double bytes;
     int kind;  ///< Layers in the same formats share what is learnt.
   };
 
   std::vector<bank_cost> banks_;
   std::vector<double> host_seconds_;  ///< For one row through one expert, by kind.
-  double link_rate_;
+  double best_link_rate_, link_rate_;
   std::optional<double> fraction_;
   double owed_crossings_ = 0;
 };

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <algorithm>
+#include <cmath>
 
 #include "strata/experts/guesses.hpp"
 #include "strata/experts/ladder.hpp"
@@ -17,12 +18,15 @@ namespace strata::detail {
 template <backend Backend>
 class expert_prefetcher {
  public:
-  expert_prefetcher(expert_ladder<Backend>& ladder, double link_rate, pick_counts& counts)
-      : ladder_(ladder), link_rate_(link_rate), counts_(counts), layers_(ladder.catalogue.size()) {}
+  expert_prefetcher(expert_ladder<Backend>& ladder, miss_planner& planner, pick_counts& counts)
+      : ladder_(ladder), planner_(planner), counts_(counts), layers_(ladder.catalogue.size()) {}
 
-  /// The device has posted a layer.
+  /// The device has posted a layer, and the uploader has just been polled.
   void note_post(int bank, int rows) {
     if (dense_begins_ > 0) layers_.observe(bank, rows, now() - std::exchange(dense_begins_, 0));
+    const double expected = std::ceil(std::max(0.0, link_rests_ - now()) / crossing_seconds(bank));
+    const int found = ladder_.uploader.under_way();
+    if (found != expected) planner_.observe_link(found > expected);
   }
 
   /// The device has its plan, and will fetch so many of the layer's experts.
@@ -106,9 +110,7 @@ class expert_prefetcher {
   };
 
   double now() const { return clock_.seconds(); }
-  double crossing_seconds(int bank) const {
-    return static_cast<double>(ladder_.catalogue[bank].shape.packed_bytes()) / link_rate_;
-  }
+  double crossing_seconds(int bank) const { return planner_.crossing_seconds(bank); }
   double link_start() const { return std::max(link_rests_, now() + start_up_seconds); }
   bool is_due(double ahead) const { return now() + start_up_seconds + look_seconds + ahead > link_rests_; }
 
@@ -160,7 +162,7 @@ class expert_prefetcher {
   }
 
   expert_ladder<Backend>& ladder_;
-  double link_rate_;
+  miss_planner& planner_;
   pick_counts& counts_;
   layer_clock layers_;
   miss_guesser guesser_;

@@ -65,6 +65,9 @@ class expert_uploader {
     while (landed_ < flying_.size() && device_.reached(flying_[landed_].landed)) ++landed_;
   }
 
+  /// How many flushes had not landed at the last `poll`.
+  int under_way() const { return static_cast<int>(flying_.size() - landed_); }
+
   /// Publishes the fills that are known to have landed.
   void collect() {
     for (; landed_ > 0; --landed_, flying_.pop_front())
