@@ -76,16 +76,9 @@ std::vector<stage_choice> split_of(const model_description& model, const engine_
   return choose_split(weigh_layers(model), cards);
 }
 
-double room_beside_dense(const layer_weights& weights, std::span<const card_strength> cards) {
-  double room = -weights.head - weights.layers * weights.dense;
-  for (const card_strength& card : cards) room += card.bytes;
-  return room;
-}
-
 int automatic_batch(const model_description& model, std::span<const card_strength> cards, bool on_host) {
   const layer_weights weights = weigh_layers(model);
-  const bool holds_all =
-      weights.layers * (weights.experts + weights.sequence) < room_beside_dense(weights, cards);
+  const bool holds_all = weights.layers * weights.experts < room_for_experts(weights, cards);
   return holds_all && !on_host ? batch_without_misses : batch_with_misses;
 }
 
@@ -95,10 +88,8 @@ int automatic_batch(const model_description& model, std::span<const card_strengt
 spill_shape automatic_spill(const model_description& model, std::span<const card_strength> cards,
                             std::uint64_t spare_ram) {
   constexpr int resident = 32768;
-  constexpr double most_share = 0.6;
   constexpr std::uint64_t other_needs = 4 * gib;
-  const layer_weights weights = weigh_layers(model);
-  const bool crowds = weights.layers * weights.sequence > most_share * room_beside_dense(weights, cards);
+  const bool crowds = context_starves_cache(weigh_layers(model), cards);
   const spill_shape spill = spill_after(model.shape.attention, model.context, resident);
   const bool fits = (spill.end - spill.first) * model.page_bytes + other_needs <= spare_ram;
   return crowds && fits && model.context > 2 * resident ? spill : spill_shape{};

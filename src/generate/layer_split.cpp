@@ -74,6 +74,16 @@ layer_weights weigh_layers(const model_description& model) {
   return weights;
 }
 
+double room_for_experts(const layer_weights& weights, std::span<const card_strength> cards) {
+  double room = -weights.head - weights.layers * (weights.dense + weights.sequence);
+  for (const card_strength& card : cards) room += card.bytes;
+  return room;
+}
+
+bool context_starves_cache(const layer_weights& weights, std::span<const card_strength> cards) {
+  return room_for_experts(weights, cards) < weights.layers * weights.experts / 10;
+}
+
 std::vector<stage_choice> choose_split(const layer_weights& weights, std::span<const card_strength> cards) {
   std::vector<int> given(cards.size());
   std::iota(given.begin(), given.end(), 0);

@@ -20,6 +20,19 @@ std::vector<stage_choice> split_over(const std::vector<card_strength>& cards) {
 
 }  // namespace
 
+TEST_CASE("on a 12 GB card, 128K of context starves the cache of IQ3_XXS but not that of Q2_0") {
+  const card_strength card{11.5e9};
+  layer_weights q2 = flagship, iq3 = flagship;
+  iq3.dense = 78e6;
+  iq3.experts = 905e6;
+  CHECK_FALSE(context_starves_cache(iq3, {&card, 1}));
+  q2.sequence = iq3.sequence = 76e6;
+  CHECK_FALSE(context_starves_cache(q2, {&card, 1}));
+  CHECK(context_starves_cache(iq3, {&card, 1}));
+  q2.sequence *= 2;
+  CHECK(context_starves_cache(q2, {&card, 1}));
+}
+
 TEST_CASE("sequences keep their bytes, with no gap, however they open, grow and close") {
   model_description model;
   model.state_bytes = 7;

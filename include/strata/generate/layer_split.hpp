@@ -25,6 +25,11 @@ struct layer_weights {
 
 layer_weights weigh_layers(const model_description& model);
 
+/// What the cards have left beside the dense weights and one full context.
+double room_for_experts(const layer_weights& weights, std::span<const card_strength> cards);
+/// Whether that holds so few of them that keys and values had better spill.
+bool context_starves_cache(const layer_weights& weights, std::span<const card_strength> cards);
+
 struct stage_choice {
   int card = 0;
   int layers = 0;
