@@ -80,6 +80,21 @@ TEST_CASE("the draft layer reads the tokens of steps that are too crowded for dr
   for (const int index : {0, crowd - 1}) check_remembered(engine, short_request(index, 8), *clients[index]);
 }
 
+TEST_CASE("the draft layer reads the new token after the checkpoint from which an edited turn goes on") {
+  const golden& model = golden_named("qwen4exp");
+  any_engine engine = drafting_engine(4, 1);
+  generation_request request{.prompt = tokens_from(model, 0, 5), .max_new_tokens = 1, .boundaries = {2}};
+  ask(engine, request);
+  request.prompt[2] = request.prompt[3];
+  const auto edited = ask(engine, request);
+  REQUIRE(edited->reuse.reused == 2);
+  token_list text = request.prompt;
+  text.push_back(edited->said.at(0).first);
+  const logit_rows actual = guess_from_store(engine, text);
+  // One token was read as decode here and as prompt there, so they may round differently.
+  CHECK(divergence_of(guess_by_hand(engine, text, request.prompt.size()), actual).mean <= model.median_limit);
+}
+
 TEST_CASE("the draft layer reads a lone row that a split follows at once with the next") {
   any_engine engine = drafting_engine(2, 1, {2});
   for (int new_tokens = 6; new_tokens < 12; ++new_tokens) {

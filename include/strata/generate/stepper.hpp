@@ -52,7 +52,8 @@ class stepper {
     if (!std::exchange(marked_, true)) {
       ended_ = device_.mark(queue::compute);
       // This runs while the host samples. Each sequence's last row is stored again with its first guess.
-      if (model_.drafter && (step.is_followed || step.rows > std::ssize(step.parts))) run(shape_of(work::draft_keys, step));
+      if (model_.drafter && (step.is_followed || step.rows > std::ssize(step.parts)))
+        run(shape_of(work::draft_keys, step));
     }
     experts_.use_rest();
     if (!device_.reached(ended_)) return false;
