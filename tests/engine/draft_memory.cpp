@@ -53,8 +53,7 @@ logit_rows guess_by_hand(any_engine& engine, std::span<const token_id> text, std
 }
 
 void check_remembered(any_engine& engine, const generation_request& request, const client& answered) {
-  token_list text = request.prompt;
-  for (const auto& [token, probability] : answered.said) text.push_back(token);
+  const token_list text = answered.text_after(request.prompt);
   const logit_rows actual = guess_from_store(engine, text);
   CHECK(first_difference(actual, guess_by_hand(engine, text, request.prompt.size())) == -1);
 }
@@ -88,8 +87,8 @@ TEST_CASE("the draft layer reads the new token after the checkpoint from which a
   request.prompt[2] = request.prompt[3];
   const auto edited = ask(engine, request);
   REQUIRE(edited->reuse.reused == 2);
-  token_list text = request.prompt;
-  text.push_back(edited->said.at(0).first);
+  REQUIRE(edited->said.size() == 1);
+  const token_list text = edited->text_after(request.prompt);
   const logit_rows actual = guess_from_store(engine, text);
   // One token was read as decode here and as prompt there, so they may round differently.
   CHECK(divergence_of(guess_by_hand(engine, text, request.prompt.size()), actual).mean <= model.median_limit);

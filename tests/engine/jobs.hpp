@@ -22,6 +22,11 @@ struct client final : detail::job_listener {
     CHECK_NOTHROW(std::rethrow_exception(problem));
   }
 
+  token_list text_after(token_list prompt) const {
+    for (const auto& [token, probability] : said) prompt.push_back(token);
+    return prompt;
+  }
+
   detail::reuse_report reuse;
   int progress = 0;
   std::vector<std::pair<token_id, float>> said;  ///< With the probabilities, which show a changed bit.

@@ -24,7 +24,7 @@ generation_request conversation_of(const golden& model, int first = 0) {
 }
 
 generation_request with_next_turn(generation_request request, const client& answered) {
-  for (const auto& [token, probability] : answered.said) request.prompt.push_back(token);
+  request.prompt = answered.text_after(request.prompt);
   request.prompt.insert(request.prompt.end(), {9, 8, 7});
   return request;
 }
