@@ -96,6 +96,14 @@ CASES = [
     (string(format="email"), ["a.b+c@example.org", "a.example.org"]),
     (string(format="ipv4"), ["192.0.2.255", "192.0.2.256", "1.2.3"]),
     (string(format="ipv6"), ["2001:db8::1", "::", "1:2:3:4:5:6:7:8", "1::2::3"]),
+    (string(format="date", pattern="^2024-"), ["2024-02-29", "2024-02-30", "2025-01-01", "2024-soon"]),
+    (string(format="date", pattern="-02-29$"), ["2024-02-29", "2023-02-29", "2024-02-28"]),
+    (string(format="ipv4", pattern=r"^10\.", maxLength=8), ["10.0.0.1", "10.0.0.10", "11.0.0.1", "10.x"]),
+    (string(format="email", pattern=r"^[a-c]+@"), ["ab@example.org", "d@example.org"]),
+    (
+        string(format="uri", pattern="^https://", maxLength=2083),
+        ["https://example.org/a", "http://example.org/a"],
+    ),
 ]
 
 
@@ -202,6 +210,17 @@ class Schemas(unittest.TestCase):
         digits = string(pattern=r"^(?!^[-+.]*$)[+-]?0*(?:\d{0,3}|(?=[\d.]{1,6}0*$)\d{0,3}\.\d{0,2}0*$)")
         [result] = ask({"schema": closed(price={"anyOf": [{"type": "number"}, digits]})})
         self.assertIn('"price"', result["refusal"])
+
+    def test_a_pattern_that_rules_its_format_out_holds(self):
+        schema = string(format="time", pattern=r"^\d\d:\d\d$")
+        [result] = ask({"schema": schema, "texts": ['"08:30"', '"08:30:00Z"']})
+        self.assertEqual(result["admitted"], [True, False])
+
+    def test_a_format_is_not_dropped_beside_a_pattern(self):
+        for schema in string(format="ipv4network", pattern="^10"), string(format="uri", pattern="a.{40}$"):
+            strict, lenient = ask({"schema": schema}, {"schema": schema, "strict": False})
+            self.assertIn('"format"', strict["refusal"])
+            self.assertNotIn("refusal", lenient)
 
     def test_a_uuid_has_its_version(self):
         for version in range(1, 9):

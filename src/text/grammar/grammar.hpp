@@ -80,6 +80,9 @@ class grammar {
 
   /// The texts of `language`, which has at least one, and spells them all with `alphabet`.
   rule computed(std::shared_ptr<const computed_language> language, std::string_view alphabet);
+  /// The ASCII texts that match both, whatever their fences. Neither may hold members, a computed language or
+  /// recursion. Unset once the grammar's intersections have taken too much work.
+  std::optional<rule> intersection(rule left, rule right);
   /// The bracket that opens a JSON array whose items must differ. No grammar can see to that: `set_guard`
   /// does.
   rule set_opener();
@@ -105,6 +108,7 @@ class grammar {
   std::vector<expression> expressions_;
   std::vector<std::string> fences_;
   std::size_t size_ = 0;  ///< In bytes, roughly.
+  std::int64_t intersection_steps_ = 16'000'000;
   rule root_ = nothing;
   bool has_sets_ = false;
 };

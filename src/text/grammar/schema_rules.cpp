@@ -264,27 +264,51 @@ class schema_compiler {
     return given.is_array() ? json_.enclosed('[', inside, ']') : json_.enclosed('{', inside, '}');
   }
 
-  /// Only one pattern can be followed. A format beside a pattern is taken to be its name.
   rule characters(const facets& plain, character_rules& strings) {
     const count_range length = counts(plain, "minLength", "maxLength");
-    for (const std::string_view name : {"pattern", "format"}) {
-      const auto given = source_.values_of(plain, name == "format" ? "format" : "pattern", json_kind::string);
-      if (given.empty()) continue;
-      const auto& text = given.front()->get_ref<const std::string&>();
-      const std::string pattern = name == "format" ? pattern_of_format(text, length.max) : text;
-      if (name == "format" && pattern.empty()) {  // To JSON Schema, a format such as "path" is only a note.
-        if (std::ranges::count(formats_not_enforced, text) > 0) source_.cannot_enforce(name);
-        continue;
-      }
-      const auto made = compile_pattern(strings, pattern, length);
-      const auto differs = [&](const schema_node* other) { return *other != *given.front(); };
-      if (!made || std::any_of(given.begin(), given.end(), differs)) source_.cannot_enforce(name);
-      if (!made) continue;
-      if (!made->keeps_length)
-        source_.cannot_enforce(length.max == grammar::unbounded ? "minLength" : "maxLength");
-      return made->characters;
+    const auto pattern = pattern_in(plain, strings, length);
+    const auto format = format_in(plain, strings, length, pattern.has_value());
+    if (!pattern && !format) return g_.repeat(strings.any(), length.min, length.max);
+    pattern_rule made = pattern ? *pattern : *format;
+    if (pattern && format) {
+      // To count the length twice would multiply the states.
+      const auto counted_once = format->keeps_length ? pattern_in(plain, strings, {}) : pattern;
+      const auto common = g_.intersection(format->characters, counted_once.value_or(made).characters);
+      if (!common) source_.cannot_enforce("format");
+      // A pattern that rules its format out redefines it, as for a time with no zone.
+      if (common && *common != grammar::nothing) made = {*common, made.keeps_length || format->keeps_length};
     }
-    return g_.repeat(strings.any(), length.min, length.max);
+    if (!made.keeps_length)
+      source_.cannot_enforce(length.max == grammar::unbounded ? "minLength" : "maxLength");
+    return made.characters;
+  }
+
+  /// The text that `name` has. Only one can be followed.
+  const std::string* only_text(const facets& plain, const char* name) {
+    const auto given = source_.values_of(plain, name, json_kind::string);
+    if (given.empty()) return nullptr;
+    const auto differs = [&](const schema_node* other) { return *other != *given.front(); };
+    if (std::ranges::any_of(given, differs)) source_.cannot_enforce(name);
+    return &given.front()->get_ref<const std::string&>();
+  }
+
+  std::optional<pattern_rule> pattern_in(const facets& plain, character_rules& strings, count_range length) {
+    const std::string* pattern = only_text(plain, "pattern");
+    if (pattern == nullptr) return std::nullopt;
+    const auto made = compile_pattern(strings, *pattern, length);
+    if (!made) source_.cannot_enforce("pattern");
+    return made;
+  }
+
+  /// To JSON Schema, a format such as "path" is only a note. So is "regex" beside a pattern, as Zod writes
+  /// it.
+  std::optional<pattern_rule> format_in(const facets& plain, character_rules& strings, count_range length,
+                                        bool has_pattern) {
+    const std::string* format = only_text(plain, "format");
+    if (format == nullptr || (has_pattern && *format == "regex")) return std::nullopt;
+    if (std::ranges::count(formats_not_enforced, *format) > 0) source_.cannot_enforce("format");
+    const std::string pattern = pattern_of_format(*format, length.max);
+    return pattern.empty() ? std::nullopt : compile_pattern(strings, pattern, length);
   }
 
   /// The schemas of an array's first items, under their name in draft 2020-12 or in those before it.
