@@ -3,6 +3,7 @@
 #define PCRE2_CODE_UNIT_WIDTH 8
 #include <pcre2.h>
 
+#include <algorithm>
 #include <cstdint>
 #include <limits>
 #include <new>
@@ -43,6 +44,24 @@ const std::vector<tokenizer_family>& known_families() {
   return families;
 }
 
+/// What the file says, unless it is a model that llama.cpp's converter is known to label wrongly.
+std::string_view family_name_of(const metadata& keys) {
+  const std::string_view name = keys.text("tokenizer.ggml.pre", "default");
+  const auto has_token = [&](std::string_view spelling) {
+    return std::ranges::count(keys.texts("tokenizer.ggml.tokens"), spelling) > 0;
+  };
+  // The converter names a tokenizer by its tokens for one text, on which Granite's and Refact's agree.
+  // Granite 3.0 has the same vocabulary as 3.1, and is told from it by its context.
+  if (name == "refact" && has_token("<|start_of_role|>")) {
+    constexpr std::int64_t granite_3_0_context = 4096;
+    const std::string context = fmt::format("{}.context_length", keys.text("general.architecture", ""));
+    if (keys.integer(context, 0) > granite_3_0_context) return "gpt-2";
+  }
+  // The first GGUFs of Llama 3 are older than the key.
+  if (name == "default" && has_token("<|start_header_id|>")) return "llama-bpe";
+  return name;
+}
+
 const tokenizer_family& family_of(const metadata& keys) {
   const std::string_view model = keys.text("tokenizer.ggml.model", "none");
   if (model == "none" || model == "no_vocab") {
@@ -52,7 +71,7 @@ const tokenizer_family& family_of(const metadata& keys) {
     fail("{} has a {} tokenizer, and Strata reads only byte-level BPE; use another model", keys.origin(),
          model == "llama" ? "SentencePiece" : fmt::format("{:?}", model.substr(0, 40)));
   }
-  const std::string_view name = keys.text("tokenizer.ggml.pre", "default");
+  const std::string_view name = family_name_of(keys);
   std::string names;
   for (const tokenizer_family& family : known_families()) {
     if (family.name == name) return family;

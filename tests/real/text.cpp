@@ -42,10 +42,10 @@ void check_text_of_model(const std::string& name) {
 
 TEST_CASE("Granite's tokenizer and template give the published tokens") { check_text_of_model("granite"); }
 
-TEST_CASE("Granite, as llama.cpp labels it, gives llama.cpp's tokens") {
+TEST_CASE("Granite, as llama.cpp labels it, gives the published tokens too") {
   auto keys = open_model(golden_of("granite")).keys().all();
   keys["tokenizer.ggml.pre"] = std::string("refact");
-  check_golden_texts(tokenizer(detail::metadata("granite", std::move(keys))), "granite", "llama_cpp_ids");
+  check_golden_texts(tokenizer(detail::metadata("granite", std::move(keys))), "granite");
 }
 
 TEST_CASE("SmolLM2's tokenizer and template give the published tokens") { check_text_of_model("smollm2"); }

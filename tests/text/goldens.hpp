@@ -26,10 +26,8 @@ inline std::tm golden_time() {
   return {.tm_min = 5, .tm_hour = 9, .tm_mday = 7, .tm_mon = 2, .tm_year = 125, .tm_wday = 5, .tm_yday = 65};
 }
 
-/// Runs every case of text/tokenizer.json for the vocabulary that it calls `name`. Where a case has
-/// tokens under the key `preferred`, those are the ones expected.
-inline void check_golden_texts(const tokenizer& vocabulary, const std::string& name,
-                               const char* preferred = "ids") {
+/// Runs every case of text/tokenizer.json for the vocabulary that it calls `name`.
+inline void check_golden_texts(const tokenizer& vocabulary, const std::string& name) {
   const json golden = read_json(data_path("text/tokenizer.json"));
   REQUIRE_FALSE(golden.at("cases").empty());
   for (const json& each : golden.at("cases")) {
@@ -37,7 +35,7 @@ inline void check_golden_texts(const tokenizer& vocabulary, const std::string& n
     const auto has = [&](const char* key) { return each.contains(key) && each.at(key).contains(name); };
     const auto ids = [&](const char* key) { return each.at(key).at(name).get<token_list>(); };
     const auto text = each.at("text").get<std::string>();
-    const token_list parsed = ids(has(preferred) ? preferred : "ids");
+    const token_list parsed = ids("ids");
     CHECK(vocabulary.encode(text) == parsed);
     CHECK(vocabulary.encode(text, special_tokens::as_text) == (has("plain_ids") ? ids("plain_ids") : parsed));
     const auto lossy = each.value("lossy", std::vector<std::string>());

@@ -72,6 +72,30 @@ TEST_CASE("each family cuts, normalises and merges as tokenizers does") {
   }
 }
 
+TEST_CASE("a model that llama.cpp labels wrongly is cut as its own tokenizer cuts it") {
+  const auto check = [](const std::string& label, const char* token, std::int64_t context,
+                        const char* family) {
+    auto keys = small_vocabulary_keys(label);
+    if (label.empty()) keys.erase("tokenizer.ggml.pre");
+    std::get<strings>(keys["tokenizer.ggml.tokens"]).emplace_back(token);
+    std::get<integers>(keys["tokenizer.ggml.token_type"]).push_back(3);
+    keys["general.architecture"] = std::string("granitemoe");
+    keys["granitemoe.context_length"] = context;
+    const tokenizer vocabulary = tokenizer_from(keys);
+    std::vector<token_list> ids;
+    for (const std::string& text : families().at("texts").get<strings>())
+      ids.push_back(vocabulary.encode(text));
+    INFO(label, " with ", std::string(token), " and a context of ", context);
+    CHECK(ids == families().at("ids").at(family).get<std::vector<token_list>>());
+  };
+  REQUIRE(families().at("ids").at("refact") != families().at("ids").at("gpt-2"));
+  check("refact", "<|start_of_role|>", 131072, "gpt-2");
+  check("refact", "<|start_of_role|>", 4096, "refact");
+  check("refact", "<fim_prefix>", 131072, "refact");
+  check("", "<|start_header_id|>", 8192, "llama-bpe");
+  check("", "<fim_prefix>", 8192, "default");
+}
+
 TEST_CASE("Qwen's vocabulary gives llama.cpp's tokens" * doctest::skip(!has_extra_data())) {
   check_golden_texts(tokenizer(detail::model_file::open(STRATA_QWEN_VOCABULARY).keys()), "qwen");
 }
