@@ -43,15 +43,20 @@ void check_shard_position(const metadata& keys, int number, int count) {
          number, count);
 }
 
-/// Most tools write the model's keys only in the first shard, but some repeat them.
-void check_same_keys(const metadata& first, const metadata& later) {
+/// Most tools write the model's keys only in the first shard, but some repeat them. `seen` has the earlier
+/// shards' keys that the first lacks, which may only describe the model: any other would not be obeyed.
+void check_same_keys(const metadata& first, const metadata& later, metadata::entries& seen) {
   for (const auto& [key, value] : later.all()) {
     if (key.starts_with("split.") || key == "general.alignment") continue;
-    if (first.contains(key) && first.all().at(key) != value)
+    const bool describes = key.starts_with("general.") || key.starts_with("quantize.");
+    const bool agrees = first.contains(key)
+                            ? first.all().at(key) == value
+                            : describes && seen.try_emplace(key, value).first->second == value;
+    if (!agrees)
       fail(
-          "{} and {} differ in {}, so they belong to different models; download all shards from the same "
-          "revision",
-          first.origin(), later.origin(), quote(key));
+          "{} and an earlier shard differ in {}, so they belong to different models; download all shards "
+          "from the same revision",
+          later.origin(), quote(key));
   }
 }
 
@@ -82,6 +87,7 @@ model_file model_file::open(const fs::path& path) {
   check_shard_position(header.keys, name.number, name.count);
 
   const std::int64_t total = header.keys.integer("split.tensors.count", -1);
+  metadata::entries later_keys;
   for (int number = 1; number <= name.count; ++number) {
     file shard(shard_path(given, name, number));
     gguf_header part = number == name.number ? std::exchange(header, {}) : read_gguf_header(shard);
@@ -89,7 +95,7 @@ model_file model_file::open(const fs::path& path) {
     if (part.keys.integer("split.tensors.count", -1) != total)
       fail("{} and {} belong to different models; download all shards from the same revision",
            shard.path().string(), given.filename().string());
-    check_same_keys(model.keys_, part.keys);
+    if (number > 1) check_same_keys(model.keys_, part.keys, later_keys);
     if (number == 1) model.keys_ = std::move(part.keys);
     model.add_shard(std::move(shard), std::move(part.tensors));
   }

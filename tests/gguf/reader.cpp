@@ -164,6 +164,21 @@ TEST_CASE("shards open as one model, or name the one at fault") {
     write_with(2);
     check_refusal(open, {"m-00003-of-00003.gguf", "first", "different models"});
   }
+  SUBCASE("with keys that the first lacks") {
+    const auto write_with = [&](int number, const char* key, std::uint32_t value) {
+      raw_gguf raw(1, 4);
+      raw.split(number - 1, 3, 2).text(key).u32(4).u32(value);
+      write_file(shard(number == 2 ? '2' : '3'),
+                 raw.tensor(number == 2 ? "b" : "a", {32}, 8, 0).data(34).bytes);
+    };
+    write_with(2, "general.version", 1);
+    write_with(3, "general.version", 1);
+    CHECK(open().shard_count() == 3);
+    write_with(3, "general.version", 2);
+    check_refusal(open, {"m-00003-of-00003.gguf", "general.version", "different models"});
+    write_with(3, "prism.hadamard.version", 1);
+    check_refusal(open, {"m-00003-of-00003.gguf", "prism.hadamard.version", "different models"});
+  }
   SUBCASE("short of a tensor") {
     write_file(shard('3'), raw_gguf(0, 3).split(2, 3, 2).bytes);
     check_refusal(open, {"instead of 2"});
