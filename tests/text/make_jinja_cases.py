@@ -46,6 +46,8 @@ n is eq 7, n is ne(7), n is gt 1, n is le 1, 1 is in xs, none is sameas none, 0 
 xs is sameas xs, [] is sameas [], range is callable, n is defined and n is odd, xs|select is sequence
 text|trim, '\u3000\x1c a\u00a0\n'|trim, 'xxaxx'|trim('x'), none|trim, missing|trim, 5|trim, text|length
 text|upper, text|lower, 'hELLO wORLD'|capitalize, "it's a-b (c) d_e"|title, "it's a-b d_e 1x".title()
+'Straße ﬁn ŉ ǆ ᾳ ᾷ İ'|upper, 'ßa ﬁn ŉ ǆa ᾳ ᾲ ᾷ ΐ'.title(), 'ßa ǆa'|title, 'ßA'|capitalize, 'ß' is lower
+"İ ẞ ΟΔΟΣ Σ ΔΣ.Δ Δ'Σ."|lower, 'ΟΔΟΣ'|capitalize
 missing|default('x'), none|default('x'), ''|d('x', true), missing|default, 0|default(1, boolean=true)
 'aaa'|replace('a', 'bb'), 'aaa'|replace('a', '', 2), 'éa'|replace('', '-'), 101|replace(1, 2)
 ('<a href="x">&\'' | e) ~ '', (1|safe) ~ '', [1, 'a']|string, d|string, missing|string, none|string

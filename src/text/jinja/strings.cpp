@@ -3,6 +3,7 @@
 #include <utf8proc.h>
 
 #include <algorithm>
+#include <array>
 
 #include "../unicode.hpp"
 
@@ -46,7 +47,53 @@ bool is_line_break(std::int32_t code) {
          code == 0x2029;
 }
 
-bool is_cased(std::int32_t code) { return utf8proc_tolower(code) != code || utf8proc_toupper(code) != code; }
+bool is_cased(std::int32_t code) {
+  return utf8proc_tolower(code) != code || utf8proc_toupper(code) != code ||
+         utf8proc_category(code) == UTF8PROC_CATEGORY_LL;
+}
+
+constexpr std::int32_t capital_dotted_i = 0x130, capital_sharp_s = 0x1E9E, capital_sigma = 0x3A3;
+
+/// A letter with no capital of its own, such as ß, has those of the letters that it folds to. In a title only
+/// the first of them is a capital.
+std::string capital_of(std::int32_t code, bool in_title) {
+  std::array<utf8proc_int32_t, 3> parts{};  // No folding is longer.
+  const auto count = utf8proc_decompose_char(code, parts.data(), parts.size(), UTF8PROC_CASEFOLD, nullptr);
+  const bool has_iota_subscript = count > 1 && parts[count - 1] == 0x3B9;
+  const bool has_own_title = has_iota_subscript && count == 2 && parts[0] / 16 != 0x1F7 &&
+                             parts[0] / 16 != 0x3A && parts[0] != 0x3CE;
+  if (count == 1 || code == capital_dotted_i || code == capital_sharp_s || (in_title && has_own_title))
+    return to_utf8(in_title ? utf8proc_totitle(code) : utf8proc_toupper(code));
+  if (in_title && has_iota_subscript) parts[count - 1] = 0x345;
+  std::string letters;
+  for (std::ptrdiff_t at = 0; at < count; ++at) {
+    const bool stays_small = in_title && at > 0 && is_cased(parts[0]);
+    letters += to_utf8(stays_small ? parts[at] : utf8proc_toupper(parts[at]));
+  }
+  return letters;
+}
+
+/// Whether the first character of `text` from that side is cased, marks and the punctuation of words aside.
+bool borders_on_letter(std::string_view text, side from) {
+  const auto is_passed_over = [](std::int32_t code) {
+    const auto category = utf8proc_category(code);
+    return category == UTF8PROC_CATEGORY_MN || category == UTF8PROC_CATEGORY_ME ||
+           category == UTF8PROC_CATEGORY_CF || category == UTF8PROC_CATEGORY_LM ||
+           category == UTF8PROC_CATEGORY_SK || code == '\'' || code == '.' || code == ':' || code == 0xB7 ||
+           code == 0x2018 || code == 0x2019;
+  };
+  text = drop(text, run_at(text, from, is_passed_over), from);
+  return !text.empty() && is_cased((from == side::left ? first_character(text) : last_character(text)).code);
+}
+
+/// The small letter for the character at `at`. A sigma has another at the end of a word.
+std::string small_letter_at(std::string_view text, std::size_t at) {
+  const character letter = first_character(text.substr(at));
+  if (letter.code == capital_dotted_i) return "i" + to_utf8(0x307);
+  const bool is_final = letter.code == capital_sigma && borders_on_letter(text.substr(0, at), side::right) &&
+                        !borders_on_letter(text.substr(at + letter.size), side::left);
+  return to_utf8(is_final ? 0x3C2 : utf8proc_tolower(letter.code));
+}
 
 bool starts_word(std::int32_t previous, casing style) {
   if (style == casing::title) return !is_cased(previous);
@@ -185,7 +232,8 @@ value recase(const attributed_text& text, casing style) {
   for (std::size_t at = 0; at < text.size();) {
     const character next = first_character(text.view().substr(at));
     if (next.valid()) {
-      out.append(to_utf8(capital ? utf8proc_toupper(next.code) : utf8proc_tolower(next.code)),
+      const bool in_title = style != casing::upper && style != casing::words;
+      out.append(capital ? capital_of(next.code, in_title) : small_letter_at(text.view(), at),
                  text.author_of(at, 1));
     } else {
       out.append(text, at, 1);
