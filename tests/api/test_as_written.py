@@ -1,5 +1,7 @@
 """Calls that are quoted or badly written, names, and continued thinking, from request to reply."""
 
+import json
+
 from dialects import HELLO, THOUGHT, ApiTest, Messages, Responses, for_each_api, schema_of, written_call
 from harness import Server, chat
 
@@ -37,6 +39,22 @@ class AsWritten(ApiTest):
             answer = self.ask(api, THOUGHT + broken, tools=SHELL)
             self.assertEqual((answer.calls, answer.end), ([], "stop"))
             self.assertRegex(answer.text, r"(?s)shell.*command.*ls")
+
+    @for_each_api()
+    def test_a_call_that_breaks_after_its_string_began_never_ends_a_reply_as_a_call(self, api):
+        in_json = '<tool_call>{"name": "shell", "arguments": {"command": "rm -r /tmp'
+        unquoted = in_json + '", "tags": oops}}</tool_call>'
+        tagged = "<tool_call>\n<function=shell>\n<parameter=command>\nrm -r /tmp"
+        for script in in_json, tagged, unquoted, unquoted + written_call("shell", command="ls"):
+            answer = self.ask(api, THOUGHT + script, tools=SHELL)
+            broken = [call for call in answer.calls if "rm" in call.arguments]
+            if isinstance(api, Messages):
+                self.assertEqual(broken, [])
+            else:
+                self.assertEqual(answer.end, "length", script)
+                self.assertRaises(
+                    ValueError, json.loads, broken[0].arguments
+                )  # Half a command cannot be run.
 
     @for_each_api()
     def test_wherever_the_limit_cuts_a_call_it_is_not_returned_empty(self, api):

@@ -70,11 +70,10 @@ class Parts(ApiTest):
         source = {"type": "base64", "media_type": "text/plain", "data": digits(text.encode("utf-16"))}
         document = {"type": "document", "title": "T", "context": "C", "source": {"type": "text", "data": "D"}}
         result = {"type": "search_result", "title": "T", "source": "S", "content": ["D"]}
-        table, picture = "café;7 €;naïve\n", b"\x89PNG\r\n\x1a\n" + bytes(range(99))
+        picture = b"\x89PNG\r\n\x1a\n" + bytes(range(99))
         for kind, part, shown in [
             (Messages, document, "[file: T]\n[context: C]\nD"),
             (Messages, result, "[search result: T]\n[source: S]\nD"),
-            (Chat, {"type": "file", "file": {"file_data": digits(table.encode("cp1252"))}}, table),
             (Chat, {"type": "file", "file": {"file_data": digits(picture)}}, note),
             *((Chat, {"type": "file", "file_data": word}, word) for word in ("hello", "48151623", "Hi")),
             (Chat, {"type": "file", "file": {"filename": "a.txt", "file_data": url}}, "a.txt]\n" + text),
@@ -90,6 +89,15 @@ class Parts(ApiTest):
                 self.assertEqual(self.server.post(kind.path, body).status, 200)
                 self.assertIn(shown, self.last_job()["prompt"])
                 self.assertEqual(self.server.records()[0]["remark"], "1 file omitted" * (shown == note))
+
+    def test_a_text_file_in_a_legacy_encoding_is_refused(self):
+        for text, encoding in ("café;7 €;naïve\n", "cp1252"), ("日本語のメモ\n", "shift_jis"):
+            digits = base64.b64encode(text.encode(encoding) * 9).decode()
+            for data in digits, "data:text/csv;base64," + digits:
+                part = {"type": "file", "file": {"file_data": data}}
+                reply = self.server.post(Chat.path, {"messages": [{"role": "user", "content": [part]}]})
+                self.assertEqual(reply.status, 400)
+                self.assertIn("save it as UTF-8", reply.json["error"]["message"])
 
     @for_each_api(Responses)
     def test_responses_give_the_log_probabilities_that_chat_gives(self, api):

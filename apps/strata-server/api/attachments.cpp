@@ -28,34 +28,22 @@ bool has_control_bytes(std::string_view bytes) {
       bytes, [](unsigned char byte) { return byte < ' ' && (byte < '\t' || byte > '\r') && byte != '\x1B'; });
 }
 
-/// Windows-1252, which includes Latin-1, as UTF-16 with its mark. Unset unless it is mostly ASCII, as text in
-/// that encoding is.
-std::optional<std::string> widened(std::string_view bytes) {
-  constexpr std::u16string_view from_0x80 = u"€\uFFFD‚ƒ„…†‡ˆ‰Š‹Œ\uFFFDŽ\uFFFD\uFFFD‘’“”•–—˜™š›œ\uFFFDžŸ";
-  const auto beyond_ascii = std::ranges::count_if(bytes, [](unsigned char byte) { return byte >= 0x80; });
-  if (has_control_bytes(bytes) || 4 * beyond_ascii > std::ssize(bytes)) return std::nullopt;
-  std::string wide = "\xFF\xFE";
-  for (const unsigned char byte : bytes) {
-    const char16_t unit = byte >= 0x80 && byte < 0xA0 ? from_0x80[byte - 0x80] : byte;
-    wide += {static_cast<char>(unit & 0xFF), static_cast<char>(unit >> 8)};
-  }
-  return wide;
-}
+bool is_pdf(std::string_view bytes) { return bytes.starts_with("%PDF"); }
 
-std::optional<std::string> from_unicode(const std::optional<std::string>& bytes) {
+std::optional<std::string> decoded(const std::string& bytes) {
   try {
-    return bytes ? std::optional(decode_text(*bytes, "the file")) : std::nullopt;
+    return decode_text(bytes, "the file");
   } catch (const error&) {
     return std::nullopt;
   }
 }
 
-bool is_pdf(std::string_view bytes) { return bytes.starts_with("%PDF"); }
-
 std::optional<std::string> text_of_file(const std::optional<std::string>& bytes) {
   if (!bytes || is_pdf(*bytes)) return std::nullopt;
-  std::optional<std::string> text = from_unicode(bytes);
-  return text ? std::move(text) : from_unicode(widened(*bytes));
+  std::optional<std::string> text = decoded(*bytes);
+  if (!text && !has_control_bytes(*bytes))
+    throw http_error(400, "an attached text file is not in UTF-8; save it as UTF-8");
+  return text;
 }
 
 /// Base64, or else the text itself. A word or a number can pass for base64, but is shorter than any image.
@@ -63,8 +51,8 @@ std::optional<std::string> text_of_bare_data(std::string_view data) {
   constexpr std::size_t longest_word = 64;
   const std::optional<std::string> bytes = from_base64(data);
   if (!bytes) return text_of_file(std::string(data));
-  std::optional<std::string> text = text_of_file(bytes);
-  if (data.size() > longest_word || data.ends_with('=') || is_pdf(*bytes)) return text;
+  if (data.size() > longest_word || data.ends_with('=') || is_pdf(*bytes)) return text_of_file(bytes);
+  std::optional<std::string> text = decoded(*bytes);
   const bool is_base64 = text && !has_control_bytes(*text) && detail::trimmed(data).size() % 4 == 0;
   return is_base64 ? std::move(text) : std::string(data);
 }

@@ -167,7 +167,10 @@ class reply_listener final : public detail::job_listener {
     to_->finish(reply_.index);
   }
 
+  /// A call that broke off after it went out is left unclosed, for half a command must not be run. `length`
+  /// is the APIs' only word for a reply that is not whole.
   ending why_it_ended(bool by_itself) const {
+    if (std::ranges::any_of(reply_.parts, &reply_part::cut)) return ending::length;
     if (parser_.ended() == detail::early_end::stop_string) return ending::stop_string;
     if (!by_itself) return ending::length;
     return std::ranges::count(reply_.parts, reply_part::kind::call, &reply_part::what) > 0 ? ending::calls
