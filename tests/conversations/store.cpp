@@ -1,8 +1,15 @@
 #include "strata/conversations/store.hpp"
 
+#ifdef __linux__
+#include <sys/inotify.h>
+#include <unistd.h>
+#endif
+
+#include <chrono>
 #include <latch>
 #include <mutex>
 #include <random>
+#include <set>
 
 #include "samples.hpp"
 #include "support/files.hpp"
@@ -443,6 +450,50 @@ TEST_CASE("the folder stays under its budget, losing the longest unused, and onl
   CHECK(reuse(store, run_of(100, 5)) == 4);
   CHECK(fs::exists(disk.folder / "notes.session"));
 }
+
+#ifdef __linux__
+TEST_CASE("a request opens only the file that it goes on from, and does not list a large folder") {
+  constexpr int files = 400, requests = 40;
+  shared_folder disk;
+  {
+    conversation_store filler(small_format(), disk.options(plenty));
+    for (int first = 0; first < files; ++first) filler.put(talk(run_of(first, 8), {8}));
+  }
+  std::set<std::string> old;
+  for (const fs::path& path : disk.files()) old.insert(path.filename().string());
+  REQUIRE(old.size() == files);
+  conversation_store store(small_format(), disk.options(0));
+  store.put(talk(run_of(500, 8), {8}));
+  store.flush();
+
+  const int watch = inotify_init1(IN_NONBLOCK);
+  REQUIRE(inotify_add_watch(watch, disk.folder.path().c_str(), IN_OPEN | IN_ACCESS) >= 0);
+  const auto start = std::chrono::steady_clock::now();
+  int listings = 0;
+  for (int request = 0; request < requests; ++request) {
+    CHECK(reuse(store, run_of(request, 9)) == 8);
+    store.put(talk(run_of(600 + request, 8), {8}));
+    store.flush();
+
+    std::set<std::string> opened;
+    bool listed = false;
+    alignas(inotify_event) char events[4096];
+    for (ssize_t bytes = 0; (bytes = read(watch, events, sizeof events)) > 0;) {
+      for (const char* next = events; next < events + bytes;) {
+        const auto* event = reinterpret_cast<const inotify_event*>(next);
+        if (event->len == 0) listed = listed || (event->mask & IN_ACCESS) != 0;
+        if (event->len > 0 && old.contains(event->name)) opened.insert(event->name);
+        next += sizeof(inotify_event) + event->len;
+      }
+    }
+    CHECK(opened.size() == 1);
+    listings += listed ? 1 : 0;
+  }
+  close(watch);
+  // To notice other servers' files, it may list one name a millisecond. A slow machine only raises the bound.
+  CHECK(listings <= 1 + (std::chrono::steady_clock::now() - start) / std::chrono::milliseconds(files));
+}
+#endif
 
 TEST_CASE("a full disk is a warning, and costs no earlier file") {
   shared_folder disk;
