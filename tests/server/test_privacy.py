@@ -227,13 +227,19 @@ class Traces(Case):
                         name = made["id"] if route == "responses" else "chat"
                         server.request("DELETE", f"/v1/{route}/{name}")
                         self.assertFalse(self.on_disk(server))
-            made = self.tell_secret(server)
-            self.assertEqual(server.stop(), 0)
-        with self.keeping() as server:  # It no longer has the response.
-            server.post(RESPONSES, resent(made) | {"max_output_tokens": 4})
-            server.post("/unload")
-            server.request("DELETE", f"{RESPONSES}/{made['id']}")
-            self.assertFalse(self.on_disk(server))
+        for route in "responses", "conversations":
+            with self.keeping() as server:
+                made = self.tell_secret(server, strata_conversation="chat")
+                self.assertEqual(server.stop(), 0)
+            with self.subTest(route), self.keeping() as server:  # It no longer has the response.
+                second = server.post(RESPONSES, resent(made) | {"max_output_tokens": 4}).json
+                server.post("/unload")
+                server.request("DELETE", "/v1/conversations/other")
+                self.assertTrue(self.on_disk())
+                server.request("DELETE", f"/v1/{route}/{made['id'] if route == 'responses' else 'chat'}")
+                self.assertFalse(self.on_disk(server))
+                if route == "conversations":
+                    self.assertEqual(server.get(f"{RESPONSES}/{second['id']}").status, 404)
 
     def test_a_conversation_that_is_deleted_while_it_runs_is_not_kept(self):
         with self.start() as server:

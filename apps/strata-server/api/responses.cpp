@@ -3,6 +3,7 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <charconv>
 #include <nlohmann/json.hpp>
 #include <set>
 
@@ -37,9 +38,17 @@ struct own_responses {
   }
 };
 
-/// It holds the response's id, so that a resent item names its response even after a restart.
-std::string item_id(std::string_view prefix, std::string_view response_id, std::size_t index) {
-  return fmt::format("{}{}_{}", prefix, response_id.substr(response_prefix.size()), index);
+/// It holds the response's id and any conversation's tag, so that a resent item names both even after a
+/// restart.
+std::string item_id(std::string_view prefix, std::string_view response_id, std::size_t index,
+                    std::optional<std::uint64_t> tag) {
+  return fmt::format("{}{}_{}{}", prefix, response_id.substr(response_prefix.size()), index,
+                     tag ? fmt::format("_{:016x}", *tag) : "");
+}
+
+/// Turns a conversation's label into its tag, and back. Under another key, a tag stands for nothing.
+std::uint64_t masked(std::uint64_t value, const std::string& key, std::string_view response_id) {
+  return value ^ label_for(key, response_id);
 }
 
 /// Empty if `item_id` cannot have made the id.
@@ -47,6 +56,17 @@ std::string response_of_item(std::string_view id) {
   detail::take_until(id, '_');
   const std::string_view digits = detail::take_until(id, '_');
   return id.empty() ? "" : fmt::format("{}{}", response_prefix, digits);
+}
+
+/// The label of the conversation whose tag is in an item's id.
+std::optional<std::uint64_t> conversation_of_item(std::string_view id, const std::string& key) {
+  const std::string response = response_of_item(id);
+  for (int part = 0; part < 3; ++part) detail::take_until(id, '_');
+  std::uint64_t tag = 0;
+  if (id.size() != 16 ||
+      std::from_chars(id.data(), id.data() + id.size(), tag, 16).ptr != id.data() + id.size())
+    return std::nullopt;
+  return masked(tag, key, response);
 }
 
 std::string not_stored(const std::string& id) {
@@ -86,15 +106,17 @@ json input_in(const field& input, const own_responses& stored) {
   return items;
 }
 
-/// Has a request deleted with each of the responses that it includes, and with their conversations.
-void inherit_labels(chat_request& asked, const own_responses& stored, const std::set<std::string>& sources) {
-  std::set<std::uint64_t> conversations(asked.owner.labels.begin(), asked.owner.labels.end());
+/// Has a request deleted with each of the responses that it includes, with their conversations, and with
+/// `conversations`. Its own conversation stays first among its labels.
+void inherit_labels(chat_request& asked, const own_responses& stored, const std::set<std::string>& sources,
+                    std::set<std::uint64_t> conversations) {
   for (const std::string& id : sources) {
     asked.included.push_back(label_for(stored.key, id));
     if (const std::optional<json> labels = stored.find(id + "/conversations"))
       for (const json& label : *labels) conversations.insert(label.get<std::uint64_t>());
   }
-  asked.owner.labels.assign(conversations.begin(), conversations.end());
+  for (const std::uint64_t own : asked.owner.labels) conversations.erase(own);
+  asked.owner.labels.insert(asked.owner.labels.end(), conversations.begin(), conversations.end());
 }
 
 /// A whole reply that is resent, as its status shows, is followed by another.
@@ -245,7 +267,11 @@ class response_codec final : public reply_codec {
   }
 
   std::string next_item_id(std::string_view prefix) const {
-    return item_id(prefix, response_["id"].get<std::string>(), response_["output"].size());
+    const auto id = response_["id"].get<std::string>();
+    std::optional<std::uint64_t> tag;
+    // The last label is the response's own.
+    if (kept_.labels.size() > 1) tag = masked(kept_.labels.front(), stored_.key, id);
+    return item_id(prefix, id, response_["output"].size(), tag);
   }
 
   /// `content` is null until the part has ended.
@@ -352,16 +378,20 @@ void post_response(const planner& plans, const response_store& all, const http_r
   chat_request asked(request, body);
   tool_identities tools = read_response_request(asked, body);
   std::set<std::string> sources;
+  std::set<std::uint64_t> conversations;
   std::vector<json> lists = history_before(stored, body["previous_response_id"].text_or(""), sources);
   lists.push_back(input_in(body["input"], stored));
   for (const json& list : lists) {
     for (const field& item : field(list, "input").items()) {
       read_response_item(asked, tools, item);
-      if (item["id"].is_text()) sources.insert(response_of_item(item["id"].text()));
+      if (!item["id"].is_text()) continue;
+      sources.insert(response_of_item(item["id"].text()));
+      if (const auto label = conversation_of_item(item["id"].text(), request.key))
+        conversations.insert(*label);
     }
   }
   sources.erase("");
-  inherit_labels(asked, stored, sources);
+  inherit_labels(asked, stored, sources, std::move(conversations));
   asked.talk.continues = body["continue_final_message"].flag().value_or(ends_unfinished(lists.back()));
   read_response_tool_choice(asked, body["tool_choice"]);
 
