@@ -251,6 +251,33 @@ TEST_CASE("code and quotations begin and end where CommonMark says") {
   CHECK(read(hermes, "A ` b " + call + "\n\nc `") == "A ` b" + listed + "c `");
 }
 
+TEST_CASE("a call that is quoted in HTML's pre or code is text") {
+  const std::string in_json = R"(<tool_call>{"name": "run", "arguments": {"command":"ls"}}</tool_call>)";
+  using surroundings = std::pair<std::string, std::string>;
+  for (const auto& [rules, call] : {std::pair(tagged, list_files), std::pair(hermes, in_json)}) {
+    for (const auto& [before, after] :
+         std::vector<surroundings>{{"<pre>\n", "\n</pre>"},
+                                   {"So:\n<pre><code class=\"language-xml\">", "</code></pre>"},
+                                   {"<PRE>a\n\n```\n", "\n\n    </PRE>"},
+                                   {"<code>\n\n", "\n</code>"},
+                                   {"Write <code>", "</code> to run it."},
+                                   {"Like so: <pre>a\n\n", "\n\n</pre>"},
+                                   {"So <pre><code>a</code>\n", "</pre>"},
+                                   {"No <pre> is needed: <code>", "</code>"}}) {
+      const std::string text = std::string(before).append(call).append(after);
+      CHECK(read(rules, text) == text);
+      CHECK(read(rules, std::string(text).append("\n").append(call)) == text + listed);
+    }
+    CHECK(read(rules, "<pre>\n" + call) == "<pre>\n" + call);
+    for (const std::string text :
+         {"I will add a <pre> element.", "<code> is the tag.", "Use `<pre>`", "Run <code>ls</code>",
+          "```\n<pre>\n```", "<preview>", "<code/>", "Use <code> so:\n```\n<tool_call>\n```"})
+      CHECK(read(rules, std::string(text).append("\n").append(call)) == text + listed);
+  }
+  CHECK(read(tagged, "Close the <code> tag.\n" + call_of_run(parameter("command", "</code>"))) ==
+        R"(Close the <code> tag.[run {"command":"</code>"}])");
+}
+
 TEST_CASE("a call after a lone backtick may hold backticks, and must be safe to return") {
   const std::string lone = "The ` char breaks it. ";
   CHECK(read(tagged, lone + call_of_run(parameter("command", "tr -d '`'")) + "\n    " + list_files) ==

@@ -12,6 +12,8 @@ namespace {
 constexpr std::size_t shortest_fence = 3;
 constexpr std::size_t code_indent = 4;
 constexpr std::size_t longest_head = 256;
+constexpr std::size_t longest_html_tag = 256;
+constexpr std::size_t most_elements = 16;
 constexpr std::size_t block_quote = 0;
 constexpr std::string_view digits = "0123456789";
 constexpr std::string_view markup = " >-+*.)0123456789`~#=_";
@@ -58,6 +60,54 @@ bool is_rule(std::string_view line, bool below_paragraph) {
 
 void markdown_code::push(char byte) {
   if (byte == '\r') return;
+  const bool starts_line = byte == '<' && line_ == line_kind::unknown && trimmed(head_).empty();
+  const bool is_escaped = escaped_;
+  read_markdown(byte);
+  if (byte == '<')
+    html_tag_ = {"", line_ == line_kind::prose && span_.backticks == 0 && !is_escaped, starts_line};
+  read_html(byte);
+}
+
+void markdown_code::read_html(char byte) {
+  for (element& open : elements_) {
+    if (byte == '\n' && open.is_empty) open.ends_line = true;
+    if (byte == '\n' && !open.ends_line) open.on_first_line = false;
+    open.is_block = open.is_block || (open.starts_line && open.ends_line);
+    open.is_empty = open.is_empty && is_white_space(byte);
+  }
+  std::string& tag = html_tag_.text;
+  if (tag.empty() && byte != '<') return;
+  tag += static_cast<char>(std::tolower(static_cast<unsigned char>(byte)));
+  if (byte == '>') end_html_tag();
+  if (byte == '>' || tag.size() > longest_html_tag) tag.clear();
+}
+
+void markdown_code::end_html_tag() {
+  const std::string_view tag = html_tag_.text;
+  const bool closes = tag.starts_with("</");
+  std::string_view name = tag.substr(closes ? 2 : 1);
+  name = name.substr(0, name.find_first_of(" \t\n>"));
+  if ((name != "pre" && name != "code") || tag.ends_with("/>")) return;
+  if (!closes) {
+    const bool starts_line = html_tag_.starts_line;
+    if (html_tag_.in_prose && elements_.size() < most_elements)
+      elements_.push_back({std::string(name), starts_line, starts_line && name == "pre"});
+    return;
+  }
+  const auto last = std::find_if(elements_.rbegin(), elements_.rend(),
+                                 [&](const element& open) { return open.name == name; });
+  if (last == elements_.rend()) return;
+  const auto first = std::prev(last.base());
+  if (std::ranges::any_of(first, elements_.end(), &element::holds_tag)) span_end_ = span_end::closed;
+  if (first->is_block) {  // What it held was not Markdown.
+    fence_ = {};
+    span_ = {};
+    line_ = line_kind::prose;
+  }
+  elements_.erase(first, elements_.end());
+}
+
+void markdown_code::read_markdown(char byte) {
   if (line_ == line_kind::unknown) {
     if (head_.size() < longest_head && (byte == '\t' || markup.find(byte) != std::string_view::npos)) {
       head_.append(byte == '\t' ? code_indent - head_.size() % code_indent : 1, byte == '\t' ? ' ' : byte);
@@ -75,22 +125,31 @@ void markdown_code::push(char byte) {
 markdown_code::place markdown_code::place_of_tag() const {
   markdown_code now = *this;
   now.prepare_for_tag();
-  if (now.line_ != line_kind::prose || std::ranges::count(now.containers_, block_quote) > 0)
-    return place::quoted;
+  if (now.is_quoted_by_block() || std::ranges::any_of(elements_, &element::holds_tag)) return place::quoted;
   const span& open = now.span_;
-  if (open.backticks == 0) return place::prose;
+  if (open.backticks == 0 && elements_.empty()) return place::prose;
+  if (open.backticks == 0)
+    return std::ranges::any_of(elements_, &element::on_first_line) ? place::after_backticks
+                                                                   : place::below_backticks;
   if (open.holds_tag || open.is_fence || (open.on_first_line && open.bytes == 0)) return place::quoted;
   return open.on_first_line ? place::after_backticks : place::below_backticks;
+}
+
+bool markdown_code::is_quoted_by_block() const {
+  return line_ != line_kind::prose || std::ranges::count(containers_, block_quote) > 0 ||
+         std::ranges::any_of(elements_, &element::is_block);
 }
 
 void markdown_code::quote_tag() {
   prepare_for_tag();
   span_.holds_tag = span_.backticks > 0;
+  if (!span_.holds_tag && !elements_.empty() && !is_quoted_by_block()) elements_.back().holds_tag = true;
   span_end_ = span_end::not_yet;
 }
 
 void markdown_code::drop_span() {
   prepare_for_tag();
+  if (span_.backticks == 0) elements_.clear();
   span_ = {};
 }
 

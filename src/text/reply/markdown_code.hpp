@@ -8,13 +8,14 @@
 namespace strata::detail {
 
 /// Follows CommonMark byte by byte, to tell whether it is inside a fence, indented code, a block quote or a
-/// code span.
+/// code span, or inside HTML's `<pre>` or `<code>`.
 ///
 /// Models are less tidy than CommonMark asks. So a fence may also open after other text if it names a
 /// language, and a fence in a list goes on over lines that lack the list's indentation.
 class markdown_code {
  public:
   /// Where a tag would be. Backticks are a span only if others close it, which is not known until later.
+  /// So it is with an HTML element that opens amid text, which may only be mentioned.
   enum class place { prose, quoted, after_backticks, below_backticks };
   enum class span_end { not_yet, closed, never_closed };
 
@@ -27,7 +28,7 @@ class markdown_code {
   void quote_tag();
   /// What became of the span at the last `quote_tag`.
   span_end end_of_span() const { return span_end_; }
-  /// Takes the backticks of the open span for plain text.
+  /// Takes the backticks of the open span, or else the open elements, for plain text.
   void drop_span();
 
   /// Starts afresh, as on a paragraph's second line.
@@ -53,6 +54,27 @@ class markdown_code {
     std::vector<std::size_t> inner;  ///< Open runs of other lengths, which are spans if this is not.
   };
 
+  /// An open `<pre>` or `<code>`.
+  struct element {
+    std::string name;
+    bool starts_line = false;
+    bool is_block = false;  ///< It quotes what follows even if it is never closed, as a fence does.
+    bool is_empty = true;
+    bool ends_line = false;
+    bool on_first_line = true;  ///< Or its tag ended that line, which a mention seldom does.
+    bool holds_tag = false;
+  };
+
+  struct html_tag {
+    std::string text;  ///< From its `<` on. Empty outside a tag.
+    bool in_prose = false;
+    bool starts_line = false;
+  };
+
+  void read_markdown(char byte);
+  void read_html(char byte);
+  void end_html_tag();
+  bool is_quoted_by_block() const;
   void prepare_for_tag();
   void read_head(follower next);
   std::size_t skip_containers(std::string_view& head, bool ends_line) const;
@@ -74,6 +96,8 @@ class markdown_code {
   std::size_t backticks_ = 0;  ///< In a row, up to the last byte.
   char before_backticks_ = 0;
   bool escaped_ = false;
+  html_tag html_tag_;
+  std::vector<element> elements_;  ///< The outermost first.
 };
 
 }  // namespace strata::detail
