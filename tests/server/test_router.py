@@ -23,12 +23,12 @@ def free_ports(count):
 
 class Router(unittest.TestCase):
     def setUp(self):
-        options = "--conversation-folder", "none", "--spec", 1, "--api-key", "secret"
-        self.servers = [self.enterContext(Server(*options, key="secret")) for _ in range(3)]
+        options = "--conversation-folder", "none", "--spec", 1
+        self.servers = [self.enterContext(Server(*options)) for _ in range(3)]
         self.port, metrics_port = free_ports(2)
         log = self.enterContext(tempfile.TemporaryFile())
         command = [ROOT / "scripts/route", *(server.url for server in self.servers)]
-        command += ["--api-key", "secret", "--port", str(self.port), "--prometheus-port", str(metrics_port)]
+        command += ["--port", str(self.port), "--prometheus-port", str(metrics_port)]
         router = self.enterContext(subprocess.Popen(command, stdout=log, stderr=log))
         self.addCleanup(router.kill)
 
@@ -43,7 +43,7 @@ class Router(unittest.TestCase):
     def send(self, body, path=CHAT):
         connection = http.client.HTTPConnection("127.0.0.1", self.port, timeout=DEADLINE)
         self.addCleanup(connection.close)
-        headers = {"Content-Type": "application/json", "Authorization": "Bearer secret"}
+        headers = {"Content-Type": "application/json"}
         connection.request("POST", path, json.dumps(body), headers)
         return connection
 
@@ -75,6 +75,16 @@ class Router(unittest.TestCase):
         with self.assertRaises((http.client.IncompleteRead, ConnectionError)):
             in_flight.read()
         self.assertEqual(len(list(pool.map(self.take_turn, conversations))), 24)
+
+
+class Keys(unittest.TestCase):
+    def test_the_router_is_given_no_key_to_lend(self):
+        with Server("--api-key", "secret", key="secret") as server:
+            for option in ["--api-key", "secret"], ["--api-key=secret"]:
+                command = [ROOT / "scripts/route", server.url, *option]
+                done = subprocess.run(command, capture_output=True, text=True, timeout=DEADLINE, check=False)
+                self.assertEqual(done.returncode, 2)
+                self.assertIn("leave it out", done.stderr)
 
 
 if __name__ == "__main__":
