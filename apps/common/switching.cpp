@@ -20,11 +20,6 @@ using detail::lower_case;
 using variable_map = std::map<std::string, std::string>;
 using word_list = std::span<const std::string>;
 
-bool is_among(std::string_view word, std::string_view choices) {
-  const std::vector<std::string_view> names = split(choices, '|');
-  return std::ranges::find(names, word) != names.end();
-}
-
 bool is_flag(std::string_view word) {
   return word.size() > 1 && word[0] == '-' && std::isdigit(static_cast<unsigned char>(word[1])) == 0;
 }

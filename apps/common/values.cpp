@@ -72,6 +72,11 @@ std::string parse_path(const std::string& path) {
   return whole.string();
 }
 
+bool is_among(std::string_view word, std::string_view choices) {
+  const std::vector<std::string_view> names = split(choices, '|');
+  return std::ranges::find(names, word) != names.end();
+}
+
 std::int64_t parse_integer(std::string_view text, std::int64_t least, std::int64_t most) {
   return parse_number(text, least, most, "a whole number");
 }

@@ -14,6 +14,9 @@ namespace strata::app {
 /// Ignores spaces around each part.
 std::vector<std::string_view> split(std::string_view text, char separator);
 
+/// Whether `word` is exactly one of `choices`, which are joined by '|'.
+bool is_among(std::string_view word, std::string_view choices);
+
 std::int64_t parse_integer(std::string_view text, std::int64_t least, std::int64_t most);
 double parse_real(std::string_view text, double least, double most);
 

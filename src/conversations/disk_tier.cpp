@@ -7,6 +7,7 @@
 #include "session_writer.hpp"
 #include "strata/core/fail.hpp"
 #include "strata/core/sizes.hpp"
+#include "strata/os/unnamed_file.hpp"
 
 namespace strata::detail {
 namespace {
@@ -23,14 +24,6 @@ constexpr std::chrono::milliseconds scan_pause_per_file{1};
 
 /// A name stands for its contents, so a header once read need never be read again.
 std::string name_for(std::uint64_t digest) { return fmt::format("strata-{:016x}.session", digest); }
-
-bool is_ours(const fs::path& filename) {
-  const std::u8string name = filename.u8string();
-  constexpr std::u8string_view before = u8"strata-", after = u8".session";
-  return name.size() == before.size() + 16 + after.size() && name.starts_with(before) &&
-         name.ends_with(after) &&
-         name.find_first_not_of(u8"0123456789abcdef", before.size()) == name.size() - after.size();
-}
 
 /// Whether `held` can go on from every place that `wanted` can.
 bool covers(const outline& held, const outline& wanted) {
@@ -75,7 +68,7 @@ void disk_tier::scan() {
   for (fs::directory_iterator next(options_.folder, problem), end; !problem && next != end;
        next.increment(problem)) {
     const fs::path name = next->path().filename();
-    if (!index_.contains(name.native()) && is_ours(name)) add_to_index(next->path());
+    if (!index_.contains(name.native()) && has_generated_name(name, ".session")) add_to_index(next->path());
     found.insert(name.native());
   }
   const auto is_gone = [&](const session_entry& held) {

@@ -6,16 +6,13 @@
 #include "strata/core/fail.hpp"
 
 namespace strata::detail {
-namespace {
 
-bool has_passing_name(const std::filesystem::path& path) {
+bool has_generated_name(const std::filesystem::path& path, std::string_view extension) {
   constexpr std::u8string_view prefix = u8"strata-";
   const std::u8string stem = path.stem().u8string();
-  return path.extension() == ".incomplete" && stem.size() == prefix.size() + 16 && stem.starts_with(prefix) &&
+  return path.extension() == extension && stem.size() == prefix.size() + 16 && stem.starts_with(prefix) &&
          stem.find_first_not_of(u8"0123456789abcdef", prefix.size()) == std::u8string::npos;
 }
-
-}  // namespace
 
 std::shared_ptr<const file> write_unnamed_file(const std::filesystem::path& folder,
                                                const std::function<void(staged_file&)>& fill) {
@@ -37,7 +34,7 @@ void remove_unnamed_leftovers(const std::filesystem::path& folder) {
   for (std::filesystem::directory_iterator next(folder, problem), end; !problem && next != end;
        next.increment(problem))
     // An empty one may be another process's, which has yet to open it.
-    if (has_passing_name(next->path()) && !std::filesystem::is_empty(next->path(), ignored))
+    if (has_generated_name(next->path(), ".incomplete") && !std::filesystem::is_empty(next->path(), ignored))
       std::filesystem::remove(next->path(), ignored);
 }
 

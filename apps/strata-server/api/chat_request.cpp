@@ -17,11 +17,6 @@
 namespace strata::app {
 namespace {
 
-/// `words` are joined by '|'.
-bool is_one_of(const field& given, std::string_view words) {
-  return std::ranges::any_of(split(words, '|'), [&](std::string_view word) { return given.is(word); });
-}
-
 /// A line such as "[file: a.txt]", if there is a value.
 void append_heading(std::string& text, std::string_view label, const field& value) {
   if (value) chat::append_line(text, fmt::format("[{}: {}]", label, value.text()));
@@ -43,11 +38,12 @@ void chat_request::read_thinking(const field& body) {
   const field in_template = member("chat_template_kwargs", "thinking");
   if (in_template.value().is_boolean()) thinking = in_template.flag();
   for (const field& given : {body["think"], body["thinking"], member("reasoning", "enabled")}) {
-    if (given.value().is_boolean() || is_one_of(given, "true|false|on|off")) {
+    const std::string word = given.is_text() ? given.text() : "";
+    if (given.value().is_boolean() || is_among(word, "true|false|on|off")) {
       thinking = given.flag();
-    } else if (is_one_of(given, "enabled|adaptive|disabled")) {
+    } else if (is_among(word, "enabled|adaptive|disabled")) {
       thinking = !given.is("disabled");
-    } else if (is_one_of(given, effort_names)) {
+    } else if (is_among(word, effort_names)) {
       effort = given;
     }
   }
