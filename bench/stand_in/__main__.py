@@ -22,6 +22,9 @@ def parse_arguments() -> argparse.Namespace:
         "--ple-rows", type=int, default=3_000_000, help="for each head; 20000000 in the real model"
     )
     parser.add_argument("--chat-template", type=Path, help="a Jinja file; plain ChatML by default")
+    parser.add_argument(
+        "--high-ids", type=float, default=0.0, help="the share of ids above 65,535; 0.7 in Chinese"
+    )
     parser.add_argument("--seed", type=int, default=0)
     return parser.parse_args()
 
@@ -29,7 +32,7 @@ def parse_arguments() -> argparse.Namespace:
 def main() -> None:
     args = parse_arguments()
     rng = np.random.default_rng(args.seed)
-    story = Story(rng)
+    story = Story(rng, args.high_ids)
     args.folder.mkdir(parents=True, exist_ok=True)
     write_prompts(args.folder / "prompts", story, rng)
 

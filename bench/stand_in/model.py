@@ -6,6 +6,7 @@ stream, so the story in the embeddings reaches every router and the head.
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import cached_property
 from itertools import cycle
 from math import prod, sqrt
 
@@ -20,7 +21,7 @@ from .story import HIDDEN, Story
 
 LAYERS, WIDE, MIXER_RANK, EXPERT_WIDTH = 48, 4 * HIDDEN, 320, 640
 NUDGE = 0.03  # rms that one sub-layer adds to the stream
-SWIGLU_RMS = 0.6  # of silu(g) * u for unit normal g and u
+OPEN_GATE = 8.0  # silu is linear there
 UNIT = 1 / sqrt(HIDDEN)  # weight rms that keeps a unit input at unit rms
 
 
@@ -149,7 +150,7 @@ class Model:
             gate_up = format_of_layer(self.flavour.gate_up, layer)
             down = format_of_layer(self.flavour.down, layer)
             yield from self.routed(at, layer, stream_rms(layer), gate_up, down)
-            yield from self.shared_expert(at, layer, dense)
+            yield from self.shared_expert(at, layer, stream_rms(layer))
 
     def drafter(self) -> Iterator[Tensor]:
         """The MTP layer, in Q4_0 like the smallest published sidecar."""
@@ -166,7 +167,7 @@ class Model:
         yield from self.mixers(at)
         yield from self.attention(at, dense)
         yield from self.routed(at, 0, rms, f.Q4_0, f.Q4_0)
-        yield from self.shared_expert(at, 0, dense)
+        yield from self.shared_expert(at, 0, rms)
 
     def mixer(self, name: str, gain: float = 1.0) -> Iterator[Tensor]:
         yield self.norm(name + "_norm", WIDE, 2 * gain)  # the gates stay near one half
@@ -215,15 +216,27 @@ class Model:
         yield self.noise(at + "ffn_gate_exps.weight", inward, gate_up, UNIT)
         yield self.noise(at + "ffn_up_exps.weight", inward, gate_up, UNIT)
 
-    def shared_expert(self, at: str, layer: int, dense: Iterator[Format]) -> Iterator[Tensor]:
+    @cached_property
+    def shared_inputs(self) -> tuple[Bytes, Bytes]:
+        """A gate that is always open, and random projections of code and topic."""
+        gate = self.normal((EXPERT_WIDTH, HIDDEN), 1e-4)
+        gate[:, s.CONSTANT] = OPEN_GATE / (s.CONSTANT.stop - s.CONSTANT.start)
+        up = self.normal((EXPERT_WIDTH, HIDDEN), 1.0) * s.feature_spread()
+        return f.encode(f.Q5_K, gate), f.encode(f.Q5_K, up)
+
+    def shared_expert(self, at: str, layer: int, rms: float) -> Iterator[Tensor]:
         """It also writes the next layer's surprise, at unit rms."""
-        loud = 2 / (SWIGLU_RMS * sqrt(EXPERT_WIDTH))
-        down = self.noise_rows(HIDDEN, EXPERT_WIDTH, f.IQ4_NL, loud * NUDGE / 4)
-        down[s.surprise(layer + 1)] = self.noise_rows(s.SURPRISE_WIDTH, EXPERT_WIDTH, f.IQ4_NL, loud)
+        loud = 2 * rms**2 / (OPEN_GATE * sqrt(EXPERT_WIDTH))
+        down = self.scaled_rows(HIDDEN, loud * NUDGE / 4)
+        down[s.surprise(layer + 1)] = self.scaled_rows(s.SURPRISE_WIDTH, loud)
         yield Tensor(at + "ffn_down_shexp.weight", (EXPERT_WIDTH, HIDDEN), f.IQ4_NL, [down])
-        yield self.noise(at + "ffn_gate_shexp.weight", (HIDDEN, EXPERT_WIDTH), next(dense), UNIT)
-        yield self.noise(at + "ffn_up_shexp.weight", (HIDDEN, EXPERT_WIDTH), next(dense), UNIT)
+        for name, blocks in zip(("gate", "up"), self.shared_inputs, strict=True):
+            yield Tensor(f"{at}ffn_{name}_shexp.weight", (HIDDEN, EXPERT_WIDTH), f.Q5_K, [blocks])
         yield self.noise(at + "ffn_gate_inp_shexp.weight", (HIDDEN,), f.BF16, 0.003)
+
+    def scaled_rows(self, rows: int, rms: float) -> Bytes:
+        blocks = rows * EXPERT_WIDTH // f.IQ4_NL.block_weights
+        return f.random_blocks(f.IQ4_NL, rms, blocks, self.rng).reshape(rows, -1)
 
     def normal(self, shape: tuple[int, ...], rms: float) -> Floats:
         return self.rng.standard_normal(shape, np.float32) * np.float32(rms)
