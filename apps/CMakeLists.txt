@@ -1,9 +1,6 @@
-# What the programs share beyond the library: finding, downloading and converting a model.
-strata_layer(hub strata_gguf CURL::libcurl system_crypto)
-target_include_directories(strata_hub PUBLIC .)
-
-# Options, progress and loading.
-strata_layer(common strata_hub strata::strata PkgConfig::UTF8PROC)
+# What the two programs share: flags, the terminal and exit statuses.
+strata_layer(common strata_hub strata_serve strata::strata)
+target_include_directories(strata_common PUBLIC .)
 
 file(GLOB cli_sources CONFIGURE_DEPENDS strata-cli/*.cpp)
 add_executable(strata-cli ${cli_sources})

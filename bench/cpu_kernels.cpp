@@ -14,7 +14,7 @@
 #include <string>
 #include <vector>
 
-#include "cpu/products.hpp"
+#include "cpu/matmul.hpp"
 #include "strata/core/fail.hpp"
 #include "strata/os/pages.hpp"
 
@@ -47,7 +47,7 @@ double median_seconds(const cpu::thread_pool& pool, Work work) {
 class bench {
  public:
   bench(const cpu::kernel_set& kernels, int threads)
-      : pool_(threads), products_(pool_, kernels), inputs_(1 << 20), outputs_(1 << 20) {
+      : pool_(threads), matmuls_(pool_, kernels), inputs_(1 << 20), outputs_(1 << 20) {
     for (float& value : inputs_) value = std::uniform_real_distribution<float>(-1, 1)(random_);
   }
 
@@ -65,8 +65,9 @@ class bench {
     fmt::print("{:8}", name_of(format));
     std::size_t slot = 0;
     for (const auto& [count, rows] : {std::pair{1, 1}, {6, 1}, {6, 2}, {6, 4}, {6, 32}}) {
-      std::vector<host_row> picks(count * rows);
-      for (int pick = 0; pick < count * rows; ++pick) picks[pick] = {pick % rows, pick};
+      std::vector<host_row> selections(count * rows);
+      for (int selection = 0; selection < count * rows; ++selection)
+        selections[selection] = {selection % rows, selection};
       std::vector<host_expert> experts(count);
       const double seconds =
           median_seconds(
@@ -74,10 +75,10 @@ class bench {
               [&] {
                 for (int i = 0; i < count; ++i, slot += 37) {
                   const std::byte* gate = arena_.data() + slot % slots * bytes;
-                  experts[i] = {gate, gate + shape.up_offset(), gate + shape.down_offset(), &picks[i * rows],
-                                rows};
+                  experts[i] = {gate, gate + shape.up_offset(), gate + shape.down_offset(),
+                                &selections[i * rows], rows};
                 }
-                products_.run_experts({shape, experts.data(), count, inputs_.data(), rows, outputs_.data()});
+                matmuls_.run_experts({shape, experts.data(), count, inputs_.data(), rows, outputs_.data()});
               }) /
           count;
       fmt::print(" | {}x{} {:6.1f} us {:4.1f} GB/s", count, rows, seconds * 1e6,
@@ -91,9 +92,8 @@ class bench {
     fill(format, 1024 * 1024, weights.data);
     fmt::print("{:8}", name_of(format));
     for (const int rows : {1, 4, 32, 512}) {
-      const double seconds = median_seconds(pool_, [&] {
-        products_.project(rows, {inputs_.data(), nullptr, 1, {{weights, outputs_.data()}}});
-      });
+      const double seconds = median_seconds(
+          pool_, [&] { matmuls_.project(rows, {inputs_.data(), nullptr, 1, {{weights, outputs_.data()}}}); });
       fmt::print(" | {:3} rows {:6.1f} GMAC/s", rows, 1024e-9 * 1024 * rows / seconds);
     }
     fmt::print("\n");
@@ -139,7 +139,7 @@ class bench {
   }
 
   cpu::thread_pool pool_;
-  cpu::products products_;
+  cpu::matmuls matmuls_;
   page_buffer arena_{arena_bytes};
   std::minstd_rand random_;
   std::vector<float> inputs_, outputs_;

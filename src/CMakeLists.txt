@@ -1,16 +1,22 @@
-# The library's layers, lowest first. Each links only those above it in this list.
+# The library's layers, lowest first. Each links only those before it in this list.
 strata_layer(core fmt::fmt)
 strata_layer(os strata_core Threads::Threads system_calls)
 strata_layer(quant strata_core)
+strata_layer(routing strata_core)
 strata_layer(gguf strata_os strata_quant nlohmann_json::nlohmann_json)
 strata_layer(text strata_gguf PkgConfig::PCRE2 PkgConfig::UTF8PROC)
 strata_layer(chat strata_text xxhash)
-strata_layer(conversations strata_os nlohmann_json::nlohmann_json xxhash)
-strata_layer(storage strata_os strata_quant xxhash nlohmann_json::nlohmann_json)
-strata_layer(model strata_gguf)
-strata_layer(experts strata_storage)
-strata_layer(generate strata_model strata_experts strata_conversations)
-strata_layer(engine strata_generate)
+strata_layer(storage strata_os strata_quant strata_routing xxhash nlohmann_json::nlohmann_json)
+strata_layer(model strata_gguf strata_storage)
+strata_layer(moe strata_storage strata_text)
+strata_layer(kv strata_model)
+strata_layer(runtime strata_kv strata_moe)
+strata_layer(engine strata_runtime)
+strata_layer(hub strata_engine CURL::libcurl system_crypto)
+strata_layer(serve strata_engine strata_chat)
+
+# It calls `open_engine`, which a back end defines. A program that only downloads needs none.
+set_property(SOURCE hub/found_model.cpp PROPERTY SKIP_UNITY_BUILD_INCLUSION ON)
 
 # These run in every decode step, in loops that GCC does not vectorise at -O2.
-set_property(SOURCE experts/heat.cpp generate/drafter.cpp PROPERTY COMPILE_OPTIONS -ftree-vectorize)
+set_property(SOURCE moe/expert_usage.cpp runtime/speculative/drafter.cpp PROPERTY COMPILE_OPTIONS -ftree-vectorize)

@@ -8,7 +8,7 @@
 
 #include "strata/core/sizes.hpp"
 #include "strata/core/stopwatch.hpp"
-#include "strata/os/terminal.hpp"
+#include "strata/os/process.hpp"
 
 namespace strata::app {
 namespace {

@@ -1,10 +1,11 @@
 #include "common/engine_settings.hpp"
 
-#include "common/values.hpp"
 #include "strata/backend/shapes.hpp"
 #include "strata/core/fail.hpp"
+#include "strata/core/parse.hpp"
 #include "strata/core/wording.hpp"
 #include "strata/routing/comparison.hpp"
+#include "strata/routing/parse.hpp"
 
 namespace strata::app {
 namespace {
@@ -12,22 +13,22 @@ namespace {
 /// The setting's choices are in the order of the enumeration.
 template <auto Member>
 void set_choice(const engine_setting& self, std::string_view text, engine_options& options) {
-  options.*Member =
-      static_cast<std::remove_reference_t<decltype(options.*Member)>>(parse_choice(text, self.values));
+  options.*Member = static_cast<std::remove_reference_t<decltype(options.*Member)>>(
+      detail::parse_choice(text, self.values));
 }
 
 template <auto Member, int Least, int Most>
 void set_integer(const engine_setting& /*self*/, std::string_view text, engine_options& options) {
-  options.*Member = static_cast<int>(parse_integer(text, Least, Most));
+  options.*Member = static_cast<int>(detail::parse_integer(text, Least, Most));
 }
 
 template <auto Member>
 void set_bytes(const engine_setting& /*self*/, std::string_view text, engine_options& options) {
-  options.*Member = parse_bytes(text);
+  options.*Member = detail::parse_bytes(text);
 }
 
 void set_routing(const engine_setting& /*self*/, std::string_view text, engine_options& options) {
-  options.routing = parse_routing(text);
+  options.routing = detail::parse_routing(text);
   if (detail::same_routing(options.routing, routing::tunable{})) options.routing.reset();
 }
 
@@ -35,33 +36,34 @@ template <auto Member, int Least>
 void set_count_or_auto(const engine_setting& /*self*/, std::string_view text, engine_options& options) {
   (options.*Member).reset();
   if (detail::lower_case(text) != "auto")
-    options.*Member = static_cast<int>(parse_integer(text, Least, 1 << 30));
+    options.*Member = static_cast<int>(detail::parse_integer(text, Least, 1 << 30));
 }
 
 void set_pcie_fraction(const engine_setting& /*self*/, std::string_view text, engine_options& options) {
   options.pcie_fraction.reset();
-  if (detail::lower_case(text) != "auto") options.pcie_fraction = parse_real(text, 0, 1);
+  if (detail::lower_case(text) != "auto") options.pcie_fraction = detail::parse_real(text, 0, 1);
 }
 
 void set_batch(const engine_setting& /*self*/, std::string_view text, engine_options& options) {
-  options.batch = detail::lower_case(text) == "auto" ? 0 : static_cast<int>(parse_integer(text, 1, 64));
+  options.batch =
+      detail::lower_case(text) == "auto" ? 0 : static_cast<int>(detail::parse_integer(text, 1, 64));
 }
 
 void set_cards(const engine_setting& /*self*/, std::string_view text, engine_options& options) {
   options.cards.clear();
-  for (const std::string_view card : split(text, ',')) {
+  for (const std::string_view card : detail::split(text, ',')) {
     const std::size_t colon = card.find(':');
-    options.cards.push_back({static_cast<int>(parse_integer(card.substr(0, colon), 0, 255)), {}});
+    options.cards.push_back({static_cast<int>(detail::parse_integer(card.substr(0, colon), 0, 255)), {}});
     if (colon != std::string_view::npos)
-      options.cards.back().vram_limit = parse_bytes(card.substr(colon + 1));
+      options.cards.back().vram_limit = detail::parse_bytes(card.substr(colon + 1));
   }
 }
 
 void set_layer_split(const engine_setting& /*self*/, std::string_view text, engine_options& options) {
   options.layer_split.clear();
   if (detail::lower_case(text) == "auto") return;
-  for (const std::string_view layer : split(text, ','))
-    options.layer_split.push_back(static_cast<int>(parse_integer(layer, 1, 1023)));
+  for (const std::string_view layer : detail::split(text, ','))
+    options.layer_split.push_back(static_cast<int>(detail::parse_integer(layer, 1, 1023)));
 }
 
 template <auto Member>
@@ -85,7 +87,7 @@ constexpr engine_setting engine_table[] = {
     {"layer-split", "LAYERS", "The first layer of each card after the first, such as 16,32, or auto",
      set_layer_split},
     {"pipeline-windows", "auto|off|on",
-     "On a split, start a lone request's next window early; auto does where it pays",
+     "On a detail::split, start a lone request's next window early; auto does where it pays",
      set_choice<&engine_options::pipeline_windows>},
     {"batch", "N", "Requests that decode together, or auto: 4, and 8 if all experts are in VRAM", set_batch},
     {"ram-limit", "SIZE", "RAM to plan with, such as 32G; by default what is available",

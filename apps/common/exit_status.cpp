@@ -2,14 +2,35 @@
 
 #include <fmt/core.h>
 
+#include <algorithm>
+#include <map>
 #include <new>
 
 #include "common/console.hpp"
 #include "strata/core/error.hpp"
+#include "strata/core/option_name.hpp"
 
 namespace strata::app {
+namespace {
+
+/// Spells a field of the library's options as the flag that sets it, for error messages.
+std::string spell_as_flag(std::string_view field, std::string_view value) {
+  static const std::map<std::string_view, std::string_view> other_names{
+      {"cards", "gpus"},
+      {"draft_file", "mtp"},
+      {"least_free_ram", "conversation-cache-min-free-mib"},
+      {"pcie_fraction", "pcie-frac"},
+      {"window_rows", "spec"}};
+  const auto other = other_names.find(field);
+  std::string flag = fmt::format("--{}", other == other_names.end() ? field : other->second);
+  std::ranges::replace(flag, '_', '-');
+  return value.empty() ? flag : fmt::format("{} {}", flag, value);
+}
+
+}  // namespace
 
 exit_status run_program(std::string_view name, const std::function<void()>& work) {
+  detail::spell_options_with(spell_as_flag);
   const auto report = [&](std::string_view problem, exit_status status) {
     note(fmt::format("{}: {}", name, problem));
     return status;

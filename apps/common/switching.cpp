@@ -7,9 +7,10 @@
 #include "common/console.hpp"
 #include "common/switching_config.hpp"
 #include "common/switching_names.hpp"
-#include "common/values.hpp"
 #include "strata/core/fail.hpp"
+#include "strata/core/parse.hpp"
 #include "strata/core/wording.hpp"
+#include "strata/os/paths.hpp"
 #include "strata/os/variables.hpp"
 
 namespace strata::app {
@@ -31,8 +32,8 @@ bool is_literal(std::string_view takes) { return !takes.empty() && lower_case(ta
 
 std::string as_switch(const std::string& value) {
   const std::string word = lower_case(value);
-  if (is_among(word, "|on|true|yes|1")) return "on";
-  return is_among(word, "off|false|no|0") ? "off" : value;
+  if (detail::is_among(word, "|on|true|yes|1")) return "on";
+  return detail::is_among(word, "off|false|no|0") ? "off" : value;
 }
 
 /// Whether a key is a flag of theirs that asks for something by being there, and so for nothing if false.
@@ -92,7 +93,7 @@ class translator {
   void read_items(std::span<const config_file::item> items) {
     for (const auto& [key, text, is_boolean] : items) {
       const offered_option* option = find_option(offered_, key, name_style::key);
-      const bool says_on = is_boolean && option != nullptr && is_among("on", option->values);
+      const bool says_on = is_boolean && option != nullptr && detail::is_among("on", option->values);
       if (is_boolean && text == "false" && option == nullptr && is_their_switch(key)) continue;
       if (!read(key, name_style::key, says_on ? as_switch(text) : text)) unknown(key, name_style::key);
     }
@@ -115,13 +116,14 @@ class translator {
   std::size_t count_values(const std::string& name, word_list rest) const {
     const bool has_word = !rest.empty() && !is_flag(rest.front());
     if (const offered_option* option = find_option(offered_, name, name_style::flag))
-      return !is_switch(*option) || (has_word && is_among(lower_case(rest.front()), "on|off")) ? 1 : 0;
+      return !is_switch(*option) || (has_word && detail::is_among(lower_case(rest.front()), "on|off")) ? 1
+                                                                                                       : 0;
     if (negated(name) != nullptr) return 0;
     const auto rules = find_rules(name, name_style::flag);
     if (rules.empty()) return has_word ? 1 : 0;
     const std::string_view takes = rules.back()->takes;
-    if (!takes.starts_with('[')) return takes.empty() ? 0 : split(takes, ' ').size();
-    return has_word && is_among(rest.front(), "on|off|auto|0|1|2|3|4|5|6|7|8") ? 1 : 0;
+    if (!takes.starts_with('[')) return takes.empty() ? 0 : detail::split(takes, ' ').size();
+    return has_word && detail::is_among(rest.front(), "on|off|auto|0|1|2|3|4|5|6|7|8") ? 1 : 0;
   }
 
   /// The switch that `--no-NAME` turns off, or null.
@@ -162,7 +164,7 @@ class translator {
 
   std::optional<std::string> fit(const switching_rule& rule, const std::string& name,
                                  const std::string& value) const {
-    if (is_literal(rule.takes) && !is_among(lower_case(value), rule.takes)) return std::nullopt;
+    if (is_literal(rule.takes) && !detail::is_among(lower_case(value), rule.takes)) return std::nullopt;
     if (rule.convert == nullptr) return value;
     try {
       return rule.convert(located(value, rule.takes));
@@ -173,7 +175,7 @@ class translator {
 
   void follow(const switching_rule& rule, const std::string& name, name_style style,
               const std::string& value) {
-    for (const std::string_view setting : split(rule.becomes, ' ')) {
+    for (const std::string_view setting : detail::split(rule.becomes, ' ')) {
       if (setting.empty()) continue;
       const std::size_t equals = setting.find('=');
       std::string_view targets = setting.substr(0, equals);
@@ -197,7 +199,7 @@ class translator {
   }
 
   const offered_option* first_offered(std::string_view targets, name_style style) const {
-    for (const std::string_view target : split(targets, '|'))
+    for (const std::string_view target : detail::split(targets, '|'))
       if (const offered_option* option = find_option(offered_, target, name_style::key);
           option != nullptr && (option->ambient || is_typed(style)))
         return option;
@@ -206,10 +208,11 @@ class translator {
 
   /// A path in a config file starts from that file's base. Any path may start from the home folder.
   std::string located(const std::string& value, std::string_view placeholder) const {
-    const bool is_path = is_among(placeholder, "FILE|FOLDER|MODEL") && !value.starts_with("hf:") &&
-                         !is_among(lower_case(value), "|none|auto");
+    const bool is_path = detail::is_among(placeholder, "FILE|FOLDER|MODEL") && !value.starts_with("hf:") &&
+                         !detail::is_among(lower_case(value), "|none|auto");
     if (!is_path) return value;
-    return config_ != nullptr ? (config_->base / parse_path(value)).string() : parse_path(value);
+    return config_ != nullptr ? (config_->base / detail::parse_path(value)).string()
+                              : detail::parse_path(value);
   }
 
   void give(const offered_option& option, const std::string& value, const std::string& name) {
@@ -247,7 +250,8 @@ std::string config_path(const translation& typed, std::span<const offered_option
   if (const given_option* given = last_named(typed.options, "config")) return given->value;
   const offered_option* option = find_option(offered, "config", name_style::key);
   const auto found = environment.find("STRATA_CONFIG");
-  return option != nullptr && option->ambient && found != environment.end() ? with_home(found->second) : "";
+  return option != nullptr && option->ambient && found != environment.end() ? detail::with_home(found->second)
+                                                                            : "";
 }
 
 }  // namespace

@@ -2,11 +2,11 @@
 
 #include <nlohmann/json.hpp>
 
-#include "common/text_file.hpp"
-#include "common/values.hpp"
 #include "strata/core/fail.hpp"
 #include "strata/core/sizes.hpp"
 #include "strata/core/wording.hpp"
+#include "strata/os/paths.hpp"
+#include "strata/text/text_file.hpp"
 
 namespace strata::app {
 namespace {
@@ -101,7 +101,7 @@ void add_items(const json& settings, const fs::path& path, std::vector<config_fi
 }
 
 void read_into(config_file& config, const fs::path& path) {
-  json root = parse(read_text_file(path, largest_config));
+  json root = parse(detail::read_text_file(path, largest_config));
   if (!root.is_object()) fail<usage_error>("it must hold one JSON object; correct it");
   if (root.value("version", json(format_version)) != format_version)
     reject("version", fmt::format("{} for this release", format_version));
@@ -109,7 +109,7 @@ void read_into(config_file& config, const fs::path& path) {
 
   using kind = json::value_t;
   config.theirs = root.contains("exe") || root.contains("args");
-  config.base = path.parent_path() / parse_path(as_text(take(root, "cwd", kind::string, "a folder")));
+  config.base = path.parent_path() / detail::parse_path(as_text(take(root, "cwd", kind::string, "a folder")));
   for (const json& word : take(root, "args", kind::array, "a list"))
     config.arguments.push_back(as_text(word));
   const json variables = take(root, "env", kind::object, "an object");
@@ -136,7 +136,7 @@ config_file::config_file(const fs::path& path) {
 }
 
 std::string read_as_strict_json(const fs::path& path) {
-  const std::string text = read_text_file(path, largest_config);
+  const std::string text = detail::read_text_file(path, largest_config);
   try {
     return parse(text).dump();
   } catch (const usage_error& problem) {

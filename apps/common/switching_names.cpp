@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <cctype>
 
-#include "common/values.hpp"
+#include "strata/core/parse.hpp"
 #include "strata/core/wording.hpp"
 
 namespace strata::app {
@@ -32,7 +32,7 @@ template <class Visit>
 void for_each_listed(name_style style, Visit visit) {
   for (const switching_section& section : switching_table())
     for (const switching_rule& rule : section.rules)
-      for (const std::string_view listed : split(rule.names, ' '))
+      for (const std::string_view listed : detail::split(rule.names, ' '))
         if (const std::string name = in_style(listed, style); !name.empty()) visit(name, rule);
 }
 

@@ -5,8 +5,8 @@
 #include <fstream>
 #include <sstream>
 
-#include "common/text_file.hpp"
-#include "common/values.hpp"
+#include "strata/core/parse.hpp"
+#include "strata/text/text_file.hpp"
 
 namespace strata::app {
 namespace {
@@ -32,20 +32,22 @@ converted if_their_profile(const std::string& path) {
   return magic == "STRP" ? converted(path) : std::nullopt;
 }
 
-converted plus_one(const std::string& count) { return std::to_string(parse_integer(count, 1, 1023) + 1); }
+converted plus_one(const std::string& count) {
+  return std::to_string(detail::parse_integer(count, 1, 1023) + 1);
+}
 
 converted if_automatic(const std::string& chunk) {
   return chunk.starts_with("auto") ? converted(chunk) : std::nullopt;
 }
 
 converted chunk_within_ours(const std::string& chunk) {
-  return std::to_string(std::min<std::int64_t>(parse_integer(chunk, 1, 1 << 30), 8192));
+  return std::to_string(std::min<std::int64_t>(detail::parse_integer(chunk, 1, 1 << 30), 8192));
 }
 
-converted first_of_range(const std::string& range) { return std::string(split(range, '-').front()); }
+converted first_of_range(const std::string& range) { return std::string(detail::split(range, '-').front()); }
 
 converted tokens_in_file(const std::string& path) {
-  std::string text = read_text_file(path);
+  std::string text = detail::read_text_file(path);
   std::ranges::replace(text, ',', ' ');
   std::istringstream words(text);
   std::string tokens;

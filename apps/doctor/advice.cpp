@@ -15,7 +15,7 @@ using detail::gib;
 
 constexpr double brisk_tokens = 20;    // A second, at the slow end of an estimate.
 constexpr double bearable_tokens = 2;  // At the fast end.
-constexpr double narrow_link_rate = 10e9;
+constexpr double narrow_pcie_rate = 10e9;
 constexpr double slow_drive_rate = 1e9;
 constexpr double commit_reserve = 4.0 * gib;
 
@@ -37,12 +37,12 @@ check check_card(const graphics_card& card, const machine& pc) {
 }
 
 check check_link(const graphics_card& card) {
-  const double rate = link_rate(card);
+  const double rate = pcie_rate(card);
   if (rate == 0) return {"PCIe", "the system does not say"};
   return judged(
       "PCIe", fmt::format("{}.0 x{}, about {:.0f} GB/s", card.generation, card.lanes, rate / 1e9),
       verdict::warning,
-      rate < narrow_link_rate
+      rate < narrow_pcie_rate
           ? "prompts will be slow, since every expert crosses it; use the slot nearest the CPU, with no riser"
           : "");
 }

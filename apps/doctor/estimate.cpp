@@ -7,7 +7,7 @@
 #include <cstdlib>
 
 #include "strata/core/sizes.hpp"
-#include "strata/generate/forecast.hpp"
+#include "strata/runtime/plan/speed_model.hpp"
 
 namespace strata::app::doctor {
 namespace {
@@ -22,7 +22,7 @@ constexpr double other_vram = 2.8 * gib;   // All but the dense weights and the 
 constexpr double kernel_seconds = 2.7e-3;  // The fixed cost of a step's small kernels.
 constexpr std::uint64_t least_vram = 7 * gib;
 constexpr int least_capability = 75;  // RTX 20.
-constexpr double usual_link_rate = 12e9;
+constexpr double usual_pcie_rate = 12e9;
 constexpr double usual_ram_rate = 30e9;
 
 /// No driver tells. Cards of the last three generations read 20 to 55 times their size in a second.
@@ -73,7 +73,7 @@ const graphics_card* best_card(const machine& pc) {
   return best;
 }
 
-double link_rate(const graphics_card& card) {
+double pcie_rate(const graphics_card& card) {
   // A lane of PCIe 3 carries 0.985 GB/s, of which copies get about four fifths. Each generation doubles it.
   return card.generation == 0 ? 0 : std::ldexp(0.8e9 * card.lanes, std::min(card.generation, 7) - 3);
 }
@@ -108,7 +108,7 @@ estimate estimate_for(const machine& pc, const flash_next_file& file) {
   if (const graphics_card* card = best_card(pc)) {
     result.vram_share = share_of(file, static_cast<double>(card->vram) - dense - other_vram);
     const double missed = routed * miss_rate(result.vram_share);
-    const double link = link_rate(*card) > 0 ? link_rate(*card) : usual_link_rate;
+    const double link = pcie_rate(*card) > 0 ? pcie_rate(*card) : usual_pcie_rate;
     result.card_seconds = kernel_seconds + (dense + routed - missed) / vram_rate(*card);
     result.host_seconds = missed / (link + host_rate(pc));
   } else {

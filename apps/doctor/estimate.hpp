@@ -32,7 +32,7 @@ std::string fault_of(const graphics_card& card, const machine& pc);
 const graphics_card* best_card(const machine& pc);
 
 /// What is delivered in practice. Zero if the link is unknown.
-double link_rate(const graphics_card& card);
+double pcie_rate(const graphics_card& card);
 /// As measured, or else as is usual for its kind.
 double read_rate(const drive& models);
 

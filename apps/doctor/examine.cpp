@@ -1,15 +1,15 @@
 #include <algorithm>
 #include <cmath>
 
-#include "common/values.hpp"
 #include "cpu/backend.hpp"
 #include "doctor/estimate.hpp"
-#include "hub/resolve.hpp"
 #include "strata/core/fail.hpp"
-#include "strata/generate/bandwidths.hpp"
+#include "strata/core/parse.hpp"
+#include "strata/hub/resolve.hpp"
 #include "strata/os/child_process.hpp"
 #include "strata/os/drive_probe.hpp"
 #include "strata/os/memory.hpp"
+#include "strata/runtime/plan/bandwidths.hpp"
 
 namespace strata::app::doctor {
 namespace {
@@ -25,7 +25,7 @@ constexpr int most_files = 5000;
 /// Zero for "[N/A]" and its like.
 double number_in(std::string_view text) {
   try {
-    return parse_real(text, 0, 1e7);
+    return detail::parse_real(text, 0, 1e7);
   } catch (const usage_error&) {
     return 0;
   }
@@ -111,8 +111,8 @@ bool is_downloaded(const flash_next_file& file, detail::hub_settings hub) {
 
 std::vector<graphics_card> read_nvidia_cards(std::string_view csv) {
   std::vector<graphics_card> cards;
-  for (const std::string_view line : split(csv, '\n')) {
-    const std::vector<std::string_view> fields = split(line, ',');
+  for (const std::string_view line : detail::split(csv, '\n')) {
+    const std::vector<std::string_view> fields = detail::split(line, ',');
     if (fields.size() < 6 || number_in(fields[1]) == 0) continue;
     cards.push_back({.maker = card_maker::nvidia,
                      .name = std::string(fields[5]),

@@ -3,13 +3,13 @@
 #include <algorithm>
 
 #include "commands.hpp"
-#include "common/model_setup.hpp"
-#include "common/values.hpp"
+#include "common/find_model.hpp"
 #include "company.hpp"
 #include "output.hpp"
 #include "strata/core/fail.hpp"
-#include "strata/generate/forecast.hpp"
-#include "strata/generate/scheduler.hpp"
+#include "strata/core/parse.hpp"
+#include "strata/runtime/plan/speed_model.hpp"
+#include "strata/runtime/schedule/scheduler.hpp"
 #include "workloads.hpp"
 
 namespace strata::app {
@@ -28,7 +28,7 @@ timed_run run_prompt(any_engine& engine, const bench_prompt& prompt, int new_tok
   timed_run run{engine.generate({.prompt = history, .max_new_tokens = new_tokens}), std::nullopt};
   const std::vector<token_id>& reply = run.result.tokens;
   history.insert(history.end(), reply.begin(), reply.end());
-  run.right = prompt.judge(reply);
+  run.right = prompt.check_reply(reply);
   return run;
 }
 
@@ -59,8 +59,8 @@ json summarise(const workload& work, const std::vector<timed_run>& runs,
     return median([&](auto& g) { return ratio(g.counters.decode.*part, g.counters.decode.total()); });
   };
   const double hit_rate = survey.plan.experts > 0 ? share(&pick_counts::cache) : 1;
-  const auto crossing_seconds = [&](const generation& g) {
-    return ratio(g.counters.prompt.pcie_bytes + g.counters.prompt.fill_bytes, survey.rates.link);
+  const auto transfer_seconds = [&](const generation& g) {
+    return ratio(g.counters.prompt.pcie_bytes + g.counters.prompt.fill_bytes, survey.rates.pcie);
   };
 
   std::uint64_t timed_out_steps = 0;
@@ -71,7 +71,7 @@ json summarise(const workload& work, const std::vector<timed_run>& runs,
       {"first_token_seconds", median([](auto& g) { return g.timings.prompt_seconds; })},
       {"prompt_per_second",
        median([&](auto& g) { return ratio(g.timings.prompt_tokens, g.timings.prompt_seconds); })},
-      {"prompt_pcie_seconds", median(crossing_seconds)},
+      {"prompt_pcie_seconds", median(transfer_seconds)},
       {"decode_per_second",
        median([&](auto& g) { return ratio(g.timings.decoded_tokens, g.timings.decode_seconds); })},
       {"decode_ceiling_per_second", 1 / detail::decode_floor_seconds(survey, hit_rate)},
@@ -106,7 +106,7 @@ json summarise(const workload& work, const std::vector<timed_run>& runs,
 
 void print_heading(const detail::bandwidths& rates) {
   print(fmt::format("Measured in GB/s: device {:.0f}, PCIe {:.1f}, RAM {:.1f}\n", rates.device / 1e9,
-                    rates.link / 1e9, rates.host / 1e9));
+                    rates.pcie / 1e9, rates.host / 1e9));
   print(
       "         ------- prompt -------  -- decode --  ---- picks served by -----  -- drafts --  ---- ms a "
       "window "
@@ -146,13 +146,13 @@ void print_row(const json& summary) {
 }  // namespace
 
 void run_bench(const arguments& args) {
-  found_model model(args.model, args.engine);
+  found_model model = find_model(args.model, args.engine);
   const auto beside = model.description.files.front()->shard(0).path().parent_path() / "prompts";
   prompt_source source(args.prompts.empty() ? beside : std::filesystem::path(args.prompts),
                        tokenizer(model.keys()));
   std::vector<workload> workloads;
   std::int64_t context = 0;
-  for (const std::string_view name : split(args.workloads, ',')) {
+  for (const std::string_view name : detail::split(args.workloads, ',')) {
     const workload& work = workloads.emplace_back(source.workload_named(name, args.repeats));
     context = std::max(context, work.context(args.new_tokens));
   }
@@ -168,23 +168,25 @@ void run_bench(const arguments& args) {
   if (!args.json) print_heading(survey.rates);
   json results = json::array();
   for (const workload& work : workloads) {
-    if (args.profile) engine.detail_runner().last().start_profile();
-    json& summary =
-        results.emplace_back(summarise(work, run_workload(engine, work, args.new_tokens), survey));
-    if (args.profile)
-      for (const auto& [name, seconds] : engine.detail_runner().last().finish_profile())
+    json& summary = results.emplace_back();
+    const auto run = [&] { summary = summarise(work, run_workload(engine, work, args.new_tokens), survey); };
+    if (args.profile) {
+      for (const auto& [name, seconds] : engine.detail_runner().last().profile(run))
         summary["profile_seconds"][name] = seconds;
+    } else {
+      run();
+    }
     if (!args.json) print_row(summary);
   }
   if (args.clients > 1) {
     const json& summary =
-        results.emplace_back(run_in_company(engine, source.clients(args.clients), args.new_tokens));
-    if (!args.json) print(describe_company(summary));
+        results.emplace_back(run_concurrently(engine, source.clients(args.clients), args.new_tokens));
+    if (!args.json) print(describe_concurrency(summary));
   }
   if (args.json)
     print_json({{"engine", summary_of(engine.detail_runner().plan())},
                 {"bytes_per_second",
-                 {{"device", survey.rates.device}, {"pcie", survey.rates.link}, {"ram", survey.rates.host}}},
+                 {{"device", survey.rates.device}, {"pcie", survey.rates.pcie}, {"ram", survey.rates.host}}},
                 {"workloads", results}});
   if (std::ranges::any_of(results, [](const json& summary) { return summary["right"] == false; }))
     throw error("a reply differs from the stand-in's; unless routing is lossy, report this as a bug");

@@ -3,7 +3,7 @@
 #include <algorithm>
 
 #include "strata/core/fail.hpp"
-#include "strata/generate/scheduler.hpp"
+#include "strata/runtime/schedule/scheduler.hpp"
 
 namespace strata::app {
 namespace {
@@ -30,7 +30,7 @@ class timed_client final : public detail::job_listener {
 
 }  // namespace
 
-json run_in_company(any_engine& engine, const std::vector<bench_prompt>& prompts, int new_tokens) {
+json run_concurrently(any_engine& engine, const std::vector<bench_prompt>& prompts, int new_tokens) {
   detail::scheduler& jobs = engine.detail_scheduler();
   const detail::stopwatch clock;
   std::vector<std::shared_ptr<timed_client>> clients;
@@ -53,7 +53,7 @@ json run_in_company(any_engine& engine, const std::vector<bench_prompt>& prompts
     end = std::min(end, client.tokens_at.back());
     sum.windows += client.result.timings.windows;
     sum.decoded_tokens += client.result.timings.decoded_tokens;
-    if (const auto right = prompts[index].judge(client.result.tokens))
+    if (const auto right = prompts[index].check_reply(client.result.tokens))
       summary["right"] = *right && summary["right"] != false;
   }
   if (end <= start)
@@ -69,7 +69,7 @@ json run_in_company(any_engine& engine, const std::vector<bench_prompt>& prompts
   return summary;
 }
 
-std::string describe_company(const json& summary) {
+std::string describe_concurrency(const json& summary) {
   const json& right = summary["right"];
   return fmt::format(
       "{}: {:.1f} tokens/s in all, {:.2f} a window each; the last first token after {:.2f} s{}\n",

@@ -10,8 +10,8 @@ namespace strata::app {
 
 /// Sends all prompts at once. The rate is their total, from the last one's first token to the first one's
 /// last.
-json run_in_company(any_engine& engine, const std::vector<bench_prompt>& prompts, int new_tokens);
+json run_concurrently(any_engine& engine, const std::vector<bench_prompt>& prompts, int new_tokens);
 
-std::string describe_company(const json& summary);
+std::string describe_concurrency(const json& summary);
 
 }  // namespace strata::app

@@ -4,12 +4,12 @@
 
 #include <algorithm>
 
-#include "common/model_setup.hpp"
+#include "common/find_model.hpp"
 #include "input.hpp"
 #include "output.hpp"
 #include "strata/core/fail.hpp"
 #include "strata/evaluation.hpp"
-#include "strata/generate/reply.hpp"
+#include "strata/runtime/schedule/job_output.hpp"
 
 namespace strata::app {
 namespace {
@@ -50,7 +50,7 @@ json evaluate(const found_model& model, std::span<const token_id> text) {
 void run_eval(const arguments& args) {
   engine_options options = args.engine;
   options.window_rows = 1;
-  const found_model model(args.model, options);
+  const found_model model = find_model(args.model, options);
   std::vector<token_id> text =
       args.tokens ? parse_tokens(*args.tokens) : raw_prompt(args, tokenizer(model.keys()));
   text.resize(std::min<std::size_t>(text.size(), args.max_tokens));

@@ -4,22 +4,22 @@
 #include <fstream>
 #include <random>
 
-#include "common/text_file.hpp"
-#include "common/values.hpp"
 #include "strata/chat/prompt.hpp"
 #include "strata/core/fail.hpp"
+#include "strata/core/parse.hpp"
 #include "strata/core/sizes.hpp"
 #include "strata/core/strings.hpp"
 #include "strata/core/wording.hpp"
-#include "strata/generate/default_sampling.hpp"
 #include "strata/os/file.hpp"
+#include "strata/runtime/sampling/default_sampling.hpp"
+#include "strata/text/text_file.hpp"
 
 namespace strata::app {
 namespace {
 
 token_id parse_token(std::string_view text, std::string_view flag) {
   try {
-    return static_cast<token_id>(parse_integer(text, 0, std::numeric_limits<token_id>::max()));
+    return static_cast<token_id>(detail::parse_integer(text, 0, std::numeric_limits<token_id>::max()));
   } catch (const usage_error&) {
     detail::fail<usage_error>("{}: {} is not a token id; give whole numbers from 0", flag,
                               detail::quote(text));
@@ -28,7 +28,7 @@ token_id parse_token(std::string_view text, std::string_view flag) {
 
 float parse_bias(std::string_view text) {
   try {
-    return static_cast<float>(parse_real(text, -100, 100));
+    return static_cast<float>(detail::parse_real(text, -100, 100));
   } catch (const usage_error& problem) {
     detail::fail<usage_error>("--logit-bias: {}", problem.what());
   }
@@ -42,19 +42,19 @@ const std::string& typed_prompt(const arguments& args) {
 std::string read_pipe(const std::filesystem::path& path) {
   std::ifstream pipe(path, std::ios::binary);
   std::string bytes;
-  for (std::array<char, 4096> piece{}; pipe && bytes.size() <= largest_text_file;) {
+  for (std::array<char, 4096> piece{}; pipe && bytes.size() <= detail::largest_text_file;) {
     pipe.read(piece.data(), piece.size());
     bytes.append(piece.data(), static_cast<std::size_t>(pipe.gcount()));
   }
-  if (bytes.size() > largest_text_file)
+  if (bytes.size() > detail::largest_text_file)
     detail::fail("{} gives more than the limit of {}; check what writes to it", path.string(),
-                 detail::format_bytes(largest_text_file));
+                 detail::format_bytes(detail::largest_text_file));
   if (!pipe.eof()) detail::fail("cannot read {}; check the permissions", path.string());
   return bytes;
 }
 
 std::string prompt_text(const arguments& args) {
-  if (args.prompt_file) return decode_text(prompt_bytes(args), *args.prompt_file);
+  if (args.prompt_file) return detail::decode_text(prompt_bytes(args), *args.prompt_file);
   return std::string(detail::without_byte_order_mark(typed_prompt(args)));
 }
 
@@ -64,7 +64,7 @@ std::string prompt_bytes(const arguments& args) {
   if (!args.prompt_file) return typed_prompt(args);
   if (std::error_code ignored; std::filesystem::is_fifo(*args.prompt_file, ignored))
     return read_pipe(*args.prompt_file);
-  return detail::read_whole_file(*args.prompt_file, largest_text_file);
+  return detail::read_whole_file(*args.prompt_file, detail::largest_text_file);
 }
 
 std::string prompt_message(const arguments& args) {
@@ -82,7 +82,8 @@ std::vector<token_id> raw_prompt(const arguments& args, const tokenizer& vocabul
 
 std::vector<token_id> parse_tokens(std::string_view list) {
   std::vector<token_id> tokens;
-  for (const std::string_view part : split(list, ',')) tokens.push_back(parse_token(part, "--tokens"));
+  for (const std::string_view part : detail::split(list, ','))
+    tokens.push_back(parse_token(part, "--tokens"));
   return tokens;
 }
 
@@ -98,7 +99,7 @@ sampling_options choose_sampling(const sampling_arguments& typed, const detail::
   options.frequency_penalty = typed.frequency_penalty.value_or(options.frequency_penalty);
   options.penalty_window = typed.penalty_window == -1 ? 1 << 30 : typed.penalty_window;
   for (const std::string& entry : typed.logit_bias) {
-    const std::vector<std::string_view> parts = split(entry, ':');
+    const std::vector<std::string_view> parts = detail::split(entry, ':');
     if (parts.size() != 2)
       detail::fail<usage_error>("--logit-bias: {} will not do; give TOKEN:BIAS", detail::quote(entry));
     options.logit_bias[parse_token(parts[0], "--logit-bias")] = parse_bias(parts[1]);

@@ -3,7 +3,7 @@
 // Prompts and sampling, from the command line.
 
 #include "commands.hpp"
-#include "strata/generate/default_sampling.hpp"
+#include "strata/runtime/sampling/default_sampling.hpp"
 #include "strata/text/tokenizer.hpp"
 
 namespace strata::app {

@@ -6,10 +6,10 @@
 
 #include "commands.hpp"
 #include "common/console.hpp"
-#include "hub/resolve.hpp"
 #include "output.hpp"
 #include "strata/core/sizes.hpp"
 #include "strata/gguf/model_file.hpp"
+#include "strata/hub/resolve.hpp"
 
 namespace strata::app {
 namespace {

@@ -7,9 +7,9 @@
 #include "common/engine_settings.hpp"
 #include "common/exit_status.hpp"
 #include "common/switching_names.hpp"
-#include "routing_trace.hpp"
 #include "strata/core/fail.hpp"
 #include "strata/core/wording.hpp"
+#include "strata/moe/trace.hpp"
 
 namespace strata::app {
 namespace {

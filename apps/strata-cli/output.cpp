@@ -11,18 +11,18 @@ namespace {
 
 std::function<void(std::string_view)> diversion;
 
-json as_json(const pick_counts& picks) {
-  return {{"cache", picks.cache},
-          {"prefetched", picks.prefetched},
-          {"pcie", picks.pcie},
-          {"cpu", picks.cpu},
-          {"skipped", picks.skipped},
-          {"pcie_bytes", picks.pcie_bytes},
-          {"cpu_bytes", picks.cpu_bytes},
-          {"fill_bytes", picks.fill_bytes},
-          {"drive_bytes", picks.drive_bytes},
-          {"cpu_seconds", picks.cpu_seconds},
-          {"drive_seconds", picks.drive_seconds}};
+json as_json(const pick_counts& selections) {
+  return {{"cache", selections.cache},
+          {"prefetched", selections.prefetched},
+          {"pcie", selections.pcie},
+          {"cpu", selections.cpu},
+          {"skipped", selections.skipped},
+          {"pcie_bytes", selections.pcie_bytes},
+          {"cpu_bytes", selections.cpu_bytes},
+          {"fill_bytes", selections.fill_bytes},
+          {"drive_bytes", selections.drive_bytes},
+          {"cpu_seconds", selections.cpu_seconds},
+          {"drive_seconds", selections.drive_seconds}};
 }
 
 }  // namespace

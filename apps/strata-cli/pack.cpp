@@ -1,7 +1,7 @@
 #include "strata/storage/pack.hpp"
 
 #include "commands.hpp"
-#include "common/model_setup.hpp"
+#include "common/find_model.hpp"
 #include "output.hpp"
 #include "strata/core/fail.hpp"
 #include "strata/os/staged_file.hpp"
@@ -23,7 +23,7 @@ void remove_lock_of(const fs::path& pack) {
 void run_pack(const arguments& args) {
   engine_options options = args.engine;
   options.window_rows = 1;  // A draft layer's experts stay in its own file, which may come and go.
-  const found_model model(args.model, options);
+  const found_model model = find_model(args.model, options);
   detail::expert_catalogue experts = model.description.experts;
   if (experts.empty()) detail::fail("{} has no routed experts; run it as it is", model.path.string());
 

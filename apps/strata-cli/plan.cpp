@@ -3,10 +3,10 @@
 #include <fmt/core.h>
 
 #include "commands.hpp"
-#include "common/model_setup.hpp"
+#include "common/find_model.hpp"
 #include "output.hpp"
 #include "strata/core/sizes.hpp"
-#include "strata/generate/forecast.hpp"
+#include "strata/runtime/plan/speed_model.hpp"
 
 namespace strata::app {
 namespace {
@@ -33,8 +33,8 @@ json as_json(const detail::machine_survey& survey) {
           {"context", plan.model.context},
           {"batch", plan.batch},
           {"stages", stages},
-          {"storage", detail::name_of(plan.supply.storage)},
-          {"storage_reason", plan.supply.reason},
+          {"storage", detail::name_of(plan.store.storage)},
+          {"storage_reason", plan.store.reason},
           {"experts", plan.experts},
           {"cache_slots", plan.slots},
           {"bytes",
@@ -45,12 +45,12 @@ json as_json(const detail::machine_survey& survey) {
             {"arena", plan.arena_bytes},
             {"cache", plan.cache_bytes},
             {"kv", plan.kv_bytes},
-            {"kv_in_ram", plan.spill_bytes},
+            {"kv_in_ram", plan.kv_offload_bytes},
             {"experts", plan.expert_bytes},
-            {"resident", plan.supply.ram_bytes},
+            {"resident", plan.store.ram_bytes},
             {"pinned", plan.pinned_bytes},
-            {"available_ram", plan.supply.available_ram}}},
-          {"bytes_per_second", {{"device", rates.device}, {"pcie", rates.link}, {"ram", rates.host}}},
+            {"available_ram", plan.store.available_ram}}},
+          {"bytes_per_second", {{"device", rates.device}, {"pcie", rates.pcie}, {"ram", rates.host}}},
           {"expected_hit_rate", detail::expected_hit_rate(plan)},
           {"decode_ceiling_per_second", ceiling_of(survey)}};
 }
@@ -74,12 +74,12 @@ std::string memory_of(const detail::engine_plan& plan) {
     row("  conversations' state, keys and values", own.pool_bytes);
   }
   if (!plan.device.is_host || plan.stages.size() > 1) text += "RAM\n";
-  row(fmt::format("experts, of {} in all", format_bytes(plan.expert_bytes)), plan.supply.ram_bytes);
-  if (plan.supply.pin_limit < plan.supply.ram_bytes)
-    row("  pinned, as the driver allows", plan.supply.pin_limit);
-  if (plan.spill_bytes > 0) row("keys and values", plan.spill_bytes);
-  row("exchange buffers", plan.pinned_bytes - plan.spill_bytes);
-  row("available", plan.supply.available_ram);
+  row(fmt::format("experts, of {} in all", format_bytes(plan.expert_bytes)), plan.store.ram_bytes);
+  if (plan.store.pin_limit < plan.store.ram_bytes)
+    row("  pinned, as the driver allows", plan.store.pin_limit);
+  if (plan.kv_offload_bytes > 0) row("keys and values", plan.kv_offload_bytes);
+  row("exchange buffers", plan.pinned_bytes - plan.kv_offload_bytes);
+  row("available", plan.store.available_ram);
   return text;
 }
 
@@ -87,7 +87,7 @@ std::string speed_of(const detail::machine_survey& survey) {
   const auto& [plan, rates] = survey;
   std::string text = fmt::format("Measured: RAM {:.0f} GB/s", rates.host / 1e9);
   if (!plan.device.is_host)
-    text += fmt::format(", PCIe {:.0f} GB/s, VRAM {:.0f} GB/s; expect {:.0f}% cache hits", rates.link / 1e9,
+    text += fmt::format(", PCIe {:.0f} GB/s, VRAM {:.0f} GB/s; expect {:.0f}% cache hits", rates.pcie / 1e9,
                         rates.device / 1e9, 100 * detail::expected_hit_rate(plan));
   return text + fmt::format(
                     ".\nThat allows at most {:.0f} tokens a second without drafts; expect a half to "
@@ -98,7 +98,7 @@ std::string speed_of(const detail::machine_survey& survey) {
 }  // namespace
 
 void run_plan(const arguments& args) {
-  const found_model found(args.model, args.engine);
+  const found_model found = find_model(args.model, args.engine);
   const detail::machine_survey survey = detail::survey_machine(found.path, found.options);
   if (args.json) return print_json(as_json(survey));
   print(fmt::format("{}\n\n{}\n{}", summary_of(survey.plan), memory_of(survey.plan), speed_of(survey)));

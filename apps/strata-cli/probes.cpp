@@ -4,12 +4,12 @@
 #include <fmt/ranges.h>
 
 #include "common/console.hpp"
-#include "common/model_setup.hpp"
-#include "hub/resolve.hpp"
+#include "common/find_model.hpp"
 #include "input.hpp"
 #include "output.hpp"
-#include "strata/generate/reply.hpp"
+#include "strata/hub/resolve.hpp"
 #include "strata/os/staged_file.hpp"
+#include "strata/runtime/schedule/job_output.hpp"
 
 namespace strata::app {
 namespace {
@@ -31,7 +31,7 @@ void run_logits(const arguments& args) {
   const std::vector<token_id> tokens = parse_tokens(args.tokens.value_or(""));
   engine_options options = args.engine;
   options.window_rows = 1;
-  const found_model model(args.model, options);
+  const found_model model = find_model(args.model, options);
   detail::check_text(model.description, tokens);
 
   const int vocabulary = model.description.shape.vocabulary;

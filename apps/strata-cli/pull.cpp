@@ -2,8 +2,8 @@
 
 #include "commands.hpp"
 #include "common/console.hpp"
-#include "hub/resolve.hpp"
 #include "output.hpp"
+#include "strata/hub/resolve.hpp"
 
 namespace strata::app {
 

@@ -1,41 +1,42 @@
-// Cache policies compared on a trace.
+// `strata-cli replay`: compares eviction policies on a routing trace.
+
+#include "strata/moe/replay.hpp"
 
 #include <fmt/core.h>
 
-#include "cache_policies.hpp"
 #include "commands.hpp"
 #include "output.hpp"
 
 namespace strata::app {
-namespace {
-
-/// The slots are dealt to the layers in turn, as the engine deals them.
-cache_tally replay_layers(const routing_trace& trace, const cache_policy& policy, int slots) {
-  const int layers = static_cast<int>(trace.layers.size());
-  cache_tally tally;
-  int dealt = 0;
-  for (const auto& [index, layer] : trace.layers)
-    policy.replay(layer, trace.experts, slots / layers + (dealt++ < slots % layers ? 1 : 0), tally);
-  return tally;
-}
-
-}  // namespace
 
 void run_replay(const arguments& args) {
   const routing_trace trace = read_trace(args.model);
   const int experts = static_cast<int>(trace.layers.size()) * trace.experts;
   const int slots = std::min(args.engine.expert_cache.value_or(experts / 6), experts);
+  const struct {
+    std::string name, rule;
+    replay_options options;
+  } policies[] = {
+      {"ours-pcie",
+       "The built-in policy; every miss is fetched over PCIe",
+       {slots, {}, admission::every_miss}},
+      {"ours-cpu", "The built-in policy; the CPU runs every miss", {slots, {}, admission::clearly_better}},
+      {"lru", "The most recently used stay", {slots, eviction::lru{}, admission::better}},
+      {"static",
+       "The trace's commonest, loaded beforehand",
+       {slots, eviction::most_wanted(trace), admission::better, true}},
+      {"belady",
+       "Those that will be wanted soonest stay",
+       {slots, eviction::belady(trace), admission::better}}};
   json result{{"layers", trace.layers.size()}, {"experts", experts}, {"cache_slots", slots}};
   std::string table = fmt::format("{} of {} experts cached, in {} layers\n{:10} {:>8} {:>9}\n", slots,
                                   experts, trace.layers.size(), "policy", "hit rate", "copies");
-  for (const cache_policy& policy : cache_policies()) {
-    const cache_tally tally = replay_layers(trace, policy, slots);
-    const double rate =
-        tally.wants > 0 ? static_cast<double>(tally.hits) / static_cast<double>(tally.wants) : 0;
-    result["wants"] = tally.wants;
-    result["policies"][std::string(policy.name)] = {
-        {"hits", tally.hits}, {"hit_rate", rate}, {"copies", tally.copies}};
-    table += fmt::format("{:10} {:7.1f}% {:9}  {}\n", policy.name, 100 * rate, tally.copies, policy.rule);
+  for (const auto& [name, rule, options] : policies) {
+    const replay_result found = replay(trace, options);
+    result["wants"] = found.wants;
+    result["policies"][name] = {
+        {"hits", found.hits}, {"hit_rate", found.hit_rate()}, {"copies", found.copies}};
+    table += fmt::format("{:10} {:7.1f}% {:9}  {}\n", name, 100 * found.hit_rate(), found.copies, rule);
   }
   args.json ? print_json(result) : print(table);
 }

@@ -3,14 +3,14 @@
 #include <iostream>
 
 #include "common/console.hpp"
-#include "common/model_setup.hpp"
+#include "common/find_model.hpp"
 #include "input.hpp"
 #include "output.hpp"
 #include "strata/chat/prompt.hpp"
 #include "strata/core/fail.hpp"
 #include "strata/core/strings.hpp"
-#include "strata/generate/reply.hpp"
-#include "strata/generate/sampler.hpp"
+#include "strata/runtime/sampling/sampler.hpp"
+#include "strata/runtime/schedule/job_output.hpp"
 #include "strata/text/detokenizer.hpp"
 #include "strata/text/reply_parser.hpp"
 
@@ -114,7 +114,7 @@ std::optional<std::string> read_turn() {
 }  // namespace
 
 void run_generate(const arguments& args) {
-  const found_model model(args.model, args.engine);
+  const found_model model = find_model(args.model, args.engine);
   const tokenizer vocabulary(model.keys());
   chat::prompt asked = prompt_of(args, model, vocabulary);
   generation_request request = request_for(args, model, vocabulary, asked.thinking_is_off);
@@ -125,7 +125,7 @@ void run_generate(const arguments& args) {
 }
 
 void run_chat(const arguments& args) {
-  const found_model model(args.model, args.engine);
+  const found_model model = find_model(args.model, args.engine);
   const tokenizer vocabulary(model.keys());
   chat::prompt_builder prompts = prompts_for(args, model, vocabulary);
   request_for(args, model, vocabulary, false);  // Refuses a wrong option before the long wait.

@@ -5,9 +5,9 @@
 
 #include "commands.hpp"
 #include "common/console.hpp"
-#include "hub/resolve.hpp"
 #include "output.hpp"
 #include "strata/core/fail.hpp"
+#include "strata/hub/resolve.hpp"
 #include "strata/os/staged_file.hpp"
 
 namespace strata::app {

@@ -3,13 +3,13 @@
 #include <iostream>
 
 #include "commands.hpp"
-#include "common/values.hpp"
 #include "doctor/first_run.hpp"
 #include "output.hpp"
 #include "strata/core/fail.hpp"
+#include "strata/core/parse.hpp"
 #include "strata/core/strings.hpp"
-#include "strata/generate/forecast.hpp"
 #include "strata/os/staged_file.hpp"
+#include "strata/runtime/plan/speed_model.hpp"
 
 namespace strata::app {
 namespace {
@@ -26,7 +26,7 @@ const doctor::offered_model& ask_for_one(std::span<const doctor::offered_model> 
       detail::fail("no model was chosen; run this in a terminal, and answer");
     if (detail::trimmed(answer).empty()) return offers.front();
     try {
-      return offers[parse_integer(detail::trimmed(answer), 1, std::ssize(offers)) - 1];
+      return offers[detail::parse_integer(detail::trimmed(answer), 1, std::ssize(offers)) - 1];
     } catch (const usage_error& problem) {
       print(fmt::format("{}\n", problem.what()));
     }

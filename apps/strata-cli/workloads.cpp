@@ -6,12 +6,12 @@
 #include <cctype>
 #include <random>
 
-#include "common/text_file.hpp"
-#include "common/values.hpp"
+#include "strata/core/parse.hpp"
+#include "strata/text/text_file.hpp"
 
 namespace strata::app {
 
-std::optional<bool> bench_prompt::judge(std::span<const token_id> written) const {
+std::optional<bool> bench_prompt::check_reply(std::span<const token_id> written) const {
   if (reply.empty()) return std::nullopt;
   return std::ranges::mismatch(written, reply).in1 == written.end();
 }
@@ -36,8 +36,8 @@ std::vector<bench_prompt> prompt_source::clients(int count) {
 bench_prompt prompt_source::make(std::string_view kind, int index, int length) {
   const std::string stem = (folder_ / fmt::format("{}-{}", kind, index)).string();
   if (std::filesystem::exists(stem + ".txt"))
-    return {vocabulary_.encode(read_text_file(stem + ".txt")),
-            vocabulary_.encode(read_text_file(stem + ".reply.txt"))};
+    return {vocabulary_.encode(detail::read_text_file(stem + ".txt")),
+            vocabulary_.encode(detail::read_text_file(stem + ".reply.txt"))};
   std::mt19937 random(++made_);
   bench_prompt prompt{std::vector<token_id>(length), {}};
   for (token_id& token : prompt.tokens) token = static_cast<token_id>(random() % vocabulary_.size());
@@ -49,8 +49,8 @@ workload prompt_source::workload_named(std::string_view name, int repeats) {
 
   constexpr int lengths[] = {chat_tokens, 4096, 16384, 32768, 131072, 0};
   const bool is_length = !name.empty() && std::isdigit(static_cast<unsigned char>(name.back())) != 0;
-  const int length = is_length ? static_cast<int>(parse_integer(name, 1, 1 << 20))
-                               : lengths[parse_choice(name, "chat|4k|16k|32k|128k|agent")];
+  const int length = is_length ? static_cast<int>(detail::parse_integer(name, 1, 1 << 20))
+                               : lengths[detail::parse_choice(name, "chat|4k|16k|32k|128k|agent")];
   workload result{std::string(name), {}, {}};
   if (length > 0) {
     for (int index = 0; index < repeats; ++index) result.prompts.push_back(make(name, index, length));

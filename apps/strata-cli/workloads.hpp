@@ -14,7 +14,7 @@ struct bench_prompt {
   std::vector<token_id> reply;  ///< What a right engine writes, if that is known.
 
   /// Whether `written` is the start of that reply.
-  std::optional<bool> judge(std::span<const token_id> written) const;
+  std::optional<bool> check_reply(std::span<const token_id> written) const;
 };
 
 /// Prompts that are timed together. With an `opening`, which is not timed, they are turns of one

@@ -4,9 +4,9 @@
 
 #include "common/engine_settings.hpp"
 #include "common/switching.hpp"
-#include "common/values.hpp"
 #include "settings.hpp"
 #include "strata/core/fail.hpp"
+#include "strata/core/parse.hpp"
 
 namespace strata::app {
 namespace {
@@ -33,9 +33,9 @@ std::vector<offer> all_offers() {
     const bool is_switch = setting.values == "true|false";
     add("Defaults for requests", setting,
         [&setting, is_switch](const std::string& text, server_options& options) {
-          options.defaults.set(setting.name, !is_switch                          ? text
-                                             : parse_choice(text, "off|on") == 1 ? "true"
-                                                                                 : "false");
+          options.defaults.set(setting.name, !is_switch                                  ? text
+                                             : detail::parse_choice(text, "off|on") == 1 ? "true"
+                                                                                         : "false");
         });
     if (is_switch) offers.back().values = "off|on";
   }

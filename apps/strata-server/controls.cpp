@@ -3,9 +3,9 @@
 #include <algorithm>
 #include <nlohmann/json.hpp>
 
-#include "common/values.hpp"
 #include "operations.hpp"
 #include "strata/core/fail.hpp"
+#include "strata/core/parse.hpp"
 #include "strata/core/sizes.hpp"
 #include "strata/core/wording.hpp"
 #include "strata/os/staged_file.hpp"
@@ -23,7 +23,7 @@ duration patience_of(const http_request& request) {
   if (!request.query.contains("wait")) return {};
   try {
     return std::chrono::round<duration>(
-        std::chrono::duration<double>(parse_real(request.parameter("wait"), 0, 3600)));
+        std::chrono::duration<double>(detail::parse_real(request.parameter("wait"), 0, 3600)));
   } catch (const usage_error& problem) {
     fail<usage_error>("wait: {}", problem.what());
   }

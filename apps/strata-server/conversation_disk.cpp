@@ -23,7 +23,7 @@ void tell_of_earlier_conversations() {
 }
 
 /// The user's cache comes first, since the system's temporary folder is often in RAM.
-void open_temporary_disk(detail::store_options& conversations) {
+void open_temporary_disk(detail::prefix_cache_options& conversations) {
   const fs::path cache = detail::user_cache_folder();
   std::error_code none;
   std::string problem = "there is no temporary folder";
@@ -44,7 +44,7 @@ void open_temporary_disk(detail::store_options& conversations) {
 }  // namespace
 
 void open_conversation_disk(server_options& options) {
-  detail::store_options& conversations = options.conversations;
+  detail::prefix_cache_options& conversations = options.conversations;
   conversations.warn = [](const std::string& warning) { note("Warning: " + warning); };
   conversations.keeps_files = !conversations.folder.empty();
   if (conversations.keeps_files) {

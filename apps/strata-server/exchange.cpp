@@ -7,7 +7,7 @@
 #include <new>
 #include <nlohmann/json.hpp>
 
-#include "strata/conversations/session_file.hpp"
+#include "strata/kv/session_file.hpp"
 #include "strata/text/ordered_json.hpp"
 
 namespace strata::app {

@@ -5,9 +5,9 @@
 #include <algorithm>
 
 #include "api/api.hpp"
-#include "common/values.hpp"
-#include "hub/digest.hpp"
+#include "strata/core/parse.hpp"
 #include "strata/core/wording.hpp"
+#include "strata/hub/digest.hpp"
 
 namespace strata::app {
 namespace {
@@ -32,7 +32,7 @@ std::string_view authority_of(std::string_view origin) {
 std::string_view without_port(std::string_view authority) { return authority.substr(0, authority.find(':')); }
 
 bool is_json(const http_request& request) {
-  return lower_case(split(request.header("content-type"), ';').front()) == "application/json";
+  return lower_case(detail::split(request.header("content-type"), ';').front()) == "application/json";
 }
 
 /// A browser asks this, without a key, before a page's request to another origin.

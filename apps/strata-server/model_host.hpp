@@ -80,7 +80,7 @@ class model_host final : public served_model {
     clock::time_point since = clock::now();
   };
 
-  // These need the lock, `end_job` and `keep` aside. First those for jobs, in model_host.cpp.
+  // These need the lock, `end_job` and `supervise` aside. First those for jobs, in model_host.cpp.
   void check_admission(int together);
   std::optional<int> choose_replica(const detail::job& work) const;
   void hand_over(const waiting_job& next, int chosen);
@@ -93,7 +93,7 @@ class model_host final : public served_model {
   // And those for engines, in model_life.cpp.
   static http_error stopping();
   http_error too_slow() const;
-  void keep();
+  void supervise();
   bool do_next_chore(held_lock& lock);
   void open(held_lock& lock, std::optional<int> one);
   void give_up(held_lock& lock, std::span<replica> unopened, const std::exception_ptr& failure);
@@ -127,7 +127,7 @@ class model_host final : public served_model {
   std::uint64_t loads_ = 0;          ///< That have ended, well or badly.
   std::exception_ptr load_failure_;  ///< Of the last.
   std::optional<std::uint64_t> vram_reserve_;
-  std::thread keeper_;
+  std::thread supervisor_;
 };
 
 }  // namespace strata::app

@@ -18,11 +18,11 @@ model_host::model_host(model_card card, const life_options& options, engine_open
       hooks_(hooks),
       replicas_(options.replicas),
       vram_reserve_(options.vram_reserve),
-      keeper_([this] { keep(); }) {}
+      supervisor_([this] { supervise(); }) {}
 
 model_host::~model_host() {
   finish_stop();
-  keeper_.join();
+  supervisor_.join();
 }
 
 http_error model_host::stopping() { return {503, "the server is stopping; try again when it is back"}; }
@@ -40,7 +40,7 @@ bool model_host::any_open() const {
   return std::ranges::any_of(replicas_, [](const replica& one) { return one.engine != nullptr; });
 }
 
-void model_host::keep() {
+void model_host::supervise() {
   held_lock lock(mutex_);
   while (!stopping_) {
     if (do_next_chore(lock))

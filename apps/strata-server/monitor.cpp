@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "strata/os/cpu_time.hpp"
+#include "strata/os/process.hpp"
 
 namespace strata::app {
 namespace {
@@ -25,7 +25,7 @@ pick_counts growth(const pick_counts& before, pick_counts now) {
 
 decode_figures decoding_between(const work_totals& before, const work_totals& now) {
   const auto more = [&](auto member) { return static_cast<double>(growth(before.*member, now.*member)); };
-  return {.picks = growth(before.experts.decode, now.experts.decode),
+  return {.selections = growth(before.experts.decode, now.experts.decode),
           .windows = more(&work_totals::windows),
           .tokens = more(&work_totals::new_tokens),
           .drafted = more(&work_totals::drafted),
@@ -51,7 +51,7 @@ void monitor::sample(const host_report& host, const request_log& log) {
     const work_totals& earlier = before.engines[replica];
     const decode_figures latest = decoding_between(earlier, totals);
     if (latest.windows > 0) decoding_[replica] = latest;
-    traffic += latest.picks;
+    traffic += latest.selections;
     traffic += growth(earlier.experts.prompt, totals.experts.prompt);
   }
   const auto rate = [&](auto amount) { return static_cast<double>(amount) / (now.time - before.time); };

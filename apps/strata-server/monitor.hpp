@@ -12,7 +12,7 @@ struct live_rates {
 
 /// An engine's latest few seconds of decoding, however long ago they were.
 struct decode_figures {
-  pick_counts picks;
+  pick_counts selections;
   double windows = 0, tokens = 0, drafted = 0, accepted = 0, seconds = 0, draft_seconds = 0;
 };
 

@@ -7,10 +7,10 @@
 #include "replicas.hpp"
 #include "strata/core/fail.hpp"
 #include "strata/core/sizes.hpp"
-#include "strata/generate/forecast.hpp"
-#include "strata/generate/model_identity.hpp"
-#include "strata/generate/model_runner.hpp"
+#include "strata/model/identity.hpp"
 #include "strata/os/cores.hpp"
+#include "strata/runtime/model_runner.hpp"
+#include "strata/runtime/plan/speed_model.hpp"
 
 namespace strata::app {
 namespace {
@@ -62,9 +62,9 @@ running_engine engine_opener::open_again(int replica, std::optional<std::uint64_
 any_engine engine_opener::open(int replica, std::optional<std::uint64_t> vram_reserve) {
   if (detail::digest_of(detail::model_file::open(model_.path)) != digest_)
     detail::fail("{} is now another model; start the server again", model_.path.string());
-  const std::shared_ptr<detail::expert_supply> shared = experts_.lock();
+  const std::shared_ptr<detail::expert_store> shared = experts_.lock();
   any_engine engine = detail::open_replica(shared, model_.path, options_for(replica, vram_reserve));
-  const std::shared_ptr<detail::expert_supply>& own = engine.detail_runner().supply();
+  const std::shared_ptr<detail::expert_store>& own = engine.detail_runner().store();
   experts_ = own;
   if (own != shared)
     for (const std::string& warning : own->warnings()) note("Warning: " + warning);
@@ -103,10 +103,10 @@ engine_options engine_opener::options_for(int replica, std::optional<std::uint64
 
 running_engine engine_opener::start(any_engine engine, int replica) const {
   const int replicas = options_.life.replicas;
-  detail::store_options conversations = options_.conversations;
+  detail::prefix_cache_options conversations = options_.conversations;
   if (conversations.ram_bytes) *conversations.ram_bytes /= replicas;
   std::uint64_t& most = conversations.most_default_bytes;
-  if (model_.options.ram_limit) most = std::min(most, engine.detail_runner().plan().supply.unplanned_ram);
+  if (model_.options.ram_limit) most = std::min(most, engine.detail_runner().plan().store.unplanned_ram);
   most /= replicas;
   auto running = std::make_unique<detail::service>(std::move(engine), std::move(conversations));
   note((replicas == 1 ? "" : fmt::format("Replica {}: ", replica)) + running->facts().summary);

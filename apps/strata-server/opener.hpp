@@ -1,9 +1,9 @@
 #pragma once
 
-#include "common/model_setup.hpp"
+#include "common/find_model.hpp"
 #include "hooks.hpp"
 #include "settings.hpp"
-#include "strata/service.hpp"
+#include "strata/serve/service.hpp"
 
 namespace strata::app {
 
@@ -31,7 +31,7 @@ class engine_opener {
   server_hooks& hooks_;
   std::string digest_;  ///< Of the model whose tokenizer and template the server has.
   std::vector<engine_options> shares_;
-  std::weak_ptr<detail::expert_supply> experts_;  ///< Of the replicas that are running.
+  std::weak_ptr<detail::expert_store> experts_;  ///< Of the replicas that are running.
 };
 
 }  // namespace strata::app

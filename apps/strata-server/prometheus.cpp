@@ -69,12 +69,12 @@ void add_requests(exposition& out, const request_totals& totals) {
 }
 
 void add_engines(exposition& out, const host_report& host) {
-  pick_counts picks;
+  pick_counts selections;
   double held = 0, capacity = 0;
   std::uint64_t in_ram = 0;
   for (const engine_report& engine : host.engines) {
-    picks += engine.status.totals.experts.prompt;
-    picks += engine.status.totals.experts.decode;
+    selections += engine.status.totals.experts.prompt;
+    selections += engine.status.totals.experts.decode;
     held += static_cast<double>(engine.status.sequence_bytes);
     capacity += static_cast<double>(engine.status.sequence_capacity);
     in_ram += engine.status.conversations.ram_bytes;
@@ -86,15 +86,15 @@ void add_engines(exposition& out, const host_report& host) {
   out.gauge("strata:replicas_serving", "Engines that are loaded and well").value(host.engines.size());
   out.gauge("strata:conversation_ram_bytes", "RAM that holds conversations").value(in_ram);
   out.counter("strata:expert_picks_total", "Uses of an expert since loading, by what served them")
-      .value(picks.cache, "by", "cache")
-      .value(picks.prefetched, "by", "prefetch")
-      .value(picks.pcie, "by", "pcie")
-      .value(picks.cpu, "by", "cpu")
-      .value(picks.skipped, "by", "skipped");
+      .value(selections.cache, "by", "cache")
+      .value(selections.prefetched, "by", "prefetch")
+      .value(selections.pcie, "by", "pcie")
+      .value(selections.cpu, "by", "cpu")
+      .value(selections.skipped, "by", "skipped");
   out.counter("strata:expert_bytes_total", "Experts' bytes that have moved since loading, by their path")
-      .value(picks.pcie_bytes + picks.fill_bytes, "path", "pcie")
-      .value(picks.cpu_bytes, "path", "cpu")
-      .value(picks.drive_bytes, "path", "drive");
+      .value(selections.pcie_bytes + selections.fill_bytes, "path", "pcie")
+      .value(selections.cpu_bytes, "path", "cpu")
+      .value(selections.drive_bytes, "path", "drive");
 }
 
 }  // namespace

@@ -37,7 +37,7 @@ http_reply reply_with(const std::vector<token_id>& tokens) {
 route_table render_routes(const server_parts& parts) {
   const auto stand_in = std::make_shared<rehearsal>(parts.host.card());
   // These APIs never hear a reply to remember, so every server with this model renders a request alike.
-  const auto apis = std::make_shared<api>(*stand_in, parts.apis.defaults(), detail::store_options{});
+  const auto apis = std::make_shared<api>(*stand_in, parts.apis.defaults(), detail::prefix_cache_options{});
   route_table routes;
   for (const route& real : apis->routes()) {
     if (!real.path.ends_with("/completions") && real.path != "/v1/responses") continue;

@@ -5,8 +5,8 @@
 #include <deque>
 #include <span>
 
-#include "strata/generate/job.hpp"
 #include "strata/options.hpp"
+#include "strata/runtime/schedule/job.hpp"
 
 namespace strata::app {
 

@@ -158,18 +158,18 @@ http_reply workload(const server_parts& parts, const http_request& /*request*/) 
 }
 
 void add_decoding(json& engine, const decode_figures& latest) {
-  const pick_counts& picks = latest.picks;
-  engine["picks"] = {{"cache", share(picks.cache, picks.total())},
-                     {"prefetched", share(picks.prefetched, picks.total())},
-                     {"pcie", share(picks.pcie, picks.total())},
-                     {"cpu", share(picks.cpu, picks.total())},
-                     {"skipped", share(picks.skipped, picks.total())}};
+  const pick_counts& selections = latest.selections;
+  engine["picks"] = {{"cache", share(selections.cache, selections.total())},
+                     {"prefetched", share(selections.prefetched, selections.total())},
+                     {"pcie", share(selections.pcie, selections.total())},
+                     {"cpu", share(selections.cpu, selections.total())},
+                     {"skipped", share(selections.skipped, selections.total())}};
   const double rest =
-      std::max(0., latest.seconds - latest.draft_seconds - picks.cpu_seconds - picks.drive_seconds);
+      std::max(0., latest.seconds - latest.draft_seconds - selections.cpu_seconds - selections.drive_seconds);
   engine["step"] = {{"seconds", share(latest.seconds, latest.windows)},
                     {"draft", share(latest.draft_seconds, latest.windows)},
-                    {"cpu_experts", share(picks.cpu_seconds, latest.windows)},
-                    {"drive", share(picks.drive_seconds, latest.windows)},
+                    {"cpu_experts", share(selections.cpu_seconds, latest.windows)},
+                    {"drive", share(selections.drive_seconds, latest.windows)},
                     {"rest", share(rest, latest.windows)},
                     {"tokens", share(latest.tokens, latest.windows)},
                     {"acceptance", share(latest.accepted, latest.drafted)}};
@@ -177,7 +177,7 @@ void add_decoding(json& engine, const decode_figures& latest) {
 
 json json_of(const engine_report& engine, const http_request& request) {
   const detail::engine_facts& facts = engine.facts;
-  const detail::store_status& kept = engine.status.conversations;
+  const detail::prefix_cache_status& kept = engine.status.conversations;
   json running = json::array();
   for (const detail::running_job& job : engine.status.running) running.push_back(json_of(job, request));
   return {{"replica", engine.replica},

@@ -2,8 +2,8 @@
 
 #include <string>
 
-#include "strata/generate/default_sampling.hpp"
-#include "strata/generate/job.hpp"
+#include "strata/runtime/sampling/default_sampling.hpp"
+#include "strata/runtime/schedule/job.hpp"
 #include "strata/text/chat_template.hpp"
 
 namespace strata::app {

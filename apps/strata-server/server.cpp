@@ -11,8 +11,8 @@
 #include "conversation_disk.hpp"
 #include "mcp/mcp.hpp"
 #include "operations.hpp"
-#include "strata/generate/model_identity.hpp"
 #include "strata/gguf/names.hpp"
+#include "strata/model/identity.hpp"
 #include "transport.hpp"
 #include "web/web.hpp"
 #include "workers.hpp"
@@ -42,8 +42,8 @@ model_card card_of(const found_model& model, const server_options& options) {
 }
 
 /// The monitor hears how a load goes, as the terminal does.
-found_model find_model(const server_options& options, monitor& gauges) {
-  found_model model(options.model, options.engine);
+found_model find_watched_model(const server_options& options, monitor& gauges) {
+  found_model model = find_model(options.model, options.engine);
   model.options.progress = [&gauges, bar = model.options.progress](
                                std::string_view task, std::uint64_t so_far, std::uint64_t total) {
     gauges.note_progress({std::string(task), so_far, total});
@@ -68,7 +68,7 @@ class server {
   server(server_options options, server_hooks& hooks)
       : options_(std::move(options)),
         hooks_(hooks),
-        model_(find_model(options_, gauges_)),
+        model_(find_watched_model(options_, gauges_)),
         opener_(model_, options_, hooks),
         host_(card_of(model_, options_), options_.life, opener_, log_, hooks),
         apis_(host_, options_.defaults, options_.conversations) {}

@@ -5,13 +5,13 @@
 #include <future>
 #include <nlohmann/json.hpp>
 
-#include "common/values.hpp"
 #include "operations.hpp"
-#include "strata/conversations/session_file.hpp"
 #include "strata/core/fail.hpp"
+#include "strata/core/parse.hpp"
 #include "strata/core/wording.hpp"
-#include "strata/generate/model_identity.hpp"
 #include "strata/gguf/names.hpp"
+#include "strata/kv/session_file.hpp"
+#include "strata/model/identity.hpp"
 
 namespace strata::app {
 namespace {
@@ -19,7 +19,7 @@ namespace {
 namespace fs = std::filesystem;
 using detail::fail;
 using detail::quote;
-using shared_conversation = std::shared_ptr<const detail::conversation>;
+using shared_conversation = std::shared_ptr<const detail::kv_snapshot>;
 
 /// What a request to /slots works with.
 struct session_request {
@@ -41,14 +41,14 @@ bool is_anothers(const session_request& asked) {
 }
 
 /// As the asker's own. The file may have been saved by name, by the prefix cache, or in version 1.
-shared_conversation read_named_session(const session_request& asked, detail::conversation_format format) {
+shared_conversation read_named_session(const session_request& asked, detail::snapshot_format format) {
   const detail::session_origin origin = detail::read_session_origin(asked.path);
   if (origin.version == 1) {
     format.model = detail::version_1_digest_of(*asked.parts.model.description.files.front());
   } else if (origin.model.starts_with(format.model) || origin.model.ends_with(asked.identity.get())) {
     format.model = origin.model;
   }
-  auto saved = std::make_shared<detail::conversation>(*detail::read_session(asked.path, format));
+  auto saved = std::make_shared<detail::kv_snapshot>(*detail::read_session(asked.path, format));
   saved->owner.key = asked.key;
   return saved;
 }
@@ -65,7 +65,7 @@ session_figures save_session(const session_request& asked) {
         409, fmt::format("the name {} is taken; choose another", quote(asked.path.filename().string())));
   const std::deque<request_record> recent = parts.log.recent(asked.key);
   std::future<shared_conversation> coming;
-  detail::conversation_format format;
+  detail::snapshot_format format;
   parts.host.with_engines([&](int replica, detail::service& engine) {
     if (coming.valid() && (recent.empty() || replica != recent.front().replica)) return;
     const auto promise = std::make_shared<std::promise<shared_conversation>>();
@@ -96,7 +96,7 @@ session_figures restore_session(const session_request& asked) {
   if (missing || is_anothers(asked))
     throw http_error(404, fmt::format("there is no session file {}; save one first", name));
   ensure_loaded(parts);
-  const detail::store_options& limits = parts.options.conversations;
+  const detail::prefix_cache_options& limits = parts.options.conversations;
   if (bytes + limits.least_free_ram > limits.free_ram())
     throw http_error(
         503,
@@ -124,7 +124,7 @@ http_reply use_session(const server_parts& parts, const http_request& request,
                        const std::shared_future<std::string>& identity) {
   if (parts.options.slot_folder.empty())
     throw http_error(501, "session files are off; start the server with --slot-save-path FOLDER");
-  const auto slot = parse_integer(request.path.substr(request.path.find('/', 1) + 1), 0, 1 << 20);
+  const auto slot = detail::parse_integer(request.path.substr(request.path.find('/', 1) + 1), 0, 1 << 20);
   const bool saves = request.parameter("action") == "save";
   if (!saves && request.parameter("action") != "restore")
     fail<usage_error>("the action is {}; add ?action=save or ?action=restore",

@@ -3,8 +3,8 @@
 #include <algorithm>
 #include <future>
 
-#include "common/values.hpp"
 #include "strata/core/fail.hpp"
+#include "strata/core/parse.hpp"
 #include "strata/core/sizes.hpp"
 #include "strata/core/strings.hpp"
 #include "strata/core/wording.hpp"
@@ -18,26 +18,28 @@ using detail::fail;
 using text = std::string_view;
 using options = server_options;
 
-int whole(text value, int least, int most) { return static_cast<int>(parse_integer(value, least, most)); }
+int whole(text value, int least, int most) {
+  return static_cast<int>(detail::parse_integer(value, least, most));
+}
 
 std::uint64_t mebibytes(text value) { return whole(value, 0, 1 << 30) * detail::mib; }
 
 duration seconds(text value, double least) {
-  return std::chrono::round<duration>(std::chrono::duration<double>(parse_real(value, least, 1e7)));
+  return std::chrono::round<duration>(std::chrono::duration<double>(detail::parse_real(value, least, 1e7)));
 }
 
-bool is_on(text value) { return parse_choice(value, "off|on") == 1; }
+bool is_on(text value) { return detail::parse_choice(value, "off|on") == 1; }
 
 std::vector<std::string> list(text value) {
   std::vector<std::string> items;
-  for (const text item : split(value, ','))
+  for (const text item : detail::split(value, ','))
     if (!item.empty()) items.emplace_back(item);
   return items;
 }
 
 std::vector<std::string> keys(text value) {
   std::vector<std::string> items;
-  for (const text item : split(value, ','))
+  for (const text item : detail::split(value, ','))
     if (const text key = bare_key(item); !key.empty()) items.emplace_back(key);
   if (items.empty()) fail<usage_error>("the key is empty; give one, or leave the option out");
   return items;
@@ -61,7 +63,7 @@ std::vector<int> spare_cpus(text value) {
   if (word == "auto") return {detail::physical_cores().back()};
   constexpr int last_cpu = 4095;
   std::vector<int> cpus;
-  for (const text range : split(value, ',')) {
+  for (const text range : detail::split(value, ',')) {
     const std::size_t dash = range.find('-');
     const int first = whole(range.substr(0, dash), 0, last_cpu);
     const int last = dash == text::npos ? first : whole(range.substr(dash + 1), first, last_cpu);
@@ -108,7 +110,7 @@ constexpr server_setting settings[] = {
     {"trusted-origins", "ORIGIN,...", "", "Web pages that may do all that the server's own page does",
      [](text v, options& o) { o.network.trusted_origins = origins(v, false); }},
     {"max-body", "SIZE", "32M", "The largest request",
-     [](text v, options& o) { o.network.max_body = parse_bytes(v); }},
+     [](text v, options& o) { o.network.max_body = detail::parse_bytes(v); }},
     {"max-connections", "N", "512", "Open connections",
      [](text v, options& o) { o.network.max_connections = whole(v, 1, 65536); }},
     {"max-queue", "N", "64", "Requests that may wait for a slot",
@@ -153,9 +155,9 @@ constexpr server_setting settings[] = {
      "and none uses no disk; by default none outlives the server",
      [](text v, options& o) { o.conversations.folder = conversation_folder(v); }},
     {"conversation-disk", "SIZE", "32G", "The most that conversations take on disk",
-     [](text v, options& o) { o.conversations.disk_bytes = parse_bytes(v); }},
+     [](text v, options& o) { o.conversations.disk_bytes = detail::parse_bytes(v); }},
     {"min-free-disk", "SIZE", "4G", "What conversations and session files leave free",
-     [](text v, options& o) { o.conversations.least_free_disk = parse_bytes(v); }},
+     [](text v, options& o) { o.conversations.least_free_disk = detail::parse_bytes(v); }},
     {"slot-save-path", "FOLDER", "", "Where /slots saves and restores session files",
      [](text v, options& o) { o.slot_folder = v; }},
 

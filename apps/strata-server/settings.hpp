@@ -8,7 +8,7 @@
 #include <string>
 
 #include "api/defaults.hpp"
-#include "strata/conversations/store.hpp"
+#include "strata/kv/prefix_cache.hpp"
 #include "strata/options.hpp"
 
 namespace strata::app {
@@ -46,7 +46,7 @@ struct server_options {
   life_options life;
   engine_options engine;
   std::vector<int> aux_cpus;
-  detail::store_options conversations;
+  detail::prefix_cache_options conversations;
   request_defaults defaults;
   std::filesystem::path config, slot_folder, mcp_config;
   bool open_browser = false;

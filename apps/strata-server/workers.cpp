@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <utility>
 
-#include "common/values.hpp"
+#include "strata/core/parse.hpp"
 #include "strata/os/cores.hpp"
 
 namespace strata::app {
@@ -25,7 +25,7 @@ void received_request::set_target(std::string_view target) {
   while (path.size() > 1 && path.ends_with('/')) path.pop_back();
   std::string spaced(parameters);
   std::ranges::replace(spaced, '+', ' ');
-  for (const std::string_view pair : split(spaced, '&')) {
+  for (const std::string_view pair : detail::split(spaced, '&')) {
     const auto [name, value] = cut(pair, '=');
     if (!name.empty()) query[percent_decoded(name)] = percent_decoded(value);
   }

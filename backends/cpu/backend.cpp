@@ -22,10 +22,10 @@ std::shared_ptr<thread_pool> threads_for(const backend_options& options) {
 static_assert(detail::backend<backend>);
 
 backend::backend(const backend_options& options)
-    : threads_(threads_for(options)), pool_(*threads_), products_(pool_, options.isa) {}
+    : threads_(threads_for(options)), pool_(*threads_), matmuls_(pool_, options.isa) {}
 
 device_info backend::info() const {
-  return {.name = "CPU", .is_host = true, .threads = static_cast<int>(pool_.size()), .isa = products_.isa()};
+  return {.name = "CPU", .is_host = true, .threads = static_cast<int>(pool_.size()), .isa = matmuls_.isa()};
 }
 
 memory backend::allocate(std::size_t bytes) {

@@ -2,7 +2,7 @@
 
 #include <vector>
 
-#include "cpu/products.hpp"
+#include "cpu/matmul.hpp"
 #include "cpu/router.hpp"
 #include "cpu/thread_pool.hpp"
 #include "strata/backend/concept.hpp"
@@ -21,9 +21,9 @@ class backend {
   static memory pin(std::byte* pages, std::size_t /*bytes*/) { return {memory{}, pages}; }
 
   static std::size_t workspace_bytes(const model_shape& shape, pass kind, int rows, int context);
-  static std::size_t ledger_bytes(const expert_shape& shape);
-  static std::size_t matrix_bytes(const matrix& weights) { return products::matrix_bytes(weights); }
-  void load_matrix(const matrix& weights, const std::byte* from) { products_.load_matrix(weights, from); }
+  static std::size_t work_list_bytes(const expert_shape& shape);
+  static std::size_t matrix_bytes(const matrix& weights) { return matmuls::matrix_bytes(weights); }
+  void load_matrix(const matrix& weights, const std::byte* from) { matmuls_.load_matrix(weights, from); }
 
   void upload(void* to, const void* from, std::size_t bytes);
   void download(void* to, const void* from, std::size_t bytes) { upload(to, from, bytes); }
@@ -35,19 +35,19 @@ class backend {
   static void hold(queue /*in*/, fence /*point*/) {}
 
   void run(const window& rows, const embed_op& op);
-  void run(const window& rows, const project_op& op) { products_.project(rows.rows, op); }
-  void run(const window& rows, const settle_op& op);
+  void run(const window& rows, const project_op& op) { matmuls_.project(rows.rows, op); }
+  void run(const window& rows, const add_residual_op& op);
   void run(const window& rows, const norm_op& op);
-  void run(const window& rows, const mix_op& op);
+  void run(const window& rows, const hyper_connection_op& op);
   void run(const window& rows, const ngram_op& op);
   void run(const window& rows, const delta_op& op);
   void run(const window& rows, const attention_op& op);
   void run(const window& rows, const draft_input_op& op);
-  void run(const window& rows, const rank_op& op);
+  void run(const window& rows, const top_k_op& op);
 
   template <routing_policy Routing>
   void route(const window& rows, const routed_layer& layer, const Routing& policy) {
-    if (rows.kind == pass::prompt) {
+    if (rows.kind == pass::prefill) {
       pool_.for_each(rows.rows, [&](int row) { route_row(layer, row, nullptr, routing::exact{}); });
       return;
     }
@@ -61,18 +61,18 @@ class backend {
   void run(const window& rows, const combine_op& op);
 
   void run_on_host(const host_experts_op& op, const std::function<void()>& meanwhile = {}) {
-    products_.run_experts(op, meanwhile);
+    matmuls_.run_experts(op, meanwhile);
   }
   void for_each(int count, const std::function<void(int)>& task) { pool_.for_each(count, task); }
 
  private:
   static void post(const window& rows, const routed_layer& layer);
 
-  const kernel_set& kernels() const { return products_.kernels(); }
+  const kernel_set& kernels() const { return matmuls_.kernels(); }
 
   std::shared_ptr<thread_pool> threads_;
   thread_pool& pool_;
-  products products_;
+  matmuls matmuls_;
 };
 
 }  // namespace strata::detail::cpu

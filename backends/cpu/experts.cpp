@@ -14,69 +14,71 @@ namespace {
 
 /// For each pick of a decode window, the slot that its expert runs from, if it was cached or has been
 /// fetched.
-struct ledger {
-  const std::byte* slots[max_decode_picks];
+struct work_list {
+  const std::byte* slots[max_decode_selections];
 };
 
-ledger& ledger_of(const routed_layer& layer) { return *reinterpret_cast<ledger*>(layer.ledger); }
+work_list& work_list_of(const routed_layer& layer) { return *reinterpret_cast<work_list*>(layer.work_list); }
 
-bool any_missed(const routed_layer& layer, int picks) {
-  for (int pick = 0; pick < picks; ++pick)
-    if (layer.picks[pick] >= 0 && !ledger_of(layer).slots[pick]) return true;
+bool any_missed(const routed_layer& layer, int selections) {
+  for (int selection = 0; selection < selections; ++selection)
+    if (layer.selections[selection] >= 0 && !work_list_of(layer).slots[selection]) return true;
   return false;
 }
 
-const float* output_of(const window& rows, const routed_layer& layer, int pick) {
+const float* output_of(const window& rows, const routed_layer& layer, int selection) {
   int host_row = -1;
-  if (rows.kind == pass::prompt) {
-    if (layer.host_rows) host_row = layer.host_rows[pick];
-  } else if (!ledger_of(layer).slots[pick]) {
-    host_row = pick;
+  if (rows.kind == pass::prefill) {
+    if (layer.host_rows) host_row = layer.host_rows[selection];
+  } else if (!work_list_of(layer).slots[selection]) {
+    host_row = selection;
   }
-  return host_row < 0 ? row_of(layer.outputs, pick, layer.shape.width)
+  return host_row < 0 ? row_of(layer.outputs, selection, layer.shape.width)
                       : row_of(layer.host_outputs, host_row, layer.shape.width);
 }
 
 }  // namespace
 
-std::size_t backend::ledger_bytes(const expert_shape& /*shape*/) { return aligned(sizeof(ledger)); }
+std::size_t backend::work_list_bytes(const expert_shape& /*shape*/) { return aligned(sizeof(work_list)); }
 
 void backend::post(const window& rows, const routed_layer& layer) {
-  const int picks = rows.rows * layer.shape.picks;
-  ledger& notes = ledger_of(layer) = {};
-  for (int pick = 0; pick < picks; ++pick)
-    if (layer.picks[pick] >= 0) notes.slots[pick] = layer.residency[layer.picks[pick]];
+  const int selections = rows.rows * layer.shape.top_k;
+  work_list& notes = work_list_of(layer) = {};
+  for (int selection = 0; selection < selections; ++selection)
+    if (layer.selections[selection] >= 0)
+      notes.slots[selection] = layer.residency[layer.selections[selection]];
   if (!layer.mailbox) return;
-  std::copy_n(layer.picks, picks, layer.mailbox->picks);
+  std::copy_n(layer.selections, selections, layer.mailbox->selections);
   std::copy_n(layer.input, rows.rows * layer.shape.width, layer.host_inputs);
   if (layer.host_logits)
-    std::copy_n(layer.logits, (1 + layer.forecasts) * logits_stride(layer.shape, rows.rows),
+    std::copy_n(layer.logits, (1 + layer.predictions) * logits_stride(layer.shape, rows.rows),
                 layer.host_logits);
   std::atomic_ref(layer.mailbox->posted).store(*layer.ticket, std::memory_order_release);
 }
 
 void backend::run(const window& rows, const fetch_op& op) {
   const routed_layer& layer = op.layer;
-  const int picks = rows.rows * layer.shape.picks;
-  if (!any_missed(layer, picks)) return;
+  const int selections = rows.rows * layer.shape.top_k;
+  if (!any_missed(layer, selections)) return;
   for (const expert_fetch& fetch : std::span(layer.mailbox->fetches, layer.mailbox->fetch_count)) {
     if (fetch.source) std::memcpy(fetch.slot, fetch.source, layer.shape.packed_bytes());
-    for (int pick = 0; pick < picks; ++pick)
-      if (layer.picks[pick] == fetch.expert) ledger_of(layer).slots[pick] = fetch.slot;
+    for (int selection = 0; selection < selections; ++selection)
+      if (layer.selections[selection] == fetch.expert) work_list_of(layer).slots[selection] = fetch.slot;
   }
 }
 
 void backend::run(const window& rows, const experts_op& op) {
-  const auto& slots = ledger_of(op.layer).slots;
-  const int picks = rows.rows * op.layer.shape.picks;
+  const auto& slots = work_list_of(op.layer).slots;
+  const int selections = rows.rows * op.layer.shape.top_k;
   std::vector<expert_group> groups;
   std::vector<std::int32_t> order;
-  for (int pick = 0; pick < picks; ++pick) {
-    if (!slots[pick] || std::find(slots, slots + pick, slots[pick]) != slots + pick) continue;
+  for (int selection = 0; selection < selections; ++selection) {
+    if (!slots[selection] || std::find(slots, slots + selection, slots[selection]) != slots + selection)
+      continue;
     const auto first = static_cast<std::int32_t>(order.size());
-    for (int other = pick; other < picks; ++other)
-      if (slots[other] == slots[pick]) order.push_back(other);
-    groups.push_back({slots[pick], first, static_cast<std::int32_t>(order.size()) - first});
+    for (int other = selection; other < selections; ++other)
+      if (slots[other] == slots[selection]) order.push_back(other);
+    groups.push_back({slots[selection], first, static_cast<std::int32_t>(order.size()) - first});
   }
   run(rows, grouped_experts_op{op.layer, groups.data(), order.data(), static_cast<int>(groups.size()),
                                static_cast<int>(order.size()), rows.rows});
@@ -85,14 +87,14 @@ void backend::run(const window& rows, const experts_op& op) {
 void backend::run(const window& rows, const grouped_experts_op& op) {
   if (op.group_count == 0) return;
   const expert_shape& shape = op.layer.shape;
-  std::vector<host_row> members(op.pick_count);
+  std::vector<host_row> members(op.selection_count);
   std::vector<host_expert> experts;
   host_row* next = members.data();
   for (const expert_group& group : std::span(op.groups, op.group_count)) {
     const std::byte* gate = group.weights;
     experts.push_back({gate, gate + shape.up_offset(), gate + shape.down_offset(), next, group.count});
-    for (const std::int32_t pick : std::span(op.order + group.first, group.count))
-      *next++ = {pick / shape.picks, pick};
+    for (const std::int32_t selection : std::span(op.order + group.first, group.count))
+      *next++ = {selection / shape.top_k, selection};
   }
   run_on_host({shape, experts.data(), op.group_count, op.layer.input, rows.rows, op.layer.outputs});
 }
@@ -103,8 +105,9 @@ void backend::run(const window& rows, const combine_op& op) {
   pool_.for_each(rows.rows, [&](int row) {
     float* out = row_of(op.out, row, width);
     std::fill_n(out, width, 0.0F);
-    for (int pick = row * layer.shape.picks; pick < (row + 1) * layer.shape.picks; ++pick)
-      if (layer.picks[pick] >= 0) add_scaled(out, layer.weights[pick], output_of(rows, layer, pick), width);
+    for (int selection = row * layer.shape.top_k; selection < (row + 1) * layer.shape.top_k; ++selection)
+      if (layer.selections[selection] >= 0)
+        add_scaled(out, layer.weights[selection], output_of(rows, layer, selection), width);
     if (op.shared) add_scaled(out, sigmoid(op.shared_gate[row]), row_of(op.shared, row, width), width);
   });
 }

@@ -3,15 +3,15 @@
 #include <algorithm>
 #include <thread>
 
-#include "cpu/products.hpp"
+#include "cpu/matmul.hpp"
 #include "cpu/task_size.hpp"
 
 namespace strata::detail::cpu {
 namespace {
 
 /// The scratch that one pick needs at most.
-struct pick_layout {
-  explicit pick_layout(const expert_shape& shape)
+struct selection_layout {
+  explicit selection_layout(const expert_shape& shape)
       : up_input(shape.up == shape.gate ? 0 : prepared_bytes(shape.gate, shape.width)),
         input_bytes(up_input + prepared_bytes(shape.up, shape.width)),
         down_input(prepared_bytes(weight_format::f32, shape.inner)),
@@ -24,9 +24,9 @@ struct pick_layout {
 }  // namespace
 
 /// The runs that fit the scratch together.
-class products::expert_batch {
+class matmuls::expert_batch {
  public:
-  expert_batch(products& owner, const host_experts_op& op, const std::function<void()>& meanwhile)
+  expert_batch(matmuls& owner, const host_experts_op& op, const std::function<void()>& meanwhile)
       : owner_(owner),
         op_(op),
         meanwhile_(meanwhile),
@@ -41,9 +41,9 @@ class products::expert_batch {
   }
 
   void add(const host_expert& run) {
-    if ((picks_ + run.row_count) * (layout_.input_bytes + layout_.hidden_bytes) > scratch_limit) flush();
-    owner_.runs_.push_back({run, picks_});
-    picks_ += run.row_count;
+    if ((selections_ + run.row_count) * (layout_.input_bytes + layout_.hidden_bytes) > scratch_limit) flush();
+    owner_.runs_.push_back({run, selections_});
+    selections_ += run.row_count;
     for (int row = 0; row < run.row_count; ++row) {
       int& slot = owner_.input_slots_[run.rows[row].input];
       if (slot >= 0) continue;
@@ -54,18 +54,19 @@ class products::expert_batch {
 
   void flush() {
     const int inputs = static_cast<int>(owner_.used_inputs_.size());
-    inputs_ = owner_.scratch(inputs * layout_.input_bytes + picks_ * layout_.hidden_bytes);
+    inputs_ = owner_.scratch(inputs * layout_.input_bytes + selections_ * layout_.hidden_bytes);
     hidden_ = inputs_ + inputs * layout_.input_bytes;
 
     for_each_light(owner_.pool_, inputs, shape_.width, [&](int slot) { prepare_input(slot); });
     share(runs() * gate_tiles_, [&](int task) { gate_and_up(task); });
-    for_each_light(owner_.pool_, picks_, shape_.inner, [&](int pick) { prepare_hidden(pick); });
+    for_each_light(owner_.pool_, selections_, shape_.inner,
+                   [&](int selection) { prepare_hidden(selection); });
     share(runs() * down_tasks_, [&](int task) { down(task); });
 
     for (const int input : owner_.used_inputs_) owner_.input_slots_[input] = -1;
     owner_.used_inputs_.clear();
     owner_.runs_.clear();
-    picks_ = 0;
+    selections_ = 0;
   }
 
  private:
@@ -77,8 +78,8 @@ class products::expert_batch {
   }
 
   int runs() const { return static_cast<int>(owner_.runs_.size()); }
-  std::byte* hidden_of(int pick) const { return hidden_ + pick * layout_.hidden_bytes; }
-  float* hidden_values(int pick) const { return reinterpret_cast<float*>(hidden_of(pick)); }
+  std::byte* hidden_of(int selection) const { return hidden_ + selection * layout_.hidden_bytes; }
+  float* hidden_values(int selection) const { return reinterpret_cast<float*>(hidden_of(selection)); }
 
   const std::byte* gate_weights(int task) const {
     return owner_.runs_[task / gate_tiles_].expert.gate +
@@ -119,7 +120,7 @@ class products::expert_batch {
     for (int i = 0; i < count; ++i) {
       inputs[i] = inputs_ + owner_.input_slots_[run.expert.rows[i].input] * layout_.input_bytes;
       outputs[i] = gates[i];
-      __builtin_prefetch(hidden_values(run.first_pick + i) + first, 1);
+      __builtin_prefetch(hidden_values(run.first_selection + i) + first, 1);
     }
     kernels.multiply(
         {shape_.gate, gate_weights(task), rows, shape_.width, inputs, outputs, count, true, up_weights});
@@ -130,12 +131,12 @@ class products::expert_batch {
     kernels.multiply(
         {shape_.up, up_weights, rows, shape_.width, inputs, outputs, count, true, weights_after_up(task)});
     for (int i = 0; i < count; ++i)
-      kernels.swiglu(gates[i], ups[i], rows, hidden_values(run.first_pick + i) + first);
+      kernels.swiglu(gates[i], ups[i], rows, hidden_values(run.first_selection + i) + first);
   }
 
-  void prepare_hidden(int pick) const {
-    owner_.kernels_.prepare(shape_.down, hidden_values(pick), shape_.inner,
-                            hidden_of(pick) + layout_.down_input);
+  void prepare_hidden(int selection) const {
+    owner_.kernels_.prepare(shape_.down, hidden_values(selection), shape_.inner,
+                            hidden_of(selection) + layout_.down_input);
   }
 
   void down(int task) const {
@@ -144,7 +145,7 @@ class products::expert_batch {
     const std::byte* inputs[max_inputs];
     float* outputs[max_inputs];
     for (int i = 0; i < run.expert.row_count; ++i) {
-      inputs[i] = hidden_of(run.first_pick + i) + layout_.down_input;
+      inputs[i] = hidden_of(run.first_selection + i) + layout_.down_input;
       outputs[i] = op_.outputs + static_cast<std::size_t>(run.expert.rows[i].output) * shape_.width + first;
     }
     owner_.kernels_.multiply({shape_.down, down_weights(task), std::min(down_rows_, shape_.width - first),
@@ -152,18 +153,18 @@ class products::expert_batch {
                               down_weights(std::min(task + 1, runs() * down_tasks_ - 1))});
   }
 
-  products& owner_;
+  matmuls& owner_;
   const host_experts_op& op_;
   const std::function<void()>& meanwhile_;
   const expert_shape shape_;
-  const pick_layout layout_;
+  const selection_layout layout_;
   const int gate_tiles_, down_rows_, down_tasks_;
-  int picks_ = 0;
+  int selections_ = 0;
   std::byte* inputs_ = nullptr;
   std::byte* hidden_ = nullptr;
 };
 
-void products::run_experts(const host_experts_op& op, const std::function<void()>& meanwhile) {
+void matmuls::run_experts(const host_experts_op& op, const std::function<void()>& meanwhile) {
   if (op.expert_count == 0) return;
   expert_batch batch(*this, op, meanwhile);
   for (int index = 0; index < op.expert_count; ++index) {

@@ -25,48 +25,48 @@ template <routing_policy Routing>
 void route_row(const routed_layer& layer, int row, const std::byte* const* residency, const Routing& policy) {
   const expert_shape& shape = layer.shape;
   const float* logits = layer.logits + static_cast<std::size_t>(row) * shape.count;
-  std::int32_t* picks = layer.picks + row * shape.picks;
+  std::int32_t* selections = layer.selections + row * shape.top_k;
   const auto cached = [&](int expert) { return residency && residency[expert]; };
 
-  std::bitset<max_experts> picked;
-  for (int rank = 0; rank < shape.picks; ++rank) {
-    picks[rank] = best_expert(
-        shape.count, [&](int e) { return !picked[e]; },
+  std::bitset<max_experts> selected;
+  for (int rank = 0; rank < shape.top_k; ++rank) {
+    selections[rank] = best_expert(
+        shape.count, [&](int e) { return !selected[e]; },
         [&](int e) { return policy.score(logits[e], cached(e)); });
-    picked[picks[rank]] = true;
+    selected[selections[rank]] = true;
   }
 
-  for (int rank = 0; rank < shape.picks; ++rank) {
+  for (int rank = 0; rank < shape.top_k; ++rank) {
     const float margin = policy.swap_margin(rank);
-    if (margin < 0 || cached(picks[rank])) continue;
+    if (margin < 0 || cached(selections[rank])) continue;
     const int other = best_expert(
-        shape.count, [&](int e) { return !picked[e] && cached(e); }, [&](int e) { return logits[e]; });
-    if (other < 0 || logits[picks[rank]] - logits[other] > margin) continue;
-    picks[rank] = other;
-    picked[other] = true;
+        shape.count, [&](int e) { return !selected[e] && cached(e); }, [&](int e) { return logits[e]; });
+    if (other < 0 || logits[selections[rank]] - logits[other] > margin) continue;
+    selections[rank] = other;
+    selected[other] = true;
   }
 
-  float* weights = layer.weights + row * shape.picks;
-  float greatest = logits[picks[0]];
-  for (int rank = 1; rank < shape.picks; ++rank) greatest = std::max(greatest, logits[picks[rank]]);
+  float* weights = layer.weights + row * shape.top_k;
+  float greatest = logits[selections[0]];
+  for (int rank = 1; rank < shape.top_k; ++rank) greatest = std::max(greatest, logits[selections[rank]]);
   float sum = 0;
-  for (int rank = 0; rank < shape.picks; ++rank)
-    sum += weights[rank] = exact_exp(logits[picks[rank]] - greatest);
-  for (int rank = 0; rank < shape.picks; ++rank) weights[rank] /= sum;
+  for (int rank = 0; rank < shape.top_k; ++rank)
+    sum += weights[rank] = exact_exp(logits[selections[rank]] - greatest);
+  for (int rank = 0; rank < shape.top_k; ++rank) weights[rank] /= sum;
 }
 
 /// Step 4.
 template <routing_policy Routing>
 void skip_misses(const routed_layer& layer, int rows, const Routing& policy) {
-  const int count = rows * layer.shape.picks;
+  const int count = rows * layer.shape.top_k;
   std::bitset<max_experts> needed;
-  for (int pick = 0; pick < count; ++pick) {
-    const int expert = layer.picks[pick];
-    if (layer.residency[expert] || !policy.skips(pick % layer.shape.picks, layer.weights[pick]))
+  for (int selection = 0; selection < count; ++selection) {
+    const int expert = layer.selections[selection];
+    if (layer.residency[expert] || !policy.skips(selection % layer.shape.top_k, layer.weights[selection]))
       needed[expert] = true;
   }
-  for (int pick = 0; pick < count; ++pick)
-    if (!needed[layer.picks[pick]]) layer.picks[pick] = ~layer.picks[pick];
+  for (int selection = 0; selection < count; ++selection)
+    if (!needed[layer.selections[selection]]) layer.selections[selection] = ~layer.selections[selection];
 }
 
 }  // namespace strata::detail::cpu

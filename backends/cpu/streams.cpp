@@ -10,7 +10,7 @@
 namespace strata::detail::cpu {
 namespace {
 
-void pay(const stream_shape& shape, float* residual, const residual_update& update, int row) {
+void add_pending(const stream_shape& shape, float* residual, const residual_update& update, int row) {
   if (!update.values) return;
   for (int s = 0; s < shape.count; ++s) {
     const float weight = update.scale * (update.weights ? update.weights[row * shape.count + s] : 1);
@@ -75,19 +75,19 @@ void backend::run(const window& rows, const embed_op& op) {
   });
 }
 
-void backend::run(const window& rows, const settle_op& op) {
-  pool_.for_each(rows.rows, [&](int row) { pay(op.shape, op.residual, op.update, row); });
+void backend::run(const window& rows, const add_residual_op& op) {
+  pool_.for_each(rows.rows, [&](int row) { add_pending(op.shape, op.residual, op.update, row); });
 }
 
 void backend::run(const window& rows, const norm_op& op) {
   const int width = op.shape.width;
   pool_.for_each(rows.rows, [&](int row) {
-    pay(op.shape, op.residual, op.update, row);
+    add_pending(op.shape, op.residual, op.update, row);
     normalise(row_of(op.residual, row, width), op.gain, width, op.shape.epsilon, row_of(op.out, row, width));
   });
 }
 
-void backend::run(const window& rows, const mix_op& op) {
+void backend::run(const window& rows, const hyper_connection_op& op) {
   const stream_shape& shape = op.shape;
   const int total = shape.total();
   const float share = 1 / static_cast<float>(shape.count);
@@ -96,7 +96,7 @@ void backend::run(const window& rows, const mix_op& op) {
   float* low = row_of(gates, rows.rows, total);
 
   pool_.for_each(rows.rows, [&](int row) {
-    pay(shape, op.residual, op.update, row);
+    add_pending(shape, op.residual, op.update, row);
     normalise_streams(shape, row_of(op.residual, row, total), op.gain, row_of(normed, row, total));
   });
   const bool injects = op.inject.rows > 0;

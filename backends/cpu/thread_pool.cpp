@@ -65,7 +65,7 @@ bool spin_until(Condition ready, std::chrono::nanoseconds limit) {
 
 int checked_size(int threads) {
   if (threads < 0 || threads > max_threads)
-    fail("--threads is {}; give 1 to {}, or 0 for one on each core", threads, max_threads);
+    fail("{} is {}; give 1 to {}, or 0 for one on each core", option_name("threads"), threads, max_threads);
   return threads == 0 ? usable_cores() : threads;
 }
 
@@ -173,7 +173,8 @@ thread_pool::thread_pool(int threads, const std::vector<int>& cores)
   try {
     crew_->start(cores.empty() ? physical_cores() : cores);
   } catch (const std::system_error& refusal) {
-    fail("the system would not start {} threads ({}); lower --threads", size_, refusal.what());
+    fail("the system would not start {} threads ({}); lower {}", size_, refusal.what(),
+         option_name("threads"));
   }
 }
 

@@ -1,6 +1,6 @@
 #pragma once
 
-// What backends/runtime needs to know of CUDA.
+// What backends/driver needs to know of CUDA.
 
 #include <cuda_runtime.h>
 

@@ -2,8 +2,8 @@
 #include <bit>
 #include <mutex>
 
+#include "driver/check.hpp"
 #include "gpu/vendor.hpp"
-#include "runtime/check.hpp"
 #include "strata/core/fail.hpp"
 #include "strata/core/sizes.hpp"
 #include "strata/os/variables.hpp"

@@ -1,7 +1,7 @@
 #include <map>
 
+#include "driver/check.hpp"
 #include "gpu/stream.hpp"
-#include "runtime/check.hpp"
 
 namespace strata::detail::gpu {
 namespace {

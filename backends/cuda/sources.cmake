@@ -25,6 +25,6 @@ function(strata_kernel_sources target)
     $<$<BOOL:${STRATA_PORTABLE_KERNELS}>:STRATA_PORTABLE_KERNELS> $<$<BOOL:${STRATA_OLD_CARDS}>:STRATA_OLD_CARDS>)
 endfunction()
 
-strata_gpu_library(strata_gpu ${CMAKE_CURRENT_LIST_DIR} ${PROJECT_SOURCE_DIR}/backends/runtime)
+strata_gpu_library(strata_gpu ${CMAKE_CURRENT_LIST_DIR} ${PROJECT_SOURCE_DIR}/backends/driver)
 strata_kernel_sources(strata_gpu)
 target_link_libraries(strata_gpu PRIVATE CUDA::cudart_static ${CMAKE_DL_LIBS})

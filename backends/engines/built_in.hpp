@@ -3,7 +3,7 @@
 // The engines that options can name, for any back end.
 
 #include "strata/engine.hpp"
-#include "strata/generate/forecast.hpp"
+#include "strata/runtime/plan/speed_model.hpp"
 #include "strata/storage/cached_overlapped.hpp"
 #include "strata/storage/unbuffered.hpp"
 
@@ -19,9 +19,9 @@ any_engine open_with_storage(planned_model<Backend> planned) {
 /// A replica is given the `experts` that it shares.
 template <backend Backend>
 any_engine open_on(const std::filesystem::path& model, const engine_options& options,
-                   const std::shared_ptr<expert_supply>& experts) {
+                   const std::shared_ptr<expert_store>& experts) {
   planned_model<Backend> planned(model, options, experts);
-  switch (planned.plan.supply.storage) {
+  switch (planned.plan.store.storage) {
     case storage_kind::resident:
       return open_with_storage<storage::resident>(std::move(planned));
     case storage_kind::unbuffered:

@@ -10,7 +10,7 @@ any_engine open_engine(const std::filesystem::path& model, const engine_options&
   return detail::open_on_host(model, options, nullptr);
 }
 
-any_engine detail::open_replica(const std::shared_ptr<expert_supply>& experts,
+any_engine detail::open_replica(const std::shared_ptr<expert_store>& experts,
                                 const std::filesystem::path& model, const engine_options& options) {
   return open_on_host(model, options, experts);
 }

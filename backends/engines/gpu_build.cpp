@@ -16,12 +16,12 @@ std::optional<std::string> reason_to_fall_back(const engine_options& options) {
 }
 
 any_engine open_where_asked(const std::filesystem::path& model, const engine_options& options,
-                            const std::shared_ptr<detail::expert_supply>& experts) {
+                            const std::shared_ptr<detail::expert_store>& experts) {
   if (options.device == device_kind::cpu) return detail::open_on_host(model, options, experts);
   const std::optional<std::string> reason = reason_to_fall_back(options);
   if (!reason) return detail::open_on<detail::gpu::backend>(model, options, experts);
   any_engine engine = detail::open_on_host(model, options, experts);
-  engine.detail_runner().supply()->warn("running on the CPU alone, which is much slower, because " + *reason);
+  engine.detail_runner().store()->warn("running on the CPU alone, which is much slower, because " + *reason);
   return engine;
 }
 
@@ -40,7 +40,7 @@ any_engine open_engine(const std::filesystem::path& model, const engine_options&
   return open_where_asked(model, options, nullptr);
 }
 
-any_engine detail::open_replica(const std::shared_ptr<expert_supply>& experts,
+any_engine detail::open_replica(const std::shared_ptr<expert_store>& experts,
                                 const std::filesystem::path& model, const engine_options& options) {
   return open_where_asked(model, options, experts);
 }

@@ -6,7 +6,7 @@
 namespace strata::detail {
 
 any_engine open_on_host(const std::filesystem::path& model, const engine_options& options,
-                        const std::shared_ptr<expert_supply>& experts) {
+                        const std::shared_ptr<expert_store>& experts) {
   return open_on<cpu::backend>(model, options, experts);
 }
 

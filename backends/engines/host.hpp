@@ -3,13 +3,13 @@
 // The CPU's engines, which every build has.
 
 #include "strata/any_engine.hpp"
-#include "strata/generate/forecast.hpp"
-#include "strata/service.hpp"
+#include "strata/runtime/plan/speed_model.hpp"
+#include "strata/serve/service.hpp"
 
 namespace strata::detail {
 
 any_engine open_on_host(const std::filesystem::path& model, const engine_options& options,
-                        const std::shared_ptr<expert_supply>& experts);
+                        const std::shared_ptr<expert_store>& experts);
 machine_survey survey_on_host(const std::filesystem::path& model, const engine_options& options);
 
 }  // namespace strata::detail

@@ -4,7 +4,7 @@
 // so only the first block to arrive reads the mailbox. It relays the outcome through device memory.
 
 #include "device.hpp"
-#include "gpu/ledger.hpp"
+#include "gpu/moe_work_list.hpp"
 
 namespace strata::detail::gpu {
 

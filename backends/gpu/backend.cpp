@@ -38,7 +38,7 @@ device_info backend::info() const {
 }
 
 memory backend::allocate(std::size_t bytes) {
-  refuse_if_recording("allocate");
+  refuse_if_capturing("allocate");
   const stream& on = compute_stream();
   memory result = vendor::allocate(bytes);
   vendor::clear(on, result.get(), bytes);
@@ -76,16 +76,16 @@ void backend::copy(queue in, void* to, const void* from, std::size_t bytes) {
   if (bytes == 0) return;
   // By a kernel, so that it never waits in a copy engine behind the transfer queue.
   if (in == queue::compute) return enqueue("copy", copy_by_kernel, to, from, bytes);
-  refuse_if_recording("a copy in the transfer queue");
+  refuse_if_capturing("a copy in the transfer queue");
   vendor::copy(queue_of(in).on(), to, from, bytes);
 }
 
 void backend::clear(void* to, std::size_t bytes) {
-  if (bytes > 0) enqueue("clear", recording_ ? clear_by_kernel : vendor::clear, to, bytes);
+  if (bytes > 0) enqueue("clear", graph_ ? clear_by_kernel : vendor::clear, to, bytes);
 }
 
 fence backend::mark(queue in) {
-  refuse_if_recording("mark");
+  refuse_if_capturing("mark");
   if (in == queue::compute) {
     compute_stream();
     has_unflushed_work_ = false;
@@ -94,22 +94,22 @@ fence backend::mark(queue in) {
 }
 
 void backend::hold(queue in, fence point) {
-  refuse_if_recording("hold");
+  refuse_if_capturing("hold");
   queue_of(point.in).hold(in == queue::compute ? compute_stream() : queue_of(in).on(), point.serial);
 }
 
 void backend::run(const window& rows, const project_op& op) {
-  if (rows.kind == pass::prompt) return enqueue("project (prompt)", project_prompt, rows, op);
+  if (rows.kind == pass::prefill) return enqueue("project (prompt)", project_prefill, rows, op);
   enqueue_fused("project (decode)", [&](const stream& on) { fuser_.project(on, rows, op); });
 }
 
-void backend::run(const window& rows, const mix_op& op) {
-  if (rows.kind == pass::prompt) return enqueue("mix (prompt)", mix_prompt, rows, op);
+void backend::run(const window& rows, const hyper_connection_op& op) {
+  if (rows.kind == pass::prefill) return enqueue("mix (prompt)", hyper_connection_prefill, rows, op);
   enqueue_fused("mix (decode)", [&](const stream& on) { fuser_.mix(on, rows, op); });
 }
 
 void backend::run(const window& rows, const combine_op& op) {
-  if (rows.kind == pass::prompt) return enqueue("combine", combine, rows, op, payment{});
+  if (rows.kind == pass::prefill) return enqueue("combine", combine, rows, op, fused_add{});
   enqueue_fused("combine", [&](const stream& on) { fuser_.combine(on, rows, op); });
 }
 
@@ -124,28 +124,28 @@ void backend::run_on_host(const host_experts_op& op, const std::function<void()>
 
 void backend::for_each(int count, const std::function<void(int)>& task) { host_->for_each(count, task); }
 
-static_assert(recording_backend<backend>);
+static_assert(graph_backend<backend>);
 
-backend::recording backend::record(const std::function<void()>& work) {
-  refuse_if_recording("record");
+backend::graph backend::capture(const std::function<void()>& work) {
+  refuse_if_capturing("record");
   const stream& on = compute_stream();
-  recording_ = true;
+  graph_ = true;
   try {
-    recording result{vendor::record(on, [&] {
+    graph result{vendor::capture(on, [&] {
       work();
       fuser_.flush(on);
     })};
-    recording_ = false;
+    graph_ = false;
     return result;
   } catch (...) {
-    recording_ = false;
+    graph_ = false;
     fuser_.forget();
     throw;
   }
 }
 
-void backend::replay(const recording& work) {
-  enqueue("replay", vendor::replay, work.graph);
+void backend::replay(const graph& work) {
+  enqueue("replay", vendor::replay, work.executable);
   compute_.flush();
   has_unflushed_work_ = false;
 }
@@ -167,8 +167,8 @@ work_queue& backend::queue_of(queue in) {
   return in == queue::compute ? compute_ : transfer_;
 }
 
-void backend::refuse_if_recording(std::string_view call) const {
-  if (recording_) fail("{} cannot be recorded; do it before or after the recording", call);
+void backend::refuse_if_capturing(std::string_view call) const {
+  if (graph_) fail("{} cannot be recorded; do it before or after the recording", call);
 }
 
 }  // namespace strata::detail::gpu

@@ -10,7 +10,7 @@
 
 namespace strata::detail::gpu {
 
-/// One graphics card, with the CPU back end for the host's side. It is a `recording_backend`.
+/// One graphics card, with the CPU back end for the host's side. It is a `graph_backend`.
 class backend {
  public:
   explicit backend(const backend_options& options);
@@ -26,7 +26,7 @@ class backend {
   memory pin(std::byte* pages, std::size_t bytes) const;
 
   static std::size_t workspace_bytes(const model_shape& shape, pass kind, int rows, int context);
-  static std::size_t ledger_bytes(const expert_shape& shape);
+  static std::size_t work_list_bytes(const expert_shape& shape);
   static std::size_t matrix_bytes(const matrix& weights) {
     return aligned(weights.row_bytes() * weights.rows);
   }
@@ -43,18 +43,18 @@ class backend {
 
   void run(const window& rows, const embed_op& op) { run_as("embed", rows, op); }
   void run(const window& rows, const project_op& op);
-  void run(const window& rows, const settle_op& op) { run_as("settle", rows, op); }
+  void run(const window& rows, const add_residual_op& op) { run_as("settle", rows, op); }
   void run(const window& rows, const norm_op& op) { run_as("norm", rows, op); }
-  void run(const window& rows, const mix_op& op);
+  void run(const window& rows, const hyper_connection_op& op);
   void run(const window& rows, const ngram_op& op) { run_as("ngram", rows, op); }
   void run(const window& rows, const delta_op& op) { run_as("delta", rows, op); }
   void run(const window& rows, const attention_op& op) { run_as("attention", rows, op); }
   void run(const window& rows, const draft_input_op& op) { run_as("draft input", rows, op); }
-  void run(const window& rows, const rank_op& op) { run_as("rank", rows, op); }
+  void run(const window& rows, const top_k_op& op) { run_as("rank", rows, op); }
 
   template <routing_policy Routing>
   void route(const window& rows, const routed_layer& layer, const Routing& policy) {
-    if (rows.kind == pass::prompt) return enqueue("route", gpu::route<Routing>, rows, layer, policy);
+    if (rows.kind == pass::prefill) return enqueue("route", gpu::route<Routing>, rows, layer, policy);
     enqueue_fused("route", [&](const stream& on) {
       fuser_.before_routing(on, rows, layer);
       gpu::route(on, rows, layer, policy);
@@ -69,14 +69,14 @@ class backend {
   void for_each(int count, const std::function<void(int)>& task);
 
   /// Copies share one graph.
-  struct recording {
-    vendor::handle graph;
+  struct graph {
+    vendor::handle executable;
   };
 
   /// Calls `work`, which may run, route, clear and copy in the compute queue, and keeps what it adds
   /// instead of doing it.
-  recording record(const std::function<void()>& work);
-  void replay(const recording& work);
+  graph capture(const std::function<void()>& work);
+  void replay(const graph& work);
 
   /// Times the compute queue's operations between these two calls. A replay counts as one.
   void start_profile() { profiler_.emplace(); }
@@ -87,13 +87,13 @@ class backend {
 
  private:
   work_queue& queue_of(queue in);
-  void refuse_if_recording(std::string_view call) const;
+  void refuse_if_capturing(std::string_view call) const;
 
   /// For work that goes through the fuser. An operation that is timed is not held back.
   template <class Work>
   void enqueue_fused(std::string_view name, const Work& work) {
     const stream& on = queue_of(queue::compute).on();
-    const bool timed = profiler_ && !recording_;
+    const bool timed = profiler_ && !graph_;
     if (timed) profiler_->begin(on, name);
     work(on);
     has_unflushed_work_ = true;
@@ -121,7 +121,7 @@ class backend {
   pinned_relay relay_;
   decode::fuser fuser_;
   std::optional<profiler> profiler_;
-  bool recording_ = false;
+  bool graph_ = false;
   bool has_unflushed_work_ = false;  ///< In the compute queue.
 };
 

@@ -1,6 +1,6 @@
 #include "gpu/await_host.cuh"
 #include "gpu/kernels.hpp"
-#include "gpu/ledger.hpp"
+#include "gpu/moe_work_list.hpp"
 
 namespace strata::detail::gpu {
 namespace {
@@ -26,17 +26,17 @@ STRATA_DEVICE void copy_plan(fetch_plan& to, const void* from, int most_fetches)
 }
 
 /// Lists the planned experts as present. The host no longer owes their picks.
-STRATA_DEVICE void list_fetched(decode_ledger& ledger, const fetch_plan& plan) {
-  for (int index = static_cast<int>(threadIdx.x); index < ledger.missed.count; index += threads) {
-    pick_group group = ledger.missed.groups[index];
+STRATA_DEVICE void list_fetched(moe_work_list& work_list, const fetch_plan& plan) {
+  for (int index = static_cast<int>(threadIdx.x); index < work_list.missed.count; index += threads) {
+    selection_group group = work_list.missed.groups[index];
     for (int i = 0; i < plan.count; ++i) {
       if (plan.fetches[i].expert == group.expert) group.weights = plan.fetches[i].slot;
     }
     if (!group.weights) continue;
-    ledger.present.groups[atomic_add(&ledger.present.count, 1)] = group;
+    work_list.present.groups[atomic_add(&work_list.present.count, 1)] = group;
 #pragma unroll
     for (int i = 0; i < group_capacity; ++i) {
-      if (i < group.count) ledger.owed[group.picks[i]] = 0;
+      if (i < group.count) work_list.on_host[group.selections[i]] = 0;
     }
   }
 }
@@ -74,22 +74,22 @@ STRATA_DEVICE void warm_cached(const group_list& present, int block, int bytes) 
 }
 
 __global__ void __launch_bounds__(threads)
-    fetch_kernel(routed_layer layer, int picks, int units, int copiers) {
+    fetch_kernel(routed_layer layer, int selections, int units, int copiers) {
   __shared__ fetch_plan plan;
   release_dependents();
   await_inputs();
-  decode_ledger& ledger = ledger_of(layer);
+  moe_work_list& work_list = work_list_of(layer);
   const std::uint32_t ticket = *layer.ticket;
-  if (ledger.missed.count == 0) return;
+  if (work_list.missed.count == 0) return;
   if (const int block = static_cast<int>(blockIdx.x); block >= copiers)
-    return warm_cached(ledger.present, block - copiers, units * static_cast<int>(sizeof(uint4)));
+    return warm_cached(work_list.present, block - copiers, units * static_cast<int>(sizeof(uint4)));
   const std::uint32_t* planned = &layer.mailbox->planned;
-  if (!await_host(planned, ticket, *layer.alarm, ledger.planned,
-                  [&] { copy_plan(ledger.plan, planned, picks); }))
+  if (!await_host(planned, ticket, *layer.alarm, work_list.planned,
+                  [&] { copy_plan(work_list.plan, planned, selections); }))
     return;
-  copy_plan(plan, &ledger.plan, picks);
+  copy_plan(plan, &work_list.plan, selections);
   sync_block();
-  if (static_cast<int>(blockIdx.x) == copiers - 1) list_fetched(ledger, plan);
+  if (static_cast<int>(blockIdx.x) == copiers - 1) list_fetched(work_list, plan);
   copy_experts(plan, units, copiers);
 }
 
@@ -100,7 +100,7 @@ void run(const stream& on, const window& rows, const fetch_op& op) {
   const int copiers = min(blocks, ceil_div(units, threads * loads_in_flight));
   // Cards that overlap launches also have large caches.
   launch(on, fetch_kernel, copiers + (on.overlaps_launches ? warming_blocks : 0), threads, 0, op.layer,
-         rows.rows * op.layer.shape.picks, units, copiers);
+         rows.rows * op.layer.shape.top_k, units, copiers);
 }
 
 }  // namespace strata::detail::gpu

@@ -13,7 +13,7 @@
 namespace strata::detail::gpu {
 
 /// Has the kernel that makes the values of a `residual_update` pay it too. With no streams it does not.
-struct payment {
+struct fused_add {
   static constexpr int most_streams = 4;
 
   float* residual = nullptr;
@@ -24,18 +24,18 @@ struct payment {
 
 // Products in a decode window. They are run through decode/fuser.hpp, which pays the mixer's update first.
 void project_decode(const stream& on, const window& rows, const project_op& op);
-void mix_decode(const stream& on, const window& rows, const mix_op& op);
+void hyper_connection_decode(const stream& on, const window& rows, const hyper_connection_op& op);
 std::size_t project_decode_workspace(const model_shape& shape, pass kind, int rows, int context);
-std::size_t mix_decode_workspace(const model_shape& shape, pass kind, int rows, int context);
-/// The room after a `decode_ledger`.
+std::size_t hyper_connection_decode_workspace(const model_shape& shape, pass kind, int rows, int context);
+/// The room after a `moe_work_list`.
 std::size_t experts_scratch_bytes(const expert_shape& shape);
 
 // Products in a prompt.
-void project_prompt(const stream& on, const window& rows, const project_op& op);
-void mix_prompt(const stream& on, const window& rows, const mix_op& op);
+void project_prefill(const stream& on, const window& rows, const project_op& op);
+void hyper_connection_prefill(const stream& on, const window& rows, const hyper_connection_op& op);
 void run(const stream& on, const window& rows, const grouped_experts_op& op);
-std::size_t project_prompt_workspace(const model_shape& shape, pass kind, int rows, int context);
-std::size_t mix_prompt_workspace(const model_shape& shape, pass kind, int rows, int context);
+std::size_t project_prefill_workspace(const model_shape& shape, pass kind, int rows, int context);
+std::size_t hyper_connection_prefill_workspace(const model_shape& shape, pass kind, int rows, int context);
 std::size_t grouped_experts_workspace(const model_shape& shape, pass kind, int rows, int context);
 
 // Mixers.
@@ -48,18 +48,18 @@ std::size_t ngram_workspace(const model_shape& shape, pass kind, int rows, int c
 
 // The residual, and the two ends of a model.
 void run(const stream& on, const window& rows, const embed_op& op);
-void run(const stream& on, const window& rows, const settle_op& op);
+void run(const stream& on, const window& rows, const add_residual_op& op);
 void run(const stream& on, const window& rows, const norm_op& op);
 void run(const stream& on, const window& rows, const draft_input_op& op);
-void run(const stream& on, const window& rows, const rank_op& op);
-std::size_t rank_workspace(const model_shape& shape, pass kind, int rows, int context);
+void run(const stream& on, const window& rows, const top_k_op& op);
+std::size_t top_k_workspace(const model_shape& shape, pass kind, int rows, int context);
 
 // The steps around the experts. router.cuh defines `route`, and router.cu instantiates it for
 // `routing::exact` and `routing::tunable`. Any other policy needs a unit like that of its own.
 template <routing_policy Routing>
 void route(const stream& on, const window& rows, const routed_layer& layer, const Routing& policy);
 void run(const stream& on, const window& rows, const fetch_op& op);
-void combine(const stream& on, const window& rows, const combine_op& op, const payment& pays = {});
+void combine(const stream& on, const window& rows, const combine_op& op, const fused_add& residual_add = {});
 
 // Copying and clearing as kernels, which keep a recording one straight line of them.
 void copy_by_kernel(const stream& on, void* to, const void* from, std::size_t bytes);

@@ -1,7 +1,7 @@
 // The operations that pay a residual's update and take its norms. A block has one stream of one row, and a
 // thread takes four columns at a time.
 
-#include "gpu/payment.hpp"
+#include "gpu/residual_add.hpp"
 
 namespace strata::detail::gpu {
 namespace {
@@ -36,24 +36,24 @@ STRATA_DEVICE float inverse_rms(float squares, int count, float epsilon) {
 }
 
 /// Pays four columns of the stream blockIdx.y of the row blockIdx.x, and returns them.
-STRATA_DEVICE float4 pay(const stream_shape& shape, float* residual, const residual_update& update,
-                         int column) {
+STRATA_DEVICE float4 add_pending(const stream_shape& shape, float* residual, const residual_update& update,
+                                 int column) {
   const std::size_t stream_index = std::size_t{blockIdx.x} * shape.count + blockIdx.y;
   float4& stored = four_at(residual + stream_index * shape.width + column);
   float4 x = stored;
   if (!update.values) return x;
   const float weight = update.scale * (update.weights ? update.weights[stream_index] : 1.0F);
-  const float4 owed = four_at(update.values + std::size_t{blockIdx.x} * shape.width + column);
-  x = paid(x, weight, owed);
+  const float4 pending = four_at(update.values + std::size_t{blockIdx.x} * shape.width + column);
+  x = added(x, weight, pending);
   stored = x;
   return x;
 }
 
-__global__ void __launch_bounds__(most_threads) settle_kernel(settle_op op) {
+__global__ void __launch_bounds__(most_threads) add_residual_kernel(add_residual_op op) {
   release_dependents();
   await_inputs();
   for (int column = first_column(); column < op.shape.width; column += column_step()) {
-    pay(op.shape, op.residual, op.update, column);
+    add_pending(op.shape, op.residual, op.update, column);
   }
 }
 
@@ -65,10 +65,10 @@ __global__ void __launch_bounds__(most_threads) norm_kernel(norm_op op) {
   if (first < width) prefetch_l2(op.gain + first);
   await_inputs();
   const float4 gain = first < width ? four_at(op.gain + first) : float4{};
-  const float4 kept = first < width ? pay(op.shape, op.residual, op.update, first) : float4{};
+  const float4 kept = first < width ? add_pending(op.shape, op.residual, op.update, first) : float4{};
   float squares = add_squares(0, kept);
   for (int column = first + column_step(); column < width; column += column_step()) {
-    squares = add_squares(squares, pay(op.shape, op.residual, op.update, column));
+    squares = add_squares(squares, add_pending(op.shape, op.residual, op.update, column));
   }
   const float scale = inverse_rms(squares, width, op.shape.epsilon);
 
@@ -108,9 +108,9 @@ __global__ void __launch_bounds__(most_threads) draft_input_kernel(draft_input_o
 
 }  // namespace
 
-void run(const stream& on, const window& rows, const settle_op& op) {
+void run(const stream& on, const window& rows, const add_residual_op& op) {
   if (!op.update.values) return;
-  launch(on, settle_kernel, dim3(rows.rows, op.shape.count), threads_for(op.shape.width), 0, op);
+  launch(on, add_residual_kernel, dim3(rows.rows, op.shape.count), threads_for(op.shape.width), 0, op);
 }
 
 void run(const stream& on, const window& rows, const norm_op& op) {

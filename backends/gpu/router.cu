@@ -8,26 +8,27 @@ constexpr int rows_in_block = 4;
 
 template <int PerLane>
 __global__ void __launch_bounds__(rows_in_block* warp_size)
-    route_prompt_kernel(routed_layer layer, int rows) {
+    route_prefill_kernel(routed_layer layer, int rows) {
   __shared__ router_notes<PerLane * warp_size> notes[rows_in_block];
   release_dependents();
   await_inputs();
   const int row = static_cast<int>(blockIdx.x * rows_in_block + threadIdx.y);
   if (row >= rows) return;
   row_router<PerLane> router(layer, row);
-  const int expert = router.pick(routing::exact{}, [](int /*expert*/) { return false; }, notes[threadIdx.y]);
+  const int expert =
+      router.selection(routing::exact{}, [](int /*expert*/) { return false; }, notes[threadIdx.y]);
   const float weight = router.weigh(expert);
-  if (!router.has_pick()) return;
-  layer.picks[row * layer.shape.picks + lane_index()] = expert;
-  layer.weights[row * layer.shape.picks + lane_index()] = weight;
+  if (!router.has_selection()) return;
+  layer.selections[row * layer.shape.top_k + lane_index()] = expert;
+  layer.weights[row * layer.shape.top_k + lane_index()] = weight;
 }
 
 }  // namespace
 
-void route_prompt(const stream& on, int rows, const routed_layer& layer) {
+void route_prefill(const stream& on, int rows, const routed_layer& layer) {
   const auto kernel = layer.shape.count <= usual_experts_per_lane * warp_size
-                          ? route_prompt_kernel<usual_experts_per_lane>
-                          : route_prompt_kernel<most_experts_per_lane>;
+                          ? route_prefill_kernel<usual_experts_per_lane>
+                          : route_prefill_kernel<most_experts_per_lane>;
   launch(on, kernel, ceil_div(rows, rows_in_block), dim3(warp_size, rows_in_block), 0, layer, rows);
 }
 

@@ -4,12 +4,12 @@
 // does.
 
 #include "gpu/kernels.hpp"
-#include "gpu/ledger.hpp"
+#include "gpu/moe_work_list.hpp"
 #include "gpu/row_router.cuh"
 
 namespace strata::detail::gpu {
 
-void route_prompt(const stream& on, int rows, const routed_layer& layer);
+void route_prefill(const stream& on, int rows, const routed_layer& layer);
 
 namespace window_router {
 
@@ -28,7 +28,7 @@ struct shared_notes {
   std::uint32_t rows_of[Experts];        ///< A bit for each row that picked the expert.
   std::uint32_t insisting[Experts / 4];  ///< A byte for each expert counts the picks that may not be skipped.
   std::int16_t first_group[Experts];
-  std::int16_t picks[max_decode_picks];
+  std::int16_t selections[max_decode_selections];
   router_notes<Experts> of_warp[most_threads<Experts> / warp_size];
   int cached_groups;
   int missed_groups;
@@ -36,7 +36,7 @@ struct shared_notes {
   STRATA_DEVICE bool needed(int expert) const {
     return (insisting[expert / 4] >> expert % 4 * 8 & 0xFF) != 0;
   }
-  STRATA_DEVICE int picks_before(int expert, int row) const {
+  STRATA_DEVICE int selections_before(int expert, int row) const {
     return count_bits(rows_of[expert] & ((1U << row) - 1));
   }
 };
@@ -80,48 +80,49 @@ STRATA_DEVICE void supply_host(const routed_layer& layer, int rows) {
   const int first_thread = rows * warp_size < static_cast<int>(blockDim.x) ? rows * warp_size : 0;
   if (static_cast<int>(threadIdx.x) < first_thread) return;
   if (layer.host_logits)
-    copy_to_host(layer.host_logits, layer.logits, (1 + layer.forecasts) * logits_stride(layer.shape, rows),
+    copy_to_host(layer.host_logits, layer.logits, (1 + layer.predictions) * logits_stride(layer.shape, rows),
                  first_thread);
   if (layer.mailbox) copy_to_host(layer.host_inputs, layer.input, rows * layer.shape.width, first_thread);
 }
 
 /// Steps 1 to 3 for one row.
 template <int PerLane, class Routing>
-STRATA_DEVICE void claim_picks(const routed_layer& layer, const Routing& policy, row_router<PerLane>& router,
-                               int row, shared_notes<PerLane * warp_size>& notes) {
+STRATA_DEVICE void claim_selections(const routed_layer& layer, const Routing& policy,
+                                    row_router<PerLane>& router, int row,
+                                    shared_notes<PerLane * warp_size>& notes) {
   const auto cached = [&](int other) { return notes.slots[other] != nullptr; };
-  const int expert =
-      router.swap_misses(policy, cached, router.pick(policy, cached, notes.of_warp[threadIdx.x / warp_size]));
+  const int expert = router.swap_misses(
+      policy, cached, router.selection(policy, cached, notes.of_warp[threadIdx.x / warp_size]));
   const float weight = router.weigh(expert);
-  if (!router.has_pick()) return;
+  if (!router.has_selection()) return;
   atomic_add(&notes.rows_of[expert], 1U << row);
   if (cached(expert) || !policy.skips(lane_index(), weight))
     atomic_add(&notes.insisting[expert / 4], 1U << expert % 4 * 8);
-  notes.picks[row * max_picks + lane_index()] = static_cast<std::int16_t>(expert);
-  layer.weights[row * layer.shape.picks + lane_index()] = weight;
+  notes.selections[row * max_top_k + lane_index()] = static_cast<std::int16_t>(expert);
+  layer.weights[row * layer.shape.top_k + lane_index()] = weight;
 }
 
-/// Calls `visit(row, pick, expert)` for each pick, in some thread.
+/// Calls `visit(row, selection, expert)` for each pick, in some thread.
 template <int Experts, class Visit>
-STRATA_DEVICE void each_pick(const routed_layer& layer, int rows, const shared_notes<Experts>& notes,
-                             Visit visit) {
+STRATA_DEVICE void each_selection(const routed_layer& layer, int rows, const shared_notes<Experts>& notes,
+                                  Visit visit) {
 #pragma unroll 1
-  for (int i = static_cast<int>(threadIdx.x); i < rows * max_picks; i += static_cast<int>(blockDim.x)) {
-    const int row = i / max_picks, rank = i % max_picks;
-    if (rank < layer.shape.picks) visit(row, row * layer.shape.picks + rank, notes.picks[i]);
+  for (int i = static_cast<int>(threadIdx.x); i < rows * max_top_k; i += static_cast<int>(blockDim.x)) {
+    const int row = i / max_top_k, rank = i % max_top_k;
+    if (rank < layer.shape.top_k) visit(row, row * layer.shape.top_k + rank, notes.selections[i]);
   }
 }
 
 /// Step 4 for one pick. An expert's first pick finds the places of its groups.
 template <int Experts>
-STRATA_DEVICE void settle_pick(const routed_layer& layer, shared_notes<Experts>& notes, int row, int pick,
-                               int expert) {
+STRATA_DEVICE void settle_selection(const routed_layer& layer, shared_notes<Experts>& notes, int row,
+                                    int selection, int expert) {
   const bool needed = notes.needed(expert), cached = notes.slots[expert] != nullptr;
   const int entry = needed ? expert : ~expert;
-  if (layer.mailbox) layer.mailbox->picks[pick] = entry;
-  layer.picks[pick] = entry;
-  ledger_of(layer).owed[pick] = needed && !cached;
-  if (!needed || notes.picks_before(expert, row) > 0) return;
+  if (layer.mailbox) layer.mailbox->selections[selection] = entry;
+  layer.selections[selection] = entry;
+  work_list_of(layer).on_host[selection] = needed && !cached;
+  if (!needed || notes.selections_before(expert, row) > 0) return;
   const int groups = ceil_div(count_bits(notes.rows_of[expert]), group_capacity);
   notes.first_group[expert] =
       static_cast<std::int16_t>(atomic_add(cached ? &notes.cached_groups : &notes.missed_groups, groups));
@@ -129,14 +130,14 @@ STRATA_DEVICE void settle_pick(const routed_layer& layer, shared_notes<Experts>&
 
 /// Puts a pick in its group. A group's first pick writes the rest of it.
 template <int Experts>
-STRATA_DEVICE void list_pick(decode_ledger& ledger, const shared_notes<Experts>& notes, int row, int pick,
-                             int expert) {
+STRATA_DEVICE void list_selection(moe_work_list& work_list, const shared_notes<Experts>& notes, int row,
+                                  int selection, int expert) {
   if (!notes.needed(expert)) return;
   const std::byte* slot = notes.slots[expert];
-  const int before = notes.picks_before(expert, row);
-  pick_group& group =
-      (slot ? ledger.present : ledger.missed).groups[notes.first_group[expert] + before / group_capacity];
-  group.picks[before % group_capacity] = static_cast<std::int16_t>(pick);
+  const int before = notes.selections_before(expert, row);
+  selection_group& group = (slot ? work_list.present : work_list.missed)
+                               .groups[notes.first_group[expert] + before / group_capacity];
+  group.selections[before % group_capacity] = static_cast<std::int16_t>(selection);
   if (before % group_capacity != 0) return;
   group.weights = slot;
   group.count = min(count_bits(notes.rows_of[expert]) - before, group_capacity);
@@ -163,25 +164,27 @@ __global__ void __launch_bounds__(most_threads<PerLane * warp_size>)
 
 #pragma unroll 1
   while (row < rows) {
-    claim_picks(layer, policy, router, row, notes);
+    claim_selections(layer, policy, router, row, notes);
     row += static_cast<int>(blockDim.x) / warp_size;
     if (row < rows) router = {layer, row};
   }
   supply_host(layer, rows);
   sync_block();
-  each_pick(layer, rows, notes,
-            [&](int of_row, int pick, int expert) { settle_pick(layer, notes, of_row, pick, expert); });
+  each_selection(layer, rows, notes, [&](int of_row, int selection, int expert) {
+    settle_selection(layer, notes, of_row, selection, expert);
+  });
   sync_block();
-  decode_ledger& ledger = ledger_of(layer);
-  each_pick(layer, rows, notes,
-            [&](int of_row, int pick, int expert) { list_pick(ledger, notes, of_row, pick, expert); });
+  moe_work_list& work_list = work_list_of(layer);
+  each_selection(layer, rows, notes, [&](int of_row, int selection, int expert) {
+    list_selection(work_list, notes, of_row, selection, expert);
+  });
   if (threadIdx.x == 0) {
-    ledger.present.count = notes.cached_groups;
-    ledger.missed.count = notes.missed_groups;
+    work_list.present.count = notes.cached_groups;
+    work_list.missed.count = notes.missed_groups;
   }
 
   if (!layer.mailbox) return;
-  if (threadIdx.x == 0) ledger.planned = ledger.served = {};
+  if (threadIdx.x == 0) work_list.planned = work_list.served = {};
   if (threadIdx.x == blockDim.x - 1) store_release(&layer.mailbox->posted, ticket);
 }
 
@@ -196,7 +199,7 @@ void launch_for(const stream& on, int rows, const routed_layer& layer, const Rou
 
 template <routing_policy Routing>
 void route(const stream& on, const window& rows, const routed_layer& layer, const Routing& policy) {
-  if (rows.kind == pass::prompt) return route_prompt(on, rows.rows, layer);
+  if (rows.kind == pass::prefill) return route_prefill(on, rows.rows, layer);
   if (layer.shape.count <= usual_experts_per_lane * warp_size)
     return window_router::launch_for<usual_experts_per_lane>(on, rows.rows, layer, policy);
   window_router::launch_for<most_experts_per_lane>(on, rows.rows, layer, policy);

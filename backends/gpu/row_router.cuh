@@ -13,7 +13,7 @@ namespace strata::detail::gpu {
 template <int Experts>
 struct router_notes {
   int contender_count;
-  std::int32_t picks[max_picks];
+  std::int32_t selections[max_top_k];
   std::uint16_t contenders[Experts];
 };
 
@@ -27,17 +27,17 @@ class row_router {
   STRATA_DEVICE row_router(const routed_layer& layer, int row)
       : logits_(layer.logits + static_cast<std::size_t>(row) * layer.shape.count),
         count_(layer.shape.count),
-        picks_(layer.shape.picks) {
+        selections_(layer.shape.top_k) {
 #pragma unroll
     for (int i = 0; i < PerLane; ++i) own_[i] = logits_[min(expert_at(i), count_ - 1)];
   }
 
-  STRATA_DEVICE bool has_pick() const { return lane_index() < picks_; }
+  STRATA_DEVICE bool has_selection() const { return lane_index() < selections_; }
 
   /// Step 1. Returns the lane's pick; a lane without one repeats the first. If k lanes each have a score
   /// that reaches some bar, then so do the k best, and few others. Those few are ranked by counting.
   template <class Routing, class Cached>
-  STRATA_DEVICE int pick(const Routing& policy, Cached cached, notes_type& notes) {
+  STRATA_DEVICE int selection(const Routing& policy, Cached cached, notes_type& notes) {
     if (lane_index() == 0) notes.contender_count = 0;
     float best = -INFINITY;
 #pragma unroll
@@ -62,16 +62,16 @@ class row_router {
 #pragma unroll 1
         for (int other = 0; other < contenders; ++other) rank += standing(notes.contenders[other]) > own;
       }
-      if (place < contenders && rank < picks_) notes.picks[rank] = index_of_standing(own);
+      if (place < contenders && rank < selections_) notes.selections[rank] = index_of_standing(own);
     }
     sync_warp();
-    return notes.picks[has_pick() ? lane_index() : 0];
+    return notes.selections[has_selection() ? lane_index() : 0];
   }
 
   /// Step 2. Takes and returns the lane's pick.
   template <class Routing, class Cached>
   STRATA_DEVICE int swap_misses(const Routing& policy, Cached cached, int expert) const {
-    const float margin = has_pick() ? policy.swap_margin(lane_index()) : -1.0F;
+    const float margin = has_selection() ? policy.swap_margin(lane_index()) : -1.0F;
     std::uint32_t willing = ballot(margin >= 0 && !cached(expert));
     if (willing == 0) return expert;
 
@@ -79,7 +79,7 @@ class row_router {
 #pragma unroll 1
     for (int i = 0; expert_at(i) < count_; ++i) spare |= std::uint32_t{cached(expert_at(i))} << i;
 #pragma unroll 1
-    for (int rank = 0; rank < picks_; ++rank) spare &= ~bit_of(shuffle(expert, rank));
+    for (int rank = 0; rank < selections_; ++rank) spare &= ~bit_of(shuffle(expert, rank));
 
     for (; willing; willing &= willing - 1) {
       std::uint64_t best = 0;
@@ -98,13 +98,13 @@ class row_router {
 
   /// Step 3. The terms are added in rank order.
   STRATA_DEVICE float weigh(int expert) const {
-    const float logit = has_pick() ? logits_[expert] : -INFINITY;
+    const float logit = has_selection() ? logits_[expert] : -INFINITY;
     const float greatest = value_of_ordinal(warp_max(ordinal_of(logit)));
-    const float term = has_pick() ? exact_exp(logit - greatest) : 0.0F;
+    const float term = has_selection() ? exact_exp(logit - greatest) : 0.0F;
     float sum = 0;
 #pragma unroll
-    for (int rank = 0; rank < max_picks; ++rank) sum += shuffle(term, rank);
-    return (has_pick() ? term : 1.0F) / sum;
+    for (int rank = 0; rank < max_top_k; ++rank) sum += shuffle(term, rank);
+    return (has_selection() ? term : 1.0F) / sum;
   }
 
  private:
@@ -118,7 +118,7 @@ class row_router {
     int reaching = 0;
 #pragma unroll
     for (int lane = 0; lane < warp_size; ++lane) reaching += shuffle(best, lane) >= best;
-    return value_of_ordinal(warp_max(reaching >= picks_ ? ordinal_of(best) : 0U));
+    return value_of_ordinal(warp_max(reaching >= selections_ ? ordinal_of(best) : 0U));
   }
 
   STRATA_DEVICE void gather_contenders(float bar, notes_type& notes) const {
@@ -133,7 +133,7 @@ class row_router {
 
   const float* logits_;
   int count_;
-  int picks_;
+  int selections_;
   float own_[PerLane];  ///< Logits, and then scores.
 };
 

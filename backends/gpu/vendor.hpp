@@ -71,7 +71,7 @@ void hold(const stream& on, const handle& event);
 double seconds_between(const handle& earlier, const handle& later);
 
 /// Turns the launches that `work` makes into a graph that is ready to run.
-handle record(const stream& on, const std::function<void()>& work);
+handle capture(const stream& on, const std::function<void()>& work);
 void replay(const stream& on, const handle& graph);
 
 }  // namespace strata::detail::gpu::vendor

@@ -1,6 +1,6 @@
 #pragma once
 
-// What backends/runtime needs to know of HIP, and HIP's names for the calls that it makes.
+// What backends/driver needs to know of HIP, and HIP's names for the calls that it makes.
 
 #include <hip/hip_runtime_api.h>
 

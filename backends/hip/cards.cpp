@@ -1,8 +1,8 @@
 #include <algorithm>
 #include <bit>
 
+#include "driver/check.hpp"
 #include "gpu/vendor.hpp"
-#include "runtime/check.hpp"
 #include "strata/core/fail.hpp"
 #include "strata/core/sizes.hpp"
 

@@ -1,5 +1,5 @@
+#include "driver/check.hpp"
 #include "gpu/stream.hpp"
-#include "runtime/check.hpp"
 
 namespace strata::detail::gpu {
 

@@ -22,7 +22,7 @@ function(strata_kernel_sources target)
   target_include_directories(${target} SYSTEM PRIVATE ${HIP_HEADERS})
 endfunction()
 
-strata_gpu_library(strata_gpu ${CMAKE_CURRENT_LIST_DIR} ${PROJECT_SOURCE_DIR}/backends/runtime)
+strata_gpu_library(strata_gpu ${CMAKE_CURRENT_LIST_DIR} ${PROJECT_SOURCE_DIR}/backends/driver)
 strata_kernel_sources(strata_gpu)
 set_property(SOURCE ${PROJECT_SOURCE_DIR}/backends/gpu/router.cu PROPERTY COMPILE_OPTIONS ${strata_router_flags})
 target_link_libraries(strata_gpu PRIVATE ${HIP_RUNTIME})

@@ -43,8 +43,8 @@ std::vector<float> project_case(Bench& bench, case_rows rows, weight_format form
 
 /// A residual, and what it is owed.
 template <class Bench>
-struct owed_residual {
-  owed_residual(Bench& bench, case_rows rows, const stream_shape& shape)
+struct pending_residual {
+  pending_residual(Bench& bench, case_rows rows, const stream_shape& shape)
       : residual(bench.upload(random.floats(rows.count * shape.total(), 3))),
         update{bench.upload(random.floats(rows.count * shape.width)),
                shape.count > 1 ? bench.upload(random.floats(rows.count * shape.count, 1, 1)) : nullptr,
@@ -58,35 +58,37 @@ struct owed_residual {
 };
 
 template <class Bench>
-std::vector<float> settle_case(Bench& bench, case_rows rows) {
+std::vector<float> add_residual_case(Bench& bench, case_rows rows) {
   constexpr stream_shape shape{.width = 200, .count = 4};
-  const owed_residual owed(bench, rows, shape);
-  bench.backend.run(bench.window_of(rows.kind, rows.count), settle_op{shape, owed.residual, owed.update});
-  return bench.download(owed.residual, rows.count * shape.total());
+  const pending_residual pending(bench, rows, shape);
+  bench.backend.run(bench.window_of(rows.kind, rows.count),
+                    add_residual_op{shape, pending.residual, pending.update});
+  return bench.download(pending.residual, rows.count * shape.total());
 }
 
 template <class Bench>
 std::vector<float> norm_case(Bench& bench, case_rows rows) {
   constexpr stream_shape shape{.width = 2560, .epsilon = 0.01F};
-  const owed_residual owed(bench, rows, shape);
+  const pending_residual pending(bench, rows, shape);
   float* out = bench.poisoned(rows.count * shape.width);
   bench.backend.run(bench.window_of(rows.kind, rows.count),
-                    norm_op{shape, owed.residual, owed.update, owed.gain, out});
+                    norm_op{shape, pending.residual, pending.update, pending.gain, out});
   return bench.download(out, rows.count * shape.width);
 }
 
 template <class Bench>
-std::vector<float> mix_case(Bench& bench, case_rows rows, const stream_shape& shape, weight_format format) {
-  owed_residual owed(bench, rows, shape);
-  const mix_op op{shape,
-                  owed.residual,
-                  owed.update,
-                  owed.gain,
-                  bench.load(owed.random.matrix(format, shape.rank, shape.total())),
-                  bench.load(owed.random.matrix(format, shape.total(), shape.rank)),
-                  bench.load(owed.random.matrix(format, shape.count, shape.total())),
-                  bench.poisoned(rows.count * shape.width),
-                  bench.poisoned(rows.count * shape.count)};
+std::vector<float> hyper_connection_case(Bench& bench, case_rows rows, const stream_shape& shape,
+                                         weight_format format) {
+  pending_residual pending(bench, rows, shape);
+  const hyper_connection_op op{shape,
+                               pending.residual,
+                               pending.update,
+                               pending.gain,
+                               bench.load(pending.random.matrix(format, shape.rank, shape.total())),
+                               bench.load(pending.random.matrix(format, shape.total(), shape.rank)),
+                               bench.load(pending.random.matrix(format, shape.count, shape.total())),
+                               bench.poisoned(rows.count * shape.width),
+                               bench.poisoned(rows.count * shape.count)};
   bench.backend.run(
       bench.window_for({.streams = shape, .widest_input = shape.total()}, rows.kind, rows.count), op);
   std::vector<float> values = bench.download(op.out, rows.count * shape.width);
@@ -97,23 +99,23 @@ std::vector<float> mix_case(Bench& bench, case_rows rows, const stream_shape& sh
 template <class Bench>
 std::vector<float> draft_input_case(Bench& bench, case_rows rows, bool by_stream) {
   constexpr stream_shape shape{.width = 192, .count = 3, .epsilon = 0.01F};
-  owed_residual owed(bench, rows, shape);
-  const float* embedding_gain = bench.upload(owed.random.floats(shape.width, 0.5F, 1));
+  pending_residual pending(bench, rows, shape);
+  const float* embedding_gain = bench.upload(pending.random.floats(shape.width, 0.5F, 1));
   float* out = bench.poisoned(2 * rows.count * shape.total());
-  bench.backend.run(
-      bench.window_of(rows.kind, rows.count),
-      draft_input_op{shape, by_stream, owed.update.values, owed.residual, embedding_gain, owed.gain, out});
+  bench.backend.run(bench.window_of(rows.kind, rows.count),
+                    draft_input_op{shape, by_stream, pending.update.values, pending.residual, embedding_gain,
+                                   pending.gain, out});
   return bench.download(out, 2 * rows.count * shape.total());
 }
 
 /// The best logits and their tokens, or else the logarithms of the rows' sums.
 template <class Bench>
-std::vector<float> rank_case(Bench& bench, case_rows rows, bool sums) {
+std::vector<float> top_k_case(Bench& bench, case_rows rows, bool sums) {
   constexpr int vocabulary = 4500;
   float* logits = bench.upload(random_source(4).floats(rows.count * vocabulary, 12));
   auto* out = bench.template pinned<best_logits>(rows.count);
   bench.backend.run(bench.window_for({.vocabulary = vocabulary}, rows.kind, rows.count),
-                    rank_op{logits, vocabulary, 0.7F, max_candidates, out});
+                    top_k_op{logits, vocabulary, 0.7F, max_candidates, out});
   bench.finish();
   std::vector<float> log_sums, best;
   for (int row = 0; row < rows.count; ++row) {

@@ -34,7 +34,7 @@ std::vector<float> route_case(Bench& bench, case_rows rows, const Routing& polic
   routed_window routed(bench, rows.kind, rows.count, many_experts, 50, 5);
   bench.backend.route(routed.rows, routed.layer, policy);
   std::vector<float> values = routed.weights();
-  append(values, routed.picks());
+  append(values, routed.selections());
   return values;
 }
 
@@ -48,24 +48,25 @@ std::vector<float> cached_experts_case(Bench& bench, int rows, const expert_shap
   const window all = bench.window_for({.experts = shape}, pass::decode, rows);
   bench.backend.route(all, routed.layer, routing::exact{});
   bench.backend.run(all, experts_op{routed.layer});
-  return bench.download(routed.layer.outputs, routed.pick_count * shape.width);
+  return bench.download(routed.layer.outputs, routed.selection_count * shape.width);
 }
 
 /// A prompt, of whose picks the second of two experts has the last three.
 template <class Bench>
 std::vector<float> grouped_experts_case(Bench& bench, int rows, const expert_shape& shape) {
   random_source random(7);
-  const int picks = rows * shape.picks, most = picks - 3;
+  const int selections = rows * shape.top_k, most = selections - 3;
   const std::byte* weights = bench.upload(packed_experts(shape, random));
   const std::vector<expert_group> groups{{weights, 0, most}, {weights + shape.packed_bytes(), most, 3}};
-  std::vector<std::int32_t> order(picks);
+  std::vector<std::int32_t> order(selections);
   std::iota(order.begin(), order.end(), 0);
   const routed_layer layer{.shape = shape,
                            .input = bench.upload(random.floats(rows * shape.width)),
-                           .outputs = bench.poisoned(picks * shape.width)};
-  bench.backend.run(bench.window_for({.experts = shape}, pass::prompt, rows),
-                    grouped_experts_op{layer, bench.upload(groups), bench.upload(order), 2, picks, most});
-  return bench.download(layer.outputs, picks * shape.width);
+                           .outputs = bench.poisoned(selections * shape.width)};
+  bench.backend.run(
+      bench.window_for({.experts = shape}, pass::prefill, rows),
+      grouped_experts_op{layer, bench.upload(groups), bench.upload(order), 2, selections, most});
+  return bench.download(layer.outputs, selections * shape.width);
 }
 
 /// One expert on the host's cores.
@@ -86,9 +87,10 @@ std::vector<float> host_experts_case(Bench& bench, int rows, expert_shape shape)
 
 template <class Bench>
 std::vector<float> combine_prompt_case(Bench& bench, int rows) {
-  routed_window routed(bench, pass::prompt, rows, many_experts, 0, 9);
-  std::vector<std::int32_t> host_rows(routed.pick_count);
-  for (int pick = 0; pick < routed.pick_count; ++pick) host_rows[pick] = pick % 3 == 0 ? pick / 3 : -1;
+  routed_window routed(bench, pass::prefill, rows, many_experts, 0, 9);
+  std::vector<std::int32_t> host_rows(routed.selection_count);
+  for (int selection = 0; selection < routed.selection_count; ++selection)
+    host_rows[selection] = selection % 3 == 0 ? selection / 3 : -1;
   std::ranges::copy(routed.host_values, routed.host_outputs);
   routed.sum.layer.host_rows = bench.upload(host_rows);
   bench.backend.route(routed.rows, routed.layer, routing::exact{});
@@ -102,8 +104,8 @@ template <class Backend>
 void step_through(routed_window<Backend>& routed) {
   Backend& device = routed.bench.backend;
   const auto route = [&] { device.route(routed.rows, routed.layer, routing::exact{}); };
-  if constexpr (recording_backend<Backend>) {
-    const auto step = device.record([&] {
+  if constexpr (graph_backend<Backend>) {
+    const auto step = device.capture([&] {
       route();
       routed.fetch_and_combine();
     });

@@ -57,9 +57,9 @@ mixer_case<attention_op> attention_case(const attention_shape& shape, float inde
 
 namespace {
 
-mixer_case<attention_op> choosing_exactly(kv_format kv, int block, int budget, bool spills) {
+mixer_case<attention_op> choosing_exactly(kv_format kv, int block, int budget, bool offloads) {
   attention_shape shape = attention_shape_of(2, 1, 64, kv, {1, 96, block, budget});
-  if (spills) shape.spill = shape.spilling(1, 4, 1);
+  if (offloads) shape.offload = shape.offloading(1, 4, 1);
   auto mixer = attention_case(shape);
   std::fill(mixer.weights[2].begin(), mixer.weights[2].end() - 1, 0.0F);
   return mixer;
@@ -71,7 +71,7 @@ mixer_case<attention_op> exact_choice_case(kv_format kv, int block, int budget) 
   return choosing_exactly(kv, block, budget, false);
 }
 
-mixer_case<attention_op> spilled_case(kv_format kv, int block, int budget) {
+mixer_case<attention_op> offloaded_case(kv_format kv, int block, int budget) {
   return choosing_exactly(kv, block, budget, true);
 }
 

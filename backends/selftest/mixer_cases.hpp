@@ -18,7 +18,7 @@ mixer_case<attention_op> attention_case(const attention_shape& shape, float inde
 mixer_case<attention_op> exact_choice_case(kv_format kv, int block, int budget);
 
 /// The same, with three pages spilled after the first, behind a cache of one.
-mixer_case<attention_op> spilled_case(kv_format kv, int block, int budget);
+mixer_case<attention_op> offloaded_case(kv_format kv, int block, int budget);
 
 mixer_case<delta_op> delta_case(const delta_shape& shape);
 mixer_case<ngram_op> ngram_case(const stream_shape& streams, const ngram_shape& shape);

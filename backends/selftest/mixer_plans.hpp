@@ -32,7 +32,7 @@ using mixer_plan = std::vector<planned_window>;
 
 inline constexpr int most_sequences = 4;
 
-inline planned_window prompt_of(int sequence, int rows) { return {pass::prompt, {{sequence, rows}}}; }
+inline planned_window prompt_of(int sequence, int rows) { return {pass::prefill, {{sequence, rows}}}; }
 inline planned_window decode_of(std::vector<planned_segment> segments, int context = 0,
                                 int empty_segments = 0) {
   return {pass::decode, std::move(segments), context, false, empty_segments};
@@ -96,10 +96,10 @@ played_sequence start_sequence(Bench& bench, const mixer_case<Operation>& mixer,
   int rows = 0;
   for (const planned_window& planned : plan)
     for (const planned_segment& part : planned.segments) rows += part.sequence == which ? part.rows : 0;
-  const spill_shape& spill = mixer.shape.attention.spill;
-  std::vector<std::byte*> pages(std::max(rows / page_positions + 1, spill.table_length()));
+  const kv_offload_shape& offload = mixer.shape.attention.offload;
+  std::vector<std::byte*> pages(std::max(rows / page_positions + 1, offload.table_length()));
   for (std::byte*& page : pages) page = bench.template poisoned<std::byte>(mixer_offset + mixer.page_bytes);
-  if (spill.end > 0) pages[spill.end] = bench.template zeros<std::byte>(mixer_offset + mixer.page_bytes);
+  if (offload.end > 0) pages[offload.end] = bench.template zeros<std::byte>(mixer_offset + mixer.page_bytes);
   return {{bench.template zeros<std::byte>(mixer_offset + mixer.state_bytes), bench.upload(pages)}};
 }
 
@@ -125,7 +125,7 @@ std::vector<float> play(Bench& bench, const mixer_case<Operation>& mixer, const 
           {next.state, next.pages, rows, part.rows, next.position, next.applied, part.provisional});
       rows += part.rows;
       context = std::max(context, next.position + part.rows);
-      if (!part.provisional) next.applied = next.position + (planned.kind == pass::prompt ? part.rows : 0);
+      if (!part.provisional) next.applied = next.position + (planned.kind == pass::prefill ? part.rows : 0);
       next.position += part.kept;
     }
     segments.insert(segments.end(), planned.empty_segments, {.first_row = rows});
@@ -157,7 +157,7 @@ struct twin_plans {
 
 inline twin_plans twin_plans_of(int length, int unheard = 0) {
   twin_plans plans;
-  if (unheard > 0) plans.plain = plans.ragged = {{pass::prompt, {{0, unheard}}, 0, true}};
+  if (unheard > 0) plans.plain = plans.ragged = {{pass::prefill, {{0, unheard}}, 0, true}};
   plans.plain.push_back(prompt_of(0, length));
   plans.plain.insert(plans.plain.end(), 13, decode_of({{0, 1}}));
   plans.plain.push_back(prompt_of(0, 3));
@@ -166,7 +166,7 @@ inline twin_plans twin_plans_of(int length, int unheard = 0) {
   const int spare = unheard + length + 300;
   plans.ragged.insert(plans.ragged.end(), {prompt_of(0, 2),
                                            prompt_of(0, 1),
-                                           {pass::prompt, {{0, length - 8}}, spare},
+                                           {pass::prefill, {{0, length - 8}}, spare},
                                            prompt_of(0, 5),
                                            decode_of({{0, 8, 1}}),
                                            decode_of({{1, 3, 2}, {0, 5, 0}}, spare, 6),

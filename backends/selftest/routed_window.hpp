@@ -16,27 +16,30 @@ struct routed_window {
   /// About `cached_percent` of the experts are cached.
   routed_window(workbench<Backend>& on, pass kind, int row_count, const expert_shape& shape,
                 int cached_percent, std::uint64_t seed)
-      : bench(on), rows(on.window_of(kind, row_count)), pick_count(row_count * shape.picks), random(seed) {
+      : bench(on),
+        rows(on.window_of(kind, row_count)),
+        selection_count(row_count * shape.top_k),
+        random(seed) {
     const std::size_t row_values = static_cast<std::size_t>(row_count) * shape.width;
-    const std::size_t pick_values = row_values * shape.picks;
+    const std::size_t selection_values = row_values * shape.top_k;
     // Routing only passes a cached expert's address on, so one byte stands for each.
     const std::byte* cache = bench.template zeros<std::byte>(shape.count);
     for (int expert = 0; expert < shape.count; ++expert) {
       residency.push_back(random.below(100) < cached_percent ? cache + expert : nullptr);
     }
     input = random.floats(row_values);
-    host_values = random.floats(pick_values);
+    host_values = random.floats(selection_values);
     logits = bench.upload(random.floats(static_cast<std::size_t>(row_count) * shape.count, 4));
     ticket = bench.upload(std::vector{first_ticket});
-    host_outputs = bench.pinned(pick_values);
+    host_outputs = bench.pinned(selection_values);
     layer = {.shape = shape,
              .input = bench.upload(input),
              .logits = logits,
              .residency = bench.upload(residency),
-             .picks = bench.template poisoned<std::int32_t>(pick_count),
-             .weights = bench.poisoned(pick_count),
-             .outputs = bench.upload(random.floats(pick_values)),
-             .ledger = bench.template poisoned<std::byte>(Backend::ledger_bytes(shape)),
+             .selections = bench.template poisoned<std::int32_t>(selection_count),
+             .weights = bench.poisoned(selection_count),
+             .outputs = bench.upload(random.floats(selection_values)),
+             .work_list = bench.template poisoned<std::byte>(Backend::work_list_bytes(shape)),
              .mailbox = bench.template pinned<expert_mailbox>(1),
              .ticket = ticket,
              .alarm = bench.template pinned<step_alarm>(1),
@@ -58,8 +61,8 @@ struct routed_window {
   /// Of the posted picks.
   std::set<int> missed_experts() const {
     std::set<int> missed;
-    for (int pick = 0; pick < pick_count; ++pick) {
-      if (const int expert = layer.mailbox->picks[pick]; expert >= 0 && !residency[expert])
+    for (int selection = 0; selection < selection_count; ++selection) {
+      if (const int expert = layer.mailbox->selections[selection]; expert >= 0 && !residency[expert])
         missed.insert(expert);
     }
     return missed;
@@ -89,8 +92,8 @@ struct routed_window {
     bench.backend.run(rows, sum);
   }
 
-  std::vector<std::int32_t> picks() { return bench.download(layer.picks, pick_count); }
-  std::vector<float> weights() { return bench.download(layer.weights, pick_count); }
+  std::vector<std::int32_t> selections() { return bench.download(layer.selections, selection_count); }
+  std::vector<float> weights() { return bench.download(layer.weights, selection_count); }
   std::vector<float> sums() { return bench.download(sum.out, input.size()); }
   std::vector<std::byte> slot_bytes() {
     return bench.download(slots, slot_count * layer.shape.packed_bytes());
@@ -98,7 +101,7 @@ struct routed_window {
 
   workbench<Backend>& bench;
   window rows;
-  int pick_count;
+  int selection_count;
   random_source random;
   std::vector<const std::byte*> residency;
   std::vector<float> input, host_values;

@@ -17,7 +17,7 @@ class transcriber {
   explicit transcriber(const backend_options& options) : backend_(options) {}
 
   transcript run() {
-    for (const case_rows rows : {case_rows{pass::decode, 3}, case_rows{pass::prompt, 11}}) {
+    for (const case_rows rows : {case_rows{pass::decode, 3}, case_rows{pass::prefill, 11}}) {
       for (const weight_format format : all_formats) add_format(rows, format);
       add_residuals(rows);
       add_mixers(rows.kind);
@@ -68,29 +68,29 @@ class transcriber {
   }
 
   void add_residuals(case_rows rows) {
-    add({"settle", rows.kind, "", exact}, [&](bench& on) { return settle_case(on, rows); });
+    add({"settle", rows.kind, "", exact}, [&](bench& on) { return add_residual_case(on, rows); });
     add({"norm", rows.kind, "", rounding}, [&](bench& on) { return norm_case(on, rows); });
     using enum weight_format;
     for (const weight_format format : {f32, f16, bf16, q8_0}) {
       // A last bit of a norm can move a quantised activation to the next integer.
-      const bool coarse = format == q8_0 || (format == bf16 && rows.kind == pass::prompt);
+      const bool coarse = format == q8_0 || (format == bf16 && rows.kind == pass::prefill);
       add({"mix", rows.kind, std::string(name_of(format)), coarse ? 4e-2 : 3e-4},
-          [&](bench& on) { return mix_case(on, rows, {128, 4, 32, 1e-6F}, format); });
+          [&](bench& on) { return hyper_connection_case(on, rows, {128, 4, 32, 1e-6F}, format); });
     }
     for (const bool by_stream : {false, true}) {
       add({"draft input", rows.kind, by_stream ? "each stream" : "all streams", rounding},
           [&](bench& on) { return draft_input_case(on, rows, by_stream); });
     }
-    add({"rank", rows.kind, "best", exact}, [&](bench& on) { return rank_case(on, rows, false); });
-    add({"rank", rows.kind, "sum", rounding}, [&](bench& on) { return rank_case(on, rows, true); });
+    add({"rank", rows.kind, "best", exact}, [&](bench& on) { return top_k_case(on, rows, false); });
+    add({"rank", rows.kind, "sum", rounding}, [&](bench& on) { return top_k_case(on, rows, true); });
   }
 
   /// Windows of the one kind, after a silent prompt that nearly fills so many `pages`. Decode takes some rows
   /// back.
   static mixer_plan plan_of(pass kind, int pages = 0) {
     mixer_plan plan;
-    if (pages > 0) plan.push_back({pass::prompt, {{0, pages * page_positions - 6}}, 0, true});
-    if (kind == pass::prompt) {
+    if (pages > 0) plan.push_back({pass::prefill, {{0, pages * page_positions - 6}}, 0, true});
+    if (kind == pass::prefill) {
       plan.insert(plan.end(), {prompt_of(0, 19), prompt_of(0, 2), prompt_of(1, 19)});
     } else {
       plan.insert(plan.end(), {decode_of({{0, 8, 5}}), decode_of({{1, 3, 2}, {0, 4}}), decode_of({{0, 1}})});
@@ -101,7 +101,7 @@ class transcriber {
   void add_attention(pass kind, std::string_view variant, const mixer_case<attention_op>& mixer) {
     const bool halves = mixer.shape.attention.kv == kv_format::fp16;
     add({"attention", kind, fmt::format("{}, {}", variant, halves ? "fp16" : "int8"), 5e-2}, [&](bench& on) {
-      return play(on, mixer, plan_of(kind, mixer.shape.attention.spill.end > 0 ? 3 : 1));
+      return play(on, mixer, plan_of(kind, mixer.shape.attention.offload.end > 0 ? 3 : 1));
     });
   }
 
@@ -119,7 +119,7 @@ class transcriber {
         add_attention(kind, fmt::format("heads of {}", size),
                       attention_case(attention_shape_of(3, 1, size, kv)));
       add_attention(kind, "sparse", exact_choice_case(kv, 4, 6));
-      add_attention(kind, "spilled", spilled_case(kv, 4, 24));
+      add_attention(kind, "spilled", offloaded_case(kv, 4, 24));
     }
   }
 

@@ -57,15 +57,15 @@ std::vector<matrix> stopwatch::rotation(const host_matrix& weights, std::size_t 
 }
 
 double stopwatch::time(std::string_view label, cost each, const std::function<void(int)>& work, int calls) {
-  const auto recording = backend.record([&] {
+  const auto graph = backend.capture([&] {
     for (int call = 0; call < calls; ++call) work(call);
   });
   std::array<double, 5> replays{};
   for (double& seconds : replays) {
     // The untimed replay keeps the card busy while the host launches the timed one.
-    backend.replay(recording);
+    backend.replay(graph);
     backend.start_profile();
-    backend.replay(recording);
+    backend.replay(graph);
     seconds = backend.finish_profile().front().second / calls;
   }
   std::sort(replays.begin(), replays.end());

@@ -11,7 +11,7 @@ namespace {
 
 using namespace detail;
 
-constexpr int prompt_rows = 4096;
+constexpr int prefill_rows = 4096;
 
 /// Random rows for every input of a prompt. Different inputs start at different rows.
 class random_rows {
@@ -19,7 +19,7 @@ class random_rows {
   static constexpr int width = 12288;
 
   explicit random_rows(stopwatch& bench)
-      : rows_(bench.upload(random_source(1).floats(std::size_t{prompt_rows + 64} * width))) {}
+      : rows_(bench.upload(random_source(1).floats(std::size_t{prefill_rows + 64} * width))) {}
 
   float* operator[](int input) const { return rows_ + input * width; }
 
@@ -51,7 +51,7 @@ const benchmark delta("delta", [](stopwatch& bench) {
   const random_rows in(bench);
   const layered_sequence sequence{{.delta = shape}, bench.zeros<std::byte>(layers * shape.state_bytes())};
   const float* decay = bench.upload(random_source(2).floats(shape.value_heads, 0.5F, -1));
-  float* out = bench.zeros(std::size_t{prompt_rows} * shape.value_heads * shape.head_size);
+  float* out = bench.zeros(std::size_t{prefill_rows} * shape.value_heads * shape.head_size);
   const auto time = [&](std::string_view label, const window& rows, cost each, int calls) {
     const auto call = [&](int index) {
       bench.backend.run(rows, delta_op{shape, index % layers * shape.state_bytes(), in[0], in[1], in[2],
@@ -64,8 +64,8 @@ const benchmark delta("delta", [](stopwatch& bench) {
     time(fmt::format("decode, {} rows", rows), sequence.at(bench, pass::decode, rows, 100),
          {.bytes = 2 * sizeof(float) * cells}, 2 * layers);
   }
-  for (const int rows : {256, prompt_rows}) {
-    time(fmt::format("prompt, {} rows", rows), sequence.at(bench, pass::prompt, rows, 0),
+  for (const int rows : {256, prefill_rows}) {
+    time(fmt::format("prompt, {} rows", rows), sequence.at(bench, pass::prefill, rows, 0),
          {.operations = 7.0 * rows * cells}, 4);
   }
 });
@@ -75,10 +75,10 @@ const benchmark ngram("ngram", [](stopwatch& bench) {
   const random_rows in(bench);
   const layered_sequence sequence{{.streams = streams},
                                   bench.zeros<std::byte>(ngram_shape::state_bytes(streams))};
-  float* residual = bench.zeros(std::size_t{prompt_rows} * streams.total());
+  float* residual = bench.zeros(std::size_t{prefill_rows} * streams.total());
   const ngram_op op{streams, {4, 3}, 0, residual, in[0], in[1], in[2], in[3], in[4], in[5]};
-  for (const int count : {1, 4, prompt_rows}) {
-    const window rows = sequence.at(bench, count < prompt_rows ? pass::decode : pass::prompt, count, 100);
+  for (const int count : {1, 4, prefill_rows}) {
+    const window rows = sequence.at(bench, count < prefill_rows ? pass::decode : pass::prefill, count, 100);
     bench.time(
         fmt::format("{} rows", count), {.bytes = 3 * sizeof(float) * count * streams.total()},
         [&](int) { bench.backend.run(rows, op); }, 16);
@@ -101,12 +101,12 @@ class attention_stack {
     std::vector<float> frequencies(32);
     for (int i = 0; i < 32; ++i) frequencies[i] = std::pow(1e7F, static_cast<float>(-i) / 32);
     frequencies_ = bench.upload(frequencies);
-    out_ = bench.zeros(std::size_t{prompt_rows} * shape.heads * shape.head_size);
+    out_ = bench.zeros(std::size_t{prefill_rows} * shape.heads * shape.head_size);
 
-    for (int position = 0; position < context; position += prompt_rows) {
-      const window rows = bench.window_of(pass::prompt, prompt_rows, 256, context,
-                                          {{sequence_.state, sequence_.pages, 0, prompt_rows, position}});
-      for (int layer = 0; layer < layers; ++layer) run(rows, layer, position / prompt_rows, nullptr);
+    for (int position = 0; position < context; position += prefill_rows) {
+      const window rows = bench.window_of(pass::prefill, prefill_rows, 256, context,
+                                          {{sequence_.state, sequence_.pages, 0, prefill_rows, position}});
+      for (int layer = 0; layer < layers; ++layer) run(rows, layer, position / prefill_rows, nullptr);
     }
   }
 
@@ -147,7 +147,7 @@ const benchmark attention("attention", [](stopwatch& bench) {
       stack.time(pass::decode, rows, attention_stack::context);
     }
     for (const int end : {4096, 8192, 16384, attention_stack::context})
-      stack.time(pass::prompt, prompt_rows, end);
+      stack.time(pass::prefill, prefill_rows, end);
   }
 });
 

@@ -56,12 +56,12 @@ const benchmark routing_steps("routing", [](stopwatch& bench) {
     time_decode_steps(bench, rows, 70, rows * rows);
   }
 
-  routed_window prompt(bench, pass::prompt, 1024, experts, 0, 1);
+  routed_window prefill(bench, pass::prefill, 1024, experts, 0, 1);
   bench.time("route: a prompt of 1024 rows", {},
-             [&](int /*call*/) { bench.backend.route(prompt.rows, prompt.layer, routing::exact{}); });
+             [&](int /*call*/) { bench.backend.route(prefill.rows, prefill.layer, routing::exact{}); });
   bench.time(
-      "combine: a prompt of 1024 rows", {.bytes = sizeof(float) * prompt.input.size() * (experts.picks + 2)},
-      [&](int /*call*/) { bench.backend.run(prompt.rows, prompt.sum); }, 8);
+      "combine: a prompt of 1024 rows", {.bytes = sizeof(float) * prefill.input.size() * (experts.top_k + 2)},
+      [&](int /*call*/) { bench.backend.run(prefill.rows, prefill.sum); }, 8);
 });
 
 const benchmark model_ends("ends", [](stopwatch& bench) {
@@ -74,14 +74,14 @@ const benchmark model_ends("ends", [](stopwatch& bench) {
   const float* gain = bench.zeros(width);
 
   for (const int rows : {1, 4, max_decode_rows}) {
-    const std::size_t workspace = gpu::rank_workspace({.vocabulary = vocabulary}, pass::decode, rows, rows);
+    const std::size_t workspace = gpu::top_k_workspace({.vocabulary = vocabulary}, pass::decode, rows, rows);
     const window some = bench.window_of(pass::decode, rows, workspace);
     const auto time = [&](std::string_view name, const auto& op) {
       bench.time(fmt::format("{}: {} rows", name, rows), {},
                  [&](int /*call*/) { bench.backend.run(some, op); });
     };
-    time("rank the best", rank_op{logits, vocabulary, 1, 1, best});
-    time("rank the 64 best", rank_op{logits, vocabulary, 1, max_candidates, best});
+    time("rank the best", top_k_op{logits, vocabulary, 1, 1, best});
+    time("rank the 64 best", top_k_op{logits, vocabulary, 1, max_candidates, best});
     time("embed", embed_op{packed, weight_format::q4_k, width, 4, 1, residual});
     time("norm", norm_op{{.width = width, .epsilon = 1}, residual, {}, gain, out});
   }

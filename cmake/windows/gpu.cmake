@@ -33,7 +33,7 @@ if(STRATA_WERROR)
   list(APPEND flags -Werror)
 endif()
 
-strata_gpu_library(strata_gpu ${PROJECT_SOURCE_DIR}/backends/${STRATA_BACKEND} ${PROJECT_SOURCE_DIR}/backends/runtime)
+strata_gpu_library(strata_gpu ${PROJECT_SOURCE_DIR}/backends/${STRATA_BACKEND} ${PROJECT_SOURCE_DIR}/backends/driver)
 target_include_directories(strata_gpu SYSTEM PRIVATE ${sdk}/include)
 target_compile_definitions(strata_gpu PRIVATE $<$<BOOL:${STRATA_PORTABLE_KERNELS}>:STRATA_PORTABLE_KERNELS>)
 

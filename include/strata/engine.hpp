@@ -1,7 +1,7 @@
 #pragma once
 
 #include "strata/any_engine.hpp"
-#include "strata/generate/planned_model.hpp"
+#include "strata/runtime/plan/planned_model.hpp"
 #include "strata/storage/mmap.hpp"
 #include "strata/storage/resident.hpp"
 

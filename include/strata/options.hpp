@@ -10,6 +10,7 @@
 #include "strata/core/instruction_set.hpp"
 #include "strata/core/kv_format.hpp"
 #include "strata/core/progress.hpp"
+#include "strata/moe/eviction.hpp"
 #include "strata/routing/lossy.hpp"
 
 namespace strata {
@@ -31,7 +32,8 @@ enum class pipelining { automatic, off, on };
 
 /// Hears the experts that a layer picked in a decode window, `per_row` for each row. A pick that routing
 /// skipped is its complement (~).
-using routing_callback = std::function<void(int layer, std::span<const std::int32_t> picks, int per_row)>;
+using routing_callback =
+    std::function<void(int layer, std::span<const std::int32_t> selections, int per_row)>;
 
 enum class device_kind {
   automatic,  ///< The build's GPU. If no card is named and none can be used, the CPU, with a warning.
@@ -73,6 +75,7 @@ struct engine_options {
 
   /// Experts kept in the fast tier, over all layers. Unset: all that fit in VRAM, and none on a CPU.
   std::optional<int> expert_cache;
+  any_eviction_policy eviction;  ///< Decides which experts stay in that cache. Empty: the built-in policy.
   /// The share of misses that cross PCIe, the rest going to the CPU. Unset: by measured cost.
   std::optional<double> pcie_fraction;
   /// Whether decode guesses each layer's misses a layer early, and fetches them meanwhile.

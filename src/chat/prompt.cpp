@@ -106,7 +106,7 @@ std::vector<int> turn_ends(token_span tokens, const tokenizer& vocabulary) {
 }
 
 prompt_builder::prompt_builder(tokenizer vocabulary, chat_template layout,
-                               const std::filesystem::path& folder, notebook::warning_handler warn,
+                               const std::filesystem::path& folder, reply_cache::warning_handler warn,
                                std::string_view model)
     : vocabulary_(std::move(vocabulary)),
       layout_(std::move(layout)),
@@ -175,7 +175,7 @@ void prompt_builder::order_tools(std::vector<tool>& tools, const reply_place& pl
   const std::size_t width = order.size() / tools.size();
   std::string key = "tools" + place.context;
   for (const auto& [name, offered] : by_name) key = digest_of({key, name});
-  if (const notebook::note first_seen = notes_.find(key)) {
+  if (const reply_cache::note first_seen = notes_.find(key)) {
     order = *first_seen;
   } else {
     notes_.put(key, order, place.kept);
@@ -193,7 +193,7 @@ std::vector<prompt_builder::recalled> prompt_builder::recall(conversation& talk,
     next.context = digest_after(next.context, turn);
     if (turn.from != role::assistant) continue;
     for (const std::string& key : keys_of(next.context, turn)) {
-      const notebook::note name = notes_.find(key);
+      const reply_cache::note name = notes_.find(key);
       if (!name) continue;
       next.earlier = *name;
       break;
@@ -203,7 +203,7 @@ std::vector<prompt_builder::recalled> prompt_builder::recall(conversation& talk,
 
   std::vector<recalled> replies;
   std::size_t before = talk.messages.size();
-  for (notebook::note note = notes_.find(next.earlier); note;) {
+  for (reply_cache::note note = notes_.find(next.earlier); note;) {
     std::optional<reply_record> record = record_in(*note);
     if (!record || record->message >= before) break;
     before = record->message;

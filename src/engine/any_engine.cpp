@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <iterator>
 
-#include "strata/generate/lone_sequence.hpp"
+#include "strata/runtime/teacher_forcer.hpp"
 
 namespace strata {
 namespace {
@@ -44,7 +44,7 @@ std::string any_engine::summary() const { return summary_of(detail_runner().plan
 
 std::vector<std::string> any_engine::warnings() const {
   std::vector<std::string> all = detail_runner().model().warnings;
-  std::ranges::copy(detail_runner().supply()->warnings(), std::back_inserter(all));
+  std::ranges::copy(detail_runner().store()->warnings(), std::back_inserter(all));
   return all;
 }
 
@@ -59,7 +59,7 @@ generation any_engine::generate(const generation_request& request, const token_c
 engine_counters any_engine::logits(std::span<const token_id> tokens, logits_path path,
                                    const std::function<void(std::span<const float>)>& on_row) {
   detail::check_text(detail_runner().model(), tokens);
-  detail::lone_sequence text(*scheduler_);
+  detail::teacher_forcer text(*scheduler_);
   if (path == logits_path::prompt) {
     text.read(tokens, on_row);
   } else {

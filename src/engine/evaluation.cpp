@@ -44,10 +44,12 @@ text_score read_text(any_engine& engine, std::span<const token_id> text,
     surprise -= row[text[rows + 1]];
     listen(rows++, std::move(row));
   };
-  const pick_counts picks = engine.logits(text.first(text.size() - 1), logits_path::decode, on_row).decode;
+  const pick_counts selections =
+      engine.logits(text.first(text.size() - 1), logits_path::decode, on_row).decode;
   const auto count = static_cast<double>(rows);
   return {.perplexity = std::exp(surprise / count),
-          .misses_per_token = static_cast<double>(picks.total() - picks.cache - picks.skipped) / count};
+          .misses_per_token =
+              static_cast<double>(selections.total() - selections.cache - selections.skipped) / count};
 }
 
 }  // namespace

@@ -5,7 +5,7 @@ namespace strata::detail {
 carried_rows::carried_rows(carver& room, const stream_shape& streams, int rows) : shape(streams) {
   const auto floats = [&](int width) { return room.take<float>(static_cast<std::size_t>(rows) * width); };
   residual = floats(shape.total());
-  owed = floats(shape.width);
+  pending = floats(shape.width);
   if (shape.count == 1) return;
   mixer_weights = floats(shape.count);
   feed_forward_weights = floats(shape.count);
@@ -17,7 +17,7 @@ carried_rows carried_rows::from(int row) const {
   };
   carried_rows rest = *this;
   rest.residual = skip(residual, shape.total());
-  rest.owed = skip(owed, shape.width);
+  rest.pending = skip(pending, shape.width);
   rest.mixer_weights = skip(mixer_weights, shape.count);
   rest.feed_forward_weights = skip(feed_forward_weights, shape.count);
   return rest;
@@ -31,9 +31,9 @@ layer_scratch::layer_scratch(carver& room, const model_description& model, const
   workspace_size = sizes.workspace_bytes(shape, kind, rows, context);
   workspace = room.take<std::byte>(workspace_size);
   input = floats(width);
-  const spill_shape& spill = shape.attention.spill;
-  if (const int last_page = (context - 1) / page_positions; kind == pass::prompt && spill.holds(last_page))
-    staged = room.take<std::byte>((last_page + 1 - spill.first) * shape.attention.page_bytes());
+  const kv_offload_shape& offload = shape.attention.offload;
+  if (const int last_page = (context - 1) / page_positions; kind == pass::prefill && offload.holds(last_page))
+    staged = room.take<std::byte>((last_page + 1 - offload.first) * shape.attention.page_bytes());
   room.overlay(
       [&] {
         if (model.ngram_table.tensor)
@@ -57,16 +57,16 @@ layer_scratch::layer_scratch(carver& room, const model_description& model, const
                  floats(values)};
       },
       [&] {
-        const int picks = shape.experts.picks;
-        const std::size_t logit_sets = kind == pass::decode ? 1 + max_forecasts : 1;
+        const int selections = shape.experts.top_k;
+        const std::size_t logit_sets = kind == pass::decode ? 1 + max_predictions : 1;
         feed_forward = {floats(model.feed_forward_width),
                         floats(model.feed_forward_width),
                         room.take<float>(logit_sets * logits_stride(shape.experts, rows)),
                         floats(1),
                         floats(width),
-                        floats(picks),
-                        floats(picks * width),
-                        room.take<std::int32_t>(static_cast<std::size_t>(rows) * picks)};
+                        floats(selections),
+                        floats(selections * width),
+                        room.take<std::int32_t>(static_cast<std::size_t>(rows) * selections)};
       },
       [&] {
         if (model.drafter) draft_input = floats(2 * shape.streams.total());

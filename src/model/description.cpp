@@ -39,10 +39,10 @@ void link_routers(std::vector<layer>& layers) {
   std::vector<routed_feed_forward*> routed;
   for (layer& each : layers)
     if (auto* part = std::get_if<routed_feed_forward>(&each.feed_forward)) routed.push_back(part);
-  for (std::size_t bank = 0; bank < routed.size(); ++bank)
-    for (int forecast = 0; forecast < max_forecasts; ++forecast)
-      if (const std::size_t later = bank + forecast_distances[forecast]; later < routed.size())
-        routed[bank]->later_routers[forecast] = routed[later]->router;
+  for (std::size_t moe_layer = 0; moe_layer < routed.size(); ++moe_layer)
+    for (int prediction = 0; prediction < max_predictions; ++prediction)
+      if (const std::size_t later = moe_layer + prediction_distances[prediction]; later < routed.size())
+        routed[moe_layer]->later_routers[prediction] = routed[later]->router;
 }
 
 void read_common(const model_reader& file, const architecture& kind, const engine_options& options) {
@@ -68,8 +68,8 @@ void read_drafter(model_description& model, const architecture& kind, const engi
   const int index = model.first_layer + static_cast<int>(model.layers.size());
   const bool usable = kind.read_drafter && file.in_layer(index).has("nextn.eh_proj");
   if (sidecar && !usable)
-    fail("{} holds no draft layer for this model; give --mtp the model's own sidecar, or pass --spec 1",
-         source.keys().origin());
+    fail("{} holds no draft layer for this model; give {} the model's own sidecar, or pass {}",
+         source.keys().origin(), option_name("draft_file"), option_name("window_rows", "1"));
   if (!usable) return;
   const std::size_t state_offset = model.state_bytes;
   draft_layer drafter = kind.read_drafter(file, index);

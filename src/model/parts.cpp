@@ -59,7 +59,7 @@ void read_expert_shape(const model_reader& file) {
   expert_shape& shape = file.model().shape.experts;
   shape.width = file.model().shape.streams.width;
   shape.count = file.count("expert_count", 1, max_experts);
-  shape.picks = file.count("expert_used_count", 1, std::min(shape.count, max_picks));
+  shape.top_k = file.count("expert_used_count", 1, std::min(shape.count, max_top_k));
   const bool own_key = file.has_key("expert_feed_forward_length");
   shape.inner = file.count(own_key ? "expert_feed_forward_length" : "feed_forward_length", 1, max_width);
 }
@@ -133,7 +133,7 @@ dense_feed_forward read_dense_feed_forward(const model_reader& block) {
 routed_feed_forward read_routed_feed_forward(const model_reader& block) {
   const expert_shape& shape = block.model().shape.experts;
   routed_feed_forward routed{.router = block.matrix("ffn_gate_inp", shape.width, shape.count),
-                             .bank = block.experts()};
+                             .moe_layer = block.experts()};
   if (block.has("ffn_gate_shexp")) {
     routed.shared_gate = block.matrix("ffn_gate_inp_shexp", shape.width, 1);
     routed.shared = read_swiglu(block, "_shexp", "expert_shared_feed_forward_length");

@@ -48,8 +48,8 @@ void read_rope(const model_reader& file, int wanted_context) {
   model.context = wanted_context > 0 ? wanted_context : std::min(length, default_context);
   const int longest = scaled ? length : longest_stretch * length;
   if (model.context > longest)
-    fail<usage_error>("this model cannot reach a context of {}; set --max-context to {} or less",
-                      model.context, longest);
+    fail<usage_error>("this model cannot reach a context of {}; set {} to {} or less", model.context,
+                      option_name("max_context"), longest);
 
   if (scaling == "linear") {
     for (float& frequency : model.rope_frequencies) frequency /= file.real("rope.scaling.factor");

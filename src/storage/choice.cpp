@@ -22,7 +22,7 @@ std::uint64_t budget_of(const storage_facts& facts) {
   return std::min(wanted, facts.spare_ram - std::min(facts.spare_ram, facts.overhead));
 }
 
-std::pair<storage_kind, const char*> pick(const storage_facts& facts, std::uint64_t budget) {
+std::pair<storage_kind, const char*> selection(const storage_facts& facts, std::uint64_t budget) {
   if (facts.device_holds_all) return {storage_kind::mmap, "no expert is read after the start"};
   if (budget == facts.experts) return {storage_kind::resident, "they all fit"};
   if (facts.overhead > facts.spare_ram) return {storage_kind::mmap, "there is no RAM for buffers"};
@@ -41,16 +41,14 @@ std::pair<storage_kind, const char*> pick(const storage_facts& facts, std::uint6
 storage_choice choose_storage(storage_kind asked, const storage_facts& facts) {
   storage_choice choice{.kind = asked, .budget = budget_of(facts)};
   const char* why = "as asked";
-  if (asked == storage_kind::automatic) std::tie(choice.kind, why) = pick(facts, choice.budget);
+  if (asked == storage_kind::automatic) std::tie(choice.kind, why) = selection(facts, choice.budget);
   const bool maps = choice.kind == storage_kind::mmap;
   const bool holds_all = choice.budget == facts.experts;
   choice.has_transit = (maps || !holds_all) && facts.overhead <= facts.spare_ram;
   if (!maps && !holds_all && !choice.has_transit)
-    fail(
-        "storage needs {} of RAM for its reads but may have only {}; use --storage mmap, free some RAM or "
-        "raise "
-        "--ram-limit",
-        format_bytes(facts.overhead), format_bytes(facts.spare_ram));
+    fail("storage needs {} of RAM for its reads but may have only {}; use {}, free some RAM or raise {}",
+         format_bytes(facts.overhead), format_bytes(facts.spare_ram), option_name("storage", "mmap"),
+         option_name("ram_limit"));
   choice.ram_bytes = (maps ? 0 : choice.budget) + (choice.has_transit ? facts.overhead : 0);
 
   choice.reason = fmt::format("{} of experts, {} of RAM to spare", format_bytes(facts.experts),

@@ -7,10 +7,10 @@
 namespace strata::detail {
 
 /// Appends the reads that leave an expert packed at `to`, and returns how many bytes they bring.
-inline std::size_t add_reads(std::vector<byte_range>& reads, const expert_bank& bank, int expert,
+inline std::size_t add_reads(std::vector<byte_range>& reads, const layer_experts& moe_layer, int expert,
                              std::byte* to, std::uint64_t tag = 0) {
   std::size_t bytes = 0;
-  for (const expert_part& part : bank.parts) {
+  for (const expert_part& part : moe_layer.parts) {
     reads.push_back({part.source, part.offset_of(expert), {to + part.packed_offset, part.bytes}, tag});
     bytes += part.bytes;
   }
@@ -18,10 +18,10 @@ inline std::size_t add_reads(std::vector<byte_range>& reads, const expert_bank& 
 }
 
 /// Reads one expert, packed, with an idle reader.
-inline std::vector<std::byte> read_expert(range_reader& reader, const expert_bank& bank, int expert) {
-  std::vector<std::byte> packed(bank.shape.packed_bytes());
+inline std::vector<std::byte> read_expert(range_reader& reader, const layer_experts& moe_layer, int expert) {
+  std::vector<std::byte> packed(moe_layer.shape.packed_bytes());
   std::vector<byte_range> reads;
-  add_reads(reads, bank, expert, packed.data());
+  add_reads(reads, moe_layer, expert, packed.data());
   reader.start(reads);
   reader.finish();
   return packed;

@@ -35,11 +35,11 @@ struct mmap::state {
 
   explicit state(const storage_context& context)
       : catalogue(context.catalogue),
-        prompt_allowance(context.budget >= total_bytes(catalogue) ? UINT64_MAX : context.budget / 4 * 3) {
+        prefill_allowance(context.budget >= total_bytes(catalogue) ? UINT64_MAX : context.budget / 4 * 3) {
     for (const file* source : files_of(catalogue))
       files.emplace(source, mapped_file{file_watch(*source), mapping(*source)});
     bypass = open_bypass(context);  // After the mappings, since on Windows they rule out direct reads.
-    for (const expert_bank& bank : catalogue) believed_until.emplace_back(bank.shape.count, 0.0);
+    for (const layer_experts& moe_layer : catalogue) believed_until.emplace_back(moe_layer.shape.count, 0.0);
   }
 
   void believe(expert_id id) { believed_until[id.layer][id.index] = clock.seconds() + belief_seconds; }
@@ -54,7 +54,7 @@ struct mmap::state {
 
   bool goes_round(read_purpose why) const {
     return bypass &&
-           (why == read_purpose::load || (why == read_purpose::prompt && brought_bytes >= prompt_allowance));
+           (why == read_purpose::load || (why == read_purpose::prompt && brought_bytes >= prefill_allowance));
   }
 
   void ask_for(expert_id id) {
@@ -67,7 +67,7 @@ struct mmap::state {
   const expert_catalogue& catalogue;
   std::map<const file*, mapped_file> files;
   std::unique_ptr<ram_tier> bypass;
-  std::uint64_t prompt_allowance;  ///< Until so much has been brought into the cache, nothing is pushed out.
+  std::uint64_t prefill_allowance;  ///< Until so much has been brought into the cache, nothing is pushed out.
   std::uint64_t brought_bytes = 0, counted_bytes = 0;
   std::vector<std::vector<double>> believed_until;
   stopwatch clock;
@@ -91,8 +91,8 @@ void mmap::submit(std::span<const expert_id> batch, read_purpose why) {
   if (!direct.empty()) state_->bypass->submit(direct, why);
 }
 
-void mmap::anticipate(std::span<const expert_id> guesses, read_purpose why) {
-  if (state_->goes_round(why)) state_->bypass->anticipate(guesses, why);
+void mmap::anticipate(std::span<const expert_id> predictions, read_purpose why) {
+  if (state_->goes_round(why)) state_->bypass->anticipate(predictions, why);
 }
 
 bool mmap::ready(expert_id id) {

@@ -39,8 +39,8 @@ layer_record record_of(const expert_shape& shape) {
           {word(shape.gate), word(shape.up), word(shape.down)}};
 }
 
-std::size_t stride_of(const expert_bank& bank) {
-  return round_up(bank.shape.packed_bytes(), direct_alignment);
+std::size_t stride_of(const layer_experts& moe_layer) {
+  return round_up(moe_layer.shape.packed_bytes(), direct_alignment);
 }
 
 std::size_t mark_offset(const pack_header& header) {
@@ -54,8 +54,8 @@ std::size_t head_bytes(const pack_header& header) {
 void write_head(staged_file& out, const expert_catalogue& experts) {
   const pack_header header{.layers = experts.size()};
   out.append(std::as_bytes(std::span(&header, 1)));
-  for (const expert_bank& bank : experts) {
-    const layer_record record = record_of(bank.shape);
+  for (const layer_experts& moe_layer : experts) {
+    const layer_record record = record_of(moe_layer.shape);
     out.append(std::as_bytes(std::span(&record, 1)));
   }
   const source_mark mark = mark_of(experts);
@@ -68,10 +68,10 @@ void write_head(staged_file& out, const expert_catalogue& experts) {
 }
 
 /// Compares the ends of the first, middle and last expert, a matrix of each.
-bool samples_agree(const expert_bank& source, const expert_bank& packed) {
-  const auto sample = [](const expert_bank& bank, std::size_t index) {
-    const expert_part& part = bank.parts[index];
-    const std::uint64_t first = part.offset_of(static_cast<int>(index) * (bank.shape.count - 1) / 2);
+bool samples_agree(const layer_experts& source, const layer_experts& packed) {
+  const auto sample = [](const layer_experts& moe_layer, std::size_t index) {
+    const expert_part& part = moe_layer.parts[index];
+    const std::uint64_t first = part.offset_of(static_cast<int>(index) * (moe_layer.shape.count - 1) / 2);
     std::vector<std::byte> bytes(std::min(part.bytes, direct_alignment));
     part.source->read_at(first + (index == 0 ? 0 : part.bytes - bytes.size()), bytes);
     return bytes;
@@ -82,10 +82,10 @@ bool samples_agree(const expert_bank& source, const expert_bank& packed) {
 }
 
 /// Reads every expert from both places, until one differs.
-bool all_bytes_agree(std::span<const expert_bank> source, const expert_catalogue& packed,
+bool all_bytes_agree(std::span<const layer_experts> source, const expert_catalogue& packed,
                      const progress_callback& progress) {
   std::uint64_t done = 0, total = 0;
-  for (const expert_bank& bank : source) total += bank.packed_bytes();
+  for (const layer_experts& moe_layer : source) total += moe_layer.packed_bytes();
   const auto read = [](const expert_part& part, int expert, std::string& bytes) -> const std::string& {
     bytes.resize(part.bytes);
     part.source->read_at(part.offset_of(expert), std::as_writable_bytes(std::span(bytes)));
@@ -94,18 +94,19 @@ bool all_bytes_agree(std::span<const expert_bank> source, const expert_catalogue
   std::string wanted, found;
   bool same = true;
   for (std::size_t layer = 0; same && layer < source.size(); ++layer) {
-    const expert_bank& bank = source[layer];
-    for (int expert = 0; same && expert < bank.shape.count; ++expert)
-      for (std::size_t index = 0; same && index < bank.parts.size(); ++index)
-        same = read(bank.parts[index], expert, wanted) == read(packed[layer].parts[index], expert, found);
-    done = same ? done + bank.packed_bytes() : total;
+    const layer_experts& moe_layer = source[layer];
+    for (int expert = 0; same && expert < moe_layer.shape.count; ++expert)
+      for (std::size_t index = 0; same && index < moe_layer.parts.size(); ++index)
+        same =
+            read(moe_layer.parts[index], expert, wanted) == read(packed[layer].parts[index], expert, found);
+    done = same ? done + moe_layer.packed_bytes() : total;
     if (progress) progress("Verifying the pack", done, total);
   }
   return same;
 }
 
 /// Samples cannot tell a model from a twin that differs in one expert.
-void verify(const file& pack, const pack_header& header, std::span<const expert_bank> source,
+void verify(const file& pack, const pack_header& header, std::span<const layer_experts> source,
             const expert_catalogue& packed, const progress_callback& progress) {
   const source_mark mark = mark_of(source);
   source_mark written_from{};
@@ -115,7 +116,7 @@ void verify(const file& pack, const pack_header& header, std::span<const expert_
   pack_verdict verdict(pack, mark);
   std::optional<bool> same = verdict.recall();
   if (!same) {
-    if (!verdict.prepare_to_record())
+    if (!verdict.prepare_to_capture())
       fail("{} would have to be verified at every start; make its folder or your cache folder writable",
            pack.path().string());
     same = all_bytes_agree(source, packed, progress);
@@ -129,7 +130,7 @@ void verify(const file& pack, const pack_header& header, std::span<const expert_
 std::uint64_t write_pack(const expert_catalogue& experts, const std::filesystem::path& folder,
                          const progress_callback& progress) {
   std::uint64_t total = head_bytes({.layers = experts.size()});
-  for (const expert_bank& bank : experts) total += stride_of(bank) * bank.shape.count;
+  for (const layer_experts& moe_layer : experts) total += stride_of(moe_layer) * moe_layer.shape.count;
   create_folder(folder);
   require_free_space(folder, total, "free some space; the model runs as fast without a pack");
   const std::filesystem::path target = folder / pack_name;
@@ -145,14 +146,14 @@ std::uint64_t write_pack(const expert_catalogue& experts, const std::filesystem:
   range_reader reader(files, settings_for_loading(files, total, {}));
   std::future<void> written;
   std::uint64_t done = out.size();
-  for (const expert_bank& bank : experts) {
-    const std::size_t stride = stride_of(bank);
+  for (const layer_experts& moe_layer : experts) {
+    const std::size_t stride = stride_of(moe_layer);
     const auto most = static_cast<int>(ceil_div(batch_bytes, stride));
-    for (int first = 0; first < bank.shape.count; first += most) {
-      const int count = std::min(most, bank.shape.count - first);
+    for (int first = 0; first < moe_layer.shape.count; first += most) {
+      const int count = std::min(most, moe_layer.shape.count - first);
       reading.assign(count * stride, std::byte{});
       std::vector<byte_range> reads;
-      for (int i = 0; i < count; ++i) add_reads(reads, bank, first + i, reading.data() + i * stride);
+      for (int i = 0; i < count; ++i) add_reads(reads, moe_layer, first + i, reading.data() + i * stride);
       reader.start(reads);
       reader.finish();
       if (written.valid()) written.get();
@@ -182,16 +183,16 @@ std::unique_ptr<file> open_pack(const std::filesystem::path& path, expert_catalo
 
   expert_catalogue moved = experts;
   for (std::size_t layer = 0; layer < records.size(); ++layer) {
-    expert_bank& bank = moved[layer];
-    if (records[layer] != record_of(bank.shape)) reject(*pack, "is of another model");
-    for (expert_part& part : bank.parts) {
+    layer_experts& moe_layer = moved[layer];
+    if (records[layer] != record_of(moe_layer.shape)) reject(*pack, "is of another model");
+    for (expert_part& part : moe_layer.parts) {
       if (stamp_of(*part.source).modified > stamp_of(*pack).modified)
         reject(*pack, "is older than the model");
-      part = {pack.get(), first + part.packed_offset, stride_of(bank), part.bytes, part.packed_offset};
+      part = {pack.get(), first + part.packed_offset, stride_of(moe_layer), part.bytes, part.packed_offset};
     }
-    first += stride_of(bank) * bank.shape.count;
+    first += stride_of(moe_layer) * moe_layer.shape.count;
     if (pack->size() < first) reject(*pack, "is truncated");
-    if (!samples_agree(experts[layer], bank)) reject(*pack, "is of another model");
+    if (!samples_agree(experts[layer], moe_layer)) reject(*pack, "is of another model");
   }
   verify(*pack, header, std::span(experts).first(records.size()), moved, progress);
   experts = std::move(moved);

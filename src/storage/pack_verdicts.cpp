@@ -11,10 +11,10 @@
 
 namespace strata::detail {
 
-source_mark mark_of(std::span<const expert_bank> experts) {
+source_mark mark_of(std::span<const layer_experts> experts) {
   std::string facts;
-  for (const expert_bank& bank : experts)
-    for (const expert_part& part : bank.parts)
+  for (const layer_experts& moe_layer : experts)
+    for (const expert_part& part : moe_layer.parts)
       facts += fmt::format("{} {} {} {}\n", identity_of(*part.source), part.first, part.stride, part.bytes);
   const XXH128_hash_t hash = XXH3_128bits(facts.data(), facts.size());
   return {hash.low64, hash.high64};
@@ -43,7 +43,7 @@ std::optional<bool> pack_verdict::recall() const {
   return std::nullopt;
 }
 
-bool pack_verdict::prepare_to_record() {
+bool pack_verdict::prepare_to_capture() {
   for (const std::filesystem::path& place : places_) {
     std::error_code ignored;
     std::filesystem::create_directories(place.parent_path(), ignored);

@@ -14,7 +14,7 @@ namespace strata::detail {
 
 /// A hash of the identities of a model's files, and of where its experts lie in them. It reads no weights.
 using source_mark = std::array<std::uint64_t, 2>;
-source_mark mark_of(std::span<const expert_bank> experts);
+source_mark mark_of(std::span<const layer_experts> experts);
 
 /// Remembers whether a pack holds a model's experts, so that the two are compared once and not at each start.
 /// A verdict is about these very files as they are now: a copy or an edit of either has none. It is kept in
@@ -26,7 +26,7 @@ class pack_verdict {
   /// Whether they were found to be the same. Unset if they have not been compared.
   std::optional<bool> recall() const;
   /// Whether there is a place to record it.
-  bool prepare_to_record();
+  bool prepare_to_capture();
   void record(bool same);
 
  private:

@@ -41,10 +41,11 @@ expert_profile read_profile(const std::filesystem::path& path, int experts) {
   source.read_at(0, std::as_writable_bytes(std::span(&header, 1))
                         .first(std::min<std::uint64_t>(sizeof header, source.size())));
   if (header.magic != expected.magic)
-    fail("{} is not a profile of experts; give --expert-profile another file, or none", path.string());
+    fail("{} is not a profile of experts; give {} another file, or none", path.string(),
+         option_name("expert_profile"));
   if (header.version != expected.version)
-    fail("{} is a profile of version {}, not {}; update Strata, or give --expert-profile another file",
-         path.string(), header.version, expected.version);
+    fail("{} is a profile of version {}, not {}; update Strata, or give {} another file", path.string(),
+         header.version, expected.version, option_name("expert_profile"));
 
   const std::size_t row = experts + 1;
   if (header.experts != static_cast<std::uint32_t>(experts) || header.layers > most_layers ||

@@ -188,23 +188,24 @@ ram_slot* ram_slots::transit_slot_for(urgency how) {
   const auto is_spent = [&](const ram_slot& slot) {
     const int layer = slot.tenant.layer;
     // The layer before the guessed one is at work, even if it has needed no batch.
-    const bool is_current = layer == batch_layer_ || layer == guessed_layer_ || layer == guessed_layer_ - 1;
+    const bool is_current =
+        layer == batch_layer_ || layer == predicted_layer_ || layer == predicted_layer_ - 1;
     return slot.is_empty() || slot.taken || !is_current;
   };
-  ram_slot *oldest_spent = nullptr, *newest_guess = nullptr;
+  ram_slot *oldest_spent = nullptr, *newest_prediction = nullptr;
   std::size_t spent = 0;
   for (ram_slot& slot : transit_) {
     if (is_busy(slot)) continue;
     if (is_spent(slot)) {
       ++spent;
       if (!oldest_spent || slot.arrival < oldest_spent->arrival) oldest_spent = &slot;
-    } else if (!newest_guess || slot.arrival > newest_guess->arrival) {
-      newest_guess = &slot;
+    } else if (!newest_prediction || slot.arrival > newest_prediction->arrival) {
+      newest_prediction = &slot;
     }
   }
-  if (how == urgency::guess && spent <= transit_.size() / 4) return nullptr;
+  if (how == urgency::prediction && spent <= transit_.size() / 4) return nullptr;
   ram_slot* found = oldest_spent;
-  if (!found && how == urgency::awaited) found = newest_guess;
+  if (!found && how == urgency::awaited) found = newest_prediction;
   if (!found && how == urgency::awaited) {
     transit_memory_.push_back({page_buffer(largest_expert(catalogue_))});
     found = &transit_.emplace_back(ram_slot{transit_memory_.back().pages.data()});
@@ -234,13 +235,13 @@ ram_slot* ram_slots::claim(expert_id id, read_purpose why, urgency how) {
   const bool decodes = why == read_purpose::decode;
   ram_slot* slot = own_slot_for(id, decodes ? why : read_purpose::load);
   // Decode's guesses are for some tokens ahead, by when they would have left transit.
-  if (!slot && !(decodes && how == urgency::guess)) {
+  if (!slot && !(decodes && how == urgency::prediction)) {
     slot = transit_slot_for(how);
     if (slot && !decodes) keep_if_worthy(*slot);
   }
   if (!slot) return nullptr;
   move_in(*slot, id);
-  slot->batch = how == urgency::guess ? 0 : batch_;
+  slot->batch = how == urgency::prediction ? 0 : batch_;
   return slot;
 }
 

@@ -38,12 +38,12 @@ class ram_slots {
   void rank(int layer, std::span<const float> worth);
   /// Begins a batch. Its experts keep their slots until they are taken or the next batch begins.
   void open_batch(std::span<const expert_id> batch);
-  void expect_guesses(int layer) { guessed_layer_ = layer; }
+  void expect_predictions(int layer) { predicted_layer_ = layer; }
 
   enum class urgency {
-    guess,    ///< Leaves some transit slots for what is sure to be wanted.
-    wanted,   ///< Puts out nothing that has yet to be taken.
-    awaited,  ///< The caller is stuck without it, so it never fails: at worst it takes further memory.
+    prediction,  ///< Leaves some transit slots for what is sure to be wanted.
+    wanted,      ///< Puts out nothing that has yet to be taken.
+    awaited,     ///< The caller is stuck without it, so it never fails: at worst it takes further memory.
   };
 
   /// Gives an absent expert a slot, or null.
@@ -91,7 +91,7 @@ class ram_slots {
   std::deque<ram_slot> transit_;
   std::uint64_t transit_arrivals_ = 0;
   std::uint64_t batch_ = 1;
-  int batch_layer_ = -1, guessed_layer_ = -1;
+  int batch_layer_ = -1, predicted_layer_ = -1;
 };
 
 }  // namespace strata::detail

@@ -18,7 +18,7 @@ constexpr std::size_t decode_grain = 600 * kib;
 
 /// Decode's guesses are read only while so little is in flight, so that little is in the way of what it will
 /// wait for.
-constexpr std::size_t guess_backlog = 700 * kib;
+constexpr std::size_t prediction_backlog = 700 * kib;
 
 /// The most that is in flight: enough for a fast drive while the caller is away for some milliseconds.
 std::size_t buffer_bytes(const expert_catalogue& catalogue) {
@@ -60,9 +60,9 @@ class ram_tier::traffic {
 
   void start_reads() {
     start_some(wanted, ram_slots::urgency::wanted, full_backlog_);
-    if (has_guess_for(read_purpose::prompt))
-      start_some(guesses, ram_slots::urgency::guess, full_backlog_ / 2);
-    while (reader->backlog_bytes() < guess_backlog && trickle()) {
+    if (has_prediction_for(read_purpose::prompt))
+      start_some(predictions, ram_slots::urgency::prediction, full_backlog_ / 2);
+    while (reader->backlog_bytes() < prediction_backlog && trickle()) {
     }
   }
 
@@ -95,13 +95,13 @@ class ram_tier::traffic {
   const expert_catalogue& catalogue;
   ram_slots slots;
   std::unique_ptr<range_reader> reader;  ///< Goes before the slots do. Null if they are complete.
-  std::deque<wish> wanted, guesses;
+  std::deque<wish> wanted, predictions;
   std::uint64_t counted_bytes = 0;
   drive_meter meter;
 
  private:
-  bool has_guess_for(read_purpose why) const {
-    return wanted.empty() && !guesses.empty() && guesses.front().why == why;
+  bool has_prediction_for(read_purpose why) const {
+    return wanted.empty() && !predictions.empty() && predictions.front().why == why;
   }
 
   static std::uint64_t tag_of(const ram_slot& slot) { return reinterpret_cast<std::uintptr_t>(&slot); }
@@ -131,9 +131,9 @@ class ram_tier::traffic {
 
   /// Starts on one more matrix of decode's guesses, if there is one.
   bool trickle() {
-    for (; trickle_.empty() && has_guess_for(read_purpose::decode); guesses.pop_front()) {
-      const auto& [id, why] = guesses.front();
-      if (ram_slot* slot = slots.find(id) ? nullptr : slots.claim(id, why, ram_slots::urgency::guess))
+    for (; trickle_.empty() && has_prediction_for(read_purpose::decode); predictions.pop_front()) {
+      const auto& [id, why] = predictions.front();
+      if (ram_slot* slot = slots.find(id) ? nullptr : slots.claim(id, why, ram_slots::urgency::prediction))
         add(*slot, trickle_);
     }
     if (trickle_.empty()) return false;
@@ -162,10 +162,10 @@ void ram_tier::read_through_cache(const storage_context& context) {
   try {
     auto cached = open_reader(context, read_mode::cached);
     const expert_catalogue& catalogue = context.catalogue;
-    const auto agree = [&](const expert_bank& bank, int expert) {
-      return read_expert(*cached, bank, expert) == read_expert(*traffic_->reader, bank, expert);
+    const auto agree = [&](const layer_experts& moe_layer, int expert) {
+      return read_expert(*cached, moe_layer, expert) == read_expert(*traffic_->reader, moe_layer, expert);
     };
-    const expert_bank& middle = catalogue[catalogue.size() / 2];
+    const layer_experts& middle = catalogue[catalogue.size() / 2];
     if (agree(catalogue.front(), 0) && agree(middle, middle.shape.count / 2) &&
         agree(catalogue.back(), catalogue.back().shape.count - 1)) {
       traffic_->reader = std::move(cached);
@@ -182,18 +182,19 @@ void ram_tier::submit(std::span<const expert_id> batch, read_purpose why) {
   if (traffic_->slots.complete() || batch.empty()) return;
   traffic_->slots.open_batch(batch);
   traffic_->wanted.clear();
-  std::erase_if(traffic_->guesses,
+  std::erase_if(traffic_->predictions,
                 [&](const traffic::wish& one) { return one.id.layer == batch.front().layer; });
   for (const expert_id id : batch)
     if (!traffic_->slots.find(id)) traffic_->wanted.push_back({id, why});
   traffic_->move_on(why);
 }
 
-void ram_tier::anticipate(std::span<const expert_id> guesses, read_purpose why) {
+void ram_tier::anticipate(std::span<const expert_id> predictions, read_purpose why) {
   if (traffic_->slots.complete()) return;
-  traffic_->guesses.clear();
-  for (const expert_id id : guesses) traffic_->guesses.push_back({id, why});
-  if (!guesses.empty() && why != read_purpose::decode) traffic_->slots.expect_guesses(guesses.front().layer);
+  traffic_->predictions.clear();
+  for (const expert_id id : predictions) traffic_->predictions.push_back({id, why});
+  if (!predictions.empty() && why != read_purpose::decode)
+    traffic_->slots.expect_predictions(predictions.front().layer);
   traffic_->move_on(why);
 }
 
@@ -234,7 +235,7 @@ expert_lease ram_tier::take(expert_id id, read_purpose why) {
     throw error(problem);
   }
   expert_lease lease = slots.lease(*slot, why);
-  if (!traffic_->wanted.empty() || !traffic_->guesses.empty()) traffic_->start_reads();
+  if (!traffic_->wanted.empty() || !traffic_->predictions.empty()) traffic_->start_reads();
   return lease;
 }
 

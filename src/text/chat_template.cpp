@@ -89,9 +89,7 @@ chat_template chat_template::from_metadata(const detail::metadata& keys, const t
                                            clock now) {
   const std::string_view source = keys.text("tokenizer.chat_template", "");
   if (source.empty()) {
-    detail::fail(
-        "{} has no chat template; give one with --chat-template, or send the prompt as it is with --raw",
-        keys.origin());
+    detail::fail("{} has no chat template; give the text of one, or send a raw prompt", keys.origin());
   }
   return {std::string(source), vocabulary, std::move(now)};
 }

@@ -100,8 +100,8 @@ class Routing(CliCase):
     def test_a_bad_trace_is_refused_with_its_line(self):
         path = self.folder / "trace"
         for cause, text in [
-            ("--dump-routing", "strata-routing 2\n0 1\n"),
-            ("no decode window", "strata-routing 1\n"),
+            ("record a routing trace", "strata-routing 2\n0 1\n"),
+            ("no decode step", "strata-routing 1\n"),
             ("line 3", "strata-routing 1\n0 1\n0 1,\n"),
             ("4095", "strata-routing 1\n0 99999999999\n"),
             ("differ", "strata-routing 1\n0 1,2 3\n"),

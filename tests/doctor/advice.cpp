@@ -210,9 +210,9 @@ TEST_CASE("nvidia-smi's lines are read, whatever it leaves out") {
   CHECK(cards[0].name == "NVIDIA GeForce RTX 5070");
   CHECK(cards[0].vram == 12227 * mib);
   CHECK(cards[0].capability == 120);
-  CHECK(link_rate(cards[0]) == doctest::Approx(51e9).epsilon(0.1));
+  CHECK(pcie_rate(cards[0]) == doctest::Approx(51e9).epsilon(0.1));
   CHECK(cards[1].capability == 86);
-  CHECK(link_rate(cards[1]) == 0);
+  CHECK(pcie_rate(cards[1]) == 0);
 }
 
 }  // namespace

@@ -190,7 +190,7 @@ double vendor::seconds_between(const handle& earlier, const handle& later) {
   return std::chrono::duration<double>(state_of(later)->time - state_of(earlier)->time).count();
 }
 
-vendor::handle vendor::record(const stream& on, const std::function<void()>& work) {
+vendor::handle vendor::capture(const stream& on, const std::function<void()>& work) {
   emulator::require_room_to_allocate();
   auto graph = std::make_shared<work_list>();
   const std::shared_ptr<stream_state> capturing(&state_of(on),

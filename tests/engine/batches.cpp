@@ -6,7 +6,7 @@
 
 #include "engine/jobs.hpp"
 #include "strata/core/error.hpp"
-#include "strata/service.hpp"
+#include "strata/serve/service.hpp"
 #include "support/files.hpp"
 
 namespace strata::test {
@@ -14,7 +14,7 @@ namespace {
 
 using replies = std::vector<std::vector<std::pair<token_id, float>>>;
 
-engine_options company_options(std::vector<int> split = {}) {
+engine_options batching_options(std::vector<int> split = {}) {
   engine_options options = test_options();
   options.window_rows = 4;
   options.expert_cache = 40;
@@ -72,7 +72,7 @@ replies replies_together(any_engine& engine, std::size_t* most_running = nullptr
 TEST_CASE("each of eight requests at once, with drafts, gets the bits that it gets alone") {
   for (const std::vector<int>& split : {std::vector<int>{}, {2}, {1, 2, 3}}) {
     INFO(split.size(), " splits");
-    any_engine engine = open_engine(golden_named("qwen4exp").model, company_options(split));
+    any_engine engine = open_engine(golden_named("qwen4exp").model, batching_options(split));
     std::size_t most_running = 0;
     CHECK(replies_together(engine, &most_running) == replies_alone());
     CHECK(most_running > 2);
@@ -86,7 +86,7 @@ TEST_CASE("windows that a split starts early change no bit, kept or taken back")
   for (const std::vector<int>& split : {std::vector<int>{2}, {1, 2, 3}})
     for (const pipelining early : {pipelining::off, pipelining::on}) {
       INFO(split.size(), " splits");
-      engine_options options = company_options(split);
+      engine_options options = batching_options(split);
       options.pipeline_windows = early;
       any_engine engine = open_engine(golden_named("qwen4exp").model, options);
       CHECK(replies_together(engine) == replies_alone());
@@ -94,7 +94,7 @@ TEST_CASE("windows that a split starts early change no bit, kept or taken back")
         CHECK(ask(engine, eight_requests()[index])->said == replies_alone()[index]);
       const detail::work_totals totals = engine.detail_scheduler().status().totals;
       CHECK((totals.windows_taken_back > 0) == (early == pipelining::on));
-      CHECK((totals.windows_ahead > totals.windows_taken_back) == (early == pipelining::on));
+      CHECK((totals.windows_early > totals.windows_taken_back) == (early == pipelining::on));
     }
 }
 
@@ -115,9 +115,9 @@ TEST_CASE("a split gives the unsplit logits") {
 
 TEST_CASE("replicas share one storage, run at once, and give the same bits") {
   const golden& model = golden_named("qwen4exp");
-  any_engine first = open_engine(model.model, company_options());
-  any_engine second = detail::open_replica(first.detail_runner().supply(), model.model, company_options());
-  CHECK(first.detail_runner().supply() == second.detail_runner().supply());
+  any_engine first = open_engine(model.model, batching_options());
+  any_engine second = detail::open_replica(first.detail_runner().store(), model.model, batching_options());
+  CHECK(first.detail_runner().store() == second.detail_runner().store());
   replies of_second;
   std::thread other([&] { of_second = replies_together(second); });
   CHECK(replies_together(first) == replies_alone());
@@ -126,7 +126,7 @@ TEST_CASE("replicas share one storage, run at once, and give the same bits") {
 }
 
 TEST_CASE("a request with routing of its own changes no other's answer") {
-  any_engine engine = open_engine(golden_named("qwen4exp").model, company_options());
+  any_engine engine = open_engine(golden_named("qwen4exp").model, batching_options());
   generation_request lossy = eight_requests()[7];
   lossy.routing.emplace().skipping.first_rank = 1;
   const auto steered = send(engine, lossy);
@@ -135,7 +135,7 @@ TEST_CASE("a request with routing of its own changes no other's answer") {
 }
 
 TEST_CASE("more requests than slots wait their turn, and one that leaves the queue is told") {
-  engine_options options = company_options();
+  engine_options options = batching_options();
   options.batch = 2;
   any_engine engine = open_engine(golden_named("qwen4exp").model, options);
   std::vector<std::shared_ptr<client>> clients;
@@ -149,7 +149,7 @@ TEST_CASE("more requests than slots wait their turn, and one that leaves the que
 }
 
 TEST_CASE("a short prompt overtakes a long one, which changes neither") {
-  engine_options options = company_options();
+  engine_options options = batching_options();
   options.prompt_chunk = 16;
   any_engine engine = open_engine(golden_named("qwen4exp").model, options);
   const auto longer = send(engine, eight_requests()[2]);
@@ -163,7 +163,7 @@ TEST_CASE("a short prompt overtakes a long one, which changes neither") {
 }
 
 TEST_CASE("a client that leaves in mid-prompt stops the work at once, and its retry resumes") {
-  engine_options options = company_options();
+  engine_options options = batching_options();
   options.prompt_chunk = 16;
   any_engine engine = open_engine(golden_named("qwen4exp").model, options);
   engine.detail_scheduler().orphan_patience_seconds = 1e9;  // However slow the back end.
@@ -186,14 +186,14 @@ TEST_CASE("a split that makes no sense is refused, with the setting to change") 
     options.cards.resize(cards);
     open_engine(golden_named("qwen4exp").model, options);
   };
-  CHECK_THROWS_WITH_AS(open_with({2, 2}, 0), doctest::Contains("--layer-split"), usage_error);
-  CHECK_THROWS_WITH_AS(open_with({400}, 2), doctest::Contains("--layer-split"), usage_error);
-  CHECK_THROWS_WITH_AS(open_with({1}, 3), doctest::Contains("--gpus"), usage_error);
-  CHECK_THROWS_WITH_AS(open_with({}, 8), doctest::Contains("--gpus"), usage_error);
+  CHECK_THROWS_WITH_AS(open_with({2, 2}, 0), doctest::Contains("layer_split"), usage_error);
+  CHECK_THROWS_WITH_AS(open_with({400}, 2), doctest::Contains("layer_split"), usage_error);
+  CHECK_THROWS_WITH_AS(open_with({1}, 3), doctest::Contains("cards"), usage_error);
+  CHECK_THROWS_WITH_AS(open_with({}, 8), doctest::Contains("cards"), usage_error);
 }
 
 TEST_CASE("a prompt is the same when decoding changes the cache between its chunks") {
-  engine_options options = company_options();
+  engine_options options = batching_options();
   options.expert_cache = 16;
   options.prompt_chunk = 16;
   const generation_request decoding{.prompt = tokens_from(golden_named("qwen4exp"), 5, 9),

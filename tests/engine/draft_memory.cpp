@@ -2,7 +2,7 @@
 // guess the next. No answer shows a gap: it only spoils later drafts.
 
 #include "engine/jobs.hpp"
-#include "strata/generate/lone_sequence.hpp"
+#include "strata/runtime/teacher_forcer.hpp"
 #include "support/files.hpp"
 
 namespace strata::test {
@@ -29,20 +29,20 @@ generation_request short_request(int index, int new_tokens) {
 logit_rows as_rows(std::span<const float> logits) { return {{logits.begin(), logits.end()}}; }
 
 /// The draft layer's logits after `text`, from the stored conversation that ends one token short of it.
-logit_rows guess_from_store(any_engine& engine, std::span<const token_id> text) {
+logit_rows draft_from_store(any_engine& engine, std::span<const token_id> text) {
   detail::scheduler& jobs = engine.detail_scheduler();
   jobs.forget();
   detail::reuse_report reuse;
   const std::unique_ptr<detail::sequence> resumed = jobs.conversations().resume(text, {}, reuse);
   REQUIRE(reuse.reused == std::ssize(text) - 1);
   const detail::window_of last{resumed.get(), text.last(1)};
-  detail::step_pipeline(jobs.runner()).draft({&last, 1}, 0, {});
-  return as_rows(jobs.runner().last().logits(0));
+  detail::decode_pipeline(jobs.runner()).draft({&last, 1}, 0, {});
+  return as_rows(jobs.runner().last().output().logits(0));
 }
 
 /// The same with a guess before every token, which is how the layer meets its golden.
-logit_rows guess_by_hand(any_engine& engine, std::span<const token_id> text, std::size_t prompt_tokens) {
-  detail::lone_sequence runner(engine.detail_scheduler());
+logit_rows draft_by_hand(any_engine& engine, std::span<const token_id> text, std::size_t prompt_tokens) {
+  detail::teacher_forcer runner(engine.detail_scheduler());
   runner.read(text.first(prompt_tokens));
   for (std::size_t at = prompt_tokens; at + 1 < text.size(); ++at) {
     runner.draft(text[at]);
@@ -54,8 +54,8 @@ logit_rows guess_by_hand(any_engine& engine, std::span<const token_id> text, std
 
 void check_remembered(any_engine& engine, const generation_request& request, const client& answered) {
   const token_list text = answered.text_after(request.prompt);
-  const logit_rows actual = guess_from_store(engine, text);
-  CHECK(first_difference(actual, guess_by_hand(engine, text, request.prompt.size())) == -1);
+  const logit_rows actual = draft_from_store(engine, text);
+  CHECK(first_difference(actual, draft_by_hand(engine, text, request.prompt.size())) == -1);
 }
 
 }  // namespace
@@ -89,9 +89,9 @@ TEST_CASE("the draft layer reads the new token after the checkpoint from which a
   REQUIRE(edited->reuse.reused == 2);
   REQUIRE(edited->said.size() == 1);
   const token_list text = edited->text_after(request.prompt);
-  const logit_rows actual = guess_from_store(engine, text);
+  const logit_rows actual = draft_from_store(engine, text);
   // One token was read as decode here and as prompt there, so they may round differently.
-  CHECK(divergence_of(guess_by_hand(engine, text, request.prompt.size()), actual).mean <= model.median_limit);
+  CHECK(divergence_of(draft_by_hand(engine, text, request.prompt.size()), actual).mean <= model.median_limit);
 }
 
 TEST_CASE("the draft layer reads a lone row that a split follows at once with the next") {
@@ -102,7 +102,7 @@ TEST_CASE("the draft layer reads a lone row that a split follows at once with th
     check_remembered(engine, request, *ask(engine, request));
   }
   const detail::work_totals totals = engine.detail_scheduler().status().totals;
-  CHECK(totals.windows_ahead > totals.windows_taken_back);
+  CHECK(totals.windows_early > totals.windows_taken_back);
 }
 
 }  // namespace strata::test

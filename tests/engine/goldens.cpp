@@ -4,7 +4,7 @@
 
 #include <algorithm>
 
-#include "strata/generate/lone_sequence.hpp"
+#include "strata/runtime/teacher_forcer.hpp"
 #include "support/files.hpp"
 
 namespace strata::test {
@@ -64,7 +64,7 @@ TEST_CASE("the draft layer gives llama.cpp's logits") {
   const auto drafts_with = [&](draft_norm scope) {
     options.draft_norm_scope = scope;
     const any_engine engine = open_engine(model.model, options);
-    detail::lone_sequence runner(engine.detail_scheduler());
+    detail::teacher_forcer runner(engine.detail_scheduler());
     const std::span tokens(model.tokens);
     runner.read(tokens.first(20), {});
     runner.read(tokens.subspan(20, 17), {});
@@ -72,8 +72,8 @@ TEST_CASE("the draft layer gives llama.cpp's logits") {
     logit_rows actual;
     for (std::size_t at = 37, rows = 1; at + rows < tokens.size(); at += rows, rows = rows % 4 + 1) {
       runner.draft(tokens[at]);
-      const std::span<const float> guess = runner.logits(0);
-      actual.emplace_back(guess.begin(), guess.end());
+      const std::span<const float> draft = runner.logits(0);
+      actual.emplace_back(draft.begin(), draft.end());
       expected.push_back(all.at(at - 1));
       runner.draft(runner.best(0).best[0].token);
       runner.verify(tokens.subspan(at, rows), static_cast<int>(rows));
@@ -97,13 +97,13 @@ TEST_CASE("a reduced draft head guesses the best of the common tokens and those 
   const any_engine with_whole = open_engine(model.model, options);
   options.draft_vocabulary = common;
   const any_engine with_reduced = open_engine(model.model, options);
-  detail::lone_sequence whole(with_whole.detail_scheduler());
-  detail::lone_sequence reduced(with_reduced.detail_scheduler());
+  detail::teacher_forcer whole(with_whole.detail_scheduler());
+  detail::teacher_forcer reduced(with_reduced.detail_scheduler());
 
-  int rare_guesses = 0;
+  int rare_drafts = 0;
   const std::span tokens(model.tokens);
   for (std::size_t end = 8; end < 100; end += 8) {
-    for (detail::lone_sequence* text : {&whole, &reduced}) {
+    for (detail::teacher_forcer* text : {&whole, &reduced}) {
       text->read(tokens.subspan(end - 8, 8));
       text->draft(tokens[end]);
     }
@@ -113,9 +113,9 @@ TEST_CASE("a reduced draft head guesses the best of the common tokens and those 
     for (const token_id seen : tokens.first(end))
       if (logits[seen] > logits[expected]) expected = seen;
     CHECK(reduced.best(0).best[0].token == expected);
-    rare_guesses += expected >= common ? 1 : 0;
+    rare_drafts += expected >= common ? 1 : 0;
   }
-  CHECK(rare_guesses > 0);
+  CHECK(rare_drafts > 0);
 }
 
 }  // namespace strata::test

@@ -5,7 +5,7 @@
 #include <doctest/doctest.h>
 
 #include "engine/goldens.hpp"
-#include "strata/generate/scheduler.hpp"
+#include "strata/runtime/schedule/scheduler.hpp"
 
 namespace strata::test {
 

@@ -6,7 +6,7 @@
 
 #include "engine/goldens.hpp"
 #include "strata/core/error.hpp"
-#include "strata/generate/model_runner.hpp"
+#include "strata/runtime/model_runner.hpp"
 #include "support/files.hpp"
 
 namespace strata::test {
@@ -24,8 +24,7 @@ TEST_CASE("a reply may fill the context to its last position, with drafts on") {
     CHECK(reply.tokens.size() == 256 - prompt);
     CHECK(reply.finish == finish_reason::length);
   }
-  CHECK_THROWS_WITH_AS(engine.generate({.prompt = token_list(256, 5)}), Contains("--max-context"),
-                       usage_error);
+  CHECK_THROWS_WITH_AS(engine.generate({.prompt = token_list(256, 5)}), Contains("max_context"), usage_error);
 }
 
 TEST_CASE("a stop token and the callback each end a reply") {
@@ -60,14 +59,14 @@ TEST_CASE("what cannot fit is refused at the start, with the setting to change")
   const golden& model = golden_named("qwen4exp");
   engine_options options = test_options();
   options.ram_limit = 1 << 20;
-  CHECK_THROWS_WITH_AS(open_engine(model.model, options), Contains("--ram-limit"), error);
+  CHECK_THROWS_WITH_AS(open_engine(model.model, options), Contains("ram_limit"), error);
   options = test_options();
   options.max_context = 1 << 20;
-  CHECK_THROWS_WITH_AS(open_engine(model.model, options), Contains("--max-context"), usage_error);
+  CHECK_THROWS_WITH_AS(open_engine(model.model, options), Contains("max_context"), usage_error);
   options = test_options();
   options.window_rows = 2;
   options.draft_file = golden_named("llama").model;
-  CHECK_THROWS_WITH_AS(open_engine(model.model, options), Contains("--mtp"), error);
+  CHECK_THROWS_WITH_AS(open_engine(model.model, options), Contains("draft_file"), error);
   CHECK_THROWS_WITH_AS(open_engine(data_path("models/mtp-qwen4exp.gguf")), Contains("draft layer"), error);
 }
 

@@ -22,7 +22,7 @@ class make_believe_card : public backends::cpu {
   using routed_layer = detail::routed_layer;
 
  public:
-  using recording = std::vector<std::function<void()>>;
+  using graph = std::vector<std::function<void()>>;
 
   static inline std::uint64_t patience = 1;
   /// Every so many of its waits for the host time out at once.
@@ -87,14 +87,14 @@ class make_believe_card : public backends::cpu {
     });
   }
 
-  recording record(const std::function<void()>& work) {
-    recording steps;
-    recording_ = &steps;
+  graph capture(const std::function<void()>& work) {
+    graph steps;
+    graph_ = &steps;
     work();
-    recording_ = nullptr;
+    graph_ = nullptr;
     return steps;
   }
-  void replay(const recording& steps) {
+  void replay(const graph& steps) {
     compute_->add([this, steps] {
       is_replaying_ = true;
       for (const auto& step : steps) step();
@@ -114,7 +114,7 @@ class make_believe_card : public backends::cpu {
   }
 
   void enqueue(std::function<void()> step) {
-    if (recording_) return recording_->push_back(std::move(step));
+    if (graph_) return graph_->push_back(std::move(step));
     compute_->add(std::move(step));
   }
 
@@ -125,7 +125,8 @@ class make_believe_card : public backends::cpu {
   void perform(const window& rows, const detail::fetch_op& op) {
     const routed_layer& layer = op.layer;
     const auto missed = [&](int expert) { return expert >= 0 && !layer.residency[expert]; };
-    if (std::ranges::none_of(picks_of(rows, layer), missed) || !await(layer.mailbox->planned, layer)) return;
+    if (std::ranges::none_of(selections_of(rows, layer), missed) || !await(layer.mailbox->planned, layer))
+      return;
     const std::lock_guard lock(slots_);
     kernels_.run(rows, op);
   }
@@ -135,20 +136,21 @@ class make_believe_card : public backends::cpu {
   }
   void perform(const window& rows, const detail::combine_op& op) {
     const routed_layer& layer = op.layer;
-    const auto owed = [&](int expert) {
+    const auto pending = [&](int expert) {
       if (expert < 0 || layer.residency[expert]) return false;
       const std::span fetches(layer.mailbox->fetches, layer.mailbox->fetch_count);
       return std::ranges::count(fetches, expert, &detail::expert_fetch::expert) == 0;
     };
     if (rows.kind == detail::pass::decode && layer.mailbox) {
       if (is_alarmed(layer)) return;
-      if (std::ranges::any_of(picks_of(rows, layer), owed) && !await(layer.mailbox->served, layer)) return;
+      if (std::ranges::any_of(selections_of(rows, layer), pending) && !await(layer.mailbox->served, layer))
+        return;
     }
     kernels_.run(rows, op);
   }
 
-  static std::span<const std::int32_t> picks_of(const window& rows, const routed_layer& layer) {
-    return {layer.picks, static_cast<std::size_t>(rows.rows * layer.shape.picks)};
+  static std::span<const std::int32_t> selections_of(const window& rows, const routed_layer& layer) {
+    return {layer.selections, static_cast<std::size_t>(rows.rows * layer.shape.top_k)};
   }
   static bool is_alarmed(const routed_layer& layer) {
     return std::atomic_ref(layer.alarm->state) != detail::step_alarm::quiet;
@@ -165,7 +167,7 @@ class make_believe_card : public backends::cpu {
 
   backend kernels_{{.threads = 1}};
   std::shared_ptr<errand_thread> compute_ = std::make_shared<errand_thread>();
-  recording* recording_ = nullptr;
+  graph* graph_ = nullptr;
   bool is_replaying_ = false;  ///< Only the compute thread uses it.
 
   std::deque<transfer> crossing_;

@@ -3,14 +3,14 @@
 #include <doctest/doctest.h>
 
 #include "engine/goldens.hpp"
-#include "strata/generate/model_runner.hpp"
+#include "strata/runtime/model_runner.hpp"
 
 namespace strata::test {
 namespace {
 
 struct outcome {
   logit_rows prompt, decode;
-  pick_counts prompt_picks, decode_picks;
+  pick_counts prefill_selections, decode_selections;
 };
 
 outcome run(const golden& model, const engine_options& options) {
@@ -18,9 +18,9 @@ outcome run(const golden& model, const engine_options& options) {
   outcome result;
   engine_counters counters;
   result.prompt = logits_of(engine, std::span(model.tokens).first(80), logits_path::prompt, &counters);
-  result.prompt_picks = counters.prompt;
+  result.prefill_selections = counters.prompt;
   result.decode = logits_of(engine, std::span(model.tokens).first(40), logits_path::decode, &counters);
-  result.decode_picks = counters.decode;
+  result.decode_selections = counters.decode;
   return result;
 }
 
@@ -38,8 +38,8 @@ outcome reference_for(const golden& model) {
   engine_options options = test_options();
   options.expert_cache = experts_of(model);
   outcome result = run(model, options);
-  CHECK(result.prompt_picks.cache == result.prompt_picks.total());
-  CHECK(result.decode_picks.cache == result.decode_picks.total());
+  CHECK(result.prefill_selections.cache == result.prefill_selections.total());
+  CHECK(result.decode_selections.cache == result.decode_selections.total());
   return result;
 }
 
@@ -76,15 +76,15 @@ TEST_CASE("cache, PCIe and CPU each serve experts, to the same bits") {
     options.steps = steps;
     const outcome actual = run(model, options);
     check_same(expected, actual);
-    for (const pick_counts& picks : {actual.prompt_picks, actual.decode_picks}) {
-      CHECK(picks.cache > 0);
-      CHECK(picks.pcie > 0);
-      CHECK(picks.cpu > 0);
+    for (const pick_counts& selections : {actual.prefill_selections, actual.decode_selections}) {
+      CHECK(selections.cache > 0);
+      CHECK(selections.pcie > 0);
+      CHECK(selections.cpu > 0);
     }
-    CHECK(actual.decode_picks.fill_bytes > 0);
-    if (!has_gpu) CHECK(actual.decode_picks.prefetched > 0);  // On a GPU that depends on timing.
-    CHECK(actual.prompt_picks.total() == expected.prompt_picks.total());
-    CHECK(actual.decode_picks.total() == expected.decode_picks.total());
+    CHECK(actual.decode_selections.fill_bytes > 0);
+    if (!has_gpu) CHECK(actual.decode_selections.prefetched > 0);  // On a GPU that depends on timing.
+    CHECK(actual.prefill_selections.total() == expected.prefill_selections.total());
+    CHECK(actual.decode_selections.total() == expected.decode_selections.total());
   }
 }
 
@@ -133,7 +133,7 @@ TEST_CASE("the host's instruction set does not change a bit" * doctest::skip(!ha
       options.pcie_fraction = 0;
       options.isa = isa;
       const outcome actual = run(model, options);
-      CHECK(actual.decode_picks.cpu > 0);
+      CHECK(actual.decode_selections.cpu > 0);
       check_same(expected, actual);
     }
   }

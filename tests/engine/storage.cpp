@@ -4,7 +4,7 @@
 
 #include "engine/goldens.hpp"
 #include "strata/core/error.hpp"
-#include "strata/generate/model_runner.hpp"
+#include "strata/runtime/model_runner.hpp"
 #include "strata/storage/pack.hpp"
 #include "support/files.hpp"
 
@@ -97,7 +97,7 @@ TEST_CASE_FIXTURE(copied_model, "a prompt reads each expert at most once, and on
     logits_of(engine, model.tokens, logits_path::prompt, &counters);
     // A whole layer is too long for one read, and two reads may share a block.
     CHECK(counters.prompt.drive_bytes < pack_bytes + plan.model.experts.size() * detail::direct_alignment);
-    if (plan.supply.drive.direct) CHECK(counters.prompt.drive_bytes > pack_bytes / 4);
+    if (plan.store.drive.direct) CHECK(counters.prompt.drive_bytes > pack_bytes / 4);
     CHECK(first_difference(expected, mixed_work(engine, model)) == -1);
   }
 }
@@ -105,7 +105,7 @@ TEST_CASE_FIXTURE(copied_model, "a prompt reads each expert at most once, and on
 TEST_CASE_FIXTURE(copied_model, "a very long prompt reads whole layers, once, and changes no bit") {
   const std::uint64_t pack_bytes = detail::write_pack(plan.model.experts, folder.path(), {});
   const detail::expert_shape& shape = plan.model.shape.experts;
-  const std::vector<token_id> tokens(160 * shape.count / shape.picks + 1, model.tokens.front());
+  const std::vector<token_id> tokens(160 * shape.count / shape.top_k + 1, model.tokens.front());
   engine_options options = short_of_ram(storage_kind::unbuffered, 0);
   options.expert_cache = 4;
   options.prompt_chunk = 128;

@@ -1,7 +1,7 @@
 # The goldens and the laws, on the preset's back end.
 file(GLOB engine_tests CONFIGURE_DEPENDS engine/*.cpp)
 add_library(strata_engine_tests OBJECT ${engine_tests})
-target_link_libraries(strata_engine_tests PUBLIC strata_test_support strata_engine strata_cpu)
+target_link_libraries(strata_engine_tests PUBLIC strata_test_support strata_serve strata_cpu)
 target_compile_options(strata_engine_tests PRIVATE -O1)
 
 # strata_engine_suite(NAME ENGINES HAS_GPU CASES) runs those of them that match CASES on a library of engines.

@@ -19,17 +19,17 @@ void fuzz(std::string_view input) {
     rules.tools = {{"f", schema}};
     rules.calls = detail::call_policy::required;
   }
-  const auto guide = reply_guides().make(rules);
+  const auto constraint = reply_constraints().make(rules);
 
   std::minstd_rand random(std::hash<std::string_view>{}(input));
   std::vector<token_id> reply;
-  while (reply.size() < 100 && !guide->allows(stop_token())) {
-    const std::vector<token_id> allowed = allowed_tokens(*guide);
+  while (reply.size() < 100 && !constraint->allows(stop_token())) {
+    const std::vector<token_id> allowed = allowed_tokens(*constraint);
     require(!allowed.empty());
     reply.push_back(allowed[random() % allowed.size()]);
-    guide->accept(reply.back());
+    constraint->accept(reply.back());
   }
-  const bool whole = guide->allows(stop_token());
+  const bool whole = constraint->allows(stop_token());
   const auto pieces = read_reply(rules, reply, whole);
   require(is_well_formed(pieces));
   if (whole) require(detail::kind_of_json(pieces.at(rules.answer ? 0 : 1).text) != 0);

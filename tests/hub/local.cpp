@@ -1,9 +1,9 @@
 #include <cstdlib>
 
 #include "gguf/checks.hpp"
-#include "hub/resolve.hpp"
-#include "hub/selection.hpp"
 #include "strata/gguf/model_file.hpp"
+#include "strata/hub/resolve.hpp"
+#include "strata/hub/selection.hpp"
 
 using namespace strata::detail;
 using namespace strata::test;

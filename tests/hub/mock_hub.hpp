@@ -9,7 +9,7 @@
 #include <cstdlib>
 
 #include "gguf/checks.hpp"
-#include "hub/resolve.hpp"
+#include "strata/hub/resolve.hpp"
 
 namespace strata::test {
 

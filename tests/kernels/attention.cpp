@@ -47,7 +47,7 @@ TEST_CASE("attention crosses pages in a prompt and in a decode window") {
 
 TEST_CASE("a decode row's ranges grow with a long dense context") {
   const auto mixer = attention_case(attention_shape_of(1, 1, 32, kv_format::fp16));
-  const mixer_plan plan{{pass::prompt, {{0, 4094}}, 0, true}, decode_of({{0, 4}}, 9000)};
+  const mixer_plan plan{{pass::prefill, {{0, 4094}}, 0, true}, decode_of({{0, 4}}, 9000)};
   CHECK(share_astray(play_on_cpu(mixer, plan), play_on_gpu(mixer, plan), mixer.out_width) == 0);
 }
 
@@ -73,7 +73,7 @@ TEST_CASE("spilled pages and their cache change no bit") {
        {std::pair{kv_format::fp16, 4}, {kv_format::int8, 2}, {kv_format::int8, 8}}) {
     const int budget = 480 / block;
     CHECK(first_difference(play_on_gpu(exact_choice_case(kv, block, budget), plan),
-                           play_on_gpu(spilled_case(kv, block, budget), plan)) == no_difference);
+                           play_on_gpu(offloaded_case(kv, block, budget), plan)) == no_difference);
   }
 }
 

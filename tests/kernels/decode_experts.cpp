@@ -34,7 +34,7 @@ struct experts_case {
     for (int row = 0; row < rows; ++row) logits[row * shape.count] = 2;
   }
 
-  int output_count() const { return rows * shape.picks * shape.width; }
+  int output_count() const { return rows * shape.top_k * shape.width; }
 
   template <class Bench>
   routed_layer layer_on(Bench& bench) const {
@@ -45,10 +45,10 @@ struct experts_case {
             .input = bench.upload(input),
             .logits = bench.upload(logits),
             .residency = bench.upload(residency),
-            .picks = bench.template poisoned<std::int32_t>(rows * shape.picks),
-            .weights = bench.poisoned(rows * shape.picks),
+            .selections = bench.template poisoned<std::int32_t>(rows * shape.top_k),
+            .weights = bench.poisoned(rows * shape.top_k),
             .outputs = bench.poisoned(output_count()),
-            .ledger = bench.template zeros<std::byte>(bench.backend.ledger_bytes(shape))};
+            .work_list = bench.template zeros<std::byte>(bench.backend.work_list_bytes(shape))};
   }
 
   template <class Bench>
@@ -141,7 +141,7 @@ TEST_CASE("a decode window runs experts with several groups of picks or of colum
 }
 
 TEST_CASE("a decode window runs many experts, and wide ones") {
-  check_experts({64, 32, 200, max_picks, q4_0, q4_0, q8_0}, max_decode_rows);
+  check_experts({64, 32, 200, max_top_k, q4_0, q4_0, q8_0}, max_decode_rows);
   check_experts({7168, 32, 2, 2, q6_k, q6_k, q4_0}, 8);
 }
 

@@ -23,7 +23,7 @@ TEST_CASE("the quantisation vectors decode as in ggml") {
     const auto expected = sample_tensor<float>(format, ".expected");
     workbench bench(the_gpu());
     float* out = bench.poisoned(expected.size());
-    bench.backend.run(bench.window_of(pass::prompt, vectors.rows),
+    bench.backend.run(bench.window_of(pass::prefill, vectors.rows),
                       embed_op{bench.upload(vectors.bytes), format, sample_columns, 1, 1, out});
     CHECK(std::ranges::equal(expected, bench.download(out, expected.size())));
   }
@@ -35,7 +35,7 @@ TEST_CASE("products of the quantisation vectors have the CPU's bits, by both pat
   for (const weight_format format : all_formats) {
     if (!is_quantised(format)) continue;
     const host_matrix vectors = vectors_of(format);
-    for (const pass kind : {pass::prompt, pass::decode}) {
+    for (const pass kind : {pass::prefill, pass::decode}) {
       const auto [expected, actual] = on_both([&](auto& bench) {
         float* out = bench.poisoned(rows * vectors.rows);
         bench.backend.run(bench.window_for({.widest_input = sample_columns}, kind, rows),

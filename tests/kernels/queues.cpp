@@ -96,7 +96,7 @@ TEST_CASE("the default card is the usable one with the most memory of its own") 
 TEST_CASE("a profile has one entry for each kind of operation") {
   workbench bench(the_gpu());
   const window rows = bench.window_of(pass::decode, 1);
-  const settle_op op{{.width = 64}, bench.zeros(64), {bench.zeros(64)}};
+  const add_residual_op op{{.width = 64}, bench.zeros(64), {bench.zeros(64)}};
   bench.backend.start_profile();
   for (int i = 0; i < 3; ++i) bench.backend.run(rows, op);
   const gpu::profile profile = bench.backend.finish_profile();
@@ -110,21 +110,21 @@ TEST_CASE("a recording does its work when replayed, with the data of that time")
   float* from = bench.pinned(2);
   float* to = bench.zeros(2);
   from[0] = from[1] = 1;
-  const auto recording = bench.backend.record([&] {
+  const auto graph = bench.backend.capture([&] {
     bench.backend.copy(queue::compute, to, from, 2 * sizeof(float));
     bench.backend.clear(to + 1, sizeof(float));
   });
   CHECK(bench.download(to, 2) == std::vector<float>{0, 0});
   for (const float value : {2.0F, 3.0F}) {
     from[0] = value;
-    bench.backend.replay(recording);
+    bench.backend.replay(graph);
     CHECK(bench.download(to, 2) == std::vector<float>{value, 0});
   }
 }
 
 TEST_CASE("the back end still works after refusing a recording, an allocation or a pin") {
   workbench bench(the_gpu());
-  CHECK_THROWS_AS(bench.backend.record([&] { bench.finish(); }), error);
+  CHECK_THROWS_AS(bench.backend.capture([&] { bench.finish(); }), error);
   CHECK_THROWS_AS(bench.backend.allocate(2 * bench.backend.info().total_bytes), error);
   CHECK_THROWS_AS(gpu::backend({.device = 1000}), error);
   CHECK(bench.backend.pin(nullptr, page_size()) == nullptr);

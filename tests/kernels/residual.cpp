@@ -37,11 +37,11 @@ TEST_CASE("settling pays the CPU's bits") {
       const auto weights = random.floats(rows * shape.count);
       const auto [expected, actual] = on_both([&](auto& bench) {
         float* x = bench.upload(residual);
-        const window some = bench.window_of(pass::prompt, rows);
-        bench.backend.run(some, settle_op{shape, x, {}});
+        const window some = bench.window_of(pass::prefill, rows);
+        bench.backend.run(some, add_residual_op{shape, x, {}});
         bench.backend.run(
-            some,
-            settle_op{shape, x, {bench.upload(values), weighted ? bench.upload(weights) : nullptr, 0.3F}});
+            some, add_residual_op{
+                      shape, x, {bench.upload(values), weighted ? bench.upload(weights) : nullptr, 0.3F}});
         return bench.download(x, residual.size());
       });
       CHECK(first_difference(expected, actual) == no_difference);
@@ -53,14 +53,14 @@ TEST_CASE("a norm pays and norms as the CPU's does") {
   constexpr int rows = 3;
   random_source random(3);
   for (const int width : widths) {
-    for (const bool owed : {false, true}) {
+    for (const bool pending : {false, true}) {
       const auto residual = random.floats(rows * width);
       const auto values = random.floats(rows * width);
       const auto gain = random.floats(width, 0.5F, 1);
       const auto [expected, actual] = on_both([&](auto& bench) {
         float* x = bench.upload(residual);
         float* out = bench.poisoned(residual.size());
-        const residual_update update{owed ? bench.upload(values) : nullptr, nullptr, 0.3F};
+        const residual_update update{pending ? bench.upload(values) : nullptr, nullptr, 0.3F};
         bench.backend.run(bench.window_of(pass::decode, rows),
                           norm_op{{.width = width, .epsilon = 0.01F}, x, update, bench.upload(gain), out});
         return std::pair{bench.download(x, residual.size()), bench.download(out, residual.size())};

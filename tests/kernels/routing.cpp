@@ -2,7 +2,7 @@
 #include <map>
 #include <thread>
 
-#include "gpu/ledger.hpp"
+#include "gpu/moe_work_list.hpp"
 #include "kernels/harness.hpp"
 #include "selftest/routed_window.hpp"
 #include "strata/routing/lossy.hpp"
@@ -14,12 +14,12 @@ using namespace detail;
 
 constexpr double rounding = 2e-6;
 
-constexpr expert_shape shape_of(int count, int picks, int width = 64) {
-  return {width, 64, count, picks, weight_format::q8_0, weight_format::q8_0, weight_format::q8_0};
+constexpr expert_shape shape_of(int count, int selections, int width = 64) {
+  return {width, 64, count, selections, weight_format::q8_0, weight_format::q8_0, weight_format::q8_0};
 }
 
 constexpr expert_shape shapes[] = {shape_of(4, 4),    shape_of(8, 2),   shape_of(60, 4),
-                                   shape_of(512, 10), shape_of(513, 1), shape_of(max_experts, max_picks)};
+                                   shape_of(512, 10), shape_of(513, 1), shape_of(max_experts, max_top_k)};
 
 routing::tunable lossy_policy() {
   routing::tunable policy;
@@ -42,13 +42,13 @@ void check_routing(pass kind, int rows, const Routing& policy) {
   std::uint64_t seed = 0;
   for (const expert_shape& shape : shapes) {
     for (const float steps : {0.0F, 4.0F, 16.0F, 1.0F / 3}) {
-      INFO(rows, " rows pick ", shape.picks, " of ", shape.count, " in steps of ", steps);
+      INFO(rows, " rows pick ", shape.top_k, " of ", shape.count, " in steps of ", steps);
       ++seed;
       const auto [expected, actual] = on_both([&](auto& bench) {
         routed_window routed(bench, kind, rows, shape, steps == 16 ? 5 : 50, seed);
         if (steps != 16) coarsen(routed, steps);
         bench.backend.route(routed.rows, routed.layer, policy);
-        return std::pair{routed.picks(), routed.weights()};
+        return std::pair{routed.selections(), routed.weights()};
       });
       CHECK(expected.first == actual.first);
       CHECK(first_difference(expected.second, actual.second) == no_difference);
@@ -62,7 +62,7 @@ TEST_CASE("routing gives the CPU's picks and weights") {
     check_routing(pass::decode, rows, routing::tunable{});
     check_routing(pass::decode, rows, lossy_policy());
   }
-  check_routing(pass::prompt, 21, lossy_policy());
+  check_routing(pass::prefill, 21, lossy_policy());
 }
 
 TEST_CASE("routing void logits still picks experts that exist, once each") {
@@ -70,25 +70,25 @@ TEST_CASE("routing void logits still picks experts that exist, once each") {
   routed_window routed(bench, pass::decode, 1, shape_of(60, 4), 50, 1);
   routed.layer.logits = bench.poisoned(60);
   bench.backend.route(routed.rows, routed.layer, routing::exact{});
-  CHECK(routed.picks() == std::vector{0, 1, 2, 3});
+  CHECK(routed.selections() == std::vector{0, 1, 2, 3});
 }
 
-using picks_by_expert = std::map<int, std::vector<int>>;
+using selections_by_expert = std::map<int, std::vector<int>>;
 
 /// There must be no more groups than are needed.
-picks_by_expert groups_in(const gpu::group_list& list) {
-  picks_by_expert groups;
+selections_by_expert groups_in(const gpu::group_list& list) {
+  selections_by_expert groups;
   for (int i = 0; i < list.count; ++i) {
-    const gpu::pick_group& group = list.groups[i];
+    const gpu::selection_group& group = list.groups[i];
     REQUIRE(group.count > 0);
     REQUIRE(group.count <= gpu::group_capacity);
-    std::vector<int>& picks = groups[group.expert];
-    picks.insert(picks.end(), group.picks, group.picks + group.count);
+    std::vector<int>& selections = groups[group.expert];
+    selections.insert(selections.end(), group.selections, group.selections + group.count);
   }
   std::size_t fewest = 0;
-  for (auto& [expert, picks] : groups) {
-    std::sort(picks.begin(), picks.end());
-    fewest += ceil_div<std::size_t>(picks.size(), gpu::group_capacity);
+  for (auto& [expert, selections] : groups) {
+    std::sort(selections.begin(), selections.end());
+    fewest += ceil_div<std::size_t>(selections.size(), gpu::group_capacity);
   }
   CHECK(static_cast<int>(fewest) == list.count);
   return groups;
@@ -100,7 +100,7 @@ TEST_CASE("the ledger groups the picks of each expert that is cached or fetched"
     routed_window routed(bench, pass::decode, max_decode_rows, shape, 50, 2);
     routed.provide_slots(3);
     bench.backend.route(routed.rows, routed.layer, lossy_policy());
-    const auto picks = routed.picks();
+    const auto selections = routed.selections();
     routed.answer(routed.first_ticket);
     routed.fetch_and_combine();
 
@@ -108,14 +108,14 @@ TEST_CASE("the ledger groups the picks of each expert that is cached or fetched"
     for (int i = 0; i < routed.layer.mailbox->fetch_count; ++i) {
       slot_of[routed.layer.mailbox->fetches[i].expert] = routed.layer.mailbox->fetches[i].slot;
     }
-    picks_by_expert expected;
-    for (int pick = 0; pick < routed.pick_count; ++pick) {
-      if (picks[pick] >= 0 && routed.residency[picks[pick]])
-        slot_of[picks[pick]] = routed.residency[picks[pick]];
-      if (slot_of.contains(picks[pick])) expected[picks[pick]].push_back(pick);
+    selections_by_expert expected;
+    for (int selection = 0; selection < routed.selection_count; ++selection) {
+      if (selections[selection] >= 0 && routed.residency[selections[selection]])
+        slot_of[selections[selection]] = routed.residency[selections[selection]];
+      if (slot_of.contains(selections[selection])) expected[selections[selection]].push_back(selection);
     }
-    const auto ledger = bench.download(&gpu::ledger_of(routed.layer), 1);
-    const gpu::group_list& list = ledger[0].present;
+    const auto work_list = bench.download(&gpu::work_list_of(routed.layer), 1);
+    const gpu::group_list& list = work_list[0].present;
     CHECK(groups_in(list) == expected);
     for (int i = 0; i < list.count; ++i) CHECK(list.groups[i].weights == slot_of[list.groups[i].expert]);
   }
@@ -126,9 +126,9 @@ template <class Window>
 void step_in_turns(Window& routed) {
   std::fill_n(routed.layer.host_inputs, routed.input.size(), 0.0F);
   routed.bench.backend.route(routed.rows, routed.layer, lossy_policy());
-  const auto picks = routed.picks();
+  const auto selections = routed.selections();
   CHECK(routed.layer.mailbox->posted == routed.first_ticket);
-  CHECK(std::equal(picks.begin(), picks.end(), routed.layer.mailbox->picks));
+  CHECK(std::equal(selections.begin(), selections.end(), routed.layer.mailbox->selections));
   CHECK(std::equal(routed.input.begin(), routed.input.end(), routed.layer.host_inputs));
   routed.answer(routed.first_ticket);
   routed.fetch_and_combine();
@@ -172,14 +172,15 @@ TEST_CASE("the sum that makes a mixer's update pays it") {
     return [=](auto& bench) {
       routed_window routed(bench, pass::decode, rows, shape_of(16, 4, streams.width), 100, 9);
       random_source& random = routed.random;
-      const mix_op mixer{streams,
-                         bench.upload(random.floats(rows * streams.total())),
-                         {routed.sum.out, bench.upload(random.floats(rows * streams.count)), 0.5F},
-                         bench.upload(random.floats(streams.total())),
-                         bench.load(random.matrix(weight_format::bf16, streams.rank, streams.total())),
-                         bench.load(random.matrix(weight_format::bf16, streams.total(), streams.rank)),
-                         {},
-                         bench.poisoned(rows * streams.width)};
+      const hyper_connection_op mixer{
+          streams,
+          bench.upload(random.floats(rows * streams.total())),
+          {routed.sum.out, bench.upload(random.floats(rows * streams.count)), 0.5F},
+          bench.upload(random.floats(streams.total())),
+          bench.load(random.matrix(weight_format::bf16, streams.rank, streams.total())),
+          bench.load(random.matrix(weight_format::bf16, streams.total(), streams.rank)),
+          {},
+          bench.poisoned(rows * streams.width)};
       const window all = bench.window_for({.streams = streams}, pass::decode, rows);
       bench.backend.route(all, routed.layer, routing::exact{});
       bench.backend.run(all, routed.sum);
@@ -196,10 +197,10 @@ TEST_CASE("the sum that makes a mixer's update pays it") {
 TEST_CASE("a prompt's sum takes the rows that the host made") {
   for (const bool with_host : {false, true}) {
     const auto [expected, actual] = on_both([&](auto& bench) {
-      routed_window routed(bench, pass::prompt, 13, shape_of(32, max_picks, 544), 0, 5);
-      std::vector<std::int32_t> host_rows(routed.pick_count);
+      routed_window routed(bench, pass::prefill, 13, shape_of(32, max_top_k, 544), 0, 5);
+      std::vector<std::int32_t> host_rows(routed.selection_count);
       for (auto& row : host_rows)
-        row = routed.random.below(3) == 0 ? routed.random.below(routed.pick_count) : -1;
+        row = routed.random.below(3) == 0 ? routed.random.below(routed.selection_count) : -1;
       std::copy(routed.host_values.begin(), routed.host_values.end(), routed.host_outputs);
       if (with_host) routed.sum.layer.host_rows = bench.upload(host_rows);
       bench.backend.route(routed.rows, routed.layer, routing::exact{});
@@ -235,7 +236,7 @@ TEST_CASE("a recorded window waits for a polling host, step after step") {
   expected.provide_slots(2);
   actual.provide_slots(2);
   auto* next_ticket = card.pinned<std::uint32_t>(1);
-  const auto step = card.backend.record([&] {
+  const auto step = card.backend.capture([&] {
     card.backend.copy(queue::compute, actual.ticket, next_ticket, sizeof *next_ticket);
     card.backend.route(actual.rows, actual.layer, lossy_policy());
     actual.fetch_and_combine();
@@ -267,7 +268,7 @@ TEST_CASE("a recorded window waits for a polling host, step after step") {
 TEST_CASE("a recorded window that no host answers raises the alarm at its deadline") {
   workbench bench(the_gpu());
   routed_window routed(bench, pass::decode, 2, shape_of(32, 4), 0, 8);
-  bench.backend.replay(bench.backend.record([&] {
+  bench.backend.replay(bench.backend.capture([&] {
     bench.backend.route(routed.rows, routed.layer, routing::exact{});
     routed.fetch_and_combine();
   }));

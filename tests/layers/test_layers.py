@@ -2,6 +2,7 @@
 
 import re
 import unittest
+from collections import Counter
 from pathlib import Path
 
 ROOT = Path(__file__).parents[2]
@@ -15,18 +16,21 @@ BELOW = {
     "gguf": ["os", "quant"],
     "text": ["gguf"],
     "chat": ["text"],
-    "conversations": ["os"],
     "options": ["routing"],
     "backend": ["quant", "routing"],
     "storage": ["backend", "options", "os"],
     "model": ["gguf", "storage"],
-    "experts": ["storage"],
-    "generate": ["conversations", "experts", "model", "text"],
-    "engine": ["generate"],
+    "moe": ["storage", "text"],
+    "kv": ["model"],
+    "runtime": ["kv", "moe"],
+    "engine": ["runtime"],
+    "hub": ["engine"],
+    "serve": ["chat", "hub"],
 }
-PLAIN_DATA = {"options.hpp", "generation.hpp"}
-ONLY_IN_PROGRAMS = re.compile(r"(boost|curl|CLI|openssl)/")
+PLAIN_DATA = {"options.hpp", "generation.hpp", "moe/eviction.hpp"}
+ONLY_IN_PROGRAMS = re.compile(r"(boost/beast|CLI)/")
 SYSTEM_CALLS = re.compile(r"(sys/.*|unistd|fcntl|windows|liburing|sched|pthread)\.h")
+STRING_LITERAL = re.compile(r'"(?:\\.|[^"\\\n])*"')
 OF_A_VENDOR = re.compile(r"cuda.*\.h|hip/.*\.h")
 
 
@@ -44,7 +48,7 @@ def includes(path):
 def layer_of(name):
     """Of a path within include/strata or src."""
     first, _, rest = name.partition("/")
-    return first if rest else "options" if first in PLAIN_DATA else "engine"
+    return "options" if name in PLAIN_DATA else first if rest else "engine"
 
 
 def reach(layer):
@@ -89,10 +93,27 @@ class Layers(unittest.TestCase):
         )
         self.assertEqual(found, [])
 
-    def test_networks_and_flags_are_for_programs_alone(self):
+    def test_http_serving_and_flags_are_for_programs_alone(self):
         self.assertEqual(
             offences(sources("include", "src", "backends"), lambda _, n: ONLY_IN_PROGRAMS.match(n)), []
         )
+
+    def test_the_librarys_messages_name_no_flag(self):
+        found = [
+            f"{path.relative_to(ROOT)}: {literal}"
+            for path in sources("include", "src", "backends")
+            for literal in STRING_LITERAL.findall(path.read_text())
+            if re.search(r'[" ]--[a-z]', literal)
+        ]
+        self.assertEqual(found, [])
+
+    def test_no_folder_has_more_than_18_headers(self):
+        headers = Counter(
+            path.parent.relative_to(ROOT).as_posix()
+            for path in sources("include", "src", "backends", "apps")
+            if path.suffix in {".hpp", ".cuh"}
+        )
+        self.assertEqual({folder: count for folder, count in headers.items() if count > 18}, {})
 
     def test_system_calls_lie_in_a_folder_for_their_system(self):
         portable = [
@@ -104,7 +125,7 @@ class Layers(unittest.TestCase):
 
     def test_kernels_know_no_vendor_and_no_engine(self):
         def offends(_, name):
-            return OF_A_VENDOR.fullmatch(name) or re.match(r"strata/(engine|generate|model|experts)", name)
+            return OF_A_VENDOR.fullmatch(name) or re.match(r"strata/(engine|runtime|model|moe|kv)", name)
 
         self.assertEqual(offences(sources("backends/gpu", "backends/cpu"), offends), [])
 

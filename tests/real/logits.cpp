@@ -3,8 +3,8 @@
 #include <cmath>
 #include <nlohmann/json.hpp>
 
-#include "hub/resolve.hpp"
 #include "strata/any_engine.hpp"
+#include "strata/hub/resolve.hpp"
 #include "strata/text/model_text.hpp"
 #include "support/files.hpp"
 

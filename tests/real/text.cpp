@@ -1,5 +1,5 @@
-#include "hub/resolve.hpp"
 #include "strata/gguf/model_file.hpp"
+#include "strata/hub/resolve.hpp"
 #include "text/goldens.hpp"
 
 namespace strata::test {

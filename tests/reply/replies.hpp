@@ -9,7 +9,7 @@
 
 #include "../../src/text/unicode.hpp"
 #include "strata/gguf/metadata.hpp"
-#include "strata/text/reply_guide.hpp"
+#include "strata/text/reply_constraint.hpp"
 #include "strata/text/reply_parser.hpp"
 
 namespace strata::test {
@@ -76,8 +76,8 @@ inline const tokenizer& reply_vocabulary() {
   return vocabulary;
 }
 
-inline const detail::guide_maker& reply_guides() {
-  static const detail::guide_maker maker(reply_vocabulary());
+inline const detail::constraint_factory& reply_constraints() {
+  static const detail::constraint_factory maker(reply_vocabulary());
   return maker;
 }
 
@@ -140,22 +140,22 @@ inline bool is_well_formed(const std::vector<detail::reply_piece>& pieces) {
 }
 
 /// Whether the guide lets `tokens` be a whole reply.
-inline bool admits(detail::token_guide& guide, const std::vector<token_id>& tokens) {
+inline bool admits(detail::token_constraint& constraint, const std::vector<token_id>& tokens) {
   for (const token_id token : tokens) {
-    if (!guide.allows(token)) return false;
-    guide.accept(token);
+    if (!constraint.allows(token)) return false;
+    constraint.accept(token);
   }
-  return guide.allows(stop_token());
+  return constraint.allows(stop_token());
 }
 
 /// The tokens that may come next. Empty if `restrict` and `allows` disagree, which breaks the contract as
 /// much as allowing none does.
-inline std::vector<token_id> allowed_tokens(detail::token_guide& guide) {
+inline std::vector<token_id> allowed_tokens(detail::token_constraint& constraint) {
   std::vector<std::uint8_t> mask(reply_vocabulary().size(), 1);
-  guide.restrict(mask);
+  constraint.restrict(mask);
   std::vector<token_id> allowed;
   for (token_id token = 0; token < std::ssize(mask); ++token) {
-    if (guide.allows(token) != (mask[token] != 0)) return {};
+    if (constraint.allows(token) != (mask[token] != 0)) return {};
     if (mask[token] != 0) allowed.push_back(token);
   }
   return allowed;

@@ -40,11 +40,11 @@ class barrier {
 };
 
 /// Forces a script's tokens for as long as the request's own guide allows them. After that the model chooses.
-class scripted_job final : public detail::token_guide, public detail::job_listener {
+class scripted_job final : public detail::token_constraint, public detail::job_listener {
  public:
   scripted_job(script lines, const detail::job& work, barrier& pauses)
       : script_(std::move(lines)),
-        own_(work.guide),
+        own_(work.constraint),
         listener_(work.listener),
         cancelled_(work.cancelled),
         pauses_(pauses) {}
@@ -87,7 +87,7 @@ class scripted_job final : public detail::token_guide, public detail::job_listen
   }
 
   script script_;
-  std::shared_ptr<detail::token_guide> own_;
+  std::shared_ptr<detail::token_constraint> own_;
   std::shared_ptr<detail::job_listener> listener_;
   std::shared_ptr<std::atomic<bool>> cancelled_;
   barrier& pauses_;
@@ -125,7 +125,7 @@ class stage final : public server_hooks {
     if (found == scripts_.end()) return;
     const auto scripted = std::make_shared<scripted_job>(std::move(*found), work, pauses_);
     scripts_.erase(found);
-    work.guide = scripted;
+    work.constraint = scripted;
     work.listener = scripted;
   }
 

@@ -79,7 +79,7 @@ storage_facts machine_with(double spare_gib) {
           .drive = {true, 2e9, 1e5}};
 }
 
-storage_kind picked(const storage_facts& facts) {
+storage_kind selected(const storage_facts& facts) {
   return choose_storage(storage_kind::automatic, facts).kind;
 }
 
@@ -172,32 +172,32 @@ TEST_CASE("a damaged profile is as good as none, and another kind of file is ref
       for (const float frequency : layer.frequency) CHECK((frequency >= 0 && frequency <= 2));
   }
   write_file(path, "GGUF");
-  CHECK_THROWS_WITH_AS(read_profile(path, 3), Contains("--expert-profile"), error);
+  CHECK_THROWS_WITH_AS(read_profile(path, 3), Contains("expert_profile"), error);
   write_file(path, whole.substr(0, 12) + '\2' + whole.substr(13));
   CHECK_THROWS_WITH_AS(read_profile(path, 3), Contains("version 2"), error);
 }
 
 TEST_CASE("auto picks by RAM, budget and drive") {
-  CHECK(picked(machine_with(34)) == storage_kind::resident);
-  CHECK(picked(machine_with(32)) == storage_kind::resident);
-  CHECK(picked(machine_with(24)) == storage_kind::unbuffered);
-  CHECK(picked(machine_with(0.1)) == storage_kind::mmap);
+  CHECK(selected(machine_with(34)) == storage_kind::resident);
+  CHECK(selected(machine_with(32)) == storage_kind::resident);
+  CHECK(selected(machine_with(24)) == storage_kind::unbuffered);
+  CHECK(selected(machine_with(0.1)) == storage_kind::mmap);
 
   storage_facts facts = machine_with(50);
   facts.budget = 19 * gib;
-  CHECK(picked(facts) == storage_kind::cached_overlapped);
+  CHECK(selected(facts) == storage_kind::cached_overlapped);
   facts.spare_ram = 20 * gib;
-  CHECK(picked(facts) == storage_kind::unbuffered);
+  CHECK(selected(facts) == storage_kind::unbuffered);
 
   facts = machine_with(24);
   facts.drive = {};
-  CHECK(picked(facts) == storage_kind::mmap);
+  CHECK(selected(facts) == storage_kind::mmap);
   facts = machine_with(24);
   facts.in_ram = true;
-  CHECK(picked(facts) == storage_kind::mmap);
+  CHECK(selected(facts) == storage_kind::mmap);
   facts = machine_with(50);
   facts.device_holds_all = true;
-  CHECK(picked(facts) == storage_kind::mmap);
+  CHECK(selected(facts) == storage_kind::mmap);
 }
 
 TEST_CASE("no policy takes more than there is, or keeps more than its budget") {
@@ -213,7 +213,7 @@ TEST_CASE("no policy takes more than there is, or keeps more than its budget") {
       }
     }
   }
-  CHECK_THROWS_WITH_AS(choose_storage(storage_kind::resident, machine_with(0.1)), Contains("--ram-limit"),
+  CHECK_THROWS_WITH_AS(choose_storage(storage_kind::resident, machine_with(0.1)), Contains("ram_limit"),
                        error);
 }
 

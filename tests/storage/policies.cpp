@@ -31,11 +31,11 @@ struct plain_reads {
   static void submit(std::span<const expert_id> /*batch*/, read_purpose /*why*/) {}
   static bool ready(expert_id /*id*/) { return false; }
   expert_lease take(expert_id id, read_purpose /*why*/) const {
-    const expert_bank& bank = catalogue[id.layer];
-    const auto room = std::make_shared<std::vector<std::byte>>(bank.shape.packed_bytes());
+    const layer_experts& moe_layer = catalogue[id.layer];
+    const auto room = std::make_shared<std::vector<std::byte>>(moe_layer.shape.packed_bytes());
     expert_lease lease{.hold = room};
     for (std::size_t i = 0; i < lease.parts.size(); ++i) {
-      const expert_part& part = bank.parts[i];
+      const expert_part& part = moe_layer.parts[i];
       const std::span bytes = std::span(*room).subspan(part.packed_offset, part.bytes);
       part.source->read_at(part.offset_of(id.index), bytes);
       lease.parts[i] = bytes.data();

@@ -5,7 +5,7 @@
 #include <cctype>
 
 #include "common/switching_table.hpp"
-#include "common/values.hpp"
+#include "strata/core/parse.hpp"
 #include "support/files.hpp"
 
 using namespace strata::app;
@@ -31,7 +31,7 @@ std::string theirs(const switching_rule& rule) {
 
 std::string ours(const switching_rule& rule) {
   std::string cell;
-  for (const std::string_view setting : split(rule.becomes, ' ')) {
+  for (const std::string_view setting : strata::detail::split(rule.becomes, ' ')) {
     if (setting.empty()) continue;
     if (std::isupper(static_cast<unsigned char>(setting.front())) != 0) {
       cell += "with `" + std::string(setting) + "` ";

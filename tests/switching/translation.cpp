@@ -4,8 +4,9 @@
 #include "common/engine_settings.hpp"
 #include "common/switching.hpp"
 #include "common/switching_table.hpp"
-#include "common/values.hpp"
 #include "gguf/checks.hpp"
+#include "strata/core/parse.hpp"
+#include "strata/routing/parse.hpp"
 
 using namespace strata;
 using namespace strata::app;
@@ -121,9 +122,9 @@ TEST_CASE("the file gives way to the environment, that to the file's env, and al
 }
 
 TEST_CASE("their routing variables make one policy") {
-  const auto policy =
-      parse_routing(outcome({}, {{"STRATA_ROUTE_RESIDENT", "0.75"}, {"STRATA_ROUTE_RESIDENT_RANKS", "4-9"}})
-                        .values.at("routing"));
+  const auto policy = detail::parse_routing(
+      outcome({}, {{"STRATA_ROUTE_RESIDENT", "0.75"}, {"STRATA_ROUTE_RESIDENT_RANKS", "4-9"}})
+          .values.at("routing"));
   CHECK(policy.swap_margin(3) < 0);
   CHECK(policy.swap_margin(4) == 0.75F);
   CHECK(!policy.skips(9, 0.01F));
@@ -289,9 +290,9 @@ TEST_CASE("every rule does something, and every fixed value is one that the engi
     for (const switching_rule& rule : section.rules) {
       CAPTURE(rule.names);
       CHECK((!rule.becomes.empty() || !rule.remark.empty()));
-      for (const std::string_view setting : split(rule.becomes, ' '))
+      for (const std::string_view setting : detail::split(rule.becomes, ' '))
         for (const engine_setting& ours : engine_settings())
-          if (const auto parts = split(setting, '=');
+          if (const auto parts = detail::split(setting, '=');
               parts[0] == ours.name && parts.size() == 2 && parts[1].find("{}") == std::string_view::npos) {
             engine_options options;
             CHECK_NOTHROW(ours.apply(parts[1], options));

@@ -93,8 +93,8 @@ TEST_CASE("a model's own template lays out messages and options") {
 TEST_CASE("a missing or unusable template is refused with the cure") {
   const detail::metadata keys("small.gguf", small_vocabulary_keys());
   const auto load = [&] { return chat_template::from_metadata(keys, tokenizer(keys)); };
-  CHECK_THROWS_WITH_AS(load(), Contains("--chat-template"), error);
-  CHECK_THROWS_WITH_AS(load(), Contains("--raw"), error);
+  CHECK_THROWS_WITH_AS(load(), Contains("has no chat template"), error);
+  CHECK_THROWS_WITH_AS(load(), Contains("raw prompt"), error);
   CHECK_THROWS_WITH_AS(render("\xFF\xFE{"), Contains("UTF-8"), error);
   CHECK_THROWS_WITH_AS(render("a\n\n{% if %}"), Contains("line 3: expected an expression"), error);
   CHECK_THROWS_WITH_AS(render("{# a\n#}{{ 'b' + {}.title }}"), Contains("line 2: 'title' is undefined"),

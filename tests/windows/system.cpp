@@ -8,7 +8,7 @@
 #include <thread>
 
 #include "gguf/checks.hpp"
-#include "hub/digest.hpp"
+#include "strata/hub/digest.hpp"
 #include "strata/os/child_process.hpp"
 #include "strata/os/cores.hpp"
 #include "strata/os/drive_probe.hpp"

@@ -81,7 +81,7 @@ TEST_CASE_FIXTURE(windows_card, "habit: VRAM and RAM together keep within the co
   const detail::engine_plan free = plan_with(std::nullopt), bound = plan_with(commit);
   CHECK(free.device_bytes() > commit / 2);
   CHECK(bound.device_bytes() <= commit / 2);
-  CHECK(bound.device_bytes() + bound.supply.available_ram == commit);
+  CHECK(bound.device_bytes() + bound.store.available_ram == commit);
 }
 
 TEST_CASE_FIXTURE(windows_card, "habit: a driver that stops pinning, and then allocating, changes no bit") {

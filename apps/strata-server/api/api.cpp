@@ -48,14 +48,16 @@ void post_detokenize(const planner& plans, const http_request& request, reply_to
 }  // namespace
 
 struct api::state {
-  state(served_model& model, const request_defaults& defaults, const detail::store_options& conversations)
+  state(served_model& model, const request_defaults& defaults,
+        const detail::prefix_cache_options& conversations)
       : plans(model, defaults, conversations) {}
 
   planner plans;
-  response_store responses = std::make_shared<chat::notebook>(64 * detail::mib);
+  response_store responses = std::make_shared<chat::reply_cache>(64 * detail::mib);
 };
 
-api::api(served_model& model, const request_defaults& defaults, const detail::store_options& conversations)
+api::api(served_model& model, const request_defaults& defaults,
+         const detail::prefix_cache_options& conversations)
     : state_(std::make_shared<state>(model, defaults, conversations)) {}
 
 route_table api::routes() const {

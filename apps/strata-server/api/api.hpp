@@ -8,7 +8,7 @@
 #include "api/defaults.hpp"
 #include "exchange.hpp"
 #include "served_model.hpp"
-#include "strata/conversations/store.hpp"
+#include "strata/kv/prefix_cache.hpp"
 
 namespace strata::app {
 
@@ -18,7 +18,8 @@ class api {
   /// `model` must outlive this, its routes, and the jobs that they submit. `conversations` is the store's
   /// options: the replies that the model wrote are kept wherever it keeps files, or the conversations there
   /// could not be matched after a restart.
-  api(served_model& model, const request_defaults& defaults, const detail::store_options& conversations);
+  api(served_model& model, const request_defaults& defaults,
+      const detail::prefix_cache_options& conversations);
 
   /// POST /v1/chat/completions, /v1/completions, /v1/responses, /v1/messages, /v1/messages/count_tokens,
   /// /tokenize and /detokenize; GET and DELETE /v1/responses/ID; DELETE /v1/conversations/ID. `openapi.json`

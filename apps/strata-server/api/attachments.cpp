@@ -3,9 +3,9 @@
 #include <algorithm>
 #include <boost/beast/core/detail/base64.hpp>
 
-#include "common/text_file.hpp"
 #include "exchange.hpp"
 #include "strata/core/strings.hpp"
+#include "strata/text/text_file.hpp"
 
 namespace strata::app {
 namespace {
@@ -32,7 +32,7 @@ bool is_pdf(std::string_view bytes) { return bytes.starts_with("%PDF"); }
 
 std::optional<std::string> decoded(const std::string& bytes) {
   try {
-    return decode_text(bytes, "the file");
+    return detail::decode_text(bytes, "the file");
   } catch (const error&) {
     return std::nullopt;
   }

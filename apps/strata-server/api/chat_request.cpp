@@ -10,7 +10,7 @@
 #include "api/attachments.hpp"
 #include "api/defaults.hpp"
 #include "api/foreign_fields.hpp"
-#include "common/values.hpp"
+#include "strata/core/parse.hpp"
 #include "strata/core/strings.hpp"
 #include "strata/core/wording.hpp"
 
@@ -39,11 +39,11 @@ void chat_request::read_thinking(const field& body) {
   if (in_template.value().is_boolean()) thinking = in_template.flag();
   for (const field& given : {body["think"], body["thinking"], member("reasoning", "enabled")}) {
     const std::string word = given.is_text() ? given.text() : "";
-    if (given.value().is_boolean() || is_among(word, "true|false|on|off")) {
+    if (given.value().is_boolean() || detail::is_among(word, "true|false|on|off")) {
       thinking = given.flag();
-    } else if (is_among(word, "enabled|adaptive|disabled")) {
+    } else if (detail::is_among(word, "enabled|adaptive|disabled")) {
       thinking = !given.is("disabled");
-    } else if (is_among(word, effort_names)) {
+    } else if (detail::is_among(word, effort_names)) {
       effort = given;
     }
   }

@@ -4,8 +4,8 @@
 #include <array>
 #include <nlohmann/json.hpp>
 
-#include "common/values.hpp"
 #include "strata/core/fail.hpp"
+#include "strata/core/parse.hpp"
 #include "strata/core/wording.hpp"
 
 namespace strata::app {
@@ -57,7 +57,7 @@ constexpr auto settings = std::to_array<setting>({
 std::vector<std::string_view> names_of(const setting& entry) {
   std::vector<std::string_view> names{entry.name};
   if (!entry.spellings.empty())
-    for (const std::string_view name : split(entry.spellings, '|')) names.push_back(name);
+    for (const std::string_view name : detail::split(entry.spellings, '|')) names.push_back(name);
   return names;
 }
 
@@ -75,7 +75,7 @@ json checked(const setting& entry, const field& given) {
   if (entry.values == whole)
     return given.integer(static_cast<std::int64_t>(entry.least), static_cast<std::int64_t>(entry.most))
         .value_or(0);
-  if (entry.values != flag) return split(entry.values, '|')[given.choice(entry.values).value_or(0)];
+  if (entry.values != flag) return detail::split(entry.values, '|')[given.choice(entry.values).value_or(0)];
   // The first Strata's configs name a way to recover.
   if (entry.name == "reasoning_loop_recovery" && (given.is("stop") || given.is("recover"))) return true;
   return given.flag().value_or(false);

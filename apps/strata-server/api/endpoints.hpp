@@ -16,7 +16,7 @@ void post_count_tokens(const planner& plans, const http_request& request, reply_
 http_reply anthropic_error(const http_error& problem);
 
 /// The responses that later requests may build on, and their items, for all keys.
-using response_store = std::shared_ptr<chat::notebook>;
+using response_store = std::shared_ptr<chat::reply_cache>;
 
 void post_response(const planner& plans, const response_store& all, const http_request& request,
                    reply_to out);

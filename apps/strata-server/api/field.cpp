@@ -4,8 +4,8 @@
 #include <cmath>
 #include <nlohmann/json.hpp>
 
-#include "common/values.hpp"
 #include "strata/core/fail.hpp"
+#include "strata/core/parse.hpp"
 
 namespace strata::app {
 namespace {
@@ -95,8 +95,9 @@ std::vector<token_id> field::tokens(std::size_t vocabulary) const {
 std::optional<bool> field::flag() const {
   if (!*this) return std::nullopt;
   if (value_->is_boolean()) return value_->get<bool>();
-  const auto spelt =
-      is_text() ? attempt([&] { return parse_choice(text(), "false|true|off|on|0|1"); }) : std::nullopt;
+  const auto spelt = is_text()
+                         ? attempt([&] { return detail::parse_choice(text(), "false|true|off|on|0|1"); })
+                         : std::nullopt;
   if (!spelt) refuse("true or false");
   return *spelt % 2 == 1;
 }
@@ -105,7 +106,7 @@ std::optional<double> field::real(double least, double most) const {
   if (!*this) return std::nullopt;
   std::optional<double> number;
   if (value_->is_number()) number = value_->get<double>();
-  if (is_text()) number = attempt([&] { return parse_real(text(), least, most); });
+  if (is_text()) number = attempt([&] { return detail::parse_real(text(), least, most); });
   if (!number || *number < least || *number > most)
     refuse(fmt::format("a number from {} to {}", least, most));
   return number;
@@ -114,7 +115,7 @@ std::optional<double> field::real(double least, double most) const {
 std::optional<std::int64_t> field::integer(std::int64_t least, std::int64_t most) const {
   if (!*this) return std::nullopt;
   const std::optional<std::int64_t> number =
-      is_text() ? attempt([&] { return parse_integer(text(), least, most); }) : whole_number(*value_);
+      is_text() ? attempt([&] { return detail::parse_integer(text(), least, most); }) : whole_number(*value_);
   if (!number || *number < least || *number > most)
     refuse(fmt::format("a whole number from {} to {}", least, most));
   return number;
@@ -124,7 +125,8 @@ std::optional<int> field::choice(std::string_view choices) const {
   if (!*this) return std::nullopt;
   std::string as_flags(choices);  // JSON writes '_' where a flag has '-'.
   std::replace(as_flags.begin(), as_flags.end(), '_', '-');
-  const auto index = is_text() ? attempt([&] { return parse_choice(text(), as_flags); }) : std::nullopt;
+  const auto index =
+      is_text() ? attempt([&] { return detail::parse_choice(text(), as_flags); }) : std::nullopt;
   if (!index) refuse(fmt::format("one of {}", choices));
   return index;
 }

@@ -4,7 +4,7 @@
 #include <array>
 #include <nlohmann/json.hpp>
 
-#include "common/values.hpp"
+#include "strata/core/parse.hpp"
 #include "strata/core/strings.hpp"
 
 namespace strata::app {
@@ -81,9 +81,9 @@ std::string ignored_fields(std::string_view path, const field& body) {
   const auto is_in_path = [&](std::string_view part) { return path.find(part) != std::string_view::npos; };
   std::string found;
   for (const auto& [names, neutral, obeyed_on] : unheeded) {
-    if (!obeyed_on.empty() && std::ranges::any_of(split(obeyed_on, ' '), is_in_path)) continue;
+    if (!obeyed_on.empty() && std::ranges::any_of(detail::split(obeyed_on, ' '), is_in_path)) continue;
     const json harmless = json::parse(neutral);
-    for (const std::string_view name : split(names, ' ')) {
+    for (const std::string_view name : detail::split(names, ' ')) {
       const field given = field_at(body, name);
       const bool switched_off = harmless == true && given.value() == false;
       if (!switched_off && (asks_nothing(given) || given.value() == harmless)) continue;

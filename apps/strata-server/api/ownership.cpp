@@ -1,6 +1,6 @@
 #include "api/ownership.hpp"
 
-#include "hub/digest.hpp"
+#include "strata/hub/digest.hpp"
 
 namespace strata::app {
 namespace {

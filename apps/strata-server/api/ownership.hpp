@@ -4,7 +4,7 @@
 
 #include "api/field.hpp"
 #include "exchange.hpp"
-#include "strata/conversations/owner.hpp"
+#include "strata/kv/owner.hpp"
 
 namespace strata::app {
 

@@ -3,12 +3,13 @@
 #include <algorithm>
 #include <random>
 
-#include "common/values.hpp"
 #include "strata/chat/excerpt.hpp"
 #include "strata/core/fail.hpp"
+#include "strata/core/parse.hpp"
 #include "strata/core/sizes.hpp"
-#include "strata/generate/default_sampling.hpp"
 #include "strata/routing/comparison.hpp"
+#include "strata/routing/parse.hpp"
+#include "strata/runtime/sampling/default_sampling.hpp"
 
 namespace strata::app {
 namespace {
@@ -43,7 +44,7 @@ void read_logit_bias(sampling_options& options, const field& given, const tokeni
   }
   for (const auto& [token, bias] : given.members()) {
     try {
-      add_bias(options, {static_cast<token_id>(parse_integer(token, 0, last))}, bias);
+      add_bias(options, {static_cast<token_id>(detail::parse_integer(token, 0, last))}, bias);
     } catch (const usage_error&) {
       bias.refuse(fmt::format("token ids up to {}, and biases up to 100", last));
     }
@@ -101,7 +102,7 @@ std::optional<int> thinking_budget_of(const field& given) {
 std::optional<routing::tunable> routing_in(const field& given) {
   if (!given) return std::nullopt;
   try {
-    return parse_routing(given.text());
+    return detail::parse_routing(given.text());
   } catch (const usage_error&) {
     given.refuse("exact, or a list such as tail-skip:7,prior:0.5,resident");
   }
@@ -156,10 +157,11 @@ void configure_prompt(chat_request& asked, const field& body, const request_defa
 
 }  // namespace
 
-planner::planner(served_model& model, request_defaults defaults, const detail::store_options& conversations)
+planner::planner(served_model& model, request_defaults defaults,
+                 const detail::prefix_cache_options& conversations)
     : model_(model),
       disk_(conversations.disk),
-      guides_(model.card().vocabulary),
+      constraints_(model.card().vocabulary),
       defaults_(std::move(defaults)) {
   const model_card& known = model.card();
   if (known.chat)
@@ -295,7 +297,7 @@ void planner::add_replies(reply_plan& plan, chat::prompt prompt, const chat_requ
   if (detail::same_routing(request.routing, model.routing)) request.routing.reset();
 
   for (int choice = 0; choice < choices; ++choice, ++request.sampling.seed) {
-    planned.work.guide = guides_.make(rules);
+    planned.work.constraint = constraints_.make(rules);
     plan.replies.push_back(planned);
   }
   plan.streams = body["stream"].flag().value_or(false);

@@ -5,8 +5,8 @@
 #include "api/chat_request.hpp"
 #include "api/defaults.hpp"
 #include "api/reply_run.hpp"
-#include "strata/conversations/store.hpp"
-#include "strata/text/reply_guide.hpp"
+#include "strata/kv/prefix_cache.hpp"
+#include "strata/text/reply_constraint.hpp"
 
 namespace strata::app {
 
@@ -17,7 +17,7 @@ inline constexpr int most_choices = 16;
 /// APIs take. Any thread may call it.
 class planner {
  public:
-  planner(served_model& model, request_defaults defaults, const detail::store_options& conversations);
+  planner(served_model& model, request_defaults defaults, const detail::prefix_cache_options& conversations);
 
   const model_card& card() const { return model_.card(); }
 
@@ -53,7 +53,7 @@ class planner {
   served_model& model_;
   std::shared_ptr<chat::prompt_builder> prompts_;  ///< Null if the model has no template.
   std::shared_ptr<detail::disk_tier> disk_;        ///< May be null.
-  detail::guide_maker guides_;
+  detail::constraint_factory constraints_;
   mutable std::mutex mutex_;
   request_defaults defaults_;
 };

@@ -5,7 +5,7 @@
 #include <span>
 
 #include "api/long_lists.hpp"
-#include "strata/generate/job.hpp"
+#include "strata/runtime/schedule/job.hpp"
 #include "strata/text/tokenizer.hpp"
 
 namespace strata::app {

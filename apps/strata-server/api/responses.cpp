@@ -28,7 +28,7 @@ struct own_responses {
   std::string key;
 
   std::optional<json> find(const std::string& name) const {
-    const chat::notebook::note note = all->find(key + name);
+    const chat::reply_cache::note note = all->find(key + name);
     if (!note) return std::nullopt;
     return detail::parse_ordered_json(*note);
   }

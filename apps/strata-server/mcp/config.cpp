@@ -4,10 +4,10 @@
 #include <cctype>
 
 #include "common/switching_config.hpp"
-#include "common/values.hpp"
 #include "mcp/transport.hpp"
 #include "strata/core/fail.hpp"
 #include "strata/gguf/json_node.hpp"
+#include "strata/os/paths.hpp"
 
 namespace strata::app::mcp {
 namespace {
@@ -18,8 +18,8 @@ using detail::json_node;
 constexpr std::size_t most_servers = 64;
 
 detail::command program_of(const json_node& entry) {
-  detail::command program{.folder = with_home(std::string(entry["cwd"].text("")))};
-  program.words.push_back(with_home(std::string(entry["command"].text())));
+  detail::command program{.folder = detail::with_home(std::string(entry["cwd"].text("")))};
+  program.words.push_back(detail::with_home(std::string(entry["command"].text())));
   for (const json_node& word : entry["args"].elements()) program.words.emplace_back(word.text());
   for (const json_node& variable : entry["env"].fields())
     program.environment[variable.name()] = variable.text();

@@ -19,7 +19,7 @@ namespace {
 struct candidate {
   const kernel_set* kernels;
   bool runs;  ///< This processor has the features that backends/CMakeLists.txt compiles them for.
-  bool pays = true;
+  bool is_faster = true;
 };
 
 /// From the slowest to the quickest.
@@ -47,8 +47,8 @@ auto candidates() {
 
 const kernel_set& best_kernels(instruction_set cap) {
   const kernel_set* best = &scalar::kernels;
-  for (const auto& [kernels, runs, pays] : candidates())
-    if (runs && pays && kernels->isa <= cap) best = kernels;
+  for (const auto& [kernels, runs, is_faster] : candidates())
+    if (runs && is_faster && kernels->isa <= cap) best = kernels;
   return *best;
 }
 

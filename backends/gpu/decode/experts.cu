@@ -2,7 +2,7 @@
 // and one for their down matrices.
 
 #include "device.hpp"
-#include "gpu/decode/products.hpp"
+#include "gpu/decode/gemv.hpp"
 #include "strata/backend/carver.hpp"
 #include "strata/core/half.hpp"
 #include "strata/quant/arithmetic.hpp"
@@ -10,37 +10,37 @@
 namespace strata::detail::gpu {
 namespace {
 
-using decode::product;
+using decode::gemv;
 
 constexpr int float_warps = 8;
 
 /// A warp takes a row, and its lanes are those of quant/arithmetic.hpp.
 template <class Element>
-__global__ void multiply_floats(product job) {
+__global__ void multiply_floats(gemv job) {
   release_dependents();
   await_inputs();
   const int rows = job.weights.rows, columns = job.weights.columns, tasks = job.experts.list->count * rows;
   for (int task = blockIdx.x * float_warps + threadIdx.x / warp_size; task < tasks;
        task += gridDim.x * float_warps) {
-    const pick_group& group = job.experts.list->groups[task / rows];
+    const selection_group& group = job.experts.list->groups[task / rows];
     const int row = task % rows;
     const Element* weights = reinterpret_cast<const Element*>(group.weights + job.experts.offset) +
                              static_cast<std::size_t>(row) * columns;
     for (int i = 0; i < group.count; ++i) {
-      const int pick = group.picks[i];
+      const int selection = group.selections[i];
       const float* input =
-          static_cast<const float*>(job.input) + pick / job.experts.picks_per_input * columns;
+          static_cast<const float*>(job.input) + selection / job.experts.selections_per_input * columns;
       float sum = 0;
 #pragma unroll 8
       for (int column = lane_index(); column < columns; column += float_lanes)
         sum = fmaf(to_float(weights[column]), input[column], sum);
       sum = warp_sum(sum);
-      if (lane_index() == 0) job.out[pick * rows + row] = sum;
+      if (lane_index() == 0) job.out[selection * rows + row] = sum;
     }
   }
 }
 
-void launch_floats(const stream& on, const product& job) {
+void launch_floats(const stream& on, const gemv& job) {
   const auto kernel = job.weights.format == weight_format::f32   ? multiply_floats<float>
                       : job.weights.format == weight_format::f16 ? multiply_floats<float16>
                                                                  : multiply_floats<bfloat16>;
@@ -53,8 +53,8 @@ struct expert_scratch {
   std::byte *for_gate, *for_up, *for_down;  ///< Rounded inputs.
 
   expert_scratch(carver& room, const expert_shape& shape) {
-    const int picks = max_decode_rows * shape.picks;
-    const auto floats = [&] { return room.take<float>(static_cast<std::size_t>(picks) * shape.inner); };
+    const int selections = max_decode_rows * shape.top_k;
+    const auto floats = [&] { return room.take<float>(static_cast<std::size_t>(selections) * shape.inner); };
     const auto rounded = [&](int rows, int columns) {
       return room.take<std::byte>(decode::rounded_bytes(rows, columns));
     };
@@ -62,13 +62,13 @@ struct expert_scratch {
     up = floats();
     for_gate = rounded(max_decode_rows, shape.width);
     for_up = rounded(max_decode_rows, shape.width);
-    for_down = rounded(picks, shape.inner);
+    for_down = rounded(selections, shape.inner);
     if (shape.up == shape.gate) for_up = for_gate;
   }
 };
 
 expert_scratch scratch_of(const routed_layer& layer) {
-  carver room(ledger_of(layer).scratch());
+  carver room(work_list_of(layer).scratch());
   return {room, layer.shape};
 }
 
@@ -76,7 +76,7 @@ expert_scratch scratch_of(const routed_layer& layer) {
 
 std::size_t experts_scratch_bytes(const expert_shape& shape) { return measure<expert_scratch>(shape); }
 
-void decode::round_for_experts(const window& rows, const routed_layer& layer, product_jobs& jobs) {
+void decode::round_for_experts(const window& rows, const routed_layer& layer, gemv_jobs& jobs) {
   const expert_shape& shape = layer.shape;
   const expert_scratch scratch = scratch_of(layer);
   const auto add = [&](weight_format format, std::byte* out) {
@@ -87,14 +87,14 @@ void decode::round_for_experts(const window& rows, const routed_layer& layer, pr
   if (shape.up != shape.gate) add(shape.up, scratch.for_up);
 }
 
-void decode::run_experts(const stream& on, const window& rows, const routed_layer& layer, product_jobs inward,
-                         product_jobs outward) {
+void decode::run_experts(const stream& on, const window& rows, const routed_layer& layer, gemv_jobs inward,
+                         gemv_jobs outward) {
   const expert_shape& shape = layer.shape;
   const expert_scratch scratch = scratch_of(layer);
-  const group_list* const list = &ledger_of(layer).present;
-  const int picks = rows.rows * shape.picks;
+  const group_list* const list = &work_list_of(layer).present;
+  const int selections = rows.rows * shape.top_k;
   // A quantised matrix joins the jobs, and a float one runs at once.
-  const auto add = [&](product_jobs& jobs, product job, const float* input) {
+  const auto add = [&](gemv_jobs& jobs, gemv job, const float* input) {
     if (is_quantised(job.weights.format)) return jobs.quantised.push_back(job);
     job.input = input;
     launch_floats(on, job);
@@ -105,30 +105,31 @@ void decode::run_experts(const stream& on, const window& rows, const routed_laye
       {{nullptr, shape.gate, shape.inner, shape.width},
        scratch.for_gate,
        scratch.gate,
-       picks,
-       {list, 0, shape.picks, shape.down_offset(), half_down}},
+       selections,
+       {list, 0, shape.top_k, shape.down_offset(), half_down}},
       layer.input);
   add(inward,
       {{nullptr, shape.up, shape.inner, shape.width},
        scratch.for_up,
        scratch.up,
-       picks,
-       {list, shape.up_offset(), shape.picks, shape.down_offset() + half_down, half_down}},
+       selections,
+       {list, shape.up_offset(), shape.top_k, shape.down_offset() + half_down, half_down}},
       layer.input);
   multiply(on, inward, list_state::changing);
 
   // Picks that are not listed get results too, which nothing reads.
   if (is_quantised(shape.down)) {
-    outward.roundings.push_back({scratch.up, scratch.gate, picks, shape.inner, shape.down, scratch.for_down});
+    outward.roundings.push_back(
+        {scratch.up, scratch.gate, selections, shape.inner, shape.down, scratch.for_down});
   } else {
-    apply_gates(on, scratch.gate, scratch.up, scratch.up, picks * shape.inner);
+    apply_gates(on, scratch.gate, scratch.up, scratch.up, selections * shape.inner);
   }
   prepare(on, outward);
   add(outward,
       {{nullptr, shape.down, shape.width, shape.inner},
        scratch.for_down,
        layer.outputs,
-       picks,
+       selections,
        {list, shape.down_offset()}},
       scratch.up);
   const bool waited = is_quantised(shape.gate) || is_quantised(shape.up);

@@ -17,13 +17,13 @@ struct extent {
   bool meets(const extent& other) const { return begin < other.end && other.begin < end; }
 };
 
-extent output_of(const product& job) { return {job.out, job.out_rows, job.weights.rows}; }
+extent output_of(const gemv& job) { return {job.out, job.out_rows, job.weights.rows}; }
 
 bool is_written(const extent& part, const window& rows, const routed_layer& layer) {
   const expert_shape& shape = layer.shape;
-  return part.meets({layer.picks, rows.rows, shape.picks}) ||
-         part.meets({layer.weights, rows.rows, shape.picks}) ||
-         part.meets({layer.outputs, rows.rows * shape.picks, shape.width});
+  return part.meets({layer.selections, rows.rows, shape.top_k}) ||
+         part.meets({layer.weights, rows.rows, shape.top_k}) ||
+         part.meets({layer.outputs, rows.rows * shape.top_k, shape.width});
 }
 
 bool is_input(const extent& part, const window& rows, const routed_layer& layer) {
@@ -31,13 +31,13 @@ bool is_input(const extent& part, const window& rows, const routed_layer& layer)
 }
 
 /// Whether the layer's steps may run before the quantised products, or beside any of the jobs.
-bool independent(const product_jobs& jobs, const window& rows, const routed_layer& layer) {
-  const auto is_touched = [&](const product& job) {
+bool independent(const gemv_jobs& jobs, const window& rows, const routed_layer& layer) {
+  const auto is_touched = [&](const gemv& job) {
     const extent out = output_of(job);
     return is_written(out, rows, layer) || is_input(out, rows, layer) ||
-           out.meets({layer.logits, 1 + layer.forecasts, logits_stride(layer.shape, rows.rows)});
+           out.meets({layer.logits, 1 + layer.predictions, logits_stride(layer.shape, rows.rows)});
   };
-  const auto writes_input = [&](const product& job) { return is_input(output_of(job), rows, layer); };
+  const auto writes_input = [&](const gemv& job) { return is_input(output_of(job), rows, layer); };
   const auto reads_result = [&](const rounding& job) {
     return is_written({job.input, job.rows, job.columns}, rows, layer) ||
            is_written({job.gate, job.rows, job.columns}, rows, layer);
@@ -57,7 +57,7 @@ void fuser::project(const stream& on, const window& rows, const project_op& op) 
 void fuser::before_routing(const stream& on, const window& rows, const routed_layer& layer) {
   multiply(on, prepared_);
   if (held_ && !held_->op.gate) {
-    product_jobs jobs = jobs_of(held_->rows, held_->op);
+    gemv_jobs jobs = jobs_of(held_->rows, held_->op);
     if (independent(jobs, rows, layer)) {
       prepared_ = std::move(jobs);
       held_.reset();
@@ -69,7 +69,7 @@ void fuser::before_routing(const stream& on, const window& rows, const routed_la
 }
 
 void fuser::run_experts(const stream& on, const window& rows, const experts_op& op) {
-  product_jobs outward = held_ ? jobs_of(held_->rows, held_->op) : product_jobs{};
+  gemv_jobs outward = held_ ? jobs_of(held_->rows, held_->op) : gemv_jobs{};
   if (held_sum_ || !outward.floats.empty() || !independent(outward, rows, op.layer) ||
       !independent(prepared_, rows, op.layer)) {
     flush(on);
@@ -84,31 +84,31 @@ void fuser::combine(const stream& on, const window& rows, const combine_op& op) 
   held_sum_ = {rows, op};
 }
 
-void fuser::mix(const stream& on, const window& rows, mix_op op) {
-  const bool paid = !op.update.values || pay_with_held(on, rows, op);
+void fuser::mix(const stream& on, const window& rows, hyper_connection_op op) {
+  const bool added = !op.update.values || fuse_add_with_held(on, rows, op);
   flush(on);
-  if (!paid) run(on, rows, settle_op{op.shape, op.residual, op.update});
+  if (!added) run(on, rows, add_residual_op{op.shape, op.residual, op.update});
   op.update = {};
-  mix_decode(on, rows, op);
+  hyper_connection_decode(on, rows, op);
 }
 
-bool fuser::pay_with_held(const stream& on, const window& rows, const mix_op& op) {
-  const payment pays{op.residual, op.update.weights, op.update.scale, op.shape.count};
+bool fuser::fuse_add_with_held(const stream& on, const window& rows, const hyper_connection_op& op) {
+  const fused_add residual_add{op.residual, op.update.weights, op.update.scale, op.shape.count};
   const auto makes_update = [&](const float* out, int count, int width) {
     return out == op.update.values && count == rows.rows && width == op.shape.width;
   };
-  if (pays.streams > payment::most_streams) return false;
+  if (residual_add.streams > fused_add::most_streams) return false;
   if (held_sum_ && makes_update(held_sum_->op.out, held_sum_->rows.rows, held_sum_->op.layer.shape.width)) {
-    gpu::combine(on, held_sum_->rows, held_sum_->op, pays);
+    gpu::combine(on, held_sum_->rows, held_sum_->op, residual_add);
     held_sum_.reset();
     return true;
   }
   if (!held_ || held_->op.count != 1) return false;
-  product_jobs jobs = jobs_of(held_->rows, held_->op);
+  gemv_jobs jobs = jobs_of(held_->rows, held_->op);
   if (jobs.quantised.empty()) return false;
-  product& only = jobs.quantised.front();
+  gemv& only = jobs.quantised.front();
   if (!makes_update(only.out, only.out_rows, only.weights.rows)) return false;
-  only.pays = pays;
+  only.residual_add = residual_add;
   held_.reset();
   multiply(on, prepared_);
   prepare(on, jobs);

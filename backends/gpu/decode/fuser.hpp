@@ -2,7 +2,7 @@
 
 #include <optional>
 
-#include "gpu/decode/products.hpp"
+#include "gpu/decode/gemv.hpp"
 
 namespace strata::detail::gpu::decode {
 
@@ -23,7 +23,7 @@ class fuser {
   void before_routing(const stream& on, const window& rows, const routed_layer& layer);
   void run_experts(const stream& on, const window& rows, const experts_op& op);
   void combine(const stream& on, const window& rows, const combine_op& op);
-  void mix(const stream& on, const window& rows, mix_op op);
+  void mix(const stream& on, const window& rows, hyper_connection_op op);
 
   void flush(const stream& on);
   void forget() { *this = {}; }
@@ -36,10 +36,10 @@ class fuser {
   };
 
   /// Launches what is held so that it pays the update, and says whether it could.
-  bool pay_with_held(const stream& on, const window& rows, const mix_op& op);
+  bool fuse_add_with_held(const stream& on, const window& rows, const hyper_connection_op& op);
 
   // In this order. A held sum is alone.
-  product_jobs prepared_;
+  gemv_jobs prepared_;
   std::optional<call<project_op>> held_;
   std::optional<call<combine_op>> held_sum_;
 };

@@ -36,7 +36,7 @@ STRATA_DEVICE void load_first(Word (&to)[Count], const Word (&from)[8]) {
 
 /// Keeps a batch's group in registers, for the rows of many tiles.
 template <class Trait, int Batch>
-class group_product {
+class group_gemv {
  public:
   /// The inputs that a lane gets results for.
   static constexpr int owned = Batch / 4;

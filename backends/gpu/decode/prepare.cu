@@ -4,8 +4,8 @@
 #include <algorithm>
 
 #include "gpu/decode/floats.hpp"
+#include "gpu/decode/gemv_plan.hpp"
 #include "gpu/decode/group.hpp"
-#include "gpu/decode/plan.hpp"
 
 namespace strata::detail::gpu::decode {
 namespace {
@@ -20,7 +20,7 @@ struct planned_rounding : rounding {
   scheme kind;
 };
 
-struct float_product {
+struct float_gemv {
   matrix weights;
   const float* input;
   float* out;
@@ -30,7 +30,7 @@ struct float_product {
 struct preparation {
   int ends[2 * most_jobs];  ///< Of each rounding's blocks, then of each product's.
   planned_rounding roundings[most_jobs];
-  float_product products[most_jobs];
+  float_gemv gemvs[most_jobs];
 };
 
 STRATA_DEVICE float4 gated(const float4& gate, const float4& up) {
@@ -73,7 +73,7 @@ struct alignas(16) eight_weights {
 
 /// Leaves the warp's sums in `totals`, input by input. Rows and inputs beyond the last repeat it.
 template <class Element>
-STRATA_DEVICE void multiply_floats(const float_product& job, int first_row, int first_input, float* totals) {
+STRATA_DEVICE void multiply_floats(const float_gemv& job, int first_row, int first_input, float* totals) {
   const int eights = job.weights.columns / 8, inputs = job.inputs - first_input;
   eight_weights<Element> weights[float_rows];
   const auto load_weights = [&](int at) {
@@ -100,7 +100,7 @@ STRATA_DEVICE void multiply_floats(const float_product& job, int first_row, int 
     for (int i = 0; i < float_batch * float_rows; ++i) {
       const eight_weights<Element>& row = weights[i % float_rows];
       const float4(&input)[2] = values[i / float_rows];
-      sums[i] = add_products(row.four(1), input[1], add_products(row.four(0), input[0], sums[i]));
+      sums[i] = add_gemvs(row.four(1), input[1], add_gemvs(row.four(0), input[0], sums[i]));
     }
     at += float_threads;
     if (at < eights) load_weights(at);
@@ -108,7 +108,7 @@ STRATA_DEVICE void multiply_floats(const float_product& job, int first_row, int 
   store_warp_sums(sums, totals);
 }
 
-STRATA_DEVICE void float_share(const float_product& job, int place) {
+STRATA_DEVICE void float_share(const float_gemv& job, int place) {
   __shared__ float totals[float_warps][float_batch * float_rows];
   const int batches = ceil_div(job.inputs, float_batch), tile = place / batches;
   const int first_row = tile * float_rows, first_input = (place - tile * batches) * float_batch;
@@ -132,11 +132,11 @@ STRATA_DEVICE void float_share(const float_product& job, int place) {
 
 template <bool Floats>
 __global__ void __launch_bounds__(Floats ? float_threads : rounding_warps* warp_size, 2)
-    prepare_products(const __grid_constant__ preparation plan) {
+    prepare_gemvs(const __grid_constant__ preparation plan) {
   release_dependents();
   const int2 found = job_of_block(plan.ends);
   if constexpr (Floats) {
-    if (found.x >= most_jobs) return float_share(plan.products[found.x - most_jobs], found.y);
+    if (found.x >= most_jobs) return float_share(plan.gemvs[found.x - most_jobs], found.y);
   }
   round_share(plan.roundings[found.x], found.y);
 }
@@ -147,7 +147,7 @@ std::size_t rounded_bytes(int rows, int columns) {
   return aligned(sizeof(activation_group) * rows * ceil_div(columns, group_weights));
 }
 
-void prepare(const stream& on, product_jobs& jobs) {
+void prepare(const stream& on, gemv_jobs& jobs) {
   const int warps = jobs.floats.empty() ? rounding_warps : float_warps;
   preparation plan{};
   int end = 0;
@@ -162,14 +162,14 @@ void prepare(const stream& on, product_jobs& jobs) {
   }
   for (std::size_t i = 0; i < most_jobs; ++i) {
     if (i < jobs.floats.size()) {
-      const product& job = jobs.floats[i];
-      plan.products[i] = {job.weights, static_cast<const float*>(job.input), job.out, job.out_rows};
+      const gemv& job = jobs.floats[i];
+      plan.gemvs[i] = {job.weights, static_cast<const float*>(job.input), job.out, job.out_rows};
       end += ceil_div(job.weights.rows, float_rows) * ceil_div(job.out_rows, float_batch);
     }
     plan.ends[most_jobs + i] = end;
   }
-  launch(on, jobs.floats.empty() ? prepare_products<false> : prepare_products<true>, end, warps * warp_size,
-         0, plan);
+  launch(on, jobs.floats.empty() ? prepare_gemvs<false> : prepare_gemvs<true>, end, warps * warp_size, 0,
+         plan);
   jobs.roundings.clear();
   jobs.floats.clear();
 }

@@ -3,7 +3,7 @@
 #include <algorithm>
 
 #include "device.hpp"
-#include "gpu/decode/products.hpp"
+#include "gpu/decode/gemv.hpp"
 #include "strata/quant/arithmetic.hpp"
 
 namespace strata::detail::gpu {
@@ -26,8 +26,8 @@ void decode::apply_gates(const stream& on, const float* gate, const float* value
   launch(on, apply_gate, ceil_div(count, gating_threads), gating_threads, 0, gate, values, out, count);
 }
 
-decode::product_jobs decode::jobs_of(const window& rows, const project_op& op) {
-  product_jobs jobs;
+decode::gemv_jobs decode::jobs_of(const window& rows, const project_op& op) {
+  gemv_jobs jobs;
   for (int i = 0; i < op.count; ++i) {
     const matrix& weights = op.targets[i].weights;
     if (weights.rows == 0 || rows.rows == 0) continue;
@@ -46,13 +46,13 @@ decode::product_jobs decode::jobs_of(const window& rows, const project_op& op) {
 }
 
 void project_decode(const stream& on, const window& rows, const project_op& op) {
-  decode::product_jobs jobs = decode::jobs_of(rows, op);
+  decode::gemv_jobs jobs = decode::jobs_of(rows, op);
   if (op.gate && !jobs.floats.empty()) {
     const int columns = jobs.floats[0].weights.columns;
     auto* const gated = reinterpret_cast<float*>(
         rows.workspace + jobs.roundings.size() * decode::rounded_bytes(rows.rows, columns));
     decode::apply_gates(on, op.gate, op.input, gated, rows.rows * columns);
-    for (decode::product& job : jobs.floats) job.input = gated;
+    for (decode::gemv& job : jobs.floats) job.input = gated;
   }
   decode::prepare(on, jobs);
   decode::multiply(on, jobs);

@@ -8,7 +8,7 @@
 namespace strata::detail::gpu::decode {
 
 template <class Half>
-struct split_product {
+struct split_gemv {
   /// Where a card has no BF16 products, its weights become fp16, which rounds only those below 2^-17.
   STRATA_DEVICE static bool in_bf16() { return std::is_same_v<Half, bfloat16> && has_bf16_mma; }
 

@@ -32,7 +32,7 @@ std::size_t lay_out(const attention_shape& shape, pass kind, int rows, int conte
     take(scratch.scores, min(row_count * stride, room));
   }
   if (kind == pass::decode) {
-    if (shape.spill.end > 0) {
+    if (shape.offload.end > 0) {
       take(scratch.fills, row_count * indexer.budget);
       take(scratch.fill_counts, row_count);
     }
@@ -53,8 +53,8 @@ void run(const stream& on, const window& rows, const attention_op& op) {
   store_rows(on, rows, op, scratch);
   if (!op.out) return;
   if (rows.context > first_sparse(indexer)) select_blocks(on, rows, op, scratch);
-  if (rows.kind == pass::decode && op.shape.spill.end > 0) cache_blocks(on, rows, op, scratch);
-  if (rows.kind == pass::prompt) attend_tiled(on, rows, op, scratch);
+  if (rows.kind == pass::decode && op.shape.offload.end > 0) cache_blocks(on, rows, op, scratch);
+  if (rows.kind == pass::prefill) attend_tiled(on, rows, op, scratch);
   if (rows.context > first_listed(indexer, rows.kind)) attend_listed(on, rows, op, scratch);
 }
 

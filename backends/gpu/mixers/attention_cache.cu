@@ -14,13 +14,13 @@ constexpr int fill_blocks = 64, fill_warps = 8;
 class block_cache {
  public:
   STRATA_DEVICE block_cache(const attention_op& op, const segment& owner)
-      : spill_(op.shape.spill),
+      : offload_(op.shape.offload),
         page_blocks_(page_positions >> block_shift(op.shape.indexer)),
-        first_(spill_.first * page_blocks_) {
+        first_(offload_.first * page_blocks_) {
     // An empty segment has no pages, and a row with nothing to choose from has no list.
     if (owner.rows == 0 || owner.position < first_sparse(op.shape.indexer)) return;
     end_ = (owner.position - rewritable_positions) >> block_shift(op.shape.indexer);
-    tags_ = reinterpret_cast<cache_tag*>(owner.pages[spill_.end] + op.page_offset);
+    tags_ = reinterpret_cast<cache_tag*>(owner.pages[offload_.end] + op.page_offset);
   }
 
   STRATA_DEVICE bool is_idle() const { return end_ <= first_; }
@@ -28,12 +28,12 @@ class block_cache {
   STRATA_DEVICE bool takes(int block) const { return block >= first_ && block < end_; }
   STRATA_DEVICE cache_tag& tag(int block) const { return tags_[slot(block)]; }
   /// The number by which the block's slot is reached.
-  STRATA_DEVICE int stand_in(int block) const { return spill_.cache_first * page_blocks_ + slot(block); }
+  STRATA_DEVICE int stand_in(int block) const { return offload_.cache_first * page_blocks_ + slot(block); }
 
  private:
-  STRATA_DEVICE int slot(int block) const { return (block - first_) % (spill_.cache_pages * page_blocks_); }
+  STRATA_DEVICE int slot(int block) const { return (block - first_) % (offload_.cache_pages * page_blocks_); }
 
-  const spill_shape& spill_;
+  const kv_offload_shape& offload_;
   int page_blocks_, first_, end_ = 0;
   cache_tag* tags_ = nullptr;
 };

@@ -103,10 +103,10 @@ class value_fragments {
       for (int i = 0; i < 4; ++i) rows[i] = values_[step][i].halves();
 #pragma unroll
       for (int j = 0; j < width; ++j) {
-        const std::uint32_t pick = j % 2 ? 0x7632 : 0x5410;
+        const std::uint32_t selection = j % 2 ? 0x7632 : 0x5410;
         mma_f16(sums[j], weights[step],
-                {byte_perm(rows[0].pairs[j / 2], rows[1].pairs[j / 2], pick),
-                 byte_perm(rows[2].pairs[j / 2], rows[3].pairs[j / 2], pick)});
+                {byte_perm(rows[0].pairs[j / 2], rows[1].pairs[j / 2], selection),
+                 byte_perm(rows[2].pairs[j / 2], rows[3].pairs[j / 2], selection)});
       }
     }
   }
@@ -224,12 +224,12 @@ __global__ void __launch_bounds__(block_threads)
   float sums[value_type::width][4] = {};
   for (int first = begin, side = 0; first < end; first += listed_tile, side ^= 1) {
     const bool more = first + listed_tile < end;
-    const bool looks_ahead = threadIdx.x < listed_tile && first + 2 * listed_tile < end;
-    const kv_row ahead = looks_ahead ? place(first + 2 * listed_tile + threadIdx.x) : kv_row{};
+    const bool overlaps = threadIdx.x < listed_tile && first + 2 * listed_tile < end;
+    const kv_row ahead = overlaps ? place(first + 2 * listed_tile + threadIdx.x) : kv_row{};
     keys.score(queries, scores[side]);
     sync_block();
     if (more) keys.load(places[side ^ 1], size);
-    if (looks_ahead) places[side][threadIdx.x] = ahead;
+    if (overlaps) places[side][threadIdx.x] = ahead;
 
     float tile_scores[listed_tile / 8][4];
     std::uint32_t weights[value_type::steps][4];

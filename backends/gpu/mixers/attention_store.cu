@@ -225,7 +225,7 @@ __global__ void __launch_bounds__(block_warps* warp_size)
   if (task.what != row_task::value) head.turn(op, position, frequency, rooms[warp_of_thread()]);
   if (task.what <= row_task::value && op.shape.kv == kv_format::int8) return head.store_int8(to);
   head.store(reinterpret_cast<float16*>(to.data));
-  if (task.what == row_task::index_key && op.shape.spill.holds(position / page_positions))
+  if (task.what == row_task::index_key && op.shape.offload.holds(position / page_positions))
     head.store(pages.own_block_key(position >> block_shift(indexer)));
 }
 

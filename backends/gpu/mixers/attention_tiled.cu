@@ -216,7 +216,7 @@ __global__ void __launch_bounds__(block_threads, Size > 64 ? 1 : 2)
   const segment owner = rows.segments[0];
   const int sharing = shape.heads / shape.kv_heads;
   const int count =
-      max(min(rows.rows, first_listed(shape.indexer, pass::prompt) - owner.position), 0) * sharing;
+      max(min(rows.rows, first_listed(shape.indexer, pass::prefill) - owner.position), 0) * sharing;
   // The last rows have the most to do, so they start first.
   const int kv_head = blockIdx.x % shape.kv_heads;
   const int first_head = (gridDim.x - 1 - blockIdx.x) / shape.kv_heads * block_heads;

@@ -48,12 +48,12 @@ std::size_t measure(const Args&... args) {
 /// What a back end needs room for, as plain functions, so that planning is no template.
 struct backend_sizes {
   std::size_t (*workspace_bytes)(const model_shape&, pass, int rows, int context);
-  std::size_t (*ledger_bytes)(const expert_shape&);
+  std::size_t (*work_list_bytes)(const expert_shape&);
   std::size_t (*matrix_bytes)(const matrix&);
 
   template <class Backend>
   static backend_sizes of() {
-    return {&Backend::workspace_bytes, &Backend::ledger_bytes, &Backend::matrix_bytes};
+    return {&Backend::workspace_bytes, &Backend::work_list_bytes, &Backend::matrix_bytes};
   }
 };
 

@@ -72,8 +72,8 @@ concept runs = (runs_one<B, Operations> && ...);
 template <class B>
 concept backend =
     std::constructible_from<B, const backend_options&> &&
-    runs<B, embed_op, project_op, settle_op, norm_op, mix_op, ngram_op, delta_op, attention_op,
-         draft_input_op, rank_op, experts_op, fetch_op, grouped_experts_op, combine_op> &&
+    runs<B, embed_op, project_op, add_residual_op, norm_op, hyper_connection_op, ngram_op, delta_op,
+         attention_op, draft_input_op, top_k_op, experts_op, fetch_op, grouped_experts_op, combine_op> &&
     requires(B& device, std::byte* to, const std::byte* from, std::size_t bytes, queue in, fence point,
              const window& rows, const routed_layer& layer, const model_shape& shape, const matrix& weights,
              const std::function<void(int)>& task, const std::function<void()>& meanwhile) {
@@ -87,7 +87,7 @@ concept backend =
 
       // Enough for any operation on so many rows, with positions below the context.
       { B::workspace_bytes(shape, pass::decode, rows.rows, rows.context) } -> std::same_as<std::size_t>;
-      { B::ledger_bytes(shape.experts) } -> std::same_as<std::size_t>;
+      { B::work_list_bytes(shape.experts) } -> std::same_as<std::size_t>;
       // The room that a matrix needs, and filling that room from a GGUF's bytes. Returns when done.
       { B::matrix_bytes(weights) } -> std::same_as<std::size_t>;
       device.load_matrix(weights, from);
@@ -115,8 +115,8 @@ concept backend =
 
 /// A back end that can record its compute queue once and replay it many times.
 template <class B>
-concept recording_backend = backend<B> && requires(B& device, const std::function<void()>& work) {
-  device.replay(device.record(work));
+concept graph_backend = backend<B> && requires(B& device, const std::function<void()>& work) {
+  device.replay(device.capture(work));
 };
 
 }  // namespace strata::detail

@@ -15,12 +15,12 @@ namespace strata::detail {
 
 /// The most rows of a decode window, over all its sequences, and the most picks that they make.
 inline constexpr int max_decode_rows = 32;
-inline constexpr int max_decode_picks = max_decode_rows * max_picks;
+inline constexpr int max_decode_selections = max_decode_rows * max_top_k;
 
 /// A forecast is a later layer's router, applied to this layer's input. One layer is time enough for an
 /// expert to cross the link, and ten for it to come from the drive.
-inline constexpr int max_forecasts = 2;
-inline constexpr int forecast_distances[max_forecasts] = {1, 10};
+inline constexpr int max_predictions = 2;
+inline constexpr int prediction_distances[max_predictions] = {1, 10};
 
 STRATA_HOST_DEVICE constexpr int logits_stride(const expert_shape& shape, int rows) {
   return round_up(rows * shape.count, 4);
@@ -37,14 +37,14 @@ struct expert_fetch {
 /// Where device and host meet for one layer, in pinned memory. Each side writes its data, then releases
 /// the step's ticket into a flag; each flag has a cache line to itself.
 struct expert_mailbox {
-  /// The device has written `picks`, and the layer's `host_logits` and `host_inputs`.
+  /// The device has written `selections`, and the layer's `host_logits` and `host_inputs`.
   alignas(64) std::uint32_t posted;
-  alignas(64) std::int32_t picks[max_decode_picks];
+  alignas(64) std::int32_t selections[max_decode_selections];
 
   /// The host has written the fetches. The device waits for this only if a pick missed.
   alignas(64) std::uint32_t planned;
   std::int32_t fetch_count;
-  expert_fetch fetches[max_decode_picks];
+  expert_fetch fetches[max_decode_selections];
 
   /// The host has written `host_outputs` for the misses that it did not have fetched. The device waits
   /// for this only if there are such.
@@ -68,18 +68,18 @@ struct routed_layer {
   const float* logits;
   const std::byte* const* residency;  ///< For each expert, its slot or null. Unused by a prompt.
 
-  std::int32_t* picks;  ///< The expert of each pick, or its complement (~) if routing skipped it.
-  float* weights;       ///< Of each pick: the softmax of the row's picked logits, skipped ones included.
-  float* outputs;       ///< A row for each pick.
+  std::int32_t* selections;  ///< The expert of each pick, or its complement (~) if routing skipped it.
+  float* weights;            ///< Of each pick: the softmax of the row's picked logits, skipped ones included.
+  float* outputs;            ///< A row for each pick.
 
   // For decode windows only.
-  std::byte* ledger;  ///< `ledger_bytes(shape)` in which the back end keeps notes between the steps.
+  std::byte* work_list;  ///< `work_list_bytes(shape)` in which the back end keeps notes between the steps.
   expert_mailbox* mailbox;
   const std::uint32_t* ticket;  ///< In device memory.
   step_alarm* alarm;
   float* host_inputs;  ///< Pinned: a copy of `input`.
   float* host_logits;  ///< Pinned and optional: a copy of `logits`, with their forecasts.
-  int forecasts;       ///< So many more sets of logits follow the first, `logits_stride` apart.
+  int predictions;     ///< So many more sets of logits follow the first, `logits_stride` apart.
 
   /// Pinned. In a decode window, it has a row for each pick; in a prompt, `host_rows` says which.
   const float* host_outputs;
@@ -110,8 +110,8 @@ struct grouped_experts_op {
   const expert_group* groups;
   const std::int32_t* order;
   int group_count;
-  int pick_count;  ///< Over these groups.
-  int largest;     ///< The first group's count.
+  int selection_count;  ///< Over these groups.
+  int largest;          ///< The first group's count.
 };
 
 /// Waits for the host's outputs, if a decode window has any. Then, from zero and in rank order,

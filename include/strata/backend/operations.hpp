@@ -15,8 +15,8 @@
 namespace strata::detail {
 
 enum class pass : int {
-  prompt,  ///< Any number of rows of one sequence, all of which stay.
-  decode,  ///< A few rows, of which the next window may keep only the first ones.
+  prefill,  ///< Any number of rows of one sequence, all of which stay.
+  decode,   ///< A few rows, of which the next window may keep only the first ones.
 };
 
 /// The rows of a window that belong to one sequence. They have consecutive positions. A decode window's last
@@ -91,7 +91,7 @@ struct residual_update {
 };
 
 /// Pays the update.
-struct settle_op {
+struct add_residual_op {
   stream_shape shape;
   float* residual;
   residual_update update;
@@ -109,7 +109,7 @@ struct norm_op {
 /// For n streams: pays the update, then, with N = norm of each stream by its part of `gain`,
 ///   G = sigmoid(up * silu(down * N / n)),  out = the mean over the streams of G * N,
 ///   out_weights = 2 sigmoid(inject * N / n), if `inject` has rows. It never aliases `update.weights`.
-struct mix_op {
+struct hyper_connection_op {
   stream_shape shape;
   float* residual;
   residual_update update;
@@ -175,13 +175,14 @@ struct attention_op {
 
   /// This layer's part of a page.
   STRATA_HOST_DEVICE std::byte* part_of(std::byte* const* table, int page) const {
-    if (staged && shape.spill.holds(page)) return staged + (page - shape.spill.first) * shape.page_bytes();
+    if (staged && shape.offload.holds(page))
+      return staged + (page - shape.offload.first) * shape.page_bytes();
     return table[page] + page_offset;
   }
   /// A page's block keys, as they are read. A spilled page's are written to its own part too.
   STRATA_HOST_DEVICE std::byte* block_keys_of(std::byte* const* table, int page) const {
-    return page_offset + (shape.spill.holds(page) ? shape.block_keys_copy(table, page)
-                                                  : table[page] + shape.block_keys_offset());
+    return page_offset + (shape.offload.holds(page) ? shape.block_keys_copy(table, page)
+                                                    : table[page] + shape.block_keys_offset());
   }
 };
 
@@ -208,7 +209,7 @@ struct best_logits {
 };
 
 /// Multiplies each row of logits by `scale` in place, and reports its `count` greatest.
-struct rank_op {
+struct top_k_op {
   float* logits;
   int vocabulary;
   float scale;

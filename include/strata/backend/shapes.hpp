@@ -5,6 +5,7 @@
 
 #include <cstddef>
 
+#include "strata/core/ids.hpp"
 #include "strata/core/kv_format.hpp"
 #include "strata/quant/format.hpp"
 
@@ -16,10 +17,6 @@ inline constexpr std::size_t device_alignment = 256;
 
 /// The most rows that one sequence has in a decode window.
 inline constexpr int max_window_rows = 8;
-
-/// The most experts that a row is routed to, and that a layer has.
-inline constexpr int max_picks = 16;
-inline constexpr int max_experts = 1024;
 
 /// Keys and values are stored in pages of this many positions.
 inline constexpr int page_positions = 256;
@@ -61,7 +58,7 @@ struct indexer_shape {
 ///   at `cache_first`    a cache of the blocks that decode has chosen, with a page for each
 ///                       spilled one, up to `cache_pages`
 /// A back end need not use the cache.
-struct spill_shape {
+struct kv_offload_shape {
   int first = 0, end = 0;  ///< Both zero if nothing spills.
   int cache_first = 0, cache_pages = 0;
   int copies_per_page = 0;
@@ -87,7 +84,7 @@ struct attention_shape {
   float epsilon = 0;
   kv_format kv = kv_format::fp16;
   indexer_shape indexer;
-  spill_shape spill{};
+  kv_offload_shape offload{};
 
   /// One position's key, or its value, in one head.
   STRATA_HOST_DEVICE constexpr std::size_t head_bytes() const {
@@ -105,12 +102,12 @@ struct attention_shape {
   }
   /// Where the copy of a spilled page's block keys lies, but for the layer's offset.
   STRATA_HOST_DEVICE std::byte* block_keys_copy(std::byte* const* table, int page) const {
-    const int index = page - spill.first;
-    return table[spill.end + 1 + index / spill.copies_per_page] +
-           index % spill.copies_per_page * block_keys_bytes();
+    const int index = page - offload.first;
+    return table[offload.end + 1 + index / offload.copies_per_page] +
+           index % offload.copies_per_page * block_keys_bytes();
   }
   /// Needs an indexer, and a `first` above zero.
-  constexpr spill_shape spilling(int first, int end, int cache_pages) const {
+  constexpr kv_offload_shape offloading(int first, int end, int cache_pages) const {
     const auto copies = static_cast<int>(page_bytes() / block_keys_bytes());
     const auto most_cached =
         static_cast<int>(page_bytes() / sizeof(cache_tag) * indexer.block / page_positions);
@@ -158,7 +155,7 @@ struct expert_shape {
   int width = 0;  ///< Of input and output.
   int inner = 0;
   int count = 0;
-  int picks = 0;  ///< For each row.
+  int top_k = 0;  ///< For each row.
   weight_format gate{}, up{}, down{};
 
   STRATA_HOST_DEVICE constexpr std::size_t weights() const { return static_cast<std::size_t>(width) * inner; }

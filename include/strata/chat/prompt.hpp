@@ -3,7 +3,7 @@
 #include <span>
 
 #include "strata/chat/conversation.hpp"
-#include "strata/chat/notebook.hpp"
+#include "strata/chat/reply_cache.hpp"
 #include "strata/text/reply_format.hpp"
 
 namespace strata::detail::chat {
@@ -43,7 +43,7 @@ class prompt_builder {
 
   /// With a `folder`, what it remembers outlives it, for builders that are given the same `model` identity.
   prompt_builder(tokenizer vocabulary, chat_template layout, const std::filesystem::path& folder = {},
-                 notebook::warning_handler warn = {}, std::string_view model = {});
+                 reply_cache::warning_handler warn = {}, std::string_view model = {});
 
   const reply_format& format() const { return format_; }
 
@@ -72,7 +72,7 @@ class prompt_builder {
   /// What follows the end of a turn if, and only if, the next is an assistant's. Empty if there is no
   /// telling.
   std::vector<token_id> assistant_heading_;
-  notebook notes_;
+  reply_cache notes_;
 };
 
 }  // namespace strata::detail::chat

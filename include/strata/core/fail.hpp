@@ -6,6 +6,7 @@
 #include <utility>
 
 #include "strata/core/error.hpp"
+#include "strata/core/option_name.hpp"
 
 namespace strata::detail {
 

@@ -15,4 +15,11 @@ struct expert_id {
   friend bool operator==(expert_id, expert_id) = default;
 };
 
+namespace detail {
+
+/// The most experts that a token is routed to, and that a MoE layer has.
+inline constexpr int max_top_k = 16;
+inline constexpr int max_experts = 1024;
+
+}  // namespace detail
 }  // namespace strata

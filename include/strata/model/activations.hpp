@@ -17,13 +17,13 @@ struct carried_rows {
   void hand_to(const carried_rows& other, int rows, const auto& copy) const {
     const std::size_t floats = sizeof(float) * rows;
     copy(other.residual, residual, floats * shape.total());
-    copy(other.owed, owed, floats * shape.width);
+    copy(other.pending, pending, floats * shape.width);
     if (feed_forward_weights) copy(other.feed_forward_weights, feed_forward_weights, floats * shape.count);
   }
 
   stream_shape shape;
   float* residual = nullptr;
-  float* owed = nullptr;
+  float* pending = nullptr;
   float* mixer_weights =
       nullptr;  ///< How much of it each stream takes, if a mixer wrote it. Null for one stream.
   float* feed_forward_weights = nullptr;
@@ -50,7 +50,7 @@ struct layer_scratch {
   } delta{};
   struct {
     float *gate, *up, *logits, *shared_gate, *shared, *weights, *outputs;
-    std::int32_t* picks;
+    std::int32_t* selections;
   } feed_forward{};
   float* draft_input = nullptr;
   /// In a prompt that reaches spilled pages: see `attention_op`. It lasts through a layer's chunks.

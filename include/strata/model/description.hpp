@@ -61,9 +61,9 @@ struct dense_feed_forward {
 
 struct routed_feed_forward {
   weight_id router;
-  /// Those of the trunk's layers at `forecast_distances` from this one, as far as there are such.
-  std::array<weight_id, max_forecasts> later_routers{};
-  int bank = 0;
+  /// Those of the trunk's layers at `prediction_distances` from this one, as far as there are such.
+  std::array<weight_id, max_predictions> later_routers{};
+  int moe_layer = 0;
   dense_feed_forward shared;  ///< Optional.
   weight_id shared_gate;
 };
@@ -144,7 +144,7 @@ struct model_description {
   bool is_stretched() const { return context > trained_length; }
 
   /// The draft layer's experts, if any, are the bank after these.
-  int trunk_banks() const { return static_cast<int>(experts.size()) - (drafter ? 1 : 0); }
+  int trunk_moe_layers() const { return static_cast<int>(experts.size()) - (drafter ? 1 : 0); }
 
   /// The floats that a token's n-gram rows decode to.
   int ngram_width() const {

@@ -12,10 +12,10 @@ namespace strata::detail {
 /// Finds the experts of a routed feed-forward and has them run, wherever they are. Both calls may add to
 /// `layer`; the shared expert is queued between them, so that the device has work while the host plans.
 template <class E>
-concept expert_server = requires(E& experts, int bank, const window& rows, routed_layer& layer) {
-  { experts.forecasts() } -> std::same_as<int>;
-  experts.route(bank, rows, layer);
-  experts.serve(bank, rows, layer);
+concept expert_server = requires(E& experts, int moe_layer, const window& rows, routed_layer& layer) {
+  { experts.predictions() } -> std::same_as<int>;
+  experts.route(moe_layer, rows, layer);
+  experts.serve(moe_layer, rows, layer);
 };
 
 /// The forward pass of every architecture, for one window: it queues operations and computes nothing.
@@ -46,15 +46,15 @@ class forward {
   }
 
   /// Takes up rows that an earlier pass left after a mixer, or after a feed-forward.
-  void resume_after_mixer() { owe(carried_.mixer_weights); }
-  void resume_after_layer() { owe(carried_.feed_forward_weights); }
+  void resume_after_mixer() { set_pending(carried_.mixer_weights); }
+  void resume_after_layer() { set_pending(carried_.feed_forward_weights); }
 
   /// All of a layer that has state. `ngram_rows` are the tokens' rows of the n-gram table, for the layer that
   /// reads them.
   void run_mixer(const layer& next, const std::byte* ngram_rows) {
     if (next.ngrams) add_ngrams(*next.ngrams, ngram_rows);
     read_streams(next.before_mixer, carried_.mixer_weights);
-    std::visit([&](const auto& mixer) { mix(mixer); }, next.mixer);
+    std::visit([&](const auto& mixer) { run_sublayer(mixer); }, next.mixer);
     resume_after_mixer();
   }
 
@@ -79,8 +79,8 @@ class forward {
   }
 
   /// Brings the residual up to date.
-  void settle() {
-    if (update_.values) run(settle_op{streams(), carried_.residual, std::exchange(update_, {})});
+  void add_pending() {
+    if (update_.values) run(add_residual_op{streams(), carried_.residual, std::exchange(update_, {})});
   }
 
   /// Writes each row's logits and its best ones. It leaves the residual up to date.
@@ -88,7 +88,7 @@ class forward {
     read_streams(model_.before_head, nullptr);
     project(scratch_.input, {{model_.head, logits}});
     const int vocabulary = model_.shape.vocabulary;
-    run(rank_op{logits, vocabulary, model_.logit_scale, std::min(max_candidates, vocabulary), best});
+    run(top_k_op{logits, vocabulary, model_.logit_scale, std::min(max_candidates, vocabulary), best});
   }
 
   /// The same for the draft layer, and each row's best token alone: among the head's first rows, and then, in
@@ -100,8 +100,8 @@ class forward {
     float* extra_logits = logits + static_cast<std::size_t>(rows_.rows) * common.rows;
     run(project_op{
         scratch_.input, nullptr, extra.rows > 0 ? 2 : 1, {{common, logits}, {extra, extra_logits}}});
-    run(rank_op{logits, common.rows, model_.logit_scale, 1, best});
-    if (extra.rows > 0) run(rank_op{extra_logits, extra.rows, model_.logit_scale, 1, best + rows_.rows});
+    run(top_k_op{logits, common.rows, model_.logit_scale, 1, best});
+    if (extra.rows > 0) run(top_k_op{extra_logits, extra.rows, model_.logit_scale, 1, best + rows_.rows});
   }
 
  private:
@@ -114,7 +114,9 @@ class forward {
 
   void run(const auto& operation) { device_.run(rows_, operation); }
 
-  void owe(const float* stream_weights) { update_ = {carried_.owed, stream_weights, model_.residual_scale}; }
+  void set_pending(const float* stream_weights) {
+    update_ = {carried_.pending, stream_weights, model_.residual_scale};
+  }
 
   /// Leaves out the weights that the model lacks.
   void project(const float* input, std::initializer_list<target> targets, const float* gate = nullptr) {
@@ -132,8 +134,8 @@ class forward {
   void read_streams(const stream_reader& reader, float* stream_weights) {
     const residual_update update = std::exchange(update_, {});
     if (reader.down) {
-      run(mix_op{streams(), carried_.residual, update, w_.floats(reader.gain), w_[reader.down], w_[reader.up],
-                 w_[reader.inject], scratch_.input, stream_weights});
+      run(hyper_connection_op{streams(), carried_.residual, update, w_.floats(reader.gain), w_[reader.down],
+                              w_[reader.up], w_[reader.inject], scratch_.input, stream_weights});
     } else {
       run(norm_op{streams(), carried_.residual, update, w_.floats(reader.gain), scratch_.input});
     }
@@ -141,7 +143,7 @@ class forward {
 
   void add_ngrams(const ngram_injection& part, const std::byte* packed) {
     const auto& n = scratch_.ngrams;
-    settle();
+    add_pending();
     run(embed_op{packed, model_.ngram_table.tensor->format, model_.ngram_width(), 1, 1, n.embedding});
     project(n.embedding, {{part.key, n.key}, {part.value, n.value}});
     run(ngram_op{streams(), model_.shape.ngram, part.state_offset, carried_.residual, n.key, n.value,
@@ -168,7 +170,7 @@ class forward {
             .staged = out ? scratch_.staged : nullptr};
   }
 
-  void mix(const attention_mixer& mixer) {
+  void run_sublayer(const attention_mixer& mixer) {
     const auto& a = scratch_.attention;
     project(scratch_.input, {{mixer.query, a.query},
                              {mixer.key, a.key},
@@ -176,47 +178,47 @@ class forward {
                              {mixer.index_query, a.index_query},
                              {mixer.index_key, a.index_key}});
     run(attention_over(mixer, a.out));
-    project(a.out, {{mixer.output, carried_.owed}});
+    project(a.out, {{mixer.output, carried_.pending}});
   }
 
-  void mix(const delta_mixer& mixer) {
+  void run_sublayer(const delta_mixer& mixer) {
     const auto& d = scratch_.delta;
     project(scratch_.input,
             {{mixer.qkv, d.qkv}, {mixer.z, d.z}, {mixer.alpha, d.alpha}, {mixer.beta, d.beta}});
     run(delta_op{model_.shape.delta, mixer.state_offset, d.qkv, d.z, d.alpha, d.beta, w_.floats(mixer.conv),
                  w_.floats(mixer.decay), w_.floats(mixer.alpha_bias), w_.floats(mixer.gain), d.out});
-    project(d.out, {{mixer.output, carried_.owed}});
+    project(d.out, {{mixer.output, carried_.pending}});
   }
 
   void feed_dense(const dense_feed_forward& part) {
     const auto& f = scratch_.feed_forward;
     project(scratch_.input, {{part.gate, f.gate}, {part.up, f.up}});
-    project(f.up, {{part.down, carried_.owed}}, f.gate);
+    project(f.up, {{part.down, carried_.pending}}, f.gate);
   }
 
   template <expert_server Experts>
   void feed_routed(const routed_feed_forward& part, Experts& experts) {
     const auto& f = scratch_.feed_forward;
-    routed_layer routed{.shape = model_.experts[part.bank].shape,
+    routed_layer routed{.shape = model_.experts[part.moe_layer].shape,
                         .input = scratch_.input,
                         .logits = f.logits,
-                        .picks = f.picks,
+                        .selections = f.selections,
                         .weights = f.weights,
                         .outputs = f.outputs};
-    target forecasts[max_forecasts]{};
-    for (int& made = routed.forecasts; made < experts.forecasts() && part.later_routers[made]; ++made)
-      forecasts[made] = {part.later_routers[made],
-                         f.logits + (1 + made) * logits_stride(routed.shape, rows_.rows)};
+    target predictions[max_predictions]{};
+    for (int& made = routed.predictions; made < experts.predictions() && part.later_routers[made]; ++made)
+      predictions[made] = {part.later_routers[made],
+                           f.logits + (1 + made) * logits_stride(routed.shape, rows_.rows)};
     project(scratch_.input, {{part.router, f.logits},
-                             forecasts[0],
-                             forecasts[1],
+                             predictions[0],
+                             predictions[1],
                              {part.shared.gate, f.gate},
                              {part.shared.up, f.up},
                              {part.shared_gate, f.shared_gate}});
-    experts.route(part.bank, rows_, routed);
+    experts.route(part.moe_layer, rows_, routed);
     if (part.shared.down) project(f.up, {{part.shared.down, f.shared}}, f.gate);
-    experts.serve(part.bank, rows_, routed);
-    run(combine_op{routed, part.shared.down ? f.shared : nullptr, f.shared_gate, carried_.owed});
+    experts.serve(part.moe_layer, rows_, routed);
+    run(combine_op{routed, part.shared.down ? f.shared : nullptr, f.shared_gate, carried_.pending});
   }
 
   Backend& device_;

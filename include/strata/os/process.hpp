@@ -21,4 +21,10 @@ void keep_from_children(std::intptr_t socket);
 /// exist yet. Empty if the user has none.
 std::filesystem::path user_cache_folder();
 
+/// The processor time that all this process's threads have had.
+double process_cpu_seconds();
+
+/// Whether stderr is a terminal that understands escape sequences.
+bool errors_go_to_terminal();
+
 }  // namespace strata::detail

@@ -22,14 +22,14 @@ struct expert_part {
 };
 
 /// One layer's routed experts. `expert_id::layer` counts these.
-struct expert_bank {
+struct layer_experts {
   expert_shape shape;
   std::array<expert_part, 3> parts;
 
   std::size_t packed_bytes() const { return shape.packed_bytes() * static_cast<std::size_t>(shape.count); }
 };
 
-using expert_catalogue = std::vector<expert_bank>;
+using expert_catalogue = std::vector<layer_experts>;
 
 /// The largest packed expert, and all of them together.
 std::size_t largest_expert(const expert_catalogue& catalogue);

@@ -108,9 +108,9 @@ class erased_storage final : public any_storage {
     return lease;
   }
 
-  void anticipate([[maybe_unused]] std::span<const expert_id> guesses,
+  void anticipate([[maybe_unused]] std::span<const expert_id> predictions,
                   [[maybe_unused]] read_purpose why) override {
-    if constexpr (requires { policy_.anticipate(guesses, why); }) policy_.anticipate(guesses, why);
+    if constexpr (requires { policy_.anticipate(predictions, why); }) policy_.anticipate(predictions, why);
   }
   void rank([[maybe_unused]] int layer, [[maybe_unused]] std::span<const float> worth) override {
     if constexpr (requires { policy_.rank(layer, worth); }) policy_.rank(layer, worth);

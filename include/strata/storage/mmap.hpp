@@ -21,7 +21,7 @@ class mmap {
   bool ready(expert_id id);
   expert_lease take(expert_id id, read_purpose why) const;
 
-  void anticipate(std::span<const expert_id> guesses, read_purpose why);
+  void anticipate(std::span<const expert_id> predictions, read_purpose why);
   bool is_pinned(expert_id id) const;
   bool poll();
   void verify() const;

@@ -28,7 +28,7 @@ class ram_tier {
   bool ready(expert_id id);
   expert_lease take(expert_id id, read_purpose why);
 
-  void anticipate(std::span<const expert_id> guesses, read_purpose why);
+  void anticipate(std::span<const expert_id> predictions, read_purpose why);
   void rank(int layer, std::span<const float> worth);
   bool is_pinned(expert_id id) const;
   bool poll();

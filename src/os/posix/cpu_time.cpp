@@ -1,4 +1,4 @@
-#include "strata/os/cpu_time.hpp"
+#include "strata/os/process.hpp"
 
 #include <ctime>
 

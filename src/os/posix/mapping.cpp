@@ -127,8 +127,8 @@ mapping::mapping(const file& source) {
   bytes_ = {static_cast<const std::byte*>(start), source.size()};
   if (guard(bytes_, hides_cache(source) && page_map() >= 0)) return;
   ::munmap(start, bytes_.size());
-  fail("cannot map {}: {} files are mapped already; use --storage unbuffered", source.path().string(),
-       guarded_ranges.size());
+  fail("cannot map {}: {} files are mapped already; use {}", source.path().string(), guarded_ranges.size(),
+       option_name("storage", "unbuffered"));
 }
 
 mapping::~mapping() {

@@ -21,7 +21,8 @@ page_buffer::page_buffer(std::size_t size) {
                                     : ::mmap(nullptr, size + slack, PROT_READ | PROT_WRITE,
                                              MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
   if (region == MAP_FAILED)
-    fail("the system refused {} of memory; close other programs or lower --ram-limit", format_bytes(size));
+    fail("the system refused {} of memory; close other programs or lower {}", format_bytes(size),
+         option_name("ram_limit"));
 
   auto* start = static_cast<std::byte*>(region);
   if (huge) {  // Keep the aligned part, and return the slack on either side of it.

@@ -1,4 +1,4 @@
-#include "strata/os/terminal.hpp"
+#include "strata/os/process.hpp"
 
 #include <unistd.h>
 

@@ -26,9 +26,8 @@ page_buffer::page_buffer(std::size_t size) {
   auto* start = reinterpret_cast<std::byte*>(round_up(reinterpret_cast<std::size_t>(region), alignment));
   if (!region || !::VirtualAlloc(start, size, MEM_COMMIT, PAGE_READWRITE)) {
     if (region) ::VirtualFree(region, 0, MEM_RELEASE);
-    fail(
-        "the system refused {} of memory; close other programs, enlarge the paging file or lower --ram-limit",
-        format_bytes(size));
+    fail("the system refused {} of memory; close other programs, enlarge the paging file or lower {}",
+         format_bytes(size), option_name("ram_limit"));
   }
   bytes_ = {start, size};
 }

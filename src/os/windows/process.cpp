@@ -2,8 +2,6 @@
 
 #include <cstdlib>
 
-#include "strata/os/cpu_time.hpp"
-#include "strata/os/terminal.hpp"
 #include "strata/os/wakefulness.hpp"
 #include "system.hpp"
 // After windows.h, which it needs.

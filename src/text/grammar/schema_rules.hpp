@@ -1,6 +1,6 @@
 #pragma once
 
-// From JSON Schema to grammar. Each function throws as `guide_maker::make` does.
+// From JSON Schema to grammar. Each function throws as `constraint_factory::make` does.
 
 #include "grammar.hpp"
 #include "strata/text/reply_rules.hpp"

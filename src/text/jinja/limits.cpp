@@ -8,8 +8,7 @@ thread_local budget* current_budget = nullptr;
 }  // namespace
 
 void fail_at_line(int line, std::string_view cause) {
-  fail("chat template, line {}: {}; check the messages, or give another template with --chat-template", line,
-       cause);
+  fail("chat template, line {}: {}; check the messages, or use another template", line, cause);
 }
 
 budget::budget(std::uint64_t steps) : allowed_(steps), outer_(current_budget) { current_budget = this; }

@@ -175,7 +175,7 @@ class statement_parser {
 
 block parse(std::string_view source) {
   if (source.size() > max_source_bytes) {
-    fail("the chat template is over {}; give another with --chat-template", format_bytes(max_source_bytes));
+    fail("the chat template is over {}; use a shorter one", format_bytes(max_source_bytes));
   }
   token_cursor tokens(lex(source));
   try {

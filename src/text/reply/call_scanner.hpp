@@ -48,7 +48,7 @@ class call_scanner final : private call_listener {
   /// Gives up the pieces found so far.
   std::vector<reply_piece> take() { return std::exchange(pieces_, {}); }
   /// Whether nothing is held back but white space.
-  bool is_settled() const { return !lookahead_ && !reader_ && opening_.empty() && tags_.holds_nothing(); }
+  bool is_visible() const { return !lookahead_ && !reader_ && opening_.empty() && tags_.holds_nothing(); }
   /// Whether a call that began now would be quoted, as far as can be told yet.
   bool is_in_code() const;
 

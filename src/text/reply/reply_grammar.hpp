@@ -8,7 +8,7 @@
 namespace strata::detail {
 
 /// The grammar of a whole reply, thinking included, or nothing if the rules allow any. Throws as
-/// `guide_maker::make` does.
+/// `constraint_factory::make` does.
 std::optional<grammar> reply_grammar(const reply_rules& rules);
 
 }  // namespace strata::detail

@@ -43,7 +43,7 @@ class thought_reader {
       held_ += byte;
       scanner_.push(byte);
       sort_pieces();
-      if (!prose_.empty() && scanner_.is_settled()) release(out);
+      if (!prose_.empty() && scanner_.is_visible()) release(out);
     }
   }
 

@@ -28,10 +28,10 @@ reply_rules rules_for(const json& task) {
 
 /// The answer or the arguments of a random reply, as the parser reads them. Nothing if it goes on too long.
 std::optional<std::string> walk(const reply_rules& rules, std::mt19937& random) {
-  const auto guide = test::reply_guides().make(rules);
+  const auto constraint = test::reply_constraints().make(rules);
   std::vector<token_id> reply;
   while (reply.size() < 600) {
-    const std::vector<token_id> allowed = test::allowed_tokens(*guide);
+    const std::vector<token_id> allowed = test::allowed_tokens(*constraint);
     if (allowed.empty()) throw std::logic_error("the guide breaks its contract");
     // Leaning towards the later tokens, which close things, keeps strings short.
     const token_id token = allowed[std::max(random() % allowed.size(), random() % allowed.size())];
@@ -39,7 +39,7 @@ std::optional<std::string> walk(const reply_rules& rules, std::mt19937& random) 
       const auto pieces = test::read_reply(rules, reply);
       return rules.answer ? pieces.at(0).text : pieces.at(1).text;
     }
-    guide->accept(token);
+    constraint->accept(token);
     reply.push_back(token);
   }
   return std::nullopt;
@@ -49,13 +49,13 @@ json run(const json& task) {
   const reply_rules rules = rules_for(task);
   json result = {{"admitted", json::array()}, {"walks", json::array()}};
   try {
-    test::reply_guides().make(rules);
+    test::reply_constraints().make(rules);
   } catch (const usage_error& refusal) {
     return {{"refusal", refusal.what()}};
   }
   for (const json& text : task.at("texts")) {
     const auto tokens = test::long_tokens(text.get<std::string>());
-    result["admitted"].push_back(test::admits(*test::reply_guides().make(rules), tokens));
+    result["admitted"].push_back(test::admits(*test::reply_constraints().make(rules), tokens));
   }
   std::mt19937 random(1);
   for (int count = task.at("walks").get<int>(); count > 0; --count) {

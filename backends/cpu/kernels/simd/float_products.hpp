@@ -4,7 +4,7 @@
 
 #include "cpu/kernels/kernels.hpp"
 #include "cpu/kernels/simd/floats.hpp"
-#include "cpu/kernels/simd/lookahead.hpp"
+#include "cpu/kernels/simd/prefetch_cursor.hpp"
 #include "strata/quant/arithmetic.hpp"
 
 namespace strata::detail::cpu::STRATA_SIMD {
@@ -101,7 +101,7 @@ template <class Element, bool Exact>
 void multiply_floats(const product& job) {
   constexpr int blocks = registers * 3 / 4 / (Exact ? float_lanes / lanes : 1);
   constexpr int rows = blocks < 12 ? 1 : 4, inputs = blocks / rows;
-  const lookahead ahead(job, job.columns * sizeof(Element), rows);
+  const prefetch_cursor ahead(job, job.columns * sizeof(Element), rows);
   for (int input = 0; input < job.input_count; input += inputs) {
     const int left = job.input_count - input;
     const auto multiply = left == 1 ? float_block<Element, Exact, rows, 1>::multiply

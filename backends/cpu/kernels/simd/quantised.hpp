@@ -8,7 +8,7 @@
 #include "cpu/kernels/simd/byte_dot.hpp"
 #include "cpu/kernels/simd/grids.hpp"
 #include "cpu/kernels/simd/k_quants.hpp"
-#include "cpu/kernels/simd/lookahead.hpp"
+#include "cpu/kernels/simd/prefetch_cursor.hpp"
 #include "cpu/kernels/simd/small_blocks.hpp"
 #include "strata/quant/arithmetic.hpp"
 
@@ -196,7 +196,7 @@ template <class Format, class Decoder, int Capacity>
   constexpr std::size_t block_bytes = tile<Format>::block_bytes,
                         group_bytes = group_weights / Format::weights * block_bytes;
   const std::size_t row_bytes = job.columns / Format::weights * block_bytes;
-  const lookahead ahead(job, row_bytes, lanes);
+  const prefetch_cursor ahead(job, row_bytes, lanes);
   std::byte padded[lanes * group_bytes];
   running_sums<Capacity> state;
 

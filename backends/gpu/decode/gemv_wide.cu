@@ -1,0 +1,7 @@
+#include "gpu/decode/gemv_kernel.hpp"
+
+namespace strata::detail::gpu::decode {
+
+template void launch_gemvs<wide_batch>(const stream&, int, std::size_t, const gemv_plan&);
+
+}  // namespace strata::detail::gpu::decode

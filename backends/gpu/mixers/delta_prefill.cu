@@ -1,0 +1,212 @@
+// The gated delta net for a prompt. Only the recurrence is serial, so all that can be is done before or after
+// it. The values wait in `out`, where the recurrence replaces them with its outputs.
+
+#include "gpu/kernels.hpp"
+#include "gpu/mixers/delta_filter.hpp"
+
+namespace strata::detail::gpu {
+namespace {
+
+constexpr int block_warps = 4;
+constexpr int block_threads = block_warps * warp_size;
+constexpr int filtered_rows = 16;  ///< By one warp.
+constexpr int staged_rows = 12;
+
+/// The workspace: each row's queries and keys, and each row's gates in each value head.
+struct prepared_rows {
+  float* pairs;
+  delta_gates* gates;
+};
+
+STRATA_HOST_DEVICE int pair_width(const delta_shape& shape) { return 2 * shape.key_heads * shape.head_size; }
+std::size_t pair_bytes(const delta_shape& shape, int rows) {
+  return aligned(sizeof(float) * rows * pair_width(shape));
+}
+
+template <int Size, int Taps>
+STRATA_DEVICE void prepare_key_head(const delta_op& op, const segment& owner, const prepared_rows& prepared,
+                                    int key_head, int first, int end) {
+  const delta_shape& shape = op.shape;
+  head_filter<Size, Taps> queries(op, key_head), keys(op, shape.key_heads + key_head);
+  queries.seek(owner, first);
+  keys.seek(owner, first);
+  const int own_row = first + lane_index();
+  float own_overlap = 0;
+  for (int row = first; row < end; ++row) {
+    auto query = queries.output(), key = keys.output();
+    queries.slide(owner, min(row + 1, end - 1));
+    keys.slide(owner, min(row + 1, end - 1));
+    const float overlap = normalise_pair(query, key, shape.epsilon);
+    float* pair = row_at(prepared.pairs, row, pair_width(shape)) + 2 * key_head * Size;
+    query.store(pair);
+    key.store(pair + Size);
+    if (row == own_row) own_overlap = overlap;
+  }
+  for (int index = 0; own_row < end && index < shape.value_heads / shape.key_heads; ++index) {
+    const int head = value_head_of(shape, key_head, index);
+    const int cell = own_row * shape.value_heads + head;
+    prepared.gates[cell] = {decay_of(op.alpha[cell] + op.alpha_bias[head], op.decay[head]),
+                            fast_sigmoid(op.beta[cell]), own_overlap};
+  }
+}
+
+/// A warp for each key head and each value head of a few rows. It releases nothing early: the recurrence's
+/// few blocks would crowd onto the multiprocessors that came free first.
+template <int Size, int Taps>
+__global__ void __launch_bounds__(block_threads)
+    delta_prepare(window rows, delta_op op, prepared_rows prepared) {
+  await_inputs();
+  const delta_shape& shape = op.shape;
+  const segment owner = rows.segments[0];
+  const int first = blockIdx.x * filtered_rows, end = min(first + filtered_rows, rows.rows);
+  const int task = blockIdx.y * block_warps + warp_of_thread();
+  const int head = task - shape.key_heads;
+  if (head < 0) {
+    prepare_key_head<Size, Taps>(op, owner, prepared, task, first, end);
+  } else if (head < shape.value_heads) {
+    head_filter<Size, Taps> values(op, 2 * shape.key_heads + head);
+    values.seek(owner, first);
+#pragma unroll 4
+    for (int row = first; row < end; ++row) {
+      const auto value = values.output();
+      values.slide(owner, min(row + 1, end - 1));
+      value.store(row_at(op.out, row * shape.value_heads + head, Size));
+    }
+  }
+}
+
+/// One row's inputs to a block of the recurrence.
+template <int Size>
+struct staged_row {
+  static constexpr int columns = Size < 64 ? Size : 64;
+  static constexpr int threads = columns / 4 * delta_tile<Size>::lanes;
+
+  float query[Size];
+  float key[Size];
+  float value[columns];
+  delta_gates gates;
+};
+
+/// Each thread copies the same 16 bytes of every row.
+template <int Size>
+class row_stager {
+ public:
+  STRATA_DEVICE row_stager(const delta_op& op, const prepared_rows& prepared, int head, int first_column)
+      : offset_(4 * static_cast<int>(threadIdx.x)) {
+    const delta_shape& shape = op.shape;
+    if (offset_ < 2 * Size) {
+      source_ = prepared.pairs + 2 * key_head_of(shape, head) * Size + offset_;
+      stride_ = pair_width(shape);
+    } else if (offset_ < 2 * Size + staged_row<Size>::columns) {
+      source_ = op.out + head * Size + first_column + offset_ - 2 * Size;
+      stride_ = shape.value_heads * Size;
+    } else {
+      source_ = reinterpret_cast<const float*>(prepared.gates + head);
+      stride_ = 4 * shape.value_heads;
+    }
+  }
+
+  /// Starts on the next rows, of which `left` remain.
+  STRATA_DEVICE void fetch(staged_row<Size>* to, int left) {
+    if (offset_ * sizeof(float) < sizeof(staged_row<Size>)) {
+#pragma unroll
+      for (int r = 0; r < staged_rows; ++r, source_ += stride_)
+        if (r < left) copy_async16(reinterpret_cast<float*>(to + r) + offset_, source_);
+    }
+    commit_copies();
+  }
+
+ private:
+  const float* source_;
+  int offset_;
+  std::ptrdiff_t stride_;
+};
+
+/// A block for every 64 columns of a head, which it keeps in registers from the first row to the last.
+template <int Size>
+__global__ void __launch_bounds__(staged_row<Size>::threads)
+    delta_recur(window rows, delta_op op, prepared_rows prepared) {
+  // The spare row is read ahead, and never used.
+  __shared__ staged_row<Size> staged[2][staged_rows + 1];
+  release_dependents();
+  await_inputs();
+  const int head = blockIdx.x;
+  const segment owner = rows.segments[0];
+  const delta_state<Size> state(op, owner);
+  row_stager<Size> stager(op, prepared, head, blockIdx.y * staged_row<Size>::columns);
+  stager.fetch(staged[0], rows.rows);
+  delta_tile<Size> tile(blockIdx.y * staged_row<Size>::threads + threadIdx.x);
+  tile.load(state.matrix(head));
+  for (int p = owner.applied; p < owner.position; ++p) tile.replay(*state.logged(p, head));
+
+  const int column = tile.column() % staged_row<Size>::columns;
+  float* out = op.out + head * Size + tile.column();
+  for (int left = rows.rows, side = 0; left > 0; left -= staged_rows, side ^= 1) {
+    await_copies<0>();
+    sync_block();
+    stager.fetch(staged[side ^ 1], left - staged_rows);
+    const staged_row<Size>* row = staged[side];
+    auto key = tile.slice_of(row->key);
+#pragma unroll 2
+    for (int r = min(left, staged_rows); r > 0; --r, ++row) {
+      const auto next_key = tile.slice_of(row[1].key);
+      const delta_gates gates = row->gates;
+      const auto [correction, output] =
+          tile.respond(key, tile.slice_of(row->query), row->value[column], gates);
+      tile.update(key, correction, gates.decay);
+      if (tile.leads()) *out = output;
+      out += op.shape.value_heads * Size;
+      key = next_key;
+    }
+  }
+  tile.store(state.matrix(head));
+}
+
+/// A warp norms and gates each head of each row. The last rows' inputs go into the ring.
+template <int Size>
+__global__ void __launch_bounds__(2 * block_threads) delta_finish(window rows, delta_op op) {
+  using channels = lane_channels<Size>;
+  release_dependents();
+  await_inputs();
+  const delta_shape& shape = op.shape;
+  const int row = blockIdx.x;
+  const channels gain = channels::load(op.gain);
+  for (int head = warp_of_thread(); head < shape.value_heads; head += 2 * block_warps) {
+    float* out = row_at(op.out, row * shape.value_heads + head, Size);
+    const channels z = channels::load(row_at(op.z, row * shape.value_heads + head, Size));
+    finish(channels::load(out), output_gates(shape, gain, z), shape.epsilon).store(out);
+  }
+  if (rows.rows - row >= shape.taps) return;
+  const segment owner = rows.segments[0];
+  float* ring = delta_state<Size>(op, owner).inputs(owner.position + row);
+  const float* inputs = row_at(op.qkv, row, shape.channels());
+  for (int c = 4 * threadIdx.x; c < shape.channels(); c += 8 * block_threads)
+    store_as(ring + c, load_as<float4>(inputs + c));
+}
+
+template <int Size>
+void run_prefill(const stream& on, const window& rows, const delta_op& op) {
+  const delta_shape& shape = op.shape;
+  const prepared_rows prepared{reinterpret_cast<float*>(rows.workspace),
+                               reinterpret_cast<delta_gates*>(rows.workspace + pair_bytes(shape, rows.rows))};
+  launch(on, shape.taps <= usual_taps ? delta_prepare<Size, usual_taps> : delta_prepare<Size, max_taps>,
+         dim3(ceil_div(rows.rows, filtered_rows), ceil_div(shape.key_heads + shape.value_heads, block_warps)),
+         dim3(block_threads), 0, rows, op, prepared);
+  launch(on, delta_recur<Size>, dim3(shape.value_heads, Size / staged_row<Size>::columns),
+         dim3(staged_row<Size>::threads), 0, rows, op, prepared);
+  launch(on, delta_finish<Size>, dim3(rows.rows), dim3(2 * block_threads), 0, rows, op);
+}
+
+}  // namespace
+
+void run(const stream& on, const window& rows, const delta_op& op) {
+  if (rows.kind == pass::decode) return delta_decode(on, rows, op);
+  with_head_size(op.shape, [&](auto size) { run_prefill<size()>(on, rows, op); });
+}
+
+std::size_t delta_workspace(const model_shape& shape, pass kind, int rows, int /*context*/) {
+  if (kind == pass::decode) return 0;
+  return pair_bytes(shape.delta, rows) + sizeof(delta_gates) * rows * shape.delta.value_heads;
+}
+
+}  // namespace strata::detail::gpu

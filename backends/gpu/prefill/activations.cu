@@ -1,0 +1,93 @@
+#include "gpu/prefill/activations.hpp"
+
+namespace strata::detail::gpu::prefill {
+namespace {
+
+constexpr int threads = 256;
+constexpr int run_values = 16;  ///< What one thread quantises.
+constexpr int group_runs = group_weights / run_values;
+
+STRATA_DEVICE void store_codes(const int (&codes)[run_values], int block, int run, std::byte* group) {
+  const auto word = [&](int first, int step) {
+    std::uint32_t bytes = 0;
+#pragma unroll
+    for (int i = 0; i < 4; ++i) bytes |= static_cast<std::uint32_t>(codes[first + i * step] & 0xFF) << 8 * i;
+    return bytes;
+  };
+  if (block == 64) {
+#pragma unroll
+    for (int j = 0; j < 4; ++j)
+      object_at<std::uint32_t>(group + run / 4 * 64 + 16 * j + run % 4 * 4) = word(j, 4);
+  } else {
+    object_at<uint4>(group + run * run_values) = {word(0, 1), word(4, 1), word(8, 1), word(12, 1)};
+  }
+}
+
+/// Half a warp takes one group of one row.
+__global__ void __launch_bounds__(threads)
+    quantise_kernel(float_input from, row_tiles tiles, int divisor, integer_input to) {
+  release_dependents();
+  await_inputs();
+  const row_tile tile = tiles.at(blockIdx.y);
+  const int task = (blockIdx.x * threads + threadIdx.x) / group_runs, run = threadIdx.x % group_runs;
+  const bool wanted = task < tile.count * to.groups;
+  if (ballot(wanted) == 0) return;
+  const int row = wanted ? tiles.row(tile, task / to.groups) / divisor : 0, group = task % to.groups;
+
+  float values[run_values] = {};
+  const int column = group * group_weights + run * run_values;
+  if (wanted && column < from.columns) {
+#pragma unroll
+    for (int i = 0; i < run_values; i += 4) from.read(row, column + i, values + i);
+  }
+  float largest = 0;
+#pragma unroll
+  for (const float value : values) largest = fmaxf(largest, fabsf(value));
+  const int block_runs = to.block / run_values;
+  for (int mask = 1; mask < block_runs; mask *= 2) largest = fmaxf(largest, shuffle_xor(largest, mask));
+
+  const activation_step step = step_for(largest);
+  int codes[run_values], sum = 0;
+#pragma unroll
+  for (int i = 0; i < run_values; ++i) sum += codes[i] = quantise_activation(values[i], step);
+  const int pair_sum = sum + shuffle_xor(sum, 1);
+  if (!wanted) return;
+
+  const std::size_t at = static_cast<std::size_t>(row) * to.groups + group;
+  store_codes(codes, to.block, run, to.codes + at * group_weights);
+  std::byte* notes = to.notes + at * integer_input::notes_bytes;
+  if (to.block == group_weights) {
+    if (run == 0) object_at<large_block_notes>(notes).scale = step.scale;
+    object_at<large_block_notes>(notes).sums[run] = to_float16(static_cast<float>(sum)).bits;
+  } else if (run % block_runs == 0) {
+    object_at<small_block_notes>(notes).scales[run / block_runs] = step.scale;
+    if (to.block == 32) object_at<small_block_notes>(notes).sums[run / 2] = static_cast<float>(pair_sum);
+  }
+}
+
+__global__ void __launch_bounds__(threads) pack_kernel(float_input from, precision kept, std::byte* to) {
+  release_dependents();
+  await_inputs();
+  const int row = blockIdx.x, octet = blockIdx.y * blockDim.x + threadIdx.x;
+  if (8 * octet >= from.columns) return;
+  float values[8];
+  from.read(row, 8 * octet, values);
+  from.read(row, 8 * octet + 4, values + 4);
+  pack_octet(values, kept, to + static_cast<std::size_t>(row) * packed_bytes(kept, from.columns), octet);
+}
+
+}  // namespace
+
+void quantise(const stream& on, const float_input& from, const row_tiles& tiles, int divisor,
+              const integer_input& to) {
+  const dim3 grid(ceil_div(tiles.height * to.groups * group_runs, threads), tiles.count);
+  launch(on, quantise_kernel, grid, dim3(threads), 0, from, tiles, divisor, to);
+}
+
+void pack(const stream& on, const float_input& from, int rows, precision kept, std::byte* to) {
+  const int octets = from.columns / 8, blocks = ceil_div(octets, threads);
+  launch(on, pack_kernel, dim3(rows, blocks), dim3(round_up(ceil_div(octets, blocks), warp_size)), 0, from,
+         kept, to);
+}
+
+}  // namespace strata::detail::gpu::prefill

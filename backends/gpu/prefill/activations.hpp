@@ -1,0 +1,94 @@
+#pragma once
+
+// A product's input, in the two forms that tensor cores take: int8 and bfloat16.
+
+#include "gpu/prefill/row_tiles.hpp"
+#include "strata/core/half.hpp"
+#include "strata/quant/arithmetic.hpp"
+
+namespace strata::detail::gpu::prefill {
+
+/// `values`, or swiglu(gate, values) if there is a gate. Both have the same stride.
+struct float_input {
+  strided<const float> values;
+  const float* gate;
+  int columns;
+
+  float_input from_row(int row) const {
+    return {{values[row], values.stride}, gate ? gate + (values[row] - values.data) : nullptr, columns};
+  }
+
+  /// Reads four values into `to`.
+  STRATA_DEVICE void read(int row, int column, float* to) const {
+    const float* from = values[row] + column;
+    float4 four = object_at<float4>(from);
+    if (gate) {
+      const float4 by = object_at<float4>(gate + (from - values.data));
+      four = {swiglu(by.x, four.x), swiglu(by.y, four.y), swiglu(by.z, four.z), swiglu(by.w, four.w)};
+    }
+    to[0] = four.x, to[1] = four.y, to[2] = four.z, to[3] = four.w;
+  }
+};
+
+/// What goes with a group's codes when blocks hold 32 or 64 values.
+struct small_block_notes {
+  float scales[8];
+  float sums[8];  ///< Of each block's codes.
+};
+
+/// What goes with a group's codes when it is one block.
+struct large_block_notes {
+  alignas(16) float scale;
+  alignas(16) std::uint16_t sums[16];  ///< Of each 16 codes, as fp16, which holds them exactly.
+};
+
+/// Rows of whole groups, padded with zeros. In blocks of 64, value 16t + 4b + j is stored at 16j + 4t + b,
+/// which is the order in which Q2_0's codes fall out of a word.
+struct integer_input {
+  static constexpr int notes_bytes = sizeof(small_block_notes);
+
+  std::byte* codes;
+  std::byte* notes;
+  int groups;  ///< In a row.
+  int block;   ///< Values that share a scale.
+
+  static constexpr std::size_t row_bytes(int columns) {
+    return static_cast<std::size_t>(ceil_div(columns, group_weights)) * (group_weights + notes_bytes);
+  }
+  static integer_input in(std::byte* room, int rows, int columns, int block) {
+    const int groups = ceil_div(columns, group_weights);
+    return {room, room + static_cast<std::size_t>(rows) * groups * group_weights, groups, block};
+  }
+};
+
+/// Quantises row r / `divisor` for each row r of the tiles.
+void quantise(const stream& on, const float_input& from, const row_tiles& tiles, int divisor,
+              const integer_input& to);
+
+/// How floats become bfloat16. Its value is the number of bytes that one takes.
+enum class precision : int {
+  coarse = 2,
+  fine = 4,  ///< Every eight rounded values are followed by their eight remainders: 16 bits in all.
+};
+
+STRATA_HOST_DEVICE constexpr int packed_bytes(precision kept, int values) {
+  return static_cast<int>(kept) * values;
+}
+
+/// Stores the `octet`-th eight values of a row.
+STRATA_DEVICE void pack_octet(const float (&values)[8], precision kept, std::byte* row, int octet) {
+  std::uint32_t rounded[4] = {}, rest[4] = {};
+#pragma unroll
+  for (int i = 0; i < 8; ++i) {
+    const bfloat16 near = to_bfloat16(values[i]);
+    rounded[i / 2] |= std::uint32_t{near.bits} << i % 2 * 16;
+    rest[i / 2] |= std::uint32_t{to_bfloat16(values[i] - to_float(near)).bits} << i % 2 * 16;
+  }
+  std::byte* to = row + packed_bytes(kept, 8 * octet);
+  object_at<uint4>(to) = {rounded[0], rounded[1], rounded[2], rounded[3]};
+  if (kept == precision::fine) object_at<uint4>(to + 16) = {rest[0], rest[1], rest[2], rest[3]};
+}
+
+void pack(const stream& on, const float_input& from, int rows, precision kept, std::byte* to);
+
+}  // namespace strata::detail::gpu::prefill

@@ -1,0 +1,138 @@
+#pragma once
+
+// Steps 2 to 4 of quant/arithmetic.hpp on tensor cores, for one group of 16 weight rows and 8 input rows.
+// Element i of a lane's four results belongs to its quad's weight row i / 2 and to input row 2t + i % 2.
+
+#include "gpu/prefill/activations.hpp"
+#include "gpu/prefill/weight_fragments.hpp"
+
+namespace strata::detail::gpu::prefill {
+
+/// One group of eight input rows, as right operands.
+template <class Format>
+struct input_fragments {
+  static constexpr int blocks = weight_fragments<Format>::blocks;
+
+  /// In shared memory, a row is its codes and as many 16-byte chunks of its notes as the format reads. An odd
+  /// number of chunks keeps eight rows in different banks.
+  static constexpr int note_chunks = ceil_div(blocks, 4) + (Format::has_minimums ? 2 : 0);
+  static constexpr int stride = 16 * ((group_weights / 16 + note_chunks) | 1);
+
+  std::uint32_t codes[group_pieces][2];
+  float scales[2][blocks];
+  float sums[2][blocks];         ///< For small blocks.
+  std::uint32_t half_sums[2]{};  ///< For a block of 256: the right operand of an m16n8k16 product in fp16.
+
+  STRATA_DEVICE explicit input_fragments(const std::byte* rows) {
+    const int lane = lane_index();
+#pragma unroll
+    for (int p = 0; p < group_pieces; p += 2) {
+      std::uint32_t two[4];
+      load_fragments(two, rows + lane % 8 * stride + lane / 8 * 16 + p * piece_weights);
+#pragma unroll
+      for (int i = 0; i < 4; ++i) codes[p + i / 2][i % 2] = two[i];
+    }
+#pragma unroll
+    for (int i = 0; i < 2; ++i) {
+      const std::byte* notes = rows + (lane % 4 * 2 + i) * stride + group_weights;
+      read_floats(scales[i], notes);
+      if constexpr (Format::has_minimums && blocks > 1) {
+        read_floats(sums[i], notes + offsetof(small_block_notes, sums));
+      } else if constexpr (Format::has_minimums) {
+        const std::byte* halves =
+            rows + lane / 4 * stride + group_weights + offsetof(large_block_notes, sums);
+        half_sums[i] = object_at<std::uint32_t>(halves + 16 * i + lane % 4 * 4);
+      }
+    }
+  }
+
+ private:
+  STRATA_DEVICE static void read_floats(float (&to)[blocks], const std::byte* from) {
+    if constexpr (blocks == 1) {
+      to[0] = object_at<float>(from);
+    } else {
+#pragma unroll
+      for (int b = 0; b < blocks; b += 4) {
+        const float4 four = object_at<float4>(from + b * sizeof(float));
+        to[b] = four.x, to[b + 1] = four.y, to[b + 2] = four.z, to[b + 3] = four.w;
+      }
+    }
+  }
+};
+
+template <class Format>
+STRATA_DEVICE void add_piece(int (&sums)[4], const weight_fragments<Format>& weights,
+                             const input_fragments<Format>& input, int p) {
+  if constexpr (!weight_fragments<Format>::keeps_sub_scales) {
+    mma_s8(sums, weights.codes[p], input.codes[p]);
+  } else if constexpr (!Format::has_split_scales) {
+    int dots[4] = {};
+    mma_s8(dots, weights.codes[p], input.codes[p]);
+#pragma unroll
+    for (int i = 0; i < 4; ++i) sums[i] += dots[i] * weights.sub_scales[i / 2][p][0];
+  } else {
+#pragma unroll
+    for (int half = 0; half < 2; ++half) {
+      const std::uint32_t left[2] = {weights.codes[p][2 * half], weights.codes[p][2 * half + 1]};
+      const std::uint32_t right[1] = {input.codes[p][half]};
+      int dots[4] = {};
+      mma_s8(dots, left, right);
+#pragma unroll
+      for (int i = 0; i < 4; ++i) sums[i] += dots[i] * weights.sub_scales[i / 2][p][half];
+    }
+  }
+}
+
+/// float(I). A small block's sum stays below 2^22, so it can grow in the fraction of a float whose last
+/// place is 1 / gain. That trades a conversion, which is slow on many cards, for a subtraction.
+template <class Format>
+STRATA_DEVICE void block_sums(float (&to)[4], const weight_fragments<Format>& weights,
+                              const input_fragments<Format>& input, int block) {
+  using fragments = weight_fragments<Format>;
+  constexpr bool small = fragments::blocks > 1, negated = fragments::gain < 0;
+  constexpr float base = rounding_shift / (negated ? -fragments::gain : fragments::gain);
+  const int start = small ? bits_as<int>(+base) : 0;
+  int sums[4] = {start, start, start, start};
+#pragma unroll
+  for (int p = 0; p < fragments::block_pieces; ++p)
+    add_piece(sums, weights, input, block * fragments::block_pieces + p);
+#pragma unroll
+  for (int i = 0; i < 4; ++i) {
+    const float gained = small ? bits_as<float>(sums[i]) - base : static_cast<float>(sums[i]);
+    to[i] = negated ? -gained : gained;
+  }
+}
+
+/// float(M). In a block of 256 all its terms and partial sums are integers below 2^21, so fp16 is exact.
+template <class Format>
+STRATA_DEVICE void block_minimums(float (&to)[4], const weight_fragments<Format>& weights,
+                                  const input_fragments<Format>& input, int block) {
+  constexpr bool small = weight_fragments<Format>::blocks > 1;
+#pragma unroll
+  for (int i = 0; i < 4; ++i) to[i] = small ? input.sums[i % 2][block] : 0;
+  if constexpr (!small) mma_f16(to, weights.minimums, input.half_sums);
+}
+
+template <class Format>
+STRATA_DEVICE void add_group(float (&totals)[4], const weight_fragments<Format>& weights,
+                             const input_fragments<Format>& input) {
+  float group[4] = {};
+#pragma unroll
+  for (int b = 0; b < weight_fragments<Format>::blocks; ++b) {
+    float sums[4];
+    block_sums(sums, weights, input, b);
+#pragma unroll
+    for (int i = 0; i < 4; ++i)
+      group[i] = fmaf(sums[i], weights.scales[i / 2][b] * input.scales[i % 2][b], group[i]);
+    if constexpr (Format::has_minimums) {
+      block_minimums(sums, weights, input, b);
+#pragma unroll
+      for (int i = 0; i < 4; ++i)
+        group[i] = fmaf(-sums[i], weights.min_scales[i / 2][b] * input.scales[i % 2][b], group[i]);
+    }
+  }
+#pragma unroll
+  for (int i = 0; i < 4; ++i) totals[i] += group[i];
+}
+
+}  // namespace strata::detail::gpu::prefill

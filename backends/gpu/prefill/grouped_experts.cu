@@ -1,0 +1,151 @@
+// A prompt's routed experts. Each group's picks are cut into tiles, and each of the three matrices is one
+// product over all tiles. The results of gate and up wait, side by side, in the pick's own row of the
+// outputs.
+
+#include "gpu/kernels.hpp"
+#include "gpu/prefill/integer_gemm.hpp"
+#include "gpu/prefill/slabs.hpp"
+#include "strata/quant/traits.hpp"
+
+namespace strata::detail::gpu {
+namespace prefill {
+namespace {
+
+constexpr int threads = 256;
+constexpr int warps = threads / warp_size;
+
+/// A warp lists the tiles of one group. The last group's also fills the list up with empty ones.
+__global__ void __launch_bounds__(threads)
+    cut_kernel(const expert_group* groups, int group_count, int height, row_tile* list, int length) {
+  release_dependents();
+  await_inputs();
+  const int index = blockIdx.x * warps + threadIdx.x / warp_size;
+  if (index >= group_count) return;
+  int before = 0;
+#pragma unroll 8
+  for (int i = lane_index(); i < index; i += warp_size) before += ceil_div(groups[i].count, height);
+  before = warp_sum(before);
+  const expert_group group = groups[index];
+  const int own = index + 1 == group_count ? length - before : ceil_div(group.count, height);
+  for (int i = lane_index(); i < own; i += warp_size)
+    list[before + i] = {group.weights, group.first + i * height,
+                        max(0, min(height, group.count - i * height))};
+}
+
+/// One matrix of every expert, and the rows that it maps.
+struct expert_matrix {
+  weight_format format;
+  std::size_t offset;
+  int rows;
+  float_input input;
+  int divisor;  ///< From a pick to its input row.
+  strided<float> out;
+};
+
+/// A block takes one pick, and reads all of its input before it writes. A warp takes one row at a time.
+template <class Weight>
+__global__ void __launch_bounds__(threads) float_expert_kernel(row_tiles tiles, expert_matrix job) {
+  release_dependents();
+  await_inputs();
+  const row_tile tile = tiles.at(blockIdx.y);
+  if (static_cast<int>(blockIdx.x) >= tile.count) return;
+  const int selection = tiles.row(tile, blockIdx.x), columns = job.input.columns;
+  float* input = dynamic_shared<float>();
+  for (int i = 4 * threadIdx.x; i < columns; i += 4 * threads)
+    job.input.read(selection / job.divisor, i, input + i);
+  sync_block();
+  for (int row = threadIdx.x / warp_size; row < job.rows; row += warps) {
+    const Weight* weights =
+        &object_at<Weight>(tile.weights + job.offset) + static_cast<std::size_t>(row) * columns;
+    float sum = 0;
+#pragma unroll 8
+    for (int i = lane_index(); i < columns; i += float_lanes) sum = fmaf(to_float(weights[i]), input[i], sum);
+    sum = warp_sum(sum);
+    if (lane_index() == 0) job.out[selection][row] = sum;
+  }
+}
+
+bool waits_in_outputs(const expert_shape& shape) { return 2 * shape.inner <= shape.width; }
+
+/// The sizes of the workspace's parts.
+struct expert_scratch {
+  std::size_t list, rounded, inner;
+
+  expert_scratch(const expert_shape& shape, std::size_t rows)
+      : list(sizeof(row_tile) *
+             (rows * shape.top_k / tile_step + std::min<std::size_t>(rows * shape.top_k, max_experts))),
+        rounded(rows * std::max(integer_input::row_bytes(shape.width),
+                                shape.top_k * integer_input::row_bytes(shape.inner))),
+        inner(waits_in_outputs(shape) ? 0 : sizeof(float) * rows * shape.top_k * 2 * shape.inner) {}
+};
+
+row_tiles cut_into_tiles(const stream& on, const grouped_experts_op& op, row_tile* list) {
+  const expert_shape& shape = op.layer.shape;
+  const int height = std::min({round_up(op.largest, tile_step), tallest_tile(on, shape.gate),
+                               tallest_tile(on, shape.up), tallest_tile(on, shape.down)});
+  const int count = std::min(op.group_count * ceil_div(op.largest, height),
+                             op.group_count + (op.selection_count - op.group_count) / height);
+  launch(on, cut_kernel, dim3(ceil_div(op.group_count, warps)), dim3(threads), 0, op.groups, op.group_count,
+         height, list, count);
+  return {height, count, {}, list, op.order};
+}
+
+/// The window has `input_rows`, of which the tiles name `named`, some perhaps more than once.
+void apply(const stream& on, const row_tiles& tiles, const expert_matrix& job, int input_rows, int named,
+           std::byte* room) {
+  const int columns = job.input.columns;
+  if (!is_quantised(job.format)) {
+    with_float_format(job.format, [&]<class Weight>(Weight) {
+      launch(on, float_expert_kernel<Weight>, dim3(tiles.height, tiles.count), dim3(threads),
+             sizeof(float) * columns, tiles, job);
+    });
+    return;
+  }
+  const auto rounded = integer_input::in(room, input_rows, columns, geometry_of(job.format).weights);
+  if (named <= input_rows) {
+    quantise(on, job.input, tiles, job.divisor, rounded);
+  } else {
+    quantise(on, job.input, row_tiles::consecutive(nullptr, input_rows, tile_step), 1, rounded);
+  }
+  multiply(on, job.format, {tiles, job.offset, job.rows, columns, rounded, job.divisor, job.out});
+}
+
+}  // namespace
+}  // namespace prefill
+
+void run(const stream& on, const window& rows, const grouped_experts_op& op) {
+  using namespace prefill;
+  if (op.group_count == 0) return;
+  const expert_shape& shape = op.layer.shape;
+  const expert_scratch sizes(shape, rows.rows);
+  carver room{rows.workspace, rows.workspace_size};
+  const row_tiles tiles = cut_into_tiles(on, op, room.take<row_tile>(sizes.list));
+  std::byte* rounded = room.take(sizes.rounded);
+
+  const float_input input{{op.layer.input, shape.width}, nullptr, shape.width};
+  const strided<float> outputs{op.layer.outputs, shape.width};
+  const strided<float> gate =
+      waits_in_outputs(shape) ? outputs : strided<float>{room.take<float>(sizes.inner), 2 * shape.inner};
+  const strided<float> up{gate.data + shape.inner, gate.stride};
+  const auto apply_inward = [&](weight_format format, std::size_t offset, int count, strided<float> out) {
+    apply(on, tiles, {format, offset, count, input, shape.top_k, out}, rows.rows, op.selection_count,
+          rounded);
+  };
+  if (shape.gate == shape.up && shape.up_offset() == bytes_of(shape.gate, shape.weights())) {
+    apply_inward(shape.gate, 0, 2 * shape.inner, gate);
+  } else {
+    apply_inward(shape.gate, 0, shape.inner, gate);
+    apply_inward(shape.up, shape.up_offset(), shape.inner, up);
+  }
+  const float_input inner{{up.data, up.stride}, gate.data, shape.inner};
+  apply(on, tiles, {shape.down, shape.down_offset(), shape.width, inner, 1, outputs}, rows.rows * shape.top_k,
+        op.selection_count, rounded);
+}
+
+std::size_t grouped_experts_workspace(const model_shape& shape, pass kind, int rows, int /*context*/) {
+  if (kind != pass::prefill) return 0;
+  const prefill::expert_scratch sizes(shape.experts, rows);
+  return aligned(sizes.list) + aligned(sizes.rounded) + aligned(sizes.inner);
+}
+
+}  // namespace strata::detail::gpu

@@ -1,0 +1,149 @@
+#pragma once
+
+// The product of quantised weights and a tile of input rows, a group at a time.
+//
+// Each warp has weight rows of its own. It unpacks one group of them into registers, and runs through the
+// tile's rows while the next group of both arrives in shared memory. So a short tile costs only its own rows,
+// which suits experts, and the warps meet just once a group.
+
+#include <algorithm>
+
+#include "gpu/prefill/staging.hpp"
+
+namespace strata::detail::gpu::prefill {
+
+inline constexpr int warp_fragments = warp_rows / 16;
+
+/// A warp's results for a whole tile.
+///
+/// Loops skip the steps past the tile's end one by one. Leaving them early would make the compiler copy the
+/// totals at every exit.
+template <int Capacity>
+class tile_totals {
+ public:
+  template <class Format>
+  STRATA_DEVICE void add(const weight_fragments<Format> (&weights)[warp_fragments], const std::byte* stage,
+                         int count) {
+#pragma unroll
+    for (int step = 0; step < Capacity; step += tile_step) {
+      if (step > 0 && step >= count) continue;
+#pragma unroll
+      for (int first = step; first < step + tile_step; first += 8) {
+        const input_fragments<Format> input(stage + first * input_fragments<Format>::stride);
+#pragma unroll
+        for (int f = 0; f < warp_fragments; ++f) add_group(values_[first / 8][f], weights[f], input);
+      }
+    }
+  }
+
+  STRATA_DEVICE void store(const integer_gemm& job, const int* out_rows, int count, int first_row) const {
+    const int column = first_row + lane_index() / 4 * quad_rows, left = job.rows - column;
+    if (left <= 0) return;
+    const strided<float> out{job.out.data + column, job.out.stride};
+    if (out.stride % quad_rows == 0 && left >= quad_rows) {
+      for_each_row(count, [&](int i, float4 four) { object_at<float4>(out[out_rows[i]]) = four; });
+    } else {
+      for_each_row(count, [&](int i, float4 four) {
+        float* to = out[out_rows[i]];
+        to[0] = four.x;
+        if (left > 1) to[1] = four.y;
+        if (left > 2) to[2] = four.z;
+        if (left > 3) to[3] = four.w;
+      });
+    }
+  }
+
+ private:
+  template <class Write>
+  STRATA_DEVICE void for_each_row(int count, Write write) const {
+#pragma unroll
+    for (int step = 0; step < Capacity; step += tile_step) {
+      if (step > 0 && step >= count) continue;
+#pragma unroll
+      for (int own = 0; own < tile_step / 4; ++own) {
+        const int octet = step / 8 + own / 2, i = own % 2;
+        const auto& sums = values_[octet];
+        write(8 * octet + lane_index() % 4 * 2 + i,
+              float4{sums[0][i], sums[0][i + 2], sums[1][i], sums[1][i + 2]});
+      }
+    }
+  }
+
+  float values_[Capacity / 8][warp_fragments][4] = {};
+};
+
+/// A block's place in its work: it takes all groups of one band, then the next band.
+struct band_cursor {
+  int band;  ///< Its first row.
+  int group;
+
+  STRATA_DEVICE band_cursor next(int groups) const {
+    return group + 1 < groups ? band_cursor{band, group + 1} : band_cursor{band + band_rows, 0};
+  }
+};
+
+/// Block (x, y) multiplies tile y by `bands` bands from x * bands on.
+template <class Format>
+__global__ void __launch_bounds__(band_threads, 2) integer_kernel(integer_gemm job, int bands) {
+  auto& shared = *dynamic_shared<band_memory<Format>>();
+  const int warp =
+      shuffle(static_cast<int>(threadIdx.x) / warp_size, 0);  // Tells the compiler that it is uniform.
+  release_dependents();
+  await_inputs();
+  const row_tile tile = job.tiles.at(blockIdx.y);
+  if (tile.count == 0) return;
+  const int first_row = blockIdx.x * bands * band_rows,
+            end_row = min(first_row + bands * band_rows, job.rows);
+  const int groups = job.input.groups;
+
+  const staged_weights<Format> staged(shared.warps[warp], tile.weights + job.offset, job);
+  const int own = warp * warp_rows;
+  if (first_row + own < end_row) staged.fetch(first_row + own, 0);
+  shared.fetch_codebook();
+  shared.table.fill(job, tile);
+  sync_block();
+  shared.fetch_stage(job.input, warp, tile.count, 0, 0);
+
+  for (int band = first_row, stage_row = 0; band < end_row; band += band_rows) {
+    const int row = band + own;
+    tile_totals<band_memory<Format>::capacity> totals;
+    for (int group = 0; group < groups; ++group) {
+      const band_cursor next = band_cursor{band, group}.next(groups), later = next.next(groups);
+      const std::byte* inputs = shared.input(stage_row);
+      stage_row = job.tiles.height - stage_row;
+      commit_copies();
+      await_copies<0>();
+      sync_block();
+      if (next.band < end_row) shared.fetch_stage(job.input, warp, tile.count, next.group, stage_row);
+      if (row >= end_row) continue;
+
+      weight_fragments<Format> weights[warp_fragments];
+      const int present = static_cast<unsigned>(job.columns - group * group_weights) / Format::weights;
+#pragma unroll
+      for (int f = 0; f < warp_fragments; ++f) {
+        weights[f].load({staged.row(row, group, 2 * f), staged.row(row, group, 2 * f + 1)}, present,
+                        shared.codebook, shared.warps[warp] + staged_weights<Format>::bytes);
+      }
+      sync_warp();
+      if (next.band + own < end_row) staged.fetch(next.band + own, next.group);
+      // A short tile is done before its next weights could come all the way from memory.
+      if (tile.count <= 2 * tile_step && later.band + own < end_row)
+        staged.prefetch(later.band + own, later.group);
+      totals.add(weights, inputs, tile.count);
+    }
+    totals.store(job, shared.table.out_rows, tile.count, row);
+  }
+}
+
+template <class Format>
+void multiply_as(const stream& on, const integer_gemm& job) {
+  // With short rows a block takes several bands to pay for its start, so long as the device stays full.
+  constexpr int worthwhile_steps = 10, blocks_to_fill = 12;
+  const int all_bands = ceil_div(job.rows, band_rows);
+  const int spare = all_bands * job.tiles.count / (blocks_to_fill * on.multiprocessors);
+  const int bands = std::clamp(spare, 1, ceil_div(worthwhile_steps, job.input.groups));
+  launch(on, integer_kernel<Format>, dim3(ceil_div(all_bands, bands), job.tiles.count), dim3(band_threads),
+         band_memory<Format>::input_offset(2 * job.tiles.height), job, bands);
+}
+
+}  // namespace strata::detail::gpu::prefill

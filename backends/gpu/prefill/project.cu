@@ -1,0 +1,123 @@
+// A prompt's projections. The input is rounded once for all the targets that take it in the same form.
+
+#include "gpu/kernels.hpp"
+#include "gpu/prefill/float_gemm.hpp"
+#include "gpu/prefill/integer_gemm.hpp"
+#include "gpu/prefill/slabs.hpp"
+
+namespace strata::detail::gpu {
+namespace prefill {
+namespace {
+
+float_input input_of(const project_op& op) {
+  const int columns = op.targets[0].weights.columns;
+  return {{op.input, columns}, op.gate, columns};
+}
+
+strided<float> out_of(const projection& target, int first_row) {
+  return {target.out + static_cast<std::size_t>(first_row) * target.weights.rows, target.weights.rows};
+}
+
+/// Tall tiles unpack the weights less often, but a few of them share the device out badly.
+int tile_height(const stream& on, int rows, const matrix& weights) {
+  constexpr int unpacking = 32;  // Costs as much as so many rows.
+  const int bands = ceil_div(weights.rows, band_rows);
+  const auto cost = [&](int height) {
+    // Two blocks on a multiprocessor take little longer than one.
+    const int rounds = ceil_div(bands * ceil_div(rows, height), on.multiprocessors);
+    return std::max(2 * rounds, 3) * (height + unpacking);
+  };
+  int best = tile_step;
+  for (int height = best; height <= tallest_tile(on, weights.format); height += tile_step)
+    best = cost(height) < cost(best) ? height : best;
+  return best;
+}
+
+void project_quantised(const stream& on, const window& rows, const project_op& op) {
+  const float_input input = input_of(op);
+  for_each_slab(
+      rows.rows, integer_input::row_bytes(input.columns), rows.workspace_size, [&](int first, int count) {
+        const auto rounded = integer_input::in(rows.workspace, count, input.columns,
+                                               geometry_of(op.targets[0].weights.format).weights);
+        quantise(on, input.from_row(first), row_tiles::consecutive(nullptr, count, tile_step), 1, rounded);
+        for (int t = 0; t < op.count; ++t) {
+          const matrix& weights = op.targets[t].weights;
+          const auto tiles = row_tiles::consecutive(weights.data, count, tile_height(on, count, weights));
+          multiply(on, weights.format,
+                   {tiles, 0, weights.rows, weights.columns, rounded, 1, out_of(op.targets[t], first)});
+        }
+      });
+}
+
+void project_bf16(const stream& on, const window& rows, const project_op& op) {
+  constexpr precision kept = precision::coarse;
+  const float_input input = input_of(op);
+  for_each_slab(rows.rows, packed_bytes(kept, input.columns), rows.workspace_size, [&](int first, int count) {
+    pack(on, input.from_row(first), count, kept, rows.workspace);
+    float_gemm job{rows.workspace, count, input.columns, kept, input.columns, 0, op.count, {}};
+    for (int t = 0; t < op.count; ++t)
+      job.targets[t] = {op.targets[t].weights.data, op.targets[t].weights.rows, out_of(op.targets[t], first)};
+    multiply(on, job);
+  });
+}
+
+/// Half of the workspace holds input rows, and a quarter each holds weights as floats and packed.
+void project_fine(const stream& on, const window& rows, const project_op& op) {
+  constexpr precision kept = precision::fine;
+  const float_input input = input_of(op);
+  const std::size_t row_bytes = packed_bytes(kept, input.columns);
+  const std::size_t quarter = rows.workspace_size / 4 / device_alignment * device_alignment;
+  std::byte *staging = rows.workspace, *weights = staging + quarter, *packed = weights + quarter;
+  for_each_slab(rows.rows, row_bytes, 2 * quarter, [&](int first, int count) {
+    pack(on, input.from_row(first), count, kept, packed);
+    for (int t = 0; t < op.count; ++t) {
+      const matrix& whole = op.targets[t].weights;
+      for_each_slab(whole.rows, row_bytes, quarter, [&](int band, int length) {
+        pack(on, {whole.data + band * whole.row_bytes(), whole.format, length, whole.columns}, kept, staging,
+             weights);
+        const strided<float> out{out_of(op.targets[t], first).data + band, whole.rows};
+        multiply(on, {packed, count, input.columns, kept, input.columns, 0, 1, {{weights, length, out}}});
+      });
+    }
+  });
+}
+
+bool share_input(weight_format a, weight_format b) {
+  return geometry_of(a).weights == geometry_of(b).weights && precision_for(a) == precision_for(b);
+}
+
+}  // namespace
+}  // namespace prefill
+
+void project_prefill(const stream& on, const window& rows, const project_op& op) {
+  bool done[max_projections] = {};
+  for (int t = 0; t < op.count; ++t) {
+    if (done[t]) continue;
+    const weight_format format = op.targets[t].weights.format;
+    project_op alike{op.input, op.gate, 0, {}};
+    for (int other = t; other < op.count; ++other) {
+      if (!prefill::share_input(format, op.targets[other].weights.format)) continue;
+      if (op.targets[other].weights.rows > 0) alike.targets[alike.count++] = op.targets[other];
+      done[other] = true;
+    }
+    if (alike.count == 0) continue;
+    if (is_quantised(format)) {
+      prefill::project_quantised(on, rows, alike);
+    } else if (format == weight_format::bf16) {
+      prefill::project_bf16(on, rows, alike);
+    } else {
+      prefill::project_fine(on, rows, alike);
+    }
+  }
+}
+
+std::size_t project_prefill_workspace(const model_shape& shape, pass kind, int rows, int /*context*/) {
+  if (kind != pass::prefill) return 0;
+  // More rows than fit are taken in slabs, which only need to be large enough to fill the device.
+  constexpr std::size_t ample = std::size_t{64} << 20;
+  constexpr int fewest_rows = 64;
+  const std::size_t row_bytes = aligned(sizeof(float) * std::max(shape.widest_input, group_weights));
+  return std::max(std::min(rows * row_bytes, ample), 4 * fewest_rows * row_bytes);
+}
+
+}  // namespace strata::detail::gpu

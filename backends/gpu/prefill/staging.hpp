@@ -1,0 +1,164 @@
+#pragma once
+
+// How one group of an integer product's weights and inputs reaches shared memory.
+
+#include <algorithm>
+#include <numeric>
+
+#include "gpu/prefill/group_gemm.hpp"
+#include "gpu/prefill/integer_gemm.hpp"
+
+namespace strata::detail::gpu::prefill {
+
+inline constexpr int band_warps = 4;
+inline constexpr int band_threads = band_warps * warp_size;
+inline constexpr int warp_rows = band_rows / band_warps;
+inline constexpr int quad_rows = warp_rows / 8;
+
+/// Eight lanes copy one row, 16 bytes each at a time.
+inline constexpr int copy_lanes = 8;
+inline constexpr int rows_per_copy = warp_size / copy_lanes;
+
+/// A warp's weight rows, as they are stored, and as misaligned.
+///
+/// Quad q has the rows from q * quad_rows on, so that a lane's results are adjacent. Its r-th is in slot
+/// 8r + q, so that the quads read different banks.
+template <class Format>
+class staged_weights {
+ public:
+  using block = typename Format::block;
+  static constexpr int group_bytes = weight_fragments<Format>::blocks * sizeof(block);
+  static constexpr int chunks = ceil_div<int>(group_bytes + 16 - std::gcd(sizeof(block), 16), 16);
+  static constexpr int stride = 16 * (chunks | 1);
+  static constexpr int bytes = warp_rows * stride;
+
+  STRATA_DEVICE staged_weights(std::byte* room, const std::byte* matrix, const integer_gemm& job)
+      : room_(room),
+        matrix_(matrix),
+        rows_(job.rows),
+        row_bytes_(job.columns / Format::weights * sizeof(block)) {}
+
+  STRATA_DEVICE void fetch(int first_row, int group) const {
+    const int chunk = lane_index() % copy_lanes, slot = lane_index() / copy_lanes;
+    const uint4* from = &object_at<uint4>(start_of(first_row)) + chunk;
+    std::byte* to = room_ + slot * stride + chunk * 16;
+    const unsigned first = slot * quad_rows * row_bytes_ + group * group_bytes,
+                   last = last_offset(first_row, group);
+#pragma unroll
+    for (int ahead = 0; ahead < chunks; ahead += copy_lanes) {
+      if (chunk + ahead >= chunks) continue;
+#pragma unroll
+      for (int pass = 0; pass < warp_rows; pass += rows_per_copy) {
+        const unsigned offset = min(first + (pass % 8 * quad_rows + pass / 8) * row_bytes_, last);
+        copy_async16(to + pass * stride + ahead * 16, from + offset / 16 + ahead);
+      }
+    }
+  }
+
+  STRATA_DEVICE void prefetch(int first_row, int group) const {
+    prefetch_l2(start_of(first_row) + offset_of(first_row, lane_index(), group) + min(group_bytes - 1, 127));
+  }
+
+  /// The quad's r-th row.
+  STRATA_DEVICE const block* row(int first_row, int group, int r) const {
+    const int quad = lane_index() / 4;
+    const int skipped = sizeof(block) % 16 == 0 ? 0 : offset_of(first_row, quad * quad_rows + r, group) % 16;
+    return &object_at<block>(room_ + (8 * r + quad) * stride + skipped);
+  }
+
+ private:
+  /// A warp's first row is a multiple of 16, so it is aligned.
+  STRATA_DEVICE const std::byte* start_of(int first_row) const {
+    return matrix_ + static_cast<std::size_t>(static_cast<unsigned>(first_row)) * row_bytes_;
+  }
+  /// The matrix's last row stands in for those after it.
+  STRATA_DEVICE unsigned last_offset(int first_row, int group) const {
+    return min(warp_rows - 1, rows_ - 1 - first_row) * row_bytes_ + group * group_bytes;
+  }
+  STRATA_DEVICE unsigned offset_of(int first_row, int row, int group) const {
+    return min(row * row_bytes_ + group * group_bytes, last_offset(first_row, group));
+  }
+
+  std::byte* room_;
+  const std::byte* matrix_;
+  int rows_;
+  unsigned row_bytes_;
+};
+
+/// Where a tile's rows come from and go to. Its last row is repeated up to a whole step, and is then simply
+/// computed and stored several times.
+template <int Capacity>
+struct tile_table {
+  alignas(16) unsigned first_groups[Capacity];
+  int out_rows[Capacity];
+
+  STRATA_DEVICE void fill(const integer_gemm& job, const row_tile& tile) {
+    const int i = static_cast<int>(threadIdx.x);
+    if (i >= Capacity) return;
+    const int row = job.tiles.row(tile, min(i, tile.count - 1));
+    first_groups[i] = static_cast<unsigned>(row) / job.divisor * job.input.groups;
+    out_rows[i] = row;
+  }
+};
+
+/// A warp copies `tile_step` input rows, which `first_groups` lists, to `to`.
+template <class Format>
+STRATA_DEVICE void fetch_inputs(const integer_input& input, const unsigned* first_groups, int group,
+                                std::byte* to) {
+  using layout = input_fragments<Format>;
+  const int lane = lane_index(), first = lane / copy_lanes * 4, chunk = lane % copy_lanes;
+  const uint4 four = object_at<uint4>(first_groups + first);
+  const std::size_t starts[] = {four.x, four.y, four.z, four.w}, noted = first_groups[lane / 2];
+  const std::byte* codes = input.codes + (group * group_weights + chunk * 16);
+#pragma unroll
+  for (int i = 0; i < 4; ++i) {
+#pragma unroll
+    for (int at = 0; at < group_weights; at += copy_lanes * 16)
+      copy_async16(to + (first + i) * layout::stride + chunk * 16 + at,
+                   codes + starts[i] * group_weights + at);
+  }
+  const std::byte* notes = input.notes + (noted + group) * integer_input::notes_bytes + lane % 2 * 16;
+#pragma unroll
+  for (int ahead = 0; ahead < layout::note_chunks; ahead += 2) {
+    if (ahead + lane % 2 < layout::note_chunks)
+      copy_async16(to + lane / 2 * layout::stride + group_weights + (ahead + lane % 2) * 16,
+                   notes + ahead * 16);
+  }
+}
+
+/// A block's shared memory. Two stages of input rows follow it.
+template <class Format>
+struct band_memory {
+  /// The tallest tile whose results fit in a warp's registers, beside the format's codes and scales.
+  static constexpr int capacity = is_one_of<Format, formats::q2_0, formats::q3_k, formats::iq4_xs,
+                                            formats::iq3_s, formats::iq3_xxs, formats::iq2_xxs>
+                                      ? max_tile_height
+                                      : 64;
+  static constexpr int codebook_bytes = Format::codebook_size * sizeof(typename Format::codebook_entry);
+
+  std::byte warps[band_warps][staged_weights<Format>::bytes + weight_fragments<Format>::trade_bytes];
+  tile_table<capacity> table;
+  alignas(16) typename Format::codebook_entry codebook[std::max(1, +Format::codebook_size)];
+
+  STRATA_HOST_DEVICE static int input_offset(int row) {
+    return static_cast<int>(sizeof(band_memory)) + row * input_fragments<Format>::stride;
+  }
+  STRATA_DEVICE std::byte* input(int row) { return reinterpret_cast<std::byte*>(this) + input_offset(row); }
+
+  STRATA_DEVICE void fetch_codebook() {
+#pragma unroll 1
+    for (int at = 16 * threadIdx.x; at < codebook_bytes; at += 16 * band_threads)
+      copy_async16(codebook + at / sizeof codebook[0], Format::codebook() + at / sizeof codebook[0]);
+  }
+
+  STRATA_DEVICE void fetch_stage(const integer_input& from, int warp, int count, int group, int stage_row) {
+#pragma unroll
+    for (int round = 0; round < capacity; round += band_warps * tile_step) {
+      const int first = round + warp * tile_step;
+      if (first < count)
+        fetch_inputs<Format>(from, table.first_groups + first, group, input(stage_row + first));
+    }
+  }
+};
+
+}  // namespace strata::detail::gpu::prefill

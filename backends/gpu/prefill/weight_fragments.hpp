@@ -1,0 +1,151 @@
+#pragma once
+
+// One group of 16 quantised rows, as the left operands of eight m16n8k32 products.
+//
+// A warp is eight quads. Each quad holds two of the rows, and its lane t holds words t and t + 4 of every
+// piece of both.
+
+#include <type_traits>
+
+#include "gpu/prefill/row_tiles.hpp"
+#include "strata/quant/arithmetic.hpp"
+#include "strata/quant/traits.hpp"
+
+namespace strata::detail::gpu::prefill {
+
+inline constexpr int group_pieces = group_weights / piece_weights;
+
+template <class Format, class... Formats>
+inline constexpr bool is_one_of = (std::is_same_v<Format, Formats> || ...);
+
+template <class Format>
+struct weight_fragments {
+  using block = typename Format::block;
+  using entry = typename Format::codebook_entry;
+
+  static constexpr int blocks = group_weights / Format::weights;
+  static constexpr int block_pieces = Format::weights / piece_weights;
+
+  /// A code times its negated sub-scale fits a byte, which spares the products all their sub-scales.
+  static constexpr bool folds = is_one_of<Format, formats::q2_k, formats::q3_k>;
+  static constexpr bool keeps_sub_scales = Format::has_sub_scales && !folds;
+
+  /// Two-bit codes stay in the top of their bytes, where they need no sign extension.
+  static constexpr bool lifts = std::is_same_v<Format, formats::q2_0>;
+
+  /// What `codes` are multiplied by.
+  static constexpr int gain = lifts ? -64 : folds ? -1 : 1;
+
+  /// A word of codes is no plain slice of the stored bytes. Lanes then unpack whole pieces, and trade words
+  /// through so many bytes of shared memory.
+  static constexpr bool trades = Format::codebook_size > 0 || is_one_of<Format, formats::q5_0, formats::q5_1>;
+  static constexpr int trade_stride = 4 * piece_weights + 16;
+  static constexpr int trade_bytes = trades ? 16 * trade_stride : 0;
+
+  std::uint32_t codes[group_pieces][4];
+  int sub_scales[2][group_pieces][2];
+  float scales[2][blocks];
+  float min_scales[2][blocks];
+  std::uint32_t minimums[4];  ///< Of a block of 256: the left operand of an m16n8k16 product in fp16.
+
+  /// `rows` are the quad's two. Blocks from `present` on lie past the rows' end, and get no weight.
+  STRATA_DEVICE void load(const block* const (&rows)[2], int present, const entry* codebook,
+                          std::byte* trade) {
+    const int t = threadIdx.x % 4;
+    if constexpr (trades) trade_codes(rows, codebook, trade);
+#pragma unroll
+    for (int r = 0; r < 2; ++r) {
+      load_scales(r, rows[r], present, codebook);
+      if constexpr (lifts) {
+        lift_codes(r, rows[r], t);
+      } else if constexpr (!trades) {
+        slice_codes(r, rows[r], t);
+      }
+      if constexpr (Format::has_minimums && blocks == 1) {
+        minimums[r] = minimums_of(*rows[r], t);
+        minimums[r + 2] = minimums_of(*rows[r], t + 4);
+      }
+    }
+  }
+
+ private:
+  STRATA_DEVICE static piece piece_of(const block* row, int index, const entry* codebook = nullptr) {
+    return unpack_with<Format>(row[index / block_pieces], index % block_pieces, codebook);
+  }
+
+  STRATA_DEVICE void load_scales(int r, const block* row, int present, const entry* codebook) {
+#pragma unroll
+    for (int b = 0; b < blocks; ++b) {
+      const bool within = b == 0 || b < present;
+      scales[r][b] = within ? Format::scale(row[b]) : 0;
+      min_scales[r][b] = within ? Format::min_scale(row[b]) : 0;
+    }
+    if constexpr (Format::has_sub_scales) {
+#pragma unroll
+      for (int p = 0; p < group_pieces; ++p) {
+        const piece whole = piece_of(row, p, codebook);
+        sub_scales[r][p][0] = whole.scales[0];
+        sub_scales[r][p][1] = whole.scales[1];
+      }
+    }
+  }
+
+  /// Word t of a piece is word 0 of the block that would start 4t bytes later.
+  STRATA_DEVICE void slice_codes(int r, const block* row, int t) {
+    const block* later = &object_at<block>(reinterpret_cast<const std::byte*>(row) + 4 * t);
+#pragma unroll
+    for (int p = 0; p < group_pieces; ++p) {
+      const piece slice = piece_of(later, p);
+#pragma unroll
+      for (int half = 0; half < 2; ++half) {
+        const std::uint32_t word = slice.codes[4 * half];
+        codes[p][r + 2 * half] = folds ? bytes_times(word, -sub_scales[r][p][half]) : word;
+      }
+    }
+  }
+
+  /// Flipping a code's low bit gives its negated level in two's complement. `integer_input` has the order.
+  STRATA_DEVICE void lift_codes(int r, const block* row, int t) {
+#pragma unroll
+    for (int b = 0; b < blocks; ++b) {
+      const std::uint32_t negated = formats::word_at(row[b].codes, t) ^ 0x55555555;
+#pragma unroll
+      for (int j = 0; j < 4; ++j) codes[2 * b + j / 2][r + j % 2 * 2] = negated << (6 - 2 * j) & 0xC0C0C0C0;
+    }
+  }
+
+  STRATA_DEVICE void trade_codes(const block* const (&rows)[2], const entry* codebook, std::byte* trade) {
+    const int lane = lane_index();
+#pragma unroll
+    for (int first = 0; first < group_pieces; first += 4) {
+#pragma unroll
+      for (int r = 0; r < 2; ++r) {
+        const piece own = piece_of(rows[r], first + lane % 4, codebook);
+        std::byte* to = trade + (8 * r + lane / 4) * trade_stride + lane % 4 * piece_weights;
+        object_at<uint4>(to) = {own.codes[0], own.codes[1], own.codes[2], own.codes[3]};
+        object_at<uint4>(to + 16) = {own.codes[4], own.codes[5], own.codes[6], own.codes[7]};
+      }
+      sync_warp();
+#pragma unroll
+      for (int p = 0; p < 4; ++p)
+        load_fragments(codes[first + p],
+                       trade + lane % 16 * trade_stride + p * piece_weights + lane / 16 * 16);
+      sync_warp();
+    }
+  }
+
+  /// Four signed bytes times a factor, where each product fits. A bias of 128 keeps the carries out.
+  STRATA_DEVICE static std::uint32_t bytes_times(std::uint32_t word, int factor) {
+    constexpr std::uint32_t bias = 0x80 * formats::each_byte;
+    const auto times = static_cast<std::uint32_t>(factor);
+    return ((word ^ bias) * times + (1 - times) * bias) ^ bias;
+  }
+
+  STRATA_DEVICE static std::uint32_t minimums_of(const block& from, int index) {
+    const piece whole = Format::unpack(from, index);
+    return to_float16(static_cast<float>(whole.minimums[0])).bits |
+           std::uint32_t{to_float16(static_cast<float>(whole.minimums[1])).bits} << 16;
+  }
+};
+
+}  // namespace strata::detail::gpu::prefill

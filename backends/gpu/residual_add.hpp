@@ -1,0 +1,45 @@
+#pragma once
+
+// Paying a residual's update. Whichever kernel does it, the bits are the same.
+
+#include "device.hpp"
+#include "gpu/kernels.hpp"
+
+namespace strata::detail::gpu {
+
+STRATA_DEVICE float4 added(const float4& x, float weight, const float4& pending) {
+  return {x.x + weight * pending.x, x.y + weight * pending.y, x.z + weight * pending.z,
+          x.w + weight * pending.w};
+}
+
+/// Four columns of one row in every stream, for a kernel that makes the update's values.
+class residual_columns {
+ public:
+  /// Starts to load them.
+  STRATA_DEVICE residual_columns(const fused_add& to, int row, int width, int column)
+      : to_(to), width_(width), first_(to.residual + (row * to.streams * width + column)) {
+#pragma unroll
+    for (int s = 0; s < fused_add::most_streams; ++s) {
+      if (s >= to.streams) continue;
+      old_[s] = *reinterpret_cast<const float4*>(first_ + s * width);
+      weights_[s] = to.weights ? to.weights[row * to.streams + s] : 1.0F;
+    }
+  }
+
+  STRATA_DEVICE void add_pending(const float4& pending) const {
+#pragma unroll
+    for (int s = 0; s < fused_add::most_streams; ++s) {
+      if (s < to_.streams)
+        *reinterpret_cast<float4*>(first_ + s * width_) = added(old_[s], to_.scale * weights_[s], pending);
+    }
+  }
+
+ private:
+  const fused_add& to_;
+  int width_;
+  float* first_;
+  float4 old_[fused_add::most_streams]{};
+  float weights_[fused_add::most_streams]{};
+};
+
+}  // namespace strata::detail::gpu

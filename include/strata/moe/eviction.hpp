@@ -1,0 +1,58 @@
+#pragma once
+
+// Eviction policies, which decide which experts stay in the expert cache. The engine takes one as
+// `engine_options::eviction`, and `replay` scores the same one on a routing trace.
+
+#include <concepts>
+#include <cstdint>
+#include <functional>
+#include <span>
+#include <vector>
+
+namespace strata {
+
+/// What one MoE layer's router selected for some tokens: a decode step's, or a prefill chunk's.
+struct routed_tokens {
+  int layer = 0;  ///< Counts only MoE layers.
+  /// `top_k` experts for each token, oldest token first and best expert first. An expert that a lossy routing
+  /// policy skipped appears as its complement (~).
+  std::span<const std::int32_t> experts{};
+  int top_k = 1;
+  /// Each token's router logits, one for each of the layer's experts. Empty in prefill and in `replay`.
+  std::span<const float> logits{};
+  bool is_prefill = false;
+};
+
+/// Scores the experts of one MoE layer. The cache evicts the expert with the lowest score, except those that
+/// the current step uses. It copies in an expert that nobody has asked for only if that scores a fifth more.
+///
+/// Each layer gets its own copy of the policy. The copy is called once with no tokens, and then after each
+/// routing. `scores` has an entry for each expert; it starts as zeros and keeps what the last call wrote. A
+/// negative score, or a NaN, counts as zero. Calls come on the engine's thread while the GPU runs, so they
+/// should take a few microseconds.
+///
+/// With exact routing, no eviction policy can change an answer.
+///
+/// Models: `eviction::lru`.
+template <class E>
+concept eviction_policy =
+    std::copy_constructible<E> && std::invocable<E&, const routed_tokens&, std::span<float>>;
+
+/// Holds any `eviction_policy`. An empty one stands for the built-in policy, which blends how much the router
+/// favoured each expert over the last few, dozens and hundreds of tokens.
+using any_eviction_policy = std::function<void(const routed_tokens& tokens, std::span<float> scores)>;
+
+namespace eviction {
+
+/// Evicts the least recently used expert. Among one token's experts, the best counts as the most recent.
+class lru {
+ public:
+  void operator()(const routed_tokens& tokens, std::span<float> scores);
+
+ private:
+  std::vector<std::int64_t> last_use_;  ///< Zero for an expert that was never used.
+  std::int64_t now_ = 0;                ///< Counts selections.
+};
+
+}  // namespace eviction
+}  // namespace strata

@@ -1,0 +1,306 @@
+#pragma once
+
+#include <algorithm>
+#include <atomic>
+
+#include "strata/core/error.hpp"
+#include "strata/core/option_name.hpp"
+#include "strata/moe/offload/fetch_list.hpp"
+#include "strata/moe/prefetch/drive_prefetcher.hpp"
+#include "strata/moe/prefetch/prefetcher.hpp"
+
+namespace strata::detail {
+
+struct decode_setup {
+  // In device memory.
+  const std::byte* const* table;
+  const std::uint32_t* ticket;
+  std::byte* work_list;
+
+  expert_shape shape;  ///< Its formats may differ from bank to bank.
+  int trunk_moe_layers;
+  bool complete;    ///< All experts are cached, and the host has no part.
+  int predictions;  ///< How many of `prediction_distances` are worth making.
+  std::function<void(int moe_layer, std::span<const std::int32_t> selections, int per_row)> on_selections{};
+};
+
+/// Serves the experts of decode windows: the device runs the cached ones, while the host shares the misses
+/// between PCIe and its own cores.
+template <backend Backend>
+class decode_experts {
+ public:
+  decode_experts(expert_tiers<Backend>& tiers, miss_planner planner, const decode_setup& setup,
+                 pick_counts& counts)
+      : tiers_(tiers),
+        planner_(std::move(planner)),
+        prefetcher_(tiers, planner_, counts),
+        setup_(setup),
+        counts_(counts) {}
+
+  /// While recording, layers are only queued, and `attend` must answer each when the recording is replayed.
+  void set_capturing(bool graph) { graph_ = graph; }
+
+  /// Begins a step, and gives the ticket that the device must be handed.
+  std::uint32_t open_step() {
+    tiers_.uploader.poll();
+    tiers_.uploader.collect();
+    tiers_.cache.begin_step();
+    fetches_.begin_step();
+    signal(tiers_.exchange.alarm->state, step_alarm::quiet);
+    since_service_.restart();
+    return ++ticket_;
+  }
+
+  int predictions() const { return setup_.complete || !tiers_.cache.has_slots() ? 0 : setup_.predictions; }
+
+  void route(int moe_layer, const window& rows, routed_layer& layer) {
+    layer.residency = setup_.table + static_cast<std::size_t>(moe_layer) * layer.shape.count;
+    layer.work_list = setup_.work_list;
+    layer.mailbox = setup_.complete ? nullptr : tiers_.exchange.mailboxes + moe_layer;
+    layer.ticket = setup_.ticket;
+    layer.alarm = tiers_.exchange.alarm;
+    layer.host_inputs = tiers_.exchange.inputs;
+    layer.host_logits = setup_.complete ? nullptr : logits_.of(moe_layer);
+    layer.host_outputs = tiers_.exchange.outputs;
+    tiers_.route(tiers_.device, rows, layer);
+  }
+
+  void serve(int moe_layer, const window& rows, const routed_layer& layer) {
+    Backend& device = tiers_.device;
+    const bool in_turns = !graph_;
+    if (in_turns && layer.mailbox) {
+      device.wait(device.mark(queue::compute));
+      tiers_.uploader.poll();
+      plan(moe_layer, rows.rows);
+      insist_on_plan(moe_layer);
+    }
+    // A second pass for the fetched experts would cost more than the cached ones gain by starting early.
+    if (layer.mailbox) device.run(rows, fetch_op{layer});
+    device.run(rows, experts_op{layer});
+    if (in_turns) finish(moe_layer, rows.rows);
+  }
+
+  /// Whether `attend` would find its layer waiting. It does not ask the driver after the step, so the step
+  /// must have been flushed.
+  bool posted(int moe_layer) {
+    tiers_.uploader.poll();
+    tiers_.attend_reads();
+    if (setup_.complete || observe(tiers_.exchange.mailboxes[moe_layer].posted) == ticket_) return true;
+    if (since_service_.seconds() > host_patience_seconds) abandon_stalled_step();
+    return false;
+  }
+
+  /// Answers one layer of a recording that is running.
+  void attend(int moe_layer, int rows) {
+    if (!setup_.complete) {
+      while (!posted(moe_layer)) {
+      }
+      plan(moe_layer, rows);
+    }
+    finish(moe_layer, rows);
+  }
+
+  /// Call while waiting for the head or for a draft, when the link would rest. The device may still be
+  /// running the trunk's last experts.
+  void use_rest() {
+    if (!setup_.complete && tiers_.cache.has_slots()) prefetcher_.trade(setup_.trunk_moe_layers - 1);
+  }
+
+  /// Whether the device has given up waiting for the host. It then runs on to the step's end, with wrong
+  /// values.
+  bool has_timed_out() { return observe(tiers_.exchange.alarm->state) != step_alarm::quiet; }
+
+  /// Call once the device has finished. Throws if a file was harmed.
+  void close_step() {
+    if (has_timed_out()) {
+      tiers_.uploader.drain();
+      fetches_.forget_fetched();
+    }
+    if (setup_.complete) return;
+    tiers_.finish_reads(counts_);
+    if (setup_.trunk_moe_layers > 0) prefetcher_.renew_core(setup_.trunk_moe_layers - 1);
+  }
+
+  /// Releases a device that may be waiting for an answer that will not come.
+  void raise_alarm() { signal(tiers_.exchange.alarm->state, step_alarm::raised_by_host); }
+
+ private:
+  static constexpr double fetch_latency_seconds = 15e-6;  // Beside the bytes: the plan's trips over the link.
+
+  static std::uint32_t observe(std::uint32_t& flag) {
+    return std::atomic_ref(flag).load(std::memory_order_acquire);
+  }
+  static void signal(std::uint32_t& flag, std::uint32_t value) {
+    std::atomic_ref(flag).store(value, std::memory_order_release);
+  }
+
+  [[noreturn]] static void abandon_stalled_step() {
+    throw error("the GPU has stopped answering in a decode step; check its driver, or run with " +
+                option_name("steps", "segmented"));
+  }
+
+  bool reads_ahead() const { return predictions() == max_predictions; }
+
+  /// Lists what the device has missed.
+  void find_misses(int moe_layer) {
+    to_gpu_.clear();
+    for (const int expert : groups_.experts()) {
+      if (tiers_.cache.is_visible({moe_layer, expert})) {
+        counts_.cache += groups_.rows_of(expert);
+      } else {
+        to_gpu_.push_back({expert, groups_.rows_of(expert)});
+      }
+    }
+  }
+
+  /// Takes out the misses that were guessed.
+  void offer_prefetched() {
+    const bool may_wait = prefetcher_.lands_soon();
+    std::erase_if(to_gpu_, [&](const miss& one) {
+      if (!fetches_.offer(one.expert, may_wait)) return false;
+      counts_.prefetched += one.rows;
+      return true;
+    });
+  }
+
+  /// Leaves in `to_gpu_` the misses that may cross, likeliest to be wanted again first.
+  void sort_misses(int moe_layer) {
+    const expert_cache& cache = tiers_.cache;
+    if (moe_layer < setup_.trunk_moe_layers || !reads_ahead())
+      tiers_.submit(moe_layer, to_gpu_, read_purpose::decode);
+    to_cpu_.clear();
+    std::erase_if(to_gpu_, [&](const miss& one) {
+      const expert_id id{moe_layer, one.expert};
+      const bool stays = !cache.has_slots() || cache.holds(id) || !tiers_.storage.ready(id) ||
+                         !(planner_.is_fixed() || tiers_.storage.is_pinned(id));
+      if (stays) to_cpu_.push_back(one);
+      return stays;
+    });
+    const std::span<const float> scores = cache.scores(moe_layer);
+    std::ranges::sort(to_gpu_, [&](const miss& a, const miss& b) {
+      return a.rows != b.rows ? a.rows > b.rows : scores[a.expert] > scores[b.expert];
+    });
+  }
+
+  void plan(int moe_layer, int rows) {
+    const expert_shape& shape = tiers_.catalogue[moe_layer].shape;
+    prefetcher_.note_post(moe_layer, rows);
+    fetches_.open(moe_layer, ticket_);
+    selections_ = std::span(tiers_.exchange.mailboxes[moe_layer].selections,
+                            static_cast<std::size_t>(rows) * shape.top_k);
+    if (setup_.on_selections) setup_.on_selections(moe_layer, selections_, shape.top_k);
+    groups_.assign(selections_, shape.count);
+    counts_.skipped += selections_.size() - groups_.size();
+    find_misses(moe_layer);
+    offer_prefetched();
+    sort_misses(moe_layer);
+
+    const double leeway =
+        prefetcher_.pcie_backlog_seconds() + fetch_latency_seconds + prefetcher_.experts_seconds(rows);
+    const int wanted = planner_.to_gpu(moe_layer, to_gpu_, to_cpu_, leeway);
+    for (const miss& one : to_gpu_) {
+      if (fetches_.fetched() < wanted && fetches_.fetch(one.expert, selections_, planner_.is_fixed())) {
+        counts_.pcie += one.rows;
+        counts_.pcie_bytes += shape.packed_bytes();
+      } else {
+        to_cpu_.push_back(one);
+      }
+    }
+    send_plan(moe_layer);
+  }
+
+  /// A plan waits for the guesses in it that are about to land, since the link is no use to a fetch until
+  /// then. The CPU starts on its share meanwhile. Says whether the device has the plan.
+  bool send_plan(int moe_layer) {
+    if (fetches_.is_sent()) return true;
+    if (!fetches_.has_landed() && !prefetcher_.is_overdue()) return false;
+    fetches_.send();
+    prefetcher_.note_fetch(moe_layer, fetches_.fetched());
+    return true;
+  }
+
+  void insist_on_plan(int moe_layer) {
+    while (!send_plan(moe_layer)) {
+    }
+  }
+
+  /// A draft changes no answer, so it does without the experts that are still on the drive.
+  void drop_unread(int moe_layer) {
+    const std::size_t width = tiers_.catalogue[moe_layer].shape.width;
+    std::erase_if(to_cpu_, [&](const miss& one) {
+      if (tiers_.in_ram(moe_layer, one.expert)) return false;
+      for (const std::int32_t selection : groups_.selections_of(one.expert))
+        std::fill_n(tiers_.exchange.outputs + selection * width, width, 0.0F);
+      counts_.skipped += one.rows;
+      return true;
+    });
+  }
+
+  void finish(int moe_layer, int rows) {
+    const expert_shape& shape = tiers_.catalogue[moe_layer].shape;
+    if (setup_.complete) {
+      counts_.cache += static_cast<std::uint64_t>(rows) * shape.top_k;
+      return;
+    }
+    // After the trunk comes its first layer again, and the draft layer stands alone.
+    const int next =
+        moe_layer < setup_.trunk_moe_layers ? (moe_layer + 1) % setup_.trunk_moe_layers : moe_layer;
+    prefetcher_.aim_at(next, rows, logits_.prediction(moe_layer, rows, 0));
+    if (!to_cpu_.empty()) run_cpu_misses(moe_layer, rows);
+    insist_on_plan(moe_layer);
+    if (tiers_.cache.has_slots()) {
+      prefetcher_.complete();
+      look_further(moe_layer, rows);
+    }
+    tiers_.cache.observe({moe_layer, selections_, shape.top_k, logits_.own(moe_layer, rows)});
+    if (tiers_.cache.has_slots())
+      tiers_.cache.keep_empty(moe_layer, prefetcher_.spare_slots(moe_layer, rows), selections_);
+    since_service_.restart();
+  }
+
+  void run_cpu_misses(int moe_layer, int rows) {
+    const exchange_buffers& exchange = tiers_.exchange;
+    if (moe_layer == setup_.trunk_moe_layers) drop_unread(moe_layer);
+    // The host can send nothing while it waits for the drive.
+    const auto in_ram = [&](const miss& one) { return tiers_.in_ram(moe_layer, one.expert); };
+    if (!fetches_.is_sent() && !std::ranges::all_of(to_cpu_, in_ram)) insist_on_plan(moe_layer);
+    auto keep_pcie_busy = [&] {
+      if (send_plan(moe_layer) && tiers_.cache.has_slots()) prefetcher_.advance();
+    };
+    tiers_.run_on_host({moe_layer, read_purpose::decode, exchange.inputs, rows, exchange.outputs, planner_,
+                        counts_, std::ref(keep_pcie_busy)},
+                       to_cpu_, [&](host_batch& batch, const miss& one, expert_lease lease) {
+                         batch.add(std::move(lease), groups_.selections_of(one.expert),
+                                   tiers_.catalogue[moe_layer].shape.top_k, std::identity{});
+                       });
+    signal(exchange.mailboxes[moe_layer].served, ticket_);
+  }
+
+  void look_further(int moe_layer, int rows) {
+    if (reads_ahead()) {
+      reader_.follow(moe_layer, rows);
+      tiers_.reading = true;
+    }
+    // The device has posted this layer, so it is done with the one before.
+    if (moe_layer > 0) prefetcher_.renew_core(moe_layer - 1);
+  }
+
+  expert_tiers<Backend>& tiers_;
+  miss_planner planner_;
+  expert_prefetcher<Backend> prefetcher_;
+  decode_setup setup_;
+  posted_logits logits_{tiers_.exchange.logits, setup_.shape, setup_.trunk_moe_layers, predictions()};
+  drive_prefetcher reader_{tiers_.cache, tiers_.storage, logits_};
+  pick_counts& counts_;
+  bool graph_ = false;
+  std::uint32_t ticket_ = 0;
+  stopwatch since_service_;
+
+  // The layer being served.
+  std::span<const std::int32_t> selections_;
+  selection_groups groups_;
+  std::vector<miss> to_gpu_, to_cpu_;
+  fetch_list<Backend> fetches_{tiers_};
+};
+
+}  // namespace strata::detail

@@ -1,0 +1,353 @@
+#pragma once
+
+#include <algorithm>
+#include <stdexcept>
+
+#include "strata/moe/offload/staging.hpp"
+#include "strata/moe/offload/tiers.hpp"
+
+namespace strata::detail {
+
+/// How one pass of a prompt through the layers is laid out.
+struct prefill_pass {
+  int chunks = 1;           ///< That each layer takes in turn.
+  int moe_layers = 0;       ///< That it visits, from the first.
+  int host_selections = 0;  ///< The most that the CPU may serve in one chunk.
+  bool in_place = false;    ///< There is no fast tier: the CPU serves every pick where it lies.
+  std::span<std::byte> staging;
+  group_lists lists;  ///< The device's copy, shaped like `pinned_lists`.
+  group_lists pinned_lists;
+};
+
+/// Serves the experts of one pass of a prompt, in which an expert crosses the link at most once.
+///
+/// The link is what a prompt waits for, so it never rests: while the device computes, the next layer's
+/// likeliest experts cross, and once that layer's picks are known the rest follow, less those with so few
+/// rows that the CPU is quicker. The cache keeps those that the last rows used.
+///
+/// An expert that is not pinned costs the CPU a copy before it can cross. So pinned ones cross during that
+/// copy, and the next layer's others are packed while the host would wait for the device.
+///
+/// If RAM lacks some, it is the drive that a prompt waits for. Then only those that are picked are read, and
+/// in a long pass the next layer's likeliest whenever the drive would rest. A very long one reads all of a
+/// layer at its first chunk: a later chunk's reads would queue behind those guesses while the device stood
+/// idle.
+template <backend Backend>
+class prefill_experts {
+ public:
+  prefill_experts(expert_tiers<Backend>& tiers, miss_planner& planner, const prefill_pass& layout,
+                  pick_counts& counts)
+      : tiers_(tiers),
+        device_(tiers.device),
+        planner_(planner),
+        pass_(layout),
+        counts_(counts),
+        staging_(tiers.catalogue, layout.staging),
+        sweeps_(layout.chunks > 1 &&
+                layout.staging.size() >= largest_layer(tiers.catalogue, layout.moe_layers) &&
+                !planner.is_fixed()) {}
+
+  static int predictions() { return 0; }
+
+  void route(int /*bank*/, const window& rows, routed_layer& layer) {
+    tiers_.route(device_, rows, layer);
+    const std::size_t count = rows.rows;
+    device_.copy(queue::compute, tiers_.exchange.prefill_selections, layer.selections,
+                 count * layer.shape.top_k * sizeof(std::int32_t));
+    selected_ = device_.mark(queue::compute);
+    if (pass_.in_place || sweeps_ || pass_.host_selections == 0) return;
+    device_.copy(queue::compute, tiers_.exchange.inputs, layer.input,
+                 count * layer.shape.width * sizeof(float));
+    inputs_copied_ = device_.mark(queue::compute);
+  }
+
+  void serve(int moe_layer, const window& rows, routed_layer& layer) {
+    prefetch_unpinned_until(demanded_);
+    const stopwatch pcie_idle;
+    prefetch_unpinned_until(selected_);
+    unpinned_.clear();
+    const double idle_seconds = pcie_idle.seconds();
+    tiers_.uploader.poll();
+    tiers_.uploader.collect();
+
+    const int chunk = served_++ % pass_.chunks;
+    if (chunk == 0) {
+      staging_.turn_to(moe_layer);
+      held_.clear();
+    }
+    const std::span selections(tiers_.exchange.prefill_selections,
+                               static_cast<std::size_t>(rows.rows) * layer.shape.top_k);
+    groups_.assign(selections, layer.shape.count);
+    const std::int64_t length = selections_per_expert(rows, layer.shape);
+    share_misses(moe_layer, length >= very_long_pass);
+    const bool has_next = moe_layer + 1 < pass_.moe_layers;
+    if (!pass_.in_place) run_on_device(moe_layer, rows, layer, chunk);
+    const bool may_need_transit = holds_layer() && chunk < pass_.chunks - 1;
+    if (has_next && length >= long_pass && !may_need_transit) read_ahead(moe_layer + 1);
+    if (has_next && (chunk == 0 || sweeps_)) prefetch(moe_layer + 1, idle_seconds, chunk == pass_.chunks - 1);
+    if (!to_cpu_.empty()) run_on_host(moe_layer, rows, layer);
+    tiers_.cache.observe(
+        {.layer = moe_layer, .experts = selections, .top_k = layer.shape.top_k, .is_prefill = true});
+    send_and_run(moe_layer, rows, on_drive_, run_from_drive_);
+    if (tiers_.cache.has_slots() && chunk == pass_.chunks - 1) seed_cache(moe_layer);
+    tiers_.finish_reads(counts_);
+  }
+
+ private:
+  // Picks for each expert, from which a pass can be expected to want most of them, and nearly all.
+  static constexpr int long_pass = 32, very_long_pass = 160;
+
+  const std::byte* address_of(int moe_layer, int expert) const {
+    const std::byte* cached = tiers_.cache.find({moe_layer, expert});
+    return cached ? cached : staging_.find(moe_layer, expert);
+  }
+
+  /// All of a layer's experts for which `wanted` holds.
+  std::vector<miss> select(int moe_layer, auto wanted) const {
+    std::vector<miss> chosen;
+    for (int expert = 0; expert < tiers_.catalogue[moe_layer].shape.count; ++expert)
+      if (wanted(expert)) chosen.push_back({expert, groups_.rows_of(expert)});
+    return chosen;
+  }
+
+  void sort_by_score(int moe_layer, std::vector<miss>& experts) {
+    const std::span<const float> scores = tiers_.cache.scores(moe_layer);
+    std::ranges::stable_sort(experts, std::greater{}, [&](const miss& one) { return scores[one.expert]; });
+  }
+
+  /// Whether the CPU's experts are held in RAM from chunk to chunk, so that they are read only once.
+  bool holds_layer() const { return pass_.chunks > 1 && planner_.is_fixed(); }
+
+  std::int64_t selections_per_expert(const window& rows, const expert_shape& shape) const {
+    return std::int64_t{rows.rows} * pass_.chunks * shape.top_k / shape.count;
+  }
+
+  /// Decides which misses cross now, which once they have been read, and which stay.
+  void share_misses(int moe_layer, bool reads_all) {
+    to_gpu_ = select(moe_layer, [&](int e) {
+      return !address_of(moe_layer, e) &&
+             (groups_.rows_of(e) > 0 || (sweeps_ && (reads_all || tiers_.in_ram(moe_layer, e))));
+    });
+    tiers_.submit(moe_layer, to_gpu_, read_purpose::prompt);
+    int room = staging_.room_for(moe_layer);
+    on_drive_.clear();
+    std::erase_if(to_gpu_, [&](const miss& one) {
+      if (planner_.is_fixed() || room == 0 || tiers_.in_ram(moe_layer, one.expert)) return false;
+      on_drive_.push_back(one);
+      --room;
+      return true;
+    });
+    for (miss& one : to_gpu_)
+      if (!tiers_.storage.is_pinned({moe_layer, one.expert}))
+        one.packing_seconds = tiers_.uploader.packing_seconds(moe_layer);
+    planner_.sort_by_saving(moe_layer, to_gpu_);
+    auto count = static_cast<int>(to_gpu_.size());
+    if (!sweeps_) {
+      const int least = planner_.to_gpu(moe_layer, to_gpu_);
+      for (int host_selections = 0; count > least; --count) {
+        host_selections += to_gpu_[count - 1].rows;
+        if (host_selections > pass_.host_selections) break;
+      }
+    }
+    count = std::min(count, room);
+    if (sweeps_ && count < std::ssize(to_gpu_))
+      throw std::logic_error("a layer's experts have no room to be staged");
+    to_cpu_.assign(to_gpu_.begin() + count, to_gpu_.end());
+    to_gpu_.resize(count);
+    std::ranges::sort(to_cpu_, {}, &miss::expert);
+    std::ranges::sort(to_gpu_, {},
+                      [](const miss& one) { return std::pair(one.packing_seconds, one.expert); });
+  }
+
+  /// Lists `experts` after those already listed, and gives the operation that runs them.
+  grouped_experts_op list(int moe_layer, std::vector<miss> experts, const routed_layer& layer) {
+    std::erase_if(experts, [](const miss& one) { return one.rows == 0; });
+    std::ranges::stable_sort(experts, std::greater{}, &miss::rows);
+    grouped_experts_op op{layer, pass_.lists.groups + listed_groups_, pass_.lists.order, 0, 0, 0};
+    for (const miss& one : experts) {
+      pass_.pinned_lists.groups[listed_groups_++] = {address_of(moe_layer, one.expert), listed_selections_,
+                                                     one.rows};
+      std::ranges::copy(groups_.selections_of(one.expert), pass_.pinned_lists.order + listed_selections_);
+      listed_selections_ += one.rows;
+      ++op.group_count;
+      op.selection_count += one.rows;
+      op.largest = std::max(op.largest, one.rows);
+      (tiers_.cache.find({moe_layer, one.expert}) ? counts_.cache : counts_.pcie) += one.rows;
+    }
+    return op;
+  }
+
+  /// Gives each pick that stays the next row of the host's outputs.
+  void list_host_rows(routed_layer& layer) {
+    std::fill_n(pass_.pinned_lists.host_rows, groups_.size(), -1);
+    int next = 0;
+    for (const miss& one : to_cpu_)
+      for (const std::int32_t selection : groups_.selections_of(one.expert))
+        pass_.pinned_lists.host_rows[selection] = next++;
+    layer.host_rows = pass_.lists.host_rows;
+    layer.host_outputs = tiers_.exchange.outputs;
+  }
+
+  /// The experts that need packing come last in the list. The pinned ones are sent between their packs, so
+  /// that neither PCIe nor the CPU waits for the other.
+  fence send(int moe_layer, std::span<const miss> experts) {
+    const auto send_each = [&](std::span<const miss> some) {
+      for (const miss& one : some) {
+        const expert_id id{moe_layer, one.expert};
+        tiers_.uploader.send(id, tiers_.take(id, read_purpose::prompt, counts_),
+                             staging_.find(moe_layer, one.expert));
+      }
+    };
+    std::span pinned = experts.first(std::ranges::count(experts, 0.0, &miss::packing_seconds));
+    std::span unpinned = experts.subspan(pinned.size());
+    constexpr std::size_t pack_size = expert_uploader<Backend>::pack_size;
+    for (std::size_t packs = ceil_div(unpinned.size(), pack_size); packs > 0; --packs) {
+      const std::size_t between = ceil_div(pinned.size(), packs),
+                        packed = std::min(pack_size, unpinned.size());
+      send_each(pinned.first(between));
+      send_each(unpinned.first(packed));
+      pinned = pinned.subspan(between);
+      unpinned = unpinned.subspan(packed);
+    }
+    send_each(pinned);
+    return tiers_.uploader.flush();
+  }
+
+  void send_and_run(int moe_layer, const window& rows, std::span<const miss> experts,
+                    const grouped_experts_op& run) {
+    if (experts.empty()) return;
+    demanded_ = send(moe_layer, experts);
+    counts_.pcie_bytes += experts.size() * run.layer.shape.packed_bytes();
+    device_.hold(queue::compute, demanded_);
+    if (run.group_count > 0) device_.run(rows, run);
+  }
+
+  /// Runs the experts that are there or on their way, then those that it sends for from RAM.
+  void run_on_device(int moe_layer, const window& rows, routed_layer& layer, int chunk) {
+    listed_groups_ = listed_selections_ = 0;
+    const grouped_experts_op early =
+        list(moe_layer, select(moe_layer, [&](int e) { return address_of(moe_layer, e); }), layer);
+    staging_.place(moe_layer, to_gpu_);
+    const grouped_experts_op late = list(moe_layer, to_gpu_, layer);
+    staging_.place(moe_layer, on_drive_);
+    run_from_drive_ = list(moe_layer, on_drive_, layer);
+    if (!to_cpu_.empty()) list_host_rows(layer);
+    device_.copy(queue::compute, pass_.lists.groups, pass_.pinned_lists.groups, pass_.lists.bytes);
+
+    if (chunk == 0) device_.hold(queue::compute, prefetched_);
+    if (early.group_count > 0) device_.run(rows, early);
+    demanded_ = {};
+    send_and_run(moe_layer, rows, to_gpu_, late);
+  }
+
+  void read_ahead(int moe_layer) {
+    std::vector<expert_id> absent;
+    for (const miss& one :
+         select(moe_layer, [&](int e) { return !address_of(moe_layer, e) && !tiers_.in_ram(moe_layer, e); }))
+      absent.push_back({moe_layer, one.expert});
+    if (absent.empty()) return;
+    const expert_usage& usage = tiers_.cache.usage(moe_layer);
+    std::ranges::stable_sort(absent, std::greater{}, [&](expert_id id) { return usage.worth(id.index); });
+    tiers_.anticipate(moe_layer, absent);
+  }
+
+  /// Sends as many of a layer's experts as would have kept the link busy while it last rested.
+  void prefetch(int moe_layer, double idle_seconds, bool last_chunk) {
+    if (planner_.is_fixed()) return;
+    std::vector<miss> experts =
+        select(moe_layer, [&](int e) { return !address_of(moe_layer, e) && tiers_.in_ram(moe_layer, e); });
+    const std::size_t bytes = tiers_.catalogue[moe_layer].shape.packed_bytes();
+    std::size_t count = staging_.room_for(moe_layer);
+    if (!sweeps_) {
+      count = std::min(count, static_cast<std::size_t>(idle_seconds * planner_.pcie_rate()) / bytes);
+    } else if (!last_chunk) {
+      // The layer at work may yet need room for any expert: decoding between its chunks changes the cache.
+      const std::size_t unstaged =
+          select(moe_layer - 1, [&](int e) { return !staging_.find(moe_layer - 1, e); }).size();
+      count -=
+          std::min(count, ceil_div(unstaged * tiers_.catalogue[moe_layer - 1].shape.packed_bytes(), bytes));
+    }
+    if (count == 0 || experts.empty()) return;
+    sort_by_score(moe_layer, experts);
+    experts.resize(std::min(count, experts.size()));
+    const auto unpinned = std::ranges::stable_partition(
+        experts, [&](const miss& one) { return tiers_.storage.is_pinned({moe_layer, one.expert}); });
+    unpinned_.assign(unpinned.begin(), unpinned.end());
+    unpinned_moe_layer_ = moe_layer;
+    experts.erase(unpinned.begin(), unpinned.end());
+    std::ranges::sort(experts, {}, &miss::expert);
+    send_ahead(moe_layer, experts);
+  }
+
+  void send_ahead(int moe_layer, std::span<const miss> experts) {
+    staging_.place(moe_layer, experts);
+    prefetched_ = send(moe_layer, experts);
+    counts_.fill_bytes += experts.size() * tiers_.catalogue[moe_layer].shape.packed_bytes();
+  }
+
+  /// Waits for `point`, and meanwhile sends what the last `prefetch` left.
+  void prefetch_unpinned_until(fence point) {
+    while (!unpinned_.empty() && !device_.reached(point)) {
+      tiers_.attend_reads();
+      if (!tiers_.uploader.can_pack()) continue;
+      std::vector<miss> pack;
+      for (; !unpinned_.empty() && std::ssize(pack) < tiers_.uploader.pack_size; unpinned_.pop_front())
+        if (tiers_.in_ram(unpinned_moe_layer_, unpinned_.front().expert)) pack.push_back(unpinned_.front());
+      send_ahead(unpinned_moe_layer_, pack);
+    }
+    tiers_.wait(point);
+  }
+
+  void run_on_host(int moe_layer, const window& rows, const routed_layer& layer) {
+    const auto add = [&](host_batch& batch, const miss& one, expert_lease lease) {
+      if (lease.hold && holds_layer()) held_.push_back(lease.hold);
+      batch.add(std::move(lease), groups_.selections_of(one.expert), layer.shape.top_k, [&](int selection) {
+        return pass_.in_place ? selection : pass_.pinned_lists.host_rows[selection];
+      });
+    };
+    device_.wait(inputs_copied_);
+    tiers_.run_on_host(
+        {moe_layer, read_purpose::prompt, pass_.in_place ? layer.input : tiers_.exchange.inputs, rows.rows,
+         pass_.in_place ? layer.outputs : tiers_.exchange.outputs, planner_, counts_},
+        to_cpu_, add);
+  }
+
+  /// What has crossed already costs next to nothing to keep.
+  void seed_cache(int moe_layer) {
+    expert_cache& cache = tiers_.cache;
+    std::vector<miss> staged =
+        select(moe_layer, [&](int e) { return staging_.find(moe_layer, e) && !cache.holds({moe_layer, e}); });
+    sort_by_score(moe_layer, staged);
+    for (const miss& one : staged) {
+      const expert_id id{moe_layer, one.expert};
+      if (cache.usable_slots(moe_layer) == 0) break;
+      if (cache.empty_slots(moe_layer) == 0 &&
+          cache.scores(moe_layer)[one.expert] <= cache.admission_score(moe_layer))
+        break;
+      device_.copy(queue::compute, cache.claim(id), staging_.find(moe_layer, one.expert),
+                   tiers_.catalogue[moe_layer].shape.packed_bytes());
+      cache.publish(id);
+    }
+  }
+
+  expert_tiers<Backend>& tiers_;
+  Backend& device_;
+  miss_planner& planner_;
+  prefill_pass pass_;
+  pick_counts& counts_;
+  expert_staging staging_;
+  bool sweeps_;  ///< With several chunks, a layer's picks are never known in time: all that RAM has cross.
+  int served_ = 0;
+  fence selected_, inputs_copied_, prefetched_, demanded_;
+  std::vector<std::shared_ptr<const void>> held_;
+  std::deque<miss> unpinned_;  ///< To be prefetched, hottest first. The staging area has room for them.
+  int unpinned_moe_layer_ = 0;
+
+  // The chunk being served.
+  selection_groups groups_;
+  std::vector<miss> to_gpu_, on_drive_, to_cpu_;
+  int listed_groups_ = 0, listed_selections_ = 0;
+  grouped_experts_op run_from_drive_{};
+};
+
+}  // namespace strata::detail

@@ -1,0 +1,55 @@
+#pragma once
+
+#include <span>
+#include <vector>
+
+#include "strata/backend/expert_operations.hpp"
+#include "strata/moe/offload/miss_planner.hpp"
+#include "strata/storage/concept.hpp"
+
+namespace strata::detail {
+
+/// A window's picks, sorted by expert. Skipped picks are left out.
+class selection_groups {
+ public:
+  void assign(std::span<const std::int32_t> selections, int experts);
+
+  /// The experts that are picked at all, in the order of their first picks.
+  std::span<const int> experts() const { return used_; }
+  /// Ascending.
+  std::span<const std::int32_t> selections_of(int expert) const {
+    return std::span(order_).subspan(first_[expert], count_[expert]);
+  }
+  int rows_of(int expert) const { return count_[expert]; }
+  int size() const { return static_cast<int>(order_.size()); }
+
+ private:
+  std::vector<int> used_, first_, count_;
+  std::vector<std::int32_t> order_;
+};
+
+/// The experts that the CPU is to run for one window, with their bytes held.
+class host_batch {
+ public:
+  void clear();
+  /// `output_of(selection)` names the row of the outputs that takes a pick's result.
+  template <class OutputOf>
+  void add(expert_lease lease, std::span<const std::int32_t> selections, int per_row, OutputOf output_of) {
+    experts_.push_back(
+        {lease.parts[0], lease.parts[1], lease.parts[2], nullptr, static_cast<int>(selections.size())});
+    for (const std::int32_t selection : selections)
+      rows_.push_back({selection / per_row, output_of(selection)});
+    leases_.push_back(std::move(lease));
+  }
+
+  /// Valid until the batch changes.
+  host_experts_op operation(const expert_shape& shape, const float* inputs, int input_rows, float* outputs);
+  int rows() const { return static_cast<int>(rows_.size()); }
+
+ private:
+  std::vector<host_expert> experts_;
+  std::vector<host_row> rows_;
+  std::vector<expert_lease> leases_;
+};
+
+}  // namespace strata::detail

@@ -1,0 +1,161 @@
+#pragma once
+
+#include <algorithm>
+
+#include "strata/core/counters.hpp"
+#include "strata/core/stopwatch.hpp"
+#include "strata/moe/offload/selection_groups.hpp"
+#include "strata/moe/offload/uploader.hpp"
+
+namespace strata::detail {
+
+/// Queues the router kernel of one routing policy.
+template <backend Backend>
+using router = std::function<void(Backend&, const window&, const routed_layer&)>;
+
+/// One window's experts for the CPU.
+struct host_job {
+  int moe_layer;
+  read_purpose why;
+  const float* inputs;
+  int rows;
+  float* outputs;
+  miss_planner& planner;  ///< Learns from the time.
+  pick_counts& counts;
+  std::function<void()> meanwhile{};  ///< See `backend`.
+};
+
+/// The places where an expert can be, and the ways between them. Prompts and decode share one.
+template <backend Backend>
+struct expert_tiers {
+  Backend& device;
+  const expert_catalogue& catalogue;
+  any_storage& storage;
+  expert_cache& cache;
+  const exchange_buffers& exchange;
+  router<Backend> route;
+  expert_uploader<Backend> uploader{device, catalogue, cache, exchange.upload_bounce};
+
+  bool in_ram(int moe_layer, int expert) { return storage.ready({moe_layer, expert}); }
+
+  /// Whether an expert that is in RAM can be sent without waiting for the driver.
+  bool can_send(expert_id id) { return storage.is_pinned(id) || uploader.can_pack(); }
+
+  /// Asks storage for all of `misses` at once.
+  void submit(int moe_layer, std::span<const miss> misses, read_purpose why) {
+    wanted.clear();
+    for (const miss& one : misses) wanted.push_back({moe_layer, one.expert});
+    if (!std::ranges::all_of(wanted, [&](expert_id id) { return storage.ready(id); })) {
+      storage.rank(moe_layer, cache.worth_in_ram(moe_layer));
+      reading = true;
+    }
+    storage.submit(wanted, why);
+  }
+
+  /// Lets storage read a layer's `predictions` for a prompt, likeliest first, when it has nothing else to do.
+  void anticipate(int moe_layer, std::span<const expert_id> predictions) {
+    storage.rank(moe_layer, cache.worth_in_ram(moe_layer));
+    storage.anticipate(predictions, read_purpose::prompt);
+    reading = true;
+  }
+
+  /// Lets reads move on. Call it while there is nothing else to do.
+  void attend_reads() { reading = reading && storage.poll(); }
+
+  void wait(fence point) {
+    while (reading && !device.reached(point)) attend_reads();
+    device.wait(point);
+  }
+
+  expert_lease take(expert_id id, read_purpose why, pick_counts& counts) {
+    if (storage.ready(id)) return storage.take(id, why);
+    if (why != read_purpose::decode) {  // Storage may need the room of the experts that are crossing.
+      wait(uploader.flush());
+      uploader.poll();
+      uploader.collect();
+    }
+    const stopwatch watch;
+    expert_lease lease = storage.take(id, why);
+    counts.drive_seconds += watch.seconds();
+    return lease;
+  }
+
+  /// Ends a piece of work. Throws if its result cannot be trusted.
+  void finish_reads(pick_counts& counts) {
+    counts.drive_bytes += storage.count_drive_bytes();
+    storage.verify();
+  }
+
+  /// Runs first those of `misses` that are in RAM, while the others are read. `add` puts one into the batch.
+  void run_on_host(const host_job& job, std::span<miss> misses, const auto& add) {
+    constexpr std::size_t reads_per_run = 16;
+    const auto is_ready = [&](const miss& one) { return in_ram(job.moe_layer, one.expert); };
+    const auto first_late = std::ranges::find_if_not(misses, is_ready);
+    std::size_t count = std::stable_partition(first_late, misses.end(), is_ready) - misses.begin();
+    for (; !misses.empty(); misses = misses.subspan(count), count = std::min(misses.size(), reads_per_run)) {
+      batch.clear();
+      for (const miss& one : misses.first(count))
+        add(batch, one, take({job.moe_layer, one.expert}, job.why, job.counts));
+      if (count > 0) run_batch(job, misses.first(count));
+    }
+    batch.clear();
+  }
+
+  /// Fills a layer's core and its empty slots with its most frequent experts. It waits only for the drive.
+  void fill_empty_slots(int moe_layer) {
+    const std::vector<float> frequency = cache.usage(moe_layer).profile().frequency;
+    const std::vector<int> core = worthiest(frequency, cache.core_slots(moe_layer));
+    std::vector<miss> chosen;
+    for (const int expert : worthiest(frequency, cache.core_slots(moe_layer) + cache.empty_slots(moe_layer)))
+      chosen.push_back({expert, 0});
+    submit(moe_layer, chosen, read_purpose::load);
+    pick_counts uncounted;
+    for (const miss& one : chosen) {
+      const expert_id id{moe_layer, one.expert};
+      expert_lease lease = take(id, read_purpose::load, uncounted);
+      uploader.fill(id, std::move(lease),
+                    std::ranges::binary_search(core, id.index) ? cache.claim_core(id) : cache.claim(id));
+    }
+    uploader.flush();
+    finish_reads(uncounted);
+  }
+
+  /// Sends one expert to a layer's core, if one in RAM deserves it. The device must be done with the layer.
+  bool renew_core(int moe_layer) {
+    const expert_usage& usage = cache.usage(moe_layer);
+    float bar = cache.core_admission(moe_layer);
+    std::optional<expert_id> best;
+    for (expert_id id{moe_layer, 0}; id.index < catalogue[moe_layer].shape.count; ++id.index) {
+      if (usage.frequency(id.index) <= bar || cache.in_core(id)) continue;
+      if ((cache.holds(id) && !cache.find(id)) || !storage.ready(id)) continue;
+      best = id;
+      bar = usage.frequency(id.index);
+    }
+    if (!best) return false;
+    expert_lease lease = storage.take(*best, read_purpose::load);
+    if (!lease.packed && !uploader.can_pack()) return false;
+    uploader.fill(*best, std::move(lease), cache.claim_core(*best));
+    uploader.flush();
+    return true;
+  }
+
+  // The rest serves the functions above.
+
+  void run_batch(const host_job& job, std::span<const miss> misses) {
+    const expert_shape& shape = catalogue[job.moe_layer].shape;
+    const stopwatch watch;
+    device.run_on_host(batch.operation(shape, job.inputs, job.rows, job.outputs), job.meanwhile);
+    const double seconds = watch.seconds();
+    job.planner.observe(job.moe_layer, misses, seconds);
+    job.counts.cpu += batch.rows();
+    job.counts.cpu_bytes += misses.size() * shape.packed_bytes();
+    job.counts.cpu_seconds += seconds;
+  }
+
+  std::vector<expert_id> wanted{};
+
+  host_batch batch{};
+  bool reading = false;  ///< Storage may have reads under way.
+};
+
+}  // namespace strata::detail

@@ -1,0 +1,156 @@
+#pragma once
+
+#include <deque>
+#include <utility>
+
+#include "strata/core/stopwatch.hpp"
+#include "strata/moe/expert_cache.hpp"
+#include "strata/moe/offload/buffers.hpp"
+#include "strata/moe/offload/packing.hpp"
+
+namespace strata::detail {
+
+/// Sends experts to the device on the transfer queue, while the compute queue works on. Those that are not
+/// pinned are packed into a pinned ring on the way.
+template <backend Backend>
+class expert_uploader {
+ public:
+  expert_uploader(Backend& device, const expert_catalogue& catalogue, expert_cache& cache, std::byte* bounce)
+      : device_(device),
+        catalogue_(catalogue),
+        cache_(cache),
+        bounce_(bounce),
+        bounce_bytes_(largest_expert(catalogue)) {}
+
+  /// So many unpinned experts are packed at once, into one part of the ring.
+  static constexpr int pack_size = 4;
+
+  /// Neighbours in one layer cross as one copy, which may wait for `flush`.
+  void send(expert_id id, expert_lease lease, std::byte* to) {
+    if (!lease.packed) return add_to_pack(id.layer, std::move(lease), to);
+    add_to_run(id.layer, lease.packed, to);
+    if (lease.hold) open_.holds.push_back(std::move(lease.hold));
+  }
+
+  /// Sends an expert to the slot claimed for it. `collect` publishes it once it has landed.
+  void fill(expert_id id, expert_lease lease, std::byte* slot) {
+    open_.fills.push_back(id);
+    send(id, std::move(lease), slot);
+  }
+
+  /// The point at which all that was sent will have landed.
+  fence flush() {
+    start_run();
+    send_pack();
+    const fence landed = open_.landed = device_.mark(queue::transfer);
+    flying_.push_back(std::exchange(open_, {}));
+    return landed;
+  }
+
+  /// Whether the ring has room for a pack. Otherwise sending an unpinned expert waits for the driver's
+  /// copies, which must not happen while the device waits for the host.
+  bool can_pack() { return device_.reached(part_free_[next_part_]); }
+  /// How long the host's threads take to pack one of a layer's experts, as measured.
+  double packing_seconds(int moe_layer) const {
+    return static_cast<double>(catalogue_[moe_layer].shape.packed_bytes()) * packing_seconds_per_byte_;
+  }
+
+  /// Finds out what has landed. It asks the driver, which takes a microsecond or two.
+  void poll() {
+    while (landed_ < flying_.size() && device_.reached(flying_[landed_].landed)) ++landed_;
+  }
+
+  /// How many flushes had not landed at the last `poll`.
+  int under_way() const { return static_cast<int>(flying_.size() - landed_); }
+
+  /// Publishes the fills that are known to have landed.
+  void collect() {
+    for (; landed_ > 0; --landed_, flying_.pop_front())
+      for (const expert_id id : flying_.front().fills) cache_.publish(id);
+  }
+
+  void drain() {
+    device_.wait(flush());
+    poll();
+    collect();
+  }
+
+ private:
+  static constexpr int ring_parts = bounce_slots / pack_size;
+
+  struct shipment {
+    fence landed;
+    std::vector<expert_id> fills;
+    std::vector<std::shared_ptr<const void>> holds;
+  };
+
+  struct contiguous_run {
+    int moe_layer = -1;
+    const std::byte* from = nullptr;
+    std::byte* to = nullptr;
+    std::size_t bytes = 0;
+  };
+
+  void add_to_run(int moe_layer, const std::byte* from, std::byte* to) {
+    if (moe_layer != run_.moe_layer || run_.from + run_.bytes != from || run_.to + run_.bytes != to) {
+      start_run();
+      run_ = {moe_layer, from, to, 0};
+    }
+    run_.bytes += catalogue_[moe_layer].shape.packed_bytes();
+  }
+
+  void start_run() {
+    if (run_.bytes > 0) device_.copy(queue::transfer, run_.to, run_.from, run_.bytes);
+    run_ = {};
+  }
+
+  void add_to_pack(int moe_layer, expert_lease lease, std::byte* to) {
+    if (moe_layer != pack_moe_layer_) send_pack();
+    pack_moe_layer_ = moe_layer;
+    pack_.push_back(std::move(lease));
+    pack_targets_.push_back(to);
+    if (pack_.size() == pack_size) send_pack();
+  }
+
+  void send_pack() {
+    if (pack_.empty()) return;
+    const std::vector<expert_lease> leases = std::exchange(pack_, {});
+    const std::vector<std::byte*> targets = std::exchange(pack_targets_, {});
+    // The pinned experts cross meanwhile.
+    if (run_.bytes > 0) {
+      start_run();
+      device_.mark(queue::transfer);
+    }
+    const int part = std::exchange(next_part_, (next_part_ + 1) % ring_parts);
+    std::byte* packed = bounce_ + bounce_bytes_ * pack_size * part;
+    const std::size_t bytes = catalogue_[pack_moe_layer_].shape.packed_bytes();
+    device_.wait(part_free_[part]);
+    const stopwatch watch;
+    pack_experts(device_, catalogue_[pack_moe_layer_], leases, packed);
+    const double sample = watch.seconds() / static_cast<double>(bytes * leases.size());
+    packing_seconds_per_byte_ +=
+        0.1 * (std::min(sample, 3 * packing_seconds_per_byte_) - packing_seconds_per_byte_);
+    for (std::size_t i = 0; i < targets.size(); ++i)
+      add_to_run(pack_moe_layer_, packed + i * bytes, targets[i]);
+    start_run();
+    part_free_[part] = device_.mark(queue::transfer);
+  }
+
+  Backend& device_;
+  const expert_catalogue& catalogue_;
+  expert_cache& cache_;
+  std::byte* bounce_;
+  std::size_t bounce_bytes_;
+  fence part_free_[ring_parts];
+  int next_part_ = 0;
+  double packing_seconds_per_byte_ = 1 / 25e9;
+  int pack_moe_layer_ = 0;
+  std::vector<expert_lease> pack_;  ///< Waiting to be packed.
+  std::vector<std::byte*> pack_targets_;
+  contiguous_run run_;
+  shipment open_;
+  std::deque<shipment> flying_;
+  std::size_t landed_ = 0;  ///< Of those, from the front.
+};
+
+}  // namespace strata::detail

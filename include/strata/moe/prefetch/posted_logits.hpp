@@ -1,0 +1,36 @@
+#pragma once
+
+#include <span>
+
+#include "strata/backend/expert_operations.hpp"
+
+namespace strata::detail {
+
+/// What each bank's router last sent to the host: its own logits, and its forecasts.
+struct posted_logits {
+  /// The floats that one bank needs.
+  static std::size_t room_for(const expert_shape& shape) {
+    return std::size_t{1 + max_predictions} * logits_stride(shape, max_decode_rows);
+  }
+
+  float* start;
+  expert_shape shape;
+  int trunk_moe_layers;
+  int predictions;  ///< How many of `prediction_distances` are made.
+
+  float* of(int moe_layer) const { return start + moe_layer * room_for(shape); }
+
+  std::span<const float> own(int moe_layer, int rows) const { return set(moe_layer, rows, 0); }
+  /// Empty if the bank does not make it.
+  std::span<const float> prediction(int moe_layer, int rows, int index) const {
+    const bool made = index < predictions && moe_layer + prediction_distances[index] < trunk_moe_layers;
+    return made ? set(moe_layer, rows, 1 + index) : std::span<const float>{};
+  }
+
+ private:
+  std::span<const float> set(int moe_layer, int rows, std::ptrdiff_t index) const {
+    return {of(moe_layer) + index * logits_stride(shape, rows), static_cast<std::size_t>(rows) * shape.count};
+  }
+};
+
+}  // namespace strata::detail

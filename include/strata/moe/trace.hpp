@@ -1,0 +1,58 @@
+#pragma once
+
+// A routing trace: the experts that each MoE layer selected in each decode step. docs/routing.md describes
+// the file, which is text.
+
+#include <cstdint>
+#include <filesystem>
+#include <map>
+#include <mutex>
+#include <span>
+#include <string>
+#include <vector>
+
+#include "strata/os/staged_file.hpp"
+
+namespace strata {
+
+/// Records a trace. Nothing appears at the path before `finish`.
+class trace_writer {
+ public:
+  explicit trace_writer(const std::filesystem::path& path);
+
+  /// Takes what `engine_options::on_routing` is given. Any thread may call it.
+  void add(int layer, std::span<const std::int32_t> experts, int top_k);
+  void finish();
+
+ private:
+  void flush();
+
+  std::mutex mutex_;
+  detail::staged_file out_;
+  std::string pending_;
+};
+
+/// One MoE layer's decode steps, in order.
+struct layer_trace {
+  /// A range of `experts`, with `top_k` entries for each of the step's tokens.
+  struct step {
+    int first = 0, size = 0, top_k = 0;
+  };
+
+  std::vector<std::int32_t> experts;  ///< One that routing skipped appears as its complement (~).
+  std::vector<step> steps;
+
+  std::span<const std::int32_t> experts_of(const step& one) const {
+    return std::span(experts).subspan(one.first, one.size);
+  }
+};
+
+struct routing_trace {
+  std::map<int, layer_trace> layers;  ///< Never empty.
+  int experts = 0;                    ///< In each layer: one more than the greatest id in the trace.
+};
+
+/// Throws, naming the file and the line, if it is not a trace.
+routing_trace read_trace(const std::filesystem::path& path);
+
+}  // namespace strata

@@ -1,0 +1,66 @@
+#pragma once
+
+#include <deque>
+
+#include "strata/runtime/sequence.hpp"
+
+namespace strata::detail {
+
+/// A sequence's last token and its drafts.
+struct window_of {
+  sequence* owner;
+  std::span<const token_id> tokens;
+};
+
+/// Decode steps on their way through the stages, in order. One thread serves them all. Sequences must have
+/// reserved their rows.
+class decode_pipeline {
+ public:
+  explicit decode_pipeline(model_runner& runner) : runner_(runner) {}
+
+  /// Sends off a step, none of which stays until `commit` says how many rows do. `following` is the token
+  /// that may come after its last row.
+  void launch(std::span<const window_of> windows, const std::optional<routing::tunable>& routing,
+              std::optional<token_id> following = {});
+  /// Sends off the window that follows if all of the last one stays. It never reaches the last stage before
+  /// that one has landed. The two have at most `max_window_rows` rows together.
+  void launch_early(const window_of& window, const std::optional<routing::tunable>& routing);
+  /// The window ahead is void.
+  void take_back();
+
+  /// Waits for the oldest step, whose rows become the results.
+  void land();
+  /// Keeps a sequence's first rows of the step that has landed, from result `first_row` on.
+  void commit(sequence& owner, int first_row, int rows);
+
+  /// Has the draft layer guess the token after each window's last, as the results. Depth 0 comes
+  /// first, and the windows stay the same from one depth to the next.
+  void draft(std::span<const window_of> windows, int depth, const std::optional<routing::tunable>& routing);
+
+  /// Waits until no stage is busy. All steps must have landed or been taken back.
+  void rest();
+  /// Forgets every step, once the stages have recovered.
+  void abandon() { flights_.clear(); }
+
+ private:
+  struct flight {
+    step_request step;
+    std::size_t stage = 0;  ///< That has it, or takes it next.
+    bool running = false;
+    bool is_void = false;
+  };
+
+  flight& add_flight(const std::optional<routing::tunable>& routing);
+  void add_rows(step_request& step, const window_of& window, int position, bool provisional);
+  void announce_last(const window_of& window);
+  void send(flight& next, std::span<const window_of> windows, token_id following);
+  bool may_start(std::size_t index, bool may_land) const;
+  void pump(bool may_land);
+
+  model_runner& runner_;
+  std::deque<std::unique_ptr<flight>> flights_;
+  std::vector<token_id> tokens_;
+  step_request drafts_;
+};
+
+}  // namespace strata::detail

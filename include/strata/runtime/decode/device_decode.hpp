@@ -1,0 +1,303 @@
+#pragma once
+
+#include <cmath>
+#include <cstring>
+#include <map>
+
+#include "strata/model/forward.hpp"
+#include "strata/model/lookups.hpp"
+#include "strata/moe/offload/decode_experts.hpp"
+#include "strata/routing/comparison.hpp"
+#include "strata/runtime/speculative/draft_vocabulary.hpp"
+#include "strata/runtime/stage/arena.hpp"
+#include "strata/runtime/stage/stage.hpp"
+
+namespace strata::detail {
+
+/// Runs decode steps through a stage's layers or the draft layer. Where the back end can, each kind and width
+/// of step is recorded once, at the start.
+///
+/// A recorded step waits for the host only briefly. If the host is held up for longer, say by the drive, the
+/// step is done again segmented, which never keeps the device waiting.
+template <backend Backend>
+class device_decode final : public stage_decode, public stage_draft {
+ public:
+  /// The stage's router obeys `request_routing`, whenever that is set.
+  device_decode(loaded_stage<Backend>& loaded, stage_arena<Backend>& arena,
+                std::optional<routing::tunable>& request_routing)
+      : loaded_(loaded),
+        arena_(arena),
+        request_routing_(request_routing),
+        device_(*loaded.device),
+        model_(loaded.model),
+        step_(loaded.step),
+        uses_graphs_(graph_backend<Backend> && loaded.options.steps == step_mode::recorded),
+        experts_(loaded.tiers, loaded.make_planner(), setup(), loaded.counters.decode) {
+    if (uses_graphs_) capture_all();
+  }
+
+  void start(step_request& step) override {
+    arena_.take_turn(this);
+    running_ = &step;
+    replays_ = uses_graphs_ && segmented_steps_left_ == 0;
+    if (segmented_steps_left_ > 0) --segmented_steps_left_;
+    is_redo_ = false;
+    launch(step);
+  }
+
+  bool serve() override {
+    step_request& step = *running_;
+    for (; next_moe_layer_ < model_.trunk_moe_layers() && !experts_.has_timed_out(); ++next_moe_layer_) {
+      if (!experts_.posted(next_moe_layer_)) return false;
+      experts_.attend(next_moe_layer_, step.rows);
+    }
+    if (!std::exchange(marked_, true)) {
+      ended_ = device_.mark(queue::compute);
+      // This runs while the host samples. Each sequence's last row is stored again with its first guess.
+      if (model_.drafter && (step.is_followed || step.rows > std::ssize(step.parts)))
+        run(shape_of(work::draft_keys, step));
+    }
+    if (!experts_.has_timed_out()) experts_.use_rest();
+    if (!device_.reached(ended_)) return false;
+    experts_.close_step();
+    if (experts_.has_timed_out()) {
+      note_timeout();
+      replays_ = false;
+      is_redo_ = true;
+      launch(step);
+      return false;
+    }
+    if (replays_ && ++steps_since_timeout_ == steps_to_regain_trust) recent_timeouts_ = 0;
+    if (!model_.head) loaded_.pinned.handed.hand_to(step.handed->rows(), step.rows, std::memcpy);
+    return true;
+  }
+
+  void keep_tail(int sequence, int row) override {
+    if (!model_.drafter) return;
+    arena_.take_turn(this);
+    const state_range tail = model_.drafter->tail;
+    device_.copy(queue::compute, arena_.state(sequence) + tail.offset, step_.trunk.from(row).residual,
+                 tail.bytes);
+  }
+
+  /// A draft that times out is not done again: it is only unlikely to be accepted.
+  void draft(step_request& step, bool first) override {
+    if (!model_.drafter) return;
+    arena_.take_turn(this);
+    replays_ = uses_graphs_ && segmented_steps_left_ == 0;
+    is_redo_ = false;
+    const state_range tail = model_.drafter->tail;
+    open(step);
+    auto* source = reinterpret_cast<std::byte*>(step_.draft_source);
+    for (int row = 0; first && row < step.rows; ++row)
+      device_.copy(queue::compute, source + row * tail.bytes,
+                   arena_.state(step.parts[row].sequence) + tail.offset, tail.bytes);
+    run(shape_of(work::draft, step));
+    if (replays_) experts_.attend(model_.trunk_moe_layers(), step.rows);
+    for (const fence drafted = device_.mark(queue::compute); !device_.reached(drafted);) experts_.use_rest();
+    experts_.close_step();
+    if (experts_.has_timed_out()) note_timeout();
+    for (int row = 0; row < step.rows && step_.extra_head.rows > 0; ++row)
+      draft_tokens_.merge(loaded_.pinned.best[row], loaded_.pinned.best[step.rows + row]);
+  }
+
+  void add_draft_tokens(std::span<const token_id> tokens) override {
+    const matrix head = loaded_.weights[model_.head];
+    const std::size_t bytes = head.row_bytes();
+    for (const token_id token : tokens)
+      if (const std::optional<int> row = draft_tokens_.admit(token))
+        device_.copy(queue::compute, step_.extra_head.data + *row * bytes, head.data + token * bytes, bytes);
+  }
+
+  /// Lets a step that the host has left run to its end.
+  void abandon() { experts_.raise_alarm(); }
+
+ private:
+  static constexpr int steps_to_regain_trust = 256;
+
+  enum class work { trunk, draft_keys, draft };
+
+  struct step_shape {
+    work kind;
+    int rows, segments;
+
+    auto operator<=>(const step_shape&) const = default;
+  };
+
+  using graph_cache = std::map<step_shape, std::function<void()>>;
+
+  /// The further forecast is for the drive alone.
+  int predictions() const {
+    if (!loaded_.options.look_ahead) return 0;
+    return loaded_.plan.reads_ahead ? max_predictions : 1;
+  }
+
+  decode_setup setup() const {
+    decode_setup setup{step_.inputs.table,   step_.inputs.ticket,       step_.work_list,
+                       model_.shape.experts, model_.trunk_moe_layers(), loaded_.plan.complete,
+                       predictions()};
+    if (loaded_.options.on_routing)
+      setup.on_selections = [&loaded = loaded_](int moe_layer, std::span<const std::int32_t> selections,
+                                                int per_row) {
+        loaded.options.on_routing(loaded.first_moe_layer + moe_layer, selections, per_row);
+      };
+    return setup;
+  }
+
+  /// One recording of each width serves any company, since segments may be empty.
+  int segments_of(int rows, int parts) const {
+    return uses_graphs_ && parts > 1 ? std::min(rows, loaded_.plan.step_sequences()) : parts;
+  }
+
+  step_shape shape_of(work kind, const step_request& step) const {
+    return {kind, step.rows, segments_of(step.rows, static_cast<int>(step.parts.size()))};
+  }
+
+  void capture_all() {
+    const memory_plan& plan = loaded_.plan;
+    const auto capture_window = [&](int rows, int segments) {
+      recorded(usual_, {work::trunk, rows, segments});
+      if (model_.drafter) recorded(usual_, {work::draft_keys, rows, segments});
+    };
+    for (int rows = 1; rows <= plan.window_rows; ++rows) capture_window(rows, 1);
+    for (int rows = 2; plan.batch > 1 && rows <= plan.step_rows; ++rows)
+      capture_window(rows, segments_of(rows, 2));
+    for (int rows = 1; model_.drafter && rows <= plan.step_sequences(); ++rows)
+      recorded(usual_, {work::draft, rows, rows});
+  }
+
+  const std::function<void()>& recorded(graph_cache& kept, const step_shape& shape) {
+    std::function<void()>& replay = kept[shape];
+    if constexpr (graph_backend<Backend>) {
+      if (replay) return replay;
+      experts_.set_capturing(true);
+      replay = [this, steps = device_.capture([&] { enqueue(shape); })] { device_.replay(steps); };
+      experts_.set_capturing(false);
+    }
+    return replay;
+  }
+
+  /// A request's own routing is recorded when it is first needed, and kept until another's is.
+  void run(const step_shape& shape) {
+    if (!replays_) return enqueue(shape);
+    if (!request_routing_ || shape.kind == work::draft_keys) return recorded(usual_, shape)();
+    if (!same_routing(captured_routing_, request_routing_)) routed_.clear();
+    captured_routing_ = request_routing_;
+    recorded(routed_, shape)();
+  }
+
+  void launch(const step_request& step) {
+    open(step);
+    if (!step.ngram_rows.empty())
+      std::ranges::copy(step.ngram_rows, loaded_.pinned.inputs.ngram_rows(model_, step.rows));
+    if (model_.first_layer > 0) step.handed->rows().hand_to(loaded_.pinned.handed, step.rows, std::memcpy);
+    run(shape_of(work::trunk, step));
+    next_moe_layer_ = replays_ ? 0 : model_.trunk_moe_layers();
+    marked_ = false;
+  }
+
+  /// Where steps keep timing out, ever fewer are replayed.
+  void note_timeout() {
+    constexpr int most_doublings = 10;
+    segmented_steps_left_ = (1 << std::min(recent_timeouts_++, most_doublings)) - 1;
+    steps_since_timeout_ = 0;
+    ++loaded_.counters.timed_out_steps;
+  }
+
+  void open(const step_request& step) {
+    const step_inputs& inputs = loaded_.pinned.inputs;
+    request_routing_ = step.routing;
+    *inputs.ticket = experts_.open_step();
+    std::fill_n(inputs.segments, loaded_.plan.step_sequences(), segment{.first_row = step.rows});
+    int row = 0;
+    for (segment* next = inputs.segments; const window_part& part : step.parts) {
+      // What a step wrote before it timed out is indexed by position, and is overwritten. But it has also
+      // brought this stage's delta net up to the window's start, rightly, and that must not happen twice.
+      const int applied = is_redo_ && !part.provisional ? part.position : part.applied;
+      *next++ = {arena_.state(part.sequence),
+                 arena_.page_table(part.sequence),
+                 row,
+                 part.rows,
+                 part.position,
+                 applied,
+                 part.provisional ? 1 : 0};
+      row += part.rows;
+    }
+    std::ranges::copy(step.embeddings, inputs.embeddings);
+  }
+
+  void enqueue(const step_shape& shape) {
+    if (shape.kind != work::draft_keys) enqueue_inputs(shape.rows);
+    const window rows{pass::decode, shape.rows, model_.context, shape.segments, step_.inputs.segments};
+    forward<Backend> pass(device_, model_, loaded_.weights, step_.scratch,
+                          shape.kind == work::trunk ? step_.trunk : step_.draft, rows);
+    if (shape.kind == work::trunk) return enqueue_trunk(pass, shape.rows);
+    if (!model_.drafter) return;
+    if (shape.kind == work::draft) return enqueue_draft(pass, *model_.drafter, shape.rows);
+    pass.embed_for_draft(*model_.drafter, step_.trunk.residual,
+                         step_.inputs.embeddings + embedding_bytes(model_));
+    pass.store_keys(model_.drafter->body);
+  }
+
+  void enqueue_inputs(int rows) {
+    const auto begin = [&](const step_inputs& inputs) {
+      return loaded_.plan.complete ? reinterpret_cast<std::byte*>(inputs.ticket)
+                                   : reinterpret_cast<std::byte*>(inputs.table);
+    };
+    const step_inputs& pinned = loaded_.pinned.inputs;
+    device_.copy(queue::compute, begin(step_.inputs), begin(pinned),
+                 pinned.end(model_, rows) - begin(pinned));
+  }
+
+  void enqueue_trunk(forward<Backend>& pass, int rows) {
+    const auto copy = [&](void* to, const void* from, std::size_t bytes) {
+      device_.copy(queue::compute, to, from, bytes);
+    };
+    if (model_.first_layer == 0) {
+      pass.embed(step_.inputs.embeddings);
+    } else {
+      loaded_.pinned.handed.hand_to(step_.trunk, rows, copy);
+      pass.resume_after_layer();
+    }
+    for (const layer& next : model_.layers) {
+      pass.run_mixer(next, step_.inputs.ngram_rows(model_, rows));
+      pass.run_feed_forward(next, experts_);
+    }
+    if (model_.head) return pass.run_head(step_.logits, loaded_.pinned.best);
+    step_.trunk.hand_to(loaded_.pinned.handed, rows, copy);
+  }
+
+  void enqueue_draft(forward<Backend>& pass, const draft_layer& drafter, int rows) {
+    pass.embed_for_draft(drafter, step_.draft_source, step_.inputs.embeddings);
+    pass.run_mixer(drafter.body, nullptr);
+    pass.run_feed_forward(drafter.body, experts_);
+    pass.run_draft_head(drafter, step_.extra_head, step_.logits, loaded_.pinned.best);
+    device_.copy(queue::compute, step_.draft_source, step_.draft.residual, rows * drafter.tail.bytes);
+  }
+
+  loaded_stage<Backend>& loaded_;
+  stage_arena<Backend>& arena_;
+  std::optional<routing::tunable>& request_routing_;
+  Backend& device_;
+  const model_description& model_;
+  const step_memory& step_;
+  bool uses_graphs_;
+  decode_experts<Backend> experts_;
+  draft_vocabulary draft_tokens_{model_};
+  graph_cache usual_, routed_;
+  std::optional<routing::tunable> captured_routing_;
+
+  int recent_timeouts_ = 0;
+  std::int64_t steps_since_timeout_ = 0;
+  int segmented_steps_left_ = 0;
+
+  // The step that is running.
+  bool replays_ = false;
+  bool is_redo_ = false;
+  step_request* running_ = nullptr;
+  int next_moe_layer_ = 0;
+  bool marked_ = false;
+  fence ended_;
+};
+
+}  // namespace strata::detail

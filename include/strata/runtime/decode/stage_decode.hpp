@@ -1,0 +1,57 @@
+#pragma once
+
+#include <optional>
+#include <span>
+
+#include "strata/routing/lossy.hpp"
+#include "strata/runtime/stage/handover.hpp"
+
+namespace strata::detail {
+
+/// One sequence's rows in a step. See `segment`.
+struct window_part {
+  int sequence = 0;
+  int rows = 0;
+  int position = 0;
+  int applied = 0;
+  bool provisional = false;
+};
+
+struct step_request {
+  std::vector<window_part> parts;
+  int rows = 0;
+  std::vector<std::byte> embeddings;  ///< Of the rows, and of the token that may follow the last.
+  bool is_followed = false;           ///< Another step reads that token, with no guess in between.
+  std::vector<std::byte> ngram_rows;
+  std::optional<routing::tunable> routing;  ///< Unset: the engine's.
+  handover handed;                          ///< Only a split has one.
+};
+
+/// Runs decode steps through one stage's layers, whatever the back end.
+class stage_decode {
+ public:
+  virtual ~stage_decode() = default;
+
+  /// Launches a step, which must stay alive until it ends. On the last stage, each of its tokens gets a row
+  /// of `stage_logits`.
+  virtual void start(step_request& step) = 0;
+  /// Serves the expert misses that the device is waiting for, and returns whether the step has ended.
+  virtual bool serve() = 0;
+};
+
+/// Runs the MTP draft layer for speculative decoding. Only the last stage has that layer.
+class stage_draft {
+ public:
+  virtual ~stage_draft() = default;
+
+  /// Lets the layer draft these tokens from now on: see `draft_vocabulary`.
+  virtual void add_draft_tokens(std::span<const token_id> tokens) = 0;
+  /// Records that the sequence now ends with this row of the last step, so that drafting starts from it.
+  virtual void keep_tail(int sequence, int row) = 0;
+  /// Drafts one token for each part of `step`, whose embedding is that of the token before the draft. Each
+  /// gets a row of `stage_logits`. The `first` draft continues the sequence, and a later one the previous
+  /// draft.
+  virtual void draft(step_request& step, bool first) = 0;
+};
+
+}  // namespace strata::detail

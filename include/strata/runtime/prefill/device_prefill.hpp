@@ -1,0 +1,235 @@
+#pragma once
+
+#include "strata/model/forward.hpp"
+#include "strata/model/lookups.hpp"
+#include "strata/moe/offload/prefill_experts.hpp"
+#include "strata/runtime/stage/arena.hpp"
+#include "strata/runtime/stage/stage.hpp"
+
+namespace strata::detail {
+
+/// Takes the spans of a prompt through a stage layer by layer, so that a span fetches each expert only once.
+///
+/// A chunk's mixer runs in pieces that end at the cuts, so that the layer's state can be copied there. Its
+/// feed-forward runs whole, so a cut costs no more experts.
+template <backend Backend>
+class device_prefill final : public stage_prefill {
+ public:
+  device_prefill(loaded_stage<Backend>& loaded, stage_arena<Backend>& arena, miss_planner& planner,
+                 token_lookups& lookups, const prefill_layout& layout, int context)
+      : loaded_(loaded),
+        arena_(arena),
+        planner_(planner),
+        lookups_(lookups),
+        device_(*loaded.device),
+        model_(loaded.model),
+        layout_(layout),
+        memory_(arena.lend(measure<prefill_memory>(model_, loaded.sizes, layout, context)), model_,
+                loaded.sizes, layout, context) {}
+
+  const prefill_layout& layout() const override { return layout_; }
+
+  void begin(prefill_span span, handover from_before) override {
+    arena_.take_turn(this);
+    span_ = std::move(span);
+    chunks_ = ceil_div(span_.rows, layout_.chunk);
+    chunk_ = ceil_div(span_.rows, chunks_);
+    chunks_ = ceil_div(span_.rows, chunk_);
+    steps_ = 0;
+    cut_into_pieces();
+    send_segments();
+    if (model_.first_layer == 0 || model_.drafter) send_embeddings();
+    if (std::ranges::any_of(model_.layers, [](const layer& each) { return each.ngrams.has_value(); }))
+      lookups_.announce(span_.text.first(span_.first + span_.rows), span_.rows);
+    if (from_before)
+      from_before->rows().hand_to(memory_.carried, span_.rows, std::bind_front(&Backend::upload, &device_));
+    experts_.emplace(loaded_.tiers, planner_, pass_layout(), loaded_.counters.prompt);
+  }
+
+  double advance() override {
+    resume();
+    const layer& next = model_.layers[steps_ / chunks_];
+    const int first = steps_ % chunks_ * chunk_;
+    const int rows = std::min(chunk_, span_.rows - first);
+    if (next.ngrams && first == 0) send_ngram_rows();
+    for (const piece& each : pieces_)
+      if (each.row / chunk_ == first / chunk_) run_mixer(next, each);
+    forward<Backend> chunk = pass_over(first, rows, pieces_.front());
+    chunk.resume_after_mixer();
+    if (experts_) chunk.run_feed_forward(next, *experts_);
+    if (&next == &model_.layers.back() && model_.head) chunk.add_pending();
+    return static_cast<double>(++steps_) / static_cast<double>(chunks_ * model_.layers.size());
+  }
+
+  void run_head(int row, int count) override {
+    resume();
+    pass_over(row, count, pieces_.front()).run_head(loaded_.step.logits, loaded_.pinned.best);
+    device_.wait(device_.mark(queue::compute));
+  }
+
+  handover end() override {
+    resume();
+    if (model_.drafter) run_drafter(*model_.drafter);
+    loaded_.finish_queues();
+    experts_.reset();
+    if (model_.head) return nullptr;
+    auto next = std::make_unique<rows_in_transit>(model_.shape.streams, span_.rows);
+    memory_.carried.hand_to(next->rows(), span_.rows, std::bind_front(&Backend::download, &device_));
+    return next;
+  }
+
+  void save_cut(int index, std::byte* to) override {
+    device_.download(to, state_at(index), model_.state_bytes);
+  }
+
+ private:
+  struct piece {
+    int row, rows;
+    int cut = -1;  ///< That it ends at.
+  };
+
+  void resume() {
+    if (arena_.take_turn(this)) send_segments();
+  }
+
+  void cut_into_pieces() {
+    pieces_.clear();
+    auto next_cut = span_.cuts.begin();
+    for (int row = 0; row < span_.rows; row += pieces_.back().rows) {
+      const int chunk_end = std::min(span_.rows, (row / chunk_ + 1) * chunk_);
+      if (next_cut != span_.cuts.end() && next_cut->position - span_.first <= chunk_end) {
+        pieces_.push_back({row, next_cut->position - span_.first - row, next_cut->index});
+        ++next_cut;
+      } else {
+        pieces_.push_back({row, chunk_end - row});
+      }
+    }
+  }
+
+  prefill_pass pass_layout() const {
+    const memory_plan& plan = loaded_.plan;
+    carver pinned(reinterpret_cast<std::byte*>(loaded_.pinned.exchange.lists.groups));
+    return {.chunks = chunks_,
+            .moe_layers = model_.trunk_moe_layers(),
+            .host_selections = plan.complete ? 0 : plan.host_selections,
+            .in_place = !plan.tiered,
+            .staging = {memory_.staging, layout_.staging_bytes},
+            .lists = memory_.lists,
+            .pinned_lists = group_lists(pinned, model_.shape.experts, layout_.chunk)};
+  }
+
+  /// Only a mixer reads the segment.
+  forward<Backend> pass_over(int row, int count, const piece& owner) {
+    const window rows{pass::prefill, count, span_.first + row + count, 1,
+                      memory_.segments + (&owner - pieces_.data())};
+    return {device_, model_, loaded_.weights, memory_.scratch, memory_.carried.from(row), rows};
+  }
+
+  std::byte* state_at(int cut) const { return memory_.states + cut * model_.state_bytes; }
+
+  void copy_at_cut(const piece& done, const state_range& part) {
+    if (done.cut >= 0)
+      device_.copy(queue::compute, state_at(done.cut) + part.offset,
+                   arena_.state(span_.sequence) + part.offset, part.bytes);
+  }
+
+  /// A prompt's rows read each key many times, so a layer's spilled pages are staged on the device.
+  void copy_offloaded(const layer& next, int begin, int end, bool inward) {
+    const attention_shape& shape = model_.shape.attention;
+    const auto* mixer = std::get_if<attention_mixer>(&next.mixer);
+    if (!mixer || !memory_.scratch.staged) return;
+    for (int page = std::max(begin / page_positions, shape.offload.first); page < page_count(end); ++page) {
+      std::byte* staged = memory_.scratch.staged + (page - shape.offload.first) * shape.page_bytes();
+      std::byte* home = arena_.page(span_.sequence, page) + mixer->page_offset;
+      device_.copy(queue::compute, inward ? staged : home, inward ? home : staged, shape.page_bytes());
+    }
+  }
+
+  /// The span's new pages are copied out whole, and must take nothing along that the scratch held before.
+  void clear_staged(const layer& next) {
+    const attention_shape& shape = model_.shape.attention;
+    const int first = std::max(page_count(span_.first), shape.offload.first);
+    const int end = std::min(page_count(span_.first + span_.rows), shape.offload.end);
+    if (first < end && memory_.scratch.staged && std::holds_alternative<attention_mixer>(next.mixer))
+      device_.clear(memory_.scratch.staged + (first - shape.offload.first) * shape.page_bytes(),
+                    (end - first) * shape.page_bytes());
+  }
+
+  void run_mixer(const layer& next, const piece& rows) {
+    forward<Backend> pass = pass_over(rows.row, rows.rows, rows);
+    if (&next == &model_.layers.front() && model_.first_layer == 0) {
+      pass.embed(memory_.embeddings + rows.row * embedding_bytes(model_));
+    } else {
+      pass.resume_after_layer();
+    }
+    const int position = span_.first + rows.row;
+    if (rows.row == 0) {
+      copy_offloaded(next, 0, position, true);
+      clear_staged(next);
+    }
+    pass.run_mixer(next, memory_.ngram_rows + rows.row * ngram_bytes(model_));
+    copy_offloaded(next, position, position + rows.rows, false);
+    copy_at_cut(rows, next.state);
+  }
+
+  /// Keeps the last row for a first guess, and stores every row's keys. This overwrites the residual.
+  void run_drafter(const draft_layer& drafter) {
+    for (const piece& each : pieces_) {
+      const float* residual = memory_.carried.from(each.row).residual;
+      device_.copy(queue::compute, arena_.state(span_.sequence) + drafter.tail.offset,
+                   memory_.carried.from(each.row + each.rows - 1).residual, drafter.tail.bytes);
+      forward<Backend> pass = pass_over(each.row, each.rows, each);
+      pass.embed_for_draft(drafter, residual, memory_.embeddings + (each.row + 1) * embedding_bytes(model_));
+      pass.store_keys(drafter.body);
+      copy_at_cut(each, drafter.body.state);
+      copy_at_cut(each, drafter.tail);
+    }
+  }
+
+  void send_segments() {
+    for (segment* next = loaded_.pinned.segments; const piece& each : pieces_) {
+      const int position = span_.first + each.row;
+      *next++ = {arena_.state(span_.sequence),
+                 arena_.page_table(span_.sequence),
+                 0,
+                 each.rows,
+                 position,
+                 each.row == 0 ? span_.applied : position};
+    }
+    device_.copy(queue::compute, memory_.segments, loaded_.pinned.segments, sizeof(segment) * pieces_.size());
+  }
+
+  /// The prompt's last token stands in for the one after it, until a first guess stores that row again.
+  void send_embeddings() {
+    const std::size_t bytes = embedding_bytes(model_);
+    std::byte* rows = loaded_.pinned.embeddings;
+    const std::size_t following = std::min<std::size_t>(span_.first + span_.rows, span_.text.size() - 1);
+    lookups_.read_embeddings(span_.text.subspan(span_.first, span_.rows), rows);
+    lookups_.read_embeddings(span_.text.subspan(following, 1), rows + span_.rows * bytes);
+    device_.copy(queue::compute, memory_.embeddings, rows, (span_.rows + 1) * bytes);
+  }
+
+  void send_ngram_rows() {
+    lookups_.read_ngram_rows(span_.text.first(span_.first + span_.rows), span_.rows,
+                             loaded_.pinned.ngram_rows);
+    device_.copy(queue::compute, memory_.ngram_rows, loaded_.pinned.ngram_rows,
+                 span_.rows * ngram_bytes(model_));
+  }
+
+  loaded_stage<Backend>& loaded_;
+  stage_arena<Backend>& arena_;
+  miss_planner& planner_;
+  token_lookups& lookups_;
+  Backend& device_;
+  const model_description& model_;
+  prefill_layout layout_;
+  carved<prefill_memory> memory_;
+
+  // The span that is going through.
+  prefill_span span_;
+  int chunk_ = 0, chunks_ = 0, steps_ = 0;
+  std::vector<piece> pieces_;
+  std::optional<prefill_experts<Backend>> experts_;
+};
+
+}  // namespace strata::detail

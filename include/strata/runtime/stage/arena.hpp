@@ -1,0 +1,153 @@
+#pragma once
+
+#include <cstring>
+#include <set>
+
+#include "strata/kv/offload.hpp"
+#include "strata/kv/page_pool.hpp"
+#include "strata/runtime/stage/loaded_stage.hpp"
+
+namespace strata::detail {
+
+/// Divides a stage's arena: sequences at the front, prompts' loans at the back, and the cache between. It
+/// also places sequences' spilled pages in RAM.
+template <backend Backend>
+class stage_arena {
+ public:
+  explicit stage_arena(loaded_stage<Backend>& loaded)
+      : loaded_(loaded), model_(loaded.model), plan_(loaded.plan) {}
+
+  bool has_room(int sequence, int pages) const {
+    return offloaded_.has_room(sequence, offloaded_pages(model_, pages)) &&
+           pool_.bytes_if(sequence, device_pages(model_, pages)) <=
+               std::min(plan_.pool_bytes, plan_.arena_bytes - lent());
+  }
+
+  void want(int sequence, int pages) {
+    pool_.want(sequence, device_pages(model_, pages));
+    page_counts& counts = counts_[sequence];
+    counts.wanted = model_.page_bytes > 0 ? std::max(pages, 0) : 0;
+    counts.own = std::min(counts.own, counts.wanted);
+    if (counts.own < counts.wanted) tables_are_stale_ = true;
+    const auto before = static_cast<int>(offloaded_.places_of(sequence).size());
+    const int after = offloaded_pages(model_, pages);
+    if (after == before) return;
+    offloaded_.want(sequence, after);
+    tables_are_stale_ = true;
+    if (before == 0 || after < before) forget_cached_blocks(sequence);
+  }
+
+  /// For when a sequence's pages are to be written over.
+  void forget_cached_blocks(int sequence) {
+    if (offloaded_.places_of(sequence).empty()) return;
+    forgetful_.insert(sequence);
+    tables_are_stale_ = true;
+  }
+
+  /// The most that can be lent, leaving `spare` bytes for sequences to grow into.
+  std::size_t lendable(std::size_t spare) const {
+    const std::size_t front = plan_.complete ? plan_.cache_offset + plan_.cache_bytes
+                                             : std::min(pool_.bytes() + spare, plan_.pool_bytes);
+    return left_of(plan_.arena_bytes - lent(), front);
+  }
+
+  /// The memory is the borrower's from the next `take_turn` until the result goes.
+  memory lend(std::size_t bytes) {
+    const auto loan = reaches_.insert(lent() + bytes);
+    return {loaded_.arena.get() + plan_.arena_bytes - *loan,
+            [this, loan](std::byte*) { reaches_.erase(loan); }};
+  }
+
+  /// Call this before using the stage. Decode and each prefill share its pinned buffers and its cache, so
+  /// when the `user` changes, the previous one's copies are waited for. Returns true if the user must look up
+  /// its sequence's addresses again.
+  bool take_turn(const void* user) {
+    const bool another = std::exchange(last_user_, user) != user;
+    if (another) loaded_.finish_queues();
+    return apply_changes() || another;
+  }
+  /// The same for the work between steps: copying KV pages and state, and refilling the cache.
+  void take_turn() { take_turn(this); }
+
+  std::byte* state(int sequence) const { return loaded_.arena.get() + pool_.state_offset(sequence); }
+  /// As the host sees it.
+  std::byte* const* table_of(int sequence) const { return loaded_.pinned.pages + sequence * table_length_; }
+  std::byte* page(int sequence, int index) const { return table_of(sequence)[index]; }
+  /// On the device.
+  std::byte* const* page_table(int sequence) const { return loaded_.step.pages + sequence * table_length_; }
+
+ private:
+  struct page_counts {
+    int wanted = 0;
+    int own = 0;  ///< The first so many have been cleared since another conversation had them.
+  };
+
+  std::size_t lent() const { return reaches_.empty() ? 0 : *reaches_.rbegin(); }
+
+  /// Makes all that was asked for true, and says whether any sequence may have moved.
+  bool apply_changes() {
+    const bool moves = !pool_.is_arranged() || tables_are_stale_;
+    if (!moves && confined_to_ == lent()) return false;
+    loaded_.finish_queues();
+    std::byte* front = loaded_.arena.get();
+    confined_to_ = lent();
+    loaded_.cache.confine(front + pool_.bytes(), front + plan_.arena_bytes - confined_to_);
+    for (const page_pool::move& move : pool_.arrange())
+      loaded_.device->copy(queue::compute, front + move.to, front + move.from, move.bytes);
+    if (moves) send_page_tables();
+    return moves;
+  }
+
+  void write_page_table(int sequence) {
+    const kv_offload_shape& offload = model_.shape.attention.offload;
+    std::byte** table = loaded_.pinned.pages + sequence * table_length_;
+    for (int index = 0; index < pool_.pages_of(sequence); ++index)
+      table[index < offload.first ? index : index + offload.end - offload.first] =
+          loaded_.arena.get() + pool_.page_offset(sequence, index);
+    const std::span<const int> places = offloaded_.places_of(sequence);
+    std::ranges::transform(places, table + offload.first,
+                           [&](int place) { return loaded_.pinned.offloaded + place * model_.page_bytes; });
+    if (forgetful_.erase(sequence) > 0 && !places.empty())
+      loaded_.device->clear(table[offload.end], model_.page_bytes);
+    clear_new_pages(sequence);
+  }
+
+  /// A page is saved whole, so its unused positions must hold nothing of whoever had it before.
+  void clear_new_pages(int sequence) {
+    page_counts& counts = counts_[sequence];
+    std::vector<std::byte*> in_ram;
+    for (; counts.own < counts.wanted; ++counts.own) {
+      if (model_.shape.attention.offload.holds(counts.own)) {
+        in_ram.push_back(page(sequence, counts.own));
+      } else {
+        loaded_.device->clear(page(sequence, counts.own), model_.page_bytes);
+      }
+    }
+    loaded_.device->for_each(static_cast<int>(in_ram.size()),
+                             [&](int index) { std::memset(in_ram[index], 0, model_.page_bytes); });
+  }
+
+  void send_page_tables() {
+    for (int sequence = 0; sequence < plan_.sequences(); ++sequence) write_page_table(sequence);
+    tables_are_stale_ = false;
+    loaded_.device->copy(queue::compute, static_cast<void*>(loaded_.step.pages),
+                         static_cast<const void*>(loaded_.pinned.pages),
+                         sizeof(void*) * plan_.sequences() * table_length_);
+    loaded_.finish_queues();
+  }
+
+  loaded_stage<Backend>& loaded_;
+  const model_description& model_;
+  const memory_plan& plan_;
+  page_pool pool_{model_, plan_.sequences()};
+  kv_offload_pool offloaded_{model_, plan_.sequences()};
+  std::ptrdiff_t table_length_ = table_length(model_);
+  std::vector<page_counts> counts_ = std::vector<page_counts>(plan_.sequences());
+  bool tables_are_stale_ = false;
+  std::set<int> forgetful_;             ///< The sequences whose caches of blocks are to be emptied.
+  std::multiset<std::size_t> reaches_;  ///< How far from the back each loan ends.
+  std::size_t confined_to_ = 0;
+  const void* last_user_ = nullptr;
+};
+
+}  // namespace strata::detail

@@ -1,0 +1,145 @@
+#pragma once
+
+#include "strata/core/error.hpp"
+#include "strata/model/weights.hpp"
+#include "strata/moe/offload/tiers.hpp"
+#include "strata/runtime/plan/bandwidths.hpp"
+#include "strata/runtime/plan/engine_plan.hpp"
+
+namespace strata::detail {
+
+/// One allocation, and the layout carved from it.
+template <class Layout>
+struct carved : Layout {
+  template <class... Args>
+  explicit carved(const memory& given, const Args&... args) : carved(carver(given.get()), given, args...) {}
+
+  memory block;
+
+ private:
+  template <class... Args>
+  carved(carver&& room, const memory& given, const Args&... args) : Layout(room, args...), block(given) {}
+};
+
+/// The memory that one stage's plan provides for. It is taken before any expert is pinned, since on Windows
+/// allocations fail once the limit on pinned RAM has been reached.
+template <backend Backend>
+struct stage_memory {
+  stage_memory(std::shared_ptr<Backend> own, const memory_plan& plan)
+      : device(std::move(own)),
+        dense(device->allocate(plan.dense_bytes)),
+        step(device->allocate(plan.step_bytes)),
+        arena(device->allocate(plan.arena_bytes)),
+        pinned(device->allocate_pinned(plan.pinned_bytes)) {}
+
+  std::shared_ptr<Backend> device;
+  memory dense, step, arena, pinned;
+};
+
+/// Everything that one stage's plan provides for, filled.
+template <backend Backend>
+class loaded_stage {
+ public:
+  /// The stage's experts are those of `store` from `first` on.
+  loaded_stage(engine_options given, const stage_plan& planned, const stage_memory<Backend>& taken,
+               expert_store& store, int first, router<Backend> route)
+      : options(std::move(given)),
+        model(planned.model),
+        plan(planned.memory),
+        first_moe_layer(first),
+        device(taken.device),
+        weights(taken.dense, model, sizes),
+        step(taken.step, model, sizes, plan),
+        pinned(taken.pinned, model, plan),
+        arena(taken.arena),
+        storage(store.view_from(first_moe_layer)),
+        cache(model.experts, plan.slots, arena.get() + plan.cache_offset, pinned.inputs.table,
+              with_first_layer(options.eviction, first_moe_layer)),
+        tiers{*device, model.experts, *storage, cache, pinned.exchange, std::move(route)},
+        pcie_rate(measure_pcie()),
+        store_(store) {
+    weights.load(*device, model, options.progress);
+    fill_cache();
+  }
+
+  loaded_stage(const loaded_stage&) = delete;
+  loaded_stage& operator=(const loaded_stage&) = delete;
+
+  ~loaded_stage() {
+    try {
+      save_profile();
+      finish_queues();
+    } catch (const error&) {  // NOLINT(bugprone-empty-catch): a device that has failed reads no more memory
+    }
+  }
+
+  void finish_queues() {
+    device->wait(device->mark(queue::compute));
+    tiers.uploader.drain();
+    if (since_saving_.seconds() > seconds_between_saves) save_profile();
+  }
+
+  miss_planner make_planner() const {
+    return {model.experts, pcie_rate, plan.tiered ? options.pcie_fraction : 0.0};
+  }
+
+  const engine_options options;
+  const model_description model;
+  const memory_plan plan;
+  const int first_moe_layer;
+  const std::shared_ptr<Backend> device;
+  const backend_sizes sizes = backend_sizes::of<Backend>();
+  carved<dense_weights> weights;
+  carved<step_memory> step;
+  carved<pinned_memory> pinned;
+  memory arena;
+  std::unique_ptr<any_storage> storage;
+  expert_cache cache;
+  expert_tiers<Backend> tiers;
+  double pcie_rate;
+  engine_counters counters;
+
+ private:
+  static constexpr double seconds_between_saves = 300;
+
+  void save_profile() {
+    since_saving_.restart();
+    if (plan.complete) return;  // The host has seen no picks in decode.
+    expert_profile layers;
+    for (int moe_layer = 0; moe_layer < std::ssize(model.experts); ++moe_layer)
+      layers.push_back(cache.usage(moe_layer).profile());
+    store_.remember(first_moe_layer, layers);
+  }
+
+  double measure_pcie() {
+    if (!plan.tiered) return 1;
+    const std::size_t bytes = std::min(bounce_slots * largest_expert(model.experts), plan.arena_bytes);
+    return copy_rate(*device, arena.get(), pinned.exchange.upload_bounce, bytes);
+  }
+
+  void fill_cache() {
+    const auto moe_layers = static_cast<int>(model.experts.size());
+    for (int moe_layer = 0; moe_layer < moe_layers; ++moe_layer)
+      cache.usage(moe_layer).resume(store_.profile_of(first_moe_layer + moe_layer));
+    // The core lies past the pages of a usual conversation, and as far as can be from what prompts borrow.
+    if (!plan.complete && moe_layers > 0)
+      cache.set_core(arena.get() + std::min(plan.kv_bytes, plan.cache_bytes / 10),
+                     std::min(store_.plan().core_slots, most_core_slots(model, plan)),
+                     model.trunk_moe_layers());
+    for (int moe_layer = 0; moe_layer < moe_layers && plan.slots > 0; ++moe_layer) {
+      tiers.fill_empty_slots(moe_layer);
+      if (options.progress)
+        options.progress("Filling the cache", plan.cache_bytes * (moe_layer + 1) / moe_layers,
+                         plan.cache_bytes);
+    }
+    finish_queues();
+    device->copy(queue::compute, static_cast<void*>(step.inputs.table),
+                 static_cast<const void*>(pinned.inputs.table), sizeof(void*) * plan.experts);
+    finish_queues();
+  }
+
+  expert_store& store_;
+  stopwatch since_saving_;
+};
+
+}  // namespace strata::detail

@@ -1,0 +1,88 @@
+#include "strata/hub/found_model.hpp"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+
+#include "strata/core/fail.hpp"
+#include "strata/core/sizes.hpp"
+#include "strata/core/wording.hpp"
+#include "strata/hub/resolve.hpp"
+#include "strata/os/process.hpp"
+#include "strata/runtime/model_runner.hpp"
+#include "strata/runtime/sampling/default_sampling.hpp"
+#include "strata/text/text_file.hpp"
+
+namespace strata::detail {
+namespace {
+
+/// Keeps the old options if the new ones are refused.
+void change_options(found_model& model, engine_options options) {
+  // As one stage of all the layers, it is described from the files that are open already.
+  const auto layers = static_cast<int>(model.description.layers.size());
+  model.description = describe_stage(model.description, options, 0, layers);
+  model.options = std::move(options);
+}
+
+/// A sidecar that merely lies nearby may belong to another model, which is no reason to stop.
+void adopt_draft_layer(found_model& model) {
+  if (model.description.shape.streams.count == 1) return;
+  const auto sidecar = find_draft_layer(model.path, model.options.progress, model.log);
+  if (!sidecar) return;
+  engine_options options = model.options;
+  options.draft_file = *sidecar;
+  try {
+    change_options(model, std::move(options));
+  } catch (const error& problem) {
+    model.log(fmt::format("Not drafting with {}: {}", sidecar->filename().string(), problem.what()));
+  }
+}
+
+/// Named by the model's file and its size. A model that loads in a moment needs none.
+std::filesystem::path default_profile(const model_description& model) {
+  const std::filesystem::path cache = user_cache_folder();
+  if (cache.empty() || total_bytes(model.experts) < 2 * gib) return {};
+  const file& first = model.files.front()->shard(0);
+  return cache / "strata" / "profiles" / (first.path().stem() += fmt::format("-{}.profile", first.size()));
+}
+
+}  // namespace
+
+found_model::found_model(std::string_view spec, engine_options given, log_callback logger)
+    : options(std::move(given)), log(std::move(logger)) {
+  path = resolve_model(spec, options.progress);
+  description = describe_model(path, options);
+  if (options.window_rows > 1 && !description.drafter) adopt_draft_layer(*this);
+  if (options.expert_profile.empty()) {
+    options.expert_profile = default_profile(description);
+  } else if (lower_case(options.expert_profile.string()) == "none") {
+    options.expert_profile.clear();
+  }
+  for (const std::string& warning : description.warnings) log("Warning: " + warning);
+}
+
+chat_template found_model::chat_format(const tokenizer& vocabulary, const std::string& override_file) const {
+  if (override_file.empty() && keys().text("tokenizer.chat_template", "").empty())
+    fail("{} has no chat template; give one with {}, or send the prompt as it is with {}", keys().origin(),
+         option_name("chat_template"), option_name("raw"));
+  if (override_file.empty()) return chat_template::from_metadata(keys(), vocabulary);
+  return {read_text_file(override_file), vocabulary};
+}
+
+sampling_advice found_model::advised_sampling() const { return detail::advised_sampling(keys()); }
+
+void found_model::make_room_for(std::int64_t tokens) {
+  if (options.max_context > 0 || tokens <= description.context) return;
+  engine_options longer = options;
+  longer.max_context = static_cast<int>(std::min<std::int64_t>(tokens, description.trained_length));
+  change_options(*this, std::move(longer));
+}
+
+any_engine found_model::load() const {
+  any_engine engine = open_engine(path, options);
+  log(engine.summary());
+  for (const std::string& warning : engine.detail_runner().store()->warnings()) log("Warning: " + warning);
+  return engine;
+}
+
+}  // namespace strata::detail

@@ -1,0 +1,35 @@
+#pragma once
+
+#include <cstdint>
+#include <filesystem>
+#include <string>
+
+#include "strata/hub/digest.hpp"
+#include "strata/os/staged_file.hpp"
+
+namespace strata::detail {
+
+/// A blob on its way into the cache, checksummed as it grows. Starts with what an earlier run left.
+class partial_blob {
+ public:
+  /// `target` is named after the checksum that it must have.
+  partial_blob(const std::filesystem::path& target, std::uint64_t full_size);
+
+  static std::uint64_t bytes_missing(const std::filesystem::path& target, std::uint64_t full_size);
+
+  std::uint64_t size() const { return out_.size(); }
+  void append(std::string_view bytes);
+  void restart();
+  /// Gives the blob its name if the checksum is right, and otherwise restarts it.
+  bool commit_if_intact();
+
+ private:
+  digest fresh_digest() const;
+
+  std::string checksum_;
+  std::uint64_t full_size_;
+  staged_file out_;
+  digest digest_;
+};
+
+}  // namespace strata::detail

@@ -1,0 +1,210 @@
+#include "strata/hub/resolve.hpp"
+
+#include <algorithm>
+
+#include "conversion.hpp"
+#include "draft_layer.hpp"
+#include "repository.hpp"
+#include "strata/core/fail.hpp"
+#include "strata/core/wording.hpp"
+#include "strata/gguf/import.hpp"
+#include "strata/hub/selection.hpp"
+
+namespace strata::detail {
+namespace {
+
+namespace fs = std::filesystem;
+
+constexpr std::string_view hub_prefix = "hf:";
+constexpr int max_folder_depth = 4;
+
+fs::file_type type_of(const fs::path& path) {
+  std::error_code ignored;
+  return fs::status(path, ignored).type();
+}
+
+bool is_file(const fs::path& path) { return type_of(path) == fs::file_type::regular; }
+
+bool is_folder(const fs::path& path) { return type_of(path) == fs::file_type::directory; }
+
+/// An absolute path that ends in the folder's own name. Links stay, since those in a snapshot lead to blobs.
+fs::path full_folder_path(const fs::path& folder) {
+  return (fs::current_path() / folder / "").lexically_normal().parent_path();
+}
+
+std::optional<weight_format> import_format(std::string_view quant) {
+  if (quant.empty()) return import_formats.front();
+  const auto format = format_named(quant);
+  return std::ranges::find(import_formats, format) != import_formats.end() ? format : std::nullopt;
+}
+
+weight_format require_import_format(std::string_view quant, std::string_view place) {
+  if (const auto format = import_format(quant)) return *format;
+  fail<usage_error>("{} is a safetensors checkpoint, which cannot become {}; choose one of Q8_0, F16, Q4_0",
+                    place, quote(quant));
+}
+
+/// OWNER/NAME, in the characters that the hub allows.
+bool is_repository_name(std::string_view name) {
+  const std::size_t slash = name.find('/');
+  return slash != name.npos && is_plain_file_name(name.substr(0, slash)) &&
+         is_plain_file_name(name.substr(slash + 1)) && name.find("--") == name.npos &&
+         lower_case(name).find_first_not_of("abcdefghijklmnopqrstuvwxyz0123456789-_./") == std::string::npos;
+}
+
+/// A model named as hf:OWNER/REPO[:QUANT].
+class hub_model {
+ public:
+  hub_model(std::string_view spec, const hub_settings& settings, const progress_callback& progress)
+      : settings_(settings), progress_(progress) {
+    const std::size_t colon = spec.find(':', hub_prefix.size());
+    place_ = spec.substr(0, colon);
+    name_ = place_.substr(hub_prefix.size());
+    if (colon != spec.npos) quant_ = spec.substr(colon + 1);
+    if (!is_repository_name(name_))
+      fail<usage_error>("{} does not name a repository; write hf:OWNER/REPO or hf:OWNER/REPO:QUANT",
+                        quote(spec));
+  }
+
+  std::optional<fs::path> from_cache(matching how) const {
+    for (const fs::path& snapshot : repository_cache(settings_.downloads, name_).snapshots()) {
+      const auto offers = offers_among(files_under(snapshot, max_folder_depth));
+      const auto found = offers_matching(offers, quant_, how);
+      if (found.size() == 1 && found.front().complete()) return snapshot / found.front().paths.front();
+      if (offers.empty() && import_format(quant_) && holds_checkpoint(snapshot, how))
+        return convert(snapshot);
+    }
+    return std::nullopt;
+  }
+
+  fs::path from_hub_or_cache() const {
+    std::optional<repository> remote;
+    try {
+      remote.emplace(settings_, name_);
+    } catch (const hub_unreachable&) {
+      if (auto cached = from_cache(matching::loose)) return *cached;
+      throw;
+    }
+    const auto offers = offers_among(remote->paths());
+    if (offers.empty()) return download_checkpoint(*remote);
+    const gguf_offer chosen = choose_offer(offers, quant_, place_);
+    remote->download(chosen.paths, progress_);
+    return remote->snapshot() / chosen.paths.front();
+  }
+
+ private:
+  /// Another program may have fetched only a part. While the hub can be asked, doubt means asking.
+  static bool holds_checkpoint(const fs::path& snapshot, matching how) {
+    const auto has = [&](std::string_view name) { return is_file(snapshot / name); };
+    return has("config.json") && has("tokenizer.json") &&
+           (how == matching::loose || has("tokenizer_config.json")) &&
+           std::ranges::all_of(checkpoint_weight_files(snapshot), has);
+  }
+
+  /// The weights come last, so that a model which cannot be converted costs no large download.
+  fs::path download_checkpoint(const repository& remote) const {
+    const bool sharded = !remote.contains(single_weight_file);
+    if (!remote.contains("config.json") || (sharded && !remote.contains(weight_index_file)))
+      fail("{} holds neither a GGUF model nor a safetensors checkpoint; choose a repository that does",
+           place_);
+    require_import_format(quant_, place_);
+    remote.download(std::vector<std::string>{"config.json"}, progress_);
+    check_checkpoint_config(remote.snapshot());
+
+    std::vector<std::string> small_files;
+    for (const std::string_view name : checkpoint_side_files)
+      if (remote.contains(name) || name == "tokenizer.json") small_files.emplace_back(name);
+    if (sharded) small_files.emplace_back(weight_index_file);
+    remote.download(small_files, progress_);
+    remote.download(checkpoint_weight_files(remote.snapshot()), progress_);
+    return convert(remote.snapshot());
+  }
+
+  fs::path convert(const fs::path& snapshot) const {
+    return converted_checkpoint({snapshot, name_.substr(name_.find('/') + 1), place_},
+                                require_import_format(quant_, place_), settings_.conversions, progress_);
+  }
+
+  const hub_settings& settings_;
+  const progress_callback& progress_;
+  std::string place_;  ///< The spec without the quant.
+  std::string name_;
+  std::string quant_;
+};
+
+fs::path resolve_folder(const fs::path& folder, std::string_view quant, const hub_settings& settings,
+                        const progress_callback& progress) {
+  const auto beside = offers_among(files_under(folder, 0));
+  if (quant.empty() && !beside.empty()) return folder;
+
+  const bool has_weights = is_file(folder / single_weight_file) || is_file(folder / weight_index_file);
+  if (has_weights ? offers_matching(beside, quant, matching::exact).empty()
+                  : beside.empty() && is_file(folder / "config.json")) {
+    const fs::path full = full_folder_path(folder);
+    return converted_checkpoint({folder, full.filename().string(), full.string()},
+                                require_import_format(quant, folder.string()), settings.conversions,
+                                progress);
+  }
+  const auto offers = offers_among(files_under(folder, 1));
+  if (offers.empty())
+    fail("{} holds neither a GGUF model nor a safetensors checkpoint; give the folder that does",
+         folder.string());
+  return folder / choose_offer(offers, quant, folder.string()).paths.front();
+}
+
+fs::path resolve_path(std::string_view spec, const hub_settings& settings,
+                      const progress_callback& progress) {
+  if (spec.empty())
+    fail<usage_error>("the model's name is empty; give a GGUF file, a folder or hf:OWNER/REPO");
+  fs::path path(spec);
+  if (is_folder(path)) return resolve_folder(path, "", settings, progress);
+  if (is_file(path) && lower_case(spec).ends_with(".safetensors"))
+    fail<usage_error>("{} is only a part of a checkpoint; give its folder", spec);
+  if (type_of(path) != fs::file_type::not_found) return path;
+
+  const std::size_t colon = spec.rfind(':');
+  if (colon != spec.npos && is_folder(spec.substr(0, colon)))
+    return resolve_folder(spec.substr(0, colon), spec.substr(colon + 1), settings, progress);
+  if (spec.find("huggingface.co/") != spec.npos || spec.find("hf.co/") != spec.npos)
+    fail<usage_error>("{} is a web address; write hf:OWNER/REPO or hf:OWNER/REPO:QUANT", quote(spec));
+  if (is_repository_name(spec.substr(0, colon)) && role_of(spec) == gguf_role::none)
+    fail("{0} does not exist; check the path, or write hf:{0} for a model on Hugging Face", spec);
+  fail("{} does not exist; check the path", spec);
+}
+
+}  // namespace
+
+fs::path resolve_model(std::string_view spec, const progress_callback& progress,
+                       const hub_settings& settings) {
+  if (!spec.starts_with(hub_prefix)) return resolve_path(spec, settings, progress);
+  const hub_model model(spec, settings, progress);
+  const auto cached = model.from_cache(matching::exact);
+  return cached ? *cached : model.from_hub_or_cache();
+}
+
+fs::path pull_model(std::string_view spec, const progress_callback& progress, const hub_settings& settings) {
+  if (!spec.starts_with(hub_prefix)) return resolve_path(spec, settings, progress);
+  return hub_model(spec, settings, progress).from_hub_or_cache();
+}
+
+std::optional<fs::path> find_draft_layer(const fs::path& model, const progress_callback& progress,
+                                         const std::function<void(std::string_view)>& warn,
+                                         const hub_settings& settings) {
+  const fs::path folder = full_folder_path(is_folder(model) ? model : model.parent_path());
+  const fs::path above = folder.parent_path();
+  for (const fs::path& place : {folder, folder / "MTP", folder / "mtp", above / "MTP", above / "mtp"}) {
+    const auto best =
+        offers_matching(offers_among(files_under(place, 0), gguf_role::draft_layer), "", matching::exact);
+    if (!best.empty()) return place / best.front().paths.front();
+  }
+  if (!is_flash_next(model)) return std::nullopt;
+  try {
+    return published_draft_layer(settings, progress);
+  } catch (const std::runtime_error& problem) {
+    if (warn)
+      warn(fmt::format("Going on without Flash-Next's draft layer, and so more slowly: {}", problem.what()));
+    return std::nullopt;
+  }
+}
+
+}  // namespace strata::detail

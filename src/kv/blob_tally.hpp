@@ -1,0 +1,29 @@
+#pragma once
+
+#include <unordered_map>
+
+#include "strata/kv/snapshot.hpp"
+
+namespace strata::detail {
+
+using shared_conversation = std::shared_ptr<const kv_snapshot>;
+
+/// The bytes of its pages and checkpoints.
+std::uint64_t bytes_of(const kv_snapshot& whole);
+
+/// The RAM that some conversations take together: a blob that they share is counted once.
+class blob_tally {
+ public:
+  std::uint64_t bytes() const { return bytes_; }
+
+  void add(const kv_snapshot& whole) { count_holders(whole, 1); }
+  void remove(const kv_snapshot& whole) { count_holders(whole, -1); }
+
+ private:
+  void count_holders(const kv_snapshot& whole, int change);
+
+  std::unordered_map<const page_buffer*, int> holders_;
+  std::uint64_t bytes_ = 0;
+};
+
+}  // namespace strata::detail

@@ -1,0 +1,65 @@
+#include "outline.hpp"
+
+#include <algorithm>
+
+namespace strata::detail {
+namespace {
+
+/// Restoring a file takes about as long as a GPU takes to read this fraction of its tokens.
+constexpr int short_end_divisor = 8;
+
+using checkpoint_map = std::map<int, checkpoint>;
+
+checkpoint_map::iterator least_useful(checkpoint_map& checkpoints) {
+  if (checkpoints.size() <= 2) return checkpoints.begin();
+  auto least = std::next(checkpoints.begin());
+  if (checkpoints.size() <= core_checkpoints) return least;
+  const auto gap_without = [](auto point) { return std::next(point)->first - std::prev(point)->first; };
+  const auto last_ones = std::prev(checkpoints.end(), core_checkpoints - 1);
+  for (auto point = least; point != last_ones; ++point)
+    if (gap_without(point) < gap_without(least)) least = point;
+  return least;
+}
+
+}  // namespace
+
+int outline::shared_with(std::span<const token_id> other) const {
+  return static_cast<int>(std::ranges::mismatch(tokens, other).in1 - tokens.begin());
+}
+
+int outline::reach(int limit) const {
+  if (any_length) return std::max(limit, 0);
+  const auto after = std::ranges::upper_bound(places, limit);
+  return after == places.begin() ? 0 : *std::prev(after);
+}
+
+outline outline_of(const kv_snapshot& whole, bool any_length) {
+  outline result{.tokens = whole.tokens, .any_length = any_length};
+  for (const auto& [place, point] : whole.checkpoints) result.places.push_back(place);
+  return result;
+}
+
+bool offer::consider(const outline& candidate, std::span<const token_id> prompt) {
+  const int common = candidate.shared_with(prompt);
+  shared = std::max(shared, common);
+  const int reach = candidate.reach(std::min(common, static_cast<int>(prompt.size()) - 1));
+  if (reach <= length) return false;
+  length = reach;
+  return true;
+}
+
+surplus surplus_of(const outline& older, const outline& newer) {
+  const int common = older.shared_with(newer.tokens), end = older.end();
+  if (end <= common) return surplus::nothing;
+  const bool only_its_last = older.any_length || older.reach(end - 1) <= common;
+  return only_its_last && end - older.reach(common) <= end / short_end_divisor ? surplus::last_reply
+                                                                               : surplus::more;
+}
+
+int least_shared_to_replace(int end) { return end - end / short_end_divisor; }
+
+void thin_out(checkpoint_map& checkpoints, std::size_t most) {
+  while (checkpoints.size() > most) checkpoints.erase(least_useful(checkpoints));
+}
+
+}  // namespace strata::detail

@@ -1,0 +1,209 @@
+#include "strata/kv/prefix_cache.hpp"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <limits>
+#include <utility>
+
+#include "ram_snapshots.hpp"
+#include "strata/core/option_name.hpp"
+#include "strata/core/sizes.hpp"
+#include "write_queue.hpp"
+
+namespace strata::detail {
+namespace {
+
+/// Every request looks at each one's tokens.
+constexpr int most_in_ram = 1024;
+/// A file is not read to spare less than this fraction of its tokens.
+constexpr int least_gain_divisor = 32;
+/// Conversations that wait for the disk may take this much RAM, or as much as the budget if that is more.
+constexpr std::uint64_t least_backlog = 32 * mib;
+
+prefix_cache_options with_defaults(prefix_cache_options options) {
+  if (!options.warn) options.warn = [](const std::string&) {};
+  return options;
+}
+
+std::uint64_t budget_for(const prefix_cache_options& options) {
+  if (options.ram_bytes) return *options.ram_bytes;
+  const std::uint64_t free = options.free_ram();
+  return std::min((free - std::min(free, options.least_free_ram)) / 5 * 2, options.most_default_bytes);
+}
+
+/// It with as many checkpoints as fit in `budget`, but no fewer than `fewest`.
+shared_conversation thinned_to_fit(shared_conversation whole, std::uint64_t budget, std::size_t fewest) {
+  if (bytes_of(*whole) <= budget) return whole;
+  auto thinner = std::make_shared<kv_snapshot>(*whole);
+  while (bytes_of(*thinner) > budget && thinner->checkpoints.size() > fewest)
+    thin_out(thinner->checkpoints, thinner->checkpoints.size() - 1);
+  return thinner;
+}
+
+}  // namespace
+
+class prefix_cache::tiers {
+ public:
+  tiers(snapshot_format format, prefix_cache_options options)
+      : format_(std::move(format)),
+        options_(with_defaults(std::move(options))),
+        budget_(budget_for(options_)),
+        ram_(format_.any_length) {
+    if (options_.folder.empty() && !options_.ram_bytes && budget_ == 0) warn_of_short_ram();
+    if (options_.folder.empty()) return;
+    disk_ = options_.disk ? options_.disk : open_disk_tier(options_);
+    write_queue_ = std::make_unique<write_queue>(*disk_, format_);
+  }
+
+  ~tiers() {
+    if (!write_queue_) return;
+    for (shared_conversation& leaving : ram_.take_all())
+      write_queue_->add(std::move(leaving), std::numeric_limits<std::uint64_t>::max());
+  }
+
+  match find(std::span<const token_id> prompt, int to_beat, const conversation_owner& owner) {
+    offer best{.length = std::max(to_beat, 0)};
+    match found{.source = ram_.find(prompt, owner, best)};
+    if (disk_) {  // In the order in which conversations move, so that none slips past.
+      for (const shared_conversation& leaving : write_queue_->contents())
+        if (owner.shares_with(leaving->owner) &&
+            best.consider(outline_of(*leaving, format_.any_length), prompt))
+          found.source = leaving;
+      if (shared_conversation restored = restore(prompt, owner, best))
+        found = {.source = std::move(restored), .from_disk = true};
+    }
+    found.length = found.source ? best.length : 0;
+    found.shared = best.shared;
+    return found;
+  }
+
+  bool make_room(std::uint64_t bytes) {
+    if (bytes > budget_ && !disk_) return false;
+    if (!free_ram_for(bytes)) return false;
+    if (bytes <= budget_) shrink_to(budget_ - bytes);
+    return true;
+  }
+
+  bool wants(int tokens) const {
+    return tokens >= std::max(options_.least_tokens, 1) && (budget_ > 0 || disk_);
+  }
+
+  void put(shared_conversation finished) {
+    if (!finished || !wants(static_cast<int>(finished->tokens.size()))) return;
+    if (outline_of(*finished, format_.any_length).end() == 0) return;
+    // One that is too large for RAM must not push the others out on its way through.
+    const std::size_t fewest = disk_ ? core_checkpoints : 1;
+    if (!disk_ && bytes_of(*thinned_to_fit(finished, budget_, fewest)) > budget_) return;
+    finished = thinned_to_fit(ram_.absorb_into(std::move(finished)), budget_, fewest);
+    if (bytes_of(*finished) > budget_) return send_to_disk(std::move(finished));
+    keep(std::move(finished));
+  }
+
+  bool erase(std::uint64_t label) {
+    const bool in_ram = ram_.erase_labelled(label);
+    return (write_queue_ && write_queue_->erase_labelled(label)) || in_ram;
+  }
+
+  void flush() const {
+    if (write_queue_) write_queue_->wait_for(0);
+  }
+
+  prefix_cache_status status() const {
+    prefix_cache_status result{.in_ram = ram_.count(), .ram_bytes = ram_.bytes(), .ram_budget = budget_};
+    if (disk_) disk_->report(format_, result);
+    return result;
+  }
+
+ private:
+  void send_to_disk(shared_conversation leaving) {
+    if (leaving && write_queue_) write_queue_->add(std::move(leaving), std::max(budget_, least_backlog));
+  }
+
+  void shrink_to(std::uint64_t bytes) {
+    while (ram_.bytes() > bytes || ram_.count() > most_in_ram) send_to_disk(ram_.shed());
+  }
+
+  void keep(shared_conversation newest) {
+    ram_.add(std::move(newest));
+    shrink_to(budget_);
+  }
+
+  /// Else the only sign would be that prompts are slow.
+  void warn_of_short_ram() {
+    if (std::exchange(warned_of_short_ram_, true)) return;
+    options_.warn(
+        fmt::format("prompts will be read again, since keeping conversations would leave less than {} of RAM "
+                    "free; free some, or lower {}",
+                    format_bytes(options_.least_free_ram), option_name("least_free_ram")));
+  }
+
+  /// Gives up what it must for the machine to spare `bytes`; but nothing, if everything would not be enough.
+  bool free_ram_for(std::uint64_t bytes) {
+    for (;;) {
+      // First, so that a write that ends now is not missed twice.
+      const std::uint64_t leaving = write_queue_ ? write_queue_->bytes() : 0;
+      const std::uint64_t free = options_.free_ram(), wanted = bytes + options_.least_free_ram;
+      if (free >= wanted) return true;
+      const std::uint64_t lacking = wanted - free;
+      if (lacking > ram_.bytes() + leaving) {
+        warn_of_short_ram();
+        return false;
+      }
+      if (leaving < lacking) shrink_to(ram_.bytes() - (lacking - leaving));
+      if (write_queue_) write_queue_->wait_for(left_of(leaving, lacking));
+    }
+  }
+
+  /// Reads the best file, if it betters `best` by enough; if that one fails, the next.
+  shared_conversation restore(std::span<const token_id> prompt, const conversation_owner& owner,
+                              offer& best) {
+    for (;;) {
+      offer on_disk = best;
+      const shared_entry source = disk_->find(prompt, format_, owner, on_disk);
+      const int length = on_disk.length;
+      const std::uint64_t bytes = pages_for(length, format_) * format_.page_bytes + format_.state_bytes;
+      if (!source || length - best.length < length / least_gain_divisor || !free_ram_for(bytes)) {
+        best.shared = on_disk.shared;
+        return nullptr;
+      }
+      if (shared_conversation restored = disk_->read(*source, length)) {
+        best = on_disk;
+        if (bytes <= budget_) keep(restored);
+        return restored;
+      }
+    }
+  }
+
+  snapshot_format format_;
+  prefix_cache_options options_;
+  std::uint64_t budget_;
+  bool warned_of_short_ram_ = false;
+  ram_snapshots ram_;
+  std::shared_ptr<disk_tier> disk_;  ///< Both null without a folder.
+  std::unique_ptr<write_queue> write_queue_;
+};
+
+prefix_cache::prefix_cache(snapshot_format format, prefix_cache_options options)
+    : tiers_(std::make_unique<tiers>(std::move(format), std::move(options))) {}
+
+prefix_cache::~prefix_cache() = default;
+
+prefix_cache::match prefix_cache::find(std::span<const token_id> prompt, int to_beat,
+                                       const conversation_owner& owner) {
+  return tiers_->find(prompt, to_beat, owner);
+}
+
+bool prefix_cache::make_room(std::uint64_t bytes) { return tiers_->make_room(bytes); }
+
+bool prefix_cache::wants(int tokens) const { return tiers_->wants(tokens); }
+
+void prefix_cache::put(std::shared_ptr<const kv_snapshot> finished) { tiers_->put(std::move(finished)); }
+
+bool prefix_cache::erase(std::uint64_t label) { return tiers_->erase(label); }
+
+void prefix_cache::flush() { tiers_->flush(); }
+
+prefix_cache_status prefix_cache::status() const { return tiers_->status(); }
+
+}  // namespace strata::detail

@@ -1,0 +1,69 @@
+#include "strata/moe/prefetch/predictor.hpp"
+
+#include <algorithm>
+#include <limits>
+
+#include "strata/backend/operations.hpp"
+
+namespace strata::detail {
+namespace {
+
+/// A forecast is a blurred router, so it is read this many times deeper than the router picks.
+constexpr int depth_per_selection = 2;
+
+/// Fills `best` with the greatest logits, descending.
+void find_best(std::span<const float> logits, std::span<candidate> best) {
+  std::ranges::fill(best, candidate{-std::numeric_limits<float>::infinity(), 0});
+  for (int expert = 0; expert < static_cast<int>(logits.size()); ++expert) {
+    const float logit = logits[expert];
+    if (!(logit > best.back().logit)) continue;
+    std::size_t place = best.size() - 1;
+    for (; place > 0 && logit > best[place - 1].logit; --place) best[place] = best[place - 1];
+    best[place] = {logit, expert};
+  }
+}
+
+/// Near 1 at the top, and a half where the router's picks end.
+float odds_at(int rank, int selections) {
+  const float depth = (static_cast<float>(rank) + 1) / static_cast<float>(selections);
+  return 1 / (1 + depth * depth * depth);
+}
+
+}  // namespace
+
+std::span<const int> expert_predictor::from_logits(const expert_cache& cache, int moe_layer,
+                                                   const expert_shape& shape, std::span<const float> logits) {
+  odds_.assign(shape.count, 0);
+  predictions_.clear();
+  candidate room[depth_per_selection * max_top_k];
+  const std::span best(room, std::min(shape.count, depth_per_selection * shape.top_k));
+  for (; !logits.empty(); logits = logits.subspan(shape.count)) {
+    find_best(logits.first(shape.count), best);
+    for (int rank = 0; rank < static_cast<int>(best.size()); ++rank) {
+      const int expert = best[rank].token;
+      if (cache.holds({moe_layer, expert})) continue;
+      if (odds_[expert] == 0) predictions_.push_back(expert);
+      odds_[expert] += (1 - odds_[expert]) * odds_at(rank, shape.top_k);
+    }
+  }
+  return sorted();
+}
+
+std::span<const int> expert_predictor::from_scores(const expert_cache& cache, int moe_layer,
+                                                   const expert_shape& shape, int most) {
+  odds_.resize(shape.count);
+  predictions_.clear();
+  const float bar = cache.admission_score(moe_layer);
+  for (int expert = 0; expert < shape.count; ++expert) {
+    odds_[expert] = cache.scores(moe_layer)[expert];
+    if (odds_[expert] > bar && !cache.holds({moe_layer, expert})) predictions_.push_back(expert);
+  }
+  return sorted().first(std::min<std::size_t>(predictions_.size(), most));
+}
+
+std::span<const int> expert_predictor::sorted() {
+  std::ranges::sort(predictions_, std::greater{}, [&](int expert) { return odds_[expert]; });
+  return predictions_;
+}
+
+}  // namespace strata::detail

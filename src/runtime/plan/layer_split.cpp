@@ -1,0 +1,106 @@
+#include "strata/runtime/plan/layer_split.hpp"
+
+#include <algorithm>
+#include <limits>
+#include <numeric>
+
+#include "strata/kv/offload.hpp"
+#include "strata/kv/page_pool.hpp"
+#include "strata/runtime/stage/buffers.hpp"
+
+namespace strata::detail {
+namespace {
+
+constexpr double miss_bytes_per_second = 50e9;  // A desktop's PCIe and cores together.
+constexpr double clear_win = 0.95;
+
+struct timed_split {
+  double seconds = std::numeric_limits<double>::infinity();
+  std::vector<stage_choice> stages;
+};
+
+double stage_seconds(const layer_weights& weights, const card_strength& card, int layers, bool last) {
+  const double dense = layers * weights.dense + (last ? weights.head : 0);
+  const double room = card.bytes - dense - layers * weights.sequence;
+  // A stage that cannot fit is worse than any that can, and the memory plan will say by how much.
+  if (room < 0) return 1 - room;
+  const double cached = weights.experts > 0 ? std::min(1.0, room / (layers * weights.experts)) : 1;
+  const double hits = expected_hit_rate(cached);
+  const double routed = layers * weights.routed;
+  const double seconds =
+      (dense + hits * routed) / card.bytes_per_second + (1 - hits) * routed / miss_bytes_per_second;
+  // Of splits that are as quick, the most even leaves most room and pipelines best.
+  return seconds * (1 + 1e-3 * layers / weights.layers);
+}
+
+timed_split split_in_order(const layer_weights& weights, std::span<const card_strength> cards,
+                           std::span<const int> order) {
+  std::vector<timed_split> best(weights.layers + 1);  // Of the cards so far, by their layers.
+  best[0].seconds = 0;
+  for (const int card : order) {
+    std::vector<timed_split> next(best.size());
+    for (int all = 0; all <= weights.layers; ++all)
+      for (int own = least_automatic_layers; own <= all; ++own) {
+        const double seconds =
+            best[all - own].seconds + stage_seconds(weights, cards[card], own, card == order.back());
+        if (!(seconds < next[all].seconds)) continue;
+        next[all] = {seconds, best[all - own].stages};
+        next[all].stages.push_back({card, own});
+      }
+    best = std::move(next);
+  }
+  return best.back();
+}
+
+}  // namespace
+
+layer_weights weigh_layers(const model_description& model) {
+  const auto bytes_in = [](const weight_source& source) {
+    return static_cast<double>(source.shape.row_bytes()) * source.shape.rows;
+  };
+  layer_weights weights{.layers = static_cast<int>(model.layers.size()),
+                        .head = bytes_in(model.weights[model.head.index])};
+  const double parts = weights.layers + (model.drafter ? 1 : 0);
+  weights.dense = -weights.head / parts;
+  for (const weight_source& source : model.weights) weights.dense += bytes_in(source) / parts;
+  for (const layer_experts& moe_layer : model.experts) {
+    weights.experts += static_cast<double>(moe_layer.packed_bytes()) / parts;
+    weights.routed += static_cast<double>(moe_layer.shape.packed_bytes()) * moe_layer.shape.top_k / parts;
+  }
+  weights.sequence =
+      static_cast<double>(page_pool::bytes_for(model, 1, device_pages(model, page_count(model.context)))) /
+      parts;
+  if (model.drafter) weights.head += weights.dense + weights.sequence;
+  return weights;
+}
+
+double room_for_experts(const layer_weights& weights, std::span<const card_strength> cards) {
+  double room = -weights.head - weights.layers * (weights.dense + weights.sequence);
+  for (const card_strength& card : cards) room += card.bytes;
+  return room;
+}
+
+bool context_starves_cache(const layer_weights& weights, std::span<const card_strength> cards) {
+  return room_for_experts(weights, cards) < weights.layers * weights.experts / 10;
+}
+
+std::vector<stage_choice> choose_split(const layer_weights& weights, std::span<const card_strength> cards) {
+  std::vector<int> given(cards.size());
+  std::iota(given.begin(), given.end(), 0);
+  timed_split best = split_in_order(weights, cards, given);
+  best.seconds *= clear_win;
+  for (int last = 0; last + 1 < std::ssize(given); ++last) {
+    std::vector<int> order = given;
+    std::rotate(order.begin() + last, order.begin() + last + 1, order.end());
+    timed_split other = split_in_order(weights, cards, order);
+    if (other.seconds < best.seconds) best = std::move(other);
+  }
+  return best.stages;
+}
+
+double expected_hit_rate(double cached_share) {
+  // Through 67% for an eighth of the experts, and 81% for a quarter.
+  return 1 - (1 - cached_share) / (1 + 14 * cached_share);
+}
+
+}  // namespace strata::detail

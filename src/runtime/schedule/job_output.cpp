@@ -1,0 +1,113 @@
+#include "strata/runtime/schedule/job_output.hpp"
+
+#include <algorithm>
+
+#include "strata/core/fail.hpp"
+
+namespace strata::detail {
+namespace {
+
+constexpr int most_log_probabilities = 20;
+
+void check_tokens(const model_description& model, std::span<const token_id> tokens, bool with_reply) {
+  if (tokens.empty()) fail<usage_error>("the prompt is empty; give at least one token");
+  for (const token_id token : tokens)
+    if (token < 0 || token >= model.shape.vocabulary)
+      fail<usage_error>("token {} is not in the vocabulary; give ids from 0 to {}", token,
+                        model.shape.vocabulary - 1);
+  if (std::ssize(tokens) + (with_reply ? 1 : 0) > model.context)
+    fail<usage_error>(
+        "request exceeds the context window: {} prompt tokens{} do not fit in {}; shorten it or raise {}",
+        tokens.size(), with_reply ? " and a reply" : "", model.context, option_name("max_context"));
+}
+
+}  // namespace
+
+void check_text(const model_description& model, std::span<const token_id> tokens) {
+  check_tokens(model, tokens, false);
+}
+
+void check_prompt(const model_description& model, std::span<const token_id> tokens) {
+  check_tokens(model, tokens, true);
+}
+
+job_output::job_output(job work, const model_description& model)
+    : work_(std::move(work)),
+      sampler_(work_.request.sampling, model.shape.vocabulary, work_.request.prompt.size()),
+      text_(work_.request.prompt),
+      left_(std::min(work_.request.max_new_tokens, model.context - static_cast<int>(text_.size()))) {
+  check_prompt(model, text_);
+  if (left_ < 0) fail<usage_error>("a reply cannot have {} tokens; give 0 or more", left_);
+  const int best = work_.log_probabilities.value_or(0);
+  if (best < 0 || best > most_log_probabilities)
+    fail<usage_error>("{} best tokens cannot be reported; ask for 0 to {}", best, most_log_probabilities);
+  work_.log_probabilities =
+      work_.log_probabilities ? std::optional(std::min(best, model.shape.vocabulary)) : std::nullopt;
+}
+
+token_id job_output::choose(stage_logits& results, int row) {
+  token_constraint* constraint = work_.constraint.get();
+  if (const std::optional<token_id> forced = constraint ? constraint->forced() : std::nullopt) return *forced;
+  if (const std::optional<token_id> quick = sampler_.sample(results.best(row), text_, constraint))
+    return *quick;
+  return sampler_.sample(results.logits(row), text_, constraint);
+}
+
+bool job_output::announce(token_id token, stage_logits& results, int row) const {
+  if (!work_.log_probabilities) return work_.listener->on_token({token}, {});
+  const best_logits& ranked = results.best(row);
+  std::vector<scored_token> best;
+  for (const candidate& each : std::span(ranked.best, *work_.log_probabilities))
+    best.push_back({each.token, each.logit - ranked.log_sum});
+  const auto listed = std::ranges::find(best, token, &scored_token::token);
+  return work_.listener->on_token(
+      listed != best.end() ? *listed : scored_token{token, results.logits(row)[token] - ranked.log_sum},
+      best);
+}
+
+void job_output::extend(stage_logits& results, int row) {
+  if (left_ == 0) return end(finish_reason::length);
+  try {
+    const token_id token = choose(results, row);
+    const std::vector<token_id>& stops = work_.request.stop_tokens;
+    if (std::ranges::find(stops, token) != stops.end()) return end(finish_reason::stop);
+    text_.push_back(token);
+    if (work_.constraint) work_.constraint->accept(token);
+    if (--left_ == 0) end(finish_reason::length);
+    if (!announce(token, results, row)) end(finish_reason::cancelled);
+  } catch (...) {
+    fail_with_current_exception();
+  }
+}
+
+void job_output::heed_cancellation() {
+  if (!ended_ && work_.cancelled->load()) end(finish_reason::cancelled);
+}
+
+void job_output::fail_with_current_exception() {
+  problem_ = std::current_exception();
+  end(finish_);
+}
+
+void job_output::tell(const std::function<void(job_listener&)>& news) {
+  try {
+    news(*work_.listener);
+  } catch (...) {
+    fail_with_current_exception();
+  }
+}
+
+void job_output::report(generation result) const {
+  if (problem_) return work_.listener->on_failure(problem_);
+  result.tokens.assign(new_tokens().begin(), new_tokens().end());
+  result.finish = finish_;
+  work_.listener->on_finish(result);
+}
+
+void job_output::end(finish_reason why) {
+  finish_ = why;
+  left_ = 0;
+  ended_ = true;
+}
+
+}  // namespace strata::detail

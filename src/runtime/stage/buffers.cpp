@@ -1,0 +1,78 @@
+#include "strata/runtime/stage/buffers.hpp"
+
+#include "strata/kv/offload.hpp"
+#include "strata/model/lookups.hpp"
+#include "strata/runtime/plan/memory_plan.hpp"
+
+namespace strata::detail {
+namespace {
+
+std::size_t window_embedding_bytes(const model_description& model, int rows) {
+  return aligned((rows + 1) * embedding_bytes(model));
+}
+
+std::size_t page_table_entries(const model_description& model, const memory_plan& plan) {
+  return static_cast<std::size_t>(plan.sequences()) * table_length(model);
+}
+
+/// A prompt's results come `max_window_rows` at a time.
+std::size_t result_rows(const memory_plan& plan) { return std::max(plan.step_rows, max_window_rows); }
+
+}  // namespace
+
+step_inputs::step_inputs(carver& room, const model_description& model, const memory_plan& plan)
+    : table(room.take<const std::byte*>(model.experts.size() * model.shape.experts.count)),
+      ticket(room.take<std::uint32_t>(1)),
+      segments(room.take<segment>(plan.step_sequences())),
+      embeddings(room.take<std::byte>(window_embedding_bytes(model, plan.step_rows) +
+                                      plan.step_rows * ngram_bytes(model))) {}
+
+std::byte* step_inputs::ngram_rows(const model_description& model, int rows) const {
+  return embeddings + window_embedding_bytes(model, rows);
+}
+
+std::byte* step_inputs::end(const model_description& model, int rows) const {
+  return ngram_rows(model, rows) + aligned(rows * ngram_bytes(model));
+}
+
+step_memory::step_memory(carver& room, const model_description& model, const backend_sizes& sizes,
+                         const memory_plan& plan)
+    : inputs(room, model, plan),
+      trunk(room, model.shape.streams, plan.step_rows),
+      draft(room, model.shape.streams, plan.step_rows),
+      draft_source(room.take<float>(std::size_t{1} * plan.step_sequences() * model.shape.streams.total())),
+      scratch(room, model, sizes, pass::decode, plan.step_rows, model.context),
+      work_list(room.take<std::byte>(model.experts.empty() ? 0 : sizes.work_list_bytes(model.shape.experts))),
+      logits(room.take<float>(model.head ? result_rows(plan) * model.shape.vocabulary : 0)),
+      pages(room.take<std::byte*>(page_table_entries(model, plan))) {
+  if (!model.drafter) return;
+  extra_head = model.weights[model.head.index].shape;
+  extra_head.rows = model.drafter->extra_tokens;
+  extra_head.data = room.take<std::byte>(sizes.matrix_bytes(extra_head));
+}
+
+prefill_memory::prefill_memory(carver& room, const model_description& model, const backend_sizes& sizes,
+                               const prefill_layout& layout, int context)
+    : staging(room.take<std::byte>(layout.staging_bytes)),
+      carried(room, model.shape.streams, layout.span),
+      scratch(room, model, sizes, pass::prefill, layout.chunk, context),
+      lists(room, model.shape.experts, layout.chunk),
+      segments(room.take<segment>(ceil_div(layout.span, layout.chunk) + layout.cuts)),
+      embeddings(room.take<std::byte>((layout.span + 1) * embedding_bytes(model))),
+      ngram_rows(room.take<std::byte>(layout.span * ngram_bytes(model))),
+      states(room.take<std::byte>(layout.cuts * model.state_bytes)) {}
+
+pinned_memory::pinned_memory(carver& room, const model_description& model, const memory_plan& plan)
+    : inputs(room, model, plan),
+      exchange(room, model.experts, model.shape.experts, plan.tiered, plan.longest_chunk,
+               plan.host_selections),
+      handed(room, model.shape.streams, plan.step_rows),
+      best(room.take<best_logits>(2 * result_rows(plan))),
+      logits(room.take<float>(model.shape.vocabulary)),
+      pages(room.take<std::byte*>(page_table_entries(model, plan))),
+      segments(room.take<segment>(plan.longest_span + max_cuts)),
+      embeddings(room.take<std::byte>((plan.longest_span + 1) * embedding_bytes(model))),
+      ngram_rows(room.take<std::byte>(plan.longest_span * ngram_bytes(model))),
+      offloaded(room.take<std::byte>(plan.kv_offload_bytes)) {}
+
+}  // namespace strata::detail

@@ -1,0 +1,157 @@
+#include "strata/text/reply_constraint.hpp"
+
+#include <algorithm>
+#include <array>
+#include <limits>
+#include <utility>
+
+#include "../grammar/grammar_constraint.hpp"
+#include "../grammar/token_trie.hpp"
+#include "../unicode.hpp"
+#include "reply_grammar.hpp"
+#include "strata/text/reply_parser.hpp"
+
+namespace strata::detail {
+namespace {
+
+/// Notices when the end of a stream is one short text over and over.
+class loop_detector {
+ public:
+  void push(char byte) {
+    for (std::size_t period = 1; period <= std::min(seen_, max_period); ++period) {
+      std::size_t& run = runs_[period - 1];
+      run = recent_[(seen_ - period) % max_period] == byte ? run + 1 : 0;
+      found_ = found_ || run + period >= window;
+    }
+    recent_[seen_++ % max_period] = byte;
+  }
+
+  bool found() const { return found_; }
+
+ private:
+  static constexpr std::size_t window = 2048;
+  static constexpr std::size_t max_period = 256;
+
+  std::array<char, max_period> recent_{};
+  std::array<std::size_t, max_period> runs_{};  ///< For each period, the bytes in a row that have kept to it.
+  std::size_t seen_ = 0;
+  bool found_ = false;
+};
+
+int budget_of(const reply_rules& rules) {
+  const int budget = rules.thinking_budget.value_or(std::numeric_limits<int>::max());
+  return rules.max_tokens ? capped_thinking_budget(budget, *rules.max_tokens) : budget;
+}
+
+/// Keeps Markdown code from the grammar, which would take a quoted call for a real one and end the reply
+/// there.
+class quoting_constraint final : public token_constraint {
+ public:
+  quoting_constraint(const tokenizer& vocabulary, const reply_rules& rules,
+                     std::shared_ptr<token_constraint> inner)
+      : reply_(vocabulary, {.syntax = rules.syntax,
+                            .thinking = rules.thinking,
+                            .continued_text = rules.continued_text,
+                            .tools = rules.tools,
+                            .max_repeats = 0}),
+        inner_(std::move(inner)) {}
+
+  bool allows(token_id token) override { return inner_->allows(token); }
+  void restrict(std::span<std::uint8_t> allowed) override { inner_->restrict(allowed); }
+
+  void accept(token_id token) override {
+    const bool was_in_code = reply_.is_in_code();
+    reply_.push(token);
+    if (!was_in_code || !reply_.is_in_code()) inner_->accept(token);
+  }
+
+ private:
+  reply_parser reply_;
+  std::shared_ptr<token_constraint> inner_;  ///< While the reply is in code, it waits in free text.
+};
+
+/// Closes thinking that is over its budget or in a loop, and leaves all else to `inner`, if there is one.
+class thinking_constraint final : public token_constraint {
+ public:
+  thinking_constraint(const tokenizer& vocabulary, const reply_rules& rules,
+                      std::shared_ptr<token_constraint> inner)
+      : vocabulary_(vocabulary),
+        reply_(vocabulary, {.thinking = rules.thinking, .max_repeats = 0}),
+        inner_(std::move(inner)),
+        budget_(budget_of(rules)),
+        recovers_(rules.recovers_from_loops) {
+    close_if_due();
+  }
+
+  std::optional<token_id> forced() override {
+    return closed_ < closing_.size() ? std::optional(closing_[closed_]) : std::nullopt;
+  }
+
+  bool allows(token_id token) override { return !inner_ || inner_->allows(token); }
+
+  void restrict(std::span<std::uint8_t> allowed) override {
+    if (inner_) inner_->restrict(allowed);
+  }
+
+  void accept(token_id token) override {
+    if (inner_) inner_->accept(token);
+    if (!closing_.empty()) {
+      ++closed_;
+    } else if (static_cast<std::size_t>(token) < vocabulary_.size()) {
+      reply_.push(token);
+      if (reply_.is_thinking()) hear_thinking(vocabulary_.piece(token));
+    }
+  }
+
+ private:
+  static constexpr std::size_t longest_character = 4;
+
+  void hear_thinking(std::string_view bytes) {
+    for (const char byte : bytes) loops_.push(byte);
+    tail_ += bytes;
+    tail_.erase(0, tail_.size() - std::min(tail_.size(), longest_character));
+    close_if_due();
+  }
+
+  void close_if_due() {
+    if (!reply_.is_thinking() || (reply_.thinking_tokens() < budget_ && !(recovers_ && loops_.found())))
+      return;
+    const bool inside_character = !tail_.empty() && !last_character(tail_).valid();
+    if (inside_character && ++delay_ < longest_character) return;
+    closing_ = vocabulary_.encode(tail_.ends_with('\n') ? "</think>\n\n" : "\n</think>\n\n");
+  }
+
+  tokenizer vocabulary_;
+  reply_parser reply_;
+  std::shared_ptr<token_constraint> inner_;
+  int budget_;
+  bool recovers_;
+  loop_detector loops_;
+  std::string tail_;       ///< The last few bytes of the thinking.
+  std::size_t delay_ = 0;  ///< Tokens granted to finish a character.
+  std::vector<token_id> closing_;
+  std::size_t closed_ = 0;  ///< How many of `closing_` are written.
+};
+
+}  // namespace
+
+int capped_thinking_budget(int budget, int max_tokens) {
+  const int for_answer = std::min(std::max(512, max_tokens / 4), max_tokens - max_tokens / 2);
+  return std::max(0, std::min(budget, max_tokens - for_answer));
+}
+
+constraint_factory::constraint_factory(const tokenizer& vocabulary)
+    : tokens_(std::make_shared<token_trie>(vocabulary)) {}
+
+std::shared_ptr<token_constraint> constraint_factory::make(const reply_rules& rules) const {
+  std::shared_ptr<token_constraint> constraint;
+  if (auto language = reply_grammar(rules))
+    constraint = make_grammar_constraint(std::move(*language), tokens_);
+  if (constraint && rules.calls == call_policy::automatic && !rules.answer)
+    constraint = std::make_shared<quoting_constraint>(tokens_->source(), rules, std::move(constraint));
+  const bool is_limited = rules.thinking_budget || rules.max_tokens || rules.recovers_from_loops;
+  if (rules.thinking == thinking_state::closed || !is_limited) return constraint;
+  return std::make_shared<thinking_constraint>(tokens_->source(), rules, std::move(constraint));
+}
+
+}  // namespace strata::detail

@@ -1,1 +1,0 @@
-strata_suite(conversations strata_conversations)

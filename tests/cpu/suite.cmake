@@ -1,0 +1,1 @@
+strata_suite(cpu strata_cpu strata_gguf)

@@ -1,1 +1,0 @@
-strata_suite(generate strata_generate strata_cpu)

@@ -1,0 +1,1 @@
+strata_suite(kv strata_kv)

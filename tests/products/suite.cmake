@@ -1,1 +1,0 @@
-strata_suite(products strata_cpu strata_gguf)

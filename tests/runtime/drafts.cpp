@@ -1,0 +1,97 @@
+#include <doctest/doctest.h>
+
+#include <algorithm>
+#include <cmath>
+#include <numeric>
+#include <random>
+
+#include "strata/runtime/speculative/draft_vocabulary.hpp"
+#include "strata/runtime/speculative/drafter.hpp"
+
+namespace strata::detail {
+
+TEST_CASE("a repetition is the latest of the longest") {
+  const std::vector<token_id> text = {1, 2, 3,  4, 50, 0, 2, 3,  4, 60, 1, 2,
+                                      3, 4, 70, 9, 2,  3, 4, 80, 1, 2,  3, 4};
+  const repetition found = prompt_lookup().find(text);
+  CHECK(found.matched == 4);
+  CHECK(found.continuation.front() == 70);
+  CHECK(prompt_lookup().find(std::vector<token_id>{1, 2, 9, 1, 2}).continuation.empty());
+  CHECK(prompt_lookup().find(std::vector<token_id>{7}).continuation.empty());
+}
+
+TEST_CASE("a repetition is found wherever it lies in a long text") {
+  for (int place = 0; place < 290; ++place) {
+    std::vector<token_id> text(300);
+    std::iota(text.begin(), text.end(), 0);
+    text.insert(text.end(), {place, place + 1, place + 2});
+    const repetition found = prompt_lookup().find(text);
+    REQUIRE(found.matched == 3);
+    CHECK(found.continuation.front() == place + 3);
+  }
+}
+
+TEST_CASE("a growing text's repetitions are those that comparing with every place finds") {
+  for (const unsigned vocabulary : {1, 2, 5, 40}) {
+    std::mt19937 random(vocabulary);
+    prompt_lookup finder;
+    std::vector<token_id> text;
+    while (text.size() < 5000) {
+      for (auto more = 1 + random() % 30; more > 0; --more)
+        text.push_back(static_cast<token_id>(random() % vocabulary));
+      std::ptrdiff_t longest = 0, following = 0;
+      for (std::ptrdiff_t back = 1; back < std::ssize(text); ++back) {
+        const auto earlier = text.rbegin() + back;
+        const std::ptrdiff_t matched = std::min<std::ptrdiff_t>(
+            std::mismatch(earlier, text.rend(), text.rbegin()).first - earlier, longest_match);
+        if (matched < shortest_match || matched <= longest) continue;
+        longest = matched;
+        following = back;
+        if (longest == longest_match) break;
+      }
+      const repetition found = finder.find(text);
+      REQUIRE(found.matched == longest);
+      REQUIRE(std::ssize(found.continuation) == following);
+    }
+  }
+}
+
+TEST_CASE("the oldest extra token gives up its row of the draft head") {
+  model_description model;
+  model.shape.vocabulary = 20;
+  model.drafter = draft_layer{.common_tokens = 10, .extra_tokens = 2};
+  draft_vocabulary tokens(model);
+  CHECK_FALSE(tokens.admit(9));
+  CHECK(tokens.admit(15) == 0);
+  CHECK(tokens.admit(12) == 1);
+  CHECK_FALSE(tokens.admit(15));
+  CHECK(tokens.admit(19) == 0);
+  CHECK(tokens.admit(15) == 1);
+  best_logits common{{{2, 3}}, std::log(8.0F)};
+  tokens.merge(common, {{{1, 0}}, std::log(4.0F)});
+  CHECK(common.best[0].token == 3);
+  CHECK(common.log_sum == doctest::Approx(std::log(12.0F)));
+  tokens.merge(common, {{{5, 0}}, 5});
+  CHECK(common.best[0].token == 19);
+}
+
+TEST_CASE("a guess is judged once those before it were right, even if it was not drafted") {
+  acceptance_rate taken{0, 0}, rival{0, 0}, passed_over{0, 0}, unreached{0, 0};
+  proposal window{};
+  window.offers = {{0, 7, &taken}, {0, 8, &rival}, {1, 9, &passed_over}, {2, 4, &unreached}};
+  drafter::observe(window, std::vector<token_id>{7, 9});
+  CHECK(taken.rate() == 1);
+  CHECK(rival.rate() == 0);
+  CHECK(passed_over.rate() == 1);
+  CHECK(unreached.tried == 0);
+}
+
+TEST_CASE("a row's price is its time in tokens") {
+  window_costs costs;
+  // Windows take 4 ms and 1 ms a row, and give 2 tokens: on average 3.25 ms a token.
+  for (int window = 0; window < 400; ++window)
+    costs.observe(1 + window % 4, 4e-3 + 1e-3 * (1 + window % 4), 2);
+  CHECK(costs.row_price() == doctest::Approx(1 / 3.25).epsilon(0.02));
+}
+
+}  // namespace strata::detail

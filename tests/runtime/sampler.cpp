@@ -1,0 +1,168 @@
+#include "strata/runtime/sampling/sampler.hpp"
+
+#include <doctest/doctest.h>
+
+#include <algorithm>
+#include <array>
+#include <cmath>
+#include <random>
+
+#include "strata/core/error.hpp"
+#include "strata/gguf/metadata.hpp"
+#include "strata/runtime/sampling/default_sampling.hpp"
+
+namespace strata::detail {
+namespace {
+
+const std::vector<float> logits = {std::log(0.1F), std::log(0.4F), std::log(0.2F), std::log(0.3F)};
+
+void check_shares(sampling_options options, const std::vector<double>& expected) {
+  constexpr int draws = 20000;
+  std::vector<int> counts(logits.size());
+  for (options.seed = 0; options.seed < draws; ++options.seed)
+    ++counts[sampler(options, 4).sample(logits, {})];
+  for (std::size_t token = 0; token < counts.size(); ++token) {
+    const double p = expected[token];
+    CHECK(std::abs(counts[token] - p * draws) <= 4 * std::sqrt(draws * p * (1 - p)));
+  }
+}
+
+token_id greedy(const sampling_options& options, const std::vector<float>& row,
+                const std::vector<token_id>& before) {
+  return sampler(options, static_cast<int>(row.size())).sample(row, before);
+}
+
+best_logits best_of(const std::vector<float>& row) {
+  std::vector<candidate> sorted(row.size());
+  for (token_id token = 0; token < std::ssize(row); ++token) sorted[token] = {row[token], token};
+  std::ranges::sort(sorted, std::greater{}, &candidate::logit);
+  best_logits best{};
+  std::copy_n(sorted.begin(), max_candidates, best.best);
+  return best;
+}
+
+}  // namespace
+
+TEST_CASE("tokens are drawn in proportion to what the filters leave") {
+  check_shares({.temperature = 1}, {0.1, 0.4, 0.2, 0.3});
+  check_shares({.temperature = 0.5F}, {1 / 30.0, 16 / 30.0, 4 / 30.0, 9 / 30.0});
+  check_shares({.temperature = 1, .top_k = 2}, {0, 4 / 7.0, 0, 3 / 7.0});
+  check_shares({.temperature = 1, .top_p = 0.75F}, {0, 4 / 9.0, 2 / 9.0, 3 / 9.0});
+  check_shares({.temperature = 1, .top_p = 0}, {0, 1, 0, 0});
+  check_shares({.temperature = 1, .min_p = 0.6F}, {0, 4 / 7.0, 0, 3 / 7.0});
+  check_shares({.temperature = 1, .logit_bias = {{1, -100}, {0, std::log(5.0F)}}}, {0.5, 0, 0.2, 0.3});
+}
+
+TEST_CASE("a file's advice is the default, and whoever asks for greedy gets no penalty") {
+  const sampling_advice advised =
+      advised_sampling(metadata("advice.gguf", {{"general.sampling.temp", 0.25},
+                                                {"general.sampling.top_k", std::int64_t{-1}},
+                                                {"general.sampling.penalty_repeat", 1.5}}));
+  const sampling_options options = default_sampling(advised, false, std::nullopt);
+  CHECK(options.temperature == 0.25F);
+  CHECK(options.top_k == 0);
+  CHECK(options.repetition_penalty == 1.5F);
+  CHECK(default_sampling(advised, false, 0).repetition_penalty == 1);
+}
+
+TEST_CASE("Qwen's advice for not thinking replaces only Qwen's advice for thinking") {
+  const auto without_thinking = [](const std::string& architecture, double temperature) {
+    const metadata keys("advice.gguf", {{"general.architecture", architecture},
+                                        {"general.sampling.temp", temperature},
+                                        {"general.sampling.top_p", 0.95}});
+    CHECK(default_sampling(advised_sampling(keys), true, 0).presence_penalty == 0);
+    const sampling_options options = default_sampling(advised_sampling(keys), true, std::nullopt);
+    return std::array{options.temperature, options.top_p, options.presence_penalty};
+  };
+  CHECK(without_thinking("qwen4exp", 1) == std::array{0.7F, 0.8F, 1.5F});
+  CHECK(without_thinking("qwen3", 0.6) == std::array{0.7F, 0.8F, 1.5F});
+  CHECK(without_thinking("qwen3", 0.25) == std::array{0.25F, 0.95F, 0.0F});
+  CHECK(without_thinking("llama", 1) == std::array{1.0F, 0.95F, 0.0F});
+}
+
+TEST_CASE("greedy ties go to the lower token") { CHECK(greedy({}, {1, 3, 3}, {}) == 1); }
+
+TEST_CASE("penalties see only their window") {
+  CHECK(greedy({.repetition_penalty = 2}, {3, 2}, {0}) == 1);
+  CHECK(greedy({.repetition_penalty = 2}, {-2, -3}, {0}) == 1);
+  CHECK(greedy({.presence_penalty = 0.6F}, {3, 2}, {0, 0}) == 0);
+  CHECK(greedy({.frequency_penalty = 0.6F}, {3, 2}, {0, 0}) == 1);
+  CHECK(greedy({.presence_penalty = 5, .penalty_window = 1}, {3, 2, 0}, {0, 2}) == 0);
+}
+
+TEST_CASE("presence and frequency count only the reply, and repetition the prompt too, as in vLLM") {
+  const auto after = [](const sampling_options& options, const std::vector<token_id>& job_output) {
+    std::vector<token_id> text = {0, 0, 0};
+    text.insert(text.end(), job_output.begin(), job_output.end());
+    return sampler(options, 2, 3).sample(std::vector<float>{3, 2}, text);
+  };
+  CHECK(after({.presence_penalty = 1.5F}, {}) == 0);
+  CHECK(after({.presence_penalty = 1.5F}, {0}) == 1);
+  CHECK(after({.frequency_penalty = 0.6F}, {0}) == 0);
+  CHECK(after({.frequency_penalty = 0.6F}, {0, 0}) == 1);
+  CHECK(after({.repetition_penalty = 2}, {}) == 1);
+}
+
+TEST_CASE("a row's best logits give the choice that the whole row does, and positions differ") {
+  std::mt19937 random(5);
+  std::vector<float> row(300);
+  for (float& logit : row) logit = std::normal_distribution<float>()(random);
+  const best_logits best = best_of(row);
+
+  sampler chooser({.temperature = 1, .top_k = 40, .top_p = 0.9F, .seed = 11}, 300);
+
+  std::vector<token_id> text;
+  while (text.size() < 50) {
+    const token_id token = chooser.sample(row, text);
+    CHECK(chooser.sample(best, text) == token);
+    text.push_back(token);
+  }
+  CHECK(std::ranges::count(text, text[0]) < 25);
+}
+
+TEST_CASE("with penalties, bias and a guide, the best logits give the whole row's choice or none") {
+  struct every_nth final : token_constraint {
+    explicit every_nth(int given) : step(given) {}
+    bool allows(token_id token) override { return token % step == 0; }
+    void restrict(std::span<std::uint8_t> allowed) override {
+      for (token_id token = 0; token < std::ssize(allowed); ++token) allowed[token] = allows(token) ? 1 : 0;
+    }
+    void accept(token_id /*token*/) override {}
+    int step;
+  };
+
+  std::mt19937 random(6);
+  int told = 0;
+  constexpr int trials = 600;
+  for (int trial = 0; trial < trials; ++trial) {
+    std::vector<float> row(300);
+    for (float& logit : row) logit = std::normal_distribution<float>(0, trial % 2 == 0 ? 1 : 20)(random);
+    const best_logits best = best_of(row);
+    sampling_options options{.temperature = static_cast<float>(random() % 3) / 2,
+                             .top_k = static_cast<int>(random() % 3) * 20,
+                             .top_p = 0.95F,
+                             .presence_penalty = static_cast<float>(random() % 4) - 1,
+                             .logit_bias = {{best.best[1].token, trial % 5 == 0 ? 3.0F : -3.0F}},
+                             .seed = random()};
+    const std::vector<token_id> before = {best.best[0].token, best.best[2].token, 7};
+    every_nth constraint(1 + trial % 7);
+    sampler chooser(std::move(options), 300);
+    const token_id token = chooser.sample(row, before, &constraint);
+    CHECK(constraint.allows(token));
+    const std::optional<token_id> quick = chooser.sample(best, before, &constraint);
+    CHECK(quick.value_or(token) == token);
+    told += quick ? 1 : 0;
+  }
+  CHECK(told > trials / 4);
+  CHECK(told < trials);
+}
+
+TEST_CASE("options out of range, and logits that are not numbers, are refused") {
+  CHECK_THROWS_AS(sampler({.temperature = -1}, 4), usage_error);
+  CHECK_THROWS_AS(sampler({.temperature = std::nanf("")}, 4), usage_error);
+  CHECK_THROWS_AS(sampler({.logit_bias = {{4, 1}}}, 4), usage_error);
+  CHECK_THROWS_AS(sampler({.logit_bias = {{0, -100}}}, 1), usage_error);
+  CHECK_THROWS_AS(greedy({}, {std::nanf(""), std::nanf("")}, {}), error);
+}
+
+}  // namespace strata::detail

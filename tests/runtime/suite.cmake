@@ -1,0 +1,1 @@
+strata_suite(runtime strata_runtime strata_cpu)
