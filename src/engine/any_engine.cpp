@@ -59,13 +59,13 @@ generation any_engine::generate(const generation_request& request, const token_c
 engine_counters any_engine::logits(std::span<const token_id> tokens, logits_path path,
                                    const std::function<void(std::span<const float>)>& on_row) {
   detail::check_text(detail_runner().model(), tokens);
-  detail::teacher_forcer text(*scheduler_);
+  detail::teacher_forcer forcer(*scheduler_);
   if (path == logits_path::prompt) {
-    text.read(tokens, on_row);
+    forcer.prefill(tokens, on_row);
   } else {
     for (const token_id& token : tokens) {
-      text.verify({&token, 1}, 1);
-      on_row(text.logits(0));
+      forcer.verify({&token, 1}, 1);
+      on_row(forcer.logits(0));
     }
   }
   return detail_runner().take_counters();

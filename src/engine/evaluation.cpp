@@ -31,23 +31,23 @@ double kl_divergence(std::span<const float> expected, std::span<const float> act
 std::ptrdiff_t best_of(std::span<const float> row) { return std::ranges::max_element(row) - row.begin(); }
 
 /// Hands `listen` each row's number and log-probabilities.
-text_score read_text(any_engine& engine, std::span<const token_id> text,
-                     const std::function<void(std::size_t, std::vector<float>)>& listen) {
+text_score evaluate(any_engine& engine, std::span<const token_id> text,
+                    const std::function<void(std::size_t, std::vector<float>)>& listen) {
   if (text.size() < 2) fail<usage_error>("the text is too short to score; give at least two tokens");
   if (text.back() < 0 || text.back() >= engine.vocabulary_size())  // The engine checks those that it reads.
     fail<usage_error>("token {} is not in the vocabulary; give ids from 0 to {}", text.back(),
                       engine.vocabulary_size() - 1);
   std::size_t rows = 0;
-  double surprise = 0;
+  double negative_log_likelihood = 0;
   const auto on_row = [&](std::span<const float> logits) {
     std::vector<float> row = log_softmax(logits);
-    surprise -= row[text[rows + 1]];
+    negative_log_likelihood -= row[text[rows + 1]];
     listen(rows++, std::move(row));
   };
   const pick_counts selections =
       engine.logits(text.first(text.size() - 1), logits_path::decode, on_row).decode;
   const auto count = static_cast<double>(rows);
-  return {.perplexity = std::exp(surprise / count),
+  return {.perplexity = std::exp(negative_log_likelihood / count),
           .misses_per_token =
               static_cast<double>(selections.total() - selections.cache - selections.skipped) / count};
 }
@@ -55,20 +55,21 @@ text_score read_text(any_engine& engine, std::span<const token_id> text,
 }  // namespace
 
 text_score score_text(any_engine& engine, std::span<const token_id> text) {
-  return read_text(engine, text, [](std::size_t /*index*/, const std::vector<float>& /*row*/) {});
+  return evaluate(engine, text, [](std::size_t /*index*/, const std::vector<float>& /*row*/) {});
 }
 
 baseline::baseline(any_engine& exact, std::span<const token_id> text) : text_(text.begin(), text.end()) {
-  score_ = read_text(exact, text,
-                     [&](std::size_t /*index*/, std::vector<float> row) { rows_.push_back(std::move(row)); });
+  score_ = evaluate(exact, text,
+                    [&](std::size_t /*index*/, std::vector<float> row) { rows_.push_back(std::move(row)); });
 }
 
 text_comparison baseline::compare(any_engine& other) const {
   if (other.vocabulary_size() != std::ssize(rows_.front()))
-    fail<usage_error>("the engines have vocabularies of {} and {} tokens; compare two of one model",
-                      rows_.front().size(), other.vocabulary_size());
+    fail<usage_error>(
+        "the engines have vocabularies of {} and {} tokens; compare two engines of the same model",
+        rows_.front().size(), other.vocabulary_size());
   text_comparison result;
-  result.score = read_text(other, text_, [&](std::size_t index, const std::vector<float>& row) {
+  result.score = evaluate(other, text_, [&](std::size_t index, const std::vector<float>& row) {
     const double kl = kl_divergence(rows_[index], row);
     result.mean_kl += kl;
     result.max_kl = std::max(result.max_kl, kl);

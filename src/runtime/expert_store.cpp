@@ -110,42 +110,42 @@ class expert_store::view final : public any_storage {
   view(expert_store& store, int first_moe_layer) : store_(store), first_moe_layer_(first_moe_layer) {}
 
   void submit(std::span<const expert_id> batch, read_purpose why) override {
-    in_turn()->submit(in_whole(batch), why);
+    locked()->submit(to_global(batch), why);
   }
-  bool ready(expert_id id) override { return in_turn()->ready(in_whole(id)); }
-  expert_lease take(expert_id id, read_purpose why) override { return in_turn()->take(in_whole(id), why); }
+  bool ready(expert_id id) override { return locked()->ready(to_global(id)); }
+  expert_lease take(expert_id id, read_purpose why) override { return locked()->take(to_global(id), why); }
 
   void anticipate(std::span<const expert_id> predictions, read_purpose why) override {
-    in_turn()->anticipate(in_whole(predictions), why);
+    locked()->anticipate(to_global(predictions), why);
   }
   void rank(int layer, std::span<const float> worth) override {
-    in_turn()->rank(layer + first_moe_layer_, worth);
+    locked()->rank(layer + first_moe_layer_, worth);
   }
-  bool is_pinned(expert_id id) override { return in_turn()->is_pinned(in_whole(id)); }
-  void verify() override { in_turn()->verify(); }
-  std::uint64_t count_drive_bytes() override { return in_turn()->count_drive_bytes(); }
+  bool is_pinned(expert_id id) override { return locked()->is_pinned(to_global(id)); }
+  void verify() override { locked()->verify(); }
+  std::uint64_t count_drive_bytes() override { return locked()->count_drive_bytes(); }
 
   /// Whoever has the turn moves the reads on.
   bool poll() override {
-    const std::unique_lock lock(store_.turn_, std::try_to_lock);
+    const std::unique_lock lock(store_.storage_mutex_, std::try_to_lock);
     return !lock || store_.storage_->poll();
   }
 
  private:
-  struct turn {
+  struct locked_storage {
     std::lock_guard<std::mutex> lock;
     any_storage* storage;
 
     any_storage* operator->() const { return storage; }
   };
 
-  turn in_turn() { return {std::lock_guard(store_.turn_), store_.storage_.get()}; }
+  locked_storage locked() { return {std::lock_guard(store_.storage_mutex_), store_.storage_.get()}; }
 
-  expert_id in_whole(expert_id id) const { return {id.layer + first_moe_layer_, id.index}; }
+  expert_id to_global(expert_id id) const { return {id.layer + first_moe_layer_, id.index}; }
 
-  std::span<const expert_id> in_whole(std::span<const expert_id> ids) {
+  std::span<const expert_id> to_global(std::span<const expert_id> ids) {
     batch_.clear();
-    for (const expert_id id : ids) batch_.push_back(in_whole(id));
+    for (const expert_id id : ids) batch_.push_back(to_global(id));
     return batch_;
   }
 
@@ -168,7 +168,8 @@ expert_store::expert_store(model_description model, expert_store_plan plan, stor
   try {
     if (!profile_path_.empty()) write_profile(profile_path_, profile_);
   } catch (const error& problem) {
-    warnings_.push_back(fmt::format("the next start will be cold: {}", problem.what()));
+    warnings_.push_back(fmt::format(
+        "the expert profile cannot be saved, so the next start will have a cold cache: {}", problem.what()));
   }
 
   std::uint64_t pinned = 0;
@@ -188,7 +189,7 @@ expert_store::expert_store(model_description model, expert_store_plan plan, stor
                    .progress = options.progress,
                    .budget = plan_.budget,
                    .transit_slots = plan_.transit_slots,
-                   .worth = first_worth(),
+                   .worth = initial_priorities(),
                    .warn = [this](std::string_view text) { warn(text); }});
   if (refused)
     warn(fmt::format("the driver would pin only {} of RAM, so the CPU has more of the work",
@@ -209,7 +210,7 @@ void expert_store::adopt_pack(const progress_callback& progress) {
 }
 
 /// Each cache will start with a layer's most frequent experts in its core.
-std::vector<std::vector<float>> expert_store::first_worth() const {
+std::vector<std::vector<float>> expert_store::initial_priorities() const {
   std::vector<std::vector<float>> worth;
   for (int moe_layer = 0; moe_layer < std::ssize(model_.experts); ++moe_layer) {
     std::vector<float>& layer = worth.emplace_back(profile_[moe_layer].frequency);
@@ -235,12 +236,12 @@ std::unique_ptr<any_storage> expert_store::view_from(int first_moe_layer) {
 }
 
 layer_profile expert_store::profile_of(int moe_layer) {
-  const std::lock_guard lock(profile_turn_);
+  const std::lock_guard lock(profile_mutex_);
   return profile_[moe_layer];
 }
 
 void expert_store::remember(int first_moe_layer, const expert_profile& layers) {
-  const std::lock_guard lock(profile_turn_);
+  const std::lock_guard lock(profile_mutex_);
   std::ranges::copy(layers, profile_.begin() + first_moe_layer);
   try {
     if (!profile_path_.empty()) write_profile(profile_path_, profile_);

@@ -21,7 +21,7 @@ bool sequence::can_open(model_runner& runner, int positions) {
 
 sequence::sequence(model_runner& runner) : runner_(runner), number_(runner.free_sequences().back()) {
   runner.free_sequences().pop_back();
-  cut_to(0);
+  truncate_to(0);
 }
 
 sequence::~sequence() {
@@ -38,8 +38,8 @@ bool sequence::reserve(int positions) {
   return true;
 }
 
-void sequence::cut_to(int to) {
-  text.resize(to);
+void sequence::truncate_to(int to) {
+  tokens.resize(to);
   length = applied = to;
   checkpoints.erase(checkpoints.upper_bound(to), checkpoints.end());
   saved_pages_.resize(std::min<std::size_t>(saved_pages_.size(), to / page_positions));
@@ -48,16 +48,16 @@ void sequence::cut_to(int to) {
 }
 
 void sequence::restart() {
-  cut_to(0);
+  truncate_to(0);
   for (const placed_stage& each : runner_.stages()) each->kv().load_state(number_, nullptr);
 }
 
-void sequence::rewind(int to) { cut_to(to); }
+void sequence::rewind(int to) { truncate_to(to); }
 
 void sequence::load(const kv_snapshot& saved, int to) {
-  text = saved.tokens;
+  tokens = saved.tokens;
   checkpoints = saved.checkpoints;
-  cut_to(to);
+  truncate_to(to);
   const model_description& model = runner_.model();
   for (int page = 0; page < pages_ && model.page_bytes > 0; ++page) {
     if (page < std::ssize(saved_pages_) && saved_pages_[page] == saved.pages[page]) continue;
@@ -65,7 +65,7 @@ void sequence::load(const kv_snapshot& saved, int to) {
       each->kv().load_page(number_, page, saved.pages[page]->data() + each.page_offset);
   }
   saved_pages_.assign(saved.pages.begin(), saved.pages.begin() + to / page_positions);
-  runner_.last().drafts().add_draft_tokens(text);
+  runner_.last().drafts().add_draft_tokens(tokens);
   if (std::span<const float> usage = saved.usage; std::ssize(usage) == runner_.plan().experts)
     for (const placed_stage& each : runner_.stages()) usage = each->experts().restore_usage(usage);
   if (model.state_bytes == 0) return;
@@ -90,7 +90,7 @@ std::shared_ptr<kv_snapshot> sequence::save(bool with_state) {
     checkpoints[length] = {state, applied};
   }
   auto saved = std::make_shared<kv_snapshot>(
-      kv_snapshot{{text.begin(), text.begin() + length}, saved_pages_, checkpoints, {}});
+      kv_snapshot{{tokens.begin(), tokens.begin() + length}, saved_pages_, checkpoints, {}});
   if (runner_.plan().tiered && !runner_.plan().complete)
     for (const placed_stage& each : runner_.stages()) each->experts().save_usage(saved->usage);
   for (auto page = static_cast<int>(saved_pages_.size()); page < page_count(length); ++page) {

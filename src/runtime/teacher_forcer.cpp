@@ -11,13 +11,13 @@ model_runner& cleared(scheduler& idle) {
 
 }  // namespace
 
-teacher_forcer::teacher_forcer(scheduler& idle) : runner_(cleared(idle)), text_(runner_), steps_(runner_) {
-  text_.restart();
+teacher_forcer::teacher_forcer(scheduler& idle) : runner_(cleared(idle)), seq_(runner_), pipeline_(runner_) {
+  seq_.restart();
 }
 
 void teacher_forcer::guarded(int more_positions, const std::function<void()>& work) {
   try {
-    text_.reserve(text_.length + more_positions);
+    seq_.reserve(seq_.length + more_positions);
     work();
   } catch (...) {
     runner_.recover();
@@ -25,14 +25,14 @@ void teacher_forcer::guarded(int more_positions, const std::function<void()>& wo
   }
 }
 
-void teacher_forcer::read(std::span<const token_id> tokens, const logits_sink& every_row) {
-  if (text_.length > 0 && runner_.model().drafter && drafts_.empty()) draft(tokens.front());
+void teacher_forcer::prefill(std::span<const token_id> tokens, const logits_sink& on_logits) {
+  if (seq_.length > 0 && runner_.model().drafter && drafts_.empty()) draft(tokens.front());
   drafts_.clear();
-  text_.text.resize(text_.length);
-  text_.text.insert(text_.text.end(), tokens.begin(), tokens.end());
+  seq_.tokens.resize(seq_.length);
+  seq_.tokens.insert(seq_.tokens.end(), tokens.begin(), tokens.end());
   guarded(0, [&] {
-    const std::unique_ptr<prefill_pipeline> flow = prefill_pipeline::open(runner_, text_, {}, 0);
-    while (!flow->advance(every_row)) {
+    const std::unique_ptr<prefill_pipeline> prompt = prefill_pipeline::open(runner_, seq_, {}, 0);
+    while (!prompt->advance(on_logits)) {
     }
   });
 }
@@ -40,10 +40,10 @@ void teacher_forcer::read(std::span<const token_id> tokens, const logits_sink& e
 void teacher_forcer::verify(std::span<const token_id> tokens, int kept) {
   drafts_.clear();
   guarded(static_cast<int>(tokens.size()), [&] {
-    const window_of window{&text_, tokens};
-    steps_.launch({&window, 1}, {});
-    steps_.land();
-    steps_.commit(text_, 0, kept);
+    const sequence_window window{&seq_, tokens};
+    pipeline_.launch({&window, 1}, {});
+    pipeline_.finish_oldest();
+    pipeline_.commit(seq_, 0, kept);
   });
 }
 
@@ -51,8 +51,8 @@ void teacher_forcer::draft(token_id next) {
   drafts_.push_back(next);
   const auto depth = static_cast<int>(drafts_.size()) - 1;
   guarded(depth, [&] {
-    const window_of window{&text_, drafts_};
-    steps_.draft({&window, 1}, depth, {});
+    const sequence_window window{&seq_, drafts_};
+    pipeline_.draft({&window, 1}, depth, {});
   });
 }
 

@@ -69,7 +69,7 @@ replies replies_together(any_engine& engine, std::size_t* most_running = nullptr
 
 }  // namespace
 
-TEST_CASE("each of eight requests at once, with drafts, gets the bits that it gets alone") {
+TEST_CASE("eight requests batched with drafts each get the same bits as when run alone") {
   for (const std::vector<int>& split : {std::vector<int>{}, {2}, {1, 2, 3}}) {
     INFO(split.size(), " splits");
     any_engine engine = open_engine(golden_named("qwen4exp").model, batching_options(split));
@@ -82,7 +82,7 @@ TEST_CASE("each of eight requests at once, with drafts, gets the bits that it ge
   }
 }
 
-TEST_CASE("windows that a split starts early change no bit, kept or taken back") {
+TEST_CASE("windows started early on a layer split change no bit, whether kept or discarded") {
   for (const std::vector<int>& split : {std::vector<int>{2}, {1, 2, 3}})
     for (const pipelining early : {pipelining::off, pipelining::on}) {
       INFO(split.size(), " splits");
@@ -93,12 +93,12 @@ TEST_CASE("windows that a split starts early change no bit, kept or taken back")
       for (const int index : {4, 5, 6})
         CHECK(ask(engine, eight_requests()[index])->said == replies_alone()[index]);
       const detail::work_totals totals = engine.detail_scheduler().status().totals;
-      CHECK((totals.windows_taken_back > 0) == (early == pipelining::on));
-      CHECK((totals.windows_early > totals.windows_taken_back) == (early == pipelining::on));
+      CHECK((totals.windows_discarded > 0) == (early == pipelining::on));
+      CHECK((totals.windows_early > totals.windows_discarded) == (early == pipelining::on));
     }
 }
 
-TEST_CASE("a split gives the unsplit logits") {
+TEST_CASE("a layer split gives the same logits as a single stage") {
   for (const char* name : {"qwen4exp", "llama", "qwen35moe"}) {
     const golden& model = golden_named(name);
     CAPTURE(model.name);
@@ -125,16 +125,16 @@ TEST_CASE("replicas share one storage, run at once, and give the same bits") {
   CHECK(of_second == replies_alone());
 }
 
-TEST_CASE("a request with routing of its own changes no other's answer") {
+TEST_CASE("per-request routing does not change the output of other requests") {
   any_engine engine = open_engine(golden_named("qwen4exp").model, batching_options());
   generation_request lossy = eight_requests()[7];
   lossy.routing.emplace().skipping.first_rank = 1;
-  const auto steered = send(engine, lossy);
+  const auto with_own_routing = send(engine, lossy);
   CHECK(replies_together(engine) == replies_alone());
-  CHECK(steered->result.value_or(generation{}).counters.decode.skipped > 0);
+  CHECK(with_own_routing->result.value_or(generation{}).counters.decode.skipped > 0);
 }
 
-TEST_CASE("more requests than slots wait their turn, and one that leaves the queue is told") {
+TEST_CASE("requests beyond the batch size are queued, and a queued request can be cancelled") {
   engine_options options = batching_options();
   options.batch = 2;
   any_engine engine = open_engine(golden_named("qwen4exp").model, options);
@@ -148,7 +148,7 @@ TEST_CASE("more requests than slots wait their turn, and one that leaves the que
   CHECK(clients[3]->said == replies_alone()[4]);
 }
 
-TEST_CASE("a short prompt overtakes a long one, which changes neither") {
+TEST_CASE("a short prefill preempts a long one without changing either output") {
   engine_options options = batching_options();
   options.prompt_chunk = 16;
   any_engine engine = open_engine(golden_named("qwen4exp").model, options);
@@ -162,11 +162,11 @@ TEST_CASE("a short prompt overtakes a long one, which changes neither") {
   CHECK(shorter->said == replies_alone()[1]);
 }
 
-TEST_CASE("a client that leaves in mid-prompt stops the work at once, and its retry resumes") {
+TEST_CASE("cancelling during prefill stops the work at once, and a retry resumes it") {
   engine_options options = batching_options();
   options.prompt_chunk = 16;
   any_engine engine = open_engine(golden_named("qwen4exp").model, options);
-  engine.detail_scheduler().orphan_patience_seconds = 1e9;  // However slow the back end.
+  engine.detail_scheduler().retry_wait_seconds = 1e9;  // However slow the back end.
   const auto first = send(engine, eight_requests()[2]);
   while (first->progress < 120) engine.detail_scheduler().step();
   *first->cancelled = true;
@@ -179,7 +179,7 @@ TEST_CASE("a client that leaves in mid-prompt stops the work at once, and its re
   CHECK(retry->said == replies_alone()[2]);
 }
 
-TEST_CASE("a split that makes no sense is refused, with the setting to change") {
+TEST_CASE("an invalid layer split is refused, naming the setting to change") {
   const auto open_with = [](std::vector<int> split, std::size_t cards) {
     engine_options options = test_options();
     options.layer_split = std::move(split);
@@ -192,7 +192,7 @@ TEST_CASE("a split that makes no sense is refused, with the setting to change") 
   CHECK_THROWS_WITH_AS(open_with({}, 8), doctest::Contains("cards"), usage_error);
 }
 
-TEST_CASE("a prompt is the same when decoding changes the cache between its chunks") {
+TEST_CASE("prefill gives the same bits when decode changes the expert cache between its chunks") {
   engine_options options = batching_options();
   options.expert_cache = 16;
   options.prompt_chunk = 16;
@@ -203,11 +203,11 @@ TEST_CASE("a prompt is the same when decoding changes the cache between its chun
   engine.detail_scheduler().turns = {0, 0};
   const auto neighbour = send(engine, decoding);
   while (neighbour->said.empty()) engine.detail_scheduler().step();
-  const auto reader = send(engine, eight_requests()[2]);
-  while (reader->said.empty()) engine.detail_scheduler().step();
+  const auto prefilling = send(engine, eight_requests()[2]);
+  while (prefilling->said.empty()) engine.detail_scheduler().step();
   CHECK(neighbour->said.size() > 20);
   finish_all(engine);
-  CHECK(reader->said == replies_alone()[2]);
+  CHECK(prefilling->said == replies_alone()[2]);
 }
 
 }  // namespace strata::test

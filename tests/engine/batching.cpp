@@ -27,7 +27,7 @@ engine_options drafting_options(int rows, bool with_draft_layer) {
 
 }  // namespace
 
-TEST_CASE("a row is the same alone and in a window whose other rows are thrown away") {
+TEST_CASE("a token has the same logits alone and in a window with rejected drafts") {
   for (const char* name : {"qwen4exp", "qwen3next", "granitemoe"}) {
     const golden& model = golden_named(name);
     CAPTURE(model.name);
@@ -79,7 +79,7 @@ TEST_CASE("drafts change no token, greedy or sampled") {
   const std::vector<token_list> expected = replies_of(drafting_options(1, false), plain);
   CHECK(plain.drafted == 0);
   for (const auto& [rows, with_draft_layer] : {std::pair{2, true}, {8, true}, {4, false}}) {
-    INFO(rows, " rows, draft layer ", with_draft_layer);
+    INFO(rows, " tokens per window, draft layer ", with_draft_layer);
     generation_timings drafting;
     CHECK(replies_of(drafting_options(rows, with_draft_layer), drafting) == expected);
     CHECK(drafting.accepted > 0);
@@ -87,7 +87,7 @@ TEST_CASE("drafts change no token, greedy or sampled") {
   }
 }
 
-TEST_CASE("a prompt read in parts equals one read whole, across a page's end") {
+TEST_CASE("prefill in several parts equals prefill in one, across a KV page boundary") {
   for (const char* name : {"qwen4exp", "llama"}) {
     const golden& model = golden_named(name);
     token_list tokens;
@@ -98,13 +98,13 @@ TEST_CASE("a prompt read in parts equals one read whole, across a page's end") {
     detail::teacher_forcer runner(engine.detail_scheduler());
     logit_rows in_parts;
     for (const std::size_t rows : {1, 2, 66, 185, 16})
-      runner.read(std::span(tokens).subspan(in_parts.size(), rows),
-                  [&](auto row) { in_parts.push_back(copy_of(row)); });
+      runner.prefill(std::span(tokens).subspan(in_parts.size(), rows),
+                     [&](auto row) { in_parts.push_back(copy_of(row)); });
     CHECK(first_difference(whole, in_parts) == -1);
   }
 }
 
-TEST_CASE("a second turn reads only what is new, whatever the drafts were") {
+TEST_CASE("a second turn prefills only its new tokens, with or without drafts") {
   const golden& model = golden_named("qwen4exp");
   const auto second_reply = [&](const engine_options& options) {
     any_engine engine = open_engine(model.model, options);

@@ -35,7 +35,7 @@ logit_rows draft_from_store(any_engine& engine, std::span<const token_id> text) 
   detail::reuse_report reuse;
   const std::unique_ptr<detail::sequence> resumed = jobs.conversations().resume(text, {}, reuse);
   REQUIRE(reuse.reused == std::ssize(text) - 1);
-  const detail::window_of last{resumed.get(), text.last(1)};
+  const detail::sequence_window last{resumed.get(), text.last(1)};
   detail::decode_pipeline(jobs.runner()).draft({&last, 1}, 0, {});
   return as_rows(jobs.runner().last().output().logits(0));
 }
@@ -43,7 +43,7 @@ logit_rows draft_from_store(any_engine& engine, std::span<const token_id> text) 
 /// The same with a guess before every token, which is how the layer meets its golden.
 logit_rows draft_by_hand(any_engine& engine, std::span<const token_id> text, std::size_t prompt_tokens) {
   detail::teacher_forcer runner(engine.detail_scheduler());
-  runner.read(text.first(prompt_tokens));
+  runner.prefill(text.first(prompt_tokens));
   for (std::size_t at = prompt_tokens; at + 1 < text.size(); ++at) {
     runner.draft(text[at]);
     runner.verify(text.subspan(at, 1), 1);
@@ -60,7 +60,7 @@ void check_remembered(any_engine& engine, const generation_request& request, con
 
 }  // namespace
 
-TEST_CASE("the draft layer reads a reply's last tokens, for which nothing is guessed") {
+TEST_CASE("the draft layer's KV cache has a reply's last tokens, after which nothing is drafted") {
   any_engine engine = drafting_engine(4, 1);
   for (int new_tokens = 2; new_tokens < 8; ++new_tokens) {
     CAPTURE(new_tokens);
@@ -69,7 +69,7 @@ TEST_CASE("the draft layer reads a reply's last tokens, for which nothing is gue
   }
 }
 
-TEST_CASE("the draft layer reads the tokens of steps that are too crowded for drafts") {
+TEST_CASE("the draft layer's KV cache has the tokens of batches too large for drafts") {
   constexpr int crowd = detail::max_decode_rows;
   any_engine engine = drafting_engine(2, crowd);
   engine.detail_scheduler().turns.decode_seconds = 0;  // So that all are read before any has ended.
@@ -79,7 +79,7 @@ TEST_CASE("the draft layer reads the tokens of steps that are too crowded for dr
   for (const int index : {0, crowd - 1}) check_remembered(engine, short_request(index, 8), *clients[index]);
 }
 
-TEST_CASE("the draft layer reads the new token after the checkpoint from which an edited turn goes on") {
+TEST_CASE("the draft layer's KV cache has the edited token that follows a restored checkpoint") {
   const golden& model = golden_named("qwen4exp");
   any_engine engine = drafting_engine(4, 1);
   generation_request request{.prompt = tokens_from(model, 0, 5), .max_new_tokens = 1, .boundaries = {2}};
@@ -94,7 +94,7 @@ TEST_CASE("the draft layer reads the new token after the checkpoint from which a
   CHECK(divergence_of(draft_by_hand(engine, text, request.prompt.size()), actual).mean <= model.median_limit);
 }
 
-TEST_CASE("the draft layer reads a lone row that a split follows at once with the next") {
+TEST_CASE("the draft layer's KV cache has a one-token window that precedes an early window") {
   any_engine engine = drafting_engine(2, 1, {2});
   for (int new_tokens = 6; new_tokens < 12; ++new_tokens) {
     CAPTURE(new_tokens);
@@ -102,7 +102,7 @@ TEST_CASE("the draft layer reads a lone row that a split follows at once with th
     check_remembered(engine, request, *ask(engine, request));
   }
   const detail::work_totals totals = engine.detail_scheduler().status().totals;
-  CHECK(totals.windows_early > totals.windows_taken_back);
+  CHECK(totals.windows_early > totals.windows_discarded);
 }
 
 }  // namespace strata::test

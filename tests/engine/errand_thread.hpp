@@ -17,7 +17,7 @@ class errand_thread {
     const std::lock_guard lock(mutex_);
     waiting_.push_back(std::move(errand));
     ++added_;
-    bell_.notify_one();
+    wake_.notify_one();
   }
 
   std::uint64_t added() const { return added_; }
@@ -31,7 +31,7 @@ class errand_thread {
   void work(const std::stop_token& stop) {
     for (;; ++done_) {
       std::unique_lock lock(mutex_);
-      if (!bell_.wait(lock, stop, [&] { return !waiting_.empty(); })) return;
+      if (!wake_.wait(lock, stop, [&] { return !waiting_.empty(); })) return;
       const std::function<void()> errand = std::move(waiting_.front());
       waiting_.pop_front();
       lock.unlock();
@@ -40,7 +40,7 @@ class errand_thread {
   }
 
   std::mutex mutex_;
-  std::condition_variable_any bell_;
+  std::condition_variable_any wake_;
   std::deque<std::function<void()>> waiting_;
   std::uint64_t added_ = 0;
   std::atomic<std::uint64_t> done_ = 0;

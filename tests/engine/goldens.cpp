@@ -37,7 +37,7 @@ TEST_CASE("every architecture gives transformers' logits token by token") {
     check_golden(model, test_options(), logits_path::decode, model.tokens.size());
 }
 
-TEST_CASE("int8 keys and values stay within the same limits") {
+TEST_CASE("an int8 KV cache stays within the same KL limits") {
   engine_options options = test_options();
   options.kv = kv_format::int8;
   for (const char* name : {"qwen4exp", "llama"})
@@ -45,7 +45,7 @@ TEST_CASE("int8 keys and values stay within the same limits") {
       check_golden(golden_named(name), options, path, golden_named(name).tokens.size());
 }
 
-TEST_CASE("smoke: a few rows go through a partial cache by both paths") {
+TEST_CASE("smoke: prefill and decode of a few tokens with a partial expert cache") {
   engine_options options = test_options();
   options.expert_cache = 12;
   for (const logits_path path : {logits_path::prompt, logits_path::decode})
@@ -66,8 +66,8 @@ TEST_CASE("the draft layer gives llama.cpp's logits") {
     const any_engine engine = open_engine(model.model, options);
     detail::teacher_forcer runner(engine.detail_scheduler());
     const std::span tokens(model.tokens);
-    runner.read(tokens.first(20), {});
-    runner.read(tokens.subspan(20, 17), {});
+    runner.prefill(tokens.first(20), {});
+    runner.prefill(tokens.subspan(20, 17), {});
     logit_rows expected;
     logit_rows actual;
     for (std::size_t at = 37, rows = 1; at + rows < tokens.size(); at += rows, rows = rows % 4 + 1) {
@@ -88,7 +88,7 @@ TEST_CASE("the draft layer gives llama.cpp's logits") {
   CHECK(drafts_with(draft_norm::all_streams).mean > as_llama_cpp.mean);
 }
 
-TEST_CASE("a reduced draft head guesses the best of the common tokens and those that it has read") {
+TEST_CASE("a reduced draft head drafts the best of the common tokens and those seen in the text") {
   constexpr int common = 100;
   const golden& model = golden_named("qwen4exp");
   engine_options options = test_options();
@@ -104,7 +104,7 @@ TEST_CASE("a reduced draft head guesses the best of the common tokens and those 
   const std::span tokens(model.tokens);
   for (std::size_t end = 8; end < 100; end += 8) {
     for (detail::teacher_forcer* text : {&whole, &reduced}) {
-      text->read(tokens.subspan(end - 8, 8));
+      text->prefill(tokens.subspan(end - 8, 8));
       text->draft(tokens[end]);
     }
     const std::span<const float> logits = whole.logits(0);

@@ -32,7 +32,7 @@ generation_request story(int first, int pages) {
 
 }  // namespace
 
-TEST_CASE("a conversation is the same with its later pages in RAM, read afresh or resumed") {
+TEST_CASE("KV offload changes no bit of a fresh or a resumed conversation") {
   generation_request edited = story(0, 3);
   edited.prompt[400] += 1;
   for (const kv_format kv : {kv_format::fp16, kv_format::int8}) {
@@ -52,7 +52,7 @@ TEST_CASE("a conversation is the same with its later pages in RAM, read afresh o
   }
 }
 
-TEST_CASE("requests share the RAM for spilled pages, and wait when it is taken") {
+TEST_CASE("requests share the RAM for offloaded KV pages, and wait when it is full") {
   any_engine whole = open_offloading({});
   any_engine offloading = open_offloading(256);
   const std::vector requests{story(0, 2), story(5, 2), story(9, 3)};
@@ -63,7 +63,7 @@ TEST_CASE("requests share the RAM for spilled pages, and wait when it is taken")
   for (std::size_t i = 0; i < requests.size(); ++i) CHECK(clients[i]->said == ask(whole, requests[i])->said);
 }
 
-TEST_CASE("dense attention never spills") {
+TEST_CASE("dense attention never offloads its KV cache") {
   engine_options options = test_options();
   options.max_context = 1024;
   options.kv_resident = 256;

@@ -35,8 +35,8 @@ TEST_CASE("a stop token and the callback each end a reply") {
   REQUIRE(all.size() == 6);
   CHECK(all[0] == std::ranges::max_element(model.logits.back()) - model.logits.back().begin());
 
-  int heard = 0;
-  const generation cancelled = engine.generate(request, [&](token_id) { return ++heard < 3; });
+  int calls = 0;
+  const generation cancelled = engine.generate(request, [&](token_id) { return ++calls < 3; });
   CHECK(cancelled.finish == finish_reason::cancelled);
   CHECK(cancelled.tokens == token_list(all.begin(), all.begin() + 3));
 
@@ -70,7 +70,7 @@ TEST_CASE("what cannot fit is refused at the start, with the setting to change")
   CHECK_THROWS_WITH_AS(open_engine(data_path("models/mtp-qwen4exp.gguf")), Contains("draft layer"), error);
 }
 
-TEST_CASE("in the least memory that is accepted, prompts and KV pages borrow the cache and change nothing") {
+TEST_CASE("at the lowest memory limit, prefill and KV pages borrow cache slots and change no token") {
   const golden& model = golden_named("qwen4exp");
   engine_options options = test_options();
   options.expert_cache = 48;
@@ -101,7 +101,7 @@ TEST_CASE("in the least memory that is accepted, prompts and KV pages borrow the
   CHECK(tight.generate(request).tokens == expected);
 }
 
-TEST_CASE("a file cut short fails one request, and the engine works once it is whole again") {
+TEST_CASE("a truncated model file fails one request, and the engine works once it is restored") {
   const golden& model = golden_named("qwen35moe");
   const scratch_folder folder;
   const std::string bytes = read_file(model.model);

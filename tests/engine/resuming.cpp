@@ -31,7 +31,7 @@ generation_request with_next_turn(generation_request request, const client& answ
 
 }  // namespace
 
-TEST_CASE("an edited turn is read from the last boundary before it, and gets a fresh conversation's bits") {
+TEST_CASE("an edited turn is prefilled from the last boundary before it, and equals a fresh run") {
   for (const auto& [name, split] : {std::pair<const char*, std::vector<int>>{"qwen4exp", {}},
                                     {"qwen4exp", {1, 3}},
                                     {"qwen35", {}},
@@ -57,7 +57,7 @@ TEST_CASE("an edited turn is read from the last boundary before it, and gets a f
   }
 }
 
-TEST_CASE("a conversation goes on alike from the device, from RAM, and from disk on another split") {
+TEST_CASE("a conversation resumes identically from the device, RAM, and disk with another split") {
   const golden& model = golden_named("qwen4exp");
   const scratch_folder folder;
   const auto open_with_folder = [&](std::vector<int> split) {
@@ -92,7 +92,7 @@ TEST_CASE("a conversation goes on alike from the device, from RAM, and from disk
   CHECK(from_disk->said == expected->said);
 }
 
-TEST_CASE("no request goes on from a reply that another's lossy routing wrote") {
+TEST_CASE("a reply generated with per-request lossy routing is never reused as a prefix") {
   const golden& model = golden_named("qwen4exp");
   any_engine engine = open_engine(model.model, options_for(model));
   generation_request lossy = conversation_of(model);
@@ -123,7 +123,7 @@ TEST_CASE("a saved KV page holds nothing of the conversation that had the page b
   }
 }
 
-TEST_CASE("requests that arrive together read the start that they share once") {
+TEST_CASE("requests that arrive together prefill their shared prefix once") {
   const golden& model = golden_named("qwen4exp");
   engine_options options = options_for(model);
   options.batch = 4;

@@ -80,7 +80,8 @@ TEST_CASE_FIXTURE(copied_model, "the stages of a split share one storage") {
   CHECK(first_difference(expected, mixed_work(engine, model)) == -1);
 }
 
-TEST_CASE_FIXTURE(copied_model, "a prompt reads each expert at most once, and one token only its own") {
+TEST_CASE_FIXTURE(copied_model,
+                  "prefill reads each expert at most once, and for one token only the selected ones") {
   // In a pack, an expert is one read of whole blocks.
   const std::uint64_t pack_bytes = detail::write_pack(plan.model.experts, folder.path(), {});
   const std::size_t largest =
@@ -102,7 +103,7 @@ TEST_CASE_FIXTURE(copied_model, "a prompt reads each expert at most once, and on
   }
 }
 
-TEST_CASE_FIXTURE(copied_model, "a very long prompt reads whole layers, once, and changes no bit") {
+TEST_CASE_FIXTURE(copied_model, "a very long prefill reads whole layers from disk once, and changes no bit") {
   const std::uint64_t pack_bytes = detail::write_pack(plan.model.experts, folder.path(), {});
   const detail::expert_shape& shape = plan.model.shape.experts;
   const std::vector<token_id> tokens(160 * shape.count / shape.top_k + 1, model.tokens.front());
@@ -121,7 +122,7 @@ TEST_CASE_FIXTURE(copied_model, "a very long prompt reads whole layers, once, an
   CHECK(first_difference(logits_of(resident, tokens, logits_path::prompt), rows) == -1);
 }
 
-TEST_CASE_FIXTURE(copied_model, "a pack of something else is passed over, with a warning") {
+TEST_CASE_FIXTURE(copied_model, "an invalid expert pack is ignored with a warning") {
   write_file(folder / detail::pack_name, std::string(5000, 'x'));
   any_engine engine = open_engine(path, short_of_ram(storage_kind::unbuffered, 50));
   CHECK(warnings_about_files(engine) == 1);
@@ -153,7 +154,7 @@ TEST_CASE_FIXTURE(copied_model, "a saved profile puts the hot experts in place f
 }
 
 TEST_CASE_FIXTURE(copied_model,
-                  "a file that is truncated under any policy fails the request, and names itself") {
+                  "under any policy, a truncated file fails the request with an error that names it") {
   for (const storage_kind storage : all_policies) {
     write_file(path, read_file(model.model));
     any_engine engine = open_engine(path, short_of_ram(storage, 20));

@@ -10,7 +10,7 @@
 
 namespace strata::detail {
 
-TEST_CASE("a repetition is the latest of the longest") {
+TEST_CASE("prompt lookup returns the most recent of the longest matches") {
   const std::vector<token_id> text = {1, 2, 3,  4, 50, 0, 2, 3,  4, 60, 1, 2,
                                       3, 4, 70, 9, 2,  3, 4, 80, 1, 2,  3, 4};
   const repetition found = prompt_lookup().find(text);
@@ -20,7 +20,7 @@ TEST_CASE("a repetition is the latest of the longest") {
   CHECK(prompt_lookup().find(std::vector<token_id>{7}).continuation.empty());
 }
 
-TEST_CASE("a repetition is found wherever it lies in a long text") {
+TEST_CASE("prompt lookup finds a match anywhere in a long text") {
   for (int place = 0; place < 290; ++place) {
     std::vector<token_id> text(300);
     std::iota(text.begin(), text.end(), 0);
@@ -31,7 +31,7 @@ TEST_CASE("a repetition is found wherever it lies in a long text") {
   }
 }
 
-TEST_CASE("a growing text's repetitions are those that comparing with every place finds") {
+TEST_CASE("prompt lookup on a growing text agrees with a brute-force search") {
   for (const unsigned vocabulary : {1, 2, 5, 40}) {
     std::mt19937 random(vocabulary);
     prompt_lookup finder;
@@ -75,23 +75,23 @@ TEST_CASE("the oldest extra token gives up its row of the draft head") {
   CHECK(common.best[0].token == 19);
 }
 
-TEST_CASE("a guess is judged once those before it were right, even if it was not drafted") {
+TEST_CASE("a candidate is scored if the drafts before it were accepted, even if it was not used") {
   acceptance_rate taken{0, 0}, rival{0, 0}, passed_over{0, 0}, unreached{0, 0};
   proposal window{};
-  window.offers = {{0, 7, &taken}, {0, 8, &rival}, {1, 9, &passed_over}, {2, 4, &unreached}};
+  window.candidates = {{0, 7, &taken}, {0, 8, &rival}, {1, 9, &passed_over}, {2, 4, &unreached}};
   drafter::observe(window, std::vector<token_id>{7, 9});
   CHECK(taken.rate() == 1);
   CHECK(rival.rate() == 0);
   CHECK(passed_over.rate() == 1);
-  CHECK(unreached.tried == 0);
+  CHECK(unreached.trials == 0);
 }
 
-TEST_CASE("a row's price is its time in tokens") {
+TEST_CASE("the draft threshold is the time to verify one more token over the time per output token") {
   window_costs costs;
   // Windows take 4 ms and 1 ms a row, and give 2 tokens: on average 3.25 ms a token.
   for (int window = 0; window < 400; ++window)
     costs.observe(1 + window % 4, 4e-3 + 1e-3 * (1 + window % 4), 2);
-  CHECK(costs.row_price() == doctest::Approx(1 / 3.25).epsilon(0.02));
+  CHECK(costs.draft_threshold() == doctest::Approx(1 / 3.25).epsilon(0.02));
 }
 
 }  // namespace strata::detail

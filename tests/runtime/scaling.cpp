@@ -33,7 +33,7 @@ TEST_CASE("on a 12 GB card, 128K of context starves the cache of IQ3_XXS but not
   CHECK(context_starves_cache(q2, {&card, 1}));
 }
 
-TEST_CASE("sequences keep their bytes, with no gap, however they open, grow and close") {
+TEST_CASE("the page pool preserves sequences' bytes, with no gaps, as they open, grow and close") {
   model_description model;
   model.state_bytes = 7;
   model.page_bytes = 3;
@@ -71,7 +71,7 @@ TEST_CASE("sequences keep their bytes, with no gap, however they open, grow and 
   CHECK(wrong == 0);
 }
 
-TEST_CASE("like cards keep their order and get like shares, less the head") {
+TEST_CASE("similar GPUs keep their order and get similar shares, allowing for the output head") {
   const std::vector<stage_choice> stages = split_over({{11e9, 600e9}, {11e9, 610e9}});
   CHECK(stages[0].card == 0);
   CHECK(stages[0].layers + stages[1].layers == 48);
@@ -79,7 +79,7 @@ TEST_CASE("like cards keep their order and get like shares, less the head") {
   CHECK(stages[0].layers <= 27);
 }
 
-TEST_CASE("a larger card gets more layers, and a feeble one no fewer than three") {
+TEST_CASE("a larger card gets more layers, and a very weak one at least three") {
   const std::vector<stage_choice> unequal = split_over({{7e9, 600e9}, {23e9, 600e9}});
   CHECK(unequal[1].layers > 2 * unequal[0].layers);
   const std::vector<stage_choice> feeble = split_over({{2e9, 20e9}, {23e9, 900e9}});
@@ -91,7 +91,7 @@ TEST_CASE("a much slower card that is listed last does not get the head") {
   CHECK(split_over({{23e9, 900e9}, {8e9, 100e9}}).back().card == 0);
 }
 
-TEST_CASE("a way that loses is left, but tried now and then") {
+TEST_CASE("throughput_choice prefers the faster option but still tries the slower one") {
   for (const bool better : {false, true}) {
     throughput_choice choice;
     int took_better = 0;

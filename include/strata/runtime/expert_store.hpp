@@ -67,7 +67,7 @@ class expert_store {
   class view;
 
   void adopt_pack(const progress_callback& progress);
-  std::vector<std::vector<float>> first_worth() const;
+  std::vector<std::vector<float>> initial_priorities() const;
 
   model_description model_;  ///< Its experts may have been pointed into the pack.
   expert_store_plan plan_;
@@ -75,9 +75,9 @@ class expert_store {
   std::unique_ptr<file> pack_;
   std::vector<file_watch> files_;
   std::filesystem::path profile_path_;
-  std::mutex profile_turn_;
+  std::mutex profile_mutex_;
   expert_profile profile_;
-  std::mutex turn_;
+  std::mutex storage_mutex_;
   std::unique_ptr<any_storage> storage_;
 };
 

@@ -34,15 +34,15 @@ class sequence {
   /// All that is committed. Only `with_state` does it get a checkpoint at its end.
   std::shared_ptr<kv_snapshot> save(bool with_state);
 
-  std::span<const token_id> history() const { return std::span(text).first(length); }
+  std::span<const token_id> history() const { return std::span(tokens).first(length); }
 
-  std::vector<token_id> text;  ///< The committed tokens, then those being read or verified.
-  int length = 0;              ///< Of the committed ones.
-  int applied = 0;             ///< See `segment`.
+  std::vector<token_id> tokens;  ///< The committed tokens, then those being read or verified.
+  int length = 0;                ///< Of the committed ones.
+  int applied = 0;               ///< See `segment`.
   std::map<int, checkpoint> checkpoints;
 
  private:
-  void cut_to(int to);
+  void truncate_to(int to);
 
   model_runner& runner_;
   int number_;

@@ -12,7 +12,7 @@ class teacher_forcer {
   explicit teacher_forcer(scheduler& idle);
 
   /// Appends a prompt. Its last row becomes result 0; `every_row`, if not empty, hears all of them.
-  void read(std::span<const token_id> tokens, const logits_sink& every_row = {});
+  void prefill(std::span<const token_id> tokens, const logits_sink& on_logits = {});
   /// Runs a window, whose rows become the results, and keeps the first `kept` of them.
   void verify(std::span<const token_id> tokens, int kept);
   /// Makes the draft layer's guess at the token after `next` result 0. The first call after `read` or
@@ -26,8 +26,8 @@ class teacher_forcer {
   void guarded(int more_positions, const std::function<void()>& work);
 
   model_runner& runner_;
-  sequence text_;
-  decode_pipeline steps_;
+  sequence seq_;
+  decode_pipeline pipeline_;
   std::vector<token_id> drafts_;
 };
 

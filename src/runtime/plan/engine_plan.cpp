@@ -28,7 +28,7 @@ void check_options(const engine_options& options) {
     fail<usage_error>("speculative decoding cannot verify {} tokens at once; set {} from 1 to {}",
                       options.window_rows, option_name("window_rows"), max_window_rows);
   if (options.pcie_fraction && !(*options.pcie_fraction >= 0 && *options.pcie_fraction <= 1))
-    fail<usage_error>("{} is not a share; set {} from 0 to 1, or auto", *options.pcie_fraction,
+    fail<usage_error>("{} is not a fraction; set {} from 0 to 1, or auto", *options.pcie_fraction,
                       option_name("pcie_fraction"));
   if (options.expert_cache.value_or(0) < 0 || options.prompt_chunk < 0 || options.max_context < 0)
     fail<usage_error>("a size is negative; check {}, {} and {}", option_name("expert_cache"),
@@ -73,8 +73,9 @@ std::vector<stage_choice> given_split(const engine_options& options, int layers)
   int first = 0;
   for (const int end : ends) {
     if (end <= first || end > layers)
-      fail<usage_error>("a stage would have no layers; give {} rising layers from 1 to {}, or auto",
-                        option_name("layer_split"), layers - 1);
+      fail<usage_error>(
+          "a stage would have no layers; give {} increasing layer numbers from 1 to {}, or auto",
+          option_name("layer_split"), layers - 1);
     stages.push_back({static_cast<int>(stages.size()), end - first});
     first = end;
   }

@@ -44,23 +44,23 @@ prefill_layout layout_of(const model_description& model, const memory_plan& plan
   const auto even_part = [](int whole, int most) { return ceil_div(whole, ceil_div(whole, most)); };
   span = even_part(size.rows, span);
   chunk = even_part(span, chunk);
-  return {span, chunk, staging_bytes(model, plan, span, chunk, ample), size.cuts};
+  return {span, chunk, staging_bytes(model, plan, span, chunk, ample), size.checkpoints};
 }
 
 /// What the arena needs beside the sequences so that any prompt can be read: at best, and at the very least.
-std::size_t prompt_bytes(const model_description& model, const memory_plan& plan, const backend_sizes& sizes,
-                         bool ample) {
+std::size_t prefill_bytes(const model_description& model, const memory_plan& plan, const backend_sizes& sizes,
+                          bool ample) {
   const int chunk = ample ? plan.longest_chunk : std::min(least_chunk, plan.longest_chunk);
   const int span = ample ? plan.longest_span : chunk;
   const prefill_layout layout{span, chunk, staging_bytes(model, plan, span, chunk, ample),
-                              ample ? most_cuts(model) : 0};
+                              ample ? checkpoint_limit(model) : 0};
   return measure<prefill_memory>(model, sizes, layout, model.context);
 }
 
 std::uint64_t device_budget(const model_description& model, const memory_plan& plan, std::uint64_t allowed) {
   if (plan.device.is_host) return left_of(allowed, plan.pinned_bytes);
-  const std::uint64_t recordings = plan.batch > 1 ? plan.step_rows - 1 : 0;
-  return left_of(allowed, driver_reserve + recordings * model.layers.size() * graph_reserve);
+  const std::uint64_t graphs = plan.batch > 1 ? plan.step_rows - 1 : 0;
+  return left_of(allowed, driver_reserve + graphs * model.layers.size() * graph_reserve);
 }
 
 [[noreturn]] void refuse(const memory_plan& plan, const model_description& model, std::uint64_t needed,
@@ -92,9 +92,10 @@ void plan_arena(memory_plan& plan, const model_description& model, const engine_
   // Only the host's part in a layer can tell what was picked.
   plan.complete = wanted == plan.experts && (!options.on_routing || plan.experts == 0);
   plan.complete =
-      plan.complete && plan.expert_bytes + plan.kv_bytes + prompt_bytes(model, plan, sizes, true) <= room;
-  const std::size_t least_prompt = prompt_bytes(model, plan, sizes, false);
-  if (plan.kv_bytes + least_prompt > room) refuse(plan, model, fixed + plan.kv_bytes + least_prompt, budget);
+      plan.complete && plan.expert_bytes + plan.kv_bytes + prefill_bytes(model, plan, sizes, true) <= room;
+  const std::size_t least_prefill = prefill_bytes(model, plan, sizes, false);
+  if (plan.kv_bytes + least_prefill > room)
+    refuse(plan, model, fixed + plan.kv_bytes + least_prefill, budget);
 
   plan.slots = std::min(wanted, expert_cache::slots_within(model.experts, room));
   if (allowed.slots && plan.slots < wanted)
@@ -103,8 +104,8 @@ void plan_arena(memory_plan& plan, const model_description& model, const engine_
   plan.cache_bytes = expert_cache::bytes_for(model.experts, plan.slots);
 
   // Further sequences may take what nothing else wants, or else half of a card, or an eighth of RAM.
-  const std::size_t others = plan.cache_bytes + prompt_bytes(model, plan, sizes, true);
-  std::size_t spare = plan.complete ? room - others : std::min(room / 2, room - least_prompt);
+  const std::size_t others = plan.cache_bytes + prefill_bytes(model, plan, sizes, true);
+  std::size_t spare = plan.complete ? room - others : std::min(room / 2, room - least_prefill);
   if (plan.device.is_host) spare = std::min(spare, room / 8);
   const std::size_t batch =
       page_pool::bytes_for(model, plan.batch, plan.batch * device_pages(model, page_count(model.context)));
@@ -115,9 +116,9 @@ void plan_arena(memory_plan& plan, const model_description& model, const engine_
 
 }  // namespace
 
-int most_cuts(const model_description& model) {
+int checkpoint_limit(const model_description& model) {
   if (model.state_bytes == 0) return 0;
-  return static_cast<int>(std::clamp<std::uint64_t>(512 * mib / model.state_bytes, 3, max_cuts));
+  return static_cast<int>(std::clamp<std::uint64_t>(512 * mib / model.state_bytes, 3, max_checkpoints));
 }
 
 int most_core_slots(const model_description& model, const memory_plan& plan) {

@@ -35,9 +35,9 @@ job_output::job_output(job work, const model_description& model)
     : work_(std::move(work)),
       sampler_(work_.request.sampling, model.shape.vocabulary, work_.request.prompt.size()),
       text_(work_.request.prompt),
-      left_(std::min(work_.request.max_new_tokens, model.context - static_cast<int>(text_.size()))) {
+      tokens_left_(std::min(work_.request.max_new_tokens, model.context - static_cast<int>(text_.size()))) {
   check_prompt(model, text_);
-  if (left_ < 0) fail<usage_error>("a reply cannot have {} tokens; give 0 or more", left_);
+  if (tokens_left_ < 0) fail<usage_error>("a reply cannot have {} tokens; give 0 or more", tokens_left_);
   const int best = work_.log_probabilities.value_or(0);
   if (best < 0 || best > most_log_probabilities)
     fail<usage_error>("{} best tokens cannot be reported; ask for 0 to {}", best, most_log_probabilities);
@@ -53,7 +53,7 @@ token_id job_output::choose(stage_logits& results, int row) {
   return sampler_.sample(results.logits(row), text_, constraint);
 }
 
-bool job_output::announce(token_id token, stage_logits& results, int row) const {
+bool job_output::emit(token_id token, stage_logits& results, int row) const {
   if (!work_.log_probabilities) return work_.listener->on_token({token}, {});
   const best_logits& ranked = results.best(row);
   std::vector<scored_token> best;
@@ -66,21 +66,21 @@ bool job_output::announce(token_id token, stage_logits& results, int row) const 
 }
 
 void job_output::extend(stage_logits& results, int row) {
-  if (left_ == 0) return end(finish_reason::length);
+  if (tokens_left_ == 0) return end(finish_reason::length);
   try {
     const token_id token = choose(results, row);
     const std::vector<token_id>& stops = work_.request.stop_tokens;
     if (std::ranges::find(stops, token) != stops.end()) return end(finish_reason::stop);
     text_.push_back(token);
     if (work_.constraint) work_.constraint->accept(token);
-    if (--left_ == 0) end(finish_reason::length);
-    if (!announce(token, results, row)) end(finish_reason::cancelled);
+    if (--tokens_left_ == 0) end(finish_reason::length);
+    if (!emit(token, results, row)) end(finish_reason::cancelled);
   } catch (...) {
     fail_with_current_exception();
   }
 }
 
-void job_output::heed_cancellation() {
+void job_output::check_cancelled() {
   if (!ended_ && work_.cancelled->load()) end(finish_reason::cancelled);
 }
 
@@ -89,9 +89,9 @@ void job_output::fail_with_current_exception() {
   end(finish_);
 }
 
-void job_output::tell(const std::function<void(job_listener&)>& news) {
+void job_output::notify(const std::function<void(job_listener&)>& call) {
   try {
-    news(*work_.listener);
+    call(*work_.listener);
   } catch (...) {
     fail_with_current_exception();
   }
@@ -106,7 +106,7 @@ void job_output::report(generation result) const {
 
 void job_output::end(finish_reason why) {
   finish_ = why;
-  left_ = 0;
+  tokens_left_ = 0;
   ended_ = true;
 }
 

@@ -7,8 +7,9 @@
 namespace strata::detail {
 namespace {
 
-std::shared_ptr<const kv_snapshot> copy_of(sequence& text, const conversation_owner& owner, bool with_state) {
-  std::shared_ptr<kv_snapshot> saved = text.save(with_state);
+std::shared_ptr<const kv_snapshot> snapshot_of(sequence& seq, const conversation_owner& owner,
+                                               bool with_state) {
+  std::shared_ptr<kv_snapshot> saved = seq.save(with_state);
   saved->owner = owner;
   return saved;
 }
@@ -16,104 +17,106 @@ std::shared_ptr<const kv_snapshot> copy_of(sequence& text, const conversation_ow
 }  // namespace
 
 void prefix_reuse::configure(prefix_cache_options options) {
-  store_.emplace(runner_.format(), std::move(options));
+  cache_.emplace(runner_.format(), std::move(options));
 }
 
-prefix_cache& prefix_reuse::store() {
-  return store_ ? *store_ : store_.emplace(runner_.format(), prefix_cache_options{});
+prefix_cache& prefix_reuse::cache() {
+  return cache_ ? *cache_ : cache_.emplace(runner_.format(), prefix_cache_options{});
 }
 
 std::pair<int, int> prefix_reuse::match_on_device(std::span<const token_id> prompt,
                                                   const conversation_owner& owner) const {
-  if (!left_ || !owner.shares_with(left_owner_)) return {0, 0};
+  if (!resident_ || !owner.shares_with(resident_owner_)) return {0, 0};
   // The last token is always read, for its logits.
   const auto shared = static_cast<int>(
-      std::ranges::mismatch(prompt.first(prompt.size() - 1), left_->history()).in1 - prompt.begin());
-  return {shared, shared == left_->length || runner_.model().state_bytes == 0 ? shared : 0};
+      std::ranges::mismatch(prompt.first(prompt.size() - 1), resident_->history()).in1 - prompt.begin());
+  return {shared, shared == resident_->length || runner_.model().state_bytes == 0 ? shared : 0};
 }
 
-int prefix_reuse::unread(std::span<const token_id> prompt, const conversation_owner& owner) {
+int prefix_reuse::uncached_tokens(std::span<const token_id> prompt, const conversation_owner& owner) {
   const int on_device = match_on_device(prompt, owner).second;
   return static_cast<int>(prompt.size()) -
-         std::max(on_device, store_ ? store_->find(prompt, on_device, owner).length : 0);
+         std::max(on_device, cache_ ? cache_->find(prompt, on_device, owner).length : 0);
 }
 
 std::unique_ptr<sequence> prefix_reuse::resume(std::span<const token_id> prompt,
                                                const conversation_owner& owner, reuse_report& reuse) {
   const auto positions = static_cast<int>(prompt.size());
-  if (left_ ? !left_->reserve(positions) : !sequence::can_open(runner_, positions)) return nullptr;
+  if (resident_ ? !resident_->reserve(positions) : !sequence::can_open(runner_, positions)) return nullptr;
   const auto [shared, on_device] = match_on_device(prompt, owner);
-  const prefix_cache::match found = store_ ? store_->find(prompt, on_device, owner) : prefix_cache::match{};
-  std::unique_ptr<sequence> text = left_ ? std::move(left_) : std::make_unique<sequence>(runner_);
+  const prefix_cache::match found = cache_ ? cache_->find(prompt, on_device, owner) : prefix_cache::match{};
+  std::unique_ptr<sequence> seq = resident_ ? std::move(resident_) : std::make_unique<sequence>(runner_);
   reuse = {positions, 0, std::max(shared, found.shared)};
   if (found.source) {
-    text->load(*found.source, found.length);
+    seq->load(*found.source, found.length);
     reuse.source = found.from_disk ? reuse_source::disk : reuse_source::ram;
   } else if (on_device > 0) {
-    if (on_device < text->length) text->rewind(on_device);
+    if (on_device < seq->length) seq->rewind(on_device);
     reuse.source = reuse_source::device;
   } else {
-    text->restart();
+    seq->restart();
   }
-  reuse.reused = text->length;
-  return text;
+  reuse.reused = seq->length;
+  return seq;
 }
 
-std::vector<int> prefix_reuse::cuts_for(const job& work, const sequence& text) {
+std::vector<int> prefix_reuse::checkpoints_for(const job& work, const sequence& seq) {
   const model_description& model = runner_.model();
   const auto end = static_cast<int>(work.request.prompt.size());
-  if (!work.keeps || model.state_bytes == 0 || !store().wants(end)) return {};
+  if (!work.keeps || model.state_bytes == 0 || !cache().wants(end)) return {};
 
   // Reading a few tokens again is quicker than copying a large state.
   const auto least_gap = static_cast<int>(std::min<std::uint64_t>(64, 1 + model.state_bytes / (2 * mib)));
   std::vector<int> places = work.request.boundaries;
   if (places.empty()) places.push_back(end - 1);
-  std::vector<int> cuts;
-  int last = text.checkpoints.empty() ? 0 : text.checkpoints.rbegin()->first;
+  std::vector<int> checkpoints;
+  int last = seq.checkpoints.empty() ? 0 : seq.checkpoints.rbegin()->first;
   for (const int place : places) {
     const int within = std::min(place, end - 1);
-    if (within > text.length && within >= last + least_gap) cuts.push_back(last = within);
+    if (within > seq.length && within >= last + least_gap) checkpoints.push_back(last = within);
   }
 
   // The first ends the system prompt, which other conversations share; the last are the likeliest edits.
-  const int surplus = static_cast<int>(cuts.size()) - most_cuts(model);
-  const auto first_dropped = cuts.begin() + (text.checkpoints.empty() && surplus > 0 ? 1 : 0);
-  if (surplus > 0) cuts.erase(first_dropped, first_dropped + surplus);
-  while (!cuts.empty() && !store().make_room(cuts.size() * model.state_bytes)) cuts.erase(cuts.begin());
-  return cuts;
+  const int surplus = static_cast<int>(checkpoints.size()) - checkpoint_limit(model);
+  const auto first_dropped = checkpoints.begin() + (seq.checkpoints.empty() && surplus > 0 ? 1 : 0);
+  if (surplus > 0) checkpoints.erase(first_dropped, first_dropped + surplus);
+  while (!checkpoints.empty() && !cache().make_room(checkpoints.size() * model.state_bytes))
+    checkpoints.erase(checkpoints.begin());
+  return checkpoints;
 }
 
-void prefix_reuse::save(sequence& text, const conversation_owner& owner, bool with_state) {
-  const bool resumable = with_state || runner_.model().state_bytes == 0 || !text.checkpoints.empty();
-  if (text.length > 0 && resumable && store().wants(text.length) &&
-      store().make_room(text.unsaved_bytes(with_state)))
-    offer(copy_of(text, owner, with_state));
+void prefix_reuse::save(sequence& seq, const conversation_owner& owner, bool with_state) {
+  const bool resumable = with_state || runner_.model().state_bytes == 0 || !seq.checkpoints.empty();
+  if (seq.length > 0 && resumable && cache().wants(seq.length) &&
+      cache().make_room(seq.unsaved_bytes(with_state)))
+    offer(snapshot_of(seq, owner, with_state));
 }
 
-void prefix_reuse::leave(std::unique_ptr<sequence> text, conversation_owner owner) {
-  left_ = std::move(text);
-  left_owner_ = std::move(owner);
+void prefix_reuse::keep_on_device(std::unique_ptr<sequence> seq, conversation_owner owner) {
+  resident_ = std::move(seq);
+  resident_owner_ = std::move(owner);
 }
 
 void prefix_reuse::offer(std::shared_ptr<const kv_snapshot> saved) {
   last_[saved->owner.key] = {.tokens = saved->tokens, .owner = saved->owner};
-  store().put(std::move(saved));
+  cache().put(std::move(saved));
 }
 
 bool prefix_reuse::erase(std::uint64_t label) {
   std::erase_if(last_, [&](const auto& each) { return each.second.owner.has(label); });
-  const bool on_device = left_ && left_owner_.has(label);
+  const bool on_device = resident_ && resident_owner_.has(label);
   if (on_device) clear_device();
-  return store().erase(label) || on_device;
+  return cache().erase(label) || on_device;
 }
 
 std::shared_ptr<const kv_snapshot> prefix_reuse::last(const std::string& key) {
-  if (left_ && left_->length > 0 && left_owner_.key == key) return copy_of(*left_, left_owner_, true);
+  if (resident_ && resident_->length > 0 && resident_owner_.key == key)
+    return snapshot_of(*resident_, resident_owner_, true);
   const auto found = last_.find(key);
   if (found == last_.end()) return nullptr;
   std::vector<token_id> continued = found->second.tokens;
   continued.push_back(0);
-  return store().find(continued, 0, found->second.owner).source;
+  return cache().find(continued, 0, found->second.owner).source;
 }
 
 }  // namespace strata::detail

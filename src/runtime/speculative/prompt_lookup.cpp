@@ -20,8 +20,8 @@ std::size_t hash_of(std::span<const token_id> ending) {
 repetition prompt_lookup::find(std::span<const token_id> text) {
   const auto length = static_cast<int>(text.size());
   latest_.resize(std::size_t{1} << hash_bits);
-  for (auto place = static_cast<int>(earlier_.size()); place <= length; ++place)
-    earlier_.push_back(std::exchange(latest_[hash_of(text.first(place).last(shortest_match))], place));
+  for (auto position = static_cast<int>(earlier_.size()); position <= length; ++position)
+    earlier_.push_back(std::exchange(latest_[hash_of(text.first(position).last(shortest_match))], position));
 
   repetition best;
   for (int end = earlier_[length]; end > 0 && best.matched < longest_match; end = earlier_[end]) {

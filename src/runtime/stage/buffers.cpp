@@ -57,10 +57,10 @@ prefill_memory::prefill_memory(carver& room, const model_description& model, con
       carried(room, model.shape.streams, layout.span),
       scratch(room, model, sizes, pass::prefill, layout.chunk, context),
       lists(room, model.shape.experts, layout.chunk),
-      segments(room.take<segment>(ceil_div(layout.span, layout.chunk) + layout.cuts)),
+      segments(room.take<segment>(ceil_div(layout.span, layout.chunk) + layout.checkpoints)),
       embeddings(room.take<std::byte>((layout.span + 1) * embedding_bytes(model))),
       ngram_rows(room.take<std::byte>(layout.span * ngram_bytes(model))),
-      states(room.take<std::byte>(layout.cuts * model.state_bytes)) {}
+      states(room.take<std::byte>(layout.checkpoints * model.state_bytes)) {}
 
 pinned_memory::pinned_memory(carver& room, const model_description& model, const memory_plan& plan)
     : inputs(room, model, plan),
@@ -70,7 +70,7 @@ pinned_memory::pinned_memory(carver& room, const model_description& model, const
       best(room.take<best_logits>(2 * result_rows(plan))),
       logits(room.take<float>(model.shape.vocabulary)),
       pages(room.take<std::byte*>(page_table_entries(model, plan))),
-      segments(room.take<segment>(plan.longest_span + max_cuts)),
+      segments(room.take<segment>(plan.longest_span + max_checkpoints)),
       embeddings(room.take<std::byte>((plan.longest_span + 1) * embedding_bytes(model))),
       ngram_rows(room.take<std::byte>(plan.longest_span * ngram_bytes(model))),
       offloaded(room.take<std::byte>(plan.kv_offload_bytes)) {}

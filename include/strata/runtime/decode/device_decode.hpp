@@ -55,7 +55,7 @@ class device_decode final : public stage_decode, public stage_draft {
       ended_ = device_.mark(queue::compute);
       // This runs while the host samples. Each sequence's last row is stored again with its first guess.
       if (model_.drafter && (step.is_followed || step.rows > std::ssize(step.parts)))
-        run(shape_of(work::draft_keys, step));
+        run(shape_of(work::draft_kv, step));
     }
     if (!experts_.has_timed_out()) experts_.use_rest();
     if (!device_.reached(ended_)) return false;
@@ -67,7 +67,7 @@ class device_decode final : public stage_decode, public stage_draft {
       launch(step);
       return false;
     }
-    if (replays_ && ++steps_since_timeout_ == steps_to_regain_trust) recent_timeouts_ = 0;
+    if (replays_ && ++steps_since_timeout_ == steps_to_reset_backoff) recent_timeouts_ = 0;
     if (!model_.head) loaded_.pinned.handed.hand_to(step.handed->rows(), step.rows, std::memcpy);
     return true;
   }
@@ -113,9 +113,9 @@ class device_decode final : public stage_decode, public stage_draft {
   void abandon() { experts_.raise_alarm(); }
 
  private:
-  static constexpr int steps_to_regain_trust = 256;
+  static constexpr int steps_to_reset_backoff = 256;
 
-  enum class work { trunk, draft_keys, draft };
+  enum class work { trunk, draft_kv, draft };
 
   struct step_shape {
     work kind;
@@ -156,17 +156,17 @@ class device_decode final : public stage_decode, public stage_draft {
   void capture_all() {
     const memory_plan& plan = loaded_.plan;
     const auto capture_window = [&](int rows, int segments) {
-      recorded(usual_, {work::trunk, rows, segments});
-      if (model_.drafter) recorded(usual_, {work::draft_keys, rows, segments});
+      graph_for(graphs_, {work::trunk, rows, segments});
+      if (model_.drafter) graph_for(graphs_, {work::draft_kv, rows, segments});
     };
     for (int rows = 1; rows <= plan.window_rows; ++rows) capture_window(rows, 1);
     for (int rows = 2; plan.batch > 1 && rows <= plan.step_rows; ++rows)
       capture_window(rows, segments_of(rows, 2));
     for (int rows = 1; model_.drafter && rows <= plan.step_sequences(); ++rows)
-      recorded(usual_, {work::draft, rows, rows});
+      graph_for(graphs_, {work::draft, rows, rows});
   }
 
-  const std::function<void()>& recorded(graph_cache& kept, const step_shape& shape) {
+  const std::function<void()>& graph_for(graph_cache& kept, const step_shape& shape) {
     std::function<void()>& replay = kept[shape];
     if constexpr (graph_backend<Backend>) {
       if (replay) return replay;
@@ -180,10 +180,10 @@ class device_decode final : public stage_decode, public stage_draft {
   /// A request's own routing is recorded when it is first needed, and kept until another's is.
   void run(const step_shape& shape) {
     if (!replays_) return enqueue(shape);
-    if (!request_routing_ || shape.kind == work::draft_keys) return recorded(usual_, shape)();
-    if (!same_routing(captured_routing_, request_routing_)) routed_.clear();
+    if (!request_routing_ || shape.kind == work::draft_kv) return graph_for(graphs_, shape)();
+    if (!same_routing(captured_routing_, request_routing_)) request_graphs_.clear();
     captured_routing_ = request_routing_;
-    recorded(routed_, shape)();
+    graph_for(request_graphs_, shape)();
   }
 
   void launch(const step_request& step) {
@@ -227,7 +227,7 @@ class device_decode final : public stage_decode, public stage_draft {
   }
 
   void enqueue(const step_shape& shape) {
-    if (shape.kind != work::draft_keys) enqueue_inputs(shape.rows);
+    if (shape.kind != work::draft_kv) enqueue_inputs(shape.rows);
     const window rows{pass::decode, shape.rows, model_.context, shape.segments, step_.inputs.segments};
     forward<Backend> pass(device_, model_, loaded_.weights, step_.scratch,
                           shape.kind == work::trunk ? step_.trunk : step_.draft, rows);
@@ -284,7 +284,7 @@ class device_decode final : public stage_decode, public stage_draft {
   bool uses_graphs_;
   decode_experts<Backend> experts_;
   draft_vocabulary draft_tokens_{model_};
-  graph_cache usual_, routed_;
+  graph_cache graphs_, request_graphs_;
   std::optional<routing::tunable> captured_routing_;
 
   int recent_timeouts_ = 0;

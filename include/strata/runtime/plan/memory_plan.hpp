@@ -64,14 +64,14 @@ memory_plan plan_memory(const model_description& model, const engine_options& op
                         const stage_allowance& allowed, const backend_sizes& sizes);
 
 /// The most checkpoints that one prompt is worth.
-int most_cuts(const model_description& model);
+int checkpoint_limit(const model_description& model);
 
 /// The most of a layer's slots that may be its core (see `expert_cache`). A prompt of 16K borrows the rest.
 int most_core_slots(const model_description& model, const memory_plan& plan);
 
 /// A prompt's new rows, the position at which they end, and its checkpoints.
 struct prefill_size {
-  int rows, context, cuts;
+  int rows, context, checkpoints;
 };
 
 /// The best way to read a prompt within `room` bytes. With no cuts, there is one in what the pool leaves.

@@ -36,11 +36,11 @@ class device_prefill final : public stage_prefill {
     chunk_ = ceil_div(span_.rows, chunks_);
     chunks_ = ceil_div(span_.rows, chunk_);
     steps_ = 0;
-    cut_into_pieces();
+    split_into_slices();
     send_segments();
     if (model_.first_layer == 0 || model_.drafter) send_embeddings();
     if (std::ranges::any_of(model_.layers, [](const layer& each) { return each.ngrams.has_value(); }))
-      lookups_.announce(span_.text.first(span_.first + span_.rows), span_.rows);
+      lookups_.announce(span_.tokens.first(span_.first + span_.rows), span_.rows);
     if (from_before)
       from_before->rows().hand_to(memory_.carried, span_.rows, std::bind_front(&Backend::upload, &device_));
     experts_.emplace(loaded_.tiers, planner_, pass_layout(), loaded_.counters.prompt);
@@ -52,9 +52,9 @@ class device_prefill final : public stage_prefill {
     const int first = steps_ % chunks_ * chunk_;
     const int rows = std::min(chunk_, span_.rows - first);
     if (next.ngrams && first == 0) send_ngram_rows();
-    for (const piece& each : pieces_)
+    for (const slice& each : slices_)
       if (each.row / chunk_ == first / chunk_) run_mixer(next, each);
-    forward<Backend> chunk = pass_over(first, rows, pieces_.front());
+    forward<Backend> chunk = pass_over(first, rows, slices_.front());
     chunk.resume_after_mixer();
     if (experts_) chunk.run_feed_forward(next, *experts_);
     if (&next == &model_.layers.back() && model_.head) chunk.add_pending();
@@ -63,7 +63,7 @@ class device_prefill final : public stage_prefill {
 
   void run_head(int row, int count) override {
     resume();
-    pass_over(row, count, pieces_.front()).run_head(loaded_.step.logits, loaded_.pinned.best);
+    pass_over(row, count, slices_.front()).run_head(loaded_.step.logits, loaded_.pinned.best);
     device_.wait(device_.mark(queue::compute));
   }
 
@@ -78,30 +78,31 @@ class device_prefill final : public stage_prefill {
     return next;
   }
 
-  void save_cut(int index, std::byte* to) override {
+  void save_checkpoint(int index, std::byte* to) override {
     device_.download(to, state_at(index), model_.state_bytes);
   }
 
  private:
-  struct piece {
+  struct slice {
     int row, rows;
-    int cut = -1;  ///< That it ends at.
+    int checkpoint_index = -1;  ///< That it ends at.
   };
 
   void resume() {
     if (arena_.take_turn(this)) send_segments();
   }
 
-  void cut_into_pieces() {
-    pieces_.clear();
-    auto next_cut = span_.cuts.begin();
-    for (int row = 0; row < span_.rows; row += pieces_.back().rows) {
+  void split_into_slices() {
+    slices_.clear();
+    auto next_checkpoint = span_.checkpoints.begin();
+    for (int row = 0; row < span_.rows; row += slices_.back().rows) {
       const int chunk_end = std::min(span_.rows, (row / chunk_ + 1) * chunk_);
-      if (next_cut != span_.cuts.end() && next_cut->position - span_.first <= chunk_end) {
-        pieces_.push_back({row, next_cut->position - span_.first - row, next_cut->index});
-        ++next_cut;
+      if (next_checkpoint != span_.checkpoints.end() &&
+          next_checkpoint->position - span_.first <= chunk_end) {
+        slices_.push_back({row, next_checkpoint->position - span_.first - row, next_checkpoint->index});
+        ++next_checkpoint;
       } else {
-        pieces_.push_back({row, chunk_end - row});
+        slices_.push_back({row, chunk_end - row});
       }
     }
   }
@@ -119,17 +120,19 @@ class device_prefill final : public stage_prefill {
   }
 
   /// Only a mixer reads the segment.
-  forward<Backend> pass_over(int row, int count, const piece& owner) {
+  forward<Backend> pass_over(int row, int count, const slice& owner) {
     const window rows{pass::prefill, count, span_.first + row + count, 1,
-                      memory_.segments + (&owner - pieces_.data())};
+                      memory_.segments + (&owner - slices_.data())};
     return {device_, model_, loaded_.weights, memory_.scratch, memory_.carried.from(row), rows};
   }
 
-  std::byte* state_at(int cut) const { return memory_.states + cut * model_.state_bytes; }
+  std::byte* state_at(int checkpoint_index) const {
+    return memory_.states + checkpoint_index * model_.state_bytes;
+  }
 
-  void copy_at_cut(const piece& done, const state_range& part) {
-    if (done.cut >= 0)
-      device_.copy(queue::compute, state_at(done.cut) + part.offset,
+  void copy_to_checkpoint(const slice& done, const state_range& part) {
+    if (done.checkpoint_index >= 0)
+      device_.copy(queue::compute, state_at(done.checkpoint_index) + part.offset,
                    arena_.state(span_.sequence) + part.offset, part.bytes);
   }
 
@@ -155,7 +158,7 @@ class device_prefill final : public stage_prefill {
                     (end - first) * shape.page_bytes());
   }
 
-  void run_mixer(const layer& next, const piece& rows) {
+  void run_mixer(const layer& next, const slice& rows) {
     forward<Backend> pass = pass_over(rows.row, rows.rows, rows);
     if (&next == &model_.layers.front() && model_.first_layer == 0) {
       pass.embed(memory_.embeddings + rows.row * embedding_bytes(model_));
@@ -169,25 +172,25 @@ class device_prefill final : public stage_prefill {
     }
     pass.run_mixer(next, memory_.ngram_rows + rows.row * ngram_bytes(model_));
     copy_offloaded(next, position, position + rows.rows, false);
-    copy_at_cut(rows, next.state);
+    copy_to_checkpoint(rows, next.state);
   }
 
   /// Keeps the last row for a first guess, and stores every row's keys. This overwrites the residual.
   void run_drafter(const draft_layer& drafter) {
-    for (const piece& each : pieces_) {
+    for (const slice& each : slices_) {
       const float* residual = memory_.carried.from(each.row).residual;
       device_.copy(queue::compute, arena_.state(span_.sequence) + drafter.tail.offset,
                    memory_.carried.from(each.row + each.rows - 1).residual, drafter.tail.bytes);
       forward<Backend> pass = pass_over(each.row, each.rows, each);
       pass.embed_for_draft(drafter, residual, memory_.embeddings + (each.row + 1) * embedding_bytes(model_));
       pass.store_keys(drafter.body);
-      copy_at_cut(each, drafter.body.state);
-      copy_at_cut(each, drafter.tail);
+      copy_to_checkpoint(each, drafter.body.state);
+      copy_to_checkpoint(each, drafter.tail);
     }
   }
 
   void send_segments() {
-    for (segment* next = loaded_.pinned.segments; const piece& each : pieces_) {
+    for (segment* next = loaded_.pinned.segments; const slice& each : slices_) {
       const int position = span_.first + each.row;
       *next++ = {arena_.state(span_.sequence),
                  arena_.page_table(span_.sequence),
@@ -196,21 +199,21 @@ class device_prefill final : public stage_prefill {
                  position,
                  each.row == 0 ? span_.applied : position};
     }
-    device_.copy(queue::compute, memory_.segments, loaded_.pinned.segments, sizeof(segment) * pieces_.size());
+    device_.copy(queue::compute, memory_.segments, loaded_.pinned.segments, sizeof(segment) * slices_.size());
   }
 
   /// The prompt's last token stands in for the one after it, until a first guess stores that row again.
   void send_embeddings() {
     const std::size_t bytes = embedding_bytes(model_);
     std::byte* rows = loaded_.pinned.embeddings;
-    const std::size_t following = std::min<std::size_t>(span_.first + span_.rows, span_.text.size() - 1);
-    lookups_.read_embeddings(span_.text.subspan(span_.first, span_.rows), rows);
-    lookups_.read_embeddings(span_.text.subspan(following, 1), rows + span_.rows * bytes);
+    const std::size_t following = std::min<std::size_t>(span_.first + span_.rows, span_.tokens.size() - 1);
+    lookups_.read_embeddings(span_.tokens.subspan(span_.first, span_.rows), rows);
+    lookups_.read_embeddings(span_.tokens.subspan(following, 1), rows + span_.rows * bytes);
     device_.copy(queue::compute, memory_.embeddings, rows, (span_.rows + 1) * bytes);
   }
 
   void send_ngram_rows() {
-    lookups_.read_ngram_rows(span_.text.first(span_.first + span_.rows), span_.rows,
+    lookups_.read_ngram_rows(span_.tokens.first(span_.first + span_.rows), span_.rows,
                              loaded_.pinned.ngram_rows);
     device_.copy(queue::compute, memory_.ngram_rows, loaded_.pinned.ngram_rows,
                  span_.rows * ngram_bytes(model_));
@@ -228,7 +231,7 @@ class device_prefill final : public stage_prefill {
   // The span that is going through.
   prefill_span span_;
   int chunk_ = 0, chunks_ = 0, steps_ = 0;
-  std::vector<piece> pieces_;
+  std::vector<slice> slices_;
   std::optional<prefill_experts<Backend>> experts_;
 };
 

@@ -8,7 +8,7 @@
 namespace strata::detail {
 
 /// A place in a prompt at which the state is copied.
-struct cut {
+struct checkpoint_site {
   int position = 0;
   int index = 0;  ///< Among the prompt's cuts.
 };
@@ -16,10 +16,10 @@ struct cut {
 /// Rows of a prompt that go through all layers together.
 struct prefill_span {
   int sequence = 0;
-  std::span<const token_id> text;  ///< The whole sequence, to the prompt's end.
+  std::span<const token_id> tokens;  ///< The whole sequence, to the prompt's end.
   int first = 0, rows = 0;
   int applied = 0;
-  std::vector<cut> cuts;  ///< Ascending, after `first`, and up to the span's end.
+  std::vector<checkpoint_site> checkpoints;  ///< Ascending, after `first`, and up to the span's end.
 };
 
 /// One prompt's borrowed memory on one stage, and the span that is going through it. The stage may do other
@@ -39,7 +39,7 @@ class stage_prefill {
   /// Ends the span, and gives what the next stage needs, if there is one. The results stay.
   virtual handover end() = 0;
   /// The stage's part of the state at a cut of the span that has ended.
-  virtual void save_cut(int index, std::byte* to) = 0;
+  virtual void save_checkpoint(int index, std::byte* to) = 0;
 };
 
 }  // namespace strata::detail

@@ -21,18 +21,18 @@ class job_output {
   std::span<const token_id> text() const { return text_; }
   std::span<const token_id> new_tokens() const { return text().subspan(work_.request.prompt.size()); }
   /// How many more tokens it may take.
-  int left() const { return left_; }
+  int tokens_left() const { return tokens_left_; }
   bool ended() const { return ended_; }
 
   /// Chooses the next token from one of the results, unless there is no room for any.
   void extend(stage_logits& results, int row);
 
   /// Ends it if its client has asked for that.
-  void heed_cancellation();
+  void check_cancelled();
   /// Ends it with the exception being handled.
   void fail_with_current_exception();
   /// Calls the listener, and fails if that throws.
-  void tell(const std::function<void(job_listener&)>& news);
+  void notify(const std::function<void(job_listener&)>& call);
 
   bool failed() const { return problem_ != nullptr; }
   /// Tells the listener how it ended.
@@ -40,13 +40,13 @@ class job_output {
 
  private:
   token_id choose(stage_logits& results, int row);
-  bool announce(token_id token, stage_logits& results, int row) const;
+  bool emit(token_id token, stage_logits& results, int row) const;
   void end(finish_reason why);
 
   job work_;
   sampler sampler_;
   std::vector<token_id> text_;
-  int left_;
+  int tokens_left_;
   bool ended_ = false;
   finish_reason finish_ = finish_reason::length;
   std::exception_ptr problem_;

@@ -39,28 +39,28 @@ class scheduler {
     double prompt_seconds = 0.3, decode_seconds = 0.1;
   } turns;
   /// How long a prompt whose client has left waits for a retry, while others could use its memory.
-  double orphan_patience_seconds = 5;
+  double retry_wait_seconds = 5;
 
  private:
   using tasks = std::list<std::unique_ptr<task>>;
 
   int pages_for(const task& work) const;
   bool has_slot_for(const task& work) const;
-  task* reader() const;
-  bool overtakes(task& work, const task& longer);
-  bool adopt_orphan(task& work, reuse_report& reuse);
-  bool begin_beside_orphan(task& work, reuse_report& reuse);
+  task* active_prefill() const;
+  bool may_preempt(task& work, const task& longer);
+  bool resume_paused(task& work, reuse_report& reuse);
+  bool begin_beside_paused(task& work, reuse_report& reuse);
   bool begin_prefill(task& work, reuse_report& reuse);
   bool start(task& work);
   void admit();
 
-  void read(task& work);
+  void advance_prefill(task& work);
   void begin_decoding(task& work);
-  void work();
+  void run_turn();
 
   void retire(std::unique_ptr<task> work);
-  void reap();
-  void drop_orphan();
+  void retire_ended();
+  void drop_paused();
   void recover();
 
   std::unique_ptr<model_runner> runner_;
@@ -68,10 +68,10 @@ class scheduler {
   prefix_reuse reuse_{*runner_};
   decode_loop decoder_{*runner_, totals_};
   tasks queued_, running_;
-  task* at_work_ = nullptr;  ///< Whose prompt or conversation the stages have in hand.
+  task* current_ = nullptr;  ///< Whose prompt or conversation the stages have in hand.
 
   /// A prompt whose client left, paused in case it comes back.
-  std::unique_ptr<task> orphan_;
+  std::unique_ptr<task> paused_;
   stopwatch turn_;
   bool prefill_turn_ = true;
   bool failed_last_ = false;

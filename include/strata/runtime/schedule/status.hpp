@@ -17,7 +17,7 @@ struct work_totals {
   engine_counters experts;
   std::uint64_t prompt_tokens = 0, reused_tokens = 0, new_tokens = 0;
   std::uint64_t windows = 0, drafted = 0, accepted = 0;
-  std::uint64_t windows_early = 0, windows_taken_back = 0;  ///< Started early on a split; of those, wasted.
+  std::uint64_t windows_early = 0, windows_discarded = 0;  ///< Started early on a split; of those, wasted.
   double prompt_seconds = 0, decode_seconds = 0;
   double draft_seconds = 0;  ///< Part of `decode_seconds`.
 };

@@ -21,10 +21,10 @@ struct task {
   generation result;  ///< Its timings and counters so far.
   stopwatch phase;
 
-  std::optional<int> unread;  ///< While it is queued, once that has been looked up.
-  std::unique_ptr<sequence> text;
+  std::optional<int> uncached_tokens;  ///< While it is queued, once that has been looked up.
+  std::unique_ptr<sequence> seq;
   std::unique_ptr<prefill_pipeline> prefill;  ///< Goes before its sequence.
-  int overtaken_by = 0;                       ///< Tokens of shorter prompts.
+  int preempted_tokens = 0;                   ///< Tokens of shorter prompts.
   bool deleted = false;  ///< Its owner has deleted its conversation, so nothing of it may stay.
   bool in_flight = false;
   std::uint64_t last_step = 0;

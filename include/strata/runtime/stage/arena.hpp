@@ -27,8 +27,8 @@ class stage_arena {
     pool_.want(sequence, device_pages(model_, pages));
     page_counts& counts = counts_[sequence];
     counts.wanted = model_.page_bytes > 0 ? std::max(pages, 0) : 0;
-    counts.own = std::min(counts.own, counts.wanted);
-    if (counts.own < counts.wanted) tables_are_stale_ = true;
+    counts.cleared = std::min(counts.cleared, counts.wanted);
+    if (counts.cleared < counts.wanted) tables_are_stale_ = true;
     const auto before = static_cast<int>(offloaded_.places_of(sequence).size());
     const int after = offloaded_pages(model_, pages);
     if (after == before) return;
@@ -40,7 +40,7 @@ class stage_arena {
   /// For when a sequence's pages are to be written over.
   void forget_cached_blocks(int sequence) {
     if (offloaded_.places_of(sequence).empty()) return;
-    forgetful_.insert(sequence);
+    stale_block_caches_.insert(sequence);
     tables_are_stale_ = true;
   }
 
@@ -53,9 +53,9 @@ class stage_arena {
 
   /// The memory is the borrower's from the next `take_turn` until the result goes.
   memory lend(std::size_t bytes) {
-    const auto loan = reaches_.insert(lent() + bytes);
+    const auto loan = loan_ends_.insert(lent() + bytes);
     return {loaded_.arena.get() + plan_.arena_bytes - *loan,
-            [this, loan](std::byte*) { reaches_.erase(loan); }};
+            [this, loan](std::byte*) { loan_ends_.erase(loan); }};
   }
 
   /// Call this before using the stage. Decode and each prefill share its pinned buffers and its cache, so
@@ -79,10 +79,10 @@ class stage_arena {
  private:
   struct page_counts {
     int wanted = 0;
-    int own = 0;  ///< The first so many have been cleared since another conversation had them.
+    int cleared = 0;  ///< The first so many have been cleared since another conversation had them.
   };
 
-  std::size_t lent() const { return reaches_.empty() ? 0 : *reaches_.rbegin(); }
+  std::size_t lent() const { return loan_ends_.empty() ? 0 : *loan_ends_.rbegin(); }
 
   /// Makes all that was asked for true, and says whether any sequence may have moved.
   bool apply_changes() {
@@ -107,7 +107,7 @@ class stage_arena {
     const std::span<const int> places = offloaded_.places_of(sequence);
     std::ranges::transform(places, table + offload.first,
                            [&](int place) { return loaded_.pinned.offloaded + place * model_.page_bytes; });
-    if (forgetful_.erase(sequence) > 0 && !places.empty())
+    if (stale_block_caches_.erase(sequence) > 0 && !places.empty())
       loaded_.device->clear(table[offload.end], model_.page_bytes);
     clear_new_pages(sequence);
   }
@@ -116,11 +116,11 @@ class stage_arena {
   void clear_new_pages(int sequence) {
     page_counts& counts = counts_[sequence];
     std::vector<std::byte*> in_ram;
-    for (; counts.own < counts.wanted; ++counts.own) {
-      if (model_.shape.attention.offload.holds(counts.own)) {
-        in_ram.push_back(page(sequence, counts.own));
+    for (; counts.cleared < counts.wanted; ++counts.cleared) {
+      if (model_.shape.attention.offload.holds(counts.cleared)) {
+        in_ram.push_back(page(sequence, counts.cleared));
       } else {
-        loaded_.device->clear(page(sequence, counts.own), model_.page_bytes);
+        loaded_.device->clear(page(sequence, counts.cleared), model_.page_bytes);
       }
     }
     loaded_.device->for_each(static_cast<int>(in_ram.size()),
@@ -144,8 +144,8 @@ class stage_arena {
   std::ptrdiff_t table_length_ = table_length(model_);
   std::vector<page_counts> counts_ = std::vector<page_counts>(plan_.sequences());
   bool tables_are_stale_ = false;
-  std::set<int> forgetful_;             ///< The sequences whose caches of blocks are to be emptied.
-  std::multiset<std::size_t> reaches_;  ///< How far from the back each loan ends.
+  std::set<int> stale_block_caches_;      ///< The sequences whose caches of blocks are to be emptied.
+  std::multiset<std::size_t> loan_ends_;  ///< How far from the back each loan ends.
   std::size_t confined_to_ = 0;
   const void* last_user_ = nullptr;
 };

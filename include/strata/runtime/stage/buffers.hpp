@@ -41,7 +41,7 @@ struct step_memory {
 };
 
 /// The most checkpoints that are taken while one prompt is read.
-inline constexpr int max_cuts = 64;
+inline constexpr int max_checkpoints = 64;
 
 /// How a prompt is cut up: a span goes through all layers before the next starts, and through each layer a
 /// chunk at a time.
@@ -49,7 +49,7 @@ struct prefill_layout {
   int span = 0;
   int chunk = 0;
   std::size_t staging_bytes = 0;
-  int cuts = 0;  ///< Places at which the state is copied.
+  int checkpoints = 0;  ///< Places at which the state is copied.
 };
 
 /// What a prompt borrows from the arena.
