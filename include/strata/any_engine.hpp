@@ -1,5 +1,7 @@
 #pragma once
 
+// The engine as most programs use it: open a model, generate from it, or get its logits.
+
 #include <filesystem>
 #include <memory>
 #include <span>
@@ -16,11 +18,12 @@ class model_runner;
 class scheduler;
 }  // namespace detail
 
-/// Which kernels read teacher-forced tokens. They may round differently.
+/// Which kernels compute teacher-forced logits: the prefill (`prompt`) or the decode ones. The two may round
+/// differently.
 enum class logits_path { prompt, decode };
 
-/// A loaded model, whatever its policies. Call it from one thread at a time. Failures are thrown as `error`,
-/// and leave it usable.
+/// A loaded model, with its storage, routing and back end types erased. Call it from one thread at a time.
+/// Failures are thrown as `error`, and the engine stays usable after them.
 class any_engine {
  public:
   explicit any_engine(std::unique_ptr<detail::model_runner> runner);
@@ -30,18 +33,21 @@ class any_engine {
 
   int vocabulary_size() const;
   int context_length() const;
-  /// One line that says what was picked: the device, the cache and the storage.
+  /// Returns one line that describes the chosen setup: the device, the expert cache and the storage policy.
   std::string summary() const;
-  /// What a user should know of the load: the fallbacks that it took, or a stretched context.
+  /// Returns the warnings from loading, such as a fallback that was taken or a context longer than the
+  /// trained one.
   std::vector<std::string> warnings() const;
 
+  /// Prefills the request's prompt and decodes a reply. Blocks until the reply has ended.
   generation generate(const generation_request& request, const token_callback& on_token = {});
 
-  /// Reads `tokens` afresh, and hands `on_row` the logits that follow each.
+  /// Runs `tokens` through the model as a new sequence (teacher forcing), and calls `on_row` with the
+  /// next-token logits after each. Returns the run's expert counters.
   engine_counters logits(std::span<const token_id> tokens, logits_path path,
                          const std::function<void(std::span<const float>)>& on_row);
 
-  /// For this project's own programs and tests.
+  /// Internals for this project's own programs and tests. They are not a supported interface.
   detail::model_runner& detail_runner() const;
   detail::scheduler& detail_scheduler() const { return *scheduler_; }
 

@@ -1,5 +1,7 @@
 #pragma once
 
+// A generation request, its sampling options and its result.
+
 #include <cstdint>
 #include <functional>
 #include <limits>
@@ -13,47 +15,53 @@
 
 namespace strata {
 
-/// How a token is chosen from logits: bias, penalties, temperature, top-k, top-p, min-p, in that order.
-/// The noise depends only on the seed, the position and the token.
+/// How a token is sampled from the logits: bias, penalties, temperature, top-k, top-p and min-p are applied
+/// in that order. The random noise depends only on the seed, the position and the token id, so batching and
+/// speculative decoding cannot change a sample.
 struct sampling_options {
   float temperature = 0;  ///< 0 is greedy.
-  int top_k = 0;          ///< 0 keeps all.
+  int top_k = 0;          ///< 0 disables top-k.
   float top_p = 1;
   float min_p = 0;
   float repetition_penalty = 1;
   float presence_penalty = 0;
   float frequency_penalty = 0;
-  /// The penalties see so many of the last tokens. Presence and frequency count only those of the reply.
+  /// The number of most recent tokens that the penalties consider. The presence and frequency penalties count
+  /// only generated tokens, not the prompt's.
   int penalty_window = 64;
   std::map<token_id, float> logit_bias;  ///< -100 or less bans a token.
   std::uint64_t seed = 0;
 };
 
 struct generation_request {
-  /// The whole conversation. As much of it as the engine has just read is not read again.
+  /// The whole conversation. A prefix that the engine has already processed is reused, not prefilled again.
   std::vector<token_id> prompt;
   int max_new_tokens = std::numeric_limits<int>::max();
   std::vector<token_id> stop_tokens;
   sampling_options sampling;
-  /// Lengths of the prompt, ascending, at which a later prompt may part from this one: the ends of its
-  /// messages. With any, the conversation is kept, and can be resumed from there.
+  /// Ascending prompt positions at which a later prompt may diverge from this one, typically the ends of its
+  /// messages. If any are given, the conversation is stored in the prefix cache and can be resumed from these
+  /// positions.
   std::vector<int> boundaries;
-  std::optional<routing::tunable> routing;  ///< For this request alone. Unset: the engine's.
+  /// Lossy routing for this request only. Unset: the engine's routing.
+  std::optional<routing::tunable> routing;
 };
 
 enum class finish_reason {
-  stop,       ///< A stop token, which is not part of the result.
-  length,     ///< `max_new_tokens`, or the end of the context.
-  cancelled,  ///< By the callback.
+  stop,       ///< A stop token was sampled. It is not part of the result.
+  length,     ///< `max_new_tokens` or the end of the context was reached.
+  cancelled,  ///< The callback returned false.
 };
 
 struct generation_timings {
-  int prompt_tokens = 0;  ///< That were read.
+  int prompt_tokens = 0;  ///< Prompt tokens that were prefilled.
+  /// Prompt tokens whose KV cache was reused, so that they needed no prefill.
   int reused_tokens = 0;
-  double prompt_seconds = 0;  ///< Until the first new token.
-  int decoded_tokens = 0;     ///< Chosen after the first.
+  double prompt_seconds = 0;  ///< Time to the first generated token.
+  int decoded_tokens = 0;     ///< Tokens sampled after the first.
   double decode_seconds = 0;
-  double draft_seconds = 0;  ///< Part of `decode_seconds`.
+  double draft_seconds = 0;  ///< Time spent drafting, which is part of `decode_seconds`.
+  /// Decode steps, the draft tokens that they verified, and how many of those were accepted.
   int windows = 0;
   int drafted = 0;
   int accepted = 0;
@@ -66,7 +74,7 @@ struct generation {
   engine_counters counters;
 };
 
-/// Hears each new token. Returning false ends the generation.
+/// Called with each generated token. Returning false ends the generation.
 using token_callback = std::function<bool(token_id)>;
 
 }  // namespace strata

@@ -1,5 +1,7 @@
 #pragma once
 
+// The options that control how a model is loaded and run.
+
 #include <cstdint>
 #include <filesystem>
 #include <functional>
@@ -15,84 +17,99 @@
 
 namespace strata {
 
+/// The built-in storage policies, which decide how expert weights get from the model's file into RAM.
 enum class storage_kind { automatic, mmap, unbuffered, cached_overlapped, resident };
 
-/// How rows of the n-gram table are read from their file.
+/// How rows of the n-gram embedding table are read from its file: by direct I/O or through a memory mapping.
 enum class table_io { automatic, direct, mapped };
 
-/// One stage of a layer split: a card, which may be listed more than once.
+/// The GPU for one stage of a layer split. The same GPU may be listed for several stages.
 struct card_choice {
   int index = 0;
-  std::optional<std::uint64_t> vram_limit;  ///< Unset: the engine's.
+  std::optional<std::uint64_t> vram_limit;  ///< In bytes. Unset: `engine_options::vram_limit`.
 };
 
-/// Whether the first stages of a split start a lone request's next window before the last has judged this
-/// one.
+/// Pipelining of a single request over a layer split: whether the first stages start its next window of draft
+/// tokens before the last stage has verified the current one.
 enum class pipelining { automatic, off, on };
 
-/// Hears the experts that a layer picked in a decode window, `per_row` for each row. A pick that routing
-/// skipped is its complement (~).
+/// Called with the experts that one layer selected in a decode step, `per_row` for each token. A selection
+/// that lossy routing skipped is given as the bitwise complement (~) of its expert index.
 using routing_callback =
     std::function<void(int layer, std::span<const std::int32_t> selections, int per_row)>;
 
 enum class device_kind {
-  automatic,  ///< The build's GPU. If no card is named and none can be used, the CPU, with a warning.
+  automatic,  ///< The build's GPU. If no card is named and none is usable, the CPU, with a warning.
   cpu,
 };
 
-/// How the host and a GPU take turns in a decode step. Both give the same bits.
+/// How the host and the GPU synchronize during a decode step. Both modes give bit-identical results.
 enum class step_mode {
-  recorded,   ///< One captured graph, which waits for the host where it must.
-  segmented,  ///< The host waits for the GPU at every layer. Slower; suits profilers and doubtful drivers.
+  recorded,  ///< The step is one CUDA graph, whose kernels wait for the host where they must.
+  /// The host waits for the GPU at every layer. Slower, but suits profilers and unreliable drivers.
+  segmented,
 };
 
-/// What the draft layer's first norm spans. Engines disagree; it changes only how many drafts are accepted.
+/// Whether the MTP draft layer's first norm covers all residual streams together or each stream separately.
+/// Other engines disagree on this. It affects only how many drafts are accepted.
 enum class draft_norm { all_streams, each_stream };
 
-/// How to run a model. Only `routing`, `kv` and a `max_context` past the trained length are lossy. Another
-/// `device`, or on a CPU another `isa`, rounds differently. Nothing else changes a bit of an answer.
+/// How to run a model. Only `routing`, `kv` and a `max_context` beyond the trained length are lossy. A
+/// different `device`, or on a CPU a different `isa`, rounds differently. All other options leave the logits
+/// bit-identical.
 struct engine_options {
   device_kind device = device_kind::automatic;
   storage_kind storage = storage_kind::automatic;
-  std::optional<routing::tunable> routing;  ///< Unset: exact.
+  std::optional<routing::tunable> routing;  ///< Lossy routing for decode. Unset: exact routing.
 
-  std::optional<std::uint64_t>
-      vram_limit;  ///< In bytes, the driver's share included. Unset: all but 700 MiB.
+  /// The most VRAM to use, in bytes, including the driver's own share. Unset: all but 700 MiB.
+  std::optional<std::uint64_t> vram_limit;
   std::optional<std::uint64_t> ram_limit;
-  std::optional<std::uint64_t> ram_budget;  ///< For the experts that storage keeps. Unset: what there is.
+  /// Bytes of RAM for the experts that the storage policy keeps. Unset: as much as is available.
+  std::optional<std::uint64_t> ram_budget;
   table_io ngram_io = table_io::automatic;
-  /// Where the hot experts are remembered from one run to the next. Empty: nowhere.
+  /// The file that carries expert usage from one run to the next, so that the cache starts warm. Empty: none.
   std::filesystem::path expert_profile;
 
-  std::vector<card_choice> cards;  ///< Empty: the one with the most VRAM. On a CPU, each is a bounded tier.
-  std::vector<int> layer_split;    ///< The first layer of each stage after the first. Empty: by the cards.
+  /// One GPU for each stage. Empty: the GPU with the most VRAM. On the CPU back end, each entry is a stage
+  /// with a memory limit of its own.
+  std::vector<card_choice> cards;
+  /// The first layer of each stage after the first. Empty: chosen from the GPUs' memory and speed.
+  std::vector<int> layer_split;
   pipelining pipeline_windows = pipelining::automatic;
-  int batch = 1;  ///< Requests that decode together. 0: as many as suits the device.
+  int batch = 1;  ///< The most requests that decode in one batch. 0: chosen for the device.
 
   std::vector<int> cores;  ///< The logical CPUs for the threads. Empty: all that the process may use.
   int threads = 0;         ///< 0: one for each physical core.
-  instruction_set isa = instruction_set::avx512;  ///< A cap.
+  instruction_set isa = instruction_set::avx512;  ///< The newest CPU instruction set that may be used.
 
-  /// Experts kept in the fast tier, over all layers. Unset: all that fit in VRAM, and none on a CPU.
+  /// The number of slots in the expert cache, summed over all layers. Unset: as many as fit in VRAM, and none
+  /// on a CPU.
   std::optional<int> expert_cache;
   any_eviction_policy eviction;  ///< Decides which experts stay in that cache. Empty: the built-in policy.
-  /// The share of misses that cross PCIe, the rest going to the CPU. Unset: by measured cost.
+  /// The fraction of expert cache misses that are copied to the GPU over PCIe. The CPU computes the rest.
+  /// Unset: decided from measured costs.
   std::optional<double> pcie_fraction;
-  /// Whether decode guesses each layer's misses a layer early, and fetches them meanwhile.
+  /// Whether decode predicts each layer's experts one layer early, and prefetches those that are not cached.
   bool look_ahead = true;
 
   int max_context = 0;  ///< 0: the trained length, up to 32,768.
   kv_format kv = kv_format::fp16;
-  /// With sparse attention, keys and values past so many positions lie in RAM, behind a cache of half as
-  /// many. Unset: 32,768, if a full context would take most of the cache's room and RAM can spare it.
+  /// KV offload, for sparse attention only. The KV cache beyond this many positions is kept in RAM, behind a
+  /// GPU cache of half as many positions. Unset: 32,768 if a full context would take most of the expert
+  /// cache's VRAM and there is RAM to spare, and otherwise no offload.
   std::optional<int> kv_resident;
-  int prompt_chunk = 0;  ///< The most rows that a prompt reads at once. 0: as suits the device.
+  /// The most tokens that prefill runs through a layer at once. 0: chosen for the device.
+  int prompt_chunk = 0;
 
-  int window_rows = 4;               ///< The last token and its drafts: 1 to 8. 1 means no drafts.
-  std::filesystem::path draft_file;  ///< A sidecar with the MTP layer. Empty: the model's own, if it has one.
+  /// Tokens verified per sequence in a decode step: its last token plus its drafts, from 1 to 8. 1 disables
+  /// speculative decoding.
+  int window_rows = 4;
+  /// A separate GGUF file with the MTP draft layer. Empty: the model's own layer, if it has one.
+  std::filesystem::path draft_file;
   draft_norm draft_norm_scope = draft_norm::all_streams;
-  /// The draft layer guesses among so many of the lowest ids, and the conversation's own tokens. 0: among
-  /// all.
+  /// The draft layer chooses among this many of the lowest token ids, plus tokens that the conversation has
+  /// used. 0: among the whole vocabulary.
   int draft_vocabulary = 65536;
 
   step_mode steps = step_mode::recorded;
@@ -100,8 +117,9 @@ struct engine_options {
   routing_callback on_routing;
 
   // For this project's server.
-  bool detail_room_for_conversations = false;  ///< Experts leave RAM for a whole conversation.
-  int detail_replicas = 1;                     ///< The engines like this one that share its RAM.
+  /// Whether the experts' RAM budget leaves room for one full-length conversation in the prefix cache.
+  bool detail_room_for_conversations = false;
+  int detail_replicas = 1;  ///< The number of identical engines, including this one, that share the RAM.
 };
 
 }  // namespace strata

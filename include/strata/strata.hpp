@@ -1,7 +1,7 @@
 #pragma once
 
-// All that a program needs to run a model with the built-in policies. For policies of its own it adds
-// <strata/engine.hpp> and <strata/backends.hpp>.
+// Everything that a program needs to run a model with the built-in policies. A program with custom policies
+// also includes <strata/engine.hpp> and <strata/backends.hpp>.
 
 #include "strata/any_engine.hpp"
 #include "strata/core/error.hpp"

@@ -8,6 +8,7 @@
 namespace strata {
 namespace {
 
+/// Holds a job's result or exception for the blocking `any_engine::generate`.
 class waiting_listener final : public detail::job_listener {
  public:
   explicit waiting_listener(const token_callback& on_token) : on_token_(on_token) {}

@@ -30,11 +30,13 @@ double kl_divergence(std::span<const float> expected, std::span<const float> act
 
 std::ptrdiff_t best_of(std::span<const float> row) { return std::ranges::max_element(row) - row.begin(); }
 
-/// Hands `listen` each row's number and log-probabilities.
+/// Scores `text` through the decode path, and calls `listen` with each position and its next-token
+/// log-probabilities.
 text_score evaluate(any_engine& engine, std::span<const token_id> text,
                     const std::function<void(std::size_t, std::vector<float>)>& listen) {
   if (text.size() < 2) fail<usage_error>("the text is too short to score; give at least two tokens");
-  if (text.back() < 0 || text.back() >= engine.vocabulary_size())  // The engine checks those that it reads.
+  // The last token is only a target, so the engine never checks it.
+  if (text.back() < 0 || text.back() >= engine.vocabulary_size())
     fail<usage_error>("token {} is not in the vocabulary; give ids from 0 to {}", text.back(),
                       engine.vocabulary_size() - 1);
   std::size_t rows = 0;

@@ -12,34 +12,36 @@
 namespace strata::detail {
 namespace {
 
-/// What experts leave of the machine's RAM: a gigabyte for the system, and the rest for the driver's recorded
-/// steps and the rows of the tables.
+/// The RAM that experts must leave free: 1 GiB for the operating system, and the rest for the driver's CUDA
+/// graphs and for the rows read from the embedding tables.
 constexpr std::uint64_t system_reserve = 1664 * mib;
 
-/// Enough for a prompt to keep the drive busy through a layer's arithmetic.
+/// Enough read buffers for a prefill to keep the disk busy while a layer is being computed.
 constexpr int streaming_slots = 128;
 
-/// The CPU holds a whole layer's experts until a prompt's last chunk is through it.
+/// Returns the number of RAM buffers for experts read from disk. If the CPU may compute a large share of a
+/// prefill, it needs one for each of a layer's experts, since it holds them until the span's last chunk is
+/// done.
 int transit_slots_for(const model_description& model, const engine_options& options,
                       const memory_plan& engine) {
   const int count = model.shape.experts.count;
   return engine.tiered && !options.pcie_fraction ? std::min(count, streaming_slots) : count;
 }
 
-/// A full context with a few checkpoints, within reason.
+/// Returns the RAM for one snapshot of a full context with three recurrent-state checkpoints, up to 2 GiB.
 std::uint64_t conversation_bytes(const model_description& model, const memory_plan& engine) {
   return std::min<std::uint64_t>(engine.kv_bytes + engine.kv_offload_bytes + 3 * model.state_bytes, 2 * gib);
 }
 
-/// Windows' budget shrinks as VRAM fills, and the driver needs some of it too. Users of Niko1221/Strata found
-/// that 4 GiB must be left.
+/// Returns the most RAM that experts may pin. On Windows the budget for pinned memory shrinks as VRAM fills,
+/// and the driver needs part of it too. Users of Niko1221/Strata found that 4 GiB must be left.
 std::uint64_t pin_limit_for(const engine_options& options, const memory_plan& engine) {
   if (!engine.device.pin_budget) return UINT64_MAX;
   const std::uint64_t budget = *engine.device.pin_budget;
   return left_of(budget - std::min(4 * gib, budget / 4), options.detail_replicas * engine.pinned_bytes);
 }
 
-/// One expert of each layer of the trunk.
+/// Returns the total size of one expert from each MoE layer, not counting the draft layer.
 std::uint64_t bytes_across(const model_description& model) {
   std::uint64_t bytes = 0;
   for (const layer_experts& moe_layer : std::span(model.experts).first(model.trunk_moe_layers()))
@@ -68,7 +70,7 @@ expert_store_plan plan_expert_store(const model_description& model, const engine
   if (model.experts.empty())
     return {storage_kind::mmap, "there are no experts", available_ram, available_ram - taken};
 
-  // What a limit leaves of the machine's RAM counts towards the reserve.
+  // RAM that `ram_limit` keeps the engine from using counts towards the system's reserve.
   const std::uint64_t beyond_limit = options.ram_limit ? left_of(available_memory(), available_ram) : 0;
   const std::uint64_t reserve =
       left_of(std::min<std::uint64_t>(system_reserve, engine.expert_bytes), beyond_limit) +
@@ -105,6 +107,7 @@ std::string_view name_of(storage_kind storage) {
   return names[static_cast<int>(storage)];
 }
 
+/// A stage's access to the shared storage. It offsets layer numbers, and serializes calls with a mutex.
 class expert_store::view final : public any_storage {
  public:
   view(expert_store& store, int first_moe_layer) : store_(store), first_moe_layer_(first_moe_layer) {}
@@ -125,7 +128,7 @@ class expert_store::view final : public any_storage {
   void verify() override { locked()->verify(); }
   std::uint64_t count_drive_bytes() override { return locked()->count_drive_bytes(); }
 
-  /// Whoever has the turn moves the reads on.
+  /// Does not wait for the mutex: the thread that holds it is already advancing the reads.
   bool poll() override {
     const std::unique_lock lock(store_.storage_mutex_, std::try_to_lock);
     return !lock || store_.storage_->poll();
@@ -209,7 +212,9 @@ void expert_store::adopt_pack(const progress_callback& progress) {
   }
 }
 
-/// Each cache will start with a layer's most frequent experts in its core.
+/// Returns each expert's initial priority for staying in RAM, which is its frequency in the profile. A
+/// layer's most frequent experts will start in the GPU cache's core slots, so they are marked as needing no
+/// RAM.
 std::vector<std::vector<float>> expert_store::initial_priorities() const {
   std::vector<std::vector<float>> worth;
   for (int moe_layer = 0; moe_layer < std::ssize(model_.experts); ++moe_layer) {
@@ -245,7 +250,7 @@ void expert_store::remember(int first_moe_layer, const expert_profile& layers) {
   std::ranges::copy(layers, profile_.begin() + first_moe_layer);
   try {
     if (!profile_path_.empty()) write_profile(profile_path_, profile_);
-  } catch (const error&) {  // NOLINT(bugprone-empty-catch): the next start is only colder for it
+  } catch (const error&) {  // NOLINT(bugprone-empty-catch): the next start merely has a colder cache
   }
 }
 

@@ -12,7 +12,8 @@
 namespace strata::detail {
 namespace {
 
-/// Raise one whenever its back end lays a state or a page out differently.
+/// Increment a version whenever that back end changes the layout of its recurrent state or KV pages, so that
+/// older snapshots on disk are rejected.
 constexpr int cpu_layout_version = 1;
 constexpr int gpu_layout_version = 1;
 

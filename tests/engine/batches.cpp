@@ -1,4 +1,4 @@
-// Laws 1 and 2 among several requests and over several stages, and how they take turns.
+// Batching, layer splits and scheduling (queueing, preemption, cancellation) never change a request's output.
 
 #include <doctest/doctest.h>
 
@@ -25,7 +25,8 @@ engine_options batching_options(std::vector<int> split = {}) {
   return options;
 }
 
-/// Of unequal lengths, one across a page's end. Half repeat themselves, so that their drafts are often right.
+/// Eight requests of different lengths, one of which crosses a KV page boundary. Half are biased to repeat
+/// themselves, so that their drafts are often accepted.
 std::vector<generation_request> eight_requests() {
   std::vector<generation_request> requests;
   for (int index = 0; index < 8; ++index) {
@@ -49,7 +50,7 @@ const replies& replies_alone() {
   return alone;
 }
 
-/// They arrive two steps apart.
+/// Runs the eight requests concurrently, submitting them two scheduler steps apart.
 replies replies_together(any_engine& engine, std::size_t* most_running = nullptr) {
   detail::scheduler& jobs = engine.detail_scheduler();
   std::vector<std::shared_ptr<client>> clients;
@@ -166,7 +167,7 @@ TEST_CASE("cancelling during prefill stops the work at once, and a retry resumes
   engine_options options = batching_options();
   options.prompt_chunk = 16;
   any_engine engine = open_engine(golden_named("qwen4exp").model, options);
-  engine.detail_scheduler().retry_wait_seconds = 1e9;  // However slow the back end.
+  engine.detail_scheduler().retry_wait_seconds = 1e9;  // Never expires, however slow the back end.
   const auto first = send(engine, eight_requests()[2]);
   while (first->progress < 120) engine.detail_scheduler().step();
   *first->cancelled = true;

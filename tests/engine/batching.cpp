@@ -1,4 +1,5 @@
-// Law 2: company never changes an answer. And Law 3, for a conversation that stays in memory.
+// A token's logits do not depend on the drafts beside it, and reusing a prefix that is still on the device
+// does not change a reply.
 
 #include <doctest/doctest.h>
 

@@ -1,5 +1,6 @@
-// The draft layer attends to the whole text, so it must have read every token, whether or not it was asked to
-// guess the next. No answer shows a gap: it only spoils later drafts.
+// The draft layer attends to the whole text, so its KV cache needs an entry for every token, even where
+// nothing was drafted. A missing entry never shows in the output. It only lowers the acceptance rate, so
+// these tests compare the draft layer's logits.
 
 #include "engine/jobs.hpp"
 #include "strata/runtime/teacher_forcer.hpp"
@@ -19,7 +20,7 @@ any_engine drafting_engine(int window_rows, int batch, std::vector<int> split = 
   return open_engine(golden_named("qwen4exp").model, options);
 }
 
-/// Its reply repeats itself, so that drafts are kept.
+/// A request whose reply repeats one token, so that drafts are accepted.
 generation_request short_request(int index, int new_tokens) {
   return {.prompt = tokens_from(golden_named("qwen4exp"), 7 * index, 4),
           .max_new_tokens = new_tokens,
@@ -28,7 +29,8 @@ generation_request short_request(int index, int new_tokens) {
 
 logit_rows as_rows(std::span<const float> logits) { return {{logits.begin(), logits.end()}}; }
 
-/// The draft layer's logits after `text`, from the stored conversation that ends one token short of it.
+/// Returns the draft layer's logits after `text`, resuming from the cached conversation that lacks only its
+/// last token.
 logit_rows draft_from_store(any_engine& engine, std::span<const token_id> text) {
   detail::scheduler& jobs = engine.detail_scheduler();
   jobs.forget();
@@ -40,7 +42,8 @@ logit_rows draft_from_store(any_engine& engine, std::span<const token_id> text) 
   return as_rows(jobs.runner().last().output().logits(0));
 }
 
-/// The same with a guess before every token, which is how the layer meets its golden.
+/// Returns the same logits by teacher forcing with a draft before every token, which is the path that
+/// goldens.cpp checks against llama.cpp.
 logit_rows draft_by_hand(any_engine& engine, std::span<const token_id> text, std::size_t prompt_tokens) {
   detail::teacher_forcer runner(engine.detail_scheduler());
   runner.prefill(text.first(prompt_tokens));
@@ -72,7 +75,7 @@ TEST_CASE("the draft layer's KV cache has a reply's last tokens, after which not
 TEST_CASE("the draft layer's KV cache has the tokens of batches too large for drafts") {
   constexpr int crowd = detail::max_decode_rows;
   any_engine engine = drafting_engine(2, crowd);
-  engine.detail_scheduler().turns.decode_seconds = 0;  // So that all are read before any has ended.
+  engine.detail_scheduler().turns.decode_seconds = 0;  // All jobs prefill before any ends.
   std::vector<std::shared_ptr<client>> clients(crowd);
   for (int index = 0; index < crowd; ++index) clients[index] = send(engine, short_request(index, 8));
   finish_all(engine);
@@ -90,7 +93,7 @@ TEST_CASE("the draft layer's KV cache has the edited token that follows a restor
   REQUIRE(edited->said.size() == 1);
   const token_list text = edited->text_after(request.prompt);
   const logit_rows actual = draft_from_store(engine, text);
-  // One token was read as decode here and as prompt there, so they may round differently.
+  // One token went through decode in one run and prefill in the other, so they may round differently.
   CHECK(divergence_of(draft_by_hand(engine, text, request.prompt.size()), actual).mean <= model.median_limit);
 }
 

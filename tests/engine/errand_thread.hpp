@@ -10,7 +10,7 @@
 
 namespace strata::test {
 
-/// Does what one other thread hands it, in order.
+/// A worker thread that runs, in order, the functions that one other thread submits.
 class errand_thread {
  public:
   void add(std::function<void()> errand) {

@@ -60,7 +60,8 @@ TEST_CASE("the draft layer gives llama.cpp's logits") {
   options.prompt_chunk = 16;
   options.draft_file = data_path("models/mtp-qwen4exp.gguf");
 
-  // A prompt, then windows of every width, so that each way of feeding the layer is seen.
+  // Use prefill and then decode windows of every size, to cover each path that fills the draft layer's KV
+  // cache.
   const auto drafts_with = [&](draft_norm scope) {
     options.draft_norm_scope = scope;
     const any_engine engine = open_engine(model.model, options);
@@ -81,7 +82,7 @@ TEST_CASE("the draft layer gives llama.cpp's logits") {
     return divergence_of(expected, actual);
   };
 
-  // Both sides round, which doubles the limits.
+  // The reference is llama.cpp, which also rounds, so the limits are doubled.
   const divergence as_llama_cpp = drafts_with(draft_norm::each_stream);
   CHECK(as_llama_cpp.median <= 2 * model.median_limit);
   CHECK(as_llama_cpp.mean <= 2 * model.mean_limit);

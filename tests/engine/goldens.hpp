@@ -1,6 +1,6 @@
 #pragma once
 
-// The tiny models of tests/data/models, and the means to judge logits.
+// The tiny models in tests/data/models with their reference logits, and helpers to compare logits.
 
 #include <span>
 #include <string>
@@ -27,22 +27,22 @@ struct golden {
 const std::vector<golden>& all_goldens();
 const golden& golden_named(std::string_view name);
 
-/// A float16 matrix in NumPy's format.
+/// Reads a float16 matrix from a NumPy .npy file.
 logit_rows read_logits(const std::filesystem::path& path, std::size_t columns);
 
-/// Small enough for any machine, with no drafts.
+/// Returns options that are small enough for any machine, with speculative decoding off.
 engine_options test_options();
 
 logit_rows logits_of(any_engine& engine, std::span<const token_id> tokens, logits_path path,
                      engine_counters* counters = nullptr);
 
-/// KL(expected || actual), over the rows.
+/// The median and mean of KL(expected || actual) over all positions.
 struct divergence {
   double median, mean;
 };
 divergence divergence_of(const logit_rows& expected, const logit_rows& actual);
 
-/// The first row whose bits differ, or -1.
+/// Returns the first row that is not bit-identical, or -1 if there is none.
 int first_difference(const logit_rows& a, const logit_rows& b);
 
 }  // namespace strata::test

@@ -1,6 +1,6 @@
 #pragma once
 
-// Jobs for a scheduler that a test steps by hand.
+// Helpers for tests that submit jobs to the scheduler and step it themselves.
 
 #include <doctest/doctest.h>
 
@@ -9,7 +9,7 @@
 
 namespace strata::test {
 
-/// Remembers all that a job reports.
+/// A listener that records everything that a job reports.
 struct client final : detail::job_listener {
   void on_start(const detail::reuse_report& report) override { reuse = report; }
   void on_progress(int tokens) override { progress = tokens; }
@@ -29,7 +29,8 @@ struct client final : detail::job_listener {
 
   detail::reuse_report reuse;
   int progress = 0;
-  std::vector<std::pair<token_id, float>> said;  ///< With the probabilities, which show a changed bit.
+  /// Each generated token with its log-probability, which reveals even a one-bit change.
+  std::vector<std::pair<token_id, float>> said;
   std::optional<generation> result;
 
   std::shared_ptr<std::atomic<bool>> cancelled = std::make_shared<std::atomic<bool>>(false);
@@ -55,7 +56,7 @@ inline std::shared_ptr<client> ask(any_engine& engine, generation_request reques
   return listener;
 }
 
-/// So many of a golden's tokens from `first`, going round.
+/// Returns `count` of a golden's tokens from index `first`, wrapping around at the end.
 inline token_list tokens_from(const golden& model, int first, int count) {
   token_list tokens;
   for (int at = first; at < first + count; ++at) tokens.push_back(model.tokens[at % model.tokens.size()]);

@@ -1,4 +1,4 @@
-// Law 1 for keys and values: it does not matter which of them lie in RAM.
+// KV offload never changes the output: it does not matter which KV pages are in RAM.
 
 #include <doctest/doctest.h>
 
@@ -23,7 +23,7 @@ any_engine open_offloading(std::optional<int> resident, std::vector<int> split =
   return open_engine(golden_named("qwen4exp").model, options);
 }
 
-/// Its reply crosses into another page.
+/// A request whose prompt almost fills `pages` KV pages, so that its reply crosses into the next page.
 generation_request story(int first, int pages) {
   return {.prompt = tokens_from(golden_named("qwen4exp"), first, 256 * pages - 6),
           .max_new_tokens = 12,
@@ -42,7 +42,8 @@ TEST_CASE("KV offload changes no bit of a fresh or a resumed conversation") {
     CHECK(whole.detail_runner().plan().kv_offload_bytes == 0);
     CHECK(offloading.detail_runner().plan().kv_offload_bytes ==
           4 * offloading.detail_runner().model().page_bytes);
-    // Another conversation, and then an edit, write over the pages whose blocks were cached.
+    // A different conversation, and then an edit, overwrite offloaded pages whose blocks the device has
+    // cached.
     for (const auto& [request, reused] :
          {std::pair{story(0, 3), 0}, {story(7, 2), 0}, {story(0, 3), 748}, {edited, 300}}) {
       const auto answered = ask(offloading, request);

@@ -1,4 +1,4 @@
-// Where a generation ends, what is refused, and what survives a failure.
+// Stop conditions, refusal of bad requests and settings, and recovery from failures.
 
 #include <doctest/doctest.h>
 

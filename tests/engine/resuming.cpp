@@ -1,4 +1,4 @@
-// Law 3: a resumed conversation equals an uninterrupted one.
+// A conversation resumed from the prefix cache gives the same bits as an uninterrupted one.
 
 #include <doctest/doctest.h>
 

@@ -1,4 +1,4 @@
-// The storage policies under a whole engine.
+// Tests of the storage policies through a whole engine.
 
 #include <doctest/doctest.h>
 
@@ -13,7 +13,7 @@ namespace {
 
 using doctest::Contains;
 
-/// Prompts and decode in turn, so that each meets what the other has left in VRAM and RAM.
+/// Alternates decode and prefill, so that each runs with what the other left in the VRAM and RAM caches.
 logit_rows mixed_work(any_engine& engine, const golden& model) {
   logit_rows all;
   for (const auto& [path, count] :
@@ -46,7 +46,7 @@ struct copied_model {
 constexpr storage_kind all_policies[] = {storage_kind::mmap, storage_kind::unbuffered,
                                          storage_kind::cached_overlapped, storage_kind::resident};
 
-/// All but that of a driver which pins too little, as the emulated one of Windows does.
+/// Counts the warnings, except the one about the pinning limit, which the emulated Windows driver causes.
 std::ptrdiff_t warnings_about_files(const any_engine& engine) {
   return std::ranges::count_if(engine.warnings(), [](const std::string& text) {
     return !text.starts_with("the driver would pin only");
@@ -96,7 +96,7 @@ TEST_CASE_FIXTURE(copied_model,
     logits_of(engine, std::span(model.tokens).first(1), logits_path::prompt, &counters);
     CHECK(counters.prompt.drive_bytes <= counters.prompt.total() * largest);
     logits_of(engine, model.tokens, logits_path::prompt, &counters);
-    // A whole layer is too long for one read, and two reads may share a block.
+    // A whole layer takes several reads, and two reads may overlap by one block.
     CHECK(counters.prompt.drive_bytes < pack_bytes + plan.model.experts.size() * detail::direct_alignment);
     if (plan.store.drive.direct) CHECK(counters.prompt.drive_bytes > pack_bytes / 4);
     CHECK(first_difference(expected, mixed_work(engine, model)) == -1);
@@ -161,7 +161,7 @@ TEST_CASE_FIXTURE(copied_model,
     std::uint64_t first_expert = UINT64_MAX;
     for (const detail::expert_part& part : plan.model.experts.back().parts)
       first_expert = std::min(first_expert, part.first);
-    std::error_code refused;  // Windows does not allow it.
+    std::error_code refused;  // Windows refuses to truncate a file that is in use.
     std::filesystem::resize_file(path, first_expert, refused);
     if (refused) {
       CHECK(first_difference(expected, mixed_work(engine, model)) == -1);

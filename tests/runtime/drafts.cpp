@@ -88,7 +88,8 @@ TEST_CASE("a candidate is scored if the drafts before it were accepted, even if 
 
 TEST_CASE("the draft threshold is the time to verify one more token over the time per output token") {
   window_costs costs;
-  // Windows take 4 ms and 1 ms a row, and give 2 tokens: on average 3.25 ms a token.
+  // A step takes 4 ms plus 1 ms per verified token, and generates 2 tokens: on average 3.25 ms per generated
+  // token.
   for (int window = 0; window < 400; ++window)
     costs.observe(1 + window % 4, 4e-3 + 1e-3 * (1 + window % 4), 2);
   CHECK(costs.draft_threshold() == doctest::Approx(1 / 3.25).epsilon(0.02));

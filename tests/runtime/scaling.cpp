@@ -10,7 +10,7 @@
 namespace strata::detail {
 namespace {
 
-/// About Flash-Next at Q2_0.
+/// Approximate sizes, in bytes, of Flash-Next at Q2_0.
 constexpr layer_weights flagship{
     .layers = 48, .dense = 70e6, .sequence = 23e6, .experts = 708e6, .routed = 13.8e6, .head = 550e6};
 

@@ -1,5 +1,8 @@
 #pragma once
 
+// The experts in RAM and on disk: plans the RAM that they get, and owns the storage policy that all stages
+// share.
+
 #include <mutex>
 #include <string>
 
@@ -11,56 +14,61 @@
 
 namespace strata::detail {
 
-/// The RAM that a program takes beside its plan: its code, its tokenizer and the back end's scratch.
+/// Bytes of RAM that the process needs outside the memory plan: code, tokenizer and the back end's scratch.
 inline constexpr std::uint64_t process_reserve = std::uint64_t{128} << 20;
 
-/// How experts will reach RAM.
+/// The chosen storage policy for expert weights, and how much RAM it may use.
 struct expert_store_plan {
   storage_kind storage = storage_kind::mmap;
   std::string reason;
-  std::uint64_t available_ram = 0;  ///< To the whole engine.
-  std::uint64_t unplanned_ram = 0;  ///< What the engine and its replicas leave of that.
-  std::uint64_t ram_bytes = 0;      ///< That storage takes.
+  std::uint64_t available_ram = 0;  ///< Bytes available to the whole engine.
+  /// Bytes of `available_ram` that the engine and its replicas leave unused.
+  std::uint64_t unplanned_ram = 0;
+  std::uint64_t ram_bytes = 0;  ///< Bytes that the storage policy takes.
 
   std::uint64_t budget = 0;              ///< See `storage_context`.
-  std::uint64_t pin_limit = UINT64_MAX;  ///< The most that storage may pin.
-  std::uint64_t pin_headroom = 0;        ///< That the engine keeps pinned while storage pins.
+  std::uint64_t pin_limit = UINT64_MAX;  ///< The most bytes that the storage policy may pin.
+  /// Bytes that the engine holds pinned while the storage policy pins, and then frees for the driver.
+  std::uint64_t pin_headroom = 0;
   int transit_slots = 0;
-  int core_slots = 0;  ///< For each layer of the trunk: see `expert_cache`.
+  /// Cache slots per main-model MoE layer whose experts have no copy in RAM: see `expert_cache`.
+  int core_slots = 0;
   drive_probe drive{};
 };
 
-/// `engine` holds the sums over all stages. Throws, naming the setting to change, if RAM is too short.
+/// Chooses the storage policy and its RAM budget. `engine` is the memory plan summed over all stages. If
+/// there is too little RAM, throws an error that names the setting to change.
 expert_store_plan plan_expert_store(const model_description& model, const engine_options& options,
                                     const memory_plan& engine, std::uint64_t available_ram);
 
 std::string_view name_of(storage_kind storage);
 
-/// The one storage that all stages and replicas of a model share, and their profile.
+/// Owns the storage policy and the expert usage profile that all stages and replicas of a model share.
 class expert_store {
  public:
-  /// The context's functions are called only while this is constructed.
+  /// `pin` and `for_each` are called only during construction.
   expert_store(model_description model, expert_store_plan plan, storage_factory make,
                const decltype(storage_context::pin)& pin, decltype(storage_context::for_each) for_each,
                const engine_options& options);
 
   const expert_store_plan& plan() const { return plan_; }
-  /// The fallbacks that loading took, and why it was slow if it was.
+  /// Returns the fallbacks taken during loading, and a diagnosis if loading was slow.
   const std::vector<std::string>& warnings() const { return warnings_; }
   void warn(std::string_view text) { warnings_.emplace_back(text); }
 
-  /// Not empty if one of the model's files, or its pack, has changed since it was loaded.
+  /// Returns a message if a model file or the expert pack has changed since loading, and otherwise an empty
+  /// string.
   std::string changed_file() const;
-  /// Whether a model that was opened later has the same files, and they are intact.
+  /// Whether `later`, a model opened after this one, can share this store: it has the same files, unchanged.
   bool serves(const model_description& later) const;
 
-  /// The storage as a stage sees it, whose first layer of experts is `first_moe_layer`. Each may be used by a
-  /// thread of its own, and must go before this does.
+  /// Returns a stage's view of the storage, in which layer 0 is the model's MoE layer `first_moe_layer`. Each
+  /// view may be used from its own thread, and must be destroyed before the store.
   std::unique_ptr<any_storage> view_from(int first_moe_layer);
 
-  /// What earlier runs have learnt of a layer.
+  /// Returns the expert usage that earlier runs recorded for a layer.
   layer_profile profile_of(int moe_layer);
-  /// Saves what a stage has learnt of its layers. A profile that cannot be written is merely not kept.
+  /// Saves the expert usage of a stage's layers to the profile. A failure to write the file is ignored.
   void remember(int first_moe_layer, const expert_profile& layers);
 
  private:
@@ -69,7 +77,8 @@ class expert_store {
   void adopt_pack(const progress_callback& progress);
   std::vector<std::vector<float>> initial_priorities() const;
 
-  model_description model_;  ///< Its experts may have been pointed into the pack.
+  /// If there is an expert pack, the experts' file locations here point into the pack.
+  model_description model_;
   expert_store_plan plan_;
   std::vector<std::string> warnings_;
   std::unique_ptr<file> pack_;

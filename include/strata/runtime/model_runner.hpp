@@ -1,5 +1,7 @@
 #pragma once
 
+// A loaded model, as the scheduler sees it.
+
 #include "strata/kv/snapshot.hpp"
 #include "strata/model/lookups.hpp"
 #include "strata/runtime/plan/engine_plan.hpp"
@@ -7,7 +9,7 @@
 
 namespace strata::detail {
 
-/// Where a stage's part of a sequence's state and of each page begins.
+/// A stage, and the byte offsets of its part within a saved recurrent state and within a saved KV page.
 struct placed_stage {
   std::unique_ptr<stage> work;
   std::size_t state_offset = 0, page_offset = 0;
@@ -15,7 +17,8 @@ struct placed_stage {
   stage* operator->() const { return work.get(); }
 };
 
-/// A loaded model, whatever the back end: its stages, and what they share.
+/// Owns a model's stages and what they share: the plan, the expert store and the embedding lookups. It does
+/// not depend on the back end.
 class model_runner {
  public:
   using stage_factory =
@@ -30,15 +33,15 @@ class model_runner {
   const std::shared_ptr<expert_store>& store() const { return store_; }
   token_lookups& lookups() { return lookups_; }
   std::span<const placed_stage> stages() const { return stages_; }
-  /// The stage that has the results.
+  /// Returns the last stage, which has the output head and the draft layer.
   stage& last() const { return *stages_.back().work; }
 
-  /// Whether sequences with so many pages each are within the plan.
+  /// Whether the memory plan has room for sequences with these numbers of KV pages, all at the same time.
   bool could_hold(std::span<const int> pages) const;
-  /// The numbers of the sequences that are not open.
+  /// The sequence numbers that are not in use.
   std::vector<int>& free_sequences() { return free_sequences_; }
 
-  /// What the stages have done since the last call.
+  /// Returns the sum of the stages' counters, and resets them.
   engine_counters take_counters();
   std::vector<expert_place> map_experts() const;
   snapshot_format format() const;

@@ -4,14 +4,15 @@
 
 namespace strata::detail {
 
-/// A text that the model is reading, with its state and pages on every stage. Callers keep tokens within the
-/// vocabulary and positions within the context. No step may be running while it is loaded or saved.
+/// A sequence of tokens, with its KV pages and recurrent state on every stage. The caller must keep tokens
+/// within the vocabulary and positions within the context. No decode step may be running during `load` or
+/// `save`.
 class sequence {
  public:
-  /// Whether another, with room for so many positions, can be opened now.
+  /// Whether a new sequence with room for `positions` tokens can be created now.
   static bool can_open(model_runner& runner, int positions);
 
-  /// It has no state until it is restarted or loaded.
+  /// The recurrent state is undefined until `restart` or `load` is called.
   explicit sequence(model_runner& runner);
   sequence(const sequence&) = delete;
   sequence& operator=(const sequence&) = delete;
@@ -19,25 +20,28 @@ class sequence {
 
   int number() const { return number_; }
 
-  /// Makes room for at least so many positions, unless a prompt has borrowed it.
+  /// Reserves KV pages for at least `positions` tokens. Returns false if there is no room, as when a prefill
+  /// has borrowed it.
   bool reserve(int positions);
 
   void restart();
-  /// Goes back, which only a model without state can.
+  /// Truncates the sequence to `to` tokens. This is valid only for a model without recurrent state.
   void rewind(int to);
-  /// Becomes the first `to` tokens of `saved`, which has a checkpoint there if the model has state. Pages
-  /// that it has already stay. There must be room for them all.
+  /// Restores the first `to` tokens of `saved`. For a model with recurrent state, `saved` must have a
+  /// checkpoint at `to`. KV pages that are already on the device are not copied again. There must be room for
+  /// all the pages.
   void load(const kv_snapshot& saved, int to);
 
-  /// The bytes that `save` would take beside what is in RAM already.
+  /// Returns the bytes of RAM that `save` would allocate, not counting pages that were saved before.
   std::uint64_t unsaved_bytes(bool with_state) const;
-  /// All that is committed. Only `with_state` does it get a checkpoint at its end.
+  /// Returns a snapshot of the committed tokens. `with_state` adds a checkpoint of the recurrent state at
+  /// their end.
   std::shared_ptr<kv_snapshot> save(bool with_state);
 
   std::span<const token_id> history() const { return std::span(tokens).first(length); }
 
-  std::vector<token_id> tokens;  ///< The committed tokens, then those being read or verified.
-  int length = 0;                ///< Of the committed ones.
+  std::vector<token_id> tokens;  ///< The committed tokens, followed by those being prefilled or verified.
+  int length = 0;                ///< The number of committed tokens.
   int applied = 0;               ///< See `segment`.
   std::map<int, checkpoint> checkpoints;
 
@@ -47,7 +51,7 @@ class sequence {
   model_runner& runner_;
   int number_;
   int pages_ = 0;
-  std::vector<blob> saved_pages_;  ///< Copies of its first full pages.
+  std::vector<blob> saved_pages_;  ///< RAM copies of the leading full KV pages, which snapshots share.
 };
 
 }  // namespace strata::detail

@@ -5,18 +5,21 @@
 
 namespace strata::detail {
 
-/// Drives one fresh sequence by hand, for teacher forcing. The scheduler must have no job meanwhile. After a
-/// failure the engine is usable, but this is not.
+/// Runs given tokens through a new sequence without sampling (teacher forcing), for evaluation and tests. The
+/// scheduler must have no jobs while this exists. After a failure the engine is usable, but this object is
+/// not.
 class teacher_forcer {
  public:
   explicit teacher_forcer(scheduler& idle);
 
-  /// Appends a prompt. Its last row becomes result 0; `every_row`, if not empty, hears all of them.
+  /// Prefills `tokens`. The last token's logits are then in row 0. `on_logits`, if set, is called for every
+  /// token.
   void prefill(std::span<const token_id> tokens, const logits_sink& on_logits = {});
-  /// Runs a window, whose rows become the results, and keeps the first `kept` of them.
+  /// Runs one decode step, which gives a row of logits for each of `tokens`, and commits the first `kept`
+  /// tokens.
   void verify(std::span<const token_id> tokens, int kept);
-  /// Makes the draft layer's guess at the token after `next` result 0. The first call after `read` or
-  /// `verify` takes the token that truly follows; each further call takes the last guess.
+  /// Puts the draft layer's logits for the token after `next` in row 0. In the first call after `prefill` or
+  /// `verify`, `next` is the sequence's real next token. In each further call it is the previous draft.
   void draft(token_id next);
 
   const best_logits& best(int row) const { return runner_.last().output().best(row); }

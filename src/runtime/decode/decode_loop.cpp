@@ -7,7 +7,8 @@
 namespace strata::detail {
 namespace {
 
-/// A row that goes ahead uses a stage that would be idle, so it need promise little.
+/// The draft threshold for an overlapped window. It is low because the extra tokens run on a stage that would
+/// otherwise be idle.
 constexpr double overlap_threshold = 0.15;
 
 }  // namespace
@@ -40,7 +41,8 @@ bool decode_loop::may_overlap(std::size_t tasks) const {
          (mode == pipelining::on || (mode == pipelining::automatic && !runner_.plan().shares_a_card));
 }
 
-/// Takes those that have waited longest, as long as they route alike.
+/// Forms a group of up to `most` idle tasks, taking those that have waited longest. All must have the same
+/// routing.
 decode_loop::group decode_loop::gather(std::span<task* const> tasks, std::size_t most, int max_tokens_each) {
   std::vector<task*> ready(tasks.begin(), tasks.end());
   std::ranges::stable_sort(ready, {}, &task::last_step);
@@ -49,7 +51,8 @@ decode_loop::group decode_loop::gather(std::span<task* const> tasks, std::size_t
     if (each->in_flight || next.tasks.size() == most) continue;
     if (!next.tasks.empty() && !same_routing(each->request().routing, next.tasks.front()->request().routing))
       continue;
-    // All windows of a group are guessed to the same depth.
+    // The draft layer runs to the same depth for every window of a group, so reserve the full depth even for
+    // a task that is about to end.
     const int furthest = std::min(each->seq->length + max_tokens_each, runner_.model().context);
     if (!each->seq->reserve(furthest)) continue;
     next.tasks.push_back(each);
@@ -148,7 +151,7 @@ void decode_loop::finish_oldest() {
 
 bool decode_loop::step(std::span<task* const> tasks) {
   const engine_plan& plan = runner_.plan();
-  // A request's own routing may have to be recorded, which no running step may see.
+  // Per-request routing may need a new CUDA graph, and a graph cannot be captured while a step is running.
   const bool has_own_routing =
       std::ranges::any_of(tasks, [](const task* each) { return each->request().routing.has_value(); });
   if (has_own_routing) drain();

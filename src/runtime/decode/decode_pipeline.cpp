@@ -61,7 +61,8 @@ void decode_pipeline::launch_early(const sequence_window& window,
 
 void decode_pipeline::discard_early() { pending_.back()->is_discarded = true; }
 
-/// The last stage has the results and the draft layer, so only a step that is being waited for may enter it.
+/// Whether pending step `index` may enter its next stage. Steps stay in order. The last stage holds the
+/// logits and the draft layer, so only the step that the caller is waiting for may enter it.
 bool decode_pipeline::may_start(std::size_t index, bool may_finish) const {
   const pending_step& next = *pending_[index];
   if (next.running || next.is_discarded || (index > 0 && next.stage >= pending_[index - 1]->stage))
@@ -72,6 +73,7 @@ bool decode_pipeline::may_start(std::size_t index, bool may_finish) const {
   return next.stage + 1 < stages || (next.stage + 1 == stages && may_finish && index == 0);
 }
 
+/// Serves the running steps' expert misses, then starts each step whose next stage is free.
 void decode_pipeline::poll(bool may_finish) {
   const std::span<const placed_stage> stages = runner_.stages();
   for (const std::unique_ptr<pending_step>& each : pending_) {
@@ -101,7 +103,7 @@ void decode_pipeline::commit(sequence& owner, int first_row, int count) {
   runner_.last().drafts().keep_tail(owner.number(), first_row + count - 1);
 }
 
-/// The next step will want the rows of the window's last token, which can be read while the drafts are made.
+/// Starts reading the n-gram embeddings of the window's last token, so that the read overlaps with drafting.
 void decode_pipeline::prefetch_ngram_rows(const sequence_window& window) {
   const std::span<const token_id> history = window.owner->history();
   const std::span<const token_id> before =

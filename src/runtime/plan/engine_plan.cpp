@@ -11,15 +11,17 @@
 namespace strata::detail {
 namespace {
 
-/// Windows lowers a process's budget of VRAM as other programs draw.
+/// VRAM left unused within Windows' per-process budget, which shrinks when other programs use the GPU.
 constexpr std::uint64_t budget_margin = 256 * mib;
-/// Of the commit charge, what VRAM leaves at least for the engine's buffers in RAM.
+/// On Windows, VRAM counts towards the commit limit. This much of the limit is kept for the engine's RAM
+/// buffers.
 constexpr std::uint64_t commit_for_buffers = 2 * gib;
 
 constexpr int max_batch = 64;
 constexpr int max_stages = 16;
 
-/// Requests compete for a cache that lacks some experts, so fewer of them pay.
+/// Automatic batch sizes. If not all experts fit in the cache, requests evict each other's, so a smaller
+/// batch is better.
 constexpr int batch_with_misses = 4;
 constexpr int batch_without_misses = 8;
 
@@ -41,8 +43,8 @@ void check_options(const engine_options& options) {
                       option_name("batch"), max_batch);
 }
 
-/// The memory that one listing of a card may take. A card that is listed again is shared evenly, unless the
-/// listing has a limit of its own, and its driver's share is counted once.
+/// Returns the device memory for one entry of `cards`. A GPU that is listed several times is divided evenly,
+/// except for entries with their own limit, and its driver's overhead is counted only once.
 std::uint64_t allowance_of(std::span<const opened_card> cards, const opened_card& card,
                            const engine_options& options, std::uint64_t available_ram) {
   if (card.device.is_host)
@@ -60,7 +62,8 @@ std::uint64_t allowance_of(std::span<const opened_card> cards, const opened_card
   return std::min(left_of(device.free_bytes, display_reserve), left_of(budget, budget_margin)) / listings;
 }
 
-/// The most VRAM that each of `sharers` may take, where it counts towards the commit charge.
+/// Returns the most VRAM that each of `sharers` may take on Windows, where VRAM counts towards the commit
+/// limit.
 std::uint64_t commit_allowance(const device_info& device, std::uint64_t sharers) {
   if (!device.commit_left) return UINT64_MAX;
   return (*device.commit_left - std::min(*device.commit_left / 2, commit_for_buffers)) / sharers;
@@ -98,9 +101,9 @@ int automatic_batch(const model_description& model, std::span<const card_strengt
   return holds_all && !on_host ? batch_without_misses : batch_with_misses;
 }
 
-/// A spilled block costs more than a missed expert unless it is chosen again soon, and spilling takes its RAM
-/// at the start. So it is for a context that would leave the cache little, and it must put no expert out of
-/// RAM.
+/// Decides whether to offload the KV cache when the user has not said. An offloaded block costs more than an
+/// expert miss unless attention selects it again soon, and offload allocates all its RAM at load time. So it
+/// is used only if a full context would starve the expert cache, and only if all experts still fit in RAM.
 kv_offload_shape automatic_kv_offload(const model_description& model, std::span<const card_strength> cards,
                                       std::uint64_t spare_ram) {
   constexpr int resident = 32768;
@@ -120,14 +123,14 @@ void add_up(engine_plan& plan) {
           &memory_plan::kv_bytes, &memory_plan::pool_bytes, &memory_plan::pinned_bytes,
           &memory_plan::kv_offload_bytes, &memory_plan::expert_bytes, &memory_plan::cache_bytes})
       sum.*size += stage.memory.*size;
-    // Every card maps all the pinned RAM.
+    // Pinned RAM is mapped into every GPU, so the smallest budget applies.
     if (const auto budget = stage.memory.device.pin_budget)
       sum.device.pin_budget = std::min(*budget, sum.device.pin_budget.value_or(*budget));
     sum.experts += stage.memory.experts;
     sum.slots += stage.memory.slots;
     sum.tiered = sum.tiered || stage.memory.tiered;
     sum.complete = sum.complete && stage.memory.complete;
-    // A prompt's span waits in RAM between two stages.
+    // During prefill, a span's residual stream waits in RAM between each pair of stages.
     carver handed;
     [[maybe_unused]] const carried_rows rows(handed, plan.model.shape.streams, sum.longest_span);
     sum.pinned_bytes += handed.used();

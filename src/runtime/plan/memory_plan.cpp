@@ -10,20 +10,26 @@
 namespace strata::detail {
 namespace {
 
-constexpr std::uint64_t driver_reserve =
-    96 * mib;  // For one sequence's recorded steps, and the driver's rounding.
-constexpr std::uint64_t graph_reserve = 96 * kib;  // For each layer of each further recording.
+// VRAM for the CUDA graphs of single-sequence steps, and for the driver's rounding of allocations.
+constexpr std::uint64_t driver_reserve = 96 * mib;
+constexpr std::uint64_t graph_reserve = 96 * kib;  // VRAM per layer for each further CUDA graph.
 
 constexpr int gpu_chunk = 4096;
 constexpr int cpu_chunk = 512;
-constexpr int lean_chunk = 2048;  // When a prompt waits for the drive, and what it borrows is dear.
+// The chunk size when RAM lacks some experts. Prefill is then bound by the disk, and experts that its buffers
+// evict are expensive to reload.
+constexpr int lean_chunk = 2048;
 constexpr int least_chunk = 128;
 constexpr int gpu_span = 32768;
-constexpr int split_span = 8192;  // Short enough that the stages of a split work at once.
+constexpr int split_span = 8192;  // Short enough for the stages of a layer split to work in parallel.
 constexpr int cpu_span = 4096;
-constexpr int host_selections_when_measured = 4096;  // The CPU is given only experts with few rows.
+// With an automatic PCIe fraction, the CPU gets only experts that few tokens selected, so a small buffer is
+// enough.
+constexpr int host_selections_when_measured = 4096;
 
-/// One layer's experts must fit. Room for most of the next lets them cross under this layer's arithmetic.
+/// Returns the size of the buffer into which prefill copies uncached experts. It must hold all that one layer
+/// can select. If memory is `ample`, it also holds part of the next layer's, so that their copies overlap
+/// with this layer's compute.
 std::size_t staging_bytes(const model_description& model, const memory_plan& plan, int span, int chunk,
                           bool ample) {
   if (!plan.tiered || plan.complete) return 0;
@@ -47,7 +53,8 @@ prefill_layout layout_of(const model_description& model, const memory_plan& plan
   return {span, chunk, staging_bytes(model, plan, span, chunk, ample), size.checkpoints};
 }
 
-/// What the arena needs beside the sequences so that any prompt can be read: at best, and at the very least.
+/// Returns the arena bytes that the longest prefill borrows: at full speed if `ample`, and otherwise at the
+/// minimum.
 std::size_t prefill_bytes(const model_description& model, const memory_plan& plan, const backend_sizes& sizes,
                           bool ample) {
   const int chunk = ample ? plan.longest_chunk : std::min(least_chunk, plan.longest_chunk);
@@ -89,7 +96,7 @@ void plan_arena(memory_plan& plan, const model_description& model, const engine_
   const std::size_t room = left_of(budget, fixed + device_alignment) / device_alignment * device_alignment;
   const int wanted = std::min(plan.experts, allowed.slots.value_or(plan.tiered ? plan.experts : 0));
 
-  // Only the host's part in a layer can tell what was picked.
+  // With every expert cached the host never sees the selections, so `on_routing` rules that mode out.
   plan.complete = wanted == plan.experts && (!options.on_routing || plan.experts == 0);
   plan.complete =
       plan.complete && plan.expert_bytes + plan.kv_bytes + prefill_bytes(model, plan, sizes, true) <= room;
@@ -103,7 +110,8 @@ void plan_arena(memory_plan& plan, const model_description& model, const engine_
          option_name("expert_cache"));
   plan.cache_bytes = expert_cache::bytes_for(model.experts, plan.slots);
 
-  // Further sequences may take what nothing else wants, or else half of a card, or an eighth of RAM.
+  // Size the KV pool beyond one full sequence. With every expert cached, it may take whatever is left.
+  // Otherwise it may take up to half of the room. On a CPU it is also limited to an eighth of the room.
   const std::size_t others = plan.cache_bytes + prefill_bytes(model, plan, sizes, true);
   std::size_t spare = plan.complete ? room - others : std::min(room / 2, room - least_prefill);
   if (plan.device.is_host) spare = std::min(spare, room / 8);
@@ -157,7 +165,8 @@ std::optional<prefill_layout> plan_prefill(const model_description& model, const
   const int least = std::min(least_chunk, plan.longest_chunk);
   int span = std::min(size.rows, plan.longest_span);
   int chunk = std::min({span, plan.longest_chunk, plan.lacks_ram ? lean_chunk : span});
-  // Every span sends the experts across again, so spans shrink only once chunks are small.
+  // Each span copies the experts to the GPU again, so shrink the chunk first, and the span only once chunks
+  // are small.
   while (true) {
     for (const bool ample : {true, false}) {
       const prefill_layout layout = layout_of(model, plan, size, span, chunk, ample);

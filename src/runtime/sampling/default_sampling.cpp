@@ -11,7 +11,7 @@ constexpr std::string_view temperature_key = "general.sampling.temp";
 constexpr std::string_view presence_key = "general.sampling.penalty_present";
 
 sampling_options advice_in(const metadata& keys) {
-  // Some files say -1 for "keep all".
+  // Some files use -1 to disable top-k.
   const auto top_k = std::clamp<std::int64_t>(keys.integer("general.sampling.top_k", 20), 0, 1 << 30);
   return {.temperature = static_cast<float>(keys.real(temperature_key, 0.7)),
           .top_k = static_cast<int>(top_k),
@@ -22,8 +22,8 @@ sampling_options advice_in(const metadata& keys) {
           .frequency_penalty = static_cast<float>(keys.real("general.sampling.penalty_freq", 0))};
 }
 
-/// Whether a Qwen model's file has no advice but Qwen's for thinking: a temperature of 0.6 for Qwen3, and of
-/// 1 since.
+/// Whether this is a Qwen model whose file recommends nothing other than Qwen's own settings for thinking
+/// mode: a temperature of 0.6 for Qwen3, and of 1 for later models.
 bool follows_qwen(const metadata& keys, const sampling_options& advice) {
   return keys.text("general.architecture", "").starts_with("qwen") && advice.top_k == 20 &&
          advice.top_p == 0.95F &&
@@ -35,7 +35,8 @@ bool follows_qwen(const metadata& keys, const sampling_options& advice) {
 sampling_advice advised_sampling(const metadata& keys) {
   const sampling_options usual = advice_in(keys);
   sampling_options without_thinking = usual;
-  if (follows_qwen(keys, usual)) {  // Qwen gives this advice only in its model cards.
+  // Qwen's settings for non-thinking mode are only in its model cards, not in the files.
+  if (follows_qwen(keys, usual)) {
     without_thinking.temperature = 0.7F;
     without_thinking.top_p = 0.8F;
     without_thinking.presence_penalty = static_cast<float>(keys.real(presence_key, 1.5));
@@ -47,7 +48,8 @@ sampling_options default_sampling(const sampling_advice& advised, bool thinking_
                                   std::optional<float> temperature) {
   sampling_options options = thinking_is_off ? advised.without_thinking : advised.usual;
   options.temperature = temperature.value_or(options.temperature);
-  if (temperature == 0) {  // Whoever asks for greedy wants the model's own first choice.
+  // Explicitly greedy sampling should give the model's top token, so drop the default penalties.
+  if (temperature == 0) {
     options.presence_penalty = 0;
     options.frequency_penalty = 0;
     options.repetition_penalty = 1;

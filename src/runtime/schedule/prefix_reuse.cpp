@@ -27,7 +27,7 @@ prefix_cache& prefix_reuse::cache() {
 std::pair<int, int> prefix_reuse::match_on_device(std::span<const token_id> prompt,
                                                   const conversation_owner& owner) const {
   if (!resident_ || !owner.shares_with(resident_owner_)) return {0, 0};
-  // The last token is always read, for its logits.
+  // The prompt's last token is never reused, because its logits are needed.
   const auto shared = static_cast<int>(
       std::ranges::mismatch(prompt.first(prompt.size() - 1), resident_->history()).in1 - prompt.begin());
   return {shared, shared == resident_->length || runner_.model().state_bytes == 0 ? shared : 0};
@@ -65,7 +65,7 @@ std::vector<int> prefix_reuse::checkpoints_for(const job& work, const sequence& 
   const auto end = static_cast<int>(work.request.prompt.size());
   if (!work.keeps || model.state_bytes == 0 || !cache().wants(end)) return {};
 
-  // Reading a few tokens again is quicker than copying a large state.
+  // Keep checkpoints some tokens apart: prefilling a few tokens again is faster than copying a large state.
   const auto least_gap = static_cast<int>(std::min<std::uint64_t>(64, 1 + model.state_bytes / (2 * mib)));
   std::vector<int> places = work.request.boundaries;
   if (places.empty()) places.push_back(end - 1);
@@ -76,7 +76,8 @@ std::vector<int> prefix_reuse::checkpoints_for(const job& work, const sequence& 
     if (within > seq.length && within >= last + least_gap) checkpoints.push_back(last = within);
   }
 
-  // The first ends the system prompt, which other conversations share; the last are the likeliest edits.
+  // If there are too many, keep the first and the latest. The first ends the system prompt, which other
+  // conversations share, and the latest messages are the most likely to be edited.
   const int surplus = static_cast<int>(checkpoints.size()) - checkpoint_limit(model);
   const auto first_dropped = checkpoints.begin() + (seq.checkpoints.empty() && surplus > 0 ? 1 : 0);
   if (surplus > 0) checkpoints.erase(first_dropped, first_dropped + surplus);
@@ -115,6 +116,7 @@ std::shared_ptr<const kv_snapshot> prefix_reuse::last(const std::string& key) {
   const auto found = last_.find(key);
   if (found == last_.end()) return nullptr;
   std::vector<token_id> continued = found->second.tokens;
+  // `find` never reuses a prompt's last token, so append a dummy to match the whole conversation.
   continued.push_back(0);
   return cache().find(continued, 0, found->second.owner).source;
 }

@@ -10,10 +10,10 @@
 namespace strata::detail {
 namespace {
 
-constexpr int spare_pages_each = 8;  // What a decoding job may grow by while a prompt is read.
+constexpr int spare_pages_each = 8;  // KV pages that a prefill leaves free for each running job to grow into.
 
-/// A prompt leaves the slots that it borrowed empty. Whole copies fill them far sooner than misses would, so
-/// this share of its time again goes to that.
+/// A prefill leaves the cache slots that it borrowed empty. Bulk copies refill them much faster than decode
+/// misses would, so this fraction of the prefill's duration is spent on that afterwards.
 constexpr double refill_share = 0.05;
 
 int prompt_length(const task& work) { return static_cast<int>(work.request().prompt.size()); }
@@ -22,6 +22,7 @@ int prompt_length(const task& work) { return static_cast<int>(work.request().pro
 
 scheduler::scheduler(std::unique_ptr<model_runner> runner) : runner_(std::move(runner)) {}
 
+/// Returns the KV pages that the task needs for its longest possible reply, including drafts.
 int scheduler::pages_for(const task& work) const {
   const int furthest =
       static_cast<int>(work.output.text().size()) + work.output.tokens_left() + max_window_rows;
@@ -32,20 +33,24 @@ bool scheduler::has_slot_for(const task& work) const {
   std::vector<int> pages{pages_for(work)};
   for (const auto& other : running_) {
     pages.push_back(pages_for(*other));
-    // Only one routing of a request's own is recorded at a time.
+    // CUDA graphs are kept for only one per-request routing at a time.
     const auto& routing = other->request().routing;
     if (routing && work.request().routing && !same_routing(routing, work.request().routing)) return false;
   }
   return std::ssize(pages) <= runner_->plan().batch && runner_->could_hold(pages);
 }
 
-/// The newest prompt goes first, since it has overtaken any other.
+/// Returns the task whose prefill runs next, or null. That is the newest one, since it has preempted any
+/// other.
 task* scheduler::active_prefill() const {
   const auto found = std::find_if(running_.rbegin(), running_.rend(),
                                   [](const auto& each) { return each->prefill && !each->output.ended(); });
   return found == running_.rend() ? nullptr : found->get();
 }
 
+/// Whether `work` may interrupt the prefill of `longer`. It must need less than half of what `longer` has
+/// left. Preemption does not nest, and the preempting prompts may total at most `longer`'s own length, so it
+/// cannot starve.
 bool scheduler::may_preempt(task& work, const task& longer) {
   if (std::ranges::count_if(running_, [](const auto& each) { return each->prefill != nullptr; }) > 1)
     return false;
@@ -57,6 +62,7 @@ bool scheduler::may_preempt(task& work, const task& longer) {
          longer.preempted_tokens + uncached_tokens <= prompt_length(longer);
 }
 
+/// If `work` is a retry of the paused prefill's prompt, takes that prefill over and returns true.
 bool scheduler::resume_paused(task& work, reuse_report& reuse) {
   if (!paused_ || !paused_->owner().shares_with(work.owner()) ||
       paused_->request().prompt != work.request().prompt)
@@ -68,7 +74,8 @@ bool scheduler::resume_paused(task& work, reuse_report& reuse) {
   return true;
 }
 
-/// A short request, such as one for a title, may come between a long one and its retry.
+/// Starts a prefill, and drops the paused one unless the new prompt is much shorter and fits beside it.
+/// Clients often send a short request, such as for a chat title, between a long one and its retry.
 bool scheduler::begin_beside_paused(task& work, reuse_report& reuse) {
   if (paused_ && 4 * prompt_length(work) < paused_->prefill->progress() && begin_prefill(work, reuse))
     return true;
@@ -82,7 +89,8 @@ bool scheduler::begin_prefill(task& work, reuse_report& reuse) {
   if (!work.seq) return false;
   sequence& seq = *work.seq;
   if (seq.length > 0 && runner_->model().drafter) {
-    // The draft layer has yet to pair the last row with the token that follows it.
+    // The draft layer's KV entry for the last reused token depends on the next token, which is known only
+    // now.
     const sequence_window next{&seq, std::span(prompt).subspan(seq.length, 1)};
     decoder_.pipeline().draft({&next, 1}, 0, {});
   }
@@ -111,6 +119,7 @@ bool scheduler::start(task& work) {
   return true;
 }
 
+/// Starts at most one queued job: the first, or while a prefill is running, the first that may preempt it.
 void scheduler::admit() {
   task* longer = active_prefill();
   for (auto next = queued_.begin(); next != queued_.end() && has_slot_for(**next); ++next) {
@@ -120,8 +129,8 @@ void scheduler::admit() {
       if (longer) longer->preempted_tokens += work.result.timings.prompt_tokens;
       return running_.splice(running_.end(), queued_, next);
     }
-    work.uncached_tokens =
-        prompt_length(work) + runner_->model().context;  // It waits for the other prompt's memory.
+    // The other prefill holds the memory. Make this job look too long to preempt it, so that it waits.
+    work.uncached_tokens = prompt_length(work) + runner_->model().context;
     return;
   }
 }
@@ -151,11 +160,13 @@ void scheduler::begin_decoding(task& work) {
   work.phase.restart();
   totals_.prompt_tokens += work.result.timings.prompt_tokens;
   totals_.new_tokens += work.output.new_tokens().size();
-  // Those that wait may well begin alike. And a prompt is exact, whatever the routing of its reply.
+  // Store the prompt in the prefix cache now in two cases. Queued jobs may well share its prefix. And with
+  // per-request routing only the prompt is reusable, since prefill always routes exactly.
   const bool now = work.request().routing || (!queued_.empty() && !work.output.ended());
   if (now && work.keeps()) reuse_.save(*work.seq, work.owner(), false);
 }
 
+/// Runs one decode step or advances one prefill, depending on whose time slice it is.
 void scheduler::run_turn() {
   std::vector<task*> decoding;
   for (const auto& each : running_)
@@ -175,7 +186,7 @@ void scheduler::run_turn() {
     advance_prefill(*prefill);
     totals_.prompt_seconds += watch.seconds();
   } else if (!decoding.empty()) {
-    drop_paused();  // It has the memory that they need.
+    drop_paused();  // The paused prefill holds the memory that decode needs.
   }
 }
 
@@ -192,7 +203,8 @@ void scheduler::retire(std::unique_ptr<task> work) {
     paused_ = std::move(work);
     return;
   }
-  if (work->request().routing) return;  // No other request may go on from its reply.
+  // A reply generated with per-request routing must not be reused as a prefix.
+  if (work->request().routing) return;
   if (work->keeps()) reuse_.save(*work->seq, work->owner(), true);
   if (running_.empty() && !paused_) reuse_.keep_on_device(std::move(work->seq), work->owner());
 }
@@ -209,7 +221,7 @@ void scheduler::retire_ended() {
       std::unique_ptr<task> ended = std::move(*next);
       list->erase(next);
       retire(std::move(ended));
-      next = list->begin();  // Landing the steps may have ended others.
+      next = list->begin();  // Retiring drains the pipeline, which may have ended other jobs.
     }
 }
 
@@ -221,8 +233,10 @@ void scheduler::drop_paused() {
   if (dropped->keeps()) reuse_.save(*dropped->seq, dropped->owner(), false);
 }
 
+/// Handles the current exception: resets the stages, and fails the jobs that were being worked on, or all
+/// jobs if the engine cannot continue.
 void scheduler::recover() {
-  // A failure that concerns no job in particular is forgiven once.
+  // A failure that belongs to no particular job is tolerated once. A second in a row fails every job.
   const bool has_culprit =
       current_ || std::ranges::any_of(running_, [](const auto& each) { return each->in_flight; });
   bool fail_all = !has_culprit && std::exchange(failed_last_, true);

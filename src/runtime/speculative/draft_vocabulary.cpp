@@ -9,8 +9,8 @@ namespace strata::detail {
 draft_vocabulary::draft_vocabulary(const model_description& model) : admitted_(model.shape.vocabulary) {
   if (!model.drafter) return;
   common_ = model.drafter->common_tokens;
-  token_of_row_.resize(
-      model.drafter->extra_tokens);  // A row not yet filled is zeros, and stands for token 0.
+  // A row of the extra head that is not filled yet holds zeros, and maps to token 0.
+  token_of_row_.resize(model.drafter->extra_tokens);
 }
 
 std::optional<int> draft_vocabulary::admit(token_id token) {

@@ -7,8 +7,10 @@ namespace strata::detail {
 namespace {
 
 constexpr double decay = 0.98;
-constexpr double best_case_acceptance = 0.8;  // A guess is not even made unless it would pay at these odds.
-constexpr double prior_weight = 4;            // In observations.
+// The draft layer is run for a further token only if that draft would reach the threshold at this acceptance
+// rate.
+constexpr double best_case_acceptance = 0.8;
+constexpr double prior_weight = 4;  // How many observations the initial estimates count as.
 
 double last_probability(const proposal& window) {
   return window.probabilities.empty() ? 1 : window.probabilities.back();
@@ -32,6 +34,8 @@ double window_costs::draft_threshold() const {
   const double token_seconds = seconds_ / tokens_;
   const double spread = verified_squared_ - verified_ * verified_ / count_;
   const double covariance = product_ - verified_ * seconds_ / count_;
+  // The regression slope in units of the time per generated token, pulled towards the initial threshold while
+  // the window sizes have varied little.
   return std::clamp((covariance / token_seconds + prior_weight * initial_threshold) / (spread + prior_weight),
                     0.05, 1.0);
 }
@@ -50,7 +54,7 @@ bool drafter::extend(proposal& window, const best_logits* drafted, repetition& r
     if (!best || source.rate() > best->source->rate()) best = window.candidates.back();
   };
   if (drafted) {
-    // In this order of arguments, a logit that is not a number inspires no confidence.
+    // With this argument order, `std::max` turns a NaN into a confidence of 0.
     const float confidence = std::max(0.0F, std::exp(drafted->best[0].logit - drafted->log_sum));
     consider(drafted->best[0].token,
              by_confidence_[static_cast<int>(std::min(confidence, 0.999F) * by_confidence_.size())]);
@@ -74,7 +78,7 @@ void drafter::propose(std::span<proposal> windows, int max_tokens, double thresh
                       const std::optional<routing::tunable>& routing) {
   const bool has_draft_layer = runner_.model().drafter.has_value();
   auto verified = static_cast<int>(windows.size());
-  int deepest = max_window_rows;  // No window may be guessed beyond the context.
+  int deepest = max_window_rows;  // Drafts must not go beyond the context.
   std::vector<repetition> repeated;
   for (proposal& each : windows) {
     each.tokens.assign(1, each.text.back());
@@ -88,7 +92,8 @@ void drafter::propose(std::span<proposal> windows, int max_tokens, double thresh
       return std::ssize(each.probabilities) == depth && depth + 1 < each.max_tokens &&
              (depth == 0 || last_probability(each) * best_case_acceptance >= threshold);
     };
-    // The first guess is made even if it is not wanted, since the draft layer reads the last token by it.
+    // Depth 0 runs even if no draft is wanted, because it writes the draft layer's KV entry for the last
+    // token.
     if (depth > 0 && (verified >= max_tokens || std::ranges::none_of(windows, grows))) break;
     std::vector<sequence_window> so_far;
     for (const proposal& each : windows) so_far.push_back({each.owner, each.tokens});
@@ -100,6 +105,7 @@ void drafter::propose(std::span<proposal> windows, int max_tokens, double thresh
         ++verified;
   }
 
+  // If the step has too many tokens, drop the least probable drafts.
   for (; verified > max_tokens; --verified) {
     proposal& least = *std::ranges::min_element(windows, {}, [](const proposal& each) {
       return each.probabilities.empty() ? 2 : last_probability(each);

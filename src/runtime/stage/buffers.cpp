@@ -15,7 +15,8 @@ std::size_t page_table_entries(const model_description& model, const memory_plan
   return static_cast<std::size_t>(plan.sequences()) * table_length(model);
 }
 
-/// A prompt's results come `max_window_rows` at a time.
+/// Returns the rows of logits to allocate. Prefill computes logits for up to `max_window_rows` tokens at a
+/// time.
 std::size_t result_rows(const memory_plan& plan) { return std::max(plan.step_rows, max_window_rows); }
 
 }  // namespace

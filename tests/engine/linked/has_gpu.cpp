@@ -1,4 +1,4 @@
-// Compiled once for each program, so that they can all share the tests' objects.
+// This file is compiled separately for each test program, so that they can share all the other object files.
 
 #include "engine/goldens.hpp"
 

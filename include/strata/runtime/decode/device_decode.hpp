@@ -14,15 +14,17 @@
 
 namespace strata::detail {
 
-/// Runs decode steps through a stage's layers or the draft layer. Where the back end can, each kind and width
-/// of step is recorded once, at the start.
+/// Runs decode steps through a stage's layers or its draft layer. If the back end supports CUDA graphs, one
+/// graph for each kind and size of step is captured at load time.
 ///
-/// A recorded step waits for the host only briefly. If the host is held up for longer, say by the drive, the
-/// step is done again segmented, which never keeps the device waiting.
+/// A graph's kernels wait for the host to serve expert cache misses, but only for a short time. If the host
+/// takes longer, for example on a disk read, the step times out and is redone in segmented mode, where the
+/// host waits for the GPU at each layer and the GPU never waits for the host.
 template <backend Backend>
 class device_decode final : public stage_decode, public stage_draft {
  public:
-  /// The stage's router obeys `request_routing`, whenever that is set.
+  /// Each step writes its routing override to `request_routing`. The stage's router uses it whenever it is
+  /// set.
   device_decode(loaded_stage<Backend>& loaded, stage_arena<Backend>& arena,
                 std::optional<routing::tunable>& request_routing)
       : loaded_(loaded),
@@ -53,7 +55,8 @@ class device_decode final : public stage_decode, public stage_draft {
     }
     if (!std::exchange(marked_, true)) {
       ended_ = device_.mark(queue::compute);
-      // This runs while the host samples. Each sequence's last row is stored again with its first guess.
+      // Fill the draft layer's KV cache for the step's tokens while the host samples. An entry depends on the
+      // next token, so each sequence's last entry is written again by its first draft.
       if (model_.drafter && (step.is_followed || step.rows > std::ssize(step.parts)))
         run(shape_of(work::draft_kv, step));
     }
@@ -80,7 +83,7 @@ class device_decode final : public stage_decode, public stage_draft {
                  tail.bytes);
   }
 
-  /// A draft that times out is not done again: it is only unlikely to be accepted.
+  /// A draft that times out is not redone: a wrong draft is simply rejected by verification.
   void draft(step_request& step, bool first) override {
     if (!model_.drafter) return;
     arena_.take_turn(this);
@@ -109,12 +112,13 @@ class device_decode final : public stage_decode, public stage_draft {
         device_.copy(queue::compute, step_.extra_head.data + *row * bytes, head.data + token * bytes, bytes);
   }
 
-  /// Lets a step that the host has left run to its end.
+  /// After a host failure, releases kernels that are waiting for the host, so that the step can end.
   void abandon() { experts_.raise_alarm(); }
 
  private:
   static constexpr int steps_to_reset_backoff = 256;
 
+  /// What a graph computes: the main model's layers, only the draft layer's KV entries, or a whole draft.
   enum class work { trunk, draft_kv, draft };
 
   struct step_shape {
@@ -126,7 +130,8 @@ class device_decode final : public stage_decode, public stage_draft {
 
   using graph_cache = std::map<step_shape, std::function<void()>>;
 
-  /// The further forecast is for the drive alone.
+  /// Returns how many layers ahead experts are predicted. Looking further than one layer serves only to
+  /// prefetch from disk.
   int predictions() const {
     if (!loaded_.options.look_ahead) return 0;
     return loaded_.plan.reads_ahead ? max_predictions : 1;
@@ -144,7 +149,8 @@ class device_decode final : public stage_decode, public stage_draft {
     return setup;
   }
 
-  /// One recording of each width serves any company, since segments may be empty.
+  /// Returns the number of segments (one per sequence) to launch a step with. Unused segments may be empty,
+  /// so one graph per token count serves every batch of two or more sequences.
   int segments_of(int rows, int parts) const {
     return uses_graphs_ && parts > 1 ? std::min(rows, loaded_.plan.step_sequences()) : parts;
   }
@@ -166,6 +172,7 @@ class device_decode final : public stage_decode, public stage_draft {
       graph_for(graphs_, {work::draft, rows, rows});
   }
 
+  /// Returns a function that replays the graph for `shape`, and captures that graph if `kept` lacks it.
   const std::function<void()>& graph_for(graph_cache& kept, const step_shape& shape) {
     std::function<void()>& replay = kept[shape];
     if constexpr (graph_backend<Backend>) {
@@ -177,7 +184,8 @@ class device_decode final : public stage_decode, public stage_draft {
     return replay;
   }
 
-  /// A request's own routing is recorded when it is first needed, and kept until another's is.
+  /// Runs one step, from a graph if possible. Graphs for per-request routing are captured on first use, and
+  /// are kept until a request with different routing needs its own.
   void run(const step_shape& shape) {
     if (!replays_) return enqueue(shape);
     if (!request_routing_ || shape.kind == work::draft_kv) return graph_for(graphs_, shape)();
@@ -196,7 +204,8 @@ class device_decode final : public stage_decode, public stage_draft {
     marked_ = false;
   }
 
-  /// Where steps keep timing out, ever fewer are replayed.
+  /// Exponential backoff: after the nth recent timeout, the next 2^(n-1) - 1 steps run segmented, not as
+  /// graphs.
   void note_timeout() {
     constexpr int most_doublings = 10;
     segmented_steps_left_ = (1 << std::min(recent_timeouts_++, most_doublings)) - 1;
@@ -204,6 +213,7 @@ class device_decode final : public stage_decode, public stage_draft {
     ++loaded_.counters.timed_out_steps;
   }
 
+  /// Writes the step's inputs to the pinned buffer from which the device copies them.
   void open(const step_request& step) {
     const step_inputs& inputs = loaded_.pinned.inputs;
     request_routing_ = step.routing;
@@ -211,8 +221,9 @@ class device_decode final : public stage_decode, public stage_draft {
     std::fill_n(inputs.segments, loaded_.plan.step_sequences(), segment{.first_row = step.rows});
     int row = 0;
     for (segment* next = inputs.segments; const window_part& part : step.parts) {
-      // What a step wrote before it timed out is indexed by position, and is overwritten. But it has also
-      // brought this stage's delta net up to the window's start, rightly, and that must not happen twice.
+      // Redoing a step overwrites what the timed-out attempt wrote, since that is indexed by position. But
+      // the attempt also advanced this stage's gated delta net state to the window's start. That update was
+      // correct, and must not be applied twice.
       const int applied = is_redo_ && !part.provisional ? part.position : part.applied;
       *next++ = {arena_.state(part.sequence),
                  arena_.page_table(part.sequence),
@@ -284,6 +295,7 @@ class device_decode final : public stage_decode, public stage_draft {
   bool uses_graphs_;
   decode_experts<Backend> experts_;
   draft_vocabulary draft_tokens_{model_};
+  /// The graphs for the engine's routing, and those for the per-request routing in `captured_routing_`.
   graph_cache graphs_, request_graphs_;
   std::optional<routing::tunable> captured_routing_;
 

@@ -1,5 +1,7 @@
 #pragma once
 
+// The interfaces through which decode and drafting use a stage, independent of its back end.
+
 #include <optional>
 #include <span>
 
@@ -8,7 +10,7 @@
 
 namespace strata::detail {
 
-/// One sequence's rows in a step. See `segment`.
+/// One sequence's window within a step. `segment` (backend/operations.hpp) documents the fields.
 struct window_part {
   int sequence = 0;
   int rows = 0;
@@ -17,14 +19,17 @@ struct window_part {
   bool provisional = false;
 };
 
+/// The inputs of one decode step, for all of its sequences.
 struct step_request {
   std::vector<window_part> parts;
   int rows = 0;
-  std::vector<std::byte> embeddings;  ///< Of the rows, and of the token that may follow the last.
-  bool is_followed = false;           ///< Another step reads that token, with no guess in between.
+  /// The embeddings of the step's tokens, then that of the token that may follow the last.
+  std::vector<std::byte> embeddings;
+  /// Whether a step started early takes that following token, with no drafting in between.
+  bool is_followed = false;
   std::vector<std::byte> ngram_rows;
-  std::optional<routing::tunable> routing;  ///< Unset: the engine's.
-  handover handed;                          ///< Only a split has one.
+  std::optional<routing::tunable> routing;  ///< Per-request routing. Unset: the engine's.
+  handover handed;  ///< Carries the residual stream between the stages of a layer split. Otherwise null.
 };
 
 /// Runs decode steps through one stage's layers, whatever the back end.
@@ -44,9 +49,10 @@ class stage_draft {
  public:
   virtual ~stage_draft() = default;
 
-  /// Lets the layer draft these tokens from now on: see `draft_vocabulary`.
+  /// Adds these tokens to those that the draft layer may choose from: see `draft_vocabulary`.
   virtual void add_draft_tokens(std::span<const token_id> tokens) = 0;
-  /// Records that the sequence now ends with this row of the last step, so that drafting starts from it.
+  /// Saves the residual of token `row` of the last step, with which the sequence now ends. The next draft
+  /// starts from that residual.
   virtual void keep_tail(int sequence, int row) = 0;
   /// Drafts one token for each part of `step`, whose embedding is that of the token before the draft. Each
   /// gets a row of `stage_logits`. The `first` draft continues the sequence, and a later one the previous

@@ -1,5 +1,7 @@
 #pragma once
 
+// Plans one stage's device memory and pinned RAM, and the size of each prefill's buffers.
+
 #include <optional>
 
 #include "strata/backend/concept.hpp"
@@ -7,74 +9,83 @@
 
 namespace strata::detail {
 
-/// Where everything will lie on one device. It is made before any of it is taken, and what it promises never
-/// runs out.
+/// The memory layout of one device. It is computed before anything is allocated, so that an engine that
+/// starts cannot run out of memory later.
 ///
-/// Beside the dense weights and a step's memory the device has one arena. Sequences' states and KV pages grow
-/// into it from the front and a prompt borrows from the back; the expert cache has whatever they leave at the
-/// time.
+/// Besides the dense weights and the decode buffers, the device has one allocation, the arena. Sequences'
+/// recurrent states and KV pages grow into the arena from the front, and a prefill borrows its buffers from
+/// the back. The expert cache uses whatever lies between them at the time.
 struct memory_plan {
   device_info device;
 
   std::size_t dense_bytes = 0;
   std::size_t step_bytes = 0;
   std::size_t arena_bytes = 0;
-  std::size_t kv_bytes = 0;    ///< One sequence's state and pages on the device, at the full context.
-  std::size_t pool_bytes = 0;  ///< The most that all sequences may take together.
+  /// Device bytes for one sequence's recurrent state and KV pages at the full context.
+  std::size_t kv_bytes = 0;
+  std::size_t pool_bytes = 0;  ///< The most device bytes that all sequences may take together.
   std::size_t pinned_bytes = 0;
-  std::size_t kv_offload_bytes = 0;  ///< Of those, for keys and values.
-  std::size_t expert_bytes = 0;      ///< Of all experts.
+  std::size_t kv_offload_bytes = 0;  ///< The part of `pinned_bytes` that holds offloaded KV pages.
+  std::size_t expert_bytes = 0;      ///< The size of all of the stage's experts, cached or not.
 
   int experts = 0;
   int slots = 0;
-  std::size_t cache_offset = 0;  ///< In the arena.
+  std::size_t cache_offset = 0;  ///< Where the expert cache starts, in bytes from the front of the arena.
   std::size_t cache_bytes = 0;
-  bool tiered = false;    ///< The device runs experts from memory of its own.
-  bool complete = false;  ///< Every expert has a slot that is never lent.
+  bool tiered = false;    ///< Whether the device computes experts from an expert cache in its own memory.
+  bool complete = false;  ///< Whether every expert has a permanent slot, so that there are never any misses.
 
-  /// Some experts are on the drive. What a prompt puts out of the cache may have to come from there again.
+  /// Whether RAM cannot hold all experts. An expert that a prefill evicts from the cache may then have to be
+  /// read from disk again.
   bool lacks_ram = false;
-  /// Decode reads its guesses from there. Only our own cache can keep them without holding up the host.
+  /// Whether decode prefetches predicted experts from disk. Only the `unbuffered` policy's own RAM cache can
+  /// take such reads without blocking the host.
   bool reads_ahead = false;
 
-  int batch = 1;        ///< Requests that run at once.
-  int window_rows = 1;  ///< Of one sequence in a step.
-  int step_rows = 1;    ///< Of all.
+  int batch = 1;        ///< The most requests that run at once.
+  int window_rows = 1;  ///< The most tokens of one sequence in a decode step.
+  int step_rows = 1;    ///< The most tokens of all sequences together in a decode step.
+  /// Upper limits for `prefill_layout::span` and `prefill_layout::chunk`, in tokens.
   int longest_span = 0;
   int longest_chunk = 0;
+  /// The most expert selections of one prefill chunk that the CPU may compute.
   int host_selections = 0;
 
-  /// One more than the batch, for a prompt whose client may come back.
+  /// One more than the batch size, for a cancelled prefill that is kept in case its client retries.
   int sequences() const { return batch + 1; }
   int step_sequences() const { return std::min(batch, step_rows); }
   std::size_t device_bytes() const { return dense_bytes + step_bytes + arena_bytes; }
 };
 
-/// What a stage is given to plan with.
+/// The resources within which one stage must be planned.
 struct stage_allowance {
   device_info device;
-  std::uint64_t bytes = 0;   ///< Of the device's memory. On the host, pinned buffers come out of it too.
-  std::optional<int> slots;  ///< Unset: all that fit in VRAM, and none on a CPU.
+  std::uint64_t bytes = 0;   ///< Device memory. On the CPU back end, pinned buffers also count against it.
+  std::optional<int> slots;  ///< Expert cache slots. Unset: as many as fit in VRAM, and none on a CPU.
   int batch = 1;
-  bool alone = true;  ///< It is not part of a split.
+  bool alone = true;  ///< False if the stage is part of a layer split.
 };
 
-/// Throws, naming the setting to change, if the model cannot fit.
+/// Plans one stage. If it cannot fit, throws an error that names the setting to change.
 memory_plan plan_memory(const model_description& model, const engine_options& options,
                         const stage_allowance& allowed, const backend_sizes& sizes);
 
-/// The most checkpoints that one prompt is worth.
+/// Returns the most recurrent-state checkpoints that one prefill takes: as many as fit in 512 MiB, but from 3
+/// to `max_checkpoints`. A model without recurrent state needs none.
 int checkpoint_limit(const model_description& model);
 
-/// The most of a layer's slots that may be its core (see `expert_cache`). A prompt of 16K borrows the rest.
+/// Returns the most slots per layer that may be core slots, whose experts have no copy in RAM (see
+/// `expert_cache`). That is two thirds of them, since a prefill of 16K tokens borrows the rest.
 int most_core_slots(const model_description& model, const memory_plan& plan);
 
-/// A prompt's new rows, the position at which they end, and its checkpoints.
+/// The size of a prefill: the tokens to process, the sequence's length after them, and the number of
+/// recurrent-state checkpoints to take.
 struct prefill_size {
   int rows, context, checkpoints;
 };
 
-/// The best way to read a prompt within `room` bytes. With no cuts, there is one in what the pool leaves.
+/// Returns the fastest prefill layout whose buffers fit in `room` bytes, if there is one. Without
+/// checkpoints, a layout always fits in the part of the arena that sequences cannot take.
 std::optional<prefill_layout> plan_prefill(const model_description& model, const memory_plan& plan,
                                            const backend_sizes& sizes, const prefill_size& size,
                                            std::size_t room);

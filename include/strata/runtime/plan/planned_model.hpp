@@ -8,11 +8,13 @@
 
 namespace strata::detail {
 
-/// A model and its devices, with a plan for putting the one on the others. Nothing large is taken yet.
+/// The first half of loading: reads a model's description, opens its devices and plans its memory. Nothing
+/// large is allocated until `load`.
 template <backend Backend>
 class planned_model {
  public:
-  /// A replica is given a supply, which it shares unless the files have changed since.
+  /// A replica passes another engine's expert store as `shared`. It is used unless the files have changed
+  /// since.
   planned_model(const std::filesystem::path& path, engine_options given,
                 std::shared_ptr<expert_store> shared = nullptr)
       : options(std::move(given)), store_(std::move(shared)) {
@@ -25,7 +27,7 @@ class planned_model {
 
   Backend& first_device() const { return *devices_.front(); }
 
-  /// Takes and fills all that the plan provides for.
+  /// Allocates all the planned memory and loads the weights into it.
   std::unique_ptr<model_runner> load(storage_factory storage, const router<Backend>& route) && {
     const auto for_each = [device = devices_.front()](int count, const std::function<void(int)>& task) {
       device->for_each(count, task);
@@ -34,8 +36,8 @@ class planned_model {
     for (const stage_plan& planned : plan.stages)
       taken.try_emplace(planned.card, devices_[planned.card], planned.memory);
     if (!store_) {
-      // Held while experts are pinned. Even if the driver refuses sooner than it promised, it so has room
-      // afterwards for its own needs, such as CUDA graphs.
+      // This pinned block is held while the experts are pinned, and then freed. Even if the driver reaches
+      // its pinning limit earlier than it reported, it then has room for its own needs, such as CUDA graphs.
       const memory headroom = first_device().allocate_pinned(plan.store.pin_headroom);
       store_ = std::make_shared<expert_store>(
           plan.model, plan.store, storage,

@@ -8,10 +8,12 @@
 
 namespace strata::detail {
 
-/// Takes the spans of a prompt through a stage layer by layer, so that a span fetches each expert only once.
+/// Runs prefill on one stage. A whole span of tokens goes through one layer, chunk by chunk, before the next
+/// layer starts, so that each expert is fetched only once per span.
 ///
-/// A chunk's mixer runs in pieces that end at the cuts, so that the layer's state can be copied there. Its
-/// feed-forward runs whole, so a cut costs no more experts.
+/// The mixer runs on a chunk in slices that end at the checkpoints, so that the layer's recurrent state can
+/// be copied at those positions. The feed-forward part runs on the whole chunk, so checkpoints add no expert
+/// work.
 template <backend Backend>
 class device_prefill final : public stage_prefill {
  public:
@@ -83,11 +85,13 @@ class device_prefill final : public stage_prefill {
   }
 
  private:
+  /// Consecutive tokens of one chunk, with no checkpoint among them except at the end.
   struct slice {
     int row, rows;
-    int checkpoint_index = -1;  ///< That it ends at.
+    int checkpoint_index = -1;  ///< The checkpoint at the slice's end, or -1.
   };
 
+  /// Takes the stage back after other work, which may have moved the sequence's state and pages.
   void resume() {
     if (arena_.take_turn(this)) send_segments();
   }
@@ -119,7 +123,8 @@ class device_prefill final : public stage_prefill {
             .pinned_lists = group_lists(pinned, model_.shape.experts, layout_.chunk)};
   }
 
-  /// Only a mixer reads the segment.
+  /// Returns a forward pass over `count` tokens of the span from `row`. `owner` selects the segment, which
+  /// only the mixer reads, so other callers may pass any slice.
   forward<Backend> pass_over(int row, int count, const slice& owner) {
     const window rows{pass::prefill, count, span_.first + row + count, 1,
                       memory_.segments + (&owner - slices_.data())};
@@ -136,7 +141,8 @@ class device_prefill final : public stage_prefill {
                    arena_.state(span_.sequence) + part.offset, part.bytes);
   }
 
-  /// A prompt's rows read each key many times, so a layer's spilled pages are staged on the device.
+  /// Copies a layer's offloaded KV pages for positions `begin` to `end` from RAM into device scratch
+  /// (`inward`), or back. Prefill reads each key many times, so reading them over PCIe would be too slow.
   void copy_offloaded(const layer& next, int begin, int end, bool inward) {
     const attention_shape& shape = model_.shape.attention;
     const auto* mixer = std::get_if<attention_mixer>(&next.mixer);
@@ -148,7 +154,8 @@ class device_prefill final : public stage_prefill {
     }
   }
 
-  /// The span's new pages are copied out whole, and must take nothing along that the scratch held before.
+  /// Zeroes the scratch copies of the span's new KV pages. They are copied to RAM whole, and their unused
+  /// positions must not leak what the scratch held before.
   void clear_staged(const layer& next) {
     const attention_shape& shape = model_.shape.attention;
     const int first = std::max(page_count(span_.first), shape.offload.first);
@@ -175,7 +182,8 @@ class device_prefill final : public stage_prefill {
     copy_to_checkpoint(rows, next.state);
   }
 
-  /// Keeps the last row for a first guess, and stores every row's keys. This overwrites the residual.
+  /// Fills the draft layer's KV cache for the span, and saves the last token's residual, from which the first
+  /// draft starts. This overwrites the span's residual stream.
   void run_drafter(const draft_layer& drafter) {
     for (const slice& each : slices_) {
       const float* residual = memory_.carried.from(each.row).residual;
@@ -202,7 +210,9 @@ class device_prefill final : public stage_prefill {
     device_.copy(queue::compute, memory_.segments, loaded_.pinned.segments, sizeof(segment) * slices_.size());
   }
 
-  /// The prompt's last token stands in for the one after it, until a first guess stores that row again.
+  /// Uploads the span's embeddings, and that of the next token, which the draft layer needs. After the
+  /// prompt's end that token is unknown, so the last token stands in until the first draft rewrites the
+  /// entry.
   void send_embeddings() {
     const std::size_t bytes = embedding_bytes(model_);
     std::byte* rows = loaded_.pinned.embeddings;
@@ -228,7 +238,7 @@ class device_prefill final : public stage_prefill {
   prefill_layout layout_;
   carved<prefill_memory> memory_;
 
-  // The span that is going through.
+  // The span in progress.
   prefill_span span_;
   int chunk_ = 0, chunks_ = 0, steps_ = 0;
   std::vector<slice> slices_;

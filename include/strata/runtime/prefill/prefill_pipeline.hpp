@@ -1,42 +1,50 @@
 #pragma once
 
+// Moves one prompt's prefill through the stages of a model.
+
 #include "strata/runtime/sequence.hpp"
 
 namespace strata::detail {
 
-/// Hears one row of logits.
+/// Called with one token's logits.
 using logits_sink = std::function<void(std::span<const float>)>;
 
-/// One prompt on its way through the stages, which work on different spans at once. It goes a little at a
-/// time, so that steps and other prompts can come between. No step may be running while it is called.
+/// The prefill of one prompt. On a layer split, the stages work on different spans at the same time. Each
+/// call to `advance` does little work, so that the scheduler can interleave decode steps and other prefills.
+/// No decode step may be running during a call.
 ///
-/// The sequence commits each span as it ends. If this goes in mid-span, only the sequence's checkpoints and
-/// its committed pages are of any use.
+/// Each span is committed to the sequence when it leaves the last stage. If the pipeline is destroyed in the
+/// middle of a span, the sequence's live recurrent state is invalid: only its checkpoints and committed KV
+/// pages are usable.
 class prefill_pipeline {
  public:
-  /// Reads the sequence's text from its committed length on, and gives it a checkpoint at as many of the last
-  /// `cuts` as memory allows. Null if memory is lent to another prompt, or leaves no `spare_pages`.
+  /// Starts a prefill of the sequence's tokens from its committed length on. The recurrent state is saved at
+  /// the positions in `checkpoints`; the earliest are dropped if memory is short. Returns null if another
+  /// prefill has borrowed the memory, or if there would be no room left for `spare_pages` more KV pages.
   static std::unique_ptr<prefill_pipeline> open(model_runner& runner, sequence& seq,
                                                 std::vector<int> checkpoints, int spare_pages);
 
   prefill_pipeline(model_runner& runner, sequence& seq, std::vector<int> checkpoints,
                    std::vector<std::unique_ptr<stage_prefill>> prefills);
 
-  /// Takes a chunk through a layer on each stage. When it returns true, the last row is result 0.
-  /// `every_row`, if not empty, hears all rows in turn.
+  /// Runs one chunk through one layer on each stage. Returns true when the prefill is complete, with the last
+  /// token's logits in row 0 of the last stage's `output()`. `on_logits`, if set, is called for every token
+  /// in order.
   bool advance(const logits_sink& on_logits = {});
 
-  /// The tokens before it, and its own by the share of their work that is done.
+  /// Returns progress in tokens: those already committed at the start, plus the new ones in proportion to the
+  /// work done.
   int progress() const { return first_ + static_cast<int>(work_done_ / static_cast<double>(stages_.size())); }
   int tokens_left() const { return end_ - progress(); }
 
  private:
   struct stage_progress {
     std::unique_ptr<stage_prefill> prefill;
-    int next = 0;  ///< The first position of the span that it has, or takes next.
+    int next = 0;  ///< The first position of the span that the stage is working on, or will start next.
     bool busy = false;
+    /// The fraction of the current span's work that is done.
     double share = 0;
-    handover output;  ///< For the next lane.
+    handover output;  ///< A finished span's residual stream, until the next stage takes it.
   };
 
   int rows_from(int first) const { return std::min(span_, end_ - first); }
@@ -49,9 +57,9 @@ class prefill_pipeline {
   sequence& seq_;
   int first_, applied_, end_, span_;
   std::vector<int> checkpoints_;
-  std::vector<std::shared_ptr<page_buffer>> states_;  ///< At each cut.
+  std::vector<std::shared_ptr<page_buffer>> states_;  ///< The recurrent state at each checkpoint.
   std::vector<stage_progress> stages_;
-  double work_done_ = 0;  ///< In rows through stages.
+  double work_done_ = 0;  ///< In tokens, summed over the stages.
 };
 
 }  // namespace strata::detail

@@ -1,5 +1,7 @@
 #pragma once
 
+// The interface through which prefill uses a stage, independent of its back end.
+
 #include <span>
 
 #include "strata/runtime/stage/buffers.hpp"
@@ -7,38 +9,42 @@
 
 namespace strata::detail {
 
-/// A place in a prompt at which the state is copied.
+/// A position in a prompt at which prefill saves a copy of the recurrent state, so that a later prompt can
+/// resume there.
 struct checkpoint_site {
   int position = 0;
-  int index = 0;  ///< Among the prompt's cuts.
+  int index = 0;  ///< Among all of the prompt's checkpoints.
 };
 
-/// Rows of a prompt that go through all layers together.
+/// Consecutive prompt tokens that all go through one layer before any goes through the next.
 struct prefill_span {
   int sequence = 0;
-  std::span<const token_id> tokens;  ///< The whole sequence, to the prompt's end.
+  std::span<const token_id> tokens;  ///< The whole sequence, up to the prompt's end.
   int first = 0, rows = 0;
+  /// See `segment`.
   int applied = 0;
   std::vector<checkpoint_site> checkpoints;  ///< Ascending, after `first`, and up to the span's end.
 };
 
-/// One prompt's borrowed memory on one stage, and the span that is going through it. The stage may do other
-/// work between two calls.
+/// One prefill on one stage: the memory that it has borrowed, and the span in progress. The stage may do
+/// other work between any two calls.
 class stage_prefill {
  public:
   virtual ~stage_prefill() = default;
 
   virtual const prefill_layout& layout() const = 0;
 
-  /// Takes what the stage before left, if there is one.
+  /// Starts a span. `from_before` is the previous stage's output, or null on the first stage.
   virtual void begin(prefill_span span, handover from_before) = 0;
-  /// Takes one chunk through one layer, and gives the share of the span's work that is done: 1 at the end.
+  /// Runs one chunk through one layer. Returns the fraction of the span's work that is done, which is 1 at
+  /// the end.
   virtual double advance() = 0;
-  /// On the last stage, makes up to `max_window_rows` of the span's rows the results.
+  /// On the last stage, computes the logits of `count` of the span's tokens (at most `max_window_rows`) from
+  /// `row` on, into the stage's `output()`.
   virtual void run_head(int row, int count) = 0;
-  /// Ends the span, and gives what the next stage needs, if there is one. The results stay.
+  /// Ends the span, and returns the next stage's input, or null on the last stage. The logits stay valid.
   virtual handover end() = 0;
-  /// The stage's part of the state at a cut of the span that has ended.
+  /// Copies to RAM this stage's part of the recurrent state at a checkpoint of the span that has just ended.
   virtual void save_checkpoint(int index, std::byte* to) = 0;
 };
 

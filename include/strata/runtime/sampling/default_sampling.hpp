@@ -1,6 +1,7 @@
 #pragma once
 
-// How tokens are sampled where the user does not say. The command line and the server both start from this.
+// Default sampling options, for whatever the user does not set. The command line and the server both use
+// them.
 
 #include <optional>
 
@@ -15,12 +16,13 @@ struct sampling_advice {
   sampling_options without_thinking;
 };
 
-/// What the model's publisher advises, from the file's `general.sampling.*` keys. Mild sampling fills the
-/// gaps.
+/// Returns the sampling options that the model's publisher recommends in the file's `general.sampling.*`
+/// keys. Missing keys get moderate defaults.
 sampling_advice advised_sampling(const metadata& keys);
 
-/// The sampling of one reply, before the user's other settings are applied. `thinking_is_off` is for a model
-/// that could think, and whose prompt does not let it. `temperature` is the user's, if there is one.
+/// Returns the sampling options for one reply, before the user's other settings are applied.
+/// `thinking_is_off` means that the model supports thinking but the prompt disables it. `temperature` is the
+/// user's, if given.
 sampling_options default_sampling(const sampling_advice& advised, bool thinking_is_off,
                                   std::optional<float> temperature);
 

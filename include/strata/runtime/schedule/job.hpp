@@ -1,6 +1,6 @@
 #pragma once
 
-// A request as the scheduler takes it, and what it reports back.
+// A job is a request as the scheduler takes it. Its listener receives the progress and the result.
 
 #include <atomic>
 #include <exception>
@@ -13,35 +13,37 @@
 
 namespace strata::detail {
 
-/// Where a prompt's first tokens came from.
+/// Where the reused prefix of a prompt was found.
 enum class reuse_source { none, device, ram, disk };
 
 struct reuse_report {
-  int prompt_tokens = 0;  ///< All of them.
+  int prompt_tokens = 0;  ///< The prompt's full length.
   int reused = 0;
-  int shared = 0;  ///< Where the prompt parts from the nearest known conversation. At least `reused`.
+  /// The longest prefix shared with a known conversation, in tokens. It can exceed `reused`, since a model
+  /// with recurrent state resumes only at a checkpoint.
+  int shared = 0;
   reuse_source source = reuse_source::none;
 };
 
-/// By the model's own distribution, before any sampling option or guide.
+/// A token and its log-probability under the raw logits, before any sampling option or grammar constraint.
 struct scored_token {
   token_id token = 0;
   float log_probability = 0;
 };
 
-/// Hears how a job goes, on the engine's thread, so it must never wait. Its last call is one of `on_finish`
-/// and `on_failure`. An exception that it throws before then fails its own job and no other.
+/// Receives a job's events. It is called on the engine's thread, so it must never block. The last call is
+/// either `on_finish` or `on_failure`. An exception thrown from an earlier call fails this job only.
 class job_listener {
  public:
   virtual ~job_listener() = default;
 
   /// The job has left the queue.
   virtual void on_start(const reuse_report& /*reuse*/) {}
-  /// `tokens` of the prompt are read, the reused ones included. A prompt goes layer by layer, so between
-  /// spans this is a share of the work, not a position.
+  /// Reports prefill progress in tokens, including the reused ones. Prefill goes layer by layer, so within a
+  /// span this is a share of the work, not a position.
   virtual void on_progress(int /*tokens*/) {}
-  /// Returning false ends the reply, after this token, as `cancelled`. `chosen` has a probability, and `best`
-  /// is filled, only if the job asks for them.
+  /// Called with each generated token. Returning false ends the reply after this token, as `cancelled`.
+  /// `chosen.log_probability` and `best` are filled only if the job sets `log_probabilities`.
   virtual bool on_token(const scored_token& chosen, std::span<const scored_token> best) = 0;
   virtual void on_finish(const generation& result) = 0;
   virtual void on_failure(const std::exception_ptr& problem) = 0;
@@ -50,12 +52,14 @@ class job_listener {
 struct job {
   generation_request request;
   std::shared_ptr<job_listener> listener;
-  std::shared_ptr<token_constraint> constraint;  ///< Optional.
-  /// Set: report each token's probability, and so many of the best, up to 20.
+  std::shared_ptr<token_constraint> constraint;  ///< An optional grammar constraint.
+  /// If set, each token is reported with its log-probability and this many of the most likely tokens, up to
+  /// 20.
   std::optional<int> log_probabilities;
-  bool keeps = true;  ///< Whether its conversation is worth keeping for later requests.
+  bool keeps = true;  ///< Whether to store the conversation in the prefix cache.
   conversation_owner owner{};
-  /// Any thread may set it. The job then finishes as `cancelled` within one layer's work, queued or not.
+  /// Any thread may set this flag. The job, queued or running, then finishes as `cancelled` within one
+  /// layer's work.
   std::shared_ptr<std::atomic<bool>> cancelled = std::make_shared<std::atomic<bool>>(false);
 };
 

@@ -1,41 +1,45 @@
 #pragma once
 
+// Validates a job, samples its tokens and decides when it ends.
+
 #include "strata/runtime/sampling/sampler.hpp"
 #include "strata/runtime/schedule/job.hpp"
 #include "strata/runtime/stage/stage.hpp"
 
 namespace strata::detail {
 
-/// Throws `usage_error` unless there are some `tokens`, all in the vocabulary, and they fit the context.
+/// Throws `usage_error` unless `tokens` is not empty, has only ids in the vocabulary, and fits the context.
 void check_text(const model_description& model, std::span<const token_id> tokens);
-/// The same, with room for a reply of one token.
+/// Like `check_text`, but also requires room for a reply of one token.
 void check_prompt(const model_description& model, std::span<const token_id> tokens);
 
-/// A job's text so far, and the rules by which it grows and ends.
+/// A job's prompt and the tokens generated so far. It samples new tokens, applies the stop conditions and
+/// calls the listener.
 class job_output {
  public:
-  /// Throws `usage_error` if the job makes no sense for the model.
+  /// Throws `usage_error` if the job is invalid for the model.
   job_output(job work, const model_description& model);
 
   const job& work() const { return work_; }
   std::span<const token_id> text() const { return text_; }
   std::span<const token_id> new_tokens() const { return text().subspan(work_.request.prompt.size()); }
-  /// How many more tokens it may take.
+  /// Returns how many more tokens the job may generate.
   int tokens_left() const { return tokens_left_; }
   bool ended() const { return ended_; }
 
-  /// Chooses the next token from one of the results, unless there is no room for any.
+  /// Samples the next token from row `row` of `results`, and reports it to the listener. Ends the job at a
+  /// stop token or at its length limit.
   void extend(stage_logits& results, int row);
 
-  /// Ends it if its client has asked for that.
+  /// Ends the job if its `cancelled` flag is set.
   void check_cancelled();
-  /// Ends it with the exception being handled.
+  /// Fails the job with the exception that is being handled.
   void fail_with_current_exception();
-  /// Calls the listener, and fails if that throws.
+  /// Calls `call` with the listener. If that throws, the job fails.
   void notify(const std::function<void(job_listener&)>& call);
 
   bool failed() const { return problem_ != nullptr; }
-  /// Tells the listener how it ended.
+  /// Makes the listener's final call: `on_finish` or `on_failure`.
   void report(generation result) const;
 
  private:

@@ -1,44 +1,52 @@
 #pragma once
 
+// Connects the scheduler to the prefix cache.
+
 #include "strata/kv/prefix_cache.hpp"
 #include "strata/runtime/schedule/task.hpp"
 
 namespace strata::detail {
 
-/// Sees that no prompt is read twice. It keeps the last sequence on the device while nothing else runs, and
-/// all that are worth it in the store. No step may be running while it is called.
+/// Finds the longest already computed prefix of a prompt and restores its KV pages and recurrent state. It
+/// looks in two places: the last finished sequence, which stays on the device while nothing else runs, and
+/// the prefix cache in RAM and on disk. No decode step may be running during a call.
 class prefix_reuse {
  public:
   explicit prefix_reuse(model_runner& runner) : runner_(runner) {}
 
-  /// Until this is called, the store has its default options.
+  /// Sets the prefix cache's options. Until this is called, the cache has its defaults.
   void configure(prefix_cache_options options);
 
-  /// How much of a prompt would have to be read.
+  /// Returns how many tokens of a prompt would need prefill.
   int uncached_tokens(std::span<const token_id> prompt, const conversation_owner& owner);
-  /// A sequence with room for `prompt`, and as much of it read as is known. Null if a prompt has borrowed the
-  /// room.
+  /// Returns a sequence that has room for `prompt` and already holds its longest reusable prefix. Returns
+  /// null if a running prefill has borrowed the memory.
   std::unique_ptr<sequence> resume(std::span<const token_id> prompt, const conversation_owner& owner,
                                    reuse_report& reuse);
-  /// Where a job's prompt is worth a checkpoint, beyond what its sequence has.
+  /// Returns the positions at which the job's prefill should checkpoint the recurrent state, beyond the
+  /// prefix that `seq` already holds.
   std::vector<int> checkpoints_for(const job& work, const sequence& seq);
 
-  /// Puts a copy in the store, if there is room. Only `with_state` can it go on from its very end.
+  /// Stores a snapshot of the sequence in the prefix cache, if there is room. `with_state` adds a checkpoint
+  /// at the sequence's end; without it, a model with recurrent state can resume only from earlier
+  /// checkpoints.
   void save(sequence& seq, const conversation_owner& owner, bool with_state);
-  /// Leaves a sequence on the device, in place of the last one.
+  /// Keeps a finished sequence on the device for the next request, replacing the previous one.
   void keep_on_device(std::unique_ptr<sequence> seq, conversation_owner owner);
   void clear_device() { resident_.reset(); }
 
+  /// Adds a snapshot to the prefix cache, and records it as its owner's most recent conversation.
   void offer(std::shared_ptr<const kv_snapshot> saved);
-  /// Drops the conversations with this label from the device and from RAM. False if there are none.
+  /// Drops the conversations with this label from the device and from RAM. Returns false if there are none.
   bool erase(std::uint64_t label);
-  /// The conversation that finished last among those of an owner's `key`, or null.
+  /// Returns the most recently finished conversation of the owner with this `key`, or null.
   std::shared_ptr<const kv_snapshot> last(const std::string& key);
   prefix_cache_status status() const { return cache_ ? cache_->status() : prefix_cache_status{}; }
 
  private:
   prefix_cache& cache();
-  /// What the sequence on the device shares with a prompt, and what of that it can go on from.
+  /// Compares a prompt with the sequence on the device. Returns the length of their common prefix, and how
+  /// much of that can be reused. Recurrent state cannot be rewound, so with it the whole sequence must match.
   std::pair<int, int> match_on_device(std::span<const token_id> prompt,
                                       const conversation_owner& owner) const;
 
@@ -46,7 +54,7 @@ class prefix_reuse {
   std::optional<prefix_cache> cache_;
   std::unique_ptr<sequence> resident_;
   conversation_owner resident_owner_;
-  /// By key: the conversation that was saved last, with only its tokens and its owner.
+  /// For each owner key, the conversation saved last. Only its tokens and owner are filled in.
   std::map<std::string, kv_snapshot> last_;
 };
 

@@ -1,5 +1,7 @@
 #pragma once
 
+// The request scheduler: admission, continuous batching, and interleaving of prefill with decode.
+
 #include <list>
 
 #include "strata/runtime/decode/decode_loop.hpp"
@@ -7,10 +9,11 @@
 
 namespace strata::detail {
 
-/// Runs jobs on a model, several at once. Every job is queued, reading its prompt or decoding.
+/// Runs several jobs on one model with continuous batching. Each job is queued, prefilling or decoding.
 ///
-/// A job starts when there is a slot for it, and memory for its longest reply, so nothing that has started
-/// runs out. Prompts and decoding take turns by the clock, and a short prompt may overtake a long one.
+/// A job is admitted only when the batch has a place for it and there is KV memory for its longest possible
+/// reply, so a running job never runs out of memory. Prefill and decode alternate in time slices, and a short
+/// prefill may preempt a long one.
 class scheduler {
  public:
   explicit scheduler(std::unique_ptr<model_runner> runner);
@@ -21,24 +24,26 @@ class scheduler {
   void add(std::unique_ptr<task> work) { queued_.push_back(std::move(work)); }
   bool busy() const { return !queued_.empty() || !running_.empty(); }
 
-  /// Does about one step's or one layer's work. What fails is reported to the jobs that it concerns.
+  /// Does about one decode step or one layer of prefill. A failure is reported to the jobs that it affects,
+  /// not thrown.
   void step();
-  /// Lands all steps, so that the stages are free for `work`. If that fails, the scheduler recovers.
+  /// Finishes all running decode steps, then calls `work` while the stages are idle. If either throws, the
+  /// scheduler recovers.
   void at_rest(const std::function<void()>& work);
   void cancel_all();
-  /// Drops the sequences that no job is using, but not the store's copies.
+  /// Frees the device's sequences that no job is using. Snapshots in the prefix cache stay.
   void forget();
-  /// Drops the conversations with this label, but for their files, and keeps none that a job is still
-  /// writing. False if there are none. Call it `at_rest`.
+  /// Drops the conversations with this label, except for their files on disk, and marks unfinished jobs with
+  /// the label so that they are not stored. Returns false if there are none. Call it through `at_rest`.
   bool erase(std::uint64_t label);
 
   scheduler_status status() const;
 
-  /// How long each side may keep the other waiting.
+  /// The time slices of prefill and of decode, when both have work.
   struct {
     double prompt_seconds = 0.3, decode_seconds = 0.1;
   } turns;
-  /// How long a prompt whose client has left waits for a retry, while others could use its memory.
+  /// How long a cancelled prefill is kept for a retry while other jobs are decoding and could use its memory.
   double retry_wait_seconds = 5;
 
  private:
@@ -68,9 +73,11 @@ class scheduler {
   prefix_reuse reuse_{*runner_};
   decode_loop decoder_{*runner_, totals_};
   tasks queued_, running_;
-  task* current_ = nullptr;  ///< Whose prompt or conversation the stages have in hand.
+  /// The task whose prefix is being restored or whose prefill is advancing. A failure now fails this task.
+  task* current_ = nullptr;
 
-  /// A prompt whose client left, paused in case it comes back.
+  /// A prefill whose client cancelled or timed out. It is kept so that a retry of the same prompt can
+  /// continue it.
   std::unique_ptr<task> paused_;
   stopwatch turn_;
   bool prefill_turn_ = true;

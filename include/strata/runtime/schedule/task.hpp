@@ -7,7 +7,7 @@
 
 namespace strata::detail {
 
-/// A job, and what the scheduler knows of it.
+/// A job together with the scheduler's state for it.
 struct task {
   task(job work, const model_description& model) : output(std::move(work), model) {}
 
@@ -18,15 +18,21 @@ struct task {
   std::uint64_t id = 0;
   job_output output;
   prompt_lookup repetitions;
-  generation result;  ///< Its timings and counters so far.
+  generation result;  ///< The job's timings and counters so far.
+  /// Times the current phase: prefill, decode, or the wait for a retry.
   stopwatch phase;
 
-  std::optional<int> uncached_tokens;  ///< While it is queued, once that has been looked up.
+  /// The prompt tokens that would need prefill. Looked up once while the job is queued, to decide on
+  /// preemption.
+  std::optional<int> uncached_tokens;
   std::unique_ptr<sequence> seq;
-  std::unique_ptr<prefill_pipeline> prefill;  ///< Goes before its sequence.
-  int preempted_tokens = 0;                   ///< Tokens of shorter prompts.
-  bool deleted = false;  ///< Its owner has deleted its conversation, so nothing of it may stay.
+  /// Set during prefill. It refers to `seq`, so it must be destroyed first.
+  std::unique_ptr<prefill_pipeline> prefill;
+  int preempted_tokens = 0;  ///< The tokens of shorter prompts that have preempted this prefill.
+  bool deleted = false;      ///< The owner deleted this conversation, so it must not be stored.
+  /// Whether the task is part of a running decode step.
   bool in_flight = false;
+  /// A counter value from the task's latest decode step. The task with the lowest value is batched first.
   std::uint64_t last_step = 0;
 };
 

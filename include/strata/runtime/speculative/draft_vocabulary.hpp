@@ -7,16 +7,19 @@
 
 namespace strata::detail {
 
-/// The tokens that the draft layer may guess, so that a guess reads a fraction of the head. A BPE numbers its
-/// tokens from the most frequent, so these are the lowest ids, then the last few thousand others that the
-/// conversation has used: whatever its script or jargon, it soon has its own words among them.
+/// The reduced vocabulary of the draft layer, which lets a draft read only a fraction of the output head. It
+/// has two parts. The common tokens are the lowest ids, since BPE numbers tokens roughly by frequency. The
+/// extra tokens are the last few thousand others that were seen in the text, so that any language or jargon
+/// is soon covered. Their rows of the head are copied into a small extra head.
 class draft_vocabulary {
  public:
   explicit draft_vocabulary(const model_description& model);
 
-  /// Gives the row of the extra head that must now hold the token's weights, unless it has a row already.
+  /// Adds a token to the extra tokens, replacing the oldest. Returns the row of the extra head to which the
+  /// caller must copy the token's weights, or nothing if no copy is needed.
   std::optional<int> admit(token_id token);
-  /// Makes the best guess among the common tokens the best of all, given that among the extra head's rows.
+  /// Merges the extra head's result into `common`, which then has the best token and the log-sum-exp over
+  /// both parts.
   void merge(best_logits& common, const best_logits& extra) const;
 
  private:

@@ -1,5 +1,7 @@
 #pragma once
 
+// Prompt lookup: drafts tokens by finding an earlier occurrence of a text's last tokens.
+
 #include <span>
 #include <vector>
 
@@ -7,27 +9,28 @@
 
 namespace strata::detail {
 
-/// What followed the last time that a text ended as it does now.
+/// An earlier occurrence of a text's last tokens, and the tokens that followed it.
 struct repetition {
-  int matched = 0;  ///< Tokens that agree, up to `longest_match`.
+  int matched = 0;  ///< The length of the match, up to `longest_match`.
   std::span<const token_id> continuation;
 };
 
 inline constexpr int shortest_match = 3;
 inline constexpr int longest_match = 24;
 
-/// Finds the repetitions of one growing text. It looks only at places that end in much the same
-/// `shortest_match` tokens, so a long text costs little more than a short one.
+/// An n-gram index of one growing text. A search visits only the positions whose last `shortest_match` tokens
+/// have the same hash as the text's, so a long text costs little more than a short one.
 class prompt_lookup {
  public:
-  /// The latest of the longest matches, or none if all are below `shortest_match`. Each `text` must begin
-  /// with the one before.
+  /// Returns the most recent of the longest matches, or an empty one if none reaches `shortest_match` tokens.
+  /// Each call's `text` must extend the previous call's.
   repetition find(std::span<const token_id> text);
 
  private:
-  // A place is a length of the text, and those whose endings hash alike form a chain. Zero ends it.
-  std::vector<int> latest_;                                      ///< By hash.
-  std::vector<int> earlier_ = std::vector<int>(shortest_match);  ///< By place.
+  // A hash table with chaining. An entry is the position just after an n-gram, and 0 ends a chain.
+  std::vector<int> latest_;  ///< For each hash, the latest position.
+  /// For each position, the previous one with the same hash.
+  std::vector<int> earlier_ = std::vector<int>(shortest_match);
 };
 
 }  // namespace strata::detail

@@ -9,8 +9,12 @@
 
 namespace strata::detail {
 
-/// Divides a stage's arena: sequences at the front, prompts' loans at the back, and the cache between. It
-/// also places sequences' spilled pages in RAM.
+/// Divides a stage's arena: sequences' recurrent states and KV pages at the front, the buffers that prefills
+/// borrow at the back, and the expert cache in between. It also assigns the KV pages that are offloaded to
+/// RAM.
+///
+/// `want` and `lend` only record a request, so they are safe while a step is running. The next `take_turn`
+/// evicts experts, moves pages and updates the page tables.
 template <backend Backend>
 class stage_arena {
  public:
@@ -37,21 +41,23 @@ class stage_arena {
     if (before == 0 || after < before) forget_cached_blocks(sequence);
   }
 
-  /// For when a sequence's pages are to be written over.
+  /// Schedules a reset of the device's cache of the sequence's offloaded KV blocks. Call it when the
+  /// sequence's pages are about to be overwritten.
   void forget_cached_blocks(int sequence) {
     if (offloaded_.places_of(sequence).empty()) return;
     stale_block_caches_.insert(sequence);
     tables_are_stale_ = true;
   }
 
-  /// The most that can be lent, leaving `spare` bytes for sequences to grow into.
+  /// Returns the most bytes that a prefill can borrow while leaving `spare` bytes for sequences to grow into.
   std::size_t lendable(std::size_t spare) const {
     const std::size_t front = plan_.complete ? plan_.cache_offset + plan_.cache_bytes
                                              : std::min(pool_.bytes() + spare, plan_.pool_bytes);
     return left_of(plan_.arena_bytes - lent(), front);
   }
 
-  /// The memory is the borrower's from the next `take_turn` until the result goes.
+  /// Lends memory from the back of the arena. The borrower may use it from the next `take_turn` until the
+  /// returned handle is destroyed.
   memory lend(std::size_t bytes) {
     const auto loan = loan_ends_.insert(lent() + bytes);
     return {loaded_.arena.get() + plan_.arena_bytes - *loan,
@@ -70,21 +76,22 @@ class stage_arena {
   void take_turn() { take_turn(this); }
 
   std::byte* state(int sequence) const { return loaded_.arena.get() + pool_.state_offset(sequence); }
-  /// As the host sees it.
+  /// Returns the host's copy of the sequence's page table.
   std::byte* const* table_of(int sequence) const { return loaded_.pinned.pages + sequence * table_length_; }
   std::byte* page(int sequence, int index) const { return table_of(sequence)[index]; }
-  /// On the device.
+  /// Returns the device's copy of the sequence's page table.
   std::byte* const* page_table(int sequence) const { return loaded_.step.pages + sequence * table_length_; }
 
  private:
   struct page_counts {
     int wanted = 0;
-    int cleared = 0;  ///< The first so many have been cleared since another conversation had them.
+    int cleared = 0;  ///< How many leading pages have been zeroed since another sequence used their memory.
   };
 
   std::size_t lent() const { return loan_ends_.empty() ? 0 : *loan_ends_.rbegin(); }
 
-  /// Makes all that was asked for true, and says whether any sequence may have moved.
+  /// Applies the pending requests: confines the expert cache to the space left, compacts the sequences, and
+  /// uploads the page tables. Returns whether any sequence's addresses may have changed.
   bool apply_changes() {
     const bool moves = !pool_.is_arranged() || tables_are_stale_;
     if (!moves && confined_to_ == lent()) return false;
@@ -112,7 +119,8 @@ class stage_arena {
     clear_new_pages(sequence);
   }
 
-  /// A page is saved whole, so its unused positions must hold nothing of whoever had it before.
+  /// Zeroes the sequence's new pages. A snapshot copies whole pages, so their unused positions must not leak
+  /// another conversation's data.
   void clear_new_pages(int sequence) {
     page_counts& counts = counts_[sequence];
     std::vector<std::byte*> in_ram;
@@ -144,8 +152,9 @@ class stage_arena {
   std::ptrdiff_t table_length_ = table_length(model_);
   std::vector<page_counts> counts_ = std::vector<page_counts>(plan_.sequences());
   bool tables_are_stale_ = false;
-  std::set<int> stale_block_caches_;      ///< The sequences whose caches of blocks are to be emptied.
-  std::multiset<std::size_t> loan_ends_;  ///< How far from the back each loan ends.
+  std::set<int> stale_block_caches_;  ///< The sequences whose caches of offloaded KV blocks must be reset.
+  /// For each loan, the distance in bytes from its start to the arena's end.
+  std::multiset<std::size_t> loan_ends_;
   std::size_t confined_to_ = 0;
   const void* last_user_ = nullptr;
 };

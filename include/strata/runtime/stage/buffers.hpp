@@ -1,6 +1,7 @@
 #pragma once
 
-// The memory of a step and of a prompt. The memory plan measures these, and the stage carves them.
+// The layouts of the decode, prefill and pinned buffers. The same constructors first measure them for the
+// memory plan, and then carve them from the stage's allocations.
 
 #include "strata/kv/page_pool.hpp"
 #include "strata/model/activations.hpp"
@@ -10,21 +11,26 @@ namespace strata::detail {
 
 struct memory_plan;
 
-/// What the host hands a decode step. It writes a pinned copy, which the step's first kernel brings over.
+/// The inputs of a decode step. The host writes them to a pinned copy, and the step begins by copying that to
+/// the device.
 struct step_inputs {
   step_inputs(carver& room, const model_description& model, const memory_plan& plan);
 
-  /// In a window of so many rows: where its n-gram rows lie, and where they end.
+  /// For a step of `rows` tokens, these return the start of its n-gram embeddings and the end of all its
+  /// inputs.
   std::byte* ngram_rows(const model_description& model, int rows) const;
   std::byte* end(const model_description& model, int rows) const;
 
-  const std::byte** table;  ///< First, so that a table that never changes can stay behind.
+  /// Each expert's address in the cache. It comes first so that the copy can skip it when all experts are
+  /// cached and it never changes.
+  const std::byte** table;
+  /// The step's sequence number, which tags the mailbox messages between the device and the host.
   std::uint32_t* ticket;
   segment* segments;
-  std::byte* embeddings;  ///< Of the window's tokens, and of the one that may follow them.
+  std::byte* embeddings;  ///< The embeddings of the step's tokens, and of the token that may follow them.
 };
 
-/// All that stays on the device beside the dense weights and the arena.
+/// The decode buffers: everything permanently on the device other than the dense weights and the arena.
 struct step_memory {
   step_memory(carver& room, const model_description& model, const backend_sizes& sizes,
               const memory_plan& plan);
@@ -32,27 +38,29 @@ struct step_memory {
   step_inputs inputs;
   carried_rows trunk;
   carried_rows draft;
-  float* draft_source;  ///< The residual that each drafting sequence's next guess starts from.
+  float* draft_source;  ///< For each drafting sequence, the residual from which its next draft starts.
   layer_scratch scratch;
   std::byte* work_list;
   float* logits;
-  std::byte** pages;    ///< A table for each sequence.
-  matrix extra_head{};  ///< Copies of the head's rows for the draft layer's extra tokens.
+  std::byte** pages;  ///< A KV page table for each sequence.
+  /// Copies of the output head's rows for the draft layer's extra tokens: see `draft_vocabulary`.
+  matrix extra_head{};
 };
 
-/// The most checkpoints that are taken while one prompt is read.
+/// The most recurrent-state checkpoints that any prefill takes.
 inline constexpr int max_checkpoints = 64;
 
-/// How a prompt is cut up: a span goes through all layers before the next starts, and through each layer a
-/// chunk at a time.
+/// How a prefill is divided, in tokens. A span goes through all of a stage's layers before the next span
+/// starts, and through each layer one chunk at a time.
 struct prefill_layout {
   int span = 0;
   int chunk = 0;
+  /// The size of the device buffer into which uncached experts are copied.
   std::size_t staging_bytes = 0;
-  int checkpoints = 0;  ///< Places at which the state is copied.
+  int checkpoints = 0;  ///< The number of copies of the recurrent state to make room for.
 };
 
-/// What a prompt borrows from the arena.
+/// The device buffers that a prefill borrows from the arena.
 struct prefill_memory {
   prefill_memory(carver& room, const model_description& model, const backend_sizes& sizes,
                  const prefill_layout& layout, int context);
@@ -61,26 +69,27 @@ struct prefill_memory {
   carried_rows carried;
   layer_scratch scratch;
   group_lists lists;
-  segment* segments;      ///< One for each piece of a chunk between cuts.
-  std::byte* embeddings;  ///< Of the span, and of the token after it.
+  segment* segments;      ///< One for each slice, which is a chunk or its part between checkpoints.
+  std::byte* embeddings;  ///< The embeddings of the span's tokens, and of the token after them.
   std::byte* ngram_rows;
-  std::byte* states;  ///< One for each cut.
+  std::byte* states;  ///< A copy of the recurrent state for each checkpoint.
 };
 
-/// All that is pinned, storage aside.
+/// A stage's pinned host buffers. Experts that the storage policy pins are not included.
 struct pinned_memory {
   pinned_memory(carver& room, const model_description& model, const memory_plan& plan);
 
   step_inputs inputs;
   exchange_buffers exchange;
-  carried_rows handed;  ///< A window on its way from the stage before, or to the stage after.
+  /// A decode step's residual stream, coming from the previous stage or going to the next.
+  carried_rows handed;
   best_logits* best;
-  float* logits;  ///< One row.
+  float* logits;  ///< The logits of one token.
   std::byte** pages;
   segment* segments;
   std::byte* embeddings;
   std::byte* ngram_rows;
-  std::byte* offloaded;  ///< See `kv_offload_pool`.
+  std::byte* offloaded;  ///< The offloaded KV pages: see `kv_offload_pool`.
 };
 
 }  // namespace strata::detail

@@ -6,7 +6,7 @@
 
 namespace strata::detail {
 
-/// `stage_experts` on one back end.
+/// Implements `stage_experts`, the scheduler's access to the expert cache, for one back end.
 template <backend Backend>
 class device_experts final : public stage_experts {
  public:

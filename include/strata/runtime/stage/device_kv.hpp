@@ -5,7 +5,7 @@
 
 namespace strata::detail {
 
-/// `stage_kv` on one back end.
+/// Implements `stage_kv` for one back end: copies KV pages and recurrent state between the device and RAM.
 template <backend Backend>
 class device_kv final : public stage_kv {
  public:

@@ -7,7 +7,7 @@
 
 namespace strata::detail {
 
-/// Rows in RAM, on their way from one stage to the next.
+/// A RAM buffer that carries the residual stream of some tokens from one stage of a layer split to the next.
 class rows_in_transit {
  public:
   rows_in_transit(const stream_shape& streams, int count) : bytes_(measure<carried_rows>(streams, count)) {

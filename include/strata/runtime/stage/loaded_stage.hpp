@@ -1,5 +1,7 @@
 #pragma once
 
+// A stage's allocations, and the loading of its weights and expert cache.
+
 #include "strata/core/error.hpp"
 #include "strata/model/weights.hpp"
 #include "strata/moe/offload/tiers.hpp"
@@ -8,7 +10,7 @@
 
 namespace strata::detail {
 
-/// One allocation, and the layout carved from it.
+/// A `Layout` of buffers, together with the allocation from which they were carved.
 template <class Layout>
 struct carved : Layout {
   template <class... Args>
@@ -21,7 +23,7 @@ struct carved : Layout {
   carved(carver&& room, const memory& given, const Args&... args) : Layout(room, args...), block(given) {}
 };
 
-/// The memory that one stage's plan provides for. It is taken before any expert is pinned, since on Windows
+/// The allocations of one stage's memory plan. They are made before any expert is pinned, because on Windows
 /// allocations fail once the limit on pinned RAM has been reached.
 template <backend Backend>
 struct stage_memory {
@@ -36,11 +38,12 @@ struct stage_memory {
   memory dense, step, arena, pinned;
 };
 
-/// Everything that one stage's plan provides for, filled.
+/// A stage's resources after loading: its dense weights, its buffers, and its expert cache filled from the
+/// usage profile.
 template <backend Backend>
 class loaded_stage {
  public:
-  /// The stage's experts are those of `store` from `first` on.
+  /// The stage's MoE layers are those of `store` from index `first` on.
   loaded_stage(engine_options given, const stage_plan& planned, const stage_memory<Backend>& taken,
                expert_store& store, int first, router<Backend> route)
       : options(std::move(given)),
@@ -69,7 +72,7 @@ class loaded_stage {
     try {
       save_profile();
       finish_queues();
-    } catch (const error&) {  // NOLINT(bugprone-empty-catch): a device that has failed reads no more memory
+    } catch (const error&) {  // NOLINT(bugprone-empty-catch): a failed device no longer accesses the buffers
     }
   }
 
@@ -104,7 +107,7 @@ class loaded_stage {
 
   void save_profile() {
     since_saving_.restart();
-    if (plan.complete) return;  // The host has seen no picks in decode.
+    if (plan.complete) return;  // The host does not see decode's selections, so it has no usage data.
     expert_profile layers;
     for (int moe_layer = 0; moe_layer < std::ssize(model.experts); ++moe_layer)
       layers.push_back(cache.usage(moe_layer).profile());
@@ -121,7 +124,8 @@ class loaded_stage {
     const auto moe_layers = static_cast<int>(model.experts.size());
     for (int moe_layer = 0; moe_layer < moe_layers; ++moe_layer)
       cache.usage(moe_layer).resume(store_.profile_of(first_moe_layer + moe_layer));
-    // The core lies past the pages of a usual conversation, and as far as can be from what prompts borrow.
+    // Core slots have no copy in RAM, so they should rarely be evicted. Put them beyond the KV pages of a
+    // typical conversation, and as far as possible from the back, where prefills borrow.
     if (!plan.complete && moe_layers > 0)
       cache.set_core(arena.get() + std::min(plan.kv_bytes, plan.cache_bytes / 10),
                      std::min(store_.plan().core_slots, most_core_slots(model, plan)),

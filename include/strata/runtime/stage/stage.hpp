@@ -18,9 +18,9 @@ class stage_kv {
  public:
   virtual ~stage_kv() = default;
 
-  /// Whether the sequence could have so many pages. Ask this before `want`.
+  /// Whether there is memory for the sequence to have this many KV pages. Check this before calling `want`.
   virtual bool has_room(int sequence, int pages) const = 0;
-  /// Resizes the sequence to so many pages, or closes it: see `page_pool`.
+  /// Resizes the sequence to this many KV pages, or closes it: see `page_pool`.
   virtual void want(int sequence, int pages) = 0;
 
   /// Copies the recurrent state in from RAM. A null `from` gives a fresh state.
@@ -37,11 +37,11 @@ class stage_experts {
 
   /// Appends where each of the stage's experts is now.
   virtual void map(std::vector<expert_place>& places) = 0;
-  /// Spends up to so long on copying experts from RAM into the slots that a prefill has given back.
+  /// Spends up to `seconds` copying experts from RAM into the cache slots that a prefill has given back.
   virtual void refill(double seconds) = 0;
   /// Appends the built-in eviction score of each expert, to be stored with a conversation.
   virtual void save_usage(std::vector<float>& usage) const = 0;
-  /// Takes such scores back from the front of `usage`, and returns the rest, which is for later stages.
+  /// Restores such scores from the front of `usage`, and returns the remainder, which is for later stages.
   virtual std::span<const float> restore_usage(std::span<const float> usage) = 0;
 };
 
@@ -50,14 +50,15 @@ class stage_logits {
  public:
   virtual ~stage_logits() = default;
 
-  /// The row's greatest logits, which the device has sent already. A draft has only its best one.
+  /// Returns the row's top logits, which the device has already copied to the host. A draft has only its top
+  /// one.
   virtual const best_logits& best(int row) const = 0;
   /// Downloads the whole row, which stays valid until the next call. For a draft, only the first row can be
   /// read, and only its logits for the common tokens (see `draft_vocabulary`) mean anything.
   virtual std::span<const float> logits(int row) = 0;
 };
 
-/// Gives access to each of a stage's jobs. While a decode step is running, only `counters`, `recover`,
+/// One stage, as a set of narrow interfaces. While a decode step is running, only `counters`, `recover`,
 /// `stage_kv::has_room`, `stage_kv::want` and `stage_experts::map` may be called.
 class stage {
  public:
@@ -73,7 +74,8 @@ class stage {
   virtual std::unique_ptr<stage_prefill> open_prefill(const prefill_size& size, std::size_t spare) = 0;
 
   virtual engine_counters& counters() = 0;
-  /// After a failure: lets the device finish, and forgets the experts whose copies may have been cut short.
+  /// Call this after a failure. It lets the device finish, and empties the expert cache, since copies into it
+  /// may have been interrupted.
   virtual void recover() = 0;
   /// Runs `work`, and returns the seconds that the device spent in each kind of operation meanwhile. The
   /// result is empty if the back end cannot time them.
