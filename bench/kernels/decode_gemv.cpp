@@ -28,7 +28,8 @@ void time_steps(stopwatch& bench, std::string_view name, int rows, const std::ve
   const auto work = [&](int call) {
     for (const step& one : steps) one.run(all, call);
   };
-  const std::string label = std::string(name) + ", " + std::to_string(rows) + (rows == 1 ? " row" : " rows");
+  const std::string label =
+      std::string(name) + ", " + std::to_string(rows) + (rows == 1 ? " token" : " tokens");
   bench.time(label, each, work,
              steps.size() > 1                             ? 12
              : each.bytes > stopwatch::beyond_cache_bytes ? 4
@@ -73,7 +74,7 @@ step router(stopwatch& bench) {
 }
 step shared_down(stopwatch& bench) { return projection(bench, 640, {{iq4_nl, width}}, true); }
 
-step mixer(stopwatch& bench, const float* pending = nullptr) {
+step hyper_connection(stopwatch& bench, const float* pending = nullptr) {
   random_source random(2);
   const stream_shape shape = flash_next.streams;
   const auto downs = bench.rotation(random.matrix(bf16, shape.rank, shape.total()));
@@ -184,7 +185,9 @@ const benchmark formats("decode formats", [](stopwatch& bench) {
     time_widths(bench, name_of(format), projection(bench, width, {{format, 16384}}));
 });
 
-const benchmark mixers("decode mix", [](stopwatch& bench) { time_widths(bench, "BF16", mixer(bench)); });
+const benchmark hyper_connections("decode hyper-connection", [](stopwatch& bench) {
+  time_widths(bench, "BF16", hyper_connection(bench));
+});
 
 const benchmark routed("decode experts", [](stopwatch& bench) {
   const std::pair<weight_format, weight_format> kinds[] = {{q2_0, q2_0},      {iq2_s, q2_0},   {iq1_m, q2_0},
@@ -198,13 +201,13 @@ const benchmark routed("decode experts", [](stopwatch& bench) {
 /// Neighbours overlap and share launches, so a layer does not take the sum of its steps' times alone.
 const benchmark layer("decode layer", [](stopwatch& bench) {
   float* pending = bench.zeros(max_decode_rows * width);
-  const step first_mixer = mixer(bench, pending), second_mixer = mixer(bench, pending);
+  const step before_mixer = hyper_connection(bench, pending), before_moe = hyper_connection(bench, pending);
   const step in = delta_in(bench), out = delta_out(bench, pending);
   const step logits = router(bench), shared = shared_down(bench);
   for (const int rows : {1, 4, 8, 16, max_decode_rows}) {
     const routed_steps routed_part = experts(bench, q2_0, q2_0, rows, pending);
     time_steps(bench, "with a delta net", rows,
-               {first_mixer, in, delta_net(bench, rows), out, second_mixer, logits, routed_part.route, shared,
+               {before_mixer, in, delta_net(bench, rows), out, before_moe, logits, routed_part.route, shared,
                 routed_part.experts, routed_part.combine});
   }
 });

@@ -61,11 +61,11 @@ const benchmark delta("delta", [](stopwatch& bench) {
   };
   const std::size_t cells = shape.value_heads * shape.head_size * shape.head_size;
   for (const int rows : {1, 4, 8}) {
-    time(fmt::format("decode, {} rows", rows), sequence.at(bench, pass::decode, rows, 100),
+    time(fmt::format("decode, {} tokens", rows), sequence.at(bench, pass::decode, rows, 100),
          {.bytes = 2 * sizeof(float) * cells}, 2 * layers);
   }
   for (const int rows : {256, prefill_rows}) {
-    time(fmt::format("prompt, {} rows", rows), sequence.at(bench, pass::prefill, rows, 0),
+    time(fmt::format("prefill, {} tokens", rows), sequence.at(bench, pass::prefill, rows, 0),
          {.operations = 7.0 * rows * cells}, 4);
   }
 });
@@ -80,7 +80,7 @@ const benchmark ngram("ngram", [](stopwatch& bench) {
   for (const int count : {1, 4, prefill_rows}) {
     const window rows = sequence.at(bench, count < prefill_rows ? pass::decode : pass::prefill, count, 100);
     bench.time(
-        fmt::format("{} rows", count), {.bytes = 3 * sizeof(float) * count * streams.total()},
+        fmt::format("{} tokens", count), {.bytes = 3 * sizeof(float) * count * streams.total()},
         [&](int) { bench.backend.run(rows, op); }, 16);
   }
 });
@@ -115,7 +115,7 @@ class attention_stack {
     const window rows = sequence_.at(bench_, kind, count, end - count, recorded_context);
     const char* format = sequence_.shape.attention.kv == kv_format::fp16 ? "fp16" : "int8";
     const std::string label =
-        fmt::format("{} {}, {} rows up to {} of {}", format, kind == pass::decode ? "decode" : "prompt",
+        fmt::format("{} {}, {} tokens up to {} of {}", format, kind == pass::decode ? "decode" : "prefill",
                     count, end, rows.context);
     bench_.time(
         label, {}, [&](int call) { run(rows, call % layers, 40, out_); },

@@ -23,7 +23,7 @@ void for_each_window(stopwatch& bench, Work work) {
   for (const int rows : window_rows) work(bench.window_for(flagship, pass::prefill, rows));
 }
 
-const benchmark projections("prompt projections", [](stopwatch& bench) {
+const benchmark projections("prefill projections", [](stopwatch& bench) {
   random_source random(1);
   const float* input = bench.upload(random.floats(chunk_rows * 6144));
   float* out = bench.zeros(chunk_rows * 10240);
@@ -31,7 +31,7 @@ const benchmark projections("prompt projections", [](stopwatch& bench) {
     const auto copies = bench.rotation(random.matrix(format, outputs, columns), calls);
     for_each_window(bench, [&](const window& rows) {
       bench.time(
-          fmt::format("{} {} x {}, {} rows", name_of(format), outputs, columns, rows.rows),
+          fmt::format("{} {} x {}, {} tokens", name_of(format), outputs, columns, rows.rows),
           {.operations = 2.0 * rows.rows * outputs * columns},
           [&](int call) {
             bench.backend.run(rows, project_op{input, nullptr, 1, {{copies[call % copies.size()], out}}});
@@ -49,7 +49,7 @@ const benchmark projections("prompt projections", [](stopwatch& bench) {
   time(f32, 512, width);
 });
 
-const benchmark mixer("prompt mixer", [](stopwatch& bench) {
+const benchmark hyper_connections("prefill hyper-connection", [](stopwatch& bench) {
   random_source random(2);
   const stream_shape& shape = flagship.streams;
   hyper_connection_op op{.shape = shape,
@@ -65,7 +65,7 @@ const benchmark mixer("prompt mixer", [](stopwatch& bench) {
     op.inject = bench.load(random.matrix(bf16, shape.count, shape.total()));
     for_each_window(bench, [&](const window& rows) {
       bench.time(
-          fmt::format("{}, {} rows", name_of(format), rows.rows),
+          fmt::format("{}, {} tokens", name_of(format), rows.rows),
           {.bytes = 2 * sizeof(float) * rows.rows * (shape.total() + width),
            .operations = 4.0 * rows.rows * shape.total() * shape.rank},
           [&](int) { bench.backend.run(rows, op); }, calls);
@@ -97,7 +97,7 @@ const std::byte* random_experts(stopwatch& bench, random_source& random, const e
   return all;
 }
 
-const benchmark experts("prompt experts", [](stopwatch& bench) {
+const benchmark experts("prefill experts", [](stopwatch& bench) {
   random_source random(3);
   routed_layer layer{.shape = flagship.experts,
                      .input = bench.upload(random.floats(chunk_rows * width)),
@@ -116,7 +116,7 @@ const benchmark experts("prompt experts", [](stopwatch& bench) {
       const grouped_experts_op op{layer, bench.upload(groups), bench.upload(order),
                                   count, selections,           groups[0].count};
       bench.time(
-          fmt::format("{} and {}, {} rows", name_of(shape.gate), name_of(shape.down), rows.rows),
+          fmt::format("{} and {}, {} tokens", name_of(shape.gate), name_of(shape.down), rows.rows),
           {.bytes = count * shape.packed_bytes(), .operations = 6.0 * selections * shape.weights()},
           [&](int) { bench.backend.run(rows, op); }, calls);
     });

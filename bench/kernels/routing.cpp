@@ -27,7 +27,7 @@ void time_decode_steps(stopwatch& bench, int rows, int cached_percent, int slots
   routed.answer(routed.first_ticket);
   const std::size_t fetches = routed.layer.mailbox->fetch_count;
   const std::string label =
-      fmt::format("{} rows, {} missed, {} fetched", rows, routed.missed_experts().size(), fetches);
+      fmt::format("{} tokens, {} missed, {} fetched", rows, routed.missed_experts().size(), fetches);
   const cost copied{.bytes = fetches * experts.packed_bytes()};
   const int calls = fetches > 0 ? 8 : 96;
 
@@ -49,7 +49,7 @@ const benchmark routing_steps("routing", [](stopwatch& bench) {
   for (const int rows : {1, 4}) {
     routed_window routed(bench, pass::decode, rows, experts, 100, 1);
     routed.layer.mailbox = nullptr;
-    bench.time(fmt::format("route: {} rows, no mailbox", rows), {},
+    bench.time(fmt::format("route: {} tokens, no mailbox", rows), {},
                [&](int /*call*/) { bench.backend.route(routed.rows, routed.layer, routing::tunable{}); });
     time_decode_steps(bench, rows, 100, 0);
     time_decode_steps(bench, rows, 70, 0);
@@ -57,10 +57,11 @@ const benchmark routing_steps("routing", [](stopwatch& bench) {
   }
 
   routed_window prefill(bench, pass::prefill, 1024, experts, 0, 1);
-  bench.time("route: a prompt of 1024 rows", {},
+  bench.time("route: prefill of 1024 tokens", {},
              [&](int /*call*/) { bench.backend.route(prefill.rows, prefill.layer, routing::exact{}); });
   bench.time(
-      "combine: a prompt of 1024 rows", {.bytes = sizeof(float) * prefill.input.size() * (experts.top_k + 2)},
+      "combine: prefill of 1024 tokens",
+      {.bytes = sizeof(float) * prefill.input.size() * (experts.top_k + 2)},
       [&](int /*call*/) { bench.backend.run(prefill.rows, prefill.sum); }, 8);
 });
 
@@ -77,11 +78,11 @@ const benchmark model_ends("ends", [](stopwatch& bench) {
     const std::size_t workspace = gpu::top_k_workspace({.vocabulary = vocabulary}, pass::decode, rows, rows);
     const window some = bench.window_of(pass::decode, rows, workspace);
     const auto time = [&](std::string_view name, const auto& op) {
-      bench.time(fmt::format("{}: {} rows", name, rows), {},
+      bench.time(fmt::format("{}: {} tokens", name, rows), {},
                  [&](int /*call*/) { bench.backend.run(some, op); });
     };
-    time("rank the best", top_k_op{logits, vocabulary, 1, 1, best});
-    time("rank the 64 best", top_k_op{logits, vocabulary, 1, max_candidates, best});
+    time("top-1", top_k_op{logits, vocabulary, 1, 1, best});
+    time("top-64", top_k_op{logits, vocabulary, 1, max_candidates, best});
     time("embed", embed_op{packed, weight_format::q4_k, width, 4, 1, residual});
     time("norm", norm_op{{.width = width, .epsilon = 1}, residual, {}, gain, out});
   }
@@ -92,7 +93,7 @@ const benchmark model_ends("ends", [](stopwatch& bench) {
     bench.time(fmt::format("copy {} pinned bytes", bytes), {.bytes = bytes},
                [&](int /*call*/) { bench.backend.copy(queue::compute, residual, input, bytes); });
   }
-  bench.time("the least that a kernel takes", {}, [&](int /*call*/) { bench.backend.clear(residual, 16); });
+  bench.time("launch overhead", {}, [&](int /*call*/) { bench.backend.clear(residual, 16); });
 });
 
 }  // namespace

@@ -37,7 +37,7 @@ void ballot_all(void* const* operands) {
 }
 
 template <class Sum>
-struct product_operands {
+struct mma_operands {
   Sum* c;
   const std::uint32_t* a;
   const std::uint32_t* b;
@@ -62,7 +62,7 @@ void multiply_all(void* const* operands) {
   constexpr int depth = Halves * 4 * per_word;
   decltype(widen(Element{})) rows[16][depth], columns[8][depth];
   for (int lane = 0; lane < warp_size; ++lane) {
-    const auto& own = of_lane<product_operands<Sum>>(operands, lane);
+    const auto& own = of_lane<mma_operands<Sum>>(operands, lane);
     for (int half = 0; half < Halves; ++half) {
       const int k = (4 * half + lane % 4) * per_word;
       unpack<Element>(own.a[2 * half], &rows[lane / 4][k]);
@@ -74,14 +74,14 @@ void multiply_all(void* const* operands) {
     for (int i = 0; i < 4; ++i) {
       Sum sum = 0;
       for (int k = 0; k < depth; ++k) sum += rows[lane / 4 + i / 2 * 8][k] * columns[lane % 4 * 2 + i % 2][k];
-      of_lane<product_operands<Sum>>(operands, lane).c[i] += sum;
+      of_lane<mma_operands<Sum>>(operands, lane).c[i] += sum;
     }
   }
 }
 
 template <class Element, int Halves, class Sum>
 void multiply(Sum* c, const std::uint32_t* a, const std::uint32_t* b) {
-  product_operands<Sum> own{c, a, b};
+  mma_operands<Sum> own{c, a, b};
   emulator::meet_warp(multiply_all<Element, Sum, Halves>, &own);
 }
 

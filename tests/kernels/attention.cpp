@@ -8,18 +8,18 @@ namespace {
 using namespace detail;
 
 /// The share of rows that differ by more than fp16 explains. One that holds a NaN counts as all.
-double share_astray(const std::vector<float>& expected, const std::vector<float>& actual, int width) {
+double mismatched_share(const std::vector<float>& expected, const std::vector<float>& actual, int width) {
   REQUIRE(expected.size() == actual.size());
   const auto rows = static_cast<int>(expected.size()) / width;
-  int astray = 0;
+  int mismatched = 0;
   for (int row = 0; row < rows; ++row) {
     const auto part = [&](const auto& all) {
       return std::vector<float>(&all[row * width], &all[row * width] + width);
     };
     const double error = relative_error(part(expected), part(actual));
-    astray += std::isinf(error) ? rows : error > 0.03;
+    mismatched += std::isinf(error) ? rows : error > 0.03;
   }
-  return static_cast<double>(astray) / rows;
+  return static_cast<double>(mismatched) / rows;
 }
 
 /// The GPU's indexer rounds its queries to fp16, so a share of the rows may settle a near tie differently.
@@ -29,29 +29,29 @@ void check_attention(const mixer_case<attention_op>& mixer, int unheard, int len
   CAPTURE(unheard);
   const twin_plans plans = twin_plans_of(length, unheard);
   const std::vector<float> plain = play_on_gpu(mixer, plans.plain);
-  CHECK(share_astray(play_on_cpu(mixer, plans.plain), plain, mixer.out_width) <= near_ties);
+  CHECK(mismatched_share(play_on_cpu(mixer, plans.plain), plain, mixer.out_width) <= near_ties);
   CHECK(first_difference(plain, play_on_gpu(mixer, plans.ragged)) == no_difference);
 }
 
-TEST_CASE("dense attention agrees with the CPU, however its rows are grouped") {
+TEST_CASE("dense attention agrees with the CPU, however its tokens are batched") {
   check_attention(attention_case(attention_shape_of(6, 2, 64, kv_format::fp16)), 0, 70);
   check_attention(attention_case(attention_shape_of(2, 2, 32, kv_format::int8)), 0, 20);
   check_attention(attention_case(attention_shape_of(20, 1, 96, kv_format::fp16)), 50, 12);
   check_attention(attention_case(attention_shape_of(3, 1, 160, kv_format::int8)), 25, 12);
 }
 
-TEST_CASE("attention crosses pages in a prompt and in a decode window") {
+TEST_CASE("attention crosses KV pages in prefill and in decode") {
   check_attention(attention_case(attention_shape_of(2, 1, 128, kv_format::int8)), 245, 20);
   check_attention(attention_case(attention_shape_of(2, 1, 64, kv_format::fp16)), 240, 11);
 }
 
-TEST_CASE("a decode row's ranges grow with a long dense context") {
+TEST_CASE("a decode token's split-K ranges grow with a long dense context") {
   const auto mixer = attention_case(attention_shape_of(1, 1, 32, kv_format::fp16));
   const mixer_plan plan{{pass::prefill, {{0, 4094}}, 0, true}, decode_of({{0, 4}}, 9000)};
-  CHECK(share_astray(play_on_cpu(mixer, plan), play_on_gpu(mixer, plan), mixer.out_width) == 0);
+  CHECK(mismatched_share(play_on_cpu(mixer, plan), play_on_gpu(mixer, plan), mixer.out_width) == 0);
 }
 
-TEST_CASE("sparse attention agrees with the CPU, however its rows are grouped") {
+TEST_CASE("sparse attention agrees with the CPU, however its tokens are batched") {
   check_attention(attention_case(attention_shape_of(12, 1, 256, kv_format::fp16, {4, 128, 4, 6})), 85, 30,
                   0.04);
   check_attention(attention_case(attention_shape_of(4, 2, 64, kv_format::int8, {3, 64, 2, 7})), 0, 70, 0.04);
@@ -60,13 +60,13 @@ TEST_CASE("sparse attention agrees with the CPU, however its rows are grouped") 
   check_attention(exact_choice_case(kv_format::fp16, 2, 100), 1010, 11);
 }
 
-TEST_CASE("a row that wants few of its blocks finds the same ones by their octets") {
+TEST_CASE("very sparse top-k selects the same blocks when it prefilters by octet maxima") {
   check_attention(exact_choice_case(kv_format::fp16, 2, 6), 280, 40);  // The sieve begins at 288.
   check_attention(exact_choice_case(kv_format::int8, 4, 3), 2390, 11);
   check_attention(attention_case(attention_shape_of(2, 1, 64, kv_format::fp16, {2, 32, 2, 5}), 0), 700, 11);
 }
 
-TEST_CASE("spilled pages and their cache change no bit") {
+TEST_CASE("KV offload and its block cache change no bit") {
   // Two spilled pages compete for the cache's one, and most blocks are chosen.
   const mixer_plan plan = twin_plans_of(11, 745).ragged;
   for (const auto& [kv, block] :
@@ -77,7 +77,7 @@ TEST_CASE("spilled pages and their cache change no bit") {
   }
 }
 
-TEST_CASE("tied blocks go to the earlier") {
+TEST_CASE("of blocks with tied scores the earlier is selected") {
   const auto mixer = attention_case(attention_shape_of(2, 1, 64, kv_format::fp16, {2, 32, 2, 150}), 0);
   check_attention(mixer, 1195, 11);
 }

@@ -133,7 +133,7 @@ TEST_CASE("a decode window runs experts whose matrices differ in format") {
   check_experts({192, 40, 4, 2, q2_0, q5_1, f16}, 1);
 }
 
-TEST_CASE("a decode window runs experts with several groups of picks or of columns") {
+TEST_CASE("a decode window runs experts with several groups of selections or of columns") {
   check_experts({512, 384, 3, 2, q2_0, q2_0, q2_0}, max_decode_rows);
   check_experts({768, 96, 4, 2, iq3_s, iq3_s, iq4_nl}, 3);
   check_experts({256, 128, 4, 2, iq2_s, iq2_s, q2_0}, 1);

@@ -64,7 +64,7 @@ struct projection_case {
   }
 };
 
-TEST_CASE("a decode window projects through every format") {
+TEST_CASE("decode GEMV matches the CPU in every format") {
   for (const weight_format format : all_formats) {
     const int block = std::max(geometry_of(format).weights, 8);
     projection_case({{format, 131}}, 2560, 3).check();
@@ -73,19 +73,19 @@ TEST_CASE("a decode window projects through every format") {
   }
 }
 
-TEST_CASE("a decode window projects through matrices of different formats at once") {
+TEST_CASE("decode GEMV takes matrices of different formats in one launch") {
   projection_case({{q3_k, 200}, {iq4_xs, 97}, {bf16, 48}, {f32, 1}, {q2_0, 64}, {iq2_s, 30}}, 2560, 4)
       .check();
   projection_case({{f16, 19}, {q4_1, 300}, {q2_k, 7}}, 768, 5, true).check();
   projection_case({{bf16, 3}, {q8_0, 1}}, 64, 1).check();
 }
 
-TEST_CASE("a decode window projects gated rows") {
+TEST_CASE("decode GEMV applies SwiGLU to its input") {
   projection_case({{iq4_nl, 96}}, 640, 3, true).check();
   projection_case({{iq4_nl, 32}}, 32, max_decode_rows, true).check();
 }
 
-TEST_CASE("a decode window projects long rows, and many") {
+TEST_CASE("decode GEMV handles long rows, many rows and many tokens") {
   projection_case({{q4_k, 23}}, 6144, 8).check();
   projection_case({{q6_k, 9}}, 17408, 4, true).check();
   projection_case({{q8_0, 3}}, 28672, 2).check();
@@ -94,7 +94,7 @@ TEST_CASE("a decode window projects long rows, and many") {
   projection_case({{q5_0, 4915}}, 576, 2).check();
 }
 
-TEST_CASE("a decode window projects through a large model's matrices" * doctest::skip(!real_gpu)) {
+TEST_CASE("decode GEMV matches the CPU at a large model's sizes" * doctest::skip(!real_gpu)) {
   for (const int rows : {1, 4, 13}) {
     projection_case({{q3_k, 10240}, {iq4_xs, 6144}, {bf16, 48}, {bf16, 48}}, 2560, rows).check();
     projection_case({{iq3_s, 2560}}, 6144, rows).check();
@@ -102,14 +102,14 @@ TEST_CASE("a decode window projects through a large model's matrices" * doctest:
   }
 }
 
-struct mixer_case {
+struct hyper_case {
   stream_shape shape;
   host_matrix down, up, inject;
   std::vector<float> residual, values, weights, gain;
   bool residual_add = true, weighted = true;
   host_matrix maker{};  ///< If it has rows, the update is its product with `values`.
 
-  mixer_case(stream_shape streams, weight_format inward, weight_format outward, bool injects = true)
+  hyper_case(stream_shape streams, weight_format inward, weight_format outward, bool injects = true)
       : shape(streams) {
     random_source random(shape.width);
     down = random.matrix(inward, shape.rank, shape.total());
@@ -168,21 +168,21 @@ struct mixer_case {
   }
 };
 
-TEST_CASE("a decode window mixes streams through 16-bit matrices") {
+TEST_CASE("the decode hyper-connection matches the CPU with 16-bit matrices") {
   for (const weight_format format : {bf16, f16}) {
-    for (const int rows : {2, 3, 8, 21}) mixer_case({128, 4, 32, 1e-6F}, format, format).check(rows);
-    mixer_case({328, 3, 72, 1e-6F}, format, format).check(5);
+    for (const int rows : {2, 3, 8, 21}) hyper_case({128, 4, 32, 1e-6F}, format, format).check(rows);
+    hyper_case({328, 3, 72, 1e-6F}, format, format).check(5);
   }
-  mixer_case first({64, 2, 320, 1e-6F}, bf16, bf16, false);
+  hyper_case first({64, 2, 320, 1e-6F}, bf16, bf16, false);
   first.weighted = false;
   first.check(4);
   first.residual_add = false;
   first.check(7);
 }
 
-TEST_CASE("the projection that makes a mixer's update pays it") {
+TEST_CASE("the projection that computes a pending residual update also adds it") {
   for (const stream_shape& shape : {stream_shape{96, 4, 32, 1e-6F}, {64, 3, 32, 1e-6F}, {32, 5, 32, 1e-6F}}) {
-    mixer_case fed(shape, bf16, bf16);
+    hyper_case fed(shape, bf16, bf16);
     fed.maker = random_source(1).matrix(q4_0, shape.width, shape.width);
     fed.weighted = shape.count != 3;
     for (const int rows : {3, 10}) fed.check(rows);
@@ -191,9 +191,9 @@ TEST_CASE("the projection that makes a mixer's update pays it") {
 
 #ifdef STRATA_GPU_EMULATED
 
-TEST_CASE("a decode window mixes streams on a card without BF16 products") {
+TEST_CASE("the decode hyper-connection matches the CPU on a GPU without BF16 MMA") {
   gpu::has_bf16_mma = false;
-  mixer_case large_values({328, 3, 72, 1e-6F}, bf16, bf16);
+  hyper_case large_values({328, 3, 72, 1e-6F}, bf16, bf16);
   for (float& value : large_values.residual) value *= 1e6F;
   large_values.check(5);
   gpu::has_bf16_mma = true;
@@ -201,15 +201,15 @@ TEST_CASE("a decode window mixes streams on a card without BF16 products") {
 
 #endif
 
-TEST_CASE("a decode window mixes streams through any other matrices") {
-  mixer_case({128, 4, 32, 1e-6F}, f32, f32).check(3);
-  mixer_case({72, 6, 328, 1e-6F}, bf16, f16, false).check(8);
+TEST_CASE("the decode hyper-connection matches the CPU on its generic path") {
+  hyper_case({128, 4, 32, 1e-6F}, f32, f32).check(3);
+  hyper_case({72, 6, 328, 1e-6F}, bf16, f16, false).check(8);
   // A last bit of a norm can move an activation to the next integer.
-  mixer_case({192, 4, 64, 1e-6F}, q8_0, q4_0).check(4, 5e-3);
+  hyper_case({192, 4, 64, 1e-6F}, q8_0, q4_0).check(4, 5e-3);
 }
 
-TEST_CASE("a decode window mixes a large model's streams" * doctest::skip(!real_gpu)) {
-  const mixer_case large({2560, 4, 320, 1e-6F}, bf16, bf16);
+TEST_CASE("the decode hyper-connection matches the CPU at a large model's sizes" * doctest::skip(!real_gpu)) {
+  const hyper_case large({2560, 4, 320, 1e-6F}, bf16, bf16);
   for (const int rows : {2, 4, 8, max_decode_rows}) large.check(rows);
 }
 

@@ -64,7 +64,7 @@ struct projection_case {
   }
 };
 
-TEST_CASE("a prompt's projection matches the CPU's in every format") {
+TEST_CASE("a prefill projection matches the CPU's in every format") {
   random_source random(1);
   for (const weight_format format : all_formats) {
     const int columns = ragged_columns(format);
@@ -75,7 +75,7 @@ TEST_CASE("a prompt's projection matches the CPU's in every format") {
   }
 }
 
-TEST_CASE("a prompt's gated projection serves targets of mixed formats") {
+TEST_CASE("a gated prefill projection serves targets of mixed formats") {
   using enum weight_format;
   random_source random(2);
   const int rows = real_gpu ? 4096 : 19, columns = real_gpu ? 2560 : 256;
@@ -87,7 +87,7 @@ TEST_CASE("a prompt's gated projection serves targets of mixed formats") {
       .check();
 }
 
-TEST_CASE("a projected row does not depend on the prompt around it") {
+TEST_CASE("a token's prefill projection does not depend on the other tokens") {
   using enum weight_format;
   random_source random(3);
   const int rows = real_gpu ? 4099 : 387, columns = real_gpu ? 640 : 32, outputs = real_gpu ? 300 : 12;
@@ -102,7 +102,7 @@ TEST_CASE("a projected row does not depend on the prompt around it") {
     CHECK(first_difference(rows_of(together[t], outputs, rows - 6, 5), apart[t]) == no_difference);
 }
 
-struct mix_results {
+struct hyper_results {
   std::vector<float> residual, out, weights;
 };
 
@@ -127,7 +127,7 @@ struct hyper_connection_case {
 
   /// Mixes some of the rows. A model's first mixer is owed nothing, and its last has no `inject`.
   template <class Bench>
-  mix_results run(Bench& bench, int first, int count, bool bare = false) const {
+  hyper_results run(Bench& bench, int first, int count, bool bare = false) const {
     const auto upload = [&](const std::vector<float>& all) {
       return bench.upload(rows_of(all, all.size() / rows, first, count));
     };
@@ -147,7 +147,7 @@ struct hyper_connection_case {
             bench.download(op.out_weights, bare ? 0 : count * shape.count)};
   }
 
-  mix_results check(double tolerance, bool bare = false) const {
+  hyper_results check(double tolerance, bool bare = false) const {
     const auto [expected, actual] = on_both([&](auto& bench) { return run(bench, 0, rows, bare); });
     CHECK(relative_error(expected.residual, actual.residual) < 1e-6);
     CHECK(relative_error(expected.out, actual.out) < tolerance);
@@ -156,7 +156,7 @@ struct hyper_connection_case {
   }
 };
 
-TEST_CASE("a prompt's mixer matches the CPU's") {
+TEST_CASE("the prefill hyper-connection matches the CPU's") {
   using enum weight_format;
   hyper_connection_case({40, 4, 24, 1e-6F}, 35, f32, f32).check(1e-4);
   hyper_connection_case({32, 4, 8, 1e-6F}, 3, f16, f32).check(1e-4, true);
@@ -165,17 +165,17 @@ TEST_CASE("a prompt's mixer matches the CPU's") {
   hyper_connection_case({520, 4, 8, 1e-6F}, 2, bf16, bf16).check(1e-2);
 }
 
-TEST_CASE("a mixed row does not depend on the prompt around it") {
+TEST_CASE("a token's prefill hyper-connection does not depend on the other tokens") {
   const stream_shape shape = real_gpu ? stream_shape{2560, 4, 320, 1e-6F} : stream_shape{32, 4, 8, 1e-6F};
   const hyper_connection_case mix(shape, real_gpu ? 520 : 770, weight_format::bf16, weight_format::bf16);
-  const mix_results together = mix.check(2e-2);
-  const mix_results apart = on_gpu([&](auto& bench) { return mix.run(bench, 383, 3); });
+  const hyper_results together = mix.check(2e-2);
+  const hyper_results apart = on_gpu([&](auto& bench) { return mix.run(bench, 383, 3); });
   CHECK(first_difference(rows_of(together.out, shape.width, 383, 3), apart.out) == no_difference);
   CHECK(first_difference(rows_of(together.weights, shape.count, 383, 3), apart.weights) == no_difference);
 }
 
 #ifdef STRATA_GPU_EMULATED
-TEST_CASE("a card without bfloat16 tensor cores mixes a prompt as well") {
+TEST_CASE("the prefill hyper-connection matches the CPU's on a GPU without BF16 MMA") {
   using enum weight_format;
   gpu::has_bf16_mma = false;
   hyper_connection_case({40, 4, 24, 1e-6F}, 35, f32, f32).check(1e-4);

@@ -29,7 +29,7 @@ TEST_CASE("the quantisation vectors decode as in ggml") {
   }
 }
 
-TEST_CASE("products of the quantisation vectors have the CPU's bits, by both paths") {
+TEST_CASE("matmuls of the quantisation vectors have the CPU's bits in prefill and decode") {
   constexpr int rows = 3;
   const std::vector<float> input = random_source(4).floats(rows * sample_columns);
   for (const weight_format format : all_formats) {

@@ -15,7 +15,7 @@ void check_mixer(const mixer_case<Operation>& mixer, int length) {
   CHECK(first_difference(plain, play_on_gpu(mixer, plans.ragged)) == no_difference);
 }
 
-TEST_CASE("the delta net agrees with the CPU, however its rows are grouped") {
+TEST_CASE("the delta net agrees with the CPU, however its tokens are batched") {
   const delta_shape shapes[] = {
       {.key_heads = 2, .value_heads = 6, .head_size = 128, .taps = 4, .sigmoid_gate = true, .epsilon = 1e-6F},
       {.key_heads = 2, .value_heads = 4, .head_size = 64, .taps = 8, .heads_grouped = true, .epsilon = 1e-6F},
@@ -27,7 +27,7 @@ TEST_CASE("the delta net agrees with the CPU, however its rows are grouped") {
   }
 }
 
-TEST_CASE("a provisional window leaves the delta net's logged rows free to be taken back") {
+TEST_CASE("a provisional window lets the delta net's logged tokens be rolled back") {
   const auto mixer =
       delta_case({.key_heads = 1, .value_heads = 2, .head_size = 64, .taps = 4, .epsilon = 1e-6F});
   const auto early = [](int rows) { return decode_of({{.sequence = 0, .rows = rows, .provisional = true}}); };
@@ -43,7 +43,7 @@ TEST_CASE("a provisional window leaves the delta net's logged rows free to be ta
   CHECK(first_difference(play_on_cpu(mixer, plain), expected) == no_difference);
 }
 
-TEST_CASE("the n-gram convolution agrees with the CPU, however its rows are grouped") {
+TEST_CASE("the n-gram convolution agrees with the CPU, however its tokens are batched") {
   check_mixer(ngram_case({.width = 192, .count = 3, .epsilon = 1e-6F}, {.taps = 4, .dilation = 3}), 28);
   check_mixer(ngram_case({.width = 576, .count = 1, .epsilon = 1e-6F}, {.taps = 3, .dilation = 8}), 50);
 }

@@ -25,7 +25,7 @@ STRATA_DEVICE float4 widened(std::uint32_t first, std::uint32_t second) {
           half_of<Half>(second, 1)};
 }
 
-STRATA_DEVICE float add_gemvs(const float4& a, const float4& b, float sum) {
+STRATA_DEVICE float add_dot4(const float4& a, const float4& b, float sum) {
   return fmaf(a.w, b.w, fmaf(a.z, b.z, fmaf(a.y, b.y, fmaf(a.x, b.x, sum))));
 }
 

@@ -88,8 +88,8 @@ class launch_planner {
 
   /// The cards with little shared memory cannot copy asynchronously, so they need more porters to keep memory
   /// busy. Some also run warps in pairs, which must then have one role.
-  bool is_plain_card() const { return on_.max_shared_bytes <= (64 << 10); }
-  int most_loaders() const { return is_plain_card() ? 4 : 2; }
+  bool lacks_async_copy() const { return on_.max_shared_bytes <= (64 << 10); }
+  int most_loaders() const { return lacks_async_copy() ? 4 : 2; }
 
   /// Returns what a block takes of a multiprocessor's shared memory, with rings of two stages.
   int shape_stages(int most_groups) {
@@ -103,7 +103,7 @@ class launch_planner {
     plan_.multipliers = round_up(plan_.multipliers, 2);
 #endif
     plan_.loaders = plan_.multipliers < 4 ? most_loaders() / 2 : most_loaders();
-    if (is_plain_card()) plan_.multipliers = round_up(plan_.multipliers, 2);
+    if (lacks_async_copy()) plan_.multipliers = round_up(plan_.multipliers, 2);
     plan_.set_bytes = plan_.multipliers * batch_ * tile_rows * static_cast<int>(sizeof(float));
     for (const planned_gemv& job : jobs())
       bytes = std::max(bytes, plan_.stages_at(job) + 2 * job.stage_bytes);

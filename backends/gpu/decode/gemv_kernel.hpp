@@ -12,7 +12,7 @@ STRATA_DEVICE void run_multiplier(const gemv_plan& plan, const planned_gemv& job
   using multiplier = group_gemv<Trait, Batch>;
   constexpr int owned = multiplier::owned;
   constexpr int group_bytes = static_cast<int>(bytes_of(format_of<Trait>, group_weights));
-  const block_notes& notes = *shared_at<block_notes>(0);
+  const block_header& header = *shared_at<block_header>(0);
   const int quad = lane_index() / 4;
   const int weights_at = kept(plan.stages_at(job) + quad * job.pitch + warp * group_bytes);
   const int sums_at =
@@ -24,8 +24,8 @@ STRATA_DEVICE void run_multiplier(const gemv_plan& plan, const planned_gemv& job
     const auto* groups = static_cast<const activation_group*>(job.input) + min(group, job.groups - 1);
     const activation_group* own[owned];
 #pragma unroll
-    for (int n = 0; n < owned; ++n) own[n] = groups + notes.first_groups[multiplier::own_input(n)];
-    gemv.load(groups[notes.first_groups[multiplier::supplied_input()]], own);
+    for (int n = 0; n < owned; ++n) own[n] = groups + header.first_groups[multiplier::own_input(n)];
+    gemv.load(groups[header.first_groups[multiplier::supplied_input()]], own);
   };
   const int ring_bytes = job.stages * job.stage_bytes;
   const bool whole_rows = job.stage_groups == job.groups;
@@ -69,7 +69,7 @@ __global__ void __launch_bounds__(resident_warps(Batch) / 2 * warp_size, 2)
   if (warp >= plan.multipliers) return run_loader<Batch>(plan, job, found.y, warp - plan.multipliers);
   // The porters release the next launch. A call from here would do it before they have waited for the list.
   sync_block();
-  const int steps = shuffle(shared_at<block_notes>(0)->steps, 0);
+  const int steps = shuffle(shared_at<block_header>(0)->steps, 0);
   if (steps == 0) return await_inputs();
   switch (job.weights.format) {
 #define STRATA_CASE(name, id, count, bytes) \

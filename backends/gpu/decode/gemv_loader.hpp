@@ -222,9 +222,9 @@ STRATA_DEVICE void run_loader(const gemv_plan& plan, const planned_gemv& job, in
   const gemv_share share = share_of<Batch>(job, place);
   const int steps = share.tiles * quick_quotient(job.groups + job.stage_groups - 1, job.stage_groups);
   if (loader == 0 && lane_index() < Batch) {
-    block_notes& notes = *shared_at<block_notes>(0);
-    if (lane_index() == 0) notes.steps = steps;
-    notes.first_groups[lane_index()] =
+    block_header& header = *shared_at<block_header>(0);
+    if (lane_index() == 0) header.steps = steps;
+    header.first_groups[lane_index()] =
         quick_quotient(share.output_row(job, lane_index()), job.experts.selections_per_input) * job.groups;
   }
   sync_block();

@@ -39,7 +39,7 @@ struct planned_gemv : gemv {
   int next_tile_bytes;  ///< What a block asks the L2 cache for with each tile, of the next launch's bytes.
 };
 
-struct alignas(line_bytes) block_notes {
+struct alignas(line_bytes) block_header {
   int steps;                     ///< The stages to come.
   int first_groups[wide_batch];  ///< Where each input starts among the rounded groups.
 };
@@ -53,7 +53,7 @@ struct gemv_plan {
   list_state list;
   planned_gemv gemvs[most_jobs];
 
-  static constexpr int sums_at = sizeof(block_notes);
+  static constexpr int sums_at = sizeof(block_header);
   STRATA_HOST_DEVICE int codebook_at() const { return sums_at + 2 * set_bytes; }
   STRATA_HOST_DEVICE int stages_at(const planned_gemv& job) const {
     return codebook_at() + job.codebook_bytes;

@@ -76,23 +76,23 @@ bool takes_two_launches(const stream& on, const hyper_connection_op& op) {
          (op.inject.rows == 0 || op.inject.format == format) && shape.count <= decode::most_streams &&
          shape.rank <= decode::most_rank && shape.width % 8 == 0 &&
          shape.width <= decode::most_stream_width &&
-         decode::mix_down_bytes(shape.width) <= on.max_shared_bytes;
+         decode::down_shared_bytes(shape.width) <= on.max_shared_bytes;
 }
 
 int sums_stride(const stream_shape& shape) { return round_up(shape.rank + shape.count, 4); }
 
-void mix_in_two_launches(const stream& on, const window& rows, const hyper_connection_op& op) {
+void run_in_two_launches(const stream& on, const window& rows, const hyper_connection_op& op) {
   auto* const room = reinterpret_cast<float*>(rows.workspace);
   const int stride = sums_stride(op.shape);
   const decode::stream_sums sums{room, room + rows.rows * op.shape.count * stride, stride};
-  decode::mix_down(on, rows.rows, op, sums);
-  decode::mix_up(on, rows.rows, op, sums);
+  decode::hyper_connection_down(on, rows.rows, op, sums);
+  decode::hyper_connection_up(on, rows.rows, op, sums);
 }
 
 }  // namespace
 
 void hyper_connection_decode(const stream& on, const window& rows, const hyper_connection_op& op) {
-  if (takes_two_launches(on, op)) return mix_in_two_launches(on, rows, op);
+  if (takes_two_launches(on, op)) return run_in_two_launches(on, rows, op);
   const stream_shape& shape = op.shape;
   window rest = rows;
   float* const normed = carve(rest, shape.total());

@@ -27,8 +27,8 @@ struct stream_sums {
 };
 
 /// The shared memory that a block of `mix_down` takes.
-std::size_t mix_down_bytes(int width);
-void mix_down(const stream& on, int rows, const hyper_connection_op& op, const stream_sums& out);
-void mix_up(const stream& on, int rows, const hyper_connection_op& op, const stream_sums& in);
+std::size_t down_shared_bytes(int width);
+void hyper_connection_down(const stream& on, int rows, const hyper_connection_op& op, const stream_sums& out);
+void hyper_connection_up(const stream& on, int rows, const hyper_connection_op& op, const stream_sums& in);
 
 }  // namespace strata::detail::gpu::decode

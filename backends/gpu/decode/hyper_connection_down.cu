@@ -16,7 +16,7 @@ constexpr int most_warps = most_stream_width / 8 / warp_size;
 constexpr int steps = 8;
 
 /// A warp's shared memory.
-struct warp_room {
+struct warp_shared {
   /// The two parts of each input, with the middle words of each four exchanged. The gaps keep neighbours in
   /// different banks.
   uint4 parts[2 * batch][warp_size + 4];
@@ -29,7 +29,7 @@ struct warp_room {
 template <class Half>
 class down_weights {
  public:
-  STRATA_DEVICE down_weights(const hyper_connection_op& op, warp_room& room) {
+  STRATA_DEVICE down_weights(const hyper_connection_op& op, warp_shared& room) {
 #pragma unroll
     for (int step = 0; step < steps; ++step)
       own_[step] = load(op, lane_index() / 4, 4 * step + lane_index() % 4);
@@ -40,7 +40,7 @@ class down_weights {
 
   /// Lane t of quad g gets input g / 2 times the rows 2t and 2t + 1, and then times the last two. A lane's
   /// eight values fill both halves of a product, so each of two products keeps one half.
-  STRATA_DEVICE float4 multiply(const warp_room& room) const {
+  STRATA_DEVICE float4 multiply(const warp_shared& room) const {
     const int quad = lane_index() / 4;
     float sums[4][4] = {};
 #pragma unroll
@@ -76,7 +76,8 @@ class down_weights {
 
 /// Writes an input's two parts. Those in fp16 are first scaled into its range; it returns what undoes that.
 template <class Half>
-STRATA_DEVICE float stage_input(warp_room& room, int input, const float4 (&x)[2], const float4 (&gains)[2]) {
+STRATA_DEVICE float stage_input(warp_shared& room, int input, const float4 (&x)[2],
+                                const float4 (&gains)[2]) {
   float values[] = {x[0].x * gains[0].x, x[0].y * gains[0].y, x[0].z * gains[0].z, x[0].w * gains[0].w,
                     x[1].x * gains[1].x, x[1].y * gains[1].y, x[1].z * gains[1].z, x[1].w * gains[1].w};
   float largest = 1;
@@ -99,7 +100,7 @@ STRATA_DEVICE float stage_input(warp_room& room, int input, const float4 (&x)[2]
 /// Adds the warps' sums, and applies the norm.
 STRATA_DEVICE void store_sums(const hyper_connection_op& op, int first_row, int inputs,
                               const stream_sums& out) {
-  const warp_room* rooms = dynamic_shared<warp_room>();
+  const warp_shared* rooms = dynamic_shared<warp_shared>();
 #pragma unroll 1
   for (int task = static_cast<int>(threadIdx.x); task < inputs * down_rows;
        task += static_cast<int>(blockDim.x)) {
@@ -121,9 +122,9 @@ STRATA_DEVICE void store_sums(const hyper_connection_op& op, int first_row, int 
 
 template <class Half>
 __global__ void __launch_bounds__(most_warps* warp_size, 2)
-    mix_down_kernel(hyper_connection_op op, int rows, int each, stream_sums out) {
+    hyper_down_kernel(hyper_connection_op op, int rows, int each, stream_sums out) {
   release_dependents();
-  warp_room& room = dynamic_shared<warp_room>()[threadIdx.x / warp_size];
+  warp_shared& room = dynamic_shared<warp_shared>()[threadIdx.x / warp_size];
   const down_weights<Half> weights(op, room);
   const bool inside = 8 * static_cast<int>(threadIdx.x) < op.shape.width;
   const int column = inside ? 8 * static_cast<int>(threadIdx.x) : 0, quad = lane_index() / 4,
@@ -147,7 +148,7 @@ __global__ void __launch_bounds__(most_warps* warp_size, 2)
     for (int i = 0; i < batch; ++i) {
       if (first + i >= inputs) break;
       const float4(&x)[2] = values[i];
-      if (inside) squares[i] = add_gemvs(x[0], x[0], 0) + add_gemvs(x[1], x[1], 0);
+      if (inside) squares[i] = add_dot4(x[0], x[0], 0) + add_dot4(x[1], x[1], 0);
       const float undoing = stage_input<Half>(room, i, x, gains);
       if (i == quad / 2) own_scale = undoing;
     }
@@ -166,15 +167,16 @@ __global__ void __launch_bounds__(most_warps* warp_size, 2)
 
 }  // namespace
 
-std::size_t mix_down_bytes(int width) { return ceil_div(width / 8, warp_size) * sizeof(warp_room); }
+std::size_t down_shared_bytes(int width) { return ceil_div(width / 8, warp_size) * sizeof(warp_shared); }
 
-void mix_down(const stream& on, int rows, const hyper_connection_op& op, const stream_sums& out) {
+void hyper_connection_down(const stream& on, int rows, const hyper_connection_op& op,
+                           const stream_sums& out) {
   const int warps = ceil_div(op.shape.width / 8, warp_size);
   // Two blocks on a multiprocessor share a wide window.
   const int each = rows <= 2 * batch ? rows : min(round_up(ceil_div(rows, 2), batch), block_inputs);
-  launch(on, op.down.format == weight_format::bf16 ? mix_down_kernel<bfloat16> : mix_down_kernel<float16>,
+  launch(on, op.down.format == weight_format::bf16 ? hyper_down_kernel<bfloat16> : hyper_down_kernel<float16>,
          dim3(ceil_div(out.stride, down_rows), op.shape.count, ceil_div(rows, each)), warps * warp_size,
-         mix_down_bytes(op.shape.width), op, rows, each, out);
+         down_shared_bytes(op.shape.width), op, rows, each, out);
 }
 
 }  // namespace strata::detail::gpu::decode

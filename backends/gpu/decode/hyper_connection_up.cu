@@ -19,7 +19,7 @@ constexpr int steps = most_rank / 32;
 constexpr int row_threads = 96, rows_at_once = threads / row_threads;
 static_assert(4 * row_threads >= most_rank + most_streams);
 
-struct up_room {
+struct up_shared {
   /// For each row, the input of `up` as tensor-core fragments of four values, with what the rounding left
   /// over as eight more rows. The odd length keeps rows in different banks.
   uint4 hidden[batch][most_rank / 4 + 1];
@@ -73,8 +73,8 @@ STRATA_DEVICE float2 gates_of(const uint4* hidden, const uint4 (&weights)[steps]
 /// The bounds leave registers for a block of the first launch.
 template <class Half>
 __global__ void __launch_bounds__(threads + 2 * warp_size, 2)
-    mix_up_kernel(hyper_connection_op op, int rows, stream_sums in) {
-  __shared__ up_room room;
+    hyper_up_kernel(hyper_connection_op op, int rows, stream_sums in) {
+  __shared__ up_shared room;
   release_dependents();
   const int width = op.shape.width, rank = op.shape.rank, streams = op.shape.count, thread = threadIdx.x;
   const int stream_index = thread / warp_size / octets, octet = thread / warp_size % octets;
@@ -130,8 +130,8 @@ __global__ void __launch_bounds__(threads + 2 * warp_size, 2)
 
 }  // namespace
 
-void mix_up(const stream& on, int rows, const hyper_connection_op& op, const stream_sums& in) {
-  launch(on, op.up.format == weight_format::bf16 ? mix_up_kernel<bfloat16> : mix_up_kernel<float16>,
+void hyper_connection_up(const stream& on, int rows, const hyper_connection_op& op, const stream_sums& in) {
+  launch(on, op.up.format == weight_format::bf16 ? hyper_up_kernel<bfloat16> : hyper_up_kernel<float16>,
          dim3(ceil_div(op.shape.width, 8 * octets), rows > batch ? 2 : 1), threads, 0, op, rows, in);
 }
 

@@ -100,7 +100,7 @@ STRATA_DEVICE void multiply_floats(const float_gemv& job, int first_row, int fir
     for (int i = 0; i < float_batch * float_rows; ++i) {
       const eight_weights<Element>& row = weights[i % float_rows];
       const float4(&input)[2] = values[i / float_rows];
-      sums[i] = add_gemvs(row.four(1), input[1], add_gemvs(row.four(0), input[0], sums[i]));
+      sums[i] = add_dot4(row.four(1), input[1], add_dot4(row.four(0), input[0], sums[i]));
     }
     at += float_threads;
     if (at < eights) load_weights(at);

@@ -206,9 +206,9 @@ STRATA_DEVICE void multiply_runs(float (&sums)[4], const half_run<8>& upper, con
 
 /// The softmax of the two rows of a product that a lane takes part in, taken tile after tile. A score of
 /// minus infinity is masked, and a tile with no others changes nothing.
-class running_softmax {
+class online_softmax {
  public:
-  STRATA_DEVICE explicit running_softmax(float scale) : scale_(scale * 0x1.715476p0F) {}
+  STRATA_DEVICE explicit online_softmax(float scale) : scale_(scale * 0x1.715476p0F) {}
 
   /// Turns scores into the left side of the product with the values, and rescales that product's sums.
   template <int Tiles, int Sums>

@@ -28,7 +28,9 @@ class block_cache {
   STRATA_DEVICE bool takes(int block) const { return block >= first_ && block < end_; }
   STRATA_DEVICE cache_tag& tag(int block) const { return tags_[slot(block)]; }
   /// The number by which the block's slot is reached.
-  STRATA_DEVICE int stand_in(int block) const { return offload_.cache_first * page_blocks_ + slot(block); }
+  STRATA_DEVICE int cached_block_index(int block) const {
+    return offload_.cache_first * page_blocks_ + slot(block);
+  }
 
  private:
   STRATA_DEVICE int slot(int block) const { return (block - first_) % (offload_.cache_pages * page_blocks_); }
@@ -41,7 +43,7 @@ class block_cache {
 /// A block of threads for each segment. Of the choices that claim a slot, its tenant wins, or else any one.
 __global__ void __launch_bounds__(claim_threads)
     attention_claim(window rows, attention_op op, attention_scratch scratch) {
-  constexpr int tenant = -1;
+  constexpr int occupant = -1;
   __shared__ int newcomers;
   release_dependents();
   if (threadIdx.x == 0) newcomers = 0;
@@ -60,13 +62,13 @@ __global__ void __launch_bounds__(claim_threads)
   };
   each_choice([&](int i, int, cache_tag& tag) { tag.claimant = i; });
   each_choice([&](int, int block, cache_tag& tag) {
-    if (tag.block == block) tag.claimant = tenant;
+    if (tag.block == block) tag.claimant = occupant;
   });
   each_choice([&](int i, int block, cache_tag& tag) {
     if (tag.claimant == i) fills[atomic_add(&newcomers, 1)] = tag.block = block;
   });
   each_choice([&](int i, int block, cache_tag& tag) {
-    if (tag.block == block) choices[i] = cache.stand_in(block);
+    if (tag.block == block) choices[i] = cache.cached_block_index(block);
   });
   if (threadIdx.x == 0) scratch.fill_counts[owner.first_row] = newcomers;
 }
@@ -107,7 +109,7 @@ __global__ void __launch_bounds__(fill_warps* warp_size)
       const int position = number << block_shift(shape.indexer);
       return plane % 2 == 0 ? pages.key(position, plane / 2) : pages.value(position, plane / 2);
     };
-    const kv_row from = start_of(block), to = start_of(cache.stand_in(block));
+    const kv_row from = start_of(block), to = start_of(cache.cached_block_index(block));
     copy_units<uint4>(to.data, from.data, shape.kv == kv_format::fp16 ? 2 * values : values);
     if (shape.kv == kv_format::int8) copy_units<std::uint32_t>(to.scales(), from.scales(), values / 16);
   }

@@ -163,7 +163,7 @@ STRATA_DEVICE void gather_scores(float (&to)[listed_tile / 8][4], const float4 (
 /// Writes a prompt row's outputs, or one range of a decode row's.
 template <class Values>
 STRATA_DEVICE void write_group(const attention_op& op, const attention_scratch& scratch,
-                               const head_group& group, const running_softmax& softmax,
+                               const head_group& group, const online_softmax& softmax,
                                const float (&sums)[Values::width][4]) {
   const int size = op.shape.head_size, first = Values::first_dimension(lane_index() % 4 * 2);
 #pragma unroll
@@ -220,7 +220,7 @@ __global__ void __launch_bounds__(block_threads)
   await_copies<0>();
   sync_block();
 
-  running_softmax softmax(op.shape.scale);
+  online_softmax softmax(op.shape.scale);
   float sums[value_type::width][4] = {};
   for (int first = begin, side = 0; first < end; first += listed_tile, side ^= 1) {
     const bool more = first + listed_tile < end;

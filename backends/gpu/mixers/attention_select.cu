@@ -178,7 +178,7 @@ struct threshold {
   int ties;
 };
 
-struct alignas(16) select_room {
+struct alignas(16) select_shared {
   /// By descending digit, a stretch for each scanning thread. The gaps spread those over the banks.
   int histogram[scan_threads][scan_bins + 4];
   int warp_totals[2][max_select_threads / warp_size];
@@ -208,7 +208,7 @@ STRATA_DEVICE int sum_before_warp(const int* totals) {
 /// Finds the digit at `shift`, among the scores that agree with `known` from bit `known_from` up. If all that
 /// have the digit are wanted, the result has no ties, and is final.
 STRATA_DEVICE threshold narrow(const score_row& row, threshold known, int known_from, int shift,
-                               select_room& room) {
+                               select_shared& room) {
   row.each([&](int, const score_row::four& scores) {
 #pragma unroll
     for (const int score : scores.at)
@@ -259,7 +259,7 @@ STRATA_DEVICE int tally(const score_row::four& scores, int threshold) {
 
 /// Writes the blocks that pass as a list, or as a byte for each block.
 STRATA_DEVICE void write_choices(const score_row& row, threshold limit, bool as_list, std::int32_t* choices,
-                                 select_room& room) {
+                                 select_shared& room) {
   int above = 0, equal = 0;
   const auto advance = [&](int sum) {
     above += sum & 0xFFFF;
@@ -295,7 +295,7 @@ STRATA_DEVICE void write_choices(const score_row& row, threshold limit, bool as_
 
 /// Chooses the `budget` best, and of equals the earliest.
 STRATA_DEVICE void choose(const score_row& row, int budget, bool as_list, std::int32_t* choices,
-                          select_room& room) {
+                          select_shared& room) {
   threshold limit{0, budget};
   for (int known_from = 31; known_from > 0 && limit.ties > 0; known_from -= digit_bits)
     limit = narrow(row, limit, known_from, max(known_from - digit_bits, 0), room);
@@ -305,7 +305,7 @@ STRATA_DEVICE void choose(const score_row& row, int budget, bool as_list, std::i
 /// A block of threads for each row.
 __global__ void __launch_bounds__(max_select_threads)
     attention_select(window rows, indexer_shape indexer, attention_scratch scratch, int batch) {
-  __shared__ select_room room;
+  __shared__ select_shared room;
   release_dependents();
   if (threadIdx.x < scan_threads) room.clear();
   sync_block();

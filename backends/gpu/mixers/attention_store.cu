@@ -33,7 +33,7 @@ class warp_head {
   }
 
   /// Pairs meet in `room`, which is the warp's own. `frequency` is that of the lane's first pair.
-  STRATA_DEVICE void turn(const attention_op& op, int position, float frequency, float* room) {
+  STRATA_DEVICE void apply_rope(const attention_op& op, int position, float frequency, float* room) {
     store_as(room + first(), run_);
     sync_warp();
     const int pairs = op.shape.rope_size / 2;
@@ -44,9 +44,9 @@ class warp_head {
       cosine *= op.shape.rope_gain;
       float& a = room[op.shape.rope_adjacent ? 2 * i : i];
       float& b = room[op.shape.rope_adjacent ? 2 * i + 1 : i + pairs];
-      const float turned = a * cosine - b * sine;
+      const float rotated = a * cosine - b * sine;
       b = b * cosine + a * sine;
-      a = turned;
+      a = rotated;
     }
     sync_warp();
     run_ = load_as<run>(room + first());
@@ -222,7 +222,7 @@ __global__ void __launch_bounds__(block_warps* warp_size)
   }
 
   if (plan.gain) head.normalise(gain, op.shape.epsilon);
-  if (task.what != row_task::value) head.turn(op, position, frequency, rooms[warp_of_thread()]);
+  if (task.what != row_task::value) head.apply_rope(op, position, frequency, rooms[warp_of_thread()]);
   if (task.what <= row_task::value && op.shape.kv == kv_format::int8) return head.store_int8(to);
   head.store(reinterpret_cast<float16*>(to.data));
   if (task.what == row_task::index_key && op.shape.offload.holds(position / page_positions))

@@ -181,7 +181,7 @@ class warp_heads {
   }
 
  private:
-  running_softmax softmax_;
+  online_softmax softmax_;
   std::uint32_t queries_[Size / 16][4];
   std::uint32_t weights_[parts / 2][4];
   float sums_[Size / 8][4] = {};

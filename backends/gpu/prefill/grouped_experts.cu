@@ -65,7 +65,7 @@ __global__ void __launch_bounds__(threads) float_expert_kernel(row_tiles tiles, 
   }
 }
 
-bool waits_in_outputs(const expert_shape& shape) { return 2 * shape.inner <= shape.width; }
+bool gate_up_fit_in_outputs(const expert_shape& shape) { return 2 * shape.inner <= shape.width; }
 
 /// The sizes of the workspace's parts.
 struct expert_scratch {
@@ -76,7 +76,7 @@ struct expert_scratch {
              (rows * shape.top_k / tile_step + std::min<std::size_t>(rows * shape.top_k, max_experts))),
         rounded(rows * std::max(integer_input::row_bytes(shape.width),
                                 shape.top_k * integer_input::row_bytes(shape.inner))),
-        inner(waits_in_outputs(shape) ? 0 : sizeof(float) * rows * shape.top_k * 2 * shape.inner) {}
+        inner(gate_up_fit_in_outputs(shape) ? 0 : sizeof(float) * rows * shape.top_k * 2 * shape.inner) {}
 };
 
 row_tiles cut_into_tiles(const stream& on, const grouped_experts_op& op, row_tile* list) {
@@ -124,8 +124,9 @@ void run(const stream& on, const window& rows, const grouped_experts_op& op) {
 
   const float_input input{{op.layer.input, shape.width}, nullptr, shape.width};
   const strided<float> outputs{op.layer.outputs, shape.width};
-  const strided<float> gate =
-      waits_in_outputs(shape) ? outputs : strided<float>{room.take<float>(sizes.inner), 2 * shape.inner};
+  const strided<float> gate = gate_up_fit_in_outputs(shape)
+                                  ? outputs
+                                  : strided<float>{room.take<float>(sizes.inner), 2 * shape.inner};
   const strided<float> up{gate.data + shape.inner, gate.stride};
   const auto apply_inward = [&](weight_format format, std::size_t offset, int count, strided<float> out) {
     apply(on, tiles, {format, offset, count, input, shape.top_k, out}, rows.rows, op.selection_count,

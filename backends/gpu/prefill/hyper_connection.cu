@@ -22,7 +22,7 @@ constexpr int band_columns = large_tile::band / band_streams;
 using short_tile = bf16_tile<32, large_tile::band, 1, 4>;
 
 /// What the kernels hand each other, with a row for each row of the window.
-struct mix_scratch {
+struct hyper_scratch {
   precision kept;
   std::byte* normed;  ///< Packed.
   std::byte* low;     ///< Packed.
@@ -40,7 +40,7 @@ struct mix_scratch {
   }
   static constexpr std::size_t padding = 4 * device_alignment;
 
-  static mix_scratch in(carver room, const stream_shape& shape, precision kept, std::size_t rows) {
+  static hyper_scratch in(carver room, const stream_shape& shape, precision kept, std::size_t rows) {
     return {kept, room.take(rows * packed_bytes(kept, shape.total())),
             room.take(rows * packed_bytes(kept, shape.rank)),
             room.take<float>(rows * sizeof(float) * part_count(shape) * part_width(shape)),
@@ -94,7 +94,7 @@ STRATA_DEVICE float add_pending(const hyper_connection_op& op, int row, std::siz
 }
 
 /// A block takes one stream of one row.
-__global__ void __launch_bounds__(norm_threads) norm_kernel(hyper_connection_op op, mix_scratch scratch) {
+__global__ void __launch_bounds__(norm_threads) norm_kernel(hyper_connection_op op, hyper_scratch scratch) {
   release_dependents();
   await_inputs();
   const int width = op.shape.width;
@@ -115,16 +115,16 @@ __global__ void __launch_bounds__(norm_threads) norm_kernel(hyper_connection_op 
 
 /// A block takes one row.
 __global__ void __launch_bounds__(activate_threads)
-    activate_kernel(hyper_connection_op op, mix_scratch scratch) {
+    activate_kernel(hyper_connection_op op, hyper_scratch scratch) {
   release_dependents();
   await_inputs();
   const stream_shape& shape = op.shape;
-  const std::size_t row = blockIdx.x, width = mix_scratch::part_width(shape);
+  const std::size_t row = blockIdx.x, width = hyper_scratch::part_width(shape);
   const float share = 1 / static_cast<float>(shape.count);
   for (int first = 8 * threadIdx.x; first < shape.rank + op.inject.rows; first += 8 * activate_threads) {
     const int count = min(8, shape.rank + op.inject.rows - first);
     float sums[8] = {};
-    for (int part = 0; part < mix_scratch::part_count(shape); ++part) {
+    for (int part = 0; part < hyper_scratch::part_count(shape); ++part) {
       const float* from = scratch.parts + (part * gridDim.x + row) * width + first;
 #pragma unroll
       for (int i = 0; i < 8; ++i) sums[i] += i < count ? from[i] : 0;
@@ -153,7 +153,7 @@ STRATA_DEVICE float4 fast_sigmoid(float4 x) {
 
 /// Adds G * N / n to `out` for the tile's streams, or starts it if they are the first.
 template <class Tile>
-STRATA_DEVICE void add_streams(const Tile& tile, const hyper_connection_op& op, const mix_scratch& scratch,
+STRATA_DEVICE void add_streams(const Tile& tile, const hyper_connection_op& op, const hyper_scratch& scratch,
                                int rows, int first_stream) {
   const int width = op.shape.width, count = op.shape.count;
   const int column = blockIdx.x * band_columns + column_in_band(Tile::weight_row(0));
@@ -186,7 +186,7 @@ STRATA_DEVICE void add_streams(const Tile& tile, const hyper_connection_op& op, 
 /// Block (x, y) takes band x of four streams, and tile y of the rows. `op.up` is packed.
 template <class Tile>
 __global__ void __launch_bounds__(bf16_threads, 2)
-    gate_kernel(hyper_connection_op op, mix_scratch scratch, int rows, int first_stream) {
+    gate_kernel(hyper_connection_op op, hyper_scratch scratch, int rows, int first_stream) {
   release_dependents();
   await_inputs();
   const int width = op.shape.width, count = op.shape.count;
@@ -210,19 +210,19 @@ __global__ void __launch_bounds__(bf16_threads, 2)
 }
 
 template <class Tile>
-void launch_gates(const stream& on, const hyper_connection_op& op, const mix_scratch& scratch, int rows) {
+void launch_gates(const stream& on, const hyper_connection_op& op, const hyper_scratch& scratch, int rows) {
   const dim3 grid(ceil_div(op.shape.width, band_columns), ceil_div(rows, Tile::height));
   for (int first = 0; first < op.shape.count; first += band_streams)
     launch(on, gate_kernel<Tile>, grid, dim3(bf16_threads), Tile::shared_bytes, op, scratch, rows, first);
 }
 
 /// The matrices are packed.
-void mix_rows(const stream& on, const hyper_connection_op& op, const mix_scratch& scratch, int rows) {
+void run_slab(const stream& on, const hyper_connection_op& op, const hyper_scratch& scratch, int rows) {
   const stream_shape& shape = op.shape;
   launch(on, norm_kernel, dim3(rows * shape.count), dim3(norm_threads), sizeof(float) * shape.width, op,
          scratch);
 
-  const int width = mix_scratch::part_width(shape);
+  const int width = hyper_scratch::part_width(shape);
   multiply(on, {scratch.normed,
                 rows,
                 shape.total(),
@@ -255,7 +255,7 @@ hyper_connection_op from_row(hyper_connection_op op, std::size_t row) {
 }  // namespace prefill
 
 void hyper_connection_prefill(const stream& on, const window& rows, const hyper_connection_op& op) {
-  using prefill::mix_scratch;
+  using prefill::hyper_scratch;
   const prefill::precision kept = prefill::precision_for(op.down.format);
   prefill::carver room{rows.workspace, rows.workspace_size};
   hyper_connection_op packed = op;
@@ -265,26 +265,27 @@ void hyper_connection_prefill(const stream& on, const window& rows, const hyper_
     pack(on, *weights, kept, room.next, to);
     weights->data = to;
   }
-  prefill::for_each_slab(rows.rows, mix_scratch::row_bytes(op.shape, kept), room.left - mix_scratch::padding,
-                         [&](int first, int count) {
-                           mix_rows(on, prefill::from_row(packed, first),
-                                    mix_scratch::in(room, op.shape, kept, count), count);
+  prefill::for_each_slab(rows.rows, hyper_scratch::row_bytes(op.shape, kept),
+                         room.left - hyper_scratch::padding, [&](int first, int count) {
+                           run_slab(on, prefill::from_row(packed, first),
+                                    hyper_scratch::in(room, op.shape, kept, count), count);
                          });
 }
 
 std::size_t hyper_connection_prefill_workspace(const model_shape& shape, pass kind, int rows,
                                                int /*context*/) {
-  using prefill::mix_scratch;
+  using prefill::hyper_scratch;
   const stream_shape& streams = shape.streams;
   if (kind != pass::prefill || streams.rank == 0) return 0;
   // BF16 matrices are used where they lie. Others are packed first, and the rows then go in smaller slabs.
   constexpr int ample_rows = 4096;
   const std::size_t matrix_bytes =
-      aligned(sizeof(float) * streams.total() * mix_scratch::part_width(streams));
+      aligned(sizeof(float) * streams.total() * hyper_scratch::part_width(streams));
   const std::size_t for_bf16 =
-      std::min(rows, ample_rows) * mix_scratch::row_bytes(streams, prefill::precision::coarse);
-  const std::size_t for_others = 3 * matrix_bytes + mix_scratch::row_bytes(streams, prefill::precision::fine);
-  return aligned(std::max(for_bf16, for_others)) + 2 * mix_scratch::padding;
+      std::min(rows, ample_rows) * hyper_scratch::row_bytes(streams, prefill::precision::coarse);
+  const std::size_t for_others =
+      3 * matrix_bytes + hyper_scratch::row_bytes(streams, prefill::precision::fine);
+  return aligned(std::max(for_bf16, for_others)) + 2 * hyper_scratch::padding;
 }
 
 }  // namespace strata::detail::gpu

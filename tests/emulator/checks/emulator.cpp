@@ -21,7 +21,7 @@ TEST_CASE("threads that wait at different barriers are reported") {
   CHECK_THROWS_WITH_AS(launch_block(kernel, 64), doctest::Contains("deadlock"), error);
 }
 
-TEST_CASE("lanes that meet in different operations are reported") {
+TEST_CASE("lanes that wait in different warp collectives are reported") {
   const auto kernel = [] { threadIdx.x == 0 ? static_cast<void>(ballot(true)) : sync_warp(); };
   CHECK_THROWS_WITH_AS(launch_block(kernel, 32), doctest::Contains("different operations"), error);
 }
@@ -70,10 +70,10 @@ std::uint32_t two_halves(int index, Convert convert) {
 }
 
 template <class Sum>
-using product = void(Sum (&)[4], const std::uint32_t (&)[4], const std::uint32_t (&)[2]);
+using mma_function = void(Sum (&)[4], const std::uint32_t (&)[4], const std::uint32_t (&)[2]);
 
 template <class Sum, class Word>
-void check_twins(product<Sum>* emulated, product<Sum>* twin, Word word) {
+void check_twins(mma_function<Sum>* emulated, mma_function<Sum>* twin, Word word) {
   const std::uint32_t a[] = {word(0), word(1), word(2), word(3)};
   const std::uint32_t b[] = {word(4), word(5)};
   Sum expected[] = {1, 2, 3, 4};
@@ -83,7 +83,7 @@ void check_twins(product<Sum>* emulated, product<Sum>* twin, Word word) {
   CHECK(listed(expected) == listed(actual));
 }
 
-TEST_CASE("the portable products equal the emulated instructions") {
+TEST_CASE("the portable MMAs equal the emulated instructions") {
   const auto kernel = [] {
     await_inputs();
     check_twins<int>(mma_s8, portable::mma_s8, scrambled);
