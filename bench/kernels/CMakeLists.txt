@@ -1,4 +1,4 @@
-# The program bench-kernels needs a card. Other builds only list its sources, for the linter.
+# The program bench-kernels needs a GPU. Other builds only list its sources, for the linter.
 file(GLOB sources CONFIGURE_DEPENDS *.cpp)
 if(TARGET strata_gpu)
   add_executable(bench-kernels ${sources})

@@ -1,4 +1,4 @@
-// The products of a decode step, in the shapes of Qwen3.8-Flash-Next.
+// Benchmarks of the GEMVs of a decode step, in the shapes of Qwen3.8-Flash-Next.
 
 #include <string>
 
@@ -15,7 +15,7 @@ constexpr model_shape flash_next{{width, 4, 320, 1e-6F}, {}, {}, {}, {width, 640
 
 constexpr int calls = 96;
 
-/// An operation whose weights change from call to call, and the bytes of them that one call reads.
+/// An operation that reads a different copy of its weights in each call, and the bytes that one call reads.
 struct step {
   std::function<void(const window&, int)> run;
   std::size_t bytes = 0;
@@ -44,7 +44,7 @@ step projection(stopwatch& bench, int columns, std::initializer_list<std::pair<w
   op.gate = gated ? op.input : nullptr;
   std::size_t bytes = 0;
   for (const auto& [format, rows] : targets) {
-    // A few random rows, repeated, take as long as any.
+    // Timing does not depend on the weights' values, so repeat a few random rows to shorten the set-up.
     host_matrix weights = random.matrix(format, std::min(rows, 64), columns);
     const std::size_t period = weights.bytes.size();
     weights.rows = rows;
@@ -95,7 +95,7 @@ step hyper_connection(stopwatch& bench, const float* pending = nullptr) {
   return {run, 2 * bytes_of(bf16, shape.rank * shape.total())};
 }
 
-/// A window of more than four rows is shared by eight sequences.
+/// A gated delta net step. A window of more than four tokens is divided among eight sequences.
 step delta_net(stopwatch& bench, int rows) {
   constexpr int layers = 12;
   const delta_shape shape{16, 48, 128, 4, false, true, 1e-6F};
@@ -118,7 +118,7 @@ struct routed_steps {
   step route, experts, combine;
 };
 
-/// Row r picks the ten experts from 6r on, so four rows pick 28, as they do on real text.
+/// Token r selects the ten experts from 6r on, so four tokens select 28 distinct experts, as on real text.
 routed_steps experts(stopwatch& bench, weight_format inward, weight_format down, int rows,
                      float* out = nullptr) {
   constexpr int layer_count = 12, row_step = 6;
@@ -198,7 +198,7 @@ const benchmark routed("decode experts", [](stopwatch& bench) {
   }
 });
 
-/// Neighbours overlap and share launches, so a layer does not take the sum of its steps' times alone.
+/// Times a whole layer. Adjacent operations overlap and share launches, so it is not the sum of their times.
 const benchmark layer("decode layer", [](stopwatch& bench) {
   float* pending = bench.zeros(max_decode_rows * width);
   const step before_mixer = hyper_connection(bench, pending), before_moe = hyper_connection(bench, pending);

@@ -62,7 +62,7 @@ double stopwatch::time(std::string_view label, cost each, const std::function<vo
   });
   std::array<double, 5> replays{};
   for (double& seconds : replays) {
-    // The untimed replay keeps the card busy while the host launches the timed one.
+    // The untimed replay keeps the GPU busy while the host launches the timed one.
     backend.replay(graph);
     backend.start_profile();
     backend.replay(graph);

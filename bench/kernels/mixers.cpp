@@ -1,4 +1,4 @@
-// Attention, the delta net and the n-gram convolution, in Qwen3.8-Flash-Next's shapes.
+// Benchmarks of attention, the gated delta net and the n-gram convolution, in Qwen3.8-Flash-Next's shapes.
 
 #include <fmt/core.h>
 
@@ -13,7 +13,7 @@ using namespace detail;
 
 constexpr int prefill_rows = 4096;
 
-/// Random rows for every input of a prompt. Different inputs start at different rows.
+/// One buffer of random activations that serves as every input of a prefill, each from a different row.
 class random_rows {
  public:
   static constexpr int width = 12288;
@@ -27,13 +27,13 @@ class random_rows {
   float* rows_;
 };
 
-/// Layers take turns, so that their state never comes from the cache.
+/// A sequence with state for many layers. Calls cycle through the layers, so the state never comes from L2.
 struct layered_sequence {
   model_shape shape;
   std::byte* state;
   std::byte* const* pages = nullptr;
 
-  /// A decode window follows one of its own width.
+  /// A window of `rows` tokens at `position`. A decode window has as many logged tokens left to apply.
   window at(stopwatch& bench, pass kind, int rows, int position, int context = 0) const {
     const int applied = kind == pass::decode ? position - rows : position;
     const std::size_t bytes =
@@ -85,7 +85,7 @@ const benchmark ngram("ngram", [](stopwatch& bench) {
   }
 });
 
-/// Twelve layers of attention over a context of random keys and values.
+/// Twelve layers of attention over a KV cache filled with random keys and values.
 class attention_stack {
  public:
   static constexpr int layers = 12;
@@ -110,7 +110,7 @@ class attention_stack {
     }
   }
 
-  /// The last row is the `end`th of its sequence.
+  /// Times a window of `count` tokens that brings its sequence to a length of `end`.
   void time(pass kind, int count, int end, int recorded_context = 0) {
     const window rows = sequence_.at(bench_, kind, count, end - count, recorded_context);
     const char* format = sequence_.shape.attention.kv == kv_format::fp16 ? "fp16" : "int8";

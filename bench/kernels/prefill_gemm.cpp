@@ -1,4 +1,5 @@
-// The products of one of Flash-Next's layers, for a prompt's chunk and for a turn of chat.
+// Benchmarks of the GEMMs of one Qwen3.8-Flash-Next layer, for a full prefill chunk and for a short chat
+// turn.
 
 #include <fmt/core.h>
 
@@ -73,7 +74,7 @@ const benchmark hyper_connections("prefill hyper-connection", [](stopwatch& benc
   }
 });
 
-/// The i-th most popular expert gets a share of the picks in proportion to 1 / (i + 12).
+/// Skewed routing: the i-th most popular expert gets a share of the selections proportional to 1 / (i + 12).
 std::vector<expert_group> skewed_groups(const expert_shape& shape, const std::byte* weights, int selections) {
   const auto share_before = [&](int i) { return std::log1p(i / 12.0) / std::log1p(shape.count / 12.0); };
   std::vector<expert_group> groups;

@@ -1,4 +1,5 @@
-// The steps around the experts, and the ends of a model, in the shapes of Qwen3.8-Flash-Next.
+// Benchmarks of routing, expert fetch and combine, and of embedding, norm and top-k, in the shapes of
+// Qwen3.8-Flash-Next.
 
 #include <fmt/core.h>
 
@@ -31,7 +32,7 @@ void time_decode_steps(stopwatch& bench, int rows, int cached_percent, int slots
   const cost copied{.bytes = fetches * experts.packed_bytes()};
   const int calls = fetches > 0 ? 8 : 96;
 
-  // The later steps need a fresh ledger, so each is timed with those before it.
+  // Fetch and combine need a fresh work list from routing, so each is timed with the steps before it.
   bench.time(label + ": route", {}, route);
   const auto route_and_fetch = [&](int call) {
     route(call);

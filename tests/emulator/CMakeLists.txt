@@ -2,7 +2,7 @@
 strata_gpu_library(strata_gpu_emulated ${CMAKE_CURRENT_SOURCE_DIR})
 target_compile_definitions(strata_gpu_emulated INTERFACE STRATA_GPU_EMULATED)
 
-# A card faults on a misaligned access, so here the sanitizer does.
+# A GPU faults on a misaligned access, so the alignment sanitizer does the same here.
 get_target_property(kernels strata_gpu_emulated SOURCES)
 list(FILTER kernels INCLUDE REGEX "\\.cu$")
 set_source_files_properties(${kernels} PROPERTIES LANGUAGE CXX COMPILE_OPTIONS

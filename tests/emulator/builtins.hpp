@@ -1,6 +1,6 @@
 #pragma once
 
-// The keywords, types and variables that a device compiler supplies by itself.
+// The keywords, types and variables that a CUDA compiler has built in, defined for plain C++.
 
 #include <cmath>
 #include <cstdint>
@@ -14,7 +14,8 @@
 #define __forceinline__ inline
 #define __launch_bounds__(...)
 #define __align__(bytes) __attribute__((aligned(bytes)))
-/// Poisoned for each launch. Blocks run one after another, so each finds here what the last one left.
+/// Shared memory is static storage, poisoned before each launch. Blocks run one after another, so each finds
+/// in it what the previous block left.
 #define __shared__ static
 
 // NOLINTBEGIN(bugprone-macro-parentheses): the arguments are types and names.

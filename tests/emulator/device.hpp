@@ -1,6 +1,6 @@
 #pragma once
 
-// What a kernel may use, emulated on the CPU. backends/cuda/device.hpp states the contracts.
+// The device intrinsics that kernels use, emulated on the CPU. backends/cuda/device.hpp states the contracts.
 
 #include <bit>
 
@@ -20,7 +20,8 @@ inline int lane_index() { return static_cast<int>(threadIdx.x % warp_size); }
 
 namespace emulator {
 
-/// Returns the bits that `lane` gave, or, if `relative`, the lane whose number differs by that mask.
+/// A warp shuffle: returns the `bits` that lane `lane` passed or, if `relative`, that lane (own ^ `lane`)
+/// did.
 std::uint64_t exchange(std::uint64_t bits, int lane, bool relative);
 
 template <class T>
@@ -45,7 +46,7 @@ void reduce(void* const* operands) {
   for (int lane = 1; lane < warp_size; ++lane) at(lane) = at(0);
 }
 
-/// Like a card's, it passes over a NaN.
+/// A maximum that ignores a NaN operand, as a GPU's does.
 struct greater_of {
   template <class T>
   T operator()(T a, T b) const {

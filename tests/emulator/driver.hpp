@@ -1,6 +1,6 @@
 #pragma once
 
-// The emulated card's driver. By default it behaves as Linux's does, and tests may give it Windows' habits.
+// The emulated GPU's driver. By default it behaves as on Linux; tests can switch on Windows (WDDM) behaviour.
 
 #include <cstdint>
 #include <functional>
@@ -11,32 +11,34 @@ namespace strata::detail::gpu::emulator {
 
 inline constexpr std::uint64_t card_bytes = std::uint64_t{4} << 30;
 
-/// Change them only while the card is idle. A back end learns `is_wddm` as it is constructed.
+/// Change these only while the GPU is idle. A back end reads `is_wddm` once, when it is constructed.
 struct driver_habits {
-  bool is_wddm = false;  ///< It says that it is Windows' driver, and tells the two budgets.
+  bool is_wddm = false;  ///< The driver identifies itself as WDDM, and reports the pin and VRAM budgets.
 
-  /// Of all pinned memory. Once pinning has been refused, so is every allocation, until some is given back.
+  /// The limit on all pinned memory, in bytes. Once pinning has been refused, every allocation fails until
+  /// some pinned memory is freed.
   std::uint64_t pin_budget = UINT64_MAX;
-  /// It refuses to pin more of the program's own pages than this, whatever budget it has told.
+  /// A further limit, in bytes, on pinning the program's own pages, which the driver does not report.
   std::uint64_t untold_pin_limit = UINT64_MAX;
-  /// It reports all of `card_bytes` as free, but would page what goes beyond this. Here that is an error.
+  /// The driver reports all of `card_bytes` as available, but Windows would page VRAM beyond this many bytes
+  /// out to RAM. The emulator makes that an error.
   std::uint64_t vram_budget = card_bytes;
-  /// A stream's work starts only when the stream is flushed, asked about or waited for.
+  /// If set, a stream's work starts only when the stream is flushed, queried or waited for.
   bool holds_launches = false;
-  /// A kernel that waits for 2 s is an error.
+  /// If set, a kernel that waits for 2 s is an error, as under Windows' timeout detection (TDR).
   bool has_watchdog = false;
 };
 
 inline driver_habits driver;
 
-/// What is in use now.
+/// The pinned memory and the VRAM that are now in use.
 std::uint64_t pinned_bytes();
 std::uint64_t vram_bytes();
 
-/// Waits until the card has done all the work that it has been handed. It flushes nothing.
+/// Waits until the GPU has finished all submitted work. It does not flush work that streams still hold.
 void await_idle_card();
 
-/// Adds work to a stream, or to the graph that the stream is capturing. With no stream it is done at once.
+/// Adds work to a stream, or to the graph that the stream is capturing. With a null stream it runs at once.
 void enqueue(const stream& on, std::function<void()> work);
 
 }  // namespace strata::detail::gpu::emulator

@@ -2,7 +2,7 @@
 
 namespace strata::detail::gpu {
 
-/// A constant on a card. Here a test may clear it, to reach the code for cards without.
+/// A constant in real builds. Here a test may clear it, to run the code for GPUs without BF16 MMAs.
 inline bool has_bf16_mma = true;
 
 }  // namespace strata::detail::gpu

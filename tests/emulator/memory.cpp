@@ -1,4 +1,4 @@
-// The emulator as a vendor: its card, and memory.
+// The emulator's implementation of the device and memory functions of gpu/vendor.hpp.
 
 #include <algorithm>
 #include <atomic>
@@ -21,7 +21,7 @@ using emulator::driver;
 
 enum class region_kind { vram, pinned, registered };
 
-/// All the memory that the card can reach.
+/// Tracks all memory that the GPU can access: VRAM, pinned allocations and registered host pages.
 class region_list {
  public:
   /// Never destroyed, as a static back end may outlive it.
@@ -35,7 +35,7 @@ class region_list {
     return totals_[kind];
   }
 
-  /// `release` is called once the card has finished all its work, as a driver sees to.
+  /// Registers a region. Freeing it waits for all GPU work, as a real driver does, and then calls `release`.
   memory add(std::byte* start, std::size_t bytes, region_kind kind, std::function<void()> release) {
     const std::lock_guard lock(mutex_);
     sizes_[start] = bytes;
@@ -56,7 +56,8 @@ class region_list {
     return after != sizes_.begin() && start + bytes <= std::prev(after)->first + std::prev(after)->second;
   }
 
-  std::atomic<bool> is_exhausted = false;  ///< Pinning has been refused, and nothing given back since.
+  /// Pinning was refused, and no pinned memory has been freed since.
+  std::atomic<bool> is_exhausted = false;
 
  private:
   std::mutex mutex_;
@@ -70,7 +71,7 @@ bool is_poison(const std::byte* margin) {
   return std::count(margin, margin + device_alignment, std::byte{emulator::poison}) == device_alignment;
 }
 
-/// Poisoned, with a margin on either side that must still be so at the end.
+/// Allocates poisoned memory with a guard margin on each side. Freeing it aborts if a margin was overwritten.
 memory allocate_with_margins(std::size_t bytes, region_kind kind) {
   emulator::require_room_to_allocate();
   constexpr std::align_val_t alignment{device_alignment};

@@ -10,7 +10,8 @@
 #include "driver.hpp"
 #include "strata/core/fail.hpp"
 
-/// Saves the registers that the System V ABI preserves and the stack pointer, then resumes another stack.
+/// Switches fibres: pushes the System V ABI's callee-saved registers, stores the stack pointer in `save`, and
+/// resumes the stack `resume`.
 extern "C" void strata_switch_stack(void** save, void* resume);
 asm(R"(
   .pushsection .text
@@ -28,7 +29,7 @@ strata_switch_stack:
   .popsection
 )");
 
-/// From shared_memory.ld.
+/// The address range of all `__shared__` variables, which shared_memory.ld defines.
 extern "C" [[gnu::weak]] std::byte strata_static_shared_begin[], strata_static_shared_end[];
 
 namespace strata::detail::gpu::emulator {
@@ -67,14 +68,14 @@ struct block_state {
   alignas(128) std::byte shared[max_shared_bytes + guard_bytes];
   fibre fibres[max_threads];
   warp warps[max_threads / lanes];
-  int ready[max_threads];  ///< A stack.
+  int ready[max_threads];  ///< A stack of the threads that can run.
   int ready_count;
   int threads;
   int current;
   int live;
   int at_barrier;
   bool inputs_awaited;
-  std::chrono::nanoseconds waited;  ///< By the running kernel.
+  std::chrono::nanoseconds waited;  ///< How long the running kernel has waited, for the watchdog.
   std::chrono::steady_clock::time_point last_reading;
   const std::function<void()>* kernel;
   const char* fault;
@@ -100,8 +101,7 @@ void suspend() {
   resume_next(&state.fibres[state.current].stack_pointer);
 }
 
-/// Readies the threads from `first` to before `end`, other than the running one, so that the lowest goes
-/// first.
+/// Makes the threads in [first, end) runnable, except the running one. The lowest will run first.
 void wake(int first, int end) {
   for (int thread = end - 1; thread >= first; --thread) {
     if (thread != state.current && !state.fibres[thread].returned) state.ready[state.ready_count++] = thread;
@@ -125,7 +125,7 @@ void release_block() {
   __builtin_unreachable();
 }
 
-/// As on a card, a thread that has returned holds up no barrier.
+/// Runs the kernel as one GPU thread. As on a GPU, a thread that has returned no longer counts at barriers.
 [[noreturn]] void run_fibre() {
   (*state.kernel)();
   state.fibres[state.current].returned = true;
@@ -232,7 +232,7 @@ void meet_block() {
 std::uint64_t read_clock() {
   using namespace std::chrono_literals;
   const auto now = std::chrono::steady_clock::now();
-  // Time in which this thread was not running does not count.
+  // Each interval is capped, so that time in which the OS did not schedule this thread hardly counts.
   state.waited += std::min<std::chrono::nanoseconds>(now - std::exchange(state.last_reading, now), 20ms);
   if (driver.has_watchdog && state.waited > 2s) fault("Windows' watchdog would reset the driver");
   return state.waited.count();

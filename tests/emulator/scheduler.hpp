@@ -1,7 +1,7 @@
 #pragma once
 
-// Runs a kernel on the calling thread: block after block, with a fibre for each of a block's threads. A warp
-// runs as far ahead of the others as it can, which brings missing barriers to light.
+// Runs a kernel on the calling thread, one block after another, with a fibre for each GPU thread. A warp runs
+// as far ahead of the others as it can, which exposes missing barriers.
 
 #include <cstddef>
 #include <cstdint>
@@ -13,31 +13,32 @@ namespace strata::detail::gpu::emulator {
 
 inline constexpr std::size_t max_shared_bytes = 64 << 10;
 
-/// Memory with unknown contents is filled with this: NaN as a float, and -1 as an integer.
+/// The byte that fills uninitialised memory. It reads as NaN in a float, and as -1 in an integer.
 inline constexpr int poison = 0xFF;
 
-/// Throws `error` if the launch is one that a card would refuse, or if a thread faults.
+/// Runs all blocks of a launch. Throws `error` if a GPU would refuse the launch, or if a thread faults.
 void run_grid(dim3 grid, dim3 block, std::size_t shared_bytes, const std::function<void()>& kernel);
 
-// The rest is for a kernel's threads.
+// The remaining functions may be called only from inside a kernel.
 
-/// Abandons the launch.
+/// Abandons the launch, and makes `run_grid` throw with this cause.
 [[noreturn]] void fault(const char* cause);
 
-/// Works for a whole warp, given each lane's operands. Those of a lane that has returned are null.
+/// A warp-wide operation, given a pointer to each lane's operands. It is null for a lane that has returned.
 using collective = void (*)(void* const* operands);
 
-/// Waits for the warp's other lanes, which must name the same work. The last to arrive does it.
+/// Waits for the warp's other lanes, which must pass the same `work`. The last lane to arrive runs it.
 void meet_warp(collective work, void* operands);
 void meet_block();
 
-/// Nanoseconds. A kernel reads the clock only while it waits, so this is also where the watchdog looks.
+/// The device clock, in nanoseconds. Kernels read it only while they wait, so the watchdog is checked here.
 std::uint64_t read_clock();
 
 std::byte* dynamic_shared_bytes();
 void note_inputs_awaited();
 
-/// The destination is poisoned at once, and filled only when it is awaited. A null source gives zeros.
+/// Starts a 16-byte asynchronous copy. The destination is poisoned at once, and filled only when the copy is
+/// awaited. A null source fills it with zeros.
 void start_copy(void* shared, const void* global);
 void close_batch();
 void finish_batches(int pending);

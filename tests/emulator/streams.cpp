@@ -1,6 +1,6 @@
-// The emulator as a vendor: streams, events and graphs. One thread plays the card, and does the work of all
-// streams in the order in which it was flushed. So no copy lands while a kernel waits for the host, which is
-// the worst that a driver may do.
+// The emulator's implementation of the streams, events and graphs of gpu/vendor.hpp. One host thread acts as
+// the GPU, and runs the work of all streams in the order in which it was flushed. So no copy completes while
+// a kernel waits for the host, which is the worst that a real driver may do.
 
 #include <chrono>
 #include <condition_variable>
@@ -26,7 +26,7 @@ struct stream_state {
   work_list* capture = nullptr;
 };
 
-/// One signal of an event.
+/// One `signal` of an event: a point in a stream, and whether and when the GPU reached it.
 struct moment {
   stream_state* stream;
   bool has_come = false;
@@ -86,7 +86,8 @@ class card_thread {
     return point.has_come;
   }
 
-  /// Flushes the stream of `point`, and throws what any earlier work threw.
+  /// Returns whether the GPU has reached `point`, after waiting for that if `wait` is set. It flushes the
+  /// point's stream, and rethrows any exception from earlier work.
   bool ask_about(const moment& point, bool wait) {
     std::unique_lock lock(mutex_);
     if (!point.has_come) hand_over(*point.stream);
@@ -126,7 +127,7 @@ class card_thread {
   std::mutex mutex_;
   std::condition_variable changed_;
   std::set<stream_state*> streams_;
-  std::deque<std::function<void()>> queue_;  ///< The first is being done.
+  std::deque<std::function<void()>> queue_;  ///< The front item is the one that is running.
   std::exception_ptr failure_;
 };
 
@@ -174,7 +175,7 @@ void vendor::signal(const stream& on, const handle& event) {
 
 bool vendor::happened(const handle& event) {
   if (the_card().ask_about(*state_of(event), false)) return true;
-  std::this_thread::yield();  // The card may be waiting for this core.
+  std::this_thread::yield();  // The thread that emulates the GPU may be waiting for this core.
   return false;
 }
 

@@ -7,7 +7,8 @@ namespace {
 
 using namespace detail;
 
-/// The share of rows that differ by more than fp16 explains. One that holds a NaN counts as all.
+/// The fraction of tokens whose outputs differ by more than fp16 rounding explains. A NaN counts as all
+/// tokens.
 double mismatched_share(const std::vector<float>& expected, const std::vector<float>& actual, int width) {
   REQUIRE(expected.size() == actual.size());
   const auto rows = static_cast<int>(expected.size()) / width;
@@ -22,7 +23,8 @@ double mismatched_share(const std::vector<float>& expected, const std::vector<fl
   return static_cast<double>(mismatched) / rows;
 }
 
-/// The GPU's indexer rounds its queries to fp16, so a share of the rows may settle a near tie differently.
+/// Checks the GPU against the CPU, and that regrouping the tokens changes no bit. The GPU's indexer rounds
+/// its queries to fp16, so the fraction `near_ties` of the tokens may break a near tie differently.
 void check_attention(const mixer_case<attention_op>& mixer, int unheard, int length, double near_ties = 0) {
   CAPTURE(mixer.shape.attention.heads);
   CAPTURE(mixer.shape.attention.head_size);
@@ -61,13 +63,14 @@ TEST_CASE("sparse attention agrees with the CPU, however its tokens are batched"
 }
 
 TEST_CASE("very sparse top-k selects the same blocks when it prefilters by octet maxima") {
-  check_attention(exact_choice_case(kv_format::fp16, 2, 6), 280, 40);  // The sieve begins at 288.
+  // Prefiltering starts at 288 positions.
+  check_attention(exact_choice_case(kv_format::fp16, 2, 6), 280, 40);
   check_attention(exact_choice_case(kv_format::int8, 4, 3), 2390, 11);
   check_attention(attention_case(attention_shape_of(2, 1, 64, kv_format::fp16, {2, 32, 2, 5}), 0), 700, 11);
 }
 
 TEST_CASE("KV offload and its block cache change no bit") {
-  // Two spilled pages compete for the cache's one, and most blocks are chosen.
+  // Two offloaded pages compete for a cache of one page, and most blocks are selected.
   const mixer_plan plan = twin_plans_of(11, 745).ragged;
   for (const auto& [kv, block] :
        {std::pair{kv_format::fp16, 4}, {kv_format::int8, 2}, {kv_format::int8, 8}}) {
@@ -91,7 +94,7 @@ TEST_CASE("attention agrees with the CPU at full size" * doctest::skip(!real_gpu
     check_attention(attention_case(attention_shape_of(32, 4, 128, kv)), 0, 700);
   }
   check_attention(exact_choice_case(kv_format::fp16, 4, 512), 131'000, 100);
-  // So many blocks that the rows are scored in two batches.
+  // This context has so many blocks that the indexer scores the tokens in two batches.
   check_attention(exact_choice_case(kv_format::fp16, 2, 64), 200'000, 100);
 }
 

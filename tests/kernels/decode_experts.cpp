@@ -1,4 +1,4 @@
-// Experts in a decode window, which must have the CPU's bits.
+// Tests of the routed experts in decode, whose outputs must be bit-identical to the CPU's.
 
 #include <algorithm>
 
@@ -10,7 +10,7 @@ namespace {
 using namespace detail;
 using enum weight_format;
 
-/// A layer whose experts are all cached. One of them serves every row.
+/// An MoE layer whose experts are all in VRAM. Every token selects expert 0.
 struct experts_case {
   expert_shape shape;
   int rows;
@@ -70,10 +70,11 @@ void check_experts(const expert_shape& shape, int rows) {
   CHECK(first_difference(expected, actual) == no_difference);
 }
 
-/// How the projections around a layer's steps depend on them.
+/// A data dependency between an MoE layer and the projections around it, which the fuser must respect.
 enum class tie { none, quantised_router, makes_input, overwritten_output };
 
-/// A routed feed-forward with a shared expert, in the order of a forward pass. Returns both parts' outputs.
+/// Runs an MoE layer with a shared expert, in the order of a forward pass. Returns the routed experts'
+/// outputs, followed by the shared expert's.
 template <class Bench>
 std::vector<float> feed_forward(Bench& bench, const experts_case& experts, tie tied) {
   const int width = experts.shape.width, rows = experts.rows, inner = 96;

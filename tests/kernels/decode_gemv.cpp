@@ -1,4 +1,4 @@
-// Projections and the mixer in a decode window.
+// Tests of the projections and the hyper-connection in decode, against the CPU back end.
 
 #include <algorithm>
 
@@ -27,7 +27,7 @@ struct projection_case {
     if (gated) gate = random.floats(input.size(), 4);
   }
 
-  /// Each matrix's products with `count` rows from `first` on.
+  /// Returns a function that projects `count` tokens from `first` on, and returns each matrix's outputs.
   auto on_rows(int first, int count) const {
     return [=, this](auto& bench) {
       const int columns = matrices.front().columns;
@@ -46,7 +46,7 @@ struct projection_case {
     };
   }
 
-  /// The window agrees with the CPU, and its last row gives the same bits alone.
+  /// Checks that the GPU agrees with the CPU, and that the last token gets the same bits when it runs alone.
   void check() const {
     const int columns = matrices.front().columns, rows = static_cast<int>(input.size()) / columns;
     const auto [expected, actual] = on_both(on_rows(0, rows));
@@ -107,7 +107,7 @@ struct hyper_case {
   host_matrix down, up, inject;
   std::vector<float> residual, values, weights, gain;
   bool residual_add = true, weighted = true;
-  host_matrix maker{};  ///< If it has rows, the update is its product with `values`.
+  host_matrix maker{};  ///< If it has rows, the residual update is this matrix times `values`.
 
   hyper_case(stream_shape streams, weight_format inward, weight_format outward, bool injects = true)
       : shape(streams) {
@@ -121,7 +121,8 @@ struct hyper_case {
     gain = random.floats(shape.total(), 0.5F, 1);
   }
 
-  /// The residual, the output and its weights, for `count` rows from `first` on.
+  /// Returns a function that runs `count` tokens from `first` on, and returns the residual, the output and,
+  /// if there is an `inject`, the output weights.
   auto on_rows(int first, int count) const {
     return [=, this](auto& bench) {
       hyper_connection_op op{};
@@ -204,7 +205,7 @@ TEST_CASE("the decode hyper-connection matches the CPU on a GPU without BF16 MMA
 TEST_CASE("the decode hyper-connection matches the CPU on its generic path") {
   hyper_case({128, 4, 32, 1e-6F}, f32, f32).check(3);
   hyper_case({72, 6, 328, 1e-6F}, bf16, f16, false).check(8);
-  // A last bit of a norm can move an activation to the next integer.
+  // A difference in the norm's last bit can change an activation's int8 code, so the tolerance is wider.
   hyper_case({192, 4, 64, 1e-6F}, q8_0, q4_0).check(4, 5e-3);
 }
 

@@ -23,7 +23,7 @@ namespace strata::test {
 
 using namespace detail::selftest;
 
-/// Only a real card has time for a real model's shapes.
+/// True on real hardware. The emulator is too slow for tests at a real model's sizes.
 inline constexpr bool real_gpu =
 #ifdef STRATA_GPU_EMULATED
     false;
@@ -31,7 +31,7 @@ inline constexpr bool real_gpu =
     true;
 #endif
 
-/// One of each serves all tests.
+/// All tests share one back end of each kind.
 detail::cpu::backend& the_cpu();
 detail::gpu::backend& the_gpu();
 
@@ -48,7 +48,7 @@ auto on_gpu(Work&& work) {
   return work(bench);
 }
 
-/// The CPU's result, then the GPU's.
+/// Returns a pair: the result of `work` on the CPU, and on the GPU.
 template <class Work>
 auto on_both(Work&& work) {
   return std::pair{on_cpu(work), on_gpu(work)};

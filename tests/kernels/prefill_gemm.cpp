@@ -1,4 +1,4 @@
-// A prompt's projections, mixer and experts, against the CPU back end.
+// Tests of the projections, the hyper-connection and the experts in prefill, against the CPU back end.
 
 #include <numeric>
 
@@ -17,14 +17,15 @@ std::vector<float> rows_of(const std::vector<float>& all, std::size_t width, int
   return {all.begin() + first * width, all.begin() + (first + count) * width};
 }
 
-/// Mostly small, with a few values far beyond fp16's range if `outlier` says so.
+/// Random activations, of which a few are multiplied by `outlier`. A large factor takes them beyond fp16's
+/// range.
 std::vector<float> activations(random_source& random, std::size_t count, float outlier = 8) {
   std::vector<float> values = random.floats(count);
   for (std::size_t i = 0; i < count; i += 397) values[i] *= outlier;
   return values;
 }
 
-/// Columns that end in a short group, if the format allows one.
+/// A column count that ends in a short group, if the format's block size allows one.
 int ragged_columns(weight_format format) {
   const int block = geometry_of(format).weights;
   return block == 256 ? 512 : 256 + std::max(block, 40 / block * block);
@@ -37,7 +38,7 @@ struct projection_case {
   int columns() const { return matrices.front().columns; }
   int rows() const { return static_cast<int>(input.size()) / columns(); }
 
-  /// One result for each matrix.
+  /// Runs the projection, and returns the outputs of each matrix.
   template <class Bench>
   std::vector<std::vector<float>> operator()(Bench& bench) const {
     project_op op{bench.upload(input), gate.empty() ? nullptr : bench.upload(gate), 0, {}};
@@ -125,7 +126,8 @@ struct hyper_connection_case {
     gain = random.floats(shape.total(), 0.5F, 1);
   }
 
-  /// Mixes some of the rows. A model's first mixer is owed nothing, and its last has no `inject`.
+  /// Runs `count` tokens from `first` on. `bare` leaves out the pending update, which a model's first
+  /// hyper-connection lacks, and `inject`, which its last one lacks.
   template <class Bench>
   hyper_results run(Bench& bench, int first, int count, bool bare = false) const {
     const auto upload = [&](const std::vector<float>& all) {
@@ -184,7 +186,7 @@ TEST_CASE("the prefill hyper-connection matches the CPU's on a GPU without BF16 
 }
 #endif
 
-/// Experts with the given, descending numbers of picks, which lie scattered over the rows.
+/// Experts with the given numbers of selections, in descending order, scattered at random over the tokens.
 struct experts_case {
   expert_shape shape;
   std::vector<int> counts;
@@ -208,7 +210,8 @@ struct experts_case {
     input = activations(random, order.size() / shape.top_k * shape.width);
   }
 
-  /// Runs the last group first, by itself, as if it had been cached and the others staged.
+  /// Runs the last expert first and by itself, as if it were in the expert cache and the others had to be
+  /// copied to the GPU.
   template <class Bench>
   std::vector<float> operator()(Bench& bench) const {
     const std::byte* weights = bench.upload(packed);

@@ -1,4 +1,5 @@
-// ggml's quantisation vectors, which hold extreme scales and every entry of every codebook.
+// Runs the GPU kernels on ggml's quantisation test vectors, which hold extreme scales and every entry of
+// every codebook.
 
 #include "support/quant_vectors.hpp"
 #include "kernels/harness.hpp"

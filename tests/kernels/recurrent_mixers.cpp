@@ -1,4 +1,4 @@
-// The delta net and the n-gram convolution.
+// Tests of the gated delta net and the n-gram convolution, against the CPU back end.
 
 #include "kernels/mixer_plans.hpp"
 

@@ -1,4 +1,4 @@
-# The same tests run on the emulator and, in a CUDA build, on the card.
+# The same tests run on the emulator and, in a CUDA build, on the GPU.
 function(strata_kernel_suite name backend)
   file(GLOB sources CONFIGURE_DEPENDS kernels/*.cpp)
   add_executable(test-${name} ${sources})

@@ -1,7 +1,7 @@
 #pragma once
 
-// Activations rounded to int8, laid out as the tensor cores take them. A product takes one piece at a time,
-// of which each lane of a quad supplies an octet: eight codes in two words.
+// Activations quantised to int8 for the decode GEMV, laid out as MMA fragments. One MMA consumes one piece
+// (32 codes). Each lane of a quad (four adjacent lanes) supplies an octet of it: eight codes in two words.
 
 #include "device.hpp"
 #include "strata/quant/arithmetic.hpp"
@@ -11,30 +11,34 @@ namespace strata::detail::gpu::decode {
 
 inline constexpr int group_pieces = group_weights / piece_weights;
 
-/// Which codes make up lane t's octet. Activations take whichever order is cheapest for the weights.
+/// Which of a piece's 32 codes make up the octet of lane t of a quad. A dot product allows any order, so the
+/// activations are stored in the order in which the weight format is cheapest to unpack.
 enum class code_order : int {
-  adjacent,     ///< 8t to 8t + 7.
-  halves,       ///< 4t to 4t + 3 of each half of the piece.
-  interleaved,  ///< The same, but the halves take turns.
-  transposed,   ///< Two pieces share 16t to 16t + 15, and their k-th word has every fourth from the k-th on.
+  adjacent,     ///< Codes 8t to 8t + 7.
+  halves,       ///< Codes 4t to 4t + 3 of each 16-code half of the piece.
+  interleaved,  ///< The same codes as `halves`, but alternating between the two halves.
+  /// Two pieces share codes 16t to 16t + 15; their k-th word has every fourth code from the k-th.
+  transposed,
 };
 
-/// What a format asks of its activations.
+/// How activations must be quantised and laid out to be multiplied by one weight format.
 struct scheme {
   int block_weights;
   code_order order;
-  int sum_factor;   ///< What a piece's sum is multiplied by. With 0, no sums are needed.
-  bool split_sums;  ///< Each half has a sum, in 16 bits.
+  int sum_factor;   ///< Multiplies each stored sum of codes. 0 means that the format needs no sums.
+  bool split_sums;  ///< Each half of a piece has its own 16-bit sum.
 };
 
-/// 256 activations. Those beyond the end of a row are zero. A row's groups follow each other.
+/// One group of 256 quantised activations, padded with zeros past the end of the row. The groups of a row are
+/// consecutive in memory.
 struct alignas(16) activation_group {
-  uint2 octets[group_pieces / 2][4][2];  ///< By pair of pieces, lane and piece.
-  std::int32_t sums[group_pieces];       ///< One for each piece or, in the transposed order, each pair.
-  float scales[group_pieces];            ///< One for each block.
+  uint2 octets[group_pieces / 2][4][2];  ///< Indexed by pair of pieces, lane of the quad, and piece.
+  std::int32_t sums[group_pieces];       ///< Sum of the codes of each piece (of each pair, if transposed).
+  float scales[group_pieces];            ///< One scale for each quantisation block.
 };
 
-/// Where in a group the lane's two runs of four values start. Each quad takes a piece.
+/// The offsets within a group of the two runs of four values that this lane quantises. Each quad of the warp
+/// covers one piece.
 STRATA_DEVICE int2 runs_to_round(const scheme& kind) {
   const bool apart = kind.order == code_order::halves || kind.order == code_order::interleaved;
   const int first = lane_index() / 4 * piece_weights + lane_index() % 4 * (apart ? 4 : 8);
@@ -55,7 +59,7 @@ STRATA_DEVICE void store_octet(activation_group& to, code_order order, std::uint
                                std::uint32_t high) {
   const int lane = lane_index();
   if (order == code_order::transposed) {
-    // A lane has half of the 16 codes, and its neighbour the rest.
+    // This lane holds eight of the 16 codes to transpose, and the adjacent lane holds the other eight.
     const bool second = lane % 2 != 0;
     const std::uint32_t kept = byte_perm(low, high, second ? 0x7362 : 0x5140);
     const std::uint32_t given = shuffle_xor(byte_perm(low, high, second ? 0x5140 : 0x7362), 1);
@@ -68,7 +72,7 @@ STRATA_DEVICE void store_octet(activation_group& to, code_order order, std::uint
   }
 }
 
-/// A warp rounds a group, of which each lane has its `runs_to_round`.
+/// Quantises one group with a whole warp. Each lane passes the two runs of values at its `runs_to_round`.
 STRATA_DEVICE void round_group(activation_group& to, const scheme& kind, const float4& first,
                                const float4& second) {
   const int lane = lane_index(), block_lanes = kind.block_weights / 8;

@@ -1,5 +1,5 @@
-// Experts in a decode window: one launch for their gate and up matrices, one that rounds the swiglu of those,
-// and one for their down matrices.
+// The routed experts of a decode step, in three launches: the GEMVs with the gate and up matrices, the
+// quantisation of their SwiGLU, and the GEMVs with the down matrices.
 
 #include "device.hpp"
 #include "gpu/decode/gemv.hpp"
@@ -14,7 +14,8 @@ using decode::gemv;
 
 constexpr int float_warps = 8;
 
-/// A warp takes a row, and its lanes are those of quant/arithmetic.hpp.
+/// GEMV for experts with F32, F16 or BF16 weights. A warp takes one weight row of one expert at a time, and
+/// sums in the lane order that quant/arithmetic.hpp prescribes, so that the result equals the CPU's.
 template <class Element>
 __global__ void multiply_floats(gemv job) {
   release_dependents();
@@ -47,10 +48,10 @@ void launch_floats(const stream& on, const gemv& job) {
   launch(on, kernel, 6 * on.multiprocessors, float_warps * warp_size, 0, job);
 }
 
-/// The room after the ledger.
+/// The experts' intermediate buffers, which follow the layer's work list in device memory.
 struct expert_scratch {
   float *gate, *up;
-  std::byte *for_gate, *for_up, *for_down;  ///< Rounded inputs.
+  std::byte *for_gate, *for_up, *for_down;  ///< The quantised inputs of the three matrices.
 
   expert_scratch(carver& room, const expert_shape& shape) {
     const int selections = max_decode_rows * shape.top_k;
@@ -93,7 +94,7 @@ void decode::run_experts(const stream& on, const window& rows, const routed_laye
   const expert_scratch scratch = scratch_of(layer);
   const group_list* const list = &work_list_of(layer).present;
   const int selections = rows.rows * shape.top_k;
-  // A quantised matrix joins the jobs, and a float one runs at once.
+  // A quantised matrix is added to `jobs` to share their launch. A float matrix is launched at once.
   const auto add = [&](gemv_jobs& jobs, gemv job, const float* input) {
     if (is_quantised(job.weights.format)) return jobs.quantised.push_back(job);
     job.input = input;
@@ -117,7 +118,7 @@ void decode::run_experts(const stream& on, const window& rows, const routed_laye
       layer.input);
   multiply(on, inward, list_state::changing);
 
-  // Picks that are not listed get results too, which nothing reads.
+  // This step also covers selections that are not in the work list. Nothing reads those results.
   if (is_quantised(shape.down)) {
     outward.roundings.push_back(
         {scratch.up, scratch.gate, selections, shape.inner, shape.down, scratch.for_down});

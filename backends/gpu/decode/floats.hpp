@@ -1,6 +1,6 @@
 #pragma once
 
-// What the products with float weights share.
+// Helpers shared by the decode kernels whose weights are F32, F16 or BF16.
 
 #include "device.hpp"
 #include "strata/core/half.hpp"
@@ -9,7 +9,7 @@ namespace strata::detail::gpu::decode {
 
 STRATA_DEVICE float4 load4(const float* from) { return *reinterpret_cast<const float4*>(from); }
 
-/// The weight in the low (0) or high (1) half of a word.
+/// Converts the 16-bit weight in the low (0) or high (1) half of a word to float.
 template <class Half>
 STRATA_DEVICE float half_of(std::uint32_t word, int half) {
   if constexpr (std::is_same_v<Half, bfloat16>) {
@@ -29,8 +29,9 @@ STRATA_DEVICE float add_dot4(const float4& a, const float4& b, float sum) {
   return fmaf(a.w, b.w, fmaf(a.z, b.z, fmaf(a.y, b.y, fmaf(a.x, b.x, sum))));
 }
 
-/// Sums each of a power of two of values over the warp, and writes the totals to `totals`. Lanes trade half
-/// of their values at each step, so it takes about one shuffle a value, and gives the bits of `warp_sum`.
+/// Reduces each of `Count` values (a power of two) over the warp, and writes the sums to `totals`. At each
+/// step the lanes exchange half of their remaining values, so it costs about one shuffle per value. The sums
+/// are bit-identical to `warp_sum`'s.
 template <int Count, int Apart = warp_size / 2>
 STRATA_DEVICE void store_warp_sums(const float (&values)[Count], float* totals) {
   if constexpr (Count == 1) {

@@ -6,7 +6,7 @@
 namespace strata::detail::gpu::decode {
 namespace {
 
-/// Some rows of four-byte values, or none if they start at null.
+/// The address range of a matrix of four-byte values, for overlap tests. It is empty if `start` is null.
 struct extent {
   std::uintptr_t begin, end;
 
@@ -30,7 +30,8 @@ bool is_input(const extent& part, const window& rows, const routed_layer& layer)
   return part.meets({layer.input, rows.rows, layer.shape.width});
 }
 
-/// Whether the layer's steps may run before the quantised products, or beside any of the jobs.
+/// Whether there is no data hazard between the jobs and the MoE layer, so that its routing and experts may
+/// run before the jobs' quantised GEMVs, or in the same launch as any of the jobs.
 bool independent(const gemv_jobs& jobs, const window& rows, const routed_layer& layer) {
   const auto is_touched = [&](const gemv& job) {
     const extent out = output_of(job);

@@ -6,20 +6,20 @@
 
 namespace strata::detail::gpu::decode {
 
-/// Holds some of a decode window's operations back, so that they can share launches with those that follow.
+/// Kernel fusion for decode: defers some operations so that they can share launches with those that follow.
 ///
-/// In `project` (router, shared gate and up), `route`, `project` (shared down), `experts`, the shared expert
-/// runs beside the routed ones. An operation overtakes a projection only if neither touches what the other
-/// writes.
+/// In the sequence `project` (router, shared gate and up), `route`, `project` (shared down), `experts`, the
+/// shared expert runs in the routed experts' launches. An operation is moved ahead of a projection only if
+/// neither touches what the other writes.
 ///
-/// A projection or a `combine` that makes the next mixer's update pays it too, as all of the mixer's blocks
-/// would otherwise read both.
+/// A projection or `combine` whose output is the next hyper-connection's pending residual update also adds it
+/// to the residual. Otherwise every thread block of the hyper-connection would have to read both.
 ///
-/// All other work must call `flush` first.
+/// The caller must call `flush` before any other work.
 class fuser {
  public:
   void project(const stream& on, const window& rows, const project_op& op);
-  /// Launches what routing reads, and rounds the experts' inputs.
+  /// Launches the deferred work that routing depends on, and quantises the experts' inputs.
   void before_routing(const stream& on, const window& rows, const routed_layer& layer);
   void run_experts(const stream& on, const window& rows, const experts_op& op);
   void combine(const stream& on, const window& rows, const combine_op& op);
@@ -35,10 +35,11 @@ class fuser {
     Operation op;
   };
 
-  /// Launches what is held so that it pays the update, and says whether it could.
+  /// Launches the deferred operation with `op`'s residual add fused into it. Returns false, and launches
+  /// nothing, if that is not possible.
   bool fuse_add_with_held(const stream& on, const window& rows, const hyper_connection_op& op);
 
-  // In this order. A held sum is alone.
+  // The deferred work, in launch order. While `held_sum_` is set, the other two are empty.
   gemv_jobs prepared_;
   std::optional<call<project_op>> held_;
   std::optional<call<combine_op>> held_sum_;

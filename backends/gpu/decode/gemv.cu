@@ -1,4 +1,5 @@
-// Shares out the blocks and the shared memory of a launch of quantised products.
+// Host-side planning of a quantised GEMV launch: divides the thread blocks among the jobs, and sizes their
+// shared-memory pipelines. gemv_plan.hpp describes the kernel.
 
 #include <algorithm>
 #include <span>
@@ -10,27 +11,32 @@
 namespace strata::detail::gpu::decode {
 namespace {
 
-/// What the driver adds to each block's shared memory.
+/// The shared memory that the driver reserves for each thread block, on top of what the launch asks for.
 constexpr int reserved_bytes = 1024;
 
-/// More blocks than this on a multiprocessor would leave no room for the next launch to start early.
+/// The most thread blocks per multiprocessor. More would leave no room for the next launch to start early.
 constexpr int most_resident = 5;
 
-/// Experts are dealt in so many waves that a block has about this many tiles at most.
+/// A launch with experts uses enough waves of thread blocks that each block has at most about this many
+/// tiles.
 constexpr int most_expert_tiles = 24;
 
-/// Beyond so many picks, the next launch's weights might not stay in the L2 cache.
+/// With more selections than this, the next launch's weights might not stay in L2, so they are not
+/// prefetched.
 constexpr int most_prefetched_selections = 48;
 
-/// Cuts a row into equal runs of at most `most_groups`.
+/// Splits a weight row evenly into pipeline stages of at most `most_groups` groups, and sets a stage's
+/// layout.
 void shape_stage(planned_gemv& job, int most_groups) {
   job.stage_groups = ceil_div(job.groups, ceil_div(job.groups, most_groups));
   const int bytes = job.stage_groups * job.group_bytes;
-  // Rows lie as in the matrix, unless that would put several of a warp's eight in the same banks.
+  // Keep the matrix's own row pitch, unless that causes bank conflicts among the eight rows that a warp
+  // reads.
   if (job.stage_groups == job.groups && job.row_bytes % 32 != 0) {
     job.pitch = job.row_bytes;
     job.stage_bytes =
-        round_up((tile_rows - 1) * job.pitch + bytes, line_bytes);  // A short group is read as if whole.
+        // A short last group is read as if it were whole.
+        round_up((tile_rows - 1) * job.pitch + bytes, line_bytes);
     return;
   }
   const int units = ceil_div(bytes, 16) + (job.row_bytes % 16 == 0 && bytes % 16 == 0 ? 0 : 2);
@@ -46,7 +52,7 @@ planned_gemv described(const stream& on, const gemv& wanted) {
   job.groups = ceil_div(job.weights.columns, group_weights);
   with_format(job.weights.format,
               [&](auto trait) { job.codebook_bytes = trait.codebook_size * sizeof(*trait.codebook()); });
-  // Cards that overlap launches also have large caches.
+  // Prefetch only on GPUs that overlap launches, since those also have large L2 caches.
   if (on.overlaps_launches && job.out_rows <= most_prefetched_selections)
     job.next_tile_bytes = static_cast<int>(job.experts.next_bytes) / job.tiles;
   return job;
@@ -65,7 +71,7 @@ class launch_planner {
   }
 
   void launch(list_state list) {
-    // Where shared memory is short, shorter stages let a multiprocessor hold a second block.
+    // Where shared memory is scarce, shorten the stages until two thread blocks fit on a multiprocessor.
     int most_groups = std::min(most_multipliers, most_block_warps - most_loaders());
     while (shape_stages(most_groups) > multiprocessor_bytes() / 2 && most_groups > 1) --most_groups;
     const int by_memory = multiprocessor_bytes() / shape_stages(most_groups);
@@ -74,8 +80,8 @@ class launch_planner {
     const int blocks = deal_blocks(resident * on_.multiprocessors);
     resident = std::min(resident, ceil_div(blocks, on_.multiprocessors));
     int bytes = deepen_rings(multiprocessor_bytes() / resident);
-    // Blocks that start early go wherever there is room, and would crowd onto a few multiprocessors. Each
-    // asks for so much that a multiprocessor holds only its share of them.
+    // With overlapped launches, blocks start wherever there is room, and would crowd onto a few
+    // multiprocessors. Asking for extra shared memory limits each multiprocessor to `resident` blocks.
     if (on_.overlaps_launches) bytes = std::max(bytes, multiprocessor_bytes() / (resident + 1));
     plan_.list = list;
     plan_.early_stages = experts_ ? most_stages : 2;
@@ -86,12 +92,13 @@ class launch_planner {
   int multiprocessor_bytes() const { return static_cast<int>(on_.max_shared_bytes) + reserved_bytes; }
   std::span<planned_gemv> jobs() { return {plan_.gemvs, static_cast<std::size_t>(count_)}; }
 
-  /// The cards with little shared memory cannot copy asynchronously, so they need more porters to keep memory
-  /// busy. Some also run warps in pairs, which must then have one role.
+  /// GPUs with at most 64 KiB of shared memory have no asynchronous copies, so they need more loader warps to
+  /// saturate memory bandwidth. Some also run warps in pairs, and both warps of a pair must have one role.
   bool lacks_async_copy() const { return on_.max_shared_bytes <= (64 << 10); }
   int most_loaders() const { return lacks_async_copy() ? 4 : 2; }
 
-  /// Returns what a block takes of a multiprocessor's shared memory, with rings of two stages.
+  /// Sets the stage layouts and the warp counts. Returns a thread block's shared memory in bytes, with the
+  /// minimum of two pipeline stages.
   int shape_stages(int most_groups) {
     int bytes = plan_.multipliers = 0;
     for (planned_gemv& job : jobs()) {
@@ -99,7 +106,7 @@ class launch_planner {
       plan_.multipliers = std::max(plan_.multipliers, job.stage_groups);
     }
 #ifdef __HIP__
-    // Two warps that share a wavefront must reach the same barriers, so they must be of one kind.
+    // Two warps that share a 64-lane wavefront must reach the same barriers, so they must have the same role.
     plan_.multipliers = round_up(plan_.multipliers, 2);
 #endif
     plan_.loaders = plan_.multipliers < 4 ? most_loaders() / 2 : most_loaders();
@@ -110,7 +117,8 @@ class launch_planner {
     return bytes + reserved_bytes;
   }
 
-  /// Gives each ring as many stages as are of use and fit, and returns the bytes to ask for.
+  /// Gives each job's pipeline as many stages as it can use and as fit in `room` bytes. Returns the shared
+  /// memory to request, in bytes.
   int deepen_rings(int room) {
     int bytes = 0;
     for (planned_gemv& job : jobs()) {
@@ -123,13 +131,14 @@ class launch_planner {
     return bytes;
   }
 
-  /// For experts, the most that there can be.
+  /// The number of input batches. For experts it is an upper bound, since only the GPU knows the routing.
   int batches(const planned_gemv& job) const {
     return job.experts.list ? job.out_rows : ceil_div(job.out_rows, batch_);
   }
 
-  /// Gives a block so many tiles, and returns the number of blocks. Beside experts, a dense matrix's runs are
-  /// shorter: its format is usually slower, and the experts are fewer than they might be.
+  /// Gives each thread block `each` tiles, and returns the number of blocks. In a launch with experts, a
+  /// dense matrix's blocks get a quarter as many: its format is usually slower, and the experts usually
+  /// number fewer than their upper bound.
   int deal_runs(int each) {
     int blocks = 0;
     for (planned_gemv& job : jobs()) {
@@ -139,7 +148,8 @@ class launch_planner {
     return blocks;
   }
 
-  /// Fills whole waves of `slots` blocks with runs that are as short as they can be.
+  /// Assigns tiles so that the grid fills whole waves of `slots` blocks, with as few tiles per block as
+  /// possible. Returns the number of blocks.
   int deal_blocks(int slots) {
     int tiles = 0, longest = 0, expert_jobs = 0;
     for (const planned_gemv& job : jobs()) {
@@ -150,7 +160,7 @@ class launch_planner {
     if (experts_) slots *= ceil_div(tiles, slots * most_expert_tiles);
     int each = std::min(ceil_div(tiles, slots), longest);
     while (deal_runs(each) > slots && each < longest) ++each;
-    // Experts share out their blocks by themselves, once they know how many they are.
+    // Expert jobs get the spare blocks. The kernel divides them up, once it knows the number of experts.
     const int spare = std::max(slots - deal_runs(each), 0);
     int end = 0;
     for (int i = 0; i < most_jobs; ++i) {

@@ -1,8 +1,8 @@
 #pragma once
 
-// A decode window's products, dense or experts', take two launches. `prepare` rounds their inputs, once for
-// all blocks, and multiplies the float matrices meanwhile. `multiply` then takes the quantised ones. Each
-// launch has a list of jobs, which may come from different operations.
+// The GEMVs of a decode step, dense or of experts, take two launches. `prepare` quantises the inputs, once
+// for all thread blocks, and runs the GEMVs with float weights in the same launch. `multiply` then runs those
+// with quantised weights. Each launch takes a list of jobs, which may come from different operations.
 
 #include <vector>
 
@@ -11,29 +11,30 @@
 
 namespace strata::detail::gpu::decode {
 
-/// Rounds rows of floats for the matrices of one format.
+/// A job that quantises rows of float activations to int8, laid out for weights of `format`.
 struct rounding {
   const float* input;
   const float* gate;  ///< If not null, the input is swiglu(gate, input).
   int rows, columns;
   weight_format format;
-  std::byte* out;  ///< Of `rounded_bytes(rows, columns)`.
+  std::byte* out;  ///< Has room for `rounded_bytes(rows, columns)`.
 };
 
 std::size_t rounded_bytes(int rows, int columns);
 
-/// Says that a product's matrices are experts'. Each pick has a row of output, and shares a row of input.
+/// Makes a GEMV use the matrices of the experts in `list`. Each selection has its own output row, and
+/// `selections_per_input` consecutive selections share an input row.
 struct expert_source {
   const group_list* list = nullptr;
-  std::size_t offset = 0;  ///< Of the matrix in a packed expert.
+  std::size_t offset = 0;  ///< Byte offset of the matrix within a packed expert.
   int selections_per_input = 1;
-  /// The launch that follows reads these bytes of each expert.
+  /// The byte range of each expert that the next launch reads, which this launch may prefetch into L2.
   std::size_t next_offset = 0, next_bytes = 0;
 };
 
 struct gemv {
-  matrix weights;     ///< Without data, if they are experts'.
-  const void* input;  ///< Floats for float weights, and otherwise what a `rounding` left.
+  matrix weights;     ///< Its `data` is null if the weights come from `experts`.
+  const void* input;  ///< Floats if the weights are floats, and otherwise the output of a `rounding`.
   float* out;
   int out_rows;
   expert_source experts{};
@@ -45,34 +46,35 @@ inline constexpr int most_jobs = max_projections + 2;
 
 struct gemv_jobs {
   std::vector<rounding> roundings;
-  std::vector<gemv> floats;  ///< Never experts'.
+  std::vector<gemv> floats;  ///< Dense matrices only.
   std::vector<gemv> quantised;
 };
 
-/// Launches the roundings and the float products, and leaves only the quantised ones in `jobs`.
+/// Launches the activation quantisation and the float GEMVs, and leaves only the quantised GEMVs in `jobs`.
 void prepare(const stream& on, gemv_jobs& jobs);
 
-/// When a launch with experts may read their list, and copy their weights.
+/// Says how early an overlapped launch may read the experts' work list and start to copy their weights.
 enum class list_state {
-  changing,  ///< Once the launches before it have ended. It lets no other start until then.
-  settled,   ///< At once, as it follows a launch of the other kind.
+  changing,  ///< Only once the earlier launches have ended. The next launch is held back until then.
+  settled,   ///< At once, because an earlier launch with `changing` has already waited for the list.
 };
 
-/// Launches the quantised products, and clears them.
+/// Launches the quantised GEMVs, and removes them from `jobs`.
 void multiply(const stream& on, gemv_jobs& jobs, list_state list = list_state::settled);
 
-/// A projection's jobs, which use the window's workspace. Its float products ignore the gate.
+/// Converts a projection into jobs, which use the window's workspace. The float GEMVs ignore `op.gate`.
 gemv_jobs jobs_of(const window& rows, const project_op& op);
-/// The workspace that any projection of this size fits in.
+/// The workspace that any projection of `rows` tokens with `columns` inputs needs, in bytes.
 std::size_t projection_bytes(int rows, int columns);
 
-/// out = swiglu(gate, values), for float matrices.
+/// out = swiglu(gate, values). Only float matrices need this launch; a `rounding` applies the gate itself.
 void apply_gates(const stream& on, const float* gate, const float* values, float* out, int count);
 
-/// Adds the roundings that must be done before `run_experts`.
+/// Adds the jobs that quantise the experts' inputs. They must be launched before `run_experts`.
 void round_for_experts(const window& rows, const routed_layer& layer, gemv_jobs& jobs);
 
-/// Runs the experts, and other jobs in the same launches: `inward`, which is prepared, and then `outward`.
+/// Runs the experts, with other jobs fused into their launches: `inward`, which has been through `prepare`,
+/// runs with the gate and up matrices, and `outward` with the down matrices.
 void run_experts(const stream& on, const window& rows, const routed_layer& layer, gemv_jobs inward,
                  gemv_jobs outward);
 

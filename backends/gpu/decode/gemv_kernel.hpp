@@ -1,6 +1,7 @@
 #pragma once
 
-// The kernel of quantised products, and its multipliers. See plan.hpp.
+// The quantised GEMV kernel, and the code of its multiplier warps. gemv_plan.hpp describes how the work is
+// divided, and gemv_loader.hpp has the loader warps.
 
 #include "gpu/decode/gemv_loader.hpp"
 #include "gpu/decode/group.hpp"
@@ -64,10 +65,11 @@ __global__ void __launch_bounds__(resident_warps(Batch) / 2 * warp_size, 2)
     multiply_quantised(const __grid_constant__ gemv_plan plan) {
   const int2 found = job_of_block(plan.ends);
   const planned_gemv& job = plan.gemvs[found.x];
-  // The shuffles show the compiler that all lanes agree.
+  // The shuffles tell the compiler that these values are uniform across the warp.
   const int warp = shuffle(static_cast<int>(threadIdx.x / warp_size), 0);
   if (warp >= plan.multipliers) return run_loader<Batch>(plan, job, found.y, warp - plan.multipliers);
-  // The porters release the next launch. A call from here would do it before they have waited for the list.
+  // Only the loader warps call `release_dependents`. A call here could let the next launch start before they
+  // have waited for the experts' work list.
   sync_block();
   const int steps = shuffle(shared_at<block_header>(0)->steps, 0);
   if (steps == 0) return await_inputs();

@@ -1,6 +1,7 @@
 #pragma once
 
-// The porters of the kernel of quantised products. See plan.hpp.
+// The loader warps of the quantised GEMV kernel: they stream weights into shared memory, and add up the
+// multiplier warps' partial sums. gemv_plan.hpp describes how the work is divided.
 
 #include "gpu/decode/gemv_plan.hpp"
 #include "gpu/residual_add.hpp"
@@ -8,14 +9,14 @@
 
 namespace strata::detail::gpu::decode {
 
-/// What falls to one block.
+/// One thread block's part of a GEMV: a run of weight tiles and a batch of inputs.
 struct gemv_share {
-  const std::byte* weights;  ///< Of the matrix.
+  const std::byte* weights;  ///< The start of the matrix.
   int first_tile, tiles;
-  int first_input, inputs;  ///< Of the window's rows. Experts start at zero.
-  uint2 selections;         ///< Experts' rows of output, in 16 bits each.
+  int first_input, inputs;  ///< The batch, as a range of tokens. For experts `first_input` is zero.
+  uint2 selections;         ///< For experts, each input's output row, in 16 bits.
 
-  /// Inputs beyond the last repeat it.
+  /// The output row of the batch's `input`-th input. An index past the end is clamped to the last input.
   STRATA_DEVICE int output_row(const gemv& job, int input) const {
     const int index = first_input + min(input, inputs - 1);
     if (!job.experts.list) return index;
@@ -23,10 +24,11 @@ struct gemv_share {
   }
 };
 
-/// Neighbouring blocks take the same tiles, for different batches or of different experts.
+/// The work of the job's `place`-th thread block. Adjacent blocks take the same tiles, for different input
+/// batches or different experts.
 template <int Batch>
 STRATA_DEVICE gemv_share share_of(const planned_gemv& job, int place) {
-  // Before the wait, the L1 cache may still hold an earlier layer's list.
+  // This can run before `await_inputs`, when L1 may still hold an earlier layer's list, so bypass L1.
   const group_list* list = job.experts.list;
   const int batches = list
                           ? static_cast<int>(load_fresh(reinterpret_cast<const std::uint32_t*>(&list->count)))
@@ -58,10 +60,11 @@ STRATA_DEVICE const void* codebook_of(weight_format format) {
   }
 }
 
-/// A warp starts copying a stretch of this size with each turn of a loop.
+/// The bytes that a warp copies in one iteration of `start_copies`: three 16-byte copies per lane.
 inline constexpr int stretch_bytes = 3 * 16 * warp_size;
 
-/// The lane copies its units of `count` stretches, of each as many as lie within `bytes` of its first.
+/// Starts this lane's asynchronous copies for `count` stretches. `to` and `from` include the lane's offset.
+/// In each stretch, copies that start `bytes` or more after the lane's first are skipped.
 STRATA_DEVICE void start_copies(std::byte* to, int to_stride, const std::byte* from, int from_stride,
                                 int count, int bytes) {
 #pragma unroll 1
@@ -72,12 +75,12 @@ STRATA_DEVICE void start_copies(std::byte* to, int to_stride, const std::byte* f
   }
 }
 
-/// A place in a run of stages.
+/// A position in a thread block's sequence of pipeline stages: a tile, and a group within its rows.
 struct stage_cursor {
-  int rows;  ///< From the tile's first to the run's end.
+  int rows;  ///< The weight rows that remain, counting from the current tile's first.
   int group = 0;
 
-  /// Says whether it has reached another tile.
+  /// Moves to the next stage, and returns true if that starts a new tile.
   STRATA_DEVICE bool advance(const planned_gemv& job) {
     group += job.stage_groups;
     if (group < job.groups) return false;
@@ -87,7 +90,8 @@ struct stage_cursor {
   }
 };
 
-/// Copies are aligned, so weights are as misaligned in shared memory as in the matrix.
+/// A loader warp's side of the pipeline: fills a ring buffer of stages in shared memory with asynchronous
+/// copies. Copies are 16-byte aligned, so a row keeps the misalignment that it has in the matrix.
 class stage_ring {
  public:
   STRATA_DEVICE stage_ring(const gemv_plan& plan, const planned_gemv& job, int loader,
@@ -97,7 +101,7 @@ class stage_ring {
   STRATA_DEVICE bool has_room(int stages) const { return next_.rows > 0 && in_flight_ < stages; }
   STRATA_DEVICE bool all_asked_for() const { return next_.rows <= 0; }
 
-  /// The porters take turns.
+  /// Copies a contiguous range to offset `to` of shared memory. The loader warps take alternate stretches.
   STRATA_DEVICE void copy_bytes(int to, const std::byte* from, int bytes) const {
     const int own = loader_ * stretch_bytes + 16 * lane_index(), stride = plan_.loaders * stretch_bytes;
     const int turns = quick_quotient(bytes, stride), rest = turns * stride + own;
@@ -118,7 +122,7 @@ class stage_ring {
     if (next_.advance(job_)) tile_ += tile_rows * job_.row_bytes;
   }
 
-  /// Waits for this thread's part of the oldest stage that is on its way.
+  /// Waits for this thread's copies into the oldest stage in flight.
   STRATA_DEVICE void await_oldest() {
     static_assert(most_stages == 4);
     --in_flight_;
@@ -129,8 +133,8 @@ class stage_ring {
   }
 
  private:
-  /// The pitch leaves room for the bytes that come with a row at either end. A porter's rows go together if
-  /// they are aligned alike.
+  /// Copies a stage row by row. The pitch leaves room for the extra bytes that aligned copies bring at either
+  /// end of a row. If a loader's rows all have the same alignment, one loop copies them together.
   STRATA_DEVICE void copy_rows(int place, int rows) const {
     const int start = next_.group * job_.group_bytes;
     const int bytes = min(job_.stage_groups * job_.group_bytes, job_.row_bytes - start);
@@ -156,7 +160,8 @@ class stage_ring {
   int slot_ = 0, in_flight_ = 0;
 };
 
-/// A lane adds up the groups, in order, for four rows of a tile and one input.
+/// The GEMV's epilogue: adds the multiplier warps' per-group sums in ascending order, as quant/arithmetic.hpp
+/// requires, and writes the outputs. A lane handles four rows of a tile for one input.
 template <int Batch>
 class group_adder {
  public:
@@ -205,7 +210,8 @@ class group_adder {
   float4 sum_{};
 };
 
-/// A warp asks the L2 cache for the block's part of what the next launch reads, so that memory does not rest.
+/// Prefetches into L2 this block's share of the weights that the next launch reads, so that the memory bus
+/// stays busy between the two launches. One warp calls it.
 STRATA_DEVICE void prefetch_next(const planned_gemv& job, const gemv_share& share) {
   const std::byte* from = share.weights + (job.experts.next_offset - job.experts.offset);
   const int end = (share.first_tile + share.tiles) * job.next_tile_bytes;
@@ -241,7 +247,7 @@ STRATA_DEVICE void run_loader(const gemv_plan& plan, const planned_gemv& job, in
   bool prefetches = loader == 0 && job.next_tile_bytes > 0;
 #pragma unroll 1
   for (int turn = 0; turn < 2; ++turn) {
-    // A flood of copies would hold up the loads of the launches that are still running.
+    // Start only `early_stages` before the wait: more copies would delay the launches that are still running.
     while (ring.has_room(turn == 0 ? min(plan.early_stages, job.stages) : job.stages)) ring.fetch();
     await_inputs();
   }

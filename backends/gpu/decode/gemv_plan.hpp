@@ -1,55 +1,58 @@
 #pragma once
 
-// What the host tells the kernel of quantised products.
+// The launch parameters of the quantised GEMV kernel.
 //
-// A block takes a run of one matrix's tiles, and one batch of inputs. Its last warps are porters: they stream
-// the tiles through a ring of stages in shared memory, and add up the results. Each of the others multiplies
-// one group of each stage, and does as little else as it can, since unpacking is bound by instructions.
+// A thread block takes a run of one matrix's tiles, and one batch of inputs. Its warps are specialised. The
+// last ones are loaders: they stream the tiles through a ring of pipeline stages in shared memory, and add up
+// the results. The others are multipliers: each multiplies one group (256 columns) of each stage, and does as
+// little else as it can, since unpacking weights is bound by instruction throughput.
 //
-// The block meets once when the porters have written its notes, once as each stage has arrived, and once at
-// the end.
+// The block synchronises once after the loaders have written its header, once as each stage arrives, and once
+// at the end.
 
 #include "device.hpp"
 #include "gpu/decode/gemv.hpp"
 
 namespace strata::detail::gpu::decode {
 
-/// A tile is the rows of a matrix that are multiplied together, and a batch is the inputs.
+/// A tile is 16 weight rows, the height of an MMA. A batch is the inputs that are multiplied by it together.
 inline constexpr int tile_rows = 16;
 inline constexpr int narrow_batch = group_capacity, wide_batch = 8;
 
 inline constexpr int most_block_warps = 12, most_multipliers = 10;
 inline constexpr int most_stages = 4;
 
-/// Copies are fastest between the same places in a line of the cache and of shared memory.
+/// A cache line. Copies are fastest when source and destination have the same offset within a line.
 inline constexpr int line_bytes = 128;
 
-/// The warps for which a multiprocessor has registers.
+/// The number of warps that fit in a multiprocessor's registers.
 constexpr int resident_warps(int batch) { return batch == narrow_batch ? 32 : 24; }
 
-/// A stage is one tile's columns, or as many of them as the block has warps for.
+/// A GEMV with its launch geometry. A pipeline stage holds one tile's rows: all of their groups, or as many
+/// as the block has multiplier warps for.
 struct planned_gemv : gemv {
   int blocks;
   int tiles;
   int row_bytes, group_bytes;
-  int groups, stage_groups;  ///< In a row, and in a stage.
+  int groups, stage_groups;  ///< Groups in a weight row, and in a row of one stage.
   int codebook_bytes;
   int stages, stage_bytes;
-  int pitch;            ///< From one row of a stage to the next.
-  int next_tile_bytes;  ///< What a block asks the L2 cache for with each tile, of the next launch's bytes.
+  int pitch;            ///< Bytes from one row of a stage to the next.
+  int next_tile_bytes;  ///< Bytes of the next launch's weights to prefetch into L2 for each tile.
 };
 
 struct alignas(line_bytes) block_header {
-  int steps;                     ///< The stages to come.
-  int first_groups[wide_batch];  ///< Where each input starts among the rounded groups.
+  int steps;                     ///< The number of stages that the block will process.
+  int first_groups[wide_batch];  ///< For each input, the index of its first `activation_group`.
 };
 
-/// Shared memory holds the notes, two sets of each multiplier's sums, the codebook, and the stages.
+/// The kernel's argument. Shared memory holds, in order: the `block_header`, two sets of the multipliers'
+/// partial sums (a double buffer, `set_bytes` each), the format's codebook, and the pipeline stages.
 struct gemv_plan {
-  int ends[most_jobs];  ///< Of each product's blocks.
+  int ends[most_jobs];  ///< For each GEMV, the index after its last thread block.
   int multipliers, loaders;
   int set_bytes;
-  int early_stages;  ///< Those that a block copies while it waits for its inputs.
+  int early_stages;  ///< The stages that a block starts to copy before its inputs are ready.
   list_state list;
   planned_gemv gemvs[most_jobs];
 
@@ -65,13 +68,14 @@ STRATA_DEVICE T* shared_at(int offset) {
   return reinterpret_cast<T*>(dynamic_shared<std::byte>() + offset);
 }
 
-/// The same value, which the compiler can only keep. It would otherwise work it out again at each use.
+/// Returns `value` through a shuffle that the compiler cannot see through, which makes it keep the value in a
+/// register. It would otherwise recompute the value at each use.
 STRATA_DEVICE int kept(int value) { return shuffle(value, lane_index()); }
 STRATA_DEVICE std::byte* kept(std::byte* address) {
   return reinterpret_cast<std::byte*>(shuffle(reinterpret_cast<std::uintptr_t>(address), lane_index()));
 }
 
-/// Which of the jobs that end at these blocks is this block's, and its place in that job.
+/// Given the index after each job's last thread block, returns this block's job (x) and its index in it (y).
 template <int Count>
 STRATA_DEVICE int2 job_of_block(const int (&ends)[Count]) {
   const int block = static_cast<int>(blockIdx.x);
@@ -82,7 +86,7 @@ STRATA_DEVICE int2 job_of_block(const int (&ends)[Count]) {
   return found;
 }
 
-/// Rounds down, for a dividend below 2^20.
+/// Integer division by way of a fast float reciprocal. It is exact for a dividend below 2^20.
 STRATA_DEVICE int quick_quotient(int dividend, int divisor) {
   return static_cast<int>((static_cast<float>(dividend) + 0.5F) *
                           fast_reciprocal(static_cast<float>(divisor)));

@@ -1,6 +1,7 @@
 #pragma once
 
-// The octets of the formats with codebooks, where an octet is one entry or two.
+// `octets_of` (see octets.hpp) for the IQ1, IQ2 and IQ3 formats, whose codes index a codebook (ggml's
+// "grid"). An octet is one or two codebook entries.
 
 #include "gpu/decode/octets.hpp"
 
@@ -15,13 +16,14 @@ STRATA_DEVICE Entry entry_at(const void* codebook, std::uint32_t index) {
   return static_cast<const Entry*>(codebook)[index];
 }
 
-/// 0xFF in each of eight bytes whose bit is set among the lowest of `signs`.
+/// Expands the low eight bits of `signs` to eight bytes: 0xFF where the bit is set, and 0 elsewhere.
 STRATA_DEVICE uint2 sign_masks(std::uint32_t signs) {
   return {byte_or_sign_perm((signs & 0x0F) * 0x10204080U, 0, 0xBA98),
           byte_or_sign_perm((signs & 0xF0) * 0x01020408U, 0, 0xBA98)};
 }
 
-/// The magnitudes are not zero. The factor is the inverse of 0xFF, which turns a mask's bytes into ones.
+/// Negates the bytes whose bit is set in `signs`, by inverting them and adding one. No magnitude is zero, so
+/// nothing carries. `inverse` is 1 / 0xFF modulo 2^32, which turns each 0xFF of a mask into 1.
 STRATA_DEVICE uint2 signed_octet(uint2 magnitudes, std::uint32_t signs) {
   constexpr std::uint32_t inverse = 0xFEFEFEFFU;
   const uint2 masks = sign_masks(signs);
@@ -32,12 +34,12 @@ STRATA_DEVICE std::uint32_t even_signs(std::uint32_t word, int first) {
   return formats::with_parity(bit_field(word, first, 7));
 }
 
-/// 2s + 1 for the `nibble`-th four bits s of a word.
+/// Returns the sub-scale 2s + 1, where s is the `nibble`-th four bits of `word`.
 STRATA_DEVICE int odd_scale(std::uint32_t word, int nibble) {
   return dot4(byte_fields(word, nibble % 2 * 4, 4), 2U << 8 * (nibble / 2), 1);
 }
 
-/// The same for a field of bytes that starts at an even address.
+/// The same for an array of bytes, which must start at an even address.
 STRATA_DEVICE int odd_scale(const std::uint8_t* field, int nibble) {
   return odd_scale(word_at(reinterpret_cast<const std::uint16_t*>(field), nibble / 8), nibble % 8);
 }
@@ -69,12 +71,13 @@ struct octets_of<formats::iq2_xs> : grid_layout {
   }
 };
 
-/// For each of four pieces, a byte with the lane's two bits of `high`.
+/// Lane t's two bits of `high` for each of four consecutive pieces, among them piece `index`, one per byte.
 STRATA_DEVICE std::uint32_t own_pairs(const std::uint8_t* high, int index, int t) {
   return byte_fields(word_at(reinterpret_cast<const std::uint16_t*>(high), index / 4), 2 * t, 2);
 }
 
-/// The `byte`-th byte of `low`, below the `index`-th of `high`, whose bytes are under 128.
+/// Builds a codebook index: its low byte is byte `byte` of `low`, and its next is byte `index` of `high`. The
+/// bytes of `high` must be under 128.
 STRATA_DEVICE std::uint32_t joined(std::uint32_t low, int byte, std::uint32_t high, int index) {
   return byte_or_sign_perm(low, high, 0xCC40 + byte + 0x10 * index);
 }
@@ -101,7 +104,7 @@ struct octets_of<formats::iq3_xxs> : grid_layout {
   }
 };
 
-/// The magnitudes are odd, so inverting all bits but the lowest negates them.
+/// IQ3_S magnitudes are odd, so inverting all bits but the lowest negates them.
 template <>
 struct octets_of<formats::iq3_s> : grid_layout {
   STRATA_DEVICE static uint2 octet(const formats::iq3_s::block& from, int index, int t, const void* grid) {

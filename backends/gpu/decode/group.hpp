@@ -1,10 +1,11 @@
 #pragma once
 
-// A warp's product of one group of 16 rows of weights with a batch of inputs, on the tensor cores.
+// The inner step of the quantised GEMV: a warp multiplies one group (256 columns) of 16 weight rows by a
+// batch of inputs, with int8 MMAs.
 //
-// Quad g supplies the weights of the rows g and g + 8, and its lane t gets those rows' sums for the columns
-// 2t and 2t + 1. In a batch of eight, each column is an input. In a batch of four, input t stands in both, so
-// a lane has half as many scales to apply.
+// Quad g (lanes 4g to 4g + 3) supplies weight rows g and g + 8, and its lane t receives those rows' sums for
+// MMA columns 2t and 2t + 1. In a batch of eight, each column is one input. In a batch of four, input t fills
+// both columns, so a lane has half as many scales to apply.
 
 #include "gpu/decode/grid_octets.hpp"
 
@@ -16,14 +17,14 @@ constexpr scheme scheme_of() {
           Trait::has_minimums && Trait::has_split_scales};
 }
 
-/// One lane's view of the weights, in shared memory.
+/// Where one lane finds its weights in shared memory.
 struct stored_group {
-  const std::byte* rows[2];  ///< The group, in the quad's two rows.
+  const std::byte* rows[2];  ///< The start of the group in each of the quad's two rows.
   const void* codebook;
-  int weights;  ///< So many of the group's are part of the row.
+  int weights;  ///< Weights from the group's start to the row's end. Under 256, the group is short.
 };
 
-/// Reads the first `Count` of eight words.
+/// Loads the first `Count` of eight words, with 16-byte loads unless `Count` is 1.
 template <class Word, int Count>
 STRATA_DEVICE void load_first(Word (&to)[Count], const Word (&from)[8]) {
   if constexpr (Count == 1) to[0] = from[0];
@@ -34,11 +35,11 @@ STRATA_DEVICE void load_first(Word (&to)[Count], const Word (&from)[8]) {
   }
 }
 
-/// Keeps a batch's group in registers, for the rows of many tiles.
+/// Holds one group of a batch's activations in registers, and multiplies it by the weights of many tiles.
 template <class Trait, int Batch>
 class group_gemv {
  public:
-  /// The inputs that a lane gets results for.
+  /// The number of inputs for which a lane receives results.
   static constexpr int owned = Batch / 4;
 
   STRATA_DEVICE static int supplied_input() { return lane_index() / 4 * owned / 2; }
@@ -63,7 +64,7 @@ class group_gemv {
     }
   }
 
-  /// The `g` of quant/arithmetic.hpp, for the lane's two rows and each of its inputs.
+  /// Computes the group's sum (`g` in quant/arithmetic.hpp) for the lane's two rows and each of its inputs.
   STRATA_DEVICE void multiply(const stored_group& from, float (&sums)[2][owned]) const {
 #pragma unroll
     for (int b = 0; b < blocks; ++b) {
@@ -92,14 +93,14 @@ class group_gemv {
     return reinterpret_cast<const typename Trait::block*>(from.rows[row])[b];
   }
 
-  /// Clears what is not of that half of the piece.
+  /// Zeroes the codes of an octet that do not belong to the given half of the piece.
   STRATA_DEVICE static uint2 only_half(uint2 octet, int half) {
     if constexpr (octets::order == code_order::halves)
       return {half == 0 ? octet.x : 0, half == 0 ? 0 : octet.y};
     return lane_index() % 4 / 2 == half ? octet : uint2{};
   }
 
-  /// The compiler leaves out the work for the piece's codes, which are not used.
+  /// Unpacks a piece for its sub-scales and minimums alone. The compiler drops the work for the unused codes.
   STRATA_DEVICE static piece scales_of(const stored_group& from, int row, int b, int index) {
     const auto& stored = block(from, row, b);
     piece result =
@@ -110,8 +111,8 @@ class group_gemv {
     return result;
   }
 
-  /// Adds a piece's products to first[2 * row + input]. If its scales are split, that is only the first
-  /// half's, and the other's are left in `second`.
+  /// Adds one piece's integer dot products to first[2 * row + input]. If the piece's halves have separate
+  /// scales, `first` gets only the first half's, and `second` gets the other's.
   STRATA_DEVICE void multiply_piece(const stored_group& from, int b, int index, int (&first)[4],
                                     int (&second)[4]) const {
     const int t = lane_index() % 4;

@@ -1,4 +1,5 @@
-// Chooses the mixer's way. Matrices of any format can go step by step, around two projections.
+// The hyper-connection in decode: chooses between the two fused kernels (see hyper_connection.hpp) and the
+// generic path here, which takes any weight format: norm, projection, activation, projection, blend.
 
 #include <algorithm>
 
@@ -11,7 +12,7 @@ namespace {
 
 constexpr int threads = 256;
 
-/// A block takes one stream of one row.
+/// RMS norm. A thread block takes one residual stream of one token.
 __global__ void norm_streams(hyper_connection_op op, float* normed) {
   __shared__ float totals[threads / warp_size];
   release_dependents();
@@ -31,7 +32,8 @@ __global__ void norm_streams(hyper_connection_op op, float* normed) {
     normed[at + i] = op.residual[at + i] * inverse_rms * op.gain[stream_index * width + i];
 }
 
-/// Turns the products of `down` and `inject` into their activations, in place.
+/// Applies SiLU to the outputs of `down`, and 2 * sigmoid to those of `inject`, in place. A block takes a
+/// token.
 __global__ void activate(hyper_connection_op op, float* hidden) {
   release_dependents();
   await_inputs();
@@ -61,7 +63,7 @@ __global__ void blend_streams(hyper_connection_op op, const float* normed, const
 
 std::size_t row_bytes(int rows, int width) { return aligned(sizeof(float) * rows * width); }
 
-/// Takes rows of floats from the start of a window's workspace.
+/// Takes `width` floats for each token from the start of a window's workspace, and shrinks the workspace.
 float* carve(window& from, int width) {
   auto* const taken = reinterpret_cast<float*>(from.workspace);
   from.workspace += row_bytes(from.rows, width);

@@ -1,32 +1,33 @@
 #pragma once
 
-// The hyper-connection mixer in a decode window, once its update has been paid.
+// The fused hyper-connection kernels for decode. Any pending residual update must have been added already.
 
 #include "device.hpp"
 #include "gpu/kernels.hpp"
 
 namespace strata::detail::gpu::decode {
 
-// With 16-bit matrices of modest size it takes two launches, each of which has its weights at hand before its
-// inputs exist. `mix_down` multiplies `down` and `inject` stream by stream; a norm is only a factor, so it is
-// applied to the sums. `mix_up` adds the streams' sums, and multiplies `up`.
+// With 16-bit matrices within the limits below, a hyper-connection takes two launches, each of which loads
+// its weights before its inputs are ready. `hyper_connection_down` multiplies `down` and `inject` by each
+// residual stream separately; the RMS norm is only a factor, so it is applied to the sums.
+// `hyper_connection_up` adds the streams' sums, multiplies by `up`, and blends the streams.
 
 inline constexpr int most_streams = 4;
 inline constexpr int most_rank = 320;
-#ifdef STRATA_OLD_CARDS  // Pascal gives a block only 48 KiB.
+#ifdef STRATA_OLD_CARDS  // Pascal allows a thread block only 48 KiB of shared memory.
 inline constexpr int most_stream_width = 1536;
 #else
 inline constexpr int most_stream_width = 2560;
 #endif
 
-/// What the first launch leaves for the second, for each row and stream.
+/// What the first launch passes to the second, for each token and residual stream.
 struct stream_sums {
-  float* sums;  ///< `stride` of them: down's, inject's, then zeros.
+  float* sums;  ///< `stride` floats: the outputs of `down`, then those of `inject`, then zeros.
   float* inverse_rms;
   int stride;
 };
 
-/// The shared memory that a block of `mix_down` takes.
+/// The shared memory that a thread block of `hyper_connection_down` needs, in bytes.
 std::size_t down_shared_bytes(int width);
 void hyper_connection_down(const stream& on, int rows, const hyper_connection_op& op, const stream_sums& out);
 void hyper_connection_up(const stream& on, int rows, const hyper_connection_op& op, const stream_sums& in);

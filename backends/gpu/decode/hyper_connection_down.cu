@@ -1,5 +1,6 @@
-// The mixer's first launch. A block takes ten rows of one stream's columns, and a warp 256 of those columns.
-// The weights stay in registers. Inputs come four at a time, and each lane prepares eight columns of each.
+// The first launch of the decode hyper-connection: the GEMV with `down` and `inject`. A thread block takes
+// ten weight rows over one residual stream's columns, and a warp takes 256 of those columns. The weights are
+// loaded once and stay on chip. Tokens go four at a time, and each lane converts eight columns of each.
 
 #include "gpu/decode/hyper_connection.hpp"
 #include "gpu/decode/split_floats.hpp"
@@ -12,20 +13,21 @@ constexpr int batch = 4;
 constexpr int block_inputs = 16;
 constexpr int most_warps = most_stream_width / 8 / warp_size;
 
-/// A product takes 32 columns.
+/// A warp covers its 256 columns in steps of 32.
 constexpr int steps = 8;
 
 /// A warp's shared memory.
 struct warp_shared {
-  /// The two parts of each input, with the middle words of each four exchanged. The gaps keep neighbours in
-  /// different banks.
+  /// Each input's rounded values and its remainders (see split_floats.hpp), as MMA fragments: the middle two
+  /// words of each four are swapped. The padding avoids bank conflicts.
   uint4 parts[2 * batch][warp_size + 4];
   uint4 last_rows[down_rows - 8][warp_size + 4];
   float sums[block_inputs][down_rows];
   float squares[block_inputs];
 };
 
-/// The weights are the columns of the products. Quad g keeps row g, and the last rows wait in shared memory.
+/// A warp's weights, as the B operand of the MMAs. Quad g keeps row g in registers, and the last two of the
+/// ten rows are in shared memory.
 template <class Half>
 class down_weights {
  public:
@@ -38,8 +40,9 @@ class down_weights {
       room.last_rows[row - 8][lane_index()] = load(op, row, lane_index());
   }
 
-  /// Lane t of quad g gets input g / 2 times the rows 2t and 2t + 1, and then times the last two. A lane's
-  /// eight values fill both halves of a product, so each of two products keeps one half.
+  /// Returns, in lane t of quad g, the dot products of input g / 2 with rows 2t and 2t + 1 (x, y), and with
+  /// the last two rows (z, w). A lane's eight input values fill both the upper and the lower rows of the A
+  /// operand, so each step takes two MMAs and keeps half of each result.
   STRATA_DEVICE float4 multiply(const warp_shared& room) const {
     const int quad = lane_index() / 4;
     float sums[4][4] = {};
@@ -74,7 +77,8 @@ class down_weights {
   uint4 own_[steps];
 };
 
-/// Writes an input's two parts. Those in fp16 are first scaled into its range; it returns what undoes that.
+/// Multiplies an input by the norm's gains, and writes its rounded values and remainders to shared memory.
+/// For fp16 MMAs it is first scaled into fp16's range. Returns the factor that undoes the scaling.
 template <class Half>
 STRATA_DEVICE float stage_input(warp_shared& room, int input, const float4 (&x)[2],
                                 const float4 (&gains)[2]) {
@@ -97,7 +101,7 @@ STRATA_DEVICE float stage_input(warp_shared& room, int input, const float4 (&x)[
   return largest;
 }
 
-/// Adds the warps' sums, and applies the norm.
+/// Adds the warps' partial sums, applies the RMS norm's factor, and writes the block's results.
 STRATA_DEVICE void store_sums(const hyper_connection_op& op, int first_row, int inputs,
                               const stream_sums& out) {
   const warp_shared* rooms = dynamic_shared<warp_shared>();
@@ -172,7 +176,7 @@ std::size_t down_shared_bytes(int width) { return ceil_div(width / 8, warp_size)
 void hyper_connection_down(const stream& on, int rows, const hyper_connection_op& op,
                            const stream_sums& out) {
   const int warps = ceil_div(op.shape.width / 8, warp_size);
-  // Two blocks on a multiprocessor share a wide window.
+  // A window of more than eight tokens is split between thread blocks, two of which fit on a multiprocessor.
   const int each = rows <= 2 * batch ? rows : min(round_up(ceil_div(rows, 2), batch), block_inputs);
   launch(on, op.down.format == weight_format::bf16 ? hyper_down_kernel<bfloat16> : hyper_down_kernel<float16>,
          dim3(ceil_div(out.stride, down_rows), op.shape.count, ceil_div(rows, each)), warps * warp_size,

@@ -1,5 +1,6 @@
-// The mixer's second launch. A warp takes eight columns of one stream, whose weights stay in registers, and
-// the window's rows eight at a time.
+// The second launch of the decode hyper-connection: the activation, the GEMV with `up`, and the gated mean of
+// the residual streams. A warp takes eight output columns of one stream, keeps their weights in registers,
+// and goes through the window's tokens eight at a time.
 
 #include "gpu/decode/hyper_connection.hpp"
 #include "gpu/decode/split_floats.hpp"
@@ -7,28 +8,30 @@
 namespace strata::detail::gpu::decode {
 namespace {
 
-/// A block has so many warps for each stream.
+/// The warps that a thread block has for each residual stream. Each takes eight columns.
 constexpr int octets = 3;
 constexpr int threads = most_streams * octets * warp_size;
 constexpr int batch = 8;
 
-/// A product takes 32 of the rank.
+/// The GEMV covers the low-rank dimension in steps of 32.
 constexpr int steps = most_rank / 32;
 
-/// A thread activates four sums, in every so-manyth row.
+/// `row_threads` threads activate one token's sums, four each, so a block does `rows_at_once` tokens at a
+/// time.
 constexpr int row_threads = 96, rows_at_once = threads / row_threads;
 static_assert(4 * row_threads >= most_rank + most_streams);
 
 struct up_shared {
-  /// For each row, the input of `up` as tensor-core fragments of four values, with what the rounding left
-  /// over as eight more rows. The odd length keeps rows in different banks.
+  /// For each token, the input of `up` as MMA A fragments of four values. The rounding remainders (see
+  /// split_floats.hpp) form the lower eight rows of the operand. The odd length avoids bank conflicts.
   uint4 hidden[batch][most_rank / 4 + 1];
   float2 gated[most_streams][batch][4 * octets];
 };
 
 STRATA_DEVICE float quick_sigmoid(float x) { return fast_reciprocal(1.0F + fast_exp(-x)); }
 
-/// Adds the streams' sums, which gives the input of `up` and, in the first block, `out_weights`.
+/// Adds four of a token's sums over the residual streams, and activates them. Those of `down` become the
+/// input of `up`. Those of `inject` become `out_weights`, which only the first thread block writes.
 template <class Half>
 STRATA_DEVICE void activate(uint4& hidden, const hyper_connection_op& op, const stream_sums& in, int row,
                             int four) {
@@ -55,7 +58,8 @@ STRATA_DEVICE void activate(uint4& hidden, const hyper_connection_op& op, const 
   }
 }
 
-/// A lane supplies the weights of its quad's column, and gets the gates of two columns in its quad's row.
+/// Multiplies by `up` and applies the sigmoid. The lanes of quad g supply the weights of the warp's column g,
+/// and each receives the gates of two columns for token g.
 template <class Half>
 STRATA_DEVICE float2 gates_of(const uint4* hidden, const uint4 (&weights)[steps]) {
   float sums[4][4] = {};
@@ -70,7 +74,8 @@ STRATA_DEVICE float2 gates_of(const uint4* hidden, const uint4 (&weights)[steps]
   return {quick_sigmoid(total(0) + total(2)), quick_sigmoid(total(1) + total(3))};
 }
 
-/// The bounds leave registers for a block of the first launch.
+/// The launch bounds are above the block size, to leave registers for an overlapping block of the first
+/// launch.
 template <class Half>
 __global__ void __launch_bounds__(threads + 2 * warp_size, 2)
     hyper_up_kernel(hyper_connection_op op, int rows, stream_sums in) {

@@ -1,10 +1,11 @@
 #pragma once
 
-// Each format's codes, an octet at a time. The four lanes of a quad share a piece, so none of them can use
-// the trait's `unpack`, which gives all of it. `octets_of<Trait>` has:
+// Unpacks each weight format's codes for the decode GEMV, an octet at a time. The four lanes of a quad share
+// a piece, so the format's own `unpack`, which returns a whole piece, would do four times the work. Each
+// `octets_of<Trait>` provides:
 //
 //   octet(block, index, t, codebook)   lane t's codes of the block's index-th piece, in `order`
-//   sub_scale(block, index, half)      only where there is a shorter way than the trait's
+//   sub_scale(block, index, half)      optional: a cheaper way to a sub-scale than the format's `unpack`
 
 #include "gpu/decode/activations.hpp"
 #include "strata/quant/traits.hpp"
@@ -19,22 +20,22 @@ using formats::word_at;
 template <code_order Order, int Bias = 0, int SurplusBits = 0>
 struct octet_layout {
   static constexpr code_order order = Order;
-  static constexpr int bias = Bias;                 ///< Bytes are so much greater than their codes.
-  static constexpr int surplus_bits = SurplusBits;  ///< Codes lie so many bits up in their bytes.
+  static constexpr int bias = Bias;                 ///< Each unpacked byte is its code plus this.
+  static constexpr int surplus_bits = SurplusBits;  ///< Each code is shifted left by this many bits.
 };
 
 template <class Trait>
 struct octets_of;
 
-/// Moves bit `from` of a word to bit `to`, and all others with it.
+/// Shifts a word so that bit `from` lands at bit `to`.
 STRATA_DEVICE std::uint32_t moved(std::uint32_t word, int from, int to) {
   return to >= from ? word << (to - from) : word >> (from - to);
 }
 
-/// A dot product does it on a less busy pipe than a shift would.
+/// Extracts and sign-extends one byte. dp4a does it on a less busy execution unit than shifts would use.
 STRATA_DEVICE int signed_byte(std::uint32_t word, int index) { return dot4(word, 1U << 8 * index, 0); }
 
-/// `word_of(i)` is a piece's i-th word in plain order.
+/// Lane t's octet in the `halves` order, where `word_of(i)` is the piece's i-th word in natural order.
 template <class WordOf>
 STRATA_DEVICE uint2 from_halves(int t, WordOf word_of) {
   return {word_of(t), word_of(t + 4)};
@@ -100,7 +101,7 @@ struct octets_of<formats::q2_k> : octet_layout<code_order::halves> {
   }
 };
 
-/// At the top of its byte, a code is signed once its highest bit is inverted.
+/// Q3_K codes go in the top three bits of their bytes, where inverting the highest bit makes them signed.
 template <>
 struct octets_of<formats::q3_k> : octet_layout<code_order::halves, 0, 5> {
   STRATA_DEVICE static uint2 octet(const formats::q3_k::block& from, int index, int t, const void*) {
@@ -151,13 +152,13 @@ struct octets_of<formats::q6_k> : octet_layout<code_order::halves, 0, 2> {
   }
 };
 
-/// The levels that a word's eight nibbles name. The first eight levels are negative and the rest positive. A
-/// table of magnitudes gives zero, its entries' sign, for a nibble whose top bit is set, so each level comes
-/// from exactly one of two tables.
+/// Looks up the IQ4 levels of a word's eight nibbles with byte permutes. The first eight levels are negative
+/// and the rest positive, so there are two tables of magnitudes. For a selector whose top bit is set, the
+/// permute returns the entry's sign, which is zero, so each level comes from exactly one of the tables.
 STRATA_DEVICE uint2 iq4_octet(std::uint32_t nibbles) {
   constexpr formats::level_table levels = formats::iq4_levels();
   const auto magnitudes = [](std::uint32_t negative) { return ~negative + each_byte; };
-  // Blocks have one dimension. Adding a zero that the compiler cannot see keeps the tables in registers.
+  // `threadIdx.y` is always zero, but the compiler cannot know, so adding it keeps the tables in registers.
   const std::uint32_t negative = magnitudes(levels.words[0]) + threadIdx.y,
                       positive = levels.words[2] + threadIdx.y;
   const auto four = [&](std::uint32_t own) {
@@ -181,7 +182,7 @@ struct octets_of<formats::iq4_xs> : octet_layout<code_order::interleaved> {
     return iq4_octet(from.codes[4 * index + t]);
   }
   STRATA_DEVICE static int sub_scale(const formats::iq4_xs::block& from, int index, int) {
-    // Byte i starts with the high bits of the pieces 2i and 2i + 1.
+    // The low four bits of byte i are the high scale bits of pieces 2i and 2i + 1.
     const std::uint32_t high = byte_perm(from.scales_high, from.scales_high >> 4, 0x5140);
     const std::uint32_t scales =
         byte_fields(from.scales_low, index % 2 * 4, 4) | (moved(high, index % 2 * 2, 4) & 0x30303030U);

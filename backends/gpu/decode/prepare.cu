@@ -1,5 +1,6 @@
-// The first launch of a decode window's products. A warp rounds one group of one row. A block multiplies a
-// few rows of a float matrix by a few inputs, and its threads share their columns, eight at a time.
+// The first of the two GEMV launches in decode (see gemv.hpp). Its thread blocks do one of two jobs. In a
+// block that quantises activations, each warp takes one group of one row. A block of a float GEMV multiplies
+// four weight rows by four inputs, and its threads divide the columns, eight at a time.
 
 #include <algorithm>
 
@@ -10,7 +11,7 @@
 namespace strata::detail::gpu::decode {
 namespace {
 
-/// Of a launch with float matrices, and of one without.
+/// The warps per thread block in a launch with float GEMVs, and in one that only quantises.
 constexpr int float_warps = 10, rounding_warps = 4;
 constexpr int float_threads = float_warps * warp_size;
 
@@ -28,7 +29,7 @@ struct float_gemv {
 };
 
 struct preparation {
-  int ends[2 * most_jobs];  ///< Of each rounding's blocks, then of each product's.
+  int ends[2 * most_jobs];  ///< The index after the last block of each rounding, then of each GEMV.
   planned_rounding roundings[most_jobs];
   float_gemv gemvs[most_jobs];
 };
@@ -71,7 +72,8 @@ struct alignas(16) eight_weights {
   }
 };
 
-/// Leaves the warp's sums in `totals`, input by input. Rows and inputs beyond the last repeat it.
+/// Writes the warp's partial sums to totals[input * float_rows + row]. Rows and inputs past the end are
+/// clamped to the last one.
 template <class Element>
 STRATA_DEVICE void multiply_floats(const float_gemv& job, int first_row, int first_input, float* totals) {
   const int eights = job.weights.columns / 8, inputs = job.inputs - first_input;

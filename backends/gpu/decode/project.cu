@@ -1,4 +1,4 @@
-// Projections in a decode window.
+// Dense projections in decode: turns a `project_op` into GEMV jobs, and launches them.
 
 #include <algorithm>
 

@@ -1,7 +1,7 @@
 #pragma once
 
-// Products of 16-bit weights with float inputs on the tensor cores. An input goes in twice: as its nearest
-// 16-bit value, and as what that leaves over.
+// MMAs of 16-bit weights with float inputs. To keep precision, an input is split into two 16-bit values, its
+// rounded value and the remainder, and both are multiplied.
 
 #include "gpu/decode/floats.hpp"
 
@@ -9,7 +9,8 @@ namespace strata::detail::gpu::decode {
 
 template <class Half>
 struct split_gemv {
-  /// Where a card has no BF16 products, its weights become fp16, which rounds only those below 2^-17.
+  /// Whether the MMAs run in BF16. On a GPU without BF16 MMAs, BF16 weights are converted to fp16, which
+  /// rounds only magnitudes below 2^-17.
   STRATA_DEVICE static bool in_bf16() { return std::is_same_v<Half, bfloat16> && has_bf16_mma; }
 
   STRATA_DEVICE static uint4 weights(const uint4& stored) {
@@ -20,7 +21,7 @@ struct split_gemv {
     return {pair(stored.x), pair(stored.y), pair(stored.z), pair(stored.w)};
   }
 
-  /// A word of the two nearest values, and a word of what they leave over.
+  /// Splits two floats: x packs their rounded 16-bit values, and y packs the remainders.
   STRATA_DEVICE static uint2 split(float first, float second) {
     const std::uint32_t nearest = pack(first, second);
     const auto value = [&](int half) {

@@ -1,4 +1,4 @@
-// Attention's steps in order, and the workspace between them.
+// Runs the steps of attention in order (see attention.hpp), and lays out the workspace that they share.
 
 #include "gpu/kernels.hpp"
 #include "gpu/mixers/attention.hpp"
@@ -6,10 +6,12 @@
 namespace strata::detail::gpu {
 namespace {
 
-/// Rows are scored in batches of about this size, which a large L2 cache holds until they are selected from.
+/// The indexer scores tokens in batches of about this many bytes, which a large L2 cache holds until top-k
+/// has read them.
 constexpr std::size_t score_batch_bytes = std::size_t{32} << 20;
 
-/// Lays the parts out from `base`, and gives their size, which never falls as rows or context grow.
+/// Lays out `scratch` from the address `base`, and returns its size in bytes. The size never shrinks as
+/// `rows` or `context` grow.
 std::size_t lay_out(const attention_shape& shape, pass kind, int rows, int context, std::uintptr_t base,
                     attention_scratch& scratch) {
   std::size_t used = 0;
@@ -25,7 +27,7 @@ std::size_t lay_out(const attention_shape& shape, pass kind, int rows, int conte
   if (selects) {
     scratch.peaks_offset = round_up(context / indexer.block, warp_size);
     const int stride = scratch.score_stride = scratch.peaks_offset + scratch.peaks_offset / octet_blocks;
-    // A decode window is one batch, whatever its segments.
+    // All tokens of a decode window must fit in one batch, however many sequences it has.
     const std::size_t room = max(score_batch_bytes / sizeof(float), std::size_t{max_decode_rows} * stride);
     scratch.batch_rows = static_cast<int>(room / stride / mma_rows * mma_rows);
     take(scratch.choices, row_count * indexer.budget);

@@ -1,12 +1,13 @@
 #pragma once
 
-// What the steps of attention share. In order, they are:
-//   store    norms and turns queries and keys, and fills the pages
-//   select   scores the complete blocks, and picks each row's best
-//   cache    in decode, brings the chosen blocks that are spilled onto the device
-//   attend   `tiled` for a prompt's rows that see much of what precedes them, `listed` for all others
+// What the attention kernels share. In order, the steps are:
+//   store    applies RMS norm and RoPE to queries and keys, and writes the KV cache
+//   select   (sparse attention) scores each complete block of positions, and takes each token's top-k
+//   cache    in decode, copies selected blocks that are offloaded to RAM into a cache in VRAM
+//   attend   `tiled` for prefill tokens that attend to much of their context, `listed` for all others
 //
-// A row takes its path, and sums in its order, by its position alone.
+// Within a pass, a token's position alone decides which kernel it takes and the order of its sums, so
+// batching does not change its result.
 
 #include <type_traits>
 
@@ -18,40 +19,41 @@ namespace strata::detail::gpu {
 
 inline constexpr int max_head_size = 256;
 
-/// The rows of a tensor-core product.
+/// The height of an MMA's A operand.
 inline constexpr int mma_rows = 16;
 
-/// A decode row's positions are split into at most this many ranges, of whole tiles.
+/// Split-K in decode: a token's positions are split into at most this many ranges, each of whole tiles.
 inline constexpr int max_ranges = 64;
 inline constexpr int listed_tile = 64;
 
-/// Sharing keys and values between rows beats gathering them until a row picks one block in this many.
+/// Sharing KV tiles between tokens (`tiled`) is faster than gathering for each token (`listed`), as long as a
+/// token selects at least one block in this many.
 inline constexpr int tiled_sparsity = 4;
 static_assert(tiled_sparsity <= sizeof(std::int32_t), "a tiled row's flags must fit where its list would go");
 
-/// So many adjacent blocks share a peak.
+/// The indexer also stores the maximum score (the peak) of each octet: a run of this many adjacent blocks.
 inline constexpr int octet_blocks = 8;
 
-/// One range's softmax so far, in powers of two.
+/// The online softmax's maximum and denominator for one range of positions. Scores are in base 2.
 struct alignas(8) softmax_sums {
   float greatest;
   float total;
 };
 
-/// The parts of the workspace.
+/// The buffers in the workspace that pass data between the steps.
 struct attention_scratch {
   float16* queries;
   float16* index_queries;
-  /// `budget` words for each row: its blocks in ascending order or, if it is tiled, a byte for each block.
+  /// The selected blocks, in `budget` words for each token: their indices in ascending order or, for a token
+  /// of the tiled kernel, a flag byte for each block.
   std::int32_t* choices;
-  /// From a segment's first row on: the blocks that are to be copied into the cache, and their number.
+  /// For each segment, stored at its first token: the blocks to copy into the VRAM cache, and their number.
   std::int32_t *fills, *fill_counts;
-  /// For each row of a batch: its blocks' scores and, from `peaks_offset`, the greatest of each octet of
-  /// them.
+  /// For each token of a batch: the scores of its blocks and, from `peaks_offset`, the peak of each octet.
   float* scores;
   int score_stride, peaks_offset;
   int batch_rows;
-  float* range_values;  ///< By row, head and range; likewise `range_sums`.
+  float* range_values;  ///< Split-K partial outputs by token, head and range; likewise `range_sums`.
   softmax_sums* range_sums;
   int ranges;
 };
@@ -67,7 +69,8 @@ void attend_listed(const stream& on, const window& rows, const attention_op& op,
 void attend_tiled(const stream& on, const window& rows, const attention_op& op,
                   const attention_scratch& scratch);
 
-/// The first position that sees more than `blocks` complete blocks.
+/// The first position whose context holds more than `blocks` complete blocks. Without an indexer there is
+/// none.
 STRATA_HOST_DEVICE int first_beyond(const indexer_shape& indexer, int blocks) {
   return indexer.heads > 0 ? (blocks + 1) * indexer.block - 1 : INT32_MAX;
 }
@@ -78,10 +81,11 @@ STRATA_HOST_DEVICE int first_listed(const indexer_shape& indexer, pass kind) {
   return kind == pass::decode ? 0 : first_beyond(indexer, tiled_sparsity * indexer.budget);
 }
 
-/// log2 of a block's 2, 4 or 8 positions.
+/// log2 of the number of positions in a block, which is 2, 4 or 8.
 STRATA_HOST_DEVICE int block_shift(const indexer_shape& indexer) { return indexer.block / 4 + 1; }
 
-/// Calls `visit` with two constants: the least of the compiled head sizes that is enough, and the format.
+/// Calls `visit` with two compile-time constants: the smallest compiled head size that holds the shape's, and
+/// the KV cache's format.
 template <class Visit>
 void with_head_layout(const attention_shape& shape, const Visit& visit) {
   const auto with_format = [&](auto size) {
@@ -93,27 +97,28 @@ void with_head_layout(const attention_shape& shape, const Visit& visit) {
   with_format(std::integral_constant<int, max_head_size>{});
 }
 
-/// One position's key or value in one head.
+/// The address of one position's key or value in one KV head.
 struct alignas(16) kv_row {
   std::byte* data;
-  int to_scales;  ///< In bytes, from `data`.
+  int to_scales;  ///< For int8, the offset of the row's scales from `data`, in bytes.
 
   STRATA_DEVICE float16* scales() const { return reinterpret_cast<float16*>(data + to_scales); }
 };
 
-/// An int8 plane holds all its codes, offset by 128, before all its scales.
+/// The row at index `slot` of a plane, which holds one head's keys or values for one page. An int8 plane
+/// holds all its codes, offset by 128, and then all its scales: one fp16 for every 32 codes.
 STRATA_DEVICE kv_row row_in(std::byte* plane, int slot, int size, kv_format format) {
   if (format == kv_format::fp16) return {plane + slot * size * 2, 0};
   return {plane + slot * size, (page_positions - slot) * size + slot * (size / 16)};
 }
 
-/// One sequence's pages in one layer. A page holds a plane of keys and a plane of values for each head, then
-/// the block keys.
+/// Addresses one sequence's KV pages in one layer. A page holds a plane of keys and a plane of values for
+/// each KV head, and then the indexer's key for each block.
 class kv_pages {
  public:
   STRATA_DEVICE kv_pages(const attention_op& op, const segment& owner) : op_(op), pages_(owner.pages) {}
 
-  /// From a key to its value.
+  /// The size of a plane, which is also the distance from a key to its value.
   STRATA_DEVICE int plane_bytes() const { return static_cast<int>(op_.shape.head_bytes()) * page_positions; }
 
   STRATA_DEVICE kv_row key(int position, int head) const {
@@ -124,7 +129,8 @@ class kv_pages {
     const kv_row row = key(position, head);
     return {row.data + plane_bytes(), row.to_scales};
   }
-  /// Where it is read, and its place in its own page, which differ if that is spilled.
+  /// `block_key` is where the indexer reads a block's key, and `own_block_key` is the key's place in the
+  /// block's own page. They differ only if that page is offloaded to RAM.
   STRATA_DEVICE float16* block_key(int block) const {
     return among(op_.block_keys_of(pages_, block * op_.shape.indexer.block / page_positions), block);
   }
@@ -152,7 +158,8 @@ struct alignas(2 * Count) half_run {
   std::uint32_t pairs[Count / 2];
 };
 
-/// `Count` adjacent values of a key or a value, as stored. Loading does not wait for memory; `halves` does.
+/// `Count` adjacent elements of a key or value, in the KV cache's format. `load` only issues the loads, so
+/// their latency can overlap other work; `halves` consumes them and converts to fp16.
 template <kv_format Format, int Count>
 struct stored_run {
   half_run<Count> run;
@@ -179,7 +186,8 @@ struct stored_run<kv_format::int8, Count> {
     scale = load_as<std::uint16_t>(row.scales() + (first >> 5));
   }
 
-  /// The fp16 whose upper byte is 0x64 is 1024 plus its lower byte.
+  /// Dequantises without integer conversions: the fp16 whose upper byte is 0x64 equals 1024 plus its lower
+  /// byte, so subtracting 1152 also removes the codes' offset of 128.
   STRATA_DEVICE half_run<Count> halves() const {
     constexpr std::uint32_t ones = 0x3C003C00, minus_1152 = 0xE480E480;
     const std::uint32_t scales = byte_perm(scale, 0, 0x1010);
@@ -193,8 +201,8 @@ struct stored_run<kv_format::int8, Count> {
   }
 };
 
-/// Adds the product over 32 dimensions, of which each lane holds the eight from 8 (lane % 4). The order of
-/// the dimensions is not the instruction's, but both sides share it.
+/// Accumulates the dot products over 32 dimensions with two MMAs. Each lane holds the eight dimensions from 8
+/// * (lane % 4). That is not the instruction's own order, but both operands share it, so the sum is right.
 STRATA_DEVICE void multiply_runs(float (&sums)[4], const half_run<8>& upper, const half_run<8>& lower,
                                  const half_run<8>& column) {
 #pragma unroll
@@ -204,13 +212,14 @@ STRATA_DEVICE void multiply_runs(float (&sums)[4], const half_run<8>& upper, con
   }
 }
 
-/// The softmax of the two rows of a product that a lane takes part in, taken tile after tile. A score of
-/// minus infinity is masked, and a tile with no others changes nothing.
+/// Online softmax, as in FlashAttention, for the two MMA rows of which a lane holds a part. A score of minus
+/// infinity is masked out, and a fully masked tile changes nothing.
 class online_softmax {
  public:
   STRATA_DEVICE explicit online_softmax(float scale) : scale_(scale * 0x1.715476p0F) {}
 
-  /// Turns scores into the left side of the product with the values, and rescales that product's sums.
+  /// Takes one tile of scores. Writes their unnormalised probabilities to `weights`, as the A operand of the
+  /// MMA with the values, and rescales that MMA's accumulators `sums` if the maximum has risen.
   template <int Tiles, int Sums>
   STRATA_DEVICE void take(const float (&scores)[Tiles][4], std::uint32_t (&weights)[Tiles / 2][4],
                           float (&sums)[Sums][4]) {
@@ -252,8 +261,8 @@ class online_softmax {
   float total_[2] = {};
 };
 
-/// `Count` adjacent outputs of head `cell`, which is counted through the window's rows. Making one starts to
-/// load its gates, so make all that fit in registers before writing any.
+/// Normalises, gates and writes `Count` adjacent outputs of one head. `cell` is token * heads + head. The
+/// constructor issues the loads of the output gates, so construct as many as fit in registers before writing.
 template <int Count>
 class output_run {
  public:

@@ -1,6 +1,6 @@
-// The device's cache of spilled blocks. A block has one slot that it may use. One launch decides which of a
-// window's chosen blocks are served from their slots, and renumbers those; the next copies in the newcomers.
-// Any other block is read from RAM where it lies.
+// A direct-mapped VRAM cache for KV blocks that are offloaded to RAM. One kernel decides which of a window's
+// selected blocks are served from the cache, and rewrites their indices to point there. A second copies in
+// those that were not cached yet. Any other offloaded block is read directly from RAM.
 
 #include "gpu/mixers/attention.hpp"
 
@@ -10,24 +10,24 @@ namespace {
 constexpr int claim_threads = 1024;
 constexpr int fill_blocks = 64, fill_warps = 8;
 
-/// A sequence's cache in one layer.
+/// One sequence's block cache in one layer.
 class block_cache {
  public:
   STRATA_DEVICE block_cache(const attention_op& op, const segment& owner)
       : offload_(op.shape.offload),
         page_blocks_(page_positions >> block_shift(op.shape.indexer)),
         first_(offload_.first * page_blocks_) {
-    // An empty segment has no pages, and a row with nothing to choose from has no list.
+    // An empty segment has no pages, and a token that still attends densely has no list of selected blocks.
     if (owner.rows == 0 || owner.position < first_sparse(op.shape.indexer)) return;
     end_ = (owner.position - rewritable_positions) >> block_shift(op.shape.indexer);
     tags_ = reinterpret_cast<cache_tag*>(owner.pages[offload_.end] + op.page_offset);
   }
 
   STRATA_DEVICE bool is_idle() const { return end_ <= first_; }
-  /// Only a block that can no longer change is cached.
+  /// Whether the block may be cached: it must be offloaded, and too old for a rollback to rewrite it.
   STRATA_DEVICE bool takes(int block) const { return block >= first_ && block < end_; }
   STRATA_DEVICE cache_tag& tag(int block) const { return tags_[slot(block)]; }
-  /// The number by which the block's slot is reached.
+  /// The block index at which the page table reaches this block's cache slot.
   STRATA_DEVICE int cached_block_index(int block) const {
     return offload_.cache_first * page_blocks_ + slot(block);
   }
@@ -40,7 +40,8 @@ class block_cache {
   cache_tag* tags_ = nullptr;
 };
 
-/// A block of threads for each segment. Of the choices that claim a slot, its tenant wins, or else any one.
+/// Assigns cache slots, with one thread block for each segment. If several selected blocks map to one slot,
+/// the block that is already there wins, or else an arbitrary one.
 __global__ void __launch_bounds__(claim_threads)
     attention_claim(window rows, attention_op op, attention_scratch scratch) {
   constexpr int occupant = -1;
@@ -73,7 +74,7 @@ __global__ void __launch_bounds__(claim_threads)
   if (threadIdx.x == 0) scratch.fill_counts[owner.first_row] = newcomers;
 }
 
-/// For a warp. Its loads are in flight together, since each takes a trip over the link.
+/// Copies `bytes` with one warp. Each lane keeps several loads in flight, since each is a PCIe round trip.
 template <class Unit>
 STRATA_DEVICE void copy_units(void* to, const void* from, int bytes) {
   constexpr int in_flight = 4;
@@ -89,7 +90,7 @@ STRATA_DEVICE void copy_units(void* to, const void* from, int bytes) {
   }
 }
 
-/// A warp copies a block's keys, or its values, in one head.
+/// Copies the newly cached blocks from RAM. A warp takes one block's keys, or its values, in one KV head.
 __global__ void __launch_bounds__(fill_warps* warp_size)
     attention_fill(window rows, attention_op op, attention_scratch scratch) {
   release_dependents();

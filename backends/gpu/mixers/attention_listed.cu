@@ -1,6 +1,7 @@
-// Attention of one row over its own list of positions. The query heads of a KV head are the rows of the
-// products, and keys and values go from memory straight into fragments, since each is used once. The warps
-// of a block share out a tile's positions for the scores, and its dimensions for the outputs.
+// Attention of one token over its own list of positions, for decode and for very sparse prefill. The query
+// heads that share a KV head are the rows of the MMAs. Keys and values are each used once, so they go from
+// global memory straight into fragments. For each tile of 64 positions, a block's warps divide the positions
+// to compute the scores, and divide the head's dimensions to compute the outputs.
 
 #include "gpu/mixers/attention.hpp"
 
@@ -11,8 +12,8 @@ constexpr int block_warps = listed_tile / 16;
 constexpr int block_threads = block_warps * warp_size;
 constexpr int merge_threads = 2 * warp_size;
 
-/// The positions that a row attends to: its chosen blocks, if it has had to choose, and then all up to
-/// itself.
+/// The positions that a token attends to. While attention is dense, these are all up to its own. Once it is
+/// sparse, they are those of the selected blocks, and then those of the last, incomplete block.
 class position_list {
  public:
   STRATA_DEVICE position_list(const indexer_shape& indexer, const attention_scratch& scratch, int row,
@@ -26,7 +27,7 @@ class position_list {
   }
 
   STRATA_DEVICE int size() const { return size_; }
-  /// The length of a decode row's ranges.
+  /// The number of positions in each of a decode token's split-K ranges.
   STRATA_DEVICE int range() const { return ceil_div(size_, listed_tile * max_ranges) * listed_tile; }
 
   STRATA_DEVICE int operator[](int index) const {
@@ -39,13 +40,13 @@ class position_list {
   int shift_, size_, chosen_ = 0, skipped_ = 0;
 };
 
-/// A warp's 16 keys of a tile.
+/// One warp's 16 keys of a tile, in registers.
 template <int Size, kv_format Format>
 class key_fragments {
  public:
   static constexpr int runs = Size / 32;
 
-  /// Indexed by run, upper or lower row, and lane.
+  /// The queries in shared memory, indexed by run of 32 dimensions, upper or lower eight heads, and lane.
   using query_fragments = half_run<8>[runs][2][warp_size];
 
   STRATA_DEVICE void load(const kv_row* tile, int size) {
@@ -58,7 +59,7 @@ class key_fragments {
     }
   }
 
-  /// Writes the warp's part of the tile's scores.
+  /// Multiplies the queries by the warp's keys, and writes that part of the tile's scores to shared memory.
   STRATA_DEVICE void score(const query_fragments& queries, float4 (*scores)[warp_size]) const {
     float sums[2][4] = {};
 #pragma unroll
@@ -77,7 +78,8 @@ class key_fragments {
   stored_run<Format, 8> keys_[2][runs] = {};
 };
 
-/// A warp's quarter of the dimensions of a tile's values. Column n of product j is dimension n * width + j.
+/// One warp's quarter of the dimensions of a tile's values, in registers. Column n of the j-th MMA is
+/// dimension n * width + j of that quarter, so that a lane loads adjacent dimensions.
 template <int Size, kv_format Format>
 class value_fragments {
  public:
@@ -115,10 +117,10 @@ class value_fragments {
   stored_run<Format, width> values_[steps][4];
 };
 
-/// Up to 16 query heads of one row that share a KV head.
+/// Up to 16 query heads of one token that share a KV head: the rows of one MMA.
 struct head_group {
   int kv_head;
-  int first_cell;  ///< Heads are counted through the window's rows.
+  int first_cell;  ///< token * heads + head, for the group's first head.
   int count;
 };
 
@@ -146,7 +148,7 @@ STRATA_DEVICE void stage_queries(half_run<8> (&to)[Runs][2][warp_size], const fl
   commit_copies();
 }
 
-/// Reads a tile's scores, of which the first `count` are real.
+/// Reads a tile's scores from shared memory, and masks all but the first `count` positions.
 STRATA_DEVICE void gather_scores(float (&to)[listed_tile / 8][4], const float4 (*scores)[warp_size],
                                  int count) {
 #pragma unroll
@@ -160,7 +162,7 @@ STRATA_DEVICE void gather_scores(float (&to)[listed_tile / 8][4], const float4 (
   }
 }
 
-/// Writes a prompt row's outputs, or one range of a decode row's.
+/// Writes a prefill token's final outputs, or a decode token's partial outputs for one split-K range.
 template <class Values>
 STRATA_DEVICE void write_group(const attention_op& op, const attention_scratch& scratch,
                                const head_group& group, const online_softmax& softmax,
@@ -186,7 +188,7 @@ STRATA_DEVICE void write_group(const attention_op& op, const attention_scratch& 
   }
 }
 
-/// A block for each row, group of heads and range.
+/// Thread block (x, y, z) takes token x, head group y and split-K range z.
 template <int Size, kv_format Format>
 __global__ void __launch_bounds__(block_threads)
     attention_listed(window rows, attention_op op, attention_scratch scratch) {
@@ -207,7 +209,7 @@ __global__ void __launch_bounds__(block_threads)
   const int begin = blockIdx.z * range, end = min(begin + range, list.size());
   if (position < first_listed(op.shape.indexer, rows.kind) || begin >= end) return;
 
-  // Places after the last repeat it, so that nothing unwritten is read.
+  // Indices past the end are clamped to the last position, so that no unwritten KV entry is read.
   const kv_pages pages(op, owner);
   const auto place = [&](int index) { return pages.key(list[min(index, end - 1)], group.kv_head); };
   stage_queries(queries, scratch.queries, group, size);
@@ -241,7 +243,8 @@ __global__ void __launch_bounds__(block_threads)
   write_group<value_type>(op, scratch, group, softmax, sums);
 }
 
-/// Joins a decode row's ranges. A warp takes 16 dimensions of a head, and a lane four of every eighth range.
+/// The split-K reduction: merges a decode token's ranges, rescaling each to the overall softmax maximum. A
+/// warp takes 16 dimensions of one head, and a lane takes four of them in every eighth range.
 __global__ void __launch_bounds__(merge_threads)
     attention_merge(window rows, attention_op op, attention_scratch scratch) {
   using outputs = output_run<4>;

@@ -1,4 +1,5 @@
-// The indexer: scores every complete block for a batch of rows, then finds each row's best exactly.
+// The indexer of sparse attention. One kernel scores every complete block of positions for a batch of tokens,
+// with MMAs. A second finds each token's exact top-k blocks, by radix select.
 
 #include "gpu/mixers/attention.hpp"
 
@@ -6,8 +7,8 @@ namespace strata::detail::gpu {
 namespace {
 
 constexpr int score_warps = 4;
-constexpr int warp_blocks = 32;  ///< Whose keys a warp keeps in registers.
-constexpr int score_rows = 64;   ///< For a block of threads.
+constexpr int warp_blocks = 32;  ///< KV blocks whose keys one warp keeps in registers.
+constexpr int score_rows = 64;   ///< Tokens that one thread block scores.
 
 constexpr int max_select_threads = 1024;
 constexpr int digit_bits = 11;
@@ -15,19 +16,20 @@ constexpr int bins = 1 << digit_bits;
 constexpr int scan_threads = 128;
 constexpr int scan_bins = bins / scan_threads;
 
-/// A row with this many blocks for each that it wants narrows them down by their octets first.
+/// A token with at least this many blocks for each one that it selects first takes the top-k of the octets'
+/// peaks, and then searches only those octets.
 constexpr int sieved_sparsity = 24;
 constexpr int most_sieved_budget = 512;
 
-/// The keys of a warp's blocks, as the right side of products with 16 rows' queries. They are dealt to the
-/// tiles so that each lane ends with the scores of one octet.
+/// Holds the indexer keys of a warp's blocks as the B operands of MMAs with 16 tokens' queries. The keys are
+/// assigned to MMA columns so that each lane ends up with the scores of one octet of adjacent blocks.
 template <int Size>
 class block_scorer {
  public:
   static constexpr int tiles = warp_blocks / 8;
   static constexpr int runs = Size / 32;
 
-  /// Blocks after `last` may not exist, and stand for it.
+  /// Blocks after `last` may not exist, so their indices are clamped to it.
   STRATA_DEVICE block_scorer(const kv_pages& pages, int size, int first, int last) : size_(size) {
     const int column = lane_index() / 4;
     first += column / 2 * octet_blocks + column % 2;
@@ -35,7 +37,7 @@ class block_scorer {
     for (int tile = 0; tile < tiles; ++tile) load(keys_[tile], pages.block_key(min(first + 2 * tile, last)));
   }
 
-  /// Adds one head's part of the scores.
+  /// Adds one indexer head's term, ReLU(query . key), to the scores.
   STRATA_DEVICE void add(float (&scores)[tiles][4], const float16* upper_query,
                          const float16* lower_query) const {
     half_run<8> upper[runs], lower[runs];
@@ -105,7 +107,7 @@ __global__ void __launch_bounds__(score_warps* warp_size)
   }
 }
 
-/// The sum of `value` over the lanes up to this one.
+/// The inclusive prefix sum of `value` over the warp's lanes.
 STRATA_DEVICE int sum_through_lane(int value) {
 #pragma unroll
   for (int apart = 1; apart < warp_size; apart *= 2) {
@@ -115,8 +117,8 @@ STRATA_DEVICE int sum_through_lane(int value) {
   return value;
 }
 
-/// One row's scores, of which each warp takes a stretch. They are never negative, so they are ordered like
-/// their bits.
+/// One token's block scores, of which each warp takes a contiguous range. Scores are never negative, so their
+/// bits can be compared as integers.
 class score_row {
  public:
   static constexpr int absent = -1;
@@ -125,7 +127,7 @@ class score_row {
     int at[4];
   };
 
-  /// Given `octets`, the row is made of only those.
+  /// If `octets` is not null, the row consists of only the octets that it lists.
   STRATA_DEVICE score_row(const float* scores, int count, const std::int32_t* octets = nullptr)
       : scores_(scores), octets_(octets), count_(count) {
     const int stretch = ceil_div(count, 4 * static_cast<int>(blockDim.x)) * step;
@@ -139,7 +141,8 @@ class score_row {
                                     : index);
   }
 
-  /// Calls `visit(index, scores)` in all lanes at once, in ascending order.
+  /// Calls `visit(index, scores)` with four scores per lane, in ascending order. All lanes of the warp call
+  /// it together, and scores past the end are `absent`.
   template <class Visit>
   STRATA_DEVICE void each(const Visit& visit) const {
     for (int base = first_; base < end_; base += in_flight * step) {
@@ -172,14 +175,15 @@ class score_row {
   int count_, first_, end_;
 };
 
-/// A row takes all scores above `score`, and the first `ties` that equal it.
+/// A top-k cut-off: it selects all scores above `score`, and the first `ties` scores that equal it.
 struct threshold {
   int score;
   int ties;
 };
 
 struct alignas(16) select_shared {
-  /// By descending digit, a stretch for each scanning thread. The gaps spread those over the banks.
+  /// The radix histogram, by descending digit, with a row for each thread that scans it. The padding avoids
+  /// bank conflicts.
   int histogram[scan_threads][scan_bins + 4];
   int warp_totals[2][max_select_threads / warp_size];
   threshold found;
@@ -187,7 +191,7 @@ struct alignas(16) select_shared {
 
   STRATA_DEVICE int& bin(unsigned index) { return histogram[index / scan_bins][index % scan_bins]; }
 
-  /// Gives this scanning thread's counts, and clears them.
+  /// Reads this scanning thread's row of the histogram into `counts`, and clears it.
   STRATA_DEVICE void drain(score_row::four (&counts)[scan_bins / 4]) {
 #pragma unroll
     for (int i = 0; i < scan_bins / 4; ++i)
@@ -200,13 +204,13 @@ struct alignas(16) select_shared {
   }
 };
 
-/// The sum of the earlier warps' totals.
+/// The sum of `totals` over the warps before this one.
 STRATA_DEVICE int sum_before_warp(const int* totals) {
   return warp_sum(lane_index() < warp_of_thread() ? totals[lane_index()] : 0);
 }
 
-/// Finds the digit at `shift`, among the scores that agree with `known` from bit `known_from` up. If all that
-/// have the digit are wanted, the result has no ties, and is final.
+/// One pass of radix select: finds the cut-off's digit at bit `shift`, among the scores that match `known`
+/// from bit `known_from` up. If all scores with that digit are selected, the result has no ties and is final.
 STRATA_DEVICE threshold narrow(const score_row& row, threshold known, int known_from, int shift,
                                select_shared& room) {
   row.each([&](int, const score_row::four& scores) {
@@ -249,7 +253,8 @@ STRATA_DEVICE threshold narrow(const score_row& row, threshold known, int known_
   return room.found;
 }
 
-/// How many of four scores lie above the threshold, plus 65,536 for each that equals it.
+/// Two counts in one word: of the four scores, those above the threshold in the low 16 bits, and those equal
+/// to it in the high 16.
 STRATA_DEVICE int tally(const score_row::four& scores, int threshold) {
   int sum = 0;
 #pragma unroll
@@ -257,7 +262,7 @@ STRATA_DEVICE int tally(const score_row::four& scores, int threshold) {
   return sum;
 }
 
-/// Writes the blocks that pass as a list, or as a byte for each block.
+/// Writes the blocks that pass `limit`: as an ascending list of indices, or as a flag byte for each block.
 STRATA_DEVICE void write_choices(const score_row& row, threshold limit, bool as_list, std::int32_t* choices,
                                  select_shared& room) {
   int above = 0, equal = 0;
@@ -293,7 +298,7 @@ STRATA_DEVICE void write_choices(const score_row& row, threshold limit, bool as_
   });
 }
 
-/// Chooses the `budget` best, and of equals the earliest.
+/// Selects the `budget` blocks with the highest scores. Ties go to the earlier block.
 STRATA_DEVICE void choose(const score_row& row, int budget, bool as_list, std::int32_t* choices,
                           select_shared& room) {
   threshold limit{0, budget};
@@ -302,7 +307,7 @@ STRATA_DEVICE void choose(const score_row& row, int budget, bool as_list, std::i
   write_choices(row, limit, as_list, choices, room);
 }
 
-/// A block of threads for each row.
+/// Top-k over the block scores, with one thread block for each token.
 __global__ void __launch_bounds__(max_select_threads)
     attention_select(window rows, indexer_shape indexer, attention_scratch scratch, int batch) {
   __shared__ select_shared room;
@@ -320,14 +325,14 @@ __global__ void __launch_bounds__(max_select_threads)
   if (blocks < sieved_sparsity * budget || budget > most_sieved_budget)
     return choose({scores, blocks}, budget, position >= first_listed(indexer, rows.kind), choices, room);
 
-  // A block outside the best `budget` octets is beaten by the peak of each of them.
+  // The top blocks all lie in the `budget` octets with the highest peaks: any other loses to each such peak.
   choose({scores + scratch.peaks_offset, ceil_div(blocks, octet_blocks)}, budget, true, room.octets, room);
   sync_block();
   const int in_last = min(blocks - room.octets[budget - 1] * octet_blocks, octet_blocks);
   choose({scores, (budget - 1) * octet_blocks + in_last, room.octets}, budget, true, choices, room);
 }
 
-/// Many rows fill the device by themselves; a few need all the threads that they can use.
+/// The thread block size for top-k. Many tokens fill the GPU by themselves; a few need large blocks to do so.
 int select_threads(int rows, int blocks) {
   const int scores_each = rows > 256 ? 16 : 4;
   int threads = scan_threads;

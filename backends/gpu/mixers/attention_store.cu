@@ -1,4 +1,5 @@
-// Attention's first step: a warp norms, turns and stores one head of one row.
+// The first step of attention: RMS norm, RoPE, and the write to the KV cache (or, for queries, to the
+// workspace). A warp takes one head of one token.
 
 #include "gpu/mixers/attention.hpp"
 
@@ -8,10 +9,12 @@ namespace {
 constexpr int block_warps = 4;
 constexpr int max_block = 8;
 
-/// A segment of this many rows can write the ring while its first block still reads it.
+/// The longest segment whose tokens can write the ring of raw indexer keys without overwriting entries that
+/// its first block still has to read.
 constexpr int safe_rows = history_ring - max_block;
 
-/// A head, spread over a warp: a lane holds eight adjacent values, which are zero beyond the head.
+/// One head's vector, spread over a warp. Each lane holds eight adjacent values, or zeros past the head's
+/// end.
 class warp_head {
  public:
   STRATA_DEVICE explicit warp_head(int size, const float* from = nullptr) : size_(size) {
@@ -32,7 +35,9 @@ class warp_head {
     for (int i = 0; i < 8; ++i) run_.at[i] = run_.at[i] * scale * gain.run_.at[i];
   }
 
-  /// Pairs meet in `room`, which is the warp's own. `frequency` is that of the lane's first pair.
+  /// Applies RoPE. The two values of a rotated pair can be in different lanes, so they go through `room`, the
+  /// warp's own shared memory. `frequency` is that of the lane's first pair, which the caller has already
+  /// loaded.
   STRATA_DEVICE void apply_rope(const attention_op& op, int position, float frequency, float* room) {
     store_as(room + first(), run_);
     sync_warp();
@@ -90,7 +95,8 @@ class warp_head {
   run run_{};
 };
 
-/// The indexer's keys before their norm: the window's own, and older ones in the ring.
+/// The indexer's per-token keys before pooling and norm. Those of this window are in the operation's input,
+/// and older ones are in a ring buffer in the sequence's state.
 class raw_keys {
  public:
   STRATA_DEVICE raw_keys(const attention_op& op, const segment& owner) : op_(op), owner_(owner) {}
@@ -100,7 +106,7 @@ class raw_keys {
     return row_at(op_.index_key, owner_.first_row + position - owner_.position, op_.shape.indexer.head_size);
   }
 
-  /// Of the block that starts at `first`.
+  /// The mean of the keys in the block that starts at position `first`.
   STRATA_DEVICE warp_head mean(int first) const {
     const indexer_shape& indexer = op_.shape.indexer;
     const float share = 1 / static_cast<float>(indexer.block);
@@ -116,8 +122,9 @@ class raw_keys {
     return sum;
   }
 
-  /// Puts a row's key in the ring, once the row has made its block's key. A long segment would overwrite
-  /// what its first row reads, so there that row does it for all.
+  /// Saves a token's key in the ring. Call it after the token has computed its block's key. In a long
+  /// segment, later tokens would overwrite entries that the first token reads, so the first token saves them
+  /// all.
   STRATA_DEVICE void keep(int position) const {
     const int end = owner_.position + owner_.rows;
     const bool alone = owner_.rows <= safe_rows;
@@ -136,7 +143,7 @@ class raw_keys {
   const segment& owner_;
 };
 
-/// What a warp does for its row.
+/// Which of a token's heads a warp processes.
 struct row_task {
   enum kind : int { key, value, index_key, index_query, query, none } what;
   int head;
@@ -163,7 +170,7 @@ struct head_plan {
   int size = 0;
   const float* source = nullptr;
   const float* gain = nullptr;
-  float16* query = nullptr;  ///< Where it goes, if it is one.
+  float16* query = nullptr;  ///< For a query head, its destination. Otherwise null.
 };
 
 STRATA_DEVICE head_plan plan_of(const attention_op& op, const attention_scratch& scratch, int row,
@@ -207,7 +214,8 @@ __global__ void __launch_bounds__(block_warps* warp_size)
   int position = position_of(owner, row);
   kv_row to{reinterpret_cast<std::byte*>(plan.query), 0};
   if (task.what == row_task::index_key) {
-    // A block's key is made by its first row in the segment, so only the segment's first row reads the ring.
+    // A block's first token in this segment computes its key, so only the segment's first token reads the
+    // ring.
     const raw_keys raw(op, owner);
     const int first = position & -indexer.block;
     if (position == max(first, owner.position) && first + indexer.block <= owner.position + owner.rows) {

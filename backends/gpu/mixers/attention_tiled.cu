@@ -1,6 +1,7 @@
-// Attention of a prompt's rows over all the positions before them, masking the blocks that a row did not
-// choose. A block of threads takes 128 query heads of one KV head, from consecutive rows, through tiles of
-// keys and values in shared memory. Tiles start at multiples of their size, wherever the window starts.
+// FlashAttention-style prefill: each token attends over all earlier positions, with the blocks that it did
+// not select masked out. A thread block takes 128 query heads, from consecutive tokens, that share one KV
+// head, and streams tiles of keys and values through shared memory. Tiles start at multiples of their size,
+// so the order of the sums does not depend on where the window starts.
 
 #include "gpu/mixers/attention.hpp"
 
@@ -11,23 +12,23 @@ constexpr int block_warps = 8;
 constexpr int block_threads = block_warps * warp_size;
 constexpr int block_heads = block_warps * mma_rows;
 
-/// Keys and values take turns in a ring of tiles: one is in use while two arrive.
+/// Key tiles and value tiles alternate in a shared-memory ring: one is in use while the next two are loading.
 constexpr int ring_tiles = 3;
 
 template <int Size>
 struct alignas(16) kv_tile {
-#ifdef STRATA_OLD_CARDS  // Pascal gives a block only 48 KiB.
+#ifdef STRATA_OLD_CARDS  // Pascal allows a thread block only 48 KiB of shared memory.
   static constexpr int positions = Size > 128 ? 16 : 32;
 #else
   static constexpr int positions = Size > 128 ? 32 : 64;
 #endif
 
-  /// The padding puts the rows of a fragment in different banks.
+  /// The padding avoids bank conflicts between the rows of a fragment.
   float16 rows[positions][Size + 8];
 };
 
-/// Brings tiles into the ring as fp16. Step 2t is the keys of tile t, and step 2t + 1 its values. Positions
-/// after the last, and dimensions after the head's, repeat real ones.
+/// The pipeline that loads KV tiles into shared memory as fp16. Step 2t loads the keys of tile t, and step 2t
+/// + 1 its values. Positions past the last, and dimensions past the head size, are clamped to valid ones.
 template <int Size, kv_format Format>
 class tile_ring {
  public:
@@ -41,7 +42,7 @@ class tile_ring {
     start(1, 1);
   }
 
-  /// All threads call this together, and are done with the tile that it gave before.
+  /// Returns the next tile. All threads of the block must call it, and must be done with the previous tile.
   STRATA_DEVICE const tile& next() {
     const int current = slot_;
     slot_ = following(slot_);
@@ -85,7 +86,7 @@ class tile_ring {
     commit_copies();
   }
 
-  /// Codes wait in registers for one step, and are then converted.
+  /// Dequantises int8 codes, which were loaded into registers one step earlier, into the ring.
   STRATA_DEVICE void finish(int slot) const {
     if constexpr (Format == kv_format::int8) {
 #pragma unroll
@@ -94,16 +95,16 @@ class tile_ring {
   }
 
   kv_pages pages_;
-  std::byte* page_;  ///< The plane of keys that the next step reads.
+  std::byte* page_;  ///< The key plane of the page that the next step reads.
   int kv_head_, last_, size_, step_ = 0, slot_ = 0;
   stored_run<Format, 8> arriving_[passes];
 };
 
-/// One of the two heads that a lane takes part in.
+/// One of the two query heads (MMA rows) of which a lane holds a part.
 struct lane_head {
-  int cell;  ///< Counted through the window's rows.
+  int cell;  ///< token * heads + head.
   int position;
-  int choosing;  ///< The positions before this count only if their block was chosen.
+  int choosing;  ///< Positions before this one are masked unless their block is flagged in `chosen`.
   const std::uint8_t* chosen;
 };
 
@@ -120,7 +121,7 @@ STRATA_DEVICE lane_head head_at(const attention_op& op, const attention_scratch&
   return head;
 }
 
-/// A warp's 16 heads.
+/// One warp's 16 query heads: their query fragments, online softmax and output accumulators.
 template <int Size>
 class warp_heads {
  public:
@@ -187,7 +188,7 @@ class warp_heads {
   float sums_[Size / 8][4] = {};
 };
 
-/// For each pair of a tile's positions that a lane scores, whether the head chose its block.
+/// For each pair of adjacent positions that the lane scores in a tile, loads whether its block is selected.
 template <int Parts>
 STRATA_DEVICE void load_choices(std::uint32_t (&chosen)[Parts], const lane_head& head, int first, int shift) {
 #pragma unroll
@@ -217,7 +218,7 @@ __global__ void __launch_bounds__(block_threads, Size > 64 ? 1 : 2)
   const int sharing = shape.heads / shape.kv_heads;
   const int count =
       max(min(rows.rows, first_listed(shape.indexer, pass::prefill) - owner.position), 0) * sharing;
-  // The last rows have the most to do, so they start first.
+  // Causal attention gives the last tokens the most work, so their thread blocks start first.
   const int kv_head = blockIdx.x % shape.kv_heads;
   const int first_head = (gridDim.x - 1 - blockIdx.x) / shape.kv_heads * block_heads;
   if (first_head >= count) return;

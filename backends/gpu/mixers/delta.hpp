@@ -1,6 +1,7 @@
 #pragma once
 
-// What the delta net's two passes share: the layout of its state, and the recurrence on a tile of registers.
+// What the gated delta net's prefill and decode kernels share: the layout of the recurrent state, and the
+// recurrence on a tile of the state matrix S held in registers.
 
 #include <type_traits>
 
@@ -10,7 +11,7 @@ namespace strata::detail::gpu {
 
 void delta_decode(const stream& on, const window& rows, const delta_op& op);
 
-/// Calls `visit` with the head size as a constant.
+/// Calls `visit` with the head size as a compile-time constant.
 template <class Visit>
 void with_head_size(const delta_shape& shape, const Visit& visit) {
   if (shape.head_size == 32) return visit(std::integral_constant<int, 32>{});
@@ -18,14 +19,15 @@ void with_head_size(const delta_shape& shape, const Visit& visit) {
   visit(std::integral_constant<int, 128>{});
 }
 
-/// The scalars of one row in one value head.
+/// The scalars of the recurrence for one token and one value head.
 struct alignas(16) delta_gates {
   float decay;
   float beta;
-  float overlap;  ///< k . q
+  float overlap;  ///< The dot product of the normalised key and query.
 };
 
-/// One logged row of one value head: S = decay S + key correction'.
+/// One token's update of one value head's state: S = decay * S + outer(key, correction). Decode logs updates
+/// and applies them in the next window, so that those of rejected drafts can be dropped.
 template <int Size>
 struct alignas(16) delta_entry {
   float key[Size];
@@ -33,7 +35,8 @@ struct alignas(16) delta_entry {
   float decay;
 };
 
-/// One sequence's state in one layer.
+/// One sequence's recurrent state in one layer: a matrix for each value head, a ring buffer of the
+/// convolution's recent inputs, and a ring buffer of logged updates.
 template <int Size>
 class delta_state {
  public:
@@ -60,21 +63,21 @@ STRATA_DEVICE int key_head_of(const delta_shape& shape, int head) {
   return shape.heads_grouped ? head / (shape.value_heads / shape.key_heads) : head % shape.key_heads;
 }
 
-/// The value head that is the `index`th to read a key head.
+/// The `index`-th of the value heads that share a key head.
 STRATA_DEVICE int value_head_of(const delta_shape& shape, int key_head, int index) {
   return shape.heads_grouped ? key_head * (shape.value_heads / shape.key_heads) + index
                              : key_head + index * shape.key_heads;
 }
 
-/// A thread's share of one head's matrix: four columns, whose keys it shares with adjacent lanes.
-/// Whole warps act together.
+/// One thread's tile of a head's state matrix: four columns (value dimensions) by an eighth of the rows (key
+/// dimensions). Eight adjacent lanes cover the same columns. Whole warps must call the methods together.
 ///
-/// Register c holds column `column() ^ c`. That way, exchanging fixed registers between lanes leaves each
-/// lane with the sum of its own column.
+/// Register c holds column `column() ^ c`. That way, shuffles of fixed registers leave each lane with the sum
+/// of its own column.
 template <int Size>
 class delta_tile {
  public:
-  /// With more, the shuffles cost more than the extra warps hide.
+  /// The lanes that share four columns. With more, the shuffles cost more than the extra warps hide.
   static constexpr int lanes = 8;
   static constexpr int keys = Size / lanes;
 
@@ -91,7 +94,7 @@ class delta_tile {
   STRATA_DEVICE explicit delta_tile(unsigned thread) : group_(thread / lanes), lane_(thread % lanes) {}
 
   STRATA_DEVICE int column() const { return 4 * group_ + (lane_ & 3); }
-  /// Two threads have each column. This is true of one.
+  /// Two threads get the results for each column. This is true in one of them, which should write them.
   STRATA_DEVICE bool leads() const { return lane_ < 4; }
 
   STRATA_DEVICE void load(const float* matrix) {
@@ -112,7 +115,8 @@ class delta_tile {
     return part;
   }
 
-  /// Takes one row but for its update. The output comes from the old matrix, so that it need not wait.
+  /// Computes one token's correction and output, but does not update the matrix. The output is derived from
+  /// the old matrix and `gates.overlap`, so that it need not wait for `update`.
   STRATA_DEVICE outcome respond(const slice& key, const slice& query, float value,
                                 const delta_gates& gates) const {
     float recalled = project(key), read = project(query);
@@ -143,12 +147,13 @@ class delta_tile {
     to[3] = four.w;
   }
 
-  /// A matrix is stored by key % 4, four columns and key / 4.
+  /// The offset of this thread's i-th row. In memory a matrix is indexed by key % 4, then by group of four
+  /// columns, then by key / 4.
   STRATA_DEVICE int place(int i) const {
     return (i % 4 * Size / 4 + group_) * Size + i / 4 * 4 * lanes + 4 * lane_;
   }
 
-  /// The element of S'x for this thread's column, over the keys of four lanes.
+  /// This thread's column of transpose(S) * x, summed over the rows of four lanes: half of the full sum.
   STRATA_DEVICE float project(const slice& x) const {
     float sums[4] = {};
 #pragma unroll

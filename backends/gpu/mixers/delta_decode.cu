@@ -1,28 +1,31 @@
-// The gated delta net for a decode window, in one launch: a block for each value head of each sequence.
+// The gated delta net for decode, in one launch, with a thread block for each value head of each sequence. A
+// block computes its tokens' convolutions and gates, applies the updates that earlier windows logged, runs
+// the recurrence token by token while logging the new updates, and then norms and gates the outputs.
 
 #include "gpu/mixers/delta_filter.hpp"
 
 namespace strata::detail::gpu {
 namespace {
 
-/// A window logs no more rows than it has, and the next one applies them.
+/// A thread block's shared memory. `log` holds the earlier updates to apply, which are at most one window's.
 template <int Size>
 struct alignas(16) window_rows {
   delta_entry<Size> log[max_window_rows];
   float query[max_window_rows][Size];
   float key[max_window_rows][Size];
-  float value[max_window_rows][Size];  ///< Becomes the output.
+  float value[max_window_rows][Size];  ///< Overwritten with the recurrence's output.
   float output_gates[max_window_rows][Size];
   delta_gates gates[max_window_rows];
 };
 
-/// Two warps prepare a row: one its query and key, the other its value and gates.
+/// Computes a token's inputs to the recurrence. Two warps share a token: the one with `pairs` set does its
+/// query and key, and the other does its value and gates.
 template <int Size, int Taps>
 class row_preparer {
  public:
   using channels = lane_channels<Size>;
 
-  /// Reads only weights.
+  /// Reads only weights, so it may run before `await_inputs`.
   STRATA_DEVICE row_preparer(const delta_op& op, int head, int key_head, bool pairs)
       : op_(op),
         head_(head),
@@ -34,7 +37,7 @@ class row_preparer {
         rate_(op.decay[head]),
         alpha_bias_(op.alpha_bias[head]) {}
 
-  /// Does not wait for memory.
+  /// Issues the loads of a token's inputs, which `stage` consumes later.
   STRATA_DEVICE void load(const segment& owner, int row) {
     if (row >= owner.rows) return;
     main_.seek(owner, row);
@@ -69,8 +72,9 @@ class row_preparer {
   const delta_op& op_;
   int head_;
   bool pairs_;
-  bool keeps_;                    ///< Of the blocks that share a key head, one writes its ring.
-  head_filter<Size, Taps> main_;  ///< Of the keys or the values.
+  /// Of the thread blocks that share a key head, only one saves its convolution inputs.
+  bool keeps_;
+  head_filter<Size, Taps> main_;  ///< The convolution of the keys if `pairs_`, and else of the values.
   head_filter<Size, Taps> queries_;
   channels gain_, z_{};
   float rate_, alpha_bias_, alpha_ = 0, beta_ = 0;
@@ -90,7 +94,8 @@ STRATA_DEVICE void stage_log(window_rows<Size>& staged, const delta_state<Size>&
   commit_copies();
 }
 
-/// The matrix waits in the L2 cache while the rows are prepared, so that two blocks fit a multiprocessor.
+/// The state matrix is only prefetched into L2 until the tokens have been prepared. Not holding it in
+/// registers meanwhile lets two thread blocks fit on a multiprocessor.
 template <int Size, int Taps>
 __global__ void __launch_bounds__(2 * Size, Taps == usual_taps ? 2 : 1)
     delta_window(window rows, delta_op op) {

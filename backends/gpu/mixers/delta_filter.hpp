@@ -1,16 +1,17 @@
 #pragma once
 
-// The delta net's work before and after the recurrence, which a warp does for one head of one row.
+// The gated delta net's work around the recurrence: the causal convolution, the norms and the gates. A warp
+// does it for one head of one token.
 
 #include "gpu/mixers/delta.hpp"
 
 namespace strata::detail::gpu {
 
-/// Filters are compiled for these numbers of taps. Those that a shape lacks are zero.
+/// The convolution is compiled for these two widths. A narrower one is padded with zero weights.
 inline constexpr int usual_taps = 4;
 inline constexpr int max_taps = 8;
 
-/// A lane's adjacent channels of one head.
+/// One lane's adjacent channels of a head, which is spread over a warp.
 template <int Size>
 struct alignas(Size / warp_size * sizeof(float)) lane_channels {
   static constexpr int count = Size / warp_size;
@@ -20,7 +21,7 @@ struct alignas(Size / warp_size * sizeof(float)) lane_channels {
     return load_as<lane_channels>(head + lane_index() * count);
   }
   STRATA_DEVICE void store(float* head) const { store_as(head + lane_index() * count, *this); }
-  /// Over the whole head.
+  /// The dot product over the whole head, reduced across the warp.
   STRATA_DEVICE float dot(const lane_channels& other) const {
     float sum = 0;
 #pragma unroll
@@ -29,13 +30,14 @@ struct alignas(Size / warp_size * sizeof(float)) lane_channels {
   }
 };
 
-/// The convolution of one head of queries, keys or values. Rows are counted within the segment.
+/// The causal depthwise convolution and SiLU for one head of queries, keys or values. `row` is a token's
+/// index within its segment.
 template <int Size, int Taps>
 class head_filter {
  public:
   using channels = lane_channels<Size>;
 
-  /// Reads only weights.
+  /// Reads only weights, so it may run before `await_inputs`.
   STRATA_DEVICE head_filter(const delta_op& op, int head) : op_(op), first_channel_(head * Size) {
     const int taps = op.shape.taps;
     const float* weights = op.conv + (first_channel_ + lane_index() * channels::count) * taps;
@@ -65,14 +67,14 @@ class head_filter {
     }
   }
 
-  /// The same as `seek`, if the filter is at the row before.
+  /// A cheaper `seek`, for when the filter is at the previous token: loads only the one new input.
   STRATA_DEVICE void slide(const segment& owner, int row) {
 #pragma unroll
     for (int back = Taps - 1; back > 0; --back) inputs_[back] = inputs_[back - 1];
     inputs_[0] = channels::load(fresh(owner, row));
   }
 
-  /// Puts the input of the row that the filter is at into the ring.
+  /// Saves the current token's input in the state's ring buffer, for later windows.
   STRATA_DEVICE void keep(const segment& owner, int row) const { inputs_[0].store(kept(owner, row)); }
 
   STRATA_DEVICE channels output() const {
@@ -101,7 +103,7 @@ class head_filter {
   channels inputs_[Taps];
 };
 
-/// Scales a query and a key to their lengths, and gives their product.
+/// L2-normalises a query and a key, also divides the query by sqrt(Size), and returns their dot product.
 template <int Size>
 STRATA_DEVICE float normalise_pair(lane_channels<Size>& query, lane_channels<Size>& key, float epsilon) {
   const float qq = query.dot(query), kk = key.dot(key), kq = key.dot(query);
@@ -118,7 +120,7 @@ STRATA_DEVICE float decay_of(float alpha, float rate) {
   return expf(rate * (alpha > 20 ? alpha : log1pf(expf(alpha))));
 }
 
-/// The gain times the output gate of z.
+/// The output norm's gain times the output gate, which is sigmoid(z) or SiLU(z).
 template <int Size>
 STRATA_DEVICE lane_channels<Size> output_gates(const delta_shape& shape, lane_channels<Size> gain,
                                                const lane_channels<Size>& z) {
@@ -128,7 +130,7 @@ STRATA_DEVICE lane_channels<Size> output_gates(const delta_shape& shape, lane_ch
   return gain;
 }
 
-/// rms(output) * gates
+/// Returns rms_norm(output) * gates.
 template <int Size>
 STRATA_DEVICE lane_channels<Size> finish(lane_channels<Size> output, const lane_channels<Size>& gates,
                                          float epsilon) {

@@ -1,5 +1,6 @@
-// The gated delta net for a prompt. Only the recurrence is serial, so all that can be is done before or after
-// it. The values wait in `out`, where the recurrence replaces them with its outputs.
+// The gated delta net for prefill, in three kernels. Only the recurrence is serial over tokens, so the
+// convolutions and gates run in parallel before it, and the output norm after it. The first kernel stores the
+// values in `out`, and the recurrence overwrites them with its outputs.
 
 #include "gpu/kernels.hpp"
 #include "gpu/mixers/delta_filter.hpp"
@@ -9,10 +10,10 @@ namespace {
 
 constexpr int block_warps = 4;
 constexpr int block_threads = block_warps * warp_size;
-constexpr int filtered_rows = 16;  ///< By one warp.
+constexpr int filtered_rows = 16;  ///< The tokens that one warp of `delta_prepare` convolves.
 constexpr int staged_rows = 12;
 
-/// The workspace: each row's queries and keys, and each row's gates in each value head.
+/// The workspace: each token's normalised queries and keys, and its gates for each value head.
 struct prepared_rows {
   float* pairs;
   delta_gates* gates;
@@ -50,8 +51,9 @@ STRATA_DEVICE void prepare_key_head(const delta_op& op, const segment& owner, co
   }
 }
 
-/// A warp for each key head and each value head of a few rows. It releases nothing early: the recurrence's
-/// few blocks would crowd onto the multiprocessors that came free first.
+/// Computes the convolutions, norms and gates. A warp takes one key head or one value head of 16 tokens. It
+/// does not call `release_dependents`: if the recurrence's few thread blocks started early, they would crowd
+/// onto the multiprocessors that came free first.
 template <int Size, int Taps>
 __global__ void __launch_bounds__(block_threads)
     delta_prepare(window rows, delta_op op, prepared_rows prepared) {
@@ -75,7 +77,7 @@ __global__ void __launch_bounds__(block_threads)
   }
 }
 
-/// One row's inputs to a block of the recurrence.
+/// One token's inputs to a thread block of the recurrence, in shared memory.
 template <int Size>
 struct staged_row {
   static constexpr int columns = Size < 64 ? Size : 64;
@@ -87,7 +89,8 @@ struct staged_row {
   delta_gates gates;
 };
 
-/// Each thread copies the same 16 bytes of every row.
+/// Copies tokens' inputs into shared memory asynchronously. Each thread copies the same 16 bytes of each
+/// token.
 template <int Size>
 class row_stager {
  public:
@@ -106,7 +109,7 @@ class row_stager {
     }
   }
 
-  /// Starts on the next rows, of which `left` remain.
+  /// Starts to copy the next `staged_rows` tokens, or `left` tokens if fewer remain.
   STRATA_DEVICE void fetch(staged_row<Size>* to, int left) {
     if (offset_ * sizeof(float) < sizeof(staged_row<Size>)) {
 #pragma unroll
@@ -122,11 +125,12 @@ class row_stager {
   std::ptrdiff_t stride_;
 };
 
-/// A block for every 64 columns of a head, which it keeps in registers from the first row to the last.
+/// The recurrence. A thread block takes up to 64 columns of one head's state matrix, and keeps them in
+/// registers from the first token to the last.
 template <int Size>
 __global__ void __launch_bounds__(staged_row<Size>::threads)
     delta_recur(window rows, delta_op op, prepared_rows prepared) {
-  // The spare row is read ahead, and never used.
+  // A double buffer. The loop loads the next token's key ahead, so each side has a spare, unused entry.
   __shared__ staged_row<Size> staged[2][staged_rows + 1];
   release_dependents();
   await_inputs();
@@ -162,7 +166,8 @@ __global__ void __launch_bounds__(staged_row<Size>::threads)
   tile.store(state.matrix(head));
 }
 
-/// A warp norms and gates each head of each row. The last rows' inputs go into the ring.
+/// Norms and gates the outputs, with a thread block for each token and a warp for each head in turn. It also
+/// saves the last tokens' convolution inputs in the state's ring buffer.
 template <int Size>
 __global__ void __launch_bounds__(2 * block_threads) delta_finish(window rows, delta_op op) {
   using channels = lane_channels<Size>;

@@ -1,5 +1,6 @@
-// The n-gram embedding's gate and convolution. V and M are the value times one scalar for each row and
-// stream, so only those scalars pass between the kernels.
+// The n-gram embedding's gate and dilated convolution. The gated value V and the convolution's input M (see
+// `ngram_op`) are the value scaled by one number for each token and residual stream, so only those numbers
+// pass between the kernels.
 
 #include "gpu/kernels.hpp"
 #include "gpu/mixers/rows.hpp"
@@ -11,7 +12,8 @@ namespace {
 constexpr int gate_threads = 512;
 constexpr int channel_threads = 256;
 
-/// The convolution reads at most 16 positions back, so this many rows can be written to the ring meanwhile.
+/// The convolution reads at most 16 positions back, so the same kernel can write this many tokens to the ring
+/// buffer of past inputs without overwriting any that it still reads.
 constexpr int safe_rows = history_ring - 16;
 static_assert(max_window_rows <= safe_rows);
 
@@ -24,7 +26,7 @@ struct stream_scales {
   float normed;  ///< M = normed * value * conv_gain
 };
 
-/// A block for each stream of each row.
+/// Computes the `stream_scales`, with a thread block for each residual stream of each token.
 __global__ void __launch_bounds__(gate_threads) ngram_gate(ngram_op op, stream_scales* scales) {
   enum : int { keys, queries, values, products, sum_count };
   __shared__ float partial[sum_count][gate_threads / warp_size];
@@ -61,7 +63,7 @@ __global__ void __launch_bounds__(gate_threads) ngram_gate(ngram_op op, stream_s
   if (threadIdx.x == 0) scales[cell] = {gate, gate * inverse_rms(gate * gate * sums[values])};
 }
 
-/// One channel of one sequence.
+/// One channel of one sequence: V and M for the window's tokens, and the ring buffer of earlier tokens' M.
 class ngram_channel {
  public:
   STRATA_DEVICE ngram_channel(const ngram_op& op, const stream_scales* scales, const segment& owner,
@@ -90,7 +92,7 @@ class ngram_channel {
   float gain_;
 };
 
-/// A thread for each channel of each row.
+/// Adds V + SiLU(convolution of M) to the residual, with a thread for each channel of each token.
 __global__ void __launch_bounds__(channel_threads)
     ngram_add(window rows, ngram_op op, const stream_scales* scales) {
   release_dependents();
@@ -115,7 +117,7 @@ __global__ void __launch_bounds__(channel_threads)
   if (keeps_at_once(rows)) history.kept(position) = history.normed(row);
 }
 
-/// Fills the ring from a long prompt's last rows.
+/// Saves the last tokens' M in the ring buffer, after a prefill too long for `ngram_add` to do so safely.
 __global__ void __launch_bounds__(channel_threads)
     ngram_keep(window rows, ngram_op op, const stream_scales* scales) {
   release_dependents();

@@ -1,6 +1,6 @@
 #pragma once
 
-// Finding a row's sequence, and the other small pieces that the mixers share.
+// Small helpers of the token mixers' kernels, such as finding a token's segment and position.
 
 #include "device.hpp"
 #include "strata/backend/operations.hpp"
@@ -14,7 +14,7 @@ STRATA_HOST_DEVICE T* row_at(T* rows, int row, int width) {
   return rows + static_cast<std::ptrdiff_t>(row) * width;
 }
 
-/// One aligned access, however many words `T` has.
+/// Loads a `T` with vector accesses. `from` must have `T`'s alignment.
 template <class T>
 STRATA_DEVICE T load_as(const void* from) {
   return *static_cast<const T*>(from);

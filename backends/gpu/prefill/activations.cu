@@ -4,7 +4,7 @@ namespace strata::detail::gpu::prefill {
 namespace {
 
 constexpr int threads = 256;
-constexpr int run_values = 16;  ///< What one thread quantises.
+constexpr int run_values = 16;  ///< The values that one thread quantises.
 constexpr int group_runs = group_weights / run_values;
 
 STRATA_DEVICE void store_codes(const int (&codes)[run_values], int block, int run, std::byte* group) {
@@ -23,7 +23,7 @@ STRATA_DEVICE void store_codes(const int (&codes)[run_values], int block, int ru
   }
 }
 
-/// Half a warp takes one group of one row.
+/// Quantises activations to int8 for the integer GEMM. Half a warp takes one group of one row.
 __global__ void __launch_bounds__(threads)
     quantise_kernel(float_input from, row_tiles tiles, int divisor, integer_input to) {
   release_dependents();

@@ -1,6 +1,6 @@
 #pragma once
 
-// A product's input, in the two forms that tensor cores take: int8 and bfloat16.
+// Converts the activations of a prefill GEMM to the two forms that the tensor cores take: int8 and BF16.
 
 #include "gpu/prefill/row_tiles.hpp"
 #include "strata/core/half.hpp"
@@ -8,7 +8,7 @@
 
 namespace strata::detail::gpu::prefill {
 
-/// `values`, or swiglu(gate, values) if there is a gate. Both have the same stride.
+/// A GEMM's input as floats: `values`, or swiglu(gate, values) if `gate` is not null. Both have one stride.
 struct float_input {
   strided<const float> values;
   const float* gate;
@@ -30,27 +30,27 @@ struct float_input {
   }
 };
 
-/// What goes with a group's codes when blocks hold 32 or 64 values.
+/// The scales and sums that go with a group's int8 codes, when a quantisation block holds 32 or 64 values.
 struct small_block_notes {
   float scales[8];
-  float sums[8];  ///< Of each block's codes.
+  float sums[8];  ///< The sum of each block's codes. Only written for blocks of 32.
 };
 
-/// What goes with a group's codes when it is one block.
+/// The scale and sums that go with a group's int8 codes, when the whole group is one quantisation block.
 struct large_block_notes {
   alignas(16) float scale;
-  alignas(16) std::uint16_t sums[16];  ///< Of each 16 codes, as fp16, which holds them exactly.
+  alignas(16) std::uint16_t sums[16];  ///< The sum of each 16 codes, as fp16, which holds it exactly.
 };
 
-/// Rows of whole groups, padded with zeros. In blocks of 64, value 16t + 4b + j is stored at 16j + 4t + b,
-/// which is the order in which Q2_0's codes fall out of a word.
+/// Activations quantised to int8, with each row padded with zeros to whole groups. In blocks of 64, value 16t
+/// + 4b + j is stored at 16j + 4t + b, which is the order in which Q2_0's codes unpack from a word.
 struct integer_input {
   static constexpr int notes_bytes = sizeof(small_block_notes);
 
   std::byte* codes;
   std::byte* notes;
-  int groups;  ///< In a row.
-  int block;   ///< Values that share a scale.
+  int groups;  ///< Groups in a row.
+  int block;   ///< The number of values that share a scale.
 
   static constexpr std::size_t row_bytes(int columns) {
     return static_cast<std::size_t>(ceil_div(columns, group_weights)) * (group_weights + notes_bytes);
@@ -61,21 +61,21 @@ struct integer_input {
   }
 };
 
-/// Quantises row r / `divisor` for each row r of the tiles.
+/// For each row r that the tiles name, quantises input row r / `divisor`.
 void quantise(const stream& on, const float_input& from, const row_tiles& tiles, int divisor,
               const integer_input& to);
 
-/// How floats become bfloat16. Its value is the number of bytes that one takes.
+/// How floats are packed as BF16. An enumerator's value is the number of bytes that one float takes.
 enum class precision : int {
   coarse = 2,
-  fine = 4,  ///< Every eight rounded values are followed by their eight remainders: 16 bits in all.
+  fine = 4,  ///< Each eight BF16 values are followed by their eight remainders, for 16 bits of precision.
 };
 
 STRATA_HOST_DEVICE constexpr int packed_bytes(precision kept, int values) {
   return static_cast<int>(kept) * values;
 }
 
-/// Stores the `octet`-th eight values of a row.
+/// Packs eight values as BF16, and stores them as elements 8 * `octet` onwards of a packed row.
 STRATA_DEVICE void pack_octet(const float (&values)[8], precision kept, std::byte* row, int octet) {
   std::uint32_t rounded[4] = {}, rest[4] = {};
 #pragma unroll

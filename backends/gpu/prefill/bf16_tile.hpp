@@ -1,6 +1,7 @@
 #pragma once
 
-// The main loop of the bfloat16 products: a tile of input rows times a band of weight rows, on four warps.
+// The main loop of the BF16 GEMM: a thread block of four warps multiplies a tile of `Height` input rows by a
+// band of `Band` weight rows, through a shared-memory pipeline of asynchronous copies.
 
 #include "gpu/prefill/activations.hpp"
 
@@ -8,20 +9,21 @@ namespace strata::detail::gpu::prefill {
 
 inline constexpr int bf16_threads = 4 * warp_size;
 
-/// A warp takes half of the tile and half of the band. A stage holds `Slices` times 64 bytes of each row. The
-/// order of a sum is the same whatever the parameters.
+/// The warps form a 2 x 2 grid: each takes half of the tile and half of the band. A pipeline stage holds
+/// `Slices` slices of 64 bytes of each row. The order of the sums does not depend on the template parameters.
 template <int Height, int Band, int Slices, int Stages>
 class bf16_tile {
   static constexpr int fragments = Height / 32, octets = Band / 16;
   static constexpr int slice_width = 64, slice_bytes = (Height + Band) * slice_width;
   static constexpr int stage_width = Slices * slice_width, stage_bytes = Slices * slice_bytes;
-  static constexpr int copies = (Height + Band) / 32;  ///< Four threads copy one row's slice.
+  /// Per thread and slice. Four threads copy one row's slice.
+  static constexpr int copies = (Height + Band) / 32;
 
  public:
   static constexpr int height = Height, band = Band;
   static constexpr int shared_bytes = Stages * stage_bytes;
 
-  /// A lane has results for so many rows of each kind.
+  /// A lane holds the results for `own_inputs` input rows by `own_weights` weight rows.
   static constexpr int own_inputs = 2 * fragments, own_weights = 2 * octets;
   STRATA_DEVICE static int input_row(int i) { return warp_row() + 8 * i + lane_index() / 4; }
   STRATA_DEVICE static int weight_row(int j) {
@@ -29,8 +31,8 @@ class bf16_tile {
   }
   STRATA_DEVICE float result(int i, int j) const { return sums_[i / 2][j / 2][i % 2 * 2 + j % 2]; }
 
-  /// `input(row)` and `weights(row)` give the addresses of the tile's and the band's rows, which have
-  /// `bytes`.
+  /// Accumulates the GEMM. `input(row)` and `weights(row)` return the addresses of the tile's and the band's
+  /// packed rows, each of which is `bytes` long.
   template <class Input, class Weights>
   STRATA_DEVICE void multiply(Input input, Weights weights, int bytes, precision kept) {
     const int row = threadIdx.x / 4;
@@ -63,12 +65,13 @@ class bf16_tile {
     return dynamic_shared<std::byte>() + stage * stage_bytes;
   }
 
-  /// Shuffles a slice's four chunks of 16 bytes so that eight rows' worth of one lie in different banks.
+  /// The offset of a 16-byte chunk in a slice. An XOR swizzle puts the same chunk of eight consecutive rows
+  /// in different banks.
   STRATA_DEVICE static int place(int row, int chunk) {
     return row * slice_width + (chunk ^ (row >> 1 & 3)) * 16;
   }
 
-  /// Zeros follow the rows' end.
+  /// Starts to copy one stage, from byte `at` of each row. Chunks past the end of the rows are zero-filled.
   STRATA_DEVICE static void fetch(const std::byte* const (&sources)[copies], int at, int bytes, int stage) {
     const int chunk = threadIdx.x % 4;
     std::byte* to = stage_at(stage) + place(threadIdx.x / 4, chunk);
@@ -83,7 +86,7 @@ class bf16_tile {
     commit_copies();
   }
 
-  /// Two chunks of the warp's rows.
+  /// The warp's MMA fragments for two 16-byte chunks of each of its rows.
   struct operands {
     std::uint32_t input[fragments][4];
     std::uint32_t weights[octets / 2][4];
@@ -99,7 +102,8 @@ class bf16_tile {
     }
   };
 
-  /// At fine precision the two chunks are values and remainders, and crossing them gives the mixed terms.
+  /// At fine precision the two chunks are values and remainders. `Crossed` swaps the weights' chunks, which
+  /// yields the cross terms, value times remainder.
   template <bool Crossed>
   STRATA_DEVICE void add(const operands& from) {
 #pragma unroll
@@ -111,7 +115,7 @@ class bf16_tile {
     }
   }
 
-  /// Calls `meanwhile` once the tensor cores are busy.
+  /// Multiplies one stage. It calls `meanwhile` after issuing the first MMAs, so that the two overlap.
   template <class Work>
   STRATA_DEVICE void add_on_tensor_cores(const std::byte* stage, precision kept, Work meanwhile) {
     operands halves[2 * Slices];
@@ -128,7 +132,8 @@ class bf16_tile {
     }
   }
 
-  /// Reads shared memory a column at a time, which takes far less code than imitating fragments.
+  /// The fallback for GPUs without BF16 MMAs: scalar FMAs, a column at a time from shared memory. That takes
+  /// far less code than emulating fragments would.
   STRATA_DEVICE void add_plainly(const std::byte* stage, precision kept) {
 #pragma unroll 1
     for (int column = 0; packed_bytes(kept, column) < stage_width; ++column) {

@@ -8,17 +8,18 @@
 namespace strata::detail::gpu::prefill {
 namespace {
 
-/// For products too small to fill the device with large tiles.
+/// The tile for GEMMs that are too small to fill the GPU with large tiles.
 using small_tile = bf16_tile<32, 32, 4, 3>;
 
-/// The last row stands in for those after it.
+/// The address of a row of the targets' matrices, stacked on each other. Rows past the end are clamped.
 STRATA_DEVICE const std::byte* stacked_row(const float_gemm& job, int row, std::size_t row_bytes) {
   int t = 0;
   while (t + 1 < job.count && row >= job.targets[t].rows) row -= job.targets[t++].rows;
   return job.targets[t].weights + min(row, job.targets[t].rows - 1) * row_bytes;
 }
 
-/// The tile's first weight row is the target's row `band`, which may be negative.
+/// Writes the tile's results that belong to `target`. `band` is the index in `target` of the tile's first
+/// weight row, and is negative if the band starts in an earlier target.
 template <class Tile>
 STRATA_DEVICE void store(const Tile& tile, const float_gemm& job, const float_target& target, int band) {
 #pragma unroll
@@ -34,7 +35,8 @@ STRATA_DEVICE void store(const Tile& tile, const float_gemm& job, const float_ta
   }
 }
 
-/// Block (x, y, z) takes band x of the stack, tile y of the input, and part z of the columns.
+/// The BF16 GEMM. Thread block (x, y, z) takes band x of the stacked weights, tile y of the input rows, and
+/// split-K part z of the columns.
 template <class Tile>
 __global__ void __launch_bounds__(bf16_threads, 2) float_kernel(const __grid_constant__ float_gemm job) {
   release_dependents();
@@ -66,7 +68,8 @@ int blocks_in(dim3 grid) { return static_cast<int>(grid.x * grid.y * grid.z); }
 
 template <class Tile>
 void multiply_in(const stream& on, const float_gemm& job) {
-  // Blocks that start early crowd onto the first multiprocessors to come free, unless only one fits on each.
+  // With overlapped launches, blocks crowd onto the first multiprocessors to come free. If there is one for
+  // each block, ask for enough shared memory that two blocks cannot share it.
   const dim3 grid = grid_of<Tile>(job);
   const std::size_t alone = blocks_in(grid) <= on.multiprocessors ? on.max_shared_bytes * 5 / 8 : 0;
   launch(on, float_kernel<Tile>, grid, dim3(bf16_threads), std::max<std::size_t>(Tile::shared_bytes, alone),

@@ -1,26 +1,27 @@
 #pragma once
 
-// Dense products in bfloat16.
+// The dense BF16 GEMM of prefill, for weights that are floats or have been dequantised.
 
 #include "gpu/prefill/activations.hpp"
 #include "strata/backend/operations.hpp"
 
 namespace strata::detail::gpu::prefill {
 
-/// Packed weights, and where their results go.
+/// One weight matrix packed as BF16 (see `precision`), and where its outputs go.
 struct float_target {
   const std::byte* weights;
   int rows;
   strided<float> out;
 };
 
-/// Multiplies packed input rows by a stack of matrices.
+/// A GEMM of packed input rows with several weight matrices, which are treated as one stacked matrix.
 struct float_gemm {
   const std::byte* input;
   int rows;
   int columns;
   precision kept;
-  /// Each run of so many columns is summed alone, and lands `part_stride` floats after the last.
+  /// Split-K: each run of `part_columns` columns is summed separately, and its outputs are written
+  /// `part_stride` floats after those of the previous run.
   int part_columns;
   std::size_t part_stride;
   int count;
@@ -29,7 +30,7 @@ struct float_gemm {
 
 void multiply(const stream& on, const float_gemm& job);
 
-/// F32 and F16 hold more bits than bfloat16 does.
+/// F32 and F16 have more mantissa bits than BF16, so they need the fine precision.
 constexpr precision precision_for(weight_format format) {
   return format == weight_format::f32 || format == weight_format::f16 ? precision::fine : precision::coarse;
 }
@@ -38,7 +39,7 @@ constexpr bool is_packed(const matrix& weights, precision kept) {
   return weights.format == weight_format::bf16 && kept == precision::coarse;
 }
 
-/// Packs a matrix of any format into `to`, by way of a copy in floats at `staging`.
+/// Packs a matrix of any format as BF16 into `to`. Unless it is F32, it is first dequantised into `staging`.
 void pack(const stream& on, const matrix& weights, precision kept, std::byte* staging, std::byte* to);
 
 }  // namespace strata::detail::gpu::prefill

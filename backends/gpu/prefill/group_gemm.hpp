@@ -1,27 +1,28 @@
 #pragma once
 
-// Steps 2 to 4 of quant/arithmetic.hpp on tensor cores, for one group of 16 weight rows and 8 input rows.
-// Element i of a lane's four results belongs to its quad's weight row i / 2 and to input row 2t + i % 2.
+// The inner step of the integer GEMM: steps 2 to 4 of quant/arithmetic.hpp with int8 MMAs, for one group (256
+// columns) of 16 weight rows and 8 input rows. In lane t of a quad, element i of the four results belongs to
+// the quad's weight row i / 2 and to input row 2t + i % 2.
 
 #include "gpu/prefill/activations.hpp"
 #include "gpu/prefill/weight_fragments.hpp"
 
 namespace strata::detail::gpu::prefill {
 
-/// One group of eight input rows, as right operands.
+/// One group of eight input rows, as the B fragments of the MMAs, with their scales and sums.
 template <class Format>
 struct input_fragments {
   static constexpr int blocks = weight_fragments<Format>::blocks;
 
-  /// In shared memory, a row is its codes and as many 16-byte chunks of its notes as the format reads. An odd
-  /// number of chunks keeps eight rows in different banks.
+  /// In shared memory, a row is its codes followed by as many 16-byte chunks of its scales and sums as the
+  /// format reads. The stride is an odd number of chunks, which avoids bank conflicts among eight rows.
   static constexpr int note_chunks = ceil_div(blocks, 4) + (Format::has_minimums ? 2 : 0);
   static constexpr int stride = 16 * ((group_weights / 16 + note_chunks) | 1);
 
   std::uint32_t codes[group_pieces][2];
   float scales[2][blocks];
-  float sums[2][blocks];         ///< For small blocks.
-  std::uint32_t half_sums[2]{};  ///< For a block of 256: the right operand of an m16n8k16 product in fp16.
+  float sums[2][blocks];         ///< For blocks of fewer than 256 weights.
+  std::uint32_t half_sums[2]{};  ///< For a block of 256: the sums, as the B fragment of an fp16 MMA.
 
   STRATA_DEVICE explicit input_fragments(const std::byte* rows) {
     const int lane = lane_index();
@@ -83,8 +84,9 @@ STRATA_DEVICE void add_piece(int (&sums)[4], const weight_fragments<Format>& wei
   }
 }
 
-/// float(I). A small block's sum stays below 2^22, so it can grow in the fraction of a float whose last
-/// place is 1 / gain. That trades a conversion, which is slow on many cards, for a subtraction.
+/// Computes float(I) of quant/arithmetic.hpp. A small block's sum stays below 2^22, so it can be accumulated
+/// directly in the mantissa of a float whose last place is 1 / gain. That replaces an int-to-float
+/// conversion, which is slow on many GPUs, with a subtraction.
 template <class Format>
 STRATA_DEVICE void block_sums(float (&to)[4], const weight_fragments<Format>& weights,
                               const input_fragments<Format>& input, int block) {
@@ -103,7 +105,8 @@ STRATA_DEVICE void block_sums(float (&to)[4], const weight_fragments<Format>& we
   }
 }
 
-/// float(M). In a block of 256 all its terms and partial sums are integers below 2^21, so fp16 is exact.
+/// Computes float(M) of quant/arithmetic.hpp. In a block of 256, all terms and partial sums are integers
+/// below 2^21, so an MMA with fp16 operands and float accumulators is exact.
 template <class Format>
 STRATA_DEVICE void block_minimums(float (&to)[4], const weight_fragments<Format>& weights,
                                   const input_fragments<Format>& input, int block) {

@@ -1,6 +1,6 @@
-// A prompt's routed experts. Each group's picks are cut into tiles, and each of the three matrices is one
-// product over all tiles. The results of gate and up wait, side by side, in the pick's own row of the
-// outputs.
+// The routed experts in prefill, as grouped GEMMs. Each expert's selections are cut into tiles, and each of
+// the three matrices takes one launch over all tiles. Where they fit, the outputs of gate and up are kept
+// side by side in the selection's own row of the layer's outputs, until the down GEMM overwrites them.
 
 #include "gpu/kernels.hpp"
 #include "gpu/prefill/integer_gemm.hpp"
@@ -14,7 +14,8 @@ namespace {
 constexpr int threads = 256;
 constexpr int warps = threads / warp_size;
 
-/// A warp lists the tiles of one group. The last group's also fills the list up with empty ones.
+/// Builds the list of tiles, with a warp for each expert. The last expert's warp also pads the list to
+/// `length` with empty tiles.
 __global__ void __launch_bounds__(threads)
     cut_kernel(const expert_group* groups, int group_count, int height, row_tile* list, int length) {
   release_dependents();
@@ -32,17 +33,18 @@ __global__ void __launch_bounds__(threads)
                         max(0, min(height, group.count - i * height))};
 }
 
-/// One matrix of every expert, and the rows that it maps.
+/// One of the three matrices (gate, up or down) of every expert, with its input and output.
 struct expert_matrix {
   weight_format format;
   std::size_t offset;
   int rows;
   float_input input;
-  int divisor;  ///< From a pick to its input row.
+  int divisor;  ///< A selection's input row is its index divided by this.
   strided<float> out;
 };
 
-/// A block takes one pick, and reads all of its input before it writes. A warp takes one row at a time.
+/// The kernel for experts with float weights. A thread block takes one selection, and a warp takes one weight
+/// row at a time. The block reads all of its input before it writes, since the output may overlap it.
 template <class Weight>
 __global__ void __launch_bounds__(threads) float_expert_kernel(row_tiles tiles, expert_matrix job) {
   release_dependents();
@@ -67,7 +69,7 @@ __global__ void __launch_bounds__(threads) float_expert_kernel(row_tiles tiles, 
 
 bool gate_up_fit_in_outputs(const expert_shape& shape) { return 2 * shape.inner <= shape.width; }
 
-/// The sizes of the workspace's parts.
+/// The sizes in bytes of the workspace's parts: the tile list, quantised inputs, and gate and up outputs.
 struct expert_scratch {
   std::size_t list, rounded, inner;
 
@@ -90,7 +92,8 @@ row_tiles cut_into_tiles(const stream& on, const grouped_experts_op& op, row_til
   return {height, count, {}, list, op.order};
 }
 
-/// The window has `input_rows`, of which the tiles name `named`, some perhaps more than once.
+/// Multiplies by one matrix of every expert. The input has `input_rows` rows, and the tiles hold `named`
+/// selections, of which several may share a row. It quantises by selection or by row, whichever is less work.
 void apply(const stream& on, const row_tiles& tiles, const expert_matrix& job, int input_rows, int named,
            std::byte* room) {
   const int columns = job.input.columns;

@@ -1,5 +1,6 @@
-// A prompt's hyper-connection mixer, in four kernels: pay and norm, the product with `down` and `inject`,
-// their activations, and the product with `up`, whose gates never leave the registers.
+// The hyper-connection in prefill, in four kernels: the pending residual add with the RMS norm; the GEMM with
+// `down` and `inject`; their activations; and the GEMM with `up`, whose epilogue blends the residual streams,
+// so that the gates never leave the registers.
 
 #include "gpu/kernels.hpp"
 #include "gpu/prefill/bf16_tile.hpp"
@@ -13,20 +14,20 @@ namespace {
 constexpr int norm_threads = 128;
 constexpr int activate_threads = 64;
 
-/// `down` has few rows, so its columns are shared out too.
+/// `down` has too few rows to fill the GPU, so its GEMM uses split-K, in parts of this many columns.
 constexpr int part_columns = 2048;
 
-/// A band of `up` is the same 32 columns of four streams.
+/// One thread block's band of `up` holds the weights for the same 32 output columns in four residual streams.
 constexpr int band_streams = 4;
 constexpr int band_columns = large_tile::band / band_streams;
 using short_tile = bf16_tile<32, large_tile::band, 1, 4>;
 
-/// What the kernels hand each other, with a row for each row of the window.
+/// The buffers that pass data between the kernels. Each has a row for each token.
 struct hyper_scratch {
   precision kept;
-  std::byte* normed;  ///< Packed.
-  std::byte* low;     ///< Packed.
-  float* parts;       ///< For each part of the columns, all rows' sums for `down` and `inject`.
+  std::byte* normed;  ///< The normed residual, packed as BF16.
+  std::byte* low;     ///< The activated low-rank vector, packed as BF16.
+  float* parts;       ///< For each split-K part, all tokens' partial sums for `down` and `inject`.
   float* inverse_rms;
 
   STRATA_HOST_DEVICE static int part_count(const stream_shape& shape) {
@@ -64,9 +65,10 @@ STRATA_DEVICE float block_sum(float value) {
   return sum;
 }
 
-/// Pays one stream, keeps a copy of it, and returns this thread's share of its sum of squares.
+/// Adds the pending update to one residual stream of one token, and also writes the result to `copy`. Returns
+/// this thread's part of the stream's sum of squares.
 STRATA_DEVICE float add_pending(const hyper_connection_op& op, int row, std::size_t index, float4* copy) {
-  constexpr int batch = 5;  // Loads in flight.
+  constexpr int batch = 5;  // The loads that a thread keeps in flight.
   const int fours = op.shape.width / 4;
   float4* residual = &object_at<float4>(op.residual) + index * fours;
   const auto* values = reinterpret_cast<const float4*>(op.update.values);
@@ -93,7 +95,7 @@ STRATA_DEVICE float add_pending(const hyper_connection_op& op, int row, std::siz
   return squares;
 }
 
-/// A block takes one stream of one row.
+/// The residual add and the RMS norm. A thread block takes one residual stream of one token.
 __global__ void __launch_bounds__(norm_threads) norm_kernel(hyper_connection_op op, hyper_scratch scratch) {
   release_dependents();
   await_inputs();
@@ -113,7 +115,7 @@ __global__ void __launch_bounds__(norm_threads) norm_kernel(hyper_connection_op 
   }
 }
 
-/// A block takes one row.
+/// Adds the split-K parts, and applies SiLU for `down` and 2 * sigmoid for `inject`. A block takes one token.
 __global__ void __launch_bounds__(activate_threads)
     activate_kernel(hyper_connection_op op, hyper_scratch scratch) {
   release_dependents();
@@ -141,7 +143,8 @@ __global__ void __launch_bounds__(activate_threads)
   }
 }
 
-/// The rows of a band of `up` are ordered so that a lane gets four adjacent columns of each stream.
+/// The stream and the output column of a band's weight row j. The order gives each lane the results for four
+/// adjacent columns of every stream.
 STRATA_DEVICE int stream_in_band(int j) { return j / 16 % band_streams; }
 STRATA_DEVICE int column_in_band(int j) { return j / 64 * 16 + j % 8 / 2 * 4 + j / 8 % 2 * 2 + j % 2; }
 
@@ -151,7 +154,8 @@ STRATA_DEVICE float4 fast_sigmoid(float4 x) {
   return {of(x.x), of(x.y), of(x.z), of(x.w)};
 }
 
-/// Adds G * N / n to `out` for the tile's streams, or starts it if they are the first.
+/// The epilogue: adds sigmoid(gate) * normed residual / stream count to `out`, for each of the band's
+/// streams. The first streams overwrite `out`.
 template <class Tile>
 STRATA_DEVICE void add_streams(const Tile& tile, const hyper_connection_op& op, const hyper_scratch& scratch,
                                int rows, int first_stream) {
@@ -183,7 +187,8 @@ STRATA_DEVICE void add_streams(const Tile& tile, const hyper_connection_op& op, 
   }
 }
 
-/// Block (x, y) takes band x of four streams, and tile y of the rows. `op.up` is packed.
+/// The GEMM with `up`, which must be packed as BF16. Thread block (x, y) takes band x of the four streams
+/// from `first_stream`, and tile y of the tokens.
 template <class Tile>
 __global__ void __launch_bounds__(bf16_threads, 2)
     gate_kernel(hyper_connection_op op, hyper_scratch scratch, int rows, int first_stream) {
@@ -216,7 +221,7 @@ void launch_gates(const stream& on, const hyper_connection_op& op, const hyper_s
     launch(on, gate_kernel<Tile>, grid, dim3(bf16_threads), Tile::shared_bytes, op, scratch, rows, first);
 }
 
-/// The matrices are packed.
+/// Launches the four kernels for `rows` tokens. The matrices of `op` must already be packed as BF16.
 void run_slab(const stream& on, const hyper_connection_op& op, const hyper_scratch& scratch, int rows) {
   const stream_shape& shape = op.shape;
   launch(on, norm_kernel, dim3(rows * shape.count), dim3(norm_threads), sizeof(float) * shape.width, op,
@@ -277,7 +282,8 @@ std::size_t hyper_connection_prefill_workspace(const model_shape& shape, pass ki
   using prefill::hyper_scratch;
   const stream_shape& streams = shape.streams;
   if (kind != pass::prefill || streams.rank == 0) return 0;
-  // BF16 matrices are used where they lie. Others are packed first, and the rows then go in smaller slabs.
+  // BF16 matrices are used in place. Others are first packed into the workspace, which leaves room for fewer
+  // tokens in each slab.
   constexpr int ample_rows = 4096;
   const std::size_t matrix_bytes =
       aligned(sizeof(float) * streams.total() * hyper_scratch::part_width(streams));

@@ -13,7 +13,8 @@ int tallest_tile(const stream& on, weight_format format) {
         height -= tile_step;
       return height;
     };
-    // Two blocks on a multiprocessor cover each other's waits. The driver keeps 1 KB for each.
+    // Prefer a height at which two thread blocks fit on a multiprocessor and hide each other's latency. The
+    // driver reserves 1 KiB of shared memory for each block.
     const int shared = tallest_within((on.max_shared_bytes - 1024) / 2);
     return shared > tile_step ? shared : tallest_within(on.max_shared_bytes);
   });

@@ -1,10 +1,11 @@
 #pragma once
 
-// The product of quantised weights and a tile of input rows, a group at a time.
+// The integer GEMM kernel: multiplies quantised weights by a tile of int8 input rows, a group (256 columns)
+// at a time.
 //
-// Each warp has weight rows of its own. It unpacks one group of them into registers, and runs through the
-// tile's rows while the next group of both arrives in shared memory. So a short tile costs only its own rows,
-// which suits experts, and the warps meet just once a group.
+// Each warp has its own 32 weight rows. It unpacks one group of them into MMA fragments, and runs through the
+// tile's rows while the next group of weights and inputs is copied into shared memory. A short tile therefore
+// costs only its own rows, which suits experts, and the block synchronises only once per group.
 
 #include <algorithm>
 
@@ -14,10 +15,10 @@ namespace strata::detail::gpu::prefill {
 
 inline constexpr int warp_fragments = warp_rows / 16;
 
-/// A warp's results for a whole tile.
+/// A warp's accumulators for a whole tile.
 ///
-/// Loops skip the steps past the tile's end one by one. Leaving them early would make the compiler copy the
-/// totals at every exit.
+/// The loops skip the steps past the tile's end with `continue`. With `break`, the compiler would copy the
+/// accumulators at every exit.
 template <int Capacity>
 class tile_totals {
  public:
@@ -72,9 +73,9 @@ class tile_totals {
   float values_[Capacity / 8][warp_fragments][4] = {};
 };
 
-/// A block's place in its work: it takes all groups of one band, then the next band.
+/// A thread block's position in its work: it takes all groups of one band, and then the next band.
 struct band_cursor {
-  int band;  ///< Its first row.
+  int band;  ///< The band's first weight row.
   int group;
 
   STRATA_DEVICE band_cursor next(int groups) const {
@@ -82,12 +83,13 @@ struct band_cursor {
   }
 };
 
-/// Block (x, y) multiplies tile y by `bands` bands from x * bands on.
+/// Thread block (x, y) multiplies tile y by `bands` consecutive bands, starting at band x * bands.
 template <class Format>
 __global__ void __launch_bounds__(band_threads, 2) integer_kernel(integer_gemm job, int bands) {
   auto& shared = *dynamic_shared<band_memory<Format>>();
   const int warp =
-      shuffle(static_cast<int>(threadIdx.x) / warp_size, 0);  // Tells the compiler that it is uniform.
+      // The shuffle tells the compiler that `warp` is uniform across the warp.
+      shuffle(static_cast<int>(threadIdx.x) / warp_size, 0);
   release_dependents();
   await_inputs();
   const row_tile tile = job.tiles.at(blockIdx.y);
@@ -126,7 +128,7 @@ __global__ void __launch_bounds__(band_threads, 2) integer_kernel(integer_gemm j
       }
       sync_warp();
       if (next.band + own < end_row) staged.fetch(next.band + own, next.group);
-      // A short tile is done before its next weights could come all the way from memory.
+      // A short tile finishes a group faster than weights arrive from VRAM, so prefetch one more into L2.
       if (tile.count <= 2 * tile_step && later.band + own < end_row)
         staged.prefetch(later.band + own, later.group);
       totals.add(weights, inputs, tile.count);
@@ -137,7 +139,7 @@ __global__ void __launch_bounds__(band_threads, 2) integer_kernel(integer_gemm j
 
 template <class Format>
 void multiply_as(const stream& on, const integer_gemm& job) {
-  // With short rows a block takes several bands to pay for its start, so long as the device stays full.
+  // With short weight rows a block takes several bands to amortise its start-up, while the GPU stays full.
   constexpr int worthwhile_steps = 10, blocks_to_fill = 12;
   const int all_bands = ceil_div(job.rows, band_rows);
   const int spare = all_bands * job.tiles.count / (blocks_to_fill * on.multiprocessors);

@@ -1,4 +1,5 @@
-// A prompt's projections. The input is rounded once for all the targets that take it in the same form.
+// Dense projections in prefill. The input is quantised or packed once for all targets that need the same
+// form.
 
 #include "gpu/kernels.hpp"
 #include "gpu/prefill/float_gemm.hpp"
@@ -18,12 +19,13 @@ strided<float> out_of(const projection& target, int first_row) {
   return {target.out + static_cast<std::size_t>(first_row) * target.weights.rows, target.weights.rows};
 }
 
-/// Tall tiles unpack the weights less often, but a few of them share the device out badly.
+/// Chooses the tile height with the least estimated time. Tall tiles unpack the weights less often, but too
+/// few tiles load the multiprocessors unevenly.
 int tile_height(const stream& on, int rows, const matrix& weights) {
-  constexpr int unpacking = 32;  // Costs as much as so many rows.
+  constexpr int unpacking = 32;  // Unpacking weights costs as much as multiplying this many input rows.
   const int bands = ceil_div(weights.rows, band_rows);
   const auto cost = [&](int height) {
-    // Two blocks on a multiprocessor take little longer than one.
+    // Two blocks on a multiprocessor take little longer than one, so one round is charged as 1.5.
     const int rounds = ceil_div(bands * ceil_div(rows, height), on.multiprocessors);
     return std::max(2 * rounds, 3) * (height + unpacking);
   };
@@ -61,7 +63,8 @@ void project_bf16(const stream& on, const window& rows, const project_op& op) {
   });
 }
 
-/// Half of the workspace holds input rows, and a quarter each holds weights as floats and packed.
+/// Projects through F32 or F16 weights, packing them as it goes. Half of the workspace holds packed input
+/// rows, a quarter holds weights converted to floats, and a quarter holds those weights packed.
 void project_fine(const stream& on, const window& rows, const project_op& op) {
   constexpr precision kept = precision::fine;
   const float_input input = input_of(op);
@@ -113,7 +116,7 @@ void project_prefill(const stream& on, const window& rows, const project_op& op)
 
 std::size_t project_prefill_workspace(const model_shape& shape, pass kind, int rows, int /*context*/) {
   if (kind != pass::prefill) return 0;
-  // More rows than fit are taken in slabs, which only need to be large enough to fill the device.
+  // Tokens that do not fit are processed in slabs, which need only be large enough to fill the GPU.
   constexpr std::size_t ample = std::size_t{64} << 20;
   constexpr int fewest_rows = 64;
   const std::size_t row_bytes = aligned(sizeof(float) * std::max(shape.widest_input, group_weights));

@@ -8,19 +8,20 @@
 
 namespace strata::detail::gpu::prefill {
 
-/// Rows of activations that a block multiplies by the same weights.
+/// The rows of activations that a thread block multiplies by the same weights.
 struct row_tile {
   const std::byte* weights;
   int first;
   int count;  ///< May be zero.
 };
 
-/// Deals rows out to blocks: consecutive ones for a dense matrix, or the listed picks of many experts.
+/// Divides a GEMM's input rows into tiles: consecutive tokens for a dense matrix, or the listed selections of
+/// many experts.
 struct row_tiles {
   int height = 0;  ///< The most rows in a tile.
   int count = 0;
-  row_tile whole{};                ///< What is cut into tiles if there is no list.
-  const row_tile* list = nullptr;  ///< Its tiles are ranges of `order`.
+  row_tile whole{};                ///< Without a `list`, the range that is cut into tiles.
+  const row_tile* list = nullptr;  ///< For experts: the tiles, each a range of `order`.
   const std::int32_t* order = nullptr;
 
   static row_tiles consecutive(const std::byte* weights, int rows, int height) {
@@ -37,7 +38,7 @@ struct row_tiles {
   }
 };
 
-/// Rows of floats that need not be adjacent.
+/// A matrix of floats whose rows start `stride` floats apart.
 template <class Float>
 struct strided {
   Float* data;

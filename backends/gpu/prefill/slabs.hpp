@@ -8,8 +8,8 @@
 
 namespace strata::detail::gpu::prefill {
 
-/// Calls `work(first, count)` for as few runs of the rows as fit in `room` bytes each, of about equal length.
-/// No result depends on where they are cut.
+/// Splits `rows` into the fewest slabs of about equal length that each fit in `room` bytes, and calls
+/// `work(first, count)` for each. No result depends on where the slabs are cut.
 template <class Work>
 void for_each_slab(int rows, std::size_t row_bytes, std::size_t room, Work work) {
   if (rows == 0) return;
@@ -18,7 +18,7 @@ void for_each_slab(int rows, std::size_t row_bytes, std::size_t room, Work work)
   for (int first = 0; first < rows; first += each) work(first, std::min(each, rows - first));
 }
 
-/// Hands out consecutive parts of a workspace.
+/// A bump allocator that hands out aligned parts of a workspace.
 struct carver {
   std::byte* next;
   std::size_t left;

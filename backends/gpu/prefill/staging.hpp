@@ -1,6 +1,7 @@
 #pragma once
 
-// How one group of an integer product's weights and inputs reaches shared memory.
+// The integer GEMM's shared memory, and the asynchronous copies that fill it with one group of weights and
+// inputs at a time.
 
 #include <algorithm>
 #include <numeric>
@@ -15,14 +16,14 @@ inline constexpr int band_threads = band_warps * warp_size;
 inline constexpr int warp_rows = band_rows / band_warps;
 inline constexpr int quad_rows = warp_rows / 8;
 
-/// Eight lanes copy one row, 16 bytes each at a time.
+/// Eight lanes copy one row, with 16 bytes per lane in each copy.
 inline constexpr int copy_lanes = 8;
 inline constexpr int rows_per_copy = warp_size / copy_lanes;
 
-/// A warp's weight rows, as they are stored, and as misaligned.
+/// One group of a warp's weight rows in shared memory, still quantised, and as misaligned as in the matrix.
 ///
-/// Quad q has the rows from q * quad_rows on, so that a lane's results are adjacent. Its r-th is in slot
-/// 8r + q, so that the quads read different banks.
+/// Quad q takes the rows from q * quad_rows on, so that a lane's outputs are adjacent. Its r-th row is stored
+/// at index 8r + q, which avoids bank conflicts between quads.
 template <class Format>
 class staged_weights {
  public:
@@ -59,7 +60,7 @@ class staged_weights {
     prefetch_l2(start_of(first_row) + offset_of(first_row, lane_index(), group) + min(group_bytes - 1, 127));
   }
 
-  /// The quad's r-th row.
+  /// The address in shared memory of this quad's r-th row.
   STRATA_DEVICE const block* row(int first_row, int group, int r) const {
     const int quad = lane_index() / 4;
     const int skipped = sizeof(block) % 16 == 0 ? 0 : offset_of(first_row, quad * quad_rows + r, group) % 16;
@@ -67,11 +68,11 @@ class staged_weights {
   }
 
  private:
-  /// A warp's first row is a multiple of 16, so it is aligned.
+  /// A warp's first row is a multiple of 16, so its address is 16-byte aligned.
   STRATA_DEVICE const std::byte* start_of(int first_row) const {
     return matrix_ + static_cast<std::size_t>(static_cast<unsigned>(first_row)) * row_bytes_;
   }
-  /// The matrix's last row stands in for those after it.
+  /// The offset of the warp's last valid row. Rows past the end of the matrix are clamped to it.
   STRATA_DEVICE unsigned last_offset(int first_row, int group) const {
     return min(warp_rows - 1, rows_ - 1 - first_row) * row_bytes_ + group * group_bytes;
   }
@@ -85,8 +86,8 @@ class staged_weights {
   unsigned row_bytes_;
 };
 
-/// Where a tile's rows come from and go to. Its last row is repeated up to a whole step, and is then simply
-/// computed and stored several times.
+/// For each row of a tile, where its input starts and which output row it writes. The tile is padded by
+/// repeating its last row, which is then simply computed and stored several times.
 template <int Capacity>
 struct tile_table {
   alignas(16) unsigned first_groups[Capacity];
@@ -101,7 +102,7 @@ struct tile_table {
   }
 };
 
-/// A warp copies `tile_step` input rows, which `first_groups` lists, to `to`.
+/// Starts one warp's copies to `to` of one group of the `tile_step` input rows that `first_groups` lists.
 template <class Format>
 STRATA_DEVICE void fetch_inputs(const integer_input& input, const unsigned* first_groups, int group,
                                 std::byte* to) {
@@ -126,10 +127,10 @@ STRATA_DEVICE void fetch_inputs(const integer_input& input, const unsigned* firs
   }
 }
 
-/// A block's shared memory. Two stages of input rows follow it.
+/// The fixed part of a thread block's shared memory. A double buffer of input rows follows it.
 template <class Format>
 struct band_memory {
-  /// The tallest tile whose results fit in a warp's registers, beside the format's codes and scales.
+  /// The tallest tile whose accumulators fit in a warp's registers, beside the format's codes and scales.
   static constexpr int capacity = is_one_of<Format, formats::q2_0, formats::q3_k, formats::iq4_xs,
                                             formats::iq3_s, formats::iq3_xxs, formats::iq2_xxs>
                                       ? max_tile_height

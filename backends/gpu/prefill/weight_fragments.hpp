@@ -1,9 +1,9 @@
 #pragma once
 
-// One group of 16 quantised rows, as the left operands of eight m16n8k32 products.
+// Unpacks one group of 16 quantised weight rows into the A fragments of eight m16n8k32 int8 MMAs.
 //
-// A warp is eight quads. Each quad holds two of the rows, and its lane t holds words t and t + 4 of every
-// piece of both.
+// A warp is eight quads of four lanes. Each quad holds two of the rows, and its lane t holds words t and t +
+// 4 of every piece of both.
 
 #include <type_traits>
 
@@ -26,18 +26,19 @@ struct weight_fragments {
   static constexpr int blocks = group_weights / Format::weights;
   static constexpr int block_pieces = Format::weights / piece_weights;
 
-  /// A code times its negated sub-scale fits a byte, which spares the products all their sub-scales.
+  /// In these formats a code times its negated sub-scale fits in a byte, so the sub-scales are folded into
+  /// the codes, and need not be applied after each MMA.
   static constexpr bool folds = is_one_of<Format, formats::q2_k, formats::q3_k>;
   static constexpr bool keeps_sub_scales = Format::has_sub_scales && !folds;
 
-  /// Two-bit codes stay in the top of their bytes, where they need no sign extension.
+  /// Q2_0's two-bit codes are kept in the top bits of their bytes, where they need no sign extension.
   static constexpr bool lifts = std::is_same_v<Format, formats::q2_0>;
 
-  /// What `codes` are multiplied by.
+  /// `codes` hold the true values times this factor, which `block_sums` divides out.
   static constexpr int gain = lifts ? -64 : folds ? -1 : 1;
 
-  /// A word of codes is no plain slice of the stored bytes. Lanes then unpack whole pieces, and trade words
-  /// through so many bytes of shared memory.
+  /// In these formats a word of codes is not a plain slice of the stored bytes. Each lane then unpacks whole
+  /// pieces, and the lanes exchange words through `trade_bytes` of shared memory.
   static constexpr bool trades = Format::codebook_size > 0 || is_one_of<Format, formats::q5_0, formats::q5_1>;
   static constexpr int trade_stride = 4 * piece_weights + 16;
   static constexpr int trade_bytes = trades ? 16 * trade_stride : 0;
@@ -46,9 +47,10 @@ struct weight_fragments {
   int sub_scales[2][group_pieces][2];
   float scales[2][blocks];
   float min_scales[2][blocks];
-  std::uint32_t minimums[4];  ///< Of a block of 256: the left operand of an m16n8k16 product in fp16.
+  std::uint32_t minimums[4];  ///< For a block of 256: the minimums, as the A fragment of an fp16 MMA.
 
-  /// `rows` are the quad's two. Blocks from `present` on lie past the rows' end, and get no weight.
+  /// `rows` points to the group in the quad's two rows. Blocks from index `present` on lie past the end of
+  /// the rows, and get a scale of zero.
   STRATA_DEVICE void load(const block* const (&rows)[2], int present, const entry* codebook,
                           std::byte* trade) {
     const int t = threadIdx.x % 4;
@@ -90,7 +92,8 @@ struct weight_fragments {
     }
   }
 
-  /// Word t of a piece is word 0 of the block that would start 4t bytes later.
+  /// Word t of a piece equals word 0 of a block that starts 4t bytes later. Unpacking that shifted block lets
+  /// every lane use constant indices.
   STRATA_DEVICE void slice_codes(int r, const block* row, int t) {
     const block* later = &object_at<block>(reinterpret_cast<const std::byte*>(row) + 4 * t);
 #pragma unroll
@@ -104,7 +107,8 @@ struct weight_fragments {
     }
   }
 
-  /// Flipping a code's low bit gives its negated level in two's complement. `integer_input` has the order.
+  /// Unpacks Q2_0. Flipping a code's low bit yields its negated value in two's complement. The codes come out
+  /// permuted, and `integer_input` stores the activations in the same order.
   STRATA_DEVICE void lift_codes(int r, const block* row, int t) {
 #pragma unroll
     for (int b = 0; b < blocks; ++b) {
@@ -134,7 +138,8 @@ struct weight_fragments {
     }
   }
 
-  /// Four signed bytes times a factor, where each product fits. A bias of 128 keeps the carries out.
+  /// Multiplies four signed bytes by a factor with one 32-bit multiply. Each result must fit in a byte. A
+  /// bias of 128 keeps carries from crossing between bytes.
   STRATA_DEVICE static std::uint32_t bytes_times(std::uint32_t word, int factor) {
     constexpr std::uint32_t bias = 0x80 * formats::each_byte;
     const auto times = static_cast<std::uint32_t>(factor);

@@ -1,5 +1,5 @@
-// The emulator must notice what a card would punish, and agree with the portable twins, which reach the
-// same results by other means.
+// Tests of the emulator itself. It must report mistakes that would fail on a GPU, and its instructions must
+// agree with the portable fallbacks in gpu/portable.hpp, which are implemented independently.
 
 #include <doctest/doctest.h>
 
@@ -60,7 +60,7 @@ std::vector<T> listed(const T (&values)[4]) {
   return {values, values + 4};
 }
 
-/// Two small whole numbers, whose products and sums are exact.
+/// Packs two small integers as 16-bit floats, so that their products and sums are exact in any order.
 template <class Convert>
 std::uint32_t two_halves(int index, Convert convert) {
   const auto half = [&](int shift) {
