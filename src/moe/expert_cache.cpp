@@ -22,6 +22,13 @@ std::size_t slot_bytes(const expert_catalogue& catalogue, int slot) {
   return catalogue[slot % catalogue.size()].shape.packed_bytes();
 }
 
+/// Replaces NaNs and negative scores by zero, and caps large ones. A score must stay finite even after the
+/// admission margin, or its expert could never be evicted.
+void clamp_scores(std::span<float> scores) {
+  constexpr float highest_score = std::numeric_limits<float>::max() / 2;
+  for (float& score : scores) score = score > 0 ? std::min(score, highest_score) : 0;
+}
+
 }  // namespace
 
 std::size_t expert_cache::bytes_for(const expert_catalogue& catalogue, int slots) {
@@ -60,10 +67,13 @@ expert_cache::expert_cache(const expert_catalogue& catalogue, int slots, std::by
 void expert_cache::layer_slots::run_policy(const routed_tokens& tokens) {
   if (!policy) return;
   policy_scores.resize(slot_of.size());
-  policy(tokens, policy_scores);
-  // Every score must stay finite, also after the admission margin, or its expert could never be evicted.
-  constexpr float highest_score = std::numeric_limits<float>::max() / 2;
-  for (float& score : policy_scores) score = score > 0 ? std::min(score, highest_score) : 0;
+  try {
+    policy(tokens, policy_scores);
+  } catch (...) {
+    clamp_scores(policy_scores);  // The next request sorts by whatever the policy wrote before it threw.
+    throw;
+  }
+  clamp_scores(policy_scores);
 }
 
 void expert_cache::observe(const routed_tokens& tokens) {
@@ -80,7 +90,7 @@ void expert_cache::layer_slots::evict(int index) {
   if (!slots[index].is_core) empty.push_back(index);
 }
 
-int expert_cache::layer_slots::coldest(std::span<const std::int32_t> in_use) const {
+int expert_cache::layer_slots::victim(std::span<const std::int32_t> in_use) const {
   const std::span<const float> score = scores();
   int found = -1;
   float least = std::numeric_limits<float>::infinity();
@@ -97,7 +107,7 @@ int expert_cache::layer_slots::coldest(std::span<const std::int32_t> in_use) con
 
 void expert_cache::keep_empty(int moe_layer, int count, std::span<const std::int32_t> in_use) {
   while (empty_slots(moe_layer) < count) {
-    const int index = moe_layers_[moe_layer].coldest(in_use);
+    const int index = moe_layers_[moe_layer].victim(in_use);
     if (index < 0) return;
     moe_layers_[moe_layer].evict(index);
   }
@@ -136,7 +146,7 @@ void expert_cache::set_core(const std::byte* begin, int count, int moe_layers) {
   }
 }
 
-int expert_cache::layer_slots::weakest_of_core() const {
+int expert_cache::layer_slots::core_victim() const {
   int found = -1;
   for (const int index : core) {
     const int expert = slots[index].expert;
@@ -149,19 +159,19 @@ int expert_cache::layer_slots::weakest_of_core() const {
 }
 
 float expert_cache::core_admission(int moe_layer) const {
-  const layer_slots& books = moe_layers_[moe_layer];
-  const int index = books.weakest_of_core();
+  const layer_slots& layer = moe_layers_[moe_layer];
+  const int index = layer.core_victim();
   if (index < 0) return std::numeric_limits<float>::infinity();
-  const int expert = books.slots[index].expert;
+  const int expert = layer.slots[index].expert;
   return expert < 0 ? -1
-                    : core_margin * books.usage.frequency(expert) +
-                          core_margin_selections / (1 + books.usage.tokens());
+                    : core_margin * layer.usage.frequency(expert) +
+                          core_margin_selections / (1 + layer.usage.tokens());
 }
 
 std::byte* expert_cache::claim_core(expert_id id) {
   layer_slots& moe_layer = moe_layers_[id.layer];
   if (holds(id)) moe_layer.evict(moe_layer.slot_of[id.index]);
-  const int index = moe_layer.weakest_of_core();
+  const int index = moe_layer.core_victim();
   moe_layer.evict(index);
   return moe_layer.assign(index, id.index);
 }
@@ -171,9 +181,9 @@ float expert_cache::admission_score(int moe_layer) const {
 }
 
 float expert_cache::lowest_score(int moe_layer) const {
-  const layer_slots& books = moe_layers_[moe_layer];
-  const int index = books.coldest({});
-  return index < 0 ? 0 : books.scores()[books.slots[index].expert];
+  const layer_slots& layer = moe_layers_[moe_layer];
+  const int index = layer.victim({});
+  return index < 0 ? 0 : layer.scores()[layer.slots[index].expert];
 }
 
 std::vector<float> expert_cache::worth_in_ram(int moe_layer) const {

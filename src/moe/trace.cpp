@@ -69,6 +69,7 @@ void trace_writer::flush() {
 }
 
 void trace_writer::finish() {
+  const std::scoped_lock lock(mutex_);
   flush();
   out_.commit();
 }

@@ -6,7 +6,7 @@ namespace strata::detail {
 namespace {
 
 /// Holds the even experts.
-struct listening_storage final : any_storage {
+struct recording_storage final : any_storage {
   void submit(std::span<const expert_id> /*batch*/, read_purpose /*why*/) override {}
   bool ready(expert_id id) override { return id.index % 2 == 0; }
   expert_lease take(expert_id /*id*/, read_purpose /*why*/) override { return {}; }
@@ -28,44 +28,46 @@ struct long_model {
   expert_cache cache{catalogue, 0, nullptr, table.data()};
   std::vector<float> room = std::vector<float>(catalogue.size() * posted_logits::room_for(shape));
   posted_logits logits{room.data(), shape, moe_layers, max_predictions};
-  listening_storage storage;
-  drive_prefetcher reader{cache, storage, logits};
+  recording_storage storage;
+  drive_prefetcher prefetcher{cache, storage, logits};
 
   long_model() {
     for (std::size_t at = 0; at < room.size(); at += shape.count) room[at] = room[at + 2] = 1;
   }
 
-  void favour(int moe_layer, std::ptrdiff_t set, int expert) const {
+  void raise_logit(int moe_layer, std::ptrdiff_t set, int expert) const {
     logits.of(moe_layer)[set * logits_stride(shape, 1) + expert] = 2;
   }
-  void follow(int first, int last) {
-    for (int moe_layer = first; moe_layer <= last; ++moe_layer) reader.follow(moe_layer, 1);
+  void update(int first, int last) {
+    for (int moe_layer = first; moe_layer <= last; ++moe_layer) prefetcher.update(moe_layer, 1);
   }
 };
 
 }  // namespace
 
-TEST_CASE_FIXTURE(long_model, "an absent expert that a forecast favours is read until its layer comes") {
-  favour(1, 2, 5);
-  favour(2, 2, 6);
-  follow(0, 9);
+TEST_CASE_FIXTURE(long_model,
+                  "a predicted expert that is not in RAM stays queued for reading until its layer runs") {
+  raise_logit(1, 2, 5);
+  raise_logit(2, 2, 6);
+  update(0, 9);
   CHECK(storage.predictions == std::vector<expert_id>{{11, 5}});
 
-  favour(10, 1, 3);
-  follow(10, 10);
+  raise_logit(10, 1, 3);
+  update(10, 10);
   CHECK(storage.predictions == std::vector<expert_id>{{11, 3}});
-  follow(11, 11);
+  update(11, 11);
   CHECK(storage.predictions.empty());
 }
 
-TEST_CASE_FIXTURE(long_model, "the drive rests between steps, and then reads what the last one lacked") {
-  favour(4, 0, 7);
-  favour(moe_layers, 0, 1);
-  follow(0, 14);
+TEST_CASE_FIXTURE(long_model,
+                  "disk prefetch pauses between steps, and then reads what the last step missed") {
+  raise_logit(4, 0, 7);
+  raise_logit(moe_layers, 0, 1);
+  update(0, 14);
   CHECK(storage.predictions == std::vector<expert_id>{{4, 7}});
-  follow(15, moe_layers);
+  update(15, moe_layers);
   CHECK(storage.predictions.empty());
-  follow(0, 0);
+  update(0, 0);
   CHECK(storage.predictions == std::vector<expert_id>{{4, 7}, {moe_layers, 1}});
 }
 

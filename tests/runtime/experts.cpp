@@ -15,18 +15,18 @@ constexpr std::size_t expert_bytes = 768;
 struct small_cache {
   std::vector<std::byte> arena = std::vector<std::byte>(4 * expert_bytes);
   std::vector<const std::byte*> table = std::vector<const std::byte*>(12);
-  expert_cache books{catalogue, 4, arena.data(), table.data()};
+  expert_cache cache{catalogue, 4, arena.data(), table.data()};
 
   void admit(int expert) {
-    REQUIRE(books.claim({0, expert}) != nullptr);
-    books.publish({0, expert});
+    REQUIRE(cache.claim({0, expert}) != nullptr);
+    cache.publish({0, expert});
   }
-  void use(const std::vector<std::int32_t>& selections) { books.usage(0).observe(selections, 1); }
+  void use(const std::vector<std::int32_t>& selections) { cache.usage(0).observe(selections, 1); }
 };
 
 }  // namespace
 
-TEST_CASE("heat is the same whether rows come together or alone") {
+TEST_CASE("usage scores are the same whether tokens are observed together or one by one") {
   const std::vector<std::int32_t> selections = {0, 1, 2, ~1, 0, 2};
   expert_usage together(3);
   expert_usage alone(3);
@@ -38,7 +38,7 @@ TEST_CASE("heat is the same whether rows come together or alone") {
   CHECK(together.scores()[0] > together.scores()[1]);
 }
 
-TEST_CASE("an expert that is nearly picked warms up, but only picks count towards frequency") {
+TEST_CASE("a nearly selected expert gains score, but only selections count towards frequency") {
   expert_usage usage(4);
   const std::vector<std::int32_t> selections = {0, 3};
   // The first row's mean is 0, so the second expert is half way to the pick. The second row tells nothing.
@@ -51,22 +51,23 @@ TEST_CASE("an expert that is nearly picked warms up, but only picks count toward
   CHECK(usage.frequency(1) == doctest::Approx(0));
 }
 
-TEST_CASE_FIXTURE(small_cache, "the coldest expert goes, unless it is in use or still arriving") {
+TEST_CASE_FIXTURE(small_cache,
+                  "the lowest score is evicted, unless that expert is in use or still being copied") {
   admit(0);
   admit(1);
   use({0, 1, 1});
-  CHECK(books.scores(0)[2] < books.admission_score(0));
+  CHECK(cache.scores(0)[2] < cache.admission_score(0));
   use({2, 2});
-  CHECK(books.scores(0)[2] > books.admission_score(0));
+  CHECK(cache.scores(0)[2] > cache.admission_score(0));
 
-  const std::byte* hotter = books.find({0, 1});
+  const std::byte* higher_scored = cache.find({0, 1});
   const std::vector<std::int32_t> in_use = {0};
-  CHECK(books.claim({0, 2}, in_use) == hotter);
+  CHECK(cache.claim({0, 2}, in_use) == higher_scored);
   CHECK(table[1] == nullptr);
   CHECK(table[2] == nullptr);
-  CHECK(books.claim({0, 3}, in_use) == nullptr);
-  books.publish({0, 2});
-  CHECK(table[2] == hotter);
+  CHECK(cache.claim({0, 3}, in_use) == nullptr);
+  cache.publish({0, 2});
+  CHECK(table[2] == higher_scored);
   admit(3);
   CHECK(table[0] == nullptr);
 }
@@ -74,52 +75,54 @@ TEST_CASE_FIXTURE(small_cache, "the coldest expert goes, unless it is in use or 
 TEST_CASE_FIXTURE(small_cache, "a slot that is lent holds nothing until it is back") {
   admit(0);
   admit(1);
-  const int in_first_slot = books.find({0, 0}) == arena.data() ? 0 : 1;
-  REQUIRE(books.find({0, in_first_slot}) == arena.data());
-  books.confine(arena.data() + 1, arena.data() + arena.size());
-  CHECK(books.find({0, in_first_slot}) == nullptr);
-  CHECK(books.find({0, 1 - in_first_slot}) != nullptr);
-  CHECK(books.empty_slots(0) == 0);
-  books.confine(arena.data(), arena.data() + arena.size());
-  CHECK(books.empty_slots(0) == 1);
+  const int in_first_slot = cache.find({0, 0}) == arena.data() ? 0 : 1;
+  REQUIRE(cache.find({0, in_first_slot}) == arena.data());
+  cache.confine(arena.data() + 1, arena.data() + arena.size());
+  CHECK(cache.find({0, in_first_slot}) == nullptr);
+  CHECK(cache.find({0, 1 - in_first_slot}) != nullptr);
+  CHECK(cache.empty_slots(0) == 0);
+  cache.confine(arena.data(), arena.data() + arena.size());
+  CHECK(cache.empty_slots(0) == 1);
 }
 
 TEST_CASE_FIXTURE(small_cache,
-                  "guesses are the absent experts that a forecast ranks high, over all its rows") {
+                  "predictions are the uncached experts with high predicted logits, over all tokens") {
   admit(0);
-  const std::vector<float> prediction = {9, 8, 1, 0, 0, 0, /**/ 0, 8, 0, 9, 1, 0, /**/ 0, 0, 8, 9, 1, 0};
+  const std::vector<float> predicted_logits = {9, 8, 1, 0,      0, 0, /**/ 0, 8, 0,
+                                               9, 1, 0, /**/ 0, 0, 8, 9,      1, 0};
   expert_predictor predictor;
-  const std::span<const int> predictions = predictor.from_logits(books, 0, catalogue[0].shape, prediction);
+  const std::span<const int> predictions =
+      predictor.from_logits(cache, 0, catalogue[0].shape, predicted_logits);
   CHECK(std::vector(predictions.begin(), predictions.end()) == std::vector{3, 1, 2});
 }
 
-TEST_CASE_FIXTURE(small_cache,
-                  "an absent expert is traded in only if it is clearly hotter than the coldest") {
+TEST_CASE_FIXTURE(
+    small_cache, "an uncached expert is prefetched by score only if it clearly beats the lowest cached one") {
   admit(0);
   admit(1);
   use({2, 1, 0});
   expert_predictor predictor;
-  CHECK(predictor.from_scores(books, 0, catalogue[0].shape, 1).empty());
+  CHECK(predictor.from_scores(cache, 0, catalogue[0].shape, 1).empty());
   use({3, 3, 3, 4, 4, 0});
-  const auto hottest = predictor.from_scores(books, 0, catalogue[0].shape, 1);
-  CHECK(std::vector(hottest.begin(), hottest.end()) == std::vector{4});
+  const auto best = predictor.from_scores(cache, 0, catalogue[0].shape, 1);
+  CHECK(std::vector(best.begin(), best.end()) == std::vector{4});
 }
 
-TEST_CASE("dense work is timed for each layer and width, and a stall is soon forgotten") {
+TEST_CASE("dense work is timed for each layer and window size, and a stall is soon forgotten") {
   layer_clock clock(4);
   for (int step = 0; step < 400; ++step)
     for (int moe_layer = 0; moe_layer < 4; ++moe_layer) {
       const int rows = 1 + step % 2;
       clock.observe(moe_layer, rows, 1e-4 * rows + (moe_layer == 3 ? 6e-5 : 0));
     }
-  CHECK(1e6 * clock.before(0, 1) == doctest::Approx(100).epsilon(0.03));
-  CHECK(1e6 * clock.before(0, 2) == doctest::Approx(200).epsilon(0.03));
-  CHECK(1e6 * clock.before(3, 1) == doctest::Approx(160).epsilon(0.03));
+  CHECK(1e6 * clock.seconds_before(0, 1) == doctest::Approx(100).epsilon(0.03));
+  CHECK(1e6 * clock.seconds_before(0, 2) == doctest::Approx(200).epsilon(0.03));
+  CHECK(1e6 * clock.seconds_before(3, 1) == doctest::Approx(160).epsilon(0.03));
   clock.observe(0, 1, 5);
-  CHECK(1e6 * clock.before(0, 1) < 115);
+  CHECK(1e6 * clock.seconds_before(0, 1) < 115);
 }
 
-TEST_CASE("frequency is picks for each token, and carries over to the next run") {
+TEST_CASE("frequency is selections per token, and carries over to the next run") {
   expert_usage usage(3);
   for (int token = 0; token < 1000; ++token)
     usage.observe(std::vector<std::int32_t>{token % 4 == 0 ? 0 : 1}, 1);
@@ -133,43 +136,44 @@ TEST_CASE("frequency is picks for each token, and carries over to the next run")
 }
 
 TEST_CASE_FIXTURE(small_cache, "the core changes only on clear evidence, and is lent like any slot") {
-  books.set_core(arena.data() + 1, 1, 1);
-  CHECK(books.usable_slots(0) == 1);
-  CHECK(books.core_slots(1) == 0);
-  CHECK(books.core_admission(0) < 0);
-  const std::byte* core = books.claim_core({0, 5});
+  cache.set_core(arena.data() + 1, 1, 1);
+  CHECK(cache.usable_slots(0) == 1);
+  CHECK(cache.core_slots(1) == 0);
+  CHECK(cache.core_admission(0) < 0);
+  const std::byte* core = cache.claim_core({0, 5});
   CHECK(core == arena.data() + 2 * expert_bytes);
-  books.publish({0, 5});
+  cache.publish({0, 5});
   use({5, 1, 1, 1});
   for (const int expert : {0, 2, 1}) admit(expert);
-  CHECK(books.in_core({0, 5}));
-  CHECK(books.usage(0).frequency(1) < books.core_admission(0));
+  CHECK(cache.in_core({0, 5}));
+  CHECK(cache.usage(0).frequency(1) < cache.core_admission(0));
 
   use(std::vector<std::int32_t>(100, 1));
-  CHECK(books.usage(0).frequency(1) > books.core_admission(0));
-  CHECK(books.claim_core({0, 1}) == core);
-  books.publish({0, 1});
-  CHECK(!books.holds({0, 5}));
-  CHECK(books.empty_slots(0) == 1);
+  CHECK(cache.usage(0).frequency(1) > cache.core_admission(0));
+  CHECK(cache.claim_core({0, 1}) == core);
+  cache.publish({0, 1});
+  CHECK(!cache.holds({0, 5}));
+  CHECK(cache.empty_slots(0) == 1);
 
-  books.confine(arena.data(), core);
-  CHECK(!books.holds({0, 1}));
-  CHECK(books.core_admission(0) > 1);
-  books.confine(arena.data(), arena.data() + arena.size());
-  CHECK(books.core_admission(0) < 0);
+  cache.confine(arena.data(), core);
+  CHECK(!cache.holds({0, 1}));
+  CHECK(cache.core_admission(0) > 1);
+  cache.confine(arena.data(), arena.data() + arena.size());
+  CHECK(cache.core_admission(0) < 0);
 }
 
-TEST_CASE_FIXTURE(small_cache, "what lands during a step is not yet in the device's table") {
+TEST_CASE_FIXTURE(small_cache,
+                  "an expert that arrives during a step is not in the device's table until the next") {
   admit(0);
-  books.begin_step();
+  cache.begin_step();
   admit(1);
-  CHECK(books.is_visible({0, 0}));
-  CHECK(!books.is_visible({0, 1}));
-  books.begin_step();
-  CHECK(books.is_visible({0, 1}));
+  CHECK(cache.is_visible({0, 0}));
+  CHECK(!cache.is_visible({0, 1}));
+  cache.begin_step();
+  CHECK(cache.is_visible({0, 1}));
 }
 
-TEST_CASE("misses are shared so that link and CPU finish together") {
+TEST_CASE("misses are split so that PCIe and CPU finish together") {
   const std::vector<miss> misses(9, {0, 1});
   miss_planner planner(catalogue, expert_bytes / 1e-3, std::nullopt);
   for (int run = 0; run < 500; ++run) planner.observe(0, misses, 9 * 2e-3);
@@ -179,12 +183,12 @@ TEST_CASE("misses are shared so that link and CPU finish together") {
   CHECK(planner.to_gpu(1, misses, {}, 1.6e-3) == 2);
 
   miss_planner fixed(catalogue, 1, 0.25);
-  int crossed = 0;
-  for (int layer = 0; layer < 8; ++layer) crossed += fixed.to_gpu(0, std::span(misses).first(1));
-  CHECK(crossed == 2);
+  int copied = 0;
+  for (int layer = 0; layer < 8; ++layer) copied += fixed.to_gpu(0, std::span(misses).first(1));
+  CHECK(copied == 2);
 }
 
-TEST_CASE("an unpinned expert crosses only if packing it costs the CPU less than running it") {
+TEST_CASE("an unpinned expert is copied to the GPU only if packing it costs the CPU less than running it") {
   miss_planner planner(catalogue, expert_bytes / 1e-6, std::nullopt);
   for (int run = 0; run < 500; ++run) planner.observe(0, std::vector<miss>{{0, 1}}, 2e-3);
   std::vector<miss> misses{{0, 1, 3e-3}, {1, 1}, {2, 20, 3e-3}, {3, 2, 3e-3}};
@@ -194,18 +198,18 @@ TEST_CASE("an unpinned expert crosses only if packing it costs the CPU less than
   CHECK(misses[1].expert == 1);
 }
 
-TEST_CASE("a link that keeps being late gets fewer misses, and gets them back") {
+TEST_CASE("PCIe gets fewer misses while its copies are late, and more once they are early") {
   const std::vector<miss> misses(9, {0, 1});
   miss_planner planner(catalogue, expert_bytes / 1e-3, std::nullopt);
   for (int run = 0; run < 500; ++run) planner.observe(0, misses, 9 * 2e-3);
-  for (const auto& [true_seconds, crossed] : {std::pair{2.5e-3, 4}, {0.5e-3, 6}}) {
+  for (const auto& [true_seconds, copied] : {std::pair{2.5e-3, 4}, {0.5e-3, 6}}) {
     for (int layer = 0; layer < 500; ++layer)
       planner.observe_pcie(planner.transfer_seconds(0) < true_seconds);
-    CHECK(planner.to_gpu(0, misses) == crossed);
+    CHECK(planner.to_gpu(0, misses) == copied);
   }
 }
 
-TEST_CASE("two layers share the staging room from its two ends") {
+TEST_CASE("two layers share the staging area from its two ends") {
   std::vector<std::byte> room(5 * expert_bytes);
   expert_staging staging(catalogue, room);
   staging.place(0, std::vector<miss>{{1, 1}, {4, 1}});
@@ -213,7 +217,7 @@ TEST_CASE("two layers share the staging room from its two ends") {
   CHECK(staging.find(0, 4) == room.data() + expert_bytes);
   CHECK(staging.find(1, 2) == room.data() + 3 * expert_bytes);
   CHECK(staging.room_for(1) == 1);
-  staging.turn_to(1);
+  staging.begin_layer(1);
   CHECK(staging.room_for(1) == 3);
   CHECK(staging.find(1, 3) != nullptr);
 }

@@ -101,8 +101,8 @@ class expert_cache {
     void run_policy(const routed_tokens& tokens);
 
     void evict(int index);
-    int coldest(std::span<const std::int32_t> in_use) const;
-    int weakest_of_core() const;
+    int victim(std::span<const std::int32_t> in_use) const;
+    int core_victim() const;
     std::byte* assign(int index, int expert);
   };
 

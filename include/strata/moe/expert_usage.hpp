@@ -19,9 +19,9 @@ class expert_usage {
  public:
   explicit expert_usage(int experts);
 
-  /// `selections` holds whole rows of `per_row`, oldest first. With the rows' `logits`, an expert that was
+  /// `selections` holds whole rows of `top_k`, oldest first. With the rows' `logits`, an expert that was
   /// nearly picked warms up too, which tells far more about a layer with hundreds.
-  void observe(std::span<const std::int32_t> selections, int per_row, std::span<const float> logits = {});
+  void observe(std::span<const std::int32_t> selections, int top_k, std::span<const float> logits = {});
 
   /// The built-in eviction policy's score for each expert.
   std::span<const float> scores() const { return total_; }
@@ -32,7 +32,7 @@ class expert_usage {
   float tokens() const { return tokens_; }
   /// The guess for a place that an expert keeps for hundreds of tokens.
   float worth(int expert) const {
-    return memories_[1][expert] / 3 + memories_[2][expert] + frequency(expert);
+    return averages_[1][expert] / 3 + averages_[2][expert] + frequency(expert);
   }
 
   layer_profile profile() const;
@@ -43,13 +43,13 @@ class expert_usage {
  private:
   using weights = std::array<float, 4>;  ///< For the three memories, and for the count of picks.
 
-  void add_favour(std::span<const std::int32_t> selections, std::span<const float> logits,
-                  const weights& weight);
+  void add_affinity(std::span<const std::int32_t> selections, std::span<const float> logits,
+                    const weights& weight);
   void add_up();
   void count_tokens(float tokens);
 
-  std::array<std::vector<float>, 3> memories_;
-  std::vector<float> total_, selections_, favour_;
+  std::array<std::vector<float>, 3> averages_;
+  std::vector<float> total_, selections_, affinity_;
   float tokens_ = 0, per_token_ = 0;
 };
 

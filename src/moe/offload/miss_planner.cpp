@@ -6,10 +6,10 @@
 namespace strata::detail {
 namespace {
 
-constexpr double first_prediction_rate = 25e9;  // Bytes of expert a second on the CPU, until measured.
-constexpr double further_row_cost = 0.3;  // The first row has paid for reading and unpacking the weights.
+constexpr double initial_cpu_rate = 25e9;   // Bytes of expert a second on the CPU, until measured.
+constexpr double further_token_cost = 0.3;  // The first row has paid for reading and unpacking the weights.
 
-double work_of(const miss& one) { return 1 + further_row_cost * (one.rows - 1); }
+double work_of(const miss& one) { return 1 + further_token_cost * (one.rows - 1); }
 
 double work_of(std::span<const miss> misses) {
   double work = 0;
@@ -28,7 +28,7 @@ miss_planner::miss_planner(const expert_catalogue& catalogue, double pcie_rate,
     });
     const auto bytes = static_cast<double>(moe_layer.shape.packed_bytes());
     moe_layers_.push_back({bytes, static_cast<int>(first_alike - catalogue.begin())});
-    host_seconds_.push_back(bytes / first_prediction_rate);
+    host_seconds_.push_back(bytes / initial_cpu_rate);
   }
 }
 
@@ -52,14 +52,14 @@ int miss_planner::to_gpu(int moe_layer, std::span<const miss> misses, std::span<
 
   double& unit = host_seconds_[moe_layers_[moe_layer].kind];
   double host = unit * (work_of(misses) + work_of(host_only));
-  int crossed = 0;
-  for (; crossed < count; ++crossed) {
-    const double saved = saving(moe_layer, misses[crossed]);
-    if (saved <= 0 || leeway + (crossed + 1) * transfer_seconds(moe_layer) >= host) break;
+  int copied = 0;
+  for (; copied < count; ++copied) {
+    const double saved = saving(moe_layer, misses[copied]);
+    if (saved <= 0 || leeway + (copied + 1) * transfer_seconds(moe_layer) >= host) break;
     host -= saved;
   }
-  if (count > 0 && crossed == count) unit *= 0.999;  // So that a CPU once found slow is tried again.
-  return crossed;
+  if (count > 0 && copied == count) unit *= 0.999;  // So that a CPU once found slow is tried again.
+  return copied;
 }
 
 void miss_planner::observe(int moe_layer, std::span<const miss> served, double seconds) {

@@ -9,7 +9,7 @@ expert_staging::expert_staging(const expert_catalogue& catalogue, std::span<std:
   for (side& each : sides_) each.places.resize(catalogue.empty() ? 0 : catalogue.front().shape.count);
 }
 
-void expert_staging::turn_to(int moe_layer) {
+void expert_staging::begin_layer(int moe_layer) {
   side& last = sides_[(moe_layer + 1) % 2];
   last.used = 0;
   std::ranges::fill(last.places, nullptr);

@@ -24,7 +24,7 @@ void find_best(std::span<const float> logits, std::span<candidate> best) {
 }
 
 /// Near 1 at the top, and a half where the router's picks end.
-float odds_at(int rank, int selections) {
+float probability_at(int rank, int selections) {
   const float depth = (static_cast<float>(rank) + 1) / static_cast<float>(selections);
   return 1 / (1 + depth * depth * depth);
 }
@@ -33,7 +33,7 @@ float odds_at(int rank, int selections) {
 
 std::span<const int> expert_predictor::from_logits(const expert_cache& cache, int moe_layer,
                                                    const expert_shape& shape, std::span<const float> logits) {
-  odds_.assign(shape.count, 0);
+  probabilities_.assign(shape.count, 0);
   predictions_.clear();
   candidate room[depth_per_selection * max_top_k];
   const std::span best(room, std::min(shape.count, depth_per_selection * shape.top_k));
@@ -42,8 +42,8 @@ std::span<const int> expert_predictor::from_logits(const expert_cache& cache, in
     for (int rank = 0; rank < static_cast<int>(best.size()); ++rank) {
       const int expert = best[rank].token;
       if (cache.holds({moe_layer, expert})) continue;
-      if (odds_[expert] == 0) predictions_.push_back(expert);
-      odds_[expert] += (1 - odds_[expert]) * odds_at(rank, shape.top_k);
+      if (probabilities_[expert] == 0) predictions_.push_back(expert);
+      probabilities_[expert] += (1 - probabilities_[expert]) * probability_at(rank, shape.top_k);
     }
   }
   return sorted();
@@ -51,18 +51,19 @@ std::span<const int> expert_predictor::from_logits(const expert_cache& cache, in
 
 std::span<const int> expert_predictor::from_scores(const expert_cache& cache, int moe_layer,
                                                    const expert_shape& shape, int most) {
-  odds_.resize(shape.count);
+  probabilities_.resize(shape.count);
   predictions_.clear();
-  const float bar = cache.admission_score(moe_layer);
+  const float threshold = cache.admission_score(moe_layer);
   for (int expert = 0; expert < shape.count; ++expert) {
-    odds_[expert] = cache.scores(moe_layer)[expert];
-    if (odds_[expert] > bar && !cache.holds({moe_layer, expert})) predictions_.push_back(expert);
+    probabilities_[expert] = cache.scores(moe_layer)[expert];
+    if (probabilities_[expert] > threshold && !cache.holds({moe_layer, expert}))
+      predictions_.push_back(expert);
   }
   return sorted().first(std::min<std::size_t>(predictions_.size(), most));
 }
 
 std::span<const int> expert_predictor::sorted() {
-  std::ranges::sort(predictions_, std::greater{}, [&](int expert) { return odds_[expert]; });
+  std::ranges::sort(predictions_, std::greater{}, [&](int expert) { return probabilities_[expert]; });
   return predictions_;
 }
 

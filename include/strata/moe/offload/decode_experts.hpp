@@ -21,7 +21,7 @@ struct decode_setup {
   int trunk_moe_layers;
   bool complete;    ///< All experts are cached, and the host has no part.
   int predictions;  ///< How many of `prediction_distances` are worth making.
-  std::function<void(int moe_layer, std::span<const std::int32_t> selections, int per_row)> on_selections{};
+  std::function<void(int moe_layer, std::span<const std::int32_t> selections, int top_k)> on_selections{};
 };
 
 /// Serves the experts of decode windows: the device runs the cached ones, while the host shares the misses
@@ -38,7 +38,7 @@ class decode_experts {
         counts_(counts) {}
 
   /// While recording, layers are only queued, and `attend` must answer each when the recording is replayed.
-  void set_capturing(bool graph) { graph_ = graph; }
+  void set_capturing(bool capturing) { capturing_ = capturing; }
 
   /// Begins a step, and gives the ticket that the device must be handed.
   std::uint32_t open_step() {
@@ -46,8 +46,8 @@ class decode_experts {
     tiers_.uploader.collect();
     tiers_.cache.begin_step();
     fetches_.begin_step();
-    signal(tiers_.exchange.alarm->state, step_alarm::quiet);
-    since_service_.restart();
+    store_flag(tiers_.exchange.alarm->state, step_alarm::quiet);
+    since_last_layer_.restart();
     return ++ticket_;
   }
 
@@ -67,26 +67,26 @@ class decode_experts {
 
   void serve(int moe_layer, const window& rows, const routed_layer& layer) {
     Backend& device = tiers_.device;
-    const bool in_turns = !graph_;
-    if (in_turns && layer.mailbox) {
+    const bool is_segmented = !capturing_;
+    if (is_segmented && layer.mailbox) {
       device.wait(device.mark(queue::compute));
       tiers_.uploader.poll();
       plan(moe_layer, rows.rows);
-      insist_on_plan(moe_layer);
+      send_plan_blocking(moe_layer);
     }
     // A second pass for the fetched experts would cost more than the cached ones gain by starting early.
     if (layer.mailbox) device.run(rows, fetch_op{layer});
     device.run(rows, experts_op{layer});
-    if (in_turns) finish(moe_layer, rows.rows);
+    if (is_segmented) finish(moe_layer, rows.rows);
   }
 
   /// Whether `attend` would find its layer waiting. It does not ask the driver after the step, so the step
   /// must have been flushed.
   bool posted(int moe_layer) {
     tiers_.uploader.poll();
-    tiers_.attend_reads();
-    if (setup_.complete || observe(tiers_.exchange.mailboxes[moe_layer].posted) == ticket_) return true;
-    if (since_service_.seconds() > host_patience_seconds) abandon_stalled_step();
+    tiers_.poll_reads();
+    if (setup_.complete || load_flag(tiers_.exchange.mailboxes[moe_layer].posted) == ticket_) return true;
+    if (since_last_layer_.seconds() > host_patience_seconds) abandon_stalled_step();
     return false;
   }
 
@@ -103,12 +103,13 @@ class decode_experts {
   /// Call while waiting for the head or for a draft, when the link would rest. The device may still be
   /// running the trunk's last experts.
   void use_rest() {
-    if (!setup_.complete && tiers_.cache.has_slots()) prefetcher_.trade(setup_.trunk_moe_layers - 1);
+    if (!setup_.complete && tiers_.cache.has_slots())
+      prefetcher_.upgrade_one_slot(setup_.trunk_moe_layers - 1);
   }
 
   /// Whether the device has given up waiting for the host. It then runs on to the step's end, with wrong
   /// values.
-  bool has_timed_out() { return observe(tiers_.exchange.alarm->state) != step_alarm::quiet; }
+  bool has_timed_out() { return load_flag(tiers_.exchange.alarm->state) != step_alarm::quiet; }
 
   /// Call once the device has finished. Throws if a file was harmed.
   void close_step() {
@@ -122,15 +123,15 @@ class decode_experts {
   }
 
   /// Releases a device that may be waiting for an answer that will not come.
-  void raise_alarm() { signal(tiers_.exchange.alarm->state, step_alarm::raised_by_host); }
+  void raise_alarm() { store_flag(tiers_.exchange.alarm->state, step_alarm::raised_by_host); }
 
  private:
   static constexpr double fetch_latency_seconds = 15e-6;  // Beside the bytes: the plan's trips over the link.
 
-  static std::uint32_t observe(std::uint32_t& flag) {
+  static std::uint32_t load_flag(std::uint32_t& flag) {
     return std::atomic_ref(flag).load(std::memory_order_acquire);
   }
-  static void signal(std::uint32_t& flag, std::uint32_t value) {
+  static void store_flag(std::uint32_t& flag, std::uint32_t value) {
     std::atomic_ref(flag).store(value, std::memory_order_release);
   }
 
@@ -139,7 +140,7 @@ class decode_experts {
                 option_name("steps", "segmented"));
   }
 
-  bool reads_ahead() const { return predictions() == max_predictions; }
+  bool prefetches_from_disk() const { return predictions() == max_predictions; }
 
   /// Lists what the device has missed.
   void find_misses(int moe_layer) {
@@ -154,10 +155,10 @@ class decode_experts {
   }
 
   /// Takes out the misses that were guessed.
-  void offer_prefetched() {
+  void use_prefetched() {
     const bool may_wait = prefetcher_.lands_soon();
     std::erase_if(to_gpu_, [&](const miss& one) {
-      if (!fetches_.offer(one.expert, may_wait)) return false;
+      if (!fetches_.add_prefetched(one.expert, may_wait)) return false;
       counts_.prefetched += one.rows;
       return true;
     });
@@ -166,7 +167,7 @@ class decode_experts {
   /// Leaves in `to_gpu_` the misses that may cross, likeliest to be wanted again first.
   void sort_misses(int moe_layer) {
     const expert_cache& cache = tiers_.cache;
-    if (moe_layer < setup_.trunk_moe_layers || !reads_ahead())
+    if (moe_layer < setup_.trunk_moe_layers || !prefetches_from_disk())
       tiers_.submit(moe_layer, to_gpu_, read_purpose::decode);
     to_cpu_.clear();
     std::erase_if(to_gpu_, [&](const miss& one) {
@@ -184,7 +185,7 @@ class decode_experts {
 
   void plan(int moe_layer, int rows) {
     const expert_shape& shape = tiers_.catalogue[moe_layer].shape;
-    prefetcher_.note_post(moe_layer, rows);
+    prefetcher_.on_layer_posted(moe_layer, rows);
     fetches_.open(moe_layer, ticket_);
     selections_ = std::span(tiers_.exchange.mailboxes[moe_layer].selections,
                             static_cast<std::size_t>(rows) * shape.top_k);
@@ -192,7 +193,7 @@ class decode_experts {
     groups_.assign(selections_, shape.count);
     counts_.skipped += selections_.size() - groups_.size();
     find_misses(moe_layer);
-    offer_prefetched();
+    use_prefetched();
     sort_misses(moe_layer);
 
     const double leeway =
@@ -215,17 +216,17 @@ class decode_experts {
     if (fetches_.is_sent()) return true;
     if (!fetches_.has_landed() && !prefetcher_.is_overdue()) return false;
     fetches_.send();
-    prefetcher_.note_fetch(moe_layer, fetches_.fetched());
+    prefetcher_.on_plan_sent(moe_layer, fetches_.fetched());
     return true;
   }
 
-  void insist_on_plan(int moe_layer) {
+  void send_plan_blocking(int moe_layer) {
     while (!send_plan(moe_layer)) {
     }
   }
 
   /// A draft changes no answer, so it does without the experts that are still on the drive.
-  void drop_unread(int moe_layer) {
+  void skip_experts_on_disk(int moe_layer) {
     const std::size_t width = tiers_.catalogue[moe_layer].shape.width;
     std::erase_if(to_cpu_, [&](const miss& one) {
       if (tiers_.in_ram(moe_layer, one.expert)) return false;
@@ -245,25 +246,25 @@ class decode_experts {
     // After the trunk comes its first layer again, and the draft layer stands alone.
     const int next =
         moe_layer < setup_.trunk_moe_layers ? (moe_layer + 1) % setup_.trunk_moe_layers : moe_layer;
-    prefetcher_.aim_at(next, rows, logits_.prediction(moe_layer, rows, 0));
+    prefetcher_.set_target(next, rows, logits_.predicted(moe_layer, rows, 0));
     if (!to_cpu_.empty()) run_cpu_misses(moe_layer, rows);
-    insist_on_plan(moe_layer);
+    send_plan_blocking(moe_layer);
     if (tiers_.cache.has_slots()) {
-      prefetcher_.complete();
-      look_further(moe_layer, rows);
+      prefetcher_.finish_target();
+      update_disk_prefetch_and_core(moe_layer, rows);
     }
     tiers_.cache.observe({moe_layer, selections_, shape.top_k, logits_.own(moe_layer, rows)});
     if (tiers_.cache.has_slots())
       tiers_.cache.keep_empty(moe_layer, prefetcher_.spare_slots(moe_layer, rows), selections_);
-    since_service_.restart();
+    since_last_layer_.restart();
   }
 
   void run_cpu_misses(int moe_layer, int rows) {
     const exchange_buffers& exchange = tiers_.exchange;
-    if (moe_layer == setup_.trunk_moe_layers) drop_unread(moe_layer);
+    if (moe_layer == setup_.trunk_moe_layers) skip_experts_on_disk(moe_layer);
     // The host can send nothing while it waits for the drive.
     const auto in_ram = [&](const miss& one) { return tiers_.in_ram(moe_layer, one.expert); };
-    if (!fetches_.is_sent() && !std::ranges::all_of(to_cpu_, in_ram)) insist_on_plan(moe_layer);
+    if (!fetches_.is_sent() && !std::ranges::all_of(to_cpu_, in_ram)) send_plan_blocking(moe_layer);
     auto keep_pcie_busy = [&] {
       if (send_plan(moe_layer) && tiers_.cache.has_slots()) prefetcher_.advance();
     };
@@ -273,12 +274,12 @@ class decode_experts {
                          batch.add(std::move(lease), groups_.selections_of(one.expert),
                                    tiers_.catalogue[moe_layer].shape.top_k, std::identity{});
                        });
-    signal(exchange.mailboxes[moe_layer].served, ticket_);
+    store_flag(exchange.mailboxes[moe_layer].served, ticket_);
   }
 
-  void look_further(int moe_layer, int rows) {
-    if (reads_ahead()) {
-      reader_.follow(moe_layer, rows);
+  void update_disk_prefetch_and_core(int moe_layer, int rows) {
+    if (prefetches_from_disk()) {
+      drive_prefetcher_.update(moe_layer, rows);
       tiers_.reading = true;
     }
     // The device has posted this layer, so it is done with the one before.
@@ -290,11 +291,11 @@ class decode_experts {
   expert_prefetcher<Backend> prefetcher_;
   decode_setup setup_;
   posted_logits logits_{tiers_.exchange.logits, setup_.shape, setup_.trunk_moe_layers, predictions()};
-  drive_prefetcher reader_{tiers_.cache, tiers_.storage, logits_};
+  drive_prefetcher drive_prefetcher_{tiers_.cache, tiers_.storage, logits_};
   pick_counts& counts_;
-  bool graph_ = false;
+  bool capturing_ = false;
   std::uint32_t ticket_ = 0;
-  stopwatch since_service_;
+  stopwatch since_last_layer_;
 
   // The layer being served.
   std::span<const std::int32_t> selections_;

@@ -26,7 +26,7 @@ class fetch_list {
   }
 
   /// Adds an expert that has landed since the step began or, if we `may_wait`, one that is on its way.
-  bool offer(int expert, bool may_wait) {
+  bool add_prefetched(int expert, bool may_wait) {
     const expert_id id{moe_layer_, expert};
     if (!tiers_.cache.holds(id)) return false;
     if (tiers_.cache.find(id)) {

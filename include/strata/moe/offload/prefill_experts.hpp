@@ -43,28 +43,28 @@ class prefill_experts {
         pass_(layout),
         counts_(counts),
         staging_(tiers.catalogue, layout.staging),
-        sweeps_(layout.chunks > 1 &&
-                layout.staging.size() >= largest_layer(tiers.catalogue, layout.moe_layers) &&
-                !planner.is_fixed()) {}
+        copies_whole_layers_(layout.chunks > 1 &&
+                             layout.staging.size() >= largest_layer(tiers.catalogue, layout.moe_layers) &&
+                             !planner.is_fixed()) {}
 
   static int predictions() { return 0; }
 
-  void route(int /*bank*/, const window& rows, routed_layer& layer) {
+  void route(int /*moe_layer*/, const window& rows, routed_layer& layer) {
     tiers_.route(device_, rows, layer);
     const std::size_t count = rows.rows;
     device_.copy(queue::compute, tiers_.exchange.prefill_selections, layer.selections,
                  count * layer.shape.top_k * sizeof(std::int32_t));
-    selected_ = device_.mark(queue::compute);
-    if (pass_.in_place || sweeps_ || pass_.host_selections == 0) return;
+    selections_copied_ = device_.mark(queue::compute);
+    if (pass_.in_place || copies_whole_layers_ || pass_.host_selections == 0) return;
     device_.copy(queue::compute, tiers_.exchange.inputs, layer.input,
                  count * layer.shape.width * sizeof(float));
     inputs_copied_ = device_.mark(queue::compute);
   }
 
   void serve(int moe_layer, const window& rows, routed_layer& layer) {
-    prefetch_unpinned_until(demanded_);
+    prefetch_unpinned_until(misses_copied_);
     const stopwatch pcie_idle;
-    prefetch_unpinned_until(selected_);
+    prefetch_unpinned_until(selections_copied_);
     unpinned_.clear();
     const double idle_seconds = pcie_idle.seconds();
     tiers_.uploader.poll();
@@ -72,19 +72,20 @@ class prefill_experts {
 
     const int chunk = served_++ % pass_.chunks;
     if (chunk == 0) {
-      staging_.turn_to(moe_layer);
+      staging_.begin_layer(moe_layer);
       held_.clear();
     }
     const std::span selections(tiers_.exchange.prefill_selections,
                                static_cast<std::size_t>(rows.rows) * layer.shape.top_k);
     groups_.assign(selections, layer.shape.count);
-    const std::int64_t length = selections_per_expert(rows, layer.shape);
-    share_misses(moe_layer, length >= very_long_pass);
+    const std::int64_t per_expert = selections_per_expert(rows, layer.shape);
+    split_misses(moe_layer, per_expert >= very_long_pass);
     const bool has_next = moe_layer + 1 < pass_.moe_layers;
     if (!pass_.in_place) run_on_device(moe_layer, rows, layer, chunk);
-    const bool may_need_transit = holds_layer() && chunk < pass_.chunks - 1;
-    if (has_next && length >= long_pass && !may_need_transit) read_ahead(moe_layer + 1);
-    if (has_next && (chunk == 0 || sweeps_)) prefetch(moe_layer + 1, idle_seconds, chunk == pass_.chunks - 1);
+    const bool needs_read_buffers = holds_layer() && chunk < pass_.chunks - 1;
+    if (has_next && per_expert >= long_pass && !needs_read_buffers) read_ahead(moe_layer + 1);
+    if (has_next && (chunk == 0 || copies_whole_layers_))
+      prefetch(moe_layer + 1, idle_seconds, chunk == pass_.chunks - 1);
     if (!to_cpu_.empty()) run_on_host(moe_layer, rows, layer);
     tiers_.cache.observe(
         {.layer = moe_layer, .experts = selections, .top_k = layer.shape.top_k, .is_prefill = true});
@@ -123,10 +124,10 @@ class prefill_experts {
   }
 
   /// Decides which misses cross now, which once they have been read, and which stay.
-  void share_misses(int moe_layer, bool reads_all) {
+  void split_misses(int moe_layer, bool reads_all) {
     to_gpu_ = select(moe_layer, [&](int e) {
       return !address_of(moe_layer, e) &&
-             (groups_.rows_of(e) > 0 || (sweeps_ && (reads_all || tiers_.in_ram(moe_layer, e))));
+             (groups_.rows_of(e) > 0 || (copies_whole_layers_ && (reads_all || tiers_.in_ram(moe_layer, e))));
     });
     tiers_.submit(moe_layer, to_gpu_, read_purpose::prompt);
     int room = staging_.room_for(moe_layer);
@@ -142,7 +143,7 @@ class prefill_experts {
         one.packing_seconds = tiers_.uploader.packing_seconds(moe_layer);
     planner_.sort_by_saving(moe_layer, to_gpu_);
     auto count = static_cast<int>(to_gpu_.size());
-    if (!sweeps_) {
+    if (!copies_whole_layers_) {
       const int least = planner_.to_gpu(moe_layer, to_gpu_);
       for (int host_selections = 0; count > least; --count) {
         host_selections += to_gpu_[count - 1].rows;
@@ -150,7 +151,7 @@ class prefill_experts {
       }
     }
     count = std::min(count, room);
-    if (sweeps_ && count < std::ssize(to_gpu_))
+    if (copies_whole_layers_ && count < std::ssize(to_gpu_))
       throw std::logic_error("a layer's experts have no room to be staged");
     to_cpu_.assign(to_gpu_.begin() + count, to_gpu_.end());
     to_gpu_.resize(count);
@@ -160,7 +161,7 @@ class prefill_experts {
   }
 
   /// Lists `experts` after those already listed, and gives the operation that runs them.
-  grouped_experts_op list(int moe_layer, std::vector<miss> experts, const routed_layer& layer) {
+  grouped_experts_op list_groups(int moe_layer, std::vector<miss> experts, const routed_layer& layer) {
     std::erase_if(experts, [](const miss& one) { return one.rows == 0; });
     std::ranges::stable_sort(experts, std::greater{}, &miss::rows);
     grouped_experts_op op{layer, pass_.lists.groups + listed_groups_, pass_.lists.order, 0, 0, 0};
@@ -216,9 +217,9 @@ class prefill_experts {
   void send_and_run(int moe_layer, const window& rows, std::span<const miss> experts,
                     const grouped_experts_op& run) {
     if (experts.empty()) return;
-    demanded_ = send(moe_layer, experts);
+    misses_copied_ = send(moe_layer, experts);
     counts_.pcie_bytes += experts.size() * run.layer.shape.packed_bytes();
-    device_.hold(queue::compute, demanded_);
+    device_.hold(queue::compute, misses_copied_);
     if (run.group_count > 0) device_.run(rows, run);
   }
 
@@ -226,17 +227,17 @@ class prefill_experts {
   void run_on_device(int moe_layer, const window& rows, routed_layer& layer, int chunk) {
     listed_groups_ = listed_selections_ = 0;
     const grouped_experts_op early =
-        list(moe_layer, select(moe_layer, [&](int e) { return address_of(moe_layer, e); }), layer);
+        list_groups(moe_layer, select(moe_layer, [&](int e) { return address_of(moe_layer, e); }), layer);
     staging_.place(moe_layer, to_gpu_);
-    const grouped_experts_op late = list(moe_layer, to_gpu_, layer);
+    const grouped_experts_op late = list_groups(moe_layer, to_gpu_, layer);
     staging_.place(moe_layer, on_drive_);
-    run_from_drive_ = list(moe_layer, on_drive_, layer);
+    run_from_drive_ = list_groups(moe_layer, on_drive_, layer);
     if (!to_cpu_.empty()) list_host_rows(layer);
     device_.copy(queue::compute, pass_.lists.groups, pass_.pinned_lists.groups, pass_.lists.bytes);
 
     if (chunk == 0) device_.hold(queue::compute, prefetched_);
     if (early.group_count > 0) device_.run(rows, early);
-    demanded_ = {};
+    misses_copied_ = {};
     send_and_run(moe_layer, rows, to_gpu_, late);
   }
 
@@ -258,7 +259,7 @@ class prefill_experts {
         select(moe_layer, [&](int e) { return !address_of(moe_layer, e) && tiers_.in_ram(moe_layer, e); });
     const std::size_t bytes = tiers_.catalogue[moe_layer].shape.packed_bytes();
     std::size_t count = staging_.room_for(moe_layer);
-    if (!sweeps_) {
+    if (!copies_whole_layers_) {
       count = std::min(count, static_cast<std::size_t>(idle_seconds * planner_.pcie_rate()) / bytes);
     } else if (!last_chunk) {
       // The layer at work may yet need room for any expert: decoding between its chunks changes the cache.
@@ -288,7 +289,7 @@ class prefill_experts {
   /// Waits for `point`, and meanwhile sends what the last `prefetch` left.
   void prefetch_unpinned_until(fence point) {
     while (!unpinned_.empty() && !device_.reached(point)) {
-      tiers_.attend_reads();
+      tiers_.poll_reads();
       if (!tiers_.uploader.can_pack()) continue;
       std::vector<miss> pack;
       for (; !unpinned_.empty() && std::ssize(pack) < tiers_.uploader.pack_size; unpinned_.pop_front())
@@ -336,9 +337,10 @@ class prefill_experts {
   prefill_pass pass_;
   pick_counts& counts_;
   expert_staging staging_;
-  bool sweeps_;  ///< With several chunks, a layer's picks are never known in time: all that RAM has cross.
+  bool copies_whole_layers_;  ///< With several chunks, a layer's picks are never known in time: all that RAM
+                              ///< has cross.
   int served_ = 0;
-  fence selected_, inputs_copied_, prefetched_, demanded_;
+  fence selections_copied_, inputs_copied_, prefetched_, misses_copied_;
   std::vector<std::shared_ptr<const void>> held_;
   std::deque<miss> unpinned_;  ///< To be prefetched, hottest first. The staging area has room for them.
   int unpinned_moe_layer_ = 0;

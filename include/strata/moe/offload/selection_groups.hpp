@@ -34,11 +34,11 @@ class host_batch {
   void clear();
   /// `output_of(selection)` names the row of the outputs that takes a pick's result.
   template <class OutputOf>
-  void add(expert_lease lease, std::span<const std::int32_t> selections, int per_row, OutputOf output_of) {
+  void add(expert_lease lease, std::span<const std::int32_t> selections, int top_k, OutputOf output_of) {
     experts_.push_back(
         {lease.parts[0], lease.parts[1], lease.parts[2], nullptr, static_cast<int>(selections.size())});
     for (const std::int32_t selection : selections)
-      rows_.push_back({selection / per_row, output_of(selection)});
+      rows_.push_back({selection / top_k, output_of(selection)});
     leases_.push_back(std::move(lease));
   }
 

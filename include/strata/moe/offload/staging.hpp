@@ -14,7 +14,7 @@ class expert_staging {
   expert_staging(const expert_catalogue& catalogue, std::span<std::byte> room);
 
   /// Moves on to `moe_layer`, dropping the layer before it. The device must have finished with that.
-  void turn_to(int moe_layer);
+  void begin_layer(int moe_layer);
 
   /// Null unless the expert is staged.
   std::byte* find(int moe_layer, int expert) const { return side_of(moe_layer).places[expert]; }

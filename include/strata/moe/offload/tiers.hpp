@@ -60,10 +60,10 @@ struct expert_tiers {
   }
 
   /// Lets reads move on. Call it while there is nothing else to do.
-  void attend_reads() { reading = reading && storage.poll(); }
+  void poll_reads() { reading = reading && storage.poll(); }
 
   void wait(fence point) {
-    while (reading && !device.reached(point)) attend_reads();
+    while (reading && !device.reached(point)) poll_reads();
     device.wait(point);
   }
 
@@ -123,13 +123,13 @@ struct expert_tiers {
   /// Sends one expert to a layer's core, if one in RAM deserves it. The device must be done with the layer.
   bool renew_core(int moe_layer) {
     const expert_usage& usage = cache.usage(moe_layer);
-    float bar = cache.core_admission(moe_layer);
+    float threshold = cache.core_admission(moe_layer);
     std::optional<expert_id> best;
     for (expert_id id{moe_layer, 0}; id.index < catalogue[moe_layer].shape.count; ++id.index) {
-      if (usage.frequency(id.index) <= bar || cache.in_core(id)) continue;
+      if (usage.frequency(id.index) <= threshold || cache.in_core(id)) continue;
       if ((cache.holds(id) && !cache.find(id)) || !storage.ready(id)) continue;
       best = id;
-      bar = usage.frequency(id.index);
+      threshold = usage.frequency(id.index);
     }
     if (!best) return false;
     expert_lease lease = storage.take(*best, read_purpose::load);

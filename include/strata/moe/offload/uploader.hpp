@@ -29,12 +29,12 @@ class expert_uploader {
   void send(expert_id id, expert_lease lease, std::byte* to) {
     if (!lease.packed) return add_to_pack(id.layer, std::move(lease), to);
     add_to_run(id.layer, lease.packed, to);
-    if (lease.hold) open_.holds.push_back(std::move(lease.hold));
+    if (lease.hold) open_batch_.holds.push_back(std::move(lease.hold));
   }
 
   /// Sends an expert to the slot claimed for it. `collect` publishes it once it has landed.
   void fill(expert_id id, expert_lease lease, std::byte* slot) {
-    open_.fills.push_back(id);
+    open_batch_.fills.push_back(id);
     send(id, std::move(lease), slot);
   }
 
@@ -42,8 +42,8 @@ class expert_uploader {
   fence flush() {
     start_run();
     send_pack();
-    const fence landed = open_.landed = device_.mark(queue::transfer);
-    flying_.push_back(std::exchange(open_, {}));
+    const fence landed = open_batch_.landed = device_.mark(queue::transfer);
+    in_flight_.push_back(std::exchange(open_batch_, {}));
     return landed;
   }
 
@@ -57,16 +57,16 @@ class expert_uploader {
 
   /// Finds out what has landed. It asks the driver, which takes a microsecond or two.
   void poll() {
-    while (landed_ < flying_.size() && device_.reached(flying_[landed_].landed)) ++landed_;
+    while (landed_ < in_flight_.size() && device_.reached(in_flight_[landed_].landed)) ++landed_;
   }
 
   /// How many flushes had not landed at the last `poll`.
-  int under_way() const { return static_cast<int>(flying_.size() - landed_); }
+  int batches_in_flight() const { return static_cast<int>(in_flight_.size() - landed_); }
 
   /// Publishes the fills that are known to have landed.
   void collect() {
-    for (; landed_ > 0; --landed_, flying_.pop_front())
-      for (const expert_id id : flying_.front().fills) cache_.publish(id);
+    for (; landed_ > 0; --landed_, in_flight_.pop_front())
+      for (const expert_id id : in_flight_.front().fills) cache_.publish(id);
   }
 
   void drain() {
@@ -78,7 +78,7 @@ class expert_uploader {
  private:
   static constexpr int ring_parts = bounce_slots / pack_size;
 
-  struct shipment {
+  struct copy_batch {
     fence landed;
     std::vector<expert_id> fills;
     std::vector<std::shared_ptr<const void>> holds;
@@ -148,8 +148,8 @@ class expert_uploader {
   std::vector<expert_lease> pack_;  ///< Waiting to be packed.
   std::vector<std::byte*> pack_targets_;
   contiguous_run run_;
-  shipment open_;
-  std::deque<shipment> flying_;
+  copy_batch open_batch_;
+  std::deque<copy_batch> in_flight_;
   std::size_t landed_ = 0;  ///< Of those, from the front.
 };
 

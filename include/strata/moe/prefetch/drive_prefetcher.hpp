@@ -14,12 +14,12 @@ class drive_prefetcher {
       : cache_(cache), storage_(storage), logits_(logits) {}
 
   /// Brings storage's guesses up to date with what a bank has just posted.
-  void follow(int moe_layer, int rows);
+  void update(int moe_layer, int rows);
 
  private:
   /// The least odds that are worth a read, and a factor for its place in the queue.
-  struct trust {
-    float least_odds, weight;
+  struct confidence {
+    float least_probability, weight;
   };
 
   struct prediction {
@@ -27,16 +27,16 @@ class drive_prefetcher {
     float urgency;
   };
 
-  void consider(int moe_layer, std::span<const float> logits, trust terms);
+  void replace_predictions(int moe_layer, std::span<const float> logits, confidence terms);
   void forget(int moe_layer);
-  void hand_over(bool resting);
+  void submit_to_storage(bool paused);
 
   const expert_cache& cache_;
   any_storage& storage_;
   posted_logits logits_;
   expert_predictor predictor_;
   std::vector<prediction> predictions_;
-  std::vector<expert_id> handed_;
+  std::vector<expert_id> submitted_;
 };
 
 }  // namespace strata::detail

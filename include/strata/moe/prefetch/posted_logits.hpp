@@ -22,7 +22,7 @@ struct posted_logits {
 
   std::span<const float> own(int moe_layer, int rows) const { return set(moe_layer, rows, 0); }
   /// Empty if the bank does not make it.
-  std::span<const float> prediction(int moe_layer, int rows, int index) const {
+  std::span<const float> predicted(int moe_layer, int rows, int index) const {
     const bool made = index < predictions && moe_layer + prediction_distances[index] < trunk_moe_layers;
     return made ? set(moe_layer, rows, 1 + index) : std::span<const float>{};
   }

@@ -18,12 +18,12 @@ class expert_predictor {
                                    int most);
 
   /// Of a guess from the last forecast.
-  float odds(int expert) const { return odds_[expert]; }
+  float probability(int expert) const { return probabilities_[expert]; }
 
  private:
   std::span<const int> sorted();
 
-  std::vector<float> odds_;
+  std::vector<float> probabilities_;
   std::vector<int> predictions_;
 };
 

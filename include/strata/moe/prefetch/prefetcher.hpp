@@ -19,29 +19,29 @@ template <backend Backend>
 class expert_prefetcher {
  public:
   expert_prefetcher(expert_tiers<Backend>& tiers, miss_planner& planner, pick_counts& counts)
-      : tiers_(tiers), planner_(planner), counts_(counts), layers_(tiers.catalogue.size()) {}
+      : tiers_(tiers), planner_(planner), counts_(counts), dense_clock_(tiers.catalogue.size()) {}
 
   /// The device has posted a layer, and the uploader has just been polled.
-  void note_post(int moe_layer, int rows) {
-    if (dense_begins_ > 0) layers_.observe(moe_layer, rows, now() - std::exchange(dense_begins_, 0));
+  void on_layer_posted(int moe_layer, int rows) {
+    if (dense_begins_ > 0) dense_clock_.observe(moe_layer, rows, now() - std::exchange(dense_begins_, 0));
     const double expected = std::ceil(std::max(0.0, pcie_free_at_ - now()) / transfer_seconds(moe_layer));
-    const int found = tiers_.uploader.under_way();
+    const int found = tiers_.uploader.batches_in_flight();
     if (found != expected) planner_.observe_pcie(found > expected);
   }
 
   /// The device has its plan, and will fetch so many of the layer's experts.
-  void note_fetch(int moe_layer, int count) {
+  void on_plan_sent(int moe_layer, int count) {
     fetch_ends_ = count > 0 ? occupy_pcie(moe_layer, count) : now();
   }
 
   /// How long the copies that have been asked for will keep a fetch waiting.
-  double pcie_backlog_seconds() const { return std::max(0.0, pcie_free_at_ - now() - start_up_seconds); }
+  double pcie_backlog_seconds() const { return std::max(0.0, pcie_free_at_ - now() - copy_latency_seconds); }
   /// About how long the device takes over a layer's experts, once it has them.
-  double experts_seconds(int rows) const { return 0.4 * layers_.usual(rows); }
+  double experts_seconds(int rows) const { return 0.4 * dense_clock_.mean_seconds(rows); }
 
-  /// Makes `moe_layer` the layer to send for. `prediction` may be empty.
-  void aim_at(int moe_layer, int rows, std::span<const float> prediction) {
-    target_ = {moe_layer, rows, prediction};
+  /// Makes `moe_layer` the layer to send for. `predicted_logits` may be empty.
+  void set_target(int moe_layer, int rows, std::span<const float> predicted_logits) {
+    target_ = {moe_layer, rows, predicted_logits};
     has_predicted_ = has_packed_ = false;
   }
 
@@ -56,12 +56,13 @@ class expert_prefetcher {
   }
 
   /// The host has served its layer, and sends the rest.
-  void complete() {
+  void finish_target() {
     if (!has_predicted_) predict();
-    if (!target_.prediction.empty()) dense_begins_ = dense_start();
+    if (!target_.predicted_logits.empty()) dense_begins_ = dense_start();
     const bool packs_first =
         !predictions_.empty() && !tiers_.storage.is_pinned({target_.moe_layer, predictions_.front()});
-    const double lead = packs_first ? tiers_.uploader.packing_seconds(target_.moe_layer) : start_up_seconds;
+    const double lead =
+        packs_first ? tiers_.uploader.packing_seconds(target_.moe_layer) : copy_latency_seconds;
     while (!predictions_.empty() && now() < fetch_ends_ - lead) {
     }
     while (send_next(false)) {
@@ -69,16 +70,16 @@ class expert_prefetcher {
   }
 
   /// Trades the coldest expert of one of the first `moe_layers` for a hotter one, if the link is free. The
-  /// device must be done with them. Not for between `aim_at` and `complete`, whose guesses it would
+  /// device must be done with them. Not for between `set_target` and `finish_target`, whose guesses it would
   /// overwrite.
-  void trade(int moe_layers) {
+  void upgrade_one_slot(int moe_layers) {
     if (moe_layers <= 0 || !is_due(0)) return;
-    const int moe_layer = last_traded_ = (last_traded_ + 1) % moe_layers;
+    const int moe_layer = last_upgraded_ = (last_upgraded_ + 1) % moe_layers;
     expert_cache& cache = tiers_.cache;
-    const std::span<const int> hottest =
+    const std::span<const int> best =
         predictor_.from_scores(cache, moe_layer, tiers_.catalogue[moe_layer].shape, 1);
-    if (hottest.empty()) return;
-    const expert_id id{moe_layer, hottest.front()};
+    if (best.empty()) return;
+    const expert_id id{moe_layer, best.front()};
     if (!tiers_.storage.ready(id) || !tiers_.can_send(id)) return;
     cache.keep_empty(moe_layer, cache.empty_slots(moe_layer) + 1, {});
     if (cache.empty_slots(moe_layer) > 0) send(id, false);
@@ -97,27 +98,29 @@ class expert_prefetcher {
 
   /// How many slots of a layer should stand empty for the next step.
   int spare_slots(int moe_layer, int rows) const {
-    const double seconds = experts_seconds(rows) + layers_.before(moe_layer, rows);
+    const double seconds = experts_seconds(rows) + dense_clock_.seconds_before(moe_layer, rows);
     const double transfers = std::min(seconds / transfer_seconds(moe_layer), most_spare_slots - 1.0);
     return std::min(1 + static_cast<int>(transfers), tiers_.cache.usable_slots(moe_layer) / 3);
   }
 
  private:
-  static constexpr double start_up_seconds = 6e-6;  // From asking for a copy to its first byte.
+  static constexpr double copy_latency_seconds = 6e-6;  // From asking for a copy to its first byte.
   static constexpr double predicting_seconds = 6e-6;
-  static constexpr double look_seconds = 2e-6;  // From one call of `advance` to the next.
+  static constexpr double poll_interval_seconds = 2e-6;  // From one call of `advance` to the next.
   static constexpr double longest_wait_seconds = 50e-6;
   static constexpr int most_spare_slots = 8;
 
   struct target {
     int moe_layer = 0, rows = 1;
-    std::span<const float> prediction;
+    std::span<const float> predicted_logits;
   };
 
   double now() const { return clock_.seconds(); }
   double transfer_seconds(int moe_layer) const { return planner_.transfer_seconds(moe_layer); }
-  double pcie_start() const { return std::max(pcie_free_at_, now() + start_up_seconds); }
-  bool is_due(double ahead) const { return now() + start_up_seconds + look_seconds + ahead > pcie_free_at_; }
+  double pcie_start() const { return std::max(pcie_free_at_, now() + copy_latency_seconds); }
+  bool is_due(double ahead) const {
+    return now() + copy_latency_seconds + poll_interval_seconds + ahead > pcie_free_at_;
+  }
 
   /// Says when the last will have landed.
   double occupy_pcie(int moe_layer, int experts) {
@@ -130,18 +133,18 @@ class expert_prefetcher {
 
   /// A guess may run into the next fetch by part of what it is likely to save.
   double deadline(int expert) const {
-    const double odds = target_.prediction.empty() ? 0 : predictor_.odds(expert);
-    return dense_start() + layers_.before(target_.moe_layer, target_.rows) +
-           odds / 2 * transfer_seconds(target_.moe_layer);
+    const double probability = target_.predicted_logits.empty() ? 0 : predictor_.probability(expert);
+    return dense_start() + dense_clock_.seconds_before(target_.moe_layer, target_.rows) +
+           probability / 2 * transfer_seconds(target_.moe_layer);
   }
 
   void predict() {
-    const auto& [moe_layer, rows, prediction] = target_;
+    const auto& [moe_layer, rows, predicted_logits] = target_;
     const expert_shape& shape = tiers_.catalogue[moe_layer].shape;
     const std::span<const int> likeliest =
-        prediction.empty()
+        predicted_logits.empty()
             ? predictor_.from_scores(tiers_.cache, moe_layer, shape, spare_slots(moe_layer, rows))
-            : predictor_.from_logits(tiers_.cache, moe_layer, shape, prediction);
+            : predictor_.from_logits(tiers_.cache, moe_layer, shape, predicted_logits);
     predictions_.clear();
     std::ranges::copy_if(likeliest, std::back_inserter(predictions_),
                          [&](int expert) { return tiers_.in_ram(moe_layer, expert); });
@@ -163,11 +166,11 @@ class expert_prefetcher {
     const double start =
         std::max(pcie_start(), is_pinned ? 0 : now() + tiers_.uploader.packing_seconds(moe_layer));
     // A link too slow to land one in time still teaches the cache.
-    const bool resting = pcie_free_at_ <= std::max(now(), fetch_ends_) && (is_pinned || !has_packed_);
+    const bool pcie_is_idle = pcie_free_at_ <= std::max(now(), fetch_ends_) && (is_pinned || !has_packed_);
     const bool is_late = start + transfer_seconds(moe_layer) > deadline(id.index);
-    if (!resting && is_late && is_pinned) return false;
+    if (!pcie_is_idle && is_late && is_pinned) return false;
     predictions_.erase(next);
-    if ((resting || !is_late) && tiers_.storage.ready(id)) {
+    if ((pcie_is_idle || !is_late) && tiers_.storage.ready(id)) {
       has_packed_ = has_packed_ || !is_pinned;
       send(id, busy);
     }
@@ -189,14 +192,14 @@ class expert_prefetcher {
   expert_tiers<Backend>& tiers_;
   miss_planner& planner_;
   pick_counts& counts_;
-  layer_clock layers_;
+  layer_clock dense_clock_;
   expert_predictor predictor_;
 
   target target_;
   bool has_predicted_ = false;
   bool has_packed_ = false;
   std::vector<int> predictions_;  ///< Those in RAM and not yet sent.
-  int last_traded_ = 0;
+  int last_upgraded_ = 0;
 
   stopwatch clock_;
   double fetch_ends_ = 0, pcie_free_at_ = 0, dense_begins_ = 0;
