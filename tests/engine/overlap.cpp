@@ -2,8 +2,8 @@
 
 #include <doctest/doctest.h>
 
-#include "engine/jobs.hpp"
-#include "engine/make_believe_card.hpp"
+#include "engine/decode_fixture.hpp"
+#include "engine/simulated_gpu.hpp"
 #include "strata/engine.hpp"
 #include "support/files.hpp"
 
@@ -20,7 +20,7 @@ struct half_on_drive : storage::resident {
   expert_lease take(expert_id id, read_purpose why) {
     if (why == read_purpose::decode && !ready(id)) {
       if (reads++ == failing_read) throw error("the drive is gone");
-      const detail::expert_mailbox& mailbox = *make_believe_card::last_mailbox;
+      const detail::expert_mailbox& mailbox = *simulated_gpu::last_mailbox;
       if (mailbox.planned != mailbox.posted) ++reads_before_plan;
     }
     return resident::take(id, why);
@@ -29,44 +29,34 @@ struct half_on_drive : storage::resident {
   static inline int reads, reads_before_plan, failing_read;
 };
 
-struct small_card {
-  small_card() {
+struct small_gpu : decode_fixture {
+  small_gpu() : decode_fixture(40) {
     options.device = device_kind::cpu;
     any_engine uncached = open_engine(model.model, options);
     expected = logits_of(uncached, tokens, logits_path::decode);
     options.expert_cache = uncached.detail_runner().plan().experts / 2;
     options.pcie_fraction = 0.5;
-    make_believe_card::patience = 3;
-    make_believe_card::waits_per_timeout = make_believe_card::pinnable = never;
-    make_believe_card::timeouts = 0;
+    simulated_gpu::polls_per_copy = 3;
+    simulated_gpu::waits_per_timeout = simulated_gpu::pinnable = never;
+    simulated_gpu::timeouts = 0;
     half_on_drive::reads = half_on_drive::reads_before_plan = 0;
     half_on_drive::failing_read = -1;
   }
 
   template <class Storage = storage::resident>
   any_engine open() const {
-    return engine<Storage, routing::exact, make_believe_card>(model.model, options);
+    return engine<Storage, routing::exact, simulated_gpu>(model.model, options);
   }
-
-  bool is_exact(any_engine& engine) {
-    return first_difference(expected, logits_of(engine, tokens, logits_path::decode, &counters)) == -1;
-  }
-
-  const golden& model = golden_named("qwen4exp");
-  token_list tokens = tokens_from(model, 0, 40);
-  engine_options options = test_options();
-  logit_rows expected;
-  engine_counters counters;
 };
 
 }  // namespace
 
-TEST_CASE_FIXTURE(small_card, "guesses that land late, or not while a step runs, do not change a bit") {
+TEST_CASE_FIXTURE(small_gpu, "prefetches that arrive late, or only after the step, change no logit") {
   for (const step_mode steps : {step_mode::recorded, step_mode::segmented}) {
-    for (const std::uint64_t patience : {std::uint64_t{3}, never}) {
-      INFO("steps ", static_cast<int>(steps), ", patience ", patience);
+    for (const std::uint64_t polls_per_copy : {std::uint64_t{3}, never}) {
+      INFO("steps ", static_cast<int>(steps), ", polls per copy ", polls_per_copy);
       options.steps = steps;
-      make_believe_card::patience = patience;
+      simulated_gpu::polls_per_copy = polls_per_copy;
       any_engine engine = open();
       CHECK(is_exact(engine));
       CHECK(counters.decode.prefetched > 0);
@@ -76,7 +66,7 @@ TEST_CASE_FIXTURE(small_card, "guesses that land late, or not while a step runs,
   }
 }
 
-TEST_CASE_FIXTURE(small_card, "recorded steps with drafts and company give the bits of plain ones") {
+TEST_CASE_FIXTURE(small_gpu, "graph steps with drafts and a batch give the same bits as plain steps") {
   const generation_request requests[] = {
       {.prompt = tokens_from(model, 0, 24), .max_new_tokens = 40},
       {.prompt = tokens_from(model, 50, 9),
@@ -84,8 +74,8 @@ TEST_CASE_FIXTURE(small_card, "recorded steps with drafts and company give the b
        .sampling = {.temperature = 1, .logit_bias = {{5, 30}, {6, 30}}, .seed = 3}}};
   any_engine plain = open_engine(model.model, options);
   SUBCASE("with no timeouts") {}
-  SUBCASE("with timeouts now and then") { make_believe_card::waits_per_timeout = 13; }
-  SUBCASE("with every step timing out") { make_believe_card::waits_per_timeout = 1; }
+  SUBCASE("with timeouts now and then") { simulated_gpu::waits_per_timeout = 13; }
+  SUBCASE("with every step timing out") { simulated_gpu::waits_per_timeout = 1; }
   options.window_rows = 4;
   options.batch = 2;
   options.draft_file = data_path("models/mtp-qwen4exp.gguf");
@@ -95,11 +85,11 @@ TEST_CASE_FIXTURE(small_card, "recorded steps with drafts and company give the b
   CHECK(clients[0]->said == ask(plain, requests[0])->said);
   CHECK(clients[1]->said == ask(plain, requests[1])->said);
   CHECK(clients[1]->result.value_or(generation{}).timings.accepted > 0);
-  CHECK((make_believe_card::timeouts > 0) == (make_believe_card::waits_per_timeout != never));
-  if (make_believe_card::waits_per_timeout == 1) CHECK(make_believe_card::timeouts < 12);  // It stops trying.
+  CHECK((simulated_gpu::timeouts > 0) == (simulated_gpu::waits_per_timeout != never));
+  if (simulated_gpu::waits_per_timeout == 1) CHECK(simulated_gpu::timeouts < 12);  // It stops trying.
 }
 
-TEST_CASE_FIXTURE(small_card, "steps of a pipelined split that time out are done again, to the same bits") {
+TEST_CASE_FIXTURE(small_gpu, "steps of a pipelined split that time out are redone with the same bits") {
   const generation_request request{
       .prompt = tokens_from(model, 50, 9),
       .max_new_tokens = 60,
@@ -109,23 +99,23 @@ TEST_CASE_FIXTURE(small_card, "steps of a pipelined split that time out are done
   options.draft_file = data_path("models/mtp-qwen4exp.gguf");
   options.layer_split = {2};
   options.pipeline_windows = pipelining::on;
-  make_believe_card::waits_per_timeout = 7;
+  simulated_gpu::waits_per_timeout = 7;
   any_engine engine = open();
   CHECK(ask(engine, request)->said == ask(plain, request)->said);
-  CHECK(make_believe_card::timeouts > 3);
+  CHECK(simulated_gpu::timeouts > 3);
 }
 
-TEST_CASE_FIXTURE(small_card,
+TEST_CASE_FIXTURE(small_gpu,
                   "a step that times out in one stage changes no logit, in that stage or the next") {
   options.layer_split = {2};
-  make_believe_card::waits_per_timeout = 5;
+  simulated_gpu::waits_per_timeout = 5;
   any_engine engine = open();
   CHECK(is_exact(engine));
   CHECK(counters.timed_out_steps > 3);
-  CHECK(counters.timed_out_steps == make_believe_card::timeouts);
+  CHECK(counters.timed_out_steps == simulated_gpu::timeouts);
 }
 
-TEST_CASE_FIXTURE(small_card, "experts that are only partly pinned cross and run to the same bits") {
+TEST_CASE_FIXTURE(small_gpu, "pinning only some of the experts changes no logit") {
   const token_list prompt = tokens_from(model, 0, 150);
   any_engine plain = open_engine(model.model, options);
   const logit_rows prefilled = logits_of(plain, prompt, logits_path::prompt);
@@ -133,10 +123,10 @@ TEST_CASE_FIXTURE(small_card, "experts that are only partly pinned cross and run
   options.expert_cache = plain.detail_runner().plan().experts / 4;
   for (const int percent : {0, 40}) {
     for (const int chunk : {0, 32}) {
-      for (const std::uint64_t patience : {std::uint64_t{3}, never}) {
-        INFO(percent, "% pinned, chunk ", chunk, ", patience ", patience);
-        make_believe_card::pinnable = plain.detail_runner().plan().expert_bytes * percent / 100;
-        make_believe_card::patience = patience;
+      for (const std::uint64_t polls_per_copy : {std::uint64_t{3}, never}) {
+        INFO(percent, "% pinned, chunk ", chunk, ", polls per copy ", polls_per_copy);
+        simulated_gpu::pinnable = plain.detail_runner().plan().expert_bytes * percent / 100;
+        simulated_gpu::polls_per_copy = polls_per_copy;
         options.prompt_chunk = chunk;
         any_engine engine = open();
         CHECK(first_difference(prefilled, logits_of(engine, prompt, logits_path::prompt)) == -1);
@@ -147,19 +137,34 @@ TEST_CASE_FIXTURE(small_card, "experts that are only partly pinned cross and run
   }
 }
 
-TEST_CASE_FIXTURE(small_card, "the device has its plan before the host waits for the drive") {
-  make_believe_card::patience = never;
+TEST_CASE_FIXTURE(small_gpu, "the GPU gets its fetch list before the host waits for the disk") {
+  simulated_gpu::polls_per_copy = never;
   any_engine engine = open<half_on_drive>();
   CHECK(is_exact(engine));
   CHECK(half_on_drive::reads > 0);
   CHECK(half_on_drive::reads_before_plan == 0);
 }
 
-TEST_CASE_FIXTURE(small_card, "a read that fails releases a waiting device, and changes no later answer") {
+TEST_CASE_FIXTURE(small_gpu, "a read that fails releases a waiting device, and changes no later answer") {
   any_engine engine = open<half_on_drive>();
   for (const int reads : {0, 3, 7}) {
     half_on_drive::failing_read = half_on_drive::reads + reads;
     CHECK_THROWS_WITH(is_exact(engine), "the drive is gone");
+    CHECK(is_exact(engine));
+  }
+}
+
+TEST_CASE_FIXTURE(small_gpu,
+                  "an eviction policy that throws releases a waiting GPU, and changes no later answer") {
+  int calls_left = -1;
+  options.eviction = [&](const routed_tokens& routed, std::span<float> scores) {
+    if (calls_left-- == 0) throw error("the policy failed");
+    for (const std::int32_t expert : routed.experts) ++scores[expert];
+  };
+  any_engine engine = open();
+  for (const int calls : {0, 3, 9}) {
+    calls_left = calls;
+    CHECK_THROWS_WITH(is_exact(engine), "the policy failed");
     CHECK(is_exact(engine));
   }
 }

@@ -2,6 +2,10 @@
 
 #include <doctest/doctest.h>
 
+#include <algorithm>
+#include <limits>
+#include <random>
+
 #include "engine/goldens.hpp"
 #include "strata/runtime/model_runner.hpp"
 
@@ -43,6 +47,14 @@ outcome reference_for(const golden& model) {
   return result;
 }
 
+/// An eviction policy that gives each expert one of `values` at random, anew at every call.
+any_eviction_policy scores_among(std::vector<float> values) {
+  return [values = std::move(values), random = std::minstd_rand(7)](const routed_tokens& /*tokens*/,
+                                                                    std::span<float> scores) mutable {
+    std::ranges::generate(scores, [&] { return values[random() % values.size()]; });
+  };
+}
+
 }  // namespace
 
 TEST_CASE("cache size, PCIe share and storage do not change a bit") {
@@ -66,7 +78,7 @@ TEST_CASE("cache size, PCIe share and storage do not change a bit") {
   }
 }
 
-TEST_CASE("cache, PCIe and CPU each serve experts, to the same bits") {
+TEST_CASE("cache, PCIe and CPU each serve experts, with the same bits") {
   const golden& model = golden_named("qwen4exp");
   const outcome expected = reference_for(model);
   for (const step_mode steps : {step_mode::recorded, step_mode::segmented}) {
@@ -88,7 +100,36 @@ TEST_CASE("cache, PCIe and CPU each serve experts, to the same bits") {
   }
 }
 
-TEST_CASE("threads and prompt chunks do not change a bit") {
+TEST_CASE("no eviction policy changes a bit, however senseless its scores") {
+  constexpr float infinite = std::numeric_limits<float>::infinity();
+  constexpr float not_a_number = std::numeric_limits<float>::quiet_NaN();
+  const std::pair<std::string, any_eviction_policy> policies[] = {
+      {"LRU", eviction::lru{}},
+      {"random", scores_among({1, 2, 4, 8, 16, 32, 64})},
+      {"constant", scores_among({1})},
+      {"NaN", scores_among({not_a_number})},
+      {"infinite", scores_among({infinite})},
+      {"negative", scores_among({-1, -2, -infinite})},
+      {"mixed",
+       scores_among({not_a_number, infinite, -infinite, -1, 0, 1, std::numeric_limits<float>::max()})}};
+  const golden& model = golden_named("qwen4exp");
+  const outcome expected = reference_for(model);
+  engine_options options = test_options();
+  options.expert_cache = experts_of(model) / 4;
+  options.prompt_chunk = 33;
+  for (const auto& policy : policies) {
+    for (const std::optional<double> share : {std::optional<double>(), std::optional(1.0)}) {
+      INFO(policy.first, " scores, share ", share.value_or(-1));
+      options.eviction = policy.second;
+      options.pcie_fraction = share;
+      const outcome actual = run(model, options);
+      check_same(expected, actual);
+      if (share) CHECK(actual.decode_selections.pcie > 0);  // A fetch needs a slot, so experts were evicted.
+    }
+  }
+}
+
+TEST_CASE("threads and prefill chunks do not change a bit") {
   for (const char* name : {"qwen4exp-mixed", "qwen3moe"}) {
     const golden& model = golden_named(name);
     const outcome expected = reference_for(model);
@@ -106,7 +147,7 @@ TEST_CASE("threads and prompt chunks do not change a bit") {
   }
 }
 
-TEST_CASE("a prompt with fewer picks than a layer has experts may come in chunks too") {
+TEST_CASE("chunked prefill also works with fewer selections than a layer has experts") {
   const golden& model = golden_named("qwen4exp");
   engine_options options = test_options();
   any_engine whole = open_engine(model.model, options);

@@ -15,7 +15,7 @@ namespace strata::test {
 
 /// Its compute queue is a thread. Its driver dawdles: a copy in the transfer queue spoils its target at once,
 /// and lands when it is waited for, or has been asked after so many times.
-class make_believe_card : public backends::cpu {
+class simulated_gpu : public backends::cpu {
   using fence = detail::fence;
   using queue = detail::queue;
   using window = detail::window;
@@ -24,7 +24,7 @@ class make_believe_card : public backends::cpu {
  public:
   using graph = std::vector<std::function<void()>>;
 
-  static inline std::uint64_t patience = 1;
+  static inline std::uint64_t polls_per_copy = 1;
   /// Every so many of its waits for the host time out at once.
   static inline std::atomic<std::uint64_t> waits_per_timeout = UINT64_MAX, waits, timeouts;
   /// The bytes that it will still pin.
@@ -33,7 +33,7 @@ class make_believe_card : public backends::cpu {
   static inline std::atomic<detail::expert_mailbox*> last_mailbox;
 
   using backend::backend;
-  ~make_believe_card() { compute_->drain(); }
+  ~simulated_gpu() { compute_->drain(); }
 
   detail::memory allocate(std::size_t bytes) const { return freed_when_idle(backend::allocate(bytes)); }
   detail::memory allocate_pinned(std::size_t bytes) const { return allocate(bytes); }
@@ -51,25 +51,25 @@ class make_believe_card : public backends::cpu {
   void copy(queue in, void* to, const void* from, std::size_t bytes) {
     if (in == queue::compute) return enqueue([=] { std::memcpy(to, from, bytes); });
     std::memset(to, 0xFF, bytes);
-    crossing_.push_back({to, from, bytes});
+    in_flight_.push_back({to, from, bytes});
   }
   void clear(void* to, std::size_t bytes) {
     enqueue([=] { backend::clear(to, bytes); });
   }
 
   fence mark(queue in) const {
-    return {in, in == queue::compute ? compute_->added() : landed_ + crossing_.size()};
+    return {in, in == queue::compute ? compute_->added() : landed_ + in_flight_.size()};
   }
   bool reached(fence point) {
     if (point.in == queue::compute) return compute_->has_done(point.serial);
-    if (point.serial > landed_ && ++askings_ % patience == 0) wait(point);
+    if (point.serial > landed_ && ++polls_ % polls_per_copy == 0) wait(point);
     return point.serial <= landed_;
   }
   void wait(fence point) {
     if (point.in == queue::compute) return compute_->wait(point.serial);
-    for (; landed_ < point.serial; ++landed_, crossing_.pop_front()) {
+    for (; landed_ < point.serial; ++landed_, in_flight_.pop_front()) {
       const std::lock_guard lock(slots_);
-      std::memcpy(crossing_.front().to, crossing_.front().from, crossing_.front().bytes);
+      std::memcpy(in_flight_.front().to, in_flight_.front().from, in_flight_.front().bytes);
     }
   }
   void hold(queue /*in*/, fence point) { wait(point); }
@@ -170,8 +170,8 @@ class make_believe_card : public backends::cpu {
   graph* graph_ = nullptr;
   bool is_replaying_ = false;  ///< Only the compute thread uses it.
 
-  std::deque<transfer> crossing_;
-  std::uint64_t landed_ = 0, askings_ = 0;
+  std::deque<transfer> in_flight_;
+  std::uint64_t landed_ = 0, polls_ = 0;
   /// A late copy rewrites a slot that is in use with the same bytes, which the thread sanitizer cannot know.
   std::mutex slots_;
 };

@@ -6,7 +6,7 @@
 #include <algorithm>
 
 #include "emulator/driver.hpp"
-#include "engine/jobs.hpp"
+#include "engine/decode_fixture.hpp"
 #include "gpu/backend.hpp"
 #include "strata/core/sizes.hpp"
 #include "strata/engine.hpp"
@@ -42,8 +42,8 @@ struct stalling_drive : storage::resident {
 };
 
 /// The answers to match are those of the same card with every expert in VRAM, under a driver with no habits.
-struct windows_card {
-  windows_card() {
+struct windows_gpu : decode_fixture {
+  windows_gpu() : decode_fixture(5) {
     driver = {};
     static const logit_rows in_vram = [&] {
       any_engine engine = open_engine(model.model, options);
@@ -53,22 +53,12 @@ struct windows_card {
     driver.is_wddm = true;
     options.expert_cache = 24;
   }
-  ~windows_card() { driver = all_habits; }
-
-  bool is_exact(any_engine& engine) {
-    return first_difference(expected, logits_of(engine, tokens, logits_path::decode, &counters)) == -1;
-  }
-
-  const golden& model = golden_named("qwen4exp");
-  token_list tokens = tokens_from(model, 0, 5);
-  engine_options options = test_options();
-  logit_rows expected;
-  engine_counters counters;
+  ~windows_gpu() { driver = all_habits; }
 };
 
 }  // namespace
 
-TEST_CASE_FIXTURE(windows_card, "habit: VRAM and RAM together keep within the commit charge") {
+TEST_CASE_FIXTURE(windows_gpu, "habit: VRAM and RAM together keep within the commit charge") {
   options.max_context = 1 << 16;
   options.batch = 8;
   const auto plan_with = [&](std::optional<std::uint64_t> commit_left) {
@@ -84,7 +74,7 @@ TEST_CASE_FIXTURE(windows_card, "habit: VRAM and RAM together keep within the co
   CHECK(bound.device_bytes() + bound.store.available_ram == commit);
 }
 
-TEST_CASE_FIXTURE(windows_card, "habit: a driver that stops pinning, and then allocating, changes no bit") {
+TEST_CASE_FIXTURE(windows_gpu, "habit: a driver that stops pinning, and then allocating, changes no bit") {
   driver.untold_pin_limit = 200 * kib;
   any_engine engine = open_engine(model.model, options);
   CHECK(is_exact(engine));
@@ -92,7 +82,7 @@ TEST_CASE_FIXTURE(windows_card, "habit: a driver that stops pinning, and then al
   CHECK(engine.warnings().front().starts_with("the driver would pin only 1"));
 }
 
-TEST_CASE_FIXTURE(windows_card, "habit: the plan keeps within a budget of pinned RAM, with no warning") {
+TEST_CASE_FIXTURE(windows_gpu, "habit: the plan keeps within a budget of pinned RAM, with no warning") {
   const std::uint64_t buffers = [&] {
     const any_engine roomy = open_engine(model.model, options);
     return roomy.detail_runner().plan().pinned_bytes;
@@ -107,7 +97,7 @@ TEST_CASE_FIXTURE(windows_card, "habit: the plan keeps within a budget of pinned
   CHECK(pinned_bytes() - of_backend - buffers <= 200 * kib);
 }
 
-TEST_CASE_FIXTURE(windows_card, "habit: a step starts although the driver holds launches back") {
+TEST_CASE_FIXTURE(windows_gpu, "habit: a step starts although the driver holds launches back") {
   driver.holds_launches = true;
   options.look_ahead = false;
   options.pcie_fraction = 0;
@@ -116,8 +106,8 @@ TEST_CASE_FIXTURE(windows_card, "habit: a step starts although the driver holds 
   CHECK(is_exact(engine));
 }
 
-TEST_CASE_FIXTURE(windows_card,
-                  "habit: the plan keeps within the VRAM's budget, whatever is said to be free") {
+TEST_CASE_FIXTURE(windows_gpu,
+                  "habit: the plan keeps within the VRAM's budget, whatever the driver reports as free") {
   // Eight long contexts take the room that they are given.
   constexpr std::uint64_t budget = 560 * mib;
   options.max_context = 1 << 16;
@@ -130,7 +120,7 @@ TEST_CASE_FIXTURE(windows_card,
   CHECK_NOTHROW(open_engine(model.model, options));
 }
 
-TEST_CASE_FIXTURE(windows_card, "habit: a drive that stalls sets off no watchdog, and changes no bit") {
+TEST_CASE_FIXTURE(windows_gpu, "habit: a drive that stalls sets off no watchdog, and changes no bit") {
   driver.has_watchdog = true;
   options.pcie_fraction = 0.5;
   stalling_drive::reads = 0;
