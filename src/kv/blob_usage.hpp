@@ -6,21 +6,21 @@
 
 namespace strata::detail {
 
-using shared_conversation = std::shared_ptr<const kv_snapshot>;
+using shared_snapshot = std::shared_ptr<const kv_snapshot>;
 
 /// The bytes of its pages and checkpoints.
-std::uint64_t bytes_of(const kv_snapshot& whole);
+std::uint64_t bytes_of(const kv_snapshot& snapshot);
 
 /// The RAM that some conversations take together: a blob that they share is counted once.
-class blob_tally {
+class blob_usage {
  public:
   std::uint64_t bytes() const { return bytes_; }
 
-  void add(const kv_snapshot& whole) { count_holders(whole, 1); }
-  void remove(const kv_snapshot& whole) { count_holders(whole, -1); }
+  void add(const kv_snapshot& snapshot) { count_holders(snapshot, 1); }
+  void remove(const kv_snapshot& snapshot) { count_holders(snapshot, -1); }
 
  private:
-  void count_holders(const kv_snapshot& whole, int change);
+  void count_holders(const kv_snapshot& snapshot, int change);
 
   std::unordered_map<const page_buffer*, int> holders_;
   std::uint64_t bytes_ = 0;

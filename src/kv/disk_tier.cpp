@@ -26,7 +26,7 @@ constexpr std::chrono::milliseconds scan_pause_per_file{1};
 std::string name_for(std::uint64_t digest) { return fmt::format("strata-{:016x}.session", digest); }
 
 /// Whether `held` can go on from every place that `wanted` can.
-bool covers(const outline& held, const outline& wanted) {
+bool covers(const prefix_view& held, const prefix_view& wanted) {
   return held.shared_with(wanted.tokens) >= wanted.end() && std::ranges::includes(held.places, wanted.places);
 }
 
@@ -44,7 +44,7 @@ session_reader reopen_entry(const session_entry& held) {
   session_reader reader = open_entry(held);
   const session_header& now = reader.header();
   if (now.format != held.format || now.tokens != held.tokens || !now.owner.shares_with(held.owner) ||
-      !std::ranges::equal(now.checkpoints, held.shape.places, {}, &session_checkpoint::place))
+      !std::ranges::equal(now.checkpoints, held.view.places, {}, &session_checkpoint::place))
     fail("{} was changed while in use; leave that folder to the server", held.path.string());
   return reader;
 }
@@ -95,16 +95,16 @@ void disk_tier::add_to_index(const fs::path& path, std::shared_ptr<const file> u
     found->owner = header.owner;
     found->owner.lasting = !found->unnamed;
     found->tokens = header.tokens;
-    found->shape = {.tokens = found->tokens, .any_length = header.format.any_length};
-    for (const session_checkpoint& point : header.checkpoints) found->shape.places.push_back(point.place);
+    found->view = {.tokens = found->tokens, .any_length = header.format.any_length};
+    for (const session_checkpoint& point : header.checkpoints) found->view.places.push_back(point.place);
     std::error_code gone;
     index_.insert(found, found->unnamed ? fs::file_time_type::clock::now() : fs::last_write_time(path, gone));
   } catch (const error& problem) {
-    pass_over(path, problem);
+    skip_file(path, problem);
   }
 }
 
-void disk_tier::pass_over(const fs::path& path, const std::exception& problem) {
+void disk_tier::skip_file(const fs::path& path, const std::exception& problem) {
   const std::scoped_lock lock(mutex_);
   index_.erase(path);
   std::error_code gone;
@@ -118,18 +118,18 @@ void disk_tier::pass_over(const fs::path& path, const std::exception& problem) {
   if (dynamic_cast<const foreign_session*>(&problem) == nullptr) {
     options_.warn(fmt::format("Passing over a saved conversation: {}", problem.what()));
   } else {
-    tell_of_foreign(problem);
+    warn_of_foreign(problem);
   }
 }
 
-void disk_tier::tell_of_foreign(const std::exception& problem) {
+void disk_tier::warn_of_foreign(const std::exception& problem) {
   const std::scoped_lock lock(mutex_);
-  if (!std::exchange(told_of_foreign_, true))
+  if (!std::exchange(warned_of_foreign_, true))
     options_.warn(fmt::format("Passing over a saved conversation, and any like it: {}", problem.what()));
 }
 
 shared_entry disk_tier::find(std::span<const token_id> prompt, const snapshot_format& format,
-                             const conversation_owner& owner, offer& best) {
+                             const conversation_owner& owner, best_match& best) {
   const std::scoped_lock lock(mutex_);
   if (clock::now() >= next_scan_) scan();
   return index_.find(prompt, format, owner, best);
@@ -142,7 +142,7 @@ std::shared_ptr<const kv_snapshot> disk_tier::read(const session_entry& source, 
     mark_as_used(source.path);
     return restored;
   } catch (const std::exception& problem) {
-    pass_over(source.path, problem);
+    skip_file(source.path, problem);
     return nullptr;
   }
 }
@@ -171,20 +171,20 @@ shared_entry disk_tier::longest_unused(bool only_unnamed) {
 }
 
 bool disk_tier::take_over_first_checkpoint(const session_entry& older, kv_snapshot& newer) {
-  if (older.shape.places.empty()) return true;
-  const int place = older.shape.places.front();
-  if (place > older.shape.shared_with(newer.tokens)) return true;
+  if (older.view.places.empty()) return true;
+  const int place = older.view.places.front();
+  if (place > older.view.shared_with(newer.tokens)) return true;
   if (!newer.checkpoints.empty() && newer.checkpoints.begin()->first <= place) return true;
   try {
     newer.checkpoints[place] = reopen_entry(older).read_first_checkpoint();
     return true;
   } catch (const error& problem) {
-    pass_over(older.path, problem);
+    skip_file(older.path, problem);
     return false;
   }
 }
 
-void disk_tier::make_room(std::uint64_t bytes, std::vector<shared_entry> needless) {
+void disk_tier::make_room(std::uint64_t bytes, std::vector<shared_entry> superseded) {
   const auto total = [this] { return with_index([](session_index& files) { return files.total(); }); };
   const std::uint64_t held = total().bytes;
   std::uint64_t excess = left_of(held + bytes, options_.disk_bytes);
@@ -193,38 +193,39 @@ void disk_tier::make_room(std::uint64_t bytes, std::vector<shared_entry> needles
   for (;;) {
     const bool too_many_open = total().unnamed_files > most_unnamed_files;
     if (excess == 0 && total().files <= most_files && !too_many_open) return;
-    const shared_entry next = needless.empty() ? longest_unused(too_many_open) : needless.back();
+    const shared_entry next = superseded.empty() ? longest_unused(too_many_open) : superseded.back();
     if (!next) return;
-    if (!needless.empty()) needless.pop_back();
+    if (!superseded.empty()) superseded.pop_back();
     discard(*next);
     excess = left_of(excess, next->bytes);
   }
 }
 
-void disk_tier::write(kv_snapshot leaving, const snapshot_format& format) {
-  leaving.owner.lasting = leaving.owner.lasting && options_.keeps_files;
-  if (!leaving.owner.lasting && skips_temporary_) return;
-  thin_out(leaving.checkpoints, core_checkpoints);
-  const outline shape = outline_of(leaving, format.any_length);
-  std::vector<shared_entry> needless =
-      with_index([&](session_index& files) { return files.relatives(shape, format, leaving.owner); });
-  for (const shared_entry& held : needless)
-    if (held->owner.can_replace(leaving.owner) && covers(held->shape, shape) && is_there(*held))
+void disk_tier::write(kv_snapshot evicted, const snapshot_format& format) {
+  evicted.owner.lasting = evicted.owner.lasting && options_.keeps_files;
+  if (!evicted.owner.lasting && skips_temporary_) return;
+  thin_out(evicted.checkpoints, essential_checkpoints);
+  const prefix_view view = prefix_view_of(evicted, format.any_length);
+  std::vector<shared_entry> superseded =
+      with_index([&](session_index& files) { return files.related_files(view, format, evicted.owner); });
+  for (const shared_entry& held : superseded)
+    if (held->owner.can_replace(evicted.owner) && covers(held->view, view) && is_there(*held))
       return mark_as_used(held->path);
-  std::erase_if(needless, [&](const shared_entry& older) {
-    return !leaving.owner.can_replace(older->owner) || surplus_of(older->shape, shape) == surplus::more ||
-           !take_over_first_checkpoint(*older, leaving);
+  std::erase_if(superseded, [&](const shared_entry& older) {
+    return !evicted.owner.can_replace(older->owner) ||
+           added_value_of(older->view, view) == added_value::more ||
+           !take_over_first_checkpoint(*older, evicted);
   });
-  thin_out(leaving.checkpoints, core_checkpoints);
+  thin_out(evicted.checkpoints, essential_checkpoints);
 
-  const session_writer writer(leaving, format);
+  const session_writer writer(evicted, format);
   if (writer.file_bytes() > options_.disk_bytes)
     fail("it takes {}, and {} may hold {}; raise that limit", format_bytes(writer.file_bytes()),
          options_.folder.string(), format_bytes(options_.disk_bytes));
   // The needless go first if room is short, but otherwise stay until their successor is safe.
-  make_room(writer.file_bytes(), needless);
+  make_room(writer.file_bytes(), superseded);
   const fs::path path = options_.folder / name_for(writer.digest());
-  if (leaving.owner.lasting) {
+  if (evicted.owner.lasting) {
     writer.write(path, options_.least_free_disk);
     add_to_index(path);
     mark_as_used(path);  // A file system's own clock is too coarse to order files by.
@@ -233,18 +234,18 @@ void disk_tier::write(kv_snapshot leaving, const snapshot_format& format) {
         writer.write_unnamed(options_.folder, options_.least_free_disk);
     add_to_index(unnamed->path(), unnamed, writer.file_bytes());
   }
-  for (const shared_entry& older : needless)
+  for (const shared_entry& older : superseded)
     if (older->path != path) discard(*older);
   make_room(0);
 }
 
-void disk_tier::save(const kv_snapshot& leaving, const snapshot_format& format) {
+void disk_tier::save(const kv_snapshot& evicted, const snapshot_format& format) {
   const std::scoped_lock turn(write_mutex_);
   try {
-    write(leaving, format);
+    write(evicted, format);
   } catch (const std::exception& problem) {
     options_.warn(
-        fmt::format("A conversation of {} tokens was not saved: {}", leaving.tokens.size(), problem.what()));
+        fmt::format("A conversation of {} tokens was not saved: {}", evicted.tokens.size(), problem.what()));
   }
 }
 
@@ -262,7 +263,7 @@ bool disk_tier::erase_labelled(std::uint64_t label) {
   return !labelled.empty();
 }
 
-void disk_tier::tidy(const snapshot_format& format) {
+void disk_tier::clean_up(const snapshot_format& format) {
   if (!options_.keeps_files) return;
   const std::scoped_lock turn(write_mutex_);
   try {
@@ -276,7 +277,7 @@ void disk_tier::tidy(const snapshot_format& format) {
          with_index([&](session_index& files) { return files.select(is_foreign); }))
       check_format(held->path, held->format, format);
   } catch (const foreign_session& problem) {
-    tell_of_foreign(problem);
+    warn_of_foreign(problem);
   } catch (const error& problem) {
     options_.warn(problem.what());
   }

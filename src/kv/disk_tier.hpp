@@ -19,17 +19,17 @@ class disk_tier {
 
   /// The file of `owner`'s that betters `best` the most, or null.
   shared_entry find(std::span<const token_id> prompt, const snapshot_format& format,
-                    const conversation_owner& owner, offer& best);
+                    const conversation_owner& owner, best_match& best);
   /// Its first `length` tokens, and the checkpoint there. Null if it cannot be read; it is then forgotten.
   std::shared_ptr<const kv_snapshot> read(const session_entry& source, int length);
 
   /// Writes it with its core checkpoints, in place of the files that it makes needless.
-  void save(const kv_snapshot& leaving, const snapshot_format& format);
+  void save(const kv_snapshot& evicted, const snapshot_format& format);
   void skip_temporary_files() { skips_temporary_ = true; }
   /// See `erase_from`.
   bool erase_labelled(std::uint64_t label);
   /// Clears what killed writers left and what exceeds the budget, and tells of files of another format.
-  void tidy(const snapshot_format& format);
+  void clean_up(const snapshot_format& format);
 
   /// Fills in the figures for the files of this format.
   void report(const snapshot_format& format, prefix_cache_status& status) const;
@@ -41,8 +41,8 @@ class disk_tier {
   void scan();
   void add_to_index(const std::filesystem::path& path, std::shared_ptr<const file> unnamed = nullptr,
                     std::uint64_t unnamed_bytes = 0);
-  void pass_over(const std::filesystem::path& path, const std::exception& problem);
-  void tell_of_foreign(const std::exception& problem);
+  void skip_file(const std::filesystem::path& path, const std::exception& problem);
+  void warn_of_foreign(const std::exception& problem);
   /// Calls `use` with the index, under its lock.
   template <class Use>
   auto with_index(Use use) {
@@ -55,12 +55,12 @@ class disk_tier {
   /// Null if there is none.
   shared_entry longest_unused(bool only_unnamed);
 
-  void write(kv_snapshot leaving, const snapshot_format& format);
+  void write(kv_snapshot evicted, const snapshot_format& format);
   /// A restored conversation has only the checkpoint that it went on from, and not the system prompt's. False
   /// if `older` has such a one to give, and it cannot be read.
   bool take_over_first_checkpoint(const session_entry& older, kv_snapshot& newer);
   /// Removes files until `bytes` more would fit, or none if that cannot be: the needless, then the oldest.
-  void make_room(std::uint64_t bytes, std::vector<shared_entry> needless = {});
+  void make_room(std::uint64_t bytes, std::vector<shared_entry> superseded = {});
 
   prefix_cache_options options_;
   std::atomic<bool> skips_temporary_ = false;
@@ -69,7 +69,7 @@ class disk_tier {
   mutable std::recursive_mutex mutex_;
   session_index index_;
   clock::time_point next_scan_;
-  bool told_of_foreign_ = false;
+  bool warned_of_foreign_ = false;
 };
 
 }  // namespace strata::detail

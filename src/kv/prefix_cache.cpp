@@ -33,9 +33,9 @@ std::uint64_t budget_for(const prefix_cache_options& options) {
 }
 
 /// It with as many checkpoints as fit in `budget`, but no fewer than `fewest`.
-shared_conversation thinned_to_fit(shared_conversation whole, std::uint64_t budget, std::size_t fewest) {
-  if (bytes_of(*whole) <= budget) return whole;
-  auto thinner = std::make_shared<kv_snapshot>(*whole);
+shared_snapshot thinned_to_fit(shared_snapshot snapshot, std::uint64_t budget, std::size_t fewest) {
+  if (bytes_of(*snapshot) <= budget) return snapshot;
+  auto thinner = std::make_shared<kv_snapshot>(*snapshot);
   while (bytes_of(*thinner) > budget && thinner->checkpoints.size() > fewest)
     thin_out(thinner->checkpoints, thinner->checkpoints.size() - 1);
   return thinner;
@@ -58,19 +58,19 @@ class prefix_cache::tiers {
 
   ~tiers() {
     if (!write_queue_) return;
-    for (shared_conversation& leaving : ram_.take_all())
-      write_queue_->add(std::move(leaving), std::numeric_limits<std::uint64_t>::max());
+    for (shared_snapshot& evicted : ram_.take_all())
+      write_queue_->add(std::move(evicted), std::numeric_limits<std::uint64_t>::max());
   }
 
   match find(std::span<const token_id> prompt, int to_beat, const conversation_owner& owner) {
-    offer best{.length = std::max(to_beat, 0)};
+    best_match best{.length = std::max(to_beat, 0)};
     match found{.source = ram_.find(prompt, owner, best)};
     if (disk_) {  // In the order in which conversations move, so that none slips past.
-      for (const shared_conversation& leaving : write_queue_->contents())
-        if (owner.shares_with(leaving->owner) &&
-            best.consider(outline_of(*leaving, format_.any_length), prompt))
-          found.source = leaving;
-      if (shared_conversation restored = restore(prompt, owner, best))
+      for (const shared_snapshot& evicted : write_queue_->contents())
+        if (owner.shares_with(evicted->owner) &&
+            best.consider(prefix_view_of(*evicted, format_.any_length), prompt))
+          found.source = evicted;
+      if (shared_snapshot restored = restore(prompt, owner, best))
         found = {.source = std::move(restored), .from_disk = true};
     }
     found.length = found.source ? best.length : 0;
@@ -89,11 +89,11 @@ class prefix_cache::tiers {
     return tokens >= std::max(options_.least_tokens, 1) && (budget_ > 0 || disk_);
   }
 
-  void put(shared_conversation finished) {
+  void put(shared_snapshot finished) {
     if (!finished || !wants(static_cast<int>(finished->tokens.size()))) return;
-    if (outline_of(*finished, format_.any_length).end() == 0) return;
+    if (prefix_view_of(*finished, format_.any_length).end() == 0) return;
     // One that is too large for RAM must not push the others out on its way through.
-    const std::size_t fewest = disk_ ? core_checkpoints : 1;
+    const std::size_t fewest = disk_ ? essential_checkpoints : 1;
     if (!disk_ && bytes_of(*thinned_to_fit(finished, budget_, fewest)) > budget_) return;
     finished = thinned_to_fit(ram_.absorb_into(std::move(finished)), budget_, fewest);
     if (bytes_of(*finished) > budget_) return send_to_disk(std::move(finished));
@@ -116,15 +116,15 @@ class prefix_cache::tiers {
   }
 
  private:
-  void send_to_disk(shared_conversation leaving) {
-    if (leaving && write_queue_) write_queue_->add(std::move(leaving), std::max(budget_, least_backlog));
+  void send_to_disk(shared_snapshot evicted) {
+    if (evicted && write_queue_) write_queue_->add(std::move(evicted), std::max(budget_, least_backlog));
   }
 
   void shrink_to(std::uint64_t bytes) {
-    while (ram_.bytes() > bytes || ram_.count() > most_in_ram) send_to_disk(ram_.shed());
+    while (ram_.bytes() > bytes || ram_.count() > most_in_ram) send_to_disk(ram_.evict_one());
   }
 
-  void keep(shared_conversation newest) {
+  void keep(shared_snapshot newest) {
     ram_.add(std::move(newest));
     shrink_to(budget_);
   }
@@ -133,7 +133,7 @@ class prefix_cache::tiers {
   void warn_of_short_ram() {
     if (std::exchange(warned_of_short_ram_, true)) return;
     options_.warn(
-        fmt::format("prompts will be read again, since keeping conversations would leave less than {} of RAM "
+        fmt::format("prompts will be prefilled again, since the prefix cache would leave less than {} of RAM "
                     "free; free some, or lower {}",
                     format_bytes(options_.least_free_ram), option_name("least_free_ram")));
   }
@@ -142,24 +142,24 @@ class prefix_cache::tiers {
   bool free_ram_for(std::uint64_t bytes) {
     for (;;) {
       // First, so that a write that ends now is not missed twice.
-      const std::uint64_t leaving = write_queue_ ? write_queue_->bytes() : 0;
+      const std::uint64_t evicted = write_queue_ ? write_queue_->bytes() : 0;
       const std::uint64_t free = options_.free_ram(), wanted = bytes + options_.least_free_ram;
       if (free >= wanted) return true;
       const std::uint64_t lacking = wanted - free;
-      if (lacking > ram_.bytes() + leaving) {
+      if (lacking > ram_.bytes() + evicted) {
         warn_of_short_ram();
         return false;
       }
-      if (leaving < lacking) shrink_to(ram_.bytes() - (lacking - leaving));
-      if (write_queue_) write_queue_->wait_for(left_of(leaving, lacking));
+      if (evicted < lacking) shrink_to(ram_.bytes() - (lacking - evicted));
+      if (write_queue_) write_queue_->wait_for(left_of(evicted, lacking));
     }
   }
 
   /// Reads the best file, if it betters `best` by enough; if that one fails, the next.
-  shared_conversation restore(std::span<const token_id> prompt, const conversation_owner& owner,
-                              offer& best) {
+  shared_snapshot restore(std::span<const token_id> prompt, const conversation_owner& owner,
+                          best_match& best) {
     for (;;) {
-      offer on_disk = best;
+      best_match on_disk = best;
       const shared_entry source = disk_->find(prompt, format_, owner, on_disk);
       const int length = on_disk.length;
       const std::uint64_t bytes = pages_for(length, format_) * format_.page_bytes + format_.state_bytes;
@@ -167,7 +167,7 @@ class prefix_cache::tiers {
         best.shared = on_disk.shared;
         return nullptr;
       }
-      if (shared_conversation restored = disk_->read(*source, length)) {
+      if (shared_snapshot restored = disk_->read(*source, length)) {
         best = on_disk;
         if (bytes <= budget_) keep(restored);
         return restored;

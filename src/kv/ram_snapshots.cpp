@@ -4,43 +4,44 @@
 
 namespace strata::detail {
 
-void ram_snapshots::insert(position before, shared_conversation whole) {
-  outline shape = outline_of(*whole, any_length_);
-  const auto added = entries_.insert(before, {std::move(whole), std::move(shape)});
-  tally_.add(*added->whole);
+void ram_snapshots::insert(position before, shared_snapshot snapshot) {
+  prefix_view view = prefix_view_of(*snapshot, any_length_);
+  const auto added = entries_.insert(before, {std::move(snapshot), std::move(view)});
+  ram_usage_.add(*added->snapshot);
 }
 
 ram_snapshots::position ram_snapshots::erase(position where) {
-  tally_.remove(*where->whole);
+  ram_usage_.remove(*where->snapshot);
   return entries_.erase(where);
 }
 
-shared_conversation ram_snapshots::find(std::span<const token_id> prompt, const conversation_owner& owner,
-                                        offer& best) {
+shared_snapshot ram_snapshots::find(std::span<const token_id> prompt, const conversation_owner& owner,
+                                    best_match& best) {
   auto found = entries_.end();
   for (auto next = entries_.end(); next != entries_.begin();) {
     --next;
-    if (owner.shares_with(next->whole->owner) && best.consider(next->shape, prompt)) found = next;
+    if (owner.shares_with(next->snapshot->owner) && best.consider(next->view, prompt)) found = next;
   }
   if (found == entries_.end()) return nullptr;
   entries_.splice(entries_.end(), entries_, found);
-  return found->whole;
+  return found->snapshot;
 }
 
-shared_conversation ram_snapshots::absorb_into(shared_conversation newer) {
-  const outline shape = outline_of(*newer, any_length_);
+shared_snapshot ram_snapshots::absorb_into(shared_snapshot newer) {
+  const prefix_view view = prefix_view_of(*newer, any_length_);
   std::map<int, checkpoint> checkpoints = newer->checkpoints;
   for (auto older = entries_.begin(); older != entries_.end();) {
-    const surplus added =
-        newer->owner.can_replace(older->whole->owner) ? surplus_of(older->shape, shape) : surplus::more;
-    older->spare = older->spare || added == surplus::last_reply;
-    if (added == surplus::more) {
+    const added_value added = newer->owner.can_replace(older->snapshot->owner)
+                                  ? added_value_of(older->view, view)
+                                  : added_value::more;
+    older->is_redundant = older->is_redundant || added == added_value::last_reply;
+    if (added == added_value::more) {
       ++older;
       continue;
     }
-    const auto& theirs = older->whole->checkpoints;
-    checkpoints.insert(theirs.begin(), theirs.upper_bound(older->shape.shared_with(shape.tokens)));
-    older = added == surplus::nothing ? erase(older) : std::next(older);
+    const auto& theirs = older->snapshot->checkpoints;
+    checkpoints.insert(theirs.begin(), theirs.upper_bound(older->view.shared_with(view.tokens)));
+    older = added == added_value::nothing ? erase(older) : std::next(older);
   }
   if (checkpoints.size() == newer->checkpoints.size()) return newer;
   auto merged = std::make_shared<kv_snapshot>(*newer);
@@ -48,38 +49,39 @@ shared_conversation ram_snapshots::absorb_into(shared_conversation newer) {
   return merged;
 }
 
-void ram_snapshots::add(shared_conversation newest) { insert(entries_.end(), std::move(newest)); }
+void ram_snapshots::add(shared_snapshot newest) { insert(entries_.end(), std::move(newest)); }
 
 bool ram_snapshots::erase_labelled(std::uint64_t label) {
   const int before = count();
   for (auto held = entries_.begin(); held != entries_.end();)
-    held = held->whole->owner.has(label) ? erase(held) : std::next(held);
+    held = held->snapshot->owner.has(label) ? erase(held) : std::next(held);
   return count() < before;
 }
 
-shared_conversation ram_snapshots::shed() {
-  if (const auto spare = std::ranges::find(entries_, true, &entry::spare); spare != entries_.end()) {
-    erase(spare);
+shared_snapshot ram_snapshots::evict_one() {
+  if (const auto is_redundant = std::ranges::find(entries_, true, &entry::is_redundant);
+      is_redundant != entries_.end()) {
+    erase(is_redundant);
     return nullptr;
   }
   const auto thick = std::ranges::find_if(
-      entries_, [](const entry& held) { return held.shape.places.size() > core_checkpoints; });
+      entries_, [](const entry& held) { return held.view.places.size() > essential_checkpoints; });
   if (thick != entries_.end()) {
-    auto thinner = std::make_shared<kv_snapshot>(*thick->whole);
+    auto thinner = std::make_shared<kv_snapshot>(*thick->snapshot);
     thin_out(thinner->checkpoints, thinner->checkpoints.size() - 1);
     insert(thick, std::move(thinner));
     erase(thick);
     return nullptr;
   }
-  shared_conversation oldest = entries_.front().whole;
+  shared_snapshot oldest = entries_.front().snapshot;
   erase(entries_.begin());
   return oldest;
 }
 
-std::vector<shared_conversation> ram_snapshots::take_all() {
-  std::vector<shared_conversation> worthy;
+std::vector<shared_snapshot> ram_snapshots::take_all() {
+  std::vector<shared_snapshot> worthy;
   for (auto held = entries_.begin(); held != entries_.end(); held = erase(held))
-    if (!held->spare) worthy.push_back(held->whole);
+    if (!held->is_redundant) worthy.push_back(held->snapshot);
   return worthy;
 }
 

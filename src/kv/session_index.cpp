@@ -17,15 +17,15 @@ void count(session_index::usage& sum, const session_entry& held, int change) {
 bool session_index::token_order::operator()(const shared_entry& a, const shared_entry& b) const {
   if (!a->owner.shares_with(b->owner))
     return std::tie(a->owner.key, a->owner.salt) < std::tie(b->owner.key, b->owner.salt);
-  return std::ranges::lexicographical_compare(a->shape.tokens, b->shape.tokens);
+  return std::ranges::lexicographical_compare(a->view.tokens, b->view.tokens);
 }
 
 void session_index::insert(const shared_entry& added, time used) {
   erase(added->path);
   group& alike = by_format_[added->format];
-  const outline& shape = added->shape;
-  alike.least_place = std::min(alike.least_place, shape.places.empty() ? 0 : shape.places.front());
-  alike.least_end = std::min(alike.least_end, shape.end());
+  const prefix_view& view = added->view;
+  alike.least_place = std::min(alike.least_place, view.places.empty() ? 0 : view.places.front());
+  alike.least_end = std::min(alike.least_end, view.end());
   for (usage* sum : {&total_, &alike.total}) count(*sum, *added, 1);
   by_name_.emplace(added->path.filename().native(),
                    record{alike.files.insert(added), by_use_.emplace(used, added)});
@@ -72,28 +72,29 @@ void session_index::walk(const group& among, std::span<const token_id> tokens,
                          const conversation_owner& owner,
                          const std::function<bool(const shared_entry&, int)>& visit) {
   const auto goes_on = [&](const shared_entry& held) {
-    return owner.shares_with(held->owner) && visit(held, held->shape.shared_with(tokens));
+    return owner.shares_with(held->owner) && visit(held, held->view.shared_with(tokens));
   };
   const auto middle = among.files.lower_bound(
-      std::make_shared<session_entry>(session_entry{.owner = owner, .shape = {.tokens = tokens}}));
+      std::make_shared<session_entry>(session_entry{.owner = owner, .view = {.tokens = tokens}}));
   for (auto next = middle; next != among.files.end() && goes_on(*next);) ++next;
   for (auto next = middle; next != among.files.begin() && goes_on(*std::prev(next));) --next;
 }
 
 shared_entry session_index::find(std::span<const token_id> prompt, const snapshot_format& format,
-                                 const conversation_owner& owner, offer& best) const {
+                                 const conversation_owner& owner, best_match& best) const {
   const auto alike = by_format_.find(format);
   if (alike == by_format_.end()) return nullptr;
   shared_entry found;
   walk(alike->second, prompt, owner, [&](const shared_entry& held, int shared) {
-    if (best.consider(held->shape, prompt)) found = held;
+    if (best.consider(held->view, prompt)) found = held;
     return shared > best.length && shared >= alike->second.least_place;
   });
   return found;
 }
 
-std::vector<shared_entry> session_index::relatives(const outline& newer, const snapshot_format& format,
-                                                   const conversation_owner& owner) const {
+std::vector<shared_entry> session_index::related_files(const prefix_view& newer,
+                                                       const snapshot_format& format,
+                                                       const conversation_owner& owner) const {
   const auto alike = by_format_.find(format);
   if (alike == by_format_.end()) return {};
   const int least = std::min(newer.end(), least_shared_to_replace(alike->second.least_end));

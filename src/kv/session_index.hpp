@@ -4,7 +4,7 @@
 #include <functional>
 #include <set>
 
-#include "outline.hpp"
+#include "prefix_view.hpp"
 #include "strata/os/file.hpp"
 
 namespace strata::detail {
@@ -17,7 +17,7 @@ struct session_entry {
   snapshot_format format;  ///< Empty if the file is of no use to this program.
   conversation_owner owner;
   std::vector<token_id> tokens;
-  outline shape;  ///< A view of `tokens`.
+  prefix_view view;  ///< A view of `tokens`.
 };
 
 using shared_entry = std::shared_ptr<const session_entry>;
@@ -51,10 +51,10 @@ class session_index {
 
   /// The file of `owner`'s that betters `best` the most, or null.
   shared_entry find(std::span<const token_id> prompt, const snapshot_format& format,
-                    const conversation_owner& owner, offer& best) const;
+                    const conversation_owner& owner, best_match& best) const;
   /// Some of `owner`'s files, among which are all that `newer` makes needless and all that begin with it.
-  std::vector<shared_entry> relatives(const outline& newer, const snapshot_format& format,
-                                      const conversation_owner& owner) const;
+  std::vector<shared_entry> related_files(const prefix_view& newer, const snapshot_format& format,
+                                          const conversation_owner& owner) const;
 
  private:
   /// By owner, and then as in a dictionary: the further two are apart, the fewer tokens they share.

@@ -84,7 +84,7 @@ void session_reader::check_contents() const {
   if (std::ranges::any_of(header_.tokens, [&](token_id id) { return id < 0 || id >= format.vocabulary; }))
     refuse("it has a token outside the vocabulary");
   if (!std::ranges::all_of(header_.usage, [](float usage) { return std::isfinite(usage); }))
-    refuse("its experts' heat is not a number");
+    refuse("its expert usage is not a number");
   int previous = -1;
   for (const auto [place, applied] : header_.checkpoints) {
     if (place <= previous || place > std::ssize(header_.tokens) || applied < 0 || applied > place)

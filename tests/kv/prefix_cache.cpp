@@ -43,9 +43,7 @@ struct shared_folder {
     return result;
   }
 
-  void save(const shared_conversation& finished) {
-    prefix_cache(small_format(), options(plenty)).put(finished);
-  }
+  void save(const shared_snapshot& finished) { prefix_cache(small_format(), options(plenty)).put(finished); }
 
   std::vector<fs::path> files() const {
     std::vector<fs::path> found;
@@ -62,7 +60,7 @@ struct shared_folder {
 /// Whether going on from `found` gives what reading that much of `prompt` would.
 bool resumes(const prefix_cache::match& found, const token_list& prompt) {
   if (!found.source || !found.source->checkpoints.contains(found.length)) return false;
-  const auto fresh = talk({prompt.begin(), prompt.begin() + found.length}, {found.length});
+  const auto fresh = snapshot_after({prompt.begin(), prompt.begin() + found.length}, {found.length});
   return std::ranges::mismatch(fresh->tokens, found.source->tokens).in1 == fresh->tokens.end() &&
          found.source->pages.size() >= fresh->pages.size() &&
          std::equal(fresh->pages.begin(), fresh->pages.begin() + found.length / 4,
@@ -71,19 +69,19 @@ bool resumes(const prefix_cache::match& found, const token_list& prompt) {
                     found.source->checkpoints.at(found.length).state);
 }
 
-shared_conversation owned_by(conversation_owner owner, const shared_conversation& whole) {
+shared_snapshot owned_by(conversation_owner owner, const shared_snapshot& whole) {
   auto copy = std::make_shared<kv_snapshot>(*whole);
   copy->owner = std::move(owner);
   return copy;
 }
 
 /// A store with no RAM whose disk is stuck, in the middle of a write, until `resume` is counted down.
-struct stuck_store {
+struct stuck_cache {
   std::latch stuck{1}, resume{1};
-  prefix_cache store;
+  prefix_cache cache;
 
-  stuck_store(shared_folder& disk, const snapshot_format& format) : store(format, options_for(disk)) {
-    store.put(std::make_shared<kv_snapshot>(kv_snapshot{{999}, {}, talk({999}, {1})->checkpoints}));
+  stuck_cache(shared_folder& disk, const snapshot_format& format) : cache(format, options_for(disk)) {
+    cache.put(std::make_shared<kv_snapshot>(kv_snapshot{{999}, {}, snapshot_after({999}, {1})->checkpoints}));
     stuck.wait();  // It lacks its pages, so writing it ends in a warning.
   }
 
@@ -97,129 +95,129 @@ struct stuck_store {
   }
 };
 
-int reuse(prefix_cache& store, const token_list& prompt, const conversation_owner& owner = {}) {
-  const auto found = store.find(prompt, 0, owner);
+int reuse(prefix_cache& cache, const token_list& prompt, const conversation_owner& owner = {}) {
+  const auto found = cache.find(prompt, 0, owner);
   if (found.source) CHECK(resumes(found, prompt));
   return found.length;
 }
 
 }  // namespace
 
-TEST_CASE("a prompt goes on from the last checkpoint that it shares, short of its last token") {
-  prefix_cache store(small_format(), in_ram(plenty));
-  store.put(talk(run_of(1, 30), {8, 20, 30}));
-  CHECK(reuse(store, run_of(1, 31)) == 30);
-  CHECK(reuse(store, run_of(1, 30)) == 20);
-  CHECK(reuse(store, run_of(2, 30)) == 0);
-  CHECK(reuse(store, {}) == 0);
+TEST_CASE("a prompt resumes from the last checkpoint that it shares, short of its last token") {
+  prefix_cache cache(small_format(), in_ram(plenty));
+  cache.put(snapshot_after(run_of(1, 30), {8, 20, 30}));
+  CHECK(reuse(cache, run_of(1, 31)) == 30);
+  CHECK(reuse(cache, run_of(1, 30)) == 20);
+  CHECK(reuse(cache, run_of(2, 30)) == 0);
+  CHECK(reuse(cache, {}) == 0);
 
   const token_list edited = run_of(500, 9, run_of(1, 19));
-  CHECK(store.find(edited, 7).length == 8);
-  CHECK(!store.find(edited, 8).source);
-  CHECK(store.find(edited, 8).shared == 19);
+  CHECK(cache.find(edited, 7).length == 8);
+  CHECK(!cache.find(edited, 8).source);
+  CHECK(cache.find(edited, 8).shared == 19);
 }
 
-TEST_CASE("a model without recurrent state goes on from anywhere, in RAM and from disk") {
+TEST_CASE("a model without recurrent state resumes at any token, in RAM and from disk") {
   snapshot_format format = small_format();
   format.any_length = true;
   format.state_bytes = 0;
   shared_folder disk;
   for (const bool restarted : {false, true}) {
-    prefix_cache store(format, disk.options(plenty));
-    if (!restarted) store.put(talk(run_of(1, 30), {}, format));
-    const auto found = store.find(run_of(500, 3, run_of(1, 13)), 0);
+    prefix_cache cache(format, disk.options(plenty));
+    if (!restarted) cache.put(snapshot_after(run_of(1, 30), {}, format));
+    const auto found = cache.find(run_of(500, 3, run_of(1, 13)), 0);
     CHECK(found.length == 13);
     CHECK(found.from_disk == restarted);
     CHECK(found.source->pages.size() == (restarted ? 4 : 8));
-    CHECK(store.find(run_of(1, 30), 0).length == 29);
+    CHECK(cache.find(run_of(1, 30), 0).length == 29);
   }
   CHECK(disk.files().size() == 1);
 }
 
 TEST_CASE("shared pages and checkpoints are counted once") {
-  prefix_cache store(small_format(), in_ram(plenty));
-  const auto first = talk(run_of(100, 8, run_of(1, 16)), {16, 24});
-  store.put(first);
-  store.put(talk(run_of(200, 8, run_of(1, 16)), {16, 24}, small_format(), first));
-  CHECK(store.status().in_ram == 2);
-  CHECK(store.status().ram_bytes == (4 + 2 + 2) * 100 + 3 * 1000);
+  prefix_cache cache(small_format(), in_ram(plenty));
+  const auto first = snapshot_after(run_of(100, 8, run_of(1, 16)), {16, 24});
+  cache.put(first);
+  cache.put(snapshot_after(run_of(200, 8, run_of(1, 16)), {16, 24}, small_format(), first));
+  CHECK(cache.status().in_ram == 2);
+  CHECK(cache.status().ram_bytes == (4 + 2 + 2) * 100 + 3 * 1000);
 }
 
 TEST_CASE("a later turn replaces an earlier one, and takes over its checkpoints") {
-  prefix_cache store(small_format(), in_ram(plenty));
-  store.put(talk(run_of(500, 2, run_of(1, 20)), {8, 20}));
-  store.put(talk(run_of(1, 40), {40}));
-  CHECK(store.status().in_ram == 1);
-  CHECK(store.status().ram_bytes == 10 * 100 + 3 * 1000);
-  CHECK(reuse(store, run_of(1, 12)) == 8);
+  prefix_cache cache(small_format(), in_ram(plenty));
+  cache.put(snapshot_after(run_of(500, 2, run_of(1, 20)), {8, 20}));
+  cache.put(snapshot_after(run_of(1, 40), {40}));
+  CHECK(cache.status().in_ram == 1);
+  CHECK(cache.status().ram_bytes == 10 * 100 + 3 * 1000);
+  CHECK(reuse(cache, run_of(1, 12)) == 8);
 }
 
-TEST_CASE("checkpoints are thinned before conversations go, and the oldest goes first") {
-  prefix_cache store(small_format(), in_ram(11'000));
+TEST_CASE("checkpoints are thinned before snapshots are evicted, and the oldest is evicted first") {
+  prefix_cache cache(small_format(), in_ram(11'000));
   const token_list old = run_of(1, 80), other = run_of(200, 4);
-  store.put(talk(old, {8, 10, 30, 50, 60, 70, 80}));
-  store.put(talk(other, {4}));
-  const auto places = [&] { return places_of(*store.find(run_of(1, 81), 0).source); };
-  CHECK(store.make_room(1000));
+  cache.put(snapshot_after(old, {8, 10, 30, 50, 60, 70, 80}));
+  cache.put(snapshot_after(other, {4}));
+  const auto places = [&] { return places_of(*cache.find(run_of(1, 81), 0).source); };
+  CHECK(cache.make_room(1000));
   CHECK(places() == std::vector{8, 30, 50, 60, 70, 80});
-  CHECK(store.make_room(3900));
+  CHECK(cache.make_room(3900));
   CHECK(places() == std::vector{8, 60, 70, 80});
-  CHECK(store.status().in_ram == 2);
-  CHECK(store.make_room(4000));
-  CHECK(reuse(store, run_of(200, 5)) == 0);
-  CHECK(reuse(store, run_of(1, 81)) == 80);
-  CHECK(!store.make_room(11'001));
-  CHECK(store.status().in_ram == 1);
+  CHECK(cache.status().in_ram == 2);
+  CHECK(cache.make_room(4000));
+  CHECK(reuse(cache, run_of(200, 5)) == 0);
+  CHECK(reuse(cache, run_of(1, 81)) == 80);
+  CHECK(!cache.make_room(11'001));
+  CHECK(cache.status().in_ram == 1);
 }
 
 TEST_CASE("a conversation too large for the budget is thinned or dropped, and spares the others") {
-  prefix_cache store(small_format(), in_ram(3000));
-  store.put(talk(run_of(500, 4), {4}));
-  store.put(talk(run_of(1, 200), {200}));
-  CHECK(reuse(store, run_of(500, 5)) == 4);
-  CHECK(reuse(store, run_of(1, 201)) == 0);
-  store.put(talk(run_of(1, 40), {8, 20, 30, 40}));
-  CHECK(places_of(*store.find(run_of(1, 41), 0).source) == std::vector{8, 40});
+  prefix_cache cache(small_format(), in_ram(3000));
+  cache.put(snapshot_after(run_of(500, 4), {4}));
+  cache.put(snapshot_after(run_of(1, 200), {200}));
+  CHECK(reuse(cache, run_of(500, 5)) == 4);
+  CHECK(reuse(cache, run_of(1, 201)) == 0);
+  cache.put(snapshot_after(run_of(1, 40), {8, 20, 30, 40}));
+  CHECK(places_of(*cache.find(run_of(1, 41), 0).source) == std::vector{8, 40});
 }
 
 TEST_CASE("short conversations are not kept, nor any without room") {
   prefix_cache_options options = in_ram(plenty);
   options.least_tokens = 10;
-  prefix_cache store(small_format(), options);
-  CHECK(!store.wants(9));
-  CHECK(store.wants(10));
-  store.put(talk(run_of(1, 9), {9}));
-  CHECK(store.status().in_ram == 0);
+  prefix_cache cache(small_format(), options);
+  CHECK(!cache.wants(9));
+  CHECK(cache.wants(10));
+  cache.put(snapshot_after(run_of(1, 9), {9}));
+  CHECK(cache.status().in_ram == 0);
   CHECK(!prefix_cache(small_format(), in_ram(0)).wants(10));
 }
 
-TEST_CASE("the machine keeps its free RAM") {
+TEST_CASE("the cache leaves the minimum of RAM free") {
   prefix_cache_options options{.least_free_ram = 5000};
   std::uint64_t machine = 30'000;
   const prefix_cache* holder = nullptr;
   options.free_ram = [&] { return machine - (holder != nullptr ? holder->status().ram_bytes : 0); };
-  prefix_cache store(small_format(), options);
-  holder = &store;
-  CHECK(store.status().ram_budget == 10'000);
-  for (const int first : {100, 200, 300}) store.put(talk(run_of(first, 4), {4}));
+  prefix_cache cache(small_format(), options);
+  holder = &cache;
+  CHECK(cache.status().ram_budget == 10'000);
+  for (const int first : {100, 200, 300}) cache.put(snapshot_after(run_of(first, 4), {4}));
 
   machine = 9000;
-  CHECK(!store.make_room(4001));
-  CHECK(store.status().in_ram == 3);
-  CHECK(store.make_room(1000));
-  CHECK(store.status().in_ram == 2);
-  CHECK(reuse(store, run_of(100, 5)) == 0);
+  CHECK(!cache.make_room(4001));
+  CHECK(cache.status().in_ram == 3);
+  CHECK(cache.make_room(1000));
+  CHECK(cache.status().in_ram == 2);
+  CHECK(reuse(cache, run_of(100, 5)) == 0);
 }
 
-TEST_CASE("RAM that is too short for conversations is told of once") {
+TEST_CASE("too little RAM for snapshots gives one warning") {
   shared_folder disk;
   prefix_cache_options options = disk.options(5000);
   options.least_free_ram = plenty - 1000;
-  prefix_cache store(small_format(), options);
-  CHECK(store.make_room(1000));
+  prefix_cache cache(small_format(), options);
+  CHECK(cache.make_room(1000));
   CHECK(disk.warnings.empty());
-  CHECK(!store.make_room(1001));
-  CHECK(!store.make_room(2000));
+  CHECK(!cache.make_room(1001));
+  CHECK(!cache.make_room(2000));
   CHECK(disk.warned_once_of("least_free_ram"));
 
   disk.warnings.clear();
@@ -231,54 +229,54 @@ TEST_CASE("RAM that is too short for conversations is told of once") {
 
 TEST_CASE("what leaves RAM comes back from disk, with only the parts that the prompt can use") {
   shared_folder disk;
-  prefix_cache store(small_format(), disk.options(5000));
-  store.put(talk(run_of(1, 40), {8, 22, 40}));
-  store.put(talk(run_of(100, 40), {40}));
-  store.flush();
-  CHECK(store.status().in_ram == 1);
-  CHECK(store.status().on_disk == 1);
-  CHECK(store.status().disk_bytes == fs::file_size(disk.files().at(0)));
+  prefix_cache cache(small_format(), disk.options(5000));
+  cache.put(snapshot_after(run_of(1, 40), {8, 22, 40}));
+  cache.put(snapshot_after(run_of(100, 40), {40}));
+  cache.flush();
+  CHECK(cache.status().in_ram == 1);
+  CHECK(cache.status().on_disk == 1);
+  CHECK(cache.status().disk_bytes == fs::file_size(disk.files().at(0)));
 
   const token_list prompt = run_of(1, 30);
-  const auto found = store.find(prompt, 0);
+  const auto found = cache.find(prompt, 0);
   CHECK(found.from_disk);
   CHECK(resumes(found, prompt));
   CHECK(found.shared == 30);
   CHECK(places_of(*found.source) == std::vector{22});
   CHECK(found.source->pages.size() == 6);
   CHECK(found.source->usage == std::vector<float>{1, 2});
-  CHECK(!store.find(prompt, 0).from_disk);
+  CHECK(!cache.find(prompt, 0).from_disk);
   CHECK(disk.warnings.empty());
 }
 
-TEST_CASE("put does not wait for the disk, and what is on its way can be found, by its owner, or erased") {
+TEST_CASE("put does not wait for the disk, and a queued snapshot can be found by its owner, or erased") {
   shared_folder disk;
-  stuck_store slow(disk, small_format());
-  prefix_cache& store = slow.store;
-  CHECK(store.make_room(2000));
-  store.put(talk(run_of(1, 40), {40}));
-  store.put(owned_by({.labels = {7}}, talk(run_of(100, 40), {40})));
-  CHECK(reuse(store, run_of(1, 41)) == 40);
-  CHECK(reuse(store, run_of(1, 41), {.key = "b"}) == 0);
-  CHECK(store.erase(7));
+  stuck_cache slow(disk, small_format());
+  prefix_cache& cache = slow.cache;
+  CHECK(cache.make_room(2000));
+  cache.put(snapshot_after(run_of(1, 40), {40}));
+  cache.put(owned_by({.labels = {7}}, snapshot_after(run_of(100, 40), {40})));
+  CHECK(reuse(cache, run_of(1, 41)) == 40);
+  CHECK(reuse(cache, run_of(1, 41), {.key = "b"}) == 0);
+  CHECK(cache.erase(7));
   CHECK(disk.files().empty());
   slow.resume.count_down();
-  store.flush();
-  CHECK(store.find(run_of(1, 41), 0).from_disk);
+  cache.flush();
+  CHECK(cache.find(run_of(1, 41), 0).from_disk);
   CHECK(disk.files().size() == 1);
 }
 
-TEST_CASE("a disk that falls behind costs the oldest conversations, and neither time nor RAM") {
+TEST_CASE("a slow disk drops the oldest queued snapshots, and neither blocks nor grows RAM") {
   snapshot_format format = small_format();
   format.state_bytes = 1 << 20;
   shared_folder disk;
-  stuck_store slow(disk, format);
+  stuck_cache slow(disk, format);
   std::vector<blob::weak_type> given;
   for (int first = 0; first < 100; ++first) {
-    CHECK(slow.store.make_room(format.state_bytes));
-    const shared_conversation next = talk(run_of(first, 4), {4}, format);
+    CHECK(slow.cache.make_room(format.state_bytes));
+    const shared_snapshot next = snapshot_after(run_of(first, 4), {4}, format);
     given.push_back(next->checkpoints.at(4).state);
-    slow.store.put(next);
+    slow.cache.put(next);
   }
   // 32 MiB may wait, and each takes a little over one.
   CHECK(std::ranges::count_if(given, [](const auto& each) { return !each.expired(); }) == 31);
@@ -290,30 +288,30 @@ TEST_CASE("another key or salt finds nothing, in RAM or on disk, and replaces no
   shared_folder disk;
   const conversation_owner first{.key = "a"}, salted{.key = "a", .salt = "s"}, second{.key = "b"};
   for (const bool restarted : {false, true}) {
-    prefix_cache store(small_format(), disk.options(plenty));
+    prefix_cache cache(small_format(), disk.options(plenty));
     if (!restarted) {
-      store.put(owned_by(first, talk(run_of(1, 20), {20})));
-      store.put(owned_by(second, talk(run_of(1, 40), {20, 40})));
+      cache.put(owned_by(first, snapshot_after(run_of(1, 20), {20})));
+      cache.put(owned_by(second, snapshot_after(run_of(1, 40), {20, 40})));
     }
-    CHECK(store.find(run_of(1, 41), 0, salted).shared == 0);
-    CHECK(store.find(run_of(1, 41), 0).shared == 0);
-    CHECK(store.find(run_of(1, 41), 0, first).shared == 20);
-    CHECK(reuse(store, run_of(1, 41), first) == 20);
-    CHECK(reuse(store, run_of(1, 41), second) == 40);
+    CHECK(cache.find(run_of(1, 41), 0, salted).shared == 0);
+    CHECK(cache.find(run_of(1, 41), 0).shared == 0);
+    CHECK(cache.find(run_of(1, 41), 0, first).shared == 20);
+    CHECK(reuse(cache, run_of(1, 41), first) == 20);
+    CHECK(reuse(cache, run_of(1, 41), second) == 40);
   }
 }
 
-TEST_CASE("a conversation that must not last uses the disk without a name, and replaces none that must") {
+TEST_CASE("a temporary snapshot goes to an unnamed file, and replaces no persistent one") {
   shared_folder disk;
   for (const std::uint64_t budget : {plenty, std::uint64_t{0}}) {
     const int first = budget == 0 ? 100 : 1;
     {
-      prefix_cache store(small_format(), disk.options(budget));
-      store.put(talk(run_of(first, 20), {20}));
-      store.put(owned_by({.lasting = false}, talk(run_of(first, 40), {20, 40})));
-      store.flush();
-      CHECK(store.find(run_of(first, 41), 0).from_disk == (budget == 0));
-      CHECK(reuse(store, run_of(first, 41)) == 40);
+      prefix_cache cache(small_format(), disk.options(budget));
+      cache.put(snapshot_after(run_of(first, 20), {20}));
+      cache.put(owned_by({.lasting = false}, snapshot_after(run_of(first, 40), {20, 40})));
+      cache.flush();
+      CHECK(cache.find(run_of(first, 41), 0).from_disk == (budget == 0));
+      CHECK(reuse(cache, run_of(first, 41)) == 40);
     }
     prefix_cache later(small_format(), disk.options(0));
     CHECK(reuse(later, run_of(first, 41)) == 20);
@@ -322,19 +320,19 @@ TEST_CASE("a conversation that must not last uses the disk without a name, and r
   CHECK(disk.warnings.empty());
 }
 
-TEST_CASE("a disk that keeps no files outlives its stores, and holds only so many open") {
+TEST_CASE("a disk tier of unnamed files outlives its caches, and limits its open files") {
   shared_folder disk;
   prefix_cache_options options = disk.options(plenty);
   options.keeps_files = false;
   options.disk = open_disk_tier(options);
   {
-    prefix_cache store(small_format(), options);
-    for (int first = 0; first < 300; ++first) store.put(talk(run_of(first, 4), {4}));
+    prefix_cache cache(small_format(), options);
+    for (int first = 0; first < 300; ++first) cache.put(snapshot_after(run_of(first, 4), {4}));
   }
-  prefix_cache store(small_format(), options);
-  CHECK(store.status().on_disk == 256);
-  CHECK(reuse(store, run_of(299, 5)) == 4);
-  CHECK(reuse(store, run_of(0, 5)) == 0);
+  prefix_cache cache(small_format(), options);
+  CHECK(cache.status().on_disk == 256);
+  CHECK(reuse(cache, run_of(299, 5)) == 4);
+  CHECK(reuse(cache, run_of(0, 5)) == 0);
 #ifndef _WIN32  // Some of its file systems list a deleted file until it is closed.
   CHECK(fs::is_empty(disk.folder.path()));
 #endif
@@ -348,28 +346,29 @@ TEST_CASE("a temporary file that a power cut left is removed, and no other") {
   CHECK(disk.files() == std::vector{disk.folder / "strata-model.incomplete"});
 }
 
-TEST_CASE("a label deletes its conversations from RAM, and from disk with no store open") {
+TEST_CASE("a label deletes its conversations from RAM, and from disk with no cache open") {
   shared_folder disk;
   {
-    prefix_cache store(small_format(), disk.options(plenty));
+    prefix_cache cache(small_format(), disk.options(plenty));
     for (const int first : {100, 200, 300})
-      store.put(owned_by({.labels = {1, static_cast<std::uint64_t>(first)}}, talk(run_of(first, 8), {8})));
-    CHECK(store.erase(100));
-    CHECK(!store.erase(100));
+      cache.put(owned_by({.labels = {1, static_cast<std::uint64_t>(first)}},
+                         snapshot_after(run_of(first, 8), {8})));
+    CHECK(cache.erase(100));
+    CHECK(!cache.erase(100));
   }
   const auto tier = open_disk_tier(disk.options(0));
   CHECK(erase_from(*tier, 200));
   CHECK(!erase_from(*tier, 100));
   CHECK(disk.files().size() == 1);
-  prefix_cache store(small_format(), disk.options(0));
-  CHECK(reuse(store, run_of(300, 9)) == 8);
+  prefix_cache cache(small_format(), disk.options(0));
+  CHECK(reuse(cache, run_of(300, 9)) == 8);
 }
 
-TEST_CASE("among many files, the lookup finds what a look at each would") {
+TEST_CASE("among many files, the lookup finds what a linear search would") {
   shared_folder disk;
   prefix_cache_options options = disk.options(0);
   options.keeps_files = false;
-  prefix_cache store(small_format(), options);
+  prefix_cache cache(small_format(), options);
   std::mt19937 random(3);
   const auto some_tokens = [&] {
     token_list tokens(12);
@@ -380,9 +379,9 @@ TEST_CASE("among many files, the lookup finds what a look at each would") {
   std::vector<std::pair<token_list, int>> saved;
   for (int number = 0; number < 60; ++number) {
     const auto& [tokens, place] = saved.emplace_back(run_of(10 + number, 8, some_tokens()), 2 + random() % 9);
-    store.put(talk(tokens, {place, 20}));
+    cache.put(snapshot_after(tokens, {place, 20}));
   }
-  store.flush();
+  cache.flush();
   for (int round = 0; round < 200; ++round) {
     const token_list prompt = some_tokens();
     int length = 0, shared = 0;
@@ -391,12 +390,12 @@ TEST_CASE("among many files, the lookup finds what a look at each would") {
       shared = std::max(shared, common);
       if (place <= common) length = std::max(length, place);
     }
-    const auto found = store.find(prompt, 0);
+    const auto found = cache.find(prompt, 0);
     REQUIRE(std::pair(found.length, found.shared) == std::pair(length, shared));
   }
 }
 
-TEST_CASE("a file of version 1 is not used unasked, and stays") {
+TEST_CASE("a file of version 1 is neither restored automatically nor deleted") {
   shared_folder disk;
   fs::copy(data_path("sessions/version-1.session"), disk.folder / "strata-0123456789abcdef.session");
   CHECK(!prefix_cache(small_format(), disk.options(plenty)).find(run_of(10, 11), 0).source);
@@ -406,27 +405,28 @@ TEST_CASE("a file of version 1 is not used unasked, and stays") {
 
 TEST_CASE("a conversation that grows across restarts is one file, and keeps its system prompt") {
   shared_folder disk;
-  disk.save(talk(run_of(1, 20), {8, 20}));
+  disk.save(snapshot_after(run_of(1, 20), {8, 20}));
   for (int end = 40; end <= 100; end += 20) {
-    prefix_cache store(small_format(), disk.options(plenty));
-    const auto found = store.find(run_of(1, end), 0);
+    prefix_cache cache(small_format(), disk.options(plenty));
+    const auto found = cache.find(run_of(1, end), 0);
     CHECK(found.length == end - 20);
-    store.put(talk(run_of(1, end), {end - 20, end - 10, end - 5, end}, small_format(), found.source));
+    cache.put(
+        snapshot_after(run_of(1, end), {end - 20, end - 10, end - 5, end}, small_format(), found.source));
   }
   CHECK(disk.files().size() == 1);
-  prefix_cache store(small_format(), disk.options(0));
-  CHECK(reuse(store, run_of(500, 5, run_of(1, 8))) == 8);
-  CHECK(reuse(store, run_of(1, 101)) == 100);
+  prefix_cache cache(small_format(), disk.options(0));
+  CHECK(reuse(cache, run_of(500, 5, run_of(1, 8))) == 8);
+  CHECK(reuse(cache, run_of(1, 101)) == 100);
 }
 
 TEST_CASE("replies that the client rewrote are not worth a file each") {
   shared_folder disk;
   for (const std::uint64_t budget : {plenty, std::uint64_t{0}}) {
-    prefix_cache store(small_format(), disk.options(budget));
+    prefix_cache cache(small_format(), disk.options(budget));
     const int first = budget == 0 ? 2 : 1;
     for (int end = 100; end < 200; end += 10)
-      store.put(talk(run_of(900, 5, run_of(first, end)), {8, end, end + 5}));
-    if (budget > 0) CHECK(reuse(store, run_of(900, 6, run_of(first, 150))) == 155);
+      cache.put(snapshot_after(run_of(900, 5, run_of(first, end)), {8, end, end + 5}));
+    if (budget > 0) CHECK(reuse(cache, run_of(900, 6, run_of(first, 150))) == 155);
   }
   CHECK(disk.files().size() == 2);
 }
@@ -434,46 +434,46 @@ TEST_CASE("replies that the client rewrote are not worth a file each") {
 TEST_CASE("the folder stays under its budget, losing the longest unused, and only its own files") {
   shared_folder disk;
   write_file(disk.folder / "notes.session", std::string(9000, 'x'));
-  prefix_cache store(small_format(), disk.options(0, 3000));
+  prefix_cache cache(small_format(), disk.options(0, 3000));
   const auto save = [&](int first, int tokens) {
-    store.put(talk(run_of(first, tokens), {tokens}));
-    store.flush();
+    cache.put(snapshot_after(run_of(first, tokens), {tokens}));
+    cache.flush();
   };
   save(100, 4);
   save(200, 4);
-  CHECK(reuse(store, run_of(100, 5)) == 4);
+  CHECK(reuse(cache, run_of(100, 5)) == 4);
   save(300, 4);
   save(400, 400);
   CHECK(disk.warned_once_of("400 tokens was not saved"));
-  CHECK(store.status().on_disk == 2);
-  CHECK(reuse(store, run_of(200, 5)) == 0);
-  CHECK(reuse(store, run_of(100, 5)) == 4);
+  CHECK(cache.status().on_disk == 2);
+  CHECK(reuse(cache, run_of(200, 5)) == 0);
+  CHECK(reuse(cache, run_of(100, 5)) == 4);
   CHECK(fs::exists(disk.folder / "notes.session"));
 }
 
 #ifdef __linux__
-TEST_CASE("a request opens only the file that it goes on from, and does not list a large folder") {
+TEST_CASE("a request opens only the file that it resumes from, and does not list a large folder") {
   constexpr int files = 400, requests = 40;
   shared_folder disk;
   {
     prefix_cache filler(small_format(), disk.options(plenty));
-    for (int first = 0; first < files; ++first) filler.put(talk(run_of(first, 8), {8}));
+    for (int first = 0; first < files; ++first) filler.put(snapshot_after(run_of(first, 8), {8}));
   }
   std::set<std::string> old;
   for (const fs::path& path : disk.files()) old.insert(path.filename().string());
   REQUIRE(old.size() == files);
-  prefix_cache store(small_format(), disk.options(0));
-  store.put(talk(run_of(500, 8), {8}));
-  store.flush();
+  prefix_cache cache(small_format(), disk.options(0));
+  cache.put(snapshot_after(run_of(500, 8), {8}));
+  cache.flush();
 
   const int watch = inotify_init1(IN_NONBLOCK);
   REQUIRE(inotify_add_watch(watch, disk.folder.path().c_str(), IN_OPEN | IN_ACCESS) >= 0);
   const auto start = std::chrono::steady_clock::now();
   int listings = 0;
   for (int request = 0; request < requests; ++request) {
-    CHECK(reuse(store, run_of(request, 9)) == 8);
-    store.put(talk(run_of(600 + request, 8), {8}));
-    store.flush();
+    CHECK(reuse(cache, run_of(request, 9)) == 8);
+    cache.put(snapshot_after(run_of(600 + request, 8), {8}));
+    cache.flush();
 
     std::set<std::string> opened;
     bool listed = false;
@@ -497,34 +497,34 @@ TEST_CASE("a request opens only the file that it goes on from, and does not list
 
 TEST_CASE("a full disk is a warning, and costs no earlier file") {
   shared_folder disk;
-  disk.save(talk(run_of(1, 20), {20}));
+  disk.save(snapshot_after(run_of(1, 20), {20}));
   prefix_cache_options options = disk.options(plenty);
   options.least_free_disk = 1ULL << 60;
-  prefix_cache(small_format(), options).put(talk(run_of(1, 40), {20, 40}));
+  prefix_cache(small_format(), options).put(snapshot_after(run_of(1, 40), {20, 40}));
   CHECK(disk.warned_once_of("no room"));
   CHECK(disk.files().size() == 1);
 }
 
 TEST_CASE("a damaged file is named and removed, and the next best serves") {
   shared_folder disk;
-  disk.save(talk(run_of(1, 40), {8, 40}));
+  disk.save(snapshot_after(run_of(1, 40), {8, 40}));
   const fs::path damaged = disk.files().at(0);
-  disk.save(talk(run_of(500, 20, run_of(1, 8)), {8, 28}));
+  disk.save(snapshot_after(run_of(500, 20, run_of(1, 8)), {8, 28}));
   std::string bytes = read_file(damaged);
   SUBCASE("in its header") { bytes[40] ^= 1; }
   SUBCASE("in its body") { bytes.back() ^= 1; }
   write_file(damaged, bytes);
 
-  prefix_cache store(small_format(), disk.options(plenty));
-  CHECK(reuse(store, run_of(1, 41)) == 8);
-  store.flush();
+  prefix_cache cache(small_format(), disk.options(plenty));
+  CHECK(reuse(cache, run_of(1, 41)) == 8);
+  cache.flush();
   CHECK(disk.warned_once_of(damaged.filename().string()));
   CHECK(!fs::exists(damaged));
 }
 
-TEST_CASE("another model's files are passed over with one line, and left") {
+TEST_CASE("another model's files are skipped with one warning, and not deleted") {
   shared_folder disk;
-  for (const int first : {1, 100}) disk.save(talk(run_of(first, 20), {20}));
+  for (const int first : {1, 100}) disk.save(snapshot_after(run_of(first, 20), {20}));
   snapshot_format other = small_format();
   other.model = "another";
   CHECK(!prefix_cache(other, disk.options(plenty)).find(run_of(1, 21), 0).source);
@@ -532,7 +532,7 @@ TEST_CASE("another model's files are passed over with one line, and left") {
   CHECK(disk.files().size() == 2);
 }
 
-TEST_CASE("stores that share a folder never give a wrong answer or pass a budget, whatever the traffic") {
+TEST_CASE("caches that share a folder never give a wrong answer or exceed a budget, whatever the traffic") {
   shared_folder disk;
   int from_disk = 0;
   {
@@ -541,17 +541,17 @@ TEST_CASE("stores that share a folder never give a wrong answer or pass a budget
     std::mt19937 random(7);
     std::vector<token_list> chats(5, run_of(1, 10));
     for (int turn = 0; turn < 150; ++turn) {
-      prefix_cache& store = random() % 2 == 0 ? first : second;
+      prefix_cache& cache = random() % 2 == 0 ? first : second;
       token_list& chat = chats[random() % chats.size()];
       if (random() % 5 == 0) chat.resize(10 + random() % (chat.size() - 9));
       chat = run_of(static_cast<int>(random() % 900), 1 + static_cast<int>(random() % 9), chat);
-      const auto found = store.find(chat, 0);
+      const auto found = cache.find(chat, 0);
       REQUIRE((!found.source || resumes(found, chat)));
       from_disk += found.from_disk ? 1 : 0;
-      CHECK(store.make_room(1000));
-      store.put(talk(chat, {10, static_cast<int>(chat.size())}, small_format(), found.source));
-      CHECK(store.status().ram_bytes <= store.status().ram_budget);
-      if (turn % 10 == 0) store.flush();
+      CHECK(cache.make_room(1000));
+      cache.put(snapshot_after(chat, {10, static_cast<int>(chat.size())}, small_format(), found.source));
+      CHECK(cache.status().ram_bytes <= cache.status().ram_budget);
+      if (turn % 10 == 0) cache.flush();
     }
   }
   std::uint64_t bytes = 0;

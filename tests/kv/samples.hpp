@@ -14,7 +14,7 @@
 namespace strata::test {
 
 using token_list = std::vector<token_id>;
-using shared_conversation = std::shared_ptr<const detail::kv_snapshot>;
+using shared_snapshot = std::shared_ptr<const detail::kv_snapshot>;
 
 inline detail::snapshot_format small_format() {
   return {.model = "a model",
@@ -40,9 +40,9 @@ inline detail::blob blob_after(std::span<const token_id> tokens, std::size_t byt
 }
 
 /// What an engine leaves after `tokens`. It shares the full pages of `before`, which it went on from.
-inline shared_conversation talk(const token_list& tokens, const std::vector<int>& places,
-                                const detail::snapshot_format& format = small_format(),
-                                const shared_conversation& before = nullptr) {
+inline shared_snapshot snapshot_after(const token_list& tokens, const std::vector<int>& places,
+                                      const detail::snapshot_format& format = small_format(),
+                                      const shared_snapshot& before = nullptr) {
   auto made = std::make_shared<detail::kv_snapshot>(detail::kv_snapshot{.tokens = tokens, .usage = {1, 2}});
   const std::size_t common = before ? std::ranges::mismatch(tokens, before->tokens).in1 - tokens.begin() : 0;
   const std::size_t step = format.page_positions;

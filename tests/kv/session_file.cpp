@@ -65,7 +65,7 @@ TEST_CASE("a writer that has stopped halfway holds up no other") {
   write_file(folder / ".staging/session.incomplete", "half");
   prefix_cache(small_format(),
                {.ram_bytes = 0, .least_free_ram = 0, .folder = folder.path(), .least_free_disk = 0})
-      .put(talk({1, 2}, {2}));
+      .put(snapshot_after({1, 2}, {2}));
   write_session(folder / "a", sample_contents(), small_format(), 0);
   CHECK(prefix_cache(small_format(), {.folder = folder.path()}).status().on_disk == 1);
   CHECK(read_file(folder / ".staging/session.incomplete") == "half");
@@ -87,7 +87,7 @@ TEST_CASE("sessions keep blobs of any size, or of none") {
   for (const auto& [page, state] : {std::pair{0, 7}, {7, 0}, {(4 << 20) + 1, 8 << 20}}) {
     format.page_bytes = page;
     format.state_bytes = state;
-    const auto saved = talk(run_of(1, 7), {3, 7}, format);
+    const auto saved = snapshot_after(run_of(1, 7), {3, 7}, format);
     write_session(folder / "a", *saved, format, 0);
     CHECK(same(*read_session(folder / "a", format), *saved));
   }
@@ -119,7 +119,7 @@ TEST_CASE("a session whose checksums hold but whose contents cannot be is refuse
   SUBCASE("token") { saved.tokens[3] = 1000; }
   SUBCASE("place") { saved.checkpoints[11] = saved.checkpoints[10]; }
   SUBCASE("applied") { saved.checkpoints[4].applied = 5; }
-  SUBCASE("heat") { saved.usage[0] = std::numeric_limits<float>::infinity(); }
+  SUBCASE("expert usage") { saved.usage[0] = std::numeric_limits<float>::infinity(); }
   write_session(folder / "odd", saved, small_format(), 0);
   check_refusal<damaged_session>([&] { read_session(folder / "odd", small_format()); }, {"odd"});
 }
@@ -140,14 +140,15 @@ TEST_CASE("a foreign session is refused with the difference") {
 TEST_CASE("a session that would fill the disk is refused, and the earlier one stays") {
   const scratch_folder folder;
   write_session(folder / "a", sample_contents(), small_format(), 0);
-  check_refusal<disk_full>([&] { write_session(folder / "a", *talk({1}, {1}), small_format(), 1ULL << 60); },
-                           {"no room"});
+  check_refusal<disk_full>(
+      [&] { write_session(folder / "a", *snapshot_after({1}, {1}), small_format(), 1ULL << 60); },
+      {"no room"});
   CHECK(read_file(folder / "a") == read_file(sample()));
 }
 
 TEST_CASE("of two writers of one name, one wins whole") {
   const scratch_folder folder;
-  const auto first = talk(run_of(1, 40), {40}), second = talk(run_of(2, 9), {3, 9});
+  const auto first = snapshot_after(run_of(1, 40), {40}), second = snapshot_after(run_of(2, 9), {3, 9});
   const auto save = [&](const kv_snapshot& saved) {
     for (int i = 0; i < 5; ++i) write_session(folder / "a", saved, small_format(), 0);
   };
@@ -169,7 +170,7 @@ TEST_CASE("a session is private, outlives a writer killed halfway, and leaves no
     const rlimit halfway{1500, 1500};
     ::setrlimit(RLIMIT_FSIZE, &halfway);
     std::signal(SIGXFSZ, [](int) { std::raise(SIGKILL); });
-    write_session(folder / "a", *talk(run_of(1, 9), {3, 9}), small_format(), 0);
+    write_session(folder / "a", *snapshot_after(run_of(1, 9), {3, 9}), small_format(), 0);
     ::_exit(0);
   }
   int status = 0;
