@@ -10,7 +10,7 @@ void lru::operator()(const routed_tokens& tokens, std::span<float> scores) {
     for (int rank = tokens.top_k - 1; rank >= 0; --rank)
       if (const int expert = tokens.experts[first + rank]; expert >= 0) last_use_[expert] = ++now_;
   }
-  // Scores come from ages, because a float could not tell large times apart.
+  // The score is 1 / age and not the time of last use, because a float cannot tell large times apart.
   for (std::size_t expert = 0; expert < scores.size(); ++expert)
     scores[expert] = last_use_[expert] == 0 ? 0 : 1 / static_cast<float>(1 + now_ - last_use_[expert]);
 }

@@ -9,12 +9,12 @@
 namespace strata::detail {
 namespace {
 
-/// A copy ahead of need must promise this much more than it puts out, or two cold experts would trade places
-/// for ever.
+/// An expert that no token has asked for must score this many times more than the expert it would evict.
+/// Otherwise two rarely used experts would keep replacing each other.
 constexpr float admission_margin = 1.2F;
 
-/// An expert that leaves the core must be read from the drive again, so it takes clear evidence: this many
-/// times as many picks, and some more.
+/// An expert that leaves the core must be read from disk again. So its replacement must have been selected
+/// `core_margin` times as often, plus `core_margin_selections` more times.
 constexpr float core_margin = 1.5F;
 constexpr float core_margin_selections = 16;
 

@@ -7,14 +7,15 @@
 namespace strata::detail {
 namespace {
 
-/// What is left of each memory after one token, and what one use adds to it.
+/// For the three averages and the selection count: the decay per token, and what one selection adds.
 constexpr std::array<float, 4> decay{0.7F, 0.96F, 0.997F, 0.99995F};
 constexpr std::array<float, 4> gain{0.06F, 0.02F, 0.001F, 1};
 
-/// A logit counts by the square of how far it lies from the row's mean towards the weakest pick, up to this.
+/// An expert's affinity is 0 at the token's mean logit and 1 at the logit of its weakest selected expert, and
+/// is capped at this value. The averages gain its square.
 constexpr float most_affinity = 1.2F;
 
-/// Keeps the memories from fading into denormals, which are slow.
+/// Added at each decay, so that the averages never become denormals, which are slow.
 constexpr float least_score = 1e-12F;
 
 }  // namespace
@@ -29,7 +30,7 @@ void expert_usage::add_affinity(std::span<const std::int32_t> selections, std::s
   float weakest = std::numeric_limits<float>::infinity();
   for (const std::int32_t selection : selections) weakest = std::min(weakest, logits[expert_of(selection)]);
   const float scale = 1 / std::max(weakest - mean, std::numeric_limits<float>::epsilon());
-  // In this order of arguments, a logit that is not a number counts as nothing.
+  // With the arguments of `max` in this order, a NaN logit gives an affinity of zero.
   for (std::size_t expert = 0; expert < logits.size(); ++expert)
     affinity_[expert] = std::min(std::max(0.0F, (logits[expert] - mean) * scale), most_affinity);
   for (std::size_t horizon = 0; horizon < averages_.size(); ++horizon)
@@ -87,7 +88,7 @@ layer_profile expert_usage::profile() const {
 
 void expert_usage::recall(std::span<const float> earlier) {
   for (std::size_t expert = 0; expert < total_.size(); ++expert) {
-    // It comes from a file.
+    // The value may come from a session file, so one that is out of range is ignored.
     const float usage = earlier[expert] >= 0 && earlier[expert] < 2 ? earlier[expert] : 0;
     averages_[0][expert] = 0;
     averages_[1][expert] = usage / 2;

@@ -9,7 +9,7 @@
 namespace strata {
 namespace {
 
-/// The experts that a step runs, once each, ascending.
+/// The distinct experts that a step runs, in ascending order.
 std::vector<int> wants_of(std::span<const std::int32_t> selections) {
   std::vector<int> wants(selections.begin(), selections.end());
   std::erase_if(wants, [](int expert) { return expert < 0; });
@@ -18,7 +18,7 @@ std::vector<int> wants_of(std::span<const std::int32_t> selections) {
   return wants;
 }
 
-/// The engine's cache for one layer, whose experts have no bytes.
+/// The engine's expert cache for one layer. Its experts have size zero, so it needs no memory.
 class simulated_layer {
  public:
   simulated_layer(int layer, int experts, int slots, const replay_options& options)
@@ -45,7 +45,7 @@ class simulated_layer {
   }
 
  private:
-  /// Admits the best `candidates` first, and returns how many got a slot.
+  /// Caches the `candidates` that `rule` allows, highest score first, and returns how many got a slot.
   int admit(std::vector<int> candidates, admission rule, std::span<const std::int32_t> in_use) {
     const std::span<const float> scores = cache_.scores(0);
     std::ranges::stable_sort(candidates, std::greater{}, [&](int expert) { return scores[expert]; });
@@ -67,6 +67,7 @@ class simulated_layer {
   detail::expert_cache cache_;
 };
 
+/// Belady's policy: an expert's score is 1 / (steps until its next use), or zero if it is never used again.
 class furthest_next_use {
  public:
   explicit furthest_next_use(const routing_trace& trace) : trace_(&trace) {}

@@ -1,4 +1,4 @@
-// The laws while a device, its driver and the host all work at once. No card is needed.
+// The laws while the GPU, its driver and the host all work concurrently. The GPU is simulated.
 
 #include <doctest/doctest.h>
 
@@ -86,7 +86,8 @@ TEST_CASE_FIXTURE(small_gpu, "graph steps with drafts and a batch give the same 
   CHECK(clients[1]->said == ask(plain, requests[1])->said);
   CHECK(clients[1]->result.value_or(generation{}).timings.accepted > 0);
   CHECK((simulated_gpu::timeouts > 0) == (simulated_gpu::waits_per_timeout != never));
-  if (simulated_gpu::waits_per_timeout == 1) CHECK(simulated_gpu::timeouts < 12);  // It stops trying.
+  // The engine falls back to segmented steps.
+  if (simulated_gpu::waits_per_timeout == 1) CHECK(simulated_gpu::timeouts < 12);
 }
 
 TEST_CASE_FIXTURE(small_gpu, "steps of a pipelined split that time out are redone with the same bits") {

@@ -37,7 +37,7 @@ int experts_of(const golden& model) {
   return open_engine(model.model, test_options()).detail_runner().plan().experts;
 }
 
-/// All experts on the device, which every other placement must match.
+/// Runs with all experts in the cache. Every other placement must match the result.
 outcome reference_for(const golden& model) {
   engine_options options = test_options();
   options.expert_cache = experts_of(model);

@@ -1,6 +1,7 @@
 #pragma once
 
-// The CPU back end, behaving as a card does: it works while the host goes on, and meets it in the mailboxes.
+// The CPU back end, made asynchronous like a GPU: it computes while the host goes on, and synchronises with
+// the host through the mailboxes.
 
 #include <algorithm>
 #include <atomic>
@@ -13,8 +14,8 @@
 
 namespace strata::test {
 
-/// Its compute queue is a thread. Its driver dawdles: a copy in the transfer queue spoils its target at once,
-/// and lands when it is waited for, or has been asked after so many times.
+/// Its compute queue is a thread. Its transfer queue is as slow as a driver may be: a copy fills its target
+/// with garbage at once, and completes only when it is waited for, or after `polls_per_copy` polls.
 class simulated_gpu : public backends::cpu {
   using fence = detail::fence;
   using queue = detail::queue;
@@ -25,11 +26,11 @@ class simulated_gpu : public backends::cpu {
   using graph = std::vector<std::function<void()>>;
 
   static inline std::uint64_t polls_per_copy = 1;
-  /// Every so many of its waits for the host time out at once.
+  /// One in every `waits_per_timeout` of a replayed graph's waits for the host times out at once.
   static inline std::atomic<std::uint64_t> waits_per_timeout = UINT64_MAX, waits, timeouts;
-  /// The bytes that it will still pin.
+  /// The bytes that `pin` will still accept.
   static inline std::uint64_t pinnable = UINT64_MAX;
-  /// Of the last layer that any such card has posted.
+  /// The mailbox of the last layer that any simulated GPU has routed.
   static inline std::atomic<detail::expert_mailbox*> last_mailbox;
 
   using backend::backend;

@@ -5,7 +5,7 @@
 namespace strata::detail {
 namespace {
 
-/// Holds the even experts.
+/// Has the even experts in RAM, and records the last list that it was asked to prefetch.
 struct recording_storage final : any_storage {
   void submit(std::span<const expert_id> /*batch*/, read_purpose /*why*/) override {}
   bool ready(expert_id id) override { return id.index % 2 == 0; }
@@ -17,8 +17,8 @@ struct recording_storage final : any_storage {
   std::vector<expert_id> predictions;
 };
 
-/// A trunk and a draft layer that pick one expert in eight. Every router favours 0 and 2 unless it is told
-/// otherwise.
+/// A trunk and a draft layer that each select one expert of eight. Every router prefers experts 0 and 2,
+/// except where `raise_logit` is called.
 struct long_model {
   static constexpr int moe_layers = 20;
   static constexpr expert_shape shape{8, 8, 8, 1, weight_format::f32, weight_format::f32, weight_format::f32};

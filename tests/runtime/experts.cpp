@@ -41,7 +41,8 @@ TEST_CASE("usage scores are the same whether tokens are observed together or one
 TEST_CASE("a nearly selected expert gains score, but only selections count towards frequency") {
   expert_usage usage(4);
   const std::vector<std::int32_t> selections = {0, 3};
-  // The first row's mean is 0, so the second expert is half way to the pick. The second row tells nothing.
+  // The first token's mean logit is 0, so expert 1 has half the affinity of the selected expert 0. The second
+  // token's logits are NaN, and add no score.
   constexpr float none = std::numeric_limits<float>::quiet_NaN();
   usage.observe(selections, 1, std::vector<float>{4, 2, -1, -5, /**/ none, none, none, none});
   CHECK(usage.scores()[1] / usage.scores()[0] == doctest::Approx(0.25));

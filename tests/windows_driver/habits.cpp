@@ -1,5 +1,6 @@
-// The engine on an emulated card whose driver behaves as Windows' does. Linking this file gives the driver
-// all its habits for every test of the engine; the cases here each take one habit by itself.
+// The engine on an emulated GPU whose driver has the habits of Windows' driver (WDDM): limits on pinned RAM
+// and VRAM, delayed launches and a watchdog. Linking this file turns them all on for every engine test; the
+// cases here test one at a time.
 
 #include <doctest/doctest.h>
 
@@ -20,7 +21,7 @@ using detail::gib;
 using detail::kib;
 using detail::mib;
 
-/// The tiny models' experts take about a megabyte, so a part of them is pinned.
+/// The tiny models' experts take about a megabyte, so under this limit only some of them are pinned.
 const driver_habits all_habits = driver = {.is_wddm = true,
                                            .pin_budget = 2 * gib,
                                            .untold_pin_limit = 400 * kib,
@@ -28,7 +29,7 @@ const driver_habits all_habits = driver = {.is_wddm = true,
                                            .holds_launches = true,
                                            .has_watchdog = true};
 
-/// Pretends that every expert is on a drive that stalls, when told to, until the card has nothing left to do.
+/// Pretends that every other expert is on disk. One read in `reads_per_stall` stalls until the GPU is idle.
 struct stalling_drive : storage::resident {
   using resident::resident;
 
@@ -41,7 +42,7 @@ struct stalling_drive : storage::resident {
   static inline int reads, reads_per_stall;
 };
 
-/// The answers to match are those of the same card with every expert in VRAM, under a driver with no habits.
+/// The expected logits are those of the same GPU with every expert in VRAM, under a driver with no habits.
 struct windows_gpu : decode_fixture {
   windows_gpu() : decode_fixture(5) {
     driver = {};
@@ -108,7 +109,7 @@ TEST_CASE_FIXTURE(windows_gpu, "habit: a step starts although the driver holds l
 
 TEST_CASE_FIXTURE(windows_gpu,
                   "habit: the plan keeps within the VRAM's budget, whatever the driver reports as free") {
-  // Eight long contexts take the room that they are given.
+  // The KV cache for eight long contexts grows to fill whatever VRAM the plan allows.
   constexpr std::uint64_t budget = 560 * mib;
   options.max_context = 1 << 16;
   options.kv_resident = options.max_context;

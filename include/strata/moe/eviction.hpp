@@ -13,7 +13,7 @@ namespace strata {
 
 /// What one MoE layer's router selected for some tokens: a decode step's, or a prefill chunk's.
 struct routed_tokens {
-  int layer = 0;  ///< Counts only MoE layers.
+  int layer = 0;  ///< The model's MoE layers are numbered from zero, and its draft layer comes last.
   /// `top_k` experts for each token, oldest token first and best expert first. An expert that a lossy routing
   /// policy skipped appears as its complement (~).
   std::span<const std::int32_t> experts{};
@@ -23,13 +23,18 @@ struct routed_tokens {
   bool is_prefill = false;
 };
 
-/// Scores the experts of one MoE layer. The cache evicts the expert with the lowest score, except those that
-/// the current step uses. It copies in an expert that nobody has asked for only if that scores a fifth more.
+/// Scores the experts of one MoE layer. When the cache needs a slot, it evicts the layer's expert with the
+/// lowest score, but never one that the current step uses. When PCIe has time to spare, the engine also
+/// replaces that expert by an uncached one that scores 20% more.
 ///
-/// Each layer gets its own copy of the policy. The copy is called once with no tokens, and then after each
-/// routing. `scores` has an entry for each expert; it starts as zeros and keeps what the last call wrote. A
-/// negative score, or a NaN, counts as zero. Calls come on the engine's thread while the GPU runs, so they
-/// should take a few microseconds.
+/// Each layer gets its own copy of the policy. The copy is called once with no tokens while the model loads,
+/// and then after each routing, including that of drafts that are later rejected. `scores` has an entry for
+/// each expert; it starts as zeros and keeps what the last call wrote. A negative score, or a NaN, is
+/// replaced by zero. Calls come on the engine's thread while the GPU runs, so they should take a few
+/// microseconds. An exception fails the requests in that step or prefill, and leaves the engine usable.
+///
+/// The policy does not choose the experts that are cached at load, or those that have no copy in RAM (the
+/// core): both go by long-run frequency. If all experts fit in the cache, decode may not call it at all.
 ///
 /// With exact routing, no eviction policy can change an answer.
 ///

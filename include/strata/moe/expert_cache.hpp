@@ -7,33 +7,35 @@
 
 namespace strata::detail {
 
-/// Which expert lies in which slot of the fast tier. It keeps the books and moves no bytes.
+/// The expert cache in VRAM. It only tracks which expert is in which slot; the caller does the copies.
 ///
-/// A slot keeps its layer. The layers' slots alternate in memory, so lending a range to a prompt or to the
-/// KV pages takes from all of them alike. An expert is claimed, then copied, then published; the device sees
-/// the table as it stood when a step began.
+/// Each slot belongs to one layer. The layers' slots are interleaved in memory, so lending an address range
+/// to a prefill or to the KV cache takes equally from all layers. To cache an expert, the caller claims a
+/// slot, copies the weights, then publishes the expert, which enters its address in the residency table. The
+/// GPU works from a copy of that table made when the step began.
 ///
-/// When RAM is short some slots are the core, whose experts need no copy there. They change only through
-/// `claim_core`, and do not count as usable or empty.
+/// When RAM is short, some slots form the core, whose experts need no copy in RAM. Core slots change only
+/// through `claim_core`, and do not count as usable or empty.
 class expert_cache {
  public:
-  /// The room that so many slots take, and how many fit in so much.
+  /// The bytes that `slots` slots take, and the number of slots that fit in `bytes`.
   static std::size_t bytes_for(const expert_catalogue& catalogue, int slots);
   static int slots_within(const expert_catalogue& catalogue, std::size_t bytes);
 
-  /// `table` has an entry for each expert of each layer, all null.
+  /// The slots start at `base`. `table` is the residency table: an entry for each expert of each layer, all
+  /// null.
   expert_cache(const expert_catalogue& catalogue, int slots, std::byte* base, const std::byte** table,
                const any_eviction_policy& eviction = {});
 
   bool has_slots() const { return has_slots_; }
-  /// Null unless published.
+  /// The expert's address in VRAM, or null if it is not published.
   const std::byte* find(expert_id id) const { return moe_layers_[id.layer].table[id.index]; }
-  /// Published before the step began.
+  /// Whether the expert was published before this step began, so that the GPU's copy of the table has it.
   bool is_visible(expert_id id) const { return find(id) && slot_holding(id).step != step_; }
   void begin_step() { ++step_; }
-  /// Claimed or published.
+  /// Whether the expert has a slot, even if its copy is still in flight.
   bool holds(expert_id id) const { return moe_layers_[id.layer].slot_of[id.index] >= 0; }
-  /// Of an expert that it holds.
+  /// The address of the expert's slot. Requires `holds(id)`.
   std::byte* slot_of(expert_id id) const { return slot_holding(id).address; }
 
   int usable_slots(int moe_layer) const { return moe_layers_[moe_layer].usable; }
@@ -45,36 +47,40 @@ class expert_cache {
   const expert_usage& usage(int moe_layer) const { return moe_layers_[moe_layer].usage; }
   expert_usage& usage(int moe_layer) { return moe_layers_[moe_layer].usage; }
 
-  /// Gives `id` an empty slot of its layer, or else the coldest, sparing the experts that `in_use` picks.
-  /// Null if there is none.
+  /// Reserves an empty slot of its layer for `id`. If none is empty, it evicts the expert with the lowest
+  /// score that is neither in `in_use` nor still being copied. Returns the slot's address, or null if nothing
+  /// can be evicted.
   std::byte* claim(expert_id id, std::span<const std::int32_t> in_use = {});
   void publish(expert_id id);
 
-  /// Empties the layer's coldest slots until `count` are empty, sparing the experts that `in_use` picks.
+  /// Evicts the layer's lowest-scoring experts, except those in `in_use`, until `count` slots are empty.
   void keep_empty(int moe_layer, int count, std::span<const std::int32_t> in_use);
   /// The lowest score among the experts that the layer could evict. Zero if there are none.
   float lowest_score(int moe_layer) const;
   /// The score above which an expert is worth copying in before any token has asked for it.
   float admission_score(int moe_layer) const;
 
-  /// Makes a core of up to `count` slots in each of the first `moe_layers`, from `begin` on. All must be
-  /// empty.
+  /// Turns up to `count` slots of each of the first `moe_layers` layers into core slots, taking those at or
+  /// after the address `begin`. The cache must be empty.
   void set_core(const std::byte* begin, int count, int moe_layers);
   int core_slots(int moe_layer) const { return static_cast<int>(moe_layers_[moe_layer].core.size()); }
   bool in_core(expert_id id) const { return holds(id) && slot_holding(id).is_core; }
-  /// The frequency above which an expert deserves a place in the core: negative if there is a free one.
+  /// The frequency (selections per token) above which an expert should enter the core. It is negative if a
+  /// core slot is free, and infinite if none can be replaced.
   float core_admission(int moe_layer) const;
-  /// Gives `id` a free slot of the core, or else that of its rarest expert, in place of any that it has.
+  /// Reserves a free core slot for `id`, or else that of the least frequent core expert. If `id` already has
+  /// an ordinary slot, that slot is emptied.
   std::byte* claim_core(expert_id id);
 
-  /// What storage should go by: see `kept_by_device`.
+  /// Each expert's priority for staying in RAM, for the storage policy. Core experts get `kept_by_device`.
   std::vector<float> worth_in_ram(int moe_layer) const;
 
-  /// Gives up the slots that reach outside [begin, end), and takes back those inside. No claim may be open.
+  /// Restricts the cache to the addresses [begin, end). Slots that reach outside are emptied and lent out,
+  /// and lent slots inside become usable again. Every claimed expert must have been published.
   void confine(const std::byte* begin, const std::byte* end);
-  /// Empties the slot of `id`, if it has one. No claim may be open.
+  /// Empties the slot of `id`, if it has one. Every claimed expert must have been published.
   void forget(expert_id id);
-  /// Forgets every expert, for when a step was abandoned in mid-copy.
+  /// Empties every slot. Used after a step was abandoned with copies in flight.
   void clear();
 
  private:
@@ -82,7 +88,7 @@ class expert_cache {
     std::byte* address;
     int expert = -1;
     bool is_core = false;
-    std::uint64_t step = 0;  ///< In which it was published.
+    std::uint64_t step = 0;  ///< The step in which the expert was published.
   };
 
   struct layer_slots {
@@ -91,16 +97,17 @@ class expert_cache {
     expert_usage usage;
     std::vector<int> slot_of;
     std::vector<slot> slots;
-    std::vector<int> empty{};  ///< The slots that hold nothing and are not lent.
-    std::vector<int> core{};   ///< Those of the core that are not lent.
+    std::vector<int> empty{};  ///< Indices of the slots that hold nothing and are not lent out.
+    std::vector<int> core{};   ///< Indices of the core slots that are not lent out.
     int usable = 0;
-    any_eviction_policy policy{};  ///< If it is empty, `usage` gives the scores.
+    any_eviction_policy policy{};  ///< If this is empty, `usage` supplies the scores.
     std::vector<float> policy_scores{};
 
     std::span<const float> scores() const { return policy ? policy_scores : usage.scores(); }
     void run_policy(const routed_tokens& tokens);
 
     void evict(int index);
+    /// The index of the slot to evict next, or -1 if there is none. `core_victim` is the same for the core.
     int victim(std::span<const std::int32_t> in_use) const;
     int core_victim() const;
     std::byte* assign(int index, int expert);
@@ -115,8 +122,8 @@ class expert_cache {
   std::uint64_t step_ = 0;
 };
 
-/// A cache counts its layers from zero. For one that starts at the model's MoE layer `first`, this wraps
-/// `policy` so that it is told the model's numbers.
+/// A stage's cache numbers its layers from zero. For a stage that starts at the model's MoE layer `first`,
+/// this wraps `policy` so that it is told the model's layer numbers.
 any_eviction_policy with_first_layer(any_eviction_policy policy, int first);
 
 }  // namespace strata::detail

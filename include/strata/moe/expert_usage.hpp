@@ -9,39 +9,43 @@
 
 namespace strata::detail {
 
-/// The expert that a pick names, whether or not routing skipped it.
+/// The expert of a selection. A selection that routing skipped is stored as the complement (~) of the id.
 constexpr int expert_of(std::int32_t selection) { return selection < 0 ? ~selection : selection; }
 
-/// Guesses how soon each of a layer's experts will be wanted, from how the router favoured it over the last
-/// few tokens (the phrase), the last dozens (the topic) and the last hundreds (the language). It also counts
-/// picks over tens of thousands, for what changes slowly.
+/// Usage statistics for one layer's experts, from which the built-in eviction policy takes its scores. It
+/// keeps three exponential moving averages of how strongly the router preferred each expert: over the last
+/// few tokens, the last dozens and the last hundreds. It also counts selections over tens of thousands of
+/// tokens, for placements that change slowly.
 class expert_usage {
  public:
   explicit expert_usage(int experts);
 
-  /// `selections` holds whole rows of `top_k`, oldest first. With the rows' `logits`, an expert that was
-  /// nearly picked warms up too, which tells far more about a layer with hundreds.
+  /// `selections` has `top_k` experts for each token, oldest token first. Given the tokens' router `logits`,
+  /// an expert that was nearly selected gains score too, which is far more informative in a layer with
+  /// hundreds of experts.
   void observe(std::span<const std::int32_t> selections, int top_k, std::span<const float> logits = {});
 
   /// The built-in eviction policy's score for each expert.
   std::span<const float> scores() const { return total_; }
 
-  /// Picks for each token, in the long run.
+  /// The expert's long-run selections per token.
   float frequency(int expert) const { return selections_[expert] * per_token_; }
-  /// How many tokens that is drawn from.
+  /// The number of tokens that `frequency` is averaged over, after decay.
   float tokens() const { return tokens_; }
-  /// The guess for a place that an expert keeps for hundreds of tokens.
+  /// A slow-moving score, for placements that last hundreds of tokens, such as which experts stay in RAM.
   float worth(int expert) const {
     return averages_[1][expert] / 3 + averages_[2][expert] + frequency(expert);
   }
 
+  /// The long-run frequencies, which `resume` restores in a later run.
   layer_profile profile() const;
   void resume(const layer_profile& earlier);
-  /// Takes each expert's heat at the end of an earlier conversation for its topic and its language.
+  /// Restarts the two slower averages from the `scores` that were saved with a conversation that now resumes.
   void recall(std::span<const float> earlier);
 
  private:
-  using weights = std::array<float, 4>;  ///< For the three memories, and for the count of picks.
+  /// One value for each of the three averages, and one for the selection count.
+  using weights = std::array<float, 4>;
 
   void add_affinity(std::span<const std::int32_t> selections, std::span<const float> logits,
                     const weights& weight);

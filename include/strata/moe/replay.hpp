@@ -1,6 +1,7 @@
 #pragma once
 
-// Scores an eviction policy on a routing trace. It runs the engine's own expert cache, with no weights.
+// Scores an eviction policy on a routing trace. It runs the engine's own expert cache, with no weights. It
+// does not prefetch, and a trace has no router logits, so its hit rates differ from the engine's.
 
 #include "strata/moe/eviction.hpp"
 #include "strata/moe/trace.hpp"
@@ -10,30 +11,32 @@ namespace strata {
 /// Which of a step's misses enter the cache.
 enum class admission {
   every_miss,      ///< All, as when the engine fetches every miss over PCIe.
-  clearly_better,  ///< Those that score a fifth more than the lowest, as when the CPU runs every miss.
-  better,          ///< Those that score more than the lowest, as in a textbook cache.
+  clearly_better,  ///< Those that score 20% more than the lowest, as when the CPU runs every miss.
+  better,          ///< Those that score more than the lowest cached expert.
 };
 
 struct replay_options {
-  int slots = 0;                   ///< Over all layers. They are dealt to the layers in turn.
+  int slots = 0;                   ///< The total over all layers, which share it equally.
   any_eviction_policy eviction{};  ///< Empty: the built-in policy.
   admission admits = admission::every_miss;
-  bool preload = false;  ///< Starts with the experts that score best at the first call, not with none.
+  bool preload = false;  ///< Start full, with the experts that score best at the policy's first call.
 };
 
-/// A step wants each of its experts once, however many of its tokens selected it.
+/// Counts of experts. A step counts each expert once, however many of its tokens selected it.
 struct replay_result {
+  /// The experts that the steps needed: hits plus misses.
   std::uint64_t wants = 0;
-  std::uint64_t hits = 0;    ///< Wanted experts that were cached when their step began.
-  std::uint64_t copies = 0;  ///< Of experts into the cache.
+  std::uint64_t hits = 0;    ///< The wanted experts that were cached when their step began.
+  std::uint64_t copies = 0;  ///< How often an expert was copied into the cache, apart from `preload`.
 
   double hit_rate() const { return wants > 0 ? static_cast<double>(hits) / static_cast<double>(wants) : 0; }
 };
 
+/// Runs each layer's steps through a cache. The policy gets `trace.experts` scores, and no logits.
 replay_result replay(const routing_trace& trace, const replay_options& options);
 
-// Two policies that know the future, as bounds for real ones. The trace must outlive them, and they suit only
-// its `replay`.
+// Two policies that know the future, as bounds for real ones. They can be used only in a `replay` of the
+// trace that they were made from, which must outlive them.
 namespace eviction {
 
 /// Belady's optimum: evicts the expert whose next use is furthest away. Use it with `admission::better`.

@@ -20,7 +20,7 @@ class trace_writer {
  public:
   explicit trace_writer(const std::filesystem::path& path);
 
-  /// Takes what `engine_options::on_routing` is given. Any thread may call it.
+  /// Records one layer's step. Its arguments are those of `engine_options::on_routing`. Thread-safe.
   void add(int layer, std::span<const std::int32_t> experts, int top_k);
   void finish();
 
@@ -39,7 +39,7 @@ struct layer_trace {
     int first = 0, size = 0, top_k = 0;
   };
 
-  std::vector<std::int32_t> experts;  ///< One that routing skipped appears as its complement (~).
+  std::vector<std::int32_t> experts;  ///< An expert that routing skipped appears as its complement (~).
   std::vector<step> steps;
 
   std::span<const std::int32_t> experts_of(const step& one) const {
@@ -49,10 +49,10 @@ struct layer_trace {
 
 struct routing_trace {
   std::map<int, layer_trace> layers;  ///< Never empty.
-  int experts = 0;                    ///< In each layer: one more than the greatest id in the trace.
+  int experts = 0;  ///< Experts per layer, taken as one more than the greatest id in the trace.
 };
 
-/// Throws, naming the file and the line, if it is not a trace.
+/// Throws `error`, naming the file and the line, if the file is not a valid trace.
 routing_trace read_trace(const std::filesystem::path& path);
 
 }  // namespace strata

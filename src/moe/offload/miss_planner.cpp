@@ -6,8 +6,10 @@
 namespace strata::detail {
 namespace {
 
-constexpr double initial_cpu_rate = 25e9;   // Bytes of expert a second on the CPU, until measured.
-constexpr double further_token_cost = 0.3;  // The first row has paid for reading and unpacking the weights.
+constexpr double initial_cpu_rate = 25e9;  // Bytes of weights a second on the CPU, until it is measured.
+// The cost of each further token through an expert, relative to the first, which also reads and unpacks the
+// weights.
+constexpr double further_token_cost = 0.3;
 
 double work_of(const miss& one) { return 1 + further_token_cost * (one.rows - 1); }
 
@@ -58,13 +60,15 @@ int miss_planner::to_gpu(int moe_layer, std::span<const miss> misses, std::span<
     if (saved <= 0 || leeway + (copied + 1) * transfer_seconds(moe_layer) >= host) break;
     host -= saved;
   }
-  if (count > 0 && copied == count) unit *= 0.999;  // So that a CPU once found slow is tried again.
+  // An unused CPU is never timed, so lower its estimate slowly until it is tried again.
+  if (count > 0 && copied == count) unit *= 0.999;
   return copied;
 }
 
 void miss_planner::observe(int moe_layer, std::span<const miss> served, double seconds) {
   double& unit = host_seconds_[moe_layers_[moe_layer].kind];
-  const double sample = std::min(seconds / work_of(served), 3 * unit);  // A stall is not a trend.
+  // Capped, so that one stall does not skew the average.
+  const double sample = std::min(seconds / work_of(served), 3 * unit);
   unit += 0.1 * (sample - unit);
 }
 

@@ -5,7 +5,8 @@
 namespace strata::detail {
 namespace {
 
-/// Between steps the tables' rows must find the drive free, so it rests from so many layers before the end.
+/// Between steps the disk must be free for lookups in the n-gram tables, so prefetching pauses for this many
+/// layers at the end of a step.
 constexpr int paused_layers = 3;
 
 }  // namespace
@@ -13,7 +14,7 @@ constexpr int paused_layers = 3;
 void drive_prefetcher::update(int moe_layer, int rows) {
   constexpr confidence fresh{0.22F, 1}, past_step{0.1F, 0.4F}, past_draft{0.5F, 0.1F};
   const int moe_layers = logits_.trunk_moe_layers;
-  // A draft does without what RAM lacks, and may have it the next time.
+  // The draft layer skips experts that are not in RAM. Read them at low priority, for its next run.
   if (moe_layer == moe_layers)
     return replace_predictions(moe_layer, logits_.own(moe_layer, rows), past_draft);
 
@@ -21,14 +22,15 @@ void drive_prefetcher::update(int moe_layer, int rows) {
   for (int index = 0; index < max_predictions; ++index)
     replace_predictions(moe_layer + prediction_distances[index], logits_.predicted(moe_layer, rows, index),
                         fresh);
-  // No layer comes soon enough to foresee the first ones, so this step's logits stand for the next step's.
+  // The first layers have no earlier layer far enough ahead to predict them. So their own logits in this step
+  // serve as the prediction for the next step.
   if (const int early = moe_layer + prediction_distances[max_predictions - 1] - moe_layers;
       early >= 0 && early < moe_layer)
     replace_predictions(early, logits_.own(early, rows), past_step);
   submit_to_storage(moe_layer >= std::max(1, moe_layers - paused_layers));
 }
 
-/// Takes a forecast, if it is not empty, in place of the bank's last.
+/// Replaces the layer's predictions by those from `logits`. Does nothing if `logits` is empty.
 void drive_prefetcher::replace_predictions(int moe_layer, std::span<const float> logits, confidence terms) {
   if (logits.empty()) return;
   forget(moe_layer);

@@ -8,7 +8,7 @@
 namespace strata::detail {
 namespace {
 
-/// A forecast is a blurred router, so it is read this many times deeper than the router picks.
+/// Predicted logits are only approximate, so each token's candidates are this many times its top-k.
 constexpr int depth_per_selection = 2;
 
 /// Fills `best` with the greatest logits, descending.
@@ -23,7 +23,8 @@ void find_best(std::span<const float> logits, std::span<candidate> best) {
   }
 }
 
-/// Near 1 at the top, and a half where the router's picks end.
+/// Estimates the probability that the expert at `rank` in the predicted logits is selected: near 1 for the
+/// first, and 0.5 for the last of the top `selections`.
 float probability_at(int rank, int selections) {
   const float depth = (static_cast<float>(rank) + 1) / static_cast<float>(selections);
   return 1 / (1 + depth * depth * depth);

@@ -1,6 +1,6 @@
 #pragma once
 
-// The memory through which host and device share out the experts' work.
+// The buffers through which the host and the GPU exchange routing results, activations and expert weights.
 
 #include "strata/backend/carver.hpp"
 #include "strata/backend/expert_operations.hpp"
@@ -8,14 +8,15 @@
 
 namespace strata::detail {
 
-/// Pinned room for experts whose storage the device cannot read: so many for copies ahead of need, and as
-/// many for one layer's fetches.
+/// The experts that a bounce buffer holds. The GPU cannot read unpinned RAM, so such an expert is first
+/// copied into a pinned bounce buffer. There is one for the uploader, and one for a decode layer's fetches.
 inline constexpr int bounce_slots = 16;
 
-/// The largest of the first so many layers of experts.
+/// The bytes of all the experts of the largest of the first `moe_layers` layers.
 std::size_t largest_layer(const expert_catalogue& catalogue, int moe_layers);
 
-/// A prompt chunk's work for the device. One copy is pinned, and one is the device's.
+/// A prefill chunk's selections, grouped by expert for the grouped GEMM. The host fills one copy in pinned
+/// memory, and uploads it to a second in VRAM.
 struct group_lists {
   group_lists() = default;
   group_lists(carver& room, const expert_shape& shape, int rows);
@@ -23,13 +24,14 @@ struct group_lists {
   expert_group* groups = nullptr;
   std::int32_t* order = nullptr;
   std::int32_t* host_rows = nullptr;
-  std::size_t bytes = 0;  ///< From `groups` to the end.
+  std::size_t bytes = 0;  ///< The size of all three arrays, which are uploaded in one copy.
 };
 
-/// All of this is pinned.
+/// One stage's pinned buffers that both the host and the GPU access.
 struct exchange_buffers {
-  /// A prompt chunk has up to `chunk` rows, of whose picks the CPU serves up to `host_selections`. Without a
-  /// fast tier (`tiered`), nothing crosses and the CPU works in place.
+  /// A prefill chunk has up to `chunk` tokens, and the CPU runs up to `host_selections` of their selections.
+  /// `tiered` is false if there is no expert cache or staging area: then no weights are copied, and the CPU
+  /// works directly on the layer's own buffers.
   exchange_buffers(carver& room, const expert_catalogue& catalogue, const expert_shape& shape, bool tiered,
                    int chunk, int host_selections);
 

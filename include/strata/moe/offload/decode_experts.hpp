@@ -12,20 +12,23 @@
 namespace strata::detail {
 
 struct decode_setup {
-  // In device memory.
+  // These three point to device memory: the residency table, the step's sequence number, and scratch.
   const std::byte* const* table;
   const std::uint32_t* ticket;
   std::byte* work_list;
 
-  expert_shape shape;  ///< Its formats may differ from bank to bank.
+  expert_shape shape;  ///< The weight formats may differ from layer to layer.
   int trunk_moe_layers;
-  bool complete;    ///< All experts are cached, and the host has no part.
-  int predictions;  ///< How many of `prediction_distances` are worth making.
+  bool complete;    ///< All experts are cached, so the host takes no part in a step.
+  int predictions;  ///< How many of the `prediction_distances` the routers compute.
   std::function<void(int moe_layer, std::span<const std::int32_t> selections, int top_k)> on_selections{};
 };
 
-/// Serves the experts of decode windows: the device runs the cached ones, while the host shares the misses
-/// between PCIe and its own cores.
+/// Runs the routed experts of decode steps. The GPU runs the cached ones. The host splits each layer's
+/// misses: some are copied over PCIe and run on the GPU, and the CPU runs the rest.
+///
+/// The two sides meet in the layer's mailbox. The GPU posts the selections, the host replies with the plan
+/// (the list of experts that the GPU is to fetch), and later signals that the CPU's outputs are ready.
 template <backend Backend>
 class decode_experts {
  public:
@@ -37,10 +40,11 @@ class decode_experts {
         setup_(setup),
         counts_(counts) {}
 
-  /// While recording, layers are only queued, and `attend` must answer each when the recording is replayed.
+  /// During graph capture, `serve` only queues kernels. When the graph is replayed, the caller must call
+  /// `attend` for each layer.
   void set_capturing(bool capturing) { capturing_ = capturing; }
 
-  /// Begins a step, and gives the ticket that the device must be handed.
+  /// Begins a step and returns its ticket: the sequence number that both sides write to the mailboxes' flags.
   std::uint32_t open_step() {
     tiers_.uploader.poll();
     tiers_.uploader.collect();
@@ -74,14 +78,15 @@ class decode_experts {
       plan(moe_layer, rows.rows);
       send_plan_blocking(moe_layer);
     }
-    // A second pass for the fetched experts would cost more than the cached ones gain by starting early.
+    // One launch runs the cached and the fetched experts. Starting the cached ones before the fetch would
+    // gain less than a second launch costs.
     if (layer.mailbox) device.run(rows, fetch_op{layer});
     device.run(rows, experts_op{layer});
     if (is_segmented) finish(moe_layer, rows.rows);
   }
 
-  /// Whether `attend` would find its layer waiting. It does not ask the driver after the step, so the step
-  /// must have been flushed.
+  /// Whether the GPU has posted this layer's selections, so that `attend` would not block. It reads the
+  /// mailbox and does not query the compute queue, so the step must already have been flushed to the GPU.
   bool posted(int moe_layer) {
     tiers_.uploader.poll();
     tiers_.poll_reads();
@@ -90,7 +95,8 @@ class decode_experts {
     return false;
   }
 
-  /// Answers one layer of a recording that is running.
+  /// Does the host's part of one layer while a graph is replayed: waits for the selections, sends the plan,
+  /// runs the CPU's misses and starts the prefetch for the next layer.
   void attend(int moe_layer, int rows) {
     if (!setup_.complete) {
       while (!posted(moe_layer)) {
@@ -100,18 +106,19 @@ class decode_experts {
     finish(moe_layer, rows);
   }
 
-  /// Call while waiting for the head or for a draft, when the link would rest. The device may still be
-  /// running the trunk's last experts.
+  /// Uses idle PCIe time to replace low-scoring cached experts. Call it while waiting for the output head or
+  /// a draft. It leaves the trunk's last layer alone, because the GPU may still be running those experts.
   void use_rest() {
     if (!setup_.complete && tiers_.cache.has_slots())
       prefetcher_.upgrade_one_slot(setup_.trunk_moe_layers - 1);
   }
 
-  /// Whether the device has given up waiting for the host. It then runs on to the step's end, with wrong
-  /// values.
+  /// Whether the GPU has timed out waiting for the host. It then runs to the end of the step, but its results
+  /// are invalid.
   bool has_timed_out() { return load_flag(tiers_.exchange.alarm->state) != step_alarm::quiet; }
 
-  /// Call once the device has finished. Throws if a file was harmed.
+  /// Call once the GPU has finished the step. Throws if storage finds that a model file was changed or
+  /// damaged.
   void close_step() {
     if (has_timed_out()) {
       tiers_.uploader.drain();
@@ -122,11 +129,12 @@ class decode_experts {
     if (setup_.trunk_moe_layers > 0) prefetcher_.renew_core(setup_.trunk_moe_layers - 1);
   }
 
-  /// Releases a device that may be waiting for an answer that will not come.
+  /// Aborts the step: releases a GPU that may be waiting for a reply that the host will never send.
   void raise_alarm() { store_flag(tiers_.exchange.alarm->state, step_alarm::raised_by_host); }
 
  private:
-  static constexpr double fetch_latency_seconds = 15e-6;  // Beside the bytes: the plan's trips over the link.
+  // A fetch's fixed cost: the PCIe round trips that deliver the plan to the GPU.
+  static constexpr double fetch_latency_seconds = 15e-6;
 
   static std::uint32_t load_flag(std::uint32_t& flag) {
     return std::atomic_ref(flag).load(std::memory_order_acquire);
@@ -142,7 +150,8 @@ class decode_experts {
 
   bool prefetches_from_disk() const { return predictions() == max_predictions; }
 
-  /// Lists what the device has missed.
+  /// Fills `to_gpu_` with the selected experts that are not in the GPU's residency table, and counts the
+  /// hits.
   void find_misses(int moe_layer) {
     to_gpu_.clear();
     for (const int expert : groups_.experts()) {
@@ -154,7 +163,7 @@ class decode_experts {
     }
   }
 
-  /// Takes out the misses that were guessed.
+  /// Moves the misses that have been prefetched, or soon will be, from `to_gpu_` to the fetch list.
   void use_prefetched() {
     const bool may_wait = prefetcher_.lands_soon();
     std::erase_if(to_gpu_, [&](const miss& one) {
@@ -164,7 +173,8 @@ class decode_experts {
     });
   }
 
-  /// Leaves in `to_gpu_` the misses that may cross, likeliest to be wanted again first.
+  /// Starts disk reads for the misses, and moves those that cannot be fetched now to `to_cpu_`. Sorts the
+  /// rest by how many tokens selected them and then by eviction score, since a fetched expert stays cached.
   void sort_misses(int moe_layer) {
     const expert_cache& cache = tiers_.cache;
     if (moe_layer < setup_.trunk_moe_layers || !prefetches_from_disk())
@@ -183,6 +193,7 @@ class decode_experts {
     });
   }
 
+  /// Reads a layer's posted selections, and decides which misses the GPU fetches and which the CPU runs.
   void plan(int moe_layer, int rows) {
     const expert_shape& shape = tiers_.catalogue[moe_layer].shape;
     prefetcher_.on_layer_posted(moe_layer, rows);
@@ -210,8 +221,9 @@ class decode_experts {
     send_plan(moe_layer);
   }
 
-  /// A plan waits for the guesses in it that are about to land, since the link is no use to a fetch until
-  /// then. The CPU starts on its share meanwhile. Says whether the device has the plan.
+  /// Sends the plan to the GPU, unless it lists prefetched experts that are about to arrive: PCIe is busy
+  /// until then, so a fetch would gain nothing by starting. The CPU can run its share meanwhile. Returns
+  /// whether the plan has been sent.
   bool send_plan(int moe_layer) {
     if (fetches_.is_sent()) return true;
     if (!fetches_.has_landed() && !prefetcher_.is_overdue()) return false;
@@ -225,7 +237,8 @@ class decode_experts {
     }
   }
 
-  /// A draft changes no answer, so it does without the experts that are still on the drive.
+  /// For the draft layer: outputs zeros for the experts that are not in RAM instead of waiting for the disk.
+  /// Drafts are verified, so this cannot change an answer.
   void skip_experts_on_disk(int moe_layer) {
     const std::size_t width = tiers_.catalogue[moe_layer].shape.width;
     std::erase_if(to_cpu_, [&](const miss& one) {
@@ -237,13 +250,15 @@ class decode_experts {
     });
   }
 
+  /// The host's work after `plan`: runs the CPU's misses, prefetches for the next layer, updates the eviction
+  /// scores, and frees slots for the next step's prefetches.
   void finish(int moe_layer, int rows) {
     const expert_shape& shape = tiers_.catalogue[moe_layer].shape;
     if (setup_.complete) {
       counts_.cache += static_cast<std::uint64_t>(rows) * shape.top_k;
       return;
     }
-    // After the trunk comes its first layer again, and the draft layer stands alone.
+    // The trunk's last layer prefetches for the next step's first. The draft layer prefetches for itself.
     const int next =
         moe_layer < setup_.trunk_moe_layers ? (moe_layer + 1) % setup_.trunk_moe_layers : moe_layer;
     prefetcher_.set_target(next, rows, logits_.predicted(moe_layer, rows, 0));
@@ -262,7 +277,7 @@ class decode_experts {
   void run_cpu_misses(int moe_layer, int rows) {
     const exchange_buffers& exchange = tiers_.exchange;
     if (moe_layer == setup_.trunk_moe_layers) skip_experts_on_disk(moe_layer);
-    // The host can send nothing while it waits for the drive.
+    // A disk read blocks the host, so the GPU must get its plan first.
     const auto in_ram = [&](const miss& one) { return tiers_.in_ram(moe_layer, one.expert); };
     if (!fetches_.is_sent() && !std::ranges::all_of(to_cpu_, in_ram)) send_plan_blocking(moe_layer);
     auto keep_pcie_busy = [&] {
@@ -282,7 +297,7 @@ class decode_experts {
       drive_prefetcher_.update(moe_layer, rows);
       tiers_.reading = true;
     }
-    // The device has posted this layer, so it is done with the one before.
+    // The GPU has posted this layer, so it no longer reads the previous layer's slots.
     if (moe_layer > 0) prefetcher_.renew_core(moe_layer - 1);
   }
 
@@ -297,7 +312,7 @@ class decode_experts {
   std::uint32_t ticket_ = 0;
   stopwatch since_last_layer_;
 
-  // The layer being served.
+  // State of the layer that is being served.
   std::span<const std::int32_t> selections_;
   selection_groups groups_;
   std::vector<miss> to_gpu_, to_cpu_;

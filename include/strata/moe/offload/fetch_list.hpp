@@ -6,13 +6,15 @@
 
 namespace strata::detail {
 
-/// Writes a layer's plan for the device: where each miss that it is to run lies, or comes from.
+/// Builds a decode layer's plan in its mailbox: the list of misses that the GPU will run. Each entry has a
+/// cache slot and, unless the expert is already there, a pinned address from which a kernel fetches it.
 template <backend Backend>
 class fetch_list {
  public:
   explicit fetch_list(expert_tiers<Backend>& tiers) : tiers_(tiers) {}
 
-  /// The device has posted this layer, so it has finished with the last.
+  /// Starts the list for a layer that the GPU has posted. The GPU is then done with the previous layer's
+  /// list, so that list's leases are released.
   void open(int moe_layer, std::uint32_t ticket) {
     moe_layer_ = moe_layer;
     ticket_ = ticket;
@@ -25,7 +27,8 @@ class fetch_list {
     tiers_.uploader.collect();
   }
 
-  /// Adds an expert that has landed since the step began or, if we `may_wait`, one that is on its way.
+  /// Adds an expert whose prefetch has arrived since the step began or, if `may_wait`, is still in flight.
+  /// Returns false if it was not added.
   bool add_prefetched(int expert, bool may_wait) {
     const expert_id id{moe_layer_, expert};
     if (!tiers_.cache.holds(id)) return false;
@@ -40,8 +43,9 @@ class fetch_list {
     return true;
   }
 
-  /// Adds an expert for the device to copy, if it can cross and has a slot that `selections` can spare.
-  /// Packing one into pinned memory costs the CPU about as much as running it, so that takes `may_pack`.
+  /// Claims a slot for an expert, evicting none of `selections`, and adds it for the GPU to fetch. Returns
+  /// false if it cannot. An unpinned expert is added only if `may_pack`, because copying it to pinned memory
+  /// costs the CPU about as much as running it.
   bool fetch(int expert, std::span<const std::int32_t> selections, bool may_pack) {
     const expert_id id{moe_layer_, expert};
     expert_lease lease = tiers_.storage.take(id, read_purpose::decode);
@@ -62,8 +66,8 @@ class fetch_list {
 
   void begin_step() { fetched_in_step_.clear(); }
 
-  /// For a step in which the device gave up waiting, and so may not have made the copies that it was asked
-  /// for.
+  /// Removes this step's fetched experts from the cache. Call it after a timeout, when the GPU may have
+  /// skipped those copies.
   void forget_fetched() {
     for (const expert_id id : fetched_in_step_) tiers_.cache.forget(id);
   }
@@ -71,7 +75,8 @@ class fetch_list {
   int fetched() const { return fetched_; }
   bool is_sent() const { return is_sent_; }
 
-  /// Whether all that was offered has landed.
+  /// Whether all the prefetches in the list have arrived. It clears the source address of each that has, so
+  /// that the GPU does not fetch it again.
   bool has_landed() {
     if (arriving_.empty()) return true;
     tiers_.uploader.poll();
@@ -83,8 +88,9 @@ class fetch_list {
     return arriving_.empty();
   }
 
-  /// The device copies for itself what has not landed, so a step never depends on the driver's copies. Those
-  /// write the same bytes, and keep their slots until they have.
+  /// Hands the list to the GPU. The GPU itself fetches any prefetched expert that has not arrived, so a step
+  /// never waits for a copy that the driver has queued. That late copy is harmless: it writes the same bytes,
+  /// and its slot cannot be evicted until it is done.
   void send() {
     std::atomic_ref(mailbox_->planned).store(ticket_, std::memory_order_release);
     is_sent_ = true;

@@ -8,33 +8,34 @@
 
 namespace strata::detail {
 
-/// An expert that is wanted and not cached.
+/// An expert that is needed and not cached. `rows` is the number of tokens that selected it.
 struct miss {
   int expert;
   int rows;
-  double packing_seconds = 0;  ///< What the CPU must spend on it before it can cross, if it is not pinned.
+  double packing_seconds = 0;  ///< CPU time to copy the expert into pinned memory. Zero if it is pinned.
 };
 
-/// Shares a layer's misses between PCIe and the CPU so that both finish together. It follows the clock
-/// freely, because where an expert runs never changes its result.
+/// Splits a layer's misses between PCIe and the CPU so that both finish together. It may depend on measured
+/// times, because where an expert runs never changes its result.
 class miss_planner {
  public:
-  /// `pcie_rate` is in bytes a second, at best. A `fraction` fixes the share of misses that cross the link.
+  /// `pcie_rate` is the peak, in bytes a second. If `fraction` is set, that share of the misses is copied to
+  /// the GPU, whatever the times.
   miss_planner(const expert_catalogue& catalogue, double pcie_rate, std::optional<double> fraction);
 
-  /// Puts first the misses whose crossing saves the CPU the most time.
+  /// Sorts the misses by the CPU time that running them on the GPU would save, greatest first.
   void sort_by_saving(int moe_layer, std::span<miss> misses) const;
 
-  /// How many of `misses`, from the front, should cross. The CPU already has `host_only` to do, and may end
-  /// `leeway` seconds after the link without keeping the device waiting.
+  /// How many of `misses`, from the front, should be copied to the GPU. The CPU must also run `host_only`. It
+  /// may finish `leeway` seconds after the copies without keeping the GPU waiting.
   int to_gpu(int moe_layer, std::span<const miss> misses, std::span<const miss> host_only = {},
              double leeway = 0);
 
-  /// Learns from one run on the CPU.
+  /// Updates the estimate of the CPU's speed: running `served` took `seconds`.
   void observe(int moe_layer, std::span<const miss> served, double seconds);
 
-  /// Learns from copies that have landed later, or sooner, than `transfer_seconds` promised. The link slows
-  /// down when it shares RAM with busy cores, or a switch with another card.
+  /// Adjusts the estimated PCIe rate by 0.5%, after copies arrived later or earlier than `transfer_seconds`
+  /// predicted. PCIe slows down when it shares RAM bandwidth with busy cores, or a switch with another GPU.
   void observe_pcie(bool is_late);
 
   double pcie_rate() const { return pcie_rate_; }
@@ -46,13 +47,14 @@ class miss_planner {
 
   struct layer_cost {
     double bytes;
-    int kind;  ///< Layers in the same formats share what is learnt.
+    int kind;  ///< The first layer with the same weight formats, whose CPU timing this layer shares.
   };
 
   std::vector<layer_cost> moe_layers_;
-  std::vector<double> host_seconds_;  ///< For one row through one expert, by kind.
+  std::vector<double> host_seconds_;  ///< CPU time for one token through one expert, indexed by `kind`.
   double best_pcie_rate_, pcie_rate_;
   std::optional<double> fraction_;
+  /// With a fixed fraction: the fractional expert that is carried over to the next call.
   double transfer_credit_ = 0;
 };
 

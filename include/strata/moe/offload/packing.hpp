@@ -1,6 +1,7 @@
 #pragma once
 
-// Packing copies an expert that the device cannot read where it lies into pinned memory, in one piece.
+// Packing copies the matrices of an expert in unpinned RAM, which the GPU cannot read, into one contiguous
+// block of pinned memory.
 
 #include <cstring>
 #include <span>
@@ -10,14 +11,14 @@
 
 namespace strata::detail {
 
-/// Like `memcpy`, but it writes past the CPU's caches.
+/// Like `memcpy`, but with non-temporal stores, which bypass the CPU's caches.
 void copy_uncached(std::byte* to, const std::byte* from, std::size_t bytes);
 
-/// Packs some of a layer's experts side by side from `to` on, on all the host's threads.
+/// Packs some of a layer's experts one after another, starting at `to`, on all the host's threads.
 ///
-/// PCIe reads slowly what still lies in a core's cache. So a lone expert, which decode is waiting for, is
-/// written past the caches. Prefill packs several at a time and waits for the CPU, for which `memcpy` is
-/// quicker.
+/// PCIe is slow to read data that is still in a CPU cache. So a single expert, which decode is waiting for,
+/// is written with non-temporal stores. Prefill packs several at a time and is limited by the CPU, for which
+/// `memcpy` is faster.
 template <backend Backend>
 void pack_experts(Backend& device, const layer_experts& moe_layer, std::span<const expert_lease> leases,
                   std::byte* to) {

@@ -8,30 +8,33 @@
 
 namespace strata::detail {
 
-/// How one pass of a prompt through the layers is laid out.
+/// The layout of one prefill pass, which takes a span of the prompt through the layers, one layer at a time.
 struct prefill_pass {
-  int chunks = 1;           ///< That each layer takes in turn.
-  int moe_layers = 0;       ///< That it visits, from the first.
-  int host_selections = 0;  ///< The most that the CPU may serve in one chunk.
-  bool in_place = false;    ///< There is no fast tier: the CPU serves every pick where it lies.
+  int chunks = 1;           ///< Each layer runs this many chunks before the next layer starts.
+  int moe_layers = 0;       ///< How many MoE layers the pass runs, counted from the first.
+  int host_selections = 0;  ///< The most selections that the CPU may run in one chunk.
+  /// No expert is copied: the CPU runs them all, directly on the layer's buffers.
+  bool in_place = false;
   std::span<std::byte> staging;
-  group_lists lists;  ///< The device's copy, shaped like `pinned_lists`.
+  group_lists lists;  ///< In VRAM, with the same layout as `pinned_lists`.
   group_lists pinned_lists;
 };
 
-/// Serves the experts of one pass of a prompt, in which an expert crosses the link at most once.
+/// Runs the routed experts of one prefill pass, copying each expert to the GPU at most once.
 ///
-/// The link is what a prompt waits for, so it never rests: while the device computes, the next layer's
-/// likeliest experts cross, and once that layer's picks are known the rest follow, less those with so few
-/// rows that the CPU is quicker. The cache keeps those that the last rows used.
+/// Prefill is limited by PCIe, so the aim is to keep PCIe busy. While the GPU computes, the next layer's
+/// highest-scoring experts are copied to the staging area. Once that layer's selections are known, its other
+/// selected experts follow, except those with so few tokens that the CPU is faster. After the layer's last
+/// chunk, the best staged experts move into the cache.
 ///
-/// An expert that is not pinned costs the CPU a copy before it can cross. So pinned ones cross during that
-/// copy, and the next layer's others are packed while the host would wait for the device.
+/// An unpinned expert must first be packed into pinned memory by the CPU. So pinned experts are copied during
+/// that packing, and the next layer's unpinned ones are packed while the host would otherwise wait for the
+/// GPU.
 ///
-/// If RAM lacks some, it is the drive that a prompt waits for. Then only those that are picked are read, and
-/// in a long pass the next layer's likeliest whenever the drive would rest. A very long one reads all of a
-/// layer at its first chunk: a later chunk's reads would queue behind those guesses while the device stood
-/// idle.
+/// If some experts are not in RAM, prefill is limited by the disk. Then only selected experts are read, and a
+/// long pass also reads the next layer's likeliest experts whenever the disk would be idle. A very long pass
+/// reads the whole layer at its first chunk, since a later chunk's reads would queue behind those prefetches
+/// while the GPU stood idle.
 template <backend Backend>
 class prefill_experts {
  public:
@@ -95,7 +98,8 @@ class prefill_experts {
   }
 
  private:
-  // Picks for each expert, from which a pass can be expected to want most of them, and nearly all.
+  // The mean selections per expert from which a pass is expected to need most of a layer's experts
+  // (`long_pass`), or nearly all of them (`very_long_pass`).
   static constexpr int long_pass = 32, very_long_pass = 160;
 
   const std::byte* address_of(int moe_layer, int expert) const {
@@ -116,14 +120,16 @@ class prefill_experts {
     std::ranges::stable_sort(experts, std::greater{}, [&](const miss& one) { return scores[one.expert]; });
   }
 
-  /// Whether the CPU's experts are held in RAM from chunk to chunk, so that they are read only once.
+  /// Whether the leases of the CPU's experts are kept from chunk to chunk, so that each is read from disk
+  /// once.
   bool holds_layer() const { return pass_.chunks > 1 && planner_.is_fixed(); }
 
   std::int64_t selections_per_expert(const window& rows, const expert_shape& shape) const {
     return std::int64_t{rows.rows} * pass_.chunks * shape.top_k / shape.count;
   }
 
-  /// Decides which misses cross now, which once they have been read, and which stay.
+  /// Splits the misses three ways: `to_gpu_` are copied now, `on_drive_` are copied once they have been read
+  /// from disk, and `to_cpu_` run on the CPU.
   void split_misses(int moe_layer, bool reads_all) {
     to_gpu_ = select(moe_layer, [&](int e) {
       return !address_of(moe_layer, e) &&
@@ -160,7 +166,7 @@ class prefill_experts {
                       [](const miss& one) { return std::pair(one.packing_seconds, one.expert); });
   }
 
-  /// Lists `experts` after those already listed, and gives the operation that runs them.
+  /// Appends a group for each of `experts` to the pinned lists, and returns the grouped GEMM that runs them.
   grouped_experts_op list_groups(int moe_layer, std::vector<miss> experts, const routed_layer& layer) {
     std::erase_if(experts, [](const miss& one) { return one.rows == 0; });
     std::ranges::stable_sort(experts, std::greater{}, &miss::rows);
@@ -178,7 +184,7 @@ class prefill_experts {
     return op;
   }
 
-  /// Gives each pick that stays the next row of the host's outputs.
+  /// Assigns a row of the host's output buffer to each selection that the CPU runs. The others get -1.
   void list_host_rows(routed_layer& layer) {
     std::fill_n(pass_.pinned_lists.host_rows, groups_.size(), -1);
     int next = 0;
@@ -189,8 +195,9 @@ class prefill_experts {
     layer.host_outputs = tiers_.exchange.outputs;
   }
 
-  /// The experts that need packing come last in the list. The pinned ones are sent between their packs, so
-  /// that neither PCIe nor the CPU waits for the other.
+  /// Copies `experts` to their staging places, and returns the fence at which they have arrived. The pinned
+  /// ones must come first in the list. They are interleaved with the packs of unpinned ones, so that PCIe
+  /// copies while the CPU packs.
   fence send(int moe_layer, std::span<const miss> experts) {
     const auto send_each = [&](std::span<const miss> some) {
       for (const miss& one : some) {
@@ -223,7 +230,7 @@ class prefill_experts {
     if (run.group_count > 0) device_.run(rows, run);
   }
 
-  /// Runs the experts that are there or on their way, then those that it sends for from RAM.
+  /// Queues the cached and the prefetched experts first, and then the misses that are copied from RAM.
   void run_on_device(int moe_layer, const window& rows, routed_layer& layer, int chunk) {
     listed_groups_ = listed_selections_ = 0;
     const grouped_experts_op early =
@@ -241,6 +248,7 @@ class prefill_experts {
     send_and_run(moe_layer, rows, to_gpu_, late);
   }
 
+  /// Asks storage to read the layer's experts that are only on disk, likeliest first, when the disk is idle.
   void read_ahead(int moe_layer) {
     std::vector<expert_id> absent;
     for (const miss& one :
@@ -252,7 +260,9 @@ class prefill_experts {
     tiers_.anticipate(moe_layer, absent);
   }
 
-  /// Sends as many of a layer's experts as would have kept the link busy while it last rested.
+  /// Starts copying the next layer's highest-scoring experts: as many as PCIe could copy in `idle_seconds`,
+  /// the time that it was idle before this chunk, or all that fit if whole layers are copied. Unpinned
+  /// experts are left in `unpinned_`.
   void prefetch(int moe_layer, double idle_seconds, bool last_chunk) {
     if (planner_.is_fixed()) return;
     std::vector<miss> experts =
@@ -262,7 +272,8 @@ class prefill_experts {
     if (!copies_whole_layers_) {
       count = std::min(count, static_cast<std::size_t>(idle_seconds * planner_.pcie_rate()) / bytes);
     } else if (!last_chunk) {
-      // The layer at work may yet need room for any expert: decoding between its chunks changes the cache.
+      // Leave room for every expert of the current layer that is not staged. Even a cached one may need it,
+      // because decode steps between the chunks can evict it.
       const std::size_t unstaged =
           select(moe_layer - 1, [&](int e) { return !staging_.find(moe_layer - 1, e); }).size();
       count -=
@@ -286,7 +297,7 @@ class prefill_experts {
     counts_.fill_bytes += experts.size() * tiers_.catalogue[moe_layer].shape.packed_bytes();
   }
 
-  /// Waits for `point`, and meanwhile sends what the last `prefetch` left.
+  /// Waits for `point`, and meanwhile packs and sends the unpinned experts that the last `prefetch` left.
   void prefetch_unpinned_until(fence point) {
     while (!unpinned_.empty() && !device_.reached(point)) {
       tiers_.poll_reads();
@@ -313,7 +324,7 @@ class prefill_experts {
         to_cpu_, add);
   }
 
-  /// What has crossed already costs next to nothing to keep.
+  /// Moves the highest-scoring staged experts into the cache. They are already in VRAM, so the copy is cheap.
   void seed_cache(int moe_layer) {
     expert_cache& cache = tiers_.cache;
     std::vector<miss> staged =
@@ -337,15 +348,18 @@ class prefill_experts {
   prefill_pass pass_;
   pick_counts& counts_;
   expert_staging staging_;
-  bool copies_whole_layers_;  ///< With several chunks, a layer's picks are never known in time: all that RAM
-                              ///< has cross.
+  /// Whether every expert in RAM is copied, selected or not. With several chunks, the later chunks'
+  /// selections are not known in time to prefetch by them.
+  bool copies_whole_layers_;
+  ///< has cross.
   int served_ = 0;
   fence selections_copied_, inputs_copied_, prefetched_, misses_copied_;
   std::vector<std::shared_ptr<const void>> held_;
-  std::deque<miss> unpinned_;  ///< To be prefetched, hottest first. The staging area has room for them.
+  /// Unpinned experts still to be prefetched, highest score first. The staging area has room for them.
+  std::deque<miss> unpinned_;
   int unpinned_moe_layer_ = 0;
 
-  // The chunk being served.
+  // State of the chunk that is being served.
   selection_groups groups_;
   std::vector<miss> to_gpu_, on_drive_, to_cpu_;
   int listed_groups_ = 0, listed_selections_ = 0;

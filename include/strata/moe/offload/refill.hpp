@@ -6,8 +6,8 @@
 
 namespace strata::detail {
 
-/// Sends a layer's hottest absent experts from RAM to its empty slots, as many as cross in `seconds`, and
-/// gives the bytes sent.
+/// Refills a layer's empty cache slots, such as those that a prefill has returned, with its highest-scoring
+/// uncached experts in RAM. Sends as many as can be copied in `seconds`, and returns their bytes.
 template <backend Backend>
 std::size_t refill(expert_tiers<Backend>& tiers, int moe_layer, double seconds, double pcie_rate) {
   constexpr int left_for_prefetch = 4;
@@ -20,7 +20,7 @@ std::size_t refill(expert_tiers<Backend>& tiers, int moe_layer, double seconds, 
   std::ranges::stable_sort(absent, std::greater{},
                            [&](int expert) { return cache.scores(moe_layer)[expert]; });
 
-  // The CPU packs the unpinned ones while others cross, so each side has the whole time.
+  // The CPU packs unpinned experts while PCIe copies others, so each of the two gets the whole time budget.
   double pcie_left = seconds, host_left = seconds;
   std::size_t sent = 0;
   for (const int expert : absent) {

@@ -9,14 +9,14 @@
 
 namespace strata::detail {
 
-/// A window's picks, sorted by expert. Skipped picks are left out.
+/// The selections of a window or chunk, grouped by expert. Those that routing skipped are left out.
 class selection_groups {
  public:
   void assign(std::span<const std::int32_t> selections, int experts);
 
-  /// The experts that are picked at all, in the order of their first picks.
+  /// The distinct selected experts, in the order in which they first appear.
   std::span<const int> experts() const { return used_; }
-  /// Ascending.
+  /// The indices (token * top_k + rank) of the expert's selections, ascending.
   std::span<const std::int32_t> selections_of(int expert) const {
     return std::span(order_).subspan(first_[expert], count_[expert]);
   }
@@ -28,11 +28,11 @@ class selection_groups {
   std::vector<std::int32_t> order_;
 };
 
-/// The experts that the CPU is to run for one window, with their bytes held.
+/// The experts that the CPU is to run in one call, with the leases that keep their weights in RAM.
 class host_batch {
  public:
   void clear();
-  /// `output_of(selection)` names the row of the outputs that takes a pick's result.
+  /// `output_of(selection)` returns the row of the output buffer that receives that selection's result.
   template <class OutputOf>
   void add(expert_lease lease, std::span<const std::int32_t> selections, int top_k, OutputOf output_of) {
     experts_.push_back(

@@ -7,20 +7,22 @@
 
 namespace strata::detail {
 
-/// Device memory, borrowed for a prompt, in which the experts that the cache lacks wait to be run. The layer
-/// at work grows from one end and the next layer from the other, so each may take what the other leaves.
+/// The staging area: VRAM, borrowed during a prefill, that holds the uncached experts until they have run.
+/// The current layer fills it from one end and the next layer from the other, so either can use whatever the
+/// other leaves free.
 class expert_staging {
  public:
   expert_staging(const expert_catalogue& catalogue, std::span<std::byte> room);
 
-  /// Moves on to `moe_layer`, dropping the layer before it. The device must have finished with that.
+  /// Makes `moe_layer` the current layer and frees the previous layer's space. The GPU must be done with that
+  /// layer.
   void begin_layer(int moe_layer);
 
-  /// Null unless the expert is staged.
+  /// The expert's address in the staging area, or null if it has none.
   std::byte* find(int moe_layer, int expert) const { return side_of(moe_layer).places[expert]; }
   /// How many more experts of `moe_layer` there is room for.
   int room_for(int moe_layer) const;
-  /// Gives them places, side by side in this order. `moe_layer` is the one at work or the next.
+  /// Assigns consecutive addresses to `experts`, in order. `moe_layer` is the current layer or the next.
   void place(int moe_layer, std::span<const miss> experts);
 
  private:

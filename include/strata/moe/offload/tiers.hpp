@@ -13,19 +13,20 @@ namespace strata::detail {
 template <backend Backend>
 using router = std::function<void(Backend&, const window&, const routed_layer&)>;
 
-/// One window's experts for the CPU.
+/// The arguments for running one layer's misses on the CPU, for one window or chunk.
 struct host_job {
   int moe_layer;
   read_purpose why;
   const float* inputs;
   int rows;
   float* outputs;
-  miss_planner& planner;  ///< Learns from the time.
+  miss_planner& planner;  ///< Is told how long the CPU took.
   pick_counts& counts;
-  std::function<void()> meanwhile{};  ///< See `backend`.
+  std::function<void()> meanwhile{};  ///< Called repeatedly while the CPU's threads work; see `backend`.
 };
 
-/// The places where an expert can be, and the ways between them. Prompts and decode share one.
+/// The three tiers that hold experts (VRAM, RAM and disk), and the operations that move experts between them.
+/// A stage's prefill and decode share one.
 template <backend Backend>
 struct expert_tiers {
   Backend& device;
@@ -38,10 +39,11 @@ struct expert_tiers {
 
   bool in_ram(int moe_layer, int expert) { return storage.ready({moe_layer, expert}); }
 
-  /// Whether an expert that is in RAM can be sent without waiting for the driver.
+  /// Whether an expert that is in RAM can be sent to the GPU without waiting for earlier copies to finish.
   bool can_send(expert_id id) { return storage.is_pinned(id) || uploader.can_pack(); }
 
-  /// Asks storage for all of `misses` at once.
+  /// Asks storage to start reading all of `misses`. If any is not in RAM, it first updates the priorities by
+  /// which storage evicts.
   void submit(int moe_layer, std::span<const miss> misses, read_purpose why) {
     wanted.clear();
     for (const miss& one : misses) wanted.push_back({moe_layer, one.expert});
@@ -52,14 +54,14 @@ struct expert_tiers {
     storage.submit(wanted, why);
   }
 
-  /// Lets storage read a layer's `predictions` for a prompt, likeliest first, when it has nothing else to do.
+  /// For prefill: asks storage to read a layer's `predictions`, likeliest first, whenever the disk is idle.
   void anticipate(int moe_layer, std::span<const expert_id> predictions) {
     storage.rank(moe_layer, cache.worth_in_ram(moe_layer));
     storage.anticipate(predictions, read_purpose::prompt);
     reading = true;
   }
 
-  /// Lets reads move on. Call it while there is nothing else to do.
+  /// Lets storage finish disk reads and start queued ones. Call it while waiting for something else.
   void poll_reads() { reading = reading && storage.poll(); }
 
   void wait(fence point) {
@@ -69,7 +71,8 @@ struct expert_tiers {
 
   expert_lease take(expert_id id, read_purpose why, pick_counts& counts) {
     if (storage.ready(id)) return storage.take(id, why);
-    if (why != read_purpose::decode) {  // Storage may need the room of the experts that are crossing.
+    // The read may need RAM that is leased to copies in flight, so finish those first.
+    if (why != read_purpose::decode) {
       wait(uploader.flush());
       uploader.poll();
       uploader.collect();
@@ -80,13 +83,15 @@ struct expert_tiers {
     return lease;
   }
 
-  /// Ends a piece of work. Throws if its result cannot be trusted.
+  /// Call at the end of a step or a chunk. Counts the bytes read, and throws if storage finds that the
+  /// weights it served cannot be trusted.
   void finish_reads(pick_counts& counts) {
     counts.drive_bytes += storage.count_drive_bytes();
     storage.verify();
   }
 
-  /// Runs first those of `misses` that are in RAM, while the others are read. `add` puts one into the batch.
+  /// Runs `misses` on the CPU: first those in RAM, while the others are being read, and then those in groups.
+  /// `add` appends one miss to the batch.
   void run_on_host(const host_job& job, std::span<miss> misses, const auto& add) {
     constexpr std::size_t reads_per_run = 16;
     const auto is_ready = [&](const miss& one) { return in_ram(job.moe_layer, one.expert); };
@@ -101,7 +106,8 @@ struct expert_tiers {
     batch.clear();
   }
 
-  /// Fills a layer's core and its empty slots with its most frequent experts. It waits only for the drive.
+  /// Fills a layer's core and its empty slots with its most frequent experts. It waits for the disk, but not
+  /// for the last copies to arrive.
   void fill_empty_slots(int moe_layer) {
     const std::vector<float> frequency = cache.usage(moe_layer).profile().frequency;
     const std::vector<int> core = worthiest(frequency, cache.core_slots(moe_layer));
@@ -120,7 +126,8 @@ struct expert_tiers {
     finish_reads(uncounted);
   }
 
-  /// Sends one expert to a layer's core, if one in RAM deserves it. The device must be done with the layer.
+  /// Copies the most frequent expert in RAM into the layer's core, if it passes `core_admission`, and returns
+  /// whether it did. The GPU must be done with the layer.
   bool renew_core(int moe_layer) {
     const expert_usage& usage = cache.usage(moe_layer);
     float threshold = cache.core_admission(moe_layer);
@@ -139,7 +146,7 @@ struct expert_tiers {
     return true;
   }
 
-  // The rest serves the functions above.
+  // The remaining members are used only by the functions above.
 
   void run_batch(const host_job& job, std::span<const miss> misses) {
     const expert_shape& shape = catalogue[job.moe_layer].shape;
@@ -155,7 +162,7 @@ struct expert_tiers {
   std::vector<expert_id> wanted{};
 
   host_batch batch{};
-  bool reading = false;  ///< Storage may have reads under way.
+  bool reading = false;  ///< Whether storage may have disk reads in flight.
 };
 
 }  // namespace strata::detail

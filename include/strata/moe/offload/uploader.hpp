@@ -10,8 +10,8 @@
 
 namespace strata::detail {
 
-/// Sends experts to the device on the transfer queue, while the compute queue works on. Those that are not
-/// pinned are packed into a pinned ring on the way.
+/// Copies experts to the GPU on the transfer queue, in parallel with the compute queue. Unpinned experts are
+/// first packed into a ring of pinned bounce buffers.
 template <backend Backend>
 class expert_uploader {
  public:
@@ -22,23 +22,24 @@ class expert_uploader {
         bounce_(bounce),
         bounce_bytes_(largest_expert(catalogue)) {}
 
-  /// So many unpinned experts are packed at once, into one part of the ring.
+  /// The number of unpinned experts that are packed together, into one part of the ring.
   static constexpr int pack_size = 4;
 
-  /// Neighbours in one layer cross as one copy, which may wait for `flush`.
+  /// Queues a copy of an expert to `to`. Experts of one layer that are adjacent at both source and target are
+  /// merged into one copy, so the copy may not start before `flush`.
   void send(expert_id id, expert_lease lease, std::byte* to) {
     if (!lease.packed) return add_to_pack(id.layer, std::move(lease), to);
     add_to_run(id.layer, lease.packed, to);
     if (lease.hold) open_batch_.holds.push_back(std::move(lease.hold));
   }
 
-  /// Sends an expert to the slot claimed for it. `collect` publishes it once it has landed.
+  /// Like `send`, to the cache slot claimed for the expert. `collect` publishes it once it has arrived.
   void fill(expert_id id, expert_lease lease, std::byte* slot) {
     open_batch_.fills.push_back(id);
     send(id, std::move(lease), slot);
   }
 
-  /// The point at which all that was sent will have landed.
+  /// Starts all queued copies as one batch, and returns the fence at which they have arrived.
   fence flush() {
     start_run();
     send_pack();
@@ -47,23 +48,23 @@ class expert_uploader {
     return landed;
   }
 
-  /// Whether the ring has room for a pack. Otherwise sending an unpinned expert waits for the driver's
-  /// copies, which must not happen while the device waits for the host.
+  /// Whether the next part of the ring is free. If not, sending an unpinned expert blocks until earlier
+  /// copies finish. That must not happen while a kernel waits for the host, because it can deadlock.
   bool can_pack() { return device_.reached(part_free_[next_part_]); }
   /// How long the host's threads take to pack one of a layer's experts, as measured.
   double packing_seconds(int moe_layer) const {
     return static_cast<double>(catalogue_[moe_layer].shape.packed_bytes()) * packing_seconds_per_byte_;
   }
 
-  /// Finds out what has landed. It asks the driver, which takes a microsecond or two.
+  /// Checks which batches have arrived. It calls the driver, which takes a microsecond or two.
   void poll() {
     while (landed_ < in_flight_.size() && device_.reached(in_flight_[landed_].landed)) ++landed_;
   }
 
-  /// How many flushes had not landed at the last `poll`.
+  /// The number of batches that had not arrived at the last `poll`.
   int batches_in_flight() const { return static_cast<int>(in_flight_.size() - landed_); }
 
-  /// Publishes the fills that are known to have landed.
+  /// Publishes the experts of the batches that `poll` found to have arrived, and releases their leases.
   void collect() {
     for (; landed_ > 0; --landed_, in_flight_.pop_front())
       for (const expert_id id : in_flight_.front().fills) cache_.publish(id);
@@ -116,7 +117,7 @@ class expert_uploader {
     if (pack_.empty()) return;
     const std::vector<expert_lease> leases = std::exchange(pack_, {});
     const std::vector<std::byte*> targets = std::exchange(pack_targets_, {});
-    // The pinned experts cross meanwhile.
+    // Start the queued copy of pinned experts now, so that PCIe works during the packing.
     if (run_.bytes > 0) {
       start_run();
       device_.mark(queue::transfer);
@@ -145,12 +146,12 @@ class expert_uploader {
   int next_part_ = 0;
   double packing_seconds_per_byte_ = 1 / 25e9;
   int pack_moe_layer_ = 0;
-  std::vector<expert_lease> pack_;  ///< Waiting to be packed.
+  std::vector<expert_lease> pack_;  ///< The unpinned experts that wait to be packed.
   std::vector<std::byte*> pack_targets_;
   contiguous_run run_;
   copy_batch open_batch_;
   std::deque<copy_batch> in_flight_;
-  std::size_t landed_ = 0;  ///< Of those, from the front.
+  std::size_t landed_ = 0;  ///< How many of `in_flight_`, from the front, are known to have arrived.
 };
 
 }  // namespace strata::detail

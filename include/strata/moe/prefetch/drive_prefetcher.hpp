@@ -6,18 +6,20 @@
 
 namespace strata::detail {
 
-/// Keeps the drive busy in decode, with the experts that RAM lacks and the coming layers are likeliest to
-/// pick. A wrong guess is not all waste, since an expert that is nearly picked now is often picked soon.
+/// Prefetches from disk to RAM during decode: keeps storage supplied with the experts that are not in RAM and
+/// that the coming layers will probably select. A wrong prediction is not all waste, since an expert that is
+/// nearly selected now is often selected soon.
 class drive_prefetcher {
  public:
   drive_prefetcher(const expert_cache& cache, any_storage& storage, const posted_logits& logits)
       : cache_(cache), storage_(storage), logits_(logits) {}
 
-  /// Brings storage's guesses up to date with what a bank has just posted.
+  /// Updates storage's prefetch queue from the router logits that `moe_layer` has just posted.
   void update(int moe_layer, int rows);
 
  private:
-  /// The least odds that are worth a read, and a factor for its place in the queue.
+  /// How far one source of predictions is trusted: the least probability that is worth a disk read, and the
+  /// factor that turns a probability into a priority in the queue.
   struct confidence {
     float least_probability, weight;
   };

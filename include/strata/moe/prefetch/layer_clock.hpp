@@ -7,21 +7,24 @@
 
 namespace strata::detail {
 
-/// Learns how long the device works between one layer's experts and the next layer's router. That grows with
-/// the window's rows, and differs by layer: attention, for one, slows down in a long conversation.
+/// Estimates how long the GPU spends on dense work between one layer's experts and the next layer's router,
+/// which is the time available for prefetching. It grows with the tokens in the window, and differs by layer:
+/// attention, for one, slows down in a long context.
 class layer_clock {
  public:
   explicit layer_clock(std::size_t moe_layers) : layer_offset_(moe_layers) {}
 
   double mean_seconds(int rows) const { return mean_seconds_[rows - 1]; }
-  /// A layer that takes far longer than the others is using the link itself, for keys and values in RAM.
+  /// The time before this layer's router, capped at 1.75 times the mean. A layer that takes longer is
+  /// probably reading an offloaded KV cache, so PCIe is not free during the extra time.
   double seconds_before(int moe_layer, int rows) const {
     return std::min(uncapped_seconds(moe_layer, rows), 1.75 * mean_seconds(rows));
   }
 
   void observe(int moe_layer, int rows, double seconds) {
     const double expected = uncapped_seconds(moe_layer, rows);
-    const double sample = std::clamp(seconds, 0.0, 1.5 * expected + 2e-5);  // A stall is not a trend.
+    // Capped, so that one stall does not skew the averages.
+    const double sample = std::clamp(seconds, 0.0, 1.5 * expected + 2e-5);
     mean_seconds_[rows - 1] += 0.02 * (sample - mean_seconds(rows));
     layer_offset_[moe_layer] += 0.1 * (sample - expected);
   }

@@ -6,9 +6,10 @@
 
 namespace strata::detail {
 
-/// What each bank's router last sent to the host: its own logits, and its forecasts.
+/// A view of the router logits that each MoE layer last wrote to pinned memory: its own, and its predicted
+/// logits for later layers (their routers applied to this layer's input).
 struct posted_logits {
-  /// The floats that one bank needs.
+  /// The number of floats that one layer needs.
   static std::size_t room_for(const expert_shape& shape) {
     return std::size_t{1 + max_predictions} * logits_stride(shape, max_decode_rows);
   }
@@ -16,12 +17,13 @@ struct posted_logits {
   float* start;
   expert_shape shape;
   int trunk_moe_layers;
-  int predictions;  ///< How many of `prediction_distances` are made.
+  int predictions;  ///< How many of the `prediction_distances` are computed.
 
   float* of(int moe_layer) const { return start + moe_layer * room_for(shape); }
 
   std::span<const float> own(int moe_layer, int rows) const { return set(moe_layer, rows, 0); }
-  /// Empty if the bank does not make it.
+  /// The predicted logits for the layer `prediction_distances[index]` further on. Empty if they are not
+  /// computed.
   std::span<const float> predicted(int moe_layer, int rows, int index) const {
     const bool made = index < predictions && moe_layer + prediction_distances[index] < trunk_moe_layers;
     return made ? set(moe_layer, rows, 1 + index) : std::span<const float>{};

@@ -7,17 +7,19 @@
 
 namespace strata::detail {
 
-/// Names the experts that a layer is likely to miss, likeliest first.
+/// Predicts which uncached experts a layer will select, likeliest first. A result is valid until the next
+/// call.
 class expert_predictor {
  public:
-  /// From the logits that the layer's router gives for the input of the layer before, a row after another.
+  /// Predicts from `logits`: the output of the layer's router for an earlier layer's input, token after
+  /// token.
   std::span<const int> from_logits(const expert_cache& cache, int moe_layer, const expert_shape& shape,
                                    std::span<const float> logits);
-  /// For a layer with no forecast: up to `most` of those that are hotter than what the cache holds.
+  /// For a layer with no predicted logits: up to `most` experts whose eviction scores pass `admission_score`.
   std::span<const int> from_scores(const expert_cache& cache, int moe_layer, const expert_shape& shape,
                                    int most);
 
-  /// Of a guess from the last forecast.
+  /// The estimated probability that an expert from the last `from_logits` will be selected.
   float probability(int expert) const { return probabilities_[expert]; }
 
  private:

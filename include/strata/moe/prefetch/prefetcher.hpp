@@ -9,19 +9,20 @@
 
 namespace strata::detail {
 
-/// Keeps the link busy while the device does a layer's dense work, with the experts that the layer is likely
-/// to miss. It never sends while the device is fetching, and stops when a wrong guess would delay the next
-/// fetch by more than a right one gains.
+/// Prefetches experts from RAM to VRAM during decode. While the GPU does a layer's dense work, it copies the
+/// experts that the layer will probably miss. It times its copies to follow the GPU's own fetches, and stops
+/// when a wrong prediction would delay the next fetch by more than a right one gains.
 ///
-/// The device may pick any expert that was cached when the step began. So only slots that were empty then are
-/// filled, and each layer leaves a few empty for the next step.
+/// The GPU may use any expert that was cached when the step began. So only empty slots are filled, and each
+/// layer leaves a few slots empty for the next step.
 template <backend Backend>
 class expert_prefetcher {
  public:
   expert_prefetcher(expert_tiers<Backend>& tiers, miss_planner& planner, pick_counts& counts)
       : tiers_(tiers), planner_(planner), counts_(counts), dense_clock_(tiers.catalogue.size()) {}
 
-  /// The device has posted a layer, and the uploader has just been polled.
+  /// Call when the GPU has posted a layer, just after polling the uploader. Updates the estimates of the
+  /// dense work's duration and of the PCIe rate.
   void on_layer_posted(int moe_layer, int rows) {
     if (dense_begins_ > 0) dense_clock_.observe(moe_layer, rows, now() - std::exchange(dense_begins_, 0));
     const double expected = std::ceil(std::max(0.0, pcie_free_at_ - now()) / transfer_seconds(moe_layer));
@@ -29,23 +30,24 @@ class expert_prefetcher {
     if (found != expected) planner_.observe_pcie(found > expected);
   }
 
-  /// The device has its plan, and will fetch so many of the layer's experts.
+  /// Call when the GPU has been sent its plan, in which it fetches `count` of the layer's experts.
   void on_plan_sent(int moe_layer, int count) {
     fetch_ends_ = count > 0 ? occupy_pcie(moe_layer, count) : now();
   }
 
-  /// How long the copies that have been asked for will keep a fetch waiting.
+  /// How long a fetch that started now would wait for the copies that are already queued.
   double pcie_backlog_seconds() const { return std::max(0.0, pcie_free_at_ - now() - copy_latency_seconds); }
-  /// About how long the device takes over a layer's experts, once it has them.
+  /// A rough estimate of how long the GPU takes to run a layer's experts once they are in VRAM.
   double experts_seconds(int rows) const { return 0.4 * dense_clock_.mean_seconds(rows); }
 
-  /// Makes `moe_layer` the layer to send for. `predicted_logits` may be empty.
+  /// Chooses the layer to prefetch for. If `predicted_logits` is empty, the eviction scores are used instead.
   void set_target(int moe_layer, int rows, std::span<const float> predicted_logits) {
     target_ = {moe_layer, rows, predicted_logits};
     has_predicted_ = has_packed_ = false;
   }
 
-  /// For while the host's threads run experts: takes a few microseconds at most.
+  /// Does one small piece of work if PCIe is about to fall idle: predicts, or sends one pinned expert. It
+  /// takes a few microseconds at most, so it can be polled while the CPU runs experts.
   void advance() {
     if (!is_due(has_predicted_ ? 0 : predicting_seconds)) return;
     if (has_predicted_) {
@@ -55,7 +57,8 @@ class expert_prefetcher {
     }
   }
 
-  /// The host has served its layer, and sends the rest.
+  /// Call when the CPU has run its misses. Waits until the GPU's fetch is about to end, and then sends the
+  /// remaining predictions that are worth sending.
   void finish_target() {
     if (!has_predicted_) predict();
     if (!target_.predicted_logits.empty()) dense_begins_ = dense_start();
@@ -69,9 +72,9 @@ class expert_prefetcher {
     }
   }
 
-  /// Trades the coldest expert of one of the first `moe_layers` for a hotter one, if the link is free. The
-  /// device must be done with them. Not for between `set_target` and `finish_target`, whose guesses it would
-  /// overwrite.
+  /// If PCIe is idle, replaces one layer's lowest-scoring expert by a clearly better one. Successive calls
+  /// cycle through the first `moe_layers` layers, which the GPU must be done with. Do not call it between
+  /// `set_target` and `finish_target`: it would overwrite the predictor's probabilities.
   void upgrade_one_slot(int moe_layers) {
     if (moe_layers <= 0 || !is_due(0)) return;
     const int moe_layer = last_upgraded_ = (last_upgraded_ + 1) % moe_layers;
@@ -85,18 +88,20 @@ class expert_prefetcher {
     if (cache.empty_slots(moe_layer) > 0) send(id, false);
   }
 
-  /// Lets a layer's core follow the work, when the link has time.
+  /// Calls `expert_tiers::renew_core`, and accounts for the PCIe time and bytes of its copy.
   void renew_core(int moe_layer) {
     if (tiers_.cache.core_slots(moe_layer) == 0 || !tiers_.renew_core(moe_layer)) return;
     occupy_pcie(moe_layer, 1);
     counts_.fill_bytes += tiers_.catalogue[moe_layer].shape.packed_bytes();
   }
 
-  /// Whether what is on its way is worth waiting for.
+  /// Whether the queued copies should arrive soon enough to be worth waiting for.
   bool lands_soon() const { return pcie_free_at_ < now() + longest_wait_seconds; }
+  /// Whether the queued copies are so late that the plan should no longer wait for them.
   bool is_overdue() const { return now() > pcie_free_at_ + longest_wait_seconds; }
 
-  /// How many slots of a layer should stand empty for the next step.
+  /// How many of a layer's slots to leave empty for the next step's prefetches: about as many as PCIe can
+  /// fill in the time, but at most a third of the layer's slots.
   int spare_slots(int moe_layer, int rows) const {
     const double seconds = experts_seconds(rows) + dense_clock_.seconds_before(moe_layer, rows);
     const double transfers = std::min(seconds / transfer_seconds(moe_layer), most_spare_slots - 1.0);
@@ -104,7 +109,7 @@ class expert_prefetcher {
   }
 
  private:
-  static constexpr double copy_latency_seconds = 6e-6;  // From asking for a copy to its first byte.
+  static constexpr double copy_latency_seconds = 6e-6;  // From queuing a copy to its first byte.
   static constexpr double predicting_seconds = 6e-6;
   static constexpr double poll_interval_seconds = 2e-6;  // From one call of `advance` to the next.
   static constexpr double longest_wait_seconds = 50e-6;
@@ -118,20 +123,23 @@ class expert_prefetcher {
   double now() const { return clock_.seconds(); }
   double transfer_seconds(int moe_layer) const { return planner_.transfer_seconds(moe_layer); }
   double pcie_start() const { return std::max(pcie_free_at_, now() + copy_latency_seconds); }
+  /// Whether PCIe would fall idle unless work that takes `ahead` seconds, followed by a copy, starts now.
   bool is_due(double ahead) const {
     return now() + copy_latency_seconds + poll_interval_seconds + ahead > pcie_free_at_;
   }
 
-  /// Says when the last will have landed.
+  /// Adds the copies of `experts` experts to the estimated PCIe timeline, and returns when they will end.
   double occupy_pcie(int moe_layer, int experts) {
     return pcie_free_at_ = pcie_start() + experts * transfer_seconds(moe_layer);
   }
 
+  /// When the GPU is expected to start the dense work that precedes the target layer's router.
   double dense_start() const {
     return dense_begins_ > 0 ? dense_begins_ : std::max(now(), fetch_ends_ + experts_seconds(target_.rows));
   }
 
-  /// A guess may run into the next fetch by part of what it is likely to save.
+  /// The latest time at which an expert's prefetch may end: when the target layer's fetch would start, plus
+  /// half the copy time that the prefetch is expected to save.
   double deadline(int expert) const {
     const double probability = target_.predicted_logits.empty() ? 0 : predictor_.probability(expert);
     return dense_start() + dense_clock_.seconds_before(target_.moe_layer, target_.rows) +
@@ -151,8 +159,9 @@ class expert_prefetcher {
     has_predicted_ = true;
   }
 
-  /// Says whether another may follow. While the host's threads are `busy` they cannot pack an expert, so it
-  /// takes the first pinned one of those for which there are slots.
+  /// Sends or drops the next prediction, and returns whether to try another. Only as many predictions as
+  /// there are empty slots are candidates. While the CPU's threads are `busy` with experts they cannot pack,
+  /// so only a pinned expert is sent.
   bool send_next(bool busy) {
     const int moe_layer = target_.moe_layer;
     const auto last =
@@ -165,7 +174,7 @@ class expert_prefetcher {
     const bool is_pinned = tiers_.storage.is_pinned(id);
     const double start =
         std::max(pcie_start(), is_pinned ? 0 : now() + tiers_.uploader.packing_seconds(moe_layer));
-    // A link too slow to land one in time still teaches the cache.
+    // If PCIe would otherwise be idle, even a late expert is sent, since it stays cached for later steps.
     const bool pcie_is_idle = pcie_free_at_ <= std::max(now(), fetch_ends_) && (is_pinned || !has_packed_);
     const bool is_late = start + transfer_seconds(moe_layer) > deadline(id.index);
     if (!pcie_is_idle && is_late && is_pinned) return false;
@@ -180,7 +189,8 @@ class expert_prefetcher {
   void send(expert_id id, bool busy) {
     expert_lease lease = tiers_.storage.take(id, read_purpose::decode);
     const bool is_pinned = lease.packed != nullptr;
-    // A replica may have moved it out of pinned RAM since we asked.
+    // Another engine that shares the storage may have moved the expert out of pinned RAM since it was
+    // checked.
     if (!is_pinned && (busy || !tiers_.uploader.can_pack())) return;
     if (is_pinned) occupy_pcie(id.layer, 1);
     tiers_.uploader.fill(id, std::move(lease), tiers_.cache.claim(id));
@@ -198,10 +208,12 @@ class expert_prefetcher {
   target target_;
   bool has_predicted_ = false;
   bool has_packed_ = false;
-  std::vector<int> predictions_;  ///< Those in RAM and not yet sent.
+  /// The predicted experts that are in RAM and not yet sent, likeliest first.
+  std::vector<int> predictions_;
   int last_upgraded_ = 0;
 
   stopwatch clock_;
+  /// Estimated times on `clock_`, in seconds. `dense_begins_` is zero while no dense work is being timed.
   double fetch_ends_ = 0, pcie_free_at_ = 0, dense_begins_ = 0;
 };
 
