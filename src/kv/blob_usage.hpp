@@ -8,10 +8,10 @@ namespace strata::detail {
 
 using shared_snapshot = std::shared_ptr<const kv_snapshot>;
 
-/// The bytes of its pages and checkpoints.
+/// The bytes of a snapshot's KV pages and checkpoints.
 std::uint64_t bytes_of(const kv_snapshot& snapshot);
 
-/// The RAM that some conversations take together: a blob that they share is counted once.
+/// Counts the RAM that a set of snapshots takes. A blob that several of them share is counted once.
 class blob_usage {
  public:
   std::uint64_t bytes() const { return bytes_; }

@@ -14,18 +14,18 @@ namespace {
 
 namespace fs = std::filesystem;
 
-/// The index holds every file's tokens.
+/// Limits the index's RAM, since it holds every file's tokens.
 constexpr int most_files = 4096;
-/// Each is held open, and a process may have as few as 1,024 files and sockets open.
+/// An unnamed file must stay open, and a process may be limited to 1,024 open files and sockets.
 constexpr int most_unnamed_files = 256;
-/// Listing the folder takes a few microseconds a file. With this pause, its cost does not grow with the
-/// folder.
+/// The folder is rescanned after this pause for each file in it. A scan takes a few microseconds a file, so
+/// the share of time spent on scans does not grow with the folder.
 constexpr std::chrono::milliseconds scan_pause_per_file{1};
 
-/// A name stands for its contents, so a header once read need never be read again.
+/// A file is named by the hash of its contents, so the header of a known name never has to be read again.
 std::string name_for(std::uint64_t digest) { return fmt::format("strata-{:016x}.session", digest); }
 
-/// Whether `held` can go on from every place that `wanted` can.
+/// Whether `held` can resume at every position at which `wanted` can.
 bool covers(const prefix_view& held, const prefix_view& wanted) {
   return held.shared_with(wanted.tokens) >= wanted.end() && std::ranges::includes(held.places, wanted.places);
 }
@@ -39,7 +39,7 @@ session_reader open_entry(const session_entry& held) {
   return held.unnamed ? session_reader(held.unnamed, held.bytes) : session_reader(held.path);
 }
 
-/// The same, unless the file is no longer the one that was indexed.
+/// Like `open_entry`, but throws if the file's header no longer matches the index.
 session_reader reopen_entry(const session_entry& held) {
   session_reader reader = open_entry(held);
   const session_header& now = reader.header();
@@ -112,7 +112,7 @@ void disk_tier::skip_file(const fs::path& path, const std::exception& problem) {
   if (gone) return;  // Another process removed it, or it had no name.
   if (dynamic_cast<const damaged_session*>(&problem) != nullptr && fs::remove(path, gone))
     return options_.warn(fmt::format("Removed a saved conversation: {}", problem.what()));
-  // It still counts towards the budget.
+  // Index the file with no format, so that it is never matched but still counts towards the budget.
   index_.insert(std::make_shared<session_entry>(session_entry{.path = path, .bytes = bytes}),
                 fs::last_write_time(path, gone));
   if (dynamic_cast<const foreign_session*>(&problem) == nullptr) {
@@ -147,7 +147,7 @@ std::shared_ptr<const kv_snapshot> disk_tier::read(const session_entry& source, 
   }
 }
 
-/// Another process may have been quicker, so neither this nor `discard` minds failing.
+/// Another process may have deleted the file already, so this and `discard` ignore errors.
 void disk_tier::mark_as_used(const fs::path& path) {
   const fs::file_time_type now = fs::file_time_type::clock::now();
   std::error_code ignored;
@@ -163,7 +163,8 @@ void disk_tier::discard(const session_entry& held) {
 
 shared_entry disk_tier::longest_unused(bool only_unnamed) {
   const std::scoped_lock lock(mutex_);
-  for (;;) {  // Another process may have read it meanwhile.
+  // If another process has used the file since it was indexed, update its time and look again.
+  for (;;) {
     shared_entry oldest = index_.longest_unused(only_unnamed);
     std::error_code gone;
     if (!oldest || !index_.touch(oldest->path, fs::last_write_time(oldest->path, gone))) return oldest;
@@ -222,13 +223,13 @@ void disk_tier::write(kv_snapshot evicted, const snapshot_format& format) {
   if (writer.file_bytes() > options_.disk_bytes)
     fail("it takes {}, and {} may hold {}; raise that limit", format_bytes(writer.file_bytes()),
          options_.folder.string(), format_bytes(options_.disk_bytes));
-  // The needless go first if room is short, but otherwise stay until their successor is safe.
+  // Superseded files are deleted now only if space is short, and otherwise once the new file is written.
   make_room(writer.file_bytes(), superseded);
   const fs::path path = options_.folder / name_for(writer.digest());
   if (evicted.owner.lasting) {
     writer.write(path, options_.least_free_disk);
     add_to_index(path);
-    mark_as_used(path);  // A file system's own clock is too coarse to order files by.
+    mark_as_used(path);  // The file system's own timestamps are too coarse for LRU order.
   } else {
     const std::shared_ptr<const file> unnamed =
         writer.write_unnamed(options_.folder, options_.least_free_disk);

@@ -10,28 +10,31 @@
 
 namespace strata::detail {
 
-/// The prefix cache's session files, under a budget, and an index of their headers. Other processes may be
-/// using the folder too. It knows its files by their names, and touches no others. Any thread may call it.
-/// Trouble is a warning.
+/// The prefix cache's disk tier: a folder of session files under a size budget, and an index of their
+/// headers. Other processes may use the same folder. It recognises its files by their names, and touches no
+/// others. Any thread may call it. Most failures are reported as warnings.
 class disk_tier {
  public:
   explicit disk_tier(const prefix_cache_options& options);
 
-  /// The file of `owner`'s that betters `best` the most, or null.
+  /// Returns the file of `owner` that covers the most of `prompt`, and updates `best`. Null if none beats
+  /// `best`.
   shared_entry find(std::span<const token_id> prompt, const snapshot_format& format,
                     const conversation_owner& owner, best_match& best);
-  /// Its first `length` tokens, and the checkpoint there. Null if it cannot be read; it is then forgotten.
+  /// Reads a file's first `length` tokens, with their KV pages and the checkpoint at that position. If that
+  /// fails, it returns null and the file is not offered again.
   std::shared_ptr<const kv_snapshot> read(const session_entry& source, int length);
 
-  /// Writes it with its core checkpoints, in place of the files that it makes needless.
+  /// Writes a snapshot with its essential checkpoints, and deletes the files that it supersedes.
   void save(const kv_snapshot& evicted, const snapshot_format& format);
   void skip_temporary_files() { skips_temporary_ = true; }
   /// See `erase_from`.
   bool erase_labelled(std::uint64_t label);
-  /// Clears what killed writers left and what exceeds the budget, and tells of files of another format.
+  /// Deletes the partial files of killed writers and the files over the budget, and warns of files of another
+  /// format.
   void clean_up(const snapshot_format& format);
 
-  /// Fills in the figures for the files of this format.
+  /// Sets the disk fields of `status`, counting only the files of this format.
   void report(const snapshot_format& format, prefix_cache_status& status) const;
 
  private:
@@ -52,19 +55,22 @@ class disk_tier {
 
   void mark_as_used(const std::filesystem::path& path);
   void discard(const session_entry& held);
-  /// Null if there is none.
+  /// The least recently used file, or null if there is none.
   shared_entry longest_unused(bool only_unnamed);
 
   void write(kv_snapshot evicted, const snapshot_format& format);
-  /// A restored conversation has only the checkpoint that it went on from, and not the system prompt's. False
-  /// if `older` has such a one to give, and it cannot be read.
+  /// Copies the first checkpoint of `older` (the end of the system prompt) into `newer`, if it is in their
+  /// common prefix and `newer` has none as early. A snapshot that was restored from disk lacks it, since only
+  /// the checkpoint it resumed at was read. Returns false if that checkpoint cannot be read.
   bool take_over_first_checkpoint(const session_entry& older, kv_snapshot& newer);
-  /// Removes files until `bytes` more would fit, or none if that cannot be: the needless, then the oldest.
+  /// Deletes files until `bytes` more would fit: first the `superseded`, then the least recently used.
+  /// Deletes none if deleting all would not be enough.
   void make_room(std::uint64_t bytes, std::vector<shared_entry> superseded = {});
 
   prefix_cache_options options_;
   std::atomic<bool> skips_temporary_ = false;
-  std::mutex write_mutex_;  ///< Replicas take turns to write. Taken before `mutex_`.
+  /// Serialises the writes of engines that share the tier. Locked before `mutex_`.
+  std::mutex write_mutex_;
 
   mutable std::recursive_mutex mutex_;
   session_index index_;

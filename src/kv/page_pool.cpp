@@ -5,7 +5,7 @@
 namespace strata::detail {
 namespace {
 
-/// The pages' worth of room that so many states take.
+/// The space that `states` recurrent states take, rounded up to whole pages.
 int pages_before(const model_description& model, std::size_t states) {
   return model.page_bytes == 0 ? 0 : static_cast<int>(ceil_div(states * model.state_bytes, model.page_bytes));
 }

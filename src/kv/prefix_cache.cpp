@@ -14,11 +14,11 @@
 namespace strata::detail {
 namespace {
 
-/// Every request looks at each one's tokens.
+/// Limits the number of snapshots in RAM, because every lookup compares the prompt with each of them.
 constexpr int most_in_ram = 1024;
-/// A file is not read to spare less than this fraction of its tokens.
+/// A file is read only if it beats the best match in RAM by at least 1/32 of the tokens to be read.
 constexpr int least_gain_divisor = 32;
-/// Conversations that wait for the disk may take this much RAM, or as much as the budget if that is more.
+/// Snapshots that are queued for the disk may take this much RAM, or the RAM budget if that is more.
 constexpr std::uint64_t least_backlog = 32 * mib;
 
 prefix_cache_options with_defaults(prefix_cache_options options) {
@@ -32,7 +32,7 @@ std::uint64_t budget_for(const prefix_cache_options& options) {
   return std::min((free - std::min(free, options.least_free_ram)) / 5 * 2, options.most_default_bytes);
 }
 
-/// It with as many checkpoints as fit in `budget`, but no fewer than `fewest`.
+/// Returns the snapshot with as many checkpoints as fit in `budget` bytes, but no fewer than `fewest`.
 shared_snapshot thinned_to_fit(shared_snapshot snapshot, std::uint64_t budget, std::size_t fewest) {
   if (bytes_of(*snapshot) <= budget) return snapshot;
   auto thinner = std::make_shared<kv_snapshot>(*snapshot);
@@ -65,7 +65,9 @@ class prefix_cache::tiers {
   match find(std::span<const token_id> prompt, int to_beat, const conversation_owner& owner) {
     best_match best{.length = std::max(to_beat, 0)};
     match found{.source = ram_.find(prompt, owner, best)};
-    if (disk_) {  // In the order in which conversations move, so that none slips past.
+    // Search in the order in which snapshots move (RAM, write queue, disk), so that one in transit is not
+    // missed.
+    if (disk_) {
       for (const shared_snapshot& evicted : write_queue_->contents())
         if (owner.shares_with(evicted->owner) &&
             best.consider(prefix_view_of(*evicted, format_.any_length), prompt))
@@ -92,7 +94,7 @@ class prefix_cache::tiers {
   void put(shared_snapshot finished) {
     if (!finished || !wants(static_cast<int>(finished->tokens.size()))) return;
     if (prefix_view_of(*finished, format_.any_length).end() == 0) return;
-    // One that is too large for RAM must not push the others out on its way through.
+    // A snapshot that is too large for the RAM budget must not evict the others.
     const std::size_t fewest = disk_ ? essential_checkpoints : 1;
     if (!disk_ && bytes_of(*thinned_to_fit(finished, budget_, fewest)) > budget_) return;
     finished = thinned_to_fit(ram_.absorb_into(std::move(finished)), budget_, fewest);
@@ -129,7 +131,7 @@ class prefix_cache::tiers {
     shrink_to(budget_);
   }
 
-  /// Else the only sign would be that prompts are slow.
+  /// Warns once. Without the warning, the only symptom would be slow prompts.
   void warn_of_short_ram() {
     if (std::exchange(warned_of_short_ram_, true)) return;
     options_.warn(
@@ -138,10 +140,12 @@ class prefix_cache::tiers {
                     format_bytes(options_.least_free_ram), option_name("least_free_ram")));
   }
 
-  /// Gives up what it must for the machine to spare `bytes`; but nothing, if everything would not be enough.
+  /// Evicts snapshots until the machine has `bytes` free above `least_free_ram`. Returns false, and evicts no
+  /// more, if evicting all of them would not be enough.
   bool free_ram_for(std::uint64_t bytes) {
     for (;;) {
-      // First, so that a write that ends now is not missed twice.
+      // Read the queue's size before the free RAM, so that a write that ends in between is counted in at
+      // least one.
       const std::uint64_t evicted = write_queue_ ? write_queue_->bytes() : 0;
       const std::uint64_t free = options_.free_ram(), wanted = bytes + options_.least_free_ram;
       if (free >= wanted) return true;
@@ -155,7 +159,7 @@ class prefix_cache::tiers {
     }
   }
 
-  /// Reads the best file, if it betters `best` by enough; if that one fails, the next.
+  /// Reads the best file, if it beats `best` by enough. If that read fails, it tries the next best.
   shared_snapshot restore(std::span<const token_id> prompt, const conversation_owner& owner,
                           best_match& best) {
     for (;;) {
@@ -180,7 +184,7 @@ class prefix_cache::tiers {
   std::uint64_t budget_;
   bool warned_of_short_ram_ = false;
   ram_snapshots ram_;
-  std::shared_ptr<disk_tier> disk_;  ///< Both null without a folder.
+  std::shared_ptr<disk_tier> disk_;  ///< This and `write_queue_` are null if there is no disk tier.
   std::unique_ptr<write_queue> write_queue_;
 };
 

@@ -5,7 +5,8 @@
 namespace strata::detail {
 namespace {
 
-/// Restoring a file takes about as long as a GPU takes to read this fraction of its tokens.
+/// A tail is short if it is at most 1/8 of the snapshot: a GPU prefills that much in about the time that it
+/// takes to restore the file.
 constexpr int short_tail_divisor = 8;
 
 using checkpoint_map = std::map<int, checkpoint>;

@@ -7,7 +7,7 @@
 
 namespace strata::detail {
 
-/// The conversations in RAM, by when they were last used. It counts a shared blob once.
+/// The prefix cache's RAM tier: snapshots in LRU order. Its size counts a shared blob once.
 class ram_snapshots {
  public:
   explicit ram_snapshots(bool any_length) : any_length_(any_length) {}
@@ -15,27 +15,28 @@ class ram_snapshots {
   std::uint64_t bytes() const { return ram_usage_.bytes(); }
   int count() const { return static_cast<int>(entries_.size()); }
 
-  /// The one of `owner`'s that betters `best` the most, which counts as a use of it; or null. The newest wins
-  /// a tie.
+  /// Returns the snapshot of `owner` that covers the most of `prompt`, updates `best`, and marks the snapshot
+  /// as used. Null if none beats `best`. The most recently used wins a tie.
   shared_snapshot find(std::span<const token_id> prompt, const conversation_owner& owner, best_match& best);
 
-  /// Removes those that `newer` makes needless, and gives it with their checkpoints.
+  /// Removes the snapshots that `newer` supersedes, and returns `newer` with their checkpoints added.
   shared_snapshot absorb_into(shared_snapshot newer);
   void add(shared_snapshot newest);
   /// False if none has the label.
   bool erase_labelled(std::uint64_t label);
 
-  /// Gives up the least useful thing: a conversation that adds only a reply to another, else a checkpoint
-  /// outside the core, else the oldest conversation, which it returns. The shelf must not be empty.
+  /// Frees the least useful item: a redundant snapshot, or else an inessential checkpoint, or else the least
+  /// recently used snapshot. Only in the last case does it return the snapshot, for the disk tier; otherwise
+  /// it returns null. There must be at least one snapshot.
   shared_snapshot evict_one();
-  /// Empties the shelf, and gives those that are worth a file, oldest first.
+  /// Removes all snapshots, and returns those that are not redundant, oldest first.
   std::vector<shared_snapshot> take_all();
 
  private:
   struct entry {
     shared_snapshot snapshot;
     prefix_view view;
-    bool is_redundant = false;  ///< It adds only a reply to a newer one.
+    bool is_redundant = false;  ///< A newer snapshot covers all of it but its last reply.
   };
   using position = std::list<entry>::iterator;
 

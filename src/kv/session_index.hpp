@@ -12,9 +12,10 @@ namespace strata::detail {
 /// A session file, as its header describes it.
 struct session_entry {
   std::filesystem::path path;
-  std::shared_ptr<const file> unnamed;  ///< Set if the file has lost its name: it goes when this does.
+  /// Set for an unnamed file, which the system deletes when this handle closes.
+  std::shared_ptr<const file> unnamed;
   std::uint64_t bytes = 0;
-  snapshot_format format;  ///< Empty if the file is of no use to this program.
+  snapshot_format format;  ///< Empty if the file could not be read or is of another version.
   conversation_owner owner;
   std::vector<token_id> tokens;
   prefix_view view;  ///< A view of `tokens`.
@@ -22,8 +23,8 @@ struct session_entry {
 
 using shared_entry = std::shared_ptr<const session_entry>;
 
-/// The disk tier's files by name, by their tokens and by when they were last used, so that a lookup need not
-/// look at them all. One thread at a time may call it.
+/// Indexes the disk tier's files by name, by tokens and by time of last use, so that a lookup need not visit
+/// them all. It is not thread-safe.
 class session_index {
  public:
   using file_name = std::filesystem::path::string_type;
@@ -34,30 +35,33 @@ class session_index {
     std::uint64_t bytes = 0;
   };
 
-  /// It replaces any of the same name.
+  /// Replaces any entry with the same file name.
   void insert(const shared_entry& added, time used);
   void erase(const std::filesystem::path& path);
-  /// Moves a file's last use forward. False if that is no later, or there is no such file.
+  /// Sets a file's time of last use. Returns false, and changes nothing, if `used` is not later or the file
+  /// is unknown.
   bool touch(const std::filesystem::path& path, time used);
 
   bool contains(const file_name& name) const { return by_name_.contains(name); }
   const usage& total() const { return total_; }
   usage total(const snapshot_format& format) const;
 
-  /// Looks at every file.
+  /// The files that pass `test`, by a linear search.
   std::vector<shared_entry> select(const std::function<bool(const session_entry&)>& test) const;
-  /// Null if there is none.
+  /// The least recently used file, or null if there is none.
   shared_entry longest_unused(bool only_unnamed) const;
 
-  /// The file of `owner`'s that betters `best` the most, or null.
+  /// Returns the file of `owner` that covers the most of `prompt`, and updates `best`. Null if none beats
+  /// `best`.
   shared_entry find(std::span<const token_id> prompt, const snapshot_format& format,
                     const conversation_owner& owner, best_match& best) const;
-  /// Some of `owner`'s files, among which are all that `newer` makes needless and all that begin with it.
+  /// A superset of the files of `owner` that `newer` supersedes or is a prefix of.
   std::vector<shared_entry> related_files(const prefix_view& newer, const snapshot_format& format,
                                           const conversation_owner& owner) const;
 
  private:
-  /// By owner, and then as in a dictionary: the further two are apart, the fewer tokens they share.
+  /// Orders by owner, and then lexicographically by tokens. So the further apart two files are, the shorter
+  /// is their common prefix.
   struct token_order {
     bool operator()(const shared_entry& a, const shared_entry& b) const;
   };
@@ -66,7 +70,7 @@ class session_index {
   struct group {
     usage total;
     std::multiset<shared_entry, token_order> files;
-    /// No file has an earlier first checkpoint, or an earlier end.
+    /// Lower bounds on the files' first checkpoint and on their `end()`, which let a search stop early.
     int least_place = std::numeric_limits<int>::max(), least_end = std::numeric_limits<int>::max();
   };
 
@@ -75,8 +79,8 @@ class session_index {
     std::multimap<time, shared_entry>::iterator by_use;
   };
 
-  /// Visits `owner`'s files outwards from where `tokens` would stand, on each side until `visit` gives false.
-  /// It is told how many tokens each shares with them.
+  /// Visits the files of `owner` outwards from where `tokens` would sort, in each direction until `visit`
+  /// returns false. `shared` is the length of the file's common prefix with `tokens`.
   static void walk(const group& among, std::span<const token_id> tokens, const conversation_owner& owner,
                    const std::function<bool(const shared_entry& held, int shared)>& visit);
 

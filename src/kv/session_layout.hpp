@@ -1,6 +1,6 @@
 #pragma once
 
-// What the reader and the writer of session files agree on.
+// The binary layout of session files, shared by the reader and the writer.
 
 #include <array>
 #include <bit>
@@ -30,11 +30,11 @@ struct session_header {
   std::vector<token_id> tokens;
   std::vector<session_checkpoint> checkpoints;
   std::vector<float> usage;
-  std::vector<std::uint64_t> checksums;  ///< Of each piece of each page and state.
+  std::vector<std::uint64_t> checksums;  ///< One for each piece of each KV page and recurrent state.
   conversation_owner owner{};            ///< Version 1 has none. `lasting` is not stored.
 };
 
-/// Blobs are checked in pieces, so that threads can share a large one.
+/// Blobs are checksummed in pieces of this size, so that several threads can read and check a large one.
 inline constexpr std::size_t session_piece_bytes = 4 * mib;
 
 inline std::size_t pieces_in(std::size_t blob_bytes) {
@@ -53,7 +53,7 @@ inline std::size_t pages_for(std::size_t tokens, const snapshot_format& format) 
 std::uint64_t checksum_of(std::span<const std::byte> bytes);
 
 std::string encode(const session_header& header);
-/// False unless `bytes` are exactly one header.
+/// Parses a header. Returns false unless `bytes` hold exactly one.
 bool decode(std::string_view bytes, std::uint32_t version, session_header& header);
 
 }  // namespace strata::detail

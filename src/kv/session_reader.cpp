@@ -13,10 +13,10 @@ namespace strata::detail {
 namespace {
 
 constexpr std::uint64_t largest_header = 128 * mib;
-/// Enough to keep a fast drive busy while the others check what they have read.
+/// Enough threads to keep a fast SSD busy while some of them verify checksums.
 constexpr std::size_t most_readers = 8;
 
-/// Text from a file, fit for a one-line message.
+/// Makes text from a file safe to show in a one-line message.
 std::string printable(std::string_view text) {
   std::string shown(text.substr(0, 200));
   std::ranges::replace_if(shown, [](char c) { return c < ' ' || c > '~'; }, '?');
@@ -140,7 +140,7 @@ void session_reader::fill(const std::vector<piece>& pieces) const {
   std::vector<std::future<void>> readers(std::min({most_readers, cores.size(), bytes / session_piece_bytes}));
   for (std::size_t i = 0; i < readers.size(); ++i)
     readers[i] = std::async(std::launch::async, [&work, core = cores[i]] {
-      pin_this_thread(core);  // Or all would inherit the one core of a pinned caller.
+      pin_this_thread(core);  // Otherwise every reader would inherit the single core of a pinned caller.
       work();
     });
   work();

@@ -6,12 +6,12 @@
 
 namespace strata::detail {
 
-/// An open session file whose header has been checked. The rest is checked as it is read. Throws
-/// `damaged_session` or `foreign_session` for a fault of the file's, and a plain `error` for any other.
+/// An open session file whose header has been validated. The body's checksums are verified as it is read.
+/// Throws `damaged_session` or `foreign_session` if the file is at fault, and a plain `error` otherwise.
 class session_reader {
  public:
   explicit session_reader(const std::filesystem::path& path);
-  /// For a file that was opened before its `bytes` were written.
+  /// For a file that was opened before it was written, so that its size must be passed in `bytes`.
   session_reader(std::shared_ptr<const file> source, std::uint64_t bytes);
 
   const session_header& header() const { return header_; }
@@ -33,7 +33,7 @@ class session_reader {
   void check_contents() const;
   [[noreturn]] void refuse(std::string_view fault) const;
 
-  /// Each makes an empty blob, and adds the reads that will fill it to `pieces`.
+  /// Each of these three allocates a blob, and appends to `pieces` the reads with which `fill` will fill it.
   blob plan_blob(std::size_t bytes, std::uint64_t offset, std::size_t first_checksum,
                  std::vector<piece>& pieces) const;
   blob plan_page(std::size_t index, std::vector<piece>& pieces) const;

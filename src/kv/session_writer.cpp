@@ -12,8 +12,9 @@ namespace fs = std::filesystem;
 
 constexpr const char* staging_subfolder = ".staging";
 
-/// One of the numbered places where a folder's files are made. Each has a lock of its own, so no writer waits
-/// for another, and one name for its file, so that what a killed writer left there is found and removed.
+/// One of the numbered temporary files in which a folder's session files are written. Each has its own lock,
+/// so no writer waits for another, and a fixed name, so that a killed writer's partial file can be found and
+/// deleted.
 class staging_place {
  public:
   staging_place(const fs::path& folder, int number)
@@ -29,7 +30,7 @@ class staging_place {
     return folder / staging_subfolder / (number == 0 ? stem : fmt::format("{}-{}", stem, number));
   }
 
-  /// False if another writer has it.
+  /// False if another writer holds the lock.
   bool ours() const { return lock_.held(); }
   const fs::path& staged() const { return staged_; }
 
@@ -46,7 +47,8 @@ class staging_place {
   fs::path unfinished_ = staged_file::temporary_name(staged_);
 };
 
-/// Windows replaces no file that is open, as another writer or a virus scanner may have it for a moment.
+/// Renames the file, with retries: Windows cannot replace a file while it is open, and another writer or a
+/// virus scanner may have it open for a moment.
 void move_into_place(const fs::path& staged, const fs::path& path) {
   std::error_code problem;
   for (int attempt = 0; attempt < 50; ++attempt) {

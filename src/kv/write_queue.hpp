@@ -9,25 +9,25 @@
 
 namespace strata::detail {
 
-/// Conversations on their way to the disk, and the thread that takes them there.
+/// The snapshots that wait to be written to the disk tier, and the background thread that writes them.
 class write_queue {
  public:
   /// The arguments must outlive it.
   write_queue(disk_tier& disk, const snapshot_format& format);
-  /// Waits until all are written.
+  /// Waits until all queued snapshots are written.
   ~write_queue();
 
-  /// It never waits. If the disk has fallen more than `most_bytes` behind, it drops the conversations that
-  /// have waited longest; but never the next to be written, nor this one.
+  /// Queues a snapshot without blocking. If the queue then takes more than `most_bytes`, it drops the
+  /// snapshots that have waited longest, but never the first in the queue or the new one.
   void add(shared_snapshot evicted, std::uint64_t most_bytes);
-  /// Drops those with this label, and waits for one that is being written. False if there are none.
+  /// Drops the queued snapshots with this label, and waits if one is being written. False if there are none.
   bool erase_labelled(std::uint64_t label);
 
-  /// Those that are not yet on the disk, oldest first.
+  /// The snapshots that are not yet on disk, oldest first.
   std::vector<shared_snapshot> contents() const;
-  /// The RAM that they take.
+  /// The RAM that the queued snapshots take.
   std::uint64_t bytes() const;
-  /// Waits until they take at most so much. With 0, it waits until all are written.
+  /// Waits until the queued snapshots take at most `most_bytes`. With 0, it waits until all are written.
   void wait_for(std::uint64_t most_bytes) const;
 
  private:
@@ -40,7 +40,8 @@ class write_queue {
   const snapshot_format& format_;
   mutable std::mutex mutex_;
   mutable std::condition_variable changed_;
-  std::list<shared_snapshot> queue_;  ///< The first is the thread's, which alone may remove it.
+  /// The writer thread works on the first, and only it may remove that one.
+  std::list<shared_snapshot> queue_;
   blob_usage ram_usage_;
   bool cleaned_up_ = false, closing_ = false;
   std::thread thread_;

@@ -26,7 +26,7 @@ prefix_cache_options in_ram(std::uint64_t budget) {
   return {.ram_bytes = budget, .least_free_ram = 0, .least_free_disk = 0, .free_ram = [] { return plenty; }};
 }
 
-/// A folder, and the warnings of the stores that use it.
+/// A folder, and the warnings of the caches that use it.
 struct shared_folder {
   scratch_folder folder;
   std::mutex mutex;
@@ -57,7 +57,7 @@ struct shared_folder {
   }
 };
 
-/// Whether going on from `found` gives what reading that much of `prompt` would.
+/// Whether `found` holds the same pages and state as a prefill of that much of `prompt` would produce.
 bool resumes(const prefix_cache::match& found, const token_list& prompt) {
   if (!found.source || !found.source->checkpoints.contains(found.length)) return false;
   const auto fresh = snapshot_after({prompt.begin(), prompt.begin() + found.length}, {found.length});
@@ -75,14 +75,15 @@ shared_snapshot owned_by(conversation_owner owner, const shared_snapshot& whole)
   return copy;
 }
 
-/// A store with no RAM whose disk is stuck, in the middle of a write, until `resume` is counted down.
+/// A cache with no RAM budget, whose writer thread is blocked in mid-write until `resume` is counted down.
 struct stuck_cache {
   std::latch stuck{1}, resume{1};
   prefix_cache cache;
 
   stuck_cache(shared_folder& disk, const snapshot_format& format) : cache(format, options_for(disk)) {
     cache.put(std::make_shared<kv_snapshot>(kv_snapshot{{999}, {}, snapshot_after({999}, {1})->checkpoints}));
-    stuck.wait();  // It lacks its pages, so writing it ends in a warning.
+    // The snapshot lacks its pages, so its write ends in the warning callback, which blocks.
+    stuck.wait();
   }
 
   prefix_cache_options options_for(shared_folder& disk) {
@@ -278,7 +279,7 @@ TEST_CASE("a slow disk drops the oldest queued snapshots, and neither blocks nor
     given.push_back(next->checkpoints.at(4).state);
     slow.cache.put(next);
   }
-  // 32 MiB may wait, and each takes a little over one.
+  // The write queue may hold 32 MiB, and each snapshot takes a little over 1 MiB.
   CHECK(std::ranges::count_if(given, [](const auto& each) { return !each.expired(); }) == 31);
   CHECK(!given.back().expired());
   slow.resume.count_down();
@@ -490,7 +491,8 @@ TEST_CASE("a request opens only the file that it resumes from, and does not list
     listings += listed ? 1 : 0;
   }
   close(watch);
-  // To notice other servers' files, it may list one name a millisecond. A slow machine only raises the bound.
+  // To notice other servers' files, the cache may list one file name per millisecond. A slow machine only
+  // raises the bound.
   CHECK(listings <= 1 + (std::chrono::steady_clock::now() - start) / std::chrono::milliseconds(files));
 }
 #endif

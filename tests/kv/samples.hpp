@@ -1,6 +1,6 @@
 #pragma once
 
-// Conversations of a made-up model, whose every byte follows from the tokens before it.
+// Snapshots of a made-up model, in which every byte is a function of the tokens before it.
 
 #include <doctest/doctest.h>
 
@@ -39,7 +39,8 @@ inline detail::blob blob_after(std::span<const token_id> tokens, std::size_t byt
   return made;
 }
 
-/// What an engine leaves after `tokens`. It shares the full pages of `before`, which it went on from.
+/// The snapshot that an engine would make after `tokens`, with checkpoints at `places`. It shares the full
+/// pages of `before`, the snapshot that it resumed from.
 inline shared_snapshot snapshot_after(const token_list& tokens, const std::vector<int>& places,
                                       const detail::snapshot_format& format = small_format(),
                                       const shared_snapshot& before = nullptr) {

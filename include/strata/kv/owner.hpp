@@ -7,17 +7,17 @@
 
 namespace strata::detail {
 
-/// Whose a conversation is, and for how long it may be kept.
+/// The client that a cached conversation belongs to, and how long the conversation may be kept.
 struct conversation_owner {
   /// Digests of the client's API key and of its `cache_salt`. Each is empty if there is none.
   std::string key, salt;
-  /// The names by which it can be deleted, as hashes.
+  /// Hashes of the names by which a client can delete the conversation.
   std::vector<std::uint64_t> labels;
-  bool lasting = true;  ///< Whether it may outlive the process.
+  bool lasting = true;  ///< Whether the conversation may stay on disk after the process ends.
 
-  /// Whether one may go on from the other's conversations, or learn anything of them.
+  /// Whether the two owners may reuse each other's cached prefixes, or learn anything about them.
   bool shares_with(const conversation_owner& other) const { return key == other.key && salt == other.salt; }
-  /// Whether a conversation of this owner may be kept in place of one of `other`.
+  /// Whether this owner's snapshot may replace one of `other`. A temporary one never replaces a lasting one.
   bool can_replace(const conversation_owner& other) const {
     return shares_with(other) && (lasting || !other.lasting);
   }

@@ -7,16 +7,17 @@
 
 namespace strata::detail {
 
-/// The KV pages that so many positions take.
+/// The number of KV pages that hold `positions` tokens.
 inline int page_count(int positions) { return ceil_div(positions, page_positions); }
 
-/// Packs sequences' states, and then their KV pages, at the front of the arena, with no gap: all that they do
-/// not use is the expert cache's. It keeps the books and moves no bytes.
+/// Lays out the sequences' recurrent states, and then their KV pages, at the front of the arena with no gaps,
+/// so that the expert cache can use all the rest. It only computes the layout; the caller does the copies.
 class page_pool {
  public:
   static constexpr int closed = -1;
 
-  /// In bytes from the front. No move overlaps itself, and they must be made in order.
+  /// A copy within the arena, with offsets in bytes. Its source and target never overlap. A list of moves
+  /// must be carried out in order.
   struct move {
     std::size_t to, from, bytes;
   };
@@ -25,14 +26,15 @@ class page_pool {
 
   page_pool(const model_description& model, int sequences);
 
-  /// Asks that a sequence have so many pages, or be `closed`. It keeps its state, and its first pages.
+  /// Sets how many pages the sequence needs, or frees it with `closed`. Unless it is closed, it keeps its
+  /// recurrent state and its first pages. New pages have no address until `arrange`.
   void want(int sequence, int pages);
-  /// What all that is wanted takes; and the same, if one sequence wanted otherwise.
+  /// The bytes that all sequences need. `bytes_if` is the same, supposing that `sequence` needed `pages`.
   std::size_t bytes() const { return bytes_if(0, places_[0].wanted); }
   std::size_t bytes_if(int sequence, int pages) const;
 
   bool is_arranged() const { return arranged_; }
-  /// Gives everything that is wanted a place.
+  /// Assigns an address to every state and page, and returns the copies that close the gaps.
   std::vector<move> arrange();
 
   std::size_t state_offset(int sequence) const { return places_[sequence].state * model_.state_bytes; }
@@ -46,11 +48,12 @@ class page_pool {
 
   struct place {
     int wanted = closed;
-    int state = nowhere;     ///< In states from the front.
-    std::vector<int> pages;  ///< In pages from the front.
+    int state = nowhere;     ///< The offset in the arena, in units of one state.
+    std::vector<int> pages;  ///< The offsets in the arena, in units of one page.
   };
 
-  /// Makes `units` fill the places from `first` on, moving as few as it can.
+  /// Assigns the indices from `first` on to `units` with no gaps, moving as few as possible. Each unit takes
+  /// `bytes`.
   static void pack(std::span<int* const> units, int first, std::size_t bytes, std::vector<move>& moves);
 
   const model_description& model_;

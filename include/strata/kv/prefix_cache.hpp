@@ -1,5 +1,8 @@
 #pragma once
 
+// The prefix cache keeps snapshots of finished conversations, so that a later prompt with the same prefix
+// need not be prefilled again.
+
 #include <filesystem>
 #include <functional>
 #include <optional>
@@ -10,35 +13,39 @@
 
 namespace strata::detail {
 
-/// The conversations on disk. Stores may share one, and it may outlive them.
+/// The prefix cache's disk tier. Several caches may share one, and it may outlive them.
 class disk_tier;
 
 struct prefix_cache_options {
-  /// For pages and checkpoints, shared ones counted once. Unset: 40% of the RAM to spare, up to 8 GiB.
+  /// The RAM budget for KV pages and checkpoints, counting shared ones once. Unset: 40% of the free RAM above
+  /// `least_free_ram`, up to `most_default_bytes`.
   std::optional<std::uint64_t> ram_bytes;
   std::uint64_t most_default_bytes = std::uint64_t{8} << 30;
-  std::uint64_t least_free_ram = std::uint64_t{1} << 30;  ///< What it leaves to the rest of the machine.
-  int least_tokens = 0;                                   ///< Shorter conversations are not kept.
-  /// Where conversations go when RAM has no room, and at the end. Empty: they are dropped.
+  /// Bytes left free for the rest of the machine.
+  std::uint64_t least_free_ram = std::uint64_t{1} << 30;
+  int least_tokens = 0;  ///< Shorter conversations are not kept.
+  /// The disk tier's folder, where snapshots go when they are evicted from RAM and at shutdown. Empty: they
+  /// are dropped.
   std::filesystem::path folder;
-  /// Whether lasting conversations stay in the folder for later processes. All others are in files without a
-  /// name, which the system removes however the process ends.
+  /// Whether lasting snapshots stay in the folder for later processes. All other snapshots go to unnamed
+  /// files, which the system removes however the process ends.
   bool keeps_files = true;
-  std::shared_ptr<disk_tier> disk{};  ///< Null: the store opens the folder for itself.
+  std::shared_ptr<disk_tier> disk{};  ///< If null, the cache opens its own disk tier on `folder`.
   std::uint64_t disk_bytes = std::uint64_t{32} << 30;
-  std::function<void(const std::string&)> warn;  ///< Hears of files that it passed over. Any thread calls it.
+  /// Called, from any thread, with warnings such as a file that was skipped or not saved.
+  std::function<void(const std::string&)> warn;
   std::uint64_t least_free_disk = std::uint64_t{4} << 30;
   std::function<std::uint64_t()> free_ram = [] { return available_memory(); };
 };
 
-/// Makes the options' folder, or throws, and reads the headers of the files that it keeps.
+/// Creates `options.folder`, or throws, and indexes the session files that are already in it.
 std::shared_ptr<disk_tier> open_disk_tier(const prefix_cache_options& options);
 
 /// Deletes the files of the conversations that have this label, whatever their model. False if there are
 /// none.
 bool erase_from(disk_tier& disk, std::uint64_t label);
 
-/// For a process that is about to end: from now on, only lasting conversations are written.
+/// Call at shutdown: from then on only lasting snapshots are written, since the others would vanish at once.
 void skip_temporary_files(disk_tier& disk);
 
 struct prefix_cache_status {
@@ -46,40 +53,44 @@ struct prefix_cache_status {
   std::uint64_t ram_bytes = 0, ram_budget = 0, disk_bytes = 0;
 };
 
-/// Conversations that are not running: in RAM under a budget, then on disk. Called from one thread.
+/// Stores snapshots, in RAM under a budget and then on disk, and finds the one with the longest usable prefix
+/// of a prompt. Call it from one thread.
 class prefix_cache {
  public:
   struct match {
-    std::shared_ptr<const kv_snapshot> source;  ///< Null if none serves more than was asked.
-    int length = 0;  ///< Of the prompt, that `source` can go on from: a checkpoint's place, or any.
-    int shared = 0;  ///< The longest start that the prompt has in common with any conversation.
+    /// Null if no snapshot covers more than `to_beat` tokens.
+    std::shared_ptr<const kv_snapshot> source;
+    /// How many of the prompt's tokens `source` covers. With recurrent state, this is a checkpoint's
+    /// position.
+    int length = 0;
+    int shared = 0;  ///< The longest prefix that the prompt shares with any snapshot, usable or not.
     bool from_disk = false;
   };
 
   prefix_cache(snapshot_format format, prefix_cache_options options);
-  /// Writes what is in RAM to the folder, if there is one. It warns of failures.
+  /// Writes the snapshots in RAM to the disk tier, if there is one. Failures are warnings.
   ~prefix_cache();
 
-  /// Of the conversations that `owner` shares, the one that spares `prompt` the most reading, if that is more
-  /// than `to_beat` tokens. The prompt's last token is always left to read. From a file comes only as much as
-  /// the prompt can use.
+  /// Among the snapshots that `owner` may use, finds the one that saves `prompt` the most prefill, if that is
+  /// more than `to_beat` tokens. The prompt's last token is never covered, because its logits are needed.
+  /// From a file, only the part that the prompt can use is read.
   match find(std::span<const token_id> prompt, int to_beat, const conversation_owner& owner = {});
 
-  /// Whether so many more bytes could be held, after dropping what is oldest, within budget and free RAM.
-  /// With a folder the budget refuses nothing, since what exceeds it goes on to the disk. It waits for the
-  /// disk only if the machine's free RAM is short.
+  /// Evicts snapshots to make room for `bytes` more, and returns whether they fit the budget and the
+  /// machine's free RAM. With a disk tier the budget refuses nothing, since a snapshot that exceeds it goes
+  /// straight to disk. It waits for disk writes only if free RAM is short.
   bool make_room(std::uint64_t bytes);
   /// Whether a conversation of this length would be kept at all.
   bool wants(int tokens) const;
 
-  /// Keeps it, in place of any that it makes needless. Trouble with the disk is a warning.
+  /// Stores a snapshot, and removes those that it supersedes. Disk errors are only warnings.
   void put(std::shared_ptr<const kv_snapshot> finished);
 
   /// Drops the conversations with this label that are not yet on disk; `erase_from` deletes those that are.
   /// False if there are none.
   bool erase(std::uint64_t label);
 
-  /// Waits until what has left RAM is in the folder.
+  /// Waits until the snapshots that were evicted from RAM have been written to disk.
   void flush();
 
   prefix_cache_status status() const;

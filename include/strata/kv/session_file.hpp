@@ -1,7 +1,7 @@
 #pragma once
 
-// One conversation as a versioned, checksummed file, laid out in docs/conversations.md. Any thread may call
-// these.
+// Session files: one snapshot as a versioned, checksummed file, whose layout is in docs/conversations.md. Any
+// thread may call these functions.
 
 #include <filesystem>
 
@@ -16,32 +16,32 @@ class disk_full : public error {
   using error::error;
 };
 
-/// A file of another kind has the name that a session was to get.
+/// The path to be written is taken by a file that is not a session file.
 class name_taken : public error {
  public:
   using error::error;
 };
 
-/// A file that nobody can use.
+/// The file is corrupt or truncated, so no engine can use it.
 class damaged_session : public error {
  public:
   using error::error;
 };
 
-/// A file of another model, layout or version.
+/// The file was written for another model, KV layout or file version.
 class foreign_session : public error {
  public:
   using error::error;
 };
 
-/// Replaces `path` all at once or not at all, and gives the file's size. Only its owner may read it. It is
-/// made in a subfolder named `.staging`. Throws `name_taken` rather than replace a file that is not a
-/// session.
+/// Replaces `path` atomically, and returns the file's size. The file is written in a subfolder named
+/// `.staging` and then moved, and only the user who owns it may read it. Throws `name_taken` rather than
+/// replace a file that is not a session file.
 std::uint64_t write_session(const std::filesystem::path& path, const kv_snapshot& saved,
                             const snapshot_format& format,
                             std::uint64_t least_free_disk = std::uint64_t{4} << 30);
 
-/// What a session file's header says of where it came from.
+/// The file version, model and owner that a session file's header records.
 struct session_origin {
   int version = 0;
   std::string model;  ///< As in `snapshot_format`.

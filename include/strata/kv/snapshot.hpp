@@ -1,6 +1,7 @@
 #pragma once
 
-// What the model has read, in host memory. The bytes are opaque here.
+// A snapshot is a copy, in host memory, of a conversation's KV cache and recurrent state. Only the back end
+// knows the layout of those bytes.
 
 #include <map>
 #include <memory>
@@ -13,34 +14,38 @@
 
 namespace strata::detail {
 
-/// Never changed once made. Conversations that begin alike share them, and equal pointers mean equal bytes.
+/// An immutable KV page or recurrent state. Snapshots with a common prefix share blobs, so equal pointers
+/// mean equal bytes.
 using blob = std::shared_ptr<const page_buffer>;
 
 /// The model's recurrent state after some tokens.
 struct checkpoint {
   blob state;
-  int applied = 0;  ///< Part of that state: see `segment`.
+  int applied = 0;  ///< How many of those tokens the delta net's state includes; see `segment`.
 };
 
 struct kv_snapshot {
   std::vector<token_id> tokens;
   std::vector<blob>
       pages;  ///< Keys and values, `page_positions` tokens to a page. The last may be part full.
-  /// By the tokens before them. A conversation can go on only from one of these, unless `any_length`.
+  /// Keyed by position: the number of tokens before the checkpoint. Unless the format has `any_length`, a
+  /// conversation can resume only at one of these.
   std::map<int, checkpoint> checkpoints;
-  std::vector<float> usage;  ///< How much it used each expert. It changes speed only, and may be empty.
+  /// The experts' usage scores at its end. They affect only speed, and may be absent.
+  std::vector<float> usage;
   conversation_owner owner{};
 };
 
-/// What must agree for one engine to go on with another's conversation.
+/// What must be equal for one engine to restore a snapshot that another made.
 struct snapshot_format {
-  std::string model;   ///< See `identity_of`.
-  std::string layout;  ///< In words: the back end and its layout's version, KV format, rope, draft layer.
+  std::string model;  ///< See `identity_of`.
+  /// Text that names the back end, its layout version, the KV format, RoPE and the draft layer.
+  std::string layout;
   int vocabulary = 0;
   int page_positions = 0;
   std::size_t page_bytes = 0;   ///< May be 0.
   std::size_t state_bytes = 0;  ///< May be 0.
-  bool any_length = false;      ///< The model has no recurrent state, and needs no checkpoints.
+  bool any_length = false;      ///< The model has no recurrent state, so it can resume at any token.
 
   friend auto operator<=>(const snapshot_format&, const snapshot_format&) = default;
 };
