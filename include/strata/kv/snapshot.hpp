@@ -26,8 +26,8 @@ struct checkpoint {
 
 struct kv_snapshot {
   std::vector<token_id> tokens;
-  std::vector<blob>
-      pages;  ///< Keys and values, `page_positions` tokens to a page. The last may be part full.
+  /// The KV cache, with `page_positions` tokens in each page. The last page may be partly filled.
+  std::vector<blob> pages;
   /// Keyed by position: the number of tokens before the checkpoint. Unless the format has `any_length`, a
   /// conversation can resume only at one of these.
   std::map<int, checkpoint> checkpoints;

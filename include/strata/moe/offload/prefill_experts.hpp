@@ -351,7 +351,6 @@ class prefill_experts {
   /// Whether every expert in RAM is copied, selected or not. With several chunks, the later chunks'
   /// selections are not known in time to prefetch by them.
   bool copies_whole_layers_;
-  ///< has cross.
   int served_ = 0;
   fence selections_copied_, inputs_copied_, prefetched_, misses_copied_;
   std::vector<std::shared_ptr<const void>> held_;
