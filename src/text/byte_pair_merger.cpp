@@ -25,9 +25,9 @@ merge_table::merge_table(const metadata& keys, const vocabulary& tokens)
       fail("{}: merge {} is not a pair of tokens; download or convert the model again", keys.origin(), rank);
     }
     bytes.clear();
-    append_unspelt(bytes, pair.substr(0, space));
+    append_token_bytes(bytes, pair.substr(0, space));
     const auto seam = static_cast<std::uint32_t>(bytes.size());
-    append_unspelt(bytes, pair.substr(space + 1));
+    append_token_bytes(bytes, pair.substr(space + 1));
 
     // Training numbers the tokens in the order of their merges, which spares nearly every search.
     result =

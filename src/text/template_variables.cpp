@@ -99,7 +99,7 @@ template_variables read(Fill fill) {
     reader variables;
     fill(variables);
     return variables.finish();
-  } catch (const jinja::mistake& problem) {
+  } catch (const jinja::template_error& problem) {
     fail<usage_error>("the conversation is too large for the chat template: {}; send less", problem.what());
   }
 }

@@ -19,12 +19,12 @@ std::vector<token_id> text_encoder::encode(const attributed_text& text) const {
   }
   std::vector<token_id> out;
   byte_pair_merger merger(merges_);
-  const std::unique_lock has_memory(memory_turn_, std::try_to_lock);  // No text waits for another.
+  const std::unique_lock cache_lock(cache_mutex_, std::try_to_lock);  // No text waits for another.
   const pre_tokenizer::word_handler encode_word = [&](std::string_view word) {
     const token_id whole = words_.family().ignores_merges ? tokens_.find(word) : no_token;
     if (whole != no_token) return out.push_back(whole);
     const auto merge = [&] { merger.append_tokens(word, out); };
-    has_memory ? memory_.append_tokens(word, out, merge) : merge();
+    cache_lock ? cache_.append_tokens(word, out, merge) : merge();
   };
 
   const std::string_view bytes = text.view();

@@ -8,7 +8,7 @@
 #include "pre_tokenizer.hpp"
 #include "strata/core/sizes.hpp"
 #include "vocabulary.hpp"
-#include "word_memory.hpp"
+#include "word_cache.hpp"
 
 namespace strata::detail {
 
@@ -31,8 +31,8 @@ class text_encoder {
   vocabulary tokens_;
   merge_table merges_;
   bool adds_bos_;
-  mutable std::mutex memory_turn_;
-  mutable word_memory memory_;
+  mutable std::mutex cache_mutex_;
+  mutable word_cache cache_;
 };
 
 }  // namespace strata::detail

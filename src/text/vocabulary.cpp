@@ -52,7 +52,7 @@ author open_to(std::string_view spelling, std::int64_t type) {
 
 }  // namespace
 
-void append_unspelt(std::string& bytes, std::string_view spelling) {
+void append_token_bytes(std::string& bytes, std::string_view spelling) {
   // The alphabet ends at U+0143, so a character of it has one byte or two. Any other stands for itself.
   for (std::size_t at = 0; at < spelling.size(); ++at) {
     char byte = spelling[at];
@@ -83,7 +83,7 @@ vocabulary::vocabulary(const metadata& keys) {
   read_pieces(spellings, types);
   index_ordinary_tokens(types);
   list_special_tokens(keys, types);
-  read_purposes(keys);
+  read_special_ids(keys);
 }
 
 void vocabulary::read_pieces(std::span<const std::string> spellings, std::span<const std::int64_t> types) {
@@ -93,7 +93,7 @@ void vocabulary::read_pieces(std::span<const std::string> spellings, std::span<c
     if (is_special(types[id])) {
       bytes_ += spellings[id];
     } else if (types[id] != unused) {
-      append_unspelt(bytes_, spellings[id]);
+      append_token_bytes(bytes_, spellings[id]);
     }
     offsets_.push_back(bytes_.size());
   }
@@ -126,7 +126,7 @@ void vocabulary::list_special_tokens(const metadata& keys, std::span<const std::
   });
 }
 
-void vocabulary::read_purposes(const metadata& keys) {
+void vocabulary::read_special_ids(const metadata& keys) {
   const auto token_for = [&](std::string_view purpose) {
     const std::string key = fmt::format("tokenizer.ggml.{}_token_id", purpose);
     if (!keys.contains(key)) return no_token;

@@ -17,7 +17,7 @@ inline constexpr token_id no_token = -1;
 
 /// Appends the bytes that `spelling` stands for. A byte-level vocabulary is spelt in GPT-2's alphabet,
 /// which has a printable character for each byte: a space is `Ġ`.
-void append_unspelt(std::string& bytes, std::string_view spelling);
+void append_token_bytes(std::string& bytes, std::string_view spelling);
 
 /// A token that is found in text by its spelling, before any merging.
 struct special_token {
@@ -68,7 +68,7 @@ class vocabulary {
   void read_pieces(std::span<const std::string> spellings, std::span<const std::int64_t> types);
   void index_ordinary_tokens(std::span<const std::int64_t> types);
   void list_special_tokens(const metadata& keys, std::span<const std::int64_t> types);
-  void read_purposes(const metadata& keys);
+  void read_special_ids(const metadata& keys);
   std::size_t slot_of(std::string_view bytes, std::size_t hash) const;
 
   std::string bytes_;                 ///< Every piece, end to end.

@@ -33,7 +33,7 @@ STRATA_HOST_DEVICE constexpr std::size_t prepared_bytes(weight_format format, in
 }
 
 /// outputs[i][r] = (row r of the weights) . inputs[i]
-struct product {
+struct matmul_job {
   weight_format format;
   const std::byte* weights;  ///< As in a GGUF.
   int rows;
@@ -60,7 +60,7 @@ struct stored_heads {
 
 /// sums[r][c] += the sum, in ascending order of k, of left[r][k] right[k][c]. Rows follow one another, but
 /// for those of `left`.
-struct small_product {
+struct gemm_job {
   const float* left;
   int left_stride;
   const float* right;
@@ -85,7 +85,7 @@ struct kernel_set {
 
   /// Turns whole blocks of activations into an input for weights of that format.
   void (*prepare)(weight_format format, const float* values, int count, std::byte* out);
-  void (*multiply)(const product& job);
+  void (*multiply)(const matmul_job& job);
   void (*swiglu)(const float* gate, const float* up, int count, float* out);
 
   // The rest may round differently from one instruction set to another.
@@ -101,7 +101,7 @@ struct kernel_set {
   void (*load_keys)(const stored_heads& keys, float* out);
   /// out[position][dimension].
   void (*load_values)(const stored_heads& values, float* out);
-  void (*accumulate)(const small_product& job);
+  void (*accumulate)(const gemm_job& job);
   void (*update_delta)(const delta_update& job);
 };
 

@@ -71,7 +71,7 @@ float add_block(const unpacked_block& block, const input_piece* input, float gro
                             : group;
 }
 
-void multiply_quantised(const product& job) {
+void multiply_quantised(const matmul_job& job) {
   const block_geometry geometry = geometry_of(job.format);
   const std::byte* bytes = job.weights;
   unpacked_block block;
@@ -103,7 +103,7 @@ float dot(const Element* weights, const float* input, int columns) {
   return lanes[0];
 }
 
-void multiply(const product& job) {
+void multiply(const matmul_job& job) {
   if (is_quantised(job.format)) return multiply_quantised(job);
   with_float_format(job.format, [&]<class Element>(Element) {
     const auto* weights = reinterpret_cast<const Element*>(job.weights);
@@ -152,7 +152,7 @@ void load_values(const stored_heads& values, float* out) {
       *out++ = stored_value(values, position, dimension);
 }
 
-void accumulate(const small_product& job) {
+void accumulate(const gemm_job& job) {
   for (int r = 0; r < job.rows; ++r)
     for (int k = 0; k < job.depth; ++k)
       for (int c = 0; c < job.columns; ++c)

@@ -10,24 +10,26 @@ namespace {
 
 constexpr std::size_t max_work = 4'000'000;
 constexpr std::size_t max_frames = 2'000'000;
-constexpr std::size_t roomy_states = 4096;
-constexpr std::size_t roomy_stacks = 1'000'000;
+constexpr std::size_t soft_max_states = 4096;
+constexpr std::size_t soft_max_stacks = 1'000'000;
 
 [[noreturn]] void fail_as_ambiguous() {
   fail<usage_error>("the schema is too ambiguous to follow; make its alternatives and patterns simpler");
 }
 
-/// The longest end of `text` that begins one of `fences`, short of completing it.
-std::string open_fence(const std::vector<std::string>& fences, std::string_view text) {
-  const auto is_begun = [&](const std::string& fence) { return fence != text && fence.starts_with(text); };
-  while (!text.empty() && std::none_of(fences.begin(), fences.end(), is_begun)) text.remove_prefix(1);
+/// The longest end of `text` that begins one of `delimiters`, short of completing it.
+std::string open_delimiter(const std::vector<std::string>& delimiters, std::string_view text) {
+  const auto is_begun = [&](const std::string& delimiter) {
+    return delimiter != text && delimiter.starts_with(text);
+  };
+  while (!text.empty() && std::none_of(delimiters.begin(), delimiters.end(), is_begun)) text.remove_prefix(1);
   return std::string(text);
 }
 
-fence_set completed_fences(const std::vector<std::string>& fences, std::string_view text) {
-  fence_set completed = 0;
-  for (std::size_t index = 0; index < fences.size(); ++index) {
-    if (text.ends_with(fences[index])) completed |= 1U << index;
+delimiter_set completed_delimiters(const std::vector<std::string>& delimiters, std::string_view text) {
+  delimiter_set completed = 0;
+  for (std::size_t index = 0; index < delimiters.size(); ++index) {
+    if (text.ends_with(delimiters[index])) completed |= 1U << index;
   }
   return completed;
 }
@@ -45,8 +47,8 @@ automaton::automaton(grammar language) : language_(std::move(language)), frames_
 
 automaton::state automaton::start() { return state_of({{stack_of({language_.root()})}, ""}); }
 
-bool automaton::is_crowded() const {
-  return states_.size() > roomy_states || held_ + frames_.size() > roomy_stacks;
+bool automaton::needs_compaction() const {
+  return states_.size() > soft_max_states || held_ + frames_.size() > soft_max_stacks;
 }
 
 automaton::state automaton::forget_all_but(state kept) {
@@ -70,7 +72,7 @@ automaton::state automaton::forget_all_but(state kept) {
   return state_of(std::move(name));
 }
 
-automaton::state automaton::alike_for(state at, std::size_t bytes) {
+automaton::state automaton::equivalent_for(state at, std::size_t bytes) {
   identity name = *states_[at].name;
   for (stack& each : name.first) {
     const frame top = frames_[each];
@@ -98,14 +100,14 @@ void automaton::spend(std::size_t work) {
 
 automaton::state automaton::discover(state from, unsigned char byte) {
   const std::string tail = states_[from].name->second + static_cast<char>(byte);
-  const fence_set completed = completed_fences(language_.fences(), tail);
+  const delimiter_set completed = completed_delimiters(language_.delimiters(), tail);
   spend(states_[from].readers.size());
   std::vector<stack> after;
   for (const stack reader : states_[from].readers) {
     const frame top = frames_[reader];
     const grammar::expression& wanted = language_[top.what];
     if (wanted.is == grammar::kind::bytes) {
-      if (wanted.bytes[byte] && (wanted.fences & completed) == 0) after.push_back(top.below);
+      if (wanted.bytes[byte] && (wanted.delimiters & completed) == 0) after.push_back(top.below);
     } else if (wanted.text[top.progress] == static_cast<char>(byte)) {
       const bool is_last = top.progress + 1 == wanted.text.size();
       after.push_back(is_last ? top.below : stack_of({top.what, top.below, top.progress + 1}));
@@ -113,7 +115,8 @@ automaton::state automaton::discover(state from, unsigned char byte) {
   }
   std::sort(after.begin(), after.end());
   after.erase(std::unique(after.begin(), after.end()), after.end());
-  const state to = after.empty() ? dead : state_of({std::move(after), open_fence(language_.fences(), tail)});
+  const state to =
+      after.empty() ? dead : state_of({std::move(after), open_delimiter(language_.delimiters(), tail)});
   return moves_[from][byte] = to;
 }
 

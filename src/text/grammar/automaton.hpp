@@ -36,12 +36,12 @@ class automaton {
 
   /// A state that takes the same next `bytes` bytes as `at`. It leaves out a count that is far from its
   /// limit, so that it is the same all through a string with a long `maxLength`.
-  state alike_for(state at, std::size_t bytes);
+  state equivalent_for(state at, std::size_t bytes);
 
   /// Renews the allowance of work, which is meant for choosing one token.
-  void renew() { work_ = 0; }
+  void reset_work_count() { work_ = 0; }
 
-  bool is_crowded() const;
+  bool needs_compaction() const;
   /// Forgets every state but `kept`, and returns its new name.
   state forget_all_but(state kept);
 
@@ -64,7 +64,7 @@ class automaton {
     std::size_t operator()(const frame& key) const noexcept;
   };
 
-  /// The stacks just after a byte, and the longest end of the text that begins a fence.
+  /// The stacks just after a byte, and the longest end of the text that begins a delimiter.
   using identity = std::pair<std::vector<stack>, std::string>;
 
   struct state_details {

@@ -61,8 +61,8 @@ rule grammar::literal(std::string_view text) {
   return text.empty() ? empty : add({.is = kind::literal, .text = std::string(text)});
 }
 
-rule grammar::bytes(const byte_set& set, fence_set fences) {
-  return set.none() ? nothing : add({.is = kind::bytes, .bytes = set, .fences = fences});
+rule grammar::bytes(const byte_set& set, delimiter_set delimiters) {
+  return set.none() ? nothing : add({.is = kind::bytes, .bytes = set, .delimiters = delimiters});
 }
 
 rule grammar::sequence(std::vector<rule> parts) {
@@ -106,9 +106,9 @@ rule grammar::set_opener() {
   return add({.is = kind::literal, .text = "[", .opens_set = true});
 }
 
-fence_set grammar::fence(std::string_view tag) {
-  const std::size_t index = std::find(fences_.begin(), fences_.end(), tag) - fences_.begin();
-  if (index == fences_.size()) fences_.emplace_back(tag);
+delimiter_set grammar::delimiter(std::string_view tag) {
+  const std::size_t index = std::find(delimiters_.begin(), delimiters_.end(), tag) - delimiters_.begin();
+  if (index == delimiters_.size()) delimiters_.emplace_back(tag);
   return 1U << index;
 }
 

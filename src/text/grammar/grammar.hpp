@@ -19,8 +19,9 @@ using byte_set = std::bitset<256>;
 byte_set bytes_in(std::string_view bytes);
 byte_set bytes_from(int first, int last);
 
-/// A set of a grammar's fences. A fence is a tag that free text must not spell, because it ends that text.
-using fence_set = unsigned;
+/// A set of a grammar's delimiters. A delimiter is a tag that free text must not spell, because it ends that
+/// text.
+using delimiter_set = unsigned;
 
 /// A deterministic automaton that has too many states to be written out as rules. It starts in state 0.
 class computed_language {
@@ -52,7 +53,7 @@ class grammar {
     std::vector<rule> parts;
     std::string text;
     byte_set bytes;
-    fence_set fences = 0;
+    delimiter_set delimiters = 0;
     std::uint64_t min = 0;  ///< Of a repeat.
     std::uint64_t max = 0;
     std::vector<bool> required;  ///< Of members: one for each part.
@@ -68,8 +69,8 @@ class grammar {
   // Each of these throws `usage_error` if the grammar grows too large.
 
   rule literal(std::string_view text);
-  /// One byte of `set` that does not complete any of `fences`.
-  rule bytes(const byte_set& set, fence_set fences = 0);
+  /// One byte of `set` that does not complete any of `delimiters`.
+  rule bytes(const byte_set& set, delimiter_set delimiters = 0);
   rule sequence(std::vector<rule> parts);
   rule choice(std::vector<rule> parts);
   rule repeat(rule part, std::uint64_t min = 0, std::uint64_t max = unbounded);
@@ -80,8 +81,8 @@ class grammar {
 
   /// The texts of `language`, which has at least one, and spells them all with `alphabet`.
   rule computed(std::shared_ptr<const computed_language> language, std::string_view alphabet);
-  /// The ASCII texts that match both, whatever their fences. Neither may hold members, a computed language or
-  /// recursion. Unset once the grammar's intersections have taken too much work.
+  /// The ASCII texts that match both, whatever their delimiters. Neither may hold members, a computed
+  /// language or recursion. Unset once the grammar's intersections have taken too much work.
   std::optional<rule> intersection(rule left, rule right);
   /// The bracket that opens a JSON array whose items must differ. No grammar can see to that: `set_guard`
   /// does.
@@ -91,7 +92,7 @@ class grammar {
   rule declare() { return add({}); }
   void define(rule declared, rule meaning) { expressions_[declared].parts = {meaning}; }
 
-  fence_set fence(std::string_view tag);
+  delimiter_set delimiter(std::string_view tag);
 
   /// Ends the building. Returns whether any text matches `root`.
   bool finish(rule root);
@@ -100,13 +101,13 @@ class grammar {
   rule root() const { return root_; }
   const expression& operator[](rule which) const { return expressions_[which]; }
   /// In the order of their bits.
-  const std::vector<std::string>& fences() const { return fences_; }
+  const std::vector<std::string>& delimiters() const { return delimiters_; }
 
  private:
   rule add(expression made);
 
   std::vector<expression> expressions_;
-  std::vector<std::string> fences_;
+  std::vector<std::string> delimiters_;
   std::size_t size_ = 0;  ///< In bytes, roughly.
   std::int64_t intersection_steps_ = 16'000'000;
   rule root_ = nothing;

@@ -37,20 +37,20 @@ class grammar_constraint final : public token_constraint {
   }
 
   void accept(token_id token) override {
-    machine_.renew();
+    machine_.reset_work_count();
     if (has_sets_) sets_.accept(machine_, at_, tokens_->text_of(token));
     at_ = after(at_, tokens_->text_of(token));
     is_stuck_ = false;
-    if (machine_.is_crowded()) {
+    if (machine_.needs_compaction()) {
       at_ = machine_.forget_all_but(at_);
       masks_.clear();
     }
-    view_ = machine_.alike_for(at_, tokens_->longest_token());
+    view_ = machine_.equivalent_for(at_, tokens_->longest_token());
   }
 
  private:
   /// A state that allows fewer tokens than this is quicker to walk again than it is worth keeping.
-  static constexpr std::size_t worth_keeping = 2048;
+  static constexpr std::size_t min_tokens_to_cache = 2048;
   static constexpr std::size_t max_masks = 16;
 
   bool may_stop() const { return is_stuck_ || machine_.is_complete(at_); }
@@ -78,7 +78,7 @@ class grammar_constraint final : public token_constraint {
     std::fill(allowed.begin(), allowed.end(), 0);
     const std::size_t count = mark_texts(allowed);
     is_stuck_ = count == 0;
-    if (count < worth_keeping) return;
+    if (count < min_tokens_to_cache) return;
     if (masks_.size() == max_masks) masks_.clear();
     masks_[view_].assign(allowed.begin(), allowed.end());
   }

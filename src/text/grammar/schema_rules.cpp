@@ -94,8 +94,9 @@ class schema_compiler {
       : g_(target),
         source_(source),
         layout_(how),
-        fences_(how == layout::tagged_arguments ? g_.fence(tags::parameter_end) | g_.fence(tags::function_end)
-                                                : 0) {}
+        delimiters_(how == layout::tagged_arguments
+                        ? g_.delimiter(tags::parameter_end) | g_.delimiter(tags::function_end)
+                        : 0) {}
 
   rule compile() {
     const rule root = layout_ == layout::answer ? value(source_.root()) : arguments();
@@ -411,10 +412,10 @@ class schema_compiler {
   grammar& g_;
   schema& source_;
   layout layout_;
-  fence_set fences_;
+  delimiter_set delimiters_;
   json_punctuation json_{g_};
-  character_rules quoted_{g_, character_rules::style::quoted, fences_};
-  character_rules raw_{g_, character_rules::style::raw, fences_};
+  character_rules quoted_{g_, character_rules::style::quoted, delimiters_};
+  character_rules raw_{g_, character_rules::style::raw, delimiters_};
   std::map<facets, rule> values_;
   std::vector<declared_value> undefined_;
 };

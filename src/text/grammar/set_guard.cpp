@@ -61,7 +61,7 @@ bool set_guard::push(automaton& machine, automaton::state& at, char byte) {
 
 // An enum's value, for one, can be known to repeat long before it ends. So this searches for a text that
 // parts from all the earlier items. In a free string the first byte tried does.
-bool set_guard::has_way_on(automaton& machine, automaton::state at) const {
+bool set_guard::can_continue(automaton& machine, automaton::state at) const {
   constexpr int most_steps = 4096;
   if (!may_repeat()) return true;
   std::vector<std::pair<set_guard, automaton::state>> pending = {{*this, at}};
@@ -86,7 +86,7 @@ bool set_guard::allows(automaton& machine, automaton::state at, std::string_view
   if (sets_.empty() ? lacks('[') : in_new_string_ && lacks('"')) return true;
   set_guard trial = *this;
   return std::ranges::all_of(text, [&](char byte) { return trial.push(machine, at, byte); }) &&
-         trial.has_way_on(machine, at);
+         trial.can_continue(machine, at);
 }
 
 void set_guard::accept(automaton& machine, automaton::state at, std::string_view text) {

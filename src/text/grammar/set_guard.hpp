@@ -39,7 +39,7 @@ class set_guard {
   bool push(automaton& machine, automaton::state& at, char byte);
   /// Whether an item being written could still turn out to be an earlier one.
   bool may_repeat() const;
-  bool has_way_on(automaton& machine, automaton::state at) const;
+  bool can_continue(automaton& machine, automaton::state at) const;
 
   std::vector<open_set> sets_;  ///< The innermost last.
   json_scanner scanner_;

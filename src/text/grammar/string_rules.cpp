@@ -53,7 +53,7 @@ rule character_rules::one_of(const character_set& set) {
     }
     if (last > 0x7F) add_utf8(std::max(first, 0x80), last, spellings);
   }
-  spellings.push_back(g_.bytes(plain, fences_));
+  spellings.push_back(g_.bytes(plain, delimiters_));
   return known_[set] = g_.choice(std::move(spellings));
 }
 

@@ -43,7 +43,8 @@ class character_rules {
  public:
   enum class style { quoted, raw };
 
-  character_rules(grammar& target, style how, fence_set fences) : g_(target), style_(how), fences_(fences) {}
+  character_rules(grammar& target, style how, delimiter_set delimiters)
+      : g_(target), style_(how), delimiters_(delimiters) {}
 
   grammar& target() const { return g_; }
 
@@ -62,7 +63,7 @@ class character_rules {
 
   grammar& g_;
   style style_;
-  fence_set fences_;
+  delimiter_set delimiters_;
   std::map<character_set, rule> known_;
   rule any_ = grammar::nothing;
 };

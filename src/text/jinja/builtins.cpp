@@ -93,7 +93,7 @@ class function final : public object {
 class cycler final : public object {
  public:
   explicit cycler(const std::vector<value>& items) : items_(items) {
-    if (items.empty()) fail<mistake>("a cycler has no items");
+    if (items.empty()) fail<template_error>("a cycler has no items");
   }
 
   value attribute(std::string_view name) const override {
@@ -128,11 +128,11 @@ value make_range(const arguments& given) {
   const value start = from_zero ? std::int64_t{0} : given.positional[0].as_integer();
   const std::int64_t stop = given.required(from_zero ? 0 : 1, "stop").as_integer();
   const std::int64_t step = given.optional(2, "step", std::int64_t{1}).as_integer();
-  if (step == 0) fail<mistake>("a range's step is zero");
+  if (step == 0) fail<template_error>("a range's step is zero");
   std::vector<value> items;
   for (value at = start; step > 0 ? at.as_integer() < stop : at.as_integer() > stop;
        at = operate(at, operation::add, step)) {
-    if (std::ssize(items) == max_range) fail<mistake>("a range has more than {} items", max_range);
+    if (std::ssize(items) == max_range) fail<template_error>("a range has more than {} items", max_range);
     items.push_back(at);
   }
   return items;
@@ -149,14 +149,14 @@ const builtin* find_builtin(std::span<const builtin> table, std::string_view nam
 value apply_filter(std::string_view name, const value& subject, const arguments& given) {
   const builtin* filter = find_builtin(scalar_filters(), name);
   if (filter == nullptr) filter = find_builtin(sequence_filters(), name);
-  if (filter == nullptr) fail<mistake>("there is no filter {:?}", name.substr(0, max_name_bytes));
+  if (filter == nullptr) fail<template_error>("there is no filter {:?}", name.substr(0, max_name_bytes));
   budget::spend(2);
   return filter->apply(subject, given);
 }
 
 bool apply_test(std::string_view name, const value& subject, const arguments& given) {
   const builtin* test = find_builtin(tests, name);
-  if (test == nullptr) fail<mistake>("there is no test {:?}", name.substr(0, max_name_bytes));
+  if (test == nullptr) fail<template_error>("there is no test {:?}", name.substr(0, max_name_bytes));
   budget::spend();
   return test->apply(subject, given).is_true();
 }

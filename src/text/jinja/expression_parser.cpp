@@ -9,7 +9,7 @@ namespace {
 /// The only way in which a tree grows, so that none is too deep to walk or to destroy.
 void adopt(expression& parent, expression child) {
   if (child.depth >= max_syntax_depth)
-    fail<mistake>("an expression nests deeper than {} levels", max_syntax_depth);
+    fail<template_error>("an expression nests deeper than {} levels", max_syntax_depth);
   parent.depth = std::max(parent.depth, child.depth + 1);
   parent.operands.push_back(std::move(child));
 }
@@ -19,7 +19,7 @@ Number to_number(std::string_view digits, Base... base) {
   Number number{};
   const auto [end, problem] = std::from_chars(digits.data(), digits.data() + digits.size(), number, base...);
   if (problem != std::errc() || end != digits.data() + digits.size())
-    fail<mistake>("a number is malformed or too large");
+    fail<template_error>("a number is malformed or too large");
   return number;
 }
 
@@ -56,8 +56,8 @@ const token& token_cursor::expect(lexeme type, std::string_view description) {
 }
 
 void token_cursor::fail_expecting(std::string_view description) const {
-  if (peek().type == lexeme::end) fail<mistake>("expected {} before the end", description);
-  fail<mistake>("expected {}, not {:?}", description, peek().text.substr(0, 40));
+  if (peek().type == lexeme::end) fail<template_error>("expected {} before the end", description);
+  fail<template_error>("expected {}, not {:?}", description, peek().text.substr(0, 40));
 }
 
 expression expression_parser::constant(value held) const {

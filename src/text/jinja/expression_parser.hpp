@@ -7,7 +7,8 @@
 
 namespace strata::detail::jinja {
 
-/// A position in a template's tokens. What is `wanted` is a name or a symbol; what is missing is a `mistake`.
+/// A position in a template's tokens. What is `wanted` is a name or a symbol; what is missing is a
+/// `template_error`.
 class token_cursor {
  public:
   explicit token_cursor(std::vector<token> tokens) : tokens_(std::move(tokens)) {}

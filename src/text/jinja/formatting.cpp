@@ -27,7 +27,7 @@ std::int64_t consume_number(std::string_view& text) {
   std::int64_t number = 0;
   for (; !text.empty() && text[0] >= '0' && text[0] <= '9'; text.remove_prefix(1)) {
     number = number * 10 + (text[0] - '0');
-    if (number > 9999) fail<mistake>("a number in a format is over 9999");
+    if (number > 9999) fail<template_error>("a number in a format is over 9999");
   }
   return number;
 }
@@ -56,7 +56,8 @@ value convert_field(const value& item, const field_style& style) {
     const auto field = fmt::format("{{:{}.{}{}}}", flags, style.precision.value_or(6), letter);
     return value::of_text(fmt::format(fmt::runtime(field), item.as_real()));
   }
-  if (std::string_view("dixX").find(letter) == npos) fail<mistake>("a format has an unknown conversion");
+  if (std::string_view("dixX").find(letter) == npos)
+    fail<template_error>("a format has an unknown conversion");
   const auto field = fmt::format("{{:{}{}}}", flags, letter == 'i' ? 'd' : letter);
   return value::of_text(fmt::format(fmt::runtime(field), truncate_number(item)));
 }
@@ -83,7 +84,7 @@ field_style brace_style(std::string_view text, const value& item) {
     if (item.is(kind::integer) && style.conversion == 's') style.conversion = 'd';
     consume_style(text, style);
   }
-  if (!text.empty()) fail<mistake>("a format has a field that is not understood");
+  if (!text.empty()) fail<template_error>("a format has a field that is not understood");
   return style;
 }
 
@@ -108,14 +109,14 @@ value format_percent(const attributed_text& pattern, const value& operands) {
     } else if (used < all.as_items().size()) {
       item = &all.as_items()[used++];
     }
-    if (item == nullptr || rest.empty()) fail<mistake>("a format has a field with no value");
+    if (item == nullptr || rest.empty()) fail<template_error>("a format has a field with no value");
     field_style style;
     if (consume(rest, '-')) style.padded = side::right;
     consume_style(rest, style);
     write_field(out, *item, style, side::left);
   }
   if (used < all.as_items().size() && !operands.is(kind::mapping))
-    fail<mistake>("a format has too few fields");
+    fail<template_error>("a format has too few fields");
   return out.append(pattern, pattern.size() - rest.size()).take();
 }
 
@@ -127,7 +128,7 @@ value format_braces(const attributed_text& pattern, const arguments& given) {
     const bool doubled = at + 1 < rest.size() && rest[at + 1] == rest[at];
     out.append(pattern, pattern.size() - rest.size(), doubled ? at + 1 : at);
     const std::size_t close = doubled ? at + 1 : rest.find('}', at);
-    if (close == npos || close == at) fail<mistake>("a format has an unmatched brace");
+    if (close == npos || close == at) fail<template_error>("a format has an unmatched brace");
     std::string_view field = rest.substr(at + 1, close - at - 1);
     rest.remove_prefix(close + 1);
     if (doubled) continue;
@@ -137,7 +138,7 @@ value format_braces(const attributed_text& pattern, const arguments& given) {
     field.remove_prefix(name.size());
     const std::size_t position = name.empty() ? used++ : consume_number(name);
     const value* item = given.find(name.empty() ? position : npos, name);
-    if (item == nullptr) fail<mistake>("a format has a field with no value");
+    if (item == nullptr) fail<template_error>("a format has a field with no value");
     write_field(out, *item, brace_style(field, *item), item->is_number() ? side::left : side::right);
   }
   return out.append(pattern, pattern.size() - rest.size()).take();

@@ -75,7 +75,8 @@ class interpreter {
       return evaluate(target.operands[0], here).as_object().assign(target.name, item);
     const items_of parts(item);
     if (parts.all().size() != target.operands.size()) {
-      fail<mistake>("{} values cannot be unpacked into {} names", parts.all().size(), target.operands.size());
+      fail<template_error>("{} values cannot be unpacked into {} names", parts.all().size(),
+                           target.operands.size());
     }
     budget::spend(parts.all().size());
     for (std::size_t i = 0; i < target.operands.size(); ++i) assign(target.operands[i], parts.all()[i], here);
@@ -199,7 +200,7 @@ class interpreter {
     if (definition.takes_varargs) {
       variables.set("varargs", {{given.positional.begin() + bound, given.positional.end()}, flavour::tuple});
     } else if (given.positional.size() > bound) {
-      fail<mistake>("macro '{}' takes at most {} arguments", definition.name, bound);
+      fail<template_error>("macro '{}' takes at most {} arguments", definition.name, bound);
     }
     mapping surplus;
     for (const auto& [key, item] : given.named.entries()) {
@@ -214,7 +215,8 @@ class interpreter {
       } else if (definition.takes_kwargs) {
         surplus.set(key, item);
       } else {
-        fail<mistake>("macro '{}' takes no argument {:?}", definition.name, name.substr(0, max_name_bytes));
+        fail<template_error>("macro '{}' takes no argument {:?}", definition.name,
+                             name.substr(0, max_name_bytes));
       }
     }
     if (definition.takes_kwargs) variables.set("kwargs", std::move(surplus));
@@ -231,7 +233,7 @@ attributed_text render(const block& program, const mapping& variables, std::uint
   interpreter machine;
   try {
     return machine.render(program, variables);
-  } catch (const mistake& problem) {
+  } catch (const template_error& problem) {
     fail_at_line(machine.line(), problem.what());
   }
 }

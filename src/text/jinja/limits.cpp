@@ -18,7 +18,7 @@ budget::~budget() { current_budget = outer_; }
 void budget::spend(std::uint64_t steps) {
   if (current_budget == nullptr) return;
   if (steps > current_budget->allowed_ - current_budget->spent_) {
-    fail<mistake>("rendering takes more than {} steps", current_budget->allowed_);
+    fail<template_error>("rendering takes more than {} steps", current_budget->allowed_);
   }
   current_budget->spent_ += steps;
 }

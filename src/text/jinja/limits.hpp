@@ -18,7 +18,7 @@ inline constexpr std::size_t max_text_bytes = 64 * mib;  ///< Of any string, and
 inline constexpr std::int64_t max_range = 100'000;       ///< As in Jinja's sandbox.
 
 /// A template's mistake, on its way to the code that knows the line.
-class mistake : public error {
+class template_error : public error {
  public:
   using error::error;
 };
@@ -27,7 +27,7 @@ class mistake : public error {
 [[noreturn]] void fail_at_line(int line, std::string_view cause);
 
 /// Bounds the time and the memory of a rendering. While one exists, all the work that its thread does on
-/// values is charged to it, and running out is a `mistake`.
+/// values is charged to it, and running out is a `template_error`.
 class budget {
  public:
   explicit budget(std::uint64_t steps);
@@ -49,7 +49,7 @@ class budget {
 class nesting {
  public:
   nesting(int& depth, int limit) : depth_(depth) {
-    if (depth_ >= limit) fail<mistake>("nesting or recursion goes deeper than {} levels", limit);
+    if (depth_ >= limit) fail<template_error>("nesting or recursion goes deeper than {} levels", limit);
     ++depth_;
   }
   ~nesting() { --depth_; }

@@ -83,7 +83,7 @@ value position_in_text(const value& self, const arguments& given) {
 template <side From>
 value certain_position_in_text(const value& self, const arguments& given) {
   value position = position_in_text<From>(self, given);
-  if (position.as_integer() < 0) fail<mistake>("the substring is not found");
+  if (position.as_integer() < 0) fail<template_error>("the substring is not found");
   return position;
 }
 
@@ -168,7 +168,7 @@ value position_in_list(const value& self, const arguments& given) {
   const value& wanted = given.required(0, "value");
   const auto found =
       std::find_if(items.begin(), items.end(), [&](const value& item) { return equal(item, wanted); });
-  if (found == items.end()) fail<mistake>("the item is not in the list");
+  if (found == items.end()) fail<template_error>("the item is not in the list");
   return value::of_size(found - items.begin());
 }
 

@@ -91,13 +91,14 @@ Number calculate(Number left, operation what, Number right) {
 
 /// The margin below 2^63 is far more than any rounding of `estimate`.
 void check_fits_integer(double estimate) {
-  if (std::isnan(estimate) || std::abs(estimate) > 9.2e18) fail<mistake>("an integer overflows 64 bits");
+  if (std::isnan(estimate) || std::abs(estimate) > 9.2e18)
+    fail<template_error>("an integer overflows 64 bits");
 }
 
 value arithmetic(const value& left, operation what, const value& right) {
   const bool divides =
       what == operation::divide || what == operation::floor_divide || what == operation::modulo;
-  if (divides && right.as_real() == 0) fail<mistake>("division by zero");
+  if (divides && right.as_real() == 0) fail<template_error>("division by zero");
   const double real = calculate(left.as_real(), what, right.as_real());
   const bool fractional = what == operation::divide || (what == operation::power && right.as_real() < 0);
   if (fractional || !left.is_whole() || !right.is_whole()) return real;
@@ -135,7 +136,7 @@ struct stride {
 
 stride resolve_slice(std::int64_t size, const value& start, const value& stop, const value& by) {
   const std::int64_t step = by.is(kind::none) ? 1 : std::clamp(by.as_integer(), -size - 1, size + 1);
-  if (step == 0) fail<mistake>("a slice's step is zero");
+  if (step == 0) fail<template_error>("a slice's step is zero");
   const std::int64_t lowest = step > 0 ? 0 : -1;
   const std::int64_t highest = size + lowest;
   const auto resolve = [&](const value& bound, std::int64_t fallback) {

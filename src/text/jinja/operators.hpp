@@ -23,7 +23,7 @@ enum class operation {
   not_in,
 };
 
-/// `left OPERATION right`, as Python gives it. An integer that overflows 64 bits is a `mistake`.
+/// `left OPERATION right`, as Python gives it. An integer that overflows 64 bits is a `template_error`.
 value operate(const value& left, operation what, const value& right);
 
 bool equal(const value& left, const value& right);

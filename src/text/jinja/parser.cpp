@@ -147,7 +147,7 @@ class statement_parser {
     call_block result{.caller = {.name = "caller"}};
     if (tokens_.at("(")) result.caller.parameters = read_parameters();
     result.call = expressions_.single();
-    if (result.call.type != form::call) fail<mistake>("'call' needs a call");
+    if (result.call.type != form::call) fail<template_error>("'call' needs a call");
     read_macro_body(result.caller, "endcall");
     return result;
   }
@@ -180,7 +180,7 @@ block parse(std::string_view source) {
   token_cursor tokens(lex(source));
   try {
     return statement_parser(tokens).whole_template();
-  } catch (const mistake& problem) {
+  } catch (const template_error& problem) {
     fail_at_line(tokens.peek().line, problem.what());
   }
 }

@@ -77,7 +77,7 @@ value truncated(const value& subject, const arguments& given) {
   const value limit = given.optional(0, "length", integer{255});
   const value end = given.optional(2, "end", value::of_text("..."));
   const value kept = operate(limit, operation::subtract, value::of_size(length(end)));
-  if (kept.as_integer() < 0) fail<mistake>("'truncate' has a length shorter than its end");
+  if (kept.as_integer() < 0) fail<template_error>("'truncate' has a length shorter than its end");
   const value tolerated = operate(limit, operation::add, given.optional(3, "leeway", integer{5}));
   if (!less(tolerated, value::of_size(length(subject)))) return subject;
   value head = slice_of(subject, nullptr, kept, nullptr);
@@ -168,7 +168,7 @@ value rounded(const value& subject, const arguments& given) {
   const double real = subject.as_real();
   if (method.as_view() == "ceil") return std::ceil(real * scale) / scale;
   if (method.as_view() == "floor") return std::floor(real * scale) / scale;
-  if (method.as_view() != "common") fail<mistake>("'round' has an unknown method");
+  if (method.as_view() != "common") fail<template_error>("'round' has an unknown method");
   if (subject.is_whole())
     return places >= 0 ? subject : truncate_number(std::round(std::nearbyint(real * scale) / scale));
   if (places < 0) return std::nearbyint(real * scale) / scale;

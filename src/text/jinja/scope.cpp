@@ -64,7 +64,7 @@ value loop_state::attribute(std::string_view name) const {
 }
 
 value loop_state::call(const arguments& given) {
-  if (!recurse_) fail<mistake>("only a loop marked 'recursive' can be called");
+  if (!recurse_) fail<template_error>("only a loop marked 'recursive' can be called");
   return recurse_(given.required(0, "iterable"));
 }
 

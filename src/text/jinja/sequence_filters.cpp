@@ -98,7 +98,7 @@ value mapped(const value& subject, const arguments& given) {
   const value* fallback = given.named.find("default");
   const arguments rest = after(given, 1);
   // Each `map` that this one names has one argument fewer, so counting them bounds the recursion.
-  if (std::ssize(given.positional) > max_syntax_depth) fail<mistake>("'map' has too many arguments");
+  if (std::ssize(given.positional) > max_syntax_depth) fail<template_error>("'map' has too many arguments");
   std::vector<value> items;
   for (const value& item : items_if_any(subject)) {
     items.push_back(path != nullptr ? follow(item, *path)

@@ -114,7 +114,7 @@ void cut_at_space(const attributed_text& text, std::int64_t cuts, side from, std
 
 void cut_at_separator(const attributed_text& text, std::string_view separator, std::int64_t cuts, side from,
                       std::vector<value>& parts) {
-  if (separator.empty()) fail<mistake>("the separator is empty");
+  if (separator.empty()) fail<template_error>("the separator is empty");
   std::string_view rest = text.view();
   for (std::size_t at = 0; std::ssize(parts) != cuts && (at = search(rest, separator, from)) != npos;) {
     const std::size_t size = from == side::left ? at : rest.size() - at - separator.size();

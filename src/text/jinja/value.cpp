@@ -21,12 +21,14 @@ namespace {
 constexpr int allocation_steps = 4;
 
 int depth_around(const value& inner) {
-  if (inner.depth() >= max_value_depth) fail<mistake>("values nest deeper than {} levels", max_value_depth);
+  if (inner.depth() >= max_value_depth)
+    fail<template_error>("values nest deeper than {} levels", max_value_depth);
   return inner.depth() + 1;
 }
 
 void check_text_size(std::size_t bytes) {
-  if (bytes > max_text_bytes) fail<mistake>("the text is longer than {}", format_bytes(max_text_bytes));
+  if (bytes > max_text_bytes)
+    fail<template_error>("the text is longer than {}", format_bytes(max_text_bytes));
 }
 
 }  // namespace
@@ -133,12 +135,13 @@ int value::depth() const {
 
 void value::fail_as(std::string_view wanted) const {
   if (const auto* name = std::get_if<std::string_view>(&held_); name != nullptr && !name->empty()) {
-    fail<mistake>("'{}' is undefined", *name);
+    fail<template_error>("'{}' is undefined", *name);
   }
   constexpr std::array descriptions = {"an undefined value", "none",   "a boolean", "an integer", "a float",
                                        "a string",           "a list", "a mapping", "an object"};
-  fail<mistake>("expected {}, not {}", wanted,
-                is(flavour::generator) ? "a generator" : descriptions[static_cast<std::size_t>(type())]);
+  fail<template_error>(
+      "expected {}, not {}", wanted,
+      is(flavour::generator) ? "a generator" : descriptions[static_cast<std::size_t>(type())]);
 }
 
 void mapping::set(const value& key, value item) {
@@ -180,7 +183,7 @@ const value* arguments::find(std::size_t position, std::string_view name) const 
 
 const value& arguments::required(std::size_t position, std::string_view name) const {
   const value* given = find(position, name);
-  if (given == nullptr) fail<mistake>("the argument '{}' is missing", name);
+  if (given == nullptr) fail<template_error>("the argument '{}' is missing", name);
   return *given;
 }
 
@@ -192,10 +195,12 @@ value arguments::optional(std::size_t position, std::string_view name, const val
 value object::attribute(std::string_view /*name*/) const { return {}; }
 
 void object::assign(std::string_view name, const value& /*item*/) {
-  fail<mistake>("'{}' can be set only on a namespace", name);
+  fail<template_error>("'{}' can be set only on a namespace", name);
 }
 
-value object::call(const arguments& /*given*/) { fail<mistake>("only a function or a macro can be called"); }
+value object::call(const arguments& /*given*/) {
+  fail<template_error>("only a function or a macro can be called");
+}
 
 items_of::items_of(const value& iterable) : sequence_(iterable) {
   if (iterable.is(kind::sequence)) return;

@@ -26,7 +26,8 @@ enum class kind { undefined, none, boolean, integer, real, string, sequence, map
 enum class flavour { list, tuple, generator };
 
 /// What an expression gives, with Python's behaviour. Copies are cheap, and only an `object` can change:
-/// transformers' sandbox forbids changing a list or a mapping. `as_...` throws a `mistake` for another kind.
+/// transformers' sandbox forbids changing a list or a mapping. `as_...` throws a `template_error` for another
+/// kind.
 class value {
  public:
   /// Undefined.
@@ -73,7 +74,7 @@ class value {
   /// How many containers lie inside each other here. It is bounded, and so is every walk over a value.
   int depth() const;
 
-  /// Throws the `mistake` of finding this value where `wanted` ("a string") was needed.
+  /// Throws the `template_error` of finding this value where `wanted` ("a string") was needed.
   [[noreturn]] void fail_as(std::string_view wanted) const;
 
  private:

@@ -99,14 +99,14 @@ class thinking_constraint final : public token_constraint {
       ++closed_;
     } else if (static_cast<std::size_t>(token) < vocabulary_.size()) {
       reply_.push(token);
-      if (reply_.is_thinking()) hear_thinking(vocabulary_.piece(token));
+      if (reply_.is_thinking()) track_thinking(vocabulary_.piece(token));
     }
   }
 
  private:
   static constexpr std::size_t longest_character = 4;
 
-  void hear_thinking(std::string_view bytes) {
+  void track_thinking(std::string_view bytes) {
     for (const char byte : bytes) loops_.push(byte);
     tail_ += bytes;
     tail_.erase(0, tail_.size() - std::min(tail_.size(), longest_character));

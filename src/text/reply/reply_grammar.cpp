@@ -20,9 +20,9 @@ bool needs_grammar(const reply_rules& rules) {
                      [](const callable_tool& tool) { return tool.parameters.strict; });
 }
 
-class reply_writer {
+class reply_grammar_builder {
  public:
-  reply_writer(grammar& target, const reply_rules& rules) : g_(target), rules_(rules) {}
+  reply_grammar_builder(grammar& target, const reply_rules& rules) : g_(target), rules_(rules) {}
 
   rule reply() {
     const rule rest = answer();
@@ -47,7 +47,7 @@ class reply_writer {
                         g_.choice({grammar::empty, prose, g_.sequence({calls, gap_})})});
   }
 
-  rule text_without(std::string_view tag) { return g_.repeat(g_.bytes(byte_set().set(), g_.fence(tag))); }
+  rule text_without(std::string_view tag) { return g_.repeat(g_.bytes(byte_set().set(), g_.delimiter(tag))); }
 
   rule all_calls() {
     const rule call = any_call();
@@ -108,7 +108,7 @@ class reply_writer {
 std::optional<grammar> reply_grammar(const reply_rules& rules) {
   if (!needs_grammar(rules)) return std::nullopt;
   grammar made;
-  if (!made.finish(reply_writer(made, rules).reply())) {
+  if (!made.finish(reply_grammar_builder(made, rules).reply())) {
     fail<usage_error>(
         "no value can meet the schema; look for bounds that cross, or endless required nesting");
   }

@@ -32,7 +32,7 @@ std::optional<std::string> walk(const reply_rules& rules, std::mt19937& random) 
   std::vector<token_id> reply;
   while (reply.size() < 600) {
     const std::vector<token_id> allowed = test::allowed_tokens(*constraint);
-    if (allowed.empty()) throw std::logic_error("the guide breaks its contract");
+    if (allowed.empty()) throw std::logic_error("the constraint breaks its contract");
     // Leaning towards the later tokens, which close things, keeps strings short.
     const token_id token = allowed[std::max(random() % allowed.size(), random() % allowed.size())];
     if (token == test::stop_token()) {

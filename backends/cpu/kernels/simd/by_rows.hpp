@@ -10,7 +10,7 @@
 namespace strata::detail::cpu::STRATA_SIMD {
 
 /// Asks for a whole block's integer products with each input.
-struct block_product {
+struct block_dot_job {
   const std::byte* const* inputs;
   int count;
   std::size_t first_piece;
@@ -68,10 +68,10 @@ STRATA_INLINE row_piece weights_of(const ranked_codebook<Entry, Size>& grid, aut
 }
 
 /// IQ1's entries as a byte for each weight, before they are moved.
-struct unmoved_entries {
+struct iq1_base_entries {
   alignas(64) std::uint64_t entries[codebooks::iq1::size]{};
 
-  constexpr unmoved_entries() {
+  constexpr iq1_base_entries() {
     for (int index = 0; index < codebooks::iq1::size; ++index) {
       for (int j = 0; j < 8; ++j) {
         const std::uint64_t level = codebooks::iq1_on_host[index] >> (j % 4 * 8 + j / 4 * 4) & 3;
@@ -80,10 +80,10 @@ struct unmoved_entries {
     }
   }
 };
-inline constexpr unmoved_entries unmoved;
+inline constexpr iq1_base_entries iq1_base;
 
-STRATA_INLINE row_piece weights_of(moved_codebook /*grid*/, auto index, words signs) {
-  const native weights = _mm256_add_epi8(side_by_side(unmoved.entries, index), native(signs | each_byte));
+STRATA_INLINE row_piece weights_of(iq1_codebook /*grid*/, auto index, words signs) {
+  const native weights = _mm256_add_epi8(side_by_side(iq1_base.entries, index), native(signs | each_byte));
   return {_mm256_abs_epi8(weights), weights};
 }
 
@@ -105,7 +105,7 @@ class block_by_rows {
 
   /// For up to `Inputs` of them.
   template <int Inputs>
-  STRATA_INLINE void multiply(const block_product& job) const {
+  STRATA_INLINE void multiply(const block_dot_job& job) const {
     if (job.count == Inputs) return multiply_exactly<Inputs>(job);
     if constexpr (Inputs > 1) multiply<Inputs - 1>(job);
   }
@@ -115,7 +115,7 @@ class block_by_rows {
   static constexpr bool has_high_bits = Format::codebook_size > 256;
 
   template <int Inputs>
-  [[gnu::noinline]] void multiply_exactly(block_product job) const {
+  [[gnu::noinline]] void multiply_exactly(block_dot_job job) const {
     constexpr int band = Inputs == 3 ? 2 : lanes / Inputs;  // The rows whose sums fit the registers.
     native rows[Inputs][lanes];
     for (int first = 0; first < lanes; first += band) {
@@ -134,7 +134,8 @@ class block_by_rows {
           STRATA_UNROLL
           for (int i = 0; i < Inputs; ++i) {
             const native pairs = _mm256_maddubs_epi16(magnitudes, _mm256_sign_epi8(values[i], signs));
-            sums[i][row] = in_place(native(ints(sums[i][row]) + ints(_mm256_madd_epi16(pairs, scale))));
+            sums[i][row] =
+                pin_in_register(native(ints(sums[i][row]) + ints(_mm256_madd_epi16(pairs, scale))));
           }
         }
       }

@@ -14,7 +14,7 @@ struct byte_dot;
 
 /// Keeps the compiler from moving a step of a sum: left alone, it strings the steps of one sum together, or
 /// puts them all off and spills their operands.
-STRATA_INLINE native in_place(native sum) {
+STRATA_INLINE native pin_in_register(native sum) {
   asm volatile("" : "+v"(sum));
   return sum;
 }
@@ -42,7 +42,7 @@ struct byte_dot {
       STRATA_UNROLL
       for (int i = 0; i < Inputs; ++i) {
         native& part = parts[i][word % chains];
-        part = in_place(STRATA_WIDE(dpbusd_epi32)(part, native(code), native(activations(i, word))));
+        part = pin_in_register(STRATA_WIDE(dpbusd_epi32)(part, native(code), native(activations(i, word))));
       }
     }
     STRATA_UNROLL
@@ -55,7 +55,7 @@ struct byte_dot {
 /// Starts or continues 16-bit sums of the products of pairs of bytes.
 STRATA_INLINE void add_pairs(native& sums, bool starts, words codes, ints activations) {
   const native pairs = STRATA_WIDE(maddubs_epi16)(native(codes), native(activations));
-  sums = starts ? pairs : in_place(STRATA_WIDE(add_epi16)(sums, pairs));
+  sums = starts ? pairs : pin_in_register(STRATA_WIDE(add_epi16)(sums, pairs));
 }
 
 STRATA_INLINE ints widen_pairs(native sums, short factor) {

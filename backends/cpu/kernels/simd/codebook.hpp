@@ -112,7 +112,7 @@ struct ranked_codebook {
 
 /// IQ1's codebook is stored as octets. Here a sign moves the weight down, not up, and an octet's are all
 /// alike.
-struct moved_codebook {
+struct iq1_codebook {
   static constexpr int bias = 9;
   static constexpr formats::level_table levels{{0x00120A02, 0, 0x00100800, 0}};
 

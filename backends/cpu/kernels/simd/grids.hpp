@@ -116,8 +116,8 @@ struct decoder<formats::iq3_s> : grid_decoder<formats::iq3_s, 15> {
 };
 
 template <>
-struct decoder<formats::iq1_s> : grid_decoder<formats::iq1_s, moved_codebook::bias> {
-  static constexpr moved_codebook grid{};
+struct decoder<formats::iq1_s> : grid_decoder<formats::iq1_s, iq1_codebook::bias> {
+  static constexpr iq1_codebook grid{};
 
   STRATA_INLINE static floats read(tile<formats::iq1_s> from, auto use) {
     const auto codes = STRATA_READ(from, codes);
@@ -131,8 +131,8 @@ struct decoder<formats::iq1_s> : grid_decoder<formats::iq1_s, moved_codebook::bi
 };
 
 template <>
-struct decoder<formats::iq1_m> : grid_decoder<formats::iq1_m, moved_codebook::bias> {
-  static constexpr moved_codebook grid{};
+struct decoder<formats::iq1_m> : grid_decoder<formats::iq1_m, iq1_codebook::bias> {
+  static constexpr iq1_codebook grid{};
 
   STRATA_INLINE static floats read(tile<formats::iq1_m> from, auto use) {
     const auto codes = STRATA_READ(from, codes);

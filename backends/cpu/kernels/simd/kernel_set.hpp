@@ -3,7 +3,7 @@
 // Gathers the kernels for a unit that has defined STRATA_SIMD.
 
 #include "cpu/kernels/simd/elementwise.hpp"
-#include "cpu/kernels/simd/float_products.hpp"
+#include "cpu/kernels/simd/float_matmul.hpp"
 #include "cpu/kernels/simd/mixers.hpp"
 #include "cpu/kernels/simd/quantised.hpp"
 
@@ -17,7 +17,7 @@ inline void prepare(weight_format format, const float* values, int count, std::b
   }
 }
 
-inline void multiply(const product& job) {
+inline void multiply(const matmul_job& job) {
   if (is_quantised(job.format)) {
     with_format(job.format, [&]<class Format>(Format) { multiply_quantised<Format>(job); });
   } else if (job.exact) {

@@ -44,7 +44,7 @@ inline void load_keys(const stored_heads& keys, float* out) {
 
 /// `Rows` by `Vectors` of the sums.
 template <int Rows, int Vectors>
-STRATA_INLINE void accumulate_block(const small_product& job, int first_row, int first_column) {
+STRATA_INLINE void accumulate_block(const gemm_job& job, int first_row, int first_column) {
   const std::size_t columns = job.columns, stride = job.left_stride;
   const float* left = job.left + first_row * stride;
   const float* right = job.right + first_column;
@@ -65,7 +65,7 @@ STRATA_INLINE void accumulate_block(const small_product& job, int first_row, int
 
 /// Takes `Rows` at a time, and leaves the rest to smaller blocks, which are wider to hide the latency.
 template <int Rows>
-void accumulate_rows(const small_product& job, int row) {
+void accumulate_rows(const gemm_job& job, int row) {
   constexpr int vectors = Rows <= registers / 8 ? 4 : 2;
   for (; row + Rows <= job.rows; row += Rows) {
     int column = 0;
@@ -76,7 +76,7 @@ void accumulate_rows(const small_product& job, int row) {
   if constexpr (Rows > 1) accumulate_rows<Rows / 2>(job, row);
 }
 
-inline void accumulate(const small_product& job) { accumulate_rows<registers / 4>(job, 0); }
+inline void accumulate(const gemm_job& job) { accumulate_rows<registers / 4>(job, 0); }
 
 /// The matrix is cut into strips of 32 dimensions of the values. A strip has a row for each dimension of the
 /// keys.

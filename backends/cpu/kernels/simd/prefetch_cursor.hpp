@@ -9,7 +9,7 @@ namespace strata::detail::cpu::STRATA_SIMD {
 /// works on one band of rows, it fetches a later band from start to end.
 class prefetch_cursor {
  public:
-  prefetch_cursor(const product& job, std::size_t row_bytes, int band_rows)
+  prefetch_cursor(const matmul_job& job, std::size_t row_bytes, int band_rows)
       : job_(job), row_bytes_(row_bytes), rows_ahead_(band_rows) {
     while (rows_ahead_ * row_bytes < least_bytes) rows_ahead_ += band_rows;
   }
@@ -24,7 +24,7 @@ class prefetch_cursor {
  private:
   static constexpr std::size_t least_bytes = 4096;
 
-  const product& job_;
+  const matmul_job& job_;
   std::size_t row_bytes_;
   int rows_ahead_;
 };

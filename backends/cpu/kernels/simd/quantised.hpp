@@ -67,7 +67,7 @@ struct running_sums {
 template <class Format, int Capacity>
 class tile_sums {
  public:
-  STRATA_INLINE tile_sums(const product& job, running_sums<Capacity>& state, std::uintptr_t prefetch)
+  STRATA_INLINE tile_sums(const matmul_job& job, running_sums<Capacity>& state, std::uintptr_t prefetch)
       : state_(state), inputs_(job.inputs), count_(job.input_count), prefetch_(prefetch) {
     for (int i = 0; i < count(); ++i) {
       state_.totals[i] = state_.groups[i] = floats{};
@@ -91,8 +91,8 @@ class tile_sums {
   }
 
   /// For a decoder that multiplies a block's spans itself.
-  STRATA_INLINE block_product next_block() {
-    const block_product job{inputs_, count(), position_ / 32, state_.products, prefetch_};
+  STRATA_INLINE block_dot_job next_block() {
+    const block_dot_job job{inputs_, count(), position_ / 32, state_.products, prefetch_};
     position_ += Format::weights;
     prefetch_ += lanes * tile<Format>::block_bytes;
     return job;
@@ -130,30 +130,30 @@ class tile_sums {
   STRATA_INLINE void for_each_input(auto code, auto use) {
     prefetch_next<ceil_div(lanes * tile<Format>::block_bytes * span, Format::weights)>(prefetch_);
     if constexpr (Capacity == 1) {
-      meet<1>(0, [&](int word) STRATA_INLINE_LAMBDA { return dot::operand_of(code(word)); }, use);
+      dot_inputs<1>(0, [&](int word) STRATA_INLINE_LAMBDA { return dot::operand_of(code(word)); }, use);
     } else {
       typename dot::operand operands[span / 4];
       STRATA_UNROLL
       for (int word = 0; word < span / 4; ++word) operands[word] = dot::operand_of(code(word));
-      meet_from<dot::batch>(0, [&](int word) STRATA_INLINE_LAMBDA { return operands[word]; }, use);
+      dot_inputs_from<dot::batch>(0, [&](int word) STRATA_INLINE_LAMBDA { return operands[word]; }, use);
     }
     position_ += span;
   }
 
   /// Takes `Inputs` at a time, and then half as many.
   template <int Inputs>
-  STRATA_INLINE void meet_from(int first, auto operands, auto use) const {
+  STRATA_INLINE void dot_inputs_from(int first, auto operands, auto use) const {
     if constexpr (Inputs == dot::batch) {
-      for (; first + Inputs <= count(); first += Inputs) meet<Inputs>(first, operands, use);
+      for (; first + Inputs <= count(); first += Inputs) dot_inputs<Inputs>(first, operands, use);
     } else if (first + Inputs <= count()) {
-      meet<Inputs>(first, operands, use);
+      dot_inputs<Inputs>(first, operands, use);
       first += Inputs;
     }
-    if constexpr (Inputs > 1) meet_from<Inputs / 2>(first, operands, use);
+    if constexpr (Inputs > 1) dot_inputs_from<Inputs / 2>(first, operands, use);
   }
 
   template <int Inputs>
-  STRATA_INLINE void meet(int first, auto operands, auto use) const {
+  STRATA_INLINE void dot_inputs(int first, auto operands, auto use) const {
     const std::size_t half = span == 16 ? position_ / 16 % 2 : 0;
     const input_piece* pieces[Inputs];
     ints products[Inputs];
@@ -192,7 +192,7 @@ class tile_sums {
 }
 
 template <class Format, class Decoder, int Capacity>
-[[gnu::noinline]] void multiply_tiles(const product& job) {
+[[gnu::noinline]] void multiply_tiles(const matmul_job& job) {
   constexpr std::size_t block_bytes = tile<Format>::block_bytes,
                         group_bytes = group_weights / Format::weights * block_bytes;
   const std::size_t row_bytes = job.columns / Format::weights * block_bytes;
@@ -221,7 +221,7 @@ template <class Format, class Decoder, int Capacity>
 }
 
 template <class Format>
-void multiply_quantised(const product& job) {
+void multiply_quantised(const matmul_job& job) {
   using few = decoder_for_few<Format>;
   if (job.input_count <= few::most_inputs) return multiply_tiles<Format, few, few::most_inputs>(job);
   multiply_tiles<Format, decoder<Format>, max_inputs>(job);

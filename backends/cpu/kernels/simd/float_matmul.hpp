@@ -14,7 +14,7 @@ template <class Element, bool Exact, int Rows, int Inputs>
 class float_block {
  public:
   /// Rows and inputs beyond the job's repeat its last, and their results are dropped.
-  [[gnu::noinline]] static void multiply(const product& job, int first_row, int first_input,
+  [[gnu::noinline]] static void multiply(const matmul_job& job, int first_row, int first_input,
                                          std::uintptr_t prefetch) {
     const Element* rows[Rows];
     const float* inputs[Inputs];
@@ -73,7 +73,7 @@ class float_block {
     }
   }
 
-  STRATA_INLINE void write(const product& job, int first_row, int first_input) {
+  STRATA_INLINE void write(const matmul_job& job, int first_row, int first_input) {
     STRATA_UNROLL
     for (int i = 0; i < Inputs; ++i) {
       STRATA_UNROLL
@@ -98,7 +98,7 @@ class float_block {
 };
 
 template <class Element, bool Exact>
-void multiply_floats(const product& job) {
+void multiply_floats(const matmul_job& job) {
   constexpr int blocks = registers * 3 / 4 / (Exact ? float_lanes / lanes : 1);
   constexpr int rows = blocks < 12 ? 1 : 4, inputs = blocks / rows;
   const prefetch_cursor ahead(job, job.columns * sizeof(Element), rows);

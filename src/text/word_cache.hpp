@@ -12,7 +12,7 @@ namespace strata::detail {
 
 /// The tokens of short words that were merged lately. A client sends a conversation again with every turn,
 /// and a look-up costs a tenth of a merge.
-class word_memory {
+class word_cache {
  public:
   /// Appends the word's tokens to `out`. Unless it knows them, `merge()` does that.
   void append_tokens(std::string_view word, std::vector<token_id>& out, const auto& merge) {
