@@ -1,4 +1,4 @@
-"""Draws the README's chart from the first table of docs/performance.md, so that the figures stand once.
+"""Draws the README's chart from the first table of docs/performance.md, the only copy of the figures.
 
 Example: chart.py > docs/images/speed.svg
 """

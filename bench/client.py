@@ -61,7 +61,7 @@ def workload_argument(text: str) -> str:
 
 @contextmanager
 def clients(count: int) -> Iterator[ThreadPoolExecutor]:
-    """After an error it does not wait for the others, whose requests end with the server."""
+    """A pool of client threads. It does not wait for them on exit: their requests end with the server."""
     pool = ThreadPoolExecutor(count)
     try:
         yield pool
@@ -74,7 +74,7 @@ class Run:
     new_prompt_tokens: int
     first_token_s: float
     decode_per_s: float
-    right: bool | None  # None where no reply is the right one
+    right: bool | None  # None if the workload has no expected reply
     words_at: list[float]
 
 
@@ -86,9 +86,9 @@ def all_right(runs: list[Run]) -> bool | None:
 @dataclass
 class Client:
     port: int
-    prompts: Path | None  # a stand-in's
+    prompts: Path | None  # the folder of the stand-in model's prompts
     new_tokens: int
-    timeout: float  # for one request
+    timeout: float  # in seconds, for one request
     sampling: dict[str, Any] = field(default_factory=GREEDY.copy)
     history: str = ""
     openings: int = 0
@@ -113,7 +113,7 @@ class Client:
         try:
             with DIRECT.open(request, timeout=self.timeout) as stream:
                 for line in stream:
-                    if time.monotonic() > deadline:  # keep-alive lines put off the socket's own timeout
+                    if time.monotonic() > deadline:  # keep-alives reset the socket's own timeout
                         raise TimeoutError
                     if line.startswith(b"data: {"):
                         yield json.loads(line[6:])
@@ -125,7 +125,7 @@ class Client:
             raise BenchError(f"a request failed: {error}") from error
 
     def send(self, prompt: str, history: str = "", **options: object) -> tuple[Run, str]:
-        """Times one request, and gives its reply. Each of a prompt's words is one token."""
+        """Times one request, and also returns its reply. Each word of a prompt is one token."""
         body = {"prompt": history + prompt, "max_tokens": self.new_tokens} | options | self.sampling
         chunks: list[tuple[float, str]] = []
         written = 0
@@ -150,12 +150,12 @@ class Client:
         return (self.prompts / f"{name}.txt").read_text()
 
     def new_opening(self) -> str:
-        """A word to put before a prompt that another workload may have used, so that none of it is known."""
+        """Returns a fresh word to put before a prompt, so that the prompt misses the prefix cache."""
         self.openings += 1
         return " " + self.text_of("128k-0").split(maxsplit=self.openings + 1)[self.openings]
 
     def complete(self, name: str, history: str = "") -> tuple[Run, str]:
-        """Sends one of the stand-in's prompts and checks the reply. It gives the whole conversation too."""
+        """Sends one of the stand-in's prompts and checks the reply. Also returns the whole conversation."""
         prompt = self.text_of(name)
         self.used.add(name)
         greedy = self.sampling == GREEDY
@@ -165,7 +165,7 @@ class Client:
         return run, history + prompt + reply
 
     def unknown(self, name: str) -> Run:
-        """The same, with none of the prompt in the server's cache."""
+        """Like `complete`, but with none of the prompt in the server's prefix cache."""
         return self.complete(name, self.new_opening() if name in self.used else "")[0]
 
     def random_words(self, count: int, **options: object) -> Run:
@@ -176,7 +176,7 @@ class Client:
         return self.complete("warm-up-0")[0] if self.prompts else self.random_words(600, max_tokens=16)
 
     def together(self, count: int) -> Run:
-        """The clients' total rate, from the last one's first token to the first one's last."""
+        """Measures the clients' total decode rate, over the time in which all of them are decoding."""
         with clients(count) as pool:
             openings = [self.new_opening() for _ in range(count)]
             names = [f"turn-{each}" for each in range(count)]
@@ -200,7 +200,7 @@ class Client:
         return replace(run, right=all_right([run, reader]))
 
     def turns(self, first: int, count: int, after: str = "") -> list[Run]:
-        """Goes on with the last conversation, or with a new one whose first prompt is `after`."""
+        """Continues the last conversation, or starts a new one whose first prompt is `after`."""
         runs, untimed = [], []
         if after:
             repeated = f"turn-{first}" in self.used

@@ -1,6 +1,6 @@
-"""Races Strata against llama.cpp on the CPU alone, taking turns so that both meet the same machine.
+"""Races Strata against llama.cpp on the CPU alone, alternating runs so that both see the same load.
 
-Both read a prompt from an empty context, and then decode one token at a time after it.
+Both prefill a prompt from an empty context, and then decode one token at a time after it.
 """
 
 import argparse
@@ -15,7 +15,7 @@ from typing import Any
 
 @dataclass(frozen=True)
 class Rates:
-    """In tokens a second."""
+    """Prefill and decode speeds, in tokens per second."""
 
     prompt: float
     decode: float
@@ -36,7 +36,7 @@ def run_json(*command: object) -> Any:
 
 
 def time_strata(args: argparse.Namespace) -> tuple[Rates, float]:
-    """Also returns the bytes a second that Strata measured RAM at."""
+    """Also returns the RAM bandwidth that Strata measured, in bytes per second."""
     report = run_json(
         *(args.strata, "bench", args.model, "--json", "--device", "cpu", "--threads", args.threads),
         *("--spec", 1, "--repeats", 1, "--workloads", args.prompt_tokens, "--new-tokens", args.new_tokens),

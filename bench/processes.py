@@ -40,7 +40,7 @@ def wait_for(process: subprocess.Popen[bytes], seconds: float, step: str) -> int
 
 
 def unwind_on_signals(time_limit: int = 0) -> None:
-    """Makes a signal to stop, or the end of `time_limit` seconds, leave every `running` block."""
+    """Exits on a stop signal or after `time_limit` seconds, unwinding every `running` block."""
 
     def leave(number: int, _frame: object) -> None:
         sys.exit("the time limit has passed" if number == signal.SIGALRM else "stopped by a signal")

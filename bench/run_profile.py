@@ -1,4 +1,4 @@
-"""Times builds of strata-server one after another under a profile's caps, and prints one table.
+"""Times builds of strata-server one after another under a profile's limits, and prints one table.
 
 It writes the model unless it is there already. Flags after -- go to every server. The status is 1 if a
 reply was wrong or a step failed. docs/performance.md describes the profiles.
@@ -34,7 +34,8 @@ from table import table
 
 BENCH = Path(__file__).resolve().parent
 STARTED = time.monotonic()
-CROWDED_FROM = 40  # GB/s. A slower link is nearer to a desktop's 27 as it is than when it is halved.
+# PCIe bandwidth, in GB/s, from which halving it comes closer to a desktop's 27 GB/s than leaving it alone.
+CROWDED_FROM = 40
 WRITE_SECONDS = 300
 CONTEXT, LONG_CONTEXT = 36_864, 132_000
 
@@ -42,12 +43,12 @@ CONTEXT, LONG_CONTEXT = 36_864, 132_000
 @dataclass(frozen=True)
 class Profile:
     flags: tuple[str, ...] = ()
-    cores: int = 0  # 0 is all
+    cores: int = 0  # 0 means all cores
     narrow: dict[str, int] = field(default_factory=dict)  # the settings of narrow_card.cpp
     crowded: bool = False
     flavour: str = "Q2_0"
-    ram_gib: float = 0  # what stays available; with a limit, the model is on the drive and starts cold
-    learnt_tokens: int = 0  # of the prompt that the expert profile comes from
+    ram_gib: float = 0  # RAM left available; if set, the model is on disk and starts uncached
+    learnt_tokens: int = 0  # the length of the prompt that the expert profile is learnt from
 
 
 WHOLE_CARD = Profile(("--vram-limit", "11G"), cores=6)
@@ -129,7 +130,7 @@ def writing_model(folder: Path, writer: list[str]) -> Iterator[None]:
 
 
 class Bench:
-    """One profile's caps, and what has been measured under them."""
+    """One profile's resource limits, and what has been measured under them."""
 
     def __init__(self, args: argparse.Namespace, scratch: Path) -> None:
         self.args, self.scratch = args, scratch
@@ -183,7 +184,7 @@ class Bench:
         return Client(free_port(), prompts, self.args.new_tokens, self.args.timeout)
 
     def command(self, server: Server, expert_profile: Path | None) -> list[str]:
-        """Of two values for one flag or variable the later holds, so the user's come last."""
+        """The last value of a flag or variable wins, so the user's own come last."""
         workloads = self.args.workloads
         lengths = [int(workload) + 1024 for workload in workloads if workload.isdecimal()]
         context = max([LONG_CONTEXT if "128k" in workloads else CONTEXT, *lengths])

@@ -23,7 +23,7 @@ def timed_cells(row: Result, first: Result) -> list[str]:
 
 
 def engine_cells(row: Result) -> list[str]:
-    """What the server says of its latest decoding."""
+    """Formats the server's own metrics for its recent decode steps."""
     engine: Result = next(iter(row.get("metrics", {}).get("engines", [])), {})
     if "step" not in engine:
         return ["", "", ""]
@@ -36,7 +36,7 @@ def engine_cells(row: Result) -> list[str]:
 
 
 def table(rows: list[Result]) -> str:
-    """Each workload's rows stand together, with ratios to the first of them."""
+    """Groups the rows by workload, with ratios to the first row of each group."""
     done: Counter[str] = Counter()
     groups: dict[int, list[Result]] = {}
     for row in rows:

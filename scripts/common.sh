@@ -3,7 +3,7 @@
 set -euo pipefail
 cd "$(dirname "${BASH_SOURCE[0]}")/.."
 PATH=$PATH:/usr/local/cuda/bin # NVIDIA's packages do not put nvcc on the path
-export CCACHE_BASEDIR=$PWD     # So that presets share the units that CMake writes into their build folders
+export CCACHE_BASEDIR=$PWD     # Lets ccache share the sources that CMake generates in each preset's build folder
 
 die() {
   echo "${0##*/}: $1" >&2
@@ -32,7 +32,7 @@ has_usable_card() {
   [[ $(nvidia_card compute_cap) =~ ^([0-9]+)\.([0-9])$ ]] && ((BASH_REMATCH[1] * 10 + BASH_REMATCH[2] >= 75))
 }
 
-# Starts Wine's services for the rest of the script. Started here, they hold no test's output open.
+# Starts Wine's services for the rest of the script. If a test started them, they would keep its output pipe open.
 start_wine() {
   scripts/install-dependencies --wine
   # Wine takes the encoding of file names from the locale.

@@ -1,4 +1,4 @@
-"""Gives a Windows object the GPU code that nvcc compiled, from the same source, into a Linux one.
+"""Puts the GPU code from nvcc's Linux object into Clang's Windows object of the same source.
 
 Usage: adopt_kernels.py LINUX_OBJECT WINDOWS_OBJECT CLANG_COMMAND...
 
@@ -32,7 +32,7 @@ def main() -> None:
         embed = "-Xclang", "-fcuda-include-gpubinary", "-Xclang", fatbin
         run(*clang, "--cuda-host-only", *embed, "-S", "-o", assembly)
 
-        # Both sides keep the names as strings among their data.
+        # Both objects store the kernels' names as strings in their data sections.
         strings = run("strings", "--data", linux_object).decode()
         theirs = by_signature(re.findall(r"^_Z\w+$", strings, re.MULTILINE))
         text = assembly.read_text(encoding="latin-1")

@@ -1,8 +1,8 @@
 # The library strata_gpu for Windows. nvcc needs Microsoft's compiler there, and CMake's CUDA and HIP languages do
 # not know MinGW, so Clang compiles each kernel by a command of our own. scripts/prepare-mingw fetches the SDK.
 #
-# The kernels are tuned for nvcc, and Clang spills registers in the hottest. So a build on Linux takes their machine
-# code from nvcc, and only the host's side from Clang.
+# The kernels are tuned for nvcc, and Clang spills registers in the hottest ones. So a build on Linux takes the GPU
+# code from nvcc, and only the host code from Clang.
 include(CMakeDependentOption)
 cmake_dependent_option(STRATA_NVCC_KERNELS "Take the Windows programs' GPU code from nvcc" ON
   "CMAKE_CROSSCOMPILING;STRATA_BACKEND STREQUAL cuda" OFF)
@@ -17,7 +17,7 @@ execute_process(COMMAND ${STRATA_CLANG} -print-resource-dir
   OUTPUT_VARIABLE clang_resources OUTPUT_STRIP_TRAILING_WHITESPACE COMMAND_ERROR_IS_FATAL ANY)
 set(strata_kernel_compiler "Clang ${clang_version}")
 
-# The kernels' host code takes the same C++ library as the rest, behind Clang's own wrappers.
+# The kernels' host code uses the same C++ standard library as the rest, after Clang's own wrapper headers.
 set(flags --target=x86_64-w64-windows-gnu -std=c++20 -O3 -DNDEBUG -ffp-contract=off -fno-strict-aliasing
   -Wall -Wno-missing-braces -Wno-pass-failed -nostdinc++ -isystem${clang_resources}/include/cuda_wrappers)
 foreach(folder ${CMAKE_CXX_IMPLICIT_INCLUDE_DIRECTORIES})
@@ -25,7 +25,8 @@ foreach(folder ${CMAKE_CXX_IMPLICIT_INCLUDE_DIRECTORIES})
     list(APPEND flags -isystem${folder})
   endif()
 endforeach()
-# From release 18 Clang puts a template's concept into its symbol, and GCC before 14, in the caller, does not.
+# Clang 18 and later mangle a template's concept into its symbol name. GCC before 14, which compiles the callers,
+# does not, so the two would fail to link.
 if(CMAKE_CXX_COMPILER_VERSION VERSION_LESS 14)
   list(APPEND flags -fclang-abi-compat=17)
 endif()
@@ -38,7 +39,7 @@ target_include_directories(strata_gpu SYSTEM PRIVATE ${sdk}/include)
 target_compile_definitions(strata_gpu PRIVATE $<$<BOOL:${STRATA_PORTABLE_KERNELS}>:STRATA_PORTABLE_KERNELS>)
 
 if(STRATA_BACKEND STREQUAL cuda)
-  # An RTX 40 runs the machine code for an RTX 30. The last also has PTX, for cards to come.
+  # An RTX 40 runs the machine code for an RTX 30. The last architecture also embeds PTX, for future GPUs.
   set(CMAKE_CUDA_ARCHITECTURES 75-real 86-real 90-real 120 CACHE STRING "CUDA architectures")
   list(APPEND flags -x cuda --cuda-path=${sdk} -Wno-unknown-cuda-version -I${CMAKE_CURRENT_LIST_DIR}/cuda_shim)
   set(nvcc ${CMAKE_CXX_COMPILER_LAUNCHER} ${sdk}/bin/nvcc -std=c++20 -O3 -DNDEBUG ${strata_nvcc_flags} --compress-mode=size
@@ -60,7 +61,7 @@ if(STRATA_BACKEND STREQUAL cuda)
     list(APPEND flags -Wno-unused-command-line-argument)
   endif()
 
-  # MinGW cannot link the static runtime. NVIDIA lets programs ship this one, which starts without a driver.
+  # MinGW cannot link the static CUDA runtime. This DLL is redistributable, and loads even without a driver.
   set(runtime ${sdk}/bin/x86_64/cudart64_13.dll)
   target_link_libraries(strata_gpu PRIVATE ${runtime})
   file(COPY ${runtime} DESTINATION ${CMAKE_RUNTIME_OUTPUT_DIRECTORY})
@@ -73,7 +74,7 @@ else()
     ${targets} -Xarch_device -fno-short-wchar --include=hip/hip_runtime.h)
   target_compile_definitions(strata_gpu PRIVATE __HIP_PLATFORM_AMD__)
 
-  # The runtime comes with AMD's driver. It is loaded late, so that the program also starts without one.
+  # The HIP runtime comes with AMD's driver. It is delay-loaded, so that the program also starts without that driver.
   set(runtime ${PROJECT_SOURCE_DIR}/backends/hip/windows)
   add_custom_command(OUTPUT libamdhip64.a DEPENDS ${runtime}/amdhip64.def VERBATIM
     COMMAND ${CMAKE_DLLTOOL} --input-def ${runtime}/amdhip64.def --output-delaylib libamdhip64.a)

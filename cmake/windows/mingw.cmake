@@ -1,4 +1,5 @@
-# MinGW-w64's GCC. On Windows it is MSYS2's, on the path. On Linux it is Debian's, and Wine runs the tests.
+# The toolchain file for MinGW-w64's GCC. On Windows it uses MSYS2's compiler, from the path. On Linux it uses Debian's
+# cross compiler, and Wine runs the tests.
 if(CMAKE_HOST_WIN32)
   set(CMAKE_CXX_COMPILER g++)
   return()

@@ -1,4 +1,5 @@
-# What every Windows program gets: UTF-8, long paths, no throttling, and the 8 MiB stack that limits on nesting count on.
+# Settings for every Windows program: UTF-8, long paths, no power throttling, and an 8 MiB stack, which our limits on
+# recursion depth assume.
 block()
   set(folder ${PROJECT_SOURCE_DIR}/apps/windows)
   enable_language(RC)

@@ -1,4 +1,4 @@
-"""Holds the grammar to jsonschema: random walks must validate, and the two must agree on given values.
+"""Checks the grammar against jsonschema: random walks must validate, and both must agree on given values.
 
 Usage: test_schemas.py GRAMMAR_WALKER
 """
@@ -37,7 +37,7 @@ def set_of(items, **keywords):
 TREE = {"$defs": {"node": closed(["n"], n=INTEGER, next={"$ref": "#/$defs/node"})}, "$ref": "#/$defs/node"}
 PETS = [closed(["kind"], kind={"const": "cat"}, lives=INTEGER), closed(["kind"], kind={"const": "dog"})]
 
-# Each schema has values on both sides of it. jsonschema says which.
+# Each schema comes with both valid and invalid values. jsonschema decides which are which.
 CASES = [
     ({}, [None, 1.5e-7, 'a\n"\\🙂', [[], {}], {"": {"a": [True]}}]),
     ({"type": "object"}, [{}, {"a": 1, "b": [2]}, [], "a"]),
@@ -211,7 +211,7 @@ class Schemas(unittest.TestCase):
         [result] = ask({"schema": closed(price={"anyOf": [{"type": "number"}, digits]})})
         self.assertIn('"price"', result["refusal"])
 
-    def test_a_pattern_that_rules_its_format_out_holds(self):
+    def test_a_pattern_overrides_a_format_that_it_contradicts(self):
         schema = string(format="time", pattern=r"^\d\d:\d\d$")
         [result] = ask({"schema": schema, "texts": ['"08:30"', '"08:30:00Z"']})
         self.assertEqual(result["admitted"], [True, False])

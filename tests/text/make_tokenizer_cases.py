@@ -1,6 +1,7 @@
 """Writes tests/data/text/families.json: a small BPE, and what `tokenizers` makes of texts with it.
 
-The BPE is trained on the texts uncut, so its merges cross every boundary, and a wrong cut changes the tokens.
+The BPE is trained without pre-tokenization, so its merges cross every word boundary, and any wrong split
+changes the tokens.
 """
 
 import json
