@@ -1,4 +1,4 @@
-// Times the CPU's products.
+// Times the CPU's matmul kernels.
 //
 //   bench-cpu-kernels experts|cached|dense|pool|memory [KERNELS [THREADS [FORMAT...]]]
 //
@@ -22,10 +22,11 @@ using namespace strata::detail;
 
 namespace {
 
-/// Larger than any processor's cache.
+/// The size of the weight buffer. It exceeds any CPU's cache, so that cold runs read from RAM.
 constexpr std::size_t arena_bytes = std::size_t{768} << 20;
 
-/// One thread is timed by the processor time that it gets, so that other programs matter less.
+/// Returns the median time of `work`. A single thread is measured in CPU time rather than wall time, so that
+/// other programs affect the result less.
 template <class Work>
 double median_seconds(const cpu::thread_pool& pool, Work work) {
   const auto now = [&] {
@@ -51,7 +52,8 @@ class bench {
     for (float& value : inputs_) value = std::uniform_real_distribution<float>(-1, 1)(random_);
   }
 
-  /// Flash-Next's experts, from RAM or from the cache. Formats that its down cannot have leave that Q2_0.
+  /// Times experts of Flash-Next's shape, read from RAM if `cold` and otherwise from the CPU's cache. If the
+  /// format's blocks are too long for the down projection's 640 columns, that matrix uses Q2_0.
   void experts(weight_format format, bool cold) {
     const expert_shape shape{
         2560, 640, 0, 0, format, format, geometry_of(format).weights > 64 ? weight_format::q2_0 : format};
@@ -123,7 +125,8 @@ class bench {
   }
 
  private:
-  /// Random codes. No byte that could be the top of a scale makes it subnormal or huge.
+  /// Fills weights with random bytes. Bytes that could be the high byte of a scale get fixed values, so that
+  /// no scale is subnormal or huge.
   void fill(weight_format format, std::size_t weights, std::byte* out) {
     const std::size_t bytes = bytes_of(format, weights), block = geometry_of(format).bytes;
     for (std::size_t at = 0; at < bytes; ++at) {

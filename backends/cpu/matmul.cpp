@@ -9,7 +9,8 @@
 namespace strata::detail::cpu {
 namespace {
 
-/// A projection's tasks, and the layout of one row of its scratch: the input, prepared once for each format.
+/// Splits a projection (one input times several matrices) into tasks of a few weight rows each. It also lays
+/// out each token's scratch row, which holds the input prepared once for each distinct weight format.
 class projection_plan {
  public:
   projection_plan(const kernel_set& kernels, const project_op& op) : kernels_(kernels), op_(op) {
@@ -62,7 +63,7 @@ class projection_plan {
 
  private:
   struct target {
-    bool prepares;  ///< No earlier one has its format.
+    bool prepares;  ///< True for the first matrix of each format. Later ones reuse its prepared input.
     std::size_t offset;
     int first_task;
     int task_rows;
@@ -111,7 +112,8 @@ void matmuls::project(int rows, const project_op& op) {
     for_each_light(pool_, count, plan.columns(),
                    [&](int row) { plan.prepare(first + row, prepared + row * plan.row_bytes()); });
 
-    // A set of inputs stays in a core's cache while the weights pass by.
+    // Split the tokens into sets of about 256 KiB of prepared inputs, so that a set stays in a core's cache
+    // while the weights stream past.
     const int set_rows =
         static_cast<int>(std::clamp<std::size_t>((256 << 10) / plan.row_bytes(), 24, max_inputs));
     const int even_rows = ceil_div(count, ceil_div(count, set_rows));

@@ -10,11 +10,12 @@
 
 namespace strata::detail::cpu {
 
-/// Matrix products, shared out among a pool's threads. A row's results never depend on the other rows or on
-/// the threads. Those of experts and of quantised matrices do not depend on the instruction set either.
+/// The CPU back end's matmuls, for dense projections and for experts, parallelised over a thread pool. A
+/// token's result never depends on the other tokens in the batch or on the number of threads. For experts and
+/// quantised matrices it does not depend on the instruction set either.
 class matmuls {
  public:
-  /// Larger jobs are worked through in parts.
+  /// The limit on scratch memory, in bytes. A job that needs more is processed in several batches.
   static constexpr std::size_t scratch_limit = std::size_t{24} << 20;
 
   matmuls(thread_pool& pool, instruction_set cap) : matmuls(pool, best_kernels(cap)) {}
@@ -23,12 +24,13 @@ class matmuls {
   instruction_set isa() const { return kernels_.isa; }
   const kernel_set& kernels() const { return kernels_; }
 
-  /// Dense weights stay as they are in a GGUF.
+  /// The bytes that a loaded dense matrix takes. The CPU keeps it in GGUF layout, without repacking.
   static std::size_t matrix_bytes(const matrix& weights) { return weights.row_bytes() * weights.rows; }
   void load_matrix(const matrix& weights, const std::byte* gguf_bytes);
 
   void project(int rows, const project_op& op);
-  /// The calling thread calls `meanwhile`, if given, every few microseconds. It must not use the pool.
+  /// If `meanwhile` is given, the calling thread calls it between tasks, every few microseconds. It must not
+  /// use the thread pool.
   void run_experts(const host_experts_op& op, const std::function<void()>& meanwhile = {});
 
  private:
@@ -36,10 +38,10 @@ class matmuls {
     std::byte bytes[64];
   };
 
-  /// Up to `max_inputs` rows of one expert.
+  /// One expert, with up to `max_inputs` of the tokens that selected it.
   struct expert_run {
     host_expert expert;
-    int first_selection;  ///< Counted over the runs of a batch.
+    int first_selection;  ///< The number of selections in the batch's earlier runs.
   };
   class expert_batch;
 
@@ -49,7 +51,7 @@ class matmuls {
   const kernel_set& kernels_;
   std::vector<cache_line> scratch_;
   std::vector<expert_run> runs_;
-  std::vector<int> used_inputs_;  ///< The input rows that a batch reads.
+  std::vector<int> used_inputs_;  ///< The input rows (tokens) that the current batch reads.
   std::vector<int> input_slots_;  ///< For each input row, its place in `used_inputs_`, or -1.
 };
 

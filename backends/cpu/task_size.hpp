@@ -1,6 +1,6 @@
 #pragma once
 
-// How finely work is cut up for a pool. The cuts never change a result.
+// Task granularity for the thread pool. How work is split never changes a result.
 
 #include <algorithm>
 #include <cstddef>
@@ -10,14 +10,15 @@
 
 namespace strata::detail::cpu {
 
-/// The rows of weights that make a task of a microsecond or two.
+/// Returns the number of weight rows per task: whole tiles, about 12 KiB, which take a microsecond or two.
 inline int rows_per_task(std::size_t row_bytes) {
   constexpr std::size_t task_bytes = 12 << 10;
   return tile_rows * static_cast<int>(std::max<std::size_t>(
                          1, task_bytes / (tile_rows * std::max<std::size_t>(row_bytes, 1))));
 }
 
-/// Runs `count` tasks that each touch about `values` floats, on the caller alone if that is quicker.
+/// Runs `count` tasks that each touch about `values` floats. If there is too little work to repay waking the
+/// pool, the calling thread runs them all.
 template <class Task>
 void for_each_light(thread_pool& pool, int count, std::size_t values, Task&& task) {
   if (count * values > 6144) return pool.for_each(count, task);

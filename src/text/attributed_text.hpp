@@ -1,5 +1,7 @@
 #pragma once
 
+// Tracks who wrote each byte of a prompt, so that text from a user cannot inject special tokens.
+
 #include <algorithm>
 #include <cstddef>
 #include <string>
@@ -8,11 +10,11 @@
 
 namespace strata::detail {
 
-/// Who wrote a piece of a prompt, from the most trusted to the least. It decides which special tokens the
-/// piece may spell.
+/// The source of a piece of a prompt, from the most trusted (`program`: the template or the caller) to the
+/// least. It decides which special tokens the piece may be tokenized into.
 enum class author : char { program, assistant, user };
 
-/// Text that remembers the author of each byte while a template cuts and joins it.
+/// A string that records the author of each byte, and keeps that record as a template slices and joins it.
 class attributed_text {
  public:
   attributed_text() = default;
@@ -24,7 +26,7 @@ class attributed_text {
   std::size_t size() const { return bytes_.size(); }
   bool empty() const { return bytes_.empty(); }
 
-  /// The least trusted of those who wrote the `count` bytes at `first`.
+  /// Returns the least trusted author among the `count` bytes that start at `first`.
   author author_of(std::size_t first = 0, std::size_t count = std::string::npos) const {
     const std::string_view authors = known_authors(first, count);
     return authors.empty() ? author::program : author{*std::max_element(authors.begin(), authors.end())};
@@ -58,7 +60,7 @@ class attributed_text {
   }
 
   std::string bytes_;
-  std::string authors_;  ///< One for each byte. Bytes past its end are the program's.
+  std::string authors_;  ///< One `author` per byte. Bytes beyond its end belong to `author::program`.
 };
 
 }  // namespace strata::detail

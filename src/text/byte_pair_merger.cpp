@@ -29,7 +29,8 @@ merge_table::merge_table(const metadata& keys, const vocabulary& tokens)
     const auto seam = static_cast<std::uint32_t>(bytes.size());
     append_token_bytes(bytes, pair.substr(space + 1));
 
-    // Training numbers the tokens in the order of their merges, which spares nearly every search.
+    // BPE training numbers tokens in the order of their merges, so the result is nearly always the token
+    // after the previous result. Checking that first saves the hash look-up.
     result =
         tokens.is_ordinary(result + 1) && tokens.piece(result + 1) == bytes ? result + 1 : tokens.find(bytes);
     if (result == no_token || rank_of(result, seam) != no_rank) continue;
@@ -57,8 +58,9 @@ void byte_pair_merger::append_tokens(std::string_view word, std::vector<token_id
   merge(word_, out);
 }
 
-// Tokens are the merge of their bytes exactly if each pair of neighbours is the merge of its own bytes. That
-// holds within a window, so only the pair at each seam needs checking.
+// A sequence of tokens is the correct BPE of its bytes if and only if each adjacent pair is the BPE of that
+// pair's bytes. That holds within a window, so only the pair across each window boundary needs checking. If
+// the check fails, this backs up and retries with a window twice as large.
 void byte_pair_merger::merge_in_windows(std::vector<token_id>& out) {
   const std::string_view word = word_;
   std::size_t window = first_window;
@@ -81,7 +83,7 @@ void byte_pair_merger::merge_in_windows(std::vector<token_id>& out) {
         continue;
       }
     }
-    // What follows a window may change its last tokens.
+    // The bytes after this window may change its last tokens, so redo its last eighth with the next window.
     if (done < word.size()) take_back_to(done - window / 8);
     if (done == start) window *= 2;
   }

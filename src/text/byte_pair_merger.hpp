@@ -1,5 +1,7 @@
 #pragma once
 
+// The merge step of byte-pair encoding (BPE), which turns one word's bytes into tokens.
+
 #include <array>
 #include <cstdint>
 #include <string>
@@ -10,19 +12,19 @@
 
 namespace strata::detail {
 
-/// A vocabulary's merges: which two tokens make a third, and how early. They are filed under the token that
-/// they make, so that loading them need not look up the halves.
+/// A vocabulary's BPE merge rules: which two tokens merge into a third, and with what rank (lower ranks merge
+/// first). Rules are indexed by the resulting token, so loading them needs no look-up of the two halves.
 class merge_table {
  public:
   struct merge {
-    token_id result = no_token;  ///< Stays so if the pair does not merge.
+    token_id result = no_token;  ///< `no_token` if the pair does not merge.
     std::int32_t rank = 0;
   };
 
   /// `tokens` must outlive the table.
   merge_table(const metadata& keys, const vocabulary& tokens);
 
-  /// The merge of the token that is the first `seam` of `bytes` with the token that is the rest.
+  /// Looks up the merge of two adjacent tokens: the first `seam` bytes of `bytes`, and the remaining bytes.
   merge find(std::string_view bytes, std::size_t seam) const;
   token_id token_of(char byte) const { return byte_tokens_[static_cast<unsigned char>(byte)]; }
   std::size_t length_of(token_id token) const { return tokens_.piece(token).size(); }
@@ -32,20 +34,20 @@ class merge_table {
 
   struct rule {
     std::uint32_t seam = 0;
-    std::int32_t sibling = no_rank;  ///< Another rule that makes the same token.
+    std::int32_t sibling = no_rank;  ///< The rank of the next rule that produces the same token.
   };
 
   std::int32_t rank_of(token_id result, std::size_t seam) const;
 
   const vocabulary& tokens_;
-  std::vector<rule> rules_;               ///< By rank.
-  std::vector<std::int32_t> first_rule_;  ///< By token.
+  std::vector<rule> rules_;               ///< Indexed by rank.
+  std::vector<std::int32_t> first_rule_;  ///< For each token, the head of the list of rules that produce it.
   std::array<token_id, 256> byte_tokens_{};
 };
 
-/// Merges a word's bytes into tokens, lowest rank first and then leftmost, in O(n log n). Merging takes some
-/// 40 bytes of memory for each byte, so a long word is merged a window at a time, with the same result. It
-/// keeps its working memory from word to word, so each thread needs its own.
+/// Merges a word's bytes into tokens, lowest rank first and leftmost among equals, in O(n log n). Merging
+/// needs about 40 bytes of memory per input byte, so a long word is merged in a sliding window, with the same
+/// result. The merger reuses its buffers from word to word, so each thread needs its own.
 class byte_pair_merger {
  public:
   explicit byte_pair_merger(const merge_table& merges) : merges_(merges) {}
@@ -54,7 +56,7 @@ class byte_pair_merger {
   void append_tokens(std::string_view word, std::vector<token_id>& out);
 
  private:
-  /// A link in the word, kept at the position of its first byte.
+  /// A node in the doubly linked list of the word's current tokens, stored at the index of its first byte.
   struct symbol {
     token_id token;
     std::int32_t previous;
@@ -70,10 +72,11 @@ class byte_pair_merger {
   void merge_best();
 
   const merge_table& merges_;
-  std::string word_;        ///< Less the bytes that have no token.
-  std::string_view bytes_;  ///< The part of it that is being merged.
+  std::string word_;        ///< The current word, without any bytes that have no token.
+  std::string_view bytes_;  ///< The part of `word_` that is being merged.
   std::vector<symbol> symbols_;
-  std::vector<std::uint64_t> offers_;  ///< A heap of rank << 32 | position. Some are out of date.
+  /// Min-heap of candidate merges, as rank << 32 | position. Some are stale.
+  std::vector<std::uint64_t> offers_;
 };
 
 }  // namespace strata::detail

@@ -27,13 +27,15 @@ value raise_exception(const arguments& given) {
 
 value format_time(const attributed_text& format, const std::tm& time) {
   jinja::budget::spend(format.size());
-  // No conversion is this long unless it is given a width, and then the result may be empty.
+  // No strftime conversion yields 32 bytes per format byte unless it has an explicit width. If the buffer is
+  // too small, the result is empty.
   std::string text(32 * format.size() + 1, '\0');
   text.resize(std::strftime(text.data(), text.size(), std::string(format.view()).c_str(), &time));
   return attributed_text(std::move(text), format.author_of());
 }
 
-/// What transformers defines for every template. The caller's variables take precedence.
+/// Returns the variables and functions that transformers defines for every template. The caller's variables
+/// override them.
 jinja::mapping standard_variables(const vocabulary& tokens, chat_template::clock now) {
   jinja::mapping variables;
   const auto set = [&](std::string_view name, value item) {

@@ -9,7 +9,8 @@ namespace {
 
 constexpr std::string_view replacement_character = "\xEF\xBF\xBD";
 
-/// The leading bytes that one U+FFFD stands for: as many as could have begun a character, as Unicode advises.
+/// Returns how many leading invalid bytes one U+FFFD replaces: the longest prefix that could have begun a
+/// character, as the Unicode standard recommends.
 std::size_t broken_prefix(std::string_view bytes) {
   std::size_t size = 1;
   while (size < bytes.size() && detail::is_unfinished_character(bytes.substr(0, size + 1))) ++size;

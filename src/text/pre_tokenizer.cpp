@@ -17,7 +17,8 @@
 namespace strata::detail {
 namespace {
 
-// The models' own patterns say \s, and mean Unicode's White_Space. PCRE2's \s also takes U+180E.
+// The models' original patterns use \s, meaning Unicode's White_Space. PCRE2's \s also matches U+180E, so
+// these patterns use \p{WSpace} instead.
 constexpr std::string_view gpt2_words =
     R"('s|'t|'re|'ve|'m|'ll|'d| ?\p{L}+| ?\p{N}+| ?[^\p{WSpace}\p{L}\p{N}]+)"
     R"(|\p{WSpace}+(?!\P{WSpace})|\p{WSpace}+)";
@@ -44,20 +45,22 @@ const std::vector<tokenizer_family>& known_families() {
   return families;
 }
 
-/// What the file says, unless it is a model that llama.cpp's converter is known to label wrongly.
+/// Returns the GGUF's `tokenizer.ggml.pre`, corrected for models that llama.cpp's converter is known to
+/// mislabel.
 std::string_view family_name_of(const metadata& keys) {
   const std::string_view name = keys.text("tokenizer.ggml.pre", "default");
   const auto has_token = [&](std::string_view spelling) {
     return std::ranges::count(keys.texts("tokenizer.ggml.tokens"), spelling) > 0;
   };
-  // The converter names a tokenizer by its tokens for one text, on which Granite's and Refact's agree.
-  // Granite 3.0 has the same vocabulary as 3.1, and is told from it by its context.
+  // The converter identifies a tokenizer by how it tokenizes one sample text, on which Granite's and Refact's
+  // agree. Granite 3.1 and later need the "gpt-2" family. Granite 3.0 does not, but has the same vocabulary,
+  // so it is recognised by its shorter context length.
   if (name == "refact" && has_token("<|start_of_role|>")) {
     constexpr std::int64_t granite_3_0_context = 4096;
     const std::string context = fmt::format("{}.context_length", keys.text("general.architecture", ""));
     if (keys.integer(context, 0) > granite_3_0_context) return "gpt-2";
   }
-  // The first GGUFs of Llama 3 are older than the key.
+  // The first GGUFs of Llama 3 predate the `tokenizer.ggml.pre` key.
   if (name == "default" && has_token("<|start_header_id|>")) return "llama-bpe";
   return name;
 }
@@ -97,11 +100,12 @@ class pre_tokenizer::pattern {
     if (!code_) fail("PCRE2 refuses a tokenizer pattern (error {}); install PCRE2 10.40 or later", problem);
     if (!context_) throw std::bad_alloc();
     pcre2_jit_compile(code_.get(), PCRE2_JIT_COMPLETE);
-    // The patterns take linear time, but one word may be longer than the default limit allows.
+    // The patterns run in linear time, but one very long word could exceed PCRE2's default match limit.
     pcre2_set_match_limit(context_.get(), std::numeric_limits<std::uint32_t>::max());
   }
 
-  /// The first match in `text`, which is valid UTF-8. Without one, the empty view at its end.
+  /// Returns the first match in `text`, which must be valid UTF-8, or else an empty view at the end of
+  /// `text`.
   std::string_view find(std::string_view text, pcre2_match_data* match) const {
     const int result =
         pcre2_match(code_.get(), code_units(text), text.size(), 0, PCRE2_NO_UTF_CHECK, match, context_.get());
@@ -116,7 +120,7 @@ class pre_tokenizer::pattern {
   pcre2_pointer<pcre2_match_context> context_{pcre2_match_context_create(nullptr), pcre2_match_context_free};
 };
 
-/// One thread's pass over a text.
+/// Applies the patterns to one text. It owns the PCRE2 match data, which threads cannot share.
 class pre_tokenizer::cutter {
  public:
   explicit cutter(const word_handler& handle) : handle_(handle) {

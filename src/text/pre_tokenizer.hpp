@@ -9,17 +9,20 @@ namespace strata::detail {
 
 class metadata;
 
-/// What `tokenizer.ggml.pre` stands for: the habits of a model's own tokenizer that a GGUF does not record.
+/// The tokenizer behaviour that a value of `tokenizer.ggml.pre` implies. A GGUF stores only the name, so the
+/// regular expressions and flags must be known here.
 struct tokenizer_family {
   std::string_view name;
-  /// Each cuts the pieces that the one before left into its matches and the gaps between them.
+  /// Regular expressions, applied in order. Each splits every piece from the previous one into its matches
+  /// and the gaps between them.
   std::vector<std::string_view> patterns;
-  bool normalises = false;      ///< Text is put in NFC first.
-  bool ignores_merges = false;  ///< A word that is a token is taken whole.
-  bool adds_bos = false;        ///< Unless the file says otherwise.
+  bool normalises = false;  ///< Text is first normalised to Unicode NFC.
+  /// A word that is itself in the vocabulary becomes that token without BPE merging.
+  bool ignores_merges = false;
+  bool adds_bos = false;  ///< The default, if the GGUF has no `tokenizer.ggml.add_bos_token`.
 };
 
-/// Cuts text into words, across which no merge reaches.
+/// Splits text into words before BPE. No merge crosses a word boundary.
 class pre_tokenizer {
  public:
   using word_handler = std::function<void(std::string_view)>;
@@ -30,7 +33,7 @@ class pre_tokenizer {
 
   const tokenizer_family& family() const { return family_; }
 
-  /// Hands over the words of any bytes, in order. A byte that is not UTF-8 is a word of its own.
+  /// Calls `handle` on each word of `text`, in order. Each byte of invalid UTF-8 is a word of its own.
   void for_each_word(std::string_view text, const word_handler& handle) const;
 
  private:

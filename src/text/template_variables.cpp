@@ -11,13 +11,15 @@ using json = nlohmann::ordered_json;
 constexpr std::uint64_t steps_per_value = 200;
 constexpr std::uint64_t steps_per_byte = 2;
 
-/// Some templates build a special token out of a role, as in `'<|' + role + '|>'`. A mere word may take part.
+/// Some templates build a special token from a role, as in `'<|' + role + '|>'`. So a role that is a short
+/// lower-case word is trusted, and any other role is treated as user text.
 author author_of_role(std::string_view role) {
   const bool word = role.find_first_not_of("abcdefghijklmnopqrstuvwxyz_") == std::string_view::npos;
   return word && role.size() <= 16 ? author::program : author::user;
 }
 
-/// Who wrote one field of a message from `role`. A tool call's arguments are plain text, like a user's.
+/// Returns the author of one field of a message with `role`. Only an assistant's content and reasoning count
+/// as its own; tool-call arguments are treated as user text.
 author author_of_field(std::string_view role, std::string_view field) {
   if (field == "role") return author_of_role(role);
   const bool reply = field == "content" || field == "reasoning_content";

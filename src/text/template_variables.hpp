@@ -9,10 +9,11 @@
 
 namespace strata::detail {
 
-/// A conversation as a template sees it, with every string marked with its author.
+/// The variables that a chat template is rendered with. Every string is marked with its `author`.
 struct template_variables {
   jinja::mapping values;
-  /// The steps that rendering may take: ten million, and more in proportion to the conversation.
+  /// The work limit for rendering (see `jinja::budget`): ten million steps, plus an amount proportional to
+  /// the size of the conversation.
   std::uint64_t steps = 10'000'000;
 };
 

@@ -19,7 +19,8 @@ std::vector<token_id> text_encoder::encode(const attributed_text& text) const {
   }
   std::vector<token_id> out;
   byte_pair_merger merger(merges_);
-  const std::unique_lock cache_lock(cache_mutex_, std::try_to_lock);  // No text waits for another.
+  // If another thread is using the word cache, do without it rather than wait.
+  const std::unique_lock cache_lock(cache_mutex_, std::try_to_lock);
   const pre_tokenizer::word_handler encode_word = [&](std::string_view word) {
     const token_id whole = words_.family().ignores_merges ? tokens_.find(word) : no_token;
     if (whole != no_token) return out.push_back(whole);

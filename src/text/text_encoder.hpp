@@ -12,15 +12,16 @@
 
 namespace strata::detail {
 
-/// The stages from text to tokens: special tokens are split off, the rest is cut into words, and each
-/// word's bytes are merged.
+/// The tokenizer's encoding pipeline: it splits off special tokens, pre-tokenizes the rest into words, and
+/// applies BPE merges to each word.
 class text_encoder {
  public:
   static constexpr std::size_t max_text_bytes = 256 * mib;
 
   explicit text_encoder(const metadata& keys);
 
-  /// A special token is recognised only if it is open to everyone who wrote a byte of it.
+  /// A special token is recognised only if the author of each of its bytes is trusted to produce it (see
+  /// `special_token::open_to`).
   std::vector<token_id> encode(const attributed_text& text) const;
 
   const vocabulary& tokens() const { return tokens_; }

@@ -30,7 +30,7 @@ std::string from_utf16(std::string_view bytes, const fs::path& origin) {
 
 std::string decode_text(std::string bytes, const fs::path& origin) {
   if (bytes.starts_with("\xFF\xFE") || bytes.starts_with("\xFE\xFF")) bytes = from_utf16(bytes, origin);
-  // UTF-16 without its mark is full of zeros.
+  // Zero bytes are rejected too: they are valid UTF-8, but indicate UTF-16 without a byte-order mark.
   if (bytes.find('\0') != std::string::npos ||
       utf8proc_decompose(reinterpret_cast<const utf8proc_uint8_t*>(bytes.data()), std::ssize(bytes), nullptr,
                          0, UTF8PROC_STABLE) < 0)

@@ -14,18 +14,20 @@ using code_points = std::vector<utf8proc_int32_t>;
 
 bool is_continuation(char byte) { return (static_cast<unsigned char>(byte) & 0xC0U) == 0x80U; }
 
-/// Whether `byte` starts a character from U+0300 up. None below changes, or combines with what precedes it.
+/// Whether `byte` starts a character at or above U+0300. NFC never changes a lower character, nor combines it
+/// with the one before.
 bool is_unstable(char byte) { return static_cast<unsigned char>(byte) >= 0xCC; }
 
 int combining_class(utf8proc_int32_t code) { return utf8proc_get_property(code)->combining_class; }
 
 void append_decomposed(code_points& codes, std::int32_t code) {
-  std::array<utf8proc_int32_t, 4> parts{};  // No canonical decomposition is longer.
+  std::array<utf8proc_int32_t, 4> parts{};  // No canonical decomposition has more than four characters.
   const auto count = utf8proc_decompose_char(code, parts.data(), parts.size(), UTF8PROC_DECOMPOSE, nullptr);
   codes.insert(codes.end(), parts.begin(), parts.begin() + count);
 }
 
-/// utf8proc_NFC orders marks by bubble sort, which a long run of them would make quadratic.
+/// Sorts each run of combining marks into canonical order. utf8proc_NFC does this by bubble sort, which would
+/// take quadratic time on a long run.
 void order_marks(code_points& codes) {
   const auto is_mark = [](auto code) { return combining_class(code) != 0; };
   for (auto run = codes.begin(); (run = std::find_if(run, codes.end(), is_mark)) != codes.end();) {
@@ -36,11 +38,11 @@ void order_marks(code_points& codes) {
   }
 }
 
-/// Composes `codes` onto the end of `out`, and empties it.
+/// Composes the decomposed `codes`, appends them to `out` as UTF-8, and clears `codes`.
 void flush_composed(code_points& codes, std::string& out) {
   order_marks(codes);
   const auto count = static_cast<utf8proc_ssize_t>(codes.size());
-  codes.push_back(0);  // Room for the terminator: the UTF-8 is written in place.
+  codes.push_back(0);  // utf8proc_reencode writes UTF-8 in place, and needs room for a terminator.
   const auto size =
       utf8proc_reencode(codes.data(), count, utf8proc_option_t(UTF8PROC_COMPOSE | UTF8PROC_STABLE));
   out.append(reinterpret_cast<const char*>(codes.data()), static_cast<std::size_t>(size));
@@ -87,7 +89,8 @@ std::size_t valid_prefix(std::string_view text) {
 
 bool is_unfinished_character(std::string_view bytes) {
   if (bytes.size() >= 4) return false;
-  // Every range of second bytes that UTF-8 allows includes the lowest continuation byte or the highest.
+  // Two trial completions suffice: after any valid first byte, the allowed range for the second byte includes
+  // either 0x80 or 0xBF.
   const auto completes_with = [&](const char* rest) {
     return first_character(std::string(bytes) + rest).size > bytes.size();
   };
@@ -95,14 +98,16 @@ bool is_unfinished_character(std::string_view bytes) {
 }
 
 std::string to_nfc(std::string_view text) {
-  // utf8proc 2.8 takes this old Hangul vowel for an empty final consonant, and a syllable swallows it.
+  // Works around a bug in utf8proc 2.8, which treats this old Hangul vowel as an empty final consonant and
+  // drops it into the preceding syllable. Flushing before it keeps the two apart.
   constexpr std::int32_t jungseong_o_yae = 0x11A7;
 
   std::string out;
   out.reserve(text.size());
   code_points pending;
   while (!text.empty()) {
-    // A stable run is copied, but for its last character, which may combine with what follows.
+    // Fast path: copy a run of characters below U+0300 unchanged, except for the last, which may combine with
+    // what follows.
     const std::string_view run(text.begin(), std::find_if(text.begin(), text.end(), is_unstable));
     if (!run.empty() || first_character(text).code == jungseong_o_yae) flush_composed(pending, out);
     const std::size_t copied = run.empty() ? 0 : run.size() - last_character(run).size;

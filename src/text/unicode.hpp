@@ -1,5 +1,7 @@
 #pragma once
 
+// UTF-8 decoding and validation, and Unicode normalisation.
+
 #include <cstddef>
 #include <cstdint>
 #include <string>
@@ -7,7 +9,7 @@
 
 namespace strata::detail {
 
-/// One step through UTF-8. A byte that starts no valid character is a step of its own, with a negative code.
+/// One decoded UTF-8 character, with its size in bytes. An invalid byte has size 1 and a negative code.
 struct character {
   std::int32_t code = 0;
   std::size_t size = 1;
@@ -15,7 +17,7 @@ struct character {
   bool valid() const { return code >= 0; }
 };
 
-/// The character at the start, or the end, of `text`, which must not be empty.
+/// Decode the first and the last character of `text`, which must not be empty.
 character first_character(std::string_view text);
 character last_character(std::string_view text);
 
@@ -25,10 +27,10 @@ std::string to_utf8(std::int32_t code);
 /// The number of leading bytes that are valid UTF-8.
 std::size_t valid_prefix(std::string_view text);
 
-/// Whether `bytes` is the beginning, but not the whole, of some character.
+/// Whether `bytes` is a proper prefix of some valid UTF-8 character.
 bool is_unfinished_character(std::string_view bytes);
 
-/// Normalisation form C of valid UTF-8, in O(n log n).
+/// Normalises valid UTF-8 to Unicode NFC, in O(n log n).
 std::string to_nfc(std::string_view text);
 
 }  // namespace strata::detail

@@ -14,14 +14,16 @@ namespace {
 /// The values of `tokenizer.ggml.token_type`.
 enum token_type : std::int64_t { normal = 1, unknown = 2, control = 3, user_defined = 4, unused = 5 };
 
-/// A file names one end token, but models also stop on these, where they have them.
+/// A GGUF names one EOS token, but generation also stops on any of these that the vocabulary has.
 constexpr std::array<std::string_view, 6> end_spellings = {"<|im_end|>", "<|endoftext|>", "<|end_of_text|>",
                                                            "<|eot_id|>", "<|eom_id|>",    "<|end|>"};
 
-/// Control tokens that a model writes inside a reply, as others write the user-defined `<tool_call>`.
+/// Control tokens that a model generates inside a reply. They are treated like user-defined tokens such as
+/// `<tool_call>`.
 constexpr std::array<std::string_view, 2> reply_spellings = {"<|tool_call|>", "<|python_tag|>"};
 
-/// Printable bytes are spelt as themselves, and the other 68, in order, as U+0100 onwards.
+/// Maps each character of GPT-2's alphabet to its byte. Printable bytes stand for themselves, and the other
+/// 68 are represented, in order, by U+0100 onwards.
 constexpr auto byte_of_character = [] {
   std::array<std::int16_t, 256 + 68> bytes{};
   std::size_t next = 256;
@@ -44,7 +46,8 @@ bool is_among(std::span<const std::string_view> spellings, std::string_view spel
 }
 
 author open_to(std::string_view spelling, std::int64_t type) {
-  // Some vocabularies add runs of white space as tokens. Those are text, not markup.
+  // Some vocabularies have runs of white space as added tokens. Those are not markup, so any text may produce
+  // them.
   if (spelling.find_first_not_of(" \t\r\n") == std::string_view::npos) return author::user;
   const bool inside_reply = type == user_defined || is_among(reply_spellings, spelling);
   return inside_reply && !is_among(end_spellings, spelling) ? author::assistant : author::program;
@@ -53,7 +56,8 @@ author open_to(std::string_view spelling, std::int64_t type) {
 }  // namespace
 
 void append_token_bytes(std::string& bytes, std::string_view spelling) {
-  // The alphabet ends at U+0143, so a character of it has one byte or two. Any other stands for itself.
+  // GPT-2's alphabet ends at U+0143, so each of its characters is one or two bytes of UTF-8. Any other
+  // character is copied unchanged.
   for (std::size_t at = 0; at < spelling.size(); ++at) {
     char byte = spelling[at];
     if ((byte & 0xE0) == 0xC0 && at + 1 < spelling.size()) {
@@ -100,7 +104,7 @@ void vocabulary::read_pieces(std::span<const std::string> spellings, std::span<c
 }
 
 void vocabulary::index_ordinary_tokens(std::span<const std::int64_t> types) {
-  // With the hashes made beforehand, the processor overlaps the index's cache misses.
+  // Compute all the hashes first, so that the CPU can overlap the cache misses of the insertions.
   std::vector<std::size_t> hashes(size());
   for (token_id id = 0; contains(id); ++id) hashes[id] = hash_of(piece(id));
   index_.resize(std::bit_ceil(2 * size()));
@@ -169,7 +173,8 @@ const special_token* vocabulary::special_at(const attributed_text& text, std::si
   const special_token* longest = nullptr;
   auto low = specials_.begin();
   auto high = specials_.end();
-  // The range holds the spellings that share the text's next `depth` bytes, the shortest first.
+  // Narrow [low, high) one byte at a time. It holds the special tokens that match the next `depth` bytes of
+  // the text, the shortest first.
   for (std::size_t depth = 0; depth < bytes.size() && low != high; ++depth) {
     const int wanted = static_cast<unsigned char>(bytes[depth]);
     const auto next_byte = [&](const special_token& special) {

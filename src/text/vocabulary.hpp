@@ -1,5 +1,7 @@
 #pragma once
 
+// A byte-level BPE vocabulary, loaded from a GGUF's `tokenizer.ggml.*` keys.
+
 #include <cstdint>
 #include <span>
 #include <string>
@@ -15,18 +17,19 @@ class metadata;
 
 inline constexpr token_id no_token = -1;
 
-/// Appends the bytes that `spelling` stands for. A byte-level vocabulary is spelt in GPT-2's alphabet,
-/// which has a printable character for each byte: a space is `Ġ`.
+/// Decodes a token as the GGUF spells it, and appends its raw bytes. Byte-level vocabularies are stored in
+/// GPT-2's alphabet, which has a printable character for each byte: a space is `Ġ`.
 void append_token_bytes(std::string& bytes, std::string_view spelling);
 
-/// A token that is found in text by its spelling, before any merging.
+/// A token such as `<|im_end|>` that is matched literally in the text, before pre-tokenization and BPE.
 struct special_token {
   std::string_view spelling;
   token_id id = no_token;
   author open_to = author::program;  ///< The least trusted author whose text may produce it.
 };
 
-/// A model's tokens: their bytes, and what each is for.
+/// Maps token ids to bytes and back, and knows the special tokens. An ordinary token is one that is neither
+/// special nor padding.
 class vocabulary {
  public:
   static constexpr std::size_t max_tokens = std::size_t{1} << 22;
@@ -46,12 +49,13 @@ class vocabulary {
   /// The ordinary token with these bytes, or `no_token`.
   token_id find(std::string_view bytes) const;
 
-  /// The longest special token that starts at `first` and is open to all who wrote it, or null.
+  /// Returns the longest special token that starts at byte `first` and that the authors of its bytes may
+  /// produce, or null.
   const special_token* special_at(const attributed_text& text, std::size_t first) const;
 
   std::span<const special_token> specials() const { return specials_; }
 
-  /// The token that the file names for each purpose, or `no_token`.
+  /// Each returns the token that the GGUF designates for that role, or `no_token`.
   token_id bos() const { return bos_; }
   token_id eos() const { return eos_; }
   token_id padding() const { return padding_; }
@@ -59,7 +63,8 @@ class vocabulary {
   std::span<const token_id> stop_tokens() const { return stop_tokens_; }
 
  private:
-  /// A place in the index. Bits of the hash beside the token spare most comparisons of bytes.
+  /// An entry in the hash table `index_`. The fingerprint, eight bits of the hash, avoids most string
+  /// comparisons.
   struct slot {
     token_id token : 24 = no_token;
     std::uint32_t fingerprint : 8 = 0;
@@ -71,10 +76,10 @@ class vocabulary {
   void read_special_ids(const metadata& keys);
   std::size_t slot_of(std::string_view bytes, std::size_t hash) const;
 
-  std::string bytes_;                 ///< Every piece, end to end.
-  std::vector<std::size_t> offsets_;  ///< Where each starts, and then where the last ends.
+  std::string bytes_;                 ///< The bytes of all tokens, concatenated.
+  std::vector<std::size_t> offsets_;  ///< Each token's offset in `bytes_`, and finally the total size.
   std::vector<bool> ordinary_;
-  std::vector<slot> index_;              ///< Ordinary tokens by their bytes, with linear probing.
+  std::vector<slot> index_;              ///< Hash table from bytes to ordinary token, with linear probing.
   std::vector<special_token> specials_;  ///< Sorted by spelling.
   std::vector<token_id> stop_tokens_;
   token_id bos_ = no_token;

@@ -10,11 +10,11 @@
 
 namespace strata::detail {
 
-/// The tokens of short words that were merged lately. A client sends a conversation again with every turn,
-/// and a look-up costs a tenth of a merge.
+/// A direct-mapped cache of the tokens of recently encoded short words. Clients resend the whole conversation
+/// with every turn, and a look-up costs a tenth as much as BPE merging.
 class word_cache {
  public:
-  /// Appends the word's tokens to `out`. Unless it knows them, `merge()` does that.
+  /// Appends the tokens of `word` to `out`. On a miss it calls `merge()`, which must append them instead.
   void append_tokens(std::string_view word, std::vector<token_id>& out, const auto& merge) {
     if (word.size() > most_bytes) return merge();
     if (entries_.empty()) entries_.resize(capacity);

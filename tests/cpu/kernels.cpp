@@ -1,4 +1,5 @@
-// Each instruction set against the scalar reference, and that against plain arithmetic on ggml's decodings.
+// Checks each instruction set's kernels against the scalar reference, and the reference against plain
+// arithmetic on weights that ggml dequantised.
 
 #include <cmath>
 
@@ -18,7 +19,7 @@ std::vector<float> project_with(const cpu::kernel_set& kernels, const matrix& we
   return project(matmuls, weights, inputs);
 }
 
-/// Whole numbers that reach 127 in every 32, so that rounding them to int8 loses nothing.
+/// Returns integers with a largest magnitude of 127 in every block of 32, so that int8 quantisation is exact.
 std::vector<float> lossless_inputs(std::size_t count, std::mt19937& random) {
   std::vector<float> result(count);
   for (std::size_t i = 0; i < count; ++i)
@@ -26,7 +27,7 @@ std::vector<float> lossless_inputs(std::size_t count, std::mt19937& random) {
   return result;
 }
 
-/// The greatest error of the products, as a share of the sum of their terms' magnitudes.
+/// Returns the largest error among the dot products, relative to the sum of the magnitudes of their terms.
 double worst_error(const std::vector<float>& results, const float* weights, int rows, int columns,
                    const std::vector<float>& inputs) {
   double worst = 0;
@@ -44,7 +45,8 @@ double worst_error(const std::vector<float>& results, const float* weights, int 
   return worst;
 }
 
-/// An ordinary row; then rows at the limits of int8, of zeros, and too small to round; then ordinary ones.
+/// Returns inputs with edge cases. Row 0 is random; rows 1 and 2 quantise to the limits of int8; row 3 is
+/// zeros; rows 4 and 5 are tiny; the rest are random.
 std::vector<float> awkward_inputs(int rows, int columns, std::mt19937& random) {
   std::vector<float> result = random_values(static_cast<std::size_t>(rows) * columns, random);
   const float factors[] = {0, 1e-28F, 1e-36F};
@@ -57,7 +59,7 @@ std::vector<float> awkward_inputs(int rows, int columns, std::mt19937& random) {
 void check_quantised(const cpu::kernel_set& kernels, weight_format format, std::mt19937& random) {
   auto bytes = sample_tensor<std::byte>(format);
   for (const int filling :
-       {0x00, 0x77, 0x80, 0xBB, 0xFF}) {  // The extreme codes, which could overflow a narrow sum.
+       {0x00, 0x77, 0x80, 0xBB, 0xFF}) {  // Rows of extreme codes, which could overflow a 16-bit sum.
     bytes.resize(bytes.size() + bytes_of(format, sample_columns), static_cast<std::byte>(filling));
     for (std::size_t at = bytes.size() - bytes_of(format, sample_columns); at < bytes.size();
          at += geometry_of(format).bytes) {
@@ -76,14 +78,14 @@ void check_quantised(const cpu::kernel_set& kernels, weight_format format, std::
   }
 }
 
-/// So many random bytes that every entry of the largest codebook is looked up. A row is one block, so that a
-/// scale which is not a number hides no other.
+/// Uses enough random bytes to hit every entry of the largest codebook. Each row is a single block, so that a
+/// NaN scale in one block cannot mask an error in another.
 void check_every_code(const cpu::kernel_set& kernels, weight_format format, std::mt19937& random) {
   const int rows = 1024, columns = geometry_of(format).weights;
   std::vector<std::byte> bytes(rows * bytes_of(format, columns));
   for (std::byte& each : bytes) each = static_cast<std::byte>(random());
   const matrix weights{bytes.data(), format, rows, columns};
-  for (const int count : {1, 5}) {  // Few inputs and many may take different kernels.
+  for (const int count : {1, 5}) {  // Small and large batches may use different kernels.
     const auto inputs = random_values(static_cast<std::size_t>(count) * columns, random);
     CHECK(same_bits(project_with(kernels, weights, inputs), project_with(reference(), weights, inputs)));
   }
@@ -131,8 +133,8 @@ void check_swiglu(const cpu::kernel_set& kernels, std::mt19937& random) {
   CHECK(same_bits(ours, theirs));
 }
 
-/// The product lies just off a tie of the sum, by less than a double holds: rounding twice goes the wrong
-/// way.
+/// Checks that the multiply-add is fused. The exact result misses a rounding tie by less than double
+/// precision can represent, so rounding twice gives the wrong float.
 void check_single_rounding(const cpu::kernel_set& kernels) {
   float weights[64] = {}, input[64] = {}, result = 0;
   weights[0] = 1 + 0x1p-23F;
@@ -171,7 +173,7 @@ doctest::skip unless_runs(const char* name) { return {cpu::kernels_named(name) =
 
 }  // namespace
 
-TEST_CASE("the reference multiplies the weights that ggml decodes") {
+TEST_CASE("the scalar matmul matches arithmetic on weights dequantised by ggml") {
   std::mt19937 random(2);
   for (const weight_format format : all_formats) {
     INFO(std::string(name_of(format)));
@@ -197,7 +199,7 @@ TEST_CASE("the AVX-512 VBMI kernels match the reference" * unless_runs("avx512-v
   check_kernels("avx512-vbmi");
 }
 
-TEST_CASE("a cap on the instruction set is kept") {
+TEST_CASE("kernel dispatch respects a cap on the instruction set") {
   using enum strata::instruction_set;
   for (const auto cap : {scalar, avx, avx2, avx512}) {
     CHECK(cpu::best_kernels(cap).isa <= cap);

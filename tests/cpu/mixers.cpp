@@ -1,4 +1,5 @@
-// Attention and the delta net's kernel against plain arithmetic in doubles, at every instruction set.
+// Checks attention and the gated delta net kernel against double-precision arithmetic, for every instruction
+// set.
 
 #include <numeric>
 
@@ -21,7 +22,8 @@ double worst_difference(const std::vector<float>& ours, const std::vector<double
   return worst;
 }
 
-/// More than a page of positions, with no rope and no norms. Keys and values are stored without loss.
+/// An attention problem longer than one KV page, without RoPE or norms. Its keys and values are exactly
+/// representable in the KV cache's format.
 class attention_case {
  public:
   static constexpr int length = page_positions + 45;
@@ -123,7 +125,7 @@ class attention_case {
 
 }  // namespace
 
-TEST_CASE("attention is a softmax over the attended positions, however its rows are cut up") {
+TEST_CASE("attention is a softmax over the attended positions, however the tokens are batched") {
   std::mt19937 random(7);
   const attention_shape shapes[] = {
       {.heads = 6, .kv_heads = 2, .head_size = 32, .scale = 1},

@@ -1,4 +1,4 @@
-// Kernels keep within the bytes that they are given.
+// Checks that the kernels never read outside the weights that they are given.
 
 #include <sys/mman.h>
 
@@ -9,7 +9,7 @@ using namespace strata::test;
 
 namespace {
 
-/// A copy of some bytes, with an unreadable page on either side.
+/// A copy of some bytes between two unreadable guard pages.
 class fenced_bytes {
  public:
   fenced_bytes(const std::vector<std::byte>& bytes, bool at_end)

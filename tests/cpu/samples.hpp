@@ -32,7 +32,7 @@ inline std::vector<float> random_values(std::size_t count, std::mt19937& random)
   return result;
 }
 
-/// Any two NaNs count as the same.
+/// Compares floats bit for bit, except that any two NaNs are equal.
 inline bool same_bits(const std::vector<float>& a, const std::vector<float>& b) {
   return std::equal(a.begin(), a.end(), b.begin(), b.end(), [](float x, float y) {
     return bits_as<int>(x) == bits_as<int>(y) || (std::isnan(x) && std::isnan(y));

@@ -1,4 +1,4 @@
-// How products are cut up among threads, batches and inputs never shows in their results.
+// Checks that a matmul's results do not depend on how it is split among threads and batches.
 
 #include <cmath>
 
@@ -46,7 +46,7 @@ std::vector<double> plain_product(weight_format format, const std::vector<std::b
 
 }  // namespace
 
-TEST_CASE("an expert is down * swiglu(gate * x, up * x), but for the rounding of activations") {
+TEST_CASE("an expert is down * swiglu(gate * x, up * x), up to activation quantisation") {
   std::mt19937 random(3);
   const expert_shape shape{.width = 256, .inner = 64, .gate = q6_k, .up = q4_0, .down = q2_0};
   const expert_weights weights(shape, random);
@@ -67,7 +67,7 @@ TEST_CASE("an expert is down * swiglu(gate * x, up * x), but for the rounding of
   CHECK(std::sqrt(error / size) < 0.03);
 }
 
-TEST_CASE("an expert's row is the same alone as in a job that overflows the scratch") {
+TEST_CASE("an expert's result for a token is the same alone as in a job that exceeds the scratch limit") {
   std::mt19937 random(4);
   const expert_shape shape{.width = 1024, .inner = 32, .gate = f32, .up = q8_0, .down = q4_1};
   const expert_weights weights[] = {{shape, random}, {shape, random}};
@@ -90,7 +90,7 @@ TEST_CASE("an expert's row is the same alone as in a job that overflows the scra
   }
 }
 
-TEST_CASE("gated projections in several formats equal each row through each matrix alone") {
+TEST_CASE("gated projections in several formats equal each token through each matrix alone") {
   std::mt19937 random(5);
   constexpr int columns = 1280, heights[] = {35, 3, 0, 16, 50};
   constexpr weight_format formats[] = {q8_0, bf16, f32, q4_k, q8_0};

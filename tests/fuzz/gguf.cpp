@@ -1,4 +1,4 @@
-// The input is a GGUF file.
+// Fuzzes the GGUF reader. The input is a GGUF file.
 
 #include <algorithm>
 #include <fstream>

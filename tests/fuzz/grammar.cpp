@@ -1,4 +1,5 @@
-// The input is one byte of options, and a JSON Schema. It also seeds a walk through the grammar.
+// Fuzzes the grammar. The input is one byte of options followed by a JSON Schema. It also seeds a random walk
+// through the grammar.
 
 #include <random>
 

@@ -1,4 +1,4 @@
-// The input is one byte of options, and a reply.
+// Fuzzes the reply parser. The input is one byte of options followed by a reply.
 
 #include "../reply/replies.hpp"
 #include "target.hpp"

@@ -11,7 +11,7 @@
 
 namespace strata::test {
 
-/// May refuse its input by throwing `error`. Any other exception is a fault.
+/// Runs one input. It may reject the input by throwing `error`; any other exception is a bug.
 void fuzz(std::string_view input);
 
 inline void require(bool promise) {

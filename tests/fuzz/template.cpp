@@ -1,4 +1,4 @@
-// The input is a chat template.
+// Fuzzes the Jinja interpreter. The input is a chat template.
 
 #include <nlohmann/json.hpp>
 

@@ -28,7 +28,8 @@ bool allowed(const reply_rules& rules, std::string_view reply) {
 
 void make_for(const std::string& schema) { reply_constraints().make({.answer = json_schema{schema, true}}); }
 
-/// What is written when the model wants to write `wanted`, up to the end of the first forced run.
+/// Simulates a model that tries to generate `wanted`. Returns the text up to the end of the first run of
+/// tokens that the constraint forces.
 std::string until_forced(token_constraint& constraint, std::string_view wanted) {
   std::vector<token_id> written;
   const auto write = [&](token_id token) {
@@ -51,7 +52,7 @@ std::string repeated(std::string_view text, int times) {
 
 }  // namespace
 
-TEST_CASE("a reply that may be anything has no guide") {
+TEST_CASE("an unrestricted reply has no constraint") {
   CHECK_FALSE(reply_constraints().make({}));
   CHECK_FALSE(reply_constraints().make(calling(call_policy::automatic)));
 }
@@ -70,7 +71,7 @@ TEST_CASE("the model thinks freely before a constrained answer") {
   CHECK_FALSE(allowed(rules, "Hm</think>{}"));
 }
 
-TEST_CASE("a string takes parts of characters, but no broken one and no markup of turns") {
+TEST_CASE("a JSON string allows partial characters, but not invalid UTF-8 or turn markers") {
   const reply_rules rules{.answer = json_schema{R"({"type": "string"})"}};
   CHECK(allowed(rules, "\"🙂é海\""));
   for (const char* broken : {"\"\xE6\xB5\"", "\"\xC0\x80\"", "\"\xED\xA0\x80\"", "\"\\ud800\"", "\"\n\""}) {
@@ -83,7 +84,7 @@ TEST_CASE("a string takes parts of characters, but no broken one and no markup o
   }
 }
 
-TEST_CASE("a long count is kept, though the states on the way are forgotten") {
+TEST_CASE("a long length limit holds when the automaton discards its states") {
   const reply_rules rules{.answer =
                               json_schema{R"({"type": "string", "minLength": 5000, "maxLength": 5000})"}};
   CHECK(allowed(rules, '"' + std::string(5000, 'a') + '"'));
@@ -124,7 +125,7 @@ TEST_CASE("tool_choice is enforced") {
   CHECK_FALSE(allowed(rules, "Only text"));
 }
 
-TEST_CASE("each syntax of calls has its grammar") {
+TEST_CASE("each tool-call syntax has a grammar") {
   const std::string call = R"({"name": "add", "arguments": {"b": "x", "a": 1}})";
   const auto required = [](call_syntax syntax) { return calling(call_policy::required, syntax); };
   CHECK(allowed(required(call_syntax::tagged_json), "<tool_call>\n" + call + "\n</tool_call>"));
@@ -138,7 +139,7 @@ TEST_CASE("each syntax of calls has its grammar") {
   CHECK_FALSE(allowed(llama, R"( {"name": "add", "parameters": {}})"));
 }
 
-TEST_CASE("the grammar lets a call be quoted in code, and guards the calls after it") {
+TEST_CASE("the grammar ignores a call quoted in code, and constrains the calls after it") {
   reply_rules rules = calling(call_policy::automatic);
   rules.parallel_calls = false;
   for (const std::string& quoted :
@@ -149,14 +150,14 @@ TEST_CASE("the grammar lets a call be quoted in code, and guards the calls after
   }
 }
 
-TEST_CASE("the grammar knows of a fence that the prompt opened") {
+TEST_CASE("the grammar accounts for a code fence opened in the prompt") {
   reply_rules rules = calling(call_policy::automatic);
   rules.parallel_calls = false;
   rules.continued_text = "```\n";
   CHECK(allowed(rules, add_nothing + "\n```\n" + add_one));
 }
 
-TEST_CASE("a raw string cannot hide the end of its parameter") {
+TEST_CASE("a raw string cannot contain its parameter's closing tag") {
   const std::string start = "<tool_call>\n<function=add>\n<parameter=a>\n1\n</parameter>\n<parameter=b>\n";
   const std::string end = "\n</parameter>\n</function>\n</tool_call>";
   CHECK(allowed(calling(call_policy::required), start + "<p>\n</p>" + end));
@@ -180,7 +181,7 @@ TEST_CASE("a schema that is malformed, impossible or too large is refused") {
         "the schema of the response format");
 }
 
-TEST_CASE("a budget leaves room for the answer") {
+TEST_CASE("the thinking budget is capped to leave room for the answer") {
   CHECK(capped_thinking_budget(100, 4096) == 100);
   CHECK(capped_thinking_budget(100'000, 4096) == 3072);
   CHECK(capped_thinking_budget(100'000, 1500) == 988);

@@ -28,7 +28,8 @@ reply_rules with_tools(call_syntax syntax, thinking_state thinking = thinking_st
 const reply_rules tagged = with_tools(call_syntax::tagged_parameters);
 const reply_rules hermes = with_tools(call_syntax::tagged_json);
 
-/// Thinking is shown as `(...)`, a call as `[name arguments]`, and one that was cut as `[name arguments CUT`.
+/// Formats pieces for comparison: thinking as `(...)`, a call as `[name arguments]`, and a cut call as `[name
+/// arguments CUT`.
 std::string shown(const std::vector<reply_piece>& pieces) {
   static const std::array<std::string, 6> before = {"(", "", "[", "", "]", " CUT"};
   static const std::array<std::string, 6> after = {")", "", " ", "", "", ""};
@@ -61,7 +62,7 @@ reply_format format_of(const std::string& source) { return find_reply_format({so
 
 }  // namespace
 
-TEST_CASE("a template shows the format of its model's replies") {
+TEST_CASE("the reply format is detected from the chat template") {
   const reply_format flagship = format_of(read_file(data_path("../fixtures/chat-template.jinja")));
   CHECK(flagship.calls == call_syntax::tagged_parameters);
   CHECK((flagship.thinks && flagship.lists_tools && flagship.writes_calls));
@@ -94,7 +95,7 @@ TEST_CASE("the end of a prompt says whether the thinking is open") {
   CHECK(state("assistant\n", false) == thinking_state::closed);
 }
 
-TEST_CASE("thinking is divided from the answer") {
+TEST_CASE("thinking is separated from the answer") {
   const reply_rules open{.thinking = thinking_state::open};
   const reply_rules possible{.thinking = thinking_state::possible};
   CHECK(read(open, "\nOne.\n\nTwo < 3.\n</think>\n\n  Four </think>\n") ==
@@ -129,12 +130,12 @@ TEST_CASE("a tagged call's values are exact, and typed by the schema") {
   CHECK(value("command", "</think></tool_call>") == R"("</think></tool_call>")");
   CHECK(value("lines", "[1]") == "[1]");
   CHECK(value("lines", "[1,") == R"("[1,")");
-  // The values are those of Python's ast.literal_eval.
+  // The expected values come from Python's ast.literal_eval.
   CHECK(value("lines", "['red', 'blue']") == R"(["red", "blue"])");
   CHECK(value("lines", R"([{'a': True, 'b': None}, (1e3, 2,), 'it\'s "so"\x07', "True"])") ==
         R"([{"a": true, "b": null}, [1e3, 2], "it's \"so\"\u0007", "True"])");
   CHECK(value("lines", R"([r'\d', R"\n\\", r'\''])") == R"(["\\d", "\\n\\\\", "\\'"])");
-  // And these are YAML's.
+  // These expected values come from YAML's flow sequences.
   CHECK(value("lines", "[red, dark blue]") == R"(["red", "dark blue"])");
   CHECK(value("lines", "[src/a.py, 2, 'b, c',]") == R"(["src/a.py", 2, "b, c"])");
   CHECK(value("lines", "[a] or [b]") == R"("[a] or [b]")");
@@ -171,7 +172,7 @@ TEST_CASE("tagged calls are found among text, with tags missing") {
         listed);
 }
 
-TEST_CASE("what only looks like a call stays text") {
+TEST_CASE("text that only resembles a tool call stays text") {
   for (const std::string text :
        {"Use <tool_call> tags. ", "<function=run> is a tool", "<function=other>\n</function>",
         "a </tool_call>", "```\n<function=now>\n</function>\n```", "<tool_call>\n<func",
@@ -216,7 +217,7 @@ TEST_CASE("a call that is quoted in Markdown code is text") {
 TEST_CASE("code and quotations begin and end where CommonMark says") {
   const std::string call = R"(<tool_call>{"name": "run", "arguments": {"command":"ls"}}</tool_call>)";
   using surroundings = std::pair<std::string, std::string>;
-  // markdown-it puts the call in code or in a block quote in each of these,
+  // In each of these cases, markdown-it puts the call in code or in a block quote.
   for (const auto& [before, after] :
        std::vector<surroundings>{{"```\n# wrap it in ```\n", "\n```"},
                                  {"```diff\n+```\n", "\n+```\n```"},
@@ -236,7 +237,7 @@ TEST_CASE("code and quotations begin and end where CommonMark says") {
     CHECK(read(hermes, text) == text);
     CHECK(read(hermes, std::string(text).append("\n").append(call)) == std::string(trimmed(text)) + listed);
   }
-  // and in none of these.
+  // In these cases, markdown-it puts the call in neither.
   for (const auto& [text, gap] : std::vector<surroundings>{{"The ` char breaks it.", " "},
                                                            {"It ends with ```", "\n"},
                                                            {"A \\` and `b`", " "},
@@ -278,7 +279,7 @@ TEST_CASE("a call that is quoted in HTML's pre or code is text") {
         R"(Close the <code> tag.[run {"command":"</code>"}])");
 }
 
-TEST_CASE("a call after a lone backtick may hold backticks, and must be safe to return") {
+TEST_CASE("a call after a lone backtick counts, unless the reply is truncated or a tool is strict") {
   const std::string lone = "The ` char breaks it. ";
   CHECK(read(tagged, lone + call_of_run(parameter("command", "tr -d '`'")) + "\n    " + list_files) ==
         R"(The ` char breaks it.[run {"command":"tr -d '`'"}])" + listed);
@@ -289,7 +290,7 @@ TEST_CASE("a call after a lone backtick may hold backticks, and must be safe to 
   CHECK(read(strict, lone + "\n" + list_files) == "The ` char breaks it." + listed);
 }
 
-TEST_CASE("a fence that the prompt opened goes on in the reply") {
+TEST_CASE("a code fence opened in the prompt continues in the reply") {
   reply_rules rules = tagged;
   rules.continued_text = "Example:\n```xml\n";
   CHECK(read(rules, list_files + "\n```\n" + list_files) == list_files + "\n```" + listed);
@@ -313,7 +314,7 @@ TEST_CASE("a string that was not escaped arrives as it was written") {
     arrives_as(command, command);
   arrives_as(R"(grep \"\bfoo\d\" f)", R"(grep "\bfoo\d" f)");
   arrives_as(R"(It\'s\nhere)", "It's\nhere");
-  // A file's line breaks were escaped, though a pattern in it was not.
+  // File contents whose line breaks are escaped, but whose regular expression is not.
   arrives_as(R"(import re\nre.match('\b\d', s)\n)", "import re\nre.match('\\b\\d', s)\n");
   arrives_as(R"(if a:\n  f('\d')\nb)", "if a:\n  f('\\d')\nb");
   CHECK(read(hermes, R"(<tool_call>{"name": "run", "arguments": {"a":"b\nc)", false) ==
@@ -329,7 +330,7 @@ TEST_CASE("a long string with escapes is still reported before it ends") {
   CHECK(parser.push('s') == std::vector<reply_piece>{{reply_piece::kind::arguments, "s"}});
 }
 
-TEST_CASE("arguments that are nearly JSON are mended") {
+TEST_CASE("arguments that are nearly JSON are repaired") {
   const auto mended = [](const std::string& rest) {
     return read(hermes, R"(<tool_call>{"name": "run", )" + rest);
   };
@@ -345,7 +346,7 @@ TEST_CASE("arguments that are nearly JSON are mended") {
         listed);
 }
 
-TEST_CASE("a call whose arguments cannot be read is not whole") {
+TEST_CASE("a call with unparsable arguments is reported as cut") {
   for (const std::string call :
        {R"({"name": "run", "arguments": {"a": ls}})", R"({"name": "run", "arguments": "ls -l"})",
         R"({"name": "run", "arguments": ["ls"]})", R"({"name": "run", arguments: {"a": 1}})",
@@ -370,12 +371,12 @@ TEST_CASE("any JSON arguments pass unchanged") {
   }
 }
 
-TEST_CASE("thinking that goes on from the prompt keeps its first space") {
+TEST_CASE("thinking continued from the prompt keeps its leading space") {
   CHECK(read({.thinking = thinking_state::open, .continues_thinking = true}, " add.</think>Two") ==
         "( add.)Two");
 }
 
-TEST_CASE("a strict tool is called only by the tag that the grammar guards") {
+TEST_CASE("a strict tool can be called only in the syntax that the grammar constrains") {
   reply_rules rules = tagged;
   rules.tools.back().parameters.strict = true;
   CHECK(read(rules, "<function=now></function>") == "<function=now></function>");
@@ -418,7 +419,7 @@ TEST_CASE("a call that breaks off is reported as cut") {
   CHECK(read(hermes, R"(<tool_call>{"name": "run", "arguments": {"a": )", false) == R"([run {"a":  CUT)");
 }
 
-TEST_CASE("arguments are reported as they are written") {
+TEST_CASE("arguments are streamed as they are generated") {
   for (const auto& [rules, start] :
        {std::pair(tagged, "<tool_call>\n<function=run>\n<parameter=command>\n"),
         std::pair(hermes, R"(<tool_call>{"name": "run", "arguments": {"a": ")")}) {
@@ -450,12 +451,12 @@ TEST_CASE("256 equal tokens end a reply") {
   CHECK(parser.ended() == early_end::repetition);
 }
 
-TEST_CASE("a token of a head that is wider than the vocabulary is no text") {
+TEST_CASE("a token id beyond the vocabulary produces no text") {
   const auto beyond = static_cast<token_id>(reply_vocabulary().size());
   CHECK(shown(read_reply(reply_rules{}, {'a', beyond, 'b'})) == "ab");
 }
 
-TEST_CASE("any jumble of markup reads the same in any tokens, and its calls are well formed") {
+TEST_CASE("random markup parses the same under any tokenization, and its calls are well formed") {
   const std::vector<std::string> parts = {"<think>",
                                           "</think>",
                                           "<tool_call>",

@@ -1,6 +1,6 @@
 #pragma once
 
-// What the tests and fuzzers of replies share.
+// Helpers shared by the tests and fuzzers of the reply parser and the constraints.
 
 #include <cstdint>
 #include <string>
@@ -14,8 +14,9 @@
 
 namespace strata::test {
 
-/// Token `n` is byte `n`. Then come words that span several steps of a grammar or part of a character, the
-/// tags of a reply, `<|im_start|>`, `<|im_end|>`, which stops a reply, and padding.
+/// Builds a small vocabulary. Token `n` is byte `n` for n < 256. Then come words that cross several grammar
+/// rules or end inside a character, the thinking and tool-call tags, `<|im_start|>`, the stop token
+/// `<|im_end|>`, and padding.
 inline tokenizer make_reply_vocabulary() {
   std::vector<std::string> letters(256);  // GPT-2's alphabet
   for (int byte = 0, unprintable = 256; byte < 256; ++byte) {
@@ -89,7 +90,7 @@ inline std::vector<token_id> byte_tokens(std::string_view text) {
   return tokens;
 }
 
-/// Takes the longest token that fits, each time.
+/// Tokenizes `text` greedily, always taking the longest token that matches.
 inline std::vector<token_id> long_tokens(std::string_view text) {
   const tokenizer& vocabulary = reply_vocabulary();
   std::vector<token_id> tokens;
@@ -104,7 +105,7 @@ inline std::vector<token_id> long_tokens(std::string_view text) {
   return tokens;
 }
 
-/// All the pieces of a reply, with neighbours of one kind joined.
+/// Parses a whole reply, and returns its pieces with adjacent ones of the same kind joined.
 inline std::vector<detail::reply_piece> read_reply(detail::reply_parser& parser,
                                                    const std::vector<token_id>& tokens, bool whole = true) {
   std::vector<detail::reply_piece> joined;
@@ -139,7 +140,7 @@ inline bool is_well_formed(const std::vector<detail::reply_piece>& pieces) {
   return !in_call;
 }
 
-/// Whether the guide lets `tokens` be a whole reply.
+/// Whether the constraint allows `tokens`, followed by the stop token.
 inline bool admits(detail::token_constraint& constraint, const std::vector<token_id>& tokens) {
   for (const token_id token : tokens) {
     if (!constraint.allows(token)) return false;
@@ -148,8 +149,8 @@ inline bool admits(detail::token_constraint& constraint, const std::vector<token
   return constraint.allows(stop_token());
 }
 
-/// The tokens that may come next. Empty if `restrict` and `allows` disagree, which breaks the contract as
-/// much as allowing none does.
+/// Returns the tokens that may come next, or none if `restrict` and `allows` disagree. Either way, an empty
+/// result means that the constraint broke its contract.
 inline std::vector<token_id> allowed_tokens(detail::token_constraint& constraint) {
   std::vector<std::uint8_t> mask(reply_vocabulary().size(), 1);
   constraint.restrict(mask);

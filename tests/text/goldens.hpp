@@ -1,6 +1,6 @@
 #pragma once
 
-// Checks against golden data, shared by the suites for made-up and for real vocabularies.
+// Checks against golden data, shared by the tests of synthetic and of real vocabularies.
 
 #include <doctest/doctest.h>
 
@@ -26,7 +26,7 @@ inline std::tm golden_time() {
   return {.tm_min = 5, .tm_hour = 9, .tm_mday = 7, .tm_mon = 2, .tm_year = 125, .tm_wday = 5, .tm_yday = 65};
 }
 
-/// Runs every case of text/tokenizer.json for the vocabulary that it calls `name`.
+/// Runs every case in text/tokenizer.json that has results for the vocabulary `name`.
 inline void check_golden_texts(const tokenizer& vocabulary, const std::string& name) {
   const json golden = read_json(data_path("text/tokenizer.json"));
   REQUIRE_FALSE(golden.at("cases").empty());
@@ -43,7 +43,8 @@ inline void check_golden_texts(const tokenizer& vocabulary, const std::string& n
   }
 }
 
-/// `expected` has the `text`, or an `error`: the message of `raise_exception`, or null for any failure.
+/// `expected` has either the rendered `text` or an `error`. The error is the message passed to
+/// `raise_exception`, or null for any other failure.
 inline void check_rendering(const std::string& source, const tokenizer& vocabulary, const json& variables,
                             const json& expected) {
   const auto render = [&] { return chat_template(source, vocabulary, golden_time).render(variables); };

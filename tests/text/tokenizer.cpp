@@ -60,7 +60,7 @@ token_id token_spelt(const tokenizer& vocabulary, std::string_view bytes) {
   return token;
 }
 
-TEST_CASE("each family cuts, normalises and merges as tokenizers does") {
+TEST_CASE("each family splits, normalises and merges as Hugging Face tokenizers does") {
   const auto texts = families().at("texts").get<strings>();
   REQUIRE(families().at("ids").size() == 7);
   for (const auto& family : families().at("ids").items()) {
@@ -72,7 +72,7 @@ TEST_CASE("each family cuts, normalises and merges as tokenizers does") {
   }
 }
 
-TEST_CASE("a model that llama.cpp labels wrongly is cut as its own tokenizer cuts it") {
+TEST_CASE("a model that llama.cpp mislabels gets its real pre-tokenizer") {
   const auto check = [](const std::string& label, const char* token, std::int64_t context,
                         const char* family) {
     auto keys = small_vocabulary_keys(label);
@@ -113,7 +113,7 @@ TEST_CASE("special tokens are matched longest first, or left as text") {
   CHECK(vocabulary.decode(vocabulary.encode("[PAD]<|im_end")) == "[PAD]<|im_end");
 }
 
-TEST_CASE("the file says which tokens begin and end a text") {
+TEST_CASE("BOS and stop tokens come from the GGUF") {
   const tokenizer vocabulary = small_tokenizer();
   const token_list stops(vocabulary.stop_tokens().begin(), vocabulary.stop_tokens().end());
   CHECK(pieces_of(vocabulary, stops) == strings{"<|im_end|>", "<|endoftext|>"});
@@ -190,7 +190,8 @@ TEST_CASE("a long word is merged as the textbook algorithm merges it") {
   for (int round = 0; round < 30; ++round) {
     strings tokens = {"a", "b"}, merges;
     std::vector<std::pair<std::string, std::string>> rules;
-    while (rules.size() < 14) {  // In every third round the tokens double, until one is longer than a window.
+    // In every third round each token doubles the last, until one exceeds the merge window.
+    while (rules.size() < 14) {
       const auto pick = [&] { return round % 3 == 0 ? tokens.back() : tokens[random() % tokens.size()]; };
       const std::string left = pick(), right = pick();
       if (std::ranges::count(tokens, left + right) > 0) continue;

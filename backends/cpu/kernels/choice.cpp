@@ -1,3 +1,5 @@
+// Runtime dispatch: chooses among the kernel sets by the features of this CPU.
+
 #include <array>
 
 #include "cpu/kernels/kernels.hpp"
@@ -18,11 +20,11 @@ namespace {
 
 struct candidate {
   const kernel_set* kernels;
-  bool runs;  ///< This processor has the features that backends/CMakeLists.txt compiles them for.
+  bool runs;  ///< This CPU has the features that backends/CMakeLists.txt compiles these kernels for.
   bool is_faster = true;
 };
 
-/// From the slowest to the quickest.
+/// Returns every kernel set, ordered from the slowest to the fastest.
 auto candidates() {
   const bool has_avx2 =
       __builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma") && __builtin_cpu_supports("f16c");
@@ -30,7 +32,8 @@ auto candidates() {
                           __builtin_cpu_supports("avx512bw") && __builtin_cpu_supports("avx512dq") &&
                           __builtin_cpu_supports("avx512vl");
   const bool has_avx512_vnni = has_avx512 && __builtin_cpu_supports("avx512vnni");
-  // Sapphire Rapids and later. VBMI only replaces gathers, and theirs are quick.
+  // AVX512-FP16 identifies Sapphire Rapids and later. The VBMI kernels only replace gathers with shuffles,
+  // and these CPUs have fast gathers, so VBMI is no gain there.
   const bool is_recent_xeon = __builtin_cpu_supports("avx512fp16") != 0;
   return std::to_array<candidate>({
       {&scalar::kernels, true},

@@ -1,4 +1,5 @@
-// The reference: quant/arithmetic.hpp, spelt out.
+// The scalar reference kernels: a direct implementation of the arithmetic that quant/arithmetic.hpp defines.
+// The SIMD kernels are tested against them.
 
 #include <algorithm>
 #include <cmath>
@@ -159,7 +160,7 @@ void accumulate(const gemm_job& job) {
         job.sums[r * job.columns + c] += job.left[r * job.left_stride + k] * job.right[k * job.columns + c];
 }
 
-/// The matrix has a row for each dimension of the values.
+/// Here the state matrix has one row for each value dimension and one column for each key dimension.
 void update_delta(const delta_update& job) {
   for (int j = 0; j < job.size; ++j) {
     float* row = job.matrix + j * job.size;

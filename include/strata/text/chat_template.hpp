@@ -16,41 +16,43 @@ namespace strata {
 struct chat_message {
   std::string role;
   std::string content;
-  /// What an assistant thought before it answered. Templates see it as `reasoning_content`, unless empty.
+  /// An assistant message's thinking text. If it is not empty, templates see it as `reasoning_content`.
   std::string reasoning;
-  std::string name{};  ///< Tells apart authors of one role. Templates see it unless it is empty.
+  std::string name{};  ///< Distinguishes speakers with the same role. Passed to the template unless empty.
 };
 
 struct chat_options {
   /// Ends the prompt with the opening of the assistant's turn.
   bool add_generation_prompt = true;
-  /// The template's `enable_thinking`. Unset leaves the choice to the template.
+  /// Sets the template's `enable_thinking` variable. If unset, the template uses its own default.
   std::optional<bool> thinking;
 };
 
-/// A model's Jinja chat template, which lays a conversation out as a prompt just as transformers'
+/// A model's Jinja chat template. It renders a conversation into a prompt exactly as transformers'
 /// `apply_chat_template` does. Immutable, so any number of threads may use one; copies are cheap.
 ///
-/// `variables` is a JSON object of whatever the template reads: `messages`, `add_generation_prompt`,
-/// `tools` and so on. Rendering throws `error` if the template fails, or refuses the conversation.
+/// `variables` is a JSON object of the variables that the template reads: `messages`,
+/// `add_generation_prompt`, `tools` and so on. Rendering throws `error` if the template fails, or if it
+/// rejects the conversation by calling `raise_exception`.
 class chat_template {
  public:
-  /// Gives the local time for `strftime_now`. Empty means the system's clock.
+  /// Returns the local time for the template function `strftime_now`. If empty, the system clock is used.
   using clock = std::function<std::tm()>;
 
-  /// Throws `error`, naming the line, if `source` is not a template.
+  /// Parses `source`. Throws `error`, with the line number, if it is not a valid template.
   chat_template(std::string source, const tokenizer& vocabulary, clock now = {});
 
-  /// The template in a model's file. Throws `error` if it has none.
+  /// Loads the template from a GGUF's `tokenizer.chat_template` key. Throws `error` if there is none.
   static chat_template from_metadata(const detail::metadata& keys, const tokenizer& vocabulary,
                                      clock now = {});
 
   std::string render(const nlohmann::ordered_json& variables) const;
   std::string render(std::span<const chat_message> messages, const chat_options& options = {}) const;
 
-  /// The tokens of `render`, except that the conversation's text stays text: a message, tool or document
-  /// that spells `<|im_end|>` or `</think>` does not produce that token. An assistant's message keeps
-  /// only the tags that belong inside a reply, such as `<think>` and `<tool_call>`.
+  /// Renders and tokenizes the prompt, without letting the conversation inject special tokens: `<|im_end|>`
+  /// or `</think>` inside a message, tool or document is tokenized as plain text. The exception is an
+  /// assistant's message, which may produce the tokens that belong inside a reply, such as `<think>` and
+  /// `<tool_call>`.
   std::vector<token_id> encode(const nlohmann::ordered_json& variables) const;
   std::vector<token_id> encode(std::span<const chat_message> messages,
                                const chat_options& options = {}) const;

@@ -6,16 +6,17 @@
 
 namespace strata {
 
-/// Turns a stream of tokens into text without ever splitting a character. Every string returned is valid
-/// UTF-8, with U+FFFD for bytes that are not, and together they equal `tokenizer::decode` of the whole.
+/// Streaming detokenizer: turns tokens into text without ever splitting a UTF-8 character. Every string
+/// returned is valid UTF-8, with U+FFFD in place of invalid bytes. Concatenated, the strings equal
+/// `tokenizer::decode` of all the tokens.
 class detokenizer {
  public:
   explicit detokenizer(tokenizer vocabulary);
 
-  /// The text that `token` completes, which may be none.
+  /// Returns the text that `token` completes. It is empty if the token only adds to an unfinished character.
   std::string push(token_id token);
 
-  /// Ends the stream, giving U+FFFD if it stopped inside a character. Another stream may follow.
+  /// Ends the stream and resets for another. Returns U+FFFD if the stream stopped inside a character.
   std::string finish();
 
  private:

@@ -10,14 +10,15 @@ namespace detail {
 class model_file;
 }
 
-/// What a model's file says about text. It loads no weights.
+/// Loads a model's tokenizer and chat template from its GGUF, without loading any weights.
 class model_text {
  public:
-  /// Takes a GGUF model: any shard, or a folder of them. Throws `error` if it has no usable tokenizer.
+  /// `model` is a GGUF file, any one of its shards, or a folder of shards. Throws `error` if it has no usable
+  /// tokenizer.
   explicit model_text(const std::filesystem::path& model);
 
   const tokenizer& vocabulary() const { return vocabulary_; }
-  /// Parses the file's template, so keep the result. Throws `error` if it has none.
+  /// Parses the model's chat template on every call, so keep the result. Throws `error` if there is none.
   chat_template chat() const;
 
  private:

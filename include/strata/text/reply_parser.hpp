@@ -1,5 +1,7 @@
 #pragma once
 
+// Splits a stream of generated tokens into thinking, answer text and tool calls.
+
 #include <memory>
 #include <string>
 #include <vector>
@@ -8,16 +10,17 @@
 
 namespace strata::detail {
 
-/// A step of a reply. All thinking comes first. Then come text and calls in the order written, and each call
-/// is `call_begun`, any number of `arguments`, and one of `call_ended` and `call_cut`.
+/// One event from `reply_parser`. All thinking comes first, then text and tool calls in the order generated.
+/// Each call is a `call_begun`, any number of `arguments`, and then either `call_ended` or `call_cut`.
 struct reply_piece {
   enum class kind {
     thinking,
     text,
     call_begun,  ///< `text` is the tool's name, which may be one that the model made up.
-    arguments,   ///< `text` continues the call's JSON object. No arguments at all are `{}`.
+    /// `text` is the next fragment of the call's JSON object. A call without arguments has `{}`.
+    arguments,
     call_ended,
-    call_cut,  ///< The call broke off, or its arguments cannot be read as JSON. It must not be run.
+    call_cut,  ///< The call was truncated, or its arguments are not valid JSON. It must not be run.
   };
 
   kind what = kind::text;
@@ -26,42 +29,45 @@ struct reply_piece {
   friend bool operator==(const reply_piece&, const reply_piece&) = default;
 };
 
-/// Why a parser wants no more tokens.
+/// Why the parser asks for generation to stop before the model produces a stop token.
 enum class early_end {
   none,
   stop_string,
-  repetition,  ///< See `reply_rules::max_repeats`. The APIs report it as they do the token limit.
+  repetition,  ///< `reply_rules::max_repeats` was reached. The APIs report this like the token limit.
 };
 
-/// Reads one reply as it is written, in linear time. With neighbours of one kind joined, the pieces depend
-/// only on the reply's bytes, never on how tokens divide them. No reply makes it throw.
+/// Streaming parser for one reply, in linear time. Once adjacent pieces of the same kind are joined, the
+/// output depends only on the reply's bytes, never on the token boundaries. No reply makes it throw.
 ///
-/// Tags are dropped, as is white space around thinking and calls. All other text is exact. What may yet
-/// prove to be a tag or a stop string is held back until that is known.
+/// Tags are dropped, as is white space around thinking and tool calls. All other text is reported unchanged.
+/// Text that could be the start of a tag or a stop string is held back until that is decided.
 class reply_parser {
  public:
-  /// Keeps no reference to `rules`. Throws `usage_error` if they are beyond a limit, or a schema is not JSON.
+  /// Keeps no reference to `rules`. Throws `usage_error` if they exceed a limit, or a schema is not JSON.
   reply_parser(const tokenizer& vocabulary, const reply_rules& rules);
   reply_parser(reply_parser&&) noexcept;
   reply_parser& operator=(reply_parser&&) noexcept;
   ~reply_parser();
 
-  /// The pieces that `token` completes, often none. Does nothing once `ended()`.
+  /// Parses `token` and returns the pieces that it completes, often none. Does nothing once `ended()` reports
+  /// an early end.
   std::vector<reply_piece> push(token_id token);
 
-  /// Gives what was held back; call it once, last, however the reply ended. `whole` says that the model
-  /// ended the reply itself. Only then is a call forgiven its closing tags, or taken from unclosed thinking.
+  /// Returns what was held back. Call it once, last, however the reply ended. `whole` means that the model
+  /// ended the reply itself, with a stop token. Only then is a tool call accepted without its closing tags,
+  /// or extracted from a `<think>` block that was never closed.
   std::vector<reply_piece> finish(bool whole);
 
-  /// Check it after each `push`, to stop generating, and again after `finish`.
+  /// Says whether generation should stop, and why. Check it after each `push`, and again after `finish`.
   early_end ended() const;
-  /// The one that was met, if `ended()` says so.
+  /// The stop string that matched, if `ended()` is `early_end::stop_string`.
   const std::string& stop_string() const;
 
-  /// Whether the answer is inside Markdown code, where a call is only quoted. False if there are no tools.
+  /// Whether the answer is currently inside Markdown code, where a tool call counts as quoted text. Always
+  /// false if there are no tools.
   bool is_in_code() const;
   bool is_thinking() const;
-  /// The tokens so far that were thinking, its tags included.
+  /// The number of thinking tokens so far, including the tokens of `<think>` and `</think>`.
   int thinking_tokens() const;
 
  private:

@@ -1,5 +1,7 @@
 #pragma once
 
+// What a request demands of the generated reply: tools, a JSON schema, stop strings and a thinking budget.
+
 #include <optional>
 #include <string>
 #include <vector>
@@ -10,13 +12,13 @@ namespace strata::detail {
 
 /// A JSON Schema. docs/text.md lists the keywords that are enforced, and the limits.
 struct json_schema {
-  std::string text = R"({"type": "object"})";  ///< As JSON. The default takes any object.
-  bool strict = false;                         ///< Refuse, and not ignore, what cannot be enforced.
+  std::string text = R"({"type": "object"})";  ///< The schema. The default accepts any object.
+  bool strict = false;                         ///< Reject, rather than ignore, unenforceable keywords.
 };
 
 struct callable_tool {
   std::string name;
-  json_schema parameters;  ///< A strict one is enforced even when the choice of tool is the model's.
+  json_schema parameters;  ///< A strict schema is enforced even with `call_policy::automatic`.
 };
 
 enum class call_policy {
@@ -25,32 +27,38 @@ enum class call_policy {
   required,   ///< Calls only, and at least one.
 };
 
-/// What one request asks of its reply. The guide enforces it and the parser reads by it, so give both the
-/// same. The defaults suit a raw completion: text, exactly as it is written.
+/// The rules for one request's reply. Pass the same rules to `constraint_factory::make`, which enforces them,
+/// and to `reply_parser`, which parses by them. The defaults suit a raw completion: the text is reported
+/// exactly as generated.
 struct reply_rules {
   call_syntax syntax = call_syntax::tagged_json;     ///< From `find_reply_format`.
   thinking_state thinking = thinking_state::closed;  ///< From `thinking_after`.
-  bool continues_thinking = false;  ///< The prompt ends in mid-thought, so white space at the start is kept.
-  std::string continued_text{};     ///< What the prompt already holds of the open thinking, or of the answer.
+  /// The prompt ends partway through the thinking, so leading white space is kept.
+  bool continues_thinking = false;
+  /// The start of the unfinished thinking or answer, if the prompt holds it.
+  std::string continued_text{};
 
-  std::vector<callable_tool> tools;  ///< With none, nothing is read as a call.
+  std::vector<callable_tool> tools;  ///< If empty, nothing is parsed as a tool call.
   call_policy calls = call_policy::automatic;
-  std::string only_tool;  ///< If set, no other may be called. With `required`, this is a named choice.
+  /// If set, only this tool may be called. With `required`, that forces a call to it.
+  std::string only_tool;
   bool parallel_calls = true;
 
-  /// If set, the answer is one JSON value of this schema, or else calls where those are allowed.
+  /// Structured output. If set, the reply is one JSON value that matches this schema, or tool calls if
+  /// `calls` allows them.
   std::optional<json_schema> answer;
 
-  /// The answer ends before the first of these to be completed. Thinking and calls are not searched.
-  /// At most 64, of at most 1,024 bytes each; empty ones are ignored.
+  /// The answer ends just before the first of these strings to be completed. Thinking and tool calls are not
+  /// searched. At most 64 strings of at most 1,024 bytes each; empty ones are ignored.
   std::vector<std::string> stop_strings;
-  int max_repeats = 256;  ///< So many equal tokens in a row end the reply. 0 is no limit.
+  int max_repeats = 256;  ///< The reply ends after this many identical tokens in a row. 0 means no limit.
 
-  /// The thinking is closed after so many tokens, or fewer: see `capped_thinking_budget`.
+  /// `</think>` is forced after this many thinking tokens, or sooner: see `capped_thinking_budget`.
   std::optional<int> thinking_budget;
-  /// The reply's limit. With or without a budget, the thinking is closed in time to leave room for an answer.
+  /// The token limit of the whole reply. Even without a `thinking_budget`, the thinking is closed early
+  /// enough to leave room for an answer.
   std::optional<int> max_tokens;
-  /// Closes thinking whose last 2,048 bytes repeat with a period of at most 256.
+  /// Forces `</think>` if the last 2,048 bytes of thinking repeat with a period of at most 256 bytes.
   bool recovers_from_loops = true;
 };
 

@@ -8,21 +8,26 @@
 
 namespace strata::detail {
 
-/// Says which tokens may come next in one reply: a grammar, say, or a thinking budget. It hears only tokens
-/// that stay, so it never has to go back. It never allows no token at all.
+/// The interface for constrained decoding: it decides which tokens may come next in one reply, for example by
+/// a grammar or a thinking budget. It is told only of final tokens, never of rejected drafts, so it needs no
+/// rollback. It must always allow at least one token.
 class token_constraint {
  public:
   virtual ~token_constraint() = default;
 
-  /// The token that must come next, whatever the model thinks. If there is one, nothing else is asked.
+  /// Returns the token that must come next regardless of the logits, if any. The sampler then calls neither
+  /// `allows` nor `restrict`.
   virtual std::optional<token_id> forced() { return std::nullopt; }
 
-  /// Asked of the best few dozen tokens, best first, until enough pass. This is the usual case.
+  /// The usual, fast path. The sampler calls it on the few dozen most likely tokens, best first, until enough
+  /// of them pass.
   virtual bool allows(token_id token) = 0;
-  /// Asked when too few did. Clears the entry of each token that `allows` would refuse; all start at 1.
+  /// The slow path, used when too few of those tokens passed. `allowed` has an entry for each token,
+  /// initially 1. This zeroes the entry of each token that `allows` would refuse.
   virtual void restrict(std::span<std::uint8_t> allowed) = 0;
 
-  /// Hears each token of the reply, forced ones too, but not the stop token that ends it.
+  /// Advances the constraint. It is called for every token of the reply, including forced ones, except the
+  /// stop token that ends the reply.
   virtual void accept(token_id token) = 0;
 };
 

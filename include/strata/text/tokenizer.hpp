@@ -18,27 +18,29 @@ class text_encoder;
 class token_trie;
 }  // namespace detail
 
-/// What becomes of text that spells a special token, such as `<|im_end|>` or `<think>`.
+/// Whether text such as `<|im_end|>` or `<think>` becomes that special token or is tokenized as plain text.
 enum class special_tokens { parse, as_text };
 
-/// A model's byte-level BPE. Immutable, so any number of threads may use one; copies share their tables.
+/// A model's byte-level BPE tokenizer. Immutable, so any number of threads may use one; copies share their
+/// tables.
 class tokenizer {
  public:
   /// Reads the `tokenizer.ggml.*` keys, and keeps no reference to them. Throws `error` if they are
   /// damaged or describe another kind of tokenizer.
   explicit tokenizer(const detail::metadata& keys);
 
-  /// Takes any bytes, in O(n log n), and never adds a BOS. A byte that has no token is dropped.
+  /// Tokenizes any bytes, valid UTF-8 or not, in O(n log n). It never adds a BOS token. A byte that has no
+  /// token in the vocabulary is dropped.
   std::vector<token_id> encode(std::string_view text, special_tokens specials = special_tokens::parse) const;
 
   /// The tokens' text as valid UTF-8: exactly what a `detokenizer` would stream.
   std::string decode(std::span<const token_id> tokens) const;
 
-  /// A token's raw bytes, which may be part of a character. A special token gives its spelling, and
-  /// padding nothing. Throws `error` if there is no such token.
+  /// Returns a token's raw bytes, which may be only part of a UTF-8 character. For a special token that is
+  /// its text, and for a padding token it is empty. Throws `error` if there is no such token.
   std::string_view piece(token_id token) const;
 
-  /// The token to put before a raw prompt, if the model wants one. A chat template writes its own.
+  /// The BOS token to put before a raw prompt, if the model expects one. Chat templates insert their own.
   std::optional<token_id> bos() const;
 
   /// The tokens that end a reply, in ascending order.

@@ -17,7 +17,7 @@ constexpr std::size_t soft_max_stacks = 1'000'000;
   fail<usage_error>("the schema is too ambiguous to follow; make its alternatives and patterns simpler");
 }
 
-/// The longest end of `text` that begins one of `delimiters`, short of completing it.
+/// Returns the longest suffix of `text` that is a proper prefix of one of `delimiters`.
 std::string open_delimiter(const std::vector<std::string>& delimiters, std::string_view text) {
   const auto is_begun = [&](const std::string& delimiter) {
     return delimiter != text && delimiter.starts_with(text);
@@ -56,8 +56,8 @@ automaton::state automaton::forget_all_but(state kept) {
   const std::vector<frame> old = std::exchange(frames_, {frame{}});
   stacks_.clear();
   last_visit_.assign(1, 0);
-  // A frame is younger than those below it, so one pass down finds all that are in use, and one up moves
-  // them.
+  // A frame always has a higher id than the frames below it. So one descending pass marks all the frames in
+  // use, and one ascending pass copies them.
   std::vector<bool> in_use(old.size());
   for (const stack each : name.first) in_use[each] = true;
   for (std::size_t each = old.size(); each-- > 0;) {
@@ -90,7 +90,7 @@ void automaton::forget_states() {
   states_.clear();
   moves_.clear();
   held_ = 0;
-  state_of({});  // dead
+  state_of({});  // Recreates state 0, which is `dead`.
 }
 
 void automaton::spend(std::size_t work) {
@@ -177,7 +177,8 @@ void automaton::unfold_top(const frame& top) {
     }
   } else if (whole.is == grammar::kind::repeat) {
     if (top.progress >= whole.min) pending_.push_back(top.below);
-    // Once the count no longer matters it stands still, so that the same state comes round again.
+    // An unbounded repeat stops counting once it reaches its minimum, so that further iterations return to
+    // the same state.
     const bool counts = whole.max != grammar::unbounded || top.progress < whole.min;
     if (top.progress < whole.max) enter(whole.parts.front(), resumed_at(top.progress + (counts ? 1 : 0)));
   } else if (whole.is == grammar::kind::computed) {

@@ -11,51 +11,53 @@
 
 namespace strata::detail {
 
-/// Follows a grammar byte by byte, as a deterministic automaton whose states are made when first reached. A
-/// state is the set of stacks that the text so far could have left, so a step taken before is one look-up.
-/// From every state but `dead` the text can be completed.
+/// Matches a grammar byte by byte, as a lazily built DFA. Each state is the set of parser stacks that are
+/// possible after the text so far. States and transitions are created on first use, so repeating a transition
+/// costs one table look-up. From every state except `dead`, the text can still be completed to a match.
 class automaton {
  public:
   using state = std::uint16_t;
   static constexpr state dead = 0;
 
-  /// `language` must be finished.
+  /// `grammar::finish` must have been called on `language`.
   explicit automaton(grammar language);
 
   state start();
 
-  /// Throws `usage_error` if the grammar is too ambiguous to follow.
+  /// Returns the state after `byte`. Throws `usage_error` if the grammar is too ambiguous to follow.
   state next(state from, unsigned char byte) {
     const state known = moves_[from][byte];
     return known != unknown ? known : discover(from, byte);
   }
 
   bool is_complete(state at) const { return states_[at].complete; }
-  /// Whether a bracket here opens an array whose items must differ.
+  /// Whether a `[` in this state opens a JSON array with `uniqueItems`.
   bool opens_set(state at) const { return states_[at].opens_set; }
 
-  /// A state that takes the same next `bytes` bytes as `at`. It leaves out a count that is far from its
-  /// limit, so that it is the same all through a string with a long `maxLength`.
+  /// Returns a state that behaves like `at` for the next `bytes` bytes, but omits repeat counts that are far
+  /// from their limit. It is therefore the same state throughout a string with a large `maxLength`, which
+  /// lets the caller reuse a cached token mask.
   state equivalent_for(state at, std::size_t bytes);
 
-  /// Renews the allowance of work, which is meant for choosing one token.
+  /// Resets the count of work done. Call it once per token: the work limit applies to choosing one token.
   void reset_work_count() { work_ = 0; }
 
   bool needs_compaction() const;
-  /// Forgets every state but `kept`, and returns its new name.
+  /// Frees memory by discarding every state except `kept`. Returns the new id of that state.
   state forget_all_but(state kept);
 
  private:
   static constexpr state unknown = 0xFFFF;
 
-  /// Stacks share their lower frames, and equal ones have one name.
+  /// The id of a parser stack. Stacks share their lower frames, and equal stacks have the same id.
   using stack = std::uint32_t;
   static constexpr stack finished = 0;
 
   struct frame {
     rule what = grammar::empty;
     stack below = finished;
-    std::uint64_t progress = 0;  ///< A place in a literal or a list, a count, or the set of members written.
+    /// By kind of rule: a position, a repeat count, or a bit mask of the members seen.
+    std::uint64_t progress = 0;
 
     friend bool operator==(const frame&, const frame&) = default;
   };
@@ -64,12 +66,14 @@ class automaton {
     std::size_t operator()(const frame& key) const noexcept;
   };
 
-  /// The stacks just after a byte, and the longest end of the text that begins a delimiter.
+  /// What identifies a state: the parser stacks just after a byte, and the longest suffix of the text that is
+  /// a prefix of one of the grammar's delimiters.
   using identity = std::pair<std::vector<stack>, std::string>;
 
   struct state_details {
     const identity* name = nullptr;
-    std::vector<stack> readers;  ///< Those with a literal or a set of bytes on top.
+    /// The expanded stacks that consume a byte next: a literal or byte set is on top.
+    std::vector<stack> readers;
     bool complete = false;
     bool opens_set = false;
   };
@@ -85,15 +89,16 @@ class automaton {
   void spend(std::size_t work);
 
   grammar language_;
-  std::vector<frame> frames_;  ///< The top of each stack.
+  std::vector<frame> frames_;  ///< The top frame of each stack, indexed by stack id.
   std::unordered_map<frame, stack, frame_hash> stacks_;
-  std::vector<std::uint32_t> last_visit_;  ///< For each stack, the latest unfolding that met it.
+  /// For each stack, the value of `visit_` when `unfold` last reached it.
+  std::vector<std::uint32_t> last_visit_;
   std::uint32_t visit_ = 0;
   std::vector<stack> pending_;
   std::map<identity, state> names_;
   std::vector<state_details> states_;
   std::vector<std::array<state, 256>> moves_;
-  std::size_t held_ = 0;  ///< Stacks listed in all the states.
+  std::size_t held_ = 0;  ///< The total number of stack ids stored in all states.
   std::size_t work_ = 0;
 };
 

@@ -15,7 +15,7 @@ bool counts(const grammar::expression& whole, std::size_t index) {
   return whole.required.empty() || whole.required[index];
 }
 
-/// How many of its parts must be possible for it to be.
+/// Returns how many of the expression's parts must be able to match for the expression to be able to match.
 std::size_t parts_needed(const grammar::expression& whole) {
   switch (whole.is) {
     case grammar::kind::choice:

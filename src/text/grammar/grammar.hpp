@@ -1,5 +1,8 @@
 #pragma once
 
+// The byte-level context-free grammar that constrained decoding enforces. JSON schemas compile to it, and
+// `automaton` matches it.
+
 #include <bitset>
 #include <cstdint>
 #include <limits>
@@ -11,7 +14,7 @@
 
 namespace strata::detail {
 
-/// Names an expression of a grammar.
+/// The id of an expression in a grammar.
 using rule = std::int32_t;
 
 using byte_set = std::bitset<256>;
@@ -19,16 +22,17 @@ using byte_set = std::bitset<256>;
 byte_set bytes_in(std::string_view bytes);
 byte_set bytes_from(int first, int last);
 
-/// A set of a grammar's delimiters. A delimiter is a tag that free text must not spell, because it ends that
-/// text.
+/// A bit mask of a grammar's delimiters. A delimiter is a tag, such as `</think>`, that ends a run of free
+/// text and so must not occur inside it.
 using delimiter_set = unsigned;
 
-/// A deterministic automaton that has too many states to be written out as rules. It starts in state 0.
+/// A DFA whose transitions are computed on demand, because it has too many states to write out as rules. It
+/// starts in state 0.
 class computed_language {
  public:
   virtual ~computed_language() = default;
 
-  /// Unset if no text of the language goes on with `byte`.
+  /// Returns the state after `byte`, or nothing if no string of the language continues with that byte.
   virtual std::optional<std::uint64_t> next(std::uint64_t state, char byte) const = 0;
   virtual bool accepts(std::uint64_t state) const = 0;
 };
@@ -36,7 +40,7 @@ class computed_language {
 /// A context-free grammar over bytes, built from the leaves up. It must have no left recursion.
 class grammar {
  public:
-  static constexpr rule nothing = 0;  ///< Matches no text at all.
+  static constexpr rule nothing = 0;  ///< Never matches, unlike `empty`, which matches the empty string.
   static constexpr rule empty = 1;
   static constexpr std::uint64_t unbounded = std::numeric_limits<std::uint64_t>::max();
   static constexpr std::size_t max_unordered_members = 63;
@@ -54,9 +58,9 @@ class grammar {
     std::string text;
     byte_set bytes;
     delimiter_set delimiters = 0;
-    std::uint64_t min = 0;  ///< Of a repeat.
+    std::uint64_t min = 0;  ///< With `max`, the bounds of a repeat.
     std::uint64_t max = 0;
-    std::vector<bool> required;  ///< Of members: one for each part.
+    std::vector<bool> required;  ///< For a list of members: whether each of `parts` is required.
     rule separator = empty;
     rule extra = nothing;
     std::shared_ptr<const computed_language> language;
@@ -66,41 +70,44 @@ class grammar {
 
   grammar();
 
-  // Each of these throws `usage_error` if the grammar grows too large.
+  // The following functions each add a rule, and throw `usage_error` if the grammar grows too large.
 
   rule literal(std::string_view text);
-  /// One byte of `set` that does not complete any of `delimiters`.
+  /// Matches one byte of `set`, unless that byte would complete one of `delimiters`.
   rule bytes(const byte_set& set, delimiter_set delimiters = 0);
   rule sequence(std::vector<rule> parts);
   rule choice(std::vector<rule> parts);
   rule repeat(rule part, std::uint64_t min = 0, std::uint64_t max = unbounded);
   rule optional(rule part) { return repeat(part, 0, 1); }
-  /// Each member at most once and `extra` any number of times, with `separator` between them. Beyond
-  /// `max_unordered_members` they are always in order, the extras last.
+  /// Matches the members of an object: each of `all` at most once and `extra` any number of times, with
+  /// `separator` between them. If `in_order`, or if there are more than `max_unordered_members`, they must
+  /// come in the given order, with the extras last.
   rule members(const std::vector<member>& all, rule extra, rule separator, bool in_order);
 
-  /// The texts of `language`, which has at least one, and spells them all with `alphabet`.
+  /// Matches the strings of `language`, which must have at least one and use only bytes from `alphabet`.
   rule computed(std::shared_ptr<const computed_language> language, std::string_view alphabet);
-  /// The ASCII texts that match both, whatever their delimiters. Neither may hold members, a computed
-  /// language or recursion. Unset once the grammar's intersections have taken too much work.
+  /// Matches the ASCII strings that both rules match, ignoring their delimiters. Neither rule may contain
+  /// members, a computed language or recursion. Returns nothing once this grammar's intersections have used
+  /// up their work limit.
   std::optional<rule> intersection(rule left, rule right);
-  /// The bracket that opens a JSON array whose items must differ. No grammar can see to that: `set_guard`
-  /// does.
+  /// Matches the `[` that opens a JSON array with `uniqueItems`. A context-free grammar cannot enforce
+  /// uniqueness, so this only marks the array for `set_guard`.
   rule set_opener();
 
-  /// A rule that can be used before `define` says what it is.
+  /// Forward-declares a rule, so that it can be used, recursively for example, before `define` gives its
+  /// body.
   rule declare() { return add({}); }
   void define(rule declared, rule meaning) { expressions_[declared].parts = {meaning}; }
 
   delimiter_set delimiter(std::string_view tag);
 
-  /// Ends the building. Returns whether any text matches `root`.
+  /// Sets the start rule and completes the grammar. Returns whether any text matches `root`.
   bool finish(rule root);
 
   bool has_sets() const { return has_sets_; }
   rule root() const { return root_; }
   const expression& operator[](rule which) const { return expressions_[which]; }
-  /// In the order of their bits.
+  /// The delimiters' texts. Entry i corresponds to bit i of a `delimiter_set`.
   const std::vector<std::string>& delimiters() const { return delimiters_; }
 
  private:
@@ -108,7 +115,7 @@ class grammar {
 
   std::vector<expression> expressions_;
   std::vector<std::string> delimiters_;
-  std::size_t size_ = 0;  ///< In bytes, roughly.
+  std::size_t size_ = 0;  ///< Approximate memory use, in bytes.
   std::int64_t intersection_steps_ = 16'000'000;
   rule root_ = nothing;
   bool has_sets_ = false;

@@ -49,7 +49,8 @@ class grammar_constraint final : public token_constraint {
   }
 
  private:
-  /// A state that allows fewer tokens than this is quicker to walk again than it is worth keeping.
+  /// A state's token mask is cached only if it allows at least this many tokens. Sparser masks are cheap to
+  /// recompute.
   static constexpr std::size_t min_tokens_to_cache = 2048;
   static constexpr std::size_t max_masks = 16;
 
@@ -83,7 +84,8 @@ class grammar_constraint final : public token_constraint {
     masks_[view_].assign(allowed.begin(), allowed.end());
   }
 
-  /// Walks the trie and the automaton together, passing over every token beneath a dead end.
+  /// Marks the allowed tokens and returns their number. It walks the token trie and the automaton together,
+  /// and skips a whole subtree as soon as its prefix is rejected.
   std::size_t mark_texts(std::span<std::uint8_t> allowed) {
     const auto nodes = tokens_->nodes();
     std::size_t count = 0;
@@ -110,8 +112,8 @@ class grammar_constraint final : public token_constraint {
   set_guard sets_;
   automaton machine_;
   automaton::state at_;
-  automaton::state view_;  ///< Allows the same tokens as `at_`, and is likelier to have been met before.
-  bool is_stuck_ = false;  ///< The vocabulary lacks the byte that must come next.
+  automaton::state view_;  ///< Allows the same tokens as `at_`, but is more likely to be cached.
+  bool is_stuck_ = false;  ///< No token can continue the match, so stop tokens are allowed instead.
   std::vector<automaton::state> path_;
   std::map<automaton::state, std::vector<std::uint8_t>> masks_;
 };

@@ -9,8 +9,9 @@ namespace strata::detail {
 
 class token_trie;
 
-/// Allows the tokens that continue a text of `language`, which must be finished, and stop tokens where that
-/// text is whole. If it is made to accept a token that it refuses, it allows every token from then on.
+/// Returns a constraint that allows the tokens that can continue a match of `language`, and stop tokens once
+/// the match is complete. `grammar::finish` must have been called. If `accept` is given a token that the
+/// grammar forbids, the constraint allows every token from then on.
 std::shared_ptr<token_constraint> make_grammar_constraint(grammar language,
                                                           std::shared_ptr<const token_trie> tokens);
 

@@ -1,3 +1,6 @@
+// The intersection of two regular rules, as a DFA. It serves strings that have both a `pattern` and a
+// `format`.
+
 #include <algorithm>
 #include <array>
 #include <map>
@@ -26,7 +29,8 @@ struct table_language : computed_language {
 
   bool accepts(std::uint64_t state) const override { return rows[state].accepts; }
 
-  /// Cuts the ways into states from which no text can be finished. Returns whether any text is left.
+  /// Removes the transitions into states that cannot reach an accepting state. Returns whether the language
+  /// still has any string.
   bool prune() {
     std::vector<std::vector<std::size_t>> sources(rows.size());
     std::vector<std::size_t> pending;
@@ -64,12 +68,12 @@ struct table_language : computed_language {
   std::vector<row> rows;
 };
 
-/// The subset construction, on two rules at once.
+/// Builds the product DFA of two rules, by running the subset construction on both at once.
 class product_builder {
  public:
   product_builder(const grammar& source, std::int64_t& steps) : g_(source), steps_(steps) {}
 
-  /// Null if the steps run out.
+  /// Returns null if the work limit, `steps`, is used up.
   std::shared_ptr<table_language> build(rule left, rule right) {
     auto table = std::make_shared<table_language>();
     state_of({{{place_of(left, 0, end)}, {place_of(right, 0, end)}}});
@@ -80,7 +84,8 @@ class product_builder {
   }
 
  private:
-  /// An expression, how many of its parts or bytes are matched, and the place to go on from after it.
+  /// An NFA state: an expression, how many of its parts or bytes are matched, and the place at which to
+  /// continue after it.
   using place = std::tuple<rule, std::uint64_t, std::size_t>;
   using place_set = std::vector<std::size_t>;
   using state = std::array<place_set, 2>;
@@ -96,7 +101,8 @@ class product_builder {
     return found->second;
   }
 
-  /// The places that `pending` leads to where a byte is needed, and `end`.
+  /// The epsilon closure: returns the places reachable from `pending` that consume a byte next, and `end` if
+  /// it is reachable.
   place_set closure(place_set pending) {
     ++visit_;
     place_set found;
@@ -166,7 +172,8 @@ class product_builder {
   std::int64_t& steps_;
   std::vector<place> places_ = {{grammar::nothing, 0, end}};
   std::map<place, std::size_t> place_numbers_;
-  std::vector<std::size_t> visits_ = {0};  ///< For each place, the last closure that met it.
+  /// For each place, the value of `visit_` when `closure` last reached it.
+  std::vector<std::size_t> visits_ = {0};
   std::size_t visit_ = 0;
   std::map<state, std::int32_t> state_numbers_;
   std::vector<const state*> states_;

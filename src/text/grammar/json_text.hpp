@@ -1,6 +1,6 @@
 #pragma once
 
-// The little that readers of a reply need to know of JSON and of schemas, without the library's header.
+// Small JSON and schema helpers for the reply parser, declared without including nlohmann's large header.
 
 #include <cstddef>
 #include <map>
@@ -28,19 +28,20 @@ inline constexpr json_kinds any = 127;
 
 }  // namespace json_kind
 
-/// The kind of the value that `text` spells, or 0 if it is not JSON.
+/// Returns the kind of the JSON value in `text`, or 0 if `text` is not valid JSON.
 json_kinds kind_of_json(std::string_view text);
 
-/// One spelling for all the ways to write a value. Text that is not JSON, or nests very deep, stays as it is.
+/// Returns a canonical form, so that equal JSON values compare equal as strings. Text that is not JSON, or is
+/// nested too deeply, is returned unchanged.
 std::string canonical_json(std::string_view text);
 
-/// `text` as the inside of a JSON string. It may start or end within a character.
+/// Escapes `text` for use inside a JSON string. `text` may start or end in the middle of a UTF-8 character.
 std::string json_escaped(std::string_view text);
 inline std::string json_quoted(std::string_view text) { return '"' + json_escaped(text) + '"'; }
-/// The text of a JSON string. Empty if `quoted` is not one.
+/// Decodes a JSON string literal. Returns an empty string if `quoted` is not one.
 std::string json_unquoted(std::string_view quoted);
 
-/// Follows the strings and brackets of JSON that arrives byte by byte, and checks nothing.
+/// Tracks the bracket depth of streamed JSON, and whether it is inside a string. It does not validate.
 class json_scanner {
  public:
   void push(char byte) {
@@ -67,13 +68,13 @@ class json_scanner {
   bool escaped_ = false;
 };
 
-/// What each parameter of a tool may be.
+/// The JSON types that a tool's schema allows for each parameter.
 struct parameter_kinds {
   std::map<std::string, json_kinds> named;
   json_kinds others = json_kind::any;
 };
 
-/// Throws `usage_error` if the tool's schema is not JSON, or is beyond a limit.
+/// Throws `usage_error` if the tool's schema is not JSON, or exceeds a limit.
 parameter_kinds find_parameter_kinds(const callable_tool& tool);
 
 }  // namespace strata::detail

@@ -1,4 +1,5 @@
-// The rule for `multipleOf`. Numbers are counted in units of their last decimal place, so all is exact.
+// The grammar rule for JSON Schema's `multipleOf`. Numbers are held as integers, in units of the last decimal
+// place, so the arithmetic is exact.
 
 #include <algorithm>
 #include <numeric>
@@ -14,7 +15,7 @@ constexpr std::int64_t power_of_ten(int exponent) {
   return exponent == 0 ? 1 : 10 * power_of_ten(exponent - 1);
 }
 
-/// More than any number here has.
+/// An exclusive upper bound on every magnitude here, in units.
 constexpr std::int64_t too_many_units = power_of_ten(18);
 
 int decimals_of(const std::string& decimal) {
@@ -39,8 +40,8 @@ rounded_down in_units(std::string decimal, int decimals) {
   return result;
 }
 
-/// The numbers without a sign, from `low` to `high` units, that are multiples of `step` units. A state is the
-/// digits so far as an integer, and in its low four bits the place that they have reached.
+/// A DFA for the unsigned numbers from `low` to `high` units that are multiples of `step` units. A state
+/// packs the digits so far, as an integer, above four bits for the position reached in the number.
 class multiples final : public computed_language {
  public:
   multiples(std::int64_t low, std::int64_t high, std::int64_t step, int decimals, bool integer)
@@ -75,7 +76,8 @@ class multiples final : public computed_language {
   }
 
  private:
-  /// Each decimal adds one to `after_point`.
+  /// Positions in a number: before any digit, in the integer part, and just after the decimal point. After n
+  /// decimals the position is `after_point + n`.
   static constexpr int start = 0, whole = 1, after_point = 2;
   static constexpr int place_bits = 4;
 
@@ -89,7 +91,7 @@ class multiples final : public computed_language {
   }
 
   bool can_complete(std::int64_t digits, int place) const {
-    // Each round allows one more digit before the point.
+    // Each iteration tries the completions that have one more digit before the decimal point.
     for (std::int64_t size = units_of_last_digit(place); digits <= high_ / size; size *= 10) {
       if (has_any(digits * size, (digits + 1) * size - 1)) return true;
       if (place != whole || digits == 0) break;
@@ -107,7 +109,7 @@ class multiples final : public computed_language {
 std::optional<rule> multiples_rule(grammar& g, const std::optional<number_bound>& low,
                                    const std::optional<number_bound>& high, bool integer,
                                    const std::vector<std::string>& steps) {
-  int decimals = integer ? 0 : 2;  // A model may write 10.0 or 0.50.
+  int decimals = integer ? 0 : 2;  // Allow at least two decimals: a model may generate 10.0 or 0.50.
   for (const std::string& each : steps) decimals = std::max(decimals, decimals_of(each));
   if (decimals > max_decimals) return std::nullopt;
   const std::int64_t most = (integer ? too_many_units : power_of_ten(15)) - 1;

@@ -1,3 +1,5 @@
+// Grammar rules for JSON numbers, with or without a minimum and a maximum.
+
 #include <algorithm>
 
 #include "value_rules.hpp"
@@ -6,13 +8,14 @@ namespace strata::detail {
 namespace {
 
 constexpr std::size_t max_digits = 20;
-/// Decimals this short stay distinct as doubles, so an exclusive bound survives being read.
+/// Decimals of up to this many digits remain distinct as doubles, so a value cannot round onto an exclusive
+/// bound when the client parses it.
 constexpr std::size_t exact_digits = 15;
 
-/// A bound without its sign.
+/// The absolute value of a bound, as decimal digits.
 struct magnitude {
   std::string digits = "0";
-  std::size_t whole = 1;  ///< How many of them come before the point.
+  std::size_t whole = 1;  ///< The number of digits before the decimal point.
   bool inclusive = true;
 
   int digit(std::size_t at) const {
@@ -33,8 +36,9 @@ bool is_negative(const number_bound& bound) {
   return bound.decimal.starts_with('-') && magnitude_of(bound).has_more(0);
 }
 
-/// Writes the numbers between two magnitudes that have `whole` digits before the point. A bound is passed on
-/// only while the digits so far equal its own.
+/// Builds the rule for the numbers between two magnitudes that have `whole` digits before the decimal point,
+/// one digit at a time. A bound is passed down the recursion only while the digits so far equal the bound's
+/// own; after that it can no longer be violated.
 struct digit_writer {
   grammar& g;
   std::size_t whole;

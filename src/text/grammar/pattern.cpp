@@ -22,7 +22,7 @@ std::uint64_t saturating_product(std::uint64_t left, std::uint64_t right) {
   return right != 0 && left > grammar::unbounded / right ? grammar::unbounded : left * right;
 }
 
-/// Something that is matched some number of times.
+/// An atom of a regular expression (a character class or a group) with its quantifier.
 struct term {
   rule unit = grammar::empty;
   count_range unit_length{1, 1};
@@ -41,7 +41,8 @@ count_range length_of(const std::vector<term>& terms) {
   return total;
 }
 
-/// Holds `terms` to `wanted`, which can be done if only one varies in length, and by single characters.
+/// Tightens a quantifier so that the total length of `terms` lies within `wanted`. That is possible only if
+/// exactly one term varies in length, and it repeats a single character. Returns whether the bounds now hold.
 bool fit_length(std::vector<term>& terms, count_range wanted) {
   const count_range natural = length_of(terms);
   if (natural.min >= wanted.min && natural.max <= wanted.max) return true;
@@ -55,7 +56,7 @@ bool fit_length(std::vector<term>& terms, count_range wanted) {
   return true;
 }
 
-/// The class that `\d`, `\w` or `\s` names, or none.
+/// Returns the character class of `\d`, `\w` or `\s`, or an empty set for any other letter.
 character_set named_class(std::int32_t letter) {
   if (letter == 'd') return {{'0', '9'}};
   if (letter == 'w') return {{'0', '9'}, {'A', 'Z'}, {'_', '_'}, {'a', 'z'}};
@@ -99,7 +100,7 @@ class pattern_parser {
     return next.code;
   }
 
-  /// Reads a number of exactly `digits` digits, or of any if that is 0.
+  /// Reads a number of exactly `digits` digits, or of any length if `digits` is 0.
   std::uint64_t take_number(int base, std::size_t digits = 0) {
     const std::string_view text = digits == 0 ? rest_ : rest_.substr(0, digits);
     std::uint64_t number = 0;
@@ -123,7 +124,7 @@ class pattern_parser {
       terms.push_back(skip("(") ? read_group(depth + 1) : term{characters_.one_of(read_characters())});
       if (const auto times = read_times()) {
         terms.back().times = *times;
-        skip("?");  // Laziness changes which match is found, not whether one is.
+        skip("?");  // A lazy quantifier changes which match is found, but not whether there is one.
       }
     }
     return terms;
@@ -178,7 +179,7 @@ class pattern_parser {
     return set.size() == 1 && set.front().first == set.front().second;
   }
 
-  /// A character, or an escape.
+  /// Reads one literal character or backslash escape.
   character_set read_single() {
     std::int32_t code = take();
     if (code != '\\') return {{code, code}};
@@ -206,14 +207,14 @@ class pattern_parser {
   std::string_view rest_;
 };
 
-/// `host` matches at most 214 characters.
+/// Returns the pattern for a URI. Its length limit assumes that `host` matches at most 214 characters.
 std::string uri_pattern(const std::string& host, std::uint64_t max_length) {
   constexpr std::uint64_t least_limit = 500, outside_paths = 250;
   const bool is_limited = max_length >= least_limit && max_length != grammar::unbounded;
   const auto up_to = [&](std::uint64_t count) {
     return is_limited ? "{0," + std::to_string(std::min(count, max_count)) + "}" : "*";
   };
-  const std::uint64_t room = (max_length - outside_paths) / 3;  // An escape takes three characters.
+  const std::uint64_t room = (max_length - outside_paths) / 3;  // A percent escape takes three characters.
   const std::string letter = R"(([\w.~!$&'()*+,;=:@/?-]|%[\da-fA-F]{2}))";
   const std::string path = letter + up_to(room - room / 6);
   return R"([a-z][a-z\d+.-])" + up_to(24) + ":(//(" + host + R"((:\d{1,5})?)?([/?])" + path + R"()?|\w)" +
@@ -253,7 +254,8 @@ std::string pattern_of_format(std::string_view format, std::uint64_t max_length)
     return R"([\da-fA-F]{8}-[\da-fA-F]{4}-)" + version + R"([\da-fA-F]{3}-)" + variant +
            R"([\da-fA-F]{3}-[\da-fA-F]{12})";
   };
-  // Pydantic names text and bytes alike, and text must decode. So the top bit of each byte is clear.
+  // Pydantic uses the same format name for base64 text and base64 bytes, and text must decode as UTF-8. So
+  // this pattern allows only encodings of ASCII, in which the top bit of each byte is clear.
   const auto ascii_in_base64 = [](const std::string& digit_62, const std::string& digit_63) {
     const std::string first = "[A-Za-f]";
     const std::string second = "[A-HQ-Xg-nw-z0-3]";

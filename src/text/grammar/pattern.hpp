@@ -1,5 +1,7 @@
 #pragma once
 
+// Compiles JSON Schema's `pattern` and `format` keywords into grammar rules.
+
 #include <cstdint>
 #include <optional>
 #include <string_view>
@@ -8,7 +10,7 @@
 
 namespace strata::detail {
 
-/// A least and a greatest number, of characters or of items.
+/// Inclusive bounds on a number of characters or items.
 struct count_range {
   std::uint64_t min = 0;
   std::uint64_t max = grammar::unbounded;
@@ -16,16 +18,18 @@ struct count_range {
 
 struct pattern_rule {
   rule characters = grammar::nothing;
-  bool keeps_length = true;  ///< Whether it also holds the string to the length that was asked.
+  bool keeps_length = true;  ///< Whether the rule also enforces the requested length bounds.
 };
 
-/// The strings in which a regular expression, in JavaScript's syntax, finds a match. Nothing if it is
-/// malformed, or has look-around, back-references, word boundaries, Unicode properties or inner anchors.
+/// Returns a rule for the strings that contain a match of `pattern`, a regular expression in JavaScript
+/// syntax. Returns nothing if the pattern is malformed, or uses look-around, back-references, word
+/// boundaries, Unicode properties or anchors other than at its ends.
 std::optional<pattern_rule> compile_pattern(character_rules& characters, std::string_view pattern,
                                             count_range length);
 
-/// A pattern for a `format` of JSON Schema, or for the usual part of it. Empty if there is none. That of a
-/// URI matches nothing longer than `max_length`, if that leaves room for ordinary ones.
+/// Returns a regular expression for a JSON Schema `format`, or for its commonly used subset, or an empty
+/// string if there is none. The pattern for a URI matches nothing longer than `max_length`, provided that
+/// this leaves room for ordinary URIs.
 std::string pattern_of_format(std::string_view format, std::uint64_t max_length);
 
 }  // namespace strata::detail

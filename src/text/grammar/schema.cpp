@@ -18,12 +18,13 @@ constexpr int max_depth = 64;
 constexpr std::size_t max_keys = 1024;
 constexpr std::size_t max_alternatives = 1024;
 
-/// The work allowed on a schema grows with its text, so that many small ones cannot add up to a hang.
+/// Returns the work limit for a schema. It grows with the schema's length, so that a request with many small
+/// but expensive schemas cannot hang the server.
 std::size_t steps_for(std::string_view text) {
   return std::min<std::size_t>(100'000 + 400 * text.size(), 20'000'000);
 }
 
-/// A `%` without two hexadecimal digits after it stands for itself.
+/// Decodes a URI fragment's percent escapes. A `%` without two hexadecimal digits after it is kept as it is.
 std::string percent_decoded(std::string_view text) {
   std::string decoded;
   while (!text.empty()) {
@@ -36,7 +37,8 @@ std::string percent_decoded(std::string_view text) {
   return decoded;
 }
 
-/// Comes before parsing. An object's keys are limited because finding one takes linear time.
+/// Checks the limits on size before the schema is parsed. The number of keys in an object is limited because
+/// looking one up in ordered JSON takes linear time.
 void check_size(std::string_view text, const std::string& subject) {
   if (text.size() > max_bytes) fail<usage_error>("the schema of {} is over 1 MiB; shorten it", subject);
   json_scanner scanner;
@@ -63,7 +65,7 @@ json_kinds kinds_named(const schema_node& type) {
        {"array", json_kind::array},
        {"object", json_kind::object}}};
   json_kinds kinds = 0;
-  for (const schema_node& each : type) {  // A lone name is a range of one.
+  for (const schema_node& each : type) {  // Iterating over a single string yields that string once.
     for (const auto& [name, named] : names) {
       if (each.is_string() && each.get_ref<const std::string&>() == name) kinds |= named;
     }
@@ -89,7 +91,8 @@ json_kinds kind_of(const schema_node& value) {
 }
 
 json_kinds kind_of_json(std::string_view text) {
-  // The library passes over a byte-order mark, and takes a zero byte for the end.
+  // nlohmann's parser skips a byte-order mark and treats a zero byte as the end of input, so reject both
+  // here.
   if (text.starts_with('\xEF') || text.find('\0') != std::string_view::npos) return 0;
   if (!schema_node::accept(text)) return 0;
   const char first = text[text.find_first_not_of(" \t\r\n")];
@@ -236,7 +239,8 @@ void schema::apply_one_of(const schema_node& branches, bool exclusive, std::vect
     for (const facets& plain : found) spend(8 + plain.size());
     std::vector<facets> taken = found;
     apply(branch, taken, depth);
-    // A grammar cannot refuse a value for meeting two branches, so none may be able to.
+    // `oneOf` must reject a value that matches two branches, which a grammar cannot do. So it is enforceable
+    // only if the branches are provably disjoint.
     if (exclusive && strict_ && !comparing_ && !are_disjoint(all, taken, true)) cannot_enforce("oneOf");
     all.insert(all.end(), taken.begin(), taken.end());
     if (all.size() > max_alternatives) {
@@ -283,7 +287,7 @@ json_kinds schema::declared_kinds(const facets& plain) {
   json_kinds kinds = json_kind::any;
   for (const schema_node* facet : plain) {
     for (const schema_node* type : values_of({facet}, "type", json_kind::string | json_kind::array)) {
-      const auto nullable = facet->find("nullable");  // OpenAPI's way
+      const auto nullable = facet->find("nullable");  // OpenAPI's way to allow null.
       const json_kinds extra = nullable != facet->end() && *nullable == true ? json_kind::null : 0;
       const json_kinds named = kinds_named(*type);
       if (named == 0) cannot_enforce("type");
@@ -300,7 +304,7 @@ json_kinds schema::declared_kinds(const facets& plain) {
 json_kinds schema::kinds(const facets& plain) {
   const json_kinds declared = declared_kinds(plain);
   if (declared != json_kind::any) return declared;
-  // Whoever describes properties or items wants an object or an array, even without saying so.
+  // A schema with `properties` or `items` but no `type` is taken to mean an object or an array.
   if (!values_of(plain, "properties", json_kind::any).empty()) return json_kind::object;
   return values_of(plain, "items", json_kind::any).empty() ? declared : json_kind::array;
 }

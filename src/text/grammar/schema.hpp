@@ -14,42 +14,47 @@ namespace strata::detail {
 
 using schema_node = nlohmann::ordered_json;
 
-/// Parts of a schema that one value must meet all at once. None at all allow any value.
+/// Subschemas that one value must satisfy all at once. An empty list allows any value.
 using facets = std::vector<const schema_node*>;
 
 json_kinds kind_of(const schema_node& value);
 
-/// A parsed JSON Schema. It resolves `$ref`, `allOf`, `anyOf` and `oneOf` into plain alternatives, so that
-/// its readers meet only keywords that speak of one value.
+/// A parsed JSON Schema. It expands `$ref`, `allOf`, `anyOf` and `oneOf` into a flat list of alternatives, so
+/// that callers handle only the plain keywords, which constrain a value directly.
 class schema {
  public:
-  /// `subject` names it in errors. Throws `usage_error`, as any member may, beyond a limit.
+  /// `subject` names the schema in error messages. This and any other member function throws `usage_error` if
+  /// the schema exceeds a limit.
   schema(const json_schema& source, std::string subject);
   explicit schema(const callable_tool& tool) : schema(tool.parameters, "tool " + json_quoted(tool.name)) {}
 
   facets root() const { return {&root_}; }
 
-  /// A value meets `all` if it meets the plain keywords of one of these. The rest take such an alternative.
+  /// Expands `all` into alternatives: a value satisfies `all` if it satisfies the plain keywords of at least
+  /// one of them. The `plain` parameter of the functions below is one such alternative.
   std::vector<facets> alternatives(const facets& all);
 
-  /// The values that `plain` gives `keyword`. One that is not of the `expected` kinds cannot be enforced.
+  /// Returns the value of `keyword` in each subschema of `plain` that has it. A value whose JSON type is not
+  /// among `expected` is left out, and reported to `cannot_enforce`.
   std::vector<const schema_node*> values_of(const facets& plain, const char* keyword, json_kinds expected);
 
   json_kinds kinds(const facets& plain);
-  /// The only values allowed by `enum` and `const`, if either is there.
+  /// Returns the values that `enum` and `const` allow, or nothing if neither keyword is present.
   std::optional<std::vector<const schema_node*>> constants(const facets& plain);
 
-  /// The names in `properties`, in order, and then those that are only `required`.
+  /// Returns the names in `properties`, in order, followed by those that appear only in `required`.
   std::vector<std::string> property_names(const facets& plain);
   std::set<std::string> required_names(const facets& plain);
-  /// What a property must meet. With no name, one that is not among `property_names`.
+  /// Returns the subschemas that the property `name` must satisfy. A null `name` stands for any additional
+  /// property, one that is not among `property_names`.
   facets property(const facets& plain, const std::string* name);
 
-  /// The property that errors name from now on, such as `address.lines[]`. Empty for the whole value.
+  /// The property path that error messages cite, such as `address.lines[]`. Empty for the root value.
   const std::string& current_property() const { return property_; }
   void set_current_property(std::string path) { property_ = std::move(path); }
 
-  /// Throws if the schema is strict.
+  /// Reports a keyword that the grammar cannot enforce: throws if the schema is strict, and else does
+  /// nothing.
   void cannot_enforce(std::string_view keyword) const;
 
  private:
@@ -67,7 +72,7 @@ class schema {
   bool strict_;
   schema_node root_;
   std::size_t steps_left_;
-  bool comparing_ = false;  ///< Inside `are_disjoint`, which must not start another comparison.
+  bool comparing_ = false;  ///< True inside `are_disjoint`, to stop it from being re-entered through `oneOf`.
 };
 
 }  // namespace strata::detail

@@ -13,7 +13,7 @@
 namespace strata::detail {
 namespace {
 
-/// A keyword, and the kinds of value that it speaks of.
+/// A schema keyword, and the JSON types that it applies to.
 using keyword = std::pair<const char*, json_kinds>;
 
 constexpr auto never_enforced = std::to_array<keyword>({{"not", json_kind::any},
@@ -32,7 +32,7 @@ constexpr auto never_enforced = std::to_array<keyword>({{"not", json_kind::any},
                                                         {"dependentSchemas", json_kind::object},
                                                         {"unevaluatedProperties", json_kind::object}});
 
-/// The values of `enum` and `const` are not checked against these.
+/// Keywords that are not enforced when they appear together with `enum` or `const`.
 constexpr auto not_enforced_on_constants =
     std::to_array<keyword>({{"pattern", json_kind::string},
                             {"multipleOf", json_kind::number},
@@ -45,7 +45,8 @@ constexpr auto not_enforced_on_constants =
                             {"required", json_kind::object},
                             {"additionalProperties", json_kind::object}});
 
-/// Generators of schemas write these, though they rule nothing out.
+/// Whether the keyword has a value that restricts nothing, such as `uniqueItems: false`. Schema generators
+/// often emit these, and a strict schema should not be rejected for them.
 bool asks_nothing(std::string_view name, const schema_node& value) {
   if (name == "uniqueItems") return value == false;
   if (name == "minProperties") return value == 0;
@@ -53,15 +54,15 @@ bool asks_nothing(std::string_view name, const schema_node& value) {
          value.at("type") == "string";
 }
 
-/// Formats that Pydantic checks, and that have no pattern here.
+/// Formats that Pydantic validates but for which we have no pattern. A strict schema with one is rejected.
 constexpr std::string_view formats_not_enforced[] = {
     "fraction",      "ipv4interface", "ipv4network",    "ipv6interface", "ipv6network", "ipvanyinterface",
     "ipvanynetwork", "json-string",   "multi-host-uri", "name-email",    "regex"};
 
-/// With no exponent.
+/// Formats a number in plain decimal notation, without an exponent.
 std::string decimal_of(const schema_node& number) {
   if (!number.is_number_float()) return number.dump();
-  std::array<char, 400> text{};  // No double is longer.
+  std::array<char, 400> text{};  // Enough for any double in fixed notation.
   char* const first = text.data();
   return {first,
           std::to_chars(first, first + text.size(), number.get<double>(), std::chars_format::fixed).ptr};
@@ -71,7 +72,7 @@ struct limit {
   const schema_node* value = nullptr;
   bool inclusive = true;
 
-  /// Whether `number` is on the allowed side, which is above for a `lower` limit.
+  /// Whether `number` satisfies this bound, which is a minimum if `lower` and otherwise a maximum.
   bool admits(const schema_node& number, bool lower) const {
     if (value == nullptr) return true;
     const long double own = exactly(*value);
@@ -113,10 +114,10 @@ class schema_compiler {
   struct declared_value {
     const facets* all;
     rule name;
-    std::string property;  ///< The first that has this schema.
+    std::string property;  ///< For error messages: the path of the first property with this schema.
   };
 
-  /// Calls `make` with `step`, such as `.name` or `[]`, added to the property that errors name.
+  /// Calls `make` with `step`, such as `.name` or `[]`, appended to the property path for error messages.
   template <class Make>
   rule within(std::string_view step, Make make) {
     constexpr std::size_t longest_path = 200;
@@ -128,7 +129,9 @@ class schema_compiler {
     return made;
   }
 
-  /// A JSON value. It is only declared here, so a schema may refer to itself, and no depth needs stack.
+  /// Returns the rule for a JSON value that satisfies `all`. The rule is only declared here, and `compile`
+  /// defines it later from a work list. That supports recursive schemas, and deep nesting does not deepen the
+  /// call stack.
   rule value(const facets& all) {
     const auto [entry, is_new] = values_.try_emplace(all);
     if (is_new) {
@@ -149,7 +152,8 @@ class schema_compiler {
     return g_.choice(std::move(ways));
   }
 
-  /// `strings` spells the value if it is a string, but not the strings inside it.
+  /// Builds the rule for a value that satisfies `all`. `strings` gives the style, quoted or raw, for a value
+  /// that is itself a string. Strings nested in arrays and objects are always quoted.
   rule spell(const facets& all, character_rules& strings) {
     std::vector<rule> ways;
     json_kinds earlier_kinds = 0;
@@ -174,8 +178,9 @@ class schema_compiler {
     return g_.choice(std::move(ways));
   }
 
-  /// Pydantic's `Decimal` is a number, or the same in a string whose pattern looks ahead. The number will do,
-  /// unless the pattern also limits the digits.
+  /// Pydantic describes a `Decimal` as either a number or a string whose pattern uses look-ahead, which we
+  /// cannot compile. This detects the string alternative, so that the caller can drop it and keep the number.
+  /// If the pattern also limits the number of digits, that cannot be enforced.
   bool is_decimal_in_string(const facets& plain) {
     const auto patterns = source_.values_of(plain, "pattern", json_kind::string);
     if (patterns.empty()) return false;
@@ -272,11 +277,13 @@ class schema_compiler {
     if (!pattern && !format) return g_.repeat(strings.any(), length.min, length.max);
     pattern_rule made = pattern ? *pattern : *format;
     if (pattern && format) {
-      // To count the length twice would multiply the states.
+      // Enforce the length on only one side of the intersection. Two counters would multiply the DFA's
+      // states.
       const auto counted_once = format->keeps_length ? pattern_in(plain, strings, {}) : pattern;
       const auto common = g_.intersection(format->characters, counted_once.value_or(made).characters);
       if (!common) source_.cannot_enforce("format");
-      // A pattern that rules its format out redefines it, as for a time with no zone.
+      // If no string matches both, the pattern is taken to override the format, as with a `time` whose
+      // pattern forbids a time zone.
       if (common && *common != grammar::nothing) made = {*common, made.keeps_length || format->keeps_length};
     }
     if (!made.keeps_length)
@@ -284,7 +291,8 @@ class schema_compiler {
     return made.characters;
   }
 
-  /// The text that `name` has. Only one can be followed.
+  /// Returns the string value of the keyword `name`, or null. If subschemas give it different values, only
+  /// the first can be enforced.
   const std::string* only_text(const facets& plain, const char* name) {
     const auto given = source_.values_of(plain, name, json_kind::string);
     if (given.empty()) return nullptr;
@@ -301,8 +309,8 @@ class schema_compiler {
     return made;
   }
 
-  /// To JSON Schema, a format such as "path" is only a note. So is "regex" beside a pattern, as Zod writes
-  /// it.
+  /// Returns the rule for the `format` keyword, if we enforce it. An unknown format such as "path" is only an
+  /// annotation in JSON Schema. So is "regex" next to a `pattern`, which Zod emits.
   std::optional<pattern_rule> format_in(const facets& plain, character_rules& strings, count_range length,
                                         bool has_pattern) {
     const std::string* format = only_text(plain, "format");
@@ -312,7 +320,8 @@ class schema_compiler {
     return pattern.empty() ? std::nullopt : compile_pattern(strings, pattern, length);
   }
 
-  /// The schemas of an array's first items, under their name in draft 2020-12 or in those before it.
+  /// Returns the schemas of a tuple's leading items: `prefixItems` in draft 2020-12, or an array-valued
+  /// `items` in earlier drafts. Null if there are none.
   const schema_node* leading_items(const schema_node* facet) {
     const auto given = source_.values_of({facet}, "prefixItems", json_kind::array);
     if (!given.empty()) return given.front();
@@ -337,7 +346,8 @@ class schema_compiler {
   rule array(const facets& plain) {
     const count_range size = counts(plain, "minItems", "maxItems");
     if (size.min > size.max) return grammar::nothing;
-    std::uint64_t distinct = 1;  // The first item has no comma.
+    // How many leading items need a rule of their own. The first always does, as no comma precedes it.
+    std::uint64_t distinct = 1;
     for (const schema_node* facet : plain) {
       if (const schema_node* leading = leading_items(facet))
         distinct = std::max<std::uint64_t>(distinct, leading->size());
@@ -353,7 +363,8 @@ class schema_compiler {
     return json_.enclosed_by(is_set ? g_.set_opener() : g_.literal("["), rest, ']');
   }
 
-  /// A schema that lists properties gets no others unless it asks for them, though it would allow them.
+  /// Whether the model may generate properties that the schema does not list. JSON Schema allows them by
+  /// default, but if a schema lists `properties` we allow others only when it asks for them explicitly.
   bool wants_other_properties(const facets& plain) {
     const auto has = [&](const char* name) {
       return !source_.values_of(plain, name, json_kind::any).empty();
@@ -363,7 +374,8 @@ class schema_compiler {
     return !has("properties") || !others.empty() || has("patternProperties");
   }
 
-  /// `named` and `other` each make one property from its name, or the names to avoid, and its schema.
+  /// Builds the rule for an object's properties. `named(name, schema)` returns the rule for one listed
+  /// property, and `other(names, schema)` the rule for a property whose name is none of `names`.
   template <class Named, class Other>
   rule properties(const facets& plain, rule separator, Named named, Other other) {
     const std::vector<std::string> names = source_.property_names(plain);

@@ -1,19 +1,21 @@
 #pragma once
 
-// From JSON Schema to grammar. Each function throws as `constraint_factory::make` does.
+// Compiles JSON Schemas into grammar rules. Each function throws as `constraint_factory::make` does.
 
 #include "grammar.hpp"
 #include "strata/text/reply_rules.hpp"
 
 namespace strata::detail {
 
-/// A JSON value with its properties in the schema's order, since authors put the reasons before the verdict.
+/// The rule for a structured answer: a JSON value with its properties in the schema's order. The order
+/// matters because schema authors put a reasoning field before the conclusion that should follow from it.
 rule answer_rule(grammar& target, const json_schema& source);
 
-/// A tool's arguments as a JSON object, in any order.
+/// The rule for a tool's arguments as a JSON object, with the properties in any order.
 rule json_arguments_rule(grammar& target, const callable_tool& tool);
 
-/// A tool's arguments as `<parameter=...>` blocks, in any order: strings as they are, and all else as JSON.
+/// The rule for a tool's arguments as `<parameter=...>` blocks, in any order. String values are raw text,
+/// without quotes or escapes, and all other values are JSON.
 rule tagged_arguments_rule(grammar& target, const callable_tool& tool);
 
 }  // namespace strata::detail

@@ -27,7 +27,7 @@ bool set_guard::open_set::may_repeat() const {
   const auto nearest = accepted->lower_bound(item);
   if ((nearest != accepted->end() && starts_alike(*nearest)) || std::ranges::any_of(tried, starts_alike))
     return true;
-  // A number has other spellings, such as 1.0 for 1.
+  // The same number can be written differently, such as 1.0 for 1, so compare its canonical form too.
   const bool is_number = item.find_first_not_of("-.0123456789") == std::string::npos;
   return is_number && holds(canonical_json(item.ends_with('.') ? item + '0' : item));
 }
@@ -59,8 +59,9 @@ bool set_guard::push(automaton& machine, automaton::state& at, char byte) {
   return !closes_item || sets_.back().end_item();
 }
 
-// An enum's value, for one, can be known to repeat long before it ends. So this searches for a text that
-// parts from all the earlier items. In a free string the first byte tried does.
+// An unfinished item may have only duplicates as completions, for example a prefix of an enum value that was
+// already used. So this searches for a continuation that differs from all earlier items. In an unconstrained
+// string the first byte tried usually succeeds.
 bool set_guard::can_continue(automaton& machine, automaton::state at) const {
   constexpr int most_steps = 4096;
   if (!may_repeat()) return true;

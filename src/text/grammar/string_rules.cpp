@@ -57,7 +57,8 @@ rule character_rules::one_of(const character_set& set) {
   return known_[set] = g_.choice(std::move(spellings));
 }
 
-/// Divides the range until each byte of its characters has a range of its own.
+/// Appends byte-level rules for the UTF-8 encodings of the code points `first` to `last`. It splits the range
+/// until each part can be matched by an independent range for each byte.
 void character_rules::add_utf8(std::int32_t first, std::int32_t last, std::vector<rule>& spellings) {
   const auto divide_after = [&](std::int32_t code) {
     if (code < first || code >= last) return false;
@@ -88,7 +89,7 @@ rule character_rules::any() {
   return any_ = g_.choice({one_of(complement_of({{0, 0x1F}, {'"', '"'}, {'\\', '\\'}})), escapes()});
 }
 
-/// A surrogate comes only in a pair.
+/// Returns the rule for JSON's backslash escapes. A `\u` surrogate is allowed only as part of a valid pair.
 rule character_rules::escapes() {
   const auto digit = [&](std::string_view digits) { return g_.bytes(bytes_in(digits)); };
   const rule hex = digit("0123456789abcdefABCDEF");

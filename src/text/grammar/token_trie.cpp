@@ -16,7 +16,7 @@ token_trie::token_trie(const tokenizer& source) : source_(source) {
   }
   std::sort(sorted.begin(), sorted.end());
 
-  std::vector<std::size_t> path;  // The nodes that spell the previous token.
+  std::vector<std::size_t> path;  // The trie nodes along the previous token's bytes.
   const auto climb_to = [&](std::size_t depth) {
     for (; path.size() > depth; path.pop_back()) nodes_[path.back()].after = nodes_.size();
   };
@@ -47,7 +47,8 @@ void token_trie::choose_tokens() {
     is_text_[token] = tokens.is_ordinary(token) && tokens.piece(token).size() <= max_token_bytes;
   }
   for (const special_token& special : tokens.specials()) {
-    const std::string_view tag = special.spelling;  // Some files mark even these as control tokens.
+    // The thinking and tool-call tags must stay allowed, even though some GGUFs mark them as control tokens.
+    const std::string_view tag = special.spelling;
     is_text_[special.id] = special.open_to != author::program || tag == tags::think ||
                            tag == tags::think_end || tag == tags::call || tag == tags::call_end;
   }

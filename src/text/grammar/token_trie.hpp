@@ -9,14 +9,14 @@
 
 namespace strata::detail {
 
-/// The tokens that can be text in a reply, by their bytes. Stop tokens, padding and the markup of turns are
-/// left out.
+/// A trie of the vocabulary, keyed by each token's bytes, for computing token masks. It holds only tokens
+/// that can be text in a reply: stop tokens, padding and turn markers such as `<|im_start|>` are left out.
 class token_trie {
  public:
-  /// Nodes lie in the order of a walk, each before its children.
+  /// Nodes are stored in depth-first preorder, each before its children.
   struct node {
-    std::uint32_t after = 0;  ///< The next node that is not beneath this one.
-    token_id token = -1;      ///< The one that ends here, if any.
+    std::uint32_t after = 0;  ///< The index of the first node after this node's subtree.
+    token_id token = -1;      ///< The token whose bytes end at this node, or -1.
     std::uint32_t depth : 24 = 0;
     std::uint32_t byte : 8 = 0;
   };
@@ -27,7 +27,7 @@ class token_trie {
   std::span<const node> nodes() const { return nodes_; }
   std::size_t longest_token() const { return longest_; }
 
-  /// Empty for a token that is left out, or is not in the vocabulary.
+  /// Returns a token's bytes, or an empty view if the token is not in the trie or not in the vocabulary.
   std::string_view text_of(token_id token) const {
     return static_cast<std::size_t>(token) < is_text_.size() && is_text_[token] ? source_.piece(token) : "";
   }

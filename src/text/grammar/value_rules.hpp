@@ -1,6 +1,6 @@
 #pragma once
 
-// The rules that spell JSON's punctuation, strings and numbers.
+// Grammar rules for JSON's punctuation, strings and numbers.
 
 #include <cstdint>
 #include <map>
@@ -13,7 +13,8 @@
 
 namespace strata::detail {
 
-/// White space is bounded, or a model that may not write what it wants would write that for ever.
+/// The rules for JSON's brackets, commas and colons. White space is bounded, because a model whose preferred
+/// tokens are masked out might otherwise generate white space forever.
 class json_punctuation {
  public:
   explicit json_punctuation(grammar& target);
@@ -33,12 +34,13 @@ class json_punctuation {
   rule colon_;
 };
 
-/// Ranges of code points, first and last, in any order.
+/// Inclusive ranges of code points, in any order.
 using character_set = std::vector<std::pair<std::int32_t, std::int32_t>>;
 
 character_set complement_of(character_set set);
 
-/// Spells the characters of a string: inside JSON's quotes, or as they are.
+/// Builds rules for the characters of a string, either escaped as inside JSON quotes (`quoted`) or as plain
+/// UTF-8 (`raw`).
 class character_rules {
  public:
   enum class style { quoted, raw };
@@ -48,13 +50,15 @@ class character_rules {
 
   grammar& target() const { return g_; }
 
-  /// In the one spelling that a JSON writer gives each.
+  /// Matches one character of `set`, only in the form that a JSON serialiser would write, without optional
+  /// escapes.
   rule one_of(const character_set& set);
-  /// In every spelling.
+  /// Matches any one character. In the quoted style every valid escape is allowed.
   rule any();
-  /// Puts the quotes round `characters`, if the style has them.
+  /// Wraps `characters` in double quotes if the style is `quoted`.
   rule whole(rule characters);
-  /// Any characters that do not spell one of `names`, going on with `rest` after the first that differs.
+  /// Matches any string other than one of `names`. The first character that departs from all the names may
+  /// not be in `never`, and is followed by `rest`.
   rule other_than(const std::vector<std::string>& names, const character_set& never, rule rest);
 
  private:
@@ -73,12 +77,13 @@ struct number_bound {
   bool inclusive = true;
 };
 
-/// A number with a bound is written without an exponent.
+/// Returns the rule for the numbers within the bounds. If there is any bound, exponents are not allowed.
 rule number_rule(grammar& g, const std::optional<number_bound>& low, const std::optional<number_bound>& high,
                  bool integer);
 
-/// The same for the numbers that are multiples of each of `steps`, which are decimals. They have at most 18
-/// digits, or 15 if they need not be integers. Unset if a step is not positive, or is too long for that.
+/// Like `number_rule`, for the numbers that are multiples of every one of `steps`, which are decimal strings.
+/// The numbers have at most 18 digits if `integer`, and otherwise 15. Returns nothing if a step is not
+/// positive, or has too many digits for that.
 std::optional<rule> multiples_rule(grammar& g, const std::optional<number_bound>& low,
                                    const std::optional<number_bound>& high, bool integer,
                                    const std::vector<std::string>& steps);

@@ -1,5 +1,7 @@
 #pragma once
 
+// Jinja's built-in filters, tests and global functions, and the Python methods that templates may call.
+
 #include <functional>
 #include <span>
 
@@ -7,7 +9,7 @@
 
 namespace strata::detail::jinja {
 
-/// A filter, a test or a method: each works on a subject, with arguments.
+/// A named filter, test or method. `subject` is the value that it is applied to.
 struct builtin {
   std::string_view name;
   value (*apply)(const value& subject, const arguments& given);
@@ -19,17 +21,18 @@ const builtin* find_builtin(std::span<const builtin> table, std::string_view nam
 std::span<const builtin> scalar_filters();
 std::span<const builtin> sequence_filters();
 
-/// `subject | name(given)` and `subject is name(given)`.
+/// Evaluate `subject | name(given)` and `subject is name(given)` respectively.
 value apply_filter(std::string_view name, const value& subject, const arguments& given);
 bool apply_test(std::string_view name, const value& subject, const arguments& given);
 
-/// The method `name` of a string, a list or a mapping, ready to call. Undefined if there is none.
+/// Returns the method `name` of a string, list or mapping as a callable value, or undefined if there is none.
 value bound_method(const value& owner, std::string_view name);
 
-/// A mapping's entries, as tuples.
+/// Returns a mapping's entries as (key, value) tuples.
 std::vector<value> pairs_of(const mapping& entries);
 
-/// Something that a template can call. `depth` is that of the values that `body` holds, plus one.
+/// Wraps `body` as a value that a template can call. `depth` is one more than the greatest `value::depth`
+/// among the values that `body` captures.
 value make_function(std::function<value(const arguments&)> body, int depth = 1);
 
 /// Jinja's `range`, `dict`, `joiner` and `cycler`.

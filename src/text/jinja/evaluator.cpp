@@ -65,7 +65,7 @@ value evaluator::look_up(const expression& node, const scope& variables) {
   }
   value found = node.type == form::item ? item_of(owner, operand(1)) : attribute_of(owner, node.constant);
   if (!found.is(kind::undefined)) return found;
-  // Errors call it by the name that the template wrote, if it wrote one.
+  // Give the undefined value the attribute's name for error messages, if the template has it as a literal.
   const value& key = node.type == form::item ? node.operands[1].constant : node.constant;
   return value::missing(key.is(kind::string) ? key.as_view().substr(0, max_name_bytes) : "");
 }

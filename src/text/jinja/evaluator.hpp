@@ -5,15 +5,15 @@
 
 namespace strata::detail::jinja {
 
-/// Works out the values of expressions.
+/// Evaluates Jinja expressions.
 class evaluator {
  public:
   value evaluate(const expression& node, const scope& variables);
 
-  /// The arguments of a call, a filter or a test.
+  /// Evaluates the arguments of a call, a filter or a test.
   arguments arguments_of(const expression& call, const scope& variables);
 
-  /// Counts a level of nesting at `line`, which errors name from now on.
+  /// Counts one level of recursion until the result is destroyed, and records `line` for error messages.
   [[nodiscard]] nesting enter(int line);
   int line() const { return line_; }
 

@@ -6,7 +6,8 @@
 namespace strata::detail::jinja {
 namespace {
 
-/// The only way in which a tree grows, so that none is too deep to walk or to destroy.
+/// Appends `child` to the operands of `parent`. Every syntax tree is built through this function, so its
+/// depth limit keeps recursive evaluation and destruction from overflowing the stack.
 void adopt(expression& parent, expression child) {
   if (child.depth >= max_syntax_depth)
     fail<template_error>("an expression nests deeper than {} levels", max_syntax_depth);

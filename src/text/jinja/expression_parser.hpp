@@ -7,8 +7,8 @@
 
 namespace strata::detail::jinja {
 
-/// A position in a template's tokens. What is `wanted` is a name or a symbol; what is missing is a
-/// `template_error`.
+/// A read position in the lexer's tokens. A `wanted` argument is the text of a name or a symbol. `expect`
+/// throws `template_error` if the next token is something else.
 class token_cursor {
  public:
   explicit token_cursor(std::vector<token> tokens) : tokens_(std::move(tokens)) {}
@@ -26,20 +26,20 @@ class token_cursor {
   std::size_t next_ = 0;
 };
 
-/// Jinja's expressions, by recursive descent.
+/// A recursive-descent parser for Jinja expressions.
 class expression_parser {
  public:
   explicit expression_parser(token_cursor& tokens) : tokens_(tokens) {}
 
-  /// Where an `if` would begin something else, as in a `for`, leave conditionals out.
+  /// Whether to parse `a if b else c`. Exclude it where `if` starts something else, as in `for x in xs if c`.
   enum class conditionals { allowed, excluded };
 
   expression single();
-  /// One expression, or a tuple of several with commas and no brackets.
+  /// Parses one expression, or several separated by commas, which form a tuple without parentheses.
   expression single_or_tuple(conditionals rule = conditionals::allowed);
-  /// What `set` and `for` assign to.
+  /// Parses the assignment target of a `set` or a `for`.
   expression target();
-  /// `subject | NAME(...)`, from the name onwards.
+  /// Parses a filter, `subject | NAME(...)`, starting at NAME.
   expression filter(expression subject);
   expression variable(std::string_view name) const;
   expression constant(value held) const;
@@ -51,7 +51,7 @@ class expression_parser {
   };
   using parser = expression (expression_parser::*)();
 
-  // From the loosest binding to the tightest.
+  // One function for each precedence level, from the lowest to the highest.
   expression disjunction();
   expression conjunction();
   expression negation();

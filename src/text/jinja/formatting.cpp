@@ -7,7 +7,7 @@ namespace {
 
 constexpr auto npos = std::string_view::npos;
 
-/// How one field of a format is laid out: what `%-8.2f` and `{:<8.2f}` have in common.
+/// A parsed format specification, shared by the `%-8.2f` and `{:<8.2f}` syntaxes.
 struct field_style {
   char fill = ' ';
   std::optional<side> padded;
@@ -32,7 +32,7 @@ std::int64_t consume_number(std::string_view& text) {
   return number;
 }
 
-/// Reads from the sign to the conversion.
+/// Parses the part that both syntaxes share: sign, zero fill, width, precision and conversion letter.
 void consume_style(std::string_view& text, field_style& style) {
   style.plus = consume(text, '+');
   if (consume(text, '0')) style.fill = '0';
@@ -69,7 +69,8 @@ void write_field(text_builder& out, const value& item, const field_style& style,
           .as_text());
 }
 
-/// Reads `!r` and `:*^8.2f`.
+/// Parses what follows the field name in `str.format`: a conversion such as `!r`, and a specification such as
+/// `:*^8.2f`.
 field_style brace_style(std::string_view text, const value& item) {
   field_style style;
   if (consume(text, '!')) style.conversion = consume(text, 'r') || !consume(text, 's') ? 'r' : 's';

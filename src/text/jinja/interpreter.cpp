@@ -12,7 +12,7 @@ namespace {
 
 using scope_pointer = std::shared_ptr<scope>;
 
-/// Where a statement runs, and where it prints.
+/// The context of a running statement: its variable scope and its output buffer.
 struct frame {
   scope_pointer variables;
   text_builder& out;
@@ -20,7 +20,7 @@ struct frame {
   frame nested(text_builder& to) const { return {std::make_shared<scope>(variables), to}; }
 };
 
-/// One rendering of a template.
+/// Holds the state of one rendering of a template.
 class interpreter {
  public:
   attributed_text render(const block& program, const mapping& variables) {
@@ -41,8 +41,8 @@ class interpreter {
     for (const auto& [name, item] : entries.entries()) variables.set(name.as_view(), item);
   }
 
-  /// Holds a scope to the end of the rendering. Values refer to scopes only through this, without owning
-  /// them, so a macro or a namespace that holds itself makes no cycle.
+  /// Keeps a scope alive until the rendering ends. Values hold only non-owning pointers to such scopes, so a
+  /// macro or a namespace that refers to itself creates no reference cycle.
   const scope_pointer& keep(scope_pointer variables) {
     budget::spend_bytes(4 * sizeof(scope));
     return kept_.emplace_back(std::move(variables));

@@ -6,8 +6,8 @@
 
 namespace strata::detail::jinja {
 
-/// Runs a template over `variables`, whose keys are strings, in at most `steps` steps. A mistake in the
-/// template is an `error` that names its line.
+/// Renders a parsed template with `variables`, whose keys are strings, within a work limit of `steps` (see
+/// `budget`). A failure in the template throws an `error` with the line number.
 attributed_text render(const block& program, const mapping& variables, std::uint64_t steps);
 
 }  // namespace strata::detail::jinja

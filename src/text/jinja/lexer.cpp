@@ -14,7 +14,7 @@ constexpr auto npos = std::string_view::npos;
 constexpr std::string_view symbols[] = {"//", "**", "==", "!=", "<=", ">=", "+", "-", "*", "/", "%", "~", "<",
                                         ">",  "=",  ".",  ":",  "|",  ",",  "(", ")", "[", "]", "{", "}"};
 
-/// Jinja turns every line end into "\n", and drops the last.
+/// Converts every line ending to "\n" and drops a final one, as Jinja does.
 std::string normalise_lines(std::string_view source) {
   std::string text;
   for (std::size_t at = 0; at < source.size(); ++at) {
@@ -36,7 +36,8 @@ bool digit_at(std::string_view text, std::size_t at) {
   return at < text.size() && text[at] >= '0' && text[at] <= '9';
 }
 
-/// If `text` starts with the tag `{% word %}`, its size without the `%}`. Otherwise zero.
+/// If `text` starts with the tag `{% word %}`, returns its length up to the closing `%}`. Otherwise returns
+/// 0.
 std::size_t bare_tag(std::string_view text, std::string_view word) {
   std::string_view rest = text;
   if (!skip(rest, "{%-") && !skip(rest, "{%+") && !skip(rest, "{%")) return 0;
@@ -86,7 +87,7 @@ class lexer {
     return rest_.size();
   }
 
-  /// Reads `size` bytes of text, less the white space that the tag after them takes.
+  /// Reads `size` bytes of literal text, without any trailing white space that the following tag strips.
   void read_text(std::size_t size) {
     std::string_view text = rest_.substr(0, size);
     const std::string_view tag = rest_.substr(size, 3);
@@ -101,7 +102,8 @@ class lexer {
     rest_.remove_prefix(size);
   }
 
-  /// Skips `closer` ("%}", "#}" or "}}") and the white space that it takes, if it comes next.
+  /// If `closer` ("%}", "#}" or "}}") comes next, skips it and the white space that it strips, and returns
+  /// true.
   bool skip_closer(std::string_view closer, bool trims_line_end) {
     std::string_view rest = rest_;
     const bool strips = skip(rest, "-");
@@ -196,7 +198,8 @@ class lexer {
       read_word();
     } else {
       skip_digits();
-      if (source_[start - 1] != '.') {  // `rows.0.1` indexes twice.
+      // After a dot, read only an integer: `rows.0.1` is two subscripts, not 0.1.
+      if (source_[start - 1] != '.') {
         real = skip_number_part(".");
         const std::string_view exponents[] = {"e", "e+", "e-", "E", "E+", "E-"};
         real |= std::any_of(std::begin(exponents), std::end(exponents),
@@ -225,7 +228,7 @@ class lexer {
     tokens_.push_back({lexeme::string, std::move(text), first_line});
   }
 
-  /// What follows a backslash, by Python's rules: an unknown escape stands for itself.
+  /// Decodes the escape after a backslash by Python's rules. An unknown escape is kept as it is.
   std::string read_escape() {
     if (skip(rest_, "\n")) return "";
     if (skip(rest_, "x")) return read_code_point(2, 16);
@@ -254,9 +257,10 @@ class lexer {
 
   std::string_view source_;
   std::string_view rest_;
-  std::size_t counted_ = 0;  ///< How far lines have been counted.
+  std::size_t counted_ = 0;  ///< The offset up to which `line_` has counted line breaks.
   int line_ = 1;
-  int open_braces_ = 0;  ///< Inside a mapping, "}}" ends no tag.
+  /// Unclosed `{` in the current tag. Inside a dict literal, "}}" does not end the tag.
+  int open_braces_ = 0;
   std::vector<token> tokens_;
 };
 

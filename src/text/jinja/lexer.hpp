@@ -10,12 +10,13 @@ enum class lexeme { text, output_start, statement_start, tag_end, name, string, 
 
 struct token {
   lexeme type = lexeme::end;
-  std::string text;  ///< For a string, what it holds; for a number, its digits without underscores.
+  /// For a string literal, its decoded contents; for a number, its digits without underscores.
+  std::string text;
   int line = 1;
 };
 
-/// The tokens of a template, ending with `lexeme::end`. Comments are gone, line ends are "\n", and white
-/// space is already trimmed, as with Jinja's `trim_blocks` and `lstrip_blocks`.
+/// Splits a template into tokens, ending with `lexeme::end`. It drops comments, normalises line endings to
+/// "\n", and trims white space as Jinja does with `trim_blocks` and `lstrip_blocks`.
 std::vector<token> lex(std::string_view source);
 
 }  // namespace strata::detail::jinja

@@ -1,5 +1,8 @@
 #pragma once
 
+// Limits on the size, depth and running time of a chat template. Templates come from downloaded model files,
+// so they are not trusted.
+
 #include <cstddef>
 #include <cstdint>
 #include <string_view>
@@ -11,23 +14,24 @@ namespace strata::detail::jinja {
 
 inline constexpr std::size_t max_source_bytes = mib;
 inline constexpr std::size_t max_name_bytes = 256;
-inline constexpr int max_syntax_depth = 100;             ///< Of blocks and expressions in the source.
-inline constexpr int max_value_depth = 128;              ///< Of lists and mappings inside each other.
-inline constexpr int max_running_depth = 600;            ///< Of blocks and expressions, through macro calls.
-inline constexpr std::size_t max_text_bytes = 64 * mib;  ///< Of any string, and so of the output.
-inline constexpr std::int64_t max_range = 100'000;       ///< As in Jinja's sandbox.
+inline constexpr int max_syntax_depth = 100;             ///< Nesting of blocks and expressions in the source.
+inline constexpr int max_value_depth = 128;              ///< Nesting of lists and mappings.
+inline constexpr int max_running_depth = 600;            ///< Nesting at run time, including macro calls.
+inline constexpr std::size_t max_text_bytes = 64 * mib;  ///< The longest string, and so the longest output.
+inline constexpr std::int64_t max_range = 100'000;       ///< Items in a `range`, as in Jinja's sandbox.
 
-/// A template's mistake, on its way to the code that knows the line.
+/// An error in a template that has no line number yet. The parser or interpreter catches it and calls
+/// `fail_at_line`.
 class template_error : public error {
  public:
   using error::error;
 };
 
-/// Throws the `error` that users see.
+/// Throws the user-facing `error`, with the template's line number.
 [[noreturn]] void fail_at_line(int line, std::string_view cause);
 
-/// Bounds the time and the memory of a rendering. While one exists, all the work that its thread does on
-/// values is charged to it, and running out is a `template_error`.
+/// Limits the time and memory that one rendering may use. While a budget exists, all the work that its thread
+/// does on template values is charged to it, and exceeding it throws `template_error`.
 class budget {
  public:
   explicit budget(std::uint64_t steps);
@@ -35,7 +39,8 @@ class budget {
   budget(const budget&) = delete;
   budget& operator=(const budget&) = delete;
 
-  /// A step is one small operation, or reading or allocating a few dozen bytes.
+  /// Charges the thread's current budget. A step is one small operation, or reading or allocating a few dozen
+  /// bytes.
   static void spend(std::uint64_t steps = 1);
   static void spend_bytes(std::size_t bytes) { spend(1 + bytes / 32); }
 
@@ -45,7 +50,7 @@ class budget {
   budget* outer_;
 };
 
-/// Counts one level of a recursion for as long as it exists.
+/// A recursion guard: increments `depth` for its own lifetime, and throws `template_error` at `limit`.
 class nesting {
  public:
   nesting(int& depth, int limit) : depth_(depth) {

@@ -42,7 +42,7 @@ value padded(const value& self, const arguments& given) {
              given.optional(1, "fillchar", value::of_text(" ")).as_text(), Ends);
 }
 
-/// The part of a string that the optional arguments `start` and `end` choose.
+/// Returns the slice of the string that the optional `start` and `end` arguments select, as in `str.find`.
 value searched_part(const value& self, const arguments& given) {
   return given.positional.size() < 2 ? self
                                      : slice_of(self, given.positional[1], given.optional(2, "end"), nullptr);

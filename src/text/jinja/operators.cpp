@@ -40,7 +40,8 @@ bool equal_mappings(const mapping& left, const mapping& right) {
          });
 }
 
-/// Python rounds a quotient down, so a remainder has the divisor's sign.
+/// Converts C++'s remainder to Python's. Python's division rounds down, so its remainder has the divisor's
+/// sign.
 template <class Number>
 Number floored_remainder(Number truncated, Number divisor) {
   return truncated != 0 && (truncated < 0) != (divisor < 0) ? truncated + divisor : truncated;
@@ -68,7 +69,7 @@ std::int64_t power(std::int64_t base, std::int64_t exponent) {
   return root * root * (exponent % 2 == 1 ? base : 1);
 }
 
-/// An integer result is known to fit.
+/// Applies an arithmetic operator. For integers, the caller has already checked that the result fits.
 template <class Number>
 Number calculate(Number left, operation what, Number right) {
   switch (what) {
@@ -89,7 +90,8 @@ Number calculate(Number left, operation what, Number right) {
   }
 }
 
-/// The margin below 2^63 is far more than any rounding of `estimate`.
+/// Throws if `estimate`, the result computed in floating point, would not fit in an int64. The limit is far
+/// enough below 2^63 to cover any rounding error in the estimate.
 void check_fits_integer(double estimate) {
   if (std::isnan(estimate) || std::abs(estimate) > 9.2e18)
     fail<template_error>("an integer overflows 64 bits");
@@ -127,7 +129,7 @@ value multiply(const value& left, const value& right) {
   return {std::move(items), left.is(flavour::tuple) ? flavour::tuple : flavour::list};
 }
 
-/// The positions that a slice picks from `size` items: `count` of them, from `first`, `step` apart.
+/// The indices that a slice selects: `count` of them, starting at `first`, `step` apart.
 struct stride {
   std::int64_t first = 0;
   std::int64_t step = 1;

@@ -1,5 +1,7 @@
 #pragma once
 
+// Jinja's operators, attribute access and slicing, with Python's semantics.
+
 #include "value.hpp"
 
 namespace strata::detail::jinja {
@@ -23,7 +25,8 @@ enum class operation {
   not_in,
 };
 
-/// `left OPERATION right`, as Python gives it. An integer that overflows 64 bits is a `template_error`.
+/// Applies a binary operator as Python does, except that an integer that overflows 64 bits throws
+/// `template_error`.
 value operate(const value& left, operation what, const value& right);
 
 bool equal(const value& left, const value& right);
@@ -34,11 +37,12 @@ std::size_t length(const value& container);
 /// Python's `int` of a number.
 std::int64_t truncate_number(const value& number);
 
-/// `owner.name` and `owner[key]`. Each falls back on the other, and then gives undefined.
+/// Evaluate `owner.name` and `owner[key]`. As in Jinja, each falls back on the other kind of look-up, and
+/// returns undefined if both fail.
 value attribute_of(const value& owner, const value& name);
 value item_of(const value& owner, const value& key);
 
-/// `owner[start:stop:step]`, with none for a bound that is left out.
+/// Evaluates `owner[start:stop:step]`. An omitted bound is passed as `none`.
 value slice_of(const value& owner, const value& start, const value& stop, const value& step);
 
 }  // namespace strata::detail::jinja

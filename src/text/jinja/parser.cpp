@@ -8,7 +8,8 @@ namespace {
 
 using conditionals = expression_parser::conditionals;
 
-/// Jinja's statements. Each `read_` method starts after its keyword, and stops before its last `%}`.
+/// Parses Jinja statements. Each `read_` method starts after the statement's keyword, and stops before its
+/// last `%}`.
 class statement_parser {
  public:
   explicit statement_parser(token_cursor& tokens) : tokens_(tokens), expressions_(tokens) {}
@@ -20,7 +21,8 @@ class statement_parser {
 
   void end_tag() { tokens_.expect(lexeme::tag_end, "the end of the tag"); }
 
-  /// Ends the opening tag and reads on to one of `closers`, leaving that keyword to be read next.
+  /// Consumes the end of the opening tag, and parses statements up to a tag that starts with one of
+  /// `closers`. That keyword is left as the next token.
   block body_until(std::initializer_list<std::string_view> closers) {
     tokens_.accept(":");
     end_tag();
@@ -30,7 +32,8 @@ class statement_parser {
     return body;
   }
 
-  /// The body of a statement that has only one, which no `break` may leave.
+  /// Parses the single body of a statement such as `macro`, through its closing keyword. A `break` or
+  /// `continue` inside it may not refer to an enclosing loop.
   block enclosed_body(std::string_view closer) {
     const bool was_in_loop = std::exchange(in_loop_, false);
     block body = body_until({closer});
@@ -127,7 +130,7 @@ class statement_parser {
     return parameters;
   }
 
-  /// A macro accepts surplus arguments only if its body mentions where they go.
+  /// As in Jinja, a macro accepts extra arguments only if its body mentions `varargs` or `kwargs`.
   void read_macro_body(macro& definition, std::string_view closer) {
     const token* first = &tokens_.peek();
     definition.body = enclosed_body(closer);

@@ -12,7 +12,8 @@ namespace {
 
 constexpr auto npos = std::string_view::npos;
 
-/// fmt's shortest form has the digits of Python's, and turns to an exponent at the same sizes.
+/// Formats a number as Python does. fmt's shortest representation has the same digits as Python's `repr`, and
+/// switches to an exponent at the same magnitudes.
 std::string spell_number(const value& number) {
   if (number.is_whole()) return fmt::format("{}", number.as_integer());
   if (const auto huge = number.huge_integer()) return fmt::format("{}", *huge);
@@ -21,7 +22,8 @@ std::string spell_number(const value& number) {
   return digits.find_first_of(".en") == npos ? digits + ".0" : digits;
 }
 
-/// Writes `text` between quotes. `escape` spells a character, or gives nothing to leave it as it is.
+/// Writes `text` between quotes. `escape` returns a character's escape sequence, or an empty string if it
+/// needs none.
 template <class Escape>
 void write_quoted(text_builder& out, const attributed_text& text, std::string_view quote, Escape escape) {
   out.append(quote);
@@ -39,7 +41,7 @@ void write_quoted(text_builder& out, const attributed_text& text, std::string_vi
   out.append(text, done).append(quote);
 }
 
-/// The backslash and letter for `code`, if it is one of `characters`.
+/// If `code` is in `characters`, returns a backslash and the corresponding entry of `letters`, such as `\n`.
 std::string short_escape(std::int32_t code, std::string_view characters, std::string_view letters) {
   const std::size_t found = code < 0x80 ? characters.find(static_cast<char>(code)) : npos;
   return found == npos ? std::string() : std::string{'\\', letters[found]};

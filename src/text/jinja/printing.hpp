@@ -1,5 +1,7 @@
 #pragma once
 
+// Converts template values to text as Python does: `repr`, `str`, `json.dumps` and string formatting.
+
 #include "value.hpp"
 
 namespace strata::detail::jinja {
@@ -7,7 +9,7 @@ namespace strata::detail::jinja {
 /// Python's `repr`.
 value to_repr(const value& item);
 
-/// Python's `str`, except that undefined is empty.
+/// Python's `str`, except that an undefined value becomes the empty string.
 value to_string(const value& item);
 
 /// The options of Python's `json.dumps`.

@@ -46,7 +46,8 @@ value escaped(const value& subject, const arguments& /*given*/) {
   return text;
 }
 
-/// A width is a number of spaces, or the string itself.
+/// Returns the indentation for a `width` argument, which is either a number of spaces or a string to use as
+/// is.
 attributed_text indentation(const value& width) {
   if (width.is(kind::string)) return width.as_text();
   return text_builder().repeat(attributed_text(" "), width.as_integer()).take();
@@ -106,7 +107,8 @@ value formatted(const value& subject, const arguments& given) {
   return format_percent(to_string(subject).as_text(), operands);
 }
 
-/// Transformers' filter, which is `json.dumps`, and not Jinja's, which sorts keys and escapes HTML.
+/// The `tojson` filter as transformers defines it, which is `json.dumps`. Jinja's own version would sort keys
+/// and escape HTML.
 value as_json(const value& subject, const arguments& given) {
   json_style style;
   style.ensure_ascii = given.optional(0, "ensure_ascii").is_true();
@@ -124,7 +126,7 @@ value as_json(const value& subject, const arguments& given) {
   return to_json(subject, style);
 }
 
-/// The number that all of a string spells, spaces aside.
+/// Parses a whole string as a number, ignoring surrounding white space. Returns nothing if it is not one.
 template <class Number, class... Base>
 std::optional<Number> parse_number(const value& subject, Base... base) {
   if (!subject.is(kind::string)) return std::nullopt;
@@ -172,7 +174,8 @@ value rounded(const value& subject, const arguments& given) {
   if (subject.is_whole())
     return places >= 0 ? subject : truncate_number(std::round(std::nearbyint(real * scale) / scale));
   if (places < 0) return std::nearbyint(real * scale) / scale;
-  // Printing rounds the exact binary value, as Python does; scaling first would not.
+  // Round by formatting, which works on the exact binary value as Python's `round` does. Multiplying by a
+  // power of ten first would add a rounding error.
   return parse_number<double>(value::of_text(fmt::format("{:.{}f}", real, places))).value_or(real);
 }
 

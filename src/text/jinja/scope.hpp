@@ -1,5 +1,7 @@
 #pragma once
 
+// Variable scopes of a running template, and the `namespace()` and `loop` objects.
+
 #include <functional>
 #include <map>
 #include <memory>
@@ -9,13 +11,13 @@
 
 namespace strata::detail::jinja {
 
-/// The variables of a template, a macro's call or one turn of a loop. Others are seen in its parent.
+/// The variables of a template, a macro call or one loop iteration. Other names are looked up in the parent.
 class scope {
  public:
   explicit scope(std::shared_ptr<const scope> parent) : parent_(std::move(parent)) {}
 
   void set(std::string_view name, value item);
-  /// Undefined, under `name`, if no scope has it.
+  /// Searches this scope and its ancestors. If none has `name`, returns an undefined value with that name.
   value find(std::string_view name) const;
 
  private:
@@ -23,16 +25,16 @@ class scope {
   std::map<std::string, value, std::less<>> variables_;
 };
 
-/// What `namespace()` gives: a handle to `attributes`, which must outlive it.
+/// Returns the object that Jinja's `namespace()` creates. It refers to `attributes`, which must outlive it.
 value make_namespace(scope& attributes);
 
 /// Renders a `recursive` loop's body again, over other items.
 using loop_recursion = std::function<value(const value& items)>;
 
-/// The variable `loop`.
+/// Jinja's `loop` variable, with `loop.index`, `loop.last` and so on.
 class loop_state final : public object {
  public:
-  /// `level` counts the recursions that led here. `recurse` is empty unless the loop is recursive.
+  /// `level` is the recursion depth in a `recursive` loop. `recurse` is empty for an ordinary loop.
   loop_state(value items, std::int64_t level, loop_recursion recurse);
 
   void move_to(std::size_t index) { index_ = index; }

@@ -9,7 +9,8 @@
 namespace strata::detail::jinja {
 namespace {
 
-/// Follows a filter's `attribute` argument, such as "function.name" or "0". None gives the item itself.
+/// Looks up a filter's `attribute` path, such as "function.name" or "0", in `item`. If `path` is `none`,
+/// returns the item itself.
 value follow(value item, const value& path) {
   if (path.is(kind::none)) return item;
   if (!path.is(kind::string)) return item_of(item, path);
@@ -22,7 +23,7 @@ value follow(value item, const value& path) {
   return item;
 }
 
-/// An item, and what it is compared by.
+/// An item with its sort key.
 struct keyed_item {
   value key;
   value item;
@@ -41,7 +42,7 @@ std::vector<keyed_item> with_keys(const value& items, const value& path, const v
   return keyed;
 }
 
-/// Stable, like Python's sort, and safe with keys that have no order, such as NaN.
+/// Sorts the items by key. It is stable, like Python's sort, and safe with unordered keys such as NaN.
 value in_order(const std::vector<keyed_item>& keyed, bool reverse) {
   const auto before = [&](const value& a, const value& b) { return reverse ? less(b, a) : less(a, b); };
   std::multimap<value, value, decltype(before)> ordered(before);
@@ -83,21 +84,23 @@ value distinct(const value& subject, const arguments& given) {
   return {std::move(items), flavour::generator};
 }
 
-/// The arguments that `map` and `select` hand on to the filter or test that they name.
+/// Returns `given` without its first `skipped` positional arguments: what `map` and `select` forward to the
+/// filter or test that they name.
 arguments after(const arguments& given, std::size_t skipped) {
   budget::spend(given.positional.size() + given.named.entries().size());
   return {{given.positional.begin() + std::min(skipped, given.positional.size()), given.positional.end()},
           given.named};
 }
 
-/// `map` and `select` take anything false for an empty list.
+/// As in Jinja, `map` and `select` treat any falsy value as an empty list.
 items_of items_if_any(const value& subject) { return items_of(subject.is_true() ? subject : value()); }
 
 value mapped(const value& subject, const arguments& given) {
   const value* path = given.positional.empty() ? given.named.find("attribute") : nullptr;
   const value* fallback = given.named.find("default");
   const arguments rest = after(given, 1);
-  // Each `map` that this one names has one argument fewer, so counting them bounds the recursion.
+  // `map('map', 'map', ...)` recurses with one argument fewer each time, so limiting the number of arguments
+  // limits the recursion depth.
   if (std::ssize(given.positional) > max_syntax_depth) fail<template_error>("'map' has too many arguments");
   std::vector<value> items;
   for (const value& item : items_if_any(subject)) {

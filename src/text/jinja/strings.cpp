@@ -16,7 +16,7 @@ character end_character(std::string_view text, side end) {
   return end == side::left ? first_character(text) : last_character(text);
 }
 
-/// `text` without `bytes` bytes at one end, and those bytes.
+/// `drop` returns `text` without `bytes` bytes at one end, and `keep` returns just those bytes.
 std::string_view drop(std::string_view text, std::size_t bytes, side end) {
   return end == side::left ? text.substr(bytes) : text.substr(0, text.size() - bytes);
 }
@@ -24,7 +24,7 @@ std::string_view keep(std::string_view text, std::size_t bytes, side end) {
   return end == side::left ? text.substr(0, bytes) : text.substr(text.size() - bytes);
 }
 
-/// The bytes in the run of characters at one end of `text` that satisfy `belongs`.
+/// Returns the length in bytes of the run of characters at one end of `text` that satisfy `belongs`.
 template <class Predicate>
 std::size_t run_at(std::string_view text, side end, Predicate belongs) {
   std::string_view rest = text;
@@ -37,7 +37,7 @@ std::size_t run_at(std::string_view text, side end, Predicate belongs) {
   return text.size() - rest.size();
 }
 
-/// The part of `text` that `view` looks at.
+/// Returns the substring, with its authors, that `view` covers. `view` must point into `text`.
 value part_of(const attributed_text& text, std::string_view view) {
   return text.substr(view.data() - text.view().data(), view.size());
 }
@@ -54,10 +54,10 @@ bool is_cased(std::int32_t code) {
 
 constexpr std::int32_t capital_dotted_i = 0x130, capital_sharp_s = 0x1E9E, capital_sigma = 0x3A3;
 
-/// A letter with no capital of its own, such as ß, has those of the letters that it folds to. In a title only
-/// the first of them is a capital.
+/// Returns the upper-case or title-case form of a character. A letter with no capital of its own, such as ß,
+/// becomes the capitals of its case folding (SS). In title case only the first of those is a capital.
 std::string capital_of(std::int32_t code, bool in_title) {
-  std::array<utf8proc_int32_t, 3> parts{};  // No folding is longer.
+  std::array<utf8proc_int32_t, 3> parts{};  // No case folding has more than three characters.
   const auto count = utf8proc_decompose_char(code, parts.data(), parts.size(), UTF8PROC_CASEFOLD, nullptr);
   const bool has_iota_subscript = count > 1 && parts[count - 1] == 0x3B9;
   const bool has_own_title = has_iota_subscript && count == 2 && parts[0] / 16 != 0x1F7 &&
@@ -73,7 +73,8 @@ std::string capital_of(std::int32_t code, bool in_title) {
   return letters;
 }
 
-/// Whether the first character of `text` from that side is cased, marks and the punctuation of words aside.
+/// Whether the first character from that side of `text` is a cased letter, skipping combining marks and
+/// punctuation that occurs inside words. Unicode's final-sigma rule needs this.
 bool borders_on_letter(std::string_view text, side from) {
   const auto is_passed_over = [](std::int32_t code) {
     const auto category = utf8proc_category(code);
@@ -86,7 +87,8 @@ bool borders_on_letter(std::string_view text, side from) {
   return !text.empty() && is_cased((from == side::left ? first_character(text) : last_character(text)).code);
 }
 
-/// The small letter for the character at `at`. A sigma has another at the end of a word.
+/// Returns the lower-case form of the character at byte `at`. A Greek sigma has a different form at the end
+/// of a word.
 std::string small_letter_at(std::string_view text, std::size_t at) {
   const character letter = first_character(text.substr(at));
   if (letter.code == capital_dotted_i) return "i" + to_utf8(0x307);
@@ -153,8 +155,8 @@ std::size_t offset_of_character(std::string_view text, std::int64_t index) {
 }
 
 std::size_t search(std::string_view text, std::string_view part, side from) {
-  // Looking for a short head takes linear time. Each full comparison, which could make it quadratic, is paid
-  // for.
+  // Searching for the first 16 bytes of `part` takes linear time. The full comparisons could make the search
+  // quadratic, so each failed one is charged to the budget.
   const std::string_view head = part.substr(0, 16);
   const bool forwards = from == side::left;
   std::size_t at = forwards ? text.find(head) : text.rfind(head);
@@ -215,7 +217,7 @@ value replace(const attributed_text& text, const value& old, const value& with, 
   std::size_t done = 0;
   for (std::int64_t i = 0; i != count; ++i) {
     const std::string_view rest = text.view().substr(done);
-    // The empty string is found before each character, and at the end.
+    // As in Python, an empty `old` matches before each character and at the end.
     const bool steps = old.as_text().empty() && i > 0;
     if (steps && rest.empty()) break;
     const std::size_t at = steps ? first_character(rest).size : search(rest, old.as_view());
@@ -253,7 +255,8 @@ bool has_case(const attributed_text& text, casing style) {
 value pad(const attributed_text& text, std::int64_t width, const attributed_text& fill, side ends) {
   const auto size = static_cast<std::int64_t>(count_characters(text.view()));
   const std::int64_t spare = std::max(width, size) - size;
-  // Python's centring gives an odd character to the left only if the width is odd too.
+  // When the padding is odd, Python's `center` puts the extra character on the left only if `width` is odd
+  // too.
   const std::int64_t before =
       ends == side::both ? spare / 2 + (spare & width & 1) : (ends == side::left ? spare : 0);
   return text_builder().repeat(fill, before).append(text).repeat(fill, spare - before).take();

@@ -1,6 +1,7 @@
 #pragma once
 
-// Python's string operations. They count characters, keep each byte's author, and charge the budget.
+// Python's string operations. They index by Unicode character, preserve each byte's `author`, and charge
+// their work to the rendering's `budget`.
 
 #include "value.hpp"
 
@@ -8,8 +9,8 @@ namespace strata::detail::jinja {
 
 enum class side { left, right, both };
 
-/// How to recase: `title` starts each run of letters with a capital, as Python does, and `words` each run
-/// that follows a space, a hyphen or a bracket, as Jinja's filter does.
+/// A case conversion. `title` capitalises each run of letters, as Python's `str.title` does. `words`
+/// capitalises only after a space, a hyphen or a bracket, as Jinja's `title` filter does.
 enum class casing { lower, upper, capitalised, title, words };
 
 bool is_space(std::int32_t code);
@@ -21,15 +22,16 @@ bool is_printable(std::int32_t code);
 std::size_t leading_space(std::string_view text);
 std::size_t trailing_space(std::string_view text);
 
-/// The byte at which character `index` starts, or the size if there are not that many.
+/// Returns the byte offset of character `index`, or the size of `text` if it has too few characters.
 std::size_t offset_of_character(std::string_view text, std::int64_t index);
 
-/// The byte at which the first, or the last, `part` starts, or `npos`.
+/// Returns the byte offset of the first occurrence of `part` (the last, if `from` is `right`), or `npos`.
 std::size_t search(std::string_view text, std::string_view part, side from = side::left);
 
-/// Takes `characters` off the ends, or white space if it is none.
+/// Python's `strip`: removes any of `characters` from the ends, or white space if `characters` is `none`.
 value strip(const attributed_text& text, const value& characters, side ends);
-/// Cuts at `separator`, or at runs of white space if it is none, at most `cuts` times unless negative.
+/// Python's `split` and `rsplit`: splits at `separator`, or at runs of white space if it is `none`. It makes
+/// at most `cuts` splits, unless `cuts` is negative.
 std::vector<value> split(const attributed_text& text, const value& separator, std::int64_t cuts, side from);
 std::vector<value> split_lines(const attributed_text& text, bool keep_ends);
 value join(const std::vector<value>& strings, const attributed_text& separator);

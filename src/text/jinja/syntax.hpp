@@ -1,6 +1,6 @@
 #pragma once
 
-// The tree that the parser builds and the interpreter walks.
+// The syntax tree of a Jinja template, which the parser builds and the interpreter walks.
 
 #include <optional>
 #include <string>
@@ -12,24 +12,24 @@
 
 namespace strata::detail::jinja {
 
-/// The kinds of expression, each with the fields that it uses.
+/// The kinds of expression. Each comment lists what `expression::operands` holds, and any other fields used.
 enum class form {
-  constant,     ///< `constant`.
-  variable,     ///< `name`.
-  list,         ///< The operands.
-  tuple,        ///< The operands.
-  dict,         ///< Keys and values in turn.
-  attribute,    ///< Owner; `name`, which `constant` holds too.
+  constant,     ///< No operands; the value is in `constant`.
+  variable,     ///< No operands; uses `name`.
+  list,         ///< The items.
+  tuple,        ///< The items.
+  dict,         ///< Alternating keys and values.
+  attribute,    ///< The owner. The attribute's name is in both `name` and `constant`.
   item,         ///< Owner, key.
   slice,        ///< Owner, start, stop, step.
   call,         ///< Callee, then arguments.
-  filter,       ///< Subject, then arguments; `name`.
-  test,         ///< Subject, then arguments; `name`.
+  filter,       ///< The subject, then the arguments. `name` is the filter.
+  test,         ///< The subject, then the arguments. `name` is the test.
   negation,     ///< One operand.
   conjunction,  ///< Operands joined by `and`.
   disjunction,  ///< Operands joined by `or`.
   arithmetic,   ///< Operands, with `operations` between them, from left to right.
-  comparison,   ///< Likewise, chained as in `a < b < c`.
+  comparison,   ///< Like `arithmetic`, but chained as in `a < b < c`.
   conditional,  ///< Value, condition, alternative.
 };
 
@@ -41,13 +41,14 @@ struct expression {
   value constant;
   std::vector<expression> operands;
   std::vector<operation> operations;
-  std::string keyword;  ///< As an argument: its name, "*", "**" or nothing.
+  /// For a call's argument: its keyword, "*" or "**" to unpack it, or empty if positional.
+  std::string keyword;
 };
 
 struct statement;
 using block = std::vector<statement>;
 
-/// `{{ }}`, and plain text.
+/// Prints an expression. It represents both `{{ }}` and literal text.
 struct output {
   expression printed;
 };
@@ -57,7 +58,7 @@ struct branch {
   block body;
 };
 
-/// `if`. An `else` is a last branch that is always taken.
+/// An `if` statement. An `else` is stored as a last branch whose condition is always true.
 struct choice {
   std::vector<branch> branches;
 };
@@ -71,16 +72,18 @@ struct loop {
   block otherwise;
 };
 
-/// `set`. The target is a variable, a namespace's attribute, or a tuple of targets.
+/// A `set` statement. The target is a variable, a namespace's attribute, or a tuple of targets.
 struct assignment {
   expression target;
   expression source;
 };
 
-/// The variable through which the filters of a `capture` read its text. No template can spell it.
+/// The hidden variable that holds a `capture`'s rendered body for its filters. The name contains a space, so
+/// no template can refer to it.
 inline constexpr std::string_view captured_text = "captured text";
 
-/// A block rendered to a string and put through filters: `set` gives it to a target, and `filter` prints it.
+/// A block that is rendered to a string and passed through filters. `{% set %}` assigns the result to
+/// `target`, and `{% filter %}` prints it.
 struct capture {
   std::optional<expression> target;
   expression result;
@@ -100,19 +103,19 @@ struct macro {
   block body;
 };
 
-/// `call`: prints a call that is handed the block as the macro `caller`.
+/// A `{% call %}` block: prints the result of `call`, which receives the block's body as the macro `caller`.
 struct call_block {
   expression call;
   macro caller;
 };
 
-/// `with`, and transformers' `generation`: a block with variables of its own.
+/// A block with its own variable scope: `{% with %}`, or transformers' `{% generation %}`.
 struct scoped_block {
   std::vector<assignment> assignments;
   block body;
 };
 
-/// How a block ends. As a statement, `continue` or `break`.
+/// How a block finished: normally, by `continue` or by `break`. It also represents those two statements.
 enum class jump { none, next_item, leave_loop };
 
 struct statement {
@@ -120,7 +123,7 @@ struct statement {
   std::variant<output, choice, loop, assignment, capture, macro, call_block, scoped_block, jump> action;
 };
 
-/// Throws `error`, naming the line, if `source` is not a template or is over the limits.
+/// Parses a template. Throws `error`, with the line number, if `source` is invalid or exceeds a limit.
 block parse(std::string_view source);
 
 }  // namespace strata::detail::jinja

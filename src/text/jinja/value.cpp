@@ -17,7 +17,7 @@ struct sequence {
 
 namespace {
 
-/// The memory of a shared block or a map's node, in steps.
+/// The budget steps charged for one heap allocation, such as a `shared_ptr` block or a map node.
 constexpr int allocation_steps = 4;
 
 int depth_around(const value& inner) {

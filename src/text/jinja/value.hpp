@@ -1,5 +1,7 @@
 #pragma once
 
+// The dynamically typed values that a Jinja template computes with.
+
 #include <concepts>
 #include <cstdint>
 #include <map>
@@ -22,15 +24,16 @@ struct sequence;
 
 enum class kind { undefined, none, boolean, integer, real, string, sequence, mapping, object };
 
-/// Python's kinds of sequence, which print and test differently. Filters such as `map` give generators.
+/// The Python type of a sequence, which affects how it prints and which tests it passes. Filters such as
+/// `map` return generators.
 enum class flavour { list, tuple, generator };
 
-/// What an expression gives, with Python's behaviour. Copies are cheap, and only an `object` can change:
-/// transformers' sandbox forbids changing a list or a mapping. `as_...` throws a `template_error` for another
-/// kind.
+/// The value of a Jinja expression, with Python's behaviour. Copies are cheap. Only an `object` is mutable,
+/// because transformers' sandbox forbids modifying a list or a mapping. Each `as_...` accessor throws
+/// `template_error` if the value is of another kind.
 class value {
  public:
-  /// Undefined.
+  /// Constructs Jinja's undefined value.
   value();
   value(std::nullptr_t);
   template <std::same_as<bool> Bool>
@@ -42,11 +45,11 @@ class value {
   value(mapping entries);
   value(std::shared_ptr<object> thing);
 
-  /// An undefined value that errors call `name`, which must outlive it.
+  /// Returns an undefined value that error messages refer to as `name`. `name` must outlive the value.
   static value missing(std::string_view name);
   static value of_text(std::string_view text, author by = author::program);
   static value of_size(std::size_t size) { return static_cast<std::int64_t>(size); }
-  /// Past the range of int64, the value prints exactly and calculates as a real.
+  /// An integer above the range of int64 prints exactly, but arithmetic treats it as floating point.
   static value of_unsigned(std::uint64_t integer);
 
   value(const value&);
@@ -71,21 +74,23 @@ class value {
   object& as_object() const;
   std::optional<std::uint64_t> huge_integer() const;
 
-  /// How many containers lie inside each other here. It is bounded, and so is every walk over a value.
+  /// The nesting depth of containers in this value. It is limited, which also limits every recursion over a
+  /// value.
   int depth() const;
 
-  /// Throws the `template_error` of finding this value where `wanted` ("a string") was needed.
+  /// Throws a `template_error` saying that `wanted`, such as "a string", was expected instead of this value.
   [[noreturn]] void fail_as(std::string_view wanted) const;
 
  private:
-  /// In the order of `kind`, with undefined as its name, and then the huge integer.
+  /// The alternatives follow the order of `kind`. Undefined is stored as its name, and the extra last
+  /// alternative is an integer too large for int64.
   std::variant<std::string_view, std::nullptr_t, bool, std::int64_t, double,
                std::shared_ptr<const attributed_text>, std::shared_ptr<const sequence>,
                std::shared_ptr<const mapping>, std::shared_ptr<object>, std::uint64_t>
       held_;
 };
 
-/// A dict, in order of insertion.
+/// A Python dict. It preserves insertion order.
 class mapping {
  public:
   using entry = std::pair<value, value>;
@@ -124,12 +129,12 @@ class object {
   virtual void assign(std::string_view name, const value& item);
   virtual value call(const arguments& given);
   virtual bool is_callable() const { return false; }
-  /// That of the values it owns, plus one.
+  /// One more than the greatest `value::depth` among the values that this object owns.
   virtual int depth() const { return 1; }
 };
 
-/// What a `for` would visit: a sequence's items, a mapping's keys, a string's characters, or nothing if
-/// the value is undefined.
+/// The items that a `for` loop visits: a sequence's items, a mapping's keys, a string's characters, or
+/// nothing if the value is undefined.
 class items_of {
  public:
   explicit items_of(const value& iterable);
@@ -142,7 +147,7 @@ class items_of {
   value sequence_;
 };
 
-/// Joins text within the limit on its size, and charges the work to the budget.
+/// Concatenates text, enforcing `max_text_bytes` and charging the work to the `budget`.
 class text_builder {
  public:
   text_builder& append(std::string_view bytes, author by = author::program);

@@ -1,5 +1,8 @@
 #pragma once
 
+// The interface between `call_scanner`, which finds where a tool call may start, and the streaming parsers
+// for each call syntax.
+
 #include <memory>
 #include <optional>
 #include <string>
@@ -13,49 +16,53 @@ namespace strata::detail {
 
 using piece_kind = reply_piece::kind;
 
-/// Adds text of some kind, joined to the last piece if that is of the same. Empty text adds nothing.
+/// Appends `text` as a piece of kind `what`, merging it into the last piece if that has the same kind. Empty
+/// text adds nothing.
 inline void append(std::vector<reply_piece>& pieces, piece_kind what, std::string_view text) {
   if (text.empty()) return;
   if (pieces.empty() || pieces.back().what != what) pieces.push_back({what, ""});
   pieces.back().text += text;
 }
 
-/// Where a reader reports.
+/// Receives the parts of a tool call as a `call_reader` parses them.
 class call_listener {
  public:
   virtual ~call_listener() = default;
 
-  /// Begins a call, unless what was read should be taken for text.
+  /// Begins a call to the tool `name`. Returns false if the reader should treat its input as plain text
+  /// instead.
   virtual bool begin_call(const std::string& name) = 0;
   virtual void add_arguments(std::string_view json) = 0;
-  /// A call whose arguments do not add up to a JSON object is not whole, whatever the reader says.
+  /// Ends the call. It counts as complete only if `whole` is true and its arguments form a valid JSON object.
   virtual void end_call(bool whole) = 0;
-  /// What the schema lets a parameter of the current call be.
+  /// Returns the JSON types that the current tool's schema allows for `parameter`.
   virtual json_kinds kinds_of(const std::string& parameter) const = 0;
 };
 
-/// What a reader took that proved to be no part of a call.
+/// Bytes that a `call_reader` consumed but that turned out not to belong to a tool call.
 struct leftover {
-  std::string text;   ///< Certainly text.
-  std::string again;  ///< A few bytes after it, which may begin something else.
+  std::string text;   ///< To be reported as plain text.
+  std::string again;  ///< A few bytes after `text`, to be scanned again, since they may start another tag.
 };
 
-/// Reads what may be a call, byte by byte.
+/// Parses a possible tool call, byte by byte.
 class call_reader {
  public:
   virtual ~call_reader() = default;
 
-  /// Returns something once the reader is done.
+  /// Consumes one byte. Returns nothing while it wants more, and the leftover bytes once it is done.
   virtual std::optional<leftover> push(char byte) = 0;
-  /// Ends the reply. Returns what was only text.
+  /// Called if the reply ends first. Returns the consumed bytes that were plain text rather than a call.
+  /// `whole` is as for `reply_parser::finish`.
   virtual std::string finish(bool whole) = 0;
 };
 
-// Unless it is `announced` by a tag, a call needs more than a name to be believed.
+// `announced` means that an opening tag such as `<tool_call>` came first. Without one, a tool name alone is
+// not enough to count as a call: arguments or more of the call's markup must follow.
 
-/// Reads from `<function=` to `</function>`.
+/// Returns a reader for `<function=...>` through `</function>`.
 std::unique_ptr<call_reader> make_tagged_call_reader(call_listener& listener, bool announced);
-/// Reads a JSON object, or a list of them, from its first bracket.
+/// Returns a reader for a call as a JSON object, or a list of such calls, starting at the opening bracket.
 std::unique_ptr<call_reader> make_json_call_reader(call_listener& listener, bool announced);
 
 }  // namespace strata::detail

@@ -42,7 +42,7 @@ void call_scanner::push(char byte) {
 void call_scanner::finish(bool whole) {
   while (lookahead_) {
     lookahead_->code.push('\n');
-    // A reply that was cut off may have been about to close its span.
+    // A truncated reply may have been about to close its code span, so treat the call as quoted.
     end_lookahead(!whole || lookahead_->code.end_of_span() == markdown_code::span_end::closed);
   }
   const std::string rest = reader_ ? reader_->finish(whole) : tags_.release();
@@ -75,7 +75,8 @@ void call_scanner::read_tag(std::string_view tag) {
   if (tag == tags::call_end && after_call_) return;
   if (tag == tags::call_end || (rules_.answer_is_json && has_text_)) return add_text(tag);
   const markdown_code::place place = code_.place_of_tag();
-  // No grammar guards what may be code, so a strict tool cannot be called from there.
+  // The grammar is not enforced in text that may be Markdown code. So if any tool is strict, a tag there is
+  // always treated as text.
   if (place == markdown_code::place::quoted || (rules_.has_strict_tool && is_in_code())) {
     code_.quote_tag();
     return add_text(tag);
@@ -100,7 +101,7 @@ void call_scanner::look_ahead(char byte) {
   auto& [held, code, calls] = *lookahead_;
   held += byte;
   calls->push(byte);
-  code.push(calls->reader_ ? 'x' : byte);  // To Markdown, a call's inside is one word.
+  code.push(calls->reader_ ? 'x' : byte);  // Hide a call's contents from the Markdown tracker.
   if (code.end_of_span() != markdown_code::span_end::not_yet)
     end_lookahead(code.end_of_span() == markdown_code::span_end::closed);
 }

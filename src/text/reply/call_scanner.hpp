@@ -1,5 +1,7 @@
 #pragma once
 
+// Finds the tool calls in a reply's text.
+
 #include <map>
 #include <memory>
 #include <string>
@@ -13,7 +15,7 @@
 
 namespace strata::detail {
 
-/// What the rules of a reply say about reading its calls.
+/// The parts of `reply_rules` that parsing tool calls needs.
 struct call_rules {
   struct tool {
     parameter_kinds parameters;
@@ -24,15 +26,17 @@ struct call_rules {
 
   call_syntax syntax;
   bool parallel;
-  bool answer_is_json;  ///< Then calls come first or not at all: its strings may spell anything.
-  bool may_quote;       ///< A reply that is held to calls or to JSON is not Markdown.
+  /// Structured output: a call can only start the reply, as JSON strings may contain tags.
+  bool answer_is_json;
+  bool may_quote;  ///< Markdown can quote a call. False if the reply is constrained to calls or to JSON.
   bool has_strict_tool = false;
-  std::map<std::string, tool> tools;  ///< Only those that may be called.
+  std::map<std::string, tool> tools;  ///< Only the tools that this request may call.
 };
 
-/// Divides text into plain text and calls. It reads every syntax whichever the model's own is, since models
-/// mix them up. A grammar guards only the model's own, so a strict tool must be called in that. A call
-/// in Markdown code or a block quote is only quoted, and so is text.
+/// Splits streamed text into plain text and tool calls. It recognises every call syntax, not only the model's
+/// own, because models mix them up. The grammar constrains only the model's own syntax, so a strict tool is
+/// accepted only in that one. A call inside Markdown code or a block quote is an example rather than a real
+/// call, and is reported as text.
 class call_scanner final : private call_listener {
  public:
   /// `rules` must outlive the scanner.
@@ -40,27 +44,30 @@ class call_scanner final : private call_listener {
   call_scanner(const call_scanner&) = delete;
   call_scanner& operator=(const call_scanner&) = delete;
 
-  /// Reads the text that the reply goes on from, only to follow its Markdown.
+  /// Feeds in the start of the reply that the prompt already contains. It only updates the Markdown state.
   void continue_from(std::string_view text);
   void push(char byte);
   void finish(bool whole);
 
-  /// Gives up the pieces found so far.
+  /// Removes and returns the pieces found so far.
   std::vector<reply_piece> take() { return std::exchange(pieces_, {}); }
-  /// Whether nothing is held back but white space.
+  /// Whether all the input so far, apart from white space, has been reported rather than held back.
   bool is_visible() const { return !lookahead_ && !reader_ && opening_.empty() && tags_.holds_nothing(); }
-  /// Whether a call that began now would be quoted, as far as can be told yet.
+  /// Whether a tool call that began here would be inside Markdown code, judging by the text so far.
   bool is_in_code() const;
 
  private:
-  /// Which tools the call being read may name.
+  /// Which tool names the current call may use: any name, only declared tools, or only non-strict declared
+  /// tools.
   enum class reach { any_name, known_tools, lenient_tools };
 
-  /// What comes from a tag on, while the backticks before the tag may yet be closed.
+  /// Buffers the text from a call's tag onwards when an unclosed backtick precedes the tag, until it is known
+  /// whether that backtick opened a code span.
   struct lookahead {
     std::string held;
     markdown_code code;
-    std::unique_ptr<call_scanner> calls;  ///< Finds the calls in `held`, whose own backticks close nothing.
+    /// Finds the calls in `held`. Backticks inside a call cannot close the span.
+    std::unique_ptr<call_scanner> calls;
   };
 
   bool begin_call(const std::string& name) override;
@@ -80,11 +87,11 @@ class call_scanner final : private call_listener {
   const call_rules& rules_;
   std::vector<reply_piece> pieces_;
   marker_search tags_{{tags::call, tags::call_list, tags::python, tags::function, tags::call_end}};
-  std::string space_;    ///< White space, which is dropped if a call comes next.
-  std::string opening_;  ///< An opening tag and the white space after it, until a call begins.
+  std::string space_;    ///< Held-back white space, which is dropped if a tool call follows.
+  std::string opening_;  ///< An opening tag and the white space after it, held back until a call begins.
   std::unique_ptr<call_reader> reader_;
   reach reach_ = reach::any_name;
-  const call_rules::tool* tool_ = nullptr;  ///< Of the current call, if it is known.
+  const call_rules::tool* tool_ = nullptr;  ///< The current call's tool, or null if it is not declared.
   bool has_text_ = false;
   bool has_calls_ = false;
   bool after_call_ = false;
@@ -92,7 +99,7 @@ class call_scanner final : private call_listener {
   bool follows_markdown_ = rules_.may_quote;
   markdown_code code_;
   std::unique_ptr<lookahead> lookahead_;
-  std::string arguments_;  ///< Of the current call, so far.
+  std::string arguments_;  ///< The current call's JSON arguments so far.
 };
 
 }  // namespace strata::detail

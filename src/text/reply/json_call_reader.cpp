@@ -7,8 +7,9 @@
 namespace strata::detail {
 namespace {
 
-/// For arguments that are not written as an object. OpenAI's way is JSON inside a string. What cannot be read
-/// is given as it is, and the listener will not take it for whole.
+/// Converts an `arguments` value that is not a JSON object, such as OpenAI's JSON encoded in a string, to
+/// JSON. A value that cannot be repaired is returned unchanged, and the listener then reports the call as
+/// cut.
 std::string arguments_in(const std::string& value) {
   const std::string inner(trimmed(value.starts_with('"') ? json_unquoted(value) : value));
   if (inner.empty() || inner == "null" || inner == "[]") return "{}";
@@ -24,7 +25,8 @@ class json_call_reader final : public call_reader {
     if (!call_.begun) raw_ += byte;
     if (!read(byte)) {
       if (!call_.begun) raw_.pop_back();
-      // A call may stop short at a tag, or once it has its arguments. Other text may be arguments gone wrong.
+      // An unexpected byte ends the call. The call still counts as complete if the byte starts a tag, or if
+      // the arguments were already read. Otherwise the byte may be the start of malformed arguments.
       return leftover{finish(byte == '<' || call_.has_arguments), {byte}};
     }
     if (place_ == place::done) return leftover{};
@@ -56,14 +58,15 @@ class json_call_reader final : public call_reader {
 
   struct call {
     std::string name;
-    std::string arguments;      ///< What is not yet reported, as happens when they come before the name.
-    std::string other_members;  ///< As JSON. They are the arguments if no member holds those.
+    std::string arguments;  ///< Arguments not yet reported, for example because they precede the name.
+    /// Other members, as JSON. Used as the arguments if the call has no member for those.
+    std::string other_members;
     bool begun = false;
     bool has_arguments = false;
     bool within_arguments = false;
   };
 
-  /// Returns false if `byte` does not belong.
+  /// Consumes one byte. Returns false if it cannot be part of the call.
   bool read(char byte) {
     if (place_ == place::key || place_ == place::value) return read_item(byte);
     if (is_white_space(byte)) return true;
@@ -109,7 +112,7 @@ class json_call_reader final : public call_reader {
     const bool in_string = repairer_.in_string();
     if (!in_string && byte == '<') return false;
     if (!in_string && repairer_.depth() == 0 &&
-        (byte == ',' || byte == '}')) {  // It ends a number or a word.
+        (byte == ',' || byte == '}')) {  // This byte ends a number, or a word such as `true`.
       item_ += repairer_.finish();
       return take_value() && read(byte);
     }
@@ -142,7 +145,7 @@ class json_call_reader final : public call_reader {
     return begin_if_ready();
   }
 
-  /// Returns false if the call is refused.
+  /// Begins the call once enough of it is known. Returns false if the listener rejects it.
   bool begin_if_ready() {
     if (!call_.begun && !call_.name.empty() && (announced_ || call_.has_arguments)) {
       call_.begun = listener_.begin_call(call_.name);
@@ -177,11 +180,12 @@ class json_call_reader final : public call_reader {
   bool announced_;
   bool in_list_ = false;
   place place_ = place::start;
-  std::string raw_;  ///< All that was read outside a call, since the last one.
+  /// The bytes consumed before the current call began, to be returned as text if it never does.
+  std::string raw_;
   call call_;
   std::string key_;
   std::string item_;      ///< The key or value being read.
-  bool streams_ = false;  ///< Whether it is the object of arguments.
+  bool streams_ = false;  ///< The value being read is the arguments object, which is reported as it arrives.
   json_repairer repairer_;
 };
 

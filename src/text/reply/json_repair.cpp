@@ -14,7 +14,7 @@ constexpr std::string_view replacement_character = "\\ufffd";
 
 bool is_among(char byte, std::string_view bytes) { return bytes.find(byte) != std::string_view::npos; }
 
-/// Whether a backslash in the inside of a string starts no escape.
+/// Whether `text`, the contents of a string literal, has a backslash that starts no valid escape.
 bool has_stray_backslash(std::string_view text, char quote) {
   for (std::size_t at = text.find('\\'); at < text.size() - 1; at = text.find('\\', at + 2)) {
     const char letter = text[at + 1];
@@ -23,7 +23,8 @@ bool has_stray_backslash(std::string_view text, char quote) {
       const auto is_hex = [](unsigned char byte) { return std::isxdigit(byte) != 0; };
       if (!std::ranges::all_of(rest.substr(0, letter == 'u' ? 4 : 2), is_hex)) return true;
     } else if (letter == '\'' && quote == '"') {
-      // Models escape apostrophes needlessly, but `'it'\''s'` is the shell's way to write one.
+      // Models often escape apostrophes needlessly, so `\'` is tolerated. But `\''`, as in `'it'\''s'`, is
+      // the shell's idiom for an apostrophe, and its backslash is literal.
       if (rest.starts_with('\'')) return true;
     } else if (!is_among(letter, "\"\\/bfnrt'")) {
       return true;
@@ -84,10 +85,11 @@ void json_repairer::read_outside_string(char byte) {
 }
 
 void json_repairer::hold(char byte) {
-  constexpr std::size_t most_held = 1024;  // So that a long value is still reported as it is written.
+  constexpr std::size_t most_held = 1024;  // Bounded, so that a long string still streams.
   const bool ends = byte == quote_ && !holds_open_escape_;
   holds_open_escape_ = byte == '\\' && !holds_open_escape_;
-  // A blank line, an indented one or a last line break is a file's, and no part of a path or a pattern.
+  // An escaped blank line, indented line or final line break suggests a file's contents, where `\n` really is
+  // a newline, rather than a Windows path or a regular expression.
   holds_lines_ = ends && held_.ends_with("\\n");
   held_ += byte;
   holds_lines_ = holds_lines_ || held_.ends_with("\\n\\n") || held_.ends_with("\\n  ");
@@ -105,12 +107,13 @@ void json_repairer::release() {
   for (const char byte : held) escape_.empty() ? read_in_string(byte) : read_escape(byte);
 }
 
-/// What may follow a backslash in an escape.
+/// Returns the characters that form an escape after a backslash, in the current string.
 std::string_view json_repairer::escapes() const {
   if (escaping_ == escaping::none) return "";
   if (escaping_ == escaping::quotes) return {&quote_, 1};
   if (escaping_ == escaping::lines) return quote_ == '"' ? "\"\\nrtu" : "'\\nrtu";
-  // `\x41` is a character in Python. In JSON's quotes it is more likely part of a pattern or a path.
+  // `\x41` is an escape in Python's single quotes. In double quotes it is more likely part of a regular
+  // expression or a path.
   return quote_ == '"' ? "\"\\/bfnrt'u" : "\"\\/bfnrt'ux";
 }
 

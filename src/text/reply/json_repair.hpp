@@ -7,19 +7,21 @@
 
 namespace strata::detail {
 
-/// Turns a value that a model meant for JSON into JSON, byte by byte. JSON passes unchanged. It mends:
+/// Converts a model's almost-JSON to JSON, byte by byte. Valid JSON passes through unchanged. It repairs:
 /// - Python's single quotes, raw strings, `True`, `False`, `None` and tuples;
-/// - a comma before a closing bracket;
-/// - a backslash that starts no escape, as in `\d` or `C:\users`, which stands for itself. It shows that
-///   the string was not escaped, so its other backslashes do too, except before its own quote;
-/// - line breaks inside a string, and half of a surrogate pair.
-/// Anything else passes too, so check the result.
+/// - a trailing comma before a closing bracket;
+/// - raw line breaks inside a string, and unpaired surrogates;
+/// - a backslash that starts no valid escape, as in `\d` or `C:\users`, which is taken literally.
+///
+/// Such a backslash shows that the model did not escape the string, so the string's other backslashes are
+/// taken literally too, except before its own quote character. Any other error passes through, so validate
+/// the result.
 class json_repairer {
  public:
-  /// Gives what is now settled, often just `byte`. A string is held from its first backslash until it is
-  /// known how to read that.
+  /// Consumes `byte` and returns the output that is now final, often just that byte. From its first
+  /// backslash, a string is held back until it is clear whether its backslashes are escapes.
   std::string push(char byte);
-  /// Gives what is still held.
+  /// Ends the input, and returns any output that was still held back.
   std::string finish();
 
   bool in_string() const { return quote_ != 0; }
@@ -27,7 +29,8 @@ class json_repairer {
   std::size_t depth() const { return depth_; }
 
  private:
-  /// Which of a string's backslashes start an escape.
+  /// Which backslashes in the current string start an escape. `lines` means only `\n`, `\r`, `\t`, `\u`, `\\`
+  /// and the escaped quote; `quotes` means only the escaped quote.
   enum class escaping { undecided, all, lines, quotes, none };
 
   void read_outside_string(char byte);
@@ -41,22 +44,24 @@ class json_repairer {
   void end_word();
 
   std::string out_;
-  char quote_ = 0;  ///< That opened the current string.
+  char quote_ = 0;  ///< The quote character that opened the current string, or 0 outside a string.
   escaping escaping_ = escaping::undecided;
-  std::string held_;  ///< The string as it is written, from its first backslash on.
+  /// The raw string from its first backslash on, held back while `escaping_` is undecided.
+  std::string held_;
   bool holds_open_escape_ = false;
   bool holds_lines_ = false;
   std::size_t depth_ = 0;
-  std::string word_;            ///< Letters outside a string.
-  std::string comma_;           ///< A comma and the white space after it.
-  std::string escape_;          ///< From its backslash on.
-  std::string high_surrogate_;  ///< An escape that waits for its other half.
+  std::string word_;            ///< Held-back letters outside a string, which may be `True` or `None`.
+  std::string comma_;           ///< A held-back comma and the white space after it, in case it is trailing.
+  std::string escape_;          ///< The unfinished escape sequence, including its backslash.
+  std::string high_surrogate_;  ///< A `\u` high surrogate that awaits its low surrogate.
 };
 
-/// `text` as JSON, mended by a `json_repairer`. Empty if that does not make it JSON.
+/// Runs `text` through a `json_repairer`. Returns an empty string if the result is still not valid JSON.
 std::string repaired_json(std::string_view text);
 
-/// A list whose strings may lack their quotes, such as `[red, blue]`, as JSON. Empty if `text` is not one.
+/// Converts a list whose strings may lack quotes, such as `[red, blue]`, to JSON. Returns an empty string if
+/// `text` is not such a list.
 std::string list_of_words(std::string_view text);
 
 }  // namespace strata::detail

@@ -32,7 +32,8 @@ bool skip_quote_marker(std::string_view& head) {
   return true;
 }
 
-/// The indentation of the contents of the list item that `head` starts, or 0 if it starts none.
+/// If the line prefix `head` starts a list item, returns the indentation of the item's contents. Otherwise
+/// returns 0.
 std::size_t item_indent(std::string_view head, bool ends_line, bool interrupts_paragraph) {
   const std::size_t indent = indent_of(head);
   head.remove_prefix(indent);
@@ -45,7 +46,7 @@ std::size_t item_indent(std::string_view head, bool ends_line, bool interrupts_p
   return indent + number + 1 + (is_empty || gap > code_indent ? 1 : gap);
 }
 
-/// Whether a whole line is a thematic break, or the underline of a heading.
+/// Whether `line` is a thematic break such as `***`, or the underline of a setext heading.
 bool is_rule(std::string_view line, bool below_paragraph) {
   if (indent_of(line) >= code_indent) return false;
   line = trimmed(line);
@@ -99,7 +100,7 @@ void markdown_code::end_html_tag() {
   if (last == elements_.rend()) return;
   const auto first = std::prev(last.base());
   if (std::ranges::any_of(first, elements_.end(), &element::holds_tag)) span_end_ = span_end::closed;
-  if (first->is_block) {  // What it held was not Markdown.
+  if (first->is_block) {  // The element's contents were not Markdown, so forget any fence or span in them.
     fence_ = {};
     span_ = {};
     line_ = line_kind::prose;
@@ -160,7 +161,8 @@ void markdown_code::restart() {
 
 void markdown_code::prepare_for_tag() {
   if (line_ == line_kind::unknown) read_head(follower::tag);
-  // Backticks between a space and a tag open a span, even if a stray one came earlier.
+  // Backticks between a space and a tag are taken to open a new code span, rather than to close one that a
+  // stray backtick opened earlier.
   if (backticks_ > 0 && before_backticks_ == ' ') span_ = {};
   end_backticks();
 }
@@ -183,7 +185,8 @@ void markdown_code::read_head(follower next) {
   }
 }
 
-/// Returns how many of the containers go on in this line.
+/// Strips the prefixes of the open list items and block quotes from `head`. Returns how many of those
+/// containers continue on this line.
 std::size_t markdown_code::skip_containers(std::string_view& head, bool ends_line) const {
   std::size_t matched = 0;
   for (const std::size_t indent : containers_) {
@@ -238,7 +241,9 @@ void markdown_code::read_blocks(std::string_view head, std::size_t matched, bool
     head.remove_prefix(marks);
   } else if (!is_indented && hashes > 0 && head.substr(hashes).starts_with(' ')) {
     start_block();
-  } else if (!in_paragraph_) {  // A paragraph goes on lazily, in all its containers.
+  } else if (!in_paragraph_) {
+    // Start a paragraph. If one were open, this line would continue it inside all its containers, even those
+    // whose markers are missing (CommonMark's "lazy continuation").
     start_block();
     in_paragraph_ = true;
   }
@@ -246,7 +251,8 @@ void markdown_code::read_blocks(std::string_view head, std::size_t matched, bool
 }
 
 void markdown_code::read_inline(char byte) {
-  if (line_ == line_kind::fence_opening && byte == '`' && fence_.mark == '`') {  // It was a span after all.
+  // A fence's info string cannot contain a backtick, so the opening run was a code span after all.
+  if (line_ == line_kind::fence_opening && byte == '`' && fence_.mark == '`') {
     span_ = {.backticks = std::exchange(fence_, {}).length, .bytes = 1, .is_one_word = false};
     line_ = line_kind::prose;
     in_paragraph_ = true;

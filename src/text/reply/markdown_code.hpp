@@ -7,38 +7,42 @@
 
 namespace strata::detail {
 
-/// Follows CommonMark byte by byte, to tell whether it is inside a fence, indented code, a block quote or a
-/// code span, or inside HTML's `<pre>` or `<code>`.
+/// A streaming CommonMark tracker, used to tell real tool calls from quoted examples. It reports whether the
+/// current position is inside a code fence, indented code, a block quote, a code span, or HTML's `<pre>` or
+/// `<code>`.
 ///
-/// Models are less tidy than CommonMark asks. So a fence may also open after other text if it names a
-/// language, and a fence in a list goes on over lines that lack the list's indentation.
+/// It is more lenient than CommonMark, as models are untidy: a fence that names a language may open in the
+/// middle of a line, and a fence in a list item continues over lines that lack the item's indentation.
 class markdown_code {
  public:
-  /// Where a tag would be. Backticks are a span only if others close it, which is not known until later.
-  /// So it is with an HTML element that opens amid text, which may only be mentioned.
+  /// The context of a tool-call tag. `after_backticks` (on the same line) and `below_backticks` (on a later
+  /// line) are undecided: backticks open a code span only if matching ones close it later. The same goes for
+  /// an HTML element that opens in the middle of a line, which the text may merely be mentioning.
   enum class place { prose, quoted, after_backticks, below_backticks };
   enum class span_end { not_yet, closed, never_closed };
 
   void push(char byte);
 
-  /// The place of a tag that came next.
+  /// Returns the context that a tag would have at the current position.
   place place_of_tag() const;
 
-  /// Notes that a quoted tag comes next. If it is in a span, so is all that follows until the span ends.
+  /// Records that the next tag is treated as quoted. If it is inside a code span, everything up to the end of
+  /// that span is quoted too.
   void quote_tag();
-  /// What became of the span at the last `quote_tag`.
+  /// Whether the code span that was open at the last `quote_tag` has since been closed or abandoned.
   span_end end_of_span() const { return span_end_; }
-  /// Takes the backticks of the open span, or else the open elements, for plain text.
+  /// Treats the backticks of the open code span as plain text or, if there is no such span, the open HTML
+  /// elements.
   void drop_span();
 
-  /// Starts afresh, as on a paragraph's second line.
+  /// Resets the state to that at the start of a paragraph's continuation line.
   void restart();
 
  private:
   enum class follower { line_end, text, tag };
   enum class line_kind { unknown, prose, code, fence_opening };
 
-  /// Backticks or tildes in a row.
+  /// A run of consecutive backticks or tildes.
   struct run {
     char mark = 0;
     std::size_t length = 0;
@@ -51,14 +55,15 @@ class markdown_code {
     bool on_first_line = true;
     bool holds_tag = false;
     bool is_fence = false;
-    std::vector<std::size_t> inner;  ///< Open runs of other lengths, which are spans if this is not.
+    /// Lengths of other unclosed backtick runs, which are spans if this one is not.
+    std::vector<std::size_t> inner;
   };
 
   /// An open `<pre>` or `<code>`.
   struct element {
     std::string name;
     bool starts_line = false;
-    bool is_block = false;  ///< It quotes what follows even if it is never closed, as a fence does.
+    bool is_block = false;  ///< Like a fence, it quotes what follows even if it is never closed.
     bool is_empty = true;
     bool ends_line = false;
     bool on_first_line = true;  ///< Or its tag ended that line, which a mention seldom does.
@@ -66,7 +71,7 @@ class markdown_code {
   };
 
   struct html_tag {
-    std::string text;  ///< From its `<` on. Empty outside a tag.
+    std::string text;  ///< The tag so far, from its `<`. Empty outside a tag.
     bool in_prose = false;
     bool starts_line = false;
   };
@@ -86,18 +91,19 @@ class markdown_code {
   void end_paragraph();
   void end_line();
 
-  std::string head_;  ///< The start of the line, for as long as it may be markup. Tabs are expanded.
+  std::string head_;  ///< The start of the line, while it may still be block markup. Tabs are expanded.
   line_kind line_ = line_kind::unknown;
-  std::vector<std::size_t> containers_;  ///< For a list item its indentation, and for a block quote 0.
+  /// Open containers: a list item's indentation, or 0 for a block quote.
+  std::vector<std::size_t> containers_;
   bool in_paragraph_ = false;
   run fence_;
   span span_;
   span_end span_end_ = span_end::not_yet;
-  std::size_t backticks_ = 0;  ///< In a row, up to the last byte.
+  std::size_t backticks_ = 0;  ///< The length of the run of backticks that ends at the last byte.
   char before_backticks_ = 0;
   bool escaped_ = false;
   html_tag html_tag_;
-  std::vector<element> elements_;  ///< The outermost first.
+  std::vector<element> elements_;  ///< The open `<pre>` and `<code>` elements, outermost first.
 };
 
 }  // namespace strata::detail

@@ -14,7 +14,7 @@
 namespace strata::detail {
 namespace {
 
-/// Notices when the end of a stream is one short text over and over.
+/// Detects a generation loop: the last `window` bytes repeat with a period of at most `max_period` bytes.
 class loop_detector {
  public:
   void push(char byte) {
@@ -33,7 +33,8 @@ class loop_detector {
   static constexpr std::size_t max_period = 256;
 
   std::array<char, max_period> recent_{};
-  std::array<std::size_t, max_period> runs_{};  ///< For each period, the bytes in a row that have kept to it.
+  /// For each period p, the number of consecutive latest bytes that equal the byte p before them.
+  std::array<std::size_t, max_period> runs_{};
   std::size_t seen_ = 0;
   bool found_ = false;
 };
@@ -43,8 +44,8 @@ int budget_of(const reply_rules& rules) {
   return rules.max_tokens ? capped_thinking_budget(budget, *rules.max_tokens) : budget;
 }
 
-/// Keeps Markdown code from the grammar, which would take a quoted call for a real one and end the reply
-/// there.
+/// Suspends the grammar constraint `inner` while the reply is inside Markdown code. The grammar would
+/// otherwise treat a quoted tool call as a real one, and force the reply to end after it.
 class quoting_constraint final : public token_constraint {
  public:
   quoting_constraint(const tokenizer& vocabulary, const reply_rules& rules,
@@ -67,10 +68,12 @@ class quoting_constraint final : public token_constraint {
 
  private:
   reply_parser reply_;
-  std::shared_ptr<token_constraint> inner_;  ///< While the reply is in code, it waits in free text.
+  /// Not advanced inside code, so it stays in its free-text state.
+  std::shared_ptr<token_constraint> inner_;
 };
 
-/// Closes thinking that is over its budget or in a loop, and leaves all else to `inner`, if there is one.
+/// Forces `</think>` when the thinking exceeds its budget or falls into a loop. All other decisions are
+/// delegated to `inner`, which may be null.
 class thinking_constraint final : public token_constraint {
  public:
   thinking_constraint(const tokenizer& vocabulary, const reply_rules& rules,
@@ -128,9 +131,9 @@ class thinking_constraint final : public token_constraint {
   bool recovers_;
   loop_detector loops_;
   std::string tail_;       ///< The last few bytes of the thinking.
-  std::size_t delay_ = 0;  ///< Tokens granted to finish a character.
+  std::size_t delay_ = 0;  ///< Extra tokens allowed so far to complete a UTF-8 character before closing.
   std::vector<token_id> closing_;
-  std::size_t closed_ = 0;  ///< How many of `closing_` are written.
+  std::size_t closed_ = 0;  ///< How many of the forced tokens in `closing_` have been generated.
 };
 
 }  // namespace

@@ -6,8 +6,9 @@
 
 namespace strata::detail {
 
-// A template either writes calls or tells the model how to, and spells their tags in both cases. Its text is
-// therefore a surer sign than a trial rendering, which shows no call in Granite's.
+// Searches the template's source for the tags of each syntax. A template contains them whether it renders
+// calls itself or only tells the model how to format them. A trial rendering would be less reliable:
+// Granite's shows no call at all.
 reply_format find_reply_format(const chat_template& layout) {
   const auto has = [&](std::string_view text) { return layout.source().find(text) != std::string::npos; };
   reply_format format{.thinks = has(tags::think) || has(tags::think_end),

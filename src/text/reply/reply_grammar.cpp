@@ -41,7 +41,7 @@ class reply_grammar_builder {
     if (rules_.syntax != call_syntax::bare_json) {
       return g_.sequence({text, g_.optional(g_.sequence({calls, gap_}))});
     }
-    // Here a brace at the start is what opens a call.
+    // In `bare_json` a leading `{` starts a tool call, so plain text must start with something else.
     const rule prose = g_.sequence({g_.bytes(~bytes_in(white_space) & ~bytes_in("{")), text});
     return g_.sequence({g_.repeat(g_.bytes(bytes_in(white_space))),
                         g_.choice({grammar::empty, prose, g_.sequence({calls, gap_})})});
@@ -100,7 +100,8 @@ class reply_grammar_builder {
   grammar& g_;
   const reply_rules& rules_;
   json_punctuation json_{g_};
-  rule gap_ = g_.repeat(g_.bytes(bytes_in(" \n")), 0, 4);  ///< Between the parts of a reply.
+  /// Up to four spaces or newlines between the parts of a reply.
+  rule gap_ = g_.repeat(g_.bytes(bytes_in(" \n")), 0, 4);
 };
 
 }  // namespace

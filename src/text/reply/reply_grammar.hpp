@@ -7,8 +7,8 @@
 
 namespace strata::detail {
 
-/// The grammar of a whole reply, thinking included, or nothing if the rules allow any. Throws as
-/// `constraint_factory::make` does.
+/// Returns the grammar of a whole reply, including its thinking, or nothing if the rules need no grammar.
+/// Throws as `constraint_factory::make` does.
 std::optional<grammar> reply_grammar(const reply_rules& rules);
 
 }  // namespace strata::detail

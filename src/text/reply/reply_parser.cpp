@@ -29,11 +29,12 @@ std::vector<std::string_view> checked_stop_strings(const std::vector<std::string
   return stops;
 }
 
-/// Reads the inside of the thinking. A call there is only a draft, and so thinking like the rest, unless the
-/// model ends its reply without closing the thinking.
+/// Parses the text between `<think>` and `</think>`. A tool call there is only the model planning, and is
+/// reported as thinking. It becomes a real call only if the model ends its reply without closing the
+/// thinking.
 class thought_reader {
  public:
-  /// White space at the start is dropped, unless the thinking has `started` already.
+  /// Leading white space is dropped, unless `started` says that the thinking began in the prompt.
   thought_reader(const call_rules& rules, bool started) : scanner_(rules), started_(started) {}
 
   void continue_from(std::string_view text) { scanner_.continue_from(text); }
@@ -47,7 +48,7 @@ class thought_reader {
     }
   }
 
-  /// Reports all that is held as thinking.
+  /// Reports all the held-back text as thinking.
   void release(piece_list& out) {
     prose_.clear();
     for (const char byte : std::exchange(held_, {})) {
@@ -82,9 +83,9 @@ class thought_reader {
   }
 
   call_scanner scanner_;
-  std::string held_;   ///< Not yet reported, exactly as it was written.
-  std::string prose_;  ///< The part of it that is known to be no call.
-  std::string space_;  ///< White space, which is dropped if nothing follows.
+  std::string held_;   ///< The raw text that has not been reported yet.
+  std::string prose_;  ///< The part of `held_` that is known not to be a tool call.
+  std::string space_;  ///< Held-back white space, which is dropped if the thinking ends here.
   bool started_;
   piece_list calls_;
 };
@@ -108,7 +109,8 @@ class reply_parser::reader {
   piece_list push(token_id token) {
     if (ended != early_end::none) return {};
     const bool was_thinking = is_thinking();
-    if (std::cmp_less(token, vocabulary_size_)) read(characters_.push(token));  // A head may be wider.
+    // The model's output layer may have more rows than the vocabulary has tokens.
+    if (std::cmp_less(token, vocabulary_size_)) read(characters_.push(token));
     if (was_thinking || is_thinking()) ++thinking_tokens;
     repeats_ = token == std::exchange(last_token_, token) ? repeats_ + 1 : 1;
     if (repeats_ == max_repeats_ && ended == early_end::none) ended = early_end::repetition;
@@ -201,7 +203,8 @@ class reply_parser::reader {
   std::size_t vocabulary_size_;
   call_rules rules_;
   thinking_state state_;
-  std::string start_space_;  ///< With `start_tag_`, all of the reply while it may yet start thinking.
+  /// With `start_tag_`, the reply so far, held back while it may still become `<think>`.
+  std::string start_space_;
   std::string start_tag_;
   marker_search think_end_{{tags::think_end}};
   thought_reader thought_;

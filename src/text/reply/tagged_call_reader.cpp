@@ -10,8 +10,9 @@
 namespace strata::detail {
 namespace {
 
-/// A parameter's text as JSON. It is a string as it stands, unless it spells another kind of value that it
-/// may be. Some templates print values as Python does, and their models have learnt it.
+/// Converts the raw text of a `<parameter=...>` to JSON. The text becomes a string, unless it parses as
+/// another type that `kinds` allows. Python literals are accepted too, because some chat templates print
+/// values that way and their models imitate it.
 std::string typed_value(std::string_view text, json_kinds kinds) {
   std::string repaired = repaired_json(trimmed(text));
   if (repaired.empty() && (kinds & (json_kind::array | json_kind::string)) == json_kind::array)
@@ -21,7 +22,8 @@ std::string typed_value(std::string_view text, json_kinds kinds) {
     const std::string unquoted = repaired_json(json_unquoted(repaired));
     return (kind_of_json(unquoted) & kinds) != 0 ? unquoted : repaired;
   }
-  // Where a string would do, Python's spelling counts only for a list or an object that the schema names.
+  // The schema allows a string here. So a Python literal is converted only if it is a list or a dict, and the
+  // schema explicitly allows that type.
   json_kinds others = kinds & ~json_kind::string;
   if (repaired != text) others &= kinds == json_kind::any ? 0 : json_kind::array | json_kind::object;
   const bool converts =
@@ -29,7 +31,8 @@ std::string typed_value(std::string_view text, json_kinds kinds) {
   return converts ? repaired : json_quoted(text);
 }
 
-/// Writes one parameter's value: as it comes, once it can only be a string, and otherwise at its end.
+/// Reports one parameter's value as JSON. It streams the value once it can only be a string, and otherwise
+/// buffers it and decides the type at the end.
 class value_writer {
  public:
   value_writer(call_listener& listener, json_kinds kinds) : listener_(&listener), kinds_(kinds) {}
@@ -63,7 +66,7 @@ class value_writer {
   bool streaming_ = false;
 };
 
-/// Whether `text` is the whole or a beginning of `opener`, a name and `>`.
+/// Whether `text` is a tag of the form `opener` + name + `>`, or a prefix of one.
 bool fits_named_tag(std::string_view text, std::string_view opener) {
   constexpr std::size_t longest_tag = 512;
   if (text.size() <= opener.size()) return opener.starts_with(text);
@@ -136,7 +139,8 @@ class tagged_call_reader final : public call_reader {
     return std::nullopt;
   }
 
-  /// Some models write one JSON object in place of the parameters. The call has braces of its own.
+  /// Some models generate one JSON object instead of `<parameter=...>` blocks. Its outer braces are dropped,
+  /// because `begin_call` and `end_call` report the braces around the arguments.
   std::optional<leftover> read_json_arguments(char byte) {
     if (byte == '<' && !repairer_.in_string()) {
       end_call(false);
@@ -160,7 +164,8 @@ class tagged_call_reader final : public call_reader {
     if (!closer_.empty()) place_ = place::after_closer;
   }
 
-  /// A value may itself hold a closing tag, so one counts only if more of the call's markup follows it.
+  /// Decides whether the closing tag just seen really ends the value. A value may contain such a tag as text,
+  /// so it counts only if more tool-call markup follows it.
   std::optional<leftover> confirm_closer(char byte) {
     (tag_.empty() && is_white_space(byte) ? gap_ : tag_) += byte;
     static constexpr std::array all_followers = {tags::call_end, tags::function, tags::call, tags::parameter,
@@ -192,8 +197,8 @@ class tagged_call_reader final : public call_reader {
     listener_.end_call(whole);
   }
 
-  /// Ends the call at `tag_`, which is its closing tag or else whatever came instead. That may be a parameter
-  /// in a form that cannot be read, and then the call is not whole.
+  /// Ends the call at `tag_`, which holds `</function>` or whatever came in its place. If that may be a
+  /// parameter in a syntax that we cannot parse, the call is reported as cut.
   leftover leave() {
     const bool is_markup = tag_.starts_with("</") || tag_.starts_with("<t") || tag_.starts_with("<f");
     end_call(is_markup || (has_parameters_ && !tag_.starts_with('<')));
@@ -207,7 +212,7 @@ class tagged_call_reader final : public call_reader {
   bool begun_ = false;
   bool has_parameters_ = false;
   place place_ = place::name;
-  std::string raw_;  ///< All that was read before the call began.
+  std::string raw_;  ///< The bytes consumed before the call began, to be returned as text if it never does.
   std::string name_;
   std::string tag_;
   value_writer value_{listener_, json_kind::string};

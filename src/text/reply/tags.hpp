@@ -1,6 +1,6 @@
 #pragma once
 
-// The markup of a reply, which the parser reads and the grammar writes.
+// The tags that mark thinking and tool calls in a reply, shared by the reply parser and the reply grammar.
 
 #include <string_view>
 

@@ -1,7 +1,9 @@
 #pragma once
 
-// In AVX2, gathering a codebook's entries into lanes costs more than a few inputs' products do. So there a
-// vector holds a piece of one row, and the rows' sums become lanes only at the end of a block.
+// An AVX2 path for the codebook formats (IQ1 to IQ3) with only a few inputs. The usual kernel puts one weight
+// row in each lane and must gather codebook entries, which in AVX2 costs more than a few inputs' dot
+// products. Here a vector holds 32 weights of a single row instead, and the rows' sums are transposed into
+// lanes only at the end of a block.
 
 #include "cpu/kernels/kernels.hpp"
 #include "cpu/kernels/simd/byte_dot.hpp"
@@ -9,16 +11,16 @@
 
 namespace strata::detail::cpu::STRATA_SIMD {
 
-/// Asks for a whole block's integer products with each input.
+/// The arguments for the integer dot products of one block of a tile with each of `count` inputs.
 struct block_dot_job {
   const std::byte* const* inputs;
   int count;
   std::size_t first_piece;
   ints* products;
-  std::uintptr_t prefetch;  ///< As many bytes as the tile has are to be fetched from here.
+  std::uintptr_t prefetch;  ///< The address from which to prefetch as many bytes as the tile has.
 };
 
-/// The decoder that is quickest on up to `most_inputs`.
+/// The decoder to use for up to `most_inputs` inputs. By default it is the format's usual decoder.
 template <class Format>
 struct decoder_for_few : decoder<Format> {
   static constexpr int most_inputs = 1;
@@ -26,7 +28,7 @@ struct decoder_for_few : decoder<Format> {
 
 #if defined(__AVX2__) && !defined(__AVX512F__)
 
-/// Lane r becomes the sum of the lanes of rows[r].
+/// Horizontal sums: lane r of the result is the sum of all lanes of rows[r].
 STRATA_INLINE ints sum_each(const native (&rows)[lanes]) {
   const auto four = [&](int first) STRATA_INLINE_LAMBDA {
     return _mm256_hadd_epi32(_mm256_hadd_epi32(rows[first], rows[first + 1]),
@@ -36,8 +38,8 @@ STRATA_INLINE ints sum_each(const native (&rows)[lanes]) {
   return ints(_mm256_blend_epi32(low, high, 0xF0)) + ints(_mm256_permute2x128_si256(low, high, 0x21));
 }
 
-/// The entries of `table` at index(0), index(1) and so on, side by side. Blends run on more ports than
-/// inserts.
+/// Loads the entries of `table` at index(0), index(1) and so on into one vector. It uses broadcasts and
+/// blends, because blends run on more execution ports than inserts do.
 STRATA_INLINE native side_by_side(const std::uint64_t* table, auto index) {
   const auto two = [&](int i) STRATA_INLINE_LAMBDA {
     return _mm256_blend_epi32(_mm256_set1_epi64x(load<long long>(table + index(i))),
@@ -54,12 +56,14 @@ STRATA_INLINE native side_by_side(const std::uint32_t* table, auto index) {
                             _mm256_blend_epi32(two(4), two(6), 0xCC), 0xF0);
 }
 
-/// 32 weights: their magnitudes, and bytes that have their signs and are never zero.
+/// 32 weights of one row, a byte each: their magnitudes, and non-zero bytes that carry their signs, as
+/// `_mm256_sign_epi8` needs them.
 struct row_piece {
   native magnitudes, signs;
 };
 
-/// Each weight's byte of `signs` is that of its octet.
+/// Looks up 32 weights in the codebook. In `signs`, each weight's byte holds the eight sign bits of its octet
+/// (its group of eight weights), from which this picks the weight's own bit.
 template <class Entry, int Size>
 STRATA_INLINE row_piece weights_of(const ranked_codebook<Entry, Size>& grid, auto index, words signs) {
   const words own_bits = repeated(0x08040201, 0x80402010, 0x08040201, 0x80402010);
@@ -67,7 +71,7 @@ STRATA_INLINE row_piece weights_of(const ranked_codebook<Entry, Size>& grid, aut
   return {side_by_side(grid.entries, index), native((signs & own_bits) + carry_to_top)};
 }
 
-/// IQ1's entries as a byte for each weight, before they are moved.
+/// IQ1's codebook expanded to one signed byte for each weight (-8, 0 or 8), before the +-1 offset is added.
 struct iq1_base_entries {
   alignas(64) std::uint64_t entries[codebooks::iq1::size]{};
 
@@ -87,7 +91,8 @@ STRATA_INLINE row_piece weights_of(iq1_codebook /*grid*/, auto index, words sign
   return {_mm256_abs_epi8(weights), weights};
 }
 
-/// A tile's block, laid out so that plain loads reach a row's indices, signs and scales.
+/// One block of each row of a tile, stored so that scalar loads can fetch a row's codebook indices, signs and
+/// scales.
 template <class Format>
 class block_by_rows {
  public:
@@ -103,7 +108,7 @@ class block_by_rows {
     store(scales_[piece], (from.scales[0] | from.scales[Format::has_split_scales] << 16) * 2 + 0x00010001);
   }
 
-  /// For up to `Inputs` of them.
+  /// Dispatches to the kernel for exactly `job.count` inputs, which is at most `Inputs`.
   template <int Inputs>
   STRATA_INLINE void multiply(const block_dot_job& job) const {
     if (job.count == Inputs) return multiply_exactly<Inputs>(job);
@@ -116,7 +121,7 @@ class block_by_rows {
 
   template <int Inputs>
   [[gnu::noinline]] void multiply_exactly(block_dot_job job) const {
-    constexpr int band = Inputs == 3 ? 2 : lanes / Inputs;  // The rows whose sums fit the registers.
+    constexpr int band = Inputs == 3 ? 2 : lanes / Inputs;  // Rows per pass: their sums fit in registers.
     native rows[Inputs][lanes];
     for (int first = 0; first < lanes; first += band) {
       native sums[Inputs][band]{};
@@ -156,14 +161,15 @@ class block_by_rows {
                       shuffle_bytes(words(splat(signs_[piece][row])), octet_of_weight));
   }
 
-  /// Sixteen bits for each pair of weights.
+  /// Returns a row's sub-scales for one piece, as a 16-bit value for each pair of weights.
   STRATA_INLINE native scales(int piece, int row) const {
     const auto both = words(splat(scales_[piece][row]));
     const words own_half = words{0, 0, 0, 0, 2, 2, 2, 2} * each_byte + 0x01000100;
     return native(Format::has_split_scales ? shuffle_bytes(both, own_half) : both);
   }
 
-  /// Two vectors for each four indices: those of `pair_bytes`, or only the low bytes.
+  /// The codebook indices. Every four of them take two vectors: the 16-bit indices that `pair_bytes` makes
+  /// or, if the codebook has at most 256 entries, just the low bytes in the first vector.
   alignas(32) std::uint8_t indices_[pieces][4][lanes][4];
   std::int32_t signs_[pieces][lanes], scales_[pieces][lanes];
 };

@@ -1,19 +1,22 @@
 #pragma once
 
+// The int8 dot product at the heart of the quantised matmul: with VNNI, or else with `maddubs`.
+
 #include "cpu/kernels/simd/vector.hpp"
 
 namespace strata::detail::cpu::STRATA_SIMD {
 
-/// Exact sums, in each lane, of `Count` words of unsigned codes up to `Largest` times as many words of
-/// activations within +-127.
+/// Exact integer dot products, one in each 32-bit lane, of `Count` words (four bytes each) of weight codes
+/// with as many words of activations. Codes are unsigned and at most `Largest`; activations are within +-127.
 ///
-/// `add(sums, codes, activations)` adds codes(word) times activations(i, word) to each sums[i]. The codes
-/// have been through `operand_of`. It is quickest on `batch` sums at a time.
+/// `add(sums, codes, activations)` adds the dot product of codes(word) and activations(i, word), over all
+/// words, to each sums[i]. The codes must have been converted by `operand_of`. `add` is fastest on `batch`
+/// inputs at a time.
 template <int Largest, int Count>
 struct byte_dot;
 
-/// Keeps the compiler from moving a step of a sum: left alone, it strings the steps of one sum together, or
-/// puts them all off and spills their operands.
+/// An optimisation barrier that makes the compiler compute `sum` in a register at this point. Without it, the
+/// compiler either chains all the steps of one sum together, or defers them all and spills their operands.
 STRATA_INLINE native pin_in_register(native sum) {
   asm volatile("" : "+v"(sum));
   return sum;
@@ -52,7 +55,8 @@ struct byte_dot {
 
 #else
 
-/// Starts or continues 16-bit sums of the products of pairs of bytes.
+/// Multiplies bytes, adds adjacent pairs of the products, and accumulates them in 16-bit `sums`. If `starts`,
+/// it overwrites `sums` instead.
 STRATA_INLINE void add_pairs(native& sums, bool starts, words codes, ints activations) {
   const native pairs = STRATA_WIDE(maddubs_epi16)(native(codes), native(activations));
   sums = starts ? pairs : pin_in_register(STRATA_WIDE(add_epi16)(sums, pairs));
@@ -62,7 +66,7 @@ STRATA_INLINE ints widen_pairs(native sums, short factor) {
   return ints(STRATA_WIDE(madd_epi16)(sums, STRATA_WIDE(set1_epi16)(factor)));
 }
 
-/// Sums stay in 16 bits for as long as they cannot overflow.
+/// Without VNNI: accumulates in 16 bits for as many words as cannot overflow, and then widens to 32 bits.
 template <int Largest, int Count>
   requires(Largest <= 128)
 struct byte_dot<Largest, Count> {
@@ -86,7 +90,8 @@ struct byte_dot<Largest, Count> {
   }
 };
 
-/// Even one pair of such products could overflow, so the nibbles are multiplied apart.
+/// Without VNNI, for codes above 128: even one pair of products could overflow 16 bits, so the low and high
+/// nibbles are multiplied separately.
 template <int Largest, int Count>
   requires(Largest > 128 && Count <= 8)
 struct byte_dot<Largest, Count> {

@@ -1,31 +1,35 @@
 #pragma once
 
-// Looks up codebooks. `find` takes four indices for each row: the bytes of `low` are their first eight bits,
-// and the bytes of `high` the rest. The result is a function from i to the i-th entry.
+// Codebook look-ups for the IQ formats. `find(low, high)` takes four indices for each row: the bytes of `low`
+// are their low eight bits, and the bytes of `high` their remaining bits. It returns a function that maps i
+// to the codebook entry for the i-th index.
 //
-// Eight weights, an octet, travel as one word of nibbles: weight j in nibble j / 4 of byte j % 4. A nibble's
-// low bits rank the magnitude and its top bit is the sign, so one byte shuffle turns it into a code.
+// An octet (eight consecutive weights) is held as one 32-bit word of nibbles, with weight j in nibble j / 4
+// of byte j % 4. A nibble's low bits are the rank of the weight's magnitude and its top bit is the sign, so
+// one byte shuffle converts nibbles to the codes that `byte_dot` multiplies.
 
 #include "cpu/kernels/simd/tile.hpp"
 
 namespace strata::detail::cpu::STRATA_SIMD {
 
-/// 32 weights of each row. Their entries' indices take one word, or two if an entry is of four weights.
+/// 32 weights of each row, before the codebook look-up. Their indices take one word in each of `low` and
+/// `high`, or two words if a codebook entry covers four weights rather than eight.
 template <int Words>
 struct coded_piece {
   words low[Words], high[Words];
   words signs;      ///< A bit for each weight.
-  words scales[2];  ///< As stored. The second is for the last 16 weights, in formats that split them.
+  words scales[2];  ///< Raw sub-scales. The second is for the last 16 weights, if the format has one per 16.
 };
 
-/// The first and third bytes of each word, and the second and fourth, each with its partner above it.
+/// Combines the bytes of `lower` and `upper` into 16-bit values, with `upper`'s byte on top. The first result
+/// holds the values for bytes 0 and 2 of each word, and the second those for bytes 1 and 3.
 STRATA_INLINE field<2> pair_bytes(words lower, words upper) {
   constexpr std::uint32_t even = 0x00FF00FF;
   return {{(lower & even) | (upper << 8 & ~even), (lower >> 8 & even) | (upper & ~even)}};
 }
 
-/// AVX2 processors without AVX-VNNI do better with plain loads than with their gather, which microcode
-/// against Downfall slows severalfold.
+/// Returns table[index] for each lane. AVX2 CPUs without AVX-VNNI use scalar loads, because the microcode
+/// mitigation for the Downfall vulnerability makes their gather instruction several times slower.
 STRATA_INLINE words gather(const std::uint32_t* table, words indices) {
 #if defined(__AVX512F__)
   return words(_mm512_mask_i32gather_epi32(native{}, 0xFFFF, native(indices), table, 4));
@@ -34,7 +38,7 @@ STRATA_INLINE words gather(const std::uint32_t* table, words indices) {
 #else
   std::uint32_t at[lanes];
   store(at, indices);
-  asm("" : "+m"(at));  // Or the compiler extracts them from the register, which is slower.
+  asm("" : "+m"(at));  // Forces the indices through memory. Extracting them from the register is slower.
 #ifdef __AVX2__
   return words{table[at[0]], table[at[1]], table[at[2]], table[at[3]],
                table[at[4]], table[at[5]], table[at[6]], table[at[7]]};
@@ -52,7 +56,8 @@ STRATA_INLINE auto gather_four(const std::uint32_t (&table)[Size], words low, wo
 }
 
 #ifdef __AVX512VBMI__
-/// A byte of `table` for each index. One shuffle covers 64 of them, and the further bits choose a shuffle.
+/// Looks up one byte of `table` for each index, without a gather. One VBMI shuffle covers 64 entries, and the
+/// higher index bits select among several shuffles.
 template <int Size>
 STRATA_INLINE native shuffle_table(const std::uint8_t* table, words low, words high) {
   if constexpr (Size == 64) {
@@ -67,20 +72,23 @@ STRATA_INLINE native shuffle_table(const std::uint8_t* table, words low, words h
 }
 #endif
 
-/// A codebook as octets without signs, and what their nibbles stand for. An `Entry` of four weights fills
-/// only the low nibbles.
+/// A codebook rearranged for SIMD look-up. `octets` holds each entry as nibbles that rank its magnitudes,
+/// without signs, and `levels` maps a nibble to its biased code. An `Entry` of four weights fills only the
+/// low nibbles.
 template <class Entry, int Size>
 struct ranked_codebook {
-  /// Eight weights have ranks of two bits, and four have three.
+  /// A rank takes two bits in a codebook with eight weights per entry, and three bits in one with four.
   static constexpr std::uint32_t odd_shift = sizeof(Entry) == 8 ? 2 : 4;
 
   alignas(64) std::uint32_t octets[Size]{};
-  /// The octets at half the size: each odd byte lies in the gaps of the one before, `odd_shift` bits up.
+  /// `octets` packed into two bytes per entry, for VBMI shuffles. Each odd byte of an octet is shifted up by
+  /// `odd_shift` bits, into the unused bits of the byte before it.
   alignas(64) std::uint8_t planes[2][Size]{};
   formats::level_table levels{};
   const Entry* entries;
 
-  /// A magnitude's rank is its bits from `shift` up, which tell apart all that the codebook uses.
+  /// The rank of a magnitude is `magnitude >> shift`, which must be distinct for each magnitude in the
+  /// codebook.
   constexpr ranked_codebook(const Entry (&table)[Size], int shift, int bias) : entries(table) {
     for (int index = 0; index < Size; ++index) {
       for (unsigned j = 0; j < sizeof(Entry); ++j) {
@@ -110,8 +118,8 @@ struct ranked_codebook {
   }
 };
 
-/// IQ1's codebook is stored as octets. Here a sign moves the weight down, not up, and an octet's are all
-/// alike.
+/// IQ1's codebook, which is already stored as octets. Here the sign bit does not negate a weight: it says
+/// whether IQ1's offset is subtracted or added, and it is the same for all eight weights of an octet.
 struct iq1_codebook {
   static constexpr int bias = 9;
   static constexpr formats::level_table levels{{0x00120A02, 0, 0x00100800, 0}};

@@ -1,11 +1,14 @@
 #pragma once
 
+// Element-wise SIMD kernels: activation functions, the parts of a softmax, and conversion to fp16.
+
 #include "cpu/kernels/simd/floats.hpp"
 #include "strata/quant/arithmetic.hpp"
 
 namespace strata::detail::cpu::STRATA_SIMD {
 
-/// `exact_exp` of each lane: to the bit if `Exact`, or else with whichever multiply-add is quicker.
+/// `exact_exp` of each lane. If `Exact` the result is bit-identical to the scalar function; otherwise it uses
+/// whichever multiply-add is faster, fused or not.
 template <bool Exact>
 STRATA_INLINE floats exp_of(floats x) {
   const auto step = [](floats a, floats b, floats c)

@@ -1,6 +1,6 @@
 #pragma once
 
-// Products with F32, F16 and BF16 weights, in register blocks of a few rows by a few inputs.
+// Matmul with F32, F16 and BF16 weights, in register tiles of a few weight rows by a few inputs.
 
 #include "cpu/kernels/kernels.hpp"
 #include "cpu/kernels/simd/floats.hpp"
@@ -9,11 +9,13 @@
 
 namespace strata::detail::cpu::STRATA_SIMD {
 
-/// An exact product keeps the 32 sums that quant/arithmetic.hpp asks for. The others keep one vector of sums.
+/// One register tile. If `Exact`, each dot product has the 32 partial sums that quant/arithmetic.hpp
+/// prescribes; otherwise it has just one vector of partial sums.
 template <class Element, bool Exact, int Rows, int Inputs>
 class float_block {
  public:
-  /// Rows and inputs beyond the job's repeat its last, and their results are dropped.
+  /// Computes one tile. Where the tile overhangs the job, the last row or input is repeated, and those
+  /// results are discarded.
   [[gnu::noinline]] static void multiply(const matmul_job& job, int first_row, int first_input,
                                          std::uintptr_t prefetch) {
     const Element* rows[Rows];
@@ -34,7 +36,8 @@ class float_block {
                 [&](int i, int at) STRATA_INLINE_LAMBDA { return load_floats(inputs[i] + column + at); });
     }
     if (whole < columns) [[unlikely]] {
-      // The padding's products are -0, which changes no sum.
+      // Weights are padded with -0 and inputs with +0. Their product is -0, and adding that changes no sum,
+      // not even the sign of a zero.
       float last_rows[Rows][step], last_inputs[Inputs][step];
       STRATA_UNROLL
       for (int r = 0; r < Rows; ++r) pad(rows[r] + whole, columns - whole, -0.0F, last_rows[r]);
@@ -84,7 +87,8 @@ class float_block {
     }
   }
 
-  /// The sum of the slices first, first + Stride, ..., in the order of repeated halving.
+  /// Adds the vectors sums[first], sums[first + Stride], ... as a binary tree, in the order that
+  /// quant/arithmetic.hpp prescribes.
   template <int Stride>
   STRATA_INLINE static floats fold_slices(const floats* sums, int first) {
     if constexpr (Stride == slices) {

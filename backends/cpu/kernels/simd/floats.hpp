@@ -8,7 +8,7 @@ namespace strata::detail::cpu::STRATA_SIMD {
 
 STRATA_INLINE floats to_floats(ints value) { return __builtin_convertvector(value, floats); }
 
-/// The fp16 in the low half of each word.
+/// Converts the fp16 value in the low 16 bits of each lane to a float.
 STRATA_INLINE floats from_halves(words value) {
 #if defined(__AVX512F__)
   return _mm512_cvtph_ps(_mm512_cvtepi32_epi16(native(value)));
@@ -59,7 +59,8 @@ STRATA_INLINE floats fused(floats a, floats b, floats c) {
 #ifdef __FMA__
   return STRATA_WIDE(fmadd_ps)(a, b, c);
 #else
-  // The product is exact as a double. Rounding the sum to odd keeps the second rounding from being felt.
+  // Emulates FMA on CPUs without it. a * b is exact in double precision. The sum is rounded to odd, so that
+  // the final rounding to float gives the same result as a single rounding would.
   using longs [[gnu::vector_size(32)]] = std::int64_t;
   const __m256d product = _mm256_cvtps_pd(a) * _mm256_cvtps_pd(b), addend = _mm256_cvtps_pd(c);
   const __m256d sum = product + addend, part = sum - product;
@@ -79,7 +80,7 @@ STRATA_INLINE floats multiply_add(floats a, floats b, floats c) {
 #endif
 }
 
-/// Combines lane j with lane j + lanes / 2, then j + lanes / 4, and so on.
+/// Horizontal reduction: combines lane j with lane j + lanes / 2, then with lane j + lanes / 4, and so on.
 template <class Combine>
 STRATA_INLINE float fold(floats value, Combine combine) {
 #if defined(__AVX512F__)

@@ -1,21 +1,23 @@
 #pragma once
 
-// Decoders for the formats with a codebook. Their layouts are described in quant/formats.
+// Decoders for the codebook formats (IQ1, IQ2 and IQ3). Their block layouts are described in quant/formats.
 //
-// `read(tile, use)` hands each `coded_piece` of a block to `use`, and returns the block's scale.
+// `read(tile, use)` calls `use(index, coded_piece)` for each 32 weights of a block, and returns the block's
+// scale.
 
 #include "cpu/kernels/simd/codebook.hpp"
 
 namespace strata::detail::cpu::STRATA_SIMD {
 
-/// The first four runs of so many `bits`, as a byte each.
+/// Unpacks the lowest four fields of each word, each `bits` wide, into one byte each.
 STRATA_INLINE words widen(words packed, int bits) {
   const std::uint32_t two = (1U << 2 * bits) - 1, one = ((1U << bits) - 1) * 0x00010001;
   const words halves = (packed & two) | (packed << (16 - 2 * bits) & two << 16);
   return (halves & one) | (halves << (8 - bits) & one << 8);
 }
 
-/// Gives each of four bytes of seven signs the eighth, which makes the number of negative ones even.
+/// Each byte holds seven stored sign bits. This adds the eighth, which the format defines so that the number
+/// of negative weights is even.
 STRATA_INLINE words with_parity(words signs) {
   constexpr formats::level_table odd{{0x00808000, 0x80000080, 0x80000080, 0x00808000}};
   return signs | look_up(odd, byte_fields(signs ^ signs >> 4, 0, 4));

@@ -6,7 +6,8 @@
 
 namespace strata::detail::cpu::STRATA_SIMD {
 
-/// The i-th four of a span of 16, in a field whose runs of 32 bytes hold four pieces, two bits apiece.
+/// Returns the 2-bit codes of weights 4i to 4i + 3 of the `span`-th 16 weights, one to a byte. In this layout
+/// each run of 32 bytes holds four pieces of 32 weights, at two bits of each byte per piece.
 STRATA_INLINE words bit_pairs(const field<16>& bits, unsigned span, int i) {
   return byte_fields(bits[span / 8 * 8 + span % 2 * 4 + i], span / 2 % 4 * 2, 2);
 }
@@ -45,7 +46,8 @@ struct decoder<formats::q3_k> : decoder_of<formats::q3_k, 4, 7> {
   }
 };
 
-/// What Q4_K and Q5_K share. `extra(span, i)` is added to the i-th four nibbles of a span.
+/// Decodes a block of Q4_K or Q5_K. `extra(span, i)` returns the bits to OR into the 4-bit codes of weights
+/// 4i to 4i + 3 of the `span`-th 32 weights: Q5_K's fifth bit, or zero for Q4_K.
 STRATA_INLINE void add_scaled_nibbles(const field<4>& head, const field<32>& codes, auto extra, auto& sums) {
   const auto six_bit = [&](int kind) STRATA_INLINE_LAMBDA {
     return field<2>{{byte_fields(head[1 + kind], 0, 6),

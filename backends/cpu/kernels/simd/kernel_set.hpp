@@ -1,6 +1,7 @@
 #pragma once
 
-// Gathers the kernels for a unit that has defined STRATA_SIMD.
+// Assembles the `kernel_set` for one instruction set. The source file that includes this header first defines
+// STRATA_SIMD as the namespace for its copy of the kernels.
 
 #include "cpu/kernels/simd/elementwise.hpp"
 #include "cpu/kernels/simd/float_matmul.hpp"

@@ -1,6 +1,6 @@
 #pragma once
 
-// The inner loops of attention and of the delta net.
+// SIMD kernels for the token mixers: attention and the gated delta net.
 
 #include "cpu/kernels/kernels.hpp"
 #include "cpu/kernels/simd/floats.hpp"
@@ -42,7 +42,7 @@ inline void load_keys(const stored_heads& keys, float* out) {
   }
 }
 
-/// `Rows` by `Vectors` of the sums.
+/// Computes one register tile of the GEMM's result: `Rows` rows by `Vectors` vectors of columns.
 template <int Rows, int Vectors>
 STRATA_INLINE void accumulate_block(const gemm_job& job, int first_row, int first_column) {
   const std::size_t columns = job.columns, stride = job.left_stride;
@@ -63,7 +63,8 @@ STRATA_INLINE void accumulate_block(const gemm_job& job, int first_row, int firs
   for (int i = 0; i < Rows * Vectors; ++i) store(out + i / Vectors * columns + i % Vectors * lanes, sums[i]);
 }
 
-/// Takes `Rows` at a time, and leaves the rest to smaller blocks, which are wider to hide the latency.
+/// Computes the rows from `row` on, `Rows` at a time, and recurses with half as many for the remainder. Tiles
+/// with fewer rows are wider, so that there are still enough independent sums to hide the FMA latency.
 template <int Rows>
 void accumulate_rows(const gemm_job& job, int row) {
   constexpr int vectors = Rows <= registers / 8 ? 4 : 2;
@@ -78,8 +79,8 @@ void accumulate_rows(const gemm_job& job, int row) {
 
 inline void accumulate(const gemm_job& job) { accumulate_rows<registers / 4>(job, 0); }
 
-/// The matrix is cut into strips of 32 dimensions of the values. A strip has a row for each dimension of the
-/// keys.
+/// The state matrix is stored as strips of 32 value dimensions. Each strip has one row of 32 floats for each
+/// key dimension.
 inline void update_delta(const delta_update& job) {
   constexpr int vectors = 32 / lanes;
   const int size = job.size;

@@ -5,8 +5,9 @@
 
 namespace strata::detail::cpu::STRATA_SIMD {
 
-/// A kernel reads several rows side by side, which the processor's own prefetcher follows badly. So while it
-/// works on one band of rows, it fetches a later band from start to end.
+/// Computes addresses for software prefetch. A matmul kernel reads a band of several weight rows in parallel,
+/// a pattern that the hardware prefetcher follows badly. So while the kernel works on one band, it prefetches
+/// a later band, at least 4 KiB ahead, sequentially.
 class prefetch_cursor {
  public:
   prefetch_cursor(const matmul_job& job, std::size_t row_bytes, int band_rows)
@@ -14,7 +15,8 @@ class prefetch_cursor {
     while (rows_ahead_ * row_bytes < least_bytes) rows_ahead_ += band_rows;
   }
 
-  /// What to fetch during the band that starts at `row`.
+  /// Returns the address to start prefetching from during the band that begins at `row`. Past the end of the
+  /// job's weights, it continues into `following`.
   std::uintptr_t from(int row) const {
     const int later = row + rows_ahead_;
     if (later < job_.rows) return reinterpret_cast<std::uintptr_t>(job_.weights) + later * row_bytes_;

@@ -1,7 +1,7 @@
 #pragma once
 
-// Products with quantised weights. A span of a tile is decoded into registers once, and meets every input
-// there.
+// Matmul with quantised weights. Each span of a tile (here, the weights that share one scale) is decoded into
+// registers once, and then multiplied by every input.
 
 #include "cpu/kernels/kernels.hpp"
 #include "cpu/kernels/simd/by_rows.hpp"
@@ -14,8 +14,9 @@
 
 namespace strata::detail::cpu::STRATA_SIMD {
 
-/// Rounds a block of activations. Each span's first `sums` becomes the sum of its codes, in a format with
-/// minimums, and otherwise what cancels the decoder's bias.
+/// Quantises one block of activations to int8. For each span it also stores, in `sums`, the sum of the span's
+/// codes times `sum_factor`. Formats with minimums need that sum itself; the others use it to cancel the bias
+/// that the decoder adds to the weights.
 template <int Weights, int Span>
 STRATA_INLINE void prepare_block(const float* values, int sum_factor, input_piece* out) {
   floats largest{};
@@ -56,14 +57,15 @@ void prepare_quantised(const float* values, int count, std::byte* out) {
       values, count, Format::has_minimums ? 1 : -decoder<Format>::bias, reinterpret_cast<input_piece*>(out));
 }
 
-/// For each input. With a `Capacity` of 1 they live in registers.
+/// The accumulators of a tile, with one entry for each input. With a `Capacity` of 1 they stay in registers.
 template <int Capacity>
 struct running_sums {
-  ints products[Capacity], minimums[Capacity];  ///< Over the spans of a block.
+  ints products[Capacity], minimums[Capacity];  ///< Integer sums over the spans of the current block.
   floats groups[Capacity], totals[Capacity];
 };
 
-/// Takes a decoder's output for one tile of rows, and multiplies it by each input.
+/// Receives the codes that a decoder unpacks from one tile of weight rows, multiplies them by each input, and
+/// accumulates the results in the order that quant/arithmetic.hpp prescribes.
 template <class Format, int Capacity>
 class tile_sums {
  public:
@@ -84,13 +86,15 @@ class tile_sums {
   STRATA_INLINE void add_span(auto code, ints scale, [[maybe_unused]] ints minimum = ints{}) {
     for_each_input(code, [&](int i, ints products, [[maybe_unused]] ints sum) STRATA_INLINE_LAMBDA {
       state_.products[i] += products * scale;
-      // Both factors fit 16 bits, and the minimum's upper half is zero.
+      // A 16-bit multiply-add can stand in for a 32-bit multiply here: both factors fit in 16 bits, and the
+      // upper half of `minimum` is zero.
       if constexpr (Format::has_minimums)
         state_.minimums[i] += ints(STRATA_WIDE(madd_epi16)(native(sum), native(minimum)));
     });
   }
 
-  /// For a decoder that multiplies a block's spans itself.
+  /// For a decoder that computes a block's integer dot products itself (by_rows.hpp): returns the arguments
+  /// for that, and advances to the next block.
   STRATA_INLINE block_dot_job next_block() {
     const block_dot_job job{inputs_, count(), position_ / 32, state_.products, prefetch_};
     position_ += Format::weights;
@@ -126,7 +130,8 @@ class tile_sums {
     return reinterpret_cast<const input_piece*>(inputs_[i]);
   }
 
-  /// Calls use(i, the next span's products with input i, that input's sum), and moves on.
+  /// For each input i, calls use(i, dot products of the next span with input i, that input's `sums` entry).
+  /// Then it advances to the following span.
   STRATA_INLINE void for_each_input(auto code, auto use) {
     prefetch_next<ceil_div(lanes * tile<Format>::block_bytes * span, Format::weights)>(prefetch_);
     if constexpr (Capacity == 1) {
@@ -140,7 +145,8 @@ class tile_sums {
     position_ += span;
   }
 
-  /// Takes `Inputs` at a time, and then half as many.
+  /// Processes the inputs from `first` on, `Inputs` at a time, and the remainder in successively halved
+  /// batches.
   template <int Inputs>
   STRATA_INLINE void dot_inputs_from(int first, auto operands, auto use) const {
     if constexpr (Inputs == dot::batch) {
@@ -184,7 +190,8 @@ class tile_sums {
   std::size_t position_ = 0;  ///< The next span's first column.
 };
 
-/// Copies the start of fewer than `lanes` rows, so that a whole tile can be read.
+/// Copies `bytes` bytes from each of fewer than `lanes` rows into `to`, and repeats the last row to fill a
+/// whole tile, so that the kernel never reads past the weights.
 [[gnu::noinline]] inline void pad_rows(const std::byte* from, std::size_t stride, int rows, std::size_t bytes,
                                        std::byte* to) {
   for (int row = 0; row < lanes; ++row)

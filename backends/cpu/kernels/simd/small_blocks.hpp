@@ -1,12 +1,14 @@
 #pragma once
 
-// Decoders for the formats with one scale to a block. Their layouts are described in quant/formats.
+// Decoders for the formats with a single scale per block, such as Q4_0 and Q8_0. Their block layouts are
+// described in quant/formats.
 
 #include "cpu/kernels/simd/tile.hpp"
 
 namespace strata::detail::cpu::STRATA_SIMD {
 
-/// The i-th four of 32 codes, of which the low nibbles come first.
+/// Returns the 4-bit codes of weights 4i to 4i + 3, one to a byte. Of the 32 weights, the first 16 are in the
+/// low nibbles and the last 16 in the high nibbles.
 STRATA_INLINE words nibbles(const words* codes, int i) { return byte_fields(codes[i % 4], i / 4 * 4, 4); }
 
 STRATA_INLINE words fifth_bits(words high, int i) {
@@ -14,7 +16,8 @@ STRATA_INLINE words fifth_bits(words high, int i) {
   return (i % 2 == 0 ? spread << 1 : spread >> 3) & 0x10 * each_byte;
 }
 
-/// Takes every fourth weight of 16 together, as they lie. Its inputs are prepared in that order too.
+/// Q2_0 packs four consecutive weights into a byte, so one shift and mask yields every fourth weight out of
+/// 16. The codes are left in that order, and `prepare_block` permutes the activations to match.
 template <>
 struct decoder<formats::q2_0> : decoder_of<formats::q2_0, 1, 3> {
   STRATA_INLINE static void run(tile<formats::q2_0> from, auto& sums) {

@@ -1,7 +1,8 @@
 #pragma once
 
-// Quantised products give each lane a row of weights. No sum then crosses lanes, and every lane follows
-// quant/arithmetic.hpp as the scalar reference does. A tile reads blocks in that shape from a GGUF's layout.
+// The quantised matmul puts one weight row in each SIMD lane. No sum then crosses lanes, and each lane
+// follows quant/arithmetic.hpp exactly as the scalar reference does. A `tile` loads blocks from the GGUF
+// layout, transposed into that shape.
 
 #include "cpu/kernels/simd/floats.hpp"
 #include "strata/quant/traits.hpp"
@@ -10,19 +11,19 @@ namespace strata::detail::cpu::STRATA_SIMD {
 
 using formats::each_byte;
 
-/// Consecutive words of a block, for each row.
+/// `Count` consecutive 32-bit words of a block. Each is a vector, with one lane for each weight row.
 template <int Count>
 struct field {
   words word[Count];
 
   STRATA_INLINE words operator[](unsigned index) const { return word[index]; }
-  /// The `index`-th run of so many `bits`.
+  /// Returns element `index` of the field, viewed as a packed array of `bits`-bit values.
   STRATA_INLINE words part(unsigned index, unsigned bits) const {
     return shift_right(word[index / (32 / bits)], index % (32 / bits) * bits) & ((1U << bits) - 1);
   }
 };
 
-/// One block of each of `lanes` rows. It reads nothing outside them.
+/// A view of one block from each of `lanes` consecutive weight rows. Its loads never go outside those blocks.
 template <class Format>
 struct tile {
   static constexpr int block_bytes = sizeof(typename Format::block);
@@ -56,7 +57,7 @@ struct tile {
   }
 };
 
-/// Reads a member of `block`, by name, from a tile.
+/// Loads the named member of the format's `block` struct from a tile.
 #define STRATA_READ(from, member) (from).read<offsetof(block, member), sizeof(block::member) / 4>()
 #define STRATA_READ_HALF(from, member) (from).read_half<offsetof(block, member)>()
 
@@ -64,12 +65,13 @@ STRATA_INLINE words bit_field(words value, int first, int count) {
   return shift_right(value, first) & ((1U << count) - 1);
 }
 
-/// The same field of each byte.
+/// Extracts `count` bits, starting at bit `first`, from every byte.
 STRATA_INLINE words byte_fields(words value, int first, int count) {
   return shift_right(value, first) & ((1U << count) - 1) * each_byte;
 }
 
-/// Moves bit j of the `index`-th byte to the top of byte j % 4's nibble j / 4, and clears the rest.
+/// Spreads the eight bits of byte `index` of each word over the word's eight nibbles: bit j goes to the top
+/// bit of nibble j / 4 of byte j % 4. All other bits are zero.
 STRATA_INLINE words spread_byte(words bits, int index) {
   const words copies =
       shuffle_bytes(bits, repeated(0, 4 * each_byte, 8 * each_byte, 12 * each_byte) + index * each_byte);
@@ -77,7 +79,7 @@ STRATA_INLINE words spread_byte(words bits, int index) {
   return ((copies & own_bits) + (tops - own_bits)) & tops;
 }
 
-/// Signed levels plus `bias`, ready for `shuffle_bytes`.
+/// Adds `bias` to each of 16 signed levels, which makes a table of unsigned codes for `look_up`.
 constexpr formats::level_table biased(formats::level_table levels, int bias) {
   formats::level_table result{};
   for (int i = 0; i < 16; ++i)
@@ -89,10 +91,12 @@ STRATA_INLINE words look_up(const formats::level_table& table, words indices) {
   return shuffle_bytes(repeated(table.words[0], table.words[1], table.words[2], table.words[3]), indices);
 }
 
-/// How a format's tile becomes unsigned codes, each `bias` more than the true one and at most `largest`.
+/// Unpacks one format's tile into unsigned codes. Each code is the true signed value plus `bias`, and is at
+/// most `largest`.
 ///
-/// `run(tile, sums)` hands a small block to `sums.add_block`, and a block of 256 to `sums.add_span`, 16 or 32
-/// weights at a time, and then `sums.end_block`. Codes are passed as a function from i to the i-th four.
+/// `run(tile, sums)` passes a block with a single scale to `sums.add_block`. It passes a block of 256 weights
+/// to `sums.add_span`, 16 or 32 weights at a time, and then calls `sums.end_block`. Codes are passed as a
+/// function that maps i to the codes of weights 4i to 4i + 3, one to a byte.
 template <class Format>
 struct decoder;
 
@@ -103,7 +107,7 @@ struct decoder_of {
   static constexpr int largest = Largest;
 };
 
-/// The weights that share a scale.
+/// The number of consecutive weights that share one scale or sub-scale. These kernels call that a span.
 template <class Format>
 inline constexpr int span_of = !Format::has_sub_scales    ? Format::weights
                                : Format::has_split_scales ? 16

@@ -1,13 +1,14 @@
 #pragma once
 
-// The widest vectors of the instruction set that this unit is compiled for: the compiler's own vector types,
-// and the few operations that they lack.
+// Portable SIMD types: the compiler's own vector types, at the widest width of the instruction set that this
+// translation unit is compiled for, and the few operations that they lack.
 //
-// Everything in this folder lives in the namespace STRATA_SIMD, which each unit names for itself, and
-// instantiates no template of the standard library. Otherwise the linker could hand one instruction set's
-// copy of a function to another.
+// Everything in this folder is in the namespace STRATA_SIMD, which each translation unit defines differently,
+// and instantiates no standard library template. Otherwise the linker could merge copies of an inline
+// function that were compiled for different instruction sets, and an older CPU would crash.
 
-// GCC 12 takes the undefined operands of its own AVX-512 intrinsics for mistakes (GCC bug 105593).
+// GCC 12 wrongly warns about the deliberately undefined operands in its own AVX-512 intrinsics (GCC bug
+// 105593).
 #ifndef __clang__
 #pragma GCC diagnostic ignored "-Wmaybe-uninitialized"
 #pragma GCC diagnostic ignored "-Wuninitialized"
@@ -72,13 +73,13 @@ STRATA_INLINE void store(void* to, T value) {
   std::memcpy(to, &value, sizeof value);
 }
 
-/// All ones in the first `count` lanes.
+/// Returns a mask with all bits set in the first `count` lanes.
 STRATA_INLINE ints first_lanes(int count) {
   static constexpr std::int32_t numbers[] = {0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15};
   return load<ints>(numbers) < count;
 }
 
-/// Reads no more than `count` values. The other lanes are `padding`.
+/// A masked load that reads at most `count` floats. The remaining lanes are set to `padding`.
 STRATA_INLINE floats load_some(const float* from, int count, float padding = 0) {
   if (count >= lanes) [[likely]]
     return load<floats>(from);
@@ -100,7 +101,7 @@ STRATA_INLINE void store_some(float* to, floats value, int count) {
 #endif
 }
 
-/// Starts to fetch the next `Bytes` from RAM, and steps over them. The address need not be mapped.
+/// Prefetches `Bytes` bytes at `address`, and advances `address` past them. The address need not be mapped.
 template <int Bytes>
 STRATA_INLINE void prefetch_next(std::uintptr_t& address) {
   STRATA_UNROLL
@@ -111,7 +112,7 @@ STRATA_INLINE void prefetch_next(std::uintptr_t& address) {
 
 // ---- Bytes and words
 
-/// The same four words in every 16 bytes.
+/// Returns a vector with the words a, b, c, d repeated in every 128 bits.
 STRATA_INLINE words repeated(std::uint32_t a, std::uint32_t b, std::uint32_t c, std::uint32_t d) {
 #if defined(__AVX512F__)
   return words{a, b, c, d, a, b, c, d, a, b, c, d, a, b, c, d};
@@ -122,12 +123,12 @@ STRATA_INLINE words repeated(std::uint32_t a, std::uint32_t b, std::uint32_t c, 
 #endif
 }
 
-/// Each byte of `indices` chooses among the 16 bytes of `table` that lie beside it.
+/// `pshufb`: each byte of `indices` selects one of the 16 bytes in the same 128-bit part of `table`.
 STRATA_INLINE words shuffle_bytes(words table, words indices) {
   return words(STRATA_WIDE(shuffle_epi8)(native(table), native(indices)));
 }
 
-/// One micro-operation even where the count is not a constant.
+/// Shifts each lane right. From AVX2 on, this takes one micro-op even if `count` is not a constant.
 STRATA_INLINE words shift_right(words value, int count) {
 #ifdef __AVX2__
   if (!__builtin_constant_p(count))
@@ -136,7 +137,7 @@ STRATA_INLINE words shift_right(words value, int count) {
   return value >> count;
 }
 
-/// 16 bytes from each of `lanes / 4` places that lie `stride` apart.
+/// Fills a vector with 16 bytes from each of `lanes / 4` addresses that are `stride` bytes apart.
 STRATA_INLINE native load_strided(const std::byte* from, [[maybe_unused]] std::size_t stride) {
   const auto part = [&](int index) STRATA_INLINE_LAMBDA { return load<__m128i>(from + index * stride); };
 #if defined(__AVX512F__)
@@ -149,12 +150,13 @@ STRATA_INLINE native load_strided(const std::byte* from, [[maybe_unused]] std::s
 #endif
 }
 
-/// Lane r of out[i] becomes word i of row r.
+/// Loads four 32-bit words from each of `lanes` rows, transposed: lane r of out[i] is word i of row r.
 STRATA_INLINE void load_transposed(const std::byte* rows, std::size_t stride, words* out) {
   native parts[4];
   STRATA_UNROLL
   for (native& part : parts) {
-    asm("" : "+r"(rows));  // Or the compiler keeps an address for every row, and runs out of registers.
+    // Without this barrier the compiler keeps a pointer for every row, and runs out of registers.
+    asm("" : "+r"(rows));
     part = load_strided(rows, 4 * stride);
     rows += stride;
   }
@@ -168,7 +170,7 @@ STRATA_INLINE void load_transposed(const std::byte* rows, std::size_t stride, wo
   out[3] = words(STRATA_WIDE(unpackhi_epi64)(high[0], high[1]));
 }
 
-/// 16 values that fit a signed byte each.
+/// Packs 16 ints, each of which must fit in an int8, into 16 bytes.
 STRATA_INLINE __m128i narrow_to_bytes(const ints* values) {
 #if defined(__AVX512F__)
   return _mm512_cvtepi32_epi8(native(values[0]));
