@@ -15,7 +15,7 @@ constexpr std::size_t largest_useful_read = 4 * mib;
 constexpr std::size_t least_buffer = 16 * direct_alignment;
 
 /// How often a read may fail or bring nothing before that is believed.
-constexpr int most_setbacks = 2;
+constexpr int most_retries = 2;
 
 std::uint64_t block_start(std::uint64_t offset) { return offset - offset % direct_alignment; }
 
@@ -119,7 +119,7 @@ void range_reader::launch() {
 }
 
 /// Whether the request has all its bytes. If not, it is issued again or reported as failed.
-bool range_reader::settle(const finished_read& read) {
+bool range_reader::handle_completion(const finished_read& read) {
   request& current = requests_[read.tag - first_serial_];
   open_file& from = *current.from;
   const auto& [bytes, problem] = read.outcome;
@@ -135,7 +135,7 @@ bool range_reader::settle(const finished_read& read) {
     }
   }
   const bool advanced = bytes >= (current.buffered ? direct_alignment : 1);
-  if (advanced || ++current.setbacks <= most_setbacks) {
+  if (advanced || ++current.retries <= most_retries) {
     issue(read.tag);
     return false;
   }
@@ -159,7 +159,7 @@ void range_reader::receive(bool wait) {
   const open_file* checked = nullptr;
   std::string problem;
   for (const finished_read& read : incoming_) {
-    if (!settle(read)) continue;
+    if (!handle_completion(read)) continue;
     request& whole = requests_[read.tag - first_serial_];
     if (std::exchange(checked, whole.from) != whole.from) problem = checked->watch.problem();
     if (problem.empty()) {

@@ -16,7 +16,7 @@ namespace {
 using namespace detail;
 
 /// How long an expert that was seen in memory is believed to stay there. Asking takes system calls.
-constexpr double belief_seconds = 10;
+constexpr double residency_check_seconds = 10;
 
 /// A tier that keeps nothing, for the reads that go round the system's cache.
 std::unique_ptr<ram_tier> open_bypass(storage_context context) {
@@ -39,20 +39,22 @@ struct mmap::state {
     for (const file* source : files_of(catalogue))
       files.emplace(source, mapped_file{file_watch(*source), mapping(*source)});
     bypass = open_bypass(context);  // After the mappings, since on Windows they rule out direct reads.
-    for (const layer_experts& moe_layer : catalogue) believed_until.emplace_back(moe_layer.shape.count, 0.0);
+    for (const layer_experts& moe_layer : catalogue) resident_until.emplace_back(moe_layer.shape.count, 0.0);
   }
 
-  void believe(expert_id id) { believed_until[id.layer][id.index] = clock.seconds() + belief_seconds; }
+  void assume_resident(expert_id id) {
+    resident_until[id.layer][id.index] = clock.seconds() + residency_check_seconds;
+  }
 
   bool in_memory(expert_id id) {
-    if (clock.seconds() < believed_until[id.layer][id.index]) return true;
+    if (clock.seconds() < resident_until[id.layer][id.index]) return true;
     for (const expert_part& part : catalogue[id.layer].parts)
       if (!files.at(part.source).pages.in_memory(part.offset_of(id.index), part.bytes)) return false;
-    believe(id);
+    assume_resident(id);
     return true;
   }
 
-  bool goes_round(read_purpose why) const {
+  bool bypasses_cache(read_purpose why) const {
     return bypass &&
            (why == read_purpose::load || (why == read_purpose::prompt && brought_bytes >= prefill_allowance));
   }
@@ -69,7 +71,7 @@ struct mmap::state {
   std::unique_ptr<ram_tier> bypass;
   std::uint64_t prefill_allowance;  ///< Until so much has been brought into the cache, nothing is pushed out.
   std::uint64_t brought_bytes = 0, counted_bytes = 0;
-  std::vector<std::vector<double>> believed_until;
+  std::vector<std::vector<double>> resident_until;
   stopwatch clock;
   drive_meter meter;
 };
@@ -82,7 +84,7 @@ void mmap::submit(std::span<const expert_id> batch, read_purpose why) {
   std::vector<expert_id> direct;
   for (const expert_id id : batch) {
     if (state_->in_memory(id)) continue;
-    if (state_->goes_round(why)) {
+    if (state_->bypasses_cache(why)) {
       direct.push_back(id);
     } else {
       state_->ask_for(id);
@@ -92,7 +94,7 @@ void mmap::submit(std::span<const expert_id> batch, read_purpose why) {
 }
 
 void mmap::anticipate(std::span<const expert_id> predictions, read_purpose why) {
-  if (state_->goes_round(why)) state_->bypass->anticipate(predictions, why);
+  if (state_->bypasses_cache(why)) state_->bypass->anticipate(predictions, why);
 }
 
 bool mmap::ready(expert_id id) {
@@ -115,7 +117,7 @@ expert_lease mmap::take(expert_id id, read_purpose why) const {
   }
   if (present) return lease;
   verify();
-  state_->believe(id);
+  state_->assume_resident(id);
   return lease;
 }
 

@@ -116,7 +116,7 @@ void verify(const file& pack, const pack_header& header, std::span<const layer_e
   pack_verdict verdict(pack, mark);
   std::optional<bool> same = verdict.recall();
   if (!same) {
-    if (!verdict.prepare_to_capture())
+    if (!verdict.prepare_to_record())
       fail("{} would have to be verified at every start; make its folder or your cache folder writable",
            pack.path().string());
     same = all_bytes_agree(source, packed, progress);

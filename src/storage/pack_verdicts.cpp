@@ -43,7 +43,7 @@ std::optional<bool> pack_verdict::recall() const {
   return std::nullopt;
 }
 
-bool pack_verdict::prepare_to_capture() {
+bool pack_verdict::prepare_to_record() {
   for (const std::filesystem::path& place : places_) {
     std::error_code ignored;
     std::filesystem::create_directories(place.parent_path(), ignored);

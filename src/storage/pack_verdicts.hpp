@@ -26,7 +26,7 @@ class pack_verdict {
   /// Whether they were found to be the same. Unset if they have not been compared.
   std::optional<bool> recall() const;
   /// Whether there is a place to record it.
-  bool prepare_to_capture();
+  bool prepare_to_record();
   void record(bool same);
 
  private:

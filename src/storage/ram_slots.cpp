@@ -58,36 +58,36 @@ ram_slots::ram_slots(const storage_context& context, tier_rule rule)
 
 void ram_slots::lay_out(const storage_context& context) {
   const std::vector<int> shares = share_out(catalogue_, context.budget);
-  std::vector<std::vector<int>> tenants;
+  std::vector<std::vector<int>> initial_experts;
   for (std::size_t index = 0; index < shares.size(); ++index) {
     const int count = catalogue_[index].shape.count;
-    const layer_books& layer = layers_.emplace_back(
-        layer_books{.slots = std::vector<ram_slot>(shares[index]),
+    const layer_state& layer = layers_.emplace_back(
+        layer_state{.slots = std::vector<ram_slot>(shares[index]),
                     .slot_of = std::vector<ram_slot*>(count),
                     .worth = context.worth.empty() ? std::vector<float>(count) : context.worth[index]});
-    std::ranges::stable_sort(tenants.emplace_back(worthiest(layer.worth, shares[index])), std::greater{},
-                             [&](int expert) { return layer.worth[expert]; });
+    std::ranges::stable_sort(initial_experts.emplace_back(worthiest(layer.worth, shares[index])),
+                             std::greater{}, [&](int expert) { return layer.worth[expert]; });
   }
   for (int round = 0; round < blocks_per_layer; ++round) {
     for (int index = 0; index < std::ssize(shares); ++index) {
       const int first = shares[index] * round / blocks_per_layer;
       const int count = shares[index] * (round + 1) / blocks_per_layer - first;
-      if (count > 0) add_block(index, first, std::span(tenants[index]).subspan(first, count));
+      if (count > 0) add_block(index, first, std::span(initial_experts[index]).subspan(first, count));
     }
   }
 }
 
 void ram_slots::add_block(int layer, int first_slot, std::span<int> experts) {
   const std::size_t each = catalogue_[layer].shape.packed_bytes();
-  layer_books& books = layers_[layer];
+  layer_state& owner = layers_[layer];
   // Neighbouring experts cross PCIe as one copy, which cannot span two blocks. A spare byte keeps those
   // apart.
   const block& added = blocks_.emplace_back(block{
-      {page_buffer(each * experts.size() + 1)}, std::span(books.slots).subspan(first_slot, experts.size())});
+      {page_buffer(each * experts.size() + 1)}, std::span(owner.slots).subspan(first_slot, experts.size())});
   std::ranges::sort(experts);
   for (std::size_t i = 0; i < experts.size(); ++i) {
     added.slots[i] = {added.memory.pages.data() + i * each, nullptr, {layer, experts[i]}};
-    books.slot_of[experts[i]] = &added.slots[i];
+    owner.slot_of[experts[i]] = &added.slots[i];
   }
 }
 
@@ -113,7 +113,7 @@ void ram_slots::fill(const storage_context& context) {
   for (std::size_t index = 0; index < blocks_.size(); ++index) {
     std::vector<byte_range> reads;
     for (const ram_slot& slot : blocks_[index].slots)
-      missing[index] += add_reads(reads, catalogue_[slot.tenant.layer], slot.tenant.index, slot.host, index);
+      missing[index] += add_reads(reads, catalogue_[slot.expert.layer], slot.expert.index, slot.host, index);
     reader.start(reads);
   }
 
@@ -159,26 +159,26 @@ bool ram_slots::is_busy(const ram_slot& slot) const {
 }
 
 ram_slot* ram_slots::own_slot_for(expert_id id, read_purpose why) {
-  layer_books& layer = layers_[id.layer];
+  layer_state& layer = layers_[id.layer];
   const float offered = layer.worth[id.index];
   if (offered < 0) return nullptr;
   const auto worth_of = [&](const ram_slot& slot) {
-    return slot.is_empty() ? 2 * kept_by_device : layer.worth[slot.tenant.index];
+    return slot.is_empty() ? 2 * kept_by_device : layer.worth[slot.expert.index];
   };
-  const auto may_go = [&](const ram_slot& slot) {
+  const auto is_evictable = [&](const ram_slot& slot) {
     if (worth_of(slot) < 0) return true;
     const bool is_new =
         slot.arrival > 0 && layer.arrivals - slot.arrival < layer.slots.size() / slots_per_newcomer;
     if (rule_ == tier_rule::fixed || why == read_purpose::load || is_new) return false;
-    const bool is_decodes =
+    const bool is_used_by_decode =
         slot.decode_use > 0 && layer.decode_uses - slot.decode_use < decode_memory * layer.worth.size();
-    return why == read_purpose::decode || (!is_decodes && admission_margin * worth_of(slot) < offered);
+    return why == read_purpose::decode || (!is_used_by_decode && admission_margin * worth_of(slot) < offered);
   };
   ram_slot* least = nullptr;
   for (ram_slot& slot : layer.slots) {
     const bool is_less =
         !least || std::pair(worth_of(slot), slot.arrival) < std::pair(worth_of(*least), least->arrival);
-    if (is_less && may_go(slot) && !is_busy(slot)) least = &slot;
+    if (is_less && is_evictable(slot) && !is_busy(slot)) least = &slot;
   }
   if (least) least->arrival = ++layer.arrivals;
   return least;
@@ -186,7 +186,7 @@ ram_slot* ram_slots::own_slot_for(expert_id id, read_purpose why) {
 
 ram_slot* ram_slots::transit_slot_for(urgency how) {
   const auto is_spent = [&](const ram_slot& slot) {
-    const int layer = slot.tenant.layer;
+    const int layer = slot.expert.layer;
     // The layer before the guessed one is at work, even if it has needed no batch.
     const bool is_current =
         layer == batch_layer_ || layer == predicted_layer_ || layer == predicted_layer_ - 1;
@@ -216,18 +216,18 @@ ram_slot* ram_slots::transit_slot_for(urgency how) {
 
 /// A prompt's expert moves in only as it leaves transit, when the prompt is done with the one that it puts
 /// out.
-void ram_slots::keep_if_worthy(ram_slot& passing) {
-  const expert_id id = passing.tenant;
+void ram_slots::promote_from_transit(ram_slot& passing) {
+  const expert_id id = passing.expert;
   ram_slot* home = passing.taken ? own_slot_for(id, read_purpose::prompt) : nullptr;
   if (!home) return;
   std::memcpy(home->host, passing.host, catalogue_[id.layer].shape.packed_bytes());
   vacate(passing);
-  move_in(*home, id);
+  assign(*home, id);
 }
 
-void ram_slots::move_in(ram_slot& slot, expert_id id) {
+void ram_slots::assign(ram_slot& slot, expert_id id) {
   vacate(slot);
-  slot.tenant = id;
+  slot.expert = id;
   layers_[id.layer].slot_of[id.index] = &slot;
 }
 
@@ -237,16 +237,16 @@ ram_slot* ram_slots::claim(expert_id id, read_purpose why, urgency how) {
   // Decode's guesses are for some tokens ahead, by when they would have left transit.
   if (!slot && !(decodes && how == urgency::prediction)) {
     slot = transit_slot_for(how);
-    if (slot && !decodes) keep_if_worthy(*slot);
+    if (slot && !decodes) promote_from_transit(*slot);
   }
   if (!slot) return nullptr;
-  move_in(*slot, id);
+  assign(*slot, id);
   slot->batch = how == urgency::prediction ? 0 : batch_;
   return slot;
 }
 
 void ram_slots::vacate(ram_slot& slot) {
-  if (!slot.is_empty()) layers_[slot.tenant.layer].slot_of[slot.tenant.index] = nullptr;
+  if (!slot.is_empty()) layers_[slot.expert.layer].slot_of[slot.expert.index] = nullptr;
   // Dropping the hold also orders what other threads did with their leases before the next read.
   slot = {.host = slot.host, .device = slot.device, .arrival = slot.arrival};
 }
@@ -256,9 +256,9 @@ expert_lease ram_slots::lease(ram_slot& slot, read_purpose why) {
     if (!slot.hold) slot.hold = std::make_shared<char>();
     slot.batch = 0;
     slot.taken = true;
-    if (why == read_purpose::decode) slot.decode_use = ++layers_[slot.tenant.layer].decode_uses;
+    if (why == read_purpose::decode) slot.decode_use = ++layers_[slot.expert.layer].decode_uses;
   }
-  const auto& [gate, up, down] = catalogue_[slot.tenant.layer].parts;
+  const auto& [gate, up, down] = catalogue_[slot.expert.layer].parts;
   return {{slot.host + gate.packed_offset, slot.host + up.packed_offset, slot.host + down.packed_offset},
           slot.device,
           slot.hold};

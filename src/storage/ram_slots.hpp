@@ -12,19 +12,19 @@ namespace strata::detail {
 struct ram_slot {
   std::byte* host = nullptr;
   const std::byte* device = nullptr;  ///< Null unless pinned.
-  expert_id tenant{-1, 0};
-  std::shared_ptr<const void> hold{};  ///< Shared with the tenant's leases.
+  expert_id expert{-1, 0};
+  std::shared_ptr<const void> hold{};  ///< Shared with the expert's leases.
   std::size_t missing_bytes = 0;       ///< That are still being read.
   std::string problem{};               ///< Why the read failed.
-  std::uint64_t arrival = 0;           ///< Counts the tenants of the slot's layer, or of transit.
-  std::uint64_t batch = 0;             ///< That waits to take the tenant.
-  std::uint64_t decode_use = 0;        ///< When decode last took the tenant, by its layer's count of such.
+  std::uint64_t arrival = 0;           ///< Counts the initial_experts of the slot's layer, or of transit.
+  std::uint64_t batch = 0;             ///< That waits to take the expert.
+  std::uint64_t decode_use = 0;        ///< When decode last took the expert, by its layer's count of such.
   bool taken = false;
 
-  bool is_empty() const { return tenant.layer < 0; }
+  bool is_empty() const { return expert.layer < 0; }
 };
 
-/// The memory of a RAM tier, and the books of which expert lies where. It chooses slots, and after its
+/// The memory of a RAM tier, and the owner of which expert lies where. It chooses slots, and after its
 /// constructor reads nothing.
 class ram_slots {
  public:
@@ -63,7 +63,7 @@ class ram_slots {
     std::span<ram_slot> slots;
   };
 
-  struct layer_books {
+  struct layer_state {
     std::vector<ram_slot> slots{};
     std::vector<ram_slot*> slot_of{};
     std::vector<float> worth{};
@@ -77,13 +77,13 @@ class ram_slots {
   bool is_busy(const ram_slot& slot) const;
   ram_slot* own_slot_for(expert_id id, read_purpose why);
   ram_slot* transit_slot_for(urgency how);
-  void keep_if_worthy(ram_slot& passing);
-  void move_in(ram_slot& slot, expert_id id);
+  void promote_from_transit(ram_slot& passing);
+  void assign(ram_slot& slot, expert_id id);
 
   const expert_catalogue& catalogue_;
   tier_rule rule_;
   bool complete_;
-  std::vector<layer_books> layers_;
+  std::vector<layer_state> layers_;
   /// Each layer's worthiest block, then each one's second, and so on. They are pinned in this order, so a
   /// limit on pinned RAM leaves every layer its most wanted experts.
   std::vector<block> blocks_;

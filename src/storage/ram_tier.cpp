@@ -43,12 +43,12 @@ class ram_tier::traffic {
         reader(slots.complete() ? nullptr : open_reader(context, read_mode::direct)),
         full_backlog_(buffer_bytes(catalogue)) {}
 
-  struct wish {
+  struct pending_read {
     expert_id id;
     read_purpose why;
   };
 
-  bool is_moving() const { return !reader->idle() || !trickle_.empty(); }
+  bool is_reading() const { return !reader->idle() || !trickle_.empty(); }
 
   void collect(bool wait, std::size_t most_copied) {
     for (const finished_range& range : reader->collect(wait, most_copied)) {
@@ -66,21 +66,21 @@ class ram_tier::traffic {
     }
   }
 
-  void move_on(std::size_t most_copied) {
+  void advance(std::size_t most_copied) {
     if (!reader->idle()) collect(false, most_copied);
     start_reads();
   }
 
   /// A decode step has no time for copying.
-  void move_on(read_purpose why) { move_on(why == read_purpose::decode ? 0 : SIZE_MAX); }
+  void advance(read_purpose why) { advance(why == read_purpose::decode ? 0 : SIZE_MAX); }
 
   /// Waits until the expert's read has ended, for good or ill.
-  ram_slot& await(const wish& one) {
+  ram_slot& await(const pending_read& one) {
     start_reads();
     // Reads in flight cannot free a slot, which only the caller can.
     if (!slots.find(one.id)) {
       add(*slots.claim(one.id, one.why, ram_slots::urgency::awaited), reads_);
-      std::erase_if(wanted, [&](const wish& other) { return other.id == one.id; });
+      std::erase_if(wanted, [&](const pending_read& other) { return other.id == one.id; });
     }
     ram_slot& slot = *slots.find(one.id);
     if (!trickle_.empty() && trickle_.front().tag == tag_of(slot)) std::swap(trickle_, reads_);
@@ -95,7 +95,7 @@ class ram_tier::traffic {
   const expert_catalogue& catalogue;
   ram_slots slots;
   std::unique_ptr<range_reader> reader;  ///< Goes before the slots do. Null if they are complete.
-  std::deque<wish> wanted, predictions;
+  std::deque<pending_read> wanted, predictions;
   std::uint64_t counted_bytes = 0;
   drive_meter meter;
 
@@ -108,7 +108,7 @@ class ram_tier::traffic {
 
   std::size_t add(ram_slot& slot, std::vector<byte_range>& reads) const {
     return slot.missing_bytes =
-               add_reads(reads, catalogue[slot.tenant.layer], slot.tenant.index, slot.host, tag_of(slot));
+               add_reads(reads, catalogue[slot.expert.layer], slot.expert.index, slot.host, tag_of(slot));
   }
 
   void flush(read_purpose why) {
@@ -116,13 +116,13 @@ class ram_tier::traffic {
     reads_.clear();
   }
 
-  void start_some(std::deque<wish>& wishes, ram_slots::urgency how, std::size_t most_backlog) {
-    if (wishes.empty()) return;
-    const read_purpose why = wishes.front().why;
-    for (std::size_t backlog = reader->backlog_bytes(); !wishes.empty() && backlog < most_backlog;
-         wishes.pop_front()) {
-      if (slots.find(wishes.front().id)) continue;
-      ram_slot* slot = slots.claim(wishes.front().id, why, how);
+  void start_some(std::deque<pending_read>& pending, ram_slots::urgency how, std::size_t most_backlog) {
+    if (pending.empty()) return;
+    const read_purpose why = pending.front().why;
+    for (std::size_t backlog = reader->backlog_bytes(); !pending.empty() && backlog < most_backlog;
+         pending.pop_front()) {
+      if (slots.find(pending.front().id)) continue;
+      ram_slot* slot = slots.claim(pending.front().id, why, how);
       if (!slot) break;
       backlog += add(*slot, reads_);
     }
@@ -183,10 +183,10 @@ void ram_tier::submit(std::span<const expert_id> batch, read_purpose why) {
   traffic_->slots.open_batch(batch);
   traffic_->wanted.clear();
   std::erase_if(traffic_->predictions,
-                [&](const traffic::wish& one) { return one.id.layer == batch.front().layer; });
+                [&](const traffic::pending_read& one) { return one.id.layer == batch.front().layer; });
   for (const expert_id id : batch)
     if (!traffic_->slots.find(id)) traffic_->wanted.push_back({id, why});
-  traffic_->move_on(why);
+  traffic_->advance(why);
 }
 
 void ram_tier::anticipate(std::span<const expert_id> predictions, read_purpose why) {
@@ -195,14 +195,15 @@ void ram_tier::anticipate(std::span<const expert_id> predictions, read_purpose w
   for (const expert_id id : predictions) traffic_->predictions.push_back({id, why});
   if (!predictions.empty() && why != read_purpose::decode)
     traffic_->slots.expect_predictions(predictions.front().layer);
-  traffic_->move_on(why);
+  traffic_->advance(why);
 }
 
 void ram_tier::rank(int layer, std::span<const float> worth) { traffic_->slots.rank(layer, worth); }
 
 bool ram_tier::expects(expert_id id) const {
   return traffic_->slots.find(id) ||
-         std::ranges::any_of(traffic_->wanted, [&](const traffic::wish& one) { return one.id == id; });
+         std::ranges::any_of(traffic_->wanted,
+                             [&](const traffic::pending_read& one) { return one.id == id; });
 }
 
 bool ram_tier::is_pinned(expert_id id) const {
@@ -218,8 +219,8 @@ bool ram_tier::ready(expert_id id) {
 
 bool ram_tier::poll() {
   if (!traffic_->reader) return false;
-  traffic_->move_on(bytes_per_poll);
-  return traffic_->is_moving();
+  traffic_->advance(bytes_per_poll);
+  return traffic_->is_reading();
 }
 
 expert_lease ram_tier::take(expert_id id, read_purpose why) {

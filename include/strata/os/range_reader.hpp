@@ -83,7 +83,7 @@ class range_reader {
     std::vector<byte_range> pieces{};
     std::span<std::byte> room{};
     std::size_t arrived = 0;
-    int setbacks = 0;
+    int retries = 0;
     std::size_t delivered = 0;  ///< Of the pieces.
   };
 
@@ -91,7 +91,7 @@ class range_reader {
   bool find_room(request& next);
   void launch();
   void issue(std::uint64_t serial);
-  bool settle(const finished_read& read);
+  bool handle_completion(const finished_read& read);
   void give_up(request& failed, const std::string& problem);
   void receive(bool wait);
   void deliver(std::size_t most_copied);
