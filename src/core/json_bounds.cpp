@@ -4,7 +4,7 @@
 
 namespace strata::detail {
 
-bool json_bounds::admit(std::string_view text) const {
+json_limit json_bounds::first_exceeded(std::string_view text) const {
   std::vector<std::size_t> open;  // The members so far of each object or list.
   std::size_t seen = 0;
   bool quoted = false;
@@ -16,12 +16,12 @@ bool json_bounds::admit(std::string_view text) const {
     const bool opens = next == '{' || next == '[';
     if (opens) open.push_back(0);
     if (open.empty()) continue;
-    if (open.size() > depth) return false;
-    if ((opens || next == ',') && ++seen > values) return false;
-    if (next == ':' && ++open.back() > members) return false;
+    if (open.size() > depth) return json_limit::depth;
+    if ((opens || next == ',') && ++seen > values) return json_limit::values;
+    if (next == ':' && ++open.back() > members) return json_limit::members;
     if (next == '}' || next == ']') open.pop_back();
   }
-  return true;
+  return json_limit::none;
 }
 
 }  // namespace strata::detail

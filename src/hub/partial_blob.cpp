@@ -26,7 +26,7 @@ partial_blob::partial_blob(const std::filesystem::path& target, std::uint64_t fu
 std::uint64_t partial_blob::bytes_missing(const std::filesystem::path& target, std::uint64_t full_size) {
   std::error_code problem;
   const std::uint64_t present = std::filesystem::file_size(staged_file::temporary_name(target), problem);
-  return problem ? full_size : full_size - std::min(present, full_size);
+  return problem ? full_size : left_of(full_size, present);
 }
 
 digest partial_blob::fresh_digest() const {

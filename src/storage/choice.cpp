@@ -19,10 +19,10 @@ std::string format_rate(double bytes_per_second) {
 std::uint64_t budget_of(const storage_facts& facts) {
   const std::uint64_t wanted = std::min(facts.experts, facts.budget.value_or(facts.experts));
   if (wanted == facts.experts && wanted <= facts.spare_ram) return wanted;
-  return std::min(wanted, facts.spare_ram - std::min(facts.spare_ram, facts.overhead));
+  return std::min(wanted, left_of(facts.spare_ram, facts.overhead));
 }
 
-std::pair<storage_kind, const char*> selection(const storage_facts& facts, std::uint64_t budget) {
+std::pair<storage_kind, const char*> choose_automatically(const storage_facts& facts, std::uint64_t budget) {
   if (facts.device_holds_all) return {storage_kind::mmap, "no expert is read after the start"};
   if (budget == facts.experts) return {storage_kind::resident, "they all fit"};
   if (facts.overhead > facts.spare_ram) return {storage_kind::mmap, "there is no RAM for buffers"};
@@ -41,7 +41,8 @@ std::pair<storage_kind, const char*> selection(const storage_facts& facts, std::
 storage_choice choose_storage(storage_kind asked, const storage_facts& facts) {
   storage_choice choice{.kind = asked, .budget = budget_of(facts)};
   const char* why = "as asked";
-  if (asked == storage_kind::automatic) std::tie(choice.kind, why) = selection(facts, choice.budget);
+  if (asked == storage_kind::automatic)
+    std::tie(choice.kind, why) = choose_automatically(facts, choice.budget);
   const bool maps = choice.kind == storage_kind::mmap;
   const bool holds_all = choice.budget == facts.experts;
   choice.has_transit = (maps || !holds_all) && facts.overhead <= facts.spare_ram;

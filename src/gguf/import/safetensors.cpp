@@ -6,6 +6,7 @@
 #include "../header.hpp"
 #include "strata/core/fail.hpp"
 #include "strata/core/half.hpp"
+#include "strata/core/sizes.hpp"
 #include "strata/core/wording.hpp"
 #include "strata/gguf/import.hpp"
 #include "strata/gguf/json_node.hpp"
@@ -48,9 +49,11 @@ stored_tensor describe_tensor(const file& source, const json_node& entry, std::u
 
   stored_tensor tensor{.source = &source, .format = *format, .bytes = bytes_of(*format, 1)};
   for (const json_node& extent : entry["shape"].elements()) {
-    tensor.shape.push_back(extent.integer(1, max_file_bytes / static_cast<std::int64_t>(tensor.bytes)));
-    tensor.bytes *= static_cast<std::uint64_t>(tensor.shape.back());
+    tensor.shape.push_back(extent.integer(1, max_file_bytes));
+    tensor.bytes = saturating_product(tensor.bytes, static_cast<std::uint64_t>(tensor.shape.back()));
   }
+  if (tensor.bytes > std::uint64_t{max_file_bytes})
+    damaged(source, fmt::format("tensor {} has an impossible shape", quote(entry.name())));
   const std::vector<json_node> range = entry["data_offsets"].elements();
   if (range.size() != 2) entry["data_offsets"].reject("a start and an end");
   const std::int64_t start = range[0].integer(0, max_file_bytes);

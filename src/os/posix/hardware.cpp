@@ -135,7 +135,7 @@ std::optional<std::uint64_t> commit_left(std::string_view root) {
   const fs::path proc = fs::path(root) / "proc";
   if (first_line(proc / "sys/vm/overcommit_memory") != "2") return std::nullopt;
   const std::uint64_t limit = number_at(value_of(proc / "meminfo", "CommitLimit"));
-  return kib * (limit - std::min(limit, number_at(value_of(proc / "meminfo", "Committed_AS"))));
+  return kib * left_of(limit, number_at(value_of(proc / "meminfo", "Committed_AS")));
 }
 
 drive_kind kind_of_drive(const fs::path& path, std::string_view root) {

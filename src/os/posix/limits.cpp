@@ -71,7 +71,7 @@ std::uint64_t memory_held(const std::string& group) {
   std::uint64_t cache = 0;
   for (const char* list : {"active_file", "inactive_file"})
     cache += labelled_count(group + "memory.stat", prefix + list).value_or(0);
-  return used - std::min(used, cache);
+  return left_of(used, cache);
 }
 
 std::uint64_t system_memory(std::string_view root, std::string_view label) {
@@ -115,7 +115,7 @@ std::uint64_t available_memory(std::string_view root) {
   std::uint64_t room = system_memory(root, "MemAvailable:");
   for (const std::string& group : control_groups(root, "memory")) {
     const std::uint64_t limit = memory_limit(group);
-    room = std::min(room, limit - std::min(limit, memory_held(group)));
+    room = std::min(room, left_of(limit, memory_held(group)));
   }
   return room;
 }

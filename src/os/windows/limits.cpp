@@ -4,6 +4,7 @@
 #include <set>
 
 #include "strata/core/fail.hpp"
+#include "strata/core/sizes.hpp"
 #include "strata/os/cores.hpp"
 #include "strata/os/hardware.hpp"
 #include "strata/os/memory.hpp"
@@ -87,9 +88,8 @@ const std::vector<int>& first_cores() {
 
 std::uint64_t available_memory(std::string_view /*root*/) {
   const MEMORYSTATUSEX status = memory_status();
-  const std::uint64_t limit = job_commit_limit();
   return std::min(
-      {status.ullAvailPhys, commit_left().value_or(UINT64_MAX), limit - std::min(limit, own_commit())});
+      {status.ullAvailPhys, commit_left().value_or(UINT64_MAX), left_of(job_commit_limit(), own_commit())});
 }
 
 std::uint64_t total_memory(std::string_view /*root*/) {
