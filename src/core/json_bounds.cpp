@@ -5,7 +5,7 @@
 namespace strata::detail {
 
 json_limit json_bounds::first_exceeded(std::string_view text) const {
-  std::vector<std::size_t> open;  // The members so far of each object or list.
+  std::vector<std::size_t> open;  // The number of keys seen so far in each open object or array.
   std::size_t seen = 0;
   bool quoted = false;
   for (std::size_t at = 0; at < text.size(); ++at) {

@@ -99,7 +99,7 @@ std::string_view json_node::text() const {
 }
 
 std::int64_t json_node::integer(std::int64_t least, std::int64_t most) const {
-  // Every count of ours is below 2^53, where a double is exact.
+  // All the limits that callers pass are below 2^53, so a double holds the value exactly.
   const double value = present() && value_->is_number() ? value_->get<double>() : 0.5;
   if (value != std::floor(value) || value < static_cast<double>(least) || value > static_cast<double>(most))
     reject(fmt::format("a whole number from {} to {}", least, most));

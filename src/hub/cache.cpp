@@ -46,7 +46,7 @@ void repository_cache::link(std::string_view commit, std::string_view path, std:
   std::error_code problem;
   fs::remove(name, problem);
   fs::create_symlink((blobs() / blob).lexically_relative(name.parent_path()), name, problem);
-  // A disk without links, such as exFAT, holds the file itself in the snapshot.
+  // On a file system without symbolic links, such as exFAT, move the blob into the snapshot instead.
   if (problem) fs::rename(blobs() / blob, name, problem);
   if (problem) fail("cannot create {}: {}; check the permissions", name.string(), problem.message());
 }

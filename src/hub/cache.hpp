@@ -16,10 +16,10 @@ class repository_cache {
 
   std::filesystem::path blobs() const { return folder_ / "blobs"; }
   std::filesystem::path snapshot(std::string_view commit) const { return folder_ / "snapshots" / commit; }
-  /// The file that Hugging Face's client, too, locks while it writes a blob. Creates its folder.
+  /// The lock file for writing a blob, which Hugging Face's client uses too. Creates its folder.
   std::filesystem::path lock_for(std::string_view blob) const;
 
-  /// Those on disk: the main branch's, then the others from the newest.
+  /// The snapshot folders on disk: the main branch's first, then the others from newest to oldest.
   std::vector<std::filesystem::path> snapshots() const;
 
   void link(std::string_view commit, std::string_view path, std::string_view blob) const;

@@ -18,7 +18,8 @@ std::string short_hash(std::string_view text) {
   return digest(digest::algorithm::sha256).add(text).finish().substr(0, digits);
 }
 
-/// Changes with any input: by its bytes if it is small enough to edit by hand, or else by its identity.
+/// A fingerprint of everything that a conversion depends on. Files small enough to edit by hand are
+/// identified by their contents, and larger ones by `identity_of`.
 std::string fingerprint_of(const fs::path& folder) {
   std::vector<std::string> names = checkpoint_weight_files(folder);
   names.insert(names.end(), checkpoint_side_files.begin(), checkpoint_side_files.end());

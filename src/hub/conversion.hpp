@@ -14,8 +14,8 @@ struct checkpoint_source {
   std::string identity;  ///< The same for every version of this checkpoint, and for no other.
 };
 
-/// The checkpoint as a GGUF under `cache`, converted now unless it has been since its files last changed.
-/// Conversions of earlier versions are deleted.
+/// Returns the GGUF conversion of a safetensors checkpoint, kept under `cache`. It converts only if there is
+/// none for the checkpoint's current files, and deletes the conversions of their earlier versions.
 std::filesystem::path converted_checkpoint(const checkpoint_source& source, weight_format format,
                                            const std::filesystem::path& cache,
                                            const progress_callback& progress);

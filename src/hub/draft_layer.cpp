@@ -7,7 +7,7 @@ namespace strata::detail {
 namespace {
 
 constexpr const char* publisher = "unsloth/Qwen3.8-Flash-Next-GGUF";
-/// The smallest, at 1.9 GB: it borrows the model's embedding and head.
+/// The smallest published variant, at 1.9 GB. It shares the main model's embedding and output head.
 constexpr const char* sidecar = "MTP/mtp-Qwen3.8-Flash-Next-shared-Q4_K_M.gguf";
 
 }  // namespace
@@ -16,7 +16,7 @@ bool is_flash_next(const std::filesystem::path& model) {
   try {
     const model_file files = model_file::open(model);
     const metadata& keys = files.keys();
-    // The benchmark's stand-in has the shape, but made-up weights.
+    // The benchmark's synthetic stand-in model has the same shape but not the real weights, so exclude it.
     return keys.text("general.architecture") == "qwen4exp" && keys.integer("qwen4exp.block_count") == 48 &&
            keys.integer("qwen4exp.embedding_length") == 2560 &&
            keys.integer("qwen4exp.expert_count") == 512 &&

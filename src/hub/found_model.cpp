@@ -16,15 +16,16 @@
 namespace strata::detail {
 namespace {
 
-/// Keeps the old options if the new ones are refused.
+/// Applies new options to the model. If they are invalid it throws, and the old ones remain.
 void change_options(found_model& model, engine_options options) {
-  // As one stage of all the layers, it is described from the files that are open already.
+  // Describing it as one stage with all the layers reuses the files that are already open.
   const auto layers = static_cast<int>(model.description.layers.size());
   model.description = describe_stage(model.description, options, 0, layers);
   model.options = std::move(options);
 }
 
-/// A sidecar that merely lies nearby may belong to another model, which is no reason to stop.
+/// Looks for a draft layer in a separate file, and uses it if it fits. A file that was merely found nearby
+/// may belong to another model, so a mismatch is not an error.
 void adopt_draft_layer(found_model& model) {
   if (model.description.shape.streams.count == 1) return;
   const auto sidecar = find_draft_layer(model.path, model.options.progress, model.log);
@@ -38,7 +39,8 @@ void adopt_draft_layer(found_model& model) {
   }
 }
 
-/// Named by the model's file and its size. A model that loads in a moment needs none.
+/// The default path of the expert profile, named after the model's file and its size. Empty for a model with
+/// under 2 GiB of experts, which loads too quickly to need one.
 std::filesystem::path default_profile(const model_description& model) {
   const std::filesystem::path cache = user_cache_folder();
   if (cache.empty() || total_bytes(model.experts) < 2 * gib) return {};

@@ -25,7 +25,7 @@ long status_of(CURL* handle) {
 
 bool is_success(long status) { return status == 200 || status == 206; }
 
-/// Carries the sink's exceptions round libcurl, which is C.
+/// Passes the body to the sink. It stores any exception for later, since one must not unwind through libcurl.
 struct receiver {
   CURL* handle;
   const body_sink& sink;
@@ -45,13 +45,14 @@ struct receiver {
   }
 };
 
-/// Empty if the last reply has none.
+/// The value of a header in the last reply, or empty if it is absent.
 std::string_view header_of(CURL* handle, const char* name) {
   curl_header* header = nullptr;
   return curl_easy_header(handle, name, 0, CURLH_HEADER, -1, &header) == CURLHE_OK ? header->value : "";
 }
 
-/// From `Retry-After`, or for a 429 from Hugging Face's `RateLimit: "api";r=0;t=SECONDS`.
+/// How long to wait before retrying: from `Retry-After`, or for a 429 from Hugging Face's header `RateLimit:
+/// "api";r=0;t=SECONDS`.
 std::chrono::seconds wait_of(CURL* handle) {
   curl_off_t seconds = 0;
   curl_easy_getinfo(handle, CURLINFO_RETRY_AFTER, &seconds);
@@ -61,7 +62,7 @@ std::chrono::seconds wait_of(CURL* handle) {
   return std::chrono::seconds(std::max<curl_off_t>(seconds, 0));
 }
 
-/// From `Link: <URL>; rel="next"`.
+/// The URL of the next page, from the header `Link: <URL>; rel="next"`.
 std::string next_page_of(CURL* handle) {
   const std::string_view links = header_of(handle, "Link");
   const std::size_t relation = links.find("rel=\"next\"");
@@ -119,7 +120,7 @@ http_outcome http_get(const http_request& request, const body_sink& sink) {
   }
   if (request.first_byte > 0)
     curl_easy_setopt(handle, CURLOPT_RANGE, fmt::format("{}-", request.first_byte).c_str());
-  if (!request.token.empty()) {  // Without CURLOPT_UNRESTRICTED_AUTH, libcurl keeps it from other origins.
+  if (!request.token.empty()) {  // By default, libcurl does not send the token on to other origins.
     curl_easy_setopt(handle, CURLOPT_HTTPAUTH, CURLAUTH_BEARER);
     curl_easy_setopt(handle, CURLOPT_XOAUTH2_BEARER, request.token.c_str());
   }

@@ -9,10 +9,10 @@
 
 namespace strata::detail {
 
-/// A blob on its way into the cache, checksummed as it grows. Starts with what an earlier run left.
+/// A file being downloaded into the cache, checksummed as it grows. It resumes from what an earlier run left.
 class partial_blob {
  public:
-  /// `target` is named after the checksum that it must have.
+  /// The file name of `target` is the expected checksum.
   partial_blob(const std::filesystem::path& target, std::uint64_t full_size);
 
   static std::uint64_t bytes_missing(const std::filesystem::path& target, std::uint64_t full_size);
@@ -20,7 +20,7 @@ class partial_blob {
   std::uint64_t size() const { return out_.size(); }
   void append(std::string_view bytes);
   void restart();
-  /// Gives the blob its name if the checksum is right, and otherwise restarts it.
+  /// If the checksum matches, renames the file to `target` and returns true. Otherwise it discards the bytes.
   bool commit_if_intact();
 
  private:

@@ -18,7 +18,7 @@ namespace fs = std::filesystem;
 
 constexpr int max_pages = 100;
 constexpr int max_fruitless_attempts = 4;
-constexpr std::chrono::seconds longest_wait{600};  // Hugging Face counts requests over five minutes.
+constexpr std::chrono::seconds longest_wait{600};  // Hugging Face's rate limit window is five minutes.
 constexpr std::uint64_t max_page_bytes = 16 * mib;
 constexpr std::int64_t max_file_bytes = std::int64_t{1} << 44;
 
@@ -65,7 +65,7 @@ repository::repository(const hub_settings& settings, const std::string& name)
 }
 
 json_node repository::read_page(std::string& url) const {
-  // A mirror passes on the hub's own links, so keep to the endpoint and take only a link's query.
+  // A mirror forwards next-page links that point at the real hub, so use only the query from each link.
   const std::string route = url.substr(0, url.find('?'));
   for (int attempt = 1;; ++attempt) {
     std::string body;
@@ -151,7 +151,8 @@ void repository::download(std::span<const std::string> paths, const progress_cal
     const auto tell = [&, task = "Downloading " + path](std::uint64_t done) {
       if (progress && bytes_by_blob.contains(remote.checksum)) progress(task, done, remote.size);
     };
-    // The lock's holder may be another process that is doing the same work, and so take long and leave none.
+    // Report progress before locking: another process may hold the lock for as long as it downloads this
+    // file.
     tell(0);
     const file_lock lock(cache_.lock_for(remote.checksum));
     if (!has_size(snapshot() / path, remote.size)) {
@@ -185,7 +186,8 @@ void repository::fetch_blob(const std::string& path, const std::function<void(st
 
     if (blob.size() == remote.size) {
       if (blob.commit_if_intact()) return;
-      if (std::exchange(inherited, false)) continue;  // The fault may have lain in an earlier run's bytes.
+      // The bad bytes may be from an earlier run, so retry once.
+      if (std::exchange(inherited, false)) continue;
       fail("{} of hf:{} does not match its checksum; run the command again, and check any proxy", path,
            name_);
     }

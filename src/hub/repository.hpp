@@ -16,7 +16,7 @@ namespace strata::detail {
 
 class json_node;
 
-/// The hub gave no answer, as opposed to a refusal.
+/// Thrown when the hub does not answer, as opposed to answering with a refusal.
 class hub_unreachable : public error {
  public:
   using error::error;
@@ -25,14 +25,15 @@ class hub_unreachable : public error {
 /// The latest revision of a repository on the hub.
 class repository {
  public:
-  /// Asks the hub what the repository holds. Files whose names could lead out of the cache are left out.
+  /// Fetches the repository's file list. Files whose names could escape the cache folder are left out.
   repository(const hub_settings& settings, const std::string& name);
 
   std::vector<std::string> paths() const;
   bool contains(std::string_view path) const { return files_.contains(path); }
   std::filesystem::path snapshot() const { return cache_.snapshot(commit_); }
 
-  /// Makes `paths` appear in the snapshot, fetching only bytes that the cache lacks, if they will fit.
+  /// Puts `paths` into the snapshot folder, downloading only the bytes that the cache lacks. Throws if the
+  /// disk has no room for them.
   void download(std::span<const std::string> paths, const progress_callback& progress) const;
 
  private:
@@ -41,12 +42,13 @@ class repository {
     std::string checksum;  ///< SHA-256 for a large file, and Git's SHA-1 for a small one. Names the blob.
   };
 
-  /// Replaces `url` with that of the next page, or with nothing.
+  /// Fetches one page of a listing. Sets `url` to the next page's, or clears it after the last page.
   json_node read_page(std::string& url) const;
   const remote_file& file_at(const std::string& path) const;
-  /// Calls `tell` with the bytes so far, while some are still to come.
+  /// Downloads one file into the cache, calling `tell` with the bytes received so far while it is incomplete.
   void fetch_blob(const std::string& path, const std::function<void(std::uint64_t)>& tell) const;
-  /// Waits as long as the hub asks, and longer with each failure. Throws if it asks for too long.
+  /// Sleeps for as long as the hub asks, backing off further after each failure. Throws if the hub asks for
+  /// too long a wait.
   void wait_to_retry(const http_outcome& outcome, int failures, std::string_view what) const;
   [[noreturn]] void report(const http_outcome& outcome, std::string_view what) const;
 

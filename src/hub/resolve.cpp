@@ -27,7 +27,8 @@ bool is_file(const fs::path& path) { return type_of(path) == fs::file_type::regu
 
 bool is_folder(const fs::path& path) { return type_of(path) == fs::file_type::directory; }
 
-/// An absolute path that ends in the folder's own name. Links stay, since those in a snapshot lead to blobs.
+/// Returns an absolute path whose last component is the folder's name. Symbolic links are not resolved,
+/// because those in a cache snapshot lead to blobs.
 fs::path full_folder_path(const fs::path& folder) {
   return (fs::current_path() / folder / "").lexically_normal().parent_path();
 }
@@ -44,7 +45,7 @@ weight_format require_import_format(std::string_view quant, std::string_view pla
                     place, quote(quant));
 }
 
-/// OWNER/NAME, in the characters that the hub allows.
+/// Whether `name` has the form OWNER/NAME, using only characters that the hub allows.
 bool is_repository_name(std::string_view name) {
   const std::size_t slash = name.find('/');
   return slash != name.npos && is_plain_file_name(name.substr(0, slash)) &&
@@ -93,7 +94,8 @@ class hub_model {
   }
 
  private:
-  /// Another program may have fetched only a part. While the hub can be asked, doubt means asking.
+  /// Whether a cached snapshot holds a complete checkpoint; another program may have fetched only part of it.
+  /// Exact matching, used while the hub can still be asked, also requires the optional tokenizer_config.json.
   static bool holds_checkpoint(const fs::path& snapshot, matching how) {
     const auto has = [&](std::string_view name) { return is_file(snapshot / name); };
     return has("config.json") && has("tokenizer.json") &&
@@ -101,7 +103,7 @@ class hub_model {
            std::ranges::all_of(checkpoint_weight_files(snapshot), has);
   }
 
-  /// The weights come last, so that a model which cannot be converted costs no large download.
+  /// Downloads the weights last, so that an unsupported model is rejected before the large download.
   fs::path download_checkpoint(const repository& remote) const {
     const bool sharded = !remote.contains(single_weight_file);
     if (!remote.contains("config.json") || (sharded && !remote.contains(weight_index_file)))

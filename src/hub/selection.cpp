@@ -29,7 +29,8 @@ bool starts_like_quant(std::string_view text) {
   return std::ranges::find(kinds, text.substr(0, number)) != kinds.end();
 }
 
-/// The last word of the file's name that looks like a quant, or else the folder, or else the whole name.
+/// The quantisation that a path names: the last word of the file name that looks like one, or else the
+/// folder's name, or else the whole file name.
 std::string quant_of(std::string_view path) {
   const shard_name shard(file_name_of(path));
   const std::string stem = shard.extension.empty() ? shard.stem.substr(0, shard.stem.rfind('.')) : shard.stem;
@@ -46,7 +47,7 @@ std::string quant_of(std::string_view path) {
   return quant;
 }
 
-/// Lower is a better default.
+/// The sort key for choosing a default quantisation. Lower is better.
 auto rank_of(const gguf_offer& offer) {
   constexpr std::array<std::string_view, 5> favourites{"q4_k_m", "ud-q4_k_xl", "q4_k_s", "iq4_xs", "q4_0"};
   const std::string quant = lower_case(offer.quant);

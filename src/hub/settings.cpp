@@ -11,13 +11,14 @@ namespace {
 
 namespace fs = std::filesystem;
 
-/// An empty variable counts as unset.
+/// Returns an environment variable, or `fallback` if it is unset or empty.
 std::string variable(const char* name, const std::string& fallback = "") {
   const char* value = std::getenv(name);
   return value != nullptr && *value != '\0' ? value : fallback;
 }
 
-/// A service file or a Dockerfile does not expand the tilde, as a shell would.
+/// Returns a path from an environment variable. It expands a leading "~/", which a systemd unit or a
+/// Dockerfile leaves as it is.
 fs::path path_variable(const char* name, const fs::path& fallback) {
   const std::string value = variable(name, fallback.string());
   const fs::path home = variable("HOME", variable("USERPROFILE", "."));

@@ -13,12 +13,13 @@ namespace {
 constexpr std::uint64_t least_measured_file = 64 * mib;
 constexpr std::size_t probe_bytes = 32 * mib;
 
-/// Other places each time, since the last probe has left its own in some cache.
+/// Seeded from the clock so that each probe reads new offsets. The previous probe's blocks may be cached.
 std::mt19937_64 fresh_random() {
   return std::mt19937_64(std::chrono::steady_clock::now().time_since_epoch().count());
 }
 
-/// Reads of `size` bytes a second. Batches grow until one is long enough to time, or fills `room`.
+/// Measures random reads of `size` bytes, in reads per second. The batch grows until it takes long enough to
+/// time, or fills `room`.
 double rate_of_reads(range_reader& reader, const file& source, std::size_t size, std::span<std::byte> room) {
   constexpr double long_enough_seconds = 0.03;
   std::mt19937_64 random = fresh_random();
@@ -45,7 +46,7 @@ bool is_mostly_cached(const file& source, std::uint64_t offset, std::uint64_t by
   const auto handle = source.may_be_cached() ? read_handle::open(source, read_mode::cached) : nullptr;
   if (!handle || bytes == 0) return false;
   std::mt19937_64 random = fresh_random();
-  // A second read of the same byte shows what a cached one costs here.
+  // Each byte is read twice. The second read shows how long a cache hit takes on this machine.
   const auto seconds_to_read = [&](std::uint64_t at) {
     std::array<std::byte, 1> sample{};
     const stopwatch watch;
@@ -64,7 +65,7 @@ bool is_mostly_cached(const file& source, std::uint64_t offset, std::uint64_t by
 reader_settings settings_for_loading(std::span<const file* const> files, std::uint64_t bytes,
                                      task_sharer share) {
   const auto largest = std::ranges::max_element(files, {}, &file::size);
-  // The system's queue would copy all that is cached on the one thread that submits.
+  // Use threads for a cached file: the OS's queue would do all the copying on the one submitting thread.
   if (largest != files.end() && is_mostly_cached(**largest, 0, (*largest)->size()))
     return {.mode = read_mode::cached, .depth = 8 * usable_cores(), .open_queue = open_threaded_queue};
   return {.buffer_bytes = std::min<std::size_t>(64 * mib, bytes), .share_copies = std::move(share)};

@@ -1,4 +1,4 @@
-// Moving an owner of a handle or of pages is the same on every system.
+// The move operations of the classes that own a handle or memory, which are the same on every OS.
 
 #include <utility>
 

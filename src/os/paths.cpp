@@ -12,7 +12,7 @@ namespace {
 constexpr const char* home_variable =
     std::filesystem::path::preferred_separator == '/' ? "HOME" : "USERPROFILE";
 
-/// "$NAME", "${NAME}" or "%NAME%".
+/// Whether a path component is an unexpanded variable: "$NAME", "${NAME}" or "%NAME%".
 bool is_variable(std::string_view part) {
   if (part.size() < 2) return false;
   return part.starts_with('$') || part.find("${") != std::string_view::npos ||

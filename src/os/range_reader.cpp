@@ -10,16 +10,17 @@
 namespace strata::detail {
 namespace {
 
-/// Larger reads are no faster, and their first bytes come later.
+/// Larger reads are no faster, and delay the arrival of their first bytes.
 constexpr std::size_t largest_useful_read = 4 * mib;
 constexpr std::size_t least_buffer = 16 * direct_alignment;
 
-/// How often a read may fail or bring nothing before that is believed.
+/// How many times a read that fails or makes no progress is retried before it is reported.
 constexpr int most_retries = 2;
 
 std::uint64_t block_start(std::uint64_t offset) { return offset - offset % direct_alignment; }
 
-/// Some systems, Wine for one, let a misaligned read pass.
+/// Checks alignment here, because some systems, such as Wine, accept a misaligned direct read and hide the
+/// bug.
 void assert_aligned(const read_request& read) {
   if ((read.offset | read.out.size() | reinterpret_cast<std::uintptr_t>(read.out.data())) % direct_alignment)
     throw std::logic_error("a direct read is not aligned");
@@ -84,7 +85,8 @@ void range_reader::add(const byte_range& piece, bool may_merge, std::size_t larg
   last.pieces.push_back(piece);
 }
 
-/// The buffer is a ring. A cached read needs none of it.
+/// Reserves space for a direct read in the bounce buffer, which is a ring, or returns false if it is full. A
+/// cached read goes straight to its destination.
 bool range_reader::find_room(request& next) {
   if (!next.buffered) {
     next.room = next.pieces.front().out;
@@ -118,7 +120,8 @@ void range_reader::launch() {
   outgoing_.clear();
 }
 
-/// Whether the request has all its bytes. If not, it is issued again or reported as failed.
+/// Handles one completed read, and returns whether its request now has all its bytes. If not, the request is
+/// reissued or reported as failed.
 bool range_reader::handle_completion(const finished_read& read) {
   request& current = requests_[read.tag - first_serial_];
   open_file& from = *current.from;
@@ -198,7 +201,7 @@ std::span<const finished_range> range_reader::collect(bool wait, std::size_t mos
   finished_.clear();
   do {
     receive(wait && landed_.empty());
-    launch();  // The drive works on while the bytes are copied.
+    launch();  // Keep the disk busy while the bytes are copied out.
     deliver(wait ? std::max<std::size_t>(most_copied, 1) : most_copied);
     for (; !idle() && requests_.front().delivered == requests_.front().pieces.size(); requests_.pop_front()) {
       if (requests_.front().buffered) lent_.pop_front();

@@ -1,4 +1,4 @@
-// What may be written over is the same on every system.
+// The checks on which existing files may be overwritten, which are the same on every OS.
 
 #include "strata/core/fail.hpp"
 #include "strata/core/strings.hpp"

@@ -11,7 +11,7 @@
 namespace strata::detail {
 namespace {
 
-/// Enough to keep a drive's queue full; they sleep in their reads.
+/// Enough threads to keep a disk's queue full. They use little CPU, since they block in their reads.
 constexpr std::size_t most_threads = 32;
 
 class threaded_queue final : public read_queue {

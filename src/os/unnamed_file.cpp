@@ -33,7 +33,7 @@ void remove_unnamed_leftovers(const std::filesystem::path& folder) {
   std::error_code problem, ignored;
   for (std::filesystem::directory_iterator next(folder, problem), end; !problem && next != end;
        next.increment(problem))
-    // An empty one may be another process's, which has yet to open it.
+    // Skip empty files: another process may have just created one and not yet opened it for reading.
     if (has_generated_name(next->path(), ".incomplete") && !std::filesystem::is_empty(next->path(), ignored))
       std::filesystem::remove(next->path(), ignored);
 }

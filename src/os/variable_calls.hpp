@@ -1,13 +1,13 @@
 #pragma once
 
-// Each system's part of os/variables.hpp.
+// The OS-specific calls behind os/variables.hpp.
 
 namespace strata::detail {
 
-/// The process's NAME=VALUE entries, ending with null. It may be null itself.
+/// The null-terminated array of the process's NAME=VALUE strings. The pointer itself may be null.
 char** variable_entries();
 
-/// Whether the system took it.
+/// Sets a variable, and returns whether the OS accepted it.
 bool put_variable(const char* name, const char* value);
 
 }  // namespace strata::detail

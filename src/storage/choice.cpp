@@ -8,14 +8,14 @@
 namespace strata::detail {
 namespace {
 
-/// Less than any SSD gives.
+/// In bytes per second. Any SSD is faster than this.
 constexpr double slow_drive_rate = 200.0 * mib;
 
 std::string format_rate(double bytes_per_second) {
   return format_bytes(static_cast<std::uint64_t>(bytes_per_second)) + "/s";
 }
 
-/// The RAM that a policy may keep experts in.
+/// The bytes of RAM that a policy may use to keep experts.
 std::uint64_t budget_of(const storage_facts& facts) {
   const std::uint64_t wanted = std::min(facts.experts, facts.budget.value_or(facts.experts));
   if (wanted == facts.experts && wanted <= facts.spare_ram) return wanted;
@@ -62,7 +62,7 @@ storage_choice choose_storage(storage_kind asked, const storage_facts& facts) {
 }
 
 std::string diagnose_load(std::uint64_t bytes, double seconds, const drive_probe& drive, bool low_priority) {
-  constexpr double least_seconds = 10;  // A shorter wait is not worth a word.
+  constexpr double least_seconds = 10;  // A shorter load is not worth a warning.
   const double rate = static_cast<double>(bytes) / std::max(seconds, least_seconds);
   if (seconds < least_seconds || rate >= std::max(slow_drive_rate, drive.bytes_per_second / 3)) return {};
   const std::string slow = "loading went at only " + format_rate(rate);

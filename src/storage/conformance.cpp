@@ -13,7 +13,8 @@ namespace {
 
 namespace fs = std::filesystem;
 
-/// Not an `error`, which a policy is allowed to throw when its files are harmed.
+/// A violation of the storage contract. It is not an `error`, because a policy may legitimately throw that
+/// when its files are damaged.
 struct broken_promise : std::logic_error {
   using std::logic_error::logic_error;
 };
@@ -30,7 +31,7 @@ struct trial_setup {
   bool pins;
 };
 
-/// One policy on fresh files.
+/// One test case: a new instance of the policy on freshly written sample files.
 class trial {
  public:
   explicit trial(const trial_setup& setup) : sample_(setup.folder) {
@@ -49,7 +50,7 @@ class trial {
     storage_ = setup.make(context);
   }
 
-  /// Holds a lease on every expert at once, which is more than there is room for.
+  /// Holds a lease on every expert at once, even if that exceeds the policy's budget.
   void take_all() {
     for (int layer = 0; layer < sample_experts::layers; ++layer)
       for (int expert = 0; expert < sample_experts::count; ++expert) take({layer, expert}, some_purpose());
@@ -72,10 +73,12 @@ class trial {
       drop_leases(below(6));
       storage_->count_drive_bytes();
     }
-    storage_->submit(some_experts(0), read_purpose::prompt);  // It may go with reads in flight.
+    // A policy may be destroyed with reads in flight.
+    storage_->submit(some_experts(0), read_purpose::prompt);
   }
 
-  /// The system may refuse the harm, as Windows does, and then the bytes must simply be right.
+  /// Damages a file, and expects the original bytes or an error. The OS may block the damage, as Windows
+  /// does, and then the bytes must simply be correct.
   void survive(void (*harm)(const fs::path&)) {
     take({0, 0}, read_purpose::decode);
     harm(sample_.path(0));
@@ -121,7 +124,7 @@ class trial {
     require(sample_.matches(id, lease), "a lease has the file's bytes");
   }
 
-  /// Leaves the newest few. Now and then another thread drops the rest.
+  /// Checks all leases, then drops all but the newest `left`. Occasionally it drops them on another thread.
   void drop_leases(std::size_t left) {
     for (const auto& [id, lease] : held_) require(sample_.matches(id, lease), "a lease keeps its bytes");
     storage_->verify();

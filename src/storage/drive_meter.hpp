@@ -6,10 +6,11 @@
 
 namespace strata::detail {
 
-/// Tells how much of what went through the system's cache came from the drive.
+/// Measures how many of the bytes read through the page cache really came from the disk.
 class drive_meter {
  public:
-  /// Since the last call. Where the system does not say, all that was `asked` of it counts.
+  /// Returns the bytes read from disk since the last call. Where the OS does not report that, it returns
+  /// `asked`, the bytes that were requested.
   std::uint64_t count(std::uint64_t asked) {
     const std::optional<std::uint64_t> now = bytes_read_from_drives();
     return now ? *now - std::exchange(last_, *now) : asked;

@@ -1,12 +1,14 @@
 #pragma once
 
+// Turns an expert's catalogue entry into the file ranges for a `range_reader`.
+
 #include "strata/core/ids.hpp"
 #include "strata/os/range_reader.hpp"
 #include "strata/storage/catalogue.hpp"
 
 namespace strata::detail {
 
-/// Appends the reads that leave an expert packed at `to`, and returns how many bytes they bring.
+/// Appends the three reads that assemble a packed expert at `to`, and returns their total size in bytes.
 inline std::size_t add_reads(std::vector<byte_range>& reads, const layer_experts& moe_layer, int expert,
                              std::byte* to, std::uint64_t tag = 0) {
   std::size_t bytes = 0;
@@ -17,7 +19,7 @@ inline std::size_t add_reads(std::vector<byte_range>& reads, const layer_experts
   return bytes;
 }
 
-/// Reads one expert, packed, with an idle reader.
+/// Reads one packed expert and waits for it. `reader` must be idle.
 inline std::vector<std::byte> read_expert(range_reader& reader, const layer_experts& moe_layer, int expert) {
   std::vector<std::byte> packed(moe_layer.shape.packed_bytes());
   std::vector<byte_range> reads;

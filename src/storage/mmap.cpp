@@ -15,10 +15,11 @@ namespace {
 
 using namespace detail;
 
-/// How long an expert that was seen in memory is believed to stay there. Asking takes system calls.
+/// After an expert is found in the page cache, it is assumed to stay there this long, because checking takes
+/// system calls.
 constexpr double residency_check_seconds = 10;
 
-/// A tier that keeps nothing, for the reads that go round the system's cache.
+/// A RAM tier with transit slots but no budget, for the direct reads that bypass the page cache.
 std::unique_ptr<ram_tier> open_bypass(storage_context context) {
   if (context.transit_slots == 0) return nullptr;
   context.budget = 0;
@@ -38,7 +39,7 @@ struct mmap::state {
         prefill_allowance(context.budget >= total_bytes(catalogue) ? UINT64_MAX : context.budget / 4 * 3) {
     for (const file* source : files_of(catalogue))
       files.emplace(source, mapped_file{file_watch(*source), mapping(*source)});
-    bypass = open_bypass(context);  // After the mappings, since on Windows they rule out direct reads.
+    bypass = open_bypass(context);  // Opened after the mappings, which rule out direct I/O on Windows.
     for (const layer_experts& moe_layer : catalogue) resident_until.emplace_back(moe_layer.shape.count, 0.0);
   }
 
@@ -69,7 +70,9 @@ struct mmap::state {
   const expert_catalogue& catalogue;
   std::map<const file*, mapped_file> files;
   std::unique_ptr<ram_tier> bypass;
-  std::uint64_t prefill_allowance;  ///< Until so much has been brought into the cache, nothing is pushed out.
+  /// Prefill uses the page cache until this many bytes have been read into it. After that it would evict
+  /// experts.
+  std::uint64_t prefill_allowance;
   std::uint64_t brought_bytes = 0, counted_bytes = 0;
   std::vector<std::vector<double>> resident_until;
   stopwatch clock;
@@ -111,7 +114,7 @@ expert_lease mmap::take(expert_id id, read_purpose why) const {
   for (std::size_t i = 0; i < lease.parts.size(); ++i) {
     const expert_part& part = state_->catalogue[id.layer].parts[i];
     lease.parts[i] = state_->files.at(part.source).pages.bytes().data() + part.offset_of(id.index);
-    // Waiting here keeps the drive's time apart from the CPU's.
+    // Fault the pages in now, so that the wait is counted as disk time and not as CPU time.
     for (std::size_t at = 0; !present && at < part.bytes; at += step) [[maybe_unused]]
       const std::byte touched = *static_cast<const volatile std::byte*>(lease.parts[i] + at);
   }

@@ -1,6 +1,6 @@
-// A pack is a header, a record for each layer, the mark of the files that it was written from, and then the
-// experts by layer and index. Each is packed as the device wants it, and starts on a block of the drive.
-// Numbers are little-endian. Version 1 has no mark.
+// File format: a header, a record for each layer, the `source_mark` of the model's files (not in version 1),
+// and then the experts by layer and index. Each expert is in the packed layout that devices use, and is
+// aligned for direct I/O. Numbers are little-endian.
 #include "strata/storage/pack.hpp"
 
 #include <algorithm>
@@ -23,7 +23,7 @@ struct pack_header {
 
 struct layer_record {
   std::uint32_t width, inner, count;
-  std::array<std::uint32_t, 3> formats;  ///< As GGUF numbers them.
+  std::array<std::uint32_t, 3> formats;  ///< The GGUF type ids of gate, up and down.
 
   friend bool operator==(const layer_record&, const layer_record&) = default;
 };
@@ -67,7 +67,8 @@ void write_head(staged_file& out, const expert_catalogue& experts) {
   fail("{} {}; run strata-cli pack again, or delete it", pack.path().string(), why);
 }
 
-/// Compares the ends of the first, middle and last expert, a matrix of each.
+/// A quick check that compares up to 4 KiB from each of three places: the first expert's gate, the middle
+/// expert's up and the last expert's down matrix.
 bool samples_agree(const layer_experts& source, const layer_experts& packed) {
   const auto sample = [](const layer_experts& moe_layer, std::size_t index) {
     const expert_part& part = moe_layer.parts[index];
@@ -81,7 +82,7 @@ bool samples_agree(const layer_experts& source, const layer_experts& packed) {
   return true;
 }
 
-/// Reads every expert from both places, until one differs.
+/// Compares every expert in the model's files with its copy in the pack, and stops at the first difference.
 bool all_bytes_agree(std::span<const layer_experts> source, const expert_catalogue& packed,
                      const progress_callback& progress) {
   std::uint64_t done = 0, total = 0;
@@ -105,7 +106,8 @@ bool all_bytes_agree(std::span<const layer_experts> source, const expert_catalog
   return same;
 }
 
-/// Samples cannot tell a model from a twin that differs in one expert.
+/// Throws unless the pack holds exactly the model's experts. Sampling is not enough, because a fine-tune may
+/// differ in a single expert. So it compares every byte, unless the source mark or a saved verdict answers.
 void verify(const file& pack, const pack_header& header, std::span<const layer_experts> source,
             const expert_catalogue& packed, const progress_callback& progress) {
   const source_mark mark = mark_of(source);

@@ -1,5 +1,5 @@
-// A file of verdicts is text. Each line is a subject, and "same" or "different". Writers only append whole
-// lines.
+// A verdict file is text. Each line identifies a model and a pack, followed by "same" or "different". Writers
+// only append whole lines.
 #include "pack_verdicts.hpp"
 
 #include <fmt/core.h>
@@ -38,7 +38,7 @@ std::optional<bool> pack_verdict::recall() const {
     std::ifstream lines(place);
     for (std::string line; std::getline(lines, line);)
       for (const bool same : {true, false})
-        if (line.ends_with(line_for(same))) return same;  // A line that a crash cut short may precede it.
+        if (line.ends_with(line_for(same))) return same;  // A line truncated by a crash may precede it.
   }
   return std::nullopt;
 }

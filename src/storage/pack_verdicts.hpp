@@ -12,27 +12,28 @@
 
 namespace strata::detail {
 
-/// A hash of the identities of a model's files, and of where its experts lie in them. It reads no weights.
+/// A 128-bit hash of the identities of a model's files and of its experts' offsets. No weights are read for
+/// it.
 using source_mark = std::array<std::uint64_t, 2>;
 source_mark mark_of(std::span<const layer_experts> experts);
 
-/// Remembers whether a pack holds a model's experts, so that the two are compared once and not at each start.
-/// A verdict is about these very files as they are now: a copy or an edit of either has none. It is kept in
+/// Saves the result of comparing a pack with a model, so that they are compared once and not at every start.
+/// A verdict applies only to these exact files: copying or editing either one invalidates it. It is stored in
 /// PACK.verified or, if that cannot be written, in the user's cache folder.
 class pack_verdict {
  public:
   pack_verdict(const file& pack, const source_mark& source);
 
-  /// Whether they were found to be the same. Unset if they have not been compared.
+  /// Whether the pack was found to match the model. Unset if they have not been compared.
   std::optional<bool> recall() const;
-  /// Whether there is a place to record it.
+  /// Opens a verdict file for `record`. Returns false if neither location is writable.
   bool prepare_to_record();
   void record(bool same);
 
  private:
   std::string line_for(bool same) const;
 
-  std::string subject_;  ///< Names the model and the pack.
+  std::string subject_;  ///< Identifies the model and the pack.
   std::vector<std::filesystem::path> places_;
   std::ofstream out_;
 };

@@ -1,4 +1,4 @@
-// A profile is a header, and then for each layer its tokens and its frequencies as little-endian floats.
+// File format: a header, then each layer's token count and expert frequencies as little-endian floats.
 #include "strata/storage/profile.hpp"
 
 #include <algorithm>
@@ -37,7 +37,7 @@ expert_profile read_profile(const std::filesystem::path& path, int experts) {
   if (std::error_code unreachable; !std::filesystem::exists(path, unreachable)) return {};
   const file source(path);
   const profile_header expected;
-  profile_header header;  // What a short file lacks stays as expected.
+  profile_header header;  // If the file is too short, the unread fields keep their expected values.
   source.read_at(0, std::as_writable_bytes(std::span(&header, 1))
                         .first(std::min<std::uint64_t>(sizeof header, source.size())));
   if (header.magic != expected.magic)
@@ -69,7 +69,7 @@ void write_profile(const std::filesystem::path& path, const expert_profile& prof
       .experts = static_cast<std::uint32_t>(profile.empty() ? 0 : profile[0].frequency.size())};
   if (path.has_parent_path()) create_folder(path.parent_path());
   const file_lock turn(std::filesystem::path(path) += ".lock", std::try_to_lock);
-  if (!turn.held()) return;  // Another engine is saving one as good, and may be suspended.
+  if (!turn.held()) return;  // Another engine is saving its profile. Do not wait, as it may be suspended.
   staged_file out(path, staged_file::mode::fresh);
   out.append(std::as_bytes(std::span(&header, 1)));
   for (const layer_profile& layer : profile) {

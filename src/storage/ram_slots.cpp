@@ -13,14 +13,15 @@
 namespace strata::detail {
 namespace {
 
-/// A prompt's expert must be worth this much more than the one that it puts out.
+/// An expert read for prefill evicts another only if its worth is higher by this factor.
 constexpr float admission_margin = 1.5F;
 
-/// One in so many of a layer's slots holds a newcomer, which has had no time yet to prove its worth.
+/// The most recently filled 1/32 of a layer's slots are protected from eviction, because their experts have
+/// not had time to build up a worth.
 constexpr std::size_t slots_per_newcomer = 32;
 
-/// Decode's set is what it took in its last so many uses of a layer, for each expert there: some thousand
-/// tokens.
+/// Prefill does not evict an expert that decode used within the layer's last `decode_memory * expert count`
+/// decode leases, which is on the order of a thousand tokens.
 constexpr std::uint64_t decode_memory = 8;
 
 constexpr int blocks_per_layer = 16;
@@ -80,8 +81,8 @@ void ram_slots::lay_out(const storage_context& context) {
 void ram_slots::add_block(int layer, int first_slot, std::span<int> experts) {
   const std::size_t each = catalogue_[layer].shape.packed_bytes();
   layer_state& owner = layers_[layer];
-  // Neighbouring experts cross PCIe as one copy, which cannot span two blocks. A spare byte keeps those
-  // apart.
+  // Experts that are adjacent in memory go to the GPU in one copy, but a copy must not span two pinned
+  // blocks. The extra byte keeps one block's last expert from being adjacent to the next block's first.
   const block& added = blocks_.emplace_back(block{
       {page_buffer(each * experts.size() + 1)}, std::span(owner.slots).subspan(first_slot, experts.size())});
   std::ranges::sort(experts);
@@ -99,8 +100,8 @@ bool ram_slots::pin(const storage_context& context, block& whole) {
   return true;
 }
 
-/// The drive never rests: all reads are queued at once, and another thread pins the blocks that are whole,
-/// until one is refused.
+/// Loads the initial experts. All reads are queued at once to keep the disk busy. Meanwhile a second thread
+/// pins each block as it completes, until the driver refuses one.
 void ram_slots::fill(const storage_context& context) {
   if (blocks_.empty()) return;
   std::uint64_t total = 0;
@@ -117,7 +118,8 @@ void ram_slots::fill(const storage_context& context) {
     reader.start(reads);
   }
 
-  // If a read fails, its promise goes first and is broken, which ends the pinning.
+  // If a read throws, the promises are destroyed before this future, which unblocks and ends the pinning
+  // thread.
   std::future<void> pinning;
   std::vector<std::promise<void>> is_read(blocks_.size());
   std::vector<std::future<void>> arrivals;
@@ -187,7 +189,7 @@ ram_slot* ram_slots::own_slot_for(expert_id id, read_purpose why) {
 ram_slot* ram_slots::transit_slot_for(urgency how) {
   const auto is_spent = [&](const ram_slot& slot) {
     const int layer = slot.expert.layer;
-    // The layer before the guessed one is at work, even if it has needed no batch.
+    // The layer before the predicted one is running now, even if it has not submitted a batch.
     const bool is_current =
         layer == batch_layer_ || layer == predicted_layer_ || layer == predicted_layer_ - 1;
     return slot.is_empty() || slot.taken || !is_current;
@@ -214,8 +216,9 @@ ram_slot* ram_slots::transit_slot_for(urgency how) {
   return found;
 }
 
-/// A prompt's expert moves in only as it leaves transit, when the prompt is done with the one that it puts
-/// out.
+/// Copies an expert that prefill used from its transit slot into its layer's slots, if its worth is high
+/// enough. This happens only when the transit slot is reused, by when prefill has finished with the evicted
+/// expert.
 void ram_slots::promote_from_transit(ram_slot& passing) {
   const expert_id id = passing.expert;
   ram_slot* home = passing.taken ? own_slot_for(id, read_purpose::prompt) : nullptr;
@@ -234,7 +237,7 @@ void ram_slots::assign(ram_slot& slot, expert_id id) {
 ram_slot* ram_slots::claim(expert_id id, read_purpose why, urgency how) {
   const bool decodes = why == read_purpose::decode;
   ram_slot* slot = own_slot_for(id, decodes ? why : read_purpose::load);
-  // Decode's guesses are for some tokens ahead, by when they would have left transit.
+  // Decode predicts several tokens ahead. A transit slot would be reused by then, so its prefetches get none.
   if (!slot && !(decodes && how == urgency::prediction)) {
     slot = transit_slot_for(how);
     if (slot && !decodes) promote_from_transit(*slot);
@@ -247,7 +250,8 @@ ram_slot* ram_slots::claim(expert_id id, read_purpose why, urgency how) {
 
 void ram_slots::vacate(ram_slot& slot) {
   if (!slot.is_empty()) layers_[slot.expert.layer].slot_of[slot.expert.index] = nullptr;
-  // Dropping the hold also orders what other threads did with their leases before the next read.
+  // Releasing `hold` also synchronises with the threads that dropped their leases, before the slot is
+  // refilled.
   slot = {.host = slot.host, .device = slot.device, .arrival = slot.arrival};
 }
 

@@ -8,45 +8,47 @@
 
 namespace strata::detail {
 
-/// Room in RAM for one packed expert.
+/// A buffer in RAM for one packed expert.
 struct ram_slot {
   std::byte* host = nullptr;
-  const std::byte* device = nullptr;  ///< Null unless pinned.
+  const std::byte* device = nullptr;  ///< The device's address for `host`. Null unless it is pinned.
   expert_id expert{-1, 0};
-  std::shared_ptr<const void> hold{};  ///< Shared with the expert's leases.
-  std::size_t missing_bytes = 0;       ///< That are still being read.
-  std::string problem{};               ///< Why the read failed.
-  std::uint64_t arrival = 0;           ///< Counts the initial_experts of the slot's layer, or of transit.
-  std::uint64_t batch = 0;             ///< That waits to take the expert.
-  std::uint64_t decode_use = 0;        ///< When decode last took the expert, by its layer's count of such.
-  bool taken = false;
+  /// Shared with the leases, so its use count shows whether any is alive.
+  std::shared_ptr<const void> hold{};
+  std::size_t missing_bytes = 0;  ///< Bytes that are still being read.
+  std::string problem{};          ///< The error message if the read failed.
+  /// Sequence number of the slot's last fill, within its layer or among the transit slots.
+  std::uint64_t arrival = 0;
+  std::uint64_t batch = 0;       ///< The number of the batch that has yet to take this expert.
+  std::uint64_t decode_use = 0;  ///< The layer's `decode_uses` when decode last took this expert.
+  bool taken = false;            ///< Whether the expert has been leased since it was read.
 
   bool is_empty() const { return expert.layer < 0; }
 };
 
-/// The memory of a RAM tier, and the owner of which expert lies where. It chooses slots, and after its
-/// constructor reads nothing.
+/// Owns a RAM tier's memory, tracks which expert is in which slot, and chooses what to evict. It reads from
+/// disk only in its constructor; after that the caller does the reads.
 class ram_slots {
  public:
-  /// Takes the memory, and fills each layer's slots with its worthiest experts.
+  /// Allocates the memory, and loads each layer's slots with its experts of highest worth.
   ram_slots(const storage_context& context, tier_rule rule);
 
-  /// Every expert has a slot for good.
+  /// Whether every expert has a permanent slot, so that nothing is ever evicted or read again.
   bool complete() const { return complete_; }
   ram_slot* find(expert_id id) const { return layers_[id.layer].slot_of[id.index]; }
 
   void rank(int layer, std::span<const float> worth);
-  /// Begins a batch. Its experts keep their slots until they are taken or the next batch begins.
+  /// Begins a batch. Its experts cannot be evicted until they are taken or the next batch begins.
   void open_batch(std::span<const expert_id> batch);
   void expect_predictions(int layer) { predicted_layer_ = layer; }
 
   enum class urgency {
-    prediction,  ///< Leaves some transit slots for what is sure to be wanted.
-    wanted,      ///< Puts out nothing that has yet to be taken.
-    awaited,     ///< The caller is stuck without it, so it never fails: at worst it takes further memory.
+    prediction,  ///< A prefetch. It leaves a quarter of the transit slots free for submitted experts.
+    wanted,      ///< A submitted expert. It evicts no prefetched expert from transit that is still due.
+    awaited,     ///< The caller is blocked on it, so the claim never fails: at worst it allocates a slot.
   };
 
-  /// Gives an absent expert a slot, or null.
+  /// Assigns a slot to an expert that is not in RAM. Returns null if none is available at this urgency.
   ram_slot* claim(expert_id id, read_purpose why, urgency how);
   void vacate(ram_slot& slot);
   expert_lease lease(ram_slot& slot, read_purpose why);
@@ -54,10 +56,11 @@ class ram_slots {
  private:
   struct pinned_pages {
     page_buffer pages;
-    std::shared_ptr<std::byte> pinned{};  ///< Goes before the pages do.
+    /// Declared after `pages`, so they are unpinned before they are freed.
+    std::shared_ptr<std::byte> pinned{};
   };
 
-  /// Some of one layer's slots, which are read and pinned together.
+  /// A group of one layer's slots that is allocated, loaded and pinned as a unit.
   struct block {
     pinned_pages memory;
     std::span<ram_slot> slots;
@@ -84,8 +87,8 @@ class ram_slots {
   tier_rule rule_;
   bool complete_;
   std::vector<layer_state> layers_;
-  /// Each layer's worthiest block, then each one's second, and so on. They are pinned in this order, so a
-  /// limit on pinned RAM leaves every layer its most wanted experts.
+  /// Ordered as every layer's block of highest worth, then every layer's second, and so on. Blocks are pinned
+  /// in this order, so if pinned RAM runs out, each layer still has its most used experts pinned.
   std::vector<block> blocks_;
   std::vector<pinned_pages> transit_memory_;
   std::deque<ram_slot> transit_;

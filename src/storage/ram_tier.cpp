@@ -10,17 +10,19 @@
 namespace strata::detail {
 namespace {
 
-/// What a `poll` copies: some ten microseconds' worth.
+/// The most bytes that one `poll` copies out of the bounce buffer, which takes about ten microseconds.
 constexpr std::size_t bytes_per_poll = 64 * kib;
 
-/// Decode waits for its reads, so they come in pieces that can be copied while the rest arrive.
+/// Decode blocks on its reads, so they are split into pieces of this size. One piece is copied out while the
+/// others are still being read.
 constexpr std::size_t decode_grain = 600 * kib;
 
-/// Decode's guesses are read only while so little is in flight, so that little is in the way of what it will
-/// wait for.
+/// Decode's prefetches start only while fewer bytes than this are in flight, so that they barely delay the
+/// reads that decode will block on.
 constexpr std::size_t prediction_backlog = 700 * kib;
 
-/// The most that is in flight: enough for a fast drive while the caller is away for some milliseconds.
+/// The size of the bounce buffer, which limits the bytes in flight. It is enough to keep a fast SSD busy for
+/// the few milliseconds between calls.
 std::size_t buffer_bytes(const expert_catalogue& catalogue) {
   return std::min<std::size_t>(48 * mib, 32 * largest_expert(catalogue));
 }
@@ -34,7 +36,7 @@ std::unique_ptr<range_reader> open_reader(const storage_context& context, read_m
 
 }  // namespace
 
-/// The reads into a tier's slots. What was submitted goes first, and guesses have the time that is left.
+/// Schedules the reads into a tier's slots. Submitted experts come first, and prefetches use the idle time.
 class ram_tier::traffic {
  public:
   traffic(const storage_context& context, tier_rule rule)
@@ -71,13 +73,13 @@ class ram_tier::traffic {
     start_reads();
   }
 
-  /// A decode step has no time for copying.
+  /// In decode it only starts reads and copies nothing, to keep the step's latency low.
   void advance(read_purpose why) { advance(why == read_purpose::decode ? 0 : SIZE_MAX); }
 
-  /// Waits until the expert's read has ended, for good or ill.
+  /// Waits until the expert's read has succeeded or failed.
   ram_slot& await(const pending_read& one) {
     start_reads();
-    // Reads in flight cannot free a slot, which only the caller can.
+    // Waiting cannot free a slot, since only the caller can drop leases. So force a claim.
     if (!slots.find(one.id)) {
       add(*slots.claim(one.id, one.why, ram_slots::urgency::awaited), reads_);
       std::erase_if(wanted, [&](const pending_read& other) { return other.id == one.id; });
@@ -94,7 +96,8 @@ class ram_tier::traffic {
 
   const expert_catalogue& catalogue;
   ram_slots slots;
-  std::unique_ptr<range_reader> reader;  ///< Goes before the slots do. Null if they are complete.
+  /// Destroyed before the slots that it reads into. Null if every expert is in RAM.
+  std::unique_ptr<range_reader> reader;
   std::deque<pending_read> wanted, predictions;
   std::uint64_t counted_bytes = 0;
   drive_meter meter;
@@ -129,7 +132,7 @@ class ram_tier::traffic {
     flush(why);
   }
 
-  /// Starts on one more matrix of decode's guesses, if there is one.
+  /// Starts reading one more matrix of an expert predicted for decode. Returns false if there is none.
   bool trickle() {
     for (; trickle_.empty() && has_prediction_for(read_purpose::decode); predictions.pop_front()) {
       const auto& [id, why] = predictions.front();
@@ -144,7 +147,7 @@ class ram_tier::traffic {
 
   std::size_t full_backlog_;
   std::vector<byte_range> reads_;
-  std::vector<byte_range> trickle_;  ///< What is not yet started of one guess.
+  std::vector<byte_range> trickle_;  ///< The matrices of one prefetched expert whose reads have not started.
 };
 
 std::uint64_t ram_tier::overhead_bytes(const expert_catalogue& catalogue, int transit_slots) {
@@ -226,7 +229,7 @@ bool ram_tier::poll() {
 expert_lease ram_tier::take(expert_id id, read_purpose why) {
   ram_slots& slots = traffic_->slots;
   ram_slot* slot = slots.find(id);
-  // A read that failed while nobody waited for it may have been long ago.
+  // A background read may have failed long ago, so retry it instead of reporting a stale error.
   if (slot && slot->missing_bytes == 0 && !slot->problem.empty()) slots.vacate(*std::exchange(slot, nullptr));
   if (!slot || slot->missing_bytes > 0) slot = &traffic_->await({id, why});
   if (!slot->problem.empty()) {

@@ -11,7 +11,7 @@ namespace strata::detail {
 sample_experts::sample_experts(const std::filesystem::path& folder) : contents_(2) {
   files_.reserve(contents_.size());
   std::mt19937 random(1);
-  // Returns where the new bytes begin.
+  // Appends padding and then `bytes` random bytes to a file's contents, and returns the offset of the latter.
   const auto grow = [&](int index, std::size_t bytes) {
     std::vector<std::byte>& content = contents_[index];
     const std::size_t start = content.size() + 96;
@@ -39,7 +39,7 @@ sample_experts::sample_experts(const std::filesystem::path& folder) : contents_(
     staged_file out(path, staged_file::mode::fresh);
     out.append(content);
     out.commit();
-    // So that a write within the same tick of the system's clock shows.
+    // Backdate the file, so that even a write within the same clock tick changes its modification time.
     std::filesystem::last_write_time(path, std::filesystem::last_write_time(path) - std::chrono::hours(1));
     files_.emplace_back(path);
   }

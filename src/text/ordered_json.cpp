@@ -10,7 +10,7 @@ namespace {
 
 using json = nlohmann::ordered_json;
 
-/// Builds a value from the events of the JSON library's parser.
+/// A SAX handler that builds an ordered JSON value, and finds duplicate keys with a map.
 class value_builder {
  public:
   json take() { return std::move(root_); }
@@ -41,7 +41,7 @@ class value_builder {
     container& object = open_.back();
     std::vector<const std::string*> keys(object.values.size());
     for (const auto& [name, place] : object.places) keys[place] = &name;
-    json::object_t members;  // It is a vector, and its `emplace_back` does not search.
+    json::object_t members;  // This is a vector, whose `emplace_back` skips the search for duplicates.
     members.reserve(keys.size());
     for (std::size_t place = 0; place < keys.size(); ++place)
       members.emplace_back(*keys[place], std::move(object.values[place]));
@@ -49,11 +49,11 @@ class value_builder {
   }
 
  private:
-  /// A list or an object whose end is still to come.
+  /// An array or object whose closing bracket has not been read yet.
   struct container {
     json::array_t values;
-    std::map<std::string, std::size_t> places;  ///< Of an object's values, by key.
-    std::size_t next = 0;                       ///< Where the next value goes. A repeated key moves it back.
+    std::map<std::string, std::size_t> places;  ///< For an object, each key's index in `values`.
+    std::size_t next = 0;  ///< The index for the next value. A duplicate key points it at the earlier value.
   };
 
   bool open() {

@@ -62,7 +62,7 @@ TEST_CASE("a mirror is trusted by the certificate that a variable names") {
   }
 }
 
-TEST_CASE("a 429 is waited out, unless the wait is very long") {
+TEST_CASE("a 429 is retried after the requested wait, unless the wait is very long") {
   mock_hub hub;
   hub.publish({model});
   hub.misbehave("long-wait");
@@ -89,7 +89,7 @@ TEST_CASE("a pull follows a new revision, and fetches only what changed") {
   CHECK(read_file(hub.resolve("hf:o/r")) == "quantised again");
 }
 
-TEST_CASE("a download survives what networks do") {
+TEST_CASE("a download survives network faults") {
   const mock_hub hub;
   hub.publish({model});
   const fs::path partial = hub.cached() / "blobs" / (std::string(model_sha256) + ".incomplete");
@@ -182,7 +182,8 @@ TEST_CASE("a repository without a GGUF is converted") {
   CHECK(model_file::open(hub.resolve("hf:o/r:f16")).find("output.weight")->format == weight_format::f16);
 }
 
-TEST_CASE("Flash-Next's draft layer is fetched once, for no other model, and is not worth stopping for") {
+TEST_CASE(
+    "Flash-Next's draft layer is fetched once, for no other model, and a failure to fetch it is not fatal") {
   mock_hub hub;
   const std::string sidecar = "MTP/mtp-Qwen3.8-Flash-Next-shared-Q4_K_M.gguf";
   const fs::path published = hub.folder / "repos/unsloth/Qwen3.8-Flash-Next-GGUF" / sidecar;

@@ -91,7 +91,7 @@ TEST_CASE("a checkpoint is converted once, and again when it changes") {
   CHECK(!fs::exists(first));
 }
 
-TEST_CASE("a checkpoint is converted again when a large file gives way to a twin of its size and time") {
+TEST_CASE("a checkpoint is converted again when a large file is replaced by one of the same size and time") {
   const scratch_folder folder;
   copy_checkpoint("granitemoe", folder / "tiny");
   const auto resolve = [&] {

@@ -34,7 +34,7 @@ class mock_hub {
   std::filesystem::path repository() const { return folder / "repos/o/r"; }
   std::filesystem::path cached() const { return settings.downloads / "models--o--r"; }
 
-  /// Each file holds its own name.
+  /// Adds files to the repository. Each file's content is its own name.
   void publish(std::initializer_list<std::string_view> paths) const {
     for (const std::string_view path : paths) {
       std::filesystem::create_directories((repository() / path).parent_path());
@@ -42,7 +42,7 @@ class mock_hub {
     }
   }
 
-  /// Also empties the log.
+  /// Sets the faults that the mock hub simulates, and clears its request log.
   void misbehave(std::string_view faults) const {
     write_file(folder / "faults", faults);
     write_file(folder / "log", "");

@@ -52,7 +52,7 @@ TEST_CASE("pages are aligned, zeroed and writable to the end") {
   check_refusal([] { return page_buffer(SIZE_MAX); }, {"memory"});
 }
 
-TEST_CASE("a staged file has its name only when whole") {
+TEST_CASE("a staged file gets its final name only on commit") {
   const scratch_folder folder;
   staged_file(folder / "out", staged_file::mode::fresh).append(bytes_in("lost"));
   CHECK(fs::is_empty(folder.path()));

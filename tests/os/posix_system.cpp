@@ -16,7 +16,7 @@ using namespace strata::test;
 
 namespace {
 
-/// A made-up /proc and /sys, of a machine with 16 GiB of which 8 are available.
+/// A fake /proc and /sys for a machine with 16 GiB of RAM, of which 8 GiB are available.
 struct fake_system {
   scratch_folder folder;
   std::string root = folder.path().string();
@@ -40,7 +40,7 @@ TEST_CASE("a named pipe is refused without waiting for a writer") {
   check_refusal([&] { return file(folder / "pipe"); }, {"pipe", "not a regular file"});
 }
 
-TEST_CASE("memory is the least that the system and every group above us allow") {
+TEST_CASE("memory is the least that the system and every enclosing cgroup allow") {
   SUBCASE("version 2") {
     const fake_system system("0::/user/app\n");
     system.set("sys/fs/cgroup/user/app/memory.max", "max\n");
@@ -66,7 +66,7 @@ TEST_CASE("memory is the least that the system and every group above us allow") 
   SUBCASE("this machine") { CHECK(available_memory() <= total_memory()); }
 }
 
-TEST_CASE("siblings count once, and a quota caps the cores" *
+TEST_CASE("hyper-threads count once, and a quota caps the cores" *
           doctest::skip(physical_cores("/none").size() < 2)) {
   const fake_system system("3:cpuset:/other\n2:cpu,cpuacct:/job\n0::/job\n");
   const std::vector<int> logical = physical_cores(system.root);

@@ -43,7 +43,7 @@ struct stored_pack {
     write_model("model");
   }
 
-  /// All such files have one size and one time of writing.
+  /// Writes a model file. All have the same size and modification time.
   void write_model(std::string_view name) const {
     write_file(folder / name, bytes);
     std::filesystem::last_write_time(
@@ -70,7 +70,7 @@ struct stored_pack {
   int comparisons = 0;
 };
 
-/// 34 GiB of experts, on a good drive.
+/// A machine with a fast disk and `spare_gib` of spare RAM, for a model with 34 GiB of experts.
 storage_facts machine_with(double spare_gib) {
   return {.experts = 34 * gib,
           .device_core = 3 * gib,
@@ -153,7 +153,7 @@ TEST_CASE("a profile of version 1 still opens") {
   CHECK(read_file(folder / "new" / "profile") == read_file(data_path("storage/v1.profile")));
 }
 
-TEST_CASE("a damaged profile is as good as none, and another kind of file is refused") {
+TEST_CASE("a damaged profile is ignored, and another kind of file is refused") {
   const scratch_folder folder;
   const std::filesystem::path path = folder / "profile";
   const std::string whole = read_file(data_path("storage/v1.profile"));
@@ -177,7 +177,7 @@ TEST_CASE("a damaged profile is as good as none, and another kind of file is ref
   CHECK_THROWS_WITH_AS(read_profile(path, 3), Contains("version 2"), error);
 }
 
-TEST_CASE("auto picks by RAM, budget and drive") {
+TEST_CASE("auto chooses a policy by RAM, budget and drive") {
   CHECK(selected(machine_with(34)) == storage_kind::resident);
   CHECK(selected(machine_with(32)) == storage_kind::resident);
   CHECK(selected(machine_with(24)) == storage_kind::unbuffered);

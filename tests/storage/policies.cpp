@@ -24,7 +24,7 @@ std::string lines_of(const std::vector<std::string>& failures) {
   return text;
 }
 
-/// The least that a policy can be, written as a fork would.
+/// A minimal storage policy, written as a fork would write one.
 struct plain_reads {
   explicit plain_reads(const storage_context& context) : catalogue(context.catalogue) {}
 
@@ -54,7 +54,8 @@ struct off_by_one : plain_reads {
   }
 };
 
-/// RAM for a third of the experts, of which the first are the worthiest, on a drive that counts its reads.
+/// A fixture with RAM for a third of the experts and a disk that counts its reads. Lower indices have higher
+/// worth.
 struct short_of_ram {
   short_of_ram() {
     for (int expert = 0; expert < sample_experts::count; ++expert) worth.push_back(1 - 0.01F * expert);
@@ -77,7 +78,7 @@ struct short_of_ram {
     for (const expert_id id : batch) CHECK(sample.matches(id, storage.take(id, why)));
   }
 
-  /// Leaves nothing of layer 0 in transit.
+  /// Goes through every layer as a prefill does, which leaves no expert of layer 0 in a transit slot.
   void sweep(auto& storage) {
     for (int layer = 0; layer < sample_experts::layers; ++layer)
       use(storage, experts(layer, 0, sample_experts::count), read_purpose::prompt);
@@ -122,19 +123,19 @@ TEST_CASE("the conformance suite finds wrong bytes") {
   const scratch_folder folder;
   CHECK(lines_of(strata::check_conformance<off_by_one>(folder.path())).find("a lease has the file's bytes") !=
         std::string::npos);
-  // This one is right, except that it would not notice a file being written over.
+  // This policy conforms, except that it does not notice a file being overwritten.
   for (const std::string& failure : strata::check_conformance<plain_reads>(folder.path()))
     CHECK(failure.starts_with("a rewritten file"));
 }
 
-TEST_CASE_FIXTURE(short_of_ram, "RAM starts with the worthiest, less what the device keeps") {
+TEST_CASE_FIXTURE(short_of_ram, "RAM starts with the experts of highest worth, except those in VRAM") {
   context.worth[0][1] = context.worth[0][2] = kept_by_device;
   context.worth[0][20] = 5;
   storage::unbuffered storage(context);
   CHECK(residents(storage) == "R..RRRRRR...........R...");
 }
 
-TEST_CASE_FIXTURE(short_of_ram, "RAM follows decode, and a prompt never puts out what decode uses") {
+TEST_CASE_FIXTURE(short_of_ram, "RAM follows decode, and prefill never evicts what decode uses") {
   storage::unbuffered storage(context);
   use(storage, experts(0, 20, 23), read_purpose::decode);
   use(storage, experts(0, 0, 4), read_purpose::decode);
@@ -149,7 +150,7 @@ TEST_CASE_FIXTURE(short_of_ram, "RAM follows decode, and a prompt never puts out
   CHECK(residents(storage) == "RRRR........R.......RRR.");
 }
 
-TEST_CASE_FIXTURE(short_of_ram, "resident gives up only what the device has come to keep") {
+TEST_CASE_FIXTURE(short_of_ram, "resident evicts only experts that the device now keeps") {
   storage::resident storage(context);
   use(storage, experts(0, 20, 23), read_purpose::decode);
   sweep(storage);
@@ -160,7 +161,7 @@ TEST_CASE_FIXTURE(short_of_ram, "resident gives up only what the device has come
   CHECK(residents(storage) == "RRR.RRRR............R...");
 }
 
-TEST_CASE_FIXTURE(short_of_ram, "what is guessed is read while the caller is away, and only once") {
+TEST_CASE_FIXTURE(short_of_ram, "predicted experts are prefetched in the background, and read once") {
   storage::unbuffered storage(context);
   storage.anticipate(experts(1, 8, 12), read_purpose::prompt);
   while (storage.poll()) {
@@ -193,7 +194,7 @@ TEST_CASE_FIXTURE(short_of_ram, "if pinning is refused, the bytes are still ther
   CHECK(sample.matches({0, 0}, lease));
 }
 
-TEST_CASE_FIXTURE(short_of_ram, "a limit on pinning leaves every layer its worthiest experts") {
+TEST_CASE_FIXTURE(short_of_ram, "a limit on pinning leaves every layer its most used experts pinned") {
   const int count = context.catalogue.front().shape.count;
   const auto layers = static_cast<int>(context.catalogue.size());
   context.budget = UINT64_MAX;
@@ -214,7 +215,7 @@ TEST_CASE_FIXTURE(short_of_ram, "a limit on pinning leaves every layer its worth
   }
 }
 
-TEST_CASE_FIXTURE(short_of_ram, "cached-overlapped stays unbuffered if the cache gives other bytes") {
+TEST_CASE_FIXTURE(short_of_ram, "cached-overlapped stays unbuffered if the page cache returns other bytes") {
   {
     const storage::cached_overlapped sound(context);
   }
@@ -222,7 +223,7 @@ TEST_CASE_FIXTURE(short_of_ram, "cached-overlapped stays unbuffered if the cache
   const auto harmless = context.open_queue;
   const auto harmful =
       rigged_queue::opener([](const read_request& read, read_outcome&) { read.out.back() ^= std::byte{1}; });
-  int opened = 0;  // The first fills RAM, the second is direct, and the third is cached.
+  int opened = 0;  // Queue 1 does the initial load, queue 2 direct reads, and queue 3 cached reads.
   context.open_queue = [&](int depth) { return ++opened == 3 ? harmful(depth) : harmless(depth); };
   storage::cached_overlapped storage(context);
   CHECK(warnings.find("stay unbuffered") != std::string::npos);

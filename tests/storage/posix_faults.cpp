@@ -49,7 +49,7 @@ TEST_CASE("a mapping of another user's file does not take unread pages to be in 
   std::filesystem::permissions(folder / "ones", std::filesystem::perms{0644});
   const file source(folder / "ones");
   REQUIRE(::seteuid(nobody) == 0);
-  CHECK(::prctl(PR_SET_DUMPABLE, 1) == 0);  // As is a process that the user started.
+  CHECK(::prctl(PR_SET_DUMPABLE, 1) == 0);  // Dumpable, like a process that the user started.
   const mapping pages(source);
   CHECK(*static_cast<const volatile std::byte*>(&pages.bytes()[size / 2]) == std::byte{1});
   CHECK(pages.in_memory(size / 2, 1));
@@ -58,7 +58,7 @@ TEST_CASE("a mapping of another user's file does not take unread pages to be in 
   REQUIRE(::seteuid(0) == 0);
 }
 
-TEST_CASE("a lease on a mapping that is truncated is caught before it is believed") {
+TEST_CASE("a lease on a mapping that is truncated fails verification") {
   const scratch_folder folder;
   const sample_experts sample(folder.path());
   storage::mmap storage(sample.context(UINT64_MAX));
@@ -68,7 +68,7 @@ TEST_CASE("a lease on a mapping that is truncated is caught before it is believe
   CHECK_THROWS_WITH_AS(storage.verify(), Contains("sample-0.bin was truncated"), error);
 }
 
-TEST_CASE("mmap conforms when its files are not in RAM, so that prompts read round the cache") {
+TEST_CASE("mmap conforms when its files are not in RAM, so that prefill bypasses the page cache") {
   const scratch_folder folder;
   const auto drop_from_cache = [](storage_context& context) {
     for (const file* source : files_of(context.catalogue))

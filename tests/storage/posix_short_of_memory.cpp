@@ -11,7 +11,7 @@
 
 namespace {
 
-/// The allocation that finds this at zero fails.
+/// Counts down with each allocation. The one that finds it at zero fails.
 thread_local long allocations_to_failure = -1;
 
 }  // namespace
@@ -33,7 +33,7 @@ namespace strata::test {
 
 using namespace detail;
 
-TEST_CASE("a table gives the right rows after any one allocation has failed") {
+TEST_CASE("a table returns the right rows after any one allocation has failed") {
   constexpr std::size_t row_bytes = 90, row_count = 1000;
   const scratch_folder folder;
   std::mt19937 random(1);

@@ -74,7 +74,7 @@ TEST_CASE_FIXTURE(random_file, "any ranges arrive whole, in either mode and thro
   }
 }
 
-TEST_CASE_FIXTURE(random_file, "a short read is continued, and a passing error is tried again") {
+TEST_CASE_FIXTURE(random_file, "a short read is continued, and a transient error is retried") {
   for (const read_mode mode : {read_mode::direct, read_mode::cached}) {
     std::vector<std::uint64_t> failed;
     check_reads({.mode = mode,
@@ -114,7 +114,7 @@ TEST_CASE_FIXTURE(random_file,
   CHECK(asked == decltype(asked){{4096, 8192}, {86'016, 4096}});
 }
 
-TEST_CASE_FIXTURE(random_file, "a lasting error and a missing byte name the file") {
+TEST_CASE_FIXTURE(random_file, "a persistent error and a missing byte name the file") {
   std::array<std::byte, 100> room{};
   const auto read_at = [&](std::uint64_t offset, const reader_settings& settings) {
     range_reader reader(std::array{&source}, settings);
@@ -130,7 +130,7 @@ TEST_CASE_FIXTURE(random_file, "a lasting error and a missing byte name the file
                          error);
 }
 
-TEST_CASE_FIXTURE(random_file, "a table gives its rows however it is read, announced or cached") {
+TEST_CASE_FIXTURE(random_file, "a table returns its rows however they are read, prefetched or cached") {
   const row_layout layout{&source, 1, 3333, 90};
   for (const table_io io : {table_io::automatic, table_io::direct, table_io::mapped}) {
     const auto table =

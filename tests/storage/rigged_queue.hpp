@@ -7,7 +7,8 @@
 
 namespace strata::test {
 
-/// A drive that makes each read as it is submitted, lets a test change the outcome, and answers last first.
+/// A fake read queue that performs each read when it is submitted, lets a test alter the outcome, and reports
+/// completions in reverse order.
 class rigged_queue final : public detail::read_queue {
  public:
   using meddler = std::function<void(const detail::read_request&, detail::read_outcome&)>;
@@ -22,7 +23,7 @@ class rigged_queue final : public detail::read_queue {
     for (const detail::read_request& request : requests) {
       detail::read_outcome outcome = request.source->read(request.offset, request.out);
       meddle_(request, outcome);
-      // What was not reported must not be used.
+      // Poison the bytes that were not reported as read, so that using them fails the test.
       std::ranges::fill(request.out.subspan(outcome.bytes), std::byte{0xEE});
       done_.push_back({request.tag, outcome});
     }

@@ -1,6 +1,6 @@
 #pragma once
 
-// quants.gguf: for each format, some rows and the floats that ggml makes of them.
+// Test vectors from quants.gguf: for each format, some quantised rows and ggml's dequantisation of them.
 
 #include <doctest/doctest.h>
 
@@ -14,7 +14,7 @@ namespace strata::test {
 
 inline constexpr int sample_columns = 512;
 
-/// The rows' bytes; or with the suffix ".expected", their floats.
+/// Returns the quantised rows, or with the suffix ".expected" their dequantised floats.
 template <class T>
 std::vector<T> sample_tensor(detail::weight_format format, const char* suffix = "") {
   static const detail::model_file file = detail::model_file::open(data_path("quants.gguf"));

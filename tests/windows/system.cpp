@@ -1,4 +1,4 @@
-// What only Windows has. tests/os checks the contracts that every system keeps.
+// Tests of Windows-specific behaviour. tests/os checks the contracts that hold on every OS.
 
 #include <windows.h>
 
@@ -37,7 +37,7 @@ std::string beside_us(const char* name) {
   return std::filesystem::path(own).replace_filename(name).string();
 }
 
-/// All that a program writes.
+/// Runs a program with `input` on its stdin, and returns everything that it writes to stdout.
 std::string output_of(const command& what, std::string input) {
   child_process child(what);
   std::string output;
@@ -55,7 +55,7 @@ TEST_CASE("narrow text is UTF-8") {
   CHECK(std::wstring(::_wgetenv(L"STRATA_TEST")) == L"\u00E9\u6A21");
 }
 
-TEST_CASE("a path may be longer than 260 letters, and have dots and either slash") {
+TEST_CASE("a path may be longer than 260 characters, and have dots and either slash") {
   const scratch_folder folder;
   const std::string long_name(150, 'n');
   create_folder(folder / long_name);
@@ -106,7 +106,7 @@ TEST_CASE("a completion port reports whole, short and empty reads, even if their
   }
 }
 
-TEST_CASE("a page that the drive cannot bring leaves a damaged mapping of zeros") {
+TEST_CASE("a page that cannot be read from disk leaves a damaged mapping of zeros") {
   const scratch_folder folder;
   write_file(folder / "data", std::string(3 * page_size(), 'a'));
   const mapping map{file(folder / "data")};
@@ -119,7 +119,7 @@ TEST_CASE("a page that the drive cannot bring leaves a damaged mapping of zeros"
   CHECK(std::ranges::count(map.bytes(), std::byte{0}) == std::ssize(map.bytes()));
 }
 
-TEST_CASE("a page buffer is committed, and is given back whole") {
+TEST_CASE("a page buffer is committed, and is released completely") {
   MEMORY_BASIC_INFORMATION region{};
   const void* start = nullptr;
   {
@@ -148,7 +148,7 @@ TEST_CASE("a pinned thread has one logical CPU") {
   }).join();
 }
 
-TEST_CASE("a child gets its words as they are, its variables, its folder and a long input") {
+TEST_CASE("a child gets its exact arguments, its variables, its folder and a long input") {
   const scratch_folder folder;
   const std::string input = std::string(200'000, 'x') + "\n";
   const command echo{{beside_us("echo-child"), "", "two words", R"(a\"b \)", "é&%PATH%"},
@@ -188,7 +188,7 @@ TEST_CASE("a file is read directly or through the cache, and never both, whoever
   CHECK(read_handle::open(other, read_mode::direct));
 }
 
-TEST_CASE("an unbuffered file gives any range, within a block or across megabytes") {
+TEST_CASE("an unbuffered file reads any range, within a block or across megabytes") {
   const scratch_folder folder;
   std::mt19937 random(1);
   std::string bytes(9'000'001, '\0');

@@ -82,7 +82,7 @@ class Programs(unittest.TestCase):
         return done
 
     def logits(self, tokens, path, *options, model=None):
-        """Gives the file of logits, and what the program said of its set-up."""
+        """Returns the logits file, and the program's summary of its configuration."""
         out = self.folder / "résultat.npy"
         out.unlink(missing_ok=True)
         words = "--tokens", ",".join(tokens), "--out", out, "--path", path, *options
@@ -116,7 +116,7 @@ class Programs(unittest.TestCase):
 
     @unittest.skipUnless(OPTIONS.smollm2, "the model was not given")
     def test_real_weights_match_their_golden(self):
-        """By the limits of tests/real/logits.cpp, through the server."""
+        """Checks the server's output with the tolerances of tests/real/logits.cpp."""
         golden = json.loads((ROOT / "tests/data/trained/smollm2.json").read_text())
         url = self.serve(OPTIONS.smollm2, "--max-context", 512, *(["--gpus", 0] if OPTIONS.gpu else []))
         for chat in golden["chats"]:
@@ -170,7 +170,7 @@ class Programs(unittest.TestCase):
         return self.start(command("strata-server", model, "--host", "127.0.0.1", "--port", 0, *options))
 
     def start(self, words, **settings):
-        """Starts a server, and gives its address."""
+        """Starts a server, and returns its address."""
         log = self.folder / "server.log"
         output = self.enterContext(log.open("wb"))
         server = subprocess.Popen(words, stdout=output, stderr=output, start_new_session=True, **settings)

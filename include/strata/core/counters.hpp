@@ -1,23 +1,26 @@
 #pragma once
 
+// Statistics of a running engine: where the selected experts ran, and how many bytes moved for them.
+
 #include <cstdint>
 #include <initializer_list>
 
 namespace strata {
 
-/// How many picks (one row's use of one expert) each part of the machine served.
+/// Counts selections by where the expert ran. A selection (a "pick") is one token's choice of one expert.
 struct pick_counts {
-  std::uint64_t cache = 0;
-  std::uint64_t prefetched = 0;  ///< In decode, by an expert that crossed PCIe on a guess, just in time.
-  std::uint64_t pcie = 0;
-  std::uint64_t cpu = 0;
-  std::uint64_t skipped = 0;      ///< By a lossy routing policy.
-  std::uint64_t pcie_bytes = 0;   ///< Of experts that crossed for these picks.
-  std::uint64_t cpu_bytes = 0;    ///< Of experts that the CPU read for them.
-  std::uint64_t fill_bytes = 0;   ///< Of experts that crossed ahead of need.
-  std::uint64_t drive_bytes = 0;  ///< That storage read from the drive meanwhile.
-  double cpu_seconds = 0;         ///< In the CPU's experts.
-  double drive_seconds = 0;       ///< In waiting for the drive.
+  std::uint64_t cache = 0;  ///< Served from the expert cache on the device.
+  /// Decode misses that ran on the GPU because a prefetch delivered the expert just in time.
+  std::uint64_t prefetched = 0;
+  std::uint64_t pcie = 0;         ///< Misses whose expert was copied to the GPU over PCIe and ran there.
+  std::uint64_t cpu = 0;          ///< Misses whose expert ran on the CPU.
+  std::uint64_t skipped = 0;      ///< Dropped by a lossy routing policy.
+  std::uint64_t pcie_bytes = 0;   ///< Expert weights copied to the GPU for these selections.
+  std::uint64_t cpu_bytes = 0;    ///< Expert weights that the CPU read for these selections.
+  std::uint64_t fill_bytes = 0;   ///< Expert weights copied to the GPU ahead of need.
+  std::uint64_t drive_bytes = 0;  ///< Bytes that the storage policy read from disk meanwhile.
+  double cpu_seconds = 0;         ///< Time spent running experts on the CPU.
+  double drive_seconds = 0;       ///< Time spent waiting for the disk.
 
   std::uint64_t total() const { return cache + prefetched + pcie + cpu + skipped; }
 
@@ -37,12 +40,12 @@ struct pick_counts {
   }
 };
 
-/// What an engine has done, in prompts and in decode.
+/// An engine's running totals, kept separately for prefill (`prompt`) and decode.
 struct engine_counters {
   pick_counts prompt;
   pick_counts decode;
-  std::uint64_t timed_out_steps =
-      0;  ///< In which a GPU gave up waiting for the host. Each cost half a second.
+  /// Decode steps in which a GPU kernel timed out waiting for the host. Each cost half a second.
+  std::uint64_t timed_out_steps = 0;
 
   engine_counters& operator+=(const engine_counters& other) {
     prompt += other.prompt;

@@ -4,13 +4,14 @@
 
 namespace strata {
 
-/// Anything that stops a job. The message is one line that names the cause, then the cure.
+/// The exception for any failure that Strata reports. Its message is one line that gives the cause and then
+/// what to do about it.
 class error : public std::runtime_error {
  public:
   using std::runtime_error::runtime_error;
 };
 
-/// The caller asked for something that makes no sense, as opposed to something that failed.
+/// An invalid argument, option or request, as opposed to a valid operation that failed.
 class usage_error : public error {
  public:
   using error::error;

@@ -1,6 +1,7 @@
 #pragma once
 
-// Device compilers cannot read fmt: keep this header out of everything that a kernel includes.
+// Throwing with a formatted message. GPU compilers cannot compile fmt, so keep this header out of everything
+// that a kernel includes.
 #include <fmt/core.h>
 
 #include <utility>
@@ -10,7 +11,7 @@
 
 namespace strata::detail {
 
-/// Throws `Error` with a formatted message: "CAUSE; CURE", in one line.
+/// Throws `Error` with a formatted one-line message. By convention it reads "what went wrong; what to do".
 template <class Error = error, class... Args>
 [[noreturn]] void fail(fmt::format_string<Args...> message, Args&&... args) {
   throw Error(fmt::format(message, std::forward<Args>(args)...));

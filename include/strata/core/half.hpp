@@ -1,15 +1,17 @@
 #pragma once
 
+// The two 16-bit float formats and their conversions to and from float, for host and GPU code alike.
+
 #include "strata/core/portable.hpp"
 
 namespace strata::detail {
 
-/// IEEE binary16, as stored.
+/// The bits of an IEEE half-precision float (FP16).
 struct float16 {
   std::uint16_t bits;
 };
 
-/// The upper half of a float, as stored.
+/// The bits of a BF16 value, which are the upper 16 bits of a float.
 struct bfloat16 {
   std::uint16_t bits;
 };
@@ -46,7 +48,7 @@ STRATA_HOST_DEVICE float16 to_float16(float value) {
     result = magnitude > 0x7F800000U ? 0x7E00U : 0x7C00U;
   } else if (magnitude >= 0x38800000U) {
     result = (magnitude - (112U << 23) + 0xFFFU + (magnitude >> 13 & 1U)) >> 13;
-  } else {  // Adding one half leaves the rounded subnormal in the low bits.
+  } else {  // A subnormal result: adding 0.5 makes the FPU round it into the low mantissa bits.
     result = bits_as<std::uint32_t>(bits_as<float>(magnitude) + 0.5F) - 0x3F000000U;
   }
   return {static_cast<std::uint16_t>(bits >> 31 << 15 | result)};

@@ -1,5 +1,7 @@
 #pragma once
 
+// The identifiers of tokens and experts, and the limits on a MoE layer's size.
+
 #include <cstdint>
 
 namespace strata {
@@ -7,7 +9,7 @@ namespace strata {
 /// An index into a model's vocabulary.
 using token_id = std::int32_t;
 
-/// One routed expert of a model.
+/// Identifies one routed expert. `layer` counts only the MoE layers, and `index` is within that layer.
 struct expert_id {
   std::int32_t layer = 0;
   std::int32_t index = 0;
@@ -17,7 +19,7 @@ struct expert_id {
 
 namespace detail {
 
-/// The most experts that a token is routed to, and that a MoE layer has.
+/// Upper limits on the experts that one token selects, and on the experts in one MoE layer.
 inline constexpr int max_top_k = 16;
 inline constexpr int max_experts = 1024;
 

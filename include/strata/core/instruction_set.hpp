@@ -4,7 +4,8 @@
 
 namespace strata {
 
-/// The CPU kernels, in rising order. The last two use VNNI, and `avx512` VBMI, where the processor has them.
+/// The instruction sets that have CPU kernels, from least to most capable. Where the processor supports them,
+/// `avx2` and `avx512` also use VNNI, and `avx512` uses VBMI.
 enum class instruction_set : int { scalar, avx, avx2, avx512 };
 
 constexpr std::string_view name_of(instruction_set isa) {

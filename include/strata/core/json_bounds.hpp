@@ -8,12 +8,13 @@ namespace strata::detail {
 
 enum class json_limit { none, depth, values, members };
 
-/// The JSON library has no limits of its own. It copies values by recursion, spends on each many times the
-/// byte that opens it, and fills an ordered object in quadratic time.
+/// Limits on untrusted JSON, checked before it is parsed. nlohmann::json has none of its own: deep nesting
+/// overflows the stack when a value is copied, each value takes many times more memory than its text, and
+/// filling an ordered object takes time quadratic in its keys.
 struct json_bounds {
-  std::size_t depth = 0;
-  std::size_t values = std::numeric_limits<std::size_t>::max();   ///< In all.
-  std::size_t members = std::numeric_limits<std::size_t>::max();  ///< Of one object.
+  std::size_t depth = 0;                                          ///< Levels of nested arrays and objects.
+  std::size_t values = std::numeric_limits<std::size_t>::max();   ///< In the document, besides the root.
+  std::size_t members = std::numeric_limits<std::size_t>::max();  ///< Keys in any one object.
 
   /// The first limit that `text` exceeds. It scans only the punctuation, in linear time and much faster than
   /// a parser. `text` need not be valid JSON, but must not go to a parser that allows comments.

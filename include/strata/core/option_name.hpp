@@ -8,12 +8,13 @@
 
 namespace strata::detail {
 
-/// By default "max_context", or with a `value`, "storage = mmap".
+/// The name of an option for use in a message. By default it is "max_context", or with a `value`, "storage =
+/// mmap".
 std::string option_name(std::string_view field, std::string_view value = {});
 
 using option_speller = std::string (*)(std::string_view field, std::string_view value);
 
-/// Replaces that default for the whole process. Call it before starting any thread.
+/// Sets how `option_name` spells options, for the whole process. Call it before starting any thread.
 void spell_options_with(option_speller speller);
 
 }  // namespace strata::detail

@@ -1,6 +1,6 @@
 #pragma once
 
-// Values as users type them. Each parser throws `usage_error` with what it expected.
+// Parsers for option values that users type. Each throws a `usage_error` that says what it expected.
 
 #include <cstdint>
 #include <string_view>
@@ -8,7 +8,7 @@
 
 namespace strata::detail {
 
-/// Ignores spaces around each part.
+/// Splits `text` at each `separator`, and trims the spaces around each part.
 std::vector<std::string_view> split(std::string_view text, char separator);
 
 /// Whether `word` is exactly one of `choices`, which are joined by '|'.
@@ -17,7 +17,7 @@ bool is_among(std::string_view word, std::string_view choices);
 std::int64_t parse_integer(std::string_view text, std::int64_t least, std::int64_t most);
 double parse_real(std::string_view text, double least, double most);
 
-/// "12G", "11.5GiB", "512 mb": the units are powers of 1024, and one is required.
+/// Parses a size such as "12G", "11.5GiB" or "512 mb". A unit is required, and all units are powers of 1024.
 std::uint64_t parse_bytes(std::string_view text);
 
 /// The index of `text` among `choices`, which are joined by '|'. Letter case, and '_' for '-', do not matter.

@@ -1,12 +1,12 @@
 #pragma once
 
-// What code needs in order to compile for the host and for a GPU alike.
+// Small helpers that compile for both the host and a GPU.
 
 #include <cstdint>
 #include <cstring>
 
-/// Marks a small function that runs on both. It is always inlined, so that a copy compiled for one
-/// instruction set can never be linked into code meant for another.
+/// Marks a small function that runs on both the host and a GPU. It is always inlined, so that the linker can
+/// never use a copy compiled for one CPU instruction set in code meant for another.
 #if defined(__CUDACC__) || defined(__HIPCC__)
 #define STRATA_HOST_DEVICE __host__ __device__ __forceinline__
 #else
@@ -15,6 +15,7 @@
 
 namespace strata::detail {
 
+/// Like `std::bit_cast`, but also usable in GPU code.
 template <class To, class From>
 STRATA_HOST_DEVICE To bits_as(const From& from) {
   static_assert(sizeof(To) == sizeof(From));

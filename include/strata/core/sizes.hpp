@@ -1,5 +1,7 @@
 #pragma once
 
+// Byte counts: units, arithmetic that cannot overflow, and formatting.
+
 #include <cstdint>
 #include <string>
 
@@ -23,7 +25,7 @@ constexpr std::uint64_t left_of(std::uint64_t all, std::uint64_t taken) {
   return all > taken ? all - taken : 0;
 }
 
-/// "1.5 GiB", "700 MiB", "12 B".
+/// Formats a size for a message: "1.5 GiB", "700 MiB", "12 B".
 std::string format_bytes(std::uint64_t bytes);
 
 }  // namespace strata::detail

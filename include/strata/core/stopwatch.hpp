@@ -4,6 +4,7 @@
 
 namespace strata::detail {
 
+/// Measures the time since its construction or last restart, on a monotonic clock.
 class stopwatch {
  public:
   double seconds() const { return std::chrono::duration<double>(clock::now() - start_).count(); }

@@ -1,6 +1,6 @@
 #pragma once
 
-// Small cuts of text, none of which copies it.
+// Helpers that trim and split a `string_view` without copying it.
 
 #include <algorithm>
 #include <string_view>
@@ -17,13 +17,14 @@ constexpr std::string_view trimmed(std::string_view text) {
   return text;
 }
 
-/// Less the mark with which some editors begin UTF-8.
+/// Removes the byte order mark that some editors put at the start of a UTF-8 file.
 constexpr std::string_view without_byte_order_mark(std::string_view text) {
   constexpr std::string_view mark = "\xEF\xBB\xBF";
   return text.substr(text.starts_with(mark) ? mark.size() : 0);
 }
 
-/// Gives what comes before the first `separator`, or else all, and takes both off the front of `text`.
+/// Returns the text before the first `separator` (all of it if there is none), and removes that text and the
+/// separator from the front of `text`.
 constexpr std::string_view take_until(std::string_view& text, char separator) {
   const std::string_view front = text.substr(0, text.find(separator));
   text.remove_prefix(std::min(front.size() + 1, text.size()));

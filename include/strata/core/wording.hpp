@@ -1,6 +1,6 @@
 #pragma once
 
-// Words as users type them and as messages cite them.
+// Helpers for comparing words that users type, and for building messages.
 
 #include <cstdint>
 #include <string>
@@ -8,13 +8,13 @@
 
 namespace strata::detail {
 
-/// Lowers ASCII letters only.
+/// Converts ASCII letters to lower case, and leaves all other bytes unchanged.
 std::string lower_case(std::string_view text);
 
-/// `text` in quotes, escaped and cut short, so that a message which cites a file's contents stays one line.
+/// Returns `text` quoted, escaped and truncated, so that a message citing a file's contents stays one line.
 std::string quote(std::string_view text);
 
-/// "1 thread", "6 threads".
+/// Formats a count with its noun in the singular or plural: "1 thread", "6 threads".
 std::string format_count(std::int64_t count, std::string_view noun);
 
 }  // namespace strata::detail

@@ -10,9 +10,9 @@
 
 namespace strata::detail {
 
-/// A place in a JSON document that someone else wrote. A getter throws, naming the document and the field, if
-/// the value is of another kind, or absent with no fallback. Null counts as absent. Texts live as long as any
-/// node of their document.
+/// A value in an untrusted JSON document such as config.json, with checked accessors. An accessor throws,
+/// naming the document and the field, if the value has the wrong type, or is absent and has no fallback. Null
+/// counts as absent. Returned strings stay valid as long as any node of the document exists.
 class json_node {
  public:
   static constexpr std::uint64_t max_bytes = 100'000'000;
@@ -20,11 +20,11 @@ class json_node {
   /// `origin` names the document in errors.
   static json_node parse(std::string_view text, std::string origin);
   static json_node read(const std::filesystem::path& path);
-  /// An absent node if there is no such file.
+  /// Like `read`, but returns an absent node if the file does not exist.
   static json_node read_if_present(const std::filesystem::path& path);
 
   const std::string& origin() const;
-  /// The field that holds this value, or the list that it is in.
+  /// The key of this value, or for a list element the key of its list.
   const std::string& name() const { return name_; }
 
   bool present() const { return value_ != nullptr; }
@@ -33,11 +33,11 @@ class json_node {
   /// Whether it is absent, false, zero, or an empty list or object.
   bool is_off() const;
 
-  /// The fields of an absent node are absent.
+  /// Looks up a field of an object. Every field of an absent node is absent too.
   json_node operator[](std::string_view field) const;
   /// This node if it is present, or else `other`.
   json_node or_else(const json_node& other) const { return present() ? *this : other; }
-  /// An object's fields by name, or a list's elements. None if absent.
+  /// An object's fields sorted by name, or a list's elements in order. Empty if the node is absent.
   std::vector<json_node> fields() const;
   std::vector<json_node> elements() const;
 

@@ -7,7 +7,7 @@
 
 namespace strata::detail {
 
-/// By OpenSSL, or by Windows itself.
+/// An incremental SHA-1 or SHA-256 checksum, computed by OpenSSL, or by BCrypt on Windows.
 class digest {
  public:
   enum class algorithm { sha1, sha256 };
@@ -15,7 +15,7 @@ class digest {
   explicit digest(algorithm kind);
 
   digest& add(std::string_view bytes);
-  /// In lower-case hexadecimal. Nothing may be added afterwards.
+  /// Returns the checksum in lower-case hexadecimal. Do not call `add` afterwards.
   std::string finish();
 
  private:

@@ -1,6 +1,6 @@
 #pragma once
 
-// From what the user typed to a running engine.
+// Goes from the model name that a user typed to a running engine, in two steps: find it, then load it.
 
 #include <string>
 
@@ -12,21 +12,23 @@
 
 namespace strata::detail {
 
-/// A model on this machine, checked but not loaded, so that a bad request is refused before the long wait.
+/// A local model whose metadata has been read and checked, but whose weights are not loaded yet. This lets a
+/// program reject a bad request before the slow load.
 struct found_model {
-  /// Downloads and converts if it must, and finds a draft layer unless `given` names one.
+  /// Downloads and converts the model if necessary. Looks for a draft (MTP) layer unless `given` names one.
   found_model(std::string_view spec, engine_options given, log_callback logger);
 
   const metadata& keys() const { return description.files.front()->keys(); }
-  /// The model's template, or the one in `override_file` if that is not empty.
+  /// The model's chat template, or the one in `override_file` if that is not empty.
   chat_template chat_format(const tokenizer& vocabulary, const std::string& override_file) const;
-  /// What its publisher advises, where the file says; otherwise mild sampling.
+  /// The sampling settings that the model's metadata recommends, or moderate defaults if it has none.
   sampling_advice advised_sampling() const;
 
-  /// Lengthens a context that the user has not set to hold `tokens`, as far as the model was trained.
+  /// Grows the context to hold `tokens`, up to the trained length. Does nothing if the user set
+  /// `max_context`.
   void make_room_for(std::int64_t tokens);
 
-  /// Loads it, and says what was picked.
+  /// Loads the model, and logs the engine's summary of its configuration and any warnings.
   any_engine load() const;
 
   std::filesystem::path path;

@@ -1,5 +1,7 @@
 #pragma once
 
+// A small blocking HTTP GET client on libcurl, for model downloads.
+
 #include <chrono>
 #include <cstdint>
 #include <functional>
@@ -8,7 +10,7 @@
 
 namespace strata::detail {
 
-/// The certificates of the authorities to trust. An empty path leaves the system's own in place.
+/// The CA certificates to trust. An empty path keeps the system's default.
 struct trusted_certificates {
   std::string file;
   std::string folder;
@@ -16,26 +18,27 @@ struct trusted_certificates {
 
 struct http_request {
   std::string url;
-  std::string token;  ///< Goes to the URL's own scheme, host and port, and to no other by a redirect.
+  std::string token;  ///< A bearer token. It is never sent on to another origin after a redirect.
   trusted_certificates certificates;
-  std::uint64_t first_byte = 0;
+  std::uint64_t first_byte = 0;  ///< If not zero, resumes from this offset with a Range header.
 };
 
 struct http_outcome {
   long status = 0;              ///< Zero if there was no reply.
-  std::string failure;          ///< Empty if the status was 200 or 206 and the whole body came.
+  std::string failure;          ///< Empty if the status was 200 or 206 and the whole body arrived.
   bool transient = false;       ///< Whether trying again soon may help.
-  std::string next_page;        ///< The URL in a Link header, if any.
-  std::chrono::seconds wait{};  ///< How long the server asks to be left alone, if it says.
+  std::string next_page;        ///< The "next" URL of a Link header, if any.
+  std::chrono::seconds wait{};  ///< How long the server asks us to wait before a retry, if it says.
   bool untrusted = false;       ///< The certificate of the server could not be verified.
 };
 
-/// Takes a piece of a successful reply. `partial` says whether the server honoured `first_byte`. May throw.
+/// Receives each piece of a successful reply's body. `partial` says whether the server honoured `first_byte`.
+/// It may throw.
 using body_sink = std::function<void(std::string_view bytes, bool partial)>;
 
 http_outcome http_get(const http_request& request, const body_sink& sink);
 
-/// Percent-encodes all but the slashes.
+/// Percent-encodes a URL path, leaving its slashes as they are.
 std::string encode_url_path(std::string_view path);
 
 }  // namespace strata::detail

@@ -1,6 +1,6 @@
 #pragma once
 
-// From what a user calls a model to a file on this machine.
+// Resolves a model name that a user typed to a local GGUF file, downloading it from Hugging Face if needed.
 
 #include <filesystem>
 #include <optional>
@@ -11,19 +11,21 @@
 
 namespace strata::detail {
 
-/// A path that `model_file::open` takes, after any download and conversion. `spec` is a GGUF file, a folder
-/// of GGUFs or of a safetensors checkpoint (FOLDER or FOLDER:QUANT), or hf:OWNER/REPO[:QUANT]. A model that
-/// is whole in the cache is used without asking the hub.
+/// Returns a path for `model_file::open`, after any download and conversion. `spec` is a GGUF file, a folder
+/// of GGUFs or a safetensors checkpoint (FOLDER or FOLDER:QUANT), or hf:OWNER/REPO[:QUANT]. A model that is
+/// complete in the cache is used without contacting the hub.
 std::filesystem::path resolve_model(std::string_view spec, const progress_callback& progress,
                                     const hub_settings& settings = hub_settings::from_environment());
 
-/// The same, but asks the hub for the latest revision, and uses the cache alone only if there is no answer.
+/// Like `resolve_model`, but checks the hub for the latest revision. It falls back to the cache only if the
+/// hub does not answer.
 std::filesystem::path pull_model(std::string_view spec, const progress_callback& progress,
                                  const hub_settings& settings = hub_settings::from_environment());
 
-/// An mtp-*.gguf beside `model` (a file or a folder), or in a folder MTP that is beside it or one level up.
-/// Failing those, for Flash-Next, the published one: from the cache, or else downloaded. `warn` hears one
-/// line if that fails. The caller checks that the layer fits the model.
+/// Finds the draft (MTP) layer for speculative decoding: an mtp-*.gguf beside `model` (a file or a folder),
+/// or in a folder named MTP beside it or one level up. If there is none and the model is Qwen3.8-Flash-Next,
+/// returns the published one, from the cache or by downloading it. `warn` is called with one line if that
+/// fails. The caller must check that the layer matches the model.
 std::optional<std::filesystem::path> find_draft_layer(
     const std::filesystem::path& model, const progress_callback& progress = {},
     const std::function<void(std::string_view)>& warn = {},

@@ -1,6 +1,6 @@
 #pragma once
 
-// Which of the GGUFs in a repository or a folder a user means.
+// Chooses among the GGUF files in a repository or folder, by the quantisation that a user names.
 
 #include <span>
 #include <string>
@@ -11,27 +11,28 @@
 
 namespace strata::detail {
 
-/// One model, in one file or in shards.
+/// One quantisation of a model, as a single file or as shards.
 struct gguf_offer {
-  std::string quant;               ///< As its name spells it: "UD-Q4_K_XL".
-  std::vector<std::string> paths;  ///< Of the shards that exist, in order.
+  std::string quant;               ///< As the file name spells it, such as "UD-Q4_K_XL".
+  std::vector<std::string> paths;  ///< The shards that are present, in order.
 
   bool complete() const;
 };
 
-/// The GGUFs of one role among `paths`, best default first: Q4_K_M, or else the nearest to four bits.
+/// Groups the GGUFs in `paths` that have this `role`, sorted so that the best default is first: Q4_K_M, or
+/// else the quantisation nearest to four bits.
 std::vector<gguf_offer> offers_among(std::span<const std::string> paths, gguf_role role = gguf_role::model);
 
 enum class matching {
   exact,  ///< The quant, the folder or the file is named in full.
-  loose,  ///< Failing that, words of the file's name will do: Q4_K_XL for UD-Q4_K_XL.
+  loose,  ///< If nothing matches exactly, part of the file name will do: Q4_K_XL finds UD-Q4_K_XL.
 };
 
-/// The offers that `wanted` can mean, in any letter case. An empty `wanted` means the first complete one.
+/// The offers that match `wanted`, ignoring case. An empty `wanted` matches the first complete one.
 std::vector<gguf_offer> offers_matching(std::span<const gguf_offer> offers, std::string_view wanted,
                                         matching how);
 
-/// The one complete offer that `wanted` means, or an error that lists what `place` has.
+/// Returns the one complete offer that matches `wanted`, or throws an error that lists what `place` has.
 gguf_offer choose_offer(std::span<const gguf_offer> offers, std::string_view wanted, std::string_view place);
 
 }  // namespace strata::detail

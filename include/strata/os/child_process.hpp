@@ -1,5 +1,12 @@
 #pragma once
 
+// Starts another program and talks to it over its stdin and stdout.
+//
+// This uses posix_spawn and CreateProcess directly, because Boost.Process (1.81) is unsafe in a server that
+// holds a model. On Linux it forks the whole process, runs our static destructors if the program is missing,
+// and leaks low descriptors to the child. On Windows it corrupts arguments that contain quotes or end in a
+// backslash, and cannot restrict the inherited handles to a list.
+
 #include <chrono>
 #include <map>
 #include <memory>
@@ -8,25 +15,26 @@
 
 namespace strata::detail {
 
-/// All in UTF-8. No shell reads any of it.
+/// What to run. All strings are UTF-8, and none is interpreted by a shell.
 struct command {
-  std::vector<std::string>
-      words;  ///< The program, which is sought on this process's PATH, then its arguments.
-  std::map<std::string, std::string> environment;  ///< Laid over this process's.
-  std::string folder;                              ///< Empty: this process's.
+  /// The program, which is looked up on this process's PATH, followed by its arguments.
+  std::vector<std::string> words;
+  std::map<std::string, std::string> environment;  ///< Added to ours, overriding any of the same name.
+  std::string folder;                              ///< The working directory. Empty means ours.
 };
 
-/// Another program, whose standard input and output are ours. It shares our standard error, and no other
-/// file.
+/// A running child whose stdin and stdout are connected to this object. It inherits our stderr, and no other
+/// open file or socket.
 class child_process {
  public:
   /// Throws if the program cannot start.
   explicit child_process(const command& what);
-  /// Closes its input and gives it a second to leave, then ends it and whatever it has started.
+  /// Closes the child's stdin and gives it a second to exit, then kills it and every process that it started.
   ~child_process();
 
-  /// Moves what it will take from the front of `input`, and appends up to 64 KiB of what it has written to
-  /// `output`. Waits at most `patience` for either. Returns false once its output has ended.
+  /// Sends as much of `input` as the child accepts and erases that part, and appends up to 64 KiB of the
+  /// child's output to `output`. Waits at most `patience` for either. Returns false once its output has
+  /// ended.
   bool exchange(std::string& input, std::string& output, std::chrono::milliseconds patience);
 
  private:

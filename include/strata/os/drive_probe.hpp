@@ -1,5 +1,7 @@
 #pragma once
 
+// Quick measurements of the disk and the OS page cache, used to decide how to read a model.
+
 #include <cstdint>
 #include <span>
 
@@ -7,21 +9,22 @@
 
 namespace strata::detail {
 
-/// Whether the system has most of a range in RAM, going by how long a few small reads take.
+/// Estimates whether most of a file range is in the page cache, by timing a few small reads.
 bool is_mostly_cached(const file& source, std::uint64_t offset, std::uint64_t bytes);
 
-/// For reading so many bytes of `files` once: directly, unless the largest is in RAM already.
+/// Reader settings for loading `bytes` from `files` once: direct I/O, unless the largest file is already in
+/// the page cache.
 reader_settings settings_for_loading(std::span<const file* const> files, std::uint64_t bytes,
                                      task_sharer share);
 
-/// What a short trial found out about the drive under a file.
+/// The measured speed of the disk that holds a file.
 struct drive_probe {
-  bool direct = false;          ///< The file system has direct reads. If not, nothing is measured.
-  double bytes_per_second = 0;  ///< In long reads. 0 if the file is too small to tell.
-  double reads_per_second = 0;  ///< In scattered reads of one block, many at once.
+  bool direct = false;          ///< The file system supports direct I/O. If not, nothing is measured.
+  double bytes_per_second = 0;  ///< With 1 MiB reads. Zero if the file is too small to measure.
+  double reads_per_second = 0;  ///< Random 4 KiB reads per second, with many in flight.
 };
 
-/// Takes some hundredths of a second on an SSD, and about half a second on a hard disk.
+/// Measures the disk. Takes tens of milliseconds on an SSD, and about half a second on a hard disk.
 drive_probe probe_drive(const file& source);
 
 }  // namespace strata::detail

@@ -17,12 +17,12 @@ class file {
   ~file();
 
   const std::filesystem::path& path() const { return path_; }
-  /// The size when it was opened.
+  /// The size in bytes at the time it was opened.
   std::uint64_t size() const { return size_; }
-  /// The system's descriptor or handle, for the rest of os/.
+  /// The native file descriptor or handle. Only code in os/ should use it.
   std::intptr_t handle() const { return handle_; }
 
-  /// Fills all of `out`, or throws with the cause.
+  /// Fills all of `out` from the file at `offset`, or throws with the cause.
   void read_at(std::uint64_t offset, std::span<std::byte> out) const;
 #ifdef _WIN32
   static constexpr bool read_at_is_cached = false;
@@ -30,8 +30,8 @@ class file {
   static constexpr bool read_at_is_cached = true;
 #endif
 
-  /// Whether mapping the file, or reading it through the system's cache, would slow down no other reader. On
-  /// Windows that is not so while it has a direct `read_handle`.
+  /// Whether the file can be mapped or read through the page cache without slowing down another reader. On
+  /// Windows this is false while the file has a `read_handle` for direct I/O.
   bool may_be_cached() const;
 
  private:
@@ -40,7 +40,7 @@ class file {
   std::intptr_t handle_ = -1;
 };
 
-/// All of a small file. Throws if it holds more than `limit` bytes.
+/// Returns the contents of a small file. Throws if it is larger than `limit` bytes.
 std::string read_whole_file(const std::filesystem::path& path, std::uint64_t limit);
 
 }  // namespace strata::detail

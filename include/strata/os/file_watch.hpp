@@ -7,16 +7,17 @@
 
 namespace strata::detail {
 
-/// Notices that a file is no longer what it was. Ask after reading: if it is intact then, so are the bytes.
+/// Detects that an open file has been modified or truncated. Check it after reading: if the file is unchanged
+/// then, the bytes that were read are valid.
 class file_watch {
  public:
   explicit file_watch(const file& source) : source_(&source), first_(stamp_of(source)) {}
 
   const file& source() const { return *source_; }
 
-  /// The cause and the cure, or nothing while the file is intact.
+  /// An error message if the file has changed, and otherwise empty.
   std::string problem() const;
-  /// Throws the problem, if there is one.
+  /// Throws `error` with that message if the file has changed.
   void check() const;
 
  private:

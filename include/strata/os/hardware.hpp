@@ -1,7 +1,7 @@
 #pragma once
 
-// What the system says about the machine's parts. Nothing here throws: what it does not say is empty or zero.
-// `root` is the folder under which the system describes itself, in proc/, sys/ and dev/.
+// What the OS reports about the machine's GPUs, CPU and disks. Nothing here throws: unknown values are empty
+// or zero. `root` is the folder that holds proc/, sys/ and dev/; tests pass a fake one.
 
 #include <cstdint>
 #include <filesystem>
@@ -12,43 +12,44 @@
 
 namespace strata::detail {
 
-/// The values are PCI's.
+/// The values are PCI vendor ids.
 enum class card_maker { amd = 0x1002, nvidia = 0x10de };
 
 struct graphics_card {
   card_maker maker = card_maker::nvidia;
   std::string name;
-  std::string driver;  ///< Empty if it has none that can compute.
+  std::string driver;  ///< Empty if the GPU has no compute driver.
   std::uint64_t vram = 0;
-  int generation = 0;  ///< Of PCIe: the best that card and slot share, whatever they use while idle.
+  int generation = 0;  ///< The highest PCIe generation that both GPU and slot support, not the idle one.
   int lanes = 0;
   int capability = 0;  ///< NVIDIA's compute capability, times ten.
 };
 
-/// The cards of the makers above. Only nvidia-smi knows an NVIDIA card's driver and capability.
+/// Lists the AMD and NVIDIA GPUs. An NVIDIA GPU's driver and compute capability are left unset, since only
+/// nvidia-smi reports them.
 std::vector<graphics_card> graphics_cards(std::string_view root = "/");
 
-/// How much more memory Windows lets this process give to one card, in bytes.
+/// How many more bytes Windows lets this process allocate for one GPU.
 struct card_budgets {
-  std::uint64_t vram = 0;    ///< Beyond it, allocations succeed and are paged to RAM.
-  std::uint64_t pinned = 0;  ///< Of RAM that the card may map. Beyond it, even allocations of VRAM fail.
+  std::uint64_t vram = 0;    ///< Beyond this, allocations still succeed but are paged out to RAM.
+  std::uint64_t pinned = 0;  ///< Pinned host memory. Beyond this, even VRAM allocations fail.
 };
 
-/// For the card with this locally unique identifier (LUID). Only Windows itself says, through DXGI.
+/// Asks DXGI for the budgets of the GPU with this locally unique identifier (LUID). Unset except on Windows.
 std::optional<card_budgets> budgets_of_card(std::uint64_t luid);
 
-/// Whether cards are driven through Windows' display driver model (WDDM): on Windows, and in WSL2.
+/// Whether GPUs run under the Windows Display Driver Model (WDDM), as they do on Windows and in WSL2.
 bool has_windows_display_drivers(std::string_view root = "/");
 
 std::string processor_name(std::string_view root = "/");
 
-/// How much more memory programs may be promised, with what Windows' paging file may grow by. Unset where the
-/// system keeps no such limit, as Linux by default.
+/// The bytes left under the OS's commit limit, including the room that Windows' paging file can grow by.
+/// Unset where there is no such limit, as on Linux by default.
 std::optional<std::uint64_t> commit_left(std::string_view root = "/");
 
 enum class drive_kind { unknown, nvme, ssd, hard_disk, network };
 
-/// Of the drive that holds a file or folder.
+/// The kind of disk that holds a file or folder.
 drive_kind kind_of_drive(const std::filesystem::path& path, std::string_view root = "/");
 
 }  // namespace strata::detail

@@ -5,14 +5,14 @@
 
 namespace strata::detail {
 
-// `root` is the folder under which the system describes itself, in proc/ and sys/.
+// How much RAM this process may use. `root` is the folder that holds proc/ and sys/; tests pass a fake one.
 
-/// The bytes that this process can still take without swapping or being killed: the least of what the system
-/// has available and the room in each control group above it. File cache that can be dropped counts as room.
-/// On Windows it is the least of the available RAM, the commit that is left and the room in a job object.
+/// The bytes that this process can still allocate without swapping or being killed: the minimum of the
+/// available RAM and the headroom in each enclosing cgroup. Reclaimable page cache counts as available. On
+/// Windows it is the minimum of the available RAM, the remaining commit and the job object's headroom.
 std::uint64_t available_memory(std::string_view root = "/");
 
-/// The machine's RAM, or a control group's limit where that is lower.
+/// The machine's RAM in bytes, or the cgroup's limit if that is lower.
 std::uint64_t total_memory(std::string_view root = "/");
 
 }  // namespace strata::detail

@@ -7,8 +7,8 @@ namespace strata::detail {
 
 std::size_t page_size();
 
-/// Zeroed, page-aligned memory straight from the system, which supplies each page when it is first touched.
-/// From `huge_page_size` up it is aligned to that too, and huge pages are asked for.
+/// Zeroed, page-aligned memory allocated directly from the OS, which backs each page on first touch. A buffer
+/// of at least `huge_page_size` is aligned to that size, and on Linux asks for transparent huge pages.
 class page_buffer {
  public:
   static constexpr std::size_t huge_page_size = std::size_t{2} << 20;

@@ -1,6 +1,6 @@
 #pragma once
 
-// Paths as users type them.
+// Expands "~" in paths that users type.
 
 #include <string>
 
@@ -9,11 +9,11 @@ namespace strata::detail {
 /// The user's home folder, or an empty string if the environment names none.
 std::string home_folder();
 
-/// A path with the user's home folder in place of a leading "~", as a shell would have it.
+/// Replaces a leading "~" with the user's home folder, as a shell would.
 std::string with_home(const std::string& path);
 
-/// The same for a path that is an option's value. Throws `usage_error` for one that only a shell could
-/// expand, such as "$HOME/x" or "~root/x", rather than have a folder made under that very name.
+/// Like `with_home`, for the value of an option. Throws `usage_error` for a path that only a shell could
+/// expand, such as "$HOME/x" or "~root/x", so that no folder is created under that literal name.
 std::string parse_path(const std::string& path);
 
 }  // namespace strata::detail

@@ -1,5 +1,8 @@
 #pragma once
 
+// Asynchronous reads of arbitrary file ranges. It hides the alignment that direct I/O needs, merges
+// neighbouring reads, and retries failed ones.
+
 #include <deque>
 #include <functional>
 #include <map>
@@ -12,7 +15,7 @@
 
 namespace strata::detail {
 
-/// Some bytes of a file, and where they are to go. Nothing about them need be aligned.
+/// A range of a file and its destination in memory. Neither needs to be aligned.
 struct byte_range {
   const file* source = nullptr;
   std::uint64_t offset = 0;
@@ -20,11 +23,11 @@ struct byte_range {
   std::uint64_t tag = 0;
 };
 
-/// Part or all of the range that bore `tag` has been dealt with.
+/// Reports that `bytes` more bytes of the range with this `tag` have arrived or failed.
 struct finished_range {
   std::uint64_t tag = 0;
   std::size_t bytes = 0;
-  std::string problem;  ///< The cause and the cure. Empty if the bytes are in place.
+  std::string problem;  ///< The error message. Empty if the bytes arrived.
 };
 
 using queue_opener = std::function<std::unique_ptr<read_queue>(int depth)>;
@@ -34,37 +37,39 @@ using task_sharer = std::function<void(int count, const std::function<void(int)>
 
 struct reader_settings {
   read_mode mode = read_mode::direct;
-  std::size_t buffer_bytes = 32 * mib;  ///< The most that is in flight.
-  int depth = 128;
-  std::size_t merge_gap = 0;  ///< Direct reads that lie no further apart become one.
-  queue_opener open_queue{};  ///< Empty: the system's queue, or threads where that is forbidden.
+  std::size_t buffer_bytes = 32 * mib;  ///< The bounce buffer, which limits the bytes in flight.
+  int depth = 128;                      ///< The most reads in flight.
+  std::size_t merge_gap = 0;            ///< Direct reads at most this many bytes apart are merged.
+  queue_opener open_queue{};  ///< If empty, uses the OS's queue, or threads where that is forbidden.
   task_sharer share_copies{};
 };
 
-/// Reads batches of ranges, in the order of the batches, with many reads in flight. Direct reads land in a
-/// buffer of its own and are copied from there; a file that refuses them is read through the cache.
+/// Reads batches of file ranges in submission order, with many reads in flight. Direct reads go to an aligned
+/// bounce buffer and are copied from there. A file that refuses direct I/O is read through the page cache.
 ///
-/// It moves on only while it is called, by one thread at a time. It must go before the memory that it fills.
+/// It makes progress only while it is being called, by one thread at a time. Destroy it before the memory
+/// that it reads into.
 class range_reader {
  public:
-  /// `files` are all that it will be asked for, and outlive it.
+  /// `files` must include every file that will be read, and must outlive the reader.
   range_reader(std::span<const file* const> files, reader_settings settings);
 
-  /// Sorts `ranges`, and starts on them. In reads of a small `grain`, most is copied while the last is being
-  /// read.
+  /// Sorts `ranges` and starts reading them. `grain` caps the bytes in one read. A small grain lowers
+  /// latency, because early pieces are copied out while later ones are still being read.
   void start(std::span<byte_range> ranges, std::size_t grain = SIZE_MAX);
-  /// Moves on, and says what has finished; that is valid until the next call. With `wait` it is something,
-  /// unless the reader is idle. A caller with little time limits how much is copied.
+  /// Advances the reads and returns what has finished. The result is valid until the next call. With `wait`,
+  /// it blocks until something finishes, unless the reader is idle. A caller with little time to spare can
+  /// limit the bytes copied out of the bounce buffer with `most_copied`.
   std::span<const finished_range> collect(bool wait, std::size_t most_copied = SIZE_MAX);
-  /// Waits until it is idle, and then throws the first problem, if there was one.
+  /// Waits for all reads, and then throws the first error, if there was one.
   void finish();
 
   bool idle() const { return requests_.empty(); }
-  /// Of the ranges that are started and not finished.
+  /// The bytes that have been requested but have not finished.
   std::size_t backlog_bytes() const { return backlog_bytes_; }
-  /// All that the system has brought, padding included.
+  /// The total bytes read from the OS, including alignment padding.
   std::uint64_t bytes_read() const { return bytes_read_; }
-  /// Whether every file is read round the cache.
+  /// Whether every file is read with direct I/O.
   bool is_direct() const;
 
  private:
@@ -72,19 +77,19 @@ class range_reader {
     file_watch watch;
     std::unique_ptr<read_handle> handle;
     read_mode mode;
-    std::unique_ptr<read_handle> retired{};  ///< Reads may still be in flight on it.
+    std::unique_ptr<read_handle> retired{};  ///< The former direct handle, which may have reads in flight.
   };
 
-  /// One read of the system's, for the pieces that it covers.
+  /// One read issued to the OS, with the pieces of ranges that it covers.
   struct request {
     open_file* from;
     bool buffered;
-    std::uint64_t begin, end;  ///< Up to the last byte wanted.
+    std::uint64_t begin, end;  ///< File offsets. `end` is not rounded up to a block.
     std::vector<byte_range> pieces{};
     std::span<std::byte> room{};
     std::size_t arrived = 0;
     int retries = 0;
-    std::size_t delivered = 0;  ///< Of the pieces.
+    std::size_t delivered = 0;  ///< How many of `pieces` have been reported.
   };
 
   void add(const byte_range& piece, bool may_merge, std::size_t largest);
@@ -100,13 +105,13 @@ class range_reader {
   std::map<const file*, open_file> files_;
   page_buffer buffer_;
   std::size_t largest_request_;
-  std::deque<std::span<std::byte>> lent_;  ///< Parts of the buffer, oldest first.
+  std::deque<std::span<std::byte>> lent_;  ///< The parts of the bounce buffer in use, oldest first.
 
   std::deque<request> requests_;
   std::uint64_t first_serial_ = 0;
-  std::size_t launched_ = 0;  ///< Of those, from the front.
+  std::size_t launched_ = 0;  ///< How many of `requests_`, from the front, have been issued.
   int in_flight_ = 0;
-  std::deque<request*> landed_;  ///< Read, and not yet delivered.
+  std::deque<request*> landed_;  ///< Requests that are read but not yet copied out and reported.
   std::size_t backlog_bytes_ = 0;
   std::uint64_t bytes_read_ = 0;
 
@@ -114,7 +119,8 @@ class range_reader {
   std::vector<finished_read> incoming_;
   std::vector<std::pair<const std::byte*, std::span<std::byte>>> copies_;
   std::vector<finished_range> finished_;
-  std::unique_ptr<read_queue> queue_;  ///< Goes first, and waits for what is in flight.
+  /// Declared last, so it is destroyed first and waits for the reads in flight.
+  std::unique_ptr<read_queue> queue_;
 };
 
 }  // namespace strata::detail

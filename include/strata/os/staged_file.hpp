@@ -1,5 +1,7 @@
 #pragma once
 
+// Writing files safely: atomic replacement, locks between processes, and checks to make before writing.
+
 #include <cstddef>
 #include <cstdint>
 #include <filesystem>
@@ -8,14 +10,14 @@
 
 namespace strata::detail {
 
-/// A file written as TARGET.incomplete, which takes its real name only once it is whole and on the disk.
-/// Writers in different processes must take turns through a `file_lock`. It follows a link, and refuses to
-/// replace a device, a pipe or a folder.
+/// Writes a file atomically: the data goes to TARGET.incomplete, and `commit` flushes it to disk and renames
+/// it to TARGET. Writers in different processes must exclude each other with a `file_lock`. It follows a
+/// symbolic link, and refuses to replace a device, a pipe or a folder.
 class staged_file {
  public:
   enum class mode {
     fresh,      ///< Starts empty, and is removed unless committed.
-    resumable,  ///< Continues what an earlier writer left, and is left in turn.
+    resumable,  ///< Appends to what an earlier writer left, and is kept if not committed.
     secret,     ///< As `fresh`, but TARGET.incomplete must not exist, and only its owner may open it.
   };
 
@@ -44,18 +46,18 @@ class staged_file {
   std::intptr_t handle_ = -1;
 };
 
-/// Waits until no other process or thread holds a lock on `path`, which it creates. A crash releases the
-/// lock.
+/// An exclusive lock on the file `path`, which is created if necessary. The constructor waits until no other
+/// process or thread holds the lock. A crash releases it.
 class file_lock {
  public:
   explicit file_lock(const std::filesystem::path& path) : file_lock(path, true) {}
-  /// Never waits: see `held`.
+  /// Tries to lock without waiting. Check `held` for the result.
   file_lock(const std::filesystem::path& path, std::try_to_lock_t /*tag*/) : file_lock(path, false) {}
   file_lock(const file_lock&) = delete;
   file_lock& operator=(const file_lock&) = delete;
   ~file_lock();
 
-  /// False if it did not wait, and another holds the lock.
+  /// False if this was a try-lock and someone else holds the lock.
   bool held() const { return handle_ != -1; }
 
  private:
@@ -64,14 +66,16 @@ class file_lock {
   std::intptr_t handle_ = -1;
 };
 
-/// Gives `path`, unless a file there holds something and does not start with `opening`: then it throws.
+/// Guards against overwriting an unrelated file. Throws if `path` is a non-empty file that does not start
+/// with the magic bytes `opening`, and otherwise returns `path`. `kind` describes the expected file in the
+/// message.
 std::filesystem::path replaceable(const std::filesystem::path& path, std::string_view opening,
                                   std::string_view kind);
 
-/// Creates a folder and those above it, unless they exist.
+/// Creates a folder and any missing parents.
 void create_folder(const std::filesystem::path& folder);
 
-/// Throws unless the disk that holds `folder` has room for `bytes` more. `cure` ends the message.
+/// Throws unless the disk that holds `folder` has `bytes` free. `cure` is the advice that ends the message.
 void require_free_space(const std::filesystem::path& folder, std::uint64_t bytes, std::string_view cure);
 
 }  // namespace strata::detail

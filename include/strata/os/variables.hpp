@@ -1,6 +1,6 @@
 #pragma once
 
-// The process's environment variables. Neither call is safe beside another thread that changes them.
+// The process's environment variables. Neither function is safe while another thread changes them.
 
 #include <map>
 #include <string>
@@ -9,7 +9,7 @@ namespace strata::detail {
 
 std::map<std::string, std::string> all_variables();
 
-/// For this process and those that it starts. Throws if the system refuses the name.
+/// Sets a variable for this process and its future children. Throws if the OS rejects the name.
 void set_variable(const std::string& name, const std::string& value);
 
 }  // namespace strata::detail

@@ -4,8 +4,8 @@
 
 namespace strata::detail {
 
-/// While one of these lives, Windows does not go to sleep for want of a user; the display still may. It is
-/// only a request: it cannot fail, and other systems ignore it. Any thread may destroy it.
+/// While this object exists, Windows does not put an idle machine to sleep, though the display may still turn
+/// off. It is only a request: it cannot fail, and does nothing on other systems. Any thread may destroy it.
 class stay_awake {
  public:
   stay_awake();

@@ -5,8 +5,8 @@
 
 namespace strata::storage {
 
-/// Fills its RAM as `unbuffered` does, and then reads through the system's cache, which so makes use of the
-/// RAM that lies outside the budget.
+/// Storage policy that fills its RAM budget as `unbuffered` does, but then reads the other experts through
+/// the OS page cache. RAM outside the budget thereby serves as a second cache level.
 class cached_overlapped : public detail::ram_tier {
  public:
   static constexpr storage_kind kind = storage_kind::cached_overlapped;

@@ -1,5 +1,8 @@
 #pragma once
 
+// The storage policy interface. A storage policy brings routed experts' weights from the model's files into
+// host RAM, and decides which of them stay there. The engine runs them on the CPU or copies them to the GPU.
+
 #include <concepts>
 #include <functional>
 #include <memory>
@@ -14,52 +17,60 @@ namespace strata::detail {
 
 class read_queue;
 
-/// Why experts are wanted. A prompt sweeps through them all, and must not push out what decode keeps using.
+/// Why experts are being read: to fill the device's expert cache (`load`), for prefill (`prompt`), or for
+/// decode. Prefill scans nearly every expert, and must not evict the experts that decode keeps reusing.
 enum class read_purpose { load, prompt, decode };
 
-/// An expert's bytes in host memory. They stay valid and unchanged while the lease and its storage live.
-/// Any thread may drop it.
+/// A reference to one expert's weights in host memory. The bytes stay valid and unchanged as long as both the
+/// lease and the storage policy exist. Any thread may destroy the lease.
 struct expert_lease {
-  std::array<const std::byte*, 3> parts{};  ///< Gate, up and down.
-  const std::byte* packed = nullptr;  ///< The device's address for the packed expert, if it can read it.
-  std::shared_ptr<const void> hold;
+  std::array<const std::byte*, 3> parts{};  ///< The gate, up and down matrices.
+  /// If the three matrices are packed into one block of pinned memory, the address at which the device can
+  /// read that block. Otherwise null.
+  const std::byte* packed = nullptr;
+  std::shared_ptr<const void> hold;  ///< Keeps the bytes alive, or tells the policy that they are in use.
 };
 
-/// An expert's worth is how often a token is expected to want it from RAM. This is that of one that the
-/// device keeps for good.
+/// An expert's "worth" is its score for staying in RAM: how often a token is expected to need it from there.
+/// This special value marks an expert that the device keeps in VRAM, and that therefore needs no copy in RAM.
 inline constexpr float kept_by_device = -1;
 
-/// What a storage policy is given. The catalogue and its files outlive the policy; the rest is only for its
-/// constructor.
+/// The argument of a storage policy's constructor. The catalogue and its files outlive the policy. The other
+/// members may be used only during construction.
 struct storage_context {
   const expert_catalogue& catalogue;
-  /// Pins pages until the result goes, and gives the device's address for them, or null. One thread at a time
-  /// may call it. Windows pins less than half of the RAM, so pin first what matters most.
+  /// Pins (page-locks) memory until the returned pointer is released. Returns the device's address for it, or
+  /// null if pinning is refused. Call it from one thread at a time. Windows pins less than half of the RAM,
+  /// so pin the most important memory first.
   std::function<std::shared_ptr<std::byte>(std::byte* pages, std::size_t bytes)> pin;
-  /// Shares tasks among the engine's threads.
+  /// A parallel for: runs `task(0)` to `task(count - 1)` on the engine's threads.
   std::function<void(int count, const std::function<void(int)>& task)> for_each;
   progress_callback progress;
 
-  /// The RAM in which experts may be kept.
+  /// The bytes of RAM that the policy may use to keep experts.
   std::uint64_t budget = UINT64_MAX;
-  /// Beyond the budget there is RAM for so many experts on their way through.
+  /// On top of the budget, the policy may allocate temporary buffers for this many experts that it reads but
+  /// does not keep.
   int transit_slots = 0;
-  /// Of each expert of each layer, as far as is known at the start. May be empty.
+  /// The initial worth of each expert, indexed by MoE layer and then by expert. May be empty.
   std::vector<std::vector<float>> worth{};
-  /// Tells the user of a fallback. May be empty.
+  /// Reports a warning to the user, such as a fallback to slower reads. May be empty.
   std::function<void(std::string_view)> warn{};
-  /// Stands in for the system's queue of reads. May be empty.
+  /// Replaces the OS's asynchronous read queue, for example in tests. May be empty.
   std::function<std::unique_ptr<read_queue>(int depth)> open_queue{};
 };
 
-/// Decides how experts' bytes reach host memory. It sees ids and bytes, and is called by one thread at a
-/// time.
+/// A storage policy decides how experts' weights reach host memory. It deals only in expert ids and bytes,
+/// and is called by one thread at a time.
 ///
-/// `submit` starts reading a batch from one layer, and returns at once. `take` gives exactly the file's
-/// bytes, whether or not the expert was submitted, and waits only if it is not `ready`. It throws `error` if
-/// it cannot. A policy may also have any of the hints of `any_storage`, and `check_conformance` tests it.
+/// - `submit` starts reading a batch of experts from one MoE layer, and returns immediately.
+/// - `ready` says whether `take` would return without waiting.
+/// - `take` returns a lease on exactly the bytes in the file, whether or not the expert was submitted. It
+///   blocks only if the expert is not `ready`, and throws `error` if the expert cannot be read.
 ///
-/// Models: `storage::mmap`, `storage::unbuffered`, `storage::cached_overlapped`, `storage::resident`.
+/// A policy may also define any of the optional hints listed in `any_storage`. Test a new policy with
+/// `check_conformance`. The built-in ones are `storage::mmap`, `storage::unbuffered`,
+/// `storage::cached_overlapped` and `storage::resident`.
 template <class S>
 concept storage_policy =
     std::constructible_from<S, const storage_context&> &&
@@ -69,7 +80,7 @@ concept storage_policy =
       { storage.take(id, why) } -> std::same_as<expert_lease>;
     };
 
-/// Any storage policy, so that the code that uses one is compiled once.
+/// A type-erased storage policy, so that the code that uses policies is compiled only once.
 class any_storage {
  public:
   virtual ~any_storage() = default;
@@ -77,21 +88,23 @@ class any_storage {
   virtual bool ready(expert_id id) = 0;
   virtual expert_lease take(expert_id id, read_purpose why) = 0;
 
-  // The hints.
+  // Optional hints. A policy may leave out any of them.
 
-  /// These experts, likeliest first, may be worth reading when the drive has nothing else to do. They take
-  /// the place of earlier guesses. A prompt's are all of one layer.
-  virtual void anticipate(std::span<const expert_id> /*guesses*/, read_purpose /*why*/) {}
-  /// Gives the present worth of each of a layer's experts.
+  /// Prefetch hint: the policy may read these predicted experts, most likely first, while the disk is
+  /// otherwise idle. Each call replaces the earlier predictions. In prefill they all belong to one layer.
+  virtual void anticipate(std::span<const expert_id> /*predictions*/, read_purpose /*why*/) {}
+  /// Tells the policy the current worth of each expert of a layer, to guide its evictions.
   virtual void rank(int /*layer*/, std::span<const float> /*worth*/) {}
-  /// Whether an expert that is ready would be leased with a `packed` address. A policy that pins, and does
-  /// not say, is asked for the lease.
+  /// Whether the lease of this ready expert would have a `packed` address. If a policy pins memory but does
+  /// not define this hint, the engine takes a lease to find out.
   virtual bool is_pinned(expert_id /*id*/) { return false; }
-  /// The caller has some microseconds to spare. Returns whether reads are under way.
+  /// Called when the engine has a few microseconds to spare, so that the policy can advance its reads.
+  /// Returns whether any read is still in progress.
   virtual bool poll() { return false; }
-  /// Throws if bytes that were leased may since have been lost. It is called before a result is believed.
+  /// Throws if leased bytes may have become invalid, for example because a mapped file was truncated. The
+  /// engine calls it before it trusts a result computed from them.
   virtual void verify() {}
-  /// What has been read from the drive since the last call.
+  /// Returns the bytes read from disk since the last call.
   virtual std::uint64_t count_drive_bytes() { return 0; }
 };
 
@@ -147,7 +160,7 @@ std::unique_ptr<any_storage> make_storage(const storage_context& context) {
 
 namespace strata {
 
-// What a policy of one's own is written with.
+// The public names that a custom storage policy needs.
 using detail::expert_lease;
 using detail::kept_by_device;
 using detail::read_purpose;

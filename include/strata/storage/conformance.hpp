@@ -1,5 +1,7 @@
 #pragma once
 
+// The conformance suite that every storage policy, built in or custom, must pass.
+
 #include <filesystem>
 #include <string>
 #include <vector>
@@ -9,21 +11,21 @@
 namespace strata {
 namespace detail {
 
-/// `adjust` may change each context before a policy is made from it.
+/// The type-erased suite. `adjust` may modify each context before a policy is constructed from it.
 std::vector<std::string> check_conformance(storage_factory make, const std::filesystem::path& folder,
                                            const std::function<void(storage_context&)>& adjust = {});
 
 }  // namespace detail
 
-/// Tries a storage policy on a few megabytes of files that it writes into `folder`, and returns a line for
-/// each promise that was broken. At several budgets, with pinning granted and refused, and in any order of
-/// calls:
+/// Tests a storage policy on a few megabytes of sample files that it writes into `folder`. Returns one line
+/// for each failure, so an empty result is a pass. It checks these rules at several RAM budgets, with pinning
+/// granted and refused, and with calls in random order:
 ///
 /// - a lease has exactly the file's bytes, and keeps them for as long as it is held;
-/// - `packed` is pinned memory that holds the same;
-/// - the context's functions are used only by the constructor;
-/// - a file that is truncated, rewritten or replaced gives the first bytes or an `error`, from `take` or
-/// `verify`.
+/// - `packed`, if set, points to pinned memory that holds the same bytes;
+/// - the context's functions are called only by the constructor;
+/// - after a file is truncated, rewritten or replaced, the policy either still returns the original bytes, or
+///   throws `error` from `take` or `verify`.
 template <storage_policy Storage>
 std::vector<std::string> check_conformance(const std::filesystem::path& folder) {
   return detail::check_conformance(&detail::make_storage<Storage>, folder);

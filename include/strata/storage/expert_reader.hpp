@@ -7,20 +7,22 @@
 
 namespace strata {
 
-/// Plain reads of experts from the model's files, for a storage policy of one's own. Any thread may use it.
+/// Blocking reads of experts from the model's files, as a building block for a custom storage policy. It is
+/// thread-safe.
 class expert_reader {
  public:
   explicit expert_reader(const storage_context& context);
 
-  /// An `expert_id` counts the layers that have experts, and the experts in one of them.
+  /// The ranges of `expert_id::layer` (the number of MoE layers) and of `expert_id::index` in a layer.
   int layers() const { return static_cast<int>(catalogue_.size()); }
   int experts_in(int layer) const { return catalogue_[layer].shape.count; }
 
-  /// The room that an expert needs.
+  /// The size of the buffer that `read` needs for this expert.
   std::size_t bytes_of(expert_id id) const { return catalogue_[id.layer].shape.packed_bytes(); }
 
-  /// Reads an expert into `room`, packed as a device takes it, and gives a lease that points there and holds
-  /// nothing. Throws `error` if it cannot, or if a file has changed since this was made.
+  /// Reads an expert into `room`, in the packed layout that devices use. Returns a lease that points into
+  /// `room` but does not keep it alive. Throws `error` if the read fails, or if a file has changed since this
+  /// reader was constructed.
   expert_lease read(expert_id id, std::span<std::byte> room) const;
 
  private:

@@ -5,9 +5,9 @@
 
 namespace strata::storage {
 
-/// Maps the model's files, and leaves it to the system which experts stay in RAM. It starts at once, but a
-/// GPU cannot read its bytes directly. Once the budget is nearly full, prompts read round the system's cache
-/// whatever is not in it.
+/// Storage policy that memory-maps the model's files, and lets the OS page cache decide which experts stay in
+/// RAM. It starts immediately, but its pages are not pinned, so a GPU cannot read them directly. Once the
+/// budget is nearly used up, prefill reads uncached experts with direct I/O, so that it evicts nothing.
 class mmap {
  public:
   static constexpr storage_kind kind = storage_kind::mmap;

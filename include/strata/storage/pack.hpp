@@ -1,5 +1,8 @@
 #pragma once
 
+// Expert packs: an optional copy of a model's experts in which each expert is contiguous, so that loading one
+// takes a single read instead of one for each of its three matrices.
+
 #include <filesystem>
 #include <memory>
 #include <string_view>
@@ -10,17 +13,17 @@
 
 namespace strata::detail {
 
-/// A pack holds a model's experts one after another, so that each is one read and not three.
+/// The file name of a pack.
 inline constexpr std::string_view pack_name = "experts.bin";
 
-/// Writes a pack into `folder`, and returns its size. If that fails, whatever was there stays as it was.
+/// Writes a pack into `folder`, and returns its size in bytes. On failure an existing pack is left intact.
 std::uint64_t write_pack(const expert_catalogue& experts, const std::filesystem::path& folder,
                          const progress_callback& progress);
 
-/// Opens a pack and points the layers that it holds, from the first, into it. The result must outlive
-/// `experts`. Throws, changing nothing, unless the pack is whole, newer than the files that `experts` names,
-/// and holds exactly their experts. Every byte is compared the first time that a pack meets these files,
-/// unless it was written from them, and the verdict is remembered.
+/// Opens a pack, and redirects the catalogue `experts` to it. A pack with fewer layers covers the first ones.
+/// The returned file must outlive `experts`. Throws, changing nothing, unless the pack is complete, newer
+/// than the model's files, and holds exactly their experts. A pack that was not written from these very files
+/// is compared with them byte for byte on first use, and the result is saved.
 std::unique_ptr<file> open_pack(const std::filesystem::path& path, expert_catalogue& experts,
                                 const progress_callback& progress = {});
 

@@ -1,28 +1,33 @@
 #pragma once
 
+// The expert profile: usage statistics saved between runs, so that the most used experts are cached from the
+// first token.
+
 #include <filesystem>
 #include <span>
 #include <vector>
 
 namespace strata::detail {
 
-/// How often one layer's experts were picked.
+/// How often each expert of one MoE layer was selected.
 struct layer_profile {
-  float tokens = 0;                ///< That this is drawn from.
-  std::vector<float> frequency{};  ///< For each expert, its picks for each token.
+  float tokens = 0;                ///< The number of tokens that the statistics are based on.
+  std::vector<float> frequency{};  ///< Each expert's selections per token.
 };
 
-/// What is remembered from one run to the next, so that the hot experts are in place from the start.
+/// One entry for each MoE layer.
 using expert_profile = std::vector<layer_profile>;
 
-/// The `count` experts of most worth, the lower of equals. They are ascending, as in their file.
+/// Returns the `count` experts with the highest `worth`, preferring the lower index in a tie. The result is
+/// sorted by index, which is also their order in the file.
 std::vector<int> worthiest(std::span<const float> worth, int count);
 
-/// Empty if there is no file yet, or if it is damaged or is of a model with other than so many `experts` in a
-/// layer. Throws if it is not a profile of this version, so that it is never written over.
+/// Returns an empty profile if the file is missing, is damaged, or is for a model whose layers do not have
+/// `experts` experts. Throws if the file is not a profile of this version, so that it is never overwritten.
 expert_profile read_profile(const std::filesystem::path& path, int experts);
 
-/// Replaces the file whole, or throws and leaves it as it was. All layers have the same number of experts.
+/// Replaces the file atomically, or throws and leaves it unchanged. Does nothing if another engine is saving
+/// it right now. All layers must have the same number of experts.
 void write_profile(const std::filesystem::path& path, const expert_profile& profile);
 
 }  // namespace strata::detail

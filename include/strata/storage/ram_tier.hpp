@@ -1,22 +1,26 @@
 #pragma once
 
+// The expert cache in RAM on which the `resident`, `unbuffered` and `cached_overlapped` policies are built.
+
 #include "strata/storage/concept.hpp"
 
 namespace strata::detail {
 
-/// Which experts may lose their place in RAM to one that is being read.
+/// The eviction rule: which experts may lose their RAM slot to an expert that is being read.
 enum class tier_rule {
-  fixed,     ///< Only those that the device has come to keep.
-  adaptive,  ///< For decode, the least worthy. For a prompt, a clearly less worthy one that decode has not
-             ///< used lately.
+  fixed,  ///< Only experts that the device now keeps in VRAM are evicted.
+  /// Also, a decode miss evicts the expert with the lowest worth. A prefill read evicts only an expert of
+  /// clearly lower worth that decode has not used recently.
+  adaptive,
 };
 
-/// Experts in RAM of our own, packed and pinned as far as the driver allows, and filled with the worthiest by
-/// direct reads. Each layer has its share of the budget; any other expert passes through a transit slot. It
-/// is a whole storage policy.
+/// A complete storage policy that caches packed experts in its own RAM, pinned as far as the driver allows.
+/// At the start it loads the experts with the highest worth, using direct I/O. Each MoE layer gets its share
+/// of the budget. An expert that gets no slot there is read into a transit slot, which is a temporary buffer.
 class ram_tier {
  public:
-  /// The RAM that it takes beyond its budget, unless that holds every expert.
+  /// The RAM needed on top of the budget for transit slots and the read buffer. None is needed if the budget
+  /// holds every expert.
   static std::uint64_t overhead_bytes(const expert_catalogue& catalogue, int transit_slots);
 
   ram_tier(const storage_context& context, tier_rule rule);
@@ -34,11 +38,12 @@ class ram_tier {
   bool poll();
   std::uint64_t count_drive_bytes();
 
-  /// Whether the expert is in RAM, being read, or submitted.
+  /// Whether the expert is in RAM, is being read, or is submitted and waiting to be read.
   bool expects(expert_id id) const;
 
  protected:
-  /// From now on reads through the system's cache, if that gives the same bytes. If not, it warns.
+  /// Switches later reads from direct I/O to the OS page cache, if both return the same bytes for a few
+  /// sample experts. Otherwise it warns and keeps direct I/O.
   void read_through_cache(const storage_context& context);
 
  private:

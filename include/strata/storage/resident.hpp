@@ -5,8 +5,9 @@
 
 namespace strata::storage {
 
-/// Reads the experts into pinned RAM at the start, and keeps them. If they do not all fit, it holds those
-/// that the device does not keep, or the hottest of them, and reads any other each time that it is wanted.
+/// Storage policy that loads the experts into pinned RAM at the start and keeps them there. If they do not
+/// all fit, it holds the most used of those that the device does not keep in VRAM, and reads any other from
+/// disk each time it is needed.
 class resident : public detail::ram_tier {
  public:
   static constexpr storage_kind kind = storage_kind::resident;

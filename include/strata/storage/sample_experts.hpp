@@ -7,9 +7,9 @@
 
 namespace strata::detail {
 
-/// Made-up experts in two files, for trying storage on. They lie as awkwardly as a GGUF allows: at odd
-/// offsets, in sizes that differ by layer, with gate and up interleaved in one layer, and up to a file's last
-/// byte.
+/// Synthetic experts in two files, for testing storage policies. Their layout is as awkward as GGUF allows:
+/// unaligned offsets, sizes that differ by layer, gate and up interleaved in one layer, and an expert that
+/// ends at a file's last byte.
 class sample_experts {
  public:
   static constexpr int layers = 3;
@@ -22,9 +22,9 @@ class sample_experts {
   const expert_catalogue& catalogue() const { return catalogue_; }
   const std::filesystem::path& path(int index) const { return files_[index].path(); }
 
-  /// A context whose pinning always succeeds, and whose tasks run in turn.
+  /// A context in which pinning always succeeds and `for_each` runs its tasks sequentially.
   storage_context context(std::uint64_t budget) const;
-  /// Whether a lease has the bytes that were written, by `parts` and by `packed`.
+  /// Whether both `parts` and `packed` (if set) of a lease point to the bytes that were written.
   bool matches(expert_id id, const expert_lease& lease) const;
 
  private:

@@ -5,7 +5,8 @@
 
 namespace strata::storage {
 
-/// Keeps the experts that decode uses in RAM of its own, and reads the rest round the system's cache.
+/// Storage policy that caches the experts that decode uses in its own RAM, and reads the others with direct
+/// I/O, which bypasses the OS page cache.
 class unbuffered : public detail::ram_tier {
  public:
   static constexpr storage_kind kind = storage_kind::unbuffered;

@@ -5,8 +5,9 @@
 
 namespace strata::detail {
 
-/// Gives what `ordered_json::parse` gives, but in O(n log n): that function compares each key of an object
-/// with all the keys before it. If `text` is not JSON, the result `is_discarded()`.
+/// Returns the same value as `ordered_json::parse`, but in O(n log n) time. That function is quadratic,
+/// because it compares each key of an object with all the earlier ones. If `text` is not JSON, the result
+/// `is_discarded()`.
 nlohmann::ordered_json parse_ordered_json(std::string_view text);
 
 }  // namespace strata::detail

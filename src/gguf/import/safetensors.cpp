@@ -27,7 +27,8 @@ void require_size(const file& source, std::uint64_t size) {
          source.size(), size);
 }
 
-/// A file is a 64-bit length, that many bytes of JSON, and the tensors' data.
+/// Reads the JSON header. A safetensors file is a 64-bit length, that many bytes of JSON, and the tensor
+/// data.
 std::string read_header(const file& source) {
   refuse_lfs_pointer(source);
   std::uint64_t length = 0;

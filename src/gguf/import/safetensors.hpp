@@ -14,15 +14,16 @@ namespace strata::detail {
 struct stored_tensor {
   const file* source = nullptr;
   weight_format format = weight_format::f32;  ///< F32, F16 or BF16.
-  std::vector<std::int64_t> shape;            ///< Row length last, as in PyTorch.
+  std::vector<std::int64_t> shape;            ///< The innermost dimension is last, as in PyTorch.
   std::uint64_t offset = 0;
   std::uint64_t bytes = 0;
 
-  /// Reads consecutive weights, from number `first`.
+  /// Reads `out.size()` consecutive weights, starting at element `first`, and converts them to float.
   void read(std::uint64_t first, std::span<float> out) const;
 };
 
-/// The tensors of all a checkpoint's files, each checked against its file.
+/// The tensors in all the safetensors files of a checkpoint. Their shapes and offsets are validated on
+/// opening.
 class safetensors {
  public:
   using tensor_map = std::map<std::string, stored_tensor, std::less<>>;

@@ -17,7 +17,7 @@ void check(NTSTATUS status) {
          static_cast<ULONG>(status));
 }
 
-/// Opening one is slow, so they stay open.
+/// Opens a BCrypt algorithm provider. That is slow, so providers are kept open for the life of the process.
 BCRYPT_ALG_HANDLE open_provider(const wchar_t* name) {
   BCRYPT_ALG_HANDLE provider = nullptr;
   check(::BCryptOpenAlgorithmProvider(&provider, name, nullptr, 0));

@@ -18,7 +18,8 @@ namespace {
 
 using namespace std::chrono_literals;
 
-/// A pair of sockets, because a write to a pipe whose reader has left would raise SIGPIPE.
+/// One direction of the connection to the child. It is a socket pair and not a pipe, because writing to a
+/// pipe whose reader has exited would raise SIGPIPE.
 struct channel {
   int ours = -1, theirs = -1;
 
@@ -70,8 +71,8 @@ pid_t spawn(const command& what, int input, int output) {
   posix_spawn_file_actions_addclosefrom_np(&files, STDERR_FILENO + 1);
   if (!what.folder.empty()) posix_spawn_file_actions_addchdir_np(&files, what.folder.c_str());
 
-  // A session of its own, so that it and its children can be ended together, and no signal blocked or
-  // ignored.
+  // Give the child its own session, so that it and its descendants can be killed as a group. Also reset its
+  // signal mask and handlers to the defaults.
   sigset_t none;
   sigset_t all;
   sigemptyset(&none);
@@ -93,7 +94,8 @@ pid_t spawn(const command& what, int input, int output) {
   return child;
 }
 
-/// Leaves the child unreaped, so that its id still names its group and cannot go to another process.
+/// Waits up to a second for the child to exit, without reaping it. Its pid therefore still identifies its
+/// process group, and cannot be reused by another process.
 void wait_a_second_for(pid_t child) {
   for (auto waited = 0ms; waited < 1s; waited += 5ms) {
     siginfo_t ending{};
@@ -124,7 +126,7 @@ child_process::~child_process() {
     wait_a_second_for(state_->child);
     kill(-state_->child, signal);
   }
-  wait_a_second_for(state_->child);  // No longer: a process that is stuck in a driver never ends.
+  wait_a_second_for(state_->child);  // Do not wait longer: a process stuck in a driver never exits.
   waitpid(state_->child, nullptr, WNOHANG);
 }
 

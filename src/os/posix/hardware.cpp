@@ -24,10 +24,10 @@ std::string first_line(const fs::path& file) {
   return line;
 }
 
-/// In decimal, or in hexadecimal after 0x.
+/// Parses the number at the start of `text`, in decimal, or in hexadecimal after 0x.
 std::uint64_t number_at(const std::string& text) { return std::strtoull(text.c_str(), nullptr, 0); }
 
-/// From a file of "label: value" lines.
+/// Returns the value of `label` in a file of "label: value" lines.
 std::string value_of(const fs::path& file, std::string_view label) {
   std::ifstream in(file);
   for (std::string line; std::getline(in, line);) {
@@ -54,13 +54,14 @@ std::vector<fs::path> entries_of(const fs::path& folder) {
   return entries;
 }
 
-/// From "16.0 GT/s PCIe".
+/// Converts a link speed such as "16.0 GT/s PCIe" to a PCIe generation.
 int generation_of(const std::string& speed) {
   constexpr std::uint64_t gigatransfers[] = {2, 5, 8, 16, 32, 64};
   return static_cast<int>(std::ranges::upper_bound(gigatransfers, number_at(speed)) - gigatransfers);
 }
 
-/// The narrowest and slowest hop counts. A Radeon's own hop, to a switch inside it, always looks perfect.
+/// Finds the GPU's PCIe generation and lane count as the minimum over every hop up to the root port. The last
+/// hop alone would mislead: a Radeon's leads to an internal switch, and always reports full speed.
 void describe_link(graphics_card& card, const fs::path& device) {
   const auto lower = [](int& least, int value) {
     if (value > 0 && (least == 0 || value < least)) least = value;
@@ -82,7 +83,8 @@ graphics_card card_at(const fs::path& device, card_maker maker, const fs::path& 
   return card;
 }
 
-/// A mount's line has its device's number as the third word, and its type after " - ".
+/// Returns the type of the file system on a device. In mountinfo the device number is the third field, and
+/// the type follows " - ".
 std::string file_system_on(std::string_view device_number, const fs::path& root) {
   std::ifstream in(root / "proc/self/mountinfo");
   for (std::string line; std::getline(in, line);) {
@@ -96,14 +98,14 @@ std::string file_system_on(std::string_view device_number, const fs::path& root)
 
 drive_kind kind_of_block(fs::path block) {
   if (is_there(block / "partition")) block = block.parent_path();
-  // An encrypted, logical or RAID volume is as what lies beneath it.
+  // An encrypted, logical or RAID volume is classified by its first underlying device.
   if (const auto beneath = entries_of(block / "slaves"); !beneath.empty())
     return kind_of_block(real_path(beneath.front()));
   const std::string name = block.filename();
   if (name.starts_with("nvme")) return drive_kind::nvme;
   if (!name.starts_with("sd")) return drive_kind::unknown;
   if (first_line(block / "queue/rotational") == "0") return drive_kind::ssd;
-  // Virtual disks and USB bridges claim to spin whatever they are.
+  // Virtual disks and USB bridges report "rotational" even for an SSD, so trust it only for ATA disks.
   return first_line(block / "device/vendor").starts_with("ATA") ? drive_kind::hard_disk : drive_kind::unknown;
 }
 

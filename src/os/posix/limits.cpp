@@ -18,7 +18,8 @@
 namespace strata::detail {
 namespace {
 
-/// The file's word number `index`, if that is a count. The spellings of "no limit", max and -1, are not.
+/// Returns the file's word at position `index` if it is a non-negative number. Unset for "max" and -1, which
+/// both mean no limit.
 std::optional<std::uint64_t> count_in(const std::string& path, int index = 0) {
   std::ifstream in(path);
   std::int64_t value = -1;
@@ -27,7 +28,7 @@ std::optional<std::uint64_t> count_in(const std::string& path, int index = 0) {
   return value;
 }
 
-/// The count that follows the word `label`.
+/// Returns the number that follows the word `label` in a file.
 std::optional<std::uint64_t> labelled_count(const std::string& path, std::string_view label) {
   std::ifstream in(path);
   std::uint64_t value = 0;
@@ -36,8 +37,8 @@ std::optional<std::uint64_t> labelled_count(const std::string& path, std::string
   return std::nullopt;
 }
 
-/// The folders, each ending in a slash, of this process's control group and of those above it, in both
-/// versions of the interface. Some may not exist: a container sees its own group at the top.
+/// The folders of this process's cgroup and of its ancestors, for both cgroup v1 and v2, each with a trailing
+/// slash. Some may not exist, because a container sees its own cgroup as the root.
 std::vector<std::string> control_groups(std::string_view root, std::string_view controller) {
   std::vector<std::string> folders;
   std::ifstream in(fmt::format("{}/proc/self/cgroup", root));
@@ -63,7 +64,7 @@ std::uint64_t memory_limit(const std::string& group) {
   return limit;
 }
 
-/// What a group holds and cannot drop.
+/// The bytes that a cgroup uses, excluding reclaimable page cache.
 std::uint64_t memory_held(const std::string& group) {
   const auto current = count_in(group + "memory.current");
   const std::uint64_t used = current ? *current : count_in(group + "memory.usage_in_bytes").value_or(0);
@@ -80,7 +81,7 @@ std::uint64_t system_memory(std::string_view root, std::string_view label) {
   return *count * kib;
 }
 
-/// The CPUs' worth of time that a group may use, rounded down.
+/// A cgroup's CPU quota in whole CPUs, rounded down.
 std::optional<std::uint64_t> cpu_quota(const std::string& group) {
   auto quota = count_in(group + "cpu.max");
   auto period = count_in(group + "cpu.max", 1);
@@ -129,13 +130,13 @@ std::uint64_t total_memory(std::string_view root) {
 
 std::vector<int> physical_cores(std::string_view root) {
   std::vector<int> cores;
-  std::set<std::uint64_t> seen;  // A core is known by the lowest of its logical CPUs.
+  std::set<std::uint64_t> seen;  // A core is identified by its lowest logical CPU.
   for (const int cpu : allowed_cpus()) {
     const auto siblings =
         fmt::format("{}/sys/devices/system/cpu/cpu{}/topology/thread_siblings_list", root, cpu);
     if (seen.insert(count_in(siblings).value_or(cpu)).second) cores.push_back(cpu);
   }
-  // The firmware rates each core. An efficiency core gets about two thirds of a performance core's figure.
+  // Sort by ACPI's performance rating, in which an efficiency core gets about 2/3 of a performance core's.
   std::map<int, std::uint64_t> rating;
   for (const int cpu : cores)
     rating[cpu] = count_in(fmt::format("{}/sys/devices/system/cpu/cpu{}/acpi_cppc/highest_perf", root, cpu))

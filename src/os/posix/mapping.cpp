@@ -20,12 +20,12 @@
 namespace strata::detail {
 namespace {
 
-/// A mapping as the signal handler sees it. An entry is free while `begin` is null.
+/// The SIGBUS handler's record of one mapping. The entry is unused while `begin` is null.
 struct guarded_range {
   std::atomic<const std::byte*> begin{nullptr};
   std::atomic<std::size_t> size{0};
   std::atomic<bool> damaged{false};
-  std::atomic<bool> asks_page_map{false};  ///< Rather than `mincore`.
+  std::atomic<bool> asks_page_map{false};  ///< Use /proc/self/pagemap instead of `mincore`.
 };
 
 std::array<guarded_range, 1024> guarded_ranges;
@@ -40,7 +40,8 @@ guarded_range* range_at(const std::byte* address) {
   return nullptr;
 }
 
-/// Puts zeros from the lost page to the end of its mapping. Any other bus error is handed on.
+/// The SIGBUS handler. For a fault in one of our mappings, it maps zeros from the faulting page to the end of
+/// that mapping. Any other bus error is passed on to the previous handler.
 void on_bus_error(int signal, siginfo_t* info, void* context) {
   auto* page = static_cast<std::byte*>(info->si_addr);
   if (guarded_range* range = info->si_code > 0 ? range_at(page) : nullptr) {
@@ -78,7 +79,7 @@ bool guard(std::span<const std::byte> bytes, bool asks_page_map) {
 
 constexpr std::size_t pages_at_once = 512;
 
-/// Whether the system's cache holds all of up to `pages_at_once` pages.
+/// Whether all `pages` pages are in the page cache. `pages` must not exceed `pages_at_once`.
 bool are_cached(const std::byte* first, std::size_t pages) {
   std::array<unsigned char, pages_at_once> states{};
   return ::mincore(const_cast<std::byte*>(first), pages * page_size(), states.data()) == 0 &&
@@ -86,8 +87,8 @@ bool are_cached(const std::byte* first, std::size_t pages) {
                              [](unsigned char state) { return (state & 1) != 0; });
 }
 
-/// To a user who neither owns a file nor may write it, Linux says that every page is cached, even one far
-/// past the end.
+/// Whether `mincore` is useless for this file. If the user neither owns a file nor may write to it, Linux
+/// reports every page as cached. This detects that by asking about a page far past the end.
 bool hides_cache(const file& source) {
   const auto beyond = static_cast<off_t>(round_up(source.size(), gib) + gib);
   void* page = ::mmap(nullptr, page_size(), PROT_READ, MAP_SHARED, static_cast<int>(source.handle()), beyond);
@@ -97,14 +98,15 @@ bool hides_cache(const file& source) {
   return hides;
 }
 
-/// 64 bits for each page of this process. Negative where the system has no such file.
+/// A descriptor for /proc/self/pagemap, which has a 64-bit entry for each page. Negative if it is
+/// unavailable.
 int page_map() {
   static const int descriptor = ::open("/proc/self/pagemap", O_RDONLY | O_CLOEXEC);
   return descriptor;
 }
 
-/// Like `are_cached`, but knows only the pages that this process has touched. A read with RWF_NOWAIT would
-/// know more, but would fetch what it asks about.
+/// Like `are_cached`, but sees only the pages that this process has touched. A read with RWF_NOWAIT would see
+/// more, but would also start fetching the pages that it asks about.
 bool are_touched(const std::byte* first, std::size_t pages) {
   constexpr std::uint64_t present = std::uint64_t{1} << 63;
   std::array<std::uint64_t, pages_at_once> states{};

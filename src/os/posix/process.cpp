@@ -18,7 +18,7 @@ std::optional<std::uint64_t> bytes_read_from_drives() {
 }
 
 bool reads_have_low_priority() {
-  // From ioprio_get(2), which the C library does not wrap.
+  // These constants are from ioprio_get(2), for which the C library has no wrapper.
   constexpr int of_process = 1;
   constexpr int class_shift = 13;
   constexpr int idle_class = 3;

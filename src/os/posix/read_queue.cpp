@@ -22,7 +22,8 @@ bool is_same_file(int one, int other) {
          first.st_ino == second.st_ino;
 }
 
-/// The link in /proc leads to the open file even if another has taken its name.
+/// Opens the same file again with other flags. If its path now leads to another file, the link in
+/// /proc/self/fd still reaches the original.
 int reopen(const file& source, int flags) {
   const auto original = static_cast<int>(source.handle());
   for (const std::string& path : {source.path().string(), fmt::format("/proc/self/fd/{}", original)}) {
@@ -50,7 +51,8 @@ class uring_queue final : public read_queue {
     if (open_) ::io_uring_queue_exit(&ring_);
   }
 
-  /// Plain reads came with Linux 5.6, and a filter may allow a ring to be made but not to be entered.
+  /// Whether io_uring is usable. IORING_OP_READ needs Linux 5.6, and a seccomp filter may allow creating a
+  /// ring but block io_uring_enter.
   bool works() {
     io_uring_probe* known = open_ ? ::io_uring_get_probe_ring(&ring_) : nullptr;
     const bool reads = known && ::io_uring_opcode_supported(known, IORING_OP_READ);
@@ -66,7 +68,7 @@ class uring_queue final : public read_queue {
       ::io_uring_sqe_set_data64(entry, request.tag);
     }
     in_flight_ += requests.size();
-    ::io_uring_submit(&ring_);  // What the kernel has no room for stays in the ring, for `collect`.
+    ::io_uring_submit(&ring_);  // Entries that the kernel cannot take yet are submitted by `collect`.
   }
 
   void collect(std::vector<finished_read>& finished, bool wait) override {

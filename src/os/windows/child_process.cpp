@@ -26,7 +26,8 @@ owned_handle own(HANDLE made) {
 
 std::wstring widened(const std::string& text) { return std::filesystem::path(text).native(); }
 
-/// A pipe with at most one transfer in flight. It has a name because only such a one can be overlapped.
+/// A pipe to or from the child, with at most one transfer in flight. It is a named pipe because anonymous
+/// pipes do not support overlapped (asynchronous) I/O.
 class channel {
  public:
   explicit channel(bool inward)
@@ -47,10 +48,10 @@ class channel {
 
   bool idle() const { return ours_ && !busy_; }
   bool ended() const { return !ours_; }
-  /// Null unless a transfer is in flight.
+  /// The event that signals the end of the current transfer, or null if none is in flight.
   HANDLE progress() const { return busy_ ? event_.get() : nullptr; }
 
-  /// Starts to write `bytes`, or to read over them.
+  /// Starts writing `bytes`, or on an inward pipe starts reading into them.
   void start(std::string bytes) {
     bytes_ = std::move(bytes);
     transfer_ = {.hEvent = event_.get()};
@@ -61,7 +62,7 @@ class channel {
     if (!busy_) close();
   }
 
-  /// The bytes that the transfer has moved, once it is over.
+  /// Returns the bytes transferred if the transfer has finished, and otherwise nothing.
   std::string_view finish() {
     if (!busy_) return {};
     DWORD count = 0;
@@ -69,7 +70,7 @@ class channel {
     const DWORD code = done ? ERROR_SUCCESS : ::GetLastError();
     if (code == ERROR_IO_INCOMPLETE) return {};
     busy_ = false;
-    // A transfer is cancelled when the thread that started it ends.
+    // Windows cancels a transfer when the thread that started it exits. The pipe is still usable then.
     if (!done && code != ERROR_OPERATION_ABORTED) close();
     return {bytes_.data(), count};
   }
@@ -93,7 +94,8 @@ class channel {
   std::string bytes_;
 };
 
-/// As the C runtime will take it apart again: backslashes count only before a quote.
+/// Quotes the arguments so that the child's C runtime splits them back exactly. In its rules a backslash is
+/// an escape only before a quote.
 std::wstring command_line_of(const std::vector<std::string>& words) {
   std::string line;
   for (const std::string& word : words) {
@@ -114,7 +116,7 @@ std::wstring command_line_of(const std::vector<std::string>& words) {
   return widened(line);
 }
 
-/// Windows wants the names in order, and takes no notice of their case.
+/// Builds the child's environment block. Windows requires it sorted by name, and names are case-insensitive.
 std::wstring environment_with(const std::map<std::string, std::string>& changes) {
   const auto before = [](const std::wstring& a, const std::wstring& b) {
     return ::CompareStringOrdinal(a.c_str(), -1, b.c_str(), -1, TRUE) == CSTR_LESS_THAN;
@@ -137,7 +139,8 @@ std::wstring environment_with(const std::map<std::string, std::string>& changes)
        what.words[0], what.folder.empty() ? "" : " in " + what.folder, describe_error(code));
 }
 
-/// Left to itself, Windows would look in the working folder first, and hand a batch file to a shell.
+/// Finds the program as an .exe on PATH. CreateProcess's own search would try the working directory first,
+/// and would run a batch file through cmd.exe, which allows shell injection through the arguments.
 std::wstring find_program(const command& what) {
   std::filesystem::path name(what.words[0]);
   if (name.has_parent_path()) name = std::filesystem::absolute(what.folder / name);
@@ -148,7 +151,7 @@ std::wstring find_program(const command& what) {
   return found;
 }
 
-/// Our standard error in a form that a child can inherit, or else NUL.
+/// An inheritable copy of our stderr handle, or NUL if we have none.
 owned_handle error_output() {
   const HANDLE self = ::GetCurrentProcess();
   HANDLE copy = nullptr;
@@ -158,7 +161,8 @@ owned_handle error_output() {
   return own(::CreateFileW(L"NUL", GENERIC_WRITE, share_all, &inherited, OPEN_EXISTING, 0, nullptr));
 }
 
-/// It joins `job` before it runs, and so does all that it starts.
+/// Starts the child suspended and assigns it to `job` before it runs, so that all its descendants are in the
+/// job too. It inherits only its three standard handles.
 owned_handle spawn(const command& what, HANDLE input, HANDLE output, HANDLE job) {
   const std::wstring program = find_program(what), folder = widened(what.folder);
   std::wstring line = command_line_of(what.words), environment = environment_with(what.environment);

@@ -15,8 +15,8 @@ namespace strata::detail {
 using namespace windows;
 
 file::file(std::filesystem::path path) : path_(std::move(path)) {
-  // Reads of a handle that is not overlapped take turns. An open handle that may use the cache would slow
-  // down all direct reads of the file. The last flag lets a folder open, to be named as one.
+  // OVERLAPPED lets threads read concurrently. NO_BUFFERING is needed because any open buffered handle slows
+  // down all direct reads of the file. BACKUP_SEMANTICS lets a folder open, so the error can say what it is.
   const HANDLE opened =
       ::CreateFileW(long_name(path_).c_str(), GENERIC_READ, share_all, nullptr, OPEN_EXISTING,
                     FILE_FLAG_OVERLAPPED | FILE_FLAG_NO_BUFFERING | FILE_FLAG_BACKUP_SEMANTICS, nullptr);
@@ -41,7 +41,7 @@ file::~file() {
   if (handle_ != -1) ::CloseHandle(native(handle_));
 }
 
-/// The handle reads only whole blocks, into aligned memory.
+/// The handle is unbuffered, so this reads whole blocks into an aligned buffer and copies from there.
 void file::read_at(std::uint64_t offset, std::span<std::byte> out) const {
   constexpr std::size_t largest_piece = 4 * mib;
   const auto blocks_bytes = [&] {

@@ -10,7 +10,7 @@
 namespace strata::detail::windows {
 namespace {
 
-/// A file's volume and its number there, and the way in which it is read.
+/// Identifies a file by its volume and file index, paired with the mode in which it is read.
 using file_use = std::pair<std::array<DWORD, 3>, read_mode>;
 
 file_use use_of(const file& source, read_mode mode) {
@@ -24,7 +24,7 @@ struct reader_list {
   std::map<const void*, file_use> uses;
 };
 
-/// Never destroyed, as a reader may outlive any static object.
+/// The list is leaked on purpose, because a reader may outlive any static object.
 reader_list& readers() {
   static reader_list& list = *new reader_list;
   return list;

@@ -1,4 +1,4 @@
-// `root` means nothing here.
+// os/hardware.hpp for Windows. The `root` parameters are ignored.
 #include "strata/os/hardware.hpp"
 
 #include <algorithm>
@@ -19,7 +19,7 @@ std::string narrow(const wchar_t* text) {
   return {bytes.begin(), bytes.end()};
 }
 
-/// All zeros if the volume will not say.
+/// Queries a storage property of a volume. Returns all zeros if the query fails.
 template <class Descriptor>
 Descriptor property_of(HANDLE volume, STORAGE_PROPERTY_ID which) {
   STORAGE_PROPERTY_QUERY query{which, PropertyStandardQuery};
@@ -39,8 +39,8 @@ drive_kind kind_of_volume(HANDLE volume) {
   return seeks.IncursSeekPenalty ? drive_kind::hard_disk : drive_kind::ssd;
 }
 
-/// By default Windows enlarges its paging file on demand, up to three times the RAM and an eighth of the
-/// volume. A file whose size the user has set is taken as it is.
+/// How many bytes the paging file can still grow by. By default Windows enlarges it on demand, up to three
+/// times the RAM or an eighth of the volume, whichever is less. A size that the user has set counts as fixed.
 std::uint64_t paging_file_growth(std::uint64_t ram, std::uint64_t present_size) {
   constexpr std::uint64_t left_free = 4 * gib;
   wchar_t files[1024] = {}, system_folder[MAX_PATH] = {};
@@ -49,7 +49,7 @@ std::uint64_t paging_file_growth(std::uint64_t ram, std::uint64_t present_size) 
                      LR"(SYSTEM\CurrentControlSet\Control\Session Manager\Memory Management)", L"PagingFiles",
                      RRF_RT_REG_MULTI_SZ, nullptr, files, &size) != ERROR_SUCCESS)
     return 0;
-  // "?:\pagefile.sys" leaves even the drive to Windows, and "C:\pagefile.sys 0 0" leaves it the size.
+  // Windows manages the size if the entry is "?:\pagefile.sys" (any drive) or like "C:\pagefile.sys 0 0".
   const std::wstring_view first = files;
   const bool on_any_drive = first.starts_with(L'?');
   if (!on_any_drive && !first.ends_with(L" 0 0")) return 0;
@@ -64,7 +64,8 @@ std::uint64_t paging_file_growth(std::uint64_t ram, std::uint64_t present_size) 
 template <class Interface>
 using com_pointer = Microsoft::WRL::ComPtr<Interface>;
 
-/// Null if there is no DXGI. Linked, it would bring the desktop's libraries into every start of the program.
+/// Returns null if DXGI is unavailable. It is loaded on demand, because linking it would load the desktop's
+/// libraries at every start of the program.
 com_pointer<IDXGIFactory4> open_dxgi() {
   static const HMODULE dxgi = ::LoadLibraryExW(L"dxgi.dll", nullptr, LOAD_LIBRARY_SEARCH_SYSTEM32);
   const auto create =
@@ -103,7 +104,7 @@ std::optional<card_budgets> budgets_of_card(std::uint64_t luid) {
       FAILED(adapter->QueryVideoMemoryInfo(0, DXGI_MEMORY_SEGMENT_GROUP_LOCAL, &local)) ||
       FAILED(adapter->QueryVideoMemoryInfo(0, DXGI_MEMORY_SEGMENT_GROUP_NON_LOCAL, &shared)))
     return std::nullopt;
-  // Graphics that are built into the processor have only the local group, which is RAM.
+  // An integrated GPU has only the local memory segment group, which is system RAM.
   if (shared.Budget == 0) shared = local;
   return card_budgets{left_of(local.Budget, local.CurrentUsage), left_of(shared.Budget, shared.CurrentUsage)};
 }
@@ -123,7 +124,7 @@ std::string processor_name(std::string_view /*root*/) {
 std::optional<std::uint64_t> commit_left(std::string_view /*root*/) {
   MEMORYSTATUSEX status{.dwLength = sizeof status};
   if (!::GlobalMemoryStatusEx(&status)) return std::nullopt;
-  // Despite their names, the figures for the paging file are those of the commit.
+  // Despite their names, the PageFile fields report the commit limit and the available commit.
   return status.ullAvailPageFile +
          paging_file_growth(status.ullTotalPhys, left_of(status.ullTotalPageFile, status.ullTotalPhys));
 }
@@ -135,7 +136,7 @@ drive_kind kind_of_drive(const std::filesystem::path& path, std::string_view /*r
   if (::GetDriveTypeW(mount) == DRIVE_REMOTE) return drive_kind::network;
   if (!::GetVolumeNameForVolumeMountPointW(mount, name, MAX_PATH)) return drive_kind::unknown;
   std::wstring device = name;
-  device.pop_back();  // With its last backslash, it names the volume's top folder.
+  device.pop_back();  // With the trailing backslash it would name the root folder, not the volume.
   const HANDLE volume =
       ::CreateFileW(device.c_str(), 0, windows::share_all, nullptr, OPEN_EXISTING, 0, nullptr);
   if (volume == INVALID_HANDLE_VALUE) return drive_kind::unknown;

@@ -1,4 +1,5 @@
-// What Windows lets this process use. A job object is its control group, and `root` means nothing here.
+// The memory and cores that Windows lets this process use. A job object plays the role of a cgroup. The
+// `root` parameters are ignored.
 #include <algorithm>
 #include <bit>
 #include <set>
@@ -15,7 +16,7 @@
 namespace strata::detail {
 namespace {
 
-/// A logical CPU's number is this times its processor group, plus its place there.
+/// A logical CPU is numbered `processor group * group_size + index within the group`.
 constexpr int group_size = 64;
 
 MEMORYSTATUSEX memory_status() {
@@ -25,7 +26,7 @@ MEMORYSTATUSEX memory_status() {
   return status;
 }
 
-/// All zeros outside a job.
+/// The limits of this process's job object, or all zeros if it is not in a job.
 template <class Limits>
 Limits job_limits(JOBOBJECTINFOCLASS kind) {
   Limits limits{};
@@ -45,7 +46,8 @@ std::uint64_t own_commit() {
                                                                                    : 0;
 }
 
-/// The logical CPUs of a core that this process may use. An affinity mask keeps a process in one group.
+/// The logical CPUs of a core that this process may use. A process with a restricted affinity mask is
+/// confined to one processor group.
 KAFFINITY allowed_of(const GROUP_AFFINITY& core) {
   DWORD_PTR own = 0, all = 0;
   GROUP_AFFINITY home{};
@@ -78,7 +80,7 @@ std::vector<int> find_cores() {
   return cores.empty() ? std::vector{0} : cores;
 }
 
-/// As they were before any thread was pinned.
+/// The usable cores, cached on the first call, which comes before any thread is pinned.
 const std::vector<int>& first_cores() {
   static const std::vector<int> cores = find_cores();
   return cores;

@@ -19,11 +19,11 @@ using namespace windows;
 
 namespace {
 
-/// The live views. When the drive fails to bring a page of one, zeros take the place of the whole view, as
-/// Windows cannot replace a part.
+/// The registry of mapped views, for the exception handler. When a page cannot be read from disk, the whole
+/// view is replaced with zeros, because Windows cannot unmap part of a view.
 class view_list {
  public:
-  /// Never destroyed, as a mapping may outlive any static object.
+  /// The list is leaked on purpose, because a mapping may outlive any static object.
   static view_list& instance() {
     static view_list& list = *new view_list;
     return list;
@@ -66,7 +66,8 @@ class view_list {
                : EXCEPTION_CONTINUE_SEARCH;
   }
 
-  /// Zeros count against commit, so each page gets them only when it is touched.
+  /// Handles a fault at `address`. Zero pages count against the commit limit, so each is committed only when
+  /// it is touched.
   bool mend(std::byte* address, bool lost) {
     const std::scoped_lock lock(mutex_);
     const auto after = views_.upper_bound(address);

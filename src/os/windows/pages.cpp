@@ -16,7 +16,7 @@ std::size_t page_size() {
   return size;
 }
 
-// Large pages need a privilege that users lack, so a large buffer only gets their alignment.
+// Large pages need a privilege that ordinary users lack, so a large buffer is only aligned to their size.
 page_buffer::page_buffer(std::size_t size) {
   if (size == 0) return;
   const std::size_t alignment = size >= huge_page_size ? huge_page_size : 1;

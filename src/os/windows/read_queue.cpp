@@ -54,7 +54,8 @@ class port_queue final : public read_queue {
     std::uint64_t tag;
   };
 
-  /// A handle joins a port once, and for good. Its reads then outlive the thread that started them.
+  /// Associates a handle with the completion port, which can be done only once and never undone. From then on
+  /// its reads are not cancelled when the thread that started them exits.
   bool join(const read_handle& source) {
     if (joined_.contains(&source)) return true;
     if (!::CreateIoCompletionPort(native(source.handle()), port_, 0, 0)) return false;
@@ -62,7 +63,8 @@ class port_queue final : public read_queue {
     return true;
   }
 
-  /// The port hears of a read that succeeds at once, but not of one that fails at once.
+  /// Starts one read. The port gets a completion for a read that succeeds immediately, but none for a read
+  /// that fails immediately.
   bool start(const read_request& request) {
     pending_read& read = *spare_.back();
     read = {overlapped_at(request.offset), native(request.source->handle()), request.tag};
@@ -104,7 +106,8 @@ read_outcome read_handle::read(std::uint64_t offset, std::span<std::byte> out) c
 }
 
 std::unique_ptr<read_queue> open_system_queue(int depth) {
-  // A thread that has once collected counts against the port's limit while it runs, so there is none.
+  // Set no concurrency limit: any running thread that has ever collected from the port would count against
+  // it.
   const HANDLE port = ::CreateIoCompletionPort(INVALID_HANDLE_VALUE, nullptr, 0, MAXLONG);
   return port ? std::make_unique<port_queue>(port, depth) : nullptr;
 }

@@ -28,7 +28,8 @@ HANDLE open_for_writing(const std::filesystem::path& path, DWORD access, DWORD c
   return opened;
 }
 
-/// Only the first way replaces a file that is open, and only some file systems have it.
+/// Renames the open file to `target`. It tries POSIX semantics first, which can replace a file that is open
+/// but which only some file systems support, and then an ordinary rename.
 bool rename_over(HANDLE opened, const std::filesystem::path& target) {
   constexpr DWORD replace = 1, as_posix = 2;
   constexpr auto rename_with_flags = static_cast<FILE_INFO_BY_HANDLE_CLASS>(22);  // FileRenameInfoEx
@@ -49,7 +50,7 @@ bool rename_over(HANDLE opened, const std::filesystem::path& target) {
 
 staged_file::staged_file(const std::filesystem::path& target, mode how)
     : target_(file_behind(target)), temporary_(temporary_name(target_)), mode_(how) {
-  // A file takes its folder's access rights, which keep other users out of a user's own folders.
+  // The file inherits its folder's permissions, which already keep other users out of a user's own folders.
   const DWORD creation = how == mode::secret ? CREATE_NEW : how == mode::fresh ? CREATE_ALWAYS : OPEN_ALWAYS;
   const HANDLE opened = open_for_writing(temporary_, GENERIC_WRITE | DELETE, creation);
   handle_ = stored(opened);
@@ -66,7 +67,7 @@ staged_file::~staged_file() {
 void staged_file::cannot_write() const { fail_to_write(target_, ::GetLastError()); }
 
 void staged_file::append(std::span<const std::byte> bytes) {
-  constexpr std::size_t largest_write = std::size_t{16} << 20;  // Network drives refuse much more.
+  constexpr std::size_t largest_write = std::size_t{16} << 20;  // Network drives reject much larger writes.
   while (!bytes.empty()) {
     DWORD count = 0;
     if (!::WriteFile(native(handle_), bytes.data(), static_cast<DWORD>(std::min(bytes.size(), largest_write)),
@@ -101,7 +102,7 @@ file_lock::file_lock(const std::filesystem::path& path, bool waits)
 
 file_lock::~file_lock() {
   if (!held()) return;
-  // Closing releases the lock too, but only when the system gets round to it.
+  // Unlock explicitly. Closing the handle also releases the lock, but possibly after a delay.
   OVERLAPPED start{};
   ::UnlockFileEx(native(handle_), 0, 1, 0, &start);
   ::CloseHandle(native(handle_));

@@ -12,7 +12,7 @@ std::string describe_error(DWORD code) {
 }
 
 std::wstring long_name(const std::filesystem::path& path) {
-  // The prefix turns off the system's own handling of dots, slashes and relative paths, so that comes first.
+  // The long-path prefix disables the handling of dots, slashes and relative paths, so normalise first.
   std::wstring full(::GetFullPathNameW(path.c_str(), 0, nullptr, nullptr), L'\0');
   const DWORD length =
       ::GetFullPathNameW(path.c_str(), static_cast<DWORD>(full.size()), full.data(), nullptr);
@@ -31,14 +31,15 @@ OVERLAPPED overlapped_at(std::uint64_t offset) {
 
 read_outcome failed_read(DWORD code) {
   if (code == ERROR_HANDLE_EOF) return {};
-  // Callers know a refusal of direct reads by this code, which not every library derives from Windows'.
+  // Callers detect unsupported direct I/O by `invalid_argument`, and not every C++ library maps this code to
+  // it.
   if (code == ERROR_INVALID_PARAMETER) return {0, std::make_error_code(std::errc::invalid_argument)};
   return {0, {static_cast<int>(code), std::system_category()}};
 }
 
 read_outcome read_and_wait(HANDLE source, std::uint64_t offset, std::span<std::byte> out) {
   OVERLAPPED place = overlapped_at(offset);
-  // Without an event of its own, another thread's read would end the wait.
+  // Each read needs its own event, or another thread's read on the same handle could end the wait.
   place.hEvent = ::CreateEventW(nullptr, TRUE, FALSE, nullptr);
   if (!place.hEvent) return failed_read();
   const auto wanted = static_cast<DWORD>(std::min(out.size(), largest_read));

@@ -1,6 +1,6 @@
 #pragma once
 
-// Windows' own header, and what every use of it needs.
+// Includes windows.h, and declares the helpers that the Windows sources of os/ share.
 
 #include <windows.h>
 
@@ -20,18 +20,18 @@ inline std::intptr_t stored(HANDLE handle) { return reinterpret_cast<std::intptr
 /// As on POSIX, a file that we hold open may be read, written, renamed or deleted by others.
 inline constexpr DWORD share_all = FILE_SHARE_READ | FILE_SHARE_WRITE | FILE_SHARE_DELETE;
 
-/// One line, with no full stop.
+/// Windows' message for an error code, as one line with no full stop.
 std::string describe_error(DWORD code = ::GetLastError());
 
-/// The spelling that reaches a file however long its path, and whatever the system's settings.
+/// Returns the extended-length form of `path`, which works beyond MAX_PATH whatever the system's settings.
 std::wstring long_name(const std::filesystem::path& path);
 
 OVERLAPPED overlapped_at(std::uint64_t offset);
 
-/// What became of a read that failed with `code`. The end of the file is no problem.
+/// Converts the error `code` of a failed read to an outcome. Reaching the end of the file is not an error.
 read_outcome failed_read(DWORD code = ::GetLastError());
 
-/// One read of an overlapped handle that belongs to no completion port. Any number may run at once.
+/// A blocking read on an overlapped handle that has no completion port. Any number may run at once.
 read_outcome read_and_wait(HANDLE source, std::uint64_t offset, std::span<std::byte> out);
 
 }  // namespace strata::detail::windows
