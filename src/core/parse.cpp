@@ -17,7 +17,7 @@ Number parse_number(std::string_view text, Number least, Number most, std::strin
   Number value{};
   const auto [end, problem] = std::from_chars(text.data(), text.data() + text.size(), value);
   if (problem != std::errc{} || end != text.data() + text.size() || !(value >= least && value <= most))
-    fail<usage_error>("{} will not do; give {} from {} to {}", quote(text), kind, least, most);
+    fail<usage_error>("{} is not valid; give {} from {} to {}", quote(text), kind, least, most);
   return value;
 }
 
@@ -63,7 +63,8 @@ int parse_choice(std::string_view text, std::string_view choices) {
   std::ranges::replace(wanted, '_', '-');
   const std::vector<std::string_view> names = split(choices, '|');
   const auto found = std::ranges::find(names, wanted);
-  if (found == names.end()) fail<usage_error>("{} is not on offer; choose from {}", quote(text), choices);
+  if (found == names.end())
+    fail<usage_error>("{} is not a valid choice; choose from {}", quote(text), choices);
   return static_cast<int>(found - names.begin());
 }
 

@@ -2,10 +2,10 @@
 
 // Starts another program and talks to it over its stdin and stdout.
 //
-// This uses posix_spawn and CreateProcess directly, because Boost.Process (1.81) is unsafe in a server that
-// holds a model. On Linux it forks the whole process, runs our static destructors if the program is missing,
-// and leaks low descriptors to the child. On Windows it corrupts arguments that contain quotes or end in a
-// backslash, and cannot restrict the inherited handles to a list.
+// This calls posix_spawn and CreateProcess directly, because Boost.Process (1.81) does not suit a server that
+// holds a model. On Linux it forks, which copies the page tables of all that memory, and its v2 launchers
+// leak descriptors to the child and run our static destructors if the program is missing. On Windows it
+// corrupts arguments such as {"a":1}, and has no option to limit the inherited handles to a list.
 
 #include <chrono>
 #include <map>

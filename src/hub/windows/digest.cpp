@@ -1,7 +1,7 @@
 #include "strata/hub/digest.hpp"
 
 #include <windows.h>
-// After windows.h, which it needs.
+// Must be included after windows.h.
 #include <bcrypt.h>
 
 #include <array>

@@ -6,7 +6,7 @@
 
 #include "strata/core/sizes.hpp"
 #include "system.hpp"
-// After windows.h, which they need.
+// Must be included after windows.h.
 #include <dxgi1_4.h>
 #include <winioctl.h>
 #include <wrl/client.h>

@@ -10,7 +10,7 @@
 #include "strata/os/file.hpp"
 #include "strata/os/pages.hpp"
 #include "system.hpp"
-// After windows.h, which it needs.
+// Must be included after windows.h.
 #include <psapi.h>
 
 namespace strata::detail {

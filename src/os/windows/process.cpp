@@ -4,7 +4,7 @@
 
 #include "strata/os/wakefulness.hpp"
 #include "system.hpp"
-// After windows.h, which it needs.
+// Must be included after windows.h.
 #include <winternl.h>
 
 namespace strata::detail {
