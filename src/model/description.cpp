@@ -1,10 +1,11 @@
 #include "strata/model/description.hpp"
 
-#include "architecture.hpp"
+#include <algorithm>
+
 #include "parts.hpp"
+#include "registry.hpp"
 #include "rope.hpp"
 #include "strata/core/fail.hpp"
-#include "strata/core/wording.hpp"
 #include "unused.hpp"
 
 namespace strata::detail {
@@ -14,27 +15,17 @@ constexpr int max_layers = 1024;
 constexpr int max_vocabulary = 1 << 21;
 constexpr int most_extra_draft_tokens = 4096;
 
-const architecture& architecture_of(const model_file& source) {
-  const std::string_view name = source.keys().text("general.architecture");
-  std::string known;
-  for (const architecture* each :
-       {&qwen4exp, &qwen35moe, &qwen35, &qwen3next, &qwen3moe, &qwen3, &granitemoe, &llama}) {
-    if (each->name == name) return *each;
-    known += fmt::format("{}{}", known.empty() ? "" : ", ", each->name);
-  }
-  fail("{}: the architecture {} is not supported; use a model that is one of {}", source.keys().origin(),
-       quote(name), known);
-}
-
 const model_file& add_file(model_description& model, const std::filesystem::path& path) {
   return *model.files.emplace_back(std::make_shared<model_file>(model_file::open(path)));
 }
 
+/// The number of layers of the main model. `block_count` also counts the MTP draft layers.
 int trunk_layers(const model_reader& file) {
   const int blocks = file.count("block_count", 1, max_layers);
   return blocks - file.count("nextn_predict_layers", 0, blocks - 1, 0);
 }
 
+/// Gives each MoE layer the routers of the later layers whose experts it predicts for prefetch.
 void link_routers(std::vector<layer>& layers) {
   std::vector<routed_feed_forward*> routed;
   for (layer& each : layers)
@@ -45,8 +36,11 @@ void link_routers(std::vector<layer>& layers) {
         routed[moe_layer]->later_routers[prediction] = routed[later]->router;
 }
 
+/// Reads what all layers share: the layout, the sizes, the embedding table and RoPE.
 void read_common(const model_reader& file, const architecture& kind, const engine_options& options) {
   model_description& model = file.model();
+  const model_layout layout = kind.layout(model_keys(file));
+  file.map_tensors(layout.tensors);
   stream_shape& streams = model.shape.streams;
   streams.width = file.count("embedding_length", 8, max_width);
   streams.epsilon = file.real("attention.layer_norm_rms_epsilon");
@@ -56,7 +50,8 @@ void read_common(const model_reader& file, const architecture& kind, const engin
   model.shape.vocabulary = static_cast<int>(vocabulary);
   read_attention_shape(file);
   model.shape.attention.kv = options.kv;
-  kind.read_shape(file);
+  apply_layout(file, layout);
+  if (kind.read_extra_shape) kind.read_extra_shape(file);
   read_rope(file, options.max_context);
 }
 
@@ -84,7 +79,8 @@ void read_drafter(model_description& model, const architecture& kind, const engi
   model.drafter = drafter;
 }
 
-/// Reads the layers from `first_layer` up to `end` and, if the trunk ends there, what follows it.
+/// Reads the layers in [`model.first_layer`, `end`). If they include the main model's last layer, it also
+/// reads the final norm, the head and the draft layer.
 void read_layers(model_description& model, const engine_options& options, int end) {
   const architecture& kind = architecture_of(*model.files.front());
   const model_reader file(*model.files.front(), model);
@@ -95,10 +91,14 @@ void read_layers(model_description& model, const engine_options& options, int en
     added.state = {state_offset, model.state_bytes - state_offset};
   }
   link_routers(model.layers);
-  if (end < trunk_layers(file)) return;
-  model.before_head = kind.read_before_head(file);
-  model.head = file.matrix(file.has("output") ? "output" : "token_embd", model.shape.streams.width,
-                           model.shape.vocabulary);
+  const bool is_last_stage = end >= trunk_layers(file);
+  if (is_last_stage) {
+    model.before_head = kind.read_before_head(file);
+    model.head = file.matrix(file.has("output") ? "output" : "token_embd", model.shape.streams.width,
+                             model.shape.vocabulary);
+  }
+  file.locate_stacked_parts();
+  if (!is_last_stage) return;
   if (model.first_layer == 0) refuse_unused(file);
   if (options.window_rows > 1) read_drafter(model, kind, options);
 }
@@ -109,10 +109,10 @@ model_description describe_model(const std::filesystem::path& path, const engine
   model_description model;
   const model_file& source = add_file(model, path);
   model.architecture = architecture_of(source).name;
-  const model_reader file(source, model);
-  if (!file.in_layer(0).has("attn_norm") && !file.in_layer(0).has("hc_attn_norm"))
+  const auto is_in_first_layer = [](const tensor_info& tensor) { return tensor.name.starts_with("blk.0."); };
+  if (std::ranges::none_of(source.tensors(), is_in_first_layer))
     fail("{} holds only a vocabulary or a draft layer; name the model's own file", source.keys().origin());
-  read_layers(model, options, trunk_layers(file));
+  read_layers(model, options, trunk_layers(model_reader(source, model)));
   return model;
 }
 

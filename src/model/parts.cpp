@@ -21,6 +21,35 @@ dense_feed_forward read_swiglu(const model_reader& block, std::string_view suffi
           block.matrix(fmt::format("ffn_down{}", suffix), inner, width)};
 }
 
+void read_delta_shape(const model_reader& file) {
+  delta_shape& shape = file.model().shape.delta;
+  shape.key_heads = file.count("ssm.group_count", 1, 256);
+  shape.value_heads = file.count("ssm.time_step_rank", shape.key_heads, 256);
+  shape.head_size = file.count("ssm.state_size", 32, 128);
+  shape.taps = file.count("ssm.conv_kernel", 1, 8);
+  shape.epsilon = file.model().shape.streams.epsilon;
+  file.require(shape.value_heads % shape.key_heads == 0,
+               "the delta net's number of value heads is not a multiple of that of key heads");
+  file.require(128 % shape.head_size == 0, "the delta net's head size is not 32, 64 or 128");
+}
+
+void read_expert_shape(const model_reader& file) {
+  expert_shape& shape = file.model().shape.experts;
+  shape.width = file.model().shape.streams.width;
+  shape.count = file.count("expert_count", 1, max_experts);
+  shape.top_k = file.count("expert_used_count", 1, std::min(shape.count, max_top_k));
+  const bool own_key = file.has_key("expert_feed_forward_length");
+  shape.inner = file.count(own_key ? "expert_feed_forward_length" : "feed_forward_length", 1, max_width);
+}
+
+dense_feed_forward read_dense_feed_forward(const model_reader& block) {
+  return read_swiglu(block, "", "feed_forward_length");
+}
+
+stream_reader read_norm(const model_reader& file, std::string_view name) {
+  return {.gain = file.floats(name, file.model().shape.streams.width)};
+}
+
 }  // namespace
 
 std::size_t reserve_state(model_description& model, std::size_t bytes) {
@@ -33,45 +62,39 @@ void read_attention_shape(const model_reader& file) {
   shape.heads = file.count("attention.head_count", 1, 256);
   shape.kv_heads = file.count("attention.head_count_kv", 1, shape.heads, shape.heads);
   shape.head_size = file.count("attention.key_length", 1, max_width, streams.width / shape.heads);
-  file.require(shape.heads % shape.kv_heads == 0, "the query heads do not divide among the KV heads");
+  file.require(shape.heads % shape.kv_heads == 0,
+               "the number of query heads is not a multiple of that of KV heads");
   file.require(shape.head_size % 32 == 0 && shape.head_size >= 32 && shape.head_size <= 256,
-               fmt::format("heads of {} are not a multiple of 32 up to 256", shape.head_size));
+               fmt::format("the head size {} is not a multiple of 32 up to 256", shape.head_size));
   file.require(file.count("attention.value_length", 1, max_width, shape.head_size) == shape.head_size,
-               "attention.value_length differs from the length of a key");
+               "attention.value_length differs from the key length");
   shape.rope_size = file.count("rope.dimension_count", 2, shape.head_size, shape.head_size);
-  file.require(shape.rope_size % 2 == 0, "rope turns an odd number of dimensions");
+  file.require(shape.rope_size % 2 == 0, "rope.dimension_count is odd");
   shape.scale = file.real("attention.scale", 1 / std::sqrt(static_cast<float>(shape.head_size)));
   shape.epsilon = streams.epsilon;
 }
 
-void read_delta_shape(const model_reader& file) {
-  delta_shape& shape = file.model().shape.delta;
-  shape.key_heads = file.count("ssm.group_count", 1, 256);
-  shape.value_heads = file.count("ssm.time_step_rank", shape.key_heads, 256);
-  shape.head_size = file.count("ssm.state_size", 32, 128);
-  shape.taps = file.count("ssm.conv_kernel", 1, 8);
-  shape.epsilon = file.model().shape.streams.epsilon;
-  file.require(shape.value_heads % shape.key_heads == 0, "the value heads do not divide among the key heads");
-  file.require(128 % shape.head_size == 0, "the delta net's heads are not of 32, 64 or 128");
-}
-
-void read_expert_shape(const model_reader& file) {
-  expert_shape& shape = file.model().shape.experts;
-  shape.width = file.model().shape.streams.width;
-  shape.count = file.count("expert_count", 1, max_experts);
-  shape.top_k = file.count("expert_used_count", 1, std::min(shape.count, max_top_k));
-  const bool own_key = file.has_key("expert_feed_forward_length");
-  shape.inner = file.count(own_key ? "expert_feed_forward_length" : "feed_forward_length", 1, max_width);
+void apply_layout(const model_reader& file, const model_layout& layout) {
+  model_description& model = file.model();
+  for (const float scale : {layout.embedding_scale, layout.residual_scale, layout.logit_scale})
+    file.require(std::isfinite(scale) && scale > 0,
+                 "its embedding, residual or logit scale is not finite and positive");
+  model.embedding_scale = layout.embedding_scale;
+  model.residual_scale = layout.residual_scale;
+  model.logit_scale = layout.logit_scale;
+  model.shape.attention.rope_adjacent = layout.rope_adjacent_pairs;
+  model.shape.attention.gated = layout.gated_attention;
+  if (layout.delta_net) {
+    read_delta_shape(file);
+    model.shape.delta.heads_grouped = layout.delta_heads_grouped;
+  }
+  if (layout.moe) read_expert_shape(file);
 }
 
 bool is_recurrent(const model_reader& file, int index) {
   if (file.has_key("attention.recurrent_layers"))
     return file.integers("attention.recurrent_layers", index + 1)[index] != 0;
   return (index + 1) % file.count("full_attention_interval", 1, max_width, 4) != 0;
-}
-
-stream_reader read_norm(const model_reader& file, std::string_view name) {
-  return {.gain = file.floats(name, file.model().shape.streams.width)};
 }
 
 attention_mixer read_attention(const model_reader& block) {
@@ -109,7 +132,8 @@ delta_mixer read_delta(const model_reader& block) {
   delta_mixer mixer;
   std::tie(mixer.qkv, mixer.z) =
       block.pair("attn_qkv", "attn_gate", "attn_qkv_gate", width, shape.channels(), values);
-  if (block.has("ssm_ba")) {  // For each key head, its betas and then its alphas.
+  if (block.has("ssm_ba")) {
+    // The rows are grouped by key head: the betas of its value heads, and then their alphas.
     const int ratio = heads / shape.key_heads;
     mixer.beta = block.part("ssm_ba", width, 2 * heads, heads, {0, ratio, 2 * ratio});
     mixer.alpha = block.part("ssm_ba", width, 2 * heads, heads, {ratio, ratio, 2 * ratio});
@@ -126,10 +150,6 @@ delta_mixer read_delta(const model_reader& block) {
   return mixer;
 }
 
-dense_feed_forward read_dense_feed_forward(const model_reader& block) {
-  return read_swiglu(block, "", "feed_forward_length");
-}
-
 routed_feed_forward read_routed_feed_forward(const model_reader& block) {
   const expert_shape& shape = block.model().shape.experts;
   routed_feed_forward routed{.router = block.matrix("ffn_gate_inp", shape.width, shape.count),
@@ -140,5 +160,26 @@ routed_feed_forward read_routed_feed_forward(const model_reader& block) {
   }
   return routed;
 }
+
+layer read_standard_layer(const model_reader& file, int index) {
+  const model_shape& shape = file.model().shape;
+  const model_reader block = file.in_layer(index);
+  layer result;
+  result.before_mixer = read_norm(block, "attn_norm");
+  if (shape.delta.value_heads > 0 && is_recurrent(file, index)) {
+    result.mixer = read_delta(block);
+  } else {
+    result.mixer = read_attention(block);
+  }
+  result.before_feed_forward = read_norm(block, "ffn_norm");
+  if (shape.experts.count > 0) {
+    result.feed_forward = read_routed_feed_forward(block);
+  } else {
+    result.feed_forward = read_dense_feed_forward(block);
+  }
+  return result;
+}
+
+stream_reader read_output_norm(const model_reader& file) { return read_norm(file, "output_norm"); }
 
 }  // namespace strata::detail

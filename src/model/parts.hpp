@@ -1,29 +1,35 @@
 #pragma once
 
-// The parts that architectures are made of, as GGUF names them.
+// The parts that architectures are built from. Each function reads the keys or tensors of one part, under
+// llama.cpp's names, into the description. A `block` is a reader for one layer: see `model_reader::in_layer`.
 
 #include "reader.hpp"
 
 namespace strata::detail {
 
-/// The widest that any dimension but the vocabulary may be.
+/// The upper limit on every tensor dimension except the vocabulary.
 inline constexpr int max_width = 1 << 17;
 
-/// Each of these fills in one part of the model's shape.
+/// Reads the head counts, the head size and the RoPE size into the model's shape.
 void read_attention_shape(const model_reader& file);
-void read_delta_shape(const model_reader& file);
-void read_expert_shape(const model_reader& file);
+/// Copies the layout's settings into the description, and reads the sizes of the delta net and of the experts
+/// if the layout has them.
+void apply_layout(const model_reader& file, const model_layout& layout);
 
-/// Whether a hybrid model's layer is a delta net.
+/// Whether layer `index` of a hybrid model has a gated delta net rather than attention.
 bool is_recurrent(const model_reader& file, int index);
 
-stream_reader read_norm(const model_reader& file, std::string_view name);
 attention_mixer read_attention(const model_reader& block);
 delta_mixer read_delta(const model_reader& block);
-dense_feed_forward read_dense_feed_forward(const model_reader& block);
 routed_feed_forward read_routed_feed_forward(const model_reader& block);
 
-/// Sets aside room in each sequence's state, and gives its offset.
+/// Reads a pre-norm layer with a single residual stream: a norm, attention or a delta net, another norm, and
+/// a dense or MoE feed-forward, as the model's shape calls for.
+layer read_standard_layer(const model_reader& file, int index);
+/// Reads the final RMS norm of a model with a single residual stream.
+stream_reader read_output_norm(const model_reader& file);
+
+/// Reserves `bytes` in every sequence's recurrent state, and returns their offset.
 std::size_t reserve_state(model_description& model, std::size_t bytes);
 
 }  // namespace strata::detail

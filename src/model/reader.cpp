@@ -17,6 +17,35 @@ model_reader model_reader::in_layer(int index) const {
   return result;
 }
 
+void model_reader::map_tensors(const std::vector<tensor_mapping>& mappings) const {
+  std::set<std::string_view> parts;
+  for (const tensor_mapping& mapping : mappings)
+    for (const std::string& part_name : mapping.parts)
+      if (!parts.insert(part_name).second)
+        fail<usage_error>("the layout of {} lists {} twice; map it to one tensor", model_.architecture,
+                          part_name);
+  shared_->mappings = mappings;
+}
+
+void model_reader::locate_stacked_parts() const {
+  for (const auto& [place, stack] : shared_->stacks) {
+    int next_row = 0;
+    for (const std::string& part_name : place.second->parts) {
+      const auto found = stack.parts.find(part_name);
+      if (found == stack.parts.end())
+        fail<usage_error>(
+            "the layout of {} puts {} in {}, but the layer has no such matrix; correct its parts",
+            model_.architecture, part_name, stack.tensor->name);
+      weight_source& weight = model_.weights[found->second.index];
+      weight.rows.first = next_row;
+      next_row += weight.shape.rows;
+    }
+    require(next_row == stack.tensor->shape[1],
+            fmt::format("tensor {} has {} rows, but the matrices mapped to it have {}", stack.tensor->name,
+                        stack.tensor->shape[1], next_row));
+  }
+}
+
 void model_reader::require(bool holds, std::string_view what) const {
   if (!holds)
     fail("{}: {}; the file is damaged or of an unsupported variant, so fetch it again or use another",
@@ -28,10 +57,14 @@ std::string model_reader::key_name(std::string_view key) const {
 }
 
 std::string model_reader::use_key(std::string_view key) const {
-  return *used_->keys.insert(key_name(key)).first;
+  return *shared_->used.keys.insert(key_name(key)).first;
 }
 
 bool model_reader::has_key(std::string_view key) const { return file_.keys().contains(key_name(key)); }
+
+bool model_reader::flag(std::string_view key, bool fallback) const {
+  return file_.keys().flag(use_key(key), fallback);
+}
 
 int model_reader::count(std::string_view key, int least, int most) const {
   const std::int64_t value = file_.keys().integer(use_key(key));
@@ -65,7 +98,19 @@ std::span<const std::int64_t> model_reader::integers(std::string_view key, std::
   return values;
 }
 
+const tensor_mapping* model_reader::mapping_of(std::string_view name) const {
+  for (const tensor_mapping& mapping : shared_->mappings)
+    if (std::ranges::count(mapping.parts, name) > 0) return &mapping;
+  return nullptr;
+}
+
+bool model_reader::is_stacked(std::string_view name) const {
+  const tensor_mapping* mapping = mapping_of(name);
+  return mapping != nullptr && mapping->parts.size() > 1;
+}
+
 std::string model_reader::tensor_name(std::string_view name) const {
+  if (const tensor_mapping* mapping = mapping_of(name)) name = mapping->name;
   const bool bare = name == "ssm_a" || name.ends_with(".bias");
   return fmt::format("{}{}{}", prefix_, name, bare ? "" : ".weight");
 }
@@ -74,24 +119,33 @@ bool model_reader::has(std::string_view name) const { return file_.find(tensor_n
 
 const tensor_info& model_reader::find(std::string_view name) const {
   require(has(name), fmt::format("tensor {} is missing", tensor_name(name)));
-  used_->tensors.insert(tensor_name(name));
+  shared_->used.tensors.insert(tensor_name(name));
   return *file_.find(tensor_name(name));
 }
 
 const tensor_info& model_reader::find(std::string_view name, std::int64_t columns, std::int64_t rows,
                                       int planes) const {
+  if (is_stacked(name))
+    fail<usage_error>(
+        "the layout of {} stacks {}, which is not a plain matrix; map it to a tensor of its own",
+        model_.architecture, name);
   const tensor_info& tensor = find(name);
+  require_shape(tensor, columns, rows, planes);
+  return tensor;
+}
+
+void model_reader::require_shape(const tensor_info& tensor, std::int64_t columns, std::int64_t rows,
+                                 int planes) const {
   const auto& shape = tensor.shape;
   require(shape == std::array<std::int64_t, 4>{columns, rows, planes, 1},
           fmt::format("tensor {} is {} x {} x {}, but the metadata make it {} x {} x {}", tensor.name,
                       shape[0], shape[1], shape[2] * shape[3], columns, rows, planes));
-  return tensor;
 }
 
 weight_id model_reader::add(const tensor_info& tensor, int rows, row_choice choice, bool as_floats) const {
   const auto columns = static_cast<int>(tensor.shape[0]);
   if (!as_floats) {
-    require(columns % 8 == 0, fmt::format("the rows of {} are not a multiple of 8 long", tensor.name));
+    require(columns % 8 == 0, fmt::format("the row length of {} is not a multiple of 8", tensor.name));
     model_.shape.widest_input = std::max(model_.shape.widest_input, columns);
   }
   model_.weights.push_back({&file_, &tensor, {nullptr, tensor.format, rows, columns}, choice, as_floats});
@@ -99,7 +153,12 @@ weight_id model_reader::add(const tensor_info& tensor, int rows, row_choice choi
 }
 
 weight_id model_reader::matrix(std::string_view name, int columns, int rows) const {
-  return part(name, columns, rows, rows, {0, rows, rows});
+  if (!is_stacked(name)) return part(name, columns, rows, rows, {0, rows, rows});
+  const tensor_info& tensor = find(name);
+  require_shape(tensor, columns, tensor.shape[1], 1);
+  stacked_tensor& stack = shared_->stacks[{prefix_, mapping_of(name)}];
+  stack.tensor = &tensor;
+  return stack.parts[std::string(name)] = add(tensor, rows, {0, rows, rows}, false);
 }
 
 weight_id model_reader::part(std::string_view name, int columns, int all_rows, int rows,
@@ -137,9 +196,9 @@ int model_reader::experts() const {
   expert_shape shape = model_.shape.experts;
   require(shape.inner % 8 == 0, "an expert's width is not a multiple of 8");
   const bool joined = has("ffn_gate_up_exps");
-  const int inward_rows = joined ? 2 * shape.inner : shape.inner;
+  const int gate_rows = joined ? 2 * shape.inner : shape.inner;
   const tensor_info& gate =
-      find(joined ? "ffn_gate_up_exps" : "ffn_gate_exps", shape.width, inward_rows, shape.count);
+      find(joined ? "ffn_gate_up_exps" : "ffn_gate_exps", shape.width, gate_rows, shape.count);
   const tensor_info& up = joined ? gate : find("ffn_up_exps", shape.width, shape.inner, shape.count);
   const tensor_info& down = find("ffn_down_exps", shape.inner, shape.width, shape.count);
   shape.gate = gate.format;

@@ -10,17 +10,18 @@ namespace strata::detail {
 namespace {
 
 constexpr int default_context = 32768;
-constexpr int longest_stretch = 4;  // What the models' makers have validated.
+/// The largest YaRN factor that we apply on our own, which is what the models' makers have validated.
+constexpr int max_yarn_factor = 4;
 
-/// Slows the pairs that turn less than once in the trained length, leaves those that turn over 32 times, and
-/// blends those between.
+/// YaRN: divides by `factor` the frequencies of the dimension pairs that complete less than one rotation over
+/// the trained length, keeps those that complete more than 32, and interpolates linearly in between.
 void apply_yarn(model_description& model, double base, int trained, double factor) {
   const int size = model.shape.attention.rope_size;
-  const auto pair_turning = [&](double times) {
+  const auto pair_with_rotations = [&](double times) {
     return size * std::log(trained / (times * 2 * std::numbers::pi)) / (2 * std::log(base));
   };
-  const double low = std::max(std::floor(pair_turning(32)), 0.0);
-  const double high = std::min(std::ceil(pair_turning(1)), size - 1.0);
+  const double low = std::max(std::floor(pair_with_rotations(32)), 0.0);
+  const double high = std::min(std::ceil(pair_with_rotations(1)), size - 1.0);
   for (int i = 0; i < size / 2; ++i) {
     const double slowed = std::clamp((i - low) / std::max(high - low, 0.001), 0.0, 1.0);
     model.rope_frequencies[i] *= static_cast<float>(1 - slowed + slowed / factor);
@@ -34,7 +35,7 @@ void read_rope(const model_reader& file, int wanted_context) {
   model_description& model = file.model();
   const int pairs = model.shape.attention.rope_size / 2;
   const float base = file.real("rope.freq_base", 10000);
-  file.require(base > 1, "rope's base is not above 1");
+  file.require(base > 1, "rope.freq_base is not above 1");
   const std::vector<float> divisors =
       file.has("rope_freqs") ? file.read_floats("rope_freqs", pairs) : std::vector<float>(pairs, 1);
   for (int i = 0; i < pairs; ++i)
@@ -46,7 +47,7 @@ void read_rope(const model_reader& file, int wanted_context) {
   const bool scaled = !scaling.empty() && scaling != "none";
   model.trained_length = length;
   model.context = wanted_context > 0 ? wanted_context : std::min(length, default_context);
-  const int longest = scaled ? length : longest_stretch * length;
+  const int longest = scaled ? length : max_yarn_factor * length;
   if (model.context > longest)
     fail<usage_error>("this model cannot reach a context of {}; set {} to {} or less", model.context,
                       option_name("max_context"), longest);
@@ -54,7 +55,7 @@ void read_rope(const model_reader& file, int wanted_context) {
   if (scaling == "linear") {
     for (float& frequency : model.rope_frequencies) frequency /= file.real("rope.scaling.factor");
   } else if (scaled) {
-    file.require(scaling == "yarn", "its rope scaling is neither linear nor YaRN");
+    file.require(scaling == "yarn", "its RoPE scaling is neither linear nor YaRN");
     apply_yarn(model, base, file.count("rope.scaling.original_context_length", 1, length, length),
                file.real("rope.scaling.factor"));
   } else if (model.is_stretched()) {

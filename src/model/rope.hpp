@@ -4,7 +4,8 @@
 
 namespace strata::detail {
 
-/// Settles the context length and rope's frequencies, stretched by YaRN if the file or the context asks.
+/// Sets the model's context length and RoPE frequencies. It applies the linear or YaRN scaling that the file
+/// specifies; if the file has none, it applies YaRN when the context exceeds the trained length.
 /// `wanted_context` is 0 for the default.
 void read_rope(const model_reader& file, int wanted_context);
 

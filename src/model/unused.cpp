@@ -12,19 +12,23 @@ namespace {
 
 using namespace std::string_view_literals;
 
-/// Vision and audio encoders, their projector, and draft layers that are kept outside the blocks.
+/// Tensors with these prefixes may go unused. They belong to vision and audio encoders, their projector, and
+/// draft layers that are stored outside the `blk.N.` blocks.
 constexpr std::array spare_tensor_prefixes = {"v."sv, "a."sv, "mm."sv, "mtp."sv, "nextn."sv};
 
-/// These hold notes, the tokenizer, and the settings of a vision encoder.
+/// Keys in these namespaces do not affect the logits: they hold descriptions, the tokenizer, and the settings
+/// of a vision encoder.
 constexpr std::array descriptive_namespaces = {"general."sv, "tokenizer."sv, "split."sv, "quantize."sv,
                                                "imatrix."sv, "training."sv,  "clip."sv};
 
-/// A key of an unknown namespace that has one of these in its name describes transformed weights.
+/// If a key in an unknown namespace contains one of these words, we take it to mean that the weights were
+/// transformed in a way that inference must undo, so the file is refused.
 constexpr std::array transform_words = {"hadamard"sv, "rotation"sv, "transform."sv, "permut"sv, "codebook"sv};
 
-// The three lists below name keys as they follow the architecture's name.
+// The three lists below name keys without the architecture's prefix.
 
-/// The sizes and layouts that the tensors also state, and settings that do not act on the logits of a text.
+/// Keys that may go unread: sizes and layouts that the tensors themselves also show, and settings that do not
+/// affect the logits of a text-only prompt.
 constexpr auto harmless_keys = std::to_array<std::string_view>(
     {"vocab_size", "feed_forward_length", "expert_feed_forward_length", "expert_shared_feed_forward_length",
      "expert_count", "expert_used_count", "expert_shared_count", "leading_dense_block_count",
@@ -32,12 +36,13 @@ constexpr auto harmless_keys = std::to_array<std::string_view>(
      "attention.layer_norm_epsilon", "pooling_type", "n_deepstack_layers", "rope.dimension_sections",
      "rope.scaling.original_context_length"});
 
-/// Those of images, sound and draft layers, and of an n-gram table that no layer has.
+/// Prefixes of keys that may go unread: the settings for images, audio and draft layers, and those of an
+/// n-gram table (`ple.`) that no layer uses.
 constexpr std::array harmless_prefixes = {"vision."sv,     "audio."sv, "mrope_"sv,
                                           "rope.mrope_"sv, "nextn"sv,  "ple."sv};
 
-/// Settings that are not implemented, each with a value at which it asks for what the engine does anyway.
-/// llama.cpp takes a scale of 0 for none.
+/// Settings that Strata does not implement, each with a value that asks for what the engine does anyway. A
+/// file with such a value is accepted. llama.cpp treats a scale of 0 as no scaling.
 constexpr auto neutral_values = std::to_array<std::pair<std::string_view, double>>({
     {"attention.causal", 1},
     {"attention.clamp_kqv", 0},
@@ -53,7 +58,7 @@ constexpr auto neutral_values = std::to_array<std::pair<std::string_view, double
     {"logit_scale", 0},
     {"logit_scale", 1},
     {"expert_gating_func", 0},
-    {"expert_gating_func", 1},  // Unset, and softmax.
+    {"expert_gating_func", 1},  // 0 is unset and 1 is softmax.
     {"expert_group_count", 0},
     {"expert_group_count", 1},
     {"expert_group_used_count", 0},
@@ -81,7 +86,8 @@ bool starts_with_any(std::string_view name, std::span<const std::string_view> pr
   return std::ranges::any_of(prefixes, [&](std::string_view prefix) { return name.starts_with(prefix); });
 }
 
-/// A draft layer is a block after the trunk's last. The block count includes it, or it has a draft's tensors.
+/// Whether the tensor belongs to an MTP draft layer: a block after the main model's last one that either is
+/// counted in `block_count` or has `nextn.eh_proj`.
 bool is_in_draft_layer(const model_reader& file, std::string_view tensor) {
   constexpr std::string_view block = "blk.";
   int index = -1;
@@ -98,7 +104,8 @@ std::optional<double> number_in(const metadata_value& value) {
   return std::nullopt;
 }
 
-/// For a key of the architecture that was not read. One that is not known here may change anything.
+/// Whether an unread key with the architecture's prefix is known to leave the logits unchanged. An unknown
+/// key could change anything, so the answer for it is false.
 bool changes_nothing(const model_reader& file, std::string_view key, const metadata_value& value) {
   if (std::ranges::count(harmless_keys, key) > 0 || starts_with_any(key, harmless_prefixes) ||
       key.ends_with("_token_id"))
@@ -109,14 +116,14 @@ bool changes_nothing(const model_reader& file, std::string_view key, const metad
   const std::optional<double> number = number_in(value);
   if (!number) return false;
   if (key == "attention.sliding_window" && *number >= file.model().context) return true;
-  // It is only a note, except in Granite, where false turns rope off.
-  if (key == "rope.scaling.finetuned" && file.model().architecture != "granitemoe") return true;
+  // This key is only informative, except in the Granite family, where false disables RoPE.
+  if (key == "rope.scaling.finetuned" && !file.model().architecture.starts_with("granite")) return true;
   if (key == "rope.scaling.factor" && file.text("rope.scaling.type") == "none") return true;
   return std::ranges::count(neutral_values, std::pair(key, *number)) > 0;
 }
 
-/// For a key outside the architecture. Publishers add notes of their own, which are text. A fork of llama.cpp
-/// that changes the arithmetic adds its parameters, which are numbers.
+/// Whether a key without the architecture's prefix is only descriptive. The heuristic: publishers add notes,
+/// which are text, whereas a llama.cpp fork that changes the arithmetic adds parameters, which are numbers.
 bool is_note(std::string_view key, const metadata_value& value) {
   if (starts_with_any(key, descriptive_namespaces)) return true;
   const bool is_text =

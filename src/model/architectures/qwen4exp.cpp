@@ -1,14 +1,18 @@
-// Qwen3.8-Flash-Next: hyper-connections, an n-gram embedding, delta nets and sparse attention.
+// Qwen3.8-Flash-Next: a hybrid MoE model of gated delta nets and sparse attention, with hyper-connections, an
+// n-gram embedding and an MTP layer. A `model_layout` cannot express all that, so this file reads its own
+// layers.
 
 #include <algorithm>
 #include <tuple>
 
-#include "../architecture.hpp"
+#include "../registry.hpp"
+#include "built_in.hpp"
 
 namespace strata::detail {
 namespace {
 
-/// Positions in a block of the indexer. Some converters write zeros, though the model always has one.
+/// Returns how many positions form one block, the unit that the sparse attention's indexer selects. Some
+/// converters write only zeros in `compress_ratios`, although the model always has an indexer.
 int read_block_size(const model_reader& file) {
   std::int64_t ratio = 0;
   if (file.has_key("attention.compress_ratios"))
@@ -21,7 +25,7 @@ int read_block_size(const model_reader& file) {
     file.model().warnings.emplace_back("the file has an indexer but no compress_ratios; using blocks of 4");
     return 4;
   }
-  file.require(ratio == 2 || ratio == 4 || ratio == 8, "the indexer's blocks are not of 2, 4 or 8 positions");
+  file.require(ratio == 2 || ratio == 4 || ratio == 8, "the indexer's block size is not 2, 4 or 8");
   return static_cast<int>(ratio);
 }
 
@@ -30,7 +34,7 @@ void read_indexer_shape(const model_reader& file) {
   indexer_shape& shape = attention.indexer;
   shape.heads = file.count("attention.indexer.head_count", 1, 16);
   shape.head_size = file.count("attention.indexer.key_length", attention.rope_size, 256);
-  file.require(shape.head_size % 32 == 0, "the indexer's heads are not a multiple of 32");
+  file.require(shape.head_size % 32 == 0, "the indexer's head size is not a multiple of 32");
   shape.block = read_block_size(file);
   shape.budget = file.count("attention.indexer.top_k", shape.block, 1 << 14) / shape.block;
 }
@@ -62,31 +66,33 @@ void read_ngram_table(const model_reader& file) {
         "an n-gram head lies outside its table");
 }
 
-void read_shape(const model_reader& file) {
+model_layout layout(const model_keys& /*keys*/) {
+  return {.moe = true, .gated_attention = true, .delta_net = true};
+}
+
+void read_extra_shape(const model_reader& file) {
   model_shape& shape = file.model().shape;
   shape.streams.count = file.count("hyper_connection.count", 2, 8);
   shape.streams.rank = file.count("hyper_connection.low_rank", 1, 4096);
-  shape.attention.gated = true;
   read_indexer_shape(file);
-  read_delta_shape(file);
   shape.delta.sigmoid_gate = true;
-  read_expert_shape(file);
   if (!file.has_key("ple.layers")) return;
   file.require(file.integers("ple.layers", 1).size() == 1, "more than one layer has an n-gram embedding");
   read_ngram_table(file);
 }
 
-stream_reader read_mixer(const model_reader& file, const std::string& name, bool injects) {
+stream_reader read_hyper_connection(const model_reader& file, const std::string& name, bool injects) {
   const stream_shape& streams = file.model().shape.streams;
-  stream_reader mixer{.gain = file.floats(name + "_norm", streams.total())};
+  stream_reader connection{.gain = file.floats(name + "_norm", streams.total())};
   if (injects) {
-    std::tie(mixer.down, mixer.inject) = file.pair(name + "_down", name + "_inject", name + "_down_inject",
-                                                   streams.total(), streams.rank, streams.count);
+    std::tie(connection.down, connection.inject) =
+        file.pair(name + "_down", name + "_inject", name + "_down_inject", streams.total(), streams.rank,
+                  streams.count);
   } else {
-    mixer.down = file.matrix(name + "_down", streams.total(), streams.rank);
+    connection.down = file.matrix(name + "_down", streams.total(), streams.rank);
   }
-  mixer.up = file.matrix(name + "_up", streams.rank, streams.total());
-  return mixer;
+  connection.up = file.matrix(name + "_up", streams.rank, streams.total());
+  return connection;
 }
 
 ngram_injection read_ngrams(const model_reader& block) {
@@ -103,13 +109,13 @@ ngram_injection read_ngrams(const model_reader& block) {
 
 layer read_block(const model_reader& block, bool recurrent) {
   layer result;
-  result.before_mixer = read_mixer(block, "hc_attn", true);
+  result.before_mixer = read_hyper_connection(block, "hc_attn", true);
   if (recurrent) {
     result.mixer = read_delta(block);
   } else {
     result.mixer = read_attention(block);
   }
-  result.before_feed_forward = read_mixer(block, "hc_ffn", true);
+  result.before_feed_forward = read_hyper_connection(block, "hc_ffn", true);
   result.feed_forward = read_routed_feed_forward(block);
   return result;
 }
@@ -121,7 +127,9 @@ layer read_layer(const model_reader& file, int index) {
   return result;
 }
 
-stream_reader read_before_head(const model_reader& file) { return read_mixer(file, "output_hc", false); }
+stream_reader read_before_head(const model_reader& file) {
+  return read_hyper_connection(file, "output_hc", false);
+}
 
 draft_layer read_drafter(const model_reader& file, int index) {
   const model_reader block = file.in_layer(index);
@@ -132,11 +140,13 @@ draft_layer read_drafter(const model_reader& file, int index) {
           .embedding_gain = block.floats("nextn.enorm", streams.width),
           .residual_gain = block.floats("nextn.hnorm", streams.total()),
           .body = read_block(block, false),
-          .before_head = read_mixer(block, "nextn.hc_head", false)};
+          .before_head = read_hyper_connection(block, "nextn.hc_head", false)};
 }
 
 }  // namespace
 
-const architecture qwen4exp{"qwen4exp", read_shape, read_layer, read_before_head, read_drafter};
+architecture qwen4exp_architecture() {
+  return {"qwen4exp", layout, read_extra_shape, read_layer, read_before_head, read_drafter};
+}
 
 }  // namespace strata::detail
