@@ -12,7 +12,8 @@
 namespace strata::detail {
 namespace {
 
-// Each limit is many times what the largest published model needs.
+// Limits that keep a damaged or hostile header from exhausting memory. Each is many times what the largest
+// published model needs.
 constexpr std::uint64_t max_header_bytes = 256 * mib;
 constexpr std::uint64_t max_keys = 1 << 16;
 constexpr std::uint64_t max_tensors = 1 << 20;
@@ -22,7 +23,7 @@ constexpr std::uint64_t max_text_bytes = 64 * mib;
 constexpr std::uint64_t max_tensor_weights = std::uint64_t{1} << 48;
 constexpr std::int64_t max_alignment = 1 << 30;
 
-/// Reads a file from the front, through a buffer.
+/// A buffered, sequential reader of a GGUF's header, with bounds checks.
 class header_reader {
  public:
   explicit header_reader(const file& source) : source_(source) {}
@@ -33,7 +34,8 @@ class header_reader {
     fail("{} is damaged: {}; download it again", source_.path().string(), cause);
   }
 
-  /// Throws unless `size` more bytes exist, so that nothing is allocated on a count's word alone.
+  /// Throws unless the file has `size` more bytes. Call it before allocating, so that a corrupt length field
+  /// cannot cause a huge allocation.
   void require(std::uint64_t size) const {
     if (size > source_.size() - position_)
       fail("{} is truncated: it ends inside its header, after {} bytes; download it again",
@@ -42,7 +44,7 @@ class header_reader {
       damaged(fmt::format("its header is longer than {}", format_bytes(max_header_bytes)));
   }
 
-  /// Valid until the next read.
+  /// Reads `size` bytes. The view is valid until the next read.
   std::string_view bytes(std::uint64_t size) {
     require(size);
     if (position_ + size > buffer_start_ + buffer_.size()) {
@@ -99,7 +101,7 @@ void check_signature(header_reader& in, const file& source) {
                       : "download it again or update Strata");
 }
 
-/// One value, or with `list` an array of them.
+/// Reads one number of type `Stored`, or an array of them if `list` is true.
 template <class Stored>
 metadata_value read_numbers(header_reader& in, bool list) {
   using widened = std::conditional_t<std::is_integral_v<Stored>, std::int64_t, double>;
@@ -156,7 +158,7 @@ metadata::entries read_keys(header_reader& in, std::uint64_t count) {
   return entries;
 }
 
-/// Its offset still counts from the start of the data.
+/// Reads one tensor's entry. Its offset is still relative to the data section; `place_tensors` converts it.
 tensor_info read_tensor(header_reader& in, const file& source) {
   tensor_info tensor{.name = in.text(max_name_bytes)};
   const auto rank = in.number<std::uint32_t>();
@@ -187,7 +189,7 @@ tensor_info read_tensor(header_reader& in, const file& source) {
   return tensor;
 }
 
-/// Makes offsets count from the start of the file, once they are known to be sound.
+/// Checks the tensors' offsets, and converts them from offsets in the data section to offsets in the file.
 void place_tensors(gguf_header& header, const header_reader& in, const file& source) {
   const std::int64_t stated = header.keys.integer("general.alignment", gguf_default_alignment);
   const auto alignment = static_cast<std::uint64_t>(stated);

@@ -4,16 +4,17 @@
 
 namespace strata::detail {
 
-/// What one GGUF file says about itself.
+/// The parsed header of one GGUF file or shard.
 struct gguf_header {
   metadata keys;
   std::vector<tensor_info> tensors;
 };
 
-/// Reads version 2 or 3, and checks every tensor against the file's size and against the others.
+/// Reads a GGUF of version 2 or 3, and checks that every tensor is inside the file and overlaps no other.
 gguf_header read_gguf_header(const file& source);
 
-/// Throws if `source` is the small text that a clone without Git LFS leaves in a large file's place.
+/// Throws if `source` is a Git LFS pointer: the small text file that a clone without LFS has in place of the
+/// real one.
 void refuse_lfs_pointer(const file& source);
 
 }  // namespace strata::detail

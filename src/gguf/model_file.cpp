@@ -13,10 +13,11 @@ namespace {
 
 namespace fs = std::filesystem;
 
-/// A shard of the one model in `folder`.
+/// Returns the path of some shard of the only model in `folder`. Throws if there is no model, or several.
 fs::path model_in(const fs::path& folder) {
   std::error_code problem;
-  std::map<std::string, fs::path> models;  // By the name of the first shard, which may be the missing one.
+  // Keyed by the name of each model's first shard, even if that file is missing, so a model counts once.
+  std::map<std::string, fs::path> models;
   for (const fs::directory_entry& entry : fs::directory_iterator(folder, problem)) {
     const std::string name = entry.path().filename().string();
     if (role_of(name) == gguf_role::model) models.emplace(shard_name(name).sibling(1), entry.path());
@@ -43,8 +44,10 @@ void check_shard_position(const metadata& keys, int number, int count) {
          number, count);
 }
 
-/// Most tools write the model's keys only in the first shard, but some repeat them. `seen` has the earlier
-/// shards' keys that the first lacks, which may only describe the model: any other would not be obeyed.
+/// Checks that a later shard belongs to the same model as the first. Most tools write the model's keys only
+/// in the first shard, but some repeat them, and then the values must match. A key that the first shard lacks
+/// must be descriptive (`general.` or `quantize.`), because only the first shard's keys are obeyed. `seen`
+/// collects such keys, so that they must also match among the later shards.
 void check_same_keys(const metadata& first, const metadata& later, metadata::entries& seen) {
   for (const auto& [key, value] : later.all()) {
     if (key.starts_with("split.") || key == "general.alignment") continue;

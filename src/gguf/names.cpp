@@ -39,7 +39,8 @@ gguf_role role_of(std::string_view file_name) {
   if (name.starts_with("mtp-")) return gguf_role::draft_layer;
   if (name.find("mmproj") != std::string::npos) return gguf_role::none;
   if (name.starts_with("imatrix") || name.ends_with("imatrix.gguf")) {
-    // "model-Q4_K_M-imatrix.gguf" is a model made with a matrix, and "model-imatrix.gguf" the matrix itself.
+    // "model-Q4_K_M-imatrix.gguf" is a model that was quantised with an importance matrix, whereas
+    // "model-imatrix.gguf" is the importance matrix itself.
     for (const char* quant : {"q1_", "q2_", "q3_", "q4_", "q5_", "q6_", "q8_"})
       if (name.find(quant) != std::string::npos) return gguf_role::model;
     return gguf_role::none;

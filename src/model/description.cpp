@@ -13,7 +13,7 @@ namespace {
 
 constexpr int max_layers = 1024;
 constexpr int max_vocabulary = 1 << 21;
-constexpr int most_extra_draft_tokens = 4096;
+constexpr int max_extra_draft_tokens = 4096;
 
 const model_file& add_file(model_description& model, const std::filesystem::path& path) {
   return *model.files.emplace_back(std::make_shared<model_file>(model_file::open(path)));
@@ -75,7 +75,7 @@ void read_drafter(model_description& model, const architecture& kind, const engi
   const int vocabulary = model.shape.vocabulary;
   drafter.common_tokens =
       options.draft_vocabulary > 0 ? std::min(options.draft_vocabulary, vocabulary) : vocabulary;
-  drafter.extra_tokens = std::min(most_extra_draft_tokens, vocabulary - drafter.common_tokens);
+  drafter.extra_tokens = std::min(max_extra_draft_tokens, vocabulary - drafter.common_tokens);
   model.drafter = drafter;
 }
 

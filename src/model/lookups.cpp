@@ -17,7 +17,9 @@ row_layout layout_of(const lookup_table& table) {
 std::uint64_t ngram_row(const ngram_hash& hash, std::span<const token_id> history, int head) {
   const std::size_t order = 2 + head / hash.heads_per_order;
   std::uint64_t mixed = 0;
-  bool cut = false;  // An earlier end of text, or the start, hides all that lies before it.
+  // An n-gram does not reach back past an end-of-text token or the start of the text: from there on, every
+  // position counts as end-of-text.
+  bool cut = false;
   for (std::size_t back = 0; back < order; ++back) {
     cut =
         cut || back >= history.size() || (back > 0 && history[history.size() - 1 - back] == hash.end_of_text);
@@ -44,7 +46,7 @@ std::span<const std::uint64_t> token_lookups::ngram_rows(std::span<const token_i
 }
 
 void token_lookups::announce(std::span<const token_id> text, int rows) {
-  if (rows <= max_window_rows) {  // A prompt has read its embeddings already.
+  if (rows <= max_window_rows) {  // More tokens mean a prefill, which has already read its embeddings.
     rows_.assign(text.end() - rows, text.end());
     embeddings_->announce(rows_);
   }

@@ -10,10 +10,11 @@
 namespace strata::detail {
 namespace {
 
-/// Asks for pages through a mapping, all at once, and then reads the rows from the system's cache.
+/// Reads rows through the OS page cache. It first advises the OS of all the rows, through a memory mapping,
+/// so that their page faults are served in parallel.
 class mapped_table final : public row_table {
  public:
-  /// A table that is `cached` already needs no asking.
+  /// `cached` says that the table is already in the page cache, so that no read-ahead advice is needed.
   mapped_table(const row_layout& layout, bool cached, task_sharer share)
       : layout_(layout), share_(std::move(share)), watch_(*layout.source), cached_(cached) {
     if (!cached || !file::read_at_is_cached) pages_.emplace(*layout.source);
@@ -32,7 +33,8 @@ class mapped_table final : public row_table {
       fail("cannot read {}; check the disk, and start again", layout_.source->path().string());
     const std::string problem = watch_.problem();
     if (problem.empty()) return;
-    // A file that was only touched, or has been restored, is as good as it was.
+    // The file looks changed. If its sampled rows are still the same, it was only touched or has been
+    // restored, so accept it and read again.
     const file_watch renewed(*layout_.source);
     if (!renewed.problem().empty() || read_sample() != sample_) throw error(problem);
     watch_ = renewed;
@@ -64,33 +66,34 @@ class mapped_table final : public row_table {
   std::optional<mapping> pages_;
 };
 
-/// Rows that were read lately. Each has one place, which it takes from whatever was there.
+/// A direct-mapped cache of recently read rows: a row can be only in entry `row % size`, and replaces
+/// whatever was there.
 class row_cache {
  public:
   row_cache(const row_layout& layout, std::size_t bytes)
       : row_bytes_(layout.row_bytes),
-        tenants_(std::clamp<std::uint64_t>(bytes / (row_bytes_ + sizeof(std::uint64_t)), 1, layout.rows),
-                 UINT64_MAX),
-        rows_(tenants_.size() * row_bytes_) {}
+        row_in_entry_(std::clamp<std::uint64_t>(bytes / (row_bytes_ + sizeof(std::uint64_t)), 1, layout.rows),
+                      UINT64_MAX),
+        rows_(row_in_entry_.size() * row_bytes_) {}
 
   const std::byte* find(std::uint64_t row) const {
-    const std::size_t place = row % tenants_.size();
-    return tenants_[place] == row ? rows_.data() + place * row_bytes_ : nullptr;
+    const std::size_t place = row % row_in_entry_.size();
+    return row_in_entry_[place] == row ? rows_.data() + place * row_bytes_ : nullptr;
   }
 
   void keep(std::uint64_t row, const std::byte* bytes) {
-    const std::size_t place = row % tenants_.size();
-    tenants_[place] = row;
+    const std::size_t place = row % row_in_entry_.size();
+    row_in_entry_[place] = row;
     std::memcpy(rows_.data() + place * row_bytes_, bytes, row_bytes_);
   }
 
  private:
   std::size_t row_bytes_;
-  std::vector<std::uint64_t> tenants_;
+  std::vector<std::uint64_t> row_in_entry_;
   page_buffer rows_;
 };
 
-/// Reads each row once, in the order of the file and round the system's cache.
+/// Reads rows with direct I/O, bypassing the page cache. Each batch is deduplicated and read in file order.
 class direct_table final : public row_table {
  public:
   direct_table(const row_layout& layout, std::size_t cache_bytes, std::size_t merge_gap)
@@ -99,11 +102,11 @@ class direct_table final : public row_table {
   }
 
   void announce(std::span<const std::uint64_t> rows) override {
-    if (batches_.size() < most_batches) or_start_afresh([&] { start_batch(rows); });
+    if (batches_.size() < max_batches) run_or_reset([&] { start_batch(rows); });
   }
 
   void read(std::span<const std::uint64_t> rows, std::byte* out) override {
-    or_start_afresh([&] {
+    run_or_reset([&] {
       start_batch(rows);
       for (batch& each : batches_)
         while (start_more(each)) reader_->finish();
@@ -117,8 +120,9 @@ class direct_table final : public row_table {
   }
 
  private:
-  static constexpr std::size_t most_batches = 64;
-  /// Bounds the reader's books.
+  static constexpr std::size_t max_batches = 64;
+  /// The most rows that are submitted in one call, which bounds the memory that the reader uses to track
+  /// them.
   static constexpr std::size_t rows_at_once = 32768;
 
   struct batch {
@@ -133,14 +137,15 @@ class direct_table final : public row_table {
         reader_settings{.buffer_bytes = 8 * mib, .depth = 256, .merge_gap = merge_gap_});
   }
 
-  /// After a failure, which may be a lack of memory, nobody knows which rows were read or still will be. So
-  /// the reader goes, and then the batches that it was filling.
+  /// Runs `work`, and resets the reader if it throws. After a failure, which may be out of memory, we cannot
+  /// tell which reads have finished or are still in flight. So the reader is destroyed first, and only then
+  /// the batches whose buffers it writes to.
   template <class Work>
-  void or_start_afresh(Work work) {
+  void run_or_reset(Work work) {
     try {
       if (!reader_) {
         open_reader();
-        watch_.check();  // A new reader does not notice what changed before it.
+        watch_.check();  // A new reader would miss changes made to the file before it was opened.
       }
       work();
     } catch (...) {
@@ -150,7 +155,8 @@ class direct_table final : public row_table {
     }
   }
 
-  /// Where the row is, or will be once the reads have finished.
+  /// Returns where the row's bytes are, or will be once the pending reads finish. Null if it was never
+  /// requested.
   const std::byte* find(std::uint64_t row) const {
     if (const std::byte* cached = cache_.find(row)) return cached;
     for (const batch& each : batches_)
@@ -183,12 +189,13 @@ class direct_table final : public row_table {
   row_cache cache_;
   std::size_t merge_gap_;
   file_watch watch_;
-  std::vector<batch> batches_;  ///< Announced since the last read.
+  std::vector<batch> batches_;  ///< The rows requested since the last `read` finished.
   std::unique_ptr<range_reader> reader_;
 };
 
-/// What the drive could have read in the time that one more read takes.
-std::size_t gap_worth_reading(const drive_probe& drive) {
+/// The largest gap between two rows, in bytes, at which one merged read beats two: what the disk can transfer
+/// in the time that one more request takes, up to 64 KiB.
+std::size_t merge_gap_for(const drive_probe& drive) {
   if (drive.reads_per_second == 0) return 0;
   return static_cast<std::size_t>(std::min(drive.bytes_per_second / drive.reads_per_second, 64.0 * kib));
 }
@@ -197,14 +204,15 @@ std::size_t gap_worth_reading(const drive_probe& drive) {
 
 std::unique_ptr<row_table> row_table::open(const row_layout& layout, table_io io, std::size_t cache_bytes,
                                            task_sharer share) {
-  constexpr double least_direct_rate = 15'000;  // Rows a second. Below it, whatever the system caches counts.
+  // In direct reads per second. On a slower disk, the page cache's hits are worth more than direct I/O.
+  constexpr double min_direct_rate = 15'000;
   const std::uint64_t bytes = layout.rows * layout.row_bytes;
   if (!layout.source->may_be_cached()) io = table_io::direct;
   const bool cached = io != table_io::direct && is_mostly_cached(*layout.source, layout.offset, bytes);
   if (io == table_io::direct || (io == table_io::automatic && !cached && bytes > cache_bytes)) {
     const drive_probe drive = probe_drive(*layout.source);
-    if (io == table_io::direct || (drive.direct && drive.reads_per_second >= least_direct_rate))
-      return std::make_unique<direct_table>(layout, cache_bytes, gap_worth_reading(drive));
+    if (io == table_io::direct || (drive.direct && drive.reads_per_second >= min_direct_rate))
+      return std::make_unique<direct_table>(layout, cache_bytes, merge_gap_for(drive));
   }
   return std::make_unique<mapped_table>(layout, cached, std::move(share));
 }

@@ -26,7 +26,7 @@ weight_stream::weight_stream(const model_description& model, task_sharer share)
     : model_(model), reader_(open_reader(model, std::move(share))) {}
 
 void weight_stream::read_ahead() {
-  for (std::size_t index = given_ + pending_.size(); index < model_.weights.size(); ++index) {
+  for (std::size_t index = returned_ + pending_.size(); index < model_.weights.size(); ++index) {
     if (pending_.size() > 1 && pending_bytes_ - pending_.front().rows.size() >= read_ahead_bytes) return;
     const weight_source& source = model_.weights[index];
     const std::size_t row_bytes = source.shape.row_bytes();
@@ -36,10 +36,10 @@ void weight_stream::read_ahead() {
     const auto [first, run, stride] = source.rows;
     std::vector<byte_range> reads;
     reads.reserve(source.shape.rows / run);
-    for (int piece = 0; piece < source.shape.rows / run; ++piece)
+    for (int part = 0; part < source.shape.rows / run; ++part)
       reads.push_back({&source.file->shard(source.tensor->shard),
-                       source.tensor->offset + row_bytes * (first + piece * stride),
-                       room.subspan(row_bytes * run * piece, row_bytes * run), index});
+                       source.tensor->offset + row_bytes * (first + part * stride),
+                       room.subspan(row_bytes * run * part, row_bytes * run), index});
     reader_.start(reads);
   }
 }
@@ -50,13 +50,13 @@ const std::byte* weight_stream::next() {
   while (pending_.front().missing_bytes > 0) {
     for (const finished_range& range : reader_.collect(true)) {
       if (!range.problem.empty()) throw error(range.problem);
-      pending_[range.tag - given_].missing_bytes -= range.bytes;
+      pending_[range.tag - returned_].missing_bytes -= range.bytes;
     }
   }
   rows_ = std::move(pending_.front().rows);
   pending_.pop_front();
   pending_bytes_ -= rows_.size();
-  const weight_source& source = model_.weights[given_++];
+  const weight_source& source = model_.weights[returned_++];
   if (!source.as_floats) return rows_.data();
   floats_.resize(static_cast<std::size_t>(source.shape.rows) * source.shape.columns);
   decode_row(source.shape.format, rows_.data(), static_cast<int>(floats_.size()), floats_.data());

@@ -11,7 +11,8 @@ namespace {
 
 constexpr int block_weights = 32;
 
-/// Compares bit patterns, which order finite magnitudes too, because compilers vectorise that.
+/// Returns the largest absolute value in a block. It compares bit patterns as integers, which gives the same
+/// order for finite floats and which compilers can vectorise.
 float largest_magnitude(const float* x) {
   std::int32_t largest = 0;
   for (int i = 0; i < block_weights; ++i)
@@ -19,7 +20,7 @@ float largest_magnitude(const float* x) {
   return bits_as<float>(largest);
 }
 
-/// Zero for a scale too small to invert, which is stored as zero anyway.
+/// Returns 1 / scale, or 0 if the scale is too small to invert. Such a scale rounds to zero in fp16 anyway.
 float inverse_of(float scale) { return std::abs(scale) > 0x1p-126F ? 1 / scale : 0; }
 
 int round_half_away(float x) {
@@ -40,7 +41,8 @@ struct q8_0_block {
   }
 };
 
-/// The first weight of the largest magnitude becomes -8, the one level that has no opposite.
+/// Q4_0's levels are -8 to 7. As in ggml, the scale's sign and size are chosen so that the weight with the
+/// largest magnitude (the first, on a tie) maps to -8.
 struct q4_0_block {
   static constexpr int half = block_weights / 2;
   float16 scale;

@@ -35,7 +35,7 @@ inline void copy_checkpoint(const std::string& name, const std::filesystem::path
   std::filesystem::copy(data_path("checkpoints/" + name), to);
 }
 
-/// Replaces the first `from`, which must be there.
+/// Replaces the first occurrence of `from` in the file, which must contain it.
 inline void edit_file(const std::filesystem::path& path, std::string_view from, std::string_view to) {
   std::string bytes = read_file(path);
   write_file(path, bytes.replace(bytes.find(from), from.size(), to));

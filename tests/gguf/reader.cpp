@@ -190,13 +190,13 @@ TEST_CASE("shards open as one model, or name the one at fault") {
   }
 }
 
-TEST_CASE("llama.cpp's shards hold the tensors that they announce") {
+TEST_CASE("llama.cpp's shards hold the tensors that their header counts") {
   const model_file model = model_file::open(data_path("models/qwen4exp-mixed-00002-of-00003.gguf"));
   CHECK(std::ssize(model.tensors()) == model.keys().integer("split.tensors.count"));
   CHECK(std::string(model.keys().text("general.architecture")) == "qwen4exp");
 }
 
-TEST_CASE("the writer gives the specification's bytes, whatever the pieces") {
+TEST_CASE("the writer's output matches the specification, however the data is split between calls") {
   gguf_outline outline;
   outline.add_count("n", 7);
   outline.add_tensor("a", weight_format::f32, std::array<std::int64_t, 1>{3});

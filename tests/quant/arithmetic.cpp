@@ -11,7 +11,7 @@ using namespace strata::detail;
 
 namespace {
 
-/// The greatest error of `ours` over [-87, 87], in units in the last place.
+/// The largest error of `ours` against `truth` over [-87, 87], in units in the last place.
 double worst_error(float (*ours)(float), double (*truth)(double)) {
   double worst = 0;
   for (std::uint32_t bits = bits_as<std::uint32_t>(0x1p-30F); bits <= bits_as<std::uint32_t>(87.0F);
@@ -28,7 +28,7 @@ std::uint16_t compiler_half(float value) { return bits_as<std::uint16_t>(static_
 
 }  // namespace
 
-TEST_CASE("exact_exp is within two units in the last place, and is held beyond its range") {
+TEST_CASE("exact_exp is within two units in the last place, and clamps its argument") {
   CHECK(worst_error([](float x) { return exact_exp(x); }, [](double x) { return std::exp(x); }) <= 2);
   CHECK(exact_exp(1e30F) == exact_exp(87));
   CHECK(exact_exp(-INFINITY) == exact_exp(-87));
@@ -46,7 +46,7 @@ TEST_CASE("activations round to nearest, ties to even") {
   CHECK(quantise_activation(1e-40F, step_for(1e-40F)) == 0);
 }
 
-TEST_CASE("every fp16 widens as the compiler's does") {
+TEST_CASE("every fp16 converts to the same float as with the compiler's own type") {
   int wrong = 0;
   for (int bits = 0; bits <= 0xFFFF; ++bits) {
     const float16 half{static_cast<std::uint16_t>(bits)};
@@ -56,7 +56,7 @@ TEST_CASE("every fp16 widens as the compiler's does") {
   CHECK(wrong == 0);
 }
 
-TEST_CASE("floats narrow to fp16 as the compiler's do, at and beside every value and every tie") {
+TEST_CASE("floats round to fp16 as with the compiler's own type, at and beside every value and tie") {
   int wrong = 0;
   for (std::uint32_t top = 0; top < 1U << 20; ++top) {
     for (const std::uint32_t rest : {0U, 1U, 0xFFFU}) {
@@ -68,7 +68,7 @@ TEST_CASE("floats narrow to fp16 as the compiler's do, at and beside every value
   CHECK(wrong == 0);
 }
 
-TEST_CASE("floats narrow to the nearest bf16, ties to even") {
+TEST_CASE("floats round to the nearest bf16, ties to even") {
   int wrong = 0;
   for (std::uint32_t top = 0; top < 0x7F7F; ++top) {
     for (const std::uint32_t rest : {0U, 0x7FFFU, 0x8000U, 0x8001U}) {

@@ -22,7 +22,7 @@ bool keeps_promises(const piece& codes) {
 
 }  // namespace
 
-TEST_CASE("every format decodes as in ggml") {
+TEST_CASE("every format dequantises as in ggml") {
   for (const weight_format format : all_formats) {
     const std::string name(name_of(format));
     CAPTURE(name);

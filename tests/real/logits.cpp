@@ -46,7 +46,7 @@ void check_model(const std::string& name) {
           1.5 * golden.at("llama_cpp").at("Q8_0").at("mean_kl").get<double>());
   }
 
-  // Greedy text may leave transformers' only where that was a near tie.
+  // Greedy decoding may diverge from transformers' only at a token where its top two were nearly tied.
   for (const auto& chat : golden.at("chats")) {
     const auto expected = chat.at("greedy_ids").get<std::vector<token_id>>();
     const generation reply =

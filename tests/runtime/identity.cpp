@@ -13,7 +13,7 @@ namespace fs = std::filesystem;
 constexpr std::uint64_t expert_bytes = std::uint64_t{1024} * 1024 * 4;
 constexpr std::uint64_t data_offset = 96;
 
-/// A GGUF of one tensor, with 20 experts that are all zeros: too large to be read whole.
+/// Writes a GGUF with one tensor of 20 all-zero experts, which is above the 64 MiB that a digest reads whole.
 void write_large_model(const fs::path& path) {
   std::string bytes = "GGUF";
   const auto add = [&](auto... numbers) {
@@ -35,7 +35,8 @@ model_description model_at(const fs::path& path) {
   return {.files = {std::make_shared<const model_file>(model_file::open(path))}};
 }
 
-TEST_CASE("a large model is told from its twins by its files, or by every byte") {
+TEST_CASE(
+    "large models with equal samples differ in identity by their file stamps, or by a hash of every byte") {
   const test::scratch_folder folder;
   const fs::path first = folder / "first.gguf", twin = folder / "twin.gguf";
   write_large_model(first);
@@ -59,7 +60,7 @@ TEST_CASE("a large model is told from its twins by its files, or by every byte")
   CHECK(portable(twin) != one_changed);
 }
 
-TEST_CASE("a small model's copy is the same model, but not under another lossy routing") {
+TEST_CASE("a copy of a small model has the same identity, unless the lossy routing differs") {
   const test::scratch_folder folder;
   fs::copy(test::data_path("models/qwen3moe.gguf"), folder / "copy.gguf");
   const model_description model = model_at(test::data_path("models/qwen3moe.gguf"));

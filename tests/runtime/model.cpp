@@ -17,7 +17,7 @@ model_description describe_bytes(const std::string& bytes) {
   return describe_model(folder / "changed.gguf", {});
 }
 
-/// Describes a copy of a golden model in which the 32 bits of one key's value are changed.
+/// Calls `describe_model` on a copy of a golden model in which one 32-bit key is set to `value`.
 model_description describe_with(const std::string& name, const std::string& key, std::uint32_t value) {
   std::string bytes = test::read_file(test::data_path("models/" + name + ".gguf"));
   const std::size_t at = bytes.find(name + '.' + key + '\x04');
@@ -28,7 +28,8 @@ model_description describe_with(const std::string& name, const std::string& key,
 
 using addition = std::function<void(gguf_outline&)>;
 
-/// Describes a copy of a golden model, with zeros for weights, to which `add` adds keys or tensors.
+/// Calls `describe_model` on a copy of a golden model, with zeros for weights, to which `add` adds keys or
+/// tensors.
 model_description describe_with_more(const std::string& name, const addition& add) {
   const model_file golden = model_file::open(test::data_path("models/" + name + ".gguf"));
   gguf_outline outline;
@@ -75,7 +76,7 @@ TEST_CASE("the n-gram hash gives Flash-Next's published rows") {
   }
 }
 
-TEST_CASE("past the trained length, rope has transformers' YaRN frequencies") {
+TEST_CASE("past the trained length, RoPE has transformers' YaRN frequencies") {
   const model_description model =
       describe_model(test::data_path("models/llama.gguf"), {.max_context = 3 * 32768});
   for (const auto& [pair, expected] : {std::pair{0, 1.0},
@@ -149,7 +150,7 @@ TEST_CASE("any wrong size of a tensor's dimension is refused") {
         "expert_count", "expert_feed_forward_length", "expert_shared_feed_forward_length", "ssm.conv_kernel",
         "ssm.state_size", "ssm.group_count", "ssm.time_step_rank"}) {
     for (int attempt = 0; attempt < 6; ++attempt) {
-      // Every true value is even.
+      // The file's real values are all even and above zero, so zero and any odd value are wrong.
       const auto value = attempt == 0 ? 0 : static_cast<std::uint32_t>(random() >> random() % 32) | 1U;
       INFO(std::string(key), " = ", value);
       CHECK_THROWS_AS(describe_with("qwen3next", key, value), error);

@@ -10,18 +10,18 @@
 
 namespace strata::detail {
 
-/// Integers of every width are read as int64, and both float widths as double.
+/// The value of a GGUF key. Integers of every width are widened to int64, and floats to double.
 using metadata_value = std::variant<bool, std::int64_t, double, std::string, std::vector<std::int64_t>,
                                     std::vector<double>, std::vector<std::string>>;
 
-/// A GGUF's keys. A getter throws, naming the file and the key, if the key holds another kind of value, or
-/// is missing and there is no fallback.
+/// A GGUF's key-value metadata. A getter throws, naming the file and the key, if the key holds another type,
+/// or if it is missing and there is no fallback.
 class metadata {
  public:
   using entries = std::map<std::string, metadata_value, std::less<>>;
 
   metadata() = default;
-  /// `origin` names the file in errors.
+  /// `origin` is the file's name, for error messages.
   metadata(std::string origin, entries values);
 
   const std::string& origin() const { return origin_; }

@@ -15,7 +15,8 @@
 
 namespace strata::detail {
 
-/// Where a tensor lies. Its bytes are inside its shard and overlap no other's; its rows fill whole blocks.
+/// A tensor's type, shape and position. The reader has checked that its bytes are inside its shard and
+/// overlap no other tensor, and that its row length is a multiple of its format's block size.
 struct tensor_info {
   std::string name;
   weight_format format = weight_format::f32;
@@ -28,7 +29,8 @@ struct tensor_info {
 /// A GGUF model with all its shards open and checked. Any number of threads may use it at once.
 class model_file {
  public:
-  /// Takes any shard, or a folder that holds one model (draft layers and projectors beside it are ignored).
+  /// `path` is any one shard, or a folder that holds exactly one model; MTP draft files and vision projectors
+  /// in the folder are ignored.
   static model_file open(const std::filesystem::path& path);
 
   /// The first shard's metadata.
@@ -41,7 +43,7 @@ class model_file {
   int shard_count() const { return static_cast<int>(shards_.size()); }
   const file& shard(int index) const { return shards_.at(static_cast<std::size_t>(index)); }
 
-  /// Fills `out` from a range that must lie within the tensor.
+  /// Reads `out.size()` bytes of the tensor's data. Throws if the range is not within the tensor.
   void read(const tensor_info& tensor, std::uint64_t offset_in_tensor, std::span<std::byte> out) const;
 
  private:

@@ -7,8 +7,8 @@
 
 namespace strata::detail {
 
-/// A name of the form STEM-00002-of-00003.gguf, taken apart. Any other is shard 1 of 1, with all of it in
-/// `stem`.
+/// A parsed shard file name of the form STEM-00002-of-00003.gguf. Any other name counts as shard 1 of 1, and
+/// goes whole into `stem`.
 struct shard_name {
   std::string stem;
   int number = 1;
@@ -17,7 +17,7 @@ struct shard_name {
 
   explicit shard_name(std::string_view name);
 
-  /// The name of the same model's shard `other`, counted from 1.
+  /// Returns the file name of the same model's shard number `other`, counted from 1.
   std::string sibling(int other) const;
 };
 
@@ -27,10 +27,10 @@ enum class gguf_role {
   draft_layer,
 };
 
-/// What a file name, without its folder, says that the file holds. Ignores letter case.
+/// Guesses from a file's name, without its folder, what the file holds. Ignores letter case.
 gguf_role role_of(std::string_view file_name);
 
-/// Whether `name` is one component of a path, which on no system leads out of its folder.
+/// Whether `name` is a single path component that cannot escape its folder on any operating system.
 bool is_plain_file_name(std::string_view name);
 
 }  // namespace strata::detail

@@ -1,19 +1,23 @@
 #pragma once
 
+// The layout of a forward pass's activation buffers in device memory. Each buffer has one row for each token.
+
 #include "strata/backend/carver.hpp"
 #include "strata/model/description.hpp"
 
 namespace strata::detail {
 
-/// What rows carry from layer to layer: the residual, and what the last sub-layer owes it.
+/// The activations that tokens carry from layer to layer: the residual, and the last sub-layer's output,
+/// which is still pending because the next norm adds it to the residual in the same kernel.
 struct carried_rows {
   carried_rows() = default;
   carried_rows(carver& room, const stream_shape& streams, int rows);
 
-  /// The same from `row` on.
+  /// Returns a view of the same buffers that starts at token `row`.
   carried_rows from(int row) const;
 
-  /// Calls copy(to, from, bytes) for all that a layer leaves to the next, of so many rows.
+  /// Copies to `other` everything that the next layer needs of the first `rows` tokens, by calling copy(to,
+  /// from, bytes) for each buffer. This is how one stage passes its output to the next.
   void hand_to(const carried_rows& other, int rows, const auto& copy) const {
     const std::size_t floats = sizeof(float) * rows;
     copy(other.residual, residual, floats * shape.total());
@@ -24,12 +28,14 @@ struct carried_rows {
   stream_shape shape;
   float* residual = nullptr;
   float* pending = nullptr;
-  float* mixer_weights =
-      nullptr;  ///< How much of it each stream takes, if a mixer wrote it. Null for one stream.
+  /// With hyper-connections, the weight with which `pending` is added to each residual stream: one buffer for
+  /// the output of the token mixer, and one for that of the feed-forward. Both are null with a single stream.
+  float* mixer_weights = nullptr;
   float* feed_forward_weights = nullptr;
 };
 
-/// What lives only within a layer, for a window of up to `rows`. The groups share their room.
+/// Temporary buffers that are used only within one layer, for up to `rows` tokens. `ngrams`, `attention`,
+/// `delta`, `feed_forward` and `draft_input` are never live together, so they overlap in memory.
 struct layer_scratch {
   layer_scratch() = default;
   layer_scratch(carver& room, const model_description& model, const backend_sizes& sizes, pass kind, int rows,
@@ -37,7 +43,7 @@ struct layer_scratch {
 
   std::byte* workspace = nullptr;
   std::size_t workspace_size = 0;
-  float* input = nullptr;  ///< Of the sub-layer at work.
+  float* input = nullptr;  ///< The normed input of the sub-layer that is running.
 
   struct {
     float *embedding, *key, *value;
@@ -53,7 +59,8 @@ struct layer_scratch {
     std::int32_t* selections;
   } feed_forward{};
   float* draft_input = nullptr;
-  /// In a prompt that reaches spilled pages: see `attention_op`. It lasts through a layer's chunks.
+  /// During a prefill that reaches offloaded KV pages, a device copy of the current layer's part of those
+  /// pages (see `attention_op::staged`); otherwise null. It stays valid across all chunks of that layer.
   std::byte* staged = nullptr;
 };
 

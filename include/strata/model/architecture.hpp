@@ -21,8 +21,8 @@ class model_reader;
 ///
 /// One part is a plain renaming: {"post_attention_norm", {"ffn_norm"}}. Several parts are matrices that the
 /// file fuses by stacking their rows in the order given: {"attn_qkv", {"attn_q", "attn_k", "attn_v"}}. Each
-/// part's number of rows follows from the file's keys, and together they must fill the tensor exactly.
-/// Norm weights, embeddings and the routed experts' tensors can be renamed but not stacked.
+/// part's number of rows follows from the file's keys, and together they must fill the tensor exactly. Norm
+/// weights, embeddings and the routed experts' tensors can be renamed but not stacked.
 struct tensor_mapping {
   std::string name;
   std::vector<std::string> parts;
@@ -44,8 +44,8 @@ struct model_layout {
   /// A hybrid model: the layers that `attention.recurrent_layers` marks, or else all but every
   /// `full_attention_interval`-th, have a gated delta net in place of attention.
   bool delta_net = false;
-  /// Consecutive value heads of the delta net share a key head. False: value head j uses key head
-  /// j % key_heads.
+  /// Consecutive value heads of the delta net share a key head. If false, value head j uses the key
+  /// head `j % key_heads`.
   bool delta_heads_grouped = false;
 
   /// Multipliers of the token embeddings, of each sub-layer's output before it is added to the residual, and
@@ -84,10 +84,9 @@ class model_keys {
 /// - `layout` may be called several times for one load, and from several threads at once. Its result must
 ///   depend only on the keys, and it must not keep the reference. If it throws, the load fails with that
 ///   exception.
-/// - Nothing in a file is silently dropped. The load throws `error`, naming the culprit, if a tensor is
-/// missing,
-///   has the wrong shape or is not used, or if a key that might change the logits was neither read nor
-///   ignored.
+/// - The load throws `error`, naming the culprit, if a tensor is missing, has the wrong shape or is not used,
+///   or if a key that might change the logits was neither read nor ignored. Only the tensors of vision and
+///   audio encoders and of MTP layers may go unused.
 /// - Session files and the prefix cache's disk tier identify a model by its file, not by its layout. Discard
 ///   them after changing what `layout` returns.
 void register_architecture(std::string name, std::function<model_layout(const model_keys&)> layout);

@@ -1,6 +1,8 @@
 #pragma once
 
-// A model as data: its layers, and where in its files each weight lies. Nothing here is loaded.
+// A model as plain data: its layers, their sizes, and where each weight is in its GGUF files. No weights are
+// loaded here. The files under src/model/architectures say how a GGUF becomes such a description, and
+// model/forward.hpp runs it.
 
 #include <memory>
 #include <optional>
@@ -16,33 +18,40 @@
 
 namespace strata::detail {
 
-/// Names one of `model_description::weights`, or none.
+/// An index into `model_description::weights`. It is false if the model does not have the weight.
 struct weight_id {
   int index = -1;
 
   explicit operator bool() const { return index >= 0; }
 };
 
-/// Rows of a tensor: `run` of them from `first`, and again every `stride`, for tensors that join matrices.
+/// Selects one matrix's rows from a tensor that fuses several matrices: `run` consecutive rows starting at
+/// row `first`, then the same number `stride` rows later, and so on until the matrix is complete.
 struct row_choice {
   int first = 0;
   int run = 0;
   int stride = 0;
 };
 
+/// Where one weight, other than a routed expert's, is in the files, and the shape that it has once loaded.
 struct weight_source {
   const model_file* file = nullptr;
   const tensor_info* tensor = nullptr;
-  matrix shape;  ///< With no data.
+  matrix shape;  ///< Format and size only; its data pointer is null.
   row_choice rows;
-  bool as_floats = false;  ///< A small tensor that operations take as plain floats.
+  bool as_floats = false;  ///< Dequantise it to float32 on loading, as for norm weights.
 };
 
-/// Turns the residual into a sub-layer's input: a norm, or with `down` and `up` a hyper-connection mixer.
+/// The weights that turn the residual into the input of a sub-layer or of the head. With only `gain`, this is
+/// an RMS norm. With `down` and `up` it is a hyper-connection, which blends several residual streams;
+/// `inject` then computes how much of the sub-layer's output is added to each stream.
 struct stream_reader {
   weight_id gain, down, up, inject;
 };
 
+/// An attention sub-layer. The Q and K norms (`_gain`) are optional, and only sparse attention has the
+/// `index_` weights. The offsets locate this layer's bytes within a sequence's recurrent state and within a
+/// KV page.
 struct attention_mixer {
   weight_id query, key, value, output, query_gain, key_gain;
   weight_id index_query, index_key, index_query_gain, index_key_gain;
@@ -50,30 +59,36 @@ struct attention_mixer {
   std::size_t page_offset = 0;
 };
 
+/// A gated delta net (linear attention) sub-layer; `delta_op` defines what each weight does. `state_offset`
+/// locates its bytes within a sequence's recurrent state.
 struct delta_mixer {
   weight_id qkv, z, alpha, beta, conv, decay, alpha_bias, gain, output;
   std::size_t state_offset = 0;
 };
 
+/// A SwiGLU feed-forward.
 struct dense_feed_forward {
   weight_id gate, up, down;
 };
 
+/// An MoE layer. Its routed experts are in `model_description::experts`, at the index `moe_layer`.
 struct routed_feed_forward {
   weight_id router;
-  /// Those of the trunk's layers at `prediction_distances` from this one, as far as there are such.
+  /// The routers of the MoE layers that are `prediction_distances` after this one, where the stage has such
+  /// layers. Applying them to this layer's input predicts which experts to prefetch.
   std::array<weight_id, max_predictions> later_routers{};
   int moe_layer = 0;
-  dense_feed_forward shared;  ///< Optional.
+  dense_feed_forward shared;  ///< The shared expert, if the model has one.
   weight_id shared_gate;
 };
 
+/// The weights that add a token's n-gram embedding to the residual before a layer; see `ngram_op`.
 struct ngram_injection {
   weight_id key, value, key_gain, query_gain, conv_gain, conv;
   std::size_t state_offset = 0;
 };
 
-/// Part of a sequence's state.
+/// A byte range within one sequence's recurrent state.
 struct state_range {
   std::size_t offset = 0;
   std::size_t bytes = 0;
@@ -88,17 +103,23 @@ struct layer {
   std::variant<dense_feed_forward, routed_feed_forward> feed_forward;
 };
 
-/// The MTP layer, which guesses the token after next from the trunk's residual and the next token.
+/// The multi-token prediction (MTP) layer, used for speculative decoding. From the main model's final
+/// residual and the next token, it drafts the token after that.
 struct draft_layer {
   weight_id join, embedding_gain, residual_gain;
   bool norm_by_stream = false;
-  int common_tokens = 0, extra_tokens = 0;  ///< The rows of its head: see `draft_vocabulary`.
-  state_range tail;                         ///< The trunk's residual of the sequence's last row.
+  /// Its head scores only the `common_tokens` lowest token ids, and up to `extra_tokens` others that occur in
+  /// the conversation: see `draft_vocabulary`.
+  int common_tokens = 0, extra_tokens = 0;
+  /// Where the main model's final residual for the sequence's latest token is saved, as input for the next
+  /// draft.
+  state_range tail;
   layer body;
   stream_reader before_head;
 };
 
-/// A table that stays in its file, of which each token needs a few rows.
+/// An embedding table. It is never loaded as a whole: the few rows that each token needs are read from the
+/// file.
 struct lookup_table {
   const model_file* file = nullptr;
   const tensor_info* tensor = nullptr;
@@ -106,58 +127,61 @@ struct lookup_table {
   std::size_t row_bytes() const { return bytes_of(tensor->format, tensor->shape[0]); }
 };
 
-/// How a token and those before it choose rows of the n-gram table.
+/// The parameters of the hash that maps a token and its predecessors to rows of the n-gram table. Each n-gram
+/// length from 2 up has `heads_per_order` heads, and each head selects one row.
 struct ngram_hash {
   token_id end_of_text = 0;
   int heads_per_order = 0;
   std::vector<std::uint64_t> multipliers;     ///< One for each token of the longest n-gram.
-  std::vector<std::uint64_t> offsets, sizes;  ///< One for each head.
+  std::vector<std::uint64_t> offsets, sizes;  ///< Each head's first row in the table, and its row count.
 };
 
+/// A whole model, or the layers of one stage. "Trunk" means the main model, without the MTP draft layer.
 struct model_description {
   std::vector<std::shared_ptr<const model_file>> files;
   std::string architecture;
   std::vector<std::string> warnings;
 
   model_shape shape;
-  int context = 0;  ///< That it will run with.
+  int context = 0;  ///< The context length that the engine will run with, in tokens.
   int trained_length = 0;
-  int feed_forward_width = 0;  ///< Of the widest dense or shared feed-forward.
+  int feed_forward_width = 0;  ///< The largest inner size of a dense feed-forward or shared expert.
   float embedding_scale = 1, residual_scale = 1, logit_scale = 1;
   std::vector<float> rope_frequencies;
 
   lookup_table embedding;
-  lookup_table ngram_table;  ///< Optional.
+  lookup_table ngram_table;  ///< Its tensor is null if the model has no n-gram embedding.
   ngram_hash hash;
   std::vector<layer> layers;
-  int first_layer = 0;  ///< Not 0 in the later stages of a split.
+  int first_layer = 0;  ///< The index of `layers[0]` in the whole model; above 0 in later stages.
   stream_reader before_head;
-  weight_id head;  ///< Only the last stage of a split has it.
+  weight_id head;  ///< The LM head. When the layers are split, only the last stage has it.
   std::optional<draft_layer> drafter;
 
   std::vector<weight_source> weights;
   expert_catalogue experts;
-  std::size_t state_bytes = 0;  ///< Of one sequence, its pages aside.
+  std::size_t state_bytes = 0;  ///< The size of one sequence's recurrent state, without its KV cache.
+  /// The size of one KV page, summed over the attention layers.
   std::size_t page_bytes = 0;
 
-  /// Rope is then not the file's.
+  /// Whether the context exceeds the trained length, in which case YaRN has changed the RoPE frequencies.
   bool is_stretched() const { return context > trained_length; }
 
-  /// The draft layer's experts, if any, are the bank after these.
+  /// The number of MoE layers in the main model. The draft layer's experts, if any, come last in `experts`.
   int trunk_moe_layers() const { return static_cast<int>(experts.size()) - (drafter ? 1 : 0); }
 
-  /// The floats that a token's n-gram rows decode to.
+  /// The length of one token's n-gram embedding in floats: one table row for each hash head.
   int ngram_width() const {
     return ngram_table.tensor ? static_cast<int>(ngram_table.tensor->shape[0] * hash.sizes.size()) : 0;
   }
 };
 
-/// Reads and checks a model's metadata and tensor shapes. Throws `error` if they are not of a known
-/// architecture, or do not agree.
+/// Reads and checks a model's metadata and tensor shapes. Throws `error` if its architecture is neither built
+/// in nor registered, or if the metadata and the tensors disagree.
 model_description describe_model(const std::filesystem::path& path, const engine_options& options);
 
-/// The layers from `first` up to `end` as a model of their own. The stages' banks, states and pages, one
-/// after another, are those of the whole.
+/// Describes the layers in [first, end) as a model of their own, for one stage. Concatenating the stages' MoE
+/// layers, recurrent states or KV pages in order gives those of the whole model.
 model_description describe_stage(const model_description& whole, const engine_options& options, int first,
                                  int end);
 

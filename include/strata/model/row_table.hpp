@@ -5,7 +5,7 @@
 
 namespace strata::detail {
 
-/// Where a table of equal rows lies.
+/// The position in a file of a table whose rows all have the same size.
 struct row_layout {
   const file* source = nullptr;
   std::uint64_t offset = 0;
@@ -15,19 +15,22 @@ struct row_layout {
   std::uint64_t offset_of(std::uint64_t row) const { return offset + row * row_bytes; }
 };
 
-/// Reads scattered rows of a table that stays in its file, for one thread at a time.
+/// Reads scattered rows of an embedding table from its file, without loading the table. Use it from one
+/// thread at a time.
 class row_table {
  public:
-  /// `automatic` is direct, unless the table is small or in RAM already, or the drive is slow at it. Direct
-  /// reads keep up to `cache_bytes` of rows.
+  /// `table_io::automatic` chooses direct I/O, unless the table fits in `cache_bytes`, is already in the page
+  /// cache, or is on a disk that is slow at small direct reads; then it reads through the page cache. With
+  /// direct I/O, up to `cache_bytes` of recently read rows are cached.
   static std::unique_ptr<row_table> open(const row_layout& layout, table_io io, std::size_t cache_bytes,
                                          task_sharer share);
 
   virtual ~row_table() = default;
 
-  /// Starts on rows that will soon be read.
+  /// Starts prefetching rows that will soon be passed to `read`.
   virtual void announce(std::span<const std::uint64_t> rows) = 0;
-  /// Writes the rows one after another, or throws with the cause.
+  /// Copies the rows to `out`, back to back in the order given. Throws if the file cannot be read or has
+  /// changed.
   virtual void read(std::span<const std::uint64_t> rows, std::byte* out) = 0;
 };
 

@@ -1,5 +1,7 @@
 #pragma once
 
+// Loading a model's dense weights, which are all but the routed experts and the embedding tables.
+
 #include "strata/backend/carver.hpp"
 #include "strata/backend/concept.hpp"
 #include "strata/model/description.hpp"
@@ -7,13 +9,14 @@
 
 namespace strata::detail {
 
-/// Reads a model's dense weights in order, with the drive working ahead.
+/// Reads the dense weights from disk in the order of `model_description::weights`, with asynchronous
+/// read-ahead.
 class weight_stream {
  public:
-  /// `share` is given the copying.
+  /// `share` spreads the copying out of the read buffers over threads.
   weight_stream(const model_description& model, task_sharer share);
 
-  /// The next weight's rows, decoded if it is wanted as floats. Valid until the next call.
+  /// Returns the next weight's bytes, dequantised if it is marked `as_floats`. Valid until the next call.
   const std::byte* next();
 
  private:
@@ -25,20 +28,21 @@ class weight_stream {
   void read_ahead();
 
   const model_description& model_;
-  std::deque<pending_weight> pending_;  ///< From the next weight on.
-  std::size_t given_ = 0;
+  std::deque<pending_weight> pending_;  ///< Reads in flight, starting with the next weight to return.
+  std::size_t returned_ = 0;
   std::size_t pending_bytes_ = 0;
   page_buffer rows_;
   std::vector<float> floats_;
   range_reader reader_;
 };
 
-/// Where a model's dense weights lie in device memory.
+/// The addresses of a model's dense weights in device memory. The constructor only assigns them; `load` fills
+/// them.
 class dense_weights {
  public:
   dense_weights(carver& room, const model_description& model, const backend_sizes& sizes);
 
-  /// A weight that the model lacks has no rows, and null floats.
+  /// For a weight that the model lacks, these return an empty matrix and a null pointer.
   matrix operator[](weight_id id) const { return id ? placed_[id.index] : matrix{}; }
   const float* floats(weight_id id) const { return reinterpret_cast<const float*>((*this)[id].data); }
   const float* rope_frequencies() const { return reinterpret_cast<const float*>(rope_.data); }

@@ -23,18 +23,19 @@ namespace strata::detail {
 inline constexpr int group_weights = 256;
 inline constexpr int float_lanes = 32;
 
-/// How one block of activations becomes int8.
+/// The two factors with which one block of activations is quantised to int8.
 struct activation_step {
-  float scale;    ///< `da`
+  float scale;    ///< `da` above: the value of one int8 step.
   float inverse;  ///< What a value is multiplied by before rounding.
 };
 
-/// `largest` is the block's greatest magnitude.
+/// Returns the factors for a block whose largest absolute value is `largest`.
 STRATA_HOST_DEVICE activation_step step_for(float largest) {
   return {largest / 127.0F, largest > 1e-30F ? 127.0F / largest : 0.0F};
 }
 
-/// Rounds to nearest, ties to even, by the addition that pushes the fraction out of a float.
+/// Adding this to a small float rounds it to the nearest integer, ties to even: the sum has no mantissa bits
+/// left for a fraction, and its low bits hold the integer.
 inline constexpr float rounding_shift = 0x1.8p23F;
 
 STRATA_HOST_DEVICE int quantise_activation(float value, activation_step step) {
@@ -42,7 +43,8 @@ STRATA_HOST_DEVICE int quantise_activation(float value, activation_step step) {
          bits_as<std::int32_t>(+rounding_shift);
 }
 
-/// e^x within two units in the last place for |x| <= 87, and held at those ends beyond.
+/// e^x, with the same bits on every CPU and GPU, unlike a library's exp. It is within two units in the last
+/// place for |x| <= 87; x is clamped to that range.
 STRATA_HOST_DEVICE float exact_exp(float x) {
   x = x < -87.0F ? -87.0F : x;
   x = x > 87.0F ? 87.0F : x;

@@ -6,8 +6,8 @@
 
 namespace strata::detail {
 
-/// Decodes `count` weights, which fill whole blocks, to the values that ggml gives them. `from` needs no
-/// alignment.
+/// Dequantises `count` weights, a multiple of the format's block size, to the same floats as ggml does.
+/// `from` needs no alignment.
 void decode_row(weight_format format, const std::byte* from, int count, float* out);
 
 }  // namespace strata::detail

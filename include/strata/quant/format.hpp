@@ -1,5 +1,7 @@
 #pragma once
 
+// The GGUF weight formats that Strata reads, with their names and block sizes.
+
 #include <cstddef>
 #include <cstdint>
 #include <optional>
@@ -67,16 +69,16 @@ STRATA_HOST_DEVICE constexpr bool is_quantised(weight_format format) {
   return geometry_of(format).weights > 1;
 }
 
-/// The size of `weights` consecutive weights, which must fill whole blocks.
+/// The size in bytes of `weights` consecutive weights, which must be a multiple of the format's block size.
 STRATA_HOST_DEVICE constexpr std::size_t bytes_of(weight_format format, std::size_t weights) {
   const block_geometry block = geometry_of(format);
   return weights / static_cast<std::size_t>(block.weights) * static_cast<std::size_t>(block.bytes);
 }
 
-/// As GGUF tools spell it: "Q4_K", "BF16".
+/// Returns the format's name as GGUF tools spell it: "Q4_K", "BF16".
 std::string_view name_of(weight_format format);
 
-/// Ignores letter case.
+/// The inverse of `name_of`, ignoring letter case.
 std::optional<weight_format> format_named(std::string_view name);
 std::optional<weight_format> format_with_id(std::uint32_t id);
 

@@ -1,6 +1,7 @@
 #pragma once
 
-// What every quantised format decodes to, and the word-wide steps that the decoders share.
+// The `piece`, a common unpacked form of 32 weights that lets one kernel serve every quantised format, and
+// the bit tricks that the formats use to unpack four codes at a time in a 32-bit word.
 
 #include <cstdint>
 
@@ -10,7 +11,7 @@ namespace strata::detail {
 
 inline constexpr int piece_weights = 32;
 
-/// 32 consecutive weights of a block. Weight i is
+/// 32 consecutive weights of a block, unpacked to int8 codes and integer sub-scales. Weight i equals
 ///   scale(block) * scales[i / 16] * code(i) - min_scale(block) * minimums[i / 16].
 struct piece {
   std::uint32_t codes[8];  ///< Signed bytes, four to a word, the first in the lowest bits.
@@ -22,11 +23,13 @@ struct piece {
 
 namespace formats {
 
-/// What a format's trait says unless it says otherwise.
+/// The base of every format's trait (see quant/traits.hpp). A format overrides the members in which it
+/// differs.
 struct defaults {
   static constexpr bool has_minimums = false;
-  static constexpr bool has_sub_scales = false;    ///< If not, a piece's scales are 1.
-  static constexpr bool has_split_scales = false;  ///< A piece's halves may differ in scale or minimum.
+  static constexpr bool has_sub_scales = false;  ///< If not, a piece's scales are 1.
+  /// Whether a piece's two halves of 16 weights can have different scales or minimums.
+  static constexpr bool has_split_scales = false;
 
   using codebook_entry = std::uint32_t;
   static constexpr int codebook_size = 0;
@@ -44,7 +47,8 @@ struct defaults {
 
 inline constexpr std::uint32_t each_byte = 0x01010101;
 
-/// Fields are declared as wide as their block's alignment allows, and read as little-endian words.
+/// Reads the `index`-th little-endian 32-bit word of a block's array. Each array is declared with the widest
+/// element type that the block's alignment allows, so these overloads never make a misaligned load.
 STRATA_HOST_DEVICE std::uint32_t word_at(const std::uint32_t* field, int index) { return field[index]; }
 STRATA_HOST_DEVICE std::uint32_t word_at(const std::uint16_t* field, int index) {
   return field[2 * index] | std::uint32_t{field[2 * index + 1]} << 16;
@@ -58,28 +62,29 @@ STRATA_HOST_DEVICE std::uint32_t bit_field(std::uint32_t word, int first, int co
   return word >> first & ((1U << count) - 1);
 }
 
-/// The same field of each byte.
+/// Extracts `count` bits, starting at bit `first`, from each of the word's four bytes.
 STRATA_HOST_DEVICE std::uint32_t byte_fields(std::uint32_t word, int first, int count) {
   return word >> first & ((1U << count) - 1) * each_byte;
 }
 
-/// Subtracts `offset` from four bytes that are below 128.
+/// Subtracts `offset` from each of four bytes, which must be below 128, and returns four signed bytes.
 STRATA_HOST_DEVICE std::uint32_t centred(std::uint32_t bytes, std::uint32_t offset) {
   return (bytes + (0x80 - offset) * each_byte) ^ 0x80 * each_byte;
 }
 
-/// Gives each of the four lowest bits a byte.
+/// Moves each of the four lowest bits into a byte of its own: bit i becomes byte i, 0 or 1.
 STRATA_HOST_DEVICE std::uint32_t spread_bits(std::uint32_t bits) {
   return (bits & 0xF) * 0x00204081 & each_byte;
 }
 
-/// Negates those of four positive bytes whose bit is set among the four lowest of `signs`.
+/// Negates byte i of `magnitudes` if bit i of `signs` is set. All four bytes must be above zero.
 STRATA_HOST_DEVICE std::uint32_t with_signs(std::uint32_t magnitudes, std::uint32_t signs) {
   const std::uint32_t negative = spread_bits(signs);
   return (magnitudes ^ negative * 0xFF) + negative;
 }
 
-/// Appends to seven signs the eighth, which makes the number of negative ones even.
+/// Some i-quants store only seven of eight sign bits. This adds the eighth, which makes the number of
+/// negative weights even.
 STRATA_HOST_DEVICE std::uint32_t with_parity(std::uint32_t signs) {
 #ifdef __CUDA_ARCH__
   return signs | __popc(signs) << 7;
@@ -88,7 +93,8 @@ STRATA_HOST_DEVICE std::uint32_t with_parity(std::uint32_t signs) {
 #endif
 }
 
-/// Byte i of the result is the one of `low`'s and `high`'s eight that nibble i of `choices` names.
+/// A byte shuffle, like CUDA's __byte_perm: nibble i of `choices` (0 to 7) selects byte i of the result from
+/// the eight bytes of `low` and `high`.
 STRATA_HOST_DEVICE std::uint32_t choose_bytes(std::uint32_t low, std::uint32_t high, std::uint32_t choices) {
 #ifdef __CUDA_ARCH__
   return __byte_perm(low, high, choices);

@@ -43,7 +43,8 @@ using trait_of = typename trait_for<Format>::type;
 template <class Trait>
 inline constexpr weight_format format_of = format_for<Trait>::value;
 
-/// `Trait::unpack` with the caller's copy of `Trait::codebook()`, which a format without one ignores.
+/// Calls `Trait::unpack` with the caller's copy of the codebook, such as one in GPU shared memory. A format
+/// without a codebook ignores that argument.
 template <class Trait>
 STRATA_HOST_DEVICE piece unpack_with(const typename Trait::block& from, int index,
                                      [[maybe_unused]] const typename Trait::codebook_entry* codebook) {
@@ -54,7 +55,8 @@ STRATA_HOST_DEVICE piece unpack_with(const typename Trait::block& from, int inde
   }
 }
 
-/// Returns `visit(trait)` for a format that is quantised. For the host.
+/// Dispatches from a run-time format to its trait type: returns `visit(trait)`. `format` must be quantised.
+/// Host code only.
 template <class Visitor>
 decltype(auto) with_format(weight_format format, Visitor&& visit) {
   switch (format) {
@@ -68,7 +70,7 @@ decltype(auto) with_format(weight_format format, Visitor&& visit) {
   }
 }
 
-/// Returns `visit(element)`, with a `float`, `float16` or `bfloat16`, for a format that is not quantised.
+/// The same dispatch for F32, F16 and BF16: returns `visit(element)` with a `float`, `float16` or `bfloat16`.
 template <class Visitor>
 decltype(auto) with_float_format(weight_format format, Visitor&& visit) {
   if (format == weight_format::f16) return visit(float16{});

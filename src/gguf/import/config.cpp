@@ -44,14 +44,16 @@ checkpoint_family family_of(const json_node& json) {
        quote(type), known);
 }
 
-/// Throws if a setting would make the converted model answer differently from the checkpoint.
+/// Throws, naming `setting`, if `refused`. It is used for settings that the GGUF cannot express, with which
+/// the converted model would compute something else than the checkpoint.
 void refuse_if(bool refused, const json_node& setting) {
   if (refused)
     fail("{}: Strata cannot convert a model with this {}; use a GGUF of this model", setting.origin(),
          quote(setting.name()));
 }
 
-/// The settings that are obeyed or checked here, or that the tensors' names and shapes must bear out.
+/// The config.json settings that the importer handles: it converts them, checks them, or verifies their
+/// effect through the tensors' names and shapes.
 constexpr std::string_view known_settings[] = {"attention_multiplier",
                                                "decoder_sparse_step",
                                                "embedding_multiplier",
@@ -89,52 +91,54 @@ constexpr std::string_view known_rope_settings[] = {"factor",
                                                     "rope_theta",
                                                     "rope_type",
                                                     "type"};
-/// A setting with one of these in its name is about training, decoding or a tool that saved the file.
-constexpr std::string_view idle_words[] = {"architectures",
-                                           "attn_implementation",
-                                           "auto_map",
-                                           "bad_words",
-                                           "beam",
-                                           "cache",
-                                           "checkpointing",
-                                           "do_sample",
-                                           "drop",
-                                           "dtype",
-                                           "early_stopping",
-                                           "flash",
-                                           "initializer",
-                                           "is_decoder",
-                                           "is_llama_config",
-                                           "label",
-                                           "loss",
-                                           "max_length",
-                                           "max_seq",
-                                           "min_length",
-                                           "model_type",
-                                           "name",
-                                           "ngram",
-                                           "num_return",
-                                           "output_attentions",
-                                           "output_hidden",
-                                           "output_past",
-                                           "output_router",
-                                           "penalty",
-                                           "pretraining_tp",
-                                           "return_dict",
-                                           "task_specific",
-                                           "token_id",
-                                           "top_k",
-                                           "top_p",
-                                           "torchscript",
-                                           "transformers",
-                                           "typical_p",
-                                           "unsloth",
-                                           "use_bfloat16",
-                                           "version"};
-/// A text changes the arithmetic only if it chooses one of these.
+/// A setting whose name contains one of these words does not affect the forward pass: it concerns training,
+/// generation or the tool that saved the file.
+constexpr std::string_view harmless_words[] = {"architectures",
+                                               "attn_implementation",
+                                               "auto_map",
+                                               "bad_words",
+                                               "beam",
+                                               "cache",
+                                               "checkpointing",
+                                               "do_sample",
+                                               "drop",
+                                               "dtype",
+                                               "early_stopping",
+                                               "flash",
+                                               "initializer",
+                                               "is_decoder",
+                                               "is_llama_config",
+                                               "label",
+                                               "loss",
+                                               "max_length",
+                                               "max_seq",
+                                               "min_length",
+                                               "model_type",
+                                               "name",
+                                               "ngram",
+                                               "num_return",
+                                               "output_attentions",
+                                               "output_hidden",
+                                               "output_past",
+                                               "output_router",
+                                               "penalty",
+                                               "pretraining_tp",
+                                               "return_dict",
+                                               "task_specific",
+                                               "token_id",
+                                               "top_k",
+                                               "top_p",
+                                               "torchscript",
+                                               "transformers",
+                                               "typical_p",
+                                               "unsloth",
+                                               "use_bfloat16",
+                                               "version"};
+/// An unknown setting with a string value is refused only if its name contains one of these words, which
+/// suggest that it selects a function of the forward pass.
 constexpr std::string_view arithmetic_words[] = {"act",      "attention", "attn", "embed", "func", "norm",
                                                  "position", "quant",     "rope", "rout",  "scor"};
-/// These change the arithmetic by being false.
+/// Other unknown flags are refused when true. These are true by default, and are refused when false.
 constexpr std::string_view usually_on[] = {"causal", "is_causal", "use_rope"};
 
 using word_list = std::span<const std::string_view>;
@@ -146,12 +150,12 @@ bool mentions(std::string_view name, word_list words) {
       words, [&](std::string_view word) { return name.find(word) != std::string_view::npos; });
 }
 
-/// A setting that Strata does not know is refused, unless it cannot change the arithmetic.
+/// Throws for any setting outside `known` that might change the forward pass, judging by its name and value.
 void refuse_unknown(const json_node& settings, word_list known) {
   for (const json_node& setting : settings.fields()) {
     const std::string& name = setting.name();
     if (is_listed(name, known) || name.starts_with('_') || name == "temperature" ||
-        mentions(name, idle_words))
+        mentions(name, harmless_words))
       continue;
     if (is_listed(name, usually_on)) {
       refuse_if(!setting.flag(true), setting);
@@ -164,13 +168,15 @@ void refuse_unknown(const json_node& settings, word_list known) {
 void refuse_sliding_windows(const json_node& json) {
   for (const json_node& type : json["layer_types"].elements())
     refuse_if(type.text() != "full_attention", json["layer_types"]);
-  // Qwen's files give a size, and then turn the window off.
+  // Qwen's configs state a sliding window's size, but disable it with `use_sliding_window`.
   const json_node window = json["sliding_window"];
   if (window.is_off() || !json["use_sliding_window"].flag(true)) return;
   refuse_if(window.integer(1, INT32_MAX) < json["max_position_embeddings"].integer(1, INT32_MAX), window);
 }
 
-/// Llama 3 slows the frequencies that turn less than once in its first context, and blends into the rest.
+/// Llama 3's RoPE scaling, as one divisor for each frequency (the GGUF's `rope_freqs`). A frequency that
+/// completes fewer than `low_freq_factor` rotations over the original context is divided by `factor`, one
+/// that completes more than `high_freq_factor` is kept, and those between are interpolated.
 std::vector<float> llama3_divisors(const json_node& rope, double base, std::int64_t head_size) {
   const double factor = rope["factor"].positive_real(8);
   const double low = rope["low_freq_factor"].positive_real(1);
@@ -226,7 +232,8 @@ checkpoint_config::checkpoint_config(const std::filesystem::path& folder)
   if (head_size == 0 || head_size % 2 != 0) json["head_dim"].reject("an even number");
   hidden = json["moe_intermediate_size"].or_else(json["intermediate_size"]).integer(1, max_extent);
   if (routed()) experts = json["num_experts"].or_else(json["num_local_experts"]).integer(1, max_count);
-  // Granite has no such setting: it always makes the chosen experts' weights add up to one.
+  // Strata always renormalises the selected experts' weights to sum to 1. So does Granite, which has no such
+  // setting.
   if (routed()) refuse_if(!json["norm_topk_prob"].flag(family.has_multipliers), json["norm_topk_prob"]);
   read_rope(*this);
 }

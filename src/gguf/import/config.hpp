@@ -1,5 +1,7 @@
 #pragma once
 
+// Reads a checkpoint's config.json, and translates it into GGUF keys.
+
 #include <cstdint>
 #include <filesystem>
 #include <string_view>
@@ -10,26 +12,28 @@
 
 namespace strata::detail {
 
-/// What sets one importable architecture apart from the others.
+/// How one importable architecture differs from the others.
 struct checkpoint_family {
   std::string_view model_type;    ///< In config.json.
   std::string_view architecture;  ///< In the GGUF.
-  bool interleaves_rope = false;  ///< The GGUF keeps the two rows that rope turns together side by side.
+  /// The GGUF permutes the rows of Q and K so that the two dimensions that RoPE rotates together are
+  /// adjacent.
+  bool interleaves_rope = false;
   bool norms_heads = false;
   bool has_multipliers = false;
 
-  // Names within a layer, all empty for a dense model.
+  // The checkpoint's names for the MoE tensors within a layer. All are empty for a dense model.
   std::string_view router;
   std::string_view joined_gate_up;
   std::string_view joined_down;
 };
 
-/// A config.json that describes a model which can be imported.
+/// A validated config.json. The constructor throws if the model cannot be imported.
 struct checkpoint_config {
   explicit checkpoint_config(const std::filesystem::path& folder);
 
   bool routed() const { return !family.router.empty(); }
-  /// Adds every key that starts with the architecture's name.
+  /// Adds to `outline` all the GGUF keys that have the architecture's prefix.
   void describe(gguf_outline& outline) const;
 
   json_node json;

@@ -14,7 +14,7 @@ namespace {
 constexpr std::int64_t chunk_weights = 1 << 16;
 constexpr float largest_float16 = 65504;
 
-/// The value of `general.file_type`.
+/// Returns llama.cpp's `general.file_type` code for a file whose matrices are in `format`.
 std::uint32_t file_type_of(weight_format format) {
   if (format == weight_format::f16) return 1;
   if (format == weight_format::q4_0) return 2;
@@ -27,7 +27,7 @@ weight_format format_for(const planned_tensor& tensor, weight_format wanted) {
   return tensor.shape[0] % geometry_of(wanted).weights == 0 ? wanted : weight_format::f16;
 }
 
-/// The publisher's advice on sampling, under the keys that llama.cpp gives it.
+/// Copies the default sampling settings from generation_config.json to llama.cpp's `general.sampling.` keys.
 void describe_sampling(const std::filesystem::path& folder, gguf_outline& outline) {
   const json_node advice = json_node::read_if_present(folder / "generation_config.json");
   const auto copy = [&](std::string_view field, std::string_view key, double least, double most) {
@@ -43,11 +43,11 @@ void describe_sampling(const std::filesystem::path& folder, gguf_outline& outlin
   copy("repetition_penalty", "general.sampling.penalty_repeat", 0.01, 100);
   copy("presence_penalty", "general.sampling.penalty_present", -2, 2);
   copy("frequency_penalty", "general.sampling.penalty_freq", -2, 2);
-  if (const json_node top_k = advice["top_k"]; top_k.present())  // Both -1 and 0 keep all.
+  if (const json_node top_k = advice["top_k"]; top_k.present())  // Both -1 and 0 disable top-k.
     outline.add_count("general.sampling.top_k", std::max<std::int64_t>(top_k.integer(-1, 1 << 30), 0));
 }
 
-/// Calls `write` with each chunk of the tensor's bytes.
+/// Converts the tensor to `format` a few rows at a time, and calls `write` with each portion's bytes.
 template <class Write>
 void convert(const planned_tensor& tensor, weight_format format, Write write) {
   const std::int64_t columns = tensor.shape[0];

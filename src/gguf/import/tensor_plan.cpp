@@ -17,7 +17,8 @@ std::string describe_shape(const extents& shape) {
   return quote(text);
 }
 
-/// Shapes are given as the checkpoint has them, with the row length last.
+/// Builds the plan. Shapes in this class are in PyTorch's order, with the row length last; GGUF's is the
+/// reverse.
 class tensor_planner {
  public:
   tensor_planner(const checkpoint_config& config, const safetensors& checkpoint)
@@ -89,7 +90,8 @@ class tensor_planner {
     return tensor;
   }
 
-  /// A checkpoint's rope turns each row of a head's first half with the same row of its second.
+  /// Copies a Q or K projection. In a checkpoint, RoPE pairs row i of a head with row i + head_size / 2. For
+  /// families whose GGUF uses adjacent pairs, the two halves of each head are interleaved.
   void copy_rotated(std::string_view name, std::string_view source, std::int64_t heads) {
     const std::int64_t size = config_.head_size;
     planned_tensor& tensor = copy(name, source, {heads * size, config_.width});
@@ -133,8 +135,7 @@ class tensor_planner {
 
   void refuse_leftovers() const {
     for (const auto& [name, stored] : checkpoint_.tensors())
-      if (!taken_.contains(&stored) &&
-          !name.ends_with("rotary_emb.inv_freq"))  // That follows from rope_theta.
+      if (!taken_.contains(&stored) && !name.ends_with("rotary_emb.inv_freq"))  // Recomputed from rope_theta.
         fail("{} has the tensor {}, which its config.json does not call for; use a GGUF of this model",
              stored.source->path().string(), quote(name));
   }

@@ -1,5 +1,7 @@
 #pragma once
 
+// Plans an import: for each tensor of the GGUF, which rows of which checkpoint tensors it is made from.
+
 #include <string>
 #include <vector>
 
@@ -15,7 +17,7 @@ struct row_run {
   std::int64_t count = 0;
 };
 
-/// A GGUF tensor, as rows of the checkpoint.
+/// A tensor to be written to the GGUF, described as a list of row ranges of the checkpoint.
 struct planned_tensor {
   std::string name;
   std::vector<std::int64_t> shape;  ///< Row length first.
@@ -23,7 +25,7 @@ struct planned_tensor {
   std::vector<row_run> rows;
 };
 
-/// Throws unless the checkpoint's tensors are exactly those that `config` calls for.
+/// Returns the GGUF's tensors. Throws unless the checkpoint has exactly the tensors that `config` implies.
 std::vector<planned_tensor> plan_tensors(const checkpoint_config& config, const safetensors& checkpoint);
 
 }  // namespace strata::detail

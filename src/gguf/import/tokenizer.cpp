@@ -16,7 +16,8 @@ namespace fs = std::filesystem;
 /// The values of `tokenizer.ggml.token_type`.
 enum token_type : std::int32_t { normal = 1, control = 3, user_defined = 4, unused = 5 };
 
-/// A GGUF names its pre-tokenizer instead of describing it. These are the names, by `describe_splitting`.
+/// A GGUF identifies its pre-tokenizer only by a name (`tokenizer.ggml.pre`). This table pairs each name with
+/// the string that `describe_splitting` returns for the corresponding tokenizer.json.
 constexpr std::pair<std::string_view, std::string_view> pre_tokenizers[] = {
     {"gpt-2", "<words><bytes>"},
     {"smollm", "<digits><words><bytes>"},
@@ -28,7 +29,8 @@ constexpr std::pair<std::string_view, std::string_view> pre_tokenizers[] = {
                R"( ?[^\s\p{L}\p{M}\p{N}]+[\r\n]*|\s*[\r\n]+|\s+(?!\S)|\s+<bytes>)"},
 };
 
-/// A stage of tokenizer.json is absent, one step, or a sequence of steps under `list`.
+/// Returns the steps of one part of tokenizer.json's pipeline, such as the normalizer. The part may be
+/// absent, a single step, or a "Sequence" whose steps are in the field `list`.
 std::vector<json_node> steps_of(const json_node& stage, std::string_view list) {
   if (!stage.present()) return {};
   return stage["type"].text() == "Sequence" ? stage[list].elements() : std::vector{stage};
@@ -63,7 +65,7 @@ std::string_view pre_tokenizer_of(const json_node& tokenizer) {
   fail("{} splits text in a way that Strata does not know; use a GGUF of this model", tokenizer.origin());
 }
 
-/// Every token, padded to the size of the embedding.
+/// The text and type of every token, padded with unused tokens to the embedding table's number of rows.
 struct token_table {
   std::vector<std::string> spellings;
   std::vector<std::int32_t> types;
@@ -74,7 +76,8 @@ struct token_table {
     for (const json_node& token : vocabulary.fields()) set(token, token.name(), normal);
     for (const json_node& token : tokenizer["added_tokens"].elements()) {
       const std::string_view spelling = token["content"].text();
-      // Publishers leave the flag off some markers, which a user's text must still not be able to spell.
+      // Some publishers omit `special` on markers such as <|im_start|>. Treat them as control tokens anyway,
+      // so that a user's text cannot tokenize to them.
       const bool special =
           token["special"].flag(false) || (spelling.starts_with("<|") && spelling.ends_with("|>"));
       set(token["id"], spelling, special ? control : user_defined);
@@ -89,7 +92,8 @@ struct token_table {
     types[index] = type;
   }
 
-  /// The id of a setting that holds a token's spelling, bare or under "content".
+  /// Returns the id of the token that a setting such as `eos_token` names, either as a string or in its
+  /// "content" field.
   std::optional<std::uint32_t> id_of(const json_node& setting) const {
     if (!setting.present()) return std::nullopt;
     const auto found =
@@ -98,7 +102,8 @@ struct token_table {
     return static_cast<std::uint32_t>(found - spellings.begin());
   }
 
-  /// Adds the new ones among the ids of a setting that holds one or a list. Old configs say -1 for none.
+  /// Appends to `ids` the token ids in `setting`, which holds one id or a list, skipping duplicates. Old
+  /// configs use -1 for none.
   void append_ids(const json_node& setting, std::vector<std::uint32_t>& ids) const {
     if (!setting.present()) return;
     for (const json_node& element : setting.is_list() ? setting.elements() : std::vector{setting}) {
@@ -123,7 +128,8 @@ std::vector<std::string> merges_of(const json_node& tokenizer) {
   return merges;
 }
 
-/// A fast tokenizer adds what its post-processor's template says, whatever `add_bos_token` is.
+/// Whether the tokenizer prepends a BOS token. Hugging Face's fast tokenizers follow the post-processor's
+/// template and ignore `add_bos_token`, so we do too.
 bool adds_bos(const json_node& tokenizer) {
   return std::ranges::any_of(steps_of(tokenizer["post_processor"], "processors"), [](const json_node& step) {
     const std::vector<json_node> pieces = step["single"].elements();
@@ -144,12 +150,12 @@ void describe_special_tokens(const fs::path& folder, const json_node& config, co
       outline.add_count(fmt::format("tokenizer.ggml.{}_token_id", std::data(purposes)[i]), ids[i]);
   };
   describe("bos_token", {"bos"});
-  describe("eos_token", {"eos", "eot", "eom"});  // The three keys that end a reply.
+  describe("eos_token", {"eos", "eot", "eom"});  // A GGUF has three keys for stop tokens.
   describe("unk_token", {"unknown"});
   describe("pad_token", {"padding"});
 }
 
-/// Empty if the checkpoint has none.
+/// Returns the checkpoint's chat template, or an empty string if it has none.
 std::string chat_template_of(const fs::path& folder, const json_node& settings) {
   std::error_code ignored;
   if (const fs::path path = folder / "chat_template.jinja"; fs::exists(path, ignored)) {

@@ -20,7 +20,8 @@
 #define STRATA_NEAREST_CODEBOOK(name) name##_on_host
 #endif
 
-/// Defines the type `name`, whose `entries()` lie in the memory of the processor that asks.
+/// Defines the type `name` for a codebook. Its `entries()` returns the host's copy of the table in host code,
+/// and the GPU's copy in device code.
 #define STRATA_CODEBOOK(name, type, count, ...)                                                \
   alignas(64) inline constexpr type name##_on_host[count] = {__VA_ARGS__};                     \
   STRATA_DEVICE_CODEBOOK(name, type, count, __VA_ARGS__)                                       \

@@ -1,7 +1,8 @@
 #pragma once
 
-// An entry is eight weights of -1, 0 or 1, stored plus one: the first four in the bytes' low nibbles, the
-// rest in their high ones. The values are ggml's: see codebook.hpp.
+// The codebook of IQ1_S and IQ1_M. An entry is eight weights of -1, 0 or 1, each stored as weight + 1: the
+// first four in the low nibbles of its four bytes, the rest in the high nibbles. The values are ggml's: see
+// codebook.hpp.
 
 #include "strata/quant/codebooks/codebook.hpp"
 

@@ -1,6 +1,7 @@
 #pragma once
 
-// An entry is eight magnitudes, a byte each. The values are ggml's: see codebook.hpp.
+// The codebooks of the IQ2 formats. An entry holds the magnitudes of eight weights, one byte each. The values
+// are ggml's: see codebook.hpp.
 
 #include "strata/quant/codebooks/codebook.hpp"
 

@@ -1,6 +1,7 @@
 #pragma once
 
-// An entry is four magnitudes, a byte each. The values are ggml's: see codebook.hpp.
+// The codebooks of the IQ3 formats. An entry holds the magnitudes of four weights, one byte each. The values
+// are ggml's: see codebook.hpp.
 
 #include "strata/quant/codebooks/codebook.hpp"
 

@@ -1,7 +1,8 @@
 #pragma once
 
-// Blocks of 256 in which a code names four or eight weights of a codebook. `unpack` reads the codebook from
-// `grid`, so a kernel may pass a copy in faster memory.
+// The i-quants IQ1, IQ2 and IQ3. A block has 256 weights, and stores indices into a codebook (ggml's "grid")
+// whose entries hold four or eight weights. `unpack` takes the codebook as the argument `grid`, so that a
+// kernel may pass a copy in faster memory.
 
 #include "strata/quant/codebooks/iq1.hpp"
 #include "strata/quant/codebooks/iq2.hpp"
@@ -10,7 +11,8 @@
 
 namespace strata::detail::formats {
 
-/// A four-bit scale s stands for s + 1/2, which is 2s + 1 steps of `1 / Divisor` times the block's scale.
+/// The base of the codebook formats. A stored sub-scale s means the odd multiplier 2s + 1, in units of the
+/// block's scale divided by `Divisor`. Folding the divisor into `scale` keeps a piece's sub-scales integers.
 template <class Codebook, int Divisor>
 struct grid_format : defaults {
   static constexpr int weights = 256;
@@ -32,7 +34,7 @@ STRATA_HOST_DEVICE void set_odd_scales(piece& to, std::uint32_t first, std::uint
   to.scales[1] = 2 * second + 1;
 }
 
-/// Sets the `octet`-th eight codes.
+/// Sets one octet (eight consecutive codes) of a piece from eight magnitudes and eight sign bits.
 STRATA_HOST_DEVICE void set_signed(piece& to, int octet, std::uint32_t low, std::uint32_t high,
                                    std::uint32_t signs) {
   to.codes[2 * octet] = with_signs(low, signs);
@@ -43,13 +45,15 @@ STRATA_HOST_DEVICE void set_signed(piece& to, int octet, std::uint64_t magnitude
              signs);
 }
 
-/// Sets the `octet`-th eight codes to -1, 0 or 1, moved up or down by an eighth, and counted in eighths.
+/// Sets one octet of a piece for the IQ1 formats. Each weight is the entry's -1, 0 or 1, plus 1/8, or minus
+/// 1/8 if `down` is 1. The codes are 8 times that, so that they are integers.
 STRATA_HOST_DEVICE void set_moved(piece& to, int octet, std::uint32_t entry, std::uint32_t down) {
   for (int half = 0; half < 2; ++half)
     to.codes[2 * octet + half] = centred(byte_fields(entry, 4 * half, 2) << 3, 7 + 2 * down);
 }
 
-/// A piece is a word of four entries, and a word of four times seven signs and a scale.
+/// Each piece is stored as two 32-bit words: four 8-bit codebook indices, then four groups of seven sign bits
+/// and a 4-bit sub-scale.
 struct iq2_xxs : grid_format<codebooks::iq2_xxs, 8> {
   struct block {
     float16 scale;
@@ -67,7 +71,7 @@ struct iq2_xxs : grid_format<codebooks::iq2_xxs, 8> {
   }
 };
 
-/// A code is nine bits of entry and seven signs.
+/// Each 16-bit element of `codes` covers eight weights: a 9-bit codebook index and seven sign bits.
 struct iq2_xs : grid_format<codebooks::iq2_xs, 8> {
   static constexpr bool has_split_scales = true;
   struct block {
@@ -88,7 +92,7 @@ struct iq2_xs : grid_format<codebooks::iq2_xs, 8> {
   }
 };
 
-/// An entry is a byte of `codes` and two bits of `high`.
+/// A 10-bit codebook index is one byte of `codes` and two bits of `high`. All eight sign bits are stored.
 struct iq2_s : grid_format<codebooks::iq2_s, 8> {
   static constexpr bool has_split_scales = true;
   struct block {
@@ -111,7 +115,8 @@ struct iq2_s : grid_format<codebooks::iq2_s, 8> {
   }
 };
 
-/// Entries of four weights, a byte each. Signs and scale are as in IQ2_XXS.
+/// Each byte of `codes` indexes a codebook entry of four weights. A piece's word of `signs` is laid out as in
+/// IQ2_XXS: four groups of seven sign bits and a 4-bit sub-scale.
 struct iq3_xxs : grid_format<codebooks::iq3_xxs, 4> {
   struct block {
     float16 scale;
@@ -132,7 +137,7 @@ struct iq3_xxs : grid_format<codebooks::iq3_xxs, 4> {
   }
 };
 
-/// Entries of four weights: a byte of `codes` and a bit of `high`.
+/// A 9-bit index, one byte of `codes` and one bit of `high`, selects a codebook entry of four weights.
 struct iq3_s : grid_format<codebooks::iq3_s, 1> {
   struct block {
     float16 scale;
@@ -157,7 +162,8 @@ struct iq3_s : grid_format<codebooks::iq3_s, 1> {
   }
 };
 
-/// A piece's `high` has three more bits for each entry, a three-bit scale, and the direction of the move.
+/// A codebook index has 11 bits, of which the low eight are in `codes`. A piece's element of `high` holds the
+/// top three bits of its four indices, a 3-bit sub-scale, and the sign of the 1/8 offset.
 struct iq1_s : grid_format<codebooks::iq1, 8> {
   struct block {
     float16 scale;
@@ -176,8 +182,9 @@ struct iq1_s : grid_format<codebooks::iq1, 8> {
   }
 };
 
-/// Each entry has a nibble of `high`: three more bits and a direction. Each of `scales` has four three-bit
-/// scales, then a nibble of the block's scale.
+/// Each codebook index has a nibble of `high`: its top three bits and the sign of the 1/8 offset. Each
+/// element of `scales` holds four 3-bit sub-scales, and in its top nibble a quarter of the block's fp16
+/// scale.
 struct iq1_m : grid_format<codebooks::iq1, 8> {
   static constexpr bool has_split_scales = true;
   struct block {

@@ -1,12 +1,14 @@
 #pragma once
 
-// Blocks of 256 evenly spaced levels, with a small integer scale for every 16 or 32.
+// The k-quants Q2_K to Q6_K. A block has 256 weights on evenly spaced levels, with a small integer sub-scale
+// for every 16 or 32 weights.
 
 #include "strata/quant/piece.hpp"
 
 namespace strata::detail::formats {
 
-/// Each run of 32 code bytes holds four pieces, two bits apiece. A byte of `scales` is a scale and a minimum.
+/// Codes have two bits. Each run of 32 bytes holds four pieces, one in each 2-bit field of the bytes. Each
+/// byte of `scales` holds a 4-bit sub-scale and a 4-bit minimum for 16 weights.
 struct q2_k : defaults {
   static constexpr int weights = 256;
   static constexpr bool has_minimums = true, has_sub_scales = true, has_split_scales = true;
@@ -29,7 +31,8 @@ struct q2_k : defaults {
   }
 };
 
-/// Codes as in Q2_K, with a third bit from `high`. Scales have four low bits and two high ones.
+/// The low two bits of a code are laid out as in Q2_K, and the third is in `high`. A 6-bit sub-scale is split
+/// between `scales_low` (four bits) and `scales_high` (two), and is stored plus 32.
 struct q3_k : defaults {
   static constexpr int weights = 256;
   static constexpr bool has_sub_scales = true, has_split_scales = true;
@@ -54,8 +57,10 @@ struct q3_k : defaults {
   }
 };
 
-/// What Q4_K and Q5_K share. Each run of 32 code bytes holds two pieces. The first four six-bit scales and
-/// minimums have a byte each; the last four have a nibble of the third word, and those bytes' spare bits.
+/// Unpacks the part that Q4_K and Q5_K share. Each run of 32 code bytes holds two pieces, in its low and high
+/// nibbles. Sub-scales and minimums have six bits. Those of pieces 0 to 3 are the low bits of the bytes of
+/// `scales[0]` and `scales[1]`. Those of pieces 4 to 7 take four bits from `scales[2]`, and their top two
+/// from the spare bits of those same bytes.
 template <class Block>
 STRATA_HOST_DEVICE piece scaled_nibbles(const Block& from, int index) {
   piece result;
@@ -102,7 +107,8 @@ struct q5_k : defaults {
   }
 };
 
-/// Each run of 64 bytes of `codes` and 32 of `high` holds four pieces. Scales are signed bytes.
+/// A code has four low bits in `codes` and two in `high`; each run of 64 bytes of `codes` and 32 of `high`
+/// holds four pieces. Sub-scales are signed bytes, one for every 16 weights.
 struct q6_k : defaults {
   static constexpr int weights = 256;
   static constexpr bool has_sub_scales = true, has_split_scales = true;

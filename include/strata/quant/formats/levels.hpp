@@ -1,34 +1,36 @@
 #pragma once
 
-// Four-bit codes that name one of 16 unevenly spaced levels.
+// IQ4_NL, IQ4_XS and MXFP4, in which a 4-bit code indexes a table of 16 unevenly spaced levels.
 
 #include "strata/quant/piece.hpp"
 
 namespace strata::detail::formats {
 
-/// 16 signed bytes.
+/// The 16 levels as signed bytes, packed into words so that a lookup is a byte shuffle in registers.
 struct level_table {
   std::uint32_t words[4];
 };
 
-/// -127, -104, -83, -65, -49, -35, -22, -10, 1, 13, 25, 38, 53, 69, 89, 113.
+/// IQ4's levels: -127, -104, -83, -65, -49, -35, -22, -10, 1, 13, 25, 38, 53, 69, 89, 113.
 STRATA_HOST_DEVICE constexpr level_table iq4_levels() {
   return {{0xBFAD9881, 0xF6EADDCF, 0x26190D01, 0x71594535}};
 }
 
-/// Twice the E2M1 floats: 0, 1, 2, 3, 4, 6, 8, 12, and their negatives.
+/// MXFP4's levels: the E2M1 floats, doubled to make them integers: 0, 1, 2, 3, 4, 6, 8, 12, and their
+/// negatives.
 STRATA_HOST_DEVICE constexpr level_table fp4_levels() {
   return {{0x03020100, 0x0C080604, 0xFDFEFF00, 0xF4F8FAFC}};
 }
 
-/// The levels of the four lowest nibbles.
+/// Looks up the four lowest nibbles in the table, and returns their levels as four bytes.
 STRATA_HOST_DEVICE std::uint32_t look_up(const level_table& table, std::uint32_t nibbles) {
   const std::uint32_t low = choose_bytes(table.words[0], table.words[1], nibbles & 0x7777);
   const std::uint32_t high = choose_bytes(table.words[2], table.words[3], nibbles & 0x7777);
   return choose_bytes(low, high, 0x3210 | (nibbles & 0x8888) >> 1);
 }
 
-/// 16 bytes whose low nibbles name the first 16 levels, and whose high nibbles name the rest.
+/// Unpacks a piece from 16 bytes, whose low nibbles index the levels of weights 0 to 15, and whose high
+/// nibbles those of weights 16 to 31.
 template <class Unit>
 STRATA_HOST_DEVICE piece levels_of(const level_table& table, const Unit* bytes) {
   piece result;
@@ -79,7 +81,7 @@ struct mxfp4 : defaults {
     std::uint8_t codes[16];
   };
 
-  /// 2^(exponent - 128).
+  /// Returns 2^(exponent - 128), which is half the E8M0 scale because `fp4_levels` are doubled.
   STRATA_HOST_DEVICE static float scale(const block& from) {
     const std::uint32_t exponent = from.exponent;
     return bits_as<float>(exponent < 2 ? 0x00200000U << exponent : (exponent - 1) << 23);

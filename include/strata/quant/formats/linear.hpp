@@ -1,12 +1,14 @@
 #pragma once
 
-// Small blocks of evenly spaced levels.
+// Q2_0, Q4_0, Q4_1, Q5_0, Q5_1 and Q8_0: blocks of 32 or 64 weights on evenly spaced levels, with one scale
+// for the block and no sub-scales.
 
 #include "strata/quant/piece.hpp"
 
 namespace strata::detail::formats {
 
-/// 16 bytes whose low nibbles are the first 16 codes, and whose high nibbles are the rest.
+/// Unpacks a piece from 16 bytes, whose low nibbles are codes 0 to 15 and whose high nibbles are codes 16 to
+/// 31.
 template <class Unit>
 STRATA_HOST_DEVICE piece nibbles(const Unit* bytes) {
   piece result;
@@ -33,7 +35,8 @@ STRATA_HOST_DEVICE piece with_unit_minimums(piece codes) {
   return codes;
 }
 
-/// Levels -1 to 2, four to a byte in plain order.
+/// Two-bit codes for the levels -1 to 2. Each byte holds four consecutive weights, the first in its lowest
+/// bits.
 struct q2_0 : defaults {
   static constexpr int weights = 64;
   struct block {
