@@ -4,13 +4,13 @@ target_include_directories(strata_common PUBLIC .)
 
 file(GLOB cli_sources CONFIGURE_DEPENDS strata-cli/*.cpp)
 add_executable(strata-cli ${cli_sources})
-target_link_libraries(strata-cli PRIVATE strata_common strata_chat strata_selftest CLI11::CLI11)
+target_link_libraries(strata-cli PRIVATE strata_bench strata_doctor strata_common strata_chat strata_selftest CLI11::CLI11)
 set_source_files_properties(strata-cli/main.cpp PROPERTIES COMPILE_DEFINITIONS STRATA_VERSION="${PROJECT_VERSION}")
 get_property(kernels GLOBAL PROPERTY strata_kernels)
 string(JOIN ", " build ${PROJECT_VERSION} ${CMAKE_SYSTEM_NAME} "${CMAKE_CXX_COMPILER_ID} ${CMAKE_CXX_COMPILER_VERSION}" ${kernels})
 set_property(SOURCE strata-cli/selftest.cpp PROPERTY COMPILE_DEFINITIONS
   "STRATA_BUILD=\"${build}\"" $<$<TARGET_EXISTS:strata_gpu>:STRATA_HAS_GPU>)
-# Nothing here is hot, and the JSON and flag libraries compile twice as fast this way.
+# No code here is speed-critical, and the JSON and flag libraries compile twice as fast at -O1.
 target_compile_options(strata-cli PRIVATE -O1)
 
 file(GLOB other_programs CONFIGURE_DEPENDS */CMakeLists.txt)

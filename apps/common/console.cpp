@@ -21,7 +21,8 @@ class progress_printer {
       started_.restart();
       first_done_ = done;
     }
-    if (done >= total) task_.clear();  // If it comes again, as when a server reloads, it is timed afresh.
+    // A finished task is forgotten, so that it is timed afresh if it recurs, as when a server reloads.
+    if (done >= total) task_.clear();
     const double seconds = started_.seconds();
     if (seconds < quiet_seconds) return;
     const auto rate =

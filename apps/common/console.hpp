@@ -1,6 +1,6 @@
 #pragma once
 
-// What programs tell their user on the side, on stderr.
+// Messages and progress bars for the user. They go to stderr, so that stdout holds only results.
 
 #include <string_view>
 
@@ -10,7 +10,8 @@ namespace strata::app {
 
 void note(std::string_view line);
 
-/// A bar on a terminal; elsewhere, one line for each task that took long.
+/// Draws a bar if stderr is a terminal. Either way, each task that took over half a second ends with one
+/// line.
 progress_callback progress_bar();
 
 }  // namespace strata::app

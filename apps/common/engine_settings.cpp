@@ -10,7 +10,7 @@
 namespace strata::app {
 namespace {
 
-/// The setting's choices are in the order of the enumeration.
+/// The choices in `self.values` must be listed in the order of the member's enumeration.
 template <auto Member>
 void set_choice(const engine_setting& self, std::string_view text, engine_options& options) {
   options.*Member = static_cast<std::remove_reference_t<decltype(options.*Member)>>(
@@ -72,64 +72,76 @@ void set_path(const engine_setting& /*self*/, std::string_view text, engine_opti
 }
 
 constexpr engine_setting engine_table[] = {
-    {"device", "auto|cpu", "Where the model runs; auto is the build's GPU, if it has one",
+    {"device", "auto|cpu", "Where the model runs; auto is the GPU, if this build supports one",
      set_choice<&engine_options::device>},
     {"storage", "auto|mmap|unbuffered|cached-overlapped|resident",
-     "How experts reach RAM; auto says what it picked, and why", set_choice<&engine_options::storage>},
+     "How expert weights are loaded from disk into RAM; auto reports what it chose, and why",
+     set_choice<&engine_options::storage>},
     {"routing", "POLICY",
-     "exact, or any of tail-skip[:7], prior[:0.5] and resident[:0.5] joined by commas; all but exact change "
-     "answers",
+     "Expert routing: exact, or any of the lossy tail-skip[:7], prior[:0.5] and resident[:0.5], joined by "
+     "commas",
      set_routing},
     {"vram-limit", "SIZE", "VRAM to use in all, such as 12G; by default all but 700 MiB",
      set_bytes<&engine_options::vram_limit>},
-    {"gpus", "CARDS", "The cards to split the layers over, each with an optional limit, such as 0,1:8G",
+    {"gpus", "CARDS", "The GPUs to split the layers over, each with an optional VRAM limit, such as 0,1:8G",
      set_cards},
-    {"layer-split", "LAYERS", "The first layer of each card after the first, such as 16,32, or auto",
-     set_layer_split},
+    {"layer-split", "LAYERS",
+     "Pipeline split: the first layer of each GPU after the first, such as 16,32, or auto", set_layer_split},
     {"pipeline-windows", "auto|off|on",
-     "On a detail::split, start a lone request's next window early; auto does where it pays",
+     "With several GPUs, start a single request's next decode step before its drafts are verified; auto does "
+     "so where it is faster",
      set_choice<&engine_options::pipeline_windows>},
-    {"batch", "N", "Requests that decode together, or auto: 4, and 8 if all experts are in VRAM", set_batch},
-    {"ram-limit", "SIZE", "RAM to plan with, such as 32G; by default what is available",
+    {"batch", "N", "The most requests that decode in one batch; auto is 4, or 8 if all experts fit in VRAM",
+     set_batch},
+    {"ram-limit", "SIZE", "RAM to use in all, such as 32G; by default what is available",
      set_bytes<&engine_options::ram_limit>},
-    {"ram-budget", "SIZE", "RAM that storage may keep experts in; by default what there is to spare",
+    {"ram-budget", "SIZE", "RAM for expert weights; by default all that can be spared",
      set_bytes<&engine_options::ram_budget>},
-    {"ple-io", "auto|direct|mmap", "How rows of the n-gram table are read",
+    {"ple-io", "auto|direct|mmap",
+     "How the n-gram embedding table is read: by direct I/O or through a memory map",
      set_choice<&engine_options::ngram_io>},
     {"expert-profile", "FILE",
-     "Where the hot experts are remembered between runs, or none; by default in the cache folder",
+     "The file that saves expert usage between runs, to warm the expert cache, or none; by default in the "
+     "cache folder",
      set_path<&engine_options::expert_profile>},
     {"threads", "N", "CPU threads; by default one for each physical core",
      set_integer<&engine_options::threads, 1, 1024>},
-    {"isa", "scalar|avx|avx2|avx512", "The widest CPU kernels to use", set_choice<&engine_options::isa>},
-    {"expert-cache", "SLOTS", "Experts in the fast tier, or auto: all that fit in VRAM, and none on a CPU",
+    {"isa", "scalar|avx|avx2|avx512", "The widest instruction set that CPU kernels may use",
+     set_choice<&engine_options::isa>},
+    {"expert-cache", "SLOTS",
+     "The expert cache's size, in experts over all layers; auto is all that fit in VRAM, and none on a CPU",
      set_count_or_auto<&engine_options::expert_cache, 0>},
-    {"pcie-frac", "SHARE", "Share of misses that cross PCIe, from 0 to 1, or auto: by measured cost",
+    {"pcie-frac", "SHARE",
+     "The share of expert cache misses, from 0 to 1, that are copied to the GPU instead of run on the CPU; "
+     "auto goes by measured cost",
      set_pcie_fraction},
     {"look-ahead", "off|on",
-     "Guess each layer's misses a layer early and fetch them meanwhile; on by default",
+     "Expert prefetch: predict the next layer's experts and load them early; on by default",
      set_choice<&engine_options::look_ahead>},
-    {"max-context", "N", "Tokens in a conversation; by default the trained length, up to 32768",
+    {"max-context", "N", "The context length in tokens; by default the trained length, up to 32768",
      set_integer<&engine_options::max_context, 1, 1 << 24>},
-    {"kv", "fp16|int8", "How keys and values are stored", set_choice<&engine_options::kv>},
+    {"kv", "fp16|int8", "The KV cache's format; int8 is smaller, and lossy", set_choice<&engine_options::kv>},
     {"kv-resident", "N",
-     "Tokens whose keys and values stay in VRAM, the rest lying in RAM behind a cache; or auto",
+     "KV offload: the tokens whose KV cache stays in VRAM, or auto; the rest is kept in RAM",
      set_count_or_auto<&engine_options::kv_resident, 1>},
-    {"prompt-chunk", "N", "Rows that a prompt reads at once; by default 4096 on a GPU and 512 on a CPU",
+    {"prompt-chunk", "N", "The prefill chunk size in tokens; by default 4096 on a GPU and 512 on a CPU",
      set_integer<&engine_options::prompt_chunk, 1, 8192>},
-    {"spec", "N", "Rows in a decode window, up to 8; 1 means no drafts; by default 4",
+    {"spec", "N",
+     "Speculative decoding: the most tokens verified in one step, up to 8; 1 turns it off; by default 4",
      set_integer<&engine_options::window_rows, 1, detail::max_window_rows>},
-    {"mtp", "FILE", "The draft layer; by default an mtp-*.gguf beside the model, or the model's own",
+    {"mtp", "FILE",
+     "The multi-token prediction (MTP) layer that drafts tokens; by default an mtp-*.gguf beside the model, "
+     "or the model's own",
      set_path<&engine_options::draft_file>},
     {"mtp-norm", "all-streams|each-stream",
-     "What the draft layer's first norm spans; it changes only acceptance",
+     "Whether the MTP layer's first norm covers all residual streams together or each alone; it affects only "
+     "the acceptance rate",
      set_choice<&engine_options::draft_norm_scope>},
     {"mtp-vocab", "N",
-     "Draft among so many of the commonest tokens and those in the conversation; by default 65536; 0 means "
-     "all",
+     "The draft vocabulary: the N commonest tokens, plus those in the context; by default 65536; 0 means all",
      set_integer<&engine_options::draft_vocabulary, 0, 1 << 30>},
     {"steps", "recorded|segmented",
-     "A decode step as one captured graph, or with the host waiting at each layer",
+     "recorded runs a decode step as one CUDA graph; segmented synchronises with the GPU at every layer",
      set_choice<&engine_options::steps>},
 };
 

@@ -1,5 +1,7 @@
 #pragma once
 
+// strata-cli's commands, and the parsed command line that they take.
+
 #include <optional>
 #include <string>
 #include <vector>
@@ -9,7 +11,7 @@
 
 namespace strata::app {
 
-/// What was typed about sampling. The model's own advice fills the gaps.
+/// The sampling flags. Those left unset take the model's recommended values.
 struct sampling_arguments {
   std::optional<float> temperature, top_p, min_p, repetition_penalty, presence_penalty;
   std::optional<int> top_k;
@@ -19,9 +21,9 @@ struct sampling_arguments {
   std::vector<std::string> logit_bias;
 };
 
-/// The command line. Each command reads its own part.
+/// The flags of all commands. Each command reads only its own.
 struct arguments {
-  std::string model;  ///< For `replay`, the trace.
+  std::string model;  ///< For `replay`, the path of the routing trace.
   bool json = false;
   engine_options engine;
   std::string dump_routing;

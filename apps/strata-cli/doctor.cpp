@@ -1,18 +1,16 @@
+// doctor: checks this PC, and recommends one of Flash-Next's files.
+
 #include "commands.hpp"
-#include "doctor/advice.hpp"
+#include "doctor/text.hpp"
+#include "doctor/this_pc.hpp"
 #include "output.hpp"
 
 namespace strata::app {
 namespace {
 
-template <class T>
-json or_null(const std::optional<T>& value) {
-  return value ? json(*value) : json();
-}
-
 json as_json(const doctor::machine& pc) {
   json cards = json::array();
-  for (const doctor::graphics_card& card : pc.cards)
+  for (const detail::graphics_card& card : pc.cards)
     cards.push_back({{"name", card.name},
                      {"driver", card.driver},
                      {"vram_bytes", card.vram},
@@ -32,21 +30,21 @@ json as_json(const doctor::machine& pc) {
           {"downloaded", pc.downloaded}};
 }
 
-json as_json(const doctor::estimate& guess) {
-  return {{"quant", guess.file.quant},
-          {"model", spec_of(guess.file)},
-          {"download_bytes", static_cast<std::uint64_t>(guess.file.download())},
-          {"share_in_vram", guess.vram_share},
-          {"share_in_ram", guess.ram_share},
-          {"estimated_tokens_per_second", {guess.slowest(), guess.fastest()}}};
+json as_json(const doctor::estimate& estimated) {
+  return {{"quant", estimated.file.quant},
+          {"model", spec_of(estimated.file)},
+          {"download_bytes", static_cast<std::uint64_t>(estimated.file.download())},
+          {"share_in_vram", estimated.vram_share},
+          {"share_in_ram", estimated.ram_share},
+          {"estimated_tokens_per_second", {estimated.slowest(), estimated.fastest()}}};
 }
 
 }  // namespace
 
 void run_doctor(const arguments& args) {
-  const doctor::machine pc = doctor::examine(args.model, args.engine);
+  const doctor::machine pc = examine_this_pc(args.model, args.engine);
   const doctor::advice given = doctor::advise(pc);
-  if (!args.json) return print(describe(given));
+  if (!args.json) return print(describe_advice(pc, given));
 
   json checks = json::array();
   for (const doctor::check& each : given.checks)
@@ -61,7 +59,7 @@ void run_doctor(const arguments& args) {
               {"limit", name_of(given.limit)},
               {"files", std::move(files)},
               {"choice", given.choice ? as_json(*given.choice) : json()},
-              {"command", given.command}});
+              {"command", serve_command(pc, given)}});
 }
 
 }  // namespace strata::app

@@ -1,14 +1,14 @@
-// What the settings that change answers cost, on the user's own text.
+// eval: the perplexity of the user's own text, and the KL divergence that lossy options cause on it.
 
 #include <fmt/core.h>
 
 #include <algorithm>
 
 #include "common/find_model.hpp"
-#include "input.hpp"
 #include "output.hpp"
+#include "request_flags.hpp"
+#include "strata/bench/quality.hpp"
 #include "strata/core/fail.hpp"
-#include "strata/evaluation.hpp"
 #include "strata/runtime/schedule/job_output.hpp"
 
 namespace strata::app {
@@ -18,30 +18,13 @@ json figures_of(const text_score& score) {
   return {{"perplexity", score.perplexity}, {"misses_per_token", score.misses_per_token}};
 }
 
-/// The exact engine is gone before the other is loaded, so that both need not fit at once.
-baseline read_exactly(found_model model, std::span<const token_id> text) {
-  model.options.routing.reset();
-  model.options.kv = kv_format::fp16;
-  if (model.description.is_stretched()) model.options.max_context = 0;
-  model.options.on_routing = {};
-  any_engine exact = model.load();
-  return {exact, text};
-}
-
-json evaluate(const found_model& model, std::span<const token_id> text) {
-  json result{{"tokens", text.size()}};
-  if (!model.options.routing && model.options.kv == kv_format::fp16 && !model.description.is_stretched()) {
-    any_engine exact = model.load();
-    result["exact"] = figures_of(score_text(exact, text));
-    return result;
+json as_json(std::size_t tokens, const detail::bench::quality_result& quality) {
+  json result{{"tokens", tokens}, {"exact", figures_of(quality.exact)}};
+  if (const auto& cost = quality.lossy) {
+    result["setting"] = figures_of(cost->score);
+    result["setting"].update(
+        {{"mean_kl", cost->mean_kl}, {"max_kl", cost->max_kl}, {"top1_agreement", cost->top1_agreement}});
   }
-  const baseline exact = read_exactly(model, text);
-  any_engine lossy = model.load();
-  const text_comparison cost = exact.compare(lossy);
-  result["exact"] = figures_of(exact.score());
-  result["setting"] = figures_of(cost.score);
-  result["setting"].update(
-      {{"mean_kl", cost.mean_kl}, {"max_kl", cost.max_kl}, {"top1_agreement", cost.top1_agreement}});
   return result;
 }
 
@@ -57,7 +40,7 @@ void run_eval(const arguments& args) {
   if (text.size() < 2) detail::fail<usage_error>("the text is too short to score; give at least two tokens");
   detail::check_text(model.description, text);
 
-  const json result = evaluate(model, text);
+  const json result = as_json(text.size(), detail::bench::measure_quality(model, text));
   if (args.json) return print_json(result);
   print(fmt::format("{} tokens\n", text.size()));
   for (const char* name : {"exact", "setting"}) {

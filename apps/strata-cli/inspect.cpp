@@ -1,4 +1,4 @@
-// inspect: what a model's files say of themselves.
+// inspect: prints a model's shards, metadata and tensor formats.
 
 #include <fmt/core.h>
 
@@ -16,7 +16,7 @@ namespace {
 
 using detail::format_bytes;
 
-/// A long array or text stands as its length.
+/// A long array or string is replaced by its length.
 json as_json(const detail::metadata_value& value) {
   return std::visit(
       []<class T>(const T& held) -> json {
@@ -53,7 +53,8 @@ json describe(const detail::model_file& model, bool list_tensors) {
   return result;
 }
 
-/// As JSON spells it, less the quotes, so that a file's text cannot steer the terminal.
+/// Escapes a value as JSON does, without the quotes, so that a model file cannot send control codes to the
+/// terminal.
 std::string shown(const json& value) {
   const std::string text = value.dump(-1, ' ', false, json::error_handler_t::replace);
   return value.is_string() ? text.substr(1, text.size() - 2) : text;

@@ -1,3 +1,5 @@
+// Declares strata-cli's commands and flags, and runs the command that was asked for.
+
 #include <CLI/CLI.hpp>
 #include <algorithm>
 #include <functional>
@@ -6,7 +8,7 @@
 #include "commands.hpp"
 #include "common/engine_settings.hpp"
 #include "common/exit_status.hpp"
-#include "common/switching_names.hpp"
+#include "common/options.hpp"
 #include "strata/core/fail.hpp"
 #include "strata/core/wording.hpp"
 #include "strata/moe/trace.hpp"
@@ -37,7 +39,7 @@ void run_and_trace(command_function run, arguments args) {
   trace.finish();
 }
 
-/// An option that records whether it was given at all.
+/// Adds an option whose `value` stays unset unless the user gives it.
 template <class T>
 CLI::Option* add_optional(CLI::App& command, const std::string& flag, std::optional<T>& value,
                           const std::string& help) {
@@ -45,8 +47,8 @@ CLI::Option* add_optional(CLI::App& command, const std::string& flag, std::optio
 }
 
 void add_text_options(CLI::App& command, arguments& args) {
-  auto* prompt = add_optional(command, "--prompt", args.prompt, "The text");
-  add_optional(command, "--prompt-file", args.prompt_file, "A file or a pipe with the text")
+  auto* prompt = add_optional(command, "--prompt", args.prompt, "The prompt's text");
+  add_optional(command, "--prompt-file", args.prompt_file, "A file or a pipe to read the prompt from")
       ->excludes(prompt);
 }
 
@@ -57,27 +59,33 @@ CLI::Option* add_tokens_option(CLI::App& command, arguments& args) {
 void add_reply_options(CLI::App& command, arguments& args) {
   command.add_option("--system", args.system, "The system message");
   command.add_option("--chat-template", args.chat_template, "A Jinja file to use instead of the model's");
-  command.add_flag("--no-thinking", args.no_thinking, "Ask a reasoning model to answer at once");
+  command.add_flag("--no-thinking", args.no_thinking, "Turn off a reasoning model's thinking");
   command
-      .add_option("--max-new", args.max_new, "The most tokens in a reply; by default the rest of the context")
+      .add_option("--max-new", args.max_new,
+                  "The most tokens to generate; by default the rest of the context. Thinking is closed in "
+                  "time to leave room for an answer")
       ->check(CLI::Range(0, std::numeric_limits<int>::max()).description(""));
 
   sampling_arguments& s = args.sampling;
   for (CLI::Option* option : {
            add_optional(command, "--temperature", s.temperature,
-                        "0 is greedy; by default the model's advice, or 0.7"),
-           add_optional(command, "--top-k", s.top_k, "0 keeps all; by default the model's advice, or 20"),
-           add_optional(command, "--top-p", s.top_p, "By default the model's advice, or 0.95"),
-           add_optional(command, "--min-p", s.min_p, "By default the model's advice, or 0"),
-           add_optional(command, "--seed", s.seed, "By default a random one"),
+                        "0 is greedy; by default the model's own, or 0.7"),
+           add_optional(command, "--top-k", s.top_k, "0 keeps all; by default the model's own, or 20"),
+           add_optional(command, "--top-p", s.top_p, "Nucleus sampling; by default the model's own, or 0.95"),
+           add_optional(
+               command, "--min-p", s.min_p,
+               "Drop tokens below this fraction of the top probability; by default the model's own, or 0"),
+           add_optional(command, "--seed", s.seed, "The sampling seed; by default a random one"),
            add_optional(command, "--repetition-penalty", s.repetition_penalty,
-                        "1 is none; by default the model's advice"),
+                        "1 turns it off; by default the model's own"),
            add_optional(command, "--presence-penalty", s.presence_penalty,
                         "By default 0, or 1.5 with --no-thinking"),
-           command.add_option("--frequency-penalty", s.frequency_penalty, "0 is none"),
+           command.add_option("--frequency-penalty", s.frequency_penalty, "0 turns it off"),
            command.add_option("--penalty-window", s.penalty_window,
-                              "Tokens that the penalties look back, or -1 for all; by default 64"),
-           command.add_option("--logit-bias", s.logit_bias, "TOKEN:BIAS,..., any number of times; -100 bans")
+                              "The recent tokens that the penalties cover, or -1 for all; by default 64"),
+           command
+               .add_option("--logit-bias", s.logit_bias,
+                           "TOKEN:BIAS,..., any number of times; -100 bans the token")
                ->allow_extra_args(false)
                ->delimiter(',')
                ->take_all(),
@@ -104,77 +112,83 @@ void add_commands(CLI::App& program, arguments& args) {
     return command;
   };
 
-  CLI::App& generate = add("generate", run_generate, "Answer one prompt");
+  CLI::App& generate = add("generate", run_generate, "Generate a reply to one prompt");
   add_text_options(generate, args);
   add_tokens_option(generate, args)->excludes("--prompt")->excludes("--prompt-file");
   generate.add_flag("--raw", args.raw, "Continue the text itself, with no chat template");
-  generate.add_flag("--ignore-eos", args.ignore_eos, "Go on past the tokens that end a reply");
+  generate.add_flag("--ignore-eos", args.ignore_eos, "Keep generating past end-of-sequence tokens");
   add_reply_options(generate, args);
   generate.get_option("--system")->excludes("--raw")->excludes("--tokens");
 
-  CLI::App& chat = add("chat", run_chat, "Hold a conversation in the terminal");
+  CLI::App& chat = add("chat", run_chat, "Chat in the terminal");
   add_reply_options(chat, args);
 
-  CLI::App& logits = add("logits", run_logits, "Write teacher-forced logits, one row a token");
+  CLI::App& logits = add("logits", run_logits, "Write teacher-forced logits, one row for each token");
   add_tokens_option(logits, args)->required();
   logits.add_option("--out", args.out, "The float32 .npy file to write")->required();
-  logits.add_option("--path", args.path, "Which kernels read the tokens")
+  logits.add_option("--path", args.path, "Whether the tokens go through the prefill or the decode kernels")
       ->transform(CLI::IsMember({"prefill", "decode"}, CLI::ignore_case));
 
   add_text_options(add("tokenize", run_tokenize, "Print token ids, with special tokens parsed and no BOS"),
                    args);
-  add("inspect", run_inspect, "Describe a model's file")
+  add("inspect", run_inspect, "Print a model's metadata and tensor formats")
       .add_flag("--tensors", args.list_tensors, "List every tensor");
   add("pull", run_pull, "Download all that a model needs, and convert it if it has no GGUF");
-  add("plan", run_plan, "Say what would go where on this PC, and the speed to expect");
+  add("plan", run_plan, "Print the memory plan for this PC, and the speed to expect");
 
-  add("pack", run_pack, "Write experts.bin beside the model, with each expert in one piece");
+  add("pack", run_pack,
+      "Write experts.bin beside the model, with each expert contiguous for faster disk reads");
   add("doctor", run_doctor, "Say what limits this PC, and which Flash-Next file suits it");
-  add("selftest", run_selftest, "Check every kernel of this build against the CPU's reference");
+  add("selftest", run_selftest, "Check every kernel of this build against the scalar CPU reference");
   add("setup", run_setup,
       "Ask which model to serve, and write a config for strata-server, unless there is one")
       .add_option("--out", args.out, "The config file")
       ->required();
-  add("report", run_report, "Write what a bug report needs: doctor, selftest, plan and a short timing")
+  add("report", run_report, "Write what a bug report needs: doctor, selftest, plan and a short benchmark")
       .add_option("--out", args.out, "The file to write; by default strata-report.txt");
 
-  CLI::App& eval = add("eval", run_eval, "Give a text's perplexity, and the KL of lossy settings from exact");
+  CLI::App& eval =
+      add("eval", run_eval, "Measure a text's perplexity, and the KL divergence that lossy options cause");
   add_text_options(eval, args);
   add_tokens_option(eval, args)->excludes("--prompt")->excludes("--prompt-file");
-  eval.add_option("--max-tokens", args.max_tokens, "How much of the text to score")
+  eval.add_option("--max-tokens", args.max_tokens, "The most tokens of the text to score")
       ->check(CLI::Range(2, 4096))
       ->capture_default_str();
 
-  CLI::App& bench = add("bench", run_bench, "Time prompts and decoding");
+  CLI::App& bench = add("bench", run_bench, "Measure prefill and decode speed");
   bench
       .add_option("--workloads", args.workloads,
                   "chat, 4k, 16k, 32k, 128k, agent or a prompt length, joined by commas")
       ->capture_default_str();
   bench.add_option("--prompts", args.prompts,
-                   "A stand-in's prompts; by default the folder prompts beside the model");
+                   "A folder of prompts and expected replies; by default prompts/ beside the model, or else "
+                   "random tokens");
   bench.add_option("--repeats", args.repeats, "Prompts for each workload")
       ->check(CLI::Range(1, 100))
       ->capture_default_str();
-  bench.add_option("--new-tokens", args.new_tokens, "Tokens in each reply")
+  bench.add_option("--new-tokens", args.new_tokens, "Tokens to generate for each prompt")
       ->check(CLI::Range(1, 512))
       ->capture_default_str();
-  bench.add_option("--clients", args.clients, "Requests sent at once")
+  bench.add_option("--clients", args.clients, "Also time this many concurrent requests")
       ->check(CLI::Range(1, 64))
       ->capture_default_str();
   bench.add_flag("--profile", args.profile,
-                 "Also time each GPU operation; decode's only with --steps segmented");
+                 "Also time each GPU operation; in decode, that needs --steps segmented");
 
   for (CLI::App* command : {&generate, &chat, &logits, &eval, &bench})
     command
-        ->add_option("--dump-routing", args.dump_routing, "Write the experts that decoding picks, for replay")
+        ->add_option("--dump-routing", args.dump_routing,
+                     "Write a trace of the experts selected in decode, for replay")
         ->type_name("FILE");
-  CLI::App& replay = add_bare("replay", run_replay, "Compare cache policies on a routing trace");
+  CLI::App& replay =
+      add_bare("replay", run_replay, "Compare the expert cache's eviction policies on a routing trace");
   replay.add_option("TRACE", args.model, "A file from --dump-routing")->required();
   add_setting(replay, *std::ranges::find(engine_settings(), "expert-cache", &engine_setting::name), args)
-      ->description("Experts cached, over all layers; by default a sixth");
+      ->description("The expert cache's size, in experts over all layers; by default a sixth of them");
 }
 
-/// A config file and the environment may name the model, and set the engine and sampling.
+/// Lists a command's options for `gather_options`. A config file and the environment may set only the model
+/// and the engine's and sampling options.
 std::vector<offered_option> options_of(const CLI::App& command) {
   std::vector<offered_option> offered;
   for (const CLI::Option* option : command.get_options()) {
@@ -190,18 +204,18 @@ std::vector<offered_option> options_of(const CLI::App& command) {
 }
 
 const CLI::App& command_named(const CLI::App& program, const std::string& name) {
-  std::vector<offered_option> names;
+  std::vector<std::string> names;
   for (const CLI::App* command : program.get_subcommands({})) {
     if (command->get_name() == name) return *command;
-    names.push_back({command->get_name()});
+    names.push_back(command->get_name());
   }
-  const offered_option* nearest =
-      find_option(names, nearest_name(names, name, name_style::key), name_style::key);
+  const std::string nearest = nearest_name(names, name, name_style::key);
   detail::fail<usage_error>("{} is not a command; {}", detail::quote(name),
-                            nearest != nullptr ? "did you mean " + nearest->name + "?" : "see --help");
+                            nearest.empty() ? "see --help" : "did you mean " + nearest + "?");
 }
 
-/// The command line in our own names, with what a config file and the environment add to it.
+/// Rewrites the command line with only our own flags, adding the options from a config file and the
+/// environment, so that CLI11 can parse it.
 std::vector<std::string> in_own_names(const CLI::App& program, std::vector<std::string> typed) {
   if (typed.empty() || typed.front().starts_with('-')) return typed;
   const CLI::App& command = command_named(program, typed.front());
@@ -223,7 +237,7 @@ std::vector<std::string> in_own_names(const CLI::App& program, std::vector<std::
 
 void run(int count, char** words) {
   arguments args;
-  CLI::App program("Runs mixture-of-experts models that are larger than the graphics card.", "strata-cli");
+  CLI::App program("Runs mixture-of-experts models that are larger than the GPU's memory.", "strata-cli");
   program.set_version_flag("--version", STRATA_VERSION);
   program.option_defaults()->multi_option_policy(CLI::MultiOptionPolicy::TakeLast);
   program.require_subcommand(1);

@@ -4,6 +4,7 @@
 #include <cstdio>
 #include <system_error>
 
+#include "strata/bench/timing.hpp"
 #include "strata/core/fail.hpp"
 
 namespace strata::app {
@@ -44,10 +45,10 @@ json json_of(const generation_timings& timings) {
   return {{"prompt_tokens", timings.prompt_tokens},
           {"reused_tokens", timings.reused_tokens},
           {"prompt_seconds", timings.prompt_seconds},
-          {"prompt_per_second", per_second(timings.prompt_tokens, timings.prompt_seconds)},
+          {"prompt_per_second", detail::bench::ratio(timings.prompt_tokens, timings.prompt_seconds)},
           {"decoded_tokens", timings.decoded_tokens},
           {"decode_seconds", timings.decode_seconds},
-          {"decode_per_second", per_second(timings.decoded_tokens, timings.decode_seconds)},
+          {"decode_per_second", detail::bench::ratio(timings.decoded_tokens, timings.decode_seconds)},
           {"draft_seconds", timings.draft_seconds},
           {"windows", timings.windows},
           {"drafted", timings.drafted},

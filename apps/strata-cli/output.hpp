@@ -1,6 +1,6 @@
 #pragma once
 
-// Results, which go to stdout.
+// Prints the commands' results, which go to stdout.
 
 #include <functional>
 #include <nlohmann/json.hpp>
@@ -12,11 +12,11 @@ namespace strata::app {
 
 using json = nlohmann::ordered_json;
 
-/// Both throw if stdout takes no more, as on a full disk.
+/// Both throw if stdout cannot be written, as on a full disk.
 void print(std::string_view text);
 void print_json(const json& result);
 
-/// While it lives, what is printed goes to `sink`.
+/// While one exists, `print` and `print_json` write to `sink` instead of stdout.
 class diverted_output {
  public:
   explicit diverted_output(std::function<void(std::string_view)> sink);
@@ -28,6 +28,10 @@ class diverted_output {
 json json_of(const generation_timings& timings);
 json json_of(const engine_counters& counters);
 
-inline double per_second(double count, double seconds) { return seconds > 0 ? count / seconds : 0; }
+/// An unset value becomes JSON's null.
+template <class T>
+json or_null(const std::optional<T>& value) {
+  return value ? json(*value) : json();
+}
 
 }  // namespace strata::app

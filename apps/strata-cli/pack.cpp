@@ -1,3 +1,5 @@
+// pack: writes a copy of the experts in which each is contiguous, so that one disk read fetches it.
+
 #include "strata/storage/pack.hpp"
 
 #include "commands.hpp"
@@ -11,7 +13,7 @@ namespace {
 
 namespace fs = std::filesystem;
 
-/// The model's folder is the user's. The lock stays only if another writer has begun.
+/// Leaves no lock file behind in the user's model folder, unless another process is now writing the pack.
 void remove_lock_of(const fs::path& pack) {
   std::error_code ignored;
   if (!fs::exists(detail::staged_file::temporary_name(pack), ignored))
@@ -22,7 +24,8 @@ void remove_lock_of(const fs::path& pack) {
 
 void run_pack(const arguments& args) {
   engine_options options = args.engine;
-  options.window_rows = 1;  // A draft layer's experts stay in its own file, which may come and go.
+  // Leaves out the draft layer's experts, since its file may be added or removed later.
+  options.window_rows = 1;
   const found_model model = find_model(args.model, options);
   detail::expert_catalogue experts = model.description.experts;
   if (experts.empty()) detail::fail("{} has no routed experts; run it as it is", model.path.string());

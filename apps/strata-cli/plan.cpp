@@ -1,4 +1,4 @@
-// plan: what would go where on this PC, with nothing loaded.
+// plan: prints a model's memory plan on this PC and the speed to expect, without loading its weights.
 
 #include <fmt/core.h>
 
@@ -13,7 +13,7 @@ namespace {
 
 using detail::format_bytes;
 
-/// Tokens a second, without drafts.
+/// The upper bound on tokens a second, without speculative decoding.
 double ceiling_of(const detail::machine_survey& survey) {
   return 1 / detail::decode_floor_seconds(survey, detail::expected_hit_rate(survey.plan));
 }
@@ -68,17 +68,17 @@ std::string memory_of(const detail::engine_plan& plan) {
     text += '\n';
     if (!own.device.is_host) row("driver", own.device.overhead_bytes);
     row("dense weights", own.dense_bytes);
-    row("step buffers", own.step_bytes);
-    row("arena, shared with prompts, holding up to", own.arena_bytes);
+    row("decode buffers", own.step_bytes);
+    row("arena, shared with prefill, holding up to", own.arena_bytes);
     row("  expert cache", own.cache_bytes);
-    row("  conversations' state, keys and values", own.pool_bytes);
+    row("  KV cache and recurrent state", own.pool_bytes);
   }
   if (!plan.device.is_host || plan.stages.size() > 1) text += "RAM\n";
   row(fmt::format("experts, of {} in all", format_bytes(plan.expert_bytes)), plan.store.ram_bytes);
   if (plan.store.pin_limit < plan.store.ram_bytes)
     row("  pinned, as the driver allows", plan.store.pin_limit);
-  if (plan.kv_offload_bytes > 0) row("keys and values", plan.kv_offload_bytes);
-  row("exchange buffers", plan.pinned_bytes - plan.kv_offload_bytes);
+  if (plan.kv_offload_bytes > 0) row("offloaded KV cache", plan.kv_offload_bytes);
+  row("transfer buffers", plan.pinned_bytes - plan.kv_offload_bytes);
   row("available", plan.store.available_ram);
   return text;
 }
@@ -89,10 +89,11 @@ std::string speed_of(const detail::machine_survey& survey) {
   if (!plan.device.is_host)
     text += fmt::format(", PCIe {:.0f} GB/s, VRAM {:.0f} GB/s; expect {:.0f}% cache hits", rates.pcie / 1e9,
                         rates.device / 1e9, 100 * detail::expected_hit_rate(plan));
-  return text + fmt::format(
-                    ".\nThat allows at most {:.0f} tokens a second without drafts; expect a half to "
-                    "two thirds of it.\n",
-                    ceiling_of(survey));
+  return text +
+         fmt::format(
+             ".\nThat allows at most {:.0f} tokens a second without speculative decoding; expect a half to "
+             "two thirds of it.\n",
+             ceiling_of(survey));
 }
 
 }  // namespace

@@ -1,4 +1,4 @@
-// pull: all that a later run needs, so that it works offline.
+// pull: downloads a model and its draft layer, so that later runs work offline.
 
 #include "commands.hpp"
 #include "common/console.hpp"

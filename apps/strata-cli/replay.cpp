@@ -1,4 +1,4 @@
-// `strata-cli replay`: compares eviction policies on a routing trace.
+// replay: compares eviction policies on a routing trace.
 
 #include "strata/moe/replay.hpp"
 
@@ -21,12 +21,12 @@ void run_replay(const arguments& args) {
        "The built-in policy; every miss is fetched over PCIe",
        {slots, {}, admission::every_miss}},
       {"ours-cpu", "The built-in policy; the CPU runs every miss", {slots, {}, admission::clearly_better}},
-      {"lru", "The most recently used stay", {slots, eviction::lru{}, admission::better}},
+      {"lru", "Evicts the least recently used expert", {slots, eviction::lru{}, admission::better}},
       {"static",
-       "The trace's commonest, loaded beforehand",
+       "Preloads the trace's most used experts, and never evicts",
        {slots, eviction::most_wanted(trace), admission::better, true}},
       {"belady",
-       "Those that will be wanted soonest stay",
+       "Evicts the expert whose next use is furthest away",
        {slots, eviction::belady(trace), admission::better}}};
   json result{{"layers", trace.layers.size()}, {"experts", experts}, {"cache_slots", slots}};
   std::string table = fmt::format("{} of {} experts cached, in {} layers\n{:10} {:>8} {:>9}\n", slots,

@@ -1,6 +1,5 @@
-// report: what a bug report needs, from the other commands, in one file.
+// report: runs doctor, selftest, plan and bench, and collects their output in one file for a bug report.
 
-#include <cstdlib>
 #include <fstream>
 
 #include "commands.hpp"
@@ -8,6 +7,7 @@
 #include "output.hpp"
 #include "strata/core/fail.hpp"
 #include "strata/hub/resolve.hpp"
+#include "strata/os/paths.hpp"
 #include "strata/os/staged_file.hpp"
 
 namespace strata::app {
@@ -15,25 +15,22 @@ namespace {
 
 constexpr std::string_view heading = "# Strata report\n";
 
-/// Writes each piece at once, so that a crash leaves all that came before it. The user's home folder, which
-/// usually holds their name, becomes ~.
+/// Flushes after every write, so that a crash loses nothing that came before it. The user's home folder is
+/// replaced by ~, since its path usually contains their name.
 class report_file {
  public:
   explicit report_file(const std::filesystem::path& path)
       : path_(detail::replaceable(path, heading, "a report")), out_(path_, std::ios::binary) {}
 
   void add(std::string text) {
-    for (const char* variable : {"USERPROFILE", "HOME"}) {
-      const char* value = std::getenv(variable);
-      const std::string_view home = value ? value : "";
-      for (std::size_t at = 0; home.size() > 1 && (at = text.find(home, at)) != std::string::npos;)
-        text.replace(at, home.size(), "~");
-    }
+    const std::string home = detail::home_folder();
+    for (std::size_t at = 0; home.size() > 1 && (at = text.find(home, at)) != std::string::npos;)
+      text.replace(at, home.size(), "~");
     if (!(out_ << text << std::flush))
       detail::fail("cannot write {}; give --out a file elsewhere", path_.string());
   }
 
-  /// A command that fails is part of the report.
+  /// Runs a command with its output diverted into the report. If it fails, the error is recorded there too.
   void add_section(std::string_view title, const std::function<void()>& command) {
     note(fmt::format("Running {}", title));
     add(fmt::format("\n## {}\n\n", title));
@@ -50,7 +47,7 @@ class report_file {
   std::ofstream out_;
 };
 
-/// A report starts no download.
+/// Throws unless the model is on this machine already, since a report must not start a download.
 void require_local(const std::string& model) {
   if (model.empty()) throw error("no model was named; run strata-cli report MODEL for its plan and speed");
   detail::hub_settings hub = detail::hub_settings::from_environment();
@@ -61,7 +58,8 @@ void require_local(const std::string& model) {
 }  // namespace
 
 void run_report(const arguments& given) {
-  // The timing's prompts are random tokens. A config's other settings, such as its keys, are never read.
+  // The benchmark uses none of the user's text. Only the model and the engine's options are taken from a
+  // config, so its API keys cannot reach the report.
   const arguments args{
       .model = given.model, .engine = given.engine, .workloads = "chat,1024", .repeats = 1, .new_tokens = 64};
   const std::string path = given.out.empty() ? "strata-report.txt" : given.out;

@@ -1,4 +1,4 @@
-// selftest: the build's kernels against the scalar reference, as a report for a bug tracker.
+// selftest: checks this build's kernels against the scalar reference, and prints a report for a bug tracker.
 
 #include <algorithm>
 
@@ -26,7 +26,8 @@ std::string describe(const detail::device_info& device) {
   return fmt::format("{}, {}; host {}", device.name, detail::format_bytes(device.total_bytes), host);
 }
 
-/// Every instruction set up to the cap that this processor has. With none, threads alone are tried.
+/// Tests each SIMD instruction set that this CPU has, up to `options.isa`. If there is none, it tests the
+/// scalar kernels with the requested threads.
 void add_cpu(std::vector<report>& reports, const transcript& reference, const engine_options& options) {
   for (instruction_set cap = options.isa;;) {
     const transcript tested = transcribe_cpu({.threads = options.threads, .isa = cap});
@@ -53,7 +54,7 @@ std::vector<report> test_all(const engine_options& options) {
   return reports;
 }
 
-/// The cases of one operation, in both passes.
+/// The results for one operation, over its prefill and decode cases.
 struct tally {
   std::string operation;
   int cases = 0, failures = 0;

@@ -3,11 +3,13 @@
 #include <iostream>
 
 #include "commands.hpp"
-#include "doctor/first_run.hpp"
+#include "doctor/text.hpp"
+#include "doctor/this_pc.hpp"
 #include "output.hpp"
 #include "strata/core/fail.hpp"
 #include "strata/core/parse.hpp"
 #include "strata/core/strings.hpp"
+#include "strata/doctor/first_run.hpp"
 #include "strata/os/staged_file.hpp"
 #include "strata/runtime/plan/speed_model.hpp"
 
@@ -21,7 +23,7 @@ const doctor::offered_model& ask_for_one(std::span<const doctor::offered_model> 
   while (true) {
     print("Type its number, or just press Enter for 1: ");
     std::string answer;
-    // With nobody there, tens of gigabytes are not downloaded.
+    // If stdin is closed there is no default, since it could start a download of tens of gigabytes.
     if (!std::getline(std::cin, answer))
       detail::fail("no model was chosen; run this in a terminal, and answer");
     if (detail::trimmed(answer).empty()) return offers.front();
@@ -39,7 +41,7 @@ void run_setup(const arguments& args) {
   const std::filesystem::path config = std::filesystem::absolute(args.out);
   if (!std::filesystem::exists(config)) {
     print("Examining this PC.\n\n");
-    doctor::machine pc = doctor::examine({}, args.engine);
+    doctor::machine pc = examine_this_pc({}, args.engine);
     if (const auto problem = detail::problem_with_cards()) {
       print(fmt::format("Strata can use no graphics card here, because {}.\n\n", *problem));
       pc.cards.clear();

@@ -1,5 +1,5 @@
-// Linked into every program. Its manifest makes arguments, variables and paths UTF-8; this does the same for
-// the standard streams, from before `main` until after it.
+// Linked into every program. The program's manifest makes arguments, variables and paths UTF-8. This file
+// does the same for the standard streams, from before `main` until after it.
 
 #include <fcntl.h>
 #include <io.h>
@@ -12,8 +12,9 @@
 
 namespace {
 
-/// Some consoles turn all that is not ASCII into zeros when asked for UTF-8, so this asks for UTF-16.
-class typed_text : public std::streambuf {
+/// Reads console input as UTF-16 and converts it to UTF-8. When asked for UTF-8 directly, some consoles
+/// return zeros for every character that is not ASCII.
+class console_input : public std::streambuf {
  protected:
   int_type underflow() override {
     constexpr wchar_t control_z = 0x1A;
@@ -43,9 +44,9 @@ class utf8_console {
  public:
   utf8_console() {
     ::SetConsoleOutputCP(CP_UTF8);
-    // What is written stays as it is, with no carriage returns added.
+    // Binary mode keeps the C library from adding a carriage return to each line.
     for (std::FILE* stream : {stdout, stderr}) ::_setmode(::_fileno(stream), _O_BINARY);
-    // Microsoft's C library holds back what goes to a file or a pipe, and a log must not wait.
+    // Microsoft's C library buffers stderr when it is a file or a pipe, but log lines must appear at once.
     std::setvbuf(stderr, nullptr, _IONBF, 0);
     DWORD mode = 0;
     if (const HANDLE errors = ::GetStdHandle(STD_ERROR_HANDLE); ::GetConsoleMode(errors, &mode))
@@ -55,7 +56,7 @@ class utf8_console {
   utf8_console(const utf8_console&) = delete;
   utf8_console& operator=(const utf8_console&) = delete;
 
-  /// The code page belongs to the console, which outlives us.
+  /// Restores the code page, since it belongs to the console, which outlives this process.
   ~utf8_console() {
     std::fflush(stdout);
     std::cin.rdbuf(first_input_);
@@ -65,7 +66,7 @@ class utf8_console {
  private:
   UINT first_code_page_ = ::GetConsoleOutputCP();
   std::streambuf* first_input_ = std::cin.rdbuf();
-  typed_text typed_;
+  console_input typed_;
 };
 
 utf8_console console;

@@ -1,5 +1,5 @@
 // Linked into every program. Windows slows down a process whose window is covered or minimised, and moves it
-// to the efficiency cores. A server's window nearly always is, so this opts out.
+// to the efficiency cores. A server's window is nearly always hidden, so this opts out of that throttling.
 
 #include <windows.h>
 

@@ -1,10 +1,11 @@
-// MinGW's own fmaf rounds more than once, so the scalar kernels would lose the bits of every other processor.
+// Replaces MinGW's fmaf, which rounds more than once. With it, the scalar kernels would not give the same
+// bits as a hardware fused multiply-add.
 
 #include <bit>
 #include <cstdint>
 
-/// The product is exact in a double. Rounding the sum to odd there makes the last rounding the only one that
-/// counts.
+/// a * b is exact in a double. The sum is then rounded to odd (an inexact sum gets an odd last bit), so that
+/// the final rounding to float gives the correctly rounded result.
 extern "C" float fmaf(float a, float b, float c) {
   const double product = static_cast<double>(a) * b, sum = product + c;
   const double taken = sum - product, lost = (product - (sum - taken)) + (c - taken);

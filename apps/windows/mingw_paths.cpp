@@ -1,5 +1,6 @@
-// MinGW's std::filesystem::path gives narrow text out as UTF-8, but takes it in through the C library's
-// locale, which cannot be UTF-8. cmake/windows/programs.cmake has the linker send that one call here.
+// MinGW's std::filesystem::path returns narrow strings as UTF-8, but decodes the ones it is given with the C
+// library's locale, which cannot be UTF-8. cmake/windows/programs.cmake has the linker redirect that
+// conversion here.
 
 #include <windows.h>
 
@@ -7,7 +8,7 @@
 
 using converter = std::codecvt<wchar_t, char, std::mbstate_t>;
 
-/// Stands for `converter::do_in`.
+/// Replaces `converter::do_in`, and decodes UTF-8.
 converter::result widen_utf8(const converter*, std::mbstate_t&, const char*, const char*, const char*&,
                              wchar_t*, wchar_t*, wchar_t*&) asm("__wrap_" STRATA_WIDENING_SYMBOL);
 

@@ -18,7 +18,7 @@ from npy import read_npy
 
 
 def flash_next_header():
-    """A GGUF with no tensors, and only the keys by which Flash-Next is known."""
+    """A GGUF with no tensors, and only the keys that identify Flash-Next."""
 
     def text(words):
         return struct.pack("<Q", len(words)) + words.encode()
@@ -51,7 +51,7 @@ def runnable_checkpoint(folder):
 
 
 class Cli(CliCase):
-    def test_logits_match_the_golden_by_both_paths(self):
+    def test_logits_match_the_golden_in_prefill_and_decode(self):
         expected, shape = read_npy(MODELS / "qwen3moe.logits.npy")
         tokens, out = (MODELS / "qwen3moe.tokens").read_text(), self.folder / "logits.npy"
         for path in "prefill", "decode":
@@ -76,7 +76,7 @@ class Cli(CliCase):
         self.assertNotEqual(reply["tokens"], self.result(*words, 2)["tokens"])
         self.assertEqual(run(*words, 1).stdout.splitlines(), (reply["text"] + "\n").splitlines())
 
-    def test_without_thinking_sampling_is_what_qwen_advises_as_in_the_server(self):
+    def test_without_thinking_sampling_follows_qwens_advice_as_in_the_server(self):
         def tokens(*words):
             common = "--no-thinking", "--prompt", "Hi", "--max-new", 60, "--ignore-eos", "--seed", 1
             return self.result("generate", MODELS / "qwen4exp.gguf", *common, *words)["tokens"]
@@ -85,7 +85,7 @@ class Cli(CliCase):
         self.assertEqual(tokens(), tokens(*advice))
         self.assertNotEqual(tokens(), tokens("--top-p", 0.95, "--presence-penalty", 0))
 
-    def test_a_checkpoints_own_advice_holds_with_and_without_thinking(self):
+    def test_a_checkpoints_generation_config_holds_with_and_without_thinking(self):
         model = runnable_checkpoint(self.folder / "checkpoint")
         advice = {"temperature": 0.25, "presence_penalty": 0.5, "frequency_penalty": 0.25}
         (model / "generation_config.json").write_text(json.dumps(advice))
@@ -111,6 +111,28 @@ class Cli(CliCase):
         for thinking in [], ["--no-thinking"]:
             self.assertEqual(tokens(*thinking), tokens(*thinking, *typed))
             self.assertNotEqual(tokens(*thinking), tokens(*thinking, "--presence-penalty", 0))
+
+    def test_thinking_is_closed_in_time_to_leave_room_for_an_answer(self):
+        template = self.folder / "thinks.jinja"
+        template.write_text("{{ messages[0].content }}<think>")
+        (letter,) = self.result("tokenize", TINY, "--prompt", "a")["tokens"]
+        # The bias makes the model say "a" for ever, so it would never close its thinking by itself.
+        common = TINY, "--chat-template", template, "--logit-bias", f"{letter}:100", "--temperature", 0
+
+        def thinking_and_answer(command, *words):
+            text = self.result(command, *common, *words, stdin="Hi\n")["text"]
+            return tuple(part.strip() for part in text.split("</think>"))
+
+        # The manual's rule: a reply of under 1,024 tokens keeps half of them for the answer.
+        for words in ["generate", "--prompt", "Hi"], ["chat"]:
+            with self.subTest(words[0]):
+                thinking, answer = thinking_and_answer(*words, "--max-new", 60)
+                self.assertEqual(thinking, "a" * 30)
+                self.assertRegex(answer, "^a+$")
+                self.assertEqual(thinking_and_answer(*words, "--max-new", 60, "--no-thinking")[0], "")
+                self.assertRegex(thinking_and_answer(*words, "--max-context", 80)[1], "^a+$")
+        raw = thinking_and_answer("generate", "--raw", "--prompt", "Hi<think>", "--max-new", 60)
+        self.assertEqual(raw, ("a" * 60,))
 
     def test_a_presence_penalty_spares_the_prompts_tokens(self):
         words = "--tokens", "5,5", "--logit-bias", "5:50", "--presence-penalty", 100, "--temperature", 0
@@ -155,7 +177,7 @@ class Cli(CliCase):
         pack.write_bytes(pack.read_bytes()[:5000])
         self.assertIn("the pack is not used", run(*words).stderr)
 
-    def test_a_chat_template_overrides_the_files(self):
+    def test_a_chat_template_overrides_the_models_own(self):
         path = self.folder / "bare.jinja"
         path.write_text("{{ messages[0].content }}")
         words = "generate", TINY, "--prompt", "Hello", "--max-new", 6, "--temperature", 0
@@ -171,7 +193,7 @@ class Cli(CliCase):
         self.assertGreater(turns[1]["reused_tokens"], 0)
         self.assertEqual(third, first)
 
-    def test_chat_rereads_nothing_of_a_model_with_state(self):
+    def test_chat_prefills_nothing_twice_for_a_model_with_recurrent_state(self):
         model = MODELS / "qwen4exp.gguf"
         if self.result("plan", model)["bytes"]["available_ram"] < 3 << 30:
             self.skipTest("there is no RAM to keep conversations in")
@@ -211,6 +233,18 @@ class Cli(CliCase):
         self.assertEqual(plan["bytes"]["available_ram"], 3 << 29)
         (work,) = self.result("bench", TINY, "--workloads", 40, "--new-tokens", 4)["workloads"]
         self.assertEqual([each["timings"]["prompt_tokens"] for each in work["runs"]], [40] * 3)
+
+    def test_bench_checks_replies_with_one_client_and_with_several(self):
+        for index, prompt in enumerate(["One", "Two"]):
+            for kind in "chat", "turn":
+                (self.folder / f"{kind}-{index}.txt").write_text(prompt)
+                (self.folder / f"{kind}-{index}.reply.txt").write_text("Random weights never say this.")
+        words = "bench", TINY, "--workloads", "chat", "--repeats", 2, "--clients", 2, "--new-tokens", 16
+        unchecked = self.result(*words, "--batch", 2)["workloads"]
+        self.assertEqual([(each["workload"], each["right"]) for each in unchecked], [("chat", None), ("2 clients", None)])
+        wrong = run(*words, "--batch", 2, "--prompts", self.folder)
+        self.assertEqual((wrong.returncode, wrong.stdout.count("WRONG")), (1, 2))
+        self.refused(2, "raise --batch or --new-tokens", *words, "--batch", 1)
 
     def test_bench_lengthens_an_unset_context_up_to_the_trained_length(self):
         def trained_on(length):
@@ -287,7 +321,7 @@ class Cli(CliCase):
         self.refused(2, "--path", "logits", TINY, "--tokens", 1, "--out", self.folder / "x", "--path", "fast")
         self.refused(2, "hf:OWNER/REPO", "pull", "https://huggingface.co/owner/repo")
 
-    def test_no_output_replaces_something_of_another_kind(self):
+    def test_an_output_never_overwrites_a_file_of_another_kind(self):
         story, pipe = self.folder / "story.txt", self.folder / "pipe"
         story.write_text("Once upon a time")
         self.refused(1, "is there already", "logits", TINY, "--tokens", 1, "--out", story)
@@ -298,7 +332,7 @@ class Cli(CliCase):
             self.refused(1, "not a plain file", "logits", TINY, "--tokens", 1, "--out", pipe)
             self.assertTrue(pipe.is_fifo())
 
-    def test_a_prompt_in_another_encoding_is_read_rightly_or_refused(self):
+    def test_a_prompt_in_another_encoding_is_decoded_correctly_or_refused(self):
         path = self.folder / "prompt.txt"
         words = ["generate", TINY, "--prompt-file", path, "--max-new", 2, "--temperature", 0]
         path.write_text("café naïve", encoding="utf-8")
@@ -309,7 +343,7 @@ class Cli(CliCase):
             path.write_text("café naïve", encoding=encoding)
             self.refused(1, "save it as UTF-8", *words)
 
-    def test_eval_counts_a_stretched_context_as_lossy(self):
+    def test_eval_counts_an_extended_context_as_lossy(self):
         words = ["eval", MODELS / "llama.gguf", "--tokens", "5,6,7,8,9,10"]
         stretched = self.result(*words, "--max-context", 131072)
         self.assertEqual(stretched["exact"], self.result(*words)["exact"])

@@ -12,14 +12,14 @@ SAMPLE = ROOT / "tests/data/traces/version-1.trace"
 
 def lru_hits(windows, slots):
     held, hits = [], 0
-    for picks in windows:
-        hits += len(set(picks) & set(held))
-        held = (picks + [expert for expert in held if expert not in picks])[:slots]
+    for selected in windows:
+        hits += len(set(selected) & set(held))
+        held = (selected + [expert for expert in held if expert not in selected])[:slots]
     return hits
 
 
 def most_hits(windows, slots):
-    """By trying every choice of what to keep."""
+    """The most hits that any policy can get, found by trying every choice of what to keep."""
 
     @cache
     def best(at, held):
@@ -39,14 +39,16 @@ class Routing(CliCase):
 
     def trace(self, windows):
         path = self.folder / "trace"
-        lines = ["0 " + ",".join(map(str, picks)) for picks in windows]
+        lines = ["0 " + ",".join(map(str, selected)) for selected in windows]
         path.write_bytes("\r\n".join(["\ufeffstrata-routing 1", "# A comment", *lines]).encode())
         return path
 
     def test_the_sample_as_worked_by_hand(self):
-        # Two slots a layer. Layer 0 wants 01, 02, 13, 02, and layer 1 wants 23, 12.
-        # LRU holds the last window: it hits 0, and 2. The static sets are 01 and 12: they hit 5, and 3.
-        # Belady holds 01 throughout: it hits 0, 1, 0, and 2.
+        # Each layer has two slots. In successive steps, layer 0 selects the experts {0,1}, {0,2}, {1,3} and
+        # {0,2}, and layer 1 selects {2,3} and {1,2}.
+        # LRU holds the previous step's experts: it hits expert 0 once in layer 0, and expert 2 in layer 1.
+        # The static sets are {0,1} and {1,2}, which get 5 hits and 3 hits.
+        # Belady keeps {0,1} in layer 0, where it hits experts 0, 1 and 0. In layer 1 it hits expert 2.
         result = self.result("replay", SAMPLE, "--expert-cache", 4)
         self.assertEqual((result["layers"], result["experts"], result["wants"]), (2, 8, 12))
         found = {name: (each["hits"], each["copies"]) for name, each in result["policies"].items()}
@@ -58,8 +60,8 @@ class Routing(CliCase):
         }.items():
             self.assertEqual(found[name], expected, name)
 
-    def test_our_cache_keeps_a_hot_expert_through_a_sweep(self):
-        # Expert 0 is wanted 11 times. Only LRU has lost it by the last.
+    def test_our_cache_keeps_a_frequently_used_expert_through_a_scan(self):
+        # Expert 0 is selected 11 times. Only LRU has evicted it before the last of those.
         hits = self.hits(self.trace([[0]] * 10 + [[1], [2], [0]]), 2)
         self.assertEqual(hits, {"ours-pcie": 10, "ours-cpu": 10, "lru": 9, "static": 12, "belady": 10})
 
@@ -73,7 +75,7 @@ class Routing(CliCase):
             )
             self.assertLessEqual(max(hits["ours-pcie"], hits["ours-cpu"]), hits["belady"])
 
-    def test_a_dump_has_every_pick_and_changes_no_answer(self):
+    def test_a_dump_has_every_selection_and_changes_no_answer(self):
         path = self.folder / "trace"
         words = "generate", TINY, "--tokens", "1,2,3", "--max-new", 9, "--temperature", 0, "--ignore-eos"
         for cached in [], ["--expert-cache", 4]:

@@ -1,6 +1,6 @@
-// The doctor's reasoning, on described machines.
+// The doctor's estimates and advice, for machines that the tests describe.
 
-#include "doctor/advice.hpp"
+#include "strata/doctor/advice.hpp"
 
 #include <doctest/doctest.h>
 
@@ -8,14 +8,15 @@
 #include <cmath>
 #include <random>
 
-#include "doctor/first_run.hpp"
+#include "doctor/text.hpp"
 #include "strata/core/sizes.hpp"
+#include "strata/doctor/first_run.hpp"
 
-namespace strata::app::doctor {
+namespace strata::detail::doctor {
 namespace {
 
-using detail::gib;
-using detail::mib;
+using app::describe_advice;
+using app::serve_command;
 
 /// RTX 5070, Ryzen 5 7600 and 64 GB: the PC that most of Flash-Next's published speeds come from.
 machine gaming_pc() {
@@ -56,8 +57,9 @@ TEST_CASE("a gaming PC with 64 GB passes every check and gets the best file") {
   const advice given = advise(gaming_pc());
   for (const check& each : given.checks) CHECK_MESSAGE(each.result == verdict::fine, each.subject);
   CHECK(given.limit == bottleneck::card);
-  CHECK(given.command == "strata-server hf:ISTA-DASLab/Qwen3.8-Flash-Next-GSQ-RCO-GGUF:IQ3_S");
-  const std::string text = describe(given);
+  CHECK(serve_command(gaming_pc(), given) ==
+        "strata-server hf:ISTA-DASLab/Qwen3.8-Flash-Next-GSQ-RCO-GGUF:IQ3_S");
+  const std::string text = describe_advice(gaming_pc(), given);
   CHECK(text.find("IQ3_S suits this PC: a download of 86 GB, and an estimated ") != std::string::npos);
 }
 
@@ -70,20 +72,21 @@ TEST_CASE("the estimates span the speeds that Niko1221/Strata publishes") {
   }
 }
 
-TEST_CASE("the file shrinks with the RAM") {
+TEST_CASE("less RAM gets a smaller file") {
   CHECK(choice_for(with_ram(gaming_pc(), 47)) == "IQ3_XXS");
   CHECK(choice_for(with_ram(gaming_pc(), 40)) == "IQ2_XS");
   CHECK(choice_for(with_ram(gaming_pc(), 31)) == "Q2_0");
   CHECK(advise(with_ram(gaming_pc(), 15)).limit == bottleneck::ram);
   CHECK(choice_for(with_ram(gaming_pc(), 4)) == "none");
-  CHECK(advise(with_ram(gaming_pc(), 4)).command.find("granite") != std::string::npos);
+  const machine cramped = with_ram(gaming_pc(), 4);
+  CHECK(serve_command(cramped, advise(cramped)).find("granite") != std::string::npos);
 }
 
 TEST_CASE("a first run proposes what this build can run and the drive can hold, and always the small model") {
   machine pc = gaming_pc();
   CHECK(models_to_offer(pc).front().spec.ends_with(":IQ3_S"));
   CHECK(models_to_offer(pc).back().spec == small_model);
-  SUBCASE("the download for the other maker's cards") {
+  SUBCASE("a build for the other vendor's GPUs") {
     pc.backend = "hip";
     CHECK(models_to_offer(pc).front().spec.ends_with(":Q2_0"));
     pc.cores = 2;
@@ -98,14 +101,14 @@ TEST_CASE("a first run proposes what this build can run and the drive can hold, 
   }
 }
 
-TEST_CASE("a card that holds every expert needs little RAM") {
+TEST_CASE("a GPU that holds every expert needs little RAM") {
   machine pc = with_ram(gaming_pc(), 16);
   pc.cards[0].vram = 96 * gib;
   CHECK(choice_for(pc) == "IQ3_S");
   CHECK(check_of(pc, "RAM").result == verdict::fine);
 }
 
-TEST_CASE("a card that cannot be used is named with its cure, and the CPU is judged instead") {
+TEST_CASE("an unusable GPU gets a remedy, and the estimate is for the CPU instead") {
   machine pc = gaming_pc();
   graphics_card& card = pc.cards[0];
   const char* remedy = "";
@@ -121,17 +124,17 @@ TEST_CASE("a card that cannot be used is named with its cure, and the CPU is jud
   }
   CHECK(says(pc, "Card", verdict::problem, remedy));
   CHECK(advise(pc).limit == bottleneck::cpu);
-  CHECK(advise(pc).command.ends_with("Q2_0 --device cpu"));
+  CHECK(serve_command(pc, advise(pc)).ends_with("Q2_0 --device cpu"));
 }
 
-TEST_CASE("the processor's own graphics do not hide a good card") {
+TEST_CASE("integrated graphics do not hide a usable GPU") {
   machine pc = gaming_pc();
   pc.cards.insert(pc.cards.begin(), {card_maker::amd, "Raphael", "amdgpu", 512 * mib, 4, 16});
   CHECK(check_of(pc, "Card").result == verdict::fine);
   CHECK(check_of(pc, "PCIe").found.starts_with("5.0 x16"));
 }
 
-TEST_CASE("each weak part is named with its cure") {
+TEST_CASE("each weak part gets a remedy") {
   machine pc = gaming_pc();
   SUBCASE("a build for another back end") {
     pc.backend = "cpu";
@@ -148,7 +151,7 @@ TEST_CASE("each weak part is named with its cure") {
     CHECK(says(pc, "CPU", verdict::warning, "AVX2"));
     CHECK(advise(pc).limit == bottleneck::vram);
   }
-  SUBCASE("RAM that others hold") {
+  SUBCASE("RAM that other programs use") {
     pc.available_ram = 30 * gib;
     CHECK(says(pc, "RAM", verdict::warning, "close some"));
   }
@@ -169,7 +172,7 @@ TEST_CASE("each weak part is named with its cure") {
   }
 }
 
-TEST_CASE("the download must fit, unless it is here") {
+TEST_CASE("the disk must have room for the file, unless it is downloaded already") {
   machine pc = gaming_pc();
   pc.models.free_bytes = 70'000'000'000;
   CHECK(choice_for(pc) == "IQ2_XS");
@@ -180,7 +183,7 @@ TEST_CASE("the download must fit, unless it is here") {
   CHECK(check_of(pc, "Drive").result == verdict::fine);
 }
 
-TEST_CASE("on any machine the estimates are numbers, and a better part never lowers them") {
+TEST_CASE("on any machine the estimates are finite, and a better part never lowers them") {
   std::mt19937 random(8);
   const auto up_to = [&](int most) { return static_cast<int>(random() % (most + 1)); };
   for (int round = 0; round < 500; ++round) {
@@ -201,7 +204,7 @@ TEST_CASE("on any machine the estimates are numbers, and a better part never low
   }
 }
 
-TEST_CASE("nvidia-smi's lines are read, whatever it leaves out") {
+TEST_CASE("nvidia-smi's output is parsed despite error lines and missing fields") {
   const auto cards = read_nvidia_cards(
       "580.65.06, 12.0, 12227, 5, 16, NVIDIA GeForce RTX 5070\r\n"
       "Unable to determine the device handle for GPU1: 0000:02:00.0: Unknown Error\n"
@@ -216,4 +219,4 @@ TEST_CASE("nvidia-smi's lines are read, whatever it leaves out") {
 }
 
 }  // namespace
-}  // namespace strata::app::doctor
+}  // namespace strata::detail::doctor

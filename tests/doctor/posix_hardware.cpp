@@ -1,4 +1,4 @@
-// What is read from a made-up /proc and /sys, laid out as Linux lays them out.
+// Hardware detection, tested on fake /proc and /sys trees with Linux's layout.
 
 #include <doctest/doctest.h>
 #include <fmt/core.h>
@@ -13,7 +13,7 @@ namespace {
 
 namespace fs = std::filesystem;
 
-struct made_up_system {
+struct fake_system {
   test::scratch_folder folder;
   std::string root = folder.path().string();
 
@@ -45,16 +45,16 @@ struct made_up_system {
   drive_kind drive() const { return kind_of_drive(folder.path(), root); }
 };
 
-TEST_CASE("a system that says nothing gives nothing") {
-  const made_up_system system;
+TEST_CASE("empty /proc and /sys trees yield no hardware") {
+  const fake_system system;
   CHECK(graphics_cards(system.root).empty());
   CHECK(processor_name(system.root).empty());
   CHECK(!commit_left(system.root));
   CHECK(system.drive() == drive_kind::unknown);
 }
 
-TEST_CASE("a Radeon's link is its slot's, not that of the switch inside it") {
-  const made_up_system system;
+TEST_CASE("a Radeon's PCIe speed is its slot's, not that of its internal switch") {
+  const fake_system system;
   const std::string slot = "sys/devices/pci0000:00/0000:00:01.1";
   const std::string card = slot + "/0000:01:00.0/0000:03:00.0";
   system.add_pci(slot, "0x1022", "0x060400", "8.0 GT/s PCIe", 4);
@@ -75,7 +75,7 @@ TEST_CASE("a Radeon's link is its slot's, not that of the switch inside it") {
 }
 
 TEST_CASE("the processor's name and the commit limit are read") {
-  const made_up_system system;
+  const fake_system system;
   system.set("proc/cpuinfo", "model\t\t: 97\nmodel name\t: AMD Ryzen 5 7600 6-Core Processor");
   CHECK(processor_name(system.root) == "AMD Ryzen 5 7600 6-Core Processor");
   system.set("proc/meminfo", "CommitLimit:     3000 kB\nCommitted_AS:    1000 kB");
@@ -85,8 +85,8 @@ TEST_CASE("the processor's name and the commit limit are read") {
   CHECK(commit_left(system.root) == 2000 * 1024);
 }
 
-TEST_CASE("a drive is known through partitions and encryption") {
-  const made_up_system system;
+TEST_CASE("a disk's kind is found through partitions and encryption") {
+  const fake_system system;
   system.set("sys/devices/nvme0n1/nvme0n1p3/partition", "3");
   system.link("sys/devices/dm-0/slaves/nvme0n1p3", "sys/devices/nvme0n1/nvme0n1p3");
   system.link("sys/dev/block/" + system.device_number(), "sys/devices/dm-0");
@@ -96,8 +96,8 @@ TEST_CASE("a drive is known through partitions and encryption") {
   CHECK(system.drive() == drive_kind::network);
 }
 
-TEST_CASE("only a real disk is believed when it says that it spins") {
-  const made_up_system system;
+TEST_CASE("a virtual disk that claims to be rotational is not taken for a hard disk") {
+  const fake_system system;
   system.set("sys/devices/sda/queue/rotational", "0");
   system.link("sys/dev/block/" + system.device_number(), "sys/devices/sda");
   CHECK(system.drive() == drive_kind::ssd);

@@ -1,4 +1,4 @@
-strata_suite(doctor strata_doctor)
+strata_suite(doctor strata_doctor_app)
 
 find_package(Python3 3.11 REQUIRED COMPONENTS Interpreter)
 if(NOT WIN32)

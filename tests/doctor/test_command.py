@@ -35,7 +35,7 @@ class Doctor(unittest.TestCase):
         self.assertEqual((result.returncode, result.stderr), (0, ""))
         return json.loads(result.stdout)
 
-    def test_a_card_is_reported_within_the_limits_given(self):
+    def test_a_gpu_is_reported_within_the_limits_given(self):
         self.install_nvidia_smi("echo '580.65.06, 8.9, 24564, 4, 8, NVIDIA GeForce RTX 4090'")
         report = self.report("--vram-limit", "12G", "--ram-limit", "512M", "--isa", "scalar")
         card = report["machine"]["cards"][0]
@@ -73,7 +73,7 @@ class Doctor(unittest.TestCase):
         machine = self.report(str(self.folder), "--ram-limit", "512M")["machine"]
         self.assertGreater(machine["drive_bytes_per_second"], 0)
 
-    def test_a_whole_download_is_noticed(self):
+    def test_only_a_complete_download_counts_as_downloaded(self):
         repository = self.folder / "not made/hub/models--ISTA-DASLab--Qwen3.8-Flash-Next-GSQ-RCO-GGUF"
         for quant, shard in (("IQ3_S", 1), ("IQ3_S", 2), ("Q2_0", 1)):
             folder = repository / "snapshots" / ("e" * 40) / quant

@@ -40,7 +40,7 @@ class FirstRun(unittest.TestCase):
         self.assertEqual((second.returncode, self.config.read_text()), (0, '{"model": "mine"}'))
         self.assertNotIn("Which model", second.stdout)
 
-    def test_setup_chooses_nothing_with_nobody_there(self):
+    def test_setup_chooses_nothing_if_stdin_is_closed(self):
         self.assertEqual(self.cli("setup", "--out", self.config).returncode, 1)
         self.assertFalse(self.config.exists())
 

@@ -1,4 +1,4 @@
-"""Packs and profiles from the command line. Usage: test_pack.py PROGRAM"""
+"""Expert packs and expert profiles from the command line. Usage: test_pack.py PROGRAM"""
 
 import os
 import shutil
@@ -32,11 +32,11 @@ class Storage(CliCase):
         self.assertEqual(actual, expected)
         self.assertIn("experts.bin is truncated", notes)
 
-    def test_a_twin_that_differs_in_one_expert_does_not_use_the_pack(self):
+    def test_a_model_that_differs_in_one_expert_does_not_use_the_pack(self):
         model, pack = Path(shutil.copy(TINY, self.folder)), self.folder / "experts.bin"
         self.result("pack", model)
         packed, weights, times = pack.read_bytes(), model.read_bytes(), model.stat()
-        # Some bytes from within the second of the pack's 16 experts, which is not sampled.
+        # Bytes from the second of the pack's 16 experts, which the pack's fingerprint does not sample.
         piece = packed[4096 + (len(packed) - 4096) // 16 + 1000 :][:64]
         self.assertEqual(weights.count(piece), 1)
         twin = self.folder / "twin"

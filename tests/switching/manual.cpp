@@ -1,10 +1,11 @@
-// Makes the tables of docs/switching.md.
+// Generates the tables of docs/switching.md from the table of foreign options, and checks that the page is
+// current.
 
 #include <doctest/doctest.h>
 
 #include <cctype>
 
-#include "common/switching_table.hpp"
+#include "common/foreign_table.hpp"
 #include "strata/core/parse.hpp"
 #include "support/files.hpp"
 
@@ -14,7 +15,7 @@ using namespace strata::test;
 namespace {
 
 constexpr std::string_view marker =
-    "<!-- The rest is made from apps/common/switching_table.cpp: run test-switching. -->\n";
+    "<!-- The rest is made from apps/common/foreign_table.cpp: run test-switching. -->\n";
 
 std::string replaced(std::string_view text, std::string_view from, std::string_view to) {
   std::string result(text);
@@ -23,13 +24,13 @@ std::string replaced(std::string_view text, std::string_view from, std::string_v
   return result;
 }
 
-std::string theirs(const switching_rule& rule) {
+std::string theirs(const foreign_rule& rule) {
   std::string cell = "`" + replaced(rule.names, " ", "`, `") + "`";
   if (!rule.takes.empty()) cell += " " + replaced(rule.takes, "|", ", ");
   return cell;
 }
 
-std::string ours(const switching_rule& rule) {
+std::string ours(const foreign_rule& rule) {
   std::string cell;
   for (const std::string_view setting : strata::detail::split(rule.becomes, ' ')) {
     if (setting.empty()) continue;
@@ -47,14 +48,13 @@ std::string ours(const switching_rule& rule) {
 
 }  // namespace
 
-TEST_CASE("docs/switching.md says what the table does") {
+TEST_CASE("docs/switching.md matches the table of foreign options") {
   const std::string page = replaced(read_file(data_path("../../docs/switching.md")), "\r\n", "\n");
   REQUIRE(page.find(marker) != std::string::npos);
   std::string fresh = page.substr(0, page.find(marker) + marker.size());
-  for (const switching_section& section : switching_table()) {
+  for (const foreign_section& section : foreign_table()) {
     fresh += "\n## " + std::string(section.title) + "\n\n| Theirs | Here |\n|---|---|\n";
-    for (const switching_rule& rule : section.rules)
-      fresh += "| " + theirs(rule) + " | " + ours(rule) + "|\n";
+    for (const foreign_rule& rule : section.rules) fresh += "| " + theirs(rule) + " | " + ours(rule) + "|\n";
   }
   if (fresh == page) return;
   write_file("switching.md.new", fresh);

@@ -2,8 +2,8 @@
 #include <random>
 
 #include "common/engine_settings.hpp"
-#include "common/switching.hpp"
-#include "common/switching_table.hpp"
+#include "common/foreign_table.hpp"
+#include "common/options.hpp"
 #include "gguf/checks.hpp"
 #include "strata/core/parse.hpp"
 #include "strata/routing/parse.hpp"
@@ -18,7 +18,7 @@ namespace {
 using words = std::vector<std::string>;
 using settings = std::map<std::string, std::string>;
 
-/// The engine's real options, and enough of a server's.
+/// The engine's real options, plus the few server options that these tests need.
 const std::vector<offered_option>& offered() {
   static const std::vector<offered_option> all = [] {
     std::vector<offered_option> list{{"model", "MODEL"},     {"config", "FILE"},
@@ -40,15 +40,15 @@ const std::vector<offered_option>& offered() {
 
 struct outcome {
   settings values;
-  translation whole;
+  collected_options whole;
 
   explicit outcome(const words& arguments, const settings& environment = {})
-      : whole(translate_options(arguments, offered(), environment)) {
+      : whole(collect_options(arguments, offered(), environment)) {
     for (const given_option& option : whole.options)
       if (option.name != "config") values[option.name] = option.value;
   }
 
-  /// The first word of each note.
+  /// The option that each note is about, which is the note's first word.
   words noted() const {
     words names;
     for (const std::string& line : whole.notes) names.push_back(line.substr(0, line.find(' ')));
@@ -70,7 +70,7 @@ void check_refused(const words& arguments, std::initializer_list<std::string_vie
 
 }  // namespace
 
-TEST_CASE("a config as their setup writes it, with a BOM and CRLF, keeps its meaning") {
+TEST_CASE("a config as Niko1221/Strata's setup writes it, with a BOM and CRLF, keeps its meaning") {
   const fs::path path = data_path("configs/strata-q2_0.json");
   const outcome read({"--config", path.string()});
   CHECK(read.values ==
@@ -90,7 +90,7 @@ TEST_CASE("a config as their setup writes it, with a BOM and CRLF, keeps its mea
                               "--mtp", "exe", "log", "tokenizer", "STRATA_ROUTE_TAIL_SKIP"});
 }
 
-TEST_CASE("our own config is read in silence, also as UTF-16") {
+TEST_CASE("our own config is read without notes, also in UTF-16") {
   const fs::path path = data_path("configs/version-1.json");
   const outcome read({}, {{"STRATA_CONFIG", path.string()}});
   CHECK(fs::path(read.values.at("model")) == path.parent_path() / "models/m.gguf");
@@ -103,7 +103,7 @@ TEST_CASE("our own config is read in silence, also as UTF-16") {
         settings{{"model-name", "café"}, {"model", "hf:o/r"}});
 }
 
-TEST_CASE("the file gives way to the environment, that to the file's env, and all to the arguments") {
+TEST_CASE("precedence rises from the config file to the environment, the file's env and the arguments") {
   const config file(R"({"port": 1, "spec": 1, "kv": "int8", "threads": 1,
                         "env": {"STRATA_KV": "fp16", "STRATA_ROUTE_PRIOR": 0.25, "CUDA_VISIBLE_DEVICES": "1"}})");
   const outcome read({"--threads=4", "--config", file.path}, {{"STRATA_SPEC", "2"},
@@ -121,7 +121,7 @@ TEST_CASE("the file gives way to the environment, that to the file's env, and al
   CHECK(read.whole.exports == settings{{"CUDA_VISIBLE_DEVICES", "1"}});
 }
 
-TEST_CASE("their routing variables make one policy") {
+TEST_CASE("Niko1221/Strata's routing variables make one policy") {
   const auto policy = detail::parse_routing(
       outcome({}, {{"STRATA_ROUTE_RESIDENT", "0.75"}, {"STRATA_ROUTE_RESIDENT_RANKS", "4-9"}})
           .values.at("routing"));
@@ -132,7 +132,7 @@ TEST_CASE("their routing variables make one policy") {
     CHECK(outcome({}, {{"STRATA_ROUTE_TAIL_SKIP", off}}).values.empty());
 }
 
-TEST_CASE("their engine's flags become ours") {
+TEST_CASE("Niko1221/Strata's engine's flags become ours") {
   CHECK(outcome({"--serve",
                  "--native",
                  "m.gguf",
@@ -172,12 +172,12 @@ TEST_CASE("their engine's flags become ours") {
         settings{{"storage", "cached-overlapped"}});
 }
 
-TEST_CASE("their cards are numbered as nvidia-smi numbers them, unless the user says otherwise") {
+TEST_CASE("Niko1221/Strata's GPUs are numbered as nvidia-smi numbers them, unless the user says otherwise") {
   CHECK(outcome({"--gpu", "1"}).whole.exports == settings{{"CUDA_DEVICE_ORDER", "PCI_BUS_ID"}});
   CHECK(outcome({"--gpu", "1"}, {{"CUDA_DEVICE_ORDER", "FASTEST_FIRST"}}).whole.exports.empty());
 }
 
-TEST_CASE("a name that both use goes by the file that it names") {
+TEST_CASE("a flag that both engines have is told apart by the file that it names") {
   const scratch_folder folder;
   const std::string theirs = (folder / "a").string(), ours = (folder / "b").string();
   write_file(theirs, "STRP....");
@@ -216,7 +216,7 @@ TEST_CASE("switches, values that look like flags, and help") {
   CHECK(outcome({"--config", "absent.json", "-h"}).values == settings{{"help", "on"}});
 }
 
-TEST_CASE("their server's richer keys are flattened") {
+TEST_CASE("Niko1221/Strata's server's richer keys are flattened") {
   const config file(R"({"args": [], "replicas": [{"gpus": [2, 3]}, {"gpus": [0, 1]}], "layer_split": [24],
                         "before_load": ["stop it", "it's"], "mcp_servers": {"a": {}}, "lazy_load": false,
                         "api_key": "", "vision": null, "mmap_experts": false, "parallel": 0})");
@@ -247,7 +247,7 @@ TEST_CASE("a misspelt name gets a suggestion") {
   CHECK(later.whole.notes[2].ends_with("did you mean port?"));
 }
 
-TEST_CASE("bad input is refused with its place") {
+TEST_CASE("bad input is refused, and the message says where it is") {
   std::string crowded = R"({"args": [0)";
   for (int i = 0; i < 1000; ++i) crowded += ",0";
   check_refused({"--config", config(crowded + "]}").path}, {"1000"});
@@ -267,7 +267,7 @@ TEST_CASE("bad input is refused with its place") {
     check_refused({"--config", config(text).path}, {"strata-m.json", fault});
 }
 
-TEST_CASE("a damaged config is read or refused, and nothing worse") {
+TEST_CASE("a damaged config is either read or refused with a one-line message") {
   const std::string good = read_file(data_path("configs/strata-q2_0.json"));
   const config file("");
   std::mt19937 random(3);
@@ -286,8 +286,8 @@ TEST_CASE("a damaged config is read or refused, and nothing worse") {
 }
 
 TEST_CASE("every rule does something, and every fixed value is one that the engine takes") {
-  for (const switching_section& section : switching_table())
-    for (const switching_rule& rule : section.rules) {
+  for (const foreign_section& section : foreign_table())
+    for (const foreign_rule& rule : section.rules) {
       CAPTURE(rule.names);
       CHECK((!rule.becomes.empty() || !rule.remark.empty()));
       for (const std::string_view setting : detail::split(rule.becomes, ' '))

@@ -6,12 +6,13 @@
 
 #include "strata/kv/offload.hpp"
 #include "strata/kv/page_pool.hpp"
+#include "strata/runtime/plan/speed_model.hpp"
 #include "strata/runtime/stage/buffers.hpp"
 
 namespace strata::detail {
 namespace {
 
-constexpr double miss_bytes_per_second = 50e9;  // A desktop's PCIe and cores together.
+/// Another order of the GPUs must cut a token's time to this fraction to replace the given order.
 constexpr double clear_win = 0.95;
 
 struct timed_split {
@@ -22,20 +23,22 @@ struct timed_split {
 double stage_seconds(const layer_weights& weights, const card_strength& card, int layers, bool last) {
   const double dense = layers * weights.dense + (last ? weights.head : 0);
   const double room = card.bytes - dense - layers * weights.sequence;
-  // A stage that cannot fit is worse than any that can, and the memory plan will say by how much.
+  // A stage that does not fit costs more than any that does. The memory plan later reports the shortfall.
   if (room < 0) return 1 - room;
   const double cached = weights.experts > 0 ? std::min(1.0, room / (layers * weights.experts)) : 1;
-  const double hits = expected_hit_rate(cached);
-  const double routed = layers * weights.routed;
+  const bandwidths rates{.device = card.bytes_per_second, .host = calibration::assumed_miss_bandwidth};
   const double seconds =
-      (dense + hits * routed) / card.bytes_per_second + (1 - hits) * routed / miss_bytes_per_second;
-  // Of splits that are as quick, the most even leaves most room and pipelines best.
+      decode_floor({dense, layers * weights.routed}, expected_hit_rate(cached), rates).total();
+  // A small penalty breaks ties in favour of the most even split, which leaves the most free VRAM on each
+  // GPU and pipelines best.
   return seconds * (1 + 1e-3 * layers / weights.layers);
 }
 
+/// The fastest split with the GPUs in this order, by dynamic programming over the number of layers placed.
 timed_split split_in_order(const layer_weights& weights, std::span<const card_strength> cards,
                            std::span<const int> order) {
-  std::vector<timed_split> best(weights.layers + 1);  // Of the cards so far, by their layers.
+  // best[n] is the fastest way to put the first n layers on the GPUs handled so far.
+  std::vector<timed_split> best(weights.layers + 1);
   best[0].seconds = 0;
   for (const int card : order) {
     std::vector<timed_split> next(best.size());
@@ -96,11 +99,6 @@ std::vector<stage_choice> choose_split(const layer_weights& weights, std::span<c
     if (other.seconds < best.seconds) best = std::move(other);
   }
   return best.stages;
-}
-
-double expected_hit_rate(double cached_share) {
-  // Through 67% for an eighth of the experts, and 81% for a quarter.
-  return 1 - (1 - cached_share) / (1 + 14 * cached_share);
 }
 
 }  // namespace strata::detail

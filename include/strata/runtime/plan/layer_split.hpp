@@ -1,5 +1,7 @@
 #pragma once
 
+// Chooses how many consecutive layers each GPU runs, by minimising the speed model's time for one token.
+
 #include <span>
 #include <vector>
 
@@ -7,27 +9,27 @@
 
 namespace strata::detail {
 
-/// What a card brings to a split.
+/// A GPU's capacity and speed.
 struct card_strength {
-  double bytes = 0;             ///< That it may use.
-  double bytes_per_second = 1;  ///< Reading them.
+  double bytes = 0;             ///< The VRAM that the engine may use.
+  double bytes_per_second = 1;  ///< The bandwidth of that VRAM.
 };
 
-/// What the layers of a model weigh, on average, and what its last stage has beside them.
+/// A model's sizes in bytes. All but `head` are for one layer, averaged over the layers.
 struct layer_weights {
   int layers = 0;
-  double dense = 0;     ///< Read for every token.
-  double sequence = 0;  ///< State and KV pages, at the full context.
-  double experts = 0;
-  double routed = 0;  ///< The experts that one token picks.
-  double head = 0;
+  double dense = 0;     ///< The weights that every token reads.
+  double sequence = 0;  ///< One sequence's recurrent state and KV cache, at the full context.
+  double experts = 0;   ///< All routed experts.
+  double routed = 0;    ///< The experts that one token selects.
+  double head = 0;      ///< What only the last stage holds: the output head, and the draft layer if any.
 };
 
 layer_weights weigh_layers(const model_description& model);
 
-/// What the cards have left beside the dense weights and one full context.
+/// The bytes of VRAM left for the expert cache, over all GPUs, after the dense weights and one full context.
 double room_for_experts(const layer_weights& weights, std::span<const card_strength> cards);
-/// Whether that holds so few of them that keys and values had better spill.
+/// Whether that room holds under a tenth of the experts, in which case the KV cache is better offloaded.
 bool context_starves_cache(const layer_weights& weights, std::span<const card_strength> cards);
 
 struct stage_choice {
@@ -37,12 +39,9 @@ struct stage_choice {
 
 inline constexpr int least_automatic_layers = 3;
 
-/// The contiguous stages, one on each card, that should give a token soonest. The cards keep their order
-/// unless another one last is clearly better. There must be `least_automatic_layers` for each.
+/// Returns one stage for each GPU, in pipeline order, with the lowest modelled time for a token. The GPUs
+/// keep the given order unless moving one to the end saves 5%. The model must have at least
+/// `least_automatic_layers` layers for each GPU.
 std::vector<stage_choice> choose_split(const layer_weights& weights, std::span<const card_strength> cards);
-
-/// The share of picks that a cache with this share of the experts serves, by figures published for
-/// Flash-Next.
-double expected_hit_rate(double cached_share);
 
 }  // namespace strata::detail

@@ -1,8 +1,8 @@
-#include "doctor/first_run.hpp"
+#include "strata/doctor/first_run.hpp"
 
 #include <fmt/core.h>
 
-namespace strata::app::doctor {
+namespace strata::detail::doctor {
 
 std::vector<offered_model> models_to_offer(machine pc) {
   constexpr double reading_speed = 8;  // Tokens a second.
@@ -23,4 +23,4 @@ std::vector<offered_model> models_to_offer(machine pc) {
   return offers;
 }
 
-}  // namespace strata::app::doctor
+}  // namespace strata::detail::doctor

@@ -1,4 +1,4 @@
-#include "workloads.hpp"
+#include "strata/bench/workloads.hpp"
 
 #include <fmt/core.h>
 
@@ -6,14 +6,16 @@
 #include <cctype>
 #include <random>
 
+#include "strata/core/fail.hpp"
+#include "strata/core/option_name.hpp"
 #include "strata/core/parse.hpp"
 #include "strata/text/text_file.hpp"
 
-namespace strata::app {
+namespace strata::detail::bench {
 
-std::optional<bool> bench_prompt::check_reply(std::span<const token_id> written) const {
+std::optional<bool> bench_prompt::check_reply(std::span<const token_id> generated) const {
   if (reply.empty()) return std::nullopt;
-  return std::ranges::mismatch(written, reply).in1 == written.end();
+  return std::ranges::mismatch(generated, reply).in1 == generated.end();
 }
 
 std::int64_t workload::context(int new_tokens) const {
@@ -26,6 +28,11 @@ std::int64_t workload::context(int new_tokens) const {
   return most;
 }
 
+prompt_source::prompt_source(const found_model& model, const std::filesystem::path& folder)
+    : folder_(folder.empty() ? model.description.files.front()->shard(0).path().parent_path() / "prompts"
+                             : folder),
+      vocabulary_(model.keys()) {}
+
 std::vector<bench_prompt> prompt_source::clients(int count) {
   std::vector<bench_prompt> prompts;
   prompts.reserve(count);
@@ -36,8 +43,8 @@ std::vector<bench_prompt> prompt_source::clients(int count) {
 bench_prompt prompt_source::make(std::string_view kind, int index, int length) {
   const std::string stem = (folder_ / fmt::format("{}-{}", kind, index)).string();
   if (std::filesystem::exists(stem + ".txt"))
-    return {vocabulary_.encode(detail::read_text_file(stem + ".txt")),
-            vocabulary_.encode(detail::read_text_file(stem + ".reply.txt"))};
+    return {vocabulary_.encode(read_text_file(stem + ".txt")),
+            vocabulary_.encode(read_text_file(stem + ".reply.txt"))};
   std::mt19937 random(++made_);
   bench_prompt prompt{std::vector<token_id>(length), {}};
   for (token_id& token : prompt.tokens) token = static_cast<token_id>(random() % vocabulary_.size());
@@ -49,8 +56,8 @@ workload prompt_source::workload_named(std::string_view name, int repeats) {
 
   constexpr int lengths[] = {chat_tokens, 4096, 16384, 32768, 131072, 0};
   const bool is_length = !name.empty() && std::isdigit(static_cast<unsigned char>(name.back())) != 0;
-  const int length = is_length ? static_cast<int>(detail::parse_integer(name, 1, 1 << 20))
-                               : lengths[detail::parse_choice(name, "chat|4k|16k|32k|128k|agent")];
+  const int length = is_length ? static_cast<int>(parse_integer(name, 1, 1 << 20))
+                               : lengths[parse_choice(name, "chat|4k|16k|32k|128k|agent")];
   workload result{std::string(name), {}, {}};
   if (length > 0) {
     for (int index = 0; index < repeats; ++index) result.prompts.push_back(make(name, index, length));
@@ -61,4 +68,13 @@ workload prompt_source::workload_named(std::string_view name, int repeats) {
   return result;
 }
 
-}  // namespace strata::app
+void fit_context(found_model& model, std::span<const workload> workloads, int new_tokens) {
+  std::int64_t context = 0;
+  for (const workload& work : workloads) context = std::max(context, work.context(new_tokens));
+  model.make_room_for(context);
+  if (context > model.description.context)
+    fail<usage_error>("the workloads need a context of {}, not {}; shorten them or raise {}", context,
+                      model.description.context, option_name("max_context"));
+}
+
+}  // namespace strata::detail::bench

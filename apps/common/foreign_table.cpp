@@ -1,4 +1,4 @@
-#include "common/switching_table.hpp"
+#include "common/foreign_table.hpp"
 
 #include <algorithm>
 #include <filesystem>
@@ -13,7 +13,8 @@ namespace {
 
 using converted = std::optional<std::string>;
 
-/// Theirs is a folder, which need not have survived; ours is a GGUF file.
+/// Niko1221/Strata's --mtp names a folder, usually called rt, which may have been deleted since. Ours names a
+/// GGUF file.
 converted if_draft_folder(const std::string& path) {
   std::error_code ignored;
   const std::filesystem::path place = std::filesystem::path(path).lexically_normal();
@@ -21,7 +22,8 @@ converted if_draft_folder(const std::string& path) {
   return folder ? converted(path) : std::nullopt;
 }
 
-/// Theirs is shipped with the install and only read, whereas we would write over it.
+/// Niko1221/Strata's --expert-profile is a read-only file that ships with it. Ours is rewritten by each run,
+/// so we must not be given theirs.
 converted if_their_profile(const std::string& path) {
   std::error_code ignored;
   const std::filesystem::path place = path;
@@ -56,13 +58,12 @@ converted tokens_in_file(const std::string& path) {
 }
 
 constexpr std::string_view self_tuning = "is not needed: the cache and the miss planner tune themselves";
-constexpr std::string_view one_kernel = "is not needed: each card has one set of kernels, chosen at start";
+constexpr std::string_view one_kernel = "is not needed: each GPU has one set of kernels, chosen at start";
 constexpr std::string_view by_default = "is not needed: that is the default here";
 
-constexpr switching_rule model_rules[] = {
+constexpr foreign_rule model_rules[] = {
     {"--native", "FILE", "model"},
-    {"--pack", "FOLDER", "",
-     "is not needed: the GGUF files are used where they lie, and the pack is left alone"},
+    {"--pack", "FOLDER", "", "is not needed: the GGUF files are used in place, and the pack is left alone"},
     {"--ple-gguf --embd-gguf --native-head-gguf --native-dense-gguf", "FILE", "",
      "is not needed: every tensor comes from the model's own shards, which are found from the first"},
     {"--tokenizer", "FOLDER", "", "is not needed: the tokenizer is read from the GGUF file"},
@@ -70,10 +71,10 @@ constexpr switching_rule model_rules[] = {
      "names a private folder, which is left alone: the published sidecar is used instead", if_draft_folder,
      "if it is a folder"},
     {"--expert-profile", "FILE", "",
-     "is left alone: the hot experts are learnt, and kept in the cache folder", if_their_profile,
+     "is left alone: expert usage is learnt at run time, and saved in the cache folder", if_their_profile,
      "if it is in their format"},
     {"--expert-profile-save --expert-profile-save-every", "VALUE", "",
-     "is not needed: the hot experts are learnt, and kept in the cache folder"},
+     "is not needed: expert usage is learnt at run time, and saved in the cache folder"},
     {"exe lib_dirs backend hip_ordinal env_to_user STRATA_SYCL_BIN", "", "",
      "is not needed: the server and the engine are one program"},
     {"--serve", "", "", "is not needed: the server and the engine are one program"},
@@ -86,7 +87,7 @@ constexpr switching_rule model_rules[] = {
     {"--control-vector-layer-range", "FIRST LAST", "", "has no effect: control vectors are not supported"},
 };
 
-constexpr switching_rule routing_rules[] = {
+constexpr foreign_rule routing_rules[] = {
     {"STRATA_ROUTE_PRIOR STRATA_ROUTE_RESIDENT", "0", "", "is not needed: routing is exact unless asked"},
     {"STRATA_ROUTE_PRIOR", "BONUS", "routing+=prior:{}"},
     {"STRATA_ROUTE_RESIDENT", "MARGIN", "routing+=resident:{}"},
@@ -98,7 +99,7 @@ constexpr switching_rule routing_rules[] = {
     {"STRATA_IQ_MT_MIN", "", "", "is not needed: answers repeat exactly, wherever an expert runs"},
 };
 
-constexpr switching_rule storage_rules[] = {
+constexpr foreign_rule storage_rules[] = {
     {"--mmap-experts", "", "storage=mmap"},
     {"--resident-experts --resident-cpu-experts", "", "storage=auto",
      "is not needed: RAM keeps as many experts as fit"},
@@ -118,17 +119,16 @@ constexpr switching_rule storage_rules[] = {
      "is not needed: replicas share their experts in RAM"},
 };
 
-constexpr switching_rule engine_rules[] = {
+constexpr foreign_rule engine_rules[] = {
     {"--kv", "q4_0|k8v4", "kv=int8", "becomes int8, the smallest format here"},
-    {"--kv-grow --no-kv-grow STRATA_KV_GROW", "", "",
-     "is not needed: keys and values take VRAM as they grow"},
+    {"--kv-grow --no-kv-grow STRATA_KV_GROW", "", "", "is not needed: the KV cache takes VRAM as it grows"},
     {"--rope-scaling --rope-scale --yarn-orig-ctx", "VALUE", "",
      "is not needed: YaRN starts when --max-context passes the trained length"},
     {"--prefill", "AUTO", "", by_default, if_automatic, "if it is auto or auto:N"},
     {"--prefill", "N", "prompt-chunk", "", chunk_within_ours, "up to 8,192"},
     {"--short-read STRATA_PREFILL_LAYER_MAJOR STRATA_PREFILL_LM_TOKENS STRATA_PREFILL_CPU_SHARE "
      "STRATA_PREFILL_AUTO_MAX STRATA_SPLIT_RING STRATA_SPLIT_MTP_BATCH",
-     "N", "", "is not needed: a prompt is planned from its length and the memory at hand"},
+     "N", "", "is not needed: prefill is planned from the prompt's length and the free memory"},
     {"--pool-workers", "0", "", by_default},
     {"--pool-workers", "N", "threads", "", plus_one, "plus one, for the host thread"},
     {"--pool-tasks --pool-affinity --host-core replica_cpus", "VALUE", "",
@@ -139,7 +139,7 @@ constexpr switching_rule engine_rules[] = {
     {"--expert-cache-per-layer --calibrate", "", "", self_tuning},
     {"--spec", "0", "spec=1"},
     {"--spec-min-p --suffix-draft --lookup-chain --lookup-chain-min --mtp-max-t", "N", "",
-     "is not needed: each window's drafts are chosen by their measured worth"},
+     "is not needed: the number of draft tokens follows their measured acceptance and cost"},
     {"--mtp-hnorm", "pooled", "mtp-norm=all-streams"},
     {"--mtp-hnorm", "stream", "mtp-norm=each-stream"},
     {"--mtp-draft-vocab --mtp-q4 draft_vocab", "VALUE", "",
@@ -151,7 +151,7 @@ constexpr switching_rule engine_rules[] = {
      "", "", one_kernel},
     {"STRATA_VERIFY_STEPPED", "1", "steps=segmented"},
     {"STRATA_PF_XMX STRATA_VERIFY_STEPPED STRATA_SYCL_A770_FAST STRATA_DOORBELL_CHECK STRATA_VERIFY_NO_HOST",
-     "", "", "has no effect: Intel cards are not supported"},
+     "", "", "has no effect: Intel GPUs are not supported"},
     {"--greedy", "", "temperature=0"},
     {"--max-new max_tokens", "N", "max-new|max-tokens"},
     {"--tokens-file", "FILE", "tokens", "", tokens_in_file, "as the ids in that file"},
@@ -159,28 +159,28 @@ constexpr switching_rule engine_rules[] = {
     {"STRATA_DUMP_FIRST_LOGITS", "", "", "is not needed: strata-cli logits writes them"},
 };
 
-constexpr switching_rule card_rules[] = {
+constexpr foreign_rule card_rules[] = {
     {"--gpu", "LIST", "gpus CUDA_DEVICE_ORDER=PCI_BUS_ID"},
     {"gpu_order", "", "",
-     "has no effect: an automatic split chooses which card goes last; --layer-split keeps your order"},
+     "has no effect: an automatic split chooses which GPU goes last; --layer-split keeps your order"},
     {"--pipeline-windows", "0|1", "pipeline-windows=off"},
     {"--pipeline-windows", "2", "pipeline-windows=on"},
     {"--parallel -np", "-1", "batch=auto"},
     {"--batch --parallel", "0", "batch=1"},
     {"--parallel -np", "N", "batch"},
     {"--slots", "2|3|4|5|6|7|8", "batch"},
-    {"--batch-groups", "N", "", "is not needed: the scheduler forms each window"},
+    {"--batch-groups", "N", "", "is not needed: the scheduler forms each batch"},
     {"--batch-mtp STRATA_BATCH_MTP STRATA_PARALLEL_SOLO replica_load_tokens", "", "",
-     "is not needed: the scheduler forms each window"},
+     "is not needed: the scheduler forms each batch"},
     {"--peer-device --peer-reserve-mib --peer-slots --split-device --expert-cache-device1 "
      "--expert-cache-device2 "
      "--expert-cache-device3 --vram-reserve-later-mib",
-     "VALUE", "", "has no effect: list every card in --gpus, each with its limit if you wish, as in 0,1:8G"},
+     "VALUE", "", "has no effect: list every GPU in --gpus, each with its limit if you wish, as in 0,1:8G"},
     {"--remote-expert-opt --trim-stage-weights --split-skip-if-fits STRATA_STAGE_TRIM", "", "",
-     "is not needed: each card in --gpus holds only its own layers"},
+     "is not needed: each GPU in --gpus holds only its own layers"},
 };
 
-constexpr switching_rule server_rules[] = {
+constexpr foreign_rule server_rules[] = {
     {"lazy_load", "", "lazy"},
     {"reasoning_loop_recovery", "stop|recover", "reasoning-loop-recovery=on"},
     {"idle_unload_s", "", "idle-unload"},
@@ -198,12 +198,12 @@ constexpr switching_rule server_rules[] = {
     {"--api-monitor", "", "", "is not needed: the web app's monitor lists recent requests"},
     {"tool_call_recovery reasoning_close_retry", "", "",
      "is not needed: malformed calls are always recovered"},
-    {"--vram-elastic vram_segment_mib", "", "", "is not needed: POST /v1/vram is always on offer"},
+    {"--vram-elastic vram_segment_mib", "", "", "is not needed: POST /v1/vram is always available"},
     {"engine_silence_s STRATA_START_RETRIES", "", "",
      "is not needed: each step has a deadline, and a failed engine is loaded again"},
 };
 
-constexpr switching_rule llama_rules[] = {
+constexpr foreign_rule llama_rules[] = {
     {"-m", "FILE", "model"},
     {"-hf -hfr --hf-repo", "REPO", "model=hf:{}"},
     {"-md --model-draft --spec-draft-model", "FILE", "mtp"},
@@ -213,9 +213,9 @@ constexpr switching_rule llama_rules[] = {
     {"-t", "N", "threads"},
     {"-ngl --gpu-layers --n-gpu-layers", "0", "device=cpu"},
     {"-ngl --gpu-layers --n-gpu-layers -ncmoe --n-cpu-moe -ot --override-tensor -fit --fit", "VALUE", "",
-     "is not needed: dense weights go to the card, and experts fill the rest of it"},
+     "is not needed: dense weights go to the GPU, and experts fill the rest of its VRAM"},
     {"-cmoe --cpu-moe", "", "",
-     "is not needed: dense weights go to the card, and experts fill the rest of it"},
+     "is not needed: dense weights go to the GPU, and experts fill the rest of its VRAM"},
     {"-mg --main-gpu", "N", "gpus"},
     {"-sm --split-mode -ts --tensor-split", "VALUE", "", "has no effect: see --gpus and --layer-split"},
     {"-ctk -ctv --cache-type-k --cache-type-v", "f16|bf16|f32", "kv=fp16"},
@@ -231,8 +231,9 @@ constexpr switching_rule llama_rules[] = {
     {"-cram --cache-ram", "-1", "", "has no effect: give --conversation-cache-mib a size"},
     {"-cram --cache-ram", "N", "conversation-cache-mib"},
     {"--metrics -cb --cont-batching --no-warmup", "", "", by_default},
-    {"--cache-reuse", "N", "", "is not needed: a known start of a prompt is never read again"},
-    {"--reasoning-format", "FORMAT", "", "has no effect: thinking always comes apart from the answer"},
+    {"--cache-reuse", "N", "", "is not needed: the prefix cache is always on"},
+    {"--reasoning-format", "FORMAT", "",
+     "has no effect: thinking is always returned separately from the answer"},
     {"--no-webui -v --verbose", "", "", "has no effect"},
     {"--slots", "[N]", "", by_default},
     {"-p", "TEXT", "prompt"},
@@ -248,14 +249,14 @@ constexpr switching_rule llama_rules[] = {
     {"-h --usage", "", "help"},
 };
 
-constexpr switching_section sections[] = {
-    {"Model files", model_rules}, {"Routing", routing_rules},        {"Storage", storage_rules},
-    {"Engine", engine_rules},     {"Cards and batches", card_rules}, {"Server", server_rules},
+constexpr foreign_section sections[] = {
+    {"Model files", model_rules}, {"Routing", routing_rules},       {"Storage", storage_rules},
+    {"Engine", engine_rules},     {"GPUs and batches", card_rules}, {"Server", server_rules},
     {"llama.cpp", llama_rules},
 };
 
 }  // namespace
 
-std::span<const switching_section> switching_table() { return sections; }
+std::span<const foreign_section> foreign_table() { return sections; }
 
 }  // namespace strata::app

@@ -1,20 +1,17 @@
-// The commands that show a model's numbers: logits and tokenize.
+// logits: writes the logits at every position of the given tokens, as a NumPy file.
 
 #include <fmt/format.h>
-#include <fmt/ranges.h>
 
-#include "common/console.hpp"
 #include "common/find_model.hpp"
-#include "input.hpp"
 #include "output.hpp"
-#include "strata/hub/resolve.hpp"
+#include "request_flags.hpp"
 #include "strata/os/staged_file.hpp"
 #include "strata/runtime/schedule/job_output.hpp"
 
 namespace strata::app {
 namespace {
 
-/// Version 1.0 of NumPy's format, for a float32 matrix. It pads the header to a multiple of 64 bytes.
+/// The .npy header (version 1.0) of a float32 matrix. The format requires a multiple of 64 bytes.
 std::string npy_header(std::size_t rows, int columns) {
   constexpr std::size_t size = 128;
   std::string header("\x93NUMPY\x01\x00", 8);
@@ -47,17 +44,6 @@ void run_logits(const arguments& args) {
                 {"rows", tokens.size()},
                 {"vocabulary", vocabulary},
                 {"experts", json_of(counters)}});
-}
-
-void run_tokenize(const arguments& args) {
-  const std::string text = prompt_bytes(args);
-  const auto model = detail::model_file::open(detail::resolve_model(args.model, progress_bar()));
-  const std::vector<token_id> tokens = tokenizer(model.keys()).encode(text);
-  if (args.json) {
-    print_json({{"tokens", tokens}});
-  } else {
-    print(fmt::format("{}\n", fmt::join(tokens, ",")));
-  }
 }
 
 }  // namespace strata::app

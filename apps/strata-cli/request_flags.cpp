@@ -1,4 +1,4 @@
-#include "input.hpp"
+#include "request_flags.hpp"
 
 #include <array>
 #include <fstream>
@@ -101,7 +101,7 @@ sampling_options choose_sampling(const sampling_arguments& typed, const detail::
   for (const std::string& entry : typed.logit_bias) {
     const std::vector<std::string_view> parts = detail::split(entry, ':');
     if (parts.size() != 2)
-      detail::fail<usage_error>("--logit-bias: {} will not do; give TOKEN:BIAS", detail::quote(entry));
+      detail::fail<usage_error>("--logit-bias: {} is not valid; give TOKEN:BIAS", detail::quote(entry));
     options.logit_bias[parse_token(parts[0], "--logit-bias")] = parse_bias(parts[1]);
   }
   return options;

@@ -1,4 +1,4 @@
-#include "common/switching_config.hpp"
+#include "common/config_file.hpp"
 
 #include <nlohmann/json.hpp>
 
@@ -42,46 +42,7 @@ json parse(const std::string& text) {
   }
 }
 
-/// Lists are joined by commas, and objects stay JSON.
-std::string as_text(const json& value) {
-  if (value.is_string()) return value.get<std::string>();
-  if (!value.is_array()) return value.dump();
-  std::string joined;
-  for (const json& element : value) joined += (joined.empty() ? "" : ",") + as_text(element);
-  return joined;
-}
-
-/// A program and its arguments, as one line for the shell.
-std::string as_command(const json& words) {
-  constexpr bool windows = fs::path::preferred_separator == '\\';
-  constexpr char mark = windows ? '"' : '\'';
-  std::string line;
-  for (const json& word : words) {
-    line += line.empty() ? std::string{mark} : std::string{' ', mark};
-    for (const char c : as_text(word)) line += c != mark ? std::string{c} : windows ? "\"\"" : "'\\''";
-    line += mark;
-  }
-  return line;
-}
-
-/// [{"gpus": [0, 1]}, {"gpus": [2, 3]}] means the cards 0 to 3, cut in two.
-void flatten_replicas(json& root) {
-  const json groups = root.value("replicas", json());
-  if (groups.is_boolean() || groups == 0 || (groups.is_array() && groups.empty())) root.erase("replicas");
-  if (!groups.is_array() || groups.empty()) return;
-  json cards = json::array();
-  for (const json& group : groups) {
-    const json own = group.is_object() ? group.value("gpus", json()) : group;
-    if (own.empty() || (group.is_object() && group.size() > 1) ||
-        (!cards.empty() && own.size() != cards[0].size()))
-      reject("replicas", "a number, or equal groups of \"gpus\" with no settings of their own");
-    cards.push_back(own);
-  }
-  root["gpu"] = cards;
-  root["replicas"] = groups.size();
-}
-
-/// Removes `key` from `root`. An empty one of its `kind` if it is not there.
+/// Removes `key` from `root` and returns its value, or an empty value of type `kind` if it is absent.
 json take(json& root, const char* key, json::value_t kind, std::string_view expectation) {
   json value = root.value(key, json());
   root.erase(key);
@@ -90,44 +51,50 @@ json take(json& root, const char* key, json::value_t kind, std::string_view expe
   return value;
 }
 
-void add_items(const json& settings, const fs::path& path, std::vector<config_file::item>& items) {
+void add_keys(const json& settings, std::vector<raw_option>& keys) {
   for (const auto& [key, value] : settings.get_ref<const json::object_t&>()) {
     if (value.is_null() || (value.is_object() && value.empty())) continue;
-    std::string text = key == "before_load" && value.is_array() ? as_command(value) : as_text(value);
-    // The tool servers are read from the file itself, by the part that runs them.
-    if (key == "mcp_servers" || key == "mcpServers") text = fs::absolute(path).string();
-    if (!text.empty()) items.push_back({key, std::move(text), value.is_boolean()});
+    if (std::string text = config_text(value); !text.empty())
+      keys.push_back({key, name_style::key, std::move(text), value.is_boolean()});
   }
 }
 
-void read_into(config_file& config, const fs::path& path) {
+void read_into(config_file& config, const fs::path& path, const std::function<void(json&)>& rewrite) {
   json root = parse(detail::read_text_file(path, largest_config));
   if (!root.is_object()) fail<usage_error>("it must hold one JSON object; correct it");
   if (root.value("version", json(format_version)) != format_version)
     reject("version", fmt::format("{} for this release", format_version));
   root.erase("version");
+  rewrite(root);
 
   using kind = json::value_t;
-  config.theirs = root.contains("exe") || root.contains("args");
-  config.base = path.parent_path() / detail::parse_path(as_text(take(root, "cwd", kind::string, "a folder")));
+  config.base =
+      path.parent_path() / detail::parse_path(config_text(take(root, "cwd", kind::string, "a folder")));
   for (const json& word : take(root, "args", kind::array, "a list"))
-    config.arguments.push_back(as_text(word));
+    config.arguments.push_back(config_text(word));
   const json variables = take(root, "env", kind::object, "an object");
   for (const auto& [name, value] : variables.get_ref<const json::object_t&>())
-    if (!value.is_null()) config.variables[name] = as_text(value);
-  flatten_replicas(root);
-  add_items(take(root, "sampling", kind::object, "an object"), path, config.items);
-  add_items(root, path, config.items);
-  if (config.arguments.size() + config.items.size() + config.variables.size() > most_settings)
+    if (!value.is_null()) config.variables[name] = config_text(value);
+  add_keys(take(root, "sampling", kind::object, "an object"), config.keys);
+  add_keys(root, config.keys);
+  if (config.arguments.size() + config.keys.size() + config.variables.size() > most_settings)
     fail<usage_error>("it has more than {} arguments, keys and variables; check that it is a config",
                       most_settings);
 }
 
 }  // namespace
 
-config_file::config_file(const fs::path& path) {
+std::string config_text(const json& value) {
+  if (value.is_string()) return value.get<std::string>();
+  if (!value.is_array()) return value.dump();
+  std::string joined;
+  for (const json& element : value) joined += (joined.empty() ? "" : ",") + config_text(element);
+  return joined;
+}
+
+config_file::config_file(const fs::path& path, const std::function<void(json&)>& rewrite) {
   try {
-    read_into(*this, path);
+    read_into(*this, path, rewrite);
   } catch (const usage_error& problem) {
     fail<usage_error>("{}: {}", path.string(), problem.what());
   } catch (const error& problem) {

@@ -1,17 +1,19 @@
+#include "doctor/text.hpp"
+
 #include <fmt/core.h>
 
 #include <cmath>
 
-#include "doctor/advice.hpp"
-
-namespace strata::app::doctor {
+namespace strata::app {
 namespace {
 
-/// No more exactly than an estimate deserves.
-std::string speed_of(const estimate& guess) {
+using namespace detail::doctor;
+
+/// The range of speeds, rounded so that it does not look more precise than it is.
+std::string speed_of(const estimate& estimated) {
   const auto coarse = [](double rate) { return rate < 20 ? std::round(rate) : 5 * std::round(rate / 5); };
-  if (guess.slowest() < 1) return fmt::format("up to {:.1f}", guess.fastest());
-  return fmt::format("{:.0f} to {:.0f}", coarse(guess.slowest()), coarse(guess.fastest()));
+  if (estimated.slowest() < 1) return fmt::format("up to {:.1f}", estimated.fastest());
+  return fmt::format("{:.0f} to {:.0f}", coarse(estimated.slowest()), coarse(estimated.fastest()));
 }
 
 std::string describe_checks(const std::vector<check>& checks) {
@@ -50,9 +52,15 @@ std::string describe_findings(const advice& given) {
                      describe_files(given), given.limit_in_words);
 }
 
-std::string describe(const advice& given) {
+std::string describe_advice(const machine& pc, const advice& given) {
   return fmt::format("{}{}\n\n  {}\n", describe_findings(given), describe_choice(given.choice),
-                     given.command);
+                     serve_command(pc, given));
 }
 
-}  // namespace strata::app::doctor
+std::string serve_command(const machine& pc, const advice& given) {
+  if (!given.choice) return fmt::format("strata-server {}", small_model);
+  return fmt::format("strata-server {}{}", spec_of(given.choice->file),
+                     best_card(pc) == nullptr && pc.backend != "cpu" ? " --device cpu" : "");
+}
+
+}  // namespace strata::app

@@ -1,6 +1,6 @@
 #pragma once
 
-// Prompts and sampling, from the command line.
+// Turns the flags that describe a request into a prompt and sampling options.
 
 #include "commands.hpp"
 #include "strata/runtime/sampling/default_sampling.hpp"
@@ -8,17 +8,17 @@
 
 namespace strata::app {
 
-/// Of --prompt or --prompt-file, byte for byte.
+/// The text of --prompt or --prompt-file, byte for byte.
 std::string prompt_bytes(const arguments& args);
 
-/// The same as a message: in UTF-8 with no byte-order mark, and lines that end in LF, however it was saved.
+/// That text as a chat message: UTF-8 with no byte-order mark and with LF line ends, however it was saved.
 std::string prompt_message(const arguments& args);
-/// The same as tokens, with its own line ends and no chat template.
+/// That text as tokens, with its line ends unchanged and no chat template.
 std::vector<token_id> raw_prompt(const arguments& args, const tokenizer& vocabulary);
 
 std::vector<token_id> parse_tokens(std::string_view list);
 
-/// What was typed, over `default_sampling`.
+/// `default_sampling`, overridden by the sampling flags that were given.
 sampling_options choose_sampling(const sampling_arguments& typed, const detail::sampling_advice& advised,
                                  bool thinking_is_off);
 

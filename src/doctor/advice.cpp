@@ -1,4 +1,4 @@
-#include "doctor/advice.hpp"
+#include "strata/doctor/advice.hpp"
 
 #include <fmt/core.h>
 
@@ -7,22 +7,21 @@
 #include "strata/core/sizes.hpp"
 #include "strata/core/wording.hpp"
 
-namespace strata::app::doctor {
+namespace strata::detail::doctor {
 namespace {
 
-using detail::format_bytes;
-using detail::gib;
-
-constexpr double brisk_tokens = 20;    // A second, at the slow end of an estimate.
-constexpr double bearable_tokens = 2;  // At the fast end.
+// In tokens a second. A larger file is recommended only if the slow end of its estimate reaches the first,
+// and no file at all unless the fast end reaches the second.
+constexpr double comfortable_speed = 20;
+constexpr double least_usable_speed = 2;
 constexpr double narrow_pcie_rate = 10e9;
 constexpr double slow_drive_rate = 1e9;
 constexpr double commit_reserve = 4.0 * gib;
 
 std::string size_of(double bytes) { return format_bytes(static_cast<std::uint64_t>(bytes)); }
 
-/// Fine unless there is a `remedy`.
-check judged(std::string subject, std::string found, verdict otherwise, std::string remedy) {
+/// The verdict is `fine` if `remedy` is empty, and `otherwise` if it is not.
+check make_check(std::string subject, std::string found, verdict otherwise, std::string remedy) {
   return {std::move(subject), std::move(found), remedy.empty() ? verdict::fine : otherwise,
           std::move(remedy)};
 }
@@ -31,42 +30,43 @@ check check_card(const graphics_card& card, const machine& pc) {
   std::string found = card.name;
   if (card.vram > 0) found += ", " + format_bytes(card.vram);
   if (!card.driver.empty()) found += ", driver " + card.driver;
-  // Beside a good card, the processor's own graphics are no fault.
+  // An unusable GPU, such as integrated graphics, is no problem if there is also a usable one.
   if (best_card(pc) != nullptr && !fault_of(card, pc).empty()) return {"Card", found + "; not used"};
-  return judged("Card", found, verdict::problem, fault_of(card, pc));
+  return make_check("Card", found, verdict::problem, fault_of(card, pc));
 }
 
-check check_link(const graphics_card& card) {
+check check_pcie(const graphics_card& card) {
   const double rate = pcie_rate(card);
   if (rate == 0) return {"PCIe", "the system does not say"};
-  return judged(
-      "PCIe", fmt::format("{}.0 x{}, about {:.0f} GB/s", card.generation, card.lanes, rate / 1e9),
-      verdict::warning,
-      rate < narrow_pcie_rate
-          ? "prompts will be slow, since every expert crosses it; use the slot nearest the CPU, with no riser"
-          : "");
+  return make_check("PCIe",
+                    fmt::format("{}.0 x{}, about {:.0f} GB/s", card.generation, card.lanes, rate / 1e9),
+                    verdict::warning,
+                    rate < narrow_pcie_rate ? "prefill will be slow, since it copies every expert to the "
+                                              "GPU; use the slot nearest the CPU, with no riser"
+                                            : "");
 }
 
 check check_build(const graphics_card& card, const machine& pc) {
   const std::string_view needed = backend_for(card);
-  return judged("Build", pc.backend, verdict::problem,
-                pc.backend == needed ? ""
-                                     : fmt::format("it cannot use the card, which the speeds below count on; "
-                                                   "take the {0} download, or build the preset {0}",
-                                                   needed));
+  return make_check("Build", pc.backend, verdict::problem,
+                    pc.backend == needed
+                        ? ""
+                        : fmt::format("it cannot use the GPU, which the speeds below assume; "
+                                      "take the {0} download, or build the preset {0}",
+                                      needed));
 }
 
 check check_cpu(const machine& pc) {
   const std::string found = fmt::format("{}{}{}, {}", pc.processor, pc.processor.empty() ? "" : ", ",
-                                        detail::format_count(pc.cores, "core"), strata::name_of(pc.isa));
-  return judged(
+                                        format_count(pc.cores, "core"), strata::name_of(pc.isa));
+  return make_check(
       "CPU", found, verdict::warning,
       pc.isa < instruction_set::avx2
-          ? "without AVX2 its experts are slow; in a virtual machine, pass the host's CPU type through"
+          ? "without AVX2, experts run slowly on it; in a virtual machine, pass the host's CPU type through"
           : "");
 }
 
-/// What the engine will want to keep in RAM.
+/// The bytes of experts that the engine will keep in RAM, which is none if all of them fit in VRAM.
 double ram_wanted(const estimate& chosen) {
   return chosen.vram_share < 1 ? chosen.ram_share * chosen.file.experts : 0;
 }
@@ -76,7 +76,7 @@ check check_ram(const machine& pc, const estimate& chosen) {
       fmt::format("{}, of which {} is available", format_bytes(pc.ram), format_bytes(pc.available_ram));
   if (pc.ram_rate > 0) found += fmt::format("; reads {:.0f} GB/s", pc.ram_rate / 1e9);
   const double lacking = ram_wanted(chosen) - static_cast<double>(pc.available_ram);
-  return judged(
+  return make_check(
       "RAM", found, verdict::warning,
       lacking > 0 ? fmt::format("other programs hold {} that the experts need; close some", size_of(lacking))
                   : "");
@@ -84,14 +84,14 @@ check check_ram(const machine& pc, const estimate& chosen) {
 
 check check_commit(const machine& pc, const estimate& chosen) {
   if (!pc.commit_left) return {"Commit", "no limit"};
-  // Windows sets commit aside for what is in VRAM too.
+  // Windows also counts VRAM allocations against the commit limit.
   const graphics_card* card = best_card(pc);
   const double lacking = ram_wanted(chosen) + (card != nullptr ? static_cast<double>(card->vram) : 0) +
                          commit_reserve - static_cast<double>(*pc.commit_left);
-  return judged("Commit", format_bytes(*pc.commit_left) + " left", verdict::warning,
-                lacking > 0 ? fmt::format("it keeps experts out of RAM; add {} to the page file or swap",
-                                          size_of(lacking))
-                            : "");
+  return make_check("Commit", format_bytes(*pc.commit_left) + " left", verdict::warning,
+                    lacking > 0 ? fmt::format("it keeps experts out of RAM; add {} to the page file or swap",
+                                              size_of(lacking))
+                                : "");
 }
 
 check check_drive(const machine& pc, const estimate& chosen) {
@@ -110,10 +110,10 @@ check check_drive(const machine& pc, const estimate& chosen) {
   if (models.kind == drive_kind::hard_disk || models.kind == drive_kind::network)
     return {"Drive", found, verdict::problem,
             "every token reads from it at random; set HF_HOME to an SSD in this PC"};
-  return judged("Drive", found, verdict::warning,
-                !chosen.fits() && read_rate(models) < slow_drive_rate
-                    ? "the experts that RAM cannot hold will come slowly; set HF_HOME to an NVMe SSD"
-                    : "");
+  return make_check("Drive", found, verdict::warning,
+                    !chosen.fits() && read_rate(models) < slow_drive_rate
+                        ? "the experts that RAM cannot hold will come slowly; set HF_HOME to an NVMe SSD"
+                        : "");
 }
 
 std::vector<check> checks_of(const machine& pc, const estimate& chosen) {
@@ -122,33 +122,34 @@ std::vector<check> checks_of(const machine& pc, const estimate& chosen) {
   for (const graphics_card& card : pc.cards) checks.push_back(check_card(card, pc));
   if (pc.cards.empty()) checks.push_back({"Card", "none", verdict::warning, "the CPU will do all the work"});
   if (const graphics_card* card = best_card(pc))
-    checks.insert(checks.end(), {check_link(*card), check_build(*card, pc)});
+    checks.insert(checks.end(), {check_pcie(*card), check_build(*card, pc)});
   checks.insert(checks.end(),
                 {check_cpu(pc), check_ram(pc, chosen), check_commit(pc, chosen), check_drive(pc, chosen)});
   return checks;
 }
 
 bottleneck limit_of(const estimate& chosen) {
-  // A wait for the drive is named early, since more RAM is the cheapest cure there is.
-  if (2 * chosen.drive_seconds > chosen.card_seconds + chosen.host_seconds) return bottleneck::ram;
-  if (chosen.card_seconds == 0) return bottleneck::cpu;
-  return chosen.host_seconds > chosen.card_seconds ? bottleneck::vram : bottleneck::card;
+  // RAM is blamed as soon as disk waits are a third of a token's time, since more RAM is the cheapest
+  // upgrade.
+  if (2 * chosen.seconds.disk > chosen.seconds.device + chosen.seconds.misses) return bottleneck::ram;
+  if (chosen.seconds.device == 0) return bottleneck::cpu;
+  return chosen.seconds.misses > chosen.seconds.device ? bottleneck::vram : bottleneck::card;
 }
 
 std::string in_words(bottleneck limit, const estimate& chosen) {
   switch (limit) {
     case bottleneck::ram:
-      return fmt::format("its RAM, which holds {:.0f}% of the experts, so that the drive must serve the rest",
+      return fmt::format("its RAM, which holds {:.0f}% of the experts, so that the rest are read from disk",
                          100 * chosen.ram_share);
     case bottleneck::cpu:
-      return "its CPU, which must read 4 GB of dense weights for each token; a card of 8 GB would take that "
+      return "its CPU, which must read 4 GB of dense weights for each token; a GPU with 8 GB would take that "
              "over";
     case bottleneck::vram:
       return fmt::format(
-          "its VRAM, which holds {:.0f}% of the experts, so that the card waits for the CPU and PCIe",
+          "its VRAM, which holds {:.0f}% of the experts, so that the GPU waits for the CPU and PCIe",
           100 * chosen.vram_share);
     default:
-      return "the speed of its card; the other parts keep up";
+      return "the speed of its GPU; the other parts keep up";
   }
 }
 
@@ -168,15 +169,14 @@ advice advise(const machine& pc) {
   for (const flash_next_file& file : flash_next_files) given.estimates.push_back(estimate_for(pc, file));
   estimate chosen = given.estimates.front();
   for (const estimate& better : given.estimates)
-    if (better.fits() && better.slowest() >= brisk_tokens && has_room_for(pc, better.file)) chosen = better;
+    if (better.fits() && better.slowest() >= comfortable_speed && has_room_for(pc, better.file))
+      chosen = better;
 
-  const bool runs = ram_for_experts(pc, chosen.file) > 0 && chosen.fastest() >= bearable_tokens;
+  const bool runs = ram_for_experts(pc, chosen.file) > 0 && chosen.fastest() >= least_usable_speed;
   if (runs) given.choice = chosen;
   given.checks = checks_of(pc, chosen);
   given.limit = limit_of(chosen);
   given.limit_in_words = in_words(given.limit, chosen);
-  given.command = fmt::format("strata-server {}{}", runs ? spec_of(chosen.file) : std::string(small_model),
-                              runs && best_card(pc) == nullptr && pc.backend != "cpu" ? " --device cpu" : "");
   return given;
 }
 
@@ -190,4 +190,4 @@ std::string_view name_of(bottleneck limit) {
   return names[static_cast<int>(limit)];
 }
 
-}  // namespace strata::app::doctor
+}  // namespace strata::detail::doctor

@@ -1,17 +1,20 @@
-// The commands that write text: generate and chat.
+// generate and chat: the two commands that generate text.
 
 #include <iostream>
 
 #include "common/console.hpp"
 #include "common/find_model.hpp"
-#include "input.hpp"
 #include "output.hpp"
+#include "request_flags.hpp"
+#include "strata/bench/timing.hpp"
 #include "strata/chat/prompt.hpp"
 #include "strata/core/fail.hpp"
 #include "strata/core/strings.hpp"
 #include "strata/runtime/sampling/sampler.hpp"
 #include "strata/runtime/schedule/job_output.hpp"
+#include "strata/runtime/schedule/scheduler.hpp"
 #include "strata/text/detokenizer.hpp"
+#include "strata/text/reply_constraint.hpp"
 #include "strata/text/reply_parser.hpp"
 
 namespace strata::app {
@@ -19,7 +22,7 @@ namespace {
 
 namespace chat = detail::chat;
 
-/// All of a request but its prompt, checked.
+/// Builds a request without its prompt. Throws `usage_error` for a bad sampling option.
 generation_request request_for(const arguments& args, const found_model& model, const tokenizer& vocabulary,
                                bool thinking_is_off) {
   generation_request request{
@@ -49,25 +52,65 @@ chat::prompt prompt_of(const arguments& args, const found_model& model, const to
   return prompts_for(args, model, vocabulary).build(std::move(talk));
 }
 
-/// Streams a reply, or prints it whole as JSON.
-generation answer(any_engine& engine, const tokenizer& vocabulary, const generation_request& request,
-                  bool as_json) {
-  detokenizer stream(vocabulary);
-  std::string text;
-  const auto emit = [&](const std::string& piece) {
-    text += piece;
-    if (!as_json) print(piece);
-  };
-  generation result = engine.generate(request, [&](token_id token) {
-    if (static_cast<std::size_t>(token) < vocabulary.size())
-      emit(stream.push(token));  // A head may be padded.
+/// Prints a reply's text as its tokens arrive, if `streams` is set, and collects it.
+class reply_printer final : public detail::job_listener {
+ public:
+  reply_printer(const tokenizer& vocabulary, bool streams) : vocabulary_(vocabulary), streams_(streams) {}
+
+  bool on_token(const detail::scored_token& chosen, std::span<const detail::scored_token> /*best*/) override {
+    // The output head may be padded with ids beyond the vocabulary.
+    if (static_cast<std::size_t>(chosen.token) < vocabulary_.size()) emit(decoder_.push(chosen.token));
     return true;
-  });
-  emit(stream.finish());
+  }
+  void on_finish(const generation& result) override { result_ = result; }
+  void on_failure(const std::exception_ptr& problem) override { problem_ = problem; }
+
+  /// Call it once the job has ended. Throws what made the job fail.
+  generation finish() {
+    if (problem_) std::rethrow_exception(problem_);
+    emit(decoder_.finish());
+    return std::move(result_);
+  }
+
+  std::string text;
+
+ private:
+  void emit(const std::string& piece) {
+    text += piece;
+    if (streams_) print(piece);
+  }
+
+  const tokenizer& vocabulary_;
+  bool streams_;
+  detokenizer decoder_{vocabulary_};
+  generation result_;
+  std::exception_ptr problem_;
+};
+
+/// The server's default rules for thinking: close it in time to leave room for an answer, or if it loops.
+detail::reply_rules thinking_rules(const arguments& args, const chat::prompt& prompt, int context) {
+  return {.thinking = prompt.thinking,
+          // Some chat templates open the thinking even when it is turned off.
+          .thinking_budget = args.no_thinking ? std::optional(0) : std::nullopt,
+          .max_tokens = std::min(args.max_new, context - static_cast<int>(prompt.tokens.size()))};
+}
+
+/// Generates a reply. It streams the text, or with --json prints the whole result at the end.
+generation answer(any_engine& engine, const tokenizer& vocabulary, const generation_request& request,
+                  std::shared_ptr<detail::token_constraint> constraint, bool as_json) {
+  const auto printer = std::make_shared<reply_printer>(vocabulary, !as_json);
+  detail::job work{.request = request,
+                   .listener = printer,
+                   .constraint = std::move(constraint),
+                   .keeps = !request.boundaries.empty()};
+  detail::scheduler& jobs = engine.detail_scheduler();
+  jobs.add(std::make_unique<detail::task>(std::move(work), jobs.runner().model()));
+  while (jobs.busy()) jobs.step();
+  generation result = printer->finish();
 
   const generation_timings& t = result.timings;
   if (as_json) {
-    print_json({{"text", text},
+    print_json({{"text", printer->text},
                 {"tokens", result.tokens},
                 {"finish", result.finish == finish_reason::stop ? "stop" : "length"},
                 {"seed", request.sampling.seed},
@@ -75,14 +118,15 @@ generation answer(any_engine& engine, const tokenizer& vocabulary, const generat
                 {"experts", json_of(result.counters)}});
   } else {
     print("\n");
-    note(fmt::format("Read {} tokens at {:.0f} a second; wrote {} at {:.1f} a second.", t.prompt_tokens,
-                     per_second(t.prompt_tokens, t.prompt_seconds), result.tokens.size(),
-                     per_second(t.decoded_tokens, t.decode_seconds)));
+    note(fmt::format("Prefill: {} tokens at {:.0f} a second. Decode: {} tokens at {:.1f} a second.",
+                     t.prompt_tokens, detail::bench::ratio(t.prompt_tokens, t.prompt_seconds),
+                     result.tokens.size(), detail::bench::ratio(t.decoded_tokens, t.decode_seconds)));
   }
   return result;
 }
 
-/// Templates want a reply's thinking apart from its answer.
+/// Turns a reply into an assistant message, with its thinking and its answer separate, as chat templates
+/// expect.
 chat::message message_of(const generation& reply, detail::thinking_state thinking,
                          const tokenizer& vocabulary) {
   chat::message said{chat::role::assistant};
@@ -96,7 +140,7 @@ chat::message message_of(const generation& reply, detail::thinking_state thinkin
   return said;
 }
 
-/// The next line that is not empty. One that ends in a backslash goes on.
+/// Reads the user's next turn, skipping empty lines. A line that ends in a backslash continues on the next.
 std::optional<std::string> read_turn() {
   std::string turn;
   for (std::string line; std::cerr << "> ", std::getline(std::cin, line);) {
@@ -116,22 +160,24 @@ std::optional<std::string> read_turn() {
 void run_generate(const arguments& args) {
   const found_model model = find_model(args.model, args.engine);
   const tokenizer vocabulary(model.keys());
-  chat::prompt asked = prompt_of(args, model, vocabulary);
+  const chat::prompt asked = prompt_of(args, model, vocabulary);
   generation_request request = request_for(args, model, vocabulary, asked.thinking_is_off);
-  request.prompt = std::move(asked.tokens);
+  request.prompt = asked.tokens;
   detail::check_prompt(model.description, request.prompt);
   any_engine engine = model.load();
-  answer(engine, vocabulary, request, args.json);
+  const detail::reply_rules rules = thinking_rules(args, asked, engine.context_length());
+  answer(engine, vocabulary, request, detail::constraint_factory(vocabulary).make(rules), args.json);
 }
 
 void run_chat(const arguments& args) {
   const found_model model = find_model(args.model, args.engine);
   const tokenizer vocabulary(model.keys());
   chat::prompt_builder prompts = prompts_for(args, model, vocabulary);
-  request_for(args, model, vocabulary, false);  // Refuses a wrong option before the long wait.
+  request_for(args, model, vocabulary, false);  // Refuses a bad option before the model is loaded.
   any_engine engine = model.load();
-  note("End a line with \\ to go on. /clear forgets the conversation; /exit or Ctrl-D leaves.");
+  note("End a line with \\ to continue it. /clear starts a new conversation; /exit or Ctrl-D quits.");
 
+  const detail::constraint_factory constraints(vocabulary);
   chat::conversation talk = opening_of(args);
   for (auto turn = read_turn(); turn; turn = read_turn()) {
     const std::string_view order = detail::trimmed(*turn);
@@ -146,7 +192,8 @@ void run_chat(const arguments& args) {
       generation_request request = request_for(args, model, vocabulary, next.thinking_is_off);
       request.prompt = next.tokens;
       request.boundaries = next.boundaries;
-      const generation reply = answer(engine, vocabulary, request, args.json);
+      const detail::reply_rules rules = thinking_rules(args, next, engine.context_length());
+      const generation reply = answer(engine, vocabulary, request, constraints.make(rules), args.json);
       const chat::message& said = talk.messages.emplace_back(message_of(reply, next.thinking, vocabulary));
       if (next.place && reply.finish == finish_reason::stop)
         prompts.remember(*next.place, said, reply.tokens);

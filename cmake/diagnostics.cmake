@@ -1,0 +1,7 @@
+# The library's two top layers, which diagnose a machine and time an engine. Neither needs a back end to compile.
+foreach(layer doctor bench)
+  file(GLOB sources CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/src/${layer}/*.cpp)
+  add_library(strata_${layer} STATIC ${sources})
+  target_link_libraries(strata_${layer} PUBLIC strata_hub)
+  target_compile_options(strata_${layer} PRIVATE -O1)
+endforeach()
