@@ -1,4 +1,4 @@
-# The library's two top layers, which diagnose a machine and time an engine. Neither needs a back end to compile.
+# The library's layers above the hub: doctor diagnoses a machine, and bench measures an engine.
 foreach(layer doctor bench)
   file(GLOB sources CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/src/${layer}/*.cpp)
   add_library(strata_${layer} STATIC ${sources})

@@ -241,7 +241,9 @@ class Cli(CliCase):
                 (self.folder / f"{kind}-{index}.reply.txt").write_text("Random weights never say this.")
         words = "bench", TINY, "--workloads", "chat", "--repeats", 2, "--clients", 2, "--new-tokens", 16
         unchecked = self.result(*words, "--batch", 2)["workloads"]
-        self.assertEqual([(each["workload"], each["right"]) for each in unchecked], [("chat", None), ("2 clients", None)])
+        self.assertEqual(
+            [(each["workload"], each["right"]) for each in unchecked], [("chat", None), ("2 clients", None)]
+        )
         wrong = run(*words, "--batch", 2, "--prompts", self.folder)
         self.assertEqual((wrong.returncode, wrong.stdout.count("WRONG")), (1, 2))
         self.refused(2, "raise --batch or --new-tokens", *words, "--batch", 1)

@@ -36,7 +36,7 @@ class Storage(CliCase):
         model, pack = Path(shutil.copy(TINY, self.folder)), self.folder / "experts.bin"
         self.result("pack", model)
         packed, weights, times = pack.read_bytes(), model.read_bytes(), model.stat()
-        # Bytes from the second of the pack's 16 experts, which the pack's fingerprint does not sample.
+        # Bytes from the second of the pack's 16 experts, which is not one that opening a pack spot-checks.
         piece = packed[4096 + (len(packed) - 4096) // 16 + 1000 :][:64]
         self.assertEqual(weights.count(piece), 1)
         twin = self.folder / "twin"

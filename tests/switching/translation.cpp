@@ -70,7 +70,7 @@ void check_refused(const words& arguments, std::initializer_list<std::string_vie
 
 }  // namespace
 
-TEST_CASE("a config as Niko1221/Strata's setup writes it, with a BOM and CRLF, keeps its meaning") {
+TEST_CASE("a config from Niko1221/Strata's setup, with a BOM and CRLF, keeps its meaning") {
   const fs::path path = data_path("configs/strata-q2_0.json");
   const outcome read({"--config", path.string()});
   CHECK(read.values ==

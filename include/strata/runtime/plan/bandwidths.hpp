@@ -1,5 +1,7 @@
 #pragma once
 
+// Measures the bandwidths of VRAM, PCIe and RAM, which the speed model needs.
+
 #include <algorithm>
 #include <cstring>
 
@@ -12,11 +14,11 @@ namespace strata::detail {
 /// In bytes a second.
 struct bandwidths {
   double device = 0;  ///< The device reading its own memory.
-  double pcie = 0;    ///< From pinned memory to the device.
-  double host = 0;    ///< The engine's threads reading RAM.
+  double pcie = 0;    ///< Copies from pinned RAM to the device. 0 if the device is the CPU.
+  double host = 0;    ///< The engine's CPU threads reading RAM.
 };
 
-/// The best of a few tries.
+/// Returns the bytes a second of `work`, which moves `bytes`, from the fastest of three runs.
 inline double rate_of(std::size_t bytes, const std::function<void()>& work) {
   double least = 1e9;
   for (int attempt = 0; attempt < 3; ++attempt) {
@@ -35,14 +37,16 @@ double copy_rate(Backend& device, std::byte* to, const std::byte* from, std::siz
   });
 }
 
-/// The device reading its own memory, of which this takes `bytes` meanwhile.
+/// The bandwidth of the device's own memory. It allocates `bytes` there and copies one half to the other. A
+/// copy both reads and writes each byte, hence the factor of 2.
 template <backend Backend>
 double own_memory_rate(Backend& device, std::size_t bytes) {
   const memory own = device.allocate(bytes);
   return 2 * copy_rate(device, own.get(), own.get() + bytes / 2, bytes / 2);
 }
 
-/// Takes about a second, and 512 MiB of RAM and of the device's memory meanwhile: more than any cache holds.
+/// Takes about a second. It temporarily allocates 512 MiB of RAM and of the device's memory, which is more
+/// than any hardware cache holds.
 template <backend Backend>
 bandwidths measure_bandwidths(Backend& device) {
   constexpr std::size_t bytes = 512 * mib;
@@ -50,7 +54,8 @@ bandwidths measure_bandwidths(Backend& device) {
   const memory pinned = device.allocate_pinned(bytes);
   device.for_each(bytes / piece, [&](int i) { std::memset(pinned.get() + i * piece, 1, piece); });
   bandwidths rates;
-  // A byte of each cache line, so that only the RAM sets the pace. Windows' memchr is slower than RAM.
+  // Reads one byte of each cache line, so that only the RAM limits the speed. memchr would not do, since on
+  // Windows it is slower than RAM.
   rates.device = rates.host = rate_of(bytes, [&] {
     device.for_each(bytes / piece, [&](int i) {
       const volatile std::byte* start = pinned.get() + i * piece;
