@@ -31,10 +31,16 @@ block()
 
   strata_gather_exports(strata)
   strata_gather_exports(strata_on_cpu)
+  set(core_targets ${strata_exports})
+  strata_gather_exports(strata_serve_api)
+  set(serve_targets ${strata_exports})
+  list(REMOVE_ITEM serve_targets ${core_targets})
   foreach(target ${strata_exports})
-    # Only strata::strata and the back ends' targets are for other projects.
+    # Only strata::strata, strata::serve and the back ends' targets are for other projects.
     string(REGEX REPLACE "^strata_" "" name ${target})
-    if(NOT name MATCHES "^(strata$|on_)")
+    if(name STREQUAL serve_api)
+      set(name serve)
+    elseif(NOT name MATCHES "^(strata$|on_)")
       set(name detail_${name})
     endif()
     string(REGEX REPLACE "^on_" "" name ${name})
@@ -45,10 +51,15 @@ block()
     endif()
   endforeach()
 
-  install(TARGETS ${strata_exports} EXPORT strata-targets
-          ARCHIVE DESTINATION ${CMAKE_INSTALL_LIBDIR}/strata COMPONENT library
-          INCLUDES DESTINATION ${CMAKE_INSTALL_INCLUDEDIR} ${backend_headers})
-  install(EXPORT strata-targets NAMESPACE strata:: DESTINATION ${package_folder} COMPONENT library)
+  # strata::serve has an export set of its own, so that only projects that ask for it need its dependencies.
+  foreach(part core serve)
+    if(${part}_targets)
+      install(TARGETS ${${part}_targets} EXPORT strata-${part}-targets
+              ARCHIVE DESTINATION ${CMAKE_INSTALL_LIBDIR}/strata COMPONENT library
+              INCLUDES DESTINATION ${CMAKE_INSTALL_INCLUDEDIR} ${backend_headers})
+      install(EXPORT strata-${part}-targets NAMESPACE strata:: DESTINATION ${package_folder} COMPONENT library)
+    endif()
+  endforeach()
   install(DIRECTORY include/strata backends/strata TYPE INCLUDE COMPONENT library)
   set(backend_folders backends/cpu)
   if(TARGET strata_gpu)

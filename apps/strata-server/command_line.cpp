@@ -15,7 +15,7 @@ namespace {
 struct offer {
   std::string_view group;
   std::string name, values, help;
-  std::function<void(const std::string& text, server_options& options)> apply;
+  std::function<void(const std::string& text, program_options& options)> apply;
 };
 
 std::vector<offer> all_offers() {
@@ -29,10 +29,10 @@ std::vector<offer> all_offers() {
     add("Server", setting, setting.parse);
     if (!setting.fallback.empty()) offers.back().help += fmt::format("; by default {}", setting.fallback);
   }
-  for (const default_setting& setting : default_settings()) {
+  for (const serve::default_setting& setting : serve::default_settings()) {
     const bool is_switch = setting.values == "true|false";
     add("Defaults for requests", setting,
-        [&setting, is_switch](const std::string& text, server_options& options) {
+        [&setting, is_switch](const std::string& text, program_options& options) {
           options.defaults.set(setting.name, !is_switch                                  ? text
                                              : detail::parse_choice(text, "off|on") == 1 ? "true"
                                                                                          : "false");
@@ -40,7 +40,7 @@ std::vector<offer> all_offers() {
     if (is_switch) offers.back().values = "off|on";
   }
   for (const engine_setting& setting : engine_settings())
-    add("Engine", setting, [&setting](const std::string& text, server_options& options) {
+    add("Engine", setting, [&setting](const std::string& text, program_options& options) {
       setting.parse(setting, text, options.engine);
     });
   return offers;
@@ -63,18 +63,16 @@ void print_help(const std::vector<offer>& offers) {
 
 }  // namespace
 
-std::string_view server_version() { return STRATA_VERSION; }
-
-std::optional<server_options> read_options(std::span<const std::string> arguments) {
+std::optional<program_options> read_options(std::span<const std::string> arguments) {
   const std::vector<offer> offers = all_offers();
   std::vector<offered_option> names{{"help", "", false}, {"version", "", false}};
   for (const offer& one : offers) names.push_back({one.name, one.values});
 
-  server_options options;
+  program_options options;
   for (const given_option& given : gather_options(arguments, names)) {
     const auto known = std::ranges::find(offers, given.name, &offer::name);
     if (known == offers.end()) {
-      given.name == "help" ? print_help(offers) : fmt::print("{}\n", server_version());
+      given.name == "help" ? print_help(offers) : fmt::print("{}\n", serve::server_version());
       return std::nullopt;
     }
     try {

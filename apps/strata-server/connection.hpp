@@ -17,26 +17,26 @@
 #include <boost/beast/http/string_body.hpp>
 #include <list>
 
-#include "api/api.hpp"
-#include "gate.hpp"
-#include "reply_channel.hpp"
 #include "strata/core/sizes.hpp"
 #include "strata/core/wording.hpp"
-#include "workers.hpp"
+#include "strata/serve/http/access_control.hpp"
+#include "strata/serve/http/handler_pool.hpp"
+#include "strata/serve/http/response_channel.hpp"
 
 namespace strata::app {
 
 namespace asio = boost::asio;
 namespace http = boost::beast::http;
 using boost::system::error_code;
+using namespace detail::serve;
 
 class connection;
 
 /// What a server's connections share.
-struct site {
+struct shared_state {
   network_options options;
   refusal_listener on_refusal;
-  std::unique_ptr<const gate> entrance;
+  std::unique_ptr<const access_control> access;
   std::list<connection*> connections;  ///< The one that has gone longest without a request comes first.
   bool closing = false;
 };
@@ -44,26 +44,26 @@ struct site {
 /// One client's socket, and the requests that come over it in turn. It lives on the I/O thread.
 class connection : public std::enable_shared_from_this<connection> {
  public:
-  connection(asio::io_context& io, asio::ip::tcp::socket socket, site& home, workers& handlers)
+  connection(asio::io_context& io, asio::ip::tcp::socket socket, shared_state& shared, handler_pool& handlers)
       : io_(io),
         socket_(std::move(socket)),
-        site_(home),
+        shared_(shared),
         handlers_(handlers),
-        place_(home.connections.insert(home.connections.end(), this)) {}
+        place_(shared.connections.insert(shared.connections.end(), this)) {}
   connection(const connection&) = delete;
   connection& operator=(const connection&) = delete;
   ~connection() {
-    if (socket_.is_open()) site_.connections.erase(place_);
+    if (socket_.is_open()) shared_.connections.erase(place_);
   }
 
   /// Trouble with the socket is thrown.
   asio::awaitable<void> run() {
     socket_.set_option(asio::ip::tcp::no_delay(true));
-    for (bool again = true; again && !site_.closing;) again = co_await exchange();
+    for (bool again = true; again && !shared_.closing;) again = co_await serve_one_request();
     // To close a socket with unread bytes resets it, and the client might never see why it was refused.
     socket_.shutdown(asio::ip::tcp::socket::shutdown_send);
-    close_after(site_.options.header_timeout);
-    while (!site_.closing) {
+    close_after(shared_.options.header_timeout);
+    while (!shared_.closing) {
       input_.clear();
       co_await receive();
     }
@@ -74,11 +74,11 @@ class connection : public std::enable_shared_from_this<connection> {
 
   void close() {
     if (!socket_.is_open()) return;
-    site_.connections.erase(place_);
+    shared_.connections.erase(place_);
     error_code ignored;
     std::ignore = socket_.close(ignored);
     deadline_.cancel();
-    news_.cancel();
+    wakeup_.cancel();
     if (channel_) channel_->abandon();
   }
 
@@ -95,7 +95,7 @@ class connection : public std::enable_shared_from_this<connection> {
   };
 
   /// Answers one request, and says whether another may follow.
-  asio::awaitable<bool> exchange() {
+  asio::awaitable<bool> serve_one_request() {
     framing_ = {};
     request_parser parser;
     const auto request = std::make_shared<received_request>();
@@ -103,7 +103,7 @@ class connection : public std::enable_shared_from_this<connection> {
     try {
       co_await read_header(parser);
       describe(parser, *request);
-      verdict = site_.entrance->admit(*request, !parser.is_done());
+      verdict = shared_.access->admit(*request, !parser.is_done());
       framing_.headers = std::move(verdict.headers);
       request->key = std::move(verdict.key);
       if (!verdict.answer) co_await read_body(parser, *request);
@@ -111,29 +111,29 @@ class connection : public std::enable_shared_from_this<connection> {
     } catch (const http_error& problem) {
       verdict.refuse(problem, request->path);
     }
-    if (verdict.refusal) site_.on_refusal(*request, *verdict.refusal);
+    if (verdict.refusal) shared_.on_refusal(*request, *verdict.refusal);
 
-    channel_ = std::make_shared<reply_channel>([&io = io_, weak = weak_from_this()] {
+    channel_ = std::make_shared<response_channel>([&io = io_, weak = weak_from_this()] {
       asio::post(io, [weak] {
-        if (const auto self = weak.lock()) self->hear_news();
+        if (const auto self = weak.lock()) self->on_channel_update();
       });
     });
     if (verdict.answer)
       channel_->send(std::move(*verdict.answer));
     else
       handlers_.run(*verdict.target, request, channel_);
-    co_await send_reply();
+    co_await send_response();
     co_return framing_.keep_open;
   }
 
   asio::awaitable<void> read_header(request_parser& parser) {
     parser.header_limit(largest_header);
     parser.body_limit(std::numeric_limits<std::uint64_t>::max());
-    close_after(site_.options.stall_timeout);
+    close_after(shared_.options.stall_timeout);
     if (input_.size() == 0) co_await receive();
-    close_after(site_.options.header_timeout);
+    close_after(shared_.options.header_timeout);
     for (feed(parser); !parser.is_header_done(); feed(parser)) co_await receive();
-    site_.connections.splice(site_.connections.end(), site_.connections, place_);
+    shared_.connections.splice(shared_.connections.end(), shared_.connections, place_);
   }
 
   void describe(const request_parser& parser, received_request& request) {
@@ -155,7 +155,7 @@ class connection : public std::enable_shared_from_this<connection> {
     for (feed(parser); !parser.is_done(); feed(parser)) {
       check_size(body.size() + input_.size());
       handlers_.account_for(request, body.size());
-      close_after(site_.options.stall_timeout);
+      close_after(shared_.options.stall_timeout);
       co_await receive();
     }
     check_size(body.size());
@@ -163,9 +163,9 @@ class connection : public std::enable_shared_from_this<connection> {
   }
 
   void check_size(std::uint64_t body_bytes) const {
-    if (body_bytes <= site_.options.max_body) return;
+    if (body_bytes <= shared_.options.max_body) return;
     throw http_error(413, fmt::format("the body is larger than {}; send less, or raise --max-body",
-                                      detail::format_bytes(site_.options.max_body)));
+                                      detail::format_bytes(shared_.options.max_body)));
   }
 
   /// Gives the parser what has been received.
@@ -179,13 +179,13 @@ class connection : public std::enable_shared_from_this<connection> {
           400, fmt::format("the request is not HTTP/1.1 ({}); use an http:// address", problem.message()));
   }
 
-  asio::awaitable<void> send_reply() {
+  asio::awaitable<void> send_response() {
     clear_deadline();
-    watch_for_departure();
-    news_.expires_after(site_.options.keep_alive);
+    watch_for_disconnect();
+    wakeup_.expires_after(shared_.options.keep_alive);
     bool chunked = false;
     for (bool ended = false; !ended;) {
-      reply_channel::delivery next = channel_->take();
+      response_channel::delivery next = channel_->take();
       ended = next.ended;
       std::string bytes;
       if (next.head) {
@@ -204,34 +204,34 @@ class connection : public std::enable_shared_from_this<connection> {
           co_await transmit(bytes);
           bytes.clear();
         } while (!next.text.empty());
-        news_.expires_after(site_.options.keep_alive);
+        wakeup_.expires_after(shared_.options.keep_alive);
       } else {
-        co_await await_news();
-        if (std::chrono::steady_clock::now() < news_.expiry()) continue;
-        channel_->break_silence();
-        news_.expires_after(site_.options.keep_alive);
+        co_await await_wakeup();
+        if (std::chrono::steady_clock::now() < wakeup_.expiry()) continue;
+        channel_->send_keep_alive();
+        wakeup_.expires_after(shared_.options.keep_alive);
       }
     }
     std::exchange(channel_, nullptr)->abandon();
     socket_.cancel();
-    while (watching_) co_await await_news();
+    while (watching_) co_await await_wakeup();
   }
 
-  std::string header_of(const http_reply& reply, bool streams) {
-    if (site_.closing || (streams && !framing_.can_chunk)) framing_.keep_open = false;
-    named_values fields = reply.headers;
+  std::string header_of(const http_response& response, bool streams) {
+    if (shared_.closing || (streams && !framing_.can_chunk)) framing_.keep_open = false;
+    named_values fields = response.headers;
     fields.merge(framing_.headers);
     fields.emplace("Cache-Control", "no-store");
     fields.emplace("X-Content-Type-Options", "nosniff");
     fields["Connection"] = framing_.keep_open ? "keep-alive" : "close";
-    if (reply.status == 429) fields.emplace("Retry-After", "2");
-    if (reply.status != 204 && reply.status != 304) {
-      fields["Content-Type"] = reply.content_type;
-      if (!streams) fields["Content-Length"] = std::to_string(reply.body.size());
+    if (response.status == 429) fields.emplace("Retry-After", "2");
+    if (response.status != 204 && response.status != 304) {
+      fields["Content-Type"] = response.content_type;
+      if (!streams) fields["Content-Length"] = std::to_string(response.body.size());
       if (streams && framing_.can_chunk) fields["Transfer-Encoding"] = "chunked";
     }
-    const std::string_view reason = http::obsolete_reason(http::int_to_status(reply.status));
-    std::string header = fmt::format("HTTP/1.1 {} {}\r\n", reply.status, reason);
+    const std::string_view reason = http::obsolete_reason(http::int_to_status(response.status));
+    std::string header = fmt::format("HTTP/1.1 {} {}\r\n", response.status, reason);
     for (const auto& [name, value] : fields) header += fmt::format("{}: {}\r\n", name, value);
     return header + "\r\n";
   }
@@ -241,7 +241,7 @@ class connection : public std::enable_shared_from_this<connection> {
   }
 
   /// Only a read shows that a client has left. What it brings instead belongs to the next request.
-  void watch_for_departure() {
+  void watch_for_disconnect() {
     if (input_.size() > largest_header) return;
     watching_ = true;
     socket_.async_read_some(input_.prepare(read_size),
@@ -249,23 +249,23 @@ class connection : public std::enable_shared_from_this<connection> {
                               self->watching_ = false;
                               self->input_.commit(bytes);
                               if (!self->busy())
-                                self->news_.cancel();
+                                self->wakeup_.cancel();
                               else if (problem)
                                 self->close();
                               else
-                                self->watch_for_departure();
+                                self->watch_for_disconnect();
                             });
   }
 
-  void hear_news() {
+  void on_channel_update() {
     if (channel_ && channel_->abandoned()) close();
-    news_.cancel();
+    wakeup_.cancel();
   }
 
   /// Until something happens, or the timer's time comes.
-  asio::awaitable<void> await_news() {
+  asio::awaitable<void> await_wakeup() {
     error_code cancelled;
-    if (socket_.is_open()) co_await news_.async_wait(asio::redirect_error(asio::use_awaitable, cancelled));
+    if (socket_.is_open()) co_await wakeup_.async_wait(asio::redirect_error(asio::use_awaitable, cancelled));
     require_open();
   }
 
@@ -278,7 +278,7 @@ class connection : public std::enable_shared_from_this<connection> {
 
   asio::awaitable<void> transmit(std::string_view bytes) {
     while (!bytes.empty()) {
-      close_after(site_.options.stall_timeout);
+      close_after(shared_.options.stall_timeout);
       const std::size_t sent = co_await socket_.async_write_some(asio::buffer(bytes), asio::use_awaitable);
       bytes.remove_prefix(sent);
     }
@@ -302,13 +302,13 @@ class connection : public std::enable_shared_from_this<connection> {
 
   asio::io_context& io_;
   asio::ip::tcp::socket socket_;
-  site& site_;
-  workers& handlers_;
+  shared_state& shared_;
+  handler_pool& handlers_;
   std::list<connection*>::iterator place_;
-  asio::steady_timer deadline_{io_}, news_{io_};
+  asio::steady_timer deadline_{io_}, wakeup_{io_};
   boost::beast::flat_buffer input_;
   framing framing_;
-  std::shared_ptr<reply_channel> channel_;
+  std::shared_ptr<response_channel> channel_;
   bool watching_ = false;
 };
 

@@ -6,17 +6,18 @@
 #include "strata/core/fail.hpp"
 #include "strata/core/parse.hpp"
 #include "strata/core/sizes.hpp"
-#include "strata/core/strings.hpp"
 #include "strata/core/wording.hpp"
 #include "strata/os/cores.hpp"
-#include "strata/os/process.hpp"
+#include "strata/serve/http/access_control.hpp"
+#include "strata/serve/prefix_cache_disk.hpp"
 
 namespace strata::app {
 namespace {
 
 using detail::fail;
+using serve::duration;
 using text = std::string_view;
-using options = server_options;
+using options = program_options;
 
 int whole(text value, int least, int most) {
   return static_cast<int>(detail::parse_integer(value, least, most));
@@ -40,7 +41,7 @@ std::vector<std::string> list(text value) {
 std::vector<std::string> keys(text value) {
   std::vector<std::string> items;
   for (const text item : detail::split(value, ','))
-    if (const text key = bare_key(item); !key.empty()) items.emplace_back(key);
+    if (const text key = serve::bare_key(item); !key.empty()) items.emplace_back(key);
   if (items.empty()) fail<usage_error>("the key is empty; give one, or leave the option out");
   return items;
 }
@@ -78,7 +79,7 @@ std::vector<int> spare_cpus(text value) {
 std::filesystem::path conversation_folder(text value) {
   const std::string word = detail::lower_case(value);
   if (word == "none") return {};
-  return word == "auto" ? auto_conversation_folder() : value;
+  return word == "auto" ? serve::auto_conversation_folder() : value;
 }
 
 constexpr server_setting settings[] = {
@@ -114,7 +115,7 @@ constexpr server_setting settings[] = {
     {"max-connections", "N", "512", "Open connections",
      [](text v, options& o) { o.network.max_connections = whole(v, 1, 65536); }},
     {"max-queue", "N", "64", "Requests that may wait for a slot",
-     [](text v, options& o) { o.life.max_queue = whole(v, 0, 65536); }},
+     [](text v, options& o) { o.pool.max_queue = whole(v, 0, 65536); }},
     {"header-timeout", "SECONDS", "10", "The time for a request's headers to arrive",
      [](text v, options& o) { o.network.header_timeout = seconds(v, 0.1); }},
     {"stall-timeout", "SECONDS", "120", "How long a client may send nothing, or take nothing",
@@ -123,23 +124,23 @@ constexpr server_setting settings[] = {
      [](text v, options& o) { o.network.keep_alive = seconds(v, 0.01); }},
 
     {"lazy", "off|on", "off", "Load the model at the first request",
-     [](text v, options& o) { o.life.lazy = is_on(v); }},
+     [](text v, options& o) { o.pool.lazy = is_on(v); }},
     {"idle-unload", "SECONDS", "0", "Unload it after so long without a request; 0 is never",
-     [](text v, options& o) { o.life.idle_unload = seconds(v, 0); }},
+     [](text v, options& o) { o.pool.idle_unload = seconds(v, 0); }},
     {"start-timeout", "SECONDS", "600", "How long requests wait for it to load",
-     [](text v, options& o) { o.life.start_timeout = seconds(v, 0.1); }},
+     [](text v, options& o) { o.pool.start_timeout = seconds(v, 0.1); }},
     {"before-load", "COMMAND", "", "A shell command to run before each load, such as one that frees the card",
-     [](text v, options& o) { o.life.before_load = v; }},
+     [](text v, options& o) { o.pool.before_load = v; }},
     {"min-free-vram-mib", "N", "0", "Refuse to load unless so much VRAM is free",
-     [](text v, options& o) { o.life.least_free_vram = mebibytes(v); }},
+     [](text v, options& o) { o.pool.least_free_vram = mebibytes(v); }},
     {"vram-reserve-mib", "N", "", "VRAM to leave to other programs; by default 700",
-     [](text v, options& o) { o.life.vram_reserve = mebibytes(v); }},
+     [](text v, options& o) { o.pool.vram_reserve = mebibytes(v); }},
     {"shutdown-grace", "SECONDS", "3", "How long running requests may go on after a signal to stop",
-     [](text v, options& o) { o.life.shutdown_grace = seconds(v, 0); }},
+     [](text v, options& o) { o.pool.shutdown_grace = seconds(v, 0); }},
     {"prevent-sleep", "off|on", "on", "Keep Windows awake while requests run or wait",
-     [](text v, options& o) { o.life.prevent_sleep = is_on(v); }},
+     [](text v, options& o) { o.pool.prevent_sleep = is_on(v); }},
     {"replicas", "N", "1", "Engines, each on its own cards and cores",
-     [](text v, options& o) { o.life.replicas = whole(v, 1, 64); }},
+     [](text v, options& o) { o.pool.replicas = whole(v, 1, 64); }},
     {"aux-cpus", "CPU,...", "off",
      "Logical CPUs for the server's own threads, such as 6-7; auto is the last core",
      [](text v, options& o) { o.aux_cpus = spare_cpus(v); }},
@@ -168,29 +169,7 @@ constexpr server_setting settings[] = {
 
 }  // namespace
 
-std::string_view bare_key(std::string_view key) {
-  constexpr auto unseen = std::to_array<std::string_view>(
-      {"\uFEFF", "\u00A0", "\u200B", "\u200C", "\u200D", "\u200E", "\u200F", "\u202F", "\u2060", "\u3000"});
-  for (std::size_t before = 0; before != key.size();) {
-    before = key.size();
-    key = detail::trimmed(key);
-    for (const std::string_view mark : unseen) {
-      if (key.starts_with(mark)) key.remove_prefix(mark.size());
-      if (key.ends_with(mark)) key.remove_suffix(mark.size());
-    }
-    // Browsers and Python send a header's no-break space in Latin-1.
-    if (key.starts_with('\xA0')) key.remove_prefix(1);
-    if (key.size() > 1 && key.ends_with('\xA0') && (key[key.size() - 2] & 0x80) == 0) key.remove_suffix(1);
-  }
-  return key;
-}
-
-std::filesystem::path auto_conversation_folder() {
-  const std::filesystem::path cache = detail::user_cache_folder();
-  return cache.empty() ? cache : cache / "strata" / "conversations";
-}
-
-server_options::server_options() {
+program_options::program_options() {
   engine.batch = 0;
   for (const server_setting& setting : settings)
     if (!setting.fallback.empty()) setting.parse(setting.fallback, *this);

@@ -20,7 +20,7 @@ using tcp = asio::ip::tcp;
 /// So many of the largest bodies may be in memory at once.
 constexpr int largest_bodies = 8;
 
-asio::awaitable<void> converse(std::shared_ptr<connection> client) {
+asio::awaitable<void> serve_connection(std::shared_ptr<connection> client) {
   try {
     co_await client->run();
   } catch (const boost::system::system_error&) {  // NOLINT(bugprone-empty-catch): clients leave as they like.
@@ -36,7 +36,7 @@ class http_server::listener {
  public:
   listener(const network_options& options, std::vector<int> cpus, std::function<void()> on_signal,
            const refusal_listener& on_refusal)
-      : site_{.options = options, .on_refusal = on_refusal},
+      : shared_{.options = options, .on_refusal = on_refusal},
         cpus_(std::move(cpus)),
         handlers_(largest_bodies * options.max_body, cpus_, on_refusal) {
     bind();
@@ -75,11 +75,11 @@ class http_server::listener {
   }
 
   void serve(route_table routes) {
-    site_.entrance = std::make_unique<gate>(site_.options, std::move(routes));
+    shared_.access = std::make_unique<access_control>(shared_.options, std::move(routes));
     for (tcp::acceptor* each : {&acceptor_, &ipv6_loopback_})
       if (each->is_open()) spawn(accept_all(*each));
     thread_ = std::thread([this] {
-      keep_to(cpus_, 0);
+      pin_to_one_of(cpus_, 0);
       // Each token wakes this thread, and the system would run it on the core of the engine's leading thread.
       if (cpus_.empty()) detail::keep_this_thread_off(detail::physical_cores().front());
       io_.run();
@@ -97,7 +97,7 @@ class http_server::listener {
   }
 
   void bind() {
-    const network_options& options = site_.options;
+    const network_options& options = shared_.options;
     try {
       // Of a name's addresses, clients are surest to try that of IPv4.
       for (const auto& found : tcp::resolver(io_).resolve(options.host, std::to_string(options.port),
@@ -142,13 +142,13 @@ class http_server::listener {
 
   asio::awaitable<void> accept_all(tcp::acceptor& acceptor) {
     asio::steady_timer pause(io_);
-    while (!site_.closing) {
+    while (!shared_.closing) {
       error_code problem;
       tcp::socket socket(io_);
       co_await acceptor.async_accept(socket, asio::redirect_error(asio::use_awaitable, problem));
-      if (site_.closing) break;
+      if (shared_.closing) break;
       if (!problem) {
-        welcome(std::move(socket));
+        accept_connection(std::move(socket));
         continue;
       }
       if (problem == asio::error::no_descriptors) close_idlest();
@@ -157,13 +157,14 @@ class http_server::listener {
     }
   }
 
-  void welcome(tcp::socket socket) {
+  void accept_connection(tcp::socket socket) {
     detail::keep_from_children(static_cast<std::intptr_t>(socket.native_handle()));
-    const bool full = site_.connections.size() >= static_cast<std::size_t>(site_.options.max_connections);
+    const bool full = shared_.connections.size() >= static_cast<std::size_t>(shared_.options.max_connections);
     if (!full || close_idlest())
-      return spawn(converse(std::make_shared<connection>(io_, std::move(socket), site_, handlers_)));
+      return spawn(
+          serve_connection(std::make_shared<connection>(io_, std::move(socket), shared_, handlers_)));
     const http_error busy(503, "every connection is busy; try again, or raise --max-connections");
-    site_.on_refusal({}, busy);
+    shared_.on_refusal({}, busy);
     const std::string body = plain_error(busy).body;
     const std::string refusal = fmt::format(
         "HTTP/1.1 503 Service Unavailable\r\nConnection: close\r\n"
@@ -175,14 +176,14 @@ class http_server::listener {
 
   /// So that clients who only hold a connection open cannot keep others out. False if all are busy.
   bool close_idlest() {
-    const auto idlest = std::ranges::find_if_not(site_.connections, &connection::busy);
-    if (idlest == site_.connections.end()) return false;
+    const auto idlest = std::ranges::find_if_not(shared_.connections, &connection::busy);
+    if (idlest == shared_.connections.end()) return false;
     (*idlest)->close();
     return true;
   }
 
   void wind_down() {
-    site_.closing = true;
+    shared_.closing = true;
     acceptor_.close();
     ipv6_loopback_.close();
     signals_.cancel();
@@ -193,20 +194,20 @@ class http_server::listener {
 
   /// Replies that are on their way get a moment to arrive.
   void close_the_rest(int chances) {
-    while (chances == 0 && !site_.connections.empty()) site_.connections.front()->close();
-    if (site_.connections.empty()) return;
+    while (chances == 0 && !shared_.connections.empty()) shared_.connections.front()->close();
+    if (shared_.connections.empty()) return;
     timer_.expires_after(10ms);
     timer_.async_wait([this, chances](error_code /*never*/) { close_the_rest(chances - 1); });
   }
 
-  site site_;
+  shared_state shared_;
   asio::io_context io_{1};
   tcp::acceptor acceptor_{io_}, ipv6_loopback_{io_};
   tcp::endpoint address_;
   asio::signal_set signals_{io_, SIGINT, SIGTERM};
   asio::steady_timer timer_{io_};
   std::vector<int> cpus_;
-  workers handlers_;
+  handler_pool handlers_;
   std::thread thread_;
 };
 

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "gate.hpp"
+#include "strata/serve/http/access_control.hpp"
 
 namespace strata::app {
 
@@ -9,8 +9,8 @@ class http_server {
  public:
   /// Takes the port, or throws. `on_signal` hears the first request to stop, such as Ctrl-C; the second ends
   /// the process. The server's threads keep to `cpus`, if there are any.
-  http_server(const network_options& options, std::vector<int> cpus, std::function<void()> on_signal,
-              const refusal_listener& on_refusal);
+  http_server(const detail::serve::network_options& options, std::vector<int> cpus,
+              std::function<void()> on_signal, const detail::serve::refusal_listener& on_refusal);
   /// Sends what is ready to be sent, closes every connection, and waits for the handlers.
   ~http_server();
 
@@ -20,7 +20,7 @@ class http_server {
   bool is_public() const;
 
   /// Starts to answer. Call it once.
-  void serve(route_table routes);
+  void serve(detail::serve::route_table routes);
 
  private:
   class listener;

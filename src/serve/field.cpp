@@ -1,4 +1,4 @@
-#include "api/field.hpp"
+#include "strata/serve/field.hpp"
 
 #include <algorithm>
 #include <cmath>
@@ -7,7 +7,7 @@
 #include "strata/core/fail.hpp"
 #include "strata/core/parse.hpp"
 
-namespace strata::app {
+namespace strata::detail::serve {
 namespace {
 
 /// What `parse` makes of a string, unless it refuses.
@@ -95,9 +95,8 @@ std::vector<token_id> field::tokens(std::size_t vocabulary) const {
 std::optional<bool> field::flag() const {
   if (!*this) return std::nullopt;
   if (value_->is_boolean()) return value_->get<bool>();
-  const auto spelt = is_text()
-                         ? attempt([&] { return detail::parse_choice(text(), "false|true|off|on|0|1"); })
-                         : std::nullopt;
+  const auto spelt =
+      is_text() ? attempt([&] { return parse_choice(text(), "false|true|off|on|0|1"); }) : std::nullopt;
   if (!spelt) refuse("true or false");
   return *spelt % 2 == 1;
 }
@@ -106,7 +105,7 @@ std::optional<double> field::real(double least, double most) const {
   if (!*this) return std::nullopt;
   std::optional<double> number;
   if (value_->is_number()) number = value_->get<double>();
-  if (is_text()) number = attempt([&] { return detail::parse_real(text(), least, most); });
+  if (is_text()) number = attempt([&] { return parse_real(text(), least, most); });
   if (!number || *number < least || *number > most)
     refuse(fmt::format("a number from {} to {}", least, most));
   return number;
@@ -115,7 +114,7 @@ std::optional<double> field::real(double least, double most) const {
 std::optional<std::int64_t> field::integer(std::int64_t least, std::int64_t most) const {
   if (!*this) return std::nullopt;
   const std::optional<std::int64_t> number =
-      is_text() ? attempt([&] { return detail::parse_integer(text(), least, most); }) : whole_number(*value_);
+      is_text() ? attempt([&] { return parse_integer(text(), least, most); }) : whole_number(*value_);
   if (!number || *number < least || *number > most)
     refuse(fmt::format("a whole number from {} to {}", least, most));
   return number;
@@ -125,8 +124,7 @@ std::optional<int> field::choice(std::string_view choices) const {
   if (!*this) return std::nullopt;
   std::string as_flags(choices);  // JSON writes '_' where a flag has '-'.
   std::replace(as_flags.begin(), as_flags.end(), '_', '-');
-  const auto index =
-      is_text() ? attempt([&] { return detail::parse_choice(text(), as_flags); }) : std::nullopt;
+  const auto index = is_text() ? attempt([&] { return parse_choice(text(), as_flags); }) : std::nullopt;
   if (!index) refuse(fmt::format("one of {}", choices));
   return index;
 }
@@ -137,9 +135,9 @@ void field::refuse(std::string_view wanted) const {
                            : is_object() ? "an object"
                            : is_text()   ? text_of(fmt::format("{:.60}", text()))
                                          : text_of(*value_);
-  detail::fail<usage_error>("{} is {}; give {}", path_.empty() ? "the value" : path_, held, wanted);
+  fail<usage_error>("{} is {}; give {}", path_.empty() ? "the value" : path_, held, wanted);
 }
 
 std::string text_of(const json& value) { return value.dump(-1, ' ', false, json::error_handler_t::replace); }
 
-}  // namespace strata::app
+}  // namespace strata::detail::serve

@@ -1,4 +1,4 @@
-#include "api/defaults.hpp"
+#include "strata/serve/request_defaults.hpp"
 
 #include <algorithm>
 #include <array>
@@ -8,7 +8,7 @@
 #include "strata/core/parse.hpp"
 #include "strata/core/wording.hpp"
 
-namespace strata::app {
+namespace strata::detail::serve {
 namespace {
 
 constexpr std::string_view real = "X", whole = "N", flag = "true|false";
@@ -57,7 +57,7 @@ constexpr auto settings = std::to_array<setting>({
 std::vector<std::string_view> names_of(const setting& entry) {
   std::vector<std::string_view> names{entry.name};
   if (!entry.spellings.empty())
-    for (const std::string_view name : detail::split(entry.spellings, '|')) names.push_back(name);
+    for (const std::string_view name : split(entry.spellings, '|')) names.push_back(name);
   return names;
 }
 
@@ -75,7 +75,7 @@ json checked(const setting& entry, const field& given) {
   if (entry.values == whole)
     return given.integer(static_cast<std::int64_t>(entry.least), static_cast<std::int64_t>(entry.most))
         .value_or(0);
-  if (entry.values != flag) return detail::split(entry.values, '|')[given.choice(entry.values).value_or(0)];
+  if (entry.values != flag) return split(entry.values, '|')[given.choice(entry.values).value_or(0)];
   // The first Strata's configs name a way to recover.
   if (entry.name == "reasoning_loop_recovery" && (given.is("stop") || given.is("recover"))) return true;
   return given.flag().value_or(false);
@@ -83,7 +83,7 @@ json checked(const setting& entry, const field& given) {
 
 void assign(json& values, const std::string& name, const field& given) {
   const setting* entry = find_setting(name);
-  if (entry == nullptr) detail::fail<usage_error>("there is no setting called {:.80}; see docs/api.md", name);
+  if (entry == nullptr) fail<usage_error>("there is no setting called {:.80}; see docs/api.md", name);
   values[entry->name] = checked(*entry, given);
 }
 
@@ -105,7 +105,7 @@ bool request_defaults::knows(std::string_view name) {
 }
 
 std::string_view request_defaults::key_of(std::string_view name) {
-  std::string folded = detail::lower_case(name);
+  std::string folded = lower_case(name);
   std::ranges::replace(folded, '-', '_');
   const setting* entry = find_setting(folded);
   return entry ? entry->name : "";
@@ -147,4 +147,4 @@ request_defaults request_defaults::overridden_by(const field& body) const {
   return result;
 }
 
-}  // namespace strata::app
+}  // namespace strata::detail::serve

@@ -64,9 +64,9 @@ class service::worker {
     return submitted_;
   }
 
-  void post(std::function<void(scheduler&)> errand) {
+  void post(std::function<void(scheduler&)> command) {
     const std::lock_guard lock(mutex_);
-    errands_.push_back(std::move(errand));
+    commands_.push_back(std::move(command));
     woken_.notify_one();
   }
 
@@ -79,21 +79,21 @@ class service::worker {
 
  private:
   /// Waits until there is something to do, and gives the errands.
-  std::vector<std::function<void(scheduler&)>> take_mail() {
+  std::vector<std::function<void(scheduler&)>> take_commands() {
     scheduler_status now = jobs_.status();
     std::unique_lock lock(mutex_);
     status_ = std::move(now);
-    woken_.wait(lock, [&] { return jobs_.busy() || !arrivals_.empty() || !errands_.empty(); });
+    woken_.wait(lock, [&] { return jobs_.busy() || !arrivals_.empty() || !commands_.empty(); });
     status_.queued += static_cast<int>(arrivals_.size());
     for (std::unique_ptr<task>& each : std::exchange(arrivals_, {})) jobs_.add(std::move(each));
-    return std::exchange(errands_, {});
+    return std::exchange(commands_, {});
   }
 
   void run() {
     const std::vector<int>& cores = jobs_.runner().options().cores;
     if (!cores.empty()) pin_this_thread(cores.front());
     while (!stopping_ || jobs_.busy()) {
-      for (const auto& errand : take_mail()) errand(jobs_);
+      for (const auto& command : take_commands()) command(jobs_);
       jobs_.step();
     }
   }
@@ -107,7 +107,7 @@ class service::worker {
   std::condition_variable woken_;
   std::uint64_t submitted_ = 0;
   std::vector<std::unique_ptr<task>> arrivals_;
-  std::vector<std::function<void(scheduler&)>> errands_;
+  std::vector<std::function<void(scheduler&)>> commands_;
   scheduler_status status_;
   std::thread thread_;
 };

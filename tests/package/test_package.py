@@ -29,7 +29,7 @@ class Examples:
     @classmethod
     def build_examples(cls, *settings):
         shutil.copytree(ROOT / "examples", cls.folder / "examples")
-        cls.built = cls.folder / "built"
+        cls.built, cls.settings = cls.folder / "built", settings
         run("cmake", "-G", "Ninja", "-S", cls.folder / "examples", "-B", cls.built, *settings)
         run("cmake", "--build", cls.built)
         cls.granite = run(ROOT / "build/cpu/bin/strata-cli", "pull", GRANITE).strip()
@@ -47,6 +47,25 @@ class Examples:
 
     def test_a_storage_policy_of_ones_own_conforms(self):
         self.assertEqual(run(self.built / "own_storage", self.folder), "It conforms.\n")
+
+    def test_several_conversations_with_tool_calls_are_served_at_once(self):
+        cities = ["Paris", "Amsterdam", "Rome"]
+        transcripts = run(self.built / "serve_tools", GRANITE, *cities).split("[get_weather ")[1:]
+        self.assertEqual(len(transcripts), len(cities), transcripts)
+        for city, transcript in zip(cities, transcripts, strict=True):
+            arguments, _, answer = transcript.partition("] ")
+            self.assertEqual(json.loads(arguments), {"city": city})
+            self.assertIn(str(12 + len(city)), answer)  # What the example's tool answers.
+
+    def test_the_released_examples_build_unchanged_without_the_servers_dependencies(self):
+        source, built = self.folder / "released", self.folder / "released-built"
+        shutil.copytree(ROOT / "examples", source)
+        # This folder has those files of release 0.1.0 that have changed since.
+        shutil.copytree(ROOT / "tests/data/examples-0.1.0", source, dirs_exist_ok=True)
+        hidden = [f"-DCMAKE_DISABLE_FIND_PACKAGE_{name}=ON" for name in ("CURL", "OpenSSL", "Boost")]
+        run("cmake", "-G", "Ninja", "-S", source, "-B", built, *self.settings, *hidden)
+        run("cmake", "--build", built)
+        self.assertIn("Paris", run(built / "generate", self.granite, QUESTION))
 
 
 class Installed(Examples, unittest.TestCase):

@@ -13,6 +13,7 @@
 namespace strata::app {
 namespace {
 
+using namespace detail::serve;
 using json = nlohmann::ordered_json;
 using namespace std::chrono_literals;
 
@@ -102,7 +103,7 @@ class stage final : public server_hooks {
     const auto post = [this](const char* path, json (stage::*act)(const json&)) {
       const auto handle = [this, act](const http_request& request, const std::shared_ptr<responder>& out) {
         const std::lock_guard lock(mutex_);
-        out->send(json_reply((this->*act)(request.json())));
+        out->send(json_response((this->*act)(request.json())));
       };
       return route{.method = "POST", .path = path, .handle = handle, .needs_key = false, .instant = true};
     };
@@ -138,7 +139,7 @@ class stage final : public server_hooks {
     pauses_.wait(false);
   }
 
-  std::string staged_failure(int replica) override {
+  std::string injected_failure(int replica) override {
     return replica == broken_ ? "the card fell off the bus" : "";
   }
 

@@ -35,6 +35,3 @@ block()
   set_source_files_properties(${embedded} PROPERTIES OBJECT_DEPENDS "${paths}")
   target_sources(strata_server PRIVATE ${CMAKE_CURRENT_LIST_DIR}/web.cpp ${embedded})
 endblock()
-
-# The chat's tool servers are told who is calling.
-set_source_files_properties(mcp/client.cpp PROPERTIES COMPILE_DEFINITIONS STRATA_VERSION="${PROJECT_VERSION}")

@@ -7,6 +7,8 @@
 namespace strata::app {
 namespace {
 
+using namespace detail::serve;
+
 constexpr std::string_view folder = "/web/";
 
 /// The last defence against what a model writes: the page runs only our files, and reaches only this server.
@@ -21,7 +23,7 @@ std::string content_type_of(std::string_view name) {
   return "text/javascript; charset=utf-8";
 }
 
-http_reply reply_with(std::string_view name, const http_request& request) {
+http_response response_with(std::string_view name, const http_request& request) {
   static const auto files = embedded_web_files();
   const auto found = files.find(name);
   if (found == files.end()) throw http_error(404, "the web app has no such file; start from /");
@@ -43,7 +45,7 @@ http_reply reply_with(std::string_view name, const http_request& request) {
 route file_route(std::string path, std::string_view name = {}) {
   const auto handle = [name](const http_request& request, const std::shared_ptr<responder>& out) {
     out->send(
-        reply_with(name.empty() ? std::string_view(request.path).substr(folder.size()) : name, request));
+        response_with(name.empty() ? std::string_view(request.path).substr(folder.size()) : name, request));
   };
   return {.method = "GET", .path = std::move(path), .handle = handle, .needs_key = false};
 }

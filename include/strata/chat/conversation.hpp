@@ -7,30 +7,14 @@
 #include <string_view>
 #include <vector>
 
+#include "strata/chat/message.hpp"
+
 namespace strata::detail::chat {
 
-enum class role { system, user, assistant, tool };
-
-struct tool_call {
-  std::string id;
-  std::string name;
-  std::string arguments;  ///< A JSON object. Anything else is shown as one argument, named "arguments".
-};
-
-struct message {
-  role from = role::user;
-  std::string text;
-  std::string reasoning;         ///< An assistant's.
-  std::vector<tool_call> calls;  ///< An assistant's.
-  std::string call_id;           ///< Of the call that a tool answers.
-  std::string name;              ///< Of its author, or of the tool. Templates see it unless it is empty.
-};
-
-struct tool {
-  std::string name;
-  std::string description;
-  std::string parameters;  ///< A JSON Schema.
-};
+using strata::chat::message;
+using strata::chat::role;
+using strata::chat::tool;
+using strata::chat::tool_call;
 
 enum class effort { low, medium, high };
 

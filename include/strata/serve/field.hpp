@@ -11,7 +11,7 @@
 
 #include "strata/core/ids.hpp"
 
-namespace strata::app {
+namespace strata::detail::serve {
 
 using json = nlohmann::ordered_json;
 
@@ -69,4 +69,4 @@ class field {
 /// Compact, with any bytes that are not UTF-8 mended.
 std::string text_of(const json& value);
 
-}  // namespace strata::app
+}  // namespace strata::detail::serve

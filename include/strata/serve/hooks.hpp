@@ -1,9 +1,9 @@
 #pragma once
 
-#include "exchange.hpp"
-#include "served_model.hpp"
+#include "strata/serve/http/handler.hpp"
+#include "strata/serve/served_model.hpp"
 
-namespace strata::app {
+namespace strata::detail::serve {
 
 /// Where a test's build of the server steps in, to script replies and stage what no CPU does. Any thread may
 /// call it.
@@ -13,11 +13,11 @@ class server_hooks {
 
   virtual route_table routes(const model_card& /*card*/) { return {}; }
   /// Sees each job as it is submitted.
-  virtual void prepare(detail::job& /*work*/) {}
+  virtual void prepare(job& /*work*/) {}
   /// May wait, or throw.
   virtual void before_opening(int /*replica*/) {}
   /// Not empty: the replica's device counts as having failed for good.
-  virtual std::string staged_failure(int /*replica*/) { return {}; }
+  virtual std::string injected_failure(int /*replica*/) { return {}; }
 };
 
-}  // namespace strata::app
+}  // namespace strata::detail::serve

@@ -1,12 +1,19 @@
 #pragma once
 
-#include "settings.hpp"
+// Chooses and opens the folder for the prefix cache's disk tier.
 
-namespace strata::app {
+#include "strata/core/log.hpp"
+#include "strata/kv/prefix_cache.hpp"
 
-/// Opens the place where conversations go from RAM, for every engine that the server will load, and says what
-/// stays on disk. Unless a folder was named, that is nothing: the files then have no names, and are in the
-/// first temporary folder that can be written to. Throws if a folder that was named cannot be made.
-void open_conversation_disk(server_options& options);
+namespace strata::detail::serve {
 
-}  // namespace strata::app
+/// The folder for conversations that the setting "auto" stands for. Empty if the user has no cache folder.
+std::filesystem::path auto_conversation_folder();
+
+/// Opens one disk tier for all the engines that the server will load, and logs what will stay on disk. If
+/// `conversations` names no folder, nothing outlives the process: with `allow_temporary`, snapshots then go
+/// to unnamed files in the first writable temporary folder. Throws if a named folder cannot be created.
+void open_prefix_cache_disk(prefix_cache_options& conversations, bool allow_temporary,
+                            const log_callback& log);
+
+}  // namespace strata::detail::serve

@@ -6,9 +6,9 @@
 #include <span>
 #include <string_view>
 
-#include "api/field.hpp"
+#include "strata/serve/field.hpp"
 
-namespace strata::app {
+namespace strata::detail::serve {
 
 /// Those of both APIs.
 inline constexpr std::string_view effort_names = "none|minimal|low|medium|high|xhigh|max";
@@ -56,4 +56,4 @@ class request_defaults {
   std::shared_ptr<const json> values_;
 };
 
-}  // namespace strata::app
+}  // namespace strata::detail::serve

@@ -6,7 +6,7 @@
 #include "strata/runtime/schedule/job.hpp"
 #include "strata/text/chat_template.hpp"
 
-namespace strata::app {
+namespace strata::detail::serve {
 
 /// What is known of the model whether or not it is loaded.
 struct model_card {
@@ -14,7 +14,7 @@ struct model_card {
   std::vector<std::string> aliases;
   tokenizer vocabulary;
   std::optional<chat_template> chat;  ///< Unset if the model has none.
-  detail::sampling_advice advised_sampling;
+  sampling_advice advised_sampling;
   int context = 0;
   routing::tunable routing{};  ///< Of a request that names none.
   std::string identity{};      ///< See `identity_of`.
@@ -42,10 +42,10 @@ class served_model {
   /// If it throws, the listener hears nothing: `http_error` with 429 for a full queue or 503 for a server
   /// that is stopping, or what `service::submit` throws. Otherwise the listener hears an end, on any thread
   /// and perhaps before this returns; a load that fails, or a shutdown, is an `on_failure` with status 503.
-  virtual void submit(detail::job work, request_label label) = 0;
+  virtual void submit(job work, request_label label) = 0;
 
   /// Drops the conversations with this label from every engine, and waits for that. False if there are none.
   virtual bool erase(std::uint64_t label) = 0;
 };
 
-}  // namespace strata::app
+}  // namespace strata::detail::serve

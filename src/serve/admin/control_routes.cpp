@@ -3,27 +3,25 @@
 #include <algorithm>
 #include <nlohmann/json.hpp>
 
-#include "operations.hpp"
+#include "server_parts.hpp"
 #include "strata/core/fail.hpp"
 #include "strata/core/parse.hpp"
 #include "strata/core/sizes.hpp"
 #include "strata/core/wording.hpp"
 #include "strata/os/staged_file.hpp"
 
-namespace strata::app {
+namespace strata::detail::serve {
 namespace {
 
 namespace fs = std::filesystem;
-using detail::fail;
-using detail::quote;
 using json = nlohmann::ordered_json;
 
 /// How long `?wait=SECONDS` lets running requests go on.
-duration patience_of(const http_request& request) {
+duration wait_of(const http_request& request) {
   if (!request.query.contains("wait")) return {};
   try {
     return std::chrono::round<duration>(
-        std::chrono::duration<double>(detail::parse_real(request.parameter("wait"), 0, 3600)));
+        std::chrono::duration<double>(parse_real(request.parameter("wait"), 0, 3600)));
   } catch (const usage_error& problem) {
     fail<usage_error>("wait: {}", problem.what());
   }
@@ -45,54 +43,54 @@ void as_unavailable(const std::function<void()>& load) {
 void check_model_name(const server_parts& parts, const http_request& request) {
   const json body = body_of(request);
   const std::string name = field(body)["model"].text_or(request.parameter("model"));
-  const model_card& card = parts.host.card();
+  const model_card& card = parts.pool.card();
   if (name.empty() || name == card.name || name == parts.options.model ||
       std::ranges::count(card.aliases, name) > 0)
     return;
   throw http_error(404,
                    fmt::format("this server has only the model {}, not {}; start another server for that "
-                               "one, or add the name to --aliases",
-                               quote(card.name), quote(name)),
+                               "one, or add the name to {}",
+                               quote(card.name), quote(name), option_name("aliases")),
                    "model_not_found");
 }
 
-http_reply load(const server_parts& parts, const http_request& request) {
+http_response load(const server_parts& parts, const http_request& request) {
   check_model_name(parts, request);
   ensure_loaded(parts);
-  return json_reply({{"status", "loaded"}, {"model", parts.host.card().name}});
+  return json_response({{"status", "loaded"}, {"model", parts.pool.card().name}});
 }
 
-http_reply unload(const server_parts& parts, const http_request& request) {
+http_response unload(const server_parts& parts, const http_request& request) {
   check_model_name(parts, request);
-  parts.host.unload(patience_of(request));
-  return json_reply({{"status", "unloaded"}, {"model", parts.host.card().name}});
+  parts.pool.unload(wait_of(request));
+  return json_response({{"status", "unloaded"}, {"model", parts.pool.card().name}});
 }
 
-http_reply set_vram(const server_parts& parts, const http_request& request) {
+http_response set_vram(const server_parts& parts, const http_request& request) {
   const json mebibytes = body_of(request)["reserve_mib"];
   if (!mebibytes.is_null() && !(mebibytes.is_number_unsigned() && mebibytes.get<std::uint64_t>() <= 1U << 30))
     fail<usage_error>("reserve_mib will not do; give a whole number of MiB, or null for that of the start");
   const auto reserve =
-      mebibytes.is_null() ? parts.options.life.vram_reserve : mebibytes.get<std::uint64_t>() * detail::mib;
-  const duration patience = patience_of(request);
-  as_unavailable([&] { parts.host.set_vram_reserve(reserve, patience); });
-  const host_report host = parts.host.report();
+      mebibytes.is_null() ? parts.options.pool.vram_reserve : mebibytes.get<std::uint64_t>() * mib;
+  const duration timeout = wait_of(request);
+  as_unavailable([&] { parts.pool.set_vram_reserve(reserve, timeout); });
+  const pool_report pool = parts.pool.report();
   int slots = 0;
-  for (const engine_report& engine : host.engines) slots += engine.facts.cache_slots;
-  return json_reply({{"status", "ok"},
-                     {"reserve_mib", reserve ? json(*reserve / detail::mib) : json()},
-                     {"loaded", host.state == model_state::ready},
-                     {"cache_slots", slots}});
+  for (const engine_report& engine : pool.engines) slots += engine.facts.cache_slots;
+  return json_response({{"status", "ok"},
+                        {"reserve_mib", reserve ? json(*reserve / mib) : json()},
+                        {"loaded", pool.state == model_state::ready},
+                        {"cache_slots", slots}});
 }
 
-http_reply reset_metrics(const server_parts& parts, const http_request& request) {
+http_response reset_metrics(const server_parts& parts, const http_request& request) {
   body_of(request);
   parts.log.reset(request.key);
-  return json_reply({{"status", "ok"}});
+  return json_response({{"status", "ok"}});
 }
 
-http_reply show_settings(const server_parts& parts, const http_request& /*request*/) {
-  return json_reply(parts.apis.defaults().values());
+http_response show_settings(const server_parts& parts, const http_request& /*request*/) {
+  return json_response(parts.apis.defaults().values());
 }
 
 void erase_setting(json& from, std::string_view key) {
@@ -104,7 +102,7 @@ void erase_setting(json& from, std::string_view key) {
 void save_defaults(const fs::path& config, json changes, const request_defaults& defaults) {
   if (const json nested = changes["sampling"]; nested.is_object()) changes.update(nested);
   changes.erase("sampling");
-  json saved = json::parse(detail::read_whole_file(config, detail::mib), nullptr, false);
+  json saved = json::parse(read_whole_file(config, mib), nullptr, false);
   if (!saved.is_object())
     throw http_error(409, fmt::format("{} is not plain JSON in UTF-8, as with comments; edit it by hand",
                                       config.string()));
@@ -116,8 +114,8 @@ void save_defaults(const fs::path& config, json changes, const request_defaults&
   }
   // The file may hold a key, so the new one is as private as the old before a byte is in it.
   const fs::path target = fs::canonical(config);
-  detail::staged_file file(target, detail::staged_file::mode::fresh);
-  fs::permissions(detail::staged_file::temporary_name(target), fs::status(target).permissions());
+  staged_file file(target, staged_file::mode::fresh);
+  fs::permissions(staged_file::temporary_name(target), fs::status(target).permissions());
   const std::string text = saved.dump(2) + "\n";
   file.append(std::as_bytes(std::span(text)));
   file.commit();
@@ -133,12 +131,12 @@ void change_defaults(const server_parts& parts, const http_request& request, boo
   parts.apis.set_defaults(defaults);
 }
 
-http_reply change_settings(const server_parts& parts, const http_request& request) {
+http_response change_settings(const server_parts& parts, const http_request& request) {
   change_defaults(parts, request, false);
   return show_settings(parts, request);
 }
 
-http_reply config(const server_parts& parts, const http_request& /*request*/) {
+http_response config(const server_parts& parts, const http_request& /*request*/) {
   json given = json::object();
   for (const auto& [name, value] : parts.options.given) {
     std::string key = name;
@@ -148,28 +146,29 @@ http_reply config(const server_parts& parts, const http_request& /*request*/) {
       given[key] = key == "api_key" || key == "before_load" ? "(hidden)" : value;
   }
   const fs::path& file = parts.options.config;
-  return json_reply({{"file", file.empty() ? json() : json(file.string())},
-                     {"options", given},
-                     {"settings", parts.apis.defaults().values()}});
+  return json_response({{"file", file.empty() ? json() : json(file.string())},
+                        {"options", given},
+                        {"settings", parts.apis.defaults().values()}});
 }
 
 /// Only request defaults: the other options name files and commands, which no request may.
-http_reply change_config(const server_parts& parts, const http_request& request) {
+http_response change_config(const server_parts& parts, const http_request& request) {
   if (parts.options.config.empty())
-    throw http_error(404, "the server has no config file; start it with --config FILE, or post to /settings");
+    throw http_error(404, fmt::format("the server has no config file; start it with {}, or post to /settings",
+                                      option_name("config", "FILE")));
   change_defaults(parts, request, true);
   return config(parts, request);
 }
 
-http_reply openapi(const server_parts& /*parts*/, const http_request& /*request*/) {
-  static const http_reply document = [] {
+http_response openapi(const server_parts& /*parts*/, const http_request& /*request*/) {
+  static const http_response document = [] {
     json whole = json::object();
     for (const char* part : {
 #include "openapi_parts.inc"
          })
       whole.update(json::parse(part), true);
     whole["info"]["version"] = server_version();
-    return json_reply(whole);
+    return json_response(whole);
   }();
   return document;
 }
@@ -179,7 +178,7 @@ http_reply openapi(const server_parts& /*parts*/, const http_request& /*request*
 json body_of(const http_request& request) { return request.body.empty() ? json::object() : request.json(); }
 
 void ensure_loaded(const server_parts& parts) {
-  as_unavailable([&] { parts.host.load(parts.options.life.start_timeout); });
+  as_unavailable([&] { parts.pool.load(parts.options.pool.start_timeout); });
 }
 
 route_table control_routes(const server_parts& parts) {
@@ -200,4 +199,4 @@ route_table control_routes(const server_parts& parts) {
       {.method = "GET", .path = "/openapi.json", .handle = handler_for(openapi, parts), .needs_key = false}};
 }
 
-}  // namespace strata::app
+}  // namespace strata::detail::serve

@@ -3,14 +3,14 @@
 #include <future>
 #include <nlohmann/json.hpp>
 
-#include "operations.hpp"
+#include "server_parts.hpp"
 #include "strata/os/memory.hpp"
 
-namespace strata::app {
+namespace strata::detail::serve {
 namespace {
 
 using json = nlohmann::ordered_json;
-using expert_map = std::vector<detail::expert_place>;
+using expert_map = std::vector<expert_place>;
 
 template <class Part, class Whole>
 double share(Part part, Whole whole) {
@@ -22,99 +22,16 @@ bool can_answer(model_state state) {
 }
 
 /// It needs no key, so it keeps to itself why a load failed.
-http_reply health(const server_parts& parts, const http_request& /*request*/) {
-  const host_report host = parts.host.report();
-  return json_reply({{"status", can_answer(host.state) ? "ok" : name_of(host.state)},
-                     {"loaded", host.state == model_state::ready},
-                     {"replicas", host.engines.size()},
-                     {"model", parts.host.card().name},
-                     {"max_context", parts.host.card().context},
-                     {"api_key", !parts.options.network.keys.empty()},
-                     {"images", false}},
-                    can_answer(host.state) ? 200 : 503);
-}
-
-/// With the fields of OpenAI, Anthropic, vLLM and llama.cpp.
-json describe_model(const server_parts& parts, const std::string& name) {
-  const model_card& card = parts.host.card();
-  const model_state state = parts.host.report().state;
-  return {{"id", name},
-          {"object", "model"},
-          {"created", 0},
-          {"owned_by", "strata"},
-          {"type", "model"},
-          {"display_name", name},
-          {"created_at", "1970-01-01T00:00:00Z"},
-          {"max_model_len", card.context},
-          {"meta", {{"n_ctx", card.context}, {"n_vocab", card.vocabulary.size()}}},
-          {"status", {{"value", state == model_state::ready ? "loaded" : name_of(state)}}}};
-}
-
-http_reply models(const server_parts& parts, const http_request& /*request*/) {
-  const model_card& card = parts.host.card();
-  json list = json::array({describe_model(parts, card.name)});
-  for (const std::string& alias : card.aliases) list.push_back(describe_model(parts, alias));
-  return json_reply({{"object", "list"},
-                     {"data", list},
-                     {"has_more", false},
-                     {"first_id", card.name},
-                     {"last_id", list.back()["id"]}});
-}
-
-/// Any name will do, as it does in a request.
-http_reply one_model(const server_parts& parts, const http_request& request) {
-  return json_reply(describe_model(parts, request.path.substr(std::string_view("/v1/models/").size())));
-}
-
-http_reply props(const server_parts& parts, const http_request& /*request*/) {
-  const model_card& card = parts.host.card();
-  const host_report host = parts.host.report();
-  const sampling_options& advice = card.advised_sampling.usual;
-  json params{{"temperature", advice.temperature},
-              {"top_k", advice.top_k},
-              {"top_p", advice.top_p},
-              {"min_p", advice.min_p},
-              {"n_predict", -1}};
-  const std::map<std::string, std::string> llama_names{{"repetition_penalty", "repeat_penalty"},
-                                                       {"penalty_last_n", "repeat_last_n"},
-                                                       {"max_tokens", "n_predict"}};
-  const request_defaults defaults = parts.apis.defaults();
-  for (const auto& [name, value] : defaults.values().items())
-    if (!value.is_null()) params[llama_names.contains(name) ? llama_names.at(name) : name] = value;
-  return json_reply({{"default_generation_settings", {{"n_ctx", card.context}, {"params", params}}},
-                     {"total_slots", std::max(1, host.slots)},
-                     {"model_alias", card.name},
-                     {"model_path", parts.options.model},
-                     {"chat_template", card.chat ? card.chat->source() : ""},
-                     {"modalities", {{"vision", false}}},
-                     {"is_sleeping", host.state != model_state::ready},
-                     {"build_info", fmt::format("Strata {}", server_version())}});
-}
-
-/// Of another key's job, only that it is there.
-json json_of(const detail::running_job& job, const http_request& request) {
-  if (job.key != request.key)
-    return json_of({.id = job.id, .decoding = job.decoding, .key = request.key}, request);
-  return {{"id", job.id},
-          {"decoding", job.decoding},
-          {"prompt_tokens", job.prompt_tokens},
-          {"read_tokens", job.read_tokens},
-          {"new_tokens", job.new_tokens}};
-}
-
-http_reply slots(const server_parts& parts, const http_request& request) {
-  json list = json::array();
-  for (const engine_report& engine : parts.host.report().engines) {
-    for (int slot = 0; slot < engine.status.slots; ++slot) {
-      const bool busy = slot < std::ssize(engine.status.running);
-      list.push_back({{"id", list.size()},
-                      {"replica", engine.replica},
-                      {"n_ctx", engine.facts.context},
-                      {"is_processing", busy}});
-      if (busy) list.back()["request"] = json_of(engine.status.running[slot], request);
-    }
-  }
-  return json_reply(list);
+http_response health(const server_parts& parts, const http_request& /*request*/) {
+  const pool_report pool = parts.pool.report();
+  return json_response({{"status", can_answer(pool.state) ? "ok" : name_of(pool.state)},
+                        {"loaded", pool.state == model_state::ready},
+                        {"replicas", pool.engines.size()},
+                        {"model", parts.pool.card().name},
+                        {"max_context", parts.pool.card().context},
+                        {"api_key", !parts.options.network.keys.empty()},
+                        {"images", false}},
+                       can_answer(pool.state) ? 200 : 503);
 }
 
 json json_of(const request_totals& totals) {
@@ -127,17 +44,17 @@ json json_of(const request_totals& totals) {
           {"new_tokens", totals.new_tokens}};
 }
 
-json status_of(const server_parts& parts, const host_report& host) {
-  const live_rates rates = parts.gauges.rates();
-  return {{"model", parts.host.card().name},
-          {"context", parts.host.card().context},
-          {"uptime", parts.gauges.uptime()},
-          {"state", name_of(host.state)},
-          {"problem", host.problem},
-          {"loaded", host.state == model_state::ready},
-          {"busy", host.running + host.waiting > 0},
+json status_of(const server_parts& parts, const pool_report& pool) {
+  const live_rates rates = parts.monitor.rates();
+  return {{"model", parts.pool.card().name},
+          {"context", parts.pool.card().context},
+          {"uptime", parts.monitor.uptime()},
+          {"state", name_of(pool.state)},
+          {"problem", pool.problem},
+          {"loaded", pool.state == model_state::ready},
+          {"busy", pool.running + pool.waiting > 0},
           {"queue",
-           {{"running", host.running}, {"waiting", host.waiting}, {"limit", parts.options.life.max_queue}}},
+           {{"running", pool.running}, {"waiting", pool.waiting}, {"limit", parts.options.pool.max_queue}}},
           {"rates",
            {{"new_tokens", rates.new_tokens},
             {"prompt_tokens", rates.prompt_tokens},
@@ -147,14 +64,14 @@ json status_of(const server_parts& parts, const host_report& host) {
           {"totals", json_of(parts.log.totals())}};
 }
 
-http_reply status(const server_parts& parts, const http_request& /*request*/) {
-  return json_reply(status_of(parts, parts.host.report()));
+http_response status(const server_parts& parts, const http_request& /*request*/) {
+  return json_response(status_of(parts, parts.pool.report()));
 }
 
 /// vLLM's, which routers ask for.
-http_reply workload(const server_parts& parts, const http_request& /*request*/) {
-  const host_report host = parts.host.report();
-  return json_reply({{"server_load", host.running + host.waiting}});
+http_response workload(const server_parts& parts, const http_request& /*request*/) {
+  const pool_report pool = parts.pool.report();
+  return json_response({{"server_load", pool.running + pool.waiting}});
 }
 
 void add_decoding(json& engine, const decode_figures& latest) {
@@ -176,10 +93,10 @@ void add_decoding(json& engine, const decode_figures& latest) {
 }
 
 json json_of(const engine_report& engine, const http_request& request) {
-  const detail::engine_facts& facts = engine.facts;
-  const detail::prefix_cache_status& kept = engine.status.conversations;
+  const engine_facts& facts = engine.facts;
+  const prefix_cache_status& kept = engine.status.conversations;
   json running = json::array();
-  for (const detail::running_job& job : engine.status.running) running.push_back(json_of(job, request));
+  for (const running_job& job : engine.status.running) running.push_back(describe_job(job, request));
   return {{"replica", engine.replica},
           {"summary", facts.summary},
           {"device", facts.device},
@@ -208,9 +125,9 @@ json json_of(const engine_report& engine, const http_request& request) {
 }
 
 /// By replica. An engine that is in the middle of a long step gives none.
-std::map<int, expert_map> expert_maps(model_host& host) {
+std::map<int, expert_map> expert_maps(model_pool& pool) {
   std::map<int, std::future<expert_map>> coming;
-  host.with_engines([&](int replica, detail::service& engine) {
+  pool.with_engines([&](int replica, service& engine) {
     const auto promise = std::make_shared<std::promise<expert_map>>();
     coming[replica] = promise->get_future();
     engine.map_experts([promise](expert_map places) { promise->set_value(std::move(places)); });
@@ -235,33 +152,33 @@ json letters_of(const expert_map& places, std::size_t per_layer) {
   return layers;
 }
 
-http_reply telemetry(const server_parts& parts, const http_request& request) {
+http_response telemetry(const server_parts& parts, const http_request& request) {
   const auto maps =
-      request.parameter("experts") == "1" ? expert_maps(parts.host) : std::map<int, expert_map>();
-  const host_report host = parts.host.report();
-  const monitor::load_progress progress = parts.gauges.progress();
-  json all = status_of(parts, host);
+      request.parameter("experts") == "1" ? expert_maps(parts.pool) : std::map<int, expert_map>();
+  const pool_report pool = parts.pool.report();
+  const rate_monitor::load_progress progress = parts.monitor.progress();
+  json all = status_of(parts, pool);
   all["loading"] = {{"task", progress.task}, {"done", progress.done}, {"total", progress.total}};
-  all["host"] = {{"cpu_share", parts.gauges.rates().cpu_share},
-                 {"ram_total", detail::total_memory()},
-                 {"ram_available", detail::available_memory()}};
+  all["host"] = {{"cpu_share", parts.monitor.rates().cpu_share},
+                 {"ram_total", total_memory()},
+                 {"ram_available", available_memory()}};
   all["engines"] = json::array();
-  for (const engine_report& engine : host.engines) {
+  for (const engine_report& engine : pool.engines) {
     json one = json_of(engine, request);
-    add_decoding(one, parts.gauges.decoding(engine.replica));
+    add_decoding(one, parts.monitor.decoding(engine.replica));
     if (maps.contains(engine.replica))
       one["expert_map"] = letters_of(maps.at(engine.replica), engine.facts.experts_per_layer);
     all["engines"].push_back(std::move(one));
   }
-  return json_reply(all);
+  return json_response(all);
 }
 
-http_reply prometheus(const server_parts& parts, const http_request& /*request*/) {
+http_response prometheus(const server_parts& parts, const http_request& /*request*/) {
   return {.content_type = "text/plain; version=0.0.4; charset=utf-8",
-          .body = prometheus_text(parts.host.card().name, parts.host.report(), parts.log.totals())};
+          .body = prometheus_text(parts.pool.card().name, parts.pool.report(), parts.log.totals())};
 }
 
-http_reply metrics(const server_parts& parts, const http_request& request) {
+http_response metrics(const server_parts& parts, const http_request& request) {
   const auto accepts = [&](const char* type) {
     return request.header("accept").find(type) != std::string_view::npos;
   };
@@ -269,7 +186,7 @@ http_reply metrics(const server_parts& parts, const http_request& request) {
   return (scraped ? prometheus : telemetry)(parts, request);
 }
 
-http_reply recent_requests(const server_parts& parts, const http_request& request) {
+http_response recent_requests(const server_parts& parts, const http_request& request) {
   json list = json::array();
   for (const request_record& record : parts.log.recent(request.key))
     list.push_back({{"id", record.id},
@@ -290,19 +207,27 @@ http_reply recent_requests(const server_parts& parts, const http_request& reques
                     {"queue_seconds", record.queue_seconds},
                     {"prompt_seconds", record.timings.prompt_seconds},
                     {"decode_seconds", record.timings.decode_seconds}});
-  return json_reply({{"requests", list}});
+  return json_response({{"requests", list}});
 }
 
-http_reply to_monitor(const server_parts& /*parts*/, const http_request& /*request*/) {
+http_response to_monitor(const server_parts& /*parts*/, const http_request& /*request*/) {
   return {.status = 302, .content_type = "text/plain", .headers = {{"Location", "./#monitor"}}};
 }
 
 }  // namespace
 
-route_table report_routes(const server_parts& parts) {
-  const auto get = [&](const char* path, operation answer) {
-    return route{"GET", path, handler_for(answer, parts)};
-  };
+json describe_job(const running_job& job, const http_request& request) {
+  if (job.key != request.key)
+    return describe_job({.id = job.id, .decoding = job.decoding, .key = request.key}, request);
+  return {{"id", job.id},
+          {"decoding", job.decoding},
+          {"prompt_tokens", job.prompt_tokens},
+          {"read_tokens", job.read_tokens},
+          {"new_tokens", job.new_tokens}};
+}
+
+route_table status_routes(const server_parts& parts) {
+  const auto get = [&](const char* path, operation answer) { return get_route(path, answer, parts); };
   const auto open = [&](const char* path, operation answer) {
     return route{.method = "GET",
                  .path = path,
@@ -314,11 +239,6 @@ route_table report_routes(const server_parts& parts) {
           open("/api/health", health),
           open("/v1/health", health),
           open("/api-monitor", to_monitor),
-          get("/v1/models", models),
-          get("/models", models),
-          get("/v1/models/*", one_model),
-          get("/props", props),
-          get("/slots", slots),
           get("/status", status),
           get("/v1/status", status),
           get("/load", workload),
@@ -328,4 +248,4 @@ route_table report_routes(const server_parts& parts) {
           get("/api/requests", recent_requests)};
 }
 
-}  // namespace strata::app
+}  // namespace strata::detail::serve

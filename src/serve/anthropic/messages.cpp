@@ -3,12 +3,12 @@
 #include <algorithm>
 #include <nlohmann/json.hpp>
 
-#include "api/endpoints.hpp"
+#include "codec/endpoints.hpp"
 
-namespace strata::app {
+namespace strata::detail::serve {
 namespace {
 
-chat::message result_in(const field& block, chat_request& asked) {
+chat::message result_in(const field& block, parsed_request& asked) {
   const bool failed = block["is_error"].flag().value_or(false);
   return {.from = chat::role::tool,
           .text = (failed ? "Error: " : "") + asked.text_in(block["content"]),
@@ -16,7 +16,7 @@ chat::message result_in(const field& block, chat_request& asked) {
 }
 
 /// Tools' results come as blocks of a user's message, and go before the rest of it.
-void read_message(chat_request& asked, const field& given) {
+void read_message(parsed_request& asked, const field& given) {
   std::vector<chat::message>& messages = asked.talk.messages;
   const std::size_t before = messages.size();
   const field content = given["content"];
@@ -38,7 +38,7 @@ void read_message(chat_request& asked, const field& given) {
   if (is_reply || messages.size() == before || !turn.text.empty()) messages.push_back(std::move(turn));
 }
 
-void read_tools(chat_request& asked, const field& tools, const field& choice) {
+void read_tools(parsed_request& asked, const field& tools, const field& choice) {
   const std::vector<field> offered = tools.items();
   // A deferred tool is found by a search. If that was to be Anthropic's own, nothing would ever find it.
   const bool defers = std::none_of(offered.begin(), offered.end(), [](const field& tool) {
@@ -46,7 +46,7 @@ void read_tools(chat_request& asked, const field& tools, const field& choice) {
   });
   for (const field& tool : offered) {
     if (tool["type"].text_or("custom") == "custom") {
-      asked.add_tool(chat_request::tool_in(tool, "input_schema"), tool["strict"].flag().value_or(false),
+      asked.add_tool(parsed_request::tool_in(tool, "input_schema"), tool["strict"].flag().value_or(false),
                      !(defers && tool["defer_loading"].flag().value_or(false)));
     } else {
       asked.omit("hosted tool");
@@ -60,8 +60,8 @@ void read_tools(chat_request& asked, const field& tools, const field& choice) {
   asked.rules.parallel_calls = !choice["disable_parallel_tool_use"].flag().value_or(false);
 }
 
-chat_request request_in(const http_request& request, const field& body, const request_defaults& defaults) {
-  chat_request asked(request, body);
+parsed_request request_in(const http_request& request, const field& body, const request_defaults& defaults) {
+  parsed_request asked(request, body);
   read_tools(asked, body["tools"], body["tool_choice"]);
   asked.add_system(body["system"]);
   if (!body["messages"]) body["messages"].refuse("a list");
@@ -130,12 +130,12 @@ class message_codec final : public reply_codec {
 
   std::string_view call_prefix() const override { return "toolu_"; }
   bool streams_arguments(const reply_part& /*call*/) const override { return false; }
-  http_reply refusal(const http_error& problem) const override { return anthropic_error(problem); }
+  http_response refusal(const http_error& problem) const override { return anthropic_error(problem); }
 
-  http_reply whole(std::span<const reply> replies) override {
+  http_response whole(std::span<const reply> replies) override {
     json message = message_of(replies.front());
     message.update(end_of(replies.front()));
-    return json_reply(message);
+    return json_response(message);
   }
 
   /// The first event counts the prompt's tokens, so it waits to learn how many of them are cached.
@@ -208,22 +208,22 @@ class message_codec final : public reply_codec {
 
 }  // namespace
 
-http_reply anthropic_error(const http_error& problem) {
-  return json_reply(error_of(problem), problem.status());
+http_response anthropic_error(const http_error& problem) {
+  return json_response(error_of(problem), problem.status());
 }
 
-void post_message(const planner& plans, const http_request& request, reply_to out) {
+void post_message(const job_builder& builder, const http_request& request, responder_ref out) {
   const json parsed = request.json();
   const field body(parsed);
-  plans.run(plans.plan_chat(request_in(request, body, plans.defaults()), body),
-            std::make_unique<message_codec>(plans.card().name), request, out);
+  builder.run(builder.plan_chat(request_in(request, body, builder.defaults()), body),
+              std::make_unique<message_codec>(builder.card().name), request, out);
 }
 
-void post_count_tokens(const planner& plans, const http_request& request, reply_to out) {
+void post_count_tokens(const job_builder& builder, const http_request& request, responder_ref out) {
   const json parsed = request.json();
   const field body(parsed);
-  out->send(
-      json_reply({{"input_tokens", plans.count_tokens(request_in(request, body, plans.defaults()), body)}}));
+  out->send(json_response(
+      {{"input_tokens", builder.count_tokens(request_in(request, body, builder.defaults()), body)}}));
 }
 
-}  // namespace strata::app
+}  // namespace strata::detail::serve

@@ -1,13 +1,14 @@
-#include "api/attachments.hpp"
+#include "codec/attachments.hpp"
 
 #include <algorithm>
-#include <boost/beast/core/detail/base64.hpp>
+#include <boost/archive/iterators/binary_from_base64.hpp>
+#include <boost/archive/iterators/transform_width.hpp>
 
-#include "exchange.hpp"
 #include "strata/core/strings.hpp"
+#include "strata/serve/http/handler.hpp"
 #include "strata/text/text_file.hpp"
 
-namespace strata::app {
+namespace strata::detail::serve {
 namespace {
 
 /// Unset if it is not base64.
@@ -15,11 +16,19 @@ std::optional<std::string> from_base64(std::string_view text) {
   std::string digits(text);
   std::erase_if(digits, [](char letter) { return letter == '\r' || letter == '\n'; });
   digits.erase(digits.find_last_not_of('=') + 1);
-  std::string bytes(digits.size(), '\0');
-  const auto [written, read] =
-      boost::beast::detail::base64::decode(bytes.data(), digits.data(), digits.size());
-  if (read < digits.size()) return std::nullopt;
-  bytes.resize(written);
+  if (digits.find('=') != std::string::npos) return std::nullopt;
+  // A last group of fewer than four digits is filled up with zeros, whose bytes are dropped afterwards.
+  const std::size_t size = digits.size() * 3 / 4;
+  digits.resize((digits.size() + 3) / 4 * 4, 'A');
+  using namespace boost::archive::iterators;
+  using decoder = transform_width<binary_from_base64<const char*>, 8, 6>;
+  std::string bytes(digits.size() / 4 * 3, '\0');
+  try {
+    std::copy_n(decoder(digits.data()), bytes.size(), bytes.begin());
+  } catch (const dataflow_exception&) {
+    return std::nullopt;
+  }
+  bytes.resize(size);
   return bytes;
 }
 
@@ -32,7 +41,7 @@ bool is_pdf(std::string_view bytes) { return bytes.starts_with("%PDF"); }
 
 std::optional<std::string> decoded(const std::string& bytes) {
   try {
-    return detail::decode_text(bytes, "the file");
+    return decode_text(bytes, "the file");
   } catch (const error&) {
     return std::nullopt;
   }
@@ -53,7 +62,7 @@ std::optional<std::string> text_of_bare_data(std::string_view data) {
   if (!bytes) return text_of_file(std::string(data));
   if (data.size() > longest_word || data.ends_with('=') || is_pdf(*bytes)) return text_of_file(bytes);
   std::optional<std::string> text = decoded(*bytes);
-  const bool is_base64 = text && !has_control_bytes(*text) && detail::trimmed(data).size() % 4 == 0;
+  const bool is_base64 = text && !has_control_bytes(*text) && trimmed(data).size() % 4 == 0;
   return is_base64 ? std::move(text) : std::string(data);
 }
 
@@ -61,8 +70,8 @@ std::optional<std::string> text_of_bare_data(std::string_view data) {
 
 std::optional<std::string> text_of_attachment(std::string_view data) {
   if (!data.starts_with("data:")) return text_of_bare_data(data);
-  const std::string_view type = detail::take_until(data, ',');
+  const std::string_view type = take_until(data, ',');
   return text_of_file(type.ends_with(";base64") ? from_base64(data) : percent_decoded(data));
 }
 
-}  // namespace strata::app
+}  // namespace strata::detail::serve

@@ -1,28 +1,42 @@
 #pragma once
 
-// The handlers behind `api::routes`.
+// The handlers behind `inference_api::routes`.
 
-#include "api/planner.hpp"
+#include "codec/job_builder.hpp"
 
-namespace strata::app {
+namespace strata::detail::serve {
 
-using reply_to = const std::shared_ptr<responder>&;
+using responder_ref = const std::shared_ptr<responder>&;
 
-void post_chat_completion(const planner& plans, const http_request& request, reply_to out);
-void post_completion(const planner& plans, const http_request& request, reply_to out);
+// openai/chat_completions.cpp and openai/completions.cpp
 
-void post_message(const planner& plans, const http_request& request, reply_to out);
-void post_count_tokens(const planner& plans, const http_request& request, reply_to out);
-http_reply anthropic_error(const http_error& problem);
+/// Parses the body of a Chat Completions request. `body` must outlive the result.
+parsed_request parse_chat_completion(const http_request& request, const field& body);
+void post_chat_completion(const job_builder& builder, const http_request& request, responder_ref out);
+void post_completion(const job_builder& builder, const http_request& request, responder_ref out);
+
+// llama_cpp/tokenize.cpp
+
+void post_tokenize(const job_builder& builder, const http_request& request, responder_ref out);
+void post_detokenize(const job_builder& builder, const http_request& request, responder_ref out);
+
+// anthropic/messages.cpp
+
+void post_message(const job_builder& builder, const http_request& request, responder_ref out);
+void post_count_tokens(const job_builder& builder, const http_request& request, responder_ref out);
+http_response anthropic_error(const http_error& problem);
+
+// openai/responses.cpp
 
 /// The responses that later requests may build on, and their items, for all keys.
 using response_store = std::shared_ptr<chat::reply_cache>;
 
-void post_response(const planner& plans, const response_store& all, const http_request& request,
-                   reply_to out);
-void get_response(const response_store& all, const http_request& request, reply_to out);
+void post_response(const job_builder& builder, const response_store& all, const http_request& request,
+                   responder_ref out);
+void get_response(const response_store& all, const http_request& request, responder_ref out);
 /// Deletes a response, or the conversation that requests named in `strata_conversation`, with all that is
 /// kept of it.
-void delete_by_id(const planner& plans, const response_store& all, const http_request& request, reply_to out);
+void delete_by_id(const job_builder& builder, const response_store& all, const http_request& request,
+                  responder_ref out);
 
-}  // namespace strata::app
+}  // namespace strata::detail::serve

@@ -1,4 +1,4 @@
-#include "api/foreign_fields.hpp"
+#include "codec/foreign_fields.hpp"
 
 #include <algorithm>
 #include <array>
@@ -7,7 +7,7 @@
 #include "strata/core/parse.hpp"
 #include "strata/core/strings.hpp"
 
-namespace strata::app {
+namespace strata::detail::serve {
 namespace {
 
 /// Clients send many fields empty.
@@ -16,13 +16,13 @@ bool asks_nothing(const field& given) {
          given.is("auto");
 }
 
-struct unheeded_fields {
+struct ignorable_fields {
   std::string_view names;        ///< Joined by spaces. "a.b" is the member b of the object a.
   std::string_view neutral;      ///< As JSON: the value that asks for what this server does anyway.
   std::string_view obeyed_on{};  ///< Parts of the paths of the routes that do obey them, joined by spaces.
 };
 
-constexpr auto unheeded = std::to_array<unheeded_fields>({
+constexpr auto ignorable = std::to_array<ignorable_fields>({
     {"mirostat top_a top_n_sigma dry_multiplier xtc_probability dynatemp_range smoothing_factor min_keep "
      "min_tokens "
      "n_probs n_keep n_discard n_indent t_max_predict_ms no_repeat_ngram_size epsilon_cutoff eta_cutoff "
@@ -53,7 +53,7 @@ constexpr auto unheeded = std::to_array<unheeded_fields>({
 });
 
 field field_at(const field& body, std::string_view name) {
-  field outer = body[detail::take_until(name, '.')];
+  field outer = body[take_until(name, '.')];
   if (name.empty()) return outer;
   return outer.is_object() ? outer[name] : field();
 }
@@ -80,10 +80,10 @@ void refuse_unsupported(const field& body) {
 std::string ignored_fields(std::string_view path, const field& body) {
   const auto is_in_path = [&](std::string_view part) { return path.find(part) != std::string_view::npos; };
   std::string found;
-  for (const auto& [names, neutral, obeyed_on] : unheeded) {
-    if (!obeyed_on.empty() && std::ranges::any_of(detail::split(obeyed_on, ' '), is_in_path)) continue;
+  for (const auto& [names, neutral, obeyed_on] : ignorable) {
+    if (!obeyed_on.empty() && std::ranges::any_of(split(obeyed_on, ' '), is_in_path)) continue;
     const json harmless = json::parse(neutral);
-    for (const std::string_view name : detail::split(names, ' ')) {
+    for (const std::string_view name : split(names, ' ')) {
       const field given = field_at(body, name);
       const bool switched_off = harmless == true && given.value() == false;
       if (!switched_off && (asks_nothing(given) || given.value() == harmless)) continue;
@@ -93,4 +93,4 @@ std::string ignored_fields(std::string_view path, const field& body) {
   return found;
 }
 
-}  // namespace strata::app
+}  // namespace strata::detail::serve

@@ -5,26 +5,30 @@
 #include <memory>
 #include <string_view>
 
-#include "api/defaults.hpp"
-#include "exchange.hpp"
-#include "served_model.hpp"
 #include "strata/kv/prefix_cache.hpp"
+#include "strata/serve/http/handler.hpp"
+#include "strata/serve/request_defaults.hpp"
+#include "strata/serve/served_model.hpp"
 
-namespace strata::app {
+namespace strata::detail::serve {
+
+class job_builder;
 
 /// Made once. Any thread may call it.
-class api {
+class inference_api {
  public:
   /// `model` must outlive this, its routes, and the jobs that they submit. `conversations` is the store's
   /// options: the replies that the model wrote are kept wherever it keeps files, or the conversations there
   /// could not be matched after a restart.
-  api(served_model& model, const request_defaults& defaults,
-      const detail::prefix_cache_options& conversations);
+  inference_api(served_model& model, const request_defaults& defaults,
+                const prefix_cache_options& conversations);
 
   /// POST /v1/chat/completions, /v1/completions, /v1/responses, /v1/messages, /v1/messages/count_tokens,
   /// /tokenize and /detokenize; GET and DELETE /v1/responses/ID; DELETE /v1/conversations/ID. `openapi.json`
   /// here describes them.
   route_table routes() const;
+
+  const job_builder& builder() const;
 
   request_defaults defaults() const;
   /// For the requests that come from now on.
@@ -37,6 +41,6 @@ class api {
 };
 
 /// A refusal in the shape of the API that `path` belongs to, for a request that matched no route.
-http_reply shape_error(std::string_view path, const http_error& problem);
+http_response shape_error(std::string_view path, const http_error& problem);
 
-}  // namespace strata::app
+}  // namespace strata::detail::serve

@@ -1,4 +1,4 @@
-#include "api/planner.hpp"
+#include "codec/job_builder.hpp"
 
 #include <algorithm>
 #include <random>
@@ -11,13 +11,13 @@
 #include "strata/routing/parse.hpp"
 #include "strata/runtime/sampling/default_sampling.hpp"
 
-namespace strata::app {
+namespace strata::detail::serve {
 namespace {
 
 /// Counting a prompt's tokens is exact up to this many, or up to the context if that is longer.
 constexpr int most_counted_tokens = 1 << 18;
 /// Of all the texts in a `logit_bias`.
-constexpr std::size_t most_biased_bytes = detail::mib;
+constexpr std::size_t most_biased_bytes = mib;
 
 void add_bias(sampling_options& options, const std::vector<token_id>& tokens, const field& bias) {
   // llama.cpp bans a token with false.
@@ -44,17 +44,16 @@ void read_logit_bias(sampling_options& options, const field& given, const tokeni
   }
   for (const auto& [token, bias] : given.members()) {
     try {
-      add_bias(options, {static_cast<token_id>(detail::parse_integer(token, 0, last))}, bias);
+      add_bias(options, {static_cast<token_id>(parse_integer(token, 0, last))}, bias);
     } catch (const usage_error&) {
       bias.refuse(fmt::format("token ids up to {}, and biases up to 100", last));
     }
   }
 }
 
-sampling_options sampling_of(const request_defaults& settings, const detail::sampling_advice& advised,
+sampling_options sampling_of(const request_defaults& settings, const sampling_advice& advised,
                              bool thinking_is_off) {
-  sampling_options options =
-      detail::default_sampling(advised, thinking_is_off, settings["temperature"].real());
+  sampling_options options = default_sampling(advised, thinking_is_off, settings["temperature"].real());
   const auto read = [&](std::string_view name, float& value) {
     value = static_cast<float>(settings[name].real().value_or(value));
   };
@@ -81,7 +80,7 @@ sampling_options sampling_of(const request_defaults& settings, const detail::sam
 }
 
 [[noreturn]] void refuse_prompt(int tokens, int context) {
-  refuse_length(tokens, context - 1, "shorten it, or raise --max-context");
+  refuse_length(tokens, context - 1, "shorten it, or raise " + option_name("max_context"));
 }
 
 int longest_reply(int prompt_tokens, int context, const request_defaults& settings) {
@@ -102,7 +101,7 @@ std::optional<int> thinking_budget_of(const field& given) {
 std::optional<routing::tunable> routing_in(const field& given) {
   if (!given) return std::nullopt;
   try {
-    return detail::parse_routing(given.text());
+    return parse_routing(given.text());
   } catch (const usage_error&) {
     given.refuse("exact, or a list such as tail-skip:7,prior:0.5,resident");
   }
@@ -138,7 +137,7 @@ int last_shared_boundary(const chat::prompt& prompt, const chat::prompt& other) 
 }
 
 /// Applies the settings that change the prompt.
-void configure_prompt(chat_request& asked, const field& body, const request_defaults& settings) {
+void configure_prompt(parsed_request& asked, const field& body, const request_defaults& settings) {
   chat::conversation& talk = asked.talk;
   const field variables = body["chat_template_kwargs"], effort = settings["reasoning_effort"];
   if (variables) talk.template_variables = variables.object_text();
@@ -157,8 +156,8 @@ void configure_prompt(chat_request& asked, const field& body, const request_defa
 
 }  // namespace
 
-planner::planner(served_model& model, request_defaults defaults,
-                 const detail::prefix_cache_options& conversations)
+job_builder::job_builder(served_model& model, request_defaults defaults,
+                         const prefix_cache_options& conversations)
     : model_(model),
       disk_(conversations.disk),
       constraints_(model.card().vocabulary),
@@ -171,31 +170,31 @@ planner::planner(served_model& model, request_defaults defaults,
         known.identity);
 }
 
-request_defaults planner::defaults() const {
+request_defaults job_builder::defaults() const {
   const std::lock_guard lock(mutex_);
   return defaults_;
 }
 
-void planner::set_defaults(const request_defaults& defaults) {
+void job_builder::set_defaults(const request_defaults& defaults) {
   const std::lock_guard lock(mutex_);
   defaults_ = defaults;
 }
 
-int planner::count_tokens(chat_request asked, const field& body) const {
+int job_builder::count_tokens(parsed_request asked, const field& body) const {
   configure_prompt(asked, body, settings_for(asked, body));
   if (const auto estimate = length_beyond(std::max(card().context, most_counted_tokens), asked))
     return *estimate;
   return static_cast<int>(build_prompt(std::move(asked.talk), asked.owner).tokens.size());
 }
 
-std::vector<token_id> planner::raw_prompt(std::string_view text) const {
+std::vector<token_id> job_builder::raw_prompt(std::string_view text) const {
   const tokenizer& vocabulary = card().vocabulary;
   if (const auto estimate = chat::tokens_beyond(card().context, text, vocabulary))
     refuse_prompt(*estimate, card().context);
   return chat::raw_prompt(text, vocabulary);
 }
 
-reply_plan planner::plan_chat(chat_request asked, const field& body, int choices) const {
+reply_plan job_builder::plan_chat(parsed_request asked, const field& body, int choices) const {
   const request_defaults settings = settings_for(asked, body);
   if (asked.rules.answer && asked.talk.is_continued() && !asked.talk.messages.back().text.empty())
     throw http_error(400,
@@ -214,8 +213,8 @@ reply_plan planner::plan_chat(chat_request asked, const field& body, int choices
   return plan;
 }
 
-reply_plan planner::plan_completions(const std::vector<std::vector<token_id>>& prompts,
-                                     const chat_request& asked, const field& body, int choices) const {
+reply_plan job_builder::plan_completions(const std::vector<std::vector<token_id>>& prompts,
+                                         const parsed_request& asked, const field& body, int choices) const {
   const request_defaults settings = settings_for(asked, body);
   reply_plan plan;
   for (const std::vector<token_id>& tokens : prompts)
@@ -223,49 +222,49 @@ reply_plan planner::plan_completions(const std::vector<std::vector<token_id>>& p
   return plan;
 }
 
-void planner::run(reply_plan plan, std::unique_ptr<reply_codec> codec, const http_request& request,
-                  const std::shared_ptr<responder>& out) const {
+void job_builder::run(reply_plan plan, std::unique_ptr<reply_codec> codec, const http_request& request,
+                      const std::shared_ptr<responder>& out) const {
   plan.label.route = request.path;
   plan.label.client = request.header("user-agent");
   plan.label.key = request.key;
-  run_replies(model_, std::move(plan), std::move(codec), out);
+  respond_with_replies(model_, std::move(plan), std::move(codec), out);
 }
 
-bool planner::erase(std::uint64_t label) const {
+bool job_builder::erase(std::uint64_t label) const {
   // In the order in which conversations move, so that none slips past.
   const bool in_ram = model_.erase(label);
   const bool remembered = prompts_ && prompts_->forget(label);
-  return (disk_ && detail::erase_from(*disk_, label)) || in_ram || remembered;
+  return (disk_ && erase_from(*disk_, label)) || in_ram || remembered;
 }
 
-request_defaults planner::settings_for(const chat_request& asked, const field& body) const {
+request_defaults job_builder::settings_for(const parsed_request& asked, const field& body) const {
   request_defaults settings = defaults().overridden_by(body);
   const field effort = asked.effort.otherwise(body["chat_template_kwargs"]["reasoning_effort"]);
   if (effort.choice(effort_names)) settings.set("reasoning_effort", effort.text());
   return settings;
 }
 
-chat::prompt planner::build_prompt(chat::conversation talk, const detail::conversation_owner& owner) const {
+chat::prompt job_builder::build_prompt(chat::conversation talk, const conversation_owner& owner) const {
   if (!prompts_)
-    detail::fail<usage_error>(
-        "{} has no chat template; use /v1/completions, or give one with --chat-template", card().name);
+    fail<usage_error>("{} has no chat template; use /v1/completions, or give one with {}", card().name,
+                      option_name("chat_template"));
   return prompts_->build(std::move(talk), owner.key + owner.salt, {owner.labels, owner.lasting});
 }
 
-std::optional<int> planner::length_beyond(int limit, const chat_request& asked) const {
+std::optional<int> job_builder::length_beyond(int limit, const parsed_request& asked) const {
   const model_card& model = card();
   if (!model.chat) return std::nullopt;
   return chat::tokens_beyond(limit, asked.talk, *model.chat, prompts_->format(), model.vocabulary);
 }
 
-void planner::add_replies(reply_plan& plan, chat::prompt prompt, const chat_request& asked, const field& body,
-                          const request_defaults& settings, int choices) const {
+void job_builder::add_replies(reply_plan& plan, chat::prompt prompt, const parsed_request& asked,
+                              const field& body, const request_defaults& settings, int choices) const {
   const model_card& model = card();
   const int length = static_cast<int>(prompt.tokens.size());
   const int max_tokens = longest_reply(length, model.context, settings);
 
   planned_reply planned{.rules = asked.rules};
-  detail::reply_rules& rules = planned.rules;
+  reply_rules& rules = planned.rules;
   rules.thinking = prompt.thinking;
   rules.continues_thinking = prompt.continues_thinking;
   rules.continued_text = std::move(prompt.continued_text);
@@ -294,7 +293,7 @@ void planner::add_replies(reply_plan& plan, chat::prompt prompt, const chat_requ
   request.sampling = sampling_of(settings, model.advised_sampling, prompt.thinking_is_off);
   read_logit_bias(request.sampling, body["logit_bias"], model.vocabulary);
   request.routing = routing_in(body["routing"]);
-  if (detail::same_routing(request.routing, model.routing)) request.routing.reset();
+  if (same_routing(request.routing, model.routing)) request.routing.reset();
 
   for (int choice = 0; choice < choices; ++choice, ++request.sampling.seed) {
     planned.work.constraint = constraints_.make(rules);
@@ -305,4 +304,4 @@ void planner::add_replies(reply_plan& plan, chat::prompt prompt, const chat_requ
   plan.label.remark = asked.remark();
 }
 
-}  // namespace strata::app
+}  // namespace strata::detail::serve

@@ -1,16 +1,16 @@
-#include "api/long_lists.hpp"
+#include "codec/long_lists.hpp"
 
 #include <nlohmann/json.hpp>
 
-#include "api/reply.hpp"
+#include "codec/reply.hpp"
 #include "strata/core/sizes.hpp"
 
-namespace strata::app {
+namespace strata::detail::serve {
 namespace {
 
 constexpr std::size_t longest_short_list = 64;
 /// Other connections have their turn after each piece.
-constexpr std::size_t list_piece_bytes = 64 * detail::kib;
+constexpr std::size_t list_piece_bytes = 64 * kib;
 
 }  // namespace
 
@@ -47,9 +47,9 @@ lazy_text long_lists::expand(std::string text) const {
   return result;
 }
 
-http_reply long_lists::expand(http_reply reply) const {
-  if (!lists_.empty()) reply.long_body = expand(std::exchange(reply.body, {}));
-  return reply;
+http_response long_lists::expand(http_response response) const {
+  if (!lists_.empty()) response.long_body = expand(std::exchange(response.body, {}));
+  return response;
 }
 
-}  // namespace strata::app
+}  // namespace strata::detail::serve

@@ -1,9 +1,9 @@
 #pragma once
 
-#include "api/field.hpp"
-#include "exchange.hpp"
+#include "strata/serve/field.hpp"
+#include "strata/serve/http/handler.hpp"
 
-namespace strata::app {
+namespace strata::detail::serve {
 
 /// The lists in a reply that would take too much memory as JSON, and too long to write on the engine's
 /// thread. Each is a placeholder in the reply, and its items are written as the client takes them.
@@ -17,7 +17,7 @@ class long_lists {
 
   /// JSON, or events that hold it, with the lists in place of their placeholders.
   lazy_text expand(std::string text) const;
-  http_reply expand(http_reply reply) const;
+  http_response expand(http_response response) const;
 
  private:
   struct list {
@@ -29,4 +29,4 @@ class long_lists {
   std::vector<list> lists_;
 };
 
-}  // namespace strata::app
+}  // namespace strata::detail::serve

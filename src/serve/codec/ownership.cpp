@@ -1,8 +1,8 @@
-#include "api/ownership.hpp"
+#include "codec/ownership.hpp"
 
 #include "strata/hub/digest.hpp"
 
-namespace strata::app {
+namespace strata::detail::serve {
 namespace {
 
 /// A key's digest has a fixed length, so no two pairs give the same bytes.
@@ -12,8 +12,8 @@ std::string keyed_digest(const std::string& key, std::string_view text) {
 
 }  // namespace
 
-detail::conversation_owner owner_in(const http_request& request, const field& body) {
-  detail::conversation_owner owner{.key = request.key, .lasting = body["store"].flag().value_or(true)};
+conversation_owner owner_in(const http_request& request, const field& body) {
+  conversation_owner owner{.key = request.key, .lasting = body["store"].flag().value_or(true)};
   if (const std::string salt = body["cache_salt"].text_or(""); !salt.empty())
     owner.salt = keyed_digest(request.key, salt);
   if (const field id = body["strata_conversation"]) owner.labels.push_back(label_for(request.key, id.text()));
@@ -24,4 +24,4 @@ std::uint64_t label_for(const std::string& key, std::string_view id) {
   return std::stoull(keyed_digest(key, id).substr(0, 16), nullptr, 16);
 }
 
-}  // namespace strata::app
+}  // namespace strata::detail::serve

@@ -1,4 +1,4 @@
-#include "api/chat_request.hpp"
+#include "codec/parsed_request.hpp"
 
 #include <fmt/core.h>
 
@@ -7,14 +7,14 @@
 #include <nlohmann/json.hpp>
 #include <set>
 
-#include "api/attachments.hpp"
-#include "api/defaults.hpp"
-#include "api/foreign_fields.hpp"
+#include "codec/attachments.hpp"
+#include "codec/foreign_fields.hpp"
 #include "strata/core/parse.hpp"
 #include "strata/core/strings.hpp"
 #include "strata/core/wording.hpp"
+#include "strata/serve/request_defaults.hpp"
 
-namespace strata::app {
+namespace strata::detail::serve {
 namespace {
 
 /// A line such as "[file: a.txt]", if there is a value.
@@ -24,14 +24,14 @@ void append_heading(std::string& text, std::string_view label, const field& valu
 
 }  // namespace
 
-chat_request::chat_request(const http_request& request, const field& body)
+parsed_request::parsed_request(const http_request& request, const field& body)
     : owner(owner_in(request, body)), ignored_(ignored_fields(request.path, body)) {
   refuse_unsupported(body);
   read_thinking(body);
 }
 
 /// In the words of Anthropic, OpenRouter, Ollama and llama.cpp, which clients use on any route.
-void chat_request::read_thinking(const field& body) {
+void parsed_request::read_thinking(const field& body) {
   const auto member = [&](std::string_view object, std::string_view name) {
     return body[object].is_object() ? body[object][name] : field();
   };
@@ -39,11 +39,11 @@ void chat_request::read_thinking(const field& body) {
   if (in_template.value().is_boolean()) thinking = in_template.flag();
   for (const field& given : {body["think"], body["thinking"], member("reasoning", "enabled")}) {
     const std::string word = given.is_text() ? given.text() : "";
-    if (given.value().is_boolean() || detail::is_among(word, "true|false|on|off")) {
+    if (given.value().is_boolean() || is_among(word, "true|false|on|off")) {
       thinking = given.flag();
-    } else if (detail::is_among(word, "enabled|adaptive|disabled")) {
+    } else if (is_among(word, "enabled|adaptive|disabled")) {
       thinking = !given.is("disabled");
-    } else if (detail::is_among(word, effort_names)) {
+    } else if (is_among(word, effort_names)) {
       effort = given;
     }
   }
@@ -58,7 +58,7 @@ void chat_request::read_thinking(const field& body) {
   if (thinking_budget.integer() == 0) thinking = false;
 }
 
-void chat_request::add_tool(chat::tool offered, bool strict, bool listed) {
+void parsed_request::add_tool(chat::tool offered, bool strict, bool listed) {
   const auto [place, is_new] = unseen_.try_emplace(offered.name);
   if (!is_new) return;
   rules.tools.push_back({offered.name, {offered.parameters, strict}});
@@ -69,20 +69,20 @@ void chat_request::add_tool(chat::tool offered, bool strict, bool listed) {
   }
 }
 
-chat::tool chat_request::tool_in(const field& definition, std::string_view schema_key) {
+chat::tool parsed_request::tool_in(const field& definition, std::string_view schema_key) {
   const field schema = definition[schema_key];
   return {tool_name_in(definition["name"]), definition["description"].text_or(""),
           schema ? schema.object_text() : R"({"type": "object", "properties": {}})"};
 }
 
 /// Each block is a message of its own, since any may be a billing header.
-void chat_request::add_system(const field& system) {
+void parsed_request::add_system(const field& system) {
   if (!system.is_list()) return talk.messages.push_back({chat::role::system, text_in(system)});
   for (const field& block : system.items())
     append_part(talk.messages.emplace_back(chat::message{chat::role::system}).text, block);
 }
 
-std::string chat_request::text_in(const field& content) {
+std::string parsed_request::text_in(const field& content) {
   if (content.is_text()) return content.text();
   if (content && !content.is_list()) content.refuse("a string or a list of parts");
   std::string text;
@@ -90,7 +90,7 @@ std::string chat_request::text_in(const field& content) {
   return text;
 }
 
-void chat_request::append_part(std::string& text, const field& part) {
+void parsed_request::append_part(std::string& text, const field& part) {
   if (part.is_text()) return chat::append_line(text, part.text());
   const std::string type = part["type"].text_or("text");
   if (type == "text" || type == "input_text" || type == "output_text" || type == "summary_text" ||
@@ -120,7 +120,7 @@ void chat_request::append_part(std::string& text, const field& part) {
   }
 }
 
-void chat_request::append_document(std::string& text, const field& part) {
+void parsed_request::append_document(std::string& text, const field& part) {
   append_heading(text, "file", part["title"]);
   append_heading(text, "context", part["context"]);
   const field source = part["source"];
@@ -129,13 +129,13 @@ void chat_request::append_document(std::string& text, const field& part) {
   append_file(text, source["data"]);
 }
 
-void chat_request::append_file(std::string& text, const field& data) {
+void parsed_request::append_file(std::string& text, const field& data) {
   const std::optional<std::string> contents = data ? text_of_attachment(data.text()) : std::nullopt;
   if (!contents) omit("file");
   chat::append_line(text, contents.value_or("[file omitted]"));
 }
 
-std::string chat_request::refer_to(const std::string& name) {
+std::string parsed_request::refer_to(const std::string& name) {
   const auto found = unseen_.find(name);
   if (found == unseen_.end()) return {};
   std::string text = fmt::format("You may now call the tool {}.", name);
@@ -143,27 +143,27 @@ std::string chat_request::refer_to(const std::string& name) {
   return text;
 }
 
-void chat_request::choose_policy(const field& mode) {
-  using enum detail::call_policy;
+void parsed_request::choose_policy(const field& mode) {
+  using enum call_policy;
   rules.calls =
       std::array{automatic, none, required, required}[mode.choice("auto|none|required|any").value_or(0)];
 }
 
-void chat_request::choose_tool(std::string name) {
-  rules.calls = detail::call_policy::required;
+void parsed_request::choose_tool(std::string name) {
+  rules.calls = call_policy::required;
   rules.only_tool = std::move(name);
 }
 
-void chat_request::allow_only(const std::vector<std::string>& names) {
+void parsed_request::allow_only(const std::vector<std::string>& names) {
   const std::set<std::string_view> allowed(names.begin(), names.end());
-  std::erase_if(rules.tools, [&](const detail::callable_tool& tool) { return !allowed.contains(tool.name); });
+  std::erase_if(rules.tools, [&](const callable_tool& tool) { return !allowed.contains(tool.name); });
 }
 
-void chat_request::set_answer_format(const field& body, const field& format, const field& details) {
+void parsed_request::set_answer_format(const field& body, const field& format, const field& details) {
   const bool is_text = format["type"].choice("text|json_object|json_schema").value_or(0) == 0;
   const field given = is_text ? body["json_schema"] : details["schema"];
   if (is_text && !given) return;
-  detail::json_schema schema;
+  json_schema schema;
   // The grammar enforces the form, but only words tell the model what belongs in it.
   if (given) {
     schema = {given.object_text(), details["strict"].flag().value_or(false)};
@@ -172,10 +172,9 @@ void chat_request::set_answer_format(const field& body, const field& format, con
   rules.answer = std::move(schema);
 }
 
-std::string chat_request::remark() const {
+std::string parsed_request::remark() const {
   std::string text;
-  for (const auto& [what, count] : omissions_)
-    text += (text.empty() ? "" : ", ") + detail::format_count(count, what);
+  for (const auto& [what, count] : omissions_) text += (text.empty() ? "" : ", ") + format_count(count, what);
   if (text.empty()) return ignored_;
   return text + " omitted" + (ignored_.empty() ? "" : "; " + ignored_);
 }
@@ -192,8 +191,7 @@ const std::string& tool_name_in(const field& name) {
   constexpr std::size_t longest = 200;  // So that two of them fit in a tag.
   const std::string& text = name.text();
   const auto breaks_tag = [](unsigned char byte) { return byte < ' ' || byte == '<' || byte == '>'; };
-  if (text.empty() || text.size() > longest || text != detail::trimmed(text) ||
-      std::ranges::any_of(text, breaks_tag))
+  if (text.empty() || text.size() > longest || text != trimmed(text) || std::ranges::any_of(text, breaks_tag))
     name.refuse(fmt::format("a name of 1 to {} bytes, with no <, > or line break, and no space at either end",
                             longest));
   return text;
@@ -210,4 +208,4 @@ std::string arguments_in(const field& arguments) {
   return arguments.is_text() ? arguments.text() : text_of(arguments.value());
 }
 
-}  // namespace strata::app
+}  // namespace strata::detail::serve

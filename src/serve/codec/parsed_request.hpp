@@ -2,25 +2,23 @@
 
 #include <map>
 
-#include "api/ownership.hpp"
+#include "codec/ownership.hpp"
 #include "strata/chat/conversation.hpp"
 #include "strata/text/reply_rules.hpp"
 
-namespace strata::app {
-
-namespace chat = detail::chat;
+namespace strata::detail::serve {
 
 /// What a codec makes of a request, with the pieces that the APIs have in common.
-class chat_request {
+class parsed_request {
  public:
   /// Reads the fields that every API takes. `body` must outlive it.
-  chat_request(const http_request& request, const field& body);
+  parsed_request(const http_request& request, const field& body);
 
-  detail::conversation_owner owner;
+  conversation_owner owner;
   /// The labels of the stored responses that the conversation includes: deleting one deletes it too.
   std::vector<std::uint64_t> included;
   chat::conversation talk;
-  detail::reply_rules rules;  ///< Its tools, choice of tool, answer and stop strings.
+  reply_rules rules;  ///< Its tools, choice of tool, answer and stop strings.
   /// Where the API has a place of its own for these, they outrank the common settings.
   std::optional<bool> thinking;
   field effort, thinking_budget;
@@ -76,4 +74,4 @@ std::vector<std::string> stop_strings_in(const field& stop);
 /// A call's arguments, which some clients send as an object and not as a string.
 std::string arguments_in(const field& arguments);
 
-}  // namespace strata::app
+}  // namespace strata::detail::serve

@@ -1,4 +1,4 @@
-#include "api/reply.hpp"
+#include "codec/reply.hpp"
 
 #include <fmt/core.h>
 
@@ -8,7 +8,7 @@
 
 #include "strata/text/ordered_json.hpp"
 
-namespace strata::app {
+namespace strata::detail::serve {
 
 std::string reply::joined(reply_part::kind what) const {
   std::string text;
@@ -18,7 +18,7 @@ std::string reply::joined(reply_part::kind what) const {
 }
 
 json arguments_of(const reply_part& call) {
-  json arguments = detail::parse_ordered_json(call.text);
+  json arguments = parse_ordered_json(call.text);
   return arguments.is_object() && !call.cut ? std::move(arguments) : json::object();
 }
 
@@ -29,9 +29,4 @@ std::string new_id(std::string_view prefix) {
 
 std::int64_t unix_time() { return std::chrono::system_clock::to_time_t(std::chrono::system_clock::now()); }
 
-std::string event_of(const json& data) {
-  const field type = field(data)["type"];
-  return fmt::format("{}data: {}\n\n", type ? "event: " + type.text() + "\n" : "", text_of(data));
-}
-
-}  // namespace strata::app
+}  // namespace strata::detail::serve

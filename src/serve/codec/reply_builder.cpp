@@ -1,4 +1,4 @@
-#include "api/reply_run.hpp"
+#include "codec/reply_builder.hpp"
 
 #include <fmt/core.h>
 
@@ -8,91 +8,11 @@
 #include <utility>
 
 #include "strata/core/stopwatch.hpp"
+#include "strata/serve/http/handler.hpp"
 #include "strata/text/reply_parser.hpp"
 
-namespace strata::app {
+namespace strata::detail::serve {
 namespace {
-
-using detail::reply_piece;
-
-/// What the replies to one request share. With several replicas, they come on several threads.
-class delivery {
- public:
-  delivery(const reply_plan& plan, std::unique_ptr<reply_codec> codec, std::shared_ptr<responder> out)
-      : codec_(std::move(codec)), out_(std::move(out)), streams_(plan.streams), left_(plan.replies.size()) {
-    for (const planned_reply& planned : plan.replies)
-      replies_.push_back({.index = static_cast<int>(replies_.size()),
-                          .reuse = {.prompt_tokens = static_cast<int>(planned.work.request.prompt.size())}});
-  }
-
-  const std::shared_ptr<std::atomic<bool>> cancelled = std::make_shared<std::atomic<bool>>(false);
-
-  /// Hold it for all that follows.
-  std::mutex mutex;
-
-  reply& operator[](int index) { return replies_[index]; }
-  const reply_codec& codec() const { return *codec_; }
-
-  void open() {
-    if (!streams_ || ended_ || std::exchange(opened_, true)) return;
-    out_->begin_stream();
-    write(codec_->opening(replies_));
-  }
-
-  /// Sends what one of the codec's hooks gives, if this is a stream.
-  template <class Hook, class... Args>
-  void tell(Hook hook, const Args&... args) {
-    if (!streams_ || ended_) return;
-    open();
-    write((*codec_.*hook)(args...));
-  }
-
-  void finish(int index) {
-    tell(&reply_codec::reply_ended, replies_[index]);
-    if (--left_ > 0 || ended_) return;
-    if (streams_) {
-      end_stream(codec_->closing(replies_));
-    } else {
-      out_->send(codec_->lists.expand(codec_->whole(replies_)));
-    }
-    ended_ = true;
-  }
-
-  void fail(const http_error& problem) {
-    *cancelled = true;
-    if (std::exchange(ended_, true)) return;
-    if (opened_) {
-      end_stream(codec_->failure(problem));
-    } else {
-      out_->send(codec_->refusal(problem));
-    }
-  }
-
- private:
-  void write(std::string events) {
-    if (!events.empty()) out_->write(codec_->lists.expand(std::move(events)));
-  }
-
-  void end_stream(std::string events) {
-    write(std::move(events));
-    out_->end_stream();
-  }
-
-  std::unique_ptr<reply_codec> codec_;
-  std::shared_ptr<responder> out_;
-  bool streams_;
-  std::size_t left_;
-  std::vector<reply> replies_;
-  bool opened_ = false, ended_ = false;
-};
-
-detail::chat::message message_of(const reply& done) {
-  detail::chat::message said{detail::chat::role::assistant, done.joined(reply_part::kind::text),
-                             done.joined(reply_part::kind::thinking)};
-  for (const reply_part& part : done.parts)
-    if (part.what == reply_part::kind::call) said.calls.push_back({part.id, part.name, part.text});
-  return said;
-}
 
 /// Whether the JSON of a call's arguments has the first byte of a string value, at `from` or later.
 bool begins_string_value(std::string_view arguments, std::size_t from) {
@@ -103,36 +23,37 @@ bool begins_string_value(std::string_view arguments, std::size_t from) {
 }
 
 /// Turns one job's tokens into the parts of a reply.
-class reply_listener final : public detail::job_listener {
+class reply_builder final : public job_listener {
  public:
-  reply_listener(std::shared_ptr<delivery> to, int index, const tokenizer& vocabulary, const reply_plan& plan)
+  reply_builder(std::shared_ptr<reply_sink> to, int index, const tokenizer& vocabulary,
+                const reply_plan& plan)
       : to_(std::move(to)),
-        reply_((*to_)[index]),
+        reply_(to_->replies[index]),
         parser_(vocabulary, plan.replies[index].rules),
         scores_(plan.replies[index].work.log_probabilities.has_value()),
         place_(plan.replies[index].place),
         prompts_(plan.prompts) {}
 
-  void on_start(const detail::reuse_report& reuse) override {
+  void on_start(const reuse_report& reuse) override {
     const std::lock_guard lock(to_->mutex);
     reply_.reuse = reuse;
-    reading_.restart();
-    to_->tell(&reply_codec::progress, reply_, reuse.reused, 0.0);
+    prefill_clock_.restart();
+    to_->on_progress(reply_, reuse.reused, 0.0);
   }
 
   void on_progress(int tokens) override {
     const std::lock_guard lock(to_->mutex);
-    to_->tell(&reply_codec::progress, reply_, tokens, reading_.seconds());
+    to_->on_progress(reply_, tokens, prefill_clock_.seconds());
   }
 
-  bool on_token(const detail::scored_token& chosen, std::span<const detail::scored_token> best) override {
+  bool on_token(const scored_token& chosen, std::span<const scored_token> best) override {
     const int thought = parser_.thinking_tokens();
     const std::vector<reply_piece> pieces = parser_.push(chosen.token);
     const std::lock_guard lock(to_->mutex);
     if (scores_ && parser_.thinking_tokens() == thought)
       reply_.scores.push_back({chosen, {best.begin(), best.end()}});
     for (const reply_piece& piece : pieces) add(piece);
-    return parser_.ended() == detail::early_end::none;
+    return parser_.ended() == early_end::none;
   }
 
   void on_finish(const generation& result) override {
@@ -145,12 +66,12 @@ class reply_listener final : public detail::job_listener {
 
   void on_failure(const std::exception_ptr& problem) override {
     const std::lock_guard lock(to_->mutex);
-    to_->fail(http_error::from(problem));
+    to_->on_failure(problem);
   }
 
  private:
   void finish(const generation& result) {
-    if (result.finish == finish_reason::cancelled && parser_.ended() == detail::early_end::none)
+    if (result.finish == finish_reason::cancelled && parser_.ended() == early_end::none)
       throw http_error(503, "the request was cancelled; send it again");
     const bool by_itself = result.finish == finish_reason::stop;
     const std::lock_guard lock(to_->mutex);
@@ -164,14 +85,14 @@ class reply_listener final : public detail::job_listener {
     // Before the client hears, for its next request may follow at once.
     if (place_ && (reply_.why == ending::stop || reply_.why == ending::calls))
       prompts_->remember(*place_, message_of(reply_), result.tokens);
-    to_->finish(reply_.index);
+    to_->on_reply_ended(reply_);
   }
 
   /// A call that broke off after it went out is left unclosed, for half a command must not be run. `length`
   /// is the APIs' only word for a reply that is not whole.
   ending why_it_ended(bool by_itself) const {
     if (std::ranges::any_of(reply_.parts, &reply_part::cut)) return ending::length;
-    if (parser_.ended() == detail::early_end::stop_string) return ending::stop_string;
+    if (parser_.ended() == early_end::stop_string) return ending::stop_string;
     if (!by_itself) return ending::length;
     return std::ranges::count(reply_.parts, reply_part::kind::call, &reply_part::what) > 0 ? ending::calls
                                                                                            : ending::stop;
@@ -185,7 +106,7 @@ class reply_listener final : public detail::job_listener {
         return write(reply_part::kind::text, piece.text);
       case reply_piece::kind::call_begun:
         end_part();
-        held_call_ = {reply_part::kind::call, "", piece.text, new_id(to_->codec().call_prefix())};
+        held_call_ = {reply_part::kind::call, "", piece.text, new_id(to_->call_prefix())};
         return;
       case reply_piece::kind::arguments:
         return add_arguments(piece.text);
@@ -203,8 +124,7 @@ class reply_listener final : public detail::job_listener {
     if (!held_call_) return write(reply_part::kind::call, more);
     const std::size_t before = held_call_->text.size();
     held_call_->text += more;
-    if (to_->codec().streams_arguments(*held_call_) && begins_string_value(held_call_->text, before))
-      release_call();
+    if (to_->streams_arguments(*held_call_) && begins_string_value(held_call_->text, before)) release_call();
   }
 
   void release_call() {
@@ -229,7 +149,7 @@ class reply_listener final : public detail::job_listener {
     if (!in_part_ || reply_.parts.back().what != what) begin_part({what});
     reply_.parts.back().text += text;
     reply_.parts.back().end_score = reply_.scores.size();
-    to_->tell(&reply_codec::part_grew, reply_, text);
+    to_->on_part_grew(reply_, text);
   }
 
   void begin_part(reply_part part) {
@@ -237,54 +157,56 @@ class reply_listener final : public detail::job_listener {
     part.first_score = part.end_score = reply_.parts.empty() ? 0 : reply_.parts.back().end_score;
     reply_.parts.push_back(std::move(part));
     in_part_ = true;
-    to_->tell(&reply_codec::part_begun, reply_);
+    to_->on_part_begun(reply_);
   }
 
   void end_part() {
-    if (std::exchange(in_part_, false)) to_->tell(&reply_codec::part_ended, reply_);
+    if (std::exchange(in_part_, false)) to_->on_part_ended(reply_);
   }
 
-  std::shared_ptr<delivery> to_;
+  std::shared_ptr<reply_sink> to_;
   reply& reply_;
-  detail::reply_parser parser_;
+  reply_parser parser_;
   bool scores_;
-  std::optional<detail::chat::reply_place> place_;
-  std::shared_ptr<detail::chat::prompt_builder> prompts_;
-  detail::stopwatch reading_;
+  std::optional<chat::reply_place> place_;
+  std::shared_ptr<chat::prompt_builder> prompts_;
+  stopwatch prefill_clock_;
   std::optional<reply_part> held_call_;  ///< Not yet among the parts.
   bool in_part_ = false;
 };
 
-/// Whoever holds the mutex is about to speak, so this does not wait for it.
-void keep_alive(const std::weak_ptr<delivery>& silent) {
-  const std::shared_ptr<delivery> to = silent.lock();
-  if (!to) return;
-  if (const std::unique_lock lock(to->mutex, std::try_to_lock); lock) to->tell(&reply_codec::keep_alive);
-}
-
 }  // namespace
 
-void run_replies(served_model& model, reply_plan plan, std::unique_ptr<reply_codec> codec,
-                 const std::shared_ptr<responder>& out) {
-  const auto to = std::make_shared<delivery>(plan, std::move(codec), out);
+chat::message message_of(const reply& done) {
+  chat::message said{chat::role::assistant, done.joined(reply_part::kind::text),
+                     done.joined(reply_part::kind::thinking)};
+  for (const reply_part& part : done.parts)
+    if (part.what == reply_part::kind::call) said.calls.push_back({part.id, part.name, part.text});
+  return said;
+}
+
+reply_sink::reply_sink(const reply_plan& plan) {
+  for (const planned_reply& planned : plan.replies)
+    replies.push_back({.index = static_cast<int>(replies.size()),
+                       .reuse = {.prompt_tokens = static_cast<int>(planned.work.request.prompt.size())}});
+}
+
+void submit_replies(served_model& model, reply_plan plan, const std::shared_ptr<reply_sink>& to) {
   for (int index = 0; planned_reply & planned : plan.replies) {
-    planned.work.listener = std::make_shared<reply_listener>(to, index++, model.card().vocabulary, plan);
+    planned.work.listener = std::make_shared<reply_builder>(to, index++, model.card().vocabulary, plan);
     planned.work.cancelled = to->cancelled;
   }
-  out->when_client_leaves([cancelled = to->cancelled] { *cancelled = true; });
-  out->when_silent([silent = std::weak_ptr(to)] { keep_alive(silent); });
-
   model.submit(std::move(plan.replies.front().work), plan.label);
   try {
     for (planned_reply& planned : std::span(plan.replies).subspan(1))
       model.submit(std::move(planned.work), plan.label);
     const std::lock_guard lock(to->mutex);
-    to->open();
+    to->on_queued();
   } catch (...) {
     const std::lock_guard lock(to->mutex);
-    to->fail(http_error::from(std::current_exception()));
+    to->on_failure(std::current_exception());
     throw;
   }
 }
 
-}  // namespace strata::app
+}  // namespace strata::detail::serve

@@ -1,29 +1,66 @@
 #pragma once
 
-#include "api/reply.hpp"
-#include "served_model.hpp"
+// Runs the jobs of a request, and parses their tokens into thinking, text and tool calls as they arrive.
+
+#include <mutex>
+
+#include "codec/reply.hpp"
 #include "strata/chat/prompt.hpp"
+#include "strata/serve/served_model.hpp"
 #include "strata/text/reply_rules.hpp"
 
-namespace strata::app {
+namespace strata::detail::serve {
 
 /// One reply, ready to be written.
 struct planned_reply {
-  detail::job work;  ///< All but its listener.
-  detail::reply_rules rules;
-  std::optional<detail::chat::reply_place> place;  ///< Set: `reply_plan::prompts` is to remember it.
+  job work;  ///< All but its listener.
+  reply_rules rules;
+  std::optional<chat::reply_place> place;  ///< Set: `reply_plan::prompts` is to remember it.
 };
 
 struct reply_plan {
   std::vector<planned_reply> replies;
-  std::shared_ptr<detail::chat::prompt_builder> prompts;
+  std::shared_ptr<chat::prompt_builder> prompts;
   bool streams = false;
   request_label label;
 };
 
-/// Submits the jobs and returns; the client hears the rest from the engine's thread, and cancels them by
-/// leaving. It throws if one is refused; if that is the first, nothing has been sent.
-void run_replies(served_model& model, reply_plan plan, std::unique_ptr<reply_codec> codec,
-                 const std::shared_ptr<responder>& out);
+/// Receives the replies to one request as they grow. The HTTP routes and `chat_server` each have their own
+/// kind. With several replicas, the replies arrive on several threads, so every virtual function is called
+/// with `mutex` held. None may block, since the caller is usually an engine's thread.
+class reply_sink {
+ public:
+  explicit reply_sink(const reply_plan& plan);
+  virtual ~reply_sink() = default;
 
-}  // namespace strata::app
+  /// Setting it, from any thread, cancels all the jobs. They then end with `on_failure`.
+  const std::shared_ptr<std::atomic<bool>> cancelled = std::make_shared<std::atomic<bool>>(false);
+  std::mutex mutex;
+  std::vector<reply> replies;  ///< One for each job, as far as it has been generated.
+
+  /// The start of the id that each tool call is given.
+  virtual std::string_view call_prefix() const { return default_call_prefix; }
+  /// Whether this call's arguments may be passed on before the call is complete.
+  virtual bool streams_arguments(const reply_part& /*call*/) const { return false; }
+
+  /// All the jobs have been accepted. They may have started, or even ended, already.
+  virtual void on_queued() {}
+  /// `tokens` of the prompt have been prefilled or reused, `seconds` after the job left the queue.
+  virtual void on_progress(const reply& /*waiting*/, int /*tokens*/, double /*seconds*/) {}
+  /// These three are about the last of the reply's parts.
+  virtual void on_part_begun(const reply& /*so_far*/) {}
+  virtual void on_part_grew(const reply& so_far, const std::string& more) = 0;
+  virtual void on_part_ended(const reply& /*so_far*/) {}
+  virtual void on_reply_ended(const reply& done) = 0;
+  /// Called for each job that fails or is cancelled.
+  virtual void on_failure(const std::exception_ptr& problem) = 0;
+};
+
+/// Submits the plan's jobs, and returns without waiting for them. Throws if a job is refused; unless that is
+/// the first job, the sink's `on_failure` is called too.
+void submit_replies(served_model& model, reply_plan plan, const std::shared_ptr<reply_sink>& to);
+
+/// The reply as the assistant's message in a conversation.
+chat::message message_of(const reply& done);
+
+}  // namespace strata::detail::serve

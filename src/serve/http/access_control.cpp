@@ -1,19 +1,18 @@
-#include "gate.hpp"
+#include "strata/serve/http/access_control.hpp"
 
 #include <fmt/core.h>
 
 #include <algorithm>
 
-#include "api/api.hpp"
+#include "codec/inference_api.hpp"
+#include "strata/core/option_name.hpp"
 #include "strata/core/parse.hpp"
+#include "strata/core/strings.hpp"
 #include "strata/core/wording.hpp"
 #include "strata/hub/digest.hpp"
 
-namespace strata::app {
+namespace strata::detail::serve {
 namespace {
-
-using detail::lower_case;
-using detail::quote;
 
 bool contains(const std::vector<std::string>& items, std::string_view item) {
   return std::ranges::find(items, item) != items.end();
@@ -32,11 +31,11 @@ std::string_view authority_of(std::string_view origin) {
 std::string_view without_port(std::string_view authority) { return authority.substr(0, authority.find(':')); }
 
 bool is_json(const http_request& request) {
-  return lower_case(detail::split(request.header("content-type"), ';').front()) == "application/json";
+  return lower_case(split(request.header("content-type"), ';').front()) == "application/json";
 }
 
 /// A browser asks this, without a key, before a page's request to another origin.
-http_reply preflight(const http_request& request) {
+http_response preflight(const http_request& request) {
   return {.status = 204,
           .headers = {
               {"Access-Control-Allow-Methods", "GET, POST, DELETE"},
@@ -46,12 +45,29 @@ http_reply preflight(const http_request& request) {
 
 }  // namespace
 
+std::string_view bare_key(std::string_view key) {
+  constexpr auto unseen = std::to_array<std::string_view>(
+      {"\uFEFF", "\u00A0", "\u200B", "\u200C", "\u200D", "\u200E", "\u200F", "\u202F", "\u2060", "\u3000"});
+  for (std::size_t before = 0; before != key.size();) {
+    before = key.size();
+    key = trimmed(key);
+    for (const std::string_view mark : unseen) {
+      if (key.starts_with(mark)) key.remove_prefix(mark.size());
+      if (key.ends_with(mark)) key.remove_suffix(mark.size());
+    }
+    // Browsers and Python send a header's no-break space in Latin-1.
+    if (key.starts_with('\xA0')) key.remove_prefix(1);
+    if (key.size() > 1 && key.ends_with('\xA0') && (key[key.size() - 2] & 0x80) == 0) key.remove_suffix(1);
+  }
+  return key;
+}
+
 void admission::refuse(const http_error& problem, std::string_view path) {
   answer = target != nullptr ? target->shape_error(problem) : shape_error(path, problem);
   refusal = problem;
 }
 
-gate::gate(network_options options, route_table routes)
+access_control::access_control(network_options options, route_table routes)
     : options_(std::move(options)), routes_(std::move(routes)) {
   for (const std::string& key : options_.keys) keys_.push_back(digest_of(key));
   for (const char* name : {"localhost", ".localhost", "host.docker.internal"})
@@ -61,7 +77,7 @@ gate::gate(network_options options, route_table routes)
     options_.allowed_hosts.emplace_back(without_port(authority_of(origin)));
 }
 
-admission gate::admit(const http_request& request, bool has_body) const {
+admission access_control::admit(const http_request& request, bool has_body) const {
   admission verdict{.target = find(request.method, request.path), .headers = {{"Vary", "Origin"}}};
   const std::string origin = lower_case(request.header("origin"));
   if (shares_with(origin, request)) verdict.headers["Access-Control-Allow-Origin"] = request.header("origin");
@@ -94,13 +110,14 @@ admission gate::admit(const http_request& request, bool has_body) const {
   return verdict;
 }
 
-const route* gate::find(std::string_view method, std::string_view path) const {
+const route* access_control::find(std::string_view method, std::string_view path) const {
   const auto found = std::ranges::find_if(
       routes_, [&](const route& entry) { return entry.method == method && serves(entry, path); });
   return found == routes_.end() ? nullptr : &*found;
 }
 
-void gate::check(const http_request& request, const route& target, bool has_key, bool has_body) const {
+void access_control::check(const http_request& request, const route& target, bool has_key,
+                           bool has_body) const {
   const std::string origin = lower_case(request.header("origin"));
   if (!keys_.empty()) {
     if (target.needs_key && !has_key)
@@ -110,15 +127,14 @@ void gate::check(const http_request& request, const route& target, bool has_key,
     // With no key, only these two rules stand between the server and any page that the user visits.
     const std::string host = lower_case(request.header("host"));
     if (!knows_host(host))
-      throw http_error(403,
-                       fmt::format("this server has no key and is not known as {}; set --api-key, or add "
-                                   "the name to --allowed-hosts",
-                                   quote(host)));
+      throw http_error(403, fmt::format("this server has no key and is not known as {}; set {}, or add "
+                                        "the name to {}",
+                                        quote(host), option_name("api_key"), option_name("allowed_hosts")));
     const bool foreign = !origin.empty() && (host.empty() || authority_of(origin) != host);
     if (request.method != "GET" && foreign && !shares_with(origin, request))
-      throw http_error(403, fmt::format("pages of {} may not do this; add the origin to --cors-origins or "
-                                        "--trusted-origins",
-                                        quote(origin)));
+      throw http_error(403,
+                       fmt::format("pages of {} may not do this; add the origin to {} or {}", quote(origin),
+                                   option_name("cors_origins"), option_name("trusted_origins")));
   }
   if (target.controls && (has_body || !origin.empty()) && !is_json(request))
     throw http_error(415, "this route takes JSON; send Content-Type: application/json");
@@ -127,7 +143,7 @@ void gate::check(const http_request& request, const route& target, bool has_key,
     throw http_error(415, fmt::format("the body is compressed as {}; send it uncompressed", quote(coding)));
 }
 
-gate::digest gate::digest_of(std::string_view key) {
+access_control::digest access_control::digest_of(std::string_view key) {
   key = bare_key(key);
   digest result{};
   std::ranges::copy(detail::digest(detail::digest::algorithm::sha256).add(key).finish(), result.begin());
@@ -135,14 +151,14 @@ gate::digest gate::digest_of(std::string_view key) {
 }
 
 /// Takes as long wherever the two differ.
-int gate::differing_bits(const digest& one, const digest& other) {
+int access_control::differing_bits(const digest& one, const digest& other) {
   volatile int bits = 0;
   for (std::size_t i = 0; i < one.size(); ++i) bits = bits | (one[i] ^ other[i]);
   return bits;
 }
 
 /// Comparing digests hides even the length of a key.
-std::string gate::key_of(const http_request& request) const {
+std::string access_control::key_of(const http_request& request) const {
   constexpr std::string_view scheme = "bearer ";
   std::string_view token = request.header("authorization");
   token = lower_case(token.substr(0, scheme.size())) == scheme ? token.substr(scheme.size()) : "";
@@ -154,7 +170,7 @@ std::string gate::key_of(const http_request& request) const {
 }
 
 /// A page can point a name of its own at this machine, but never an address.
-bool gate::knows_host(std::string_view authority) const {
+bool access_control::knows_host(std::string_view authority) const {
   const std::string_view name = without_port(authority);
   if (name.starts_with('[') || name.find_first_not_of("0123456789.") == std::string_view::npos) return true;
   return std::ranges::any_of(options_.allowed_hosts, [&](std::string_view allowed) {
@@ -163,7 +179,7 @@ bool gate::knows_host(std::string_view authority) const {
   });
 }
 
-bool gate::shares_with(const std::string& origin, const http_request& request) const {
+bool access_control::shares_with(const std::string& origin, const http_request& request) const {
   if (origin.empty()) return false;
   if (contains(options_.trusted_origins, origin)) return true;
   const route* post = find("POST", request.path);
@@ -171,4 +187,4 @@ bool gate::shares_with(const std::string& origin, const http_request& request) c
          (contains(options_.cors_origins, origin) || contains(options_.cors_origins, "*"));
 }
 
-}  // namespace strata::app
+}  // namespace strata::detail::serve

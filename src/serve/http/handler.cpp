@@ -1,4 +1,4 @@
-#include "exchange.hpp"
+#include "strata/serve/http/handler.hpp"
 
 #include <curl/curl.h>
 #include <fmt/core.h>
@@ -10,7 +10,7 @@
 #include "strata/kv/session_file.hpp"
 #include "strata/text/ordered_json.hpp"
 
-namespace strata::app {
+namespace strata::detail::serve {
 namespace {
 
 using json = nlohmann::ordered_json;
@@ -117,7 +117,7 @@ json http_request::json() const {
   const std::optional<std::string> mended = without_lone_surrogates(body);
   const std::string_view text = mended ? *mended : body;
   check_json_limits(text);
-  auto parsed = detail::parse_ordered_json(text);
+  auto parsed = parse_ordered_json(text);
   if (parsed.is_discarded()) refuse_syntax(text);
   if (!parsed.is_object()) refuse_body("is not a JSON object; send one in braces");
   return parsed;
@@ -132,7 +132,7 @@ std::string percent_decoded(std::string_view text) {
   return {decoded.get(), static_cast<std::size_t>(length)};
 }
 
-http_reply json_reply(const json& body, int status) {
+http_response json_response(const json& body, int status) {
   return {.status = status, .body = body.dump(-1, ' ', false, json::error_handler_t::replace)};
 }
 
@@ -143,9 +143,9 @@ http_error http_error::from(const std::exception_ptr& problem) {
     return known;
   } catch (const usage_error& wrong) {
     return {400, wrong.what()};
-  } catch (const detail::name_taken& taken) {
+  } catch (const name_taken& taken) {
     return {409, taken.what()};
-  } catch (const detail::disk_full& full) {
+  } catch (const disk_full& full) {
     return {507, full.what()};
   } catch (const std::bad_alloc&) {
     return {503, "out of memory; free some RAM, and try again"};
@@ -154,10 +154,10 @@ http_error http_error::from(const std::exception_ptr& problem) {
   }
 }
 
-http_reply plain_error(const http_error& problem) {
+http_response plain_error(const http_error& problem) {
   json details{{"type", error_type(problem.status())}, {"message", problem.what()}};
   if (!problem.code().empty()) details["code"] = problem.code();
-  return json_reply({{"error", std::move(details)}}, problem.status());
+  return json_response({{"error", std::move(details)}}, problem.status());
 }
 
-}  // namespace strata::app
+}  // namespace strata::detail::serve

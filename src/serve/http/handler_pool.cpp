@@ -1,4 +1,4 @@
-#include "workers.hpp"
+#include "strata/serve/http/handler_pool.hpp"
 
 #include <algorithm>
 #include <utility>
@@ -6,7 +6,7 @@
 #include "strata/core/parse.hpp"
 #include "strata/os/cores.hpp"
 
-namespace strata::app {
+namespace strata::detail::serve {
 namespace {
 
 constexpr std::size_t ordinary_threads = 4, report_threads = 2, control_threads = 2;
@@ -25,22 +25,23 @@ void received_request::set_target(std::string_view target) {
   while (path.size() > 1 && path.ends_with('/')) path.pop_back();
   std::string spaced(parameters);
   std::ranges::replace(spaced, '+', ' ');
-  for (const std::string_view pair : detail::split(spaced, '&')) {
+  for (const std::string_view pair : split(spaced, '&')) {
     const auto [name, value] = cut(pair, '=');
     if (!name.empty()) query[percent_decoded(name)] = percent_decoded(value);
   }
 }
 
-void keep_to(const std::vector<int>& cpus, std::size_t number) {
-  if (!cpus.empty()) detail::pin_this_thread(cpus[number % cpus.size()]);
+void pin_to_one_of(const std::vector<int>& cpus, std::size_t number) {
+  if (!cpus.empty()) pin_this_thread(cpus[number % cpus.size()]);
 }
 
-workers::workers(std::uint64_t body_budget, const std::vector<int>& cpus, refusal_listener on_refusal)
+handler_pool::handler_pool(std::uint64_t body_budget, const std::vector<int>& cpus,
+                           refusal_listener on_refusal)
     : body_budget_(body_budget), on_refusal_(std::move(on_refusal)) {
   const auto staff = [&](lane& which, std::size_t count) {
     while (count-- > 0)
       threads_.emplace_back([this, &which, cpus, number = threads_.size() + 1] {
-        keep_to(cpus, number);
+        pin_to_one_of(cpus, number);
         work(which);
       });
   };
@@ -49,13 +50,13 @@ workers::workers(std::uint64_t body_budget, const std::vector<int>& cpus, refusa
   staff(control_, control_threads);
 }
 
-workers::~workers() {
+handler_pool::~handler_pool() {
   const std::lock_guard lock(mutex_);
   stopping_ = true;
   for (lane* each : {&ordinary_, &reports_, &control_}) each->changed.notify_all();
 }
 
-void workers::account_for(received_request& request, std::uint64_t body_bytes) {
+void handler_pool::account_for(received_request& request, std::uint64_t body_bytes) {
   if (!request.counted_bytes)
     request.counted_bytes = {new std::uint64_t(0), [total = body_bytes_](const std::uint64_t* share) {
                                *total -= *share;
@@ -66,8 +67,8 @@ void workers::account_for(received_request& request, std::uint64_t body_bytes) {
     throw http_error(429, "too many large requests are arriving at once; try again shortly");
 }
 
-void workers::run(const route& target, std::shared_ptr<received_request> request,
-                  std::shared_ptr<reply_channel> channel) {
+void handler_pool::run(const route& target, std::shared_ptr<received_request> request,
+                       std::shared_ptr<response_channel> channel) {
   task next{&target, std::move(request), std::move(channel)};
   if (target.instant) return handle(next);
   lane& chosen = target.controls ? control_ : target.method == "GET" ? reports_ : ordinary_;
@@ -78,7 +79,7 @@ void workers::run(const route& target, std::shared_ptr<received_request> request
   chosen.changed.notify_one();
 }
 
-void workers::work(lane& mine) {
+void handler_pool::work(lane& mine) {
   while (true) {
     std::unique_lock lock(mutex_);
     mine.changed.wait(lock, [&] { return stopping_ || !mine.waiting.empty(); });
@@ -90,8 +91,8 @@ void workers::work(lane& mine) {
   }
 }
 
-void workers::handle(const task& next) const {
-  const std::shared_ptr<responder> out = reply_channel::lend(next.channel);
+void handler_pool::handle(const task& next) const {
+  const std::shared_ptr<responder> out = response_channel::lend(next.channel);
   try {
     next.target->handle(*next.request, out);
   } catch (const std::exception&) {
@@ -101,4 +102,4 @@ void workers::handle(const task& next) const {
   }
 }
 
-}  // namespace strata::app
+}  // namespace strata::detail::serve

@@ -1,6 +1,6 @@
-#include "lazy_text.hpp"
+#include "strata/serve/http/lazy_text.hpp"
 
-namespace strata::app {
+namespace strata::detail::serve {
 
 void lazy_text::append(std::string text) {
   if (text.empty()) return;
@@ -29,4 +29,4 @@ std::string lazy_text::take() {
   return piece;
 }
 
-}  // namespace strata::app
+}  // namespace strata::detail::serve

@@ -5,7 +5,7 @@
 #include <future>
 #include <nlohmann/json.hpp>
 
-#include "operations.hpp"
+#include "server_parts.hpp"
 #include "strata/core/fail.hpp"
 #include "strata/core/parse.hpp"
 #include "strata/core/wording.hpp"
@@ -13,13 +13,11 @@
 #include "strata/kv/session_file.hpp"
 #include "strata/model/identity.hpp"
 
-namespace strata::app {
+namespace strata::detail::serve {
 namespace {
 
 namespace fs = std::filesystem;
-using detail::fail;
-using detail::quote;
-using shared_conversation = std::shared_ptr<const detail::kv_snapshot>;
+using shared_conversation = std::shared_ptr<const kv_snapshot>;
 
 /// What a request to /slots works with.
 struct session_request {
@@ -31,9 +29,9 @@ struct session_request {
 };
 
 /// A file that was saved with no key is everyone's. So is one whose header cannot be read: it is of no use.
-bool is_anothers(const session_request& asked) {
+bool belongs_to_another_key(const session_request& asked) {
   try {
-    const std::string owner = detail::read_session_origin(asked.path).owner.key;
+    const std::string owner = read_session_origin(asked.path).owner.key;
     return !owner.empty() && owner != asked.key;
   } catch (const error&) {
     return false;
@@ -41,14 +39,14 @@ bool is_anothers(const session_request& asked) {
 }
 
 /// As the asker's own. The file may have been saved by name, by the prefix cache, or in version 1.
-shared_conversation read_named_session(const session_request& asked, detail::snapshot_format format) {
-  const detail::session_origin origin = detail::read_session_origin(asked.path);
+shared_conversation read_named_session(const session_request& asked, snapshot_format format) {
+  const session_origin origin = read_session_origin(asked.path);
   if (origin.version == 1) {
-    format.model = detail::version_1_digest_of(*asked.parts.model.description.files.front());
+    format.model = version_1_digest_of(*asked.parts.model.description.files.front());
   } else if (origin.model.starts_with(format.model) || origin.model.ends_with(asked.identity.get())) {
     format.model = origin.model;
   }
-  auto saved = std::make_shared<detail::kv_snapshot>(*detail::read_session(asked.path, format));
+  auto saved = std::make_shared<kv_snapshot>(*read_session(asked.path, format));
   saved->owner.key = asked.key;
   return saved;
 }
@@ -60,13 +58,13 @@ struct session_figures {
 
 session_figures save_session(const session_request& asked) {
   const server_parts& parts = asked.parts;
-  if (is_anothers(asked))
+  if (belongs_to_another_key(asked))
     throw http_error(
         409, fmt::format("the name {} is taken; choose another", quote(asked.path.filename().string())));
   const std::deque<request_record> recent = parts.log.recent(asked.key);
   std::future<shared_conversation> coming;
-  detail::snapshot_format format;
-  parts.host.with_engines([&](int replica, detail::service& engine) {
+  snapshot_format format;
+  parts.pool.with_engines([&](int replica, service& engine) {
     if (coming.valid() && (recent.empty() || replica != recent.front().replica)) return;
     const auto promise = std::make_shared<std::promise<shared_conversation>>();
     coming = promise->get_future();
@@ -85,7 +83,7 @@ session_figures save_session(const session_request& asked) {
   // With both identities, a restore beside the same files need not read the model.
   format.model += ' ' + asked.identity.get();
   return {last->tokens.size(),
-          detail::write_session(asked.path, *last, format, parts.options.conversations.least_free_disk)};
+          write_session(asked.path, *last, format, parts.options.conversations.least_free_disk)};
 }
 
 session_figures restore_session(const session_request& asked) {
@@ -93,63 +91,61 @@ session_figures restore_session(const session_request& asked) {
   const std::string name = quote(asked.path.filename().string());
   std::error_code missing;
   const std::uint64_t bytes = fs::file_size(asked.path, missing);
-  if (missing || is_anothers(asked))
+  if (missing || belongs_to_another_key(asked))
     throw http_error(404, fmt::format("there is no session file {}; save one first", name));
   ensure_loaded(parts);
-  const detail::prefix_cache_options& limits = parts.options.conversations;
+  const prefix_cache_options& limits = parts.options.conversations;
   if (bytes + limits.least_free_ram > limits.free_ram())
-    throw http_error(
-        503,
-        fmt::format("RAM is too short for {}; free some, or lower --conversation-cache-min-free-mib", name));
-  const host_report host = parts.host.report();
-  if (host.engines.empty()) throw http_error(503, "the model was unloaded meanwhile; ask again");
+    throw http_error(503, fmt::format("RAM is too short for {}; free some, or lower {}", name,
+                                      option_name("least_free_ram")));
+  const pool_report pool = parts.pool.report();
+  if (pool.engines.empty()) throw http_error(503, "the model was unloaded meanwhile; ask again");
   shared_conversation saved;
   try {
-    saved = read_named_session(asked, host.engines.front().facts.format);
+    saved = read_named_session(asked, pool.engines.front().facts.format);
   } catch (const error& problem) {
     throw http_error(400, problem.what());
   }
   if (std::ssize(saved->tokens) < limits.least_tokens || (limits.ram_bytes == 0 && limits.folder.empty()))
-    throw http_error(
-        409,
-        fmt::format(
-            "{} would not be kept; raise --conversation-cache-mib, or lower --conversation-cache-min-tokens",
-            name));
-  parts.host.with_engines([&](int /*replica*/, detail::service& engine) { engine.offer(saved); });
+    throw http_error(409, fmt::format("{} would not be kept; raise {}, or lower {}", name,
+                                      option_name("conversation_cache_mib"),
+                                      option_name("conversation_cache_min_tokens")));
+  parts.pool.with_engines([&](int /*replica*/, service& engine) { engine.offer(saved); });
   return {saved->tokens.size(), bytes};
 }
 
 /// The reply has llama.cpp's fields. Conversations belong to no slot, so any number will do.
-http_reply use_session(const server_parts& parts, const http_request& request,
-                       const std::shared_future<std::string>& identity) {
+http_response use_session(const server_parts& parts, const http_request& request,
+                          const std::shared_future<std::string>& identity) {
   if (parts.options.slot_folder.empty())
-    throw http_error(501, "session files are off; start the server with --slot-save-path FOLDER");
-  const auto slot = detail::parse_integer(request.path.substr(request.path.find('/', 1) + 1), 0, 1 << 20);
+    throw http_error(
+        501, "session files are off; start the server with " + option_name("slot_save_path", "FOLDER"));
+  const auto slot = parse_integer(request.path.substr(request.path.find('/', 1) + 1), 0, 1 << 20);
   const bool saves = request.parameter("action") == "save";
   if (!saves && request.parameter("action") != "restore")
     fail<usage_error>("the action is {}; add ?action=save or ?action=restore",
                       quote(request.parameter("action")));
   const json given = body_of(request)["filename"];
   const std::string name = given.is_string() ? given.get<std::string>() : "";
-  if (!detail::is_plain_file_name(name) || name.starts_with('.') || name.size() > 200)
+  if (!is_plain_file_name(name) || name.starts_with('.') || name.size() > 200)
     fail<usage_error>(
         "filename will not do; give a name of up to 200 bytes, with no folder and no dot at its start");
 
-  const detail::stopwatch watch;
+  const stopwatch watch;
   const session_figures done = (saves ? save_session : restore_session)(
       {parts, parts.options.slot_folder / name, request.key, identity});
-  return json_reply({{"id_slot", slot},
-                     {"filename", name},
-                     {saves ? "n_saved" : "n_restored", done.tokens},
-                     {saves ? "n_written" : "n_read", done.bytes},
-                     {"timings", {{saves ? "save_ms" : "restore_ms", 1000 * watch.seconds()}}}});
+  return json_response({{"id_slot", slot},
+                        {"filename", name},
+                        {saves ? "n_saved" : "n_restored", done.tokens},
+                        {saves ? "n_written" : "n_read", done.bytes},
+                        {"timings", {{saves ? "save_ms" : "restore_ms", 1000 * watch.seconds()}}}});
 }
 
 }  // namespace
 
 route_table session_routes(const server_parts& parts) {
   const std::shared_future<std::string> identity = std::async(std::launch::deferred, [&model = parts.model] {
-    return detail::portable_identity_of(model.description, model.options);
+    return portable_identity_of(model.description, model.options);
   });
   const auto one_at_a_time =
       std::make_shared<std::mutex>();  // So that a file stays whose it was found to be.
@@ -160,4 +156,4 @@ route_table session_routes(const server_parts& parts) {
   return {{.method = "POST", .path = "/slots/*", .handle = handle, .controls = true}};
 }
 
-}  // namespace strata::app
+}  // namespace strata::detail::serve

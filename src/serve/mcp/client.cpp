@@ -3,11 +3,10 @@
 #include "strata/core/fail.hpp"
 #include "strata/core/stopwatch.hpp"
 #include "strata/core/strings.hpp"
+#include "strata/serve/options.hpp"
 
-namespace strata::app::mcp {
+namespace strata::detail::serve::mcp {
 namespace {
-
-using detail::fail;
 
 constexpr const char* handshake_revision = "2025-11-25";
 constexpr const char* stateless_revision = "2026-07-28";
@@ -28,7 +27,7 @@ std::string text_in(const json& object, const std::string& name) {
 
 /// Null for what is no message, such as a banner or a line of a log. The limits are a request body's.
 json parse_message(std::string text) {
-  const std::string_view bare = detail::trimmed(detail::without_byte_order_mark(text));
+  const std::string_view bare = trimmed(without_byte_order_mark(text));
   if (!bare.starts_with('{') || bare.find("\"jsonrpc\"") == std::string_view::npos) return {};
   try {
     return http_request{.body = std::move(text)}.json();
@@ -37,7 +36,7 @@ json parse_message(std::string text) {
   }
 }
 
-json who_we_are() { return {{"name", "strata"}, {"version", STRATA_VERSION}}; }
+json client_info() { return {{"name", "strata"}, {"version", server_version()}}; }
 
 /// The arguments that a schema wants repeated in headers.
 void add_mirrored(const json& schema, const json& value, named_values& routing) {
@@ -70,31 +69,31 @@ std::string text_of_result(const json& result) {
 client::client(const server_config& server, const watchdog& watch)
     : transport_(server.url.empty() ? open_stdio(server) : open_http(server)) {
   try {
-    greet(watch);
+    handshake(watch);
   } catch (const refusal& first) {
     revision_ = stateless_revision;
     try {
-      ask("server/discover", json::object(), watch);
+      call_method("server/discover", json::object(), watch);
     } catch (const refusal&) {
       throw first;
     }
   }
 }
 
-void client::greet(const watchdog& watch) {
+void client::handshake(const watchdog& watch) {
   const json offer{{"protocolVersion", handshake_revision},
                    {"capabilities", json::object()},
-                   {"clientInfo", who_we_are()}};
+                   {"clientInfo", client_info()}};
   // Tools are listed and called alike in every revision, so whichever it names will do.
-  revision_ = text_in(ask("initialize", offer, watch), "protocolVersion");
-  tell({{"method", "notifications/initialized"}}, watch);
+  revision_ = text_in(call_method("initialize", offer, watch), "protocolVersion");
+  notify({{"method", "notifications/initialized"}}, watch);
 }
 
 std::vector<tool> client::list_tools(const watchdog& watch) {
   std::vector<tool> tools;
   json params = json::object();
   for (std::size_t pages = 0; pages < most_tools; ++pages) {
-    const json page = ask("tools/list", params, watch);
+    const json page = call_method("tools/list", params, watch);
     for (const json& entry : field(page, "tools")) {
       tool listed{text_in(entry, "name"), text_in(entry, "description")};
       if (const json& schema = field(entry, "inputSchema"); schema.is_object()) listed.parameters = schema;
@@ -113,58 +112,60 @@ tool_result client::call(const tool& which, const json& arguments, const watchdo
     routing["Mcp-Name"] = which.name;
     add_mirrored(which.parameters, arguments, routing);
   }
-  const json result = ask("tools/call", {{"name", which.name}, {"arguments", arguments}}, watch, routing);
+  const json result =
+      call_method("tools/call", {{"name", which.name}, {"arguments", arguments}}, watch, routing);
   if (text_in(result, "resultType") == "input_required")
     return {"The tool asked for more input, which this chat cannot give.", true};
   return {text_of_result(result), field(result, "isError") == true};
 }
 
-json client::ask(const std::string& method, json params, const watchdog& watch, named_values routing) {
+json client::call_method(const std::string& method, json params, const watchdog& watch,
+                         named_values routing) {
   if (revision_ == stateless_revision)
     params["_meta"] = {{"io.modelcontextprotocol/protocolVersion", revision_},
                        {"io.modelcontextprotocol/clientCapabilities", json::object()},
-                       {"io.modelcontextprotocol/clientInfo", who_we_are()}};
+                       {"io.modelcontextprotocol/clientInfo", client_info()}};
   const int id = ++last_id_;
-  json reply;
-  const auto hear = [&](std::string text) {
-    reply = parse_message(std::move(text));
-    if (!reply.contains("method")) return field(reply, "id") == id;
-    if (reply.contains("id")) answer(reply, watch);
+  json response;
+  const auto on_message = [&](std::string text) {
+    response = parse_message(std::move(text));
+    if (!response.contains("method")) return field(response, "id") == id;
+    if (response.contains("id")) answer(response, watch);
     return false;
   };
   try {
     const json content{{"id", id}, {"method", method}, {"params", std::move(params)}};
-    transport_->send(envelope(content, std::move(routing)), hear, watch);
+    transport_->send(envelope(content, std::move(routing)), on_message, watch);
   } catch (const interruption&) {
-    if (method == "tools/call") withdraw(id);
+    if (method == "tools/call") cancel_request(id);
     throw;
   }
-  if (const json& problem = field(reply, "error"); !problem.is_null())
+  if (const json& problem = field(response, "error"); !problem.is_null())
     fail<refusal>("it refused {} ({:.500}); see its log", method, text_in(problem, "message"));
-  return field(reply, "result");
+  return field(response, "result");
 }
 
-void client::tell(json content, const watchdog& watch) {
+void client::notify(json content, const watchdog& watch) {
   transport_->send(envelope(std::move(content), {}), {}, watch);
 }
 
 void client::answer(const json& question, const watchdog& watch) {
-  json reply{{"id", field(question, "id")}};
+  json response{{"id", field(question, "id")}};
   if (text_in(question, "method") == "ping") {
-    reply["result"] = json::object();
+    response["result"] = json::object();
   } else {
-    reply["error"] = {{"code", method_not_found}, {"message", "This client only lists and calls tools."}};
+    response["error"] = {{"code", method_not_found}, {"message", "This client only lists and calls tools."}};
   }
   try {
-    tell(std::move(reply), watch);
+    notify(std::move(response), watch);
   } catch (const stale_connection&) {  // It has seen the message under way, which must not be sent again.
     fail("it forgot its session in the middle of a request; check its log");
   }
 }
 
-void client::withdraw(int id) {
+void client::cancel_request(int id) {
   try {
-    tell({{"method", "notifications/cancelled"}, {"params", {{"requestId", id}}}}, with_deadline(2));
+    notify({{"method", "notifications/cancelled"}, {"params", {{"requestId", id}}}}, with_deadline(2));
   } catch (const error&) {  // NOLINT(bugprone-empty-catch): a server may ignore this notice anyway.
   }
 }
@@ -178,10 +179,10 @@ message client::envelope(json content, named_values routing) const {
 }
 
 watchdog with_deadline(int seconds, watchdog other) {
-  return [seconds, other = std::move(other), watch = detail::stopwatch()] {
+  return [seconds, other = std::move(other), watch = stopwatch()] {
     other();
     if (watch.seconds() > seconds) fail<interruption>("it gave no answer in {} s; see its log", seconds);
   };
 }
 
-}  // namespace strata::app::mcp
+}  // namespace strata::detail::serve::mcp

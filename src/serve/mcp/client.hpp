@@ -4,7 +4,7 @@
 
 #include "mcp/transport.hpp"
 
-namespace strata::app::mcp {
+namespace strata::detail::serve::mcp {
 
 using json = nlohmann::ordered_json;
 
@@ -30,13 +30,13 @@ class client {
   tool_result call(const tool& which, const json& arguments, const watchdog& watch);
 
  private:
-  void greet(const watchdog& watch);
+  void handshake(const watchdog& watch);
   /// The result, or a `refusal`.
-  json ask(const std::string& method, json params, const watchdog& watch, named_values routing = {});
+  json call_method(const std::string& method, json params, const watchdog& watch, named_values routing = {});
   /// Sends what gets no answer.
-  void tell(json content, const watchdog& watch);
+  void notify(json content, const watchdog& watch);
   void answer(const json& question, const watchdog& watch);
-  void withdraw(int id);
+  void cancel_request(int id);
   message envelope(json content, named_values routing) const;
 
   std::unique_ptr<transport> transport_;
@@ -53,4 +53,4 @@ class interruption : public error {
 /// Gives up after `seconds`, or when `other` does.
 watchdog with_deadline(int seconds, watchdog other = [] {});
 
-}  // namespace strata::app::mcp
+}  // namespace strata::detail::serve::mcp

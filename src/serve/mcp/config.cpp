@@ -3,23 +3,19 @@
 #include <algorithm>
 #include <cctype>
 
-#include "common/switching_config.hpp"
 #include "mcp/transport.hpp"
 #include "strata/core/fail.hpp"
 #include "strata/gguf/json_node.hpp"
 #include "strata/os/paths.hpp"
 
-namespace strata::app::mcp {
+namespace strata::detail::serve::mcp {
 namespace {
-
-using detail::fail;
-using detail::json_node;
 
 constexpr std::size_t most_servers = 64;
 
-detail::command program_of(const json_node& entry) {
-  detail::command program{.folder = detail::with_home(std::string(entry["cwd"].text("")))};
-  program.words.push_back(detail::with_home(std::string(entry["command"].text())));
+command program_of(const json_node& entry) {
+  command program{.folder = with_home(std::string(entry["cwd"].text("")))};
+  program.words.push_back(with_home(std::string(entry["command"].text())));
   for (const json_node& word : entry["args"].elements()) program.words.emplace_back(word.text());
   for (const json_node& variable : entry["env"].fields())
     program.environment[variable.name()] = variable.text();
@@ -57,8 +53,8 @@ server_config server_of(const json_node& entry) {
 
 }  // namespace
 
-std::vector<server_config> read_config(const std::filesystem::path& file) {
-  const json_node root = json_node::parse(read_as_strict_json(file), file.string());
+std::vector<server_config> parse_config(const std::string& text, const std::string& origin) {
+  const json_node root = json_node::parse(text, origin);
   const json_node list = root["mcpServers"].or_else(root["mcp_servers"]).or_else(root["servers"]);
   if (!list.present()) fail("{} has no mcpServers; list the tool servers under that name", root.origin());
   std::vector<server_config> servers;
@@ -69,4 +65,4 @@ std::vector<server_config> read_config(const std::filesystem::path& file) {
   return servers;
 }
 
-}  // namespace strata::app::mcp
+}  // namespace strata::detail::serve::mcp

@@ -9,10 +9,8 @@
 #include "mcp/transport.hpp"
 #include "strata/core/fail.hpp"
 
-namespace strata::app::mcp {
+namespace strata::detail::serve::mcp {
 namespace {
-
-using detail::fail;
 
 constexpr long connect_seconds = 10;
 constexpr long farewell_seconds = 2;
@@ -105,13 +103,13 @@ class request {
 /// Gathers the data of server-sent events.
 class event_reader {
  public:
-  /// Whether `hear` got what it awaits.
-  bool feed(std::string_view bytes, const listener& hear) {
+  /// Whether `on_message` got what it awaits.
+  bool feed(std::string_view bytes, const listener& on_message) {
     lines_.bytes() += bytes;
     while (const auto line = lines_.next()) {
       if (line->starts_with("data:")) data_.append(*line, 5).push_back('\n');
       check_size(data_.size());
-      if (line->empty() && !data_.empty() && hear(std::exchange(data_, {}))) return true;
+      if (line->empty() && !data_.empty() && on_message(std::exchange(data_, {}))) return true;
     }
     return false;
   }
@@ -148,7 +146,7 @@ class http_transport final : public transport {
     }
   }
 
-  void send(const message& outgoing, const listener& hear, const watchdog& watch) override {
+  void send(const message& outgoing, const listener& on_message, const watchdog& watch) override {
     named_values headers = headers_;
     for (const auto& [name, value] : outgoing.routing) headers[name] = header_value(value);
     request post(url_, headers);
@@ -160,8 +158,8 @@ class http_transport final : public transport {
     post.perform([&](std::string_view bytes) {
       watch();
       if (bytes.empty()) return false;
-      if (hear && post.header("Content-Type").starts_with("text/event-stream"))
-        return answered = events.feed(bytes, hear);
+      if (on_message && post.header("Content-Type").starts_with("text/event-stream"))
+        return answered = events.feed(bytes, on_message);
       check_size(body.append(bytes).size());
       return false;
     });
@@ -174,7 +172,7 @@ class http_transport final : public transport {
     }
     if (const std::string session = post.header(session_header); !session.empty() && post.status() < 300)
       headers_[session_header] = session;
-    if (hear ? !answered && !hear(std::move(body)) : post.status() >= 300) explain_failure(post);
+    if (on_message ? !answered && !on_message(std::move(body)) : post.status() >= 300) explain_failure(post);
   }
 
  private:
@@ -206,4 +204,4 @@ std::unique_ptr<transport> open_http(const server_config& server) {
   return std::make_unique<http_transport>(server);
 }
 
-}  // namespace strata::app::mcp
+}  // namespace strata::detail::serve::mcp

@@ -1,11 +1,11 @@
-#include "mcp/mcp.hpp"
+#include "strata/serve/mcp/routes.hpp"
 
 #include <list>
 
 #include "mcp/tool_server.hpp"
 #include "strata/core/fail.hpp"
 
-namespace strata::app {
+namespace strata::detail::serve {
 namespace {
 
 using mcp::json;
@@ -25,8 +25,9 @@ std::string required_text(const json& body, const char* name) {
 
 class toolbox {
  public:
-  explicit toolbox(const std::vector<mcp::server_config>& configs)
-      : servers_(configs.begin(), configs.end()) {}
+  toolbox(const std::vector<mcp::server_config>& configs, const log_callback& log) {
+    for (const mcp::server_config& config : configs) servers_.emplace_back(config, log);
+  }
   ~toolbox() {
     for (mcp::tool_server& server : servers_) server.begin_stopping();
   }
@@ -36,7 +37,7 @@ class toolbox {
     json described = json::array();
     for (mcp::tool_server& server : servers_)
       described.push_back(server.describe(request.parameter("refresh") == "1"));
-    out.send(json_reply({{"servers", std::move(described)}}));
+    out.send(json_response({{"servers", std::move(described)}}));
   }
 
   void call(const http_request& request, const std::shared_ptr<responder>& out) {
@@ -53,7 +54,8 @@ class toolbox {
   mcp::tool_server& server_named(const std::string& name) {
     for (mcp::tool_server& server : servers_)
       if (server.name() == name) return server;
-    throw http_error(404, fmt::format("there is no tool server '{:.100}'; add it with --mcp-config", name));
+    throw http_error(404, fmt::format("there is no tool server '{:.100}'; add it with {}", name,
+                                      option_name("mcp_config")));
   }
 
   std::list<mcp::tool_server> servers_;
@@ -61,16 +63,16 @@ class toolbox {
 
 }  // namespace
 
-route_table mcp_routes(const std::filesystem::path& config, bool open_to_strangers) {
-  const auto servers = config.empty() ? std::vector<mcp::server_config>() : mcp::read_config(config);
-  if (open_to_strangers && !servers.empty())
-    detail::fail<usage_error>(
-        "anyone on the network could run the tools in {}; set --api-key, or use --host 127.0.0.1",
-        config.string());
-  const auto tools = std::make_shared<toolbox>(servers);
+route_table mcp_routes(const std::string& config, const std::string& origin, bool open_without_key,
+                       const log_callback& log) {
+  const auto servers = config.empty() ? std::vector<mcp::server_config>() : mcp::parse_config(config, origin);
+  if (open_without_key && !servers.empty())
+    fail<usage_error>("anyone on the network could run the tools in {}; set {}, or use {}", origin,
+                      option_name("api_key"), option_name("host", "127.0.0.1"));
+  const auto tools = std::make_shared<toolbox>(servers, log);
   return {
       {"GET", "/mcp", [tools](const auto& request, const auto& out) { tools->list(request, *out); }},
       {"POST", "/mcp/call", [tools](const auto& request, const auto& out) { tools->call(request, out); }}};
 }
 
-}  // namespace strata::app
+}  // namespace strata::detail::serve

@@ -3,7 +3,7 @@
 #include "mcp/transport.hpp"
 #include "strata/core/fail.hpp"
 
-namespace strata::app::mcp {
+namespace strata::detail::serve::mcp {
 namespace {
 
 using namespace std::chrono_literals;
@@ -12,13 +12,13 @@ class stdio_transport final : public transport {
  public:
   explicit stdio_transport(const server_config& server) : process_(server.program) {}
 
-  void send(const message& outgoing, const listener& hear, const watchdog& watch) override {
-    if (hear && has_answered_) check_still_there();
+  void send(const message& outgoing, const listener& on_message, const watchdog& watch) override {
+    if (on_message && has_answered_) check_still_there();
     unsent_ += outgoing.text + '\n';
-    while (hear ? !hear_lines(hear) : !unsent_.empty()) {
+    while (on_message ? !deliver_lines(on_message) : !unsent_.empty()) {
       watch();
       if (!process_.exchange(unsent_, lines_.bytes(), 100ms))
-        detail::fail("its program ended; see the server's log for what it said");
+        fail("its program ended; see the server's log for what it said");
     }
   }
 
@@ -34,13 +34,13 @@ class stdio_transport final : public transport {
     } while (unread.size() > before && unread.size() < largest_message);
   }
 
-  bool hear_lines(const listener& hear) {
+  bool deliver_lines(const listener& on_message) {
     while (auto line = lines_.next())
-      if (hear(std::move(*line))) return has_answered_ = true;
+      if (on_message(std::move(*line))) return has_answered_ = true;
     return false;
   }
 
-  detail::child_process process_;
+  child_process process_;
   std::string unsent_;
   line_reader lines_;
   bool has_answered_ = false;
@@ -52,4 +52,4 @@ std::unique_ptr<transport> open_stdio(const server_config& server) {
   return std::make_unique<stdio_transport>(server);
 }
 
-}  // namespace strata::app::mcp
+}  // namespace strata::detail::serve::mcp

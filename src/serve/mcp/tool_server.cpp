@@ -2,9 +2,7 @@
 
 #include <fmt/core.h>
 
-#include "common/console.hpp"
-
-namespace strata::app::mcp {
+namespace strata::detail::serve::mcp {
 namespace {
 
 constexpr int start_seconds = 120;  // npx and uvx may download the server first.
@@ -13,7 +11,8 @@ constexpr std::size_t most_waiting = 16;
 
 }  // namespace
 
-tool_server::tool_server(server_config config) : config_(std::move(config)), thread_([this] { serve(); }) {}
+tool_server::tool_server(server_config config, log_callback log)
+    : config_(std::move(config)), log_(std::move(log)), thread_([this] { serve(); }) {}
 
 tool_server::~tool_server() {
   begin_stopping();
@@ -71,7 +70,7 @@ void tool_server::call(std::string tool_name, json arguments, std::shared_ptr<re
       const tool which = find_tool(tool_name, wanted);
       with_client(wanted, [&](client& server) {
         const tool_result result = server.call(which, arguments, with_deadline(call_seconds, wanted));
-        out->send(json_reply({{"text", result.text}, {"is_error", result.is_error}}));
+        out->send(json_response({{"text", result.text}, {"is_error", result.is_error}}));
       });
     } catch (const http_error& wrong) {
       out->send(plain_error(wrong));
@@ -134,7 +133,7 @@ void tool_server::with_client(const watchdog& watch, const std::function<void(cl
 }
 
 void tool_server::record_failure(const std::string& problem) {
-  if (!stopping_) note(fmt::format("The tool server '{}' failed: {}", name(), problem));
+  if (!stopping_) log_(fmt::format("The tool server '{}' failed: {}", name(), problem));
   const std::lock_guard lock(mutex_);
   tools_.reset();
   problem_ = problem;
@@ -144,4 +143,4 @@ void tool_server::check_running() const {
   if (stopping_) throw interruption("Strata is stopping; start it again");
 }
 
-}  // namespace strata::app::mcp
+}  // namespace strata::detail::serve::mcp

@@ -7,14 +7,15 @@
 #include <thread>
 
 #include "mcp/client.hpp"
+#include "strata/core/log.hpp"
 
-namespace strata::app::mcp {
+namespace strata::detail::serve::mcp {
 
 /// One tool server, on a thread of its own, which connects when there is work and again after a failure. Any
 /// thread may call it, and no call waits for the server.
 class tool_server {
  public:
-  explicit tool_server(server_config config);
+  tool_server(server_config config, log_callback log);
   ~tool_server();
 
   const std::string& name() const { return config_.name; }
@@ -42,6 +43,7 @@ class tool_server {
   void check_running() const;
 
   const server_config config_;
+  const log_callback log_;
   std::unique_ptr<client> client_;  ///< The thread's alone.
   std::atomic<bool> stopping_ = false;
 
@@ -55,4 +57,4 @@ class tool_server {
   std::thread thread_;
 };
 
-}  // namespace strata::app::mcp
+}  // namespace strata::detail::serve::mcp

@@ -6,7 +6,7 @@
 #include "strata/core/fail.hpp"
 #include "strata/core/sizes.hpp"
 
-namespace strata::app::mcp {
+namespace strata::detail::serve::mcp {
 
 std::optional<std::string> line_reader::next() {
   const std::size_t end = bytes_.find('\n', searched_);
@@ -25,7 +25,7 @@ std::optional<std::string> line_reader::next() {
 
 void check_size(std::size_t bytes) {
   if (bytes > largest_message)
-    detail::fail("it sent more than {} at once; ask it for less", detail::format_bytes(largest_message));
+    fail("it sent more than {} at once; ask it for less", format_bytes(largest_message));
 }
 
 bool is_header_name(std::string_view text) {
@@ -39,4 +39,4 @@ bool is_printable_ascii(std::string_view text) {
   return std::ranges::all_of(text, [](char c) { return c >= ' ' && c <= '~'; });
 }
 
-}  // namespace strata::app::mcp
+}  // namespace strata::detail::serve::mcp

@@ -6,7 +6,7 @@
 
 #include "mcp/config.hpp"
 
-namespace strata::app::mcp {
+namespace strata::detail::serve::mcp {
 
 inline constexpr std::size_t largest_message = std::size_t{16} << 20;
 
@@ -38,8 +38,8 @@ class transport {
  public:
   virtual ~transport() = default;
 
-  /// Returns once `hear` has what it awaits or, if `hear` is empty, once the message is sent.
-  virtual void send(const message& outgoing, const listener& hear, const watchdog& watch) = 0;
+  /// Returns once `on_message` has what it awaits or, if `on_message` is empty, once the message is sent.
+  virtual void send(const message& outgoing, const listener& on_message, const watchdog& watch) = 0;
 };
 
 std::unique_ptr<transport> open_stdio(const server_config& server);
@@ -64,4 +64,4 @@ void check_size(std::size_t bytes);
 bool is_header_name(std::string_view text);
 bool is_printable_ascii(std::string_view text);
 
-}  // namespace strata::app::mcp
+}  // namespace strata::detail::serve::mcp

@@ -1,8 +1,8 @@
 #include <fmt/core.h>
 
-#include "operations.hpp"
+#include "server_parts.hpp"
 
-namespace strata::app {
+namespace strata::detail::serve {
 namespace {
 
 class exposition {
@@ -68,22 +68,22 @@ void add_requests(exposition& out, const request_totals& totals) {
   out.times("vllm:e2e_request_latency_seconds", "Time to the end of the reply", totals.whole);
 }
 
-void add_engines(exposition& out, const host_report& host) {
+void add_engines(exposition& out, const pool_report& pool) {
   pick_counts selections;
   double held = 0, capacity = 0;
   std::uint64_t in_ram = 0;
-  for (const engine_report& engine : host.engines) {
+  for (const engine_report& engine : pool.engines) {
     selections += engine.status.totals.experts.prompt;
     selections += engine.status.totals.experts.decode;
     held += static_cast<double>(engine.status.sequence_bytes);
     capacity += static_cast<double>(engine.status.sequence_capacity);
     in_ram += engine.status.conversations.ram_bytes;
   }
-  out.gauge("vllm:num_requests_running", "Requests that are running").value(host.running);
-  out.gauge("vllm:num_requests_waiting", "Requests that are queued").value(host.waiting);
+  out.gauge("vllm:num_requests_running", "Requests that are running").value(pool.running);
+  out.gauge("vllm:num_requests_waiting", "Requests that are queued").value(pool.waiting);
   out.gauge("vllm:kv_cache_usage_perc", "Share of the device's room for conversations in use; 1 is all")
       .value(capacity > 0 ? held / capacity : 0);
-  out.gauge("strata:replicas_serving", "Engines that are loaded and well").value(host.engines.size());
+  out.gauge("strata:replicas_serving", "Engines that are loaded and well").value(pool.engines.size());
   out.gauge("strata:conversation_ram_bytes", "RAM that holds conversations").value(in_ram);
   out.counter("strata:expert_picks_total", "Uses of an expert since loading, by what served them")
       .value(selections.cache, "by", "cache")
@@ -99,11 +99,11 @@ void add_engines(exposition& out, const host_report& host) {
 
 }  // namespace
 
-std::string prometheus_text(const std::string& model, const host_report& host, const request_totals& totals) {
+std::string prometheus_text(const std::string& model, const pool_report& pool, const request_totals& totals) {
   exposition out(model);
-  add_engines(out, host);
+  add_engines(out, pool);
   add_requests(out, totals);
   return out.text();
 }
 
-}  // namespace strata::app
+}  // namespace strata::detail::serve

@@ -1,13 +1,11 @@
-#include "monitor.hpp"
+#include "metrics/rate_monitor.hpp"
 
 #include <algorithm>
 
 #include "strata/os/process.hpp"
 
-namespace strata::app {
+namespace strata::detail::serve {
 namespace {
-
-using detail::work_totals;
 
 constexpr double window_seconds = 3;
 
@@ -36,9 +34,9 @@ decode_figures decoding_between(const work_totals& before, const work_totals& no
 
 }  // namespace
 
-void monitor::sample(const host_report& host, const request_log& log) {
-  snapshot now{age_.seconds(), detail::process_cpu_seconds(), log.tokens_read, log.tokens_written, {}};
-  for (const engine_report& engine : host.engines) now.engines[engine.replica] = engine.status.totals;
+void rate_monitor::sample(const pool_report& pool, const request_log& log) {
+  snapshot now{age_.seconds(), process_cpu_seconds(), log.prefilled_tokens, log.generated_tokens, {}};
+  for (const engine_report& engine : pool.engines) now.engines[engine.replica] = engine.status.totals;
 
   const std::lock_guard lock(mutex_);
   history_.push_back(now);
@@ -55,8 +53,8 @@ void monitor::sample(const host_report& host, const request_log& log) {
     traffic += growth(earlier.experts.prompt, totals.experts.prompt);
   }
   const auto rate = [&](auto amount) { return static_cast<double>(amount) / (now.time - before.time); };
-  rates_ = {.new_tokens = rate(now.tokens_written - before.tokens_written),
-            .prompt_tokens = rate(now.tokens_read - before.tokens_read),
+  rates_ = {.new_tokens = rate(now.generated_tokens - before.generated_tokens),
+            .prompt_tokens = rate(now.prefilled_tokens - before.prefilled_tokens),
             .pcie_bytes = rate(traffic.pcie_bytes + traffic.fill_bytes),
             .cpu_bytes = rate(traffic.cpu_bytes),
             .drive_bytes = rate(traffic.drive_bytes),
@@ -64,24 +62,24 @@ void monitor::sample(const host_report& host, const request_log& log) {
                          std::max(1U, std::thread::hardware_concurrency())};
 }
 
-void monitor::note_progress(load_progress progress) {
+void rate_monitor::note_progress(load_progress progress) {
   const std::lock_guard lock(mutex_);
   progress_ = std::move(progress);
 }
 
-live_rates monitor::rates() const {
+live_rates rate_monitor::rates() const {
   const std::lock_guard lock(mutex_);
   return rates_;
 }
 
-decode_figures monitor::decoding(int replica) const {
+decode_figures rate_monitor::decoding(int replica) const {
   const std::lock_guard lock(mutex_);
   return decoding_.contains(replica) ? decoding_.at(replica) : decode_figures{};
 }
 
-monitor::load_progress monitor::progress() const {
+rate_monitor::load_progress rate_monitor::progress() const {
   const std::lock_guard lock(mutex_);
   return progress_;
 }
 
-}  // namespace strata::app
+}  // namespace strata::detail::serve

@@ -1,8 +1,8 @@
 #pragma once
 
-#include "model_host.hpp"
+#include "pool/model_pool.hpp"
 
-namespace strata::app {
+namespace strata::detail::serve {
 
 /// Per second, over the last few.
 struct live_rates {
@@ -17,7 +17,7 @@ struct decode_figures {
 };
 
 /// Turns the counters into rates. Any thread may call it.
-class monitor {
+class rate_monitor {
  public:
   struct load_progress {
     std::string task;
@@ -25,7 +25,7 @@ class monitor {
   };
 
   /// Call it several times a second.
-  void sample(const host_report& host, const request_log& log);
+  void sample(const pool_report& pool, const request_log& log);
   void note_progress(load_progress progress);
 
   double uptime() const { return age_.seconds(); }
@@ -36,11 +36,11 @@ class monitor {
  private:
   struct snapshot {
     double time = 0, cpu_seconds = 0;
-    std::uint64_t tokens_read = 0, tokens_written = 0;
-    std::map<int, detail::work_totals> engines;
+    std::uint64_t prefilled_tokens = 0, generated_tokens = 0;
+    std::map<int, work_totals> engines;
   };
 
-  detail::stopwatch age_;
+  stopwatch age_;
   mutable std::mutex mutex_;
   std::deque<snapshot> history_;
   live_rates rates_;
@@ -48,4 +48,4 @@ class monitor {
   load_progress progress_;
 };
 
-}  // namespace strata::app
+}  // namespace strata::detail::serve

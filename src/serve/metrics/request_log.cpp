@@ -1,19 +1,17 @@
-#include "request_log.hpp"
+#include "metrics/request_log.hpp"
 
 #include <fmt/core.h>
 
 #include <utility>
 
-#include "common/console.hpp"
-
-namespace strata::app {
+namespace strata::detail::serve {
 namespace {
 
 constexpr std::size_t most_records = 200;
 constexpr std::size_t most_unprinted = 10'000;
 
 /// It says where the prompt parted from what was known only if that cost most of the prompt.
-std::string reuse_of(const detail::reuse_report& reuse) {
+std::string reuse_of(const reuse_report& reuse) {
   std::string text = fmt::format("{} reused", reuse.reused);
   if (reuse.reused > 0) text += fmt::format(" from {}", name_of(reuse.source));
   if (reuse.shared > 0 && reuse.shared < reuse.prompt_tokens && reuse.reused < reuse.prompt_tokens / 2)
@@ -51,7 +49,7 @@ std::string_view name_of(outcome end) {
   return names.at(static_cast<std::size_t>(end));
 }
 
-std::string_view name_of(detail::reuse_source source) {
+std::string_view name_of(reuse_source source) {
   constexpr std::array names{"none", "device", "ram", "disk"};
   return names.at(static_cast<std::size_t>(source));
 }
@@ -62,7 +60,8 @@ void histogram::add(double seconds) {
   sum += seconds;
 }
 
-request_log::request_log() : printer_([this](const std::stop_token& stop) { print_lines(stop); }) {}
+request_log::request_log(log_callback output)
+    : output_(std::move(output)), printer_([this](const std::stop_token& stop) { print_lines(stop); }) {}
 
 void request_log::add(request_record record) {
   print(line_of(record));
@@ -125,11 +124,11 @@ void request_log::print_lines(const std::stop_token& stop) {
     const std::vector<std::string> lines = std::exchange(unprinted_, {});
     lock.unlock();
     try {
-      for (const std::string& line : lines) note(line);
+      for (const std::string& line : lines) output_(line);
     } catch (const std::exception&) {  // NOLINT(bugprone-empty-catch): a full disk must not stop replies.
     }
     lock.lock();
   }
 }
 
-}  // namespace strata::app
+}  // namespace strata::detail::serve

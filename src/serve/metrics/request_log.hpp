@@ -8,15 +8,16 @@
 #include <mutex>
 #include <thread>
 
-#include "exchange.hpp"
-#include "served_model.hpp"
+#include "strata/core/log.hpp"
+#include "strata/serve/http/handler.hpp"
+#include "strata/serve/served_model.hpp"
 
-namespace strata::app {
+namespace strata::detail::serve {
 
 enum class outcome { stop, length, cancelled, failed };
 
 std::string_view name_of(outcome end);
-std::string_view name_of(detail::reuse_source source);
+std::string_view name_of(reuse_source source);
 
 /// How a job went. It holds none of the conversation's text.
 struct request_record {
@@ -26,7 +27,7 @@ struct request_record {
   int replica = 0;
   outcome end = outcome::failed;
   std::string problem;
-  detail::reuse_report reuse;
+  reuse_report reuse;
   int new_tokens = 0;
   generation_timings timings;
   double queue_seconds = 0, first_token_seconds = 0, total_seconds = 0;  ///< All since it arrived.
@@ -56,7 +57,7 @@ struct request_totals {
 /// no call waits for the terminal.
 class request_log {
  public:
-  request_log();
+  explicit request_log(log_callback output);
 
   void add(request_record record);
   void add_refusal(const http_request& request, const http_error& problem);
@@ -69,11 +70,12 @@ class request_log {
   void reset(const std::string& key);
 
   /// As they happen, for live rates. Never reset.
-  std::atomic<std::uint64_t> tokens_read = 0, tokens_written = 0;
+  std::atomic<std::uint64_t> prefilled_tokens = 0, generated_tokens = 0;
 
  private:
   void print_lines(const std::stop_token& stop);
 
+  log_callback output_;
   mutable std::mutex mutex_;
   request_totals totals_;
   std::map<std::string, std::deque<request_record>> recent_;  ///< By key.
@@ -82,4 +84,4 @@ class request_log {
   std::jthread printer_;
 };
 
-}  // namespace strata::app
+}  // namespace strata::detail::serve

@@ -1,11 +1,9 @@
-#include "api/log_probabilities.hpp"
+#include "openai/log_probabilities.hpp"
 
 #include <nlohmann/json.hpp>
 
-namespace strata::app {
+namespace strata::detail::serve {
 namespace {
-
-using detail::scored_token;
 
 /// JSON has no infinity.
 double finite(const scored_token& scored) { return std::max(scored.log_probability, -9999.0F); }
@@ -65,4 +63,4 @@ json scored_columns(std::span<const token_choice> scores, const tokenizer& vocab
   return columns;
 }
 
-}  // namespace strata::app
+}  // namespace strata::detail::serve

@@ -2,9 +2,10 @@
 
 // Tokens' log probabilities in the shapes of OpenAI's APIs.
 
-#include "api/reply.hpp"
+#include "codec/long_lists.hpp"
+#include "codec/reply.hpp"
 
-namespace strata::app {
+namespace strata::detail::serve {
 
 inline constexpr int most_log_probabilities = 20;
 
@@ -16,4 +17,4 @@ json scored_entries(std::span<const token_choice> scores, const tokenizer& vocab
 json scored_columns(std::span<const token_choice> scores, const tokenizer& vocabulary, long_lists& lists,
                     int& characters);
 
-}  // namespace strata::app
+}  // namespace strata::detail::serve

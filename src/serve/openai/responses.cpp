@@ -7,9 +7,9 @@
 #include <nlohmann/json.hpp>
 #include <set>
 
-#include "api/endpoints.hpp"
-#include "api/log_probabilities.hpp"
-#include "api/responses_input.hpp"
+#include "codec/endpoints.hpp"
+#include "openai/log_probabilities.hpp"
+#include "openai/responses_input.hpp"
 #include "strata/core/strings.hpp"
 #include "strata/text/ordered_json.hpp"
 
@@ -17,7 +17,7 @@
 // and under that id and "/conversations" the labels of the conversations that it belongs to. Under an item's
 // id it has that item of output.
 
-namespace strata::app {
+namespace strata::detail::serve {
 namespace {
 
 constexpr std::string_view response_prefix = "resp_";
@@ -30,7 +30,7 @@ struct own_responses {
   std::optional<json> find(const std::string& name) const {
     const chat::reply_cache::note note = all->find(key + name);
     if (!note) return std::nullopt;
-    return detail::parse_ordered_json(*note);
+    return parse_ordered_json(*note);
   }
 
   std::optional<json> find_response(const std::string& id) const {
@@ -53,15 +53,15 @@ std::uint64_t masked(std::uint64_t value, const std::string& key, std::string_vi
 
 /// Empty if `item_id` cannot have made the id.
 std::string response_of_item(std::string_view id) {
-  detail::take_until(id, '_');
-  const std::string_view digits = detail::take_until(id, '_');
+  take_until(id, '_');
+  const std::string_view digits = take_until(id, '_');
   return id.empty() ? "" : fmt::format("{}{}", response_prefix, digits);
 }
 
 /// The label of the conversation whose tag is in an item's id.
 std::optional<std::uint64_t> conversation_of_item(std::string_view id, const std::string& key) {
   const std::string response = response_of_item(id);
-  for (int part = 0; part < 3; ++part) detail::take_until(id, '_');
+  for (int part = 0; part < 3; ++part) take_until(id, '_');
   std::uint64_t tag = 0;
   if (id.size() != 16 ||
       std::from_chars(id.data(), id.data() + id.size(), tag, 16).ptr != id.data() + id.size())
@@ -108,7 +108,7 @@ json input_in(const field& input, const own_responses& stored) {
 
 /// Has a request deleted with each of the responses that it includes, with their conversations, and with
 /// `conversations`. Its own conversation stays first among its labels.
-void inherit_labels(chat_request& asked, const own_responses& stored, const std::set<std::string>& sources,
+void inherit_labels(parsed_request& asked, const own_responses& stored, const std::set<std::string>& sources,
                     std::set<std::uint64_t> conversations) {
   for (const std::string& id : sources) {
     asked.included.push_back(label_for(stored.key, id));
@@ -171,7 +171,7 @@ std::string custom_input_of(const reply_part& call) {
 
 class response_codec final : public reply_codec {
  public:
-  response_codec(json response, tool_identities tools, own_responses stored, const chat_request& asked,
+  response_codec(json response, tool_identities tools, own_responses stored, const parsed_request& asked,
                  const json& input, const tokenizer& vocabulary)
       : response_(std::move(response)),
         tools_(std::move(tools)),
@@ -182,11 +182,11 @@ class response_codec final : public reply_codec {
 
   bool streams_arguments(const reply_part& call) const override { return !identity_of(call).is_custom; }
 
-  http_reply whole(std::span<const reply> replies) override {
+  http_response whole(std::span<const reply> replies) override {
     for (const reply_part& part : replies.front().parts)
       response_["output"].push_back(item_of(part, content_of(part, scores_of(replies.front(), part, 0))));
     complete(replies.front());
-    return json_reply(response_);
+    return json_response(response_);
   }
 
   std::string opening(std::span<const reply> /*replies*/) override {
@@ -370,12 +370,12 @@ std::string id_in_path(const http_request& request) {
 
 std::string custom_arguments(const std::string& input) { return text_of({{"input", input}}); }
 
-void post_response(const planner& plans, const response_store& all, const http_request& request,
-                   reply_to out) {
+void post_response(const job_builder& builder, const response_store& all, const http_request& request,
+                   responder_ref out) {
   const json parsed = request.json();
   const field body(parsed);
   const own_responses stored{all, request.key};
-  chat_request asked(request, body);
+  parsed_request asked(request, body);
   tool_identities tools = read_response_request(asked, body);
   std::set<std::string> sources;
   std::set<std::uint64_t> conversations;
@@ -395,13 +395,13 @@ void post_response(const planner& plans, const response_store& all, const http_r
   asked.talk.continues = body["continue_final_message"].flag().value_or(ends_unfinished(lists.back()));
   read_response_tool_choice(asked, body["tool_choice"]);
 
-  json response = response_to(body, plans.card().name);
+  json response = response_to(body, builder.card().name);
   asked.owner.labels.push_back(label_for(request.key, response["id"].get<std::string>()));
   auto codec = std::make_unique<response_codec>(std::move(response), std::move(tools), stored, asked,
-                                                lists.back(), plans.card().vocabulary);
+                                                lists.back(), builder.card().vocabulary);
   reply_plan plan;
   try {
-    plan = plans.plan_chat(std::move(asked), body);
+    plan = builder.plan_chat(std::move(asked), body);
   } catch (const http_error& problem) {
     // Codex knows a full context only when it hears of it in a stream.
     if (!request.header("originator").starts_with("codex") || body["stream"].flag() != true) throw;
@@ -411,25 +411,25 @@ void post_response(const planner& plans, const response_store& all, const http_r
     out->end_stream();
     throw;
   }
-  plans.run(std::move(plan), std::move(codec), request, out);
+  builder.run(std::move(plan), std::move(codec), request, out);
 }
 
-void get_response(const response_store& all, const http_request& request, reply_to out) {
+void get_response(const response_store& all, const http_request& request, responder_ref out) {
   const std::optional<json> response = own_responses{all, request.key}.find_response(id_in_path(request));
   if (!response) throw http_error(404, not_stored(id_in_path(request)));
-  out->send(json_reply(*response));
+  out->send(json_response(*response));
 }
 
-void delete_by_id(const planner& plans, const response_store& all, const http_request& request,
-                  reply_to out) {
+void delete_by_id(const job_builder& builder, const response_store& all, const http_request& request,
+                  responder_ref out) {
   const std::string id = id_in_path(request);
   const std::uint64_t label = label_for(request.key, id);
   // A conversation can outlast its response, as across a restart.
-  const bool stored = all->erase_labelled(label), cached = plans.erase(label);
+  const bool stored = all->erase_labelled(label), cached = builder.erase(label);
   const bool is_response = request.path.starts_with("/v1/responses/");
   if (is_response && !stored && !cached) throw http_error(404, not_stored(id));
-  out->send(json_reply(
+  out->send(json_response(
       {{"id", id}, {"object", is_response ? "response" : "conversation.deleted"}, {"deleted", true}}));
 }
 
-}  // namespace strata::app
+}  // namespace strata::detail::serve

@@ -1,12 +1,12 @@
-#include "api/responses_input.hpp"
+#include "openai/responses_input.hpp"
 
 #include <fmt/core.h>
 
 #include <nlohmann/json.hpp>
 
-#include "api/log_probabilities.hpp"
+#include "openai/log_probabilities.hpp"
 
-namespace strata::app {
+namespace strata::detail::serve {
 namespace {
 
 std::string flat_name(const std::string& space, const std::string& name) {
@@ -26,14 +26,14 @@ void make_custom(chat::tool& offered, const field& format) {
 }
 
 /// `preface` goes before the description of the first tool.
-void read_tools(chat_request& asked, tool_identities& tools, const field& list, const std::string& space = "",
-                std::string preface = "") {
+void read_tools(parsed_request& asked, tool_identities& tools, const field& list,
+                const std::string& space = "", std::string preface = "") {
   for (const field& given : list.items()) {
     const std::string type = given["type"].text_or("function");
     if (type == "namespace" && space.empty()) {
       read_tools(asked, tools, given["tools"], tool_name_in(given["name"]), given["description"].text_or(""));
     } else if (type == "function" || type == "custom") {
-      chat::tool offered = chat_request::tool_in(given, "parameters");
+      chat::tool offered = parsed_request::tool_in(given, "parameters");
       const tool_identity identity{offered.name, space, type == "custom"};
       offered.name = flat_name(space, offered.name);
       chat::append_line(preface, offered.description);
@@ -57,7 +57,7 @@ chat::message& open_reply(std::vector<chat::message>& messages, bool for_thinkin
 
 }  // namespace
 
-tool_identities read_response_request(chat_request& asked, const field& body) {
+tool_identities read_response_request(parsed_request& asked, const field& body) {
   for (const char* name : {"conversation", "prompt"})
     if (body[name]) body[name].refuse("none; use input and previous_response_id");
   if (body["background"].flag().value_or(false)) body["background"].refuse("false");
@@ -73,7 +73,7 @@ tool_identities read_response_request(chat_request& asked, const field& body) {
   return tools;
 }
 
-void read_response_item(chat_request& asked, tool_identities& tools, const field& item) {
+void read_response_item(parsed_request& asked, tool_identities& tools, const field& item) {
   std::vector<chat::message>& messages = asked.talk.messages;
   const std::string type = item["type"].text_or("message");
   if (type == "message") {
@@ -100,7 +100,7 @@ void read_response_item(chat_request& asked, tool_identities& tools, const field
   }
 }
 
-void read_response_tool_choice(chat_request& asked, const field& choice) {
+void read_response_tool_choice(parsed_request& asked, const field& choice) {
   if (!choice.is_object()) return asked.choose_policy(choice);
   if (choice["type"].is("function") || choice["type"].is("custom"))
     return asked.choose_tool(flat_name(choice));
@@ -112,4 +112,4 @@ void read_response_tool_choice(chat_request& asked, const field& choice) {
   asked.allow_only(names);
 }
 
-}  // namespace strata::app
+}  // namespace strata::detail::serve

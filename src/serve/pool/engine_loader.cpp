@@ -1,10 +1,9 @@
-#include "opener.hpp"
+#include "pool/engine_loader.hpp"
 
 #include <algorithm>
 #include <cstdlib>
 
-#include "common/console.hpp"
-#include "replicas.hpp"
+#include "pool/replicas.hpp"
 #include "strata/core/fail.hpp"
 #include "strata/core/sizes.hpp"
 #include "strata/model/identity.hpp"
@@ -12,41 +11,42 @@
 #include "strata/runtime/model_runner.hpp"
 #include "strata/runtime/plan/speed_model.hpp"
 
-namespace strata::app {
+namespace strata::detail::serve {
 namespace {
 
 /// Empty if one engine may choose for itself.
 std::vector<int> engine_cores(const server_options& options) {
-  if (options.life.replicas == 1 && options.aux_cpus.empty()) return {};
-  std::vector<int> cores = detail::physical_cores();
+  if (options.pool.replicas == 1 && options.aux_cpus.empty()) return {};
+  std::vector<int> cores = physical_cores();
   std::erase_if(cores, [&](int cpu) { return std::ranges::count(options.aux_cpus, cpu) > 0; });
   if (cores.empty())
-    detail::fail<usage_error>("--aux-cpus leaves the model no core; name fewer, or leave the option out");
-  cores.resize(std::min<std::size_t>(cores.size(), detail::usable_cores()));
+    fail<usage_error>("{} leaves the model no core; name fewer, or leave the option out",
+                      option_name("aux_cpus"));
+  cores.resize(std::min<std::size_t>(cores.size(), usable_cores()));
   return cores;
 }
 
 /// Its failure does not stop the load: the program that it would have asked to leave may not be running.
-void run_before_load(const std::string& command) {
+void run_before_load(const std::string& command, const log_callback& log) {
   // NOLINTNEXTLINE(bugprone-command-processor): the owner wrote it for a shell, and no request can change it.
   if (!command.empty() && std::system(command.c_str()) != 0)
-    note("Warning: --before-load failed; loading anyway");
+    log(fmt::format("Warning: {} failed; loading anyway", option_name("before_load")));
 }
 
 }  // namespace
 
-engine_opener::engine_opener(const found_model& model, const server_options& options, server_hooks& hooks)
+engine_loader::engine_loader(const found_model& model, const server_options& options, server_hooks& hooks)
     : model_(model),
       options_(options),
       hooks_(hooks),
       digest_(detail::digest_of(*model.description.files.front())),
-      shares_(share_out(model.options, options.life.replicas, engine_cores(options))) {}
+      shares_(options_per_replica(model.options, options.pool.replicas, engine_cores(options))) {}
 
-std::vector<running_engine> engine_opener::open_all(std::optional<std::uint64_t> vram_reserve) {
-  run_before_load(options_.life.before_load);
+std::vector<running_engine> engine_loader::open_all(std::optional<std::uint64_t> vram_reserve) {
+  run_before_load(options_.pool.before_load, options_.log);
   std::vector<any_engine> engines;
-  engines.reserve(options_.life.replicas);
-  for (int replica = 0; replica < options_.life.replicas; ++replica)
+  engines.reserve(options_.pool.replicas);
+  for (int replica = 0; replica < options_.pool.replicas; ++replica)
     engines.push_back(open(replica, vram_reserve));
   std::vector<running_engine> running;
   running.reserve(engines.size());
@@ -55,42 +55,42 @@ std::vector<running_engine> engine_opener::open_all(std::optional<std::uint64_t>
   return running;
 }
 
-running_engine engine_opener::open_again(int replica, std::optional<std::uint64_t> vram_reserve) {
+running_engine engine_loader::open_again(int replica, std::optional<std::uint64_t> vram_reserve) {
   return start(open(replica, vram_reserve), replica);
 }
 
-any_engine engine_opener::open(int replica, std::optional<std::uint64_t> vram_reserve) {
-  if (detail::digest_of(detail::model_file::open(model_.path)) != digest_)
-    detail::fail("{} is now another model; start the server again", model_.path.string());
-  const std::shared_ptr<detail::expert_store> shared = experts_.lock();
-  any_engine engine = detail::open_replica(shared, model_.path, options_for(replica, vram_reserve));
-  const std::shared_ptr<detail::expert_store>& own = engine.detail_runner().store();
+any_engine engine_loader::open(int replica, std::optional<std::uint64_t> vram_reserve) {
+  if (detail::digest_of(model_file::open(model_.path)) != digest_)
+    fail("{} is now another model; start the server again", model_.path.string());
+  const std::shared_ptr<expert_store> shared = experts_.lock();
+  any_engine engine = open_replica(shared, model_.path, options_for(replica, vram_reserve));
+  const std::shared_ptr<expert_store>& own = engine.detail_runner().store();
   experts_ = own;
   if (own != shared)
-    for (const std::string& warning : own->warnings()) note("Warning: " + warning);
+    for (const std::string& warning : own->warnings()) options_.log("Warning: " + warning);
   return engine;
 }
 
-engine_options engine_opener::options_for(int replica, std::optional<std::uint64_t> vram_reserve) const {
+engine_options engine_loader::options_for(int replica, std::optional<std::uint64_t> vram_reserve) const {
   hooks_.before_opening(replica);
   engine_options share = shares_[replica];
-  share.detail_replicas = options_.life.replicas;
+  share.detail_replicas = options_.pool.replicas;
   share.detail_room_for_conversations =
       options_.conversations.ram_bytes != 0 || !options_.conversations.folder.empty();
-  const std::uint64_t least_free = options_.life.least_free_vram;
+  const std::uint64_t least_free = options_.pool.least_free_vram;
   if (share.device == device_kind::cpu || (!vram_reserve && least_free == 0)) return share;
 
   engine_options unbounded = share;
   unbounded.vram_limit = std::numeric_limits<std::uint64_t>::max();
-  const detail::engine_plan plan = detail::survey_machine(model_.path, unbounded).plan;
+  const engine_plan plan = survey_machine(model_.path, unbounded).plan;
   if (plan.device.is_host) return share;
-  share.cards = detail::cards_for(share);
-  for (const detail::stage_plan& stage : plan.stages) {
-    const detail::device_info& device = stage.memory.device;
+  share.cards = cards_for(share);
+  for (const stage_plan& stage : plan.stages) {
+    const device_info& device = stage.memory.device;
     const std::uint64_t free = device.free_bytes + device.overhead_bytes;
     if (free < least_free)
-      detail::fail("{} has only {} free; close what is using it, or lower --min-free-vram-mib", device.name,
-                   detail::format_bytes(free));
+      fail("{} has only {} free; close what is using it, or lower {}", device.name, format_bytes(free),
+           option_name("min_free_vram_mib"));
     if (!vram_reserve) continue;
     card_choice& card = share.cards[stage.card];
     const std::uint64_t room =
@@ -101,16 +101,16 @@ engine_options engine_opener::options_for(int replica, std::optional<std::uint64
   return share;
 }
 
-running_engine engine_opener::start(any_engine engine, int replica) const {
-  const int replicas = options_.life.replicas;
-  detail::prefix_cache_options conversations = options_.conversations;
+running_engine engine_loader::start(any_engine engine, int replica) const {
+  const int replicas = options_.pool.replicas;
+  prefix_cache_options conversations = options_.conversations;
   if (conversations.ram_bytes) *conversations.ram_bytes /= replicas;
   std::uint64_t& most = conversations.most_default_bytes;
   if (model_.options.ram_limit) most = std::min(most, engine.detail_runner().plan().store.unplanned_ram);
   most /= replicas;
-  auto running = std::make_unique<detail::service>(std::move(engine), std::move(conversations));
-  note((replicas == 1 ? "" : fmt::format("Replica {}: ", replica)) + running->facts().summary);
+  auto running = std::make_unique<service>(std::move(engine), std::move(conversations));
+  options_.log((replicas == 1 ? "" : fmt::format("Replica {}: ", replica)) + running->facts().summary);
   return running;
 }
 
-}  // namespace strata::app
+}  // namespace strata::detail::serve

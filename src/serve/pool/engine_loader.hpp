@@ -1,19 +1,19 @@
 #pragma once
 
-#include "common/find_model.hpp"
-#include "hooks.hpp"
-#include "settings.hpp"
+#include "strata/hub/found_model.hpp"
+#include "strata/serve/hooks.hpp"
+#include "strata/serve/options.hpp"
 #include "strata/serve/service.hpp"
 
-namespace strata::app {
+namespace strata::detail::serve {
 
-using running_engine = std::unique_ptr<detail::service>;
+using running_engine = std::unique_ptr<service>;
 
 /// Starts a model's engines. Its calls take as long as loading does, and come from one thread at a time.
-class engine_opener {
+class engine_loader {
  public:
   /// The arguments must outlive it. Throws `usage_error` if the replicas cannot share the machine.
-  engine_opener(const found_model& model, const server_options& options, server_hooks& hooks);
+  engine_loader(const found_model& model, const server_options& options, server_hooks& hooks);
 
   /// One for each replica, or none: they share their experts.
   std::vector<running_engine> open_all(std::optional<std::uint64_t> vram_reserve);
@@ -31,7 +31,7 @@ class engine_opener {
   server_hooks& hooks_;
   std::string digest_;  ///< Of the model whose tokenizer and template the server has.
   std::vector<engine_options> shares_;
-  std::weak_ptr<detail::expert_store> experts_;  ///< Of the replicas that are running.
+  std::weak_ptr<expert_store> experts_;  ///< Of the replicas that are running.
 };
 
-}  // namespace strata::app
+}  // namespace strata::detail::serve

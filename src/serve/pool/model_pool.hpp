@@ -1,11 +1,11 @@
 #pragma once
 
-#include "opener.hpp"
-#include "replicas.hpp"
+#include "pool/engine_loader.hpp"
+#include "pool/replicas.hpp"
+#include "pool/tracked_job.hpp"
 #include "strata/os/wakefulness.hpp"
-#include "tracked_job.hpp"
 
-namespace strata::app {
+namespace strata::detail::serve {
 
 enum class model_state { unloaded, loading, ready, unloading, failed, stopping };
 
@@ -13,11 +13,11 @@ std::string_view name_of(model_state state);
 
 struct engine_report {
   int replica = 0;
-  detail::engine_facts facts;
-  detail::scheduler_status status;
+  engine_facts facts;
+  scheduler_status status;
 };
 
-struct host_report {
+struct pool_report {
   model_state state = model_state::unloaded;
   std::string problem;  ///< Why the model, or one of its replicas, is down.
   int slots = 0, running = 0, waiting = 0;
@@ -26,30 +26,30 @@ struct host_report {
 
 /// The model's life: it loads, unloads and restarts the engines on a thread of its own, and queues jobs
 /// meanwhile. Any thread may call it. Refusals are thrown as `http_error`.
-class model_host final : public served_model {
+class model_pool final : public served_model {
  public:
   /// The references must outlive it.
-  model_host(model_card card, const life_options& options, engine_opener& opener, request_log& log,
+  model_pool(model_card card, const pool_options& options, engine_loader& loader, request_log& log,
              server_hooks& hooks);
-  ~model_host() override;
+  ~model_pool() override;
 
   const model_card& card() const override { return card_; }
-  void submit(detail::job work, request_label label) override;
+  void submit(job work, request_label label) override;
   bool erase(std::uint64_t label) override;
 
   /// Never waits for an engine.
-  host_report report();
+  pool_report report();
   /// Calls `use` with each engine that serves. It must not wait, or call the host.
-  void with_engines(const std::function<void(int replica, detail::service& engine)>& use);
+  void with_engines(const std::function<void(int replica, service& engine)>& use);
   /// Call it several times a second, for timeouts and for failures to be noticed.
   void tick();
 
   /// Waits so long for the model to serve, or throws 503. Throws what the load threw.
-  void load(duration patience);
+  void load(duration timeout);
   /// Waits so long for requests to end, or throws 409, and then until the memory is free.
-  void unload(duration patience);
+  void unload(duration timeout);
   /// Loads again to the new size, if loaded. If that fails, the old size is back.
-  void set_vram_reserve(std::optional<std::uint64_t> bytes, duration patience);
+  void set_vram_reserve(std::optional<std::uint64_t> bytes, duration timeout);
 
   /// Refuses all work from now on. It does not wait.
   void begin_stop();
@@ -71,19 +71,19 @@ class model_host final : public served_model {
 
     bool serves() const { return engine && problem.empty(); }
     /// Counts a failure, and sets the next try: at once, and then up to a minute later.
-    void put_off();
+    void back_off();
   };
 
   struct waiting_job {
-    detail::job work;
+    job work;
     std::shared_ptr<tracked_job> tracker;
     clock::time_point since = clock::now();
   };
 
   // These need the lock, `end_job` and `supervise` aside. First those for jobs, in model_host.cpp.
   void check_admission(int together);
-  std::optional<int> choose_replica(const detail::job& work) const;
-  void hand_over(const waiting_job& next, int chosen);
+  std::optional<int> choose_replica(const job& work) const;
+  void dispatch(const waiting_job& next, int chosen);
   std::exception_ptr end_job(std::optional<int> at, outcome end);
   void count_jobs(int change);
   /// Hands each waiting job to a replica or, if none serves, fails it with `problem`.
@@ -94,31 +94,31 @@ class model_host final : public served_model {
   static http_error stopping();
   http_error too_slow() const;
   void supervise();
-  bool do_next_chore(held_lock& lock);
+  bool reconcile(held_lock& lock);
   void open(held_lock& lock, std::optional<int> one);
-  void give_up(held_lock& lock, std::span<replica> unopened, const std::exception_ptr& failure);
+  void record_load_failure(held_lock& lock, std::span<replica> unopened, const std::exception_ptr& failure);
   void close(held_lock& lock, const std::function<bool(const replica&)>& which);
   void notice_failures();
   bool any_serves() const;
   bool any_open() const;
-  void await_idle(held_lock& lock, duration patience);
-  void await_load(held_lock& lock, duration patience);
+  void await_idle(held_lock& lock, duration timeout);
+  void await_load(held_lock& lock, duration timeout);
 
   model_card card_;
-  const life_options& options_;
-  engine_opener& opener_;
+  const pool_options& options_;
+  engine_loader& loader_;
   request_log& log_;
   server_hooks& hooks_;
 
   std::mutex mutex_;
   std::condition_variable changed_;
   std::vector<replica> replicas_;
-  conversation_homes homes_;
+  replica_affinity affinity_;
   std::vector<waiting_job> queue_;  ///< While no replica serves.
   int jobs_ = 0;                    ///< Queued or running.
   std::uint64_t last_id_ = 0;
   clock::time_point last_use_;
-  std::optional<detail::stay_awake> awake_;
+  std::optional<stay_awake> awake_;
 
   bool wanted_ = false;  ///< Whether the engines should be open.
   bool stale_ = false;   ///< They must close first, even if so.
@@ -130,4 +130,4 @@ class model_host final : public served_model {
   std::thread supervisor_;
 };
 
-}  // namespace strata::app
+}  // namespace strata::detail::serve

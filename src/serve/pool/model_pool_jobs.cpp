@@ -1,6 +1,7 @@
 // The host's jobs. Its engines are in model_life.cpp.
 
-#include "model_host.hpp"
+#include "pool/model_pool.hpp"
+#include "strata/core/option_name.hpp"
 
 #include <fmt/core.h>
 
@@ -8,14 +9,14 @@
 #include <future>
 #include <utility>
 
-namespace strata::app {
+namespace strata::detail::serve {
 
 std::string_view name_of(model_state state) {
   constexpr std::array names{"unloaded", "loading", "ready", "unloading", "failed", "stopping"};
   return names.at(static_cast<std::size_t>(state));
 }
 
-void model_host::submit(detail::job work, request_label label) {
+void model_pool::submit(job work, request_label label) {
   hooks_.prepare(work);
   waiting_job next{.work = std::move(work)};
   const std::lock_guard lock(mutex_);
@@ -26,13 +27,13 @@ void model_host::submit(detail::job work, request_label label) {
   next.work.listener = next.tracker;
   wanted_ = true;
   if (const auto chosen = choose_replica(next.work))
-    hand_over(next, *chosen);
+    dispatch(next, *chosen);
   else
     queue_.push_back(std::move(next));
   count_jobs(1);
 }
 
-bool model_host::erase(std::uint64_t label) {
+bool model_pool::erase(std::uint64_t label) {
   held_lock lock(mutex_);
   changed_.wait(lock, [this] { return closing_ == 0; });  // Such an engine's conversations are going to disk.
   for (waiting_job& next : queue_)
@@ -50,29 +51,28 @@ bool model_host::erase(std::uint64_t label) {
   return found;
 }
 
-void model_host::check_admission(int together) {
+void model_pool::check_admission(int together) {
   if (stopping_) throw stopping();
   notice_failures();
   int slots = 0;
   for (const replica& one : replicas_) slots += one.serves() ? one.engine->status().slots : 0;
   if (slots > 0 && together > slots + options_.max_queue)
     throw http_error(
-        400,
-        fmt::format("{} replies are more than the server holds at once; ask for fewer, or raise --max-queue",
-                    together));
+        400, fmt::format("{} replies are more than the server holds at once; ask for fewer, or raise {}",
+                         together, option_name("max_queue")));
   if (jobs_ >= std::max(slots, 1) + options_.max_queue)
-    throw http_error(429, "the queue is full; try again shortly, or raise --max-queue");
+    throw http_error(429, "the queue is full; try again shortly, or raise " + option_name("max_queue"));
 }
 
-std::optional<int> model_host::choose_replica(const detail::job& work) const {
+std::optional<int> model_pool::choose_replica(const job& work) const {
   if (!any_serves()) return std::nullopt;
   if (replicas_.size() == 1) return 0;
-  if (const auto home = homes_.find(work); home && replicas_[*home].serves()) return home;
+  if (const auto home = affinity_.find(work); home && replicas_[*home].serves()) return home;
   const auto burden = [](const replica& one) { return std::tuple(!one.serves(), one.jobs, one.last_job); };
   return static_cast<int>(std::ranges::min_element(replicas_, {}, burden) - replicas_.begin());
 }
 
-void model_host::hand_over(const waiting_job& next, int chosen) {
+void model_pool::dispatch(const waiting_job& next, int chosen) {
   replica& target = replicas_[chosen];
   next.tracker->assign(chosen);
   try {
@@ -83,10 +83,10 @@ void model_host::hand_over(const waiting_job& next, int chosen) {
   }
   ++target.jobs;
   target.last_job = last_id_;
-  if (replicas_.size() > 1) homes_.remember(next.work, chosen);
+  if (replicas_.size() > 1) affinity_.remember(next.work, chosen);
 }
 
-std::exception_ptr model_host::end_job(std::optional<int> at, outcome end) {
+std::exception_ptr model_pool::end_job(std::optional<int> at, outcome end) {
   const std::lock_guard lock(mutex_);
   count_jobs(-1);
   if (!at) return nullptr;
@@ -101,7 +101,7 @@ std::exception_ptr model_host::end_job(std::optional<int> at, outcome end) {
   return stopping_ ? std::make_exception_ptr(stopping()) : nullptr;
 }
 
-void model_host::count_jobs(int change) {
+void model_pool::count_jobs(int change) {
   jobs_ += change;
   last_use_ = clock::now();
   if (jobs_ == 0) awake_.reset();
@@ -109,12 +109,12 @@ void model_host::count_jobs(int change) {
   changed_.notify_all();
 }
 
-void model_host::clear_queue(held_lock& lock, const std::exception_ptr& problem) {
+void model_pool::clear_queue(held_lock& lock, const std::exception_ptr& problem) {
   std::vector<std::pair<waiting_job, std::exception_ptr>> failed;
   for (waiting_job& next : std::exchange(queue_, {})) {
     try {
       if (const auto chosen = choose_replica(next.work))
-        hand_over(next, *chosen);
+        dispatch(next, *chosen);
       else
         failed.emplace_back(std::move(next), problem);
     } catch (const std::exception&) {
@@ -126,7 +126,7 @@ void model_host::clear_queue(held_lock& lock, const std::exception_ptr& problem)
   lock.lock();
 }
 
-void model_host::tick() {
+void model_pool::tick() {
   held_lock lock(mutex_);
   notice_failures();
   const clock::time_point now = clock::now();
@@ -148,7 +148,7 @@ void model_host::tick() {
   }
 }
 
-model_state model_host::state() const {
+model_state model_pool::state() const {
   if (stopping_) return model_state::stopping;
   if (any_serves()) return model_state::ready;
   if (opening_) return model_state::loading;
@@ -158,15 +158,15 @@ model_state model_host::state() const {
   return closing_ > 0 ? model_state::unloading : model_state::unloaded;
 }
 
-host_report model_host::report() {
+pool_report model_pool::report() {
   const std::lock_guard lock(mutex_);
   notice_failures();
-  host_report all{.state = state()};
+  pool_report all{.state = state()};
   for (int index = 0; index < std::ssize(replicas_); ++index) {
     const replica& one = replicas_[index];
     if (!one.problem.empty()) all.problem = one.problem;
     if (!one.serves()) continue;
-    detail::scheduler_status status = one.engine->status();
+    scheduler_status status = one.engine->status();
     // An engine's status may be a step old.
     status.running.resize(std::min<std::size_t>(status.running.size(), one.jobs));
     all.slots += status.slots;
@@ -177,10 +177,10 @@ host_report model_host::report() {
   return all;
 }
 
-void model_host::with_engines(const std::function<void(int, detail::service&)>& use) {
+void model_pool::with_engines(const std::function<void(int, service&)>& use) {
   const std::lock_guard lock(mutex_);
   for (int index = 0; index < std::ssize(replicas_); ++index)
     if (replicas_[index].serves()) use(index, *replicas_[index].engine);
 }
 
-}  // namespace strata::app
+}  // namespace strata::detail::serve

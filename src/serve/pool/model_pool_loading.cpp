@@ -5,52 +5,54 @@
 #include <algorithm>
 #include <utility>
 
-#include "model_host.hpp"
+#include "pool/model_pool.hpp"
+#include "strata/core/option_name.hpp"
 
-namespace strata::app {
+namespace strata::detail::serve {
 
-model_host::model_host(model_card card, const life_options& options, engine_opener& opener, request_log& log,
+model_pool::model_pool(model_card card, const pool_options& options, engine_loader& loader, request_log& log,
                        server_hooks& hooks)
     : card_(std::move(card)),
       options_(options),
-      opener_(opener),
+      loader_(loader),
       log_(log),
       hooks_(hooks),
       replicas_(options.replicas),
       vram_reserve_(options.vram_reserve),
       supervisor_([this] { supervise(); }) {}
 
-model_host::~model_host() {
+model_pool::~model_pool() {
   finish_stop();
   supervisor_.join();
 }
 
-http_error model_host::stopping() { return {503, "the server is stopping; try again when it is back"}; }
+http_error model_pool::stopping() { return {503, "the server is stopping; try again when it is back"}; }
 
-http_error model_host::too_slow() const {
-  return {503, fmt::format("the model has not loaded in {:g} s; try again later, or raise --start-timeout",
-                           std::chrono::duration<double>(options_.start_timeout).count())};
+http_error model_pool::too_slow() const {
+  return {503, fmt::format("the model has not loaded in {:g} s; try again later, or raise {}",
+                           std::chrono::duration<double>(options_.start_timeout).count(),
+                           option_name("start_timeout"))};
 }
 
-bool model_host::any_serves() const {
+bool model_pool::any_serves() const {
   return wanted_ && !stale_ && std::ranges::any_of(replicas_, &replica::serves);
 }
 
-bool model_host::any_open() const {
+bool model_pool::any_open() const {
   return std::ranges::any_of(replicas_, [](const replica& one) { return one.engine != nullptr; });
 }
 
-void model_host::supervise() {
+void model_pool::supervise() {
   held_lock lock(mutex_);
   while (!stopping_) {
-    if (do_next_chore(lock))
+    if (reconcile(lock))
       changed_.notify_all();
     else
       changed_.wait_for(lock, std::chrono::seconds(1));
   }
 }
 
-bool model_host::do_next_chore(held_lock& lock) {
+bool model_pool::reconcile(held_lock& lock) {
   const auto unwanted = [this](const replica& one) {
     return one.engine && (!wanted_ || stale_ || !one.problem.empty());
   };
@@ -70,7 +72,7 @@ bool model_host::do_next_chore(held_lock& lock) {
   return true;
 }
 
-void model_host::open(held_lock& lock, std::optional<int> one) {
+void model_pool::open(held_lock& lock, std::optional<int> one) {
   const std::optional<std::uint64_t> reserve = vram_reserve_;
   std::vector<running_engine> engines;
   std::exception_ptr failure;
@@ -78,9 +80,9 @@ void model_host::open(held_lock& lock, std::optional<int> one) {
   lock.unlock();
   try {
     if (one)
-      engines.push_back(opener_.open_again(*one, reserve));
+      engines.push_back(loader_.open_again(*one, reserve));
     else
-      engines = opener_.open_all(reserve);
+      engines = loader_.open_all(reserve);
   } catch (const std::exception&) {
     failure = std::current_exception();
   }
@@ -95,24 +97,25 @@ void model_host::open(held_lock& lock, std::optional<int> one) {
     opened[i].engine = std::move(engines[i]);
     opened[i].problem.clear();
   }
-  if (failure) return give_up(lock, opened, failure);
+  if (failure) return record_load_failure(lock, opened, failure);
   if (any_serves()) clear_queue(lock, nullptr);
 }
 
-void model_host::give_up(held_lock& lock, std::span<replica> unopened, const std::exception_ptr& failure) {
+void model_pool::record_load_failure(held_lock& lock, std::span<replica> unopened,
+                                     const std::exception_ptr& failure) {
   const std::string problem = fmt::format("cannot load the model: {}", http_error::from(failure).what());
   // An engine that broke is tried again and again. A load that was asked for waits to be asked for again.
   const bool recovering = std::ranges::any_of(unopened, [](const replica& one) { return one.failures > 0; });
   wanted_ = wanted_ && recovering;
   for (replica& one : unopened) {
     one.problem = problem;
-    if (recovering) one.put_off();
+    if (recovering) one.back_off();
   }
   if (recovering) log_.print(problem);
   clear_queue(lock, std::make_exception_ptr(http_error(503, problem)));
 }
 
-void model_host::close(held_lock& lock, const std::function<bool(const replica&)>& which) {
+void model_pool::close(held_lock& lock, const std::function<bool(const replica&)>& which) {
   std::vector<running_engine> leaving;
   for (replica& one : replicas_)
     if (which(one)) leaving.push_back(std::move(one.engine));
@@ -124,46 +127,46 @@ void model_host::close(held_lock& lock, const std::function<bool(const replica&)
   changed_.notify_all();
 }
 
-void model_host::notice_failures() {
+void model_pool::notice_failures() {
   for (int index = 0; index < std::ssize(replicas_); ++index) {
     replica& one = replicas_[index];
     if (!one.serves()) continue;
-    const std::string failure = one.engine->status().failure + hooks_.staged_failure(index);
+    const std::string failure = one.engine->status().failure + hooks_.injected_failure(index);
     if (failure.empty()) continue;
     one.problem = fmt::format("the engine failed ({}); it is being restarted, so try again", failure);
-    one.put_off();
+    one.back_off();
     log_.print(fmt::format("Restarting replica {}: {}", index, failure));
     changed_.notify_all();
   }
 }
 
-void model_host::replica::put_off() {
+void model_pool::replica::back_off() {
   constexpr int most_doublings = 6;
   retry_at = clock::now() + std::chrono::seconds((1 << std::min(failures++, most_doublings)) - 1);
 }
 
-void model_host::load(duration patience) {
+void model_pool::load(duration timeout) {
   held_lock lock(mutex_);
-  await_load(lock, patience);
+  await_load(lock, timeout);
 }
 
-void model_host::await_load(held_lock& lock, duration patience) {
+void model_pool::await_load(held_lock& lock, duration timeout) {
   wanted_ = true;
   last_use_ = clock::now();
   for (replica& one : replicas_) one.retry_at = {};
   changed_.notify_all();
   const std::uint64_t loads_before = loads_;
   const auto failed = [&] { return loads_ > loads_before && load_failure_; };
-  changed_.wait_for(lock, patience, [&] { return stopping_ || !wanted_ || any_serves() || failed(); });
+  changed_.wait_for(lock, timeout, [&] { return stopping_ || !wanted_ || any_serves() || failed(); });
   if (stopping_) throw stopping();
   if (any_serves()) return;
   if (failed()) std::rethrow_exception(load_failure_);
   throw wanted_ ? too_slow() : http_error(409, "the model was unloaded meanwhile; ask again", "model_busy");
 }
 
-void model_host::unload(duration patience) {
+void model_pool::unload(duration timeout) {
   held_lock lock(mutex_);
-  await_idle(lock, patience);
+  await_idle(lock, timeout);
   wanted_ = false;
   stale_ = true;
   changed_.notify_all();
@@ -176,18 +179,18 @@ void model_host::unload(duration patience) {
   }
 }
 
-void model_host::await_idle(held_lock& lock, duration patience) {
+void model_pool::await_idle(held_lock& lock, duration timeout) {
   const auto idle = [this] { return jobs_ == 0 && !opening_; };
-  changed_.wait_for(lock, patience, [&] { return stopping_ || idle(); });
+  changed_.wait_for(lock, timeout, [&] { return stopping_ || idle(); });
   if (stopping_) throw stopping();
   if (!idle())
     throw http_error(409, "the model is loading, or has requests; try again, or add ?wait=SECONDS",
                      "model_busy");
 }
 
-void model_host::set_vram_reserve(std::optional<std::uint64_t> bytes, duration patience) {
+void model_pool::set_vram_reserve(std::optional<std::uint64_t> bytes, duration timeout) {
   held_lock lock(mutex_);
-  await_idle(lock, patience);
+  await_idle(lock, timeout);
   const std::optional<std::uint64_t> before = std::exchange(vram_reserve_, bytes);
   if (!wanted_ || bytes == before) return;
   stale_ = true;
@@ -203,13 +206,13 @@ void model_host::set_vram_reserve(std::optional<std::uint64_t> bytes, duration p
   }
 }
 
-void model_host::begin_stop() {
+void model_pool::begin_stop() {
   const std::lock_guard lock(mutex_);
   stopping_ = true;
   changed_.notify_all();
 }
 
-bool model_host::finish_stop() {
+bool model_pool::finish_stop() {
   begin_stop();
   held_lock lock(mutex_);
   changed_.wait_for(lock, options_.shutdown_grace, [this] { return jobs_ == std::ssize(queue_); });
@@ -220,4 +223,4 @@ bool model_host::finish_stop() {
   return !opening_;
 }
 
-}  // namespace strata::app
+}  // namespace strata::detail::serve

@@ -1,17 +1,16 @@
-#include "replicas.hpp"
+#include "pool/replicas.hpp"
 
 #include <bit>
 
 #include "strata/core/fail.hpp"
 
-namespace strata::app {
+namespace strata::detail::serve {
 namespace {
 
-constexpr std::size_t most_homes = 4096;
+constexpr std::size_t most_entries = 4096;
 
 /// The hash of each of a prompt's beginnings, by length. A collision costs only a prompt's reading.
-std::vector<std::uint64_t> hashes_of(std::span<const token_id> prompt,
-                                     const detail::conversation_owner& owner) {
+std::vector<std::uint64_t> hashes_of(std::span<const token_id> prompt, const conversation_owner& owner) {
   constexpr std::uint64_t odd_multiplier = 0x9E3779B97F4A7C15;
   std::vector<std::uint64_t> hashes{std::hash<std::string>()(owner.key + " " + owner.salt)};
   for (const token_id token : prompt) hashes.push_back(std::rotl(hashes.back() + token, 23) * odd_multiplier);
@@ -25,10 +24,11 @@ std::vector<Item> part_of(std::span<const Item> items, std::size_t part, std::si
 
 }  // namespace
 
-std::vector<engine_options> share_out(const engine_options& whole, int replicas, std::span<const int> cores) {
+std::vector<engine_options> options_per_replica(const engine_options& whole, int replicas,
+                                                std::span<const int> cores) {
   if (whole.cards.size() % replicas != 0)
-    detail::fail<usage_error>("{} replicas cannot share {} cards evenly; name as many for each in --gpus",
-                              replicas, whole.cards.size());
+    fail<usage_error>("{} replicas cannot share {} cards evenly; name as many for each in {}", replicas,
+                      whole.cards.size(), option_name("cards"));
   std::vector<engine_options> shares(replicas, whole);
   const int stages = static_cast<int>(whole.layer_split.size()) + 1;
   for (int replica = 0; replica < replicas; ++replica) {
@@ -44,23 +44,24 @@ std::vector<engine_options> share_out(const engine_options& whole, int replicas,
   return shares;
 }
 
-std::optional<int> conversation_homes::find(const detail::job& work) const {
+std::optional<int> replica_affinity::find(const job& work) const {
   const std::vector<std::uint64_t> hashes = hashes_of(work.request.prompt, work.owner);
-  const home* best = nullptr;
-  for (const home& known : homes_)
+  const entry* best = nullptr;
+  for (const entry& known : entries_)
     if (known.length < hashes.size() && known.hash == hashes[known.length] &&
         (best == nullptr || known.length >= best->length))
       best = &known;
   return best == nullptr ? std::nullopt : std::optional(best->replica);
 }
 
-void conversation_homes::remember(const detail::job& work, int replica) {
+void replica_affinity::remember(const job& work, int replica) {
   const generation_request& request = work.request;
   // The next turn repeats every message, but perhaps not the opening of the reply. Nothing shorter is
   // remembered, so that a common system prompt does not draw all conversations to one replica.
   const std::size_t length = request.boundaries.empty() ? request.prompt.size() : request.boundaries.back();
-  if (homes_.size() == most_homes) homes_.pop_front();
-  homes_.push_back({length, hashes_of(std::span(request.prompt).first(length), work.owner).back(), replica});
+  if (entries_.size() == most_entries) entries_.pop_front();
+  entries_.push_back(
+      {length, hashes_of(std::span(request.prompt).first(length), work.owner).back(), replica});
 }
 
-}  // namespace strata::app
+}  // namespace strata::detail::serve

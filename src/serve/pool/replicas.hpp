@@ -8,28 +8,29 @@
 #include "strata/options.hpp"
 #include "strata/runtime/schedule/job.hpp"
 
-namespace strata::app {
+namespace strata::detail::serve {
 
 /// Options for each replica, with its own cards and its own part of `cores`. If none are named, the first
 /// replica gets card 0, the next card 1, and so on. Throws `usage_error` if the cards cannot be shared
 /// evenly.
-std::vector<engine_options> share_out(const engine_options& whole, int replicas, std::span<const int> cores);
+std::vector<engine_options> options_per_replica(const engine_options& whole, int replicas,
+                                                std::span<const int> cores);
 
 /// Remembers which replica read each of the latest conversations.
-class conversation_homes {
+class replica_affinity {
  public:
   /// The home of the longest of its owner's conversations that a job goes on from.
-  std::optional<int> find(const detail::job& work) const;
-  void remember(const detail::job& work, int replica);
+  std::optional<int> find(const job& work) const;
+  void remember(const job& work, int replica);
 
  private:
-  struct home {
+  struct entry {
     std::size_t length = 0;
     std::uint64_t hash = 0;  ///< Of so many tokens.
     int replica = 0;
   };
 
-  std::deque<home> homes_;  ///< Oldest first.
+  std::deque<entry> entries_;  ///< Oldest first.
 };
 
-}  // namespace strata::app
+}  // namespace strata::detail::serve

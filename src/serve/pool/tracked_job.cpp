@@ -1,13 +1,13 @@
-#include "tracked_job.hpp"
+#include "pool/tracked_job.hpp"
 
 #include <algorithm>
 #include <utility>
 
-#include "exchange.hpp"
+#include "strata/serve/http/handler.hpp"
 
-namespace strata::app {
+namespace strata::detail::serve {
 
-tracked_job::tracked_job(const detail::job& work, std::uint64_t id, request_label label, request_log& log,
+tracked_job::tracked_job(const job& work, std::uint64_t id, request_label label, request_log& log,
                          end_callback on_end)
     : listener_(work.listener),
       log_(log),
@@ -20,23 +20,23 @@ tracked_job::tracked_job(const detail::job& work, std::uint64_t id, request_labe
   record_.label.client.resize(std::min(record_.label.client.size(), longest_client));
 }
 
-void tracked_job::on_start(const detail::reuse_report& reuse) {
+void tracked_job::on_start(const reuse_report& reuse) {
   record_.reuse = reuse;
   record_.queue_seconds = age_.seconds();
-  read_ = reuse.reused;
+  prefilled_ = reuse.reused;
   listener_->on_start(reuse);
 }
 
 void tracked_job::on_progress(int tokens) {
-  const int before = read_.value_or(0);
-  read_ = std::max(before, tokens);
-  log_.tokens_read += *read_ - before;
+  const int before = prefilled_.value_or(0);
+  prefilled_ = std::max(before, tokens);
+  log_.prefilled_tokens += *prefilled_ - before;
   listener_->on_progress(tokens);
 }
 
-bool tracked_job::on_token(const detail::scored_token& chosen, std::span<const detail::scored_token> best) {
+bool tracked_job::on_token(const scored_token& chosen, std::span<const scored_token> best) {
   if (++record_.new_tokens == 1) record_.first_token_seconds = age_.seconds();
-  ++log_.tokens_written;
+  ++log_.generated_tokens;
   ended_by_listener_ = !listener_->on_token(chosen, best);
   return !ended_by_listener_;
 }
@@ -56,10 +56,10 @@ void tracked_job::end(outcome how, const generation& result, std::exception_ptr 
   record_.replica = replica_.value_or(0);
   record_.timings = result.timings;
   record_.total_seconds = age_.seconds();
-  if (!read_) record_.queue_seconds = record_.total_seconds;
+  if (!prefilled_) record_.queue_seconds = record_.total_seconds;
   log_.add(std::move(record_));
-  const std::shared_ptr<detail::job_listener> listener = std::move(listener_);
+  const std::shared_ptr<job_listener> listener = std::move(listener_);
   problem ? listener->on_failure(problem) : listener->on_finish(result);
 }
 
-}  // namespace strata::app
+}  // namespace strata::detail::serve

@@ -1,8 +1,8 @@
 #include <fmt/core.h>
 
-#include "operations.hpp"
+#include "server_parts.hpp"
 
-namespace strata::app {
+namespace strata::detail::serve {
 namespace {
 
 struct rendered_prompt : std::exception {
@@ -12,12 +12,12 @@ struct rendered_prompt : std::exception {
 };
 
 /// A model that hands each prompt back instead of reading it.
-class rehearsal final : public served_model {
+class prompt_catcher final : public served_model {
  public:
-  explicit rehearsal(const model_card& card) : card_(card) {}
+  explicit prompt_catcher(const model_card& card) : card_(card) {}
 
   const model_card& card() const override { return card_; }
-  void submit(detail::job work, request_label /*label*/) override {
+  void submit(job work, request_label /*label*/) override {
     throw rendered_prompt(std::move(work.request.prompt));
   }
   bool erase(std::uint64_t /*label*/) override { return false; }
@@ -26,7 +26,7 @@ class rehearsal final : public served_model {
   const model_card& card_;
 };
 
-http_reply reply_with(const std::vector<token_id>& tokens) {
+http_response response_with(const std::vector<token_id>& tokens) {
   std::string list;
   for (const token_id token : tokens) list += fmt::format("{}{}", list.empty() ? "" : ",", token);
   return {.body = fmt::format(R"({{"token_ids":[{}]}})", list)};
@@ -35,19 +35,19 @@ http_reply reply_with(const std::vector<token_id>& tokens) {
 }  // namespace
 
 route_table render_routes(const server_parts& parts) {
-  const auto stand_in = std::make_shared<rehearsal>(parts.host.card());
+  const auto catcher = std::make_shared<prompt_catcher>(parts.pool.card());
   // These APIs never hear a reply to remember, so every server with this model renders a request alike.
-  const auto apis = std::make_shared<api>(*stand_in, parts.apis.defaults(), detail::prefix_cache_options{});
+  const auto apis = std::make_shared<inference_api>(*catcher, parts.apis.defaults(), prefix_cache_options{});
   route_table routes;
   for (const route& real : apis->routes()) {
     if (!real.path.ends_with("/completions") && real.path != "/v1/responses") continue;
-    const auto render = [parts, stand_in, apis, plan = real.handle](const http_request& request,
-                                                                    const std::shared_ptr<responder>& out) {
+    const auto render = [parts, catcher, apis, plan = real.handle](const http_request& request,
+                                                                   const std::shared_ptr<responder>& out) {
       apis->set_defaults(parts.apis.defaults());
       try {
         plan(request, out);
       } catch (const rendered_prompt& prompt) {
-        out->send(reply_with(prompt.tokens));
+        out->send(response_with(prompt.tokens));
       }
     };
     routes.push_back({"POST", real.path + "/render", render});
@@ -55,4 +55,4 @@ route_table render_routes(const server_parts& parts) {
   return routes;
 }
 
-}  // namespace strata::app
+}  // namespace strata::detail::serve

@@ -2,15 +2,18 @@
 
 #include <array>
 
-#include "exchange.hpp"
-#include "settings.hpp"
+#include "strata/serve/http/handler.hpp"
+#include "strata/serve/options.hpp"
 
-namespace strata::app {
+namespace strata::detail::serve {
+
+/// An API key without the white space and invisible characters that a file or a paste can leave around it.
+std::string_view bare_key(std::string_view key);
 
 /// What becomes of a request, going by its headers alone.
 struct admission {
   const route* target = nullptr;
-  std::optional<http_reply> answer;     ///< Set: this is the reply, and the body is not wanted.
+  std::optional<http_response> answer;  ///< Set: this is the reply, and the body is not wanted.
   std::optional<http_error> refusal{};  ///< Set if that reply refuses the request.
   named_values headers;                 ///< For whatever reply is sent.
   std::string key{};                    ///< See `http_request::key`.
@@ -20,9 +23,9 @@ struct admission {
 };
 
 /// Finds a request's route, and keeps out those that must not reach it. Immutable.
-class gate {
+class access_control {
  public:
-  gate(network_options options, route_table routes);
+  access_control(network_options options, route_table routes);
 
   admission admit(const http_request& request, bool has_body) const;
 
@@ -46,4 +49,4 @@ class gate {
   std::vector<digest> keys_;
 };
 
-}  // namespace strata::app
+}  // namespace strata::detail::serve

@@ -11,10 +11,10 @@
 #include <string_view>
 #include <vector>
 
-#include "lazy_text.hpp"
 #include "strata/core/error.hpp"
+#include "strata/serve/http/lazy_text.hpp"
 
-namespace strata::app {
+namespace strata::detail::serve {
 
 using named_values = std::map<std::string, std::string, std::less<>>;
 
@@ -38,7 +38,7 @@ struct http_request {
 /// Part of a URL, with each "%XX" made a byte.
 std::string percent_decoded(std::string_view text);
 
-struct http_reply {
+struct http_response {
   int status = 200;
   std::string content_type = "application/json";
   std::string body;
@@ -47,7 +47,7 @@ struct http_reply {
 };
 
 /// Never throws for text that is not UTF-8: it is mended.
-http_reply json_reply(const nlohmann::ordered_json& body, int status = 200);
+http_response json_response(const nlohmann::ordered_json& body, int status = 200);
 
 /// A failure that knows its HTTP status.
 class http_error : public error {
@@ -71,7 +71,7 @@ class http_error : public error {
 using refusal_listener = std::function<void(const http_request& request, const http_error& problem)>;
 
 /// {"error": {"type", "message", "code"}}, which is also OpenAI's shape.
-http_reply plain_error(const http_error& problem);
+http_response plain_error(const http_error& problem);
 
 /// The way back to one client: either `send`, or `begin_stream`, any number of `write`, and `end_stream`.
 /// Any thread may call it, and no call waits or fails. Calls that come after the end, or after the client has
@@ -80,7 +80,7 @@ class responder {
  public:
   virtual ~responder() = default;
 
-  virtual void send(http_reply reply) = 0;
+  virtual void send(http_response reply) = 0;
 
   /// Sends status 200 and the headers.
   virtual void begin_stream(std::string content_type = "text/event-stream; charset=utf-8") = 0;
@@ -105,7 +105,7 @@ struct route {
   std::string path;  ///< With a '*' at the end, every path that starts so.
   handler handle;
   /// Also shapes the server's own refusals on this route, such as 401 and 413.
-  http_reply (*shape_error)(const http_error&) = plain_error;
+  http_response (*shape_error)(const http_error&) = plain_error;
   bool needs_key = true;
   /// It takes microseconds and never waits, so it runs on the I/O thread even while all workers are busy.
   bool instant = false;
@@ -116,4 +116,4 @@ struct route {
 
 using route_table = std::vector<route>;
 
-}  // namespace strata::app
+}  // namespace strata::detail::serve

@@ -5,28 +5,28 @@
 #include <deque>
 #include <thread>
 
-#include "reply_channel.hpp"
+#include "strata/serve/http/response_channel.hpp"
 
-namespace strata::app {
+namespace strata::detail::serve {
 
 /// A request on its way to a handler.
 struct received_request : http_request {
   /// Fills in `path` and `query`.
   void set_target(std::string_view target);
 
-  std::shared_ptr<std::uint64_t> counted_bytes;  ///< See `workers::account_for`.
+  std::shared_ptr<std::uint64_t> counted_bytes;  ///< See `handler_pool::account_for`.
 };
 
 /// Keeps the calling thread, the `number`th of its kind, on one of `cpus`, if there are any.
-void keep_to(const std::vector<int>& cpus, std::size_t number);
+void pin_to_one_of(const std::vector<int>& cpus, std::size_t number);
 
 /// The threads that run handlers.
-class workers {
+class handler_pool {
  public:
   /// `body_budget` is for the bodies of all the requests that are arriving or waiting.
-  workers(std::uint64_t body_budget, const std::vector<int>& cpus, refusal_listener on_refusal);
+  handler_pool(std::uint64_t body_budget, const std::vector<int>& cpus, refusal_listener on_refusal);
   /// Drops the requests that wait.
-  ~workers();
+  ~handler_pool();
 
   /// Counts a request's body, at its size so far, for as long as the request lives. Throws `http_error`
   /// beyond the budget.
@@ -34,13 +34,13 @@ class workers {
 
   /// `target` must outlive this.
   void run(const route& target, std::shared_ptr<received_request> request,
-           std::shared_ptr<reply_channel> channel);
+           std::shared_ptr<response_channel> channel);
 
  private:
   struct task {
     const route* target;
     std::shared_ptr<received_request> request;
-    std::shared_ptr<reply_channel> channel;
+    std::shared_ptr<response_channel> channel;
   };
   struct lane {
     std::deque<task> waiting;
@@ -60,4 +60,4 @@ class workers {
   std::vector<std::jthread> threads_;
 };
 
-}  // namespace strata::app
+}  // namespace strata::detail::serve

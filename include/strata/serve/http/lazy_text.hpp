@@ -5,7 +5,7 @@
 #include <string>
 #include <variant>
 
-namespace strata::app {
+namespace strata::detail::serve {
 
 /// Text for a client, parts of which are made only when the client is ready to take them.
 class lazy_text {
@@ -32,4 +32,4 @@ class lazy_text {
   std::size_t ready_bytes_ = 0;
 };
 
-}  // namespace strata::app
+}  // namespace strata::detail::serve

@@ -3,28 +3,28 @@
 #include <mutex>
 #include <optional>
 
-#include "exchange.hpp"
+#include "strata/serve/http/handler.hpp"
 
-namespace strata::app {
+namespace strata::detail::serve {
 
 /// Carries one reply from the threads that write it to the connection that sends it.
-class reply_channel final : public responder {
+class response_channel final : public responder {
  public:
   /// What has come since the last `take`.
   struct delivery {
-    std::optional<http_reply> head;  ///< Comes once. A stream's has no body.
+    std::optional<http_response> head;  ///< Comes once. A stream's has no body.
     bool streams = false;
     lazy_text text;
     bool ended = false;
   };
 
   /// `wake` is called, on any thread, when there is something new to take, and never after `abandon`.
-  explicit reply_channel(std::function<void()> wake) : wake_(std::move(wake)) {}
+  explicit response_channel(std::function<void()> wake) : wake_(std::move(wake)) {}
 
   /// The pointer for a handler, which ends the reply when its last copy goes.
-  static std::shared_ptr<responder> lend(const std::shared_ptr<reply_channel>& channel);
+  static std::shared_ptr<responder> lend(const std::shared_ptr<response_channel>& channel);
 
-  void send(http_reply reply) override;
+  void send(http_response response) override;
   void begin_stream(std::string content_type) override;
   void write(lazy_text text) override;
   void end_stream() override;
@@ -33,7 +33,7 @@ class reply_channel final : public responder {
 
   delivery take();
   /// Calls the action for silence, if there is one and the stream has nothing to say.
-  void break_silence();
+  void send_keep_alive();
 
   /// The client has left, or the connection has no more use for the channel.
   void abandon();
@@ -52,7 +52,7 @@ class reply_channel final : public responder {
   delivery ready_;
   bool announced_ = false;
   std::function<void()> on_silence_;
-  std::vector<std::function<void()>> departures_;
+  std::vector<std::function<void()>> on_disconnect_;
 };
 
-}  // namespace strata::app
+}  // namespace strata::detail::serve

@@ -1,0 +1,47 @@
+// llama.cpp's /tokenize and /detokenize.
+
+#include <nlohmann/json.hpp>
+
+#include "codec/endpoints.hpp"
+#include "strata/core/sizes.hpp"
+
+namespace strata::detail::serve {
+
+/// As llama.cpp's server takes it, or with vLLM's "prompt".
+void post_tokenize(const job_builder& builder, const http_request& request, responder_ref out) {
+  const json parsed = request.json();
+  const field body(parsed);
+  const tokenizer& vocabulary = builder.card().vocabulary;
+  const field text = body["prompt"].otherwise(body["content"]);
+  if (text.text().size() > 4 * mib) text.refuse("at most 4 MiB of text");
+  std::vector<token_id> ids =
+      vocabulary.encode(text.text(), body["parse_special"].flag().value_or(true) ? special_tokens::parse
+                                                                                 : special_tokens::as_text);
+  if (const auto bos = vocabulary.bos(); body["add_special"].flag().value_or(false) && bos)
+    ids.insert(ids.begin(), *bos);
+  const bool with_pieces = body["with_pieces"].flag().value_or(false);
+  const std::size_t count = ids.size();
+  const auto kept = std::make_shared<const std::vector<token_id>>(std::move(ids));
+  long_lists lists;
+  json tokens = lists.add(count, [kept, with_pieces, vocabulary](std::size_t index) -> json {
+    if (!with_pieces) return (*kept)[index];
+    json token;
+    token["id"] = (*kept)[index];
+    token["piece"] = vocabulary.piece((*kept)[index]);
+    return token;
+  });
+  out->send(lists.expand(json_response({{"tokens", std::move(tokens)}, {"count", count}})));
+}
+
+void post_detokenize(const job_builder& builder, const http_request& request, responder_ref out) {
+  const json parsed = request.json();
+  const tokenizer& vocabulary = builder.card().vocabulary;
+  const field given = field(parsed)["tokens"];
+  const std::vector<token_id> ids = given.tokens(vocabulary.size());
+  std::size_t bytes = 0;
+  for (const token_id id : ids) bytes += vocabulary.piece(id).size();
+  if (bytes > 32 * mib) given.refuse("tokens that spell at most 32 MiB");
+  out->send(json_response({{"content", vocabulary.decode(ids)}}));
+}
+
+}  // namespace strata::detail::serve

@@ -1,0 +1,1 @@
+strata_suite(serve strata::serve)
