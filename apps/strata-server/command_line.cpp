@@ -11,7 +11,7 @@
 namespace strata::app {
 namespace {
 
-/// A setting from any of the three tables.
+/// A setting that the program offers: one of the server's own, a request default or an engine option.
 struct offer {
   std::string_view group;
   std::string name, values, help;

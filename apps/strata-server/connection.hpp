@@ -1,6 +1,7 @@
 #pragma once
 
-// Only transport.cpp includes this: Asio and Beast take long to compile, so they stay in one unit.
+// One HTTP/1.1 connection. Only transport.cpp includes this header, because Asio and Beast are slow to
+// compile.
 
 #include <fmt/core.h>
 
@@ -32,16 +33,18 @@ using namespace detail::serve;
 
 class connection;
 
-/// What a server's connections share.
+/// The state that all the connections of a server share.
 struct shared_state {
   network_options options;
   refusal_listener on_refusal;
   std::unique_ptr<const access_control> access;
-  std::list<connection*> connections;  ///< The one that has gone longest without a request comes first.
+  /// Ordered by their last request: the connection that has been idle longest comes first.
+  std::list<connection*> connections;
   bool closing = false;
 };
 
-/// One client's socket, and the requests that come over it in turn. It lives on the I/O thread.
+/// One client's socket. It reads the client's requests one after another and sends each response. Only the
+/// I/O thread uses it.
 class connection : public std::enable_shared_from_this<connection> {
  public:
   connection(asio::io_context& io, asio::ip::tcp::socket socket, shared_state& shared, handler_pool& handlers)
@@ -56,11 +59,12 @@ class connection : public std::enable_shared_from_this<connection> {
     if (socket_.is_open()) shared_.connections.erase(place_);
   }
 
-  /// Trouble with the socket is thrown.
+  /// Serves requests until the connection ends. Socket errors are thrown.
   asio::awaitable<void> run() {
     socket_.set_option(asio::ip::tcp::no_delay(true));
     for (bool again = true; again && !shared_.closing;) again = co_await serve_one_request();
-    // To close a socket with unread bytes resets it, and the client might never see why it was refused.
+    // Closing a socket that has unread bytes resets it, and the client might never see the error response. So
+    // stop sending, and discard input until the client closes or the deadline passes.
     socket_.shutdown(asio::ip::tcp::socket::shutdown_send);
     close_after(shared_.options.header_timeout);
     while (!shared_.closing) {
@@ -69,7 +73,7 @@ class connection : public std::enable_shared_from_this<connection> {
     }
   }
 
-  /// Whether a handler has its request.
+  /// Whether a request is being answered.
   bool busy() const { return channel_ != nullptr; }
 
   void close() {
@@ -88,13 +92,13 @@ class connection : public std::enable_shared_from_this<connection> {
   static constexpr std::size_t largest_header = 64 * detail::kib;
   static constexpr std::size_t read_size = 16 * detail::kib;
 
-  /// How the reply to the present request is sent.
+  /// How the response to the current request is sent.
   struct framing {
     bool headers_only = false, can_chunk = true, keep_open = false;
     named_values headers;
   };
 
-  /// Answers one request, and says whether another may follow.
+  /// Reads and answers one request. Returns whether the connection stays open for another.
   asio::awaitable<bool> serve_one_request() {
     framing_ = {};
     request_parser parser;
@@ -168,7 +172,7 @@ class connection : public std::enable_shared_from_this<connection> {
                                       detail::format_bytes(shared_.options.max_body)));
   }
 
-  /// Gives the parser what has been received.
+  /// Passes the received bytes to the parser. Throws `http_error` for oversized headers or malformed HTTP.
   void feed(request_parser& parser) {
     error_code problem;
     if (!parser.is_done() && input_.size() > 0) input_.consume(parser.put(input_.data(), problem));
@@ -240,7 +244,8 @@ class connection : public std::enable_shared_from_this<connection> {
     return (text.empty() ? "" : fmt::format("{:x}\r\n{}\r\n", text.size(), text)) + (last ? "0\r\n\r\n" : "");
   }
 
-  /// Only a read shows that a client has left. What it brings instead belongs to the next request.
+  /// Keeps a read pending while the response is produced, since only a read reveals that the client has
+  /// disconnected. Any bytes that arrive instead are buffered for the next request.
   void watch_for_disconnect() {
     if (input_.size() > largest_header) return;
     watching_ = true;
@@ -262,7 +267,7 @@ class connection : public std::enable_shared_from_this<connection> {
     wakeup_.cancel();
   }
 
-  /// Until something happens, or the timer's time comes.
+  /// Suspends until `wakeup_` expires or is cancelled, which signals new output or a closed socket.
   asio::awaitable<void> await_wakeup() {
     error_code cancelled;
     if (socket_.is_open()) co_await wakeup_.async_wait(asio::redirect_error(asio::use_awaitable, cancelled));
@@ -289,7 +294,7 @@ class connection : public std::enable_shared_from_this<connection> {
     if (!socket_.is_open()) throw boost::system::system_error(asio::error::operation_aborted);
   }
 
-  /// Replaces the last such deadline.
+  /// Closes the connection after `time`, unless the deadline is replaced or cleared first.
   void close_after(duration time) {
     deadline_.expires_after(time);
     deadline_.async_wait([weak = weak_from_this()](error_code /*cancelled*/) {

@@ -25,7 +25,7 @@ void open_browser(const std::string& url) {
 #else
   const std::string command = fmt::format("xdg-open '{}' >/dev/null &", url);
 #endif
-  // NOLINTNEXTLINE(bugprone-command-processor): the address is made of numbers.
+  // NOLINTNEXTLINE(bugprone-command-processor): the URL has only a numeric address and a port.
   if (std::system(command.c_str()) != 0) note("Warning: no browser would start; open the address yourself");
 }
 
@@ -79,7 +79,7 @@ int run_server(std::span<const std::string> arguments, serve::server_hooks& hook
     std::optional<program_options> options = read_options(arguments);
     if (!options) return;
 #ifdef SIGPIPE
-    std::signal(SIGPIPE, SIG_IGN);  // The reader of the log may leave.
+    std::signal(SIGPIPE, SIG_IGN);  // The server must survive if the process that reads its log exits.
 #endif
     options->log = note;
     options->engine.progress = progress_bar();

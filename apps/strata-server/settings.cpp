@@ -46,7 +46,7 @@ std::vector<std::string> keys(text value) {
   return items;
 }
 
-/// As browsers send them: in lower case, with no slash at the end.
+/// Parses a list of web origins into the form that browsers send: lower case, with no slash at the end.
 std::vector<std::string> origins(text value, bool may_be_any) {
   std::vector<std::string> items = list(detail::lower_case(value));
   for (std::string& item : items) {

@@ -1,6 +1,7 @@
 #pragma once
 
-// The server's options, declared once. Each is a flag, a key in the config file and an environment variable.
+// The table of strata-server's settings. Each is declared once, and is at the same time a flag, a key in the
+// config file and an environment variable.
 
 #include <span>
 #include <string>
@@ -21,20 +22,21 @@ struct program_options : serve::server_options {
 };
 
 struct server_setting {
-  std::string_view name;  ///< Its flag, less the dashes.
-  /// What it takes. "off|on" makes a switch, `--NAME` or `--no-NAME`, and ",..." at the end a list.
+  std::string_view name;  ///< The flag without its leading dashes.
+  /// The placeholder or choices for the value. "off|on" makes a switch, `--NAME` or `--no-NAME`. A
+  /// placeholder that ends in ",..." takes a list.
   std::string_view values;
-  std::string_view fallback;  ///< Its default, as a user would type it. Empty if it has none.
+  std::string_view fallback;  ///< The default value, as a user would type it. Empty if there is none.
   std::string_view help;
-  /// Throws `usage_error` if `text` will not do.
+  /// Stores the value in `options`. Throws `usage_error` if `text` is not a valid value.
   void (*parse)(std::string_view text, program_options& options);
 };
 
-/// Those that are the server's own: `engine_settings` and `default_settings` are offered beside them.
+/// The server's own settings. The program also offers `engine_settings` and `default_settings`.
 std::span<const server_setting> server_settings();
 
-/// What the config file, the environment and the arguments ask for, each overriding the one before. Unset if
-/// they asked only for help, which is then printed. Throws `usage_error`.
+/// Reads the config file, the environment and the arguments, each overriding the one before. Returns nothing
+/// if they asked for the help or the version, which is then printed. Throws `usage_error`.
 std::optional<program_options> read_options(std::span<const std::string> arguments);
 
 }  // namespace strata::app

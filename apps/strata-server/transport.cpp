@@ -17,13 +17,13 @@ namespace {
 using namespace std::chrono_literals;
 using tcp = asio::ip::tcp;
 
-/// So many of the largest bodies may be in memory at once.
+/// The memory budget for request bodies, as a multiple of the largest body allowed.
 constexpr int largest_bodies = 8;
 
 asio::awaitable<void> serve_connection(std::shared_ptr<connection> client) {
   try {
     co_await client->run();
-  } catch (const boost::system::system_error&) {  // NOLINT(bugprone-empty-catch): clients leave as they like.
+  } catch (const boost::system::system_error&) {  // NOLINT(bugprone-empty-catch): the client disconnected.
   } catch (const std::exception& problem) {
     note(fmt::format("Dropped a connection: {}", problem.what()));
   }
@@ -44,7 +44,7 @@ class http_server::listener {
       detail::fail<usage_error>(
           "other machines can reach {}, and there is no key; set --api-key, or --allow-keyless",
           options.host);
-#ifdef SIGHUP  // A terminal that closes sends it, but nohup has had it ignored.
+#ifdef SIGHUP  // Stop when the terminal closes, unless nohup has set SIGHUP to be ignored.
     if (std::signal(SIGHUP, SIG_IGN) != SIG_IGN) signals_.add(SIGHUP);
 #endif
     signals_.async_wait([this, on_signal = std::move(on_signal)](error_code cancelled, int /*signal*/) {
@@ -57,7 +57,7 @@ class http_server::listener {
   listener(const listener&) = delete;
   listener& operator=(const listener&) = delete;
 
-  ~listener() {  // NOLINT(bugprone-exception-escape): only for want of memory, when all is over.
+  ~listener() {  // NOLINT(bugprone-exception-escape): only out of memory, at exit.
     if (!thread_.joinable()) return;
     asio::post(io_, [this] { wind_down(); });
     thread_.join();
@@ -80,14 +80,16 @@ class http_server::listener {
       if (each->is_open()) spawn(accept_all(*each));
     thread_ = std::thread([this] {
       pin_to_one_of(cpus_, 0);
-      // Each token wakes this thread, and the system would run it on the core of the engine's leading thread.
+      // Every streamed token wakes this thread. The OS would tend to run it on the core of the engine's main
+      // thread, which would slow decoding.
       if (cpus_.empty()) detail::keep_this_thread_off(detail::physical_cores().front());
       io_.run();
     });
   }
 
  private:
-  /// A terminal may hang up more than once.
+  /// A second SIGINT or SIGTERM ends the process at once. A second SIGHUP does not, because a closing
+  /// terminal may send several.
   void await_second_signal() {
     signals_.async_wait([this](error_code cancelled, int signal) {
       if (cancelled) return;
@@ -99,7 +101,7 @@ class http_server::listener {
   void bind() {
     const network_options& options = shared_.options;
     try {
-      // Of a name's addresses, clients are surest to try that of IPv4.
+      // If the host name has several addresses, prefer IPv4, which clients are most likely to try.
       for (const auto& found : tcp::resolver(io_).resolve(options.host, std::to_string(options.port),
                                                           tcp::resolver::numeric_service)) {
         address_ = found.endpoint();
@@ -113,7 +115,7 @@ class http_server::listener {
     }
     const asio::ip::address address = address_.address();
     if (address != asio::ip::address_v4::loopback() && address != asio::ip::address_v4::any()) return;
-    try {  // To many clients, "localhost" is ::1.
+    try {  // Also listen on ::1, because many clients resolve "localhost" to it.
       listen(ipv6_loopback_, {asio::ip::address_v6::loopback(), address_.port()});
     } catch (const boost::system::system_error& problem) {
       ipv6_loopback_.close();
@@ -127,7 +129,7 @@ class http_server::listener {
   static void listen(tcp::acceptor& acceptor, const tcp::endpoint& address) {
     acceptor.open(address.protocol());
     detail::keep_from_children(static_cast<std::intptr_t>(acceptor.native_handle()));
-#ifndef _WIN32  // There, it would let two servers take one port.
+#ifndef _WIN32  // On Windows, SO_REUSEADDR would let two servers bind the same port.
     acceptor.set_option(tcp::acceptor::reuse_address(true));
 #endif
     acceptor.bind(address);
@@ -174,7 +176,8 @@ class http_server::listener {
     socket.write_some(asio::buffer(refusal), ignored);
   }
 
-  /// So that clients who only hold a connection open cannot keep others out. False if all are busy.
+  /// Closes the connection that has been idle longest, so that clients who only hold connections open cannot
+  /// keep others out. Returns false if all are busy.
   bool close_idlest() {
     const auto idlest = std::ranges::find_if_not(shared_.connections, &connection::busy);
     if (idlest == shared_.connections.end()) return false;
@@ -192,7 +195,8 @@ class http_server::listener {
     close_the_rest(100);
   }
 
-  /// Replies that are on their way get a moment to arrive.
+  /// Gives responses that are still being sent `chances` periods of 10 ms to finish, and then closes their
+  /// connections.
   void close_the_rest(int chances) {
     while (chances == 0 && !shared_.connections.empty()) shared_.connections.front()->close();
     if (shared_.connections.empty()) return;

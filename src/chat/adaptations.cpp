@@ -14,7 +14,8 @@ bool is_from(const json& message, const char* from) { return message.at("role") 
 
 std::string& content_of(json& message) { return message.at("content").get_ref<std::string&>(); }
 
-/// For a template that prints the description of every tool and parameter, and fails where there is none.
+/// Adds empty descriptions, for a template that prints the description of every tool and parameter and fails
+/// if one is missing.
 bool describe_tools(json& variables) {
   if (!variables.contains("tools")) return false;
   bool changed = false;
@@ -32,11 +33,12 @@ bool describe_tools(json& variables) {
   return changed;
 }
 
-/// For a template that wants a user to speak first, when a client has cut that turn to save room.
+/// Inserts an empty user turn, for a template that needs the user to speak first. A client may have dropped
+/// the first turn to save context.
 bool begin_with_user(json& variables) {
   json& messages = variables.at("messages");
   const auto first = messages.begin() + (is_from(messages.front(), "system") ? 1 : 0);
-  // Qwen's templates take a user's turn that starts so for a tool's.
+  // Qwen's templates treat a user turn that starts with <tool_response> as a tool's turn.
   if (first != messages.end() && is_from(*first, "user") &&
       !content_of(*first).starts_with("<tool_response>"))
     return false;
@@ -44,7 +46,8 @@ bool begin_with_user(json& variables) {
   return true;
 }
 
-/// For a template that takes one call in a turn, as Llama 3's does. Each call is followed by its result.
+/// Splits parallel calls into turns, each followed by its result, for a template that allows one call per
+/// turn, such as Llama 3's.
 bool one_call_per_turn(json& variables) {
   json& messages = variables.at("messages");
   json divided = json::array();
@@ -69,7 +72,8 @@ bool one_call_per_turn(json& variables) {
   return changed;
 }
 
-/// For a template that wants the user and the assistant to take turns.
+/// Merges consecutive messages of the same role, for a template that needs the user and the assistant to
+/// alternate.
 bool join_neighbours(json& variables) {
   json& messages = variables.at("messages");
   json joined = json::array();
@@ -89,7 +93,7 @@ bool join_neighbours(json& variables) {
   return changed;
 }
 
-/// For a template that has no system role.
+/// Prepends the system message to the first user message, for a template that has no system role.
 bool move_system_to_user(json& variables) {
   json& messages = variables.at("messages");
   if (messages.size() < 2 || !is_from(messages[0], "system") || !is_from(messages[1], "user")) return false;

@@ -1,7 +1,7 @@
 #pragma once
 
-// Many chat templates refuse conversations that the APIs allow. Each adaptation says the same thing in a form
-// that more templates take.
+// Many chat templates reject conversations that the APIs allow. Each adaptation rewrites the conversation in
+// an equivalent form that more templates accept.
 
 #include <nlohmann/json_fwd.hpp>
 #include <span>
@@ -11,7 +11,7 @@ namespace strata::detail::chat {
 /// Changes a template's `messages` or `tools`, and returns whether there was anything to change.
 using adaptation = bool (*)(nlohmann::ordered_json& variables);
 
-/// The slightest first.
+/// All the adaptations, ordered from the least intrusive to the most.
 std::span<const adaptation> adaptations();
 
 }  // namespace strata::detail::chat

@@ -13,7 +13,7 @@ void append_encoded(prompt& made, std::string_view text, special_tokens specials
   made.tokens.insert(made.tokens.end(), tokens.begin(), tokens.end());
 }
 
-/// For a prompt whose template has opened the thinking, and may have closed it too.
+/// Removes the <think> tag that the template put at the end of the prompt, and everything after it.
 void remove_thinking_tags(prompt& made, const tokenizer& vocabulary) {
   constexpr std::size_t enough_tokens = 32;
   for (std::size_t count = 1; count <= std::min(enough_tokens, made.tokens.size()); ++count) {
@@ -25,7 +25,8 @@ void remove_thinking_tags(prompt& made, const tokenizer& vocabulary) {
   }
 }
 
-/// The reply as the model would have written it. Thinking that no text follows is still open.
+/// The partial reply in the form in which the model would have generated it. If no text follows the thinking,
+/// the thinking is left open.
 std::string written_form(const message& begun) {
   if (begun.reasoning.empty() || trimmed(begun.text).starts_with(think_tag)) return begun.text;
   if (begun.text.empty()) return "<think>\n" + begun.reasoning;
@@ -54,7 +55,7 @@ void continue_reply(prompt& made, const message& begun, const reply_format& form
   }
   if (closes && (opens || was_open)) {
     append_through(think_end_tag);
-  } else if (was_open && !opens) {  // It is the start of the answer.
+  } else if (was_open && !opens) {  // The client's text begins the answer, so close the thinking.
     append_encoded(made, "\n</think>\n\n", special_tokens::parse, vocabulary);
   }
   append_encoded(made, rest, special_tokens::as_text, vocabulary);

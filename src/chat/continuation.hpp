@@ -4,9 +4,9 @@
 
 namespace strata::detail::chat {
 
-/// Appends the start of a reply that the client wrote to a prompt that ends in the opening of a reply. If it
-/// has thinking of its own, closed or not, that takes the place of whatever the template wrote about
-/// thinking.
+/// Appends a partial reply from the client to a prompt that ends with the opening of the assistant's turn, so
+/// that the model continues it. If the partial reply has thinking, open or closed, that replaces any thinking
+/// tags from the template.
 void continue_reply(prompt& made, const message& begun, const reply_format& format,
                     const tokenizer& vocabulary);
 

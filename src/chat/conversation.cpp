@@ -9,8 +9,9 @@
 namespace strata::detail::chat {
 namespace {
 
-/// Claude Code starts its system prompt with "x-anthropic-billing-header: name=value; name=value;". A proxy
-/// may have joined the rest of the prompt on, even without a line break.
+/// Claude Code starts its system prompt with "x-anthropic-billing-header: name=value; name=value;". The
+/// values change between requests, which would defeat the prefix cache. A proxy may have appended the rest of
+/// the prompt, even without a line break.
 std::string_view without_billing_header(std::string_view text) {
   constexpr std::string_view header = "x-anthropic-billing-header:";
   if (!text.starts_with(header)) return text;
@@ -30,7 +31,8 @@ void append_paragraph(std::string& text, std::string_view part) {
   text += part;
 }
 
-/// Some clients resend a reply's thinking in its text.
+/// Moves a leading <think> block from a reply's text to its `reasoning`. Some clients resend thinking that
+/// way.
 void separate_thinking(message& reply) {
   constexpr std::string_view open = "<think>", close = "</think>";
   if (!reply.reasoning.empty() || !reply.text.starts_with(open)) return;
@@ -40,7 +42,7 @@ void separate_thinking(message& reply) {
   reply.text = std::string(trimmed(std::string_view(reply.text).substr(end + close.size())));
 }
 
-/// Takes a conversation's messages one by one, and finds each system message a place.
+/// Takes a conversation's messages one by one, and merges each system message into a neighbouring turn.
 class folder {
  public:
   void add_instruction(std::string_view text, const std::string& name) {
@@ -48,7 +50,7 @@ class folder {
     if (turns_.empty()) turns_.push_back({.from = role::system, .name = name});
     message& last = turns_.back();
     if (last.from == role::system) return append_paragraph(last.text, text);
-    // Marked, or it would pass for the end of a tool's result.
+    // Without the tags, the instruction could be mistaken for the end of a tool's result.
     append_paragraph(last.from == role::assistant ? waiting_ : last.text,
                      "<system>\n" + std::string(trimmed(text)) + "\n</system>");
   }
@@ -75,7 +77,7 @@ class folder {
   }
 
   std::vector<message> turns_;
-  std::string waiting_;  ///< Instructions that came after an assistant's turn.
+  std::string waiting_;  ///< System text that followed an assistant's turn, and waits to join the next turn.
 };
 
 void order_results(std::vector<message>& messages) {

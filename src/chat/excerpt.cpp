@@ -9,13 +9,13 @@
 namespace strata::detail::chat {
 namespace {
 
-/// About what a template writes around a message, a call or a tool.
+/// Roughly how many bytes a template adds around a message, a call or a tool.
 constexpr std::size_t markup_bytes = 16;
 
-/// A text is tokenized in parts of this size.
+/// A long text is tokenized in pieces of this many bytes, so that the count can stop early.
 constexpr std::size_t part_bytes = 256 * kib;
 
-/// At most the last `bytes` of a text in UTF-8, from the start of a character.
+/// At most the last `bytes` bytes of UTF-8 text, starting at a character boundary.
 std::string_view tail_of(std::string_view text, std::size_t bytes) {
   text.remove_prefix(text.size() - std::min(text.size(), bytes));
   while (!text.empty() && (text.front() & 0xC0) == 0x80) text.remove_prefix(1);
@@ -34,7 +34,8 @@ std::size_t size_of(const message& turn) {
   return bytes;
 }
 
-/// Keeps the items, from the first, that fit in `bytes`, and the next one too, after `shorten` has cut it.
+/// Keeps the leading items that fit in `bytes`, plus the next item after `shorten` has cut it to the
+/// remaining bytes.
 template <class Item, class Shorten>
 void keep_first(std::vector<Item>& items, std::size_t bytes, Shorten shorten) {
   auto next = items.begin();
@@ -44,14 +45,14 @@ void keep_first(std::vector<Item>& items, std::size_t bytes, Shorten shorten) {
   items.erase(next + 1, items.end());
 }
 
-/// JSON cannot be cut, so the end of it stands as text.
+/// Truncated JSON would be invalid, so the object's tail is appended to `text` and the object is emptied.
 void move_into_text(std::string& object, std::string& text, std::size_t bytes) {
   append_line(text, tail_of(object, bytes));
   object = "{}";
 }
 
 void shorten_message(message& turn, std::size_t bytes) {
-  // The tails, since templates drop what comes before a "</think>".
+  // Keep the tails, because templates drop everything before a "</think>".
   turn.text = std::string(tail_of(turn.text, bytes));
   turn.name = std::string(tail_of(turn.name, bytes));
   turn.reasoning = std::string(tail_of(turn.reasoning, bytes));
@@ -73,14 +74,14 @@ std::size_t size_of(const conversation& talk) {
   return bytes;
 }
 
-/// Its last messages and its first tools, cut to about `bytes` each. Its prompt is no longer than that of the
-/// whole, but for a few tokens, whichever parts the template leaves out.
+/// The conversation's last messages and first tools, each list cut to about `bytes`. Whatever the template
+/// leaves out, the excerpt's prompt is at most a few tokens longer than the whole conversation's.
 conversation excerpt_of(conversation talk, std::size_t bytes) {
   std::vector<message>& messages = talk.messages;
   messages = normalised(std::move(messages));
   std::ranges::reverse(messages);
   keep_first(messages, bytes, shorten_message);
-  // Templates want a user's turn before any reply.
+  // Templates require a user turn before any assistant turn.
   if (!messages.empty() && messages.back().from != role::system && messages.back().from != role::user)
     messages.push_back({role::user, "?"});
   std::ranges::reverse(messages);
@@ -89,10 +90,11 @@ conversation excerpt_of(conversation talk, std::size_t bytes) {
   return talk;
 }
 
-/// The text of its prompt, but for a few tags. Empty if the template refuses it.
+/// The text of the conversation's prompt, give or take a few tags. Empty if the template rejects the
+/// conversation.
 std::string prompt_text(conversation talk, const chat_template& layout, const reply_format& format) {
   std::string ending = std::move(talk.aside);
-  if (talk.is_continued()) {  // Such a message goes past the template.
+  if (talk.is_continued()) {  // A continued message is appended without the template.
     if (format.thinks) ending += talk.messages.back().reasoning;
     ending += talk.messages.back().text;
     talk.messages.pop_back();
@@ -106,10 +108,12 @@ std::string prompt_text(conversation talk, const chat_template& layout, const re
   }
 }
 
-/// Few texts have more than eight bytes a token, so a prompt that fits is seldom tokenized twice.
+/// The size of excerpt to try. Few texts average over eight bytes per token, so a prompt that fits is seldom
+/// large enough to be tokenized twice.
 std::size_t excerpt_bytes(int limit) { return std::max(8 * static_cast<std::size_t>(limit), part_bytes); }
 
-/// Tokenizes `text` until it is well over `limit` tokens. The estimate is for `scale` times as much text.
+/// Tokenizes `text` until it is well over `limit` tokens, and extrapolates to a text `scale` times as long.
+/// Returns nothing if the text ends first.
 std::optional<int> estimate_beyond(int limit, std::string_view text, const tokenizer& vocabulary,
                                    double scale = 1) {
   const auto most = static_cast<std::size_t>(limit);
@@ -118,7 +122,8 @@ std::optional<int> estimate_beyond(int limit, std::string_view text, const token
     const std::string_view part = text.substr(bytes, part_bytes);
     tokens += vocabulary.encode(part).size();
     bytes += part.size();
-    if (tokens <= most + most / 8 + 64) continue;  // Cutting a text can add a few tokens.
+    // The margin allows for the tokens that cutting the text adds.
+    if (tokens <= most + most / 8 + 64) continue;
     const std::size_t in_text = tokens * text.size() / bytes;
     return static_cast<int>(std::min(static_cast<double>(in_text) * scale, 0x1p30));
   }
@@ -135,8 +140,8 @@ std::optional<int> tokens_beyond(int limit, const conversation& talk, const chat
                                  const reply_format& format, const tokenizer& vocabulary) {
   const std::size_t size = size_of(talk);
   if (size <= 2 * excerpt_bytes(limit)) return std::nullopt;
-  // Rendering all is slow if there are very many messages, so an excerpt is tried first. It may prove
-  // nothing, as when the template trims it away.
+  // Rendering a conversation with very many messages is slow, so try an excerpt first. That may be
+  // inconclusive, for example if the template trims the excerpt's text away.
   const conversation part = excerpt_of(talk, excerpt_bytes(limit));
   const double scale =
       static_cast<double>(size) / static_cast<double>(std::clamp<std::size_t>(size_of(part), 1, size));

@@ -15,7 +15,8 @@ namespace {
 
 using json = nlohmann::ordered_json;
 
-/// Arguments arrive inside a string, so no limit on the request has seen them.
+/// A call's arguments arrive inside a JSON string, so the limits on the request's JSON have not applied to
+/// them.
 constexpr json_bounds argument_bounds{.depth = 100, .members = 4096};
 
 std::string text_of(const json& value) { return value.dump(-1, ' ', false, json::error_handler_t::replace); }
@@ -55,14 +56,14 @@ json definition_of(const tool& offered) {
   return {{"type", "function"}, {"function", std::move(function)}};
 }
 
-/// For a template that knows nothing of tools.
+/// A system prompt that lists the tools, for a template that has no support for tools.
 std::string tool_instructions(const std::vector<tool>& tools) {
   std::string text = "You may call these tools:\n";
   for (const tool& offered : tools) text += text_of(definition_of(offered)) + '\n';
   return text + R"(To call one, write <tool_call>{"name": NAME, "arguments": OBJECT}</tool_call>)";
 }
 
-/// For a template that prints only a message's content.
+/// The message's text with its tool calls written out, for a template that prints only a message's content.
 std::string with_calls_written(const message& turn, call_syntax syntax) {
   std::string text = turn.text;
   std::string list;
@@ -123,7 +124,8 @@ json messages_for_template(const conversation& talk, const reply_format& format)
   return messages;
 }
 
-/// Flash-Next calls its highest effort "xhigh", and refuses "high".
+/// The template's name for a reasoning effort. Flash-Next calls its highest effort "xhigh", and rejects
+/// "high".
 std::string_view name_of(effort level, const chat_template& layout) {
   if (level != effort::high) return level == effort::low ? "low" : "medium";
   return layout.source().find("xhigh") == std::string::npos ? "high" : "xhigh";
@@ -131,7 +133,8 @@ std::string_view name_of(effort level, const chat_template& layout) {
 
 json variables_of(const conversation& talk, const chat_template& layout, const reply_format& format) {
   json variables = parse_ordered_json(talk.template_variables);
-  // The template trusts the first two to spell any token.
+  // A client may not set these. In particular, special tokens in `bos_token` and `eos_token` are parsed, so
+  // those two could inject any token.
   for (const char* reserved : {"bos_token", "eos_token", "tools", "reasoning_effort"})
     variables.erase(reserved);
   variables["messages"] = messages_for_template(talk, format);
@@ -143,8 +146,8 @@ json variables_of(const conversation& talk, const chat_template& layout, const r
   return variables;
 }
 
-/// What `lay_out` makes of a conversation's variables. If the template refuses them, they are adapted further
-/// and further, until it takes them.
+/// Calls `lay_out` with the conversation's template variables. If the template rejects them, the adaptations
+/// are applied cumulatively until it accepts them.
 template <class LayOut>
 auto adapting(const conversation& talk, const chat_template& layout, const reply_format& format,
               LayOut lay_out) {
@@ -160,7 +163,7 @@ auto adapting(const conversation& talk, const chat_template& layout, const reply
         continue;
       }
     }
-    throw usage_error(problem.what());  // Whatever went wrong, this conversation made it so.
+    throw usage_error(problem.what());  // Whatever the template's error, the request caused it.
   }
 }
 

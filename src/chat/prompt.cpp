@@ -9,12 +9,12 @@
 #include "strata/core/fail.hpp"
 #include "strata/core/strings.hpp"
 
-// The notes, whose keys are all digests:
-//   a set of tools' names                           the order in which they were first seen
-//   a record                                        the record
-//   a conversation that ends in a reply, and a hint  the key of that reply's record
-// A hint tells apart replies that read alike and were thought out differently. Each record names the one
-// before it, so only a conversation's last reply is ever in doubt.
+// The reply cache has three kinds of entries, whose keys are all digests:
+// - a set of tool names maps to the order in which those tools were first seen;
+// - a reply's record is stored under a digest of itself and its context;
+// - a conversation that ends in a reply, with an optional hint, maps to the key of that reply's record.
+// The hint, a call's id or the thinking, tells apart replies that have the same text but different thinking.
+// Each record names the one before it, so only a conversation's last reply can be ambiguous.
 
 namespace strata::detail::chat {
 namespace {
@@ -25,7 +25,8 @@ void append(std::vector<token_id>& tokens, token_span more) {
   tokens.insert(tokens.end(), more.begin(), more.end());
 }
 
-/// Each turn without the token that ends it, and last whatever follows the turns.
+/// Splits a prompt into its turns, each without its end-of-turn token. The last element is whatever follows
+/// the last turn.
 std::vector<token_span> split_turns(token_span tokens, const tokenizer& vocabulary) {
   std::vector<token_span> turns;
   int start = 0;
@@ -39,16 +40,17 @@ std::size_t common_length(token_span a, token_span b) {
   return std::mismatch(a.begin(), a.end(), b.begin(), b.end()).first - a.begin();
 }
 
-/// Extends a conversation's digest by what a client can be trusted to resend of a message.
+/// Extends a conversation's digest with a message. It hashes only the parts that clients reliably resend
+/// unchanged, and so not the thinking or the calls' ids.
 std::string digest_after(const std::string& context, const message& next) {
   std::string digest = digest_of({context, std::to_string(static_cast<int>(next.from)), trimmed(next.text)});
-  // A client may name a reply only after the model has written it.
+  // An assistant's name is left out, because a client can add it only after the reply was generated.
   if (!next.name.empty() && next.from != role::assistant) digest = digest_of({digest, next.name});
   for (const tool_call& call : next.calls) digest = digest_of({digest, call.name, canonical_arguments(call)});
   return digest;
 }
 
-/// The most telling first.
+/// The keys under which a reply may be cached, the most specific first.
 std::vector<std::string> keys_of(const std::string& digest, const message& reply) {
   std::vector<std::string> keys;
   if (!reply.calls.empty()) keys.push_back(digest_of({digest, "call", reply.calls.front().id}));
@@ -57,7 +59,7 @@ std::vector<std::string> keys_of(const std::string& digest, const message& reply
   return keys;
 }
 
-/// Each model, vocabulary and template has a file of its own.
+/// The reply cache's file. Each combination of model, vocabulary and template has its own.
 std::filesystem::path notes_file(const std::filesystem::path& folder, const tokenizer& vocabulary,
                                  const chat_template& layout, std::string_view model) {
   if (folder.empty()) return {};
@@ -67,7 +69,8 @@ std::filesystem::path notes_file(const std::filesystem::path& folder, const toke
   return folder / fmt::format("replies-{:.16}.notes", digest_of({pieces, layout.source()}));
 }
 
-/// It is taken before the messages are normalised, which would divide its thinking from its text.
+/// Removes and returns the last message if the reply is to continue it. Call this before `normalised`, which
+/// would split the message's thinking from its text.
 std::optional<message> take_unfinished_reply(conversation& talk) {
   std::vector<message>& messages = talk.messages;
   while (!messages.empty() && messages.back().from == role::system && trimmed(messages.back().text).empty())
@@ -78,7 +81,8 @@ std::optional<message> take_unfinished_reply(conversation& talk) {
   return last;
 }
 
-/// Medium is the effort for which templates add no words.
+/// Moves the reasoning effort from the system prompt to the aside. The template is given "medium", for which
+/// templates add no words.
 void move_level_to_aside(conversation& talk) {
   const effort level = talk.level.value_or(effort::high);
   talk.level = effort::medium;
@@ -155,7 +159,7 @@ void prompt_builder::remember(const reply_place& place, const message& said, tok
   try {
     digest = digest_after(place.context, said);
   } catch (const usage_error&) {
-    return;  // No request could hold it.
+    return;  // A request that resent this reply would be refused, so there is no point in caching it.
   }
   std::string note = note_of(record);
   const std::string name = digest_of({place.context, note});
@@ -186,7 +190,8 @@ void prompt_builder::order_tools(std::vector<tool>& tools, const reply_place& pl
   for (auto& [name, offered] : by_name) tools.push_back(std::move(offered));
 }
 
-/// Gives the conversation's replies their thinking back, and gives their records, the last first.
+/// Looks up the conversation's replies in the reply cache, restores the thinking that the client dropped, and
+/// fills in `next`. Returns their records, the last reply first.
 std::vector<prompt_builder::recalled> prompt_builder::recall(conversation& talk, reply_place& next) {
   for (const tool& offered : talk.tools) next.context = digest_of({next.context, offered.name});
   for (const message& turn : talk.messages) {
@@ -219,7 +224,8 @@ std::vector<token_id> prompt_builder::encode(const conversation& talk) const {
   return encode_conversation(talk, layout_, format_);
 }
 
-/// A user's turn as it would follow another, its end included.
+/// The tokens of a user turn with this text, as it appears in mid-conversation, including its end-of-turn
+/// token.
 std::vector<token_id> prompt_builder::encode_aside(const std::string& text) const {
   std::vector<token_id> tokens = encode({{{role::user, "a"}, {role::assistant, "b"}, {role::user, text}}});
   const std::vector<int> ends = turn_ends(tokens, vocabulary_);
@@ -231,7 +237,7 @@ std::vector<token_id> prompt_builder::find_assistant_heading() const {
   try {
     tokens = encode({{{role::user, "a"}, {role::assistant, "b"}, {role::user, "c"}}});
   } catch (const usage_error&) {
-    return {};  // Requests will say why.
+    return {};  // The template's error will be reported when a request uses it.
   }
   const std::vector<token_span> turns = split_turns(tokens, vocabulary_);
   if (turns.size() < 4) return {};
@@ -242,7 +248,7 @@ std::vector<token_id> prompt_builder::find_assistant_heading() const {
   return {opening.begin(), opening.begin() + static_cast<std::ptrdiff_t>(length)};
 }
 
-/// Puts each remembered reply's own tokens in place of the template's.
+/// Replaces the template's tokens for each cached reply with the tokens that the model generated.
 void prompt_builder::restore(prompt& made, const conversation& talk,
                              std::span<const recalled> replies) const {
   if (replies.empty()) return;
@@ -253,7 +259,7 @@ void prompt_builder::restore(prompt& made, const conversation& talk,
   std::map<std::size_t, std::size_t> rank_of_message;
   for (std::size_t at = 0; at < talk.messages.size(); ++at)
     if (talk.messages[at].from == role::assistant) rank_of_message.emplace(at, rank_of_message.size());
-  if (written.size() != rank_of_message.size()) return;  // The template joins or adds turns.
+  if (written.size() != rank_of_message.size()) return;  // The template merges or adds turns.
 
   const bool preserves = preserves_thinking(talk);
   for (const recalled& reply : replies) {
@@ -263,9 +269,9 @@ void prompt_builder::restore(prompt& made, const conversation& talk,
     const auto shows = [&](std::string_view text) {
       return vocabulary_.decode(turn).find(text) != std::string::npos;
     };
-    // The remembered tokens lack a name that the client added later.
+    // The cached tokens lack a name that the client added later, so keep the template's.
     if (const std::string& name = talk.messages[reply.message].name; !name.empty() && shows(name)) continue;
-    // A template that drops old thinking is obeyed, for so the model was trained.
+    // If the template drops old thinking, leave it dropped, because the model was trained that way.
     if (preserves || reply.reasoning.empty() || shows("</think>")) turn = reply.tokens;
   }
 

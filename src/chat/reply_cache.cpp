@@ -17,11 +17,11 @@ namespace {
 
 namespace fs = std::filesystem;
 
-/// A file is this line, then "DIGEST KEY TEXT" for each note, the oldest first. Each of a note's labels
-/// follows its key after a comma, in hexadecimal.
+/// The file is this line, followed by "DIGEST KEY TEXT" for each note, the oldest first. A note's labels
+/// follow its key, in hexadecimal, each after a comma.
 constexpr std::string_view heading = "strata notes 1\n";
 
-/// About what the list and the map spend on a note.
+/// Roughly how many bytes the list and the map use for each note.
 constexpr std::uint64_t overhead = 200;
 
 std::uint64_t cost_of(const std::string& key, const std::string& text) {
@@ -89,7 +89,7 @@ bool reply_cache::erase_labelled(std::uint64_t label) {
     for (auto next = entries_.begin(); next != entries_.end();)
       if (const entry& each = *next++; std::ranges::count(each.kept.labels, label) > 0)
         found = remove(each.key);
-    stale_ = saves_;  // The file may also hold notes that have left RAM.
+    stale_ = saves_;  // The file may also hold notes that have been evicted from RAM.
   }
   save();
   return found;
@@ -148,7 +148,7 @@ void reply_cache::load() {
 void reply_cache::write() {
   std::unique_lock lock(mutex_);
   if (!saves_ || (unsaved_.empty() && !stale_)) return;
-  if (unsaved_.size() > entries_.size()) {  // The list must not grow for as long as the file stays locked.
+  if (unsaved_.size() > entries_.size()) {  // Bounds the list while another process holds the file.
     unsaved_.clear();
     stale_ = true;
   }

@@ -52,6 +52,7 @@ class promise_sink final : public reply_sink {
       : reply_sink(plan),
         on_text_(std::move(request.on_text)),
         on_reasoning_(std::move(request.on_reasoning)),
+        cancel_(cancel),
         on_cancel_(cancel, [flag = cancelled] { *flag = true; }) {}
 
   std::future<chat_reply> future() { return promise_.get_future(); }
@@ -70,7 +71,8 @@ class promise_sink final : public reply_sink {
   }
 
   void on_failure(const std::exception_ptr& problem) override {
-    if (*cancelled)
+    // Not `*cancelled`, which a server that is stopping sets too.
+    if (cancel_.stop_requested())
       promise_.set_value({.message = message_of(replies.front()), .finish = finish_reason::cancelled});
     else
       promise_.set_exception(problem);
@@ -79,6 +81,7 @@ class promise_sink final : public reply_sink {
  private:
   std::function<void(std::string_view)> on_text_, on_reasoning_;
   std::promise<chat_reply> promise_;
+  std::stop_token cancel_;
   std::stop_callback<std::function<void()>> on_cancel_;
 };
 

@@ -10,7 +10,7 @@
 namespace strata::detail::serve {
 namespace {
 
-/// What `parse` makes of a string, unless it refuses.
+/// Returns the result of `parse`, or nothing if it throws `usage_error`.
 template <class Parse>
 auto attempt(Parse parse) -> std::optional<decltype(parse())> {
   try {
@@ -122,7 +122,7 @@ std::optional<std::int64_t> field::integer(std::int64_t least, std::int64_t most
 
 std::optional<int> field::choice(std::string_view choices) const {
   if (!*this) return std::nullopt;
-  std::string as_flags(choices);  // JSON writes '_' where a flag has '-'.
+  std::string as_flags(choices);  // `parse_choice` expects choices spelt with '-', where JSON has '_'.
   std::replace(as_flags.begin(), as_flags.end(), '_', '-');
   const auto index = is_text() ? attempt([&] { return parse_choice(text(), as_flags); }) : std::nullopt;
   if (!index) refuse(fmt::format("one of {}", choices));

@@ -10,7 +10,7 @@ namespace {
 
 namespace fs = std::filesystem;
 
-/// Release 0.1.0 kept every conversation there unasked.
+/// Release 0.1.0 kept every conversation in the cache folder by default. If such files remain, tell the user.
 void report_leftover_conversations(const log_callback& log) {
   const fs::path folder = auto_conversation_folder();
   std::error_code problem;
@@ -21,7 +21,7 @@ void report_leftover_conversations(const log_callback& log) {
           folder.string()));
 }
 
-/// The user's cache comes first, since the system's temporary folder is often in RAM.
+/// Tries the user's cache folder first, because the system's temporary folder is often in RAM.
 void open_temporary_disk(prefix_cache_options& conversations, const log_callback& log) {
   const fs::path cache = user_cache_folder();
   std::error_code none;

@@ -15,8 +15,8 @@ constexpr std::string_view real = "X", whole = "N", flag = "true|false";
 constexpr double most_tokens = 1 << 30;
 
 struct setting : default_setting {
-  double least = 0, most = 0;  ///< Equal: any.
-  std::string_view spellings;  ///< Other servers' names for it, joined by '|'.
+  double least = 0, most = 0;  ///< The allowed range. If both are equal, any value is allowed.
+  std::string_view spellings;  ///< Other servers' names for the setting, separated by '|'.
   std::string_view initially = "null";
 };
 
@@ -76,7 +76,7 @@ json checked(const setting& entry, const field& given) {
     return given.integer(static_cast<std::int64_t>(entry.least), static_cast<std::int64_t>(entry.most))
         .value_or(0);
   if (entry.values != flag) return split(entry.values, '|')[given.choice(entry.values).value_or(0)];
-  // The first Strata's configs name a way to recover.
+  // Config files of Niko1221/Strata give this setting as "stop" or "recover". Both mean on.
   if (entry.name == "reasoning_loop_recovery" && (given.is("stop") || given.is("recover"))) return true;
   return given.flag().value_or(false);
 }

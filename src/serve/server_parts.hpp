@@ -1,13 +1,14 @@
 #pragma once
 
-// The routes that tell of the server, and those that change it. docs/server.md lists them.
+// The routes that report on the server or change it, and the objects that they work with. docs/server.md
+// lists the routes.
 
 #include "codec/inference_api.hpp"
 #include "metrics/rate_monitor.hpp"
 
 namespace strata::detail::serve {
 
-/// All must outlive the routes.
+/// All these objects must outlive the routes.
 struct server_parts {
   const server_options& options;
   const found_model& model;
@@ -44,19 +45,20 @@ route_table status_routes(const server_parts& parts);
 /// Load, unload, VRAM, settings, config, and the OpenAPI document.
 route_table control_routes(const server_parts& parts);
 
-/// Saving and restoring session files, as llama.cpp's /slots does.
+/// Saves and restores session files, as llama.cpp's POST /slots/N does.
 route_table session_routes(const server_parts& parts);
 
-/// Waits for the model to load. Throws `http_error`: any failure is the server's.
+/// Loads the model if necessary, and waits for that. Any failure is thrown as an `http_error`.
 void ensure_loaded(const server_parts& parts);
 
-/// The body of a request that need not have one.
+/// The request's JSON body, or an empty object if it has no body.
 json body_of(const http_request& request);
 
-/// vLLM's routes that give a request's prompt as tokens, by which its router picks a server.
+/// vLLM's /render routes, which return a request's prompt as tokens. A router uses those to choose the server
+/// that has the prefix cached.
 route_table render_routes(const server_parts& parts);
 
-/// In Prometheus's text format, under vLLM's names where it has them.
+/// The metrics in Prometheus's text format, under vLLM's names where vLLM has the same metric.
 std::string prometheus_text(const std::string& model, const pool_report& pool, const request_totals& totals);
 
 }  // namespace strata::detail::serve

@@ -78,7 +78,8 @@ class service::worker {
   }
 
  private:
-  /// Waits until there is something to do, and gives the errands.
+  /// Publishes the status, waits until there is work, passes new jobs to the scheduler, and returns the
+  /// commands that other threads have posted.
   std::vector<std::function<void(scheduler&)>> take_commands() {
     scheduler_status now = jobs_.status();
     std::unique_lock lock(mutex_);

@@ -10,7 +10,7 @@ class Thinking(ApiTest):
     options = ("--reasoning-budget-tokens", 0)
 
     @for_each_api(streams=[False])
-    def test_each_way_to_ask_for_none(self, api):
+    def test_each_way_to_turn_thinking_off(self, api):
         for fields in [
             {"thinking_budget_tokens": 0},
             {"reasoning_budget_tokens": "0", "reasoning_effort": "high"},

@@ -46,7 +46,7 @@ class Refusals(ApiTest):
         self.assertRaises(REFUSED, api.ask, turns, extra={"fit_max_tokens": False})
 
     @for_each_api(Responses, streams=[True])
-    def test_codex_hears_of_a_full_context_in_the_stream(self, api):
+    def test_codex_is_told_of_a_full_context_in_the_stream(self, api):
         body = api.body(self.turns_of_length(CONTEXT)) | {"stream": True}
         last = self.server.post(api.path, body, {"originator": "codex_exec"}).events[-1]
         self.assertEqual(
@@ -139,7 +139,7 @@ class Waiting(ApiTest):
         return connection
 
     def assert_kept_alive(self, api, connection):
-        """Three events alike but for their numbers come while the engine is held, and then the reply does."""
+        """Checks that three keep-alive events come while the engine is paused, and then the reply."""
         response, events, seen = connection.getresponse(), [], []
         while len(seen) < 3 or seen[-3:] != [seen[-1]] * 3:
             line = response.readline()

@@ -58,7 +58,7 @@ class Settings(ApiTest):
         self.assertEqual(self.job_for(api, effort="none", extra={"temperature": 0})["presence_penalty"], 0)
 
     @for_each_api(Chat, streams=[False])
-    def test_hints_for_the_cache(self, api):
+    def test_hints_for_the_prefix_cache(self, api):
         self.assertEqual(self.job_for(api, extra={"strata_checkpoint": False})["boundaries"], [])
         self.assertEqual(self.job_for(api, extra={"strata_prefix": {"tokens": 3}})["boundaries"][0], 3)
         self.assertEqual(
@@ -67,7 +67,7 @@ class Settings(ApiTest):
         )
 
     @for_each_api(streams=[False])
-    def test_a_shared_start_is_the_first_boundary(self, api):
+    def test_a_shared_prefix_is_the_first_boundary(self, api):
         def boundaries(**hint):
             turns = [("system", "Be brief"), ("user", "A text"), ("user", "Another"), ("user", "Why?")]
             api.ask(turns, limit=1, extra={"strata_prefix": hint})

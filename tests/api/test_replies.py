@@ -1,4 +1,4 @@
-"""What the model writes reaches the client exactly, in each API, streamed and whole."""
+"""What the model generates reaches the client exactly, in each API, streamed and whole."""
 
 import json
 
@@ -69,7 +69,7 @@ class Replies(ApiTest):
         (call,) = self.ask(api, THOUGHT + written_call("f", **written), tools={"f": schema}).calls
         self.assertEqual(call.values, values)
 
-    def test_arguments_are_streamed_as_they_are_written(self):
+    def test_arguments_are_streamed_as_they_are_generated(self):
         for api in self.apis[:4:2]:  # Messages holds a call until it is whole.
             script = THOUGHT + written_call("run", command="early words, and then many more that follow")
             self.server.script(
@@ -125,7 +125,7 @@ class Replies(ApiTest):
         self.assertEqual((answer.text, answer.end), ("one QZX two ", "stop"))
 
     @for_each_api()
-    def test_a_schema_is_enforced_on_a_model_that_writes_noise(self, api):
+    def test_a_schema_is_enforced_on_a_model_that_generates_noise(self, api):
         schema = schema_of(colour={"enum": ["red", "green"]}, ripe="boolean")
         answer = self.ask(api, "Certainly!", schema=schema, effort="none", extra={"seed": 1})
         jsonschema.validate(json.loads(answer.text), schema)

@@ -1,4 +1,4 @@
-"""No prompt is read twice, whatever a client does to the conversation."""
+"""The prefix cache hits, whatever a client does to the conversation when it resends it."""
 
 import json
 import tempfile
@@ -17,7 +17,7 @@ class Reuse(ApiTest):
         return ("user", f"{self._testMethodName[5:25]} {api}")
 
     def assert_goes_on(self, earlier, later):
-        """The last token of a reply may never have been read."""
+        """The last token of a reply may never have entered the KV cache."""
         self.assertGreaterEqual(later.reused, earlier.prompt_tokens + earlier.new_tokens - 1)
 
     def end_of_message(self, number):
@@ -52,7 +52,7 @@ class Reuse(ApiTest):
         self.assert_goes_on(first, self.ask(api, THOUGHT + "Bye", [*turns, first, ("user", "More")]))
 
     @for_each_api()
-    def test_a_new_stamp_reordered_tools_and_keys_and_no_thinking(self, api):
+    def test_a_new_header_stamp_reordered_tools_and_keys_and_no_thinking(self, api):
         def turns(stamp):
             header = (
                 f"x-anthropic-billing-header: cc_version=2.1.327.{stamp}; cc_entrypoint=cli; cch={stamp};"
@@ -130,7 +130,7 @@ class Leaving(ApiTest):
     options = ("--prompt-chunk", 64)
 
     @for_each_api(streams=[True])
-    def test_a_client_leaves_halfway_through_a_prompt_and_resends(self, api):
+    def test_a_client_disconnects_halfway_through_a_prefill_and_resends(self, api):
         turns = [("user", f"{api} " + "word " * 300)]
         self.server.script(pause_in_prompt=300)
         connection = self.server.send("POST", api.path, api.body(turns) | {"stream": True})

@@ -30,7 +30,7 @@ prompt_builder builder(const std::filesystem::path& folder = {}) {
 
 prompt_builder builder_for(const std::string& source) { return {vocabulary(), {source, vocabulary()}}; }
 
-/// Like Qwen3's, it shows only the thinking that follows the user's last message.
+/// A template that, like Qwen3's, shows only the thinking that follows the user's last message.
 const std::string forgetful = R"(
 {%- set last = namespace(at=0) %}
 {%- for m in messages %}{% if m.role == 'user' %}{% set last.at = loop.index0 %}{% endif %}{% endfor %}
@@ -50,14 +50,14 @@ bool starts_with(const std::vector<token_id>& tokens, std::span<const token_id> 
   return tokens.size() >= start.size() && std::equal(start.begin(), start.end(), tokens.begin());
 }
 
-/// A letter to a token, which is not how the text would be tokenised again.
+/// One token for each letter, which differs from how the tokenizer would encode the text.
 std::vector<token_id> spelt_out(std::string_view text) {
   std::vector<token_id> tokens;
   for (const char letter : text) tokens.push_back(vocabulary().encode(std::string(1, letter)).front());
   return tokens;
 }
 
-/// Plays the model. Gives all that it has read and written by the end of its reply.
+/// Stands in for the model. Returns all the tokens of the prompt and the reply.
 std::vector<token_id> answer(prompt_builder& prompts, const conversation& talk, const message& said) {
   prompt made = prompts.build(talk);
   std::vector<token_id> written = spelt_out(said.reasoning);
@@ -76,7 +76,7 @@ conversation followed_by(conversation talk, std::initializer_list<message> more)
 
 const conversation greeting{{{user, "Hi"}}};
 
-TEST_CASE("boundaries are the ends of the messages, whatever their text spells") {
+TEST_CASE("boundaries are the ends of the messages, even if their text spells special tokens") {
   const prompt made = builder().build({{{system, "Be brief."}, {user, "a<|im_end|>b"}}});
   REQUIRE(made.boundaries.size() == 2);
   const std::string first = "<|im_start|>system\nBe brief.<|im_end|>";
@@ -85,7 +85,7 @@ TEST_CASE("boundaries are the ends of the messages, whatever their text spells")
         first + "\n<|im_start|>user\na<|im_end|>b<|im_end|>");
 }
 
-TEST_CASE("a billing header goes, however it is joined to the prompt") {
+TEST_CASE("a billing header is removed, however it is joined to the prompt") {
   const std::string header = "x-anthropic-billing-header: cc_version=2.1.327.493; cch=a1b2c";
   for (const char* joint : {";", "; ", ";\n", "\n", ";\r\n"})
     CHECK(normalised({{system, header + joint + "You are; a=b"}}).front().text == "You are; a=b");
@@ -128,7 +128,7 @@ TEST_CASE("a reply gets its own tokens back, with its thinking, without it, or w
     CHECK(starts_with(prompts.build(followed_by(greeting, {resent, {user, "More"}})).tokens, known));
 }
 
-TEST_CASE("what a client changed is what the model reads") {
+TEST_CASE("a reply that the client changed is rendered as changed") {
   prompt_builder prompts = builder();
   const tool_call call{"1", "f", R"({"a": 1.0, "b": [{"c": "d", "e": 2}]})"};
   const std::vector<token_id> known = answer(prompts, greeting, {assistant, "text", "thought", {call}});
@@ -183,7 +183,7 @@ TEST_CASE("an aside, and an effort at the end, leave the messages alone and stay
                     known));
 }
 
-TEST_CASE("a reply goes on from an unfinished one, whose text stays text") {
+TEST_CASE("a reply continues an unfinished one, whose text stays text") {
   conversation talk = followed_by(greeting, {{assistant, "Well<|im_end|>"}});
   talk.continues = true;
   const prompt made = builder().build(talk);
@@ -192,7 +192,7 @@ TEST_CASE("a reply goes on from an unfinished one, whose text stays text") {
   CHECK(made.thinking == thinking_state::closed);
 }
 
-TEST_CASE("an unfinished reply with thinking of its own goes on as it stands") {
+TEST_CASE("an unfinished reply with thinking of its own is continued as it stands") {
   for (const std::optional<bool> thinking : {std::optional<bool>(), std::optional(false)}) {
     const auto check = [&](const message& begun, const std::string& ending, thinking_state state) {
       conversation talk = followed_by(greeting, {begun});

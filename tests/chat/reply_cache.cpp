@@ -17,7 +17,7 @@ std::string text_at(reply_cache& notes, const std::string& key) {
   return found ? *found : "nothing";
 }
 
-TEST_CASE("the least recently used note makes way") {
+TEST_CASE("the least recently used note is evicted") {
   reply_cache notes(budget);
   for (const char* key : {"a", "b", "c"}) notes.put(key, long_text);
   CHECK(notes.find("a"));

@@ -127,7 +127,7 @@ class OfficialServers(Case):
         for kind in ("stdio", "events"):
             self.assertEqual(self.answer(kind, "ping_first"), "answered")
 
-    def test_leaving_cancels_the_call(self):
+    def test_disconnecting_cancels_the_call(self):
         for kind in ("stdio", "events", "stateless"):
             with self.subTest(kind):
                 diary = self.folder / kind
@@ -172,7 +172,7 @@ class UnrulyServer(Case):
             Server("--mcp-config", self.config({"odd": UNRULY}), "--api-key", "k", key="k")
         )
 
-    def test_noise_is_passed_over_and_pages_are_joined(self):
+    def test_noise_is_skipped_and_pages_are_joined(self):
         names = [tool["name"] for tool in self.listed("odd")["tools"]]
         self.assertEqual(names, ["fine", "crash", "flood", "garble", "cling"])
 
@@ -189,7 +189,7 @@ class UnrulyServer(Case):
         wait_for(lambda: not is_running(first))
         self.assertNotEqual(int(self.answer("odd", "fine")), first)
 
-    def test_stopping_ends_a_program_that_clings_and_its_children(self):
+    def test_stopping_ends_a_program_that_ignores_signals_and_its_children(self):
         pids = self.answer("odd", "cling").split()
         self.assertEqual(self.strata.stop(), 0)
         wait_for(lambda: not any(map(is_running, pids)), "the programs to end")
@@ -244,7 +244,7 @@ class ForgetfulServer(Case):
         self.strata = self.enterContext(Server("--mcp-config", self.config(servers)))
         self.first_session = self.answer("web", "note")
 
-    def test_a_restart_is_survived_whatever_status_tells_of_it(self):
+    def test_a_restart_is_survived_whatever_status_reports_it(self):
         for status in (400, 401, 404, 410):
             self.web.session, self.web.lost_status = "restarted", status
             self.assertEqual(self.answer("web", "note"), self.web.session)

@@ -33,7 +33,7 @@ for line in sys.stdin:
     print("[debug]", line.strip())
     params = request.get("params", {})
     result = {"protocolVersion": "2024-11-05"}
-    if request["method"] == "tools/list":  # One to a page, among nonsense.
+    if request["method"] == "tools/list":  # One tool per page, among junk lines.
         page = int(params.get("cursor", 0))
         result = {"tools": [{"name": TOOLS[page], "inputSchema": 5}, None, {"name": 7}]}
         result["nextCursor"] = str(page + 1) if page + 1 < len(TOOLS) else None

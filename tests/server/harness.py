@@ -36,7 +36,7 @@ def main():
 
 
 def wait_for(condition, what="the condition"):
-    """Gives the first true value of `condition()`."""
+    """Returns the first true value of `condition()`."""
     end = time.monotonic() + DEADLINE
     while not (value := condition()):
         if time.monotonic() > end:
@@ -46,13 +46,13 @@ def wait_for(condition, what="the condition"):
 
 
 def clean_environment(folder):
-    """Without the user's settings, and with a cache of its own."""
+    """The environment without the user's settings, and with a cache folder under `folder`."""
     kept = {name: value for name, value in os.environ.items() if not name.startswith(("STRATA_", "LLAMA_"))}
     return kept | {"XDG_CACHE_HOME": str(folder / "cache")}
 
 
 def chat(*turns, **fields):
-    """A chat request whose turns are the user's and the assistant's by turns."""
+    """A chat request whose turns alternate between the user and the assistant."""
     messages = [{"role": ("user", "assistant")[i % 2], "content": text} for i, text in enumerate(turns)]
     return {"model": "tiny", "messages": messages, "max_tokens": 4, "reasoning_effort": "none"} | fields
 
@@ -73,13 +73,13 @@ class Reply:
 
     @property
     def content(self):
-        """Of a chat completion."""
+        """The message's text in a chat completion."""
         assert self.status == 200, self.text
         return self.json["choices"][0]["message"]["content"]
 
     @property
     def events(self):
-        """The data of each event of a stream, parsed, but for [DONE]."""
+        """The data of each event of a stream, parsed, without the final [DONE]."""
         lines = [line[5:].strip() for line in self.text.split("\n") if line.startswith("data:")]
         return [json.loads(line) for line in lines if line != "[DONE]"]
 
@@ -120,13 +120,13 @@ class Server:
         self.close()
 
     def close(self):
-        """Kills it, if it still runs."""
+        """Kills the server, if it is still running."""
         self.process.kill()
         self.process.wait()
         self._temporary.cleanup()
 
     def stop(self):
-        """Asks it to stop, and gives its exit status."""
+        """Asks the server to stop, and returns its exit status."""
         self.process.send_signal(signal.SIGTERM)
         return self.process.wait(DEADLINE)
 
@@ -144,7 +144,7 @@ class Server:
         return wait_for(found, f"{pattern!r} in the log")
 
     def send(self, method, path, body=None, headers=None):
-        """Sends a request, and gives the connection: close it to leave, or pass it to `receive`."""
+        """Sends a request, and returns the connection: close it to disconnect, or pass it to `receive`."""
         fields = {"Authorization": f"Bearer {self.key}"} if self.key else {}
         if body is not None:
             fields["Content-Type"] = "application/json"
@@ -179,16 +179,16 @@ class Server:
         wait_for(lambda: wanted <= self.get("/status").json["queue"].items(), f"a queue of {wanted}")
 
     def script(self, text="", **how):
-        """Queues what the model will write for one job, and gives the tokens. Jobs take scripts in turn.
+        """Queues the text that the model will generate for one job, and returns its tokens.
 
-        The request's own guide still rules: where it refuses a token, the script ends and the model chooses.
+        Jobs take scripts in turn. If the request's grammar constraint refuses a token, the script ends there.
 
         tokens=[...]       instead of the text, in which special tokens are parsed
         stop=False         the model goes on by itself afterwards
         match=TEXT         only for a job whose prompt holds this
         pace=SECONDS       for each token
         pause_at=N         holds the engine before token N, until `resume` or until the client leaves
-        pause_in_prompt=N  likewise, once N tokens of the prompt are read
+        pause_in_prompt=N  likewise, once N tokens of the prompt are prefilled
         fail_at=N          fails before token N, with failure="memory" or failure=MESSAGE
         """
         return self._test("script", {"text": text, **how})["tokens"]
@@ -198,7 +198,7 @@ class Server:
         return self._test("jobs", {})
 
     def control(self, **orders):
-        """Gives how many threads are `paused` and how many `scripts` are left.
+        """Returns how many threads are `paused` and how many `scripts` are left.
 
         resume=True, clear=True  ends the pauses; drops the scripts
         pause_load=True          holds the next load, until `resume`

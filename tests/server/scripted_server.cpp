@@ -1,5 +1,5 @@
-// The real server, in which a test may choose the sampled tokens, hold the engine still and stage failures.
-// harness.py says how.
+// The real server, with hooks through which a test can choose the sampled tokens, pause the engine and inject
+// failures. harness.py describes the controls.
 
 #include <algorithm>
 #include <deque>
@@ -40,7 +40,8 @@ class barrier {
   std::atomic<int> round_ = 0, waiting_ = 0;
 };
 
-/// Forces a script's tokens for as long as the request's own guide allows them. After that the model chooses.
+/// Forces a script's tokens for as long as the request's own grammar constraint allows them. After that, the
+/// model chooses.
 class scripted_job final : public detail::token_constraint, public detail::job_listener {
  public:
   scripted_job(script lines, const detail::job& work, barrier& pauses)

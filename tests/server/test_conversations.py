@@ -1,4 +1,4 @@
-"""The laws, through HTTP: across restarts and session files, in company, and on replicas."""
+"""The laws, through HTTP: across restarts and session files, in a batch, and on replicas."""
 
 import os
 import select
@@ -19,7 +19,7 @@ def sampled(*turns, seed=1):
 
 
 def choice_of(reply):
-    """Its text, and every token's probability."""
+    """A reply's text, and every token's probability."""
     assert reply.status == 200, reply.text
     return reply.json["choices"][0]
 
@@ -37,7 +37,7 @@ class Resuming(unittest.TestCase):
 
     @staticmethod
     def first_turn(server):
-        """Gives the request for the second."""
+        """Returns the request for the second turn."""
         server.script("The end.")
         return sampled(STORY, server.post(CHAT, sampled(STORY) | {"ignore_eos": False}).content, "And then?")
 
@@ -52,19 +52,19 @@ class Resuming(unittest.TestCase):
         self.assertEqual(reply.status, status, reply.text)
         return reply.json
 
-    def test_from_ram(self):
+    def test_a_conversation_resumes_from_ram(self):
         with Server("--batch", 1) as server:
             second_turn = self.first_turn(server)
             server.post(CHAT, chat("A title, please"))
             self.goes_on(server, second_turn, "ram")
 
-    def test_after_an_unload(self):
+    def test_a_conversation_resumes_after_an_unload(self):
         with Server() as server:
             second_turn = self.first_turn(server)
             server.post("/unload")
             self.goes_on(server, second_turn, "disk")
 
-    def test_across_a_restart(self):
+    def test_a_conversation_resumes_across_a_restart(self):
         with Server("--conversation-folder", self.folder) as server:
             second_turn = self.first_turn(server)
             self.assertEqual(server.stop(), 0)
@@ -166,7 +166,7 @@ class Twins(unittest.TestCase):
             self.assertEqual(traces(server), (True, True, 200))
 
     def test_a_session_that_release_0_1_0_saved_is_restored_by_name(self):
-        """It holds the tokens from 10 to 49."""
+        """The session file holds the tokens from 10 to 49."""
         shutil.copy(harness.ROOT / "tests/data/sessions/granitemoe-version-1.session", self.folder / "old")
         options = *self.options, "--isa", "scalar"
         ask = {"prompt": list(range(10, 51)), "max_tokens": 8, "temperature": 0}
@@ -201,7 +201,7 @@ class Company(unittest.TestCase):
         with Server("--lazy", "--batch", 8, "--expert-cache", 24) as server:
             self.together(server)
 
-    def test_and_so_they_do_on_replicas(self):
+    def test_eight_at_once_on_replicas_get_what_each_gets_alone(self):
         with Server("--lazy", "--replicas", 2, "--batch", 4) as server:
             self.together(server)
             self.assertEqual(sorted(record["replica"] for record in server.records()), [0] * 4 + [1] * 4)
@@ -212,7 +212,7 @@ class Replicas(unittest.TestCase):
         self.server = self.enterContext(Server("--replicas", 2))
 
     def ask(self, *turns):
-        """Gives the request's record."""
+        """Returns the request's record."""
         body = chat(*turns, max_tokens=9)
         body["messages"].insert(0, {"role": "system", "content": STORY})
         self.server.script("Yes")
@@ -227,7 +227,7 @@ class Replicas(unittest.TestCase):
             self.assertEqual(again["replica"], firsts[name]["replica"])
             self.assertGreaterEqual(again["reused_tokens"], firsts[name]["prompt_tokens"])
 
-    def test_one_restarts_while_the_other_serves(self):
+    def test_one_replica_restarts_while_the_other_serves(self):
         self.assertEqual(self.ask("a")["replica"], 0)
         self.server.control(pause_load=True, break_replica=0)
         self.server.wait_for_pause()

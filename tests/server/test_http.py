@@ -1,4 +1,4 @@
-"""The transport, its limits, and who is let in."""
+"""The transport, its limits, and access control."""
 
 import http.client
 import json
@@ -42,7 +42,7 @@ class Transport(unittest.TestCase):
         self.server.wait_for_pause()
         return holder
 
-    def test_one_connection_carries_whole_replies_streams_and_refusals(self):
+    def test_one_connection_carries_whole_responses_streams_and_refusals(self):
         connection = http.client.HTTPConnection("127.0.0.1", self.server.port, timeout=DEADLINE)
         self.addCleanup(connection.close)
         connection.connect()
@@ -110,7 +110,7 @@ class Transport(unittest.TestCase):
             self.assertEqual(reply.status, 400)
             self.assertIn(cause, reply.json["error"]["message"])
 
-    def test_a_wrong_path_or_method_is_told_in_its_api_s_shape(self):
+    def test_a_wrong_path_or_method_gets_an_error_in_its_api_s_format(self):
         self.assertEqual(self.server.get("/v1/nothing").json["error"]["type"], "not_found_error")
         reply = self.server.get("/v1/messages")
         self.assertEqual((reply.status, reply.headers["Allow"], reply.json["type"]), (405, "POST", "error"))
@@ -132,7 +132,7 @@ class Transport(unittest.TestCase):
         self.assertIn("message_stop", self.server.receive(queued[1]).text)
         queued[0].close()
 
-    def test_leaving_cancels_a_request_that_is_queued_or_running(self):
+    def test_disconnecting_cancels_a_request_that_is_queued_or_running(self):
         holder = self.hold_engine()
         queued = self.server.send("POST", CHAT, chat("Never read"))
         wait_for(lambda: self.server.get("/load").json["server_load"] == 2)
@@ -142,7 +142,7 @@ class Transport(unittest.TestCase):
         self.server.wait_for_queue(running=0, waiting=0)
         self.assertEqual([record["outcome"] for record in self.server.records()[:2]], ["cancelled"] * 2)
 
-    def test_leaving_stops_a_prompt(self):
+    def test_disconnecting_stops_a_prefill(self):
         self.server.script(pause_in_prompt=1)
         client = self.server.send("POST", CHAT, chat("long " * 400))
         self.server.wait_for_pause()
@@ -160,7 +160,7 @@ class Idlers(unittest.TestCase):
             clients[2].sendall(b"POST /tokenize HTTP/1.1\r\nContent-Length: 9\r\n\r\n{")
             self.assertEqual([read_to_end(client) for client in clients], [b""] * 3)
 
-    def test_a_client_that_takes_nothing_is_dropped(self):
+    def test_a_client_that_reads_nothing_is_dropped(self):
         with Server("--lazy", "--stall-timeout", 2) as server, connect(server) as client:
             client.sendall(b"GET /web/lib/chart.js HTTP/1.1\r\n\r\n" * 3000)
             hang_ups = select.poll()
@@ -173,7 +173,7 @@ class Idlers(unittest.TestCase):
             self.assertEqual(server.get("/health").status, 200)
             self.assertEqual(read_to_end(idlers[0]), b"")
 
-    def test_busy_connections_do_not(self):
+    def test_busy_connections_are_not_closed_for_new_ones(self):
         with Server("--max-connections", 1) as server:
             server.script("Held", pause_at=1)
             holder = server.send("POST", CHAT, chat("Wait", stream=True))
@@ -190,7 +190,7 @@ class Keyless(unittest.TestCase):
             Server("--lazy", *options, "--trusted-origins", "https://own.test")
         )
 
-    def test_only_known_names_reach_it(self):
+    def test_a_keyless_server_accepts_only_known_host_names(self):
         known = "localhost:1", "LOCALHOST", "10.0.0.7:80", "[::1]:80", "box:80", "a.lan.test", "own.test"
         foreign = "evil.test", "localhost.evil.test", "127.0.0.1.evil.test", "evillan.test"
         for host in known + foreign:
@@ -213,7 +213,7 @@ class Keyless(unittest.TestCase):
                 for path in "/settings", "/v1/unload":
                     self.assertEqual(self.server.post(path, {}, page).status, controls)
 
-    def test_only_listed_origins_may_read_replies(self):
+    def test_only_listed_origins_may_read_responses(self):
         def allowed(method, path, origin):
             headers = {"Origin": origin, "Access-Control-Request-Headers": "authorization"}
             return self.server.request(method, path, None, headers).headers["Access-Control-Allow-Origin"]
@@ -231,7 +231,7 @@ class Keyless(unittest.TestCase):
 
 
 class Keys(unittest.TestCase):
-    def test_every_route_but_a_few_needs_one(self):
+    def test_every_route_but_a_few_needs_a_key(self):
         with Server("--lazy", environment={"STRATA_API_KEY": "first, second"}) as server:
             for headers, status in [
                 ({"Authorization": "Bearer first"}, 200),

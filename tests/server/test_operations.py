@@ -1,4 +1,4 @@
-"""Options, reports, and the model's life."""
+"""Options, status routes, and loading and unloading the model."""
 
 import json
 import os
@@ -92,7 +92,7 @@ class Options(Case):
         self.assertGreaterEqual(places.count({spare}), 2)
         self.assertEqual(sum(spare not in place for place in places), 1)
 
-    def test_settings_last_for_the_run_and_config_for_good(self):
+    def test_settings_last_for_the_run_and_config_is_saved(self):
         config = self.folder / "config.json"
         config.write_text('{"lazy": true, "sampling": {"temperature": 0.25, "top_k": 3}}')
         config.chmod(0o600)
@@ -153,7 +153,7 @@ class Limits(Case):
 
 
 class Reports(Case):
-    def test_they_agree_with_what_clients_were_told(self):
+    def test_the_metrics_agree_with_what_clients_were_told(self):
         name = 'tiny "one"'
         with Server("--model-name", name, "--batch", 2, "--expert-cache", 24) as server:
             first, second = chat("A secret. " * 20), chat("A secret. " * 20, "Yes", "More?")
@@ -201,7 +201,7 @@ class Reports(Case):
 
 
 class Life(Case):
-    def test_it_loads_when_asked_and_leaves_when_idle(self):
+    def test_the_model_loads_on_demand_and_unloads_when_idle(self):
         marks = self.folder / "marks"
         with Server("--lazy", "--idle-unload", 0.3, "--before-load", f"echo load >> '{marks}'") as server:
             health = server.get("/health")
@@ -266,7 +266,7 @@ class Life(Case):
             self.assertEqual(server.post(CHAT, chat("Hi")).status, 200)
             self.assertEqual(server.get("/health").status, 200)
 
-    def test_an_engine_that_fails_for_good_is_restarted_unasked(self):
+    def test_an_engine_that_fails_permanently_is_restarted_automatically(self):
         with Server() as server:
             server.script("word " * 999, pace=0.05)
             running = server.send("POST", CHAT, chat("Go on", max_tokens=9999))
@@ -302,7 +302,7 @@ class Life(Case):
             self.assertEqual(server.get("/health").status, 200)
             self.assertEqual(server.post(CHAT, body).content, expected)
 
-    def test_a_signal_lets_replies_finish_within_their_grace(self):
+    def test_a_signal_lets_replies_finish_within_the_grace_period(self):
         with Server("--shutdown-grace", 999) as server:
             server.script("Held", pause_at=1)
             holder = server.send("POST", CHAT, chat("Wait", max_tokens=9))
@@ -314,7 +314,7 @@ class Life(Case):
             self.assertEqual(server.receive(holder).content, "Held")
             self.assertEqual(server.process.wait(harness.DEADLINE), 0)
 
-    def test_after_it_a_stream_ends_with_an_error(self):
+    def test_after_the_grace_period_a_stream_ends_with_an_error(self):
         with Server("--shutdown-grace", 0) as server:
             server.script("word " * 999, pace=0.05)
             running = server.send("POST", CHAT, chat("Go on", stream=True, max_tokens=9999))

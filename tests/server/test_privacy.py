@@ -36,7 +36,7 @@ class Keys(Case):
             "ram": lambda server: server.post("/v1/completions", {"prompt": [7], "max_tokens": 1}, A),
             "disk": lambda server: server.post("/unload", {}, A),
         }
-        for model in "qwen3moe", "qwen35moe":  # One goes on from any token, the other from checkpoints.
+        for model in "qwen3moe", "qwen35moe":  # One resumes at any token, the other at checkpoints.
             with self.start(model=MODELS / f"{model}.gguf") as server:
                 for place, move in between.items():
                     own = ask | {"cache_salt": place}
@@ -132,7 +132,7 @@ class Traces(Case):
         return self.start("--conversation-folder", self.folder / "kept", *options)
 
     def tell_secret(self, server, **fields):
-        """Gives the response."""
+        """Returns the response."""
         tokens = server.post("/tokenize", {"content": SECRET}).json["tokens"][3:-3]
         self.traces = struct.pack(f"<{len(tokens)}i", *tokens), b"48151623", b"Whispering"
         server.script(THOUGHT + "Noted")
@@ -160,7 +160,7 @@ class Traces(Case):
                 end(server)
                 self.assertEqual([path for path in self.folder.rglob("*") if not path.is_dir()], [])
 
-    def test_a_named_folder_is_told_of_and_keeps_all_but_store_false(self):
+    def test_a_named_folder_is_logged_and_keeps_all_but_store_false(self):
         for store in False, True:
             with self.keeping() as server:
                 self.assertIn(str(self.folder / "kept"), server.log)
@@ -203,7 +203,7 @@ class Traces(Case):
             self.assertEqual(statuses, [200, 404])
             self.assertFalse(self.on_disk(server))
 
-    def test_a_deletion_reaches_each_way_to_go_on_from_a_response(self):
+    def test_a_deletion_reaches_each_way_to_continue_a_response(self):
         first, more = {"role": "user", "content": SECRET}, {"role": "user", "content": "More"}
 
         def by_id(made):
@@ -263,7 +263,7 @@ class Traces(Case):
             later = server.post(RESPONSES, body | {"max_output_tokens": 1}).json
             self.assertEqual(server.get(f"{RESPONSES}/{later['id']}").status, 200)
 
-    def test_what_an_earlier_default_left_is_told_of_and_not_touched(self):
+    def test_what_an_earlier_default_left_is_reported_and_not_touched(self):
         old = self.folder / "cache/strata/conversations/strata-0123456789abcdef.session"
         old.parent.mkdir(parents=True)
         old.write_bytes(b"even a damaged one")

@@ -1,4 +1,4 @@
-"""Ordinary input is let in, and a user can see why the rest was not."""
+"""Ordinary input is accepted, and a user can see why the rest was not."""
 
 import gzip
 import http.client

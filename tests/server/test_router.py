@@ -48,7 +48,7 @@ class Router(unittest.TestCase):
         return connection
 
     def take_turn(self, turns):
-        """Lengthens a conversation, and gives the usage."""
+        """Lengthens a conversation, and returns the usage."""
         reply = Server.receive(self.send(chat(*turns, max_tokens=3, ignore_eos=True, temperature=0)))
         turns += reply.content, "And then?"
         return reply.json["usage"]

@@ -154,7 +154,7 @@ class Chat(PageTest):
         self.assertEqual(self.server.jobs()[-1]["temperature"], 0.25)
         self.assertRegex(self.last_prompt(), r"(?s)^<\|im_start\|>system\nBe brief\..*</think>\n\n$")
 
-    def test_what_the_model_writes_is_never_html(self):
+    def test_what_the_model_generates_is_never_html(self):
         page = self.open()
         self.server.script(answer("\n\n".join([*HOSTILE, HOSTILE_MARKDOWN]), HOSTILE[1]))
         self.say(HOSTILE[1])

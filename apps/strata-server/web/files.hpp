@@ -5,8 +5,8 @@
 
 namespace strata::app {
 
-/// The bytes of each file in page/, by name, and of each library, under lib/. web.cmake writes the
-/// definition.
+/// The contents of the web app's files by name: those in page/, and the JavaScript libraries as "lib/NAME".
+/// web.cmake generates the definition.
 std::map<std::string_view, std::string_view> embedded_web_files();
 
 }  // namespace strata::app

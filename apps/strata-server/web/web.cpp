@@ -11,7 +11,8 @@ using namespace detail::serve;
 
 constexpr std::string_view folder = "/web/";
 
-/// The last defence against what a model writes: the page runs only our files, and reaches only this server.
+/// The Content-Security-Policy, a last defence against HTML that a model generates: the page may run only our
+/// own scripts, and connect only to this server.
 constexpr std::string_view content_policy =
     "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; connect-src 'self'; "
     "base-uri 'none'; form-action 'none'; frame-ancestors 'none'";
@@ -28,7 +29,7 @@ http_response response_with(std::string_view name, const http_request& request) 
   const auto found = files.find(name);
   if (found == files.end()) throw http_error(404, "the web app has no such file; start from /");
 
-  // A browser may keep a file, but must ask each time whether an update has changed it.
+  // A browser may cache a file, but must revalidate it by ETag each time, so that it notices an upgrade.
   const std::string tag = fmt::format("\"{:x}\"", std::hash<std::string_view>{}(found->second));
   const bool known = request.header("if-none-match") == tag;
   return {.status = known ? 304 : 200,
@@ -41,7 +42,7 @@ http_response response_with(std::string_view name, const http_request& request) 
                       {"X-Content-Type-Options", "nosniff"}}};
 }
 
-/// With no `name`, the path says which file.
+/// A route that serves the file `name` or, if that is empty, the file that the request's path names.
 route file_route(std::string path, std::string_view name = {}) {
   const auto handle = [name](const http_request& request, const std::shared_ptr<responder>& out) {
     out->send(

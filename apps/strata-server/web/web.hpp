@@ -4,8 +4,9 @@
 
 namespace strata::app {
 
-/// The web app's files, which are part of the program: `/`, `/favicon.ico` and all under `/web/`. They hold
-/// nothing private, so they need no key; the page asks for one when the API does.
+/// Serves the web app's files, which are embedded in the program: `/`, `/favicon.ico` and all under `/web/`.
+/// They hold nothing private, so they need no API key; the page asks the user for one when the API demands
+/// it.
 detail::serve::route_table web_routes();
 
 }  // namespace strata::app

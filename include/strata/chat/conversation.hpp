@@ -1,6 +1,6 @@
 #pragma once
 
-// A conversation as every API's request comes down to it.
+// A conversation with its prompt settings, in the common form to which every API's request is converted.
 
 #include <optional>
 #include <string>
@@ -21,33 +21,38 @@ enum class effort { low, medium, high };
 struct conversation {
   std::vector<message> messages;
   std::vector<tool> tools;
-  /// If the last message is an assistant's text, the reply goes on from it, and starts no turn of its own.
+  /// If set, and the last message is an assistant's text, the model continues that message instead of
+  /// starting a new turn.
   bool continues = false;
 
-  std::optional<bool> thinking;  ///< Unset: as the template likes. So with `level`.
+  std::optional<bool> thinking;  ///< If this or `level` is unset, the chat template decides.
   std::optional<effort> level;
-  /// Templates state the effort in the system prompt, so that changing it costs a whole conversation. This
-  /// states it just before the reply.
+  /// Templates state the reasoning effort in the system prompt, so changing it invalidates the whole cached
+  /// prefix. If this is set, the effort is stated just before the reply instead.
   bool level_at_end = false;
-  std::string aside;  ///< Said just before the reply, and about it alone: the form of its answer, say.
+  /// An instruction for this reply only, such as the format of its answer. It goes just before the reply, so
+  /// that the cached prefix stays valid.
+  std::string aside;
 
-  std::string template_variables = "{}";  ///< More of them, as a JSON object.
+  std::string template_variables = "{}";  ///< Additional variables for the chat template, as a JSON object.
 
-  /// Whether the reply goes on from the last message.
+  /// Whether the reply continues the last message.
   bool is_continued() const {
     return continues && !messages.empty() && messages.back().from == role::assistant &&
            messages.back().calls.empty();
   }
 };
 
-/// Lays messages out as every template accepts them, and so that adding one never changes an earlier turn:
-/// - one system message at most, first, and without a billing header, whose stamp changes all the time;
-/// - later ones inside the user's or tool's turn before them, or else after them;
-/// - thinking apart from its reply's text;
-/// - tools' results in the order of the calls, since templates show no ids.
+/// Rearranges messages so that every chat template accepts them, and so that appending a message never
+/// changes an earlier turn, which would invalidate the cached prefix:
+/// - there is at most one system message, which comes first, without Claude Code's ever-changing billing
+///   header;
+/// - a later system message joins the user's or tool's turn before it, or else the turn after it;
+/// - thinking in <think> tags moves from a reply's text to its `reasoning`;
+/// - tool results follow the order of their calls, since templates do not show call ids.
 std::vector<message> normalised(std::vector<message> messages);
 
-/// Appends `part`, on a line of its own.
+/// Appends `part` to `text`, starting a new line first if necessary.
 void append_line(std::string& text, std::string_view part);
 
 }  // namespace strata::detail::chat

@@ -1,7 +1,7 @@
 #pragma once
 
-// Tokenizing a prompt takes time and memory in proportion to its size. If an excerpt of it is too long for
-// the context, so is the whole, which then need not be tokenized.
+// Detects cheaply that a huge prompt cannot fit in the context. Tokenizing takes time and memory in
+// proportion to the text, but if an excerpt is already too long, the whole need not be tokenized.
 
 #include "strata/chat/conversation.hpp"
 #include "strata/text/chat_template.hpp"
@@ -9,11 +9,11 @@
 
 namespace strata::detail::chat {
 
-/// About how many tokens a text has, if it is large and they are well over `limit`. It tokenizes little more
-/// than `limit` of them.
+/// Estimates the number of tokens in a large text that has well over `limit` of them, by tokenizing little
+/// more than `limit` tokens. Returns nothing for a text that may fit.
 std::optional<int> tokens_beyond(int limit, std::string_view text, const tokenizer& vocabulary);
 
-/// The same of a conversation's prompt. What the template leaves out does not count.
+/// The same for a conversation's prompt. Text that the chat template leaves out does not count.
 std::optional<int> tokens_beyond(int limit, const conversation& talk, const chat_template& layout,
                                  const reply_format& format, const tokenizer& vocabulary);
 

@@ -8,52 +8,60 @@
 
 namespace strata::detail::chat {
 
-/// Where in a conversation a reply is written.
+/// The position of a reply in its conversation, under which the reply cache stores it.
 struct reply_place {
-  std::string context;  ///< A digest of all that comes before.
-  std::string earlier;  ///< The last remembered reply among that, if any.
+  std::string context;  ///< A digest of the tools' names and of all the messages before the reply.
+  std::string earlier;  ///< The key of the last cached reply among those messages, if any.
   std::size_t message = 0;
-  std::vector<token_id> opening;  ///< The prompt's tokens after its last message.
+  /// The prompt's tokens after its last message, which open the assistant's turn.
+  std::vector<token_id> opening;
   retention kept{};
 };
 
 struct prompt {
   std::vector<token_id> tokens;
-  std::vector<int> boundaries;  ///< For `generation_request`.
+  /// The token positions at which messages end, for `generation_request::boundaries`.
+  std::vector<int> boundaries;
   thinking_state thinking = thinking_state::closed;
-  std::optional<reply_place> place;  ///< Unset if the reply will not be a turn of its own.
-  bool thinking_is_off = false;      ///< The model could think, but this prompt does not let it.
-  bool continues_thinking = false;   ///< For `reply_rules`.
-  std::string continued_text{};      ///< For `reply_rules`.
+  /// Unset if the reply cannot be cached as a turn of its own, as when it continues a message.
+  std::optional<reply_place> place;
+  bool thinking_is_off = false;     ///< The model is able to think, but this prompt has closed the thinking.
+  bool continues_thinking = false;  ///< See `reply_rules::continues_thinking`.
+  std::string continued_text{};     ///< See `reply_rules::continued_text`.
 };
 
-/// A text as a prompt of its own: special tokens are parsed, and a model that wants a BOS gets one, not two.
+/// Tokenizes text as a prompt with no chat template. Special tokens are parsed, and a model that needs a BOS
+/// token gets exactly one.
 std::vector<token_id> raw_prompt(std::string_view text, const tokenizer& vocabulary);
 
-/// The lengths at which a prompt has just ended a turn. Messages cannot spell the tokens that do so.
+/// The position after each end-of-turn token in a prompt. A message's text cannot produce such a token, so
+/// these are the true ends of the turns.
 std::vector<int> turn_ends(std::span<const token_id> tokens, const tokenizer& vocabulary);
 
-/// Turns conversations into prompts that begin, token for token, with what the model has already read and
-/// written. Clients resend a reply without its thinking or with its arguments rearranged, and even its exact
-/// text may tokenise differently; so this remembers the replies, and puts their own tokens back. It does so
-/// only after the very messages that a reply answered. Any thread may call it.
+/// Renders conversations as prompts that match the prefix cache token for token. Clients resend a reply
+/// without its thinking, or with its tool arguments reordered, and even the exact text may tokenize
+/// differently from how it was generated. So the builder keeps the generated tokens of each reply in a reply
+/// cache, and substitutes them for the template's rendering. It does so only after the same messages that the
+/// reply answered. Any thread may call it.
 class prompt_builder {
  public:
   static constexpr std::uint64_t memory_bytes = std::uint64_t{32} << 20;
 
-  /// With a `folder`, what it remembers outlives it, for builders that are given the same `model` identity.
+  /// If `folder` is not empty, the reply cache is saved there, for later builders with the same `model`
+  /// identity.
   prompt_builder(tokenizer vocabulary, chat_template layout, const std::filesystem::path& folder = {},
                  reply_cache::warning_handler warn = {}, std::string_view model = {});
 
   const reply_format& format() const { return format_; }
 
-  /// Renders the conversation once. Throws `usage_error` if the template cannot. It uses only what
-  /// was remembered under the same `scope`, and what it remembers of this conversation is `kept` as asked.
+  /// Renders a conversation, or throws `usage_error` if the template cannot. Only replies that were cached
+  /// under the same `scope` are used. `kept` says how long the cache may keep entries for this conversation.
   prompt build(conversation talk, const std::string& scope = {}, const retention& kept = {});
 
-  /// For a reply that the model ended itself: what the client was told, and the tokens. It never waits.
+  /// Caches a reply that the model ended by itself: `said` is what the client received, and `tokens` what the
+  /// model generated. It never waits for the disk.
   void remember(const reply_place& place, const message& said, std::span<const token_id> tokens);
-  /// Deletes the replies with this label. Whether there were any.
+  /// Deletes the cached replies with this label, and returns whether there were any.
   bool forget(std::uint64_t label) { return notes_.erase_labelled(label); }
 
  private:
@@ -69,8 +77,8 @@ class prompt_builder {
   tokenizer vocabulary_;
   chat_template layout_;
   reply_format format_;
-  /// What follows the end of a turn if, and only if, the next is an assistant's. Empty if there is no
-  /// telling.
+  /// The tokens that begin an assistant's turn and no other kind of turn. Empty if the template has no such
+  /// tokens, in which case replies are not cached.
   std::vector<token_id> assistant_heading_;
   reply_cache notes_;
 };

@@ -16,40 +16,43 @@
 
 namespace strata::detail::chat {
 
-/// 32 hexadecimal digits that stand for these parts, in this order. Not secure against forgery.
+/// A 128-bit hash of these parts in this order, as 32 hexadecimal digits. It is not cryptographic.
 std::string digest_of(std::initializer_list<std::string_view> parts);
 
-/// How long a note may be kept.
+/// How long an entry of the reply cache may be kept.
 struct retention {
-  std::vector<std::uint64_t> labels;  ///< By which it can be erased.
-  bool lasting = true;                ///< Whether it may go into the file.
-  /// When its request began. A label that has been erased since then erases the note too.
+  std::vector<std::uint64_t> labels;  ///< Erasing any of these labels erases the entry.
+  /// Whether the entry may be written to the file, and so outlive the process.
+  bool lasting = true;
+  /// When the entry's request began. If one of its labels has been erased since then, the entry is not
+  /// stored.
   std::chrono::steady_clock::time_point begun = std::chrono::steady_clock::now();
 };
 
-/// Lines of text by key, within a budget: the least recently used go first. Any thread may call it.
+/// A least-recently-used cache of one-line texts ("notes") by key, within a budget in bytes, and optionally
+/// backed by a file. Any thread may call it.
 class reply_cache {
  public:
   using note = std::shared_ptr<const std::string>;
   using warning_handler = std::function<void(const std::string&)>;
 
-  /// With a `file`, it starts with the notes there, less any that are damaged. Trouble with the file is a
-  /// warning, after which the notes live in RAM alone.
+  /// If there is a `file`, the cache starts with its notes, skipping any that are damaged. An error with the
+  /// file is reported to `warn`, and the notes are then kept in RAM only.
   explicit reply_cache(std::uint64_t budget, std::filesystem::path file = {}, warning_handler warn = {});
   reply_cache(const reply_cache&) = delete;
   reply_cache& operator=(const reply_cache&) = delete;
-  /// Saves.
+  /// Calls `save`.
   ~reply_cache();
 
-  /// Null if there is none.
+  /// Returns null if the key is not in the cache.
   note find(const std::string& key);
-  /// `key` has no spaces or commas, and `text` no line break. It never waits for the disk.
+  /// `key` must have no spaces or commas, and `text` no line break. It never waits for the disk.
   void put(const std::string& key, std::string text, retention kept = {});
-  /// Erases the notes with this label, and rewrites the file without them. Whether there were any.
+  /// Erases the notes with this label, and rewrites the file without them. Returns whether there were any.
   bool erase_labelled(std::uint64_t label);
 
-  /// Adds the new notes to the file, or rewrites one that has grown to twice the budget. If another process
-  /// is writing to it, that is left for the next call.
+  /// Appends the new notes to the file, or rewrites the file if it has grown to twice the budget. If another
+  /// process is writing to the file, the work is left for the next call.
   void save();
 
  private:
@@ -69,17 +72,18 @@ class reply_cache {
   const warning_handler warn_;
 
   std::mutex mutex_;
-  std::list<entry> entries_;  ///< The least recently used first.
+  std::list<entry> entries_;  ///< The least recently used entry comes first.
   std::unordered_map<std::string_view, std::list<entry>::iterator> places_;
   std::uint64_t bytes_ = 0;
-  /// The latest erasures, oldest first, for the notes of requests that were still running.
+  /// The most recently erased labels, oldest first. They stop a request that was running during an erasure
+  /// from storing its notes afterwards.
   std::deque<std::pair<std::chrono::steady_clock::time_point, std::uint64_t>> erasures_;
-  std::vector<std::string> unsaved_;  ///< Keys.
+  std::vector<std::string> unsaved_;  ///< The keys of the notes that are not yet in the file.
   bool saves_ = false;
 
-  std::mutex file_mutex_;  ///< Taken before `mutex_`.
+  std::mutex file_mutex_;  ///< Lock this before `mutex_`.
   std::filesystem::path file_;
-  bool stale_ = false;  ///< The file must be rewritten: it is damaged, or holds what has been erased.
+  bool stale_ = false;  ///< Whether the file must be rewritten, because it is damaged or holds erased notes.
 };
 
 }  // namespace strata::detail::chat

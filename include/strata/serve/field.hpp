@@ -15,8 +15,9 @@ namespace strata::detail::serve {
 
 using json = nlohmann::ordered_json;
 
-/// A place in a request's JSON, which may be empty; null counts as empty. Asking it for what it does not hold
-/// throws a `usage_error` that names the place. The JSON must outlive it.
+/// A checked view of one value in a request's JSON, with its path for error messages. A field is empty if the
+/// value is missing or null. Reading it as the wrong type throws a `usage_error` that names the path. The
+/// JSON must outlive the field.
 class field {
  public:
   field() = default;
@@ -26,37 +27,38 @@ class field {
   bool is_text() const;
   bool is_list() const;
   bool is_object() const;
-  /// Whether it is this string.
+  /// Whether the value is a string equal to `text`.
   bool is(std::string_view text) const;
 
-  /// A member of an object. An empty place has only empty members.
+  /// A member of an object. Every member of an empty field is empty.
   field operator[](std::string_view name) const;
-  /// This place, unless it is empty.
+  /// This field or, if it is empty, `other`.
   field otherwise(const field& other) const { return *this ? *this : other; }
 
-  /// An empty place has none. So with `members`.
+  /// The items of a list, and the members of an object. An empty field has none.
   std::vector<field> items() const;
   std::vector<std::pair<std::string, field>> members() const;
 
   const std::string& text() const;
   std::string text_or(std::string_view fallback) const;
-  /// An object, as JSON.
+  /// The value, which must be an object, as JSON text.
   std::string object_text() const;
-  /// A list of ids below `vocabulary`.
+  /// The value as a list of token ids, each of which must be less than `vocabulary`.
   std::vector<token_id> tokens(std::size_t vocabulary) const;
 
-  /// These four give nothing for an empty place, and also read a string that spells a value.
+  /// These four return nothing for an empty field. They also accept a string that spells the value, as "0.5"
+  /// does.
   std::optional<bool> flag() const;
   std::optional<double> real(double least = -1e30, double most = 1e30) const;
   std::optional<std::int64_t> integer(std::int64_t least = std::numeric_limits<std::int64_t>::min(),
                                       std::int64_t most = std::numeric_limits<std::int64_t>::max()) const;
-  /// The index of one of `choices`, which are joined by '|'.
+  /// The index of the value among `choices`, which are separated by '|'.
   std::optional<int> choice(std::string_view choices) const;
 
-  /// "PLACE is WHAT IT HOLDS; give `wanted`".
+  /// Throws a `usage_error` that reads "PATH is VALUE; give WANTED".
   [[noreturn]] void refuse(std::string_view wanted) const;
 
-  /// What it holds; null if it is empty.
+  /// The JSON value, which is null if the field is empty.
   const json& value() const;
 
  private:
@@ -66,7 +68,7 @@ class field {
   std::string path_;
 };
 
-/// Compact, with any bytes that are not UTF-8 mended.
+/// Compact JSON text. Bytes that are not valid UTF-8 become U+FFFD.
 std::string text_of(const json& value);
 
 }  // namespace strata::detail::serve

@@ -5,18 +5,18 @@
 
 namespace strata::detail::serve {
 
-/// Where a test's build of the server steps in, to script replies and stage what no CPU does. Any thread may
-/// call it.
+/// Hooks for the tests' build of the server, which scripts the model's replies and injects failures that a
+/// CPU never has. The defaults do nothing. Any thread may call them.
 class server_hooks {
  public:
   virtual ~server_hooks() = default;
 
   virtual route_table routes(const model_card& /*card*/) { return {}; }
-  /// Sees each job as it is submitted.
+  /// Called with each job as it is submitted. It may change the job.
   virtual void prepare(job& /*work*/) {}
-  /// May wait, or throw.
+  /// Called before a replica's engine is loaded. It may block or throw.
   virtual void before_opening(int /*replica*/) {}
-  /// Not empty: the replica's device counts as having failed for good.
+  /// If this returns a message, the replica is treated as if its device had failed permanently.
   virtual std::string injected_failure(int /*replica*/) { return {}; }
 };
 

@@ -25,7 +25,7 @@ struct network_options {
   duration header_timeout{}, stall_timeout{}, keep_alive{};
 };
 
-/// When the model comes and goes.
+/// When the model is loaded and unloaded, how many replicas it has, and how many requests may wait.
 struct pool_options {
   bool lazy = false, prevent_sleep = false;
   duration idle_unload{}, start_timeout{}, shutdown_grace{};
@@ -49,7 +49,7 @@ struct server_options {
   /// Receives warnings and one line for each request, from any thread. It must not be empty.
   log_callback log = [](std::string_view /*line*/) {};
 
-  /// The text of each setting that was given, by its flag.
+  /// The text of each setting that the user gave, by its name. GET /config shows it.
   std::map<std::string, std::string> given;
 };
 

@@ -1,6 +1,7 @@
 #pragma once
 
-// What a request gets where it says nothing. Flags, the config file and POST /settings all change this.
+// The values that a request gets for the settings that it leaves out. Flags, the config file and POST
+// /settings all change them.
 
 #include <memory>
 #include <span>
@@ -10,13 +11,13 @@
 
 namespace strata::detail::serve {
 
-/// Those of both APIs.
+/// The levels of reasoning effort in OpenAI's and Anthropic's APIs.
 inline constexpr std::string_view effort_names = "none|minimal|low|medium|high|xhigh|max";
 
-/// One default as a program offers it.
+/// Describes one request default, for a program's flags and help.
 struct default_setting {
-  std::string_view name;    ///< Its key in JSON. Its flag has '-' for '_'.
-  std::string_view values;  ///< What it takes: a placeholder, or choices joined by '|'.
+  std::string_view name;    ///< The key in JSON. The flag has '-' in place of '_'.
+  std::string_view values;  ///< A placeholder for the value, or its choices separated by '|'.
   std::string_view help;
 };
 
@@ -25,7 +26,7 @@ struct default_setting {
 /// repeat_stop_tokens.
 std::span<const default_setting> default_settings();
 
-/// A value: copies are cheap and independent.
+/// The current request defaults. Copies are cheap, and independent of each other.
 class request_defaults {
  public:
   request_defaults();
@@ -33,22 +34,24 @@ class request_defaults {
   /// Whether `name` is one of `default_settings`, another spelling of one (`repeat_penalty`), or "sampling".
   static bool knows(std::string_view name);
 
-  /// The key in `values` that a setting has, however it is spelt. Empty if there is no such setting.
+  /// The key in `values` for any spelling of a setting's name. Empty if there is no such setting.
   static std::string_view key_of(std::string_view name);
 
-  /// A setting's place in a request's body, under whichever spelling the body has. `name` is its key.
+  /// The field of a request's body that gives the setting `name`, under any of its spellings.
   static field given_in(const field& body, std::string_view name);
 
-  /// From a flag. Throws `usage_error`, naming the setting, and then changes nothing.
+  /// Sets one default from text, such as a flag's value. If that is invalid, it changes nothing and throws a
+  /// `usage_error` that names the setting.
   void set(std::string_view name, std::string_view text);
-  /// From a JSON object of settings, in which "sampling" may hold more of them. Null unsets one. Throws as
-  /// `set` does, also for a name that it does not know.
+  /// Sets defaults from a JSON object, which may have more of them nested under "sampling". Null restores a
+  /// setting's initial value. Throws as `set` does, and also for an unknown name.
   void update(const json& changes);
 
-  /// An object with every one of `default_settings`: null where the model or the API decides.
+  /// An object with a member for each of `default_settings`. A member is null if the model or the API
+  /// decides.
   const json& values() const { return *values_; }
 
-  /// These, but for the settings that a request's body gives itself.
+  /// A copy in which the settings that a request's body gives replace the defaults.
   request_defaults overridden_by(const field& body) const;
   field operator[](std::string_view name) const { return field(*values_)[name]; }
 

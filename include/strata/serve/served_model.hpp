@@ -1,5 +1,7 @@
 #pragma once
 
+// The model as the API routes see it: its description, and a way to submit jobs.
+
 #include <string>
 
 #include "strata/runtime/sampling/default_sampling.hpp"
@@ -8,43 +10,46 @@
 
 namespace strata::detail::serve {
 
-/// What is known of the model whether or not it is loaded.
+/// What the server knows about the model even while it is not loaded.
 struct model_card {
   std::string name;
   std::vector<std::string> aliases;
   tokenizer vocabulary;
-  std::optional<chat_template> chat;  ///< Unset if the model has none.
+  std::optional<chat_template> chat;  ///< Unset if the model has no chat template.
   sampling_advice advised_sampling;
   int context = 0;
-  routing::tunable routing{};  ///< Of a request that names none.
+  routing::tunable routing{};  ///< The expert routing for requests that do not choose their own.
   std::string identity{};      ///< See `identity_of`.
 };
 
-/// What the log and the list of recent requests say of a job, beside its counts and timings.
+/// What the request log records about a job, besides its token counts and timings.
 struct request_label {
   std::string route;   ///< Such as "/v1/messages".
-  std::string client;  ///< Its User-Agent.
+  std::string client;  ///< The User-Agent header.
   std::string remark;  ///< Such as "2 images omitted". May be empty.
-  int jobs = 1;        ///< That its request has in all.
-  std::string key{};   ///< See `http_request::key`. Only requests with the same key are told of it.
+  int jobs = 1;        ///< How many jobs the request has: one for each reply that it asks for.
+  /// See `http_request::key`. Only clients with the same API key can see the job's record.
+  std::string key{};
 };
 
-/// The model as the routes use it. Any thread may call it.
+/// The interface through which the API routes run jobs on the model. Any thread may call it.
 class served_model {
  public:
   virtual ~served_model() = default;
 
   virtual const model_card& card() const = 0;
 
-  /// Queues a job on the replica that suits it, loading the model if need be, and never waits. Every job is
-  /// logged and counted when it ends. To cancel one, set its `cancelled`.
+  /// Queues a job on the most suitable replica, starting a load if necessary, and never blocks. Every job is
+  /// logged and counted when it ends. To cancel a job, set its `cancelled` flag.
   ///
-  /// If it throws, the listener hears nothing: `http_error` with 429 for a full queue or 503 for a server
-  /// that is stopping, or what `service::submit` throws. Otherwise the listener hears an end, on any thread
-  /// and perhaps before this returns; a load that fails, or a shutdown, is an `on_failure` with status 503.
+  /// Throws `http_error` with 429 if the queue is full or 503 if the server is stopping, or whatever
+  /// `service::submit` throws; the job's listener is then never called. Otherwise the listener gets exactly
+  /// one `on_finish` or `on_failure`, on any thread and perhaps before this returns. A failed load or a
+  /// shutdown is an `on_failure` with status 503.
   virtual void submit(job work, request_label label) = 0;
 
-  /// Drops the conversations with this label from every engine, and waits for that. False if there are none.
+  /// Drops the cached conversations with this label from every engine, and waits until that is done. Returns
+  /// false if there were none.
   virtual bool erase(std::uint64_t label) = 0;
 };
 

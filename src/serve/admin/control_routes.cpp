@@ -1,3 +1,6 @@
+// The routes that change the server: load, unload, the VRAM reserve, the request defaults and the config
+// file.
+
 #include <fmt/core.h>
 
 #include <algorithm>
@@ -16,7 +19,7 @@ namespace {
 namespace fs = std::filesystem;
 using json = nlohmann::ordered_json;
 
-/// How long `?wait=SECONDS` lets running requests go on.
+/// The time that `?wait=SECONDS` allows for running requests to finish. Zero if the parameter is missing.
 duration wait_of(const http_request& request) {
   if (!request.query.contains("wait")) return {};
   try {
@@ -27,7 +30,7 @@ duration wait_of(const http_request& request) {
   }
 }
 
-/// A load's failure is the server's, whatever its kind.
+/// Runs `load`, and reports its failure as a 503: even a `usage_error` is then not the client's fault.
 void as_unavailable(const std::function<void()>& load) {
   try {
     load();
@@ -39,7 +42,7 @@ void as_unavailable(const std::function<void()>& load) {
   }
 }
 
-/// A request that names a model must mean this one, or it would seem to have been obeyed.
+/// Refuses a load or unload request that names another model, which would otherwise seem to have succeeded.
 void check_model_name(const server_parts& parts, const http_request& request) {
   const json body = body_of(request);
   const std::string name = field(body)["model"].text_or(request.parameter("model"));
@@ -98,7 +101,7 @@ void erase_setting(json& from, std::string_view key) {
     item = request_defaults::key_of(item.key()) == key ? from.erase(item) : std::next(item);
 }
 
-/// Writes the defaults that `changes` names into a config file, and keeps all else that it says.
+/// Writes the defaults that `changes` names into the config file, and preserves its other settings.
 void save_defaults(const fs::path& config, json changes, const request_defaults& defaults) {
   if (const json nested = changes["sampling"]; nested.is_object()) changes.update(nested);
   changes.erase("sampling");
@@ -112,7 +115,7 @@ void save_defaults(const fs::path& config, json changes, const request_defaults&
     erase_setting(saved, key);
     if (!value.is_null()) saved[key] = defaults.values()[key];
   }
-  // The file may hold a key, so the new one is as private as the old before a byte is in it.
+  // The file may hold an API key, so the new file gets the old one's permissions before anything is written.
   const fs::path target = fs::canonical(config);
   staged_file file(target, staged_file::mode::fresh);
   fs::permissions(staged_file::temporary_name(target), fs::status(target).permissions());
@@ -141,7 +144,7 @@ http_response config(const server_parts& parts, const http_request& /*request*/)
   for (const auto& [name, value] : parts.options.given) {
     std::string key = name;
     std::ranges::replace(key, '-', '_');
-    // A command may hold a secret too.
+    // The `before_load` command is hidden like the key, because it may contain a secret too.
     if (!request_defaults::knows(key))
       given[key] = key == "api_key" || key == "before_load" ? "(hidden)" : value;
   }
@@ -151,7 +154,8 @@ http_response config(const server_parts& parts, const http_request& /*request*/)
                         {"settings", parts.apis.defaults().values()}});
 }
 
-/// Only request defaults: the other options name files and commands, which no request may.
+/// Changes the config file, but only its request defaults. The other options name files and shell commands,
+/// which no request may set.
 http_response change_config(const server_parts& parts, const http_request& request) {
   if (parts.options.config.empty())
     throw http_error(404, fmt::format("the server has no config file; start it with {}, or post to /settings",

@@ -1,3 +1,5 @@
+// The routes that report on the server: health, status, telemetry, metrics and recent requests.
+
 #include <fmt/core.h>
 
 #include <future>
@@ -21,7 +23,7 @@ bool can_answer(model_state state) {
   return state == model_state::ready || state == model_state::unloaded || state == model_state::unloading;
 }
 
-/// It needs no key, so it keeps to itself why a load failed.
+/// This route needs no API key, so it does not reveal why a load failed.
 http_response health(const server_parts& parts, const http_request& /*request*/) {
   const pool_report pool = parts.pool.report();
   return json_response({{"status", can_answer(pool.state) ? "ok" : name_of(pool.state)},
@@ -68,7 +70,7 @@ http_response status(const server_parts& parts, const http_request& /*request*/)
   return json_response(status_of(parts, parts.pool.report()));
 }
 
-/// vLLM's, which routers ask for.
+/// vLLM's GET /load, which load balancers poll: the number of requests that are running or waiting.
 http_response workload(const server_parts& parts, const http_request& /*request*/) {
   const pool_report pool = parts.pool.report();
   return json_response({{"server_load", pool.running + pool.waiting}});
@@ -124,7 +126,8 @@ json json_of(const engine_report& engine, const http_request& request) {
             {"cache_slots", facts.cache_slots}}}};
 }
 
-/// By replica. An engine that is in the middle of a long step gives none.
+/// Where each expert is, by replica. An engine that does not answer within a second, because it is in a long
+/// step, is left out.
 std::map<int, expert_map> expert_maps(model_pool& pool) {
   std::map<int, std::future<expert_map>> coming;
   pool.with_engines([&](int replica, service& engine) {
@@ -137,7 +140,7 @@ std::map<int, expert_map> expert_maps(model_pool& pool) {
   for (auto& [replica, map] : coming) {
     try {
       if (map.wait_until(deadline) == std::future_status::ready) maps[replica] = map.get();
-    } catch (const std::future_error&) {  // NOLINT(bugprone-empty-catch): nor does one that has just closed.
+    } catch (const std::future_error&) {  // NOLINT(bugprone-empty-catch): the engine has just closed.
     }
   }
   return maps;

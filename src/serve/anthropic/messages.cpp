@@ -1,4 +1,4 @@
-// Anthropic's Messages.
+// Anthropic's Messages API: /v1/messages and /v1/messages/count_tokens.
 
 #include <algorithm>
 #include <nlohmann/json.hpp>
@@ -15,7 +15,8 @@ chat::message result_in(const field& block, parsed_request& asked) {
           .call_id = block["tool_use_id"].text_or("")};
 }
 
-/// Tools' results come as blocks of a user's message, and go before the rest of it.
+/// Anthropic sends tool results as blocks in a user's message. Each becomes a tool message, placed before the
+/// rest of the user's message.
 void read_message(parsed_request& asked, const field& given) {
   std::vector<chat::message>& messages = asked.talk.messages;
   const std::size_t before = messages.size();
@@ -40,7 +41,8 @@ void read_message(parsed_request& asked, const field& given) {
 
 void read_tools(parsed_request& asked, const field& tools, const field& choice) {
   const std::vector<field> offered = tools.items();
-  // A deferred tool is found by a search. If that was to be Anthropic's own, nothing would ever find it.
+  // A tool with `defer_loading` stays out of the prompt until a tool search finds it. We cannot run
+  // Anthropic's hosted tool search, so a request that relies on it gets all its tools listed.
   const bool defers = std::none_of(offered.begin(), offered.end(), [](const field& tool) {
     return tool["type"].text_or("").starts_with("tool_search");
   });
@@ -101,7 +103,8 @@ json error_of(const http_error& problem) {
   return body;
 }
 
-/// Clients drop thinking that has no signature. Nothing here checks one.
+/// Clients discard thinking blocks that have no signature, so each gets this constant one. It is never
+/// verified.
 constexpr std::string_view signature = "c3RyYXRh";
 
 json block_of(const reply_part& part) {
@@ -138,14 +141,16 @@ class message_codec final : public reply_codec {
     return json_response(message);
   }
 
-  /// The first event counts the prompt's tokens, so it waits to learn how many of them are cached.
+  /// Sends nothing yet. "message_start" reports the cached prompt tokens, which are known only once the job
+  /// starts, so `progress` sends it.
   std::string opening(std::span<const reply> /*replies*/) override { return {}; }
 
   std::string progress(const reply& waiting, int /*tokens*/, double /*seconds*/) override {
     return start(waiting);
   }
 
-  /// A stream that has to speak sooner starts with no tokens: a client takes the last count, or the largest.
+  /// If a ping is due while the job is still queued, "message_start" must go first, and reports zero tokens.
+  /// That is harmless, because clients use the last count or the largest.
   std::string keep_alive() override { return start({}) + event_of({{"type", "ping"}}); }
 
   std::string part_begun(const reply& so_far) override {
@@ -174,7 +179,7 @@ class message_codec final : public reply_codec {
   std::string failure(const http_error& problem) override { return start({}) + event_of(error_of(problem)); }
 
  private:
-  /// Nothing after the first time.
+  /// Returns the "message_start" event on the first call, and nothing afterwards.
   std::string start(const reply& waiting) {
     if (std::exchange(started_, true)) return {};
     return event_of({{"type", "message_start"}, {"message", message_of(waiting)}});

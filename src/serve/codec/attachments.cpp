@@ -11,7 +11,7 @@
 namespace strata::detail::serve {
 namespace {
 
-/// Unset if it is not base64.
+/// Decodes base64, ignoring line breaks and padding. Returns nothing if `text` is not base64.
 std::optional<std::string> from_base64(std::string_view text) {
   std::string digits(text);
   std::erase_if(digits, [](char letter) { return letter == '\r' || letter == '\n'; });
@@ -55,7 +55,9 @@ std::optional<std::string> text_of_file(const std::optional<std::string>& bytes)
   return text;
 }
 
-/// Base64, or else the text itself. A word or a number can pass for base64, but is shorter than any image.
+/// Reads data that has no `data:` prefix, and so may be base64 or plain text. A short word or number can be
+/// valid base64 by accident, so short data counts as base64 only if it is padded, or decodes to a PDF or to
+/// clean text.
 std::optional<std::string> text_of_bare_data(std::string_view data) {
   constexpr std::size_t longest_word = 64;
   const std::optional<std::string> bytes = from_base64(data);

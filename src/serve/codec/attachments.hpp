@@ -1,13 +1,15 @@
 #pragma once
 
+// Decodes the files that clients attach to messages.
+
 #include <optional>
 #include <string>
 #include <string_view>
 
 namespace strata::detail::serve {
 
-/// The text of a file that came in a request: as a `data:` URL, in bare base64, or as it is. Unset if the
-/// file is not text, as a PDF or an image is not. Text in a legacy encoding is a 400.
+/// The text of a file attached to a request, which may be a `data:` URL, bare base64 or plain text. Returns
+/// nothing for a binary file, such as a PDF or an image. Throws a 400 for text in a legacy encoding.
 std::optional<std::string> text_of_attachment(std::string_view data);
 
 }  // namespace strata::detail::serve

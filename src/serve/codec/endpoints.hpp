@@ -28,14 +28,15 @@ http_response anthropic_error(const http_error& problem);
 
 // openai/responses.cpp
 
-/// The responses that later requests may build on, and their items, for all keys.
+/// The stored responses of the Responses API and their items, for all API keys. Later requests may refer to
+/// them.
 using response_store = std::shared_ptr<chat::reply_cache>;
 
 void post_response(const job_builder& builder, const response_store& all, const http_request& request,
                    responder_ref out);
 void get_response(const response_store& all, const http_request& request, responder_ref out);
-/// Deletes a response, or the conversation that requests named in `strata_conversation`, with all that is
-/// kept of it.
+/// Deletes a stored response, or a conversation that requests named in `strata_conversation`, together with
+/// everything that is cached for it.
 void delete_by_id(const job_builder& builder, const response_store& all, const http_request& request,
                   responder_ref out);
 

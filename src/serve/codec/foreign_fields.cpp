@@ -10,16 +10,18 @@
 namespace strata::detail::serve {
 namespace {
 
-/// Clients send many fields empty.
+/// Whether a field has an empty or default value. Clients send many such fields without meaning anything by
+/// them.
 bool asks_nothing(const field& given) {
   return given.value().empty() || given.value() == false || given.is("") || given.is("none") ||
          given.is("auto");
 }
 
 struct ignorable_fields {
-  std::string_view names;        ///< Joined by spaces. "a.b" is the member b of the object a.
-  std::string_view neutral;      ///< As JSON: the value that asks for what this server does anyway.
-  std::string_view obeyed_on{};  ///< Parts of the paths of the routes that do obey them, joined by spaces.
+  std::string_view names;    ///< Field names, separated by spaces. "a.b" is the member b of the object a.
+  std::string_view neutral;  ///< The value, as JSON, that asks for what this server does anyway.
+  /// The routes that do support these fields, as parts of paths separated by spaces.
+  std::string_view obeyed_on{};
 };
 
 constexpr auto ignorable = std::to_array<ignorable_fields>({

@@ -1,15 +1,18 @@
 #pragma once
 
-// Fields of other servers and of other routes, which a client may believe to be obeyed.
+// Request fields that other servers or other routes support and this route does not. They are refused or
+// logged, so that a client does not wrongly believe that they took effect.
 
 #include "strata/serve/field.hpp"
 
 namespace strata::detail::serve {
 
-/// Throws `usage_error` for one whose neglect would give a reply in the wrong form, such as `grammar`.
+/// Throws `usage_error` for a field, such as `grammar`, that cannot be ignored without giving a reply in the
+/// wrong form.
 void refuse_unsupported(const field& body);
 
-/// For the log: "ignored mirostat, typical_p". Empty if the body has none of them that asks for anything.
+/// Lists the ignored fields for the log: "ignored mirostat, typical_p". Fields with harmless values are left
+/// out, and the result is empty if none remains.
 std::string ignored_fields(std::string_view path, const field& body);
 
 }  // namespace strata::detail::serve

@@ -1,6 +1,6 @@
 #pragma once
 
-// The routes that make the model write: OpenAI's and Anthropic's APIs, and the tokenizer's.
+// The routes for inference: OpenAI's and Anthropic's APIs, and tokenization.
 
 #include <memory>
 #include <string_view>
@@ -14,12 +14,12 @@ namespace strata::detail::serve {
 
 class job_builder;
 
-/// Made once. Any thread may call it.
+/// Holds the state that those routes share. A server has one, and any thread may call it.
 class inference_api {
  public:
-  /// `model` must outlive this, its routes, and the jobs that they submit. `conversations` is the store's
-  /// options: the replies that the model wrote are kept wherever it keeps files, or the conversations there
-  /// could not be matched after a restart.
+  /// `model` must outlive this object, its routes, and the jobs that they submit. `conversations` is the
+  /// prefix cache's options. If that cache keeps files across restarts, the reply cache is saved in the same
+  /// folder; without it, resent conversations would not match the stored tokens.
   inference_api(served_model& model, const request_defaults& defaults,
                 const prefix_cache_options& conversations);
 
@@ -31,7 +31,7 @@ class inference_api {
   const job_builder& builder() const;
 
   request_defaults defaults() const;
-  /// For the requests that come from now on.
+  /// Applies to the requests that arrive from now on.
   void set_defaults(const request_defaults& defaults);
 
   struct state;
@@ -40,7 +40,7 @@ class inference_api {
   std::shared_ptr<state> state_;
 };
 
-/// A refusal in the shape of the API that `path` belongs to, for a request that matched no route.
+/// An error response for a request that matched no route, in the format of the API that `path` belongs to.
 http_response shape_error(std::string_view path, const http_error& problem);
 
 }  // namespace strata::detail::serve

@@ -16,16 +16,17 @@ namespace {
 
 /// Counting a prompt's tokens is exact up to this many, or up to the context if that is longer.
 constexpr int most_counted_tokens = 1 << 18;
-/// Of all the texts in a `logit_bias`.
+/// The limit on the total size of the strings in a `logit_bias`.
 constexpr std::size_t most_biased_bytes = mib;
 
 void add_bias(sampling_options& options, const std::vector<token_id>& tokens, const field& bias) {
-  // llama.cpp bans a token with false.
+  // In llama.cpp's API, a bias of false bans the token.
   const double amount = text_of(bias.value()) == "false" ? -100 : bias.real(-1e30, 100).value_or(0);
   for (const token_id token : tokens) options.logit_bias[token] = static_cast<float>(amount);
 }
 
-/// OpenAI's object of ids, or llama.cpp's list of pairs, which may name a text's tokens.
+/// Accepts OpenAI's object of token ids, or llama.cpp's list of [token, bias] pairs, in which a string stands
+/// for all its tokens.
 void read_logit_bias(sampling_options& options, const field& given, const tokenizer& vocabulary) {
   const auto last = static_cast<std::int64_t>(vocabulary.size()) - 1;
   if (given.is_list()) {
@@ -70,7 +71,7 @@ sampling_options sampling_of(const request_defaults& settings, const sampling_ad
   return options;
 }
 
-/// The words are those on which Claude Code, Codex and OpenCode compact a conversation.
+/// Keep this wording: Claude Code, Codex and OpenCode match on it to decide when to compact a conversation.
 [[noreturn]] void refuse_length(int tokens, std::int64_t most, std::string_view cure) {
   throw http_error(
       400,
@@ -114,15 +115,17 @@ void add_boundary(chat::prompt& prompt, std::int64_t length) {
     prompt.boundaries.insert(place, static_cast<int>(length));
 }
 
-/// For a start that later prompts will share: of a prompt's checkpoints, the first is the one that stays.
+/// Marks the first `length` tokens as a prefix that later prompts will share. The prefix cache always keeps a
+/// prompt's first checkpoint, so earlier boundaries are removed.
 void make_first_boundary(chat::prompt& prompt, std::int64_t length) {
   if (std::cmp_greater_equal(length, prompt.tokens.size())) return;
   add_boundary(prompt, length);
   std::erase_if(prompt.boundaries, [&](int place) { return place < length; });
 }
 
-/// The conversation with a change in the message after its first `count`, if it has one. Templates join and
-/// add turns, so only the place where the two prompts part can tell where those messages end.
+/// A copy of the conversation with the message after the first `count` changed, or nothing if there is no
+/// such message. Chat templates merge and add turns, so the way to find the token at which those messages end
+/// is to see where the two prompts diverge.
 std::optional<chat::conversation> changed_after(chat::conversation talk, std::int64_t count) {
   talk.messages = chat::normalised(std::move(talk.messages));
   if (std::cmp_greater_equal(count, talk.messages.size())) return std::nullopt;
@@ -136,7 +139,7 @@ int last_shared_boundary(const chat::prompt& prompt, const chat::prompt& other) 
   return after == prompt.boundaries.begin() ? 0 : *(after - 1);
 }
 
-/// Applies the settings that change the prompt.
+/// Applies the settings that change the prompt: thinking, reasoning effort and the template's variables.
 void configure_prompt(parsed_request& asked, const field& body, const request_defaults& settings) {
   chat::conversation& talk = asked.talk;
   const field variables = body["chat_template_kwargs"], effort = settings["reasoning_effort"];
@@ -150,7 +153,7 @@ void configure_prompt(parsed_request& asked, const field& body, const request_de
     talk.level = effort.is("medium") ? chat::effort::medium : chat::effort::high;
   }
   talk.level_at_end = settings["effort_position"].is("end");
-  // Some templates open the thinking whatever they are told.
+  // Some templates open a thinking block even when thinking is off. A budget of 0 closes it at once.
   if (talk.thinking == false) asked.rules.thinking_budget = 0;
 }
 
@@ -231,7 +234,7 @@ void job_builder::run(reply_plan plan, std::unique_ptr<reply_codec> codec, const
 }
 
 bool job_builder::erase(std::uint64_t label) const {
-  // In the order in which conversations move, so that none slips past.
+  // Conversations move from RAM to disk, so erase in that order, and one that is moving cannot be missed.
   const bool in_ram = model_.erase(label);
   const bool remembered = prompts_ && prompts_->forget(label);
   return (disk_ && erase_from(*disk_, label)) || in_ram || remembered;

@@ -13,8 +13,9 @@ namespace strata::detail::serve {
 /// The most replies that one request may ask for.
 inline constexpr int most_choices = 16;
 
-/// Makes jobs of requests, in the ways that all APIs share. `body` is a request's, for the fields that all
-/// APIs take. Any thread may call it.
+/// Turns parsed requests into jobs for the engine, in the same way for every API: it renders the prompt, and
+/// sets up the sampling and the grammar constraint. Each `body` is the request's JSON, from which it reads
+/// the fields that all APIs accept. Any thread may call it.
 class job_builder {
  public:
   job_builder(served_model& model, request_defaults defaults, const prefix_cache_options& conversations);
@@ -24,15 +25,17 @@ class job_builder {
   request_defaults defaults() const;
   void set_defaults(const request_defaults& defaults);
 
-  /// The length of the prompt, even if it does not fit. One far beyond any context is estimated.
+  /// The prompt's length in tokens, even if it exceeds the context. A length far beyond any context is
+  /// estimated.
   int count_tokens(parsed_request asked, const field& body) const;
 
-  /// As `chat::raw_prompt`. Throws as `plan_chat` does for a text that is far too long.
+  /// Tokenizes as `chat::raw_prompt` does. Throws as `plan_chat` does if the text is far too long.
   std::vector<token_id> raw_prompt(std::string_view text) const;
 
-  /// Both throw `http_error` with the code "context_length_exceeded" if a prompt does not fit.
+  /// Prepares `choices` replies to a conversation. This and `plan_completions` throw `http_error` with the
+  /// code "context_length_exceeded" if a prompt does not fit in the context.
   reply_plan plan_chat(parsed_request asked, const field& body, int choices = 1) const;
-  /// `choices` for each prompt.
+  /// Prepares `choices` replies to each raw prompt.
   reply_plan plan_completions(const std::vector<std::vector<token_id>>& prompts, const parsed_request& asked,
                               const field& body, int choices) const;
 
@@ -45,20 +48,22 @@ class job_builder {
     submit_replies(model_, std::move(plan), sink);
   }
 
-  /// Deletes all that is kept of the conversations with this label. False if there is nothing.
+  /// Deletes the conversations with this label from the prefix cache, its disk tier and the reply cache.
+  /// Returns false if there were none.
   bool erase(std::uint64_t label) const;
 
  private:
   request_defaults settings_for(const parsed_request& asked, const field& body) const;
   chat::prompt build_prompt(chat::conversation talk, const conversation_owner& owner) const;
-  /// About how many tokens the prompt has, if an excerpt shows that they are more than `limit`.
+  /// Estimates the prompt's length in tokens if an excerpt shows that it exceeds `limit`. Otherwise returns
+  /// nothing.
   std::optional<int> length_beyond(int limit, const parsed_request& asked) const;
   void add_replies(reply_plan& plan, chat::prompt prompt, const parsed_request& asked, const field& body,
                    const request_defaults& settings, int choices) const;
 
   served_model& model_;
-  std::shared_ptr<chat::prompt_builder> prompts_;  ///< Null if the model has no template.
-  std::shared_ptr<disk_tier> disk_;                ///< May be null.
+  std::shared_ptr<chat::prompt_builder> prompts_;  ///< Null if the model has no chat template.
+  std::shared_ptr<disk_tier> disk_;                ///< The prefix cache's disk tier, or null.
   constraint_factory constraints_;
   mutable std::mutex mutex_;
   request_defaults defaults_;

@@ -9,7 +9,8 @@ namespace strata::detail::serve {
 namespace {
 
 constexpr std::size_t longest_short_list = 64;
-/// Other connections have their turn after each piece.
+/// A long list is produced in pieces of about this size, between which the I/O thread serves other
+/// connections.
 constexpr std::size_t list_piece_bytes = 64 * kib;
 
 }  // namespace

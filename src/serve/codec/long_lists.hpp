@@ -5,17 +5,19 @@
 
 namespace strata::detail::serve {
 
-/// The lists in a reply that would take too much memory as JSON, and too long to write on the engine's
-/// thread. Each is a placeholder in the reply, and its items are written as the client takes them.
+/// Holds back the lists in a response, such as log probabilities, that would take too much memory as JSON and
+/// too long to serialize on the engine's thread. The JSON has a placeholder for each list, whose items are
+/// serialized only as the client receives them.
 class long_lists {
  public:
-  /// It must own all that it uses.
+  /// Returns one item of a list. It is called later, on another thread, so it must own everything that it
+  /// uses.
   using item_maker = std::function<json(std::size_t index)>;
 
-  /// What stands for a list of `count` items: a placeholder, or the list itself if it is short.
+  /// Returns the JSON to use for a list of `count` items: a placeholder, or the list itself if it is short.
   json add(std::size_t count, item_maker item);
 
-  /// JSON, or events that hold it, with the lists in place of their placeholders.
+  /// Replaces the placeholders in serialized JSON, or in server-sent events, with their lists.
   lazy_text expand(std::string text) const;
   http_response expand(http_response response) const;
 
@@ -25,7 +27,7 @@ class long_lists {
     item_maker item;
   };
 
-  std::string marker_;  ///< Starts each placeholder. No client can guess it.
+  std::string marker_;  ///< The random prefix of each placeholder, so that no client's text can imitate one.
   std::vector<list> lists_;
 };
 

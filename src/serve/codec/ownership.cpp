@@ -5,7 +5,7 @@
 namespace strata::detail::serve {
 namespace {
 
-/// A key's digest has a fixed length, so no two pairs give the same bytes.
+/// `key` is empty or a digest of fixed length, so different pairs never hash the same bytes.
 std::string keyed_digest(const std::string& key, std::string_view text) {
   return detail::digest(detail::digest::algorithm::sha256).add(key).add(" ").add(text).finish();
 }

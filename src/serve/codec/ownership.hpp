@@ -1,6 +1,7 @@
 #pragma once
 
-// Who may see what a request leaves behind, and for how long it stays.
+// Decides which later requests may reuse the conversation that a request leaves in the caches, and how it can
+// be deleted.
 
 #include "strata/kv/owner.hpp"
 #include "strata/serve/field.hpp"
@@ -8,10 +9,12 @@
 
 namespace strata::detail::serve {
 
-/// From the request's key, and its body's `cache_salt`, `store` and `strata_conversation`.
+/// Derives the owner from the request's API key, and from `cache_salt`, `store` and `strata_conversation` in
+/// its body.
 conversation_owner owner_in(const http_request& request, const field& body);
 
-/// The label by which the holder of a key deletes a response or a conversation of this id.
+/// The label that marks the cache entries of the response or conversation `id`, so that they can be deleted.
+/// It depends on the API key, so one client cannot delete another's.
 std::uint64_t label_for(const std::string& key, std::string_view id);
 
 }  // namespace strata::detail::serve

@@ -17,7 +17,7 @@
 namespace strata::detail::serve {
 namespace {
 
-/// A line such as "[file: a.txt]", if there is a value.
+/// Appends a line such as "[file: a.txt]", unless `value` is empty.
 void append_heading(std::string& text, std::string_view label, const field& value) {
   if (value) chat::append_line(text, fmt::format("[{}: {}]", label, value.text()));
 }
@@ -30,7 +30,8 @@ parsed_request::parsed_request(const http_request& request, const field& body)
   read_thinking(body);
 }
 
-/// In the words of Anthropic, OpenRouter, Ollama and llama.cpp, which clients use on any route.
+/// Reads the fields that control thinking, as Anthropic, OpenRouter, Ollama and llama.cpp spell them. Clients
+/// use any of these spellings on any route.
 void parsed_request::read_thinking(const field& body) {
   const auto member = [&](std::string_view object, std::string_view name) {
     return body[object].is_object() ? body[object][name] : field();
@@ -54,7 +55,7 @@ void parsed_request::read_thinking(const field& body) {
                         .otherwise(body["reasoning_budget"])
                         .otherwise(request_defaults::given_in(body, "reasoning_budget_tokens"))
                         .otherwise(member("chat_template_kwargs", "thinking_budget"));
-  // Among the server's defaults, a budget of 0 is no limit.
+  // In a request, a budget of 0 turns thinking off. In the server's defaults it means no limit.
   if (thinking_budget.integer() == 0) thinking = false;
 }
 
@@ -75,7 +76,7 @@ chat::tool parsed_request::tool_in(const field& definition, std::string_view sch
           schema ? schema.object_text() : R"({"type": "object", "properties": {}})"};
 }
 
-/// Each block is a message of its own, since any may be a billing header.
+/// Each block becomes its own message, so that `chat::normalised` can drop one that is a billing header.
 void parsed_request::add_system(const field& system) {
   if (!system.is_list()) return talk.messages.push_back({chat::role::system, text_in(system)});
   for (const field& block : system.items())
@@ -164,7 +165,8 @@ void parsed_request::set_answer_format(const field& body, const field& format, c
   const field given = is_text ? body["json_schema"] : details["schema"];
   if (is_text && !given) return;
   json_schema schema;
-  // The grammar enforces the form, but only words tell the model what belongs in it.
+  // The grammar constraint enforces the schema's syntax, but the model must also read the schema in its
+  // prompt to know what belongs in the fields.
   if (given) {
     schema = {given.object_text(), details["strict"].flag().value_or(false)};
     talk.aside = "Answer in JSON that follows this schema: " + schema.text;
@@ -188,7 +190,8 @@ chat::role role_in(const field& role) {
 }
 
 const std::string& tool_name_in(const field& name) {
-  constexpr std::size_t longest = 200;  // So that two of them fit in a tag.
+  // A tool's name and its namespace must fit together in one tag of a call.
+  constexpr std::size_t longest = 200;
   const std::string& text = name.text();
   const auto breaks_tag = [](unsigned char byte) { return byte < ' ' || byte == '<' || byte == '>'; };
   if (text.empty() || text.size() > longest || text != trimmed(text) || std::ranges::any_of(text, breaks_tag))

@@ -16,10 +16,11 @@ struct reply_part {
   enum class kind { thinking, text, call };
 
   kind what = kind::text;
-  std::string text;                            ///< For a call, its arguments.
-  std::string name, id;                        ///< A call's.
-  bool cut = false;                            ///< The call broke off.
-  std::size_t first_score = 0, end_score = 0;  ///< Its tokens, among its reply's `scores`.
+  std::string text;      ///< For a tool call, its arguments as JSON.
+  std::string name, id;  ///< Set only for a tool call.
+  /// Whether this is a tool call that ended before it was complete.
+  bool cut = false;
+  std::size_t first_score = 0, end_score = 0;  ///< The range of the part's tokens in its reply's `scores`.
 };
 
 struct token_choice {
@@ -30,25 +31,26 @@ struct token_choice {
 enum class ending { stop, stop_string, calls, length };
 
 struct reply {
-  int index = 0;  ///< Among the request's choices.
+  int index = 0;  ///< Its position among the replies to the request.
   std::vector<reply_part> parts;
-  std::vector<token_choice> scores;  ///< Of the answer's tokens, if they were asked for.
+  /// The log probabilities of the tokens outside the thinking, if the request asked for them.
+  std::vector<token_choice> scores;
   reuse_report reuse;
 
-  // The rest is known at the end.
+  // The remaining members are set when the reply ends.
   ending why = ending::stop;
   std::string stop_string;
   int tokens = 0, thinking_tokens = 0;
   generation_timings timings;
 
-  /// All its thinking, or all its text.
+  /// The concatenated text of all the parts of one kind.
   std::string joined(reply_part::kind what) const;
 };
 
-/// An object: an empty one for a call that broke off.
+/// A tool call's arguments as a JSON object, which is empty if the call is incomplete.
 json arguments_of(const reply_part& call);
 
-/// Unique, and too long to guess.
+/// `prefix` followed by 96 random bits, so that the id is unique and cannot be guessed.
 std::string new_id(std::string_view prefix);
 std::int64_t unix_time();
 

@@ -14,7 +14,7 @@
 namespace strata::detail::serve {
 namespace {
 
-/// Whether the JSON of a call's arguments has the first byte of a string value, at `from` or later.
+/// Whether the partial JSON of a call's arguments has the first byte of a string value, at `from` or later.
 bool begins_string_value(std::string_view arguments, std::size_t from) {
   return std::ranges::any_of(std::array<std::string_view, 2>{":\"", ": \""}, [&](std::string_view opening) {
     const std::size_t at = arguments.find(opening, from - std::min(from, opening.size()));
@@ -22,7 +22,7 @@ bool begins_string_value(std::string_view arguments, std::size_t from) {
   });
 }
 
-/// Turns one job's tokens into the parts of a reply.
+/// Parses one job's tokens into the parts of a reply, and passes them to the sink.
 class reply_builder final : public job_listener {
  public:
   reply_builder(std::shared_ptr<reply_sink> to, int index, const tokenizer& vocabulary,
@@ -82,14 +82,15 @@ class reply_builder final : public job_listener {
     reply_.tokens = static_cast<int>(result.tokens.size());
     reply_.thinking_tokens = parser_.thinking_tokens();
     reply_.timings = result.timings;
-    // Before the client hears, for its next request may follow at once.
+    // Add the reply to the reply cache before the client receives it, since the client's next request may
+    // follow at once.
     if (place_ && (reply_.why == ending::stop || reply_.why == ending::calls))
       prompts_->remember(*place_, message_of(reply_), result.tokens);
     to_->on_reply_ended(reply_);
   }
 
-  /// A call that broke off after it went out is left unclosed, for half a command must not be run. `length`
-  /// is the APIs' only word for a reply that is not whole.
+  /// A tool call that broke off after it began to stream is left unclosed, so that no client runs half a
+  /// command. It is reported as `length`, the APIs' only finish reason for an incomplete reply.
   ending why_it_ended(bool by_itself) const {
     if (std::ranges::any_of(reply_.parts, &reply_part::cut)) return ending::length;
     if (parser_.ended() == early_end::stop_string) return ending::stop_string;
@@ -119,7 +120,8 @@ class reply_builder final : public job_listener {
     }
   }
 
-  /// A call cannot be taken back, so it is held until it is whole, or has a string to stream.
+  /// A tool call cannot be retracted once it is sent, and may yet prove malformed. So it is held back until
+  /// it is complete, or until it has a string value, which may be long and is worth streaming.
   void add_arguments(const std::string& more) {
     if (!held_call_) return write(reply_part::kind::call, more);
     const std::size_t before = held_call_->text.size();
@@ -171,7 +173,8 @@ class reply_builder final : public job_listener {
   std::optional<chat::reply_place> place_;
   std::shared_ptr<chat::prompt_builder> prompts_;
   stopwatch prefill_clock_;
-  std::optional<reply_part> held_call_;  ///< Not yet among the parts.
+  /// A tool call that has begun but is not yet among the reply's parts.
+  std::optional<reply_part> held_call_;
   bool in_part_ = false;
 };
 

@@ -11,11 +11,12 @@
 
 namespace strata::detail::serve {
 
-/// One reply, ready to be written.
+/// All that is needed to generate one reply.
 struct planned_reply {
-  job work;  ///< All but its listener.
+  job work;  ///< Complete except for its listener.
   reply_rules rules;
-  std::optional<chat::reply_place> place;  ///< Set: `reply_plan::prompts` is to remember it.
+  /// If set, the finished reply goes into the reply cache of `reply_plan::prompts`.
+  std::optional<chat::reply_place> place;
 };
 
 struct reply_plan {

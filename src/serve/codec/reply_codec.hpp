@@ -7,29 +7,32 @@
 
 namespace strata::detail::serve {
 
-/// Writes the replies to one request. It is called by one thread at a time. For a stream the calls go
-/// `opening`; for each reply `progress`, its parts and `reply_ended`; and `closing`, or at any time
-/// `failure`. Each gives the events to send. Otherwise only `whole` is called.
+/// Encodes the replies to one request in one API's format. One thread at a time calls it.
+///
+/// For a stream the order of calls is `opening`; then for each reply `progress`, the calls for its parts and
+/// `reply_ended`; and last `closing`. `failure` may end the stream at any point. Each returns the server-sent
+/// events to send. For a request that does not stream, only `whole` is called.
 class reply_codec {
  public:
   virtual ~reply_codec() = default;
 
-  long_lists lists;  ///< What it gives must be expanded by these.
+  long_lists lists;  ///< The text that the codec returns may hold placeholders, which these lists expand.
 
   virtual std::string_view call_prefix() const { return default_call_prefix; }
-  /// Whether the API gives this call's arguments as text, which can go out before the call is known to be
-  /// whole. If not, the codec sees only whole calls.
+  /// Whether the API sends this call's arguments as text, which can be streamed before the call is complete.
+  /// If not, the codec sees the call only once it is complete.
   virtual bool streams_arguments(const reply_part& /*call*/) const { return true; }
-  /// For a failure before anything was sent.
+  /// The response for a failure that happens before anything has been sent.
   virtual http_response refusal(const http_error& problem) const { return plain_error(problem); }
 
   virtual http_response whole(std::span<const reply> replies) = 0;
 
   virtual std::string opening(std::span<const reply> replies) = 0;
-  /// An event that says nothing. Clients' timers take no notice of a comment.
+  /// An event with no content, to keep the connection alive. An SSE comment would not do, because clients'
+  /// timeouts ignore comments.
   virtual std::string keep_alive() = 0;
   virtual std::string progress(const reply& /*waiting*/, int /*tokens*/, double /*seconds*/) { return {}; }
-  /// These three are about the last of the parts so far.
+  /// These three are about the last of the reply's parts.
   virtual std::string part_begun(const reply& so_far) = 0;
   virtual std::string part_grew(const reply& so_far, const std::string& more) = 0;
   virtual std::string part_ended(const reply& /*so_far*/) { return {}; }
@@ -38,7 +41,7 @@ class reply_codec {
   virtual std::string failure(const http_error& problem) = 0;
 };
 
-/// A server-sent event, named after its "type" if it has one.
+/// Formats a server-sent event. If `data` has a "type", that is the event's name.
 std::string event_of(const json& data);
 
 /// Submits the plan's jobs, and returns without waiting. The engines' threads then answer through `out`, and

@@ -34,7 +34,7 @@ bool is_json(const http_request& request) {
   return lower_case(split(request.header("content-type"), ';').front()) == "application/json";
 }
 
-/// A browser asks this, without a key, before a page's request to another origin.
+/// The response to a CORS preflight, which a browser sends without an API key before a cross-origin request.
 http_response preflight(const http_request& request) {
   return {.status = 204,
           .headers = {
@@ -55,7 +55,7 @@ std::string_view bare_key(std::string_view key) {
       if (key.starts_with(mark)) key.remove_prefix(mark.size());
       if (key.ends_with(mark)) key.remove_suffix(mark.size());
     }
-    // Browsers and Python send a header's no-break space in Latin-1.
+    // Browsers and Python encode a no-break space in a header as the single Latin-1 byte A0.
     if (key.starts_with('\xA0')) key.remove_prefix(1);
     if (key.size() > 1 && key.ends_with('\xA0') && (key[key.size() - 2] & 0x80) == 0) key.remove_suffix(1);
   }
@@ -124,7 +124,8 @@ void access_control::check(const http_request& request, const route& target, boo
       throw http_error(401, "the key is missing or wrong; send it as a Bearer token or in x-api-key",
                        "invalid_api_key");
   } else {
-    // With no key, only these two rules stand between the server and any page that the user visits.
+    // Without an API key, only the Host and Origin checks below stop any web page that the user visits from
+    // using the server.
     const std::string host = lower_case(request.header("host"));
     if (!knows_host(host))
       throw http_error(403, fmt::format("this server has no key and is not known as {}; set {}, or add "
@@ -150,14 +151,14 @@ access_control::digest access_control::digest_of(std::string_view key) {
   return result;
 }
 
-/// Takes as long wherever the two differ.
+/// Returns zero if the digests are equal. It runs in constant time, so timing reveals nothing about a key.
 int access_control::differing_bits(const digest& one, const digest& other) {
   volatile int bits = 0;
   for (std::size_t i = 0; i < one.size(); ++i) bits = bits | (one[i] ^ other[i]);
   return bits;
 }
 
-/// Comparing digests hides even the length of a key.
+/// It compares digests, not the keys themselves, so that timing does not reveal even a key's length.
 std::string access_control::key_of(const http_request& request) const {
   constexpr std::string_view scheme = "bearer ";
   std::string_view token = request.header("authorization");
@@ -169,7 +170,8 @@ std::string access_control::key_of(const http_request& request) const {
   return found;
 }
 
-/// A page can point a name of its own at this machine, but never an address.
+/// Guards against DNS rebinding: a hostile page can point its own host name at this machine, so names must be
+/// on the list. An IP address cannot be rebound, and is always accepted.
 bool access_control::knows_host(std::string_view authority) const {
   const std::string_view name = without_port(authority);
   if (name.starts_with('[') || name.find_first_not_of("0123456789.") == std::string_view::npos) return true;

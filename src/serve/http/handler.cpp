@@ -19,10 +19,10 @@ using json = nlohmann::ordered_json;
   throw http_error(400, fmt::format("the body {}", why));
 }
 
-/// Refuses JSON that would cost too much stack, memory or time to keep. It looks only at the punctuation,
-/// which is far quicker than parsing.
+/// Refuses JSON that would take too much stack, memory or time to parse. It scans only the punctuation, which
+/// is much faster than parsing.
 void check_json_limits(std::string_view text) {
-  std::vector<int> keys;  // So far, in each object or array that is open.
+  std::vector<int> keys;  // The number of keys so far in each open object or array.
   int values = 1;
   bool in_string = false;
   for (std::size_t at = 0; at < text.size(); ++at) {
@@ -44,14 +44,15 @@ void check_json_limits(std::string_view text) {
   }
 }
 
-/// For a text that is not JSON.
+/// Throws a 400 that says why `text` is not valid JSON.
 [[noreturn]] void refuse_syntax(std::string_view text) {
   try {
     std::ignore = json::parse(
         text, [](int /*depth*/, json::parse_event_t /*event*/, json& /*value*/) { return false; });
   } catch (const json::exception& problem) {
     std::string_view cause = problem.what();
-    cause = cause.substr(0, cause.find("; last read"));  // The rest quotes the body, and this is logged.
+    // The rest of the message quotes the body, which must stay out of the log.
+    cause = cause.substr(0, cause.find("; last read"));
     refuse_body(fmt::format("is not JSON ({}); correct it", cause.substr(cause.find("] ") + 2, 200)));
   }
   refuse_body("is not JSON; correct it");
@@ -59,7 +60,7 @@ void check_json_limits(std::string_view text) {
 
 enum class surrogate { none, high, low };
 
-/// The half of a UTF-16 pair that `text` begins with, as an escape.
+/// Which half of a UTF-16 surrogate pair `text` begins with, as a JSON escape.
 surrogate surrogate_at(std::string_view text) {
   if (text.size() < 6 || !text.starts_with("\\u")) return surrogate::none;
   unsigned unit = 0;
@@ -68,8 +69,8 @@ surrogate surrogate_at(std::string_view text) {
   return unit < 0xDC00 ? surrogate::high : surrogate::low;
 }
 
-/// JavaScript writes half a pair when it has cut a string inside a character. Each becomes U+FFFD.
-/// Unset if there is none, so that a large body is not copied.
+/// Replaces each escaped lone surrogate with U+FFFD. JavaScript sends one when it has cut a string in the
+/// middle of a character. Returns nothing if there is none, to avoid copying a large body.
 std::optional<std::string> without_lone_surrogates(std::string_view text) {
   std::optional<std::string> mended;
   for (std::size_t at = text.find('\\'); at != std::string::npos; at = text.find('\\', at + 2)) {

@@ -73,7 +73,7 @@ void handler_pool::run(const route& target, std::shared_ptr<received_request> re
   if (target.instant) return handle(next);
   lane& chosen = target.controls ? control_ : target.method == "GET" ? reports_ : ordinary_;
   const std::lock_guard lock(mutex_);
-  // Without those whose clients have left, the queue is no longer than the list of connections.
+  // Dropping the requests of disconnected clients keeps the queue no longer than the number of connections.
   std::erase_if(chosen.waiting, [](const task& earlier) { return earlier.channel->abandoned(); });
   chosen.waiting.push_back(std::move(next));
   chosen.changed.notify_one();

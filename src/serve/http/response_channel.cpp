@@ -33,7 +33,7 @@ void response_channel::begin_stream(std::string content_type) {
   const std::lock_guard lock(mutex_);
   if (stage_ != stage::waiting) return;
   stage_ = stage::streaming;
-  // The header keeps nginx from holding the events back.
+  // The header stops an nginx proxy from buffering the events.
   ready_.head = {.content_type = std::move(content_type), .headers = {{"X-Accel-Buffering", "no"}}};
   ready_.streams = true;
   announce();

@@ -1,4 +1,5 @@
-// Session files that a client saves and restores by name. Each belongs to the key that saved it.
+// llama.cpp's POST /slots/N, which saves a conversation's KV cache to a named session file or restores it.
+// Each file belongs to the API key that saved it.
 
 #include <fmt/core.h>
 
@@ -19,16 +20,17 @@ namespace {
 namespace fs = std::filesystem;
 using shared_conversation = std::shared_ptr<const kv_snapshot>;
 
-/// What a request to /slots works with.
+/// The arguments of one save or restore.
 struct session_request {
   const server_parts& parts;
   fs::path path;
   const std::string& key;
-  /// The model's portable identity, which is worked out when it is first needed.
+  /// The model's portable identity, which is computed on first use because that reads the model.
   const std::shared_future<std::string>& identity;
 };
 
-/// A file that was saved with no key is everyone's. So is one whose header cannot be read: it is of no use.
+/// A file that was saved without an API key belongs to everyone. So does a file whose header is unreadable,
+/// since it holds nothing usable.
 bool belongs_to_another_key(const session_request& asked) {
   try {
     const std::string owner = read_session_origin(asked.path).owner.key;
@@ -38,7 +40,8 @@ bool belongs_to_another_key(const session_request& asked) {
   }
 }
 
-/// As the asker's own. The file may have been saved by name, by the prefix cache, or in version 1.
+/// Reads a session file, and makes the requesting API key its owner. The file may have been saved by /slots
+/// or by the prefix cache, or be in version 1 of the format.
 shared_conversation read_named_session(const session_request& asked, snapshot_format format) {
   const session_origin origin = read_session_origin(asked.path);
   if (origin.version == 1) {
@@ -80,7 +83,8 @@ session_figures save_session(const session_request& asked) {
   }
   if (!last)
     throw http_error(409, "the model holds no conversation to save; send a request first, or send it again");
-  // With both identities, a restore beside the same files need not read the model.
+  // Store the portable identity after the local one. A restore with the same model files then matches the
+  // local identity, and need not read the model.
   format.model += ' ' + asked.identity.get();
   return {last->tokens.size(),
           write_session(asked.path, *last, format, parts.options.conversations.least_free_disk)};
@@ -114,7 +118,8 @@ session_figures restore_session(const session_request& asked) {
   return {saved->tokens.size(), bytes};
 }
 
-/// The reply has llama.cpp's fields. Conversations belong to no slot, so any number will do.
+/// The response has llama.cpp's fields. Conversations are not tied to slots here, so any slot number is
+/// accepted.
 http_response use_session(const server_parts& parts, const http_request& request,
                           const std::shared_future<std::string>& identity) {
   if (parts.options.slot_folder.empty())
@@ -148,7 +153,7 @@ route_table session_routes(const server_parts& parts) {
     return portable_identity_of(model.description, model.options);
   });
   const auto one_at_a_time =
-      std::make_shared<std::mutex>();  // So that a file stays whose it was found to be.
+      std::make_shared<std::mutex>();  // Keeps a file's owner from changing between the check and the use.
   const auto handle = [=](const http_request& request, const std::shared_ptr<responder>& out) {
     const std::lock_guard turn(*one_at_a_time);
     out->send(use_session(parts, request, identity));

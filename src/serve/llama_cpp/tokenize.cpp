@@ -7,7 +7,7 @@
 
 namespace strata::detail::serve {
 
-/// As llama.cpp's server takes it, or with vLLM's "prompt".
+/// Takes the text in llama.cpp's "content" or in vLLM's "prompt".
 void post_tokenize(const job_builder& builder, const http_request& request, responder_ref out) {
   const json parsed = request.json();
   const field body(parsed);

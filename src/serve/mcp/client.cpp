@@ -13,7 +13,7 @@ constexpr const char* stateless_revision = "2026-07-28";
 constexpr int method_not_found = -32601;
 constexpr std::size_t most_tools = 1000;
 
-/// Anything may be missing from a server's message, or of the wrong kind.
+/// A member of an object, or null. Any part of a tool server's message may be missing or of the wrong type.
 const json& field(const json& object, const std::string& name) {
   static const json absent;
   const auto found = object.find(name);
@@ -25,7 +25,8 @@ std::string text_in(const json& object, const std::string& name) {
   return value.is_string() ? value.get<std::string>() : "";
 }
 
-/// Null for what is no message, such as a banner or a line of a log. The limits are a request body's.
+/// Returns null for text that is not a JSON-RPC message, such as a banner or a log line. The limits on size
+/// and nesting are those of an HTTP request's body.
 json parse_message(std::string text) {
   const std::string_view bare = trimmed(without_byte_order_mark(text));
   if (!bare.starts_with('{') || bare.find("\"jsonrpc\"") == std::string_view::npos) return {};
@@ -38,7 +39,7 @@ json parse_message(std::string text) {
 
 json client_info() { return {{"name", "strata"}, {"version", server_version()}}; }
 
-/// The arguments that a schema wants repeated in headers.
+/// Adds a header for each argument that the tool's schema marks with "x-mcp-header".
 void add_mirrored(const json& schema, const json& value, named_values& routing) {
   const std::string name = text_in(schema, "x-mcp-header");
   if (is_header_name(name) && value.is_primitive() && !value.is_null())
@@ -84,7 +85,8 @@ void client::handshake(const watchdog& watch) {
   const json offer{{"protocolVersion", handshake_revision},
                    {"capabilities", json::object()},
                    {"clientInfo", client_info()}};
-  // Tools are listed and called alike in every revision, so whichever it names will do.
+  // Listing and calling tools work the same in every protocol revision, so accept whichever the server
+  // chooses.
   revision_ = text_in(call_method("initialize", offer, watch), "protocolVersion");
   notify({{"method", "notifications/initialized"}}, watch);
 }
@@ -158,7 +160,7 @@ void client::answer(const json& question, const watchdog& watch) {
   }
   try {
     notify(std::move(response), watch);
-  } catch (const stale_connection&) {  // It has seen the message under way, which must not be sent again.
+  } catch (const stale_connection&) {  // The server has seen the pending request, so it must not be retried.
     fail("it forgot its session in the middle of a request; check its log");
   }
 }

@@ -13,15 +13,15 @@ struct tool {
   json parameters = json::object();  ///< A JSON Schema.
 };
 
-/// As a model can read it.
+/// A tool's result, flattened to text for the model.
 struct tool_result {
   std::string text;
   bool is_error = false;
 };
 
-/// The Model Context Protocol over one connection, as far as tools go. It speaks the revisions that begin
-/// with a handshake, and 2026-07-28, which has none. After any exception but a `refusal` or the watchdog's
-/// own, the connection is of no more use.
+/// A Model Context Protocol client for one connection, limited to listing and calling tools. It speaks the
+/// revisions that begin with a handshake, and 2026-07-28, which has none. After any exception other than a
+/// `refusal` or one from the watchdog, the connection is unusable.
 class client {
  public:
   client(const server_config& server, const watchdog& watch);
@@ -31,9 +31,9 @@ class client {
 
  private:
   void handshake(const watchdog& watch);
-  /// The result, or a `refusal`.
+  /// Sends a JSON-RPC request and returns its result. Throws `refusal` if the server answers with an error.
   json call_method(const std::string& method, json params, const watchdog& watch, named_values routing = {});
-  /// Sends what gets no answer.
+  /// Sends a message that expects no answer.
   void notify(json content, const watchdog& watch);
   void answer(const json& question, const watchdog& watch);
   void cancel_request(int id);
@@ -44,13 +44,13 @@ class client {
   int last_id_ = 0;
 };
 
-/// What a watchdog throws.
+/// Thrown by a watchdog, for a timeout or a cancellation.
 class interruption : public error {
  public:
   using error::error;
 };
 
-/// Gives up after `seconds`, or when `other` does.
+/// A watchdog that throws after `seconds`, or when `other` throws.
 watchdog with_deadline(int seconds, watchdog other = [] {});
 
 }  // namespace strata::detail::serve::mcp

@@ -1,5 +1,7 @@
 #pragma once
 
+// Parses the list of MCP tool servers, in the format that desktop chat apps use.
+
 #include <string>
 #include <vector>
 
@@ -8,7 +10,7 @@
 
 namespace strata::detail::serve::mcp {
 
-/// A tool server: at `url` if that is not empty, and otherwise a program.
+/// How to reach a tool server: over HTTP if `url` is not empty, and otherwise by starting `program`.
 struct server_config {
   std::string name;
   command program;
@@ -16,7 +18,8 @@ struct server_config {
   named_values headers;
 };
 
-/// The servers that the file lists and has not disabled. Throws, naming the field, if one is wrong.
+/// The tool servers that the JSON `text` lists and has not disabled. If one is invalid, it throws an error
+/// that names `origin` and the field.
 std::vector<server_config> parse_config(const std::string& text, const std::string& origin);
 
 }  // namespace strata::detail::serve::mcp

@@ -1,4 +1,5 @@
-// Streamable HTTP: each message is a POST, whose answer is one message or a stream of events.
+// MCP's streamable HTTP transport: each message is a POST, which is answered with one message or with a
+// stream of events.
 
 #include <curl/curl.h>
 
@@ -16,7 +17,7 @@ constexpr long connect_seconds = 10;
 constexpr long farewell_seconds = 2;
 constexpr const char* session_header = "Mcp-Session-Id";
 
-/// The protocol's way to put any text in a header.
+/// Encodes text that is not safe in a header as "=?base64?...?=", as MCP specifies.
 std::string header_value(const std::string& text) {
   if (is_printable_ascii(text) && !text.starts_with(' ') && !text.ends_with(' ') && !text.starts_with("=?"))
     return text;
@@ -26,7 +27,8 @@ std::string header_value(const std::string& text) {
   return "=?base64?" + std::string(base64(text.begin()), base64(text.end())) + padding + "?=";
 }
 
-/// One request. It follows no redirect, which would take the user's headers to another address.
+/// One HTTP request through libcurl. It follows no redirects, which would send the user's headers, and any
+/// credentials in them, to another address.
 class request {
  public:
   request(const std::string& url, const named_values& headers) {
@@ -48,7 +50,8 @@ class request {
     curl_easy_setopt(handle_.get(), option, value);
   }
 
-  /// `take` gets each piece of the body, and none now and then, until it returns true. It may throw.
+  /// Runs the request. `take` is called with each piece of the body, and periodically with an empty piece,
+  /// until it returns true. It may throw.
   void perform(std::function<bool(std::string_view)> take) {
     take_ = std::move(take);
     set(CURLOPT_WRITEDATA, this);
@@ -74,7 +77,7 @@ class request {
     return status;
   }
 
-  /// Of the reply. Empty if there is none.
+  /// A header of the response, or an empty string.
   std::string header(const char* name) const {
     curl_header* found = nullptr;
     return curl_easy_header(handle_.get(), name, 0, CURLH_HEADER, -1, &found) == CURLHE_OK ? found->value
@@ -82,7 +85,8 @@ class request {
   }
 
  private:
-  /// Carries exceptions round libcurl, which is C.
+  /// Calls `take_` from a libcurl callback. An exception must not unwind through C code, so it is saved for
+  /// `perform` to rethrow.
   bool wants_more(std::string_view bytes) {
     try {
       satisfied_ = satisfied_ || take_(bytes);
@@ -100,10 +104,10 @@ class request {
   bool satisfied_ = false;
 };
 
-/// Gathers the data of server-sent events.
+/// Extracts the data of each server-sent event from a stream of bytes.
 class event_reader {
  public:
-  /// Whether `on_message` got what it awaits.
+  /// Returns true once `on_message` has accepted a message as the awaited one.
   bool feed(std::string_view bytes, const listener& on_message) {
     lines_.bytes() += bytes;
     while (const auto line = lines_.next()) {
@@ -166,7 +170,7 @@ class http_transport final : public transport {
 
     if (has_lost_session(post.status(), headers, watch)) {
       session_lost_ = true;
-      // After a fault of its own it may have acted on the message, which must then not be sent again.
+      // After a 5xx the server may have acted on the message, so the message must not be sent again.
       if (post.status() >= 500) fail("it answered with HTTP status {}; check its log", post.status());
       throw stale_connection("it keeps forgetting its session; check its log");
     }
@@ -176,8 +180,9 @@ class http_transport final : public transport {
   }
 
  private:
-  /// The protocol says so with 404, but many servers use 400 or another status. That may also be about the
-  /// message, unless a ping fares the same.
+  /// Whether `status` means that the server has forgotten our session. MCP specifies 404, but many servers
+  /// use 400 or another status. Such a status could also be about the message itself, so it counts only if a
+  /// ping gets the same.
   bool has_lost_session(long status, const named_values& headers, const watchdog& watch) {
     constexpr long too_many_requests = 429;
     if (status < 400 || status == too_many_requests || !headers.contains(session_header)) return false;

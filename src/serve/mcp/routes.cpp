@@ -10,7 +10,8 @@ namespace {
 
 using mcp::json;
 
-/// A page from elsewhere may have been let in to chat, but it has asked nobody about running tools.
+/// A page from another origin may be allowed to chat, but only our own page asks the user before it runs a
+/// tool.
 void refuse_other_sites(const http_request& request) {
   const std::string_view site = request.header("sec-fetch-site");
   if (!site.empty() && site != "same-origin" && site != "none")

@@ -1,4 +1,4 @@
-// A tool server that is a program of ours, with one message to a line.
+// MCP's stdio transport: the tool server is a child process, and each message is one line.
 
 #include "mcp/transport.hpp"
 #include "strata/core/fail.hpp"
@@ -23,7 +23,8 @@ class stdio_transport final : public transport {
   }
 
  private:
-  /// The end of its output lies behind whatever it has written since its last answer.
+  /// Throws `stale_connection` if the process has exited. Its end of file shows only after all that it has
+  /// written since its last answer, so that is read first.
   void check_still_there() {
     std::string& unread = lines_.bytes();
     std::size_t before = 0;

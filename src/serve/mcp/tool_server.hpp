@@ -11,8 +11,8 @@
 
 namespace strata::detail::serve::mcp {
 
-/// One tool server, on a thread of its own, which connects when there is work and again after a failure. Any
-/// thread may call it, and no call waits for the server.
+/// Manages one MCP tool server from a dedicated thread, which connects on first use and reconnects after a
+/// failure. Any thread may call it, and no call waits for the tool server.
 class tool_server {
  public:
   tool_server(server_config config, log_callback log);
@@ -20,14 +20,15 @@ class tool_server {
 
   const std::string& name() const { return config_.name; }
 
-  /// Its name, state, problem and tools. Has the tools listed, if they never were or if `afresh`.
+  /// The server's name, state, last error and tools, as JSON. It starts listing the tools in the background
+  /// if that has never been tried, or if `afresh` is set.
   json describe(bool afresh);
 
-  /// Answers `out` when the tool has. Calls take turns, and one whose client leaves is cancelled. None is
-  /// ever made twice.
+  /// Queues a tool call, whose result is sent to `out`. Calls run one at a time. A call is cancelled if its
+  /// client disconnects, and is never run twice.
   void call(std::string tool_name, json arguments, std::shared_ptr<responder> out);
 
-  /// Lets several servers end at the same time.
+  /// Tells the thread to stop without waiting for it, so that several servers can shut down in parallel.
   void begin_stopping();
 
  private:
@@ -37,14 +38,14 @@ class tool_server {
   task next_task();
   void list_tools(const watchdog& watch);
   tool find_tool(const std::string& tool_name, const watchdog& watch);
-  /// Runs `work` on a live connection.
+  /// Runs `work` on a live connection, reconnecting once if the old one has gone stale.
   void with_client(const watchdog& watch, const std::function<void(client&)>& work);
   void record_failure(const std::string& problem);
   void check_running() const;
 
   const server_config config_;
   const log_callback log_;
-  std::unique_ptr<client> client_;  ///< The thread's alone.
+  std::unique_ptr<client> client_;  ///< Used only by `thread_`.
   std::atomic<bool> stopping_ = false;
 
   std::mutex mutex_;

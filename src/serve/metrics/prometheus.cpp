@@ -1,3 +1,5 @@
+// Formats the server's metrics for Prometheus.
+
 #include <fmt/core.h>
 
 #include "server_parts.hpp"
@@ -17,7 +19,7 @@ class exposition {
 
   const std::string& text() const { return text_; }
 
-  /// Begins a metric, whose values follow.
+  /// Writes a metric's HELP and TYPE lines. The following calls to `value` add its samples.
   exposition& add(std::string_view name, std::string_view type, std::string_view help) {
     name_ = name;
     text_ += fmt::format("# HELP {0} {1}\n# TYPE {0} {2}\n", name, help, type);

@@ -9,7 +9,7 @@ namespace {
 
 constexpr double window_seconds = 3;
 
-/// A count that has fallen is that of a new engine.
+/// How much a counter has grown. If it has fallen, the engine was restarted and has counted from zero.
 template <class Count>
 Count growth(Count before, Count now) {
   return now >= before ? now - before : now;

@@ -4,19 +4,20 @@
 
 namespace strata::detail::serve {
 
-/// Per second, over the last few.
+/// Rates per second, averaged over the last few seconds.
 struct live_rates {
   double new_tokens = 0, prompt_tokens = 0, pcie_bytes = 0, cpu_bytes = 0, drive_bytes = 0;
-  double cpu_share = 0;  ///< Of all the machine's logical CPUs.
+  double cpu_share = 0;  ///< This process's CPU use, as a fraction of all the machine's logical CPUs.
 };
 
-/// An engine's latest few seconds of decoding, however long ago they were.
+/// An engine's totals over its most recent few seconds of decoding, however long ago they were.
 struct decode_figures {
   pick_counts selections;
   double windows = 0, tokens = 0, drafted = 0, accepted = 0, seconds = 0, draft_seconds = 0;
 };
 
-/// Turns the counters into rates. Any thread may call it.
+/// Samples the server's counters, and turns them into rates for /status and the web app. Any thread may call
+/// it.
 class rate_monitor {
  public:
   struct load_progress {

@@ -10,7 +10,8 @@ namespace {
 constexpr std::size_t most_records = 200;
 constexpr std::size_t most_unprinted = 10'000;
 
-/// It says where the prompt parted from what was known only if that cost most of the prompt.
+/// Describes the prefix cache hit for the log. The token at which the prompt diverged from the cached one is
+/// shown only if less than half of the prompt was reused.
 std::string reuse_of(const reuse_report& reuse) {
   std::string text = fmt::format("{} reused", reuse.reused);
   if (reuse.reused > 0) text += fmt::format(" from {}", name_of(reuse.source));
@@ -33,7 +34,8 @@ std::string line_of(const request_record& record) {
   return line;
 }
 
-/// A message about bad input quotes that input, which may be part of a conversation.
+/// Replaces the quoted part of an error message with "...". A message about bad input quotes that input,
+/// which may be private conversation text.
 std::string without_quotations(std::string_view message) {
   const std::size_t first = std::min(message.find('"'), message.find(" '"));
   if (first == std::string_view::npos) return std::string(message);
@@ -93,7 +95,8 @@ void request_log::add_refusal(const http_request& request, const http_error& pro
 }
 
 void request_log::print(std::string line) {
-  // Part of it may be a client's, which must not forge lines or steer the terminal.
+  // The line may contain a client's text, whose control characters could forge log lines or drive the
+  // terminal.
   for (char& letter : line)
     if (static_cast<unsigned char>(letter) < ' ') letter = ' ';
   const std::lock_guard lock(mutex_);

@@ -19,7 +19,7 @@ enum class outcome { stop, length, cancelled, failed };
 std::string_view name_of(outcome end);
 std::string_view name_of(reuse_source source);
 
-/// How a job went. It holds none of the conversation's text.
+/// The outcome, token counts and timings of one job. It holds none of the conversation's text.
 struct request_record {
   std::uint64_t id = 0;
   std::time_t arrival = 0;
@@ -30,7 +30,8 @@ struct request_record {
   reuse_report reuse;
   int new_tokens = 0;
   generation_timings timings;
-  double queue_seconds = 0, first_token_seconds = 0, total_seconds = 0;  ///< All since it arrived.
+  /// All are measured from the job's arrival.
+  double queue_seconds = 0, first_token_seconds = 0, total_seconds = 0;
 };
 
 struct histogram {
@@ -38,12 +39,13 @@ struct histogram {
 
   void add(double seconds);
 
-  std::array<std::uint64_t, bounds.size()> at_most{};  ///< How many were no greater than each bound.
+  /// For each bound, the number of samples that were no greater than it.
+  std::array<std::uint64_t, bounds.size()> at_most{};
   std::uint64_t count = 0;
   double sum = 0;
 };
 
-/// Of the requests that have ended.
+/// Totals over all the requests that have ended.
 struct request_totals {
   std::uint64_t of(outcome end) const { return ends.at(static_cast<std::size_t>(end)); }
 
@@ -53,8 +55,8 @@ struct request_totals {
   histogram queue, first_token, per_token, whole;
 };
 
-/// Prints a line for each request, and keeps the totals and the latest records. Any thread may call it, and
-/// no call waits for the terminal.
+/// Logs a line for each request, and keeps the totals and the latest records. Any thread may call it. The
+/// lines are passed to `output` on a separate thread, so no call waits for a slow terminal.
 class request_log {
  public:
   explicit request_log(log_callback output);
@@ -64,12 +66,12 @@ class request_log {
   void print(std::string line);
 
   request_totals totals() const;
-  /// Those that were sent with this key, newest first.
+  /// The latest records of requests that were sent with this API key, newest first.
   std::deque<request_record> recent(const std::string& key) const;
-  /// Clears the totals, and the key's records.
+  /// Clears the totals, and the records of this API key.
   void reset(const std::string& key);
 
-  /// As they happen, for live rates. Never reset.
+  /// Counted as the tokens are processed, for the live rates. They are never reset.
   std::atomic<std::uint64_t> prefilled_tokens = 0, generated_tokens = 0;
 
  private:
@@ -78,7 +80,7 @@ class request_log {
   log_callback output_;
   mutable std::mutex mutex_;
   request_totals totals_;
-  std::map<std::string, std::deque<request_record>> recent_;  ///< By key.
+  std::map<std::string, std::deque<request_record>> recent_;  ///< By API key.
   std::vector<std::string> unprinted_;
   std::condition_variable_any more_to_print_;
   std::jthread printer_;

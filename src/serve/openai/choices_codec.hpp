@@ -20,7 +20,7 @@ std::string_view finish_reason_of(ending why);
 /// llama.cpp's "timings" object, for a reply of `tokens` tokens.
 json timings_of(const generation_timings& took, int tokens);
 
-/// The frame that the two endpoints share: an envelope, and in it a list of choices.
+/// The base of both endpoints' codecs. It encodes the envelope, the list of choices in it, and the usage.
 class choices_codec : public reply_codec {
  public:
   struct names {
@@ -76,7 +76,7 @@ class choices_codec : public reply_codec {
   }
 
  protected:
-  /// The members of a choice that hold what was written.
+  /// A choice's members for the generated text: for a finished reply, and for a chunk with no text.
   virtual json whole_content(const reply& done) const = 0;
   virtual json no_content() const = 0;
   virtual json log_probabilities(int index, std::span<const token_choice> scores) = 0;
@@ -87,7 +87,7 @@ class choices_codec : public reply_codec {
 
   const tokenizer& vocabulary() const { return model_.vocabulary; }
 
-  const int choices_;  ///< For each prompt.
+  const int choices_;  ///< The number of replies to each prompt.
 
  private:
   static constexpr std::string_view end_of_stream = "data: [DONE]\n\n";
@@ -115,7 +115,7 @@ class choices_codec : public reply_codec {
 
   json empty_chunk(int index) const { return chunk_with(bare_choice(index, no_content())); }
 
-  /// With the scores that have yet to be sent.
+  /// Builds a choice, with the log probabilities that have not been sent yet.
   json choice_of(const reply& so_far, json content) {
     json choice = bare_choice(so_far.index, std::move(content));
     const std::size_t sent = std::exchange(scores_sent_.at(so_far.index), so_far.scores.size());

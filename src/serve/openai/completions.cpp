@@ -16,7 +16,7 @@ std::vector<token_id> prompt_in(const field& given, const job_builder& builder) 
   return tokens;
 }
 
-/// A text, a list of tokens, or a list of either.
+/// Reads "prompt", which is a string, a list of tokens, or a list of at most `most` of either.
 std::vector<std::vector<token_id>> prompts_in(const field& given, int most, const job_builder& builder) {
   if (!given.is_list() || given.value().empty() || given.value().front().is_number())
     return {prompt_in(given, builder)};
@@ -28,7 +28,7 @@ std::vector<std::vector<token_id>> prompts_in(const field& given, int most, cons
 
 class text_codec final : public choices_codec {
  public:
-  /// `echoes` come before the replies to each prompt.
+  /// `echoes` has, for each prompt, the text to send before its replies.
   text_codec(const model_card& model, const field& body, int choices, std::vector<std::string> echoes)
       : choices_codec({"cmpl-", "text_completion", "text_completion"}, model, body, choices),
         echoes_(std::move(echoes)) {}

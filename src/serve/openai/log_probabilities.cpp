@@ -5,10 +5,10 @@
 namespace strata::detail::serve {
 namespace {
 
-/// JSON has no infinity.
+/// JSON cannot represent minus infinity, so log probabilities are clamped.
 double finite(const scored_token& scored) { return std::max(scored.log_probability, -9999.0F); }
 
-/// A head may be wider than the vocabulary.
+/// A token's text. The model's output layer may have more entries than the vocabulary, and those have none.
 std::string_view piece_of(const scored_token& scored, const tokenizer& vocabulary) {
   return std::cmp_less(scored.token, vocabulary.size()) ? vocabulary.piece(scored.token) : "";
 }
@@ -22,7 +22,7 @@ json entry_of(const scored_token& scored, const tokenizer& vocabulary) {
   return entry;
 }
 
-/// A list with an item for each of `items`, which it copies.
+/// A JSON list of `make(item)` for each of `items`. It copies them, since a long list is serialized later.
 template <class Item, class Make>
 json list_of(std::span<const Item> items, long_lists& lists, const Make& make) {
   const auto kept = std::make_shared<const std::vector<Item>>(items.begin(), items.end());

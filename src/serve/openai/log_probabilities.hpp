@@ -1,6 +1,6 @@
 #pragma once
 
-// Tokens' log probabilities in the shapes of OpenAI's APIs.
+// Encodes tokens' log probabilities for OpenAI's APIs.
 
 #include "codec/long_lists.hpp"
 #include "codec/reply.hpp"
@@ -9,11 +9,12 @@ namespace strata::detail::serve {
 
 inline constexpr int most_log_probabilities = 20;
 
-/// The list that Chat Completions and Responses give: each token with its bytes and its `top_logprobs`.
+/// The format of Chat Completions and Responses: a list of tokens, each with its bytes and its
+/// `top_logprobs`.
 json scored_entries(std::span<const token_choice> scores, const tokenizer& vocabulary, long_lists& lists);
 
-/// The four lists that Completions gives. `characters` is the length of the text before these tokens, and
-/// grows by theirs.
+/// The format of Completions: four parallel lists. `characters` is the length of the text before these
+/// tokens, and is advanced by their length.
 json scored_columns(std::span<const token_choice> scores, const tokenizer& vocabulary, long_lists& lists,
                     int& characters);
 

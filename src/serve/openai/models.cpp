@@ -7,7 +7,7 @@
 namespace strata::detail::serve {
 namespace {
 
-/// With the fields of OpenAI, Anthropic, vLLM and llama.cpp.
+/// One model's entry, with the fields that clients of OpenAI, Anthropic, vLLM and llama.cpp look for.
 json describe_model(const server_parts& parts, const std::string& name) {
   const model_card& card = parts.pool.card();
   const model_state state = parts.pool.report().state;
@@ -34,7 +34,7 @@ http_response models(const server_parts& parts, const http_request& /*request*/)
                         {"last_id", list.back()["id"]}});
 }
 
-/// Any name will do, as it does in a request.
+/// Any model name is accepted here, as it is in an inference request.
 http_response one_model(const server_parts& parts, const http_request& request) {
   return json_response(describe_model(parts, request.path.substr(std::string_view("/v1/models/").size())));
 }

@@ -1,4 +1,4 @@
-// OpenAI's Responses.
+// OpenAI's Responses API, with stored responses that later requests can continue.
 
 #include <fmt/core.h>
 
@@ -13,16 +13,18 @@
 #include "strata/core/strings.hpp"
 #include "strata/text/ordered_json.hpp"
 
-// Under a response's id the store has the response; under that id and "/input" the items that it was given;
-// and under that id and "/conversations" the labels of the conversations that it belongs to. Under an item's
-// id it has that item of output.
+// The response store has these entries:
+// - RESPONSE_ID: the response;
+// - RESPONSE_ID/input: the input items of its request;
+// - RESPONSE_ID/conversations: the labels of the conversations that it belongs to;
+// - ITEM_ID: one output item.
 
 namespace strata::detail::serve {
 namespace {
 
 constexpr std::string_view response_prefix = "resp_";
 
-/// One key's part of the store.
+/// The part of the response store that belongs to one API key.
 struct own_responses {
   response_store all;
   std::string key;
@@ -38,27 +40,28 @@ struct own_responses {
   }
 };
 
-/// It holds the response's id and any conversation's tag, so that a resent item names both even after a
-/// restart.
+/// Builds an output item's id. The id embeds the response's id and the conversation's tag, if any, so that a
+/// resent item identifies both even after a restart.
 std::string item_id(std::string_view prefix, std::string_view response_id, std::size_t index,
                     std::optional<std::uint64_t> tag) {
   return fmt::format("{}{}_{}{}", prefix, response_id.substr(response_prefix.size()), index,
                      tag ? fmt::format("_{:016x}", *tag) : "");
 }
 
-/// Turns a conversation's label into its tag, and back. Under another key, a tag stands for nothing.
+/// Turns a conversation's label into the tag that clients see, and back, by XOR with a value that depends on
+/// the API key. Under another key, the tag maps to no conversation.
 std::uint64_t masked(std::uint64_t value, const std::string& key, std::string_view response_id) {
   return value ^ label_for(key, response_id);
 }
 
-/// Empty if `item_id` cannot have made the id.
+/// The id of the response that an item came from. Empty if `id` is not of the form that `item_id` makes.
 std::string response_of_item(std::string_view id) {
   take_until(id, '_');
   const std::string_view digits = take_until(id, '_');
   return id.empty() ? "" : fmt::format("{}{}", response_prefix, digits);
 }
 
-/// The label of the conversation whose tag is in an item's id.
+/// The label of the conversation whose tag is embedded in an item's id, if there is one.
 std::optional<std::uint64_t> conversation_of_item(std::string_view id, const std::string& key) {
   const std::string response = response_of_item(id);
   for (int part = 0; part < 3; ++part) take_until(id, '_');
@@ -73,7 +76,8 @@ std::string not_stored(const std::string& id) {
   return fmt::format("{:.80} is not stored, or no longer; send the whole conversation as input", id);
 }
 
-/// Lists of items, in order.
+/// Follows the chain of `previous_response_id` back from `id`, and returns each response's input and output
+/// lists, oldest first. Adds the responses' ids to `sources`.
 std::vector<json> history_before(const own_responses& stored, std::string id,
                                  std::set<std::string>& sources) {
   std::vector<json> lists;
@@ -89,7 +93,7 @@ std::vector<json> history_before(const own_responses& stored, std::string id,
   return lists;
 }
 
-/// A list of items, with those that it only refers to filled in.
+/// The request's input as a list of items, with each item reference replaced by the stored item.
 json input_in(const field& input, const own_responses& stored) {
   if (input.is_text()) return json::array({{{"role", "user"}, {"content", input.text()}}});
   json items = json::array();
@@ -106,8 +110,9 @@ json input_in(const field& input, const own_responses& stored) {
   return items;
 }
 
-/// Has a request deleted with each of the responses that it includes, with their conversations, and with
-/// `conversations`. Its own conversation stays first among its labels.
+/// Labels the request so that its cache entries are also deleted when any response in `sources`, any
+/// conversation of those responses, or any of `conversations` is deleted. The label of its own conversation
+/// stays first.
 void inherit_labels(parsed_request& asked, const own_responses& stored, const std::set<std::string>& sources,
                     std::set<std::uint64_t> conversations) {
   for (const std::string& id : sources) {
@@ -119,12 +124,13 @@ void inherit_labels(parsed_request& asked, const own_responses& stored, const st
   asked.owner.labels.insert(asked.owner.labels.end(), conversations.begin(), conversations.end());
 }
 
-/// A whole reply that is resent, as its status shows, is followed by another.
+/// Whether the model should continue the last input item. An item whose status is "completed" is a finished
+/// reply that the client has resent, so a new reply follows it.
 bool ends_unfinished(const json& input) {
   return !input.empty() && !field(input.back())["status"].is("completed");
 }
 
-/// A response that has yet to start.
+/// The initial response object for a request, with no output yet.
 json response_to(const field& body, const std::string& model) {
   json response{{"id", new_id(response_prefix)},
                 {"object", "response"},
@@ -152,7 +158,7 @@ json usage_of(const reply& done) {
   return usage;
 }
 
-/// Thinking goes out as a summary, which is the form that clients show and send back.
+/// Thinking is sent as a reasoning summary, because that is the form that clients display and send back.
 json content_of(const reply_part& part, json scores = json::array()) {
   if (part.what == reply_part::kind::thinking) return {{"type", "summary_text"}, {"text", part.text}};
   return {{"type", "output_text"},
@@ -161,7 +167,8 @@ json content_of(const reply_part& part, json scores = json::array()) {
           {"logprobs", std::move(scores)}};
 }
 
-/// The model may have given the string another name, or written other arguments.
+/// The free text of a call to a custom tool. The model should pass it as "input", but a single string under
+/// another name is accepted too. Any other arguments are returned as their JSON.
 std::string custom_input_of(const reply_part& call) {
   const json arguments = arguments_of(call);
   if (arguments.empty()) return {};
@@ -252,13 +259,14 @@ class response_codec final : public reply_codec {
   }
 
  private:
-  /// A name that the model made up goes to the client as it is, to be told off.
+  /// A tool name that the model invented is passed on unchanged, so that the client can report the error to
+  /// the model.
   tool_identity identity_of(const reply_part& call) const {
     const auto found = tools_.find(call.name);
     return found == tools_.end() ? tool_identity{call.name} : found->second;
   }
 
-  /// Those of a text part, without any that come before `first` in the reply.
+  /// The log probabilities of a text part's tokens, skipping those before position `first` in the reply.
   json scores_of(const reply& so_far, const reply_part& part, std::size_t first) {
     if (part.what != reply_part::kind::text) return json::array();
     const auto scores =
@@ -269,12 +277,12 @@ class response_codec final : public reply_codec {
   std::string next_item_id(std::string_view prefix) const {
     const auto id = response_["id"].get<std::string>();
     std::optional<std::uint64_t> tag;
-    // The last label is the response's own.
+    // The last label is the response's own, so there is a conversation only if there are more.
     if (kept_.labels.size() > 1) tag = masked(kept_.labels.front(), stored_.key, id);
     return item_id(prefix, id, response_["output"].size(), tag);
   }
 
-  /// `content` is null until the part has ended.
+  /// Builds the output item for a part. `content` is null until the part has ended.
   json item_of(const reply_part& part, const json& content, const json& id = {}) const {
     const bool ended = !content.is_null();
     const auto item = [&](const char* type, const char* prefix) -> json {
@@ -307,7 +315,8 @@ class response_codec final : public reply_codec {
     if (response_["store"] == true) store(response_);
   }
 
-  /// Without the log probabilities, which could take the room of all other responses.
+  /// Stores the response without its log probabilities, which could be large enough to evict all the other
+  /// responses.
   void store(json response) {
     const auto put = [&](const std::string& name, std::string text) {
       stored_.all->put(stored_.key + name, std::move(text), kept_);
@@ -403,7 +412,7 @@ void post_response(const job_builder& builder, const response_store& all, const 
   try {
     plan = builder.plan_chat(std::move(asked), body);
   } catch (const http_error& problem) {
-    // Codex knows a full context only when it hears of it in a stream.
+    // Codex recognises a full context only if the error arrives as an event in a stream.
     if (!request.header("originator").starts_with("codex") || body["stream"].flag() != true) throw;
     out->begin_stream();
     out->write(codec->opening({}));
@@ -424,7 +433,7 @@ void delete_by_id(const job_builder& builder, const response_store& all, const h
                   responder_ref out) {
   const std::string id = id_in_path(request);
   const std::uint64_t label = label_for(request.key, id);
-  // A conversation can outlast its response, as across a restart.
+  // Erase from both places: the prefix cache can outlive the stored response, for example across a restart.
   const bool stored = all->erase_labelled(label), cached = builder.erase(label);
   const bool is_response = request.path.starts_with("/v1/responses/");
   if (is_response && !stored && !cached) throw http_error(404, not_stored(id));

@@ -25,7 +25,8 @@ void make_custom(chat::tool& offered, const field& format) {
                                                        format["syntax"].text_or("lark"), grammar.text()));
 }
 
-/// `preface` goes before the description of the first tool.
+/// Adds the tools in `list`, which belong to the namespace `space`. `preface`, the namespace's description,
+/// goes before the description of the first tool.
 void read_tools(parsed_request& asked, tool_identities& tools, const field& list,
                 const std::string& space = "", std::string preface = "") {
   for (const field& given : list.items()) {
@@ -47,7 +48,8 @@ void read_tools(parsed_request& asked, tool_identities& tools, const field& list
   }
 }
 
-/// One turn of the model's is several items: its thinking, then its text and its calls.
+/// The assistant's message to which the next item belongs. One turn is several items: its thinking, then its
+/// text and its calls. So thinking that follows text or a call starts a new message.
 chat::message& open_reply(std::vector<chat::message>& messages, bool for_thinking) {
   if (messages.empty() || messages.back().from != chat::role::assistant ||
       (for_thinking && (!messages.back().text.empty() || !messages.back().calls.empty())))
@@ -104,7 +106,7 @@ void read_response_tool_choice(parsed_request& asked, const field& choice) {
   if (!choice.is_object()) return asked.choose_policy(choice);
   if (choice["type"].is("function") || choice["type"].is("custom"))
     return asked.choose_tool(flat_name(choice));
-  if (!choice["type"].is("allowed_tools")) return;  // A hosted tool, which was skipped.
+  if (!choice["type"].is("allowed_tools")) return;  // The choice names a hosted tool, which was left out.
   asked.choose_policy(choice["mode"]);
   std::vector<std::string> names;
   for (const field& tool : choice["tools"].items())

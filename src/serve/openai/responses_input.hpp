@@ -1,28 +1,32 @@
 #pragma once
 
+// Parses the requests of OpenAI's Responses API.
+
 #include "codec/parsed_request.hpp"
 
 namespace strata::detail::serve {
 
-/// How a tool of OpenAI's Responses is known to the client. The model sees only functions with plain names.
+/// How a client of the Responses API knows a tool. The model sees only plain functions with flattened names.
 struct tool_identity {
   std::string name;
-  std::string space;       ///< Its namespace, if any.
-  bool is_custom = false;  ///< It takes free text, which the model gives as its one argument, "input".
+  std::string space;  ///< The tool's namespace, if any.
+  /// A custom tool takes free text, which the model passes as the one argument "input".
+  bool is_custom = false;
 };
 
 using tool_identities = std::map<std::string, tool_identity>;
 
-/// Reads all of a request to /v1/responses but its input, and gives its tools by the model's names for them.
+/// Parses a /v1/responses request except for its input and its tool choice. Returns its tools, by the names
+/// that the model sees.
 tool_identities read_response_request(parsed_request& asked, const field& body);
 
-/// Adds one item of input to the conversation, and perhaps more tools.
+/// Adds one input item to the conversation. An item may also add tools.
 void read_response_item(parsed_request& asked, tool_identities& tools, const field& item);
 
-/// Last, since it may refer to the tools that items added.
+/// Call this last, since the choice may name a tool that an input item added.
 void read_response_tool_choice(parsed_request& asked, const field& choice);
 
-/// A custom tool's text as a call's arguments.
+/// Wraps a custom tool's free text as the JSON arguments of a call.
 std::string custom_arguments(const std::string& input);
 
 }  // namespace strata::detail::serve

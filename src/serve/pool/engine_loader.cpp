@@ -14,7 +14,8 @@
 namespace strata::detail::serve {
 namespace {
 
-/// Empty if one engine may choose for itself.
+/// The cores for the engines to share: the physical cores, less those reserved for the server's threads.
+/// Empty if there is one engine and nothing is reserved, so that the engine chooses for itself.
 std::vector<int> engine_cores(const server_options& options) {
   if (options.pool.replicas == 1 && options.aux_cpus.empty()) return {};
   std::vector<int> cores = physical_cores();
@@ -26,7 +27,8 @@ std::vector<int> engine_cores(const server_options& options) {
   return cores;
 }
 
-/// Its failure does not stop the load: the program that it would have asked to leave may not be running.
+/// Runs the user's `before_load` command, which typically stops another program to free the GPU. A failure
+/// does not stop the load, because that program may not have been running.
 void run_before_load(const std::string& command, const log_callback& log) {
   // NOLINTNEXTLINE(bugprone-command-processor): the owner wrote it for a shell, and no request can change it.
   if (!command.empty() && std::system(command.c_str()) != 0)

@@ -9,19 +9,23 @@ namespace strata::detail::serve {
 
 using running_engine = std::unique_ptr<service>;
 
-/// Starts a model's engines. Its calls take as long as loading does, and come from one thread at a time.
+/// Loads the engine of each replica. Its calls block for as long as loading takes, and must come from one
+/// thread at a time.
 class engine_loader {
  public:
-  /// The arguments must outlive it. Throws `usage_error` if the replicas cannot share the machine.
+  /// The arguments must outlive the loader. Throws `usage_error` if the GPUs or cores cannot be divided among
+  /// the replicas.
   engine_loader(const found_model& model, const server_options& options, server_hooks& hooks);
 
-  /// One for each replica, or none: they share their experts.
+  /// Loads an engine for every replica, or throws and loads none. The engines share one copy of the experts
+  /// in RAM.
   std::vector<running_engine> open_all(std::optional<std::uint64_t> vram_reserve);
-  /// For a replica that failed while others serve.
+  /// Reloads one replica that has failed while the others keep serving.
   running_engine open_again(int replica, std::optional<std::uint64_t> vram_reserve);
 
  private:
-  /// Throws if its cards have too little free.
+  /// The replica's options, with VRAM limits that leave `vram_reserve` bytes free. Throws if one of its GPUs
+  /// has less free memory than the configured minimum.
   engine_options options_for(int replica, std::optional<std::uint64_t> vram_reserve) const;
   any_engine open(int replica, std::optional<std::uint64_t> vram_reserve);
   running_engine start(any_engine engine, int replica) const;
@@ -29,9 +33,11 @@ class engine_loader {
   const found_model& model_;
   const server_options& options_;
   server_hooks& hooks_;
-  std::string digest_;  ///< Of the model whose tokenizer and template the server has.
+  /// The model's digest at start-up. A reload must find the same model, because the server keeps its
+  /// tokenizer and chat template.
+  std::string digest_;
   std::vector<engine_options> shares_;
-  std::weak_ptr<expert_store> experts_;  ///< Of the replicas that are running.
+  std::weak_ptr<expert_store> experts_;  ///< The experts that the running replicas share.
 };
 
 }  // namespace strata::detail::serve

@@ -21,14 +21,15 @@ struct pool_report {
   model_state state = model_state::unloaded;
   std::string problem;  ///< Why the model, or one of its replicas, is down.
   int slots = 0, running = 0, waiting = 0;
-  std::vector<engine_report> engines;  ///< Those that serve.
+  std::vector<engine_report> engines;  ///< Only the replicas that are serving.
 };
 
-/// The model's life: it loads, unloads and restarts the engines on a thread of its own, and queues jobs
-/// meanwhile. Any thread may call it. Refusals are thrown as `http_error`.
+/// Owns the model's replicas, and routes jobs to them. A supervisor thread loads, unloads and restarts the
+/// engines, and jobs are queued while none is ready. Any thread may call it. Refusals are thrown as
+/// `http_error`.
 class model_pool final : public served_model {
  public:
-  /// The references must outlive it.
+  /// The referenced objects must outlive the pool.
   model_pool(model_card card, const pool_options& options, engine_loader& loader, request_log& log,
              server_hooks& hooks);
   ~model_pool() override;
@@ -37,24 +38,28 @@ class model_pool final : public served_model {
   void submit(job work, request_label label) override;
   bool erase(std::uint64_t label) override;
 
-  /// Never waits for an engine.
+  /// The pool's current state. It never waits for an engine.
   pool_report report();
-  /// Calls `use` with each engine that serves. It must not wait, or call the host.
+  /// Calls `use` with each engine that is serving. `use` runs under the pool's lock, so it must not block or
+  /// call the pool.
   void with_engines(const std::function<void(int replica, service& engine)>& use);
-  /// Call it several times a second, for timeouts and for failures to be noticed.
+  /// Handles timeouts, cancelled jobs in the queue, and engine failures. Call it several times a second.
   void tick();
 
-  /// Waits so long for the model to serve, or throws 503. Throws what the load threw.
+  /// Loads the model, and waits up to `timeout` for it to serve; otherwise throws a 503. If the load fails,
+  /// its exception is rethrown.
   void load(duration timeout);
-  /// Waits so long for requests to end, or throws 409, and then until the memory is free.
+  /// Waits up to `timeout` for running requests to end, or throws a 409. Then unloads the model, and waits
+  /// until its memory is free.
   void unload(duration timeout);
-  /// Loads again to the new size, if loaded. If that fails, the old size is back.
+  /// Changes how much VRAM is left to other programs, and reloads the model if it is loaded. If the reload
+  /// fails, the old value is restored.
   void set_vram_reserve(std::optional<std::uint64_t> bytes, duration timeout);
 
   /// Refuses all work from now on. It does not wait.
   void begin_stop();
-  /// Gives requests their grace, fails the rest, and waits for conversations to reach the disk. False if a
-  /// load is under way, which nothing but the end of the process can interrupt.
+  /// Lets running requests go on for the grace period, fails the rest, and waits for conversations to reach
+  /// the disk. Returns false if a load is under way, which only the end of the process can interrupt.
   bool finish_stop();
 
  private:
@@ -63,14 +68,16 @@ class model_pool final : public served_model {
 
   struct replica {
     running_engine engine;
-    std::string problem;  ///< With an engine, it is about to be closed.
+    /// Why the replica is down. If it still has an engine, the supervisor is about to close that.
+    std::string problem;
     int jobs = 0;
     std::uint64_t last_job = 0;
     clock::time_point retry_at;
-    int failures = 0;  ///< In a row, with no job done between.
+    int failures = 0;  ///< Consecutive failures, with no job completed between them.
 
     bool serves() const { return engine && problem.empty(); }
-    /// Counts a failure, and sets the next try: at once, and then up to a minute later.
+    /// Counts a failure, and schedules the next load: at once the first time, then with exponential back-off
+    /// up to about a minute.
     void back_off();
   };
 
@@ -80,17 +87,18 @@ class model_pool final : public served_model {
     clock::time_point since = clock::now();
   };
 
-  // These need the lock, `end_job` and `supervise` aside. First those for jobs, in model_host.cpp.
+  // The caller holds the lock for all the private functions but `end_job` and `supervise`. The first group
+  // handles jobs, and is in model_pool_jobs.cpp.
   void check_admission(int together);
   std::optional<int> choose_replica(const job& work) const;
   void dispatch(const waiting_job& next, int chosen);
   std::exception_ptr end_job(std::optional<int> at, outcome end);
   void count_jobs(int change);
-  /// Hands each waiting job to a replica or, if none serves, fails it with `problem`.
+  /// Dispatches each waiting job to a replica or, if none is serving, fails it with `problem`.
   void clear_queue(held_lock& lock, const std::exception_ptr& problem);
   model_state state() const;
 
-  // And those for engines, in model_life.cpp.
+  // The second group handles engines, and is in model_pool_loading.cpp.
   static http_error stopping();
   http_error too_slow() const;
   void supervise();
@@ -114,18 +122,18 @@ class model_pool final : public served_model {
   std::condition_variable changed_;
   std::vector<replica> replicas_;
   replica_affinity affinity_;
-  std::vector<waiting_job> queue_;  ///< While no replica serves.
-  int jobs_ = 0;                    ///< Queued or running.
+  std::vector<waiting_job> queue_;  ///< Jobs wait here only while no replica is serving.
+  int jobs_ = 0;                    ///< The number of jobs that are queued or running.
   std::uint64_t last_id_ = 0;
   clock::time_point last_use_;
   std::optional<stay_awake> awake_;
 
-  bool wanted_ = false;  ///< Whether the engines should be open.
-  bool stale_ = false;   ///< They must close first, even if so.
+  bool wanted_ = false;  ///< Whether the engines should be loaded.
+  bool stale_ = false;   ///< Whether the current engines must be closed, even if `wanted_` then reloads them.
   bool opening_ = false, stopping_ = false;
   int closing_ = 0;
-  std::uint64_t loads_ = 0;          ///< That have ended, well or badly.
-  std::exception_ptr load_failure_;  ///< Of the last.
+  std::uint64_t loads_ = 0;          ///< How many loads have ended, successfully or not.
+  std::exception_ptr load_failure_;  ///< The exception from the last load, or null if it succeeded.
   std::optional<std::uint64_t> vram_reserve_;
   std::thread supervisor_;
 };

@@ -1,4 +1,4 @@
-// The host's jobs. Its engines are in model_life.cpp.
+// The half of `model_pool` that admits jobs and routes them to replicas.
 
 #include "pool/model_pool.hpp"
 #include "strata/core/option_name.hpp"
@@ -35,7 +35,8 @@ void model_pool::submit(job work, request_label label) {
 
 bool model_pool::erase(std::uint64_t label) {
   held_lock lock(mutex_);
-  changed_.wait(lock, [this] { return closing_ == 0; });  // Such an engine's conversations are going to disk.
+  // An engine that is closing is writing its conversations to disk, where the caller erases them next.
+  changed_.wait(lock, [this] { return closing_ == 0; });
   for (waiting_job& next : queue_)
     if (next.work.owner.has(label)) next.work.keeps = false;
   std::vector<std::future<bool>> answers;
@@ -167,7 +168,7 @@ pool_report model_pool::report() {
     if (!one.problem.empty()) all.problem = one.problem;
     if (!one.serves()) continue;
     scheduler_status status = one.engine->status();
-    // An engine's status may be a step old.
+    // An engine's status may be one step old, and still list a job that has ended.
     status.running.resize(std::min<std::size_t>(status.running.size(), one.jobs));
     all.slots += status.slots;
     all.running += static_cast<int>(status.running.size());

@@ -1,4 +1,4 @@
-// The host's engines. Its jobs are in model_host.cpp.
+// The half of `model_pool` that loads, unloads and restarts the engines.
 
 #include <fmt/core.h>
 
@@ -63,7 +63,7 @@ bool model_pool::reconcile(held_lock& lock) {
   }
   if (std::exchange(stale_, false)) return true;
   if (!wanted_) return false;
-  // Requests with nowhere to go do not wait out the pause.
+  // If jobs are waiting because no replica serves, load at once and ignore the back-off.
   const auto due = std::ranges::find_if(replicas_, [this](const replica& one) {
     return !one.engine && (!queue_.empty() || clock::now() >= one.retry_at);
   });
@@ -104,7 +104,8 @@ void model_pool::open(held_lock& lock, std::optional<int> one) {
 void model_pool::record_load_failure(held_lock& lock, std::span<replica> unopened,
                                      const std::exception_ptr& failure) {
   const std::string problem = fmt::format("cannot load the model: {}", http_error::from(failure).what());
-  // An engine that broke is tried again and again. A load that was asked for waits to be asked for again.
+  // An engine that failed while serving is retried indefinitely. Any other failed load is not retried until
+  // something asks for the model again.
   const bool recovering = std::ranges::any_of(unopened, [](const replica& one) { return one.failures > 0; });
   wanted_ = wanted_ && recovering;
   for (replica& one : unopened) {

@@ -9,7 +9,8 @@ namespace {
 
 constexpr std::size_t most_entries = 4096;
 
-/// The hash of each of a prompt's beginnings, by length. A collision costs only a prompt's reading.
+/// The hash of each prefix of the prompt, indexed by its length. A collision only sends a job to the wrong
+/// replica, which costs a prefill.
 std::vector<std::uint64_t> hashes_of(std::span<const token_id> prompt, const conversation_owner& owner) {
   constexpr std::uint64_t odd_multiplier = 0x9E3779B97F4A7C15;
   std::vector<std::uint64_t> hashes{std::hash<std::string>()(owner.key + " " + owner.salt)};
@@ -56,8 +57,9 @@ std::optional<int> replica_affinity::find(const job& work) const {
 
 void replica_affinity::remember(const job& work, int replica) {
   const generation_request& request = work.request;
-  // The next turn repeats every message, but perhaps not the opening of the reply. Nothing shorter is
-  // remembered, so that a common system prompt does not draw all conversations to one replica.
+  // Remember the prompt up to the end of its last message: the next turn repeats every message, but perhaps
+  // not the tokens that open the reply. No shorter prefix is remembered, so that a common system prompt does
+  // not draw all conversations to one replica.
   const std::size_t length = request.boundaries.empty() ? request.prompt.size() : request.boundaries.back();
   if (entries_.size() == most_entries) entries_.pop_front();
   entries_.push_back(

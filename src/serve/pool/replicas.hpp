@@ -1,6 +1,6 @@
 #pragma once
 
-// How replicas share a machine, and its conversations.
+// How replicas divide the machine's GPUs and cores, and which replica gets each conversation.
 
 #include <deque>
 #include <span>
@@ -10,23 +10,24 @@
 
 namespace strata::detail::serve {
 
-/// Options for each replica, with its own cards and its own part of `cores`. If none are named, the first
-/// replica gets card 0, the next card 1, and so on. Throws `usage_error` if the cards cannot be shared
-/// evenly.
+/// The options for each replica, with its own GPUs and its own part of `cores`. If `whole` names no GPUs,
+/// they are assigned in order from GPU 0. Throws `usage_error` if the named GPUs cannot be divided evenly.
 std::vector<engine_options> options_per_replica(const engine_options& whole, int replicas,
                                                 std::span<const int> cores);
 
-/// Remembers which replica read each of the latest conversations.
+/// Remembers which replica served each recent conversation, so that the next turn goes to the replica whose
+/// prefix cache has it.
 class replica_affinity {
  public:
-  /// The home of the longest of its owner's conversations that a job goes on from.
+  /// The replica that served the longest remembered prefix of the job's prompt, among conversations of the
+  /// same owner.
   std::optional<int> find(const job& work) const;
   void remember(const job& work, int replica);
 
  private:
   struct entry {
     std::size_t length = 0;
-    std::uint64_t hash = 0;  ///< Of so many tokens.
+    std::uint64_t hash = 0;  ///< The hash of the first `length` tokens.
     int replica = 0;
   };
 

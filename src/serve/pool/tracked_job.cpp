@@ -42,7 +42,8 @@ bool tracked_job::on_token(const scored_token& chosen, std::span<const scored_to
 }
 
 void tracked_job::on_finish(const generation& result) {
-  // A listener ends a reply at a stop string, which is no cancellation.
+  // A listener ends the job when it finds a stop string. The engine reports that as cancelled, but it is a
+  // normal stop.
   if (result.finish == finish_reason::stop || ended_by_listener_) return end(outcome::stop, result, nullptr);
   end(result.finish == finish_reason::length ? outcome::length : outcome::cancelled, result, nullptr);
 }

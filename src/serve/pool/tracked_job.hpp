@@ -5,17 +5,17 @@
 
 namespace strata::detail::serve {
 
-/// Stands between the engine and a job's listener, and records how the job went. The log and the owner hear
-/// of the end first, so that a client who has its reply finds the server idle.
+/// Wraps a job's listener, and records the job's timings and outcome. The pool and the request log learn of
+/// the end before the listener does, so that a client that has its reply finds the server idle.
 class tracked_job final : public job_listener {
  public:
-  /// Told the job's replica, if it reached one, and how it ended. It may give a failure for the
-  /// listener to hear instead of the job's own end.
+  /// Called with the job's replica, if it reached one, and its outcome. It may return an exception, which the
+  /// listener then gets in place of the job's own result.
   using end_callback = std::function<std::exception_ptr(std::optional<int> replica, outcome end)>;
 
   tracked_job(const job& work, std::uint64_t id, request_label label, request_log& log, end_callback on_end);
 
-  /// Call it before the replica gets the job.
+  /// Records the job's replica. Call it before submitting the job there.
   void assign(std::optional<int> replica) { replica_ = replica; }
 
   void on_start(const reuse_report& reuse) override;
@@ -33,7 +33,8 @@ class tracked_job final : public job_listener {
   request_record record_;
   stopwatch age_;
   std::optional<int> replica_;
-  std::optional<int> prefilled_;  ///< Of the prompt. Unset while it is queued.
+  /// The prompt tokens prefilled or reused so far. Unset while the job is queued.
+  std::optional<int> prefilled_;
   bool ended_by_listener_ = false;
 };
 

@@ -1,3 +1,5 @@
+// vLLM's /render routes: they run a request through its usual route, and stop when its prompt is ready.
+
 #include <fmt/core.h>
 
 #include "server_parts.hpp"
@@ -11,7 +13,7 @@ struct rendered_prompt : std::exception {
   std::vector<token_id> tokens;
 };
 
-/// A model that hands each prompt back instead of reading it.
+/// Stands in for the model, and throws each job's prompt back to the caller instead of running it.
 class prompt_catcher final : public served_model {
  public:
   explicit prompt_catcher(const model_card& card) : card_(card) {}
@@ -36,7 +38,8 @@ http_response response_with(const std::vector<token_id>& tokens) {
 
 route_table render_routes(const server_parts& parts) {
   const auto catcher = std::make_shared<prompt_catcher>(parts.pool.card());
-  // These APIs never hear a reply to remember, so every server with this model renders a request alike.
+  // This second set of APIs generates nothing, so its reply cache stays empty, and every server with this
+  // model renders a request the same.
   const auto apis = std::make_shared<inference_api>(*catcher, parts.apis.defaults(), prefix_cache_options{});
   route_table routes;
   for (const route& real : apis->routes()) {

@@ -81,7 +81,7 @@ function watchScrolling() {
 }
 
 function focusDraft() {
-  if (!isTouchScreen()) draft.focus(); // There it would raise the keyboard over the reply.
+  if (!isTouchScreen()) draft.focus(); // On a touch screen, the keyboard would cover the reply.
 }
 
 /** @param {string} text */

@@ -14,7 +14,7 @@ export const formatVersion = 1;
  */
 
 /**
- * What the model wrote for one request. A reply has a further step after each round of tool calls.
+ * What the model generated for one request. A reply has a further step after each round of tool calls.
  * @typedef {{reasoning: string, thinkingSeconds: number, content: string, calls: Call[]}} Step
  */
 
@@ -29,10 +29,10 @@ export const formatVersion = 1;
 
 /**
  * @typedef {object} Outcome
- * @property {string} ending stop, length, stopped or failed; empty while the reply is being written.
+ * @property {string} ending stop, length, stopped or failed; empty while the reply is being generated.
  * @property {string} problem
  * @property {number} tokens
- * @property {number} seconds Of writing, without the prompt.
+ * @property {number} seconds The time spent decoding, without the prefill.
  */
 
 /** @returns {Conversation} */

@@ -4,7 +4,7 @@ import { element, setText, themeColour } from "./dom.js";
 import { count, whole } from "./format.js";
 import { legend } from "./gauge.js";
 
-/** By the letters of the server's map. */
+/** Keyed by the letters in the server's `expert_map`. */
 const places = new Map([
   ["c", { label: "VRAM", colour: "vram" }],
   ["r", { label: "RAM", colour: "ram" }],

@@ -31,7 +31,7 @@ export function duration(seconds) {
 }
 
 /**
- * The server writes "cause; cure", with no capital and no full stop.
+ * The server's errors read "cause; remedy", with no capital and no full stop.
  * @param {unknown} problem
  */
 export function sentence(problem) {

@@ -82,7 +82,7 @@ export function markdownView() {
   function parse(text) {
     if (text.length > longestMarkdown) throw new RangeError("too long");
     const tokens = marked.lexer(`${text}\n`); // Without the line end, a fence that is still open is not code.
-    const definitions = Object.keys(tokens.links).length; // A late one changes the links before it.
+    const definitions = Object.keys(tokens.links).length; // A late link definition changes earlier links.
     return tokens.map((token, index) => {
       const source = definitions + token.raw;
       return blocks[index]?.source === source ? blocks[index] : { source, nodes: renderBlock(token) };

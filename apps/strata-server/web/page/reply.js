@@ -1,4 +1,4 @@
-// Writing a reply: one streamed request, and another after each round of tool calls.
+// Generating a reply: one streamed request, and another after each round of tool calls.
 
 import { fetchEvents } from "./api.js";
 import { markStopped } from "./conversation.js";
@@ -16,11 +16,11 @@ import { runCall, toolsOnOffer } from "./tools.js";
  * @typedef {{signal: AbortSignal, changed: () => void}} Watcher
  */
 
-/** So that a model which keeps calling tools that do not exist comes to an end. */
+/** A limit on the rounds, so that a model which keeps calling tools that do not exist is stopped. */
 const mostSteps = 32;
 
 /**
- * How much of its prompt the server has read, for each step that is being written.
+ * The server's prefill progress, for each step that is being generated.
  * @type {WeakMap<Step, {processed: number, total: number}>}
  */
 export const promptProgress = new WeakMap();
@@ -65,8 +65,8 @@ function requestBody({ id, messages }, offer) {
     tools: tools.length ? tools : undefined,
     stream: true,
     return_progress: true,
-    store: false, // The server's copy must not outlive it,
-    strata_conversation: id, // and goes when the conversation is deleted.
+    store: false, // The server must not keep the conversation across a restart,
+    strata_conversation: id, // and this id lets the page delete the server's copy.
     ...chosenSampling(),
   });
 }

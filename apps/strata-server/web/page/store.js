@@ -80,7 +80,7 @@ export async function exportConversations() {
 }
 
 /**
- * Takes all of an exported file, or none. It never replaces a conversation by an older copy.
+ * Imports all of an exported file, or none of it. It never replaces a conversation by an older copy.
  * @param {File} file
  * @returns {Promise<number>} How many were new here.
  */

@@ -65,7 +65,7 @@ function show({ model, state, problem, loading, queue }) {
   }
 }
 
-/** Until the user gives a key after all, here or when sending a message. */
+/** Polling pauses until the user enters a key, here or when sending a message. */
 function waitLocked() {
   showState("", "Locked", "This server needs an API key.");
   Object.assign(byId("banner-key"), { hidden: false, onclick: askForKey });
@@ -74,7 +74,7 @@ function waitLocked() {
 
 let wake = () => {};
 
-/** Asks at once, not at the next second. */
+/** Polls at once, without waiting for the next second. */
 export const refreshTelemetry = () => wake();
 
 /**

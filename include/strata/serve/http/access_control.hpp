@@ -10,19 +10,22 @@ namespace strata::detail::serve {
 /// An API key without the white space and invisible characters that a file or a paste can leave around it.
 std::string_view bare_key(std::string_view key);
 
-/// What becomes of a request, going by its headers alone.
+/// The decision about a request, made from its headers before its body is read.
 struct admission {
   const route* target = nullptr;
-  std::optional<http_response> answer;  ///< Set: this is the reply, and the body is not wanted.
-  std::optional<http_error> refusal{};  ///< Set if that reply refuses the request.
-  named_values headers;                 ///< For whatever reply is sent.
-  std::string key{};                    ///< See `http_request::key`.
+  std::optional<http_response> answer;  ///< If set, this response is sent at once, and the body is not read.
+  std::optional<http_error> refusal{};  ///< Set if `answer` is an error response.
+  /// Headers, such as those for CORS, to add to whatever response is sent.
+  named_values headers;
+  std::string key{};  ///< See `http_request::key`.
 
-  /// Answers in the shape of the target's errors, or else of those of the API that `path` belongs to.
+  /// Sets `answer` to an error response in the format of the target route or, if no route matched, in that of
+  /// the API that `path` belongs to.
   void refuse(const http_error& problem, std::string_view path);
 };
 
-/// Finds a request's route, and keeps out those that must not reach it. Immutable.
+/// Finds a request's route, and checks its API key, Host and Origin (CORS). It is immutable, so any thread
+/// may call it.
 class access_control {
  public:
   access_control(network_options options, route_table routes);
@@ -34,14 +37,14 @@ class access_control {
 
   static digest digest_of(std::string_view key);
   static int differing_bits(const digest& one, const digest& other);
-  /// The digest of the request's key. Empty unless that is one of the server's.
+  /// The digest of the request's API key, or an empty string if the server does not accept that key.
   std::string key_of(const http_request& request) const;
   bool knows_host(std::string_view authority) const;
-  /// Whether the request's Origin is one that the options let use this route.
+  /// Whether the options allow pages from `origin` to use the request's route.
   bool shares_with(const std::string& origin, const http_request& request) const;
 
   const route* find(std::string_view method, std::string_view path) const;
-  /// Throws `http_error`.
+  /// Throws `http_error` if the request may not reach `target`.
   void check(const http_request& request, const route& target, bool has_key, bool has_body) const;
 
   network_options options_;

@@ -1,6 +1,6 @@
 #pragma once
 
-// One HTTP request and its reply, as handlers see them: with no sockets.
+// HTTP requests, responses and routes as handlers see them, independent of any socket library.
 
 #include <exception>
 #include <functional>
@@ -19,23 +19,25 @@ namespace strata::detail::serve {
 using named_values = std::map<std::string, std::string, std::less<>>;
 
 struct http_request {
-  std::string method;    ///< HEAD arrives as GET.
-  std::string path;      ///< Decoded, with no query and no slash at the end, but for "/".
-  named_values query;    ///< Decoded.
-  named_values headers;  ///< Their names are in lower case.
+  std::string method;  ///< HEAD arrives as GET.
+  /// Percent-decoded, without the query, and without a trailing slash unless it is "/".
+  std::string path;
+  named_values query;    ///< Percent-decoded.
+  named_values headers;  ///< The names are in lower case.
   std::string body;
-  std::string key;  ///< A digest of the API key that let it in. Empty if it needed none.
+  /// A digest of the request's API key. Empty if it carried no key that the server accepts.
+  std::string key;
 
-  /// Empty if there is none.
+  /// These two return an empty string for a header or a query parameter that is missing.
   std::string_view header(std::string_view lower_case_name) const;
   std::string_view parameter(std::string_view name) const;
 
-  /// The body. Throws `http_error` (400) unless it is a JSON object that nests at most 128 deep and holds at
-  /// most two million values, and none of whose objects has more than about 20,000 keys.
+  /// Parses the body. Throws `http_error` (400) unless it is a JSON object that nests at most 128 deep, holds
+  /// at most two million values, and has no object with more than about 20,000 keys.
   nlohmann::ordered_json json() const;
 };
 
-/// Part of a URL, with each "%XX" made a byte.
+/// Decodes each "%XX" in a part of a URL.
 std::string percent_decoded(std::string_view text);
 
 struct http_response {
@@ -43,23 +45,24 @@ struct http_response {
   std::string content_type = "application/json";
   std::string body;
   named_values headers;
-  lazy_text long_body{};  ///< In place of `body`, for one that is too large to hold.
+  lazy_text long_body{};  ///< Replaces `body` for a response that is too large to build in memory at once.
 };
 
-/// Never throws for text that is not UTF-8: it is mended.
+/// Bytes that are not valid UTF-8 become U+FFFD, so this never throws for bad text.
 http_response json_response(const nlohmann::ordered_json& body, int status = 200);
 
-/// A failure that knows its HTTP status.
+/// An error with an HTTP status.
 class http_error : public error {
  public:
   http_error(int status, const std::string& message, std::string code = "")
       : error(message), status_(status), code_(std::move(code)) {}
 
-  /// Any exception as one of these: a `usage_error` is 400, want of memory 503, a full disk 507, others 500.
+  /// Maps any exception to a status: 400 for a `usage_error`, 409 for a session file's name that is taken,
+  /// 503 for lack of memory, 507 for a full disk, and otherwise 500.
   static http_error from(const std::exception_ptr& problem);
 
   int status() const { return status_; }
-  /// For programs, such as "context_length_exceeded". May be empty.
+  /// A machine-readable code, such as "context_length_exceeded". May be empty.
   const std::string& code() const { return code_; }
 
  private:
@@ -67,15 +70,16 @@ class http_error : public error {
   std::string code_;
 };
 
-/// Hears of each request that is refused, on any thread. It must not wait.
+/// Called for each request that is refused, on any thread. It must not block.
 using refusal_listener = std::function<void(const http_request& request, const http_error& problem)>;
 
-/// {"error": {"type", "message", "code"}}, which is also OpenAI's shape.
+/// An error response of the form {"error": {"type", "message", "code"}}, which is also OpenAI's.
 http_response plain_error(const http_error& problem);
 
-/// The way back to one client: either `send`, or `begin_stream`, any number of `write`, and `end_stream`.
-/// Any thread may call it, and no call waits or fails. Calls that come after the end, or after the client has
-/// left, do nothing. Dropping the last pointer to one that has not ended sends a 500, or ends its stream.
+/// Sends the response to one request. Call either `send`, or else `begin_stream`, any number of `write`, and
+/// `end_stream`. Any thread may call it, and no call blocks or fails. Calls do nothing once the response has
+/// ended or the client has disconnected. If the last pointer to an unfinished responder is dropped, it sends
+/// a 500 or ends its stream.
 class responder {
  public:
   virtual ~responder() = default;
@@ -84,33 +88,37 @@ class responder {
 
   /// Sends status 200 and the headers.
   virtual void begin_stream(std::string content_type = "text/event-stream; charset=utf-8") = 0;
-  /// Text is never interleaved with another call's. A client that falls 16 MiB behind is dropped.
+  /// The text of one call is never interleaved with another's. A client that falls 16 MiB behind is
+  /// disconnected.
   virtual void write(lazy_text text) = 0;
   virtual void end_stream() = 0;
 
-  /// Has `action` called whenever the stream has been silent for a few seconds. It must not wait.
+  /// Registers `action` to be called whenever the stream has been silent for the keep-alive interval. It must
+  /// not block.
   virtual void when_silent(std::function<void()> action) = 0;
 
-  /// Has `action` called if the client leaves before the end; at once if it has left. It runs on any thread
-  /// and must not wait. There may be several, and all are dropped at the end.
+  /// Registers `action` to be called if the client disconnects before the response ends, or calls it at once
+  /// if the client has already gone. It runs on any thread and must not block. Several may be registered; all
+  /// are dropped when the response ends.
   virtual void when_client_leaves(std::function<void()> action) = 0;
 };
 
-/// Runs on a worker thread, beside others. It may keep `out` and answer later. What it throws goes to the
-/// client through the route's `shape_error`, unless a reply has begun.
+/// Handles a request on a worker thread, concurrently with other handlers. It may keep `out` and respond
+/// later. An exception is sent to the client through the route's `shape_error`, unless a response has begun.
 using handler = std::function<void(const http_request& request, const std::shared_ptr<responder>& out)>;
 
 struct route {
   std::string method;
-  std::string path;  ///< With a '*' at the end, every path that starts so.
+  std::string path;  ///< A path that ends in '*' matches every path with that prefix.
   handler handle;
-  /// Also shapes the server's own refusals on this route, such as 401 and 413.
+  /// Formats this route's errors, including those that the server itself raises, such as 401 and 413.
   http_response (*shape_error)(const http_error&) = plain_error;
   bool needs_key = true;
-  /// It takes microseconds and never waits, so it runs on the I/O thread even while all workers are busy.
+  /// Set for a handler that takes microseconds and never blocks. It runs on the I/O thread, and so answers
+  /// even while all the worker threads are busy.
   bool instant = false;
-  /// It changes the server, and may take long. It has threads of its own, and takes only JSON, and only from
-  /// trusted pages.
+  /// Set for a route that changes the server, such as /load, and may take long. Such routes have their own
+  /// threads, take only JSON, and are not open to the origins in `cors_origins`.
   bool controls = false;
 };
 

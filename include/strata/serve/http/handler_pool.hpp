@@ -11,28 +11,29 @@ namespace strata::detail::serve {
 
 /// A request on its way to a handler.
 struct received_request : http_request {
-  /// Fills in `path` and `query`.
+  /// Fills in `path` and `query` from the target in the request line.
   void set_target(std::string_view target);
 
   std::shared_ptr<std::uint64_t> counted_bytes;  ///< See `handler_pool::account_for`.
 };
 
-/// Keeps the calling thread, the `number`th of its kind, on one of `cpus`, if there are any.
+/// Pins the calling thread to `cpus[number % cpus.size()]`. Does nothing if `cpus` is empty.
 void pin_to_one_of(const std::vector<int>& cpus, std::size_t number);
 
-/// The threads that run handlers.
+/// The worker threads that run the routes' handlers.
 class handler_pool {
  public:
-  /// `body_budget` is for the bodies of all the requests that are arriving or waiting.
+  /// `body_budget` limits the total bytes in the bodies of all requests that are arriving or waiting.
   handler_pool(std::uint64_t body_budget, const std::vector<int>& cpus, refusal_listener on_refusal);
-  /// Drops the requests that wait.
+  /// Drops the requests that are still waiting.
   ~handler_pool();
 
-  /// Counts a request's body, at its size so far, for as long as the request lives. Throws `http_error`
-  /// beyond the budget.
+  /// Charges the `body_bytes` received so far to the budget, until the request is destroyed. Throws
+  /// `http_error` (429) if the budget is exceeded.
   void account_for(received_request& request, std::uint64_t body_bytes);
 
-  /// `target` must outlive this.
+  /// Queues the request for its handler, or handles it at once on an `instant` route. `target` must outlive
+  /// the pool.
   void run(const route& target, std::shared_ptr<received_request> request,
            std::shared_ptr<response_channel> channel);
 
@@ -54,7 +55,8 @@ class handler_pool {
   refusal_listener on_refusal_;
   std::shared_ptr<std::atomic<std::uint64_t>> body_bytes_ = std::make_shared<std::atomic<std::uint64_t>>(0);
   std::mutex mutex_;
-  /// So that reports are answered however long prompts take to prepare, or the model to load.
+  /// Separate queues and threads, so that GET requests are answered even while long prompts are being
+  /// tokenized or the model is loading.
   lane ordinary_, reports_, control_;
   bool stopping_ = false;
   std::vector<std::jthread> threads_;

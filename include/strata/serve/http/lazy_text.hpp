@@ -7,10 +7,11 @@
 
 namespace strata::detail::serve {
 
-/// Text for a client, parts of which are made only when the client is ready to take them.
+/// Response text, parts of which are produced only when the client is ready to receive them. This bounds the
+/// memory that a very large response takes.
 class lazy_text {
  public:
-  /// Gives the next piece each time that it is called, and an empty one at the end. It must not wait.
+  /// Returns the next piece each time that it is called, and an empty string at the end. It must not block.
   using source = std::function<std::string()>;
 
   lazy_text() = default;
@@ -21,14 +22,14 @@ class lazy_text {
   void splice(lazy_text more);
 
   bool empty() const { return parts_.empty(); }
-  /// The bytes that are made and not yet taken.
+  /// The size of the text that has been produced but not yet taken.
   std::size_t ready_bytes() const { return ready_bytes_; }
 
-  /// Removes the next piece, which may be empty.
+  /// Removes and returns the next piece, which may be empty.
   std::string take();
 
  private:
-  std::list<std::variant<std::string, source>> parts_;  ///< No two strings are neighbours.
+  std::list<std::variant<std::string, source>> parts_;  ///< Adjacent strings are always merged.
   std::size_t ready_bytes_ = 0;
 };
 

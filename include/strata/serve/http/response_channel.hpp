@@ -7,12 +7,13 @@
 
 namespace strata::detail::serve {
 
-/// Carries one reply from the threads that write it to the connection that sends it.
+/// Carries one HTTP response from the threads that produce it to the connection that sends it.
 class response_channel final : public responder {
  public:
-  /// What has come since the last `take`.
+  /// What has been produced since the last `take`.
   struct delivery {
-    std::optional<http_response> head;  ///< Comes once. A stream's has no body.
+    /// The status and headers, delivered once. For a stream it has no body.
+    std::optional<http_response> head;
     bool streams = false;
     lazy_text text;
     bool ended = false;
@@ -21,7 +22,8 @@ class response_channel final : public responder {
   /// `wake` is called, on any thread, when there is something new to take, and never after `abandon`.
   explicit response_channel(std::function<void()> wake) : wake_(std::move(wake)) {}
 
-  /// The pointer for a handler, which ends the reply when its last copy goes.
+  /// Returns the pointer to give to a handler. When its last copy is destroyed, an unfinished response is
+  /// ended.
   static std::shared_ptr<responder> lend(const std::shared_ptr<response_channel>& channel);
 
   void send(http_response response) override;
@@ -32,10 +34,10 @@ class response_channel final : public responder {
   void when_client_leaves(std::function<void()> action) override;
 
   delivery take();
-  /// Calls the action for silence, if there is one and the stream has nothing to say.
+  /// Calls the action that was given to `when_silent`, if there is one and the stream has no text waiting.
   void send_keep_alive();
 
-  /// The client has left, or the connection has no more use for the channel.
+  /// The connection calls this when the client has disconnected, or when the response has been sent.
   void abandon();
   bool abandoned() const;
 
@@ -43,7 +45,7 @@ class response_channel final : public responder {
   enum class stage { waiting, streaming, ended, abandoned };
 
   void announce();
-  /// Unlocks, since dropping an action may call back.
+  /// Ends the response and unlocks, because destroying a registered action may call back into the channel.
   void finish(std::unique_lock<std::mutex>& lock);
 
   mutable std::mutex mutex_;
