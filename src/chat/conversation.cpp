@@ -43,7 +43,7 @@ void separate_thinking(message& reply) {
 }
 
 /// Takes a conversation's messages one by one, and merges each system message into a neighbouring turn.
-class folder {
+class system_message_merger {
  public:
   void add_instruction(std::string_view text, const std::string& name) {
     if (trimmed(text).empty()) return;
@@ -99,7 +99,7 @@ void order_results(std::vector<message>& messages) {
 }  // namespace
 
 std::vector<message> normalised(std::vector<message> messages) {
-  folder turns;
+  system_message_merger turns;
   for (message& next : messages) {
     if (next.from == role::system) {
       turns.add_instruction(without_billing_header(next.text), next.name);

@@ -51,7 +51,7 @@ class exposition {
 };
 
 void add_requests(exposition& out, const request_totals& totals) {
-  out.counter("vllm:request_success_total", "Requests that have ended, by how")
+  out.counter("vllm:request_success_total", "Requests that have ended, by finish reason")
       .value(totals.of(outcome::stop), "finished_reason", "stop")
       .value(totals.of(outcome::length), "finished_reason", "length")
       .value(totals.of(outcome::cancelled), "finished_reason", "abort")
@@ -59,10 +59,12 @@ void add_requests(exposition& out, const request_totals& totals) {
   out.counter("strata:requests_refused_total", "Requests that were not queued").value(totals.refused);
   out.counter("vllm:prompt_tokens_total", "Tokens in prompts").value(totals.prompt_tokens);
   out.counter("vllm:generation_tokens_total", "Tokens in replies").value(totals.new_tokens);
-  out.counter("vllm:prefix_cache_queries_total", "Tokens that were looked for").value(totals.prompt_tokens);
-  out.counter("vllm:prefix_cache_hits_total", "Tokens that were reused").value(totals.reused_tokens);
-  out.counter("vllm:spec_decode_num_draft_tokens_total", "Drafts").value(totals.drafted);
-  out.counter("vllm:spec_decode_num_accepted_tokens_total", "Drafts that were right").value(totals.accepted);
+  out.counter("vllm:prefix_cache_queries_total", "Tokens looked up in the prefix cache")
+      .value(totals.prompt_tokens);
+  out.counter("vllm:prefix_cache_hits_total", "Tokens found in the prefix cache").value(totals.reused_tokens);
+  out.counter("vllm:spec_decode_num_draft_tokens_total", "Draft tokens").value(totals.drafted);
+  out.counter("vllm:spec_decode_num_accepted_tokens_total", "Draft tokens that were accepted")
+      .value(totals.accepted);
   out.times("vllm:request_queue_time_seconds", "Time in the queue", totals.queue);
   out.times("vllm:time_to_first_token_seconds", "Time to the first token", totals.first_token);
   out.times("vllm:request_time_per_output_token_seconds", "A request's time for each later token",
@@ -83,11 +85,11 @@ void add_engines(exposition& out, const pool_report& pool) {
   }
   out.gauge("vllm:num_requests_running", "Requests that are running").value(pool.running);
   out.gauge("vllm:num_requests_waiting", "Requests that are queued").value(pool.waiting);
-  out.gauge("vllm:kv_cache_usage_perc", "Share of the device's room for conversations in use; 1 is all")
+  out.gauge("vllm:kv_cache_usage_perc", "Share of the KV cache in use; 1 is all")
       .value(capacity > 0 ? held / capacity : 0);
-  out.gauge("strata:replicas_serving", "Engines that are loaded and well").value(pool.engines.size());
-  out.gauge("strata:conversation_ram_bytes", "RAM that holds conversations").value(in_ram);
-  out.counter("strata:expert_picks_total", "Uses of an expert since loading, by what served them")
+  out.gauge("strata:replicas_serving", "Engines that are loaded and healthy").value(pool.engines.size());
+  out.gauge("strata:conversation_ram_bytes", "RAM used by the prefix cache").value(in_ram);
+  out.counter("strata:expert_picks_total", "Expert selections since loading, by what served them")
       .value(selections.cache, "by", "cache")
       .value(selections.prefetched, "by", "prefetch")
       .value(selections.pcie, "by", "pcie")

@@ -28,7 +28,7 @@ std::vector<Item> part_of(std::span<const Item> items, std::size_t part, std::si
 std::vector<engine_options> options_per_replica(const engine_options& whole, int replicas,
                                                 std::span<const int> cores) {
   if (whole.cards.size() % replicas != 0)
-    fail<usage_error>("{} replicas cannot share {} cards evenly; name as many for each in {}", replicas,
+    fail<usage_error>("{} replicas cannot share {} GPUs evenly; name as many for each in {}", replicas,
                       whole.cards.size(), option_name("cards"));
   std::vector<engine_options> shares(replicas, whole);
   const int stages = static_cast<int>(whole.layer_split.size()) + 1;
