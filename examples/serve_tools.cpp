@@ -43,7 +43,7 @@ std::string ask_about(strata::chat_server& server, const std::string& city) {
 
 int main(int count, char** words) try {
   if (count < 3) throw strata::usage_error("usage: serve_tools MODEL CITY...");
-  strata::chat_server server(words[1], {.engine = {.max_context = 2048, .batch = 4}});
+  strata::chat_server server(words[1], {.engine = {.batch = 4, .max_context = 2048}});
   std::vector<std::future<std::string>> answers;
   for (const std::string& city : std::vector<std::string>(words + 2, words + count))
     answers.push_back(std::async(std::launch::async, ask_about, std::ref(server), city));
