@@ -78,7 +78,7 @@ STRATA_DEVICE void mma_bf16(float (&c)[4], const std::uint32_t (&a)[4], const st
 namespace decode {
 using portable::mma_f16;
 }
-namespace prompt {
+namespace prefill {
 using portable::mma_f16;
 }
 
