@@ -24,6 +24,7 @@ int best_expert(int count, Eligible eligible, Score score) {
 template <routing_policy Routing>
 void route_row(const routed_layer& layer, int row, const std::byte* const* residency, const Routing& policy) {
   const expert_shape& shape = layer.shape;
+  const layer_routing<Routing> steps{policy, layer.moe_layer};
   const float* logits = layer.logits + static_cast<std::size_t>(row) * shape.count;
   std::int32_t* selections = layer.selections + row * shape.top_k;
   const auto cached = [&](int expert) { return residency && residency[expert]; };
@@ -32,12 +33,12 @@ void route_row(const routed_layer& layer, int row, const std::byte* const* resid
   for (int rank = 0; rank < shape.top_k; ++rank) {
     selections[rank] = best_expert(
         shape.count, [&](int e) { return !selected[e]; },
-        [&](int e) { return policy.score(logits[e], cached(e)); });
+        [&](int e) { return steps.score(logits[e], cached(e), e); });
     selected[selections[rank]] = true;
   }
 
   for (int rank = 0; rank < shape.top_k; ++rank) {
-    const float margin = policy.swap_margin(rank);
+    const float margin = steps.swap_margin(rank, selections[rank]);
     if (margin < 0 || cached(selections[rank])) continue;
     const int other = best_expert(
         shape.count, [&](int e) { return !selected[e] && cached(e); }, [&](int e) { return logits[e]; });
@@ -52,17 +53,20 @@ void route_row(const routed_layer& layer, int row, const std::byte* const* resid
   float sum = 0;
   for (int rank = 0; rank < shape.top_k; ++rank)
     sum += weights[rank] = exact_exp(logits[selections[rank]] - greatest);
-  for (int rank = 0; rank < shape.top_k; ++rank) weights[rank] /= sum;
+  for (int rank = 0; rank < shape.top_k; ++rank)
+    weights[rank] = steps.adjust_weight(rank, weights[rank] / sum, selections[rank]);
 }
 
 /// Step 4.
 template <routing_policy Routing>
 void skip_misses(const routed_layer& layer, int rows, const Routing& policy) {
   const int count = rows * layer.shape.top_k;
+  const layer_routing<Routing> steps{policy, layer.moe_layer};
   std::bitset<max_experts> needed;
   for (int selection = 0; selection < count; ++selection) {
     const int expert = layer.selections[selection];
-    if (layer.residency[expert] || !policy.skips(selection % layer.shape.top_k, layer.weights[selection]))
+    if (layer.residency[expert] ||
+        !steps.skips(selection % layer.shape.top_k, layer.weights[selection], expert))
       needed[expert] = true;
   }
   for (int selection = 0; selection < count; ++selection)

@@ -2,6 +2,7 @@
 #include <bit>
 #include <mutex>
 
+#include "driver/cards.hpp"
 #include "driver/check.hpp"
 #include "gpu/vendor.hpp"
 #include "strata/core/fail.hpp"
@@ -20,39 +21,6 @@ constexpr int oldest_card = pascal;
 #else
 constexpr int oldest_card = turing;
 #endif
-
-void require_driver() {
-  // A kernel that is loaded on first use can deadlock behind one that waits for the host. The driver reads
-  // this setting when it starts, and offers no other way to give it. Only the first call sets it, as other
-  // threads may be reading the environment later.
-  static std::once_flag first;
-  std::call_once(first, [] { set_variable("CUDA_MODULE_LOADING", "EAGER"); });
-
-  // With no driver, the runtime for Linux gives the version 0, and that for Windows fails.
-  int driver = 0;
-  if (cudaDriverGetVersion(&driver) != cudaSuccess || driver == 0)
-    fail<no_usable_card>("no NVIDIA driver for CUDA {} is installed; install the latest",
-                         CUDART_VERSION / 1000);
-  // A driver serves every runtime of its own major version.
-  if (driver / 1000 < CUDART_VERSION / 1000) {
-    fail<no_usable_card>("the NVIDIA driver supports CUDA {}.{}, and this build needs {}; update it",
-                         driver / 1000, driver % 1000 / 10, CUDART_VERSION / 1000);
-  }
-}
-
-cudaDeviceProp properties_of(int device) {
-  cudaDeviceProp properties{};
-  check(cudaGetDeviceProperties(&properties, device), "describe the card");
-  return properties;
-}
-
-std::string problem_with(const cudaDeviceProp& properties) {
-  const int capability = properties.major * 10 + properties.minor;
-  if (capability >= oldest_card) return {};
-  return fmt::format("the {} is too old for this build, with compute capability {}.{}; {}",
-                     std::string(properties.name), properties.major, properties.minor,
-                     capability >= pascal ? "build the preset cuda12" : "use a GTX 10 or later");
-}
 
 std::size_t stack_bytes() {
   std::size_t bytes = 0;
@@ -79,14 +47,31 @@ std::uint64_t context_bytes(const cudaDeviceProp& properties, std::uint64_t used
 
 }  // namespace
 
-std::vector<vendor::listed_card> vendor::list_cards() {
-  require_driver();
-  std::vector<listed_card> cards(count_cards());
-  for (int device = 0; listed_card & card : cards) {
-    const cudaDeviceProp properties = properties_of(device++);
-    card = {properties.totalGlobalMem, properties.integrated != 0, problem_with(properties)};
+void prepare_driver() {
+  // A kernel that is loaded on first use can deadlock behind one that waits for the host. The driver reads
+  // this setting when it starts, and offers no other way to give it. Only the first call sets it, as other
+  // threads may be reading the environment later.
+  static std::once_flag first;
+  std::call_once(first, [] { set_variable("CUDA_MODULE_LOADING", "EAGER"); });
+
+  // With no driver, the runtime for Linux gives the version 0, and that for Windows fails.
+  int driver = 0;
+  if (cudaDriverGetVersion(&driver) != cudaSuccess || driver == 0)
+    fail<no_usable_card>("no NVIDIA driver for CUDA {} is installed; install the latest",
+                         CUDART_VERSION / 1000);
+  // A driver serves every runtime of its own major version.
+  if (driver / 1000 < CUDART_VERSION / 1000) {
+    fail<no_usable_card>("the NVIDIA driver supports CUDA {}.{}, and this build needs {}; update it",
+                         driver / 1000, driver % 1000 / 10, CUDART_VERSION / 1000);
   }
-  return cards;
+}
+
+std::string problem_with(const cudaDeviceProp& properties) {
+  const int capability = properties.major * 10 + properties.minor;
+  if (capability >= oldest_card) return {};
+  return fmt::format("the {} is too old for this build, with compute capability {}.{}; {}",
+                     std::string(properties.name), properties.major, properties.minor,
+                     capability >= pascal ? "build the preset cuda12" : "use a GTX 10 or later");
 }
 
 vendor::card vendor::open(int device) {

@@ -1,6 +1,7 @@
 // gpu/vendor.hpp, for the runtimes that differ from CUDA's only in their names. The vendor's own folder has
 // api.hpp, which gives those, and defines `vendor::list_cards` and `vendor::open`.
 
+#include "driver/cards.hpp"
 #include "driver/check.hpp"
 #include "gpu/vendor.hpp"
 #include "strata/core/fail.hpp"
@@ -17,6 +18,19 @@ cudaEvent_t native(const vendor::handle& event) { return static_cast<cudaEvent_t
 /// Clears an error that has been dealt with, so that no later call reports it.
 void forget_error() { static_cast<void>(cudaGetLastError()); }
 
+/// Throws `no_usable_card` if the runtime does not start.
+int count_cards() {
+  int count = 0;
+  const cudaError_t status = cudaGetDeviceCount(&count);
+  if (status == cudaSuccess) return count;
+  forget_error();
+  if (status == cudaErrorInsufficientDriver)
+    fail<no_usable_card>("no driver for {} is installed, or it is too old; install the card's latest",
+                         api::name);
+  fail<no_usable_card>("{} finds no usable card ({}); check that {} lists one", api::name,
+                       cudaGetErrorString(status), api::card_tool);
+}
+
 }  // namespace
 
 void check(cudaError_t status, std::string_view job) {
@@ -32,16 +46,20 @@ void check(cudaError_t status, std::string_view job) {
        cudaGetErrorString(status), api::card_tool, use_the_cpu());
 }
 
-int count_cards() {
-  int count = 0;
-  const cudaError_t status = cudaGetDeviceCount(&count);
-  if (status == cudaSuccess) return count;
-  forget_error();
-  if (status == cudaErrorInsufficientDriver)
-    fail<no_usable_card>("no driver for {} is installed, or it is too old; install the card's latest",
-                         api::name);
-  fail<no_usable_card>("{} finds no usable card ({}); check that {} lists one", api::name,
-                       cudaGetErrorString(status), api::card_tool);
+cudaDeviceProp properties_of(int device) {
+  cudaDeviceProp properties{};
+  check(cudaGetDeviceProperties(&properties, device), "describe the card");
+  return properties;
+}
+
+std::vector<vendor::listed_card> vendor::list_cards() {
+  prepare_driver();
+  std::vector<listed_card> cards(count_cards());
+  for (int device = 0; listed_card & card : cards) {
+    const cudaDeviceProp properties = properties_of(device++);
+    card = {properties.totalGlobalMem, properties.integrated != 0, problem_with(properties)};
+  }
+  return cards;
 }
 
 int selected_device() { return current_device; }
@@ -145,7 +163,7 @@ double vendor::seconds_between(const handle& earlier, const handle& later) {
 
 vendor::handle vendor::capture(const stream& on, const std::function<void()>& work) {
   cudaGraph_t graph = nullptr;
-  check(cudaStreamBeginCapture(native(on), cudaStreamCaptureModeRelaxed), "start a recording");
+  check(cudaStreamBeginCapture(native(on), cudaStreamCaptureModeRelaxed), "start a graph capture");
   try {
     work();
   } catch (...) {
@@ -153,18 +171,18 @@ vendor::handle vendor::capture(const stream& on, const std::function<void()>& wo
     forget_error();
     throw;
   }
-  check(cudaStreamEndCapture(native(on), &graph), "end a recording");
+  check(cudaStreamEndCapture(native(on), &graph), "end a graph capture");
   const handle description(graph, cudaGraphDestroy);
 
   cudaGraphExec_t runnable = nullptr;
-  check(cudaGraphInstantiateWithFlags(&runnable, graph, 0), "prepare a recording");
+  check(cudaGraphInstantiateWithFlags(&runnable, graph, 0), "instantiate a graph");
   handle result(runnable, cudaGraphExecDestroy);
-  check(api::upload(runnable, native(on)), "upload a recording");
+  check(api::upload(runnable, native(on)), "upload a graph");
   return result;
 }
 
 void vendor::replay(const stream& on, const handle& graph) {
-  check(cudaGraphLaunch(static_cast<cudaGraphExec_t>(graph.get()), native(on)), "replay a recording");
+  check(cudaGraphLaunch(static_cast<cudaGraphExec_t>(graph.get()), native(on)), "launch a graph");
 }
 
 }  // namespace strata::detail::gpu

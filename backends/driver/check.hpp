@@ -10,9 +10,6 @@ namespace strata::detail::gpu {
 /// Throws `error` unless `status` is success. `job` completes "CUDA could not ...".
 void check(cudaError_t status, std::string_view job);
 
-/// Throws `no_usable_card` if the runtime does not start.
-int count_cards();
-
 /// The device that this thread selected last.
 int selected_device();
 

@@ -81,7 +81,7 @@ void backend::copy(queue in, void* to, const void* from, std::size_t bytes) {
 }
 
 void backend::clear(void* to, std::size_t bytes) {
-  if (bytes > 0) enqueue("clear", graph_ ? clear_by_kernel : vendor::clear, to, bytes);
+  if (bytes > 0) enqueue("clear", is_capturing_ ? clear_by_kernel : vendor::clear, to, bytes);
 }
 
 fence backend::mark(queue in) {
@@ -99,13 +99,14 @@ void backend::hold(queue in, fence point) {
 }
 
 void backend::run(const window& rows, const project_op& op) {
-  if (rows.kind == pass::prefill) return enqueue("project (prompt)", project_prefill, rows, op);
+  if (rows.kind == pass::prefill) return enqueue("project (prefill)", project_prefill, rows, op);
   enqueue_fused("project (decode)", [&](const stream& on) { fuser_.project(on, rows, op); });
 }
 
 void backend::run(const window& rows, const hyper_connection_op& op) {
-  if (rows.kind == pass::prefill) return enqueue("mix (prompt)", hyper_connection_prefill, rows, op);
-  enqueue_fused("mix (decode)", [&](const stream& on) { fuser_.mix(on, rows, op); });
+  if (rows.kind == pass::prefill)
+    return enqueue("hyper-connection (prefill)", hyper_connection_prefill, rows, op);
+  enqueue_fused("hyper-connection (decode)", [&](const stream& on) { fuser_.mix(on, rows, op); });
 }
 
 void backend::run(const window& rows, const combine_op& op) {
@@ -124,21 +125,21 @@ void backend::run_on_host(const host_experts_op& op, const std::function<void()>
 
 void backend::for_each(int count, const std::function<void(int)>& task) { host_->for_each(count, task); }
 
-static_assert(graph_backend<backend>);
+static_assert(graph_backend<backend> && profiling_backend<backend>);
 
 backend::graph backend::capture(const std::function<void()>& work) {
-  refuse_if_capturing("record");
+  refuse_if_capturing("a capture");
   const stream& on = compute_stream();
-  graph_ = true;
+  is_capturing_ = true;
   try {
     graph result{vendor::capture(on, [&] {
       work();
       fuser_.flush(on);
     })};
-    graph_ = false;
+    is_capturing_ = false;
     return result;
   } catch (...) {
-    graph_ = false;
+    is_capturing_ = false;
     fuser_.forget();
     throw;
   }
@@ -168,7 +169,7 @@ work_queue& backend::queue_of(queue in) {
 }
 
 void backend::refuse_if_capturing(std::string_view call) const {
-  if (graph_) fail("{} cannot be recorded; do it before or after the recording", call);
+  if (is_capturing_) fail("{} cannot be captured in a graph; do it before or after the capture", call);
 }
 
 }  // namespace strata::detail::gpu

@@ -43,14 +43,14 @@ class backend {
 
   void run(const window& rows, const embed_op& op) { run_as("embed", rows, op); }
   void run(const window& rows, const project_op& op);
-  void run(const window& rows, const add_residual_op& op) { run_as("settle", rows, op); }
+  void run(const window& rows, const add_residual_op& op) { run_as("add residual", rows, op); }
   void run(const window& rows, const norm_op& op) { run_as("norm", rows, op); }
   void run(const window& rows, const hyper_connection_op& op);
   void run(const window& rows, const ngram_op& op) { run_as("ngram", rows, op); }
   void run(const window& rows, const delta_op& op) { run_as("delta", rows, op); }
   void run(const window& rows, const attention_op& op) { run_as("attention", rows, op); }
   void run(const window& rows, const draft_input_op& op) { run_as("draft input", rows, op); }
-  void run(const window& rows, const top_k_op& op) { run_as("rank", rows, op); }
+  void run(const window& rows, const top_k_op& op) { run_as("top-k", rows, op); }
 
   template <routing_policy Routing>
   void route(const window& rows, const routed_layer& layer, const Routing& policy) {
@@ -93,7 +93,7 @@ class backend {
   template <class Work>
   void enqueue_fused(std::string_view name, const Work& work) {
     const stream& on = queue_of(queue::compute).on();
-    const bool timed = profiler_ && !graph_;
+    const bool timed = profiler_ && !is_capturing_;
     if (timed) profiler_->begin(on, name);
     work(on);
     has_unflushed_work_ = true;
@@ -121,7 +121,7 @@ class backend {
   pinned_relay relay_;
   decode::fuser fuser_;
   std::optional<profiler> profiler_;
-  bool graph_ = false;
+  bool is_capturing_ = false;
   bool has_unflushed_work_ = false;  ///< In the compute queue.
 };
 

@@ -9,14 +9,16 @@ constexpr int rows_in_block = 4;
 template <int PerLane>
 __global__ void __launch_bounds__(rows_in_block* warp_size)
     route_prefill_kernel(routed_layer layer, int rows) {
-  __shared__ router_notes<PerLane * warp_size> notes[rows_in_block];
+  __shared__ router_scratch<PerLane * warp_size> scratch[rows_in_block];
   release_dependents();
   await_inputs();
   const int row = static_cast<int>(blockIdx.x * rows_in_block + threadIdx.y);
   if (row >= rows) return;
   row_router<PerLane> router(layer, row);
-  const int expert =
-      router.selection(routing::exact{}, [](int /*expert*/) { return false; }, notes[threadIdx.y]);
+  const routing::exact policy;
+  const int expert = router.select(
+      layer_routing<routing::exact>{policy, layer.moe_layer}, [](int /*expert*/) { return false; },
+      scratch[threadIdx.y]);
   const float weight = router.weigh(expert);
   if (!router.has_selection()) return;
   layer.selections[row * layer.shape.top_k + lane_index()] = expert;

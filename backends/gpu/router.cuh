@@ -21,20 +21,21 @@ template <int Experts>
 inline constexpr int most_threads = 8 * max_experts / Experts * warp_size;
 
 template <int Experts>
-struct shared_notes {
+struct block_scratch {
   static_assert(max_decode_rows <= 32);
 
   const std::byte* slots[Experts];
-  std::uint32_t rows_of[Experts];        ///< A bit for each row that picked the expert.
-  std::uint32_t insisting[Experts / 4];  ///< A byte for each expert counts the picks that may not be skipped.
+  std::uint32_t rows_of[Experts];  ///< A bit for each row that picked the expert.
+  std::uint32_t
+      required_counts[Experts / 4];  ///< A byte for each expert counts the picks that may not be skipped.
   std::int16_t first_group[Experts];
   std::int16_t selections[max_decode_selections];
-  router_notes<Experts> of_warp[most_threads<Experts> / warp_size];
+  router_scratch<Experts> of_warp[most_threads<Experts> / warp_size];
   int cached_groups;
   int missed_groups;
 
   STRATA_DEVICE bool needed(int expert) const {
-    return (insisting[expert / 4] >> expert % 4 * 8 & 0xFF) != 0;
+    return (required_counts[expert / 4] >> expert % 4 * 8 & 0xFF) != 0;
   }
   STRATA_DEVICE int selections_before(int expert, int row) const {
     return count_bits(rows_of[expert] & ((1U << row) - 1));
@@ -42,7 +43,7 @@ struct shared_notes {
 };
 
 template <int Experts>
-STRATA_DEVICE void load_residency(const routed_layer& layer, shared_notes<Experts>& notes) {
+STRATA_DEVICE void load_residency(const routed_layer& layer, block_scratch<Experts>& scratch) {
   const int thread = static_cast<int>(threadIdx.x);
   if (thread >= least_threads) return;
   const std::byte* slots[Experts / least_threads];
@@ -51,11 +52,11 @@ STRATA_DEVICE void load_residency(const routed_layer& layer, shared_notes<Expert
     slots[i] = layer.residency[min(i * least_threads + thread, layer.shape.count - 1)];
 #pragma unroll
   for (int i = 0; i < Experts / least_threads; ++i) {
-    notes.slots[i * least_threads + thread] = slots[i];
-    notes.rows_of[i * least_threads + thread] = 0;
+    scratch.slots[i * least_threads + thread] = slots[i];
+    scratch.rows_of[i * least_threads + thread] = 0;
   }
-  if (thread < Experts / 4) notes.insisting[thread] = 0;
-  if (thread == 0) notes.cached_groups = notes.missed_groups = 0;
+  if (thread < Experts / 4) scratch.required_counts[thread] = 0;
+  if (thread == 0) scratch.cached_groups = scratch.missed_groups = 0;
 }
 
 /// For the threads from `first_thread` on. Each has several loads of four values under way at once.
@@ -87,60 +88,61 @@ STRATA_DEVICE void supply_host(const routed_layer& layer, int rows) {
 
 /// Steps 1 to 3 for one row.
 template <int PerLane, class Routing>
-STRATA_DEVICE void claim_selections(const routed_layer& layer, const Routing& policy,
-                                    row_router<PerLane>& router, int row,
-                                    shared_notes<PerLane * warp_size>& notes) {
-  const auto cached = [&](int other) { return notes.slots[other] != nullptr; };
+STRATA_DEVICE void route_token(const routed_layer& layer, const Routing& policy, row_router<PerLane>& router,
+                               int row, block_scratch<PerLane * warp_size>& scratch) {
+  const auto cached = [&](int other) { return scratch.slots[other] != nullptr; };
+  const layer_routing<Routing> steps{policy, layer.moe_layer};
   const int expert = router.swap_misses(
-      policy, cached, router.selection(policy, cached, notes.of_warp[threadIdx.x / warp_size]));
-  const float weight = router.weigh(expert);
+      steps, cached, router.select(steps, cached, scratch.of_warp[threadIdx.x / warp_size]));
+  const float gate_weight = router.weigh(expert);
   if (!router.has_selection()) return;
-  atomic_add(&notes.rows_of[expert], 1U << row);
-  if (cached(expert) || !policy.skips(lane_index(), weight))
-    atomic_add(&notes.insisting[expert / 4], 1U << expert % 4 * 8);
-  notes.selections[row * max_top_k + lane_index()] = static_cast<std::int16_t>(expert);
+  const float weight = steps.adjust_weight(lane_index(), gate_weight, expert);
+  atomic_add(&scratch.rows_of[expert], 1U << row);
+  if (cached(expert) || !steps.skips(lane_index(), weight, expert))
+    atomic_add(&scratch.required_counts[expert / 4], 1U << expert % 4 * 8);
+  scratch.selections[row * max_top_k + lane_index()] = static_cast<std::int16_t>(expert);
   layer.weights[row * layer.shape.top_k + lane_index()] = weight;
 }
 
 /// Calls `visit(row, selection, expert)` for each pick, in some thread.
 template <int Experts, class Visit>
-STRATA_DEVICE void each_selection(const routed_layer& layer, int rows, const shared_notes<Experts>& notes,
+STRATA_DEVICE void each_selection(const routed_layer& layer, int rows, const block_scratch<Experts>& scratch,
                                   Visit visit) {
 #pragma unroll 1
   for (int i = static_cast<int>(threadIdx.x); i < rows * max_top_k; i += static_cast<int>(blockDim.x)) {
     const int row = i / max_top_k, rank = i % max_top_k;
-    if (rank < layer.shape.top_k) visit(row, row * layer.shape.top_k + rank, notes.selections[i]);
+    if (rank < layer.shape.top_k) visit(row, row * layer.shape.top_k + rank, scratch.selections[i]);
   }
 }
 
 /// Step 4 for one pick. An expert's first pick finds the places of its groups.
 template <int Experts>
-STRATA_DEVICE void settle_selection(const routed_layer& layer, shared_notes<Experts>& notes, int row,
-                                    int selection, int expert) {
-  const bool needed = notes.needed(expert), cached = notes.slots[expert] != nullptr;
+STRATA_DEVICE void finalise_selection(const routed_layer& layer, block_scratch<Experts>& scratch, int row,
+                                      int selection, int expert) {
+  const bool needed = scratch.needed(expert), cached = scratch.slots[expert] != nullptr;
   const int entry = needed ? expert : ~expert;
   if (layer.mailbox) layer.mailbox->selections[selection] = entry;
   layer.selections[selection] = entry;
   work_list_of(layer).on_host[selection] = needed && !cached;
-  if (!needed || notes.selections_before(expert, row) > 0) return;
-  const int groups = ceil_div(count_bits(notes.rows_of[expert]), group_capacity);
-  notes.first_group[expert] =
-      static_cast<std::int16_t>(atomic_add(cached ? &notes.cached_groups : &notes.missed_groups, groups));
+  if (!needed || scratch.selections_before(expert, row) > 0) return;
+  const int groups = ceil_div(count_bits(scratch.rows_of[expert]), group_capacity);
+  scratch.first_group[expert] =
+      static_cast<std::int16_t>(atomic_add(cached ? &scratch.cached_groups : &scratch.missed_groups, groups));
 }
 
 /// Puts a pick in its group. A group's first pick writes the rest of it.
 template <int Experts>
-STRATA_DEVICE void list_selection(moe_work_list& work_list, const shared_notes<Experts>& notes, int row,
+STRATA_DEVICE void list_selection(moe_work_list& work_list, const block_scratch<Experts>& scratch, int row,
                                   int selection, int expert) {
-  if (!notes.needed(expert)) return;
-  const std::byte* slot = notes.slots[expert];
-  const int before = notes.selections_before(expert, row);
+  if (!scratch.needed(expert)) return;
+  const std::byte* slot = scratch.slots[expert];
+  const int before = scratch.selections_before(expert, row);
   selection_group& group = (slot ? work_list.present : work_list.missed)
-                               .groups[notes.first_group[expert] + before / group_capacity];
+                               .groups[scratch.first_group[expert] + before / group_capacity];
   group.selections[before % group_capacity] = static_cast<std::int16_t>(selection);
   if (before % group_capacity != 0) return;
   group.weights = slot;
-  group.count = min(count_bits(notes.rows_of[expert]) - before, group_capacity);
+  group.count = min(count_bits(scratch.rows_of[expert]) - before, group_capacity);
   group.expert = expert;
 }
 
@@ -148,7 +150,7 @@ STRATA_DEVICE void list_selection(moe_work_list& work_list, const shared_notes<E
 template <int PerLane, class Routing>
 __global__ void __launch_bounds__(most_threads<PerLane * warp_size>)
     kernel(routed_layer layer, int rows, Routing policy) {
-  __shared__ shared_notes<PerLane * warp_size> notes;
+  __shared__ block_scratch<PerLane * warp_size> scratch;
   release_dependents();
   constexpr int slots_in_sector = 4;
   if (static_cast<int>(threadIdx.x) * slots_in_sector < layer.shape.count) {
@@ -159,28 +161,28 @@ __global__ void __launch_bounds__(most_threads<PerLane * warp_size>)
   int row = static_cast<int>(threadIdx.x) / warp_size;
   const std::uint32_t ticket = layer.mailbox ? *layer.ticket : 0;
   row_router<PerLane> router(layer, min(row, rows - 1));
-  load_residency(layer, notes);
+  load_residency(layer, scratch);
   sync_block();
 
 #pragma unroll 1
   while (row < rows) {
-    claim_selections(layer, policy, router, row, notes);
+    route_token(layer, policy, router, row, scratch);
     row += static_cast<int>(blockDim.x) / warp_size;
     if (row < rows) router = {layer, row};
   }
   supply_host(layer, rows);
   sync_block();
-  each_selection(layer, rows, notes, [&](int of_row, int selection, int expert) {
-    settle_selection(layer, notes, of_row, selection, expert);
+  each_selection(layer, rows, scratch, [&](int of_row, int selection, int expert) {
+    finalise_selection(layer, scratch, of_row, selection, expert);
   });
   sync_block();
   moe_work_list& work_list = work_list_of(layer);
-  each_selection(layer, rows, notes, [&](int of_row, int selection, int expert) {
-    list_selection(work_list, notes, of_row, selection, expert);
+  each_selection(layer, rows, scratch, [&](int of_row, int selection, int expert) {
+    list_selection(work_list, scratch, of_row, selection, expert);
   });
   if (threadIdx.x == 0) {
-    work_list.present.count = notes.cached_groups;
-    work_list.missed.count = notes.missed_groups;
+    work_list.present.count = scratch.cached_groups;
+    work_list.missed.count = scratch.missed_groups;
   }
 
   if (!layer.mailbox) return;

@@ -6,12 +6,13 @@
 #include "gpu/ordering.cuh"
 #include "strata/backend/expert_operations.hpp"
 #include "strata/quant/arithmetic.hpp"
+#include "strata/routing/exact.hpp"
 
 namespace strata::detail::gpu {
 
 /// A warp's shared memory.
 template <int Experts>
-struct router_notes {
+struct router_scratch {
   int contender_count;
   std::int32_t selections[max_top_k];
   std::uint16_t contenders[Experts];
@@ -21,57 +22,58 @@ struct router_notes {
 template <int PerLane>
 class row_router {
  public:
-  using notes_type = router_notes<PerLane * warp_size>;
+  using scratch_type = router_scratch<PerLane * warp_size>;
 
   /// Starts to load the logits.
   STRATA_DEVICE row_router(const routed_layer& layer, int row)
       : logits_(layer.logits + static_cast<std::size_t>(row) * layer.shape.count),
         count_(layer.shape.count),
-        selections_(layer.shape.top_k) {
+        top_k_(layer.shape.top_k) {
 #pragma unroll
     for (int i = 0; i < PerLane; ++i) own_[i] = logits_[min(expert_at(i), count_ - 1)];
   }
 
-  STRATA_DEVICE bool has_selection() const { return lane_index() < selections_; }
+  STRATA_DEVICE bool has_selection() const { return lane_index() < top_k_; }
 
   /// Step 1. Returns the lane's pick; a lane without one repeats the first. If k lanes each have a score
   /// that reaches some bar, then so do the k best, and few others. Those few are ranked by counting.
   template <class Routing, class Cached>
-  STRATA_DEVICE int selection(const Routing& policy, Cached cached, notes_type& notes) {
-    if (lane_index() == 0) notes.contender_count = 0;
+  STRATA_DEVICE int select(const layer_routing<Routing>& policy, Cached cached, scratch_type& scratch) {
+    if (lane_index() == 0) scratch.contender_count = 0;
     float best = -INFINITY;
 #pragma unroll
     for (int i = 0; i < PerLane; ++i) {
-      own_[i] = comparable(policy.score(own_[i], cached(min(expert_at(i), count_ - 1))));
+      const int expert = min(expert_at(i), count_ - 1);
+      own_[i] = comparable(policy.score(own_[i], cached(expert), expert));
       if (expert_at(i) < count_) best = fmaxf(best, own_[i]);
     }
-    gather_contenders(bar_for(best), notes);
+    gather_contenders(bar_for(best), scratch);
 
     const auto standing = [&](int expert) {
-      return standing_of(policy.score(logits_[expert], cached(expert)), expert);
+      return standing_of(policy.score(logits_[expert], cached(expert), expert), expert);
     };
-    const int contenders = notes.contender_count;
+    const int contenders = scratch.contender_count;
     for (int first = 0; first < contenders; first += warp_size) {
       const int place = first + lane_index();
-      const std::uint64_t own = standing(notes.contenders[min(place, contenders - 1)]);
+      const std::uint64_t own = standing(scratch.contenders[min(place, contenders - 1)]);
       int rank = 0;
       if (contenders <= warp_size) {
 #pragma unroll 4
         for (int other = 0; other < contenders; ++other) rank += shuffle(own, other) > own;
       } else {
 #pragma unroll 1
-        for (int other = 0; other < contenders; ++other) rank += standing(notes.contenders[other]) > own;
+        for (int other = 0; other < contenders; ++other) rank += standing(scratch.contenders[other]) > own;
       }
-      if (place < contenders && rank < selections_) notes.selections[rank] = index_of_standing(own);
+      if (place < contenders && rank < top_k_) scratch.selections[rank] = index_of_standing(own);
     }
     sync_warp();
-    return notes.selections[has_selection() ? lane_index() : 0];
+    return scratch.selections[has_selection() ? lane_index() : 0];
   }
 
   /// Step 2. Takes and returns the lane's pick.
   template <class Routing, class Cached>
-  STRATA_DEVICE int swap_misses(const Routing& policy, Cached cached, int expert) const {
-    const float margin = has_selection() ? policy.swap_margin(lane_index()) : -1.0F;
+  STRATA_DEVICE int swap_misses(const layer_routing<Routing>& policy, Cached cached, int expert) const {
+    const float margin = has_selection() ? policy.swap_margin(lane_index(), expert) : -1.0F;
     std::uint32_t willing = ballot(margin >= 0 && !cached(expert));
     if (willing == 0) return expert;
 
@@ -79,7 +81,7 @@ class row_router {
 #pragma unroll 1
     for (int i = 0; expert_at(i) < count_; ++i) spare |= std::uint32_t{cached(expert_at(i))} << i;
 #pragma unroll 1
-    for (int rank = 0; rank < selections_; ++rank) spare &= ~bit_of(shuffle(expert, rank));
+    for (int rank = 0; rank < top_k_; ++rank) spare &= ~bit_of(shuffle(expert, rank));
 
     for (; willing; willing &= willing - 1) {
       std::uint64_t best = 0;
@@ -118,22 +120,22 @@ class row_router {
     int reaching = 0;
 #pragma unroll
     for (int lane = 0; lane < warp_size; ++lane) reaching += shuffle(best, lane) >= best;
-    return value_of_ordinal(warp_max(reaching >= selections_ ? ordinal_of(best) : 0U));
+    return value_of_ordinal(warp_max(reaching >= top_k_ ? ordinal_of(best) : 0U));
   }
 
-  STRATA_DEVICE void gather_contenders(float bar, notes_type& notes) const {
+  STRATA_DEVICE void gather_contenders(float bar, scratch_type& scratch) const {
     std::uint32_t reaching = 0;
 #pragma unroll
     for (int i = 0; i < PerLane; ++i) reaching |= std::uint32_t{own_[i] >= bar && expert_at(i) < count_} << i;
     sync_warp();
-    int place = atomic_add(&notes.contender_count, count_bits(reaching));
-    for (; reaching; reaching &= reaching - 1) notes.contenders[place++] = expert_at(lowest_bit(reaching));
+    int place = atomic_add(&scratch.contender_count, count_bits(reaching));
+    for (; reaching; reaching &= reaching - 1) scratch.contenders[place++] = expert_at(lowest_bit(reaching));
     sync_warp();
   }
 
   const float* logits_;
   int count_;
-  int selections_;
+  int top_k_;
   float own_[PerLane];  ///< Logits, and then scores.
 };
 

@@ -6,6 +6,7 @@
 
 #include <string_view>
 
+#define cudaDeviceProp hipDeviceProp_t
 #define cudaErrorInsufficientDriver hipErrorInsufficientDriver
 #define cudaErrorMemoryAllocation hipErrorOutOfMemory
 #define cudaErrorNotReady hipErrorNotReady
@@ -22,6 +23,7 @@
 #define cudaFree hipFree
 #define cudaFreeHost hipHostFree
 #define cudaGetDeviceCount hipGetDeviceCount
+#define cudaGetDeviceProperties hipGetDeviceProperties
 #define cudaGetErrorString hipGetErrorString
 #define cudaGetLastError hipGetLastError
 #define cudaGraphDestroy hipGraphDestroy

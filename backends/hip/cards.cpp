@@ -1,6 +1,7 @@
 #include <algorithm>
 #include <bit>
 
+#include "driver/cards.hpp"
 #include "driver/check.hpp"
 #include "gpu/vendor.hpp"
 #include "strata/core/fail.hpp"
@@ -9,11 +10,16 @@
 namespace strata::detail::gpu {
 namespace {
 
-hipDeviceProp_t properties_of(int device) {
-  hipDeviceProp_t properties{};
-  check(hipGetDeviceProperties(&properties, device), "describe the card");
-  return properties;
+/// From RDNA on, which is gfx10, HIP counts pairs of compute units.
+int compute_units(const hipDeviceProp_t& properties) {
+  const bool is_rdna = std::string_view(properties.gcnArchName).starts_with("gfx1");
+  return properties.multiProcessorCount * (is_rdna ? 2 : 1);
 }
+
+}  // namespace
+
+/// HIP needs no preparation, and reports a missing driver when the GPUs are counted.
+void prepare_driver() {}
 
 /// Some runtimes end the process at the first launch on a card that the program has no code for.
 std::string problem_with(const hipDeviceProp_t& properties) {
@@ -24,23 +30,6 @@ std::string problem_with(const hipDeviceProp_t& properties) {
     return {};
   return fmt::format("the {} is a {}, and this build has kernels for {}; {} if it is an RX 6000 or later",
                      std::string(properties.name), target, STRATA_HIP_TARGETS, api::how_to_add_kernels);
-}
-
-/// From RDNA on, which is gfx10, HIP counts pairs of compute units.
-int compute_units(const hipDeviceProp_t& properties) {
-  const bool is_rdna = std::string_view(properties.gcnArchName).starts_with("gfx1");
-  return properties.multiProcessorCount * (is_rdna ? 2 : 1);
-}
-
-}  // namespace
-
-std::vector<vendor::listed_card> vendor::list_cards() {
-  std::vector<listed_card> cards(count_cards());
-  for (int device = 0; listed_card & card : cards) {
-    const hipDeviceProp_t properties = properties_of(device++);
-    card = {properties.totalGlobalMem, properties.integrated != 0, problem_with(properties)};
-  }
-  return cards;
 }
 
 vendor::card vendor::open(int device) {

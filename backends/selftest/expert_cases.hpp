@@ -81,12 +81,13 @@ std::vector<float> host_experts_case(Bench& bench, int rows, expert_shape shape)
   for (int row = 0; row < rows; ++row) listed[row] = {row, rows - 1 - row};
   const host_expert expert{packed.data(), &packed[shape.up_offset()], &packed[shape.down_offset()],
                            listed.data(), rows};
-  bench.backend.run_on_host({shape, &expert, 1, inputs.data(), rows, outputs.data()});
+  bench.backend.run_on_host(host_experts_op{shape, &expert, 1, inputs.data(), rows, outputs.data()},
+                            std::function<void()>{});
   return outputs;
 }
 
 template <class Bench>
-std::vector<float> combine_prompt_case(Bench& bench, int rows) {
+std::vector<float> combine_prefill_case(Bench& bench, int rows) {
   routed_window routed(bench, pass::prefill, rows, many_experts, 0, 9);
   std::vector<std::int32_t> host_rows(routed.selection_count);
   for (int selection = 0; selection < routed.selection_count; ++selection)
@@ -115,7 +116,7 @@ void step_through(routed_window<Backend>& routed) {
     const std::atomic_ref posted(routed.layer.mailbox->posted);
     for (const stopwatch waited; posted.load(std::memory_order_acquire) != routed.first_ticket;)
       if (waited.seconds() > host_patience_seconds)
-        throw error("the step did not start, or its post never showed");
+        throw error("the graph did not start, or the host never saw its post to the mailbox");
     routed.answer(routed.first_ticket);
     routed.bench.finish();
   } else {

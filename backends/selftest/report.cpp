@@ -27,6 +27,17 @@ int report::failures() const {
       std::ranges::count_if(findings, [](const finding& one) { return !one.problem.empty(); }));
 }
 
+std::vector<std::string> report::problems() const {
+  std::vector<std::string> lines;
+  for (const auto& [label, error, problem] : findings) {
+    if (problem.empty()) continue;
+    lines.push_back(fmt::format("{} ({}{}{}): {}", label.operation,
+                                label.kind == pass::decode ? "decode" : "prefill",
+                                label.variant.empty() ? "" : ", ", label.variant, problem));
+  }
+  return lines;
+}
+
 transcript transcribe_reference() { return transcribe_cpu({.threads = 1, .isa = instruction_set::scalar}); }
 
 report compare(const transcript& reference, const transcript& tested) {

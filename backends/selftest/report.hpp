@@ -16,6 +16,8 @@ struct report {
   std::vector<finding> findings{};
 
   int failures() const;
+  /// A line for each case that failed, such as "project (decode, q4_0): value 5 of 111 is 1, not 2".
+  std::vector<std::string> problems() const;
 };
 
 /// The CPU's scalar kernels, on one thread.

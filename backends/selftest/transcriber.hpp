@@ -2,10 +2,12 @@
 
 #include <fmt/core.h>
 
+#include <exception>
+
 #include "selftest/expert_cases.hpp"
+#include "selftest/memory_cases.hpp"
 #include "selftest/mixer_cases.hpp"
 #include "selftest/transcript.hpp"
-#include "strata/core/error.hpp"
 #include "strata/routing/lossy.hpp"
 
 namespace strata::detail::selftest {
@@ -23,6 +25,7 @@ class transcriber {
       add_mixers(rows.kind);
       add_routing(rows);
     }
+    add_memory();
     return {backend_.info(), std::move(results_)};
   }
 
@@ -38,13 +41,13 @@ class transcriber {
     try {
       bench on(backend_);
       result.values = run_case(on);
-    } catch (const error& problem) {
+    } catch (const std::exception& problem) {
       result.failure = problem.what();
     }
   }
 
   /// A GPU's prompt multiplies floats in 16 bits: once for bfloat16 weights, else in two parts.
-  static double product_tolerance(pass kind, weight_format format) {
+  static double matmul_tolerance(pass kind, weight_format format) {
     if (is_quantised(format)) return exact;
     if (kind == pass::decode) return rounding;
     return format == weight_format::bf16 ? 4e-2 : 3e-4;
@@ -52,7 +55,7 @@ class transcriber {
 
   void add_format(case_rows rows, weight_format format) {
     const std::string name(name_of(format));
-    const double tolerance = product_tolerance(rows.kind, format);
+    const double tolerance = matmul_tolerance(rows.kind, format);
     add({"embed", rows.kind, name, exact}, [&](bench& on) { return embed_case(on, rows, format); });
     for (const bool gated : {false, true}) {
       add({"project", rows.kind, gated ? name + ", gated" : name, tolerance},
@@ -68,21 +71,21 @@ class transcriber {
   }
 
   void add_residuals(case_rows rows) {
-    add({"settle", rows.kind, "", exact}, [&](bench& on) { return add_residual_case(on, rows); });
+    add({"add residual", rows.kind, "", exact}, [&](bench& on) { return add_residual_case(on, rows); });
     add({"norm", rows.kind, "", rounding}, [&](bench& on) { return norm_case(on, rows); });
     using enum weight_format;
     for (const weight_format format : {f32, f16, bf16, q8_0}) {
       // A last bit of a norm can move a quantised activation to the next integer.
       const bool coarse = format == q8_0 || (format == bf16 && rows.kind == pass::prefill);
-      add({"mix", rows.kind, std::string(name_of(format)), coarse ? 4e-2 : 3e-4},
+      add({"hyper-connection", rows.kind, std::string(name_of(format)), coarse ? 4e-2 : 3e-4},
           [&](bench& on) { return hyper_connection_case(on, rows, {128, 4, 32, 1e-6F}, format); });
     }
     for (const bool by_stream : {false, true}) {
       add({"draft input", rows.kind, by_stream ? "each stream" : "all streams", rounding},
           [&](bench& on) { return draft_input_case(on, rows, by_stream); });
     }
-    add({"rank", rows.kind, "best", exact}, [&](bench& on) { return top_k_case(on, rows, false); });
-    add({"rank", rows.kind, "sum", rounding}, [&](bench& on) { return top_k_case(on, rows, true); });
+    add({"top-k", rows.kind, "best", exact}, [&](bench& on) { return top_k_case(on, rows, false); });
+    add({"top-k", rows.kind, "sum", rounding}, [&](bench& on) { return top_k_case(on, rows, true); });
   }
 
   /// Windows of the one kind, after a silent prompt that nearly fills so many `pages`. Decode takes some rows
@@ -119,7 +122,7 @@ class transcriber {
         add_attention(kind, fmt::format("heads of {}", size),
                       attention_case(attention_shape_of(3, 1, size, kv)));
       add_attention(kind, "sparse", exact_choice_case(kv, 4, 6));
-      add_attention(kind, "spilled", offloaded_case(kv, 4, 24));
+      add_attention(kind, "offloaded", offloaded_case(kv, 4, 24));
     }
   }
 
@@ -133,11 +136,18 @@ class transcriber {
     add({"route", rows.kind, "lossy", exact}, [&](bench& on) { return route_case(on, rows, lossy); });
     add({"combine", rows.kind, "", rounding}, [&](bench& on) {
       return rows.kind == pass::decode ? missed_experts_case(on, rows.count, true)
-                                       : combine_prompt_case(on, rows.count);
+                                       : combine_prefill_case(on, rows.count);
     });
     if (rows.kind == pass::decode)
       add({"fetch", rows.kind, "", exact},
           [&](bench& on) { return missed_experts_case(on, rows.count, false); });
+  }
+
+  /// These cases belong to neither kind of pass, so they are run once and listed under decode.
+  void add_memory() {
+    add({"memory", pass::decode, "upload and clear", exact}, upload_case<bench>);
+    add({"memory", pass::decode, "two queues", exact}, two_queues_case<bench>);
+    add({"host threads", pass::decode, "", exact}, for_each_case<bench>);
   }
 
   Backend backend_;

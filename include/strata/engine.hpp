@@ -13,6 +13,8 @@ namespace strata {
 /// next to nothing, and moving one into an `any_engine` loses nothing.
 template <detail::storage_policy Storage, routing_policy Routing, detail::backend Backend>
 class engine : public any_engine {
+  static_assert(detail::routes<Backend, Routing>, "the back end's route() does not take this routing policy");
+
  public:
   /// The policies stand in for `options.storage` and `options.routing`.
   explicit engine(const std::filesystem::path& model, engine_options options = {}, const Routing& policy = {})

@@ -1,6 +1,10 @@
-// An engine of policies that the library has never heard of.
+// Engines with storage and routing policies that are defined outside the library.
 
 #include <doctest/doctest.h>
+
+#include <map>
+#include <mutex>
+#include <set>
 
 #include "cpu/backend.hpp"
 #include "engine/goldens.hpp"
@@ -15,7 +19,14 @@ struct skip_light_misses : routing::exact {
   bool skips(int /*rank*/, float weight) const { return weight < least_weight; }
 };
 
-/// Has only every other expert at hand, and fails when told to.
+/// In MoE layer L, makes expert L + 1 every token's first choice.
+struct favourite_by_layer : routing::exact {
+  static float score(float logit, bool /*cached*/, expert_id expert) {
+    return expert.index == expert.layer + 1 ? 1e9F : logit;
+  }
+};
+
+/// Reports only every other expert as ready, and throws once `reads_left` reads have succeeded.
 struct flaky_storage : storage::mmap {
   using mmap::mmap;
 
@@ -46,6 +57,27 @@ TEST_CASE("a routing policy of one's own is obeyed") {
   logits_of(skipping, model.tokens, logits_path::decode, &counters);
   CHECK(counters.decode.skipped > 0);
   CHECK(counters.decode.skipped + counters.decode.cache == counters.decode.total());
+}
+
+TEST_CASE("a routing policy sees the whole model's layer numbers and the experts' ids, also on a split") {
+  const golden& model = golden_named("qwen35moe");
+  for (const std::size_t stages : {1, 2}) {
+    CAPTURE(stages);
+    std::map<int, std::set<int>> first_choices;
+    std::mutex recording;
+    engine_options options = own_options();
+    options.cards.resize(stages);
+    options.on_routing = [&](int layer, std::span<const std::int32_t> selections, int /*per_row*/) {
+      const std::lock_guard lock(recording);
+      first_choices[layer].insert(selections[0]);
+    };
+    engine<storage::mmap, favourite_by_layer, backends::cpu> own(model.model, options);
+    const detail::engine_plan& plan = own.detail_runner().plan();
+    REQUIRE(plan.stages.size() == stages);
+    logits_of(own, std::span(model.tokens).first(8), logits_path::decode);
+    REQUIRE(first_choices.size() == plan.model.experts.size());
+    for (const auto& [layer, experts] : first_choices) CHECK(experts == std::set{layer + 1});
+  }
 }
 
 TEST_CASE("a read that fails in mid-pass fails one request, and changes no later answer") {

@@ -101,7 +101,7 @@ TEST_CASE("a profile has one entry for each kind of operation") {
   for (int i = 0; i < 3; ++i) bench.backend.run(rows, op);
   const gpu::profile profile = bench.backend.finish_profile();
   REQUIRE(profile.size() == 1);
-  CHECK(profile[0].first == "settle");
+  CHECK(profile[0].first == "add residual");
   CHECK(profile[0].second > 0);
 }
 

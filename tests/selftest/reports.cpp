@@ -28,7 +28,7 @@ std::string problem_after(std::string_view operation, Change change) {
   return problem;
 }
 
-TEST_CASE("every case gives numbers, and not only zeros") {
+TEST_CASE("every case of the reference returns finite values, not all zero") {
   for (const auto& [label, values, failure] : reference().results) {
     INFO(label.operation, " ", label.variant);
     CHECK(failure == "");
@@ -37,7 +37,7 @@ TEST_CASE("every case gives numbers, and not only zeros") {
   }
 }
 
-TEST_CASE("a last bit fails an exact case, and only more than rounding fails another") {
+TEST_CASE("one changed bit fails an exact case, while a case with a tolerance allows rounding") {
   const auto last_bit = [](case_result& result) {
     result.values[5] = std::nextafter(result.values[5], 1e9F);
   };
@@ -47,7 +47,7 @@ TEST_CASE("a last bit fails an exact case, and only more than rounding fails ano
           result.values[5] += 0.01F;
         }).starts_with("an error of"));
   CHECK(problem_after("norm", [](case_result& result) { result.values[5] = NAN; }) != "");
-  CHECK(problem_after("rank", [](case_result& result) { result.failure = "lost the card"; }) ==
+  CHECK(problem_after("top-k", [](case_result& result) { result.failure = "lost the card"; }) ==
         "lost the card");
 }
 

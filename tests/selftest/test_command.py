@@ -10,16 +10,17 @@ PROGRAM, BACKEND = sys.argv[1:3]
 OPERATIONS = {
     "embed",
     "project",
-    "settle",
+    "add residual",
     "norm",
-    "mix",
+    "hyper-connection",
     "ngram",
     "delta",
     "attention",
     "draft input",
-    "rank",
+    "top-k",
 }
 OPERATIONS |= {"route", "experts", "host experts", "combine"}
+ONLY_IN_DECODE = {"fetch", "memory", "host threads"}
 
 
 def selftest(*options, **variables):
@@ -34,12 +35,12 @@ class Selftest(unittest.TestCase):
         result = json.loads(done.stdout)
         self.assertTrue(result["passed"])
         for device in result["devices"]:
-            for kind, expected in (("decode", OPERATIONS | {"fetch"}), ("prompt", OPERATIONS)):
+            for kind, expected in (("decode", OPERATIONS | ONLY_IN_DECODE), ("prompt", OPERATIONS)):
                 self.assertEqual(
                     {case["operation"] for case in device["cases"] if case["pass"] == kind}, expected
                 )
 
-    def test_the_text_names_the_build_and_keeps_to_the_cap(self):
+    def test_the_text_names_the_build_and_respects_the_isa_limit(self):
         done = selftest("--device", "cpu", "--isa", "scalar")
         self.assertEqual(done.returncode, 0, done.stdout)
         self.assertRegex(done.stdout, r"^Strata \d+\.\d+")

@@ -45,7 +45,7 @@ std::size_t measure(const Args&... args) {
   return nowhere.used();
 }
 
-/// What a back end needs room for, as plain functions, so that planning is no template.
+/// A back end's three sizing functions as plain pointers, so that the memory planner need not be a template.
 struct backend_sizes {
   std::size_t (*workspace_bytes)(const model_shape&, pass, int rows, int context);
   std::size_t (*work_list_bytes)(const expert_shape&);
@@ -53,7 +53,11 @@ struct backend_sizes {
 
   template <class Backend>
   static backend_sizes of() {
-    return {&Backend::workspace_bytes, &Backend::work_list_bytes, &Backend::matrix_bytes};
+    return {[](const model_shape& shape, pass kind, int rows, int context) {
+              return Backend::workspace_bytes(shape, kind, rows, context);
+            },
+            [](const expert_shape& shape) { return Backend::work_list_bytes(shape); },
+            [](const matrix& weights) { return Backend::matrix_bytes(weights); }};
   }
 };
 

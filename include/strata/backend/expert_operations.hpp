@@ -1,143 +1,162 @@
 #pragma once
 
-// The operations of a routed feed-forward. A pick is one row's choice of one expert, numbered
-// row * picks + rank. Every expert follows quant/arithmetic.hpp, wherever it runs.
+// The operations of a MoE layer, as plain structs. Each comment is the contract that a back end must keep.
 //
-// A decode window runs:  route, fetch, experts, combine
-// and the host answers its misses through a mailbox meanwhile. A layer whose experts are all cached has no
-// mailbox, and skips the fetch. Dense operations may come between any two steps.
+// A selection is one token's choice of one expert. Selections are numbered token * top_k + rank. Every expert
+// follows quant/arithmetic.hpp to the bit, whichever processor runs it.
 //
-// A prompt runs:  route, any number of grouped runs that the host lays out, combine.
+// A decode window runs:  route, fetch_op, experts_op, combine_op.
+// Meanwhile the host learns of the cache misses through a mailbox, and either has each missed expert copied
+// to the device or runs it on the CPU. A layer whose experts are all cached has no mailbox and no fetch_op.
+// Dense operations may come between any two of these steps.
+//
+// Prefill runs:  route, any number of grouped_experts_op that the host lays out, combine_op.
 
 #include "strata/backend/operations.hpp"
 
 namespace strata::detail {
 
-/// The most rows of a decode window, over all its sequences, and the most picks that they make.
+/// The most tokens in a decode window, over all its sequences, and the most selections that they make.
 inline constexpr int max_decode_rows = 32;
 inline constexpr int max_decode_selections = max_decode_rows * max_top_k;
 
-/// A forecast is a later layer's router, applied to this layer's input. One layer is time enough for an
-/// expert to cross the link, and ten for it to come from the drive.
+/// To predict which experts to prefetch, a later MoE layer's router is applied to this layer's input. These
+/// are the distances in layers: one is time enough to copy an expert over PCIe, and ten to read it from disk.
 inline constexpr int max_predictions = 2;
 inline constexpr int prediction_distances[max_predictions] = {1, 10};
 
+/// The distance in floats from one set of router logits for `rows` tokens to the next set, which is a
+/// prediction's. It keeps each set 16-byte aligned.
 STRATA_HOST_DEVICE constexpr int logits_stride(const expert_shape& shape, int rows) {
   return round_up(rows * shape.count, 4);
 }
 
-/// Copy a packed expert from pinned host memory into a slot, and run it from there. With no `source`, it has
-/// reached the slot already.
+/// Tells the device to copy a packed expert from pinned host memory into a cache slot, and to run it from
+/// there. A null `source` means that a prefetch has already put the expert in the slot.
 struct expert_fetch {
   const std::byte* source;
   std::byte* slot;
   std::int32_t expert;
 };
 
-/// Where device and host meet for one layer, in pinned memory. Each side writes its data, then releases
-/// the step's ticket into a flag; each flag has a cache line to itself.
+/// Pinned memory through which device and host exchange one MoE layer's misses during a decode step. Each
+/// side writes its data, and then stores the step's ticket (`routed_layer::ticket`) into a flag with release
+/// ordering. Each flag starts a cache line of its own.
 struct expert_mailbox {
-  /// The device has written `selections`, and the layer's `host_logits` and `host_inputs`.
+  /// Set by `route` once it has written `selections`, and the layer's `host_logits` and `host_inputs`.
   alignas(64) std::uint32_t posted;
-  alignas(64) std::int32_t selections[max_decode_selections];
+  alignas(64) std::int32_t selections[max_decode_selections];  ///< A copy of `routed_layer::selections`.
 
-  /// The host has written the fetches. The device waits for this only if a pick missed.
+  /// Set by the host once it has written `fetches`. The device waits for it only if a selection missed.
   alignas(64) std::uint32_t planned;
   std::int32_t fetch_count;
   expert_fetch fetches[max_decode_selections];
 
-  /// The host has written `host_outputs` for the misses that it did not have fetched. The device waits
-  /// for this only if there are such.
+  /// Set by the host once it has written `host_outputs` for the misses that are not among `fetches`. The
+  /// device waits for it only if there are such misses.
   alignas(64) std::uint32_t served;
 };
 
-/// How long the host watches a mailbox for a post before it takes the device to have hung.
+/// How long the host polls a mailbox for `posted` before it concludes that the device has hung.
 inline constexpr double host_patience_seconds = 30;
 
-/// In pinned memory. Once it is not zero, no wait of the step waits any more, and the step's results are
-/// void. The host raises it to give up; a wait raises it when its deadline passes.
+/// The abort flag of a decode step, in pinned memory. Once it is not `quiet`, the device stops waiting for
+/// the host, and the step's results are invalid. The host sets it to abandon the step, and the device sets it
+/// when a wait for the host times out.
 struct step_alarm {
   enum : std::uint32_t { quiet, raised_by_host, deadline_passed };
   alignas(64) std::uint32_t state;
 };
 
-/// One routed feed-forward. All its steps are handed the same.
+/// The buffers of one MoE layer for one window. `route` and the operations after it get the same buffers.
 struct routed_layer {
   expert_shape shape;
-  const float* input;
-  const float* logits;
-  const std::byte* const* residency;  ///< For each expert, its slot or null. Unused by a prompt.
+  /// The layer's number among the whole model's MoE layers, for the routing policy. Valid only in `route`.
+  int moe_layer;
+  const float* input;   ///< `shape.width` activations for each token.
+  const float* logits;  ///< The router's `shape.count` logits for each token.
+  /// For each expert, the address of its cache slot, or null if it is not cached. Unused in prefill.
+  const std::byte* const* residency;
 
-  std::int32_t* selections;  ///< The expert of each pick, or its complement (~) if routing skipped it.
-  float* weights;            ///< Of each pick: the softmax of the row's picked logits, skipped ones included.
-  float* outputs;            ///< A row for each pick.
+  /// Written by `route`: each selection's expert, or its complement (~) if the policy skipped it.
+  std::int32_t* selections;
+  /// Written by `route`: each selection's weight. Skipped selections keep their share of the softmax.
+  float* weights;
+  float* outputs;  ///< The expert's output for each selection: `shape.width` floats, not yet weighted.
 
   // For decode windows only.
-  std::byte* work_list;  ///< `work_list_bytes(shape)` in which the back end keeps notes between the steps.
-  expert_mailbox* mailbox;
-  const std::uint32_t* ticket;  ///< In device memory.
-  step_alarm* alarm;
-  float* host_inputs;  ///< Pinned: a copy of `input`.
-  float* host_logits;  ///< Pinned and optional: a copy of `logits`, with their forecasts.
-  int predictions;     ///< So many more sets of logits follow the first, `logits_stride` apart.
 
-  /// Pinned. In a decode window, it has a row for each pick; in a prompt, `host_rows` says which.
+  /// `work_list_bytes(shape)` of device memory, in which `route` may leave data for the later operations.
+  std::byte* work_list;
+  expert_mailbox* mailbox;      ///< Null if all the layer's experts are cached.
+  const std::uint32_t* ticket;  ///< The step's sequence number, in device memory.
+  step_alarm* alarm;
+  float* host_inputs;  ///< Pinned. If there is a mailbox, `route` copies `input` here.
+  float* host_logits;  ///< Pinned, or null. `route` copies `logits` here, with the predictions' logits.
+  int predictions;     ///< How many further sets of logits follow the first, `logits_stride` apart.
+
+  /// Pinned: the outputs of the experts that the CPU ran. In decode it has a row for each selection. In
+  /// prefill, `host_rows` says which row belongs to which selection.
   const float* host_outputs;
-  /// For prompts only, and optional: each pick's row of `host_outputs`, or -1 if it is in `outputs`.
+  /// For prefill only, and may be null: each selection's row of `host_outputs`, or -1 if it is in `outputs`.
   const std::int32_t* host_rows;
 };
 
-/// Writes `outputs` for the picks whose experts were cached when `route` ran, or were fetched since.
+/// Decode: runs the experts that were cached when `route` ran, or that `fetch_op` has fetched since, and
+/// writes `outputs` for their selections.
 struct experts_op {
   routed_layer layer;
 };
 
-/// Waits for the host's plan, and makes its copies.
+/// Decode: if any selection missed, waits for the mailbox's `planned` and makes the copies in `fetches`.
 struct fetch_op {
   routed_layer layer;
 };
 
-/// One packed expert in device memory, and the picks order[first], ..., order[first + count - 1].
+/// One packed expert in device memory, and the selections that chose it, which are order[first], ...,
+/// order[first + count - 1] of `grouped_experts_op`.
 struct expert_group {
   const std::byte* weights;
   std::int32_t first;
   std::int32_t count;
 };
 
-/// Writes `outputs` for the picks of some groups. Groups are not empty, and come by descending count.
+/// Prefill: a grouped GEMM that runs each group's expert and writes `outputs` for the group's selections. No
+/// group is empty, and the groups are sorted by descending count.
 struct grouped_experts_op {
   routed_layer layer;
   const expert_group* groups;
   const std::int32_t* order;
   int group_count;
-  int selection_count;  ///< Over these groups.
+  int selection_count;  ///< The sum of these groups' counts.
   int largest;          ///< The first group's count.
 };
 
-/// Waits for the host's outputs, if a decode window has any. Then, from zero and in rank order,
-/// out += weight * output over the picks not skipped, and last the same for `shared`, if there is
-/// one, with the weight sigmoid(shared_gate[row]).
+/// Sums each token's expert outputs into `out`. In decode it first waits for the mailbox's `served`, if the
+/// CPU runs any of the experts. Starting from zero and in rank order, out += weight * output for each
+/// selection that was not skipped. Last, if `shared` is not null, out += sigmoid(shared_gate[token]) *
+/// shared.
 struct combine_op {
   routed_layer layer;
-  const float* shared;
+  const float* shared;  ///< The shared expert's output.
   const float* shared_gate;
   float* out;
 };
 
-/// One row through an expert on the host.
+/// One selection that the CPU runs: the row of `inputs` to read, and the row of `outputs` to write.
 struct host_row {
   std::int32_t input;
   std::int32_t output;
 };
 
-/// An expert in host memory, with no alignment promised beyond a GGUF's, and the rows that picked it.
+/// An expert in host memory, and the selections that chose it. Its matrices are only as aligned as in a GGUF.
 struct host_expert {
   const std::byte *gate, *up, *down;
   const host_row* rows;
   int row_count;
 };
 
-/// Runs experts on the host's cores. All pointers are the host's.
+/// Runs experts on the host's cores, through `run_on_host`. All its pointers are to host memory.
 struct host_experts_op {
   expert_shape shape;
   const host_expert* experts;

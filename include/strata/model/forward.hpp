@@ -200,6 +200,7 @@ class forward {
   void feed_routed(const routed_feed_forward& part, Experts& experts) {
     const auto& f = scratch_.feed_forward;
     routed_layer routed{.shape = model_.experts[part.moe_layer].shape,
+                        .moe_layer = part.moe_layer,
                         .input = scratch_.input,
                         .logits = f.logits,
                         .selections = f.selections,

@@ -1,31 +1,74 @@
 #pragma once
 
+// The concept of a routing policy, and the policy that routes exactly as the model was trained to.
+
 #include <concepts>
 #include <type_traits>
 
+#include "strata/core/ids.hpp"
 #include "strata/core/portable.hpp"
 
 namespace strata {
+namespace detail {
 
-/// Turns a router's logits and the cache's contents into the experts to run. It sees no bytes, and the same
-/// code runs in the GPU's router kernel and in the CPU's. For each decode window, in this order:
-///
-/// 1. Each row picks the experts with the greatest `score(logit, cached)`, ties going to the lower id.
-///    A pick's rank is its place in that order, from 0.
-/// 2. By rising rank, a pick that is not cached is replaced by the cached expert with the greatest logit
-///    that the row has not picked, if that logit is at most `swap_margin(rank)` lower. A negative margin
-///    means never.
-/// 3. The row's weights are the softmax of its picks' logits.
-/// 4. An expert that is not cached is left out if `skips(rank, weight)` holds for every pick of it in the
-///    window. The other weights stay as they are.
-///
-/// A policy derives from `routing::exact` and redefines the steps that it changes.
+// Whether a policy has the form of a step that also takes an `expert_id`.
+
 template <class R>
-concept routing_policy = std::is_trivially_copyable_v<R> && requires(const R& policy, float value, int rank) {
-  { policy.score(value, true) } -> std::same_as<float>;
-  { policy.swap_margin(rank) } -> std::same_as<float>;
-  { policy.skips(rank, value) } -> std::same_as<bool>;
+concept scores_by_id = requires(const R& policy, float logit, expert_id expert) {
+  { policy.score(logit, true, expert) } -> std::same_as<float>;
 };
+
+template <class R>
+concept swaps_by_id = requires(const R& policy, int rank, expert_id expert) {
+  { policy.swap_margin(rank, expert) } -> std::same_as<float>;
+};
+
+template <class R>
+concept skips_by_id = requires(const R& policy, int rank, float weight, expert_id expert) {
+  { policy.skips(rank, weight, expert) } -> std::same_as<bool>;
+};
+
+/// The policy is not const here, so that an `adjust_weight` which lacks `const` fails to compile instead of
+/// being ignored.
+template <class R>
+concept adjusts_weights = requires(R& policy, int rank, float weight, expert_id expert) {
+  policy.adjust_weight(rank, weight, expert);
+};
+
+}  // namespace detail
+
+/// Turns a router's logits and the expert cache's contents into the experts to run. It never sees an expert's
+/// weights, and the same code runs in the GPU's router kernel and on the CPU. Prefill always routes exactly.
+/// For each decode window and MoE layer, in this order:
+///
+/// 1. Each token selects the top-k experts by `score(logit, cached)`, ties going to the lower id. A
+///    selection's rank is its place in that order, from 0.
+/// 2. By rising rank, a selected expert that is not cached is replaced by the cached expert with the greatest
+///    logit that the token has not selected, if that logit is at most `swap_margin(rank)` lower. A negative
+///    margin means never.
+/// 3. The model's own gate function turns the selected experts' logits, not their scores, into weights. (For
+///    every architecture so far, that is a softmax over those logits.) If the policy has
+///    `adjust_weight(rank, weight, expert)`, its result replaces each weight.
+/// 4. An expert that is not cached is left out if `skips(rank, weight)` holds for every selection of it in
+///    the window.
+///
+/// Nothing renormalises the weights after step 3 or 4.
+///
+/// `score`, `swap_margin` and `skips` may each take an `expert_id` as a further, last argument, and that form
+/// is preferred if there are both. The id names the expert that is being scored, replaced or skipped. Its
+/// `layer` counts the whole model's MoE layers from 0, also on a layer split, and a draft layer comes last.
+///
+/// A step may be called any number of times and in any order, so its result must depend only on the policy
+/// and the arguments. A policy usually derives from `routing::exact` and redefines the steps that it changes.
+template <class R>
+concept routing_policy =
+    std::is_trivially_copyable_v<R> && (detail::scores_by_id<R> || requires(const R& policy, float logit) {
+      { policy.score(logit, true) } -> std::same_as<float>;
+    }) && (detail::swaps_by_id<R> || requires(const R& policy, int rank) {
+      { policy.swap_margin(rank) } -> std::same_as<float>;
+    }) && (detail::skips_by_id<R> || requires(const R& policy, int rank, float weight) {
+      { policy.skips(rank, weight) } -> std::same_as<bool>;
+    });
 
 namespace routing {
 
@@ -37,4 +80,49 @@ struct exact {
 };
 
 }  // namespace routing
+
+namespace detail {
+
+/// A policy applied to one MoE layer. Every back end's router calls the policy through this, which chooses at
+/// compile time the form of each step that the policy has. `expert` is an index within the layer.
+template <routing_policy Routing>
+struct layer_routing {
+  const Routing& policy;
+  int moe_layer;
+
+  STRATA_HOST_DEVICE float score(float logit, bool cached, [[maybe_unused]] int expert) const {
+    if constexpr (scores_by_id<Routing>) {
+      return policy.score(logit, cached, expert_id{moe_layer, expert});
+    } else {
+      return policy.score(logit, cached);
+    }
+  }
+
+  STRATA_HOST_DEVICE float swap_margin(int rank, [[maybe_unused]] int expert) const {
+    if constexpr (swaps_by_id<Routing>) {
+      return policy.swap_margin(rank, expert_id{moe_layer, expert});
+    } else {
+      return policy.swap_margin(rank);
+    }
+  }
+
+  STRATA_HOST_DEVICE float adjust_weight([[maybe_unused]] int rank, float weight,
+                                         [[maybe_unused]] int expert) const {
+    if constexpr (adjusts_weights<Routing>) {
+      return policy.adjust_weight(rank, weight, expert_id{moe_layer, expert});
+    } else {
+      return weight;
+    }
+  }
+
+  STRATA_HOST_DEVICE bool skips(int rank, float weight, [[maybe_unused]] int expert) const {
+    if constexpr (skips_by_id<Routing>) {
+      return policy.skips(rank, weight, expert_id{moe_layer, expert});
+    } else {
+      return policy.skips(rank, weight);
+    }
+  }
+};
+
+}  // namespace detail
 }  // namespace strata

@@ -1,20 +1,20 @@
 #pragma once
 
-// Policies that trade a little of the answer for fewer misses. With any of them, results depend on what
-// is cached.
+// Routing policies that trade a little accuracy for fewer cache misses. With any of them, the logits depend
+// on which experts are cached.
 
 #include "strata/routing/exact.hpp"
 
 namespace strata::routing {
 
-/// Favours cached experts by `bonus` when picking. The weights do not see it.
+/// Adds `bonus` to the logits of cached experts when selecting the top-k. The weights ignore the bonus.
 struct prior : exact {
   float bonus = 0.5F;
 
   STRATA_HOST_DEVICE float score(float logit, bool cached) const { return cached ? logit + bonus : logit; }
 };
 
-/// Replaces a miss of `first_rank` or later by a cached expert whose logit is within `margin`.
+/// Replaces an uncached expert of rank `first_rank` or later by a cached one whose logit is within `margin`.
 struct resident : exact {
   float margin = 0.5F;
   int first_rank = 6;
@@ -22,14 +22,14 @@ struct resident : exact {
   STRATA_HOST_DEVICE float swap_margin(int rank) const { return rank >= first_rank ? margin : -1; }
 };
 
-/// Leaves out a miss that no row ranks before `first_rank`.
+/// Skips an uncached expert that no token of the window ranks before `first_rank`.
 struct tail_skip : exact {
   int first_rank = 7;
 
   STRATA_HOST_DEVICE bool skips(int rank, float /*weight*/) const { return rank >= first_rank; }
 };
 
-/// Takes each step of routing from a policy of its own.
+/// Combines three policies: the first scores and adjusts the weights, the second swaps, and the third skips.
 template <routing_policy Scoring, routing_policy Swapping, routing_policy Skipping>
 struct composed {
   Scoring scoring;
@@ -39,9 +39,33 @@ struct composed {
   STRATA_HOST_DEVICE float score(float logit, bool cached) const { return scoring.score(logit, cached); }
   STRATA_HOST_DEVICE float swap_margin(int rank) const { return swapping.swap_margin(rank); }
   STRATA_HOST_DEVICE bool skips(int rank, float weight) const { return skipping.skips(rank, weight); }
+
+  // The forms that take an expert's id exist only if the part has them. Otherwise they would bypass a derived
+  // policy that redefines one of the three above.
+
+  STRATA_HOST_DEVICE float score(float logit, bool cached, expert_id expert) const
+    requires detail::scores_by_id<Scoring>
+  {
+    return scoring.score(logit, cached, expert);
+  }
+  STRATA_HOST_DEVICE float swap_margin(int rank, expert_id expert) const
+    requires detail::swaps_by_id<Swapping>
+  {
+    return swapping.swap_margin(rank, expert);
+  }
+  STRATA_HOST_DEVICE float adjust_weight(int rank, float weight, expert_id expert) const
+    requires detail::adjusts_weights<Scoring>
+  {
+    return scoring.adjust_weight(rank, weight, expert);
+  }
+  STRATA_HOST_DEVICE bool skips(int rank, float weight, expert_id expert) const
+    requires detail::skips_by_id<Skipping>
+  {
+    return skipping.skips(rank, weight, expert);
+  }
 };
 
-/// Any blend of the three above, chosen at run time. It starts out exact.
+/// Any combination of `prior`, `resident` and `tail_skip`, set at run time. By default it routes exactly.
 struct tunable : composed<prior, resident, tail_skip> {
   constexpr tunable() : composed{{{}, 0}, {{}, -1}, {{}, INT32_MAX}} {}
 };

@@ -13,7 +13,7 @@ class device_stage final : public stage, private stage_logits {
  public:
   device_stage(const engine_options& options, const stage_plan& planned, const stage_memory<Backend>& taken,
                expert_store& store, int first_moe_layer, router<Backend> route, token_lookups& lookups)
-      : loaded_(options, planned, taken, store, first_moe_layer, with_request_routing(std::move(route))),
+      : loaded_(options, planned, taken, store, first_moe_layer, stage_router(std::move(route))),
         lookups_(lookups) {}
 
   stage_kv& kv() override { return kv_; }
@@ -40,10 +40,9 @@ class device_stage final : public stage, private stage_logits {
   }
 
   std::vector<std::pair<std::string, double>> profile(const std::function<void()>& work) override {
-    constexpr bool profiles = requires(Backend& device) { device.start_profile(); };
-    if constexpr (profiles) device_.start_profile();
+    if constexpr (profiling_backend<Backend>) device_.start_profile();
     work();
-    if constexpr (profiles) return device_.finish_profile();
+    if constexpr (profiling_backend<Backend>) return device_.finish_profile();
     return {};
   }
 
@@ -58,9 +57,11 @@ class device_stage final : public stage, private stage_logits {
     return {loaded_.pinned.logits, count};
   }
 
-  /// Uses the engine's routing policy, except in the steps of a request that has its own.
-  router<Backend> with_request_routing(router<Backend> usual) {
-    return [this, route = std::move(usual)](Backend& device, const window& rows, const routed_layer& layer) {
+  /// Routes by the engine's policy, except in the steps of a request that has its own. The forward pass
+  /// counts MoE layers from the stage's first, so this converts to the whole model's numbers for the policy.
+  router<Backend> stage_router(router<Backend> usual) {
+    return [this, route = std::move(usual)](Backend& device, const window& rows, routed_layer layer) {
+      layer.moe_layer += loaded_.first_moe_layer;
       if (request_routing_) return device.route(rows, layer, *request_routing_);
       route(device, rows, layer);
     };
