@@ -2,7 +2,7 @@ strata_layer(cpu strata_quant strata_os)
 target_include_directories(strata_cpu PUBLIC .)
 target_compile_options(strata_cpu PRIVATE $<$<CXX_COMPILER_ID:GNU>:-ftree-vectorize>)
 
-# Only these units may use more than the baseline's instructions. cpu/kernels/choice.cpp asks for the same features.
+# Only these units may use instructions beyond the baseline. cpu/kernels/choice.cpp checks for the same features.
 set(avx2_flags -mavx2 -mfma -mf16c)
 set(avx512_flags ${avx2_flags} -mavx512f -mavx512bw -mavx512dq -mavx512vl -mprfchw)
 set_property(SOURCE cpu/kernels/avx.cpp PROPERTY COMPILE_OPTIONS -mavx)

@@ -1,15 +1,15 @@
-// Causal attention, dense or over the blocks that an indexer picks.
+// Causal attention on the CPU, dense or over the blocks that an indexer selects.
 //
-// Queries that read the same keys form a band, which takes them a tile at a time and keeps a running softmax.
-// Tiles start at the sequence's first position and unseen positions weigh exactly nothing, so a query's
-// result does not depend on its band.
+// As in FlashAttention, queries that read the same keys form a band, which goes through the keys one tile at
+// a time with an online softmax. Tiles start at the sequence's first position and masked positions have a
+// weight of exactly zero, so a query's result does not depend on which band it is in.
 
 #include <algorithm>
 #include <limits>
 #include <span>
 
 #include "cpu/backend.hpp"
-#include "cpu/head_turner.hpp"
+#include "cpu/head_rotator.hpp"
 #include "cpu/indexer.hpp"
 #include "cpu/kv_pages.hpp"
 
@@ -18,7 +18,7 @@ namespace {
 
 constexpr int band_queries = 64;
 
-/// What the tasks of one operation share.
+/// The data that the threads of one attention operation share.
 class attention {
  public:
   attention(const kernel_set& chosen, const window& rows, const attention_op& operation)
@@ -30,29 +30,29 @@ class attention {
         queries_(op.out ? workspace_floats(rows, static_cast<std::size_t>(rows.rows) * op.shape.heads * size)
                         : nullptr) {}
 
-  /// The turned queries of one KV head are numbered row * group + the head's place in its group.
+  /// A query after RoPE. Those of one KV head are numbered token * group + the head's index in its group.
   float* query(int kv_head, int number) const {
     return row_of(queries_, kv_head * rows_ * group + number, size);
   }
-  /// Its place among all rows' heads.
+  /// Converts a query's number to token * heads + head, its index in the operation's input and output.
   int head_of(int kv_head, int number) const {
     return number / group * op.shape.heads + kv_head * group + number % group;
   }
   const float* raw_query(int head) const { return row_of(op.query, head, op.shape.gated ? 2 * size : size); }
 
-  /// Stores a row's keys and values, and turns its queries.
-  void take_row(const segment& owner, int row) const {
+  /// Writes a token's keys and values to the KV cache, and applies the norm and RoPE to its queries.
+  void store_token(const segment& owner, int row) const {
     const kv_pages pages(op, owner);
     const int position = position_of(owner, row);
-    const head_turner turn(op, position);
+    const head_rotator rotate(op, position);
     float key[max_head_size];
     for (int head = 0; head < op.shape.kv_heads; ++head) {
       const int at = row * op.shape.kv_heads + head;
-      turn(row_of(op.key, at, size), op.key_gain, size, key);
+      rotate(row_of(op.key, at, size), op.key_gain, size, key);
       pages.store(kernels, key, pages.key(position, head));
       pages.store(kernels, row_of(op.value, at, size), pages.value(position, head));
       for (int number = row * group; op.out && number < (row + 1) * group; ++number)
-        turn(raw_query(head_of(head, number)), op.query_gain, size, query(head, number));
+        rotate(raw_query(head_of(head, number)), op.query_gain, size, query(head, number));
     }
   }
 
@@ -101,7 +101,7 @@ class band_attention {
 
  private:
   struct running_softmax {
-    int positions;  ///< How many the query attends to in all.
+    int positions;  ///< The number of positions that the query attends to.
     float greatest, sum;
   };
 
@@ -123,7 +123,8 @@ class band_attention {
     kernels_.accumulate({weights_, tile_positions, tile_, outs_, band_.count, count, size});
   }
 
-  /// Turns a query's scores into weights, on the scale of the greatest score so far.
+  /// One step of the online softmax: turns the first `seen` of a tile's scores into weights relative to the
+  /// greatest score so far, and zeroes the masked rest.
   void weigh(int q, int seen, int count) {
     float* weights = weights_ + q * tile_positions;
     std::fill(weights + seen, weights + count, 0.0F);
@@ -157,10 +158,11 @@ class band_attention {
   kv_pages pages_;
   band band_;
   int kv_head_;
-  std::vector<int> chosen_;  ///< Empty if attention is dense.
+  std::vector<int> chosen_;  ///< The positions that the indexer selected. Empty if attention is dense.
 };
 
-/// A row that chooses its own positions shares no band with another.
+/// Splits the window's queries into bands. A token with sparse attention has its own positions, so it shares
+/// no band with another token.
 std::vector<band> bands_of(const window& rows, const attention& layer) {
   std::vector<band> bands;
   for (const segment& owner : std::span(rows.segments, rows.segment_count)) {
@@ -181,7 +183,7 @@ std::vector<band> bands_of(const window& rows, const attention& layer) {
 
 void backend::run(const window& rows, const attention_op& op) {
   const attention layer(kernels(), rows, op);
-  pool_.for_each(rows.rows, [&](int row) { layer.take_row(segment_of(rows, row), row); });
+  pool_.for_each(rows.rows, [&](int row) { layer.store_token(segment_of(rows, row), row); });
   for (int s = 0; op.shape.indexer.heads > 0 && s < rows.segment_count; ++s)
     store_block_keys(op, rows.segments[s]);
   if (!op.out) return;

@@ -39,7 +39,8 @@ std::size_t backend::workspace_bytes(const model_shape& shape, pass /*kind*/, in
   return aligned(sizeof(float) * rows * std::max({mix, shape.delta.channels(), queries}));
 }
 
-/// Fresh RAM costs more in page faults than in copying, so in a long copy each thread takes whole huge pages.
+/// Copies on all threads. Untouched RAM costs more in page faults than in copying, so in a long copy each
+/// task takes a whole huge page.
 void backend::upload(void* to, const void* from, std::size_t bytes) {
   const std::size_t piece = bytes > 4 * page_buffer::huge_page_size ? page_buffer::huge_page_size : 128 * kib;
   pool_.for_each(static_cast<int>(ceil_div(bytes, piece)), [&](int index) {

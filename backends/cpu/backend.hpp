@@ -9,7 +9,7 @@
 
 namespace strata::detail::cpu {
 
-/// The host as a device. Every call finishes its work before it returns, so its queues are always empty.
+/// The CPU back end. Every call finishes its work before it returns, so its queues are always empty.
 class backend {
  public:
   explicit backend(const backend_options& options);
@@ -79,7 +79,7 @@ class backend {
 
 namespace strata::backends {
 
-/// Names this back end to `engine`. Its members are not for other programs.
+/// The CPU back end, for `engine`. Only the members that the concept `backend` requires are supported.
 using cpu = detail::cpu::backend;
 
 }  // namespace strata::backends

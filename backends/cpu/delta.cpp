@@ -11,7 +11,8 @@ namespace {
 
 constexpr int max_delta_size = 128;
 
-/// One sequence's state in one layer.
+/// One sequence's recurrent state in one layer: the state matrices, the ring buffer of convolution inputs,
+/// and the log of recent tokens.
 class delta_state {
  public:
   delta_state(const delta_op& op, const segment& owner)
@@ -22,7 +23,7 @@ class delta_state {
 
   float* matrix(int head) const { return row_of(matrices_, head, shape_.head_size * shape_.head_size); }
   float* input(int position) const { return row_of(inputs_, position % delta_ring, shape_.channels()); }
-  /// The key, the value, the decay and beta.
+  /// One head's log entry for a position: the key, the value, the decay and beta.
   float* logged(int position, int head) const {
     return row_of(log_, position % delta_ring * shape_.value_heads + head, 2 * shape_.head_size + 4);
   }
@@ -32,7 +33,8 @@ class delta_state {
   float *matrices_, *inputs_, *log_;
 };
 
-/// Writes one head of the queries, keys or values, for all the segment's rows.
+/// Computes one head of the queries, keys or values for all the segment's tokens: the causal convolution,
+/// SiLU and, for queries and keys, the L2 norm.
 void convolve(const kernel_set& kernels, const delta_op& op, const segment& owner, int head, float* mixed) {
   const delta_shape& shape = op.shape;
   const delta_state state(op, owner);

@@ -1,4 +1,4 @@
-// The steps of a routed feed-forward, with part of the host's RAM standing for a device's cache.
+// The CPU's operations for a MoE layer. Part of the host's RAM stands in for a GPU's expert cache.
 
 #include <algorithm>
 #include <atomic>
@@ -12,8 +12,8 @@
 namespace strata::detail::cpu {
 namespace {
 
-/// For each pick of a decode window, the slot that its expert runs from, if it was cached or has been
-/// fetched.
+/// For each selection of a decode window, the cache slot that its expert runs from. Null if the expert was
+/// neither cached nor fetched.
 struct work_list {
   const std::byte* slots[max_decode_selections];
 };
@@ -43,10 +43,10 @@ std::size_t backend::work_list_bytes(const expert_shape& /*shape*/) { return ali
 
 void backend::post(const window& rows, const routed_layer& layer) {
   const int selections = rows.rows * layer.shape.top_k;
-  work_list& notes = work_list_of(layer) = {};
+  work_list& list = work_list_of(layer) = {};
   for (int selection = 0; selection < selections; ++selection)
     if (layer.selections[selection] >= 0)
-      notes.slots[selection] = layer.residency[layer.selections[selection]];
+      list.slots[selection] = layer.residency[layer.selections[selection]];
   if (!layer.mailbox) return;
   std::copy_n(layer.selections, selections, layer.mailbox->selections);
   std::copy_n(layer.input, rows.rows * layer.shape.width, layer.host_inputs);

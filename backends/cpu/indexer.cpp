@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <numeric>
 
-#include "cpu/head_turner.hpp"
+#include "cpu/head_rotator.hpp"
 #include "cpu/kv_pages.hpp"
 
 namespace strata::detail::cpu {
@@ -13,10 +13,11 @@ std::vector<float> block_scores(const kernel_set& kernels, const attention_op& o
                                 int row, int blocks) {
   const auto [heads, size, block, budget] = op.shape.indexer;
   const kv_pages pages(op, owner);
-  const head_turner turn(op, position_of(owner, row));
+  const head_rotator rotate(op, position_of(owner, row));
   std::vector<float> queries(heads * size);
   for (int head = 0; head < heads; ++head)
-    turn(row_of(op.index_query, row * heads + head, size), op.index_query_gain, size, &queries[head * size]);
+    rotate(row_of(op.index_query, row * heads + head, size), op.index_query_gain, size,
+           &queries[head * size]);
 
   std::vector<float> scores(blocks);
   const int page_blocks = page_positions / block;
@@ -47,7 +48,7 @@ void store_block_keys(const attention_op& op, const segment& owner) {
     float key[max_head_size] = {};
     for (int p = first; p <= position; ++p)
       add_scaled(key, 1 / static_cast<float>(block), row_of(ring, p % history_ring, size), size);
-    head_turner(op, first)(key, op.index_key_gain, size, key);
+    head_rotator(op, first)(key, op.index_key_gain, size, key);
     kv_pages(op, owner).store_block_key(first / block, key);
   }
 }

@@ -1,6 +1,6 @@
 #pragma once
 
-// Sparse attention's choice of positions.
+// The indexer of sparse attention, which selects the positions that a token attends to.
 
 #include <vector>
 
@@ -9,15 +9,16 @@
 
 namespace strata::detail::cpu {
 
-/// Keeps the segment's raw indexer keys, and stores the key of each block that they complete.
+/// Appends the segment's raw indexer keys to their ring buffer, and writes the key of each block that they
+/// complete to the KV cache.
 void store_block_keys(const attention_op& op, const segment& owner);
 
-/// Whether a row at this position attends to only some of those that it can see.
+/// Whether a token at this position sees more blocks than the budget, so that the indexer must select.
 inline bool is_sparse(const indexer_shape& indexer, int position) {
   return indexer.heads > 0 && (position + 1) / indexer.block > indexer.budget;
 }
 
-/// The positions that such a row attends to, ascending.
+/// The positions that a token attends to, ascending. `is_sparse` must hold for it.
 std::vector<int> attended_positions(const kernel_set& kernels, const attention_op& op, const segment& owner,
                                     int row);
 

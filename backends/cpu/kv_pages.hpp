@@ -9,8 +9,8 @@
 
 namespace strata::detail::cpu {
 
-/// One sequence's keys, values and block keys in one layer. A page holds each head's keys, then each head's
-/// values, then the block keys. An int8 key or value is its codes, then their scales.
+/// Addresses one sequence's KV cache in one layer. A page holds each head's keys, then each head's values,
+/// then the indexer's block keys. An int8 key or value is stored as its codes, followed by their fp16 scales.
 class kv_pages {
  public:
   kv_pages(const attention_op& op, const segment& owner) : op_(op), shape_(op.shape), pages_(owner.pages) {}

@@ -1,6 +1,6 @@
 #pragma once
 
-// The four steps of routing (see routing/exact.hpp), for any policy.
+// The CPU's router: the four steps of routing/exact.hpp, for any policy.
 
 #include <algorithm>
 #include <bitset>
@@ -11,7 +11,8 @@
 
 namespace strata::detail::cpu {
 
-/// The first expert that is `eligible` and has the greatest `score`, or -1.
+/// Returns the `eligible` expert with the greatest `score`, ties going to the lower id, or -1 if there is
+/// none.
 template <class Eligible, class Score>
 int best_expert(int count, Eligible eligible, Score score) {
   int best = -1;
@@ -20,7 +21,7 @@ int best_expert(int count, Eligible eligible, Score score) {
   return best;
 }
 
-/// Steps 1 to 3. Without a `residency` table nothing is cached.
+/// Steps 1 to 3 for one token: select, swap and weigh. With a null `residency`, no expert counts as cached.
 template <routing_policy Routing>
 void route_row(const routed_layer& layer, int row, const std::byte* const* residency, const Routing& policy) {
   const expert_shape& shape = layer.shape;
@@ -57,7 +58,7 @@ void route_row(const routed_layer& layer, int row, const std::byte* const* resid
     weights[rank] = steps.adjust_weight(rank, weights[rank] / sum, selections[rank]);
 }
 
-/// Step 4.
+/// Step 4: complements (~) the selections of each uncached expert that all its tokens agree to skip.
 template <routing_policy Routing>
 void skip_misses(const routed_layer& layer, int rows, const Routing& policy) {
   const int count = rows * layer.shape.top_k;

@@ -24,7 +24,7 @@ void normalise_streams(const stream_shape& shape, const float* x, const float* g
     normalise(x + at, gain + at, shape.width, shape.epsilon, out + at);
 }
 
-/// How much of the n-gram value one stream takes.
+/// The gate, from 0 to 1, that scales the n-gram value before it is added to one residual stream.
 float ngram_gate(const ngram_op& op, int row, int stream) {
   const auto [width, count, rank, epsilon] = op.streams;
   const float* key = row_of(op.key, row * count + stream, width);

@@ -1,6 +1,6 @@
 #pragma once
 
-// The small pieces that the CPU's operations share.
+// Small vector and indexing helpers that the CPU's operations share.
 
 #include <cmath>
 #include <stdexcept>
@@ -9,7 +9,7 @@
 
 namespace strata::detail::cpu {
 
-/// Keeps eight sums, so that the compiler may use SIMD without changing the order.
+/// Keeps eight partial sums, so that the compiler can vectorise it without changing the order of additions.
 inline float dot(const float* a, const float* b, int count) {
   float lanes[8] = {};
   int i = 0;
@@ -27,7 +27,7 @@ inline float inverse_rms(const float* x, int count, float epsilon) {
   return 1 / std::sqrt(dot(x, x, count) / static_cast<float>(count) + epsilon);
 }
 
-/// out = norm(x; gain). They may be the same.
+/// RMS norm: out = norm(x; gain). `out` may be `x`.
 inline void normalise(const float* x, const float* gain, int count, float epsilon, float* out) {
   const float scale = inverse_rms(x, count, epsilon);
   for (int i = 0; i < count; ++i) out[i] = x[i] * scale * gain[i];

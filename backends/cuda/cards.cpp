@@ -12,7 +12,8 @@
 namespace strata::detail::gpu {
 namespace {
 
-/// Compute capabilities, times ten: the first with tensor cores that we use, and the first with `dp4a`.
+/// Compute capabilities, times ten. Turing is the first whose tensor cores the kernels use, and Pascal the
+/// first with `dp4a`.
 constexpr int turing = 75;
 constexpr int pascal = 61;
 
@@ -28,16 +29,17 @@ std::size_t stack_bytes() {
   return bytes;
 }
 
-/// The driver sets a stack aside for every thread that the card can hold, which is 264 MiB on an H100. Our
-/// kernels need next to none, and it grows for one that needs more. A size that someone has chosen stays.
+/// The driver reserves a stack for every thread that the GPU can hold, 264 MiB in all on an H100. Our kernels
+/// need almost none, and the driver grows the stacks for a kernel that needs more. A size other than the
+/// driver's default is left alone.
 void shrink_stacks() {
   constexpr std::size_t drivers_choice = 1024, ours = 128;
   if (stack_bytes() == drivers_choice)
     check(cudaDeviceSetLimit(cudaLimitStackSize, ours), "shrink the stacks");
 }
 
-/// What a fresh context holds. The card's used bytes are that exactly while no other process shares it.
-/// Otherwise a bound serves: a stack for every thread that the card can hold, and an allowance for the
+/// Estimates the VRAM that a fresh CUDA context takes. That is `used`, if no other process shares the GPU. In
+/// case one does, it is capped by a stack for every thread that the GPU can hold, plus an allowance for the
 /// driver's buffers and the kernels' code.
 std::uint64_t context_bytes(const cudaDeviceProp& properties, std::uint64_t used) {
   constexpr std::uint64_t allowance = 384 * mib;
@@ -48,18 +50,18 @@ std::uint64_t context_bytes(const cudaDeviceProp& properties, std::uint64_t used
 }  // namespace
 
 void prepare_driver() {
-  // A kernel that is loaded on first use can deadlock behind one that waits for the host. The driver reads
-  // this setting when it starts, and offers no other way to give it. Only the first call sets it, as other
-  // threads may be reading the environment later.
+  // Lazy loading of a kernel can deadlock behind a kernel that waits for the host, so all are loaded eagerly.
+  // The driver reads this variable when it starts, and offers no other way to set it. Only the first call
+  // sets it, since other threads may be reading the environment later.
   static std::once_flag first;
   std::call_once(first, [] { set_variable("CUDA_MODULE_LOADING", "EAGER"); });
 
-  // With no driver, the runtime for Linux gives the version 0, and that for Windows fails.
+  // With no driver, Linux's runtime reports version 0, and Windows' fails.
   int driver = 0;
   if (cudaDriverGetVersion(&driver) != cudaSuccess || driver == 0)
     fail<no_usable_card>("no NVIDIA driver for CUDA {} is installed; install the latest",
                          CUDART_VERSION / 1000);
-  // A driver serves every runtime of its own major version.
+  // A driver supports every runtime of its own major version.
   if (driver / 1000 < CUDART_VERSION / 1000) {
     fail<no_usable_card>("the NVIDIA driver supports CUDA {}.{}, and this build needs {}; update it",
                          driver / 1000, driver % 1000 / 10, CUDART_VERSION / 1000);

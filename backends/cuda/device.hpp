@@ -1,6 +1,7 @@
 #pragma once
 
-// What a kernel may use, in CUDA's terms. Every vendor's device.hpp offers the same names.
+// The primitives that a kernel may use, implemented for CUDA. Every vendor's device.hpp offers the same
+// names, with the contracts stated here.
 
 #include <cuda_runtime.h>
 
@@ -17,13 +18,13 @@ namespace strata::detail::gpu {
 inline constexpr int warp_size = 32;
 inline constexpr unsigned all_lanes = 0xFFFFFFFFU;
 
-/// Blocks are one-dimensional, or a multiple of a warp wide.
+/// Requires a block that is one-dimensional, or whose width is a multiple of the warp size.
 STRATA_DEVICE int lane_index() { return static_cast<int>(threadIdx.x % warp_size); }
 
 STRATA_DEVICE void sync_block() { __syncthreads(); }
 STRATA_DEVICE void sync_warp() { __syncwarp(); }
 
-// All lanes of a warp take part in each of these.
+// All lanes of a warp must call the shuffles, the ballot and the reductions below together.
 
 template <class T>
 STRATA_DEVICE T shuffle(T value, int lane) {
@@ -45,7 +46,7 @@ inline constexpr bool reduces_at_once =
     false;
 #endif
 
-/// Adds the lanes 16, 8, 4, 2 and 1 apart in turn. Every lane gets the same bits.
+/// Sums over the warp by adding the lanes 16, 8, 4, 2 and 1 apart in turn. Every lane gets the same bits.
 template <class T>
 STRATA_DEVICE T warp_sum(T value) {
   if constexpr (reduces_at_once<T>) {
@@ -78,7 +79,8 @@ STRATA_DEVICE std::uint32_t byte_perm(std::uint32_t low, std::uint32_t high, std
   return __byte_perm(low, high, selector);
 }
 
-/// The same, but a nibble whose top bit is set fills its byte with the sign of the byte that it names.
+/// Like `byte_perm`, but a nibble whose top bit is set fills its byte with the sign of the byte that it
+/// names.
 STRATA_DEVICE std::uint32_t byte_or_sign_perm(std::uint32_t low, std::uint32_t high, std::uint32_t selector) {
   std::uint32_t result;
   asm("prmt.b32 %0, %1, %2, %3;" : "=r"(result) : "r"(low), "r"(high), "r"(selector));
@@ -94,10 +96,10 @@ STRATA_DEVICE std::uint32_t select_bits(std::uint32_t mask, std::uint32_t set, s
 
 STRATA_DEVICE int count_bits(std::uint32_t bits) { return __popc(bits); }
 
-/// The place of the lowest bit that is set. There must be one.
+/// The index of the lowest set bit. `bits` must not be zero.
 STRATA_DEVICE int lowest_bit(std::uint32_t bits) { return __ffs(static_cast<int>(bits)) - 1; }
 
-/// Approximations, for work that no other processor has to match.
+/// Fast approximations, for results that need not match the CPU's to the bit.
 STRATA_DEVICE float fast_exp(float x) { return __expf(x); }
 STRATA_DEVICE float fast_exp2(float x) {
   float result;
@@ -128,7 +130,7 @@ STRATA_DEVICE std::uint32_t fma_f16x2(std::uint32_t a, std::uint32_t b, std::uin
   return pair;
 }
 
-/// Returns the value before.
+/// Returns the value before the addition.
 template <class T>
 STRATA_DEVICE T atomic_add(T* to, std::type_identity_t<T> value) {
   static_assert(std::is_integral_v<T>, "the order of a float sum must be fixed");
@@ -138,7 +140,8 @@ STRATA_DEVICE T atomic_add(T* to, std::type_identity_t<T> value) {
 STRATA_DEVICE void fence_device() { __threadfence(); }
 STRATA_DEVICE void fence_system() { __threadfence_system(); }
 
-/// Reads what the host, or another block, may have written while this kernel ran.
+/// Loads without using a stale cached copy, for data that the host or another block may have written while
+/// this kernel runs.
 STRATA_DEVICE std::uint32_t load_fresh(const std::uint32_t* from) {
   std::uint32_t value;
   asm volatile("ld.relaxed.sys.global.u32 %0, [%1];" : "=r"(value) : "l"(from) : "memory");
@@ -154,7 +157,8 @@ STRATA_DEVICE uint4 load_fresh(const uint4* from) {
   return value;
 }
 
-/// Flags between host and device: what was written before a release can be read after its acquire.
+/// For flags between host and device: what was written before a `store_release` can be read after the
+/// `load_acquire` that sees it.
 STRATA_DEVICE std::uint32_t load_acquire(const std::uint32_t* flag) {
   std::uint32_t value;
   asm volatile("ld.acquire.sys.global.u32 %0, [%1];" : "=r"(value) : "l"(flag) : "memory");
@@ -176,21 +180,23 @@ STRATA_DEVICE void prefetch_l2(const void* global) {
   asm volatile("prefetch.global.L2 [%0];" : : "l"(global));
 }
 
-/// The shared memory that the launch asked for.
+/// The dynamic shared memory that the launch asked for.
 template <class T>
 STRATA_DEVICE T* dynamic_shared() {
   extern __shared__ __align__(128) unsigned char dynamic_shared_bytes[];
   return reinterpret_cast<T*>(dynamic_shared_bytes);
 }
 
-/// Lets the next kernel start. Every kernel calls this early. The first call in a block counts for all of it.
+/// Lets the stream's next kernel start before this one ends (programmatic dependent launch). Every kernel
+/// calls this early. The first call in a block counts for the whole block.
 STRATA_DEVICE void release_dependents() {
 #if __CUDA_ARCH__ >= 900
   asm volatile("griddepcontrol.launch_dependents;");
 #endif
 }
 
-/// Waits until the kernels before this one have ended. Until then, a thread may only read constant weights.
+/// Waits until the stream's earlier kernels have ended. Before this call, a thread may only read constant
+/// weights.
 STRATA_DEVICE void await_inputs() {
 #if __CUDA_ARCH__ >= 900
   asm volatile("griddepcontrol.wait;" : : : "memory");

@@ -6,8 +6,9 @@
 namespace strata::detail::gpu {
 namespace {
 
-/// Lets a kernel have all the shared memory that the card allows. Says whether it was compiled for a card
-/// on which `await_inputs` waits, as otherwise it must not start early.
+/// Allows a kernel all the shared memory that the GPU has. Returns whether the kernel was compiled for
+/// compute capability 9.0 or later. Only there does `await_inputs` wait, so only such a kernel may start
+/// before the previous one ends (programmatic dependent launch).
 bool prepare(const stream& on, const void* kernel) {
   cudaFuncAttributes attributes{};
   check(cudaFuncGetAttributes(&attributes, kernel), "load a kernel");

@@ -1,7 +1,7 @@
 #pragma once
 
-// Warp-wide products and asynchronous copies: the last part of device.hpp. gpu/portable.hpp describes the
-// fragments, and stands in for what a card lacks.
+// Tensor-core matmuls and asynchronous copies: the last part of device.hpp. gpu/portable.hpp describes the
+// fragments' layout, and has the fallbacks for GPUs that lack an instruction.
 
 #include "gpu/portable.hpp"
 
@@ -20,7 +20,7 @@ STRATA_DEVICE std::uint32_t shared_address(const void* shared) {
   return static_cast<std::uint32_t>(__cvta_generic_to_shared(shared));
 }
 
-/// m16n8k16.
+/// c += a * b, in the shape m16n8k16.
 STRATA_DEVICE void mma_s8(int (&c)[4], const std::uint32_t (&a)[2], const std::uint32_t (&b)[1]) {
 #if __CUDA_ARCH__ >= 800
   asm volatile(
@@ -37,7 +37,7 @@ STRATA_DEVICE void mma_s8(int (&c)[4], const std::uint32_t (&a)[2], const std::u
 #endif
 }
 
-/// m16n8k32.
+/// c += a * b, in the shape m16n8k32.
 STRATA_DEVICE void mma_s8(int (&c)[4], const std::uint32_t (&a)[4], const std::uint32_t (&b)[2]) {
 #if __CUDA_ARCH__ >= 800
   asm volatile(
@@ -51,7 +51,7 @@ STRATA_DEVICE void mma_s8(int (&c)[4], const std::uint32_t (&a)[4], const std::u
 #endif
 }
 
-/// m16n8k16.
+/// c += a * b, in the shape m16n8k16.
 STRATA_DEVICE void mma_f16(float (&c)[4], const std::uint32_t (&a)[4], const std::uint32_t (&b)[2]) {
 #if __CUDA_ARCH__ >= 800
   asm volatile(
@@ -99,7 +99,7 @@ inline constexpr bool has_bf16_mma = false;
 
 inline constexpr bool has_bf16_mma = true;
 
-/// m16n8k16.
+/// c += a * b, in the shape m16n8k16.
 STRATA_DEVICE void mma_bf16(float (&c)[4], const std::uint32_t (&a)[4], const std::uint32_t (&b)[2]) {
   asm volatile(
       "mma.sync.aligned.m16n8k16.row.col.f32.bf16.bf16.f32 "
@@ -108,8 +108,8 @@ STRATA_DEVICE void mma_bf16(float (&c)[4], const std::uint32_t (&a)[4], const st
       : "r"(a[0]), "r"(a[1]), "r"(a[2]), "r"(a[3]), "r"(b[0]), "r"(b[1]));
 }
 
-/// Starts a copy between addresses that are multiples of 16. Unless `wanted`, it reads nothing and writes
-/// zeros.
+/// Starts an asynchronous copy of 16 bytes between 16-byte aligned addresses. If `wanted` is false, it reads
+/// nothing and writes zeros.
 STRATA_DEVICE void copy_async16(void* shared, const void* global, bool wanted = true) {
   asm volatile("cp.async.cg.shared.global [%0], [%1], 16, %2;"
                :
@@ -117,10 +117,10 @@ STRATA_DEVICE void copy_async16(void* shared, const void* global, bool wanted = 
                : "memory");
 }
 
-/// Closes a batch of this thread's copies.
+/// Commits the copies that this thread has started as one group.
 STRATA_DEVICE void commit_copies() { asm volatile("cp.async.commit_group;" : : : "memory"); }
 
-/// Waits for all of this thread's batches but the last `Pending`.
+/// Waits until at most the last `Pending` of this thread's committed groups are still in flight.
 template <int Pending>
 STRATA_DEVICE void await_copies() {
   asm volatile("cp.async.wait_group %0;" : : "n"(Pending) : "memory");

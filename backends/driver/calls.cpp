@@ -1,5 +1,6 @@
-// gpu/vendor.hpp, for the runtimes that differ from CUDA's only in their names. The vendor's own folder has
-// api.hpp, which gives those, and defines `vendor::list_cards` and `vendor::open`.
+// Implements gpu/vendor.hpp for CUDA and HIP, whose runtimes differ only in their names. The vendor's folder
+// supplies api.hpp, which maps the names, and cards.cpp, which defines `vendor::open` and what cards.hpp asks
+// for.
 
 #include "driver/cards.hpp"
 #include "driver/check.hpp"
@@ -123,7 +124,7 @@ void vendor::clear(const stream& on, void* to, std::size_t bytes) {
   check(cudaMemsetAsync(to, 0, bytes, native(on)), "clear memory");
 }
 
-/// Neither runtime has a call for this, but both flush a stream that is asked about.
+/// Neither runtime has a flush call, but both submit a stream's queued work when its status is queried.
 void vendor::flush(const stream& on) {
   if (const cudaError_t status = cudaStreamQuery(native(on)); status != cudaErrorNotReady)
     check(status, "start its work");

@@ -1,5 +1,7 @@
 #pragma once
 
+// Error checking, and the current device, for code that calls the CUDA or HIP runtime.
+
 #include <string_view>
 
 #include "api.hpp"

@@ -1,6 +1,6 @@
 #pragma once
 
-// The engines that options can name, for any back end.
+// Opens the engine whose built-in storage and routing policies `engine_options` names, on any back end.
 
 #include "strata/engine.hpp"
 #include "strata/runtime/plan/speed_model.hpp"
@@ -16,7 +16,7 @@ any_engine open_with_storage(planned_model<Backend> planned) {
   return engine<Storage, routing::exact, Backend>(std::move(planned), {});
 }
 
-/// A replica is given the `experts` that it shares.
+/// `experts` is null, except for a replica, which shares another engine's experts in RAM.
 template <backend Backend>
 any_engine open_on(const std::filesystem::path& model, const engine_options& options,
                    const std::shared_ptr<expert_store>& experts) {

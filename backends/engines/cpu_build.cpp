@@ -1,4 +1,4 @@
-// The entry points of a program that has no GPU back end.
+// Defines `open_engine` and its siblings for a program that has no GPU back end.
 
 #include "engines/host.hpp"
 

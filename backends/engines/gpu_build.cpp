@@ -1,4 +1,4 @@
-// The entry points of a program that has a GPU back end.
+// Defines `open_engine` and its siblings for a program that has a GPU back end.
 
 #include "engines/built_in.hpp"
 #include "engines/host.hpp"
@@ -8,8 +8,8 @@
 namespace strata {
 namespace {
 
-/// Why the engine should run on the CPU although it was not asked to, or else nothing. A card that the user
-/// named is never passed over.
+/// Returns the reason to fall back on the CPU, if no GPU is usable. If the user named a GPU there is no
+/// fallback, and opening that GPU fails instead.
 std::optional<std::string> reason_to_fall_back(const engine_options& options) {
   const auto is_named = [](const card_choice& card) { return card.index != detail::best_card; };
   return std::ranges::any_of(options.cards, is_named) ? std::nullopt : detail::problem_with_cards();

@@ -1,6 +1,6 @@
 #pragma once
 
-// The CPU's engines, which every build has.
+// Opens engines on the CPU back end. Every build has these, and compiles them only once.
 
 #include "strata/any_engine.hpp"
 #include "strata/runtime/plan/speed_model.hpp"

@@ -2,7 +2,7 @@
 # strata::cpu, or strata::cuda or strata::hip in such a build. strata::strata is that of the chosen back end.
 add_library(strata_host_engines STATIC ${CMAKE_CURRENT_LIST_DIR}/host.cpp)
 target_link_libraries(strata_host_engines PUBLIC strata_engine strata_cpu strata_text)
-# A policy's routing is compiled in the program that names it, under the same floating-point rules as ours.
+# A program's own routing policy is compiled in that program, so it needs the library's floating-point rules.
 target_compile_features(strata_host_engines INTERFACE cxx_std_20)
 target_compile_options(strata_host_engines INTERFACE $<$<COMPILE_LANGUAGE:CXX>:-ffp-contract=off>)
 

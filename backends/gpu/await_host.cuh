@@ -1,21 +1,24 @@
 #pragma once
 
-// How a kernel waits for the host. Reads of one line of pinned memory take turns, at over a microsecond each,
-// so only the first block to arrive reads the mailbox. It relays the outcome through device memory.
+// How a kernel waits for a flag in the host's mailbox. Reads of one cache line of pinned memory are
+// serialised, at over a microsecond each, so only the first block to arrive polls the mailbox. It passes the
+// outcome to the other blocks through device memory.
 
 #include "device.hpp"
 #include "gpu/moe_work_list.hpp"
 
 namespace strata::detail::gpu {
 
-/// Well short of the 2 s after which Windows' watchdog resets the driver. The host then does the step again.
+/// The timeout of a wait, well short of the 2 s after which Windows' watchdog resets the driver. After a
+/// timeout, the host runs the step again.
 inline constexpr std::uint64_t host_deadline_nanoseconds = 500'000'000;
 
-/// For a whole warp. Says whether the host released `ticket` into `flag` with the alarm still quiet.
+/// Polls until the host stores `ticket` in `flag`, and returns true, or until the alarm is raised or the wait
+/// times out, and returns false. A whole warp must call it.
 STRATA_DEVICE bool poll_host(const std::uint32_t* flag, std::uint32_t ticket, step_alarm& alarm) {
   const std::uint64_t deadline = nanoseconds_now() + host_deadline_nanoseconds;
   for (;;) {
-    // One instruction asks for both, so that a poll is one trip over the link.
+    // Lane 0 reads the flag and the other lanes the alarm, so that a poll is one PCIe round trip.
     const std::uint32_t seen = load_acquire(lane_index() == 0 ? flag : &alarm.state);
     if (shuffle(seen, 1) != step_alarm::quiet) return false;
     if (shuffle(seen, 0) == ticket) return true;
@@ -24,8 +27,9 @@ STRATA_DEVICE bool poll_host(const std::uint32_t* flag, std::uint32_t ticket, st
   }
 }
 
-/// Holds a whole block until the host has released `ticket` into `flag`, and the first block has called
-/// `pass_on()`, whose writes all can then read. Returns false if the alarm is raised or the deadline passes.
+/// Blocks the whole thread block until the host has stored `ticket` in `flag` and the first block to arrive
+/// has called `pass_on()`, whose writes every block can then read. Returns false if the alarm is raised or
+/// the wait times out.
 template <class PassOn>
 STRATA_DEVICE bool await_host(const std::uint32_t* flag, std::uint32_t ticket, step_alarm& alarm,
                               host_relay& relay, PassOn pass_on) {

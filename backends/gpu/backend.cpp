@@ -28,7 +28,7 @@ device_info backend::info() const {
                     .threads = host.threads,
                     .isa = host.isa};
   if (!card_.is_wddm) return found;
-  // WSL2 does not tell its budgets, so they are estimated: Windows lets a card map half of the RAM.
+  // WSL2 does not report its budgets, so they are estimated: Windows lets a GPU map half of the RAM.
   const card_budgets left = vendor::budgets(card_).value_or(
       card_budgets{left_of(found.free_bytes, display_reserve), total_memory() / 2});
   found.vram_budget = left.vram;
@@ -74,7 +74,7 @@ void backend::download(void* to, const void* from, std::size_t bytes) {
 
 void backend::copy(queue in, void* to, const void* from, std::size_t bytes) {
   if (bytes == 0) return;
-  // By a kernel, so that it never waits in a copy engine behind the transfer queue.
+  // A kernel does the copy, so that it never waits in a copy engine behind the transfer queue.
   if (in == queue::compute) return enqueue("copy", copy_by_kernel, to, from, bytes);
   refuse_if_capturing("a copy in the transfer queue");
   vendor::copy(queue_of(in).on(), to, from, bytes);

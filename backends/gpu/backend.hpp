@@ -10,7 +10,8 @@
 
 namespace strata::detail::gpu {
 
-/// One graphics card, with the CPU back end for the host's side. It is a `graph_backend`.
+/// The GPU back end: one GPU, plus a CPU back end for the work on the host. It is a `graph_backend` and a
+/// `profiling_backend`.
 class backend {
  public:
   explicit backend(const backend_options& options);
@@ -20,7 +21,8 @@ class backend {
 
   device_info info() const;
 
-  /// Kernels may read up to `device_alignment` bytes beyond their weights, so that many more follow.
+  /// Kernels may read up to `device_alignment` bytes past the end of their weights, so every allocation is
+  /// padded by that much.
   memory allocate(std::size_t bytes);
   memory allocate_pinned(std::size_t bytes) const;
   memory pin(std::byte* pages, std::size_t bytes) const;
@@ -68,13 +70,13 @@ class backend {
   void run_on_host(const host_experts_op& op, const std::function<void()>& meanwhile = {});
   void for_each(int count, const std::function<void(int)>& task);
 
-  /// Copies share one graph.
+  /// A captured CUDA graph. Copies of this struct share it.
   struct graph {
     vendor::handle executable;
   };
 
-  /// Calls `work`, which may run, route, clear and copy in the compute queue, and keeps what it adds
-  /// instead of doing it.
+  /// Calls `work`, which may use `run`, `route`, `clear` and `copy` in the compute queue, and captures those
+  /// calls in a graph instead of running them.
   graph capture(const std::function<void()>& work);
   void replay(const graph& work);
 
@@ -82,14 +84,16 @@ class backend {
   void start_profile() { profiler_.emplace(); }
   profile finish_profile();
 
-  /// For launching kernels directly. All that was added to the queue has been launched.
+  /// The compute stream, for launching kernels directly. Any operation that the fuser held back is launched
+  /// first.
   const stream& compute_stream();
 
  private:
   work_queue& queue_of(queue in);
   void refuse_if_capturing(std::string_view call) const;
 
-  /// For work that goes through the fuser. An operation that is timed is not held back.
+  /// Queues work that goes through the fuser, which may hold an operation back to fuse it with the next.
+  /// While profiling, each operation is launched at once, so that it can be timed.
   template <class Work>
   void enqueue_fused(std::string_view name, const Work& work) {
     const stream& on = queue_of(queue::compute).on();
@@ -122,14 +126,14 @@ class backend {
   decode::fuser fuser_;
   std::optional<profiler> profiler_;
   bool is_capturing_ = false;
-  bool has_unflushed_work_ = false;  ///< In the compute queue.
+  bool has_unflushed_work_ = false;  ///< The driver may not have submitted all of the compute queue yet.
 };
 
 }  // namespace strata::detail::gpu
 
 namespace strata::backends {
 
-/// Names this back end to `engine`. Its members are not for other programs.
+/// The GPU back end, for `engine`. Only the members that the back-end concepts require are supported.
 using gpu = detail::gpu::backend;
 
 }  // namespace strata::backends

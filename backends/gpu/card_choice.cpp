@@ -10,7 +10,8 @@ namespace strata::detail::gpu {
 int choose_card(std::span<const vendor::listed_card> cards, int wanted) {
   if (cards.empty()) fail<no_usable_card>("the driver finds no graphics card; check that it is plugged in");
   if (wanted == best_card) {
-    // A processor's own graphics often come first, and report RAM as their memory.
+    // An integrated GPU is often listed first, and reports system RAM as its memory, so discrete GPUs are
+    // preferred.
     const auto merit = [](const vendor::listed_card& card) {
       return std::tuple(card.problem.empty(), !card.is_integrated, card.total_bytes);
     };

@@ -1,5 +1,7 @@
 #pragma once
 
+// Chooses the GPU to run on, and reports when there is none.
+
 #include <span>
 #include <string>
 
@@ -9,7 +11,7 @@
 
 namespace strata::detail::gpu {
 
-/// How every message about a card ends.
+/// The advice with which every error message about a GPU ends.
 inline std::string use_the_cpu() {
   return "or pass " + option_name("device", "cpu") + " to run without a GPU";
 }
@@ -19,11 +21,11 @@ class no_usable_card : public error {
  public:
   explicit no_usable_card(const std::string& why) : error(why + ", " + use_the_cpu()), cause(why) {}
 
-  std::string cause;  ///< With its cure, and without the advice to use the CPU.
+  std::string cause;  ///< The problem and its remedy, without the advice to use the CPU.
 };
 
-/// The number of the card to use: `wanted` or, if that is `best_card`, the usable one with the most memory of
-/// its own. Throws `no_usable_card`.
+/// Returns the index of the GPU to use: `wanted` or, if that is `best_card`, the usable one with the most
+/// dedicated memory. Throws `no_usable_card`.
 int choose_card(std::span<const vendor::listed_card> cards, int wanted);
 
 }  // namespace strata::detail::gpu

@@ -14,7 +14,7 @@ STRATA_DEVICE void add_weighted(float4& sum, float weight, float4 value) {
          fmaf(weight, value.w, sum.w)};
 }
 
-/// The pick's row of `host_outputs`, or -1.
+/// Returns the selection's row of `host_outputs`, or -1 if the GPU ran its expert.
 template <pass Kind>
 STRATA_DEVICE int host_row_of(const routed_layer& layer, int selection) {
   if constexpr (Kind == pass::decode) {
@@ -28,9 +28,9 @@ STRATA_DEVICE bool await_served(const routed_layer& layer, std::uint32_t ticket)
   return await_host(&layer.mailbox->served, ticket, *layer.alarm, work_list_of(layer).served, [] {});
 }
 
-/// A thread sums four columns of the row blockIdx.x, and each warp's lane r looks after the pick of rank r.
-/// The device's outputs are loaded before it is known which of them count, so that all loads are in flight
-/// at once.
+/// Each thread sums four columns of token blockIdx.x, and lane r of each warp loads the expert and weight of
+/// rank r. The GPU's outputs are loaded for every rank, before it is known which were skipped or run on the
+/// CPU, so that all the loads are in flight at once.
 template <pass Kind>
 __global__ void __launch_bounds__(threads) combine_kernel(combine_op op, fused_add residual_add) {
   release_dependents();

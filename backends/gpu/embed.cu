@@ -7,7 +7,7 @@ namespace {
 
 constexpr int threads = 64;
 
-/// The row is blockIdx.x, and the copy blockIdx.z.
+/// The output row for token blockIdx.x and copy blockIdx.z.
 STRATA_DEVICE float* out_row(const embed_op& op) {
   return op.out + (std::size_t{blockIdx.x} * op.copies + blockIdx.z) * op.width;
 }
@@ -22,7 +22,7 @@ __global__ void __launch_bounds__(threads) embed_floats_kernel(embed_op op) {
   out_row(op)[column] = to_float(row[column]) * op.scale;
 }
 
-/// A thread decodes one piece.
+/// Each thread dequantises one piece, which is `piece_weights` consecutive weights.
 template <class Format>
 __global__ void __launch_bounds__(threads) embed_pieces_kernel(embed_op op) {
   release_dependents();

@@ -1,3 +1,6 @@
+// The kernel of `fetch_op`: it waits for the host's plan, and copies missed experts from pinned RAM into
+// cache slots.
+
 #include "gpu/await_host.cuh"
 #include "gpu/kernels.hpp"
 #include "gpu/moe_work_list.hpp"
@@ -5,12 +8,13 @@
 namespace strata::detail::gpu {
 namespace {
 
-// Together these keep 256 KiB in flight, which is more than any PCIe link holds.
+// Together these keep 256 KiB of loads in flight, which is enough to saturate any PCIe link.
 constexpr int blocks = 16;
 constexpr int threads = 256;
 constexpr int loads_in_flight = 4;
 
-/// Further blocks ask the L2 cache for up to so many of the cached experts' bytes, since memory would rest.
+/// VRAM bandwidth would be idle during the copy, so extra blocks prefetch up to this many bytes of the
+/// already cached experts into L2.
 constexpr int warming_blocks = 48;
 constexpr int most_warmed_bytes = 24 << 20;
 
@@ -18,14 +22,15 @@ static_assert(offsetof(expert_mailbox, fetches) - offsetof(expert_mailbox, plann
               offsetof(fetch_plan, fetches));
 static_assert(offsetof(expert_mailbox, planned) + sizeof(fetch_plan) <= offsetof(expert_mailbox, served));
 
-/// Copies as many fetches as there can be, since learning their count first would take another trip.
+/// Copies the plan with as many entries as it could have, since reading its count first would cost another
+/// PCIe round trip.
 STRATA_DEVICE void copy_plan(fetch_plan& to, const void* from, int most_fetches) {
   const std::size_t bytes = offsetof(fetch_plan, fetches) + most_fetches * sizeof(expert_fetch);
   for (unsigned i = threadIdx.x; i * sizeof(uint4) < bytes; i += threads)
     reinterpret_cast<uint4*>(&to)[i] = load_fresh(static_cast<const uint4*>(from) + i);
 }
 
-/// Lists the planned experts as present. The host no longer owes their picks.
+/// Appends the fetched experts to the list that the GPU runs, and unmarks their selections as the CPU's.
 STRATA_DEVICE void list_fetched(moe_work_list& work_list, const fetch_plan& plan) {
   for (int index = static_cast<int>(threadIdx.x); index < work_list.missed.count; index += threads) {
     selection_group group = work_list.missed.groups[index];
@@ -61,7 +66,8 @@ STRATA_DEVICE void copy_experts(const fetch_plan& plan, int units, int copiers) 
   }
 }
 
-/// The list may be growing. An entry that is not yet written holds some earlier slot, which does no harm.
+/// Prefetches the listed experts into L2. Another block may be appending to the list. An entry that is not
+/// yet written points to a slot from an earlier layer or step, and prefetching that does no harm.
 STRATA_DEVICE void warm_cached(const group_list& present, int block, int bytes) {
   constexpr int line_bytes = 128;
   const int count = min(present.count, most_warmed_bytes / bytes);
@@ -98,7 +104,7 @@ __global__ void __launch_bounds__(threads)
 void run(const stream& on, const window& rows, const fetch_op& op) {
   const auto units = static_cast<int>(op.layer.shape.packed_bytes() / sizeof(uint4));
   const int copiers = min(blocks, ceil_div(units, threads * loads_in_flight));
-  // Cards that overlap launches also have large caches.
+  // Only GPUs that overlap launches get the prefetching blocks, since those also have a large L2 cache.
   launch(on, fetch_kernel, copiers + (on.overlaps_launches ? warming_blocks : 0), threads, 0, op.layer,
          rows.rows * op.layer.shape.top_k, units, copiers);
 }

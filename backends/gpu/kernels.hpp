@@ -1,10 +1,11 @@
 #pragma once
 
-// The host's entry points to the kernels. Each adds launches to a stream and does nothing else, so that it
-// can be recorded. The operations' structs state the contracts.
+// The host functions that launch the kernels. Each only adds launches to a stream, so that it can be captured
+// in a graph. The operations' structs state the contracts.
 //
-// A `_workspace` function gives the bytes that its family needs for so many rows, with positions below the
-// context. The back end takes their maximum, so an operation that calls another carves the workspace for it.
+// A `_workspace` function returns the scratch bytes that its kernels need for `rows` tokens at positions
+// below `context`. The back end allocates their maximum, not their sum, so an operation that calls another
+// must count the other's scratch in its own and hand that part on.
 
 #include "gpu/stream.hpp"
 #include "strata/backend/expert_operations.hpp"
@@ -12,7 +13,8 @@
 
 namespace strata::detail::gpu {
 
-/// Has the kernel that makes the values of a `residual_update` pay it too. With no streams it does not.
+/// Tells the kernel that computes a `residual_update`'s values to add them to the residual as well, which
+/// saves a launch. With `streams` at zero, nothing is added.
 struct fused_add {
   static constexpr int most_streams = 4;
 
@@ -22,15 +24,16 @@ struct fused_add {
   int streams = 0;
 };
 
-// Products in a decode window. They are run through decode/fuser.hpp, which pays the mixer's update first.
+// Matmuls in decode (GEMV). They are run through decode/fuser.hpp, which first adds a hyper-connection's
+// pending update.
 void project_decode(const stream& on, const window& rows, const project_op& op);
 void hyper_connection_decode(const stream& on, const window& rows, const hyper_connection_op& op);
 std::size_t project_decode_workspace(const model_shape& shape, pass kind, int rows, int context);
 std::size_t hyper_connection_decode_workspace(const model_shape& shape, pass kind, int rows, int context);
-/// The room after a `moe_work_list`.
+/// The scratch bytes that the expert kernels need, which follow a `moe_work_list`.
 std::size_t experts_scratch_bytes(const expert_shape& shape);
 
-// Products in a prompt.
+// Matmuls in prefill (GEMM).
 void project_prefill(const stream& on, const window& rows, const project_op& op);
 void hyper_connection_prefill(const stream& on, const window& rows, const hyper_connection_op& op);
 void run(const stream& on, const window& rows, const grouped_experts_op& op);
@@ -38,7 +41,7 @@ std::size_t project_prefill_workspace(const model_shape& shape, pass kind, int r
 std::size_t hyper_connection_prefill_workspace(const model_shape& shape, pass kind, int rows, int context);
 std::size_t grouped_experts_workspace(const model_shape& shape, pass kind, int rows, int context);
 
-// Mixers.
+// The token mixers, and the n-gram embedding.
 void run(const stream& on, const window& rows, const attention_op& op);
 void run(const stream& on, const window& rows, const delta_op& op);
 void run(const stream& on, const window& rows, const ngram_op& op);
@@ -46,7 +49,7 @@ std::size_t attention_workspace(const model_shape& shape, pass kind, int rows, i
 std::size_t delta_workspace(const model_shape& shape, pass kind, int rows, int context);
 std::size_t ngram_workspace(const model_shape& shape, pass kind, int rows, int context);
 
-// The residual, and the two ends of a model.
+// The embedding, the residual and its norms, and top-k of the logits.
 void run(const stream& on, const window& rows, const embed_op& op);
 void run(const stream& on, const window& rows, const add_residual_op& op);
 void run(const stream& on, const window& rows, const norm_op& op);
@@ -54,14 +57,14 @@ void run(const stream& on, const window& rows, const draft_input_op& op);
 void run(const stream& on, const window& rows, const top_k_op& op);
 std::size_t top_k_workspace(const model_shape& shape, pass kind, int rows, int context);
 
-// The steps around the experts. router.cuh defines `route`, and router.cu instantiates it for
-// `routing::exact` and `routing::tunable`. Any other policy needs a unit like that of its own.
+// A MoE layer's other steps. router.cuh defines `route`, and router.cu instantiates it for `routing::exact`
+// and `routing::tunable`. For any other policy, CMake's `strata_routing_kernel` generates such a unit.
 template <routing_policy Routing>
 void route(const stream& on, const window& rows, const routed_layer& layer, const Routing& policy);
 void run(const stream& on, const window& rows, const fetch_op& op);
 void combine(const stream& on, const window& rows, const combine_op& op, const fused_add& residual_add = {});
 
-// Copying and clearing as kernels, which keep a recording one straight line of them.
+// Copying and clearing by kernels, so that a captured graph is a single chain of kernel nodes.
 void copy_by_kernel(const stream& on, void* to, const void* from, std::size_t bytes);
 void clear_by_kernel(const stream& on, void* to, std::size_t bytes);
 

@@ -1,6 +1,7 @@
 #pragma once
 
-// The notes that the steps of a decode window's routed feed-forward leave for each other in device memory.
+// The GPU's layout of `routed_layer::work_list`: the device memory through which a MoE layer's decode kernels
+// (route, fetch, experts, combine) pass data to each other.
 
 #include "strata/backend/expert_operations.hpp"
 
@@ -8,8 +9,8 @@ namespace strata::detail::gpu {
 
 inline constexpr int group_capacity = 4;
 
-/// One packed expert in device memory, and some picks that chose it. An expert with more picks than a group
-/// holds has several groups.
+/// One packed expert in device memory, and up to `group_capacity` selections that chose it. An expert with
+/// more selections has several groups.
 struct alignas(16) selection_group {
   const std::byte* weights;
   std::int32_t count;
@@ -22,14 +23,15 @@ struct group_list {
   selection_group groups[max_decode_selections];
 };
 
-/// The mailbox from `planned` on.
+/// A copy of the part of `expert_mailbox` that starts at `planned`.
 struct alignas(16) fetch_plan {
   std::uint32_t ticket;
   std::int32_t count;
   expert_fetch fetches[max_decode_selections];
 };
 
-/// How the blocks of one kernel share a wait for the host. Routing resets it.
+/// Lets one block of a kernel wait for the host on behalf of all (see await_host.cuh). The router kernel
+/// resets it.
 struct host_relay {
   enum : std::uint32_t { unknown, answered, alarmed };
   std::uint32_t arrivals;
@@ -37,18 +39,21 @@ struct host_relay {
 };
 
 struct alignas(device_alignment) moe_work_list {
-  /// The experts that the device runs: routing lists the cached ones, and the fetch adds its own.
+  /// The experts that the GPU runs. The router kernel lists the cached ones, and the fetch kernel appends
+  /// those that it copies.
   group_list present;
 
-  /// The experts that were neither cached nor skipped, with null weights.
+  /// The experts that were neither cached nor skipped. Their `weights` are null.
   group_list missed;
-  /// Not zero for each pick that missed and, once the fetch has run, was left to the host.
+  /// Not zero for each selection that missed. The fetch kernel clears the entries of the experts that it
+  /// copies, which leaves those that the CPU runs.
   std::uint8_t on_host[max_decode_selections];
 
   host_relay planned, served;
   fetch_plan plan;
 
-  /// The `experts_scratch_bytes(shape)` that follow, where the expert kernels keep their intermediates.
+  /// The `experts_scratch_bytes(shape)` after this struct, where the expert kernels keep intermediate
+  /// results.
   STRATA_HOST_DEVICE std::byte* scratch() { return reinterpret_cast<std::byte*>(this + 1); }
 };
 

@@ -1,15 +1,16 @@
 #pragma once
 
-// Floats as unsigned integers of the same order, which a warp can compare in one instruction.
+// Maps floats to unsigned integers of the same order (ordinals), whose maximum a warp can find in one
+// instruction, and builds sort keys for top-k from them.
 
 #include "device.hpp"
 
 namespace strata::detail::gpu {
 
-/// A NaN counts as minus infinity, so that even void results select something valid.
+/// Turns a NaN into minus infinity, so that even the garbage of an aborted step selects a valid index.
 STRATA_DEVICE float comparable(float value) { return fmaxf(value, -INFINITY); }
 
-/// Never zero. Both zeros have the same ordinal.
+/// The result is never zero, and is the same for +0 and -0.
 STRATA_DEVICE std::uint32_t ordinal_of(float value) {
   const auto bits = bits_as<std::uint32_t>(comparable(value) + 0.0F);
   return bits >> 31 ? ~bits : bits | 0x80000000U;
@@ -19,23 +20,24 @@ STRATA_DEVICE float value_of_ordinal(std::uint32_t ordinal) {
   return bits_as<float>(ordinal >> 31 ? ordinal & 0x7FFFFFFFU : ~ordinal);
 }
 
-/// Orders by value, then puts the lower index first. Never zero.
-STRATA_DEVICE std::uint64_t standing_of(float value, int index) {
+/// A key that is greater for a greater value and, among equal values, for a lower index. It is never zero, so
+/// zero can stand for no entry.
+STRATA_DEVICE std::uint64_t sort_key_of(float value, int index) {
   return std::uint64_t{ordinal_of(value)} << 32 | ~static_cast<std::uint32_t>(index);
 }
 
-STRATA_DEVICE float value_of_standing(std::uint64_t standing) {
-  return value_of_ordinal(static_cast<std::uint32_t>(standing >> 32));
+STRATA_DEVICE float value_of_key(std::uint64_t key) {
+  return value_of_ordinal(static_cast<std::uint32_t>(key >> 32));
 }
 
-STRATA_DEVICE int index_of_standing(std::uint64_t standing) {
-  return static_cast<int>(~static_cast<std::uint32_t>(standing));
+STRATA_DEVICE int index_of_key(std::uint64_t key) {
+  return static_cast<int>(~static_cast<std::uint32_t>(key));
 }
 
-STRATA_DEVICE std::uint64_t warp_best_standing(std::uint64_t standing) {
-  const auto high = static_cast<std::uint32_t>(standing >> 32);
+STRATA_DEVICE std::uint64_t warp_best_key(std::uint64_t key) {
+  const auto high = static_cast<std::uint32_t>(key >> 32);
   const std::uint32_t best = warp_max(high);
-  return std::uint64_t{best} << 32 | warp_max(high == best ? static_cast<std::uint32_t>(standing) : 0U);
+  return std::uint64_t{best} << 32 | warp_max(high == best ? static_cast<std::uint32_t>(key) : 0U);
 }
 
 }  // namespace strata::detail::gpu

@@ -18,15 +18,15 @@ std::byte* pinned_relay::half_for(std::size_t offset) const {
 }
 
 void pinned_relay::upload(std::byte* to, const std::byte* from, std::size_t bytes) {
-  std::uint64_t crossed = 0;
+  std::uint64_t copied = 0;
   for (std::size_t at = 0; at < bytes; at += half_bytes) {
     const std::size_t part = std::min(half_bytes, bytes - at);
     host_.upload(half_for(at), from + at, part);
-    transfer_.wait(crossed);
+    transfer_.wait(copied);
     vendor::copy(transfer_.on(), to + at, half_for(at), part);
-    crossed = transfer_.mark();
+    copied = transfer_.mark();
   }
-  transfer_.wait(crossed);
+  transfer_.wait(copied);
 }
 
 void pinned_relay::download(std::byte* to, const std::byte* from, std::size_t bytes) {
@@ -34,10 +34,10 @@ void pinned_relay::download(std::byte* to, const std::byte* from, std::size_t by
     vendor::copy(transfer_.on(), half_for(at), from + at, std::min(half_bytes, bytes - at));
     return transfer_.mark();
   };
-  std::uint64_t crossed = bytes > 0 ? start(0) : 0;
+  std::uint64_t copied = bytes > 0 ? start(0) : 0;
   for (std::size_t at = 0; at < bytes; at += half_bytes) {
-    transfer_.wait(crossed);
-    if (at + half_bytes < bytes) crossed = start(at + half_bytes);
+    transfer_.wait(copied);
+    if (at + half_bytes < bytes) copied = start(at + half_bytes);
     host_.download(to + at, half_for(at), std::min(half_bytes, bytes - at));
   }
 }

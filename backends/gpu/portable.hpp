@@ -1,17 +1,18 @@
 #pragma once
 
-// Twins of the tensor-core and asynchronous-copy functions, for cards and vendors that lack them. A vendor's
-// device.hpp includes this after its shuffles and `dot4`.
+// Portable versions of the tensor-core and asynchronous-copy functions, for GPUs that lack the instructions.
+// A vendor's device.hpp includes this after defining its shuffles and `dot4`.
 //
-// Fragments are laid out as in PTX. With g = lane / 4 and t = lane % 4, a product takes its depth in one or
-// two halves of four words. In half h, a[2h] is word t of row g, a[2h + 1] is word t of row g + 8, and b[h]
-// is word t of column g. The sums c are (g, 2t), (g, 2t + 1), (g + 8, 2t) and (g + 8, 2t + 1).
+// Fragments are laid out as in PTX's mma. A matmul's inner dimension is one or two halves of four 32-bit
+// words. With g = lane / 4 and t = lane % 4, in half h, a[2h] is word t of row g, a[2h + 1] is word t of row
+// g + 8, and b[h] is word t of column g. The sums c are at (row, column) (g, 2t), (g, 2t + 1), (g + 8, 2t)
+// and (g + 8, 2t + 1).
 
 #include "strata/core/half.hpp"
 
 namespace strata::detail::gpu::portable {
 
-/// Adds one half of the depth, by `c = accumulate(word of a, word of b, c)`.
+/// Accumulates one half of the inner dimension, by `c = accumulate(word of a, word of b, c)`.
 template <class Sum, class Accumulate>
 STRATA_DEVICE void multiply_half(Sum (&c)[4], std::uint32_t upper, std::uint32_t lower, std::uint32_t b,
                                  Accumulate accumulate) {
@@ -54,7 +55,8 @@ STRATA_DEVICE void mma_bf16(float (&c)[4], const std::uint32_t (&a)[4], const st
   mma_halves<bfloat16>(c, a, b);
 }
 
-/// Lane 8m + r names row r, of 16 bytes, of matrix m. Fragment m is word t of that matrix's row g.
+/// Like `ldmatrix`, loads four 8 x 8 matrices from shared memory. Lane 8m + r passes the address of row r (16
+/// bytes) of matrix m. Fragment m receives word t of that matrix's row g.
 STRATA_DEVICE void load_fragments(std::uint32_t (&fragments)[4], const void* shared_row) {
   const auto own = reinterpret_cast<std::uintptr_t>(shared_row);
 #pragma unroll
@@ -65,7 +67,7 @@ STRATA_DEVICE void load_fragments(std::uint32_t (&fragments)[4], const void* sha
   sync_warp();
 }
 
-/// Fragment m is the 16-bit value g of the rows 2t and 2t + 1.
+/// Like `ldmatrix.trans`: fragment m receives 16-bit value g of rows 2t and 2t + 1 of matrix m.
 STRATA_DEVICE void load_fragments_transposed(std::uint32_t (&fragments)[4], const void* shared_row) {
   const auto own = reinterpret_cast<std::uintptr_t>(shared_row);
 #pragma unroll

@@ -28,7 +28,7 @@ vendor::handle profiler::signalled(const stream& on) {
 }
 
 void profiler::count_oldest() {
-  // A span whose operation threw has no end.
+  // If the operation threw, its stop event was never recorded.
   if (const span& oldest = spans_.front(); oldest.stop) {
     vendor::wait(oldest.stop);
     seconds_[oldest.name] += vendor::seconds_between(oldest.start, oldest.stop);

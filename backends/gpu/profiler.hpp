@@ -14,15 +14,15 @@ namespace strata::detail::gpu {
 /// Device seconds for each kind of operation, the greatest first.
 using profile = std::vector<std::pair<std::string, double>>;
 
-/// Times the operations of one stream by an event on either side. That keeps kernels from overlapping and
-/// adds a few microseconds to each.
+/// Times the operations of one stream by recording an event before and after each. That keeps kernels from
+/// overlapping, and adds a few microseconds to each.
 class profiler {
  public:
   /// The name must outlive the profiler.
   void begin(const stream& on, std::string_view name);
   void end(const stream& on);
 
-  /// Waits for the operations to end.
+  /// Waits for the timed operations to end, and returns their totals.
   profile finish();
 
  private:

@@ -1,5 +1,5 @@
-// The operations that pay a residual's update and take its norms. A block has one stream of one row, and a
-// thread takes four columns at a time.
+// Kernels that add the pending update to the residual and take its RMS norms. A block handles one stream of
+// one token, and a thread four columns at a time.
 
 #include "gpu/residual_add.hpp"
 
@@ -8,7 +8,7 @@ namespace {
 
 constexpr int most_threads = 1024;
 
-/// Depends on the width alone, as it fixes the order of a sum.
+/// The block size sets the order of a float sum, so it must depend on the width alone.
 int threads_for(int width) { return min(round_up(width / 4, warp_size), most_threads); }
 
 STRATA_DEVICE int first_column() { return 4 * static_cast<int>(threadIdx.x); }
@@ -25,7 +25,8 @@ STRATA_DEVICE float4 normed(float4 x, float scale, float4 gain) {
   return {x.x * scale * gain.x, x.y * scale * gain.y, x.z * scale * gain.z, x.w * scale * gain.w};
 }
 
-/// From each thread's part of the sum of `count` squares. A kernel calls it once.
+/// Returns 1 / RMS of `count` values, given each thread's partial sum of squares. A kernel may call it only
+/// once, since its shared memory is not guarded against reuse.
 STRATA_DEVICE float inverse_rms(float squares, int count, float epsilon) {
   __shared__ float of_warp[most_threads / warp_size];
   squares = warp_sum(squares);
@@ -35,7 +36,7 @@ STRATA_DEVICE float inverse_rms(float squares, int count, float epsilon) {
   return 1 / sqrtf(squares / static_cast<float>(count) + epsilon);
 }
 
-/// Pays four columns of the stream blockIdx.y of the row blockIdx.x, and returns them.
+/// Adds the pending update to four columns of stream blockIdx.y of token blockIdx.x, and returns the sums.
 STRATA_DEVICE float4 add_pending(const stream_shape& shape, float* residual, const residual_update& update,
                                  int column) {
   const std::size_t stream_index = std::size_t{blockIdx.x} * shape.count + blockIdx.y;
@@ -80,7 +81,7 @@ __global__ void __launch_bounds__(most_threads) norm_kernel(norm_op op) {
   }
 }
 
-/// blockIdx.z chooses the half: the embedding's, then the residual's.
+/// blockIdx.z selects the half of the output: 0 for the embedding, and 1 for the residual.
 __global__ void __launch_bounds__(most_threads) draft_input_kernel(draft_input_op op) {
   release_dependents();
   await_inputs();

@@ -1,6 +1,7 @@
 #pragma once
 
-// Paying a residual's update. Whichever kernel does it, the bits are the same.
+// Adding the pending update to the residual. Every kernel that does so uses this code, so that the bits are
+// the same whether or not the addition is fused.
 
 #include "device.hpp"
 #include "gpu/kernels.hpp"
@@ -12,10 +13,11 @@ STRATA_DEVICE float4 added(const float4& x, float weight, const float4& pending)
           x.w + weight * pending.w};
 }
 
-/// Four columns of one row in every stream, for a kernel that makes the update's values.
+/// Four columns of one token's residual, in every stream, for a kernel that computes the update and adds it
+/// at once.
 class residual_columns {
  public:
-  /// Starts to load them.
+  /// Issues the loads early, so that they overlap with computing the update.
   STRATA_DEVICE residual_columns(const fused_add& to, int row, int width, int column)
       : to_(to), width_(width), first_(to.residual + (row * to.streams * width + column)) {
 #pragma unroll

@@ -1,7 +1,7 @@
 #pragma once
 
-// Defines `gpu::route`. A unit that includes this can instantiate it for a policy of its own, as router.cu
-// does.
+// The router kernel for decode, and `gpu::route`, which launches it. A unit that includes this can
+// instantiate `route` for a policy of its own, as router.cu does.
 
 #include "gpu/kernels.hpp"
 #include "gpu/moe_work_list.hpp"
@@ -14,9 +14,9 @@ void route_prefill(const stream& on, int rows, const routed_layer& layer);
 namespace window_router {
 
 inline constexpr int least_threads = 8 * warp_size;
-inline constexpr int spare_warps = 6;  ///< For `supply_host`.
+inline constexpr int spare_warps = 6;  ///< Extra warps, which run `supply_host`.
 
-/// As many warps as shared memory has room for.
+/// The largest block: as many warps as shared memory has room for.
 template <int Experts>
 inline constexpr int most_threads = 8 * max_experts / Experts * warp_size;
 
@@ -25,9 +25,10 @@ struct block_scratch {
   static_assert(max_decode_rows <= 32);
 
   const std::byte* slots[Experts];
-  std::uint32_t rows_of[Experts];  ///< A bit for each row that picked the expert.
+  std::uint32_t rows_of[Experts];  ///< A bit for each token that selected the expert.
   std::uint32_t
-      required_counts[Experts / 4];  ///< A byte for each expert counts the picks that may not be skipped.
+      /// A byte for each expert, which counts its selections that may not be skipped.
+      required_counts[Experts / 4];
   std::int16_t first_group[Experts];
   std::int16_t selections[max_decode_selections];
   router_scratch<Experts> of_warp[most_threads<Experts> / warp_size];
@@ -59,7 +60,8 @@ STRATA_DEVICE void load_residency(const routed_layer& layer, block_scratch<Exper
   if (thread == 0) scratch.cached_groups = scratch.missed_groups = 0;
 }
 
-/// For the threads from `first_thread` on. Each has several loads of four values under way at once.
+/// Copies floats to pinned memory, using the threads from `first_thread` on. Each keeps several 16-byte loads
+/// in flight.
 STRATA_DEVICE void copy_to_host(float* to, const float* from, int values, int first_thread) {
   constexpr int in_flight = 8;
   const int count = values / 4, threads = static_cast<int>(blockDim.x) - first_thread;
@@ -76,7 +78,8 @@ STRATA_DEVICE void copy_to_host(float* to, const float* from, int values, int fi
   }
 }
 
-/// The warps that have no row do this while the others pick. If there are none, all do it afterwards.
+/// Copies the router's logits and the layer's input to the host. The warps that have no token do this while
+/// the others route. If every warp has a token, all do it afterwards.
 STRATA_DEVICE void supply_host(const routed_layer& layer, int rows) {
   const int first_thread = rows * warp_size < static_cast<int>(blockDim.x) ? rows * warp_size : 0;
   if (static_cast<int>(threadIdx.x) < first_thread) return;
@@ -86,7 +89,7 @@ STRATA_DEVICE void supply_host(const routed_layer& layer, int rows) {
   if (layer.mailbox) copy_to_host(layer.host_inputs, layer.input, rows * layer.shape.width, first_thread);
 }
 
-/// Steps 1 to 3 for one row.
+/// Steps 1 to 3 for one token, done by one warp. It also records which selections may not be skipped.
 template <int PerLane, class Routing>
 STRATA_DEVICE void route_token(const routed_layer& layer, const Routing& policy, row_router<PerLane>& router,
                                int row, block_scratch<PerLane * warp_size>& scratch) {
@@ -104,7 +107,7 @@ STRATA_DEVICE void route_token(const routed_layer& layer, const Routing& policy,
   layer.weights[row * layer.shape.top_k + lane_index()] = weight;
 }
 
-/// Calls `visit(row, selection, expert)` for each pick, in some thread.
+/// Calls `visit(row, selection, expert)` once for each selection, spread over the block's threads.
 template <int Experts, class Visit>
 STRATA_DEVICE void each_selection(const routed_layer& layer, int rows, const block_scratch<Experts>& scratch,
                                   Visit visit) {
@@ -115,7 +118,8 @@ STRATA_DEVICE void each_selection(const routed_layer& layer, int rows, const blo
   }
 }
 
-/// Step 4 for one pick. An expert's first pick finds the places of its groups.
+/// Step 4 for one selection: writes its expert, or the complement if it is skipped. An expert's first
+/// selection also reserves the expert's groups in the work list.
 template <int Experts>
 STRATA_DEVICE void finalise_selection(const routed_layer& layer, block_scratch<Experts>& scratch, int row,
                                       int selection, int expert) {
@@ -130,7 +134,8 @@ STRATA_DEVICE void finalise_selection(const routed_layer& layer, block_scratch<E
       static_cast<std::int16_t>(atomic_add(cached ? &scratch.cached_groups : &scratch.missed_groups, groups));
 }
 
-/// Puts a pick in its group. A group's first pick writes the rest of it.
+/// Adds a selection to its expert's group in the work list. A group's first selection also writes the group's
+/// other fields.
 template <int Experts>
 STRATA_DEVICE void list_selection(moe_work_list& work_list, const block_scratch<Experts>& scratch, int row,
                                   int selection, int expert) {
@@ -146,7 +151,8 @@ STRATA_DEVICE void list_selection(moe_work_list& work_list, const block_scratch<
   group.expert = expert;
 }
 
-/// One block, in which a warp takes a row at a time.
+/// Routes a whole decode window in one block, in which each warp takes one token at a time. It then builds
+/// the work list and posts to the mailbox.
 template <int PerLane, class Routing>
 __global__ void __launch_bounds__(most_threads<PerLane * warp_size>)
     kernel(routed_layer layer, int rows, Routing policy) {

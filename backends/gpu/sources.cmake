@@ -1,5 +1,5 @@
 # The GPU back end: kernels (*.cu) and host code (*.cpp) written once, over one vendor's folder.
-option(STRATA_PORTABLE_KERNELS "Use the portable twins of the tensor-core and asynchronous-copy functions" OFF)
+option(STRATA_PORTABLE_KERNELS "Use the portable versions of the tensor-core and asynchronous-copy functions" OFF)
 
 # strata_gpu_library(NAME FOLDER...) builds it as the library NAME, with the device.hpp of the first folder and the
 # sources in all of them.

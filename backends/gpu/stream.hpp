@@ -4,12 +4,12 @@
 
 namespace strata::detail::gpu {
 
-/// A queue of work on a device, and what a launch needs to know about that device.
+/// A CUDA or HIP stream, and what a kernel launch needs to know about its device.
 struct stream {
-  void* handle = nullptr;            ///< The vendor's own.
-  int multiprocessors = 0;           ///< May shape a grid, but never a result.
-  std::size_t max_shared_bytes = 0;  ///< For one block.
-  bool overlaps_launches = false;    ///< A kernel may start before the last one has ended.
+  void* handle = nullptr;            ///< The vendor's stream handle.
+  int multiprocessors = 0;           ///< May affect a grid's size, but never a result.
+  std::size_t max_shared_bytes = 0;  ///< The most shared memory for one block.
+  bool overlaps_launches = false;    ///< A kernel may start before the previous one has ended.
 };
 
 }  // namespace strata::detail::gpu

@@ -1,6 +1,6 @@
-// The best logits of a row, in two kernels. In the first, a block finds the best of one part of the row and
-// sums its exponentials. In the second, one block merges the parts. A part takes every so-manyth run of
-// tokens, which spreads out the common ones.
+// Top-k and log-sum-exp of a token's logits, in two kernels. In the first, each block finds the top-k of one
+// part of the vocabulary and sums its exponentials. In the second, one block merges the parts. The parts take
+// runs of 256 ids in turn, which spreads the common tokens, with their low ids, over all the parts.
 
 #include <cfloat>
 
@@ -15,7 +15,7 @@ constexpr int warps = threads / warp_size;
 constexpr int per_thread = 16;
 constexpr int part_tokens = threads * per_thread;
 
-/// More rows than this take turns, so that the workspace stays small.
+/// A window with more tokens than this is processed in batches, so that the workspace stays small.
 constexpr int batch_rows = max_decode_rows;
 
 /// The sum of exp(logit - base) over a part.
@@ -24,19 +24,19 @@ struct alignas(8) partial_sum {
   float sum;
 };
 
-/// The workspace of a batch.
+/// What the first kernel leaves in the workspace for the second.
 struct part_results {
-  std::uint64_t* standings;  ///< [row][rank][part]; zero where a part has too few tokens.
-  partial_sum* sums;         ///< [row][part]
+  std::uint64_t* keys;  ///< [row][rank][part]; zero where a part has too few tokens.
+  partial_sum* sums;    ///< [row][part]
   int parts;
 };
 
 template <int Count>
-struct selection {
+struct select_scratch {
   std::uint64_t best[max_candidates];
   std::uint64_t of_pair[threads / 2];
   std::uint64_t contenders[max_candidates * 2 * Count];
-  std::uint64_t bar;
+  std::uint64_t threshold;
   int contender_count;
 };
 
@@ -44,16 +44,17 @@ template <int Count>
 STRATA_DEVICE std::uint64_t best_of(const std::uint64_t (&own)[Count]) {
   std::uint64_t best = 0;
 #pragma unroll
-  for (const std::uint64_t standing : own) best = max(best, standing);
+  for (const std::uint64_t key : own) best = max(best, key);
   return best;
 }
 
-// A kernel calls each of these two once.
+// A kernel may call each of these two reductions only once, since their shared memory is not guarded against
+// reuse.
 
-STRATA_DEVICE std::uint64_t block_best(std::uint64_t standing) {
+STRATA_DEVICE std::uint64_t block_best(std::uint64_t key) {
   __shared__ std::uint64_t of_warp[warps];
-  standing = warp_best_standing(standing);
-  if (lane_index() == 0) of_warp[threadIdx.x / warp_size] = standing;
+  key = warp_best_key(key);
+  if (lane_index() == 0) of_warp[threadIdx.x / warp_size] = key;
   sync_block();
   return best_of(of_warp);
 }
@@ -69,57 +70,59 @@ STRATA_DEVICE float block_total(float term) {
   return total;
 }
 
-/// Leaves the block's `wanted` best standings in `notes.best`, descending, with zeros if there are too few.
-/// The best of each pair of threads sets a bar that `wanted` pairs reach, and what reaches it is ranked by
-/// counting.
+/// Writes the block's `wanted` greatest keys to `scratch.best`, descending, padded with zeros. The threshold
+/// is the `wanted`-th greatest of the maxima of pairs of threads. Few keys reach it, and each of those is
+/// ranked by counting the greater ones.
 template <int Count>
-STRATA_DEVICE void select_best(const std::uint64_t (&own)[Count], int wanted, selection<Count>& notes) {
+STRATA_DEVICE void select_best(const std::uint64_t (&own)[Count], int wanted,
+                               select_scratch<Count>& scratch) {
   const int thread = static_cast<int>(threadIdx.x);
   std::uint64_t of_pair = best_of(own);
   of_pair = max(of_pair, shuffle_xor(of_pair, 1));
-  if (thread % 2 == 0) notes.of_pair[thread / 2] = of_pair;
-  if (thread < max_candidates) notes.best[thread] = 0;
+  if (thread % 2 == 0) scratch.of_pair[thread / 2] = of_pair;
+  if (thread < max_candidates) scratch.best[thread] = 0;
   if (thread == 0) {
-    notes.bar = 1;
-    notes.contender_count = 0;
+    scratch.threshold = 1;
+    scratch.contender_count = 0;
   }
   sync_block();
 
   int better_pairs = 0;
 #pragma unroll 16
   for (int pair = 0; pair < threads / 2; pair += 2)
-    better_pairs += notes.of_pair[pair + thread % 2] > of_pair;
+    better_pairs += scratch.of_pair[pair + thread % 2] > of_pair;
   better_pairs += shuffle_xor(better_pairs, 1);
-  if (better_pairs == wanted - 1 && of_pair != 0 && thread % 2 == 0) notes.bar = of_pair;
+  if (better_pairs == wanted - 1 && of_pair != 0 && thread % 2 == 0) scratch.threshold = of_pair;
   sync_block();
 
-  const std::uint64_t bar = notes.bar;
+  const std::uint64_t threshold = scratch.threshold;
   int reaching = 0;
 #pragma unroll
-  for (const std::uint64_t standing : own) reaching += standing >= bar;
-  int place = atomic_add(&notes.contender_count, reaching);
+  for (const std::uint64_t key : own) reaching += key >= threshold;
+  int place = atomic_add(&scratch.contender_count, reaching);
 #pragma unroll
-  for (const std::uint64_t standing : own) {
-    if (standing >= bar) notes.contenders[place++] = standing;
+  for (const std::uint64_t key : own) {
+    if (key >= threshold) scratch.contenders[place++] = key;
   }
   sync_block();
 
-  const int contenders = notes.contender_count;
+  const int contenders = scratch.contender_count;
   for (int i = thread; i < contenders; i += threads) {
-    const std::uint64_t standing = notes.contenders[i];
+    const std::uint64_t key = scratch.contenders[i];
     int rank = 0;
 #pragma unroll 8
-    for (int other = 0; other < contenders; ++other) rank += notes.contenders[other] > standing;
-    if (rank < wanted) notes.best[rank] = standing;
+    for (int other = 0; other < contenders; ++other) rank += scratch.contenders[other] > key;
+    if (rank < wanted) scratch.best[rank] = key;
   }
   sync_block();
 }
 
-/// Finite, so that subtracting it from minus infinity gives no NaN.
-STRATA_DEVICE float base_for(std::uint64_t best) { return fmaxf(value_of_standing(best), -FLT_MAX); }
+/// The value that is subtracted from logits before exp. It is kept finite, so that subtracting it from minus
+/// infinity gives no NaN.
+STRATA_DEVICE float base_for(std::uint64_t best) { return fmaxf(value_of_key(best), -FLT_MAX); }
 
 __global__ void __launch_bounds__(threads) top_k_parts_kernel(top_k_op op, part_results results) {
-  __shared__ selection<per_thread> notes;
+  __shared__ select_scratch<per_thread> scratch;
   release_dependents();
   await_inputs();
   const int thread = static_cast<int>(threadIdx.x);
@@ -136,7 +139,7 @@ __global__ void __launch_bounds__(threads) top_k_parts_kernel(top_k_op op, part_
   for (int i = 0; i < per_thread; ++i) {
     const bool exists = token_at(i) < op.vocabulary;
     values[i] = exists ? values[i] * op.scale : -INFINITY;
-    own[i] = exists ? standing_of(values[i], token_at(i)) : 0;
+    own[i] = exists ? sort_key_of(values[i], token_at(i)) : 0;
     if (exists && op.scale != 1) logits[token_at(i)] = values[i];
   }
 
@@ -148,40 +151,39 @@ __global__ void __launch_bounds__(threads) top_k_parts_kernel(top_k_op op, part_
   sum = block_total(sum);
   if (thread == 0) results.sums[row * results.parts + part] = {base, sum};
 
-  if (op.count > 1) select_best(own, op.count, notes);
+  if (op.count > 1) select_best(own, op.count, scratch);
   if (thread >= op.count) return;
-  results.standings[(row * op.count + thread) * results.parts + part] =
-      op.count > 1 ? notes.best[thread] : best;
+  results.keys[(row * op.count + thread) * results.parts + part] = op.count > 1 ? scratch.best[thread] : best;
 }
 
 __global__ void __launch_bounds__(threads) top_k_merge_kernel(top_k_op op, part_results results) {
-  __shared__ selection<per_thread + 1> notes;
+  __shared__ select_scratch<per_thread + 1> scratch;
   release_dependents();
   await_inputs();
   const int thread = static_cast<int>(threadIdx.x);
   const std::size_t row = blockIdx.x;
   const int count = op.count * results.parts;
-  const std::uint64_t* standings = results.standings + row * count;
+  const std::uint64_t* keys = results.keys + row * count;
   const partial_sum* sums = results.sums + row * results.parts;
 
   std::uint64_t best = 0;
-  for (int part = thread; part < results.parts; part += threads) best = max(best, standings[part]);
+  for (int part = thread; part < results.parts; part += threads) best = max(best, keys[part]);
   best = block_best(best);
 
-  // The standing of this thread's rank so far, which competes again with each further share.
+  // Thread r holds the key of rank r so far, which competes again with each further slice of the parts' keys.
   std::uint64_t held = op.count > 1 ? 0 : best;
   for (int first = 0; first < count && op.count > 1; first += part_tokens) {
     std::uint64_t own[per_thread + 1];
 #pragma unroll
     for (int i = 0; i < per_thread; ++i) {
       const int index = first + i * threads + thread;
-      own[i] = index < count ? standings[index] : 0;
+      own[i] = index < count ? keys[index] : 0;
     }
     own[per_thread] = held;
-    select_best(own, op.count, notes);
-    held = thread < op.count ? notes.best[thread] : 0;
+    select_best(own, op.count, scratch);
+    held = thread < op.count ? scratch.best[thread] : 0;
   }
-  if (thread < op.count) op.out[row].best[thread] = {value_of_standing(held), index_of_standing(held)};
+  if (thread < op.count) op.out[row].best[thread] = {value_of_key(held), index_of_key(held)};
 
   const float base = base_for(best);
   float sum = 0;

@@ -7,7 +7,7 @@ namespace {
 constexpr int threads = 256;
 constexpr std::size_t max_blocks = 1024;
 
-/// Moves whole units, then the bytes that are left. A null source gives zeros.
+/// Copies whole `Unit`s, and then the remaining bytes. With a null `from`, it writes zeros.
 template <class Unit>
 __global__ void __launch_bounds__(threads)
     transfer_kernel(std::byte* to, const std::byte* from, std::size_t bytes) {

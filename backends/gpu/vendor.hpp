@@ -1,7 +1,7 @@
 #pragma once
 
-// The few calls that the back end makes of a vendor's runtime. Each vendor's folder defines them. Failures
-// are thrown as `error`.
+// The calls that the GPU back end makes to a vendor's runtime. backends/driver and the vendor's folder define
+// them. Failures are thrown as `error`.
 
 #include <functional>
 #include <memory>
@@ -15,27 +15,27 @@
 
 namespace strata::detail::gpu::vendor {
 
-/// A stream, an event or a graph, which is destroyed when the last copy goes.
+/// A stream, an event or a graph, which is destroyed with the last copy of the handle.
 using handle = std::shared_ptr<void>;
 
 struct listed_card {
   std::uint64_t total_bytes = 0;
   bool is_integrated = false;
-  std::string problem;  ///< Why this build cannot use it, and the cure. Empty if it can.
+  std::string problem;  ///< Why this build cannot use the GPU, and the remedy. Empty if it can.
 };
 
-/// By their numbers. Throws `no_usable_card` if there is no working driver.
+/// Lists the GPUs in the order of their indices. Throws `no_usable_card` if there is no working driver.
 std::vector<listed_card> list_cards();
 
 struct card {
   std::string name;
   std::uint64_t total_bytes = 0;
   std::uint64_t overhead_bytes = 0;
-  /// It has a Windows display driver, which holds work back until it is flushed, pins only so much RAM, and
-  /// may overstate the free VRAM.
+  /// The GPU runs under a Windows display driver (WDDM), which delays work until it is flushed, limits pinned
+  /// RAM, and may overstate the free VRAM.
   bool is_wddm = false;
-  std::uint64_t luid = 0;  ///< How Windows knows it.
-  stream limits;           ///< Without a handle.
+  std::uint64_t luid = 0;  ///< Windows' identifier for the adapter.
+  stream limits;           ///< The device's limits. Its `handle` is null.
 };
 
 /// Starts the runtime on a listed card that has no problem, loads every kernel, and selects the card.
@@ -45,21 +45,21 @@ card open(int device);
 void select(int device);
 
 std::uint64_t free_bytes();
-/// Unset where the system does not say.
+/// The VRAM and pinned RAM that Windows still allows. Unset where the system does not report them.
 std::optional<card_budgets> budgets(const card& opened);
 
-/// With unknown contents.
+/// The memory is not zeroed.
 memory allocate(std::size_t bytes);
 memory allocate_pinned(std::size_t bytes);
-/// Null if the system refuses.
+/// Returns null if the system refuses to pin the pages.
 memory pin(std::byte* pages, std::size_t bytes);
 
-/// It waits for no other stream.
+/// Creates a non-blocking stream, which does not synchronise with the default stream.
 handle create_stream();
 /// Both ends are in device or pinned memory.
 void copy(const stream& on, void* to, const void* from, std::size_t bytes);
 void clear(const stream& on, void* to, std::size_t bytes);
-/// Has the driver hand the stream's work to the device, without waiting for it.
+/// Makes the driver submit the stream's work to the device, without waiting for it to finish.
 void flush(const stream& on);
 void drain(const stream& on);
 
@@ -70,7 +70,7 @@ void wait(const handle& event);
 void hold(const stream& on, const handle& event);
 double seconds_between(const handle& earlier, const handle& later);
 
-/// Turns the launches that `work` makes into a graph that is ready to run.
+/// Captures the launches that `work` makes, and returns them as a graph that is ready to replay.
 handle capture(const stream& on, const std::function<void()>& work);
 void replay(const stream& on, const handle& graph);
 

@@ -7,22 +7,22 @@
 
 namespace strata::detail::gpu {
 
-/// A stream, and the points marked in it, which are numbered from 1. It keeps an event for each point that
-/// it has not yet seen reached, and reuses the others.
+/// A stream and its fences, whose serial numbers start at 1. It keeps an event for each fence that is not yet
+/// known to be reached, and recycles the other events.
 class work_queue {
  public:
   explicit work_queue(const vendor::card& card);
 
   const stream& on() const { return stream_; }
 
-  /// Sees that the device starts on all that was added, even if the host makes no further call.
+  /// Ensures that the device starts on all the queued work, even if the host makes no further driver call.
   void flush() const;
 
-  /// It also flushes.
+  /// Adds a fence, flushes, and returns the fence's serial number.
   std::uint64_t mark();
   bool reached(std::uint64_t serial);
   void wait(std::uint64_t serial);
-  /// Holds another stream until this one has reached the point.
+  /// Makes `other` wait until this stream has reached the fence.
   void hold(const stream& other, std::uint64_t serial) const;
 
  private:

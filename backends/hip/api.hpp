@@ -66,14 +66,15 @@ inline constexpr std::string_view card_tool = "rocminfo";
 #endif
 inline constexpr std::string_view how_to_add_kernels = "add its target to CMAKE_HIP_ARCHITECTURES";
 
-/// Unless it is asked for by name, memory with other flags need not be coherent while kernels run.
+/// Coherence is asked for explicitly: with the other flags alone, a running kernel might not see the host's
+/// writes.
 inline constexpr unsigned pinned_flags = hipHostMallocMapped | hipHostMallocPortable | hipHostMallocCoherent;
 
 inline bool lacks_kernels(hipError_t status) {
   return status == hipErrorNoBinaryForGpu || status == hipErrorInvalidDeviceFunction;
 }
 
-/// HIP has loaded a graph's kernels by the time that it is instantiated.
+/// There is nothing to upload, since HIP loads a graph's kernels when it instantiates the graph.
 inline hipError_t upload(hipGraphExec_t /*graph*/, hipStream_t /*on*/) { return hipSuccess; }
 
 }  // namespace strata::detail::gpu::api

@@ -1,13 +1,14 @@
 #pragma once
 
-// CUDA's ways of choosing bytes, from AMD's `v_perm_b32`, which takes a byte for each choice and not a
-// nibble. It comes after `permute(high, low, choices)`, so that a test can stand in for that.
+// CUDA's byte permutations, built on AMD's `v_perm_b32`, whose selector has a byte for each result byte where
+// CUDA's has a nibble. The including file must first define `permute(high, low, choices)`, so that a test can
+// supply its own.
 
 #include <cstdint>
 
 namespace strata::detail::gpu::amd {
 
-/// Byte i of the result is nibble i of the lowest four.
+/// Expands the lowest four nibbles to bytes: byte i of the result is nibble i.
 STRATA_DEVICE std::uint32_t spread(std::uint32_t nibbles) {
   const std::uint32_t pairs = (nibbles & 0xFFU) | (nibbles & 0xFF00U) << 8;
   return (pairs | pairs << 4) & 0x0F0F0F0FU;

@@ -10,7 +10,7 @@
 namespace strata::detail::gpu {
 namespace {
 
-/// From RDNA on, which is gfx10, HIP counts pairs of compute units.
+/// From RDNA (gfx10) on, HIP's `multiProcessorCount` counts pairs of compute units.
 int compute_units(const hipDeviceProp_t& properties) {
   const bool is_rdna = std::string_view(properties.gcnArchName).starts_with("gfx1");
   return properties.multiProcessorCount * (is_rdna ? 2 : 1);
@@ -21,7 +21,8 @@ int compute_units(const hipDeviceProp_t& properties) {
 /// HIP needs no preparation, and reports a missing driver when the GPUs are counted.
 void prepare_driver() {}
 
-/// Some runtimes end the process at the first launch on a card that the program has no code for.
+/// Checks the GPU's target up front, since some HIP runtimes end the process at the first launch on a GPU
+/// that the program has no code for.
 std::string problem_with(const hipDeviceProp_t& properties) {
   const std::string_view described = properties.gcnArchName;  // Such as gfx906:sramecc+:xnack-
   const std::string_view target = described.substr(0, described.find(':'));
@@ -36,7 +37,8 @@ vendor::card vendor::open(int device) {
   const hipDeviceProp_t properties = properties_of(device);
   select(device);
 
-  // The card's used bytes are ours only while nothing else uses it, such as a display.
+  // The VRAM in use is this process's overhead only if nothing else, such as a display, uses the GPU. Hence
+  // the cap.
   constexpr std::uint64_t most_overhead = 384 * mib;
   const std::uint64_t total = properties.totalGlobalMem;
   return {.name = properties.name,

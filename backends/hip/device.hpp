@@ -1,9 +1,9 @@
 #pragma once
 
-// What a kernel may use, in AMD's terms. backends/cuda/device.hpp states the contracts.
+// The primitives that a kernel may use, implemented for AMD. backends/cuda/device.hpp states the contracts.
 //
-// A warp is 32 lanes everywhere. Where a wavefront has 64, each half of it is a warp. The compiler's
-// built-in functions serve where they can, as HIP's own change from release to release.
+// A warp is 32 lanes everywhere. Where a wavefront has 64, each half of it is a warp. The compiler's built-in
+// functions are preferred to HIP's own, which change from release to release.
 
 #include <hip/hip_runtime.h>
 
@@ -28,7 +28,7 @@
 
 namespace strata::detail::gpu {
 
-/// These hide HIP's, which take no mixed types, and on the host cut everything down to an int.
+/// These hide HIP's `min` and `max`, which reject mixed types, and on the host truncate everything to int.
 template <class A, class B, class Common = std::common_type_t<A, B>>
 STRATA_HOST_DEVICE constexpr Common min(A a, B b) {
   if constexpr (std::is_floating_point_v<Common>) return __builtin_elementwise_min(Common(a), Common(b));
@@ -60,15 +60,15 @@ STRATA_DEVICE void sync_block() {
   __builtin_amdgcn_fence(__ATOMIC_ACQUIRE, "workgroup");
 }
 
-/// The lanes run in step, so only the compiler needs holding back.
+/// A wavefront's lanes run in lockstep, so this only stops the compiler from reordering.
 STRATA_DEVICE void sync_warp() {
   __builtin_amdgcn_fence(__ATOMIC_RELEASE, "wavefront");
   __builtin_amdgcn_wave_barrier();
   __builtin_amdgcn_fence(__ATOMIC_ACQUIRE, "wavefront");
 }
 
-/// Kernels branch on what a fixed lane holds, and meet at barriers inside. So the compiler must be able to
-/// see that all lanes agree.
+/// Kernels branch on a value shuffled from a fixed lane, and have barriers inside the branch. `readlane` lets
+/// the compiler see that such a value is the same in all lanes.
 STRATA_DEVICE int shuffle_word(int word, int lane) {
 #if !defined(__GFX9__)
   if (__builtin_constant_p(lane)) return __builtin_amdgcn_readlane(word, lane);
@@ -129,7 +129,7 @@ STRATA_DEVICE float fast_exp2(float x) { return __builtin_amdgcn_exp2f(x); }
 STRATA_DEVICE float fast_exp(float x) { return fast_exp2(x * 1.44269504F); }
 STRATA_DEVICE float fast_reciprocal(float x) { return __builtin_amdgcn_rcpf(x); }
 
-/// The instruction that converts a pair rounds towards zero.
+/// Converts each value separately, because AMD's packed conversion rounds towards zero.
 STRATA_DEVICE std::uint32_t pack_f16x2(float low, float high) {
   return to_float16(low).bits | std::uint32_t{to_float16(high).bits} << 16;
 }
@@ -153,8 +153,8 @@ STRATA_DEVICE std::uint32_t load_fresh(const std::uint32_t* from) {
   return __hip_atomic_load(from, __ATOMIC_RELAXED, __HIP_MEMORY_SCOPE_SYSTEM);
 }
 
-/// No atomic load is so wide. A volatile one passes the compute unit's caches just the same, and coherent
-/// host memory is not kept in the card's own.
+/// There is no 16-byte atomic load. A volatile load also bypasses the compute unit's caches, and the GPU's
+/// shared cache does not hold coherent host memory.
 STRATA_DEVICE uint4 load_fresh(const uint4* from) {
   using words = std::uint32_t __attribute__((ext_vector_type(4)));
   const words value = *reinterpret_cast<const volatile words*>(from);
@@ -169,8 +169,8 @@ STRATA_DEVICE void store_release(std::uint32_t* flag, std::uint32_t value) {
   __hip_atomic_store(flag, value, __ATOMIC_RELEASE, __HIP_MEMORY_SCOPE_SYSTEM);
 }
 
-/// The real-time counter, whose rate does not follow the shader clock's. It is 100 MHz on RDNA. On gfx906 it
-/// may be as low as 25, which only lengthens a deadline.
+/// Reads the real-time counter, whose rate is independent of the shader clock. It runs at 100 MHz on RDNA. On
+/// gfx906 it may be as slow as 25 MHz, which only lengthens a deadline.
 STRATA_DEVICE std::uint64_t nanoseconds_now() {
   constexpr std::uint64_t tick = 10;
 #if defined(__GFX11__) || defined(__GFX12__)
@@ -189,7 +189,7 @@ STRATA_DEVICE T* dynamic_shared() {
   return reinterpret_cast<T*>(dynamic_shared_bytes);
 }
 
-/// A kernel starts only when the last one has ended.
+/// These do nothing, since on AMD a kernel starts only when the previous one has ended.
 STRATA_DEVICE void release_dependents() {}
 STRATA_DEVICE void await_inputs() {}
 

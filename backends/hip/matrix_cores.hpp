@@ -1,6 +1,7 @@
 #pragma once
 
-// Warp-wide products, and what AMD's cards have no instruction for: the last part of device.hpp.
+// Matrix-core matmuls, and fallbacks for what AMD's GPUs have no instruction for: the last part of
+// device.hpp.
 
 #include "gpu/portable.hpp"
 #include "hip/bytes.hpp"
@@ -38,7 +39,7 @@ using layout = rdna3;
 template <class T, int Count>
 using vector = T __attribute__((ext_vector_type(Count)));
 
-/// Adds one half of the depth.
+/// One int8 WMMA: returns `sums` plus the matmul over 16 elements of the inner dimension.
 STRATA_DEVICE vector<int, 8> multiply_bytes(const std::uint32_t* a, const std::uint32_t* b,
                                             vector<int, 8> sums) {
   using bytes = vector<int, layout::words>;
@@ -73,8 +74,9 @@ STRATA_DEVICE void mma_bf16(float (&c)[4], const std::uint32_t (&a)[4], const st
                                                   amd::vector<float, 8>{}));
 }
 
-// WMMA's float sums can be a last bit off even when they are small integers. Attention may have them, but
-// the products, whose integer sums must match the CPU's, find the twin first.
+// WMMA's float sums can be off in the last bit even when they are small integers. Attention tolerates that,
+// but the weight matmuls must match the CPU's integer sums exactly. These declarations make name lookup in
+// their namespaces find the portable version first.
 namespace decode {
 using portable::mma_f16;
 }

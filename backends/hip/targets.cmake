@@ -1,7 +1,7 @@
-# The Radeons to compile for. cards.cpp is told of them, to pass over any other.
+# The Radeons to compile for. cards.cpp gets the list, so that it can reject any other GPU.
 set(usual_targets gfx1030 gfx1031 gfx1032 gfx1100 gfx1101 gfx1102 gfx1151 gfx1200 gfx1201)
 if(NOT WIN32)
-  # Its clock's rate is uncertain, so its kernels might wait long enough for Windows' watchdog.
+  # Not on Windows: gfx906's clock rate is uncertain, so a kernel's wait could trip the driver's watchdog.
   list(PREPEND usual_targets gfx906)
 endif()
 set(CMAKE_HIP_ARCHITECTURES ${usual_targets} CACHE STRING "HIP targets")

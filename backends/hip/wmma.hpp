@@ -1,24 +1,24 @@
 #pragma once
 
-// Products of fragments that are laid out as gpu/portable.hpp describes, by the 16 x 16 x 16 WMMA of RDNA 3
-// and 4. This is only the carrying of operands and sums between the two layouts, so that a test can run it.
-// It comes after a device.hpp's shuffles.
+// Converts operands and sums between NVIDIA's fragment layout (see gpu/portable.hpp) and that of the 16 x 16
+// x 16 WMMA of RDNA 3 and 4. It holds no WMMA instruction, so that a test can run it on the emulator. The
+// including file must first define the shuffles.
 //
-// In a WMMA, lane l brings row l % 16 of A and column l % 16 of B, and gets eight rows of the sums of that
-// column. Any order of the depth will do, if it is the same for A and B.
+// In a WMMA, lane l supplies row l % 16 of A and column l % 16 of B, and receives eight rows of that column's
+// sums. The inner dimension may be in any order, provided that A and B agree.
 
 #include <cstdint>
 
 namespace strata::detail::gpu::amd {
 
-/// Both halves of a warp bring the whole depth. They get the rows in turns.
+/// Both halves of a warp supply the whole inner dimension. One receives the even rows, the other the odd.
 struct rdna3 {
-  static constexpr int words = 4;  ///< That a lane brings, of every four.
+  static constexpr int words = 4;  ///< How many of every four operand words a lane supplies.
   STRATA_DEVICE static int half_with(int row) { return row % 2; }
   STRATA_DEVICE static int place_of(int row) { return row / 2; }
 };
 
-/// Each half of a warp brings half of the depth, and gets eight rows that follow each other.
+/// Each half of a warp supplies half of the inner dimension, and receives eight consecutive rows.
 struct rdna4 {
   static constexpr int words = 2;
   STRATA_DEVICE static int half_with(int row) { return row / 8; }
@@ -27,8 +27,9 @@ struct rdna4 {
 
 /// A lane's part of A and B, from fragments that have `Halves` halves of four words.
 ///
-/// Rows and columns are dealt so that the sums arrive close to where they belong. Half h of the warp gets the
-/// fragment's rows 4h to 4h + 3, then those 8 further on. Lane 4g + t gets the column 2t + g % 2.
+/// Rows and columns are permuted so that each sum lands in or near the lane whose fragment needs it. Half h
+/// of the warp gets the fragment's rows 4h to 4h + 3, then the rows 8 further on. Lane 4g + t gets column 2t
+/// + g % 2.
 template <class Layout, int Halves>
 struct operands {
   std::uint32_t rows[Halves * Layout::words];
@@ -51,8 +52,8 @@ struct operands {
   }
 };
 
-/// Adds a WMMA's eight `sums` to a fragment. A lane has one of its two columns, and swaps with the lane of
-/// the next or last row, which has the other.
+/// Adds a WMMA's eight `sums` to a fragment. A lane has received only one of its fragment's two columns, and
+/// exchanges sums with the lane of the neighbouring row, which has the other.
 template <class Sum, class Sums>
 STRATA_DEVICE void add_sums(Sum (&c)[4], const Sums& sums) {
   const bool odd = (lane_index() & 4) != 0, later = (lane_index() & 8) != 0;

@@ -6,7 +6,7 @@
 
 namespace strata::detail::selftest {
 
-/// A window's kind and size.
+/// Whether a case is prefill or decode, and its number of tokens.
 struct case_rows {
   pass kind;
   int count;
@@ -29,7 +29,8 @@ std::vector<float> embed_case(Bench& bench, case_rows rows, weight_format format
 
 template <class Bench>
 std::vector<float> project_case(Bench& bench, case_rows rows, weight_format format, bool gated) {
-  // Whole tiles, which some formats have a kernel for, or else a ragged one.
+  // The gated case has whole tiles, for which some formats have a special kernel. The other ends in a partial
+  // tile.
   const int outputs = gated ? 32 : 37, columns = gated ? 256 : 768;
   random_source random(2);
   const float* input = bench.upload(random.floats(rows.count * columns));
@@ -41,7 +42,7 @@ std::vector<float> project_case(Bench& bench, case_rows rows, weight_format form
   return bench.download(out, rows.count * outputs);
 }
 
-/// A residual, and what it is owed.
+/// A random residual, with a pending update and a norm's gain.
 template <class Bench>
 struct pending_residual {
   pending_residual(Bench& bench, case_rows rows, const stream_shape& shape)
@@ -108,7 +109,7 @@ std::vector<float> draft_input_case(Bench& bench, case_rows rows, bool by_stream
   return bench.download(out, 2 * rows.count * shape.total());
 }
 
-/// The best logits and their tokens, or else the logarithms of the rows' sums.
+/// Returns the top logits and their tokens or, if `sums`, each token's log-sum-exp.
 template <class Bench>
 std::vector<float> top_k_case(Bench& bench, case_rows rows, bool sums) {
   constexpr int vocabulary = 4500;

@@ -1,6 +1,6 @@
 #pragma once
 
-// Each function runs some steps of a routed feed-forward on seeded inputs, and returns what they wrote.
+// Each case runs some operations of a MoE layer on seeded inputs, and returns what they wrote.
 
 #include <numeric>
 
@@ -51,7 +51,7 @@ std::vector<float> cached_experts_case(Bench& bench, int rows, const expert_shap
   return bench.download(routed.layer.outputs, routed.selection_count * shape.width);
 }
 
-/// A prompt, of whose picks the second of two experts has the last three.
+/// A prefill chunk with two experts. The second gets the last three selections, and the first all the others.
 template <class Bench>
 std::vector<float> grouped_experts_case(Bench& bench, int rows, const expert_shape& shape) {
   random_source random(7);
@@ -99,8 +99,8 @@ std::vector<float> combine_prefill_case(Bench& bench, int rows) {
   return routed.sums();
 }
 
-/// Routes, has the host answer, fetches and combines. On a back end that records, host and device meet while
-/// the recording runs, as in a real step: so this tries the coherence of pinned memory.
+/// Runs route, the host's answer, fetch and combine. On a back end with graphs, the host answers while the
+/// graph is running, as in a real decode step, so this also tests that pinned memory is coherent.
 template <class Backend>
 void step_through(routed_window<Backend>& routed) {
   Backend& device = routed.bench.backend;
@@ -111,8 +111,8 @@ void step_through(routed_window<Backend>& routed) {
       routed.fetch_and_combine();
     });
     device.replay(step);
-    // As in the engine, no call to the driver comes in between: it would flush a step that had been held
-    // back.
+    // As in the engine, the host makes no driver call while it polls. Such a call would flush the graph, and
+    // so hide a `replay` that failed to submit it.
     const std::atomic_ref posted(routed.layer.mailbox->posted);
     for (const stopwatch waited; posted.load(std::memory_order_acquire) != routed.first_ticket;)
       if (waited.seconds() > host_patience_seconds)
@@ -127,7 +127,8 @@ void step_through(routed_window<Backend>& routed) {
   }
 }
 
-/// A decode window's sums, or else the bytes that it fetched.
+/// A decode window with cache misses. Returns the combined outputs if `sums`, and else the bytes that were
+/// fetched into the slots.
 template <class Bench>
 std::vector<float> missed_experts_case(Bench& bench, int rows, bool sums) {
   routed_window routed(bench, pass::decode, rows, many_experts, 60, 10);

@@ -1,23 +1,25 @@
 #pragma once
 
-// Mixers with random weights, for `play`.
+// Token mixers and the n-gram embedding with random weights, for `play` to run.
 
 #include "selftest/mixer_plans.hpp"
 
 namespace strata::detail::selftest {
 
-/// Its other settings vary with these, so that a few shapes cover them all.
+/// The shape's other settings (RoPE's layout and gain, the output gate) are derived from the arguments, so
+/// that a few shapes cover them all.
 attention_shape attention_shape_of(int heads, int kv_heads, int size, kv_format kv,
                                    indexer_shape indexer = {});
 
-/// With an `index_reach` of zero, all blocks tie. Heads of 64 have no norm.
+/// `index_reach` is the magnitude of the index queries, so with zero all blocks tie. Heads of size 64 get no
+/// query or key norm.
 mixer_case<attention_op> attention_case(const attention_shape& shape, float index_reach = 1);
 
-/// One index head that looks only at its last dimension: rounding the query cannot reorder the blocks, and
-/// some of them tie.
+/// Sparse attention in which every back end must select the same blocks. Its one index head looks only at its
+/// last dimension, so rounding the query cannot reorder the blocks. Some of the blocks tie.
 mixer_case<attention_op> exact_choice_case(kv_format kv, int block, int budget);
 
-/// The same, with three pages spilled after the first, behind a cache of one.
+/// Like `exact_choice_case`, with KV pages 1 to 3 offloaded and a block cache of one page.
 mixer_case<attention_op> offloaded_case(kv_format kv, int block, int budget);
 
 mixer_case<delta_op> delta_case(const delta_shape& shape);

@@ -1,7 +1,8 @@
 #pragma once
 
-// Takes some sequences through a mixer in planned windows. A row's inputs depend only on its sequence and
-// position, unless a later window will write over it, so different plans can be compared.
+// Runs a few sequences through a token mixer in a planned series of windows. A token's inputs depend only on
+// its sequence and position (except that tokens to be rolled back get other inputs), so the results of
+// different plans can be compared.
 
 #include <algorithm>
 #include <array>
@@ -11,20 +12,20 @@
 
 namespace strata::detail::selftest {
 
-/// A sequence's next rows in a window. Those after the first `kept` are rolled back.
+/// A sequence's next tokens in a window. Those after the first `kept` are rolled back, like rejected drafts.
 struct planned_segment {
   int sequence;
   int rows;
   int kept = rows;
-  int doubted = 0;  ///< So many of the rows kept before are taken back after all.
+  int doubted = 0;  ///< How many previously kept tokens are rolled back before this window.
   bool provisional = false;
 };
 
 struct planned_window {
   pass kind;
   std::vector<planned_segment> segments;
-  int context = 0;      ///< Zero is the least that will do.
-  bool silent = false;  ///< It only stores.
+  int context = 0;      ///< Zero means the smallest context that covers the window.
+  bool silent = false;  ///< The window only writes the KV cache, and has no output.
   int empty_segments = 0;
 };
 
@@ -38,20 +39,21 @@ inline planned_window decode_of(std::vector<planned_segment> segments, int conte
   return {pass::decode, std::move(segments), context, false, empty_segments};
 }
 
-/// One window's pointers.
+/// The device pointers from which one window's operation is built.
 struct mixer_call {
   std::vector<const float*> weights;
   std::vector<float*> inputs;
   float* out;
 };
 
-/// Where a mixer's part of the state, and of each page, starts.
+/// The offset of the mixer's part in the state and in each page. It is not zero, to catch a kernel that
+/// ignores it.
 inline constexpr std::size_t mixer_offset = 2 * device_alignment;
 
 struct mixer_input {
   int width;
   float reach = 1;
-  bool stored = true;  ///< A silent window needs it.
+  bool stored = true;  ///< Whether a `silent` window needs this input too.
 };
 
 template <class Operation>
@@ -65,7 +67,7 @@ struct mixer_case {
   std::function<Operation(const mixer_call&)> operation;
 };
 
-/// What the host knows of one sequence.
+/// One sequence's progress through a plan, and its outputs so far.
 struct played_sequence {
   segment next{};
   std::vector<float> results;
@@ -103,7 +105,8 @@ played_sequence start_sequence(Bench& bench, const mixer_case<Operation>& mixer,
   return {{bench.template zeros<std::byte>(mixer_offset + mixer.state_bytes), bench.upload(pages)}};
 }
 
-/// The results of the rows that were kept: the first sequence's, then the second's, and so on.
+/// Runs the plan, and returns the outputs of the tokens that were kept: the first sequence's, then the
+/// second's, and so on.
 template <class Bench, class Operation>
 std::vector<float> play(Bench& bench, const mixer_case<Operation>& mixer, const mixer_plan& plan) {
   std::array<played_sequence, most_sequences> sequences;
@@ -148,22 +151,23 @@ std::vector<float> play(Bench& bench, const mixer_case<Operation>& mixer, const 
   return all;
 }
 
-/// Two plans in which the same rows are prompt and the same are decoded: `length` of prompt, 13 decoded and
-/// 3 of prompt in the first sequence, and 6 decoded in the second. Before them come `unheard` silent rows.
+/// Two plans that prefill and decode the same tokens in different windows, so their results must be equal.
+/// The first sequence prefills `length` tokens, decodes 13 and prefills 3 more, and the second decodes 6.
+/// Before that, `stored_first` tokens of the first are only written to the KV cache.
 struct twin_plans {
-  mixer_plan plain;   ///< Whole prompts, and single rows.
-  mixer_plan ragged;  ///< Chunks, shared windows, rollbacks, empty segments and spare context.
+  mixer_plan plain;   ///< Prefills in one piece, and decodes one token at a time.
+  mixer_plan ragged;  ///< Has chunks, batches, rollbacks, empty segments and spare context.
 };
 
-inline twin_plans twin_plans_of(int length, int unheard = 0) {
+inline twin_plans twin_plans_of(int length, int stored_first = 0) {
   twin_plans plans;
-  if (unheard > 0) plans.plain = plans.ragged = {{pass::prefill, {{0, unheard}}, 0, true}};
+  if (stored_first > 0) plans.plain = plans.ragged = {{pass::prefill, {{0, stored_first}}, 0, true}};
   plans.plain.push_back(prompt_of(0, length));
   plans.plain.insert(plans.plain.end(), 13, decode_of({{0, 1}}));
   plans.plain.push_back(prompt_of(0, 3));
   plans.plain.insert(plans.plain.end(), 6, decode_of({{1, 1}}));
 
-  const int spare = unheard + length + 300;
+  const int spare = stored_first + length + 300;
   plans.ragged.insert(plans.ragged.end(), {prompt_of(0, 2),
                                            prompt_of(0, 1),
                                            {pass::prefill, {{0, length - 8}}, spare},

@@ -20,7 +20,8 @@ bool has_usual_size(weight_format format, const std::byte* block) {
   return ratio > 0.25F && ratio < 4;
 }
 
-/// Random bytes are a valid block of any format, but few have a sensible scale. These are some that do.
+/// Returns a pool of quantised blocks to draw weights from. Random bytes are a valid block of any format, but
+/// few have a sensible scale, so only those are kept.
 const std::vector<std::byte>& pool_of(weight_format format) {
   static std::map<weight_format, std::vector<std::byte>> pools;
   std::vector<std::byte>& pool = pools[format];

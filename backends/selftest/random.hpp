@@ -27,7 +27,7 @@ class random_source {
   std::uint32_t bits();
   int below(int bound) { return static_cast<int>(bits() % static_cast<std::uint32_t>(bound)); }
 
-  /// Evenly spread within `reach` of `centre`.
+  /// Uniformly distributed within `reach` of `centre`.
   float number(float reach = 1, float centre = 0);
   std::vector<float> floats(std::size_t count, float reach = 1, float centre = 0);
 

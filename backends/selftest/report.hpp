@@ -1,12 +1,14 @@
 #pragma once
 
+// Compares a back end's transcript with the reference's, case by case.
+
 #include "selftest/transcript.hpp"
 
 namespace strata::detail::selftest {
 
 struct finding {
   case_label label;
-  double error;         ///< As `relative_error` gives it.
+  double error;         ///< The result of `relative_error`.
   std::string problem;  ///< Empty if the case passed.
 };
 
@@ -20,7 +22,7 @@ struct report {
   std::vector<std::string> problems() const;
 };
 
-/// The CPU's scalar kernels, on one thread.
+/// Runs every case on the reference, which is the CPU's scalar kernels on one thread.
 transcript transcribe_reference();
 
 report compare(const transcript& reference, const transcript& tested);

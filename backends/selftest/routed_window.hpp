@@ -7,8 +7,9 @@
 
 namespace strata::detail::selftest {
 
-/// A routed feed-forward on a workbench, and a host to answer it. No expert runs: the device's outputs and
-/// the host's are random, and different, so a sum shows where each term came from.
+/// The buffers of a MoE layer on a workbench, and a fake host that answers its mailbox. No expert is run: the
+/// device's outputs and the host's are different random values, so the combined sum shows where each term
+/// came from.
 template <class Backend>
 struct routed_window {
   static constexpr std::uint32_t first_ticket = 7;
@@ -22,7 +23,7 @@ struct routed_window {
         random(seed) {
     const std::size_t row_values = static_cast<std::size_t>(row_count) * shape.width;
     const std::size_t selection_values = row_values * shape.top_k;
-    // Routing only passes a cached expert's address on, so one byte stands for each.
+    // Routing never reads a cached expert's weights, so each slot is a single byte.
     const std::byte* cache = bench.template zeros<std::byte>(shape.count);
     for (int expert = 0; expert < shape.count; ++expert) {
       residency.push_back(random.below(100) < cached_percent ? cache + expert : nullptr);
@@ -49,7 +50,7 @@ struct routed_window {
            bench.poisoned(row_values)};
   }
 
-  /// Gives the host `count` packed experts to send, and as many empty slots.
+  /// Creates `count` packed experts in pinned memory for the host to offer, and as many empty cache slots.
   void provide_slots(int count) {
     slot_count = count;
     const std::size_t bytes = count * layer.shape.packed_bytes();
@@ -58,7 +59,7 @@ struct routed_window {
     slots = bench.template zeros<std::byte>(bytes);
   }
 
-  /// Of the posted picks.
+  /// The uncached experts among the selections that were posted to the mailbox.
   std::set<int> missed_experts() const {
     std::set<int> missed;
     for (int selection = 0; selection < selection_count; ++selection) {
@@ -68,8 +69,8 @@ struct routed_window {
     return missed;
   }
 
-  /// Has as many misses fetched as there are slots, and serves the rest. It raises only the flags that the
-  /// device may wait for.
+  /// Plays the host's part for ticket `number`: plans a fetch for as many misses as there are slots, and
+  /// supplies outputs for the rest. It sets only the flags that the device is allowed to wait for.
   void answer(std::uint32_t number) {
     expert_mailbox& mailbox = *layer.mailbox;
     const std::set<int> missed = missed_experts();
@@ -86,7 +87,7 @@ struct routed_window {
     std::atomic_ref(mailbox.served).store(number, std::memory_order_release);
   }
 
-  /// Adds the steps that follow routing.
+  /// Queues the two operations that wait for the host.
   void fetch_and_combine() {
     bench.backend.run(rows, fetch_op{layer});
     bench.backend.run(rows, sum);

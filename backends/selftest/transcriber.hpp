@@ -12,7 +12,7 @@
 
 namespace strata::detail::selftest {
 
-/// Takes a back end through the list of cases.
+/// Runs every case of the conformance suite on a back end, and records the results in a transcript.
 template <class Backend>
 class transcriber {
  public:
@@ -32,7 +32,7 @@ class transcriber {
  private:
   using bench = workbench<Backend>;
 
-  /// The same float sums in another order.
+  /// The tolerance for float sums that are only added in another order.
   static constexpr double rounding = 2e-5;
 
   template <class Case>
@@ -46,7 +46,8 @@ class transcriber {
     }
   }
 
-  /// A GPU's prompt multiplies floats in 16 bits: once for bfloat16 weights, else in two parts.
+  /// In prefill, a GPU multiplies unquantised weights in 16 bits: in one pass for bfloat16 weights, and
+  /// otherwise with values split into two parts. Hence the wider tolerances.
   static double matmul_tolerance(pass kind, weight_format format) {
     if (is_quantised(format)) return exact;
     if (kind == pass::decode) return rounding;
@@ -75,7 +76,7 @@ class transcriber {
     add({"norm", rows.kind, "", rounding}, [&](bench& on) { return norm_case(on, rows); });
     using enum weight_format;
     for (const weight_format format : {f32, f16, bf16, q8_0}) {
-      // A last bit of a norm can move a quantised activation to the next integer.
+      // A difference in the norm's last bit can round an activation to the next int8 or bfloat16 value.
       const bool coarse = format == q8_0 || (format == bf16 && rows.kind == pass::prefill);
       add({"hyper-connection", rows.kind, std::string(name_of(format)), coarse ? 4e-2 : 3e-4},
           [&](bench& on) { return hyper_connection_case(on, rows, {128, 4, 32, 1e-6F}, format); });
@@ -88,8 +89,8 @@ class transcriber {
     add({"top-k", rows.kind, "sum", rounding}, [&](bench& on) { return top_k_case(on, rows, true); });
   }
 
-  /// Windows of the one kind, after a silent prompt that nearly fills so many `pages`. Decode takes some rows
-  /// back.
+  /// A few windows of one kind of pass, after a prefill that nearly fills `pages` KV pages. The decode
+  /// windows roll some tokens back.
   static mixer_plan plan_of(pass kind, int pages = 0) {
     mixer_plan plan;
     if (pages > 0) plan.push_back({pass::prefill, {{0, pages * page_positions - 6}}, 0, true});

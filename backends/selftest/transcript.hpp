@@ -1,7 +1,7 @@
 #pragma once
 
-// What one back end made of every case. The cases are seeded, so two transcripts can be compared line by
-// line.
+// A transcript holds one back end's results for every case. The inputs are seeded, so two transcripts can be
+// compared case by case.
 
 #include <string>
 #include <vector>
@@ -16,8 +16,8 @@ inline constexpr double exact = 0;
 struct case_label {
   std::string operation;
   pass kind;
-  std::string variant;  ///< Such as a format.
-  double tolerance;     ///< For `relative_error`.
+  std::string variant;  ///< Such as the weight format.
+  double tolerance;     ///< The greatest `relative_error` that passes.
 };
 
 struct case_result {

@@ -9,7 +9,8 @@
 
 namespace strata::detail::selftest {
 
-/// Puts data on a back end and reads it back. Its memory lasts as long as it does.
+/// A test fixture that puts data on a back end and reads it back. What it allocates is freed when it is
+/// destroyed.
 template <class Backend>
 class workbench {
  public:
@@ -24,7 +25,7 @@ class workbench {
     return keep<T>(backend.allocate(count * sizeof(T)));
   }
 
-  /// Every bit is set, so floats are NaN and integers are -1.
+  /// Device memory with every bit set, so that unwritten floats are NaN and unwritten integers are -1.
   template <class T = float>
   T* poisoned(std::size_t count) {
     auto* result = zeros<std::byte>(count * sizeof(T));
@@ -55,7 +56,8 @@ class workbench {
     return result;
   }
 
-  /// A window with a poisoned workspace. Without `segments` it is one sequence's start, with no state.
+  /// A window whose workspace is filled with NaN. Without `segments`, it is the start of one sequence that
+  /// has no state.
   window window_of(pass kind, int rows, std::size_t workspace_bytes = 0, int context = 0,
                    std::vector<segment> segments = {}) {
     if (segments.empty()) segments.push_back({.rows = rows});
@@ -68,14 +70,14 @@ class workbench {
             .workspace_size = workspace_bytes};
   }
 
-  /// The same, with the workspace that the back end asks for.
+  /// Like `window_of`, with as much workspace as the back end asks for.
   window window_for(const model_shape& shape, pass kind, int rows, int context = 0,
                     std::vector<segment> segments = {}) {
     const std::size_t bytes = Backend::workspace_bytes(shape, kind, rows, context > 0 ? context : rows);
     return window_of(kind, rows, bytes, context, std::move(segments));
   }
 
-  // These three come after all that is in the compute queue, and return when done.
+  // The next three are ordered after all the work in the compute queue, and block until done.
 
   template <class T>
   void write(T* to, const T* from, std::size_t count) {

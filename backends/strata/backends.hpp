@@ -1,6 +1,6 @@
 #pragma once
 
-// The back ends that `engine` can be given. Their members are not for other programs.
+// The built-in back ends that `engine` can be given. strata/backend/concept.hpp says how to write another.
 
 #include "cpu/backend.hpp"
 #ifdef STRATA_WITH_GPU

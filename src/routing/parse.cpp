@@ -34,7 +34,7 @@ routing::tunable parse_routing(std::string_view text) {
     }
   }
   if (policy.swapping.margin < 0)
-    policy.swapping = routing::tunable{}.swapping;  // A first rank alone does nothing.
+    policy.swapping = routing::tunable{}.swapping;  // resident-from needs resident.
   return policy;
 }
 

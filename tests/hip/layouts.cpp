@@ -1,4 +1,5 @@
-// The HIP folder's conversions, over models of AMD's instructions that follow its RDNA 3 and 4 ISA guides.
+// Tests backends/hip's layout conversions against models of AMD's instructions, written from the RDNA 3 and 4
+// ISA guides.
 
 #include <doctest/doctest.h>
 
@@ -36,7 +37,7 @@ struct rdna3_model {
   static std::vector<int> lanes_with_depth(int lane) { return {lane / 16 * 16}; }
 };
 
-/// The halves of the warp share the depth, and sum e of lane l is row 8 (l / 16) + e.
+/// Each half of the warp holds half of the inner dimension, and sum e of lane l is row 8 (l / 16) + e.
 struct rdna4_model {
   using layout = amd::rdna4;
   static int row_of(int lane, int sum) { return lane / 16 * 8 + sum; }
@@ -64,7 +65,7 @@ struct product {
   int sums[16][8];
 };
 
-/// Deals the matrices to the lanes as PTX does.
+/// Distributes the matrices over the lanes in PTX's fragment layout.
 template <class Model, int Halves>
 void multiply(product* job) {
   await_inputs();

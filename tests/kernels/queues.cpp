@@ -17,7 +17,7 @@ TEST_CASE("fresh memory is zero") {
   CHECK(bench.download(bench.pinned(1000), 1000) == std::vector<float>(1000));
 }
 
-TEST_CASE("a queue that is held sees what the other one wrote, and old fences still answer") {
+TEST_CASE("a queue that waits for a fence sees the other queue's writes, and old fences stay reached") {
   constexpr int count = 5000;
   workbench bench(the_gpu());
   gpu::backend& backend = bench.backend;
@@ -70,7 +70,7 @@ TEST_CASE("the device reads the host's own pages once they are pinned") {
   CHECK(bench.download(to, pages.size()) == std::vector(pages.size(), std::byte{42}));
 }
 
-TEST_CASE("ordinary RAM goes to the device and back, in less than one piece or in several") {
+TEST_CASE("pageable RAM is uploaded and downloaded intact, whether or not it fits the relay buffer") {
   workbench bench(the_gpu());
   for (const std::size_t count : {0, 5, 7'000'001}) {
     std::vector<int> sent(count), returned(count);
@@ -105,7 +105,7 @@ TEST_CASE("a profile has one entry for each kind of operation") {
   CHECK(profile[0].second > 0);
 }
 
-TEST_CASE("a recording does its work when replayed, with the data of that time") {
+TEST_CASE("a captured graph does its work when replayed, with the data of that time") {
   workbench bench(the_gpu());
   float* from = bench.pinned(2);
   float* to = bench.zeros(2);
@@ -122,7 +122,7 @@ TEST_CASE("a recording does its work when replayed, with the data of that time")
   }
 }
 
-TEST_CASE("the back end still works after refusing a recording, an allocation or a pin") {
+TEST_CASE("the back end still works after refusing a capture, an allocation or a pin") {
   workbench bench(the_gpu());
   CHECK_THROWS_AS(bench.backend.capture([&] { bench.finish(); }), error);
   CHECK_THROWS_AS(bench.backend.allocate(2 * bench.backend.info().total_bytes), error);

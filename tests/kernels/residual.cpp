@@ -26,7 +26,7 @@ TEST_CASE("embedding rows decode to the CPU's bits in every format") {
   }
 }
 
-TEST_CASE("settling pays the CPU's bits") {
+TEST_CASE("adding the pending residual gives the CPU's bits") {
   constexpr int rows = 3;
   random_source random(2);
   for (const int width : widths) {
@@ -49,7 +49,7 @@ TEST_CASE("settling pays the CPU's bits") {
   }
 }
 
-TEST_CASE("a norm pays and norms as the CPU's does") {
+TEST_CASE("a norm adds the pending residual and normalises as the CPU's does") {
   constexpr int rows = 3;
   random_source random(3);
   for (const int width : widths) {

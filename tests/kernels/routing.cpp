@@ -29,7 +29,7 @@ routing::tunable lossy_policy() {
   return policy;
 }
 
-/// Rounds the logits to so many steps for each unit, which makes ties.
+/// Rounds the logits to `steps` levels for each unit, which creates ties.
 template <class Window>
 void coarsen(Window& routed, float steps) {
   auto logits = routed.bench.download(routed.logits, routed.rows.rows * routed.layer.shape.count);
@@ -42,7 +42,7 @@ void check_routing(pass kind, int rows, const Routing& policy) {
   std::uint64_t seed = 0;
   for (const expert_shape& shape : shapes) {
     for (const float steps : {0.0F, 4.0F, 16.0F, 1.0F / 3}) {
-      INFO(rows, " rows pick ", shape.top_k, " of ", shape.count, " in steps of ", steps);
+      INFO(rows, " tokens select ", shape.top_k, " of ", shape.count, " in steps of ", steps);
       ++seed;
       const auto [expected, actual] = on_both([&](auto& bench) {
         routed_window routed(bench, kind, rows, shape, steps == 16 ? 5 : 50, seed);
@@ -56,7 +56,7 @@ void check_routing(pass kind, int rows, const Routing& policy) {
   }
 }
 
-TEST_CASE("routing gives the CPU's picks and weights") {
+TEST_CASE("routing gives the CPU's selections and weights") {
   for (const int rows : {1, 3, max_decode_rows}) {
     check_routing(pass::decode, rows, routing::exact{});
     check_routing(pass::decode, rows, routing::tunable{});
@@ -65,7 +65,7 @@ TEST_CASE("routing gives the CPU's picks and weights") {
   check_routing(pass::prefill, 21, lossy_policy());
 }
 
-TEST_CASE("routing void logits still picks experts that exist, once each") {
+TEST_CASE("routing NaN logits still selects experts that exist, once each") {
   workbench bench(the_gpu());
   routed_window routed(bench, pass::decode, 1, shape_of(60, 4), 50, 1);
   routed.layer.logits = bench.poisoned(60);
@@ -75,7 +75,7 @@ TEST_CASE("routing void logits still picks experts that exist, once each") {
 
 using selections_by_expert = std::map<int, std::vector<int>>;
 
-/// There must be no more groups than are needed.
+/// Collects each expert's selections from the list, and checks that it has no more groups than are needed.
 selections_by_expert groups_in(const gpu::group_list& list) {
   selections_by_expert groups;
   for (int i = 0; i < list.count; ++i) {
@@ -94,7 +94,7 @@ selections_by_expert groups_in(const gpu::group_list& list) {
   return groups;
 }
 
-TEST_CASE("the ledger groups the picks of each expert that is cached or fetched") {
+TEST_CASE("the work list groups the selections of each expert that is cached or fetched") {
   for (const expert_shape& shape : shapes) {
     workbench bench(the_gpu());
     routed_window routed(bench, pass::decode, max_decode_rows, shape, 50, 2);
@@ -134,7 +134,7 @@ void step_in_turns(Window& routed) {
   routed.fetch_and_combine();
 }
 
-TEST_CASE("a window that the host answers in turns fetches and sums as the CPU's does") {
+TEST_CASE("without a graph, a window with misses fetches and sums as the CPU's does") {
   for (const int rows : {1, max_decode_rows}) {
     for (const int cached_percent : {0, 60, 100}) {
       for (const int slots : {0, 2, 32}) {
@@ -165,14 +165,14 @@ TEST_CASE("a layer that is wholly cached needs no mailbox and no shared expert")
   CHECK(relative_error(expected, actual) < rounding);
 }
 
-TEST_CASE("the sum that makes a mixer's update pays it") {
+TEST_CASE("a combine that is fused with the residual add gives the same bits as a separate add") {
   constexpr int rows = 3;
   static constexpr stream_shape streams{96, 4, 16, 1e-6F};
   const auto residual_after = [&](bool at_once) {
     return [=](auto& bench) {
       routed_window routed(bench, pass::decode, rows, shape_of(16, 4, streams.width), 100, 9);
       random_source& random = routed.random;
-      const hyper_connection_op mixer{
+      const hyper_connection_op connection{
           streams,
           bench.upload(random.floats(rows * streams.total())),
           {routed.sum.out, bench.upload(random.floats(rows * streams.count)), 0.5F},
@@ -185,8 +185,8 @@ TEST_CASE("the sum that makes a mixer's update pays it") {
       bench.backend.route(all, routed.layer, routing::exact{});
       bench.backend.run(all, routed.sum);
       if (!at_once) bench.finish();
-      bench.backend.run(all, mixer);
-      return bench.download(mixer.residual, rows * streams.total());
+      bench.backend.run(all, connection);
+      return bench.download(connection.residual, rows * streams.total());
     };
   };
   const auto [expected, actual] = on_both(residual_after(true));
@@ -194,7 +194,7 @@ TEST_CASE("the sum that makes a mixer's update pays it") {
   CHECK(first_difference(on_gpu(residual_after(false)), actual) == no_difference);
 }
 
-TEST_CASE("a prompt's sum takes the rows that the host made") {
+TEST_CASE("in prefill, combine uses the outputs of the experts that the CPU ran") {
   for (const bool with_host : {false, true}) {
     const auto [expected, actual] = on_both([&](auto& bench) {
       routed_window routed(bench, pass::prefill, 13, shape_of(32, max_top_k, 544), 0, 5);
@@ -226,7 +226,7 @@ TEST_CASE("after an alarm nothing waits or is copied") {
   }
 }
 
-TEST_CASE("a recorded window waits for a polling host, step after step") {
+TEST_CASE("a captured window waits for a polling host, step after step") {
   constexpr int rows = 4;
   const expert_shape shape = shape_of(64, 10, 2560);
   workbench host(the_cpu());
@@ -265,7 +265,7 @@ TEST_CASE("a recorded window waits for a polling host, step after step") {
   CHECK(actual.layer.alarm->state == step_alarm::quiet);
 }
 
-TEST_CASE("a recorded window that no host answers raises the alarm at its deadline") {
+TEST_CASE("a captured window that no host answers raises the alarm at its deadline") {
   workbench bench(the_gpu());
   routed_window routed(bench, pass::decode, 2, shape_of(32, 4), 0, 8);
   bench.backend.replay(bench.backend.capture([&] {

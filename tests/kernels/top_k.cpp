@@ -41,7 +41,7 @@ void check_ranking(const std::vector<float>& logits, int vocabulary, int count, 
   CHECK(relative_error(expected.log_sums, actual.log_sums) < 1e-5);
 }
 
-TEST_CASE("ranking finds the CPU's best logits") {
+TEST_CASE("top-k finds the CPU's best logits") {
   random_source random(1);
   for (const int vocabulary : {5, 64, 300, 4097, 49155, 300001}) {
     for (const int count : {1, 5, max_candidates}) {
@@ -52,7 +52,7 @@ TEST_CASE("ranking finds the CPU's best logits") {
   }
 }
 
-TEST_CASE("ranking gives ties to the lower token, wherever the best lie") {
+TEST_CASE("top-k gives ties to the lower token, wherever the best lie") {
   constexpr int vocabulary = 20000;
   std::vector<float> logits;
   const auto add_row = [&](auto logit_of) {
@@ -67,7 +67,7 @@ TEST_CASE("ranking gives ties to the lower token, wherever the best lie") {
   for (const int count : {1, max_candidates}) check_ranking(logits, vocabulary, count, 1);
 }
 
-TEST_CASE("ranking void logits still names tokens that exist") {
+TEST_CASE("top-k of NaN logits still returns tokens that exist") {
   constexpr int vocabulary = 5000;
   const ranking result = on_gpu([&](auto& bench) {
     return top_k_on(bench, std::vector<float>(vocabulary, NAN), vocabulary, max_candidates, 1);

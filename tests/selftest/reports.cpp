@@ -13,7 +13,7 @@ const transcript& reference() {
   return once;
 }
 
-/// The problem that is found when one value of an operation's first case is changed.
+/// Applies `change` to the result of an operation's first case, and returns the problem that `compare` finds.
 template <class Change>
 std::string problem_after(std::string_view operation, Change change) {
   transcript changed = reference();

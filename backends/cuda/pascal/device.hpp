@@ -1,7 +1,7 @@
 #pragma once
 
-// CUDA's device.hpp, for builds that also run on Pascal. That has no ordered accesses, so here they are
-// volatile, and a fence gives the order.
+// CUDA's device.hpp, for builds that also run on Pascal. Pascal has no acquire or release instructions, so
+// they are replaced by volatile accesses and fences.
 
 #define load_fresh load_fresh_since_volta
 #define load_acquire load_acquire_since_volta
@@ -11,7 +11,7 @@
 #undef load_acquire
 #undef store_release
 
-// It copies a kernel's arguments if their address is taken.
+// Pascal lacks this attribute. Without it, a kernel copies an argument whose address is taken.
 #undef __grid_constant__
 #define __grid_constant__
 

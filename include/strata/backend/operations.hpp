@@ -1,51 +1,56 @@
 #pragma once
 
-// The dense operations that a back end offers, as plain structs. Each comment is the contract.
+// The dense operations that a back end runs, as plain structs. Each comment is the contract that a back end
+// must keep. The operations of a MoE layer are in expert_operations.hpp.
 //
-// Pointers are the device's. Activations are float, one contiguous row after another. Every matrix has a
-// multiple of 8 columns, and any number of rows.
+// Pointers are device addresses. Activations are float, with one contiguous row for each token. Every matrix
+// has a multiple of 8 columns, and any number of rows.
 //
-// Within one kind of pass, a row's results depend only on its own inputs, its position and its sequence's
-// history: never on the other rows, their number, or the size of the device.
+// Batch invariance: within prefill, and within decode, a token's results depend only on its own inputs, its
+// position and its sequence's history. They never depend on the other tokens, their number, or the size of
+// the device.
 //
-// Below, rms(x) = x / sqrt(mean(x^2) + epsilon) and norm(x; g) = rms(x) * g.
+// Below, rms(x) = x / sqrt(mean(x^2) + epsilon), norm(x; g) = rms(x) * g, and p is a token's position.
 
 #include "strata/backend/shapes.hpp"
 
 namespace strata::detail {
 
 enum class pass : int {
-  prefill,  ///< Any number of rows of one sequence, all of which stay.
-  decode,   ///< A few rows, of which the next window may keep only the first ones.
+  prefill,  ///< Any number of tokens of one sequence. None is rolled back.
+  decode,   ///< A few tokens of each sequence. Rejected drafts among them are rolled back later.
 };
 
-/// The rows of a window that belong to one sequence. They have consecutive positions. A decode window's last
-/// segments may have no rows: those start at the window's end, and their pointers are null.
+/// The tokens of a window that belong to one sequence, at consecutive positions. A decode window may end with
+/// empty segments, whose `first_row` is the window's token count and whose pointers are null.
 struct segment {
-  std::byte* state;
-  std::byte* const* pages;  ///< Position p lies in pages[p / page_positions].
+  std::byte* state;         ///< The sequence's recurrent state. An operation adds its `state_offset`.
+  std::byte* const* pages;  ///< The KV page table: position p lies in pages[p / page_positions].
   int first_row;
   int rows;
-  int position;  ///< Of the first row. Whatever was written from here on is void.
-  int applied;   ///< The delta net's matrices hold the positions before this; its log holds the rest.
-  /// The logged positions may yet be taken back, so the matrices are not stored. Only in decode, where
-  /// `position - applied` is never above `max_window_rows`.
+  int position;  ///< The first token's position. Whatever was stored for it or later positions is stale.
+  /// The delta net's state matrices include the positions before this one. The positions from here up to
+  /// `position` are only in its log (see `delta_op`).
+  int applied;
+  /// Not zero if the logged positions may still be rolled back, so that `delta_op` must not store its state
+  /// matrices. Only in decode, where `position - applied` is never above `max_window_rows`.
   int provisional = 0;
 };
 
-/// The rows that an operation works on. A decode window may be recorded once and replayed with other
-/// segments, so only the device may read those.
+/// The tokens that an operation works on: those of one decode step, or one prefill chunk. A decode window may
+/// be captured in a graph and replayed with other segments, so only the device may read `segments`.
 struct window {
   pass kind = pass::decode;
   int rows = 0;
-  int context = 0;  ///< No row's position reaches this.
+  int context = 0;  ///< An upper bound: every token's position is below it.
   int segment_count = 1;
   const segment* segments = nullptr;
-  std::byte* workspace = nullptr;  ///< Of `workspace_bytes(...)`, with unknown contents.
+  std::byte* workspace = nullptr;  ///< Scratch of `workspace_bytes(...)`, with undefined contents.
   std::size_t workspace_size = 0;
 };
 
-/// Dense weights: one row after another, each of `row_bytes()`, as the back end's `load_matrix` left it.
+/// A dense weight matrix on the device, as the back end's `load_matrix` left it. Rows must lie `row_bytes()`
+/// apart, because the engine also uses the first rows alone, and copies single rows.
 struct matrix {
   std::byte* data = nullptr;
   weight_format format{};
@@ -55,8 +60,9 @@ struct matrix {
   STRATA_HOST_DEVICE constexpr std::size_t row_bytes() const { return bytes_of(format, columns); }
 };
 
-/// Decodes one row of `width` weights, stored as in a GGUF, for each row of the window, multiplies it by
-/// `scale`, and writes it `copies` times in a row.
+/// Embedding lookup. `packed` has one row of `width` weights for each token, stored as in a GGUF. Each row is
+/// dequantised, multiplied by `scale`, and written `copies` times in succession, once for each residual
+/// stream.
 struct embed_op {
   const std::byte* packed;
   weight_format format;
@@ -73,8 +79,9 @@ struct projection {
   float* out;
 };
 
-/// out = weights * x for each of `count` matrices that share an input; x is swiglu(gate, input) if there is
-/// a gate. Quantised matrices follow quant/arithmetic.hpp. A decode window may have up to 128 rows here.
+/// Matmul: out = weights * x for each of `count` matrices that share an input. x is `input`, or swiglu(gate,
+/// input) if `gate` is not null. Quantised matrices follow quant/arithmetic.hpp. For this operation, a decode
+/// window may have up to 128 rows.
 struct project_op {
   const float* input;
   const float* gate;
@@ -82,22 +89,23 @@ struct project_op {
   projection targets[max_projections];
 };
 
-/// What the last sub-layer owes the residual: stream s gains scale * weights[s] * values. Without
-/// `weights` they are 1, and without `values` nothing is owed.
+/// The pending residual: the last sub-layer's output, which the next operation adds to the residual. Stream s
+/// gains scale * weights[s] * values. Null `weights` count as 1, and null `values` mean that nothing is
+/// pending.
 struct residual_update {
   const float* values = nullptr;
   const float* weights = nullptr;
   float scale = 1;
 };
 
-/// Pays the update.
+/// Adds the pending update to the residual.
 struct add_residual_op {
   stream_shape shape;
   float* residual;
   residual_update update;
 };
 
-/// For one stream: pays the update, then out = norm(residual; gain).
+/// For a model with one residual stream: adds the pending update, then out = norm(residual; gain).
 struct norm_op {
   stream_shape shape;
   float* residual;
@@ -106,9 +114,11 @@ struct norm_op {
   float* out;
 };
 
-/// For n streams: pays the update, then, with N = norm of each stream by its part of `gain`,
+/// For n residual streams: adds the pending update, then mixes the streams into the next sub-layer's input.
+/// With N = each stream normed with its part of `gain`:
 ///   G = sigmoid(up * silu(down * N / n)),  out = the mean over the streams of G * N,
-///   out_weights = 2 sigmoid(inject * N / n), if `inject` has rows. It never aliases `update.weights`.
+///   out_weights = 2 sigmoid(inject * N / n), if `inject` has rows.
+/// `out_weights` become the `weights` of the next update, and never alias this `update.weights`.
 struct hyper_connection_op {
   stream_shape shape;
   float* residual;
@@ -128,20 +138,22 @@ struct ngram_op {
   ngram_shape shape;
   std::size_t state_offset;
   float* residual;
-  const float* key;    ///< All streams wide.
-  const float* value;  ///< One stream wide.
+  const float* key;    ///< `streams.total()` floats for each token.
+  const float* value;  ///< `streams.width` floats for each token.
   const float *key_gain, *query_gain, *conv_gain, *conv;
 };
 
-/// The gated delta net, between its projections:
+/// The gated delta net (a linear attention), without its input and output projections. S is a head's state
+/// matrix, and ' is the transpose:
 ///   [q | k | v] = silu(the sum over taps i of conv[channel][i] qkv[p - (taps - 1 - i)])
 ///   k /= sqrt(k . k + epsilon),  q /= sqrt(q . q + epsilon) sqrt(head_size)
 ///   S *= exp(decay softplus(alpha + alpha_bias)),  S += k (sigmoid(beta) (v - S'k))'
 ///   out = norm(S'q; gain) * the output gate of z
 ///
-/// It first applies the logged positions from `applied` up to `position`, and stores S. A prompt then
-/// stores S again after its last row. A decode window logs its rows instead. Applying a logged row gives
-/// the same bits as the window that logged it had.
+/// So that rejected drafts need no undoing, decode does not store its own tokens' updates of S. It logs their
+/// keys, values and gates instead. Each call first applies the logged positions from `applied` up to
+/// `position`, and stores S unless the segment is `provisional`. Prefill then stores S again after its last
+/// token. Applying a logged token must give the same bits as when it was first computed.
 struct delta_op {
   delta_shape shape;
   std::size_t state_offset;
@@ -150,16 +162,18 @@ struct delta_op {
   float* out;
 };
 
-/// Causal attention, between its projections. Queries and keys are normed head by head, where they have a
-/// gain, and turned by rope through the angles float(position) * frequencies[i]. Keys and values are stored
-/// first, and read as stored. Query head h reads KV head h / (heads / kv_heads).
+/// Causal attention, without its input and output projections. Queries and keys are normed head by head, if
+/// they have a gain, and rotated by RoPE through the angles float(position) * frequencies[i]. The window's
+/// keys and values are first written to the KV cache, and then read back in the cache's precision. Query head
+/// h reads KV head h / (heads / kv_heads).
 ///
-/// With an indexer, a complete block's key is rope(norm(the mean of its raw keys; index_key_gain)) at the
-/// block's first position, stored as fp16. It scores the sum over heads of max(0, query . key), with the
-/// queries normed and turned likewise. A row attends to the best `budget` complete blocks that it can see,
-/// ties going to the earlier, and to the positions after the last complete block.
+/// With an indexer, attention is sparse. A complete block's key is rope(norm(the mean of its raw index keys;
+/// index_key_gain)) at the block's first position, stored as fp16. A block's score is the sum over index
+/// heads of max(0, query . key), with the index queries normed and rotated likewise. A token attends to the
+/// best `budget` complete blocks that it can see, ties going to the earlier, and to the positions after the
+/// last complete block.
 ///
-/// See also `rewritable_positions`. Without `out` it only stores, and has no queries.
+/// If `out` is null, it only writes the KV cache, and there are no queries. See also `rewritable_positions`.
 struct attention_op {
   attention_shape shape;
   std::size_t state_offset;
@@ -170,24 +184,27 @@ struct attention_op {
   const float *index_query_gain, *index_key_gain;
   const float* frequencies;
   float* out;
-  /// If not null, this layer's parts of the spilled pages are read and written here, one after another.
+  /// If not null, a copy on the device of this layer's parts of the offloaded KV pages, one after another.
+  /// They are then read and written here, instead of in pinned RAM.
   std::byte* staged = nullptr;
 
-  /// This layer's part of a page.
+  /// The address of this layer's part of a KV page.
   STRATA_HOST_DEVICE std::byte* part_of(std::byte* const* table, int page) const {
     if (staged && shape.offload.holds(page))
       return staged + (page - shape.offload.first) * shape.page_bytes();
     return table[page] + page_offset;
   }
-  /// A page's block keys, as they are read. A spilled page's are written to its own part too.
+  /// The address from which a page's block keys are read. For an offloaded page that is a copy on the device,
+  /// and new keys must be written both there and to the page itself.
   STRATA_HOST_DEVICE std::byte* block_keys_of(std::byte* const* table, int page) const {
     return page_offset + (shape.offload.holds(page) ? shape.block_keys_copy(table, page)
                                                     : table[page] + shape.block_keys_offset());
   }
 };
 
-/// The draft layer's input: for each stream, [norm(embedding; embedding_gain) | the stream's part of
-/// norm(residual; residual_gain)]. That norm spans all streams, or each alone if `by_stream`.
+/// Builds the input of the draft (multi-token prediction) layer: for each stream, [norm(embedding;
+/// embedding_gain) | the stream's part of norm(residual; residual_gain)]. The residual's norm spans all
+/// streams, or each stream alone if `by_stream`.
 struct draft_input_op {
   stream_shape shape;
   bool by_stream;
@@ -204,17 +221,17 @@ struct candidate {
 };
 
 struct best_logits {
-  candidate best[max_candidates];  ///< Descending; ties go to the lower token.
-  float log_sum;                   ///< log of the sum of exp over the whole row.
+  candidate best[max_candidates];  ///< Descending; ties go to the lower token id.
+  float log_sum;                   ///< The log of the sum of exp over all the token's logits.
 };
 
-/// Multiplies each row of logits by `scale` in place, and reports its `count` greatest.
+/// Multiplies each token's logits by `scale` in place, and reports the `count` greatest.
 struct top_k_op {
   float* logits;
   int vocabulary;
   float scale;
   int count;         ///< At most `max_candidates` and `vocabulary`.
-  best_logits* out;  ///< Pinned host memory.
+  best_logits* out;  ///< One for each token, in pinned host memory.
 };
 
 }  // namespace strata::detail

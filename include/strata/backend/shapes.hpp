@@ -1,7 +1,8 @@
 #pragma once
 
-// The sizes of a model's parts, and of the state that each keeps for a sequence. A back end lays state out
-// as it likes within these sizes. State starts zeroed; pages do not.
+// The dimensions of a model's parts, and the sizes of the recurrent state and KV pages that each part keeps
+// for a sequence. A back end may lay those out as it likes within these sizes. Recurrent state starts zeroed;
+// KV pages do not.
 
 #include <cstddef>
 
@@ -11,86 +12,94 @@
 
 namespace strata::detail {
 
-/// Every allocation, matrix, packed expert, state and workspace starts at a multiple of this. Activations and
-/// packed rows may start at any row of such a part.
+/// Every allocation, matrix, packed expert, state and workspace starts at a multiple of this many bytes.
+/// Pointers to activations and to packed rows may point to any row within such a buffer.
 inline constexpr std::size_t device_alignment = 256;
 
-/// The most rows that one sequence has in a decode window.
+/// The most tokens that one sequence has in a decode window: its last token and its drafts.
 inline constexpr int max_window_rows = 8;
 
-/// Keys and values are stored in pages of this many positions.
+/// The number of positions in a KV page.
 inline constexpr int page_positions = 256;
 
-/// Short histories are rings indexed by position, so rows that were not accepted need no undoing: the
-/// next window writes over them.
+/// The lengths, in positions, of the ring buffers for convolution inputs, raw indexer keys and the delta
+/// net's log. A ring is indexed by position, so rejected drafts need no undoing: the next window overwrites
+/// them.
 inline constexpr int delta_ring = 16;
 inline constexpr int history_ring = 32;
 
-/// A window may start up to so many positions before the furthest one written.
+/// How far a sequence can be rolled back: a window may start up to this many positions before the furthest
+/// one written.
 inline constexpr int rewritable_positions = 16;
 
 STRATA_HOST_DEVICE constexpr std::size_t aligned(std::size_t bytes) {
   return round_up(bytes, device_alignment);
 }
 
-/// The residual: `count` streams of `width`. More than one means hyper-connections.
+/// The residual: `count` streams of `width` floats for each token. More than one stream means
+/// hyper-connections.
 struct stream_shape {
   int width = 0;
   int count = 1;
-  int rank = 0;  ///< Of the mixer's gate.
+  int rank = 0;  ///< The inner width of a hyper-connection's low-rank gate.
   float epsilon = 0;
 
   STRATA_HOST_DEVICE constexpr int total() const { return width * count; }
 };
 
-/// Picks the blocks of positions that a query attends to. With no heads, attention is dense.
+/// The indexer of sparse attention, which selects the blocks of positions that a query attends to. With no
+/// heads, attention is dense.
 struct indexer_shape {
   int heads = 0;
   int head_size = 0;
   int block = 0;   ///< Positions in a block: 2, 4 or 8.
-  int budget = 0;  ///< Blocks chosen.
+  int budget = 0;  ///< The most blocks that a query selects.
 };
 
-/// A sequence's pages from `first` to `end` are spilled: they lie in pinned RAM. Once it has any, its table
-/// goes on with pages on the device, in which each layer has its usual part:
-///   at `end`            a `cache_tag` for each block of the cache, zero at first
-///   after it            a copy of each spilled page's block keys
-///   at `cache_first`    a cache of the blocks that decode has chosen, with a page for each
-///                       spilled one, up to `cache_pages`
-/// A back end need not use the cache.
+/// KV offload: a sequence's pages from `first` up to `end` lie in pinned RAM instead of on the device. Once a
+/// sequence has such pages, its page table continues with extra device pages, in which each layer has its
+/// usual part:
+///   at `end`            a `cache_tag` for each slot of the block cache, initially zero
+///   after it            a copy of each offloaded page's block keys
+///   at `cache_first`    the block cache, which holds blocks that decode has selected; it has a page for
+///                       each offloaded page, up to `cache_pages`
+/// A back end need not use the block cache.
 struct kv_offload_shape {
-  int first = 0, end = 0;  ///< Both zero if nothing spills.
+  int first = 0, end = 0;  ///< Both zero if nothing is offloaded.
   int cache_first = 0, cache_pages = 0;
-  int copies_per_page = 0;
+  int copies_per_page = 0;  ///< How many pages' block keys fit in one extra page.
 
   STRATA_HOST_DEVICE constexpr bool holds(int page) const { return page >= first && page < end; }
   STRATA_HOST_DEVICE constexpr int table_length() const { return cache_first + cache_pages; }
 };
 
+/// Says which offloaded block a slot of the block cache holds.
 struct cache_tag {
   int block;
-  int claimant;  ///< Scratch.
+  int claimant;  ///< Scratch for deciding which of several selected blocks gets the slot.
 };
 
 struct attention_shape {
   int heads = 0;
   int kv_heads = 0;
   int head_size = 0;           ///< A multiple of 32, at most 256.
-  int rope_size = 0;           ///< The leading dimensions of a head that rope turns.
-  bool rope_adjacent = false;  ///< Turns the pairs (2i, 2i + 1), not (i, i + rope_size / 2).
-  bool gated = false;          ///< Each query head is followed by as many values of sigmoid output gate.
-  float rope_gain = 1;         ///< Multiplies cosine and sine.
+  int rope_size = 0;           ///< The leading dimensions of a head that RoPE rotates.
+  bool rope_adjacent = false;  ///< RoPE pairs (2i, 2i + 1), not (i, i + rope_size / 2).
+  /// Each query head is followed by `head_size` inputs of a sigmoid output gate.
+  bool gated = false;
+  float rope_gain = 1;  ///< Multiplies RoPE's cosines and sines.
   float scale = 0;
   float epsilon = 0;
   kv_format kv = kv_format::fp16;
   indexer_shape indexer;
   kv_offload_shape offload{};
 
-  /// One position's key, or its value, in one head.
+  /// The bytes of one position's key, or value, in one head. int8 has an fp16 scale for every 32 values.
   STRATA_HOST_DEVICE constexpr std::size_t head_bytes() const {
     return kv == kv_format::fp16 ? head_size * 2 : head_size + head_size / 16;
   }
-  /// One layer's part of a page: keys and values, and then fp16 block keys.
+  /// One layer's part of a KV page holds the keys and values, and then, from this offset, the fp16 block
+  /// keys.
   STRATA_HOST_DEVICE constexpr std::size_t block_keys_offset() const {
     return head_bytes() * 2 * kv_heads * page_positions;
   }
@@ -100,13 +109,14 @@ struct attention_shape {
   STRATA_HOST_DEVICE constexpr std::size_t page_bytes() const {
     return aligned(block_keys_offset() + block_keys_bytes());
   }
-  /// Where the copy of a spilled page's block keys lies, but for the layer's offset.
+  /// The address of the device's copy of an offloaded page's block keys. The caller adds the layer's offset.
   STRATA_HOST_DEVICE std::byte* block_keys_copy(std::byte* const* table, int page) const {
     const int index = page - offload.first;
     return table[offload.end + 1 + index / offload.copies_per_page] +
            index % offload.copies_per_page * block_keys_bytes();
   }
-  /// Needs an indexer, and a `first` above zero.
+  /// The layout for offloading the pages from `first` up to `end`. It needs an indexer, and `first` above
+  /// zero.
   constexpr kv_offload_shape offloading(int first, int end, int cache_pages) const {
     const auto copies = static_cast<int>(page_bytes() / block_keys_bytes());
     const auto most_cached =
@@ -114,7 +124,7 @@ struct attention_shape {
     return {first, end, end + 1 + ceil_div(end - first, copies),
             cache_pages < most_cached ? cache_pages : most_cached, copies};
   }
-  /// A ring of raw indexer keys.
+  /// The recurrent state is a ring buffer of raw indexer keys.
   STRATA_HOST_DEVICE constexpr std::size_t state_bytes() const {
     return aligned(sizeof(float) * history_ring * indexer.head_size);
   }
@@ -124,14 +134,16 @@ struct attention_shape {
 struct delta_shape {
   int key_heads = 0;
   int value_heads = 0;
-  int head_size = 0;           ///< Of keys and values alike: 32, 64 or 128.
-  int taps = 0;                ///< Of the convolution: at most 8.
-  bool heads_grouped = false;  ///< Value head j reads key head j / ratio, not j % key_heads.
-  bool sigmoid_gate = false;   ///< The output gate is a sigmoid, not SiLU.
+  int head_size = 0;  ///< The same for keys and values: 32, 64 or 128.
+  int taps = 0;       ///< The convolution's kernel size, at most 8.
+  /// Value head j reads key head j / (value_heads / key_heads), not j % key_heads.
+  bool heads_grouped = false;
+  bool sigmoid_gate = false;  ///< The output gate is a sigmoid, not SiLU.
   float epsilon = 0;
 
   STRATA_HOST_DEVICE constexpr int channels() const { return (2 * key_heads + value_heads) * head_size; }
-  /// The matrices, a ring of convolution inputs, and a ring that logs each head's key, value and two gates.
+  /// The recurrent state holds the heads' state matrices, a ring buffer of convolution inputs, and a ring
+  /// buffer that logs each head's key, value and two gates.
   STRATA_HOST_DEVICE constexpr std::size_t state_bytes() const {
     const std::size_t logged = value_heads * (2 * head_size + 4);
     return aligned(sizeof(float) *
@@ -144,18 +156,19 @@ struct ngram_shape {
   int taps = 0;
   int dilation = 0;
 
-  /// A ring of convolution inputs.
+  /// The recurrent state is a ring buffer of convolution inputs.
   STRATA_HOST_DEVICE static constexpr std::size_t state_bytes(const stream_shape& streams) {
     return aligned(sizeof(float) * history_ring * streams.total());
   }
 };
 
-/// One layer's routed experts. Packed, an expert is its gate, up and down matrices, each as in a GGUF.
+/// One MoE layer's routed experts. A packed expert is its gate, up and down matrices in one buffer, each
+/// stored as in a GGUF and starting at a multiple of `device_alignment`.
 struct expert_shape {
-  int width = 0;  ///< Of input and output.
-  int inner = 0;
+  int width = 0;  ///< The size of an expert's input and output.
+  int inner = 0;  ///< The intermediate size: the rows of the gate and up matrices.
   int count = 0;
-  int top_k = 0;  ///< For each row.
+  int top_k = 0;  ///< The experts that each token selects.
   weight_format gate{}, up{}, down{};
 
   STRATA_HOST_DEVICE constexpr std::size_t weights() const { return static_cast<std::size_t>(width) * inner; }
@@ -174,8 +187,8 @@ struct model_shape {
   attention_shape attention;
   delta_shape delta;
   ngram_shape ngram;
-  expert_shape experts;  ///< Its formats vary by layer, and mean nothing here.
-  int widest_input = 0;  ///< The most floats that a projection reads for one row of a window.
+  expert_shape experts;  ///< The weight formats vary by layer, so those given here mean nothing.
+  int widest_input = 0;  ///< The most floats that a matmul reads for one token.
   int vocabulary = 0;
 };
 

@@ -9,8 +9,10 @@
 
 namespace strata::detail {
 
-/// Finds the experts of a routed feed-forward and has them run, wherever they are. Both calls may add to
-/// `layer`; the shared expert is queued between them, so that the device has work while the host plans.
+/// Routes a MoE layer's tokens (`route`) and has the selected experts run, on the device or the CPU
+/// (`serve`). Both calls may fill in more of `layer`. The shared expert is queued between them, so that the
+/// device has work while the host plans for the misses. `predictions` is the number of later layers whose
+/// experts are predicted for prefetch.
 template <class E>
 concept expert_server = requires(E& experts, int moe_layer, const window& rows, routed_layer& layer) {
   { experts.predictions() } -> std::same_as<int>;
@@ -18,7 +20,9 @@ concept expert_server = requires(E& experts, int moe_layer, const window& rows, 
   experts.serve(moe_layer, rows, layer);
 };
 
-/// The forward pass of every architecture, for one window: it queues operations and computes nothing.
+/// The forward pass of every architecture, for one window. It computes nothing itself, and only queues
+/// operations on the back end. A sub-layer's output stays pending until the next operation that reads the
+/// residual adds it, which saves a kernel.
 template <backend Backend>
 class forward {
  public:
@@ -29,11 +33,11 @@ class forward {
     rows_.workspace_size = scratch.workspace_size;
   }
 
-  /// Starts the residual from the tokens' rows of the embedding table.
+  /// Initialises the residual from the tokens' rows of the embedding table.
   void embed(const std::byte* packed) { decode_embeddings(packed, streams().count, carried_.residual); }
 
-  /// Starts the residual of the draft layer from the trunk's, which may be this pass's own, and from the
-  /// embeddings of the tokens that follow.
+  /// Initialises the draft layer's residual from `trunk`, the main model's final residual (which may be this
+  /// pass's own buffer), and from the embeddings of the next tokens.
   void embed_for_draft(const draft_layer& drafter, const float* trunk, const std::byte* packed) {
     decode_embeddings(packed, 1, scratch_.input);
     run(draft_input_op{streams(), drafter.norm_by_stream, scratch_.input, trunk,
@@ -45,12 +49,13 @@ class forward {
                 project_op{scratch_.draft_input, nullptr, 1, {{w_[drafter.join], carried_.residual}}});
   }
 
-  /// Takes up rows that an earlier pass left after a mixer, or after a feed-forward.
+  /// Continues where another `forward` stopped, after a token mixer or after a whole layer, by marking that
+  /// sub-layer's output as pending.
   void resume_after_mixer() { set_pending(carried_.mixer_weights); }
   void resume_after_layer() { set_pending(carried_.feed_forward_weights); }
 
-  /// All of a layer that has state. `ngram_rows` are the tokens' rows of the n-gram table, for the layer that
-  /// reads them.
+  /// Runs the first half of a layer, which is all that touches the KV cache or recurrent state: the n-gram
+  /// embedding, if any, and the token mixer. `ngram_rows` are the tokens' rows of the n-gram table.
   void run_mixer(const layer& next, const std::byte* ngram_rows) {
     if (next.ngrams) add_ngrams(*next.ngrams, ngram_rows);
     read_streams(next.before_mixer, carried_.mixer_weights);
@@ -69,7 +74,7 @@ class forward {
     resume_after_layer();
   }
 
-  /// Stores an attention layer's keys and values, and goes no further.
+  /// Writes an attention layer's keys and values to the KV cache, without computing attention.
   void store_keys(const layer& next) {
     read_streams(next.before_mixer, carried_.mixer_weights);
     const auto& mixer = std::get<attention_mixer>(next.mixer);
@@ -78,12 +83,13 @@ class forward {
     run(attention_over(mixer, nullptr));
   }
 
-  /// Brings the residual up to date.
+  /// Adds the pending update, if there is one, to the residual.
   void add_pending() {
     if (update_.values) run(add_residual_op{streams(), carried_.residual, std::exchange(update_, {})});
   }
 
-  /// Writes each row's logits and its best ones. It leaves the residual up to date.
+  /// Runs the output head, which writes each token's logits and its top candidates. It adds the pending
+  /// update to the residual.
   void run_head(float* logits, best_logits* best) {
     read_streams(model_.before_head, nullptr);
     project(scratch_.input, {{model_.head, logits}});
@@ -91,8 +97,9 @@ class forward {
     run(top_k_op{logits, vocabulary, model_.logit_scale, std::min(max_candidates, vocabulary), best});
   }
 
-  /// The same for the draft layer, and each row's best token alone: among the head's first rows, and then, in
-  /// as many more results, among those of `extra`.
+  /// Runs the draft layer's output head on a reduced vocabulary, and finds only the best token. `best` gets
+  /// an entry for each token from the head's first `common_tokens` rows and then, if `extra` has rows, an
+  /// entry for each token from those.
   void run_draft_head(const draft_layer& drafter, const matrix& extra, float* logits, best_logits* best) {
     read_streams(drafter.before_head, nullptr);
     matrix common = w_[model_.head];
@@ -118,7 +125,7 @@ class forward {
     update_ = {carried_.pending, stream_weights, model_.residual_scale};
   }
 
-  /// Leaves out the weights that the model lacks.
+  /// Queues one matmul for all the targets, leaving out those whose weights the model lacks.
   void project(const float* input, std::initializer_list<target> targets, const float* gate = nullptr) {
     project_op op{input, gate, 0, {}};
     for (const target& each : targets)

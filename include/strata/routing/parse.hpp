@@ -6,7 +6,7 @@
 
 namespace strata::detail {
 
-/// Reads a blend of the built-in routing policies, such as "tail-skip:7,prior". Throws `usage_error`.
+/// Parses a combination of the built-in routing policies, such as "tail-skip:7,prior". Throws `usage_error`.
 routing::tunable parse_routing(std::string_view text);
 
 }  // namespace strata::detail

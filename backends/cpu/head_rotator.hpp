@@ -8,10 +8,10 @@
 
 namespace strata::detail::cpu {
 
-/// The norm and the rope that queries and keys get at one position.
-class head_turner {
+/// Applies the optional RMS norm, and then RoPE, to query and key heads at one position.
+class head_rotator {
  public:
-  head_turner(const attention_op& op, int position) : shape_(op.shape) {
+  head_rotator(const attention_op& op, int position) : shape_(op.shape) {
     for (int i = 0; i < shape_.rope_size / 2; ++i) {
       const float angle = static_cast<float>(position) * op.frequencies[i];
       cos_[i] = std::cos(angle) * shape_.rope_gain;
@@ -29,9 +29,9 @@ class head_turner {
     for (int i = 0; i < pairs; ++i) {
       float& a = out[shape_.rope_adjacent ? 2 * i : i];
       float& b = out[shape_.rope_adjacent ? 2 * i + 1 : i + pairs];
-      const float turned = a * cos_[i] - b * sin_[i];
+      const float rotated = a * cos_[i] - b * sin_[i];
       b = b * cos_[i] + a * sin_[i];
-      a = turned;
+      a = rotated;
     }
   }
 
