@@ -67,6 +67,7 @@ TEST_CASE("a routing policy sees the whole model's layer numbers and the experts
     std::mutex recording;
     engine_options options = own_options();
     options.cards.resize(stages);
+    if (stages == 2) options.layer_split = {2};
     options.on_routing = [&](int layer, std::span<const std::int32_t> selections, int /*per_row*/) {
       const std::lock_guard lock(recording);
       first_choices[layer].insert(selections[0]);
