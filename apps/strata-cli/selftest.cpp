@@ -74,10 +74,10 @@ std::vector<tally> tallies_of(const report& tested) {
 }
 
 std::string text_of(const report& tested) {
-  std::string text = fmt::format("\n{}\n  {:<14}{:>6}{:>8}  {}\n", describe(tested.device), "operation",
+  std::string text = fmt::format("\n{}\n  {:<18}{:>6}{:>8}  {}\n", describe(tested.device), "operation",
                                  "cases", "failed", "worst error");
   for (const auto& [operation, cases, failures, worst] : tallies_of(tested))
-    text += fmt::format("  {:<14}{:>6}{:>8}  {:.2g}\n", operation, cases, failures, worst);
+    text += fmt::format("  {:<18}{:>6}{:>8}  {:.2g}\n", operation, cases, failures, worst);
   for (const auto& [label, error, problem] : tested.findings) {
     if (problem.empty()) continue;
     text += fmt::format("  FAILED {} ({}{}{}): {}\n", label.operation, name_of(label.kind),

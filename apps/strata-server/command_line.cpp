@@ -3,7 +3,7 @@
 #include <algorithm>
 
 #include "common/engine_settings.hpp"
-#include "common/switching.hpp"
+#include "common/options.hpp"
 #include "settings.hpp"
 #include "strata/core/fail.hpp"
 #include "strata/core/parse.hpp"

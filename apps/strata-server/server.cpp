@@ -6,9 +6,9 @@
 #include <cstdlib>
 #include <latch>
 
+#include "common/config_file.hpp"
 #include "common/console.hpp"
 #include "common/exit_status.hpp"
-#include "common/switching_config.hpp"
 #include "settings.hpp"
 #include "strata/serve/mcp/routes.hpp"
 #include "strata/serve/prefix_cache_disk.hpp"

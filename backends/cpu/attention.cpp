@@ -100,7 +100,7 @@ class band_attention {
   }
 
  private:
-  struct running_softmax {
+  struct online_softmax {
     int positions;  ///< The number of positions that the query attends to.
     float greatest, sum;
   };
@@ -129,7 +129,7 @@ class band_attention {
     float* weights = weights_ + q * tile_positions;
     std::fill(weights + seen, weights + count, 0.0F);
     if (seen == 0) return;
-    running_softmax& softmax = softmaxes_[q];
+    online_softmax& softmax = softmaxes_[q];
     const float scale = layer_.op.shape.scale;
     if (const float greatest = kernels_.greatest(weights, seen); greatest > softmax.greatest) {
       const float shrink = std::exp((softmax.greatest - greatest) * scale);
@@ -151,7 +151,7 @@ class band_attention {
   alignas(64) float tile_[tile_positions * max_head_size];
   alignas(64) float weights_[band_queries * tile_positions];
   alignas(64) float outs_[band_queries * max_head_size];
-  running_softmax softmaxes_[band_queries];
+  online_softmax softmaxes_[band_queries];
 
   const attention& layer_;
   const kernel_set& kernels_;

@@ -106,7 +106,8 @@ void backend::run(const window& rows, const project_op& op) {
 void backend::run(const window& rows, const hyper_connection_op& op) {
   if (rows.kind == pass::prefill)
     return enqueue("hyper-connection (prefill)", hyper_connection_prefill, rows, op);
-  enqueue_fused("hyper-connection (decode)", [&](const stream& on) { fuser_.mix(on, rows, op); });
+  enqueue_fused("hyper-connection (decode)",
+                [&](const stream& on) { fuser_.hyper_connection(on, rows, op); });
 }
 
 void backend::run(const window& rows, const combine_op& op) {

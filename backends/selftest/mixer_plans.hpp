@@ -17,15 +17,15 @@ struct planned_segment {
   int sequence;
   int rows;
   int kept = rows;
-  int doubted = 0;  ///< How many previously kept tokens are rolled back before this window.
+  int rolled_back = 0;  ///< How many previously kept tokens are rolled back before this window.
   bool provisional = false;
 };
 
 struct planned_window {
   pass kind;
   std::vector<planned_segment> segments;
-  int context = 0;      ///< Zero means the smallest context that covers the window.
-  bool silent = false;  ///< The window only writes the KV cache, and has no output.
+  int context = 0;           ///< Zero means the smallest context that covers the window.
+  bool stores_only = false;  ///< The window only writes the KV cache, and has no output.
   int empty_segments = 0;
 };
 
@@ -33,7 +33,7 @@ using mixer_plan = std::vector<planned_window>;
 
 inline constexpr int most_sequences = 4;
 
-inline planned_window prompt_of(int sequence, int rows) { return {pass::prefill, {{sequence, rows}}}; }
+inline planned_window prefill_of(int sequence, int rows) { return {pass::prefill, {{sequence, rows}}}; }
 inline planned_window decode_of(std::vector<planned_segment> segments, int context = 0,
                                 int empty_segments = 0) {
   return {pass::decode, std::move(segments), context, false, empty_segments};
@@ -53,7 +53,7 @@ inline constexpr std::size_t mixer_offset = 2 * device_alignment;
 struct mixer_input {
   int width;
   float reach = 1;
-  bool stored = true;  ///< Whether a `silent` window needs this input too.
+  bool stored = true;  ///< Whether a `stores_only` window needs this input too.
 };
 
 template <class Operation>
@@ -80,7 +80,7 @@ inline void append_row(std::vector<float>& to, const mixer_input& input, std::ui
 
 inline std::vector<float> window_input(const mixer_input& input, std::size_t index,
                                        const planned_window& planned, const std::vector<segment>& segments) {
-  if (planned.silent && !input.stored) return {0};
+  if (planned.stores_only && !input.stored) return {0};
   std::vector<float> values;
   for (std::size_t s = 0; s < planned.segments.size(); ++s) {
     const planned_segment& part = planned.segments[s];
@@ -122,8 +122,8 @@ std::vector<float> play(Bench& bench, const mixer_case<Operation>& mixer, const 
     for (const planned_segment& part : planned.segments) {
       segment& next = sequences[part.sequence].next;
       std::vector<float>& results = sequences[part.sequence].results;
-      next.position -= part.doubted;
-      results.resize(results.size() - part.doubted * width);
+      next.position -= part.rolled_back;
+      results.resize(results.size() - part.rolled_back * width);
       segments.push_back(
           {next.state, next.pages, rows, part.rows, next.position, next.applied, part.provisional});
       rows += part.rows;
@@ -135,7 +135,9 @@ std::vector<float> play(Bench& bench, const mixer_case<Operation>& mixer, const 
     call.inputs.clear();
     for (std::size_t i = 0; i < mixer.inputs.size(); ++i)
       call.inputs.push_back(bench.upload(window_input(mixer.inputs[i], i, planned, segments)));
-    call.out = planned.silent ? nullptr : mixer.out_width > 0 ? bench.poisoned(rows * width) : call.inputs[0];
+    call.out = planned.stores_only   ? nullptr
+               : mixer.out_width > 0 ? bench.poisoned(rows * width)
+                                     : call.inputs[0];
     bench.backend.run(bench.window_for(mixer.shape, planned.kind, rows, context, segments),
                       mixer.operation(call));
 
@@ -162,23 +164,23 @@ struct twin_plans {
 inline twin_plans twin_plans_of(int length, int stored_first = 0) {
   twin_plans plans;
   if (stored_first > 0) plans.plain = plans.ragged = {{pass::prefill, {{0, stored_first}}, 0, true}};
-  plans.plain.push_back(prompt_of(0, length));
+  plans.plain.push_back(prefill_of(0, length));
   plans.plain.insert(plans.plain.end(), 13, decode_of({{0, 1}}));
-  plans.plain.push_back(prompt_of(0, 3));
+  plans.plain.push_back(prefill_of(0, 3));
   plans.plain.insert(plans.plain.end(), 6, decode_of({{1, 1}}));
 
   const int spare = stored_first + length + 300;
-  plans.ragged.insert(plans.ragged.end(), {prompt_of(0, 2),
-                                           prompt_of(0, 1),
+  plans.ragged.insert(plans.ragged.end(), {prefill_of(0, 2),
+                                           prefill_of(0, 1),
                                            {pass::prefill, {{0, length - 8}}, spare},
-                                           prompt_of(0, 5),
+                                           prefill_of(0, 5),
                                            decode_of({{0, 8, 1}}),
                                            decode_of({{1, 3, 2}, {0, 5, 0}}, spare, 6),
                                            decode_of({{0, 8}}, 0, 1),
                                            decode_of({{0, 2, 1}, {1, 6, 4}}),
                                            decode_of({{0, 7, 3}}, spare),
-                                           prompt_of(0, 1),
-                                           prompt_of(0, 2)});
+                                           prefill_of(0, 1),
+                                           prefill_of(0, 2)});
   return plans;
 }
 

@@ -95,7 +95,7 @@ class transcriber {
     mixer_plan plan;
     if (pages > 0) plan.push_back({pass::prefill, {{0, pages * page_positions - 6}}, 0, true});
     if (kind == pass::prefill) {
-      plan.insert(plan.end(), {prompt_of(0, 19), prompt_of(0, 2), prompt_of(1, 19)});
+      plan.insert(plan.end(), {prefill_of(0, 19), prefill_of(0, 2), prefill_of(1, 19)});
     } else {
       plan.insert(plan.end(), {decode_of({{0, 8, 5}}), decode_of({{1, 3, 2}, {0, 4}}), decode_of({{0, 1}})});
     }

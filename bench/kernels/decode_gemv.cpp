@@ -201,13 +201,13 @@ const benchmark routed("decode experts", [](stopwatch& bench) {
 /// Times a whole layer. Adjacent operations overlap and share launches, so it is not the sum of their times.
 const benchmark layer("decode layer", [](stopwatch& bench) {
   float* pending = bench.zeros(max_decode_rows * width);
-  const step before_mixer = hyper_connection(bench, pending), before_moe = hyper_connection(bench, pending);
+  const step mixer_norm = hyper_connection(bench, pending), before_moe = hyper_connection(bench, pending);
   const step in = delta_in(bench), out = delta_out(bench, pending);
   const step logits = router(bench), shared = shared_down(bench);
   for (const int rows : {1, 4, 8, 16, max_decode_rows}) {
     const routed_steps routed_part = experts(bench, q2_0, q2_0, rows, pending);
     time_steps(bench, "with a delta net", rows,
-               {before_mixer, in, delta_net(bench, rows), out, before_moe, logits, routed_part.route, shared,
+               {mixer_norm, in, delta_net(bench, rows), out, before_moe, logits, routed_part.route, shared,
                 routed_part.experts, routed_part.combine});
   }
 });

@@ -33,10 +33,9 @@ struct card_choice {
 /// tokens before the last stage has verified the current one.
 enum class pipelining { automatic, off, on };
 
-/// Called with the experts that one layer selected in a decode step, `per_row` for each token. A selection
+/// Called with the experts that one layer selected in a decode step, `top_k` for each token. A selection
 /// that lossy routing skipped is given as the bitwise complement (~) of its expert index.
-using routing_callback =
-    std::function<void(int layer, std::span<const std::int32_t> selections, int per_row)>;
+using routing_callback = std::function<void(int layer, std::span<const std::int32_t> selections, int top_k)>;
 
 enum class device_kind {
   automatic,  ///< The build's GPU. If no card is named and none is usable, the CPU, with a warning.

@@ -167,9 +167,9 @@ tensor_info read_tensor(header_reader& in, const file& source) {
   std::uint64_t weights = 1;
   for (std::uint32_t axis = 0; axis < rank; ++axis) {
     const auto extent = in.number<std::uint64_t>();
-    if (extent == 0 || extent > max_tensor_weights / weights)
+    weights = saturating_product(weights, extent);
+    if (weights == 0 || weights > max_tensor_weights)
       in.damaged(fmt::format("tensor {} has an impossible shape", quote(tensor.name)));
-    weights *= extent;
     tensor.shape[axis] = static_cast<std::int64_t>(extent);
   }
 

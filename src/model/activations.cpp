@@ -2,7 +2,7 @@
 
 namespace strata::detail {
 
-carried_rows::carried_rows(carver& room, const stream_shape& streams, int rows) : shape(streams) {
+residual_buffers::residual_buffers(carver& room, const stream_shape& streams, int rows) : shape(streams) {
   const auto floats = [&](int width) { return room.take<float>(static_cast<std::size_t>(rows) * width); };
   residual = floats(shape.total());
   pending = floats(shape.width);
@@ -11,11 +11,11 @@ carried_rows::carried_rows(carver& room, const stream_shape& streams, int rows) 
   feed_forward_weights = floats(shape.count);
 }
 
-carried_rows carried_rows::from(int row) const {
+residual_buffers residual_buffers::from(int row) const {
   const auto skip = [&](float* rows, int width) {
     return rows ? rows + static_cast<std::size_t>(row) * width : rows;
   };
-  carried_rows rest = *this;
+  residual_buffers rest = *this;
   rest.residual = skip(residual, shape.total());
   rest.pending = skip(pending, shape.width);
   rest.mixer_weights = skip(mixer_weights, shape.count);

@@ -93,7 +93,7 @@ void read_layers(model_description& model, const engine_options& options, int en
   link_routers(model.layers);
   const bool is_last_stage = end >= trunk_layers(file);
   if (is_last_stage) {
-    model.before_head = kind.read_before_head(file);
+    model.head_norm = kind.read_head_norm(file);
     model.head = file.matrix(file.has("output") ? "output" : "token_embd", model.shape.streams.width,
                              model.shape.vocabulary);
   }

@@ -45,12 +45,12 @@ std::span<const std::uint64_t> token_lookups::ngram_rows(std::span<const token_i
   return rows_;
 }
 
-void token_lookups::announce(std::span<const token_id> text, int rows) {
+void token_lookups::prefetch(std::span<const token_id> text, int rows) {
   if (rows <= max_window_rows) {  // More tokens mean a prefill, which has already read its embeddings.
     rows_.assign(text.end() - rows, text.end());
-    embeddings_->announce(rows_);
+    embeddings_->prefetch(rows_);
   }
-  ngrams_->announce(ngram_rows(text, rows));
+  ngrams_->prefetch(ngram_rows(text, rows));
 }
 
 void token_lookups::read_embeddings(std::span<const token_id> tokens, std::byte* out) {

@@ -46,7 +46,7 @@ dense_feed_forward read_dense_feed_forward(const model_reader& block) {
   return read_swiglu(block, "", "feed_forward_length");
 }
 
-stream_reader read_norm(const model_reader& file, std::string_view name) {
+input_norm read_norm(const model_reader& file, std::string_view name) {
   return {.gain = file.floats(name, file.model().shape.streams.width)};
 }
 
@@ -165,13 +165,13 @@ layer read_standard_layer(const model_reader& file, int index) {
   const model_shape& shape = file.model().shape;
   const model_reader block = file.in_layer(index);
   layer result;
-  result.before_mixer = read_norm(block, "attn_norm");
+  result.mixer_norm = read_norm(block, "attn_norm");
   if (shape.delta.value_heads > 0 && is_recurrent(file, index)) {
     result.mixer = read_delta(block);
   } else {
     result.mixer = read_attention(block);
   }
-  result.before_feed_forward = read_norm(block, "ffn_norm");
+  result.feed_forward_norm = read_norm(block, "ffn_norm");
   if (shape.experts.count > 0) {
     result.feed_forward = read_routed_feed_forward(block);
   } else {
@@ -180,6 +180,6 @@ layer read_standard_layer(const model_reader& file, int index) {
   return result;
 }
 
-stream_reader read_output_norm(const model_reader& file) { return read_norm(file, "output_norm"); }
+input_norm read_output_norm(const model_reader& file) { return read_norm(file, "output_norm"); }
 
 }  // namespace strata::detail

@@ -27,7 +27,7 @@ routed_feed_forward read_routed_feed_forward(const model_reader& block);
 /// a dense or MoE feed-forward, as the model's shape calls for.
 layer read_standard_layer(const model_reader& file, int index);
 /// Reads the final RMS norm of a model with a single residual stream.
-stream_reader read_output_norm(const model_reader& file);
+input_norm read_output_norm(const model_reader& file);
 
 /// Reserves `bytes` in every sequence's recurrent state, and returns their offset.
 std::size_t reserve_state(model_description& model, std::size_t bytes);

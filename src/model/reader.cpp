@@ -142,7 +142,7 @@ void model_reader::require_shape(const tensor_info& tensor, std::int64_t columns
                       shape[0], shape[1], shape[2] * shape[3], columns, rows, planes));
 }
 
-weight_id model_reader::add(const tensor_info& tensor, int rows, row_choice choice, bool as_floats) const {
+weight_id model_reader::add(const tensor_info& tensor, int rows, row_slice choice, bool as_floats) const {
   const auto columns = static_cast<int>(tensor.shape[0]);
   if (!as_floats) {
     require(columns % 8 == 0, fmt::format("the row length of {} is not a multiple of 8", tensor.name));
@@ -162,7 +162,7 @@ weight_id model_reader::matrix(std::string_view name, int columns, int rows) con
 }
 
 weight_id model_reader::part(std::string_view name, int columns, int all_rows, int rows,
-                             row_choice choice) const {
+                             row_slice choice) const {
   return add(find(name, columns, all_rows), rows, choice, false);
 }
 

@@ -55,7 +55,7 @@ class model_reader {
   bool has(std::string_view name) const;
   weight_id matrix(std::string_view name, int columns, int rows) const;
   /// Adds a matrix of `rows` rows, which `choice` selects from a fused tensor of `all_rows` rows.
-  weight_id part(std::string_view name, int columns, int all_rows, int rows, row_choice choice) const;
+  weight_id part(std::string_view name, int columns, int all_rows, int rows, row_slice choice) const;
   /// Adds two matrices that have the same input. Some converters stack them in the one tensor `joined`.
   std::pair<weight_id, weight_id> pair(std::string_view first, std::string_view second,
                                        std::string_view joined, int columns, int first_rows,
@@ -92,7 +92,7 @@ class model_reader {
   const tensor_info& find(std::string_view name, std::int64_t columns, std::int64_t rows,
                           int planes = 1) const;
   void require_shape(const tensor_info& tensor, std::int64_t columns, std::int64_t rows, int planes) const;
-  weight_id add(const tensor_info& tensor, int rows, row_choice choice, bool as_floats) const;
+  weight_id add(const tensor_info& tensor, int rows, row_slice choice, bool as_floats) const;
 
   const model_file& file_;
   model_description& model_;

@@ -15,7 +15,7 @@ struct architecture {
   /// If set, completes the model's shape after the layout has been applied.
   void (*read_extra_shape)(const model_reader& file) = nullptr;
   layer (*read_layer)(const model_reader& file, int index) = read_standard_layer;
-  stream_reader (*read_before_head)(const model_reader& file) = read_output_norm;
+  input_norm (*read_head_norm)(const model_reader& file) = read_output_norm;
   /// Null if the architecture has no MTP draft layer that Strata can run.
   draft_layer (*read_drafter)(const model_reader& file, int index) = nullptr;
 };

@@ -21,13 +21,13 @@ class mapped_table final : public row_table {
     sample_ = read_sample();
   }
 
-  void announce(std::span<const std::uint64_t> rows) override {
+  void prefetch(std::span<const std::uint64_t> rows) override {
     if (cached_ || !pages_) return;
     for (const std::uint64_t row : rows) pages_->will_need(layout_.offset_of(row), layout_.row_bytes);
   }
 
   void read(std::span<const std::uint64_t> rows, std::byte* out) override {
-    if (rows.size() > 1) announce(rows);
+    if (rows.size() > 1) prefetch(rows);
     share_(static_cast<int>(rows.size()), [&](int i) { read_row(rows[i], out + i * layout_.row_bytes); });
     if (pages_ && pages_->damaged())
       fail("cannot read {}; check the disk, and start again", layout_.source->path().string());
@@ -101,7 +101,7 @@ class direct_table final : public row_table {
     open_reader();
   }
 
-  void announce(std::span<const std::uint64_t> rows) override {
+  void prefetch(std::span<const std::uint64_t> rows) override {
     if (batches_.size() < max_batches) run_or_reset([&] { start_batch(rows); });
   }
 

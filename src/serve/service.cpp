@@ -130,7 +130,7 @@ void service::last_conversation(std::string key,
                                 std::function<void(std::shared_ptr<const kv_snapshot>)> deliver) {
   worker_->post([whose = std::move(key), to = std::move(deliver)](scheduler& jobs) {
     std::shared_ptr<const kv_snapshot> last;
-    jobs.at_rest([&] { last = jobs.conversations().last(whose); });
+    jobs.when_idle([&] { last = jobs.conversations().last(whose); });
     to(std::move(last));
   });
 }
@@ -138,14 +138,14 @@ void service::last_conversation(std::string key,
 void service::erase(std::uint64_t label, std::function<void(bool)> deliver) {
   worker_->post([label, to = std::move(deliver)](scheduler& jobs) {
     bool found = false;
-    jobs.at_rest([&] { found = jobs.erase(label); });
+    jobs.when_idle([&] { found = jobs.erase(label); });
     to(found);
   });
 }
 
 void service::offer(std::shared_ptr<const kv_snapshot> saved) {
   worker_->post([given = std::move(saved)](scheduler& jobs) {
-    jobs.at_rest([&] { jobs.conversations().offer(given); });
+    jobs.when_idle([&] { jobs.conversations().offer(given); });
   });
 }
 

@@ -10,7 +10,7 @@
 #include <mutex>
 
 #include "cpu/backend.hpp"
-#include "engine/errand_thread.hpp"
+#include "engine/worker_thread.hpp"
 
 namespace strata::test {
 
@@ -167,7 +167,7 @@ class simulated_gpu : public backends::cpu {
   }
 
   backend kernels_{{.threads = 1}};
-  std::shared_ptr<errand_thread> compute_ = std::make_shared<errand_thread>();
+  std::shared_ptr<worker_thread> compute_ = std::make_shared<worker_thread>();
   graph* graph_ = nullptr;
   bool is_replaying_ = false;  ///< Only the compute thread uses it.
 

@@ -31,10 +31,10 @@ TEST_CASE("a provisional window lets the delta net's logged tokens be rolled bac
   const auto mixer =
       delta_case({.key_heads = 1, .value_heads = 2, .head_size = 64, .taps = 4, .epsilon = 1e-6F});
   const auto early = [](int rows) { return decode_of({{.sequence = 0, .rows = rows, .provisional = true}}); };
-  mixer_plan plain{prompt_of(0, 5)};
+  mixer_plan plain{prefill_of(0, 5)};
   plain.insert(plain.end(), 15, decode_of({{0, 1}}));
-  const mixer_plan hasty{prompt_of(0, 5),    decode_of({{0, 4}}),
-                         early(4),           decode_of({{.sequence = 0, .rows = 3, .doubted = 6}}),
+  const mixer_plan hasty{prefill_of(0, 5),   decode_of({{0, 4}}),
+                         early(4),           decode_of({{.sequence = 0, .rows = 3, .rolled_back = 6}}),
                          early(2),           early(3),
                          decode_of({{0, 5}})};
   const std::vector<float> actual = play_on_gpu(mixer, hasty), expected = play_on_cpu(mixer, hasty);

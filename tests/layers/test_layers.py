@@ -25,6 +25,8 @@ BELOW = {
     "runtime": ["kv", "moe"],
     "engine": ["runtime"],
     "hub": ["engine"],
+    "doctor": ["hub"],
+    "bench": ["hub"],
     "serve": ["chat", "hub"],
 }
 PLAIN_DATA = {"options.hpp", "generation.hpp", "moe/eviction.hpp"}

@@ -48,6 +48,17 @@ class Examples:
     def test_a_storage_policy_of_ones_own_conforms(self):
         self.assertEqual(run(self.built / "own_storage", self.folder), "It conforms.\n")
 
+    def test_an_eviction_policy_of_ones_own_is_scored_and_changes_no_logit(self):
+        text, trace = "The sky is blue because air scatters light.", self.folder / "routing.trace"
+        replayed, _, verdict = run(self.built / "own_eviction", self.granite, "256", text, trace).splitlines()
+        *others, belady = map(int, re.findall(r"\d+", replayed))
+        self.assertTrue(0 < belady < min(others), replayed)
+        self.assertEqual(verdict, "The logits are identical.")
+
+    def test_an_architecture_of_ones_own_matches_its_golden(self):
+        files = (ROOT / f"tests/data/models/phi3.{end}" for end in ("gguf", "tokens", "logits.f32"))
+        self.assertIn("It matches the reference.", run(self.built / "own_architecture", *files))
+
     def test_several_conversations_with_tool_calls_are_served_at_once(self):
         cities = ["Paris", "Amsterdam", "Rome"]
         transcripts = run(self.built / "serve_tools", GRANITE, *cities).split("[get_weather ")[1:]
@@ -121,6 +132,25 @@ class Installed(Examples, unittest.TestCase):
         ):
             found = run("bash", "-c", script, "-", completion, self.prefix / "bin" / program, *words)
             self.assertEqual(found.strip(), expected)
+
+    def test_a_back_end_can_be_checked_against_the_installed_suite(self):
+        source = self.folder / "backend"
+        source.mkdir()
+        (source / "main.cpp").write_text("""
+            #include <strata/backends.hpp>
+            #include <strata/check_backend.hpp>
+            int main() { return static_cast<int>(strata::check_backend<strata::backends::cpu>().size()); }
+        """)
+        (source / "CMakeLists.txt").write_text("""
+            cmake_minimum_required(VERSION 3.25)
+            project(own_backend CXX)
+            find_package(strata 0.1 REQUIRED)
+            add_executable(check main.cpp)
+            target_link_libraries(check PRIVATE strata::strata strata::selftest)
+        """)
+        run("cmake", "-G", "Ninja", "-S", source, "-B", source / "built", *self.settings)
+        run("cmake", "--build", source / "built")
+        run(source / "built/check")
 
     def test_a_policy_that_breaks_its_concept_gets_a_short_message(self):
         source = """

@@ -52,7 +52,7 @@ TEST_CASE("a table returns the right rows after any one allocation has failed") 
     const auto read = [&] { table->read(rows, reinterpret_cast<std::byte*>(actual.data())); };
     allocations_to_failure = failures;
     try {
-      table->announce(std::span(rows).first(3));
+      table->prefetch(std::span(rows).first(3));
       read();
       failed = false;
     } catch (const std::bad_alloc&) {

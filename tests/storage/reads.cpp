@@ -140,7 +140,7 @@ TEST_CASE_FIXTURE(random_file, "a table returns its rows however they are read, 
     for (int round = 0; round < 30; ++round) {
       std::vector<std::uint64_t> rows(random() % 100);
       for (std::uint64_t& row : rows) row = layout.rows - 1 - random() % (round % 2 == 0 ? 150 : layout.rows);
-      table->announce(std::span(rows).first(rows.size() / 2));
+      table->prefetch(std::span(rows).first(rows.size() / 2));
       if (round % 3 == 0) continue;
       std::string expected;
       for (const std::uint64_t row : rows) expected += content.substr(1 + 90 * row, 90);

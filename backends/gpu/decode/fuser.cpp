@@ -85,7 +85,7 @@ void fuser::combine(const stream& on, const window& rows, const combine_op& op) 
   held_sum_ = {rows, op};
 }
 
-void fuser::mix(const stream& on, const window& rows, hyper_connection_op op) {
+void fuser::hyper_connection(const stream& on, const window& rows, hyper_connection_op op) {
   const bool added = !op.update.values || fuse_add_with_held(on, rows, op);
   flush(on);
   if (!added) run(on, rows, add_residual_op{op.shape, op.residual, op.update});

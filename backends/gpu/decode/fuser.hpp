@@ -23,7 +23,7 @@ class fuser {
   void before_routing(const stream& on, const window& rows, const routed_layer& layer);
   void run_experts(const stream& on, const window& rows, const experts_op& op);
   void combine(const stream& on, const window& rows, const combine_op& op);
-  void mix(const stream& on, const window& rows, hyper_connection_op op);
+  void hyper_connection(const stream& on, const window& rows, hyper_connection_op op);
 
   void flush(const stream& on);
   void forget() { *this = {}; }

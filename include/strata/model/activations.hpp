@@ -9,16 +9,16 @@ namespace strata::detail {
 
 /// The activations that tokens carry from layer to layer: the residual, and the last sub-layer's output,
 /// which is still pending because the next norm adds it to the residual in the same kernel.
-struct carried_rows {
-  carried_rows() = default;
-  carried_rows(carver& room, const stream_shape& streams, int rows);
+struct residual_buffers {
+  residual_buffers() = default;
+  residual_buffers(carver& room, const stream_shape& streams, int rows);
 
   /// Returns a view of the same buffers that starts at token `row`.
-  carried_rows from(int row) const;
+  residual_buffers from(int row) const;
 
   /// Copies to `other` everything that the next layer needs of the first `rows` tokens, by calling copy(to,
   /// from, bytes) for each buffer. This is how one stage passes its output to the next.
-  void hand_to(const carried_rows& other, int rows, const auto& copy) const {
+  void copy_to(const residual_buffers& other, int rows, const auto& copy) const {
     const std::size_t floats = sizeof(float) * rows;
     copy(other.residual, residual, floats * shape.total());
     copy(other.pending, pending, floats * shape.width);

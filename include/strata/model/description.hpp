@@ -27,7 +27,7 @@ struct weight_id {
 
 /// Selects one matrix's rows from a tensor that fuses several matrices: `run` consecutive rows starting at
 /// row `first`, then the same number `stride` rows later, and so on until the matrix is complete.
-struct row_choice {
+struct row_slice {
   int first = 0;
   int run = 0;
   int stride = 0;
@@ -38,14 +38,14 @@ struct weight_source {
   const model_file* file = nullptr;
   const tensor_info* tensor = nullptr;
   matrix shape;  ///< Format and size only; its data pointer is null.
-  row_choice rows;
+  row_slice rows;
   bool as_floats = false;  ///< Dequantise it to float32 on loading, as for norm weights.
 };
 
 /// The weights that turn the residual into the input of a sub-layer or of the head. With only `gain`, this is
 /// an RMS norm. With `down` and `up` it is a hyper-connection, which blends several residual streams;
 /// `inject` then computes how much of the sub-layer's output is added to each stream.
-struct stream_reader {
+struct input_norm {
   weight_id gain, down, up, inject;
 };
 
@@ -97,9 +97,9 @@ struct state_range {
 struct layer {
   state_range state;
   std::optional<ngram_injection> ngrams;
-  stream_reader before_mixer;
+  input_norm mixer_norm;
   std::variant<attention_mixer, delta_mixer> mixer;
-  stream_reader before_feed_forward;
+  input_norm feed_forward_norm;
   std::variant<dense_feed_forward, routed_feed_forward> feed_forward;
 };
 
@@ -115,7 +115,7 @@ struct draft_layer {
   /// draft.
   state_range tail;
   layer body;
-  stream_reader before_head;
+  input_norm head_norm;
 };
 
 /// An embedding table. It is never loaded as a whole: the few rows that each token needs are read from the
@@ -154,7 +154,7 @@ struct model_description {
   ngram_hash hash;
   std::vector<layer> layers;
   int first_layer = 0;  ///< The index of `layers[0]` in the whole model; above 0 in later stages.
-  stream_reader before_head;
+  input_norm head_norm;
   weight_id head;  ///< The LM head. When the layers are split, only the last stage has it.
   std::optional<draft_layer> drafter;
 

@@ -27,7 +27,7 @@ template <backend Backend>
 class forward {
  public:
   forward(Backend& device, const model_description& model, const dense_weights& weights,
-          const layer_scratch& scratch, const carried_rows& carried, const window& rows)
+          const layer_scratch& scratch, const residual_buffers& carried, const window& rows)
       : device_(device), model_(model), w_(weights), scratch_(scratch), carried_(carried), rows_(rows) {
     rows_.workspace = scratch.workspace;
     rows_.workspace_size = scratch.workspace_size;
@@ -58,14 +58,14 @@ class forward {
   /// embedding, if any, and the token mixer. `ngram_rows` are the tokens' rows of the n-gram table.
   void run_mixer(const layer& next, const std::byte* ngram_rows) {
     if (next.ngrams) add_ngrams(*next.ngrams, ngram_rows);
-    read_streams(next.before_mixer, carried_.mixer_weights);
+    apply_input_norm(next.mixer_norm, carried_.mixer_weights);
     std::visit([&](const auto& mixer) { run_sublayer(mixer); }, next.mixer);
     resume_after_mixer();
   }
 
   template <expert_server Experts>
   void run_feed_forward(const layer& next, Experts& experts) {
-    read_streams(next.before_feed_forward, carried_.feed_forward_weights);
+    apply_input_norm(next.feed_forward_norm, carried_.feed_forward_weights);
     if (const auto* routed = std::get_if<routed_feed_forward>(&next.feed_forward)) {
       feed_routed(*routed, experts);
     } else {
@@ -76,7 +76,7 @@ class forward {
 
   /// Writes an attention layer's keys and values to the KV cache, without computing attention.
   void store_keys(const layer& next) {
-    read_streams(next.before_mixer, carried_.mixer_weights);
+    apply_input_norm(next.mixer_norm, carried_.mixer_weights);
     const auto& mixer = std::get<attention_mixer>(next.mixer);
     const auto& a = scratch_.attention;
     project(scratch_.input, {{mixer.key, a.key}, {mixer.value, a.value}, {mixer.index_key, a.index_key}});
@@ -91,7 +91,7 @@ class forward {
   /// Runs the output head, which writes each token's logits and its top candidates. It adds the pending
   /// update to the residual.
   void run_head(float* logits, best_logits* best) {
-    read_streams(model_.before_head, nullptr);
+    apply_input_norm(model_.head_norm, nullptr);
     project(scratch_.input, {{model_.head, logits}});
     const int vocabulary = model_.shape.vocabulary;
     run(top_k_op{logits, vocabulary, model_.logit_scale, std::min(max_candidates, vocabulary), best});
@@ -101,7 +101,7 @@ class forward {
   /// an entry for each token from the head's first `common_tokens` rows and then, if `extra` has rows, an
   /// entry for each token from those.
   void run_draft_head(const draft_layer& drafter, const matrix& extra, float* logits, best_logits* best) {
-    read_streams(drafter.before_head, nullptr);
+    apply_input_norm(drafter.head_norm, nullptr);
     matrix common = w_[model_.head];
     common.rows = drafter.common_tokens;
     float* extra_logits = logits + static_cast<std::size_t>(rows_.rows) * common.rows;
@@ -138,7 +138,7 @@ class forward {
                  out});
   }
 
-  void read_streams(const stream_reader& reader, float* stream_weights) {
+  void apply_input_norm(const input_norm& reader, float* stream_weights) {
     const residual_update update = std::exchange(update_, {});
     if (reader.down) {
       run(hyper_connection_op{streams(), carried_.residual, update, w_.floats(reader.gain), w_[reader.down],
@@ -233,7 +233,7 @@ class forward {
   const model_description& model_;
   const dense_weights& w_;
   const layer_scratch& scratch_;
-  carried_rows carried_;
+  residual_buffers carried_;
   window rows_;
   residual_update update_;
 };

@@ -29,7 +29,7 @@ class token_lookups {
 
   /// Starts prefetching the table rows for the last `rows` tokens of `text`. Only for models with an n-gram
   /// table.
-  void announce(std::span<const token_id> text, int rows);
+  void prefetch(std::span<const token_id> text, int rows);
 
   void read_embeddings(std::span<const token_id> tokens, std::byte* out);
   /// Writes the n-gram rows of the last `rows` tokens of `text`. The tokens before them are the hash's

@@ -28,7 +28,7 @@ class row_table {
   virtual ~row_table() = default;
 
   /// Starts prefetching rows that will soon be passed to `read`.
-  virtual void announce(std::span<const std::uint64_t> rows) = 0;
+  virtual void prefetch(std::span<const std::uint64_t> rows) = 0;
   /// Copies the rows to `out`, back to back in the order given. Throws if the file cannot be read or has
   /// changed.
   virtual void read(std::span<const std::uint64_t> rows, std::byte* out) = 0;

@@ -81,9 +81,9 @@ void read_extra_shape(const model_reader& file) {
   read_ngram_table(file);
 }
 
-stream_reader read_hyper_connection(const model_reader& file, const std::string& name, bool injects) {
+input_norm read_hyper_connection(const model_reader& file, const std::string& name, bool injects) {
   const stream_shape& streams = file.model().shape.streams;
-  stream_reader connection{.gain = file.floats(name + "_norm", streams.total())};
+  input_norm connection{.gain = file.floats(name + "_norm", streams.total())};
   if (injects) {
     std::tie(connection.down, connection.inject) =
         file.pair(name + "_down", name + "_inject", name + "_down_inject", streams.total(), streams.rank,
@@ -109,13 +109,13 @@ ngram_injection read_ngrams(const model_reader& block) {
 
 layer read_block(const model_reader& block, bool recurrent) {
   layer result;
-  result.before_mixer = read_hyper_connection(block, "hc_attn", true);
+  result.mixer_norm = read_hyper_connection(block, "hc_attn", true);
   if (recurrent) {
     result.mixer = read_delta(block);
   } else {
     result.mixer = read_attention(block);
   }
-  result.before_feed_forward = read_hyper_connection(block, "hc_ffn", true);
+  result.feed_forward_norm = read_hyper_connection(block, "hc_ffn", true);
   result.feed_forward = read_routed_feed_forward(block);
   return result;
 }
@@ -127,7 +127,7 @@ layer read_layer(const model_reader& file, int index) {
   return result;
 }
 
-stream_reader read_before_head(const model_reader& file) {
+input_norm read_head_norm(const model_reader& file) {
   return read_hyper_connection(file, "output_hc", false);
 }
 
@@ -140,13 +140,13 @@ draft_layer read_drafter(const model_reader& file, int index) {
           .embedding_gain = block.floats("nextn.enorm", streams.width),
           .residual_gain = block.floats("nextn.hnorm", streams.total()),
           .body = read_block(block, false),
-          .before_head = read_hyper_connection(block, "nextn.hc_head", false)};
+          .head_norm = read_hyper_connection(block, "nextn.hc_head", false)};
 }
 
 }  // namespace
 
 architecture qwen4exp_architecture() {
-  return {"qwen4exp", layout, read_extra_shape, read_layer, read_before_head, read_drafter};
+  return {"qwen4exp", layout, read_extra_shape, read_layer, read_head_norm, read_drafter};
 }
 
 }  // namespace strata::detail

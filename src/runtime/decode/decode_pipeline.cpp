@@ -21,7 +21,7 @@ void decode_pipeline::add_window(step_request& step, const sequence_window& wind
   step.parts.push_back({owner.number(), count, position, owner.applied, provisional});
   step.rows += count;
   if (!provisional) owner.applied = position;
-  if (runner_.model().ngram_table.tensor) runner_.lookups().announce(owner.tokens, count);
+  if (runner_.model().ngram_table.tensor) runner_.lookups().prefetch(owner.tokens, count);
 }
 
 void decode_pipeline::send(pending_step& next, std::span<const sequence_window> windows, token_id following) {
@@ -110,7 +110,7 @@ void decode_pipeline::prefetch_ngram_rows(const sequence_window& window) {
       history.last(std::min<std::size_t>(history.size(), runner_.model().hash.multipliers.size()));
   std::vector<token_id> recent(before.begin(), before.end());
   recent.insert(recent.end(), window.tokens.begin(), window.tokens.end());
-  runner_.lookups().announce(recent, 1);
+  runner_.lookups().prefetch(recent, 1);
 }
 
 void decode_pipeline::draft(std::span<const sequence_window> windows, int depth,

@@ -132,7 +132,7 @@ void add_up(engine_plan& plan) {
     sum.complete = sum.complete && stage.memory.complete;
     // During prefill, a span's residual stream waits in RAM between each pair of stages.
     carver handed;
-    [[maybe_unused]] const carried_rows rows(handed, plan.model.shape.streams, sum.longest_span);
+    [[maybe_unused]] const residual_buffers rows(handed, plan.model.shape.streams, sum.longest_span);
     sum.pinned_bytes += handed.used();
   }
 }

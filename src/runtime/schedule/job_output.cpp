@@ -15,13 +15,18 @@ void check_tokens(const model_description& model, std::span<const token_id> toke
     if (token < 0 || token >= model.shape.vocabulary)
       fail<usage_error>("token {} is not in the vocabulary; give ids from 0 to {}", token,
                         model.shape.vocabulary - 1);
-  if (std::ssize(tokens) + (with_reply ? 1 : 0) > model.context)
-    fail<usage_error>(
-        "request exceeds the context window: {} prompt tokens{} do not fit in {}; shorten it or raise {}",
-        tokens.size(), with_reply ? " and a reply" : "", model.context, option_name("max_context"));
+  const int most = model.context - (with_reply ? 1 : 0);
+  if (std::ssize(tokens) > most) throw usage_error(describe_context_overflow(std::ssize(tokens), most));
 }
 
 }  // namespace
+
+std::string describe_context_overflow(std::int64_t tokens, std::int64_t most, std::string_view cure) {
+  // Keep this wording: Claude Code, Codex and OpenCode match on it to decide when to compact a conversation.
+  return fmt::format(
+      "request exceeds the context window: prompt is too long: {} tokens > {} maximum; shorten it, or {}",
+      tokens, most, cure.empty() ? "raise " + option_name("max_context") : std::string(cure));
+}
 
 void check_text(const model_description& model, std::span<const token_id> tokens) {
   check_tokens(model, tokens, false);

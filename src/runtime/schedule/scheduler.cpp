@@ -269,7 +269,7 @@ void scheduler::step() {
   }
 }
 
-void scheduler::at_rest(const std::function<void()>& work) {
+void scheduler::when_idle(const std::function<void()>& work) {
   try {
     decoder_.drain();
     work();

@@ -10,6 +10,7 @@
 #include "strata/routing/comparison.hpp"
 #include "strata/routing/parse.hpp"
 #include "strata/runtime/sampling/default_sampling.hpp"
+#include "strata/runtime/schedule/job_output.hpp"
 
 namespace strata::detail::serve {
 namespace {
@@ -71,26 +72,18 @@ sampling_options sampling_of(const request_defaults& settings, const sampling_ad
   return options;
 }
 
-/// Keep this wording: Claude Code, Codex and OpenCode match on it to decide when to compact a conversation.
-[[noreturn]] void refuse_length(int tokens, std::int64_t most, std::string_view cure) {
-  throw http_error(
-      400,
-      fmt::format("request exceeds the context window: prompt is too long: {} tokens > {} maximum; {}",
-                  tokens, most, cure),
-      "context_length_exceeded");
+[[noreturn]] void refuse_length(int tokens, std::int64_t most, std::string_view cure = {}) {
+  throw http_error(400, describe_context_overflow(tokens, most, cure), "context_length_exceeded");
 }
 
-[[noreturn]] void refuse_prompt(int tokens, int context) {
-  refuse_length(tokens, context - 1, "shorten it, or raise " + option_name("max_context"));
-}
+[[noreturn]] void refuse_prompt(int tokens, int context) { refuse_length(tokens, context - 1); }
 
 int longest_reply(int prompt_tokens, int context, const request_defaults& settings) {
   const int room = context - prompt_tokens;
   if (room < 1) refuse_prompt(prompt_tokens, context);
   const std::int64_t asked = settings["max_tokens"].integer().value_or(0);
   if (asked > room && settings["fit_max_tokens"].flag() == false)
-    refuse_length(prompt_tokens, std::max<std::int64_t>(context - asked, 0),
-                  "shorten it, or lower max_tokens");
+    refuse_length(prompt_tokens, std::max<std::int64_t>(context - asked, 0), "lower max_tokens");
   return asked <= 0 || asked > room ? room : static_cast<int>(asked);
 }
 

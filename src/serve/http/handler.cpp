@@ -7,6 +7,7 @@
 #include <new>
 #include <nlohmann/json.hpp>
 
+#include "strata/core/json_bounds.hpp"
 #include "strata/kv/session_file.hpp"
 #include "strata/text/ordered_json.hpp"
 
@@ -22,25 +23,17 @@ using json = nlohmann::ordered_json;
 /// Refuses JSON that would take too much stack, memory or time to parse. It scans only the punctuation, which
 /// is much faster than parsing.
 void check_json_limits(std::string_view text) {
-  std::vector<int> keys;  // The number of keys so far in each open object or array.
-  int values = 1;
-  bool in_string = false;
-  for (std::size_t at = 0; at < text.size(); ++at) {
-    const char letter = text[at];
-    if (letter == '"') in_string = !in_string;
-    if (in_string) {
-      if (letter == '\\') ++at;
-      continue;
-    }
-    const bool opens = letter == '{' || letter == '[';
-    if (opens) keys.push_back(0);
-    if (keys.empty()) continue;
-    if (keys.size() > 128) refuse_body("nests more than 128 deep; flatten it");
-    if ((opens || letter == ',') && ++values > 2'000'000)
+  // The root is the one value that `json_bounds` does not count.
+  constexpr json_bounds bounds{.depth = 128, .values = 2'000'000 - 1, .members = 20'000};
+  switch (bounds.first_exceeded(text)) {
+    case json_limit::none:
+      return;
+    case json_limit::depth:
+      refuse_body("nests more than 128 deep; flatten it");
+    case json_limit::values:
       refuse_body("holds more than two million values; send fewer");
-    if (letter == ':' && ++keys.back() > 20'000)
+    case json_limit::members:
       refuse_body("has an object with too many keys; keep them under 20,000");
-    if (letter == '}' || letter == ']') keys.pop_back();
   }
 }
 

@@ -18,7 +18,7 @@ namespace strata::detail::serve {
 namespace {
 
 namespace fs = std::filesystem;
-using shared_conversation = std::shared_ptr<const kv_snapshot>;
+using shared_snapshot = std::shared_ptr<const kv_snapshot>;
 
 /// The arguments of one save or restore.
 struct session_request {
@@ -42,7 +42,7 @@ bool belongs_to_another_key(const session_request& asked) {
 
 /// Reads a session file, and makes the requesting API key its owner. The file may have been saved by /slots
 /// or by the prefix cache, or be in version 1 of the format.
-shared_conversation read_named_session(const session_request& asked, snapshot_format format) {
+shared_snapshot read_named_session(const session_request& asked, snapshot_format format) {
   const session_origin origin = read_session_origin(asked.path);
   if (origin.version == 1) {
     format.model = version_1_digest_of(*asked.parts.model.description.files.front());
@@ -65,17 +65,17 @@ session_figures save_session(const session_request& asked) {
     throw http_error(
         409, fmt::format("the name {} is taken; choose another", quote(asked.path.filename().string())));
   const std::deque<request_record> recent = parts.log.recent(asked.key);
-  std::future<shared_conversation> coming;
+  std::future<shared_snapshot> coming;
   snapshot_format format;
   parts.pool.with_engines([&](int replica, service& engine) {
     if (coming.valid() && (recent.empty() || replica != recent.front().replica)) return;
-    const auto promise = std::make_shared<std::promise<shared_conversation>>();
+    const auto promise = std::make_shared<std::promise<shared_snapshot>>();
     coming = promise->get_future();
     format = engine.facts().format;
     engine.last_conversation(asked.key,
-                             [promise](shared_conversation last) { promise->set_value(std::move(last)); });
+                             [promise](shared_snapshot last) { promise->set_value(std::move(last)); });
   });
-  shared_conversation last;
+  shared_snapshot last;
   try {
     if (coming.valid()) last = coming.get();
   } catch (const std::future_error&) {
@@ -104,7 +104,7 @@ session_figures restore_session(const session_request& asked) {
                                       option_name("least_free_ram")));
   const pool_report pool = parts.pool.report();
   if (pool.engines.empty()) throw http_error(503, "the model was unloaded meanwhile; ask again");
-  shared_conversation saved;
+  shared_snapshot saved;
   try {
     saved = read_named_session(asked, pool.engines.front().facts.format);
   } catch (const error& problem) {

@@ -5,6 +5,7 @@
 #include <exception>
 
 #include "../unicode.hpp"
+#include "strata/core/sizes.hpp"
 
 namespace strata::detail {
 namespace {
@@ -13,14 +14,6 @@ constexpr int max_depth = 32;
 constexpr std::uint64_t max_count = 100'000;
 
 struct unsupported : std::exception {};
-
-std::uint64_t saturating_sum(std::uint64_t left, std::uint64_t right) {
-  return left > grammar::unbounded - right ? grammar::unbounded : left + right;
-}
-
-std::uint64_t saturating_product(std::uint64_t left, std::uint64_t right) {
-  return right != 0 && left > grammar::unbounded / right ? grammar::unbounded : left * right;
-}
 
 /// An atom of a regular expression (a character class or a group) with its quantifier.
 struct term {

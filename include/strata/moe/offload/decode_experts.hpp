@@ -41,7 +41,7 @@ class decode_experts {
         counts_(counts) {}
 
   /// During graph capture, `serve` only queues kernels. When the graph is replayed, the caller must call
-  /// `attend` for each layer.
+  /// `serve_replayed_layer` for each layer.
   void set_capturing(bool capturing) { capturing_ = capturing; }
 
   /// Begins a step and returns its ticket: the sequence number that both sides write to the mailboxes' flags.
@@ -85,8 +85,9 @@ class decode_experts {
     if (is_segmented) finish(moe_layer, rows.rows);
   }
 
-  /// Whether the GPU has posted this layer's selections, so that `attend` would not block. It reads the
-  /// mailbox and does not query the compute queue, so the step must already have been flushed to the GPU.
+  /// Whether the GPU has posted this layer's selections, so that `serve_replayed_layer` would not block. It
+  /// reads the mailbox and does not query the compute queue, so the step must already have been flushed to
+  /// the GPU.
   bool posted(int moe_layer) {
     tiers_.uploader.poll();
     tiers_.poll_reads();
@@ -97,7 +98,7 @@ class decode_experts {
 
   /// Does the host's part of one layer while a graph is replayed: waits for the selections, sends the plan,
   /// runs the CPU's misses and starts the prefetch for the next layer.
-  void attend(int moe_layer, int rows) {
+  void serve_replayed_layer(int moe_layer, int rows) {
     if (!setup_.complete) {
       while (!posted(moe_layer)) {
       }
@@ -108,7 +109,7 @@ class decode_experts {
 
   /// Uses idle PCIe time to replace low-scoring cached experts. Call it while waiting for the output head or
   /// a draft. It leaves the trunk's last layer alone, because the GPU may still be running those experts.
-  void use_rest() {
+  void use_idle_pcie() {
     if (!setup_.complete && tiers_.cache.has_slots())
       prefetcher_.upgrade_one_slot(setup_.trunk_moe_layers - 1);
   }

@@ -51,7 +51,7 @@ class device_decode final : public stage_decode, public stage_draft {
     step_request& step = *running_;
     for (; next_moe_layer_ < model_.trunk_moe_layers() && !experts_.has_timed_out(); ++next_moe_layer_) {
       if (!experts_.posted(next_moe_layer_)) return false;
-      experts_.attend(next_moe_layer_, step.rows);
+      experts_.serve_replayed_layer(next_moe_layer_, step.rows);
     }
     if (!std::exchange(marked_, true)) {
       ended_ = device_.mark(queue::compute);
@@ -60,7 +60,7 @@ class device_decode final : public stage_decode, public stage_draft {
       if (model_.drafter && (step.is_followed || step.rows > std::ssize(step.parts)))
         run(shape_of(work::draft_kv, step));
     }
-    if (!experts_.has_timed_out()) experts_.use_rest();
+    if (!experts_.has_timed_out()) experts_.use_idle_pcie();
     if (!device_.reached(ended_)) return false;
     experts_.close_step();
     if (experts_.has_timed_out()) {
@@ -71,7 +71,7 @@ class device_decode final : public stage_decode, public stage_draft {
       return false;
     }
     if (replays_ && ++steps_since_timeout_ == steps_to_reset_backoff) recent_timeouts_ = 0;
-    if (!model_.head) loaded_.pinned.handed.hand_to(step.handed->rows(), step.rows, std::memcpy);
+    if (!model_.head) loaded_.pinned.handed.copy_to(step.handed->rows(), step.rows, std::memcpy);
     return true;
   }
 
@@ -96,8 +96,9 @@ class device_decode final : public stage_decode, public stage_draft {
       device_.copy(queue::compute, source + row * tail.bytes,
                    arena_.state(step.parts[row].sequence) + tail.offset, tail.bytes);
     run(shape_of(work::draft, step));
-    if (replays_) experts_.attend(model_.trunk_moe_layers(), step.rows);
-    for (const fence drafted = device_.mark(queue::compute); !device_.reached(drafted);) experts_.use_rest();
+    if (replays_) experts_.serve_replayed_layer(model_.trunk_moe_layers(), step.rows);
+    for (const fence drafted = device_.mark(queue::compute); !device_.reached(drafted);)
+      experts_.use_idle_pcie();
     experts_.close_step();
     if (experts_.has_timed_out()) note_timeout();
     for (int row = 0; row < step.rows && step_.extra_head.rows > 0; ++row)
@@ -143,8 +144,8 @@ class device_decode final : public stage_decode, public stage_draft {
                        predictions()};
     if (loaded_.options.on_routing)
       setup.on_selections = [&loaded = loaded_](int moe_layer, std::span<const std::int32_t> selections,
-                                                int per_row) {
-        loaded.options.on_routing(loaded.first_moe_layer + moe_layer, selections, per_row);
+                                                int top_k) {
+        loaded.options.on_routing(loaded.first_moe_layer + moe_layer, selections, top_k);
       };
     return setup;
   }
@@ -198,7 +199,7 @@ class device_decode final : public stage_decode, public stage_draft {
     open(step);
     if (!step.ngram_rows.empty())
       std::ranges::copy(step.ngram_rows, loaded_.pinned.inputs.ngram_rows(model_, step.rows));
-    if (model_.first_layer > 0) step.handed->rows().hand_to(loaded_.pinned.handed, step.rows, std::memcpy);
+    if (model_.first_layer > 0) step.handed->rows().copy_to(loaded_.pinned.handed, step.rows, std::memcpy);
     run(shape_of(work::trunk, step));
     next_moe_layer_ = replays_ ? 0 : model_.trunk_moe_layers();
     marked_ = false;
@@ -267,7 +268,7 @@ class device_decode final : public stage_decode, public stage_draft {
     if (model_.first_layer == 0) {
       pass.embed(step_.inputs.embeddings);
     } else {
-      loaded_.pinned.handed.hand_to(step_.trunk, rows, copy);
+      loaded_.pinned.handed.copy_to(step_.trunk, rows, copy);
       pass.resume_after_layer();
     }
     for (const layer& next : model_.layers) {
@@ -275,7 +276,7 @@ class device_decode final : public stage_decode, public stage_draft {
       pass.run_feed_forward(next, experts_);
     }
     if (model_.head) return pass.run_head(step_.logits, loaded_.pinned.best);
-    step_.trunk.hand_to(loaded_.pinned.handed, rows, copy);
+    step_.trunk.copy_to(loaded_.pinned.handed, rows, copy);
   }
 
   void enqueue_draft(forward<Backend>& pass, const draft_layer& drafter, int rows) {

@@ -42,9 +42,9 @@ class device_prefill final : public stage_prefill {
     send_segments();
     if (model_.first_layer == 0 || model_.drafter) send_embeddings();
     if (std::ranges::any_of(model_.layers, [](const layer& each) { return each.ngrams.has_value(); }))
-      lookups_.announce(span_.tokens.first(span_.first + span_.rows), span_.rows);
+      lookups_.prefetch(span_.tokens.first(span_.first + span_.rows), span_.rows);
     if (from_before)
-      from_before->rows().hand_to(memory_.carried, span_.rows, std::bind_front(&Backend::upload, &device_));
+      from_before->rows().copy_to(memory_.carried, span_.rows, std::bind_front(&Backend::upload, &device_));
     experts_.emplace(loaded_.tiers, planner_, pass_layout(), loaded_.counters.prompt);
   }
 
@@ -76,7 +76,7 @@ class device_prefill final : public stage_prefill {
     experts_.reset();
     if (model_.head) return nullptr;
     auto next = std::make_unique<rows_in_transit>(model_.shape.streams, span_.rows);
-    memory_.carried.hand_to(next->rows(), span_.rows, std::bind_front(&Backend::download, &device_));
+    memory_.carried.copy_to(next->rows(), span_.rows, std::bind_front(&Backend::download, &device_));
     return next;
   }
 

@@ -8,6 +8,10 @@
 
 namespace strata::detail {
 
+/// The message for a prompt of `tokens` where `most` fit. The default `cure` is to raise the context's
+/// length.
+std::string describe_context_overflow(std::int64_t tokens, std::int64_t most, std::string_view cure = {});
+
 /// Throws `usage_error` unless `tokens` is not empty, has only ids in the vocabulary, and fits the context.
 void check_text(const model_description& model, std::span<const token_id> tokens);
 /// Like `check_text`, but also requires room for a reply of one token.

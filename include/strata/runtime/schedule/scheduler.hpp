@@ -29,12 +29,12 @@ class scheduler {
   void step();
   /// Finishes all running decode steps, then calls `work` while the stages are idle. If either throws, the
   /// scheduler recovers.
-  void at_rest(const std::function<void()>& work);
+  void when_idle(const std::function<void()>& work);
   void cancel_all();
   /// Frees the device's sequences that no job is using. Snapshots in the prefix cache stay.
   void forget();
   /// Drops the conversations with this label, except for their files on disk, and marks unfinished jobs with
-  /// the label so that they are not stored. Returns false if there are none. Call it through `at_rest`.
+  /// the label so that they are not stored. Returns false if there are none. Call it through `when_idle`.
   bool erase(std::uint64_t label);
 
   scheduler_status status() const;

@@ -36,8 +36,8 @@ struct step_memory {
               const memory_plan& plan);
 
   step_inputs inputs;
-  carried_rows trunk;
-  carried_rows draft;
+  residual_buffers trunk;
+  residual_buffers draft;
   float* draft_source;  ///< For each drafting sequence, the residual from which its next draft starts.
   layer_scratch scratch;
   std::byte* work_list;
@@ -66,7 +66,7 @@ struct prefill_memory {
                  const prefill_layout& layout, int context);
 
   std::byte* staging;
-  carried_rows carried;
+  residual_buffers carried;
   layer_scratch scratch;
   group_lists lists;
   segment* segments;      ///< One for each slice, which is a chunk or its part between checkpoints.
@@ -82,7 +82,7 @@ struct pinned_memory {
   step_inputs inputs;
   exchange_buffers exchange;
   /// A decode step's residual stream, coming from the previous stage or going to the next.
-  carried_rows handed;
+  residual_buffers handed;
   best_logits* best;
   float* logits;  ///< The logits of one token.
   std::byte** pages;

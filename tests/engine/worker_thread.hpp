@@ -11,7 +11,7 @@
 namespace strata::test {
 
 /// A worker thread that runs, in order, the functions that one other thread submits.
-class errand_thread {
+class worker_thread {
  public:
   void add(std::function<void()> errand) {
     const std::lock_guard lock(mutex_);
