@@ -53,6 +53,66 @@ TEST_CASE("tokens are drawn in proportion to what the filters leave") {
   check_shares({.temperature = 1, .logit_bias = {{1, -100}, {0, std::log(5.0F)}}}, {0.5, 0, 0.2, 0.3});
 }
 
+TEST_CASE("over several blocks of the vocabulary, tokens are drawn in proportion to their probabilities") {
+  // Token t has the weight 1 + t % 4. The last block is not full.
+  constexpr int vocabulary = 900, draws = 45000;
+  std::vector<float> row(vocabulary);
+  for (int token = 0; token < vocabulary; ++token) row[token] = std::log(static_cast<float>(1 + token % 4));
+  sampler chooser({.temperature = 1, .seed = 3}, vocabulary);
+  const std::vector<token_id> text(draws);
+  std::vector<int> counts(vocabulary);
+  for (int position = 0; position < draws; ++position)
+    ++counts[chooser.sample(row, std::span(text).first(position))];
+  double chi_squared = 0;
+  for (int token = 0; token < vocabulary; ++token) {
+    const double expected = draws * (1 + token % 4) / (2.5 * vocabulary);
+    chi_squared += std::pow(counts[token] - expected, 2) / expected;
+  }
+  CHECK(std::abs(chi_squared - (vocabulary - 1)) < 4 * std::sqrt(2 * (vocabulary - 1)));
+}
+
+TEST_CASE("skipping blocks gives the token that sorting and filtering the whole vocabulary gives") {
+  std::mt19937 random(7);
+  for (int trial = 0; trial < 400; ++trial) {
+    std::vector<candidate> sorted(1 + random() % 3000);
+    std::vector<float> row;
+    for (candidate& each : sorted) {
+      const float logit = std::normal_distribution<float>(0, trial % 2 == 0 ? 1 : 4)(random);
+      each = {trial % 3 == 0 ? std::round(logit) : logit,
+              static_cast<token_id>(row.size())};  // Rounding makes ties.
+      row.push_back(each.logit);
+    }
+    const sampling_options options{.temperature = std::array{0.3F, 1.0F, 2.0F}[random() % 3],
+                                   .top_k = std::array{0, 0, 5, 700}[random() % 4],
+                                   .top_p = std::array{1.0F, 0.95F, 0.3F}[random() % 3],
+                                   .min_p = std::array{0.0F, 0.02F}[random() % 2],
+                                   .seed = random()};
+    std::ranges::stable_sort(sorted, std::greater{}, &candidate::logit);
+    if (options.top_k > 0) sorted.resize(std::min<std::size_t>(sorted.size(), options.top_k));
+    const auto weight = [&](const candidate& c) {
+      return std::exp(double{c.logit - sorted[0].logit} / options.temperature);
+    };
+    double total = 0, taken = 0, highest = -1e9;
+    for (const candidate& each : sorted) total += weight(each);
+    token_id expected = -1;
+    for (const candidate& each : sorted) {
+      if (taken >= options.top_p * total || weight(each) < options.min_p) break;
+      taken += weight(each);
+      const double noisy = std::log(weight(each)) + sampling_noise(options.seed, 0).of_token(each.token);
+      if (noisy > highest) expected = each.token;
+      highest = std::max(highest, noisy);
+    }
+    CHECK(sampler(options, static_cast<int>(row.size())).sample(row, {}) == expected);
+  }
+}
+
+TEST_CASE("a token whose logit is not a number is never drawn") {
+  std::vector<float> row(600, std::nanf(""));
+  row[300] = row[599] = 0;
+  for (std::uint64_t seed = 0; seed < 50; ++seed)
+    CHECK(row[sampler({.temperature = 1, .top_p = 0.9F, .seed = seed}, 600).sample(row, {})] == 0);
+}
+
 TEST_CASE("a file's advice is the default, and whoever asks for greedy gets no penalty") {
   const sampling_advice advised =
       advised_sampling(metadata("advice.gguf", {{"general.sampling.temp", 0.25},
@@ -91,9 +151,9 @@ TEST_CASE("penalties see only their window") {
 }
 
 TEST_CASE("presence and frequency count only the reply, and repetition the prompt too, as in vLLM") {
-  const auto after = [](const sampling_options& options, const std::vector<token_id>& job_output) {
+  const auto after = [](const sampling_options& options, const std::vector<token_id>& reply) {
     std::vector<token_id> text = {0, 0, 0};
-    text.insert(text.end(), job_output.begin(), job_output.end());
+    text.insert(text.end(), reply.begin(), reply.end());
     return sampler(options, 2, 3).sample(std::vector<float>{3, 2}, text);
   };
   CHECK(after({.presence_penalty = 1.5F}, {}) == 0);
@@ -120,7 +180,8 @@ TEST_CASE("a row's best logits give the choice that the whole row does, and posi
   CHECK(std::ranges::count(text, text[0]) < 25);
 }
 
-TEST_CASE("with penalties, bias and a guide, the best logits give the whole row's choice or none") {
+TEST_CASE(
+    "with penalties, bias and a grammar constraint, the best logits give the whole row's choice or none") {
   struct every_nth final : token_constraint {
     explicit every_nth(int given) : step(given) {}
     bool allows(token_id token) override { return token % step == 0; }

@@ -10,24 +10,12 @@ namespace {
 
 constexpr float ban = -100;
 
-/// The noise spans less than this, so a token so far below the best, after temperature, cannot win.
-constexpr double hopeless_gap = 27;
+/// A token whose logit is so far below the best, after temperature, is never sampled. Its probability would
+/// be under 2e-12.
+constexpr float widest_gap = 27;
 
-std::uint64_t scramble(std::uint64_t x) {
-  x = (x ^ (x >> 30)) * 0xBF58476D1CE4E5B9U;
-  x = (x ^ (x >> 27)) * 0x94D049BB133111EBU;
-  return x ^ (x >> 31);
-}
-
-/// The greatest of logit + Gumbel noise is a sample from the softmax.
-double gumbel(std::uint64_t seed, std::uint64_t position, token_id token) {
-  const std::uint64_t stream = scramble(seed + 0x9E3779B97F4A7C15U);
-  const std::uint64_t bits = scramble(scramble(stream + position) + static_cast<std::uint64_t>(token));
-  return -std::log(-std::log((static_cast<double>(bits >> 32) + 0.5) * 0x1p-32));
-}
-
-bool ranks_before(const candidate& a, const candidate& b) {
-  return a.logit != b.logit ? a.logit > b.logit : a.token < b.token;
+[[noreturn]] void refuse_damaged_logits() {
+  fail("the model's logits are not numbers; its file is damaged, so fetch it again");
 }
 
 void require_within(std::string_view name, double value, double least, double most) {
@@ -60,6 +48,7 @@ sampler::sampler(sampling_options options, int vocabulary, std::size_t prompt_le
   if (std::ranges::count_if(options_.logit_bias, [](const auto& entry) { return entry.second <= ban; }) ==
       vocabulary)
     fail<usage_error>("the logit bias bans every token; leave at least one");
+  if (options_.top_k >= vocabulary) options_.top_k = 0;
   if (options_.temperature == 0) options_.top_k = 1;
 }
 
@@ -79,42 +68,54 @@ std::optional<token_id> sampler::sample(const best_logits& row, std::span<const 
     if (!(each.logit > unlisted) || (kept > 0 && kept == options_.top_k)) break;
     if (!constraint || constraint->allows(each.token)) candidates_[kept++] = each;
   }
-  if (kept == 0 || (kept != options_.top_k && unlisted > hopeless_beside(candidates_.front().logit)))
+  if (kept == 0 || (kept != options_.top_k && unlisted >= least_beside(candidates_.front().logit)))
     return std::nullopt;
   candidates_.resize(kept);
-  return choose(before.size());
+  return sample_candidates({options_.seed, before.size()});
 }
 
 token_id sampler::sample(std::span<const float> logits, std::span<const token_id> before,
                          token_constraint* constraint) {
-  logits_.assign(logits.begin(), logits.end());
-  adjust(before, [&](token_id token) { return &logits_[token]; });
-  allowed_.assign(logits.size(), 1);
-  if (constraint) constraint->restrict(allowed_);
-
-  candidates_.clear();
-  float hopeless = -std::numeric_limits<float>::infinity();
-  for (token_id token = 0; token < vocabulary_; ++token) {
-    if (allowed_[token] == 0 || !(logits_[token] > hopeless)) continue;
-    candidates_.push_back({logits_[token], token});
-    hopeless = std::max(hopeless, hopeless_beside(logits_[token]));
+  std::span<const float> adjusted = logits;
+  if (constraint || has_penalties() || !options_.logit_bias.empty()) {
+    logits_.assign(logits.begin(), logits.end());
+    adjust(before, [&](token_id token) { return &logits_[token]; });
+    adjusted = logits_;
   }
-  if (candidates_.empty() && std::ranges::any_of(logits, [](float logit) { return std::isfinite(logit); }))
+  if (constraint) {
+    allowed_.assign(logits.size(), 1);
+    constraint->restrict(allowed_);
+    std::ranges::transform(logits_, allowed_, logits_.begin(), [](float logit, std::uint8_t allowed) {
+      return allowed != 0 ? logit : -std::numeric_limits<float>::infinity();
+    });
+  }
+
+  const logit_row row(adjusted);
+  if (!std::isfinite(row.best().logit)) {
+    if (row.best().logit > 0 || !std::isfinite(logit_row(logits).best().logit)) refuse_damaged_logits();
     fail<usage_error>("the logit bias bans every token that the reply's format allows; ban fewer");
-  return choose(before.size());
+  }
+  const sampling_noise noise(options_.seed, before.size());
+  if (options_.top_k == 0) return sample_row(row, noise);
+  row.gather_best(options_.top_k, least_beside(row.best().logit), candidates_);
+  return sample_candidates(noise);
 }
 
-float sampler::hopeless_beside(float best) const {
-  // Rounding cannot make up the margin.
-  return best - static_cast<float>(hopeless_gap) * options_.temperature * 1.01F -
-         1e-3F * (1 + std::abs(best));
+bool sampler::has_penalties() const {
+  return options_.repetition_penalty != 1 || options_.presence_penalty != 0 ||
+         options_.frequency_penalty != 0;
+}
+
+float sampler::least_beside(float best) const { return best - widest_gap * options_.temperature; }
+
+float sampler::floor_beside(float best) const {
+  return best + std::max(-widest_gap, std::log(options_.min_p)) * options_.temperature;
 }
 
 void sampler::adjust(std::span<const token_id> before, const std::function<float*(token_id)>& find) const {
   for (const auto& [token, bias] : options_.logit_bias)
     if (float* logit = find(token)) *logit += bias <= ban ? -std::numeric_limits<float>::infinity() : bias;
-  if (options_.repetition_penalty == 1 && options_.presence_penalty == 0 && options_.frequency_penalty == 0)
-    return;
+  if (!has_penalties()) return;
   std::map<token_id, int> uses_in_reply;  // 0 for a token that only the prompt has.
   const std::size_t window = std::min<std::size_t>(before.size(), options_.penalty_window);
   for (std::size_t at = before.size() - window; at < before.size(); ++at)
@@ -128,43 +129,44 @@ void sampler::adjust(std::span<const token_id> before, const std::function<float
   }
 }
 
-token_id sampler::choose(std::size_t position) {
-  const candidate best =
-      candidates_.empty() ? candidate{NAN, 0} : *std::ranges::min_element(candidates_, ranks_before);
-  if (!std::isfinite(best.logit))
-    fail("the model's logits are not numbers; its file is damaged, so fetch it again");
-  if (options_.top_k == 1) return best.token;
+token_id sampler::sample_candidates(const sampling_noise& noise) {
+  const auto kept =
+      std::min<std::ptrdiff_t>(std::ssize(candidates_), options_.top_k > 0 ? options_.top_k : vocabulary_);
+  std::ranges::nth_element(candidates_, candidates_.begin() + kept, ranks_before);
+  candidates_.resize(kept);
+  std::ranges::sort(candidates_, ranks_before);
+  const candidate best = candidates_.front();
+  if (kept == 1) return best.token;
 
   const auto score = [&](const candidate& c) {
     return static_cast<double>(c.logit - best.logit) / options_.temperature;
   };
-  std::erase_if(candidates_, [&](const candidate& c) { return !(score(c) > -hopeless_gap); });
-  if (options_.top_k > 0 || options_.top_p < 1) {
-    const std::size_t kept =
-        std::min<std::size_t>(candidates_.size(), options_.top_k > 0 ? options_.top_k : vocabulary_);
-    std::ranges::partial_sort(candidates_, candidates_.begin() + static_cast<std::ptrdiff_t>(kept),
-                              ranks_before);
-    candidates_.resize(kept);
-  }
-  if (options_.top_p < 1) {
-    double mass = 0;
-    for (const candidate& c : candidates_) mass += std::exp(score(c));
-    std::size_t kept = 0;
-    for (double taken = 0; kept < candidates_.size() && (kept == 0 || taken < options_.top_p * mass); ++kept)
-      taken += std::exp(score(candidates_[kept]));
-    candidates_.resize(kept);
-  }
+  double total = 0;
+  for (const candidate& c : candidates_) total += std::exp(score(c));
 
-  const double least = std::log(options_.min_p);
+  const float floor = floor_beside(best.logit);
   token_id winner = best.token;
-  double highest = -std::numeric_limits<double>::infinity();
-  for (const candidate& c : candidates_) {
-    const double noisy = score(c) < least ? highest : score(c) + gumbel(options_.seed, position, c.token);
-    if (noisy <= highest) continue;
-    highest = noisy;
-    winner = c.token;
+  double highest = noise.of_token(best.token), mass_before = 1;
+  for (const candidate& c : std::span(candidates_).subspan(1)) {
+    if (c.logit < floor || (options_.top_p < 1 && mass_before >= options_.top_p * total)) break;
+    mass_before += std::exp(score(c));
+    if (const double noisy = score(c) + noise.of_token(c.token); noisy > highest) {
+      highest = noisy;
+      winner = c.token;
+    }
   }
   return winner;
+}
+
+token_id sampler::sample_row(const logit_row& row, const sampling_noise& noise) const {
+  // Top-p keeps the best tokens, so if it would drop the winner, it drops all after the winner too. Drawing
+  // again among those before it, with the same noise, ends at the token that filtering first would have
+  // given.
+  for (std::optional<candidate> dropped;;) {
+    const candidate winner = row.draw(options_.temperature, noise, floor_beside(row.best().logit), dropped);
+    if (row.passes_top_p(winner, options_.temperature, options_.top_p)) return winner.token;
+    dropped = winner;
+  }
 }
 
 }  // namespace strata::detail
