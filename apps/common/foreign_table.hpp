@@ -21,7 +21,8 @@ struct foreign_rule {
   /// bare NAME is short for NAME={}. NAME+=VALUE appends to a list. A|B means the first of the two that the
   /// program offers. A NAME in capitals is an environment variable to export, unless the user has set it.
   std::string_view becomes;
-  /// Printed after the foreign name when the rule is applied.
+  /// Printed after the foreign name when the rule is applied. If it starts with "is not needed" and `becomes`
+  /// is empty, the manual only lists the names.
   std::string_view remark;
   /// Optional. Converts the foreign value to ours, or returns nothing if the rule does not match that value.
   std::optional<std::string> (*convert)(const std::string& value) = nullptr;
