@@ -30,17 +30,17 @@ function memoryGauges(engine, host) {
   const device = [
     ["Dense weights", memory.dense, "stone"],
     ["Expert cache", memory.cache, "vram"],
-    ["Context", memory.sequences, "plum"],
+    ["KV cache and state", memory.sequences, "plum"],
   ];
   /** @type {Part[]} */
   const ram = [
     ...(hasCard(engine) ? [] : device),
     ["Experts", memory.experts_in_ram, "ram"],
-    ["Parked conversations", conversations.ram_bytes, "plum"],
+    ["Prefix cache", conversations.ram_bytes, "plum"],
   ];
   ram.push(["Other", host.ram_total - host.ram_available - sumOf(ram), "strong-line"]);
   /** @type {Part[]} */
-  const drive = [["Experts", memory.experts, "ssd"], ["Parked conversations", conversations.disk_bytes, "plum"]];
+  const drive = [["Experts", memory.experts, "ssd"], ["Prefix cache", conversations.disk_bytes, "plum"]];
   const ramRemark = `${bytes(host.ram_available)} of ${bytes(host.ram_total)} available`;
   return [
     hasCard(engine) ? gauge("VRAM", `${bytes(memory.device)} taken`, device, bytes, memory.device) : "",
@@ -52,7 +52,7 @@ function memoryGauges(engine, host) {
 /** @param {Engine} engine */
 function stepGauges(engine) {
   const { step, picks } = engine;
-  if (!step.seconds) return [element("p", "nothing", "Send a message, and this fills in.")];
+  if (!step.seconds) return [element("p", "nothing", "Send a message to see timings.")];
   /** @type {Part[]} */
   const time = [
     [hasCard(engine) ? "GPU and PCIe" : "Dense layers", step.rest, "vram"],
@@ -63,13 +63,13 @@ function stepGauges(engine) {
   /** @type {Part[]} */
   const served = [
     ["Cache", picks.cache, "vram"],
-    ["Fetched ahead", picks.prefetched, "plum"],
+    ["Prefetched", picks.prefetched, "plum"],
     ["PCIe", picks.pcie, "ssd"],
     ["CPU", picks.cpu, "ram"],
     ["Skipped", picks.skipped, "stone"],
   ];
   /** @type {Part[]} */
-  const drafts = [["Kept", step.acceptance, "vram"]];
+  const drafts = [["Accepted", step.acceptance, "vram"]];
   return [
     gauge("Time", duration(step.seconds), time, duration),
     sumOf(served) > 0 ? gauge("What served the experts", "", served, percent) : "",
@@ -89,7 +89,7 @@ export function engineView() {
   function show(engine, host, alone) {
     title.replaceChildren(element("strong", "", alone ? "Engine" : `Replica ${engine.replica}`), engine.summary);
     memory.replaceChildren(heading("Memory"), ...memoryGauges(engine, host));
-    step.replaceChildren(heading("A step of writing"), ...stepGauges(engine));
+    step.replaceChildren(heading("Decode step"), ...stepGauges(engine));
     map.show(engine.expert_map);
   }
   return { node: element("div", "engine", title, memory, step, map.node), show };

@@ -165,7 +165,7 @@ function waitingView(reply) {
   const label = element("span");
   const bar = element("progress");
   const node = element("div", "waiting", label, bar);
-  bar.setAttribute("aria-label", "Prompt read");
+  bar.setAttribute("aria-label", "Prefill progress");
 
   /** @param {boolean} live */
   function update(live) {
@@ -173,7 +173,7 @@ function waitingView(reply) {
     node.hidden = !live || Boolean(step?.content || step?.reasoning.trim() || step?.calls.length);
     const { processed = 0, total = 0 } = promptProgress.get(step) ?? {};
     bar.hidden = processed >= total;
-    if (bar.hidden) return setText(label, total ? "Writing…" : "Waiting for the model…");
+    if (bar.hidden) return setText(label, total ? "Generating…" : "Waiting for the model…");
     setText(label, `Reading ${whole(processed)} of ${count(total, "token")}`);
     bar.value = processed / total;
   }

@@ -27,8 +27,8 @@ const share = (value) => [whole(100 * value), "%"];
 
 /** @type {Rate[]} */
 const rates = [
-  { title: "Writing", colour: "vram", leastTop: 20, read: (now) => now.rates.new_tokens, format: tokenRate },
-  { title: "Reading", colour: "vram", leastTop: 200, read: (now) => now.rates.prompt_tokens, format: tokenRate },
+  { title: "Decode", colour: "vram", leastTop: 20, read: (now) => now.rates.new_tokens, format: tokenRate },
+  { title: "Prefill", colour: "vram", leastTop: 200, read: (now) => now.rates.prompt_tokens, format: tokenRate },
   { title: "CPU", colour: "plum", leastTop: 1, read: (now) => now.host.cpu_share, format: share },
   { title: "RAM to CPU", colour: "plum", leastTop: 1e10, read: (now) => now.rates.cpu_bytes, format: byteRate },
   { title: "PCIe", colour: "ssd", leastTop: 4e9, read: (now) => now.rates.pcie_bytes, format: byteRate },
