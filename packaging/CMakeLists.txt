@@ -34,7 +34,7 @@ else()
           COMPONENT programs)
   install(PROGRAMS strata-start TYPE BIN COMPONENT programs)
 
-  # A desktop that has no compiler is unlikely to have these two libraries, so they come along.
+  # A desktop without development tools is unlikely to have fmt and utf8proc, so the package bundles them.
   install(CODE [[
     file(GET_RUNTIME_DEPENDENCIES EXECUTABLES "$<TARGET_FILE:strata-server>" RESOLVED_DEPENDENCIES_VAR needed
          PRE_INCLUDE_REGEXES "^lib(fmt|utf8proc)\\." PRE_EXCLUDE_REGEXES ".")
