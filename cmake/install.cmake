@@ -3,7 +3,7 @@ include(CMakePackageConfigHelpers)
 
 if(STRATA_BUILD_PROGRAMS)
   install(TARGETS strata-cli strata-server COMPONENT programs)
-  install(FILES README.md LICENSE NOTICE.md TYPE DOC COMPONENT programs)
+  install(FILES README.md CHANGELOG.md LICENSE NOTICE.md TYPE DOC COMPONENT programs)
   install(DIRECTORY docs TYPE DOC COMPONENT programs)
 endif()
 

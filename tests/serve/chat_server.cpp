@@ -35,6 +35,7 @@ TEST_CASE("requests from several threads get the text that the engine generates 
                                          "a",     "The end",         "b b"};
   std::vector<std::string> streamed(prompts.size());
   std::vector<std::future<chat_reply>> replies;
+  replies.reserve(prompts.size());
   for (std::size_t i = 0; i < prompts.size(); ++i)
     replies.push_back(std::async(std::launch::async, [&, i] {
       chat_request request = question(prompts[i], length);
