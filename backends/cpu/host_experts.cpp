@@ -1,4 +1,5 @@
-// Experts on the host's cores. Threads share each expert by rows of weights: first gate and up, then down.
+// Runs experts on the CPU. The threads split each expert by weight rows, in two parallel loops: one for the
+// gate and up matrices, and one for the down matrix.
 
 #include <algorithm>
 #include <thread>
@@ -9,7 +10,7 @@
 namespace strata::detail::cpu {
 namespace {
 
-/// The scratch that one pick needs at most.
+/// Offsets and sizes, in bytes, of the scratch memory for one selection (one token's use of one expert).
 struct selection_layout {
   explicit selection_layout(const expert_shape& shape)
       : up_input(shape.up == shape.gate ? 0 : prepared_bytes(shape.gate, shape.width)),
@@ -17,13 +18,14 @@ struct selection_layout {
         down_input(prepared_bytes(weight_format::f32, shape.inner)),
         hidden_bytes(down_input + prepared_bytes(shape.down, shape.inner)) {}
 
-  std::size_t up_input, input_bytes;     ///< The input, prepared for gate and then for up.
-  std::size_t down_input, hidden_bytes;  ///< The hidden values, as floats and then prepared.
+  std::size_t up_input, input_bytes;     ///< The input, quantised for gate's format and then for up's.
+  std::size_t down_input, hidden_bytes;  ///< The hidden values, as floats and then quantised for down.
 };
 
 }  // namespace
 
-/// The runs that fit the scratch together.
+/// Collects runs, each an expert with some of the tokens that selected it, until they fill the scratch
+/// memory. `flush` then computes them all.
 class matmuls::expert_batch {
  public:
   expert_batch(matmuls& owner, const host_experts_op& op, const std::function<void()>& meanwhile)
@@ -90,7 +92,8 @@ class matmuls::expert_batch {
            task % down_tasks_ * down_rows_ * bytes_of(shape_.down, shape_.inner);
   }
 
-  /// The thread that ends its share of the first loop starts to fetch its share of the second.
+  /// The weights to prefetch during a task's up matmul: those of the thread's next task or, after its last
+  /// one, those of its first task in the down loop.
   const std::byte* weights_after_up(int task) const {
     const thread_pool& pool = owner_.pool_;
     const int tasks = runs() * gate_tiles_;

@@ -21,14 +21,15 @@ using namespace std::chrono_literals;
 
 constexpr int max_threads = 1024;
 
-/// The indices that nobody has claimed yet. A claim says nothing of which loop it belongs to: that loop
-/// cannot end before the task has, so the claimant looks afterwards.
+/// One thread's range of unclaimed task indices. The owner claims from the front, and other threads steal
+/// from the back. A thread reads the loop's closure only after a claim, because the loop cannot end while it
+/// holds a task.
 class alignas(128) share {
  public:
   void assign(int first, int end) { range_.store(end * one_end + first, std::memory_order_release); }
   bool empty() const { return is_empty(range_.load(std::memory_order_relaxed)); }
 
-  /// Negative if there is none.
+  /// Returns a task index, or -1 if none is left.
   int claim(bool from_front) {
     std::uint64_t range = range_.load(std::memory_order_relaxed);
     while (!is_empty(range)) {
@@ -46,8 +47,8 @@ class alignas(128) share {
   std::atomic<std::uint64_t> range_{0};
 };
 
-/// Returns whether `ready` came true in time. A long wait offers the core to others, since the thread that it
-/// waits for may need it.
+/// Spins until `ready()` or the time limit, and returns whether it came true. After 100 us it starts to
+/// yield, since the thread that it waits for may need this core.
 template <class Condition>
 bool spin_until(Condition ready, std::chrono::nanoseconds limit) {
   if (ready()) return true;
@@ -71,11 +72,11 @@ int checked_size(int threads) {
 
 }  // namespace
 
-class thread_pool::crew {
+class thread_pool::team {
  public:
-  explicit crew(int size) : shares_(size) {}
+  explicit team(int size) : shares_(size) {}
 
-  ~crew() {
+  ~team() {
     stopping_ = true;
     wake();
     for (std::thread& worker : workers_) worker.join();
@@ -97,7 +98,8 @@ class thread_pool::crew {
     unfinished_.store(count, std::memory_order_relaxed);
     for (int thread = 0; thread < size(); ++thread)
       shares_[thread].assign(pool.first_of(thread, count), pool.first_of(thread + 1, count));
-    // A worker that is only just falling asleep misses this loop, and the others take its share.
+    // There is no fence here, so a worker that falls asleep at this very moment may miss the loop. The other
+    // threads then steal its tasks.
     if (has_sleepers_.load(std::memory_order_relaxed)) wake();
     work(0);
     spin_until([&] { return unfinished_.load(std::memory_order_acquire) == 0; },
@@ -113,7 +115,7 @@ class thread_pool::crew {
       if (spin_until([&] { return !shares_[self].empty() || stopping_; }, 1ms)) {
         work(self);
       } else {
-        sleep();
+        sleep(self);
       }
     }
   }
@@ -137,10 +139,13 @@ class thread_pool::crew {
     }
   }
 
-  void sleep() {
+  /// Also checks the share once more, since a loop may have started before `has_sleepers_` was set.
+  void sleep(int self) {
     std::unique_lock lock(mutex_);
     has_sleepers_ = true;
-    alarm_.wait(lock, [&, slept_at = wakings_] { return wakings_ != slept_at || stopping_; });
+    alarm_.wait(lock, [&, slept_at = wakings_] {
+      return wakings_ != slept_at || !shares_[self].empty() || stopping_;
+    });
   }
 
   void wake() {
@@ -169,9 +174,9 @@ class thread_pool::crew {
 
 thread_pool::thread_pool(int threads, const std::vector<int>& cores)
     : size_(checked_size(threads == 0 ? static_cast<int>(cores.size()) : threads)),
-      crew_(std::make_unique<crew>(size_)) {
+      team_(std::make_unique<team>(size_)) {
   try {
-    crew_->start(cores.empty() ? physical_cores() : cores);
+    team_->start(cores.empty() ? physical_cores() : cores);
   } catch (const std::system_error& refusal) {
     fail("the system would not start {} threads ({}); lower {}", size_, refusal.what(),
          option_name("threads"));
@@ -181,7 +186,7 @@ thread_pool::thread_pool(int threads, const std::vector<int>& cores)
 thread_pool::~thread_pool() = default;
 
 void thread_pool::run(int count, void* closure, void (*call)(void*, int)) {
-  crew_->run(*this, count, closure, call);
+  team_->run(*this, count, closure, call);
 }
 
 }  // namespace strata::detail::cpu

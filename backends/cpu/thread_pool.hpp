@@ -5,11 +5,12 @@
 
 namespace strata::detail::cpu {
 
-/// Threads that share short loops with their caller. They spin for a millisecond after work, and then sleep.
+/// A fork-join pool with work stealing, for loops that last microseconds. The calling thread works too. Idle
+/// workers spin for a millisecond, and then sleep.
 class thread_pool {
  public:
   /// The caller counts as one of the `threads`. 0 means one for each of `cores` or, if that is empty, for
-  /// each physical core. The first core is left to the caller.
+  /// each physical core. Workers are pinned to the cores after the first, which is left to the caller.
   explicit thread_pool(int threads, const std::vector<int>& cores = {});
   ~thread_pool();
   thread_pool(const thread_pool&) = delete;
@@ -21,7 +22,7 @@ class thread_pool {
   /// their exceptions. Called by one thread at a time, and never from a task.
   ///
   /// Thread t starts at `first_of(t, count)` and works upwards, so a task may prefetch for the next. Threads
-  /// that run out take from the far end of the others' shares.
+  /// that run out of tasks steal from the far end of the others' ranges.
   template <class Task>
   void for_each(int count, Task&& task) {
     if (count <= 1 || size_ == 1) {
@@ -37,12 +38,12 @@ class thread_pool {
   }
 
  private:
-  class crew;
+  class team;
 
   void run(int count, void* closure, void (*call)(void*, int));
 
   int size_;
-  std::unique_ptr<crew> crew_;
+  std::unique_ptr<team> team_;
 };
 
 }  // namespace strata::detail::cpu
