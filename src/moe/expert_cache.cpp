@@ -9,12 +9,13 @@
 namespace strata::detail {
 namespace {
 
-/// An expert that no token has asked for must score this many times more than the expert it would evict.
-/// Otherwise two rarely used experts would keep replacing each other.
+/// An expert that no token has asked for must score over this many times as much as the expert it would
+/// evict. Otherwise two rarely used experts would keep replacing each other.
 constexpr float admission_margin = 1.2F;
 
-/// An expert that leaves the core must be read from disk again. So its replacement must have been selected
-/// `core_margin` times as often, plus `core_margin_selections` more times.
+/// An expert in the core (the slots whose experts have no copy in RAM) must be read from disk again if it is
+/// evicted. So its replacement must have been selected `core_margin` times as often, plus
+/// `core_margin_selections` more times.
 constexpr float core_margin = 1.5F;
 constexpr float core_margin_selections = 16;
 
@@ -22,8 +23,8 @@ std::size_t slot_bytes(const expert_catalogue& catalogue, int slot) {
   return catalogue[slot % catalogue.size()].shape.packed_bytes();
 }
 
-/// Replaces NaNs and negative scores by zero, and caps large ones. A score must stay finite even after the
-/// admission margin, or its expert could never be evicted.
+/// Replaces NaNs and negative scores by zero, and caps large ones. A score must stay finite even when
+/// multiplied by `admission_margin`, or its expert could never be evicted.
 void clamp_scores(std::span<float> scores) {
   constexpr float highest_score = std::numeric_limits<float>::max() / 2;
   for (float& score : scores) score = score > 0 ? std::min(score, highest_score) : 0;
@@ -70,7 +71,7 @@ void expert_cache::layer_slots::run_policy(const routed_tokens& tokens) {
   try {
     policy(tokens, policy_scores);
   } catch (...) {
-    clamp_scores(policy_scores);  // The next request sorts by whatever the policy wrote before it threw.
+    clamp_scores(policy_scores);  // Later requests use whatever the policy wrote before it threw.
     throw;
   }
   clamp_scores(policy_scores);

@@ -7,12 +7,15 @@
 namespace strata::detail {
 namespace {
 
-/// For the three averages and the selection count: the decay per token, and what one selection adds.
+/// The built-in eviction score is the sum of three moving averages of an expert's use, over about 3, 25 and
+/// 330 tokens. For each of them, and for the long-run selection count: the decay per token, and what one
+/// selection adds.
 constexpr std::array<float, 4> decay{0.7F, 0.96F, 0.997F, 0.99995F};
 constexpr std::array<float, 4> gain{0.06F, 0.02F, 0.001F, 1};
 
-/// An expert's affinity is 0 at the token's mean logit and 1 at the logit of its weakest selected expert, and
-/// is capped at this value. The averages gain its square.
+/// An expert's affinity measures how nearly a token selected it. It is 0 if its router logit is at the
+/// token's mean logit and 1 at the logit of its weakest selected expert, and is capped at this value. The
+/// averages gain its square.
 constexpr float most_affinity = 1.2F;
 
 /// Added at each decay, so that the averages never become denormals, which are slow.
@@ -88,7 +91,7 @@ layer_profile expert_usage::profile() const {
 
 void expert_usage::recall(std::span<const float> earlier) {
   for (std::size_t expert = 0; expert < total_.size(); ++expert) {
-    // The value may come from a session file, so one that is out of range is ignored.
+    // The value may come from a conversation saved on disk, so one that is out of range is ignored.
     const float usage = earlier[expert] >= 0 && earlier[expert] < 2 ? earlier[expert] : 0;
     averages_[0][expert] = 0;
     averages_[1][expert] = usage / 2;

@@ -36,7 +36,8 @@ class simulated_layer {
     std::vector<int> misses = wants_of(tokens.experts);
     result.wants += misses.size();
     result.hits += std::erase_if(misses, [&](int expert) { return cache_.holds({0, expert}); });
-    // The engine fetches a miss before it updates the scores, and spares the experts that the step uses.
+    // `every_miss` models the engine's fetch of a miss during the step, which comes before the scores are
+    // updated and evicts none of the step's experts. The other rules model copies made after the step.
     const bool on_demand = admits_ == admission::every_miss;
     if (!on_demand) cache_.observe(tokens);
     result.copies +=

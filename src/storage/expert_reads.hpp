@@ -1,6 +1,6 @@
 #pragma once
 
-// Turns an expert's catalogue entry into the file ranges for a `range_reader`.
+// Turns an expert's location in the model's files into the file ranges for a `range_reader`.
 
 #include "strata/core/ids.hpp"
 #include "strata/os/range_reader.hpp"
@@ -8,7 +8,8 @@
 
 namespace strata::detail {
 
-/// Appends the three reads that assemble a packed expert at `to`, and returns their total size in bytes.
+/// Appends the three reads that put an expert's gate, up and down matrices into one block at `to`, and
+/// returns their total size in bytes.
 inline std::size_t add_reads(std::vector<byte_range>& reads, const layer_experts& moe_layer, int expert,
                              std::byte* to, std::uint64_t tag = 0) {
   std::size_t bytes = 0;

@@ -19,7 +19,8 @@ using namespace detail;
 /// system calls.
 constexpr double residency_check_seconds = 10;
 
-/// A RAM tier with transit slots but no budget, for the direct reads that bypass the page cache.
+/// A `ram_tier` that keeps no experts and has only temporary buffers, for the direct reads that bypass the
+/// page cache.
 std::unique_ptr<ram_tier> open_bypass(storage_context context) {
   if (context.transit_slots == 0) return nullptr;
   context.budget = 0;
@@ -71,7 +72,7 @@ struct mmap::state {
   std::map<const file*, mapped_file> files;
   std::unique_ptr<ram_tier> bypass;
   /// Prefill uses the page cache until this many bytes have been read into it. After that it would evict
-  /// experts.
+  /// other experts from the page cache, so it uses direct I/O.
   std::uint64_t prefill_allowance;
   std::uint64_t brought_bytes = 0, counted_bytes = 0;
   std::vector<std::vector<double>> resident_until;

@@ -1,6 +1,6 @@
-// File format: a header, a record for each layer, the `source_mark` of the model's files (not in version 1),
-// and then the experts by layer and index. Each expert is in the packed layout that devices use, and is
-// aligned for direct I/O. Numbers are little-endian.
+// File format: a header, a record for each layer, a hash that identifies the model's files (`source_mark`;
+// not in version 1), and then the experts by layer and index. Each expert is in the packed layout that
+// devices use, and is aligned for direct I/O. Numbers are little-endian.
 #include "strata/storage/pack.hpp"
 
 #include <algorithm>
@@ -107,7 +107,8 @@ bool all_bytes_agree(std::span<const layer_experts> source, const expert_catalog
 }
 
 /// Throws unless the pack holds exactly the model's experts. Sampling is not enough, because a fine-tune may
-/// differ in a single expert. So it compares every byte, unless the source mark or a saved verdict answers.
+/// differ in a single expert. So it compares every byte, unless the pack's header says that it was written
+/// from these very files, or an earlier comparison's result was saved (`pack_verdict`).
 void verify(const file& pack, const pack_header& header, std::span<const layer_experts> source,
             const expert_catalogue& packed, const progress_callback& progress) {
   const source_mark mark = mark_of(source);
@@ -142,7 +143,7 @@ std::uint64_t write_pack(const expert_catalogue& experts, const std::filesystem:
   staged_file out(target, staged_file::mode::fresh);
   write_head(out, experts);
 
-  // One batch is written while the next is read.
+  // About 64 MiB of experts are written while the next are read.
   std::vector<std::byte> reading, writing;
   const std::vector<const file*> files = files_of(experts);
   range_reader reader(files, settings_for_loading(files, total, {}));

@@ -1,5 +1,5 @@
-// A verdict file is text. Each line identifies a model and a pack, followed by "same" or "different". Writers
-// only append whole lines.
+// A verdict file, which records whether a pack of experts matched a model, is text. Each line identifies a
+// model and a pack, followed by "same" or "different". Writers only append whole lines.
 #include "pack_verdicts.hpp"
 
 #include <fmt/core.h>

@@ -17,16 +17,19 @@ namespace strata::detail {
 using source_mark = std::array<std::uint64_t, 2>;
 source_mark mark_of(std::span<const layer_experts> experts);
 
-/// Saves the result of comparing a pack with a model, so that they are compared once and not at every start.
-/// A verdict applies only to these exact files: copying or editing either one invalidates it. It is stored in
-/// PACK.verified or, if that cannot be written, in the user's cache folder.
+/// Saves the result of comparing a pack (experts.bin; see storage/pack.hpp) with a model, so that they are
+/// compared once and not at every start. A verdict applies only to these exact files: copying or editing
+/// either one invalidates it. It is stored in PACK.verified or, if that cannot be written, in the user's
+/// cache folder.
 class pack_verdict {
  public:
   pack_verdict(const file& pack, const source_mark& source);
 
-  /// Whether the pack was found to match the model. Unset if they have not been compared.
+  /// Whether the pack (the copy of the experts in experts.bin) was found to match the model. Unset if they
+  /// have not been compared.
   std::optional<bool> recall() const;
-  /// Opens a verdict file for `record`. Returns false if neither location is writable.
+  /// Opens the file that `record` will append to: beside the pack, or else in the user's cache folder.
+  /// Returns false if neither is writable.
   bool prepare_to_record();
   void record(bool same);
 

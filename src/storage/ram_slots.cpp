@@ -13,15 +13,16 @@
 namespace strata::detail {
 namespace {
 
-/// An expert read for prefill evicts another only if its worth is higher by this factor.
+/// An expert read for prefill evicts another only if its worth (its score for staying in RAM) is higher by
+/// this factor.
 constexpr float admission_margin = 1.5F;
 
 /// The most recently filled 1/32 of a layer's slots are protected from eviction, because their experts have
-/// not had time to build up a worth.
+/// not had time to build up a score for staying.
 constexpr std::size_t slots_per_newcomer = 32;
 
-/// Prefill does not evict an expert that decode used within the layer's last `decode_memory * expert count`
-/// decode leases, which is on the order of a thousand tokens.
+/// Prefill does not evict an expert that decode used within the last `decode_memory * expert count` times
+/// that decode took one of the layer's experts from RAM, which is on the order of a thousand tokens.
 constexpr std::uint64_t decode_memory = 8;
 
 constexpr int blocks_per_layer = 16;
@@ -45,7 +46,8 @@ std::vector<int> share_out(const expert_catalogue& catalogue, std::uint64_t budg
 
 ram_slots::ram_slots(const storage_context& context, tier_rule rule)
     : catalogue_(context.catalogue), rule_(rule), complete_(context.budget >= total_bytes(catalogue_)) {
-  // Transit comes first, for a system that pins only so much.
+  // The transit slots, the temporary buffers for experts that are read but not kept, are pinned first, since
+  // the system may limit pinned memory.
   if (const std::size_t each = largest_expert(catalogue_); !complete_ && context.transit_slots > 0) {
     pinned_pages& memory =
         transit_memory_.emplace_back(pinned_pages{page_buffer(each * context.transit_slots)});
@@ -81,8 +83,9 @@ void ram_slots::lay_out(const storage_context& context) {
 void ram_slots::add_block(int layer, int first_slot, std::span<int> experts) {
   const std::size_t each = catalogue_[layer].shape.packed_bytes();
   layer_state& owner = layers_[layer];
-  // Experts that are adjacent in memory go to the GPU in one copy, but a copy must not span two pinned
-  // blocks. The extra byte keeps one block's last expert from being adjacent to the next block's first.
+  // Experts that are adjacent in memory go to the GPU in one copy, but a copy must not span two separately
+  // pinned allocations (blocks). The extra byte keeps one block's last expert from being adjacent to the next
+  // block's first.
   const block& added = blocks_.emplace_back(block{
       {page_buffer(each * experts.size() + 1)}, std::span(owner.slots).subspan(first_slot, experts.size())});
   std::ranges::sort(experts);
@@ -189,7 +192,8 @@ ram_slot* ram_slots::own_slot_for(expert_id id, read_purpose why) {
 ram_slot* ram_slots::transit_slot_for(urgency how) {
   const auto is_spent = [&](const ram_slot& slot) {
     const int layer = slot.expert.layer;
-    // The layer before the predicted one is running now, even if it has not submitted a batch.
+    // Prefill prefetches one layer ahead. So the layer before the predicted one is running now, even if it
+    // has not called `submit`.
     const bool is_current =
         layer == batch_layer_ || layer == predicted_layer_ || layer == predicted_layer_ - 1;
     return slot.is_empty() || slot.taken || !is_current;
@@ -216,9 +220,9 @@ ram_slot* ram_slots::transit_slot_for(urgency how) {
   return found;
 }
 
-/// Copies an expert that prefill used from its transit slot into its layer's slots, if its worth is high
-/// enough. This happens only when the transit slot is reused, by when prefill has finished with the evicted
-/// expert.
+/// Copies an expert that prefill used from its transit slot (a temporary buffer) into one of its layer's
+/// lasting slots, if it is clearly used more than the expert there. This happens only when the transit slot
+/// is reused, by when prefill has finished with the evicted expert.
 void ram_slots::promote_from_transit(ram_slot& passing) {
   const expert_id id = passing.expert;
   ram_slot* home = passing.taken ? own_slot_for(id, read_purpose::prompt) : nullptr;
@@ -237,7 +241,8 @@ void ram_slots::assign(ram_slot& slot, expert_id id) {
 ram_slot* ram_slots::claim(expert_id id, read_purpose why, urgency how) {
   const bool decodes = why == read_purpose::decode;
   ram_slot* slot = own_slot_for(id, decodes ? why : read_purpose::load);
-  // Decode predicts several tokens ahead. A transit slot would be reused by then, so its prefetches get none.
+  // An expert prefetched for decode may be needed only several tokens later. A transit slot (a temporary
+  // buffer) would be reused by then, so such a prefetch gets none.
   if (!slot && !(decodes && how == urgency::prediction)) {
     slot = transit_slot_for(how);
     if (slot && !decodes) promote_from_transit(*slot);
@@ -250,8 +255,8 @@ ram_slot* ram_slots::claim(expert_id id, read_purpose why, urgency how) {
 
 void ram_slots::vacate(ram_slot& slot) {
   if (!slot.is_empty()) layers_[slot.expert.layer].slot_of[slot.expert.index] = nullptr;
-  // Releasing `hold` also synchronises with the threads that dropped their leases, before the slot is
-  // refilled.
+  // Resetting the slot releases its shared pointer `hold`, which also synchronises with the threads that
+  // dropped their leases, before the slot is refilled.
   slot = {.host = slot.host, .device = slot.device, .arrival = slot.arrival};
 }
 

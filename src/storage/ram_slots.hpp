@@ -13,24 +13,29 @@ struct ram_slot {
   std::byte* host = nullptr;
   const std::byte* device = nullptr;  ///< The device's address for `host`. Null unless it is pinned.
   expert_id expert{-1, 0};
-  /// Shared with the leases, so its use count shows whether any is alive.
+  /// Shared with each `expert_lease` on this slot, so its use count shows whether the bytes are in use.
   std::shared_ptr<const void> hold{};
   std::size_t missing_bytes = 0;  ///< Bytes that are still being read.
   std::string problem{};          ///< The error message if the read failed.
-  /// Sequence number of the slot's last fill, within its layer or among the transit slots.
+  /// Sequence number of the slot's last fill, within its layer or among the transit slots (the temporary
+  /// buffers for experts that are not kept).
   std::uint64_t arrival = 0;
-  std::uint64_t batch = 0;       ///< The number of the batch that has yet to take this expert.
-  std::uint64_t decode_use = 0;  ///< The layer's `decode_uses` when decode last took this expert.
-  bool taken = false;            ///< Whether the expert has been leased since it was read.
+  /// Which of the engine's read requests (`submit` calls, counted from the start) asked for this expert, or 0
+  /// once the engine has leased it. The latest request's experts cannot be evicted.
+  std::uint64_t batch = 0;
+  /// When decode last took this expert, on a clock that counts the layer's decode leases (`decode_uses`).
+  std::uint64_t decode_use = 0;
+  bool taken = false;  ///< Whether the expert has been leased since it was read.
 
   bool is_empty() const { return expert.layer < 0; }
 };
 
-/// Owns a RAM tier's memory, tracks which expert is in which slot, and chooses what to evict. It reads from
-/// disk only in its constructor; after that the caller does the reads.
+/// Owns the memory of the expert cache in RAM (storage/ram_tier.hpp), tracks which expert is in which slot,
+/// and chooses what to evict. It reads from disk only in its constructor; after that the caller does the
+/// reads.
 class ram_slots {
  public:
-  /// Allocates the memory, and loads each layer's slots with its experts of highest worth.
+  /// Allocates the memory, and loads each layer's slots with its experts of highest `context.worth`.
   ram_slots(const storage_context& context, tier_rule rule);
 
   /// Whether every expert has a permanent slot, so that nothing is ever evicted or read again.
@@ -38,14 +43,19 @@ class ram_slots {
   ram_slot* find(expert_id id) const { return layers_[id.layer].slot_of[id.index]; }
 
   void rank(int layer, std::span<const float> worth);
-  /// Begins a batch. Its experts cannot be evicted until they are taken or the next batch begins.
+  /// Notes the experts that the engine has just asked to have read (`submit`). Each is safe from eviction
+  /// until the engine leases it or makes its next request.
   void open_batch(std::span<const expert_id> batch);
   void expect_predictions(int layer) { predicted_layer_ = layer; }
 
   enum class urgency {
-    prediction,  ///< A prefetch. It leaves a quarter of the transit slots free for submitted experts.
-    wanted,      ///< A submitted expert. It evicts no prefetched expert from transit that is still due.
-    awaited,     ///< The caller is blocked on it, so the claim never fails: at worst it allocates a slot.
+    /// A prefetch. It leaves a quarter of the transit slots (temporary buffers) free for experts that are
+    /// certainly needed.
+    prediction,
+    /// An expert passed to `submit`. It does not take the transit slot of a prefetched expert that has yet to
+    /// be used.
+    wanted,
+    awaited,  ///< The caller is blocked on it, so the claim never fails: at worst it allocates a slot.
   };
 
   /// Assigns a slot to an expert that is not in RAM. Returns null if none is available at this urgency.
@@ -78,6 +88,7 @@ class ram_slots {
   void fill(const storage_context& context);
   static bool pin(const storage_context& context, block& whole);
   bool is_busy(const ram_slot& slot) const;
+  /// The slot of the expert's own layer to reuse for it, by the `tier_rule`. Null if none may be evicted.
   ram_slot* own_slot_for(expert_id id, read_purpose why);
   ram_slot* transit_slot_for(urgency how);
   void promote_from_transit(ram_slot& passing);
@@ -87,8 +98,8 @@ class ram_slots {
   tier_rule rule_;
   bool complete_;
   std::vector<layer_state> layers_;
-  /// Ordered as every layer's block of highest worth, then every layer's second, and so on. Blocks are pinned
-  /// in this order, so if pinned RAM runs out, each layer still has its most used experts pinned.
+  /// Ordered as every layer's block of most used experts, then every layer's second, and so on. Blocks are
+  /// pinned in this order, so if pinned RAM runs out, each layer still has its most used experts pinned.
   std::vector<block> blocks_;
   std::vector<pinned_pages> transit_memory_;
   std::deque<ram_slot> transit_;

@@ -10,19 +10,20 @@
 namespace strata::detail {
 namespace {
 
-/// The most bytes that one `poll` copies out of the bounce buffer, which takes about ten microseconds.
+/// The most bytes that one `poll` copies from direct I/O's aligned bounce buffer into experts' slots, which
+/// takes about ten microseconds.
 constexpr std::size_t bytes_per_poll = 64 * kib;
 
-/// Decode blocks on its reads, so they are split into pieces of this size. One piece is copied out while the
-/// others are still being read.
+/// Decode blocks on its reads, so they are split into reads of at most this size. One is copied out of direct
+/// I/O's bounce buffer while the others are still being read.
 constexpr std::size_t decode_grain = 600 * kib;
 
 /// Decode's prefetches start only while fewer bytes than this are in flight, so that they barely delay the
 /// reads that decode will block on.
 constexpr std::size_t prediction_backlog = 700 * kib;
 
-/// The size of the bounce buffer, which limits the bytes in flight. It is enough to keep a fast SSD busy for
-/// the few milliseconds between calls.
+/// The size of the aligned bounce buffer that direct I/O reads into, which limits the bytes in flight. It is
+/// enough to keep a fast SSD busy for the few milliseconds between the engine's calls to this policy.
 std::size_t buffer_bytes(const expert_catalogue& catalogue) {
   return std::min<std::size_t>(48 * mib, 32 * largest_expert(catalogue));
 }
@@ -36,7 +37,8 @@ std::unique_ptr<range_reader> open_reader(const storage_context& context, read_m
 
 }  // namespace
 
-/// Schedules the reads into a tier's slots. Submitted experts come first, and prefetches use the idle time.
+/// Schedules the disk reads into the RAM slots. The experts passed to `submit` come first, and prefetches use
+/// the idle time.
 class ram_tier::traffic {
  public:
   traffic(const storage_context& context, tier_rule rule)
@@ -73,13 +75,15 @@ class ram_tier::traffic {
     start_reads();
   }
 
-  /// In decode it only starts reads and copies nothing, to keep the step's latency low.
+  /// Collects finished reads and starts more. In decode it copies nothing out of the bounce buffer, to keep
+  /// the step's latency low.
   void advance(read_purpose why) { advance(why == read_purpose::decode ? 0 : SIZE_MAX); }
 
   /// Waits until the expert's read has succeeded or failed.
   ram_slot& await(const pending_read& one) {
     start_reads();
-    // Waiting cannot free a slot, since only the caller can drop leases. So force a claim.
+    // Waiting cannot free a slot, since only the caller can drop leases. So claim one at the urgency that
+    // never fails, which allocates a slot if it must.
     if (!slots.find(one.id)) {
       add(*slots.claim(one.id, one.why, ram_slots::urgency::awaited), reads_);
       std::erase_if(wanted, [&](const pending_read& other) { return other.id == one.id; });
@@ -132,7 +136,9 @@ class ram_tier::traffic {
     flush(why);
   }
 
-  /// Starts reading one more matrix of an expert predicted for decode. Returns false if there is none.
+  /// Starts reading one more matrix of an expert predicted for decode. These prefetches "trickle" one matrix
+  /// at a time, so that little is queued ahead of a read that decode must wait for. Returns false if there is
+  /// none.
   bool trickle() {
     for (; trickle_.empty() && has_prediction_for(read_purpose::decode); predictions.pop_front()) {
       const auto& [id, why] = predictions.front();

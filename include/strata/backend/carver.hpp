@@ -7,8 +7,9 @@
 
 namespace strata::detail {
 
-/// Hands out consecutive, aligned parts of one allocation. With no base it only measures, so the code that
-/// lays memory out is also the code that plans it.
+/// A bump allocator: hands out consecutive, aligned parts of one allocation. With no base address it only
+/// adds up their sizes, so the same code both measures a set of buffers for the memory plan and later lays
+/// them out.
 class carver {
  public:
   carver() = default;
@@ -21,7 +22,8 @@ class carver {
     return part;
   }
 
-  /// Lets each of `layouts` carve from the same place, for parts that are never alive together.
+  /// Calls each of `layouts` starting from the same offset, so that their buffers overlap like a union's
+  /// members. It is for buffers that are never in use together.
   template <class... Layouts>
   void overlay(Layouts&&... layouts) {
     const std::size_t start = used_;
@@ -37,7 +39,7 @@ class carver {
   std::size_t used_ = 0;
 };
 
-/// The bytes that `Layout(carver&, args...)` takes.
+/// The bytes of buffers that the constructor `Layout(carver&, args...)` would take. Nothing is allocated.
 template <class Layout, class... Args>
 std::size_t measure(const Args&... args) {
   carver nowhere;

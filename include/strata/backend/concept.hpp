@@ -35,7 +35,7 @@ struct backend_options {
   std::shared_ptr<void>* shared_threads = nullptr;
 };
 
-/// What a back end reports about its device. The memory plan is made from this.
+/// What a back end reports about its device. The engine plans the sizes of all its buffers from this.
 struct device_info {
   std::string name;
   bool is_host = false;  ///< The device's memory is the host's RAM, and the three sizes below are zero.
@@ -65,7 +65,8 @@ enum class queue : int { compute, transfer };
 /// A point in a queue, like a CUDA event. A default-constructed fence counts as reached.
 struct fence {
   queue in = queue::compute;
-  std::uint64_t serial = 0;  ///< Its meaning is up to the back end.
+  /// Identifies the point within the queue, in any way that the back end likes.
+  std::uint64_t serial = 0;
 };
 
 template <class B, class Operation>
@@ -88,8 +89,8 @@ concept routes = requires(B& backend, const window& rows, const routed_layer& la
 /// does. It may delay submitting work to the device, but not past a `mark` of that queue, a `replay` or
 /// `run_on_host`.
 ///
-/// Models: `backends::cpu`, `backends::gpu`. Another back end may hold a `backends::cpu` and forward any of
-/// these members to it, typically the two that run on the host.
+/// `backends::cpu` and `backends::gpu` satisfy it. Another back end may hold a `backends::cpu` and forward
+/// any of these members to it, typically `run_on_host` and `for_each`.
 template <class B>
 concept backend =
     std::constructible_from<B, const backend_options&> &&
@@ -97,9 +98,10 @@ concept backend =
     runs<B, embed_op, project_op, add_residual_op, norm_op, hyper_connection_op, ngram_op, delta_op,
          attention_op, draft_input_op, top_k_op, experts_op, fetch_op, grouped_experts_op, combine_op> &&
     // `route(window, layer, policy)` writes the layer's `selections` and `weights` by the steps of
-    // routing/exact.hpp, and then posts to the layer's mailbox if it has one. Prefill ignores the policy and
-    // routes exactly. Besides the engine's own policy it must take these two, since any request may ask for
-    // `tunable` routing.
+    // routing/exact.hpp, and then copies the selections to the layer's `expert_mailbox` for the host, if it
+    // has one. Prefill ignores the policy and routes exactly. Besides the engine's own policy it must take
+    // these two, since any request may ask for `tunable` routing, which combines the built-in lossy policies
+    // (routing/lossy.hpp).
     routes<B, routing::exact> && routes<B, routing::tunable> &&
     requires(B& device, void* to, const void* from, std::byte* pages, const std::byte* packed,
              std::size_t bytes, queue in, fence point, const window& rows, const model_shape& shape,
@@ -117,7 +119,7 @@ concept backend =
 
       // Scratch bytes that suffice for any operation on that many tokens, at positions below `context`.
       { B::workspace_bytes(shape, pass::decode, rows.rows, rows.context) } -> std::same_as<std::size_t>;
-      // The size of `routed_layer::work_list`.
+      // The size of `routed_layer::work_list`, the scratch that a MoE layer's operations share in decode.
       { B::work_list_bytes(shape.experts) } -> std::same_as<std::size_t>;
       // The device memory that a dense matrix needs. `load_matrix` fills `weights.data` from the tensor's
       // bytes as a GGUF stores them, and returns when done.
@@ -125,7 +127,7 @@ concept backend =
       device.load_matrix(weights, packed);
 
       // Blocking copies from and to any host RAM, pinned or not, ordered after the work in the compute queue.
-      // The engine binds them by address, so they are neither static nor overloaded.
+      // The engine takes pointers to these two members, so they must be neither static nor overloaded.
       (device.*&B::upload)(to, from, bytes);
       (device.*&B::download)(to, from, bytes);
 
@@ -150,9 +152,10 @@ concept backend =
 /// Optional: a back end that can capture its compute queue once and replay it many times, like a CUDA graph.
 /// `capture` calls `work`, and returns what that added to the compute queue instead of running it.
 ///
-/// The host answers the mailboxes while a replay runs, so `fetch_op` and `combine_op` must then wait for it
-/// on the device, and the replay must finish without any further call into the back end. Without graphs, the
-/// host has always answered before it queues those two operations.
+/// While a replay runs, the host handles each MoE layer's cache misses through its `expert_mailbox`. So
+/// `fetch_op` and `combine_op` must then wait for it on the device, and the replay must finish without any
+/// further call into the back end. Without graphs, the host has always answered before it queues those two
+/// operations.
 template <class B>
 concept graph_backend = backend<B> && requires(B& device, const std::function<void()>& work) {
   { device.capture(work) } -> std::copy_constructible;

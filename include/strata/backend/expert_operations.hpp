@@ -5,9 +5,10 @@
 // A selection is one token's choice of one expert. Selections are numbered token * top_k + rank. Every expert
 // follows quant/arithmetic.hpp to the bit, whichever processor runs it.
 //
-// A decode window runs:  route, fetch_op, experts_op, combine_op.
-// Meanwhile the host learns of the cache misses through a mailbox, and either has each missed expert copied
-// to the device or runs it on the CPU. A layer whose experts are all cached has no mailbox and no fetch_op.
+// A decode step runs:  route, fetch_op, experts_op, combine_op.
+// Meanwhile the host learns of the cache misses through a mailbox in pinned memory (`expert_mailbox`), and
+// either has each missed expert copied to the device or runs it on the CPU. A layer whose experts are all
+// cached has no mailbox and no fetch_op.
 // Dense operations may come between any two of these steps.
 //
 // Prefill runs:  route, any number of grouped_experts_op that the host lays out, combine_op.
@@ -16,7 +17,8 @@
 
 namespace strata::detail {
 
-/// The most tokens in a decode window, over all its sequences, and the most selections that they make.
+/// The most tokens in one decode step, over all its sequences, and the most selections (one token's choice of
+/// one expert) that they make.
 inline constexpr int max_decode_rows = 32;
 inline constexpr int max_decode_selections = max_decode_rows * max_top_k;
 
@@ -25,14 +27,16 @@ inline constexpr int max_decode_selections = max_decode_rows * max_top_k;
 inline constexpr int max_predictions = 2;
 inline constexpr int prediction_distances[max_predictions] = {1, 10};
 
-/// The distance in floats from one set of router logits for `rows` tokens to the next set, which is a
-/// prediction's. It keeps each set 16-byte aligned.
+/// A router's logits for `rows` tokens are followed in memory by those of the later routers that predict
+/// experts for prefetch. Returns the floats from one such set to the next, rounded up so that each set is
+/// 16-byte aligned.
 STRATA_HOST_DEVICE constexpr int logits_stride(const expert_shape& shape, int rows) {
   return round_up(rows * shape.count, 4);
 }
 
-/// Tells the device to copy a packed expert from pinned host memory into a cache slot, and to run it from
-/// there. A null `source` means that a prefetch has already put the expert in the slot.
+/// Tells the device to copy a packed expert (its three matrices in one block) from pinned host memory into a
+/// cache slot, and to run it from there. A null `source` means that a prefetch has already put the expert in
+/// the slot.
 struct expert_fetch {
   const std::byte* source;
   std::byte* slot;
@@ -40,24 +44,27 @@ struct expert_fetch {
 };
 
 /// Pinned memory through which device and host exchange one MoE layer's misses during a decode step. Each
-/// side writes its data, and then stores the step's ticket (`routed_layer::ticket`) into a flag with release
-/// ordering. Each flag starts a cache line of its own.
+/// side writes its data, and then stores the step's sequence number (`routed_layer::ticket`) into a flag with
+/// release ordering. Each flag starts a cache line of its own.
 struct expert_mailbox {
-  /// Set by `route` once it has written `selections`, and the layer's `host_logits` and `host_inputs`.
+  /// Set by the device's router (`route`) once it has written `selections` here, and `host_logits` and
+  /// `host_inputs` of `routed_layer`. The layer is then said to be "posted".
   alignas(64) std::uint32_t posted;
   alignas(64) std::int32_t selections[max_decode_selections];  ///< A copy of `routed_layer::selections`.
 
-  /// Set by the host once it has written `fetches`. The device waits for it only if a selection missed.
+  /// Set by the host once it has written `fetches`, its "plan" of which misses the device is to copy in and
+  /// run. The device waits for it only if a selection missed.
   alignas(64) std::uint32_t planned;
   std::int32_t fetch_count;
   expert_fetch fetches[max_decode_selections];
 
-  /// Set by the host once it has written `host_outputs` for the misses that are not among `fetches`. The
-  /// device waits for it only if there are such misses.
+  /// Set by the host once the CPU has written `routed_layer::host_outputs` for the misses that are not among
+  /// `fetches`. The device waits for it only if there are such misses.
   alignas(64) std::uint32_t served;
 };
 
-/// How long the host polls a mailbox for `posted` before it concludes that the device has hung.
+/// How long the host waits for a layer's routing (`expert_mailbox::posted`) before it concludes that the
+/// device has hung.
 inline constexpr double host_patience_seconds = 30;
 
 /// The abort flag of a decode step, in pinned memory. Once it is not `quiet`, the device stops waiting for
@@ -68,7 +75,8 @@ struct step_alarm {
   alignas(64) std::uint32_t state;
 };
 
-/// The buffers of one MoE layer for one window. `route` and the operations after it get the same buffers.
+/// The buffers of one MoE layer for one decode step or prefill chunk. The back end's `route`, which selects
+/// the experts, and the operations after it get the same buffers.
 struct routed_layer {
   expert_shape shape;
   /// The layer's number among the whole model's MoE layers, for the routing policy. Valid only in `route`.
@@ -78,27 +86,33 @@ struct routed_layer {
   /// For each expert, the address of its cache slot, or null if it is not cached. Unused in prefill.
   const std::byte* const* residency;
 
-  /// Written by `route`: each selection's expert, or its complement (~) if the policy skipped it.
+  /// Written by `route`: each selection's expert, or its complement (~) if a lossy routing policy skipped it.
   std::int32_t* selections;
-  /// Written by `route`: each selection's weight. Skipped selections keep their share of the softmax.
+  /// Written by `route`: each selection's weight. The others are not renormalised when one is skipped.
   float* weights;
   float* outputs;  ///< The expert's output for each selection: `shape.width` floats, not yet weighted.
 
-  // For decode windows only.
+  // For decode steps only.
 
-  /// `work_list_bytes(shape)` of device memory, in which `route` may leave data for the later operations.
+  /// Device scratch of the back end's `work_list_bytes(shape)`, in which `route` may leave data for the
+  /// layer's later operations, such as the selections grouped by expert.
   std::byte* work_list;
   expert_mailbox* mailbox;      ///< Null if all the layer's experts are cached.
   const std::uint32_t* ticket;  ///< The step's sequence number, in device memory.
   step_alarm* alarm;
-  float* host_inputs;  ///< Pinned. If there is a mailbox, `route` copies `input` here.
-  float* host_logits;  ///< Pinned, or null. `route` copies `logits` here, with the predictions' logits.
-  int predictions;     ///< How many further sets of logits follow the first, `logits_stride` apart.
+  /// Pinned. If there is a mailbox, `route` copies `input` here, for the experts that the CPU runs.
+  float* host_inputs;
+  /// Pinned, or null. `route` copies `logits` here, with those of the later layers' routers.
+  float* host_logits;
+  /// How many later routers' logits, which predict experts for prefetch, follow this layer's own in `logits`.
+  /// The sets are `logits_stride` apart.
+  int predictions;
 
   /// Pinned: the outputs of the experts that the CPU ran. In decode it has a row for each selection. In
   /// prefill, `host_rows` says which row belongs to which selection.
   const float* host_outputs;
-  /// For prefill only, and may be null: each selection's row of `host_outputs`, or -1 if it is in `outputs`.
+  /// For prefill only, and may be null: each selection's row of `host_outputs`, or -1 if the device ran it
+  /// and so wrote to `outputs`.
   const std::int32_t* host_rows;
 };
 
@@ -108,7 +122,8 @@ struct experts_op {
   routed_layer layer;
 };
 
-/// Decode: if any selection missed, waits for the mailbox's `planned` and makes the copies in `fetches`.
+/// Decode: if any selected expert is not cached, waits for the host to set `expert_mailbox::planned`, and
+/// copies the experts that the mailbox's `fetches` list from pinned RAM into their cache slots.
 struct fetch_op {
   routed_layer layer;
 };
@@ -128,14 +143,14 @@ struct grouped_experts_op {
   const expert_group* groups;
   const std::int32_t* order;
   int group_count;
-  int selection_count;  ///< The sum of these groups' counts.
-  int largest;          ///< The first group's count.
+  int selection_count;  ///< The token-expert pairs in all the groups together.
+  int largest;          ///< The most tokens that any one expert has: the first group's count.
 };
 
-/// Sums each token's expert outputs into `out`. In decode it first waits for the mailbox's `served`, if the
-/// CPU runs any of the experts. Starting from zero and in rank order, out += weight * output for each
-/// selection that was not skipped. Last, if `shared` is not null, out += sigmoid(shared_gate[token]) *
-/// shared.
+/// Sums each token's expert outputs into `out`. In decode, if the CPU runs any of the experts, it first waits
+/// for the host to set `expert_mailbox::served`. Starting from zero and in the order of the token's top-k,
+/// out += weight * output for each selection that was not skipped. Last, if `shared` is not null, out +=
+/// sigmoid(shared_gate[token]) * shared.
 struct combine_op {
   routed_layer layer;
   const float* shared;  ///< The shared expert's output.
@@ -143,7 +158,8 @@ struct combine_op {
   float* out;
 };
 
-/// One selection that the CPU runs: the row of `inputs` to read, and the row of `outputs` to write.
+/// One token that the CPU runs an expert for: the rows of `host_experts_op::inputs` to read and of
+/// `host_experts_op::outputs` to write.
 struct host_row {
   std::int32_t input;
   std::int32_t output;
@@ -156,7 +172,8 @@ struct host_expert {
   int row_count;
 };
 
-/// Runs experts on the host's cores, through `run_on_host`. All its pointers are to host memory.
+/// Runs experts on the host's cores, through the back end's `run_on_host`. All its pointers are to host
+/// memory.
 struct host_experts_op {
   expert_shape shape;
   const host_expert* experts;

@@ -21,19 +21,23 @@ enum class pass : int {
   decode,   ///< A few tokens of each sequence. Rejected drafts among them are rolled back later.
 };
 
-/// The tokens of a window that belong to one sequence, at consecutive positions. A decode window may end with
-/// empty segments, whose `first_row` is the window's token count and whose pointers are null.
+/// The tokens of a `window` (a decode step or prefill chunk) that belong to one sequence, at consecutive
+/// positions. A decode window may end with empty segments, whose `first_row` is the window's token count and
+/// whose pointers are null.
 struct segment {
-  std::byte* state;         ///< The sequence's recurrent state. An operation adds its `state_offset`.
+  /// The sequence's recurrent state. A layer's part is at its operation's `state_offset`.
+  std::byte* state;
   std::byte* const* pages;  ///< The KV page table: position p lies in pages[p / page_positions].
   int first_row;
   int rows;
   int position;  ///< The first token's position. Whatever was stored for it or later positions is stale.
-  /// The delta net's state matrices include the positions before this one. The positions from here up to
-  /// `position` are only in its log (see `delta_op`).
+  /// The gated delta net's stored state includes the positions before this one. Those from here up to
+  /// `position` are only in its log, a ring buffer of per-token updates that are applied once the tokens are
+  /// known to be accepted (see `delta_op`).
   int applied;
-  /// Not zero if the logged positions may still be rolled back, so that `delta_op` must not store its state
-  /// matrices. Only in decode, where `position - applied` is never above `max_window_rows`.
+  /// Not zero if the positions in the delta net's log may still be rejected, so that `delta_op` must use them
+  /// without storing the resulting state. That happens on a layer split, when a step starts before the
+  /// previous one is verified. Only in decode, where `position - applied` is never above `max_window_rows`.
   int provisional = 0;
 };
 
@@ -45,7 +49,8 @@ struct window {
   int context = 0;  ///< An upper bound: every token's position is below it.
   int segment_count = 1;
   const segment* segments = nullptr;
-  std::byte* workspace = nullptr;  ///< Scratch of `workspace_bytes(...)`, with undefined contents.
+  /// Scratch of the back end's `workspace_bytes`, with undefined contents.
+  std::byte* workspace = nullptr;
   std::size_t workspace_size = 0;
 };
 
@@ -62,7 +67,7 @@ struct matrix {
 
 /// Embedding lookup. `packed` has one row of `width` weights for each token, stored as in a GGUF. Each row is
 /// dequantised, multiplied by `scale`, and written `copies` times in succession, once for each residual
-/// stream.
+/// stream (hyper-connections have several).
 struct embed_op {
   const std::byte* packed;
   weight_format format;
@@ -80,8 +85,8 @@ struct projection {
 };
 
 /// Matmul: out = weights * x for each of `count` matrices that share an input. x is `input`, or swiglu(gate,
-/// input) if `gate` is not null. Quantised matrices follow quant/arithmetic.hpp. For this operation, a decode
-/// window may have up to 128 rows.
+/// input) if `gate` is not null. Quantised matrices follow quant/arithmetic.hpp. In `pass::decode` this
+/// operation takes up to 128 rows, which is more than a decode step has tokens.
 struct project_op {
   const float* input;
   const float* gate;
@@ -98,14 +103,15 @@ struct residual_update {
   float scale = 1;
 };
 
-/// Adds the pending update to the residual.
+/// Adds the last sub-layer's output (`update`) to the residual.
 struct add_residual_op {
   stream_shape shape;
   float* residual;
   residual_update update;
 };
 
-/// For a model with one residual stream: adds the pending update, then out = norm(residual; gain).
+/// For a model with one residual stream: adds the last sub-layer's output (`update`) to the residual, then
+/// applies an RMS norm: out = norm(residual; gain).
 struct norm_op {
   stream_shape shape;
   float* residual;
@@ -114,8 +120,9 @@ struct norm_op {
   float* out;
 };
 
-/// For n residual streams: adds the pending update, then mixes the streams into the next sub-layer's input.
-/// With N = each stream normed with its part of `gain`:
+/// A hyper-connection, for a model with n residual streams: adds the last sub-layer's output (`update`) to
+/// them, then mixes the streams into the next sub-layer's input. With N = each stream normed with its part of
+/// `gain`:
 ///   G = sigmoid(up * silu(down * N / n)),  out = the mean over the streams of G * N,
 ///   out_weights = 2 sigmoid(inject * N / n), if `inject` has rows.
 /// `out_weights` become the `weights` of the next update, and never alias this `update.weights`.
@@ -129,7 +136,8 @@ struct hyper_connection_op {
   float* out_weights;
 };
 
-/// Adds the n-gram embedding to the residual. For each stream s, with norms taken stream by stream:
+/// Adds Flash-Next's n-gram embedding to the residual. `key` and `value` are projections of table rows that
+/// are looked up by hashes of the latest tokens. For each stream s, with norms taken stream by stream:
 ///   a = norm(key_s; key_gain) . norm(residual_s; query_gain) / sqrt(width)
 ///   V_s = sigmoid(sign(a) sqrt(max(|a|, 1e-6))) value,  M_s = norm(V_s; conv_gain)
 ///   residual_s += V_s + silu(the sum over taps k of conv[channel][k] M[p - dilation (taps - 1 - k)])
@@ -150,10 +158,11 @@ struct ngram_op {
 ///   S *= exp(decay softplus(alpha + alpha_bias)),  S += k (sigmoid(beta) (v - S'k))'
 ///   out = norm(S'q; gain) * the output gate of z
 ///
-/// So that rejected drafts need no undoing, decode does not store its own tokens' updates of S. It logs their
-/// keys, values and gates instead. Each call first applies the logged positions from `applied` up to
-/// `position`, and stores S unless the segment is `provisional`. Prefill then stores S again after its last
-/// token. Applying a logged token must give the same bits as when it was first computed.
+/// S cannot be rolled back past a rejected draft. So decode does not store its own tokens' updates of S, but
+/// writes their keys, values and gates to a log: a ring buffer in the recurrent state, indexed by position.
+/// Each call first applies the logged positions from `segment::applied` up to `segment::position`, which are
+/// the tokens accepted since, and stores S unless `segment::provisional` is set. Prefill then stores S again
+/// after its last token. Applying a logged token must give the same bits as when it was first computed.
 struct delta_op {
   delta_shape shape;
   std::size_t state_offset;
@@ -167,13 +176,15 @@ struct delta_op {
 /// keys and values are first written to the KV cache, and then read back in the cache's precision. Query head
 /// h reads KV head h / (heads / kv_heads).
 ///
-/// With an indexer, attention is sparse. A complete block's key is rope(norm(the mean of its raw index keys;
+/// With an indexer (`indexer_shape`), attention is sparse: the indexer scores blocks of consecutive positions
+/// by one "block key" each. A complete block's key is rope(norm(the mean of its raw index keys;
 /// index_key_gain)) at the block's first position, stored as fp16. A block's score is the sum over index
 /// heads of max(0, query . key), with the index queries normed and rotated likewise. A token attends to the
 /// best `budget` complete blocks that it can see, ties going to the earlier, and to the positions after the
 /// last complete block.
 ///
-/// If `out` is null, it only writes the KV cache, and there are no queries. See also `rewritable_positions`.
+/// If `out` is null, it only writes the KV cache, and there are no queries. A call may overwrite the latest
+/// positions, up to `rewritable_positions` of them (shapes.hpp).
 struct attention_op {
   attention_shape shape;
   std::size_t state_offset;
@@ -184,8 +195,9 @@ struct attention_op {
   const float *index_query_gain, *index_key_gain;
   const float* frequencies;
   float* out;
-  /// If not null, a copy on the device of this layer's parts of the offloaded KV pages, one after another.
-  /// They are then read and written here, instead of in pinned RAM.
+  /// For a prefill with KV offload (`kv_offload_shape`). If not null, a copy on the device of this layer's
+  /// parts of the offloaded KV pages, one after another. They are then read and written here, instead of in
+  /// pinned RAM.
   std::byte* staged = nullptr;
 
   /// The address of this layer's part of a KV page.
@@ -194,8 +206,9 @@ struct attention_op {
       return staged + (page - shape.offload.first) * shape.page_bytes();
     return table[page] + page_offset;
   }
-  /// The address from which a page's block keys are read. For an offloaded page that is a copy on the device,
-  /// and new keys must be written both there and to the page itself.
+  /// The address from which to read a KV page's block keys: one key for each block of positions, which sparse
+  /// attention's indexer scores. For a page offloaded to RAM that is a copy on the device, and new keys must
+  /// be written both there and to the page itself.
   STRATA_HOST_DEVICE std::byte* block_keys_of(std::byte* const* table, int page) const {
     return page_offset + (shape.offload.holds(page) ? shape.block_keys_copy(table, page)
                                                     : table[page] + shape.block_keys_offset());

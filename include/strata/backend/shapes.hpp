@@ -16,20 +16,21 @@ namespace strata::detail {
 /// Pointers to activations and to packed rows may point to any row within such a buffer.
 inline constexpr std::size_t device_alignment = 256;
 
-/// The most tokens that one sequence has in a decode window: its last token and its drafts.
+/// The most tokens that one sequence has in a decode step: its last token and its drafts.
 inline constexpr int max_window_rows = 8;
 
 /// The number of positions in a KV page.
 inline constexpr int page_positions = 256;
 
-/// The lengths, in positions, of the ring buffers for convolution inputs, raw indexer keys and the delta
-/// net's log. A ring is indexed by position, so rejected drafts need no undoing: the next window overwrites
-/// them.
+/// The lengths, in positions, of the ring buffers in a sequence's recurrent state. `delta_ring` is for the
+/// gated delta net's convolution inputs and its log of updates (`delta_op` in operations.hpp). `history_ring`
+/// is for the n-gram convolution's inputs and sparse attention's per-token indexer keys. A ring is indexed by
+/// position, so rejected drafts need no undoing: the next step overwrites them.
 inline constexpr int delta_ring = 16;
 inline constexpr int history_ring = 32;
 
-/// How far a sequence can be rolled back: a window may start up to this many positions before the furthest
-/// one written.
+/// How far a sequence can be rolled back: a step may start up to this many positions before the furthest one
+/// written.
 inline constexpr int rewritable_positions = 16;
 
 STRATA_HOST_DEVICE constexpr std::size_t aligned(std::size_t bytes) {
@@ -37,7 +38,8 @@ STRATA_HOST_DEVICE constexpr std::size_t aligned(std::size_t bytes) {
 }
 
 /// The residual: `count` streams of `width` floats for each token. More than one stream means
-/// hyper-connections.
+/// hyper-connections, which mix the streams into each sub-layer's input (`hyper_connection_op` in
+/// operations.hpp).
 struct stream_shape {
   int width = 0;
   int count = 1;
@@ -47,7 +49,8 @@ struct stream_shape {
   STRATA_HOST_DEVICE constexpr int total() const { return width * count; }
 };
 
-/// The indexer of sparse attention, which selects the blocks of positions that a query attends to. With no
+/// The indexer of sparse attention, which selects the blocks of positions that a query attends to. It scores
+/// each block by its "block key", which is made from the mean of the block's per-token indexer keys. With no
 /// heads, attention is dense.
 struct indexer_shape {
   int heads = 0;
@@ -56,9 +59,10 @@ struct indexer_shape {
   int budget = 0;  ///< The most blocks that a query selects.
 };
 
-/// KV offload: a sequence's pages from `first` up to `end` lie in pinned RAM instead of on the device. Once a
-/// sequence has such pages, its page table continues with extra device pages, in which each layer has its
-/// usual part:
+/// KV offload: a sequence's pages from `first` up to `end` lie in pinned RAM instead of on the device. Sparse
+/// attention reads only the blocks of positions that its indexer selects, by scoring one "block key" for
+/// each. Once a sequence has offloaded pages, its page table continues with extra device pages, in which each
+/// layer has its usual part:
 ///   at `end`            a `cache_tag` for each slot of the block cache, initially zero
 ///   after it            a copy of each offloaded page's block keys
 ///   at `cache_first`    the block cache, which holds blocks that decode has selected; it has a page for
@@ -67,13 +71,14 @@ struct indexer_shape {
 struct kv_offload_shape {
   int first = 0, end = 0;  ///< Both zero if nothing is offloaded.
   int cache_first = 0, cache_pages = 0;
-  int copies_per_page = 0;  ///< How many pages' block keys fit in one extra page.
+  int copies_per_page = 0;  ///< How many offloaded pages' block keys fit in one extra device page.
 
   STRATA_HOST_DEVICE constexpr bool holds(int page) const { return page >= first && page < end; }
   STRATA_HOST_DEVICE constexpr int table_length() const { return cache_first + cache_pages; }
 };
 
-/// Says which offloaded block a slot of the block cache holds.
+/// Says which block of positions a slot of the block cache holds. That is a direct-mapped cache in VRAM of KV
+/// blocks that are offloaded to RAM (backends/gpu/mixers/attention_cache.cu).
 struct cache_tag {
   int block;
   int claimant;  ///< Scratch for deciding which of several selected blocks gets the slot.
@@ -98,8 +103,8 @@ struct attention_shape {
   STRATA_HOST_DEVICE constexpr std::size_t head_bytes() const {
     return kv == kv_format::fp16 ? head_size * 2 : head_size + head_size / 16;
   }
-  /// One layer's part of a KV page holds the keys and values, and then, from this offset, the fp16 block
-  /// keys.
+  /// One layer's part of a KV page holds the keys and values, and then, from this offset, the block keys: one
+  /// fp16 key for each block of positions, which sparse attention's indexer scores.
   STRATA_HOST_DEVICE constexpr std::size_t block_keys_offset() const {
     return head_bytes() * 2 * kv_heads * page_positions;
   }
@@ -109,14 +114,15 @@ struct attention_shape {
   STRATA_HOST_DEVICE constexpr std::size_t page_bytes() const {
     return aligned(block_keys_offset() + block_keys_bytes());
   }
-  /// The address of the device's copy of an offloaded page's block keys. The caller adds the layer's offset.
+  /// The indexer scores every block's key for every token, so a page that is offloaded to RAM has a copy of
+  /// those keys on the device. Returns that copy's address. The caller adds the layer's offset.
   STRATA_HOST_DEVICE std::byte* block_keys_copy(std::byte* const* table, int page) const {
     const int index = page - offload.first;
     return table[offload.end + 1 + index / offload.copies_per_page] +
            index % offload.copies_per_page * block_keys_bytes();
   }
-  /// The layout for offloading the pages from `first` up to `end`. It needs an indexer, and `first` above
-  /// zero.
+  /// The layout for keeping the KV pages from `first` up to `end` in RAM, with up to `cache_pages` device
+  /// pages to cache their blocks. It needs sparse attention, and `first` above zero.
   constexpr kv_offload_shape offloading(int first, int end, int cache_pages) const {
     const auto copies = static_cast<int>(page_bytes() / block_keys_bytes());
     const auto most_cached =
@@ -124,13 +130,14 @@ struct attention_shape {
     return {first, end, end + 1 + ceil_div(end - first, copies),
             cache_pages < most_cached ? cache_pages : most_cached, copies};
   }
-  /// The recurrent state is a ring buffer of raw indexer keys.
+  /// Sparse attention's recurrent state is a ring buffer of the latest tokens' indexer keys, which are
+  /// averaged into one key when their block of positions is complete.
   STRATA_HOST_DEVICE constexpr std::size_t state_bytes() const {
     return aligned(sizeof(float) * history_ring * indexer.head_size);
   }
 };
 
-/// The gated delta net.
+/// The gated delta net, a linear attention. `delta_op` in operations.hpp has its formula.
 struct delta_shape {
   int key_heads = 0;
   int value_heads = 0;
@@ -143,7 +150,8 @@ struct delta_shape {
 
   STRATA_HOST_DEVICE constexpr int channels() const { return (2 * key_heads + value_heads) * head_size; }
   /// The recurrent state holds the heads' state matrices, a ring buffer of convolution inputs, and a ring
-  /// buffer that logs each head's key, value and two gates.
+  /// buffer that logs each head's key, value and two gates for the decode tokens that are not yet applied to
+  /// the matrices, because they may be rejected drafts.
   STRATA_HOST_DEVICE constexpr std::size_t state_bytes() const {
     const std::size_t logged = value_heads * (2 * head_size + 4);
     return aligned(sizeof(float) *
@@ -151,7 +159,8 @@ struct delta_shape {
   }
 };
 
-/// The convolution that follows the n-gram embedding. It reaches at most 16 positions back.
+/// The convolution that follows Flash-Next's n-gram embedding (`ngram_op` in operations.hpp). It reaches at
+/// most 16 positions back.
 struct ngram_shape {
   int taps = 0;
   int dilation = 0;

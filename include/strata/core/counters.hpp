@@ -12,12 +12,14 @@ struct pick_counts {
   std::uint64_t cache = 0;  ///< Served from the expert cache on the device.
   /// Decode misses that ran on the GPU because a prefetch delivered the expert just in time.
   std::uint64_t prefetched = 0;
-  std::uint64_t pcie = 0;         ///< Misses whose expert was copied to the GPU over PCIe and ran there.
-  std::uint64_t cpu = 0;          ///< Misses whose expert ran on the CPU.
-  std::uint64_t skipped = 0;      ///< Dropped by a lossy routing policy.
+  std::uint64_t pcie = 0;  ///< Misses whose expert was copied to the GPU over PCIe and ran there.
+  std::uint64_t cpu = 0;   ///< Misses whose expert ran on the CPU.
+  /// Not run: dropped by a lossy routing policy or, even with exact routing, selected by the draft (MTP)
+  /// layer while the expert was not in RAM. Drafts never wait for the disk.
+  std::uint64_t skipped = 0;
   std::uint64_t pcie_bytes = 0;   ///< Expert weights copied to the GPU for these selections.
   std::uint64_t cpu_bytes = 0;    ///< Expert weights that the CPU read for these selections.
-  std::uint64_t fill_bytes = 0;   ///< Expert weights copied to the GPU ahead of need.
+  std::uint64_t fill_bytes = 0;   ///< Expert weights copied to the GPU by prefetches and cache refills.
   std::uint64_t drive_bytes = 0;  ///< Bytes that the storage policy read from disk meanwhile.
   double cpu_seconds = 0;         ///< Time spent running experts on the CPU.
   double drive_seconds = 0;       ///< Time spent waiting for the disk.
@@ -44,7 +46,8 @@ struct pick_counts {
 struct engine_counters {
   pick_counts prompt;
   pick_counts decode;
-  /// Decode steps in which a GPU kernel timed out waiting for the host. Each cost half a second.
+  /// Decode steps in which a GPU kernel gave up waiting for the host to handle its cache misses. Each cost
+  /// half a second, and was then run again.
   std::uint64_t timed_out_steps = 0;
 
   engine_counters& operator+=(const engine_counters& other) {

@@ -8,8 +8,8 @@
 
 namespace strata::detail {
 
-/// The name of an option for use in a message. By default it is "max_context", or with a `value`, "storage =
-/// mmap".
+/// The name of an option for use in a message. Unless the program has called `spell_options_with`, it is
+/// "max_context", or with a `value`, "storage = mmap".
 std::string option_name(std::string_view field, std::string_view value = {});
 
 using option_speller = std::string (*)(std::string_view field, std::string_view value);

@@ -17,7 +17,8 @@ bool is_among(std::string_view word, std::string_view choices);
 std::int64_t parse_integer(std::string_view text, std::int64_t least, std::int64_t most);
 double parse_real(std::string_view text, double least, double most);
 
-/// Parses a size such as "12G", "11.5GiB" or "512 mb". A unit is required, and all units are powers of 1024.
+/// Parses a size such as "12G", "11.5GiB" or "512 mb". A unit is required except for "0", and all units are
+/// powers of 1024.
 std::uint64_t parse_bytes(std::string_view text);
 
 /// The index of `text` among `choices`, which are joined by '|'. Letter case, and '_' for '-', do not matter.

@@ -9,13 +9,14 @@
 
 namespace strata::detail {
 
-/// The expert of a selection. A selection that routing skipped is stored as the complement (~) of the id.
+/// The expert's index in a router's selection. A selection that lossy routing skipped is stored as the
+/// complement (~) of the id.
 constexpr int expert_of(std::int32_t selection) { return selection < 0 ? ~selection : selection; }
 
 /// Usage statistics for one layer's experts, from which the built-in eviction policy takes its scores. It
 /// keeps three exponential moving averages of how strongly the router preferred each expert: over the last
 /// few tokens, the last dozens and the last hundreds. It also counts selections over tens of thousands of
-/// tokens, for placements that change slowly.
+/// tokens, for choices that change slowly, such as which experts are cached at load.
 class expert_usage {
  public:
   explicit expert_usage(int experts);
@@ -37,14 +38,18 @@ class expert_usage {
     return averages_[1][expert] / 3 + averages_[2][expert] + frequency(expert);
   }
 
-  /// The long-run frequencies, which `resume` restores in a later run.
+  /// The long-run frequencies, to be saved in the profile file (storage/profile.hpp). `resume` restores them
+  /// in a later run.
   layer_profile profile() const;
   void resume(const layer_profile& earlier);
-  /// Restarts the two slower averages from the `scores` that were saved with a conversation that now resumes.
+  /// When a conversation resumes from the prefix cache, restarts the moving averages of each expert's use
+  /// from the `scores()` that were saved with it, so that the cache favours its experts again. The fastest
+  /// average restarts at zero.
   void recall(std::span<const float> earlier);
 
  private:
-  /// One value for each of the three averages, and one for the selection count.
+  /// One value for each of the three moving averages of an expert's use (fast, medium and slow), and one for
+  /// the long-run selection count.
   using weights = std::array<float, 4>;
 
   void add_affinity(std::span<const std::int32_t> selections, std::span<const float> logits,

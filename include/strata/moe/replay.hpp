@@ -10,16 +10,19 @@ namespace strata {
 
 /// Which of a step's misses enter the cache.
 enum class admission {
-  every_miss,      ///< All, as when the engine fetches every miss over PCIe.
-  clearly_better,  ///< Those that score 20% more than the lowest, as when the CPU runs every miss.
-  better,          ///< Those that score more than the lowest cached expert.
+  every_miss,  ///< All, as when the engine fetches every miss over PCIe.
+  /// Those that score over 20% more than the lowest cached expert. This is the engine's rule for replacing a
+  /// cached expert while PCIe is idle, so it models an engine whose CPU runs every miss.
+  clearly_better,
+  better,  ///< Those that score more than the lowest cached expert.
 };
 
 struct replay_options {
-  int slots = 0;                   ///< The total over all layers, which share it equally.
+  int slots = 0;  ///< The experts that the cache holds, over all layers, which share it equally.
   any_eviction_policy eviction{};  ///< Empty: the built-in policy.
   admission admits = admission::every_miss;
-  bool preload = false;  ///< Start full, with the experts that score best at the policy's first call.
+  /// Start full, with the experts that the policy scores best before it has seen any token.
+  bool preload = false;
 };
 
 /// Counts of experts. A step counts each expert once, however many of its tokens selected it.
@@ -32,14 +35,16 @@ struct replay_result {
   double hit_rate() const { return wants > 0 ? static_cast<double>(hits) / static_cast<double>(wants) : 0; }
 };
 
-/// Runs each layer's steps through a cache. The policy gets `trace.experts` scores, and no logits.
+/// Runs each layer's steps through a cache. The policy has `trace.experts` experts to score in each layer,
+/// and sees no router logits.
 replay_result replay(const routing_trace& trace, const replay_options& options);
 
 // Two policies that know the future, as bounds for real ones. They can be used only in a `replay` of the
 // trace that they were made from, which must outlive them.
 namespace eviction {
 
-/// Belady's optimum: evicts the expert whose next use is furthest away. Use it with `admission::better`.
+/// Belady's optimum: evicts the expert whose next use is furthest away. Use it with `admission::better`, so
+/// that a miss whose own next use is further still stays out.
 any_eviction_policy belady(const routing_trace& trace);
 
 /// Scores each expert by how many of the trace's steps want it. With `preload` and `admission::better`, it is

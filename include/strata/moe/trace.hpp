@@ -20,7 +20,8 @@ class trace_writer {
  public:
   explicit trace_writer(const std::filesystem::path& path);
 
-  /// Records one layer's step. Its arguments are those of `engine_options::on_routing`. Thread-safe.
+  /// Records the experts that one layer selected in a decode step, `top_k` for each token. It can be bound to
+  /// `engine_options::on_routing`. Thread-safe.
   void add(int layer, std::span<const std::int32_t> experts, int top_k);
   void finish();
 
@@ -39,7 +40,8 @@ struct layer_trace {
     int first = 0, size = 0, top_k = 0;
   };
 
-  std::vector<std::int32_t> experts;  ///< An expert that routing skipped appears as its complement (~).
+  /// An expert that lossy routing skipped appears as its complement (~).
+  std::vector<std::int32_t> experts;
   std::vector<step> steps;
 
   std::span<const std::int32_t> experts_of(const step& one) const {

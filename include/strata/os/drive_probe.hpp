@@ -13,7 +13,7 @@ namespace strata::detail {
 bool is_mostly_cached(const file& source, std::uint64_t offset, std::uint64_t bytes);
 
 /// Reader settings for loading `bytes` from `files` once: direct I/O, unless the largest file is already in
-/// the page cache.
+/// the page cache. `share` is a parallel for, which copies the data out of the reader's buffer.
 reader_settings settings_for_loading(std::span<const file* const> files, std::uint64_t bytes,
                                      task_sharer share);
 

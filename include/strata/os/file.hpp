@@ -31,7 +31,7 @@ class file {
 #endif
 
   /// Whether the file can be mapped or read through the page cache without slowing down another reader. On
-  /// Windows this is false while the file has a `read_handle` for direct I/O.
+  /// Windows this is false while the file is also open for direct I/O (`read_handle` in read_queue.hpp).
   bool may_be_cached() const;
 
  private:

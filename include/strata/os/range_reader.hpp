@@ -37,9 +37,10 @@ using task_sharer = std::function<void(int count, const std::function<void(int)>
 
 struct reader_settings {
   read_mode mode = read_mode::direct;
-  std::size_t buffer_bytes = 32 * mib;  ///< The bounce buffer, which limits the bytes in flight.
-  int depth = 128;                      ///< The most reads in flight.
-  std::size_t merge_gap = 0;            ///< Direct reads at most this many bytes apart are merged.
+  /// The aligned bounce buffer that direct reads go to, which limits the bytes in flight.
+  std::size_t buffer_bytes = 32 * mib;
+  int depth = 128;            ///< The most reads in flight.
+  std::size_t merge_gap = 0;  ///< Direct reads at most this many bytes apart are merged.
   queue_opener open_queue{};  ///< If empty, uses the OS's queue, or threads where that is forbidden.
   task_sharer share_copies{};
 };
@@ -55,7 +56,8 @@ class range_reader {
   range_reader(std::span<const file* const> files, reader_settings settings);
 
   /// Sorts `ranges` and starts reading them. `grain` caps the bytes in one read. A small grain lowers
-  /// latency, because early pieces are copied out while later ones are still being read.
+  /// latency, because the first parts of a range are copied out of the bounce buffer while later ones are
+  /// still being read.
   void start(std::span<byte_range> ranges, std::size_t grain = SIZE_MAX);
   /// Advances the reads and returns what has finished. The result is valid until the next call. With `wait`,
   /// it blocks until something finishes, unless the reader is idle. A caller with little time to spare can
@@ -77,19 +79,20 @@ class range_reader {
     file_watch watch;
     std::unique_ptr<read_handle> handle;
     read_mode mode;
-    std::unique_ptr<read_handle> retired{};  ///< The former direct handle, which may have reads in flight.
+    /// After a fallback to the page cache: the direct I/O handle, kept because it may have reads in flight.
+    std::unique_ptr<read_handle> retired{};
   };
 
-  /// One read issued to the OS, with the pieces of ranges that it covers.
+  /// One read issued to the OS, with the parts of the callers' ranges that it covers (`pieces`).
   struct request {
     open_file* from;
     bool buffered;
-    std::uint64_t begin, end;  ///< File offsets. `end` is not rounded up to a block.
+    std::uint64_t begin, end;  ///< File offsets. `end` is not rounded up to `direct_alignment`.
     std::vector<byte_range> pieces{};
     std::span<std::byte> room{};
     std::size_t arrived = 0;
     int retries = 0;
-    std::size_t delivered = 0;  ///< How many of `pieces` have been reported.
+    std::size_t delivered = 0;  ///< How many of `pieces` have been reported by `collect`.
   };
 
   void add(const byte_range& piece, bool may_merge, std::size_t largest);
@@ -109,7 +112,7 @@ class range_reader {
 
   std::deque<request> requests_;
   std::uint64_t first_serial_ = 0;
-  std::size_t launched_ = 0;  ///< How many of `requests_`, from the front, have been issued.
+  std::size_t launched_ = 0;  ///< How many of `requests_`, from the front, have been issued to the OS.
   int in_flight_ = 0;
   std::deque<request*> landed_;  ///< Requests that are read but not yet copied out and reported.
   std::size_t backlog_bytes_ = 0;

@@ -16,9 +16,10 @@ namespace strata::detail {
 class staged_file {
  public:
   enum class mode {
-    fresh,      ///< Starts empty, and is removed unless committed.
-    resumable,  ///< Appends to what an earlier writer left, and is kept if not committed.
-    secret,     ///< As `fresh`, but TARGET.incomplete must not exist, and only its owner may open it.
+    fresh,  ///< Starts empty, and is removed unless committed.
+    /// Appends to any TARGET.incomplete that an earlier writer left, and is kept if not committed.
+    resumable,
+    secret,  ///< As `fresh`, but TARGET.incomplete must not exist, and only its owner may open it.
   };
 
   staged_file(const std::filesystem::path& target, mode how);

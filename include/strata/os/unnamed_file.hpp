@@ -11,7 +11,8 @@
 
 namespace strata::detail {
 
-/// Whether a file is named "strata-", 16 hexadecimal digits and `extension`, which includes its dot.
+/// Whether a file is named "strata-", 16 hexadecimal digits and `extension`, which includes its dot. That is
+/// the form of the names that Strata makes up for its own files.
 bool has_generated_name(const std::filesystem::path& path, std::string_view extension);
 
 /// Creates a file on the disk that holds `folder`, calls `fill` to write it, and returns it open for reading.
@@ -20,8 +21,8 @@ bool has_generated_name(const std::filesystem::path& path, std::string_view exte
 std::shared_ptr<const file> write_unnamed_file(const std::filesystem::path& folder,
                                                const std::function<void(staged_file&)>& fill);
 
-/// Some Windows file systems keep such a file's name until it is closed, so a power cut can leave it behind.
-/// This deletes those leftovers from `folder`.
+/// Some Windows file systems keep the name of a file from `write_unnamed_file` until it is closed, so a power
+/// cut can leave it behind. This deletes those leftovers from `folder`.
 void remove_unnamed_leftovers(const std::filesystem::path& folder);
 
 }  // namespace strata::detail

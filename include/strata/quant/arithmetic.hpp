@@ -2,7 +2,8 @@
 
 // The arithmetic of an expert, which every processor follows to the bit.
 //
-// A quantised row times an activation vector:
+// A quantised row times an activation vector, where `dw` is a weight block's scale and `dmin` the scale of
+// its minimums:
 //   1. The activations are rounded to int8 with one scale `da` for each block of the weights' format.
 //   2. A block's codes and sub-scales fold into an exact integer I, and its minimums into M.
 //   3. Within each group of 256 weights, from zero and block after block,
@@ -25,7 +26,7 @@ inline constexpr int float_lanes = 32;
 
 /// The two factors with which one block of activations is quantised to int8.
 struct activation_step {
-  float scale;    ///< `da` above: the value of one int8 step.
+  float scale;    ///< The value of one int8 step: `da` at the top of this file.
   float inverse;  ///< What a value is multiplied by before rounding.
 };
 

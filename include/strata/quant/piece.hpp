@@ -27,8 +27,9 @@ namespace formats {
 /// differs.
 struct defaults {
   static constexpr bool has_minimums = false;
-  static constexpr bool has_sub_scales = false;  ///< If not, a piece's scales are 1.
-  /// Whether a piece's two halves of 16 weights can have different scales or minimums.
+  /// Whether a block has integer sub-scales. If not, `piece::scales` are 1.
+  static constexpr bool has_sub_scales = false;
+  /// Whether the two halves of a 32-weight `piece` can have different scales or minimums.
   static constexpr bool has_split_scales = false;
 
   using codebook_entry = std::uint32_t;

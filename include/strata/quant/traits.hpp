@@ -43,8 +43,8 @@ using trait_of = typename trait_for<Format>::type;
 template <class Trait>
 inline constexpr weight_format format_of = format_for<Trait>::value;
 
-/// Calls `Trait::unpack` with the caller's copy of the codebook, such as one in GPU shared memory. A format
-/// without a codebook ignores that argument.
+/// Unpacks the `index`-th 32 weights of a block by `Trait::unpack`, with the caller's copy of the codebook,
+/// such as one in GPU shared memory. A format without a codebook ignores that argument.
 template <class Trait>
 STRATA_HOST_DEVICE piece unpack_with(const typename Trait::block& from, int index,
                                      [[maybe_unused]] const typename Trait::codebook_entry* codebook) {

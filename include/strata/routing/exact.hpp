@@ -11,7 +11,7 @@
 namespace strata {
 namespace detail {
 
-// Whether a policy has the form of a step that also takes an `expert_id`.
+// Whether a policy has the overload of `score`, `swap_margin` or `skips` that also takes an `expert_id`.
 
 template <class R>
 concept scores_by_id = requires(const R& policy, float logit, expert_id expert) {
@@ -39,7 +39,8 @@ concept adjusts_weights = requires(R& policy, int rank, float weight, expert_id 
 
 /// Turns a router's logits and the expert cache's contents into the experts to run. It never sees an expert's
 /// weights, and the same code runs in the GPU's router kernel and on the CPU. Prefill always routes exactly.
-/// For each decode window and MoE layer, in this order:
+/// An expert counts as cached if it was in VRAM when the decode step began. For each MoE layer and window
+/// (the tokens of one decode step), in this order:
 ///
 /// 1. Each token selects the top-k experts by `score(logit, cached)`, ties going to the lower id. A
 ///    selection's rank is its place in that order, from 0.
@@ -58,8 +59,9 @@ concept adjusts_weights = requires(R& policy, int rank, float weight, expert_id 
 /// is preferred if there are both. The id names the expert that is being scored, replaced or skipped. Its
 /// `layer` counts the whole model's MoE layers from 0, also on a layer split, and a draft layer comes last.
 ///
-/// A step may be called any number of times and in any order, so its result must depend only on the policy
-/// and the arguments. A policy usually derives from `routing::exact` and redefines the steps that it changes.
+/// Each of these functions may be called any number of times and in any order, so its result must depend only
+/// on the policy and the arguments. A policy usually derives from `routing::exact` and redefines the
+/// functions that it changes.
 template <class R>
 concept routing_policy =
     std::is_trivially_copyable_v<R> && (detail::scores_by_id<R> || requires(const R& policy, float logit) {
@@ -84,7 +86,8 @@ struct exact {
 namespace detail {
 
 /// A policy applied to one MoE layer. Every back end's router calls the policy through this, which chooses at
-/// compile time the form of each step that the policy has. `expert` is an index within the layer.
+/// compile time the overload of each function that the policy has: with an `expert_id` or without. `expert`
+/// is an index within the layer.
 template <routing_policy Routing>
 struct layer_routing {
   const Routing& policy;

@@ -14,7 +14,8 @@ struct prior : exact {
   STRATA_HOST_DEVICE float score(float logit, bool cached) const { return cached ? logit + bonus : logit; }
 };
 
-/// Replaces an uncached expert of rank `first_rank` or later by a cached one whose logit is within `margin`.
+/// Replaces an uncached expert whose place in the token's top-k (from 0) is `first_rank` or later by a cached
+/// one whose logit is within `margin`.
 struct resident : exact {
   float margin = 0.5F;
   int first_rank = 6;
@@ -22,14 +23,17 @@ struct resident : exact {
   STRATA_HOST_DEVICE float swap_margin(int rank) const { return rank >= first_rank ? margin : -1; }
 };
 
-/// Skips an uncached expert that no token of the window ranks before `first_rank`.
+/// Skips an uncached expert if every token of the decode step that selected it has it at place `first_rank`
+/// or later (from 0) in its top-k.
 struct tail_skip : exact {
   int first_rank = 7;
 
   STRATA_HOST_DEVICE bool skips(int rank, float /*weight*/) const { return rank >= first_rank; }
 };
 
-/// Combines three policies: the first scores and adjusts the weights, the second swaps, and the third skips.
+/// Combines three policies: the first scores the experts and adjusts their weights, the second swaps uncached
+/// experts for cached ones, and the third skips uncached ones. `routing_policy` (exact.hpp) defines these
+/// steps.
 template <routing_policy Scoring, routing_policy Swapping, routing_policy Skipping>
 struct composed {
   Scoring scoring;
@@ -40,8 +44,9 @@ struct composed {
   STRATA_HOST_DEVICE float swap_margin(int rank) const { return swapping.swap_margin(rank); }
   STRATA_HOST_DEVICE bool skips(int rank, float weight) const { return skipping.skips(rank, weight); }
 
-  // The forms that take an expert's id exist only if the part has them. Otherwise they would bypass a derived
-  // policy that redefines one of the three above.
+  // These overloads, which take an expert's id, exist only if the policy that they forward to has them. The
+  // router prefers them, so otherwise they would bypass a derived policy that redefines one of the three
+  // functions above.
 
   STRATA_HOST_DEVICE float score(float logit, bool cached, expert_id expert) const
     requires detail::scores_by_id<Scoring>

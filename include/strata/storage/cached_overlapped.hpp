@@ -5,8 +5,9 @@
 
 namespace strata::storage {
 
-/// Storage policy that fills its RAM budget as `unbuffered` does, but then reads the other experts through
-/// the OS page cache. RAM outside the budget thereby serves as a second cache level.
+/// Storage policy that caches experts in its own RAM and fills that by direct I/O, as `unbuffered` does, but
+/// makes all later reads through the OS page cache. RAM outside the budget thereby serves as a second cache
+/// level.
 class cached_overlapped : public detail::ram_tier {
  public:
   static constexpr storage_kind kind = storage_kind::cached_overlapped;

@@ -33,7 +33,8 @@ struct layer_experts {
 
 using expert_catalogue = std::vector<layer_experts>;
 
-/// The size in bytes of the largest packed expert, and the total size of all experts.
+/// The size in bytes of the largest expert, with its three matrices packed in one block, and the total size
+/// of all experts.
 std::size_t largest_expert(const expert_catalogue& catalogue);
 std::uint64_t total_bytes(const expert_catalogue& catalogue);
 

@@ -10,10 +10,12 @@
 
 namespace strata::detail {
 
-/// The inputs to `choose_storage`. Sizes are in bytes.
+/// The facts about the model and the machine from which `choose_storage` picks a storage policy. Sizes are in
+/// bytes.
 struct storage_facts {
   std::uint64_t experts = 0;  ///< The total size of all routed experts.
-  /// The size of the core: experts that could stay in VRAM and so need no copy in RAM.
+  /// The size of the experts that could stay in VRAM for the long term (the expert cache's "core"), and so
+  /// need no copy in RAM.
   std::uint64_t device_core = 0;
   bool device_holds_all = false;
   std::uint64_t spare_ram = 0;  ///< RAM left after the engine's buffers and a reserve for the OS.
@@ -28,12 +30,13 @@ struct storage_choice {
   std::string reason;
   /// RAM for experts. For `mmap`, this is what the OS page cache is expected to hold.
   std::uint64_t budget = 0;
-  bool has_transit = false;     ///< The policy needs transit slots and read buffers, and they fit.
+  /// The policy needs buffers for experts that it reads from disk but does not keep, and they fit in RAM.
+  bool has_transit = false;
   std::uint64_t ram_bytes = 0;  ///< The total RAM that the policy allocates.
 };
 
-/// Resolves `automatic` to a policy, and sizes its RAM. Throws, naming the option to change, if the policy
-/// that was `asked` for does not fit.
+/// Resolves `storage_kind::automatic` to a policy, by the table in docs/storage.md, and sizes its RAM.
+/// Throws, naming the option to change, if the policy that was `asked` for does not fit.
 storage_choice choose_storage(storage_kind asked, const storage_facts& facts);
 
 /// If loading was far slower than it should be, returns the likely cause and remedy. Otherwise it is empty.

@@ -31,12 +31,13 @@ struct expert_lease {
   std::shared_ptr<const void> hold;  ///< Keeps the bytes alive, or tells the policy that they are in use.
 };
 
-/// An expert's "worth" is its score for staying in RAM: how often a token is expected to need it from there.
-/// This special value marks an expert that the device keeps in VRAM, and that therefore needs no copy in RAM.
+/// An expert's "worth" is its score for staying in RAM: roughly, how often a token selects it. This special
+/// value marks an expert that the device keeps in VRAM for the long term (in the expert cache's "core"), and
+/// that therefore needs no copy in RAM.
 inline constexpr float kept_by_device = -1;
 
-/// The argument of a storage policy's constructor. The catalogue and its files outlive the policy. The other
-/// members may be used only during construction.
+/// The argument of a storage policy's constructor. The catalogue, which says where the experts are in the
+/// model's files, and those files outlive the policy. The other members may be used only during construction.
 struct storage_context {
   const expert_catalogue& catalogue;
   /// Pins (page-locks) memory until the returned pointer is released. Returns the device's address for it, or
@@ -52,7 +53,8 @@ struct storage_context {
   /// On top of the budget, the policy may allocate temporary buffers for this many experts that it reads but
   /// does not keep.
   int transit_slots = 0;
-  /// The initial worth of each expert, indexed by MoE layer and then by expert. May be empty.
+  /// Each expert's initial score for staying in RAM, indexed by MoE layer and then by expert: its selections
+  /// per token in earlier runs, or `kept_by_device`. May be empty.
   std::vector<std::vector<float>> worth{};
   /// Reports a warning to the user, such as a fallback to slower reads. May be empty.
   std::function<void(std::string_view)> warn{};
@@ -93,10 +95,11 @@ class any_storage {
   /// Prefetch hint: the policy may read these predicted experts, most likely first, while the disk is
   /// otherwise idle. Each call replaces the earlier predictions. In prefill they all belong to one layer.
   virtual void anticipate(std::span<const expert_id> /*predictions*/, read_purpose /*why*/) {}
-  /// Tells the policy the current worth of each expert of a layer, to guide its evictions.
+  /// Tells the policy the current score for staying in RAM of each expert of a layer, to guide its evictions.
+  /// A score may be `kept_by_device`.
   virtual void rank(int /*layer*/, std::span<const float> /*worth*/) {}
-  /// Whether the lease of this ready expert would have a `packed` address. If a policy pins memory but does
-  /// not define this hint, the engine takes a lease to find out.
+  /// Whether this ready expert is in pinned memory, so that its lease would have a `packed` address. If a
+  /// policy pins memory but does not define this hint, the engine takes a lease to find out.
   virtual bool is_pinned(expert_id /*id*/) { return false; }
   /// Called when the engine has a few microseconds to spare, so that the policy can advance its reads.
   /// Returns whether any read is still in progress.

@@ -20,9 +20,10 @@ class expert_reader {
   /// The size of the buffer that `read` needs for this expert.
   std::size_t bytes_of(expert_id id) const { return catalogue_[id.layer].shape.packed_bytes(); }
 
-  /// Reads an expert into `room`, in the packed layout that devices use. Returns a lease that points into
-  /// `room` but does not keep it alive. Throws `error` if the read fails, or if a file has changed since this
-  /// reader was constructed.
+  /// Reads an expert into `room`, in the packed layout that devices use: gate, up and down in one block.
+  /// Returns a lease (concept.hpp) whose `parts` point into `room`. It does not keep `room` alive, and its
+  /// `packed` is null. Throws `error` if the read fails, or if a file has changed since this reader was
+  /// constructed.
   expert_lease read(expert_id id, std::span<std::byte> room) const;
 
  private:

@@ -6,8 +6,9 @@
 namespace strata::storage {
 
 /// Storage policy that memory-maps the model's files, and lets the OS page cache decide which experts stay in
-/// RAM. It starts immediately, but its pages are not pinned, so a GPU cannot read them directly. Once the
-/// budget is nearly used up, prefill reads uncached experts with direct I/O, so that it evicts nothing.
+/// RAM. It starts immediately, but its pages are not pinned, so a GPU cannot read them directly. If the RAM
+/// budget cannot hold every expert, then once three quarters of it have been read, prefill reads further
+/// experts with direct I/O, so that it evicts nothing from the page cache.
 class mmap {
  public:
   static constexpr storage_kind kind = storage_kind::mmap;

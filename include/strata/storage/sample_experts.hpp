@@ -22,7 +22,8 @@ class sample_experts {
   const expert_catalogue& catalogue() const { return catalogue_; }
   const std::filesystem::path& path(int index) const { return files_[index].path(); }
 
-  /// A context in which pinning always succeeds and `for_each` runs its tasks sequentially.
+  /// A storage policy's constructor argument for these experts, in which pinning always succeeds and
+  /// `for_each` runs its tasks sequentially.
   storage_context context(std::uint64_t budget) const;
   /// Whether both `parts` and `packed` (if set) of a lease point to the bytes that were written.
   bool matches(expert_id id, const expert_lease& lease) const;

@@ -5,8 +5,8 @@
 namespace strata::detail {
 namespace {
 
-/// Between steps the disk must be free for lookups in the n-gram tables, so prefetching pauses for this many
-/// layers at the end of a step.
+/// Between steps the disk must be free to read the next tokens' rows of the n-gram embedding table, which
+/// stays in the model's files, so prefetching pauses for this many layers at the end of a step.
 constexpr int paused_layers = 3;
 
 }  // namespace
@@ -14,7 +14,8 @@ constexpr int paused_layers = 3;
 void drive_prefetcher::update(int moe_layer, int rows) {
   constexpr confidence fresh{0.22F, 1}, past_step{0.1F, 0.4F}, past_draft{0.5F, 0.1F};
   const int moe_layers = logits_.trunk_moe_layers;
-  // The draft layer skips experts that are not in RAM. Read them at low priority, for its next run.
+  // The draft (MTP) layer, which comes last, skips experts that are not in RAM instead of waiting for the
+  // disk. Read them at low priority, for its next run.
   if (moe_layer == moe_layers)
     return replace_predictions(moe_layer, logits_.own(moe_layer, rows), past_draft);
 
@@ -22,8 +23,8 @@ void drive_prefetcher::update(int moe_layer, int rows) {
   for (int index = 0; index < max_predictions; ++index)
     replace_predictions(moe_layer + prediction_distances[index], logits_.predicted(moe_layer, rows, index),
                         fresh);
-  // The first layers have no earlier layer far enough ahead to predict them. So their own logits in this step
-  // serve as the prediction for the next step.
+  // Disk reads are predicted ten layers ahead, which is impossible for the first ten layers. So their own
+  // logits in this step serve as the prediction for the next step.
   if (const int early = moe_layer + prediction_distances[max_predictions - 1] - moe_layers;
       early >= 0 && early < moe_layer)
     replace_predictions(early, logits_.own(early, rows), past_step);

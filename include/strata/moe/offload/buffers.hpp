@@ -9,7 +9,8 @@
 namespace strata::detail {
 
 /// The experts that a bounce buffer holds. The GPU cannot read unpinned RAM, so such an expert is first
-/// copied into a pinned bounce buffer. There is one for the uploader, and one for a decode layer's fetches.
+/// copied into a pinned bounce buffer. There is one for the host's copies (`expert_uploader`), and one for
+/// those that a kernel makes during decode (`fetch_list`).
 inline constexpr int bounce_slots = 16;
 
 /// The bytes of all the experts of the largest of the first `moe_layers` layers.
@@ -27,17 +28,18 @@ struct group_lists {
   std::size_t bytes = 0;  ///< The size of all three arrays, which are uploaded in one copy.
 };
 
-/// One stage's pinned buffers that both the host and the GPU access.
+/// The pinned buffers that both the host and the GPU access. Each GPU of a layer split has its own.
 struct exchange_buffers {
-  /// A prefill chunk has up to `chunk` tokens, and the CPU runs up to `host_selections` of their selections.
-  /// `tiered` is false if there is no expert cache or staging area: then no weights are copied, and the CPU
-  /// works directly on the layer's own buffers.
+  /// Takes the buffers from `room`, a bump allocator. A prefill chunk has up to `chunk` tokens, and the CPU
+  /// runs up to `host_selections` of their selections. `tiered` is false if the device keeps no experts in
+  /// memory of its own, as on the CPU back end by default: then no weights are copied, and the CPU works
+  /// directly on the layer's own buffers.
   exchange_buffers(carver& room, const expert_catalogue& catalogue, const expert_shape& shape, bool tiered,
                    int chunk, int host_selections);
 
   expert_mailbox* mailboxes;
   step_alarm* alarm;
-  float* logits;  ///< See `posted_logits`.
+  float* logits;  ///< Each MoE layer's router logits; see prefetch/posted_logits.hpp.
   float* inputs;
   float* outputs;
   std::int32_t* prefill_selections;

@@ -12,23 +12,26 @@
 namespace strata::detail {
 
 struct decode_setup {
-  // These three point to device memory: the residency table, the step's sequence number, and scratch.
+  // These three point to device memory: the residency table (each expert's address in VRAM, or null), the
+  // step's sequence number, and the back end's scratch.
   const std::byte* const* table;
   const std::uint32_t* ticket;
   std::byte* work_list;
 
   expert_shape shape;  ///< The weight formats may differ from layer to layer.
   int trunk_moe_layers;
-  bool complete;    ///< All experts are cached, so the host takes no part in a step.
-  int predictions;  ///< How many of the `prediction_distances` the routers compute.
+  bool complete;  ///< All experts are cached, so the host takes no part in a step.
+  /// How many later layers' experts each layer predicts for prefetch; see `prediction_distances`.
+  int predictions;
   std::function<void(int moe_layer, std::span<const std::int32_t> selections, int top_k)> on_selections{};
 };
 
 /// Runs the routed experts of decode steps. The GPU runs the cached ones. The host splits each layer's
 /// misses: some are copied over PCIe and run on the GPU, and the CPU runs the rest.
 ///
-/// The two sides meet in the layer's mailbox. The GPU posts the selections, the host replies with the plan
-/// (the list of experts that the GPU is to fetch), and later signals that the CPU's outputs are ready.
+/// The two sides meet in the layer's `expert_mailbox`, in pinned memory. The GPU posts the selections, the
+/// host replies with the plan (the list of experts that the GPU is to fetch), and later signals that the
+/// CPU's outputs are ready.
 template <backend Backend>
 class decode_experts {
  public:
@@ -44,7 +47,8 @@ class decode_experts {
   /// `serve_replayed_layer` for each layer.
   void set_capturing(bool capturing) { capturing_ = capturing; }
 
-  /// Begins a step and returns its ticket: the sequence number that both sides write to the mailboxes' flags.
+  /// Begins a step and returns its ticket: the sequence number that the GPU and the host write to the flags
+  /// of an `expert_mailbox` to say that their data for this step is ready.
   std::uint32_t open_step() {
     tiers_.uploader.poll();
     tiers_.uploader.collect();
@@ -85,9 +89,9 @@ class decode_experts {
     if (is_segmented) finish(moe_layer, rows.rows);
   }
 
-  /// Whether the GPU has posted this layer's selections, so that `serve_replayed_layer` would not block. It
-  /// reads the mailbox and does not query the compute queue, so the step must already have been flushed to
-  /// the GPU.
+  /// Whether the GPU has written this layer's selected experts to its mailbox in pinned memory, so that
+  /// `serve_replayed_layer` would not block. It reads the mailbox and does not query the compute queue, so
+  /// the step must already have been flushed to the GPU.
   bool posted(int moe_layer) {
     tiers_.uploader.poll();
     tiers_.poll_reads();
@@ -96,8 +100,9 @@ class decode_experts {
     return false;
   }
 
-  /// Does the host's part of one layer while a graph is replayed: waits for the selections, sends the plan,
-  /// runs the CPU's misses and starts the prefetch for the next layer.
+  /// Does the host's part of one layer while a CUDA graph is replayed: waits for the selected experts, tells
+  /// the GPU which misses to fetch, runs the other misses on the CPU and starts the prefetch for the next
+  /// layer.
   void serve_replayed_layer(int moe_layer, int rows) {
     if (!setup_.complete) {
       while (!posted(moe_layer)) {
@@ -108,7 +113,8 @@ class decode_experts {
   }
 
   /// Uses idle PCIe time to replace low-scoring cached experts. Call it while waiting for the output head or
-  /// a draft. It leaves the trunk's last layer alone, because the GPU may still be running those experts.
+  /// a draft. It leaves the main model's last layer alone, because the GPU may still be running those
+  /// experts.
   void use_idle_pcie() {
     if (!setup_.complete && tiers_.cache.has_slots())
       prefetcher_.upgrade_one_slot(setup_.trunk_moe_layers - 1);
@@ -134,7 +140,7 @@ class decode_experts {
   void raise_alarm() { store_flag(tiers_.exchange.alarm->state, step_alarm::raised_by_host); }
 
  private:
-  // A fetch's fixed cost: the PCIe round trips that deliver the plan to the GPU.
+  // The fixed cost of having the GPU fetch misses: the PCIe round trips that deliver their list to it.
   static constexpr double fetch_latency_seconds = 15e-6;
 
   static std::uint32_t load_flag(std::uint32_t& flag) {
@@ -151,8 +157,7 @@ class decode_experts {
 
   bool prefetches_from_disk() const { return predictions() == max_predictions; }
 
-  /// Fills `to_gpu_` with the selected experts that are not in the GPU's residency table, and counts the
-  /// hits.
+  /// Fills `to_gpu_` with the selected experts that were not cached when the step began, and counts the hits.
   void find_misses(int moe_layer) {
     to_gpu_.clear();
     for (const int expert : groups_.experts()) {
@@ -164,7 +169,8 @@ class decode_experts {
     }
   }
 
-  /// Moves the misses that have been prefetched, or soon will be, from `to_gpu_` to the fetch list.
+  /// Moves the misses that have been prefetched, or soon will be, from `to_gpu_` to `fetches_`, the list of
+  /// misses that the GPU will run.
   void use_prefetched() {
     const bool may_wait = prefetcher_.lands_soon();
     std::erase_if(to_gpu_, [&](const miss& one) {
@@ -174,8 +180,10 @@ class decode_experts {
     });
   }
 
-  /// Starts disk reads for the misses, and moves those that cannot be fetched now to `to_cpu_`. Sorts the
-  /// rest by how many tokens selected them and then by eviction score, since a fetched expert stays cached.
+  /// Starts disk reads for the misses, and moves to `to_cpu_` those that the GPU cannot fetch now: they are
+  /// still on disk, are already being copied, or are in unpinned RAM (unless the user has fixed the PCIe
+  /// share). Sorts the rest by how many tokens selected them and then by eviction score, since a fetched
+  /// expert stays cached.
   void sort_misses(int moe_layer) {
     const expert_cache& cache = tiers_.cache;
     if (moe_layer < setup_.trunk_moe_layers || !prefetches_from_disk())
@@ -194,7 +202,8 @@ class decode_experts {
     });
   }
 
-  /// Reads a layer's posted selections, and decides which misses the GPU fetches and which the CPU runs.
+  /// Reads the experts that the GPU's router has selected for a layer, and decides which misses the GPU
+  /// fetches and which the CPU runs.
   void plan(int moe_layer, int rows) {
     const expert_shape& shape = tiers_.catalogue[moe_layer].shape;
     prefetcher_.on_layer_posted(moe_layer, rows);
@@ -222,9 +231,9 @@ class decode_experts {
     send_plan(moe_layer);
   }
 
-  /// Sends the plan to the GPU, unless it lists prefetched experts that are about to arrive: PCIe is busy
-  /// until then, so a fetch would gain nothing by starting. The CPU can run its share meanwhile. Returns
-  /// whether the plan has been sent.
+  /// Sends the GPU its plan (the list of misses that it is to fetch and run), unless it lists prefetched
+  /// experts that are about to arrive: PCIe is busy until then, so a fetch would gain nothing by starting.
+  /// The CPU can run its share meanwhile. Returns whether the plan has been sent.
   bool send_plan(int moe_layer) {
     if (fetches_.is_sent()) return true;
     if (!fetches_.has_landed() && !prefetcher_.is_overdue()) return false;
@@ -251,15 +260,16 @@ class decode_experts {
     });
   }
 
-  /// The host's work after `plan`: runs the CPU's misses, prefetches for the next layer, updates the eviction
-  /// scores, and frees slots for the next step's prefetches.
+  /// The host's work after `plan`: runs the misses that it left to the CPU, prefetches for the next layer,
+  /// updates the eviction scores, and frees slots for the next step's prefetches.
   void finish(int moe_layer, int rows) {
     const expert_shape& shape = tiers_.catalogue[moe_layer].shape;
     if (setup_.complete) {
       counts_.cache += static_cast<std::uint64_t>(rows) * shape.top_k;
       return;
     }
-    // The trunk's last layer prefetches for the next step's first. The draft layer prefetches for itself.
+    // The main model's last layer prefetches for the next step's first. The draft layer prefetches for
+    // itself.
     const int next =
         moe_layer < setup_.trunk_moe_layers ? (moe_layer + 1) % setup_.trunk_moe_layers : moe_layer;
     prefetcher_.set_target(next, rows, logits_.predicted(moe_layer, rows, 0));
@@ -278,7 +288,7 @@ class decode_experts {
   void run_cpu_misses(int moe_layer, int rows) {
     const exchange_buffers& exchange = tiers_.exchange;
     if (moe_layer == setup_.trunk_moe_layers) skip_experts_on_disk(moe_layer);
-    // A disk read blocks the host, so the GPU must get its plan first.
+    // A disk read blocks the host, so the GPU must first be told which misses to fetch.
     const auto in_ram = [&](const miss& one) { return tiers_.in_ram(moe_layer, one.expert); };
     if (!fetches_.is_sent() && !std::ranges::all_of(to_cpu_, in_ram)) send_plan_blocking(moe_layer);
     auto keep_pcie_busy = [&] {
@@ -298,7 +308,7 @@ class decode_experts {
       drive_prefetcher_.update(moe_layer, rows);
       tiers_.reading = true;
     }
-    // The GPU has posted this layer, so it no longer reads the previous layer's slots.
+    // The GPU has run this layer's router, so it no longer reads the previous layer's slots.
     if (moe_layer > 0) prefetcher_.renew_core(moe_layer - 1);
   }
 

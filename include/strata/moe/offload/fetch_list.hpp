@@ -6,15 +6,16 @@
 
 namespace strata::detail {
 
-/// Builds a decode layer's plan in its mailbox: the list of misses that the GPU will run. Each entry has a
-/// cache slot and, unless the expert is already there, a pinned address from which a kernel fetches it.
+/// Builds the list of a decode layer's misses that the GPU will run (its "plan"), in the layer's
+/// `expert_mailbox`. Each entry has a cache slot and, unless the expert is already there, a pinned address
+/// from which a kernel fetches it.
 template <backend Backend>
 class fetch_list {
  public:
   explicit fetch_list(expert_tiers<Backend>& tiers) : tiers_(tiers) {}
 
-  /// Starts the list for a layer that the GPU has posted. The GPU is then done with the previous layer's
-  /// list, so that list's leases are released.
+  /// Starts the list for a layer whose selected experts the GPU has just sent. The GPU is then done with the
+  /// previous layer's list, so the leases that kept that list's experts in RAM are released.
   void open(int moe_layer, std::uint32_t ticket) {
     moe_layer_ = moe_layer;
     ticket_ = ticket;
@@ -66,8 +67,8 @@ class fetch_list {
 
   void begin_step() { fetched_in_step_.clear(); }
 
-  /// Removes this step's fetched experts from the cache. Call it after a timeout, when the GPU may have
-  /// skipped those copies.
+  /// Removes this step's fetched experts from the cache. Call it after the GPU has timed out waiting for the
+  /// host, since it may then have skipped those copies.
   void forget_fetched() {
     for (const expert_id id : fetched_in_step_) tiers_.cache.forget(id);
   }

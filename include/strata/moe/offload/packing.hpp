@@ -14,7 +14,8 @@ namespace strata::detail {
 /// Like `memcpy`, but with non-temporal stores, which bypass the CPU's caches.
 void copy_uncached(std::byte* to, const std::byte* from, std::size_t bytes);
 
-/// Packs some of a layer's experts one after another, starting at `to`, on all the host's threads.
+/// Copies some of a layer's experts into pinned memory at `to`, one after another and each as one block, on
+/// all the host's threads.
 ///
 /// PCIe is slow to read data that is still in a CPU cache. So a single expert, which decode is waiting for,
 /// is written with non-temporal stores. Prefill packs several at a time and is limited by the CPU, for which

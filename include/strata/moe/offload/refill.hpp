@@ -6,8 +6,9 @@
 
 namespace strata::detail {
 
-/// Refills a layer's empty cache slots, such as those that a prefill has returned, with its highest-scoring
-/// uncached experts in RAM. Sends as many as can be copied in `seconds`, and returns their bytes.
+/// Refills a layer's empty cache slots, such as those whose VRAM a prefill had borrowed for its buffers, with
+/// its highest-scoring uncached experts in RAM. Sends as many as can be copied in `seconds`, and returns
+/// their bytes.
 template <backend Backend>
 std::size_t refill(expert_tiers<Backend>& tiers, int moe_layer, double seconds, double pcie_rate) {
   constexpr int left_for_prefetch = 4;
@@ -20,7 +21,8 @@ std::size_t refill(expert_tiers<Backend>& tiers, int moe_layer, double seconds, 
   std::ranges::stable_sort(absent, std::greater{},
                            [&](int expert) { return cache.scores(moe_layer)[expert]; });
 
-  // The CPU packs unpinned experts while PCIe copies others, so each of the two gets the whole time budget.
+  // The CPU copies unpinned experts into pinned memory while PCIe copies others, so each of the two gets the
+  // whole time budget.
   double pcie_left = seconds, host_left = seconds;
   std::size_t sent = 0;
   for (const int expert : absent) {

@@ -9,7 +9,8 @@
 
 namespace strata::detail {
 
-/// The selections of a window or chunk, grouped by expert. Those that routing skipped are left out.
+/// The selections (one token's choice of one expert) of a decode step or prefill chunk, grouped by expert.
+/// Those that lossy routing skipped are left out.
 class selection_groups {
  public:
   void assign(std::span<const std::int32_t> selections, int experts);
@@ -32,7 +33,8 @@ class selection_groups {
 class host_batch {
  public:
   void clear();
-  /// `output_of(selection)` returns the row of the output buffer that receives that selection's result.
+  /// Adds an expert and the selections that chose it. `output_of(selection)` returns the row of the output
+  /// buffer that receives that selection's result.
   template <class OutputOf>
   void add(expert_lease lease, std::span<const std::int32_t> selections, int top_k, OutputOf output_of) {
     experts_.push_back(
@@ -42,7 +44,7 @@ class host_batch {
     leases_.push_back(std::move(lease));
   }
 
-  /// Valid until the batch changes.
+  /// The back end's operation that runs the added experts. It is valid until the next `add` or `clear`.
   host_experts_op operation(const expert_shape& shape, const float* inputs, int input_rows, float* outputs);
   int rows() const { return static_cast<int>(rows_.size()); }
 

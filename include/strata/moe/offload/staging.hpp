@@ -14,8 +14,8 @@ class expert_staging {
  public:
   expert_staging(const expert_catalogue& catalogue, std::span<std::byte> room);
 
-  /// Makes `moe_layer` the current layer and frees the previous layer's space. The GPU must be done with that
-  /// layer.
+  /// Makes `moe_layer` the current layer and frees the VRAM that holds the previous layer's uncached experts.
+  /// The GPU must be done with that layer.
   void begin_layer(int moe_layer);
 
   /// The expert's address in the staging area, or null if it has none.

@@ -13,20 +13,22 @@ namespace strata::detail {
 template <backend Backend>
 using router = std::function<void(Backend&, const window&, const routed_layer&)>;
 
-/// The arguments for running one layer's misses on the CPU, for one window or chunk.
+/// The arguments for running one layer's misses on the CPU, for one decode step or prefill chunk.
 struct host_job {
   int moe_layer;
   read_purpose why;
   const float* inputs;
   int rows;
   float* outputs;
-  miss_planner& planner;  ///< Is told how long the CPU took.
+  /// Is told how long the CPU took, to balance later misses between it and PCIe.
+  miss_planner& planner;
   pick_counts& counts;
-  std::function<void()> meanwhile{};  ///< Called repeatedly while the CPU's threads work; see `backend`.
+  /// Called on the calling thread every few microseconds while the CPU runs the experts.
+  std::function<void()> meanwhile{};
 };
 
 /// The three tiers that hold experts (VRAM, RAM and disk), and the operations that move experts between them.
-/// A stage's prefill and decode share one.
+/// Each device has one, which its prefill and decode share.
 template <backend Backend>
 struct expert_tiers {
   Backend& device;
@@ -39,7 +41,8 @@ struct expert_tiers {
 
   bool in_ram(int moe_layer, int expert) { return storage.ready({moe_layer, expert}); }
 
-  /// Whether an expert that is in RAM can be sent to the GPU without waiting for earlier copies to finish.
+  /// Whether an expert that is in RAM can be sent to the GPU without waiting for earlier copies to finish:
+  /// either it is pinned, or a pinned bounce buffer is free for it.
   bool can_send(expert_id id) { return storage.is_pinned(id) || uploader.can_pack(); }
 
   /// Asks storage to start reading all of `misses`. If any is not in RAM, it first updates the priorities by
@@ -71,7 +74,8 @@ struct expert_tiers {
 
   expert_lease take(expert_id id, read_purpose why, pick_counts& counts) {
     if (storage.ready(id)) return storage.take(id, why);
-    // The read may need RAM that is leased to copies in flight, so finish those first.
+    // The read may need a RAM buffer that a copy to the GPU is still reading from, so finish those copies
+    // first.
     if (why != read_purpose::decode) {
       wait(uploader.flush());
       uploader.poll();
@@ -84,14 +88,14 @@ struct expert_tiers {
   }
 
   /// Call at the end of a step or a chunk. Counts the bytes read, and throws if storage finds that the
-  /// weights it served cannot be trusted.
+  /// weights it served cannot be trusted, as when a model file has changed.
   void finish_reads(pick_counts& counts) {
     counts.drive_bytes += storage.count_drive_bytes();
     storage.verify();
   }
 
-  /// Runs `misses` on the CPU: first those in RAM, while the others are being read, and then those in groups.
-  /// `add` appends one miss to the batch.
+  /// Runs `misses` on the CPU: first those in RAM, while the others are being read, and then those others, 16
+  /// at a time. The callback `add` appends one miss to a `host_batch`.
   void run_on_host(const host_job& job, std::span<miss> misses, const auto& add) {
     constexpr std::size_t reads_per_run = 16;
     const auto is_ready = [&](const miss& one) { return in_ram(job.moe_layer, one.expert); };
@@ -106,8 +110,9 @@ struct expert_tiers {
     batch.clear();
   }
 
-  /// Fills a layer's core and its empty slots with its most frequent experts. It waits for the disk, but not
-  /// for the last copies to arrive.
+  /// At load, fills a layer's cache slots with its most frequent experts. The very most frequent go into the
+  /// core, the slots whose experts need no copy in RAM. It waits for the disk, but not for the last copies to
+  /// arrive.
   void fill_empty_slots(int moe_layer) {
     const std::vector<float> frequency = cache.usage(moe_layer).profile().frequency;
     const std::vector<int> core = worthiest(frequency, cache.core_slots(moe_layer));
@@ -126,7 +131,8 @@ struct expert_tiers {
     finish_reads(uncounted);
   }
 
-  /// Copies the most frequent expert in RAM into the layer's core, if it passes `core_admission`, and returns
+  /// Copies the most frequent expert in RAM into the layer's core (the cache slots whose experts need no copy
+  /// in RAM), if a core slot is free or it is clearly more frequent than the rarest expert there. Returns
   /// whether it did. The GPU must be done with the layer.
   bool renew_core(int moe_layer) {
     const expert_usage& usage = cache.usage(moe_layer);

@@ -10,8 +10,9 @@
 
 namespace strata::detail {
 
-/// Copies experts to the GPU on the transfer queue, in parallel with the compute queue. Unpinned experts are
-/// first packed into a ring of pinned bounce buffers.
+/// Copies experts to the GPU on the back end's transfer queue (a second stream), in parallel with its
+/// kernels. The GPU cannot read unpinned RAM, so such experts are first copied ("packed") into a ring of
+/// pinned bounce buffers.
 template <backend Backend>
 class expert_uploader {
  public:
@@ -22,7 +23,8 @@ class expert_uploader {
         bounce_(bounce),
         bounce_bytes_(largest_expert(catalogue)) {}
 
-  /// The number of unpinned experts that are packed together, into one part of the ring.
+  /// The number of unpinned experts that are copied together into one part of the ring of pinned bounce
+  /// buffers.
   static constexpr int pack_size = 4;
 
   /// Queues a copy of an expert to `to`. Experts of one layer that are adjacent at both source and target are
@@ -33,13 +35,15 @@ class expert_uploader {
     if (lease.hold) open_batch_.holds.push_back(std::move(lease.hold));
   }
 
-  /// Like `send`, to the cache slot claimed for the expert. `collect` publishes it once it has arrived.
+  /// Like `send`, to the cache slot claimed for the expert. Once it has arrived, `collect` marks it as cached
+  /// (`expert_cache::publish`).
   void fill(expert_id id, expert_lease lease, std::byte* slot) {
     open_batch_.fills.push_back(id);
     send(id, std::move(lease), slot);
   }
 
-  /// Starts all queued copies as one batch, and returns the fence at which they have arrived.
+  /// Starts all queued copies, which are then tracked together as one `copy_batch`, and returns the fence at
+  /// which they have arrived.
   fence flush() {
     start_run();
     send_pack();
@@ -48,23 +52,26 @@ class expert_uploader {
     return landed;
   }
 
-  /// Whether the next part of the ring is free. If not, sending an unpinned expert blocks until earlier
-  /// copies finish. That must not happen while a kernel waits for the host, because it can deadlock.
+  /// Whether the next part of the ring of pinned bounce buffers is free. If not, sending an unpinned expert
+  /// blocks until earlier copies finish. That must not happen while a kernel waits for the host, because the
+  /// driver may have queued those copies behind that kernel, which would deadlock.
   bool can_pack() { return device_.reached(part_free_[next_part_]); }
-  /// How long the host's threads take to pack one of a layer's experts, as measured.
+  /// How long the host's threads take to copy one of a layer's experts into pinned memory, as measured.
   double packing_seconds(int moe_layer) const {
     return static_cast<double>(catalogue_[moe_layer].shape.packed_bytes()) * packing_seconds_per_byte_;
   }
 
-  /// Checks which batches have arrived. It calls the driver, which takes a microsecond or two.
+  /// Checks which batches of copies (one for each `flush`) have reached the GPU. It calls the driver, which
+  /// takes a microsecond or two.
   void poll() {
     while (landed_ < in_flight_.size() && device_.reached(in_flight_[landed_].landed)) ++landed_;
   }
 
-  /// The number of batches that had not arrived at the last `poll`.
+  /// The number of batches of copies (one for each `flush`) that had not arrived at the last `poll`.
   int batches_in_flight() const { return static_cast<int>(in_flight_.size() - landed_); }
 
-  /// Publishes the experts of the batches that `poll` found to have arrived, and releases their leases.
+  /// For the copies that `poll` found to have arrived: marks the experts sent by `fill` as cached, and
+  /// releases the leases that kept the sources in RAM.
   void collect() {
     for (; landed_ > 0; --landed_, in_flight_.pop_front())
       for (const expert_id id : in_flight_.front().fills) cache_.publish(id);
@@ -117,7 +124,8 @@ class expert_uploader {
     if (pack_.empty()) return;
     const std::vector<expert_lease> leases = std::exchange(pack_, {});
     const std::vector<std::byte*> targets = std::exchange(pack_targets_, {});
-    // Start the queued copy of pinned experts now, so that PCIe works during the packing.
+    // Start the queued copy of pinned experts now, so that PCIe works while the CPU copies the unpinned ones
+    // into pinned memory.
     if (run_.bytes > 0) {
       start_run();
       device_.mark(queue::transfer);
@@ -146,7 +154,7 @@ class expert_uploader {
   int next_part_ = 0;
   double packing_seconds_per_byte_ = 1 / 25e9;
   int pack_moe_layer_ = 0;
-  std::vector<expert_lease> pack_;  ///< The unpinned experts that wait to be packed.
+  std::vector<expert_lease> pack_;  ///< The unpinned experts that wait to be copied into pinned memory.
   std::vector<std::byte*> pack_targets_;
   contiguous_run run_;
   copy_batch open_batch_;

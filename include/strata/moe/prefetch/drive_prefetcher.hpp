@@ -6,7 +6,7 @@
 
 namespace strata::detail {
 
-/// Prefetches from disk to RAM during decode: keeps storage supplied with the experts that are not in RAM and
+/// Prefetches from disk to RAM during decode: tells the storage policy of the experts that are not in RAM and
 /// that the coming layers will probably select. A wrong prediction is not all waste, since an expert that is
 /// nearly selected now is often selected soon.
 class drive_prefetcher {
@@ -14,7 +14,8 @@ class drive_prefetcher {
   drive_prefetcher(const expert_cache& cache, any_storage& storage, const posted_logits& logits)
       : cache_(cache), storage_(storage), logits_(logits) {}
 
-  /// Updates storage's prefetch queue from the router logits that `moe_layer` has just posted.
+  /// Updates the storage policy's prefetch queue from the router logits that the GPU has just sent to the
+  /// host for `moe_layer`.
   void update(int moe_layer, int rows);
 
  private:

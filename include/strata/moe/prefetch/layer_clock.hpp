@@ -8,15 +8,16 @@
 namespace strata::detail {
 
 /// Estimates how long the GPU spends on dense work between one layer's experts and the next layer's router,
-/// which is the time available for prefetching. It grows with the tokens in the window, and differs by layer:
-/// attention, for one, slows down in a long context.
+/// which is the time available for prefetching. It grows with the tokens in the decode step, and differs by
+/// layer: attention, for one, slows down in a long context.
 class layer_clock {
  public:
   explicit layer_clock(std::size_t moe_layers) : layer_offset_(moe_layers) {}
 
   double mean_seconds(int rows) const { return mean_seconds_[rows - 1]; }
-  /// The time before this layer's router, capped at 1.75 times the mean. A layer that takes longer is
-  /// probably reading an offloaded KV cache, so PCIe is not free during the extra time.
+  /// The seconds of dense work before this layer's router in a step of `rows` tokens, capped at 1.75 times
+  /// the mean. A layer that takes longer is probably reading KV pages that are offloaded to RAM, so PCIe is
+  /// not free during the extra time.
   double seconds_before(int moe_layer, int rows) const {
     return std::min(uncapped_seconds(moe_layer, rows), 1.75 * mean_seconds(rows));
   }

@@ -15,7 +15,8 @@ class expert_predictor {
   /// token.
   std::span<const int> from_logits(const expert_cache& cache, int moe_layer, const expert_shape& shape,
                                    std::span<const float> logits);
-  /// For a layer with no predicted logits: up to `most` experts whose eviction scores pass `admission_score`.
+  /// For a layer with no predicted logits: up to `most` uncached experts whose eviction scores clearly beat
+  /// the lowest cached one's (`expert_cache::admission_score`).
   std::span<const int> from_scores(const expert_cache& cache, int moe_layer, const expert_shape& shape,
                                    int most);
 

@@ -10,8 +10,9 @@
 namespace strata::detail {
 
 /// Prefetches experts from RAM to VRAM during decode. While the GPU does a layer's dense work, it copies the
-/// experts that the layer will probably miss. It times its copies to follow the GPU's own fetches, and stops
-/// when a wrong prediction would delay the next fetch by more than a right one gains.
+/// experts that the layer will probably miss. It times its copies to follow the GPU's own fetches (a kernel's
+/// copies of the misses that the current layer needs), and stops when a wrong prediction would delay the next
+/// fetch by more than a right one gains.
 ///
 /// The GPU may use any expert that was cached when the step began. So only empty slots are filled, and each
 /// layer leaves a few slots empty for the next step.
@@ -21,8 +22,8 @@ class expert_prefetcher {
   expert_prefetcher(expert_tiers<Backend>& tiers, miss_planner& planner, pick_counts& counts)
       : tiers_(tiers), planner_(planner), counts_(counts), dense_clock_(tiers.catalogue.size()) {}
 
-  /// Call when the GPU has posted a layer, just after polling the uploader. Updates the estimates of the
-  /// dense work's duration and of the PCIe rate.
+  /// Call when the GPU has sent the host a layer's selected experts, just after `expert_uploader::poll`.
+  /// Updates the estimates of the dense work's duration and of the PCIe rate.
   void on_layer_posted(int moe_layer, int rows) {
     if (dense_begins_ > 0) dense_clock_.observe(moe_layer, rows, now() - std::exchange(dense_begins_, 0));
     const double expected = std::ceil(std::max(0.0, pcie_free_at_ - now()) / transfer_seconds(moe_layer));
@@ -30,12 +31,13 @@ class expert_prefetcher {
     if (found != expected) planner_.observe_pcie(found > expected);
   }
 
-  /// Call when the GPU has been sent its plan, in which it fetches `count` of the layer's experts.
+  /// Call when the GPU has been told which of the layer's misses to copy over PCIe itself. `count` is their
+  /// number.
   void on_plan_sent(int moe_layer, int count) {
     fetch_ends_ = count > 0 ? occupy_pcie(moe_layer, count) : now();
   }
 
-  /// How long a fetch that started now would wait for the copies that are already queued.
+  /// How long a copy over PCIe that started now would wait for those that are already queued.
   double pcie_backlog_seconds() const { return std::max(0.0, pcie_free_at_ - now() - copy_latency_seconds); }
   /// A rough estimate of how long the GPU takes to run a layer's experts once they are in VRAM.
   double experts_seconds(int rows) const { return 0.4 * dense_clock_.mean_seconds(rows); }
@@ -46,8 +48,9 @@ class expert_prefetcher {
     has_predicted_ = has_packed_ = false;
   }
 
-  /// Does one small piece of work if PCIe is about to fall idle: predicts, or sends one pinned expert. It
-  /// takes a few microseconds at most, so it can be polled while the CPU runs experts.
+  /// If PCIe is about to fall idle, either predicts the target layer's misses or, once that is done, sends
+  /// one of them that is in pinned RAM. It takes a few microseconds at most, so it can be polled while the
+  /// CPU runs experts.
   void advance() {
     if (!is_due(has_predicted_ ? 0 : predicting_seconds)) return;
     if (has_predicted_) {
@@ -57,8 +60,9 @@ class expert_prefetcher {
     }
   }
 
-  /// Call when the CPU has run its misses. Waits until the GPU's fetch is about to end, and then sends the
-  /// remaining predictions that are worth sending.
+  /// Call when the CPU has run its misses. Waits until the GPU has nearly finished copying the current
+  /// layer's misses, and then sends those of the target layer's predicted experts that are still worth
+  /// sending.
   void finish_target() {
     if (!has_predicted_) predict();
     if (!target_.predicted_logits.empty()) dense_begins_ = dense_start();
@@ -72,9 +76,10 @@ class expert_prefetcher {
     }
   }
 
-  /// If PCIe is idle, replaces one layer's lowest-scoring expert by a clearly better one. Successive calls
-  /// cycle through the first `moe_layers` layers, which the GPU must be done with. Do not call it between
-  /// `set_target` and `finish_target`: it would overwrite the predictor's probabilities.
+  /// If PCIe is idle, replaces one layer's lowest-scoring expert by an uncached one in RAM that scores over
+  /// 20% more. Successive calls cycle through the first `moe_layers` layers, which the GPU must be done with.
+  /// Do not call it between `set_target` and `finish_target`: it would overwrite the predictor's
+  /// probabilities.
   void upgrade_one_slot(int moe_layers) {
     if (moe_layers <= 0 || !is_due(0)) return;
     const int moe_layer = last_upgraded_ = (last_upgraded_ + 1) % moe_layers;
@@ -88,16 +93,18 @@ class expert_prefetcher {
     if (cache.empty_slots(moe_layer) > 0) send(id, false);
   }
 
-  /// Calls `expert_tiers::renew_core`, and accounts for the PCIe time and bytes of its copy.
+  /// Lets a more frequent expert into the layer's core, the cache slots whose experts have no copy in RAM
+  /// (`expert_tiers::renew_core`), and accounts for the PCIe time and bytes of its copy.
   void renew_core(int moe_layer) {
     if (tiers_.cache.core_slots(moe_layer) == 0 || !tiers_.renew_core(moe_layer)) return;
     occupy_pcie(moe_layer, 1);
     counts_.fill_bytes += tiers_.catalogue[moe_layer].shape.packed_bytes();
   }
 
-  /// Whether the queued copies should arrive soon enough to be worth waiting for.
+  /// Whether the queued prefetches should arrive soon enough for the current layer to wait for them.
   bool lands_soon() const { return pcie_free_at_ < now() + longest_wait_seconds; }
-  /// Whether the queued copies are so late that the plan should no longer wait for them.
+  /// Whether the queued prefetches are so late that the GPU should copy those experts itself (see
+  /// `fetch_list::send`).
   bool is_overdue() const { return now() > pcie_free_at_ + longest_wait_seconds; }
 
   /// How many of a layer's slots to leave empty for the next step's prefetches: about as many as PCIe can
@@ -138,8 +145,8 @@ class expert_prefetcher {
     return dense_begins_ > 0 ? dense_begins_ : std::max(now(), fetch_ends_ + experts_seconds(target_.rows));
   }
 
-  /// The latest time at which an expert's prefetch may end: when the target layer's fetch would start, plus
-  /// half the copy time that the prefetch is expected to save.
+  /// The latest time at which an expert's prefetch may end: when the GPU would start to copy the target
+  /// layer's misses itself, plus half the copy time that the prefetch is expected to save.
   double deadline(int expert) const {
     const double probability = target_.predicted_logits.empty() ? 0 : predictor_.probability(expert);
     return dense_start() + dense_clock_.seconds_before(target_.moe_layer, target_.rows) +
@@ -159,9 +166,9 @@ class expert_prefetcher {
     has_predicted_ = true;
   }
 
-  /// Sends or drops the next prediction, and returns whether to try another. Only as many predictions as
-  /// there are empty slots are candidates. While the CPU's threads are `busy` with experts they cannot pack,
-  /// so only a pinned expert is sent.
+  /// Sends the next predicted expert to the GPU or drops it, and returns whether to try another. Only as many
+  /// predictions as there are empty slots are candidates. While the CPU's threads are `busy` with experts
+  /// they cannot copy an unpinned one into pinned memory, so only a pinned expert is sent.
   bool send_next(bool busy) {
     const int moe_layer = target_.moe_layer;
     const auto last =
@@ -213,7 +220,9 @@ class expert_prefetcher {
   int last_upgraded_ = 0;
 
   stopwatch clock_;
-  /// Estimated times on `clock_`, in seconds. `dense_begins_` is zero while no dense work is being timed.
+  /// Estimated times on `clock_`, in seconds: when the GPU will have copied the current layer's misses, when
+  /// PCIe falls idle, and when the GPU starts its dense work. `dense_begins_` is zero while no dense work is
+  /// being timed.
   double fetch_ends_ = 0, pcie_free_at_ = 0, dense_begins_ = 0;
 };
 

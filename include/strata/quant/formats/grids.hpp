@@ -12,7 +12,8 @@
 namespace strata::detail::formats {
 
 /// The base of the codebook formats. A stored sub-scale s means the odd multiplier 2s + 1, in units of the
-/// block's scale divided by `Divisor`. Folding the divisor into `scale` keeps a piece's sub-scales integers.
+/// block's scale divided by `Divisor`. Folding the divisor into `scale` keeps the sub-scales integers, as
+/// `piece` (quant/piece.hpp) requires.
 template <class Codebook, int Divisor>
 struct grid_format : defaults {
   static constexpr int weights = 256;
@@ -34,7 +35,8 @@ STRATA_HOST_DEVICE void set_odd_scales(piece& to, std::uint32_t first, std::uint
   to.scales[1] = 2 * second + 1;
 }
 
-/// Sets one octet (eight consecutive codes) of a piece from eight magnitudes and eight sign bits.
+/// Sets one octet (eight consecutive codes) of a `piece` (32 unpacked weights) from eight magnitudes and
+/// eight sign bits.
 STRATA_HOST_DEVICE void set_signed(piece& to, int octet, std::uint32_t low, std::uint32_t high,
                                    std::uint32_t signs) {
   to.codes[2 * octet] = with_signs(low, signs);
@@ -45,15 +47,16 @@ STRATA_HOST_DEVICE void set_signed(piece& to, int octet, std::uint64_t magnitude
              signs);
 }
 
-/// Sets one octet of a piece for the IQ1 formats. Each weight is the entry's -1, 0 or 1, plus 1/8, or minus
-/// 1/8 if `down` is 1. The codes are 8 times that, so that they are integers.
+/// Sets eight consecutive codes of a `piece` (32 unpacked weights) for the IQ1 formats. Each weight is the
+/// codebook entry's -1, 0 or 1, plus 1/8, or minus 1/8 if `down` is 1. The codes are 8 times that, so that
+/// they are integers.
 STRATA_HOST_DEVICE void set_moved(piece& to, int octet, std::uint32_t entry, std::uint32_t down) {
   for (int half = 0; half < 2; ++half)
     to.codes[2 * octet + half] = centred(byte_fields(entry, 4 * half, 2) << 3, 7 + 2 * down);
 }
 
-/// Each piece is stored as two 32-bit words: four 8-bit codebook indices, then four groups of seven sign bits
-/// and a 4-bit sub-scale.
+/// Each piece of 32 weights is stored as two 32-bit words: four 8-bit codebook indices, then four groups of
+/// seven sign bits and a 4-bit sub-scale.
 struct iq2_xxs : grid_format<codebooks::iq2_xxs, 8> {
   struct block {
     float16 scale;
@@ -115,8 +118,8 @@ struct iq2_s : grid_format<codebooks::iq2_s, 8> {
   }
 };
 
-/// Each byte of `codes` indexes a codebook entry of four weights. A piece's word of `signs` is laid out as in
-/// IQ2_XXS: four groups of seven sign bits and a 4-bit sub-scale.
+/// Each byte of `codes` indexes a codebook entry of four weights. Each 32 weights have a 32-bit word of
+/// `signs`, which is laid out as in IQ2_XXS: four groups of seven sign bits and a 4-bit sub-scale.
 struct iq3_xxs : grid_format<codebooks::iq3_xxs, 4> {
   struct block {
     float16 scale;
@@ -162,8 +165,9 @@ struct iq3_s : grid_format<codebooks::iq3_s, 1> {
   }
 };
 
-/// A codebook index has 11 bits, of which the low eight are in `codes`. A piece's element of `high` holds the
-/// top three bits of its four indices, a 3-bit sub-scale, and the sign of the 1/8 offset.
+/// A codebook index has 11 bits, of which the low eight are in `codes`. Each 32 weights have an element of
+/// `high`, which holds the top three bits of their four indices, a 3-bit sub-scale, and the sign of the 1/8
+/// that IQ1 adds to every weight.
 struct iq1_s : grid_format<codebooks::iq1, 8> {
   struct block {
     float16 scale;
@@ -182,9 +186,9 @@ struct iq1_s : grid_format<codebooks::iq1, 8> {
   }
 };
 
-/// Each codebook index has a nibble of `high`: its top three bits and the sign of the 1/8 offset. Each
-/// element of `scales` holds four 3-bit sub-scales, and in its top nibble a quarter of the block's fp16
-/// scale.
+/// Each codebook index has a nibble of `high`: its top three bits and the sign of the 1/8 that IQ1 adds to
+/// every weight. Each element of `scales` holds four 3-bit sub-scales, and in its top nibble a quarter of the
+/// block's fp16 scale.
 struct iq1_m : grid_format<codebooks::iq1, 8> {
   static constexpr bool has_split_scales = true;
   struct block {

@@ -7,8 +7,8 @@
 
 namespace strata::detail::formats {
 
-/// Codes have two bits. Each run of 32 bytes holds four pieces, one in each 2-bit field of the bytes. Each
-/// byte of `scales` holds a 4-bit sub-scale and a 4-bit minimum for 16 weights.
+/// Codes have two bits. Each run of 32 bytes holds four pieces of 32 weights, one in each 2-bit field of the
+/// bytes. Each byte of `scales` holds a 4-bit sub-scale and a 4-bit minimum for 16 weights.
 struct q2_k : defaults {
   static constexpr int weights = 256;
   static constexpr bool has_minimums = true, has_sub_scales = true, has_split_scales = true;
@@ -57,10 +57,10 @@ struct q3_k : defaults {
   }
 };
 
-/// Unpacks the part that Q4_K and Q5_K share. Each run of 32 code bytes holds two pieces, in its low and high
-/// nibbles. Sub-scales and minimums have six bits. Those of pieces 0 to 3 are the low bits of the bytes of
-/// `scales[0]` and `scales[1]`. Those of pieces 4 to 7 take four bits from `scales[2]`, and their top two
-/// from the spare bits of those same bytes.
+/// Unpacks the part that Q4_K and Q5_K share. Each run of 32 code bytes holds two pieces of 32 weights, in
+/// its low and high nibbles. Sub-scales and minimums have six bits. Those of pieces 0 to 3 are the low bits
+/// of the bytes of `scales[0]` and `scales[1]`. Those of pieces 4 to 7 take four bits from `scales[2]`, and
+/// their top two from the spare bits of those same bytes.
 template <class Block>
 STRATA_HOST_DEVICE piece scaled_nibbles(const Block& from, int index) {
   piece result;
@@ -108,7 +108,7 @@ struct q5_k : defaults {
 };
 
 /// A code has four low bits in `codes` and two in `high`; each run of 64 bytes of `codes` and 32 of `high`
-/// holds four pieces. Sub-scales are signed bytes, one for every 16 weights.
+/// holds four pieces of 32 weights. Sub-scales are signed bytes, one for every 16 weights.
 struct q6_k : defaults {
   static constexpr int weights = 256;
   static constexpr bool has_sub_scales = true, has_split_scales = true;

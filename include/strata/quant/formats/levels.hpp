@@ -29,8 +29,8 @@ STRATA_HOST_DEVICE std::uint32_t look_up(const level_table& table, std::uint32_t
   return choose_bytes(low, high, 0x3210 | (nibbles & 0x8888) >> 1);
 }
 
-/// Unpacks a piece from 16 bytes, whose low nibbles index the levels of weights 0 to 15, and whose high
-/// nibbles those of weights 16 to 31.
+/// Unpacks a `piece` of 32 weights from 16 bytes, whose low nibbles index the levels of weights 0 to 15, and
+/// whose high nibbles those of weights 16 to 31.
 template <class Unit>
 STRATA_HOST_DEVICE piece levels_of(const level_table& table, const Unit* bytes) {
   piece result;

@@ -7,8 +7,8 @@
 
 namespace strata::detail::formats {
 
-/// Unpacks a piece from 16 bytes, whose low nibbles are codes 0 to 15 and whose high nibbles are codes 16 to
-/// 31.
+/// Unpacks a `piece` of 32 weights from 16 bytes, whose low nibbles are codes 0 to 15 and whose high nibbles
+/// are codes 16 to 31.
 template <class Unit>
 STRATA_HOST_DEVICE piece nibbles(const Unit* bytes) {
   piece result;
