@@ -30,9 +30,17 @@ void teacher_forcer::prefill(std::span<const token_id> tokens, const logits_sink
   drafts_.clear();
   seq_.tokens.resize(seq_.length);
   seq_.tokens.insert(seq_.tokens.end(), tokens.begin(), tokens.end());
+  prefill_outputs outputs;
+  if (on_logits)
+    outputs.read = [&](const finished_rows& rows) {
+      const int count = std::min({rows.count, max_window_rows, rows.prefill.layout().chunk});
+      rows.prefill.run_head(rows.row, count);
+      for (int row = 0; row < count; ++row) on_logits(logits(row));
+      return count;
+    };
   guarded(0, [&] {
-    const std::unique_ptr<prefill_pipeline> prompt = prefill_pipeline::open(runner_, seq_, {}, 0);
-    while (!prompt->advance(on_logits)) {
+    const std::unique_ptr<prefill_pipeline> prompt = prefill_pipeline::open(runner_, seq_, {}, 0, outputs);
+    while (!prompt->advance()) {
     }
   });
 }

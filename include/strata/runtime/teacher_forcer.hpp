@@ -5,6 +5,9 @@
 
 namespace strata::detail {
 
+/// Called with one token's logits.
+using logits_sink = std::function<void(std::span<const float>)>;
+
 /// Runs given tokens through a new sequence without sampling (teacher forcing), for evaluation and tests. The
 /// scheduler must have no jobs while this exists. After a failure the engine is usable, but this object is
 /// not.

@@ -50,7 +50,8 @@ prefill_layout layout_of(const model_description& model, const memory_plan& plan
   const auto even_part = [](int whole, int most) { return ceil_div(whole, ceil_div(whole, most)); };
   span = even_part(size.rows, span);
   chunk = even_part(span, chunk);
-  return {span, chunk, staging_bytes(model, plan, span, chunk, ample), size.checkpoints};
+  return {span, chunk, staging_bytes(model, plan, span, chunk, ample), size.checkpoints,
+          size.scores && ample ? std::min(chunk, max_scored_rows) : 0};
 }
 
 /// Returns the arena bytes that the longest prefill borrows: at full speed if `ample`, and otherwise at the

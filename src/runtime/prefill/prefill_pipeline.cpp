@@ -6,33 +6,37 @@
 namespace strata::detail {
 
 std::unique_ptr<prefill_pipeline> prefill_pipeline::open(model_runner& runner, sequence& seq,
-                                                         std::vector<int> checkpoints, int spare_pages) {
+                                                         std::vector<int> checkpoints, int spare_pages,
+                                                         prefill_outputs outputs) {
   const auto end = static_cast<int>(seq.tokens.size());
   if (!seq.reserve(end)) return nullptr;
   while (true) {
     std::vector<std::unique_ptr<stage_prefill>> prefills;
     for (const stage_plan& planned : runner.plan().stages) {
       auto prefill = runner.stages()[prefills.size()]->open_prefill(
-          {end - seq.length, end, static_cast<int>(checkpoints.size())},
+          {end - seq.length, end, static_cast<int>(checkpoints.size()), outputs.scores},
           spare_pages * planned.model.page_bytes);
       if (!prefill) break;
       prefills.push_back(std::move(prefill));
     }
     if (prefills.size() == runner.stages().size())
-      return std::make_unique<prefill_pipeline>(runner, seq, std::move(checkpoints), std::move(prefills));
+      return std::make_unique<prefill_pipeline>(runner, seq, std::move(checkpoints), std::move(prefills),
+                                                std::move(outputs));
     if (checkpoints.empty()) return nullptr;
     checkpoints.erase(checkpoints.begin());
   }
 }
 
 prefill_pipeline::prefill_pipeline(model_runner& runner, sequence& seq, std::vector<int> checkpoints,
-                                   std::vector<std::unique_ptr<stage_prefill>> prefills)
+                                   std::vector<std::unique_ptr<stage_prefill>> prefills,
+                                   prefill_outputs outputs)
     : runner_(runner),
       seq_(seq),
       first_(seq.length),
       applied_(seq.applied),
       end_(static_cast<int>(seq.tokens.size())),
       span_(end_ - first_),
+      outputs_(std::move(outputs)),
       checkpoints_(std::move(checkpoints)),
       states_(checkpoints_.size()) {
   for (std::unique_ptr<stage_prefill>& prefill : prefills) {
@@ -60,15 +64,15 @@ bool prefill_pipeline::try_begin(std::size_t index) {
   return true;
 }
 
-void prefill_pipeline::run_heads(stage_progress& last, const logits_sink& on_logits) {
+bool prefill_pipeline::read_outputs(stage_progress& last) {
   const int rows = rows_from(last.next);
-  const int batch = std::min(max_window_rows, last.prefill->layout().chunk);
-  for (int row = 0; on_logits && row < rows; row += batch) {
-    const int count = std::min(batch, rows - row);
-    last.prefill->run_head(row, count);
-    for (int result = 0; result < count; ++result) on_logits(runner_.last().output().logits(result));
+  if (outputs_.read) {
+    rows_read_ += outputs_.read({*last.prefill, rows_read_, last.next + rows_read_, rows - rows_read_});
+    if (rows_read_ < rows) return false;
+    rows_read_ = 0;
   }
-  if (last.next + rows == end_) last.prefill->run_head(rows - 1, 1);
+  if (last.next + rows == end_ && outputs_.last_logits) last.prefill->run_head(rows - 1, 1);
+  return true;
 }
 
 void prefill_pipeline::finish(std::size_t index) {
@@ -86,15 +90,15 @@ void prefill_pipeline::finish(std::size_t index) {
   if (last) seq_.length = seq_.applied = own.next;
 }
 
-bool prefill_pipeline::advance(const logits_sink& on_logits) {
+bool prefill_pipeline::advance() {
   for (std::size_t index = stages_.size(); index-- > 0;) {
     stage_progress& own = stages_[index];
     if (!own.busy && !try_begin(index)) continue;
-    const double before = std::exchange(own.share, own.prefill->advance());
-    work_done_ += (own.share - before) * rows_from(own.next);
-    if (own.share < 1) continue;
-    if (&own == &stages_.back()) run_heads(own, on_logits);
-    finish(index);
+    if (own.share < 1) {
+      const double before = std::exchange(own.share, own.prefill->advance());
+      work_done_ += (own.share - before) * rows_from(own.next);
+    }
+    if (own.share >= 1 && (&own != &stages_.back() || read_outputs(own))) finish(index);
   }
   return stages_.back().next == end_;
 }

@@ -19,6 +19,20 @@ void check_tokens(const model_description& model, std::span<const token_id> toke
   if (std::ssize(tokens) > most) throw usage_error(describe_context_overflow(std::ssize(tokens), most));
 }
 
+/// Checks how many of the most likely tokens a job asks for, and returns how many it can have.
+int checked_best(int best, const model_description& model) {
+  if (best < 0 || best > most_log_probabilities)
+    fail<usage_error>("{} best tokens cannot be reported; ask for 0 to {}", best, most_log_probabilities);
+  return std::min(best, model.shape.vocabulary);
+}
+
+std::vector<scored_token> most_likely(const best_logits& ranked, int count) {
+  std::vector<scored_token> best;
+  for (const candidate& each : std::span(ranked.best, count))
+    best.push_back({each.token, each.logit - ranked.log_sum});
+  return best;
+}
+
 }  // namespace
 
 std::string describe_context_overflow(std::int64_t tokens, std::int64_t most, std::string_view cure) {
@@ -41,13 +55,33 @@ job_output::job_output(job work, const model_description& model)
       sampler_(work_.request.sampling, model.shape.vocabulary, work_.request.prompt.size()),
       text_(work_.request.prompt),
       tokens_left_(std::min(work_.request.max_new_tokens, model.context - static_cast<int>(text_.size()))) {
-  check_prompt(model, text_);
+  check_tokens(model, text_, !work_.scoring || work_.request.max_new_tokens != 0);
   if (tokens_left_ < 0) fail<usage_error>("a reply cannot have {} tokens; give 0 or more", tokens_left_);
-  const int best = work_.log_probabilities.value_or(0);
-  if (best < 0 || best > most_log_probabilities)
-    fail<usage_error>("{} best tokens cannot be reported; ask for 0 to {}", best, most_log_probabilities);
-  work_.log_probabilities =
-      work_.log_probabilities ? std::optional(std::min(best, model.shape.vocabulary)) : std::nullopt;
+  if (work_.log_probabilities) work_.log_probabilities = checked_best(*work_.log_probabilities, model);
+  if (work_.scoring) work_.scoring->best = checked_best(work_.scoring->best, model);
+}
+
+prefill_outputs job_output::wanted_outputs(stage_logits& results) {
+  if (!work_.scoring) return {};
+  return {.read = [this, &scoring = *work_.scoring,
+                   &results](const finished_rows& rows) { return score(scoring, rows, results); },
+          .scores = true,
+          .last_logits = tokens_left_ > 0};
+}
+
+int job_output::score(const prompt_scoring& scoring, const finished_rows& rows, stage_logits& results) {
+  const std::span<const token_id> later = text().subspan(rows.position + 1);
+  if (later.empty()) return 1;
+  const std::span<const float> logits =
+      rows.prefill.score(rows.row, later.first(std::min<std::size_t>(rows.count, later.size())));
+  const auto count = static_cast<int>(logits.size());
+  notify([&](job_listener& /*listener*/) {
+    for (int row = 0; row < count; ++row) {
+      const best_logits& ranked = results.best(row);
+      scoring.on_token({later[row], logits[row] - ranked.log_sum}, most_likely(ranked, scoring.best));
+    }
+  });
+  return count;
 }
 
 token_id job_output::choose(stage_logits& results, int row) {
@@ -61,9 +95,7 @@ token_id job_output::choose(stage_logits& results, int row) {
 bool job_output::emit(token_id token, stage_logits& results, int row) const {
   if (!work_.log_probabilities) return work_.listener->on_token({token}, {});
   const best_logits& ranked = results.best(row);
-  std::vector<scored_token> best;
-  for (const candidate& each : std::span(ranked.best, *work_.log_probabilities))
-    best.push_back({each.token, each.logit - ranked.log_sum});
+  const std::vector<scored_token> best = most_likely(ranked, *work_.log_probabilities);
   const auto listed = std::ranges::find(best, token, &scored_token::token);
   return work_.listener->on_token(
       listed != best.end() ? *listed : scored_token{token, results.logits(row)[token] - ranked.log_sum},

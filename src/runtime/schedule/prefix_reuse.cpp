@@ -39,13 +39,29 @@ int prefix_reuse::uncached_tokens(std::span<const token_id> prompt, const conver
          std::max(on_device, cache_ ? cache_->find(prompt, on_device, owner).length : 0);
 }
 
+bool prefix_reuse::has_room(int positions) {
+  return resident_ ? resident_->reserve(positions) : sequence::can_open(runner_, positions);
+}
+
+std::unique_ptr<sequence> prefix_reuse::take_sequence() {
+  return resident_ ? std::move(resident_) : std::make_unique<sequence>(runner_);
+}
+
+std::unique_ptr<sequence> prefix_reuse::start_empty(int positions, reuse_report& reuse) {
+  if (!has_room(positions)) return nullptr;
+  std::unique_ptr<sequence> seq = take_sequence();
+  seq->restart();
+  reuse = {.prompt_tokens = positions};
+  return seq;
+}
+
 std::unique_ptr<sequence> prefix_reuse::resume(std::span<const token_id> prompt,
                                                const conversation_owner& owner, reuse_report& reuse) {
   const auto positions = static_cast<int>(prompt.size());
-  if (resident_ ? !resident_->reserve(positions) : !sequence::can_open(runner_, positions)) return nullptr;
+  if (!has_room(positions)) return nullptr;
   const auto [shared, on_device] = match_on_device(prompt, owner);
   const prefix_cache::match found = cache_ ? cache_->find(prompt, on_device, owner) : prefix_cache::match{};
-  std::unique_ptr<sequence> seq = resident_ ? std::move(resident_) : std::make_unique<sequence>(runner_);
+  std::unique_ptr<sequence> seq = take_sequence();
   reuse = {positions, 0, std::max(shared, found.shared)};
   if (found.source) {
     seq->load(*found.source, found.length);

@@ -54,6 +54,7 @@ task* scheduler::active_prefill() const {
 bool scheduler::may_preempt(task& work, const task& longer) {
   if (std::ranges::count_if(running_, [](const auto& each) { return each->prefill != nullptr; }) > 1)
     return false;
+  if (work.reads_prompt() && !work.uncached_tokens) work.uncached_tokens = prompt_length(work);
   const int uncached_tokens =
       work.uncached_tokens
           ? *work.uncached_tokens
@@ -64,7 +65,7 @@ bool scheduler::may_preempt(task& work, const task& longer) {
 
 /// If `work` is a retry of the paused prefill's prompt, takes that prefill over and returns true.
 bool scheduler::resume_paused(task& work, reuse_report& reuse) {
-  if (!paused_ || !paused_->owner().shares_with(work.owner()) ||
+  if (!paused_ || work.reads_prompt() || !paused_->owner().shares_with(work.owner()) ||
       paused_->request().prompt != work.request().prompt)
     return false;
   work.seq = std::move(paused_->seq);
@@ -85,7 +86,8 @@ bool scheduler::begin_beside_paused(task& work, reuse_report& reuse) {
 
 bool scheduler::begin_prefill(task& work, reuse_report& reuse) {
   const std::vector<token_id>& prompt = work.request().prompt;
-  work.seq = reuse_.resume(prompt, work.owner(), reuse);
+  work.seq = work.reads_prompt() ? reuse_.start_empty(prompt_length(work), reuse)
+                                 : reuse_.resume(prompt, work.owner(), reuse);
   if (!work.seq) return false;
   sequence& seq = *work.seq;
   if (seq.length > 0 && runner_->model().drafter) {
@@ -97,9 +99,10 @@ bool scheduler::begin_prefill(task& work, reuse_report& reuse) {
   seq.tokens = prompt;
   const std::vector<int> checkpoints = reuse_.checkpoints_for(work.output.work(), seq);
   const int spare_pages = spare_pages_each * static_cast<int>(running_.size());
-  work.prefill = prefill_pipeline::open(*runner_, seq, checkpoints, spare_pages);
+  const prefill_outputs outputs = work.output.wanted_outputs(runner_->last().output());
+  work.prefill = prefill_pipeline::open(*runner_, seq, checkpoints, spare_pages, outputs);
   if (!work.prefill && !active_prefill())
-    work.prefill = prefill_pipeline::open(*runner_, seq, checkpoints, 0);
+    work.prefill = prefill_pipeline::open(*runner_, seq, checkpoints, 0, outputs);
   if (!work.prefill) work.seq.reset();
   return work.prefill != nullptr;
 }
@@ -198,6 +201,7 @@ void scheduler::retire(std::unique_ptr<task> work) {
   decoder_.drain();
   if (work->output.failed() || work->deleted) return;
   if (work->prefill) {
+    if (work->reads_prompt()) return;  // A retry could not continue it.
     drop_paused();
     work->phase.restart();
     paused_ = std::move(work);

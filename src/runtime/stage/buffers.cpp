@@ -15,11 +15,13 @@ std::size_t page_table_entries(const model_description& model, const memory_plan
   return static_cast<std::size_t>(plan.sequences()) * table_length(model);
 }
 
-/// Returns the rows of logits to allocate. Prefill computes logits for up to `max_window_rows` tokens at a
-/// time.
-std::size_t result_rows(const memory_plan& plan) { return std::max(plan.step_rows, max_window_rows); }
+std::size_t logit_count(const model_description& model, int rows) {
+  return model.head ? static_cast<std::size_t>(rows) * model.shape.vocabulary : 0;
+}
 
 }  // namespace
+
+int result_rows(const memory_plan& plan) { return std::max(plan.step_rows, max_window_rows); }
 
 step_inputs::step_inputs(carver& room, const model_description& model, const memory_plan& plan)
     : table(room.take<const std::byte*>(model.experts.size() * model.shape.experts.count)),
@@ -44,7 +46,7 @@ step_memory::step_memory(carver& room, const model_description& model, const bac
       draft_source(room.take<float>(std::size_t{1} * plan.step_sequences() * model.shape.streams.total())),
       scratch(room, model, sizes, pass::decode, plan.step_rows, model.context),
       work_list(room.take<std::byte>(model.experts.empty() ? 0 : sizes.work_list_bytes(model.shape.experts))),
-      logits(room.take<float>(model.head ? result_rows(plan) * model.shape.vocabulary : 0)),
+      logits(room.take<float>(logit_count(model, result_rows(plan)))),
       pages(room.take<std::byte*>(page_table_entries(model, plan))) {
   if (!model.drafter) return;
   extra_head = model.weights[model.head.index].shape;
@@ -61,15 +63,17 @@ prefill_memory::prefill_memory(carver& room, const model_description& model, con
       segments(room.take<segment>(ceil_div(layout.span, layout.chunk) + layout.checkpoints)),
       embeddings(room.take<std::byte>((layout.span + 1) * embedding_bytes(model))),
       ngram_rows(room.take<std::byte>(layout.span * ngram_bytes(model))),
-      states(room.take<std::byte>(layout.checkpoints * model.state_bytes)) {}
+      states(room.take<std::byte>(layout.checkpoints * model.state_bytes)),
+      logits(room.take<float>(logit_count(model, layout.scored_rows))) {}
 
 pinned_memory::pinned_memory(carver& room, const model_description& model, const memory_plan& plan)
     : inputs(room, model, plan),
       exchange(room, model.experts, model.shape.experts, plan.tiered, plan.longest_chunk,
                plan.host_selections),
       handed(room, model.shape.streams, plan.step_rows),
-      best(room.take<best_logits>(2 * result_rows(plan))),
+      best(room.take<best_logits>(std::max(2 * result_rows(plan), max_scored_rows))),
       logits(room.take<float>(model.shape.vocabulary)),
+      scored(room.take<float>(std::max(result_rows(plan), max_scored_rows))),
       pages(room.take<std::byte*>(page_table_entries(model, plan))),
       segments(room.take<segment>(plan.longest_span + max_checkpoints)),
       embeddings(room.take<std::byte>((plan.longest_span + 1) * embedding_bytes(model))),

@@ -82,6 +82,7 @@ int most_core_slots(const model_description& model, const memory_plan& plan);
 /// recurrent-state checkpoints to take.
 struct prefill_size {
   int rows, context, checkpoints;
+  bool scores = false;  ///< Whether it scores the prompt, which is faster with room for more logits.
 };
 
 /// Returns the fastest prefill layout whose buffers fit in `room` bytes, if there is one. Without

@@ -69,6 +69,19 @@ class device_prefill final : public stage_prefill {
     device_.wait(device_.mark(queue::compute));
   }
 
+  std::span<const float> score(int row, std::span<const token_id> next) override {
+    resume();
+    const int own_rows = std::min(result_rows(loaded_.plan), layout_.chunk);
+    float* logits = layout_.scored_rows > own_rows ? memory_.logits : loaded_.step.logits;
+    const std::size_t count = std::min<std::size_t>(next.size(), std::max(layout_.scored_rows, own_rows));
+    pass_over(row, static_cast<int>(count), slices_.front()).run_head(logits, loaded_.pinned.best);
+    for (std::size_t index = 0; index < count; ++index)
+      device_.copy(queue::compute, loaded_.pinned.scored + index,
+                   logits + index * model_.shape.vocabulary + next[index], sizeof(float));
+    device_.wait(device_.mark(queue::compute));
+    return {loaded_.pinned.scored, count};
+  }
+
   handover end() override {
     resume();
     if (model_.drafter) run_drafter(*model_.drafter);

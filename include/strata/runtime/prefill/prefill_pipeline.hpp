@@ -6,8 +6,22 @@
 
 namespace strata::detail {
 
-/// Called with one token's logits.
-using logits_sink = std::function<void(std::span<const float>)>;
+/// Consecutive tokens of a span that have passed the last layer.
+struct finished_rows {
+  stage_prefill& prefill;  ///< The last stage's.
+  int row;                 ///< The first token's index in the span.
+  int position;            ///< The first token's index in the sequence.
+  int count;
+};
+
+/// What is wanted of a prefill, besides the KV cache and the recurrent state.
+struct prefill_outputs {
+  /// If set, this is offered every token, in order. It takes one or more from the front of those that it is
+  /// given, and returns how many.
+  std::function<int(const finished_rows&)> read{};
+  bool scores = false;      ///< Whether `read` calls `stage_prefill::score`.
+  bool last_logits = true;  ///< Whether the last token's logits are needed.
+};
 
 /// The prefill of one prompt. On a layer split, the stages work on different spans at the same time. Each
 /// call to `advance` does little work, so that the scheduler can interleave decode steps and other prefills.
@@ -22,15 +36,15 @@ class prefill_pipeline {
   /// the positions in `checkpoints`; the earliest are dropped if memory is short. Returns null if another
   /// prefill has borrowed the memory, or if there would be no room left for `spare_pages` more KV pages.
   static std::unique_ptr<prefill_pipeline> open(model_runner& runner, sequence& seq,
-                                                std::vector<int> checkpoints, int spare_pages);
+                                                std::vector<int> checkpoints, int spare_pages,
+                                                prefill_outputs outputs = {});
 
   prefill_pipeline(model_runner& runner, sequence& seq, std::vector<int> checkpoints,
-                   std::vector<std::unique_ptr<stage_prefill>> prefills);
+                   std::vector<std::unique_ptr<stage_prefill>> prefills, prefill_outputs outputs);
 
-  /// Runs one chunk through one layer on each stage. Returns true when the prefill is complete, with the last
-  /// token's logits in row 0 of the last stage's `output()`. `on_logits`, if set, is called for every token
-  /// in order.
-  bool advance(const logits_sink& on_logits = {});
+  /// Runs one chunk through one layer on each stage, and calls `prefill_outputs::read` at most once. Returns
+  /// true when the prefill is complete, with the last token's logits in row 0 of the last stage's `output()`.
+  bool advance();
 
   /// Returns progress in tokens: those already committed at the start, plus the new ones in proportion to the
   /// work done.
@@ -50,12 +64,15 @@ class prefill_pipeline {
   int rows_from(int first) const { return std::min(span_, end_ - first); }
   prefill_span span_from(int first) const;
   bool try_begin(std::size_t index);
-  void run_heads(stage_progress& last, const logits_sink& on_logits);
+  /// Takes one step through the outputs of the last stage's span. Returns true after the last step.
+  bool read_outputs(stage_progress& last);
   void finish(std::size_t index);
 
   model_runner& runner_;
   sequence& seq_;
   int first_, applied_, end_, span_;
+  prefill_outputs outputs_;
+  int rows_read_ = 0;  ///< Of the last stage's span.
   std::vector<int> checkpoints_;
   std::vector<std::shared_ptr<page_buffer>> states_;  ///< The recurrent state at each checkpoint.
   std::vector<stage_progress> stages_;

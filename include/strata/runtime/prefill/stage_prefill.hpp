@@ -42,6 +42,10 @@ class stage_prefill {
   /// On the last stage, computes the logits of `count` of the span's tokens (at most `max_window_rows`) from
   /// `row` on, into the stage's `output()`.
   virtual void run_head(int row, int count) = 0;
+  /// On the last stage, scores as many of the tokens `next` as there is room for, and at least one. They
+  /// follow the span's tokens from `row` on. Returns their logits, and puts the top logits of each position
+  /// in `output().best`. Whole rows of logits cannot be read afterwards.
+  virtual std::span<const float> score(int row, std::span<const token_id> next) = 0;
   /// Ends the span, and returns the next stage's input, or null on the last stage. The logits stay valid.
   virtual handover end() = 0;
   /// Copies to RAM this stage's part of the recurrent state at a checkpoint of the span that has just ended.

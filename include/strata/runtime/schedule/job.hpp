@@ -49,6 +49,15 @@ class job_listener {
   virtual void on_failure(const std::exception_ptr& problem) = 0;
 };
 
+/// Asks for the log-probability of each prompt token, given those before it. Such a job prefills its whole
+/// prompt, whatever the prefix cache holds. With `max_new_tokens` of 0, the prompt may fill the context.
+struct prompt_scoring {
+  int best = 0;  ///< How many of the most likely tokens to report at each position, up to 20.
+  /// Called in order for each prompt token but the first, which has no probability. The calls come between
+  /// the listener's `on_start` and its first `on_token`, and the listener's rules hold for them.
+  std::function<void(const scored_token& actual, std::span<const scored_token> best)> on_token;
+};
+
 struct job {
   generation_request request;
   std::shared_ptr<job_listener> listener;
@@ -61,6 +70,7 @@ struct job {
   /// Any thread may set this flag. The job, queued or running, then finishes as `cancelled` within one
   /// layer's work.
   std::shared_ptr<std::atomic<bool>> cancelled = std::make_shared<std::atomic<bool>>(false);
+  std::optional<prompt_scoring> scoring{};
 };
 
 }  // namespace strata::detail

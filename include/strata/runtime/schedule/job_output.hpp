@@ -2,9 +2,9 @@
 
 // Validates a job, samples its tokens and decides when it ends.
 
+#include "strata/runtime/prefill/prefill_pipeline.hpp"
 #include "strata/runtime/sampling/sampler.hpp"
 #include "strata/runtime/schedule/job.hpp"
-#include "strata/runtime/stage/stage.hpp"
 
 namespace strata::detail {
 
@@ -31,6 +31,9 @@ class job_output {
   int tokens_left() const { return tokens_left_; }
   bool ended() const { return ended_; }
 
+  /// Returns what the job needs of its prefill, which must not outlive this. `results` are the last stage's.
+  prefill_outputs wanted_outputs(stage_logits& results);
+
   /// Samples the next token from row `row` of `results`, and reports it to the listener. Ends the job at a
   /// stop token or at its length limit.
   void extend(stage_logits& results, int row);
@@ -47,6 +50,7 @@ class job_output {
   void report(generation result) const;
 
  private:
+  int score(const prompt_scoring& scoring, const finished_rows& rows, stage_logits& results);
   token_id choose(stage_logits& results, int row);
   bool emit(token_id token, stage_logits& results, int row) const;
   void end(finish_reason why);

@@ -23,6 +23,8 @@ class prefix_reuse {
   /// null if a running prefill has borrowed the memory.
   std::unique_ptr<sequence> resume(std::span<const token_id> prompt, const conversation_owner& owner,
                                    reuse_report& reuse);
+  /// Likewise, but returns an empty sequence that has room for `positions` tokens.
+  std::unique_ptr<sequence> start_empty(int positions, reuse_report& reuse);
   /// Returns the positions at which the job's prefill should checkpoint the recurrent state, beyond the
   /// prefix that `seq` already holds.
   std::vector<int> checkpoints_for(const job& work, const sequence& seq);
@@ -45,6 +47,9 @@ class prefix_reuse {
 
  private:
   prefix_cache& cache();
+  bool has_room(int positions);
+  /// Returns the sequence on the device, or a new one.
+  std::unique_ptr<sequence> take_sequence();
   /// Compares a prompt with the sequence on the device. Returns the length of their common prefix, and how
   /// much of that can be reused. Recurrent state cannot be rewound, so with it the whole sequence must match.
   std::pair<int, int> match_on_device(std::span<const token_id> prompt,

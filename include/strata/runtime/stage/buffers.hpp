@@ -50,6 +50,13 @@ struct step_memory {
 /// The most recurrent-state checkpoints that any prefill takes.
 inline constexpr int max_checkpoints = 64;
 
+/// The most tokens whose logits are computed at once to score a prompt. Each such batch reads the whole
+/// output head.
+inline constexpr int max_scored_rows = 64;
+
+/// Returns the rows of `step_memory::logits`, which a prefill may use too.
+int result_rows(const memory_plan& plan);
+
 /// How a prefill is divided, in tokens. A span goes through all of a stage's layers before the next span
 /// starts, and through each layer one chunk at a time.
 struct prefill_layout {
@@ -58,6 +65,7 @@ struct prefill_layout {
   /// The size of the device buffer into which uncached experts are copied.
   std::size_t staging_bytes = 0;
   int checkpoints = 0;  ///< The number of copies of the recurrent state to make room for.
+  int scored_rows = 0;  ///< The rows of logits to make room for, with which to score a prompt.
 };
 
 /// The device buffers that a prefill borrows from the arena.
@@ -73,6 +81,7 @@ struct prefill_memory {
   std::byte* embeddings;  ///< The embeddings of the span's tokens, and of the token after them.
   std::byte* ngram_rows;
   std::byte* states;  ///< A copy of the recurrent state for each checkpoint.
+  float* logits;      ///< See `prefill_layout::scored_rows`.
 };
 
 /// A stage's pinned host buffers. Experts that the storage policy pins are not included.
@@ -85,6 +94,7 @@ struct pinned_memory {
   residual_buffers handed;
   best_logits* best;
   float* logits;  ///< The logits of one token.
+  float* scored;  ///< For each scored row, the logit of the prompt's next token.
   std::byte** pages;
   segment* segments;
   std::byte* embeddings;
