@@ -5,11 +5,14 @@
 #include <numbers>
 
 #include "strata/core/fail.hpp"
+#include "strata/model/pooling.hpp"
 
 namespace strata::detail {
 namespace {
 
 constexpr int default_context = 32768;
+/// Texts to embed are short, and such a model often shares the memory with a chat model.
+constexpr int default_embedding_context = 8192;
 /// The largest YaRN factor that we apply on our own, which is what the models' makers have validated.
 constexpr int max_yarn_factor = 4;
 
@@ -46,7 +49,8 @@ void read_rope(const model_reader& file, int wanted_context) {
   const std::string_view scaling = file.text("rope.scaling.type");
   const bool scaled = !scaling.empty() && scaling != "none";
   model.trained_length = length;
-  model.context = wanted_context > 0 ? wanted_context : std::min(length, default_context);
+  const int by_default = only_embeds(model) ? default_embedding_context : default_context;
+  model.context = wanted_context > 0 ? wanted_context : std::min(length, by_default);
   const int longest = scaled ? length : max_yarn_factor * length;
   if (model.context > longest)
     fail<usage_error>("this model cannot reach a context of {}; set {} to {} or less", model.context,

@@ -6,6 +6,7 @@
 
 #include "strata/core/fail.hpp"
 #include "strata/core/wording.hpp"
+#include "strata/model/pooling.hpp"
 
 namespace strata::detail {
 namespace {
@@ -34,7 +35,7 @@ constexpr auto harmless_keys = std::to_array<std::string_view>(
      "expert_count", "expert_used_count", "expert_shared_count", "leading_dense_block_count",
      "ssm.inner_size", "full_attention_interval", "embedding_length_per_layer_input",
      "attention.layer_norm_epsilon", "pooling_type", "n_deepstack_layers", "rope.dimension_sections",
-     "rope.scaling.original_context_length"});
+     "rope.scaling.original_context_length", "classifier.output_labels"});
 
 /// Prefixes of keys that may go unread: the settings for images, audio and draft layers, and those of an
 /// n-gram table (`ple.`) that no layer uses.
@@ -97,6 +98,14 @@ bool is_in_draft_layer(const model_reader& file, std::string_view tensor) {
   return index < file.count("block_count", 1, INT32_MAX) || file.in_layer(index).has("nextn.eh_proj");
 }
 
+/// Whether the tensor is a reranker's classifier, which is applied on the host.
+bool is_classifier(const model_description& model, const tensor_info& tensor) {
+  constexpr int most_labels = 64;
+  const auto [columns, rows, planes, volumes] = tensor.shape;
+  return tensor.name == classifier_tensor && pooling_of(model) == pooling_type::rank &&
+         columns == model.shape.streams.width && rows <= most_labels && planes * volumes == 1;
+}
+
 std::optional<double> number_in(const metadata_value& value) {
   if (const bool* flag = std::get_if<bool>(&value)) return *flag ? 1 : 0;
   if (const auto* integer = std::get_if<std::int64_t>(&value)) return static_cast<double>(*integer);
@@ -138,7 +147,7 @@ void refuse_unused(const model_reader& file) {
   const metadata& keys = file.source().keys();
   for (const tensor_info& tensor : file.source().tensors()) {
     if (file.used().tensors.contains(tensor.name) || starts_with_any(tensor.name, spare_tensor_prefixes) ||
-        is_in_draft_layer(file, tensor.name))
+        is_in_draft_layer(file, tensor.name) || is_classifier(file.model(), tensor))
       continue;
     fail("{}: Strata would not apply the tensor {}, so its answers would be wrong; use a GGUF without it",
          keys.origin(), quote(tensor.name));
@@ -149,6 +158,11 @@ void refuse_unused(const model_reader& file) {
     if (key.starts_with(own) ? changes_nothing(file, std::string_view(key).substr(own.size()), value)
                              : is_note(key, value))
       continue;
+    if (key == own + "attention.causal")
+      fail(
+          "{}: {} is false, but Strata has only causal attention; use a causal model, such as "
+          "Qwen3-Embedding",
+          keys.origin(), quote(key));
     fail(
         "{}: Strata does not obey the key {}, which may change the model's arithmetic; use a GGUF without it",
         keys.origin(), quote(key));

@@ -4,6 +4,7 @@ namespace strata::detail {
 namespace {
 
 model_runner& cleared(scheduler& idle) {
+  check_has_head(idle.runner().model());
   idle.forget();
   idle.runner().take_counters();
   return idle.runner();

@@ -6,6 +6,7 @@
 #include "strata/core/sizes.hpp"
 #include "strata/core/wording.hpp"
 #include "strata/kv/offload.hpp"
+#include "strata/model/pooling.hpp"
 #include "strata/runtime/plan/layer_split.hpp"
 
 namespace strata::detail {
@@ -114,6 +115,15 @@ kv_offload_shape automatic_kv_offload(const model_description& model, std::span<
   return crowds && fits && model.context > 2 * resident ? offload : kv_offload_shape{};
 }
 
+/// A file without an output head is described as using its embedding table for one. A model that only embeds
+/// never runs it, so a single row is loaded, by which the last stage is still known.
+void drop_unused_head(model_description& stage) {
+  if (!stage.head || stage.drafter || !only_embeds(stage)) return;
+  weight_source& head = stage.weights[stage.head.index];
+  head.shape.rows = 1;
+  head.rows = {0, 1, 1};
+}
+
 void add_up(engine_plan& plan) {
   memory_plan& sum = plan;
   sum = plan.stages.front().memory;
@@ -165,7 +175,9 @@ engine_plan plan_engine(model_description model, const engine_options& options,
     strengths.push_back({static_cast<double>(bytes), card.bytes_per_second});
   }
   const bool on_host = cards.front().device.is_host;
-  const int batch = options.batch > 0 ? options.batch : automatic_batch(model, strengths, on_host);
+  int batch = options.batch > 0 ? options.batch : automatic_batch(model, strengths, on_host);
+  // Only decode is batched, so more places would take KV memory for nothing.
+  if (only_embeds(model)) batch = 1;
   kv_offload_shape& offload = model.shape.attention.offload;
   if (options.kv_resident) {
     offload = kv_offload_after(model.shape.attention, model.context, *options.kv_resident);
@@ -182,6 +194,7 @@ engine_plan plan_engine(model_description model, const engine_options& options,
     stage_plan stage{
         card, cards.size() == 1 ? model : describe_stage(model, options, first, first + layers), {}};
     stage.model.shape.attention.offload = offload;
+    drop_unused_head(stage.model);
     stage_allowance allowed{
         cards[card].device, static_cast<std::uint64_t>(strengths[card].bytes), {}, batch, cards.size() == 1};
     const auto slots_so_far = [&] {

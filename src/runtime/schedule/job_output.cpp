@@ -1,6 +1,8 @@
 #include "strata/runtime/schedule/job_output.hpp"
 
 #include <algorithm>
+#include <numeric>
+#include <utility>
 
 #include "strata/core/fail.hpp"
 
@@ -42,6 +44,12 @@ std::string describe_context_overflow(std::int64_t tokens, std::int64_t most, st
       tokens, most, cure.empty() ? "raise " + option_name("max_context") : std::string(cure));
 }
 
+void check_has_head(const model_description& model) {
+  if (only_embeds(model))
+    fail<usage_error>("this model is for {}, and cannot generate text; use a chat model",
+                      pooling_of(model) == pooling_type::rank ? "reranking" : "embeddings");
+}
+
 void check_text(const model_description& model, std::span<const token_id> tokens) {
   check_tokens(model, tokens, false);
 }
@@ -52,16 +60,53 @@ void check_prompt(const model_description& model, std::span<const token_id> toke
 
 job_output::job_output(job work, const model_description& model)
     : work_(std::move(work)),
-      sampler_(work_.request.sampling, model.shape.vocabulary, work_.request.prompt.size()),
-      text_(work_.request.prompt),
-      tokens_left_(std::min(work_.request.max_new_tokens, model.context - static_cast<int>(text_.size()))) {
+      sampler_(work_.request.sampling, model.shape.vocabulary, work_.request.prompt.size()) {
+  if (work_.embedding) {
+    prepare_embedding(*work_.embedding, model);
+    return;
+  }
+  check_has_head(model);
+  text_ = work_.request.prompt;
+  prompt_length_ = text_.size();
+  tokens_left_ = std::min(work_.request.max_new_tokens, model.context - static_cast<int>(text_.size()));
   check_tokens(model, text_, !work_.scoring || work_.request.max_new_tokens != 0);
   if (tokens_left_ < 0) fail<usage_error>("a reply cannot have {} tokens; give 0 or more", tokens_left_);
   if (work_.log_probabilities) work_.log_probabilities = checked_best(*work_.log_probabilities, model);
   if (work_.scoring) work_.scoring->best = checked_best(work_.scoring->best, model);
 }
 
+void job_output::prepare_embedding(const text_embedding& wanted, const model_description& model) {
+  pooler_.emplace(model);
+  work_.keeps = false;
+  const std::span<const token_id> all = work_.request.prompt;
+  if (wanted.lengths.empty() || std::ranges::min(wanted.lengths) < 0 ||
+      std::reduce(wanted.lengths.begin(), wanted.lengths.end(), std::int64_t{0}) != std::ssize(all))
+    fail<usage_error>("the texts' lengths do not divide the prompt; give one for each text");
+  for (std::size_t first = 0; const int length : wanted.lengths)
+    check_text(model, all.subspan(std::exchange(first, first + length), length));
+  begin_text(wanted.lengths.front());
+}
+
+void job_output::begin_text(int length) {
+  const auto first = work_.request.prompt.begin() + embedded_tokens_;
+  text_.assign(first, first + length);
+  prompt_length_ = text_.size();
+}
+
+void job_output::finish_text() {
+  if (ended_ || !work_.embedding || !pooler_) return;
+  const text_embedding& wanted = *work_.embedding;
+  notify([&wanted, &pooled = *pooler_](job_listener& /*listener*/) { wanted.on_vector(pooled.take()); });
+  if (++embedded_texts_ == wanted.lengths.size()) return end(finish_reason::stop);
+  embedded_tokens_ += static_cast<int>(prompt_length_);
+  begin_text(wanted.lengths[embedded_texts_]);
+}
+
 prefill_outputs job_output::wanted_outputs(stage_logits& results) {
+  if (pooler_)
+    return {.read = [&pooled = *pooler_, length = static_cast<int>(prompt_length_)](
+                        const finished_rows& rows) { return pooled.read(rows, length); },
+            .last_logits = false};
   if (!work_.scoring) return {};
   return {.read = [this, &scoring = *work_.scoring,
                    &results](const finished_rows& rows) { return score(scoring, rows, results); },

@@ -16,7 +16,8 @@ constexpr int spare_pages_each = 8;  // KV pages that a prefill leaves free for 
 /// misses would, so this fraction of the prefill's duration is spent on that afterwards.
 constexpr double refill_share = 0.05;
 
-int prompt_length(const task& work) { return static_cast<int>(work.request().prompt.size()); }
+int prompt_length(const task& work) { return static_cast<int>(work.output.prompt().size()); }
+int all_prompt_tokens(const task& work) { return static_cast<int>(work.request().prompt.size()); }
 
 }  // namespace
 
@@ -85,7 +86,7 @@ bool scheduler::begin_beside_paused(task& work, reuse_report& reuse) {
 }
 
 bool scheduler::begin_prefill(task& work, reuse_report& reuse) {
-  const std::vector<token_id>& prompt = work.request().prompt;
+  const std::span<const token_id> prompt = work.output.prompt();
   work.seq = work.reads_prompt() ? reuse_.start_empty(prompt_length(work), reuse)
                                  : reuse_.resume(prompt, work.owner(), reuse);
   if (!work.seq) return false;
@@ -93,10 +94,10 @@ bool scheduler::begin_prefill(task& work, reuse_report& reuse) {
   if (seq.length > 0 && runner_->model().drafter) {
     // The draft layer's KV entry for the last reused token depends on the next token, which is known only
     // now.
-    const sequence_window next{&seq, std::span(prompt).subspan(seq.length, 1)};
+    const sequence_window next{&seq, prompt.subspan(seq.length, 1)};
     decoder_.pipeline().draft({&next, 1}, 0, {});
   }
-  seq.tokens = prompt;
+  seq.tokens.assign(prompt.begin(), prompt.end());
   const std::vector<int> checkpoints = reuse_.checkpoints_for(work.output.work(), seq);
   const int spare_pages = spare_pages_each * static_cast<int>(running_.size());
   const prefill_outputs outputs = work.output.wanted_outputs(runner_->last().output());
@@ -114,7 +115,8 @@ bool scheduler::start(task& work) {
   reuse_report reuse;
   const bool started = resume_paused(work, reuse) || begin_beside_paused(work, reuse);
   current_ = nullptr;
-  if (!started) return false;
+  if (!started || work.output.embedded_tokens() > 0) return started;
+  reuse.prompt_tokens = all_prompt_tokens(work);
   work.result.timings.reused_tokens = reuse.reused;
   work.result.timings.prompt_tokens = reuse.prompt_tokens - reuse.reused;
   totals_.reused_tokens += reuse.reused;
@@ -143,13 +145,27 @@ void scheduler::advance_prefill(task& work) {
   current_ = &work;
   const bool done = work.prefill->advance();
 
-  const int progress = done ? prompt_length(work) : work.prefill->progress();
+  const int progress =
+      work.output.embedded_tokens() + (done ? prompt_length(work) : work.prefill->progress());
   work.output.notify([&](job_listener& listener) { listener.on_progress(progress); });
-  if (done) begin_decoding(work);
+  if (done) work.embeds() ? finish_text(work) : begin_decoding(work);
   const engine_counters counters = runner_->take_counters();
   work.result.counters += counters;
   totals_.experts += counters;
   current_ = nullptr;
+}
+
+/// Frees an embedding job's sequence, and sends the job to the back of the queue if it has more texts.
+void scheduler::finish_text(task& work) {
+  work.prefill.reset();
+  work.seq.reset();
+  work.uncached_tokens.reset();
+  work.result.timings.prompt_seconds += work.phase.seconds();
+  totals_.prompt_tokens += prompt_length(work);
+  work.output.finish_text();
+  if (!work.output.ended())
+    queued_.splice(queued_.end(), running_,
+                   std::ranges::find_if(running_, [&](const auto& each) { return each.get() == &work; }));
 }
 
 void scheduler::begin_decoding(task& work) {
@@ -311,10 +327,11 @@ scheduler_status scheduler::status() const {
                           .failure = failure_};
   int pages = 0;
   for (const auto& each : running_) {
-    const int prompt = prompt_length(*each);
-    status.running.push_back({each->id, !each->prefill, prompt,
-                              each->prefill ? each->prefill->progress() : prompt,
-                              static_cast<int>(each->output.new_tokens().size()), each->owner().key});
+    const int prompt = all_prompt_tokens(*each);
+    status.running.push_back(
+        {each->id, !each->prefill, prompt,
+         each->prefill ? each->output.embedded_tokens() + each->prefill->progress() : prompt,
+         static_cast<int>(each->output.new_tokens().size()), each->owner().key});
     pages += device_pages(plan.model, page_count(static_cast<int>(each->output.text().size())));
   }
   status.sequence_bytes = page_pool::bytes_for(plan.model, static_cast<int>(running_.size()), pages);

@@ -6,6 +6,7 @@
 
 #include "strata/model/forward.hpp"
 #include "strata/model/lookups.hpp"
+#include "strata/model/pooling.hpp"
 #include "strata/moe/offload/decode_experts.hpp"
 #include "strata/routing/comparison.hpp"
 #include "strata/runtime/speculative/draft_vocabulary.hpp"
@@ -35,7 +36,7 @@ class device_decode final : public stage_decode, public stage_draft {
         step_(loaded.step),
         uses_graphs_(graph_backend<Backend> && loaded.options.steps == step_mode::recorded),
         experts_(loaded.tiers, loaded.make_planner(), setup(), loaded.counters.decode) {
-    if (uses_graphs_) capture_all();
+    if (uses_graphs_ && !only_embeds(model_)) capture_all();
   }
 
   void start(step_request& step) override {

@@ -82,6 +82,21 @@ class device_prefill final : public stage_prefill {
     return {loaded_.pinned.scored, count};
   }
 
+  std::vector<float> hidden_states(int row, int count) override {
+    resume();
+    const layer_scratch& scratch = memory_.scratch;
+    device_.run(window{pass::prefill, count, span_.first + row + count, 1, memory_.segments,
+                       scratch.workspace, scratch.workspace_size},
+                norm_op{model_.shape.streams,
+                        memory_.carried.from(row).residual,
+                        {},
+                        loaded_.weights.floats(model_.head_norm.gain),
+                        scratch.input});
+    std::vector<float> states(static_cast<std::size_t>(count) * model_.shape.streams.width);
+    device_.download(states.data(), scratch.input, sizeof(float) * states.size());
+    return states;
+  }
+
   handover end() override {
     resume();
     if (model_.drafter) run_drafter(*model_.drafter);

@@ -46,6 +46,9 @@ class stage_prefill {
   /// follow the span's tokens from `row` on. Returns their logits, and puts the top logits of each position
   /// in `output().best`. Whole rows of logits cannot be read afterwards.
   virtual std::span<const float> score(int row, std::span<const token_id> next) = 0;
+  /// On the last stage, returns the hidden states after the final norm of `count` of the span's tokens (at
+  /// most a chunk) from `row` on. The model must have a single residual stream.
+  virtual std::vector<float> hidden_states(int row, int count) = 0;
   /// Ends the span, and returns the next stage's input, or null on the last stage. The logits stay valid.
   virtual handover end() = 0;
   /// Copies to RAM this stage's part of the recurrent state at a checkpoint of the span that has just ended.

@@ -58,6 +58,15 @@ struct prompt_scoring {
   std::function<void(const scored_token& actual, std::span<const scored_token> best)> on_token;
 };
 
+/// Asks for an embedding of each of some texts instead of a reply, by the pooling type of the model's file.
+/// The request's prompt is the texts one after another, and its other fields do not apply. Each text is a
+/// sequence of its own, other jobs get a turn between two texts, and nothing is cached.
+struct text_embedding {
+  std::vector<int> lengths;  ///< Each text's tokens.
+  /// Called with each text's pooled hidden state, in order. It is not normalised. The listener's rules hold.
+  std::function<void(std::vector<float>)> on_vector;
+};
+
 struct job {
   generation_request request;
   std::shared_ptr<job_listener> listener;
@@ -71,6 +80,7 @@ struct job {
   /// layer's work.
   std::shared_ptr<std::atomic<bool>> cancelled = std::make_shared<std::atomic<bool>>(false);
   std::optional<prompt_scoring> scoring{};
+  std::optional<text_embedding> embedding{};
 };
 
 }  // namespace strata::detail

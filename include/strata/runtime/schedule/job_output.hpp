@@ -2,7 +2,7 @@
 
 // Validates a job, samples its tokens and decides when it ends.
 
-#include "strata/runtime/prefill/prefill_pipeline.hpp"
+#include "strata/runtime/prefill/pooler.hpp"
 #include "strata/runtime/sampling/sampler.hpp"
 #include "strata/runtime/schedule/job.hpp"
 
@@ -12,6 +12,8 @@ namespace strata::detail {
 /// length.
 std::string describe_context_overflow(std::int64_t tokens, std::int64_t most, std::string_view cure = {});
 
+/// Throws `usage_error` if the model has no output head, and so no logits.
+void check_has_head(const model_description& model);
 /// Throws `usage_error` unless `tokens` is not empty, has only ids in the vocabulary, and fits the context.
 void check_text(const model_description& model, std::span<const token_id> tokens);
 /// Like `check_text`, but also requires room for a reply of one token.
@@ -26,7 +28,11 @@ class job_output {
 
   const job& work() const { return work_; }
   std::span<const token_id> text() const { return text_; }
-  std::span<const token_id> new_tokens() const { return text().subspan(work_.request.prompt.size()); }
+  /// The tokens to prefill: the request's prompt, or in an embedding job, its current text.
+  std::span<const token_id> prompt() const { return text().first(prompt_length_); }
+  /// The tokens of an embedding job's earlier texts.
+  int embedded_tokens() const { return embedded_tokens_; }
+  std::span<const token_id> new_tokens() const { return text().subspan(prompt_length_); }
   /// Returns how many more tokens the job may generate.
   int tokens_left() const { return tokens_left_; }
   bool ended() const { return ended_; }
@@ -37,6 +43,9 @@ class job_output {
   /// Samples the next token from row `row` of `results`, and reports it to the listener. Ends the job at a
   /// stop token or at its length limit.
   void extend(stage_logits& results, int row);
+
+  /// After an embedding job's prefill, reports the text's vector. Then goes on to the next text, or ends.
+  void finish_text();
 
   /// Ends the job if its `cancelled` flag is set.
   void check_cancelled();
@@ -50,6 +59,8 @@ class job_output {
   void report(generation result) const;
 
  private:
+  void prepare_embedding(const text_embedding& wanted, const model_description& model);
+  void begin_text(int length);
   int score(const prompt_scoring& scoring, const finished_rows& rows, stage_logits& results);
   token_id choose(stage_logits& results, int row);
   bool emit(token_id token, stage_logits& results, int row) const;
@@ -58,7 +69,11 @@ class job_output {
   job work_;
   sampler sampler_;
   std::vector<token_id> text_;
-  int tokens_left_;
+  std::size_t prompt_length_ = 0;
+  int tokens_left_ = 0;
+  std::optional<pooler> pooler_;
+  std::size_t embedded_texts_ = 0;
+  int embedded_tokens_ = 0;
   bool ended_ = false;
   finish_reason finish_ = finish_reason::length;
   std::exception_ptr problem_;

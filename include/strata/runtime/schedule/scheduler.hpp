@@ -60,6 +60,7 @@ class scheduler {
   void admit();
 
   void advance_prefill(task& work);
+  void finish_text(task& work);
   void begin_decoding(task& work);
   void run_turn();
 

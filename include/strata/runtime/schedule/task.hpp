@@ -14,8 +14,9 @@ struct task {
   const generation_request& request() const { return output.work().request; }
   const conversation_owner& owner() const { return output.work().owner; }
   bool keeps() const { return output.work().keeps && !deleted; }
+  bool embeds() const { return output.work().embedding.has_value(); }
   /// Whether the job needs an output for every prompt token, so that it can reuse no prefix.
-  bool reads_prompt() const { return output.work().scoring.has_value(); }
+  bool reads_prompt() const { return output.work().scoring.has_value() || embeds(); }
 
   std::uint64_t id = 0;
   job_output output;
