@@ -43,3 +43,17 @@ else()
     target_link_libraries(system_crypto INTERFACE OpenSSL::Crypto)
   endif()
 endif()
+
+# line_editor is for the terminal chat; Windows' console has its own. libedit is linked statically where it has an
+# archive, with the libraries that it calls, so that the packages need none of them installed.
+add_library(line_editor INTERFACE)
+if(STRATA_BUILD_PROGRAMS AND NOT WIN32)
+  find_library(EDIT_ARCHIVE NAMES libedit.a edit REQUIRED)
+  target_link_libraries(line_editor INTERFACE ${EDIT_ARCHIVE})
+  foreach(name tinfo bsd)
+    find_library(EDIT_NEEDS_${name} NAMES lib${name}.a ${name})
+    if(EDIT_NEEDS_${name})
+      target_link_libraries(line_editor INTERFACE ${EDIT_NEEDS_${name}})
+    endif()
+  endforeach()
+endif()

@@ -23,7 +23,7 @@ struct sampling_arguments {
 
 /// The flags of all commands. Each command reads only its own.
 struct arguments {
-  std::string model;  ///< For `replay`, the path of the routing trace.
+  std::string model;  ///< For `replay`, the path of the routing trace; for `rm`, the name to remove.
   bool json = false;
   engine_options engine;
   std::string dump_routing;
@@ -55,6 +55,8 @@ void run_logits(const arguments& args);
 void run_tokenize(const arguments& args);
 void run_inspect(const arguments& args);
 void run_pull(const arguments& args);
+void run_list(const arguments& args);
+void run_remove(const arguments& args);
 void run_plan(const arguments& args);
 void run_bench(const arguments& args);
 void run_eval(const arguments& args);

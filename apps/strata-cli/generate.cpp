@@ -16,6 +16,7 @@
 #include "strata/text/detokenizer.hpp"
 #include "strata/text/reply_constraint.hpp"
 #include "strata/text/reply_parser.hpp"
+#include "terminal.hpp"
 
 namespace strata::app {
 namespace {
@@ -52,10 +53,12 @@ chat::prompt prompt_of(const arguments& args, const found_model& model, const to
   return prompts_for(args, model, vocabulary).build(std::move(talk));
 }
 
-/// Prints a reply's text as its tokens arrive, if `streams` is set, and collects it.
+/// Prints a reply's text as its tokens arrive, if `streams` is set, and collects it. `escapes` is for a
+/// user at a terminal, whom the text may reach through a pipe such as `tee`.
 class reply_printer final : public detail::job_listener {
  public:
-  reply_printer(const tokenizer& vocabulary, bool streams) : vocabulary_(vocabulary), streams_(streams) {}
+  reply_printer(const tokenizer& vocabulary, bool streams, bool escapes)
+      : vocabulary_(vocabulary), streams_(streams), escapes_(escapes) {}
 
   bool on_token(const detail::scored_token& chosen, std::span<const detail::scored_token> /*best*/) override {
     // The output head may be padded with ids beyond the vocabulary.
@@ -77,11 +80,11 @@ class reply_printer final : public detail::job_listener {
  private:
   void emit(const std::string& piece) {
     text += piece;
-    if (streams_) print(piece);
+    if (streams_) print(escapes_ ? escape_controls(piece) : piece);
   }
 
   const tokenizer& vocabulary_;
-  bool streams_;
+  bool streams_, escapes_;
   detokenizer decoder_{vocabulary_};
   generation result_;
   std::exception_ptr problem_;
@@ -95,24 +98,34 @@ detail::reply_rules thinking_rules(const arguments& args, const chat::prompt& pr
           .max_tokens = std::min(args.max_new, context - static_cast<int>(prompt.tokens.size()))};
 }
 
-/// Generates a reply. It streams the text, or with --json prints the whole result at the end.
+std::string_view name_of_finish(finish_reason why) {
+  return why == finish_reason::stop ? "stop" : why == finish_reason::cancelled ? "cancelled" : "length";
+}
+
+/// Generates a reply. It streams the text, or with --json prints the whole result at the end. Ctrl-C at
+/// `user`, if there is one, ends the reply.
 generation answer(any_engine& engine, const tokenizer& vocabulary, const generation_request& request,
-                  std::shared_ptr<detail::token_constraint> constraint, bool as_json) {
-  const auto printer = std::make_shared<reply_printer>(vocabulary, !as_json);
+                  std::shared_ptr<detail::token_constraint> constraint, bool as_json,
+                  const terminal* user = nullptr) {
+  const auto printer = std::make_shared<reply_printer>(vocabulary, !as_json, user != nullptr);
   detail::job work{.request = request,
                    .listener = printer,
                    .constraint = std::move(constraint),
                    .keeps = !request.boundaries.empty()};
+  const auto cancelled = work.cancelled;
   detail::scheduler& jobs = engine.detail_scheduler();
   jobs.add(std::make_unique<detail::task>(std::move(work), jobs.runner().model()));
-  while (jobs.busy()) jobs.step();
+  while (jobs.busy()) {
+    if (user != nullptr && user->interrupted()) *cancelled = true;
+    jobs.step();
+  }
   generation result = printer->finish();
 
   const generation_timings& t = result.timings;
   if (as_json) {
     print_json({{"text", printer->text},
                 {"tokens", result.tokens},
-                {"finish", result.finish == finish_reason::stop ? "stop" : "length"},
+                {"finish", name_of_finish(result.finish)},
                 {"seed", request.sampling.seed},
                 {"timings", json_of(t)},
                 {"experts", json_of(result.counters)}});
@@ -140,19 +153,31 @@ chat::message message_of(const generation& reply, detail::thinking_state thinkin
   return said;
 }
 
-/// Reads the user's next turn, skipping empty lines. A line that ends in a backslash continues on the next.
-std::optional<std::string> read_turn() {
-  std::string turn;
-  for (std::string line; std::cerr << "> ", std::getline(std::cin, line);) {
-    if (line.ends_with('\r')) line.pop_back();
-    turn += detail::without_byte_order_mark(line);
+typed_line read_piped_line() {
+  std::string line;
+  std::cerr << "> ";
+  if (!std::getline(std::cin, line)) return {typed_line::ending::end_of_input};
+  if (line.ends_with('\r')) line.pop_back();
+  return {typed_line::ending::enter, std::move(line)};
+}
+
+/// Reads the next turn from `user`, or from stdin if that is null, skipping empty lines. A line that ends in
+/// a backslash continues on the next.
+std::optional<std::string> read_turn(terminal* user) {
+  for (std::string turn;;) {
+    const typed_line line = user != nullptr ? user->read_line(turn.empty() ? "> " : ". ") : read_piped_line();
+    if (line.ended_by == typed_line::ending::end_of_input) {
+      if (user != nullptr) note("");
+      return turn.empty() || user != nullptr ? std::nullopt : std::optional(turn);
+    }
+    if (line.ended_by == typed_line::ending::interrupt) turn.clear();
+    turn += detail::without_byte_order_mark(line.text);
     if (turn.ends_with('\\')) {
       turn.back() = '\n';
     } else if (!turn.empty()) {
       return turn;
     }
   }
-  return turn.empty() ? std::nullopt : std::optional(turn);
 }
 
 }  // namespace
@@ -175,11 +200,13 @@ void run_chat(const arguments& args) {
   chat::prompt_builder prompts = prompts_for(args, model, vocabulary);
   request_for(args, model, vocabulary, false);  // Refuses a bad option before the model is loaded.
   any_engine engine = model.load();
+  const std::unique_ptr<terminal> user = terminal::open();
   note("End a line with \\ to continue it. /clear starts a new conversation; /exit or Ctrl-D quits.");
+  if (user) note("Ctrl-C ends a reply, and Up recalls earlier lines.");
 
   const detail::constraint_factory constraints(vocabulary);
   chat::conversation talk = opening_of(args);
-  for (auto turn = read_turn(); turn; turn = read_turn()) {
+  for (auto turn = read_turn(user.get()); turn; turn = read_turn(user.get())) {
     const std::string_view order = detail::trimmed(*turn);
     if (order == "/exit" || order == "/quit") break;
     if (order == "/clear") {
@@ -193,7 +220,12 @@ void run_chat(const arguments& args) {
       request.prompt = next.tokens;
       request.boundaries = next.boundaries;
       const detail::reply_rules rules = thinking_rules(args, next, engine.context_length());
-      const generation reply = answer(engine, vocabulary, request, constraints.make(rules), args.json);
+      const generation reply =
+          answer(engine, vocabulary, request, constraints.make(rules), args.json, user.get());
+      if (reply.finish == finish_reason::cancelled && reply.tokens.empty()) {
+        talk.messages.pop_back();
+        continue;
+      }
       const chat::message& said = talk.messages.emplace_back(message_of(reply, next.thinking, vocabulary));
       if (next.place && reply.finish == finish_reason::stop)
         prompts.remember(*next.place, said, reply.tokens);

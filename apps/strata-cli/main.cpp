@@ -134,6 +134,11 @@ void add_commands(CLI::App& program, arguments& args) {
   add("inspect", run_inspect, "Print a model's metadata and tensor formats")
       .add_flag("--tensors", args.list_tensors, "List every tensor");
   add("pull", run_pull, "Download all that a model needs, and convert it if it has no GGUF");
+  add_bare("list", run_list, "List what has been downloaded and converted, with its size");
+  // It is not called MODEL, so that neither STRATA_MODEL nor a config file can choose what is deleted.
+  add_bare("rm", run_remove, "Remove a downloaded or converted model, with its pack and its profile")
+      .add_option("NAME", args.model, "A name that list prints, or the folder of a converted checkpoint")
+      ->required();
   add("plan", run_plan, "Print the memory plan for this PC, and the speed to expect");
 
   add("pack", run_pack,

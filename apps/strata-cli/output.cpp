@@ -6,6 +6,7 @@
 
 #include "strata/bench/timing.hpp"
 #include "strata/core/fail.hpp"
+#include "terminal.hpp"
 
 namespace strata::app {
 namespace {
@@ -31,8 +32,28 @@ json as_json(const pick_counts& selections) {
 diverted_output::diverted_output(std::function<void(std::string_view)> sink) { diversion = std::move(sink); }
 diverted_output::~diverted_output() { diversion = nullptr; }
 
+std::string escape_controls(std::string_view text) {
+  std::string shown;
+  for (const char next : text) {
+    const auto byte = static_cast<unsigned char>(next);
+    // U+0080 to U+009F are controls too. UTF-8 writes each as 0xC2 and then its own number.
+    const bool is_c1 = byte >= 0x80 && byte <= 0x9F && shown.ends_with('\xC2');
+    if (is_c1) shown.pop_back();
+    if (next == '\r') continue;
+    if (is_c1 || byte == 0x7F || (byte < ' ' && next != '\n' && next != '\t')) {
+      shown += fmt::format("\\u{:04x}", byte);
+    } else {
+      shown += next;
+    }
+  }
+  return shown;
+}
+
 void print(std::string_view text) {
   if (diversion) return diversion(text);
+  static const bool to_terminal = stdout_is_terminal();
+  const std::string escaped = to_terminal ? escape_controls(text) : "";
+  if (to_terminal) text = escaped;
   if (std::fwrite(text.data(), 1, text.size(), stdout) != text.size() || std::fflush(stdout) != 0)
     detail::fail("cannot write to stdout: {}; send it elsewhere", std::generic_category().message(errno));
 }

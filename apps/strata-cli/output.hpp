@@ -12,7 +12,11 @@ namespace strata::app {
 
 using json = nlohmann::ordered_json;
 
-/// Both throw if stdout cannot be written, as on a full disk.
+/// Spells out the control characters in UTF-8 text as JSON does, so that a terminal shows them and does not
+/// obey them. Tabs and line feeds stay, and carriage returns are dropped.
+std::string escape_controls(std::string_view text);
+
+/// Both throw if stdout cannot be written, as on a full disk. On a terminal they escape control characters.
 void print(std::string_view text);
 void print_json(const json& result);
 

@@ -17,7 +17,7 @@ PROGRAM = sys.argv.pop(1)
 def run(*words, stdin="", stdout=subprocess.PIPE, env=None):
     engine = (
         []
-        if words[0] in ("replay", "--help")
+        if words[0] in ("replay", "list", "rm", "--help")
         else ["--threads", "1", "--device", "cpu", "--expert-profile", "none"]
     )
     command = [PROGRAM, words[0], *engine, *map(str, words[1:])]
