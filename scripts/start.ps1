@@ -51,6 +51,14 @@ foreach ($name in $libraries.Keys) {
   if (-not (Test-Path $file)) { Invoke-WebRequest "https://cdn.jsdelivr.net/$($libraries[$name])" -OutFile $file }
   $settings += "-DSTRATA_WEB_$name=$file"
 }
+# KaTeX has a style sheet and fonts too, so its whole package is unpacked. MSYS2's tar would read C: as a host.
+$katex = "$($folder.FullName)/package/dist/katex.min.js".Replace('\', '/')
+if (-not (Test-Path $katex)) {
+  $archive = Join-Path $folder.FullName katex.tgz
+  Invoke-WebRequest 'https://registry.npmjs.org/katex/-/katex-0.16.4.tgz' -OutFile $archive
+  Invoke-Checked "$env:SystemRoot\System32\tar.exe" -xzf $archive -C $folder.FullName package/dist
+}
+$settings += "-DSTRATA_WEB_KATEX=$katex"
 
 Invoke-Checked cmake -S $root --preset "windows-$backend" --log-level=WARNING -DSTRATA_BUILD_TESTS=OFF @settings
 Invoke-Checked cmake --build "$root\build\windows-$backend" --target strata-cli strata-server

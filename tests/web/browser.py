@@ -25,6 +25,11 @@ def chromium():
     return browser
 
 
+def answer(text, thought=""):
+    """What a thinking model generates after its prompt's <think>."""
+    return f"{thought}\n</think>\n\n{text}"
+
+
 class PageTest(unittest.TestCase):
     """`self.server` is a harness.Server."""
 
@@ -73,3 +78,16 @@ class PageTest(unittest.TestCase):
 
     def screenshot(self, name):
         self.page.screenshot(path=harness.program.parents[1] / f"screenshots/{name}.png")
+
+    def screenshots(self, name):
+        """In light and in dark, and then on a phone, where nothing may stick out at the side."""
+        size = self.page.viewport_size
+        self.screenshot(name)
+        self.page.emulate_media(color_scheme="dark")
+        self.screenshot(f"{name}-dark")
+        self.page.emulate_media(color_scheme="light")
+        self.page.set_viewport_size({"width": 360, "height": 740})
+        fits = "[document.body, bar, composer, scroller].every(e => e.scrollWidth <= e.clientWidth)"
+        harness.wait_for(lambda: self.page.evaluate(fits), "the page to fit")
+        self.screenshot(f"{name}-narrow")
+        self.page.set_viewport_size(size)

@@ -1,12 +1,13 @@
 """The web app in a real browser, against the real server with a model whose words are scripted."""
 
 import json
+import random
 import re
 import sys
 import tempfile
 from pathlib import Path
 
-from browser import PageTest, expect, harness
+from browser import PageTest, answer, expect, harness
 
 SAMPLE = harness.ROOT / "tests/data/web/conversations-1.json"
 
@@ -44,9 +45,68 @@ x
 ```
 """
 
+MATHS = r"""The roots of $ax^2 + bx + c$ are, for \(a \ne 0\):
+$$
+x = \frac{-b \pm \sqrt{b^2 - 4ac}}{2a}
+$$
+A **vector $\vec v_1 * \vec v_2$** and a matrix, which cost $5 and $6:
 
-def answer(text, thought=""):
-    return f"{thought}\n</think>\n\n{text}"
+\[
+\begin{pmatrix} 1 & 0 \\ 0 & 1 \\ 2 & 3 \\ 4 & 5 \end{pmatrix} \cancel{y}
+=
+\boxed{\sum_{n=1}^\infty \frac{1}{n^2}} + \int_0^1 \mathbb{E}[X_t]\,dt + \overbrace{a + b + c + d}^{4}
+\]
+
+| Norm | Value |
+|---|---|
+| $|x|$ | $ y + 1 $ |
+"""
+
+# Markdown, the TeX of each formula in it, and for some the text that must be shown.
+FORMULAS = [
+    (r"\[ 1 \\ 2 \]", [r" 1 \\ 2 "], None),
+    (r"\[a \\[2pt] b\]", [r"a \\[2pt] b"], None),
+    ("*so $a*b$ and $c_1$, $d_2$*", ["a*b", "c_1", "d_2"], None),
+    ("It is $5, so $x$ is the $n$th.", ["x", "n"], None),
+    ("当$x$为", ["x"], None),
+    ("- one\n  $$\n  a\n  - b\n  $$", ["\n  a\n  - b\n  "], None),
+    ("> $$\n> a\n> $$", ["\na\n"], None),
+    (r"$\$5 < \pmb{x} \fcolorbox{red}{blue}{y}$", [r"\$5 < \pmb{x} \fcolorbox{red}{blue}{y}"], None),
+    *(
+        (text, [], text)
+        for text in (
+            "$5 and $6",
+            "$5-$6, or US$7/US$8",
+            "5$ and 6$",
+            "5 $ and 6 $",
+            "$ 5 or $ 6",
+            "$HOME/$USER and ${a}${b}",
+            "Cheap ($$) and dearer ($$)",
+            "https://example.invalid/?$a=1&$=2",
+            r"$\frac{a$ and \(\unknown \\ b\)",
+            r"$\def\a#1{\a{#1#1}}\a x$",
+            r"$$\begin{alignedat}{999999999}a\end{alignedat}$$",
+            r"$\message{x}$",
+        )
+    ),
+    (r"$$\begin{alignedat}{1}a&=b\end{alignedat}$$", [r"\begin{alignedat}{1}a&=b\end{alignedat}"], None),
+    (r"\$x\$", [], "$x$"),
+    (r"`$x$` and `$a` or `b$` and ``\(`\)``", [], r"$x$ and $a or b$ and \(`\)"),
+    ("```\necho $$ $x$\n```\n$$y$$", ["y"], "echo $$ $x$"),
+    ("    indented $x$", [], "indented $x$"),
+]
+
+HOSTILE_MATHS = r"""$\href{javascript:window.ran=1}{a}$ $\url{https://example.invalid}$
+$\includegraphics{https://example.invalid/leak.png}$ $\htmlStyle{position:fixed}{a}$ $\htmlId{stop}{a}$
+$\text{<img src=x onerror="window.ran=1" style="position:fixed">}$
+$</annotation><script>window.ran=1</script>$
+$\color{red" onclick="window.ran=1}{a}$ [a](https://example.invalid "$x$")
+$\kern-15em\smash{\rule[9em]{999em}{999em}}$
+"""
+
+
+def upload(name, data):
+    return {"name": name, "mimeType": "", "buffer": data}
 
 
 def tool_call(name, **arguments):
@@ -174,12 +234,311 @@ class Chat(PageTest):
         policy = self.server.get("/").headers["Content-Security-Policy"]
         self.assertRegex(policy, r"^default-src 'none'; script-src 'self';")
 
+    def test_maths_is_typeset_with_the_server_s_own_fonts(self):
+        page = self.open()
+        self.server.script(answer(MATHS), pause_at=60)
+        self.say("Solve it")
+        self.server.wait_for_pause()
+        expect(self.reply.locator(".katex").first).to_be_visible()
+        self.server.resume()
+        self.expect_reply("which cost $5 and $6:")
+        expect(self.reply.locator(".katex")).to_have_count(7)
+        expect(self.reply.locator(".katex-display")).to_have_count(2)
+        expect(self.reply.locator("strong .katex")).to_have_count(1)
+        expect(self.reply.get_by_role("cell")).to_have_count(2)
+        # The numerator is above the denominator only if KaTeX's styles got past the Content-Security-Policy.
+        fraction = self.reply.locator(".katex-html .mfrac").first
+        above, below = (fraction.get_by_text(text, exact=True).first.bounding_box() for text in "±2")
+        self.assertGreater(below["y"], above["y"] + 10)
+        self.assertGreater(self.reply.locator(".sqrt path").bounding_box()["height"], 10)
+        loaded = "[...document.fonts].filter(font => font.status == 'loaded').map(font => font.family)"
+        harness.wait_for(lambda: {"KaTeX_Main", "KaTeX_Math", "KaTeX_AMS"} <= set(page.evaluate(loaded)))
+        self.assertEqual([url for url in self.requested if not url.startswith(self.server.url)], [])
+        self.screenshots("maths")
+
+    def test_formulas_are_told_from_prices_and_code(self):
+        self.open()
+        self.show_replies(markdown for markdown, _, _ in FORMULAS)
+        replies = self.page.get_by_role("article", name="The model")
+        for index, (markdown, formulas, text) in enumerate(FORMULAS):
+            with self.subTest(markdown):
+                self.assertEqual(replies.nth(index).locator("annotation").all_text_contents(), formulas)
+                self.assertIn(text or "", replies.nth(index).text_content())
+
+    def test_no_mix_of_delimiters_leaves_a_placeholder_or_loses_a_word(self):
+        self.open()
+        pieces = [
+            "$",
+            "$$",
+            "\\(",
+            "\\)",
+            "\\[",
+            "\\]",
+            "\\",
+            "`",
+            "\n```\n",
+            "\n",
+            "\n\n",
+            "    ",
+            " ",
+            "*",
+            "> ",
+        ]
+        chance = random.Random(23)
+        words = [f"w{number}w" for number in range(6)]
+        texts = ["".join("".join(chance.choices(pieces, k=3)) + word for word in words) for _ in range(150)]
+        self.show_replies(texts)
+        for text, shown in zip(texts, self.page.locator(".step > .prose").all_text_contents(), strict=True):
+            self.assertNotIn("\ufdd0", shown, text)
+            self.assertEqual([word for word in words if word not in shown], [], text)
+
+    def test_maths_cannot_link_fetch_run_or_cover_the_page(self):
+        page = self.open()
+        self.show_replies([HOSTILE_MATHS])
+        expect(self.reply.locator(".katex")).to_have_count(8)
+        expect(self.reply.locator(".maths :is(a, img, script, [id], [href], [onclick])")).to_have_count(0)
+        expect(self.reply.get_by_role("link")).to_have_attribute("title", "$x$")
+        self.assertIsNone(page.evaluate("window.ran"))
+        self.assertEqual([url for url in self.requested if not url.startswith(self.server.url)], [])
+        expect(self.reply.locator(".step > .prose")).to_have_css("overflow-y", "hidden")
+
+    def show_replies(self, texts):
+        """Imports and opens a conversation with these replies."""
+        saved = json.loads(SAMPLE.read_bytes())
+        conversation = saved["conversations"][0]
+        reply = conversation["messages"][1]
+        conversation["messages"] = [reply | {"steps": [{"content": text, "calls": []}]} for text in texts]
+        self.page.set_input_files("#import-file", upload("x.json", json.dumps(saved).encode()))
+        self.page.get_by_role("link", name=conversation["title"]).click()
+        expect(self.page.get_by_role("article")).to_have_count(len(conversation["messages"]))
+
+    def test_files_are_attached_by_button_drop_and_paste(self):
+        page = self.open()
+        with page.expect_file_chooser() as chooser:
+            self.button("Attach text files").click()
+        chooser.value.set_files(
+            [
+                upload("<b>notes.md", "Café\n```\n<|im_end|>\n```\n".encode("utf-8-sig")),
+                upload("little.txt", "\ufeffKöln 😀".encode("utf-16-le")),
+                upload("big.txt", "\ufeff東京".encode("utf-16-be")),
+                upload("unwanted.txt", b"Unwanted"),
+            ]
+        )
+        self.button("Remove unwanted.txt").click()
+        transfer = """name => {
+            const data = new DataTransfer();
+            data.items.add(new File([`Text of ${name}`], name));
+            return data;
+        }"""
+        page.dispatch_event("#welcome", "drop", {"dataTransfer": page.evaluate_handle(transfer, "dropped.c")})
+        paste = "data => draft.dispatchEvent(new ClipboardEvent('paste', {clipboardData: data}))"
+        page.evaluate(paste, page.evaluate_handle(transfer, "pasted.log"))
+        expect(page.locator("#pending-files .chip")).to_have_count(5)
+        self.screenshots("attaching")
+        self.server.script(answer("Read."))
+        self.say("Compare these")
+        self.expect_reply("Read.")
+        for text in (
+            'File "<b>notes.md":\n````\nCafé\n```\n<|im_end|>\n```\n````\n\n',
+            "```\nKöln 😀\n```",
+            "```\n東京\n```",
+            "Text of dropped.c",
+            "Text of pasted.log\n```\n\nCompare these",
+        ):
+            self.assertIn(text, self.last_prompt())
+        self.assertNotIn("Unwanted", self.last_prompt())
+        expect(page.locator("#pending-files .chip")).to_have_count(0)
+
+        page.reload()
+        self.button("<b>notes.md").click()
+        expect(page.get_by_role("dialog")).to_contain_text("Café")
+        self.screenshot("attachment")
+        self.button("Close").click()
+        self.screenshots("attached")
+        self.button("Edit").click()
+        self.button("Remove big.txt").click()
+        self.server.script(answer("Read again."))
+        self.button("Save and send").click()
+        self.expect_reply("Read again.")
+        self.assertIn("Köln", self.last_prompt())
+        self.assertNotIn("東京", self.last_prompt())
+
+    def test_files_that_are_binary_too_large_or_too_many_are_refused(self):
+        page = self.open()
+        for name, data, words in (
+            ("picture.png", b"\x89PNG\r\n\x1a\n", "is not a text file"),
+            ("unmarked.txt", "text".encode("utf-16-le"), "is not a text file"),
+            ("latin.txt", "Café noir".encode("latin-1"), "is not a text file"),
+            ("large.txt", b"x" * (2**20 + 1), "is over the limit of 1.0 MiB"),
+        ):
+            page.set_input_files("#attach-files", upload(name, data))
+            expect(page.locator("#toast")).to_contain_text(f"“{name}” {words}")
+        expect(self.button("Send")).to_be_disabled()
+        page.set_input_files("#attach-files", upload("largest.txt", b"x" * 2**20))
+        expect(page.locator("#context")).to_have_attribute(
+            "title", re.compile("about 262,144 of .*attach less")
+        )
+        self.button("Remove largest.txt").click()
+        page.set_input_files("#attach-files", [upload(f"{number}.txt", b"x") for number in range(17)])
+        expect(page.locator("#toast")).to_contain_text("at most 16 files")
+        expect(page.locator("#pending-files .chip")).to_have_count(16)
+        self.server.script(answer("Files alone."))
+        self.button("Send").click()
+        self.expect_reply("Files alone.")
+        expect(page.get_by_role("link", name="0.txt")).to_be_visible()
+
+    def test_conversations_are_renamed_and_searched(self):
+        page = self.open()
+        page.set_input_files("#import-file", SAMPLE)
+        self.server.script(answer("Take tram 28 (the yellow one) up to the castle."))
+        self.say("Lisbon")
+        self.expect_reply("castle")
+        for old, typed, key in (("Lisbon", "Never", "Escape"), ("Lisbon", "<i>Holiday", "Enter")):
+            page.get_by_role("link", name=old).hover()
+            self.button(f"Rename “{old}”").click()
+            page.keyboard.type(typed)
+            self.screenshot("renaming")
+            page.keyboard.press(key)
+        expect(page.get_by_role("link", name="<i>Holiday")).to_be_focused()
+        page.get_by_role("link", name="What is 2 + 3?").hover()
+        self.button("Rename “What is 2 + 3?”").click()
+        page.keyboard.type("Sums")
+        self.server.script(answer("Take tram 28 (the yellow one) again."))
+        self.button("Edit").click()
+        page.get_by_label("Edited message").fill("Porto")
+        page.keyboard.press("Enter")
+        self.expect_reply("again")
+        page.reload()
+        links = page.locator("#history a")
+        expect(links).to_have_count(2)
+        self.assertCountEqual(links.all_text_contents(), ["<i>Holiday", "Sums"])
+
+        search = page.get_by_label("Search conversations")
+        for query, title in (("sums", "Sums"), ("holiday (THE", "<i>Holiday"), ("four", "Sums")):
+            search.fill(query)
+            expect(links).to_have_text([re.compile(f"^{title}")])
+        expect(links.locator("mark")).to_have_text("four")
+        search.fill("castle five")
+        expect(page.get_by_text("No conversation matches.")).to_be_visible()
+        search.fill("castle")
+        expect(links).to_have_count(1)
+        links.hover()
+        self.screenshots("search")
+        search.fill("")
+        expect(links).to_have_count(2)
+
+    def test_a_reply_is_continued_in_its_thinking_and_in_its_text(self):
+        page = self.open()
+        self.server.script(answer("Never", "Let me " + "see " * 40), pause_at=5)
+        self.say("Count")
+        self.server.wait_for_pause()
+        self.reply.get_by_text("Thinking…").click()
+        expect(self.reply).to_contain_text("Let")
+        self.button("Stop").click()
+        self.server.wait_for_queue(0, 0)
+
+        self.server.script(answer("One, two,", " and on") + " three," * 40, pause_at=30)
+        self.button("Continue").click()
+        expect(self.reply).to_contain_text("One, two,")
+        self.assertRegex(self.last_prompt(), r"assistant\n<think>\nLet[^<]*$")
+        self.button("Stop").click()
+        self.server.wait_for_queue(0, 0)
+        self.screenshots("continue")
+        page.reload()
+        begun = self.reply.locator(".step > .prose").text_content()
+
+        self.server.script(" and the end.")
+        self.button("Continue").click()
+        self.expect_reply(f"{begun} and the end.")
+        self.assertTrue(self.last_prompt().rstrip().endswith(f" and on\n</think>\n\n{begun}"))
+        expect(page.get_by_role("article")).to_have_count(2)
+        expect(self.button("Continue")).to_be_hidden()
+
+    def test_an_edited_reply_is_a_version_that_the_model_sees_and_can_continue(self):
+        page = self.open()
+        page.set_input_files("#import-file", SAMPLE)
+        page.get_by_role("link", name="What is 2 + 3?").click()
+        self.server.script(answer("Quite sure."))
+        self.expect_reply("It is five.")
+        self.say("Sure?")
+        self.expect_reply("Quite sure.")
+        self.button("Edit the reply").first.click()
+        expect(page.get_by_label("Edited message")).to_have_value("It is **five**.")
+        page.get_by_label("Edited message").fill("It is **six**.")
+        self.screenshots("editing")
+        self.button("Save").click()
+        expect(page.get_by_role("article", name="The model").first).to_contain_text("It is six.")
+        expect(self.button("Continue")).to_be_hidden()
+
+        self.button("Edit the reply").last.click()
+        page.get_by_label("Edited message").fill("No, because")
+        page.keyboard.press("Enter")
+        self.expect_reply("Edited")
+        self.server.script(" I guessed.")
+        self.button("Continue").click()
+        self.expect_reply("No, because I guessed.")
+        self.assertRegex(self.last_prompt(), r"(?s)<tool_response>\n5.*It is \*\*six.*Sure\?.*No, because$")
+        self.button("Previous version").nth(1).click()
+        self.expect_reply("Quite sure.")
+        expect(page.get_by_role("article", name="The model").first).to_contain_text("It is five.")
+
+    def test_the_context_meter_shows_the_server_s_count(self):
+        page = self.open()
+        meter = page.locator("#context")
+        limit = self.server.get("/props").json["default_generation_settings"]["n_ctx"]
+        for text in ("One", "Two"):
+            self.server.script(answer(f"{text} it is."))
+            self.say(text)
+            self.expect_reply(f"{text} it is.")
+        record = self.server.records()[0]
+        used = record["prompt_tokens"] + record["new_tokens"]
+        page.reload()
+        expect(meter).to_have_text(f"{used:,} / {limit:,}")
+        page.get_by_label("Message", exact=True).fill("four" * 100)
+        expect(meter).to_have_text(f"≈ {used + 100:,} / {limit:,}")
+        meter.click()
+        expect(page.locator("#toast")).to_contain_text(f"Context: about {used + 100:,} of {limit:,} tokens")
+
+    def test_the_picker_chooses_among_the_listed_models(self):
+        page = self.open()
+        picker = page.get_by_label("Model", exact=True)
+        own = self.server.get("/v1/models").json["data"][0]
+        expect(page.locator("#model")).to_have_text(own["id"])
+        expect(picker).to_be_hidden()
+
+        name = "<b>Qwen3-Coder-30B-A3B-Instruct-Q4_K_M"
+        other = own | {"id": name, "max_model_len": 1000, "status": {"value": "unloaded"}}
+        listed = [own, other, own | {"id": "embedder", "use": "embedding"}]
+        page.route("**/v1/models", lambda route: route.fulfill(json={"data": listed}))
+        expect(picker).to_have_value(own["id"])
+        expect(picker.locator("option")).to_have_text([own["id"], name])
+        picker.select_option(name)
+        expect(page.locator("#state")).to_have_text("Asleep")
+        page.reload()
+        expect(picker).to_have_value(name)
+        self.server.script(answer("Hello."))
+        with page.expect_request("**/v1/chat/completions") as sent:
+            self.say("Hi")
+        self.assertEqual(sent.value.post_data_json["model"], name)
+        self.expect_reply(name)
+        expect(page.locator("#context")).to_contain_text("/ 1,000")
+
+        other["status"] = {"value": "loaded"}
+        expect(self.button("Unload")).to_be_visible()
+        self.screenshots("models")
+        page.route("**/v1/unload", lambda route: route.fulfill(json={}))
+        with page.expect_request("**/v1/unload") as sent:
+            self.button("Unload").click()
+        self.assertEqual(sent.value.post_data_json, {"model": name})
+        listed.remove(other)
+        expect(page.locator("#model")).to_have_text(own["id"])
+
     def test_conversations_are_imported_shared_with_other_tabs_deleted_and_exported(self):
         page = self.open()
         other = page.context.new_page()
         other.goto(self.server.url)
         for text, words in (('{"conversations": [{"version": 2}]}', "newer Strata"), ("[", "is not one of")):
-            page.set_input_files("#import-file", {"name": "x.json", "mimeType": "", "buffer": text.encode()})
+            page.set_input_files("#import-file", upload("x.json", text.encode()))
             expect(page.locator("#toast")).to_contain_text(words)
         page.set_input_files("#import-file", SAMPLE)
         expect(other.get_by_role("link", name="What is 2 + 3?")).to_be_visible()
@@ -256,6 +615,8 @@ class Chat(PageTest):
 
     def test_files_are_typed_and_revalidated(self):
         self.assertEqual(self.server.get("/favicon.ico").headers["Content-Type"], "image/svg+xml")
+        font = self.server.get("/web/lib/fonts/KaTeX_Main-Regular.woff2")
+        self.assertEqual((font.headers["Content-Type"], font.body[:4]), ("font/woff2", b"wOF2"))
         tag = self.server.get("/web/main.js").headers["ETag"]
         self.assertEqual(self.server.get("/web/main.js", {"If-None-Match": tag}).status, 304)
         self.assertEqual(self.server.get("/web/chat.js", {"If-None-Match": tag}).status, 200)
@@ -286,6 +647,22 @@ class OwnServer(PageTest):
         expect(self.reply).to_contain_text("Half of")
         expect(page.locator("#state")).to_have_text("Offline")
         self.screenshot("offline")
+
+    def test_unload_frees_an_idle_model_and_the_next_message_loads_it(self):
+        self.server = self.enterContext(harness.Server())
+        page = self.open()
+        self.button("Unload").click()
+        expect(page.locator("#state")).to_have_text("Asleep")
+        expect(self.button("Unload")).to_be_hidden()
+        self.assertEqual(self.server.get("/v1/telemetry").json["state"], "unloaded")
+        self.server.script(answer("Awake " + "again " * 20), pause_at=20)
+        self.say("Hello")
+        expect(page.locator("#state")).to_have_text("Working")
+        expect(self.button("Unload")).to_be_hidden()
+        self.server.wait_for_pause()
+        self.server.resume()
+        self.expect_reply("Awake again")
+        expect(self.button("Unload")).to_be_visible()
 
     def test_a_tool_runs_only_when_allowed_each_time(self):
         config = Path(self.enterContext(tempfile.TemporaryDirectory())) / "mcp.json"

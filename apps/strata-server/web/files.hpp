@@ -5,7 +5,7 @@
 
 namespace strata::app {
 
-/// The contents of the web app's files by name: those in page/, and the JavaScript libraries as "lib/NAME".
+/// The contents of the web app's files by name: those in page/, and the libraries' files as "lib/NAME".
 /// web.cmake generates the definition.
 std::map<std::string_view, std::string_view> embedded_web_files();
 

@@ -11,6 +11,7 @@ declare const marked: {
 };
 
 declare const DOMPurify: {
+  (root: Window): typeof DOMPurify;
   sanitize(html: string, options: { RETURN_DOM_FRAGMENT: true; [option: string]: unknown }): DocumentFragment;
 };
 
@@ -18,6 +19,10 @@ declare const hljs: {
   configure(options: object): void;
   getLanguage(name: string): object | undefined;
   highlight(language: string, text: string, ignoreIllegals: boolean): { value: string };
+};
+
+declare const katex: {
+  renderToString(tex: string, options: object): string;
 };
 
 declare class Chart {

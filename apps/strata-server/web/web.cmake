@@ -1,4 +1,4 @@
-# Builds the web app into strata_server: the files in page/, and four libraries from the system's packages.
+# Builds the web app into strata_server: the files in page/, and five libraries from the system's packages.
 block()
   file(GLOB paths CONFIGURE_DEPENDS ${CMAKE_CURRENT_LIST_DIR}/page/*.*)
   list(FILTER paths INCLUDE REGEX "/[a-z-]+\\.(html|css|js|svg)$")
@@ -18,6 +18,18 @@ block()
   strata_web_library(purify node-dompurify /usr/share/nodejs/dompurify/dist/purify.min.js)
   strata_web_library(highlight libjs-highlight.js /usr/share/javascript/highlight.js/highlight.min.js)
   strata_web_library(chart libjs-chart.js /usr/share/javascript/chart.js/chart.min.js)
+  strata_web_library(katex libjs-katex /usr/share/javascript/katex/katex.min.js)
+
+  # KaTeX's style sheet and fonts lie beside its script. Every browser that runs the page reads WOFF2.
+  cmake_path(GET STRATA_WEB_KATEX PARENT_PATH katex)
+  file(GLOB fonts RELATIVE "${katex}" "${katex}/fonts/KaTeX_*.woff2")
+  if(NOT fonts OR NOT EXISTS "${katex}/katex.min.css")
+    message(FATAL_ERROR "${katex} lacks katex.min.css or fonts/; set STRATA_WEB_KATEX to the script in a whole KaTeX")
+  endif()
+  foreach(name katex.min.css ${fonts})
+    list(APPEND names lib/${name})
+    list(APPEND paths "${katex}/${name}")
+  endforeach()
 
   # The assembler reads the files itself, where a compiler would take seconds over them as arrays.
   foreach(name path IN ZIP_LISTS names paths)

@@ -1,7 +1,11 @@
 // The chat: which conversation is shown, which are being answered, and what the user can do to them.
 
 import { fetchJson } from "./api.js";
-import { addVersion, chooseVersion, newConversation, newQuestion, newReply, titleFrom } from "./conversation.js";
+import { pendingFiles, setPendingFiles, startAttachments } from "./attachments.js";
+import { showContext } from "./context-meter.js";
+import {
+  addEditedReply, addVersion, chooseVersion, defaultTitle, newConversation, newQuestion, newReply, titleFrom,
+} from "./conversation.js";
 import { announce, behaveAsMessageBox, byId, find, fitHeight, isTouchScreen, toast } from "./dom.js";
 import { sentence } from "./format.js";
 import { transcriptIn } from "./messages.js";
@@ -9,6 +13,7 @@ import { writeReply } from "./reply.js";
 import { deleteConversation, loadConversation, saveConversation, whenSaved } from "./store.js";
 
 /**
+ * @typedef {import("./conversation.js").Attachment} Attachment
  * @typedef {import("./conversation.js").Conversation} Conversation
  * @typedef {import("./conversation.js").Message} Message
  * @typedef {import("./conversation.js").Question} Question
@@ -18,7 +23,7 @@ import { deleteConversation, loadConversation, saveConversation, whenSaved } fro
 const draftName = "strata.draft";
 const draft = find("draft", HTMLTextAreaElement);
 const scroller = byId("scroller");
-const showMessages = transcriptIn(byId("transcript"), { edit, regenerate, choose });
+const showMessages = transcriptIn(byId("transcript"), { editQuestion, editReply, continueReply, regenerate, choose });
 
 let current = newConversation();
 let wantedId = "";
@@ -40,6 +45,8 @@ const save = (conversation) => saveConversation(conversation).catch(report);
 
 export const currentId = () => (current.messages.length ? current.id : "");
 
+export const drawContext = () => showContext([...current.messages, newQuestion(draft.value, pendingFiles())]);
+
 function draw() {
   const start = performance.now();
   clearTimeout(drawTimer);
@@ -48,7 +55,8 @@ function draw() {
   byId("transcript").hidden = current.messages.length === 0;
   byId("stop").hidden = !running.has(current.id);
   byId("send").hidden = running.has(current.id);
-  find("send", HTMLButtonElement).disabled = !draft.value.trim();
+  find("send", HTMLButtonElement).disabled = !draft.value.trim() && pendingFiles().length === 0;
+  drawContext();
   showMessages(current.messages);
   follow();
   drawMilliseconds = performance.now() - start;
@@ -139,9 +147,11 @@ async function stop(id) {
 
 /** @param {string} text */
 function send(text) {
-  if (!text.trim() || running.has(current.id)) return;
-  current.title = current.title || titleFrom(text);
-  current.messages.push(newQuestion(text));
+  const question = newQuestion(text, pendingFiles());
+  if ((!text.trim() && !question.files) || running.has(current.id)) return;
+  current.title = current.title || defaultTitle(question);
+  current.messages.push(question);
+  setPendingFiles([]);
   setDraft("");
   answerLastQuestion(current);
   location.replace(`#chat/${current.id}`);
@@ -159,13 +169,31 @@ async function changeAt(message, work) {
   if (index >= 0) work(conversation, index);
 }
 
-/** @type {(question: Question, text: string) => void} */
-function edit(question, text) {
-  changeAt(question, (conversation, index) => {
-    addVersion(conversation.messages, index, newQuestion(text));
-    if (index === 0) conversation.title = titleFrom(text);
+/** @type {(old: Question, text: string, files: Attachment[]) => void} */
+function editQuestion(old, text, files) {
+  changeAt(old, (conversation, index) => {
+    const question = newQuestion(text, files);
+    addVersion(conversation.messages, index, question);
+    // A title that the user gave stays.
+    if (index === 0 && conversation.title === defaultTitle(old)) conversation.title = defaultTitle(question);
     answerLastQuestion(conversation);
   });
+}
+
+/** @type {(old: Reply, text: string) => void} */
+function editReply(old, text) {
+  changeAt(old, (conversation, index) => {
+    addEditedReply(conversation.messages, index, text);
+    conversation.updated = Date.now();
+    save(conversation);
+    draw();
+    focusDraft();
+  });
+}
+
+/** @type {(reply: Reply) => void} */
+function continueReply(reply) {
+  if (!running.has(current.id) && reply === current.messages[current.messages.length - 1]) answer(current, reply);
 }
 
 /** @type {(old: Reply) => void} */
@@ -186,6 +214,16 @@ function choose(message, version) {
     const arrow = byId("transcript").children[index]?.querySelector(".versions button:enabled");
     if (arrow instanceof HTMLElement) arrow.focus();
   });
+}
+
+/**
+ * @param {string} id
+ * @param {string} title
+ */
+export async function renameConversation(id, title) {
+  const open = id === current.id ? current : running.get(id)?.conversation;
+  const conversation = open ?? await loadConversation(id).catch(report);
+  if (conversation) await save(Object.assign(conversation, { title: titleFrom(title) }));
 }
 
 /** @param {string} id */
@@ -229,6 +267,7 @@ async function takeChangeFromOtherTab(id, elsewhere) {
 export function startChat() {
   draft.value = sessionStorage.getItem(draftName) ?? "";
   behaveAsMessageBox(draft);
+  startAttachments(drawSoon);
   watchScrolling();
   whenSaved(takeChangeFromOtherTab);
   draft.addEventListener("input", () => setDraft(draft.value));

@@ -1,5 +1,6 @@
 // A conversation as it is saved, with every version of each edited or regenerated turn.
 
+/** Optional fields can be added without a new version. */
 export const formatVersion = 1;
 
 /**
@@ -18,10 +19,12 @@ export const formatVersion = 1;
  * @typedef {{reasoning: string, thinkingSeconds: number, content: string, calls: Call[]}} Step
  */
 
+/** @typedef {{name: string, text: string}} Attachment */
+
 /**
  * `earlier` and `later` are the other versions of the conversation from this message on.
  * @typedef {{earlier: Message[][], later: Message[][]}} Versions
- * @typedef {Versions & {role: "user", content: string}} Question
+ * @typedef {Versions & {role: "user", content: string, files?: Attachment[]}} Question
  * @typedef {Versions & {role: "assistant", steps: Step[]} & Outcome} Reply
  * @typedef {Question | Reply} Message
  * @typedef {{version: number, id: string, title: string, updated: number, messages: Message[]}} Conversation
@@ -29,10 +32,12 @@ export const formatVersion = 1;
 
 /**
  * @typedef {object} Outcome
- * @property {string} ending stop, length, stopped or failed; empty while the reply is being generated.
+ * @property {string} ending stop, length, stopped, failed or edited; empty while the reply is being generated.
  * @property {string} problem
  * @property {number} tokens
  * @property {number} seconds The time spent decoding, without the prefill.
+ * @property {string} [model] Which model generated it, if the server had several.
+ * @property {number} [contextTokens] The server's count of the prompt and the reply together.
  */
 
 /** @returns {Conversation} */
@@ -41,16 +46,33 @@ export function newConversation() {
   return { version: formatVersion, id, title: "", updated: Date.now(), messages: [] };
 }
 
-/** @type {(content: string) => Question} */
-export const newQuestion = (content) => ({ role: "user", content, earlier: [], later: [] });
+/** @type {(content: string, files: Attachment[]) => Question} */
+export const newQuestion = (content, files) => (
+  { role: "user", content, files: files.length ? files : undefined, earlier: [], later: [] }
+);
+
+/** @type {() => Step} */
+export const newStep = () => ({ reasoning: "", thinkingSeconds: 0, content: "", calls: [] });
 
 /** @type {() => Reply} */
 export const newReply = () => (
   { role: "assistant", steps: [], ending: "", problem: "", tokens: 0, seconds: 0, earlier: [], later: [] }
 );
 
-/** @param {string} text The first message. */
+/** @param {string} text */
 export const titleFrom = (text) => [...text.trim().slice(0, 400).replace(/\s+/g, " ")].slice(0, 80).join("");
+
+/** @param {Question} first */
+export const defaultTitle = (first) => titleFrom(first.content.trim() || (first.files?.[0].name ?? ""));
+
+/**
+ * The step that ends a reply, which the user can edit and the model can continue. There is none after a tool call.
+ * @param {Reply} reply
+ */
+export function finalStep({ steps }) {
+  const last = steps[steps.length - 1];
+  return last?.calls.length === 0 ? last : undefined;
+}
 
 /**
  * @param {Message[]} messages
@@ -85,6 +107,23 @@ export function chooseVersion(messages, index, chosen) {
 }
 
 /**
+ * Adds a version of the reply at `index` that ends with `content`. The later messages stay, in both versions.
+ * @param {Message[]} messages
+ * @param {number} index
+ * @param {string} content
+ */
+export function addEditedReply(messages, index, content) {
+  const copies = messages.slice(index).map((each) => readMessage({ ...each, earlier: [], later: [] }));
+  const [old, ...rest] = /** @type {[Reply, ...Message[]]} */ (copies);
+  const edited = { ...newReply(), steps: old.steps, model: old.model, ending: "edited" };
+  const step = finalStep(edited);
+  if (step) step.content = content;
+  else edited.steps.push({ ...newStep(), content });
+  addVersion(messages, index, edited);
+  messages.push(...rest);
+}
+
+/**
  * Ends a reply that was cut short, and the calls that it had left open.
  * @param {Reply} reply
  */
@@ -112,6 +151,9 @@ const readCall = (saved) => ({
   result: text(saved.result),
 });
 
+/** @type {(saved: any) => Attachment} */
+const readFile = (saved) => ({ name: text(saved.name), text: text(saved.text) });
+
 /** @type {(saved: any) => Step} */
 const readStep = (saved) => ({
   reasoning: text(saved.reasoning),
@@ -123,7 +165,8 @@ const readStep = (saved) => ({
 /** @type {(saved: any) => Message} */
 function readMessage(saved) {
   const versions = { earlier: saved.earlier.map(readMessages), later: saved.later.map(readMessages) };
-  if (saved.role === "user") return { role: "user", content: text(saved.content), ...versions };
+  const files = (saved.files ?? []).map(readFile);
+  if (saved.role === "user") return { ...newQuestion(text(saved.content), files), ...versions };
   /** @type {Reply} */
   const reply = {
     role: "assistant",
@@ -132,6 +175,8 @@ function readMessage(saved) {
     problem: text(saved.problem),
     tokens: number(saved.tokens),
     seconds: number(saved.seconds),
+    model: text(saved.model) || undefined,
+    contextTokens: number(saved.contextTokens) || undefined,
     ...versions,
   };
   markStopped(reply);

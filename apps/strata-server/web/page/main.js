@@ -1,7 +1,8 @@
 // Starts the page, and shows the view that the address names: #monitor, #chat/ID, or a new chat.
 
-import { currentId, openConversation, startChat } from "./chat.js";
+import { currentId, drawContext, openConversation, startChat } from "./chat.js";
 import { byId, markCurrent } from "./dom.js";
+import { startModels } from "./models.js";
 import { updateMonitor } from "./monitor.js";
 import { startSettings } from "./settings.js";
 import { markConversation, startSidebar } from "./sidebar.js";
@@ -26,6 +27,7 @@ function showView() {
 startSettings();
 startSidebar();
 startChat();
+startModels({ listed: drawContext, acted: refreshTelemetry });
 showView();
 addEventListener("hashchange", showView);
 byId("refresh-tools").addEventListener("click", refreshTools);

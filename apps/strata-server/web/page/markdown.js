@@ -2,6 +2,7 @@
 // text, the sanitiser lets only a few elements through, and the Content-Security-Policy forbids the rest.
 
 import { copyButton, element, loadLibrary, setChildren } from "./dom.js";
+import { liftFormulas, placeFormulas, withSources } from "./maths.js";
 
 /** Longer texts are shown plainly, because the parser and the highlighter can take quadratic time. */
 const longestMarkdown = 200000;
@@ -60,9 +61,13 @@ function frameCode(pre) {
   highlight(code, language);
 }
 
-/** @param {MarkdownToken} token */
-function renderBlock(token) {
+/**
+ * @param {MarkdownToken} token
+ * @param {import("./maths.js").Formula[]} formulas
+ */
+function renderBlock(token, formulas) {
   const fragment = sanitise(marked.parser([token]));
+  if (formulas.length) placeFormulas(fragment, formulas);
   for (const link of fragment.querySelectorAll("a")) {
     if (link.hasAttribute("href")) Object.assign(link, { target: "_blank", rel: "noopener noreferrer" });
     else link.replaceWith(...link.childNodes);
@@ -81,11 +86,12 @@ export function markdownView() {
   /** @param {string} text */
   function parse(text) {
     if (text.length > longestMarkdown) throw new RangeError("too long");
-    const tokens = marked.lexer(`${text}\n`); // Without the line end, a fence that is still open is not code.
+    const { markdown, formulas } = liftFormulas(text);
+    const tokens = marked.lexer(`${markdown}\n`); // Without the line end, a fence that is still open is not code.
     const definitions = Object.keys(tokens.links).length; // A late link definition changes earlier links.
     return tokens.map((token, index) => {
-      const source = definitions + token.raw;
-      return blocks[index]?.source === source ? blocks[index] : { source, nodes: renderBlock(token) };
+      const source = definitions + withSources(token.raw, formulas);
+      return blocks[index]?.source === source ? blocks[index] : { source, nodes: renderBlock(token, formulas) };
     });
   }
 

@@ -1,5 +1,7 @@
 // How each kind of message looks. A view is made once, and `update` brings it up to date.
 
+import { fileChips } from "./attachments.js";
+import { finalStep } from "./conversation.js";
 import {
   behaveAsMessageBox, button, copyButton, element, fitHeight, icon, iconButton, setChildren, setText,
 } from "./dom.js";
@@ -9,6 +11,7 @@ import { promptProgress } from "./reply.js";
 import { decide } from "./tools.js";
 
 /**
+ * @typedef {import("./conversation.js").Attachment} Attachment
  * @typedef {import("./conversation.js").Call} Call
  * @typedef {import("./conversation.js").Message} Message
  * @typedef {import("./conversation.js").Question} Question
@@ -19,7 +22,9 @@ import { decide } from "./tools.js";
 
 /**
  * @typedef {object} Actions
- * @property {(question: Question, text: string) => void} edit
+ * @property {(question: Question, text: string, files: Attachment[]) => void} editQuestion
+ * @property {(reply: Reply, text: string) => void} editReply
+ * @property {(reply: Reply) => void} continueReply
  * @property {(reply: Reply) => void} regenerate
  * @property {(message: Message, version: number) => void} choose
  */
@@ -56,46 +61,53 @@ function versionPicker(message, actions) {
 }
 
 /**
- * @param {string} text
- * @param {(text: string) => void} accept
- * @param {() => void} cancel
+ * Shows an editor in place of a message, until it is cancelled or the message is replaced.
+ * @param {HTMLElement} node The message's.
+ * @param {{text: string, files?: Attachment[], verb: string}} start
+ * @param {(text: string, files: Attachment[]) => void} accept
  */
-function editor(text, accept, cancel) {
+function openEditor(node, { text, files = [], verb }, accept) {
+  const [shown, opener] = [[...node.children], document.activeElement];
+  const cancel = () => {
+    node.replaceChildren(...shown);
+    if (opener instanceof HTMLElement) opener.focus();
+  };
+  const chips = element("div", "files");
+  const keepFiles = (/** @type {Attachment[]} */ left) => {
+    files = left;
+    chips.replaceChildren(...fileChips(files, keepFiles));
+  };
+  keepFiles(files);
   const area = Object.assign(element("textarea"), { value: text, rows: 1, dir: "auto" });
   area.setAttribute("aria-label", "Edited message");
-  const choices = element("div", "choices", button("Cancel", cancel), element("button", "primary", "Save and send"));
-  const form = element("form", "editor", area, choices);
+  const choices = element("div", "choices", button("Cancel", cancel), element("button", "primary", verb));
+  const form = element("form", "editor", chips, area, choices);
   behaveAsMessageBox(area);
   form.addEventListener("submit", (event) => {
     event.preventDefault();
-    if (area.value.trim()) accept(area.value);
+    if (area.value.trim() || files.length) accept(area.value, files);
   });
   form.addEventListener("keydown", (event) => {
     if (event.key !== "Escape") return;
     event.stopPropagation();
     cancel();
   });
-  return { form, area };
+  node.replaceChildren(form);
+  fitHeight(area);
+  area.focus();
 }
 
 /** @type {(question: Question, actions: Actions) => View} */
 function questionView(question, actions) {
-  const bubble = Object.assign(element("div", "bubble", question.content), { dir: "auto" });
-  const edit = iconButton("pencil", "Edit", startEditing);
-  const copy = copyButton("Copy", () => question.content);
+  const { content, files = [] } = question;
+  const bubble = Object.assign(element("div", "bubble", content), { dir: "auto", hidden: !content.trim() });
+  const edit = iconButton("pencil", "Edit", () => openEditor(
+    node, { text: content, files, verb: "Save and send" }, (text, kept) => actions.editQuestion(question, text, kept),
+  ));
+  const copy = copyButton("Copy", () => content);
   const footer = element("footer", "", copy, edit, versionPicker(question, actions));
-  const node = element("article", "message user", bubble, footer);
+  const node = element("article", "message user", element("div", "files", ...fileChips(files)), bubble, footer);
   node.setAttribute("aria-label", "You");
-
-  function startEditing() {
-    const { form, area } = editor(question.content, (text) => actions.edit(question, text), () => {
-      node.replaceChildren(bubble, footer);
-      edit.focus();
-    });
-    node.replaceChildren(form);
-    fitHeight(area);
-    area.focus();
-  }
   return { node, update: () => undefined };
 }
 
@@ -160,6 +172,9 @@ function stepView(step) {
   return { node: element("div", "step", thinking, answer.node, calls), update };
 }
 
+/** @param {Step} step */
+const isEmpty = (step) => !step.content && !step.reasoning.trim() && step.calls.length === 0;
+
 /** @type {(reply: Reply) => View} What stands in for a step until its first token. */
 function waitingView(reply) {
   const label = element("span");
@@ -170,8 +185,9 @@ function waitingView(reply) {
   /** @param {boolean} live */
   function update(live) {
     const step = reply.steps[reply.steps.length - 1];
-    node.hidden = !live || Boolean(step?.content || step?.reasoning.trim() || step?.calls.length);
-    const { processed = 0, total = 0 } = promptProgress.get(step) ?? {};
+    const progress = promptProgress.get(step);
+    node.hidden = !live || Boolean(step && !progress && !isEmpty(step));
+    const { processed = 0, total = 0 } = progress ?? {};
     bar.hidden = processed >= total;
     if (bar.hidden) return setText(label, total ? "Generating…" : "Waiting for the model…");
     setText(label, `Reading ${whole(processed)} of ${count(total, "token")}`);
@@ -181,10 +197,12 @@ function waitingView(reply) {
 }
 
 /** @param {Reply} reply */
-function figuresOf({ ending, tokens, seconds }) {
+function figuresOf({ ending, tokens, seconds, model }) {
   return [
     ending === "stopped" && "Stopped",
     ending === "length" && "Cut off at the token limit",
+    ending === "edited" && "Edited",
+    model,
     tokens > 0 && count(tokens, "token"),
     seconds > 0 && `${rounded(tokens / seconds)} tokens/s`,
   ].filter(Boolean).join(" · ");
@@ -202,7 +220,11 @@ function replyView(reply, actions) {
   const text = () => reply.steps.map((step) => step.content).join("\n\n").trim();
   const copy = copyButton("Copy", text);
   const regenerate = iconButton("again", "Regenerate", again);
-  const footer = element("footer", "", versionPicker(reply, actions), copy, regenerate, figures);
+  const edit = iconButton("pencil", "Edit the reply", () => openEditor(
+    node, { text: finalStep(reply)?.content ?? "", verb: "Save" }, (edited) => actions.editReply(reply, edited),
+  ));
+  const goOn = button("Continue", () => actions.continueReply(reply), "continue");
+  const footer = element("footer", "", versionPicker(reply, actions), copy, edit, regenerate, goOn, figures);
   const node = element("article", "message assistant", steps, waiting.node, problem, footer);
   node.setAttribute("aria-label", "The model");
 
@@ -215,6 +237,8 @@ function replyView(reply, actions) {
     setText(cause, reply.problem);
     footer.hidden = live;
     copy.hidden = live || !text();
+    edit.hidden = copy.hidden;
+    goOn.hidden = reply.ending === "stop" || reply.steps.every(isEmpty);
     regenerate.hidden = Boolean(reply.problem);
     setText(figures, figuresOf(reply));
   }

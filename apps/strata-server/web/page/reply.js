@@ -1,8 +1,9 @@
 // Generating a reply: one streamed request, and another after each round of tool calls.
 
 import { fetchEvents } from "./api.js";
-import { markStopped } from "./conversation.js";
+import { finalStep, markStopped, newStep } from "./conversation.js";
 import { sentence } from "./format.js";
+import { chosenName, hasSeveralModels } from "./models.js";
 import { chosenSampling, systemMessage } from "./settings.js";
 import { runCall, toolsOnOffer } from "./tools.js";
 
@@ -10,9 +11,11 @@ import { runCall, toolsOnOffer } from "./tools.js";
  * @typedef {import("./conversation.js").Call} Call
  * @typedef {import("./conversation.js").Conversation} Conversation
  * @typedef {import("./conversation.js").Message} Message
+ * @typedef {import("./conversation.js").Question} Question
  * @typedef {import("./conversation.js").Reply} Reply
  * @typedef {import("./conversation.js").Step} Step
  * @typedef {import("./tools.js").Offer} Offer
+ * @typedef {{model: string | undefined, offer: Offer}} Setup What stays the same for all the steps of a reply.
  * @typedef {{signal: AbortSignal, changed: () => void}} Watcher
  */
 
@@ -20,14 +23,30 @@ import { runCall, toolsOnOffer } from "./tools.js";
 const mostSteps = 32;
 
 /**
- * The server's prefill progress, for each step that is being generated.
+ * The server's prefill progress, for each step whose request has not yet produced any text.
  * @type {WeakMap<Step, {processed: number, total: number}>}
  */
 export const promptProgress = new WeakMap();
 
-/** @param {Step} step */
-function wireStep({ content, reasoning, calls }) {
-  if (!content && calls.length === 0) return [];
+/**
+ * Each file comes before the text, in a code fence that is longer than any run of backticks in the file.
+ * @param {Question} question
+ */
+function wireQuestion({ content, files = [] }) {
+  const blocks = files.map(({ name, text }) => {
+    const longestRun = (text.match(/`{3,}/g) ?? []).reduce((most, run) => Math.max(most, run.length), 2);
+    const fence = "`".repeat(longestRun + 1);
+    return `File ${JSON.stringify(name)}:\n${fence}\n${text.replace(/\r?\n$/, "")}\n${fence}`;
+  });
+  return [...blocks, content].filter(Boolean).join("\n\n");
+}
+
+/**
+ * @param {Step} step
+ * @param {boolean} isOpen Whether the model is to continue it, in which case its thinking alone is worth sending.
+ */
+function wireStep({ content, reasoning, calls }, isOpen) {
+  if (!content && calls.length === 0 && !(isOpen && reasoning.trim())) return [];
   const toolCalls = calls.map((call) => (
     { id: call.id, type: "function", function: { name: call.name, arguments: call.arguments } }
   ));
@@ -42,26 +61,31 @@ function wireStep({ content, reasoning, calls }) {
   ];
 }
 
-/** @param {Message[]} messages */
-function wireMessages(messages) {
+/**
+ * @param {Message[]} messages
+ * @param {Step} open The step that is to be generated. The server continues whatever it already holds.
+ */
+function wireMessages(messages, open) {
   const wire = systemMessage() ? [{ role: "system", content: systemMessage() }] : [];
   for (const message of messages) {
     const last = wire[wire.length - 1];
-    if (message.role === "assistant") wire.push(...message.steps.flatMap(wireStep));
-    else if (last?.role === "user") last.content += `\n\n${message.content}`; // Many templates want turns to alternate.
-    else wire.push({ role: "user", content: message.content });
+    if (message.role === "assistant") wire.push(...message.steps.flatMap((step) => wireStep(step, step === open)));
+    else if (last?.role !== "user") wire.push({ role: "user", content: wireQuestion(message) });
+    else last.content += `\n\n${wireQuestion(message)}`; // Many templates want turns to alternate.
   }
   return wire;
 }
 
 /**
  * @param {Conversation} conversation
- * @param {Offer} offer
+ * @param {Step} step
+ * @param {Setup} setup
  */
-function requestBody({ id, messages }, offer) {
+function requestBody({ id, messages }, step, { model, offer }) {
   const tools = [...offer].map(([name, { tool }]) => ({ type: "function", function: { ...tool, name } }));
   return JSON.stringify({
-    messages: wireMessages(messages),
+    model,
+    messages: wireMessages(messages, step),
     tools: tools.length ? tools : undefined,
     stream: true,
     return_progress: true,
@@ -88,32 +112,36 @@ function addToCall(calls, piece, offer) {
 /**
  * @param {Conversation} conversation
  * @param {Reply} reply Its last message.
- * @param {Offer} offer
+ * @param {Setup} setup
  * @param {Watcher} watcher
  */
-async function writeStep(conversation, reply, offer, { signal, changed }) {
-  /** @type {Step} */
-  const step = { reasoning: "", thinkingSeconds: 0, content: "", calls: [] };
-  reply.steps.push(step);
+async function writeStep(conversation, reply, setup, { signal, changed }) {
+  if (!finalStep(reply)) reply.steps.push(newStep());
+  const step = reply.steps[reply.steps.length - 1];
+  const body = requestBody(conversation, step, setup);
+  reply.contextTokens = undefined;
+  promptProgress.set(step, { processed: 0, total: 0 });
   changed();
 
   /** @type {Call[]} */
   const calls = [];
   let finish = "";
   let firstThought = 0;
-  for await (const event of fetchEvents("v1/chat/completions", { body: requestBody(conversation, offer), signal })) {
+  for await (const event of fetchEvents("v1/chat/completions", { body, signal })) {
     const { delta = {}, finish_reason: reason } = event.choices?.[0] ?? {};
     if (event.prompt_progress) promptProgress.set(step, event.prompt_progress);
+    if (delta.content || delta.reasoning_content?.trim() || reason) promptProgress.delete(step);
     if (delta.reasoning_content) {
-      firstThought = firstThought || performance.now();
+      firstThought = firstThought || performance.now() - 1000 * step.thinkingSeconds;
       step.reasoning += delta.reasoning_content;
       step.thinkingSeconds = (performance.now() - firstThought) / 1000;
     }
     step.content += delta.content ?? "";
-    for (const piece of delta.tool_calls ?? []) addToCall(calls, piece, offer);
+    for (const piece of delta.tool_calls ?? []) addToCall(calls, piece, setup.offer);
     if (event.timings) {
       reply.tokens += event.timings.predicted_n;
       reply.seconds += event.timings.predicted_ms / 1000;
+      reply.contextTokens = event.timings.cache_n + event.timings.prompt_n + event.timings.predicted_n;
     }
     finish = reason ?? finish;
     changed();
@@ -125,17 +153,19 @@ async function writeStep(conversation, reply, offer, { signal, changed }) {
 }
 
 /**
- * Never throws: how it ended is in the reply.
+ * Generates a reply, or the rest of one. Never throws: how it ended is in the reply.
  * @param {Conversation} conversation
  * @param {Reply} reply Its last message.
  * @param {Watcher} watcher
  */
 export async function writeReply(conversation, reply, watcher) {
+  const model = chosenName();
+  Object.assign(reply, { ending: "", problem: "", model: hasSeveralModels() ? model : undefined });
   try {
     const offer = await toolsOnOffer(watcher.signal);
-    while (!reply.ending) {
-      if (reply.steps.length === mostSteps) throw new Error("the model keeps calling tools; tell it to go on");
-      await writeStep(conversation, reply, offer, watcher);
+    for (let steps = 0; !reply.ending; steps++) {
+      if (steps === mostSteps) throw new Error("the model keeps calling tools; tell it to go on");
+      await writeStep(conversation, reply, { model, offer }, watcher);
     }
   } catch (problem) {
     if (!watcher.signal.aborted) Object.assign(reply, { ending: "failed", problem: sentence(problem) });

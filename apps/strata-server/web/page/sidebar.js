@@ -1,9 +1,15 @@
 // The list of saved conversations, which is a drawer on a narrow screen.
 
-import { removeConversation } from "./chat.js";
-import { byId, element, iconButton, markCurrent } from "./dom.js";
+import { removeConversation, renameConversation } from "./chat.js";
+import { byId, element, find, iconButton, markCurrent } from "./dom.js";
+import { searchConversations } from "./search.js";
 import { listConversations, whenSaved } from "./store.js";
 
+/** @typedef {import("./store.js").Entry} Entry */
+
+const search = find("search", HTMLInputElement);
+
+let searchTimer = 0;
 let shown = "";
 let markedId = "";
 
@@ -15,10 +21,47 @@ function periodOf(time) {
   return days <= 7 ? "Last seven days" : "Earlier";
 }
 
-/** @param {import("./store.js").Entry} entry */
-function rowOf({ id, title }) {
+/**
+ * Shows a field in place of the row's title. Enter or leaving the field saves it, and Esc cancels.
+ * @param {HTMLElement} row
+ * @param {Entry} entry
+ */
+function startRenaming(row, { id, title }) {
+  const field = Object.assign(element("input"), { value: title, maxLength: 80, dir: "auto" });
+  const children = [...row.children];
+  const finish = async (/** @type {string} */ name) => {
+    field.onblur = null;
+    row.replaceChildren(...children);
+    if (name && name !== title) await renameConversation(id, name).then(draw);
+  };
+  field.setAttribute("aria-label", "Title");
+  field.onblur = () => finish(field.value.trim());
+  field.onkeydown = async (event) => {
+    if (event.isComposing || (event.key !== "Enter" && event.key !== "Escape")) return;
+    event.preventDefault();
+    event.stopPropagation();
+    await finish(event.key === "Enter" ? field.value.trim() : "");
+    [...byId("history").querySelectorAll("a")].find((link) => link.hash === `#chat/${id}`)?.focus();
+  };
+  row.replaceChildren(field);
+  field.focus();
+  field.select();
+}
+
+/**
+ * @param {Entry} entry
+ * @param {import("./search.js").Excerpt} [excerpt]
+ */
+function rowOf(entry, excerpt) {
+  const { id, title } = entry;
   const link = Object.assign(element("a", "", title || "Untitled"), { href: `#chat/${id}`, title, dir: "auto" });
-  return element("div", "saved", link, iconButton("bin", `Delete “${title}”`, () => removeConversation(id)));
+  if (excerpt) link.append(element("small", "", excerpt.before, element("mark", "", excerpt.match), excerpt.after));
+  const row = element("div", "saved", link);
+  row.append(
+    iconButton("pencil", `Rename “${title}”`, () => startRenaming(row, entry)),
+    iconButton("bin", `Delete “${title}”`, () => removeConversation(id)),
+  );
+  return row;
 }
 
 /** @param {string} id */
@@ -30,15 +73,22 @@ export function markConversation(id) {
 }
 
 async function draw() {
-  const entries = await listConversations();
-  if (JSON.stringify(entries) === shown) return;
-  shown = JSON.stringify(entries);
+  const all = await listConversations();
+  const query = search.value.trim();
+  const wanted = JSON.stringify([query, all]);
+  if (wanted === shown) return;
+  shown = wanted;
+  const found = query ? await searchConversations(query) : undefined;
+  if (wanted !== shown) return;
+  const entries = all.filter((entry) => !found || found.has(entry.id));
   const rows = entries.flatMap((entry, index) => {
     const period = periodOf(entry.updated);
     const opensPeriod = index === 0 || period !== periodOf(entries[index - 1].updated);
-    return opensPeriod ? [element("h2", "", period), rowOf(entry)] : [rowOf(entry)];
+    const row = rowOf(entry, found?.get(entry.id));
+    return opensPeriod ? [element("h2", "", period), row] : [row];
   });
-  byId("history").replaceChildren(...(rows.length ? rows : [element("p", "nothing", "No conversations yet.")]));
+  const nothing = element("p", "nothing", query ? "No conversation matches." : "No conversations yet.");
+  byId("history").replaceChildren(...(rows.length ? rows : [nothing]));
   markConversation(markedId);
 }
 
@@ -53,6 +103,10 @@ function setDrawer(open) {
 export function startSidebar() {
   whenSaved(draw);
   draw();
+  search.addEventListener("input", () => {
+    clearTimeout(searchTimer);
+    searchTimer = setTimeout(draw, 150);
+  });
   byId("open-sidebar").addEventListener("click", () => setDrawer(true));
   byId("shade").addEventListener("click", () => setDrawer(false));
   matchMedia("(max-width: 52rem)").addEventListener("change", () => setDrawer(false));

@@ -62,6 +62,15 @@ export async function loadConversation(id) {
   return saved === undefined ? undefined : readConversation(saved);
 }
 
+/** @param {(conversation: Conversation) => void} visit Gets one at a time, so that they need not all fit in memory. */
+export async function forEachConversation(visit) {
+  const request = (await table("conversations")).openCursor();
+  for (let cursor = await resultOf(request); cursor; cursor = await resultOf(request)) {
+    visit(cursor.value);
+    cursor.continue();
+  }
+}
+
 /** @param {Conversation} conversation */
 export const saveConversation = (conversation) => change(conversation.id, (conversations, titles) => {
   conversations.put(conversation);

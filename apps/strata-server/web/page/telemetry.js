@@ -5,6 +5,7 @@ import { fetchJson, KeyNeeded } from "./api.js";
 import { byId, find, setText } from "./dom.js";
 import { sentence } from "./format.js";
 import { askForKey } from "./key.js";
+import { chosenModel, hasSeveralModels, refreshModels } from "./models.js";
 
 /**
  * @typedef {{id: number, decoding: boolean, prompt_tokens: number, read_tokens: number, new_tokens: number}} Job
@@ -50,11 +51,24 @@ function showState(mood, state, notice = "") {
   Object.assign(byId("banner"), { hidden: !notice, className: mood });
   setText(byId("banner-text"), notice);
   byId("banner-progress").hidden = byId("banner-key").hidden = true;
+  byId("unload").hidden = state !== "Ready";
+}
+
+/**
+ * Telemetry describes the whole server. The chosen model's own state is in the list of models.
+ * @param {Telemetry} now
+ * @returns {Telemetry}
+ */
+function forChosenModel(now) {
+  const listed = chosenModel()?.status?.value ?? now.state;
+  const state = listed === "loaded" ? "ready" : listed;
+  if (state === now.state || !hasSeveralModels()) return now;
+  const problem = "the model failed to load; the next message tries again";
+  return { ...now, state, problem, loading: { task: "", done: 0, total: 0 } };
 }
 
 /** @param {Telemetry} now */
-function show({ model, state, problem, loading, queue }) {
-  setText(byId("model"), model);
+function show({ state, problem, loading, queue }) {
   if (state === "ready") return queue.running ? showState("busy", "Working") : showState("good", "Ready");
   if (state === "failed") return showState("bad", "Failed", sentence(problem));
   if (state === "unloaded") return showState("", "Asleep", "The model is not loaded. The next message loads it.");
@@ -91,6 +105,7 @@ export async function watchServer({ wantsMap, connected, hear }) {
     /** @type {Telemetry | undefined} */
     let now;
     try {
+      await refreshModels();
       now = await fetchJson(wantsMap() ? "v1/telemetry?experts=1" : "v1/telemetry");
     } catch (problem) {
       await hear(undefined);
@@ -98,7 +113,7 @@ export async function watchServer({ wantsMap, connected, hear }) {
       else showState("bad", "Offline", sentence(problem));
     }
     if (now) {
-      show(now);
+      show(forChosenModel(now));
       if (!wasThere) connected();
       await hear(now);
     }
