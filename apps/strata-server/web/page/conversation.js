@@ -113,7 +113,9 @@ export function chooseVersion(messages, index, chosen) {
  * @param {string} content
  */
 export function addEditedReply(messages, index, content) {
-  const copies = messages.slice(index).map((each) => readMessage({ ...each, earlier: [], later: [] }));
+  const copies = messages.slice(index).map((each) => (
+    readMessage({ ...each, earlier: [], later: [], contextTokens: undefined })
+  ));
   const [old, ...rest] = /** @type {[Reply, ...Message[]]} */ (copies);
   const edited = { ...newReply(), steps: old.steps, model: old.model, ending: "edited" };
   const step = finalStep(edited);
