@@ -18,6 +18,9 @@ namespace strata {
 /// How a token is sampled from the logits: bias, penalties, temperature, top-k, top-p and min-p are applied
 /// in that order. The random noise depends only on the seed, the position and the token id, so batching and
 /// speculative decoding cannot change a sample.
+///
+/// With typical-p or XTC the order is llama.cpp's: bias, penalties, top-k, typical-p, top-p, min-p, XTC, and
+/// last the temperature.
 struct sampling_options {
   float temperature = 0;  ///< 0 is greedy.
   int top_k = 0;          ///< 0 disables top-k.
@@ -31,6 +34,22 @@ struct sampling_options {
   int penalty_window = 64;
   std::map<token_id, float> logit_bias;  ///< -100 or less bans a token.
   std::uint64_t seed = 0;
+
+  /// Locally typical sampling keeps the tokens whose surprisal is nearest to the entropy, up to this much
+  /// probability. 1 disables it.
+  float typical_p = 1;
+  /// With this probability, XTC ("exclude top choices") drops all but the least likely of the tokens whose
+  /// probability reaches `xtc_threshold`.
+  float xtc_probability = 0;
+  float xtc_threshold = 0.1F;
+  /// DRY ("don't repeat yourself") penalises a token that would extend a repeat of n tokens by
+  /// `dry_multiplier * dry_base ^ (n - dry_allowed_length)`, if n is at least that length. 0 disables it.
+  float dry_multiplier = 0;
+  float dry_base = 1.75F;
+  int dry_allowed_length = 2;
+  int dry_window = 1 << 30;  ///< The number of most recent tokens in which DRY looks for repeats.
+  /// Token sequences across which no repeat counts. A token that is a whole sequence is never penalised.
+  std::vector<std::vector<token_id>> dry_breakers{};
 };
 
 struct generation_request {

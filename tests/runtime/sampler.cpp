@@ -5,11 +5,17 @@
 #include <algorithm>
 #include <array>
 #include <cmath>
+#include <nlohmann/json.hpp>
 #include <random>
+#include <set>
 
 #include "strata/core/error.hpp"
 #include "strata/gguf/metadata.hpp"
 #include "strata/runtime/sampling/default_sampling.hpp"
+#include "strata/runtime/sampling/dry.hpp"
+#include "strata/text/model_text.hpp"
+#include "strata/text/sequence_breakers.hpp"
+#include "support/files.hpp"
 
 namespace strata::detail {
 namespace {
@@ -39,6 +45,10 @@ best_logits best_of(const std::vector<float>& row) {
   best_logits best{};
   std::copy_n(sorted.begin(), max_candidates, best.best);
   return best;
+}
+
+nlohmann::json llama_cpp_cases(const char* name) {
+  return nlohmann::json::parse(test::read_file(test::data_path("sampler.json"))).at(name);
 }
 
 }  // namespace
@@ -104,6 +114,83 @@ TEST_CASE("skipping blocks gives the token that sorting and filtering the whole 
     }
     CHECK(sampler(options, static_cast<int>(row.size())).sample(row, {}) == expected);
   }
+}
+
+TEST_CASE("typical-p and XTC, among the other filters, leave the tokens that llama.cpp leaves") {
+  for (const nlohmann::json& each : llama_cpp_cases("filters")) {
+    const auto row = each["logits"].get<std::vector<float>>();
+    // The temperature comes last, so a high one makes the remaining tokens about equally likely.
+    sampler chooser({.temperature = 100,
+                     .top_k = each["top_k"],
+                     .top_p = each["top_p"],
+                     .min_p = each["min_p"],
+                     .typical_p = each["typical_p"],
+                     .xtc_probability = each["xtc_probability"],
+                     .xtc_threshold = each["xtc_threshold"]},
+                    static_cast<int>(row.size()));
+    const std::vector<token_id> text(20 * (each["kept"].size() + 1));
+    std::set<token_id> drawn;
+    for (std::size_t position = 0; position < text.size(); ++position)
+      drawn.insert(chooser.sample(row, std::span(text).first(position)));
+    CHECK_MESSAGE(drawn == each["kept"].get<std::set<token_id>>(), each.dump());
+  }
+}
+
+TEST_CASE("XTC acts with its probability, independently of the draw") {
+  // Half of the time it leaves tokens 0 and 2.
+  check_shares({.temperature = 1, .xtc_probability = 0.5F, .xtc_threshold = 0.15F},
+               {0.05 + 1 / 6.0, 0.2, 0.1 + 2 / 6.0, 0.15});
+  check_shares({.temperature = 0.5F, .xtc_probability = 1, .xtc_threshold = 0.15F}, {0.2, 0, 0.8, 0});
+  check_shares({.xtc_probability = 0.25F, .xtc_threshold = 0.15F}, {0, 0.75, 0.25, 0});
+}
+
+TEST_CASE("DRY's penalties are llama.cpp's") {
+  const model_text model(test::data_path("models/qwen3.gguf"));
+  for (const nlohmann::json& each : llama_cpp_cases("dry")) {
+    INFO(each.dump());
+    sampling_options options{.dry_multiplier = 0.5F,
+                             .dry_base = each["base"],
+                             .dry_allowed_length = each["allowed_length"],
+                             .dry_window = each["window"],
+                             .dry_breakers = breaker_sequences(
+                                 each["breakers"].get<std::vector<std::string>>(), model.vocabulary())};
+    std::ranges::sort(options.dry_breakers);
+    std::map<token_id, float> found = dry_penalties(options, each["before"].get<std::vector<token_id>>());
+    CHECK(found.size() == each["penalties"].size());
+    for (const auto& [token, penalty] : each["penalties"].get<std::map<token_id, float>>())
+      CHECK(found[token] == doctest::Approx(penalty));
+  }
+}
+
+TEST_CASE("DRY turns a greedy reply away from a repeat, however long") {
+  CHECK(greedy({.dry_multiplier = 1}, logits, {0, 2, 1, 0, 2}) == 3);
+  CHECK(greedy({.dry_multiplier = 1, .dry_allowed_length = 3}, logits, {0, 2, 1, 0, 2}) == 1);
+  CHECK(greedy({.dry_multiplier = 1, .dry_breakers = {{3}, {}, {0}}}, logits, {0, 2, 1, 0, 2}) == 1);
+  CHECK(greedy({.dry_multiplier = 1}, {0}, std::vector<token_id>(200'000)) == 0);
+}
+
+TEST_CASE("with typical-p, XTC and DRY, the best few logits give the token that the whole row gives") {
+  std::mt19937 random(11);
+  int told = 0;
+  for (int trial = 0; trial < 600; ++trial) {
+    std::vector<float> row(300);
+    for (float& logit : row) logit = std::normal_distribution<float>(0, trial % 2 == 0 ? 2 : 30)(random);
+    const best_logits best = best_of(row);
+    const std::vector<token_id> before = {7, 8, best.best[0].token, 7, 8};
+    sampler chooser({.temperature = static_cast<float>(random() % 4) / 2,
+                     .top_k = static_cast<int>(random() % 2) * 20,
+                     .top_p = 0.95F,
+                     .seed = random(),
+                     .typical_p = std::array{1.0F, 0.5F}[random() % 2],
+                     .xtc_probability = 0.5F,
+                     .dry_multiplier = static_cast<float>(random() % 2)},
+                    300);
+    if (const std::optional<token_id> quick = chooser.sample(best, before)) {
+      CHECK(*quick == chooser.sample(row, before));
+      ++told;
+    }
+  }
+  CHECK(told > 300);
 }
 
 TEST_CASE("a token whose logit is not a number is never drawn") {

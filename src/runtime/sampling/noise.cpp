@@ -16,9 +16,9 @@ std::uint64_t scramble(std::uint64_t x) {
 }
 
 /// Uses the upper 32 bits.
-double exponential(std::uint64_t bits) {
-  return -std::log((static_cast<double>(bits >> 32) + 0.5) * 0x1p-32);
-}
+double unit_fraction(std::uint64_t bits) { return (static_cast<double>(bits >> 32) + 0.5) * 0x1p-32; }
+
+double exponential(std::uint64_t bits) { return -std::log(unit_fraction(bits)); }
 
 /// Blocks count down from the stream's start and tokens count up, so that they never share bits.
 std::uint64_t bits_of_block(std::uint64_t stream, int block) {
@@ -32,6 +32,11 @@ sampling_noise::sampling_noise(std::uint64_t seed, std::uint64_t position)
 
 double sampling_noise::of_block(int block) const {
   return -std::log(exponential(bits_of_block(stream_, block)) / block_tokens);
+}
+
+double sampling_noise::uniform() const {
+  constexpr std::uint64_t beyond_tokens = std::uint64_t{1} << 32;
+  return unit_fraction(scramble(stream_ + beyond_tokens));
 }
 
 double sampling_noise::of_token(token_id token) const {

@@ -4,6 +4,8 @@
 #include <cmath>
 
 #include "strata/core/fail.hpp"
+#include "strata/runtime/sampling/dry.hpp"
+#include "strata/runtime/sampling/filter_chain.hpp"
 
 namespace strata::detail {
 namespace {
@@ -41,6 +43,15 @@ sampler::sampler(sampling_options options, int vocabulary, std::size_t prompt_le
   require_within("the presence penalty", options_.presence_penalty, -100, 100);
   require_within("the frequency penalty", options_.frequency_penalty, -100, 100);
   require_within("the penalty window", options_.penalty_window, 0, 1 << 30);
+  require_within("typical-p", options_.typical_p, 0, 1);
+  require_within("the XTC probability", options_.xtc_probability, 0, 1);
+  require_within("the XTC threshold", options_.xtc_threshold, 0, 1);
+  require_within("the DRY multiplier", options_.dry_multiplier, 0, 100);
+  require_within("the DRY base", options_.dry_base, 1, 100);
+  require_within("the DRY allowed length", options_.dry_allowed_length, 0, 1 << 30);
+  require_within("the DRY window", options_.dry_window, 0, 1 << 30);
+  std::erase(options_.dry_breakers, std::vector<token_id>());
+  std::ranges::sort(options_.dry_breakers);
   for (const auto& [token, bias] : options_.logit_bias) {
     require_within("a token in the logit bias", token, 0, vocabulary - 1);
     require_within("a logit bias", std::max(bias, ban), ban, 100);
@@ -49,7 +60,7 @@ sampler::sampler(sampling_options options, int vocabulary, std::size_t prompt_le
       vocabulary)
     fail<usage_error>("the logit bias bans every token; leave at least one");
   if (options_.top_k >= vocabulary) options_.top_k = 0;
-  if (options_.temperature == 0) options_.top_k = 1;
+  if (options_.temperature == 0 && !needs_filter_chain(options_)) options_.top_k = 1;
 }
 
 std::optional<token_id> sampler::sample(const best_logits& row, std::span<const token_id> before,
@@ -77,7 +88,7 @@ std::optional<token_id> sampler::sample(const best_logits& row, std::span<const 
 token_id sampler::sample(std::span<const float> logits, std::span<const token_id> before,
                          token_constraint* constraint) {
   std::span<const float> adjusted = logits;
-  if (constraint || has_penalties() || !options_.logit_bias.empty()) {
+  if (constraint || has_penalties() || options_.dry_multiplier > 0 || !options_.logit_bias.empty()) {
     logits_.assign(logits.begin(), logits.end());
     adjust(before, [&](token_id token) { return &logits_[token]; });
     adjusted = logits_;
@@ -96,8 +107,9 @@ token_id sampler::sample(std::span<const float> logits, std::span<const token_id
     fail<usage_error>("the logit bias bans every token that the reply's format allows; ban fewer");
   }
   const sampling_noise noise(options_.seed, before.size());
-  if (options_.top_k == 0) return sample_row(row, noise);
-  row.gather_best(options_.top_k, least_beside(row.best().logit), candidates_);
+  if (options_.top_k == 0 && !needs_filter_chain(options_)) return sample_row(row, noise);
+  row.gather_best(options_.top_k > 0 ? options_.top_k : vocabulary_, least_beside(row.best().logit),
+                  candidates_);
   return sample_candidates(noise);
 }
 
@@ -106,7 +118,10 @@ bool sampler::has_penalties() const {
          options_.frequency_penalty != 0;
 }
 
-float sampler::least_beside(float best) const { return best - widest_gap * options_.temperature; }
+float sampler::least_beside(float best) const {
+  // The filter chain weighs the tokens before the temperature applies.
+  return best - widest_gap * std::max(options_.temperature, needs_filter_chain(options_) ? 1.0F : 0.0F);
+}
 
 float sampler::floor_beside(float best) const {
   return best + std::max(-widest_gap, std::log(options_.min_p)) * options_.temperature;
@@ -115,9 +130,9 @@ float sampler::floor_beside(float best) const {
 void sampler::adjust(std::span<const token_id> before, const std::function<float*(token_id)>& find) const {
   for (const auto& [token, bias] : options_.logit_bias)
     if (float* logit = find(token)) *logit += bias <= ban ? -std::numeric_limits<float>::infinity() : bias;
-  if (!has_penalties()) return;
   std::map<token_id, int> uses_in_reply;  // 0 for a token that only the prompt has.
-  const std::size_t window = std::min<std::size_t>(before.size(), options_.penalty_window);
+  const std::size_t window =
+      std::min<std::size_t>(before.size(), has_penalties() ? options_.penalty_window : 0);
   for (std::size_t at = before.size() - window; at < before.size(); ++at)
     uses_in_reply[before[at]] += at >= prompt_length_ ? 1 : 0;
   for (const auto& [token, count] : uses_in_reply) {
@@ -127,6 +142,9 @@ void sampler::adjust(std::span<const token_id> before, const std::function<float
     if (count > 0)
       *logit -= options_.presence_penalty + options_.frequency_penalty * static_cast<float>(count);
   }
+  if (options_.dry_multiplier == 0) return;
+  for (const auto& [token, penalty] : dry_penalties(options_, before))
+    if (float* logit = find(token)) *logit -= penalty;
 }
 
 token_id sampler::sample_candidates(const sampling_noise& noise) {
@@ -134,6 +152,11 @@ token_id sampler::sample_candidates(const sampling_noise& noise) {
       std::min<std::ptrdiff_t>(std::ssize(candidates_), options_.top_k > 0 ? options_.top_k : vocabulary_);
   std::ranges::nth_element(candidates_, candidates_.begin() + kept, ranks_before);
   candidates_.resize(kept);
+  if (needs_filter_chain(options_)) {
+    const float least = least_beside(std::ranges::min(candidates_, ranks_before).logit);
+    std::erase_if(candidates_, [&](const candidate& c) { return c.logit < least; });
+    return sample_filter_chain(candidates_, options_, noise);
+  }
   std::ranges::sort(candidates_, ranks_before);
   const candidate best = candidates_.front();
   if (kept == 1) return best.token;

@@ -21,6 +21,8 @@ class sampling_noise {
   double of_token(token_id token) const;
   /// The greatest noise among the tokens from `block * block_tokens` on.
   double of_block(int block) const;
+  /// A number between 0 and 1 that is independent of the tokens' noise.
+  double uniform() const;
 
  private:
   std::uint64_t stream_;
