@@ -9,6 +9,7 @@ text_encoder::text_encoder(const metadata& keys)
     : words_(keys),
       tokens_(keys),
       merges_(keys, tokens_),
+      fill_in_(keys, tokens_),
       adds_bos_(tokens_.bos() != no_token &&
                 keys.flag("tokenizer.ggml.add_bos_token", words_.family().adds_bos)) {}
 

@@ -7,6 +7,7 @@
 #include "byte_pair_merger.hpp"
 #include "pre_tokenizer.hpp"
 #include "strata/core/sizes.hpp"
+#include "strata/text/fill_in.hpp"
 #include "vocabulary.hpp"
 #include "word_cache.hpp"
 
@@ -25,12 +26,14 @@ class text_encoder {
   std::vector<token_id> encode(const attributed_text& text) const;
 
   const vocabulary& tokens() const { return tokens_; }
+  const fill_in_format& fill_in() const { return fill_in_; }
   bool adds_bos() const { return adds_bos_; }
 
  private:
   pre_tokenizer words_;
   vocabulary tokens_;
   merge_table merges_;
+  fill_in_format fill_in_;
   bool adds_bos_;
   mutable std::mutex cache_mutex_;
   mutable word_cache cache_;

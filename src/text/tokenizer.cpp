@@ -33,6 +33,11 @@ std::optional<token_id> tokenizer::bos() const {
   return encoder_->adds_bos() ? std::optional(encoder_->tokens().bos()) : std::nullopt;
 }
 
+std::optional<token_id> tokenizer::eos() const {
+  const token_id token = encoder_->tokens().eos();
+  return token != detail::no_token ? std::optional(token) : std::nullopt;
+}
+
 std::span<const token_id> tokenizer::stop_tokens() const { return encoder_->tokens().stop_tokens(); }
 
 bool tokenizer::ends_reply(token_id token) const {

@@ -13,6 +13,7 @@
 namespace strata {
 
 namespace detail {
+class fill_in_format;
 class metadata;
 class text_encoder;
 class token_trie;
@@ -43,6 +44,9 @@ class tokenizer {
   /// The BOS token to put before a raw prompt, if the model expects one. Chat templates insert their own.
   std::optional<token_id> bos() const;
 
+  /// The EOS token that the file names, if any. It is among `stop_tokens`.
+  std::optional<token_id> eos() const;
+
   /// The tokens that end a reply, in ascending order.
   std::span<const token_id> stop_tokens() const;
   bool ends_reply(token_id token) const;
@@ -52,6 +56,7 @@ class tokenizer {
 
  private:
   friend class chat_template;
+  friend class detail::fill_in_format;
   friend class detail::token_trie;
 
   std::shared_ptr<const detail::text_encoder> encoder_;

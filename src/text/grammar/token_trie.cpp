@@ -53,6 +53,7 @@ void token_trie::choose_tokens() {
                            tag == tags::think_end || tag == tags::call || tag == tags::call_end;
   }
   for (const token_id token : tokens.stop_tokens()) is_text_[token] = false;
+  for (const token_id token : source_.encoder_->fill_in().end_tokens()) is_text_[token] = false;
 }
 
 }  // namespace strata::detail
