@@ -1,5 +1,5 @@
-// Fuzzes the grammar. The input is one byte of options followed by a JSON Schema. It also seeds a random walk
-// through the grammar.
+// Fuzzes the grammar. The input is one byte of options followed by a JSON Schema, a GBNF grammar or a regex.
+// It also seeds a random walk through the grammar.
 
 #include <random>
 
@@ -14,7 +14,9 @@ void fuzz(std::string_view input) {
   const unsigned options = static_cast<unsigned char>(input.front());
   const detail::json_schema schema{std::string(input.substr(1)), (options & 4) != 0};
   detail::reply_rules rules{.syntax = static_cast<detail::call_syntax>(options & 3), .max_repeats = 0};
-  if ((options & 8) != 0) {
+  if (options >= 0xC0) {
+    rules.pattern = {static_cast<detail::answer_pattern::notation>(options & 1), schema.text};
+  } else if ((options & 8) != 0) {
     rules.answer = schema;
   } else {
     rules.tools = {{"f", schema}};
@@ -33,7 +35,7 @@ void fuzz(std::string_view input) {
   const bool whole = constraint->allows(stop_token());
   const auto pieces = read_reply(rules, reply, whole);
   require(is_well_formed(pieces));
-  if (whole) require(detail::kind_of_json(pieces.at(rules.answer ? 0 : 1).text) != 0);
+  if (whole && !rules.pattern) require(detail::kind_of_json(pieces.at(rules.answer ? 0 : 1).text) != 0);
 }
 
 }  // namespace strata::test

@@ -9,3 +9,6 @@ find_program(STRATA_TEST_PYTHON python3 HINTS ${PROJECT_SOURCE_DIR}/.venv/bin RE
 add_test(NAME schemas
   COMMAND ${STRATA_TEST_PYTHON} ${CMAKE_CURRENT_LIST_DIR}/test_schemas.py $<TARGET_FILE:grammar-walker>)
 set_tests_properties(schemas PROPERTIES SKIP_RETURN_CODE 77)
+
+add_test(NAME patterns
+  COMMAND ${STRATA_TEST_PYTHON} ${CMAKE_CURRENT_LIST_DIR}/test_patterns.py $<TARGET_FILE:grammar-walker>)

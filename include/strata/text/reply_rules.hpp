@@ -16,6 +16,14 @@ struct json_schema {
   bool strict = false;                         ///< Reject, rather than ignore, unenforceable keywords.
 };
 
+/// A grammar or a regular expression that a whole answer must match. docs/text.md describes both notations.
+struct answer_pattern {
+  enum class notation { gbnf, regex };
+
+  notation in = notation::gbnf;
+  std::string text;
+};
+
 struct callable_tool {
   std::string name;
   json_schema parameters;  ///< A strict schema is enforced even with `call_policy::automatic`.
@@ -47,6 +55,8 @@ struct reply_rules {
   /// Structured output. If set, the reply is one JSON value that matches this schema, or tool calls if
   /// `calls` allows them.
   std::optional<json_schema> answer;
+  /// The same for an answer that is not JSON. At most one of the two may be set.
+  std::optional<answer_pattern> pattern{};
 
   /// The answer ends just before the first of these strings to be completed. Thinking and tool calls are not
   /// searched. At most 64 strings of at most 1,024 bytes each; empty ones are ignored.

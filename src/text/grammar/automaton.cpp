@@ -14,7 +14,8 @@ constexpr std::size_t soft_max_states = 4096;
 constexpr std::size_t soft_max_stacks = 1'000'000;
 
 [[noreturn]] void fail_as_ambiguous() {
-  fail<usage_error>("the schema is too ambiguous to follow; make its alternatives and patterns simpler");
+  fail<usage_error>(
+      "the schema or grammar is too ambiguous to follow; make its alternatives and patterns simpler");
 }
 
 /// Returns the longest suffix of `text` that is a proper prefix of one of `delimiters`.

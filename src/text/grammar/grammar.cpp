@@ -51,7 +51,8 @@ grammar::grammar() {
 rule grammar::add(expression made) {
   size_ += sizeof(made) + made.text.size() + made.parts.size() * sizeof(rule);
   if (size_ > max_mebibytes << 20) {
-    fail<usage_error>("the schemas make a grammar of over {} MiB; give fewer or smaller ones", max_mebibytes);
+    fail<usage_error>("the schemas or rules make a grammar of over {} MiB; give fewer or smaller ones",
+                      max_mebibytes);
   }
   expressions_.push_back(std::move(made));
   return static_cast<rule>(expressions_.size() - 1);

@@ -5,15 +5,21 @@
 #include <exception>
 
 #include "../unicode.hpp"
+#include "strata/core/fail.hpp"
 #include "strata/core/sizes.hpp"
 
 namespace strata::detail {
 namespace {
 
+constexpr std::string_view inner_anchor = "an anchor that is not at either end";
 constexpr int max_depth = 32;
 constexpr std::uint64_t max_count = 100'000;
 
-struct unsupported : std::exception {};
+struct unsupported : std::exception {
+  explicit unsupported(std::string_view why) : cause(why) {}
+
+  std::string_view cause;
+};
 
 /// An atom of a regular expression (a character class or a group) with its quantifier.
 struct term {
@@ -63,19 +69,23 @@ class pattern_parser {
   pattern_parser(character_rules& characters, std::string_view pattern)
       : characters_(characters), g_(characters.target()), rest_(pattern) {}
 
-  pattern_rule whole(count_range length) {
+  /// The text that has not been parsed yet.
+  std::string_view rest() const { return rest_; }
+
+  /// If `searches`, any text may surround a match, except at an anchor.
+  pattern_rule whole(count_range length, bool searches) {
     const term anything{.unit = characters_.any(), .times = {}};
     std::vector<rule> branches;
     bool keeps_length = true;
     do {
       const bool anchored = skip("^");
       std::vector<term> terms = read_terms(0);
-      if (!anchored) terms.insert(terms.begin(), anything);
-      if (!skip("$")) terms.push_back(anything);
+      if (!anchored && searches) terms.insert(terms.begin(), anything);
+      if (!skip("$") && searches) terms.push_back(anything);
       keeps_length = fit_length(terms, length) && keeps_length;
       branches.push_back(joined(terms));
     } while (skip("|"));
-    if (!rest_.empty()) throw unsupported();
+    if (!rest_.empty()) throw unsupported(skip(")") ? "a ) without its (" : inner_anchor);
     return {g_.choice(std::move(branches)), keeps_length};
   }
 
@@ -87,7 +97,7 @@ class pattern_parser {
   }
 
   std::int32_t take() {
-    if (rest_.empty()) throw unsupported();
+    if (rest_.empty()) throw unsupported("an unfinished class or escape");
     const character next = first_character(rest_);
     rest_.remove_prefix(next.size);
     return next.code;
@@ -99,7 +109,8 @@ class pattern_parser {
     std::uint64_t number = 0;
     const auto [end, problem] = std::from_chars(text.data(), text.data() + text.size(), number, base);
     const auto used = static_cast<std::size_t>(end - text.data());
-    if (problem != std::errc() || used < digits || number > max_count) throw unsupported();
+    if (problem != std::errc() || used < digits) throw unsupported("a malformed number");
+    if (number > max_count) throw unsupported("a count above 100,000");
     rest_.remove_prefix(used);
     return number;
   }
@@ -124,8 +135,8 @@ class pattern_parser {
   }
 
   term read_group(int depth) {
-    if (depth > max_depth) throw unsupported();
-    skip("?:");
+    if (depth > max_depth) throw unsupported("groups nested more than 32 deep");
+    if (!skip("?:") && skip("?")) throw unsupported("look-around, a named group or a flag");
     std::vector<rule> branches;
     count_range length{grammar::unbounded, 0};
     do {
@@ -134,7 +145,7 @@ class pattern_parser {
       length = {std::min(length.min, own.min), std::max(length.max, own.max)};
       branches.push_back(joined(terms));
     } while (skip("|"));
-    if (!skip(")")) throw unsupported();
+    if (!skip(")")) throw unsupported(skip("$") ? inner_anchor : "a ( without its )");
     return {g_.choice(std::move(branches)), length};
   }
 
@@ -146,12 +157,14 @@ class pattern_parser {
     count_range times;
     times.min = times.max = take_number(10);
     if (skip(",")) times.max = rest_.starts_with('}') ? grammar::unbounded : take_number(10);
-    if (!skip("}") || times.min > times.max) throw unsupported();
+    if (!skip("}") || times.min > times.max) throw unsupported("a malformed count");
     return times;
   }
 
   character_set read_characters() {
-    if (std::string_view("^*+?{").find(rest_.front()) != std::string_view::npos) throw unsupported();
+    if (skip("^")) throw unsupported(inner_anchor);
+    if (skip("*") || skip("+") || skip("?") || skip("{"))
+      throw unsupported("a quantifier with nothing to repeat");
     if (skip(".")) return complement_of({{'\n', '\n'}, {'\r', '\r'}, {0x2028, 0x2029}});
     if (!skip("[")) return read_single();
     const bool negated = skip("^");
@@ -160,7 +173,7 @@ class pattern_parser {
       character_set item = read_single();
       if (is_one(item) && !rest_.starts_with("-]") && skip("-")) {
         const character_set last = read_single();
-        if (!is_one(last) || last.front().first < item.front().first) throw unsupported();
+        if (!is_one(last) || last.front().first < item.front().first) throw unsupported("a malformed range");
         item.front().second = last.front().first;
       }
       set.insert(set.end(), item.begin(), item.end());
@@ -190,7 +203,7 @@ class pattern_parser {
     const std::size_t control = std::string_view("tnvfr").find(static_cast<char>(letter));
     if (control != std::string_view::npos) return '\t' + static_cast<std::int32_t>(control);
     if (letter >= 'a' || (letter >= 'A' && letter <= 'Z') || (letter >= '0' && letter <= '9')) {
-      throw unsupported();
+      throw unsupported("an unsupported escape");
     }
     return letter;
   }
@@ -219,9 +232,19 @@ std::string uri_pattern(const std::string& host, std::uint64_t max_length) {
 std::optional<pattern_rule> compile_pattern(character_rules& characters, std::string_view pattern,
                                             count_range length) {
   try {
-    return pattern_parser(characters, pattern).whole(length);
+    return pattern_parser(characters, pattern).whole(length, true);
   } catch (const unsupported&) {
     return std::nullopt;
+  }
+}
+
+rule compile_regex(character_rules& characters, std::string_view regex) {
+  pattern_parser parser(characters, regex);
+  try {
+    return parser.whole({}, false).characters;
+  } catch (const unsupported& problem) {
+    fail<usage_error>("the regex has {} at character {}; see docs/text.md for its syntax", problem.cause,
+                      count_characters(regex.substr(0, regex.size() - parser.rest().size())));
   }
 }
 

@@ -1,6 +1,6 @@
 #pragma once
 
-// Compiles JSON Schema's `pattern` and `format` keywords into grammar rules.
+// Compiles regular expressions, and JSON Schema's `pattern` and `format` keywords, into grammar rules.
 
 #include <cstdint>
 #include <optional>
@@ -26,6 +26,10 @@ struct pattern_rule {
 /// boundaries, Unicode properties or anchors other than at its ends.
 std::optional<pattern_rule> compile_pattern(character_rules& characters, std::string_view pattern,
                                             count_range length);
+
+/// Returns a rule for the strings that match `regex` from start to end. Where `compile_pattern` would return
+/// nothing, this throws a `usage_error` with the cause and its position.
+rule compile_regex(character_rules& characters, std::string_view regex);
 
 /// Returns a regular expression for a JSON Schema `format`, or for its commonly used subset, or an empty
 /// string if there is none. The pattern for a URI matches nothing longer than `max_length`, provided that

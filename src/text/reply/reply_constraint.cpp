@@ -150,7 +150,7 @@ std::shared_ptr<token_constraint> constraint_factory::make(const reply_rules& ru
   std::shared_ptr<token_constraint> constraint;
   if (auto language = reply_grammar(rules))
     constraint = make_grammar_constraint(std::move(*language), tokens_);
-  if (constraint && rules.calls == call_policy::automatic && !rules.answer)
+  if (constraint && rules.calls == call_policy::automatic && !rules.answer && !rules.pattern)
     constraint = std::make_shared<quoting_constraint>(tokens_->source(), rules, std::move(constraint));
   const bool is_limited = rules.thinking_budget || rules.max_tokens || rules.recovers_from_loops;
   if (rules.thinking == thinking_state::closed || !is_limited) return constraint;

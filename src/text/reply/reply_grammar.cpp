@@ -3,17 +3,21 @@
 #include <algorithm>
 #include <utility>
 
+#include "../grammar/gbnf.hpp"
 #include "../grammar/json_text.hpp"
+#include "../grammar/pattern.hpp"
 #include "../grammar/schema_rules.hpp"
 #include "../grammar/value_rules.hpp"
 #include "strata/core/fail.hpp"
+#include "strata/core/sizes.hpp"
 #include "tags.hpp"
 
 namespace strata::detail {
 namespace {
 
 bool needs_grammar(const reply_rules& rules) {
-  if (rules.answer || rules.calls == call_policy::required || !rules.only_tool.empty()) return true;
+  if (rules.answer || rules.pattern || rules.calls == call_policy::required || !rules.only_tool.empty())
+    return true;
   if (rules.tools.empty()) return false;
   return rules.calls == call_policy::none || !rules.parallel_calls ||
          std::any_of(rules.tools.begin(), rules.tools.end(),
@@ -27,7 +31,9 @@ class reply_grammar_builder {
   rule reply() {
     const rule rest = answer();
     if (rules_.thinking == thinking_state::closed) return rest;
-    const rule thinking = g_.sequence({text_without(tags::think_end), g_.literal(tags::think_end)});
+    // The line breaks after the thinking are not part of the answer, so a pattern does not cover them.
+    const rule breaks = rules_.pattern ? g_.repeat(g_.literal("\n"), 0, 4) : grammar::empty;
+    const rule thinking = g_.sequence({text_without(tags::think_end), g_.literal(tags::think_end), breaks});
     if (rules_.thinking == thinking_state::open) return g_.sequence({thinking, rest});
     return g_.sequence({g_.optional(g_.sequence({gap_, g_.literal(tags::think), thinking})), rest});
   }
@@ -37,6 +43,7 @@ class reply_grammar_builder {
     const rule calls = rules_.calls == call_policy::none ? grammar::nothing : all_calls();
     if (rules_.calls == call_policy::required) return g_.sequence({gap_, calls, gap_});
     if (rules_.answer) return g_.sequence({gap_, g_.choice({calls, answer_rule(g_, *rules_.answer)}), gap_});
+    if (rules_.pattern) return g_.choice({g_.sequence({gap_, calls, gap_}), matches_of(*rules_.pattern)});
     const rule text = text_without(tags::opener_of(rules_.syntax));
     if (rules_.syntax != call_syntax::bare_json) {
       return g_.sequence({text, g_.optional(g_.sequence({calls, gap_}))});
@@ -45,6 +52,14 @@ class reply_grammar_builder {
     const rule prose = g_.sequence({g_.bytes(~bytes_in(white_space) & ~bytes_in("{")), text});
     return g_.sequence({g_.repeat(g_.bytes(bytes_in(white_space))),
                         g_.choice({grammar::empty, prose, g_.sequence({calls, gap_})})});
+  }
+
+  rule matches_of(const answer_pattern& pattern) {
+    const bool is_regex = pattern.in == answer_pattern::notation::regex;
+    if (pattern.text.size() > mib)
+      fail<usage_error>("the {} is longer than 1 MiB; shorten it", is_regex ? "regex" : "grammar");
+    character_rules characters(g_, character_rules::style::raw, 0);
+    return is_regex ? compile_regex(characters, pattern.text) : compile_gbnf(characters, pattern.text);
   }
 
   rule text_without(std::string_view tag) { return g_.repeat(g_.bytes(byte_set().set(), g_.delimiter(tag))); }
@@ -110,6 +125,9 @@ std::optional<grammar> reply_grammar(const reply_rules& rules) {
   if (!needs_grammar(rules)) return std::nullopt;
   grammar made;
   if (!made.finish(reply_grammar_builder(made, rules).reply())) {
+    if (rules.pattern)
+      fail<usage_error>(
+          "no text matches the grammar or regex; look for an empty class, or endless recursion");
     fail<usage_error>(
         "no value can meet the schema; look for bounds that cross, or endless required nesting");
   }
