@@ -11,7 +11,7 @@
 namespace strata::detail::serve {
 namespace {
 
-constexpr std::string_view real = "X", whole = "N", flag = "true|false";
+constexpr std::string_view real = "X", whole = "N", flag = "true|false", strings = "JSON";
 constexpr double most_tokens = 1 << 30;
 
 struct setting : default_setting {
@@ -29,6 +29,14 @@ constexpr auto settings = std::to_array<setting>({
     {{"presence_penalty", real, "Subtracted from the logit of each recent token"}, -100, 100},
     {{"frequency_penalty", real, "Subtracted from a logit for each recent use of its token"}, -100, 100},
     {{"penalty_last_n", whole, "The tokens that count as recent; -1: all"}, -1, most_tokens, "repeat_last_n"},
+    {{"typical_p", real, "Sample among the most typical tokens that add up to this"}, 0, 1, "typ_p"},
+    {{"xtc_probability", real, "How often XTC drops the likeliest tokens"}, 0, 1},
+    {{"xtc_threshold", real, "XTC drops all but the last of the tokens this likely"}, 0, 1},
+    {{"dry_multiplier", real, "DRY's penalty for extending a repeat; 0: none"}, 0, 100},
+    {{"dry_base", real, "Multiplies DRY's penalty for each further token"}, 0, 100},
+    {{"dry_allowed_length", whole, "The longest repeat that DRY allows"}, 0, most_tokens},
+    {{"dry_penalty_last_n", whole, "The recent tokens that DRY searches; -1: all"}, -1, most_tokens},
+    {{"dry_sequence_breakers", strings, "A list of the strings that end a repeat for DRY"}},
     {{"seed", whole, "-1: a new one for each request"}},
     {{"max_tokens", whole, "The longest reply; 0: the rest of the context"},
      -1,
@@ -69,8 +77,21 @@ const setting* find_setting(std::string_view name) {
   return nullptr;
 }
 
+/// A flag gives the list as JSON text, and so do some clients.
+json checked_strings(const field& given) {
+  constexpr std::size_t most_strings = 64, most_bytes = 1 << 16;
+  const bool is_text = given.is_text() && given.text().size() <= most_bytes;
+  const json parsed = is_text ? json::parse(given.text(), nullptr, false) : json();
+  const json& list = is_text ? parsed : given.value();
+  if (!list.is_array() || list.size() > most_strings ||
+      !std::all_of(list.begin(), list.end(), [](const json& item) { return item.is_string(); }))
+    given.refuse(fmt::format(R"(a list of at most {} strings, such as ["\n", ":"])", most_strings));
+  return list;
+}
+
 json checked(const setting& entry, const field& given) {
   if (!given) return json::parse(entry.initially);
+  if (entry.values == strings) return checked_strings(given);
   if (entry.values == real) return given.real(entry.least, entry.most).value_or(0);
   if (entry.values == whole && entry.least == entry.most) return given.integer().value_or(0);
   if (entry.values == whole)

@@ -65,9 +65,9 @@ class Refusals(ApiTest):
     @for_each_api(streams=[False])
     def test_what_cannot_be_obeyed_is_refused_unless_empty(self, api):
         for name, value, empty, cure in [
-            ("grammar", 'root ::= "a"', "", "JSON schema"),
-            ("guided_choice", ["a"], None, "JSON schema"),
-            ("structured_outputs", {"regex": "a"}, {}, "JSON schema"),
+            ("grammar", 7, "", "a string"),
+            ("guided_choice", "a", None, "a list"),
+            ("structured_outputs", "a", {}, "an object"),
             ("functions", [{"name": "f"}], [], "tools"),
             ("function_call", {"name": "f"}, "auto", "tool_choice"),
             ("strata_mcp", True, False, "/mcp"),

@@ -21,9 +21,9 @@ struct default_setting {
   std::string_view help;
 };
 
-/// temperature, top_p, top_k, min_p, the penalties, seed, max_tokens, reasoning_effort,
-/// reasoning_budget_tokens, reasoning_loop_recovery, effort_position, anthropic_thinking, fit_max_tokens and
-/// repeat_stop_tokens.
+/// temperature, top_p, top_k, min_p, the penalties, typical_p, the settings of XTC and DRY, seed, max_tokens,
+/// reasoning_effort, reasoning_budget_tokens, reasoning_loop_recovery, effort_position, anthropic_thinking,
+/// fit_max_tokens and repeat_stop_tokens.
 std::span<const default_setting> default_settings();
 
 /// The current request defaults. Copies are cheap, and independent of each other.

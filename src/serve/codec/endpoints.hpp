@@ -15,10 +15,14 @@ parsed_request parse_chat_completion(const http_request& request, const field& b
 void post_chat_completion(const job_builder& builder, const http_request& request, responder_ref out);
 void post_completion(const job_builder& builder, const http_request& request, responder_ref out);
 
-// llama_cpp/tokenize.cpp
+// llama_cpp/completion.cpp and llama_cpp/tokenize.cpp
 
+void post_llama_completion(const job_builder& builder, const http_request& request, responder_ref out);
+void post_infill(const job_builder& builder, const http_request& request, responder_ref out);
+void post_apply_template(const job_builder& builder, const http_request& request, responder_ref out);
 void post_tokenize(const job_builder& builder, const http_request& request, responder_ref out);
 void post_detokenize(const job_builder& builder, const http_request& request, responder_ref out);
+void get_tokenizer_info(const job_builder& builder, const http_request& request, responder_ref out);
 
 // anthropic/messages.cpp
 
@@ -34,6 +38,9 @@ using response_store = std::shared_ptr<chat::reply_cache>;
 
 void post_response(const job_builder& builder, const response_store& all, const http_request& request,
                    responder_ref out);
+void post_input_tokens(const job_builder& builder, const response_store& all, const http_request& request,
+                       responder_ref out);
+/// Sends a stored response or, if the path ends in "/input_items", a page of its input.
 void get_response(const response_store& all, const http_request& request, responder_ref out);
 /// Deletes a stored response, or a conversation that requests named in `strata_conversation`, together with
 /// everything that is cached for it.

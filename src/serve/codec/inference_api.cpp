@@ -34,13 +34,22 @@ route_table inference_api::routes() const {
       {"POST", "/v1/chat/completions", planned(post_chat_completion)},
       {"POST", "/v1/completions", planned(post_completion)},
       {"POST", "/v1/responses", with_responses(post_response)},
+      {"POST", "/v1/responses/input_tokens", with_responses(post_input_tokens)},
       {"GET", "/v1/responses/*", std::bind_front(get_response, state_->responses)},
       {"DELETE", "/v1/responses/*", with_responses(delete_by_id)},
       {"DELETE", "/v1/conversations/*", with_responses(delete_by_id)},
       {"POST", "/v1/messages", planned(post_message), anthropic_error},
       {"POST", "/v1/messages/count_tokens", planned(post_count_tokens), anthropic_error},
+      {"POST", "/chat/completions", planned(post_chat_completion)},
+      {"POST", "/responses", with_responses(post_response)},
+      {"POST", "/responses/input_tokens", with_responses(post_input_tokens)},
+      {"POST", "/completion", planned(post_llama_completion)},
+      {"POST", "/completions", planned(post_llama_completion)},
+      {"POST", "/infill", planned(post_infill)},
+      {"POST", "/apply-template", planned(post_apply_template)},
       {"POST", "/tokenize", planned(post_tokenize)},
       {"POST", "/detokenize", planned(post_detokenize)},
+      {"GET", "/tokenizer_info", planned(get_tokenizer_info)},
   };
 }
 

@@ -1,6 +1,6 @@
 #pragma once
 
-// The routes for inference: OpenAI's and Anthropic's APIs, and tokenization.
+// The routes for inference: OpenAI's, Anthropic's and llama.cpp's APIs.
 
 #include <memory>
 #include <string_view>
@@ -23,9 +23,7 @@ class inference_api {
   inference_api(served_model& model, const request_defaults& defaults,
                 const prefix_cache_options& conversations);
 
-  /// POST /v1/chat/completions, /v1/completions, /v1/responses, /v1/messages, /v1/messages/count_tokens,
-  /// /tokenize and /detokenize; GET and DELETE /v1/responses/ID; DELETE /v1/conversations/ID. `openapi.json`
-  /// here describes them.
+  /// The `openapi.json` files here and in `llama_cpp` describe them.
   route_table routes() const;
 
   const job_builder& builder() const;

@@ -11,6 +11,7 @@
 #include "strata/routing/parse.hpp"
 #include "strata/runtime/sampling/default_sampling.hpp"
 #include "strata/runtime/schedule/job_output.hpp"
+#include "strata/text/sequence_breakers.hpp"
 
 namespace strata::detail::serve {
 namespace {
@@ -53,9 +54,30 @@ void read_logit_bias(sampling_options& options, const field& given, const tokeni
   }
 }
 
-sampling_options sampling_of(const request_defaults& settings, const sampling_advice& advised,
+/// Reads a number of recent tokens, where -1 is all of them.
+int window_in(const field& given, int fallback) {
+  const std::int64_t window = given.integer().value_or(fallback);
+  return window < 0 ? 1 << 30 : static_cast<int>(window);
+}
+
+void read_dry(sampling_options& options, const request_defaults& settings, const tokenizer& vocabulary) {
+  options.dry_multiplier = static_cast<float>(settings["dry_multiplier"].real().value_or(0));
+  if (options.dry_multiplier == 0) return;
+  // As in llama.cpp, a base below 1 means the default.
+  if (const double base = settings["dry_base"].real().value_or(0); base >= 1)
+    options.dry_base = static_cast<float>(base);
+  options.dry_allowed_length =
+      static_cast<int>(settings["dry_allowed_length"].integer().value_or(options.dry_allowed_length));
+  options.dry_window = window_in(settings["dry_penalty_last_n"], options.dry_window);
+  const field given = settings["dry_sequence_breakers"];
+  options.dry_breakers = breaker_sequences(
+      given ? stop_strings_in(given) : std::vector<std::string>{"\n", ":", "\"", "*"}, vocabulary);
+}
+
+sampling_options sampling_of(const request_defaults& settings, const model_card& model,
                              bool thinking_is_off) {
-  sampling_options options = default_sampling(advised, thinking_is_off, settings["temperature"].real());
+  sampling_options options =
+      default_sampling(model.advised_sampling, thinking_is_off, settings["temperature"].real());
   const auto read = [&](std::string_view name, float& value) {
     value = static_cast<float>(settings[name].real().value_or(value));
   };
@@ -64,9 +86,12 @@ sampling_options sampling_of(const request_defaults& settings, const sampling_ad
   read("repetition_penalty", options.repetition_penalty);
   read("presence_penalty", options.presence_penalty);
   read("frequency_penalty", options.frequency_penalty);
+  read("typical_p", options.typical_p);
+  read("xtc_probability", options.xtc_probability);
+  read("xtc_threshold", options.xtc_threshold);
+  read_dry(options, settings, model.vocabulary);
   options.top_k = std::max(0, static_cast<int>(settings["top_k"].integer().value_or(options.top_k)));
-  const std::int64_t window = settings["penalty_last_n"].integer().value_or(options.penalty_window);
-  options.penalty_window = window < 0 ? 1 << 30 : static_cast<int>(window);
+  options.penalty_window = window_in(settings["penalty_last_n"], options.penalty_window);
   const std::int64_t seed = settings["seed"].integer().value_or(-1);
   options.seed = seed == -1 ? std::random_device()() : static_cast<std::uint64_t>(seed);
   return options;
@@ -183,11 +208,28 @@ int job_builder::count_tokens(parsed_request asked, const field& body) const {
   return static_cast<int>(build_prompt(std::move(asked.talk), asked.owner).tokens.size());
 }
 
-std::vector<token_id> job_builder::raw_prompt(std::string_view text) const {
-  const tokenizer& vocabulary = card().vocabulary;
-  if (const auto estimate = chat::tokens_beyond(card().context, text, vocabulary))
+void job_builder::refuse_huge(std::string_view text) const {
+  if (const auto estimate = chat::tokens_beyond(card().context, text, card().vocabulary))
     refuse_prompt(*estimate, card().context);
-  return chat::raw_prompt(text, vocabulary);
+}
+
+std::vector<token_id> job_builder::raw_prompt(std::string_view text) const {
+  refuse_huge(text);
+  return chat::raw_prompt(text, card().vocabulary);
+}
+
+std::vector<token_id> job_builder::fill_in_prompt(const fill_in_request& request) const {
+  std::string all = std::string(request.prefix).append(request.suffix);
+  if (request.other_files)
+    for (const fill_in_file& other : *request.other_files) all.append(other.name).append(other.text);
+  refuse_huge(all);
+  return fill_in_format::of(card().vocabulary).prompt(request, card().vocabulary);
+}
+
+std::vector<token_id> job_builder::chat_prompt(parsed_request asked, const field& body) const {
+  configure_prompt(asked, body, settings_for(asked, body));
+  if (const auto estimate = length_beyond(card().context, asked)) refuse_prompt(*estimate, card().context);
+  return build_prompt(std::move(asked.talk), asked.owner).tokens;
 }
 
 reply_plan job_builder::plan_chat(parsed_request asked, const field& body, int choices) const {
@@ -257,7 +299,10 @@ void job_builder::add_replies(reply_plan& plan, chat::prompt prompt, const parse
                               const field& body, const request_defaults& settings, int choices) const {
   const model_card& model = card();
   const int length = static_cast<int>(prompt.tokens.size());
-  const int max_tokens = longest_reply(length, model.context, settings);
+  // A prompt that is only scored needs no room for a reply.
+  const bool fills_context = asked.prefills_only && asked.scores_prompt && length == model.context;
+  const int most_tokens = fills_context ? 0 : longest_reply(length, model.context, settings);
+  const int max_tokens = asked.prefills_only ? 0 : most_tokens;
 
   planned_reply planned{.rules = asked.rules};
   reply_rules& rules = planned.rules;
@@ -272,6 +317,7 @@ void job_builder::add_replies(reply_plan& plan, chat::prompt prompt, const parse
   rules.recovers_from_loops = settings["reasoning_loop_recovery"].flag().value_or(true);
 
   planned.work.log_probabilities = asked.log_probabilities;
+  if (asked.scores_prompt) planned.work.scoring = prompt_scoring{.best = asked.log_probabilities.value_or(0)};
   planned.work.owner = asked.owner;
   std::ranges::copy(asked.included, std::back_inserter(planned.work.owner.labels));
   planned.work.keeps = body["strata_checkpoint"].flag().value_or(true);
@@ -284,9 +330,13 @@ void job_builder::add_replies(reply_plan& plan, chat::prompt prompt, const parse
     request.boundaries = std::move(prompt.boundaries);
     planned.place = std::move(prompt.place);
   }
-  if (!body["ignore_eos"].flag().value_or(false))
+  if (!body["ignore_eos"].flag().value_or(false)) {
     request.stop_tokens.assign(model.vocabulary.stop_tokens().begin(), model.vocabulary.stop_tokens().end());
-  request.sampling = sampling_of(settings, model.advised_sampling, prompt.thinking_is_off);
+    if (!plan.prompts)
+      std::ranges::copy(fill_in_format::of(model.vocabulary).end_tokens(),
+                        std::back_inserter(request.stop_tokens));
+  }
+  request.sampling = sampling_of(settings, model, prompt.thinking_is_off);
   read_logit_bias(request.sampling, body["logit_bias"], model.vocabulary);
   request.routing = routing_in(body["routing"]);
   if (same_routing(request.routing, model.routing)) request.routing.reset();

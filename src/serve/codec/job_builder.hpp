@@ -6,6 +6,7 @@
 #include "codec/reply_codec.hpp"
 #include "strata/kv/prefix_cache.hpp"
 #include "strata/serve/request_defaults.hpp"
+#include "strata/text/fill_in.hpp"
 #include "strata/text/reply_constraint.hpp"
 
 namespace strata::detail::serve {
@@ -29,13 +30,21 @@ class job_builder {
   /// estimated.
   int count_tokens(parsed_request asked, const field& body) const;
 
-  /// Tokenizes as `chat::raw_prompt` does. Throws as `plan_chat` does if the text is far too long.
+  /// Throws as `plan_chat` does if the text is far too long for a prompt, without tokenizing all of it.
+  void refuse_huge(std::string_view text) const;
+  /// Tokenizes as `chat::raw_prompt` does, after `refuse_huge`.
   std::vector<token_id> raw_prompt(std::string_view text) const;
+
+  /// Builds a fill-in-the-middle prompt for `plan_completions`. Throws as `raw_prompt` does, and also if the
+  /// model has no fill-in tokens.
+  std::vector<token_id> fill_in_prompt(const fill_in_request& request) const;
+  /// The prompt that `plan_chat` would make. Throws as `raw_prompt` does.
+  std::vector<token_id> chat_prompt(parsed_request asked, const field& body) const;
 
   /// Prepares `choices` replies to a conversation. This and `plan_completions` throw `http_error` with the
   /// code "context_length_exceeded" if a prompt does not fit in the context.
   reply_plan plan_chat(parsed_request asked, const field& body, int choices = 1) const;
-  /// Prepares `choices` replies to each raw prompt.
+  /// Prepares `choices` replies to each raw prompt. They also end at the model's fill-in end tokens.
   reply_plan plan_completions(const std::vector<std::vector<token_id>>& prompts, const parsed_request& asked,
                               const field& body, int choices) const;
 

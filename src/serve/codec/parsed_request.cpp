@@ -7,6 +7,7 @@
 #include <nlohmann/json.hpp>
 #include <set>
 
+#include "codec/answer_constraints.hpp"
 #include "codec/attachments.hpp"
 #include "codec/foreign_fields.hpp"
 #include "strata/core/parse.hpp"
@@ -28,6 +29,8 @@ parsed_request::parsed_request(const http_request& request, const field& body)
     : owner(owner_in(request, body)), ignored_(ignored_fields(request.path, body)) {
   refuse_unsupported(body);
   read_thinking(body);
+  read_answer_constraint(rules, body);
+  if (rules.answer) show_schema(*rules.answer);
 }
 
 /// Reads the fields that control thinking, as Anthropic, OpenRouter, Ollama and llama.cpp spell them. Clients
@@ -164,14 +167,18 @@ void parsed_request::set_answer_format(const field& body, const field& format, c
   const bool is_text = format["type"].choice("text|json_object|json_schema").value_or(0) == 0;
   const field given = is_text ? body["json_schema"] : details["schema"];
   if (is_text && !given) return;
-  json_schema schema;
-  // The grammar constraint enforces the schema's syntax, but the model must also read the schema in its
-  // prompt to know what belongs in the fields.
-  if (given) {
-    schema = {given.object_text(), details["strict"].flag().value_or(false)};
-    talk.aside = "Answer in JSON that follows this schema: " + schema.text;
-  }
-  rules.answer = std::move(schema);
+  if (rules.pattern)
+    (is_text ? given : format).refuse("either a JSON format or a grammar, regex or choice, not both");
+  if (!rules.answer) rules.answer.emplace();
+  if (!given) return;
+  rules.answer = {given.object_text(), details["strict"].flag().value_or(false)};
+  show_schema(*rules.answer);
+}
+
+/// The grammar constraint enforces the schema's syntax, but the model must also read the schema in its prompt
+/// to know what belongs in the fields.
+void parsed_request::show_schema(const json_schema& schema) {
+  talk.aside = "Answer in JSON that follows this schema: " + schema.text;
 }
 
 std::string parsed_request::remark() const {

@@ -25,6 +25,10 @@ class parsed_request {
   std::optional<bool> thinking;
   field effort, thinking_budget;
   std::optional<int> log_probabilities;
+  /// Whether the prompt's tokens get log probabilities too.
+  bool scores_prompt = false;
+  /// Whether the prompt is only prefilled, whatever `max_tokens` is.
+  bool prefills_only = false;
 
   /// Adds a tool, unless there is one of that name already. A tool that is not `listed` stays out of the
   /// prompt until a message refers to it.
@@ -57,6 +61,7 @@ class parsed_request {
 
  private:
   void read_thinking(const field& body);
+  void show_schema(const json_schema& schema);
   void append_document(std::string& text, const field& part);
   void append_file(std::string& text, const field& data);
   std::string refer_to(const std::string& name);

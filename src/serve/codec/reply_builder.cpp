@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <array>
+#include <limits>
 #include <mutex>
 #include <utility>
 
@@ -34,6 +35,18 @@ class reply_builder final : public job_listener {
         place_(plan.replies[index].place),
         prompts_(plan.prompts) {}
 
+  /// Takes the log probabilities of the job's prompt, and then of every generated token, even a stop token:
+  /// lm-eval drops the last entry of a one-token reply, and would otherwise lose the prompt's last token.
+  void score_prompt(job& work, prompt_scoring& scoring) {
+    reply_.scores.push_back({{work.request.prompt.front(), std::numeric_limits<float>::quiet_NaN()}, {}});
+    stop_tokens_ = std::exchange(work.request.stop_tokens, {});
+    // The job owns its listener, which is this object.
+    scoring.on_token = [this](const scored_token& actual, std::span<const scored_token> best) {
+      const std::lock_guard lock(to_->mutex);
+      reply_.scores.push_back({actual, {best.begin(), best.end()}});
+    };
+  }
+
   void on_start(const reuse_report& reuse) override {
     const std::lock_guard lock(to_->mutex);
     reply_.reuse = reuse;
@@ -48,12 +61,15 @@ class reply_builder final : public job_listener {
 
   bool on_token(const scored_token& chosen, std::span<const scored_token> best) override {
     const int thought = parser_.thinking_tokens();
-    const std::vector<reply_piece> pieces = parser_.push(chosen.token);
+    stopped_ = std::ranges::count(stop_tokens_, chosen.token) > 0;
+    const std::vector<reply_piece> pieces =
+        stopped_ ? std::vector<reply_piece>() : parser_.push(chosen.token);
     const std::lock_guard lock(to_->mutex);
+    reply_.generated.push_back(chosen.token);
     if (scores_ && parser_.thinking_tokens() == thought)
       reply_.scores.push_back({chosen, {best.begin(), best.end()}});
     for (const reply_piece& piece : pieces) add(piece);
-    return parser_.ended() == early_end::none;
+    return !stopped_ && parser_.ended() == early_end::none;
   }
 
   void on_finish(const generation& result) override {
@@ -71,9 +87,9 @@ class reply_builder final : public job_listener {
 
  private:
   void finish(const generation& result) {
-    if (result.finish == finish_reason::cancelled && parser_.ended() == early_end::none)
+    if (result.finish == finish_reason::cancelled && !stopped_ && parser_.ended() == early_end::none)
       throw http_error(503, "the request was cancelled; send it again");
-    const bool by_itself = result.finish == finish_reason::stop;
+    const bool by_itself = stopped_ || result.finish == finish_reason::stop;
     const std::lock_guard lock(to_->mutex);
     for (const reply_piece& piece : parser_.finish(by_itself)) add(piece, !by_itself);
     end_part();
@@ -176,6 +192,9 @@ class reply_builder final : public job_listener {
   /// A tool call that has begun but is not yet among the reply's parts.
   std::optional<reply_part> held_call_;
   bool in_part_ = false;
+  /// The stop tokens that this object acts on in place of the engine, and whether one has come.
+  std::vector<token_id> stop_tokens_;
+  bool stopped_ = false;
 };
 
 }  // namespace
@@ -196,7 +215,9 @@ reply_sink::reply_sink(const reply_plan& plan) {
 
 void submit_replies(served_model& model, reply_plan plan, const std::shared_ptr<reply_sink>& to) {
   for (int index = 0; planned_reply & planned : plan.replies) {
-    planned.work.listener = std::make_shared<reply_builder>(to, index++, model.card().vocabulary, plan);
+    const auto builder = std::make_shared<reply_builder>(to, index++, model.card().vocabulary, plan);
+    if (planned.work.scoring) builder->score_prompt(planned.work, *planned.work.scoring);
+    planned.work.listener = builder;
     planned.work.cancelled = to->cancelled;
   }
   model.submit(std::move(plan.replies.front().work), plan.label);

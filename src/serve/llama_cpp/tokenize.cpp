@@ -1,4 +1,4 @@
-// llama.cpp's /tokenize and /detokenize.
+// llama.cpp's /tokenize and /detokenize, which also suit vLLM's clients, and vLLM's /tokenizer_info.
 
 #include <nlohmann/json.hpp>
 
@@ -41,7 +41,18 @@ void post_detokenize(const job_builder& builder, const http_request& request, re
   std::size_t bytes = 0;
   for (const token_id id : ids) bytes += vocabulary.piece(id).size();
   if (bytes > 32 * mib) given.refuse("tokens that spell at most 32 MiB");
-  out->send(json_response({{"content", vocabulary.decode(ids)}}));
+  const std::string text = vocabulary.decode(ids);
+  out->send(json_response({{"content", text}, {"prompt", text}}));
+}
+
+void get_tokenizer_info(const job_builder& builder, const http_request& /*request*/, responder_ref out) {
+  const model_card& model = builder.card();
+  const auto spelling = [&](std::optional<token_id> token) {
+    return token ? json(model.vocabulary.piece(*token)) : json();
+  };
+  out->send(json_response({{"bos_token", spelling(model.vocabulary.bos())},
+                           {"eos_token", spelling(model.vocabulary.eos())},
+                           {"chat_template", model.chat ? json(model.chat->source()) : json()}}));
 }
 
 }  // namespace strata::detail::serve

@@ -15,10 +15,14 @@ namespace strata::detail::serve {
 parsed_request parse_completion_fields(const http_request& request, const field& body);
 /// The request's `n`: how many replies it wants for each prompt.
 int choices_in(const field& body);
+/// Whether the request itself sets `max_tokens` to 0, under any spelling.
+bool asks_for_no_tokens(const field& body);
 
 std::string_view finish_reason_of(ending why);
 /// llama.cpp's "timings" object, for a reply of `tokens` tokens.
 json timings_of(const generation_timings& took, int tokens);
+/// llama.cpp's "prompt_progress" object, from the arguments of `reply_codec::progress`.
+json progress_of(const reply& waiting, int tokens, double seconds);
 
 /// The base of both endpoints' codecs. It encodes the envelope, the list of choices in it, and the usage.
 class choices_codec : public reply_codec {
@@ -50,10 +54,7 @@ class choices_codec : public reply_codec {
   std::string progress(const reply& waiting, int tokens, double seconds) override {
     if (!sends_progress_) return {};
     json chunk = empty_chunk(waiting.index);
-    chunk["prompt_progress"] = {{"total", waiting.reuse.prompt_tokens},
-                                {"cache", waiting.reuse.reused},
-                                {"processed", tokens},
-                                {"time_ms", static_cast<std::int64_t>(1000 * seconds)}};
+    chunk["prompt_progress"] = progress_of(waiting, tokens, seconds);
     return event_of(chunk);
   }
 

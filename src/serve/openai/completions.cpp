@@ -3,28 +3,12 @@
 #include <nlohmann/json.hpp>
 
 #include "codec/endpoints.hpp"
+#include "codec/raw_prompts.hpp"
 #include "openai/choices_codec.hpp"
 #include "openai/log_probabilities.hpp"
 
 namespace strata::detail::serve {
 namespace {
-
-std::vector<token_id> prompt_in(const field& given, const job_builder& builder) {
-  std::vector<token_id> tokens =
-      given.is_text() ? builder.raw_prompt(given.text()) : given.tokens(builder.card().vocabulary.size());
-  if (tokens.empty()) given.refuse("some text or tokens");
-  return tokens;
-}
-
-/// Reads "prompt", which is a string, a list of tokens, or a list of at most `most` of either.
-std::vector<std::vector<token_id>> prompts_in(const field& given, int most, const job_builder& builder) {
-  if (!given.is_list() || given.value().empty() || given.value().front().is_number())
-    return {prompt_in(given, builder)};
-  if (std::cmp_greater(given.value().size(), most)) given.refuse(fmt::format("at most {} prompts", most));
-  std::vector<std::vector<token_id>> prompts;
-  for (const field& item : given.items()) prompts.push_back(prompt_in(item, builder));
-  return prompts;
-}
 
 class text_codec final : public choices_codec {
  public:
@@ -67,12 +51,18 @@ void post_completion(const job_builder& builder, const http_request& request, re
   const field body(parsed);
   const tokenizer& vocabulary = builder.card().vocabulary;
   const int choices = choices_in(body);
-  const auto prompts = prompts_in(body["prompt"], most_choices / choices, builder);
+  const field suffix = body["suffix"];
+  const bool fills_in = !suffix.text_or("").empty();
+  const auto prompts =
+      fills_in
+          ? std::vector<std::vector<token_id>>{builder.fill_in_prompt({body["prompt"].text(), suffix.text()})}
+          : prompts_in(body["prompt"], most_choices / choices, builder);
   parsed_request asked = parse_completion_fields(request, body);
   asked.log_probabilities = body["logprobs"].integer(0, most_log_probabilities);
-  if (!body["suffix"].text_or("").empty()) body["suffix"].refuse("none, and fill-in tokens in the prompt");
   const bool echoes = body["echo"].flag().value_or(false);
-  if (echoes && asked.log_probabilities) body["echo"].refuse("false, since a prompt's tokens are not scored");
+  if (echoes && fills_in) body["echo"].refuse("false, or no suffix");
+  asked.scores_prompt = echoes && asked.log_probabilities;
+  asked.prefills_only = asked.scores_prompt && asks_for_no_tokens(body);
 
   std::vector<std::string> texts;
   texts.reserve(prompts.size());

@@ -10,8 +10,9 @@ namespace strata::detail::serve {
 inline constexpr int most_log_probabilities = 20;
 
 /// The format of Chat Completions and Responses: a list of tokens, each with its bytes and its
-/// `top_logprobs`.
-json scored_entries(std::span<const token_choice> scores, const tokenizer& vocabulary, long_lists& lists);
+/// `top_logprobs`. llama.cpp's format has the tokens' ids too.
+json scored_entries(std::span<const token_choice> scores, const tokenizer& vocabulary, long_lists& lists,
+                    bool with_ids = false);
 
 /// The format of Completions: four parallel lists. `characters` is the length of the text before these
 /// tokens, and is advanced by their length.

@@ -8,6 +8,7 @@
 #include <set>
 
 #include "codec/endpoints.hpp"
+#include "openai/input_items.hpp"
 #include "openai/log_probabilities.hpp"
 #include "openai/responses_input.hpp"
 #include "strata/core/strings.hpp"
@@ -128,6 +129,55 @@ void inherit_labels(parsed_request& asked, const own_responses& stored, const st
 /// reply that the client has resent, so a new reply follows it.
 bool ends_unfinished(const json& input) {
   return !input.empty() && !field(input.back())["status"].is("completed");
+}
+
+/// Parses a request, with the stored responses that it continues. Returns its tools and its own input items.
+std::pair<tool_identities, json> read_conversation(parsed_request& asked, const own_responses& stored,
+                                                   const field& body) {
+  tool_identities tools = read_response_request(asked, body);
+  std::set<std::string> sources;
+  std::set<std::uint64_t> conversations;
+  std::vector<json> lists = history_before(stored, body["previous_response_id"].text_or(""), sources);
+  lists.push_back(input_in(body["input"], stored));
+  for (const json& list : lists) {
+    for (const field& item : field(list, "input").items()) {
+      read_response_item(asked, tools, item);
+      if (!item["id"].is_text()) continue;
+      sources.insert(response_of_item(item["id"].text()));
+      if (const auto label = conversation_of_item(item["id"].text(), stored.key))
+        conversations.insert(*label);
+    }
+  }
+  sources.erase("");
+  inherit_labels(asked, stored, sources, std::move(conversations));
+  asked.talk.continues = body["continue_final_message"].flag().value_or(ends_unfinished(lists.back()));
+  read_response_tool_choice(asked, body["tool_choice"]);
+  return {std::move(tools), std::move(lists.back())};
+}
+
+/// The items that the model saw for the stored response `id`, oldest first. They include the earlier
+/// responses' items, back to the first response that is no longer stored.
+std::vector<json> items_before(const own_responses& stored, const std::string& id) {
+  std::vector<json> items;
+  std::set<std::string> ids;
+  for (std::string at = id; !at.empty();) {
+    std::optional<json> response = stored.find_response(at), list = stored.find(at + "/input");
+    if (!response || !list) {
+      if (at == id) throw http_error(404, not_stored(id));
+      break;
+    }
+    if (at != id)
+      for (json& item : (*response)["output"]) list->push_back(std::move(item));
+    for (std::size_t index = list->size(); index-- > 0;) {
+      // Pages are found by id, so no two items may share one.
+      const std::string spare = item_id("item_", at, index, std::nullopt);
+      json& item = items.emplace_back(full_item(std::move((*list)[index]), spare));
+      if (!ids.insert(item["id"].get<std::string>()).second) item["id"] = spare;
+    }
+    at = field(*response)["previous_response_id"].text_or("");
+  }
+  std::reverse(items.begin(), items.end());
+  return items;
 }
 
 /// The initial response object for a request, with no output yet.
@@ -385,29 +435,11 @@ void post_response(const job_builder& builder, const response_store& all, const 
   const field body(parsed);
   const own_responses stored{all, request.key};
   parsed_request asked(request, body);
-  tool_identities tools = read_response_request(asked, body);
-  std::set<std::string> sources;
-  std::set<std::uint64_t> conversations;
-  std::vector<json> lists = history_before(stored, body["previous_response_id"].text_or(""), sources);
-  lists.push_back(input_in(body["input"], stored));
-  for (const json& list : lists) {
-    for (const field& item : field(list, "input").items()) {
-      read_response_item(asked, tools, item);
-      if (!item["id"].is_text()) continue;
-      sources.insert(response_of_item(item["id"].text()));
-      if (const auto label = conversation_of_item(item["id"].text(), request.key))
-        conversations.insert(*label);
-    }
-  }
-  sources.erase("");
-  inherit_labels(asked, stored, sources, std::move(conversations));
-  asked.talk.continues = body["continue_final_message"].flag().value_or(ends_unfinished(lists.back()));
-  read_response_tool_choice(asked, body["tool_choice"]);
-
+  auto [tools, input] = read_conversation(asked, stored, body);
   json response = response_to(body, builder.card().name);
   asked.owner.labels.push_back(label_for(request.key, response["id"].get<std::string>()));
-  auto codec = std::make_unique<response_codec>(std::move(response), std::move(tools), stored, asked,
-                                                lists.back(), builder.card().vocabulary);
+  auto codec = std::make_unique<response_codec>(std::move(response), std::move(tools), stored, asked, input,
+                                                builder.card().vocabulary);
   reply_plan plan;
   try {
     plan = builder.plan_chat(std::move(asked), body);
@@ -423,9 +455,25 @@ void post_response(const job_builder& builder, const response_store& all, const 
   builder.run(std::move(plan), std::move(codec), request, out);
 }
 
+void post_input_tokens(const job_builder& builder, const response_store& all, const http_request& request,
+                       responder_ref out) {
+  const json parsed = request.json();
+  const field body(parsed);
+  parsed_request asked(request, body);
+  read_conversation(asked, {all, request.key}, body);
+  out->send(json_response(
+      {{"object", "response.input_tokens"}, {"input_tokens", builder.count_tokens(std::move(asked), body)}}));
+}
+
 void get_response(const response_store& all, const http_request& request, responder_ref out) {
-  const std::optional<json> response = own_responses{all, request.key}.find_response(id_in_path(request));
-  if (!response) throw http_error(404, not_stored(id_in_path(request)));
+  constexpr std::string_view items = "/input_items";
+  const own_responses stored{all, request.key};
+  const std::string id = id_in_path(request);
+  if (id.ends_with(items))
+    return out->send(
+        json_response(page_of_items(items_before(stored, id.substr(0, id.size() - items.size())), request)));
+  const std::optional<json> response = stored.find_response(id);
+  if (!response) throw http_error(404, not_stored(id));
   out->send(json_response(*response));
 }
 
