@@ -47,6 +47,12 @@ std::size_t edit_distance(std::string_view a, std::string_view b) {
 }  // namespace
 
 std::string option_source::resolve_path(const std::string& value, std::string_view placeholder) const {
+  if (placeholder == "MODEL,...") {
+    std::string resolved;
+    for (const std::string_view item : detail::split(value, ','))
+      resolved += (resolved.empty() ? "" : ",") + resolve_path(std::string(item), "MODEL");
+    return resolved;
+  }
   const bool is_path = detail::is_among(placeholder, "FILE|FOLDER|MODEL") && !value.starts_with("hf:") &&
                        !detail::is_among(detail::lower_case(value), "|none|auto");
   if (!is_path) return value;

@@ -17,7 +17,8 @@ namespace strata::app {
 struct offered_option {
   std::string name;  ///< Its flag without the leading dashes. '_' counts as '-'.
   /// Its placeholder or choices. Empty or "off|on" makes a switch: `--NAME`, `--no-NAME`, `--NAME off`.
-  /// FILE, FOLDER and MODEL mark paths, which a config file gives relative to its folder or its `cwd`.
+  /// FILE, FOLDER, MODEL and "MODEL,..." mark paths, which a config file gives relative to its folder or its
+  /// `cwd`.
   std::string values;
   bool ambient = true;  ///< Whether a config file and the variable STRATA_NAME may set it, besides its flag.
 };

@@ -49,7 +49,8 @@ std::vector<offer> all_offers() {
 void print_help(const std::vector<offer>& offers) {
   fmt::print(
       "Serves a model through OpenAI's and Anthropic's APIs.\n"
-      "Usage: strata-server MODEL [OPTIONS]\n\n"
+      "Usage: strata-server MODEL [OPTIONS]\n"
+      "       strata-server --models-dir FOLDER [OPTIONS]\n\n"
       "MODEL is a GGUF file, a folder of GGUF shards or safetensors, or hf:owner/repo[:quant].\n"
       "--max-queue, say, may also be given as max_queue in the config file, or as STRATA_MAX_QUEUE.\n"
       "--help prints this, and --version the version.\n");
@@ -82,7 +83,7 @@ std::optional<program_options> read_options(std::span<const std::string> argumen
     }
     options.given[given.name] = given.value;
   }
-  if (options.model.empty())
+  if (options.model.empty() && options.models.empty() && options.models_folder.empty())
     detail::fail<usage_error>("no model was named; run strata-server MODEL, or see --help");
   return options;
 }

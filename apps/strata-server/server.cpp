@@ -58,7 +58,7 @@ void serve_until_signal(const program_options& options, serve::server_hooks& hoo
     core.log("Listening on " + http.url());
     if (options.open_browser) open_browser(http.url());
     // A load that fails here throws, and ends the program. One that fails later only fails its requests.
-    if (options.pool.lazy)
+    if (options.pool.lazy || options.model.empty())
       core.log("Waiting for the first request before loading");
     else if (core.load())
       core.log("Ready");

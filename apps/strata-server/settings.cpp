@@ -92,6 +92,12 @@ constexpr server_setting settings[] = {
      [](text v, options& o) { o.aliases = list(v); }},
     {"chat-template", "FILE", "", "A Jinja template to use instead of the model's",
      [](text v, options& o) { o.chat_template = v; }},
+    {"models", "MODEL,...", "", "More models to offer; a request loads the one that it names",
+     [](text v, options& o) { o.models = list(v); }},
+    {"models-dir", "FOLDER", "", "Offers every GGUF model in this folder and those under it",
+     [](text v, options& o) { o.models_folder = v; }},
+    {"models-max", "N", "4", "The most models that are loaded at once; 0 is as many as fit",
+     [](text v, options& o) { o.pool.most_loaded = whole(v, 0, 1024); }},
 
     {"host", "ADDRESS", "127.0.0.1", "Where to listen; beyond this machine it needs a key",
      [](text v, options& o) {
@@ -125,7 +131,7 @@ constexpr server_setting settings[] = {
 
     {"lazy", "off|on", "off", "Load the model at the first request",
      [](text v, options& o) { o.pool.lazy = is_on(v); }},
-    {"idle-unload", "SECONDS", "0", "Unload the model after this long without a request; 0 is never",
+    {"idle-unload", "SECONDS", "0", "Unload a model after this long without a request; 0 is never",
      [](text v, options& o) { o.pool.idle_unload = seconds(v, 0); }},
     {"start-timeout", "SECONDS", "600", "How long requests wait for the model to load",
      [](text v, options& o) { o.pool.start_timeout = seconds(v, 0.1); }},

@@ -8,9 +8,15 @@
 
 namespace strata::detail::serve {
 
-/// All these objects must outlive the routes.
+class model_set;
+struct listed_model;
+
+/// The server as one model's routes see it. The routes that concern the whole server get the default model's
+/// parts. All these objects must outlive the routes.
 struct server_parts {
   const server_options& options;
+  model_set& models;
+  const listed_model& listed;
   const found_model& model;
   model_pool& pool;
   request_log& log;
@@ -30,6 +36,13 @@ inline route get_route(const char* path, operation answer, const server_parts& p
   return {"GET", path, handler_for(answer, parts)};
 }
 
+/// The routes of which each model has its own copy: inference, /props, /slots and /render.
+route_table routes_of_model(const server_parts& parts);
+
+/// One route for each of those, which passes a request to the model that its body or its query names, or else
+/// to the default. `usual` is the default model's parts.
+route_table dispatching_routes(const server_parts& usual);
+
 /// GET /v1/models.
 route_table model_list_routes(const server_parts& parts);
 
@@ -47,6 +60,9 @@ route_table control_routes(const server_parts& parts);
 
 /// Saves and restores session files, as llama.cpp's POST /slots/N does.
 route_table session_routes(const server_parts& parts);
+
+/// Runs `load`, and reports its failure as a 503: even a `usage_error` is then not the client's fault.
+void as_unavailable(const std::function<void()>& load);
 
 /// Loads the model if necessary, and waits for that. Any failure is thrown as an `http_error`.
 void ensure_loaded(const server_parts& parts);

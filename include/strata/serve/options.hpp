@@ -25,12 +25,13 @@ struct network_options {
   duration header_timeout{}, stall_timeout{}, keep_alive{};
 };
 
-/// When the model is loaded and unloaded, how many replicas it has, and how many requests may wait.
+/// When each model is loaded and unloaded, how many replicas it has, and how many requests may wait.
 struct pool_options {
   bool lazy = false, prevent_sleep = false;
   duration idle_unload{}, start_timeout{}, shutdown_grace{};
   int max_queue = 0;
   int replicas = 1;
+  int most_loaded = 0;  ///< The most models that are loaded at once. 0: as many as fit.
   std::string before_load;
   std::uint64_t least_free_vram = 0;
   std::optional<std::uint64_t> vram_reserve;
@@ -39,6 +40,10 @@ struct pool_options {
 struct server_options {
   std::string model, model_name, chat_template;
   std::vector<std::string> aliases;
+  /// More models to offer. The name, the template and the aliases above are for `model` alone, which may be
+  /// empty if there are others.
+  std::vector<std::string> models;
+  std::filesystem::path models_folder;
   network_options network;
   pool_options pool;
   engine_options engine;

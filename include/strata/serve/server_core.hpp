@@ -7,12 +7,12 @@ namespace strata::detail::serve {
 
 class job_builder;
 
-/// A whole server except for its sockets: the model pool, the APIs, the metrics and the request log.
+/// A whole server except for its sockets: the models, the APIs, the metrics and the request log.
 /// strata-server puts an HTTP transport in front of it, and `chat_server` calls it directly. Any thread may
 /// call it.
 class server_core {
  public:
-  /// Finds the model, downloading it if necessary, but does not load it. `hooks` must outlive this object.
+  /// Finds the models, downloading them if necessary, but loads none. `hooks` must outlive this object.
   server_core(server_options options, server_hooks& hooks);
   ~server_core();
 
@@ -25,8 +25,8 @@ class server_core {
   /// Logs and counts a request that the transport or a handler refused.
   void log_refusal(const http_request& request, const http_error& problem);
 
-  /// Loads the model now, not at the first request, and waits for that. Returns false if a stop or an unload
-  /// called the load off. If the load fails, this stops the server and throws.
+  /// Loads the first model now, not at the first request, and waits for that. Returns false if a stop or an
+  /// unload called the load off. If the load fails, this stops the server and throws.
   bool load();
 
   /// Refuses all new work. It does not wait.

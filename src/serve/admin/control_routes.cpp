@@ -6,7 +6,7 @@
 #include <algorithm>
 #include <nlohmann/json.hpp>
 
-#include "server_parts.hpp"
+#include "model_set.hpp"
 #include "strata/core/fail.hpp"
 #include "strata/core/parse.hpp"
 #include "strata/core/sizes.hpp"
@@ -30,43 +30,29 @@ duration wait_of(const http_request& request) {
   }
 }
 
-/// Runs `load`, and reports its failure as a 503: even a `usage_error` is then not the client's fault.
-void as_unavailable(const std::function<void()>& load) {
-  try {
-    load();
-  } catch (const http_error&) {
-    throw;
-  } catch (const std::exception&) {
-    throw http_error(
-        503, fmt::format("cannot load the model: {}", http_error::from(std::current_exception()).what()));
-  }
-}
-
-/// Refuses a load or unload request that names another model, which would otherwise seem to have succeeded.
-void check_model_name(const server_parts& parts, const http_request& request) {
+/// The model that a load or an unload names, or null if it names none. An unknown name is refused here,
+/// because the request would otherwise seem to have succeeded.
+const listed_model* model_named_in(const server_parts& parts, const http_request& request) {
   const json body = body_of(request);
   const std::string name = field(body)["model"].text_or(request.parameter("model"));
-  const model_card& card = parts.pool.card();
-  if (name.empty() || name == card.name || name == parts.options.model ||
-      std::ranges::count(card.aliases, name) > 0)
-    return;
-  throw http_error(404,
-                   fmt::format("this server has only the model {}, not {}; start another server for that "
-                               "one, or add the name to {}",
-                               quote(card.name), quote(name), option_name("aliases")),
-                   "model_not_found");
+  return name.empty() ? nullptr : &parts.models.require(name);
 }
 
 http_response load(const server_parts& parts, const http_request& request) {
-  check_model_name(parts, request);
-  ensure_loaded(parts);
-  return json_response({{"status", "loaded"}, {"model", parts.pool.card().name}});
+  const listed_model* named = model_named_in(parts, request);
+  const server_parts& wanted = named != nullptr ? parts.models.open(*named) : parts;
+  ensure_loaded(wanted);
+  return json_response({{"status", "loaded"}, {"model", wanted.listed.name}});
 }
 
+/// Unloads the model that the request names, or else all of them.
 http_response unload(const server_parts& parts, const http_request& request) {
-  check_model_name(parts, request);
-  parts.pool.unload(wait_of(request));
-  return json_response({{"status", "unloaded"}, {"model", parts.pool.card().name}});
+  const listed_model* named = model_named_in(parts, request);
+  const std::string& shown = (named != nullptr ? *named : parts.models.in_use()).name;
+  const duration timeout = wait_of(request);
+  for (const listed_model& model : parts.models.list())
+    if (named == nullptr || named == &model) parts.models.unload(model, timeout);
+  return json_response({{"status", "unloaded"}, {"model", shown}});
 }
 
 http_response set_vram(const server_parts& parts, const http_request& request) {
@@ -76,8 +62,8 @@ http_response set_vram(const server_parts& parts, const http_request& request) {
   const auto reserve =
       mebibytes.is_null() ? parts.options.pool.vram_reserve : mebibytes.get<std::uint64_t>() * mib;
   const duration timeout = wait_of(request);
-  as_unavailable([&] { parts.pool.set_vram_reserve(reserve, timeout); });
-  const pool_report pool = parts.pool.report();
+  as_unavailable([&] { parts.models.set_vram_reserve(reserve, timeout); });
+  const pool_report pool = parts.models.report();
   int slots = 0;
   for (const engine_report& engine : pool.engines) slots += engine.facts.cache_slots;
   return json_response({{"status", "ok"},
@@ -131,7 +117,7 @@ void change_defaults(const server_parts& parts, const http_request& request, boo
   request_defaults defaults = parts.apis.defaults();
   defaults.update(changes);
   if (for_good) save_defaults(parts.options.config, changes, defaults);
-  parts.apis.set_defaults(defaults);
+  parts.models.set_defaults(defaults);
 }
 
 http_response change_settings(const server_parts& parts, const http_request& request) {
@@ -181,6 +167,17 @@ http_response openapi(const server_parts& /*parts*/, const http_request& /*reque
 
 json body_of(const http_request& request) { return request.body.empty() ? json::object() : request.json(); }
 
+void as_unavailable(const std::function<void()>& load) {
+  try {
+    load();
+  } catch (const http_error&) {
+    throw;
+  } catch (const std::exception&) {
+    throw http_error(
+        503, fmt::format("cannot load the model: {}", http_error::from(std::current_exception()).what()));
+  }
+}
+
 void ensure_loaded(const server_parts& parts) {
   as_unavailable([&] { parts.pool.load(parts.options.pool.start_timeout); });
 }
@@ -192,6 +189,8 @@ route_table control_routes(const server_parts& parts) {
   return {
       post("/load", load),
       post("/v1/load", load),
+      post("/models/load", load),
+      post("/models/unload", unload),
       post("/unload", unload),
       post("/v1/unload", unload),
       post("/v1/vram", set_vram),

@@ -5,7 +5,7 @@
 #include <future>
 #include <nlohmann/json.hpp>
 
-#include "server_parts.hpp"
+#include "model_set.hpp"
 #include "strata/os/memory.hpp"
 
 namespace strata::detail::serve {
@@ -25,7 +25,7 @@ bool can_answer(model_state state) {
 
 /// This route needs no API key, so it does not reveal why a load failed.
 http_response health(const server_parts& parts, const http_request& /*request*/) {
-  const pool_report pool = parts.pool.report();
+  const pool_report pool = parts.models.report();
   return json_response({{"status", can_answer(pool.state) ? "ok" : name_of(pool.state)},
                         {"loaded", pool.state == model_state::ready},
                         {"replicas", pool.engines.size()},
@@ -48,8 +48,9 @@ json json_of(const request_totals& totals) {
 
 json status_of(const server_parts& parts, const pool_report& pool) {
   const live_rates rates = parts.monitor.rates();
-  return {{"model", parts.pool.card().name},
-          {"context", parts.pool.card().context},
+  const listed_model& model = parts.models.in_use();
+  return {{"model", model.name},
+          {"context", model.context},
           {"uptime", parts.monitor.uptime()},
           {"state", name_of(pool.state)},
           {"problem", pool.problem},
@@ -67,12 +68,12 @@ json status_of(const server_parts& parts, const pool_report& pool) {
 }
 
 http_response status(const server_parts& parts, const http_request& /*request*/) {
-  return json_response(status_of(parts, parts.pool.report()));
+  return json_response(status_of(parts, parts.models.report()));
 }
 
 /// vLLM's GET /load, which load balancers poll: the number of requests that are running or waiting.
 http_response workload(const server_parts& parts, const http_request& /*request*/) {
-  const pool_report pool = parts.pool.report();
+  const pool_report pool = parts.models.report();
   return json_response({{"server_load", pool.running + pool.waiting}});
 }
 
@@ -100,6 +101,7 @@ json json_of(const engine_report& engine, const http_request& request) {
   json running = json::array();
   for (const running_job& job : engine.status.running) running.push_back(describe_job(job, request));
   return {{"replica", engine.replica},
+          {"model", engine.model},
           {"summary", facts.summary},
           {"device", facts.device},
           {"storage", facts.storage},
@@ -126,15 +128,16 @@ json json_of(const engine_report& engine, const http_request& request) {
             {"cache_slots", facts.cache_slots}}}};
 }
 
-/// Where each expert is, by replica. An engine that does not answer within a second, because it is in a long
-/// step, is left out.
-std::map<int, expert_map> expert_maps(model_pool& pool) {
+/// Where each expert is, by replica as `model_set::report` numbers them. An engine that does not answer
+/// within a second, because it is in a long step, is left out.
+std::map<int, expert_map> expert_maps(const model_set& models) {
   std::map<int, std::future<expert_map>> coming;
-  pool.with_engines([&](int replica, service& engine) {
-    const auto promise = std::make_shared<std::promise<expert_map>>();
-    coming[replica] = promise->get_future();
-    engine.map_experts([promise](expert_map places) { promise->set_value(std::move(places)); });
-  });
+  for (const server_parts* own : models.all_open())
+    own->pool.with_engines([&](int replica, service& engine) {
+      const auto promise = std::make_shared<std::promise<expert_map>>();
+      coming[models.first_replica(own->listed) + replica] = promise->get_future();
+      engine.map_experts([promise](expert_map places) { promise->set_value(std::move(places)); });
+    });
   const auto deadline = std::chrono::steady_clock::now() + std::chrono::seconds(1);
   std::map<int, expert_map> maps;
   for (auto& [replica, map] : coming) {
@@ -157,8 +160,8 @@ json letters_of(const expert_map& places, std::size_t per_layer) {
 
 http_response telemetry(const server_parts& parts, const http_request& request) {
   const auto maps =
-      request.parameter("experts") == "1" ? expert_maps(parts.pool) : std::map<int, expert_map>();
-  const pool_report pool = parts.pool.report();
+      request.parameter("experts") == "1" ? expert_maps(parts.models) : std::map<int, expert_map>();
+  const pool_report pool = parts.models.report();
   const rate_monitor::load_progress progress = parts.monitor.progress();
   json all = status_of(parts, pool);
   all["loading"] = {{"task", progress.task}, {"done", progress.done}, {"total", progress.total}};
@@ -178,7 +181,7 @@ http_response telemetry(const server_parts& parts, const http_request& request) 
 
 http_response prometheus(const server_parts& parts, const http_request& /*request*/) {
   return {.content_type = "text/plain; version=0.0.4; charset=utf-8",
-          .body = prometheus_text(parts.pool.card().name, parts.pool.report(), parts.log.totals())};
+          .body = prometheus_text(parts.pool.card().name, parts.models.report(), parts.log.totals())};
 }
 
 http_response metrics(const server_parts& parts, const http_request& request) {
@@ -194,6 +197,7 @@ http_response recent_requests(const server_parts& parts, const http_request& req
   for (const request_record& record : parts.log.recent(request.key))
     list.push_back({{"id", record.id},
                     {"time", record.arrival},
+                    {"model", record.model},
                     {"route", record.label.route},
                     {"client", record.label.client},
                     {"remark", record.label.remark},

@@ -4,7 +4,7 @@
 
 #include <nlohmann/json.hpp>
 
-#include "server_parts.hpp"
+#include "model_set.hpp"
 
 namespace strata::detail::serve {
 namespace {
@@ -27,7 +27,7 @@ http_response props(const server_parts& parts, const http_request& /*request*/) 
   return json_response({{"default_generation_settings", {{"n_ctx", card.context}, {"params", params}}},
                         {"total_slots", std::max(1, pool.slots)},
                         {"model_alias", card.name},
-                        {"model_path", parts.options.model},
+                        {"model_path", parts.listed.spec},
                         {"chat_template", card.chat ? card.chat->source() : ""},
                         {"modalities", {{"vision", false}}},
                         {"is_sleeping", pool.state != model_state::ready},

@@ -66,7 +66,7 @@ request_log::request_log(log_callback output)
     : output_(std::move(output)), printer_([this](const std::stop_token& stop) { print_lines(stop); }) {}
 
 void request_log::add(request_record record) {
-  print(line_of(record));
+  print(line_of(record) + (names_models ? "; by " + record.model : ""));
   const generation_timings& timings = record.timings;
   const std::lock_guard lock(mutex_);
   ++totals_.requests;

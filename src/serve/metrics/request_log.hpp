@@ -23,6 +23,7 @@ std::string_view name_of(reuse_source source);
 struct request_record {
   std::uint64_t id = 0;
   std::time_t arrival = 0;
+  std::string model;
   request_label label;
   int replica = 0;
   outcome end = outcome::failed;
@@ -73,6 +74,9 @@ class request_log {
 
   /// Counted as the tokens are processed, for the live rates. They are never reset.
   std::atomic<std::uint64_t> prefilled_tokens = 0, generated_tokens = 0;
+  std::atomic<std::uint64_t> last_id = 0;  ///< Jobs are numbered across all the models.
+  /// Whether each line says which model it is about. Set it before the first job.
+  bool names_models = false;
 
  private:
   void print_lines(const std::stop_token& stop);

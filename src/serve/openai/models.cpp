@@ -2,15 +2,15 @@
 
 #include <nlohmann/json.hpp>
 
-#include "server_parts.hpp"
+#include "model_set.hpp"
 
 namespace strata::detail::serve {
 namespace {
 
 /// One model's entry, with the fields that clients of OpenAI, Anthropic, vLLM and llama.cpp look for.
-json describe_model(const server_parts& parts, const std::string& name) {
-  const model_card& card = parts.pool.card();
-  const model_state state = parts.pool.report().state;
+json entry_for(const model_set& all, const listed_model& model, const std::string& name) {
+  const model_state state = all.report(model).state;
+  constexpr std::array uses{"chat", "embedding", "reranking"};
   return {{"id", name},
           {"object", "model"},
           {"created", 0},
@@ -18,25 +18,37 @@ json describe_model(const server_parts& parts, const std::string& name) {
           {"type", "model"},
           {"display_name", name},
           {"created_at", "1970-01-01T00:00:00Z"},
-          {"max_model_len", card.context},
-          {"meta", {{"n_ctx", card.context}, {"n_vocab", card.vocabulary.size()}}},
+          {"max_model_len", model.context},
+          {"use", uses.at(static_cast<std::size_t>(model.use))},
+          {"meta",
+           {{"n_ctx", model.context},
+            {"n_vocab", model.vocabulary},
+            {"n_params", model.parameters},
+            {"size", model.bytes}}},
           {"status", {{"value", state == model_state::ready ? "loaded" : name_of(state)}}}};
 }
 
+/// The default model comes first, since many clients take the first that is listed.
 http_response models(const server_parts& parts, const http_request& /*request*/) {
-  const model_card& card = parts.pool.card();
-  json list = json::array({describe_model(parts, card.name)});
-  for (const std::string& alias : card.aliases) list.push_back(describe_model(parts, alias));
+  json list = json::array();
+  const auto add = [&](const listed_model& model) {
+    list.push_back(entry_for(parts.models, model, model.name));
+    for (const std::string& alias : model.aliases) list.push_back(entry_for(parts.models, model, alias));
+  };
+  add(parts.listed);
+  for (const listed_model& model : parts.models.list())
+    if (&model != &parts.listed) add(model);
   return json_response({{"object", "list"},
                         {"data", list},
                         {"has_more", false},
-                        {"first_id", card.name},
+                        {"first_id", parts.listed.name},
                         {"last_id", list.back()["id"]}});
 }
 
 /// Any model name is accepted here, as it is in an inference request.
 http_response one_model(const server_parts& parts, const http_request& request) {
-  return json_response(describe_model(parts, request.path.substr(std::string_view("/v1/models/").size())));
+  const std::string name = request.path.substr(std::string_view("/v1/models/").size());
+  return json_response(entry_for(parts.models, parts.models.choose(name), name));
 }
 
 }  // namespace

@@ -35,6 +35,17 @@ void run_before_load(const std::string& command, const log_callback& log) {
     log(fmt::format("Warning: {} failed; loading anyway", option_name("before_load")));
 }
 
+footprint footprint_of(const engine_plan& plan, int replicas) {
+  const bool on_host = plan.device.is_host;
+  // Mapped experts are in the page cache, which the system counts as free although the model needs it.
+  const bool maps_experts = plan.store.storage == storage_kind::mmap && (on_host || !plan.complete);
+  footprint taken{.ram = replicas * (plan.pinned_bytes + (on_host ? plan.device_bytes() : 0)) +
+                         (maps_experts ? plan.expert_bytes : plan.store.ram_bytes)};
+  for (const stage_plan& stage : plan.stages)
+    if (!on_host) taken.vram = std::max<std::uint64_t>(taken.vram, stage.memory.device_bytes());
+  return taken;
+}
+
 }  // namespace
 
 engine_loader::engine_loader(const found_model& model, const server_options& options, server_hooks& hooks)
@@ -44,7 +55,38 @@ engine_loader::engine_loader(const found_model& model, const server_options& opt
       digest_(detail::digest_of(*model.description.files.front())),
       shares_(options_per_replica(model.options, options.pool.replicas, engine_cores(options))) {}
 
-std::vector<running_engine> engine_loader::open_all(std::optional<std::uint64_t> vram_reserve) {
+bool engine_loader::fits_beside(const neighbours& others) const {
+  try {
+    const engine_plan plan = survey_machine(model_.path, share_beside(0, others)).plan;
+    const bool holds_all = plan.device.is_host
+                               ? plan.expert_bytes <= plan.store.ram_bytes + plan.store.unplanned_ram
+                               : plan.complete;
+    const footprint own = footprint_of(plan, options_.pool.replicas);
+    return holds_all || (others.only_embed && 2 * others.taken.vram <= own.vram &&
+                         2 * others.taken.ram <= plan.store.available_ram);
+  } catch (const std::exception&) {
+    return false;
+  }
+}
+
+engine_options engine_loader::share_beside(int replica, const neighbours& others) const {
+  engine_options share = shares_[replica];
+  share.detail_replicas = options_.pool.replicas;
+  share.detail_room_for_conversations =
+      options_.conversations.ram_bytes != 0 || !options_.conversations.folder.empty();
+  if (others.ram_for_all == 0) return share;
+  // The system cannot tell how much RAM is left, because it counts only the pages that have been touched.
+  share.ram_limit =
+      left_of(std::min(others.ram_for_all, share.ram_limit.value_or(UINT64_MAX)), others.taken.ram);
+  if (share.vram_limit) share.vram_limit = left_of(*share.vram_limit, others.taken.vram);
+  for (card_choice& card : share.cards)
+    if (card.vram_limit) card.vram_limit = left_of(*card.vram_limit, others.taken.vram);
+  return share;
+}
+
+std::vector<running_engine> engine_loader::open_all(std::optional<std::uint64_t> vram_reserve,
+                                                    const neighbours& others) {
+  others_ = others;
   run_before_load(options_.pool.before_load, options_.log);
   std::vector<any_engine> engines;
   engines.reserve(options_.pool.replicas);
@@ -68,6 +110,7 @@ any_engine engine_loader::open(int replica, std::optional<std::uint64_t> vram_re
   any_engine engine = open_replica(shared, model_.path, options_for(replica, vram_reserve));
   const std::shared_ptr<expert_store>& own = engine.detail_runner().store();
   experts_ = own;
+  taken_ = footprint_of(engine.detail_runner().plan(), options_.pool.replicas);
   if (own != shared)
     for (const std::string& warning : own->warnings()) options_.log("Warning: " + warning);
   return engine;
@@ -75,10 +118,7 @@ any_engine engine_loader::open(int replica, std::optional<std::uint64_t> vram_re
 
 engine_options engine_loader::options_for(int replica, std::optional<std::uint64_t> vram_reserve) const {
   hooks_.before_opening(replica);
-  engine_options share = shares_[replica];
-  share.detail_replicas = options_.pool.replicas;
-  share.detail_room_for_conversations =
-      options_.conversations.ram_bytes != 0 || !options_.conversations.folder.empty();
+  engine_options share = share_beside(replica, others_);
   const std::uint64_t least_free = options_.pool.least_free_vram;
   if (share.device == device_kind::cpu || (!vram_reserve && least_free == 0)) return share;
 

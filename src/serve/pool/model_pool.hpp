@@ -1,6 +1,6 @@
 #pragma once
 
-#include "pool/engine_loader.hpp"
+#include "pool/load_arbiter.hpp"
 #include "pool/replicas.hpp"
 #include "pool/tracked_job.hpp"
 #include "strata/os/wakefulness.hpp"
@@ -15,6 +15,7 @@ struct engine_report {
   int replica = 0;
   engine_facts facts;
   scheduler_status status;
+  std::string model;
 };
 
 struct pool_report {
@@ -24,14 +25,21 @@ struct pool_report {
   std::vector<engine_report> engines;  ///< Only the replicas that are serving.
 };
 
-/// Owns the model's replicas, and routes jobs to them. A supervisor thread loads, unloads and restarts the
+/// How a loaded model uses the machine.
+struct residency {
+  footprint taken;
+  bool busy = false;
+  std::chrono::steady_clock::time_point last_use;
+};
+
+/// Owns one model's replicas, and routes jobs to them. A supervisor thread loads, unloads and restarts the
 /// engines, and jobs are queued while none is ready. Any thread may call it. Refusals are thrown as
 /// `http_error`.
 class model_pool final : public served_model {
  public:
   /// The referenced objects must outlive the pool.
-  model_pool(model_card card, const pool_options& options, engine_loader& loader, request_log& log,
-             server_hooks& hooks);
+  model_pool(model_card card, const pool_options& options, engine_loader& loader, load_arbiter& arbiter,
+             request_log& log, server_hooks& hooks);
   ~model_pool() override;
 
   const model_card& card() const override { return card_; }
@@ -55,6 +63,12 @@ class model_pool final : public served_model {
   /// Changes how much VRAM is left to other programs, and reloads the model if it is loaded. If the reload
   /// fails, the old value is restored.
   void set_vram_reserve(std::optional<std::uint64_t> bytes, duration timeout);
+
+  /// Unset unless the model holds memory.
+  std::optional<residency> resident();
+  /// Unloads the model for another's sake, once its running jobs have ended. Jobs that arrive meanwhile are
+  /// queued, and have the model loaded again. The caller must hold the arbiter's turn.
+  void give_way();
 
   /// Refuses all work from now on. It does not wait.
   void begin_stop();
@@ -103,7 +117,7 @@ class model_pool final : public served_model {
   http_error too_slow() const;
   void supervise();
   bool reconcile(held_lock& lock);
-  void open(held_lock& lock, std::optional<int> one);
+  void open(held_lock& lock, int due);
   void record_load_failure(held_lock& lock, std::span<replica> unopened, const std::exception_ptr& failure);
   void close(held_lock& lock, const std::function<bool(const replica&)>& which);
   void notice_failures();
@@ -115,6 +129,7 @@ class model_pool final : public served_model {
   model_card card_;
   const pool_options& options_;
   engine_loader& loader_;
+  load_arbiter& arbiter_;
   request_log& log_;
   server_hooks& hooks_;
 
@@ -122,15 +137,17 @@ class model_pool final : public served_model {
   std::condition_variable changed_;
   std::vector<replica> replicas_;
   replica_affinity affinity_;
-  std::vector<waiting_job> queue_;  ///< Jobs wait here only while no replica is serving.
+  std::vector<waiting_job> queue_;  ///< Jobs wait here only while no replica takes them.
   int jobs_ = 0;                    ///< The number of jobs that are queued or running.
-  std::uint64_t last_id_ = 0;
+  std::uint64_t submitted_ = 0;
   clock::time_point last_use_;
   std::optional<stay_awake> awake_;
 
   bool wanted_ = false;  ///< Whether the engines should be loaded.
   bool stale_ = false;   ///< Whether the current engines must be closed, even if `wanted_` then reloads them.
   bool opening_ = false, stopping_ = false;
+  bool giving_way_ = false;  ///< Whether the engines are finishing their jobs, and take no more.
+  footprint taken_;
   int closing_ = 0;
   std::uint64_t loads_ = 0;          ///< How many loads have ended, successfully or not.
   std::exception_ptr load_failure_;  ///< The exception from the last load, or null if it succeeded.

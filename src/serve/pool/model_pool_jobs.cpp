@@ -22,9 +22,10 @@ void model_pool::submit(job work, request_label label) {
   const std::lock_guard lock(mutex_);
   check_admission(label.jobs);
   next.tracker =
-      std::make_shared<tracked_job>(next.work, ++last_id_, std::move(label), log_,
+      std::make_shared<tracked_job>(next.work, card_.name, std::move(label), log_,
                                     [this](std::optional<int> at, outcome end) { return end_job(at, end); });
   next.work.listener = next.tracker;
+  ++submitted_;
   wanted_ = true;
   if (const auto chosen = choose_replica(next.work))
     dispatch(next, *chosen);
@@ -66,7 +67,7 @@ void model_pool::check_admission(int together) {
 }
 
 std::optional<int> model_pool::choose_replica(const job& work) const {
-  if (!any_serves()) return std::nullopt;
+  if (!any_serves() || giving_way_) return std::nullopt;
   if (replicas_.size() == 1) return 0;
   if (const auto home = affinity_.find(work); home && replicas_[*home].serves()) return home;
   const auto burden = [](const replica& one) { return std::tuple(!one.serves(), one.jobs, one.last_job); };
@@ -83,7 +84,7 @@ void model_pool::dispatch(const waiting_job& next, int chosen) {
     throw;
   }
   ++target.jobs;
-  target.last_job = last_id_;
+  target.last_job = submitted_;
   if (replicas_.size() > 1) affinity_.remember(next.work, chosen);
 }
 
@@ -172,7 +173,7 @@ pool_report model_pool::report() {
     status.running.resize(std::min<std::size_t>(status.running.size(), one.jobs));
     all.slots += status.slots;
     all.running += static_cast<int>(status.running.size());
-    all.engines.push_back({index, one.engine->facts(), std::move(status)});
+    all.engines.push_back({index, one.engine->facts(), std::move(status), card_.name});
   }
   all.waiting = jobs_ - all.running;
   return all;

@@ -10,11 +10,12 @@
 
 namespace strata::detail::serve {
 
-model_pool::model_pool(model_card card, const pool_options& options, engine_loader& loader, request_log& log,
-                       server_hooks& hooks)
+model_pool::model_pool(model_card card, const pool_options& options, engine_loader& loader,
+                       load_arbiter& arbiter, request_log& log, server_hooks& hooks)
     : card_(std::move(card)),
       options_(options),
       loader_(loader),
+      arbiter_(arbiter),
       log_(log),
       hooks_(hooks),
       replicas_(options.replicas),
@@ -58,7 +59,7 @@ bool model_pool::reconcile(held_lock& lock) {
   };
   if (std::ranges::any_of(replicas_, unwanted)) {
     close(lock, unwanted);
-    if (!wanted_) log_.print("Unloaded the model");
+    if (!wanted_) log_.print("Unloaded " + (log_.names_models ? card_.name : "the model"));
     return true;
   }
   if (std::exchange(stale_, false)) return true;
@@ -68,31 +69,48 @@ bool model_pool::reconcile(held_lock& lock) {
     return !one.engine && (!queue_.empty() || clock::now() >= one.retry_at);
   });
   if (due == replicas_.end()) return false;
-  open(lock, any_open() ? std::optional<int>(due - replicas_.begin()) : std::nullopt);
+  open(lock, static_cast<int>(due - replicas_.begin()));
   return true;
 }
 
-void model_pool::open(held_lock& lock, std::optional<int> one) {
+void model_pool::open(held_lock& lock, int due) {
+  opening_ = true;
+  lock.unlock();
+  // The turn lasts until the queued jobs have been dispatched, so each load serves those that asked for it.
+  load_arbiter::turn turn(arbiter_);
+  lock.lock();
+  const bool one = any_open();  // Whether only the replica `due` is missing.
+  const auto called_off = [this] {
+    opening_ = wanted_ && !stopping_;
+    return !opening_;
+  };
+  if (called_off()) return;
+  lock.unlock();
+  const neighbours others = one ? neighbours{} : turn.make_room(*this, loader_);
+  lock.lock();
+  if (called_off()) return;
+
   const std::optional<std::uint64_t> reserve = vram_reserve_;
   std::vector<running_engine> engines;
   std::exception_ptr failure;
-  opening_ = true;
   lock.unlock();
   try {
+    if (log_.names_models) log_.print("Loading " + card_.name);
     if (one)
-      engines.push_back(loader_.open_again(*one, reserve));
+      engines.push_back(loader_.open_again(due, reserve));
     else
-      engines = loader_.open_all(reserve);
+      engines = loader_.open_all(reserve, others);
   } catch (const std::exception&) {
     failure = std::current_exception();
   }
   lock.lock();
   opening_ = false;
+  taken_ = loader_.taken();
   ++loads_;
   load_failure_ = failure;
   last_use_ = clock::now();
 
-  const std::span opened = one ? std::span(replicas_).subspan(*one, 1) : std::span(replicas_);
+  const std::span opened = one ? std::span(replicas_).subspan(due, 1) : std::span(replicas_);
   for (std::size_t i = 0; i < engines.size(); ++i) {
     opened[i].engine = std::move(engines[i]);
     opened[i].problem.clear();
@@ -178,6 +196,25 @@ void model_pool::unload(duration timeout) {
     one.problem.clear();
     one.failures = 0;
   }
+}
+
+std::optional<residency> model_pool::resident() {
+  const std::lock_guard lock(mutex_);
+  if (!any_open() && closing_ == 0) return std::nullopt;
+  return residency{taken_, jobs_ > 0, last_use_};
+}
+
+void model_pool::give_way() {
+  held_lock lock(mutex_);
+  giving_way_ = true;
+  const auto is_idle = [](const replica& one) { return one.jobs == 0; };
+  changed_.wait(lock, [&] { return stopping_ || std::ranges::all_of(replicas_, is_idle); });
+  giving_way_ = false;
+  if (stopping_) return;
+  wanted_ = !queue_.empty();
+  if (any_open()) log_.print(fmt::format("Unloading {} to make room", card_.name));
+  close(lock, [](const replica& /*any*/) { return true; });
+  changed_.wait(lock, [this] { return closing_ == 0; });
 }
 
 void model_pool::await_idle(held_lock& lock, duration timeout) {

@@ -7,13 +7,14 @@
 
 namespace strata::detail::serve {
 
-tracked_job::tracked_job(const job& work, std::uint64_t id, request_label label, request_log& log,
+tracked_job::tracked_job(const job& work, std::string model, request_label label, request_log& log,
                          end_callback on_end)
     : listener_(work.listener),
       log_(log),
       on_end_(std::move(on_end)),
-      record_{.id = id,
+      record_{.id = ++log.last_id,
               .arrival = std::time(nullptr),
+              .model = std::move(model),
               .label = std::move(label),
               .reuse = {.prompt_tokens = static_cast<int>(work.request.prompt.size())}} {
   constexpr std::size_t longest_client = 200;

@@ -13,7 +13,7 @@ class tracked_job final : public job_listener {
   /// listener then gets in place of the job's own result.
   using end_callback = std::function<std::exception_ptr(std::optional<int> replica, outcome end)>;
 
-  tracked_job(const job& work, std::uint64_t id, request_label label, request_log& log, end_callback on_end);
+  tracked_job(const job& work, std::string model, request_label label, request_log& log, end_callback on_end);
 
   /// Records the job's replica. Call it before submitting the job there.
   void assign(std::optional<int> replica) { replica_ = replica; }

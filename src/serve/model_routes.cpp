@@ -1,0 +1,147 @@
+// Gives each model its own routes, and passes each request to those of the model that it names.
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <nlohmann/json.hpp>
+
+#include "model_set.hpp"
+#include "strata/core/wording.hpp"
+
+namespace strata::detail::serve {
+namespace {
+
+/// The position of the quotation mark that ends the JSON string that begins at `opening`, or `npos`.
+std::size_t closing_quote(std::string_view text, std::size_t opening) {
+  std::size_t at = text.find('"', opening + 1);
+  // A mark is escaped if an odd number of backslashes precede it.
+  while (at != std::string_view::npos && (at - text.find_last_not_of('\\', at - 1)) % 2 == 0)
+    at = text.find('"', at + 1);
+  return at;
+}
+
+/// The string under the key "model" at the top level of a JSON object, or an empty one. It skips all else
+/// without parsing it, and leaves it to the route to refuse a body that is not valid.
+std::string model_in_body(std::string_view body) {
+  constexpr std::size_t longest_value = 8192;
+  std::int64_t depth = 0;
+  std::string_view key;
+  bool in_value = false;
+  for (std::size_t at = 0; at < body.size(); ++at) {
+    const char mark = body[at];
+    if (mark == '{' || mark == '[') ++depth;
+    if (mark == '}' || mark == ']') --depth;
+    if (depth == 1 && (mark == ':' || mark == ',')) in_value = mark == ':';
+    if (mark != '"') continue;
+    const std::size_t end = closing_quote(body, at);
+    if (end == std::string_view::npos) break;
+    const std::string_view quoted = body.substr(at, end + 1 - at);
+    at = end;
+    if (depth != 1) continue;
+    if (!in_value) {
+      key = quoted;
+    } else if (key == R"("model")") {
+      const json name = json::parse(quoted.substr(0, longest_value), nullptr, false);
+      return name.is_string() ? name.get<std::string>() : "";
+    }
+  }
+  return "";
+}
+
+model_use use_of_route(std::string_view path) {
+  if (path.find("rerank") != std::string_view::npos) return model_use::reranking;
+  return path.find("embed") != std::string_view::npos ? model_use::embedding : model_use::chat;
+}
+
+const route* route_like(const route& pattern, const route_table& routes) {
+  const auto found = std::ranges::find_if(
+      routes, [&](const route& own) { return own.method == pattern.method && own.path == pattern.path; });
+  return found == routes.end() ? nullptr : &*found;
+}
+
+void ask_named_model(model_set& models, const route& pattern, const http_request& request,
+                     const std::shared_ptr<responder>& out) {
+  const std::string name = model_in_body(request.body);
+  const listed_model& model =
+      models.choose(name.empty() ? request.parameter("model") : name, use_of_route(pattern.path));
+  const route* own = route_like(pattern, models.routes_of(model));
+  if (own == nullptr)
+    throw http_error(400,
+                     fmt::format("{} cannot serve {}; name another model", quote(model.name), pattern.path));
+  own->handle(request, out);
+}
+
+/// Holds a response back, for a handler that answers at once and does not stream.
+class held_response final : public responder {
+ public:
+  void send(http_response reply) override { response = std::move(reply); }
+  void begin_stream(std::string /*content_type*/) override {}
+  void write(lazy_text /*text*/) override {}
+  void end_stream() override {}
+  void when_silent(std::function<void()> /*action*/) override {}
+  void when_client_leaves(std::function<void()> /*action*/) override {}
+
+  std::optional<http_response> response;
+};
+
+/// Whether `model` may hold something under an id. One that has not been opened can have only the files of
+/// earlier runs, which matter to a deletion.
+bool may_hold_ids(model_set& models, const listed_model& model, bool include_files) {
+  if (models.if_open(model) != nullptr || !include_files) return models.if_open(model) != nullptr;
+  try {
+    models.open(model);
+    return true;
+  } catch (const http_error&) {
+    return false;
+  }
+}
+
+/// For a route that reads or deletes something by its id, which does not say whose it is. The answer is a
+/// 404 only if it is every model's.
+void ask_every_model(const server_parts& usual, const route& pattern, const http_request& request,
+                     const std::shared_ptr<responder>& out) {
+  const bool include_files = pattern.method == "DELETE" && usual.options.conversations.keeps_files;
+  const auto held = std::make_shared<held_response>();
+  std::exception_ptr missing, failure;
+  for (const listed_model& model : usual.models.list()) {
+    if (!may_hold_ids(usual.models, model, include_files)) continue;
+    try {
+      if (const route* own = route_like(pattern, usual.models.routes_of(model))) own->handle(request, held);
+    } catch (const std::exception&) {
+      (http_error::from(std::current_exception()).status() == 404 ? missing : failure) =
+          std::current_exception();
+    }
+  }
+  if (held->response && !failure) return out->send(std::move(*held->response));
+  if (failure || missing) std::rethrow_exception(failure ? failure : missing);
+}
+
+}  // namespace
+
+route_table routes_of_model(const server_parts& parts) {
+  route_table all;
+  for (const route_table& some :
+       {props_routes(parts), session_routes(parts), render_routes(parts), parts.apis.routes()})
+    all.insert(all.end(), some.begin(), some.end());
+  return all;
+}
+
+route_table dispatching_routes(const server_parts& usual) {
+  model_set& models = usual.models;
+  route_table all;
+  for (const model_use use : {model_use::chat, model_use::embedding, model_use::reranking}) {
+    for (const route& pattern : models.routes_of(models.choose("", use))) {
+      if (route_like(pattern, all) != nullptr) continue;
+      route& added = all.emplace_back(pattern);
+      if (models.list().size() == 1) continue;
+      added.instant = false;
+      if (pattern.method != "POST" && pattern.path.ends_with('*'))
+        added.handle = std::bind_front(ask_every_model, std::cref(usual), pattern);
+      else
+        added.handle = std::bind_front(ask_named_model, std::ref(models), pattern);
+    }
+  }
+  return all;
+}
+
+}  // namespace strata::detail::serve
