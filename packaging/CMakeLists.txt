@@ -45,7 +45,8 @@ else()
 endif()
 
 if(CMAKE_HOST_LINUX)
-  set(embedded_packages libjs-marked node-dompurify libjs-highlight.js libjs-chart.js libxxhash-dev libfmt-dev libutf8proc-dev)
+  set(embedded_packages libjs-marked node-dompurify libjs-highlight.js libjs-chart.js libjs-katex
+                        libxxhash-dev libfmt-dev libutf8proc-dev)
   if(WIN32)
     list(APPEND embedded_packages libcurl4-openssl-dev libpcre2-dev mingw-w64-common)
   else()

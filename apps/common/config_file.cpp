@@ -54,7 +54,10 @@ json take(json& root, const char* key, json::value_t kind, std::string_view expe
 void add_keys(const json& settings, std::vector<raw_option>& keys) {
   for (const auto& [key, value] : settings.get_ref<const json::object_t&>()) {
     if (value.is_null() || (value.is_object() && value.empty())) continue;
-    if (std::string text = config_text(value); !text.empty())
+    // A breaker may itself be a comma, so that list stays JSON.
+    const bool stays_json =
+        value.is_array() && (key == "dry_sequence_breakers" || key == "dry-sequence-breakers");
+    if (std::string text = stays_json ? value.dump() : config_text(value); !text.empty())
       keys.push_back({key, name_style::key, std::move(text), value.is_boolean()});
   }
 }

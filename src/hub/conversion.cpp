@@ -1,5 +1,6 @@
 #include "conversion.hpp"
 
+#include "cache_names.hpp"
 #include "strata/core/fail.hpp"
 #include "strata/core/sizes.hpp"
 #include "strata/gguf/import.hpp"
@@ -44,7 +45,7 @@ void remove_other_versions(const fs::path& version) {
 
 fs::path converted_checkpoint(const checkpoint_source& source, weight_format format, const fs::path& cache,
                               const progress_callback& progress) {
-  const fs::path home = cache / fmt::format("{}-{}", source.name, short_hash(source.identity));
+  const fs::path home = conversion_folder(source, cache);
   const fs::path version = home / fingerprint_of(source.folder);
   fs::path target = version / fmt::format("{}-{}.gguf", source.name, name_of(format));
   std::error_code ignored;

@@ -4,11 +4,11 @@
 
 #include <algorithm>
 
+#include "cache_names.hpp"
 #include "strata/core/fail.hpp"
 #include "strata/core/sizes.hpp"
 #include "strata/core/wording.hpp"
 #include "strata/hub/resolve.hpp"
-#include "strata/os/process.hpp"
 #include "strata/runtime/model_runner.hpp"
 #include "strata/runtime/sampling/default_sampling.hpp"
 #include "strata/text/text_file.hpp"
@@ -42,10 +42,10 @@ void adopt_draft_layer(found_model& model) {
 /// The default path of the expert profile, named after the model's file and its size. Empty for a model with
 /// under 2 GiB of experts, which loads too quickly to need one.
 std::filesystem::path default_profile(const model_description& model) {
-  const std::filesystem::path cache = user_cache_folder();
-  if (cache.empty() || total_bytes(model.experts) < 2 * gib) return {};
+  const std::filesystem::path folder = profile_folder();
+  if (folder.empty() || total_bytes(model.experts) < 2 * gib) return {};
   const file& first = model.files.front()->shard(0);
-  return cache / "strata" / "profiles" / (first.path().stem() += fmt::format("-{}.profile", first.size()));
+  return folder / profile_name(first.path(), first.size());
 }
 
 }  // namespace

@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <nlohmann/json.hpp>
 
+#include "embeddings/embedder.hpp"
 #include "model_set.hpp"
 #include "strata/core/wording.hpp"
 
@@ -121,7 +122,8 @@ void ask_every_model(const server_parts& usual, const route& pattern, const http
 route_table routes_of_model(const server_parts& parts) {
   route_table all;
   for (const route_table& some :
-       {props_routes(parts), session_routes(parts), render_routes(parts), parts.apis.routes()})
+       {props_routes(parts), session_routes(parts), render_routes(parts), parts.apis.routes(),
+        embedding_routes({parts.pool, parts.model.description})})
     all.insert(all.end(), some.begin(), some.end());
   return all;
 }

@@ -95,7 +95,7 @@ class Log(unittest.TestCase):
         options = "--api-key", "key", "--max-body", "1M", "--max-context", 256, "--batch", 1, "--max-queue", 1
         cases = [
             (CHAT, chat("Hi"), {"Authorization": "Bearer secret"}, "401: the key"),
-            ("/v1/embeddings", {}, None, "404: there is nothing"),
+            ("/v1/moderations", {}, None, "404: there is nothing"),
             ("/props", {}, None, "405"),
             (CHAT, chat("secret " * 200_000), None, "413: the body"),
             (CHAT, {"messages": 'it\'s a "secret" ' * 9}, None, '400: messages is "..."; give a list'),
@@ -114,7 +114,7 @@ class Log(unittest.TestCase):
     def test_known_fields_that_are_not_obeyed_are_named(self):
         with Server() as server:
             for fields, remark in [
-                ({"mirostat": 2, "typical_p": 0.5}, "ignored mirostat, typical_p"),
+                ({"mirostat": 2, "top_a": 0.5}, "ignored mirostat, top_a"),
                 ({"stop_token_ids": [7], "cache_prompt": False}, "ignored cache_prompt, stop_token_ids"),
                 ({"mirostat": 0, "typical_p": 1.0, "stop_token_ids": [], "cache_prompt": True, "new": 1}, ""),
             ]:

@@ -43,7 +43,9 @@ route_table render_routes(const server_parts& parts) {
   const auto apis = std::make_shared<inference_api>(*catcher, parts.apis.defaults(), prefix_cache_options{});
   route_table routes;
   for (const route& real : apis->routes()) {
-    if (!real.path.ends_with("/completions") && real.path != "/v1/responses") continue;
+    if (!real.path.starts_with("/v1/") ||
+        !(real.path.ends_with("/completions") || real.path == "/v1/responses"))
+      continue;
     const auto render = [parts, catcher, apis, plan = real.handle](const http_request& request,
                                                                    const std::shared_ptr<responder>& out) {
       apis->set_defaults(parts.apis.defaults());
