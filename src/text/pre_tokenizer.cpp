@@ -32,15 +32,29 @@ constexpr std::string_view qwen35_words =
     R"((?i:'s|'t|'re|'ve|'m|'ll|'d)|[^\r\n\p{L}\p{N}]?[\p{L}\p{M}]+|\p{N})"
     R"(| ?[^\p{WSpace}\p{L}\p{M}\p{N}]+[\r\n]*|\p{WSpace}*[\r\n]+|\p{WSpace}+(?!\P{WSpace})|\p{WSpace}+)";
 
+/// The names and their settings are llama.cpp's. It never normalises text, so a name gets NFC here only where
+/// the model's own tokenizer is known to be Qwen's.
 const std::vector<tokenizer_family>& known_families() {
   static const std::vector<tokenizer_family> families = {
-      {.name = "qwen35", .patterns = {qwen35_words}, .normalises = true},
-      {.name = "qwen2", .patterns = {qwen2_words}, .normalises = true},
-      {.name = "llama-bpe", .patterns = {llama3_words}, .ignores_merges = true, .adds_bos = true},
-      {.name = "smollm", .patterns = {R"(\p{N})", gpt2_words}},
-      {.name = "refact", .patterns = {R"(\p{N})", gpt2_words}},
-      {.name = "gpt-2", .patterns = {gpt2_words}},
-      {.name = "default", .patterns = {R"([\p{P}$+<=>^~|]+)", gpt2_words, R"(\p{N}+)", "[0-9]{3}"}},
+      {.names = {"qwen35"}, .patterns = {qwen35_words}, .normalises = true},
+      {.names = {"qwen2", "deepseek-r1-qwen"}, .patterns = {qwen2_words}, .normalises = true},
+      {.names = {"stablelm2", "kormo", "f2llmv2", "domyn-edge", "megrez", "hunyuan", "solar-open", "grok-2"},
+       .patterns = {qwen2_words}},
+      {.names = {"llama-bpe", "llama3", "llama-v3", "falcon3", "falcon-h1", "midm-2.0", "jina-v5-nano",
+                 "lfm2"},
+       .patterns = {llama3_words},
+       .ignores_merges = true,
+       .adds_bos = true},
+      {.names = {"glm4", "glm5"}, .patterns = {llama3_words}, .ignores_merges = true},
+      {.names = {"dbrx", "smaug-bpe", "chatglm-bpe"}, .patterns = {llama3_words}},
+      {.names = {"smollm", "refact", "starcoder", "command-r", "codeshell", "exaone", "minerva-7b",
+                 "mellum2"},
+       .patterns = {R"(\p{N})", gpt2_words}},
+      {.names = {"gpt-2", "phi-2", "jina-es", "jina-de", "gigachat", "jina-v2-es", "jina-v2-de", "a.x-4.0",
+                 "mellum", "modern-bert", "jina-v1-en", "jina-v2-code", "roberta-bpe", "exaone4", "mpt",
+                 "olmo", "jais", "trillion", "granite-docling"},
+       .patterns = {gpt2_words}},
+      {.names = {"default"}, .patterns = {R"([\p{P}$+<=>^~|]+)", gpt2_words, R"(\p{N}+)", "[0-9]{3}"}},
   };
   return families;
 }
@@ -77,11 +91,11 @@ const tokenizer_family& family_of(const metadata& keys) {
   const std::string_view name = family_name_of(keys);
   std::string names;
   for (const tokenizer_family& family : known_families()) {
-    if (family.name == name) return family;
-    names.append(names.empty() ? "" : ", ").append(family.name);
+    if (std::ranges::count(family.names, name) > 0) return family;
+    names.append(names.empty() ? "" : ", ").append(family.names.front());
   }
-  fail("{} has the unknown pre-tokenizer {:?}; use a model with one of {}", keys.origin(), name.substr(0, 40),
-       names);
+  fail("{} has the unknown pre-tokenizer {:?}; use a model with a known one, such as {}", keys.origin(),
+       name.substr(0, 40), names);
 }
 
 template <class T>

@@ -12,7 +12,7 @@ class metadata;
 /// The tokenizer behaviour that a value of `tokenizer.ggml.pre` implies. A GGUF stores only the name, so the
 /// regular expressions and flags must be known here.
 struct tokenizer_family {
-  std::string_view name;
+  std::vector<std::string_view> names;
   /// Regular expressions, applied in order. Each splits every piece from the previous one into its matches
   /// and the gaps between them.
   std::vector<std::string_view> patterns;

@@ -1,3 +1,4 @@
+#include <map>
 #include <random>
 #include <thread>
 
@@ -69,6 +70,53 @@ TEST_CASE("each family splits, normalises and merges as Hugging Face tokenizers 
       INFO(family.key(), ", text ", i);
       CHECK(vocabulary.encode(texts[i]) == family.value().at(i).get<token_list>());
     }
+  }
+}
+
+TEST_CASE("llama.cpp's other names for a pattern give its tokens, with their own settings") {
+  // From llama.cpp's src/llama-vocab.cpp.
+  const std::map<std::string, strings> same = {
+      {"qwen2", {"deepseek-r1-qwen"}},
+      {"llama-bpe",
+       {"llama3", "llama-v3", "falcon3", "falcon-h1", "midm-2.0", "jina-v5-nano", "lfm2", "glm4", "glm5"}},
+      {"smollm", {"starcoder", "command-r", "codeshell", "exaone", "minerva-7b", "mellum2"}},
+      {"gpt-2",
+       {"phi-2", "jina-es", "jina-de", "gigachat", "jina-v2-es", "jina-v2-de", "a.x-4.0", "mellum",
+        "modern-bert", "jina-v1-en", "jina-v2-code", "roberta-bpe", "exaone4", "mpt", "olmo", "jais",
+        "trillion", "granite-docling"}}};
+  const auto texts = families().at("texts").get<strings>();
+  const auto ids_with = [&](const std::string& name) {
+    const tokenizer vocabulary = small_tokenizer(name);
+    std::vector<token_list> ids;
+    for (const std::string& text : texts) ids.push_back(vocabulary.encode(text));
+    return ids;
+  };
+  for (const auto& entry : same)
+    for (const std::string& name : entry.second) {
+      CAPTURE(name);
+      CHECK(ids_with(name) == families().at("ids").at(entry.first).get<std::vector<token_list>>());
+      CHECK(small_tokenizer(name).bos().has_value() ==
+            (entry.first == "llama-bpe" && !name.starts_with("glm")));
+    }
+
+  // These differ from qwen2 and llama-bpe in that they neither normalise, nor skip merges, nor add BOS.
+  const auto pieces_with = [](const std::string& name, std::string_view text) {
+    const tokenizer vocabulary =
+        tokenizer_from({{"tokenizer.ggml.model", std::string("gpt2")},
+                        {"tokenizer.ggml.pre", name},
+                        {"tokenizer.ggml.tokens", strings{"1", "a", "b", "11", "1111", "ab"}},
+                        {"tokenizer.ggml.merges", strings{"1 1", "11 11"}},
+                        {"tokenizer.ggml.bos_token_id", std::int64_t{0}}});
+    CHECK(!vocabulary.bos());
+    return pieces_of(vocabulary, vocabulary.encode(text));
+  };
+  CHECK(pieces_with("glm4", "1111ab") == strings{"11", "1", "1", "ab"});
+  for (const char* name : {"dbrx", "smaug-bpe", "chatglm-bpe"})
+    CHECK(pieces_with(name, "1111ab") == strings{"11", "1", "1", "a", "b"});
+  for (const char* name :
+       {"stablelm2", "kormo", "f2llmv2", "domyn-edge", "megrez", "hunyuan", "solar-open", "grok-2"}) {
+    CHECK(pieces_with(name, "11ab") == strings{"1", "1", "a", "b"});
+    CHECK(raw_bytes(small_tokenizer(name), small_tokenizer(name).encode("e\u0301")) == "e\u0301");
   }
 }
 
