@@ -8,6 +8,7 @@
 #include "strata/core/fail.hpp"
 #include "strata/core/sizes.hpp"
 #include "strata/core/wording.hpp"
+#include "strata/gguf/header_only.hpp"
 
 namespace strata::detail {
 namespace {
@@ -23,23 +24,42 @@ constexpr std::uint64_t max_text_bytes = 64 * mib;
 constexpr std::uint64_t max_tensor_weights = std::uint64_t{1} << 48;
 constexpr std::int64_t max_alignment = 1 << 30;
 
+/// The last bytes of a file that holds only a header.
+constexpr std::string_view header_only_mark = "\nStrata left out the weights.\n";
+
+gguf_bytes bytes_in(const file& source) {
+  return {source.path().string(), source.size(), std::bind_front(&file::read_at, &source)};
+}
+
+std::string text_at(const gguf_bytes& source, std::uint64_t offset, std::uint64_t size) {
+  std::string text(size, '\0');
+  source.read_at(offset, std::as_writable_bytes(std::span(text)));
+  return text;
+}
+
+void refuse_pointer_file(const gguf_bytes& source) {
+  constexpr std::string_view signature = "version https://git-lfs";
+  if (source.size >= signature.size() && text_at(source, 0, signature.size()) == signature)
+    fail("{} is a Git LFS pointer, not the file itself; run \"git lfs pull\" in its repository", source.name);
+}
+
 /// A buffered, sequential reader of a GGUF's header, with bounds checks.
 class header_reader {
  public:
-  explicit header_reader(const file& source) : source_(source) {}
+  explicit header_reader(const gguf_bytes& source) : source_(source) {}
 
   std::uint64_t position() const { return position_; }
 
   [[noreturn]] void damaged(std::string_view cause) const {
-    fail("{} is damaged: {}; download it again", source_.path().string(), cause);
+    fail("{} is damaged: {}; download it again", source_.name, cause);
   }
 
   /// Throws unless the file has `size` more bytes. Call it before allocating, so that a corrupt length field
   /// cannot cause a huge allocation.
   void require(std::uint64_t size) const {
-    if (size > source_.size() - position_)
-      fail("{} is truncated: it ends inside its header, after {} bytes; download it again",
-           source_.path().string(), source_.size());
+    if (size > source_.size - position_)
+      fail("{} is truncated: it ends inside its header, after {} bytes; download it again", source_.name,
+           source_.size);
     if (size > max_header_bytes - position_)
       damaged(fmt::format("its header is longer than {}", format_bytes(max_header_bytes)));
   }
@@ -49,7 +69,7 @@ class header_reader {
     require(size);
     if (position_ + size > buffer_start_ + buffer_.size()) {
       buffer_start_ = position_;
-      buffer_.resize(std::min(std::max(size, 256 * kib), source_.size() - position_));
+      buffer_.resize(std::min(std::max(size, 256 * kib), source_.size - position_));
       source_.read_at(position_, std::as_writable_bytes(std::span(buffer_)));
     }
     const std::string_view result(buffer_.data() + (position_ - buffer_start_), size);
@@ -79,17 +99,17 @@ class header_reader {
   }
 
  private:
-  const file& source_;
+  const gguf_bytes& source_;
   std::string buffer_;
   std::uint64_t buffer_start_ = 0;
   std::uint64_t position_ = 0;
   std::uint64_t elements_left_ = max_array_elements;
 };
 
-void check_signature(header_reader& in, const file& source) {
-  const std::string name = source.path().string();
-  if (source.size() == 0) fail("{} is empty; download it again", name);
-  refuse_lfs_pointer(source);
+void check_signature(header_reader& in, const gguf_bytes& source) {
+  const std::string& name = source.name;
+  if (source.size == 0) fail("{} is empty; download it again", name);
+  refuse_pointer_file(source);
   if (in.bytes(gguf_magic.size()) != gguf_magic)
     fail("{} is not a GGUF file; give a .gguf file, or the folder of a safetensors checkpoint", name);
   const auto version = in.number<std::uint32_t>();
@@ -159,7 +179,7 @@ metadata::entries read_keys(header_reader& in, std::uint64_t count) {
 }
 
 /// Reads one tensor's entry. Its offset is still relative to the data section; `place_tensors` converts it.
-tensor_info read_tensor(header_reader& in, const file& source) {
+tensor_info read_tensor(header_reader& in, const gguf_bytes& source) {
   tensor_info tensor{.name = in.text(max_name_bytes)};
   const auto rank = in.number<std::uint32_t>();
   if (rank > tensor.shape.size())
@@ -179,7 +199,7 @@ tensor_info read_tensor(header_reader& in, const file& source) {
     fail(
         "{} stores tensor {} in type {}, which Strata does not read; choose another quantisation, such as "
         "Q4_K_M",
-        source.path().string(), quote(tensor.name), type);
+        source.name, quote(tensor.name), type);
   if (tensor.shape[0] % geometry_of(*format).weights != 0)
     in.damaged(fmt::format("tensor {} has rows of {}, which do not fill whole {} blocks", quote(tensor.name),
                            tensor.shape[0], name_of(*format)));
@@ -190,7 +210,7 @@ tensor_info read_tensor(header_reader& in, const file& source) {
 }
 
 /// Checks the tensors' offsets, and converts them from offsets in the data section to offsets in the file.
-void place_tensors(gguf_header& header, const header_reader& in, const file& source) {
+void place_tensors(gguf_header& header, const header_reader& in, const gguf_bytes& source) {
   const std::int64_t stated = header.keys.integer("general.alignment", gguf_default_alignment);
   const auto alignment = static_cast<std::uint64_t>(stated);
   if (stated > max_alignment || stated < 1 || !std::has_single_bit(alignment))
@@ -209,32 +229,39 @@ void place_tensors(gguf_header& header, const header_reader& in, const file& sou
     if (tensor->offset < end) in.damaged(fmt::format("tensor {} overlaps another", quote(tensor->name)));
     end = tensor->offset + tensor->bytes;
   }
-  if (end > source.size())
-    fail("{} is truncated: it has {} bytes, and its tensors need {}; download it again",
-         source.path().string(), source.size(), end);
+  if (end <= source.size) return;
+  const std::size_t mark_size = header_only_mark.size();
+  header.is_header_only = source.size == in.position() + mark_size &&
+                          text_at(source, in.position(), mark_size) == header_only_mark;
+  if (!header.is_header_only)
+    fail("{} is truncated: it has {} bytes, and its tensors need {}; download it again", source.name,
+         source.size, end);
+}
+
+gguf_header parse_header(header_reader& in, const gguf_bytes& source) {
+  check_signature(in, source);
+  const std::uint64_t tensor_count = in.count("tensors", max_tensors);
+  const std::uint64_t key_count = in.count("keys", max_keys);
+  gguf_header header{.keys = metadata(source.name, read_keys(in, key_count))};
+  while (header.tensors.size() < tensor_count) header.tensors.push_back(read_tensor(in, source));
+  place_tensors(header, in, source);
+  return header;
 }
 
 }  // namespace
 
-void refuse_lfs_pointer(const file& source) {
-  constexpr std::string_view signature = "version https://git-lfs";
-  if (source.size() < signature.size()) return;
-  std::string start(signature.size(), '\0');
-  source.read_at(0, std::as_writable_bytes(std::span(start)));
-  if (start == signature)
-    fail("{} is a Git LFS pointer, not the file itself; run \"git lfs pull\" in its repository",
-         source.path().string());
-}
+void refuse_lfs_pointer(const file& source) { refuse_pointer_file(bytes_in(source)); }
 
 gguf_header read_gguf_header(const file& source) {
+  const gguf_bytes bytes = bytes_in(source);
+  header_reader in(bytes);
+  return parse_header(in, bytes);
+}
+
+std::string header_only_copy(const gguf_bytes& source) {
   header_reader in(source);
-  check_signature(in, source);
-  const std::uint64_t tensor_count = in.count("tensors", max_tensors);
-  const std::uint64_t key_count = in.count("keys", max_keys);
-  gguf_header header{.keys = metadata(source.path().string(), read_keys(in, key_count))};
-  while (header.tensors.size() < tensor_count) header.tensors.push_back(read_tensor(in, source));
-  place_tensors(header, in, source);
-  return header;
+  parse_header(in, source);
+  return text_at(source, 0, in.position()).append(header_only_mark);
 }
 
 }  // namespace strata::detail

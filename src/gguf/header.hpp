@@ -8,6 +8,7 @@ namespace strata::detail {
 struct gguf_header {
   metadata keys;
   std::vector<tensor_info> tensors;
+  bool is_header_only = false;  ///< The file came from `header_only_copy`.
 };
 
 /// Reads a GGUF of version 2 or 3, and checks that every tensor is inside the file and overlaps no other.

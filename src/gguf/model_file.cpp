@@ -78,7 +78,7 @@ model_file model_file::open(const fs::path& path) {
   const std::int64_t count = header.keys.integer("split.count", 0);
   if (count <= 1 && name.number == 1) {
     model.keys_ = std::move(header.keys);
-    model.add_shard(std::move(source), std::move(header.tensors));
+    model.add_shard(std::move(source), header);
     model.index_names();
     return model;
   }
@@ -100,7 +100,7 @@ model_file model_file::open(const fs::path& path) {
            shard.path().string(), given.filename().string());
     if (number > 1) check_same_keys(model.keys_, part.keys, later_keys);
     if (number == 1) model.keys_ = std::move(part.keys);
-    model.add_shard(std::move(shard), std::move(part.tensors));
+    model.add_shard(std::move(shard), part);
   }
   if (total >= 0 && total != std::ssize(model.tensors_))
     fail("the shards of {} hold {} tensors instead of {}; download all of them from the same revision",
@@ -109,8 +109,9 @@ model_file model_file::open(const fs::path& path) {
   return model;
 }
 
-void model_file::add_shard(file source, std::vector<tensor_info> tensors) {
-  for (tensor_info& tensor : tensors) {
+void model_file::add_shard(file source, gguf_header& header) {
+  is_header_only_ = is_header_only_ || header.is_header_only;
+  for (tensor_info& tensor : header.tensors) {
     tensor.shard = shard_count();
     tensors_.push_back(std::move(tensor));
   }

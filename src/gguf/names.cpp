@@ -37,6 +37,9 @@ gguf_role role_of(std::string_view file_name) {
   const std::string name = lower_case(file_name);
   if (!name.ends_with(".gguf") || name.starts_with('.')) return gguf_role::none;
   if (name.starts_with("mtp-")) return gguf_role::draft_layer;
+  // These are draft models for methods of speculative decoding that Strata does not have.
+  for (const char* method : {"dflash-", "eagle3-", "dspark-"})
+    if (name.starts_with(method)) return gguf_role::none;
   if (name.find("mmproj") != std::string::npos) return gguf_role::none;
   if (name.starts_with("imatrix") || name.ends_with("imatrix.gguf")) {
     // "model-Q4_K_M-imatrix.gguf" is a model that was quantised with an importance matrix, whereas

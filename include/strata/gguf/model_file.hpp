@@ -26,6 +26,8 @@ struct tensor_info {
   std::uint64_t bytes = 0;
 };
 
+struct gguf_header;
+
 /// A GGUF model with all its shards open and checked. Any number of threads may use it at once.
 class model_file {
  public:
@@ -40,6 +42,9 @@ class model_file {
   /// Null if there is no such tensor.
   const tensor_info* find(std::string_view name) const;
 
+  /// Whether some shard is a stand-in from `header_only_copy`. Such a model can be described but not loaded.
+  bool is_header_only() const { return is_header_only_; }
+
   int shard_count() const { return static_cast<int>(shards_.size()); }
   const file& shard(int index) const { return shards_.at(static_cast<std::size_t>(index)); }
 
@@ -48,13 +53,14 @@ class model_file {
 
  private:
   model_file() = default;
-  void add_shard(file source, std::vector<tensor_info> tensors);
+  void add_shard(file source, gguf_header& header);
   void index_names();
 
   metadata keys_;
   std::vector<file> shards_;
   std::vector<tensor_info> tensors_;
   std::vector<const tensor_info*> by_name_;
+  bool is_header_only_ = false;
 };
 
 }  // namespace strata::detail
