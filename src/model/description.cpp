@@ -55,17 +55,25 @@ void read_common(const model_reader& file, const architecture& kind, const engin
   read_rope(file, options.max_context);
 }
 
-void read_drafter(model_description& model, const architecture& kind, const engine_options& options) {
-  const bool sidecar = !options.draft_file.empty();
-  if (sidecar && model.files.size() == 1) add_file(model, options.draft_file);
-  const model_file& source = *model.files.back();
-  const model_reader file(source, model);
-  const int index = model.first_layer + static_cast<int>(model.layers.size());
-  const bool usable = kind.read_drafter && file.in_layer(index).has("nextn.eh_proj");
-  if (sidecar && !usable)
-    fail("{} holds no draft layer for this model; give {} the model's own sidecar, or pass {}",
-         source.keys().origin(), option_name("draft_file"), option_name("window_rows", "1"));
-  if (!usable) return;
+/// All MoE layers of a model have the same number of experts. So if the model was pruned and its draft layer
+/// was not, the draft layer gets as many of its experts as the model has. That changes drafts, but no answer.
+void match_draft_experts(const model_reader& file) {
+  const int wanted = file.model().shape.experts.count;
+  if (wanted == 0 || file.stored_experts() == wanted) return;
+  if (file.stored_experts() < wanted)
+    fail("{} has {} experts, fewer than the model's {}; use the model's own draft layer",
+         file.source().keys().origin(), file.stored_experts(), wanted);
+  file.model().warnings.push_back(
+      fmt::format("the draft layer uses only {} of its {} experts, as many as the model has, so fewer drafts "
+                  "may be accepted",
+                  wanted, file.stored_experts()));
+}
+
+/// Reads the draft layer, which is block `index` of `file`.
+void read_drafter(const model_reader& file, int index, const architecture& kind,
+                  const engine_options& options) {
+  model_description& model = file.model();
+  match_draft_experts(file);
   const std::size_t state_offset = model.state_bytes;
   draft_layer drafter = kind.read_drafter(file, index);
   drafter.body.state = {state_offset, model.state_bytes - state_offset};
@@ -77,6 +85,46 @@ void read_drafter(model_description& model, const architecture& kind, const engi
       options.draft_vocabulary > 0 ? std::min(options.draft_vocabulary, vocabulary) : vocabulary;
   drafter.extra_tokens = std::min(max_extra_draft_tokens, vocabulary - drafter.common_tokens);
   model.drafter = drafter;
+}
+
+void read_sidecar(model_description& model, int index, const architecture& kind,
+                  const engine_options& options) {
+  if (model.files.size() == 1) add_file(model, options.draft_file);
+  const model_reader file(*model.files.back(), model);
+  if (!kind.read_drafter || !file.in_layer(index).has("nextn.eh_proj"))
+    fail("{} holds no draft layer for this model; give {} the model's own sidecar, or pass {}",
+         file.source().keys().origin(), option_name("draft_file"), option_name("window_rows", "1"));
+  file.map_tensors(kind.layout(model_keys(file)).tensors);
+  read_drafter(file, index, kind, options);
+}
+
+/// Reads the draft layer in the model's own file, if it has one. The model runs without it, so one that
+/// cannot be used is only a warning.
+void read_own_drafter(const model_reader& file, int index, const architecture& kind,
+                      const engine_options& options) {
+  model_description& model = file.model();
+  const auto has_tensor = [&](std::string_view prefix) {
+    return std::ranges::any_of(file.source().tensors(),
+                               [&](const tensor_info& each) { return each.name.starts_with(prefix); });
+  };
+  const auto skip = [&](std::string_view cause) {
+    model.warnings.push_back(fmt::format("the model's draft layer is not used: {}", cause));
+  };
+  if (!has_tensor(fmt::format("blk.{}.", index))) {
+    if (has_tensor("mtp.") || has_tensor("nextn."))
+      skip(
+          "its tensors are outside the numbered blocks, as in Ollama's layout; use a GGUF from llama.cpp's "
+          "converter");
+    return;
+  }
+  if (!kind.read_drafter) return skip(fmt::format("Strata does not run that of {}", kind.name));
+  model_description without = model;
+  try {
+    read_drafter(file, index, kind, options);
+  } catch (const error& problem) {
+    model = std::move(without);
+    skip(problem.what());
+  }
 }
 
 /// Reads the layers in [`model.first_layer`, `end`). If they include the main model's last layer, it also
@@ -100,7 +148,9 @@ void read_layers(model_description& model, const engine_options& options, int en
   file.locate_stacked_parts();
   if (!is_last_stage) return;
   if (model.first_layer == 0) refuse_unused(file);
-  if (options.window_rows > 1) read_drafter(model, kind, options);
+  if (options.window_rows <= 1) return;
+  if (options.draft_file.empty()) return read_own_drafter(file, end, kind, options);
+  read_sidecar(model, end, kind, options);
 }
 
 }  // namespace

@@ -38,6 +38,8 @@ void read_expert_shape(const model_reader& file) {
   shape.width = file.model().shape.streams.width;
   shape.count = file.count("expert_count", 1, max_experts);
   shape.top_k = file.count("expert_used_count", 1, std::min(shape.count, max_top_k));
+  // Ollama's converter writes this key, where llama.cpp's has `expert_weights_norm`.
+  file.require(file.flag("norm_top_k_prob", true), "norm_top_k_prob is false");
   const bool own_key = file.has_key("expert_feed_forward_length");
   shape.inner = file.count(own_key ? "expert_feed_forward_length" : "feed_forward_length", 1, max_width);
 }
@@ -46,8 +48,49 @@ dense_feed_forward read_dense_feed_forward(const model_reader& block) {
   return read_swiglu(block, "", "feed_forward_length");
 }
 
+constexpr std::string_view kv_heads_key = "attention.head_count_kv";
+
+/// Ollama's converter gives the KV heads of a hybrid model layer by layer, with 0 for a delta net.
+int read_kv_heads(const model_reader& file, int heads) {
+  if (!file.has_list(kv_heads_key)) return file.count(kv_heads_key, 1, heads, heads);
+  const auto by_layer = file.integers(kv_heads_key, 1);
+  const std::int64_t most = std::ranges::max(by_layer);
+  file.require(
+      most >= 1 && most <= heads &&
+          std::ranges::all_of(by_layer, [&](std::int64_t each) { return each == 0 || each == most; }),
+      "attention.head_count_kv does not give every attention layer the same, valid number of heads");
+  return static_cast<int>(most);
+}
+
+/// Ollama's converter may store Qwen3-Next under Qwen3.5's name, with the value heads in their original
+/// order. It marks the files in which it has reordered them as llama.cpp does.
+void require_reordered_heads(const model_reader& file) {
+  if (file.has_list(kv_heads_key) && !file.flag("ssm.v_head_reordered", false))
+    fail(
+        "{} has Ollama's layout without ssm.v_head_reordered, so the order of its delta net's heads is "
+        "unknown; use a GGUF from llama.cpp's converter",
+        file.source().keys().origin());
+}
+
 input_norm read_norm(const model_reader& file, std::string_view name) {
   return {.gain = file.floats(name, file.model().shape.streams.width)};
+}
+
+layer read_standard_block(const model_reader& block, bool recurrent) {
+  layer result;
+  result.mixer_norm = read_norm(block, "attn_norm");
+  if (recurrent) {
+    result.mixer = read_delta(block);
+  } else {
+    result.mixer = read_attention(block);
+  }
+  result.feed_forward_norm = read_norm(block, "ffn_norm");
+  if (block.model().shape.experts.count > 0) {
+    result.feed_forward = read_routed_feed_forward(block);
+  } else {
+    result.feed_forward = read_dense_feed_forward(block);
+  }
+  return result;
 }
 
 }  // namespace
@@ -60,7 +103,7 @@ void read_attention_shape(const model_reader& file) {
   const stream_shape& streams = file.model().shape.streams;
   attention_shape& shape = file.model().shape.attention;
   shape.heads = file.count("attention.head_count", 1, 256);
-  shape.kv_heads = file.count("attention.head_count_kv", 1, shape.heads, shape.heads);
+  shape.kv_heads = read_kv_heads(file, shape.heads);
   shape.head_size = file.count("attention.key_length", 1, max_width, streams.width / shape.heads);
   file.require(shape.heads % shape.kv_heads == 0,
                "the number of query heads is not a multiple of that of KV heads");
@@ -87,6 +130,7 @@ void apply_layout(const model_reader& file, const model_layout& layout) {
   if (layout.delta_net) {
     read_delta_shape(file);
     model.shape.delta.heads_grouped = layout.delta_heads_grouped;
+    if (!layout.delta_heads_grouped) require_reordered_heads(file);
   }
   if (layout.moe) read_expert_shape(file);
 }
@@ -94,6 +138,7 @@ void apply_layout(const model_reader& file, const model_layout& layout) {
 bool is_recurrent(const model_reader& file, int index) {
   if (file.has_key("attention.recurrent_layers"))
     return file.integers("attention.recurrent_layers", index + 1)[index] != 0;
+  if (file.has_list(kv_heads_key)) return file.integers(kv_heads_key, index + 1)[index] == 0;
   return (index + 1) % file.count("full_attention_interval", 1, max_width, 4) != 0;
 }
 
@@ -143,7 +188,8 @@ delta_mixer read_delta(const model_reader& block) {
   }
   mixer.conv = block.floats("ssm_conv1d", shape.taps, shape.channels());
   mixer.decay = block.floats("ssm_a", heads);
-  mixer.alpha_bias = block.floats("ssm_dt.bias", heads);
+  mixer.alpha_bias =
+      block.floats(block.has("ssm_dt") ? "ssm_dt" : "ssm_dt.bias", heads);  // Ollama omits `.bias`.
   mixer.gain = block.floats("ssm_norm", shape.head_size);
   mixer.output = block.matrix("ssm_out", values, width);
   mixer.state_offset = reserve_state(model, shape.state_bytes());
@@ -152,8 +198,12 @@ delta_mixer read_delta(const model_reader& block) {
 
 routed_feed_forward read_routed_feed_forward(const model_reader& block) {
   const expert_shape& shape = block.model().shape.experts;
-  routed_feed_forward routed{.router = block.matrix("ffn_gate_inp", shape.width, shape.count),
-                             .moe_layer = block.experts()};
+  const int stored = block.stored_experts();
+  routed_feed_forward routed{
+      .router = stored == shape.count
+                    ? block.matrix("ffn_gate_inp", shape.width, stored)
+                    : block.part("ffn_gate_inp", shape.width, stored, shape.count, {0, shape.count, stored}),
+      .moe_layer = block.experts()};
   if (block.has("ffn_gate_shexp")) {
     routed.shared_gate = block.matrix("ffn_gate_inp_shexp", shape.width, 1);
     routed.shared = read_swiglu(block, "_shexp", "expert_shared_feed_forward_length");
@@ -162,22 +212,27 @@ routed_feed_forward read_routed_feed_forward(const model_reader& block) {
 }
 
 layer read_standard_layer(const model_reader& file, int index) {
-  const model_shape& shape = file.model().shape;
+  return read_standard_block(file.in_layer(index),
+                             file.model().shape.delta.value_heads > 0 && is_recurrent(file, index));
+}
+
+draft_layer read_draft_input(const model_reader& block) {
+  model_shape& shape = block.model().shape;
+  const stream_shape& streams = shape.streams;
+  shape.widest_input = std::max(shape.widest_input, 2 * streams.total());
+  return {.join = block.matrix("nextn.eh_proj", 2 * streams.width, streams.width),
+          .embedding_gain = block.floats("nextn.enorm", streams.width),
+          .residual_gain = block.floats("nextn.hnorm", streams.total())};
+}
+
+draft_layer read_standard_drafter(const model_reader& file, int index) {
   const model_reader block = file.in_layer(index);
-  layer result;
-  result.mixer_norm = read_norm(block, "attn_norm");
-  if (shape.delta.value_heads > 0 && is_recurrent(file, index)) {
-    result.mixer = read_delta(block);
-  } else {
-    result.mixer = read_attention(block);
-  }
-  result.feed_forward_norm = read_norm(block, "ffn_norm");
-  if (shape.experts.count > 0) {
-    result.feed_forward = read_routed_feed_forward(block);
-  } else {
-    result.feed_forward = read_dense_feed_forward(block);
-  }
-  return result;
+  draft_layer drafter = read_draft_input(block);
+  drafter.reads_normed_residual = true;
+  drafter.body = read_standard_block(block, false);
+  drafter.head_norm = block.has("nextn.shared_head_norm") ? read_norm(block, "nextn.shared_head_norm")
+                                                          : file.model().head_norm;
+  return drafter;
 }
 
 input_norm read_output_norm(const model_reader& file) { return read_norm(file, "output_norm"); }

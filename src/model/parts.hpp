@@ -26,6 +26,11 @@ routed_feed_forward read_routed_feed_forward(const model_reader& block);
 /// Reads a pre-norm layer with a single residual stream: a norm, attention or a delta net, another norm, and
 /// a dense or MoE feed-forward, as the model's shape calls for.
 layer read_standard_layer(const model_reader& file, int index);
+/// Reads the weights with which an MTP draft layer joins the next token's embedding to the residual.
+draft_layer read_draft_input(const model_reader& block);
+/// Reads an MTP draft layer like Qwen3.5's: a standard layer with attention, on the residual after the final
+/// norm.
+draft_layer read_standard_drafter(const model_reader& file, int index);
 /// Reads the final RMS norm of a model with a single residual stream.
 input_norm read_output_norm(const model_reader& file);
 

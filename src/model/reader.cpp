@@ -62,6 +62,11 @@ std::string model_reader::use_key(std::string_view key) const {
 
 bool model_reader::has_key(std::string_view key) const { return file_.keys().contains(key_name(key)); }
 
+bool model_reader::has_list(std::string_view key) const {
+  return has_key(key) &&
+         std::holds_alternative<std::vector<std::int64_t>>(file_.keys().all().at(key_name(key)));
+}
+
 bool model_reader::flag(std::string_view key, bool fallback) const {
   return file_.keys().flag(use_key(key), fallback);
 }
@@ -111,7 +116,7 @@ bool model_reader::is_stacked(std::string_view name) const {
 
 std::string model_reader::tensor_name(std::string_view name) const {
   if (const tensor_mapping* mapping = mapping_of(name)) name = mapping->name;
-  const bool bare = name == "ssm_a" || name.ends_with(".bias");
+  const bool bare = name == "ssm_a" || name == "ssm_dt" || name.ends_with(".bias");
   return fmt::format("{}{}{}", prefix_, name, bare ? "" : ".weight");
 }
 
@@ -181,9 +186,10 @@ weight_id model_reader::floats(std::string_view name, int columns, int rows) con
 
 std::vector<float> model_reader::read_floats(std::string_view name, int count) const {
   const tensor_info& tensor = find(name, count, 1);
+  std::vector<float> values(count, 1);
+  if (file_.is_header_only()) return values;
   std::vector<std::byte> bytes(tensor.bytes);
   file_.read(tensor, 0, bytes);
-  std::vector<float> values(count);
   decode_row(tensor.format, bytes.data(), count, values.data());
   return values;
 }
@@ -192,15 +198,20 @@ lookup_table model_reader::table(std::string_view name, int columns) const {
   return {&file_, &find(name, columns, find(name).shape[1])};
 }
 
+int model_reader::stored_experts() const {
+  return count("expert_count", 1, max_experts, model_.shape.experts.count);
+}
+
 int model_reader::experts() const {
   expert_shape shape = model_.shape.experts;
+  const int stored = stored_experts();
   require(shape.inner % 8 == 0, "an expert's width is not a multiple of 8");
   const bool joined = has("ffn_gate_up_exps");
   const int gate_rows = joined ? 2 * shape.inner : shape.inner;
   const tensor_info& gate =
-      find(joined ? "ffn_gate_up_exps" : "ffn_gate_exps", shape.width, gate_rows, shape.count);
-  const tensor_info& up = joined ? gate : find("ffn_up_exps", shape.width, shape.inner, shape.count);
-  const tensor_info& down = find("ffn_down_exps", shape.inner, shape.width, shape.count);
+      find(joined ? "ffn_gate_up_exps" : "ffn_gate_exps", shape.width, gate_rows, stored);
+  const tensor_info& up = joined ? gate : find("ffn_up_exps", shape.width, shape.inner, stored);
+  const tensor_info& down = find("ffn_down_exps", shape.inner, shape.width, stored);
   shape.gate = gate.format;
   shape.up = up.format;
   shape.down = down.format;
@@ -208,7 +219,7 @@ int model_reader::experts() const {
   const auto locate = [&](const tensor_info& tensor, bool second_half, std::size_t packed_offset) {
     const std::size_t bytes = bytes_of(tensor.format, shape.weights());
     return expert_part{&file_.shard(tensor.shard), tensor.offset + (second_half ? bytes : 0),
-                       tensor.bytes / shape.count, bytes, packed_offset};
+                       tensor.bytes / stored, bytes, packed_offset};
   };
   model_.experts.push_back({shape,
                             {locate(gate, false, 0), locate(up, joined, shape.up_offset()),

@@ -36,6 +36,8 @@ class model_reader {
   void locate_stacked_parts() const;
 
   bool has_key(std::string_view key) const;
+  /// Whether the key holds an array of integers.
+  bool has_list(std::string_view key) const;
   /// Marks a key as obeyed, so that `refuse_unused` accepts it, and returns its full name. The getters call
   /// it.
   std::string use_key(std::string_view key) const;
@@ -62,12 +64,16 @@ class model_reader {
                                        int second_rows) const;
   /// Adds a small tensor, such as a norm's weights, that is dequantised to float32 when it is loaded.
   weight_id floats(std::string_view name, int columns, int rows = 1) const;
-  /// Reads a vector's values from the file now. It does not become one of the model's weights.
+  /// Reads a vector's values from the file now. It does not become one of the model's weights. A file that is
+  /// only a header gives ones.
   std::vector<float> read_floats(std::string_view name, int count) const;
   /// Finds an embedding table, which may have any number of rows.
   lookup_table table(std::string_view name, int columns) const;
   /// Adds this layer's routed experts to the catalogue, and returns the layer's index among the MoE layers.
+  /// If the file has more experts than the model's shape, only the first are added.
   int experts() const;
+  /// The number of experts in each of this file's MoE layers. A draft layer's file may differ from the model.
+  int stored_experts() const;
 
  private:
   /// One layer's tensor that holds several matrices, and the weights that have been read from it so far.

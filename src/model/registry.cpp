@@ -16,10 +16,15 @@ namespace {
 struct registry {
   std::mutex mutex;
   /// A deque, so that adding an entry leaves references to the others valid.
-  std::deque<architecture> entries{qwen4exp_architecture(),           {"qwen35moe", qwen35moe_layout},
-                                   {"qwen35", qwen35_layout},         {"qwen3next", qwen3next_layout},
-                                   {"qwen3moe", qwen3moe_layout},     {"qwen3", qwen3_layout},
-                                   {"granitemoe", granitemoe_layout}, {"llama", llama_layout}};
+  std::deque<architecture> entries{
+      qwen4exp_architecture(),
+      {.name = "qwen35moe", .layout = qwen35moe_layout, .read_drafter = read_standard_drafter},
+      {.name = "qwen35", .layout = qwen35_layout, .read_drafter = read_standard_drafter},
+      {"qwen3next", qwen3next_layout},
+      {"qwen3moe", qwen3moe_layout},
+      {"qwen3", qwen3_layout},
+      {"granitemoe", granitemoe_layout},
+      {"llama", llama_layout}};
 };
 
 registry& the_registry() {

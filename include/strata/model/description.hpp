@@ -108,6 +108,8 @@ struct layer {
 struct draft_layer {
   weight_id join, embedding_gain, residual_gain;
   bool norm_by_stream = false;
+  /// It reads the residual after the final norm, as in Qwen3.5, rather than before it, as in Flash-Next.
+  bool reads_normed_residual = false;
   /// Its head scores only the `common_tokens` lowest token ids, and up to `extra_tokens` others that occur in
   /// the conversation: see `draft_vocabulary`.
   int common_tokens = 0, extra_tokens = 0;
@@ -168,7 +170,9 @@ struct model_description {
   bool is_stretched() const { return context > trained_length; }
 
   /// The number of MoE layers in the main model. The draft layer's experts, if any, come last in `experts`.
-  int trunk_moe_layers() const { return static_cast<int>(experts.size()) - (drafter ? 1 : 0); }
+  int trunk_moe_layers() const {
+    return static_cast<int>(experts.size()) - (drafter && !experts.empty() ? 1 : 0);
+  }
 
   /// The length of one token's n-gram embedding in floats: one table row for each hash head.
   int ngram_width() const {

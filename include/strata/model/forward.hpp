@@ -95,6 +95,15 @@ class forward {
     project(scratch_.input, {{model_.head, logits}});
     const int vocabulary = model_.shape.vocabulary;
     run(top_k_op{logits, vocabulary, model_.logit_scale, std::min(max_candidates, vocabulary), best});
+    if (rows_.kind == pass::decode && drafts_from_normed_residual()) keep_normed_residual();
+  }
+
+  /// Applies the final norm to the main model's residual in place, if the draft layer reads it so. Prefill
+  /// calls this before `embed_for_draft`, whereas in decode the output heads leave the residual normed.
+  void norm_for_draft() {
+    if (!drafts_from_normed_residual()) return;
+    apply_input_norm(model_.head_norm, nullptr);
+    keep_normed_residual();
   }
 
   /// Runs the draft layer's output head on a reduced vocabulary, and finds only the best token. `best` gets
@@ -109,6 +118,7 @@ class forward {
         scratch_.input, nullptr, extra.rows > 0 ? 2 : 1, {{common, logits}, {extra, extra_logits}}});
     run(top_k_op{logits, common.rows, model_.logit_scale, 1, best});
     if (extra.rows > 0) run(top_k_op{extra_logits, extra.rows, model_.logit_scale, 1, best + rows_.rows});
+    if (drafts_from_normed_residual()) keep_normed_residual();
   }
 
  private:
@@ -120,6 +130,14 @@ class forward {
   const stream_shape& streams() const { return model_.shape.streams; }
 
   void run(const auto& operation) { device_.run(rows_, operation); }
+
+  bool drafts_from_normed_residual() const { return model_.drafter && model_.drafter->reads_normed_residual; }
+
+  /// Replaces the residual by the output of the last norm. The model must have a single residual stream.
+  void keep_normed_residual() {
+    device_.copy(queue::compute, carried_.residual, scratch_.input,
+                 sizeof(float) * rows_.rows * streams().width);
+  }
 
   void set_pending(const float* stream_weights) {
     update_ = {carried_.pending, stream_weights, model_.residual_scale};

@@ -133,14 +133,10 @@ input_norm read_head_norm(const model_reader& file) {
 
 draft_layer read_drafter(const model_reader& file, int index) {
   const model_reader block = file.in_layer(index);
-  model_shape& shape = file.model().shape;
-  const stream_shape& streams = shape.streams;
-  shape.widest_input = std::max(shape.widest_input, 2 * streams.total());
-  return {.join = block.matrix("nextn.eh_proj", 2 * streams.width, streams.width),
-          .embedding_gain = block.floats("nextn.enorm", streams.width),
-          .residual_gain = block.floats("nextn.hnorm", streams.total()),
-          .body = read_block(block, false),
-          .head_norm = read_hyper_connection(block, "nextn.hc_head", false)};
+  draft_layer drafter = read_draft_input(block);
+  drafter.body = read_block(block, false);
+  drafter.head_norm = read_hyper_connection(block, "nextn.hc_head", false);
+  return drafter;
 }
 
 }  // namespace
