@@ -1,7 +1,10 @@
 #include "draft_layer.hpp"
 
+#include <algorithm>
+
 #include "repository.hpp"
-#include "strata/gguf/model_file.hpp"
+#include "strata/core/fail.hpp"
+#include "strata/model/description.hpp"
 
 namespace strata::detail {
 namespace {
@@ -10,27 +13,69 @@ constexpr const char* publisher = "unsloth/Qwen3.8-Flash-Next-GGUF";
 /// The smallest published variant, at 1.9 GB. It shares the main model's embedding and output head.
 constexpr const char* sidecar = "MTP/mtp-Qwen3.8-Flash-Next-shared-Q4_K_M.gguf";
 
+/// Whether the file at `path` is a readable GGUF with the draft layer of another architecture than that of
+/// `model`.
+bool is_for_other_architecture(const std::filesystem::path& path, const model_description& model) {
+  try {
+    const model_file file = model_file::open(path);
+    const bool has_draft_block = std::ranges::any_of(file.tensors(), [](const tensor_info& tensor) {
+      return tensor.name.ends_with(".nextn.eh_proj.weight");
+    });
+    return has_draft_block && file.keys().text("general.architecture") != model.architecture;
+  } catch (const error&) {
+    return false;
+  }
+}
+
 }  // namespace
+
+std::optional<std::filesystem::path> first_usable_draft_layer(
+    const std::filesystem::path& model, std::span<const std::filesystem::path> candidates,
+    const std::function<void(std::string_view)>& warn) {
+  if (candidates.empty()) return std::nullopt;
+  model_description trunk;
+  try {
+    trunk = describe_model(model, {.window_rows = 1});
+  } catch (const error&) {
+    return candidates.front();
+  }
+  for (const std::filesystem::path& candidate : candidates) {
+    if (is_for_other_architecture(candidate, trunk)) continue;
+    engine_options options{.window_rows = 2};
+    options.draft_file = candidate;
+    try {
+      describe_stage(trunk, options, 0, static_cast<int>(trunk.layers.size()));
+      return candidate;
+    } catch (const error& problem) {
+      if (warn) warn(fmt::format("Not drafting with {}: {}", candidate.filename().string(), problem.what()));
+    }
+  }
+  return std::nullopt;
+}
 
 bool is_flash_next(const std::filesystem::path& model) {
   try {
     const model_file files = model_file::open(model);
     const metadata& keys = files.keys();
     // The benchmark's synthetic stand-in model has the same shape but not the real weights, so exclude it.
+    // A pruned model, such as ISTA-DASLab's Coder, has fewer than the original's 512 experts.
     return keys.text("general.architecture") == "qwen4exp" && keys.integer("qwen4exp.block_count") == 48 &&
            keys.integer("qwen4exp.embedding_length") == 2560 &&
-           keys.integer("qwen4exp.expert_count") == 512 &&
+           keys.integer("qwen4exp.expert_count") <= 512 &&
            !keys.text("general.name", "").ends_with("stand-in");
   } catch (const error&) {
     return false;
   }
 }
 
-std::filesystem::path published_draft_layer(const hub_settings& settings, const progress_callback& progress) {
+std::filesystem::path published_draft_layer(const hub_settings& settings, const progress_callback& progress,
+                                            fetch what) {
   for (const std::filesystem::path& snapshot : repository_cache(settings.downloads, publisher).snapshots())
     if (std::error_code ignored; is_regular_file(snapshot / sidecar, ignored)) return snapshot / sidecar;
   const repository remote(settings, publisher);
-  remote.download(std::vector<std::string>{sidecar}, progress);
+  const std::vector<std::string> paths{sidecar};
+  if (what == fetch::headers) return remote.download_headers(paths) / sidecar;
+  remote.download(paths, progress);
   return remote.snapshot() / sidecar;
 }
 

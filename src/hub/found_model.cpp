@@ -8,7 +8,6 @@
 #include "strata/core/fail.hpp"
 #include "strata/core/sizes.hpp"
 #include "strata/core/wording.hpp"
-#include "strata/hub/resolve.hpp"
 #include "strata/runtime/model_runner.hpp"
 #include "strata/runtime/sampling/default_sampling.hpp"
 #include "strata/text/text_file.hpp"
@@ -26,9 +25,8 @@ void change_options(found_model& model, engine_options options) {
 
 /// Looks for a draft layer in a separate file, and uses it if it fits. A file that was merely found nearby
 /// may belong to another model, so a mismatch is not an error.
-void adopt_draft_layer(found_model& model) {
-  if (model.description.shape.streams.count == 1) return;
-  const auto sidecar = find_draft_layer(model.path, model.options.progress, model.log);
+void adopt_draft_layer(found_model& model, const hub_settings& hub, fetch what) {
+  const auto sidecar = find_draft_layer(model.path, model.options.progress, model.log, hub, what);
   if (!sidecar) return;
   engine_options options = model.options;
   options.draft_file = *sidecar;
@@ -50,11 +48,12 @@ std::filesystem::path default_profile(const model_description& model) {
 
 }  // namespace
 
-found_model::found_model(std::string_view spec, engine_options given, log_callback logger)
+found_model::found_model(std::string_view spec, engine_options given, log_callback logger, fetch what)
     : options(std::move(given)), log(std::move(logger)) {
-  path = resolve_model(spec, options.progress);
+  const hub_settings hub = hub_settings::from_environment();
+  path = resolve_model(spec, options.progress, hub, what);
   description = describe_model(path, options);
-  if (options.window_rows > 1 && !description.drafter) adopt_draft_layer(*this);
+  if (options.window_rows > 1 && !description.drafter) adopt_draft_layer(*this, hub, what);
   if (options.expert_profile.empty()) {
     options.expert_profile = default_profile(description);
   } else if (lower_case(options.expert_profile.string()) == "none") {

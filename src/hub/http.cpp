@@ -118,7 +118,10 @@ http_outcome http_get(const http_request& request, const body_sink& sink) {
     curl_easy_setopt(handle, CURLOPT_CAPATH, folder.c_str());
     curl_easy_setopt(handle, CURLOPT_PROXY_CAPATH, folder.c_str());
   }
-  if (request.first_byte > 0)
+  if (request.end_byte > 0)
+    curl_easy_setopt(handle, CURLOPT_RANGE,
+                     fmt::format("{}-{}", request.first_byte, request.end_byte - 1).c_str());
+  else if (request.first_byte > 0)
     curl_easy_setopt(handle, CURLOPT_RANGE, fmt::format("{}-", request.first_byte).c_str());
   if (!request.token.empty()) {  // By default, libcurl does not send the token on to other origins.
     curl_easy_setopt(handle, CURLOPT_HTTPAUTH, CURLAUTH_BEARER);

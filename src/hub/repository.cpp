@@ -8,6 +8,7 @@
 #include "strata/core/fail.hpp"
 #include "strata/core/sizes.hpp"
 #include "strata/core/wording.hpp"
+#include "strata/gguf/header_only.hpp"
 #include "strata/gguf/json_node.hpp"
 #include "strata/gguf/names.hpp"
 
@@ -20,6 +21,7 @@ constexpr int max_pages = 100;
 constexpr int max_fruitless_attempts = 4;
 constexpr std::chrono::seconds longest_wait{600};  // Hugging Face's rate limit window is five minutes.
 constexpr std::uint64_t max_page_bytes = 16 * mib;
+constexpr std::uint64_t first_header_bytes = mib;
 constexpr std::int64_t max_file_bytes = std::int64_t{1} << 44;
 
 bool is_checksum(std::string_view text) {
@@ -164,10 +166,68 @@ void repository::download(std::span<const std::string> paths, const progress_cal
   cache_.set_main(commit_);
 }
 
+bool repository::is_downloaded(std::span<const std::string> paths) const {
+  return std::ranges::all_of(
+      paths, [&](const std::string& path) { return has_size(snapshot() / path, file_at(path).size); });
+}
+
+fs::path repository::download_headers(std::span<const std::string> paths) const {
+  fs::path folder = cache_.headers(commit_);
+  for (const std::string& path : paths) {
+    const std::uint64_t size = file_at(path).size;
+    std::string start;
+    const auto read_at = [&](std::uint64_t offset, std::span<std::byte> out) {
+      // A header does not state its length, so each request at least doubles what has been fetched.
+      if (const std::uint64_t end = offset + out.size(); end > start.size())
+        fetch_start(path,
+                    std::min(size, std::max<std::uint64_t>({end, 2 * start.size(), first_header_bytes})),
+                    start);
+      std::ranges::copy(std::as_bytes(std::span(start)).subspan(offset, out.size()), out.begin());
+    };
+    const std::string header = header_only_copy({fmt::format("hf:{}/{}", name_, path), size, read_at});
+    create_folder((folder / path).parent_path());
+    const file_lock lock(cache_.lock_for("headers"));
+    staged_file out(folder / path, staged_file::mode::fresh);
+    out.append(std::as_bytes(std::span(header)));
+    out.commit();
+  }
+  return folder;
+}
+
+std::string repository::url_of(const std::string& path) const {
+  return fmt::format("{}/{}/resolve/{}/{}", settings_.endpoint, name_, commit_, encode_url_path(path));
+}
+
+void repository::fetch_start(const std::string& path, std::uint64_t size, std::string& start) const {
+  /// Stops a server that ignores the range and sends the whole file.
+  struct enough : std::exception {};
+  for (int fruitless = 0;;) {
+    const std::size_t before = start.size();
+    std::uint64_t unwanted = 0;
+    bool first_piece = true;
+    const auto take = [&](std::string_view bytes, bool partial) {
+      if (std::exchange(first_piece, false) && !partial) unwanted = before;
+      const std::size_t skipped = std::min<std::uint64_t>(unwanted, bytes.size());
+      unwanted -= skipped;
+      start += bytes.substr(skipped, size - start.size());
+      if (start.size() == size) throw enough();
+    };
+    http_outcome outcome;
+    try {
+      outcome = http_get({url_of(path), settings_.token, settings_.certificates, before, size}, take);
+    } catch (const enough&) {
+      return;
+    }
+    if (outcome.failure.empty()) outcome = {.failure = "the reply ended early", .transient = true};
+    fruitless = start.size() > before ? 0 : fruitless + 1;
+    if (!outcome.transient || fruitless == max_fruitless_attempts) report(outcome, path);
+    wait_to_retry(outcome, fruitless, path);
+  }
+}
+
 void repository::fetch_blob(const std::string& path, const std::function<void(std::uint64_t)>& tell) const {
   const remote_file& remote = file_at(path);
-  const std::string url =
-      fmt::format("{}/{}/resolve/{}/{}", settings_.endpoint, name_, commit_, encode_url_path(path));
+  const std::string url = url_of(path);
   partial_blob blob(cache_.blobs() / remote.checksum, remote.size);
   bool inherited = blob.size() > 0;
   std::uint64_t furthest = blob.size();

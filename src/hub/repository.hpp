@@ -35,6 +35,11 @@ class repository {
   /// Puts `paths` into the snapshot folder, downloading only the bytes that the cache lacks. Throws if the
   /// disk has no room for them.
   void download(std::span<const std::string> paths, const progress_callback& progress) const;
+  /// Whether the snapshot folder has all of `paths` already.
+  bool is_downloaded(std::span<const std::string> paths) const;
+  /// Fetches only the headers of the GGUFs at `paths`, and returns a folder that has a `header_only_copy` of
+  /// each.
+  std::filesystem::path download_headers(std::span<const std::string> paths) const;
 
  private:
   struct remote_file {
@@ -45,6 +50,9 @@ class repository {
   /// Fetches one page of a listing. Sets `url` to the next page's, or clears it after the last page.
   json_node read_page(std::string& url) const;
   const remote_file& file_at(const std::string& path) const;
+  std::string url_of(const std::string& path) const;
+  /// Extends `start`, which holds the first bytes of a file, to `size` bytes.
+  void fetch_start(const std::string& path, std::uint64_t size, std::string& start) const;
   /// Downloads one file into the cache, calling `tell` with the bytes received so far while it is incomplete.
   void fetch_blob(const std::string& path, const std::function<void(std::uint64_t)>& tell) const;
   /// Sleeps for as long as the hub asks, backing off further after each failure. Throws if the hub asks for

@@ -9,6 +9,8 @@
 #include "strata/core/wording.hpp"
 #include "strata/gguf/import.hpp"
 #include "strata/hub/selection.hpp"
+#include "strata/model/description.hpp"
+#include "strata/text/tokenizer.hpp"
 
 namespace strata::detail {
 namespace {
@@ -53,11 +55,21 @@ bool is_repository_name(std::string_view name) {
          lower_case(name).find_first_not_of("abcdefghijklmnopqrstuvwxyz0123456789-_./") == std::string::npos;
 }
 
+/// Throws if the headers show that Strata cannot run the model. A GGUF without tensors passes: it is a
+/// vocabulary, which serves to tokenize.
+void require_runnable(const fs::path& model) {
+  const model_file files = model_file::open(model);
+  if (files.tensors().empty()) return;
+  describe_model(model, {.window_rows = 1});
+  const tokenizer vocabulary(files.keys());
+}
+
 /// A model named as hf:OWNER/REPO[:QUANT].
 class hub_model {
  public:
-  hub_model(std::string_view spec, const hub_settings& settings, const progress_callback& progress)
-      : settings_(settings), progress_(progress) {
+  hub_model(std::string_view spec, const hub_settings& settings, const progress_callback& progress,
+            fetch what)
+      : settings_(settings), progress_(progress), what_(what) {
     const std::size_t colon = spec.find(':', hub_prefix.size());
     place_ = spec.substr(0, colon);
     name_ = place_.substr(hub_prefix.size());
@@ -89,11 +101,31 @@ class hub_model {
     const auto offers = offers_among(remote->paths());
     if (offers.empty()) return download_checkpoint(*remote);
     const gguf_offer chosen = choose_offer(offers, quant_, place_);
+    if (what_ != fetch::anything && !remote->is_downloaded(chosen.paths)) {
+      const fs::path headers = remote->download_headers(chosen.paths);
+      check_headers(headers, chosen.paths.front());
+      if (what_ == fetch::headers) return headers / chosen.paths.front();
+    }
     remote->download(chosen.paths, progress_);
     return remote->snapshot() / chosen.paths.front();
   }
 
  private:
+  /// Checks the stand-in for `path` in `folder`. An error names the repository's file rather than the
+  /// stand-in.
+  void check_headers(const fs::path& folder, const std::string& path) const {
+    try {
+      require_runnable(folder / path);
+    } catch (const usage_error&) {
+      throw;
+    } catch (const error& problem) {
+      std::string message = problem.what();
+      if (const std::string local = folder.string(); message.starts_with(local))
+        message.replace(0, local.size(), place_);
+      throw error(message);
+    }
+  }
+
   /// Whether a cached snapshot holds a complete checkpoint; another program may have fetched only part of it.
   /// Exact matching, used while the hub can still be asked, also requires the optional tokenizer_config.json.
   static bool holds_checkpoint(const fs::path& snapshot, matching how) {
@@ -129,6 +161,7 @@ class hub_model {
 
   const hub_settings& settings_;
   const progress_callback& progress_;
+  fetch what_;
   std::string place_;  ///< The spec without the quant.
   std::string name_;
   std::string quant_;
@@ -174,34 +207,50 @@ fs::path resolve_path(std::string_view spec, const hub_settings& settings,
   fail("{} does not exist; check the path", spec);
 }
 
+/// The complete mtp-*.gguf files near `model`, the nearest first.
+std::vector<fs::path> draft_layers_near(const fs::path& model) {
+  const fs::path folder = full_folder_path(is_folder(model) ? model : model.parent_path());
+  const fs::path above = folder.parent_path();
+  std::vector<fs::path> found;
+  for (const fs::path& place : {folder, folder / "MTP", folder / "mtp", above / "MTP", above / "mtp"})
+    for (const gguf_offer& offer : offers_among(files_under(place, 0), gguf_role::draft_layer)) {
+      const fs::path path = place / offer.paths.front();
+      // On some file systems MTP and mtp are the same folder.
+      const auto is_same = [&](const fs::path& other) {
+        std::error_code ignored;
+        return fs::equivalent(path, other, ignored);
+      };
+      if (offer.complete() && std::ranges::none_of(found, is_same)) found.push_back(path);
+    }
+  return found;
+}
+
 }  // namespace
 
-fs::path resolve_model(std::string_view spec, const progress_callback& progress,
-                       const hub_settings& settings) {
+fs::path resolve_model(std::string_view spec, const progress_callback& progress, const hub_settings& settings,
+                       fetch what) {
   if (!spec.starts_with(hub_prefix)) return resolve_path(spec, settings, progress);
-  const hub_model model(spec, settings, progress);
+  const hub_model model(spec, settings, progress, what);
   const auto cached = model.from_cache(matching::exact);
   return cached ? *cached : model.from_hub_or_cache();
 }
 
-fs::path pull_model(std::string_view spec, const progress_callback& progress, const hub_settings& settings) {
-  if (!spec.starts_with(hub_prefix)) return resolve_path(spec, settings, progress);
-  return hub_model(spec, settings, progress).from_hub_or_cache();
+fs::path pull_model(std::string_view spec, const progress_callback& progress, const hub_settings& settings,
+                    fetch what) {
+  fs::path model = spec.starts_with(hub_prefix)
+                       ? hub_model(spec, settings, progress, what).from_hub_or_cache()
+                       : resolve_path(spec, settings, progress);
+  if (what == fetch::runnable) require_runnable(model);
+  return model;
 }
 
 std::optional<fs::path> find_draft_layer(const fs::path& model, const progress_callback& progress,
                                          const std::function<void(std::string_view)>& warn,
-                                         const hub_settings& settings) {
-  const fs::path folder = full_folder_path(is_folder(model) ? model : model.parent_path());
-  const fs::path above = folder.parent_path();
-  for (const fs::path& place : {folder, folder / "MTP", folder / "mtp", above / "MTP", above / "mtp"}) {
-    const auto best =
-        offers_matching(offers_among(files_under(place, 0), gguf_role::draft_layer), "", matching::exact);
-    if (!best.empty()) return place / best.front().paths.front();
-  }
+                                         const hub_settings& settings, fetch what) {
+  if (auto nearby = first_usable_draft_layer(model, draft_layers_near(model), warn)) return nearby;
   if (!is_flash_next(model)) return std::nullopt;
   try {
-    return published_draft_layer(settings, progress);
+    return published_draft_layer(settings, progress, what);
   } catch (const std::runtime_error& problem) {
     if (warn)
       warn(fmt::format("Going on without Flash-Next's draft layer, and so more slowly: {}", problem.what()));

@@ -190,13 +190,13 @@ TEST_CASE(
   fs::create_directories(published.parent_path());
   write_file(published, "the layer");
   std::vector<std::string> warnings;
-  const auto find_for = [&](std::string_view name, std::uint32_t layers) {
+  const auto find_for = [&](std::string_view name, std::uint32_t layers, std::uint32_t experts = 512) {
     gguf_outline outline;
     outline.add_text("general.architecture", "qwen4exp");
     outline.add_text("general.name", name);
     outline.add_count("qwen4exp.block_count", layers);
     outline.add_count("qwen4exp.embedding_length", 2560);
-    outline.add_count("qwen4exp.expert_count", 512);
+    outline.add_count("qwen4exp.expert_count", experts);
     const fs::path path = hub.folder / "models/Q2_0/m.gguf";
     fs::create_directories(path.parent_path());
     gguf_writer(path, outline).finish();
@@ -220,5 +220,6 @@ TEST_CASE(
   CHECK(read_file(find_for("Flash-Next", 48).value_or("")) == "the layer");
   hub.misbehave("down");
   CHECK(read_file(find_for("Flash-Next", 48).value_or("")) == "the layer");
+  CHECK(read_file(find_for("Flash-Next Coder", 48, 256).value_or("")) == "the layer");
   CHECK(hub.requests("hub ") == 0);
 }

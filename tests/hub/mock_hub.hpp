@@ -59,7 +59,10 @@ class mock_hub {
   std::filesystem::path resolve(std::string_view spec) const {
     return detail::resolve_model(spec, {}, settings);
   }
-  std::filesystem::path pull(std::string_view spec) const { return detail::pull_model(spec, {}, settings); }
+  /// Does not check the files' contents, which `publish` makes up.
+  std::filesystem::path pull(std::string_view spec) const {
+    return detail::pull_model(spec, {}, settings, detail::fetch::anything);
+  }
 
   scratch_folder folder;
   detail::hub_settings settings{

@@ -5,6 +5,7 @@ do to a CDN. The file `faults` lists ways to misbehave, and `log` gets a line fo
 With a second argument, "https", it makes itself a certificate, `certificate.pem`, and speaks TLS.
 """
 
+import contextlib
 import hashlib
 import json
 import ssl
@@ -64,7 +65,8 @@ class Handler(BaseHTTPRequestHandler):
         for name, value in {"Content-Length": len(body), **(headers or {})}.items():
             self.send_header(name, str(value))
         self.end_headers()
-        self.wfile.write(body[:cut])
+        with contextlib.suppress(ConnectionError):  # A client that wants only a header hangs up.
+            self.wfile.write(body[:cut])
 
     def send_file(self, data, faults):
         if "corrupt" in faults:
@@ -72,14 +74,17 @@ class Handler(BaseHTTPRequestHandler):
         if "overlong" in faults:
             data += b"more"
         cut = 4 if "drop" in faults else None
-        first = int(self.headers.get("Range", "bytes=0-").removeprefix("bytes=").rstrip("-"))
-        if first == 0 or "no-ranges" in faults:
+        start, _, end = self.headers.get("Range", "bytes=0-").removeprefix("bytes=").partition("-")
+        first, last = int(start), min(int(end or len(data)), len(data) - 1)
+        if "halve" in faults and last - first > 2**18:
+            cut = (last - first) // 2
+        if "Range" not in self.headers or "no-ranges" in faults:
             self.reply(200, data, cut=cut)
-        elif "down-on-resume" in faults:
+        elif "down-on-resume" in faults and first > 0:
             self.reply(503, b"busy")
         else:
             self.reply(
-                206, data[first:], {"Content-Range": f"bytes {first}-{len(data) - 1}/{len(data)}"}, cut
+                206, data[first : last + 1], {"Content-Range": f"bytes {first}-{last}/{len(data)}"}, cut
             )
 
     def do_GET(self):

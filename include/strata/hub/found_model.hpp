@@ -6,6 +6,7 @@
 
 #include "strata/any_engine.hpp"
 #include "strata/core/log.hpp"
+#include "strata/hub/resolve.hpp"
 #include "strata/model/description.hpp"
 #include "strata/runtime/sampling/default_sampling.hpp"
 #include "strata/text/chat_template.hpp"
@@ -16,7 +17,8 @@ namespace strata::detail {
 /// program reject a bad request before the slow load.
 struct found_model {
   /// Downloads and converts the model if necessary. Looks for a draft (MTP) layer unless `given` names one.
-  found_model(std::string_view spec, engine_options given, log_callback logger);
+  /// With `fetch::headers` the result may serve only for a plan, and not for `load`.
+  found_model(std::string_view spec, engine_options given, log_callback logger, fetch what = fetch::runnable);
 
   const metadata& keys() const { return description.files.front()->keys(); }
   /// The model's chat template, or the one in `override_file` if that is not empty.

@@ -21,6 +21,7 @@ struct http_request {
   std::string token;  ///< A bearer token. It is never sent on to another origin after a redirect.
   trusted_certificates certificates;
   std::uint64_t first_byte = 0;  ///< If not zero, resumes from this offset with a Range header.
+  std::uint64_t end_byte = 0;    ///< If not zero, asks only for the bytes before this offset.
 };
 
 struct http_outcome {
@@ -32,7 +33,7 @@ struct http_outcome {
   bool untrusted = false;       ///< The certificate of the server could not be verified.
 };
 
-/// Receives each piece of a successful reply's body. `partial` says whether the server honoured `first_byte`.
+/// Receives each piece of a successful reply's body. `partial` says whether the server honoured the range.
 /// It may throw.
 using body_sink = std::function<void(std::string_view bytes, bool partial)>;
 

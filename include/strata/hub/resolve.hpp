@@ -11,24 +11,34 @@
 
 namespace strata::detail {
 
+/// What to download of a GGUF that is not in the cache.
+enum class fetch {
+  anything,  ///< The whole file, whatever it holds.
+  runnable,  ///< The whole file, unless its header shows that Strata cannot run it, which is an error.
+  headers,   ///< Only a stand-in with its header, which is enough to describe the model but not to load it.
+};
+
 /// Returns a path for `model_file::open`, after any download and conversion. `spec` is a GGUF file, a folder
 /// of GGUFs or a safetensors checkpoint (FOLDER or FOLDER:QUANT), or hf:OWNER/REPO[:QUANT]. A model that is
 /// complete in the cache is used without contacting the hub.
 std::filesystem::path resolve_model(std::string_view spec, const progress_callback& progress,
-                                    const hub_settings& settings = hub_settings::from_environment());
+                                    const hub_settings& settings = hub_settings::from_environment(),
+                                    fetch what = fetch::anything);
 
 /// Like `resolve_model`, but checks the hub for the latest revision. It falls back to the cache only if the
-/// hub does not answer.
+/// hub does not answer. With `fetch::runnable` it also refuses a local model that Strata cannot run.
 std::filesystem::path pull_model(std::string_view spec, const progress_callback& progress,
-                                 const hub_settings& settings = hub_settings::from_environment());
+                                 const hub_settings& settings = hub_settings::from_environment(),
+                                 fetch what = fetch::runnable);
 
 /// Finds the draft (MTP) layer for speculative decoding: an mtp-*.gguf beside `model` (a file or a folder),
 /// or in a folder named MTP beside it or one level up. If there is none and the model is Qwen3.8-Flash-Next,
 /// returns the published one, from the cache or by downloading it. `warn` is called with one line if that
-/// fails. The caller must check that the layer matches the model.
+/// fails, and for each nearby file that is passed over because it does not fit the model. The caller must
+/// check that the published layer fits.
 std::optional<std::filesystem::path> find_draft_layer(
     const std::filesystem::path& model, const progress_callback& progress = {},
     const std::function<void(std::string_view)>& warn = {},
-    const hub_settings& settings = hub_settings::from_environment());
+    const hub_settings& settings = hub_settings::from_environment(), fetch what = fetch::anything);
 
 }  // namespace strata::detail
