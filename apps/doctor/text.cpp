@@ -45,6 +45,21 @@ std::string describe_choice(const std::optional<estimate>& choice) {
       choice->file.quant, choice->file.download() / 1e9, speed_of(*choice));
 }
 
+std::string command_for(const machine& pc, const flash_next_file& file) {
+  return fmt::format("strata-server {}{}", spec_of(file),
+                     best_card(pc) == nullptr && pc.backend != "cpu" ? " --device cpu" : "");
+}
+
+std::string describe_coder(const machine& pc, const std::optional<estimate>& coder) {
+  if (!coder) return {};
+  return fmt::format(
+      "\nFor programming there is also the Coder, which has half the experts, so that all of them fit in "
+      "this PC's memory. "
+      "It is weaker at other things. It is a download of {:.0f} GB, for an estimated {} tokens a second:\n\n "
+      " {}\n",
+      coder->file.download() / 1e9, speed_of(*coder), command_for(pc, coder->file));
+}
+
 }  // namespace
 
 std::string describe_findings(const advice& given) {
@@ -53,14 +68,13 @@ std::string describe_findings(const advice& given) {
 }
 
 std::string describe_advice(const machine& pc, const advice& given) {
-  return fmt::format("{}{}\n\n  {}\n", describe_findings(given), describe_choice(given.choice),
-                     serve_command(pc, given));
+  return fmt::format("{}{}\n\n  {}\n{}", describe_findings(given), describe_choice(given.choice),
+                     serve_command(pc, given), describe_coder(pc, given.coder));
 }
 
 std::string serve_command(const machine& pc, const advice& given) {
   if (!given.choice) return fmt::format("strata-server {}", small_model);
-  return fmt::format("strata-server {}{}", spec_of(given.choice->file),
-                     best_card(pc) == nullptr && pc.backend != "cpu" ? " --device cpu" : "");
+  return command_for(pc, given.choice->file);
 }
 
 }  // namespace strata::app

@@ -174,6 +174,11 @@ advice advise(const machine& pc) {
 
   const bool runs = ram_for_experts(pc, chosen.file) > 0 && chosen.fastest() >= least_usable_speed;
   if (runs) given.choice = chosen;
+  const auto is_held = [](const estimate& each) { return each.ram_share == 1 || each.vram_share == 1; };
+  if (const estimate coder = estimate_for(pc, flash_next_coder);
+      is_held(coder) && !is_held(given.estimates.front()) && coder.fastest() >= least_usable_speed &&
+      has_room_for(pc, coder.file))
+    given.coder = coder;
   given.checks = checks_of(pc, chosen);
   given.limit = limit_of(chosen);
   given.limit_in_words = in_words(given.limit, chosen);

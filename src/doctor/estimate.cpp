@@ -10,7 +10,7 @@
 namespace strata::detail::doctor {
 namespace {
 
-constexpr double share_for_a_token = 10.0 / 512;  // Each token selects 10 of a layer's 512 experts.
+constexpr double selected_experts = 10;  // By each token in each layer.
 
 constexpr double system_ram = 6.0 * gib;  // For the operating system, a browser and the engine's buffers.
 constexpr double other_vram = 2.8 * gib;  // For everything but the dense weights and the expert cache.
@@ -24,7 +24,7 @@ double share_of(const flash_next_file& file, double room) {
 }  // namespace
 
 std::string spec_of(const flash_next_file& file) {
-  return fmt::format("hf:ISTA-DASLab/Qwen3.8-Flash-Next-GSQ-RCO-GGUF:{}", file.quant);
+  return fmt::format("hf:{}:{}", file.repository, file.quant);
 }
 
 std::string fault_of(const graphics_card& card, const machine& pc) {
@@ -62,7 +62,8 @@ double ram_for_experts(const machine& pc, const flash_next_file& file) {
 }
 
 estimate estimate_for(const machine& pc, const flash_next_file& file) {
-  const token_bytes bytes{.dense = file.weights - file.experts, .routed = file.experts * share_for_a_token};
+  const token_bytes bytes{.dense = file.weights - file.experts,
+                          .routed = file.experts * selected_experts / file.experts_per_layer};
   speed_inputs inputs{.rates = {.host = estimate_cpu_bandwidth(pc.cores, pc.isa, pc.ram_rate)},
                       .disk_bandwidth = read_rate(pc.models),
                       .ram_share = share_of(file, ram_for_experts(pc, file))};

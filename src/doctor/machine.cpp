@@ -134,6 +134,7 @@ machine examine(const std::string& model, const engine_options& options, const c
   found.cards = find_cards(options, nvidia_smi);
   for (const flash_next_file& file : flash_next_files)
     if (is_downloaded(file, hub)) found.downloaded.emplace(file.quant);
+  if (is_downloaded(flash_next_coder, hub)) found.downloaded.emplace(flash_next_coder.quant);
   return found;
 }
 

@@ -101,6 +101,19 @@ TEST_CASE("a first run proposes what this build can run and the drive can hold, 
   }
 }
 
+TEST_CASE("a PC with 32 GB is also offered the Coder") {
+  const std::string coder = "hf:ISTA-DASLab/Qwen3.8-Flash-Next-GSQ-RCO-Coder-GGUF:IQ1_M";
+  machine pc = with_ram(gaming_pc(), 31);
+  const std::string text = describe_advice(pc, advise(pc));
+  CHECK(text.find("a download of 60 GB") != std::string::npos);
+  CHECK(text.ends_with("strata-server " + coder + '\n'));
+  REQUIRE(models_to_offer(pc).size() == 3);
+  CHECK(models_to_offer(pc)[1].spec == coder);
+  for (const int ram : {15, 47}) CHECK(!advise(with_ram(pc, ram)).coder);
+  pc.models.free_bytes = 50'000'000'000;
+  CHECK(!advise(pc).coder);
+}
+
 TEST_CASE("a GPU that holds every expert needs little RAM") {
   machine pc = with_ram(gaming_pc(), 16);
   pc.cards[0].vram = 96 * gib;

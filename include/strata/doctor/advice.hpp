@@ -25,6 +25,8 @@ struct advice {
   std::vector<check> checks;
   std::vector<estimate> estimates;  ///< One for each of `flash_next_files`.
   std::optional<estimate> choice;   ///< The recommended file. Unset if even the smallest would be too slow.
+  /// The Coder, if RAM or VRAM holds all its experts but not all those of the smallest whole model.
+  std::optional<estimate> coder;
   bottleneck limit = bottleneck::cpu;
   std::string limit_in_words;
 };

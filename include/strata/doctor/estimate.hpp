@@ -13,6 +13,8 @@ struct flash_next_file {
   std::string_view quant;
   double weights = 0;  ///< The first shard.
   double experts = 0;  ///< The routed experts, which are part of `weights`.
+  int experts_per_layer = 512;
+  std::string_view repository = "ISTA-DASLab/Qwen3.8-Flash-Next-GSQ-RCO-GGUF";
 
   /// Adds the second shard (the n-gram table) and the draft layer, which are the same for every quant.
   double download() const { return weights + 28'800'138'432 + 1.91e9; }
@@ -23,6 +25,11 @@ inline constexpr flash_next_file flash_next_files[] = {{"Q2_0", 37'623'740'192, 
                                                        {"IQ2_XS", 39'225'954'592, 35.5e9},
                                                        {"IQ3_XXS", 47'039'860'096, 42.9e9},
                                                        {"IQ3_S", 54'817'524'224, 50.3e9}};
+
+/// ISTA-DASLab's Coder. It keeps the half of IQ3_S's experts that matter most for code, and is weaker at
+/// other things.
+inline constexpr flash_next_file flash_next_coder{"IQ1_M", 29'608'446'496, 50.3e9 / 2, 256,
+                                                  "ISTA-DASLab/Qwen3.8-Flash-Next-GSQ-RCO-Coder-GGUF"};
 
 /// The file's name in the form hf:owner/repo:quant.
 std::string spec_of(const flash_next_file& file);
