@@ -8,9 +8,10 @@ namespace strata::app {
 using detail::found_model;
 
 /// Finds the model that the user named, with progress and warnings on the terminal.
-inline found_model find_model(std::string_view spec, engine_options options) {
+inline found_model find_model(std::string_view spec, engine_options options,
+                              detail::fetch what = detail::fetch::runnable) {
   options.progress = progress_bar();
-  return {spec, std::move(options), note};
+  return {spec, std::move(options), note, what};
 }
 
 }  // namespace strata::app

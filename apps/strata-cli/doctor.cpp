@@ -59,6 +59,7 @@ void run_doctor(const arguments& args) {
               {"limit", name_of(given.limit)},
               {"files", std::move(files)},
               {"choice", given.choice ? as_json(*given.choice) : json()},
+              {"coder", given.coder ? as_json(*given.coder) : json()},
               {"command", serve_command(pc, given)}});
 }
 

@@ -99,7 +99,7 @@ std::string speed_of(const detail::machine_survey& survey) {
 }  // namespace
 
 void run_plan(const arguments& args) {
-  const found_model found = find_model(args.model, args.engine);
+  const found_model found = find_model(args.model, args.engine, detail::fetch::headers);
   const detail::machine_survey survey = detail::survey_machine(found.path, found.options);
   if (args.json) return print_json(as_json(survey));
   print(fmt::format("{}\n\n{}\n{}", summary_of(survey.plan), memory_of(survey.plan), speed_of(survey)));

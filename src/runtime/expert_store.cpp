@@ -84,7 +84,8 @@ expert_store_plan plan_expert_store(const model_description& model, const engine
                             .spare_ram = left_of(available_ram, taken + reserve),
                             .overhead = ram_tier::overhead_bytes(model.experts, transit_slots),
                             .budget = options.ram_budget,
-                            .in_ram = is_mostly_cached(*part.source, 0, part.source->size()),
+                            .in_ram = !model.files.front()->is_header_only() &&
+                                      is_mostly_cached(*part.source, 0, part.source->size()),
                             .drive = probe_drive(*part.source)};
   const storage_choice choice = choose_storage(options.storage, facts);
   const std::uint64_t left_out =

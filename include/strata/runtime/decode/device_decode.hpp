@@ -97,7 +97,8 @@ class device_decode final : public stage_decode, public stage_draft {
       device_.copy(queue::compute, source + row * tail.bytes,
                    arena_.state(step.parts[row].sequence) + tail.offset, tail.bytes);
     run(shape_of(work::draft, step));
-    if (replays_) experts_.serve_replayed_layer(model_.trunk_moe_layers(), step.rows);
+    if (replays_ && !model_.experts.empty())
+      experts_.serve_replayed_layer(model_.trunk_moe_layers(), step.rows);
     for (const fence drafted = device_.mark(queue::compute); !device_.reached(drafted);)
       experts_.use_idle_pcie();
     experts_.close_step();

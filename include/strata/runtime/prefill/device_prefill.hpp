@@ -214,6 +214,7 @@ class device_prefill final : public stage_prefill {
   /// draft starts. This overwrites the span's residual stream.
   void run_drafter(const draft_layer& drafter) {
     for (const slice& each : slices_) {
+      pass_over(each.row, each.rows, each).norm_for_draft();
       const float* residual = memory_.carried.from(each.row).residual;
       device_.copy(queue::compute, arena_.state(span_.sequence) + drafter.tail.offset,
                    memory_.carried.from(each.row + each.rows - 1).residual, drafter.tail.bytes);
