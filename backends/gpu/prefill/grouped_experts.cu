@@ -83,8 +83,11 @@ struct expert_scratch {
 
 row_tiles cut_into_tiles(const stream& on, const grouped_experts_op& op, row_tile* list) {
   const expert_shape& shape = op.layer.shape;
-  const int height = std::min({round_up(op.largest, tile_step), tallest_tile(on, shape.gate),
-                               tallest_tile(on, shape.up), tallest_tile(on, shape.down)});
+  const auto tallest = [&](weight_format format) {
+    return tallest_tile(on, format, op.selection_count / op.group_count);
+  };
+  const int height = std::min(
+      {round_up(op.largest, tile_step), tallest(shape.gate), tallest(shape.up), tallest(shape.down)});
   const int count = std::min(op.group_count * ceil_div(op.largest, height),
                              op.group_count + (op.selection_count - op.group_count) / height);
   launch(on, cut_kernel, dim3(ceil_div(op.group_count, warps)), dim3(threads), 0, op.groups, op.group_count,

@@ -78,14 +78,16 @@ struct band_cursor {
   int band;  ///< The band's first weight row.
   int group;
 
-  STRATA_DEVICE band_cursor next(int groups) const {
+  STRATA_DEVICE band_cursor next(int groups, int band_rows) const {
     return group + 1 < groups ? band_cursor{band, group + 1} : band_cursor{band + band_rows, 0};
   }
 };
 
 /// Thread block (x, y) multiplies tile y by `bands` consecutive bands, starting at band x * bands.
 template <class Format>
-__global__ void __launch_bounds__(band_threads, 2) integer_kernel(integer_gemm job, int bands) {
+__global__ void __launch_bounds__(band_memory<Format>::most_warps* warp_size,
+                                  most_block_warps / band_memory<Format>::most_warps)
+    integer_kernel(integer_gemm job, int bands) {
   auto& shared = *dynamic_shared<band_memory<Format>>();
   const int warp =
       // The shuffle tells the compiler that `warp` is uniform across the warp.
@@ -94,11 +96,12 @@ __global__ void __launch_bounds__(band_threads, 2) integer_kernel(integer_gemm j
   await_inputs();
   const row_tile tile = job.tiles.at(blockIdx.y);
   if (tile.count == 0) return;
+  const int band_rows = shared.warps() * warp_rows;
   const int first_row = blockIdx.x * bands * band_rows,
             end_row = min(first_row + bands * band_rows, job.rows);
   const int groups = job.input.groups;
 
-  const staged_weights<Format> staged(shared.warps[warp], tile.weights + job.offset, job);
+  const staged_weights<Format> staged(shared.weights_of(warp), tile.weights + job.offset, job);
   const int own = warp * warp_rows;
   if (first_row + own < end_row) staged.fetch(first_row + own, 0);
   shared.fetch_codebook();
@@ -110,7 +113,8 @@ __global__ void __launch_bounds__(band_threads, 2) integer_kernel(integer_gemm j
     const int row = band + own;
     tile_totals<band_memory<Format>::capacity> totals;
     for (int group = 0; group < groups; ++group) {
-      const band_cursor next = band_cursor{band, group}.next(groups), later = next.next(groups);
+      const band_cursor next = band_cursor{band, group}.next(groups, band_rows),
+                        later = next.next(groups, band_rows);
       const std::byte* inputs = shared.input(stage_row);
       stage_row = job.tiles.height - stage_row;
       commit_copies();
@@ -124,7 +128,7 @@ __global__ void __launch_bounds__(band_threads, 2) integer_kernel(integer_gemm j
 #pragma unroll
       for (int f = 0; f < warp_fragments; ++f) {
         weights[f].load({staged.row(row, group, 2 * f), staged.row(row, group, 2 * f + 1)}, present,
-                        shared.codebook, shared.warps[warp] + staged_weights<Format>::bytes);
+                        shared.codebook, shared.weights_of(warp) + staged_weights<Format>::bytes);
       }
       sync_warp();
       if (next.band + own < end_row) staged.fetch(next.band + own, next.group);
@@ -138,14 +142,14 @@ __global__ void __launch_bounds__(band_threads, 2) integer_kernel(integer_gemm j
 }
 
 template <class Format>
-void multiply_as(const stream& on, const integer_gemm& job) {
+void multiply_as(const stream& on, const integer_gemm& job, int warps) {
   // With short weight rows a block takes several bands to amortise its start-up, while the GPU stays full.
-  constexpr int worthwhile_steps = 10, blocks_to_fill = 12;
-  const int all_bands = ceil_div(job.rows, band_rows);
-  const int spare = all_bands * job.tiles.count / (blocks_to_fill * on.multiprocessors);
+  constexpr int worthwhile_steps = 10, warps_to_fill = 48;
+  const int all_bands = ceil_div(job.rows, warps * warp_rows);
+  const int spare = all_bands * warps * job.tiles.count / (warps_to_fill * on.multiprocessors);
   const int bands = std::clamp(spare, 1, ceil_div(worthwhile_steps, job.input.groups));
-  launch(on, integer_kernel<Format>, dim3(ceil_div(all_bands, bands), job.tiles.count), dim3(band_threads),
-         band_memory<Format>::input_offset(2 * job.tiles.height), job, bands);
+  launch(on, integer_kernel<Format>, dim3(ceil_div(all_bands, bands), job.tiles.count),
+         dim3(warps * warp_size), band_memory<Format>::bytes(warps, job.tiles.height), job, bands);
 }
 
 }  // namespace strata::detail::gpu::prefill

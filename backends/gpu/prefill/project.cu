@@ -23,14 +23,17 @@ strided<float> out_of(const projection& target, int first_row) {
 /// few tiles load the multiprocessors unevenly.
 int tile_height(const stream& on, int rows, const matrix& weights) {
   constexpr int unpacking = 32;  // Unpacking weights costs as much as multiplying this many input rows.
-  const int bands = ceil_div(weights.rows, band_rows);
+
   const auto cost = [&](int height) {
-    // Two blocks on a multiprocessor take little longer than one, so one round is charged as 1.5.
-    const int rounds = ceil_div(bands * ceil_div(rows, height), on.multiprocessors);
+    // A round is four warps' work on each multiprocessor. Eight warps take little longer than four, so a
+    // single round is charged as 1.5.
+    const int warps = block_warps(on, weights.format, height);
+    const int blocks = ceil_div(weights.rows, warps * warp_rows) * ceil_div(rows, height);
+    const int rounds = ceil_div(blocks, on.multiprocessors) * warps / usual_block_warps;
     return std::max(2 * rounds, 3) * (height + unpacking);
   };
   int best = tile_step;
-  for (int height = best; height <= tallest_tile(on, weights.format); height += tile_step)
+  for (int height = best; height <= tallest_tile(on, weights.format, rows); height += tile_step)
     best = cost(height) < cost(best) ? height : best;
   return best;
 }

@@ -11,9 +11,6 @@
 
 namespace strata::detail::gpu::prefill {
 
-inline constexpr int band_warps = 4;
-inline constexpr int band_threads = band_warps * warp_size;
-inline constexpr int warp_rows = band_rows / band_warps;
 inline constexpr int quad_rows = warp_rows / 8;
 
 /// Eight lanes copy one row, with 16 bytes per lane in each copy.
@@ -127,7 +124,8 @@ STRATA_DEVICE void fetch_inputs(const integer_input& input, const unsigned* firs
   }
 }
 
-/// The fixed part of a thread block's shared memory. A double buffer of input rows follows it.
+/// The fixed part of a thread block's shared memory. Each warp's weights follow it, and then a double buffer
+/// of input rows.
 template <class Format>
 struct band_memory {
   /// The tallest tile whose accumulators fit in a warp's registers, beside the format's codes and scales.
@@ -135,27 +133,43 @@ struct band_memory {
                                             formats::iq3_s, formats::iq3_xxs, formats::iq2_xxs>
                                       ? max_tile_height
                                       : 64;
+  /// See `block_warps`.
+  static constexpr int most_warps =
+      Format::codebook_size > 0 || is_one_of<Format, formats::q3_k, formats::q6_k, formats::iq4_xs>
+          ? most_block_warps
+          : usual_block_warps;
   static constexpr int codebook_bytes = Format::codebook_size * sizeof(typename Format::codebook_entry);
+  static constexpr int warp_bytes = staged_weights<Format>::bytes + weight_fragments<Format>::trade_bytes;
 
-  std::byte warps[band_warps][staged_weights<Format>::bytes + weight_fragments<Format>::trade_bytes];
   tile_table<capacity> table;
   alignas(16) typename Format::codebook_entry codebook[std::max(1, +Format::codebook_size)];
 
-  STRATA_HOST_DEVICE static int input_offset(int row) {
-    return static_cast<int>(sizeof(band_memory)) + row * input_fragments<Format>::stride;
+  /// The whole size, for a thread block of so many warps and tiles of this height.
+  static int bytes(int warp_count, int height) {
+    return static_cast<int>(sizeof(band_memory)) + warp_count * warp_bytes +
+           2 * height * input_fragments<Format>::stride;
   }
-  STRATA_DEVICE std::byte* input(int row) { return reinterpret_cast<std::byte*>(this) + input_offset(row); }
+  /// The warps in this thread block. Where that is a constant, addresses in shared memory are too.
+  STRATA_DEVICE static int warps() {
+    return most_warps == usual_block_warps ? usual_block_warps : static_cast<int>(blockDim.x / warp_size);
+  }
+  STRATA_DEVICE std::byte* weights_of(int warp) {
+    return reinterpret_cast<std::byte*>(this + 1) + warp * warp_bytes;
+  }
+  STRATA_DEVICE std::byte* input(int row) {
+    return weights_of(warps()) + row * input_fragments<Format>::stride;
+  }
 
   STRATA_DEVICE void fetch_codebook() {
 #pragma unroll 1
-    for (int at = 16 * threadIdx.x; at < codebook_bytes; at += 16 * band_threads)
+    for (int at = 16 * threadIdx.x; at < codebook_bytes; at += 16 * warps() * warp_size)
       copy_async16(codebook + at / sizeof codebook[0], Format::codebook() + at / sizeof codebook[0]);
   }
 
   STRATA_DEVICE void fetch_stage(const integer_input& from, int warp, int count, int group, int stage_row) {
 #pragma unroll
-    for (int round = 0; round < capacity; round += band_warps * tile_step) {
-      const int first = round + warp * tile_step;
+    for (int round = 0; round < ceil_div(capacity, usual_block_warps * tile_step); ++round) {
+      const int first = (round * warps() + warp) * tile_step;
       if (first < count)
         fetch_inputs<Format>(from, table.first_groups + first, group, input(stage_row + first));
     }

@@ -11,7 +11,7 @@ namespace strata::detail {
 /// The layout of one prefill pass, which takes a span of the prompt through the layers, one layer at a time.
 struct prefill_pass {
   int chunks = 1;           ///< Each layer runs this many chunks before the next layer starts.
-  int moe_layers = 0;       ///< How many MoE layers the pass runs, counted from the first.
+  int moe_layers = 0;       ///< The stage's MoE layers, not counting the draft layer.
   int host_selections = 0;  ///< The most selections that the CPU may run in one chunk.
   /// No expert is copied: the CPU runs them all, directly on the layer's buffers.
   bool in_place = false;
