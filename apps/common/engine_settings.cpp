@@ -19,7 +19,7 @@ void set_choice(const engine_setting& self, std::string_view text, engine_option
 
 template <auto Member, int Least, int Most>
 void set_integer(const engine_setting& /*self*/, std::string_view text, engine_options& options) {
-  options.*Member = static_cast<int>(detail::parse_integer(text, Least, Most));
+  options.*Member = static_cast<int>(detail::parse_count(text, Least, Most));
 }
 
 template <auto Member>
@@ -36,7 +36,7 @@ template <auto Member, int Least>
 void set_count_or_auto(const engine_setting& /*self*/, std::string_view text, engine_options& options) {
   (options.*Member).reset();
   if (detail::lower_case(text) != "auto")
-    options.*Member = static_cast<int>(detail::parse_integer(text, Least, 1 << 30));
+    options.*Member = static_cast<int>(detail::parse_count(text, Least, 1 << 30));
 }
 
 void set_pcie_fraction(const engine_setting& /*self*/, std::string_view text, engine_options& options) {

@@ -51,16 +51,29 @@ bool is_disabled_switch(const raw_option& given, offered_options offered) {
   return !rules.empty() && rules.back()->takes.empty();
 }
 
+const std::string& shown_name(const raw_option& given) {
+  return given.origin.empty() ? given.name : given.origin;
+}
+
+bool lists_values(const foreign_rule& rule) {
+  return !rule.takes.empty() && detail::lower_case(rule.takes) == rule.takes;
+}
+
+/// Such a rule yields to a program that has an option of that name, as strata-cli has --path.
+bool ignores_every_value(const foreign_rule& rule) {
+  return rule.remark.starts_with("has no effect") && !lists_values(rule) && rule.convert == nullptr;
+}
+
 /// Our value for `given`, or nothing if the rule does not match its value.
 std::optional<std::string> match(const foreign_rule& rule, const raw_option& given,
                                  const option_source& source) {
-  const bool lists_values = !rule.takes.empty() && detail::lower_case(rule.takes) == rule.takes;
-  if (lists_values && !detail::is_among(detail::lower_case(given.value), rule.takes)) return std::nullopt;
+  if (lists_values(rule) && !detail::is_among(detail::lower_case(given.value), rule.takes))
+    return std::nullopt;
   if (rule.convert == nullptr) return given.value;
   try {
     return rule.convert(source.resolve_path(given.value, rule.takes));
   } catch (const error& problem) {
-    detail::fail<usage_error>("{}{}: {}", given.name, source.place, problem.what());
+    detail::fail<usage_error>("{}{}: {}", shown_name(given), source.place, problem.what());
   }
 }
 
@@ -77,12 +90,15 @@ const offered_option* first_offered(std::string_view targets, offered_options of
 std::vector<raw_option> apply_rule(const foreign_rule& rule, const raw_option& given,
                                    const std::string& value, offered_options offered, bool is_typed,
                                    collected_options& out) {
+  if (rule.remark.starts_with("is refused"))
+    detail::fail<usage_error>("{} {}", shown_name(given), rule.remark);
   std::vector<raw_option> own;
   for (const std::string_view setting : detail::split(rule.becomes, ' ')) {
     if (setting.empty()) continue;
     const std::size_t equals = setting.find('=');
     std::string_view targets = setting.substr(0, equals);
     std::string text(equals == std::string_view::npos ? "{}" : setting.substr(equals + 1));
+    if (const std::size_t hole = text.find("{}"); hole != std::string::npos) text.replace(hole, 2, value);
     if (detail::lower_case(targets) != targets) {
       out.exports.emplace(targets, text);
       continue;
@@ -93,14 +109,13 @@ std::vector<raw_option> apply_rule(const foreign_rule& rule, const raw_option& g
     if (option == nullptr && is_typed) out.notes.push_back(given.name + " has no effect on this command");
     if (option == nullptr) return own;
 
-    if (const std::size_t hole = text.find("{}"); hole != std::string::npos) text.replace(hole, 2, value);
     own.push_back({.name = spell_name(option->name, given.style),
                    .style = given.style,
                    .value = std::move(text),
                    .appends = appends,
-                   .origin = given.name});
+                   .origin = shown_name(given)});
   }
-  if (!rule.remark.empty()) out.notes.push_back(fmt::format("{} {}", given.name, rule.remark));
+  if (!rule.remark.empty()) out.notes.push_back(fmt::format("{} {}", shown_name(given), rule.remark));
   return own;
 }
 
@@ -141,10 +156,46 @@ void flatten_replicas(nlohmann::json& root) {
 std::vector<raw_option> translate_foreign(const raw_option& given, offered_options offered,
                                           const option_source& source, collected_options& out) {
   if (is_disabled_switch(given, offered)) return {};
-  for (const foreign_rule* rule : find_rules(given.name, given.style))
+  const bool is_ours = find_option(offered, given.name, given.style) != nullptr;
+  for (const foreign_rule* rule : find_rules(given.name, given.style)) {
+    if (is_ours && ignores_every_value(*rule)) continue;
     if (const std::optional<std::string> value = match(*rule, given, source))
       return apply_rule(*rule, given, *value, offered, source.is_typed(given.style), out);
+  }
   return {given};
+}
+
+std::vector<raw_option> llama_variables(const std::map<std::string, std::string>& environment) {
+  std::vector<raw_option> keys;
+  for (const auto& [variable, value] : environment) {
+    std::string flag = flag_of_llama_variable(variable);
+    if (flag.empty() || value.empty()) continue;
+    const auto rules = find_rules("--" + flag, name_style::flag);
+    const bool has_opposite = !find_rules("--no-" + flag, name_style::flag).empty();
+    const bool is_switch = has_opposite || (!rules.empty() && rules.back()->takes.empty());
+    if (is_switch && detail::is_among(detail::lower_case(value), "0|false|off|disabled")) {
+      if (!has_opposite) continue;
+      flag.insert(0, "no-");
+    }
+    keys.push_back({.name = flag, .style = name_style::key, .value = value, .origin = variable});
+  }
+  return keys;
+}
+
+void join_hub_file(std::vector<given_option>& options) {
+  constexpr std::string_view hub = "hf:", file_only = "hf::";
+  std::optional<given_option> file;
+  std::erase_if(options, [&](const given_option& option) {
+    const bool is_file = option.name == "model" && option.value.starts_with(file_only);
+    if (is_file) file = option;
+    return is_file;
+  });
+  if (!file) return;
+  const given_option* model = last_given(options, "model");
+  if (model == nullptr || !model->value.starts_with(hub))
+    detail::fail<usage_error>("{} names a file in a repository; give that with -hf", file->origin);
+  file->value.replace(0, file_only.size() - 1, model->value.substr(0, model->value.find(':', hub.size())));
+  options.push_back(*file);
 }
 
 bool translate_foreign_config(nlohmann::json& root, const std::filesystem::path& path) {

@@ -14,6 +14,13 @@ namespace strata::app {
 std::vector<raw_option> translate_foreign(const raw_option& given, offered_options offered,
                                           const option_source& source, collected_options& out);
 
+/// llama.cpp's variables in `environment`, each as the config key that its flag would be.
+std::vector<raw_option> llama_variables(const std::map<std::string, std::string>& environment);
+
+/// Merges the file that llama.cpp's -hff names into the repository that its -hf names. Throws `usage_error`
+/// if there is a file but no repository.
+void join_hub_file(std::vector<given_option>& options);
+
 /// Rewrites the structured keys of a Niko1221/Strata config into plain values. Returns whether the file is
 /// one of theirs, which is so if it names an engine to start or that engine's arguments.
 bool translate_foreign_config(nlohmann::json& root, const std::filesystem::path& path);

@@ -6,6 +6,7 @@
 #include <sstream>
 
 #include "strata/core/parse.hpp"
+#include "strata/core/wording.hpp"
 #include "strata/text/text_file.hpp"
 
 namespace strata::app {
@@ -43,7 +44,28 @@ converted if_automatic(const std::string& chunk) {
 }
 
 converted chunk_within_ours(const std::string& chunk) {
-  return std::to_string(std::min<std::int64_t>(detail::parse_integer(chunk, 1, 1 << 30), 8192));
+  return std::to_string(std::min<std::int64_t>(detail::parse_count(chunk, 1, 1 << 30), 8192));
+}
+
+converted drafts_plus_one(const std::string& drafts) {
+  return std::to_string(std::min<std::int64_t>(detail::parse_integer(drafts, 0, 1 << 30) + 1, 8));
+}
+
+converted if_several(const std::string& list) {
+  return list.find(',') != std::string::npos ? converted(list) : std::nullopt;
+}
+
+converted first_of_list(const std::string& list) { return std::string(detail::split(list, ',').front()); }
+
+/// Turns llama.cpp's device names, such as CUDA0,CUDA1, into their numbers.
+converted device_numbers(const std::string& devices) {
+  std::string numbers;
+  for (const std::string_view device : detail::split(devices, ',')) {
+    const std::size_t digits = device.find_first_of("0123456789");
+    if (digits == 0 || digits == std::string_view::npos) return std::nullopt;
+    numbers.append(numbers.empty() ? "" : ",").append(device.substr(digits));
+  }
+  return numbers;
 }
 
 converted first_of_range(const std::string& range) { return std::string(detail::split(range, '-').front()); }
@@ -199,14 +221,95 @@ constexpr foreign_rule server_rules[] = {
      "is not needed: each step has a deadline, and a failed engine is loaded again"},
 };
 
+constexpr std::string_view no_images = "has no effect: images are not supported";
+constexpr std::string_view drafts_by_default = "is not needed: speculative decoding is on, and tunes itself";
+constexpr std::string_view no_shift =
+    "has no effect: a reply ends when the context is full, and a longer prompt is refused";
+constexpr std::string_view paged_kv = "is not needed: all requests share one paged KV cache";
+constexpr std::string_view storage_decides =
+    "is not needed: --storage decides how experts are read, and by default picks for this PC";
+constexpr std::string_view own_template =
+    "has no effect: the model's Jinja template is used, or a file that --chat-template names";
+constexpr std::string_view prefix_cache_on = "is not needed: the prefix cache is always on";
+constexpr std::string_view own_origins = "has no effect: list each origin in full in --cors-origins";
+constexpr std::string_view mcp_tools = "has no effect: the web chat takes its tools from --mcp-config";
+constexpr std::string_view own_web_app = "has no effect: the server always has its own web app";
+constexpr std::string_view one_log = "has no effect: the log goes to stderr, a line a request";
+constexpr std::string_view not_offered = "has no effect: there is no such setting here";
+
+/// The variables whose names, after LLAMA_ARG_, are not those of their flags.
+constexpr std::pair<std::string_view, std::string_view> llama_variable_flags[] = {
+    {"batch", "batch-size"},
+    {"ubatch", "ubatch-size"},
+    {"n-parallel", "parallel"},
+    {"rope-scaling-type", "rope-scaling"},
+    {"think", "reasoning-format"},
+    {"think-budget", "reasoning-budget"},
+    {"think-budget-message", "reasoning-budget-message"},
+    {"endpoint-metrics", "metrics"},
+    {"endpoint-props", "props"},
+    {"endpoint-slots", "slots"},
+    {"static-path", "path"},
+    {"checkpoint-min-spacing-nt", "checkpoint-min-step"},
+    {"spec-draft-hf-repo", "spec-draft-hf"},
+    {"spec-draft-cache-type-k", "spec-draft-type-k"},
+    {"spec-draft-cache-type-v", "spec-draft-type-v"},
+};
+
 constexpr foreign_rule llama_rules[] = {
     {"-m", "FILE", "model"},
     {"-hf -hfr --hf-repo", "REPO", "model=hf:{}"},
+    {"-hff --hf-file", "NAME", "model=hf::{}", "", nullptr,
+     "with the repository of `-hf` between the colons"},
+    {"-hft --hf-token", "TOKEN", "HF_TOKEN={}"},
+    {"--offline", "", "HF_HUB_OFFLINE=1"},
+    {"-mu --model-url -dr --docker-repo", "PLACE", "", "is refused: download the file first, or use -hf"},
+    {"--models-preset", "FILE", "",
+     "is refused: list the models in --models or --models-dir, and their options as flags"},
+    {"--models-autoload", "", "", by_default},
+    {"--no-models-autoload", "", "", "has no effect: a request always loads the model that it names"},
+    {"--lora --lora-scaled", "FILE", "",
+     "is refused: adapters are not supported; merge it into the model first"},
+    {"--override-kv", "VALUE", "", "has no effect: the GGUF's own keys are used"},
+    {"-mm --mmproj -mmu --mmproj-url -mmdev --mmproj-device --image-min-tokens --image-max-tokens "
+     "--media-path",
+     "VALUE", "", no_images},
+    {"--mmproj-auto --no-mmproj --no-mmproj-auto --mmproj-offload --no-mmproj-offload", "", "", no_images},
+    {"--embedding --embeddings --rerank --reranking", "", "",
+     "is not needed: a model whose GGUF has a pooling type is served that way"},
+    {"--pooling --embd-normalize", "VALUE", "", "has no effect: the GGUF's own pooling type is used"},
+    {"--spec-type", "none", "spec=1"},
+    {"--spec-draft-n-max --draft --draft-n --draft-max", "N", "spec", "", drafts_plus_one,
+     "plus one, up to 8"},
+    {"--spec-type --spec-draft-n-min --draft-min --draft-n-min --spec-draft-p-min --draft-p-min "
+     "--spec-draft-p-split "
+     "--draft-p-split --spec-ngram-mod-n-min --spec-ngram-mod-n-max --spec-ngram-mod-n-match "
+     "--spec-ngram-size-n "
+     "--spec-ngram-size-m -lcs --lookup-cache-static -lcd --lookup-cache-dynamic",
+     "VALUE", "", drafts_by_default},
+    {"--spec-default", "", "", drafts_by_default},
+    {"-hfd -hfrd --spec-draft-hf --hf-repo-draft -ngld --spec-draft-ngl --gpu-layers-draft "
+     "--n-gpu-layers-draft -devd "
+     "--spec-draft-device --device-draft -ctkd --spec-draft-type-k --cache-type-k-draft -ctvd "
+     "--spec-draft-type-v "
+     "--cache-type-v-draft -td --spec-draft-threads --threads-draft -cd --ctx-size-draft",
+     "VALUE", "", "has no effect: there is no separate draft model"},
     {"-md --model-draft --spec-draft-model", "FILE", "mtp"},
     {"-c --ctx-size", "0", "", "is not needed: the default is the trained length, up to 32,768"},
     {"-c --ctx-size", "N", "max-context"},
     {"--rope-scaling --rope-scale --yarn-orig-ctx", "VALUE", "",
      "is not needed: YaRN starts when --max-context passes the trained length"},
+    {"--rope-freq-base --rope-freq-scale --yarn-ext-factor --yarn-attn-factor --yarn-beta-slow "
+     "--yarn-beta-fast",
+     "X", "", "has no effect: the GGUF's own RoPE settings are used"},
+    {"--kv-unified-per-slot", "N", "max-context"},
+    {"--no-context-shift", "", "", "is not needed: the context is never shifted"},
+    {"--context-shift", "", "", no_shift},
+    {"--keep", "N", "", no_shift},
+    {"-kvu --kv-unified -no-kvu --no-kv-unified --swa-full", "", "", paged_kv},
+    {"-dt --defrag-thold", "X", "", paged_kv},
+    {"-kvo --kv-offload", "", "", by_default},
+    {"-nkvo --no-kv-offload", "", "", "has no effect: see --kv-resident"},
     {"--parallel -np", "-1", "batch=auto"},
     {"--parallel -np", "N", "batch"},
     {"-t --threads", "0|-1", "", by_default},
@@ -216,6 +319,20 @@ constexpr foreign_rule llama_rules[] = {
      "is not needed: dense weights go to the GPU, and experts fill the rest of its VRAM"},
     {"-cmoe --cpu-moe", "", "",
      "is not needed: dense weights go to the GPU, and experts fill the rest of its VRAM"},
+    {"-ncffn --n-cpu-ffn --moe-cache-mib -fitc --fit-ctx", "N", "",
+     "has no effect: see --vram-limit and --expert-cache"},
+    {"-fitt --fit-target --models-memory-margin", "MIB", "vram-reserve-mib", "", first_of_list,
+     "the first, if it is a list"},
+    {"-dev --device", "none", "device=cpu"},
+    {"-dev --device", "DEVICES", "gpus", "", device_numbers,
+     "the numbers, if it is a list such as CUDA0,CUDA1"},
+    {"--rpc", "SERVERS", "", "is refused: a model runs on one machine; leave it out"},
+    {"-C --cpu-mask -Cr --cpu-range --cpu-strict -Cb --cpu-mask-batch -Crb --cpu-range-batch "
+     "--cpu-strict-batch --prio "
+     "--prio-batch --poll --poll-batch --numa",
+     "VALUE", "", "has no effect: the threads use the cores that the process may use; see --threads"},
+    {"--repack -nr --no-repack --no-host --op-offload --no-op-offload -bs --backend-sampling", "", "",
+     "is not needed: the engine chooses its own layouts and buffers"},
     {"-mg --main-gpu", "N", "gpus"},
     {"-sm --split-mode -ts --tensor-split", "VALUE", "", "has no effect: see --gpus and --layer-split"},
     {"-ctk -ctv --cache-type-k --cache-type-v", "f16|bf16|f32", "kv=fp16"},
@@ -224,17 +341,69 @@ constexpr foreign_rule llama_rules[] = {
     {"-ub --ubatch-size", "N", "prompt-chunk", "", chunk_within_ours, "up to 8,192"},
     {"-b --batch-size -tb --threads-batch", "N", "", "is not needed: see --prompt-chunk and --threads"},
     {"--no-mmap --mlock", "", "storage=resident"},
+    {"-lm --load-mode", "none|mlock|mmap+mlock", "storage=resident"},
+    {"-lm --load-mode", "mmap", "storage=mmap"},
+    {"-lm --load-mode -lzm --lazy-mode", "MODE", "", storage_decides},
+    {"--mmap -dio --direct-io -ndio --no-direct-io", "", "", storage_decides},
     {"-fa --flash-attn", "[MODE]", "", one_kernel},
     {"--jinja", "", "", "is not needed: the model's Jinja template is always used"},
     {"--chat-template-file", "FILE", "chat-template"},
+    {"--no-jinja", "", "", own_template},
+    {"--chat-template", "chatml|llama2|llama3|phi3|phi4|gemma|granite|deepseek3|mistral-v7|zephyr", "",
+     own_template},
+    {"-a --alias", "NAMES", "aliases", "", if_several, "if there are several"},
     {"-a --alias", "NAME", "model-name"},
     {"-cram --cache-ram", "-1", "", "has no effect: give --conversation-cache-mib a size"},
     {"-cram --cache-ram", "N", "conversation-cache-mib"},
-    {"--metrics -cb --cont-batching --no-warmup", "", "", by_default},
-    {"--cache-reuse", "N", "", "is not needed: the prefix cache is always on"},
+    {"--metrics -cb --cont-batching --no-warmup --cache-prompt --prefill-assistant --ui --webui", "", "",
+     by_default},
+    {"-nocb --no-cont-batching", "", "batch=1"},
+    {"--no-cache-prompt", "", "conversation-cache-mib=0 conversation-folder=none"},
+    {"--cache-reuse -sps --slot-prompt-similarity -ctxcp --ctx-checkpoints --swa-checkpoints -cms "
+     "--checkpoint-min-step",
+     "N", "", prefix_cache_on},
+    {"--cache-idle-slots --no-cache-idle-slots", "", "", prefix_cache_on},
+    {"--sleep-idle-seconds", "-1", "", by_default},
+    {"--sleep-idle-seconds", "SECONDS", "idle-unload"},
+    {"-to --timeout", "SECONDS", "stall-timeout"},
+    {"--sse-ping-interval", "-1", "", "has no effect: give --keep-alive a long interval"},
+    {"--sse-ping-interval", "SECONDS", "keep-alive"},
+    {"--threads-http", "N", "", "is not needed: a waiting request takes no thread"},
+    {"--ssl-key-file --ssl-cert-file", "FILE", "",
+     "is refused: there is no TLS; put a reverse proxy in front"},
+    {"--api-prefix", "PREFIX", "",
+     "is refused: the routes are at the root; add the prefix in a reverse proxy"},
+    {"--cors-origins", "localhost", "", own_origins},
+    {"--cors-methods --cors-headers", "LIST", "", own_origins},
+    {"--cors-credentials --no-cors-credentials", "", "", own_origins},
+    {"--mcp-servers-config", "FILE", "mcp-config"},
+    {"--mcp-servers-json --tools-runtime", "VALUE", "", mcp_tools},
+    {"-ag --agent -no-ag --no-agent --ui-mcp-proxy --webui-mcp-proxy", "", "", mcp_tools},
+    {"--no-webui --no-ui", "", "", own_web_app},
+    {"--path --ui-config --webui-config --ui-config-file --webui-config-file", "VALUE", "", own_web_app},
+    {"--props", "", "", "has no effect: POST /settings changes the defaults"},
+    {"--no-slots", "", "", "has no effect: /slots is always served, and shows no text"},
+    {"--reasoning-budget", "-1", "", by_default},
+    {"--reasoning-budget", "0", "reasoning-effort=none"},
+    {"--reasoning-budget", "N", "reasoning-budget-tokens"},
+    {"-rea --reasoning", "off|false|0", "reasoning-effort=none"},
+    {"-rea --reasoning", "[MODE]", "",
+     "has no effect: the template decides unless --reasoning-effort is given"},
+    {"--reasoning-effort", "default", "", by_default},
+    {"--reasoning-budget-message", "TEXT", "", "has no effect: the words that end the thinking are fixed"},
+    {"--reasoning-preserve --no-reasoning-preserve", "", "",
+     "has no effect: set the template's own variable in --chat-template-kwargs"},
     {"--reasoning-format", "FORMAT", "",
      "has no effect: thinking is always returned separately from the answer"},
-    {"--no-webui -v --verbose", "", "", "has no effect"},
+    {"-v --verbose --log-verbose --log-disable --log-prefix --no-log-prefix --log-timestamps "
+     "--no-log-timestamps --log-jsonl --no-log-jsonl --perf --no-perf",
+     "", "", one_log},
+    {"-lv --verbosity --log-verbosity --log-file", "VALUE", "", one_log},
+    {"--log-colors", "[MODE]", "", one_log},
+    {"--warmup --check-tensors --reuse-port -e --escape --no-escape -sp --special --spm-infill "
+     "--no-prefill-assistant --skip-chat-parsing --no-skip-chat-parsing",
+     "", "", not_offered},
+    {"--tags", "LIST", "", not_offered},
     {"--slots", "[N]", "", by_default},
     {"-p", "TEXT", "prompt"},
     {"-f --file", "FILE", "prompt-file"},
@@ -246,6 +415,13 @@ constexpr foreign_rule llama_rules[] = {
     {"--temp", "T", "temperature"},
     {"--repeat-penalty", "X", "repetition-penalty"},
     {"--repeat-last-n penalty_last_n", "N", "penalty-last-n|penalty-window"},
+    {"--typical", "P", "typical-p"},
+    {"--samplers --sampler-seq --sampling-seq", "ORDER", "", "has no effect: the samplers run in one order"},
+    {"--top-nsigma --top-n-sigma --dynatemp-range --dynatemp-exp --mirostat --mirostat-lr --mirostat-ent "
+     "--adaptive-target --adaptive-decay --dry-sequence-breaker",
+     "VALUE", "", not_offered},
+    {"-l --logit-bias --grammar --grammar-file -j --json-schema -jf --json-schema-file -r --reverse-prompt",
+     "VALUE", "", "has no effect: send it with each request"},
     {"-h --usage", "", "help"},
 };
 
@@ -258,5 +434,16 @@ constexpr foreign_section sections[] = {
 }  // namespace
 
 std::span<const foreign_section> foreign_table() { return sections; }
+
+std::string flag_of_llama_variable(std::string_view variable) {
+  constexpr std::string_view prefix = "LLAMA_ARG_";
+  if (variable == "LLAMA_API_KEY") return "api-key";
+  if (!variable.starts_with(prefix)) return "";
+  std::string name = detail::lower_case(variable.substr(prefix.size()));
+  std::ranges::replace(name, '_', '-');
+  for (const auto& [irregular, flag] : llama_variable_flags)
+    if (name == irregular) return std::string(flag);
+  return name;
+}
 
 }  // namespace strata::app

@@ -22,7 +22,7 @@ struct foreign_rule {
   /// program offers. A NAME in capitals is an environment variable to export, unless the user has set it.
   std::string_view becomes;
   /// Printed after the foreign name when the rule is applied. If it starts with "is not needed" and `becomes`
-  /// is empty, the manual only lists the names.
+  /// is empty, the manual only lists the names. If it starts with "is refused", it is thrown as an error.
   std::string_view remark;
   /// Optional. Converts the foreign value to ours, or returns nothing if the rule does not match that value.
   std::optional<std::string> (*convert)(const std::string& value) = nullptr;
@@ -35,5 +35,9 @@ struct foreign_section {
 };
 
 std::span<const foreign_section> foreign_table();
+
+/// The long flag, without its dashes, that one of llama.cpp's environment variables stands for. Empty if
+/// `variable` is not one of them.
+std::string flag_of_llama_variable(std::string_view variable);
 
 }  // namespace strata::app

@@ -42,6 +42,14 @@ struct source_reader {
     read(options);
   }
 
+  /// A variable that is unknown here never stops the program, since it was set for another.
+  void read_llama_variables(const variable_map& variables) const {
+    for (const raw_option& given : llama_variables(variables))
+      for (const raw_option& own : translate_foreign(given, offered, source, out))
+        if (!read_option(own, offered, source, out.options))
+          out.notes.push_back(given.origin + " is unknown here, and ignored; see --help");
+  }
+
   void report_unknown(const raw_option& raw) const {
     const name_style style = raw.style == name_style::positional ? name_style::flag : raw.style;
     const std::string nearest = suggest_name(offered, raw.name, style);
@@ -77,6 +85,7 @@ collected_options collect_options(std::span<const std::string> arguments, offere
   const std::string path = config_path(typed, offered, environment);
   variable_map exports;
   const source_reader ambient{offered, others, result};
+  if (others == other_keys::refuse) ambient.read_llama_variables(environment);
   if (path.empty()) {
     ambient.read_variables(environment);
   } else {
@@ -98,6 +107,7 @@ collected_options collect_options(std::span<const std::string> arguments, offere
   for (const auto& [name, value] : exports) result.exports[name] = value;
   result.options.insert(result.options.end(), typed.options.begin(), typed.options.end());
   result.notes.insert(result.notes.end(), typed.notes.begin(), typed.notes.end());
+  join_hub_file(result.options);
   return result;
 }
 

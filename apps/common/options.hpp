@@ -11,8 +11,8 @@
 namespace strata::app {
 
 struct collected_options {
-  /// In rising precedence: the config file, the environment, the file's `env`, and the command line. The last
-  /// value of a name wins.
+  /// In rising precedence: llama.cpp's variables, the config file, the environment, the file's `env`, and the
+  /// command line. The last value of a name wins.
   std::vector<given_option> options;
   /// Lines for the user, one for each option that was ignored or whose meaning differs here.
   std::vector<std::string> notes;
@@ -20,7 +20,8 @@ struct collected_options {
   std::map<std::string, std::string> exports;
 };
 
-/// What to do about a config file's key that the program has no option for.
+/// What to do about a config file's key that the program has no option for. Only a program that refuses such
+/// keys, as the server does, reads llama.cpp's variables.
 enum class other_keys {
   refuse,  ///< Throw, unless the file is Niko1221/Strata's, in which case the key only gets a note.
   skip,    ///< Ignore it, since the file may be meant for another of our programs.

@@ -18,6 +18,13 @@ struct offer {
   std::function<void(const std::string& text, program_options& options)> apply;
 };
 
+/// A flag's value as a request would spell it: a switch as true or false, and a count without its "k".
+std::string default_text(const serve::default_setting& setting, const std::string& text) {
+  if (setting.values == "true|false") return detail::parse_choice(text, "off|on") == 1 ? "true" : "false";
+  if (setting.values != "N" || !(text.ends_with('k') || text.ends_with('K'))) return text;
+  return std::to_string(detail::parse_count(text, 0, 1 << 30));
+}
+
 std::vector<offer> all_offers() {
   std::vector<offer> offers;
   const auto add = [&](std::string_view group, const auto& setting, auto apply) {
@@ -30,14 +37,10 @@ std::vector<offer> all_offers() {
     if (!setting.fallback.empty()) offers.back().help += fmt::format("; by default {}", setting.fallback);
   }
   for (const serve::default_setting& setting : serve::default_settings()) {
-    const bool is_switch = setting.values == "true|false";
-    add("Defaults for requests", setting,
-        [&setting, is_switch](const std::string& text, program_options& options) {
-          options.defaults.set(setting.name, !is_switch                                  ? text
-                                             : detail::parse_choice(text, "off|on") == 1 ? "true"
-                                                                                         : "false");
-        });
-    if (is_switch) offers.back().values = "off|on";
+    add("Defaults for requests", setting, [&setting](const std::string& text, program_options& options) {
+      options.defaults.set(setting.name, default_text(setting, text));
+    });
+    if (setting.values == "true|false") offers.back().values = "off|on";
   }
   for (const engine_setting& setting : engine_settings())
     add("Engine", setting, [&setting](const std::string& text, program_options& options) {
@@ -53,6 +56,7 @@ void print_help(const std::vector<offer>& offers) {
       "       strata-server --models-dir FOLDER [OPTIONS]\n\n"
       "MODEL is a GGUF file, a folder of GGUF shards or safetensors, or hf:owner/repo[:quant].\n"
       "--max-queue, say, may also be given as max_queue in the config file, or as STRATA_MAX_QUEUE.\n"
+      "A count may be written as 32k, and SECONDS as 5m or 2h.\n"
       "--help prints this, and --version the version.\n");
   std::string_view group;
   for (const offer& one : offers) {
@@ -83,6 +87,7 @@ std::optional<program_options> read_options(std::span<const std::string> argumen
     }
     options.given[given.name] = given.value;
   }
+  std::ranges::copy(options.keys_from_file, std::back_inserter(options.network.keys));
   if (options.model.empty() && options.models.empty() && options.models_folder.empty())
     detail::fail<usage_error>("no model was named; run strata-server MODEL, or see --help");
   return options;

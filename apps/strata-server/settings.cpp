@@ -10,6 +10,7 @@
 #include "strata/os/cores.hpp"
 #include "strata/serve/http/access_control.hpp"
 #include "strata/serve/prefix_cache_disk.hpp"
+#include "strata/text/text_file.hpp"
 
 namespace strata::app {
 namespace {
@@ -20,13 +21,14 @@ using text = std::string_view;
 using options = program_options;
 
 int whole(text value, int least, int most) {
-  return static_cast<int>(detail::parse_integer(value, least, most));
+  return static_cast<int>(detail::parse_count(value, least, most));
 }
 
 std::uint64_t mebibytes(text value) { return whole(value, 0, 1 << 30) * detail::mib; }
 
 duration seconds(text value, double least) {
-  return std::chrono::round<duration>(std::chrono::duration<double>(detail::parse_real(value, least, 1e7)));
+  return std::chrono::round<duration>(
+      std::chrono::duration<double>(detail::parse_seconds(value, least, 1e7)));
 }
 
 bool is_on(text value) { return detail::parse_choice(value, "off|on") == 1; }
@@ -43,6 +45,16 @@ std::vector<std::string> keys(text value) {
   for (const text item : detail::split(value, ','))
     if (const text key = serve::bare_key(item); !key.empty()) items.emplace_back(key);
   if (items.empty()) fail<usage_error>("the key is empty; give one, or leave the option out");
+  return items;
+}
+
+std::vector<std::string> keys_in_file(text path) {
+  const std::string lines = detail::read_text_file(path, detail::mib);
+  std::vector<std::string> items;
+  for (const text line : detail::split(lines, '\n'))
+    if (const text key = serve::bare_key(line); !key.empty() && !key.starts_with('#'))
+      items.emplace_back(key);
+  if (items.empty()) fail<usage_error>("{} holds no key; write one on each line", path);
   return items;
 }
 
@@ -107,6 +119,8 @@ constexpr server_setting settings[] = {
      [](text v, options& o) { o.network.port = whole(v, 0, 65535); }},
     {"api-key", "KEY,...", "", "Keys, one of which every client must send",
      [](text v, options& o) { o.network.keys = keys(v); }},
+    {"api-key-file", "FILE", "", "A file of more keys, one on each line; # begins a comment line",
+     [](text v, options& o) { o.keys_from_file = keys_in_file(v); }},
     {"allow-keyless", "off|on", "off", "Listen beyond this machine with no key",
      [](text v, options& o) { o.network.allow_keyless = is_on(v); }},
     {"allowed-hosts", "NAME,...", "",

@@ -18,6 +18,7 @@ struct program_options : serve::server_options {
   program_options();
 
   std::filesystem::path mcp_config;
+  std::vector<std::string> keys_from_file;  ///< `read_options` adds them to the network's keys.
   bool open_browser = false;
 };
 

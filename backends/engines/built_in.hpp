@@ -34,9 +34,9 @@ any_engine open_on(const std::filesystem::path& model, const engine_options& opt
 }
 
 template <backend Backend>
-machine_survey survey_on(const std::filesystem::path& model, const engine_options& options) {
+machine_survey survey_on(const std::filesystem::path& model, const engine_options& options, bool measures) {
   planned_model<Backend> planned(model, options);
-  return {std::move(planned.plan), measure_bandwidths(planned.first_device())};
+  return {std::move(planned.plan), measures ? measure_bandwidths(planned.first_device()) : bandwidths{}};
 }
 
 }  // namespace strata::detail

@@ -16,8 +16,8 @@ any_engine detail::open_replica(const std::shared_ptr<expert_store>& experts,
 }
 
 detail::machine_survey detail::survey_machine(const std::filesystem::path& model,
-                                              const engine_options& options) {
-  return survey_on_host(model, options);
+                                              const engine_options& options, bool measures) {
+  return survey_on_host(model, options, measures);
 }
 
 }  // namespace strata

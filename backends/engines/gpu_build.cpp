@@ -46,10 +46,10 @@ any_engine detail::open_replica(const std::shared_ptr<expert_store>& experts,
 }
 
 detail::machine_survey detail::survey_machine(const std::filesystem::path& model,
-                                              const engine_options& options) {
+                                              const engine_options& options, bool measures) {
   if (options.device == device_kind::cpu || reason_to_fall_back(options))
-    return survey_on_host(model, options);
-  return survey_on<gpu::backend>(model, options);
+    return survey_on_host(model, options, measures);
+  return survey_on<gpu::backend>(model, options, measures);
 }
 
 }  // namespace strata

@@ -10,8 +10,9 @@ any_engine open_on_host(const std::filesystem::path& model, const engine_options
   return open_on<cpu::backend>(model, options, experts);
 }
 
-machine_survey survey_on_host(const std::filesystem::path& model, const engine_options& options) {
-  return survey_on<cpu::backend>(model, options);
+machine_survey survey_on_host(const std::filesystem::path& model, const engine_options& options,
+                              bool measures) {
+  return survey_on<cpu::backend>(model, options, measures);
 }
 
 }  // namespace strata::detail

@@ -10,6 +10,7 @@ namespace strata::detail {
 
 any_engine open_on_host(const std::filesystem::path& model, const engine_options& options,
                         const std::shared_ptr<expert_store>& experts);
-machine_survey survey_on_host(const std::filesystem::path& model, const engine_options& options);
+machine_survey survey_on_host(const std::filesystem::path& model, const engine_options& options,
+                              bool measures);
 
 }  // namespace strata::detail

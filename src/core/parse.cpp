@@ -46,6 +46,32 @@ double parse_real(std::string_view text, double least, double most) {
   return parse_number(text, least, most, "a number");
 }
 
+std::int64_t parse_count(std::string_view text, std::int64_t least, std::int64_t most) {
+  constexpr std::int64_t kilo = 1024;
+  const std::string word = lower_case(trimmed(text));
+  if (!word.ends_with('k')) return parse_integer(text, least, most);
+  std::int32_t count = 0;
+  const char* suffix = &word.back();
+  const auto [end, problem] = std::from_chars(word.data(), suffix, count);
+  if (problem != std::errc{} || end != suffix || count * kilo < least || count * kilo > most)
+    fail<usage_error>("{} is not valid; give a whole number from {} to {}", quote(text), least, most);
+  return count * kilo;
+}
+
+double parse_seconds(std::string_view text, double least, double most) {
+  constexpr std::pair<std::string_view, double> units[] = {
+      {"", 1}, {"ms", 1e-3}, {"s", 1}, {"m", 60}, {"h", 3600}};
+  const std::string word = lower_case(trimmed(text));
+  double number = 0;
+  const auto [end, problem] = std::from_chars(word.data(), word.data() + word.size(), number);
+  for (const auto& [unit, seconds] : units)
+    if (problem == std::errc{} && unit == trimmed(std::string_view(word).substr(end - word.data())) &&
+        number * seconds >= least && number * seconds <= most)
+      return number * seconds;
+  fail<usage_error>("{} is not valid; give from {} to {} seconds, as a number or as 30s, 5m or 2h",
+                    quote(text), least, most);
+}
+
 std::uint64_t parse_bytes(std::string_view text) {
   if (trimmed(text) == "0") return 0;
   const std::size_t digits = std::min(text.size(), text.find_first_not_of("0123456789. "));

@@ -5,6 +5,7 @@
 #include <nlohmann/json.hpp>
 
 #include "strata/core/fail.hpp"
+#include "strata/core/json_bounds.hpp"
 #include "strata/core/parse.hpp"
 #include "strata/core/wording.hpp"
 
@@ -19,6 +20,8 @@ struct setting : default_setting {
   std::string_view spellings;  ///< Other servers' names for the setting, separated by '|'.
   std::string_view initially = "null";
 };
+
+constexpr std::string_view variables = "OBJECT";
 
 constexpr auto settings = std::to_array<setting>({
     {{"temperature", real, "0 is greedy"}, 0, 100},
@@ -48,6 +51,7 @@ constexpr auto settings = std::to_array<setting>({
      most_tokens,
      "thinking_token_budget|thinking_budget|thinking_budget_tokens"},
     {{"reasoning_loop_recovery", flag, "End thinking that has fallen into a loop"}, 0, 0, "", "true"},
+    {{"chat_template_kwargs", variables, "Variables for the chat template, as a JSON object"}},
     {{"effort_position", "start|end", "Where the prompt states the effort"}, 0, 0, "", R"("start")"},
     {{"anthropic_thinking", "model|on_request",
       "Whether /v1/messages thinks when a request does not ask for it"},
@@ -97,6 +101,12 @@ json checked(const setting& entry, const field& given) {
   if (entry.values == whole)
     return given.integer(static_cast<std::int64_t>(entry.least), static_cast<std::int64_t>(entry.most))
         .value_or(0);
+  if (entry.values == variables) {  // A flag gives the object as JSON text.
+    const bool is_text = given.is_text() && json_bounds{.depth = 32, .values = 1000}.admit(given.text());
+    json object = is_text ? json::parse(given.text(), nullptr, false) : given.value();
+    if (!object.is_object()) given.refuse("an object");
+    return object;
+  }
   if (entry.values != flag) return split(entry.values, '|')[given.choice(entry.values).value_or(0)];
   // Config files of Niko1221/Strata give this setting as "stop" or "recover". Both mean on.
   if (entry.name == "reasoning_loop_recovery" && (given.is("stop") || given.is("recover"))) return true;
@@ -164,6 +174,9 @@ request_defaults request_defaults::overridden_by(const field& body) const {
     const field given = given_in(body, entry.name);
     if (given) (*values)[entry.name] = checked(entry, given);
   }
+  // A request's template variables add to the defaults.
+  for (const auto& [name, value] : (*this)["chat_template_kwargs"].members())
+    (*values)["chat_template_kwargs"].emplace(name, json(value.value()));
   request_defaults result = *this;
   result.values_ = std::move(values);
   return result;

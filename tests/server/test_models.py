@@ -204,6 +204,21 @@ class Stored(Case):
             self.assertEqual(server.request("DELETE", "/v1/conversations/c").status, 200)
             self.assertEqual([reused("one"), reused("twin")], [0, 0])
 
+    def test_a_deletion_reaches_the_files_of_a_model_that_this_run_has_not_used(self):
+        def stored():
+            notes = sum(len(path.read_bytes().splitlines()[1:]) for path in self.folder.glob("*.notes"))
+            return len(list(self.folder.glob("*.session"))), notes
+
+        options = *BOTH, "--lazy", "--conversation-folder", self.folder
+        with Server(*options) as server:
+            server.script("A reply")
+            server.post(CHAT, chat("Some words. " * 20, model=SECOND, max_tokens=20, strata_conversation="c"))
+            self.assertEqual(server.stop(), 0)
+        self.assertTrue(all(stored()), stored())
+        with Server(*options) as server:
+            self.assertEqual(server.request("DELETE", "/v1/conversations/c").status, 200)
+            self.assertEqual(stored(), (0, 0))
+
     def test_settings_apply_to_models_that_are_used_later(self):
         with Server(*BOTH) as server:
             server.post("/settings", {"top_k": 7})

@@ -1,4 +1,4 @@
-"""A config of Niko1221/Strata's starts the server. Usage: test_switching.py PROGRAM"""
+"""Other engines' configs and command lines start the server. Usage: test_switching.py PROGRAM"""
 
 import shutil
 import tempfile
@@ -47,6 +47,51 @@ class TheirConfig(unittest.TestCase):
             self.assertEqual(
                 server.post("/v1/chat/completions", QUESTION).json["choices"][0]["message"], answer
             )
+
+
+class LlamaServer(unittest.TestCase):
+    def test_its_command_line_and_variables_start_the_server_with_the_same_meaning(self):
+        keys = Path(self.enterContext(tempfile.TemporaryDirectory(prefix="strata tést "))) / "keys"
+        keys.write_bytes(b"# a comment\r\nfirst\r\n\r\nsecond\r\n")
+        line = "-c 1k -ngl 99 -fa on --jinja --no-context-shift --embeddings --reranking -np 2 -kvu --no-ui"
+        line += " --reasoning-budget 2k -n 1k --sleep-idle-seconds 200ms -to 5m --log-colors --models-max 2"
+        variables = {"LLAMA_ARG_MODEL": str(MODELS / "qwen4exp.gguf"), "LLAMA_ARG_ALIAS": "mine"}
+        variables |= {"LLAMA_API_KEY": "third", "LLAMA_ARG_TOP_K": "7", "LLAMA_ARG_ENDPOINT_METRICS": "1"}
+        with Server(*line.split(), "--api-key-file", keys, model=None, environment=variables) as server:
+            for server.key in "# a comment", "first", "second", "third":
+                self.assertEqual(server.get("/props").status, 401 if "#" in server.key else 200)
+            props = server.get("/props").json
+            self.assertEqual(
+                (props["model_alias"], props["default_generation_settings"]["n_ctx"]), ("mine", 1024)
+            )
+            wanted = {"reasoning_budget_tokens": 2048, "max_tokens": 1024, "top_k": 7}
+            self.assertLessEqual(wanted.items(), server.get("/settings").json.items())
+            self.assertRegex(server.log, "(?m)^--no-context-shift is not needed: ")
+            server.wait_for_log("Unloaded the model")
+        keys.write_text("# none yet\n")
+        with self.assertRaisesRegex(AssertionError, "holds no key"):
+            Server("--api-key-file", keys)
+
+    def test_a_requests_template_variables_add_to_those_of_the_flag(self):
+        template = Path(self.enterContext(tempfile.TemporaryDirectory(prefix="strata tést "))) / "t.jinja"
+        template.write_text("{{ a }} {{ b }} {{ enable_thinking }} {{ messages[-1].content }}")
+        given = '{"a": "one", "b": "two", "enable_thinking": false}'
+        with Server("--chat-template-file", template, "--chat-template-kwargs", given) as server:
+            for fields, prompt in (
+                ({}, "one two False Hello"),
+                ({"chat_template_kwargs": {"b": "three"}}, "one three False Hello"),
+                ({"reasoning_effort": "high"}, "one two True Hello"),
+            ):
+                server.post("/v1/chat/completions", QUESTION | fields)
+                self.assertEqual(server.jobs()[-1]["prompt"], prompt)
+        with self.assertRaisesRegex(AssertionError, "give an object"):
+            Server("--chat-template-kwargs", "{enable_thinking: false}")
+
+    def test_a_reasoning_budget_of_0_turns_thinking_off(self):
+        for options, closed in ((), False), (("--reasoning-budget", 0), True):
+            with Server(*options) as server:
+                server.post("/v1/chat/completions", QUESTION)
+                self.assertEqual("</think>" in server.jobs()[-1]["prompt"], closed)
 
 
 if __name__ == "__main__":

@@ -36,7 +36,7 @@ std::string ours(const foreign_rule& rule) {
   for (const std::string_view setting : strata::detail::split(rule.becomes, ' ')) {
     if (setting.empty()) continue;
     if (std::isupper(static_cast<unsigned char>(setting.front())) != 0) {
-      cell += "with `" + std::string(setting) + "` ";
+      cell += "with `" + replaced(setting, "{}", "<value>") + "` ";
       continue;
     }
     const std::string flag = replaced(replaced(replaced(setting, "+=", " "), "=", " "), "|", "` or `--");

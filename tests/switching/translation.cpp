@@ -207,6 +207,70 @@ TEST_CASE("llama.cpp's everyday flags become ours") {
   CHECK(outcome({"-m", "m.gguf", "-p", "hello"}).noted() == words{"-p"});
 }
 
+TEST_CASE("llama.cpp's repository and file make one model, in either order") {
+  for (const words& line :
+       {words{"-hf", "o/r:Q8_0", "-hff", "f.gguf"}, words{"-hff", "f.gguf", "-hf", "o/r"}})
+    CHECK(outcome(line).values == settings{{"model", "hf:o/r:f.gguf"}});
+  check_refused({"m.gguf", "-hff", "f.gguf"}, {"-hff", "give that with -hf"});
+  CHECK(outcome({"-hft", "token", "--offline"}).whole.exports ==
+        settings{{"HF_TOKEN", "token"}, {"HF_HUB_OFFLINE", "1"}});
+}
+
+TEST_CASE(
+    "llama.cpp's devices, drafts and aliases become ours, and what cannot be honoured safely is refused") {
+  CHECK(outcome({"--device", "CUDA0,CUDA2", "--draft-max", "16", "-a", "a,b"}).values ==
+        settings{{"gpus", "0,2"}, {"spec", "8"}, {"aliases", "a,b"}});
+  for (const char* device : {"none", "cpu"})
+    CHECK(outcome({"--device", device}).values == settings{{"device", "cpu"}});
+  check_refused({"--ssl-key-file", "key.pem"}, {"--ssl-key-file", "TLS"});
+  check_refused({"--lora", "adapter.gguf"}, {"--lora", "merge"});
+}
+
+TEST_CASE("llama.cpp's variables mean what their flags mean, and yield to every other source") {
+  const outcome read({"--port", "1"}, {{"LLAMA_ARG_PORT", "2"},
+                                       {"LLAMA_ARG_CTX_SIZE", "8k"},
+                                       {"LLAMA_ARG_BATCH", "2048"},
+                                       {"LLAMA_ARG_THREADS", "2"},
+                                       {"STRATA_THREADS", "3"},
+                                       {"LLAMA_API_KEY", "k"},
+                                       {"LLAMA_ARG_HF_REPO", "o/r"},
+                                       {"LLAMA_ARG_HF_FILE", "f.gguf"},
+                                       {"LLAMA_ARG_MLOCK", "0"},
+                                       {"LLAMA_ARG_NOVELTY", "1"}});
+  CHECK(read.values == settings{{"port", "1"},
+                                {"max-context", "8k"},
+                                {"threads", "3"},
+                                {"api-key", "k"},
+                                {"model", "hf:o/r:f.gguf"}});
+  CHECK(read.noted() == words{"LLAMA_ARG_BATCH", "LLAMA_ARG_NOVELTY"});
+  CHECK(outcome({}, {{"LLAMA_ARG_CONT_BATCHING", "disabled"}}).values == settings{{"batch", "1"}});
+  CHECK(outcome({}, {{"LLAMA_ARG_CONT_BATCHING", "1"}}).values.empty());
+  CHECK(config(R"({"batch": 2})").read({{"LLAMA_ARG_N_PARALLEL", "3"}}).values == settings{{"batch", "2"}});
+}
+
+TEST_CASE("a program's own option is not taken for a foreign flag that has no effect") {
+  const std::vector<offered_option> own{{"path", "prompt|decode", false}};
+  CHECK(collect_options(words{"--path", "decode"}, own, {}).options.size() == 1);
+  CHECK(outcome({"--path", "public"}).noted() == words{"--path"});
+}
+
+TEST_CASE("counts and durations take units") {
+  std::mt19937 random(5);
+  for (int round = 0; round < 100; ++round) {
+    const auto number = static_cast<int>(random() % 1000);
+    const std::string digits = std::to_string(number);
+    CHECK(detail::parse_count(digits, 0, 1 << 20) == number);
+    CHECK(detail::parse_count(digits + "kK"[round % 2], 0, 1 << 20) == number * 1024);
+    for (const auto& [unit, seconds] :
+         std::map<std::string, double>{{"", 1}, {"ms", 0.001}, {"s", 1}, {"m", 60}, {"H", 3600}})
+      CHECK(detail::parse_seconds(digits + unit, 0, 1e7) == doctest::Approx(number * seconds));
+  }
+  for (const char* bad : {"", "k", "1.5k", "-1k", "2kk", "65k", "99999999999999999k"})
+    CHECK_THROWS_AS(detail::parse_count(bad, 0, 65536), usage_error);
+  for (const char* bad : {"", "m", "5x", "-1s", "2h", "nan", "inf", "1m30s"})
+    CHECK_THROWS_AS(detail::parse_seconds(bad, 0, 3600), usage_error);
+}
+
 TEST_CASE("switches, values that look like flags, and help") {
   CHECK(outcome({"--lazy", "m"}).values == settings{{"lazy", "on"}, {"model", "m"}});
   for (const words& off : {words{"--lazy", "off"}, words{"--lazy", "--no-lazy"}, words{"--LAZY=false"}})

@@ -24,7 +24,7 @@ duration wait_of(const http_request& request) {
   if (!request.query.contains("wait")) return {};
   try {
     return std::chrono::round<duration>(
-        std::chrono::duration<double>(parse_real(request.parameter("wait"), 0, 3600)));
+        std::chrono::duration<double>(parse_seconds(request.parameter("wait"), 0, 3600)));
   } catch (const usage_error& problem) {
     fail<usage_error>("wait: {}", problem.what());
   }

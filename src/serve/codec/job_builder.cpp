@@ -161,10 +161,12 @@ int last_shared_boundary(const chat::prompt& prompt, const chat::prompt& other) 
 void configure_prompt(parsed_request& asked, const field& body, const request_defaults& settings) {
   chat::conversation& talk = asked.talk;
   const field variables = body["chat_template_kwargs"], effort = settings["reasoning_effort"];
-  if (variables) talk.template_variables = variables.object_text();
+  const field with_defaults = settings["chat_template_kwargs"];
+  if (with_defaults) talk.template_variables = with_defaults.object_text();
   talk.thinking = asked.thinking ? asked.thinking
                                  : variables["enable_thinking"].otherwise(body["enable_thinking"]).flag();
   if (effort && !talk.thinking) talk.thinking = !effort.is("none");
+  if (!talk.thinking) talk.thinking = with_defaults["enable_thinking"].flag();
   if (effort.is("minimal") || effort.is("low")) {
     talk.level = chat::effort::low;
   } else if (effort && !effort.is("none")) {

@@ -57,7 +57,7 @@ engine_loader::engine_loader(const found_model& model, const server_options& opt
 
 bool engine_loader::fits_beside(const neighbours& others) const {
   try {
-    const engine_plan plan = survey_machine(model_.path, share_beside(0, others)).plan;
+    const engine_plan plan = survey_machine(model_.path, share_beside(0, others), false).plan;
     const bool holds_all = plan.device.is_host
                                ? plan.expert_bytes <= plan.store.ram_bytes + plan.store.unplanned_ram
                                : plan.complete;
@@ -124,7 +124,7 @@ engine_options engine_loader::options_for(int replica, std::optional<std::uint64
 
   engine_options unbounded = share;
   unbounded.vram_limit = std::numeric_limits<std::uint64_t>::max();
-  const engine_plan plan = survey_machine(model_.path, unbounded).plan;
+  const engine_plan plan = survey_machine(model_.path, unbounded, false).plan;
   if (plan.device.is_host) return share;
   share.cards = cards_for(share);
   for (const stage_plan& stage : plan.stages) {

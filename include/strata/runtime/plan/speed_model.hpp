@@ -85,8 +85,9 @@ struct machine_survey {
 };
 
 /// Plans and measures, but loads no weights. Like `open_engine`, it is defined by the back end that the
-/// program is linked with.
-machine_survey survey_machine(const std::filesystem::path& model, const engine_options& options);
+/// program is linked with. Without `measures` it only plans, which is quick and takes no memory.
+machine_survey survey_machine(const std::filesystem::path& model, const engine_options& options,
+                              bool measures = true);
 
 /// `decode_floor` for the surveyed model and machine.
 double decode_floor_seconds(const machine_survey& survey, double hit_rate);
