@@ -87,6 +87,25 @@ class prefix_cache::tiers {
     return true;
   }
 
+  /// Evicts snapshots until the machine has `bytes` free above `least_free_ram`. Returns false, and evicts no
+  /// more, if evicting all of them would not be enough.
+  bool free_ram_for(std::uint64_t bytes) {
+    for (;;) {
+      // Read the queue's size before the free RAM, so that a write that ends in between is counted in at
+      // least one.
+      const std::uint64_t evicted = write_queue_ ? write_queue_->bytes() : 0;
+      const std::uint64_t free = options_.free_ram(), wanted = bytes + options_.least_free_ram;
+      if (free >= wanted) return true;
+      const std::uint64_t lacking = wanted - free;
+      if (lacking > ram_.bytes() + evicted) {
+        warn_of_short_ram();
+        return false;
+      }
+      if (evicted < lacking) shrink_to(ram_.bytes() - (lacking - evicted));
+      if (write_queue_) write_queue_->wait_for(left_of(evicted, lacking));
+    }
+  }
+
   bool wants(int tokens) const {
     return tokens >= std::max(options_.least_tokens, 1) && (budget_ > 0 || disk_);
   }
@@ -140,25 +159,6 @@ class prefix_cache::tiers {
                     format_bytes(options_.least_free_ram), option_name("least_free_ram")));
   }
 
-  /// Evicts snapshots until the machine has `bytes` free above `least_free_ram`. Returns false, and evicts no
-  /// more, if evicting all of them would not be enough.
-  bool free_ram_for(std::uint64_t bytes) {
-    for (;;) {
-      // Read the queue's size before the free RAM, so that a write that ends in between is counted in at
-      // least one.
-      const std::uint64_t evicted = write_queue_ ? write_queue_->bytes() : 0;
-      const std::uint64_t free = options_.free_ram(), wanted = bytes + options_.least_free_ram;
-      if (free >= wanted) return true;
-      const std::uint64_t lacking = wanted - free;
-      if (lacking > ram_.bytes() + evicted) {
-        warn_of_short_ram();
-        return false;
-      }
-      if (evicted < lacking) shrink_to(ram_.bytes() - (lacking - evicted));
-      if (write_queue_) write_queue_->wait_for(left_of(evicted, lacking));
-    }
-  }
-
   /// Reads the best file, if it beats `best` by enough. If that read fails, it tries the next best.
   shared_snapshot restore(std::span<const token_id> prompt, const conversation_owner& owner,
                           best_match& best) {
@@ -199,6 +199,8 @@ prefix_cache::match prefix_cache::find(std::span<const token_id> prompt, int to_
 }
 
 bool prefix_cache::make_room(std::uint64_t bytes) { return tiers_->make_room(bytes); }
+
+bool prefix_cache::free_ram_for(std::uint64_t bytes) { return tiers_->free_ram_for(bytes); }
 
 bool prefix_cache::wants(int tokens) const { return tiers_->wants(tokens); }
 

@@ -80,6 +80,8 @@ class prefix_cache {
   /// machine's free RAM. With a disk tier the budget refuses nothing, since a snapshot that exceeds it goes
   /// straight to disk. It waits for disk writes only if free RAM is short.
   bool make_room(std::uint64_t bytes);
+  /// Likewise, for bytes that are not for the cache, and so do not count towards its budget.
+  bool free_ram_for(std::uint64_t bytes);
   /// Whether a conversation of this length would be kept at all.
   bool wants(int tokens) const;
 

@@ -7,6 +7,7 @@
 #include "strata/core/wording.hpp"
 #include "strata/kv/offload.hpp"
 #include "strata/model/pooling.hpp"
+#include "strata/runtime/plan/default_context.hpp"
 #include "strata/runtime/plan/layer_split.hpp"
 
 namespace strata::detail {
@@ -130,8 +131,9 @@ void add_up(engine_plan& plan) {
   for (const stage_plan& stage : std::span(plan.stages).subspan(1)) {
     for (const auto size :
          {&memory_plan::dense_bytes, &memory_plan::step_bytes, &memory_plan::arena_bytes,
-          &memory_plan::kv_bytes, &memory_plan::pool_bytes, &memory_plan::pinned_bytes,
-          &memory_plan::kv_offload_bytes, &memory_plan::expert_bytes, &memory_plan::cache_bytes})
+          &memory_plan::kv_bytes, &memory_plan::usual_kv_bytes, &memory_plan::spare_bytes,
+          &memory_plan::pool_bytes, &memory_plan::pinned_bytes, &memory_plan::kv_offload_bytes,
+          &memory_plan::expert_bytes, &memory_plan::cache_bytes})
       sum.*size += stage.memory.*size;
     // Pinned RAM is mapped into every GPU, so the smallest budget applies.
     if (const auto budget = stage.memory.device.pin_budget)
@@ -188,6 +190,7 @@ engine_plan plan_engine(model_description model, const engine_options& options,
   }
 
   engine_plan plan;
+  std::vector<stage_allowance> allowances;
   int first = 0;
   std::int64_t moe_layers = 0;
   for (const auto [card, layers] : split_of(model, options, strengths)) {
@@ -206,6 +209,7 @@ engine_plan plan_engine(model_description model, const engine_options& options,
     if (options.expert_cache) allowed.slots = slots_so_far() - before;
     stage.memory = plan_memory(stage.model, options, allowed, sizes);
     plan.stages.push_back(std::move(stage));
+    allowances.push_back(std::move(allowed));
     first += layers;
   }
   plan.model = std::move(model);
@@ -213,6 +217,13 @@ engine_plan plan_engine(model_description model, const engine_options& options,
   if (const auto commit = plan.device.commit_left)
     available_ram = std::min(available_ram, left_of(*commit, plan.device_bytes() * options.detail_replicas));
   plan.store = shared ? *shared : plan_expert_store(plan.model, options, plan, available_ram);
+
+  const auto host_bytes = [&] { return plan.pinned_bytes + (on_host ? plan.device_bytes() : 0); };
+  const std::uint64_t first_host_bytes = host_bytes();
+  lengthen_context(plan, options, allowances, sizes);
+  add_up(plan);
+  plan.store.unplanned_ram =
+      left_of(plan.store.unplanned_ram, options.detail_replicas * left_of(host_bytes(), first_host_bytes));
   for (stage_plan& stage : plan.stages) {
     stage.memory.lacks_ram = plan.store.core_slots > 0;
     stage.memory.reads_ahead = plan.store.storage == storage_kind::unbuffered && plan.store.transit_slots > 0;

@@ -116,9 +116,10 @@ void plan_arena(memory_plan& plan, const model_description& model, const engine_
   const std::size_t others = plan.cache_bytes + prefill_bytes(model, plan, sizes, true);
   std::size_t spare = plan.complete ? room - others : std::min(room / 2, room - least_prefill);
   if (plan.device.is_host) spare = std::min(spare, room / 8);
-  const std::size_t batch =
-      page_pool::bytes_for(model, plan.batch, plan.batch * device_pages(model, page_count(model.context)));
-  plan.pool_bytes = std::max(plan.kv_bytes, std::min(batch, spare / device_alignment * device_alignment));
+  const std::size_t batch = page_pool::bytes_for(
+      model, plan.batch, plan.batch * device_pages(model, page_count(plan.usual_context)));
+  plan.spare_bytes = spare / device_alignment * device_alignment;
+  plan.pool_bytes = std::max(plan.kv_bytes, std::min(batch, plan.spare_bytes));
   plan.arena_bytes = std::min(room, plan.pool_bytes + others);
   plan.cache_offset = std::min(plan.pool_bytes, plan.arena_bytes - plan.cache_bytes);
 }
@@ -156,6 +157,8 @@ memory_plan plan_memory(const model_description& model, const engine_options& op
   plan.kv_offload_bytes = offloaded_pages(model, page_count(model.context)) * model.page_bytes;
   plan.pinned_bytes = measure<pinned_memory>(model, plan);
   plan.kv_bytes = page_pool::bytes_for(model, 1, device_pages(model, page_count(model.context)));
+  plan.usual_context = allowed.usual_context > 0 ? allowed.usual_context : model.context;
+  plan.usual_kv_bytes = page_pool::bytes_for(model, 1, device_pages(model, page_count(plan.usual_context)));
   plan_arena(plan, model, options, allowed, sizes);
   return plan;
 }

@@ -109,6 +109,10 @@ void prefix_reuse::save(sequence& seq, const conversation_owner& owner, bool wit
     offer(snapshot_of(seq, owner, with_state));
 }
 
+std::shared_ptr<const kv_snapshot> prefix_reuse::copy_to_ram(sequence& seq) {
+  return cache().free_ram_for(seq.unsaved_bytes(true)) ? seq.save(true) : nullptr;
+}
+
 void prefix_reuse::keep_on_device(std::unique_ptr<sequence> seq, conversation_owner owner) {
   resident_ = std::move(seq);
   resident_owner_ = std::move(owner);

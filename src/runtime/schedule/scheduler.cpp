@@ -16,24 +16,37 @@ constexpr int spare_pages_each = 8;  // KV pages that a prefill leaves free for 
 /// misses would, so this fraction of the prefill's duration is spent on that afterwards.
 constexpr double refill_share = 0.05;
 
+/// A long prompt is admitted with room for a reply of this fraction of the usual context.
+constexpr int reply_share_divisor = 16;
+
 int prompt_length(const task& work) { return static_cast<int>(work.output.prompt().size()); }
 int all_prompt_tokens(const task& work) { return static_cast<int>(work.request().prompt.size()); }
 
 }  // namespace
 
-scheduler::scheduler(std::unique_ptr<model_runner> runner) : runner_(std::move(runner)) {}
+scheduler::scheduler(std::unique_ptr<model_runner> runner)
+    : usual_context(runner->plan().usual_context), runner_(std::move(runner)) {}
 
-/// Returns the KV pages that the task needs for its longest possible reply, including drafts.
+/// Returns the KV pages that are reserved for the task, including those for drafts.
 int scheduler::pages_for(const task& work) const {
   const int furthest =
       static_cast<int>(work.output.text().size()) + work.output.tokens_left() + max_window_rows;
-  return page_count(std::min(furthest, runner_->model().context));
+  const int reserved = std::max(
+      {usual_context, prompt_length(work) + usual_context / reply_share_divisor, work.granted_positions});
+  return page_count(std::min({furthest, reserved, runner_->model().context}));
+}
+
+std::vector<int> scheduler::reserved_pages() const {
+  std::vector<int> pages;
+  for (const auto& each : running_) pages.push_back(pages_for(*each));
+  return pages;
 }
 
 bool scheduler::has_slot_for(const task& work) const {
-  std::vector<int> pages{pages_for(work)};
+  std::vector<int> pages = reserved_pages();
+  pages.push_back(pages_for(work));
   for (const auto& other : running_) {
-    pages.push_back(pages_for(*other));
+    if (other->waits_for_pages) return false;
     // CUDA graphs are kept for only one per-request routing at a time.
     const auto& routing = other->request().routing;
     if (routing && work.request().routing && !same_routing(routing, work.request().routing)) return false;
@@ -53,7 +66,8 @@ task* scheduler::active_prefill() const {
 /// left. Preemption does not nest, and the preempting prompts may total at most `longer`'s own length, so it
 /// cannot starve.
 bool scheduler::may_preempt(task& work, const task& longer) {
-  if (std::ranges::count_if(running_, [](const auto& each) { return each->prefill != nullptr; }) > 1)
+  if (work.swapped ||
+      std::ranges::count_if(running_, [](const auto& each) { return each->prefill != nullptr; }) > 1)
     return false;
   if (work.reads_prompt() && !work.uncached_tokens) work.uncached_tokens = prompt_length(work);
   const int uncached_tokens =
@@ -110,6 +124,7 @@ bool scheduler::begin_prefill(task& work, reuse_report& reuse) {
 
 bool scheduler::start(task& work) {
   decoder_.drain();
+  if (work.swapped) return swap_in(work);
   current_ = &work;
   work.phase.restart();
   reuse_report reuse;
@@ -138,6 +153,45 @@ void scheduler::admit() {
     work.uncached_tokens = prompt_length(work) + runner_->model().context;
     return;
   }
+}
+
+/// Extends the task's reservation to cover its next decode step. Returns false if other jobs hold the memory.
+bool scheduler::may_grow(task& work) {
+  // Two windows, since a step may first finish one that is running.
+  const int needed = static_cast<int>(work.output.text().size()) + 2 * max_window_rows;
+  const int pages = pages_for(work);
+  const int before = std::exchange(work.granted_positions, std::max(work.granted_positions, needed));
+  work.waits_for_pages = pages_for(work) > pages && !runner_->could_hold(reserved_pages());
+  if (work.waits_for_pages) work.granted_positions = before;
+  return !work.waits_for_pages;
+}
+
+/// When every running job waits for pages, moves the shortest one's sequence to RAM, and the job to the front
+/// of the queue. If RAM is short too, its reply ends there.
+void scheduler::swap_out() {
+  decoder_.drain();
+  const auto shortest =
+      std::ranges::min_element(running_, {}, [](const auto& each) { return each->output.text().size(); });
+  task& work = **shortest;
+  current_ = &work;
+  work.swapped = reuse_.copy_to_ram(*work.seq);
+  current_ = nullptr;
+  work.waits_for_pages = false;
+  if (!work.swapped) return work.output.cut_short();
+  work.seq.reset();
+  work.granted_positions = static_cast<int>(work.output.text().size()) + usual_context / reply_share_divisor;
+  queued_.splice(queued_.begin(), running_, shortest);
+}
+
+bool scheduler::swap_in(task& work) {
+  drop_paused();
+  const auto length = static_cast<int>(work.swapped->tokens.size());
+  reuse_report unused;
+  current_ = &work;
+  work.seq = reuse_.start_empty(length, unused);
+  if (work.seq) work.seq->load(*std::exchange(work.swapped, nullptr), length);
+  current_ = nullptr;
+  return work.seq != nullptr;
 }
 
 void scheduler::advance_prefill(task& work) {
@@ -189,7 +243,12 @@ void scheduler::begin_decoding(task& work) {
 void scheduler::run_turn() {
   std::vector<task*> decoding;
   for (const auto& each : running_)
-    if (!each->prefill && !each->output.ended()) decoding.push_back(each.get());
+    if (!each->prefill && !each->output.ended() && (may_grow(*each) || each->in_flight))
+      decoding.push_back(each.get());
+  if (decoding.empty() && !running_.empty() && std::ranges::all_of(running_, [](const auto& each) {
+        return each->waits_for_pages && !each->output.ended();
+      }))
+    return swap_out();
   if (paused_ && !decoding.empty() && paused_->phase.seconds() > retry_wait_seconds) drop_paused();
 
   task* prefill = active_prefill();

@@ -23,6 +23,12 @@ struct memory_plan {
   std::size_t arena_bytes = 0;
   /// Device bytes for one sequence's recurrent state and KV pages at the full context.
   std::size_t kv_bytes = 0;
+  /// The context that each place in the batch is planned for. It is less than the model's if the default
+  /// context has been lengthened, and longer sequences then share the pool with fewer others.
+  int usual_context = 0;
+  std::size_t usual_kv_bytes = 0;  ///< As `kv_bytes`, at that context.
+  /// The most that `pool_bytes` could be without taking too much from the expert cache or the machine.
+  std::size_t spare_bytes = 0;
   std::size_t pool_bytes = 0;  ///< The most device bytes that all sequences may take together.
   std::size_t pinned_bytes = 0;
   std::size_t kv_offload_bytes = 0;  ///< The part of `pinned_bytes` that holds offloaded KV pages.
@@ -63,7 +69,8 @@ struct stage_allowance {
   std::uint64_t bytes = 0;   ///< Device memory. On the CPU back end, pinned buffers also count against it.
   std::optional<int> slots;  ///< Expert cache slots. Unset: as many as fit in VRAM, and none on a CPU.
   int batch = 1;
-  bool alone = true;  ///< False if the stage is part of a layer split.
+  bool alone = true;      ///< False if the stage is part of a layer split.
+  int usual_context = 0;  ///< See `memory_plan`. 0: the model's context.
 };
 
 /// Plans one stage. If it cannot fit, throws an error that names the setting to change.

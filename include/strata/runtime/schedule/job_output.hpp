@@ -47,6 +47,8 @@ class job_output {
   /// After an embedding job's prefill, reports the text's vector. Then goes on to the next text, or ends.
   void finish_text();
 
+  /// Ends the job as if it had reached its length limit.
+  void cut_short() { end(finish_reason::length); }
   /// Ends the job if its `cancelled` flag is set.
   void check_cancelled();
   /// Fails the job with the exception that is being handled.

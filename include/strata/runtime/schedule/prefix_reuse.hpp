@@ -33,6 +33,9 @@ class prefix_reuse {
   /// at the sequence's end; without it, a model with recurrent state can resume only from earlier
   /// checkpoints.
   void save(sequence& seq, const conversation_owner& owner, bool with_state);
+  /// Returns a snapshot of the sequence, with its recurrent state, that is not in the prefix cache. Returns
+  /// null if the machine lacks the RAM.
+  std::shared_ptr<const kv_snapshot> copy_to_ram(sequence& seq);
   /// Keeps a finished sequence on the device for the next request, replacing the previous one.
   void keep_on_device(std::unique_ptr<sequence> seq, conversation_owner owner);
   void clear_device() { resident_.reset(); }

@@ -12,8 +12,10 @@ namespace strata::detail {
 /// Runs several jobs on one model with continuous batching. Each job is queued, prefilling or decoding.
 ///
 /// A job is admitted only when the batch has a place for it and there is KV memory for its longest possible
-/// reply, so a running job never runs out of memory. Prefill and decode alternate in time slices, and a short
-/// prefill may preempt a long one.
+/// reply, or for `usual_context` positions if that is less. A reply that outgrows those takes more memory
+/// when there is some, and otherwise waits. If all are waiting, one is swapped out to RAM.
+///
+/// Prefill and decode alternate in time slices, and a short prefill may preempt a long one.
 class scheduler {
  public:
   explicit scheduler(std::unique_ptr<model_runner> runner);
@@ -45,11 +47,13 @@ class scheduler {
   } turns;
   /// How long a cancelled prefill is kept for a retry while other jobs are decoding and could use its memory.
   double retry_wait_seconds = 5;
+  int usual_context;  ///< At first the memory plan's.
 
  private:
   using tasks = std::list<std::unique_ptr<task>>;
 
   int pages_for(const task& work) const;
+  std::vector<int> reserved_pages() const;
   bool has_slot_for(const task& work) const;
   task* active_prefill() const;
   bool may_preempt(task& work, const task& longer);
@@ -58,6 +62,10 @@ class scheduler {
   bool begin_prefill(task& work, reuse_report& reuse);
   bool start(task& work);
   void admit();
+
+  bool may_grow(task& work);
+  void swap_out();
+  bool swap_in(task& work);
 
   void advance_prefill(task& work);
   void finish_text(task& work);

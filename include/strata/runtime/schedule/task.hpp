@@ -31,6 +31,11 @@ struct task {
   std::unique_ptr<sequence> seq;
   /// Set during prefill. It refers to `seq`, so it must be destroyed first.
   std::unique_ptr<prefill_pipeline> prefill;
+  /// The positions to which the reply has been allowed to grow, once it has outgrown its first reservation.
+  int granted_positions = 0;
+  bool waits_for_pages = false;  ///< The reply cannot grow until other jobs give back KV memory.
+  /// The sequence, while the task is back in the queue so that another's reply can have its memory.
+  std::shared_ptr<const kv_snapshot> swapped;
   int preempted_tokens = 0;  ///< The tokens of shorter prompts that have preempted this prefill.
   bool deleted = false;      ///< The owner deleted this conversation, so it must not be stored.
   /// Whether the task is part of a running decode step.

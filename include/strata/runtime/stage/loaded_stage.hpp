@@ -127,7 +127,7 @@ class loaded_stage {
     // Core slots have no copy in RAM, so they should rarely be evicted. Put them beyond the KV pages of a
     // typical conversation, and as far as possible from the back, where prefills borrow.
     if (!plan.complete && moe_layers > 0)
-      cache.set_core(arena.get() + std::min(plan.kv_bytes, plan.cache_bytes / 10),
+      cache.set_core(arena.get() + std::min(plan.usual_kv_bytes, plan.cache_bytes / 10),
                      std::min(store_.plan().core_slots, most_core_slots(model, plan)),
                      model.trunk_moe_layers());
     for (int moe_layer = 0; moe_layer < moe_layers && plan.slots > 0; ++moe_layer) {
