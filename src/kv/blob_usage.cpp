@@ -19,6 +19,13 @@ std::uint64_t bytes_of(const kv_snapshot& snapshot) {
   return bytes;
 }
 
+std::uint64_t blob_usage::bytes_beyond(const kv_snapshot& in_use) const {
+  std::uint64_t shared = 0;
+  for_each_blob(in_use,
+                [&](const page_buffer& part) { shared += holders_.contains(&part) ? part.size() : 0; });
+  return bytes_ - shared;
+}
+
 void blob_usage::count_holders(const kv_snapshot& snapshot, int change) {
   for_each_blob(snapshot, [&](const page_buffer& part) {
     int& holders = holders_[&part];

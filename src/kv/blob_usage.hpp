@@ -15,6 +15,8 @@ std::uint64_t bytes_of(const kv_snapshot& snapshot);
 class blob_usage {
  public:
   std::uint64_t bytes() const { return bytes_; }
+  /// The bytes that dropping all the snapshots would free, while `in_use` is still held elsewhere.
+  std::uint64_t bytes_beyond(const kv_snapshot& in_use) const;
 
   void add(const kv_snapshot& snapshot) { count_holders(snapshot, 1); }
   void remove(const kv_snapshot& snapshot) { count_holders(snapshot, -1); }

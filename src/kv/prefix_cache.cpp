@@ -80,30 +80,37 @@ class prefix_cache::tiers {
     return found;
   }
 
-  bool make_room(std::uint64_t bytes) {
+  bool make_room(std::uint64_t bytes, const kv_snapshot& in_use) {
     if (bytes > budget_ && !disk_) return false;
-    if (!free_ram_for(bytes)) return false;
+    if (!free_ram_for(bytes, in_use)) return false;
     if (bytes <= budget_) shrink_to(budget_ - bytes);
     return true;
   }
 
   /// Evicts snapshots until the machine has `bytes` free above `least_free_ram`. Returns false, and evicts no
   /// more, if evicting all of them would not be enough.
-  bool free_ram_for(std::uint64_t bytes) {
+  bool free_ram_for(std::uint64_t bytes, const kv_snapshot& in_use) {
     for (;;) {
       // Read the queue's size before the free RAM, so that a write that ends in between is counted in at
       // least one.
       const std::uint64_t evicted = write_queue_ ? write_queue_->bytes() : 0;
+      const std::uint64_t to_be_freed = write_queue_ ? write_queue_->bytes_beyond(in_use) : 0;
       const std::uint64_t free = options_.free_ram(), wanted = bytes + options_.least_free_ram;
       if (free >= wanted) return true;
       const std::uint64_t lacking = wanted - free;
-      if (lacking > ram_.bytes() + evicted) {
+      if (lacking > ram_.bytes_beyond(in_use) + to_be_freed) {
         warn_of_short_ram();
         return false;
       }
-      if (evicted < lacking) shrink_to(ram_.bytes() - (lacking - evicted));
+      if (to_be_freed < lacking) shrink_to(ram_.bytes() - (lacking - to_be_freed));
       if (write_queue_) write_queue_->wait_for(left_of(evicted, lacking));
     }
+  }
+
+  void thin(std::map<int, checkpoint>& checkpoints, int tokens) const {
+    if (format_.state_bytes == 0) return;
+    const std::uint64_t room = left_of(budget_, pages_for(tokens, format_) * format_.page_bytes);
+    thin_out(checkpoints, std::max<std::uint64_t>(essential_checkpoints, room / format_.state_bytes));
   }
 
   bool wants(int tokens) const {
@@ -167,7 +174,7 @@ class prefix_cache::tiers {
       const shared_entry source = disk_->find(prompt, format_, owner, on_disk);
       const int length = on_disk.length;
       const std::uint64_t bytes = pages_for(length, format_) * format_.page_bytes + format_.state_bytes;
-      if (!source || length - best.length < length / least_gain_divisor || !free_ram_for(bytes)) {
+      if (!source || length - best.length < length / least_gain_divisor || !free_ram_for(bytes, {})) {
         best.shared = on_disk.shared;
         return nullptr;
       }
@@ -198,9 +205,17 @@ prefix_cache::match prefix_cache::find(std::span<const token_id> prompt, int to_
   return tiers_->find(prompt, to_beat, owner);
 }
 
-bool prefix_cache::make_room(std::uint64_t bytes) { return tiers_->make_room(bytes); }
+bool prefix_cache::make_room(std::uint64_t bytes, const kv_snapshot& in_use) {
+  return tiers_->make_room(bytes, in_use);
+}
 
-bool prefix_cache::free_ram_for(std::uint64_t bytes) { return tiers_->free_ram_for(bytes); }
+bool prefix_cache::free_ram_for(std::uint64_t bytes, const kv_snapshot& in_use) {
+  return tiers_->free_ram_for(bytes, in_use);
+}
+
+void prefix_cache::thin(std::map<int, checkpoint>& checkpoints, int tokens) const {
+  tiers_->thin(checkpoints, tokens);
+}
 
 bool prefix_cache::wants(int tokens) const { return tiers_->wants(tokens); }
 

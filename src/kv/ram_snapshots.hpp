@@ -13,6 +13,7 @@ class ram_snapshots {
   explicit ram_snapshots(bool any_length) : any_length_(any_length) {}
 
   std::uint64_t bytes() const { return ram_usage_.bytes(); }
+  std::uint64_t bytes_beyond(const kv_snapshot& in_use) const { return ram_usage_.bytes_beyond(in_use); }
   int count() const { return static_cast<int>(entries_.size()); }
 
   /// Returns the snapshot of `owner` that covers the most of `prompt`, updates `best`, and marks the snapshot

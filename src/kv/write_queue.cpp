@@ -47,6 +47,11 @@ std::uint64_t write_queue::bytes() const {
   return ram_usage_.bytes();
 }
 
+std::uint64_t write_queue::bytes_beyond(const kv_snapshot& in_use) const {
+  const std::scoped_lock lock(mutex_);
+  return ram_usage_.bytes_beyond(in_use);
+}
+
 void write_queue::wait_for(std::uint64_t most_bytes) const {
   std::unique_lock lock(mutex_);
   changed_.wait(lock, [&] {

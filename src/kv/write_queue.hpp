@@ -27,6 +27,8 @@ class write_queue {
   std::vector<shared_snapshot> contents() const;
   /// The RAM that the queued snapshots take.
   std::uint64_t bytes() const;
+  /// The part of it that is not also in `in_use`.
+  std::uint64_t bytes_beyond(const kv_snapshot& in_use) const;
   /// Waits until the queued snapshots take at most `most_bytes`. With 0, it waits until all are written.
   void wait_for(std::uint64_t most_bytes) const;
 

@@ -78,10 +78,14 @@ class prefix_cache {
 
   /// Evicts snapshots to make room for `bytes` more, and returns whether they fit the budget and the
   /// machine's free RAM. With a disk tier the budget refuses nothing, since a snapshot that exceeds it goes
-  /// straight to disk. It waits for disk writes only if free RAM is short.
-  bool make_room(std::uint64_t bytes);
+  /// straight to disk. It waits for disk writes only if free RAM is short and they will free enough. `in_use`
+  /// has the pages and checkpoints that the caller holds, which no eviction or write can free.
+  bool make_room(std::uint64_t bytes, const kv_snapshot& in_use = {});
   /// Likewise, for bytes that are not for the cache, and so do not count towards its budget.
-  bool free_ram_for(std::uint64_t bytes);
+  bool free_ram_for(std::uint64_t bytes, const kv_snapshot& in_use);
+  /// Drops the checkpoints of a conversation of `tokens` that the RAM budget could not hold, apart from the
+  /// essential ones.
+  void thin(std::map<int, checkpoint>& checkpoints, int tokens) const;
   /// Whether a conversation of this length would be kept at all.
   bool wants(int tokens) const;
 

@@ -34,6 +34,8 @@ class sequence {
 
   /// Returns the bytes of RAM that `save` would allocate, not counting pages that were saved before.
   std::uint64_t unsaved_bytes(bool with_state) const;
+  /// Returns the pages and checkpoints in RAM that the sequence holds on to, without its tokens.
+  kv_snapshot held_in_ram() const { return {.pages = saved_pages_, .checkpoints = checkpoints}; }
   /// Returns a snapshot of the committed tokens. `with_state` adds a checkpoint of the recurrent state at
   /// their end.
   std::shared_ptr<kv_snapshot> save(bool with_state);

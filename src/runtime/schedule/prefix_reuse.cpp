@@ -97,7 +97,8 @@ std::vector<int> prefix_reuse::checkpoints_for(const job& work, const sequence& 
   const int surplus = static_cast<int>(checkpoints.size()) - checkpoint_limit(model);
   const auto first_dropped = checkpoints.begin() + (seq.checkpoints.empty() && surplus > 0 ? 1 : 0);
   if (surplus > 0) checkpoints.erase(first_dropped, first_dropped + surplus);
-  while (!checkpoints.empty() && !cache().make_room(checkpoints.size() * model.state_bytes))
+  while (!checkpoints.empty() &&
+         !cache().make_room(checkpoints.size() * model.state_bytes, seq.held_in_ram()))
     checkpoints.erase(checkpoints.begin());
   return checkpoints;
 }
@@ -105,12 +106,14 @@ std::vector<int> prefix_reuse::checkpoints_for(const job& work, const sequence& 
 void prefix_reuse::save(sequence& seq, const conversation_owner& owner, bool with_state) {
   const bool resumable = with_state || runner_.model().state_bytes == 0 || !seq.checkpoints.empty();
   if (seq.length > 0 && resumable && cache().wants(seq.length) &&
-      cache().make_room(seq.unsaved_bytes(with_state)))
+      cache().make_room(seq.unsaved_bytes(with_state), seq.held_in_ram()))
     offer(snapshot_of(seq, owner, with_state));
+  // A sequence that stays on the device gains checkpoints with every turn, and would fill the RAM with them.
+  cache().thin(seq.checkpoints, seq.length);
 }
 
 std::shared_ptr<const kv_snapshot> prefix_reuse::copy_to_ram(sequence& seq) {
-  return cache().free_ram_for(seq.unsaved_bytes(true)) ? seq.save(true) : nullptr;
+  return cache().free_ram_for(seq.unsaved_bytes(true), seq.held_in_ram()) ? seq.save(true) : nullptr;
 }
 
 void prefix_reuse::keep_on_device(std::unique_ptr<sequence> seq, conversation_owner owner) {
