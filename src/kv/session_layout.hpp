@@ -41,8 +41,8 @@ inline std::size_t pieces_in(std::size_t blob_bytes) {
   return (blob_bytes + session_piece_bytes - 1) / session_piece_bytes;
 }
 
-inline std::span<std::byte> piece_of(const page_buffer& whole, std::size_t index) {
-  const std::span<std::byte> rest = whole.bytes().subspan(index * session_piece_bytes);
+inline std::span<std::byte> piece_of(std::span<std::byte> whole, std::size_t index) {
+  const std::span<std::byte> rest = whole.subspan(index * session_piece_bytes);
   return rest.first(std::min(rest.size(), session_piece_bytes));
 }
 

@@ -99,23 +99,29 @@ void session_reader::check_contents() const {
   if (bytes_ != bytes) refuse(fmt::format("it has {} bytes, not {}", bytes_, bytes));
 }
 
-blob session_reader::plan_blob(std::size_t bytes, std::uint64_t offset, std::size_t first_checksum,
-                               std::vector<piece>& pieces) const {
-  blob made = std::make_shared<const page_buffer>(bytes);
+void session_reader::pad_to(const snapshot_format& padded) {
+  padded_page_bytes_ = padded.page_bytes;
+  padded_state_bytes_ = padded.state_bytes;
+}
+
+blob session_reader::plan_blob(std::size_t bytes, std::size_t padded_bytes, std::uint64_t offset,
+                               std::size_t first_checksum, std::vector<piece>& pieces) const {
+  blob made = std::make_shared<const page_buffer>(std::max(bytes, padded_bytes));
   for (std::size_t i = 0; i < pieces_in(bytes); ++i)
-    pieces.push_back({piece_of(*made, i), body_offset_ + offset + i * session_piece_bytes,
+    pieces.push_back({piece_of(made->bytes().first(bytes), i),
+                      body_offset_ + offset + i * session_piece_bytes,
                       header_.checksums[first_checksum + i]});
   return made;
 }
 
 blob session_reader::plan_page(std::size_t index, std::vector<piece>& pieces) const {
   const std::size_t bytes = header_.format.page_bytes;
-  return plan_blob(bytes, index * bytes, index * pieces_in(bytes), pieces);
+  return plan_blob(bytes, padded_page_bytes_, index * bytes, index * pieces_in(bytes), pieces);
 }
 
 checkpoint session_reader::plan_checkpoint(std::size_t index, std::vector<piece>& pieces) const {
   const std::size_t bytes = header_.format.state_bytes, page_bytes = header_.format.page_bytes;
-  return {plan_blob(bytes, pages_ * page_bytes + index * bytes,
+  return {plan_blob(bytes, padded_state_bytes_, pages_ * page_bytes + index * bytes,
                     pages_ * pieces_in(page_bytes) + index * pieces_in(bytes), pieces),
           header_.checkpoints[index].applied};
 }
@@ -170,13 +176,21 @@ checkpoint session_reader::read_first_checkpoint() const {
 
 session_origin read_session_origin(const std::filesystem::path& path) {
   const session_reader reader(path);
-  return {reader.version(), reader.header().format.model, reader.header().owner};
+  return {reader.version(), reader.header().format.model, reader.header().format.layout,
+          reader.header().owner};
 }
 
 std::shared_ptr<const kv_snapshot> read_session(const std::filesystem::path& path,
                                                 const snapshot_format& format) {
-  const session_reader reader(path);
+  return read_padded_session(path, format, format);
+}
+
+std::shared_ptr<const kv_snapshot> read_padded_session(const std::filesystem::path& path,
+                                                       const snapshot_format& format,
+                                                       const snapshot_format& padded) {
+  session_reader reader(path);
   check_format(path, reader.header().format, format);
+  reader.pad_to(padded);
   return std::make_shared<const kv_snapshot>(reader.read(static_cast<int>(reader.header().tokens.size()), 0));
 }
 

@@ -18,6 +18,9 @@ class session_reader {
   std::uint64_t file_bytes() const { return bytes_; }
   int version() const { return version_; }
 
+  /// Makes later reads extend each KV page and checkpoint with zeros, to its size in `padded`.
+  void pad_to(const snapshot_format& padded);
+
   /// The first `length` tokens, with their pages and the checkpoints from `first_place` to `length`.
   kv_snapshot read(int length, int first_place) const;
   /// The earliest checkpoint alone. The file must have one.
@@ -34,8 +37,8 @@ class session_reader {
   [[noreturn]] void refuse(std::string_view fault) const;
 
   /// Each of these three allocates a blob, and appends to `pieces` the reads with which `fill` will fill it.
-  blob plan_blob(std::size_t bytes, std::uint64_t offset, std::size_t first_checksum,
-                 std::vector<piece>& pieces) const;
+  blob plan_blob(std::size_t bytes, std::size_t padded_bytes, std::uint64_t offset,
+                 std::size_t first_checksum, std::vector<piece>& pieces) const;
   blob plan_page(std::size_t index, std::vector<piece>& pieces) const;
   checkpoint plan_checkpoint(std::size_t index, std::vector<piece>& pieces) const;
   void fill(const std::vector<piece>& pieces) const;
@@ -46,6 +49,7 @@ class session_reader {
   session_header header_;
   std::uint64_t body_offset_ = 0;
   std::size_t pages_ = 0;
+  std::size_t padded_page_bytes_ = 0, padded_state_bytes_ = 0;
 };
 
 /// Throws `foreign_session`, with the difference, unless the file at `path` has the `wanted` format.

@@ -69,7 +69,7 @@ session_writer::session_writer(const kv_snapshot& saved, const snapshot_format& 
       fail("a conversation does not fit its engine's format; report this bug");
     body_.push_back(part);
     for (std::size_t piece = 0; piece < pieces_in(bytes); ++piece)
-      header.checksums.push_back(checksum_of(piece_of(*part, piece)));
+      header.checksums.push_back(checksum_of(piece_of(part->bytes(), piece)));
   };
   for (std::size_t page = 0; page < pages_for(saved.tokens.size(), format); ++page)
     add(page < saved.pages.size() ? saved.pages[page] : nullptr, format.page_bytes);

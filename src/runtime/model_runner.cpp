@@ -1,23 +1,13 @@
 #include "strata/runtime/model_runner.hpp"
 
-#include <fmt/core.h>
-
 #include <algorithm>
 #include <utility>
 
 #include "strata/kv/offload.hpp"
 #include "strata/kv/page_pool.hpp"
-#include "strata/model/identity.hpp"
+#include "strata/runtime/snapshot_formats.hpp"
 
 namespace strata::detail {
-namespace {
-
-/// Increment a version whenever that back end changes the layout of its recurrent state or KV pages, so that
-/// older snapshots on disk are rejected.
-constexpr int cpu_layout_version = 1;
-constexpr int gpu_layout_version = 1;
-
-}  // namespace
 
 model_runner::model_runner(engine_plan plan, engine_options options, std::shared_ptr<expert_store> store,
                            token_lookups::task_runner for_each, const stage_factory& make_stage)
@@ -63,24 +53,7 @@ std::vector<expert_place> model_runner::map_experts() const {
   return places;
 }
 
-snapshot_format model_runner::format() const {
-  const model_description& whole = model();
-  const attention_shape& attention = whole.shape.attention;
-  const bool on_host = plan_.device.is_host;
-  return {
-      .model = identity_of(whole, options_),
-      .layout = fmt::format("{} layout {}, {} KV, rope {:.5g} to {:.5g} with gain {:.4f}, {} draft layer{}",
-                            on_host ? strata::name_of(plan_.device.isa) : "GPU",
-                            on_host ? cpu_layout_version : gpu_layout_version,
-                            attention.kv == kv_format::fp16 ? "fp16" : "int8", whole.rope_frequencies.front(),
-                            whole.rope_frequencies.back(), attention.rope_gain, whole.drafter ? "a" : "no",
-                            options_.routing ? ", lossy routing" : ""),
-      .vocabulary = whole.shape.vocabulary,
-      .page_positions = page_positions,
-      .page_bytes = whole.page_bytes,
-      .state_bytes = whole.state_bytes,
-      .any_length = whole.state_bytes == 0};
-}
+snapshot_format model_runner::format() const { return snapshot_format_of(plan_, options_); }
 
 void model_runner::recover() {
   for (const placed_stage& each : stages_) each->recover();

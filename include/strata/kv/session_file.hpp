@@ -41,10 +41,10 @@ std::uint64_t write_session(const std::filesystem::path& path, const kv_snapshot
                             const snapshot_format& format,
                             std::uint64_t least_free_disk = std::uint64_t{4} << 30);
 
-/// The file version, model and owner that a session file's header records.
+/// The file version, model, layout and owner that a session file's header records.
 struct session_origin {
   int version = 0;
-  std::string model;  ///< As in `snapshot_format`.
+  std::string model, layout;  ///< As in `snapshot_format`.
   conversation_owner owner;
 };
 
@@ -54,5 +54,10 @@ session_origin read_session_origin(const std::filesystem::path& path);
 /// Throws `error`, naming the file, if it is damaged or was made with another model or layout.
 std::shared_ptr<const kv_snapshot> read_session(const std::filesystem::path& path,
                                                 const snapshot_format& format);
+
+/// Like `read_session`, but extends each KV page and checkpoint with zeros, to its size in `padded`.
+std::shared_ptr<const kv_snapshot> read_padded_session(const std::filesystem::path& path,
+                                                       const snapshot_format& format,
+                                                       const snapshot_format& padded);
 
 }  // namespace strata::detail

@@ -13,6 +13,7 @@
 #include "strata/gguf/names.hpp"
 #include "strata/kv/session_file.hpp"
 #include "strata/model/identity.hpp"
+#include "strata/runtime/snapshot_formats.hpp"
 
 namespace strata::detail::serve {
 namespace {
@@ -20,13 +21,17 @@ namespace {
 namespace fs = std::filesystem;
 using shared_snapshot = std::shared_ptr<const kv_snapshot>;
 
+/// The model's portable identities. Each is computed on first use, because that reads the model.
+struct portable_identities {
+  std::shared_future<std::string> whole, without_draft_file;
+};
+
 /// The arguments of one save or restore.
 struct session_request {
   const server_parts& parts;
   fs::path path;
   const std::string& key;
-  /// The model's portable identity, which is computed on first use because that reads the model.
-  const std::shared_future<std::string>& identity;
+  const portable_identities& identities;
 };
 
 /// A file that was saved without an API key belongs to everyone. So does a file whose header is unreadable,
@@ -41,15 +46,21 @@ bool belongs_to_another_key(const session_request& asked) {
 }
 
 /// Reads a session file, and makes the requesting API key its owner. The file may have been saved by /slots
-/// or by the prefix cache, or be in version 1 of the format.
-shared_snapshot read_named_session(const session_request& asked, snapshot_format format) {
+/// or by the prefix cache, or be in version 1 of the format. If it lacks the engine's draft layer, that
+/// layer's part is filled with zeros, which changes drafts but no answer.
+shared_snapshot read_named_session(const session_request& asked, const snapshot_format& engine_format) {
+  const auto& model = asked.parts.model;
   const session_origin origin = read_session_origin(asked.path);
+  const bool drafted = has_draft_layer(origin.layout);
+  snapshot_format format =
+      drafted ? engine_format : without_draft_layer(engine_format, model.description, model.options);
+  const auto& identity = drafted ? asked.identities.whole : asked.identities.without_draft_file;
   if (origin.version == 1) {
-    format.model = version_1_digest_of(*asked.parts.model.description.files.front());
-  } else if (origin.model.starts_with(format.model) || origin.model.ends_with(asked.identity.get())) {
+    format.model = version_1_digest_of(*model.description.files.front());
+  } else if (origin.model.starts_with(format.model) || origin.model.ends_with(identity.get())) {
     format.model = origin.model;
   }
-  auto saved = std::make_shared<kv_snapshot>(*read_session(asked.path, format));
+  auto saved = std::make_shared<kv_snapshot>(*read_padded_session(asked.path, format, engine_format));
   saved->owner.key = asked.key;
   return saved;
 }
@@ -85,7 +96,7 @@ session_figures save_session(const session_request& asked) {
     throw http_error(409, "the model holds no conversation to save; send a request first, or send it again");
   // Store the portable identity after the local one. A restore with the same model files then matches the
   // local identity, and need not read the model.
-  format.model += ' ' + asked.identity.get();
+  format.model += ' ' + asked.identities.whole.get();
   return {last->tokens.size(),
           write_session(asked.path, *last, format, parts.options.conversations.least_free_disk)};
 }
@@ -121,7 +132,7 @@ session_figures restore_session(const session_request& asked) {
 /// The response has llama.cpp's fields. Conversations are not tied to slots here, so any slot number is
 /// accepted.
 http_response use_session(const server_parts& parts, const http_request& request,
-                          const std::shared_future<std::string>& identity) {
+                          const portable_identities& identities) {
   if (parts.options.slot_folder.empty())
     throw http_error(
         501, "session files are off; start the server with " + option_name("slot_save_path", "FOLDER"));
@@ -138,7 +149,7 @@ http_response use_session(const server_parts& parts, const http_request& request
 
   const stopwatch watch;
   const session_figures done = (saves ? save_session : restore_session)(
-      {parts, parts.options.slot_folder / name, request.key, identity});
+      {parts, parts.options.slot_folder / name, request.key, identities});
   return json_response({{"id_slot", slot},
                         {"filename", name},
                         {saves ? "n_saved" : "n_restored", done.tokens},
@@ -146,17 +157,25 @@ http_response use_session(const server_parts& parts, const http_request& request
                         {"timings", {{saves ? "save_ms" : "restore_ms", 1000 * watch.seconds()}}}});
 }
 
+portable_identities identities_of(const server_parts& parts) {
+  const auto& model = parts.model;
+  const std::shared_future<std::string> whole = std::async(
+      std::launch::deferred, [&model] { return portable_identity_of(model.description, model.options); });
+  if (model.description.files.size() == 1) return {whole, whole};
+  return {whole, std::async(std::launch::deferred, [&model] {
+            return portable_identity_of(without_draft_file(model.description), model.options);
+          })};
+}
+
 }  // namespace
 
 route_table session_routes(const server_parts& parts) {
-  const std::shared_future<std::string> identity = std::async(std::launch::deferred, [&model = parts.model] {
-    return portable_identity_of(model.description, model.options);
-  });
+  const portable_identities identities = identities_of(parts);
   const auto one_at_a_time =
       std::make_shared<std::mutex>();  // Keeps a file's owner from changing between the check and the use.
   const auto handle = [=](const http_request& request, const std::shared_ptr<responder>& out) {
     const std::lock_guard turn(*one_at_a_time);
-    out->send(use_session(parts, request, identity));
+    out->send(use_session(parts, request, identities));
   };
   return {{.method = "POST", .path = "/slots/*", .handle = handle, .controls = true}};
 }
