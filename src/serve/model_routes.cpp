@@ -117,6 +117,20 @@ void ask_every_model(const server_parts& usual, const route& pattern, const http
   if (failure || missing) std::rethrow_exception(failure ? failure : missing);
 }
 
+/// A default context is known only once the model has been loaded. So a prompt that exceeds the least one
+/// has the model loaded, and is then tried again.
+void load_if_too_long(const server_parts& parts, const handler& handle, const http_request& request,
+                      const std::shared_ptr<responder>& out) {
+  const bool knew_context = parts.pool.knows_context();
+  try {
+    handle(request, out);
+  } catch (const http_error& problem) {
+    if (knew_context || problem.code() != "context_length_exceeded") throw;
+    ensure_loaded(parts);
+    handle(request, out);
+  }
+}
+
 }  // namespace
 
 route_table routes_of_model(const server_parts& parts) {
@@ -125,6 +139,10 @@ route_table routes_of_model(const server_parts& parts) {
        {props_routes(parts), session_routes(parts), render_routes(parts), parts.apis.routes(),
         embedding_routes({parts.pool, parts.model.description})})
     all.insert(all.end(), some.begin(), some.end());
+  const model_description& model = parts.model.description;
+  if (parts.model.options.max_context == 0 && model.context < model.trained_length && !only_embeds(model))
+    for (route& each : all)
+      each.handle = std::bind_front(load_if_too_long, std::cref(parts), std::move(each.handle));
   return all;
 }
 

@@ -142,6 +142,11 @@ std::vector<const server_parts*> model_set::all_open() const {
   return all;
 }
 
+int model_set::context_of(const listed_model& model) const {
+  const server_parts* parts = if_open(model);
+  return parts != nullptr ? parts->pool.card().context : model.context;
+}
+
 pool_report model_set::report(const listed_model& model) const {
   const server_parts* parts = if_open(model);
   return parts != nullptr ? parts->pool.report() : pool_report{};

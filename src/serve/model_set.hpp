@@ -30,6 +30,8 @@ class model_set {
   const server_parts* if_open(const listed_model& model) const;
   std::vector<const server_parts*> all_open() const;
 
+  /// The model's context: see `model_pool::card`.
+  int context_of(const listed_model& model) const;
   /// One model's state. It is loaded if the state is `ready`, and its engines' facts then give its memory.
   pool_report report(const listed_model& model) const;
   /// The requests and engines of all the models together, with the replicas numbered through. The state is

@@ -50,7 +50,7 @@ json status_of(const server_parts& parts, const pool_report& pool) {
   const live_rates rates = parts.monitor.rates();
   const listed_model& model = parts.models.in_use();
   return {{"model", model.name},
-          {"context", model.context},
+          {"context", parts.models.context_of(model)},
           {"uptime", parts.monitor.uptime()},
           {"state", name_of(pool.state)},
           {"problem", pool.problem},

@@ -42,7 +42,9 @@ class model_pool final : public served_model {
              request_log& log, server_hooks& hooks);
   ~model_pool() override;
 
-  const model_card& card() const override { return card_; }
+  /// Its context is that of the engines that were loaded last, and until then the least that they will have.
+  const model_card& card() const override { return *current_card_; }
+  bool knows_context() const { return current_card_ != &card_; }
   void submit(job work, request_label label) override;
   bool erase(std::uint64_t label) override;
 
@@ -121,12 +123,17 @@ class model_pool final : public served_model {
   void record_load_failure(held_lock& lock, std::span<replica> unopened, const std::exception_ptr& failure);
   void close(held_lock& lock, const std::function<bool(const replica&)>& which);
   void notice_failures();
+  void adopt_context();
   bool any_serves() const;
   bool any_open() const;
   void await_idle(held_lock& lock, duration timeout);
   void await_load(held_lock& lock, duration timeout);
 
   model_card card_;
+  /// A card for each context that a load has given. None is ever changed, since other threads may be reading
+  /// it.
+  std::map<int, model_card> loaded_cards_;
+  std::atomic<const model_card*> current_card_ = &card_;
   const pool_options& options_;
   engine_loader& loader_;
   load_arbiter& arbiter_;

@@ -116,7 +116,17 @@ void model_pool::open(held_lock& lock, int due) {
     opened[i].problem.clear();
   }
   if (failure) return record_load_failure(lock, opened, failure);
+  adopt_context();
   if (any_serves()) clear_queue(lock, nullptr);
+}
+
+void model_pool::adopt_context() {
+  int context = INT32_MAX;
+  for (const replica& one : replicas_)
+    if (one.engine) context = std::min(context, one.engine->facts().context);
+  const auto [place, is_new] = loaded_cards_.try_emplace(context, card_);
+  if (is_new) place->second.context = context;
+  current_card_ = &place->second;
 }
 
 void model_pool::record_load_failure(held_lock& lock, std::span<replica> unopened,
