@@ -7,6 +7,7 @@
 
 #include "embeddings/embedder.hpp"
 #include "model_set.hpp"
+#include "ollama/routes.hpp"
 #include "strata/core/wording.hpp"
 
 namespace strata::detail::serve {
@@ -134,10 +135,11 @@ void load_if_too_long(const server_parts& parts, const handler& handle, const ht
 }  // namespace
 
 route_table routes_of_model(const server_parts& parts) {
+  const embedder vectors(parts.pool, parts.model.description);
   route_table all;
   for (const route_table& some :
        {props_routes(parts), session_routes(parts), render_routes(parts), parts.apis.routes(),
-        embedding_routes({parts.pool, parts.model.description})})
+        embedding_routes(vectors), ollama::inference_routes(parts, vectors)})
     all.insert(all.end(), some.begin(), some.end());
   const model_description& model = parts.model.description;
   if (parts.model.options.max_context == 0 && model.context < model.trained_length && !only_embeds(model))

@@ -1,6 +1,7 @@
 #include "strata/serve/server_core.hpp"
 
 #include "model_set.hpp"
+#include "ollama/routes.hpp"
 #include "strata/serve/http/handler_pool.hpp"
 
 namespace strata::detail::serve {
@@ -41,8 +42,9 @@ server_core::~server_core() = default;
 route_table server_core::routes() {
   const server_parts& usual = state_->usual;
   route_table all;
-  for (const route_table& some : {status_routes(usual), model_list_routes(usual), control_routes(usual),
-                                  dispatching_routes(usual), state_->hooks.routes(usual.pool.card())})
+  for (const route_table& some :
+       {status_routes(usual), model_list_routes(usual), control_routes(usual), ollama::listing_routes(usual),
+        dispatching_routes(usual), state_->hooks.routes(usual.pool.card())})
     all.insert(all.end(), some.begin(), some.end());
   return all;
 }

@@ -3,6 +3,7 @@
 #include <nlohmann/json.hpp>
 
 #include "codec/endpoints.hpp"
+#include "ollama/routes.hpp"
 #include "strata/core/sizes.hpp"
 
 namespace strata::detail::serve {
@@ -60,6 +61,8 @@ request_defaults inference_api::defaults() const { return state_->builder.defaul
 void inference_api::set_defaults(const request_defaults& defaults) { state_->builder.set_defaults(defaults); }
 
 http_response shape_error(std::string_view path, const http_error& problem) {
+  if (path.starts_with("/api/") && path != "/api/health" && path != "/api/requests")
+    return ollama::error_response(problem);
   return path.starts_with("/v1/messages") ? anthropic_error(problem) : plain_error(problem);
 }
 

@@ -60,7 +60,7 @@ class http_sink final : public reply_sink {
  private:
   void open_stream() {
     if (!streams_ || ended_ || std::exchange(opened_, true)) return;
-    out_->begin_stream();
+    out_->begin_stream(codec_->stream_type());
     write(codec_->opening(replies));
   }
 

@@ -18,6 +18,8 @@ class reply_codec {
 
   long_lists lists;  ///< The text that the codec returns may hold placeholders, which these lists expand.
 
+  /// The Content-Type of a stream.
+  virtual std::string stream_type() const { return "text/event-stream; charset=utf-8"; }
   virtual std::string_view call_prefix() const { return default_call_prefix; }
   /// Whether the API sends this call's arguments as text, which can be streamed before the call is complete.
   /// If not, the codec sees the call only once it is complete.

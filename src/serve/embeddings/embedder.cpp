@@ -45,6 +45,7 @@ class embedding_job final : public job_listener {
       : model_(model),
         label_{.route = client.request.path,
                .client = std::string(client.request.header("user-agent")),
+               .remark = std::move(client.remark),
                .key = client.request.key},
         out_(std::move(client.out)),
         answer_(std::move(client.answer)),

@@ -34,6 +34,7 @@ struct embedding_client {
   std::shared_ptr<responder> out;
   std::function<http_response(Result)> answer;
   http_response (*shape_error)(const http_error&) = plain_error;
+  std::string remark{};  ///< See `request_label::remark`.
 };
 
 /// Turns a request into one job, and answers when that has finished. A bad request is thrown as `usage_error`

@@ -5,6 +5,7 @@
 #include <algorithm>
 
 #include "codec/inference_api.hpp"
+#include "http/origin.hpp"
 #include "strata/core/option_name.hpp"
 #include "strata/core/parse.hpp"
 #include "strata/core/strings.hpp"
@@ -34,6 +35,17 @@ bool is_json(const http_request& request) {
   return lower_case(split(request.header("content-type"), ';').front()) == "application/json";
 }
 
+/// Whether `cors_origins` may open this path: it is under /v1/, or is one of llama.cpp's or Ollama's routes
+/// for inference and for the list of models.
+bool is_api_path(std::string_view path) {
+  return path.starts_with("/v1/") ||
+         is_among(path,
+                  "/models|/chat/completions|/responses|/responses/input_tokens|/completion|/completions|"
+                  "/infill|/apply-template|/tokenize|/detokenize|/tokenizer_info|/embedding|/embeddings|"
+                  "/rerank|/reranking|/api/chat|/api/generate|/api/embed|/api/embeddings|/api/tags|/api/show|"
+                  "/api/ps|/api/version");
+}
+
 /// The response to a CORS preflight, which a browser sends without an API key before a cross-origin request.
 http_response preflight(const http_request& request) {
   return {.status = 204,
@@ -60,6 +72,12 @@ std::string_view bare_key(std::string_view key) {
     if (key.size() > 1 && key.ends_with('\xA0') && (key[key.size() - 2] & 0x80) == 0) key.remove_suffix(1);
   }
   return key;
+}
+
+bool is_from_untrusted_page(const http_request& request, const network_options& options) {
+  const std::string origin = lower_case(request.header("origin")), host = lower_case(request.header("host"));
+  return !origin.empty() && (host.empty() || authority_of(origin) != host) &&
+         !contains(options.trusted_origins, origin);
 }
 
 void admission::refuse(const http_error& problem, std::string_view path) {
@@ -131,8 +149,7 @@ void access_control::check(const http_request& request, const route& target, boo
       throw http_error(403, fmt::format("this server has no key and is not known as {}; set {}, or add "
                                         "the name to {}",
                                         quote(host), option_name("api_key"), option_name("allowed_hosts")));
-    const bool foreign = !origin.empty() && (host.empty() || authority_of(origin) != host);
-    if (request.method != "GET" && foreign && !shares_with(origin, request))
+    if (request.method != "GET" && is_from_untrusted_page(request, options_) && !shares_with(origin, request))
       throw http_error(403,
                        fmt::format("pages of {} may not do this; add the origin to {} or {}", quote(origin),
                                    option_name("cors_origins"), option_name("trusted_origins")));
@@ -185,7 +202,7 @@ bool access_control::shares_with(const std::string& origin, const http_request& 
   if (origin.empty()) return false;
   if (contains(options_.trusted_origins, origin)) return true;
   const route* post = find("POST", request.path);
-  return request.path.starts_with("/v1/") && (post == nullptr || !post->controls) &&
+  return is_api_path(request.path) && (post == nullptr || !post->controls) &&
          (contains(options_.cors_origins, origin) || contains(options_.cors_origins, "*"));
 }
 

@@ -62,6 +62,9 @@ class model_pool final : public served_model {
   /// Waits up to `timeout` for running requests to end, or throws a 409. Then unloads the model, and waits
   /// until its memory is free.
   void unload(duration timeout);
+  /// Has the model unloaded as soon as it has no jobs, unless another job or load arrives first. It does not
+  /// wait.
+  void unload_when_idle();
   /// Changes how much VRAM is left to other programs, and reloads the model if it is loaded. If the reload
   /// fails, the old value is restored.
   void set_vram_reserve(std::optional<std::uint64_t> bytes, duration timeout);
@@ -152,6 +155,7 @@ class model_pool final : public served_model {
 
   bool wanted_ = false;  ///< Whether the engines should be loaded.
   bool stale_ = false;   ///< Whether the current engines must be closed, even if `wanted_` then reloads them.
+  bool unloads_when_idle_ = false;
   bool opening_ = false, stopping_ = false;
   bool giving_way_ = false;  ///< Whether the engines are finishing their jobs, and take no more.
   footprint taken_;

@@ -27,6 +27,7 @@ void model_pool::submit(job work, request_label label) {
   next.work.listener = next.tracker;
   ++submitted_;
   wanted_ = true;
+  unloads_when_idle_ = false;
   if (const auto chosen = choose_replica(next.work))
     dispatch(next, *chosen);
   else
@@ -103,10 +104,17 @@ std::exception_ptr model_pool::end_job(std::optional<int> at, outcome end) {
   return stopping_ ? std::make_exception_ptr(stopping()) : nullptr;
 }
 
+void model_pool::unload_when_idle() {
+  const std::lock_guard lock(mutex_);
+  unloads_when_idle_ = true;
+  count_jobs(0);
+}
+
 void model_pool::count_jobs(int change) {
   jobs_ += change;
   last_use_ = clock::now();
   if (jobs_ == 0) awake_.reset();
+  if (jobs_ == 0 && std::exchange(unloads_when_idle_, false)) wanted_ = false;
   if (jobs_ > 0 && !awake_ && options_.prevent_sleep) awake_.emplace();
   changed_.notify_all();
 }

@@ -181,6 +181,7 @@ void model_pool::load(duration timeout) {
 
 void model_pool::await_load(held_lock& lock, duration timeout) {
   wanted_ = true;
+  unloads_when_idle_ = false;
   last_use_ = clock::now();
   for (replica& one : replicas_) one.retry_at = {};
   changed_.notify_all();
