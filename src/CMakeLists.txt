@@ -1,5 +1,5 @@
 # The library's layers, lowest first. Each links only those before it in this list.
-strata_layer(core fmt::fmt)
+strata_layer(core fmt::fmt xxhash)
 strata_layer(os strata_core Threads::Threads system_calls)
 strata_layer(quant strata_core)
 strata_layer(routing strata_core)

@@ -46,6 +46,9 @@ class any_engine {
   /// next-token logits after each. Returns the run's expert counters.
   engine_counters logits(std::span<const token_id> tokens, logits_path path,
                          const std::function<void(std::span<const float>)>& on_row);
+  /// The same for a text with pictures. Their tokens take the prefill kernels on either path.
+  engine_counters logits(std::span<const token_id> tokens, std::span<const prompt_image> images,
+                         logits_path path, const std::function<void(std::span<const float>)>& on_row);
 
   /// Internals for this project's own programs and tests. They are not a supported interface.
   detail::model_runner& detail_runner() const;

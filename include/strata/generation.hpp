@@ -11,6 +11,7 @@
 
 #include "strata/core/counters.hpp"
 #include "strata/core/ids.hpp"
+#include "strata/core/image.hpp"
 #include "strata/routing/lossy.hpp"
 
 namespace strata {
@@ -64,6 +65,8 @@ struct generation_request {
   std::vector<int> boundaries;
   /// Lossy routing for this request only. Unset: the engine's routing.
   std::optional<routing::tunable> routing;
+  /// The pictures in the prompt, in its order. They need `engine_options::mmproj_file`.
+  std::vector<prompt_image> images{};
 };
 
 enum class finish_reason {
@@ -84,6 +87,9 @@ struct generation_timings {
   int windows = 0;
   int drafted = 0;
   int accepted = 0;
+  /// The pictures that went through the vision tower, and its time, which is part of `prompt_seconds`.
+  int encoded_images = 0;
+  double image_seconds = 0;
 };
 
 struct generation {

@@ -115,6 +115,11 @@ struct engine_options {
   progress_callback progress;
   routing_callback on_routing;
 
+  /// The model's vision tower, published as `mmproj-*.gguf`. Empty: none, so the model sees no pictures.
+  std::filesystem::path mmproj_file;
+  /// The most tokens that one picture may have, up to 16,384. 0: 1,024, or the file's own limit if lower.
+  int image_tokens = 0;
+
   // For this project's server.
   /// Whether the experts' RAM budget leaves room for one full-length conversation in the prefix cache.
   bool detail_room_for_conversations = false;

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <iterator>
 
+#include "strata/core/error.hpp"
 #include "strata/runtime/teacher_forcer.hpp"
 
 namespace strata {
@@ -59,6 +60,13 @@ generation any_engine::generate(const generation_request& request, const token_c
 
 engine_counters any_engine::logits(std::span<const token_id> tokens, logits_path path,
                                    const std::function<void(std::span<const float>)>& on_row) {
+  return logits(tokens, {}, path, on_row);
+}
+
+engine_counters any_engine::logits(std::span<const token_id> tokens, std::span<const prompt_image> images,
+                                   logits_path path,
+                                   const std::function<void(std::span<const float>)>& on_row) {
+  if (!images.empty()) throw usage_error("the engine does not run vision towers yet; leave the pictures out");
   detail::check_text(detail_runner().model(), tokens);
   detail::teacher_forcer forcer(*scheduler_);
   if (path == logits_path::prompt) {

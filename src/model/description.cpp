@@ -163,6 +163,7 @@ model_description describe_model(const std::filesystem::path& path, const engine
   if (std::ranges::none_of(source.tensors(), is_in_first_layer))
     fail("{} holds only a vocabulary or a draft layer; name the model's own file", source.keys().origin());
   read_layers(model, options, trunk_layers(model_reader(source, model)));
+  if (!options.mmproj_file.empty()) model.vision = describe_vision(model, options);
   return model;
 }
 

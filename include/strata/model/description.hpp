@@ -13,6 +13,7 @@
 #include "strata/backend/expert_operations.hpp"
 #include "strata/core/ids.hpp"
 #include "strata/gguf/model_file.hpp"
+#include "strata/model/vision/description.hpp"
 #include "strata/options.hpp"
 #include "strata/storage/catalogue.hpp"
 
@@ -159,6 +160,8 @@ struct model_description {
   input_norm head_norm;
   weight_id head;  ///< The LM head. When the layers are split, only the last stage has it.
   std::optional<draft_layer> drafter;
+  /// The vision tower, if `engine_options::mmproj_file` names one. A stage's description has none.
+  std::optional<vision_description> vision;
 
   std::vector<weight_source> weights;
   expert_catalogue experts;

@@ -66,6 +66,8 @@ job_output::job_output(job work, const model_description& model)
     return;
   }
   check_has_head(model);
+  if (!work_.request.images.empty())
+    fail<usage_error>("the engine does not run vision towers yet; leave the pictures out");
   text_ = work_.request.prompt;
   prompt_length_ = text_.size();
   tokens_left_ = std::min(work_.request.max_new_tokens, model.context - static_cast<int>(text_.size()));
