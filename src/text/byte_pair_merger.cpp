@@ -2,18 +2,16 @@
 
 #include <algorithm>
 #include <functional>
+#include <utility>
 
 #include "strata/core/fail.hpp"
 #include "strata/gguf/metadata.hpp"
+#include "unicode.hpp"
 
 namespace strata::detail {
 
 merge_table::merge_table(const metadata& keys, const vocabulary& tokens)
     : tokens_(tokens), first_rule_(tokens.size(), no_rank) {
-  for (std::size_t byte = 0; byte < byte_tokens_.size(); ++byte) {
-    byte_tokens_[byte] = tokens.find(std::string(1, static_cast<char>(byte)));
-  }
-
   const auto pairs = keys.texts("tokenizer.ggml.merges");
   rules_.resize(pairs.size());
   std::string bytes;
@@ -25,9 +23,9 @@ merge_table::merge_table(const metadata& keys, const vocabulary& tokens)
       fail("{}: merge {} is not a pair of tokens; download or convert the model again", keys.origin(), rank);
     }
     bytes.clear();
-    append_token_bytes(bytes, pair.substr(0, space));
+    append_token_bytes(bytes, pair.substr(0, space), tokens.units());
     const auto seam = static_cast<std::uint32_t>(bytes.size());
-    append_token_bytes(bytes, pair.substr(space + 1));
+    append_token_bytes(bytes, pair.substr(space + 1), tokens.units());
 
     // BPE training numbers tokens in the order of their merges, so the result is nearly always the token
     // after the previous result. Checking that first saves the hash look-up.
@@ -50,10 +48,20 @@ merge_table::merge merge_table::find(std::string_view bytes, std::size_t seam) c
   return rank == no_rank ? merge{} : merge{result, rank};
 }
 
+token_id merge_table::first_unit(std::string_view bytes) const {
+  const std::size_t size = tokens_.units() == bpe_units::characters ? first_character(bytes).size : 1;
+  const token_id character = size > 1 ? tokens_.find(bytes.substr(0, size)) : no_token;
+  return character != no_token ? character : tokens_.token_of(bytes.front());
+}
+
 void byte_pair_merger::append_tokens(std::string_view word, std::vector<token_id>& out) {
   word_.clear();
-  for (const char byte : word)
-    if (merges_.token_of(byte) != no_token) word_ += byte;
+  while (!word.empty()) {
+    const token_id unit = merges_.first_unit(word);
+    const std::size_t size = unit == no_token ? 1 : merges_.length_of(unit);
+    if (unit != no_token) word_ += word.substr(0, size);
+    word.remove_prefix(size);
+  }
   if (word_.size() > first_window) return merge_in_windows(out);
   merge(word_, out);
 }
@@ -71,7 +79,8 @@ void byte_pair_merger::merge_in_windows(std::vector<token_id>& out) {
   std::vector<token_id> pair;
   while (done < word.size()) {
     const std::size_t start = done, seam = out.size();
-    done = std::min(start + window, word.size());
+    while (done < std::min(start + window, word.size()))
+      done += merges_.length_of(merges_.first_unit(word.substr(done)));
     merge(word.substr(start, done - start), out);
     if (start > 0) {
       const std::size_t left = merges_.length_of(out[seam - 1]);
@@ -91,10 +100,13 @@ void byte_pair_merger::merge_in_windows(std::vector<token_id>& out) {
 
 void byte_pair_merger::merge(std::string_view bytes, std::vector<token_id>& out) {
   bytes_ = bytes;
-  symbols_.clear();
-  for (std::int32_t at = 0; at < std::ssize(bytes); ++at)
-    symbols_.push_back({merges_.token_of(bytes[at]), at - 1, at + 1, {}});
-  for (std::int32_t left = 0; left < std::ssize(symbols_); ++left) offer(left);
+  symbols_.resize(bytes.size());
+  for (std::int32_t at = 0, previous = -1; at < std::ssize(bytes);
+       previous = std::exchange(at, symbols_[at].next)) {
+    const token_id unit = merges_.first_unit(bytes.substr(at));
+    symbols_[at] = {unit, previous, at + static_cast<std::int32_t>(merges_.length_of(unit)), {}};
+  }
+  for (std::int32_t left = 0; left < std::ssize(symbols_); left = symbols_[left].next) offer(left);
   while (!offers_.empty()) merge_best();
   for (std::int32_t at = 0; at < std::ssize(symbols_); at = symbols_[at].next)
     out.push_back(symbols_[at].token);

@@ -2,7 +2,6 @@
 
 // The merge step of byte-pair encoding (BPE), which turns one word's bytes into tokens.
 
-#include <array>
 #include <cstdint>
 #include <string>
 #include <string_view>
@@ -26,7 +25,8 @@ class merge_table {
 
   /// Looks up the merge of two adjacent tokens: the first `seam` bytes of `bytes`, and the remaining bytes.
   merge find(std::string_view bytes, std::size_t seam) const;
-  token_id token_of(char byte) const { return byte_tokens_[static_cast<unsigned char>(byte)]; }
+  /// The token that BPE starts from at the front of `bytes`: that of a character or of a byte, or `no_token`.
+  token_id first_unit(std::string_view bytes) const;
   std::size_t length_of(token_id token) const { return tokens_.piece(token).size(); }
 
  private:
@@ -42,7 +42,6 @@ class merge_table {
   const vocabulary& tokens_;
   std::vector<rule> rules_;               ///< Indexed by rank.
   std::vector<std::int32_t> first_rule_;  ///< For each token, the head of the list of rules that produce it.
-  std::array<token_id, 256> byte_tokens_{};
 };
 
 /// Merges a word's bytes into tokens, lowest rank first and leftmost among equals, in O(n log n). Merging

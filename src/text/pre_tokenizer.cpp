@@ -13,6 +13,7 @@
 #include "strata/core/fail.hpp"
 #include "strata/gguf/metadata.hpp"
 #include "unicode.hpp"
+#include "vocabulary.hpp"
 
 namespace strata::detail {
 namespace {
@@ -31,6 +32,10 @@ constexpr std::string_view qwen2_words =
 constexpr std::string_view qwen35_words =
     R"((?i:'s|'t|'re|'ve|'m|'ll|'d)|[^\r\n\p{L}\p{N}]?[\p{L}\p{M}]+|\p{N})"
     R"(| ?[^\p{WSpace}\p{L}\p{M}\p{N}]+[\r\n]*|\p{WSpace}*[\r\n]+|\p{WSpace}+(?!\P{WSpace})|\p{WSpace}+)";
+constexpr std::string_view gpt4o_words =
+    R"([^\r\n\p{L}\p{N}]?[\p{Lu}\p{Lt}\p{Lm}\p{Lo}\p{M}]*[\p{Ll}\p{Lm}\p{Lo}\p{M}]+(?i:'s|'t|'re|'ve|'m|'ll|'d)?)"
+    R"(|[^\r\n\p{L}\p{N}]?[\p{Lu}\p{Lt}\p{Lm}\p{Lo}\p{M}]+[\p{Ll}\p{Lm}\p{Lo}\p{M}]*(?i:'s|'t|'re|'ve|'m|'ll|'d)?)"
+    R"(|\p{N}{1,3}| ?[^\p{WSpace}\p{L}\p{N}]+[\r\n/]*|\p{WSpace}*[\r\n]+|\p{WSpace}+(?!\P{WSpace})|\p{WSpace}+)";
 
 /// The names and their settings are llama.cpp's. It never normalises text, so a name gets NFC here only where
 /// the model's own tokenizer is known to be Qwen's.
@@ -46,6 +51,8 @@ const std::vector<tokenizer_family>& known_families() {
        .ignores_merges = true,
        .adds_bos = true},
       {.names = {"glm4", "glm5"}, .patterns = {llama3_words}, .ignores_merges = true},
+      // tiktoken, which defines this vocabulary, looks up a whole word before it merges.
+      {.names = {"gpt-4o"}, .patterns = {gpt4o_words}, .ignores_merges = true},
       {.names = {"dbrx", "smaug-bpe", "chatglm-bpe"}, .patterns = {llama3_words}},
       {.names = {"smollm", "refact", "starcoder", "command-r", "codeshell", "exaone", "minerva-7b",
                  "mellum2"},
@@ -84,9 +91,13 @@ const tokenizer_family& family_of(const metadata& keys) {
   if (model == "none" || model == "no_vocab") {
     fail("{} has no tokenizer; use a GGUF that includes its vocabulary", keys.origin());
   }
+  if (bpe_units_of(keys) == bpe_units::characters) {
+    static const tokenizer_family without_words{.adds_bos = true};
+    return without_words;
+  }
   if (model != "gpt2") {
-    fail("{} has a {} tokenizer, and Strata reads only byte-level BPE; use another model", keys.origin(),
-         model == "llama" ? "SentencePiece" : fmt::format("{:?}", model.substr(0, 40)));
+    fail("{} has a {} tokenizer, and Strata reads only byte-level BPE and Gemma 4's; use another model",
+         keys.origin(), model == "llama" ? "SentencePiece" : fmt::format("{:?}", model.substr(0, 40)));
   }
   const std::string_view name = family_name_of(keys);
   std::string names;

@@ -27,7 +27,7 @@ class pre_tokenizer {
  public:
   using word_handler = std::function<void(std::string_view)>;
 
-  /// Throws unless the file's tokenizer is a byte-level BPE of a known family.
+  /// Throws unless the file's tokenizer is a BPE of a known family.
   explicit pre_tokenizer(const metadata& keys);
   ~pre_tokenizer();
 

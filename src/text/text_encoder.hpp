@@ -1,5 +1,6 @@
 #pragma once
 
+#include <bitset>
 #include <mutex>
 #include <vector>
 
@@ -30,11 +31,15 @@ class text_encoder {
   bool adds_bos() const { return adds_bos_; }
 
  private:
+  void for_each_word(std::string_view text, const pre_tokenizer::word_handler& handle) const;
+
   pre_tokenizer words_;
   vocabulary tokens_;
   merge_table merges_;
   fill_in_format fill_in_;
   bool adds_bos_;
+  /// For a BPE over characters: the pairs of bytes that are adjacent in some token.
+  std::bitset<std::size_t{1} << 16> joinable_;
   mutable std::mutex cache_mutex_;
   mutable word_cache cache_;
 };

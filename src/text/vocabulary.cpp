@@ -3,7 +3,10 @@
 #include <algorithm>
 #include <array>
 #include <bit>
+#include <charconv>
+#include <optional>
 #include <tuple>
+#include <utility>
 
 #include "strata/core/fail.hpp"
 #include "strata/gguf/metadata.hpp"
@@ -12,11 +15,19 @@ namespace strata::detail {
 namespace {
 
 /// The values of `tokenizer.ggml.token_type`.
-enum token_type : std::int64_t { normal = 1, unknown = 2, control = 3, user_defined = 4, unused = 5 };
+enum token_type : std::int64_t {
+  normal = 1,
+  unknown = 2,
+  control = 3,
+  user_defined = 4,
+  unused = 5,
+  fallback = 6
+};
 
 /// A GGUF names one EOS token, but generation also stops on any of these that the vocabulary has.
-constexpr std::array<std::string_view, 6> end_spellings = {"<|im_end|>", "<|endoftext|>", "<|end_of_text|>",
-                                                           "<|eot_id|>", "<|eom_id|>",    "<|end|>"};
+constexpr auto end_spellings = std::to_array<std::string_view>(
+    {"<|im_end|>", "<|endoftext|>", "<|end_of_text|>", "<|eot_id|>", "<|eom_id|>", "<|end|>", "<|return|>",
+     "<|call|>", "<eos>", "<turn|>", "<|tool_response>", "<|observation|>"});
 
 /// Control tokens that a model generates inside a reply. They are treated like user-defined tokens such as
 /// `<tool_call>`.
@@ -53,9 +64,31 @@ author open_to(std::string_view spelling, std::int64_t type) {
   return inside_reply && !is_among(end_spellings, spelling) ? author::assistant : author::program;
 }
 
+/// The byte that a fallback token such as `<0xE4>` stands for.
+std::optional<char> fallback_byte(std::string_view spelling) {
+  if (spelling.size() != 6 || !spelling.starts_with("<0x")) return std::nullopt;
+  unsigned char byte = 0;
+  const char* end = std::from_chars(&spelling[3], &spelling[5], byte, 16).ptr;
+  return end == &spelling[5] ? std::optional(static_cast<char>(byte)) : std::nullopt;
+}
+
+void append_with_spaces(std::string& bytes, std::string_view spelling) {
+  constexpr std::string_view space = "\xE2\x96\x81";  // U+2581
+  for (std::size_t at = 0; (at = spelling.find(space)) != std::string_view::npos;) {
+    bytes.append(spelling.substr(0, at)) += ' ';
+    spelling.remove_prefix(at + space.size());
+  }
+  bytes += spelling;
+}
+
 }  // namespace
 
-void append_token_bytes(std::string& bytes, std::string_view spelling) {
+bpe_units bpe_units_of(const metadata& keys) {
+  return keys.text("tokenizer.ggml.model", "") == "gemma4" ? bpe_units::characters : bpe_units::bytes;
+}
+
+void append_token_bytes(std::string& bytes, std::string_view spelling, bpe_units units) {
+  if (units == bpe_units::characters) return append_with_spaces(bytes, spelling);
   // GPT-2's alphabet ends at U+0143, so each of its characters is one or two bytes of UTF-8. Any other
   // character is copied unchanged.
   for (std::size_t at = 0; at < spelling.size(); ++at) {
@@ -71,21 +104,30 @@ void append_token_bytes(std::string& bytes, std::string_view spelling) {
   }
 }
 
-vocabulary::vocabulary(const metadata& keys) {
+vocabulary::vocabulary(const metadata& keys) : units_(bpe_units_of(keys)) {
   const auto spellings = keys.texts("tokenizer.ggml.tokens");
   if (spellings.empty() || spellings.size() > max_tokens) {
     fail("{} has {} tokens, not 1 to {}; download or convert the model again", keys.origin(),
          spellings.size(), max_tokens);
   }
-  const bool typed = keys.contains("tokenizer.ggml.token_type");
-  const std::vector<std::int64_t> all_normal(typed ? 0 : spellings.size(), normal);
-  const auto types = typed ? keys.integers("tokenizer.ggml.token_type") : std::span(all_normal);
+  std::vector<std::int64_t> types(spellings.size(), normal);
+  if (keys.contains("tokenizer.ggml.token_type")) {
+    const auto given = keys.integers("tokenizer.ggml.token_type");
+    types.assign(given.begin(), given.end());
+  }
   if (types.size() != spellings.size()) {
     fail("{} has {} tokens but {} token types; download or convert the model again", keys.origin(),
          spellings.size(), types.size());
   }
+  // Some published files of Gemma 4 type `<eos>` as an ordinary token.
+  if (units_ == bpe_units::characters) {
+    for (std::size_t id = 0; id < types.size(); ++id)
+      if (is_among(end_spellings, spellings[id])) types[id] = control;
+  }
   read_pieces(spellings, types);
   index_ordinary_tokens(types);
+  if (units_ == bpe_units::characters && std::ranges::count(byte_tokens_, no_token) > 0)
+    fail("{} lacks a token for some byte; download or convert the model again", keys.origin());
   list_special_tokens(keys, types);
   read_special_ids(keys);
 }
@@ -96,8 +138,10 @@ void vocabulary::read_pieces(std::span<const std::string> spellings, std::span<c
   for (std::size_t id = 0; id < spellings.size(); ++id) {
     if (is_special(types[id])) {
       bytes_ += spellings[id];
+    } else if (const auto byte = types[id] == fallback ? fallback_byte(spellings[id]) : std::nullopt) {
+      bytes_ += *byte;
     } else if (types[id] != unused) {
-      append_token_bytes(bytes_, spellings[id]);
+      append_token_bytes(bytes_, spellings[id], units_);
     }
     offsets_.push_back(bytes_.size());
   }
@@ -109,10 +153,14 @@ void vocabulary::index_ordinary_tokens(std::span<const std::int64_t> types) {
   for (token_id id = 0; contains(id); ++id) hashes[id] = hash_of(piece(id));
   index_.resize(std::bit_ceil(2 * size()));
   ordinary_.resize(size());
+  byte_tokens_.fill(no_token);
   for (token_id id = 0; contains(id); ++id) {
     if (is_special(types[id]) || piece(id).empty()) continue;
-    index_[slot_of(piece(id), hashes[id])] = {id, fingerprint_of(hashes[id])};
     ordinary_[id] = true;
+    const bool is_fallback = types[id] == fallback && piece(id).size() == 1;
+    if (!is_fallback) index_[slot_of(piece(id), hashes[id])] = {id, fingerprint_of(hashes[id])};
+    token_id& of_byte = byte_tokens_[static_cast<unsigned char>(piece(id).front())];
+    if (piece(id).size() == 1 && (!is_fallback || of_byte == no_token)) of_byte = id;
   }
 }
 
@@ -146,10 +194,22 @@ void vocabulary::read_special_ids(const metadata& keys) {
   padding_ = token_for("padding");
   unknown_ = token_for("unknown");
 
-  stop_tokens_ = {eos_, token_for("eot"), token_for("eom")};
+  list_stop_tokens({eos_, token_for("eot"), token_for("eom")});
+}
+
+void vocabulary::list_stop_tokens(std::vector<token_id> named) {
+  const auto special_spelt = [&](std::string_view spelling) {
+    const auto found = std::ranges::find(specials_, spelling, &special_token::spelling);
+    return found == specials_.end() ? no_token : found->id;
+  };
+  stop_tokens_ = std::move(named);
   for (const special_token& special : specials_) {
     if (is_among(end_spellings, special.spelling)) stop_tokens_.push_back(special.id);
   }
+  // GLM's turns have no closing token, so its reply ends where the next turn would open.
+  if (special_spelt("<|observation|>") != no_token) stop_tokens_.push_back(special_spelt("<|user|>"));
+  // A reply in Harmony has several messages, and `<|end|>` only separates them.
+  if (special_spelt("<|return|>") != no_token) std::erase(stop_tokens_, special_spelt("<|end|>"));
   std::erase(stop_tokens_, no_token);
   std::sort(stop_tokens_.begin(), stop_tokens_.end());
   stop_tokens_.erase(std::unique(stop_tokens_.begin(), stop_tokens_.end()), stop_tokens_.end());

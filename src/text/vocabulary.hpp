@@ -1,7 +1,8 @@
 #pragma once
 
-// A byte-level BPE vocabulary, loaded from a GGUF's `tokenizer.ggml.*` keys.
+// A BPE vocabulary, loaded from a GGUF's `tokenizer.ggml.*` keys.
 
+#include <array>
 #include <cstdint>
 #include <span>
 #include <string>
@@ -17,9 +18,19 @@ class metadata;
 
 inline constexpr token_id no_token = -1;
 
-/// Decodes a token as the GGUF spells it, and appends its raw bytes. Byte-level vocabularies are stored in
-/// GPT-2's alphabet, which has a printable character for each byte: a space is `Ġ`.
-void append_token_bytes(std::string& bytes, std::string_view spelling);
+/// The units that BPE starts from.
+enum class bpe_units {
+  /// Tokens are spelt in GPT-2's alphabet, which has a printable character for each byte: a space is `Ġ`.
+  bytes,
+  /// As in Gemma 4. Tokens are spelt in UTF-8, with `▁` for a space. A character that has no token falls back
+  /// to a token such as `<0xE4>` for each of its bytes.
+  characters,
+};
+
+bpe_units bpe_units_of(const metadata& keys);
+
+/// Decodes a token as the GGUF spells it, and appends its raw bytes.
+void append_token_bytes(std::string& bytes, std::string_view spelling, bpe_units units);
 
 /// A token such as `<|im_end|>` that is matched literally in the text, before pre-tokenization and BPE.
 struct special_token {
@@ -46,8 +57,12 @@ class vocabulary {
     return {bytes_.data() + offsets_[id], offsets_[id + 1] - offsets_[id]};
   }
 
-  /// The ordinary token with these bytes, or `no_token`.
+  bpe_units units() const { return units_; }
+
+  /// The ordinary token with these bytes, or `no_token`. It never returns a fallback token such as `<0x41>`.
   token_id find(std::string_view bytes) const;
+  /// The token for a single byte, which may be a fallback token, or `no_token`.
+  token_id token_of(char byte) const { return byte_tokens_[static_cast<unsigned char>(byte)]; }
 
   /// Returns the longest special token that starts at byte `first` and that the authors of its bytes may
   /// produce, or null.
@@ -74,13 +89,16 @@ class vocabulary {
   void index_ordinary_tokens(std::span<const std::int64_t> types);
   void list_special_tokens(const metadata& keys, std::span<const std::int64_t> types);
   void read_special_ids(const metadata& keys);
+  void list_stop_tokens(std::vector<token_id> named);
   std::size_t slot_of(std::string_view bytes, std::size_t hash) const;
 
+  bpe_units units_;
   std::string bytes_;                 ///< The bytes of all tokens, concatenated.
   std::vector<std::size_t> offsets_;  ///< Each token's offset in `bytes_`, and finally the total size.
   std::vector<bool> ordinary_;
   std::vector<slot> index_;              ///< Hash table from bytes to ordinary token, with linear probing.
   std::vector<special_token> specials_;  ///< Sorted by spelling.
+  std::array<token_id, 256> byte_tokens_{};
   std::vector<token_id> stop_tokens_;
   token_id bos_ = no_token;
   token_id eos_ = no_token;

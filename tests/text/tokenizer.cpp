@@ -63,7 +63,7 @@ token_id token_spelt(const tokenizer& vocabulary, std::string_view bytes) {
 
 TEST_CASE("each family splits, normalises and merges as Hugging Face tokenizers does") {
   const auto texts = families().at("texts").get<strings>();
-  REQUIRE(families().at("ids").size() == 7);
+  REQUIRE(families().at("ids").size() == 8);
   for (const auto& family : families().at("ids").items()) {
     const tokenizer vocabulary = small_tokenizer(family.key());
     for (std::size_t i = 0; i < texts.size(); ++i) {
@@ -71,6 +71,55 @@ TEST_CASE("each family splits, normalises and merges as Hugging Face tokenizers 
       CHECK(vocabulary.encode(texts[i]) == family.value().at(i).get<token_list>());
     }
   }
+}
+
+TEST_CASE("a BPE over characters merges, and falls back to bytes, as Hugging Face tokenizers does") {
+  const json& golden = families().at("characters");
+  auto tokens = golden.at("tokens").get<strings>();
+  tokens.emplace_back("<eos>");
+  integers types(256, 6);
+  types.resize(tokens.size(), 1);
+  detail::metadata::entries keys = {{"tokenizer.ggml.model", std::string("gemma4")},
+                                    {"tokenizer.ggml.tokens", tokens},
+                                    {"tokenizer.ggml.token_type", types},
+                                    {"tokenizer.ggml.merges", golden.at("merges").get<strings>()}};
+  const tokenizer vocabulary = tokenizer_from(keys);
+  auto texts = families().at("texts").get<strings>();
+  const std::size_t lossless = texts.size();
+  for (const json& text : golden.at("more_texts")) texts.push_back(text.get<std::string>());
+  for (std::size_t i = 0; i < texts.size(); ++i) {
+    CAPTURE(i);
+    CHECK(vocabulary.encode(texts[i]) == golden.at("ids").at(i).get<token_list>());
+    if (i < lossless) CHECK(vocabulary.decode(vocabulary.encode(texts[i])) == texts[i]);
+  }
+  for (const json& each : families().at("broken")) {
+    const auto codes = each.at("bytes").get<std::vector<unsigned char>>();
+    const std::string bytes(codes.begin(), codes.end());
+    CHECK(raw_bytes(vocabulary, vocabulary.encode(bytes)) == bytes);
+  }
+  CHECK(vocabulary.ends_reply(token_spelt(vocabulary, "<eos>")));
+
+  types[0xFF] = 5;
+  keys["tokenizer.ggml.token_type"] = types;
+  CHECK_THROWS_WITH_AS(tokenizer_from(keys), Contains("lacks a token for some byte"), error);
+}
+
+TEST_CASE("Harmony, Gemma 4 and GLM have their own stop tokens") {
+  const auto stops_among = [](const strings& added) {
+    auto keys = small_vocabulary_keys();
+    for (const std::string& token : added) {
+      std::get<strings>(keys["tokenizer.ggml.tokens"]).push_back(token);
+      std::get<integers>(keys["tokenizer.ggml.token_type"]).push_back(3);
+    }
+    const tokenizer vocabulary = tokenizer_from(keys);
+    const auto stops = vocabulary.stop_tokens().subspan(2);
+    return pieces_of(vocabulary, {stops.begin(), stops.end()});
+  };
+  CHECK(stops_among({"<|end|>"}) == strings{"<|end|>"});
+  CHECK(stops_among({"<|end|>", "<|return|>", "<|call|>"}) == strings{"<|return|>", "<|call|>"});
+  CHECK(stops_among({"<turn|>", "<|tool_response>", "<tool_response|>", "</s>"}) ==
+        strings{"<turn|>", "<|tool_response>"});
+  CHECK(stops_among({"<|assistant|>", "<|observation|>"}) == strings{"<|user|>", "<|observation|>"});
 }
 
 TEST_CASE("llama.cpp's other names for a pattern give its tokens, with their own settings") {

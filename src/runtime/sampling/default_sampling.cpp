@@ -10,12 +10,22 @@ namespace {
 constexpr std::string_view temperature_key = "general.sampling.temp";
 constexpr std::string_view presence_key = "general.sampling.penalty_present";
 
+/// What the publishers advise for their architectures, which many files leave out.
+sampling_options advice_for(std::string_view architecture) {
+  if (architecture == "gpt-oss") return {.temperature = 1, .top_k = 0, .top_p = 1};
+  if (architecture == "gemma4") return {.temperature = 1, .top_k = 64, .top_p = 0.95F};
+  if (architecture == "glm5-next") return {.temperature = 1, .top_k = 0, .top_p = 0.95F};
+  return {.temperature = 0.7F, .top_k = 20, .top_p = 0.95F};
+}
+
 sampling_options advice_in(const metadata& keys) {
+  const sampling_options usual = advice_for(keys.text("general.architecture", ""));
   // Some files use -1 to disable top-k.
-  const auto top_k = std::clamp<std::int64_t>(keys.integer("general.sampling.top_k", 20), 0, 1 << 30);
-  return {.temperature = static_cast<float>(keys.real(temperature_key, 0.7)),
+  const auto top_k =
+      std::clamp<std::int64_t>(keys.integer("general.sampling.top_k", usual.top_k), 0, 1 << 30);
+  return {.temperature = static_cast<float>(keys.real(temperature_key, usual.temperature)),
           .top_k = static_cast<int>(top_k),
-          .top_p = static_cast<float>(keys.real("general.sampling.top_p", 0.95)),
+          .top_p = static_cast<float>(keys.real("general.sampling.top_p", usual.top_p)),
           .min_p = static_cast<float>(keys.real("general.sampling.min_p", 0)),
           .repetition_penalty = static_cast<float>(keys.real("general.sampling.penalty_repeat", 1)),
           .presence_penalty = static_cast<float>(keys.real(presence_key, 0)),
