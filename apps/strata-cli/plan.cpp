@@ -48,6 +48,7 @@ json as_json(const detail::machine_survey& survey) {
             {"kv_in_ram", plan.kv_offload_bytes},
             {"experts", plan.expert_bytes},
             {"resident", plan.store.ram_bytes},
+            {"tower", plan.tower_bytes},
             {"pinned", plan.pinned_bytes},
             {"available_ram", plan.store.available_ram}}},
           {"bytes_per_second", {{"device", rates.device}, {"pcie", rates.pcie}, {"ram", rates.host}}},
@@ -78,7 +79,8 @@ std::string memory_of(const detail::engine_plan& plan) {
   if (plan.store.pin_limit < plan.store.ram_bytes)
     row("  pinned, as the driver allows", plan.store.pin_limit);
   if (plan.kv_offload_bytes > 0) row("offloaded KV cache", plan.kv_offload_bytes);
-  row("transfer buffers", plan.pinned_bytes - plan.kv_offload_bytes);
+  if (plan.tower_bytes > 0) row("vision tower", plan.tower_bytes);
+  row("transfer buffers", plan.pinned_bytes - plan.kv_offload_bytes - plan.tower_bytes);
   row("available", plan.store.available_ram);
   return text;
 }

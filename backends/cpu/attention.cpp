@@ -44,7 +44,7 @@ class attention {
   void store_token(const segment& owner, int row) const {
     const kv_pages pages(op, owner);
     const int position = position_of(owner, row);
-    const head_rotator rotate(op, position);
+    const head_rotator rotate(op, owner, position);
     float key[max_head_size];
     for (int head = 0; head < op.shape.kv_heads; ++head) {
       const int at = row * op.shape.kv_heads + head;

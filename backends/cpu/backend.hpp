@@ -45,6 +45,11 @@ class backend {
   void run(const window& rows, const draft_input_op& op);
   void run(const window& rows, const top_k_op& op);
 
+  static std::size_t tower_workspace_bytes(const tower_shape& shape, int patches);
+  void run(const window& rows, const tower_input_op& op);
+  void run(const window& rows, const tower_block_op& op);
+  void run(const window& rows, const tower_output_op& op);
+
   template <routing_policy Routing>
   void route(const window& rows, const routed_layer& layer, const Routing& policy) {
     if (rows.kind == pass::prefill) {
@@ -79,7 +84,7 @@ class backend {
 
 namespace strata::backends {
 
-/// The CPU back end, for `engine`. Only the members that the concept `backend` requires are supported.
+/// The CPU back end, for `engine`. Only the members that the back-end concepts require are supported.
 using cpu = detail::cpu::backend;
 
 }  // namespace strata::backends

@@ -11,9 +11,9 @@ namespace strata::detail::cpu {
 /// Applies the optional RMS norm, and then RoPE, to query and key heads at one position.
 class head_rotator {
  public:
-  head_rotator(const attention_op& op, int position) : shape_(op.shape) {
+  head_rotator(const attention_op& op, const segment& owner, int position) : shape_(op.shape) {
     for (int i = 0; i < shape_.rope_size / 2; ++i) {
-      const float angle = static_cast<float>(position) * op.frequencies[i];
+      const float angle = static_cast<float>(owner.rope_steps(position, i)) * op.frequencies[i];
       cos_[i] = std::cos(angle) * shape_.rope_gain;
       sin_[i] = std::sin(angle) * shape_.rope_gain;
     }

@@ -13,7 +13,7 @@ std::vector<float> block_scores(const kernel_set& kernels, const attention_op& o
                                 int row, int blocks) {
   const auto [heads, size, block, budget] = op.shape.indexer;
   const kv_pages pages(op, owner);
-  const head_rotator rotate(op, position_of(owner, row));
+  const head_rotator rotate(op, owner, position_of(owner, row));
   std::vector<float> queries(heads * size);
   for (int head = 0; head < heads; ++head)
     rotate(row_of(op.index_query, row * heads + head, size), op.index_query_gain, size,
@@ -48,7 +48,7 @@ void store_block_keys(const attention_op& op, const segment& owner) {
     float key[max_head_size] = {};
     for (int p = first; p <= position; ++p)
       add_scaled(key, 1 / static_cast<float>(block), row_of(ring, p % history_ring, size), size);
-    head_rotator(op, first)(key, op.index_key_gain, size, key);
+    head_rotator(op, owner, first)(key, op.index_key_gain, size, key);
     kv_pages(op, owner).store_block_key(first / block, key);
   }
 }

@@ -126,7 +126,7 @@ void backend::run_on_host(const host_experts_op& op, const std::function<void()>
 
 void backend::for_each(int count, const std::function<void(int)>& task) { host_->for_each(count, task); }
 
-static_assert(graph_backend<backend> && profiling_backend<backend>);
+static_assert(graph_backend<backend> && vision_backend<backend> && profiling_backend<backend>);
 
 backend::graph backend::capture(const std::function<void()>& work) {
   refuse_if_capturing("a capture");

@@ -10,8 +10,8 @@
 
 namespace strata::detail::gpu {
 
-/// The GPU back end: one GPU, plus a CPU back end for the work on the host. It is a `graph_backend` and a
-/// `profiling_backend`.
+/// The GPU back end: one GPU, plus a CPU back end for the work on the host. It is a `graph_backend`, a
+/// `vision_backend` and a `profiling_backend`.
 class backend {
  public:
   explicit backend(const backend_options& options);
@@ -53,6 +53,13 @@ class backend {
   void run(const window& rows, const attention_op& op) { run_as("attention", rows, op); }
   void run(const window& rows, const draft_input_op& op) { run_as("draft input", rows, op); }
   void run(const window& rows, const top_k_op& op) { run_as("top-k", rows, op); }
+
+  static std::size_t tower_workspace_bytes(const tower_shape& shape, int patches) {
+    return tower_workspace(shape, patches);
+  }
+  void run(const window& rows, const tower_input_op& op) { run_as("tower input", rows, op); }
+  void run(const window& rows, const tower_block_op& op) { run_as("tower block", rows, op); }
+  void run(const window& rows, const tower_output_op& op) { run_as("tower output", rows, op); }
 
   template <routing_policy Routing>
   void route(const window& rows, const routed_layer& layer, const Routing& policy) {

@@ -9,6 +9,7 @@
 
 #include "gpu/stream.hpp"
 #include "strata/backend/expert_operations.hpp"
+#include "strata/backend/tower_operations.hpp"
 #include "strata/routing/exact.hpp"
 
 namespace strata::detail::gpu {
@@ -56,6 +57,12 @@ void run(const stream& on, const window& rows, const norm_op& op);
 void run(const stream& on, const window& rows, const draft_input_op& op);
 void run(const stream& on, const window& rows, const top_k_op& op);
 std::size_t top_k_workspace(const model_shape& shape, pass kind, int rows, int context);
+
+// The vision tower, whose workspace is its own.
+void run(const stream& on, const window& rows, const tower_input_op& op);
+void run(const stream& on, const window& rows, const tower_block_op& op);
+void run(const stream& on, const window& rows, const tower_output_op& op);
+std::size_t tower_workspace(const tower_shape& shape, int patches);
 
 // A MoE layer's other steps. router.cuh defines `route`, and router.cu instantiates it for `routing::exact`
 // and `routing::tunable`. For any other policy, CMake's `strata_routing_kernel` generates such a unit.

@@ -65,6 +65,7 @@ struct mixer_case {
   std::vector<mixer_input> inputs;
   int out_width = 0;  ///< Zero if the result replaces the first input.
   std::function<Operation(const mixer_call&)> operation;
+  bool has_pictures = false;  ///< Whether its segments have `rope` positions.
 };
 
 /// One sequence's progress through a plan, and its outputs so far.
@@ -90,6 +91,15 @@ inline std::vector<float> window_input(const mixer_input& input, std::size_t ind
     }
   }
   return values;
+}
+
+/// Made-up positions on RoPE's three axes for a segment's tokens, which differ from axis to axis.
+template <class Bench>
+const rope_position* rope_positions_for(Bench& bench, const segment& owner) {
+  std::vector<rope_position> positions;
+  for (int at = owner.position - rope_history; at < owner.position + owner.rows; ++at)
+    positions.push_back({at / 4, at / 2 + 3, at % 7});
+  return bench.upload(positions) + rope_history;
 }
 
 template <class Bench, class Operation>
@@ -126,6 +136,7 @@ std::vector<float> play(Bench& bench, const mixer_case<Operation>& mixer, const 
       results.resize(results.size() - part.rolled_back * width);
       segments.push_back(
           {next.state, next.pages, rows, part.rows, next.position, next.applied, part.provisional});
+      if (mixer.has_pictures) segments.back().rope = rope_positions_for(bench, segments.back());
       rows += part.rows;
       context = std::max(context, next.position + part.rows);
       if (!part.provisional) next.applied = next.position + (planned.kind == pass::prefill ? part.rows : 0);

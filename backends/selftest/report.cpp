@@ -42,8 +42,8 @@ transcript transcribe_reference() { return transcribe_cpu({.threads = 1, .isa = 
 
 report compare(const transcript& reference, const transcript& tested) {
   report result{tested.device};
-  for (std::size_t i = 0; i < reference.results.size(); ++i) {
-    const case_result &expected = reference.results[i], &actual = tested.results.at(i);
+  for (std::size_t i = 0; i < tested.results.size(); ++i) {
+    const case_result &expected = reference.results.at(i), &actual = tested.results[i];
     const double error = relative_error(expected.values, actual.values);
     result.findings.push_back({expected.label, error, problem_with(expected, actual, error)});
   }

@@ -7,6 +7,7 @@
 #include "selftest/expert_cases.hpp"
 #include "selftest/memory_cases.hpp"
 #include "selftest/mixer_cases.hpp"
+#include "selftest/tower_cases.hpp"
 #include "selftest/transcript.hpp"
 #include "strata/routing/lossy.hpp"
 
@@ -26,6 +27,8 @@ class transcriber {
       add_routing(rows);
     }
     add_memory();
+    // These cases come last, since a back end need not have them.
+    if constexpr (vision_backend<Backend>) add_pictures();
     return {backend_.info(), std::move(results_)};
   }
 
@@ -125,6 +128,22 @@ class transcriber {
       add_attention(kind, "sparse", exact_choice_case(kv, 4, 6));
       add_attention(kind, "offloaded", offloaded_case(kv, 4, 24));
     }
+  }
+
+  void add_pictures() {
+    mixer_case<attention_op> mixer = exact_choice_case(kv_format::fp16, 4, 6);
+    mixer.has_pictures = true;
+    for (const pass kind : {pass::decode, pass::prefill}) add_attention(kind, "pictures", mixer);
+    // A GPU rounds the inputs of every matmul to bfloat16.
+    const auto add_tower = [&](const char* operation, auto run_case) {
+      add({operation, pass::prefill, "", 5e-2}, [&](bench& on) {
+        tower_case<bench> picture(on, tower_shape_of(2, 72, 104), 6, 12);
+        return (picture.*run_case)();
+      });
+    };
+    add_tower("tower input", &tower_case<bench>::input);
+    add_tower("tower block", &tower_case<bench>::block);
+    add_tower("tower output", &tower_case<bench>::output);
   }
 
   void add_routing(case_rows rows) {

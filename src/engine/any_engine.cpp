@@ -3,7 +3,6 @@
 #include <algorithm>
 #include <iterator>
 
-#include "strata/core/error.hpp"
 #include "strata/runtime/teacher_forcer.hpp"
 
 namespace strata {
@@ -66,16 +65,22 @@ engine_counters any_engine::logits(std::span<const token_id> tokens, logits_path
 engine_counters any_engine::logits(std::span<const token_id> tokens, std::span<const prompt_image> images,
                                    logits_path path,
                                    const std::function<void(std::span<const float>)>& on_row) {
-  if (!images.empty()) throw usage_error("the engine does not run vision towers yet; leave the pictures out");
   detail::check_text(detail_runner().model(), tokens);
+  const std::vector<token_id> keyed = detail::with_picture_keys(detail_runner().model(), tokens, images);
   detail::teacher_forcer forcer(*scheduler_);
   if (path == logits_path::prompt) {
-    forcer.prefill(tokens, on_row);
-  } else {
-    for (const token_id& token : tokens) {
-      forcer.verify({&token, 1}, 1);
+    forcer.prefill(keyed, on_row, images);
+    return detail_runner().take_counters();
+  }
+  for (std::span<const token_id> rest = keyed; !rest.empty();) {
+    const std::size_t pictured = std::ranges::find_if_not(rest, detail::is_picture_key) - rest.begin();
+    if (pictured > 0) {
+      forcer.prefill(rest.first(pictured), on_row, images);
+    } else {
+      forcer.verify(rest.first(1), 1);
       on_row(forcer.logits(0));
     }
+    rest = rest.subspan(std::max<std::size_t>(pictured, 1));
   }
   return detail_runner().take_counters();
 }

@@ -52,6 +52,10 @@ void gguf_outline::add_integers(std::string_view key, std::span<const std::int32
   add_key(key, gguf_type::array, gguf_type::i32, values);
 }
 
+void gguf_outline::add_reals(std::string_view key, std::span<const float> values) {
+  add_key(key, gguf_type::array, gguf_type::f32, values);
+}
+
 void gguf_outline::add_texts(std::string_view key, std::span<const std::string> values) {
   add_key(key, gguf_type::array, gguf_type::text, values);
 }

@@ -81,7 +81,8 @@ void check_format(const std::filesystem::path& path, const snapshot_format& thei
 
 void session_reader::check_contents() const {
   const snapshot_format& format = header_.format;
-  if (std::ranges::any_of(header_.tokens, [&](token_id id) { return id < 0 || id >= format.vocabulary; }))
+  // Negative tokens are picture keys (model/vision/picture_keys.hpp), which index nothing.
+  if (std::ranges::any_of(header_.tokens, [&](token_id id) { return id >= format.vocabulary; }))
     refuse("it has a token outside the vocabulary");
   if (!std::ranges::all_of(header_.usage, [](float usage) { return std::isfinite(usage); }))
     refuse("its expert usage is not a number");

@@ -173,6 +173,7 @@ model_description describe_stage(const model_description& whole, const engine_op
   model.files = whole.files;
   model.architecture = whole.architecture;
   model.first_layer = first;
+  model.vision = whole.vision;
   read_layers(model, options, end);
   return model;
 }

@@ -40,6 +40,7 @@ bool sequence::reserve(int positions) {
 
 void sequence::truncate_to(int to) {
   tokens.resize(to);
+  rope = rope_layout(tokens);
   length = applied = to;
   checkpoints.erase(checkpoints.upper_bound(to), checkpoints.end());
   saved_pages_.resize(std::min<std::size_t>(saved_pages_.size(), to / page_positions));

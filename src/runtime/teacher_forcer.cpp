@@ -26,7 +26,8 @@ void teacher_forcer::guarded(int more_positions, const std::function<void()>& wo
   }
 }
 
-void teacher_forcer::prefill(std::span<const token_id> tokens, const logits_sink& on_logits) {
+void teacher_forcer::prefill(std::span<const token_id> tokens, const logits_sink& on_logits,
+                             std::span<const prompt_image> images) {
   if (seq_.length > 0 && runner_.model().drafter && drafts_.empty()) draft(tokens.front());
   drafts_.clear();
   seq_.tokens.resize(seq_.length);
@@ -40,7 +41,8 @@ void teacher_forcer::prefill(std::span<const token_id> tokens, const logits_sink
       return count;
     };
   guarded(0, [&] {
-    const std::unique_ptr<prefill_pipeline> prompt = prefill_pipeline::open(runner_, seq_, {}, 0, outputs);
+    const std::unique_ptr<prefill_pipeline> prompt = prefill_pipeline::open(
+        runner_, seq_, {}, 0, outputs, {images, seq_.length, static_cast<int>(seq_.tokens.size())});
     while (!prompt->advance()) {
     }
   });

@@ -3,6 +3,7 @@
 #include <doctest/doctest.h>
 
 #include "engine/decode_fixture.hpp"
+#include "engine/pictures.hpp"
 #include "engine/simulated_gpu.hpp"
 #include "strata/engine.hpp"
 #include "support/files.hpp"
@@ -114,6 +115,15 @@ TEST_CASE_FIXTURE(small_gpu,
   CHECK(is_exact(engine));
   CHECK(counters.timed_out_steps > 3);
   CHECK(counters.timed_out_steps == simulated_gpu::timeouts);
+}
+
+TEST_CASE_FIXTURE(small_gpu, "pictures: copying the tower's parts while others run changes no logit") {
+  const vision_golden& seeing = vision_goldens().front();
+  options.mmproj_file = seeing.tower;
+  any_engine plain = open_engine(seeing.model, options);
+  any_engine copying = engine<storage::resident, routing::exact, simulated_gpu>(seeing.model, options);
+  for (const logits_path path : {logits_path::prompt, logits_path::decode})
+    CHECK(first_difference(seeing.logits_on(plain, path), seeing.logits_on(copying, path)) == -1);
 }
 
 TEST_CASE_FIXTURE(small_gpu, "pinning only some of the experts changes no logit") {

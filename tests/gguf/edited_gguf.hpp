@@ -39,6 +39,8 @@ struct edited_gguf {
       if (const auto* texts = std::get_if<std::vector<std::string>>(&value)) outline.add_texts(key, *texts);
       if (const auto* list = std::get_if<std::vector<std::int64_t>>(&value))
         outline.add_integers(key, std::vector<std::int32_t>(list->begin(), list->end()));
+      if (const auto* reals = std::get_if<std::vector<double>>(&value))
+        outline.add_reals(key, std::vector<float>(reals->begin(), reals->end()));
     }
     for (const auto& [name, each] : tensors) outline.add_tensor(name, each.format, each.shape);
     std::filesystem::create_directories(path.parent_path());

@@ -21,6 +21,7 @@ OPERATIONS = {
 }
 OPERATIONS |= {"route", "experts", "host experts", "combine"}
 ONLY_IN_DECODE = {"fetch", "memory", "host threads"}
+ONLY_IN_PREFILL = {"tower input", "tower block", "tower output"}
 
 
 def selftest(*options, **variables):
@@ -35,9 +36,9 @@ class Selftest(unittest.TestCase):
         result = json.loads(done.stdout)
         self.assertTrue(result["passed"])
         for device in result["devices"]:
-            for kind, expected in (("decode", OPERATIONS | ONLY_IN_DECODE), ("prompt", OPERATIONS)):
+            for kind, own in (("decode", ONLY_IN_DECODE), ("prompt", ONLY_IN_PREFILL)):
                 self.assertEqual(
-                    {case["operation"] for case in device["cases"] if case["pass"] == kind}, expected
+                    {case["operation"] for case in device["cases"] if case["pass"] == kind}, OPERATIONS | own
                 )
 
     def test_the_text_names_the_build_and_respects_the_isa_limit(self):

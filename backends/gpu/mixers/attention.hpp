@@ -212,6 +212,41 @@ STRATA_DEVICE void multiply_runs(float (&sums)[4], const half_run<8>& upper, con
   }
 }
 
+/// Adds to `scores` the dot products of a warp's 16 queries, given as MMA fragments, with a tile of keys in
+/// shared memory.
+template <int Steps, int Positions, int Stride>
+STRATA_DEVICE void score_tile(const std::uint32_t (&queries)[Steps][4],
+                              const float16 (&keys)[Positions][Stride], float (&scores)[Positions / 8][4]) {
+  const int lane = lane_index();
+#pragma unroll
+  for (int step = 0; step < Steps; ++step) {
+#pragma unroll
+    for (int part = 0; part < Positions / 8; part += 2) {
+      std::uint32_t b[4];
+      load_fragments(b, &keys[8 * part + lane / 16 * 8 + lane % 8][16 * step + (lane & 8)]);
+      mma_f16(scores[part], queries[step], {b[0], b[1]});
+      mma_f16(scores[part + 1], queries[step], {b[2], b[3]});
+    }
+  }
+}
+
+/// Adds to `sums` a tile of values in shared memory, times the `weights` that `online_softmax::take` wrote.
+template <int Positions, int Stride, int Sums>
+STRATA_DEVICE void accumulate_tile(const std::uint32_t (&weights)[Positions / 16][4],
+                                   const float16 (&values)[Positions][Stride], float (&sums)[Sums][4]) {
+  const int lane = lane_index();
+#pragma unroll
+  for (int step = 0; step < Positions / 16; ++step) {
+#pragma unroll
+    for (int j = 0; j < Sums; j += 2) {
+      std::uint32_t b[4];
+      load_fragments_transposed(b, &values[16 * step + lane % 16][8 * j + lane / 16 * 8]);
+      mma_f16(sums[j], weights[step], {b[0], b[1]});
+      mma_f16(sums[j + 1], weights[step], {b[2], b[3]});
+    }
+  }
+}
+
 /// Online softmax, as in FlashAttention, for the two MMA rows of which a lane holds a part. A score of minus
 /// infinity is masked out, and a fully masked tile changes nothing.
 class online_softmax {

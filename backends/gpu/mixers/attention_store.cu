@@ -38,13 +38,16 @@ class warp_head {
   /// Applies RoPE. The two values of a rotated pair can be in different lanes, so they go through `room`, the
   /// warp's own shared memory. `frequency` is that of the lane's first pair, which the caller has already
   /// loaded.
-  STRATA_DEVICE void apply_rope(const attention_op& op, int position, float frequency, float* room) {
+  STRATA_DEVICE void apply_rope(const attention_op& op, const segment& owner, int position, float frequency,
+                                float* room) {
     store_as(room + first(), run_);
     sync_warp();
     const int pairs = op.shape.rope_size / 2;
     for (int i = lane_index(); i < pairs; i += warp_size) {
       float sine, cosine;
-      sincosf(static_cast<float>(position) * (i < warp_size ? frequency : op.frequencies[i]), &sine, &cosine);
+      sincosf(
+          static_cast<float>(owner.rope_steps(position, i)) * (i < warp_size ? frequency : op.frequencies[i]),
+          &sine, &cosine);
       sine *= op.shape.rope_gain;
       cosine *= op.shape.rope_gain;
       float& a = room[op.shape.rope_adjacent ? 2 * i : i];
@@ -230,7 +233,7 @@ __global__ void __launch_bounds__(block_warps* warp_size)
   }
 
   if (plan.gain) head.normalise(gain, op.shape.epsilon);
-  if (task.what != row_task::value) head.apply_rope(op, position, frequency, rooms[warp_of_thread()]);
+  if (task.what != row_task::value) head.apply_rope(op, owner, position, frequency, rooms[warp_of_thread()]);
   if (task.what <= row_task::value && op.shape.kv == kv_format::int8) return head.store_int8(to);
   head.store(reinterpret_cast<float16*>(to.data));
   if (task.what == row_task::index_key && op.shape.offload.holds(position / page_positions))

@@ -139,34 +139,12 @@ class warp_heads {
   }
 
   STRATA_DEVICE void score(const tile& keys, float (&scores)[parts][4]) const {
-    const int lane = lane_index();
-#pragma unroll
-    for (int step = 0; step < Size / 16; ++step) {
-#pragma unroll
-      for (int part = 0; part < parts; part += 2) {
-        std::uint32_t b[4];
-        load_fragments(b, &keys.rows[8 * part + lane / 16 * 8 + lane % 8][16 * step + (lane & 8)]);
-        mma_f16(scores[part], queries_[step], {b[0], b[1]});
-        mma_f16(scores[part + 1], queries_[step], {b[2], b[3]});
-      }
-    }
+    score_tile(queries_, keys.rows, scores);
   }
 
   STRATA_DEVICE void weigh(const float (&scores)[parts][4]) { softmax_.take(scores, weights_, sums_); }
 
-  STRATA_DEVICE void accumulate(const tile& values) {
-    const int lane = lane_index();
-#pragma unroll
-    for (int step = 0; step < parts / 2; ++step) {
-#pragma unroll
-      for (int j = 0; j < Size / 8; j += 2) {
-        std::uint32_t b[4];
-        load_fragments_transposed(b, &values.rows[16 * step + lane % 16][8 * j + lane / 16 * 8]);
-        mma_f16(sums_[j], weights_[step], {b[0], b[1]});
-        mma_f16(sums_[j + 1], weights_[step], {b[2], b[3]});
-      }
-    }
-  }
+  STRATA_DEVICE void accumulate(const tile& values) { accumulate_tile(weights_, values.rows, sums_); }
 
   STRATA_DEVICE void write(const attention_op& op, int half, int cell, bool exists) const {
     const float total = softmax_.result(half).total;

@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <cstdint>
 
-#include "strata/backend/operations.hpp"
+#include "strata/backend/concept.hpp"
 
 namespace strata::detail {
 
@@ -47,19 +47,26 @@ std::size_t measure(const Args&... args) {
   return nowhere.used();
 }
 
-/// A back end's three sizing functions as plain pointers, so that the memory planner need not be a template.
+/// A back end's sizing functions as plain pointers, so that the memory planner need not be a template.
 struct backend_sizes {
   std::size_t (*workspace_bytes)(const model_shape&, pass, int rows, int context);
   std::size_t (*work_list_bytes)(const expert_shape&);
   std::size_t (*matrix_bytes)(const matrix&);
+  std::size_t (*tower_workspace_bytes)(const tower_shape&,
+                                       int patches) = nullptr;  ///< Only a `vision_backend`'s.
 
   template <class Backend>
   static backend_sizes of() {
-    return {[](const model_shape& shape, pass kind, int rows, int context) {
-              return Backend::workspace_bytes(shape, kind, rows, context);
-            },
-            [](const expert_shape& shape) { return Backend::work_list_bytes(shape); },
-            [](const matrix& weights) { return Backend::matrix_bytes(weights); }};
+    backend_sizes sizes{[](const model_shape& shape, pass kind, int rows, int context) {
+                          return Backend::workspace_bytes(shape, kind, rows, context);
+                        },
+                        [](const expert_shape& shape) { return Backend::work_list_bytes(shape); },
+                        [](const matrix& weights) { return Backend::matrix_bytes(weights); }};
+    if constexpr (vision_backend<Backend>)
+      sizes.tower_workspace_bytes = [](const tower_shape& shape, int patches) {
+        return Backend::tower_workspace_bytes(shape, patches);
+      };
+    return sizes;
   }
 };
 

@@ -13,6 +13,7 @@
 #include <vector>
 
 #include "strata/backend/expert_operations.hpp"
+#include "strata/backend/tower_operations.hpp"
 #include "strata/core/instruction_set.hpp"
 #include "strata/quant/decode.hpp"
 #include "strata/routing/lossy.hpp"
@@ -81,7 +82,7 @@ concept routes = requires(B& backend, const window& rows, const routed_layer& la
 };
 
 /// One device, and the host's cores beside it. The engine calls nothing but the members below and those of
-/// the two optional concepts that follow. It calls from one thread at a time, and failures are thrown as
+/// the three optional concepts that follow. It calls from one thread at a time, and failures are thrown as
 /// `error`.
 ///
 /// `run`, `route` and `clear` add work to the compute queue, and may return before it is done. They must copy
@@ -162,6 +163,14 @@ concept graph_backend = backend<B> && requires(B& device, const std::function<vo
   device.replay(std::declval<const decltype(device.capture(work))&>());
 };
 
+/// Optional: a back end that can see pictures. It runs the operations of tower_operations.hpp, and its
+/// attention obeys `segment::rope`. `tower_workspace_bytes` is the scratch that suffices for a picture of
+/// that many patches.
+template <class B>
+concept vision_backend = backend<B> && requires(const tower_shape& shape, int patches) {
+  { B::tower_workspace_bytes(shape, patches) } -> std::same_as<std::size_t>;
+} && runs<B, tower_input_op, tower_block_op, tower_output_op>;
+
 /// Optional: a back end that can time its operations. `finish_profile` returns the device's seconds for each
 /// kind of operation since `start_profile`, the greatest first.
 template <class B>
@@ -178,7 +187,7 @@ namespace strata::backend_api {
 // NOLINTBEGIN(misc-unused-using-decls): they are for other programs
 
 // The concepts, and the types in their signatures.
-using detail::backend, detail::graph_backend, detail::profiling_backend;
+using detail::backend, detail::graph_backend, detail::profiling_backend, detail::vision_backend;
 using detail::backend_options, detail::best_card, detail::device_info;
 using detail::fence, detail::memory, detail::queue;
 using detail::matrix, detail::pass, detail::segment, detail::window;
@@ -195,6 +204,12 @@ using detail::combine_op, detail::expert_group, detail::experts_op, detail::fetc
 using detail::expert_fetch, detail::expert_mailbox, detail::step_alarm;
 using detail::host_expert, detail::host_experts_op, detail::host_row;
 using detail::layer_routing, detail::logits_stride, detail::routed_layer;
+
+// The vision tower's operations, and the positions of a sequence with pictures.
+using detail::layer_norm, detail::linear_layer, detail::tower_pass, detail::tower_shape;
+using detail::max_tower_head_size, detail::patch_side, detail::patch_values, detail::patches_per_token;
+using detail::rope_history, detail::rope_position;
+using detail::tower_block_op, detail::tower_input_op, detail::tower_output_op;
 
 // Shapes, weight formats, and the limits that size a kernel's buffers.
 using detail::attention_shape, detail::indexer_shape, detail::kv_offload_shape;

@@ -21,6 +21,15 @@ enum class pass : int {
   decode,   ///< A few tokens of each sequence. Rejected drafts among them are rolled back later.
 };
 
+/// A token's place on RoPE's three axes: time, row and column. Pair i of a head's dimensions turns with axis
+/// i % 3. Text has the same value on all three, which after a picture is less than the token's position.
+struct rope_position {
+  int axes[3];
+};
+
+/// How many tokens before a segment have a `rope_position`: enough to reach the start of an indexer's block.
+inline constexpr int rope_history = 8;
+
 /// The tokens of a `window` (a decode step or prefill chunk) that belong to one sequence, at consecutive
 /// positions. A decode window may end with empty segments, whose `first_row` is the window's token count and
 /// whose pointers are null.
@@ -39,6 +48,16 @@ struct segment {
   /// without storing the resulting state. That happens on a layer split, when a step starts before the
   /// previous one is verified. Only in decode, where `position - applied` is never above `max_window_rows`.
   int provisional = 0;
+  /// Null unless the sequence has a picture, so always null for a back end that is no `vision_backend`.
+  /// Otherwise it points to the first token's entry in a list that has one for each of the segment's tokens,
+  /// and for the `rope_history` before them.
+  const rope_position* rope = nullptr;
+
+  /// The multiple of its frequency through which RoPE turns a pair of dimensions of the token at position
+  /// `at`.
+  STRATA_HOST_DEVICE int rope_steps(int at, int pair) const {
+    return rope ? rope[at - position].axes[pair % 3] : at;
+  }
 };
 
 /// The tokens that an operation works on: those of one decode step, or one prefill chunk. A decode window may
@@ -172,9 +191,9 @@ struct delta_op {
 };
 
 /// Causal attention, without its input and output projections. Queries and keys are normed head by head, if
-/// they have a gain, and rotated by RoPE through the angles float(position) * frequencies[i]. The window's
-/// keys and values are first written to the KV cache, and then read back in the cache's precision. Query head
-/// h reads KV head h / (heads / kv_heads).
+/// they have a gain, and rotated by RoPE through the angles float(`segment::rope_steps`) * frequencies[i].
+/// The window's keys and values are first written to the KV cache, and then read back in the cache's
+/// precision. Query head h reads KV head h / (heads / kv_heads).
 ///
 /// With an indexer (`indexer_shape`), attention is sparse: the indexer scores blocks of consecutive positions
 /// by one "block key" each. A complete block's key is rope(norm(the mean of its raw index keys;

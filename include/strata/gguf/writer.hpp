@@ -24,6 +24,7 @@ class gguf_outline {
   void add_real(std::string_view key, float value);
   void add_text(std::string_view key, std::string_view value);
   void add_integers(std::string_view key, std::span<const std::int32_t> values);
+  void add_reals(std::string_view key, std::span<const float> values);
   void add_texts(std::string_view key, std::span<const std::string> values);
 
   /// `shape` has the row length first, which must be a multiple of the format's block size.

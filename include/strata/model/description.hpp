@@ -160,7 +160,7 @@ struct model_description {
   input_norm head_norm;
   weight_id head;  ///< The LM head. When the layers are split, only the last stage has it.
   std::optional<draft_layer> drafter;
-  /// The vision tower, if `engine_options::mmproj_file` names one. A stage's description has none.
+  /// The vision tower, if `engine_options::mmproj_file` names one. The first stage runs it.
   std::optional<vision_description> vision;
 
   std::vector<weight_source> weights;
@@ -171,6 +171,9 @@ struct model_description {
 
   /// Whether the context exceeds the trained length, in which case YaRN has changed the RoPE frequencies.
   bool is_stretched() const { return context > trained_length; }
+
+  /// The vision tower if this is a whole model or its first stage, and otherwise null.
+  const vision_description* own_tower() const { return vision && first_layer == 0 ? &*vision : nullptr; }
 
   /// The number of MoE layers in the main model. The draft layer's experts, if any, come last in `experts`.
   int trunk_moe_layers() const {

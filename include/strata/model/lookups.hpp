@@ -11,7 +11,9 @@
 namespace strata::detail {
 
 /// Returns the row of the n-gram table that hash head `head` selects for the last token of `history`.
-std::uint64_t ngram_row(const ngram_hash& hash, std::span<const token_id> history, int head);
+/// Picture keys (vision/picture_keys.hpp) count as the token `pad`.
+std::uint64_t ngram_row(const ngram_hash& hash, std::span<const token_id> history, int head,
+                        token_id pad = 0);
 
 /// The bytes that `read_embeddings` and `read_ngram_rows` write for one token. Rows stay in the file's
 /// format.
@@ -20,7 +22,8 @@ inline std::size_t ngram_bytes(const model_description& model) {
   return model.ngram_table.tensor ? model.ngram_table.row_bytes() * model.hash.sizes.size() : 0;
 }
 
-/// Reads rows of both tables. Use it from one thread at a time.
+/// Reads rows of both tables. A picture's tokens get the rows of the model's pad token. Use it from one
+/// thread at a time.
 class token_lookups {
  public:
   using task_runner = task_sharer;
@@ -38,8 +41,10 @@ class token_lookups {
 
  private:
   std::span<const std::uint64_t> ngram_rows(std::span<const token_id> text, int rows);
+  std::span<const std::uint64_t> embedding_rows(std::span<const token_id> tokens);
 
   const model_description& model_;
+  token_id pad_;
   std::unique_ptr<row_table> embeddings_, ngrams_;
   std::vector<std::uint64_t> rows_;
 };

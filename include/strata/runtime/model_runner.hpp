@@ -6,6 +6,7 @@
 #include "strata/model/lookups.hpp"
 #include "strata/runtime/plan/engine_plan.hpp"
 #include "strata/runtime/stage/stage.hpp"
+#include "strata/runtime/vision/picture_cache.hpp"
 
 namespace strata::detail {
 
@@ -32,6 +33,7 @@ class model_runner {
   const engine_options& options() const { return options_; }
   const std::shared_ptr<expert_store>& store() const { return store_; }
   token_lookups& lookups() { return lookups_; }
+  picture_cache& pictures() { return pictures_; }
   std::span<const placed_stage> stages() const { return stages_; }
   /// Returns the last stage, which has the output head and the draft layer.
   stage& last() const { return *stages_.back().work; }
@@ -54,6 +56,7 @@ class model_runner {
   engine_options options_;
   std::shared_ptr<expert_store> store_;
   token_lookups lookups_;
+  picture_cache pictures_{plan_.model};
   std::vector<placed_stage> stages_;
   std::vector<int> free_sequences_;
 };

@@ -1,5 +1,6 @@
 #pragma once
 
+#include "strata/model/vision/picture_keys.hpp"
 #include "strata/runtime/model_runner.hpp"
 
 namespace strata::detail {
@@ -42,9 +43,11 @@ class sequence {
 
   std::span<const token_id> history() const { return std::span(tokens).first(length); }
 
-  std::vector<token_id> tokens;  ///< The committed tokens, followed by those being prefilled or verified.
-  int length = 0;                ///< The number of committed tokens.
-  int applied = 0;               ///< See `segment`.
+  /// The committed tokens, followed by those being prefilled or verified. Pictures are there as picture keys.
+  std::vector<token_id> tokens;
+  rope_layout rope;  ///< Of `tokens`. Whoever adds a picture to them must renew it.
+  int length = 0;    ///< The number of committed tokens.
+  int applied = 0;   ///< See `segment`.
   std::map<int, checkpoint> checkpoints;
 
  private:

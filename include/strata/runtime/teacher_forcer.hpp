@@ -16,8 +16,10 @@ class teacher_forcer {
   explicit teacher_forcer(scheduler& idle);
 
   /// Prefills `tokens`. The last token's logits are then in row 0. `on_logits`, if set, is called for every
-  /// token.
-  void prefill(std::span<const token_id> tokens, const logits_sink& on_logits = {});
+  /// token. The picture keys among the tokens must be those of `images`, whose positions count from the
+  /// sequence's start.
+  void prefill(std::span<const token_id> tokens, const logits_sink& on_logits = {},
+               std::span<const prompt_image> images = {});
   /// Runs one decode step, which gives a row of logits for each of `tokens`, and commits the first `kept`
   /// tokens.
   void verify(std::span<const token_id> tokens, int kept);

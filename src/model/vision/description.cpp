@@ -17,7 +17,6 @@ constexpr int default_min_tokens = 64;
 constexpr int default_max_tokens = 1024;
 /// The most that the models were trained on.
 constexpr int most_picture_tokens = 16384;
-constexpr int widest_tower_head = 80;
 
 /// Reads a tower's keys, which are named without `clip.vision.`, and its tensors' shapes.
 class tower_reader {
@@ -94,44 +93,44 @@ void check_kind(const tower_reader& reader, const model_file& file) {
   reader.count("spatial_merge_size", 2, 2);
 }
 
-void read_sizes(const tower_reader& reader, vision_description& tower, int model_width) {
-  tower.width = reader.count("embedding_length", 8, 8192);
-  tower.heads = reader.count("attention.head_count", 1, tower.width);
-  tower.inner = reader.count("feed_forward_length", 8, 1 << 16);
-  tower.table_side = reader.count("image_size", patch_side, 4096) / patch_side;
-  tower.output = reader.count("projection_dim", 8, 1 << 16);
+void read_sizes(const tower_reader& reader, const metadata& keys, tower_shape& shape, int model_width) {
+  shape.width = reader.count("embedding_length", 8, 8192);
+  shape.heads = reader.count("attention.head_count", 1, shape.width);
+  shape.inner = reader.count("feed_forward_length", 8, 1 << 16);
+  shape.table_side = reader.count("image_size", patch_side, 4096) / patch_side;
+  shape.output = reader.count("projection_dim", 8, 1 << 16);
   reader.require(
-      tower.output == model_width,
-      fmt::format("its embeddings are {} wide, but the model's are {}", tower.output, model_width));
-  reader.require(tower.width % (8 * tower.heads) == 0 && tower.width / tower.heads <= widest_tower_head,
-                 fmt::format("its heads' size is not a multiple of 8 up to {}", widest_tower_head));
-  reader.require(tower.inner % 8 == 0, "its feed-forward's size is not a multiple of 8");
-  tower.epsilon = static_cast<float>(tower.file->keys().real("clip.vision.attention.layer_norm_epsilon"));
-  reader.require(tower.epsilon > 0 && tower.epsilon < 1, "its norms' epsilon is not between 0 and 1");
-  tower.mean = reader.channels("image_mean");
-  tower.deviation = reader.channels("image_std");
-  reader.require(std::ranges::min(tower.deviation) > 0, "clip.vision.image_std is not positive");
+      shape.output == model_width,
+      fmt::format("its embeddings are {} wide, but the model's are {}", shape.output, model_width));
+  reader.require(shape.width % (8 * shape.heads) == 0 && shape.head_size() <= max_tower_head_size,
+                 fmt::format("its heads' size is not a multiple of 8 up to {}", max_tower_head_size));
+  reader.require(shape.inner % 8 == 0, "its feed-forward's size is not a multiple of 8");
+  shape.epsilon = static_cast<float>(keys.real("clip.vision.attention.layer_norm_epsilon"));
+  reader.require(shape.epsilon > 0 && shape.epsilon < 1, "its norms' epsilon is not between 0 and 1");
+  std::ranges::copy(reader.channels("image_mean"), shape.mean);
+  std::ranges::copy(reader.channels("image_std"), shape.deviation);
+  reader.require(std::ranges::min(shape.deviation) > 0, "clip.vision.image_std is not positive");
 }
 
 void read_tensors(const tower_reader& reader, vision_description& tower) {
-  const int width = tower.width;
+  const int width = tower.shape.width;
   tower.patch = {reader.tensor("v.patch_embd.weight", {patch_side, patch_side, 3, width}),
                  reader.tensor("v.patch_embd.bias", {width, 1, 1, 1})};
   tower.second_frame = reader.tensor("v.patch_embd.weight.1", {patch_side, patch_side, 3, width});
   tower.position_table =
-      reader.tensor("v.position_embd.weight", {width, tower.table_side * tower.table_side, 1, 1});
+      reader.tensor("v.position_embd.weight", {width, tower.shape.table_side * tower.shape.table_side, 1, 1});
   for (int index = 0, blocks = reader.count("block_count", 1, 256); index < blocks; ++index) {
     const std::string prefix = fmt::format("v.blk.{}.", index);
     tower.blocks.push_back(
         {reader.norm(prefix + "ln1", width), reader.linear(prefix + "attn_qkv", width, 3 * width),
          reader.linear(prefix + "attn_out", width, width), reader.norm(prefix + "ln2", width),
-         reader.linear(prefix + "ffn_up", width, tower.inner),
-         reader.linear(prefix + "ffn_down", tower.inner, width)});
+         reader.linear(prefix + "ffn_up", width, tower.shape.inner),
+         reader.linear(prefix + "ffn_down", tower.shape.inner, width)});
   }
   const int merged = patches_per_token * width;
   tower.final_norm = reader.norm("v.post_ln", width);
   tower.merger_up = reader.linear("mm.0", merged, merged);
-  tower.merger_down = reader.linear("mm.2", merged, tower.output);
+  tower.merger_down = reader.linear("mm.2", merged, tower.shape.output);
 }
 
 token_id marker(const model_description& model, std::string_view text) {
@@ -169,7 +168,7 @@ vision_description describe_vision(const model_description& model, const engine_
   tower.file = std::make_shared<model_file>(model_file::open(options.mmproj_file));
   const tower_reader reader(*tower.file);
   check_kind(reader, *tower.file);
-  read_sizes(reader, tower, model.shape.streams.width);
+  read_sizes(reader, tower.file->keys(), tower.shape, model.shape.streams.width);
   read_tensors(reader, tower);
   tower.start_token = marker(model, "<|vision_start|>");
   tower.pad_token = marker(model, "<|image_pad|>");

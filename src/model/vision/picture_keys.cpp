@@ -53,4 +53,32 @@ std::vector<token_id> with_picture_keys(const model_description& model, std::spa
   return keyed;
 }
 
+rope_layout::rope_layout(std::span<const token_id> tokens) {
+  for (int position = 0; position < std::ssize(tokens); ++position) {
+    if (!is_picture_key(tokens[position])) continue;
+    const auto bits = static_cast<std::uint32_t>(tokens[position]);
+    if ((bits & starts_picture) != 0 || position == 0 || !is_picture_key(tokens[position - 1])) {
+      pictures_.push_back({position, 1, 1, at(position).axes[0]});
+      continue;
+    }
+    placed_picture& last = pictures_.back();
+    if (last.columns == last.tokens && (bits & starts_row) == 0) ++last.columns;
+    ++last.tokens;
+  }
+}
+
+rope_position rope_layout::at(int position) const {
+  const auto later = std::ranges::upper_bound(pictures_, position, {}, &placed_picture::position);
+  if (later == pictures_.begin()) return {position, position, position};
+  const auto [start, tokens, columns, origin] = *std::prev(later);
+  const int index = position - start;
+  if (index < tokens) return {origin, origin + index / columns, origin + index % columns};
+  const int place = origin + std::max(ceil_div(tokens, columns), columns) + index - tokens;
+  return {place, place, place};
+}
+
+void rope_layout::list(int first, int count, rope_position* out) const {
+  for (int position = first - rope_history; position < first + count; ++position) *out++ = at(position);
+}
+
 }  // namespace strata::detail

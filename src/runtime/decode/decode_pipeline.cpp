@@ -18,7 +18,7 @@ void decode_pipeline::add_window(step_request& step, const sequence_window& wind
   owner.tokens.resize(position);
   owner.tokens.insert(owner.tokens.end(), window.tokens.begin(), window.tokens.end());
   tokens_.insert(tokens_.end(), window.tokens.begin(), window.tokens.end());
-  step.parts.push_back({owner.number(), count, position, owner.applied, provisional});
+  step.parts.push_back({owner.number(), count, position, owner.applied, provisional, &owner.rope});
   step.rows += count;
   if (!provisional) owner.applied = position;
   if (runner_.model().ngram_table.tensor) runner_.lookups().prefetch(owner.tokens, count);
@@ -119,7 +119,7 @@ void decode_pipeline::draft(std::span<const sequence_window> windows, int depth,
   tokens_.clear();
   for (const sequence_window& window : windows) {
     const int position = window.owner->length - 1 + depth;
-    drafts_.parts.push_back({window.owner->number(), 1, position, position});
+    drafts_.parts.push_back({window.owner->number(), 1, position, position, false, &window.owner->rope});
     tokens_.push_back(window.tokens.back());
     if (runner_.model().ngram_table.tensor) prefetch_ngram_rows(window);
   }

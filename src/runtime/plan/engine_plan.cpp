@@ -9,6 +9,7 @@
 #include "strata/model/pooling.hpp"
 #include "strata/runtime/plan/default_context.hpp"
 #include "strata/runtime/plan/layer_split.hpp"
+#include "strata/runtime/vision/picture_cache.hpp"
 
 namespace strata::detail {
 namespace {
@@ -128,6 +129,7 @@ void drop_unused_head(model_description& stage) {
 void add_up(engine_plan& plan) {
   memory_plan& sum = plan;
   sum = plan.stages.front().memory;
+  sum.pinned_bytes += picture_cache::planned_bytes(plan.model);
   for (const stage_plan& stage : std::span(plan.stages).subspan(1)) {
     for (const auto size :
          {&memory_plan::dense_bytes, &memory_plan::step_bytes, &memory_plan::arena_bytes,
@@ -256,6 +258,7 @@ std::string summary_of(const engine_plan& plan) {
   if (plan.store.pin_limit < plan.store.ram_bytes)
     line += fmt::format("; {} pinned, as the driver allows", format_bytes(plan.store.pin_limit));
   if (plan.window_rows > 1) line += model.drafter ? "; drafts by MTP and lookup" : "; drafts by lookup";
+  if (model.vision) line += fmt::format("; pictures of up to {} tokens", model.vision->max_tokens);
   return line;
 }
 

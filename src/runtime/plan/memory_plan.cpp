@@ -45,13 +45,22 @@ std::size_t staging_bytes(const model_description& model, const memory_plan& pla
   return experts * (largest_layer(model.experts, model.trunk_moe_layers()) / shape.count);
 }
 
+/// A CPU with an expert cache of its own copies the tower as a GPU does, so that this is tested without a
+/// GPU.
+bool copies_tower(const memory_plan& plan) { return !plan.device.is_host || plan.tiered; }
+
 prefill_layout layout_of(const model_description& model, const memory_plan& plan, const prefill_size& size,
                          int span, int chunk, bool ample) {
   const auto even_part = [](int whole, int most) { return ceil_div(whole, ceil_div(whole, most)); };
   span = even_part(size.rows, span);
   chunk = even_part(span, chunk);
-  return {span, chunk, staging_bytes(model, plan, span, chunk, ample), size.checkpoints,
-          size.scores && ample ? std::min(chunk, max_scored_rows) : 0};
+  return {span,
+          chunk,
+          staging_bytes(model, plan, span, chunk, ample),
+          size.checkpoints,
+          size.scores && ample ? std::min(chunk, max_scored_rows) : 0,
+          size.picture_tokens,
+          copies_tower(plan)};
 }
 
 /// Returns the arena bytes that the longest prefill borrows: at full speed if `ample`, and otherwise at the
@@ -60,8 +69,13 @@ std::size_t prefill_bytes(const model_description& model, const memory_plan& pla
                           bool ample) {
   const int chunk = ample ? plan.longest_chunk : std::min(least_chunk, plan.longest_chunk);
   const int span = ample ? plan.longest_span : chunk;
-  const prefill_layout layout{span, chunk, staging_bytes(model, plan, span, chunk, ample),
-                              ample ? checkpoint_limit(model) : 0};
+  const prefill_layout layout{
+      .span = span,
+      .chunk = chunk,
+      .staging_bytes = staging_bytes(model, plan, span, chunk, ample),
+      .checkpoints = ample ? checkpoint_limit(model) : 0,
+      .picture_tokens = model.vision ? std::min(model.vision->max_tokens, model.context) : 0,
+      .copies_tower = copies_tower(plan)};
   return measure<prefill_memory>(model, sizes, layout, model.context);
 }
 
@@ -76,6 +90,7 @@ std::uint64_t device_budget(const model_description& model, const memory_plan& p
   const bool on_host = plan.device.is_host;
   const std::string offload_more =
       on_host || model.shape.attention.indexer.heads == 0 ? "" : " or a lower " + option_name("kv_resident");
+  const std::string smaller_pictures = model.own_tower() ? " or " + option_name("image_tokens") : "";
   const std::string more_memory =
       on_host ? "free some RAM or raise " + option_name("ram_limit")
               : fmt::format("{}raise {} or run with {}",
@@ -83,11 +98,11 @@ std::uint64_t device_budget(const model_description& model, const memory_plan& p
                             option_name("vram_limit"), option_name("device", "cpu"));
   fail(
       "the model needs {} of {} ({} of dense weights, {} for a context of {}) but may have only {}; lower "
-      "{}, "
+      "{}{}, "
       "use {}{}, or {}",
       format_bytes(needed), on_host ? "RAM" : "VRAM", format_bytes(plan.dense_bytes),
       format_bytes(plan.kv_bytes), model.context, format_bytes(budget), option_name("max_context"),
-      option_name("kv", "int8"), offload_more, more_memory);
+      smaller_pictures, option_name("kv", "int8"), offload_more, more_memory);
 }
 
 void plan_arena(memory_plan& plan, const model_description& model, const engine_options& options,
@@ -138,6 +153,8 @@ int most_core_slots(const model_description& model, const memory_plan& plan) {
 
 memory_plan plan_memory(const model_description& model, const engine_options& options,
                         const stage_allowance& allowed, const backend_sizes& sizes) {
+  if (model.vision && !sizes.tower_workspace_bytes)
+    fail<usage_error>("this back end cannot run a vision tower; leave out {}", option_name("mmproj_file"));
   const bool is_host = allowed.device.is_host;
   memory_plan plan{.device = allowed.device, .batch = allowed.batch, .window_rows = options.window_rows};
   plan.experts = static_cast<int>(model.experts.size()) * model.shape.experts.count;
@@ -155,6 +172,7 @@ memory_plan plan_memory(const model_description& model, const engine_options& op
   plan.dense_bytes = measure<dense_weights>(model, sizes);
   plan.step_bytes = measure<step_memory>(model, sizes, plan);
   plan.kv_offload_bytes = offloaded_pages(model, page_count(model.context)) * model.page_bytes;
+  plan.tower_bytes = measure<tower_weights>(model.own_tower());
   plan.pinned_bytes = measure<pinned_memory>(model, plan);
   plan.kv_bytes = page_pool::bytes_for(model, 1, device_pages(model, page_count(model.context)));
   plan.usual_context = allowed.usual_context > 0 ? allowed.usual_context : model.context;

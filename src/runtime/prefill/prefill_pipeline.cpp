@@ -7,21 +7,21 @@ namespace strata::detail {
 
 std::unique_ptr<prefill_pipeline> prefill_pipeline::open(model_runner& runner, sequence& seq,
                                                          std::vector<int> checkpoints, int spare_pages,
-                                                         prefill_outputs outputs) {
+                                                         prefill_outputs outputs, picture_feeder pictures) {
   const auto end = static_cast<int>(seq.tokens.size());
   if (!seq.reserve(end)) return nullptr;
   while (true) {
     std::vector<std::unique_ptr<stage_prefill>> prefills;
     for (const stage_plan& planned : runner.plan().stages) {
       auto prefill = runner.stages()[prefills.size()]->open_prefill(
-          {end - seq.length, end, static_cast<int>(checkpoints.size()), outputs.scores},
+          {end - seq.length, end, static_cast<int>(checkpoints.size()), outputs.scores, pictures.largest()},
           spare_pages * planned.model.page_bytes);
       if (!prefill) break;
       prefills.push_back(std::move(prefill));
     }
     if (prefills.size() == runner.stages().size())
       return std::make_unique<prefill_pipeline>(runner, seq, std::move(checkpoints), std::move(prefills),
-                                                std::move(outputs));
+                                                std::move(outputs), std::move(pictures));
     if (checkpoints.empty()) return nullptr;
     checkpoints.erase(checkpoints.begin());
   }
@@ -29,7 +29,7 @@ std::unique_ptr<prefill_pipeline> prefill_pipeline::open(model_runner& runner, s
 
 prefill_pipeline::prefill_pipeline(model_runner& runner, sequence& seq, std::vector<int> checkpoints,
                                    std::vector<std::unique_ptr<stage_prefill>> prefills,
-                                   prefill_outputs outputs)
+                                   prefill_outputs outputs, picture_feeder pictures)
     : runner_(runner),
       seq_(seq),
       first_(seq.length),
@@ -37,18 +37,21 @@ prefill_pipeline::prefill_pipeline(model_runner& runner, sequence& seq, std::vec
       end_(static_cast<int>(seq.tokens.size())),
       span_(end_ - first_),
       outputs_(std::move(outputs)),
+      pictures_(std::move(pictures)),
       checkpoints_(std::move(checkpoints)),
       states_(checkpoints_.size()) {
   for (std::unique_ptr<stage_prefill>& prefill : prefills) {
     span_ = std::min(span_, prefill->layout().span);
     stages_.push_back({std::move(prefill), first_});
   }
+  seq.rope = rope_layout(seq.tokens);
   runner.last().drafts().add_draft_tokens(std::span(seq.tokens).subspan(first_));
 }
 
 prefill_span prefill_pipeline::span_from(int first) const {
   prefill_span span{
-      seq_.number(), seq_.tokens, first, rows_from(first), first == first_ ? applied_ : first, {}};
+      seq_.number(), seq_.tokens, first, rows_from(first), first == first_ ? applied_ : first, {},
+      &seq_.rope};
   for (int index = 0; index < std::ssize(checkpoints_); ++index)
     if (checkpoints_[index] > first && checkpoints_[index] <= first + span.rows)
       span.checkpoints.push_back({checkpoints_[index], index});
@@ -94,6 +97,7 @@ bool prefill_pipeline::advance() {
   for (std::size_t index = stages_.size(); index-- > 0;) {
     stage_progress& own = stages_[index];
     if (!own.busy && !try_begin(index)) continue;
+    if (index == 0 && pictures_.advance(*own.prefill, own.next, own.next + rows_from(own.next))) continue;
     if (own.share < 1) {
       const double before = std::exchange(own.share, own.prefill->advance());
       work_done_ += (own.share - before) * rows_from(own.next);

@@ -66,18 +66,18 @@ job_output::job_output(job work, const model_description& model)
     return;
   }
   check_has_head(model);
-  if (!work_.request.images.empty())
-    fail<usage_error>("the engine does not run vision towers yet; leave the pictures out");
   text_ = work_.request.prompt;
   prompt_length_ = text_.size();
   tokens_left_ = std::min(work_.request.max_new_tokens, model.context - static_cast<int>(text_.size()));
   check_tokens(model, text_, !work_.scoring || work_.request.max_new_tokens != 0);
+  if (!work_.request.images.empty()) keyed_prompt_ = with_picture_keys(model, text_, work_.request.images);
   if (tokens_left_ < 0) fail<usage_error>("a reply cannot have {} tokens; give 0 or more", tokens_left_);
   if (work_.log_probabilities) work_.log_probabilities = checked_best(*work_.log_probabilities, model);
   if (work_.scoring) work_.scoring->best = checked_best(work_.scoring->best, model);
 }
 
 void job_output::prepare_embedding(const text_embedding& wanted, const model_description& model) {
+  if (!work_.request.images.empty()) fail<usage_error>("pictures cannot be embedded; give only text");
   pooler_.emplace(model);
   work_.keeps = false;
   const std::span<const token_id> all = work_.request.prompt;

@@ -85,6 +85,9 @@ std::vector<int> prefix_reuse::checkpoints_for(const job& work, const sequence& 
   const auto least_gap = static_cast<int>(std::min<std::uint64_t>(64, 1 + model.state_bytes / (2 * mib)));
   std::vector<int> places = work.request.boundaries;
   if (places.empty()) places.push_back(end - 1);
+  // A later prompt may have another picture in the same place.
+  for (const prompt_image& each : work.request.images)
+    places.insert(std::ranges::lower_bound(places, each.position), each.position);
   std::vector<int> checkpoints;
   int last = seq.checkpoints.empty() ? 0 : seq.checkpoints.rbegin()->first;
   for (const int place : places) {

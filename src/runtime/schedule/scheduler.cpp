@@ -73,7 +73,7 @@ bool scheduler::may_preempt(task& work, const task& longer) {
   const int uncached_tokens =
       work.uncached_tokens
           ? *work.uncached_tokens
-          : work.uncached_tokens.emplace(reuse_.uncached_tokens(work.request().prompt, work.owner()));
+          : work.uncached_tokens.emplace(reuse_.uncached_tokens(work.output.prompt(), work.owner()));
   return 2 * uncached_tokens < longer.prefill->tokens_left() &&
          longer.preempted_tokens + uncached_tokens <= prompt_length(longer);
 }
@@ -81,7 +81,7 @@ bool scheduler::may_preempt(task& work, const task& longer) {
 /// If `work` is a retry of the paused prefill's prompt, takes that prefill over and returns true.
 bool scheduler::resume_paused(task& work, reuse_report& reuse) {
   if (!paused_ || work.reads_prompt() || !paused_->owner().shares_with(work.owner()) ||
-      paused_->request().prompt != work.request().prompt)
+      !std::ranges::equal(paused_->output.prompt(), work.output.prompt()))
     return false;
   work.seq = std::move(paused_->seq);
   work.prefill = std::move(paused_->prefill);
@@ -115,9 +115,11 @@ bool scheduler::begin_prefill(task& work, reuse_report& reuse) {
   const std::vector<int> checkpoints = reuse_.checkpoints_for(work.output.work(), seq);
   const int spare_pages = spare_pages_each * static_cast<int>(running_.size());
   const prefill_outputs outputs = work.output.wanted_outputs(runner_->last().output());
-  work.prefill = prefill_pipeline::open(*runner_, seq, checkpoints, spare_pages, outputs);
+  const picture_feeder pictures(work.request().images, seq.length, prompt_length(work),
+                                work.keeps() ? &runner_->pictures() : nullptr, work.owner());
+  work.prefill = prefill_pipeline::open(*runner_, seq, checkpoints, spare_pages, outputs, pictures);
   if (!work.prefill && !active_prefill())
-    work.prefill = prefill_pipeline::open(*runner_, seq, checkpoints, 0, outputs);
+    work.prefill = prefill_pipeline::open(*runner_, seq, checkpoints, 0, outputs, pictures);
   if (!work.prefill) work.seq.reset();
   return work.prefill != nullptr;
 }
@@ -223,6 +225,8 @@ void scheduler::finish_text(task& work) {
 }
 
 void scheduler::begin_decoding(task& work) {
+  work.result.timings.encoded_images = work.prefill->pictures().encoded();
+  work.result.timings.image_seconds = work.prefill->pictures().seconds();
   work.prefill.reset();
   if (work.output.tokens_left() > 1)
     for (const placed_stage& each : runner_->stages())
@@ -373,7 +377,9 @@ bool scheduler::erase(std::uint64_t label) {
   for (const tasks* list : {&queued_, &running_})
     for (const auto& each : *list)
       if (each->owner().has(label)) found = each->deleted = true;
-  return reuse_.erase(label) || found;
+  found = reuse_.erase(label) || found;
+  if (found) runner_->pictures().clear();  // It does not know which pictures were that conversation's.
+  return found;
 }
 
 scheduler_status scheduler::status() const {

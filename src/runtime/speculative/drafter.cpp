@@ -60,6 +60,9 @@ bool drafter::extend(proposal& window, const best_logits* drafted, repetition& r
              by_confidence_[static_cast<int>(std::min(confidence, 0.999F) * by_confidence_.size())]);
   }
   std::span<const token_id>& continuation = repeated.continuation;
+  // A picture's pad tokens repeat, but the model never generates them.
+  const std::optional<vision_description>& tower = runner_.model().vision;
+  if (tower && !continuation.empty() && continuation.front() == tower->pad_token) continuation = {};
   if (!continuation.empty())
     consider(continuation.front(),
              by_match_[std::min(3, static_cast<int>(std::log2(repeated.matched / shortest_match)))]);

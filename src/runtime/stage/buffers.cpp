@@ -27,6 +27,7 @@ step_inputs::step_inputs(carver& room, const model_description& model, const mem
     : table(room.take<const std::byte*>(model.experts.size() * model.shape.experts.count)),
       ticket(room.take<std::uint32_t>(1)),
       segments(room.take<segment>(plan.step_sequences())),
+      rope(room.take<rope_position>(model.vision ? plan.step_sequences() * rope_stride : 0)),
       embeddings(room.take<std::byte>(window_embedding_bytes(model, plan.step_rows) +
                                       plan.step_rows * ngram_bytes(model))) {}
 
@@ -54,17 +55,44 @@ step_memory::step_memory(carver& room, const model_description& model, const bac
   extra_head.data = room.take<std::byte>(sizes.matrix_bytes(extra_head));
 }
 
+tower_buffers::tower_buffers(carver& room, const vision_description& tower, const backend_sizes& sizes,
+                             const prefill_layout& layout) {
+  if (layout.copies_tower) {
+    const std::size_t largest = std::max({measure<tower_part>(tower, 0), measure<tower_part>(tower, 1),
+                                          measure<tower_part>(tower, part_count(tower) - 1)});
+    for (std::byte*& slot : slots) slot = room.take<std::byte>(largest);
+  }
+  const std::size_t tokens = layout.picture_tokens, patches = tokens * patches_per_token;
+  pixels = room.take<std::uint8_t>(patches * patch_values);
+  residual = room.take<float>(patches * tower.shape.width);
+  embeddings = room.take<float>(tokens * tower.shape.output);
+  workspace_size = sizes.tower_workspace_bytes(tower.shape, static_cast<int>(patches));
+  workspace = room.take<std::byte>(workspace_size);
+}
+
+carver& prefill_memory::overlay(carver& room, const model_description& model, const backend_sizes& sizes,
+                                const prefill_layout& layout, int context) {
+  room.overlay(
+      [&] {
+        if (model.own_tower() && layout.picture_tokens > 0) tower = {room, *model.own_tower(), sizes, layout};
+      },
+      [&] {
+        staging = room.take<std::byte>(layout.staging_bytes);
+        scratch = {room, model, sizes, pass::prefill, layout.chunk, context};
+      });
+  return room;
+}
+
 prefill_memory::prefill_memory(carver& room, const model_description& model, const backend_sizes& sizes,
                                const prefill_layout& layout, int context)
-    : staging(room.take<std::byte>(layout.staging_bytes)),
-      carried(room, model.shape.streams, layout.span),
-      scratch(room, model, sizes, pass::prefill, layout.chunk, context),
+    : carried(overlay(room, model, sizes, layout, context), model.shape.streams, layout.span),
       lists(room, model.shape.experts, layout.chunk),
       segments(room.take<segment>(ceil_div(layout.span, layout.chunk) + layout.checkpoints)),
       embeddings(room.take<std::byte>((layout.span + 1) * embedding_bytes(model))),
       ngram_rows(room.take<std::byte>(layout.span * ngram_bytes(model))),
       states(room.take<std::byte>(layout.checkpoints * model.state_bytes)),
-      logits(room.take<float>(logit_count(model, layout.scored_rows))) {}
+      logits(room.take<float>(logit_count(model, layout.scored_rows))),
+      rope(room.take<rope_position>(model.vision ? rope_history + layout.span : 0)) {}
 
 pinned_memory::pinned_memory(carver& room, const model_description& model, const memory_plan& plan)
     : inputs(room, model, plan),
@@ -78,6 +106,7 @@ pinned_memory::pinned_memory(carver& room, const model_description& model, const
       segments(room.take<segment>(plan.longest_span + max_checkpoints)),
       embeddings(room.take<std::byte>((plan.longest_span + 1) * embedding_bytes(model))),
       ngram_rows(room.take<std::byte>(plan.longest_span * ngram_bytes(model))),
-      offloaded(room.take<std::byte>(plan.kv_offload_bytes)) {}
+      offloaded(room.take<std::byte>(plan.kv_offload_bytes)),
+      tower(room, model.own_tower()) {}
 
 }  // namespace strata::detail

@@ -11,10 +11,17 @@ constexpr std::size_t most_entries = 4096;
 
 /// The hash of each prefix of the prompt, indexed by its length. A collision only sends a job to the wrong
 /// replica, which costs a prefill.
-std::vector<std::uint64_t> hashes_of(std::span<const token_id> prompt, const conversation_owner& owner) {
+std::vector<std::uint64_t> hashes_of(const job& work) {
   constexpr std::uint64_t odd_multiplier = 0x9E3779B97F4A7C15;
-  std::vector<std::uint64_t> hashes{std::hash<std::string>()(owner.key + " " + owner.salt)};
-  for (const token_id token : prompt) hashes.push_back(std::rotl(hashes.back() + token, 23) * odd_multiplier);
+  std::vector<std::uint64_t> hashes{std::hash<std::string>()(work.owner.key + " " + work.owner.salt)};
+  auto next_image = work.request.images.begin();
+  for (const token_id token : work.request.prompt) {
+    std::uint64_t sum = hashes.back() + token;
+    // All pictures have the same tokens, so the first of each stands for its content too.
+    if (next_image != work.request.images.end() && next_image->position == std::ssize(hashes) - 1)
+      sum += (next_image++)->picture->hash()[0];
+    hashes.push_back(std::rotl(sum, 23) * odd_multiplier);
+  }
   return hashes;
 }
 
@@ -46,7 +53,7 @@ std::vector<engine_options> options_per_replica(const engine_options& whole, int
 }
 
 std::optional<int> replica_affinity::find(const job& work) const {
-  const std::vector<std::uint64_t> hashes = hashes_of(work.request.prompt, work.owner);
+  const std::vector<std::uint64_t> hashes = hashes_of(work);
   const entry* best = nullptr;
   for (const entry& known : entries_)
     if (known.length < hashes.size() && known.hash == hashes[known.length] &&
@@ -62,8 +69,7 @@ void replica_affinity::remember(const job& work, int replica) {
   // not draw all conversations to one replica.
   const std::size_t length = request.boundaries.empty() ? request.prompt.size() : request.boundaries.back();
   if (entries_.size() == most_entries) entries_.pop_front();
-  entries_.push_back(
-      {length, hashes_of(std::span(request.prompt).first(length), work.owner).back(), replica});
+  entries_.push_back({length, hashes_of(work).at(length), replica});
 }
 
 }  // namespace strata::detail::serve

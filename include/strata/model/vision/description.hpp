@@ -6,16 +6,12 @@
 #include <memory>
 #include <vector>
 
+#include "strata/backend/tower_operations.hpp"
 #include "strata/core/ids.hpp"
 #include "strata/gguf/model_file.hpp"
 #include "strata/options.hpp"
 
 namespace strata::detail {
-
-/// The tower reads square patches of pixels, and merges each square of 2 x 2 patches into one token.
-inline constexpr int patch_side = 16;
-inline constexpr int patches_per_token = 4;
-inline constexpr int patch_values = 3 * patch_side * patch_side;
 
 /// A matmul's matrix or a LayerNorm's gain, and the bias that is added after it.
 struct biased_tensor {
@@ -37,14 +33,7 @@ struct vision_description {
   /// A hash of the file, so that what is cached for a picture is never used with another tower.
   std::uint64_t digest = 0;
 
-  int width = 0;  ///< The floats in a patch's residual.
-  int heads = 0;
-  int inner = 0;       ///< The feed-forward's intermediate size.
-  int table_side = 0;  ///< The table of position embeddings is a square of this many patches a side.
-  int output = 0;      ///< The floats in a token's embedding, which is the language model's width.
-  float epsilon = 0;
-  std::array<float, 3> mean{}, deviation{};  ///< A channel's value is (byte / 255 - mean) / deviation.
-
+  tower_shape shape;
   biased_tensor patch;
   const tensor_info* second_frame = nullptr;  ///< The patch matrix for the second frame of a video.
   const tensor_info* position_table = nullptr;

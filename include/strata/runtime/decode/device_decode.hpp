@@ -228,13 +228,17 @@ class device_decode final : public stage_decode, public stage_draft {
       // the attempt also advanced this stage's gated delta net state to the window's start. That update was
       // correct, and must not be applied twice.
       const int applied = is_redo_ && !part.provisional ? part.position : part.applied;
+      const std::ptrdiff_t rope_list = (next - inputs.segments) * step_inputs::rope_stride;
+      const bool has_pictures = part.rope && part.rope->has_pictures();
+      if (has_pictures) part.rope->list(part.position, part.rows, inputs.rope + rope_list);
       *next++ = {arena_.state(part.sequence),
                  arena_.page_table(part.sequence),
                  row,
                  part.rows,
                  part.position,
                  applied,
-                 part.provisional ? 1 : 0};
+                 part.provisional ? 1 : 0,
+                 has_pictures ? step_.inputs.rope + rope_list + rope_history : nullptr};
       row += part.rows;
     }
     std::ranges::copy(step.embeddings, inputs.embeddings);

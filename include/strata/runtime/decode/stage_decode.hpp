@@ -5,6 +5,7 @@
 #include <optional>
 #include <span>
 
+#include "strata/model/vision/picture_keys.hpp"
 #include "strata/routing/lossy.hpp"
 #include "strata/runtime/stage/handover.hpp"
 
@@ -17,6 +18,7 @@ struct window_part {
   int position = 0;
   int applied = 0;
   bool provisional = false;
+  const rope_layout* rope = nullptr;  ///< The sequence's.
 };
 
 /// The inputs of one decode step, for all of its sequences.

@@ -32,6 +32,7 @@ struct memory_plan {
   std::size_t pool_bytes = 0;  ///< The most device bytes that all sequences may take together.
   std::size_t pinned_bytes = 0;
   std::size_t kv_offload_bytes = 0;  ///< The part of `pinned_bytes` that holds offloaded KV pages.
+  std::size_t tower_bytes = 0;       ///< The part of `pinned_bytes` that holds the vision tower's weights.
   std::size_t expert_bytes = 0;      ///< The size of all of the stage's experts, cached or not.
 
   int experts = 0;
@@ -89,7 +90,8 @@ int most_core_slots(const model_description& model, const memory_plan& plan);
 /// recurrent-state checkpoints to take.
 struct prefill_size {
   int rows, context, checkpoints;
-  bool scores = false;  ///< Whether it scores the prompt, which is faster with room for more logits.
+  bool scores = false;     ///< Whether it scores the prompt, which is faster with room for more logits.
+  int picture_tokens = 0;  ///< The tokens of its largest picture.
 };
 
 /// Returns the fastest prefill layout whose buffers fit in `room` bytes, if there is one. Without

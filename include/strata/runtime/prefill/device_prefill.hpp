@@ -5,6 +5,7 @@
 #include "strata/moe/offload/prefill_experts.hpp"
 #include "strata/runtime/stage/arena.hpp"
 #include "strata/runtime/stage/stage.hpp"
+#include "strata/runtime/vision/device_tower.hpp"
 
 namespace strata::detail {
 
@@ -39,17 +40,37 @@ class device_prefill final : public stage_prefill {
     chunks_ = ceil_div(span_.rows, chunk_);
     steps_ = 0;
     split_into_slices();
+    send_rope_positions();
     send_segments();
     if (model_.first_layer == 0 || model_.drafter) send_embeddings();
+    if (model_.first_layer == 0) pass_over(0, span_.rows, slices_.front()).embed(memory_.embeddings);
     if (std::ranges::any_of(model_.layers, [](const layer& each) { return each.ngrams.has_value(); }))
       lookups_.prefetch(span_.tokens.first(span_.first + span_.rows), span_.rows);
     if (from_before)
       from_before->rows().copy_to(memory_.carried, span_.rows, std::bind_front(&Backend::upload, &device_));
-    experts_.emplace(loaded_.tiers, planner_, pass_layout(), loaded_.counters.prompt);
+  }
+
+  std::vector<float> encode(const image& picture) override {
+    resume();
+    if (!tower_) tower_.emplace(device_, *model_.own_tower(), loaded_.pinned.tower, memory_.tower);
+    return tower_->advance(picture);
+  }
+
+  void place(int row, std::span<const float> embeddings) override {
+    resume();
+    const stream_shape& streams = model_.shape.streams;
+    const auto count = static_cast<int>(embeddings.size() / streams.width);
+    device_.upload(memory_.tower.embeddings, embeddings.data(), embeddings.size_bytes());
+    device_.run(window{pass::prefill, count, span_.first + row + count, 1, memory_.segments},
+                embed_op{reinterpret_cast<const std::byte*>(memory_.tower.embeddings), weight_format::f32,
+                         streams.width, streams.count, 1, memory_.carried.from(row).residual});
+    // The transfer queue may soon copy experts over the tower's buffers.
+    device_.wait(device_.mark(queue::compute));
   }
 
   double advance() override {
     resume();
+    if (steps_ == 0) experts_.emplace(loaded_.tiers, planner_, pass_layout(), loaded_.counters.prompt);
     const layer& next = model_.layers[steps_ / chunks_];
     const int first = steps_ % chunks_ * chunk_;
     const int rows = std::min(chunk_, span_.rows - first);
@@ -195,11 +216,7 @@ class device_prefill final : public stage_prefill {
 
   void run_mixer(const layer& next, const slice& rows) {
     forward<Backend> pass = pass_over(rows.row, rows.rows, rows);
-    if (&next == &model_.layers.front() && model_.first_layer == 0) {
-      pass.embed(memory_.embeddings + rows.row * embedding_bytes(model_));
-    } else {
-      pass.resume_after_layer();
-    }
+    if (&next != &model_.layers.front() || model_.first_layer > 0) pass.resume_after_layer();
     const int position = span_.first + rows.row;
     if (rows.row == 0) {
       copy_offloaded(next, 0, position, true);
@@ -226,6 +243,15 @@ class device_prefill final : public stage_prefill {
     }
   }
 
+  bool has_pictures() const { return span_.rope && span_.rope->has_pictures(); }
+
+  void send_rope_positions() {
+    if (!has_pictures()) return;
+    std::vector<rope_position> positions(rope_history + span_.rows);
+    span_.rope->list(span_.first, span_.rows, positions.data());
+    device_.upload(memory_.rope, positions.data(), sizeof(rope_position) * positions.size());
+  }
+
   void send_segments() {
     for (segment* next = loaded_.pinned.segments; const slice& each : slices_) {
       const int position = span_.first + each.row;
@@ -234,7 +260,9 @@ class device_prefill final : public stage_prefill {
                  0,
                  each.rows,
                  position,
-                 each.row == 0 ? span_.applied : position};
+                 each.row == 0 ? span_.applied : position,
+                 0,
+                 has_pictures() ? memory_.rope + rope_history + each.row : nullptr};
     }
     device_.copy(queue::compute, memory_.segments, loaded_.pinned.segments, sizeof(segment) * slices_.size());
   }
@@ -266,6 +294,7 @@ class device_prefill final : public stage_prefill {
   const model_description& model_;
   prefill_layout layout_;
   carved<prefill_memory> memory_;
+  std::optional<device_tower<Backend>> tower_;
 
   // The span in progress.
   prefill_span span_;

@@ -3,6 +3,7 @@
 // Moves one prompt's prefill through the stages of a model.
 
 #include "strata/runtime/sequence.hpp"
+#include "strata/runtime/vision/picture_feeder.hpp"
 
 namespace strata::detail {
 
@@ -35,21 +36,25 @@ class prefill_pipeline {
   /// Starts a prefill of the sequence's tokens from its committed length on. The recurrent state is saved at
   /// the positions in `checkpoints`; the earliest are dropped if memory is short. Returns null if another
   /// prefill has borrowed the memory, or if there would be no room left for `spare_pages` more KV pages.
+  /// `pictures` must have every picture among those tokens.
   static std::unique_ptr<prefill_pipeline> open(model_runner& runner, sequence& seq,
                                                 std::vector<int> checkpoints, int spare_pages,
-                                                prefill_outputs outputs = {});
+                                                prefill_outputs outputs = {}, picture_feeder pictures = {});
 
   prefill_pipeline(model_runner& runner, sequence& seq, std::vector<int> checkpoints,
-                   std::vector<std::unique_ptr<stage_prefill>> prefills, prefill_outputs outputs);
+                   std::vector<std::unique_ptr<stage_prefill>> prefills, prefill_outputs outputs,
+                   picture_feeder pictures);
 
-  /// Runs one chunk through one layer on each stage, and calls `prefill_outputs::read` at most once. Returns
-  /// true when the prefill is complete, with the last token's logits in row 0 of the last stage's `output()`.
+  /// Runs one chunk through one layer on each stage, or on the first a step of the vision tower, and calls
+  /// `prefill_outputs::read` at most once. Returns true when the prefill is complete, with the last token's
+  /// logits in row 0 of the last stage's `output()`.
   bool advance();
 
   /// Returns progress in tokens: those already committed at the start, plus the new ones in proportion to the
   /// work done.
   int progress() const { return first_ + static_cast<int>(work_done_ / static_cast<double>(stages_.size())); }
   int tokens_left() const { return end_ - progress(); }
+  const picture_feeder& pictures() const { return pictures_; }
 
  private:
   struct stage_progress {
@@ -72,6 +77,7 @@ class prefill_pipeline {
   sequence& seq_;
   int first_, applied_, end_, span_;
   prefill_outputs outputs_;
+  picture_feeder pictures_;
   int rows_read_ = 0;  ///< Of the last stage's span.
   std::vector<int> checkpoints_;
   std::vector<std::shared_ptr<page_buffer>> states_;  ///< The recurrent state at each checkpoint.

@@ -4,6 +4,7 @@
 
 #include <span>
 
+#include "strata/model/vision/picture_keys.hpp"
 #include "strata/runtime/stage/buffers.hpp"
 #include "strata/runtime/stage/handover.hpp"
 
@@ -24,6 +25,7 @@ struct prefill_span {
   /// See `segment`.
   int applied = 0;
   std::vector<checkpoint_site> checkpoints;  ///< Ascending, after `first`, and up to the span's end.
+  const rope_layout* rope = nullptr;         ///< The sequence's.
 };
 
 /// One prefill on one stage: the memory that it has borrowed, and the span in progress. The stage may do
@@ -36,6 +38,11 @@ class stage_prefill {
 
   /// Starts a span. `from_before` is the previous stage's output, or null on the first stage.
   virtual void begin(prefill_span span, handover from_before) = 0;
+  /// On the first stage, before the span's first `advance`, takes a picture one step through the vision
+  /// tower. Returns nothing until the last step, and then an embedding for each of the picture's tokens.
+  virtual std::vector<float> encode(const image& picture) = 0;
+  /// At the same time, replaces the embeddings of the span's tokens from `row` on by some of a picture's.
+  virtual void place(int row, std::span<const float> embeddings) = 0;
   /// Runs one chunk through one layer. Returns the fraction of the span's work that is done, which is 1 at
   /// the end.
   virtual double advance() = 0;

@@ -28,8 +28,11 @@ class job_output {
 
   const job& work() const { return work_; }
   std::span<const token_id> text() const { return text_; }
-  /// The tokens to prefill: the request's prompt, or in an embedding job, its current text.
-  std::span<const token_id> prompt() const { return text().first(prompt_length_); }
+  /// The tokens to prefill: the request's prompt, or in an embedding job, its current text. Here its pictures
+  /// are picture keys, whereas `text` has their pad tokens.
+  std::span<const token_id> prompt() const {
+    return keyed_prompt_.empty() ? text().first(prompt_length_) : keyed_prompt_;
+  }
   /// The tokens of an embedding job's earlier texts.
   int embedded_tokens() const { return embedded_tokens_; }
   std::span<const token_id> new_tokens() const { return text().subspan(prompt_length_); }
@@ -71,6 +74,7 @@ class job_output {
   job work_;
   sampler sampler_;
   std::vector<token_id> text_;
+  std::vector<token_id> keyed_prompt_;  ///< Empty if the prompt has no picture.
   std::size_t prompt_length_ = 0;
   int tokens_left_ = 0;
   std::optional<pooler> pooler_;

@@ -5,6 +5,7 @@
 
 #include "strata/kv/page_pool.hpp"
 #include "strata/model/activations.hpp"
+#include "strata/model/vision/weights.hpp"
 #include "strata/moe/offload/buffers.hpp"
 
 namespace strata::detail {
@@ -27,6 +28,9 @@ struct step_inputs {
   /// The step's sequence number, which tags the mailbox messages between the device and the host.
   std::uint32_t* ticket;
   segment* segments;
+  /// If the model has a vision tower, a list for each segment's `rope`, `rope_stride` entries apart.
+  rope_position* rope;
+  static constexpr int rope_stride = rope_history + max_window_rows;
   std::byte* embeddings;  ///< The embeddings of the step's tokens, and of the token that may follow them.
 };
 
@@ -64,8 +68,26 @@ struct prefill_layout {
   int chunk = 0;
   /// The size of the device buffer into which uncached experts are copied.
   std::size_t staging_bytes = 0;
-  int checkpoints = 0;  ///< The number of copies of the recurrent state to make room for.
-  int scored_rows = 0;  ///< The rows of logits to make room for, with which to score a prompt.
+  int checkpoints = 0;     ///< The number of copies of the recurrent state to make room for.
+  int scored_rows = 0;     ///< The rows of logits to make room for, with which to score a prompt.
+  int picture_tokens = 0;  ///< The tokens of the largest picture that the vision tower must have room for.
+  /// Whether the tower's weights are copied to the device, rather than used where they are in RAM.
+  bool copies_tower = false;
+};
+
+/// The vision tower's device buffers.
+struct tower_buffers {
+  tower_buffers() = default;
+  tower_buffers(carver& room, const vision_description& tower, const backend_sizes& sizes,
+                const prefill_layout& layout);
+
+  /// Each has room for any one part of the weights. Both are null unless `prefill_layout::copies_tower`.
+  std::byte* slots[2] = {};
+  std::uint8_t* pixels = nullptr;
+  float* residual = nullptr;
+  float* embeddings = nullptr;  ///< The tower's output.
+  std::byte* workspace = nullptr;
+  std::size_t workspace_size = 0;
 };
 
 /// The device buffers that a prefill borrows from the arena.
@@ -73,15 +95,23 @@ struct prefill_memory {
   prefill_memory(carver& room, const model_description& model, const backend_sizes& sizes,
                  const prefill_layout& layout, int context);
 
-  std::byte* staging;
-  residual_buffers carried;
+  /// The tower runs before a span's first layer, so its buffers overlap the next two.
+  tower_buffers tower;
+  std::byte* staging = nullptr;
   layer_scratch scratch;
+  residual_buffers carried;
   group_lists lists;
   segment* segments;      ///< One for each slice, which is a chunk or its part between checkpoints.
   std::byte* embeddings;  ///< The embeddings of the span's tokens, and of the token after them.
   std::byte* ngram_rows;
-  std::byte* states;  ///< A copy of the recurrent state for each checkpoint.
-  float* logits;      ///< See `prefill_layout::scored_rows`.
+  std::byte* states;    ///< A copy of the recurrent state for each checkpoint.
+  float* logits;        ///< See `prefill_layout::scored_rows`.
+  rope_position* rope;  ///< If the model has a vision tower, the list for the span's `segment::rope`.
+
+ private:
+  /// Lays out the three buffers that overlap, and returns `room` for those that follow.
+  carver& overlay(carver& room, const model_description& model, const backend_sizes& sizes,
+                  const prefill_layout& layout, int context);
 };
 
 /// A stage's pinned host buffers. Experts that the storage policy pins are not included.
@@ -100,6 +130,7 @@ struct pinned_memory {
   std::byte* embeddings;
   std::byte* ngram_rows;
   std::byte* offloaded;  ///< The offloaded KV pages: see `kv_offload_pool`.
+  tower_weights tower;
 };
 
 }  // namespace strata::detail

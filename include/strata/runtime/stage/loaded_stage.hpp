@@ -62,6 +62,10 @@ class loaded_stage {
         pcie_rate(measure_pcie()),
         store_(store) {
     weights.load(*device, model, options.progress);
+    if (const vision_description* tower = model.own_tower())
+      pinned.tower.load(
+          *tower, [&](int count, const std::function<void(int)>& task) { device->for_each(count, task); },
+          options.progress);
     fill_cache();
   }
 

@@ -1,0 +1,110 @@
+// The vision tower's attention, as in FlashAttention. A thread block takes 128 patches of one head, and
+// streams tiles of that head's keys and values through shared memory. Heads are padded with zeros to whole
+// MMAs.
+
+#include "gpu/mixers/attention.hpp"
+#include "gpu/vision/tower.hpp"
+
+namespace strata::detail::gpu::vision {
+namespace {
+
+constexpr int block_warps = 8;
+constexpr int block_threads = block_warps * warp_size;
+constexpr int block_queries = block_warps * mma_rows;
+
+constexpr int padded_size = max_tower_head_size;
+constexpr int tile_patches = 64;
+constexpr int parts = tile_patches / 8;
+
+/// Shared memory holds two of these: one is in use while the next is loading. The rows' padding avoids bank
+/// conflicts between the rows of a fragment.
+struct alignas(16) kv_tile {
+  float16 keys[tile_patches][padded_size + 8];
+  float16 values[tile_patches][padded_size + 8];
+};
+
+struct attention_job {
+  int patches, width, size;
+  float scale;
+  const float16* qkv;
+  bfloat16* out;
+
+  /// A patch's query in the thread block's head. Its key lies `width` values later, and its value as far
+  /// again.
+  STRATA_DEVICE const float16* query(int patch) const {
+    return row_at(qkv, min(patch, patches - 1), 3 * width) + blockIdx.y * size;
+  }
+};
+
+/// Starts to load the keys and values of the patches from `first` on. The last patch stands in for any
+/// beyond.
+STRATA_DEVICE void fetch(const attention_job& job, int first, kv_tile& to) {
+  constexpr int row_chunks = padded_size / 8;
+  for (int chunk = threadIdx.x; chunk < tile_patches * row_chunks; chunk += block_threads) {
+    const int row = chunk / row_chunks, dimension = chunk % row_chunks * 8;
+    const float16* key = job.query(first + row) + job.width + min(dimension, job.size - 8);
+    copy_async16(&to.keys[row][dimension], key, dimension < job.size);
+    copy_async16(&to.values[row][dimension], key + job.width, dimension < job.size);
+  }
+  commit_copies();
+}
+
+__global__ void __launch_bounds__(block_threads, 2)
+    tower_attention(const __grid_constant__ attention_job job) {
+  release_dependents();
+  await_inputs();
+  auto* tiles = dynamic_shared<kv_tile>();
+  fetch(job, 0, tiles[0]);
+
+  // A lane holds parts of two MMA rows: the patch `upper`, and the one 8 later.
+  const int upper = blockIdx.x * block_queries + warp_of_thread() * mma_rows + lane_index() / 4;
+  const int own_column = lane_index() % 4 * 2;
+  std::uint32_t queries[padded_size / 16][4];
+#pragma unroll
+  for (int i = 0; i < padded_size / 4; ++i) {
+    queries[i / 4][i % 4] =
+        i / 2 * 8 < job.size ? load_as<std::uint32_t>(job.query(upper + i % 2 * 8) + i / 2 * 8 + own_column)
+                             : 0;
+  }
+
+  online_softmax softmax(job.scale);
+  float sums[padded_size / 8][4] = {};
+  for (int first = 0, slot = 0; first < job.patches; first += tile_patches, slot ^= 1) {
+    await_copies<0>();
+    sync_block();
+    if (first + tile_patches < job.patches) fetch(job, first + tile_patches, tiles[slot ^ 1]);
+    float scores[parts][4] = {};
+    score_tile(queries, tiles[slot].keys, scores);
+    if (first + tile_patches > job.patches) {
+#pragma unroll
+      for (int i = 0; i < 4 * parts; ++i)
+        if (first + i / 4 * 8 + own_column + i % 2 >= job.patches) scores[i / 4][i % 4] = -INFINITY;
+    }
+    std::uint32_t weights[parts / 2][4];
+    softmax.take(scores, weights, sums);
+    accumulate_tile(weights, tiles[slot].values, sums);
+  }
+
+#pragma unroll
+  for (int half = 0; half < 2; ++half) {
+    const float share = fast_reciprocal(softmax.result(half).total);
+    const int patch = upper + 8 * half;
+#pragma unroll
+    for (int j = 0; j < padded_size / 8; ++j) {
+      if (patch < job.patches && 8 * j < job.size)
+        store_as(row_at(job.out, patch, job.width) + blockIdx.y * job.size + 8 * j + own_column,
+                 pack_bf16x2(sums[j][2 * half] * share, sums[j][2 * half + 1] * share));
+    }
+  }
+}
+
+}  // namespace
+
+void attend(const stream& on, const tower_shape& shape, int patches, const float16* qkv, bfloat16* out) {
+  const int size = shape.head_size();
+  launch(on, tower_attention, dim3(ceil_div(patches, block_queries), shape.heads), block_threads,
+         2 * sizeof(kv_tile),
+         attention_job{patches, shape.width, size, 1 / std::sqrt(static_cast<float>(size)), qkv, out});
+}
+
+}  // namespace strata::detail::gpu::vision
