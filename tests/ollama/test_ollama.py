@@ -127,6 +127,16 @@ class Replies(Case):
         for method, path in ("GET", "/"), ("HEAD", "/"), ("HEAD", "/api/tags"), ("HEAD", "/api/version"):
             self.assertEqual(self.server.request(method, path).status, 200)
 
+    def test_a_stream_does_not_repeat_a_huge_name(self):
+        chunks = self.client.generate("m" * 100_000, "a", stream=True, options={"num_predict": 3})
+        self.assertEqual({chunk.model for chunk in chunks}, {MODEL})
+        self.assert_refused(404, "no model", self.client.generate, "m" * 100_000)
+
+    def test_the_served_document_describes_the_routes(self):
+        paths = self.server.get("/openapi.json").json["paths"]
+        for name in "chat generate embed embeddings tags show ps version pull delete".split():  # noqa: SIM905
+            self.assertIn(f"/api/{name}", paths)
+
     def test_each_way_to_end(self):
         for options, wanted in [
             ({"num_predict": 2}, ("12", "length")),
@@ -136,15 +146,6 @@ class Replies(Case):
         ]:
             reply = self.generate("12345", options=options)
             self.assertEqual((reply.response, reply.done_reason), wanted)
-
-    def test_think_means_what_reasoning_effort_does(self):
-        prompts = set()
-        for think, effort in (False, "none"), ("low", "low"), ("medium", "medium"), ("high", "high"):
-            wanted = self.openai_prompt(HELLO, reasoning_effort=effort)
-            self.client.chat(MODEL, HELLO, think=think, options={"num_predict": 1})
-            self.assertEqual(self.job()["prompt"], wanted)
-            prompts.add(wanted)
-        self.assertEqual(len(prompts), 4)
 
     def test_tools_are_called_and_their_results_follow_the_calls(self):
         script = written_call("f", "x") + "\n" + written_call("g", "y")
@@ -318,6 +319,24 @@ class Replies(Case):
         self.assertEqual(self.loaded(), set())
 
 
+class Effort(Case):
+    @classmethod
+    def setUpClass(cls):
+        template = Path(cls.enterClassContext(tempfile.TemporaryDirectory())) / "effort.jinja"
+        usual = (harness.ROOT / "tests/fixtures/chat-template.jinja").read_text()
+        template.write_text("effort={{ reasoning_effort }};" + usual)
+        cls.start("--chat-template", template)
+
+    def test_think_means_what_reasoning_effort_does(self):
+        prompts = set()
+        for think, effort in (False, "none"), ("low", "low"), ("medium", "medium"), ("high", "high"):
+            wanted = self.openai_prompt(HELLO, reasoning_effort=effort)
+            self.client.chat(MODEL, HELLO, think=think, options={"num_predict": 1})
+            self.assertEqual(self.job()["prompt"], wanted)
+            prompts.add(wanted)
+        self.assertEqual(len(prompts), 4)
+
+
 class Keys(Case):
     @classmethod
     def setUpClass(cls):
@@ -354,7 +373,7 @@ class SeveralModels(Case):
     @classmethod
     def setUpClass(cls):
         code = code_model(Path(cls.enterClassContext(tempfile.TemporaryDirectory())))
-        cls.start("--lazy", "--alias", "fast:8b", "--models", f"{code},{EMBEDDINGS / 'embedder.gguf'}")
+        cls.start("--lazy", "--aliases", "fast:8b", "--models", f"{code},{EMBEDDINGS / 'embedder.gguf'}")
 
     def test_they_are_listed_and_described(self):
         models = self.client.list().models

@@ -27,6 +27,8 @@ class DefaultContext(unittest.TestCase):
             server.get("/props").json["default_generation_settings"]["n_ctx"],
             server.get("/health").json["max_context"],
             server.get("/status").json["context"],
+            server.post("/api/show", {}).json["model_info"]["llama.context_length"],
+            *(model["context_length"] for model in server.get("/api/ps").json["models"]),
         }
 
     def test_every_route_advertises_the_engine_s_context(self):

@@ -38,7 +38,7 @@ class load_listener final : public job_listener {
 /// name is refused, because the request would otherwise seem to have succeeded.
 void load_or_unload(const server_parts& parts, const request_body& body, http_response answer,
                     const http_request& request, responder_ref out) {
-  parts.models.require(body.model());
+  if (const std::string name = body.common()["model"].text_or(""); !name.empty()) parts.models.require(name);
   if (body.asks_to_unload()) {
     if (!body.unloads())
       throw http_error(403, fmt::format("this page may not unload a model; add its origin to {}",
@@ -55,6 +55,8 @@ void load_or_unload(const server_parts& parts, const request_body& body, http_re
            .listener = std::make_shared<load_listener>(out, std::move(answer)),
            .keeps = false,
            .owner = {.key = request.key}};
+  if (parts.listed.use != model_use::chat)
+    work.embedding = {{1}, [](const std::vector<float>& /*pooled*/) {}};
   out->when_client_leaves([cancelled = work.cancelled] { *cancelled = true; });
   parts.pool.submit(std::move(work), {.route = request.path,
                                       .client = std::string(request.header("user-agent")),

@@ -91,7 +91,7 @@ http_response get_loaded(const server_parts& usual, const http_request& /*reques
     entry["size"] = held->taken.ram + held->taken.vram;
     entry["size_vram"] = held->taken.vram;
     entry["expires_at"] = timestamp(expiry_of(*held, usual.options.pool.idle_unload));
-    entry["context_length"] = parts->listed.context;
+    entry["context_length"] = parts->pool.card().context;
   }
   return json_response({{"models", std::move(list)}});
 }
@@ -117,13 +117,13 @@ json capabilities_of(const server_parts& parts) {
 }
 
 /// The GGUF's keys. Clients size their prompts by the context length here, so it is the one that is served.
-json model_info(const listed_model& model) {
+json model_info(const listed_model& model, int context) {
   nlohmann::json info = nlohmann::json::object();
   for (const auto& [key, value] : model.keys.all())
     if (!key.starts_with("tokenizer.chat_template"))
       info[key] = std::visit([](const auto& held) { return nlohmann::json(held); }, value);
   info["general.parameter_count"] = model.parameters;
-  info[fmt::format("{}.context_length", model.keys.text("general.architecture"))] = model.context;
+  info[fmt::format("{}.context_length", model.keys.text("general.architecture"))] = context;
   return json(info);
 }
 
@@ -136,10 +136,10 @@ http_response post_show(const server_parts& usual, const http_request& request) 
   const server_parts& parts = usual.models.open(model);
   const model_card& card = parts.pool.card();
   return json_response({{"modelfile", ""},
-                        {"parameters", fmt::format("num_ctx {}", model.context)},
+                        {"parameters", fmt::format("num_ctx {}", card.context)},
                         {"template", card.chat ? card.chat->source() : ""},
                         {"details", model_details(model)},
-                        {"model_info", model_info(model)},
+                        {"model_info", model_info(model, card.context)},
                         {"capabilities", capabilities_of(parts)},
                         {"modified_at", timestamp(model.modified)}});
 }

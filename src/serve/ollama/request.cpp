@@ -86,7 +86,9 @@ request_body::request_body(const server_parts& parts, const http_request& reques
     common_.erase(found);
   }
   model_ = common()["model"].text_or("");
-  if (model_.empty()) model_ = parts.pool.card().name;
+  // Every line of a stream repeats the name, so it must be short.
+  constexpr std::size_t longest_name = 256;
+  if (model_.empty() || model_.size() > longest_name) model_ = parts.pool.card().name;
   const bool streams = common()["stream"].flag().value_or(true);
   common_["stream"] = streams;
   read_options(parts.pool.card().context);
