@@ -86,7 +86,7 @@ class Embeddings(Case):
         with ThreadPoolExecutor(4) as pool:
             for many in pool.map(self.vectors, [TEXTS * 20] * 4):
                 self.assertEqual(many, alone * 20)
-        self.assertEqual(self.vectors(TEXTS[1:2] * 2048), alone[1:2] * 2048)
+        self.assertEqual(self.vectors(TEXTS[1:2] * 3000), alone[1:2] * 3000)
 
     def test_a_request_is_one_record_and_reuses_nothing(self):
         for _ in range(2):
@@ -108,8 +108,8 @@ class Embeddings(Case):
     def test_refusals(self):
         for body, words in [
             ({}, "input is missing"),
-            ({"input": []}, "1 to 2048"),
-            ({"input": ["a"] * 2049}, "1 to 2048"),
+            ({"input": []}, "1 to 65536"),
+            ({"input": ["a"] * 65537}, "1 to 65536"),
             ({"input": ["a", []]}, "input[1]"),
             ({"input": ["a", None]}, "input[1]"),
             ({"input": [512]}, "input"),
@@ -167,7 +167,7 @@ class Reranking(Case):
         for body, words in [
             ({"documents": ["a"]}, "query is missing"),
             ({"query": "a"}, "documents is missing"),
-            ({"query": "a", "documents": []}, "1 to 2048"),
+            ({"query": "a", "documents": []}, "1 to 65536"),
             ({"query": "a", "documents": [3]}, "documents[0]"),
             ({"query": "a", "documents": ["b"], "top_n": -1}, "top_n"),
             ({"query": "1" * 5000, "documents": ["2" * 5000]}, "8192 maximum"),

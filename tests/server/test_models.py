@@ -98,6 +98,26 @@ class Listing(Case):
             with self.assertRaisesRegex(AssertionError, cause):
                 Server("--models-dir", folder, model=None)
 
+    def test_an_unknown_name_means_a_model_that_can_do_what_is_asked(self):
+        data = harness.ROOT / "tests/data/embeddings"
+        others = f"{data / 'reranker.gguf'},{data / 'embedder.gguf'},{MODELS / SECOND}.gguf"
+        with Server("--models", others, "--max-context", 512, model=None) as server:
+            for path, body, name in [
+                ("/v1/embeddings", {"input": "a"}, "embedder"),
+                ("/embedding", {"content": "a"}, "embedder"),
+                ("/api/embed", {"input": "a"}, "embedder"),
+                ("/v1/rerank", {"query": "a", "documents": ["b"]}, "reranker"),
+                ("/reranking", {"query": "a", "documents": ["b"]}, "reranker"),
+                (CHAT, chat("a"), SECOND),
+                ("/completion", {"prompt": "a", "n_predict": 1}, SECOND),
+            ]:
+                for given in {"model": "text-embedding-3-small"}, {}:
+                    self.assertEqual(server.post(path, body | given).status, 200, path)
+                    self.assertEqual(server.records()[0]["model"], name, path)
+            refused = server.post("/v1/embeddings", {"model": SECOND, "input": "a"})
+            self.assertEqual(refused.status, 400)
+            self.assertIn("use an embedding model", refused.text)
+
     def test_only_the_bodys_own_model_field_chooses(self):
         draw = random.Random(1)
         decoys = ["\\", '"', "{", "}", "[", "]", ",", ":", "model", f'"model":"{SECOND}"', "é"]

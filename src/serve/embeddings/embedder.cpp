@@ -13,16 +13,20 @@
 namespace strata::detail::serve {
 namespace {
 
-constexpr std::size_t most_embedded_texts = 2048;
-constexpr std::size_t most_embedded_tokens = 1 << 21;
+// LangChain's client for Ollama sends a whole corpus in one request, so these limits are generous.
+constexpr std::size_t most_embedded_texts = 1 << 16;
+constexpr std::size_t most_embedded_tokens = 1 << 23;
+/// In all the vectors of a request, which are held until the last is ready.
+constexpr std::size_t most_embedded_values = 1 << 26;
 
 [[noreturn]] void refuse_long_input(std::int64_t tokens, int context) {
   throw http_error(400, describe_context_overflow(tokens, context), "context_length_exceeded");
 }
 
-std::vector<field> inputs_in(const field& list) {
-  if (!list.is_list() || list.value().empty() || list.value().size() > most_embedded_texts)
-    list.refuse(fmt::format("a list of 1 to {} items", most_embedded_texts));
+std::vector<field> inputs_in(const field& list, std::size_t values_each) {
+  const std::size_t most = std::min(most_embedded_texts, most_embedded_values / values_each);
+  if (!list.is_list() || list.value().empty() || list.value().size() > most)
+    list.refuse(fmt::format("a list of 1 to {} items", most));
   return list.items();
 }
 
@@ -143,7 +147,7 @@ void embedder::embed(const embedding_request& asked, embedding_client<embedding_
   const field& input = asked.input;
   const bool several = input.is_list() && (input.value().empty() || !input.value().front().is_number());
   const auto work = std::make_shared<embedding_job<embedding_result>>(*model_, std::move(client));
-  for (const field& item : several ? inputs_in(input) : std::vector{input})
+  for (const field& item : several ? inputs_in(input, format_->dimensions()) : std::vector{input})
     work->add(tokens_of(item, asked.truncates), item);
   embedding_job<embedding_result>::submit(
       work, [dimensions, norm = asked.norm](embedding_result& result, std::vector<float> pooled) {
@@ -159,7 +163,7 @@ void embedder::rerank(const field& query, const field& documents,
   const std::string& question = rerank_text(query);
   refuse_if_huge(question);
   const auto work = std::make_shared<embedding_job<rerank_result>>(*model_, std::move(client));
-  for (const field& item : inputs_in(documents)) {
+  for (const field& item : inputs_in(documents, 1)) {
     const std::string& document = rerank_text(item);
     refuse_if_huge(document);
     work->add(format_->pair_tokens(question, document), item);

@@ -5,6 +5,7 @@
 #include "strata/core/fail.hpp"
 #include "strata/core/wording.hpp"
 #include "strata/hub/selection.hpp"
+#include "strata/model/pooling.hpp"
 
 namespace strata::detail::serve {
 namespace {
@@ -17,12 +18,9 @@ constexpr int deepest_model_folder = 3;
 constexpr int shared_embedding_context = 8192;
 
 model_use use_of(const model_description& model) {
-  constexpr std::int64_t no_pooling = 0, rank_pooling = 4;
-  const metadata& keys = model.files.front()->keys();
-  const std::int64_t pooling =
-      keys.integer(fmt::format("{}.pooling_type", keys.text("general.architecture")), no_pooling);
-  if (pooling <= no_pooling) return model_use::chat;
-  return pooling == rank_pooling ? model_use::reranking : model_use::embedding;
+  const pooling_type pooling = pooling_of(model);
+  if (pooling == pooling_type::none) return model_use::chat;
+  return pooling == pooling_type::rank ? model_use::reranking : model_use::embedding;
 }
 
 metadata without_lists(const metadata& keys) {
