@@ -25,7 +25,7 @@ else()
   endfunction()
 
   strata_manual(strata-cli command-line.md "run, measure and inspect mixture-of-experts models")
-  strata_manual(strata-server server.md "serve a model through OpenAI's and Anthropic's APIs")
+  strata_manual(strata-server server.md "serve a model through the APIs of OpenAI, Anthropic, llama.cpp and Ollama")
   foreach(program strata-cli strata-server)
     install(FILES completion.bash RENAME ${program} COMPONENT programs
             DESTINATION ${CMAKE_INSTALL_DATADIR}/bash-completion/completions)

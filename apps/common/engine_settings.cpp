@@ -118,7 +118,7 @@ constexpr engine_setting engine_table[] = {
     {"look-ahead", "off|on",
      "Expert prefetch: predict the next layer's experts and load them early; on by default",
      set_choice<&engine_options::look_ahead>},
-    {"max-context", "N", "The context length in tokens; by default the trained length, up to 32768",
+    {"max-context", "N", "The context length in tokens; by default as long as fits, up to the trained length",
      set_integer<&engine_options::max_context, 1, 1 << 24>},
     {"kv", "fp16|int8", "The KV cache's format; int8 is smaller, and lossy", set_choice<&engine_options::kv>},
     {"kv-resident", "N",

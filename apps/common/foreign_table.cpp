@@ -1,5 +1,7 @@
 #include "common/foreign_table.hpp"
 
+#include <fmt/core.h>
+
 #include <algorithm>
 #include <filesystem>
 #include <fstream>
@@ -69,6 +71,22 @@ converted device_numbers(const std::string& devices) {
 }
 
 converted first_of_range(const std::string& range) { return std::string(detail::split(range, '-').front()); }
+
+/// Makes a JSON list of one string. As in llama.cpp, the text may have escapes such as \n.
+converted as_json_list(const std::string& text) {
+  constexpr std::string_view letters = "nrt'\"\\", meanings = "\n\r\t'\"\\";
+  std::string list = "[\"";
+  for (std::size_t at = 0; at < text.size(); ++at) {
+    char next = text[at];
+    if (const std::size_t escape = letters.find(text[at + 1]); next == '\\' && escape != letters.npos) {
+      next = meanings[escape];
+      ++at;
+    }
+    const bool is_plain = static_cast<unsigned char>(next) >= ' ' && next != '"' && next != '\\';
+    list += is_plain ? std::string{next} : fmt::format("\\u{:04x}", static_cast<int>(next));
+  }
+  return list + "\"]";
+}
 
 converted tokens_in_file(const std::string& path) {
   std::string text = detail::read_text_file(path);
@@ -264,6 +282,11 @@ constexpr foreign_rule llama_rules[] = {
     {"-hft --hf-token", "TOKEN", "HF_TOKEN={}"},
     {"--offline", "", "HF_HUB_OFFLINE=1"},
     {"-mu --model-url -dr --docker-repo", "PLACE", "", "is refused: download the file first, or use -hf"},
+    {"--fim-qwen-1.5b-default --fim-qwen-3b-default --fim-qwen-7b-default --fim-qwen-7b-spec "
+     "--fim-qwen-14b-spec --fim-qwen-30b-default --gpt-oss-20b-default --gpt-oss-120b-default",
+     "", "", "is refused: name the model with -hf, and the port with --port"},
+    {"-cl --cache-list", "", "", "is refused: use strata-cli list"},
+    {"--list-devices", "", "", "is refused: use strata-cli doctor"},
     {"--models-preset", "FILE", "",
      "is refused: list the models in --models or --models-dir, and their options as flags"},
     {"--models-autoload", "", "", by_default},
@@ -285,17 +308,24 @@ constexpr foreign_rule llama_rules[] = {
      "--spec-draft-p-split "
      "--draft-p-split --spec-ngram-mod-n-min --spec-ngram-mod-n-max --spec-ngram-mod-n-match "
      "--spec-ngram-size-n "
-     "--spec-ngram-size-m -lcs --lookup-cache-static -lcd --lookup-cache-dynamic",
+     "--spec-ngram-simple-size-n --spec-ngram-simple-size-m --spec-ngram-simple-min-hits "
+     "--spec-ngram-map-k-size-n --spec-ngram-map-k-size-m --spec-ngram-map-k-min-hits "
+     "--spec-ngram-map-k4v-size-n --spec-ngram-map-k4v-size-m --spec-ngram-map-k4v-min-hits "
+     "--spec-ngram-min-hits --spec-ngram-size-m -lcs --lookup-cache-static -lcd --lookup-cache-dynamic",
      "VALUE", "", drafts_by_default},
     {"--spec-default", "", "", drafts_by_default},
     {"-hfd -hfrd --spec-draft-hf --hf-repo-draft -ngld --spec-draft-ngl --gpu-layers-draft "
      "--n-gpu-layers-draft -devd "
      "--spec-draft-device --device-draft -ctkd --spec-draft-type-k --cache-type-k-draft -ctvd "
      "--spec-draft-type-v "
-     "--cache-type-v-draft -td --spec-draft-threads --threads-draft -cd --ctx-size-draft",
+     "--cache-type-v-draft -td --spec-draft-threads --threads-draft -cd --ctx-size-draft -tbd "
+     "--spec-draft-threads-batch --threads-batch-draft -otd --spec-draft-override-tensor "
+     "--override-tensor-draft -ncmoed --spec-draft-n-cpu-moe --n-cpu-moe-draft",
      "VALUE", "", "has no effect: there is no separate draft model"},
+    {"-cmoed --spec-draft-cpu-moe --cpu-moe-draft", "", "",
+     "has no effect: there is no separate draft model"},
     {"-md --model-draft --spec-draft-model", "FILE", "mtp"},
-    {"-c --ctx-size", "0", "", "is not needed: the default is the trained length, up to 32,768"},
+    {"-c --ctx-size", "0", "", "is not needed: the default is as long as fits, up to the trained length"},
     {"-c --ctx-size", "N", "max-context"},
     {"--rope-scaling --rope-scale --yarn-orig-ctx", "VALUE", "",
      "is not needed: YaRN starts when --max-context passes the trained length"},
@@ -360,7 +390,7 @@ constexpr foreign_rule llama_rules[] = {
     {"-nocb --no-cont-batching", "", "batch=1"},
     {"--no-cache-prompt", "", "conversation-cache-mib=0 conversation-folder=none"},
     {"--cache-reuse -sps --slot-prompt-similarity -ctxcp --ctx-checkpoints --swa-checkpoints -cms "
-     "--checkpoint-min-step",
+     "--checkpoint-min-step -cpent --checkpoint-every-n-tokens",
      "N", "", prefix_cache_on},
     {"--cache-idle-slots --no-cache-idle-slots", "", "", prefix_cache_on},
     {"--sleep-idle-seconds", "-1", "", by_default},
@@ -377,8 +407,10 @@ constexpr foreign_rule llama_rules[] = {
     {"--cors-methods --cors-headers", "LIST", "", own_origins},
     {"--cors-credentials --no-cors-credentials", "", "", own_origins},
     {"--mcp-servers-config", "FILE", "mcp-config"},
-    {"--mcp-servers-json --tools-runtime", "VALUE", "", mcp_tools},
-    {"-ag --agent -no-ag --no-agent --ui-mcp-proxy --webui-mcp-proxy", "", "", mcp_tools},
+    {"--mcp-servers-json --tools --tools-runtime", "VALUE", "", mcp_tools},
+    {"-ag --agent -no-ag --no-agent --ui-mcp-proxy --webui-mcp-proxy --no-ui-mcp-proxy "
+     "--no-webui-mcp-proxy",
+     "", "", mcp_tools},
     {"--no-webui --no-ui", "", "", own_web_app},
     {"--path --ui-config --webui-config --ui-config-file --webui-config-file", "VALUE", "", own_web_app},
     {"--props", "", "", "has no effect: POST /settings changes the defaults"},
@@ -416,12 +448,16 @@ constexpr foreign_rule llama_rules[] = {
     {"--repeat-penalty", "X", "repetition-penalty"},
     {"--repeat-last-n penalty_last_n", "N", "penalty-last-n|penalty-window"},
     {"--typical", "P", "typical-p"},
+    {"--dry-sequence-breaker", "none", "dry-sequence-breakers=[]"},
+    {"--dry-sequence-breaker", "TEXT", "dry-sequence-breakers+={}", "", as_json_list,
+     "as a JSON list, to which each use adds"},
     {"--samplers --sampler-seq --sampling-seq", "ORDER", "", "has no effect: the samplers run in one order"},
     {"--top-nsigma --top-n-sigma --dynatemp-range --dynatemp-exp --mirostat --mirostat-lr --mirostat-ent "
-     "--adaptive-target --adaptive-decay --dry-sequence-breaker",
+     "--adaptive-target --adaptive-decay",
      "VALUE", "", not_offered},
     {"-l --logit-bias --grammar --grammar-file -j --json-schema -jf --json-schema-file -r --reverse-prompt",
      "VALUE", "", "has no effect: send it with each request"},
+    {"--ignore-eos", "", "", "has no effect: send it with each request"},
     {"-h --usage", "", "help"},
 };
 

@@ -23,6 +23,12 @@ std::string as_switch(const std::string& value) {
   return detail::is_among(word, "off|false|no|0") ? "off" : value;
 }
 
+/// Joins two lists, which are either JSON arrays or items between commas.
+std::string joined_lists(const std::string& first, const std::string& second) {
+  if (!first.ends_with(']') || !second.starts_with('[')) return first + "," + second;
+  return first == "[]" ? second : first.substr(0, first.size() - 1) + "," + second.substr(1);
+}
+
 /// The switch that a flag of the form `--no-NAME` turns off, or null.
 const offered_option* negated_switch(offered_options offered, const std::string& flag) {
   if (!flag.starts_with("--no-")) return nullptr;
@@ -138,7 +144,7 @@ bool read_option(const raw_option& raw, offered_options offered, const option_so
                  std::vector<given_option>& out) {
   const auto add = [&](const offered_option& option, std::string value, const std::string& origin) {
     if (const given_option* before = last_given(out, option.name); raw.appends && before != nullptr)
-      value.insert(0, before->value + ",");
+      value = joined_lists(before->value, value);
     const bool is_on_or_off = is_switch(option) || (raw.is_boolean && detail::is_among("on", option.values));
     out.push_back({option.name, is_on_or_off ? as_switch(value) : source.resolve_path(value, option.values),
                    origin + source.place});

@@ -19,6 +19,8 @@ struct sampling_arguments {
   std::optional<float> frequency_penalty;
   int penalty_window = sampling_options{}.penalty_window;
   std::vector<std::string> logit_bias;
+  sampling_options rare;  ///< Only its fields for typical-p, XTC and DRY are used. No model recommends those.
+  std::optional<std::string> dry_breakers;
 };
 
 /// The flags of all commands. Each command reads only its own.

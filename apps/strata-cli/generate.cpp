@@ -28,7 +28,7 @@ generation_request request_for(const arguments& args, const found_model& model, 
                                bool thinking_is_off) {
   generation_request request{
       .max_new_tokens = args.max_new,
-      .sampling = choose_sampling(args.sampling, model.advised_sampling(), thinking_is_off)};
+      .sampling = choose_sampling(args.sampling, model.advised_sampling(), vocabulary, thinking_is_off)};
   if (!args.ignore_eos)
     request.stop_tokens.assign(vocabulary.stop_tokens().begin(), vocabulary.stop_tokens().end());
   const detail::sampler check(request.sampling, model.description.shape.vocabulary);

@@ -2,6 +2,7 @@
 
 #include <array>
 #include <fstream>
+#include <nlohmann/json.hpp>
 #include <random>
 
 #include "strata/chat/prompt.hpp"
@@ -12,6 +13,7 @@
 #include "strata/core/wording.hpp"
 #include "strata/os/file.hpp"
 #include "strata/runtime/sampling/default_sampling.hpp"
+#include "strata/text/sequence_breakers.hpp"
 #include "strata/text/text_file.hpp"
 
 namespace strata::app {
@@ -24,6 +26,22 @@ token_id parse_token(std::string_view text, std::string_view flag) {
     detail::fail<usage_error>("{}: {} is not a token id; give whole numbers from 0", flag,
                               detail::quote(text));
   }
+}
+
+void choose_dry(sampling_options& options, const sampling_arguments& typed, const tokenizer& vocabulary) {
+  options.dry_multiplier = typed.rare.dry_multiplier;
+  if (options.dry_multiplier == 0) return;
+  if (typed.rare.dry_base >= 1) options.dry_base = typed.rare.dry_base;
+  options.dry_allowed_length = typed.rare.dry_allowed_length;
+  if (typed.rare.dry_window != -1) options.dry_window = typed.rare.dry_window;
+  std::vector<std::string> breakers = detail::default_breakers();
+  try {
+    if (typed.dry_breakers) nlohmann::json::parse(*typed.dry_breakers).get_to(breakers);
+  } catch (const nlohmann::json::exception&) {
+    detail::fail<usage_error>(R"(--dry-sequence-breakers: {} is not valid; give a list such as ["\n", ":"])",
+                              detail::quote(*typed.dry_breakers));
+  }
+  options.dry_breakers = detail::breaker_sequences(breakers, vocabulary);
 }
 
 float parse_bias(std::string_view text) {
@@ -88,7 +106,7 @@ std::vector<token_id> parse_tokens(std::string_view list) {
 }
 
 sampling_options choose_sampling(const sampling_arguments& typed, const detail::sampling_advice& advised,
-                                 bool thinking_is_off) {
+                                 const tokenizer& vocabulary, bool thinking_is_off) {
   sampling_options options = detail::default_sampling(advised, thinking_is_off, typed.temperature);
   options.top_k = typed.top_k == -1 ? 0 : typed.top_k.value_or(options.top_k);
   options.top_p = typed.top_p.value_or(options.top_p);
@@ -98,6 +116,10 @@ sampling_options choose_sampling(const sampling_arguments& typed, const detail::
   options.presence_penalty = typed.presence_penalty.value_or(options.presence_penalty);
   options.frequency_penalty = typed.frequency_penalty.value_or(options.frequency_penalty);
   options.penalty_window = typed.penalty_window == -1 ? 1 << 30 : typed.penalty_window;
+  options.typical_p = typed.rare.typical_p;
+  options.xtc_probability = typed.rare.xtc_probability;
+  options.xtc_threshold = typed.rare.xtc_threshold;
+  choose_dry(options, typed, vocabulary);
   for (const std::string& entry : typed.logit_bias) {
     const std::vector<std::string_view> parts = detail::split(entry, ':');
     if (parts.size() != 2)

@@ -20,6 +20,6 @@ std::vector<token_id> parse_tokens(std::string_view list);
 
 /// `default_sampling`, overridden by the sampling flags that were given.
 sampling_options choose_sampling(const sampling_arguments& typed, const detail::sampling_advice& advised,
-                                 bool thinking_is_off);
+                                 const tokenizer& vocabulary, bool thinking_is_off);
 
 }  // namespace strata::app

@@ -51,7 +51,7 @@ std::vector<offer> all_offers() {
 
 void print_help(const std::vector<offer>& offers) {
   fmt::print(
-      "Serves a model through OpenAI's and Anthropic's APIs.\n"
+      "Serves a model through the APIs of OpenAI, Anthropic, llama.cpp and Ollama.\n"
       "Usage: strata-server MODEL [OPTIONS]\n"
       "       strata-server --models-dir FOLDER [OPTIONS]\n\n"
       "MODEL is a GGUF file, a folder of GGUF shards or safetensors, or hf:owner/repo[:quant].\n"

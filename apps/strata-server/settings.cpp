@@ -126,7 +126,7 @@ constexpr server_setting settings[] = {
     {"allowed-hosts", "NAME,...", "",
      "Names by which a keyless server may be reached; .example.com covers a domain",
      [](text v, options& o) { o.network.allowed_hosts = list(detail::lower_case(v)); }},
-    {"cors-origins", "ORIGIN,...", "", "Web pages that may call the /v1 routes; * is any",
+    {"cors-origins", "ORIGIN,...", "", "Web pages that may use the models; * is any",
      [](text v, options& o) { o.network.cors_origins = origins(v, true); }},
     {"trusted-origins", "ORIGIN,...", "", "Web pages that may do all that the server's own page does",
      [](text v, options& o) { o.network.trusted_origins = origins(v, false); }},

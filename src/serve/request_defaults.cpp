@@ -42,7 +42,7 @@ constexpr auto settings = std::to_array<setting>({
     {{"dry_sequence_breakers", strings, "A list of the strings that end a repeat for DRY"}},
     {{"seed", whole, "-1: a new one for each request"}},
     {{"max_tokens", whole, "The longest reply; 0: the rest of the context"},
-     -1,
+     -2,
      0x1p53,
      "max_completion_tokens|max_output_tokens|n_predict|max_new_tokens"},
     {{"reasoning_effort", effort_names, "How much the model thinks"}},

@@ -80,6 +80,17 @@ class Completion(ApiTest):
     def test_response_fields_select_members(self):
         names = ["generation_settings/n_predict", "stop", "stop/x", "nothing"]
         self.assertEqual(self.complete(response_fields=names), {names[0]: 12, "stop": True})
+        self.assertEqual(self.complete(response_fields=[""]), {})
+
+    def test_n_predict_of_minus_two_fills_the_context_as_minus_one_does(self):
+        limits = []
+        for limit in -1, -2:
+            self.server.script("Hi")
+            limits.append(
+                self.complete(n_predict=limit, ignore_eos=False)["generation_settings"]["n_predict"]
+            )
+        self.assertEqual(limits[0], limits[1])
+        self.assertGreater(limits[0], 12)
 
     def test_a_template_applied_and_completed_is_the_chat_prompt(self):
         body = harness.chat("Hi", "Hello", "Why?")

@@ -140,6 +140,25 @@ class Cli(CliCase):
         self.assertEqual(first, 5)
         self.assertNotEqual(second, 5)
 
+    def test_dry_xtc_and_typical_p_take_llama_cpp_s_flags(self):
+        (seven,) = self.result("tokenize", TINY, "--prompt", "7")["tokens"]
+
+        def sevens(*words):
+            common = "--tokens", 5, "--logit-bias", f"{seven}:30", "--max-new", 12, "--temperature", 0
+            return self.result("generate", TINY, *common, "--ignore-eos", *words)["tokens"].count(seven)
+
+        self.assertLess(sevens("--dry-multiplier", 5), 12)
+        for words in [
+            ("--dry-sequence-breaker", "7", "--dry-sequence-breaker", "\\n"),
+            ("--dry-allowed-length", 12),
+            ("--dry-penalty-last-n", 0),
+            ("--dry-base", 1),
+        ]:
+            self.assertEqual(sevens("--dry-multiplier", 5, *words), 12, words)
+        self.assertEqual(sevens("--xtc-probability", 1, "--xtc-threshold", 0, "--top-p", 1), 0)
+        flat = "generate", TINY, "--tokens", 5, "--max-new", 12, "--temperature", 0, "--top-k", 0
+        self.assertNotEqual(self.result(*flat)["tokens"], self.result(*flat, "--typical", 0.1)["tokens"])
+
     def test_tokenize_takes_a_file_byte_for_byte(self):
         path, text = self.folder / "prompt.txt", "\ufeffcafé\r\n<|im_end|>"
         path.write_bytes(text.encode())

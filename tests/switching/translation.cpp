@@ -21,16 +21,27 @@ using settings = std::map<std::string, std::string>;
 /// The engine's real options, plus the few server options that these tests need.
 const std::vector<offered_option>& offered() {
   static const std::vector<offered_option> all = [] {
-    std::vector<offered_option> list{{"model", "MODEL"},     {"config", "FILE"},
-                                     {"help", "", false},    {"port", "N"},
-                                     {"api-key", "KEY"},     {"aliases", "NAME"},
-                                     {"model-name", "NAME"}, {"lazy", "off|on"},
-                                     {"replicas", "N"},      {"before-load", "CMD"},
-                                     {"mcp-config", "FILE"}, {"chat-template", "FILE"},
-                                     {"temperature", "T"},   {"repetition_penalty", "X"},
-                                     {"max_tokens", "N"},    {"tokens", "IDS", false},
-                                     {"gpus", "LIST"},       {"batch", "N"},
-                                     {"layer-split", "LIST"}};
+    std::vector<offered_option> list{{"model", "MODEL"},
+                                     {"config", "FILE"},
+                                     {"help", "", false},
+                                     {"port", "N"},
+                                     {"api-key", "KEY"},
+                                     {"aliases", "NAME"},
+                                     {"model-name", "NAME"},
+                                     {"lazy", "off|on"},
+                                     {"replicas", "N"},
+                                     {"before-load", "CMD"},
+                                     {"mcp-config", "FILE"},
+                                     {"chat-template", "FILE"},
+                                     {"temperature", "T"},
+                                     {"repetition_penalty", "X"},
+                                     {"max_tokens", "N"},
+                                     {"tokens", "IDS", false},
+                                     {"gpus", "LIST"},
+                                     {"batch", "N"},
+                                     {"layer-split", "LIST"},
+                                     {"typical-p", "X"},
+                                     {"dry-sequence-breakers", "JSON"}};
     for (const engine_setting& setting : engine_settings())
       list.push_back({std::string(setting.name), std::string(setting.values)});
     return list;
@@ -205,6 +216,14 @@ TEST_CASE("llama.cpp's everyday flags become ours") {
   CHECK(outcome({"-fa", "m.gguf", "-ngl", "0", "-c", "0"}).values ==
         settings{{"model", "m.gguf"}, {"device", "cpu"}});
   CHECK(outcome({"-m", "m.gguf", "-p", "hello"}).noted() == words{"-p"});
+}
+
+TEST_CASE("each of llama.cpp's sequence breakers joins one JSON list, which none empties") {
+  const std::string flag = "--dry-sequence-breaker", list = "dry-sequence-breakers";
+  CHECK(outcome({flag, R"(\n)", flag, "],", "--typical", "0.9", flag, R"("é\)"}).values ==
+        settings{{list, R"(["\u000a","],","\u0022é\u005c"])"}, {"typical-p", "0.9"}});
+  CHECK(outcome({flag, "a", flag, "none"}).values == settings{{list, "[]"}});
+  CHECK(outcome({flag, "none", flag, "b"}).values == settings{{list, R"(["b"])"}});
 }
 
 TEST_CASE("llama.cpp's repository and file make one model, in either order") {

@@ -70,8 +70,7 @@ void read_dry(sampling_options& options, const request_defaults& settings, const
       static_cast<int>(settings["dry_allowed_length"].integer().value_or(options.dry_allowed_length));
   options.dry_window = window_in(settings["dry_penalty_last_n"], options.dry_window);
   const field given = settings["dry_sequence_breakers"];
-  options.dry_breakers = breaker_sequences(
-      given ? stop_strings_in(given) : std::vector<std::string>{"\n", ":", "\"", "*"}, vocabulary);
+  options.dry_breakers = breaker_sequences(given ? stop_strings_in(given) : default_breakers(), vocabulary);
 }
 
 sampling_options sampling_of(const request_defaults& settings, const model_card& model,

@@ -137,7 +137,7 @@ class llama_codec final : public reply_codec {
       field found(result);
       for (std::string_view path = name; found && !path.empty();)
         found = found.is_object() ? found[take_until(path, '/')] : field();
-      if (found) kept[name] = found.value();
+      if (found && !name.empty()) kept[name] = found.value();
     }
     return kept;
   }
