@@ -9,6 +9,13 @@ HEADS = ["Workload", "Server", "Decode", "Prefill", "First token, s", "Reply", "
 HEADS += ["Window, ms (CPU, draft)", "Tokens", "Cache/ahead/PCIe/CPU, %"]
 
 
+def markdown(lines: list[list[str]]) -> str:
+    """Aligns the cells in columns. The first line is the heading."""
+    widths = [max(map(len, column)) for column in zip(*lines, strict=True)]
+    ruled = [lines[0], ["-" * width for width in widths], *lines[1:]]
+    return "\n".join("| " + " | ".join(map(str.ljust, line, widths)) + " |" for line in ruled)
+
+
 def title(row: Result) -> str:
     sampling = [f"{key}={value}"[:24] for key, value in row.get("sampling", {}).items()]
     pause = [f"(pause {row['longest_pause_s']} s)"] if "longest_pause_s" in row else []
@@ -48,6 +55,4 @@ def table(rows: list[Result]) -> str:
             reply = {True: "right", False: "WRONG", None: "unchecked"}[row["right"]]
             timed, vram = timed_cells(row, group[0]), f"{row['vram_mib']:,}"
             lines.append([title(row), row["server"], *timed, reply, vram, *engine_cells(row)])
-    widths = [max(map(len, column)) for column in zip(*lines, strict=True)]
-    lines.insert(1, ["-" * width for width in widths])
-    return "\n".join("| " + " | ".join(map(str.ljust, line, widths)) + " |" for line in lines)
+    return markdown(lines)
