@@ -13,7 +13,8 @@ void fuzz(std::string_view input) {
   if (input.empty()) return;
   const unsigned options = static_cast<unsigned char>(input.front());
   const detail::json_schema schema{std::string(input.substr(1)), (options & 4) != 0};
-  detail::reply_rules rules{.syntax = static_cast<detail::call_syntax>(options & 3), .max_repeats = 0};
+  detail::reply_rules rules{
+      .syntax = static_cast<detail::call_syntax>(((options & 3) | (options >> 2 & 4)) % 7), .max_repeats = 0};
   if (options >= 0xC0) {
     rules.pattern = {static_cast<detail::answer_pattern::notation>(options & 1), schema.text};
   } else if ((options & 8) != 0) {

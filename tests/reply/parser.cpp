@@ -28,18 +28,6 @@ reply_rules with_tools(call_syntax syntax, thinking_state thinking = thinking_st
 const reply_rules tagged = with_tools(call_syntax::tagged_parameters);
 const reply_rules hermes = with_tools(call_syntax::tagged_json);
 
-/// Formats pieces for comparison: thinking as `(...)`, a call as `[name arguments]`, and a cut call as `[name
-/// arguments CUT`.
-std::string shown(const std::vector<reply_piece>& pieces) {
-  static const std::array<std::string, 6> before = {"(", "", "[", "", "]", " CUT"};
-  static const std::array<std::string, 6> after = {")", "", " ", "", "", ""};
-  std::string text;
-  for (const auto& [what, part] : pieces) {
-    text += before.at(static_cast<std::size_t>(what)) + part + after.at(static_cast<std::size_t>(what));
-  }
-  return text;
-}
-
 std::string read(reply_rules rules, std::string_view reply, bool whole = true) {
   rules.max_repeats = 0;
   std::string by_bytes = shown(read_reply(rules, byte_tokens(reply), whole));

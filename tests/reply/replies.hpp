@@ -2,6 +2,7 @@
 
 // Helpers shared by the tests and fuzzers of the reply parser and the constraints.
 
+#include <array>
 #include <cstdint>
 #include <string>
 #include <string_view>
@@ -57,14 +58,17 @@ inline tokenizer make_reply_vocabulary() {
                                       "</function>",
                                       "parameter=",
                                       "nk>\n{",
-                                      "\"z\":"}) {
+                                      "\"z\":",
+                                      "z:",
+                                      ",z:"}) {
     tokens.emplace_back();
     for (const char byte : word) tokens.back() += letters[static_cast<unsigned char>(byte)];
   }
   std::vector<std::int64_t> types(tokens.size(), 1);
-  tokens.insert(tokens.end(), {"<think>", "</think>", "<tool_call>", "</tool_call>", "<|tool_call|>",
-                               "<|python_tag|>", "<|im_start|>", "<|im_end|>", "[PAD]"});
-  types.insert(types.end(), {4, 4, 4, 4, 3, 3, 3, 3, 5});
+  tokens.insert(tokens.end(),
+                {"<think>", "</think>", "<tool_call>", "</tool_call>", "<|tool_call|>", "<|python_tag|>",
+                 "</arg_value>", R"(<|"|>)", "<|im_start|>", "<|im_end|>", "[PAD]"});
+  types.insert(types.end(), {4, 4, 4, 4, 3, 3, 3, 3, 3, 3, 5});
   return tokenizer(detail::metadata("replies.gguf", {{"tokenizer.ggml.model", std::string("gpt2")},
                                                      {"tokenizer.ggml.pre", std::string("gpt-2")},
                                                      {"tokenizer.ggml.tokens", tokens},
@@ -126,15 +130,28 @@ inline std::vector<detail::reply_piece> read_reply(const detail::reply_rules& ru
   return read_reply(parser, tokens, whole);
 }
 
+/// Formats pieces for comparison: thinking as `(...)`, a call as `[name arguments]`, and a cut call as `[name
+/// arguments CUT`.
+inline std::string shown(const std::vector<detail::reply_piece>& pieces) {
+  static const std::array<std::string, 6> before = {"(", "", "[", "", "]", " CUT"};
+  static const std::array<std::string, 6> after = {")", "", " ", "", "", ""};
+  std::string text;
+  for (const auto& [what, part] : pieces) {
+    text += before.at(static_cast<std::size_t>(what)) + part + after.at(static_cast<std::size_t>(what));
+  }
+  return text;
+}
+
 /// Whether the pieces are valid UTF-8, in an order that `reply_piece` allows.
-inline bool is_well_formed(const std::vector<detail::reply_piece>& pieces) {
+inline bool is_well_formed(const std::vector<detail::reply_piece>& pieces, detail::call_syntax syntax = {}) {
   using kind = detail::reply_piece::kind;
   bool in_call = false;
   for (const auto& [what, text] : pieces) {
     const bool ends_call = what == kind::call_ended || what == kind::call_cut;
     if (in_call != (ends_call || what == kind::arguments) || text.empty() != ends_call) return false;
     if (detail::valid_prefix(text) != text.size()) return false;
-    if (what == kind::thinking && &text != &pieces.front().text) return false;
+    if (what == kind::thinking && syntax != detail::call_syntax::harmony && &text != &pieces.front().text)
+      return false;
     in_call = what == kind::call_begun || what == kind::arguments;
   }
   return !in_call;

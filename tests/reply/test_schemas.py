@@ -142,6 +142,9 @@ class Schemas(unittest.TestCase):
         schemas = [closed(["x"], x=schema, y=string(minLength=1)) for schema, _ in CASES if schema != TREE]
         schemas += [TREE, {"oneOf": PETS}, {"properties": {"a": NULL}, "additionalProperties": INTEGER}]
         self.check([{"schema": s, "syntax": n, "walks": 4 if n else 12} for s in schemas for n in range(4)])
+        gemma = 5  # Its syntax cannot enforce uniqueItems.
+        tasks = [{"schema": s, "syntax": n, "walks": 6} for s in schemas for n in (4, gemma, 6)]
+        self.check([t for t in tasks if t["syntax"] != gemma or "uniqueItems" not in json.dumps(t["schema"])])
 
     def test_a_reference_is_percent_decoded(self):
         names = {

@@ -212,6 +212,17 @@ TEST_CASE("a file's advice is the default, and whoever asks for greedy gets no p
   CHECK(default_sampling(advised, false, 0).repetition_penalty == 1);
 }
 
+TEST_CASE("a family's own advice fills in what its file leaves out") {
+  const auto advice = [](const std::string& architecture) {
+    const sampling_options options =
+        advised_sampling(metadata("advice.gguf", {{"general.architecture", architecture}})).usual;
+    return std::array{options.temperature, options.top_p, static_cast<float>(options.top_k)};
+  };
+  CHECK(advice("gpt-oss") == std::array{1.0F, 1.0F, 0.0F});
+  CHECK(advice("gemma4") == std::array{1.0F, 0.95F, 64.0F});
+  CHECK(advice("glm5-next") == std::array{1.0F, 0.95F, 0.0F});
+}
+
 TEST_CASE("Qwen's advice for not thinking replaces only Qwen's advice for thinking") {
   const auto without_thinking = [](const std::string& architecture, double temperature) {
     const metadata keys("advice.gguf", {{"general.architecture", architecture},

@@ -10,8 +10,9 @@
 
 namespace strata::detail {
 
-/// One event from `reply_parser`. All thinking comes first, then text and tool calls in the order generated.
-/// Each call is a `call_begun`, any number of `arguments`, and then either `call_ended` or `call_cut`.
+/// One event from `reply_parser`. Thinking comes first, then text and tool calls in the order generated. Only
+/// in Harmony can a model go back to thinking. Each call is a `call_begun`, any number of `arguments`, and
+/// then either `call_ended` or `call_cut`.
 struct reply_piece {
   enum class kind {
     thinking,
@@ -67,7 +68,7 @@ class reply_parser {
   /// false if there are no tools.
   bool is_in_code() const;
   bool is_thinking() const;
-  /// The number of thinking tokens so far, including the tokens of `<think>` and `</think>`.
+  /// The number of thinking tokens so far, including those of `<think>`, `</think>` and Harmony's headers.
   int thinking_tokens() const;
 
  private:

@@ -63,12 +63,12 @@ struct reply_rules {
   std::vector<std::string> stop_strings;
   int max_repeats = 256;  ///< The reply ends after this many identical tokens in a row. 0 means no limit.
 
-  /// `</think>` is forced after this many thinking tokens, or sooner: see `capped_thinking_budget`.
+  /// The thinking is closed after this many thinking tokens, or sooner: see `capped_thinking_budget`.
   std::optional<int> thinking_budget;
   /// The token limit of the whole reply. Even without a `thinking_budget`, the thinking is closed early
   /// enough to leave room for an answer.
   std::optional<int> max_tokens;
-  /// Forces `</think>` if the last 2,048 bytes of thinking repeat with a period of at most 256 bytes.
+  /// Closes the thinking if its last 2,048 bytes repeat with a period of at most 256 bytes.
   bool recovers_from_loops = true;
 };
 

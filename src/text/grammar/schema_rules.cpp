@@ -3,12 +3,14 @@
 #include <algorithm>
 #include <array>
 #include <charconv>
+#include <functional>
 #include <utility>
 
 #include "../reply/tags.hpp"
 #include "../unicode.hpp"
 #include "pattern.hpp"
 #include "schema.hpp"
+#include "strata/core/fail.hpp"
 
 namespace strata::detail {
 namespace {
@@ -68,6 +70,14 @@ std::string decimal_of(const schema_node& number) {
           std::to_chars(first, first + text.size(), number.get<double>(), std::chars_format::fixed).ptr};
 }
 
+constexpr std::string_view not_in_bare_key = R"(<>:,{}[]"')";
+
+/// Whether Gemma's syntax can have this key without quotes.
+bool is_bare_key(std::string_view name) {
+  return !name.empty() && name == trimmed(name) &&
+         name.find_first_of(not_in_bare_key) == std::string_view::npos;
+}
+
 struct limit {
   const schema_node* value = nullptr;
   bool inclusive = true;
@@ -89,18 +99,12 @@ struct limit {
 
 class schema_compiler {
  public:
-  enum class layout { answer, json_arguments, tagged_arguments };
-
-  schema_compiler(grammar& target, schema& source, layout how)
-      : g_(target),
-        source_(source),
-        layout_(how),
-        delimiters_(how == layout::tagged_arguments
-                        ? g_.delimiter(tags::parameter_end) | g_.delimiter(tags::function_end)
-                        : 0) {}
+  /// `call` is the syntax of the call whose arguments `source` describes, or nothing for an answer.
+  schema_compiler(grammar& target, schema& source, std::optional<call_syntax> call)
+      : g_(target), source_(source), call_(call) {}
 
   rule compile() {
-    const rule root = layout_ == layout::answer ? value(source_.root()) : arguments();
+    const rule root = call_ ? arguments() : value(source_.root());
     while (!undefined_.empty()) {
       const declared_value next = std::move(undefined_.back());
       undefined_.pop_back();
@@ -147,7 +151,7 @@ class schema_compiler {
       if ((source_.kinds(plain) & json_kind::object) == 0) continue;
       if (source_.constants(plain)) source_.cannot_enforce("enum");
       refuse(never_enforced, plain, json_kind::object);
-      ways.push_back(layout_ == layout::tagged_arguments ? tagged_object(plain) : object(plain));
+      ways.push_back(has_tagged_arguments() ? tagged_object(plain) : object(plain));
     }
     return g_.choice(std::move(ways));
   }
@@ -250,7 +254,7 @@ class schema_compiler {
       if (each->is_string()) {
         const auto& text = each->get_ref<const std::string&>();
         if (count_characters(text) < length.min || count_characters(text) > length.max) continue;
-        ways.push_back(g_.literal(&strings == &raw_ ? text : json_quoted(text)));
+        ways.push_back(g_.literal(&strings == &raw_ ? text : quoted(text)));
       } else {
         ways.push_back(constant(*each));
       }
@@ -259,12 +263,13 @@ class schema_compiler {
   }
 
   rule constant(const schema_node& given) {
+    if (given.is_string()) return g_.literal(quoted(given.get_ref<const std::string&>()));
     if (!given.is_structured()) return g_.literal(given.dump());
     std::vector<rule> parts;
     for (auto each = given.begin(); each != given.end(); ++each) {
       if (!parts.empty()) parts.push_back(json_.comma());
       const rule item = constant(*each);
-      parts.push_back(given.is_array() ? item : json_.member(g_.literal(json_quoted(each.key())), item));
+      parts.push_back(given.is_array() ? item : json_.member(key(each.key()), item));
     }
     const rule inside = g_.sequence(std::move(parts));
     return given.is_array() ? json_.enclosed('[', inside, ']') : json_.enclosed('{', inside, '}');
@@ -360,7 +365,9 @@ class schema_compiler {
     }
     const auto unique = source_.values_of(plain, "uniqueItems", json_kind::boolean);
     const bool is_set = std::ranges::any_of(unique, [](const schema_node* given) { return *given == true; });
-    return json_.enclosed_by(is_set ? g_.set_opener() : g_.literal("["), rest, ']');
+    // `set_guard` tells the items apart by JSON's quotes.
+    if (is_set && is_gemma()) source_.cannot_enforce("uniqueItems");
+    return json_.enclosed_by(is_set && !is_gemma() ? g_.set_opener() : g_.literal("["), rest, ']');
   }
 
   /// Whether the model may generate properties that the schema does not list. JSON Schema allows them by
@@ -389,14 +396,18 @@ class schema_compiler {
     const rule extra = wants_other_properties(plain)
                            ? within(".*", [&] { return other(names, source_.property(plain, nullptr)); })
                            : grammar::nothing;
-    return g_.members(members, extra, separator, layout_ == layout::answer);
+    return g_.members(members, extra, separator, !call_);
   }
 
   rule object(const facets& plain) {
     const auto named = [&](const std::string& name, const facets& all) {
-      return json_.member(g_.literal(json_quoted(name)), value(all));
+      return json_.member(key(name), value(all));
     };
-    const auto other = [&](const std::vector<std::string>& names, const facets& all) {
+    const auto other = [&](std::vector<std::string> names, const facets& all) {
+      if (is_gemma()) {
+        std::erase_if(names, std::not_fn(is_bare_key));
+        return json_.member(unquoted_name(std::move(names), not_in_bare_key), value(all));
+      }
       const rule any_name = g_.repeat(quoted_.any());
       return json_.member(quoted_.whole(names.empty() ? any_name : quoted_.other_than(names, {}, any_name)),
                           value(all));
@@ -404,8 +415,30 @@ class schema_compiler {
     return json_.enclosed('{', properties(plain, json_.comma(), named, other), '}');
   }
 
+  rule key(const std::string& name) {
+    return g_.literal(is_gemma() && is_bare_key(name) ? name : quoted(name));
+  }
+
+  std::string quoted(const std::string& text) const {
+    return is_gemma() ? fmt::format("{0}{1}{0}", tags::quote, text) : json_quoted(text);
+  }
+
+  /// Matches a short name that is none of `names`, and has no white space and none of the bytes in `banned`.
+  rule unquoted_name(std::vector<std::string> names, std::string_view banned) {
+    constexpr int max_name = 64;
+    character_set never = {{0, ' '}};
+    for (const char byte : banned) never.emplace_back(byte, byte);
+    names.emplace_back();
+    return raw_.other_than(names, never, g_.repeat(raw_.one_of(complement_of(never)), 0, max_name));
+  }
+
   rule tagged_object(const facets& plain) {
     const auto block = [&](rule name, const facets& all) {
+      if (call_ == call_syntax::key_value) {
+        const rule line = g_.optional(g_.literal("\n"));  // GLM had line breaks here until version 4.7.
+        return g_.sequence({g_.literal(tags::key), name, g_.literal(tags::key_end), line,
+                            g_.literal(tags::value), spell(all, raw_), g_.literal(tags::value_end), line});
+      }
       return g_.sequence({g_.literal(tags::parameter), name, g_.literal(">\n"), spell(all, raw_),
                           g_.literal("\n" + std::string(tags::parameter_end) + "\n")});
     };
@@ -413,41 +446,46 @@ class schema_compiler {
       return block(g_.literal(name), all);
     };
     const auto other = [&](const std::vector<std::string>& names, const facets& all) {
-      constexpr int max_name = 64;
-      const character_set never = {{0, ' '}, {'<', '<'}, {'>', '>'}};
-      return block(raw_.other_than(names, never, g_.repeat(raw_.one_of(complement_of(never)), 0, max_name)),
-                   all);
+      return block(unquoted_name(names, "<>"), all);
     };
     return properties(plain, grammar::empty, named, other);
   }
 
+  bool is_gemma() const { return call_ == call_syntax::gemma; }
+  bool has_tagged_arguments() const {
+    return call_ == call_syntax::tagged_parameters || call_ == call_syntax::key_value;
+  }
+
+  /// The tags that end a string, which it therefore cannot contain.
+  delimiter_set string_delimiters() {
+    if (call_ == call_syntax::tagged_parameters)
+      return g_.delimiter(tags::parameter_end) | g_.delimiter(tags::function_end);
+    if (call_ == call_syntax::key_value) return g_.delimiter(tags::value_end);
+    return is_gemma() ? g_.delimiter(tags::quote) : 0;
+  }
+
   grammar& g_;
   schema& source_;
-  layout layout_;
-  delimiter_set delimiters_;
+  std::optional<call_syntax> call_;
+  delimiter_set delimiters_ = string_delimiters();
   json_punctuation json_{g_};
-  character_rules quoted_{g_, character_rules::style::quoted, delimiters_};
+  character_rules quoted_{g_, is_gemma() ? character_rules::style::fenced : character_rules::style::quoted,
+                          delimiters_};
   character_rules raw_{g_, character_rules::style::raw, delimiters_};
   std::map<facets, rule> values_;
   std::vector<declared_value> undefined_;
 };
 
-rule compile(grammar& target, schema source, schema_compiler::layout how) {
-  return schema_compiler(target, source, how).compile();
-}
-
 }  // namespace
 
 rule answer_rule(grammar& target, const json_schema& source) {
-  return compile(target, schema(source, "the response format"), schema_compiler::layout::answer);
+  schema parsed(source, "the response format");
+  return schema_compiler(target, parsed, std::nullopt).compile();
 }
 
-rule json_arguments_rule(grammar& target, const callable_tool& tool) {
-  return compile(target, schema(tool), schema_compiler::layout::json_arguments);
-}
-
-rule tagged_arguments_rule(grammar& target, const callable_tool& tool) {
-  return compile(target, schema(tool), schema_compiler::layout::tagged_arguments);
+rule arguments_rule(grammar& target, const callable_tool& tool, call_syntax syntax) {
+  schema parsed(tool);
+  return schema_compiler(target, parsed, syntax).compile();
 }
 
 }  // namespace strata::detail

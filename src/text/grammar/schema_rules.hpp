@@ -11,11 +11,9 @@ namespace strata::detail {
 /// matters because schema authors put a reasoning field before the conclusion that should follow from it.
 rule answer_rule(grammar& target, const json_schema& source);
 
-/// The rule for a tool's arguments as a JSON object, with the properties in any order.
-rule json_arguments_rule(grammar& target, const callable_tool& tool);
-
-/// The rule for a tool's arguments as `<parameter=...>` blocks, in any order. String values are raw text,
-/// without quotes or escapes, and all other values are JSON.
-rule tagged_arguments_rule(grammar& target, const callable_tool& tool);
+/// The rule for a tool's arguments in a call of this syntax, with the properties in any order. Where each
+/// argument has tags of its own, a string is raw text, without quotes or escapes, and any other value is
+/// JSON.
+rule arguments_rule(grammar& target, const callable_tool& tool, call_syntax syntax);
 
 }  // namespace strata::detail

@@ -1,5 +1,6 @@
 #include <algorithm>
 
+#include "../reply/tags.hpp"
 #include "../unicode.hpp"
 #include "json_text.hpp"
 #include "value_rules.hpp"
@@ -85,7 +86,7 @@ void character_rules::add_utf8(std::int32_t first, std::int32_t last, std::vecto
 
 rule character_rules::any() {
   if (any_ != grammar::nothing) return any_;
-  if (style_ == style::raw) return any_ = one_of({{0, last_code}});
+  if (style_ != style::quoted) return any_ = one_of({{0, last_code}});
   return any_ = g_.choice({one_of(complement_of({{0, 0x1F}, {'"', '"'}, {'\\', '\\'}})), escapes()});
 }
 
@@ -104,7 +105,7 @@ rule character_rules::escapes() {
 
 rule character_rules::whole(rule characters) {
   if (style_ == style::raw) return characters;
-  const rule quote = g_.literal("\"");
+  const rule quote = g_.literal(style_ == style::fenced ? tags::quote : "\"");
   return g_.sequence({quote, characters, quote});
 }
 

@@ -48,9 +48,8 @@ void token_trie::choose_tokens() {
   }
   for (const special_token& special : tokens.specials()) {
     // The thinking and tool-call tags must stay allowed, even though some GGUFs mark them as control tokens.
-    const std::string_view tag = special.spelling;
-    is_text_[special.id] = special.open_to != author::program || tag == tags::think ||
-                           tag == tags::think_end || tag == tags::call || tag == tags::call_end;
+    is_text_[special.id] =
+        special.open_to != author::program || std::ranges::count(tags::within_replies, special.spelling) > 0;
   }
   for (const token_id token : tokens.stop_tokens()) is_text_[token] = false;
   for (const token_id token : source_.encoder_->fill_in().end_tokens()) is_text_[token] = false;

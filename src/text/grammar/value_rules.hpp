@@ -39,11 +39,11 @@ using character_set = std::vector<std::pair<std::int32_t, std::int32_t>>;
 
 character_set complement_of(character_set set);
 
-/// Builds rules for the characters of a string, either escaped as inside JSON quotes (`quoted`) or as plain
-/// UTF-8 (`raw`).
+/// Builds rules for the characters of a string, escaped as inside JSON quotes (`quoted`), as plain UTF-8
+/// (`raw`), or as plain UTF-8 between Gemma's quote tags (`fenced`).
 class character_rules {
  public:
-  enum class style { quoted, raw };
+  enum class style { quoted, raw, fenced };
 
   character_rules(grammar& target, style how, delimiter_set delimiters)
       : g_(target), style_(how), delimiters_(delimiters) {}
@@ -55,7 +55,7 @@ class character_rules {
   rule one_of(const character_set& set);
   /// Matches any one character. In the quoted style every valid escape is allowed.
   rule any();
-  /// Wraps `characters` in double quotes if the style is `quoted`.
+  /// Wraps `characters` in the style's quotes, if it has any.
   rule whole(rule characters);
   /// Matches any string other than one of `names`. The first character that departs from all the names may
   /// not be in `never`, and is followed by `rest`.

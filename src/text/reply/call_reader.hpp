@@ -64,5 +64,12 @@ class call_reader {
 std::unique_ptr<call_reader> make_tagged_call_reader(call_listener& listener, bool announced);
 /// Returns a reader for a call as a JSON object, or a list of such calls, starting at the opening bracket.
 std::unique_ptr<call_reader> make_json_call_reader(call_listener& listener, bool announced);
+/// Returns a reader for GLM's syntax, from the tool's name through the last `</arg_value>`.
+std::unique_ptr<call_reader> make_key_value_call_reader(call_listener& listener);
+/// Returns a reader for Gemma's syntax, from `call:` through the closing brace.
+std::unique_ptr<call_reader> make_gemma_call_reader(call_listener& listener);
+
+/// A reader gives up on a tool's name that is longer than this.
+inline constexpr std::size_t longest_tool_name = 512;
 
 }  // namespace strata::detail

@@ -1,9 +1,12 @@
 #include "call_scanner.hpp"
 
+#include <algorithm>
+
 namespace strata::detail {
 
 call_rules::call_rules(const reply_rules& rules)
     : syntax(rules.syntax),
+      markup(markup_of(rules.syntax)),
       parallel(rules.parallel_calls),
       answer_is_json(rules.answer.has_value()),
       may_quote(rules.calls == call_policy::automatic && !rules.answer) {
@@ -13,6 +16,13 @@ call_rules::call_rules(const reply_rules& rules)
     tools.try_emplace(each.name, tool{find_parameter_kinds(each), each.parameters.strict});
     has_strict_tool = has_strict_tool || each.parameters.strict;
   }
+}
+
+std::vector<std::string_view> call_scanner::tags_for(const reply_markup& markup) {
+  std::vector all{tags::call, tags::call_list, tags::python, tags::function, tags::call_end};
+  for (const std::string_view own : {markup.call, markup.call_end})
+    if (!own.empty() && std::ranges::count(all, own) == 0) all.push_back(own);
+  return all;
 }
 
 void call_scanner::continue_from(std::string_view text) {
@@ -46,7 +56,8 @@ void call_scanner::finish(bool whole) {
     end_lookahead(!whole || lookahead_->code.end_of_span() == markdown_code::span_end::closed);
   }
   const std::string rest = reader_ ? reader_->finish(whole) : tags_.release();
-  const bool is_cut_closer = after_call_ && opening_.empty() && tags::call_end.starts_with(rest);
+  const bool is_cut_closer = after_call_ && opening_.empty() &&
+                             (tags::call_end.starts_with(rest) || rules_.markup.call_end.starts_with(rest));
   if (!is_cut_closer) add_text(opening_ + rest);
   if (!after_call_) append(pieces_, piece_kind::text, space_);
 }
@@ -72,8 +83,9 @@ bool call_scanner::may_start_bare_json() const {
 }
 
 void call_scanner::read_tag(std::string_view tag) {
-  if (tag == tags::call_end && after_call_) return;
-  if (tag == tags::call_end || (rules_.answer_is_json && has_text_)) return add_text(tag);
+  const bool closes = tag == tags::call_end || tag == rules_.markup.call_end;
+  if (closes && after_call_) return;
+  if (closes || (rules_.answer_is_json && has_text_)) return add_text(tag);
   const markdown_code::place place = code_.place_of_tag();
   // The grammar is not enforced in text that may be Markdown code. So if any tool is strict, a tag there is
   // always treated as text.
@@ -88,7 +100,7 @@ void call_scanner::read_tag(std::string_view tag) {
     for (const char byte : tag) look_ahead(byte);
     return;
   }
-  reach_ = tag == tags::opener_of(rules_.syntax) ? reach::any_name : reach::lenient_tools;
+  reach_ = tag == rules_.markup.call ? reach::any_name : reach::lenient_tools;
   if (tag == tags::function) {
     reader_ = make_tagged_call_reader(*this, false);
     for (const char byte : tag) read_call(byte);
@@ -118,7 +130,16 @@ void call_scanner::read_after_opener(char byte) {
     opening_ += byte;
     return;
   }
-  reader_ = byte == '<' ? make_tagged_call_reader(*this, true) : make_json_call_reader(*this, true);
+  const bool may_be_own = reach_ == reach::any_name && byte != '{' && byte != '[';
+  if (byte == '<') {
+    reader_ = make_tagged_call_reader(*this, true);
+  } else if (may_be_own && rules_.syntax == call_syntax::key_value) {
+    reader_ = make_key_value_call_reader(*this);
+  } else if (may_be_own && rules_.syntax == call_syntax::gemma) {
+    reader_ = make_gemma_call_reader(*this);
+  } else {
+    reader_ = make_json_call_reader(*this, true);
+  }
   read_call(byte);
 }
 

@@ -25,6 +25,7 @@ struct call_rules {
   explicit call_rules(const reply_rules& rules);
 
   call_syntax syntax;
+  const reply_markup& markup;
   bool parallel;
   /// Structured output: a call can only start the reply, as JSON strings may contain tags.
   bool answer_is_json;
@@ -33,10 +34,10 @@ struct call_rules {
   std::map<std::string, tool> tools;  ///< Only the tools that this request may call.
 };
 
-/// Splits streamed text into plain text and tool calls. It recognises every call syntax, not only the model's
-/// own, because models mix them up. The grammar constrains only the model's own syntax, so a strict tool is
-/// accepted only in that one. A call inside Markdown code or a block quote is an example rather than a real
-/// call, and is reported as text.
+/// Splits streamed text into plain text and tool calls. It recognises the JSON and `<function=...>` syntaxes
+/// besides the model's own, because models mix them up. The grammar constrains only the model's own syntax,
+/// so a strict tool is accepted only in that one. A call inside Markdown code or a block quote is an example
+/// rather than a real call, and is reported as text.
 class call_scanner final : private call_listener {
  public:
   /// `rules` must outlive the scanner.
@@ -70,6 +71,8 @@ class call_scanner final : private call_listener {
     std::unique_ptr<call_scanner> calls;
   };
 
+  static std::vector<std::string_view> tags_for(const reply_markup& markup);
+
   bool begin_call(const std::string& name) override;
   void add_arguments(std::string_view json) override;
   void end_call(bool whole) override;
@@ -86,7 +89,7 @@ class call_scanner final : private call_listener {
 
   const call_rules& rules_;
   std::vector<reply_piece> pieces_;
-  marker_search tags_{{tags::call, tags::call_list, tags::python, tags::function, tags::call_end}};
+  marker_search tags_{tags_for(rules_.markup)};
   std::string space_;    ///< Held-back white space, which is dropped if a tool call follows.
   std::string opening_;  ///< An opening tag and the white space after it, held back until a call begins.
   std::unique_ptr<call_reader> reader_;

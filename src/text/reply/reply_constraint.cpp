@@ -10,6 +10,7 @@
 #include "../unicode.hpp"
 #include "reply_grammar.hpp"
 #include "strata/text/reply_parser.hpp"
+#include "tags.hpp"
 
 namespace strata::detail {
 namespace {
@@ -72,14 +73,16 @@ class quoting_constraint final : public token_constraint {
   std::shared_ptr<token_constraint> inner_;
 };
 
-/// Forces `</think>` when the thinking exceeds its budget or falls into a loop. All other decisions are
+/// Closes the thinking when it exceeds its budget or falls into a loop. All other decisions are
 /// delegated to `inner`, which may be null.
 class thinking_constraint final : public token_constraint {
  public:
   thinking_constraint(const tokenizer& vocabulary, const reply_rules& rules,
                       std::shared_ptr<token_constraint> inner)
       : vocabulary_(vocabulary),
-        reply_(vocabulary, {.thinking = rules.thinking, .max_repeats = 0}),
+        reply_(vocabulary, {.syntax = rules.syntax, .thinking = rules.thinking, .max_repeats = 0}),
+        markup_(markup_of(rules.syntax)),
+        may_call_(!rules.tools.empty() && rules.calls != call_policy::none),
         inner_(std::move(inner)),
         budget_(budget_of(rules)),
         recovers_(rules.recovers_from_loops) {
@@ -98,11 +101,12 @@ class thinking_constraint final : public token_constraint {
 
   void accept(token_id token) override {
     if (inner_) inner_->accept(token);
-    if (!closing_.empty()) {
+    if (static_cast<std::size_t>(token) >= vocabulary_.size()) return;
+    reply_.push(token);
+    if (closed_ < closing_.size()) {
       ++closed_;
-    } else if (static_cast<std::size_t>(token) < vocabulary_.size()) {
-      reply_.push(token);
-      if (reply_.is_thinking()) track_thinking(vocabulary_.piece(token));
+    } else if (reply_.is_thinking()) {
+      track_thinking(vocabulary_.piece(token));
     }
   }
 
@@ -121,11 +125,19 @@ class thinking_constraint final : public token_constraint {
       return;
     const bool inside_character = !tail_.empty() && !last_character(tail_).valid();
     if (inside_character && ++delay_ < longest_character) return;
-    closing_ = vocabulary_.encode(tail_.ends_with('\n') ? "</think>\n\n" : "\n</think>\n\n");
+    std::string text(tail_.ends_with('\n') ? "" : markup_.after_thought);
+    text.append(markup_.think_end).append(markup_.before_answer);
+    // Where the answer has a header, force that too, or the model could start thinking again. A model that
+    // may call a tool must be left the choice of channel, but is left it only once.
+    if (!markup_.answer.empty()) text += std::exchange(may_call_, false) ? tags::channel : markup_.answer;
+    closing_ = vocabulary_.encode(text);
+    closed_ = 0;
   }
 
   tokenizer vocabulary_;
   reply_parser reply_;
+  const reply_markup& markup_;
+  bool may_call_;
   std::shared_ptr<token_constraint> inner_;
   int budget_;
   bool recovers_;

@@ -29,22 +29,62 @@ class reply_grammar_builder {
   reply_grammar_builder(grammar& target, const reply_rules& rules) : g_(target), rules_(rules) {}
 
   rule reply() {
+    if (rules_.syntax == call_syntax::harmony) return harmony_reply();
     const rule rest = answer();
     if (rules_.thinking == thinking_state::closed) return rest;
     // The line breaks after the thinking are not part of the answer, so a pattern does not cover them.
     const rule breaks = rules_.pattern ? g_.repeat(g_.literal("\n"), 0, 4) : grammar::empty;
-    const rule thinking = g_.sequence({text_without(tags::think_end), g_.literal(tags::think_end), breaks});
+    const rule thinking =
+        g_.sequence({text_without(markup_.think_end), g_.literal(markup_.think_end), breaks});
     if (rules_.thinking == thinking_state::open) return g_.sequence({thinking, rest});
-    return g_.sequence({g_.optional(g_.sequence({gap_, g_.literal(tags::think), thinking})), rest});
+    return g_.sequence({g_.optional(g_.sequence({gap_, g_.literal(markup_.think), thinking})), rest});
   }
 
  private:
+  /// Messages of thinking and of remarks, and then either one call or the answer.
+  rule harmony_reply() {
+    const rule text = text_without(tags::end), next = g_.literal(markup_.think_end);
+    const bool must_call = rules_.calls == call_policy::required;
+    const rule call = rules_.calls == call_policy::none ? grammar::nothing : any_call();
+    rule body = text;
+    if (rules_.answer) body = g_.sequence({gap_, answer_rule(g_, *rules_.answer), gap_});
+    if (rules_.pattern) body = matches_of(*rules_.pattern);
+    if (must_call) body = grammar::nothing;
+    if (rules_.thinking == thinking_state::closed) return g_.choice({body, g_.sequence({next, call})});
+
+    const rule answer = g_.sequence({channel("final"), content_type(), g_.literal(tags::message), body});
+    const rule thinking = g_.sequence({g_.literal(markup_.think), text, next});
+    const rule remark = g_.sequence({channel("commentary"), g_.literal(tags::message), text, next});
+    const bool is_open = rules_.thinking == thinking_state::open;
+    // A reply that must call thinks only once, since a second thinking would be closed by forcing the answer.
+    const rule before = must_call ? g_.repeat(thinking, 0, is_open ? 0 : 1)
+                                  : g_.repeat(body == text ? g_.choice({thinking, remark}) : thinking);
+    return g_.sequence(
+        {is_open ? g_.sequence({text, next}) : grammar::empty, before, g_.choice({call, answer})});
+  }
+
+  rule channel(std::string_view name) { return g_.sequence({g_.literal(tags::channel), g_.literal(name)}); }
+
+  rule content_type() {
+    const rule space = g_.literal(" "), constrain = g_.literal(tags::constrain);
+    return g_.optional(
+        g_.sequence({g_.choice({space, constrain, g_.sequence({space, constrain})}), g_.literal("json")}));
+  }
+
+  /// The recipient may come before the channel or after it.
+  rule harmony_call(const callable_tool& tool) {
+    const rule to = g_.literal(fmt::format("{}{}{}", tags::recipient, tags::functions, tool.name));
+    const rule commentary = channel("commentary");
+    return g_.sequence({g_.choice({g_.sequence({to, commentary}), g_.sequence({commentary, to})}),
+                        content_type(), g_.literal(tags::message), arguments_rule(g_, tool, rules_.syntax)});
+  }
+
   rule answer() {
     const rule calls = rules_.calls == call_policy::none ? grammar::nothing : all_calls();
     if (rules_.calls == call_policy::required) return g_.sequence({gap_, calls, gap_});
     if (rules_.answer) return g_.sequence({gap_, g_.choice({calls, answer_rule(g_, *rules_.answer)}), gap_});
     if (rules_.pattern) return g_.choice({g_.sequence({gap_, calls, gap_}), matches_of(*rules_.pattern)});
-    const rule text = text_without(tags::opener_of(rules_.syntax));
+    const rule text = text_without(markup_.call);
     if (rules_.syntax != call_syntax::bare_json) {
       return g_.sequence({text, g_.optional(g_.sequence({calls, gap_}))});
     }
@@ -66,7 +106,7 @@ class reply_grammar_builder {
 
   rule all_calls() {
     const rule call = any_call();
-    const rule opener = g_.literal(tags::opener_of(rules_.syntax));
+    const rule opener = g_.literal(markup_.call);
     const rule space = json_.space();
     switch (rules_.syntax) {
       case call_syntax::bare_json:
@@ -75,6 +115,9 @@ class reply_grammar_builder {
         return g_.sequence({opener, space, json_.enclosed('[', several(call, json_.comma()), ']')});
       case call_syntax::tagged_json:
         return several(g_.sequence({opener, space, call, space, g_.literal(tags::call_end)}), gap_);
+      case call_syntax::key_value:
+      case call_syntax::gemma:
+        return several(g_.sequence({opener, call, g_.literal(markup_.call_end)}), gap_);
       default:
         const rule line = g_.literal("\n");
         return several(g_.sequence({opener, line, call, line, g_.literal(tags::call_end)}), gap_);
@@ -101,19 +144,25 @@ class reply_grammar_builder {
   }
 
   rule call_of(const callable_tool& tool) {
+    if (rules_.syntax == call_syntax::harmony) return harmony_call(tool);
+    const rule arguments = arguments_rule(g_, tool, rules_.syntax);
     if (rules_.syntax == call_syntax::tagged_parameters) {
-      return g_.sequence({g_.literal(tags::function), g_.literal(tool.name + ">\n"),
-                          tagged_arguments_rule(g_, tool), g_.literal(tags::function_end)});
+      return g_.sequence({g_.literal(tags::function), g_.literal(tool.name + ">\n"), arguments,
+                          g_.literal(tags::function_end)});
     }
+    if (rules_.syntax == call_syntax::key_value)
+      return g_.sequence({g_.literal(tool.name), g_.optional(g_.literal("\n")), arguments});
+    if (rules_.syntax == call_syntax::gemma)
+      return g_.sequence({g_.literal(tags::call_name), g_.literal(tool.name), arguments});
     const rule key =
         g_.literal(rules_.syntax == call_syntax::bare_json ? R"("parameters")" : R"("arguments")");
     const rule name = json_.member(g_.literal(R"("name")"), g_.literal(json_quoted(tool.name)));
-    const rule arguments = json_.member(key, json_arguments_rule(g_, tool));
-    return json_.enclosed('{', g_.sequence({name, json_.comma(), arguments}), '}');
+    return json_.enclosed('{', g_.sequence({name, json_.comma(), json_.member(key, arguments)}), '}');
   }
 
   grammar& g_;
   const reply_rules& rules_;
+  const reply_markup& markup_ = markup_of(rules_.syntax);
   json_punctuation json_{g_};
   /// Up to four spaces or newlines between the parts of a reply.
   rule gap_ = g_.repeat(g_.bytes(bytes_in(" \n")), 0, 4);

@@ -1,10 +1,12 @@
 #include "strata/text/reply_parser.hpp"
 
 #include <algorithm>
+#include <optional>
 #include <utility>
 
 #include "../unicode.hpp"
 #include "call_scanner.hpp"
+#include "harmony_reader.hpp"
 #include "strata/core/fail.hpp"
 #include "strata/text/detokenizer.hpp"
 
@@ -102,13 +104,18 @@ class reply_parser::reader {
         thought_(rules_, rules.continues_thinking),
         stops_(checked_stop_strings(rules.stop_strings)),
         max_repeats_(rules.max_repeats) {
-    is_thinking() ? thought_.continue_from(rules.continued_text)
-                  : answer_.continue_from(rules.continued_text);
+    if (rules.syntax == call_syntax::harmony) {
+      messages_.emplace(rules_, rules.thinking);
+    } else if (is_thinking()) {
+      thought_.continue_from(rules.continued_text);
+    } else {
+      answer_.continue_from(rules.continued_text);
+    }
   }
 
   piece_list push(token_id token) {
     if (ended != early_end::none) return {};
-    const bool was_thinking = is_thinking();
+    const bool was_thinking = is_thinking() || (messages_ && messages_->is_in_header());
     // The model's output layer may have more rows than the vocabulary has tokens.
     if (std::cmp_less(token, vocabulary_size_)) read(characters_.push(token));
     if (was_thinking || is_thinking()) ++thinking_tokens;
@@ -120,11 +127,11 @@ class reply_parser::reader {
   piece_list finish(bool whole) {
     read(characters_.finish());
     if (state_ == thinking_state::possible) start_answer();
-    if (is_thinking()) {
+    if (is_thinking() && !messages_) {
       thought_.push(think_end_.release(), out_);
       whole ? thought_.finish_unclosed(out_) : thought_.release(out_);
     } else {
-      answer_.finish(whole);
+      messages_ ? messages_->finish(whole) : answer_.finish(whole);
       report_answer();
       append(out_, piece_kind::text, stops_.release());
     }
@@ -132,7 +139,7 @@ class reply_parser::reader {
   }
 
   bool is_in_code() const { return answer_.is_in_code(); }
-  bool is_thinking() const { return state_ == thinking_state::open; }
+  bool is_thinking() const { return messages_ ? messages_->is_thinking() : state_ == thinking_state::open; }
 
   early_end ended = early_end::none;
   std::string stop_string;
@@ -141,7 +148,9 @@ class reply_parser::reader {
  private:
   void read(std::string_view text) {
     for (const char byte : text) {
-      if (state_ == thinking_state::possible) {
+      if (messages_) {
+        messages_->push(byte);
+      } else if (state_ == thinking_state::possible) {
         read_start(byte);
       } else if (is_thinking()) {
         read_thinking(byte);
@@ -155,9 +164,9 @@ class reply_parser::reader {
 
   void read_start(char byte) {
     (start_tag_.empty() && is_white_space(byte) ? start_space_ : start_tag_) += byte;
-    if (start_tag_ == tags::think) {
+    if (start_tag_ == rules_.markup.think) {
       state_ = thinking_state::open;
-    } else if (!tags::think.starts_with(start_tag_)) {
+    } else if (!rules_.markup.think.starts_with(start_tag_)) {
       start_answer();
     }
   }
@@ -177,7 +186,7 @@ class reply_parser::reader {
   }
 
   void report_answer() {
-    for (reply_piece& piece : answer_.take()) {
+    for (reply_piece& piece : messages_ ? messages_->take() : answer_.take()) {
       if (ended == early_end::stop_string) return;
       if (piece.what == piece_kind::text) {
         report_text(piece.text);
@@ -206,10 +215,12 @@ class reply_parser::reader {
   /// With `start_tag_`, the reply so far, held back while it may still become `<think>`.
   std::string start_space_;
   std::string start_tag_;
-  marker_search think_end_{{tags::think_end}};
+  marker_search think_end_{{rules_.markup.think_end}};
   thought_reader thought_;
   bool after_thinking_ = false;
   call_scanner answer_{rules_};
+  /// In Harmony, this takes the place of `thought_` and `answer_`.
+  std::optional<harmony_reader> messages_;
   marker_search stops_;
   piece_list out_;
   int max_repeats_;

@@ -6,65 +6,10 @@
 #include "json_repair.hpp"
 #include "marker_search.hpp"
 #include "tags.hpp"
+#include "value_writer.hpp"
 
 namespace strata::detail {
 namespace {
-
-/// Converts the raw text of a `<parameter=...>` to JSON. The text becomes a string, unless it parses as
-/// another type that `kinds` allows. Python literals are accepted too, because some chat templates print
-/// values that way and their models imitate it.
-std::string typed_value(std::string_view text, json_kinds kinds) {
-  std::string repaired = repaired_json(trimmed(text));
-  if (repaired.empty() && (kinds & (json_kind::array | json_kind::string)) == json_kind::array)
-    repaired = list_of_words(trimmed(text));
-  if (repaired.empty()) return json_quoted(text);
-  if ((kinds & json_kind::string) == 0) {
-    const std::string unquoted = repaired_json(json_unquoted(repaired));
-    return (kind_of_json(unquoted) & kinds) != 0 ? unquoted : repaired;
-  }
-  // The schema allows a string here. So a Python literal is converted only if it is a list or a dict, and the
-  // schema explicitly allows that type.
-  json_kinds others = kinds & ~json_kind::string;
-  if (repaired != text) others &= kinds == json_kind::any ? 0 : json_kind::array | json_kind::object;
-  const bool converts =
-      text == trimmed(text) && !text.starts_with('(') && (kind_of_json(repaired) & others) != 0;
-  return converts ? repaired : json_quoted(text);
-}
-
-/// Reports one parameter's value as JSON. It streams the value once it can only be a string, and otherwise
-/// buffers it and decides the type at the end.
-class value_writer {
- public:
-  value_writer(call_listener& listener, json_kinds kinds) : listener_(&listener), kinds_(kinds) {}
-
-  void add(std::string_view text) {
-    if (text.empty()) return;
-    if (!std::exchange(started_, true) && text.front() == '\n') text.remove_prefix(1);
-    held_ += text;
-    if (!streaming_ && is_surely_string()) {
-      streaming_ = true;
-      listener_->add_arguments("\"");
-    }
-    if (streaming_) listener_->add_arguments(json_escaped(std::exchange(held_, {})));
-  }
-
-  void end() { listener_->add_arguments(streaming_ ? "\"" : typed_value(held_, kinds_)); }
-
- private:
-  bool is_surely_string() const {
-    constexpr std::size_t longest_scalar = 64;
-    if (kinds_ == json_kind::string) return true;
-    if ((kinds_ & json_kind::string) == 0 || held_.size() <= longest_scalar) return false;
-    return !(held_.front() == '[' && (kinds_ & json_kind::array) != 0) &&
-           !(held_.front() == '{' && (kinds_ & json_kind::object) != 0);
-  }
-
-  call_listener* listener_;
-  json_kinds kinds_;
-  std::string held_;
-  bool started_ = false;
-  bool streaming_ = false;
-};
 
 /// Whether `text` is a tag of the form `opener` + name + `>`, or a prefix of one.
 bool fits_named_tag(std::string_view text, std::string_view opener) {
@@ -100,7 +45,7 @@ class tagged_call_reader final : public call_reader {
 
   std::string finish(bool whole) override {
     if (!begun_) return raw_;
-    if (place_ == place::value) value_.add(closers_.release());
+    if (place_ == place::value) add_to_value(closers_.release());
     if (place_ == place::json_arguments) listener_.add_arguments(repairer_.finish());
     if (place_ == place::after_closer && whole) value_.end();
     end_call(whole && place_ != place::value && place_ != place::json_arguments && !tag_.starts_with("<p"));
@@ -135,6 +80,7 @@ class tagged_call_reader final : public call_reader {
     const std::string key = name_in(std::exchange(tag_, {}), tags::parameter);
     listener_.add_arguments((std::exchange(has_parameters_, true) ? "," : "") + json_quoted(key) + ":");
     value_ = value_writer(listener_, listener_.kinds_of(key));
+    value_started_ = false;
     place_ = place::value;
     return std::nullopt;
   }
@@ -157,10 +103,16 @@ class tagged_call_reader final : public call_reader {
     return std::nullopt;
   }
 
+  /// The line break after `<parameter=...>` is not part of the value.
+  void add_to_value(std::string_view text) {
+    if (!text.empty() && !std::exchange(value_started_, true) && text.front() == '\n') text.remove_prefix(1);
+    value_.add(text);
+  }
+
   void read_value(char byte) {
     std::string passed;
     closer_ = closers_.push(byte, passed);
-    value_.add(passed);
+    add_to_value(passed);
     if (!closer_.empty()) place_ = place::after_closer;
   }
 
@@ -174,7 +126,7 @@ class tagged_call_reader final : public call_reader {
     const auto follower = std::find_if(followers.begin(), followers.end(),
                                        [&](std::string_view tag) { return tag.starts_with(tag_); });
     if (follower == followers.end()) {
-      value_.add(closer_);
+      add_to_value(closer_);
       place_ = place::value;
       for (const char each : std::exchange(gap_, {}) + std::exchange(tag_, {})) read_value(each);
     } else if (*follower == tag_) {
@@ -211,6 +163,7 @@ class tagged_call_reader final : public call_reader {
   bool announced_;
   bool begun_ = false;
   bool has_parameters_ = false;
+  bool value_started_ = false;
   place place_ = place::name;
   std::string raw_;  ///< The bytes consumed before the call began, to be returned as text if it never does.
   std::string name_;

@@ -2,6 +2,7 @@
 
 // The tags that mark thinking and tool calls in a reply, shared by the reply parser and the reply grammar.
 
+#include <array>
 #include <string_view>
 
 #include "strata/core/strings.hpp"
@@ -22,11 +23,29 @@ inline constexpr std::string_view function_end = "</function>";
 inline constexpr std::string_view parameter = "<parameter=";
 inline constexpr std::string_view parameter_end = "</parameter>";
 
-/// The tag that opens a call. In `bare_json` it is optional.
-constexpr std::string_view opener_of(call_syntax syntax) {
-  if (syntax == call_syntax::json_list) return call_list;
-  return syntax == call_syntax::bare_json ? python : call;
-}
+// GLM's.
+inline constexpr std::string_view key = "<arg_key>";
+inline constexpr std::string_view key_end = "</arg_key>";
+inline constexpr std::string_view value = "<arg_value>";
+inline constexpr std::string_view value_end = "</arg_value>";
+
+// Gemma's.
+inline constexpr std::string_view call_name = "call:";
+inline constexpr std::string_view quote = R"(<|"|>)";
+
+// Harmony's.
+inline constexpr std::string_view start = "<|start|>";
+inline constexpr std::string_view channel = "<|channel|>";
+inline constexpr std::string_view constrain = "<|constrain|>";
+inline constexpr std::string_view message = "<|message|>";
+inline constexpr std::string_view end = "<|end|>";
+inline constexpr std::string_view recipient = " to=";
+inline constexpr std::string_view functions = "functions.";
+
+/// The special tokens that the markup of a reply is made of.
+inline constexpr auto within_replies = std::to_array<std::string_view>(
+    {think, think_end, call, call_end, key, key_end, value, value_end, quote, "<|channel>", "<channel|>",
+     "<|tool_call>", "<tool_call|>", start, channel, constrain, message, end});
 
 }  // namespace tags
 

@@ -1,0 +1,111 @@
+#include "harmony_reader.hpp"
+
+#include <algorithm>
+#include <array>
+
+namespace strata::detail {
+namespace {
+
+/// Whether `text` starts as a header does, or is too short to tell.
+bool may_be_header(std::string_view text) {
+  static constexpr std::array openers = {tags::start, tags::channel, tags::recipient, tags::message};
+  return text.size() <= 2 * longest_tool_name && std::ranges::any_of(openers, [&](std::string_view opener) {
+           return text.starts_with(opener) || opener.starts_with(text);
+         });
+}
+
+/// The word after the last `label` in a header. Models sometimes state a channel twice.
+std::string_view header_field(std::string_view header, std::string_view label) {
+  const std::size_t at = header.rfind(label);
+  if (at == std::string_view::npos) return {};
+  header.remove_prefix(at + label.size());
+  return header.substr(0, header.find_first_of(" \n<"));
+}
+
+}  // namespace
+
+harmony_reader::harmony_reader(const call_rules& rules, thinking_state start)
+    : rules_(rules),
+      in_header_(start == thinking_state::possible),
+      body_(start == thinking_state::open ? piece_kind::thinking : piece_kind::text) {}
+
+void harmony_reader::push(char byte) {
+  if (in_header_) return read_header(byte);
+  if (body_ == piece_kind::arguments) return read_arguments(byte);
+  std::string passed;
+  if (!end_.push(byte, passed).empty()) in_header_ = after_end_ = true;
+  add_to_body(passed);
+}
+
+void harmony_reader::finish(bool whole) {
+  // A header with no message after it says nothing, and is dropped.
+  if (body_ == piece_kind::arguments) return end_call(whole);
+  add_to_body(end_.release());
+}
+
+void harmony_reader::read_header(char byte) {
+  header_ += byte;
+  if (is_final_ || !may_be_header(header_)) return reject_header();
+  if (header_.ends_with(tags::message)) begin_message();
+}
+
+/// What followed `<|end|>` is no header, so the model was quoting the tag, and its message goes on.
+void harmony_reader::reject_header() {
+  in_header_ = false;
+  if (after_end_) add_to_body(tags::end);
+  for (const char byte : std::exchange(header_, {})) push(byte);
+}
+
+void harmony_reader::begin_message() {
+  const std::string header = std::exchange(header_, {});
+  const std::string_view channel = header_field(header, tags::channel);
+  std::string_view name = header_field(header, tags::recipient);
+  if (name == "assistant") name = {};
+  if (name.starts_with(tags::functions)) name.remove_prefix(tags::functions.size());
+
+  in_header_ = after_call_ = false;
+  starts_message_ = true;
+  if (name.empty() || rules_.tools.empty() || (has_calls_ && !rules_.parallel)) {
+    body_ = channel == "analysis" ? piece_kind::thinking : piece_kind::text;
+    is_final_ = channel == "final";
+    return;
+  }
+  body_ = piece_kind::arguments;
+  has_calls_ = true;
+  pieces_.push_back({piece_kind::call_begun, std::string(name)});
+}
+
+void harmony_reader::read_arguments(char byte) {
+  if (byte == '<' && !repairer_.in_string()) {
+    end_call(true);
+    return push(byte);
+  }
+  if (starts_message_ && is_white_space(byte)) return;
+  starts_message_ = false;
+  const std::string json = repairer_.push(byte);
+  arguments_ += json;
+  append(pieces_, piece_kind::arguments, json);
+  if (byte == '}' && repairer_.depth() == 0 && !repairer_.in_string()) end_call(true);
+}
+
+void harmony_reader::end_call(bool whole) {
+  std::string rest = std::exchange(repairer_, {}).finish();
+  if (whole && arguments_.empty() && rest.empty()) rest = "{}";
+  append(pieces_, piece_kind::arguments, rest);
+  whole = whole && kind_of_json(arguments_ + rest) == json_kind::object;
+  arguments_.clear();
+  pieces_.push_back({whole ? piece_kind::call_ended : piece_kind::call_cut, ""});
+  body_ = piece_kind::text;
+  last_.reset();
+  after_call_ = true;
+}
+
+void harmony_reader::add_to_body(std::string_view text) {
+  if (text.empty() || (after_call_ && trimmed(text).empty())) return;
+  after_call_ = false;
+  if (std::exchange(starts_message_, false) && last_ == body_) append(pieces_, body_, "\n\n");
+  append(pieces_, body_, text);
+  last_ = body_;
+}
+
+}  // namespace strata::detail
