@@ -92,7 +92,7 @@ struct engine_options {
   /// Whether decode predicts each layer's experts one layer early, and prefetches those that are not cached.
   bool look_ahead = true;
 
-  int max_context = 0;  ///< 0: the trained length, up to 32,768.
+  int max_context = 0;  ///< 0: as long as fits, up to the trained length.
   kv_format kv = kv_format::fp16;
   /// KV offload, for sparse attention only. The KV cache beyond this many positions is kept in RAM, behind a
   /// GPU cache of half as many positions. Unset: 32,768 if a full context would take most of the expert
