@@ -9,6 +9,7 @@ from .gguf_file import Value, write_gguf
 from .model import FLAVOURS, LAYERS, Model
 from .prompts import write_prompts
 from .story import Story
+from .tower import write_tower
 from .vocabulary import CHATML, tokenizer_metadata
 
 
@@ -25,6 +26,7 @@ def parse_arguments() -> argparse.Namespace:
     parser.add_argument(
         "--high-ids", type=float, default=0.0, help="the share of ids above 65,535; 0.7 in Chinese"
     )
+    parser.add_argument("--tower", action="store_true", help="also write a full-size random vision tower")
     parser.add_argument("--seed", type=int, default=0)
     return parser.parse_args()
 
@@ -52,6 +54,8 @@ def main() -> None:
         write_gguf(args.folder / f"{name}-{index + 1:05}-of-{len(shards):05}.gguf", metadata, tensors)
     sidecar = model.metadata(drafter=True) | tokenizer
     write_gguf(args.folder / f"mtp-{name}.gguf", sidecar, [*ends, *model.drafter()])
+    if args.tower:
+        write_tower(args.folder / "mmproj-stand-in-BF16.gguf", rng)
 
 
 if __name__ == "__main__":
