@@ -93,6 +93,8 @@ void backend::run(const window& rows, const grouped_experts_op& op) {
   for (const expert_group& group : std::span(op.groups, op.group_count)) {
     const std::byte* gate = group.weights;
     experts.push_back({gate, gate + shape.up_offset(), gate + shape.down_offset(), next, group.count});
+    if (op.layer.biases.gate)
+      experts.back().biases = op.layer.biases.from(op.layer.selections[op.order[group.first]], shape.inner);
     for (const std::int32_t selection : std::span(op.order + group.first, group.count))
       *next++ = {selection / shape.top_k, selection};
   }
@@ -105,9 +107,13 @@ void backend::run(const window& rows, const combine_op& op) {
   pool_.for_each(rows.rows, [&](int row) {
     float* out = row_of(op.out, row, width);
     std::fill_n(out, width, 0.0F);
-    for (int selection = row * layer.shape.top_k; selection < (row + 1) * layer.shape.top_k; ++selection)
-      if (layer.selections[selection] >= 0)
-        add_scaled(out, layer.weights[selection], output_of(rows, layer, selection), width);
+    for (int selection = row * layer.shape.top_k; selection < (row + 1) * layer.shape.top_k; ++selection) {
+      const int expert = layer.selections[selection];
+      if (expert < 0) continue;
+      const float weight = layer.weights[selection] * (op.expert_scales ? op.expert_scales[expert] : 1);
+      add_scaled(out, weight, output_of(rows, layer, selection), width);
+      if (op.down_biases) add_scaled(out, weight, row_of(op.down_biases, expert, width), width);
+    }
     if (op.shared) add_scaled(out, sigmoid(op.shared_gate[row]), row_of(op.shared, row, width), width);
   });
 }

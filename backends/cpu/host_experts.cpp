@@ -6,6 +6,7 @@
 
 #include "cpu/matmul.hpp"
 #include "cpu/task_size.hpp"
+#include "cpu/vectors.hpp"
 
 namespace strata::detail::cpu {
 namespace {
@@ -133,8 +134,14 @@ class matmuls::expert_batch {
     }
     kernels.multiply(
         {shape_.up, up_weights, rows, shape_.width, inputs, outputs, count, true, weights_after_up(task)});
-    for (int i = 0; i < count; ++i)
-      kernels.swiglu(gates[i], ups[i], rows, hidden_values(run.first_selection + i) + first);
+    for (int i = 0; i < count; ++i) {
+      if (const expert_biases& biases = run.expert.biases; biases.gate) {
+        add_scaled(gates[i], 1, biases.gate + first, rows);
+        add_scaled(ups[i], 1, biases.up + first, rows);
+      }
+      kernels.activate(shape_.activation, gates[i], ups[i], rows,
+                       hidden_values(run.first_selection + i) + first);
+    }
   }
 
   void prepare_hidden(int selection) const {
@@ -176,7 +183,7 @@ void matmuls::run_experts(const host_experts_op& op, const std::function<void()>
     const int even_rows = ceil_div(expert.row_count, ceil_div(expert.row_count, max_inputs));
     for (int first = 0; first < expert.row_count; first += even_rows)
       batch.add({expert.gate, expert.up, expert.down, expert.rows + first,
-                 std::min(even_rows, expert.row_count - first)});
+                 std::min(even_rows, expert.row_count - first), expert.biases});
   }
   batch.flush();
 }

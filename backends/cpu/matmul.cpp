@@ -4,6 +4,7 @@
 #include <cstring>
 
 #include "cpu/task_size.hpp"
+#include "cpu/vectors.hpp"
 #include "strata/quant/arithmetic.hpp"
 
 namespace strata::detail::cpu {
@@ -36,7 +37,7 @@ class projection_plan {
       const float* values = op_.input + row * columns() + first;
       float gated[stretch];
       if (op_.gate != nullptr) {
-        kernels_.swiglu(op_.gate + row * columns() + first, values, count, gated);
+        kernels_.activate(op_.activation, op_.gate + row * columns() + first, values, count, gated);
         values = gated;
       }
       for (int index = 0; index < op_.count; ++index) {
@@ -50,7 +51,7 @@ class projection_plan {
 
   void multiply(int task, const std::byte* prepared, std::size_t first_row, int rows) const {
     const slice part = slice_of(task);
-    const auto& [weights, out] = op_.targets[part.target];
+    const auto& [weights, out, bias] = op_.targets[part.target];
     const std::byte* inputs[max_inputs];
     float* outputs[max_inputs];
     for (int row = 0; row < rows; ++row) {
@@ -59,6 +60,7 @@ class projection_plan {
     }
     kernels_.multiply({weights.format, part.weights, part.count, columns(), inputs, outputs, rows, false,
                        slice_of(std::min(task + 1, tasks_ - 1)).weights});
+    for (int row = 0; bias && row < rows; ++row) add_scaled(outputs[row], 1, bias + part.first, part.count);
   }
 
  private:

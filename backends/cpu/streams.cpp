@@ -19,6 +19,22 @@ void add_pending(const stream_shape& shape, float* residual, const residual_upda
   }
 }
 
+void add_post_normed(const add_residual_op& op, int row) {
+  const int width = op.shape.width;
+  const post_norms& post = op.post;
+  const float* values = row_of(op.update.values, row, width);
+  std::vector<float> sum(values, values + width);
+  if (post.other) {
+    const float* other = row_of(post.other, row, width);
+    const float scale = inverse_rms(other, width, op.shape.epsilon);
+    normalise(values, post.values_gain, width, op.shape.epsilon, sum.data());
+    for (int i = 0; i < width; ++i) sum[i] += other[i] * scale * post.other_gain[i];
+  }
+  normalise(sum.data(), post.gain, width, op.shape.epsilon, sum.data());
+  float* residual = row_of(op.residual, row, width);
+  for (int i = 0; i < width; ++i) residual[i] = (residual[i] + op.update.scale * sum[i]) * post.output_scale;
+}
+
 void normalise_streams(const stream_shape& shape, const float* x, const float* gain, float* out) {
   for (int at = 0; at < shape.total(); at += shape.width)
     normalise(x + at, gain + at, shape.width, shape.epsilon, out + at);
@@ -76,7 +92,11 @@ void backend::run(const window& rows, const embed_op& op) {
 }
 
 void backend::run(const window& rows, const add_residual_op& op) {
-  pool_.for_each(rows.rows, [&](int row) { add_pending(op.shape, op.residual, op.update, row); });
+  if (!op.update.values) return;
+  pool_.for_each(rows.rows, [&](int row) {
+    if (op.post.gain) return add_post_normed(op, row);
+    add_pending(op.shape, op.residual, op.update, row);
+  });
 }
 
 void backend::run(const window& rows, const norm_op& op) {
@@ -84,6 +104,12 @@ void backend::run(const window& rows, const norm_op& op) {
   pool_.for_each(rows.rows, [&](int row) {
     add_pending(op.shape, op.residual, op.update, row);
     normalise(row_of(op.residual, row, width), op.gain, width, op.shape.epsilon, row_of(op.out, row, width));
+    for (const extra_norm& extra : op.extras) {
+      if (!extra.out) break;
+      float* out = row_of(extra.out, row, width);
+      normalise(row_of(op.residual, row, width), extra.gain, width, op.shape.epsilon, out);
+      for (int i = 0; i < width; ++i) out[i] *= extra.scale;
+    }
   });
 }
 

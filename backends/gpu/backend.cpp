@@ -1,5 +1,7 @@
 #include "gpu/backend.hpp"
 
+#include <algorithm>
+
 #include "cpu/backend.hpp"
 #include "gpu/card_choice.hpp"
 #include "strata/core/fail.hpp"
@@ -99,8 +101,13 @@ void backend::hold(queue in, fence point) {
 }
 
 void backend::run(const window& rows, const project_op& op) {
-  if (rows.kind == pass::prefill) return enqueue("project (prefill)", project_prefill, rows, op);
-  enqueue_fused("project (decode)", [&](const stream& on) { fuser_.project(on, rows, op); });
+  if (rows.kind == pass::prefill) {
+    enqueue("project (prefill)", project_prefill, rows, op);
+  } else {
+    enqueue_fused("project (decode)", [&](const stream& on) { fuser_.project(on, rows, op); });
+  }
+  if (std::any_of(op.targets, op.targets + op.count, [](const projection& each) { return each.bias; }))
+    enqueue("biases", add_biases, rows, op);
 }
 
 void backend::run(const window& rows, const hyper_connection_op& op) {

@@ -30,8 +30,8 @@ STRATA_DEVICE bool await_served(const routed_layer& layer, std::uint32_t ticket)
 
 /// Each thread sums four columns of token blockIdx.x, and lane r of each warp loads the expert and weight of
 /// rank r. The GPU's outputs are loaded for every rank, before it is known which were skipped or run on the
-/// CPU, so that all the loads are in flight at once.
-template <pass Kind>
+/// CPU, so that all the loads are in flight at once. `Adjusts` is for experts with biases or scales.
+template <pass Kind, bool Adjusts>
 __global__ void __launch_bounds__(threads) combine_kernel(combine_op op, fused_add residual_add) {
   release_dependents();
   await_inputs();
@@ -44,7 +44,8 @@ __global__ void __launch_bounds__(threads) combine_kernel(combine_op op, fused_a
 
   const int selection = row * selections + min(lane_index(), selections - 1);
   const int expert = layer.selections[selection];
-  const float weight = layer.weights[selection];
+  float weight = layer.weights[selection];
+  if (Adjusts && op.expert_scales) weight *= op.expert_scales[max(expert, 0)];
   const int host_row = host_row_of<Kind>(layer, selection);
   const std::uint32_t ticket = Kind == pass::decode && layer.mailbox ? *layer.ticket : 0;
   const float gate = op.shared ? op.shared_gate[row] : 0;
@@ -59,6 +60,14 @@ __global__ void __launch_bounds__(threads) combine_kernel(combine_op op, fused_a
   }
 
   const std::uint32_t counted = ballot(lane_index() < selections && expert >= 0);
+  // The biases are summed first, while the host may still be running its experts.
+  float4 sum{};
+  for (int rank = 0; Adjusts && op.down_biases && rank < selections; ++rank) {
+    const float4 bias = *reinterpret_cast<const float4*>(op.down_biases + at(max(shuffle(expert, rank), 0)));
+    const float of_rank = shuffle(weight, rank);
+    if (counted >> rank & 1) add_weighted(sum, of_rank, bias);
+  }
+
   const std::uint32_t on_host = ballot(host_row >= 0) & counted;
   if (on_host && (Kind == pass::prefill || await_served(layer, ticket))) {
 #pragma unroll
@@ -70,7 +79,6 @@ __global__ void __launch_bounds__(threads) combine_kernel(combine_op op, fused_a
     }
   }
 
-  float4 sum{};
 #pragma unroll
   for (int rank = 0; rank < max_top_k; ++rank) {
     const float of_rank = shuffle(weight, rank);
@@ -85,8 +93,11 @@ __global__ void __launch_bounds__(threads) combine_kernel(combine_op op, fused_a
 }  // namespace
 
 void combine(const stream& on, const window& rows, const combine_op& op, const fused_add& residual_add) {
-  const auto kernel =
-      rows.kind == pass::decode ? combine_kernel<pass::decode> : combine_kernel<pass::prefill>;
+  const bool adjusts = op.down_biases || op.expert_scales;
+  const auto in_decode = adjusts ? combine_kernel<pass::decode, true> : combine_kernel<pass::decode, false>;
+  const auto in_prefill =
+      adjusts ? combine_kernel<pass::prefill, true> : combine_kernel<pass::prefill, false>;
+  const auto kernel = rows.kind == pass::decode ? in_decode : in_prefill;
   launch(on, kernel, dim3(rows.rows, ceil_div(op.layer.shape.width, 4 * threads)), threads, 0, op,
          residual_add);
 }

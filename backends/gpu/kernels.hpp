@@ -25,6 +25,22 @@ struct fused_add {
   int streams = 0;
 };
 
+/// How the outputs of a gate and an up matrix are joined (gating.hpp). If they have biases, each row is a
+/// selection, and gets those of its expert in `selections`.
+struct gating {
+  glu activation = glu::swiglu;
+  expert_biases biases{};
+  const std::int32_t* selections = nullptr;
+
+  static gating of(const routed_layer& layer) {
+    return {layer.shape.activation, layer.biases, layer.selections};
+  }
+  bool is_general() const { return activation != glu::swiglu || biases.gate; }
+};
+
+/// Adds the biases, which the matmuls of both passes leave out.
+void add_biases(const stream& on, const window& rows, const project_op& op);
+
 // Matmuls in decode (GEMV). They are run through decode/fuser.hpp, which first adds a hyper-connection's
 // pending update.
 void project_decode(const stream& on, const window& rows, const project_op& op);

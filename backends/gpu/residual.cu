@@ -25,8 +25,9 @@ STRATA_DEVICE float4 normed(float4 x, float scale, float4 gain) {
   return {x.x * scale * gain.x, x.y * scale * gain.y, x.z * scale * gain.z, x.w * scale * gain.w};
 }
 
-/// Returns 1 / RMS of `count` values, given each thread's partial sum of squares. A kernel may call it only
-/// once, since its shared memory is not guarded against reuse.
+/// Returns 1 / RMS of `count` values, given each thread's partial sum of squares. Its shared memory is not
+/// guarded against reuse, so each call within a kernel must have another `Call` number.
+template <int Call = 0>
 STRATA_DEVICE float inverse_rms(float squares, int count, float epsilon) {
   __shared__ float of_warp[most_threads / warp_size];
   squares = warp_sum(squares);
@@ -58,7 +59,42 @@ __global__ void __launch_bounds__(most_threads) add_residual_kernel(add_residual
   }
 }
 
+/// Returns 1 / RMS of a row, of which `four(column)` gives four values.
+template <int Call, class Four>
+STRATA_DEVICE float inverse_rms_of(const stream_shape& shape, const Four& four) {
+  float squares = 0;
+  for (int column = first_column(); column < shape.width; column += column_step())
+    squares = add_squares(squares, four(column));
+  return inverse_rms<Call>(squares, shape.width, shape.epsilon);
+}
+
+/// Each norm reads the row again, from the cache.
+__global__ void __launch_bounds__(most_threads) add_post_normed_kernel(add_residual_op op) {
+  release_dependents();
+  await_inputs();
+  const post_norms& post = op.post;
+  const std::size_t row = std::size_t{blockIdx.x} * op.shape.width;
+  const auto values = [&](int column) { return four_at(op.update.values + row + column); };
+  const auto other = [&](int column) { return four_at(post.other + row + column); };
+  const float values_scale = post.other ? inverse_rms_of<0>(op.shape, values) : 0;
+  const float other_scale = post.other ? inverse_rms_of<1>(op.shape, other) : 0;
+  const auto joined = [&](int column) {
+    if (!post.other) return values(column);
+    return added(normed(values(column), values_scale, four_at(post.values_gain + column)), 1,
+                 normed(other(column), other_scale, four_at(post.other_gain + column)));
+  };
+  const float scale = inverse_rms_of<2>(op.shape, joined);
+  for (int column = first_column(); column < op.shape.width; column += column_step()) {
+    float4& stored = four_at(op.residual + row + column);
+    const float4 sum =
+        added(stored, op.update.scale, normed(joined(column), scale, four_at(post.gain + column)));
+    const float factor = post.output_scale;
+    stored = {sum.x * factor, sum.y * factor, sum.z * factor, sum.w * factor};
+  }
+}
+
 /// A thread's first four columns, which in most models are its only ones, stay in registers.
+template <bool Extras>
 __global__ void __launch_bounds__(most_threads) norm_kernel(norm_op op) {
   release_dependents();
   const int width = op.shape.width;
@@ -78,6 +114,15 @@ __global__ void __launch_bounds__(most_threads) norm_kernel(norm_op op) {
   for (int column = first + column_step(); column < width; column += column_step()) {
     four_at(op.out + row + column) =
         normed(four_at(op.residual + row + column), scale, four_at(op.gain + column));
+  }
+  if constexpr (Extras) {
+#pragma unroll
+    for (const extra_norm& extra : op.extras) {
+      for (int column = first; extra.out && column < width; column += column_step()) {
+        four_at(extra.out + row + column) =
+            normed(four_at(op.residual + row + column), scale * extra.scale, four_at(extra.gain + column));
+      }
+    }
   }
 }
 
@@ -111,11 +156,13 @@ __global__ void __launch_bounds__(most_threads) draft_input_kernel(draft_input_o
 
 void run(const stream& on, const window& rows, const add_residual_op& op) {
   if (!op.update.values) return;
-  launch(on, add_residual_kernel, dim3(rows.rows, op.shape.count), threads_for(op.shape.width), 0, op);
+  launch(on, op.post.gain ? add_post_normed_kernel : add_residual_kernel, dim3(rows.rows, op.shape.count),
+         threads_for(op.shape.width), 0, op);
 }
 
 void run(const stream& on, const window& rows, const norm_op& op) {
-  launch(on, norm_kernel, rows.rows, threads_for(op.shape.width), 0, op);
+  launch(on, op.extras[0].out ? norm_kernel<true> : norm_kernel<false>, rows.rows,
+         threads_for(op.shape.width), 0, op);
 }
 
 void run(const stream& on, const window& rows, const draft_input_op& op) {

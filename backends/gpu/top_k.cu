@@ -6,6 +6,7 @@
 
 #include "gpu/kernels.hpp"
 #include "gpu/ordering.cuh"
+#include "strata/quant/arithmetic.hpp"
 
 namespace strata::detail::gpu {
 namespace {
@@ -121,6 +122,10 @@ STRATA_DEVICE void select_best(const std::uint64_t (&own)[Count], int wanted,
 /// infinity gives no NaN.
 STRATA_DEVICE float base_for(std::uint64_t best) { return fmaxf(value_of_key(best), -FLT_MAX); }
 
+/// cap * tanh(logit / cap).
+STRATA_DEVICE float capped(float logit, float cap) { return 2 * cap * sigmoid(logit * (2 / cap)) - cap; }
+
+template <bool Caps>
 __global__ void __launch_bounds__(threads) top_k_parts_kernel(top_k_op op, part_results results) {
   __shared__ select_scratch<per_thread> scratch;
   release_dependents();
@@ -139,8 +144,9 @@ __global__ void __launch_bounds__(threads) top_k_parts_kernel(top_k_op op, part_
   for (int i = 0; i < per_thread; ++i) {
     const bool exists = token_at(i) < op.vocabulary;
     values[i] = exists ? values[i] * op.scale : -INFINITY;
+    if (Caps && exists) values[i] = capped(values[i], op.cap);
     own[i] = exists ? sort_key_of(values[i], token_at(i)) : 0;
-    if (exists && op.scale != 1) logits[token_at(i)] = values[i];
+    if (exists && (Caps || op.scale != 1)) logits[token_at(i)] = values[i];
   }
 
   const std::uint64_t best = block_best(best_of(own));
@@ -211,7 +217,8 @@ void run(const stream& on, const window& rows, const top_k_op& op) {
     top_k_op batch = op;
     batch.logits += static_cast<std::size_t>(first) * op.vocabulary;
     batch.out += first;
-    launch(on, top_k_parts_kernel, dim3(parts, count), threads, 0, batch, results);
+    launch(on, op.cap > 0 ? top_k_parts_kernel<true> : top_k_parts_kernel<false>, dim3(parts, count), threads,
+           0, batch, results);
     launch(on, top_k_merge_kernel, count, threads, 0, batch, results);
   }
 }

@@ -10,6 +10,7 @@
 #include "strata/core/instruction_set.hpp"
 #include "strata/core/kv_format.hpp"
 #include "strata/quant/format.hpp"
+#include "strata/quant/glu.hpp"
 
 namespace strata::detail::cpu {
 
@@ -90,6 +91,7 @@ struct kernel_set {
   void (*prepare)(weight_format format, const float* values, int count, std::byte* out);
   void (*multiply)(const matmul_job& job);
   void (*swiglu)(const float* gate, const float* up, int count, float* out);
+  void (*activate)(glu kind, const float* gate, const float* up, int count, float* out);
 
   // The kernels above are bit-identical across instruction sets, except for float matmuls that are not
   // `exact`. Those below may round differently from one instruction set to another.

@@ -118,6 +118,10 @@ void apply_swiglu(const float* gate, const float* up, int count, float* out) {
   for (int i = 0; i < count; ++i) out[i] = swiglu(gate[i], up[i]);
 }
 
+void apply_glu(glu kind, const float* gate, const float* up, int count, float* out) {
+  for (int i = 0; i < count; ++i) out[i] = activate(kind, gate[i], up[i]);
+}
+
 void sigmoid_gate(const float* gate, const float* values, int count, float* out) {
   for (int i = 0; i < count; ++i) out[i] = sigmoid(gate[i]) * values[i];
 }
@@ -178,6 +182,7 @@ extern constinit const kernel_set kernels{instruction_set::scalar,
                                           prepare,
                                           multiply,
                                           apply_swiglu,
+                                          apply_glu,
                                           sigmoid_gate,
                                           greatest,
                                           exponentials,

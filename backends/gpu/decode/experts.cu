@@ -1,5 +1,5 @@
 // The routed experts of a decode step, in three launches: the GEMVs with the gate and up matrices, the
-// quantisation of their SwiGLU, and the GEMVs with the down matrices.
+// quantisation of their GLU, and the GEMVs with the down matrices.
 
 #include "device.hpp"
 #include "gpu/decode/gemv.hpp"
@@ -121,9 +121,9 @@ void decode::run_experts(const stream& on, const window& rows, const routed_laye
   // This step also covers selections that are not in the work list. Nothing reads those results.
   if (is_quantised(shape.down)) {
     outward.roundings.push_back(
-        {scratch.up, scratch.gate, selections, shape.inner, shape.down, scratch.for_down});
+        {scratch.up, scratch.gate, selections, shape.inner, shape.down, scratch.for_down, gating::of(layer)});
   } else {
-    apply_gates(on, scratch.gate, scratch.up, scratch.up, selections * shape.inner);
+    apply_gates(on, gating::of(layer), scratch.gate, scratch.up, scratch.up, selections, shape.inner);
   }
   prepare(on, outward);
   add(outward,

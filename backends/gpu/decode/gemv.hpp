@@ -14,10 +14,11 @@ namespace strata::detail::gpu::decode {
 /// A job that quantises rows of float activations to int8, laid out for weights of `format`.
 struct rounding {
   const float* input;
-  const float* gate;  ///< If not null, the input is swiglu(gate, input).
+  const float* gate;  ///< If not null, the input is `gate` and `input`, joined as `how` says.
   int rows, columns;
   weight_format format;
   std::byte* out;  ///< Has room for `rounded_bytes(rows, columns)`.
+  gating how{};
 };
 
 std::size_t rounded_bytes(int rows, int columns);
@@ -67,8 +68,10 @@ gemv_jobs jobs_of(const window& rows, const project_op& op);
 /// The workspace that any projection of `rows` tokens with `columns` inputs needs, in bytes.
 std::size_t projection_bytes(int rows, int columns);
 
-/// out = swiglu(gate, values). Only float matrices need this launch; a `rounding` applies the gate itself.
-void apply_gates(const stream& on, const float* gate, const float* values, float* out, int count);
+/// Joins `gate` and `values` into `out`. Only float matrices need this launch; a `rounding` applies the gate
+/// itself.
+void apply_gates(const stream& on, const gating& how, const float* gate, const float* values, float* out,
+                 int rows, int columns);
 
 /// Adds the jobs that quantise the experts' inputs. They must be launched before `run_experts`.
 void round_for_experts(const window& rows, const routed_layer& layer, gemv_jobs& jobs);

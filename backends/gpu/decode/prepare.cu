@@ -7,6 +7,7 @@
 #include "gpu/decode/floats.hpp"
 #include "gpu/decode/gemv_plan.hpp"
 #include "gpu/decode/group.hpp"
+#include "gpu/gating.hpp"
 
 namespace strata::detail::gpu::decode {
 namespace {
@@ -34,10 +35,7 @@ struct preparation {
   float_gemv gemvs[most_jobs];
 };
 
-STRATA_DEVICE float4 gated(const float4& gate, const float4& up) {
-  return {swiglu(gate.x, up.x), swiglu(gate.y, up.y), swiglu(gate.z, up.z), swiglu(gate.w, up.w)};
-}
-
+template <bool General>
 STRATA_DEVICE void round_share(const planned_rounding& job, int place) {
   const int task = (place * static_cast<int>(blockDim.x) + static_cast<int>(threadIdx.x)) / warp_size;
   const int groups = ceil_div(job.columns, group_weights), row = quick_quotient(task, groups);
@@ -52,8 +50,8 @@ STRATA_DEVICE void round_share(const planned_rounding& job, int place) {
     second = load4(job.input + (at + runs.y));
     if (job.gate) {
       const float4 gates[] = {load4(job.gate + (at + runs.x)), load4(job.gate + (at + runs.y))};
-      first = gated(gates[0], first);
-      second = gated(gates[1], second);
+      first = gated<General>(job.how, row, column + runs.x, job.columns, gates[0], first);
+      second = gated<General>(job.how, row, column + runs.y, job.columns, gates[1], second);
     }
   }
   round_group(reinterpret_cast<activation_group*>(job.out)[task], job.kind, first, second);
@@ -132,7 +130,7 @@ STRATA_DEVICE void float_share(const float_gemv& job, int place) {
   job.out[static_cast<std::size_t>(input) * job.weights.rows + row] = sum;
 }
 
-template <bool Floats>
+template <bool Floats, bool General>
 __global__ void __launch_bounds__(Floats ? float_threads : rounding_warps* warp_size, 2)
     prepare_gemvs(const __grid_constant__ preparation plan) {
   release_dependents();
@@ -140,7 +138,7 @@ __global__ void __launch_bounds__(Floats ? float_threads : rounding_warps* warp_
   if constexpr (Floats) {
     if (found.x >= most_jobs) return float_share(plan.gemvs[found.x - most_jobs], found.y);
   }
-  round_share(plan.roundings[found.x], found.y);
+  round_share<General>(plan.roundings[found.x], found.y);
 }
 
 }  // namespace
@@ -170,8 +168,11 @@ void prepare(const stream& on, gemv_jobs& jobs) {
     }
     plan.ends[most_jobs + i] = end;
   }
-  launch(on, jobs.floats.empty() ? prepare_gemvs<false> : prepare_gemvs<true>, end, warps * warp_size, 0,
-         plan);
+  const bool general = std::any_of(jobs.roundings.begin(), jobs.roundings.end(),
+                                   [](const rounding& job) { return job.gate && job.how.is_general(); });
+  const auto with_floats = general ? prepare_gemvs<true, true> : prepare_gemvs<true, false>;
+  const auto without_floats = general ? prepare_gemvs<false, true> : prepare_gemvs<false, false>;
+  launch(on, jobs.floats.empty() ? without_floats : with_floats, end, warps * warp_size, 0, plan);
   jobs.roundings.clear();
   jobs.floats.clear();
 }

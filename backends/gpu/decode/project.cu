@@ -2,28 +2,33 @@
 
 #include <algorithm>
 
-#include "device.hpp"
+#include "gpu/decode/floats.hpp"
 #include "gpu/decode/gemv.hpp"
-#include "strata/quant/arithmetic.hpp"
+#include "gpu/gating.hpp"
 
 namespace strata::detail::gpu {
 namespace {
 
 constexpr int gating_threads = 256;
 
-__global__ void apply_gate(const float* gate, const float* values, float* out, int count) {
+__global__ void apply_gate(gating how, const float* gate, const float* values, float* out, int columns) {
   release_dependents();
   await_inputs();
-  const int index = blockIdx.x * gating_threads + threadIdx.x;
-  if (index < count) out[index] = swiglu(gate[index], values[index]);
+  const int row = blockIdx.x, column = 4 * (blockIdx.y * gating_threads + threadIdx.x),
+            at = row * columns + column;
+  if (column >= columns) return;
+  *reinterpret_cast<float4*>(out + at) =
+      gated<true>(how, row, column, columns, decode::load4(gate + at), decode::load4(values + at));
 }
 
 std::size_t float_bytes(int rows, int columns) { return aligned(sizeof(float) * rows * columns); }
 
 }  // namespace
 
-void decode::apply_gates(const stream& on, const float* gate, const float* values, float* out, int count) {
-  launch(on, apply_gate, ceil_div(count, gating_threads), gating_threads, 0, gate, values, out, count);
+void decode::apply_gates(const stream& on, const gating& how, const float* gate, const float* values,
+                         float* out, int rows, int columns) {
+  launch(on, apply_gate, dim3(rows, ceil_div(columns, 4 * gating_threads)), gating_threads, 0, how, gate,
+         values, out, columns);
 }
 
 decode::gemv_jobs decode::jobs_of(const window& rows, const project_op& op) {
@@ -39,7 +44,8 @@ decode::gemv_jobs decode::jobs_of(const window& rows, const project_op& op) {
     while (index < jobs.roundings.size() && jobs.roundings[index].format != weights.format) ++index;
     std::byte* const rounded = rows.workspace + index * rounded_bytes(rows.rows, weights.columns);
     if (index == jobs.roundings.size())
-      jobs.roundings.push_back({op.input, op.gate, rows.rows, weights.columns, weights.format, rounded});
+      jobs.roundings.push_back(
+          {op.input, op.gate, rows.rows, weights.columns, weights.format, rounded, {op.activation}});
     jobs.quantised.push_back({weights, rounded, op.targets[i].out, rows.rows});
   }
   return jobs;
@@ -49,10 +55,10 @@ void project_decode(const stream& on, const window& rows, const project_op& op) 
   decode::gemv_jobs jobs = decode::jobs_of(rows, op);
   if (op.gate && !jobs.floats.empty()) {
     const int columns = jobs.floats[0].weights.columns;
-    auto* const gated = reinterpret_cast<float*>(
+    auto* const joined = reinterpret_cast<float*>(
         rows.workspace + jobs.roundings.size() * decode::rounded_bytes(rows.rows, columns));
-    decode::apply_gates(on, op.gate, op.input, gated, rows.rows * columns);
-    for (decode::gemv& job : jobs.floats) job.input = gated;
+    decode::apply_gates(on, {op.activation}, op.gate, op.input, joined, rows.rows, columns);
+    for (decode::gemv& job : jobs.floats) job.input = joined;
   }
   decode::prepare(on, jobs);
   decode::multiply(on, jobs);

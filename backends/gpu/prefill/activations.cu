@@ -24,6 +24,7 @@ STRATA_DEVICE void store_codes(const int (&codes)[run_values], int block, int ru
 }
 
 /// Quantises activations to int8 for the integer GEMM. Half a warp takes one group of one row.
+template <bool General>
 __global__ void __launch_bounds__(threads)
     quantise_kernel(float_input from, row_tiles tiles, int divisor, integer_input to) {
   release_dependents();
@@ -38,7 +39,7 @@ __global__ void __launch_bounds__(threads)
   const int column = group * group_weights + run * run_values;
   if (wanted && column < from.columns) {
 #pragma unroll
-    for (int i = 0; i < run_values; i += 4) from.read(row, column + i, values + i);
+    for (int i = 0; i < run_values; i += 4) from.read<General>(row, column + i, values + i);
   }
   float largest = 0;
 #pragma unroll
@@ -65,14 +66,15 @@ __global__ void __launch_bounds__(threads)
   }
 }
 
+template <bool General>
 __global__ void __launch_bounds__(threads) pack_kernel(float_input from, precision kept, std::byte* to) {
   release_dependents();
   await_inputs();
   const int row = blockIdx.x, octet = blockIdx.y * blockDim.x + threadIdx.x;
   if (8 * octet >= from.columns) return;
   float values[8];
-  from.read(row, 8 * octet, values);
-  from.read(row, 8 * octet + 4, values + 4);
+  from.read<General>(row, 8 * octet, values);
+  from.read<General>(row, 8 * octet + 4, values + 4);
   pack_octet(values, kept, to + static_cast<std::size_t>(row) * packed_bytes(kept, from.columns), octet);
 }
 
@@ -81,13 +83,14 @@ __global__ void __launch_bounds__(threads) pack_kernel(float_input from, precisi
 void quantise(const stream& on, const float_input& from, const row_tiles& tiles, int divisor,
               const integer_input& to) {
   const dim3 grid(ceil_div(tiles.height * to.groups * group_runs, threads), tiles.count);
-  launch(on, quantise_kernel, grid, dim3(threads), 0, from, tiles, divisor, to);
+  launch(on, from.is_general() ? quantise_kernel<true> : quantise_kernel<false>, grid, dim3(threads), 0, from,
+         tiles, divisor, to);
 }
 
 void pack(const stream& on, const float_input& from, int rows, precision kept, std::byte* to) {
   const int octets = from.columns / 8, blocks = ceil_div(octets, threads);
-  launch(on, pack_kernel, dim3(rows, blocks), dim3(round_up(ceil_div(octets, blocks), warp_size)), 0, from,
-         kept, to);
+  launch(on, from.is_general() ? pack_kernel<true> : pack_kernel<false>, dim3(rows, blocks),
+         dim3(round_up(ceil_div(octets, blocks), warp_size)), 0, from, kept, to);
 }
 
 }  // namespace strata::detail::gpu::prefill

@@ -2,30 +2,35 @@
 
 // Converts the activations of a prefill GEMM to the two forms that the tensor cores take: int8 and BF16.
 
+#include "gpu/gating.hpp"
 #include "gpu/prefill/row_tiles.hpp"
 #include "strata/core/half.hpp"
 #include "strata/quant/arithmetic.hpp"
 
 namespace strata::detail::gpu::prefill {
 
-/// A GEMM's input as floats: `values`, or swiglu(gate, values) if `gate` is not null. Both have one stride.
+/// A GEMM's input as floats: `values`, joined with `gate` as `how` says if that is not null. Both have one
+/// stride.
 struct float_input {
   strided<const float> values;
   const float* gate;
   int columns;
+  gating how{};
 
+  bool is_general() const { return gate && how.is_general(); }
+
+  /// Only for dense inputs, whose rows have no biases.
   float_input from_row(int row) const {
-    return {{values[row], values.stride}, gate ? gate + (values[row] - values.data) : nullptr, columns};
+    return {{values[row], values.stride}, gate ? gate + (values[row] - values.data) : nullptr, columns, how};
   }
 
-  /// Reads four values into `to`.
+  /// Reads four values into `to`. `General` must be true if `is_general()`.
+  template <bool General>
   STRATA_DEVICE void read(int row, int column, float* to) const {
     const float* from = values[row] + column;
     float4 four = object_at<float4>(from);
-    if (gate) {
-      const float4 by = object_at<float4>(gate + (from - values.data));
-      four = {swiglu(by.x, four.x), swiglu(by.y, four.y), swiglu(by.z, four.z), swiglu(by.w, four.w)};
-    }
+    if (gate)
+      four = gated<General>(how, row, column, columns, object_at<float4>(gate + (from - values.data)), four);
     to[0] = four.x, to[1] = four.y, to[2] = four.z, to[3] = four.w;
   }
 };

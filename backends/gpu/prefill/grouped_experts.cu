@@ -54,7 +54,7 @@ __global__ void __launch_bounds__(threads) float_expert_kernel(row_tiles tiles, 
   const int selection = tiles.row(tile, blockIdx.x), columns = job.input.columns;
   float* input = dynamic_shared<float>();
   for (int i = 4 * threadIdx.x; i < columns; i += 4 * threads)
-    job.input.read(selection / job.divisor, i, input + i);
+    job.input.read<true>(selection / job.divisor, i, input + i);
   sync_block();
   for (int row = threadIdx.x / warp_size; row < job.rows; row += warps) {
     const Weight* weights =
@@ -144,7 +144,7 @@ void run(const stream& on, const window& rows, const grouped_experts_op& op) {
     apply_inward(shape.gate, 0, shape.inner, gate);
     apply_inward(shape.up, shape.up_offset(), shape.inner, up);
   }
-  const float_input inner{{up.data, up.stride}, gate.data, shape.inner};
+  const float_input inner{{up.data, up.stride}, gate.data, shape.inner, gating::of(op.layer)};
   apply(on, tiles, {shape.down, shape.down_offset(), shape.width, inner, 1, outputs}, rows.rows * shape.top_k,
         op.selection_count, rounded);
 }

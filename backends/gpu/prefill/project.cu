@@ -12,7 +12,7 @@ namespace {
 
 float_input input_of(const project_op& op) {
   const int columns = op.targets[0].weights.columns;
-  return {{op.input, columns}, op.gate, columns};
+  return {{op.input, columns}, op.gate, columns, {op.activation}};
 }
 
 strided<float> out_of(const projection& target, int first_row) {
@@ -100,7 +100,7 @@ void project_prefill(const stream& on, const window& rows, const project_op& op)
   for (int t = 0; t < op.count; ++t) {
     if (done[t]) continue;
     const weight_format format = op.targets[t].weights.format;
-    project_op alike{op.input, op.gate, 0, {}};
+    project_op alike{op.input, op.gate, 0, {}, op.activation};
     for (int other = t; other < op.count; ++other) {
       if (!prefill::share_input(format, op.targets[other].weights.format)) continue;
       if (op.targets[other].weights.rows > 0) alike.targets[alike.count++] = op.targets[other];

@@ -197,11 +197,12 @@ using detail::add_residual_op, detail::hyper_connection_op, detail::norm_op, det
 using detail::attention_op, detail::delta_op, detail::ngram_op;
 using detail::best_logits, detail::candidate, detail::top_k_op;
 using detail::draft_input_op, detail::embed_op, detail::project_op, detail::projection;
+using detail::extra_norm, detail::post_norms;
 
 // The operations of a MoE layer.
 using detail::combine_op, detail::expert_group, detail::experts_op, detail::fetch_op,
     detail::grouped_experts_op;
-using detail::expert_fetch, detail::expert_mailbox, detail::step_alarm;
+using detail::expert_biases, detail::expert_fetch, detail::expert_mailbox, detail::step_alarm;
 using detail::host_expert, detail::host_experts_op, detail::host_row;
 using detail::layer_routing, detail::logits_stride, detail::routed_layer;
 

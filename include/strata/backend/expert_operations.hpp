@@ -75,6 +75,19 @@ struct step_alarm {
   alignas(64) std::uint32_t state;
 };
 
+/// The biases of the experts' gate and up matrices: `expert_shape::inner` floats for each expert, in the
+/// order of their ids. Both are null if the model has none. The down matrices' biases are left to
+/// `combine_op`.
+struct expert_biases {
+  const float *gate = nullptr, *up = nullptr;
+
+  /// The same arrays, starting at one expert.
+  STRATA_HOST_DEVICE expert_biases from(int expert, int inner) const {
+    const std::size_t first = static_cast<std::size_t>(expert) * inner;
+    return gate ? expert_biases{gate + first, up + first} : expert_biases{};
+  }
+};
+
 /// The buffers of one MoE layer for one decode step or prefill chunk. The back end's `route`, which selects
 /// the experts, and the operations after it get the same buffers.
 struct routed_layer {
@@ -114,6 +127,8 @@ struct routed_layer {
   /// For prefill only, and may be null: each selection's row of `host_outputs`, or -1 if the device ran it
   /// and so wrote to `outputs`.
   const std::int32_t* host_rows;
+
+  expert_biases biases{};  ///< In device memory. `selections` says which expert's a selection gets.
 };
 
 /// Decode: runs the experts that were cached when `route` ran, or that `fetch_op` has fetched since, and
@@ -151,11 +166,16 @@ struct grouped_experts_op {
 /// for the host to set `expert_mailbox::served`. Starting from zero and in the order of the token's top-k,
 /// out += weight * output for each selection that was not skipped. Last, if `shared` is not null, out +=
 /// sigmoid(shared_gate[token]) * shared.
+///
+/// If they are not null, the expert's row of `down_biases` is added to its output, and its weight is
+/// multiplied by its entry in `expert_scales`.
 struct combine_op {
   routed_layer layer;
   const float* shared;  ///< The shared expert's output.
   const float* shared_gate;
   float* out;
+  const float* down_biases = nullptr;
+  const float* expert_scales = nullptr;
 };
 
 /// One token that the CPU runs an expert for: the rows of `host_experts_op::inputs` to read and of
@@ -170,6 +190,7 @@ struct host_expert {
   const std::byte *gate, *up, *down;
   const host_row* rows;
   int row_count;
+  expert_biases biases{};  ///< Starting at this expert.
 };
 
 /// Runs experts on the host's cores, through the back end's `run_on_host`. All its pointers are to host

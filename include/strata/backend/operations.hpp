@@ -101,16 +101,18 @@ inline constexpr int max_projections = 6;
 struct projection {
   matrix weights;
   float* out;
+  const float* bias = nullptr;  ///< If not null, it has a value for each row of `weights`.
 };
 
-/// Matmul: out = weights * x for each of `count` matrices that share an input. x is `input`, or swiglu(gate,
-/// input) if `gate` is not null. Quantised matrices follow quant/arithmetic.hpp. In `pass::decode` this
-/// operation takes up to 128 rows, which is more than a decode step has tokens.
+/// Matmul: out = weights * x + bias for each of `count` matrices that share an input. x is `input`, or
+/// activate(activation, gate, input) if `gate` is not null. Quantised matrices follow quant/arithmetic.hpp.
+/// In `pass::decode` this operation takes up to 128 rows, which is more than a decode step has tokens.
 struct project_op {
   const float* input;
   const float* gate;
   int count;
   projection targets[max_projections];
+  glu activation = glu::swiglu;
 };
 
 /// The pending residual: the last sub-layer's output, which the next operation adds to the residual. Stream s
@@ -122,11 +124,30 @@ struct residual_update {
   float scale = 1;
 };
 
+/// The norms that a model with one residual stream may apply to a sub-layer's output, as Gemma does. Without
+/// a `gain` there are none. With it, the residual becomes
+///   (residual + update.scale * norm(v; gain)) * output_scale,
+/// where v is `update.values` or, if the sub-layer has an `other` branch beside that one,
+///   norm(update.values; values_gain) + norm(other; other_gain).
+struct post_norms {
+  const float* gain = nullptr;
+  float output_scale = 1;
+  const float *values_gain = nullptr, *other = nullptr, *other_gain = nullptr;
+};
+
 /// Adds the last sub-layer's output (`update`) to the residual.
 struct add_residual_op {
   stream_shape shape;
   float* residual;
   residual_update update;
+  post_norms post{};
+};
+
+/// A further output of a `norm_op`, unless `out` is null: out = norm(residual; gain) * scale.
+struct extra_norm {
+  const float* gain = nullptr;
+  float* out = nullptr;
+  float scale = 1;
 };
 
 /// For a model with one residual stream: adds the last sub-layer's output (`update`) to the residual, then
@@ -137,6 +158,7 @@ struct norm_op {
   residual_update update;
   const float* gain;
   float* out;
+  extra_norm extras[2]{};  ///< Those in use come first.
 };
 
 /// A hyper-connection, for a model with n residual streams: adds the last sub-layer's output (`update`) to
@@ -257,13 +279,15 @@ struct best_logits {
   float log_sum;                   ///< The log of the sum of exp over all the token's logits.
 };
 
-/// Multiplies each token's logits by `scale` in place, and reports the `count` greatest.
+/// Multiplies each token's logits by `scale` in place, and reports the `count` greatest. With a `cap` above
+/// zero, each scaled logit x first becomes cap * tanh(x / cap).
 struct top_k_op {
   float* logits;
   int vocabulary;
   float scale;
   int count;         ///< At most `max_candidates` and `vocabulary`.
   best_logits* out;  ///< One for each token, in pinned host memory.
+  float cap = 0;
 };
 
 }  // namespace strata::detail

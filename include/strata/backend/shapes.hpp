@@ -9,6 +9,7 @@
 #include "strata/core/ids.hpp"
 #include "strata/core/kv_format.hpp"
 #include "strata/quant/format.hpp"
+#include "strata/quant/glu.hpp"
 
 namespace strata::detail {
 
@@ -179,6 +180,7 @@ struct expert_shape {
   int count = 0;
   int top_k = 0;  ///< The experts that each token selects.
   weight_format gate{}, up{}, down{};
+  glu activation = glu::swiglu;
 
   STRATA_HOST_DEVICE constexpr std::size_t weights() const { return static_cast<std::size_t>(width) * inner; }
   STRATA_HOST_DEVICE constexpr std::size_t up_offset() const { return aligned(bytes_of(gate, weights())); }

@@ -13,11 +13,13 @@
 // A row of F32, F16 or BF16: lane j of 32 takes the products j, j + 32, ... in ascending order by fma, from
 // zero. Then lane j adds lane j + 16, j + 8, j + 4, j + 2 and j + 1 in turn, and lane 0 is the result.
 //
-// An expert is down * swiglu(gate * x, up * x).
+// An expert is down * activate(its GLU, gate * x, up * x). If it has biases, each is added to its matrix's
+// finished sum.
 
 #include <cmath>
 
 #include "strata/core/portable.hpp"
+#include "strata/quant/glu.hpp"
 
 namespace strata::detail {
 
@@ -66,5 +68,26 @@ STRATA_HOST_DEVICE float exact_exp(float x) {
 STRATA_HOST_DEVICE float sigmoid(float x) { return 1.0F / (1.0F + exact_exp(-x)); }
 STRATA_HOST_DEVICE float silu(float x) { return x / (1.0F + exact_exp(-x)); }
 STRATA_HOST_DEVICE float swiglu(float gate, float up) { return silu(gate) * up; }
+
+/// GELU's tanh form equals x * sigmoid(x * (gelu_linear + gelu_cubic * x^2)).
+inline constexpr float gelu_linear = 1.5957691216F, gelu_cubic = 0.0713548163F;
+inline constexpr float clamped_swiglu_limit = 7, clamped_swiglu_slope = 1.702F;
+
+STRATA_HOST_DEVICE float geglu(float gate, float up) {
+  return gate / (1.0F + exact_exp(-(gate * (gelu_linear + gelu_cubic * (gate * gate))))) * up;
+}
+
+STRATA_HOST_DEVICE float clamped_swiglu(float gate, float up) {
+  constexpr float limit = clamped_swiglu_limit;
+  gate = gate > limit ? limit : gate;
+  up = up < -limit ? -limit : up;
+  up = up > limit ? limit : up;
+  return gate / (1.0F + exact_exp(-(gate * clamped_swiglu_slope))) * (up + 1.0F);
+}
+
+STRATA_HOST_DEVICE float activate(glu kind, float gate, float up) {
+  if (kind == glu::geglu) return geglu(gate, up);
+  return kind == glu::clamped_swiglu ? clamped_swiglu(gate, up) : swiglu(gate, up);
+}
 
 }  // namespace strata::detail

@@ -31,6 +31,22 @@ inline void apply_swiglu(const float* gate, const float* up, int count, float* o
   }
 }
 
+inline void apply_glu(glu kind, const float* gate, const float* up, int count, float* out) {
+  if (kind == glu::swiglu) return apply_swiglu(gate, up, count, out);
+  const floats limit = splat(clamped_swiglu_limit);
+  for (int i = 0; i < count; i += lanes) {
+    floats x = load_some(gate + i, count - i), factor = load_some(up + i, count - i);
+    floats slope = splat(clamped_swiglu_slope);
+    if (kind == glu::geglu) {
+      slope = gelu_linear + gelu_cubic * (x * x);
+    } else {
+      x = lesser(limit, x);
+      factor = lesser(limit, greater(-limit, factor)) + 1.0F;
+    }
+    store_some(out + i, x / (1.0F + exp_of<true>(-(x * slope))) * factor, count - i);
+  }
+}
+
 inline void sigmoid_gate(const float* gate, const float* values, int count, float* out) {
   for (int i = 0; i < count; i += lanes)
     store_some(out + i,

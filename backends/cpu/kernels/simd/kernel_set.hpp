@@ -29,8 +29,8 @@ inline void multiply(const matmul_job& job) {
 }
 
 constexpr kernel_set kernels_for(instruction_set isa, const char* name) {
-  return {isa,          name,      prepare,   multiply,    apply_swiglu, sigmoid_gate, greatest,
-          exponentials, to_halves, load_keys, load_values, accumulate,   update_delta};
+  return {isa,      name,         prepare,   multiply,  apply_swiglu, apply_glu,  sigmoid_gate,
+          greatest, exponentials, to_halves, load_keys, load_values,  accumulate, update_delta};
 }
 
 }  // namespace strata::detail::cpu::STRATA_SIMD

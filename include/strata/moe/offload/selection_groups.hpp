@@ -44,6 +44,12 @@ class host_batch {
     leases_.push_back(std::move(lease));
   }
 
+  /// Gives the added experts, which must be `experts` in that order, their parts of a layer's `biases`.
+  void set_biases(std::span<const miss> experts, const expert_biases& biases, int inner) {
+    for (std::size_t i = 0; i < experts.size(); ++i)
+      experts_[i].biases = biases.from(experts[i].expert, inner);
+  }
+
   /// The back end's operation that runs the added experts. It is valid until the next `add` or `clear`.
   host_experts_op operation(const expert_shape& shape, const float* inputs, int input_rows, float* outputs);
   int rows() const { return static_cast<int>(rows_.size()); }

@@ -38,6 +38,8 @@ struct expert_tiers {
   const exchange_buffers& exchange;
   router<Backend> route;
   expert_uploader<Backend> uploader{device, catalogue, cache, exchange.upload_bounce};
+  /// Each MoE layer's expert biases, where the CPU can read them. Empty if the model has none.
+  std::vector<expert_biases> host_biases{};
 
   bool in_ram(int moe_layer, int expert) { return storage.ready({moe_layer, expert}); }
 
@@ -156,6 +158,7 @@ struct expert_tiers {
 
   void run_batch(const host_job& job, std::span<const miss> misses) {
     const expert_shape& shape = catalogue[job.moe_layer].shape;
+    if (!host_biases.empty()) batch.set_biases(misses, host_biases[job.moe_layer], shape.inner);
     const stopwatch watch;
     device.run_on_host(batch.operation(shape, job.inputs, job.rows, job.outputs), job.meanwhile);
     const double seconds = watch.seconds();

@@ -1,0 +1,30 @@
+#pragma once
+
+// The step between a feed-forward's matrices, which joins the outputs of gate and up into the input of down.
+
+#include "device.hpp"
+#include "gpu/kernels.hpp"
+#include "strata/quant/arithmetic.hpp"
+
+namespace strata::detail::gpu {
+
+/// Joins four adjacent columns of one row. Kernels that hold many registers are compiled twice, so that
+/// SwiGLU without biases, which most models have, carries no code for the `General` case.
+template <bool General>
+STRATA_DEVICE float4 gated(const gating& how, int row, int column, int columns, float4 gate, float4 up) {
+  if (General && how.biases.gate) {
+    // A skipped selection has a negative expert, and nothing reads its result.
+    const expert_biases own = how.biases.from(max(how.selections[row], 0), columns);
+    const auto add = [&](float4& to, const float* biases) {
+      const float4 bias = *reinterpret_cast<const float4*>(biases + column);
+      to = {to.x + bias.x, to.y + bias.y, to.z + bias.z, to.w + bias.w};
+    };
+    add(gate, own.gate);
+    add(up, own.up);
+  }
+  const glu kind = General ? how.activation : glu::swiglu;
+  return {activate(kind, gate.x, up.x), activate(kind, gate.y, up.y), activate(kind, gate.z, up.z),
+          activate(kind, gate.w, up.w)};
+}
+
+}  // namespace strata::detail::gpu
