@@ -29,6 +29,7 @@ from processes import BenchError, running, unwind_on_signals, wait_for
 from race import Result, add_timing_options, free_port, race, serving, split_arguments
 from siblings import SHAPES
 from squeeze import make_cold, squeezed
+from stand_in.families import FAMILIES
 from stand_in.model import FLAVOURS
 from table import table
 
@@ -310,7 +311,7 @@ def make_parser() -> argparse.ArgumentParser:
     )
     add_timing_options(parser)
     add("--time-limit", type=int, default=0, help="seconds in all, after which it prints what it has")
-    add("--flavour", choices=FLAVOURS, help="by default IQ2_XS for low-ram, and otherwise Q2_0")
+    add("--flavour", choices=[*FLAVOURS, *FAMILIES], help="by default IQ2_XS for low-ram, and otherwise Q2_0")
     add("--seed", type=int, default=0)
     add("--high-ids", type=float, default=0.0, help="the share of ids above 65,535; 0.7 in Chinese")
     add("--sibling", choices=SHAPES, help="this model in place of the stand-in, with drafts off")

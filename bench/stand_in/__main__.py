@@ -1,10 +1,11 @@
-"""Writes a stand-in model, its MTP sidecar and its prompts into a folder."""
+"""Writes a stand-in model, its MTP sidecar if it has one, and its prompts into a folder."""
 
 import argparse
 from pathlib import Path
 
 import numpy as np
 
+from .families import FAMILIES
 from .gguf_file import Value, write_gguf
 from .model import FLAVOURS, LAYERS, Model
 from .prompts import write_prompts
@@ -16,9 +17,16 @@ from .vocabulary import CHATML, tokenizer_metadata
 def parse_arguments() -> argparse.Namespace:
     parser = argparse.ArgumentParser(prog="stand_in", description=__doc__)
     parser.add_argument("folder", type=Path)
-    parser.add_argument("--flavour", choices=FLAVOURS, default="Q2_0")
-    parser.add_argument("--layers", type=int, choices=range(4, LAYERS + 1, 4), default=LAYERS)
-    parser.add_argument("--experts", type=int, default=512)
+    parser.add_argument(
+        "--flavour",
+        choices=[*FLAVOURS, *FAMILIES],
+        default="Q2_0",
+        help="a quant of Flash-Next, or another model",
+    )
+    parser.add_argument(
+        "--layers", type=int, choices=range(4, LAYERS + 1, 4), help="fewer than the real model"
+    )
+    parser.add_argument("--experts", type=int, help="fewer than the real model")
     parser.add_argument(
         "--ple-rows", type=int, default=3_000_000, help="for each head; 20000000 in the real model"
     )
@@ -28,7 +36,18 @@ def parse_arguments() -> argparse.Namespace:
     )
     parser.add_argument("--tower", action="store_true", help="also write a full-size random vision tower")
     parser.add_argument("--seed", type=int, default=0)
-    return parser.parse_args()
+    args = parser.parse_args()
+    if args.flavour in FAMILIES and args.high_ids:
+        parser.error("--high-ids is only for Flash-Next, whose drafts it slows")
+    return args
+
+
+def write_family(args: argparse.Namespace, story: Story, rng: np.random.Generator, template: str) -> None:
+    architecture, family, layers, experts = FAMILIES[args.flavour]
+    model = family(story, rng, min(args.layers or layers, layers), args.experts or experts)
+    metadata = model.metadata(architecture) | tokenizer_metadata(template, model.vocabulary_size)
+    tensors = [model.head(), model.embedding(), *model.tensors()]
+    write_gguf(args.folder / f"stand-in-{args.flavour}.gguf", metadata, tensors)
 
 
 def main() -> None:
@@ -38,8 +57,13 @@ def main() -> None:
     args.folder.mkdir(parents=True, exist_ok=True)
     write_prompts(args.folder / "prompts", story, rng)
 
-    model = Model(FLAVOURS[args.flavour], args.layers, args.experts, args.ple_rows, story, rng)
     template = args.chat_template.read_text(encoding="utf-8") if args.chat_template else CHATML
+    if args.flavour in FAMILIES:
+        write_family(args, story, rng, template)
+        return
+    model = Model(
+        story, rng, args.layers or LAYERS, FLAVOURS[args.flavour], args.experts or 512, args.ple_rows
+    )
     tokenizer = tokenizer_metadata(template)
     ends = [model.head(), model.embedding()]
     shards = [[*ends, *model.trunk()], [model.ple_table()]]

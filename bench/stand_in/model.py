@@ -9,6 +9,7 @@ from dataclasses import dataclass
 from functools import cached_property
 from itertools import cycle
 from math import prod, sqrt
+from typing import ClassVar
 
 import numpy as np
 
@@ -50,20 +51,69 @@ def format_of_layer(counts: dict[Format, int], layer: int) -> Format:
     return [fmt for fmt, count in counts.items() for _ in range(count)][layer * 11 % LAYERS]
 
 
-def stream_rms(layer: int, story_power: float = 512 * (1 + s.GUESS_POWER * s.GUESS_GAIN**2)) -> float:
+def stream_rms(
+    layer: int, story_power: float = 512 * (1 + s.GUESS_POWER * s.GUESS_GAIN**2), hidden: int = HIDDEN
+) -> float:
     """The rms of the residual stream at `layer`, which its norms divide by."""
     power = story_power + 512 + 32 + s.SURPRISE_WIDTH * (layer + 1)
-    return sqrt(power / HIDDEN + 2 * layer * NUDGE**2)
+    return sqrt(power / hidden + 2 * layer * NUDGE**2)
 
 
 @dataclass
-class Model:
-    flavour: Flavour
-    layers: int
-    experts: int
-    ple_rows: int  # for each of the 16 heads
+class Storyteller:
+    """What every stand-in has: embeddings and a head that tell the story, and ways to make other tensors."""
+
+    hidden: ClassVar[int] = HIDDEN  # the story takes the first HIDDEN columns
+    vocabulary_size: ClassVar[int] = vocabulary.SIZE
+    table_format: ClassVar[Format] = f.Q5_K
+    embedding_scale: ClassVar[float] = 1.0  # what the architecture multiplies the embeddings by
+
     story: Story
     rng: np.random.Generator
+    layers: int
+
+    def embedding(self) -> Tensor:
+        """A token outside the story leads into it, as some twin does."""
+        batches = np.split(np.arange(2 * s.LENGTH), 28)
+        told = (self.widened(self.story.embeddings(words, self.rng)) for words in batches)
+        blocks = [f.encode(self.table_format, each / np.float32(self.embedding_scale)) for each in told]
+        word_of_token = s.LENGTH + np.arange(self.vocabulary_size) * 997 % s.LENGTH
+        word_of_token[self.story.token] = np.arange(2 * s.LENGTH)
+        rows = np.vstack(blocks).reshape(2 * s.LENGTH, -1)[word_of_token]
+        return Tensor("token_embd.weight", (self.hidden, self.vocabulary_size), self.table_format, [rows])
+
+    def head(self) -> Tensor:
+        gain = s.RIGHT_LOGIT / 512 * stream_rms(self.layers, hidden=self.hidden)
+        rows = self.noise_rows(self.vocabulary_size, self.hidden, self.table_format, gain / 10)
+        codes = f.encode(self.table_format, self.story.code * np.float32(gain)).reshape(2 * s.LENGTH, -1)
+        rows[self.story.token, : codes.shape[1]] = codes
+        return Tensor("output.weight", (self.hidden, self.vocabulary_size), self.table_format, [rows])
+
+    def widened(self, rows: Floats) -> Floats:
+        """Pads rows of HIDDEN columns with faint noise, since a block of zeros cannot be encoded."""
+        return np.hstack([rows, self.normal((len(rows), self.hidden - HIDDEN), 0.001)])
+
+    def normal(self, shape: tuple[int, ...], rms: float) -> Floats:
+        return self.rng.standard_normal(shape, np.float32) * np.float32(rms)
+
+    def noise(self, name: str, shape: tuple[int, ...], fmt: Format, rms: float) -> Tensor:
+        return Tensor(name, shape, fmt, f.random_pieces(fmt, rms, prod(shape), self.rng))
+
+    def noise_rows(self, rows: int, width: int, fmt: Format, rms: float) -> Bytes:
+        return np.vstack(f.random_pieces(fmt, rms, rows * width, self.rng)).reshape(rows, -1)
+
+    def exact(self, name: str, fmt: Format, values: Floats) -> Tensor:
+        return Tensor(name, values.shape[::-1], fmt, [f.encode(fmt, values)])
+
+    def norm(self, name: str, width: int, gain: float = 1.0) -> Tensor:
+        return self.exact(name + ".weight", f.F32, gain * (1 + self.normal((width,), 0.01)))
+
+
+@dataclass
+class Model(Storyteller):
+    flavour: Flavour
+    experts: int
+    ple_rows: int  # for each of the 16 heads
 
     def metadata(self, drafter: bool) -> dict[str, Value]:
         ratios = [4 * (layer % 4 == 3) for layer in range(self.layers)] + [4] * drafter
@@ -121,22 +171,6 @@ class Model:
     def ple_table(self) -> Tensor:
         rows = int(self.ple_sizes().sum())
         return self.noise("per_layer_token_embd.weight", (160, rows), f.IQ4_NL, 1.0)
-
-    def embedding(self) -> Tensor:
-        """A token outside the story leads into it, as some twin does."""
-        batches = np.split(np.arange(2 * s.LENGTH), 28)
-        blocks = [f.encode(f.Q5_K, self.story.embeddings(words, self.rng)) for words in batches]
-        word_of_token = s.LENGTH + np.arange(vocabulary.SIZE) * 997 % s.LENGTH
-        word_of_token[self.story.token] = np.arange(2 * s.LENGTH)
-        rows = np.vstack(blocks).reshape(2 * s.LENGTH, -1)[word_of_token]
-        return Tensor("token_embd.weight", (HIDDEN, vocabulary.SIZE), f.Q5_K, [rows])
-
-    def head(self) -> Tensor:
-        gain = s.RIGHT_LOGIT / 512 * stream_rms(self.layers)
-        rows = self.noise_rows(vocabulary.SIZE, HIDDEN, f.Q5_K, gain / 10)
-        codes = f.encode(f.Q5_K, self.story.code * np.float32(gain)).reshape(2 * s.LENGTH, -1)
-        rows[self.story.token, : codes.shape[1]] = codes
-        return Tensor("output.weight", (HIDDEN, vocabulary.SIZE), f.Q5_K, [rows])
 
     def trunk(self) -> Iterator[Tensor]:
         yield from self.mixer("output_hc")
@@ -237,18 +271,3 @@ class Model:
     def scaled_rows(self, rows: int, rms: float) -> Bytes:
         blocks = rows * EXPERT_WIDTH // f.IQ4_NL.block_weights
         return f.random_blocks(f.IQ4_NL, rms, blocks, self.rng).reshape(rows, -1)
-
-    def normal(self, shape: tuple[int, ...], rms: float) -> Floats:
-        return self.rng.standard_normal(shape, np.float32) * np.float32(rms)
-
-    def noise(self, name: str, shape: tuple[int, ...], fmt: Format, rms: float) -> Tensor:
-        return Tensor(name, shape, fmt, f.random_pieces(fmt, rms, prod(shape), self.rng))
-
-    def noise_rows(self, rows: int, width: int, fmt: Format, rms: float) -> Bytes:
-        return np.vstack(f.random_pieces(fmt, rms, rows * width, self.rng)).reshape(rows, -1)
-
-    def exact(self, name: str, fmt: Format, values: Floats) -> Tensor:
-        return Tensor(name, values.shape[::-1], fmt, [f.encode(fmt, values)])
-
-    def norm(self, name: str, width: int, gain: float = 1.0) -> Tensor:
-        return self.exact(name + ".weight", f.F32, gain * (1 + self.normal((width,), 0.01)))
