@@ -1,7 +1,7 @@
 // Causal attention on the CPU, dense or over the blocks that an indexer selects.
 //
 // As in FlashAttention, queries that read the same keys form a band, which goes through the keys one tile at
-// a time with an online softmax. Tiles start at the sequence's first position and masked positions have a
+// a time with an online softmax. Tiles start at multiples of their size and masked positions have a
 // weight of exactly zero, so a query's result does not depend on which band it is in.
 
 #include <algorithm>
@@ -17,6 +17,7 @@ namespace strata::detail::cpu {
 namespace {
 
 constexpr int band_queries = 64;
+static_assert(cpu::max_head_size == detail::max_head_size);
 
 /// The data that the threads of one attention operation share.
 class attention {
@@ -50,7 +51,13 @@ class attention {
       const int at = row * op.shape.kv_heads + head;
       rotate(row_of(op.key, at, size), op.key_gain, size, key);
       pages.store(kernels, key, pages.key(position, head));
-      pages.store(kernels, row_of(op.value, at, size), pages.value(position, head));
+      const float* value = row_of(op.value, at, size);
+      if (op.shape.norms_values) {
+        const float scale = inverse_rms(value, size, op.shape.epsilon);
+        std::transform(value, value + size, key, [&](float x) { return x * scale; });
+        value = key;
+      }
+      pages.store(kernels, value, pages.value(position, head));
       for (int number = row * group; op.out && number < (row + 1) * group; ++number)
         rotate(raw_query(head_of(head, number)), op.query_gain, size, query(head, number));
     }
@@ -94,16 +101,22 @@ class band_attention {
 
   void run() {
     const int end = softmaxes_[band_.count - 1].positions;
-    for (int first = 0; first < end; first += tile_positions)
+    for (int first = hidden_from(0) / tile_positions * tile_positions; first < end; first += tile_positions)
       add_tile(first, std::min(tile_positions, end - first));
     for (int q = 0; q < band_.count; ++q) write(q);
   }
 
  private:
   struct online_softmax {
-    int positions;  ///< The number of positions that the query attends to.
+    int positions;  ///< The number of positions that the query attends to, with those before its window.
     float greatest, sum;
   };
+
+  /// The number of positions that have slid out of a query's window.
+  int hidden_from(int q) const {
+    const int window = layer_.op.shape.window;
+    return window > 0 ? std::max(softmaxes_[q].positions - window, 0) : 0;
+  }
 
   void add_tile(int first, int count) {
     const int size = layer_.size;
@@ -116,18 +129,20 @@ class band_attention {
         {layer_.query(kv_head_, band_.first), size, tile_, weights_, band_.count, size, tile_positions});
 
     for (int q = 0; q < band_.count; ++q)
-      weigh(q, std::clamp(softmaxes_[q].positions - first, 0, count), count);
+      weigh(q, std::clamp(hidden_from(q) - first, 0, count),
+            std::clamp(softmaxes_[q].positions - first, 0, count), count);
 
     for (int i = 0; i < count; ++i) stored.heads[i] += pages_.key_to_value();
     kernels_.load_values(stored, tile_);
     kernels_.accumulate({weights_, tile_positions, tile_, outs_, band_.count, count, size});
   }
 
-  /// One step of the online softmax: turns the first `seen` of a tile's scores into weights relative to the
-  /// greatest score so far, and zeroes the masked rest.
-  void weigh(int q, int seen, int count) {
-    float* weights = weights_ + q * tile_positions;
-    std::fill(weights + seen, weights + count, 0.0F);
+  /// One step of the online softmax: turns a tile's scores from `begin` up to `end` into weights relative to
+  /// the greatest score so far, and zeroes the masked rest.
+  void weigh(int q, int begin, int end, int count) {
+    float* weights = std::fill_n(weights_ + q * tile_positions, begin, 0.0F);
+    const int seen = end - begin;
+    std::fill_n(weights + seen, count - end, 0.0F);
     if (seen == 0) return;
     online_softmax& softmax = softmaxes_[q];
     const float scale = layer_.op.shape.scale;
@@ -143,7 +158,10 @@ class band_attention {
   void write(int q) const {
     const int size = layer_.size, head = layer_.head_of(kv_head_, band_.first + q);
     float* out = row_of(layer_.op.out, head, size);
-    const float share = 1 / softmaxes_[q].sum;
+    const attention_op& op = layer_.op;
+    const float sink =
+        op.sinks ? std::exp(op.sinks[head % op.shape.heads] - softmaxes_[q].greatest * op.shape.scale) : 0;
+    const float share = 1 / (softmaxes_[q].sum + sink);
     for (int i = 0; i < size; ++i) out[i] = outs_[q * size + i] * share;
     if (layer_.op.shape.gated) kernels_.sigmoid_gate(layer_.raw_query(head) + size, out, size, out);
   }
@@ -179,18 +197,36 @@ std::vector<band> bands_of(const window& rows, const attention& layer) {
   return bands;
 }
 
-}  // namespace
-
-void backend::run(const window& rows, const attention_op& op) {
-  const attention layer(kernels(), rows, op);
-  pool_.for_each(rows.rows, [&](int row) { layer.store_token(segment_of(rows, row), row); });
+void attend(const kernel_set& kernels, thread_pool& pool, const window& rows, const attention_op& op) {
+  const attention layer(kernels, rows, op);
+  pool.for_each(rows.rows, [&](int row) { layer.store_token(segment_of(rows, row), row); });
   for (int s = 0; op.shape.indexer.heads > 0 && s < rows.segment_count; ++s)
     store_block_keys(op, rows.segments[s]);
   if (!op.out) return;
   const std::vector<band> bands = bands_of(rows, layer);
   const int count = static_cast<int>(bands.size());
-  pool_.for_each(count * op.shape.kv_heads,
-                 [&](int task) { band_attention(layer, bands[task % count], task / count).run(); });
+  pool.for_each(count * op.shape.kv_heads,
+                [&](int task) { band_attention(layer, bands[task % count], task / count).run(); });
+}
+
+}  // namespace
+
+void backend::run(const window& rows, const attention_op& op) {
+  const std::size_t staged_bytes = attention_op::staged_ring_bytes(op.shape, rows.kind, rows.rows);
+  if (staged_bytes == 0) return attend(kernels(), pool_, rows, op);
+  if (op.out) {
+    window rest = rows;
+    attention_op staged = op;
+    staged.staged = reinterpret_cast<std::byte*>(workspace_floats(rows, staged_bytes / sizeof(float)));
+    rest.workspace += staged_bytes;
+    rest.workspace_size -= staged_bytes;
+    attend(kernels(), pool_, rest, staged);
+  }
+  attention_op to_ring = op;
+  to_ring.out = nullptr;
+  const attention layer(kernels(), rows, to_ring);
+  const int first = op.first_kept_of(rows.rows);
+  pool_.for_each(rows.rows - first, [&](int index) { layer.store_token(rows.segments[0], first + index); });
 }
 
 }  // namespace strata::detail::cpu

@@ -13,7 +13,8 @@ namespace strata::detail::cpu {
 /// then the indexer's block keys. An int8 key or value is stored as its codes, followed by their fp16 scales.
 class kv_pages {
  public:
-  kv_pages(const attention_op& op, const segment& owner) : op_(op), shape_(op.shape), pages_(owner.pages) {}
+  kv_pages(const attention_op& op, const segment& owner)
+      : op_(op), shape_(op.shape), owner_(owner), pages_(owner.pages) {}
 
   std::byte* key(int position, int head) const {
     return part(position, head) + position % page_positions * shape_.head_bytes();
@@ -44,7 +45,9 @@ class kv_pages {
 
  private:
   std::byte* part(int position, int index) const {
-    return op_.part_of(pages_, position / page_positions) + shape_.head_bytes() * page_positions * index;
+    const int page = position / page_positions;
+    return (shape_.window > 0 ? op_.ring_part_of(owner_, page) : op_.part_of(pages_, page)) +
+           shape_.head_bytes() * page_positions * index;
   }
   int page_of(int block) const { return block * shape_.indexer.block / page_positions; }
   float16* among(std::byte* keys, int block) const {
@@ -54,6 +57,7 @@ class kv_pages {
 
   const attention_op& op_;
   attention_shape shape_;
+  const segment& owner_;
   std::byte* const* pages_;
 };
 

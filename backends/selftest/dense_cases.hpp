@@ -42,6 +42,23 @@ std::vector<float> project_case(Bench& bench, case_rows rows, weight_format form
   return bench.download(out, rows.count * outputs);
 }
 
+/// Two matrices on one gated input, of which only the first has biases.
+template <class Bench>
+std::vector<float> biased_project_case(Bench& bench, case_rows rows, weight_format format, glu activation,
+                                       int columns = 320, int outputs = 37) {
+  random_source random(11);
+  const float* input = bench.upload(random.floats(rows.count * columns, 9));
+  const float* gate = bench.upload(random.floats(rows.count * columns, 9));
+  const float* bias = bench.upload(random.floats(outputs, 4));
+  const matrix weights = bench.load(random.matrix(format, outputs, columns));
+  float *biased = bench.poisoned(rows.count * outputs), *plain = bench.poisoned(rows.count * outputs);
+  bench.backend.run(bench.window_for({.widest_input = columns}, rows.kind, rows.count),
+                    project_op{input, gate, 2, {{weights, biased, bias}, {weights, plain}}, activation});
+  std::vector<float> values = bench.download(biased, rows.count * outputs);
+  append(values, bench.download(plain, rows.count * outputs));
+  return values;
+}
+
 /// A random residual, with a pending update and a norm's gain.
 template <class Bench>
 struct pending_residual {
@@ -78,6 +95,38 @@ std::vector<float> norm_case(Bench& bench, case_rows rows) {
 }
 
 template <class Bench>
+std::vector<float> post_norms_case(Bench& bench, case_rows rows, bool two_branches, int width = 200) {
+  const stream_shape shape{.width = width, .epsilon = 0.01F};
+  pending_residual pending(bench, rows, shape);
+  post_norms post{pending.gain, 0.6F};
+  if (two_branches) {
+    post.values_gain = bench.upload(pending.random.floats(width, 0.5F, 1));
+    post.other = bench.upload(pending.random.floats(rows.count * width, 5));
+    post.other_gain = bench.upload(pending.random.floats(width, 0.5F, 1));
+  }
+  bench.backend.run(bench.window_of(rows.kind, rows.count),
+                    add_residual_op{shape, pending.residual, pending.update, post});
+  return bench.download(pending.residual, rows.count * width);
+}
+
+template <class Bench>
+std::vector<float> extra_norms_case(Bench& bench, case_rows rows, int width = 200) {
+  const stream_shape shape{.width = width, .epsilon = 0.01F};
+  pending_residual pending(bench, rows, shape);
+  const int count = rows.count * width;
+  float* out = bench.poisoned(3 * count);
+  const float* gains = bench.upload(pending.random.floats(2 * width, 0.5F, 1));
+  bench.backend.run(bench.window_of(rows.kind, rows.count),
+                    norm_op{shape,
+                            pending.residual,
+                            pending.update,
+                            pending.gain,
+                            out,
+                            {{gains, out + count, 0.3F}, {gains + width, out + 2 * count}}});
+  return bench.download(out, 3 * count);
+}
+
+template <class Bench>
 std::vector<float> hyper_connection_case(Bench& bench, case_rows rows, const stream_shape& shape,
                                          weight_format format) {
   pending_residual pending(bench, rows, shape);
@@ -107,6 +156,19 @@ std::vector<float> draft_input_case(Bench& bench, case_rows rows, bool by_stream
                     draft_input_op{shape, by_stream, pending.update.values, pending.residual, embedding_gain,
                                    pending.gain, out});
   return bench.download(out, 2 * rows.count * shape.total());
+}
+
+/// Returns the logits as they are left in place, and then each token's best logit and log-sum-exp.
+template <class Bench>
+std::vector<float> capped_logits_case(Bench& bench, case_rows rows, int vocabulary = 4500) {
+  float* logits = bench.upload(random_source(12).floats(rows.count * vocabulary, 12));
+  auto* out = bench.template pinned<best_logits>(rows.count);
+  bench.backend.run(bench.window_for({.vocabulary = vocabulary}, rows.kind, rows.count),
+                    top_k_op{logits, vocabulary, 0.7F, max_candidates, out, 5});
+  std::vector<float> values = bench.download(logits, rows.count * vocabulary);
+  for (int row = 0; row < rows.count; ++row)
+    values.insert(values.end(), {out[row].best[0].logit, out[row].log_sum});
+  return values;
 }
 
 /// Returns the top logits and their tokens or, if `sums`, each token's log-sum-exp.

@@ -22,6 +22,17 @@ inline std::vector<std::byte> packed_experts(const expert_shape& shape, random_s
   return packed;
 }
 
+/// The gate biases of all experts, and then their up biases. In these cases, experts have biases unless their
+/// activation is SwiGLU. The values reach beyond the limit of `glu::clamped_swiglu`.
+inline std::vector<float> bias_values(const expert_shape& shape) {
+  return random_source(13).floats(std::size_t{2} * shape.count * shape.inner, 9);
+}
+
+inline expert_biases biases_at(const float* values, const expert_shape& shape) {
+  if (shape.activation == glu::swiglu) return {};
+  return {values, values + static_cast<std::ptrdiff_t>(shape.count) * shape.inner};
+}
+
 constexpr expert_shape few_experts(weight_format format) {
   return {256, geometry_of(format).weights == 256 ? 256 : 128, 2, 2, format, format, format};
 }
@@ -45,6 +56,7 @@ std::vector<float> cached_experts_case(Bench& bench, int rows, const expert_shap
   const std::byte* slots = bench.upload(packed_experts(shape, routed.random));
   for (int i = 0; i < shape.count; ++i) routed.residency[i] = slots + i * shape.packed_bytes();
   routed.layer.residency = bench.upload(routed.residency);
+  routed.layer.biases = biases_at(bench.upload(bias_values(shape)), shape);
   const window all = bench.window_for({.experts = shape}, pass::decode, rows);
   bench.backend.route(all, routed.layer, routing::exact{});
   bench.backend.run(all, experts_op{routed.layer});
@@ -60,9 +72,13 @@ std::vector<float> grouped_experts_case(Bench& bench, int rows, const expert_sha
   const std::vector<expert_group> groups{{weights, 0, most}, {weights + shape.packed_bytes(), most, 3}};
   std::vector<std::int32_t> order(selections);
   std::iota(order.begin(), order.end(), 0);
+  std::vector<std::int32_t> experts(selections, 1);
+  std::fill_n(experts.begin(), most, 0);
   const routed_layer layer{.shape = shape,
                            .input = bench.upload(random.floats(rows * shape.width)),
-                           .outputs = bench.poisoned(selections * shape.width)};
+                           .selections = bench.upload(experts),
+                           .outputs = bench.poisoned(selections * shape.width),
+                           .biases = biases_at(bench.upload(bias_values(shape)), shape)};
   bench.backend.run(
       bench.window_for({.experts = shape}, pass::prefill, rows),
       grouped_experts_op{layer, bench.upload(groups), bench.upload(order), 2, selections, most});
@@ -79,8 +95,10 @@ std::vector<float> host_experts_case(Bench& bench, int rows, expert_shape shape)
   std::vector<float> outputs(inputs.size());
   std::vector<host_row> listed(rows);
   for (int row = 0; row < rows; ++row) listed[row] = {row, rows - 1 - row};
-  const host_expert expert{packed.data(), &packed[shape.up_offset()], &packed[shape.down_offset()],
-                           listed.data(), rows};
+  const std::vector<float> biases = bias_values(shape);
+  const host_expert expert{
+      packed.data(), &packed[shape.up_offset()],     &packed[shape.down_offset()], listed.data(),
+      rows,          biases_at(biases.data(), shape)};
   bench.backend.run_on_host(host_experts_op{shape, &expert, 1, inputs.data(), rows, outputs.data()},
                             std::function<void()>{});
   return outputs;
@@ -94,6 +112,17 @@ std::vector<float> combine_prefill_case(Bench& bench, int rows) {
     host_rows[selection] = selection % 3 == 0 ? selection / 3 : -1;
   std::ranges::copy(routed.host_values, routed.host_outputs);
   routed.sum.layer.host_rows = bench.upload(host_rows);
+  bench.backend.route(routed.rows, routed.layer, routing::exact{});
+  bench.backend.run(routed.rows, routed.sum);
+  return routed.sums();
+}
+
+/// Combines cached experts that have down biases and scales.
+template <class Bench>
+std::vector<float> adjusted_combine_case(Bench& bench, case_rows rows) {
+  routed_window routed(bench, rows.kind, rows.count, many_experts, 100, 14);
+  routed.sum.down_biases = bench.upload(routed.random.floats(many_experts.count * many_experts.width));
+  routed.sum.expert_scales = bench.upload(routed.random.floats(many_experts.count, 0.5F, 1));
   bench.backend.route(routed.rows, routed.layer, routing::exact{});
   bench.backend.run(routed.rows, routed.sum);
   return routed.sums();

@@ -55,6 +55,20 @@ mixer_case<attention_op> attention_case(const attention_shape& shape, float inde
           }};
 }
 
+mixer_case<attention_op> sliding_case(attention_shape shape, int window) {
+  shape.window = window;
+  shape.norms_values = true;
+  auto mixer = attention_case(shape);
+  mixer.shape.sliding_attention = shape;
+  mixer.weights.push_back(random_source(4).floats(shape.heads, 2, 3));
+  mixer.operation = [plain = mixer.operation](const mixer_call& call) {
+    attention_op op = plain(call);
+    op.sinks = call.weights.back();
+    return op;
+  };
+  return mixer;
+}
+
 namespace {
 
 mixer_case<attention_op> choosing_exactly(kv_format kv, int block, int budget, bool offloads) {

@@ -15,6 +15,9 @@ attention_shape attention_shape_of(int heads, int kv_heads, int size, kv_format 
 /// query or key norm.
 mixer_case<attention_op> attention_case(const attention_shape& shape, float index_reach = 1);
 
+/// Attention with sinks and normed values. A `window` above zero makes it slide.
+mixer_case<attention_op> sliding_case(attention_shape shape, int window);
+
 /// Sparse attention in which every back end must select the same blocks. Its one index head looks only at its
 /// last dimension, so rounding the query cannot reorder the blocks. Some of the blocks tie.
 mixer_case<attention_op> exact_choice_case(kv_format kv, int block, int budget);

@@ -22,6 +22,7 @@ class transcriber {
   transcript run() {
     for (const case_rows rows : {case_rows{pass::decode, 3}, case_rows{pass::prefill, 11}}) {
       for (const weight_format format : all_formats) add_format(rows, format);
+      add_activations(rows);
       add_residuals(rows);
       add_mixers(rows.kind);
       add_routing(rows);
@@ -65,7 +66,10 @@ class transcriber {
       add({"project", rows.kind, gated ? name + ", gated" : name, tolerance},
           [&](bench& on) { return project_case(on, rows, format, gated); });
     }
-    const expert_shape shape = few_experts(format);
+    add_experts(rows, name, few_experts(format));
+  }
+
+  void add_experts(case_rows rows, const std::string& name, const expert_shape& shape) {
     add({"experts", rows.kind, name, exact}, [&](bench& on) {
       return rows.kind == pass::decode ? cached_experts_case(on, rows.count, shape)
                                        : grouped_experts_case(on, rows.count, shape);
@@ -74,9 +78,28 @@ class transcriber {
         [&](bench& on) { return host_experts_case(on, rows.count, shape); });
   }
 
+  void add_activations(case_rows rows) {
+    for (const glu activation : {glu::geglu, glu::clamped_swiglu}) {
+      for (const weight_format format : {weight_format::mxfp4, weight_format::bf16}) {
+        const std::string name = fmt::format("{}, {} with biases", name_of(format),
+                                             activation == glu::geglu ? "GeGLU" : "clamped SwiGLU");
+        const expert_shape shape{192, 64, 2, 2, format, format, format, activation};
+        add({"project", rows.kind, name, matmul_tolerance(rows.kind, format)},
+            [&](bench& on) { return biased_project_case(on, rows, format, activation); });
+        add_experts(rows, name, shape);
+      }
+    }
+  }
+
   void add_residuals(case_rows rows) {
     add({"add residual", rows.kind, "", exact}, [&](bench& on) { return add_residual_case(on, rows); });
     add({"norm", rows.kind, "", rounding}, [&](bench& on) { return norm_case(on, rows); });
+    add({"norm", rows.kind, "three outputs", rounding},
+        [&](bench& on) { return extra_norms_case(on, rows); });
+    for (const bool two_branches : {false, true}) {
+      add({"add residual", rows.kind, two_branches ? "two normed branches" : "normed", rounding},
+          [&](bench& on) { return post_norms_case(on, rows, two_branches); });
+    }
     using enum weight_format;
     for (const weight_format format : {f32, f16, bf16, q8_0}) {
       // A difference in the norm's last bit can round an activation to the next int8 or bfloat16 value.
@@ -90,6 +113,7 @@ class transcriber {
     }
     add({"top-k", rows.kind, "best", exact}, [&](bench& on) { return top_k_case(on, rows, false); });
     add({"top-k", rows.kind, "sum", rounding}, [&](bench& on) { return top_k_case(on, rows, true); });
+    add({"top-k", rows.kind, "capped", rounding}, [&](bench& on) { return capped_logits_case(on, rows); });
   }
 
   /// A few windows of one kind of pass, after a prefill that nearly fills `pages` KV pages. The decode
@@ -106,9 +130,10 @@ class transcriber {
   }
 
   void add_attention(pass kind, std::string_view variant, const mixer_case<attention_op>& mixer) {
-    const bool halves = mixer.shape.attention.kv == kv_format::fp16;
+    const attention_shape& shape = mixer.shape.attention;
+    const bool halves = shape.kv == kv_format::fp16;
     add({"attention", kind, fmt::format("{}, {}", variant, halves ? "fp16" : "int8"), 5e-2}, [&](bench& on) {
-      return play(on, mixer, plan_of(kind, mixer.shape.attention.offload.end > 0 ? 3 : 1));
+      return play(on, mixer, plan_of(kind, shape.offload.end > 0 || shape.window > 0 ? 3 : 1));
     });
   }
 
@@ -122,9 +147,10 @@ class transcriber {
       return play(on, ngram_case({.width = 192, .count = 3, .epsilon = 1e-6F}, {4, 3}), plan_of(kind));
     });
     for (const kv_format kv : {kv_format::fp16, kv_format::int8}) {
-      for (const int size : {64, 128, 256})
+      for (const int size : {64, 128, 256, 512})
         add_attention(kind, fmt::format("heads of {}", size),
                       attention_case(attention_shape_of(3, 1, size, kv)));
+      add_attention(kind, "sliding", sliding_case(attention_shape_of(3, 1, 64, kv), 21));
       add_attention(kind, "sparse", exact_choice_case(kv, 4, 6));
       add_attention(kind, "offloaded", offloaded_case(kv, 4, 24));
     }
@@ -158,6 +184,8 @@ class transcriber {
       return rows.kind == pass::decode ? missed_experts_case(on, rows.count, true)
                                        : combine_prefill_case(on, rows.count);
     });
+    add({"combine", rows.kind, "biases and scales", rounding},
+        [&](bench& on) { return adjusted_combine_case(on, rows); });
     if (rows.kind == pass::decode)
       add({"fetch", rows.kind, "", exact},
           [&](bench& on) { return missed_experts_case(on, rows.count, false); });

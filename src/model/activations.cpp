@@ -1,5 +1,7 @@
 #include "strata/model/activations.hpp"
 
+#include <algorithm>
+
 namespace strata::detail {
 
 residual_buffers::residual_buffers(carver& room, const stream_shape& streams, int rows) : shape(streams) {
@@ -40,9 +42,9 @@ layer_scratch::layer_scratch(carver& room, const model_description& model, const
           ngrams = {floats(model.ngram_width()), floats(shape.streams.total()), floats(width)};
       },
       [&] {
-        const attention_shape& heads = shape.attention;
-        const int queries = heads.heads * heads.head_size;
-        const int keys = heads.kv_heads * heads.head_size;
+        const attention_shape &heads = shape.attention, &sliding = shape.sliding_attention;
+        const int queries = heads.heads * std::max(heads.head_size, sliding.head_size);
+        const int keys = std::max(heads.kv_heads * heads.head_size, sliding.kv_heads * sliding.head_size);
         attention = {floats(heads.gated ? 2 * queries : queries),
                      floats(keys),
                      floats(keys),
@@ -67,6 +69,9 @@ layer_scratch::layer_scratch(carver& room, const model_description& model, const
                         floats(selections),
                         floats(selections * width),
                         room.take<std::int32_t>(static_cast<std::size_t>(rows) * selections)};
+        if (!model.has_post_norms || selections == 0) return;
+        feed_forward.router_input = floats(width);
+        feed_forward.experts_input = floats(width);
       },
       [&] {
         if (model.drafter) draft_input = floats(2 * shape.streams.total());

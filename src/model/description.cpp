@@ -32,15 +32,16 @@ void link_routers(std::vector<layer>& layers) {
     if (auto* part = std::get_if<routed_feed_forward>(&each.feed_forward)) routed.push_back(part);
   for (std::size_t moe_layer = 0; moe_layer < routed.size(); ++moe_layer)
     for (int prediction = 0; prediction < max_predictions; ++prediction)
-      if (const std::size_t later = moe_layer + prediction_distances[prediction]; later < routed.size())
+      if (const std::size_t later = moe_layer + prediction_distances[prediction]; later < routed.size()) {
         routed[moe_layer]->later_routers[prediction] = routed[later]->router;
+        routed[moe_layer]->later_router_biases[prediction] = routed[later]->router_bias;
+      }
 }
 
 /// Reads what all layers share: the layout, the sizes, the embedding table and RoPE.
 void read_common(const model_reader& file, const architecture& kind, const engine_options& options) {
   model_description& model = file.model();
-  const model_layout layout = kind.layout(model_keys(file));
-  file.map_tensors(layout.tensors);
+  file.set_layout(kind.layout(model_keys(file)));
   stream_shape& streams = model.shape.streams;
   streams.width = file.count("embedding_length", 8, max_width);
   streams.epsilon = file.real("attention.layer_norm_rms_epsilon");
@@ -48,9 +49,8 @@ void read_common(const model_reader& file, const architecture& kind, const engin
   const std::int64_t vocabulary = model.embedding.tensor->shape[1];
   file.require(vocabulary > 0 && vocabulary <= max_vocabulary, "its vocabulary is empty or absurdly large");
   model.shape.vocabulary = static_cast<int>(vocabulary);
-  read_attention_shape(file);
-  model.shape.attention.kv = options.kv;
-  apply_layout(file, layout);
+  read_attention_shapes(file, options.kv);
+  apply_layout(file);
   if (kind.read_extra_shape) kind.read_extra_shape(file);
   read_rope(file, options.max_context);
 }
@@ -94,7 +94,7 @@ void read_sidecar(model_description& model, int index, const architecture& kind,
   if (!kind.read_drafter || !file.in_layer(index).has("nextn.eh_proj"))
     fail("{} holds no draft layer for this model; give {} the model's own sidecar, or pass {}",
          file.source().keys().origin(), option_name("draft_file"), option_name("window_rows", "1"));
-  file.map_tensors(kind.layout(model_keys(file)).tensors);
+  file.set_layout(kind.layout(model_keys(file)));
   read_drafter(file, index, kind, options);
 }
 

@@ -10,8 +10,9 @@
 namespace strata::detail {
 namespace {
 
-dense_feed_forward read_swiglu(const model_reader& block, std::string_view suffix,
-                               std::string_view width_key) {
+constexpr int max_sliding_window = 1 << 17;
+
+dense_feed_forward read_glu(const model_reader& block, std::string_view suffix, std::string_view width_key) {
   model_description& model = block.model();
   const int width = model.shape.streams.width;
   const int inner = block.count(width_key, 1, max_width);
@@ -45,21 +46,65 @@ void read_expert_shape(const model_reader& file) {
 }
 
 dense_feed_forward read_dense_feed_forward(const model_reader& block) {
-  return read_swiglu(block, "", "feed_forward_length");
+  return read_glu(block, "", "feed_forward_length");
 }
 
 constexpr std::string_view kv_heads_key = "attention.head_count_kv";
 
-/// Ollama's converter gives the KV heads of a hybrid model layer by layer, with 0 for a delta net.
-int read_kv_heads(const model_reader& file, int heads) {
+bool is_sliding(const model_reader& file, int index) {
+  constexpr std::string_view pattern_key = "attention.sliding_window_pattern";
+  const int period = file.layout().full_attention_period;
+  if (period <= 0) return false;
+  if (file.has_list(pattern_key)) return file.integers(pattern_key, index + 1)[index] != 0;
+  return (index + 1) % file.count(pattern_key, 1, max_width, period) != 0;
+}
+
+/// Returns the KV heads of the sliding layers, or of the others. Gemma 4 gives them layer by layer, as does
+/// Ollama's converter for a hybrid model, with 0 for a delta net.
+int read_kv_heads(const model_reader& file, int heads, bool sliding) {
   if (!file.has_list(kv_heads_key)) return file.count(kv_heads_key, 1, heads, heads);
-  const auto by_layer = file.integers(kv_heads_key, 1);
+  const auto listed = file.integers(kv_heads_key, 1);
+  std::vector<std::int64_t> by_layer;
+  for (int index = 0; index < std::ssize(listed); ++index)
+    if (is_sliding(file, index) == sliding) by_layer.push_back(listed[index]);
+  if (by_layer.empty()) return heads;  // No layer has this shape.
   const std::int64_t most = std::ranges::max(by_layer);
   file.require(
       most >= 1 && most <= heads &&
           std::ranges::all_of(by_layer, [&](std::int64_t each) { return each == 0 || each == most; }),
-      "attention.head_count_kv does not give every attention layer the same, valid number of heads");
+      "attention.head_count_kv does not give every attention layer of a kind the same, valid number of "
+      "heads");
   return static_cast<int>(most);
+}
+
+attention_shape read_attention_shape(const model_reader& file, kv_format kv, bool sliding) {
+  const stream_shape& streams = file.model().shape.streams;
+  const model_layout& layout = file.layout();
+  const auto key = [&](const std::string& name) {
+    return sliding && file.has_key(name + "_swa") ? name + "_swa" : name;
+  };
+  attention_shape shape{.rope_adjacent = layout.rope_adjacent_pairs,
+                        .gated = layout.gated_attention,
+                        .epsilon = streams.epsilon,
+                        .kv = kv,
+                        .norms_values = layout.value_norm};
+  shape.heads = file.count("attention.head_count", 1, 256);
+  shape.kv_heads = read_kv_heads(file, shape.heads, sliding);
+  shape.head_size = file.count(key("attention.key_length"), 1, max_width, streams.width / shape.heads);
+  file.require(shape.heads % shape.kv_heads == 0,
+               "the number of query heads is not a multiple of that of KV heads");
+  file.require(
+      shape.head_size % 32 == 0 && shape.head_size >= 32 && shape.head_size <= max_head_size,
+      fmt::format("the head size {} is not a multiple of 32 up to {}", shape.head_size, max_head_size));
+  file.require(file.count(key("attention.value_length"), 1, max_width, shape.head_size) == shape.head_size,
+               "attention.value_length differs from the key length");
+  shape.rope_size = file.count(key("rope.dimension_count"), 2, shape.head_size, shape.head_size);
+  file.require(shape.rope_size % 2 == 0, "rope.dimension_count is odd");
+  const float usual_scale = 1 / std::sqrt(static_cast<float>(shape.head_size));
+  shape.scale =
+      file.real("attention.scale", layout.attention_scale > 0 ? layout.attention_scale : usual_scale);
+  if (sliding) shape.window = file.count("attention.sliding_window", 1, max_sliding_window);
+  return shape;
 }
 
 /// Ollama's converter may store Qwen3-Next under Qwen3.5's name, with the value heads in their original
@@ -76,13 +121,28 @@ input_norm read_norm(const model_reader& file, std::string_view name) {
   return {.gain = file.floats(name, file.model().shape.streams.width)};
 }
 
-layer read_standard_block(const model_reader& block, bool recurrent) {
+void read_post_norms(const model_reader& block, layer& into) {
+  into.mixer_output_gain = read_norm(block, "post_attention_norm").gain;
+  into.feed_forward_output_gain = read_norm(block, "post_ffw_norm").gain;
+  if (block.has("layer_output_scale")) into.output_scale = block.read_floats("layer_output_scale", 1).front();
+  block.require(std::isfinite(into.output_scale), "a layer_output_scale is not finite");
+}
+
+parallel_norms read_parallel_norms(const model_reader& block) {
+  return {.router_gain = read_norm(block, "ffn_gate_inp.scale").gain,
+          .experts_gain = read_norm(block, "pre_ffw_norm_2").gain,
+          .router_scale = 1 / std::sqrt(static_cast<float>(block.model().shape.streams.width)),
+          .dense_output_gain = read_norm(block, "post_ffw_norm_1").gain,
+          .experts_output_gain = read_norm(block, "post_ffw_norm_2").gain};
+}
+
+layer read_standard_block(const model_reader& block, bool recurrent, bool slides = false) {
   layer result;
   result.mixer_norm = read_norm(block, "attn_norm");
   if (recurrent) {
     result.mixer = read_delta(block);
   } else {
-    result.mixer = read_attention(block);
+    result.mixer = read_attention(block, slides);
   }
   result.feed_forward_norm = read_norm(block, "ffn_norm");
   if (block.model().shape.experts.count > 0) {
@@ -90,6 +150,7 @@ layer read_standard_block(const model_reader& block, bool recurrent) {
   } else {
     result.feed_forward = read_dense_feed_forward(block);
   }
+  if (block.model().has_post_norms) read_post_norms(block, result);
   return result;
 }
 
@@ -99,25 +160,14 @@ std::size_t reserve_state(model_description& model, std::size_t bytes) {
   return std::exchange(model.state_bytes, model.state_bytes + bytes);
 }
 
-void read_attention_shape(const model_reader& file) {
-  const stream_shape& streams = file.model().shape.streams;
-  attention_shape& shape = file.model().shape.attention;
-  shape.heads = file.count("attention.head_count", 1, 256);
-  shape.kv_heads = read_kv_heads(file, shape.heads);
-  shape.head_size = file.count("attention.key_length", 1, max_width, streams.width / shape.heads);
-  file.require(shape.heads % shape.kv_heads == 0,
-               "the number of query heads is not a multiple of that of KV heads");
-  file.require(shape.head_size % 32 == 0 && shape.head_size >= 32 && shape.head_size <= 256,
-               fmt::format("the head size {} is not a multiple of 32 up to 256", shape.head_size));
-  file.require(file.count("attention.value_length", 1, max_width, shape.head_size) == shape.head_size,
-               "attention.value_length differs from the key length");
-  shape.rope_size = file.count("rope.dimension_count", 2, shape.head_size, shape.head_size);
-  file.require(shape.rope_size % 2 == 0, "rope.dimension_count is odd");
-  shape.scale = file.real("attention.scale", 1 / std::sqrt(static_cast<float>(shape.head_size)));
-  shape.epsilon = streams.epsilon;
+void read_attention_shapes(const model_reader& file, kv_format kv) {
+  model_shape& shape = file.model().shape;
+  shape.attention = read_attention_shape(file, kv, false);
+  if (file.layout().full_attention_period > 0) shape.sliding_attention = read_attention_shape(file, kv, true);
 }
 
-void apply_layout(const model_reader& file, const model_layout& layout) {
+void apply_layout(const model_reader& file) {
+  const model_layout& layout = file.layout();
   model_description& model = file.model();
   for (const float scale : {layout.embedding_scale, layout.residual_scale, layout.logit_scale})
     file.require(std::isfinite(scale) && scale > 0,
@@ -125,8 +175,15 @@ void apply_layout(const model_reader& file, const model_layout& layout) {
   model.embedding_scale = layout.embedding_scale;
   model.residual_scale = layout.residual_scale;
   model.logit_scale = layout.logit_scale;
-  model.shape.attention.rope_adjacent = layout.rope_adjacent_pairs;
-  model.shape.attention.gated = layout.gated_attention;
+  for (const float setting : {layout.attention_scale, layout.logit_cap})
+    file.require(std::isfinite(setting) && setting >= 0,
+                 "its attention scale or logit cap is negative or not finite");
+  if (layout.parallel_feed_forward && !(layout.moe && layout.post_norms))
+    fail<usage_error>("the layout of {} has parallel_feed_forward; set moe and post_norms too",
+                      model.architecture);
+  model.logit_cap = layout.logit_cap;
+  model.has_post_norms = layout.post_norms;
+  model.activation = model.shape.experts.activation = layout.activation;
   if (layout.delta_net) {
     read_delta_shape(file);
     model.shape.delta.heads_grouped = layout.delta_heads_grouped;
@@ -142,16 +199,26 @@ bool is_recurrent(const model_reader& file, int index) {
   return (index + 1) % file.count("full_attention_interval", 1, max_width, 4) != 0;
 }
 
-attention_mixer read_attention(const model_reader& block) {
+attention_mixer read_attention(const model_reader& block, bool slides) {
   model_description& model = block.model();
-  const attention_shape& shape = model.shape.attention;
+  const model_layout& layout = block.layout();
+  const attention_shape& shape = slides ? model.shape.sliding_attention : model.shape.attention;
   const int width = model.shape.streams.width;
 
-  attention_mixer mixer;
-  mixer.query = block.matrix("attn_q", width, shape.heads * shape.head_size * (shape.gated ? 2 : 1));
-  mixer.key = block.matrix("attn_k", width, shape.kv_heads * shape.head_size);
-  mixer.value = block.matrix("attn_v", width, shape.kv_heads * shape.head_size);
+  const int queries = shape.heads * shape.head_size * (shape.gated ? 2 : 1);
+  const int keys = shape.kv_heads * shape.head_size;
+  attention_mixer mixer{.slides = slides};
+  mixer.query = block.matrix("attn_q", width, queries);
+  mixer.key = block.matrix("attn_k", width, keys);
+  if (!layout.keys_as_values || block.has("attn_v")) mixer.value = block.matrix("attn_v", width, keys);
   mixer.output = block.matrix("attn_output", shape.heads * shape.head_size, width);
+  if (layout.biases) {
+    mixer.query_bias = block.floats("attn_q.bias", queries);
+    mixer.key_bias = block.floats("attn_k.bias", keys);
+    if (mixer.value) mixer.value_bias = block.floats("attn_v.bias", keys);
+    mixer.output_bias = block.floats("attn_output.bias", width);
+  }
+  if (layout.attention_sinks) mixer.sinks = block.floats("attn_sinks", shape.heads);
   if (block.has("attn_q_norm")) {
     mixer.query_gain = block.floats("attn_q_norm", shape.head_size);
     mixer.key_gain = block.floats("attn_k_norm", shape.head_size);
@@ -163,7 +230,7 @@ attention_mixer read_attention(const model_reader& block) {
     mixer.index_key_gain = block.floats("indexer.k_norm", indexer.head_size);
   }
   mixer.state_offset = reserve_state(model, shape.state_bytes());
-  mixer.page_offset = std::exchange(model.page_bytes, model.page_bytes + shape.page_bytes());
+  if (!slides) mixer.page_offset = std::exchange(model.page_bytes, model.page_bytes + shape.page_bytes());
   return mixer;
 }
 
@@ -204,16 +271,27 @@ routed_feed_forward read_routed_feed_forward(const model_reader& block) {
                     ? block.matrix("ffn_gate_inp", shape.width, stored)
                     : block.part("ffn_gate_inp", shape.width, stored, shape.count, {0, shape.count, stored}),
       .moe_layer = block.experts()};
-  if (block.has("ffn_gate_shexp")) {
+  if (block.layout().biases) {
+    routed.router_bias = block.floats("ffn_gate_inp.bias", shape.count);
+    routed.gate_biases = block.floats("ffn_gate_exps.bias", shape.inner, shape.count);
+    routed.up_biases = block.floats("ffn_up_exps.bias", shape.inner, shape.count);
+    routed.down_biases = block.floats("ffn_down_exps.bias", shape.width, shape.count);
+  }
+  if (block.layout().parallel_feed_forward) {
+    routed.parallel = read_parallel_norms(block);
+    routed.shared = read_dense_feed_forward(block);
+    routed.expert_scales = block.floats("ffn_down_exps.scale", shape.count);
+  } else if (block.has("ffn_gate_shexp")) {
     routed.shared_gate = block.matrix("ffn_gate_inp_shexp", shape.width, 1);
-    routed.shared = read_swiglu(block, "_shexp", "expert_shared_feed_forward_length");
+    routed.shared = read_glu(block, "_shexp", "expert_shared_feed_forward_length");
   }
   return routed;
 }
 
 layer read_standard_layer(const model_reader& file, int index) {
   return read_standard_block(file.in_layer(index),
-                             file.model().shape.delta.value_heads > 0 && is_recurrent(file, index));
+                             file.model().shape.delta.value_heads > 0 && is_recurrent(file, index),
+                             is_sliding(file, index));
 }
 
 draft_layer read_draft_input(const model_reader& block) {

@@ -10,16 +10,17 @@ namespace strata::detail {
 /// The upper limit on every tensor dimension except the vocabulary.
 inline constexpr int max_width = 1 << 17;
 
-/// Reads the head counts, the head size and the RoPE size into the model's shape.
-void read_attention_shape(const model_reader& file);
+/// Reads the head counts, the head size and the RoPE size into the model's shape: those of full attention
+/// and, if the layout has it, of sliding attention.
+void read_attention_shapes(const model_reader& file, kv_format kv);
 /// Copies the layout's settings into the description, and reads the sizes of the delta net and of the experts
 /// if the layout has them.
-void apply_layout(const model_reader& file, const model_layout& layout);
+void apply_layout(const model_reader& file);
 
 /// Whether layer `index` of a hybrid model has a gated delta net rather than attention.
 bool is_recurrent(const model_reader& file, int index);
 
-attention_mixer read_attention(const model_reader& block);
+attention_mixer read_attention(const model_reader& block, bool slides = false);
 delta_mixer read_delta(const model_reader& block);
 routed_feed_forward read_routed_feed_forward(const model_reader& block);
 

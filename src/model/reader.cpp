@@ -17,14 +17,14 @@ model_reader model_reader::in_layer(int index) const {
   return result;
 }
 
-void model_reader::map_tensors(const std::vector<tensor_mapping>& mappings) const {
+void model_reader::set_layout(model_layout layout) const {
   std::set<std::string_view> parts;
-  for (const tensor_mapping& mapping : mappings)
+  for (const tensor_mapping& mapping : layout.tensors)
     for (const std::string& part_name : mapping.parts)
       if (!parts.insert(part_name).second)
         fail<usage_error>("the layout of {} lists {} twice; map it to one tensor", model_.architecture,
                           part_name);
-  shared_->mappings = mappings;
+  shared_->layout = std::move(layout);
 }
 
 void model_reader::locate_stacked_parts() const {
@@ -104,7 +104,7 @@ std::span<const std::int64_t> model_reader::integers(std::string_view key, std::
 }
 
 const tensor_mapping* model_reader::mapping_of(std::string_view name) const {
-  for (const tensor_mapping& mapping : shared_->mappings)
+  for (const tensor_mapping& mapping : layout().tensors)
     if (std::ranges::count(mapping.parts, name) > 0) return &mapping;
   return nullptr;
 }
@@ -116,7 +116,8 @@ bool model_reader::is_stacked(std::string_view name) const {
 
 std::string model_reader::tensor_name(std::string_view name) const {
   if (const tensor_mapping* mapping = mapping_of(name)) name = mapping->name;
-  const bool bare = name == "ssm_a" || name == "ssm_dt" || name.ends_with(".bias");
+  const bool bare =
+      name == "ssm_a" || name == "ssm_dt" || name.ends_with(".bias") || name.ends_with(".scale");
   return fmt::format("{}{}{}", prefix_, name, bare ? "" : ".weight");
 }
 

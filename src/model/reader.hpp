@@ -29,8 +29,10 @@ class model_reader {
   /// Returns a reader that prefixes tensor names with `blk.INDEX.`, and shares all else with this one.
   model_reader in_layer(int index) const;
 
-  /// From now on, looks for each part of `mappings` in the tensor that its entry names.
-  void map_tensors(const std::vector<tensor_mapping>& mappings) const;
+  /// Keeps the architecture's layout, and from now on looks for each part of its `tensors` in the tensor that
+  /// the part's entry names.
+  void set_layout(model_layout layout) const;
+  const model_layout& layout() const { return shared_->layout; }
   /// Sets the first row of each matrix that came from a stacked tensor, and checks that the matrices fill the
   /// tensor. Call it after the last `matrix`: a part's position depends on the sizes of the parts before it.
   void locate_stacked_parts() const;
@@ -84,8 +86,8 @@ class model_reader {
 
   struct shared_state {
     used_names used;
-    std::vector<tensor_mapping> mappings;
-    /// By layer prefix and entry of `mappings`.
+    model_layout layout;
+    /// By layer prefix and entry of `layout.tensors`.
     std::map<std::pair<std::string, const tensor_mapping*>, stacked_tensor> stacks;
   };
 

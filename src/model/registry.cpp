@@ -23,6 +23,8 @@ struct registry {
       {"qwen3next", qwen3next_layout},
       {"qwen3moe", qwen3moe_layout},
       {"qwen3", qwen3_layout},
+      {"gpt-oss", gpt_oss_layout},
+      {"gemma4", gemma4_layout},
       {"granitemoe", granitemoe_layout},
       {"llama", llama_layout}};
 };

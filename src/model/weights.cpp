@@ -71,8 +71,12 @@ dense_weights::dense_weights(carver& room, const model_description& model, const
                                                         : sizes.matrix_bytes(placed));
     placed_.push_back(placed);
   }
-  rope_ = {nullptr, weight_format::f32, 1, static_cast<int>(model.rope_frequencies.size())};
-  rope_.data = room.take<std::byte>(rope_.row_bytes());
+  const auto place = [&](const std::vector<float>& values) {
+    return matrix{room.take<std::byte>(sizeof(float) * values.size()), weight_format::f32, 1,
+                  static_cast<int>(values.size())};
+  };
+  rope_ = place(model.rope_frequencies);
+  sliding_rope_ = place(model.sliding_rope_frequencies);
 }
 
 }  // namespace strata::detail

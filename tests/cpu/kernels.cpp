@@ -123,7 +123,7 @@ void check_expert(const cpu::kernel_set& kernels, const expert_shape& shape, std
   CHECK(same_bits(run(kernels), run(reference())));
 }
 
-void check_swiglu(const cpu::kernel_set& kernels, std::mt19937& random) {
+void check_glus(const cpu::kernel_set& kernels, std::mt19937& random) {
   constexpr int count = 100003;
   std::vector<float> gate = random_values(count, random), ours(count), theirs(count);
   for (int i = 0; i < count; ++i) gate[i] = std::ldexp(gate[i], i % 16 == 0 ? -130 : i % 16 - 7);
@@ -131,6 +131,13 @@ void check_swiglu(const cpu::kernel_set& kernels, std::mt19937& random) {
   kernels.swiglu(gate.data(), up.data(), count, ours.data());
   reference().swiglu(gate.data(), up.data(), count, theirs.data());
   CHECK(same_bits(ours, theirs));
+  std::vector<float> large = up;
+  for (float& value : large) value *= 12;
+  for (const glu kind : {glu::geglu, glu::clamped_swiglu}) {
+    kernels.activate(kind, gate.data(), large.data(), count, ours.data());
+    reference().activate(kind, gate.data(), large.data(), count, theirs.data());
+    CHECK(same_bits(ours, theirs));
+  }
 }
 
 /// Checks that the multiply-add is fused. The exact result misses a rounding tie by less than double
@@ -165,7 +172,7 @@ void check_kernels(const char* name) {
   using enum weight_format;
   check_expert(kernels, {.width = 512, .inner = 320, .gate = iq2_s, .up = q4_k, .down = q2_0}, random);
   check_expert(kernels, {.width = 96, .inner = 40, .gate = q8_0, .up = bf16, .down = f16}, random);
-  check_swiglu(kernels, random);
+  check_glus(kernels, random);
   check_single_rounding(kernels);
 }
 

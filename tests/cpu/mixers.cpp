@@ -22,11 +22,11 @@ double worst_difference(const std::vector<float>& ours, const std::vector<double
   return worst;
 }
 
-/// An attention problem longer than one KV page, without RoPE or norms. Its keys and values are exactly
-/// representable in the KV cache's format.
+/// An attention problem longer than two KV pages, and so than a short window's ring, without RoPE or norms.
+/// Its keys and values are exactly representable in the KV cache's format.
 class attention_case {
  public:
-  static constexpr int length = page_positions + 45;
+  static constexpr int length = 2 * page_positions + 45;
 
   attention_case(const attention_shape& shape, std::mt19937& random)
       : shape_(shape),
@@ -34,14 +34,16 @@ class attention_case {
         keys_(storable(length * kv_width(), random)),
         values_(storable(length * kv_width(), random)),
         index_queries_(random_values(length * shape.indexer.heads * shape.indexer.head_size, random)),
-        index_keys_(storable(length * shape.indexer.head_size, random)) {}
+        index_keys_(storable(length * shape.indexer.head_size, random)),
+        sinks_(random_values(shape.window > 0 ? shape.heads : 0, random)) {}
 
   std::vector<float> run(instruction_set isa, int threads, int chunk) const {
     cpu::backend device({.threads = threads, .isa = isa});
-    std::vector<std::byte> stored(2 * shape_.page_bytes(), std::byte{0xFF}), state(shape_.state_bytes());
-    std::vector<std::byte> workspace(
-        cpu::backend::workspace_bytes({.attention = shape_}, pass::prefill, chunk, length));
-    std::byte* const pages[] = {&stored[shape_.page_bytes()], stored.data()};
+    std::vector<std::byte> stored(3 * shape_.page_bytes(), std::byte{0xFF}), state(shape_.state_bytes());
+    std::vector<std::byte> workspace(cpu::backend::workspace_bytes(
+        {.attention = shape_, .sliding_attention = shape_}, pass::prefill, chunk, length));
+    std::byte* const pages[] = {&stored[shape_.page_bytes()], stored.data(),
+                                &stored[2 * shape_.page_bytes()]};
     std::vector<float> out(length * width());
     const int index_size = shape_.indexer.head_size;
     for (int first = 0; first < length; first += chunk) {
@@ -54,7 +56,8 @@ class attention_case {
                        .value = &values_[first * kv_width()],
                        .index_query = index_queries_.data() + first * shape_.indexer.heads * index_size,
                        .index_key = index_keys_.data() + first * index_size,
-                       .out = &out[first * width()]});
+                       .out = &out[first * width()],
+                       .sinks = sinks_.empty() ? nullptr : sinks_.data()});
     }
     return out;
   }
@@ -67,7 +70,7 @@ class attention_case {
       for (int head = 0; head < shape_.heads; ++head) {
         const float* query = &queries_[row * width() + head * size];
         double* result = &out[row * width() + head * size];
-        double sum = 0;
+        double sum = sinks_.empty() ? 0 : std::exp(sinks_[head]);
         for (const int position : positions) {
           const int at = position * kv_width() + head / (shape_.heads / shape_.kv_heads) * size;
           const double weight =
@@ -116,11 +119,13 @@ class attention_case {
     for (std::size_t place = indexer.budget; place < ranking.size(); ++place)
       std::erase_if(positions,
                     [&](int position) { return position / indexer.block == ranking[place].second; });
+    if (shape_.window > 0)
+      std::erase_if(positions, [&](int position) { return row - position >= shape_.window; });
     return positions;
   }
 
   attention_shape shape_;
-  std::vector<float> queries_, keys_, values_, index_queries_, index_keys_;
+  std::vector<float> queries_, keys_, values_, index_queries_, index_keys_, sinks_;
 };
 
 }  // namespace
@@ -130,6 +135,8 @@ TEST_CASE("attention is a softmax over the attended positions, however the token
   const attention_shape shapes[] = {
       {.heads = 6, .kv_heads = 2, .head_size = 32, .scale = 1},
       {.heads = 1, .kv_heads = 1, .head_size = 96, .scale = 0.5F, .kv = kv_format::int8},
+      {.heads = 2, .kv_heads = 1, .head_size = 32, .scale = 0.5F, .window = 200},
+      {.heads = 1, .kv_heads = 1, .head_size = 512, .scale = 0.1F, .window = 5},
       {.heads = 3,
        .kv_heads = 1,
        .head_size = 64,

@@ -20,10 +20,8 @@ std::vector<double> log_softmax(const std::vector<float>& logits) {
   return result;
 }
 
-std::vector<golden> read_goldens() {
-  const auto folder = data_path("models");
+void read_goldens(const std::filesystem::path& folder, std::vector<golden>& goldens) {
   const auto index = nlohmann::json::parse(read_file(folder / "cases.json"));
-  std::vector<golden> goldens;
   for (const auto& entry : index.at("cases")) {
     const auto file = [&](const char* key) { return folder / entry.at(key).get<std::string>(); };
     goldens.push_back({entry.at("name"), file("model"),
@@ -31,13 +29,16 @@ std::vector<golden> read_goldens() {
                        read_logits(file("logits"), entry.at("vocabulary")),
                        entry.at("threshold").at("median_kl"), entry.at("threshold").at("mean_kl")});
   }
-  return goldens;
 }
 
 }  // namespace
 
 const std::vector<golden>& all_goldens() {
-  static const std::vector<golden> goldens = read_goldens();
+  static const std::vector<golden> goldens = [] {
+    std::vector<golden> all;
+    for (const char* folder : {"models", "models/families"}) read_goldens(data_path(folder), all);
+    return all;
+  }();
   return goldens;
 }
 

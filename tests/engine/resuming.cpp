@@ -35,6 +35,8 @@ TEST_CASE("an edited turn is prefilled from the last boundary before it, and equ
   for (const auto& [name, split] : {std::pair<const char*, std::vector<int>>{"qwen4exp", {}},
                                     {"qwen4exp", {1, 3}},
                                     {"qwen35", {}},
+                                    {"gpt-oss", {}},
+                                    {"gemma4", {2}},
                                     {"llama", {}}}) {
     const golden& model = golden_named(name);
     INFO(model.name, " with ", split.size(), " splits");

@@ -47,6 +47,29 @@ TEST_CASE("attention crosses KV pages in prefill and in decode") {
   check_attention(attention_case(attention_shape_of(2, 1, 64, kv_format::fp16)), 240, 11);
 }
 
+TEST_CASE("sliding attention agrees with the CPU, also where its ring wraps") {
+  check_attention(sliding_case(attention_shape_of(8, 1, 64, kv_format::fp16), 128), 490, 40);
+  check_attention(sliding_case(attention_shape_of(2, 1, 256, kv_format::int8), 12), 0, 20);
+  check_attention(sliding_case(attention_shape_of(1, 1, 128, kv_format::fp16), 300), 750, 11);
+}
+
+TEST_CASE("a sliding layer prefills a chunk that is longer than its ring") {
+  check_attention(sliding_case(attention_shape_of(1, 1, 32, kv_format::fp16), 70), 100, 560);
+}
+
+TEST_CASE("heads of up to 512 agree with the CPU") {
+  check_attention(attention_case(attention_shape_of(8, 1, 512, kv_format::fp16)), 130, 11);
+  check_attention(sliding_case(attention_shape_of(4, 2, 320, kv_format::int8), 0), 0, 20);
+}
+
+TEST_CASE("gpt-oss's and Gemma 4's attention agree with the CPU at full size" * doctest::skip(!real_gpu)) {
+  for (const kv_format kv : {kv_format::fp16, kv_format::int8}) {
+    check_attention(sliding_case(attention_shape_of(64, 8, 64, kv), 128), 300, 700);
+    check_attention(sliding_case(attention_shape_of(16, 8, 256, kv), 1024), 900, 1400);
+    check_attention(sliding_case(attention_shape_of(16, 2, 512, kv), 0), 5000, 300);
+  }
+}
+
 TEST_CASE("a decode token's split-K ranges grow with a long dense context") {
   const auto mixer = attention_case(attention_shape_of(1, 1, 32, kv_format::fp16));
   const mixer_plan plan{{pass::prefill, {{0, 4094}}, 0, true}, decode_of({{0, 4}}, 9000)};

@@ -1,5 +1,7 @@
 #include <doctest/doctest.h>
 
+#include <algorithm>
+#include <cmath>
 #include <functional>
 #include <random>
 
@@ -141,6 +143,20 @@ TEST_CASE("a key that changes the arithmetic is refused by name, unless its valu
                                       {"granitemoe.attention.sliding_window", std::int64_t{32768}},
                                       {"granitemoe.attention.causal", true}})
     CHECK_NOTHROW(describe_with_more("granitemoe", key(setting.first, setting.second)));
+}
+
+TEST_CASE("gpt-oss's YaRN ramp has unrounded ends, and its sliding layers share it") {
+  const model_description model = describe_model(test::data_path("models/families/gpt-oss.gguf"), {});
+  REQUIRE(model.rope_frequencies.size() == 32);
+  // 32 ln(4096 / (2 pi turns)) / ln 150000, for 32 turns and for one.
+  constexpr double low = 8.0928, high = 17.3980;
+  for (int pair = 0; pair < 32; ++pair) {
+    const double slowed = std::clamp((pair - low) / (high - low), 0.0, 1.0);
+    const double expected = std::pow(150'000, -pair / 32.0) * (1 - slowed + slowed / 32);
+    CHECK(model.rope_frequencies[pair] / expected == doctest::Approx(1).epsilon(1e-3));
+  }
+  CHECK(model.sliding_rope_frequencies == model.rope_frequencies);
+  CHECK(model.shape.sliding_attention.rope_gain == doctest::Approx(1.34657));
 }
 
 TEST_CASE("any wrong size of a tensor's dimension is refused") {

@@ -30,7 +30,10 @@ TEST_CASE("a back end with only the concept's members passes the suite") {
 }
 
 TEST_CASE("the suite names the cases that a wrong back end fails, and no others") {
-  CHECK(failed_cases(fault::ignores_scale) == names{"add residual (decode)", "add residual (prefill)"});
+  CHECK(failed_cases(fault::ignores_scale) ==
+        names{"add residual (decode)", "add residual (prefill)", "add residual (decode, normed)",
+              "add residual (prefill, normed)", "add residual (decode, two normed branches)",
+              "add residual (prefill, two normed branches)"});
   CHECK(failed_cases(fault::ignores_policy) == names{"route (decode, lossy)"});
   CHECK(failed_cases(fault::clears_too_little) == names{"memory (decode, upload and clear)"});
 }

@@ -49,7 +49,7 @@ struct matmul_job {
 
 /// Attention reads the KV cache this many positions at a time.
 inline constexpr int tile_positions = 64;
-inline constexpr int max_head_size = 256;
+inline constexpr int max_head_size = 512;
 
 /// Pointers to one head's cached keys, or values, at up to `tile_positions` positions. In the int8 format
 /// each vector is `size` codes followed by an fp16 scale for every 32 of them.

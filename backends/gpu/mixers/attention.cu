@@ -24,6 +24,7 @@ std::size_t lay_out(const attention_shape& shape, pass kind, int rows, int conte
   const bool selects = context > first_sparse(indexer);
   take(scratch.queries, row_count * shape.heads * shape.head_size);
   take(scratch.index_queries, row_count * indexer.heads * indexer.head_size);
+  take(scratch.staged, attention_op::staged_ring_bytes(shape, kind, rows));
   if (selects) {
     scratch.peaks_offset = round_up(context / indexer.block, warp_size);
     const int stride = scratch.score_stride = scratch.peaks_offset + scratch.peaks_offset / octet_blocks;
@@ -38,31 +39,44 @@ std::size_t lay_out(const attention_shape& shape, pass kind, int rows, int conte
       take(scratch.fills, row_count * indexer.budget);
       take(scratch.fill_counts, row_count);
     }
-    scratch.ranges = min(ceil_div(selects ? first_sparse(indexer) : context, listed_tile), max_ranges);
+    const int visible = shape.window > 0 ? min(context, shape.window) : context;
+    scratch.ranges = min(ceil_div(selects ? first_sparse(indexer) : visible, listed_tile), max_ranges);
     take(scratch.range_values, row_count * shape.heads * scratch.ranges * shape.head_size);
     take(scratch.range_sums, row_count * shape.heads * scratch.ranges);
   }
   return used;
 }
 
-}  // namespace
-
-void run(const stream& on, const window& rows, const attention_op& op) {
+void attend(const stream& on, const window& rows, const attention_op& op, const attention_scratch& scratch) {
   const indexer_shape& indexer = op.shape.indexer;
-  attention_scratch scratch{};
-  lay_out(op.shape, rows.kind, rows.rows, rows.context, reinterpret_cast<std::uintptr_t>(rows.workspace),
-          scratch);
   store_rows(on, rows, op, scratch);
   if (!op.out) return;
   if (rows.context > first_sparse(indexer)) select_blocks(on, rows, op, scratch);
   if (rows.kind == pass::decode && op.shape.offload.end > 0) cache_blocks(on, rows, op, scratch);
-  if (rows.kind == pass::prefill) attend_tiled(on, rows, op, scratch);
-  if (rows.context > first_listed(indexer, rows.kind)) attend_listed(on, rows, op, scratch);
+  const bool tiles = rows.kind == pass::prefill && can_attend_tiled(on, op);
+  if (tiles) attend_tiled(on, rows, op, scratch);
+  if (!tiles || rows.context > first_listed(indexer, rows.kind)) attend_listed(on, rows, op, scratch);
+}
+
+}  // namespace
+
+void run(const stream& on, const window& rows, const attention_op& op) {
+  attention_scratch scratch{};
+  lay_out(op.shape, rows.kind, rows.rows, rows.context, reinterpret_cast<std::uintptr_t>(rows.workspace),
+          scratch);
+  if (op.shape.window == 0 || rows.kind == pass::decode) return attend(on, rows, op, scratch);
+  attention_op staged = op, to_ring = op;
+  staged.staged = scratch.staged;
+  if (op.out) attend(on, rows, staged, scratch);
+  to_ring.out = nullptr;
+  scratch.first_stored = op.first_kept_of(rows.rows);
+  store_rows(on, rows, to_ring, scratch);
 }
 
 std::size_t attention_workspace(const model_shape& shape, pass kind, int rows, int context) {
   attention_scratch unused{};
-  return lay_out(shape.attention, kind, rows, context, 0, unused);
+  return max(lay_out(shape.attention, kind, rows, context, 0, unused),
+             lay_out(shape.sliding_attention, kind, rows, context, 0, unused));
 }
 
 }  // namespace strata::detail::gpu

@@ -8,6 +8,9 @@
 //
 // Within a pass, a token's position alone decides which kernel it takes and the order of its sums, so
 // batching does not change its result.
+//
+// Kernels with `General` false leave out sliding windows, sinks and the values' norm. They exist only for
+// heads of 256, which have no register to spare.
 
 #include <type_traits>
 
@@ -17,7 +20,10 @@
 
 namespace strata::detail::gpu {
 
-inline constexpr int max_head_size = 256;
+/// The most dimensions of a head whose queries and outputs fit in one warp's registers.
+inline constexpr int warp_dimensions = 256;
+
+inline constexpr float log2_e = 0x1.715476p0F;
 
 /// The height of an MMA's A operand.
 inline constexpr int mma_rows = 16;
@@ -56,6 +62,8 @@ struct attention_scratch {
   float* range_values;  ///< Split-K partial outputs by token, head and range; likewise `range_sums`.
   softmax_sums* range_sums;
   int ranges;
+  std::byte* staged;  ///< For a sliding window in prefill: see `attention_op::ring_part_of`.
+  int first_stored;   ///< The first token that `store_rows` takes.
 };
 
 void store_rows(const stream& on, const window& rows, const attention_op& op,
@@ -68,6 +76,29 @@ void attend_listed(const stream& on, const window& rows, const attention_op& op,
                    const attention_scratch& scratch);
 void attend_tiled(const stream& on, const window& rows, const attention_op& op,
                   const attention_scratch& scratch);
+
+/// False only for the widest heads on GPUs with 48 KiB of shared memory. `attend_listed` then takes all
+/// tokens.
+bool can_attend_tiled(const stream& on, const attention_op& op);
+
+inline bool is_general(const attention_op& op) {
+  const attention_shape& shape = op.shape;
+  return shape.head_size <= 128 || shape.head_size > warp_dimensions || shape.window > 0 ||
+         shape.norms_values || op.sinks;
+}
+
+/// The first position that a token can see.
+template <bool General>
+STRATA_DEVICE int first_visible(const attention_shape& shape, int position) {
+  return General && shape.window > 0 ? max(position + 1 - shape.window, 0) : 0;
+}
+
+/// The denominator of a finished softmax, with the head's sink. `cell` is token * heads + head.
+template <bool General>
+STRATA_DEVICE float denominator_of(const attention_op& op, int cell, const softmax_sums& sums) {
+  if (!General || !op.sinks) return sums.total;
+  return sums.total + fast_exp2(op.sinks[cell % op.shape.heads] * log2_e - sums.greatest);
+}
 
 /// The first position whose context holds more than `blocks` complete blocks. Without an indexer there is
 /// none.
@@ -84,17 +115,21 @@ STRATA_HOST_DEVICE int first_listed(const indexer_shape& indexer, pass kind) {
 /// log2 of the number of positions in a block, which is 2, 4 or 8.
 STRATA_HOST_DEVICE int block_shift(const indexer_shape& indexer) { return indexer.block / 4 + 1; }
 
-/// Calls `visit` with two compile-time constants: the smallest compiled head size that holds the shape's, and
-/// the KV cache's format.
+/// Calls `visit` with three compile-time constants: the smallest compiled head size that holds the shape's,
+/// the KV cache's format, and `is_general`.
 template <class Visit>
-void with_head_layout(const attention_shape& shape, const Visit& visit) {
-  const auto with_format = [&](auto size) {
-    if (shape.kv == kv_format::fp16) return visit(size, std::integral_constant<kv_format, kv_format::fp16>{});
-    visit(size, std::integral_constant<kv_format, kv_format::int8>{});
+void with_head_layout(const attention_op& op, const Visit& visit) {
+  const auto with_format = [&](auto size, auto general) {
+    if (op.shape.kv == kv_format::fp16)
+      return visit(size, std::integral_constant<kv_format, kv_format::fp16>{}, general);
+    visit(size, std::integral_constant<kv_format, kv_format::int8>{}, general);
   };
-  if (shape.head_size <= 64) return with_format(std::integral_constant<int, 64>{});
-  if (shape.head_size <= 128) return with_format(std::integral_constant<int, 128>{});
-  with_format(std::integral_constant<int, max_head_size>{});
+  const int size = op.shape.head_size;
+  if (!is_general(op)) return with_format(std::integral_constant<int, 256>{}, std::false_type{});
+  if (size <= 64) return with_format(std::integral_constant<int, 64>{}, std::true_type{});
+  if (size <= 128) return with_format(std::integral_constant<int, 128>{}, std::true_type{});
+  if (size <= 256) return with_format(std::integral_constant<int, 256>{}, std::true_type{});
+  with_format(std::integral_constant<int, max_head_size>{}, std::true_type{});
 }
 
 /// The address of one position's key or value in one KV head.
@@ -114,9 +149,10 @@ STRATA_DEVICE kv_row row_in(std::byte* plane, int slot, int size, kv_format form
 
 /// Addresses one sequence's KV pages in one layer. A page holds a plane of keys and a plane of values for
 /// each KV head, and then the indexer's key for each block.
-class kv_pages {
+template <bool General>
+class basic_kv_pages {
  public:
-  STRATA_DEVICE kv_pages(const attention_op& op, const segment& owner) : op_(op), pages_(owner.pages) {}
+  STRATA_DEVICE basic_kv_pages(const attention_op& op, const segment& owner) : op_(op), owner_(owner) {}
 
   /// The size of a plane, which is also the distance from a key to its value.
   STRATA_DEVICE int plane_bytes() const { return static_cast<int>(op_.shape.head_bytes()) * page_positions; }
@@ -132,7 +168,7 @@ class kv_pages {
   /// `block_key` is where the indexer reads a block's key, and `own_block_key` is the key's place in the
   /// block's own page. They differ only if that page is offloaded to RAM.
   STRATA_DEVICE float16* block_key(int block) const {
-    return among(op_.block_keys_of(pages_, block * op_.shape.indexer.block / page_positions), block);
+    return among(op_.block_keys_of(owner_.pages, block * op_.shape.indexer.block / page_positions), block);
   }
   STRATA_DEVICE float16* own_block_key(int block) const {
     return among(page(block * op_.shape.indexer.block) + op_.shape.block_keys_offset(), block);
@@ -140,7 +176,9 @@ class kv_pages {
 
  private:
   STRATA_DEVICE std::byte* page(unsigned position) const {
-    return op_.part_of(pages_, static_cast<int>(position / page_positions));
+    const auto index = static_cast<int>(position / page_positions);
+    return General && op_.shape.window > 0 ? op_.ring_part_of(owner_, index)
+                                           : op_.part_of(owner_.pages, index);
   }
   STRATA_DEVICE float16* among(std::byte* keys, int block) const {
     const indexer_shape& indexer = op_.shape.indexer;
@@ -149,12 +187,14 @@ class kv_pages {
   }
 
   const attention_op& op_;
-  std::byte* const* pages_;
+  segment owner_;
 };
+
+using kv_pages = basic_kv_pages<false>;
 
 /// `Count` adjacent fp16 values.
 template <int Count>
-struct alignas(2 * Count) half_run {
+struct alignas(Count < 8 ? 2 * Count : 16) half_run {
   std::uint32_t pairs[Count / 2];
 };
 
@@ -172,11 +212,14 @@ struct stored_run {
 
 template <int Count>
 struct stored_run<kv_format::int8, Count> {
-  std::uint32_t codes[2];
+  std::uint32_t codes[Count < 8 ? 2 : Count / 4];
   std::uint32_t scale;
 
   STRATA_DEVICE void load(const kv_row& row, int first) {
-    if constexpr (Count == 8) {
+    if constexpr (Count == 16) {
+      const auto words = load_as<uint4>(row.data + first);
+      memcpy(codes, &words, sizeof words);
+    } else if constexpr (Count == 8) {
       const auto words = load_as<uint2>(row.data + first);
       codes[0] = words.x;
       codes[1] = words.y;
@@ -213,34 +256,37 @@ STRATA_DEVICE void multiply_runs(float (&sums)[4], const half_run<8>& upper, con
 }
 
 /// Adds to `scores` the dot products of a warp's 16 queries, given as MMA fragments, with a tile of keys in
-/// shared memory.
+/// shared memory, from their dimension `first` on.
 template <int Steps, int Positions, int Stride>
 STRATA_DEVICE void score_tile(const std::uint32_t (&queries)[Steps][4],
-                              const float16 (&keys)[Positions][Stride], float (&scores)[Positions / 8][4]) {
+                              const float16 (&keys)[Positions][Stride], float (&scores)[Positions / 8][4],
+                              int first = 0) {
   const int lane = lane_index();
 #pragma unroll
   for (int step = 0; step < Steps; ++step) {
 #pragma unroll
     for (int part = 0; part < Positions / 8; part += 2) {
       std::uint32_t b[4];
-      load_fragments(b, &keys[8 * part + lane / 16 * 8 + lane % 8][16 * step + (lane & 8)]);
+      load_fragments(b, &keys[8 * part + lane / 16 * 8 + lane % 8][first + 16 * step + (lane & 8)]);
       mma_f16(scores[part], queries[step], {b[0], b[1]});
       mma_f16(scores[part + 1], queries[step], {b[2], b[3]});
     }
   }
 }
 
-/// Adds to `sums` a tile of values in shared memory, times the `weights` that `online_softmax::take` wrote.
+/// Adds to `sums` a tile of values in shared memory, from their dimension `first` on, times the `weights`
+/// that `online_softmax::take` wrote.
 template <int Positions, int Stride, int Sums>
 STRATA_DEVICE void accumulate_tile(const std::uint32_t (&weights)[Positions / 16][4],
-                                   const float16 (&values)[Positions][Stride], float (&sums)[Sums][4]) {
+                                   const float16 (&values)[Positions][Stride], float (&sums)[Sums][4],
+                                   int first = 0) {
   const int lane = lane_index();
 #pragma unroll
   for (int step = 0; step < Positions / 16; ++step) {
 #pragma unroll
     for (int j = 0; j < Sums; j += 2) {
       std::uint32_t b[4];
-      load_fragments_transposed(b, &values[16 * step + lane % 16][8 * j + lane / 16 * 8]);
+      load_fragments_transposed(b, &values[16 * step + lane % 16][first + 8 * j + lane / 16 * 8]);
       mma_f16(sums[j], weights[step], {b[0], b[1]});
       mma_f16(sums[j + 1], weights[step], {b[2], b[3]});
     }
@@ -251,7 +297,7 @@ STRATA_DEVICE void accumulate_tile(const std::uint32_t (&weights)[Positions / 16
 /// infinity is masked out, and a fully masked tile changes nothing.
 class online_softmax {
  public:
-  STRATA_DEVICE explicit online_softmax(float scale) : scale_(scale * 0x1.715476p0F) {}
+  STRATA_DEVICE explicit online_softmax(float scale) : scale_(scale * log2_e) {}
 
   /// Takes one tile of scores. Writes their unnormalised probabilities to `weights`, as the A operand of the
   /// MMA with the values, and rescales that MMA's accumulators `sums` if the maximum has risen.

@@ -12,13 +12,13 @@ constexpr int block_warps = listed_tile / 16;
 constexpr int block_threads = block_warps * warp_size;
 constexpr int merge_threads = 2 * warp_size;
 
-/// The positions that a token attends to. While attention is dense, these are all up to its own. Once it is
-/// sparse, they are those of the selected blocks, and then those of the last, incomplete block.
+/// The positions that a token attends to. While attention is dense, these are all from `first` up to its own.
+/// Once it is sparse, they are those of the selected blocks, and then those of the last, incomplete block.
 class position_list {
  public:
   STRATA_DEVICE position_list(const indexer_shape& indexer, const attention_scratch& scratch, int row,
-                              int position)
-      : shift_(block_shift(indexer)), size_(position + 1) {
+                              int position, int first)
+      : shift_(block_shift(indexer)), size_(position + 1 - first), skipped_(first) {
     if (position < first_sparse(indexer)) return;
     blocks_ = row_at(scratch.choices, row, indexer.budget);
     chosen_ = indexer.budget * indexer.block;
@@ -37,7 +37,7 @@ class position_list {
 
  private:
   const std::int32_t* blocks_ = nullptr;
-  int shift_, size_, chosen_ = 0, skipped_ = 0;
+  int shift_, size_, skipped_, chosen_ = 0;
 };
 
 /// One warp's 16 keys of a tile, in registers.
@@ -163,7 +163,7 @@ STRATA_DEVICE void gather_scores(float (&to)[listed_tile / 8][4], const float4 (
 }
 
 /// Writes a prefill token's final outputs, or a decode token's partial outputs for one split-K range.
-template <class Values>
+template <class Values, bool General>
 STRATA_DEVICE void write_group(const attention_op& op, const attention_scratch& scratch,
                                const head_group& group, const online_softmax& softmax,
                                const float (&sums)[Values::width][4]) {
@@ -179,7 +179,7 @@ STRATA_DEVICE void write_group(const attention_op& op, const attention_scratch& 
     for (int i = 0; i < 2 * Values::width; ++i)
       run.at[i] = sums[i % Values::width][2 * half + i / Values::width];
     if (scratch.ranges == 0) {
-      outputs(op, cell, first).write(op, cell, first, run, result.total);
+      outputs(op, cell, first).write(op, cell, first, run, denominator_of<General>(op, cell, result));
       continue;
     }
     const int range = cell * scratch.ranges + blockIdx.z;
@@ -188,12 +188,14 @@ STRATA_DEVICE void write_group(const attention_op& op, const attention_scratch& 
   }
 }
 
-/// Thread block (x, y, z) takes token x, head group y and split-K range z.
-template <int Size, kv_format Format>
+/// Thread block (x, y, z) takes token x, head group y and split-K range z. It loads the next tile while it
+/// computes, unless the heads are so wide that keys and values must take turns in the registers.
+template <int Size, kv_format Format, bool General>
 __global__ void __launch_bounds__(block_threads)
     attention_listed(window rows, attention_op op, attention_scratch scratch) {
   using key_type = key_fragments<Size, Format>;
   using value_type = value_fragments<Size, Format>;
+  constexpr bool wide = Size > warp_dimensions;
   __shared__ typename key_type::query_fragments queries;
   __shared__ float4 scores[2][listed_tile / 8][warp_size];
   __shared__ kv_row places[2][listed_tile];
@@ -204,31 +206,39 @@ __global__ void __launch_bounds__(block_threads)
 
   const segment owner = owner_of(rows, row);
   const int position = position_of(owner, row);
-  const position_list list(op.shape.indexer, scratch, row, position);
+  const position_list list(op.shape.indexer, scratch, row, position,
+                           first_visible<General>(op.shape, position));
   const int range = scratch.ranges > 0 ? list.range() : list.size();
   const int begin = blockIdx.z * range, end = min(begin + range, list.size());
-  if (position < first_listed(op.shape.indexer, rows.kind) || begin >= end) return;
+  if ((!wide && position < first_listed(op.shape.indexer, rows.kind)) || begin >= end) return;
 
   // Indices past the end are clamped to the last position, so that no unwritten KV entry is read.
-  const kv_pages pages(op, owner);
+  const basic_kv_pages<General> pages(op, owner);
   const auto place = [&](int index) { return pages.key(list[min(index, end - 1)], group.kv_head); };
   stage_queries(queries, scratch.queries, group, size);
   places[threadIdx.x / listed_tile][threadIdx.x % listed_tile] = place(begin + threadIdx.x);
   sync_block();
   key_type keys;
   value_type values;
-  keys.load(places[0], size);
-  values.load(places[0], size, pages.plane_bytes());
+  if constexpr (!wide) {
+    keys.load(places[0], size);
+    values.load(places[0], size, pages.plane_bytes());
+  }
   await_copies<0>();
   sync_block();
 
   online_softmax softmax(op.shape.scale);
   float sums[value_type::width][4] = {};
   for (int first = begin, side = 0; first < end; first += listed_tile, side ^= 1) {
-    const bool more = first + listed_tile < end;
+    const bool more = !wide && first + listed_tile < end;
     const bool overlaps = threadIdx.x < listed_tile && first + 2 * listed_tile < end;
     const kv_row ahead = overlaps ? place(first + 2 * listed_tile + threadIdx.x) : kv_row{};
+    if constexpr (wide) {
+      keys = {};
+      keys.load(places[side], size);
+    }
     keys.score(queries, scores[side]);
+    if constexpr (wide) values.load(places[side], size, pages.plane_bytes());
     sync_block();
     if (more) keys.load(places[side ^ 1], size);
     if (overlaps) places[side][threadIdx.x] = ahead;
@@ -240,11 +250,12 @@ __global__ void __launch_bounds__(block_threads)
     values.accumulate(weights, sums);
     if (more) values.load(places[side ^ 1], size, pages.plane_bytes());
   }
-  write_group<value_type>(op, scratch, group, softmax, sums);
+  write_group<value_type, General>(op, scratch, group, softmax, sums);
 }
 
 /// The split-K reduction: merges a decode token's ranges, rescaling each to the overall softmax maximum. A
 /// warp takes 16 dimensions of one head, and a lane takes four of them in every eighth range.
+template <bool General>
 __global__ void __launch_bounds__(merge_threads)
     attention_merge(window rows, attention_op op, attention_scratch scratch) {
   using outputs = output_run<4>;
@@ -255,7 +266,9 @@ __global__ void __launch_bounds__(merge_threads)
   const float* values_from = row_at(scratch.range_values, cell * scratch.ranges + slot, size) + first;
   await_inputs();
   const outputs output(op, cell, first);
-  const position_list list(op.shape.indexer, scratch, row, position_of(owner_of(rows, row), row));
+  const int position = position_of(owner_of(rows, row), row);
+  const position_list list(op.shape.indexer, scratch, row, position,
+                           first_visible<General>(op.shape, position));
 
   softmax_sums sums[max_ranges / 8];
   outputs::floats values[max_ranges / 8];
@@ -285,7 +298,7 @@ __global__ void __launch_bounds__(merge_threads)
 #pragma unroll
     for (float& value : joined.at) value += shuffle_xor(value, apart);
   }
-  if (slot == 0) output.write(op, cell, first, joined, total);
+  if (slot == 0) output.write(op, cell, first, joined, denominator_of<General>(op, cell, {greatest, total}));
 }
 
 }  // namespace
@@ -294,12 +307,12 @@ void attend_listed(const stream& on, const window& rows, const attention_op& op,
                    const attention_scratch& scratch) {
   const attention_shape& shape = op.shape;
   const dim3 grid(rows.rows, shape.kv_heads * groups_per_kv_head(shape), max(scratch.ranges, 1));
-  with_head_layout(shape, [&](auto size, auto format) {
-    launch(on, attention_listed<size(), format()>, grid, block_threads, 0, rows, op, scratch);
+  with_head_layout(op, [&](auto size, auto format, auto general) {
+    launch(on, attention_listed<size(), format(), general()>, grid, block_threads, 0, rows, op, scratch);
   });
   if (scratch.ranges > 0)
-    launch(on, attention_merge, dim3(shape.head_size / 32, shape.heads, rows.rows), merge_threads, 0, rows,
-           op, scratch);
+    launch(on, is_general(op) ? attention_merge<true> : attention_merge<false>,
+           dim3(shape.head_size / 32, shape.heads, rows.rows), merge_threads, 0, rows, op, scratch);
 }
 
 }  // namespace strata::detail::gpu

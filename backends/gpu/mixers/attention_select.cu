@@ -348,7 +348,7 @@ void select_blocks(const stream& on, const window& rows, const attention_op& op,
   const int blocks = rows.context / indexer.block;
   for (int batch = 0; batch < rows.rows; batch += scratch.batch_rows) {
     const int count = min(scratch.batch_rows, rows.rows - batch);
-    launch(on, indexer.head_size <= 128 ? attention_score<128> : attention_score<max_head_size>,
+    launch(on, indexer.head_size <= 128 ? attention_score<128> : attention_score<warp_dimensions>,
            dim3(ceil_div(blocks, score_warps * warp_blocks), ceil_div(count, score_rows), rows.segment_count),
            score_warps * warp_size, 0, rows, op, scratch, batch);
     launch(on, attention_select, count, select_threads(count, blocks), 0, rows, indexer, scratch, batch);

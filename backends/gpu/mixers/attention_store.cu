@@ -13,8 +13,9 @@ constexpr int max_block = 8;
 /// its first block still has to read.
 constexpr int safe_rows = history_ring - max_block;
 
-/// One head's vector, spread over a warp. Each lane holds eight adjacent values, or zeros past the head's
+/// One head's vector, spread over a warp. Each lane holds `Count` adjacent values, or zeros past the head's
 /// end.
+template <int Count>
 class warp_head {
  public:
   STRATA_DEVICE explicit warp_head(int size, const float* from = nullptr) : size_(size) {
@@ -23,16 +24,21 @@ class warp_head {
 
   STRATA_DEVICE void add(const warp_head& other, float factor) {
 #pragma unroll
-    for (int i = 0; i < 8; ++i) run_.at[i] = fmaf(other.run_.at[i], factor, run_.at[i]);
+    for (int i = 0; i < Count; ++i) run_.at[i] = fmaf(other.run_.at[i], factor, run_.at[i]);
   }
 
-  STRATA_DEVICE void normalise(const warp_head& gain, float epsilon) {
+  STRATA_DEVICE void normalise(float epsilon) {
     float squares = 0;
 #pragma unroll
     for (const float value : run_.at) squares = fmaf(value, value, squares);
     const float scale = rsqrtf(warp_sum(squares) / static_cast<float>(size_) + epsilon);
 #pragma unroll
-    for (int i = 0; i < 8; ++i) run_.at[i] = run_.at[i] * scale * gain.run_.at[i];
+    for (float& value : run_.at) value *= scale;
+  }
+
+  STRATA_DEVICE void multiply(const warp_head& gain) {
+#pragma unroll
+    for (int i = 0; i < Count; ++i) run_.at[i] *= gain.run_.at[i];
   }
 
   /// Applies RoPE. The two values of a rotated pair can be in different lanes, so they go through `room`, the
@@ -65,9 +71,9 @@ class warp_head {
   }
 
   STRATA_DEVICE void store(float16* to) const {
-    half_run<8> halves;
+    half_run<Count> halves;
 #pragma unroll
-    for (int i = 0; i < 4; ++i) halves.pairs[i] = pack_f16x2(run_.at[2 * i], run_.at[2 * i + 1]);
+    for (int i = 0; i < Count / 2; ++i) halves.pairs[i] = pack_f16x2(run_.at[2 * i], run_.at[2 * i + 1]);
     if (holds()) store_as(to + first(), halves);
   }
 
@@ -76,22 +82,24 @@ class warp_head {
 #pragma unroll
     for (const float value : run_.at) largest = fmaxf(largest, fabsf(value));
     largest = fmaxf(largest, shuffle_xor(largest, 1));
-    const activation_step step = step_for(fmaxf(largest, shuffle_xor(largest, 2)));
-    std::uint32_t codes[2] = {};
+    if constexpr (Count == 8) largest = fmaxf(largest, shuffle_xor(largest, 2));
+    const activation_step step = step_for(largest);
+    std::uint32_t codes[Count / 4] = {};
 #pragma unroll
-    for (int i = 0; i < 8; ++i)
+    for (int i = 0; i < Count; ++i)
       codes[i / 4] |= static_cast<std::uint32_t>(quantise_activation(run_.at[i], step) + 128) << i % 4 * 8;
     if (!holds()) return;
-    store_as(to.data + first(), uint2{codes[0], codes[1]});
+#pragma unroll
+    for (int i = 0; i < Count / 4; i += 2) store_as(to.data + first() + 4 * i, uint2{codes[i], codes[i + 1]});
     if (first() % 32 == 0) to.scales()[first() / 32] = to_float16(step.scale);
   }
 
  private:
   struct alignas(16) run {
-    float at[8];
+    float at[Count];
   };
 
-  STRATA_DEVICE static int first() { return 8 * lane_index(); }
+  STRATA_DEVICE static int first() { return Count * lane_index(); }
   STRATA_DEVICE bool holds() const { return first() < size_; }
 
   int size_;
@@ -100,8 +108,11 @@ class warp_head {
 
 /// The indexer's per-token keys before pooling and norm. Those of this window are in the operation's input,
 /// and older ones are in a ring buffer in the sequence's state.
+template <int Count>
 class raw_keys {
  public:
+  using warp_head = gpu::warp_head<Count>;
+
   STRATA_DEVICE raw_keys(const attention_op& op, const segment& owner) : op_(op), owner_(owner) {}
 
   STRATA_DEVICE const float* at(int position) const {
@@ -198,28 +209,29 @@ STRATA_DEVICE head_plan plan_of(const attention_op& op, const attention_scratch&
   }
 }
 
+template <int Count, bool General>
 __global__ void __launch_bounds__(block_warps* warp_size)
     attention_store(window rows, attention_op op, attention_scratch scratch) {
-  __shared__ __align__(16) float rooms[block_warps][max_head_size];
+  __shared__ __align__(16) float rooms[block_warps][Count * warp_size];
   release_dependents();
   const indexer_shape& indexer = op.shape.indexer;
-  const int row = blockIdx.x;
+  const int row = blockIdx.x + (General ? scratch.first_stored : 0);
   const row_task task = task_at(op, blockIdx.y * block_warps + warp_of_thread());
   const head_plan plan = plan_of(op, scratch, row, task);
-  const warp_head gain(plan.size, plan.gain);
+  const warp_head<Count> gain(plan.size, plan.gain);
   const float frequency = 2 * lane_index() < op.shape.rope_size ? op.frequencies[lane_index()] : 0;
   await_inputs();
   if (task.what == row_task::none) return;
 
-  warp_head head(plan.size, plan.source);
+  warp_head<Count> head(plan.size, plan.source);
   const segment owner = owner_of(rows, row);
-  const kv_pages pages(op, owner);
+  const basic_kv_pages<General> pages(op, owner);
   int position = position_of(owner, row);
   kv_row to{reinterpret_cast<std::byte*>(plan.query), 0};
   if (task.what == row_task::index_key) {
     // A block's first token in this segment computes its key, so only the segment's first token reads the
     // ring.
-    const raw_keys raw(op, owner);
+    const raw_keys<Count> raw(op, owner);
     const int first = position & -indexer.block;
     if (position == max(first, owner.position) && first + indexer.block <= owner.position + owner.rows) {
       to.data = reinterpret_cast<std::byte*>(pages.block_key(first >> block_shift(indexer)));
@@ -232,7 +244,9 @@ __global__ void __launch_bounds__(block_warps* warp_size)
     to = task.what == row_task::key ? pages.key(position, task.head) : pages.value(position, task.head);
   }
 
-  if (plan.gain) head.normalise(gain, op.shape.epsilon);
+  if (plan.gain || (General && op.shape.norms_values && task.what == row_task::value))
+    head.normalise(op.shape.epsilon);
+  if (plan.gain) head.multiply(gain);
   if (task.what != row_task::value) head.apply_rope(op, owner, position, frequency, rooms[warp_of_thread()]);
   if (task.what <= row_task::value && op.shape.kv == kv_format::int8) return head.store_int8(to);
   head.store(reinterpret_cast<float16*>(to.data));
@@ -246,8 +260,11 @@ void store_rows(const stream& on, const window& rows, const attention_op& op,
                 const attention_scratch& scratch) {
   int tasks = 0;
   for (int what = 0; what < row_task::none; ++what) tasks += task_count(op, what);
-  launch(on, attention_store, dim3(rows.rows, ceil_div(tasks, block_warps)), block_warps * warp_size, 0, rows,
-         op, scratch);
+  const auto general =
+      op.shape.head_size > warp_dimensions ? attention_store<16, true> : attention_store<8, true>;
+  launch(on, is_general(op) ? general : attention_store<8, false>,
+         dim3(rows.rows - scratch.first_stored, ceil_div(tasks, block_warps)), block_warps * warp_size, 0,
+         rows, op, scratch);
 }
 
 }  // namespace strata::detail::gpu

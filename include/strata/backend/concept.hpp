@@ -197,7 +197,7 @@ using detail::add_residual_op, detail::hyper_connection_op, detail::norm_op, det
 using detail::attention_op, detail::delta_op, detail::ngram_op;
 using detail::best_logits, detail::candidate, detail::top_k_op;
 using detail::draft_input_op, detail::embed_op, detail::project_op, detail::projection;
-using detail::extra_norm, detail::post_norms;
+using detail::extra_norm, detail::glu, detail::post_norms;
 
 // The operations of a MoE layer.
 using detail::combine_op, detail::expert_group, detail::experts_op, detail::fetch_op,
@@ -218,7 +218,8 @@ using detail::bytes_of, detail::decode_row, detail::weight_format;
 using detail::delta_shape, detail::expert_shape, detail::model_shape, detail::ngram_shape,
     detail::stream_shape;
 using detail::device_alignment, detail::page_positions, detail::rewritable_positions;
-using detail::max_decode_rows, detail::max_experts, detail::max_top_k, detail::max_window_rows;
+using detail::max_decode_rows, detail::max_head_size, detail::max_experts, detail::max_top_k,
+    detail::max_window_rows;
 
 // NOLINTEND(misc-unused-using-decls)
 

@@ -224,6 +224,9 @@ struct delta_op {
 /// best `budget` complete blocks that it can see, ties going to the earlier, and to the positions after the
 /// last complete block.
 ///
+/// With a `shape.window`, a token attends to the positions above p - window. With `sinks`, the denominator of
+/// head h's softmax also has the term exp(sinks[h]), which `shape.scale` does not multiply.
+///
 /// If `out` is null, it only writes the KV cache, and there are no queries. A call may overwrite the latest
 /// positions, up to `rewritable_positions` of them (shapes.hpp).
 struct attention_op {
@@ -240,12 +243,31 @@ struct attention_op {
   /// parts of the offloaded KV pages, one after another. They are then read and written here, instead of in
   /// pinned RAM.
   std::byte* staged = nullptr;
+  const float* sinks = nullptr;
 
   /// The address of this layer's part of a KV page.
   STRATA_HOST_DEVICE std::byte* part_of(std::byte* const* table, int page) const {
     if (staged && shape.offload.holds(page))
       return staged + (page - shape.offload.first) * shape.page_bytes();
     return table[page] + page_offset;
+  }
+  /// The same for a layer with a sliding window, whose pages are a ring in the recurrent state. A prefill
+  /// chunk may be longer than the ring. So a back end can set `staged` to scratch of `staged_ring_bytes`,
+  /// which then holds the pages after the chunk's first, and fill the ring once it has computed the
+  /// attention.
+  STRATA_HOST_DEVICE std::byte* ring_part_of(const segment& owner, int page) const {
+    const int ahead = page - owner.position / page_positions;
+    if (staged && ahead > 0) return staged + (ahead - 1) * shape.page_bytes();
+    return owner.state + state_offset + page % shape.ring_pages() * shape.page_bytes();
+  }
+  static constexpr std::size_t staged_ring_bytes(const attention_shape& shape, pass kind, int rows) {
+    return shape.window > 0 && kind == pass::prefill ? ceil_div(rows, page_positions) * shape.page_bytes()
+                                                     : 0;
+  }
+  /// The first of a prefill chunk's `rows` tokens that the ring keeps.
+  constexpr int first_kept_of(int rows) const {
+    const int kept = shape.ring_pages() * page_positions;
+    return rows > kept ? rows - kept : 0;
   }
   /// The address from which to read a KV page's block keys: one key for each block of positions, which sparse
   /// attention's indexer scores. For a page offloaded to RAM that is a copy on the device, and new keys must

@@ -23,6 +23,9 @@ inline constexpr int max_window_rows = 8;
 /// The number of positions in a KV page.
 inline constexpr int page_positions = 256;
 
+/// The largest attention head. With an indexer it is half of this.
+inline constexpr int max_head_size = 512;
+
 /// The lengths, in positions, of the ring buffers in a sequence's recurrent state. `delta_ring` is for the
 /// gated delta net's convolution inputs and its log of updates (`delta_op` in operations.hpp). `history_ring`
 /// is for the n-gram convolution's inputs and sparse attention's per-token indexer keys. A ring is indexed by
@@ -88,7 +91,7 @@ struct cache_tag {
 struct attention_shape {
   int heads = 0;
   int kv_heads = 0;
-  int head_size = 0;           ///< A multiple of 32, at most 256.
+  int head_size = 0;           ///< A multiple of 32, at most `max_head_size`.
   int rope_size = 0;           ///< The leading dimensions of a head that RoPE rotates.
   bool rope_adjacent = false;  ///< RoPE pairs (2i, 2i + 1), not (i, i + rope_size / 2).
   /// Each query head is followed by `head_size` inputs of a sigmoid output gate.
@@ -99,6 +102,11 @@ struct attention_shape {
   kv_format kv = kv_format::fp16;
   indexer_shape indexer;
   kv_offload_shape offload{};
+  /// If above zero, attention slides: a token sees only this many positions, its own included. The layer then
+  /// has no indexer and no part in the KV pages. Its cache is a ring of `ring_pages()` in the recurrent
+  /// state.
+  int window = 0;
+  bool norms_values = false;  ///< Each value head gets an RMS norm without a gain.
 
   /// The bytes of one position's key, or value, in one head. int8 has an fp16 scale for every 32 values.
   STRATA_HOST_DEVICE constexpr std::size_t head_bytes() const {
@@ -131,9 +139,13 @@ struct attention_shape {
     return {first, end, end + 1 + ceil_div(end - first, copies),
             cache_pages < most_cached ? cache_pages : most_cached, copies};
   }
+  /// The pages that a sliding window can touch. The positions beyond the window leave room for rejected
+  /// drafts.
+  STRATA_HOST_DEVICE constexpr int ring_pages() const { return ceil_div(window, page_positions) + 1; }
   /// Sparse attention's recurrent state is a ring buffer of the latest tokens' indexer keys, which are
   /// averaged into one key when their block of positions is complete.
   STRATA_HOST_DEVICE constexpr std::size_t state_bytes() const {
+    if (window > 0) return ring_pages() * page_bytes();
     return aligned(sizeof(float) * history_ring * indexer.head_size);
   }
 };
@@ -201,6 +213,7 @@ struct model_shape {
   expert_shape experts;  ///< The weight formats vary by layer, so those given here mean nothing.
   int widest_input = 0;  ///< The most floats that a matmul reads for one token.
   int vocabulary = 0;
+  attention_shape sliding_attention{};  ///< Of the layers with a sliding window. It has as many query heads.
 };
 
 }  // namespace strata::detail

@@ -57,6 +57,7 @@ struct layer_scratch {
   struct {
     float *gate, *up, *logits, *shared_gate, *shared, *weights, *outputs;
     std::int32_t* selections;
+    float *router_input, *experts_input;  ///< Only for `parallel_norms`.
   } feed_forward{};
   float* draft_input = nullptr;
   /// During a prefill that reaches offloaded KV pages, a device copy of the current layer's part of those

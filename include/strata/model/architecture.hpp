@@ -10,11 +10,16 @@
 #include <string_view>
 #include <vector>
 
+#include "strata/quant/glu.hpp"
+
 namespace strata {
 
 namespace detail {
 class model_reader;
 }  // namespace detail
+
+/// The activation of a feed-forward: `swiglu`, `geglu` or `clamped_swiglu`.
+using glu = detail::glu;
 
 /// Says that the file's tensor `name` holds the weights that Strata knows as `parts`. Names are written
 /// without `blk.N.` and `.weight`, and an entry applies to every layer.
@@ -54,6 +59,34 @@ struct model_layout {
 
   /// Only the tensors that are named or fused differently from the default. No part may be listed twice.
   std::vector<tensor_mapping> tensors{};
+
+  glu activation = glu::swiglu;  ///< Of every feed-forward and expert.
+  /// The matrices of attention, the router and the routed experts each have a `.bias` tensor.
+  bool biases = false;
+
+  /// If above zero, a token sees only the last `attention.sliding_window` positions, its own included, except
+  /// in every layer whose number from 1 is a multiple of this. A list in `attention.sliding_window_pattern`,
+  /// with true for a sliding layer, overrides the period. Sliding layers take their head size and RoPE from
+  /// the keys that end in `_swa`, where the file has those.
+  int full_attention_period = 0;
+  /// `attn_sinks` has a logit for each head, which joins the head's softmax but has no value.
+  bool attention_sinks = false;
+  /// Multiplies the attention scores, unless the file has `attention.scale`. Zero means 1 / sqrt(head size).
+  float attention_scale = 0;
+  bool value_norm = false;  ///< Each value head gets an RMS norm without weights.
+  /// A layer that lacks `attn_v` takes its values from `attn_k`, before the keys' norm and RoPE.
+  bool keys_as_values = false;
+  /// YaRN rounds the ends of its ramp to whole pairs of dimensions.
+  bool yarn_truncate = true;
+
+  /// Each sub-layer's output is normed, with `post_attention_norm` or `post_ffw_norm`, before it is added to
+  /// the residual. If the layer has a `layer_output_scale`, that then multiplies the residual.
+  bool post_norms = false;
+  /// As in Gemma 4, each MoE layer also has a dense feed-forward. That, the router and the experts each norm
+  /// the residual with their own weights, and the two outputs are normed before they are summed. It needs
+  /// `moe` and `post_norms`.
+  bool parallel_feed_forward = false;
+  float logit_cap = 0;  ///< If above zero, each logit x becomes cap * tanh(x / cap).
 };
 
 /// The keys of the file that is being loaded, named without the architecture's prefix: "expert_count" is

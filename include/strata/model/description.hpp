@@ -50,14 +50,17 @@ struct input_norm {
   weight_id gain, down, up, inject;
 };
 
-/// An attention sub-layer. The Q and K norms (`_gain`) are optional, and only sparse attention has the
-/// `index_` weights. The offsets locate this layer's bytes within a sequence's recurrent state and within a
-/// KV page.
+/// An attention sub-layer. The Q and K norms (`_gain`), biases and sinks are optional. Without `value`, the
+/// keys' projection also gives the values. Only sparse attention has the `index_` weights. The offsets locate
+/// this layer's bytes within a sequence's recurrent state and within a KV page.
 struct attention_mixer {
   weight_id query, key, value, output, query_gain, key_gain;
   weight_id index_query, index_key, index_query_gain, index_key_gain;
   std::size_t state_offset = 0;
   std::size_t page_offset = 0;
+  weight_id query_bias, key_bias, value_bias, output_bias, sinks;
+  /// It has the shape `model_shape::sliding_attention`, and no part in the KV pages.
+  bool slides = false;
 };
 
 /// A gated delta net (linear attention) sub-layer; `delta_op` defines what each weight does. `state_offset`
@@ -67,9 +70,17 @@ struct delta_mixer {
   std::size_t state_offset = 0;
 };
 
-/// A SwiGLU feed-forward.
+/// A feed-forward with the GLU `model_description::activation`.
 struct dense_feed_forward {
   weight_id gate, up, down;
+};
+
+/// The further norms of an MoE layer whose dense feed-forward is a branch of its own, as in Gemma 4. The
+/// layer's `feed_forward_norm` then gives only the dense branch its input.
+struct parallel_norms {
+  weight_id router_gain, experts_gain;
+  float router_scale = 1;  ///< Multiplies the router's input.
+  weight_id dense_output_gain, experts_output_gain;
 };
 
 /// An MoE layer. Its routed experts are in `model_description::experts`, at the index `moe_layer`.
@@ -77,10 +88,13 @@ struct routed_feed_forward {
   weight_id router;
   /// The routers of the MoE layers that are `prediction_distances` after this one, where the stage has such
   /// layers. Applying them to this layer's input predicts which experts to prefetch.
-  std::array<weight_id, max_predictions> later_routers{};
+  std::array<weight_id, max_predictions> later_routers{}, later_router_biases{};
   int moe_layer = 0;
-  dense_feed_forward shared;  ///< The shared expert, if the model has one.
+  dense_feed_forward shared;  ///< The shared expert or the `parallel` dense branch, if there is one.
   weight_id shared_gate;
+  weight_id router_bias;
+  weight_id gate_biases, up_biases, down_biases, expert_scales;  ///< Each has a row for every expert.
+  std::optional<parallel_norms> parallel;
 };
 
 /// The weights that add a token's n-gram embedding to the residual before a layer; see `ngram_op`.
@@ -102,6 +116,9 @@ struct layer {
   std::variant<attention_mixer, delta_mixer> mixer;
   input_norm feed_forward_norm;
   std::variant<dense_feed_forward, routed_feed_forward> feed_forward;
+  /// The gains of the norms on the sub-layers' outputs, if the model has `has_post_norms`.
+  weight_id mixer_output_gain, feed_forward_output_gain;
+  float output_scale = 1;  ///< With those norms, multiplies the residual at the layer's end.
 };
 
 /// The multi-token prediction (MTP) layer, used for speculative decoding. From the main model's final
@@ -151,6 +168,11 @@ struct model_description {
   int feed_forward_width = 0;  ///< The largest inner size of a dense feed-forward or shared expert.
   float embedding_scale = 1, residual_scale = 1, logit_scale = 1;
   std::vector<float> rope_frequencies;
+  std::vector<float> sliding_rope_frequencies;  ///< For the layers with a sliding window.
+  glu activation = glu::swiglu;
+  /// Sub-layers norm their outputs and add them to the residual at once, so none is ever pending.
+  bool has_post_norms = false;
+  float logit_cap = 0;
 
   lookup_table embedding;
   lookup_table ngram_table;  ///< Its tensor is null if the model has no n-gram embedding.

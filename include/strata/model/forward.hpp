@@ -60,17 +60,28 @@ class forward {
     if (next.ngrams) add_ngrams(*next.ngrams, ngram_rows);
     apply_input_norm(next.mixer_norm, carried_.mixer_weights);
     std::visit([&](const auto& mixer) { run_sublayer(mixer); }, next.mixer);
+    if (model_.has_post_norms) add_post_normed({w_.floats(next.mixer_output_gain)});
     resume_after_mixer();
   }
 
   template <expert_server Experts>
   void run_feed_forward(const layer& next, Experts& experts) {
-    apply_input_norm(next.feed_forward_norm, carried_.feed_forward_weights);
-    if (const auto* routed = std::get_if<routed_feed_forward>(&next.feed_forward)) {
-      feed_routed(*routed, experts);
+    const auto* routed = std::get_if<routed_feed_forward>(&next.feed_forward);
+    post_norms post{w_.floats(next.feed_forward_output_gain), next.output_scale};
+    if (routed && routed->parallel) {
+      feed_parallel(next.feed_forward_norm, *routed, experts);
+      post.values_gain = w_.floats(routed->parallel->experts_output_gain);
+      post.other = scratch_.feed_forward.shared;
+      post.other_gain = w_.floats(routed->parallel->dense_output_gain);
     } else {
-      feed_dense(std::get<dense_feed_forward>(next.feed_forward));
+      apply_input_norm(next.feed_forward_norm, carried_.feed_forward_weights);
+      if (routed) {
+        feed_routed(*routed, experts);
+      } else {
+        feed_dense(std::get<dense_feed_forward>(next.feed_forward), carried_.pending);
+      }
     }
+    if (model_.has_post_norms) add_post_normed(post);
     resume_after_layer();
   }
 
@@ -79,7 +90,9 @@ class forward {
     apply_input_norm(next.mixer_norm, carried_.mixer_weights);
     const auto& mixer = std::get<attention_mixer>(next.mixer);
     const auto& a = scratch_.attention;
-    project(scratch_.input, {{mixer.key, a.key}, {mixer.value, a.value}, {mixer.index_key, a.index_key}});
+    project(scratch_.input, {{mixer.key, a.key, mixer.key_bias},
+                             {mixer.value, a.value, mixer.value_bias},
+                             {mixer.index_key, a.index_key}});
     run(attention_over(mixer, nullptr));
   }
 
@@ -94,7 +107,8 @@ class forward {
     apply_input_norm(model_.head_norm, nullptr);
     project(scratch_.input, {{model_.head, logits}});
     const int vocabulary = model_.shape.vocabulary;
-    run(top_k_op{logits, vocabulary, model_.logit_scale, std::min(max_candidates, vocabulary), best});
+    run(top_k_op{logits, vocabulary, model_.logit_scale, std::min(max_candidates, vocabulary), best,
+                 model_.logit_cap});
     if (rows_.kind == pass::decode && drafts_from_normed_residual()) keep_normed_residual();
   }
 
@@ -125,6 +139,7 @@ class forward {
   struct target {
     weight_id weights;
     float* out;
+    weight_id bias{};
   };
 
   const stream_shape& streams() const { return model_.shape.streams; }
@@ -140,14 +155,21 @@ class forward {
   }
 
   void set_pending(const float* stream_weights) {
-    update_ = {carried_.pending, stream_weights, model_.residual_scale};
+    if (!model_.has_post_norms) update_ = {carried_.pending, stream_weights, model_.residual_scale};
+  }
+
+  /// Adds the last sub-layer's output at once. Left pending, it would need this layer's weights in the next
+  /// one, which may be on another device.
+  void add_post_normed(const post_norms& post) {
+    run(add_residual_op{
+        streams(), carried_.residual, {carried_.pending, nullptr, model_.residual_scale}, post});
   }
 
   /// Queues one matmul for all the targets, leaving out those whose weights the model lacks.
   void project(const float* input, std::initializer_list<target> targets, const float* gate = nullptr) {
-    project_op op{input, gate, 0, {}};
+    project_op op{input, gate, 0, {}, model_.activation};
     for (const target& each : targets)
-      if (each.weights) op.targets[op.count++] = {w_[each.weights], each.out};
+      if (each.weights) op.targets[op.count++] = {w_[each.weights], each.out, w_.floats(each.bias)};
     run(op);
   }
 
@@ -178,32 +200,33 @@ class forward {
 
   attention_op attention_over(const attention_mixer& mixer, float* out) const {
     const auto& a = scratch_.attention;
-    return {.shape = model_.shape.attention,
+    return {.shape = mixer.slides ? model_.shape.sliding_attention : model_.shape.attention,
             .state_offset = mixer.state_offset,
             .page_offset = mixer.page_offset,
             .query = out ? a.query : nullptr,
             .key = a.key,
-            .value = a.value,
+            .value = mixer.value ? a.value : a.key,
             .query_gain = w_.floats(mixer.query_gain),
             .key_gain = w_.floats(mixer.key_gain),
             .index_query = out ? a.index_query : nullptr,
             .index_key = a.index_key,
             .index_query_gain = w_.floats(mixer.index_query_gain),
             .index_key_gain = w_.floats(mixer.index_key_gain),
-            .frequencies = w_.rope_frequencies(),
+            .frequencies = w_.rope_frequencies(mixer.slides),
             .out = out,
-            .staged = out ? scratch_.staged : nullptr};
+            .staged = out ? scratch_.staged : nullptr,
+            .sinks = w_.floats(mixer.sinks)};
   }
 
   void run_sublayer(const attention_mixer& mixer) {
     const auto& a = scratch_.attention;
-    project(scratch_.input, {{mixer.query, a.query},
-                             {mixer.key, a.key},
-                             {mixer.value, a.value},
+    project(scratch_.input, {{mixer.query, a.query, mixer.query_bias},
+                             {mixer.key, a.key, mixer.key_bias},
+                             {mixer.value, a.value, mixer.value_bias},
                              {mixer.index_query, a.index_query},
                              {mixer.index_key, a.index_key}});
     run(attention_over(mixer, a.out));
-    project(a.out, {{mixer.output, carried_.pending}});
+    project(a.out, {{mixer.output, carried_.pending, mixer.output_bias}});
   }
 
   void run_sublayer(const delta_mixer& mixer) {
@@ -215,36 +238,71 @@ class forward {
     project(d.out, {{mixer.output, carried_.pending}});
   }
 
-  void feed_dense(const dense_feed_forward& part) {
+  void feed_dense(const dense_feed_forward& part, float* out) {
     const auto& f = scratch_.feed_forward;
     project(scratch_.input, {{part.gate, f.gate}, {part.up, f.up}});
-    project(f.up, {{part.down, carried_.pending}}, f.gate);
+    project(f.up, {{part.down, out}}, f.gate);
+  }
+
+  /// Queues the router and the routing. The matrices of `shared`, if it has any, read the router's input and
+  /// share its matmul.
+  template <expert_server Experts>
+  routed_layer route(const routed_feed_forward& part, const float* router_input, const float* experts_input,
+                     const dense_feed_forward& shared, Experts& experts) {
+    const auto& f = scratch_.feed_forward;
+    routed_layer routed{.shape = model_.experts[part.moe_layer].shape,
+                        .moe_layer = part.moe_layer,
+                        .input = experts_input,
+                        .logits = f.logits,
+                        .selections = f.selections,
+                        .weights = f.weights,
+                        .outputs = f.outputs,
+                        .biases = {w_.floats(part.gate_biases), w_.floats(part.up_biases)}};
+    target predictions[max_predictions]{};
+    for (int& made = routed.predictions; made < experts.predictions() && part.later_routers[made]; ++made)
+      predictions[made] = {part.later_routers[made],
+                           f.logits + (1 + made) * logits_stride(routed.shape, rows_.rows),
+                           part.later_router_biases[made]};
+    project(router_input, {{part.router, f.logits, part.router_bias},
+                           predictions[0],
+                           predictions[1],
+                           {shared.gate, f.gate},
+                           {shared.up, f.up},
+                           {part.shared_gate, f.shared_gate}});
+    experts.route(part.moe_layer, rows_, routed);
+    return routed;
+  }
+
+  void combine(const routed_feed_forward& part, const routed_layer& routed, const float* shared) {
+    run(combine_op{routed, shared, scratch_.feed_forward.shared_gate, carried_.pending,
+                   w_.floats(part.down_biases), w_.floats(part.expert_scales)});
   }
 
   template <expert_server Experts>
   void feed_routed(const routed_feed_forward& part, Experts& experts) {
     const auto& f = scratch_.feed_forward;
-    routed_layer routed{.shape = model_.experts[part.moe_layer].shape,
-                        .moe_layer = part.moe_layer,
-                        .input = scratch_.input,
-                        .logits = f.logits,
-                        .selections = f.selections,
-                        .weights = f.weights,
-                        .outputs = f.outputs};
-    target predictions[max_predictions]{};
-    for (int& made = routed.predictions; made < experts.predictions() && part.later_routers[made]; ++made)
-      predictions[made] = {part.later_routers[made],
-                           f.logits + (1 + made) * logits_stride(routed.shape, rows_.rows)};
-    project(scratch_.input, {{part.router, f.logits},
-                             predictions[0],
-                             predictions[1],
-                             {part.shared.gate, f.gate},
-                             {part.shared.up, f.up},
-                             {part.shared_gate, f.shared_gate}});
-    experts.route(part.moe_layer, rows_, routed);
+    routed_layer routed = route(part, scratch_.input, scratch_.input, part.shared, experts);
     if (part.shared.down) project(f.up, {{part.shared.down, f.shared}}, f.gate);
     experts.serve(part.moe_layer, rows_, routed);
-    run(combine_op{routed, part.shared.down ? f.shared : nullptr, f.shared_gate, carried_.pending});
+    combine(part, routed, part.shared.down ? f.shared : nullptr);
+  }
+
+  /// Runs an MoE layer that has `parallel_norms`. The dense branch's output stays apart, in `shared`.
+  template <expert_server Experts>
+  void feed_parallel(const input_norm& dense_norm, const routed_feed_forward& part, Experts& experts) {
+    const auto& f = scratch_.feed_forward;
+    const parallel_norms& norms = *part.parallel;
+    run(norm_op{streams(),
+                carried_.residual,
+                {},
+                w_.floats(dense_norm.gain),
+                scratch_.input,
+                {{w_.floats(norms.router_gain), f.router_input, norms.router_scale},
+                 {w_.floats(norms.experts_gain), f.experts_input}}});
+    routed_layer routed = route(part, f.router_input, f.experts_input, {}, experts);
+    feed_dense(part.shared, f.shared);
+    experts.serve(part.moe_layer, rows_, routed);
+    combine(part, routed, nullptr);
   }
 
   Backend& device_;

@@ -45,7 +45,9 @@ class dense_weights {
   /// For a weight that the model lacks, these return an empty matrix and a null pointer.
   matrix operator[](weight_id id) const { return id ? placed_[id.index] : matrix{}; }
   const float* floats(weight_id id) const { return reinterpret_cast<const float*>((*this)[id].data); }
-  const float* rope_frequencies() const { return reinterpret_cast<const float*>(rope_.data); }
+  const float* rope_frequencies(bool sliding) const {
+    return reinterpret_cast<const float*>((sliding ? sliding_rope_ : rope_).data);
+  }
 
   template <backend Backend>
   void load(Backend& device, const model_description& model, const progress_callback& progress) const {
@@ -53,6 +55,7 @@ class dense_weights {
       device.upload(to.data, from, to.row_bytes() * to.rows);
     };
     put_floats(rope_, model.rope_frequencies.data());
+    if (sliding_rope_.columns > 0) put_floats(sliding_rope_, model.sliding_rope_frequencies.data());
     std::uint64_t total = 0;
     for (const matrix& each : placed_) total += each.row_bytes() * each.rows;
     std::uint64_t done = 0;
@@ -71,7 +74,7 @@ class dense_weights {
 
  private:
   std::vector<matrix> placed_;
-  matrix rope_;
+  matrix rope_, sliding_rope_;
 };
 
 }  // namespace strata::detail

@@ -1,6 +1,6 @@
 #pragma once
 
-namespace strata {
+namespace strata::detail {
 
 /// The gated linear unit of a feed-forward: the activation function that joins the outputs of its gate and up
 /// matrices. quant/arithmetic.hpp defines each to the bit.
@@ -11,4 +11,4 @@ enum class glu : int {
   clamped_swiglu,
 };
 
-}  // namespace strata
+}  // namespace strata::detail

@@ -9,6 +9,8 @@ namespace strata::detail {
 
 struct architecture;
 
+model_layout gemma4_layout(const model_keys& keys);
+model_layout gpt_oss_layout(const model_keys& keys);
 model_layout granitemoe_layout(const model_keys& keys);
 model_layout llama_layout(const model_keys& keys);
 model_layout qwen3_layout(const model_keys& keys);

@@ -32,6 +32,7 @@ int read_block_size(const model_reader& file) {
 void read_indexer_shape(const model_reader& file) {
   attention_shape& attention = file.model().shape.attention;
   indexer_shape& shape = attention.indexer;
+  file.require(attention.head_size <= max_head_size / 2, "its heads are too large for sparse attention");
   shape.heads = file.count("attention.indexer.head_count", 1, 16);
   shape.head_size = file.count("attention.indexer.key_length", attention.rope_size, 256);
   file.require(shape.head_size % 32 == 0, "the indexer's head size is not a multiple of 32");

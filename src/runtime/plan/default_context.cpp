@@ -18,9 +18,10 @@ constexpr std::size_t tolerated_cache_divisor = 500;
 constexpr std::uint64_t ram_to_leave = 4 * gib;
 constexpr std::uint64_t page_table_allowance = mib;
 
-/// Returns the trained length, or a sliding window if that is shorter. Strata has no sliding window, and so
-/// runs such a model only within it.
+/// Returns the trained length, or a sliding window that is shorter and that the architecture does not apply.
+/// Such a model runs only within its window.
 int longest_default_context(const model_description& model) {
+  if (model.shape.sliding_attention.window > 0) return model.trained_length;
   const metadata::entries& keys = model.files.front()->keys().all();
   const auto found = keys.find(model.architecture + ".attention.sliding_window");
   if (found == keys.end()) return model.trained_length;

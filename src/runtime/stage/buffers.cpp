@@ -19,6 +19,17 @@ std::size_t logit_count(const model_description& model, int rows) {
   return model.head ? static_cast<std::size_t>(rows) * model.shape.vocabulary : 0;
 }
 
+std::size_t host_bias_count(const model_description& model, const memory_plan& plan) {
+  if (plan.device.is_host) return 0;
+  const expert_shape& shape = model.shape.experts;
+  std::size_t count = 0;
+  for (const layer& each : model.layers)
+    if (const auto* routed = std::get_if<routed_feed_forward>(&each.feed_forward);
+        routed && routed->gate_biases)
+      count += std::size_t{2} * shape.count * shape.inner;
+  return count;
+}
+
 }  // namespace
 
 int result_rows(const memory_plan& plan) { return std::max(plan.step_rows, max_window_rows); }
@@ -107,6 +118,7 @@ pinned_memory::pinned_memory(carver& room, const model_description& model, const
       embeddings(room.take<std::byte>((plan.longest_span + 1) * embedding_bytes(model))),
       ngram_rows(room.take<std::byte>(plan.longest_span * ngram_bytes(model))),
       offloaded(room.take<std::byte>(plan.kv_offload_bytes)),
+      biases(room.take<float>(host_bias_count(model, plan))),
       tower(room, model.own_tower()) {}
 
 }  // namespace strata::detail

@@ -130,6 +130,8 @@ struct pinned_memory {
   std::byte* embeddings;
   std::byte* ngram_rows;
   std::byte* offloaded;  ///< The offloaded KV pages: see `kv_offload_pool`.
+  /// A copy of the experts' gate and up biases, for the experts that the CPU runs beside a GPU.
+  float* biases;
   tower_weights tower;
 };
 

@@ -66,6 +66,7 @@ class loaded_stage {
       pinned.tower.load(
           *tower, [&](int count, const std::function<void(int)>& task) { device->for_each(count, task); },
           options.progress);
+    share_biases_with_host();
     fill_cache();
   }
 
@@ -122,6 +123,23 @@ class loaded_stage {
     if (!plan.tiered) return 1;
     const std::size_t bytes = std::min(bounce_slots * largest_expert(model.experts), plan.arena_bytes);
     return copy_rate(*device, arena.get(), pinned.exchange.upload_bounce, bytes);
+  }
+
+  /// Expert biases are dense weights, but the CPU needs those of gate and up for the experts that it runs.
+  void share_biases_with_host() {
+    const std::size_t count = static_cast<std::size_t>(model.shape.experts.count) * model.shape.experts.inner;
+    float* next = pinned.biases;
+    const auto on_host = [&](weight_id id) -> const float* {
+      if (plan.device.is_host) return weights.floats(id);
+      device->download(next, weights.floats(id), sizeof(float) * count);
+      return std::exchange(next, next + count);
+    };
+    for (const layer& each : model.layers) {
+      const auto* routed = std::get_if<routed_feed_forward>(&each.feed_forward);
+      if (!routed || !routed->gate_biases) continue;
+      tiers.host_biases.resize(model.experts.size());
+      tiers.host_biases[routed->moe_layer] = {on_host(routed->gate_biases), on_host(routed->up_biases)};
+    }
   }
 
   void fill_cache() {
