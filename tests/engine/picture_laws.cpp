@@ -1,9 +1,11 @@
-// Placement, batching and resuming change no answer about pictures, and caches know pictures by their content.
+// Placement, batching and resuming change no answer about pictures, and caches know pictures by their
+// content.
 
 #include <doctest/doctest.h>
 
 #include "engine/jobs.hpp"
 #include "engine/pictures.hpp"
+#include "strata/backends.hpp"
 #include "support/files.hpp"
 
 namespace strata::test {
@@ -22,12 +24,15 @@ engine_options drafting_options(std::vector<int> split = {}) {
   return options;
 }
 
-/// The golden's prompt, up to the marker that ends its second picture. The reply thus starts within a block of the
-/// indexer that starts in the picture.
+/// The golden's prompt, up to the marker that ends its second picture. The reply thus starts within a block
+/// of the indexer that starts in the picture.
 generation_request question() {
   const vision_golden& model = flash_next();
   const int end = model.images[1].position + model.images[1].picture->tokens() + 1;
-  return {.prompt = tokens_from(model, 0, end), .max_new_tokens = 12, .boundaries = {5, end - 1}, .images = model.images};
+  return {.prompt = tokens_from(model, 0, end),
+          .max_new_tokens = 12,
+          .boundaries = {5, end - 1},
+          .images = model.images};
 }
 
 std::shared_ptr<const image> with_one_bit_changed(const image& picture) {
@@ -42,7 +47,9 @@ auto said_alone(generation_request request) {
   return ask(fresh, request)->said;
 }
 
-int encoded_for(const client& answered) { return answered.result.value_or(generation{}).timings.encoded_images; }
+int encoded_for(const client& answered) {
+  return answered.result.value_or(generation{}).timings.encoded_images;
+}
 
 }  // namespace
 
@@ -72,7 +79,8 @@ TEST_CASE("pictures: drafts and a batch with other pictures and plain text chang
     engine_options options = drafting_options(split);
     options.batch = 3;
     any_engine engine = open_engine(flash_next().model, options);
-    const std::shared_ptr<client> clients[] = {send(engine, requests[0]), send(engine, requests[1]), send(engine, requests[2])};
+    const std::shared_ptr<client> clients[] = {send(engine, requests[0]), send(engine, requests[1]),
+                                               send(engine, requests[2])};
     finish_all(engine);
     for (int index = 0; index < 3; ++index) CHECK(clients[index]->said == said_alone(requests[index]));
     CHECK(engine.detail_scheduler().status().totals.accepted > 0);
@@ -83,7 +91,8 @@ TEST_CASE("pictures: a next turn resumes identically from the device, RAM and di
   const scratch_folder folder;
   const auto open_with_folder = [&](std::vector<int> split) {
     any_engine engine = open_engine(flash_next().model, drafting_options(std::move(split)));
-    engine.detail_scheduler().conversations().configure({.least_tokens = 1, .folder = folder / "conversations"});
+    engine.detail_scheduler().conversations().configure(
+        {.least_tokens = 1, .folder = folder / "conversations"});
     return engine;
   };
   generation_request next = question();
@@ -161,9 +170,11 @@ TEST_CASE("pictures: one that lies across two of a CPU's spans gives the same re
   const vision_golden& model = vision_goldens().back();
   engine_options options = model.options();
   options.max_context = 4200;
-  generation_request request{.prompt = tokens_from(golden_named(model.name), 0, 4100), .max_new_tokens = 3, .boundaries = {20}};
+  generation_request request{
+      .prompt = tokens_from(golden_named(model.name), 0, 4100), .max_new_tokens = 3, .boundaries = {20}};
   const prompt_image& middle = request.images.emplace_back(prompt_image{2040, model.images[0].picture});
-  std::fill_n(request.prompt.begin() + middle.position, middle.picture->tokens(), model.tokens[model.images[0].position]);
+  std::fill_n(request.prompt.begin() + middle.position, middle.picture->tokens(),
+              model.tokens[model.images[0].position]);
   any_engine engine = open_engine(model.model, options);
   const auto across = ask(engine, request);
   CHECK(encoded_for(*across) == 1);
@@ -171,6 +182,28 @@ TEST_CASE("pictures: one that lies across two of a CPU's spans gives the same re
   const auto within = ask(engine, request);
   CHECK(within->reuse.reused == middle.position);
   CHECK(within->said == across->said);
+}
+
+TEST_CASE(
+    "pictures: the tower takes no VRAM from the expert cache, and the largest picture fits beside a full "
+    "context") {
+  const auto sizes = detail::backend_sizes::of<backends::cpu>();
+  const auto planned = [&](const engine_options& options) {
+    detail::model_description model = detail::describe_model(flash_next().model, options);
+    const detail::memory_plan plan =
+        detail::plan_memory(model, options, {.device = {.name = "a GPU"}, .bytes = 112 << 20}, sizes);
+    return std::pair{std::move(model), plan};
+  };
+  const auto [model, seeing] = planned(flash_next().options());
+  const detail::memory_plan blind = planned(test_options()).second;
+  CHECK(seeing.slots == blind.slots);
+  CHECK(seeing.dense_bytes == blind.dense_bytes);
+  CHECK(seeing.device_bytes() == blind.device_bytes());
+  CHECK(seeing.tower_bytes > 0);
+  CHECK(seeing.pinned_bytes >= blind.pinned_bytes + seeing.tower_bytes);
+  const detail::prefill_size whole{.rows = model.context, .context = model.context, .picture_tokens = 24};
+  CHECK(
+      detail::plan_prefill(model, seeing, sizes, whole, seeing.arena_bytes - seeing.pool_bytes).has_value());
 }
 
 TEST_CASE("pictures: owners share no embeddings") {
