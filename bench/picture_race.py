@@ -9,6 +9,7 @@ Example: picture_race.py desktop build/cuda/bin/bench-tower --llama-cpp llama-mt
 import argparse
 import json
 import re
+import shlex
 import statistics
 import subprocess
 import sys
@@ -18,15 +19,30 @@ from pathlib import Path
 
 import numpy as np
 
+import siblings
 from processes import BenchError, unwind_on_signals
 from run_profile import PROFILES, Bench, taskset, writing_model
+from stand_in.gguf_file import Value, write_gguf
+from stand_in.story import HIDDEN
 
 TOKEN_SIDE = 32
 SMALL = ["--layers", "4", "--experts", "32", "--ple-rows", "20000", "--tower"]
-# llama-mtmd-cli may encode several pictures in one batch.
-LLAMA_BATCH = re.compile(
-    r"encoding mtmd batch, n_chunks = (\d+).*?mtmd batch encoding done in (\d+) ms", re.DOTALL
+# Newer releases of llama-mtmd-cli may encode several pictures in one batch. Older ones log the second form.
+LLAMA_TIME = re.compile(
+    r"(?:mtmd batch, n_chunks = (\d+).*?mtmd batch encoding done|image slice encoded) in (\d+) ms", re.DOTALL
 )
+
+
+def write_carrier(path: Path) -> Path:
+    """A two-layer Qwen3-VL to carry the tower in llama.cpp, whose older releases cannot load Flash-Next."""
+    shape = siblings.Shape("qwen3vl", 2, HIDDEN, 4, 1, 128, 256)
+    keys: dict[str, Value] = {
+        **siblings.metadata(shape),
+        "qwen3vl.rope.dimension_sections": np.array([24, 20, 20, 0], np.int32),
+        "tokenizer.ggml.pre": "qwen2",
+    }
+    write_gguf(path, keys, [each for each in siblings.tensors(shape) if each.name != "output.weight"])
+    return path
 
 
 class PictureRace:
@@ -51,10 +67,14 @@ class PictureRace:
             )
         except subprocess.TimeoutExpired:
             raise BenchError(
-                f"{command[0]} took more than {self.args.timeout:g} s; raise --timeout"
+                f"{shlex.join(words)} took more than {self.args.timeout:g} s; raise --timeout"
             ) from None
         if done.returncode != 0:
-            raise BenchError("\n    ".join([f"{command[0]} failed:", *done.stderr.splitlines()[-8:]]))
+            raise BenchError(
+                "\n    ".join(
+                    [f"{shlex.join(words)} ended with {done.returncode}:", *done.stderr.splitlines()[-8:]]
+                )
+            )
         return done
 
     def report(self, name: str, seconds: list[float], log: str) -> None:
@@ -79,7 +99,8 @@ class PictureRace:
         for path in paths:
             path.write_bytes(f"P6 {pixels} {pixels} 255\n".encode() + rng.bytes(3 * pixels * pixels))
         tokens = self.args.side**2
-        files = ["-m", self.model, "--mmproj", self.tower, "--image", ",".join(map(str, paths))]
+        carrier = write_carrier(self.bench.scratch / "carrier.gguf")
+        files = ["-m", carrier, "--mmproj", self.tower, "--image", ",".join(map(str, paths))]
         sizes = [
             "--image-max-tokens",
             tokens,
@@ -88,11 +109,11 @@ class PictureRace:
             "-t",
             len(self.bench.cpus),
         ]
-        done = self.run(self.args.llama_cpp, *files, *sizes, "-p", "ba", "-n", 1, "-v")
+        done = self.run(*shlex.split(self.args.llama_cpp), *files, *sizes, "-p", "ba", "-n", 1, "-v")
         log = done.stdout + done.stderr
-        seconds = [int(ms) / 1000 / int(count) for count, ms in LLAMA_BATCH.findall(log)]
+        seconds = [int(ms) / 1000 / int(count or 1) for count, ms in LLAMA_TIME.findall(log)]
         if not seconds:
-            raise BenchError("llama.cpp logged no encoding time; give --llama-cpp a recent llama-mtmd-cli")
+            raise BenchError("llama.cpp logged no encoding time; give --llama-cpp llama-mtmd-cli")
         self.report("llama.cpp", seconds, log)
 
 
@@ -103,7 +124,7 @@ def parse_arguments() -> argparse.Namespace:
     add = parser.add_argument
     add("profile", choices=[name for name, profile in PROFILES.items() if not profile.ram_gib])
     add("program", type=Path, help="bench-tower")
-    add("--llama-cpp", metavar="PROGRAM", help="llama-mtmd-cli")
+    add("--llama-cpp", metavar="'[NAME=VALUE...] PROGRAM [FLAG...]'", help="llama-mtmd-cli")
     add("--side", type=int, default=32, help="the picture's side in tokens; 32 makes 1,024")
     add("--repeats", type=int, default=5)
     add("--timeout", type=float, default=300, help="seconds for each program")
