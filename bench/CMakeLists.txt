@@ -6,6 +6,9 @@ target_link_libraries(bench-cpu-kernels PRIVATE strata_cpu)
 add_executable(bench-tower tower.cpp)
 target_link_libraries(bench-tower PRIVATE strata::strata)
 
+add_executable(bench-read-picture read_picture.cpp)
+target_link_libraries(bench-read-picture PRIVATE strata_picture strata_os)
+
 # strata-server again, with the caps of narrow_card.cpp, which bench-tower gets too, and the program
 # that crowds PCIe beside them.
 if(STRATA_BACKEND STREQUAL cuda AND NOT WIN32)

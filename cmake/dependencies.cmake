@@ -1,5 +1,5 @@
 # Third-party libraries. scripts/install-dependencies installs them all; on Windows, scripts/start.ps1 does.
-option(STRATA_BUILD_SERVE "Build strata::serve, which needs libcurl, OpenSSL and Boost's headers" OFF)
+option(STRATA_BUILD_SERVE "Build strata::serve, which needs libcurl, OpenSSL, Boost's headers and picture decoders" OFF)
 if(STRATA_BUILD_PROGRAMS)
   set(STRATA_BUILD_SERVE ON)
 endif()
@@ -27,6 +27,20 @@ endif()
 
 if(STRATA_BUILD_SERVE)
   find_package(Boost 1.81 REQUIRED CONFIG)
+endif()
+
+# picture_decoders reads the picture formats. These libraries read bytes from the network, so a build links the
+# system's, and gets its security updates. Only a package links them statically, since their names differ by distribution.
+if(STRATA_BUILD_SERVE AND NOT TARGET picture_decoders)
+  add_library(picture_decoders INTERFACE)
+  foreach(name jpeg png16 z webpdemux webp gif)
+    if(STRATA_PACKAGE)
+      set(name lib${name}.a)
+    endif()
+    find_library(DECODER_${name} ${name} REQUIRED)
+    target_link_libraries(picture_decoders INTERFACE ${DECODER_${name}})
+  endforeach()
+  find_path(STB_HEADERS stb/stb_image.h REQUIRED)
 endif()
 
 # system_calls is what os/ needs, and system_crypto what checksums do.

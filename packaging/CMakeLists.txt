@@ -46,7 +46,8 @@ endif()
 
 if(CMAKE_HOST_LINUX)
   set(embedded_packages libjs-marked node-dompurify libjs-highlight.js libjs-chart.js libjs-katex
-                        libxxhash-dev libfmt-dev libutf8proc-dev)
+                        libxxhash-dev libfmt-dev libutf8proc-dev
+                        libjpeg-dev libpng-dev zlib1g-dev libwebp-dev libgif-dev libstb-dev)
   if(WIN32)
     list(APPEND embedded_packages libcurl4-openssl-dev libpcre2-dev mingw-w64-common)
   else()
@@ -69,6 +70,7 @@ set(CPACK_DEBIAN_PACKAGE_SECTION science)
 set(CPACK_DEBIAN_PACKAGE_SHLIBDEPS ON)
 set(CPACK_DEBIAN_PACKAGE_DEPENDS ca-certificates)
 set(CPACK_DEBIAN_PACKAGE_SUGGESTS
-    "libfmt-dev, libpcre2-dev, liburing-dev, libutf8proc-dev, libxxhash-dev, nlohmann-json3-dev, pkg-config")
+    "libfmt-dev, libpcre2-dev, liburing-dev, libutf8proc-dev, libxxhash-dev, nlohmann-json3-dev, pkg-config, \
+libgif-dev, libjpeg-dev, libpng-dev, libwebp-dev")
 set(CPACK_OUTPUT_CONFIG_FILE ${PROJECT_BINARY_DIR}/CPackConfig.cmake)
 include(CPack)

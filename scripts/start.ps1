@@ -31,7 +31,7 @@ if ($capability) {
 }
 
 $packages = 'gcc', 'cmake', 'ninja', 'pkgconf', 'boost', 'cli11', 'curl-winssl', 'fmt', 'nlohmann-json', 'pcre2',
-  'libutf8proc', 'xxhash'
+  'libutf8proc', 'xxhash', 'libjpeg-turbo', 'libpng', 'libwebp', 'giflib', 'stb'
 if ($backend -ne 'cpu') { $packages += 'clang', 'lld', 'python-pip' }
 $packages = @($packages | ForEach-Object { "mingw-w64-ucrt-x86_64-$_" })
 pacman --deptest @packages | Out-Null

@@ -15,10 +15,14 @@ strata_layer(engine strata_runtime)
 # These run in every decode step, in loops that GCC does not vectorise at -O2.
 set_property(SOURCE moe/expert_usage.cpp runtime/speculative/drafter.cpp PROPERTY COMPILE_OPTIONS -ftree-vectorize)
 
-# The layers above the engine. strata::strata needs none of them, nor their libcurl, OpenSSL and Boost.
+# The layers above the engine. strata::strata needs none of them, nor their libcurl, OpenSSL, Boost and decoders.
 if(STRATA_BUILD_SERVE)
-  strata_layer(chat strata_text xxhash)
-  strata_layer(hub strata_engine CURL::libcurl system_crypto)
+  strata_layer(picture strata_core picture_decoders)
+  set_property(SOURCE picture/resize.cpp PROPERTY COMPILE_OPTIONS -ftree-vectorize)
+  # stb_image looks up a pixel in its palette, on the stack, without checking that the file has filled that entry.
+  set_property(SOURCE picture/formats/bmp.cpp PROPERTY COMPILE_OPTIONS -ftrivial-auto-var-init=zero)
+  strata_layer(chat strata_text strata_picture xxhash)
+  strata_layer(hub strata_engine strata_picture CURL::libcurl system_crypto)
   # It calls `open_engine`, which a back end defines. A program that only downloads needs no back end.
   set_property(SOURCE hub/found_model.cpp PROPERTY SKIP_UNITY_BUILD_INCLUSION ON)
   add_subdirectory(serve)

@@ -11,7 +11,7 @@ block()
 
   # All of /usr/include would hide MinGW's C library.
   file(MAKE_DIRECTORY ${headers})
-  foreach(folder boost CLI doctest nlohmann)
+  foreach(folder boost CLI doctest nlohmann stb)
     file(CREATE_LINK /usr/include/${folder} ${headers}/${folder} SYMBOLIC)
   endforeach()
   foreach(target Boost::headers CLI11::CLI11 doctest::doctest nlohmann_json::nlohmann_json)
@@ -56,4 +56,6 @@ block()
   target_compile_definitions(curl PUBLIC CURL_STATICLIB
     PRIVATE BUILDING_LIBCURL HTTP_ONLY USE_IPV6 USE_SCHANNEL USE_WINDOWS_SSPI)
   target_link_libraries(curl PRIVATE bcrypt crypt32 ws2_32)
+
+  include(${CMAKE_CURRENT_LIST_DIR}/mingw_decoders.cmake)
 endblock()

@@ -1,0 +1,1 @@
+strata_suite(picture strata_picture)
