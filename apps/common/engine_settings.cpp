@@ -140,6 +140,12 @@ constexpr engine_setting engine_table[] = {
     {"mtp-vocab", "N",
      "The draft vocabulary: the N commonest tokens, plus those in the context; by default 65536; 0 means all",
      set_integer<&engine_options::draft_vocabulary, 0, 1 << 30>},
+    {"mmproj", "FILE",
+     "The vision tower, through which the model sees pictures, or none; by default an mmproj-*.gguf beside "
+     "the model",
+     set_path<&engine_options::mmproj_file>},
+    {"image-max-tokens", "N", "The most tokens in a picture, each of 32 x 32 pixels; by default 1024",
+     set_integer<&engine_options::image_tokens, 1, 16384>},
     {"steps", "recorded|segmented",
      "recorded runs a decode step as one CUDA graph; segmented synchronises with the GPU at every layer",
      set_choice<&engine_options::steps>},

@@ -18,7 +18,9 @@ std::string spell_as_flag(std::string_view field, std::string_view value) {
   static const std::map<std::string_view, std::string_view> other_names{
       {"cards", "gpus"},
       {"draft_file", "mtp"},
+      {"image_tokens", "image-max-tokens"},
       {"least_free_ram", "conversation-cache-min-free-mib"},
+      {"mmproj_file", "mmproj"},
       {"pcie_fraction", "pcie-frac"},
       {"window_rows", "spec"}};
   const auto other = other_names.find(field);

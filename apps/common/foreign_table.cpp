@@ -121,7 +121,8 @@ constexpr foreign_rule model_rules[] = {
     {"--engine", "NAME", "", "is not needed: the server and the engine are one program"},
     {"log STRATA_DEBUG STRATA_REQUEST_LINES", "", "",
      "is not needed: the log goes to stderr, a line a request"},
-    {"--vision images", "", "", "has no effect: images are not supported"},
+    {"--vision images", "", "",
+     "is not needed: the vision tower is found beside the model, or named by --mmproj"},
     {"--control-vector --control-vector-scaled --cvec-mode --cvec-dir experimental_speed_projection", "VALUE",
      "", "has no effect: control vectors are not supported"},
     {"--control-vector-layer-range", "FIRST LAST", "", "has no effect: control vectors are not supported"},
@@ -239,7 +240,7 @@ constexpr foreign_rule server_rules[] = {
      "is not needed: each step has a deadline, and a failed engine is loaded again"},
 };
 
-constexpr std::string_view no_images = "has no effect: images are not supported";
+constexpr std::string_view tower_device = "has no effect: the vision tower runs where the model does";
 constexpr std::string_view drafts_by_default = "is not needed: speculative decoding is on, and tunes itself";
 constexpr std::string_view no_shift =
     "has no effect: a reply ends when the context is full, and a longer prompt is refused";
@@ -294,10 +295,17 @@ constexpr foreign_rule llama_rules[] = {
     {"--lora --lora-scaled", "FILE", "",
      "is refused: adapters are not supported; merge it into the model first"},
     {"--override-kv", "VALUE", "", "has no effect: the GGUF's own keys are used"},
-    {"-mm --mmproj -mmu --mmproj-url -mmdev --mmproj-device --image-min-tokens --image-max-tokens "
-     "--media-path",
-     "VALUE", "", no_images},
-    {"--mmproj-auto --no-mmproj --no-mmproj-auto --mmproj-offload --no-mmproj-offload", "", "", no_images},
+    {"-mm", "FILE", "mmproj"},
+    {"--no-mmproj --no-mmproj-auto", "", "mmproj=none"},
+    {"--mmproj-auto", "", "",
+     "is not needed: the vision tower is found beside the model, or downloaded with it"},
+    {"-mmu --mmproj-url", "URL", "", "has no effect: download the file, and give it with --mmproj"},
+    {"-mmdev --mmproj-device", "VALUE", "", tower_device},
+    {"--mmproj-offload --no-mmproj-offload", "", "", tower_device},
+    {"--image-max-tokens", "-1|0", "", "is not needed: by default a picture has at most 1,024 tokens"},
+    {"--image-min-tokens", "N", "", "has no effect: a small picture is enlarged to 64 tokens"},
+    {"--media-path", "FOLDER", "",
+     "has no effect: the server reads no file for a request; send pictures as data"},
     {"--embedding --embeddings --rerank --reranking", "", "",
      "is not needed: a model whose GGUF has a pooling type is served that way"},
     {"--pooling --embd-normalize", "VALUE", "", "has no effect: the GGUF's own pooling type is used"},

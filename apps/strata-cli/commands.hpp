@@ -31,6 +31,7 @@ struct arguments {
   std::string dump_routing;
 
   std::optional<std::string> prompt, prompt_file, tokens;
+  std::vector<std::string> images;
   bool raw = false;
   std::string system, chat_template;
   bool no_thinking = false;

@@ -42,14 +42,17 @@ chat::conversation opening_of(const arguments& args) {
 
 chat::prompt_builder prompts_for(const arguments& args, const found_model& model,
                                  const tokenizer& vocabulary) {
-  return {vocabulary, model.chat_format(vocabulary, args.chat_template)};
+  return {vocabulary, model.chat_format(vocabulary, args.chat_template), {}, {}, {}, model.pictures()};
 }
 
 chat::prompt prompt_of(const arguments& args, const found_model& model, const tokenizer& vocabulary) {
-  if (args.tokens) return {parse_tokens(*args.tokens)};
-  if (args.raw) return {raw_prompt(args, vocabulary)};
+  if (args.tokens || args.raw) {
+    chat::prompt made{args.tokens ? parse_tokens(*args.tokens) : raw_prompt(args, vocabulary)};
+    made.images = place_images(made.tokens, args, model);
+    return made;
+  }
   chat::conversation talk = opening_of(args);
-  talk.messages.push_back({chat::role::user, prompt_message(args)});
+  talk.messages.push_back({.text = prompt_message(args), .pictures = pictures_in(args.images, model)});
   return prompts_for(args, model, vocabulary).build(std::move(talk));
 }
 
@@ -180,6 +183,18 @@ std::optional<std::string> read_turn(terminal* user) {
   }
 }
 
+/// A terminal puts quotes around the path of a file that is dropped on it.
+void add_picture(std::vector<strata::chat::picture>& pictures, std::string_view path,
+                 const found_model& model) {
+  if (path.size() > 1 && (path.front() == '"' || path.front() == '\'') && path.back() == path.front())
+    path = path.substr(1, path.size() - 2);
+  try {
+    pictures.push_back(std::move(pictures_in({std::string(path)}, model).front()));
+  } catch (const error& problem) {
+    note(problem.what());
+  }
+}
+
 }  // namespace
 
 void run_generate(const arguments& args) {
@@ -188,6 +203,7 @@ void run_generate(const arguments& args) {
   const chat::prompt asked = prompt_of(args, model, vocabulary);
   generation_request request = request_for(args, model, vocabulary, asked.thinking_is_off);
   request.prompt = asked.tokens;
+  request.images = asked.images;
   detail::check_prompt(model.description, request.prompt);
   any_engine engine = model.load();
   const detail::reply_rules rules = thinking_rules(args, asked, engine.context_length());
@@ -199,9 +215,11 @@ void run_chat(const arguments& args) {
   const tokenizer vocabulary(model.keys());
   chat::prompt_builder prompts = prompts_for(args, model, vocabulary);
   request_for(args, model, vocabulary, false);  // Refuses a bad option before the model is loaded.
+  std::vector<strata::chat::picture> pictures = pictures_in(args.images, model);  // For the next turn.
   any_engine engine = model.load();
   const std::unique_ptr<terminal> user = terminal::open();
   note("End a line with \\ to continue it. /clear starts a new conversation; /exit or Ctrl-D quits.");
+  if (model.pictures()) note("/image FILE adds a picture to your next turn.");
   if (user) note("Ctrl-C ends a reply, and Up recalls earlier lines.");
 
   const detail::constraint_factory constraints(vocabulary);
@@ -211,13 +229,19 @@ void run_chat(const arguments& args) {
     if (order == "/exit" || order == "/quit") break;
     if (order == "/clear") {
       talk = opening_of(args);
+      pictures.clear();
       continue;
     }
-    talk.messages.push_back({chat::role::user, *turn});
+    if (constexpr std::string_view command = "/image "; order.starts_with(command)) {
+      add_picture(pictures, detail::trimmed(order.substr(command.size())), model);
+      continue;
+    }
+    talk.messages.push_back({.text = *turn, .pictures = std::exchange(pictures, {})});
     try {
       const chat::prompt next = prompts.build(talk);
       generation_request request = request_for(args, model, vocabulary, next.thinking_is_off);
       request.prompt = next.tokens;
+      request.images = next.images;
       request.boundaries = next.boundaries;
       const detail::reply_rules rules = thinking_rules(args, next, engine.context_length());
       const generation reply =

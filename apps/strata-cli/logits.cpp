@@ -25,10 +25,11 @@ std::string npy_header(std::size_t rows, int columns) {
 
 void run_logits(const arguments& args) {
   const auto path = args.path == "decode" ? logits_path::decode : logits_path::prompt;
-  const std::vector<token_id> tokens = parse_tokens(args.tokens.value_or(""));
+  std::vector<token_id> tokens = parse_tokens(args.tokens.value_or(""));
   engine_options options = args.engine;
   options.window_rows = 1;
   const found_model model = find_model(args.model, options);
+  const std::vector<prompt_image> images = place_images(tokens, args, model);
   detail::check_text(model.description, tokens);
 
   const int vocabulary = model.description.shape.vocabulary;
@@ -36,8 +37,8 @@ void run_logits(const arguments& args) {
   detail::staged_file out(detail::replaceable(args.out, "\x93NUMPY", "a .npy file"),
                           detail::staged_file::mode::fresh);
   out.append(std::as_bytes(std::span(header)));
-  const engine_counters counters =
-      model.load().logits(tokens, path, [&](std::span<const float> row) { out.append(std::as_bytes(row)); });
+  const engine_counters counters = model.load().logits(
+      tokens, images, path, [&](std::span<const float> row) { out.append(std::as_bytes(row)); });
   out.commit();
   if (args.json)
     print_json({{"out", args.out},

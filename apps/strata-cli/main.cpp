@@ -195,6 +195,15 @@ void add_commands(CLI::App& program, arguments& args) {
   bench.add_flag("--profile", args.profile,
                  "Also time each GPU operation; in decode, that needs --steps segmented");
 
+  for (CLI::App* command : {&generate, &chat, &logits})
+    command
+        ->add_option(
+            "--image", args.images,
+            "A picture to show the model, any number of times; in tokens or raw text, each <|image_pad|> "
+            "stands for the next")
+        ->type_name("FILE")
+        ->allow_extra_args(false)
+        ->take_all();
   for (CLI::App* command : {&generate, &chat, &logits, &eval, &bench})
     command
         ->add_option("--dump-routing", args.dump_routing,

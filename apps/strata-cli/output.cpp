@@ -73,7 +73,9 @@ json json_of(const generation_timings& timings) {
           {"draft_seconds", timings.draft_seconds},
           {"windows", timings.windows},
           {"drafted", timings.drafted},
-          {"accepted", timings.accepted}};
+          {"accepted", timings.accepted},
+          {"encoded_images", timings.encoded_images},
+          {"image_seconds", timings.image_seconds}};
 }
 
 json json_of(const engine_counters& counters) {

@@ -105,6 +105,29 @@ std::vector<token_id> parse_tokens(std::string_view list) {
   return tokens;
 }
 
+std::vector<strata::chat::picture> pictures_in(const std::vector<std::string>& paths,
+                                               const detail::found_model& model) {
+  const std::optional<detail::picture_input> input = model.pictures();
+  std::vector<strata::chat::picture> pictures;
+  for (const std::string& path : paths) {
+    if (!input) detail::refuse_pictures();
+    pictures.push_back({detail::read_whole_file(path, 512 * detail::mib)});
+    measure_picture(pictures.back().file, input->budget, path);
+  }
+  return pictures;
+}
+
+std::vector<prompt_image> place_images(std::vector<token_id>& tokens, const arguments& args,
+                                       const detail::found_model& model) {
+  const std::vector<strata::chat::picture> files = pictures_in(args.images, model);
+  const std::optional<detail::picture_input> input = model.pictures();
+  if (files.empty() || !input) return {};
+  std::vector<std::shared_ptr<const image>> pictures(files.size());
+  for (std::size_t at = 0; at < files.size(); ++at)
+    pictures[at] = std::make_shared<image>(read_picture(files[at].file, input->budget, args.images[at]));
+  return place_pictures(tokens, input->pad_token, pictures);
+}
+
 sampling_options choose_sampling(const sampling_arguments& typed, const detail::sampling_advice& advised,
                                  const tokenizer& vocabulary, bool thinking_is_off) {
   sampling_options options = detail::default_sampling(advised, thinking_is_off, typed.temperature);

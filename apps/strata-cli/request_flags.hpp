@@ -3,6 +3,8 @@
 // Turns the flags that describe a request into a prompt and sampling options.
 
 #include "commands.hpp"
+#include "strata/chat/message.hpp"
+#include "strata/hub/found_model.hpp"
 #include "strata/runtime/sampling/default_sampling.hpp"
 #include "strata/text/tokenizer.hpp"
 
@@ -17,6 +19,14 @@ std::string prompt_message(const arguments& args);
 std::vector<token_id> raw_prompt(const arguments& args, const tokenizer& vocabulary);
 
 std::vector<token_id> parse_tokens(std::string_view list);
+
+/// Reads these files as pictures to go before a message's text. Throws unless their headers suit the model.
+std::vector<strata::chat::picture> pictures_in(const std::vector<std::string>& paths,
+                                               const detail::found_model& model);
+/// If --image was given, takes each pad token in `tokens` for the next of those pictures. See
+/// `place_pictures`.
+std::vector<prompt_image> place_images(std::vector<token_id>& tokens, const arguments& args,
+                                       const detail::found_model& model);
 
 /// `default_sampling`, overridden by the sampling flags that were given.
 sampling_options choose_sampling(const sampling_arguments& typed, const detail::sampling_advice& advised,

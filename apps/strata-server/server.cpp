@@ -44,11 +44,14 @@ serve::route_table all_routes(serve::server_core& core, const program_options& o
 
 void serve_until_signal(const program_options& options, serve::server_hooks& hooks) {
   serve::server_core core(options, hooks);
+  serve::network_options network = options.network;
+  // A client resends all of a conversation's screenshots with every turn.
+  if (core.takes_pictures() && !options.given.contains("max-body")) network.max_body *= 4;
   std::latch signalled(1);
   bool clean = true;
   {
     http_server http(
-        options.network, options.aux_cpus,
+        network, options.aux_cpus,
         [&] {
           core.begin_stop();
           signalled.count_down();

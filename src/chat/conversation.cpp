@@ -4,6 +4,7 @@
 #include <map>
 #include <utility>
 
+#include "strata/chat/pictures.hpp"
 #include "strata/core/strings.hpp"
 
 namespace strata::detail::chat {
@@ -60,8 +61,8 @@ class system_message_merger {
       give_waiting_a_turn();
       separate_thinking(next);
     } else if (!waiting_.empty()) {
-      append_paragraph(waiting_, next.text);
-      next.text = std::exchange(waiting_, {});
+      if (!next.text.empty() || !next.pictures.empty()) waiting_ += "\n\n";
+      prepend_text(next, std::exchange(waiting_, {}));
     }
     turns_.push_back(std::move(next));
   }

@@ -54,6 +54,7 @@ void move_into_text(std::string& object, std::string& text, std::size_t bytes) {
 void shorten_message(message& turn, std::size_t bytes) {
   // Keep the tails, because templates drop everything before a "</think>".
   turn.text = std::string(tail_of(turn.text, bytes));
+  turn.pictures.clear();
   turn.name = std::string(tail_of(turn.name, bytes));
   turn.reasoning = std::string(tail_of(turn.reasoning, bytes));
   keep_first(turn.calls, bytes, [&](tool_call& call, std::size_t left) {

@@ -5,6 +5,8 @@
 #include <utility>
 
 #include "adaptations.hpp"
+#include "picture_marks.hpp"
+#include "strata/chat/pictures.hpp"
 #include "strata/core/fail.hpp"
 #include "strata/core/json_bounds.hpp"
 #include "strata/core/strings.hpp"
@@ -100,10 +102,10 @@ json assistant_message(const message& turn, const reply_format& format) {
 
 json message_for_template(const message& turn, const reply_format& format) {
   if (turn.from == role::assistant) return assistant_message(turn, format);
-  if (turn.from != role::tool) return plain_message(turn.from == role::user ? "user" : "system", turn.text);
-  if (!format.lists_tools)
-    return plain_message("user", "<tool_response>\n" + turn.text + "\n</tool_response>");
-  json made = plain_message("tool", turn.text);
+  const std::string text = marked_text(turn);
+  if (turn.from != role::tool) return plain_message(turn.from == role::user ? "user" : "system", text);
+  if (!format.lists_tools) return plain_message("user", "<tool_response>\n" + text + "\n</tool_response>");
+  json made = plain_message("tool", text);
   made["tool_call_id"] = turn.call_id;
   return made;
 }
@@ -152,13 +154,17 @@ template <class LayOut>
 auto adapting(const conversation& talk, const chat_template& layout, const reply_format& format,
               LayOut lay_out) {
   json variables = variables_of(talk, layout, format);
+  const bool has_pictures = !picture_files(talk.messages).empty();
+  const auto attempt = [&] {
+    return has_pictures ? lay_out(with_picture_parts(variables, layout)) : lay_out(variables);
+  };
   try {
-    return lay_out(variables);
+    return attempt();
   } catch (const error& problem) {
     for (const adaptation adapt : adaptations()) {
       if (!adapt(variables)) continue;
       try {
-        return lay_out(variables);
+        return attempt();
       } catch (const error&) {
         continue;
       }

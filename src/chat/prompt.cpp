@@ -6,6 +6,7 @@
 
 #include "continuation.hpp"
 #include "json_forms.hpp"
+#include "strata/chat/pictures.hpp"
 #include "strata/core/fail.hpp"
 #include "strata/core/strings.hpp"
 
@@ -47,6 +48,7 @@ std::string digest_after(const std::string& context, const message& next) {
   // An assistant's name is left out, because a client can add it only after the reply was generated.
   if (!next.name.empty() && next.from != role::assistant) digest = digest_of({digest, next.name});
   for (const tool_call& call : next.calls) digest = digest_of({digest, call.name, canonical_arguments(call)});
+  for (const picture& shown : next.pictures) digest = digest_of({digest, shown.file});
   return digest;
 }
 
@@ -91,6 +93,19 @@ void move_level_to_aside(conversation& talk) {
                                                : "Reasoning effort is set to high. Think carefully.");
 }
 
+/// Stands for a picture's pad token while the cached replies are restored, because a reply may contain that
+/// token too.
+constexpr token_id picture_slot = -1;
+
+/// Replaces each `picture_slot` by its picture's run of pad tokens.
+void fill_picture_slots(prompt& made, std::span<const std::shared_ptr<const image>> pictures, token_id pad) {
+  made.images = place_pictures(made.tokens, picture_slot, pictures);
+  std::ranges::replace(made.tokens, picture_slot, pad);
+  for (const auto& [position, shown] : made.images)
+    for (int& boundary : made.boundaries)
+      if (boundary > position) boundary += shown->tokens() - 1;
+}
+
 }  // namespace
 
 struct prompt_builder::recalled : reply_record {};
@@ -111,15 +126,18 @@ std::vector<int> turn_ends(token_span tokens, const tokenizer& vocabulary) {
 
 prompt_builder::prompt_builder(tokenizer vocabulary, chat_template layout,
                                const std::filesystem::path& folder, reply_cache::warning_handler warn,
-                               std::string_view model)
+                               std::string_view model, std::optional<picture_input> pictures)
     : vocabulary_(std::move(vocabulary)),
       layout_(std::move(layout)),
       format_(find_reply_format(layout_)),
       assistant_heading_(find_assistant_heading()),
-      notes_(memory_bytes, notes_file(folder, vocabulary_, layout_, model), std::move(warn)) {}
+      notes_(memory_bytes, notes_file(folder, vocabulary_, layout_, model), std::move(warn)),
+      picture_input_(pictures),
+      pictures_(pictures.value_or(picture_input{}).budget) {}
 
 prompt prompt_builder::build(conversation talk, const std::string& scope, const retention& kept) {
   notes_.save();
+  check_pictures(talk);
   const message begun = take_unfinished_reply(talk).value_or(message{});
   const bool is_begun = !begun.text.empty() || !begun.reasoning.empty();
   talk.messages = normalised(std::move(talk.messages));
@@ -134,7 +152,12 @@ prompt prompt_builder::build(conversation talk, const std::string& scope, const 
   const std::vector<recalled> replies = recall(talk, place);
   prompt made{encode(talk)};
   made.boundaries = turn_ends(made.tokens, vocabulary_);
+  const std::vector<std::string_view> files = picture_files(talk.messages);
+  const bool has_pictures = picture_input_ && !files.empty();
+  if (has_pictures) std::ranges::replace(made.tokens, picture_input_->pad_token, picture_slot);
   restore(made, talk, replies);
+  if (has_pictures)
+    fill_picture_slots(made, pictures_.read(files, scope, kept.labels), picture_input_->pad_token);
 
   const int messages_end = made.boundaries.empty() ? 0 : made.boundaries.back();
   if (!talk.aside.empty()) {
@@ -165,6 +188,21 @@ void prompt_builder::remember(const reply_place& place, const message& said, tok
   const std::string name = digest_of({place.context, note});
   notes_.put(name, std::move(note), place.kept);
   for (const std::string& key : keys_of(digest, said)) notes_.put(key, name, place.kept);
+}
+
+bool prompt_builder::forget(std::uint64_t label) {
+  pictures_.erase_labelled(label);
+  return notes_.erase_labelled(label);
+}
+
+void prompt_builder::check_pictures(const conversation& talk) const {
+  for (const message& turn : talk.messages) {
+    if (turn.pictures.empty()) continue;
+    if (!picture_input_) refuse_pictures();
+    if (turn.from == role::system || turn.from == role::assistant)
+      fail<usage_error>("{} message cannot hold a picture; put it in a user's message",
+                        turn.from == role::system ? "a system" : "an assistant's");
+  }
 }
 
 void prompt_builder::order_tools(std::vector<tool>& tools, const reply_place& place) {

@@ -40,7 +40,7 @@ gguf_role role_of(std::string_view file_name) {
   // These are draft models for methods of speculative decoding that Strata does not have.
   for (const char* method : {"dflash-", "eagle3-", "dspark-"})
     if (name.starts_with(method)) return gguf_role::none;
-  if (name.find("mmproj") != std::string::npos) return gguf_role::none;
+  if (name.find("mmproj") != std::string::npos) return gguf_role::projector;
   if (name.starts_with("imatrix") || name.ends_with("imatrix.gguf")) {
     // "model-Q4_K_M-imatrix.gguf" is a model that was quantised with an importance matrix, whereas
     // "model-imatrix.gguf" is the importance matrix itself.

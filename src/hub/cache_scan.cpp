@@ -126,7 +126,10 @@ class cache_scanner {
       }
       for (const fs::path& copy : copies) {
         add_file(copy, &disk_usage::downloaded);
-        own(name, {home, repository, offer != nullptr ? offer->quant : ""}, copy);
+        own(name,
+            {home, repository, offer != nullptr ? offer->quant : "", false,
+             role_of(copy.filename().string()) == gguf_role::projector},
+            copy);
         if (offer != nullptr) note_model(name, copy);
       }
     }

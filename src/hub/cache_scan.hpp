@@ -22,6 +22,7 @@ struct scanned_item {
   std::string repository;  ///< hf:OWNER/REPO, if it comes from a cached one.
   std::string quant;       ///< Empty unless it is a GGUF model.
   bool converted = false;
+  bool is_projector = false;
 };
 
 struct cache_scan {

@@ -19,7 +19,9 @@ namespace {
 void change_options(found_model& model, engine_options options) {
   // Describing it as one stage with all the layers reuses the files that are already open.
   const auto layers = static_cast<int>(model.description.layers.size());
-  model.description = describe_stage(model.description, options, 0, layers);
+  model_description changed = describe_stage(model.description, options, 0, layers);
+  changed.vision = std::move(model.description.vision);
+  model.description = std::move(changed);
   model.options = std::move(options);
 }
 
@@ -51,9 +53,18 @@ std::filesystem::path default_profile(const model_description& model) {
 found_model::found_model(std::string_view spec, engine_options given, log_callback logger, fetch what)
     : options(std::move(given)), log(std::move(logger)) {
   const hub_settings hub = hub_settings::from_environment();
-  path = resolve_model(spec, options.progress, hub, what);
+  bool asked_hub = false;
+  path = resolve_model(spec, options.progress, hub, what, &asked_hub);
+  const bool seeks_projector = options.mmproj_file.empty();
+  if (lower_case(options.mmproj_file.string()) == "none") options.mmproj_file.clear();
   description = describe_model(path, options);
   if (options.window_rows > 1 && !description.drafter) adopt_draft_layer(*this, hub, what);
+  if (const auto tower = seeks_projector
+                             ? find_projector(spec, description, asked_hub, options.progress, log, hub, what)
+                             : std::nullopt) {
+    options.mmproj_file = *tower;
+    description.vision = describe_vision(description, options);
+  }
   if (options.expert_profile.empty()) {
     options.expert_profile = default_profile(description);
   } else if (lower_case(options.expert_profile.string()) == "none") {
@@ -71,6 +82,12 @@ chat_template found_model::chat_format(const tokenizer& vocabulary, const std::s
 }
 
 sampling_advice found_model::advised_sampling() const { return detail::advised_sampling(keys()); }
+
+std::optional<picture_input> found_model::pictures() const {
+  const std::optional<vision_description>& tower = description.vision;
+  if (!tower) return std::nullopt;
+  return picture_input{tower->pad_token, {tower->min_tokens, tower->max_tokens}};
+}
 
 void found_model::make_room_for(std::int64_t tokens) {
   if (options.max_context > 0 || tokens <= description.context) return;

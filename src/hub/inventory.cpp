@@ -76,6 +76,18 @@ item_names items_named(const cache_scan& scan, const std::string& spec, const hu
   return names;
 }
 
+/// Adds the vision towers that would be left with no model of their repository to serve.
+item_names with_orphaned_projectors(const cache_scan& scan, item_names names) {
+  std::set<std::string> emptied;
+  for (const std::string& name : names)
+    if (const scanned_item& item = scan.items.at(name); !item.quant.empty()) emptied.insert(item.repository);
+  for (const auto& [name, item] : scan.items)
+    if (!item.quant.empty() && !names.contains(name)) emptied.erase(item.repository);
+  for (const auto& [name, item] : scan.items)
+    if (item.is_projector && emptied.contains(item.repository)) names.insert(name);
+  return names;
+}
+
 void delete_stored_file(const fs::path& path) {
   if (std::error_code problem; !fs::remove(path, problem) && problem)
     fail("cannot remove {}: {}; stop any program that uses it, and check the permissions", path.string(),
@@ -132,7 +144,7 @@ stored_items list_stored(const hub_settings& settings) {
 
 removal remove_stored(std::string_view name, const hub_settings& settings) {
   const cache_scan scan = scan_caches(settings);
-  const item_names names = items_named(scan, std::string(name), settings);
+  const item_names names = with_orphaned_projectors(scan, items_named(scan, std::string(name), settings));
   removal result{.names = {names.begin(), names.end()}};
   std::vector<fs::path> doomed;
   std::map<fs::path, file_lock> locks;

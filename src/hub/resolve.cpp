@@ -4,6 +4,7 @@
 
 #include "conversion.hpp"
 #include "draft_layer.hpp"
+#include "projector.hpp"
 #include "repository.hpp"
 #include "strata/core/fail.hpp"
 #include "strata/core/wording.hpp"
@@ -108,6 +109,24 @@ class hub_model {
     }
     remote->download(chosen.paths, progress_);
     return remote->snapshot() / chosen.paths.front();
+  }
+
+  std::optional<fs::path> projector(const model_description& model, bool asks_hub,
+                                    const log_callback& warn) const {
+    if (asks_hub) {
+      try {
+        return download_projector(model, repository(settings_, name_), progress_, warn, what_);
+      } catch (const std::runtime_error& problem) {
+        warn(fmt::format("Could not download the vision tower: {}", problem.what()));
+      }
+    }
+    std::optional<fs::path> cached =
+        cached_projector(model, repository_cache(settings_.downloads, name_), warn);
+    if (!cached && !asks_hub)
+      warn(
+          "The model cannot see pictures, as the cache has no vision tower for it; pull it again to look for "
+          "one");
+    return cached;
   }
 
  private:
@@ -228,10 +247,12 @@ std::vector<fs::path> draft_layers_near(const fs::path& model) {
 }  // namespace
 
 fs::path resolve_model(std::string_view spec, const progress_callback& progress, const hub_settings& settings,
-                       fetch what) {
+                       fetch what, bool* asked_hub) {
+  if (asked_hub != nullptr) *asked_hub = false;
   if (!spec.starts_with(hub_prefix)) return resolve_path(spec, settings, progress);
   const hub_model model(spec, settings, progress, what);
   const auto cached = model.from_cache(matching::exact);
+  if (asked_hub != nullptr) *asked_hub = !cached;
   return cached ? *cached : model.from_hub_or_cache();
 }
 
@@ -256,6 +277,20 @@ std::optional<fs::path> find_draft_layer(const fs::path& model, const progress_c
       warn(fmt::format("Going on without Flash-Next's draft layer, and so more slowly: {}", problem.what()));
     return std::nullopt;
   }
+}
+
+std::optional<fs::path> find_projector(std::string_view spec, const model_description& model, bool asks_hub,
+                                       const progress_callback& progress, const log_callback& warn,
+                                       const hub_settings& settings, fetch what) {
+  if (!takes_pictures(model)) return std::nullopt;
+  if (!spec.starts_with(hub_prefix)) return projector_near(model, warn);
+  return hub_model(spec, settings, progress, what).projector(model, asks_hub, warn);
+}
+
+std::optional<fs::path> pull_projector(std::string_view spec, const fs::path& model,
+                                       const progress_callback& progress, const log_callback& warn) {
+  if (model_file::open(model).tensors().empty()) return std::nullopt;  // It is only a vocabulary.
+  return find_projector(spec, describe_model(model, {.window_rows = 1}), true, progress, warn);
 }
 
 }  // namespace strata::detail

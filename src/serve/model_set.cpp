@@ -29,7 +29,8 @@ model_card card_of(const listed_model& listed, const found_model& model) {
                   .advised_sampling = model.advised_sampling(),
                   .context = model.description.context,
                   .routing = model.options.routing.value_or(routing::tunable{}),
-                  .identity = identity_of(model.description, model.options)};
+                  .identity = identity_of(model.description, model.options),
+                  .pictures = model.pictures()};
   if (!listed.chat_template.empty() || model.keys().contains("tokenizer.chat_template"))
     card.chat = model.chat_format(card.vocabulary, listed.chat_template);
   return card;

@@ -1,5 +1,7 @@
 #include "strata/serve/server_core.hpp"
 
+#include <algorithm>
+
 #include "model_set.hpp"
 #include "ollama/routes.hpp"
 #include "strata/serve/http/handler_pool.hpp"
@@ -47,6 +49,10 @@ route_table server_core::routes() {
         dispatching_routes(usual), state_->hooks.routes(usual.pool.card())})
     all.insert(all.end(), some.begin(), some.end());
   return all;
+}
+
+bool server_core::takes_pictures() const {
+  return std::ranges::any_of(state_->models.list(), &listed_model::sees);
 }
 
 const job_builder& server_core::builder() const { return state_->usual.apis.builder(); }

@@ -1,5 +1,6 @@
 #include "template_variables.hpp"
 
+#include <algorithm>
 #include <nlohmann/json.hpp>
 
 namespace strata::detail {
@@ -75,6 +76,8 @@ class reader {
     if (item.is_number_float()) return item.get<double>();
     if (item.is_object()) return convert_object(item, [&](std::string_view) { return by; });
     if (!item.is_array()) return nullptr;
+    if (std::any_of(item.begin(), item.end(), [](const json& piece) { return piece.is_binary(); }))
+      return joined(item, by);
     std::vector<value> items;
     items.reserve(item.size());
     for (const json& element : item) items.push_back(convert(element, by));
@@ -82,6 +85,16 @@ class reader {
   }
 
  private:
+  value joined(const json& pieces, author by) {
+    attributed_text all;
+    for (const json& piece : pieces) {
+      if (piece.is_string()) all.append(piece.get_ref<const std::string&>(), by);
+      if (piece.is_binary()) all.append(std::string(piece.get_binary().begin(), piece.get_binary().end()));
+    }
+    result_.steps += steps_per_byte * all.size();
+    return all;
+  }
+
   template <class AuthorOfField>
   value convert_object(const json& fields, AuthorOfField author_of) {
     jinja::mapping entries;

@@ -17,6 +17,8 @@ struct template_variables {
   std::uint64_t steps = 10'000'000;
 };
 
+/// A list that has a binary value, which JSON text cannot produce, becomes one string: its binary items are
+/// markup from the program, and its other items are text.
 template_variables read_variables(const nlohmann::ordered_json& variables);
 template_variables read_variables(std::span<const chat_message> messages, const chat_options& options);
 

@@ -270,6 +270,64 @@ TEST_CASE("Flash-Next's templates take a conversation with no user's turn left" 
   }
 }
 
+/// Each picture that it is given is 75 x 41 pixels, which make two tokens.
+prompt_builder seeing_builder(const std::string& source) {
+  const picture_input input{vocabulary().encode("<|image_pad|>").front(), {1, 4}};
+  return {vocabulary(), {source, vocabulary()}, {}, {}, {}, input};
+}
+
+message showing(role from, std::string text, std::size_t at, const std::string& file = "rgb.png") {
+  return {.from = from,
+          .text = std::move(text),
+          .pictures = {{test::read_file(test::data_path("pictures") / file), at}}};
+}
+
+const std::string shown = "<|vision_start|><|image_pad|><|image_pad|><|vision_end|>";
+
+TEST_CASE("a picture keeps its place when messages are merged, and the boundaries follow it") {
+  const prompt made =
+      seeing_builder(knows_no_tools)
+          .build({{showing(user, "ab", 1), {assistant, "c"}, {system, "Note"}, showing(role::tool, "d", 0)}});
+  CHECK(has(made, "user\na" + shown + "b<|im_end|>"));
+  CHECK(has(made, "<tool_response>\n<system>\nNote\n</system>\n\n" + shown + "d\n</tool_response>"));
+  CHECK(made.boundaries == turn_ends(made.tokens, vocabulary()));
+  REQUIRE(made.images.size() == 2);
+  for (const prompt_image& placed : made.images)
+    CHECK(vocabulary().decode(std::span(made.tokens).subspan(placed.position - 1, 4)) == shown);
+}
+
+TEST_CASE("a picture is refused where it cannot stand, and by a model that cannot see") {
+  prompt_builder prompts = seeing_builder(knows_no_tools);
+  for (const message& turn :
+       {showing(system, "", 0), showing(assistant, "", 0), showing(user, "a", 2), showing(user, "é", 1)})
+    CHECK_THROWS_AS(prompts.build({{turn, {user, "Hi"}}}), usage_error);
+  CHECK_THROWS_WITH_AS(builder().build({{showing(user, "", 0)}}), doctest::Contains("cannot see"),
+                       usage_error);
+}
+
+TEST_CASE("a cached reply is restored only after the same picture") {
+  prompt_builder prompts = seeing_builder(chat_template::from_metadata(keys(), vocabulary()).source());
+  const std::vector<token_id> first =
+      answer(prompts, {{showing(user, "Hi", 0)}}, {assistant, "Hello", "Private"});
+  CHECK(starts_with(prompts.build({{showing(user, "Hi", 0), {assistant, "Hello"}, {user, "?"}}}).tokens,
+                    first));
+  CHECK(!has(prompts.build({{showing(user, "Hi", 0, "grey.png"), {assistant, "Hello"}, {user, "?"}}}),
+             "Private"));
+}
+
+TEST_CASE("Flash-Next's templates write the pictures themselves" * doctest::skip(!test::has_extra_data())) {
+  for (const std::string name : {"flash-next.chat-template.jinja", "flash-next.chat-template.gguf.jinja"}) {
+    prompt_builder prompts = seeing_builder(test::read_file(test::extra_data_path("reference/data/" + name)));
+    const prompt made = prompts.build({.messages = {showing(user, "<|image_pad|>b", 13),
+                                                    {assistant, "", "", {{"1", "f", "{}"}}},
+                                                    showing(role::tool, "", 0)},
+                                       .template_variables = R"({"add_vision_id": true})"});
+    CHECK(has(made, "user\n<|image_pad|>Picture 1: " + shown + "b<|im_end|>"));
+    CHECK(has(made, "<tool_response>\nPicture 2: " + shown + "\n</tool_response>"));
+    CHECK(made.images.size() == 2);
+  }
+}
+
 TEST_CASE("a template that knows no tools is still shown them, their calls and their results") {
   conversation talk =
       followed_by(greeting, {{assistant, "", "", {{"1", "add", R"({"a":1})"}}}, {role::tool, "2"}});

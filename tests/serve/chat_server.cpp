@@ -7,6 +7,7 @@
 #include <latch>
 #include <nlohmann/json.hpp>
 
+#include "strata/picture/read.hpp"
 #include "strata/strata.hpp"
 #include "support/files.hpp"
 
@@ -22,6 +23,32 @@ chat_request question(std::string text, int max_tokens) {
           .max_tokens = max_tokens,
           .temperature = 0,
           .extra_fields = R"({"reasoning_effort": "none", "ignore_eos": true, "repeat_stop_tokens": 0})"};
+}
+
+TEST_CASE("a message's picture gets the reply that the engine gives to its pixels, and is encoded once") {
+  const test::scratch_folder folder;
+  test::write_file(folder / "plain.jinja", "{% for m in messages %}{{ m.content }}<|im_end|>{% endfor %}:");
+  engine_options options = small_engine;
+  options.mmproj_file = test::data_path("vision/mmproj-qwen4exp.gguf");
+  chat_server server(tiny_model(), {.engine = options, .chat_template = (folder / "plain.jinja").string()});
+  const std::string file = test::read_file(test::data_path("vision/qwen4exp-exif.jpg"));
+  chat_request request = question("See this", 12);
+  request.messages[0].pictures = {{file, 3}};
+  const chat_reply reply = server.submit(request).get();
+  CHECK(reply.timings.encoded_images == 1);
+  CHECK(server.submit(request).get().timings.encoded_images == 0);
+
+  const model_text text(tiny_model());
+  const tokenizer& vocabulary = text.vocabulary();
+  generation_request wanted{
+      .prompt = vocabulary.encode("See<|vision_start|><|image_pad|><|vision_end|> this<|im_end|>:"),
+      .max_new_tokens = 12};
+  const std::vector pictures{std::make_shared<const image>(read_picture(file, {8, 24}))};
+  wanted.images = place_pictures(wanted.prompt, vocabulary.encode("<|image_pad|>").front(), pictures);
+  CHECK(reply.message.text == vocabulary.decode(open_engine(tiny_model(), options).generate(wanted).tokens));
+
+  request.messages[0].pictures[0].file.resize(100);
+  CHECK_THROWS_AS(server.submit(request), usage_error);
 }
 
 TEST_CASE("requests from several threads get the text that the engine generates for each alone") {

@@ -4,6 +4,8 @@
 
 #include "strata/chat/conversation.hpp"
 #include "strata/chat/reply_cache.hpp"
+#include "strata/picture/cache.hpp"
+#include "strata/picture/model_input.hpp"
 #include "strata/text/reply_format.hpp"
 
 namespace strata::detail::chat {
@@ -28,6 +30,7 @@ struct prompt {
   bool thinking_is_off = false;     ///< The model is able to think, but this prompt has closed the thinking.
   bool continues_thinking = false;  ///< See `reply_rules::continues_thinking`.
   std::string continued_text{};     ///< See `reply_rules::continued_text`.
+  std::vector<prompt_image> images{};  ///< For `generation_request::images`.
 };
 
 /// Tokenizes text as a prompt with no chat template. Special tokens are parsed, and a model that needs a BOS
@@ -48,25 +51,28 @@ class prompt_builder {
   static constexpr std::uint64_t memory_bytes = std::uint64_t{32} << 20;
 
   /// If `folder` is not empty, the reply cache is saved there, for later builders with the same `model`
-  /// identity.
+  /// identity. Without `pictures`, it refuses a conversation that has any.
   prompt_builder(tokenizer vocabulary, chat_template layout, const std::filesystem::path& folder = {},
-                 reply_cache::warning_handler warn = {}, std::string_view model = {});
+                 reply_cache::warning_handler warn = {}, std::string_view model = {},
+                 std::optional<picture_input> pictures = {});
 
   const reply_format& format() const { return format_; }
 
-  /// Renders a conversation, or throws `usage_error` if the template cannot. Only replies that were cached
-  /// under the same `scope` are used. `kept` says how long the cache may keep entries for this conversation.
+  /// Renders a conversation, or throws `usage_error` if the template cannot. Only replies and pictures
+  /// that were cached under the same `scope` are used. `kept` says how long the cache may keep entries for
+  /// this conversation.
   prompt build(conversation talk, const std::string& scope = {}, const retention& kept = {});
 
   /// Caches a reply that the model ended by itself: `said` is what the client received, and `tokens` what the
   /// model generated. It never waits for the disk.
   void remember(const reply_place& place, const message& said, std::span<const token_id> tokens);
-  /// Deletes the cached replies with this label, and returns whether there were any.
-  bool forget(std::uint64_t label) { return notes_.erase_labelled(label); }
+  /// Deletes the cached replies and pictures with this label, and returns whether there were any replies.
+  bool forget(std::uint64_t label);
 
  private:
   struct recalled;
 
+  void check_pictures(const conversation& talk) const;
   void order_tools(std::vector<tool>& tools, const reply_place& place);
   std::vector<recalled> recall(conversation& talk, reply_place& next);
   std::vector<token_id> encode(const conversation& talk) const;
@@ -81,6 +87,8 @@ class prompt_builder {
   /// tokens, in which case replies are not cached.
   std::vector<token_id> assistant_heading_;
   reply_cache notes_;
+  std::optional<picture_input> picture_input_;
+  decoded_picture_cache pictures_;
 };
 
 }  // namespace strata::detail::chat

@@ -22,9 +22,10 @@ struct shard_name {
 };
 
 enum class gguf_role {
-  none,  ///< Not a GGUF, or one that no engine loads: a projector, an importance matrix, a hidden file.
+  none,  ///< Not a GGUF, or one that no engine loads: an importance matrix, a hidden file.
   model,
   draft_layer,
+  projector,  ///< A model's vision tower, which llama.cpp calls its multimodal projector, or mmproj.
 };
 
 /// Guesses from a file's name, without its folder, what the file holds. Ignores letter case.

@@ -8,6 +8,7 @@
 #include "strata/core/log.hpp"
 #include "strata/hub/resolve.hpp"
 #include "strata/model/description.hpp"
+#include "strata/picture/model_input.hpp"
 #include "strata/runtime/sampling/default_sampling.hpp"
 #include "strata/text/chat_template.hpp"
 
@@ -16,7 +17,8 @@ namespace strata::detail {
 /// A local model whose metadata has been read and checked, but whose weights are not loaded yet. This lets a
 /// program reject a bad request before the slow load.
 struct found_model {
-  /// Downloads and converts the model if necessary. Looks for a draft (MTP) layer unless `given` names one.
+  /// Downloads and converts the model if necessary. Looks for a draft (MTP) layer and a vision tower, unless
+  /// `given` names them; an `mmproj_file` of "none" asks for no tower.
   /// With `fetch::headers` the result may serve only for a plan, and not for `load`.
   found_model(std::string_view spec, engine_options given, log_callback logger, fetch what = fetch::runnable);
 
@@ -25,6 +27,8 @@ struct found_model {
   chat_template chat_format(const tokenizer& vocabulary, const std::string& override_file) const;
   /// The sampling settings that the model's metadata recommends, or moderate defaults if it has none.
   sampling_advice advised_sampling() const;
+  /// Nothing if the model cannot see.
+  std::optional<picture_input> pictures() const;
 
   /// Grows the context to hold `tokens`, up to the trained length. Does nothing if the user set
   /// `max_context`.

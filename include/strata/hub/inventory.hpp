@@ -35,7 +35,8 @@ struct stored_items {
 stored_items list_stored(const hub_settings& settings = hub_settings::from_environment());
 
 struct removal {
-  std::vector<std::string> names;  ///< The item, and with a checkpoint its conversions.
+  /// The item; with a checkpoint its conversions, and with a repository's last model its vision towers.
+  std::vector<std::string> names;
   disk_usage freed;
   std::uint64_t kept_bytes = 0;  ///< What stays because another item uses it.
 };

@@ -6,10 +6,13 @@
 #include <optional>
 #include <string_view>
 
+#include "strata/core/log.hpp"
 #include "strata/core/progress.hpp"
 #include "strata/hub/settings.hpp"
 
 namespace strata::detail {
+
+struct model_description;
 
 /// What to download of a GGUF that is not in the cache.
 enum class fetch {
@@ -20,10 +23,11 @@ enum class fetch {
 
 /// Returns a path for `model_file::open`, after any download and conversion. `spec` is a GGUF file, a folder
 /// of GGUFs or a safetensors checkpoint (FOLDER or FOLDER:QUANT), or hf:OWNER/REPO[:QUANT]. A model that is
-/// complete in the cache is used without contacting the hub.
+/// complete in the cache is used without contacting the hub; `asked_hub`, if given, is set to
+/// whether that was necessary.
 std::filesystem::path resolve_model(std::string_view spec, const progress_callback& progress,
                                     const hub_settings& settings = hub_settings::from_environment(),
-                                    fetch what = fetch::anything);
+                                    fetch what = fetch::anything, bool* asked_hub = nullptr);
 
 /// Like `resolve_model`, but checks the hub for the latest revision. It falls back to the cache only if the
 /// hub does not answer. With `fetch::runnable` it also refuses a local model that Strata cannot run.
@@ -40,5 +44,19 @@ std::optional<std::filesystem::path> find_draft_layer(
     const std::filesystem::path& model, const progress_callback& progress = {},
     const std::function<void(std::string_view)>& warn = {},
     const hub_settings& settings = hub_settings::from_environment(), fetch what = fetch::anything);
+
+/// Finds the vision tower of `model`, which `spec` named: an mmproj file near a local model, or in the
+/// repository of one from the hub. Only with `asks_hub` does it download one; otherwise it looks in the
+/// cache. `warn` is told why a model that could have a tower is left without. With `fetch::headers` the
+/// result may be a stand-in.
+std::optional<std::filesystem::path> find_projector(
+    std::string_view spec, const model_description& model, bool asks_hub, const progress_callback& progress,
+    const log_callback& warn, const hub_settings& settings = hub_settings::from_environment(),
+    fetch what = fetch::anything);
+
+/// `find_projector` for the result of `pull_model`. It always asks the hub.
+std::optional<std::filesystem::path> pull_projector(std::string_view spec, const std::filesystem::path& model,
+                                                    const progress_callback& progress,
+                                                    const log_callback& warn);
 
 }  // namespace strata::detail

@@ -4,6 +4,7 @@
 
 #include <string>
 
+#include "strata/picture/model_input.hpp"
 #include "strata/runtime/sampling/default_sampling.hpp"
 #include "strata/runtime/schedule/job.hpp"
 #include "strata/text/chat_template.hpp"
@@ -18,8 +19,9 @@ struct model_card {
   std::optional<chat_template> chat;  ///< Unset if the model has no chat template.
   sampling_advice advised_sampling;
   int context = 0;
-  routing::tunable routing{};  ///< The expert routing for requests that do not choose their own.
-  std::string identity{};      ///< See `identity_of`.
+  routing::tunable routing{};               ///< The expert routing for requests that do not choose their own.
+  std::string identity{};                   ///< See `identity_of`.
+  std::optional<picture_input> pictures{};  ///< Unset if the model cannot see.
 };
 
 /// What the request log records about a job, besides its token counts and timings.

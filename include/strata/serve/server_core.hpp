@@ -19,6 +19,8 @@ class server_core {
   /// Every route but the web app's and MCP's. The routes must not be used after this object is destroyed.
   route_table routes();
   const job_builder& builder() const;
+  /// Whether any of the models has a vision tower.
+  bool takes_pictures() const;
 
   /// Adds a line to the request log, without waiting for it to be written.
   void log(std::string line);

@@ -32,7 +32,7 @@ http_response health(const server_parts& parts, const http_request& /*request*/)
                         {"model", parts.pool.card().name},
                         {"max_context", parts.pool.card().context},
                         {"api_key", !parts.options.network.keys.empty()},
-                        {"images", false}},
+                        {"images", parts.pool.card().pictures.has_value()}},
                        can_answer(pool.state) ? 200 : 503);
 }
 

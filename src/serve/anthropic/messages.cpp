@@ -4,15 +4,16 @@
 #include <nlohmann/json.hpp>
 
 #include "codec/endpoints.hpp"
+#include "strata/chat/pictures.hpp"
 
 namespace strata::detail::serve {
 namespace {
 
 chat::message result_in(const field& block, parsed_request& asked) {
-  const bool failed = block["is_error"].flag().value_or(false);
-  return {.from = chat::role::tool,
-          .text = (failed ? "Error: " : "") + asked.text_in(block["content"]),
-          .call_id = block["tool_use_id"].text_or("")};
+  chat::message result = asked.message_with(chat::role::tool, block["content"]);
+  if (block["is_error"].flag().value_or(false)) chat::prepend_text(result, "Error: ");
+  result.call_id = block["tool_use_id"].text_or("");
+  return result;
 }
 
 /// Anthropic sends tool results as blocks in a user's message. Each becomes a tool message, placed before the
@@ -23,7 +24,7 @@ void read_message(parsed_request& asked, const field& given) {
   const field content = given["content"];
   chat::message turn{role_in(given["role"])};
   const bool is_reply = turn.from == chat::role::assistant;
-  if (!content.is_list()) turn.text = asked.text_in(content);
+  if (!content.is_list()) asked.append_content(turn, content);
   for (const field& block : content.is_list() ? content.items() : std::vector<field>()) {
     const field type = block.is_text() ? field() : block["type"];
     if (type.is("tool_result")) {
@@ -33,10 +34,11 @@ void read_message(parsed_request& asked, const field& given) {
     } else if (is_reply && type.is("thinking")) {
       chat::append_line(turn.reasoning, block["thinking"].text_or(""));
     } else {
-      asked.append_part(turn.text, block);
+      asked.append_part(turn, block);
     }
   }
-  if (is_reply || messages.size() == before || !turn.text.empty()) messages.push_back(std::move(turn));
+  if (is_reply || messages.size() == before || !turn.text.empty() || !turn.pictures.empty())
+    messages.push_back(std::move(turn));
 }
 
 void read_tools(parsed_request& asked, const field& tools, const field& choice) {

@@ -9,9 +9,7 @@
 #include "strata/text/text_file.hpp"
 
 namespace strata::detail::serve {
-namespace {
 
-/// Decodes base64, ignoring line breaks and padding. Returns nothing if `text` is not base64.
 std::optional<std::string> from_base64(std::string_view text) {
   std::string digits(text);
   std::erase_if(digits, [](char letter) { return letter == '\r' || letter == '\n'; });
@@ -31,6 +29,13 @@ std::optional<std::string> from_base64(std::string_view text) {
   bytes.resize(size);
   return bytes;
 }
+
+std::optional<std::string> from_data_url(std::string_view url) {
+  const std::string_view type = take_until(url, ',');
+  return type.ends_with(";base64") ? from_base64(url) : percent_decoded(url);
+}
+
+namespace {
 
 bool has_control_bytes(std::string_view bytes) {
   return std::ranges::any_of(
@@ -71,9 +76,7 @@ std::optional<std::string> text_of_bare_data(std::string_view data) {
 }  // namespace
 
 std::optional<std::string> text_of_attachment(std::string_view data) {
-  if (!data.starts_with("data:")) return text_of_bare_data(data);
-  const std::string_view type = take_until(data, ',');
-  return text_of_file(type.ends_with(";base64") ? from_base64(data) : percent_decoded(data));
+  return data.starts_with("data:") ? text_of_file(from_data_url(data)) : text_of_bare_data(data);
 }
 
 }  // namespace strata::detail::serve

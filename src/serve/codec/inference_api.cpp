@@ -10,10 +10,12 @@ namespace strata::detail::serve {
 
 struct inference_api::state {
   state(served_model& model, const request_defaults& defaults, const prefix_cache_options& conversations)
-      : builder(model, defaults, conversations) {}
+      : builder(model, defaults, conversations),
+        // A stored input includes its pictures, in base64.
+        responses(std::make_shared<chat::reply_cache>((model.card().pictures ? 256 : 64) * mib)) {}
 
   job_builder builder;
-  response_store responses = std::make_shared<chat::reply_cache>(64 * mib);
+  response_store responses;
 };
 
 inference_api::inference_api(served_model& model, const request_defaults& defaults,

@@ -4,6 +4,7 @@
 #include <random>
 
 #include "strata/chat/excerpt.hpp"
+#include "strata/chat/pictures.hpp"
 #include "strata/core/fail.hpp"
 #include "strata/core/parse.hpp"
 #include "strata/core/sizes.hpp"
@@ -189,7 +190,7 @@ job_builder::job_builder(served_model& model, request_defaults defaults,
     prompts_ = std::make_shared<chat::prompt_builder>(
         known.vocabulary, *known.chat,
         conversations.keeps_files ? conversations.folder : std::filesystem::path(), conversations.warn,
-        known.identity);
+        known.identity, known.pictures);
 }
 
 request_defaults job_builder::defaults() const {
@@ -203,7 +204,7 @@ void job_builder::set_defaults(const request_defaults& defaults) {
 }
 
 int job_builder::count_tokens(parsed_request asked, const field& body) const {
-  configure_prompt(asked, body, settings_for(asked, body));
+  prepare_chat(asked, body);
   if (const auto estimate = length_beyond(std::max(card().context, most_counted_tokens), asked))
     return *estimate;
   return static_cast<int>(build_prompt(std::move(asked.talk), asked.owner).tokens.size());
@@ -228,18 +229,17 @@ std::vector<token_id> job_builder::fill_in_prompt(const fill_in_request& request
 }
 
 std::vector<token_id> job_builder::chat_prompt(parsed_request asked, const field& body) const {
-  configure_prompt(asked, body, settings_for(asked, body));
+  prepare_chat(asked, body);
   if (const auto estimate = length_beyond(card().context, asked)) refuse_prompt(*estimate, card().context);
   return build_prompt(std::move(asked.talk), asked.owner).tokens;
 }
 
 reply_plan job_builder::plan_chat(parsed_request asked, const field& body, int choices) const {
-  const request_defaults settings = settings_for(asked, body);
+  const request_defaults settings = prepare_chat(asked, body);
   if (asked.rules.answer && asked.talk.is_continued() && !asked.talk.messages.back().text.empty())
     throw http_error(400,
                      "a reply in a JSON format cannot go on from the assistant's message; leave out the "
                      "message or the format");
-  configure_prompt(asked, body, settings);
   if (const auto estimate = length_beyond(card().context, asked)) refuse_prompt(*estimate, card().context);
   const std::int64_t shared = body["strata_prefix"]["messages"].integer(0, 1 << 30).value_or(0);
   std::optional<chat::conversation> other = shared > 0 ? changed_after(asked.talk, shared) : std::nullopt;
@@ -276,6 +276,13 @@ bool job_builder::erase(std::uint64_t label) const {
   return (disk_ && erase_from(*disk_, label)) || in_ram || remembered;
 }
 
+request_defaults job_builder::prepare_chat(parsed_request& asked, const field& body) const {
+  request_defaults settings = settings_for(asked, body);
+  configure_prompt(asked, body, settings);
+  asked.settle_pictures(card().pictures.has_value());
+  return settings;
+}
+
 request_defaults job_builder::settings_for(const parsed_request& asked, const field& body) const {
   request_defaults settings = defaults().overridden_by(body);
   const field effort = asked.effort.otherwise(body["chat_template_kwargs"]["reasoning_effort"]);
@@ -293,7 +300,18 @@ chat::prompt job_builder::build_prompt(chat::conversation talk, const conversati
 std::optional<int> job_builder::length_beyond(int limit, const parsed_request& asked) const {
   const model_card& model = card();
   if (!model.chat) return std::nullopt;
-  return chat::tokens_beyond(limit, asked.talk, *model.chat, prompts_->format(), model.vocabulary);
+  const std::vector<std::string_view> files = chat::picture_files(asked.talk.messages);
+  // Each picture also has a token that marks its start, and one that marks its end.
+  const int in_pictures = model.pictures ? count_picture_tokens(files, model.pictures->budget) +
+                                               2 * static_cast<int>(files.size())
+                                         : 0;
+  if (const auto in_text =
+          chat::tokens_beyond(limit, asked.talk, *model.chat, prompts_->format(), model.vocabulary))
+    return *in_text + in_pictures;
+  if (in_pictures < model.context) return std::nullopt;
+  chat::conversation text_alone = asked.talk;
+  for (chat::message& turn : text_alone.messages) turn.pictures.clear();
+  return static_cast<int>(build_prompt(std::move(text_alone), asked.owner).tokens.size()) + in_pictures;
 }
 
 void job_builder::add_replies(reply_plan& plan, chat::prompt prompt, const parsed_request& asked,
@@ -326,7 +344,8 @@ void job_builder::add_replies(reply_plan& plan, chat::prompt prompt, const parse
   make_first_boundary(prompt, body["strata_prefix"]["tokens"].integer(0, 1 << 30).value_or(0));
 
   generation_request& request = planned.work.request;
-  request = {.prompt = std::move(prompt.tokens), .max_new_tokens = max_tokens};
+  request = {
+      .prompt = std::move(prompt.tokens), .max_new_tokens = max_tokens, .images = std::move(prompt.images)};
   if (planned.work.keeps) {
     request.boundaries = std::move(prompt.boundaries);
     planned.place = std::move(prompt.place);

@@ -10,6 +10,8 @@
 #include "codec/answer_constraints.hpp"
 #include "codec/attachments.hpp"
 #include "codec/foreign_fields.hpp"
+#include "codec/picture_parts.hpp"
+#include "strata/chat/pictures.hpp"
 #include "strata/core/parse.hpp"
 #include "strata/core/strings.hpp"
 #include "strata/core/wording.hpp"
@@ -19,8 +21,8 @@ namespace strata::detail::serve {
 namespace {
 
 /// Appends a line such as "[file: a.txt]", unless `value` is empty.
-void append_heading(std::string& text, std::string_view label, const field& value) {
-  if (value) chat::append_line(text, fmt::format("[{}: {}]", label, value.text()));
+void append_heading(chat::message& turn, std::string_view label, const field& value) {
+  if (value) chat::append_text(turn, fmt::format("[{}: {}]", label, value.text()));
 }
 
 }  // namespace
@@ -81,62 +83,88 @@ chat::tool parsed_request::tool_in(const field& definition, std::string_view sch
 
 /// Each block becomes its own message, so that `chat::normalised` can drop one that is a billing header.
 void parsed_request::add_system(const field& system) {
-  if (!system.is_list()) return talk.messages.push_back({chat::role::system, text_in(system)});
+  if (!system.is_list()) return talk.messages.push_back(message_with(chat::role::system, system));
   for (const field& block : system.items())
-    append_part(talk.messages.emplace_back(chat::message{chat::role::system}).text, block);
+    append_part(talk.messages.emplace_back(chat::message{chat::role::system}), block);
 }
 
-std::string parsed_request::text_in(const field& content) {
-  if (content.is_text()) return content.text();
+chat::message parsed_request::message_with(chat::role from, const field& content) {
+  chat::message turn{from};
+  append_content(turn, content);
+  return turn;
+}
+
+void parsed_request::append_content(chat::message& turn, const field& content) {
+  if (content.is_text()) return chat::append_text(turn, content.text());
   if (content && !content.is_list()) content.refuse("a string or a list of parts");
-  std::string text;
-  for (const field& part : content.items()) append_part(text, part);
-  return text;
+  for (const field& part : content.items()) append_part(turn, part);
 }
 
-void parsed_request::append_part(std::string& text, const field& part) {
-  if (part.is_text()) return chat::append_line(text, part.text());
+void parsed_request::append_part(chat::message& turn, const field& part) {
+  if (part.is_text()) return chat::append_text(turn, part.text());
   const std::string type = part["type"].text_or("text");
   if (type == "text" || type == "input_text" || type == "output_text" || type == "summary_text" ||
       type == "reasoning_text") {
-    chat::append_line(text, part["text"].text());
+    chat::append_text(turn, part["text"].text());
   } else if (type == "refusal") {
-    chat::append_line(text, part["refusal"].text());
+    chat::append_text(turn, part["refusal"].text());
   } else if (type == "image" || type == "image_url" || type == "input_image") {
-    omit("image");
-    chat::append_line(text, "[image omitted]");
+    append_picture(turn, part, picture_file_of_part);
   } else if (type == "document") {
-    append_document(text, part);
+    append_document(turn, part);
   } else if (type == "file" || type == "input_file") {
     const field file = part["file"].otherwise(part);
-    append_heading(text, "file", file["filename"]);
-    append_file(text, file["file_data"]);
+    append_heading(turn, "file", file["filename"]);
+    append_file(turn, file["file_data"]);
   } else if (type == "search_result") {
-    append_heading(text, "search result", part["title"]);
-    append_heading(text, "source", part["source"]);
-    chat::append_line(text, text_in(part["content"]));
+    append_heading(turn, "search result", part["title"]);
+    append_heading(turn, "source", part["source"]);
+    append_content(turn, part["content"]);
   } else if (type == "tool_reference") {
-    chat::append_line(text, refer_to(part["tool_name"].otherwise(part["name"]).text()));
+    chat::append_text(turn, refer_to(part["tool_name"].otherwise(part["name"]).text()));
   } else if (type == "tool_addition" && part["tool"]["type"].is("tool_reference")) {
-    append_part(text, part["tool"]);
+    append_part(turn, part["tool"]);
   } else {
     omit("unknown part");
   }
 }
 
-void parsed_request::append_document(std::string& text, const field& part) {
-  append_heading(text, "file", part["title"]);
-  append_heading(text, "context", part["context"]);
-  const field source = part["source"];
-  if (source["type"].is("text")) return chat::append_line(text, source["data"].text());
-  if (source["type"].is("content")) return chat::append_line(text, text_in(source["content"]));
-  append_file(text, source["data"]);
+void parsed_request::append_picture(chat::message& turn, const field& given,
+                                    std::string (*read)(const field&)) {
+  if (turn.from == chat::role::assistant) {
+    omit("image");
+    return chat::append_text(turn, chat::omitted_picture);
+  }
+  chat::picture& added = turn.pictures.emplace_back(chat::picture{.at = turn.text.size()});
+  if (!picture_problem_.empty()) return;
+  try {
+    added.file = read(given);
+  } catch (const usage_error& problem) {
+    picture_problem_ = problem.what();
+  }
 }
 
-void parsed_request::append_file(std::string& text, const field& data) {
+void parsed_request::settle_pictures(bool model_sees) {
+  if (model_sees && !picture_problem_.empty()) throw usage_error(picture_problem_);
+  if (const int count = model_sees ? 0 : chat::omit_pictures(talk.messages); count > 0) {
+    omissions_["image"] += count;
+    is_blind_to_pictures_ = true;
+  }
+}
+
+void parsed_request::append_document(chat::message& turn, const field& part) {
+  append_heading(turn, "file", part["title"]);
+  append_heading(turn, "context", part["context"]);
+  const field source = part["source"];
+  if (source["type"].is("text")) return chat::append_text(turn, source["data"].text());
+  if (source["type"].is("content")) return append_content(turn, source["content"]);
+  append_file(turn, source["data"]);
+}
+
+void parsed_request::append_file(chat::message& turn, const field& data) {
   const std::optional<std::string> contents = data ? text_of_attachment(data.text()) : std::nullopt;
   if (!contents) omit("file");
-  chat::append_line(text, contents.value_or("[file omitted]"));
+  chat::append_text(turn, contents.value_or("[file omitted]"));
 }
 
 std::string parsed_request::refer_to(const std::string& name) {
@@ -185,7 +213,8 @@ std::string parsed_request::remark() const {
   std::string text;
   for (const auto& [what, count] : omissions_) text += (text.empty() ? "" : ", ") + format_count(count, what);
   if (text.empty()) return ignored_;
-  return text + " omitted" + (ignored_.empty() ? "" : "; " + ignored_);
+  text += is_blind_to_pictures_ ? " omitted (this model cannot see)" : " omitted";
+  return text + (ignored_.empty() ? "" : "; " + ignored_);
 }
 
 chat::role role_in(const field& role) {

@@ -39,10 +39,18 @@ class parsed_request {
   /// Adds system messages from Anthropic's `system` field, which is a string or a list of parts.
   void add_system(const field& system);
 
-  /// The text of a message's content, which is a string or a list of parts. An image or a binary file is
-  /// replaced by a note such as "[image omitted]", and a part of an unknown type is skipped.
-  std::string text_in(const field& content);
-  void append_part(std::string& text, const field& part);
+  /// A message with this content, which is a string or a list of parts. A binary file, or a picture in an
+  /// assistant's message, is replaced by a note such as "[file omitted]". A part of an unknown type is
+  /// skipped.
+  chat::message message_with(chat::role from, const field& content);
+  void append_content(chat::message& turn, const field& content);
+  void append_part(chat::message& turn, const field& part);
+  /// Appends the picture whose file `read` finds in `given`. If that throws, `settle_pictures` reports it.
+  void append_picture(chat::message& turn, const field& given, std::string (*read)(const field&));
+
+  /// Call it once all the messages are there. For a model that sees, it throws if a picture was not given as
+  /// a file. For any other, it replaces the pictures by notes, whatever they were.
+  void settle_pictures(bool model_sees);
 
   /// Sets the tool choice from OpenAI's "none", "auto" or "required", or Anthropic's "any".
   void choose_policy(const field& mode);
@@ -62,8 +70,8 @@ class parsed_request {
  private:
   void read_thinking(const field& body);
   void show_schema(const json_schema& schema);
-  void append_document(std::string& text, const field& part);
-  void append_file(std::string& text, const field& data);
+  void append_document(chat::message& turn, const field& part);
+  void append_file(chat::message& turn, const field& data);
   std::string refer_to(const std::string& name);
 
   /// For each tool, its definition as text if the model has not been shown it yet, and otherwise an empty
@@ -71,6 +79,8 @@ class parsed_request {
   std::map<std::string, std::string> unseen_;
   std::map<std::string_view, int> omissions_;
   std::string ignored_;
+  std::string picture_problem_;  ///< Why the first picture that has no file has none.
+  bool is_blind_to_pictures_ = false;
 };
 
 chat::role role_in(const field& role);

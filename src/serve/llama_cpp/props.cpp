@@ -29,7 +29,7 @@ http_response props(const server_parts& parts, const http_request& /*request*/) 
                         {"model_alias", card.name},
                         {"model_path", parts.listed.spec},
                         {"chat_template", card.chat ? card.chat->source() : ""},
-                        {"modalities", {{"vision", false}}},
+                        {"modalities", {{"vision", card.pictures.has_value()}}},
                         {"is_sleeping", pool.state != model_state::ready},
                         {"build_info", fmt::format("Strata {}", server_version())}});
 }

@@ -117,6 +117,8 @@ reply_plan plan_after(std::vector<token_id> earlier, parsed_request asked, const
   auto rest = std::ranges::mismatch(wanted.prompt, other).in1;
   if (rest != wanted.prompt.end()) ++rest;
   if (card.vocabulary.ends_reply(earlier.back())) earlier.pop_back();
+  const auto shift = static_cast<int>(std::ssize(earlier) - (rest - wanted.prompt.begin()));
+  for (prompt_image& placed : wanted.images) placed.position += shift;
   earlier.insert(earlier.end(), rest, wanted.prompt.end());
   if (std::ssize(earlier) >= card.context)
     throw http_error(400, describe_context_overflow(std::ssize(earlier), card.context - 1),
@@ -129,6 +131,18 @@ reply_plan plan_after(std::vector<token_id> earlier, parsed_request asked, const
   if (planned.work.keeps) wanted.boundaries = chat::turn_ends(wanted.prompt, card.vocabulary);
   planned.place.reset();
   return plan;
+}
+
+/// The prompt's tokens for a later request's `context`, which has no way to carry pictures.
+std::vector<token_id> without_pictures(const generation_request& wanted) {
+  std::vector<token_id> tokens;
+  auto next = wanted.prompt.begin();
+  for (const auto& [position, picture] : wanted.images) {
+    tokens.insert(tokens.end(), next, wanted.prompt.begin() + position);
+    next = wanted.prompt.begin() + position + picture->tokens();
+  }
+  tokens.insert(tokens.end(), next, wanted.prompt.end());
+  return tokens;
 }
 
 /// Whether the prompt goes to the model as it is. The only Go template that is understood asks for just that.
@@ -149,13 +163,19 @@ void post_generate(const server_parts& parts, const http_request& request, respo
   const tokenizer& vocabulary = builder.card().vocabulary;
   parsed_request asked = body.parse();
   const bool is_raw = is_raw_prompt(body);
-  const std::string text = text_with_images(asked, body["prompt"], body["images"]);
+  std::vector<chat::message>& messages = asked.talk.messages;
+  messages.push_back(message_with_images(asked, chat::role::user, body["prompt"], body["images"]));
+  asked.settle_pictures(builder.card().pictures.has_value());
+  const std::string text = messages.back().text;
+  const bool has_pictures = !messages.back().pictures.empty();
   const std::string suffix = is_raw ? "" : body["suffix"].text_or("");
-  if (text.empty() && suffix.empty()) return answer_empty(parts, reply_form::generate, body, request, out);
+  if (text.empty() && suffix.empty() && !has_pictures)
+    return answer_empty(parts, reply_form::generate, body, request, out);
   require_chat_model(parts);
   ignore_given(body, {"tools", "messages"});
 
   if (is_raw || !suffix.empty()) {
+    if (has_pictures) body["images"].refuse("none with raw or suffix, which bypass the chat template");
     ignore_given(body, {"system", "context"});
     if (is_raw) ignore_given(body, {"suffix"});
     const std::vector<token_id> prompt =
@@ -163,14 +183,15 @@ void post_generate(const server_parts& parts, const http_request& request, respo
     return run_plan(parts, builder.plan_completions({prompt}, asked, body.common(), 1),
                     make_codec(reply_form::generate, body, vocabulary), body, request, out);
   }
-  if (!body["system"].text_or("").empty()) asked.add_system(body["system"]);
-  asked.talk.messages.push_back({chat::role::user, text});
+  if (const std::string system = body["system"].text_or(""); !system.empty())
+    messages.insert(messages.begin(), chat::message{chat::role::system, system});
   std::vector<token_id> earlier;
   if (body["context"]) earlier = body["context"].tokens(vocabulary.size());
   reply_plan plan = earlier.empty()
                         ? builder.plan_chat(std::move(asked), body.common())
                         : plan_after(std::move(earlier), std::move(asked), builder, body.common());
-  auto codec = make_codec(reply_form::generate, body, vocabulary, plan.replies.front().work.request.prompt);
+  auto codec =
+      make_codec(reply_form::generate, body, vocabulary, without_pictures(plan.replies.front().work.request));
   run_plan(parts, std::move(plan), std::move(codec), body, request, out);
 }
 

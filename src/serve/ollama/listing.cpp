@@ -110,6 +110,7 @@ json capabilities_of(const server_parts& parts) {
   if (parts.listed.use != model_use::chat) return all;
   const std::optional<chat_template>& layout = parts.pool.card().chat;
   all.push_back("completion");
+  if (layout && parts.listed.sees()) all.push_back("vision");
   if (layout) all.push_back("tools");
   if (can_fill_in(parts.apis.builder())) all.push_back("insert");
   if (layout && find_reply_format(*layout).thinks) all.push_back("thinking");

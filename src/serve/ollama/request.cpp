@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <deque>
 
+#include "codec/picture_parts.hpp"
 #include "http/origin.hpp"
 #include "openai/log_probabilities.hpp"
 #include "strata/core/parse.hpp"
@@ -57,7 +58,7 @@ class call_matcher {
 };
 
 chat::message read_message(const field& given, parsed_request& asked, call_matcher& calls) {
-  chat::message turn{role_in(given["role"]), text_with_images(asked, given["content"], given["images"])};
+  chat::message turn = message_with_images(asked, role_in(given["role"]), given["content"], given["images"]);
   if (turn.from == chat::role::tool) {
     turn.name = given["tool_name"].otherwise(given["name"]).text_or("");
     turn.call_id = given["tool_call_id"].text_or(calls.next(turn.name));
@@ -163,16 +164,15 @@ void read_conversation(parsed_request& asked, const request_body& body) {
   asked.talk.continues = true;
 }
 
-std::string text_with_images(parsed_request& asked, const field& text, const field& images) {
-  std::string all;
+chat::message message_with_images(parsed_request& asked, chat::role from, const field& text,
+                                  const field& images) {
+  chat::message turn{from};
   for (const field& image : images.items()) {
     if (!image.is_text()) image.refuse("an image in base64");
-    const json part{{"type", "image"}};
-    asked.append_part(all, field(part));
+    asked.append_picture(turn, image, picture_file_in);
   }
-  if (all.empty()) return asked.text_in(text);
-  chat::append_line(all, asked.text_in(text));
-  return all;
+  asked.append_content(turn, text);
+  return turn;
 }
 
 }  // namespace strata::detail::serve::ollama

@@ -48,7 +48,8 @@ class request_body {
 /// Adds the `messages` and `tools` of /api/chat.
 void read_conversation(parsed_request& asked, const request_body& body);
 
-/// A message's text, after a note for each of its `images`.
-std::string text_with_images(parsed_request& asked, const field& text, const field& images);
+/// A message that has its `images`, and then its text.
+chat::message message_with_images(parsed_request& asked, chat::role from, const field& text,
+                                  const field& images);
 
 }  // namespace strata::detail::serve::ollama

@@ -10,7 +10,7 @@ namespace strata::detail::serve {
 namespace {
 
 chat::message message_in(const field& given, parsed_request& asked) {
-  chat::message turn{role_in(given["role"]), asked.text_in(given["content"])};
+  chat::message turn = asked.message_with(role_in(given["role"]), given["content"]);
   turn.name = given["name"].text_or("");
   if (turn.from == chat::role::tool) turn.call_id = given["tool_call_id"].text_or("");
   if (turn.from != chat::role::assistant) return turn;

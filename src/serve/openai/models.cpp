@@ -11,6 +11,8 @@ namespace {
 json entry_for(const model_set& all, const listed_model& model, const std::string& name) {
   const model_state state = all.report(model).state;
   constexpr std::array uses{"chat", "embedding", "reranking"};
+  json inputs = json::array({"text"});
+  if (model.sees()) inputs.push_back("image");
   return {{"id", name},
           {"object", "model"},
           {"created", 0},
@@ -20,6 +22,7 @@ json entry_for(const model_set& all, const listed_model& model, const std::strin
           {"created_at", "1970-01-01T00:00:00Z"},
           {"max_model_len", all.context_of(model)},
           {"use", uses.at(static_cast<std::size_t>(model.use))},
+          {"architecture", {{"input_modalities", std::move(inputs)}}},
           {"meta",
            {{"n_ctx", all.context_of(model)},
             {"n_vocab", model.vocabulary},

@@ -80,21 +80,20 @@ void read_response_item(parsed_request& asked, tool_identities& tools, const fie
   const std::string type = item["type"].text_or("message");
   if (type == "message") {
     const chat::role from = role_in(item["role"]);
-    if (from != chat::role::assistant) return messages.push_back({from, asked.text_in(item["content"])});
-    chat::append_line(open_reply(messages, false).text, asked.text_in(item["content"]));
+    if (from != chat::role::assistant) return messages.push_back(asked.message_with(from, item["content"]));
+    asked.append_content(open_reply(messages, false), item["content"]);
   } else if (type == "reasoning") {
-    const std::string thinking = asked.text_in(item["content"]);
-    chat::append_line(open_reply(messages, true).reasoning,
-                      thinking.empty() ? asked.text_in(item["summary"]) : thinking);
+    chat::message thinking = asked.message_with(chat::role::assistant, item["content"]);
+    if (thinking.text.empty()) asked.append_content(thinking, item["summary"]);
+    chat::append_line(open_reply(messages, true).reasoning, thinking.text);
   } else if (type == "function_call" || type == "custom_tool_call") {
     open_reply(messages, false)
         .calls.push_back({item["call_id"].text_or(""), flat_name(item),
                           type == "function_call" ? arguments_in(item["arguments"])
                                                   : custom_arguments(item["input"].text())});
   } else if (type == "function_call_output" || type == "custom_tool_call_output") {
-    messages.push_back({.from = chat::role::tool,
-                        .text = asked.text_in(item["output"]),
-                        .call_id = item["call_id"].text_or("")});
+    messages.push_back(asked.message_with(chat::role::tool, item["output"]));
+    messages.back().call_id = item["call_id"].text_or("");
   } else if (type == "additional_tools") {
     read_tools(asked, tools, item["tools"]);
   } else {

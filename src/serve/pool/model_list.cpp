@@ -71,6 +71,7 @@ listed_model read_listing(const std::string& spec, engine_options engine, const 
 engine_options for_any_model(engine_options options) {
   options.draft_file.clear();
   options.layer_split.clear();
+  if (lower_case(options.mmproj_file.string()) != "none") options.mmproj_file.clear();
   if (lower_case(options.expert_profile.string()) != "none") options.expert_profile.clear();
   return options;
 }

@@ -29,6 +29,9 @@ struct listed_model {
   model_use use = model_use::chat;  ///< Not `chat` if its GGUF has a pooling type.
   metadata keys{};                  ///< The GGUF's keys, except for lists such as the vocabulary.
 
+  /// Whether it has a vision tower.
+  bool sees() const { return !found.options.mmproj_file.empty(); }
+
   /// Whether `wanted` is its name, one of its aliases or its spec. A name or an alias may differ in letter
   /// case, and may be followed by ".gguf" or by Ollama's ":latest".
   bool answers_to(std::string_view wanted) const;
