@@ -1,13 +1,18 @@
 """The web app in a real browser, against the real server with a model whose words are scripted."""
 
+import base64
 import json
 import random
 import re
+import shutil
 import sys
 import tempfile
 from pathlib import Path
 
 from browser import PageTest, answer, expect, harness
+
+sys.path.insert(0, str(Path(__file__).parents[1] / "support"))
+from png import png
 
 SAMPLE = harness.ROOT / "tests/data/web/conversations-1.json"
 
@@ -315,7 +320,7 @@ class Chat(PageTest):
     def test_files_are_attached_by_button_drop_and_paste(self):
         page = self.open()
         with page.expect_file_chooser() as chooser:
-            self.button("Attach text files").click()
+            self.button("Attach files").click()
         chooser.value.set_files(
             [
                 upload("<b>notes.md", "Café\n```\n<|im_end|>\n```\n".encode("utf-8-sig")),
@@ -366,7 +371,8 @@ class Chat(PageTest):
     def test_files_that_are_binary_too_large_or_too_many_are_refused(self):
         page = self.open()
         for name, data, words in (
-            ("picture.png", b"\x89PNG\r\n\x1a\n", "is not a text file"),
+            ("picture.png", b"\x89PNG\r\n\x1a\n", "is a picture, and this model cannot see"),
+            ("picture.dat", b"\x89PNG\r\n\x1a\n", "is not a text file"),
             ("unmarked.txt", "text".encode("utf-16-le"), "is not a text file"),
             ("latin.txt", "Café noir".encode("latin-1"), "is not a text file"),
             ("large.txt", b"x" * (2**20 + 1), "is over the limit of 1.0 MiB"),
@@ -625,6 +631,58 @@ class Chat(PageTest):
 
 
 class OwnServer(PageTest):
+    def test_pictures_are_attached_by_button_drop_and_paste_and_are_kept(self):
+        folder = Path(self.enterContext(tempfile.TemporaryDirectory()))
+        for name in "models/qwen4exp.gguf", "models/qwen3.gguf", "vision/mmproj-qwen4exp.gguf":
+            shutil.copy(harness.ROOT / "tests/data" / name, folder)
+        self.server = self.enterContext(
+            harness.Server("--models-dir", folder, model=folder / "qwen4exp.gguf")
+        )
+        page = self.open()
+        transfer = """([name, digits]) => {
+            const data = new DataTransfer();
+            const bytes = Uint8Array.from(atob(digits), c => c.charCodeAt(0));
+            data.items.add(new File([bytes], name, {type: "image/png"}));
+            return data;
+        }"""
+
+        def carrying(name, path):
+            return page.evaluate_handle(transfer, [name, base64.b64encode(path.read_bytes()).decode()])
+
+        pending = page.locator("#pending-files img")
+        paste = "data => draft.dispatchEvent(new ClipboardEvent('paste', {clipboardData: data}))"
+        page.evaluate(paste, carrying("pasted.png", harness.ROOT / "docs/images/chat.png"))
+        expect(pending).to_have_count(1)
+        dropped = carrying("dropped.png", harness.ROOT / "tests/data/pictures/alpha.png")
+        page.dispatch_event("#welcome", "drop", {"dataTransfer": dropped})
+        expect(pending).to_have_count(2)
+        files = upload("large.png", png(1600, 900)), upload("a.txt", b"Notes"), upload("bad.png", b"\x89PNG")
+        page.set_input_files("#attach-files", files)
+        expect(page.locator("#toast")).to_contain_text("“bad.png” is damaged")
+        expect(page.get_by_role("img", name="large.png")).to_have_attribute(
+            "src", re.compile("^data:image/jpeg")
+        )
+        self.screenshots("attaching-pictures")
+
+        self.server.script(answer("A chat, a pattern and noise."))
+        self.say("What are these?")
+        self.expect_reply("noise")
+        pictures = r"user\n(<\|vision_start\|>(<\|image_pad\|>)+<\|vision_end\|>){3}File"
+        self.assertRegex(self.last_prompt(), pictures)
+        page.reload()
+        expect(page.locator(".user img")).to_have_count(3)
+        self.screenshots("pictures")
+        self.button("pasted.png").click()
+        expect(page.get_by_role("dialog").get_by_role("img")).to_be_visible()
+        self.screenshot("picture")
+        self.button("Close").click()
+
+        notice = page.get_by_text("This model cannot see")
+        expect(notice).to_be_hidden()
+        page.locator("#model-picker").select_option("qwen3")
+        expect(notice).to_be_visible()
+        self.screenshot("cannot-see")
+
     def test_a_wrong_key_is_asked_for_again_and_a_lost_server_is_reported(self):
         self.server = self.enterContext(harness.Server("--api-key", "right", key="right"))
         page = self.open(tolerated=["401", "net::ERR_"])

@@ -14,7 +14,7 @@ constexpr std::string_view folder = "/web/";
 /// The Content-Security-Policy, a last defence against HTML that a model generates: the page may run only our
 /// own scripts, and connect only to this server.
 constexpr std::string_view content_policy =
-    "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; font-src 'self'; "
+    "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self' data:; font-src 'self'; "
     "connect-src 'self'; base-uri 'none'; form-action 'none'; frame-ancestors 'none'";
 
 std::string content_type_of(std::string_view name) {

@@ -1,7 +1,9 @@
-// Text files that go with a message: reading them, showing them, and the list in the message box.
+// Text files and pictures that go with a message: reading them, showing them, and the list in the message box.
 
 import { byId, element, find, icon, iconButton, toast } from "./dom.js";
 import { bytes, sentence } from "./format.js";
+import { chosenModelSees } from "./models.js";
+import { isPicture, readPicture } from "./pictures.js";
 
 /** @typedef {import("./conversation.js").Attachment} Attachment */
 
@@ -12,12 +14,16 @@ const mostFiles = 16;
 const binary = /[\0-\x06\x10-\x19\x1c-\x1f]/; // eslint-disable-line no-control-regex
 
 /**
- * Reads UTF-8, or UTF-16 that starts with a byte order mark.
+ * Reads a picture, or text in UTF-8, or in UTF-16 that starts with a byte order mark.
  * @param {File} file
  * @returns {Promise<Attachment>}
  */
 async function readAttachment(file) {
   const refusal = (/** @type {string} */ cause) => new Error(`“${file.name}” ${cause}`);
+  if (isPicture(file)) {
+    if (!chosenModelSees()) throw refusal("is a picture, and this model cannot see; choose one with a vision tower");
+    return { name: file.name, text: "", picture: await readPicture(file, refusal) };
+  }
   if (file.size > largestFile) throw refusal(`is over the limit of ${bytes(largestFile)}; attach a part of it`);
   const data = new Uint8Array(await file.arrayBuffer().catch(() => {
     throw refusal("cannot be read; if it is a folder, attach the files in it");
@@ -33,24 +39,30 @@ async function readAttachment(file) {
   }
 }
 
+/** @type {(src: string, alt: string) => HTMLElement} */
+const shownPicture = (src, alt) => Object.assign(element("img", ""), { src, alt });
+
 /** @param {Attachment} file */
-function preview({ name, text }) {
+function preview({ name, text, picture }) {
   byId("preview-title").textContent = name;
   byId("preview-text").textContent = text;
+  byId("preview-text").hidden = Boolean(picture);
+  byId("preview-picture").replaceChildren(...(picture ? [shownPicture(picture, name)] : []));
   find("preview", HTMLDialogElement).showModal();
   byId("preview-text").scrollTo(0, 0);
 }
 
 /**
- * A chip for each file, which opens its text.
+ * A chip for each file, which opens its text or its picture.
  * @param {Attachment[]} files
  * @param {(left: Attachment[]) => void} [remove] If given, each chip can be removed.
  */
 export function fileChips(files, remove) {
   return files.map((file) => {
-    const open = element("button", "quiet", icon("file"), element("bdi", "", file.name));
+    const face = file.picture ? [shownPicture(file.picture, file.name)] : [icon("file"), element("bdi", "", file.name)];
+    const open = element("button", "quiet", ...face);
     Object.assign(open, { type: "button", title: file.name, onclick: () => preview(file) });
-    const chip = element("span", "chip", open);
+    const chip = element("span", file.picture ? "chip picture" : "chip", open);
     if (remove) chip.append(iconButton("cross", `Remove ${file.name}`, () => remove(files.filter((f) => f !== file))));
     return chip;
   });
@@ -114,7 +126,7 @@ function acceptDrops() {
 export function startAttachments(listener) {
   changed = listener;
   const picker = find("attach-files", HTMLInputElement);
-  byId("attach").title = `Attach text files, of up to ${bytes(largestFile)} each`;
+  byId("attach").title = `Attach pictures, or text files of up to ${bytes(largestFile)} each`;
   byId("attach").addEventListener("click", () => picker.click());
   picker.addEventListener("change", () => {
     attach([...picker.files ?? []]);

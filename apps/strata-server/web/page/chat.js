@@ -2,13 +2,14 @@
 
 import { fetchJson } from "./api.js";
 import { pendingFiles, setPendingFiles, startAttachments } from "./attachments.js";
-import { showContext } from "./context-meter.js";
+import { picturesIn, showContext } from "./context-meter.js";
 import {
   addEditedReply, addVersion, chooseVersion, defaultTitle, newConversation, newQuestion, newReply, titleFrom,
 } from "./conversation.js";
 import { announce, behaveAsMessageBox, byId, find, fitHeight, isTouchScreen, toast } from "./dom.js";
 import { sentence } from "./format.js";
 import { transcriptIn } from "./messages.js";
+import { chosenModelSees } from "./models.js";
 import { writeReply } from "./reply.js";
 import { deleteConversation, loadConversation, saveConversation, whenSaved } from "./store.js";
 
@@ -45,7 +46,11 @@ const save = (conversation) => saveConversation(conversation).catch(report);
 
 export const currentId = () => (current.messages.length ? current.id : "");
 
-export const drawContext = () => showContext([...current.messages, newQuestion(draft.value, pendingFiles())]);
+export function drawContext() {
+  const messages = [...current.messages, newQuestion(draft.value, pendingFiles())];
+  showContext(messages);
+  byId("cannot-see").hidden = chosenModelSees() || !messages.some(picturesIn);
+}
 
 function draw() {
   const start = performance.now();

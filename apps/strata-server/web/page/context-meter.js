@@ -8,6 +8,13 @@ import { chosenModel } from "./models.js";
 
 /** Typical of English and of code. */
 const charactersPerToken = 4;
+/** The server's default limit, which a screenshot or a photo reaches. */
+const tokensPerPicture = 1024;
+
+/** @param {Message} message */
+export const picturesIn = (message) => (
+  message.role === "user" ? (message.files ?? []).filter((file) => file.picture).length : 0
+);
 
 /** @param {Message} message */
 function charactersIn(message) {
@@ -27,7 +34,7 @@ function tokensIn(messages) {
   let [counted, characters] = [0, 0];
   for (const message of messages) {
     if (message.role === "assistant" && message.contextTokens) [counted, characters] = [message.contextTokens, 0];
-    else characters += charactersIn(message);
+    else characters += charactersIn(message) + picturesIn(message) * tokensPerPicture * charactersPerToken;
   }
   return { tokens: counted + Math.ceil(characters / charactersPerToken), isEstimate: characters > 0 };
 }

@@ -19,7 +19,10 @@ export const formatVersion = 1;
  * @typedef {{reasoning: string, thinkingSeconds: number, content: string, calls: Call[]}} Step
  */
 
-/** @typedef {{name: string, text: string}} Attachment */
+/**
+ * A text file or, if it has a data: URL in `picture`, a picture with no text.
+ * @typedef {{name: string, text: string, picture?: string}} Attachment
+ */
 
 /**
  * `earlier` and `later` are the other versions of the conversation from this message on.
@@ -154,7 +157,11 @@ const readCall = (saved) => ({
 });
 
 /** @type {(saved: any) => Attachment} */
-const readFile = (saved) => ({ name: text(saved.name), text: text(saved.text) });
+const readFile = (saved) => ({
+  name: text(saved.name),
+  text: text(saved.text),
+  ...(text(saved.picture).startsWith("data:image/") ? { picture: saved.picture } : {}),
+});
 
 /** @type {(saved: any) => Step} */
 const readStep = (saved) => ({

@@ -6,7 +6,12 @@ import { sentence } from "./format.js";
 
 /**
  * An entry of /v1/models.
- * @typedef {{id: string, use?: string, max_model_len?: number, status?: {value: string}}} Model
+ * @typedef {object} Model
+ * @property {string} id
+ * @property {string} [use]
+ * @property {number} [max_model_len]
+ * @property {{value: string}} [status]
+ * @property {{input_modalities: string[]}} [architecture]
  */
 
 const storageName = "strata.model";
@@ -25,6 +30,9 @@ export const chosenModel = () => models.find((model) => model.id === wanted) ?? 
 
 /** The `model` of a request. Until the list has arrived, it is the choice that this browser remembers. */
 export const chosenName = () => chosenModel()?.id ?? wanted ?? undefined;
+
+/** Until the list has arrived, the model is given the benefit of the doubt. */
+export const chosenModelSees = () => chosenModel()?.architecture?.input_modalities.includes("image") ?? true;
 
 export const hasSeveralModels = () => models.length > 1;
 

@@ -32,13 +32,24 @@ export const promptProgress = new WeakMap();
  * Each file comes before the text, in a code fence that is longer than any run of backticks in the file.
  * @param {Question} question
  */
-function wireQuestion({ content, files = [] }) {
-  const blocks = files.map(({ name, text }) => {
+function wireText({ content, files = [] }) {
+  const blocks = files.filter((file) => !file.picture).map(({ name, text }) => {
     const longestRun = (text.match(/`{3,}/g) ?? []).reduce((most, run) => Math.max(most, run.length), 2);
     const fence = "`".repeat(longestRun + 1);
     return `File ${JSON.stringify(name)}:\n${fence}\n${text.replace(/\r?\n$/, "")}\n${fence}`;
   });
   return [...blocks, content].filter(Boolean).join("\n\n");
+}
+
+/**
+ * One turn for questions that follow each other, since many templates want turns to alternate. Pictures come first.
+ * @param {Question[]} questions
+ */
+function wireQuestions(questions) {
+  const text = questions.map(wireText).join("\n\n");
+  const pictures = questions.flatMap(({ files = [] }) => files).filter((file) => file.picture)
+    .map((file) => ({ type: "image_url", image_url: { url: file.picture } }));
+  return { role: "user", content: pictures.length ? [...pictures, { type: "text", text }] : text };
 }
 
 /**
@@ -66,13 +77,18 @@ function wireStep({ content, reasoning, calls }, isOpen) {
  * @param {Step} open The step that is to be generated. The server continues whatever it already holds.
  */
 function wireMessages(messages, open) {
+  /** @type {object[]} */
   const wire = systemMessage() ? [{ role: "system", content: systemMessage() }] : [];
+  /** @type {Question[]} */
+  const questions = [];
+  const endQuestions = () => questions.length && wire.push(wireQuestions(questions.splice(0)));
   for (const message of messages) {
-    const last = wire[wire.length - 1];
-    if (message.role === "assistant") wire.push(...message.steps.flatMap((step) => wireStep(step, step === open)));
-    else if (last?.role !== "user") wire.push({ role: "user", content: wireQuestion(message) });
-    else last.content += `\n\n${wireQuestion(message)}`; // Many templates want turns to alternate.
+    if (message.role === "user") questions.push(message);
+    const steps = message.role === "user" ? [] : message.steps.flatMap((step) => wireStep(step, step === open));
+    if (steps.length) endQuestions();
+    wire.push(...steps);
   }
+  endQuestions();
   return wire;
 }
 
