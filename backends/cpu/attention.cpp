@@ -51,13 +51,13 @@ class attention {
       const int at = row * op.shape.kv_heads + head;
       rotate(row_of(op.key, at, size), op.key_gain, size, key);
       pages.store(kernels, key, pages.key(position, head));
-      const float* value = row_of(op.value, at, size);
-      if (op.shape.norms_values) {
+      const float* value = op.shape.latent ? nullptr : row_of(op.value, at, size);
+      if (value && op.shape.norms_values) {
         const float scale = inverse_rms(value, size, op.shape.epsilon);
         std::transform(value, value + size, key, [&](float x) { return x * scale; });
         value = key;
       }
-      pages.store(kernels, value, pages.value(position, head));
+      if (value) pages.store(kernels, value, pages.value(position, head));
       for (int number = row * group; op.out && number < (row + 1) * group; ++number)
         rotate(raw_query(head_of(head, number)), op.query_gain, size, query(head, number));
     }

@@ -36,9 +36,11 @@ class backend {
 
   void run(const window& rows, const embed_op& op);
   void run(const window& rows, const project_op& op) { matmuls_.project(rows.rows, op); }
+  void run(const window& rows, const project_heads_op& op) { matmuls_.project(rows.rows, op); }
   void run(const window& rows, const add_residual_op& op);
   void run(const window& rows, const norm_op& op);
   void run(const window& rows, const hyper_connection_op& op);
+  void run(const window& rows, const sinkhorn_connection_op& op);
   void run(const window& rows, const ngram_op& op);
   void run(const window& rows, const delta_op& op);
   void run(const window& rows, const attention_op& op);

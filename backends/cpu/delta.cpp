@@ -23,9 +23,9 @@ class delta_state {
 
   float* matrix(int head) const { return row_of(matrices_, head, shape_.head_size * shape_.head_size); }
   float* input(int position) const { return row_of(inputs_, position % delta_ring, shape_.channels()); }
-  /// One head's log entry for a position: the key, the value, the decay and beta.
+  /// One head's log entry for a position: the key, the value, the decay, beta and any decays by channel.
   float* logged(int position, int head) const {
-    return row_of(log_, position % delta_ring * shape_.value_heads + head, 2 * shape_.head_size + 4);
+    return row_of(log_, position % delta_ring * shape_.value_heads + head, shape_.logged_floats());
   }
 
  private:
@@ -35,15 +35,15 @@ class delta_state {
 
 /// Computes one head of the queries, keys or values for all the segment's tokens: the causal convolution,
 /// SiLU and, for queries and keys, the L2 norm.
-void convolve(const kernel_set& kernels, const delta_op& op, const segment& owner, int head, float* mixed) {
+void convolve(const kernel_set& kernels, const delta_op& op, int window_rows, const segment& owner, int head,
+              float* mixed) {
   const delta_shape& shape = op.shape;
   const delta_state state(op, owner);
   const int size = shape.head_size;
   const int first = head * size;
   for (int r = 0; r < owner.rows; ++r) {
     const int position = owner.position + r;
-    std::copy_n(row_of(op.qkv, owner.first_row + r, shape.channels()) + first, size,
-                state.input(position) + first);
+    std::copy_n(op.input_of(owner.first_row + r, first, window_rows), size, state.input(position) + first);
     float* out = row_of(mixed, owner.first_row + r, shape.channels()) + first;
     std::fill_n(out, size, 0.0F);
     for (int tap = std::max(0, shape.taps - 1 - position); tap < shape.taps; ++tap) {
@@ -52,13 +52,25 @@ void convolve(const kernel_set& kernels, const delta_op& op, const segment& owne
     }
     kernels.sigmoid_gate(out, out, size, out);
     if (head >= 2 * shape.key_heads) continue;
-    float length = std::sqrt(dot(out, out, size) + shape.epsilon);
+    float length =
+        std::sqrt(dot(out, out, size) + (shape.decays_by_channel() ? shape.channel_epsilon : shape.epsilon));
     if (head < shape.key_heads) length *= std::sqrt(static_cast<float>(size));
     for (int i = 0; i < size; ++i) out[i] /= length;
   }
 }
 
 float softplus(float x) { return x > 20 ? x : std::log1p(std::exp(x)); }
+
+/// `cell` is token * heads + head.
+void channel_decays(const kernel_set& kernels, const delta_op& op, int head, int cell, float* out) {
+  const int size = op.shape.head_size;
+  float bounds[max_delta_size];
+  std::fill_n(bounds, size, op.shape.least_log_decay);
+  for (int i = 0; i < size; ++i)
+    out[i] = -op.decay[head] * (row_of(op.alpha, cell, size)[i] + row_of(op.alpha_bias, head, size)[i]);
+  kernels.sigmoid_gate(out, bounds, size, out);
+  kernels.exponentials(out, size, 0, 1, out);
+}
 
 void recur(const kernel_set& kernels, const delta_op& op, pass kind, const segment& owner, int head,
            const float* mixed) {
@@ -76,8 +88,8 @@ void recur(const kernel_set& kernels, const delta_op& op, pass kind, const segme
   };
   if (owner.provisional) work_on_copy();
   const auto apply = [&](const float* logged, const float* query, float* out) {
-    kernels.update_delta(
-        {matrix, size, logged, logged + size, query, logged[2 * size], logged[2 * size + 1], out});
+    kernels.update_delta({matrix, size, logged, logged + size, query, logged[2 * size], logged[2 * size + 1],
+                          out, shape.decays_by_channel() ? logged + 2 * size + 4 : nullptr});
   };
   for (int position = owner.applied; position < owner.position; ++position) {
     float unused[max_delta_size];
@@ -91,7 +103,12 @@ void recur(const kernel_set& kernels, const delta_op& op, pass kind, const segme
     float* logged = state.logged(owner.position + r, head);
     std::copy_n(row_of(qkv, shape.key_heads + key_head, size), size, logged);
     std::copy_n(row_of(qkv, 2 * shape.key_heads + head, size), size, logged + size);
-    logged[2 * size] = std::exp(op.decay[head] * softplus(op.alpha[at] + op.alpha_bias[head]));
+    if (shape.decays_by_channel()) {
+      logged[2 * size] = 1;
+      channel_decays(kernels, op, head, at, logged + 2 * size + 4);
+    } else {
+      logged[2 * size] = std::exp(op.decay[head] * softplus(op.alpha[at] + op.alpha_bias[head]));
+    }
     logged[2 * size + 1] = sigmoid(op.beta[at]);
 
     float* out = row_of(op.out, at, size);
@@ -111,7 +128,7 @@ void backend::run(const window& rows, const delta_op& op) {
     const segment& owner = rows.segments[s];
     if (owner.rows == 0) continue;
     pool_.for_each(shape.channels() / shape.head_size,
-                   [&](int head) { convolve(kernels(), op, owner, head, mixed); });
+                   [&](int head) { convolve(kernels(), op, rows.rows, owner, head, mixed); });
     pool_.for_each(shape.value_heads, [&](int head) { recur(kernels(), op, rows.kind, owner, head, mixed); });
   }
 }

@@ -110,11 +110,14 @@ void backend::run(const window& rows, const combine_op& op) {
     for (int selection = row * layer.shape.top_k; selection < (row + 1) * layer.shape.top_k; ++selection) {
       const int expert = layer.selections[selection];
       if (expert < 0) continue;
-      const float weight = layer.weights[selection] * (op.expert_scales ? op.expert_scales[expert] : 1);
+      const float weight =
+          layer.weights[selection] * (op.expert_scales ? op.expert_scales[expert] : 1) * op.routed_scale;
       add_scaled(out, weight, output_of(rows, layer, selection), width);
       if (op.down_biases) add_scaled(out, weight, row_of(op.down_biases, expert, width), width);
     }
-    if (op.shared) add_scaled(out, sigmoid(op.shared_gate[row]), row_of(op.shared, row, width), width);
+    if (op.shared)
+      add_scaled(out, op.shared_gate ? sigmoid(op.shared_gate[row]) : 1, row_of(op.shared, row, width),
+                 width);
   });
 }
 

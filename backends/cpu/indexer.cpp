@@ -29,15 +29,53 @@ std::vector<float> block_scores(const kernel_set& kernels, const attention_op& o
       float matches[page_positions];
       float* out = matches;
       kernels.multiply({weight_format::f16, keys, count, size, &query, &out, 1, false, keys});
-      for (int i = 0; i < count; ++i) scores[first + i] += std::max(0.0F, matches[i]);
+      const float weight = op.shape.latent ? op.index_weights[row * heads + head] : 1;
+      for (int i = 0; i < count; ++i) scores[first + i] += weight * std::max(0.0F, matches[i]);
     }
   }
   return scores;
 }
 
+void layer_norm(const attention_op& op, const float* raw, float* out) {
+  const int size = op.shape.indexer.head_size;
+  const float mean = std::accumulate(raw, raw + size, 0.0F) / static_cast<float>(size);
+  std::transform(raw, raw + size, out, [&](float value) { return value - mean; });
+  normalise(out, op.index_key_gain, size, op.index_epsilon, out);
+  add_scaled(out, 1, op.index_key_bias, size);
+}
+
+/// Latent attention's block keys. Each entry of its ring is a normed key, and then the key's gates with their
+/// biases.
+void store_gated_block_keys(const attention_op& op, const segment& owner) {
+  const int size = op.shape.indexer.head_size, block = op.shape.indexer.block;
+  const auto kept = [&](int position) {
+    return row_of(reinterpret_cast<float*>(owner.state + op.state_offset), position % history_ring, 2 * size);
+  };
+  for (int row = owner.first_row; row < owner.first_row + owner.rows; ++row) {
+    const int position = position_of(owner, row), first = position / block * block;
+    layer_norm(op, row_of(op.index_key, row, size), kept(position));
+    std::copy_n(row_of(op.index_gate, row, size), size, kept(position) + size);
+    add_scaled(kept(position) + size, 1, row_of(op.index_gate_bias, position - first, size), size);
+    if (position + 1 < first + block) continue;
+    float key[max_head_size];
+    for (int i = 0; i < size; ++i) {
+      float greatest = kept(first)[size + i], sum = 0, total = 0;
+      for (int p = first; p <= position; ++p) greatest = std::max(greatest, kept(p)[size + i]);
+      for (int p = first; p <= position; ++p) {
+        const float weight = std::exp(kept(p)[size + i] - greatest);
+        sum += weight * kept(p)[i];
+        total += weight;
+      }
+      key[i] = sum / total;
+    }
+    kv_pages(op, owner).store_block_key(first / block, key);
+  }
+}
+
 }  // namespace
 
 void store_block_keys(const attention_op& op, const segment& owner) {
+  if (op.shape.latent) return store_gated_block_keys(op, owner);
   const auto [heads, size, block, budget] = op.shape.indexer;
   auto* ring = reinterpret_cast<float*>(owner.state + op.state_offset);
   for (int row = owner.first_row; row < owner.first_row + owner.rows; ++row) {

@@ -20,7 +20,9 @@ class kv_pages {
     return part(position, head) + position % page_positions * shape_.head_bytes();
   }
   std::byte* value(int position, int head) const { return key(position, head) + key_to_value(); }
-  std::size_t key_to_value() const { return shape_.head_bytes() * page_positions * shape_.kv_heads; }
+  std::size_t key_to_value() const {
+    return shape_.latent ? 0 : shape_.head_bytes() * page_positions * shape_.kv_heads;
+  }
   float16* block_key(int block) const { return among(op_.block_keys_of(pages_, page_of(block)), block); }
 
   void store_block_key(int block, const float* values) const {

@@ -51,7 +51,7 @@ class projection_plan {
 
   void multiply(int task, const std::byte* prepared, std::size_t first_row, int rows) const {
     const slice part = slice_of(task);
-    const auto& [weights, out, bias] = op_.targets[part.target];
+    const auto& [weights, out, bias, squashes] = op_.targets[part.target];
     const std::byte* inputs[max_inputs];
     float* outputs[max_inputs];
     for (int row = 0; row < rows; ++row) {
@@ -60,7 +60,10 @@ class projection_plan {
     }
     kernels_.multiply({weights.format, part.weights, part.count, columns(), inputs, outputs, rows, false,
                        slice_of(std::min(task + 1, tasks_ - 1)).weights});
-    for (int row = 0; bias && row < rows; ++row) add_scaled(outputs[row], 1, bias + part.first, part.count);
+    for (int row = 0; bias && row < rows; ++row) {
+      if (squashes) std::transform(outputs[row], outputs[row] + part.count, outputs[row], sigmoid);
+      add_scaled(outputs[row], 1, bias + part.first, part.count);
+    }
   }
 
  private:
@@ -123,6 +126,32 @@ void matmuls::project(int rows, const project_op& op) {
       const int set = task / plan.tasks();
       const int begin = set * even_rows, end = std::min(count, begin + even_rows);
       plan.multiply(task % plan.tasks(), prepared + begin * plan.row_bytes(), first + begin, end - begin);
+    });
+  }
+}
+
+/// A task takes one head of a batch of tokens.
+void matmuls::project(int rows, const project_heads_op& op) {
+  const matrix& weights = op.weights;
+  const int head_rows = weights.rows / op.heads;
+  const std::size_t input_bytes = prepared_bytes(weights.format, weights.columns);
+  const int batch_rows = static_cast<int>(
+      std::clamp<std::size_t>(scratch_limit / (input_bytes * op.heads), 1, std::min(rows, max_inputs)));
+  std::byte* prepared = scratch(input_bytes * op.heads * batch_rows);
+  for (int first = 0; first < rows; first += batch_rows) {
+    const int count = std::min(batch_rows, rows - first);
+    pool_.for_each(op.heads, [&](int head) {
+      const std::byte* inputs[max_inputs];
+      float* outputs[max_inputs];
+      for (int i = 0; i < count; ++i) {
+        const int cell = (first + i) * op.heads + head;
+        std::byte* own = prepared + (head * batch_rows + i) * input_bytes;
+        kernels_.prepare(weights.format, row_of(op.input, cell, weights.columns), weights.columns, own);
+        inputs[i] = own;
+        outputs[i] = row_of(op.out, cell, head_rows);
+      }
+      const std::byte* own = weights.data + weights.row_bytes() * head * head_rows;
+      kernels_.multiply({weights.format, own, head_rows, weights.columns, inputs, outputs, count, true, own});
     });
   }
 }

@@ -29,6 +29,7 @@ class matmuls {
   void load_matrix(const matrix& weights, const std::byte* gguf_bytes);
 
   void project(int rows, const project_op& op);
+  void project(int rows, const project_heads_op& op);
   /// If `meanwhile` is given, the calling thread calls it between tasks, every few microseconds. It must not
   /// use the thread pool.
   void run_experts(const host_experts_op& op, const std::function<void()>& meanwhile = {});

@@ -52,8 +52,11 @@ void route_row(const routed_layer& layer, int row, const std::byte* const* resid
   float greatest = logits[selections[0]];
   for (int rank = 1; rank < shape.top_k; ++rank) greatest = std::max(greatest, logits[selections[rank]]);
   float sum = 0;
-  for (int rank = 0; rank < shape.top_k; ++rank)
-    sum += weights[rank] = exact_exp(logits[selections[rank]] - greatest);
+  for (int rank = 0; rank < shape.top_k; ++rank) {
+    const int expert = selections[rank];
+    sum += weights[rank] = layer.score_biases ? sigmoid_of_score(logits[expert], layer.score_biases[expert])
+                                              : exact_exp(logits[expert] - greatest);
+  }
   for (int rank = 0; rank < shape.top_k; ++rank)
     weights[rank] = steps.adjust_weight(rank, weights[rank] / sum, selections[rank]);
 }

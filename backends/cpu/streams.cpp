@@ -40,6 +40,63 @@ void normalise_streams(const stream_shape& shape, const float* x, const float* g
     normalise(x + at, gain + at, shape.width, shape.epsilon, out + at);
 }
 
+constexpr int sinkhorn_streams = sinkhorn_connection_op::streams;
+using stream_mixing = float[sinkhorn_streams][sinkhorn_streams];
+
+/// Turns `logits` into a nearly doubly stochastic matrix.
+void sinkhorn(const sinkhorn_connection_op& op, const float* logits, stream_mixing& m) {
+  constexpr int n = sinkhorn_streams;
+  const auto divide_by_sums = [&](auto entry, float epsilon) {
+    for (int line = 0; line < n; ++line) {
+      float sum = 0;
+      for (int k = 0; k < n; ++k) sum += entry(line, k);
+      for (int k = 0; k < n; ++k) entry(line, k) /= sum + epsilon;
+    }
+  };
+  const auto in_row = [&](int i, int j) -> float& { return m[i][j]; };
+  const auto in_column = [&](int j, int i) -> float& { return m[i][j]; };
+  for (int i = 0; i < n; ++i) {
+    const float* row = row_of(logits, i, n);
+    for (int j = 0; j < n; ++j) m[i][j] = std::exp(row[j] - *std::max_element(row, row + n));
+  }
+  divide_by_sums(in_row, 0);
+  for (auto& row : m)
+    for (float& value : row) value += op.epsilon;
+  for (int round = 0; round < op.rounds; ++round) {
+    if (round > 0) divide_by_sums(in_row, op.epsilon);
+    divide_by_sums(in_column, op.epsilon);
+  }
+}
+
+void connect_streams(const sinkhorn_connection_op& op, int row) {
+  constexpr int n = sinkhorn_streams;
+  const int width = op.shape.width;
+  float* streams = row_of(op.residual, row, op.shape.total());
+  float* out = row_of(op.out, row, width);
+  float z[sinkhorn_connection_op::mix_count];
+  if (op.mixes) {
+    const float scale = inverse_rms(streams, op.shape.total(), op.shape.epsilon);
+    const float* mixes = row_of(op.mixes, row, op.mix_count);
+    for (int i = 0; i < op.mix_count; ++i)
+      z[i] = mixes[i] * scale * op.scales[std::min(i / n, 2)] + op.bases[i];
+  }
+  std::fill_n(out, width, 0.0F);
+  for (int i = 0; i < n; ++i)
+    add_scaled(out, op.mixes ? sigmoid(z[i]) + op.epsilon : 1.0F / n, row_of(streams, i, width), width);
+  normalise(out, op.gain, width, op.shape.epsilon, out);
+  if (!op.mixes) return;
+
+  stream_mixing m;
+  sinkhorn(op, z + 2 * n, m);
+  const std::vector<float> old(streams, streams + op.shape.total());
+  std::fill_n(streams, op.shape.total(), 0.0F);
+  for (int j = 0; j < n; ++j) {
+    op.out_weights[row * n + j] = 2 * sigmoid(z[n + j]);
+    for (int i = 0; i < n; ++i)
+      add_scaled(row_of(streams, j, width), m[i][j], row_of(old.data(), i, width), width);
+  }
+}
+
 /// The gate, from 0 to 1, that scales the n-gram value before it is added to one residual stream.
 float ngram_gate(const ngram_op& op, int row, int stream) {
   const auto [width, count, rank, epsilon] = op.streams;
@@ -139,6 +196,10 @@ void backend::run(const window& rows, const hyper_connection_op& op) {
     std::fill_n(out, shape.width, 0.0F);
     for (int at = 0; at < total; at += shape.width) add_scaled(out, share, gated + at, shape.width);
   });
+}
+
+void backend::run(const window& rows, const sinkhorn_connection_op& op) {
+  pool_.for_each(rows.rows, [&](int row) { connect_streams(op, row); });
 }
 
 void backend::run(const window& rows, const ngram_op& op) {

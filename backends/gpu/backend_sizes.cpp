@@ -11,8 +11,8 @@ std::size_t backend::workspace_bytes(const model_shape& shape, pass kind, int ro
                                   ? greatest(project_decode_workspace, hyper_connection_decode_workspace)
                                   : greatest(project_prefill_workspace, hyper_connection_prefill_workspace,
                                              grouped_experts_workspace);
-  return aligned(
-      std::max(matmuls, greatest(attention_workspace, delta_workspace, ngram_workspace, top_k_workspace)));
+  return aligned(std::max(matmuls, greatest(project_heads_workspace, attention_workspace, delta_workspace,
+                                            ngram_workspace, top_k_workspace)));
 }
 
 std::size_t backend::work_list_bytes(const expert_shape& shape) {

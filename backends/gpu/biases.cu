@@ -3,6 +3,7 @@
 
 #include "device.hpp"
 #include "gpu/kernels.hpp"
+#include "strata/quant/arithmetic.hpp"
 
 namespace strata::detail::gpu {
 namespace {
@@ -17,7 +18,9 @@ __global__ void __launch_bounds__(threads) biases_kernel(const __grid_constant__
   const bool wanted = target.bias && index < target.weights.rows;
   const float bias = wanted ? target.bias[index] : 0;
   await_inputs();
-  if (wanted) target.out[std::size_t{blockIdx.x} * target.weights.rows + index] += bias;
+  if (!wanted) return;
+  float& out = target.out[std::size_t{blockIdx.x} * target.weights.rows + index];
+  out = (target.sigmoid ? sigmoid(out) : out) + bias;
 }
 
 }  // namespace

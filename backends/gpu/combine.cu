@@ -46,9 +46,11 @@ __global__ void __launch_bounds__(threads) combine_kernel(combine_op op, fused_a
   const int expert = layer.selections[selection];
   float weight = layer.weights[selection];
   if (Adjusts && op.expert_scales) weight *= op.expert_scales[max(expert, 0)];
+  if (Adjusts) weight *= op.routed_scale;
   const int host_row = host_row_of<Kind>(layer, selection);
   const std::uint32_t ticket = Kind == pass::decode && layer.mailbox ? *layer.ticket : 0;
-  const float gate = op.shared ? op.shared_gate[row] : 0;
+  const bool gated = !Adjusts || op.shared_gate;
+  const float gate = op.shared && gated ? op.shared_gate[row] : 0;
   const float4 shared = op.shared ? *reinterpret_cast<const float4*>(op.shared + at(row)) : float4{};
   if (Kind == pass::prefill) residual_add.streams = 0;
   const residual_columns residual(residual_add, Kind == pass::decode ? row : 0, layer.shape.width, column);
@@ -84,7 +86,7 @@ __global__ void __launch_bounds__(threads) combine_kernel(combine_op op, fused_a
     const float of_rank = shuffle(weight, rank);
     if (counted >> rank & 1) add_weighted(sum, of_rank, outputs[rank]);
   }
-  if (op.shared) add_weighted(sum, sigmoid(gate), shared);
+  if (op.shared) add_weighted(sum, gated ? sigmoid(gate) : 1, shared);
   if (wanted_column != column) return;
   *reinterpret_cast<float4*>(op.out + at(row)) = sum;
   residual.add_pending(sum);
@@ -93,7 +95,8 @@ __global__ void __launch_bounds__(threads) combine_kernel(combine_op op, fused_a
 }  // namespace
 
 void combine(const stream& on, const window& rows, const combine_op& op, const fused_add& residual_add) {
-  const bool adjusts = op.down_biases || op.expert_scales;
+  const bool adjusts =
+      op.down_biases || op.expert_scales || op.routed_scale != 1 || (op.shared && !op.shared_gate);
   const auto in_decode = adjusts ? combine_kernel<pass::decode, true> : combine_kernel<pass::decode, false>;
   const auto in_prefill =
       adjusts ? combine_kernel<pass::prefill, true> : combine_kernel<pass::prefill, false>;

@@ -22,9 +22,10 @@ STRATA_DEVICE float4 gated(const gating& how, int row, int column, int columns, 
     add(gate, own.gate);
     add(up, own.up);
   }
-  const glu kind = General ? how.activation : glu::swiglu;
-  return {activate(kind, gate.x, up.x), activate(kind, gate.y, up.y), activate(kind, gate.z, up.z),
-          activate(kind, gate.w, up.w)};
+  const auto join = [&](float by, float value) {
+    return General ? activate(how.activation, by, value) : swiglu(by, value);
+  };
+  return {join(gate.x, up.x), join(gate.y, up.y), join(gate.z, up.z), join(gate.w, up.w)};
 }
 
 }  // namespace strata::detail::gpu

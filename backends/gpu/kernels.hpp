@@ -28,14 +28,14 @@ struct fused_add {
 /// How the outputs of a gate and an up matrix are joined (gating.hpp). If they have biases, each row is a
 /// selection, and gets those of its expert in `selections`.
 struct gating {
-  glu activation = glu::swiglu;
+  glu_shape activation{};
   expert_biases biases{};
   const std::int32_t* selections = nullptr;
 
   static gating of(const routed_layer& layer) {
     return {layer.shape.activation, layer.biases, layer.selections};
   }
-  bool is_general() const { return activation != glu::swiglu || biases.gate; }
+  bool is_general() const { return activation != glu_shape{} || biases.gate; }
 };
 
 /// Adds the biases, which the matmuls of both passes leave out.
@@ -58,6 +58,10 @@ std::size_t project_prefill_workspace(const model_shape& shape, pass kind, int r
 std::size_t hyper_connection_prefill_workspace(const model_shape& shape, pass kind, int rows, int context);
 std::size_t grouped_experts_workspace(const model_shape& shape, pass kind, int rows, int context);
 
+// Matmuls with a matrix for each head, in both passes.
+void run(const stream& on, const window& rows, const project_heads_op& op);
+std::size_t project_heads_workspace(const model_shape& shape, pass kind, int rows, int context);
+
 // The token mixers, and the n-gram embedding.
 void run(const stream& on, const window& rows, const attention_op& op);
 void run(const stream& on, const window& rows, const delta_op& op);
@@ -70,6 +74,7 @@ std::size_t ngram_workspace(const model_shape& shape, pass kind, int rows, int c
 void run(const stream& on, const window& rows, const embed_op& op);
 void run(const stream& on, const window& rows, const add_residual_op& op);
 void run(const stream& on, const window& rows, const norm_op& op);
+void run(const stream& on, const window& rows, const sinkhorn_connection_op& op);
 void run(const stream& on, const window& rows, const draft_input_op& op);
 void run(const stream& on, const window& rows, const top_k_op& op);
 std::size_t top_k_workspace(const model_shape& shape, pass kind, int rows, int context);

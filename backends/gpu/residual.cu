@@ -2,6 +2,7 @@
 // one token, and a thread four columns at a time.
 
 #include "gpu/residual_add.hpp"
+#include "strata/quant/arithmetic.hpp"
 
 namespace strata::detail::gpu {
 namespace {
@@ -126,6 +127,70 @@ __global__ void __launch_bounds__(most_threads) norm_kernel(norm_op op) {
   }
 }
 
+/// Returns M[i][j] of a `sinkhorn_connection_op` in lane 4i + j, and again in the lane 16 further on. The
+/// lane passes that entry's logit.
+STRATA_DEVICE float sinkhorn(const sinkhorn_connection_op& op, float logit) {
+  const auto sum_over = [](float value, int apart) {
+    value += shuffle_xor(value, apart);
+    return value + shuffle_xor(value, 2 * apart);
+  };
+  float greatest = fmaxf(logit, shuffle_xor(logit, 1));
+  greatest = fmaxf(greatest, shuffle_xor(greatest, 2));
+  float m = exact_exp(logit - greatest);
+  m = m / sum_over(m, 1) + op.epsilon;
+#pragma unroll 1
+  for (int round = 0; round < op.rounds; ++round) {
+    if (round > 0) m *= fast_reciprocal(sum_over(m, 1) + op.epsilon);
+    m *= fast_reciprocal(sum_over(m, 4) + op.epsilon);
+  }
+  return m;
+}
+
+/// A block takes one token. Its first warp computes the mixing weights for all.
+__global__ void __launch_bounds__(most_threads) sinkhorn_connection_kernel(sinkhorn_connection_op op) {
+  constexpr int n = sinkhorn_connection_op::streams;
+  __shared__ float reads[n], mixing[n * n];
+  release_dependents();
+  await_inputs();
+  const std::size_t row = blockIdx.x;
+  const int width = op.shape.width, lane = lane_index();
+  float* streams = op.residual + row * op.shape.total();
+  float* out = op.out + row * width;
+  if (op.mixes) {
+    const stream_shape whole{op.shape.total(), 1, 0, op.shape.epsilon};
+    const float scale = inverse_rms_of<0>(whole, [&](int column) { return four_at(streams + column); });
+    if (threadIdx.x < warp_size) {
+      const auto z = [&](int i) {
+        return op.mixes[row * op.mix_count + i] * scale * op.scales[min(i / n, 2)] + op.bases[i];
+      };
+      const float gate = sigmoid(z(lane % (2 * n))), m = sinkhorn(op, z(2 * n + lane % (n * n)));
+      if (lane < n) reads[lane] = gate + op.epsilon;
+      if (lane / n == 1) op.out_weights[row * n + lane - n] = 2 * gate;
+      if (lane < n * n) mixing[lane] = m;
+    }
+    sync_block();
+  }
+
+  const float scale = inverse_rms_of<1>(op.shape, [&](int column) {
+    float4 x[n], sum{};
+#pragma unroll
+    for (int i = 0; i < n; ++i) x[i] = four_at(streams + i * width + column);
+#pragma unroll
+    for (int j = 0; j < n; ++j) {
+      sum = added(sum, op.mixes ? reads[j] : 1.0F / n, x[j]);
+      if (!op.mixes) continue;
+      float4 mixed{};
+#pragma unroll
+      for (int i = 0; i < n; ++i) mixed = added(mixed, mixing[i * n + j], x[i]);
+      four_at(streams + j * width + column) = mixed;
+    }
+    four_at(out + column) = sum;
+    return sum;
+  });
+  for (int column = first_column(); column < width; column += column_step())
+    four_at(out + column) = normed(four_at(out + column), scale, four_at(op.gain + column));
+}
+
 /// blockIdx.z selects the half of the output: 0 for the embedding, and 1 for the residual.
 __global__ void __launch_bounds__(most_threads) draft_input_kernel(draft_input_op op) {
   release_dependents();
@@ -163,6 +228,10 @@ void run(const stream& on, const window& rows, const add_residual_op& op) {
 void run(const stream& on, const window& rows, const norm_op& op) {
   launch(on, op.extras[0].out ? norm_kernel<true> : norm_kernel<false>, rows.rows,
          threads_for(op.shape.width), 0, op);
+}
+
+void run(const stream& on, const window& rows, const sinkhorn_connection_op& op) {
+  launch(on, sinkhorn_connection_kernel, rows.rows, threads_for(op.shape.width), 0, op);
 }
 
 void run(const stream& on, const window& rows, const draft_input_op& op) {

@@ -19,7 +19,7 @@ __global__ void __launch_bounds__(rows_in_block* warp_size)
   const int expert = router.select(
       layer_routing<routing::exact>{policy, layer.moe_layer}, [](int /*expert*/) { return false; },
       scratch[threadIdx.y]);
-  const float weight = router.weigh(expert);
+  const float weight = router.weigh(expert, layer.score_biases);
   if (!router.has_selection()) return;
   layer.selections[row * layer.shape.top_k + lane_index()] = expert;
   layer.weights[row * layer.shape.top_k + lane_index()] = weight;

@@ -97,7 +97,7 @@ STRATA_DEVICE void route_token(const routed_layer& layer, const Routing& policy,
   const layer_routing<Routing> steps{policy, layer.moe_layer};
   const int expert = router.swap_misses(
       steps, cached, router.select(steps, cached, scratch.of_warp[threadIdx.x / warp_size]));
-  const float gate_weight = router.weigh(expert);
+  const float gate_weight = router.weigh(expert, layer.score_biases);
   if (!router.has_selection()) return;
   const float weight = steps.adjust_weight(lane_index(), gate_weight, expert);
   atomic_add(&scratch.rows_of[expert], 1U << row);

@@ -99,11 +99,12 @@ class row_router {
     return expert;
   }
 
-  /// Step 3: returns this lane's softmax weight. The terms are summed in rank order, to match the CPU's bits.
-  STRATA_DEVICE float weigh(int expert) const {
+  /// Step 3: returns this lane's weight. The terms are summed in rank order, to match the CPU's bits.
+  STRATA_DEVICE float weigh(int expert, const float* score_biases) const {
     const float logit = has_selection() ? logits_[expert] : -INFINITY;
     const float greatest = value_of_ordinal(warp_max(ordinal_of(logit)));
-    const float term = has_selection() ? exact_exp(logit - greatest) : 0.0F;
+    float term = score_biases ? sigmoid_of_score(logit, score_biases[expert]) : exact_exp(logit - greatest);
+    if (!has_selection()) term = 0;
     float sum = 0;
 #pragma unroll
     for (int rank = 0; rank < max_top_k; ++rank) sum += shuffle(term, rank);

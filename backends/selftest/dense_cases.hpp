@@ -44,8 +44,8 @@ std::vector<float> project_case(Bench& bench, case_rows rows, weight_format form
 
 /// Two matrices on one gated input, of which only the first has biases.
 template <class Bench>
-std::vector<float> biased_project_case(Bench& bench, case_rows rows, weight_format format, glu activation,
-                                       int columns = 320, int outputs = 37) {
+std::vector<float> biased_project_case(Bench& bench, case_rows rows, weight_format format,
+                                       glu_shape activation, int columns = 320, int outputs = 37) {
   random_source random(11);
   const float* input = bench.upload(random.floats(rows.count * columns, 9));
   const float* gate = bench.upload(random.floats(rows.count * columns, 9));
@@ -57,6 +57,36 @@ std::vector<float> biased_project_case(Bench& bench, case_rows rows, weight_form
   std::vector<float> values = bench.download(biased, rows.count * outputs);
   append(values, bench.download(plain, rows.count * outputs));
   return values;
+}
+
+/// A router's projection, with a sigmoid before its biases.
+template <class Bench>
+std::vector<float> sigmoid_project_case(Bench& bench, case_rows rows) {
+  constexpr int columns = 256, outputs = 24;
+  random_source random(15);
+  const float* input = bench.upload(random.floats(rows.count * columns, 6));
+  const float* bias = bench.upload(random.floats(outputs));
+  float* out = bench.poisoned(rows.count * outputs);
+  bench.backend.run(
+      bench.window_for({.widest_input = columns}, rows.kind, rows.count),
+      project_op{input,
+                 nullptr,
+                 1,
+                 {{bench.load(random.matrix(weight_format::q8_0, outputs, columns)), out, bias, true}}});
+  return bench.download(out, rows.count * outputs);
+}
+
+template <class Bench>
+std::vector<float> project_heads_case(Bench& bench, case_rows rows, weight_format format, int heads = 3,
+                                      int columns = 256, int head_rows = 32) {
+  random_source random(16);
+  const float* input = bench.upload(random.floats(rows.count * heads * columns));
+  const matrix weights = bench.load(random.matrix(format, heads * head_rows, columns));
+  float* out = bench.poisoned(rows.count * weights.rows);
+  bench.backend.run(
+      bench.window_for({.attention = {.heads = heads}, .head_input = columns}, rows.kind, rows.count),
+      project_heads_op{heads, input, weights, out});
+  return bench.download(out, rows.count * weights.rows);
 }
 
 /// A random residual, with a pending update and a norm's gain.
@@ -143,6 +173,30 @@ std::vector<float> hyper_connection_case(Bench& bench, case_rows rows, const str
       bench.window_for({.streams = shape, .widest_input = shape.total()}, rows.kind, rows.count), op);
   std::vector<float> values = bench.download(op.out, rows.count * shape.width);
   append(values, bench.download(op.out_weights, rows.count * shape.count));
+  return values;
+}
+
+/// Returns the output and the residual and, if the connection `mixes` the streams, their next weights.
+template <class Bench>
+std::vector<float> sinkhorn_case(Bench& bench, case_rows rows, bool mixes, int width = 200) {
+  using operation = sinkhorn_connection_op;
+  const stream_shape shape{.width = width, .count = operation::streams, .epsilon = 0.01F};
+  pending_residual pending(bench, rows, shape);
+  const operation op{
+      shape,
+      pending.residual,
+      mixes ? bench.upload(pending.random.floats(rows.count * operation::mix_count, 4)) : nullptr,
+      bench.upload(pending.random.floats(3, 0.5F, 1)),
+      bench.upload(pending.random.floats(operation::mix_count)),
+      3,
+      0.01F,
+      pending.gain,
+      bench.poisoned(rows.count * width),
+      bench.poisoned(rows.count * shape.count)};
+  bench.backend.run(bench.window_of(rows.kind, rows.count), op);
+  std::vector<float> values = bench.download(op.out, rows.count * width);
+  append(values, bench.download(op.residual, rows.count * shape.total()));
+  if (mixes) append(values, bench.download(op.out_weights, rows.count * shape.count));
   return values;
 }
 

@@ -29,7 +29,7 @@ inline std::vector<float> bias_values(const expert_shape& shape) {
 }
 
 inline expert_biases biases_at(const float* values, const expert_shape& shape) {
-  if (shape.activation == glu::swiglu) return {};
+  if (shape.activation.kind == glu::swiglu) return {};
   return {values, values + static_cast<std::ptrdiff_t>(shape.count) * shape.inner};
 }
 
@@ -41,8 +41,9 @@ inline constexpr expert_shape many_experts{
     64, 64, 512, 10, weight_format::q8_0, weight_format::q8_0, weight_format::q8_0};
 
 template <class Bench, class Routing>
-std::vector<float> route_case(Bench& bench, case_rows rows, const Routing& policy) {
+std::vector<float> route_case(Bench& bench, case_rows rows, const Routing& policy, bool sigmoid = false) {
   routed_window routed(bench, rows.kind, rows.count, many_experts, 50, 5);
+  if (sigmoid) routed.layer.score_biases = bench.upload(routed.random.floats(many_experts.count, 0.4F, 3));
   bench.backend.route(routed.rows, routed.layer, policy);
   std::vector<float> values = routed.weights();
   append(values, routed.selections());
@@ -117,12 +118,14 @@ std::vector<float> combine_prefill_case(Bench& bench, int rows) {
   return routed.sums();
 }
 
-/// Combines cached experts that have down biases and scales.
+/// Combines cached experts that have down biases and scales, with a shared expert that has no gate.
 template <class Bench>
 std::vector<float> adjusted_combine_case(Bench& bench, case_rows rows) {
   routed_window routed(bench, rows.kind, rows.count, many_experts, 100, 14);
   routed.sum.down_biases = bench.upload(routed.random.floats(many_experts.count * many_experts.width));
   routed.sum.expert_scales = bench.upload(routed.random.floats(many_experts.count, 0.5F, 1));
+  routed.sum.routed_scale = 2.5F;
+  routed.sum.shared_gate = nullptr;
   bench.backend.route(routed.rows, routed.layer, routing::exact{});
   bench.backend.run(routed.rows, routed.sum);
   return routed.sums();

@@ -89,14 +89,45 @@ mixer_case<attention_op> offloaded_case(kv_format kv, int block, int budget) {
   return choosing_exactly(kv, block, budget, true);
 }
 
+mixer_case<attention_op> latent_case(int heads, kv_format kv, int budget, bool offloads) {
+  constexpr int size = 128, block = 4, index_heads = 1;
+  attention_shape shape = attention_shape_of(heads, 1, 512, kv, {index_heads, size, block, budget});
+  shape.latent = true;
+  shape.rope_size = 0;
+  if (offloads) shape.offload = shape.offloading(1, 4, 1);
+  auto mixer = attention_case(shape);
+  random_source random(5);
+  std::fill(mixer.weights[3].begin(), mixer.weights[3].end() - 1, 0.0F);
+  mixer.weights[4] = std::vector<float>(size);
+  mixer.weights[4].back() = 0.3F;
+  mixer.weights.push_back(random.floats(block * size));
+  mixer.inputs.insert(mixer.inputs.end(), {{size, 2}, {index_heads, 1, false}});
+  mixer.operation = [plain = mixer.operation](const mixer_call& call) {
+    attention_op op = plain(call);
+    op.index_query_gain = nullptr;
+    op.index_key_bias = call.weights[4];  // In place of RoPE's frequencies.
+    op.index_gate_bias = call.weights[5];
+    op.index_gate = call.inputs[5];
+    op.index_weights = call.inputs[6];
+    op.index_epsilon = 1e-6F;
+    return op;
+  };
+  return mixer;
+}
+
 mixer_case<delta_op> delta_case(const delta_shape& shape) {
   random_source random(1);
   const int heads = shape.value_heads, width = heads * shape.head_size;
+  const int decays = shape.decays_by_channel() ? width : heads;
   return {.shape = {.delta = shape},
           .state_bytes = shape.state_bytes(),
           .weights = {random.floats(shape.channels() * shape.taps), random.floats(heads, 0.05F, -0.06F),
-                      random.floats(heads), random.floats(shape.head_size, 0.5F, 1)},
-          .inputs = {{shape.channels(), 2}, {width, 3}, {heads, 3}, {heads, 3}},
+                      random.floats(decays, 1, shape.decays_by_channel() ? -40 : 0),
+                      random.floats(shape.head_size, 0.5F, 1)},
+          .inputs = {{shape.channels(), 2, true, shape.decays_by_channel() ? 3 : 1},
+                     {width, 3},
+                     {decays, shape.decays_by_channel() ? 30.0F : 3},
+                     {heads, 3}},
           .out_width = width,
           .operation = [shape](const mixer_call& call) {
             const auto& [weights, inputs, out] = call;

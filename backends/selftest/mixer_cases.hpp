@@ -25,6 +25,10 @@ mixer_case<attention_op> exact_choice_case(kv_format kv, int block, int budget);
 /// Like `exact_choice_case`, with KV pages 1 to 3 offloaded and a block cache of one page.
 mixer_case<attention_op> offloaded_case(kv_format kv, int block, int budget);
 
+/// Latent attention with heads of 512, in which every back end must select the same blocks: it has one index
+/// head, and only one channel of its block keys is not zero. That head's weight has either sign.
+mixer_case<attention_op> latent_case(int heads, kv_format kv, int budget, bool offloads = false);
+
 mixer_case<delta_op> delta_case(const delta_shape& shape);
 mixer_case<ngram_op> ngram_case(const stream_shape& streams, const ngram_shape& shape);
 

@@ -54,6 +54,8 @@ struct mixer_input {
   int width;
   float reach = 1;
   bool stored = true;  ///< Whether a `stores_only` window needs this input too.
+  int planes =
+      1;  ///< Each token's row is cut into so many parts, and all the tokens' first parts come first.
 };
 
 template <class Operation>
@@ -90,7 +92,12 @@ inline std::vector<float> window_input(const mixer_input& input, std::size_t ind
       append_row(values, input, (row * 8 + index) * 2 + (r >= part.kept));
     }
   }
-  return values;
+  std::vector<float> by_plane;
+  const std::size_t part = input.width / input.planes;
+  for (int plane = 0; plane < input.planes; ++plane)
+    for (std::size_t at = plane * part; at < values.size(); at += input.width)
+      by_plane.insert(by_plane.end(), &values[at], &values[at] + part);
+  return by_plane;
 }
 
 /// Made-up positions on RoPE's three axes for a segment's tokens, which differ from axis to axis.

@@ -66,6 +66,8 @@ class transcriber {
       add({"project", rows.kind, gated ? name + ", gated" : name, tolerance},
           [&](bench& on) { return project_case(on, rows, format, gated); });
     }
+    add({"project heads", rows.kind, name, exact},
+        [&](bench& on) { return project_heads_case(on, rows, format); });
     add_experts(rows, name, few_experts(format));
   }
 
@@ -79,6 +81,9 @@ class transcriber {
   }
 
   void add_activations(case_rows rows) {
+    constexpr weight_format q8_0 = weight_format::q8_0;
+    add_experts(rows, "limited SwiGLU", {192, 64, 2, 2, q8_0, q8_0, q8_0, {glu::swiglu, 0.2F}});
+    add({"project", rows.kind, "sigmoid", exact}, [&](bench& on) { return sigmoid_project_case(on, rows); });
     for (const glu activation : {glu::geglu, glu::clamped_swiglu}) {
       for (const weight_format format : {weight_format::mxfp4, weight_format::bf16}) {
         const std::string name = fmt::format("{}, {} with biases", name_of(format),
@@ -106,6 +111,10 @@ class transcriber {
       const bool coarse = format == q8_0 || (format == bf16 && rows.kind == pass::prefill);
       add({"hyper-connection", rows.kind, std::string(name_of(format)), coarse ? 4e-2 : 3e-4},
           [&](bench& on) { return hyper_connection_case(on, rows, {128, 4, 32, 1e-6F}, format); });
+    }
+    for (const bool mixes : {false, true}) {
+      add({"hyper-connection", rows.kind, mixes ? "Sinkhorn" : "mean", rounding},
+          [&](bench& on) { return sinkhorn_case(on, rows, mixes); });
     }
     for (const bool by_stream : {false, true}) {
       add({"draft input", rows.kind, by_stream ? "each stream" : "all streams", rounding},
@@ -143,6 +152,9 @@ class transcriber {
         return play(on, delta_case({1, 2, size, 4, size == 64, size == 128, 1e-6F}), plan_of(kind));
       });
     }
+    add({"delta", kind, "decay by channel", 1e-3}, [&](bench& on) {
+      return play(on, delta_case({2, 2, 128, 4, false, true, 1e-5F, -5}), plan_of(kind));
+    });
     add({"ngram", kind, "", 1e-3}, [&](bench& on) {
       return play(on, ngram_case({.width = 192, .count = 3, .epsilon = 1e-6F}, {4, 3}), plan_of(kind));
     });
@@ -151,6 +163,7 @@ class transcriber {
         add_attention(kind, fmt::format("heads of {}", size),
                       attention_case(attention_shape_of(3, 1, size, kv)));
       add_attention(kind, "sliding", sliding_case(attention_shape_of(3, 1, 64, kv), 21));
+      add_attention(kind, "latent", latent_case(2, kv, 6));
       add_attention(kind, "sparse", exact_choice_case(kv, 4, 6));
       add_attention(kind, "offloaded", offloaded_case(kv, 4, 24));
     }
@@ -179,6 +192,8 @@ class transcriber {
     lossy.skipping.first_rank = 2;
     add({"route", rows.kind, "exact", exact},
         [&](bench& on) { return route_case(on, rows, routing::exact{}); });
+    add({"route", rows.kind, "sigmoid", exact},
+        [&](bench& on) { return route_case(on, rows, routing::exact{}, true); });
     add({"route", rows.kind, "lossy", exact}, [&](bench& on) { return route_case(on, rows, lossy); });
     add({"combine", rows.kind, "", rounding}, [&](bench& on) {
       return rows.kind == pass::decode ? missed_experts_case(on, rows.count, true)

@@ -33,6 +33,7 @@ layer_scratch::layer_scratch(carver& room, const model_description& model, const
   workspace_size = sizes.workspace_bytes(shape, kind, rows, context);
   workspace = room.take<std::byte>(workspace_size);
   input = floats(width);
+  if (model.sinkhorn_rounds > 0) stream_mixes = floats(sinkhorn_connection_op::mix_count);
   const kv_offload_shape& offload = shape.attention.offload;
   if (const int last_page = (context - 1) / page_positions; kind == pass::prefill && offload.holds(last_page))
     staged = room.take<std::byte>((last_page + 1 - offload.first) * shape.attention.page_bytes());
@@ -51,12 +52,20 @@ layer_scratch::layer_scratch(carver& room, const model_description& model, const
                      floats(heads.indexer.heads * heads.indexer.head_size),
                      floats(heads.indexer.head_size),
                      floats(queries)};
+        if (!heads.latent) return;
+        attention.low_query = floats(model.latent.query_rank);
+        attention.index_gate = floats(heads.indexer.head_size);
+        attention.index_weights = floats(heads.indexer.heads);
       },
       [&] {
         const int heads = shape.delta.value_heads;
         const int values = heads * shape.delta.head_size;
-        delta = {floats(shape.delta.channels()), floats(values), floats(heads), floats(heads),
-                 floats(values)};
+        const bool by_channel = shape.delta.decays_by_channel();
+        delta = {floats(shape.delta.channels()), floats(values), floats(by_channel ? values : heads),
+                 floats(heads), floats(values)};
+        if (!by_channel) return;
+        delta.low_alpha = floats(shape.delta.head_size);
+        delta.low_z = floats(shape.delta.head_size);
       },
       [&] {
         const int selections = shape.experts.top_k;

@@ -12,16 +12,6 @@ namespace {
 
 constexpr int max_sliding_window = 1 << 17;
 
-dense_feed_forward read_glu(const model_reader& block, std::string_view suffix, std::string_view width_key) {
-  model_description& model = block.model();
-  const int width = model.shape.streams.width;
-  const int inner = block.count(width_key, 1, max_width);
-  model.feed_forward_width = std::max(model.feed_forward_width, inner);
-  return {block.matrix(fmt::format("ffn_gate{}", suffix), width, inner),
-          block.matrix(fmt::format("ffn_up{}", suffix), width, inner),
-          block.matrix(fmt::format("ffn_down{}", suffix), inner, width)};
-}
-
 void read_delta_shape(const model_reader& file) {
   delta_shape& shape = file.model().shape.delta;
   shape.key_heads = file.count("ssm.group_count", 1, 256);
@@ -98,7 +88,7 @@ attention_shape read_attention_shape(const model_reader& file, kv_format kv, boo
       fmt::format("the head size {} is not a multiple of 32 up to {}", shape.head_size, max_head_size));
   file.require(file.count(key("attention.value_length"), 1, max_width, shape.head_size) == shape.head_size,
                "attention.value_length differs from the key length");
-  shape.rope_size = file.count(key("rope.dimension_count"), 2, shape.head_size, shape.head_size);
+  shape.rope_size = file.count(key("rope.dimension_count"), 0, shape.head_size, shape.head_size);
   file.require(shape.rope_size % 2 == 0, "rope.dimension_count is odd");
   const float usual_scale = 1 / std::sqrt(static_cast<float>(shape.head_size));
   shape.scale =
@@ -158,6 +148,22 @@ layer read_standard_block(const model_reader& block, bool recurrent, bool slides
 
 std::size_t reserve_state(model_description& model, std::size_t bytes) {
   return std::exchange(model.state_bytes, model.state_bytes + bytes);
+}
+
+void reserve_cache(model_description& model, const attention_shape& shape, attention_mixer& mixer) {
+  mixer.state_offset = reserve_state(model, shape.state_bytes());
+  if (shape.window == 0)
+    mixer.page_offset = std::exchange(model.page_bytes, model.page_bytes + shape.page_bytes());
+}
+
+dense_feed_forward read_glu(const model_reader& block, std::string_view suffix, std::string_view width_key) {
+  model_description& model = block.model();
+  const int width = model.shape.streams.width;
+  const int inner = block.count(width_key, 1, max_width);
+  model.feed_forward_width = std::max(model.feed_forward_width, inner);
+  return {block.matrix(fmt::format("ffn_gate{}", suffix), width, inner),
+          block.matrix(fmt::format("ffn_up{}", suffix), width, inner),
+          block.matrix(fmt::format("ffn_down{}", suffix), inner, width)};
 }
 
 void read_attention_shapes(const model_reader& file, kv_format kv) {
@@ -229,8 +235,7 @@ attention_mixer read_attention(const model_reader& block, bool slides) {
     mixer.index_query_gain = block.floats("indexer.q_norm", indexer.head_size);
     mixer.index_key_gain = block.floats("indexer.k_norm", indexer.head_size);
   }
-  mixer.state_offset = reserve_state(model, shape.state_bytes());
-  if (!slides) mixer.page_offset = std::exchange(model.page_bytes, model.page_bytes + shape.page_bytes());
+  reserve_cache(model, shape, mixer);
   return mixer;
 }
 

@@ -21,6 +21,8 @@ void apply_layout(const model_reader& file);
 bool is_recurrent(const model_reader& file, int index);
 
 attention_mixer read_attention(const model_reader& block, bool slides = false);
+/// Reads the matrices `ffn_gate`, `ffn_up` and `ffn_down`, with `suffix` after each name.
+dense_feed_forward read_glu(const model_reader& block, std::string_view suffix, std::string_view width_key);
 delta_mixer read_delta(const model_reader& block);
 routed_feed_forward read_routed_feed_forward(const model_reader& block);
 
@@ -37,5 +39,7 @@ input_norm read_output_norm(const model_reader& file);
 
 /// Reserves `bytes` in every sequence's recurrent state, and returns their offset.
 std::size_t reserve_state(model_description& model, std::size_t bytes);
+/// Reserves an attention layer's parts of the recurrent state and of the KV pages, and sets its offsets.
+void reserve_cache(model_description& model, const attention_shape& shape, attention_mixer& mixer);
 
 }  // namespace strata::detail

@@ -103,6 +103,15 @@ std::span<const std::int64_t> model_reader::integers(std::string_view key, std::
   return values;
 }
 
+std::span<const double> model_reader::reals(std::string_view key, std::size_t length) const {
+  const auto found = file_.keys().all().find(use_key(key));
+  const auto* values =
+      found == file_.keys().all().end() ? nullptr : std::get_if<std::vector<double>>(&found->second);
+  require(values && values->size() >= length,
+          fmt::format("{} is not a list of {} numbers", key_name(key), length));
+  return *values;
+}
+
 const tensor_mapping* model_reader::mapping_of(std::string_view name) const {
   for (const tensor_mapping& mapping : layout().tensors)
     if (std::ranges::count(mapping.parts, name) > 0) return &mapping;
@@ -183,6 +192,12 @@ std::pair<weight_id, weight_id> model_reader::pair(std::string_view first, std::
 
 weight_id model_reader::floats(std::string_view name, int columns, int rows) const {
   return add(find(name, columns, rows), rows, {0, rows, rows}, true);
+}
+
+weight_id model_reader::planes(std::string_view name, int columns, int rows, int count,
+                               bool as_floats) const {
+  const int all = rows * count;
+  return add(find(name, columns, rows, count), all, {0, all, all}, as_floats);
 }
 
 std::vector<float> model_reader::read_floats(std::string_view name, int count) const {

@@ -53,6 +53,7 @@ class model_reader {
   std::string_view text(std::string_view key) const;
   /// Reads an array, which must have at least `length` elements.
   std::span<const std::int64_t> integers(std::string_view key, std::size_t length) const;
+  std::span<const double> reals(std::string_view key, std::size_t length) const;
   /// Unless `holds`, throws an error that names the file and gives `what` as the cause.
   void require(bool holds, std::string_view what) const;
 
@@ -66,6 +67,8 @@ class model_reader {
                                        int second_rows) const;
   /// Adds a small tensor, such as a norm's weights, that is dequantised to float32 when it is loaded.
   weight_id floats(std::string_view name, int columns, int rows = 1) const;
+  /// Adds a tensor of `count` matrices as one matrix, with all their rows in order.
+  weight_id planes(std::string_view name, int columns, int rows, int count, bool as_floats) const;
   /// Reads a vector's values from the file now. It does not become one of the model's weights. A file that is
   /// only a header gives ones.
   std::vector<float> read_floats(std::string_view name, int count) const;

@@ -23,6 +23,7 @@ struct registry {
       {"qwen3next", qwen3next_layout},
       {"qwen3moe", qwen3moe_layout},
       {"qwen3", qwen3_layout},
+      glm5_next_architecture(),
       {"gpt-oss", gpt_oss_layout},
       {"gemma4", gemma4_layout},
       {"granitemoe", granitemoe_layout},

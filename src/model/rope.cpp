@@ -74,7 +74,7 @@ void read_rope(const model_reader& file, int wanted_context) {
   model.trained_length = length;
   const int by_default = only_embeds(model) ? default_embedding_context : default_context;
   model.context = wanted_context > 0 ? wanted_context : std::min(length, by_default);
-  const int longest = scaled ? length : max_yarn_factor * length;
+  const int longest = scaled || pairs == 0 ? length : max_yarn_factor * length;
   if (model.context > longest)
     fail<usage_error>("this model cannot reach a context of {}; set {} to {} or less", model.context,
                       option_name("max_context"), longest);

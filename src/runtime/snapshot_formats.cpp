@@ -22,12 +22,13 @@ snapshot_format snapshot_format_of(const engine_plan& plan, const engine_options
   const model_description& whole = plan.model;
   const attention_shape& attention = whole.shape.attention;
   const bool on_host = plan.device.is_host;
+  const std::vector<float> rope =
+      whole.rope_frequencies.empty() ? std::vector<float>{0} : whole.rope_frequencies;
   return {.model = identity_of(whole, options),
           .layout = fmt::format("{} layout {}, {} KV, rope {:.5g} to {:.5g} with gain {:.4f}{}{}",
                                 on_host ? strata::name_of(plan.device.isa) : "GPU",
                                 on_host ? cpu_layout_version : gpu_layout_version,
-                                attention.kv == kv_format::fp16 ? "fp16" : "int8",
-                                whole.rope_frequencies.front(), whole.rope_frequencies.back(),
+                                attention.kv == kv_format::fp16 ? "fp16" : "int8", rope.front(), rope.back(),
                                 attention.rope_gain, whole.drafter ? draft_layer_present : draft_layer_absent,
                                 options.routing ? ", lossy routing" : ""),
           .vocabulary = whole.shape.vocabulary,

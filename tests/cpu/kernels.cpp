@@ -133,7 +133,7 @@ void check_glus(const cpu::kernel_set& kernels, std::mt19937& random) {
   CHECK(same_bits(ours, theirs));
   std::vector<float> large = up;
   for (float& value : large) value *= 12;
-  for (const glu kind : {glu::geglu, glu::clamped_swiglu}) {
+  for (const glu_shape kind : {glu_shape(glu::geglu), {glu::clamped_swiglu}, {glu::swiglu, 10}}) {
     kernels.activate(kind, gate.data(), large.data(), count, ours.data());
     reference().activate(kind, gate.data(), large.data(), count, theirs.data());
     CHECK(same_bits(ours, theirs));

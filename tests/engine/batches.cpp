@@ -100,7 +100,7 @@ TEST_CASE("windows started early on a layer split change no bit, whether kept or
 }
 
 TEST_CASE("a layer split gives the same logits as a single stage") {
-  for (const char* name : {"qwen4exp", "llama", "qwen35moe", "gpt-oss", "gemma4"}) {
+  for (const char* name : {"qwen4exp", "llama", "qwen35moe", "gpt-oss", "gemma4", "glm5-next"}) {
     const golden& model = golden_named(name);
     CAPTURE(model.name);
     engine_options options = test_options();

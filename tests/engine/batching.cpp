@@ -29,7 +29,7 @@ engine_options drafting_options(int rows, bool with_draft_layer) {
 }  // namespace
 
 TEST_CASE("a token has the same logits alone and in a window with rejected drafts") {
-  for (const char* name : {"qwen4exp", "qwen3next", "granitemoe", "gpt-oss", "gemma4"}) {
+  for (const char* name : {"qwen4exp", "qwen3next", "granitemoe", "gpt-oss", "gemma4", "glm5-next"}) {
     const golden& model = golden_named(name);
     CAPTURE(model.name);
     engine_options options = test_options();
@@ -89,7 +89,7 @@ TEST_CASE("drafts change no token, greedy or sampled") {
 }
 
 TEST_CASE("prefill in several parts equals prefill in one, across a KV page boundary") {
-  for (const char* name : {"qwen4exp", "llama", "gpt-oss", "gemma4"}) {
+  for (const char* name : {"qwen4exp", "llama", "gpt-oss", "gemma4", "glm5-next"}) {
     const golden& model = golden_named(name);
     token_list tokens;
     while (tokens.size() < 270) tokens.push_back(model.tokens[tokens.size() % model.tokens.size()]);

@@ -27,7 +27,7 @@ TEST_CASE("the engine has not fallen back on the CPU" * doctest::skip(!has_gpu))
 }
 
 TEST_CASE("every architecture gives transformers' logits as a prompt") {
-  REQUIRE(all_goldens().size() >= 12);
+  REQUIRE(all_goldens().size() >= 13);
   for (const golden& model : all_goldens())
     check_golden(model, test_options(), logits_path::prompt, model.tokens.size());
 }
@@ -40,7 +40,7 @@ TEST_CASE("every architecture gives transformers' logits token by token") {
 TEST_CASE("an int8 KV cache stays within the same KL limits") {
   engine_options options = test_options();
   options.kv = kv_format::int8;
-  for (const char* name : {"qwen4exp", "llama", "gpt-oss", "gemma4"})
+  for (const char* name : {"qwen4exp", "llama", "gpt-oss", "gemma4", "glm5-next"})
     for (const logits_path path : {logits_path::prompt, logits_path::decode})
       check_golden(golden_named(name), options, path, golden_named(name).tokens.size());
 }
@@ -52,10 +52,10 @@ TEST_CASE("smoke: prefill and decode of a few tokens with a partial expert cache
     check_golden(golden_named("qwen4exp-mixed"), options, path, 6);
 }
 
-TEST_CASE("smoke: a few tokens of gpt-oss and Gemma 4 with a partial expert cache") {
+TEST_CASE("smoke: a few tokens of gpt-oss, Gemma 4 and GLM with a partial expert cache") {
   engine_options options = test_options();
   options.expert_cache = 12;
-  for (const char* name : {"gpt-oss", "gemma4"})
+  for (const char* name : {"gpt-oss", "gemma4", "glm5-next"})
     for (const logits_path path : {logits_path::prompt, logits_path::decode})
       check_golden(golden_named(name), options, path, 3);
 }

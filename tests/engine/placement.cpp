@@ -58,7 +58,8 @@ any_eviction_policy scores_among(std::vector<float> values) {
 }  // namespace
 
 TEST_CASE("cache size, PCIe share and storage do not change a bit") {
-  for (const char* name : {"qwen4exp-mixed", "qwen4exp-wide", "granitemoe", "gpt-oss", "gemma4"}) {
+  for (const char* name :
+       {"qwen4exp-mixed", "qwen4exp-wide", "granitemoe", "gpt-oss", "gemma4", "glm5-next"}) {
     const golden& model = golden_named(name);
     const outcome expected = reference_for(model);
     for (const int slots : {0, 2, experts_of(model) / 4}) {
@@ -130,7 +131,7 @@ TEST_CASE("no eviction policy changes a bit, however senseless its scores") {
 }
 
 TEST_CASE("threads and prefill chunks do not change a bit") {
-  for (const char* name : {"qwen4exp-mixed", "qwen3moe", "gpt-oss", "gemma4"}) {
+  for (const char* name : {"qwen4exp-mixed", "qwen3moe", "gpt-oss", "gemma4", "glm5-next"}) {
     const golden& model = golden_named(name);
     const outcome expected = reference_for(model);
     for (const auto& [threads, chunk] : {std::pair{2, 0}, {3, 33}, {1, 7}}) {
@@ -163,7 +164,7 @@ TEST_CASE("chunked prefill also works with fewer selections than a layer has exp
 
 // The CPU back end's dense float work may round differently from one instruction set to another.
 TEST_CASE("the host's instruction set does not change a bit" * doctest::skip(!has_gpu)) {
-  for (const char* name : {"qwen4exp-mixed", "qwen4exp-wide", "gpt-oss", "gemma4"}) {
+  for (const char* name : {"qwen4exp-mixed", "qwen4exp-wide", "gpt-oss", "gemma4", "glm5-next"}) {
     const golden& model = golden_named(name);
     const outcome expected = reference_for(model);
     for (const auto isa :

@@ -37,6 +37,7 @@ TEST_CASE("an edited turn is prefilled from the last boundary before it, and equ
                                     {"qwen35", {}},
                                     {"gpt-oss", {}},
                                     {"gemma4", {2}},
+                                    {"glm5-next", {1}},
                                     {"llama", {}}}) {
     const golden& model = golden_named(name);
     INFO(model.name, " with ", split.size(), " splits");

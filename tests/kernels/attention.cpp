@@ -62,6 +62,19 @@ TEST_CASE("heads of up to 512 agree with the CPU") {
   check_attention(sliding_case(attention_shape_of(4, 2, 320, kv_format::int8), 0), 0, 20);
 }
 
+TEST_CASE("latent attention agrees with the CPU, dense, tiled with choices, listed and offloaded") {
+  check_attention(latent_case(3, kv_format::fp16, 2), 0, 45, 0.04);
+  check_attention(latent_case(17, kv_format::int8, 3), 300, 11, 0.04);
+  const mixer_plan plan{{pass::prefill, {{0, 600}}, 0, true}, decode_of({{0, 3, 2}}), decode_of({{0, 2}})};
+  CHECK(first_difference(play_on_gpu(latent_case(1, kv_format::int8, 40), plan),
+                         play_on_gpu(latent_case(1, kv_format::int8, 40, true), plan)) == no_difference);
+}
+
+TEST_CASE("GLM's attention agrees with the CPU at full size" * doctest::skip(!real_gpu)) {
+  for (const int unheard : {1990, 8150})
+    check_attention(latent_case(64, kv_format::fp16, 512), unheard, 100, 0.04);
+}
+
 TEST_CASE("gpt-oss's and Gemma 4's attention agree with the CPU at full size" * doctest::skip(!real_gpu)) {
   for (const kv_format kv : {kv_format::fp16, kv_format::int8}) {
     check_attention(sliding_case(attention_shape_of(64, 8, 64, kv), 128), 300, 700);

@@ -1,7 +1,7 @@
 // The kernels at the row lengths of gpt-oss and Gemma 4, which 256 does not divide, in the formats that their
-// published files can have for such rows.
+// published files can have for such rows; and at the sizes of GLM-5.3.
 
-#include "kernels/harness.hpp"
+#include "kernels/mixer_plans.hpp"
 #include "selftest/expert_cases.hpp"
 
 namespace strata::test {
@@ -62,6 +62,35 @@ TEST_CASE("Gemma 4's norms and capped logits agree with the CPU at full size") {
     check([&](auto& bench) { return extra_norms_case(bench, rows, width); });
   }
   check([&](auto& bench) { return capped_logits_case(bench, {pass::decode, 1}, 262'144); });
+}
+
+TEST_CASE("a matmul with a matrix for each head equals the CPU's to the bit") {
+  const auto check = [](case_rows rows, weight_format format, int heads, int columns, int head_rows) {
+    INFO(name_of(format), ", ", rows.count, " rows");
+    const auto [expected, actual] = on_both(
+        [&](auto& bench) { return project_heads_case(bench, rows, format, heads, columns, head_rows); });
+    CHECK(first_difference(expected, actual) == no_difference);
+  };
+  for (const case_rows rows : both_passes) {
+    check(rows, q8_0, real_gpu ? 64 : 2, 256, 512);
+    check(rows, q4_k, real_gpu ? 64 : 2, 512, 256);
+  }
+  check({pass::prefill, 1030}, q8_0, 2, 32, 32);  // Two slabs.
+}
+
+TEST_CASE("a decay by channel agrees with the CPU, however its tokens are batched") {
+  constexpr int heads = real_gpu ? 64 : 2;
+  const auto mixer = delta_case({heads, heads, 128, 4, false, true, 1e-5F, -5});
+  const twin_plans plans = twin_plans_of(real_gpu ? 300 : 30);
+  const std::vector<float> plain = play_on_gpu(mixer, plans.plain);
+  CHECK(relative_error(play_on_cpu(mixer, plans.plain), plain) < 1e-3);
+  CHECK(first_difference(plain, play_on_gpu(mixer, plans.ragged)) == no_difference);
+}
+
+TEST_CASE("a Sinkhorn connection agrees with the CPU at full size") {
+  const auto [expected, actual] =
+      on_both([](auto& bench) { return sinkhorn_case(bench, {pass::decode, 2}, true, 4096); });
+  CHECK(relative_error(expected, actual) < 2e-5);
 }
 
 }  // namespace

@@ -10,6 +10,7 @@ PROGRAM, BACKEND = sys.argv[1:3]
 OPERATIONS = {
     "embed",
     "project",
+    "project heads",
     "add residual",
     "norm",
     "hyper-connection",

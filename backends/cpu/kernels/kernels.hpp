@@ -80,6 +80,7 @@ struct delta_update {
   const float *key, *value, *query;
   float decay, beta;
   float* out;
+  const float* decays = nullptr;  ///< If not null, a decay for each key channel. `decay` must then be 1.
 };
 
 struct kernel_set {
@@ -91,7 +92,7 @@ struct kernel_set {
   void (*prepare)(weight_format format, const float* values, int count, std::byte* out);
   void (*multiply)(const matmul_job& job);
   void (*swiglu)(const float* gate, const float* up, int count, float* out);
-  void (*activate)(glu kind, const float* gate, const float* up, int count, float* out);
+  void (*activate)(glu_shape shape, const float* gate, const float* up, int count, float* out);
 
   // The kernels above are bit-identical across instruction sets, except for float matmuls that are not
   // `exact`. Those below may round differently from one instruction set to another.

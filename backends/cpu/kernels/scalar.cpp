@@ -118,8 +118,8 @@ void apply_swiglu(const float* gate, const float* up, int count, float* out) {
   for (int i = 0; i < count; ++i) out[i] = swiglu(gate[i], up[i]);
 }
 
-void apply_glu(glu kind, const float* gate, const float* up, int count, float* out) {
-  for (int i = 0; i < count; ++i) out[i] = activate(kind, gate[i], up[i]);
+void apply_glu(glu_shape shape, const float* gate, const float* up, int count, float* out) {
+  for (int i = 0; i < count; ++i) out[i] = activate(shape, gate[i], up[i]);
 }
 
 void sigmoid_gate(const float* gate, const float* values, int count, float* out) {
@@ -168,6 +168,7 @@ void accumulate(const gemm_job& job) {
 void update_delta(const delta_update& job) {
   for (int j = 0; j < job.size; ++j) {
     float* row = job.matrix + j * job.size;
+    for (int i = 0; job.decays && i < job.size; ++i) row[i] *= job.decays[i];
     const float correction =
         job.beta * (job.value[j] - job.decay * std::inner_product(row, row + job.size, job.key, 0.0F));
     for (int i = 0; i < job.size; ++i) row[i] = job.decay * row[i] + correction * job.key[i];

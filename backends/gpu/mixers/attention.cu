@@ -51,11 +51,13 @@ void attend(const stream& on, const window& rows, const attention_op& op, const 
   const indexer_shape& indexer = op.shape.indexer;
   store_rows(on, rows, op, scratch);
   if (!op.out) return;
-  if (rows.context > first_sparse(indexer)) select_blocks(on, rows, op, scratch);
+  // Without the tiled kernel, every token gets a list of positions, as in decode.
+  window listed = rows;
+  if (!can_attend_tiled(on, op)) listed.kind = pass::decode;
+  if (rows.context > first_sparse(indexer)) select_blocks(on, listed, op, scratch);
   if (rows.kind == pass::decode && op.shape.offload.end > 0) cache_blocks(on, rows, op, scratch);
-  const bool tiles = rows.kind == pass::prefill && can_attend_tiled(on, op);
-  if (tiles) attend_tiled(on, rows, op, scratch);
-  if (!tiles || rows.context > first_listed(indexer, rows.kind)) attend_listed(on, rows, op, scratch);
+  if (listed.kind == pass::prefill) attend_tiled(on, rows, op, scratch);
+  if (rows.context > first_listed(indexer, listed.kind)) attend_listed(on, listed, op, scratch);
 }
 
 }  // namespace

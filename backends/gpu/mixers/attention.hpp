@@ -9,8 +9,8 @@
 // Within a pass, a token's position alone decides which kernel it takes and the order of its sums, so
 // batching does not change its result.
 //
-// Kernels with `General` false leave out sliding windows, sinks and the values' norm. They exist only for
-// heads of 256, which have no register to spare.
+// Kernels with `General` false leave out sliding windows, sinks, the values' norm and latent attention. They
+// exist only for heads of 256, which have no register to spare.
 
 #include <type_traits>
 
@@ -84,7 +84,7 @@ bool can_attend_tiled(const stream& on, const attention_op& op);
 inline bool is_general(const attention_op& op) {
   const attention_shape& shape = op.shape;
   return shape.head_size <= 128 || shape.head_size > warp_dimensions || shape.window > 0 ||
-         shape.norms_values || op.sinks;
+         shape.norms_values || shape.latent || op.sinks;
 }
 
 /// The first position that a token can see.
@@ -154,8 +154,10 @@ class basic_kv_pages {
  public:
   STRATA_DEVICE basic_kv_pages(const attention_op& op, const segment& owner) : op_(op), owner_(owner) {}
 
-  /// The size of a plane, which is also the distance from a key to its value.
-  STRATA_DEVICE int plane_bytes() const { return static_cast<int>(op_.shape.head_bytes()) * page_positions; }
+  /// The distance from a key to its value. That is the size of a plane, unless the two are one.
+  STRATA_DEVICE int plane_bytes() const {
+    return General && op_.shape.latent ? 0 : static_cast<int>(op_.shape.head_bytes()) * page_positions;
+  }
 
   STRATA_DEVICE kv_row key(int position, int head) const {
     return row_in(page(position) + 2 * head * plane_bytes(), position & (page_positions - 1),

@@ -102,7 +102,7 @@ __global__ void __launch_bounds__(fill_warps* warp_size)
   const attention_shape& shape = op.shape;
   const kv_pages pages(op, owner);
   const std::int32_t* const fills = row_at(scratch.fills, owner.first_row, shape.indexer.budget);
-  const int planes = 2 * shape.kv_heads, values = shape.indexer.block * shape.head_size;
+  const int planes = shape.planes(), values = shape.indexer.block * shape.head_size;
   for (int task = static_cast<int>(blockIdx.x) * fill_warps + warp_of_thread();
        task < scratch.fill_counts[owner.first_row] * planes; task += fill_blocks * fill_warps) {
     const int block = fills[task / planes], plane = task % planes;

@@ -210,7 +210,7 @@ __global__ void __launch_bounds__(block_threads)
                            first_visible<General>(op.shape, position));
   const int range = scratch.ranges > 0 ? list.range() : list.size();
   const int begin = blockIdx.z * range, end = min(begin + range, list.size());
-  if ((!wide && position < first_listed(op.shape.indexer, rows.kind)) || begin >= end) return;
+  if (position < first_listed(op.shape.indexer, rows.kind) || begin >= end) return;
 
   // Indices past the end are clamped to the last position, so that no unwritten KV entry is read.
   const basic_kv_pages<General> pages(op, owner);

@@ -2,6 +2,7 @@
 // with MMAs. A second finds each token's exact top-k blocks, by radix select.
 
 #include "gpu/mixers/attention.hpp"
+#include "gpu/ordering.cuh"
 
 namespace strata::detail::gpu {
 namespace {
@@ -37,9 +38,9 @@ class block_scorer {
     for (int tile = 0; tile < tiles; ++tile) load(keys_[tile], pages.block_key(min(first + 2 * tile, last)));
   }
 
-  /// Adds one indexer head's term, ReLU(query . key), to the scores.
-  STRATA_DEVICE void add(float (&scores)[tiles][4], const float16* upper_query,
-                         const float16* lower_query) const {
+  /// Adds one indexer head's term, ReLU(query . key) times the weight of its query, to the scores.
+  STRATA_DEVICE void add(float (&scores)[tiles][4], const float16* upper_query, const float16* lower_query,
+                         float upper_weight, float lower_weight) const {
     half_run<8> upper[runs], lower[runs];
     load(upper, upper_query);
     load(lower, lower_query);
@@ -51,7 +52,8 @@ class block_scorer {
         multiply_runs(products[tile], upper[run], lower[run], keys_[tile][run]);
     }
 #pragma unroll
-    for (int i = 0; i < 4 * tiles; ++i) scores[i / 4][i % 4] += fmaxf(products[i / 4][i % 4], 0);
+    for (int i = 0; i < 4 * tiles; ++i)
+      scores[i / 4][i % 4] += fmaxf(products[i / 4][i % 4], 0) * (i % 4 < 2 ? upper_weight : lower_weight);
   }
 
  private:
@@ -66,7 +68,12 @@ class block_scorer {
   half_run<8> keys_[tiles][runs];
 };
 
-template <int Size>
+/// Maps a score of either sign to a positive float, in the same order but for its last bit.
+STRATA_DEVICE float made_positive(float score) {
+  return bits_as<float>(ordinal_of(fminf(score, 1e30F)) >> 1);
+}
+
+template <int Size, bool Weighted>
 __global__ void __launch_bounds__(score_warps* warp_size)
     attention_score(window rows, attention_op op, attention_scratch scratch, int batch) {
   release_dependents();
@@ -87,16 +94,23 @@ __global__ void __launch_bounds__(score_warps* warp_size)
       return row_at(scratch.index_queries, min(own[half], last_row) * indexer.heads + head,
                     indexer.head_size);
     };
+    const auto weight = [&](int half, int head) {
+      return Weighted ? op.index_weights[min(own[half], last_row) * indexer.heads + head] : 1.0F;
+    };
     float scores[block_scorer<Size>::tiles][4] = {};
 #pragma unroll 2
-    for (int head = 0; head < indexer.heads; ++head) scorer.add(scores, query(0, head), query(1, head));
+    for (int head = 0; head < indexer.heads; ++head)
+      scorer.add(scores, query(0, head), query(1, head), weight(0, head), weight(1, head));
 #pragma unroll
     for (int half = 0; half < 2; ++half) {
       if (own[half] > last_row) continue;
       float* to = row_at(scratch.scores, own[half] - batch, scratch.score_stride);
       const int first = first_block + lane_index() % 4 * octet_blocks;
       const int seen = ((position_of(owner, own[half]) + 1) >> block_shift(indexer)) - first;
-      const auto score = [&](int i) { return scores[i / 2][2 * half + i % 2]; };
+      const auto score = [&](int i) {
+        const float sum = scores[i / 2][2 * half + i % 2];
+        return Weighted ? made_positive(sum) : sum;
+      };
       float peak = 0;
 #pragma unroll
       for (int i = 0; i < octet_blocks; ++i) peak = i < seen ? fmaxf(peak, score(i)) : peak;
@@ -346,9 +360,11 @@ void select_blocks(const stream& on, const window& rows, const attention_op& op,
                    const attention_scratch& scratch) {
   const indexer_shape& indexer = op.shape.indexer;
   const int blocks = rows.context / indexer.block;
+  const auto unweighted =
+      indexer.head_size <= 128 ? attention_score<128, false> : attention_score<warp_dimensions, false>;
   for (int batch = 0; batch < rows.rows; batch += scratch.batch_rows) {
     const int count = min(scratch.batch_rows, rows.rows - batch);
-    launch(on, indexer.head_size <= 128 ? attention_score<128> : attention_score<warp_dimensions>,
+    launch(on, op.shape.latent ? attention_score<128, true> : unweighted,
            dim3(ceil_div(blocks, score_warps * warp_blocks), ceil_div(count, score_rows), rows.segment_count),
            score_warps * warp_size, 0, rows, op, scratch, batch);
     launch(on, attention_select, count, select_threads(count, blocks), 0, rows, indexer, scratch, batch);

@@ -41,6 +41,17 @@ class warp_head {
     for (int i = 0; i < Count; ++i) run_.at[i] *= gain.run_.at[i];
   }
 
+  STRATA_DEVICE void subtract_mean() {
+    float sum = 0;
+#pragma unroll
+    for (const float value : run_.at) sum += value;
+    const float mean = warp_sum(sum) / static_cast<float>(size_);
+#pragma unroll
+    for (float& value : run_.at) value = holds() ? value - mean : 0;
+  }
+
+  STRATA_DEVICE float& operator[](int i) { return run_.at[i]; }
+
   /// Applies RoPE. The two values of a rotated pair can be in different lanes, so they go through `room`, the
   /// warp's own shared memory. `frequency` is that of the lane's first pair, which the caller has already
   /// loaded.
@@ -113,11 +124,14 @@ class raw_keys {
  public:
   using warp_head = gpu::warp_head<Count>;
 
-  STRATA_DEVICE raw_keys(const attention_op& op, const segment& owner) : op_(op), owner_(owner) {}
+  /// With `gates`, it holds latent attention's gates for those keys, whose ring follows theirs.
+  STRATA_DEVICE raw_keys(const attention_op& op, const segment& owner, bool gates = false)
+      : op_(op), owner_(owner), gates_(gates) {}
 
   STRATA_DEVICE const float* at(int position) const {
     if (position < owner_.position) return kept(position);
-    return row_at(op_.index_key, owner_.first_row + position - owner_.position, op_.shape.indexer.head_size);
+    return row_at(gates_ ? op_.index_gate : op_.index_key, owner_.first_row + position - owner_.position,
+                  op_.shape.indexer.head_size);
   }
 
   /// The mean of the keys in the block that starts at position `first`.
@@ -150,12 +164,43 @@ class raw_keys {
  private:
   STRATA_DEVICE float* kept(int position) const {
     auto* ring = reinterpret_cast<float*>(owner_.state + op_.state_offset);
-    return row_at(ring, position % history_ring, op_.shape.indexer.head_size);
+    return row_at(ring, (gates_ ? history_ring : 0) + position % history_ring, op_.shape.indexer.head_size);
   }
 
   const attention_op& op_;
   const segment& owner_;
+  bool gates_;
 };
+
+/// Latent attention's key for the block that starts at position `first`. It takes each channel's softmax
+/// online.
+template <int Count>
+STRATA_DEVICE warp_head<Count> gated_mean(const attention_op& op, const segment& owner, int first) {
+  using head = warp_head<Count>;
+  const int size = op.shape.indexer.head_size;
+  head sum(size), total(size), greatest(size);
+#pragma unroll 1
+  for (int m = 0; m < op.shape.indexer.block; ++m) {
+    head key(size, raw_keys<Count>(op, owner).at(first + m));
+    key.subtract_mean();
+    key.normalise(op.index_epsilon);
+    key.multiply(head(size, op.index_key_gain));
+    key.add(head(size, op.index_key_bias), 1);
+    head gate(size, raw_keys<Count>(op, owner, true).at(first + m));
+    gate.add(head(size, row_at(op.index_gate_bias, m, size)), 1);
+#pragma unroll
+    for (int i = 0; i < Count; ++i) {
+      const float before = m == 0 ? gate[i] : greatest[i];
+      greatest[i] = fmaxf(before, gate[i]);
+      const float shrink = fast_exp(before - greatest[i]), weight = fast_exp(gate[i] - greatest[i]);
+      sum[i] = fmaf(weight, key[i], sum[i] * shrink);
+      total[i] = fmaf(total[i], shrink, weight);
+    }
+  }
+#pragma unroll
+  for (int i = 0; i < Count; ++i) sum[i] /= total[i];
+  return sum;
+}
 
 /// Which of a token's heads a warp processes.
 struct row_task {
@@ -221,7 +266,9 @@ __global__ void __launch_bounds__(block_warps* warp_size)
   const warp_head<Count> gain(plan.size, plan.gain);
   const float frequency = 2 * lane_index() < op.shape.rope_size ? op.frequencies[lane_index()] : 0;
   await_inputs();
-  if (task.what == row_task::none) return;
+  // Latent attention always runs the widest variant, so that the others need none of its code.
+  const bool latent = Count > 8 && op.shape.latent;
+  if (task.what == row_task::none || (latent && task.what == row_task::value)) return;
 
   warp_head<Count> head(plan.size, plan.source);
   const segment owner = owner_of(rows, row);
@@ -235,18 +282,20 @@ __global__ void __launch_bounds__(block_warps* warp_size)
     const int first = position & -indexer.block;
     if (position == max(first, owner.position) && first + indexer.block <= owner.position + owner.rows) {
       to.data = reinterpret_cast<std::byte*>(pages.block_key(first >> block_shift(indexer)));
-      head = raw.mean(first);
+      head = latent ? gated_mean<Count>(op, owner, first) : raw.mean(first);
     }
     raw.keep(position);
+    if (latent) raw_keys<Count>(op, owner, true).keep(position);
     if (!to.data) return;
     position = first;
   } else if (!plan.query) {
     to = task.what == row_task::key ? pages.key(position, task.head) : pages.value(position, task.head);
   }
 
-  if (plan.gain || (General && op.shape.norms_values && task.what == row_task::value))
+  const bool has_gain = plan.gain && !(latent && task.what == row_task::index_key);
+  if (has_gain || (General && op.shape.norms_values && task.what == row_task::value))
     head.normalise(op.shape.epsilon);
-  if (plan.gain) head.multiply(gain);
+  if (has_gain) head.multiply(gain);
   if (task.what != row_task::value) head.apply_rope(op, owner, position, frequency, rooms[warp_of_thread()]);
   if (task.what <= row_task::value && op.shape.kv == kv_format::int8) return head.store_int8(to);
   head.store(reinterpret_cast<float16*>(to.data));
@@ -260,8 +309,8 @@ void store_rows(const stream& on, const window& rows, const attention_op& op,
                 const attention_scratch& scratch) {
   int tasks = 0;
   for (int what = 0; what < row_task::none; ++what) tasks += task_count(op, what);
-  const auto general =
-      op.shape.head_size > warp_dimensions ? attention_store<16, true> : attention_store<8, true>;
+  const auto general = op.shape.head_size > warp_dimensions || op.shape.latent ? attention_store<16, true>
+                                                                               : attention_store<8, true>;
   launch(on, is_general(op) ? general : attention_store<8, false>,
          dim3(rows.rows - scratch.first_stored, ceil_div(tasks, block_warps)), block_warps * warp_size, 0,
          rows, op, scratch);

@@ -2,6 +2,8 @@
 
 // What the gated delta net's prefill and decode kernels share: the layout of the recurrent state, and the
 // recurrence on a tile of the state matrix S held in registers.
+//
+// `Channels` is true in the kernels for a decay by key channel (KDA), which exist only for heads of 128.
 
 #include <type_traits>
 
@@ -28,16 +30,16 @@ struct alignas(16) delta_gates {
 
 /// One token's update of one value head's state: S = decay * S + outer(key, correction). Decode logs updates
 /// and applies them in the next window, so that those of rejected drafts can be dropped.
-template <int Size>
+template <int Size, bool Channels>
 struct alignas(16) delta_entry {
   float key[Size];
   float correction[Size];
-  float decay;
+  float decays[Channels ? Size : 1];
 };
 
 /// One sequence's recurrent state in one layer: a matrix for each value head, a ring buffer of the
 /// convolution's recent inputs, and a ring buffer of logged updates.
-template <int Size>
+template <int Size, bool Channels = false>
 class delta_state {
  public:
   STRATA_DEVICE delta_state(const delta_op& op, const segment& owner)
@@ -49,8 +51,8 @@ class delta_state {
   STRATA_DEVICE float* inputs(int position) const {
     return matrix(heads_) + (position & (delta_ring - 1)) * channels_;
   }
-  STRATA_DEVICE delta_entry<Size>* logged(int position, int head) const {
-    auto* log = reinterpret_cast<delta_entry<Size>*>(matrix(heads_) + delta_ring * channels_);
+  STRATA_DEVICE delta_entry<Size, Channels>* logged(int position, int head) const {
+    auto* log = reinterpret_cast<delta_entry<Size, Channels>*>(matrix(heads_) + delta_ring * channels_);
     return log + (position & (delta_ring - 1)) * heads_ + head;
   }
 
@@ -135,8 +137,17 @@ class delta_tile {
     }
   }
 
-  STRATA_DEVICE void replay(const delta_entry<Size>& entry) {
-    update(slice_of(entry.key), entry.correction[column()], entry.decay);
+  /// Multiplies each row by its own decay. The token's `respond` and `update` then take a decay of 1.
+  STRATA_DEVICE void fade(const float* decays) {
+    const slice own = slice_of(decays);
+#pragma unroll
+    for (int i = 0; i < 4 * keys; ++i) cells_[i / 4][i % 4] *= own.at[i / 4];
+  }
+
+  template <bool Channels>
+  STRATA_DEVICE void replay(const delta_entry<Size, Channels>& entry) {
+    if constexpr (Channels) fade(entry.decays);
+    update(slice_of(entry.key), entry.correction[column()], Channels ? 1 : entry.decays[0]);
   }
 
  private:

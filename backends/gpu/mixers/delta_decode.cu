@@ -8,31 +8,32 @@ namespace strata::detail::gpu {
 namespace {
 
 /// A thread block's shared memory. `log` holds the earlier updates to apply, which are at most one window's.
-template <int Size>
+template <int Size, bool Channels>
 struct alignas(16) window_rows {
-  delta_entry<Size> log[max_window_rows];
+  delta_entry<Size, Channels> log[max_window_rows];
   float query[max_window_rows][Size];
   float key[max_window_rows][Size];
   float value[max_window_rows][Size];  ///< Overwritten with the recurrence's output.
   float output_gates[max_window_rows][Size];
   delta_gates gates[max_window_rows];
+  float decays[max_window_rows][Channels ? Size : 1];
 };
 
 /// Computes a token's inputs to the recurrence. Two warps share a token: the one with `pairs` set does its
 /// query and key, and the other does its value and gates.
-template <int Size, int Taps>
+template <int Size, int Taps, bool Channels>
 class row_preparer {
  public:
   using channels = lane_channels<Size>;
 
   /// Reads only weights, so it may run before `await_inputs`.
-  STRATA_DEVICE row_preparer(const delta_op& op, int head, int key_head, bool pairs)
+  STRATA_DEVICE row_preparer(const delta_op& op, int head, int key_head, bool pairs, int rows)
       : op_(op),
         head_(head),
         pairs_(pairs),
         keeps_(!pairs || head == value_head_of(op.shape, key_head, 0)),
-        main_(op, pairs ? op.shape.key_heads + key_head : 2 * op.shape.key_heads + head),
-        queries_(op, key_head),
+        main_(op, pairs ? op.shape.key_heads + key_head : 2 * op.shape.key_heads + head, rows),
+        queries_(op, key_head, rows),
         gain_(channels::load(op.gain)),
         rate_(op.decay[head]),
         alpha_bias_(op.alpha_bias[head]) {}
@@ -48,22 +49,32 @@ class row_preparer {
     beta_ = op_.beta[cell];
   }
 
-  STRATA_DEVICE void stage(const segment& owner, int row, window_rows<Size>& staged) const {
-    delta_entry<Size>& entry = *delta_state<Size>(op_, owner).logged(owner.position + row, head_);
+  STRATA_DEVICE void stage(const segment& owner, int row, window_rows<Size, Channels>& staged) const {
+    delta_entry<Size, Channels>& entry =
+        *delta_state<Size, Channels>(op_, owner).logged(owner.position + row, head_);
     delta_gates& gates = staged.gates[row];
     channels main = main_.output();
     if (keeps_) main_.keep(owner, row);
     if (pairs_) {
       channels query = queries_.output();
       if (keeps_) queries_.keep(owner, row);
-      gates.overlap = normalise_pair(query, main, op_.shape.epsilon);
+      gates.overlap =
+          normalise_pair(query, main, Channels ? delta_shape::channel_epsilon : op_.shape.epsilon);
       query.store(staged.query[row]);
       main.store(staged.key[row]);
       main.store(entry.key);
     } else {
       main.store(staged.value[row]);
       output_gates(op_.shape, gain_, z_).store(staged.output_gates[row]);
-      entry.decay = gates.decay = decay_of(alpha_ + alpha_bias_, rate_);
+      if constexpr (Channels) {
+        const channels decays =
+            channel_decays<Size>(op_, head_, (owner.first_row + row) * op_.shape.value_heads + head_);
+        decays.store(staged.decays[row]);
+        decays.store(entry.decays);
+        gates.decay = 1;
+      } else {
+        entry.decays[0] = gates.decay = decay_of(alpha_ + alpha_bias_, rate_);
+      }
       gates.beta = fast_sigmoid(beta_);
     }
   }
@@ -74,17 +85,18 @@ class row_preparer {
   bool pairs_;
   /// Of the thread blocks that share a key head, only one saves its convolution inputs.
   bool keeps_;
-  head_filter<Size, Taps> main_;  ///< The convolution of the keys if `pairs_`, and else of the values.
-  head_filter<Size, Taps> queries_;
+  head_filter<Size, Taps, Channels>
+      main_;  ///< The convolution of the keys if `pairs_`, and else of the values.
+  head_filter<Size, Taps, Channels> queries_;
   channels gain_, z_{};
   float rate_, alpha_bias_, alpha_ = 0, beta_ = 0;
 };
 
-template <int Size>
-STRATA_DEVICE void stage_log(window_rows<Size>& staged, const delta_state<Size>& state, const segment& owner,
-                             int head) {
+template <int Size, bool Channels>
+STRATA_DEVICE void stage_log(window_rows<Size, Channels>& staged, const delta_state<Size, Channels>& state,
+                             const segment& owner, int head) {
   const int offset = 16 * static_cast<int>(threadIdx.x);
-  if (offset < static_cast<int>(sizeof(delta_entry<Size>))) {
+  if (offset < static_cast<int>(sizeof(delta_entry<Size, Channels>))) {
 #pragma unroll 1
     for (int p = owner.applied; p < owner.position; ++p) {
       copy_async16(reinterpret_cast<std::byte*>(&staged.log[p - owner.applied]) + offset,
@@ -96,20 +108,21 @@ STRATA_DEVICE void stage_log(window_rows<Size>& staged, const delta_state<Size>&
 
 /// The state matrix is only prefetched into L2 until the tokens have been prepared. Not holding it in
 /// registers meanwhile lets two thread blocks fit on a multiprocessor.
-template <int Size, int Taps>
-__global__ void __launch_bounds__(2 * Size, Taps == usual_taps ? 2 : 1)
+template <int Size, int Taps, bool Channels>
+__global__ void __launch_bounds__(2 * Size, Taps == usual_taps && !Channels ? 2 : 1)
     delta_window(window rows, delta_op op) {
   using channels = lane_channels<Size>;
   constexpr int warps = 2 * Size / warp_size;
-  __shared__ window_rows<Size> staged;
+  __shared__ window_rows<Size, Channels> staged;
   release_dependents();
   const int head = blockIdx.x, warp = warp_of_thread();
-  row_preparer<Size, Taps> preparer(op, head, key_head_of(op.shape, head), warp % 2 == 0);
+  row_preparer<Size, Taps, Channels> preparer(op, head, key_head_of(op.shape, head), warp % 2 == 0,
+                                              rows.rows);
   await_inputs();
 
   const segment owner = rows.segments[blockIdx.y];
   if (owner.rows == 0) return;
-  const delta_state<Size> state(op, owner);
+  const delta_state<Size, Channels> state(op, owner);
   delta_tile<Size> tile(threadIdx.x);
   preparer.load(owner, warp / 2);
   stage_log(staged, state, owner, head);
@@ -131,6 +144,7 @@ __global__ void __launch_bounds__(2 * Size, Taps == usual_taps ? 2 : 1)
 #pragma unroll 1
   for (int r = 0; r < owner.rows; ++r) {
     float& value = staged.value[r][tile.column()];
+    if constexpr (Channels) tile.fade(staged.decays[r]);
     const auto key = tile.slice_of(staged.key[r]);
     const auto [correction, output] =
         tile.respond(key, tile.slice_of(staged.query[r]), value, staged.gates[r]);
@@ -151,9 +165,13 @@ __global__ void __launch_bounds__(2 * Size, Taps == usual_taps ? 2 : 1)
 }  // namespace
 
 void delta_decode(const stream& on, const window& rows, const delta_op& op) {
+  if (op.shape.decays_by_channel())
+    return launch(on, delta_window<128, usual_taps, true>, dim3(op.shape.value_heads, rows.segment_count),
+                  2 * 128, 0, rows, op);
   with_head_size(op.shape, [&](auto size) {
     launch(on,
-           op.shape.taps <= usual_taps ? delta_window<size(), usual_taps> : delta_window<size(), max_taps>,
+           op.shape.taps <= usual_taps ? delta_window<size(), usual_taps, false>
+                                       : delta_window<size(), max_taps, false>,
            dim3(op.shape.value_heads, rows.segment_count), 2 * size(), 0, rows, op);
   });
 }

@@ -32,13 +32,14 @@ struct alignas(Size / warp_size * sizeof(float)) lane_channels {
 
 /// The causal depthwise convolution and SiLU for one head of queries, keys or values. `row` is a token's
 /// index within its segment.
-template <int Size, int Taps>
+template <int Size, int Taps, bool Channels>
 class head_filter {
  public:
   using channels = lane_channels<Size>;
 
   /// Reads only weights, so it may run before `await_inputs`.
-  STRATA_DEVICE head_filter(const delta_op& op, int head) : op_(op), first_channel_(head * Size) {
+  STRATA_DEVICE head_filter(const delta_op& op, int head, int window_rows)
+      : op_(op), first_channel_(head * Size), window_rows_(window_rows) {
     const int taps = op.shape.taps;
     const float* weights = op.conv + (first_channel_ + lane_index() * channels::count) * taps;
     if (Taps == usual_taps && taps == usual_taps) {
@@ -91,6 +92,7 @@ class head_filter {
 
  private:
   STRATA_DEVICE const float* fresh(const segment& owner, int row) const {
+    if constexpr (Channels) return op_.input_of(owner.first_row + row, first_channel_, window_rows_);
     return row_at(op_.qkv, owner.first_row + row, op_.shape.channels()) + first_channel_;
   }
   STRATA_DEVICE float* kept(const segment& owner, int row) const {
@@ -98,7 +100,7 @@ class head_filter {
   }
 
   const delta_op& op_;
-  int first_channel_;
+  int first_channel_, window_rows_;
   channels weights_[Taps];
   channels inputs_[Taps];
 };
@@ -118,6 +120,18 @@ STRATA_DEVICE float normalise_pair(lane_channels<Size>& query, lane_channels<Siz
 
 STRATA_DEVICE float decay_of(float alpha, float rate) {
   return expf(rate * (alpha > 20 ? alpha : log1pf(expf(alpha))));
+}
+
+/// The decay of each key channel of a head. `cell` is token * heads + head.
+template <int Size>
+STRATA_DEVICE lane_channels<Size> channel_decays(const delta_op& op, int head, int cell) {
+  auto decays = lane_channels<Size>::load(row_at(op.alpha, cell, Size));
+  const auto biases = lane_channels<Size>::load(op.alpha_bias + head * Size);
+#pragma unroll
+  for (int c = 0; c < lane_channels<Size>::count; ++c)
+    decays.at[c] =
+        expf(op.shape.least_log_decay * fast_sigmoid(-op.decay[head] * (decays.at[c] + biases.at[c])));
+  return decays;
 }
 
 /// The output norm's gain times the output gate, which is sigmoid(z) or SiLU(z).

@@ -1,6 +1,8 @@
 // The routed experts in prefill, as grouped GEMMs. Each expert's selections are cut into tiles, and each of
 // the three matrices takes one launch over all tiles. Where they fit, the outputs of gate and up are kept
 // side by side in the selection's own row of the layer's outputs, until the down GEMM overwrites them.
+//
+// A matmul with a matrix for each head is the same work: each head is an expert that every token selects.
 
 #include "gpu/kernels.hpp"
 #include "gpu/prefill/integer_gemm.hpp"
@@ -116,8 +118,69 @@ void apply(const stream& on, const row_tiles& tiles, const expert_matrix& job, i
   multiply(on, job.format, {tiles, job.offset, job.rows, columns, rounded, job.divisor, job.out});
 }
 
+/// The most tokens whose heads are multiplied at once.
+constexpr int head_slab_rows = 1024;
+
+/// Lists the tiles of `rows` tokens for each head, with a thread block for each. Row token * heads + head of
+/// the input and output is that token's selection of that head.
+__global__ void __launch_bounds__(threads)
+    list_heads_kernel(project_heads_op op, int rows, int height, row_tile* list, std::int32_t* order) {
+  release_dependents();
+  await_inputs();
+  const int head = blockIdx.x, tiles = ceil_div(rows, height);
+  const std::byte* weights = op.weights.data + op.weights.row_bytes() * (op.weights.rows / op.heads) * head;
+  for (int row = threadIdx.x; row < rows; row += threads) {
+    order[head * rows + row] = row * op.heads + head;
+    if (row < tiles)
+      list[head * tiles + row] = {weights, head * rows + row * height, min(height, rows - row * height)};
+  }
+}
+
+/// The sizes in bytes of the workspace's parts for a `project_heads_op`.
+struct head_scratch {
+  std::size_t list, order, rounded;
+
+  head_scratch(std::size_t heads, int columns, int all_rows) {
+    const int rows = std::min(all_rows, head_slab_rows);
+    list = aligned(sizeof(row_tile) * heads * ceil_div(rows, tile_step));
+    order = aligned(sizeof(std::int32_t) * heads * rows);
+    rounded = aligned(integer_input::row_bytes(columns) * heads * rows);
+  }
+};
+
 }  // namespace
 }  // namespace prefill
+
+void run(const stream& on, const window& rows, const project_heads_op& op) {
+  using namespace prefill;
+  const int columns = op.weights.columns, head_rows = op.weights.rows / op.heads;
+  const head_scratch sizes(op.heads, columns, rows.rows);
+  carver room{rows.workspace, rows.workspace_size};
+  auto* list = room.take<row_tile>(sizes.list);
+  auto* order = room.take<std::int32_t>(sizes.order);
+  std::byte* rounded = room.take(sizes.rounded);
+  for_each_slab(rows.rows, 1, head_slab_rows, [&](int first, int count) {
+    const int height = std::min(round_up(count, tile_step), tallest_tile(on, op.weights.format, count));
+    launch(on, list_heads_kernel, op.heads, threads, 0, op, count, height, list, order);
+    const strided<const float> input{op.input, columns};
+    const strided<float> out{op.out, head_rows};
+    const int cell = first * op.heads, cells = count * op.heads;
+    apply(on, {height, op.heads * ceil_div(count, height), {}, list, order},
+          {op.weights.format,
+           0,
+           head_rows,
+           {{input[cell], columns}, nullptr, columns},
+           1,
+           {out[cell], head_rows}},
+          cells, cells, rounded);
+  });
+}
+
+std::size_t project_heads_workspace(const model_shape& shape, pass /*kind*/, int rows, int /*context*/) {
+  if (shape.head_input == 0) return 0;
+  const prefill::head_scratch sizes(shape.attention.heads, shape.head_input, rows);
+  return sizes.list + sizes.order + sizes.rounded;
+}
 
 void run(const stream& on, const window& rows, const grouped_experts_op& op) {
   using namespace prefill;

@@ -129,6 +129,9 @@ struct routed_layer {
   const std::int32_t* host_rows;
 
   expert_biases biases{};  ///< In device memory. `selections` says which expert's a selection gets.
+  /// For a sigmoid router, or null. `logits` then holds scores: each expert's sigmoid, plus this bias. The
+  /// bias only steers the selection, and a token's weights are its selected sigmoids divided by their sum.
+  const float* score_biases = nullptr;
 };
 
 /// Decode: runs the experts that were cached when `route` ran, or that `fetch_op` has fetched since, and
@@ -168,7 +171,8 @@ struct grouped_experts_op {
 /// sigmoid(shared_gate[token]) * shared.
 ///
 /// If they are not null, the expert's row of `down_biases` is added to its output, and its weight is
-/// multiplied by its entry in `expert_scales`.
+/// multiplied by its entry in `expert_scales`. Every weight is also multiplied by `routed_scale`. A null
+/// `shared_gate` leaves the shared expert's output as it is.
 struct combine_op {
   routed_layer layer;
   const float* shared;  ///< The shared expert's output.
@@ -176,6 +180,7 @@ struct combine_op {
   float* out;
   const float* down_biases = nullptr;
   const float* expert_scales = nullptr;
+  float routed_scale = 1;
 };
 
 /// One token that the CPU runs an expert for: the rows of `host_experts_op::inputs` to read and of

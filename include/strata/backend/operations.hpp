@@ -102,6 +102,7 @@ struct projection {
   matrix weights;
   float* out;
   const float* bias = nullptr;  ///< If not null, it has a value for each row of `weights`.
+  bool sigmoid = false;         ///< Only with a bias: out = sigmoid(weights * x) + bias.
 };
 
 /// Matmul: out = weights * x + bias for each of `count` matrices that share an input. x is `input`, or
@@ -112,7 +113,17 @@ struct project_op {
   const float* gate;
   int count;
   projection targets[max_projections];
-  glu activation = glu::swiglu;
+  glu_shape activation{};
+};
+
+/// A matmul in which each head has its own matrix, as latent attention needs. `weights` holds the heads'
+/// matrices one after another, each with a multiple of 32 rows. A token has `weights.columns` inputs for each
+/// head, and `weights.rows` outputs in all. It follows quant/arithmetic.hpp in every format.
+struct project_heads_op {
+  int heads;
+  const float* input;
+  matrix weights;
+  float* out;
 };
 
 /// The pending residual: the last sub-layer's output, which the next operation adds to the residual. Stream s
@@ -177,6 +188,30 @@ struct hyper_connection_op {
   float* out_weights;
 };
 
+/// A manifold-constrained hyper-connection (mHC), as in GLM-5.3, for four residual streams X with nothing
+/// pending. `mixes` has `mix_count` projections of each token's whole residual, before any norm. With d =
+/// `epsilon`:
+///   z = mixes / rms-denominator(all of X) * (scales[0] for 4 values, [1] for 4, [2] for 16) + bases
+///   out = norm(the sum over i of (sigmoid(z[i]) + d) X[i]; gain),  out_weights[j] = 2 sigmoid(z[4 + j])
+///   M[i][j] = (the softmax over j of z[8 + 4i + j]) + d
+/// Then come `rounds` of Sinkhorn's iteration: each but the first divides M by its sums over j, plus d, and
+/// each then divides it by its sums over i, plus d. Last, X[j] becomes the sum over i of M[i][j] X[i].
+/// `out_weights` become the `weights` of the next update.
+///
+/// If `mixes` is null, it only writes out = norm(the mean of X; gain).
+struct sinkhorn_connection_op {
+  static constexpr int streams = 4, mix_count = streams * (2 + streams);
+
+  stream_shape shape;
+  float* residual;
+  const float *mixes, *scales, *bases;
+  int rounds;
+  float epsilon;
+  const float* gain;
+  float* out;
+  float* out_weights;
+};
+
 /// Adds Flash-Next's n-gram embedding to the residual. `key` and `value` are projections of table rows that
 /// are looked up by hashes of the latest tokens. For each stream s, with norms taken stream by stream:
 ///   a = norm(key_s; key_gain) . norm(residual_s; query_gain) / sqrt(width)
@@ -199,6 +234,11 @@ struct ngram_op {
 ///   S *= exp(decay softplus(alpha + alpha_bias)),  S += k (sigmoid(beta) (v - S'k))'
 ///   out = norm(S'q; gain) * the output gate of z
 ///
+/// With `shape.decays_by_channel()`, `alpha` and `alpha_bias` have a value for each key channel, and row c of
+/// S is multiplied by exp(least_log_decay sigmoid(-decay (alpha[c] + alpha_bias[c]))). `qkv` then holds the
+/// queries of all the window's tokens, then their keys and then their values, and the L2 norms use
+/// `channel_epsilon`.
+///
 /// S cannot be rolled back past a rejected draft. So decode does not store its own tokens' updates of S, but
 /// writes their keys, values and gates to a log: a ring buffer in the recurrent state, indexed by position.
 /// Each call first applies the logged positions from `segment::applied` up to `segment::position`, which are
@@ -210,6 +250,12 @@ struct delta_op {
   const float *qkv, *z, *alpha, *beta;
   const float *conv, *decay, *alpha_bias, *gain;
   float* out;
+
+  /// The address in `qkv` of a token's input to the convolution, from a head's first `channel` on.
+  STRATA_HOST_DEVICE const float* input_of(int row, int channel, int window_rows) const {
+    const int width = shape.decays_by_channel() ? shape.value_heads * shape.head_size : shape.channels();
+    return qkv + static_cast<std::ptrdiff_t>(channel / width * window_rows + row) * width + channel % width;
+  }
 };
 
 /// Causal attention, without its input and output projections. Queries and keys are normed head by head, if
@@ -223,6 +269,11 @@ struct delta_op {
 /// heads of max(0, query . key), with the index queries normed and rotated likewise. A token attends to the
 /// best `budget` complete blocks that it can see, ties going to the earlier, and to the positions after the
 /// last complete block.
+///
+/// With `shape.latent`, `value` is unused, and the indexer differs. A raw index key is first layer-normed,
+/// with `index_key_gain` and `index_key_bias`. A block's key is, channel by channel, the mean of those
+/// weighted by the softmax over the block's positions m of index_gate + index_gate_bias[m]. Each head's term
+/// of a score is multiplied by the token's `index_weights`, so that scores can be negative.
 ///
 /// With a `shape.window`, a token attends to the positions above p - window. With `sinks`, the denominator of
 /// head h's softmax also has the term exp(sinks[h]), which `shape.scale` does not multiply.
@@ -244,6 +295,9 @@ struct attention_op {
   /// pinned RAM.
   std::byte* staged = nullptr;
   const float* sinks = nullptr;
+  const float *index_gate = nullptr, *index_gate_bias = nullptr, *index_key_bias = nullptr,
+              *index_weights = nullptr;
+  float index_epsilon = 0;  ///< Of the layer norm.
 
   /// The address of this layer's part of a KV page.
   STRATA_HOST_DEVICE std::byte* part_of(std::byte* const* table, int page) const {

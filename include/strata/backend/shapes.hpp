@@ -23,7 +23,7 @@ inline constexpr int max_window_rows = 8;
 /// The number of positions in a KV page.
 inline constexpr int page_positions = 256;
 
-/// The largest attention head. With an indexer it is half of this.
+/// The largest attention head. With an indexer it is half of this, unless attention is `latent`.
 inline constexpr int max_head_size = 512;
 
 /// The lengths, in positions, of the ring buffers in a sequence's recurrent state. `delta_ring` is for the
@@ -107,6 +107,12 @@ struct attention_shape {
   /// state.
   int window = 0;
   bool norms_values = false;  ///< Each value head gets an RMS norm without a gain.
+  /// Multi-head latent attention (MLA), as in GLM-5.3: there is one KV head, whose keys are also its values
+  /// and are cached once. Its indexer has gates and weights (`attention_op`), and heads of at most 128.
+  bool latent = false;
+
+  /// A page has a plane of keys for each KV head and, unless attention is latent, one of values.
+  STRATA_HOST_DEVICE constexpr int planes() const { return latent ? 1 : 2 * kv_heads; }
 
   /// The bytes of one position's key, or value, in one head. int8 has an fp16 scale for every 32 values.
   STRATA_HOST_DEVICE constexpr std::size_t head_bytes() const {
@@ -115,7 +121,7 @@ struct attention_shape {
   /// One layer's part of a KV page holds the keys and values, and then, from this offset, the block keys: one
   /// fp16 key for each block of positions, which sparse attention's indexer scores.
   STRATA_HOST_DEVICE constexpr std::size_t block_keys_offset() const {
-    return head_bytes() * 2 * kv_heads * page_positions;
+    return head_bytes() * planes() * page_positions;
   }
   STRATA_HOST_DEVICE constexpr std::size_t block_keys_bytes() const {
     return indexer.heads ? sizeof(std::uint16_t) * (page_positions / indexer.block * indexer.head_size) : 0;
@@ -143,10 +149,10 @@ struct attention_shape {
   /// drafts.
   STRATA_HOST_DEVICE constexpr int ring_pages() const { return ceil_div(window, page_positions) + 1; }
   /// Sparse attention's recurrent state is a ring buffer of the latest tokens' indexer keys, which are
-  /// averaged into one key when their block of positions is complete.
+  /// averaged into one key when their block of positions is complete. Latent attention keeps their gates too.
   STRATA_HOST_DEVICE constexpr std::size_t state_bytes() const {
     if (window > 0) return ring_pages() * page_bytes();
-    return aligned(sizeof(float) * history_ring * indexer.head_size);
+    return aligned(sizeof(float) * history_ring * indexer.head_size * (latent ? 2 : 1));
   }
 };
 
@@ -160,13 +166,25 @@ struct delta_shape {
   bool heads_grouped = false;
   bool sigmoid_gate = false;  ///< The output gate is a sigmoid, not SiLU.
   float epsilon = 0;
+  /// If below zero, this is Kimi Delta Attention (KDA), in which each key channel has its own decay, whose
+  /// log is above this bound. It needs heads of 128, as many key heads as value heads, and at most 4 taps.
+  float least_log_decay = 0;
+
+  /// KDA's epsilon for the L2 norm of queries and keys.
+  static constexpr float channel_epsilon = 1e-6F;
+
+  STRATA_HOST_DEVICE constexpr bool decays_by_channel() const { return least_log_decay < 0; }
+  /// The floats that the log has room for, for each head and token.
+  STRATA_HOST_DEVICE constexpr int logged_floats() const {
+    return (decays_by_channel() ? 3 : 2) * head_size + 4;
+  }
 
   STRATA_HOST_DEVICE constexpr int channels() const { return (2 * key_heads + value_heads) * head_size; }
   /// The recurrent state holds the heads' state matrices, a ring buffer of convolution inputs, and a ring
   /// buffer that logs each head's key, value and two gates for the decode tokens that are not yet applied to
   /// the matrices, because they may be rejected drafts.
   STRATA_HOST_DEVICE constexpr std::size_t state_bytes() const {
-    const std::size_t logged = value_heads * (2 * head_size + 4);
+    const std::size_t logged = value_heads * logged_floats();
     return aligned(sizeof(float) *
                    (value_heads * head_size * head_size + delta_ring * (channels() + logged)));
   }
@@ -192,7 +210,7 @@ struct expert_shape {
   int count = 0;
   int top_k = 0;  ///< The experts that each token selects.
   weight_format gate{}, up{}, down{};
-  glu activation = glu::swiglu;
+  glu_shape activation{};
 
   STRATA_HOST_DEVICE constexpr std::size_t weights() const { return static_cast<std::size_t>(width) * inner; }
   STRATA_HOST_DEVICE constexpr std::size_t up_offset() const { return aligned(bytes_of(gate, weights())); }
@@ -214,6 +232,7 @@ struct model_shape {
   int widest_input = 0;  ///< The most floats that a matmul reads for one token.
   int vocabulary = 0;
   attention_shape sliding_attention{};  ///< Of the layers with a sliding window. It has as many query heads.
+  int head_input = 0;                   ///< The most columns of a matrix in a `project_heads_op`.
 };
 
 }  // namespace strata::detail

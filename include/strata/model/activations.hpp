@@ -43,16 +43,19 @@ struct layer_scratch {
 
   std::byte* workspace = nullptr;
   std::size_t workspace_size = 0;
-  float* input = nullptr;  ///< The normed input of the sub-layer that is running.
+  float* input = nullptr;         ///< The normed input of the sub-layer that is running.
+  float* stream_mixes = nullptr;  ///< For a `sinkhorn_connection_op`.
 
   struct {
     float *embedding, *key, *value;
   } ngrams{};
   struct {
     float *query, *key, *value, *index_query, *index_key, *out;
+    float *low_query, *index_gate, *index_weights;  ///< Only for latent attention.
   } attention{};
   struct {
     float *qkv, *z, *alpha, *beta, *out;
+    float *low_alpha, *low_z;  ///< Only for a decay by channel.
   } delta{};
   struct {
     float *gate, *up, *logits, *shared_gate, *shared, *weights, *outputs;

@@ -48,6 +48,23 @@ struct weight_source {
 /// `inject` then computes how much of the sub-layer's output is added to each stream.
 struct input_norm {
   weight_id gain, down, up, inject;
+  /// Several streams without `down` have a `sinkhorn_connection_op`, with these weights except before the
+  /// head.
+  weight_id mixes, mix_scales, mix_bases;
+};
+
+/// The further weights of latent attention. The mixer's `query` and `index_query` read the normed output of
+/// `query_down`. `key_up` then takes each query head into the latent space, and `value_up` its output back.
+struct latent_weights {
+  weight_id query_down, query_down_gain, key_up, value_up;
+  weight_id index_gate, index_gate_bias, index_key_bias, index_weights;
+};
+
+/// The sizes around latent attention. The latent's own is `attention_shape::head_size`, which no head
+/// exceeds.
+struct latent_sizes {
+  int query_rank = 0, query_head = 0, value_head = 0;
+  float index_epsilon = 0;
 };
 
 /// An attention sub-layer. The Q and K norms (`_gain`), biases and sinks are optional. Without `value`, the
@@ -61,6 +78,7 @@ struct attention_mixer {
   weight_id query_bias, key_bias, value_bias, output_bias, sinks;
   /// It has the shape `model_shape::sliding_attention`, and no part in the KV pages.
   bool slides = false;
+  latent_weights latent;
 };
 
 /// A gated delta net (linear attention) sub-layer; `delta_op` defines what each weight does. `state_offset`
@@ -68,6 +86,9 @@ struct attention_mixer {
 struct delta_mixer {
   weight_id qkv, z, alpha, beta, conv, decay, alpha_bias, gain, output;
   std::size_t state_offset = 0;
+  /// Only with a decay by channel. `qkv` then gives the queries alone, and `alpha` and `z` read the outputs
+  /// of their `_down` matrices, which have a head's size.
+  weight_id key, value, alpha_down, z_down;
 };
 
 /// A feed-forward with the GLU `model_description::activation`.
@@ -95,6 +116,8 @@ struct routed_feed_forward {
   weight_id router_bias;
   weight_id gate_biases, up_biases, down_biases, expert_scales;  ///< Each has a row for every expert.
   std::optional<parallel_norms> parallel;
+  bool sigmoid_router =
+      false;  ///< `router_bias` then only steers the selection: see `routed_layer::score_biases`.
 };
 
 /// The weights that add a token's n-gram embedding to the residual before a layer; see `ngram_op`.
@@ -169,7 +192,11 @@ struct model_description {
   float embedding_scale = 1, residual_scale = 1, logit_scale = 1;
   std::vector<float> rope_frequencies;
   std::vector<float> sliding_rope_frequencies;  ///< For the layers with a sliding window.
-  glu activation = glu::swiglu;
+  glu_shape activation{};
+  float routed_scale = 1;  ///< Multiplies the routed experts' weights.
+  latent_sizes latent;
+  int sinkhorn_rounds = 0;
+  float sinkhorn_epsilon = 0;
   /// Sub-layers norm their outputs and add them to the residual at once, so none is ever pending.
   bool has_post_norms = false;
   float logit_cap = 0;

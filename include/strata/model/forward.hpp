@@ -140,6 +140,7 @@ class forward {
     weight_id weights;
     float* out;
     weight_id bias{};
+    bool sigmoid = false;
   };
 
   const stream_shape& streams() const { return model_.shape.streams; }
@@ -169,7 +170,8 @@ class forward {
   void project(const float* input, std::initializer_list<target> targets, const float* gate = nullptr) {
     project_op op{input, gate, 0, {}, model_.activation};
     for (const target& each : targets)
-      if (each.weights) op.targets[op.count++] = {w_[each.weights], each.out, w_.floats(each.bias)};
+      if (each.weights)
+        op.targets[op.count++] = {w_[each.weights], each.out, w_.floats(each.bias), each.sigmoid};
     run(op);
   }
 
@@ -179,6 +181,7 @@ class forward {
   }
 
   void apply_input_norm(const input_norm& reader, float* stream_weights) {
+    if (!reader.down && streams().count > 1) return connect_by_sinkhorn(reader, stream_weights);
     const residual_update update = std::exchange(update_, {});
     if (reader.down) {
       run(hyper_connection_op{streams(), carried_.residual, update, w_.floats(reader.gain), w_[reader.down],
@@ -186,6 +189,15 @@ class forward {
     } else {
       run(norm_op{streams(), carried_.residual, update, w_.floats(reader.gain), scratch_.input});
     }
+  }
+
+  void connect_by_sinkhorn(const input_norm& reader, float* stream_weights) {
+    add_pending();
+    if (reader.mixes) project(carried_.residual, {{reader.mixes, scratch_.stream_mixes}});
+    run(sinkhorn_connection_op{streams(), carried_.residual, reader.mixes ? scratch_.stream_mixes : nullptr,
+                               w_.floats(reader.mix_scales), w_.floats(reader.mix_bases),
+                               model_.sinkhorn_rounds, model_.sinkhorn_epsilon, w_.floats(reader.gain),
+                               scratch_.input, stream_weights});
   }
 
   void add_ngrams(const ngram_injection& part, const std::byte* packed) {
@@ -215,10 +227,38 @@ class forward {
             .frequencies = w_.rope_frequencies(mixer.slides),
             .out = out,
             .staged = out ? scratch_.staged : nullptr,
-            .sinks = w_.floats(mixer.sinks)};
+            .sinks = w_.floats(mixer.sinks),
+            .index_gate = a.index_gate,
+            .index_gate_bias = w_.floats(mixer.latent.index_gate_bias),
+            .index_key_bias = w_.floats(mixer.latent.index_key_bias),
+            .index_weights = a.index_weights,
+            .index_epsilon = model_.latent.index_epsilon};
+  }
+
+  /// `query` and `out` have room for the heads in the latent space, and take turns to hold the smaller ones.
+  void run_latent_attention(const attention_mixer& mixer) {
+    const auto& a = scratch_.attention;
+    const latent_weights& latent = mixer.latent;
+    const int heads = model_.shape.attention.heads;
+    project(scratch_.input, {{latent.query_down, a.low_query},
+                             {mixer.key, a.key},
+                             {mixer.index_key, a.index_key},
+                             {latent.index_gate, a.index_gate},
+                             {latent.index_weights, a.index_weights}});
+    run(norm_op{{.width = model_.latent.query_rank, .epsilon = streams().epsilon},
+                a.low_query,
+                {},
+                w_.floats(latent.query_down_gain),
+                a.low_query});
+    project(a.low_query, {{mixer.query, a.out}, {mixer.index_query, a.index_query}});
+    run(project_heads_op{heads, a.out, w_[latent.key_up], a.query});
+    run(attention_over(mixer, a.out));
+    run(project_heads_op{heads, a.out, w_[latent.value_up], a.query});
+    project(a.query, {{mixer.output, carried_.pending}});
   }
 
   void run_sublayer(const attention_mixer& mixer) {
+    if (model_.shape.attention.latent) return run_latent_attention(mixer);
     const auto& a = scratch_.attention;
     project(scratch_.input, {{mixer.query, a.query, mixer.query_bias},
                              {mixer.key, a.key, mixer.key_bias},
@@ -231,8 +271,20 @@ class forward {
 
   void run_sublayer(const delta_mixer& mixer) {
     const auto& d = scratch_.delta;
-    project(scratch_.input,
-            {{mixer.qkv, d.qkv}, {mixer.z, d.z}, {mixer.alpha, d.alpha}, {mixer.beta, d.beta}});
+    if (model_.shape.delta.decays_by_channel()) {
+      const std::size_t plane = static_cast<std::size_t>(rows_.rows) * w_[mixer.qkv].rows;
+      project(scratch_.input, {{mixer.qkv, d.qkv},
+                               {mixer.key, d.qkv + plane},
+                               {mixer.value, d.qkv + 2 * plane},
+                               {mixer.alpha_down, d.low_alpha},
+                               {mixer.z_down, d.low_z},
+                               {mixer.beta, d.beta}});
+      project(d.low_alpha, {{mixer.alpha, d.alpha}});
+      project(d.low_z, {{mixer.z, d.z}});
+    } else {
+      project(scratch_.input,
+              {{mixer.qkv, d.qkv}, {mixer.z, d.z}, {mixer.alpha, d.alpha}, {mixer.beta, d.beta}});
+    }
     run(delta_op{model_.shape.delta, mixer.state_offset, d.qkv, d.z, d.alpha, d.beta, w_.floats(mixer.conv),
                  w_.floats(mixer.decay), w_.floats(mixer.alpha_bias), w_.floats(mixer.gain), d.out});
     project(d.out, {{mixer.output, carried_.pending}});
@@ -257,13 +309,14 @@ class forward {
                         .selections = f.selections,
                         .weights = f.weights,
                         .outputs = f.outputs,
-                        .biases = {w_.floats(part.gate_biases), w_.floats(part.up_biases)}};
+                        .biases = {w_.floats(part.gate_biases), w_.floats(part.up_biases)},
+                        .score_biases = part.sigmoid_router ? w_.floats(part.router_bias) : nullptr};
     target predictions[max_predictions]{};
     for (int& made = routed.predictions; made < experts.predictions() && part.later_routers[made]; ++made)
       predictions[made] = {part.later_routers[made],
                            f.logits + (1 + made) * logits_stride(routed.shape, rows_.rows),
-                           part.later_router_biases[made]};
-    project(router_input, {{part.router, f.logits, part.router_bias},
+                           part.later_router_biases[made], part.sigmoid_router};
+    project(router_input, {{part.router, f.logits, part.router_bias, part.sigmoid_router},
                            predictions[0],
                            predictions[1],
                            {shared.gate, f.gate},
@@ -274,8 +327,9 @@ class forward {
   }
 
   void combine(const routed_feed_forward& part, const routed_layer& routed, const float* shared) {
-    run(combine_op{routed, shared, scratch_.feed_forward.shared_gate, carried_.pending,
-                   w_.floats(part.down_biases), w_.floats(part.expert_scales)});
+    run(combine_op{routed, shared, part.shared_gate ? scratch_.feed_forward.shared_gate : nullptr,
+                   carried_.pending, w_.floats(part.down_biases), w_.floats(part.expert_scales),
+                   model_.routed_scale});
   }
 
   template <expert_server Experts>

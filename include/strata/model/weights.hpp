@@ -36,8 +36,8 @@ class weight_stream {
   range_reader reader_;
 };
 
-/// The addresses of a model's dense weights in device memory. The constructor only assigns them; `load` fills
-/// them.
+/// The addresses of a model's dense weights in device memory, one after another in the order of their ids.
+/// The constructor only assigns them; `load` fills them.
 class dense_weights {
  public:
   dense_weights(carver& room, const model_description& model, const backend_sizes& sizes);
@@ -54,7 +54,7 @@ class dense_weights {
     const auto put_floats = [&](const matrix& to, const void* from) {
       device.upload(to.data, from, to.row_bytes() * to.rows);
     };
-    put_floats(rope_, model.rope_frequencies.data());
+    if (rope_.columns > 0) put_floats(rope_, model.rope_frequencies.data());
     if (sliding_rope_.columns > 0) put_floats(sliding_rope_, model.sliding_rope_frequencies.data());
     std::uint64_t total = 0;
     for (const matrix& each : placed_) total += each.row_bytes() * each.rows;

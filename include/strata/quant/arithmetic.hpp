@@ -69,6 +69,10 @@ STRATA_HOST_DEVICE float sigmoid(float x) { return 1.0F / (1.0F + exact_exp(-x))
 STRATA_HOST_DEVICE float silu(float x) { return x / (1.0F + exact_exp(-x)); }
 STRATA_HOST_DEVICE float swiglu(float gate, float up) { return silu(gate) * up; }
 
+/// Takes a sigmoid router's bias off its score again. The result is positive, so that a sum of them can
+/// divide.
+STRATA_HOST_DEVICE float sigmoid_of_score(float score, float bias) { return fmaxf(score - bias, 1e-20F); }
+
 /// GELU's tanh form equals x * sigmoid(x * (gelu_linear + gelu_cubic * x^2)).
 inline constexpr float gelu_linear = 1.5957691216F, gelu_cubic = 0.0713548163F;
 inline constexpr float clamped_swiglu_limit = 7, clamped_swiglu_slope = 1.702F;
@@ -77,17 +81,20 @@ STRATA_HOST_DEVICE float geglu(float gate, float up) {
   return gate / (1.0F + exact_exp(-(gate * (gelu_linear + gelu_cubic * (gate * gate))))) * up;
 }
 
-STRATA_HOST_DEVICE float clamped_swiglu(float gate, float up) {
-  constexpr float limit = clamped_swiglu_limit;
+/// The limit on a GLU's inputs: its shape's, or the one that its kind has.
+STRATA_HOST_DEVICE float limit_of(glu_shape shape) {
+  return shape.kind == glu::clamped_swiglu && shape.limit > clamped_swiglu_limit ? clamped_swiglu_limit
+                                                                                 : shape.limit;
+}
+
+STRATA_HOST_DEVICE float activate(glu_shape shape, float gate, float up) {
+  const float limit = limit_of(shape);
   gate = gate > limit ? limit : gate;
   up = up < -limit ? -limit : up;
   up = up > limit ? limit : up;
+  if (shape.kind == glu::swiglu) return swiglu(gate, up);
+  if (shape.kind == glu::geglu) return geglu(gate, up);
   return gate / (1.0F + exact_exp(-(gate * clamped_swiglu_slope))) * (up + 1.0F);
-}
-
-STRATA_HOST_DEVICE float activate(glu kind, float gate, float up) {
-  if (kind == glu::geglu) return geglu(gate, up);
-  return kind == glu::clamped_swiglu ? clamped_swiglu(gate, up) : swiglu(gate, up);
 }
 
 }  // namespace strata::detail

@@ -47,8 +47,9 @@ concept adjusts_weights = requires(R& policy, int rank, float weight, expert_id 
 /// 2. By rising rank, a selected expert that is not cached is replaced by the cached expert with the greatest
 ///    logit that the token has not selected, if that logit is at most `swap_margin(rank)` lower. A negative
 ///    margin means never.
-/// 3. The model's own gate function turns the selected experts' logits, not their scores, into weights. (For
-///    every architecture so far, that is a softmax over those logits.) If the policy has
+/// 3. The model's own gate function turns the selected experts' logits, not their scores, into weights. That
+///    is a softmax over those logits, except with GLM's sigmoid router. Its "logits", in every step, are the
+///    sigmoids plus the selection's biases, so their differences are much smaller. If the policy has
 ///    `adjust_weight(rank, weight, expert)`, its result replaces each weight.
 /// 4. An expert that is not cached is left out if `skips(rank, weight)` holds for every selection of it in
 ///    the window.

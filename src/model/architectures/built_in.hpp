@@ -1,7 +1,7 @@
 #pragma once
 
 // The built-in architectures, each defined in the file of its name and listed in registry.cpp. All but
-// qwen4exp are plain layout functions, like those that `register_architecture` takes.
+// qwen4exp and glm5-next are plain layout functions, like those that `register_architecture` takes.
 
 #include "strata/model/architecture.hpp"
 
@@ -18,6 +18,7 @@ model_layout qwen3moe_layout(const model_keys& keys);
 model_layout qwen3next_layout(const model_keys& keys);
 model_layout qwen35_layout(const model_keys& keys);
 model_layout qwen35moe_layout(const model_keys& keys);
+architecture glm5_next_architecture();
 architecture qwen4exp_architecture();
 
 }  // namespace strata::detail

@@ -12,7 +12,7 @@ pooler::pooler(const model_description& model) : type_(pooling_of(model)), sum_(
   if (type_ == pooling_type::none)
     fail<usage_error>(
         "this model's file has no pooling type; use an embedding model, such as Qwen3-Embedding");
-  if (model.head_norm.down)
+  if (model.shape.streams.count > 1)
     fail<usage_error>(
         "a model with hyper-connections cannot give embeddings; use another, such as Qwen3-Embedding");
 }

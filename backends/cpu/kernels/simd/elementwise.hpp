@@ -31,17 +31,18 @@ inline void apply_swiglu(const float* gate, const float* up, int count, float* o
   }
 }
 
-inline void apply_glu(glu kind, const float* gate, const float* up, int count, float* out) {
-  if (kind == glu::swiglu) return apply_swiglu(gate, up, count, out);
-  const floats limit = splat(clamped_swiglu_limit);
+inline void apply_glu(glu_shape shape, const float* gate, const float* up, int count, float* out) {
+  const float most = limit_of(shape);
+  if (shape.kind == glu::swiglu && most == glu_shape::unlimited) return apply_swiglu(gate, up, count, out);
+  const floats limit = splat(most);
   for (int i = 0; i < count; i += lanes) {
-    floats x = load_some(gate + i, count - i), factor = load_some(up + i, count - i);
-    floats slope = splat(clamped_swiglu_slope);
-    if (kind == glu::geglu) {
+    const floats x = lesser(limit, load_some(gate + i, count - i));
+    floats factor = lesser(limit, greater(-limit, load_some(up + i, count - i))), slope = splat(1.0F);
+    if (shape.kind == glu::geglu) {
       slope = gelu_linear + gelu_cubic * (x * x);
-    } else {
-      x = lesser(limit, x);
-      factor = lesser(limit, greater(-limit, factor)) + 1.0F;
+    } else if (shape.kind == glu::clamped_swiglu) {
+      slope = splat(clamped_swiglu_slope);
+      factor += 1.0F;
     }
     store_some(out + i, x / (1.0F + exp_of<true>(-(x * slope))) * factor, count - i);
   }

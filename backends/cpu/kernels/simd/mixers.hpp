@@ -89,6 +89,11 @@ inline void update_delta(const delta_update& job) {
   const floats decay = splat(job.decay);
   for (int first = 0; first < size; first += 32) {
     float* strip = job.matrix + first * size;
+    for (int k = 0; job.decays && k < size; ++k) {
+      STRATA_UNROLL
+      for (int v = 0; v < vectors; ++v)
+        store(strip + 32 * k + v * lanes, job.decays[k] * load_floats(strip + 32 * k + v * lanes));
+    }
     floats correction[vectors] = {}, out[vectors] = {};
     for (int k = 0; k < size; ++k) {
       STRATA_UNROLL
