@@ -142,7 +142,7 @@ class row_stager {
 /// The recurrence. A thread block takes up to 64 columns of one head's state matrix, and keeps them in
 /// registers from the first token to the last.
 template <int Size, bool Channels>
-__global__ void __launch_bounds__(staged_row<Size, Channels>::threads)
+__global__ void __launch_bounds__((staged_row<Size, Channels>::threads))
     delta_recur(window rows, delta_op op, prepared_rows prepared) {
   // A double buffer. The loop loads the next token's key ahead, so each side has a spare, unused entry.
   __shared__ staged_row<Size, Channels> staged[2][staged_rows + 1];
