@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <cctype>
 #include <set>
+#include <utility>
 
 #include "strata/core/wording.hpp"
 #include "strata/hub/selection.hpp"
