@@ -93,7 +93,7 @@ void backend::run(const window& rows, const grouped_experts_op& op) {
   for (const expert_group& group : std::span(op.groups, op.group_count)) {
     const std::byte* gate = group.weights;
     experts.push_back({gate, gate + shape.up_offset(), gate + shape.down_offset(), next, group.count});
-    if (op.layer.biases.gate)
+    if (op.layer.biases.any())
       experts.back().biases = op.layer.biases.from(op.layer.selections[op.order[group.first]], shape.inner);
     for (const std::int32_t selection : std::span(op.order + group.first, group.count))
       *next++ = {selection / shape.top_k, selection};

@@ -135,7 +135,10 @@ class matmuls::expert_batch {
     kernels.multiply(
         {shape_.up, up_weights, rows, shape_.width, inputs, outputs, count, true, weights_after_up(task)});
     for (int i = 0; i < count; ++i) {
-      if (const expert_biases& biases = run.expert.biases; biases.gate) {
+      const expert_biases& biases = run.expert.biases;
+      if (biases.gate_scales) scale_by(gates[i], *biases.gate_scales, rows);
+      if (biases.up_scales) scale_by(ups[i], *biases.up_scales, rows);
+      if (biases.gate) {
         add_scaled(gates[i], 1, biases.gate + first, rows);
         add_scaled(ups[i], 1, biases.up + first, rows);
       }

@@ -60,6 +60,8 @@ class projection_plan {
     }
     kernels_.multiply({weights.format, part.weights, part.count, columns(), inputs, outputs, rows, false,
                        slice_of(std::min(task + 1, tasks_ - 1)).weights});
+    for (int row = 0; weights.scale != 1 && row < rows; ++row)
+      scale_by(outputs[row], weights.scale, part.count);
     for (int row = 0; bias && row < rows; ++row) {
       if (squashes) std::transform(outputs[row], outputs[row] + part.count, outputs[row], sigmoid);
       add_scaled(outputs[row], 1, bias + part.first, part.count);

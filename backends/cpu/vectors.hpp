@@ -52,4 +52,8 @@ inline float* workspace_floats(const window& rows, std::size_t count) {
   return reinterpret_cast<float*>(rows.workspace);
 }
 
+inline void scale_by(float* values, float factor, int count) {
+  for (int i = 0; i < count; ++i) values[i] *= factor;
+}
+
 }  // namespace strata::detail::cpu

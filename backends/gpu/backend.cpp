@@ -106,7 +106,8 @@ void backend::run(const window& rows, const project_op& op) {
   } else {
     enqueue_fused("project (decode)", [&](const stream& on) { fuser_.project(on, rows, op); });
   }
-  if (std::any_of(op.targets, op.targets + op.count, [](const projection& each) { return each.bias; }))
+  if (std::any_of(op.targets, op.targets + op.count,
+                  [](const projection& each) { return each.bias || each.weights.scale != 1; }))
     enqueue("biases", add_biases, rows, op);
 }
 

@@ -1,5 +1,5 @@
-// Adds a projection's biases to its outputs. It is a launch of its own, so that the matmul kernels, which are
-// short of registers, are the same with and without biases.
+// Applies a projection's scales and biases to its outputs. It is a launch of its own, so that the matmul
+// kernels, which are short of registers, are the same with and without them.
 
 #include "device.hpp"
 #include "gpu/kernels.hpp"
@@ -15,12 +15,13 @@ __global__ void __launch_bounds__(threads) biases_kernel(const __grid_constant__
   release_dependents();
   const projection& target = op.targets[blockIdx.z];
   const int index = static_cast<int>(blockIdx.y * threads + threadIdx.x);
-  const bool wanted = target.bias && index < target.weights.rows;
-  const float bias = wanted ? target.bias[index] : 0;
+  const bool wanted = (target.bias || target.weights.scale != 1) && index < target.weights.rows;
+  const float bias = wanted && target.bias ? target.bias[index] : 0;
   await_inputs();
   if (!wanted) return;
   float& out = target.out[std::size_t{blockIdx.x} * target.weights.rows + index];
-  out = (target.sigmoid ? sigmoid(out) : out) + bias;
+  out *= target.weights.scale;
+  if (target.bias) out = (target.sigmoid ? sigmoid(out) : out) + bias;
 }
 
 }  // namespace

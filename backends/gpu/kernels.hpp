@@ -25,8 +25,8 @@ struct fused_add {
   int streams = 0;
 };
 
-/// How the outputs of a gate and an up matrix are joined (gating.hpp). If they have biases, each row is a
-/// selection, and gets those of its expert in `selections`.
+/// How the outputs of a gate and an up matrix are joined (gating.hpp). If they have biases or scales, each
+/// row is a selection, and gets those of its expert in `selections`.
 struct gating {
   glu_shape activation{};
   expert_biases biases{};
@@ -35,10 +35,10 @@ struct gating {
   static gating of(const routed_layer& layer) {
     return {layer.shape.activation, layer.biases, layer.selections};
   }
-  bool is_general() const { return activation != glu_shape{} || biases.gate; }
+  bool is_general() const { return activation != glu_shape{} || biases.any(); }
 };
 
-/// Adds the biases, which the matmuls of both passes leave out.
+/// Applies the scales and biases, which the matmuls of both passes leave out.
 void add_biases(const stream& on, const window& rows, const project_op& op);
 
 // Matmuls in decode (GEMV). They are run through decode/fuser.hpp, which first adds a hyper-connection's

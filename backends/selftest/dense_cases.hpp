@@ -35,7 +35,7 @@ std::vector<float> project_case(Bench& bench, case_rows rows, weight_format form
   random_source random(2);
   const float* input = bench.upload(random.floats(rows.count * columns));
   const float* gate = gated ? bench.upload(random.floats(rows.count * columns, 4)) : nullptr;
-  const matrix weights = bench.load(random.matrix(format, outputs, columns));
+  const auto weights = bench.load(random.matrix(format, outputs, columns));
   float* out = bench.poisoned(rows.count * outputs);
   bench.backend.run(bench.window_for({.widest_input = columns}, rows.kind, rows.count),
                     project_op{input, gate, 1, {{weights, out}}});
@@ -50,7 +50,7 @@ std::vector<float> biased_project_case(Bench& bench, case_rows rows, weight_form
   const float* input = bench.upload(random.floats(rows.count * columns, 9));
   const float* gate = bench.upload(random.floats(rows.count * columns, 9));
   const float* bias = bench.upload(random.floats(outputs, 4));
-  const matrix weights = bench.load(random.matrix(format, outputs, columns));
+  const auto weights = bench.load(random.matrix(format, outputs, columns));
   float *biased = bench.poisoned(rows.count * outputs), *plain = bench.poisoned(rows.count * outputs);
   bench.backend.run(bench.window_for({.widest_input = columns}, rows.kind, rows.count),
                     project_op{input, gate, 2, {{weights, biased, bias}, {weights, plain}}, activation});
@@ -81,7 +81,7 @@ std::vector<float> project_heads_case(Bench& bench, case_rows rows, weight_forma
                                       int columns = 256, int head_rows = 32) {
   random_source random(16);
   const float* input = bench.upload(random.floats(rows.count * heads * columns));
-  const matrix weights = bench.load(random.matrix(format, heads * head_rows, columns));
+  const auto weights = bench.load(random.matrix(format, heads * head_rows, columns));
   float* out = bench.poisoned(rows.count * weights.rows);
   bench.backend.run(
       bench.window_for({.attention = {.heads = heads}, .head_input = columns}, rows.kind, rows.count),

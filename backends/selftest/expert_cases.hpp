@@ -28,7 +28,9 @@ inline std::vector<float> bias_values(const expert_shape& shape) {
   return random_source(13).floats(std::size_t{2} * shape.count * shape.inner, 9);
 }
 
+/// NVFP4 experts take the first of the values as their scales instead.
 inline expert_biases biases_at(const float* values, const expert_shape& shape) {
+  if (shape.gate == weight_format::nvfp4) return {.gate_scales = values, .up_scales = values + shape.count};
   if (shape.activation.kind == glu::swiglu) return {};
   return {values, values + static_cast<std::ptrdiff_t>(shape.count) * shape.inner};
 }

@@ -29,6 +29,8 @@ const std::vector<std::byte>& pool_of(weight_format format) {
   std::vector<std::byte> block(geometry_of(format).bytes);
   while (pool.size() < pool_blocks * block.size()) {
     for (std::byte& part : block) part = static_cast<std::byte>(random.bits());
+    // Four random scales would seldom all be small enough.
+    for (int i = 0; format == weight_format::nvfp4 && i < 4; ++i) block[i] &= std::byte{0x1F};
     if (has_usual_size(format, block.data())) pool.insert(pool.end(), block.begin(), block.end());
   }
   return pool;

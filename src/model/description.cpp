@@ -155,6 +155,15 @@ void read_layers(model_description& model, const engine_options& options, int en
 
 }  // namespace
 
+std::vector<const routed_feed_forward*> model_description::routed_feed_forwards() const {
+  std::vector<const routed_feed_forward*> all;
+  all.reserve(layers.size() + 1);
+  for (const layer& each : layers) all.push_back(std::get_if<routed_feed_forward>(&each.feed_forward));
+  if (drafter) all.push_back(std::get_if<routed_feed_forward>(&drafter->body.feed_forward));
+  std::erase(all, nullptr);
+  return all;
+}
+
 model_description describe_model(const std::filesystem::path& path, const engine_options& options) {
   model_description model;
   const model_file& source = add_file(model, path);

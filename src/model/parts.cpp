@@ -281,11 +281,19 @@ routed_feed_forward read_routed_feed_forward(const model_reader& block) {
     routed.gate_biases = block.floats("ffn_gate_exps.bias", shape.inner, shape.count);
     routed.up_biases = block.floats("ffn_up_exps.bias", shape.inner, shape.count);
     routed.down_biases = block.floats("ffn_down_exps.bias", shape.width, shape.count);
+  } else {
+    // In NVFP4, each matrix of each expert has a scale. The converter leaves out a tensor of ones.
+    const auto scales = [&](std::string_view name) {
+      return block.has(name) ? block.floats(name, stored) : weight_id{};
+    };
+    routed.gate_scales = scales("ffn_gate_exps.scale");
+    routed.up_scales = scales("ffn_up_exps.scale");
+    routed.expert_scales = scales("ffn_down_exps.scale");
   }
   if (block.layout().parallel_feed_forward) {
     routed.parallel = read_parallel_norms(block);
     routed.shared = read_dense_feed_forward(block);
-    routed.expert_scales = block.floats("ffn_down_exps.scale", shape.count);
+    block.require(static_cast<bool>(routed.expert_scales), "a layer lacks the tensor ffn_down_exps.scale");
   } else if (block.has("ffn_gate_shexp")) {
     routed.shared_gate = block.matrix("ffn_gate_inp_shexp", shape.width, 1);
     routed.shared = read_glu(block, "_shexp", "expert_shared_feed_forward_length");

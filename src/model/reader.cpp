@@ -178,7 +178,14 @@ weight_id model_reader::matrix(std::string_view name, int columns, int rows) con
 
 weight_id model_reader::part(std::string_view name, int columns, int all_rows, int rows,
                              row_slice choice) const {
-  return add(find(name, columns, all_rows), rows, choice, false);
+  const weight_id added = add(find(name, columns, all_rows), rows, choice, false);
+  // A hyper-connection's matrices and the embedding table do not go through `project_op`, so the file is
+  // refused if it scales one of those.
+  const bool is_projected = name == "output" || name == "nextn.eh_proj" || name.starts_with("attn_") ||
+                            name.starts_with("ssm_") || (name.starts_with("ffn_") && name != "ffn_gate_inp");
+  if (const std::string scale = fmt::format("{}.scale", name); is_projected && has(scale))
+    model_.weights[added.index].shape.scale = read_floats(scale, 1).front();
+  return added;
 }
 
 std::pair<weight_id, weight_id> model_reader::pair(std::string_view first, std::string_view second,

@@ -106,6 +106,15 @@ bool is_classifier(const model_description& model, const tensor_info& tensor) {
          columns == model.shape.streams.width && rows <= most_labels && planes * volumes == 1;
 }
 
+/// Whether the tensor is a scale for rounding activations to FP4, or the KV cache to FP8. Strata does
+/// neither.
+bool is_calibration(const model_file& file, std::string_view tensor) {
+  if (tensor.ends_with(".k_scale") || tensor.ends_with(".v_scale")) return true;
+  if (!tensor.ends_with(".input_scale")) return false;
+  const tensor_info* weights = file.find(fmt::format("{}.weight", tensor.substr(0, tensor.rfind('.'))));
+  return weights != nullptr && weights->format == weight_format::nvfp4;
+}
+
 std::optional<double> number_in(const metadata_value& value) {
   if (const bool* flag = std::get_if<bool>(&value)) return *flag ? 1 : 0;
   if (const auto* integer = std::get_if<std::int64_t>(&value)) return static_cast<double>(*integer);
@@ -147,7 +156,8 @@ void refuse_unused(const model_reader& file) {
   const metadata& keys = file.source().keys();
   for (const tensor_info& tensor : file.source().tensors()) {
     if (file.used().tensors.contains(tensor.name) || starts_with_any(tensor.name, spare_tensor_prefixes) ||
-        is_in_draft_layer(file, tensor.name) || is_classifier(file.model(), tensor))
+        is_in_draft_layer(file, tensor.name) || is_classifier(file.model(), tensor) ||
+        is_calibration(file.source(), tensor.name))
       continue;
     fail("{}: Strata would not apply the tensor {}, so its answers would be wrong; use a GGUF without it",
          keys.origin(), quote(tensor.name));

@@ -5,6 +5,7 @@
 #include <cmath>
 #include <cstring>
 #include <numeric>
+#include <type_traits>
 
 #include "cpu/kernels/kernels.hpp"
 #include "strata/quant/arithmetic.hpp"
@@ -40,7 +41,7 @@ struct unpacked_block {
   piece pieces[group_weights / piece_weights];
   int piece_count;
   float scale, min_scale;
-  bool has_minimums;
+  bool has_minimums, sums_floats;
 };
 
 void unpack(weight_format format, const std::byte* bytes, unpacked_block& out) {
@@ -52,22 +53,29 @@ void unpack(weight_format format, const std::byte* bytes, unpacked_block& out) {
     out.scale = Format::scale(block);
     out.min_scale = Format::min_scale(block);
     out.has_minimums = Format::has_minimums;
+    out.sums_floats = std::is_same_v<typename Format::block_sum, float>;
   });
 }
 
 float add_block(const unpacked_block& block, const input_piece* input, float group) {
   int products = 0, minimums = 0;
+  float float_products = 0;
   for (int index = 0; index < block.piece_count; ++index) {
     const piece& weights = block.pieces[index];
     const auto* codes = reinterpret_cast<const std::int8_t*>(weights.codes);
     for (int half = 0; half < 2; ++half) {
       int sum = 0;
       for (int i = 0; i < 16; ++i) sum += codes[16 * half + i] * input[index].codes[16 * half + i];
-      products += weights.scales[half] * sum;
+      if (block.sums_floats) {
+        float_products += static_cast<float>(weights.scales[half]) * static_cast<float>(sum);
+      } else {
+        products += weights.scales[half] * sum;
+      }
       minimums += weights.minimums[half] * input[index].sums[half];
     }
   }
-  group = std::fma(static_cast<float>(products), block.scale * input->scale, group);
+  group = std::fma(block.sums_floats ? float_products : static_cast<float>(products),
+                   block.scale * input->scale, group);
   return block.has_minimums ? std::fma(-static_cast<float>(minimums), block.min_scale * input->scale, group)
                             : group;
 }

@@ -69,14 +69,16 @@ class group_gemv {
 #pragma unroll
     for (int b = 0; b < blocks; ++b) {
       if (b > 0 && 2 * b == blocks && from.weights <= group_weights / 2) break;
-      int totals[2][owned] = {}, minimums[2][owned] = {};
+      block_sum totals[2][owned] = {};
+      int minimums[2][owned] = {};
       add_block(from, b, totals, minimums);
 #pragma unroll
       for (int i = 0; i < 2 * owned; ++i) {
         const int row = i / owned, n = i % owned;
         const float scale = input_scales_[n][b];
-        float sum = fmaf(static_cast<float>(totals[row][n] >> octets::surplus_bits),
-                         Trait::scale(block(from, row, b)) * scale, b == 0 ? 0.0F : sums[row][n]);
+        if constexpr (octets::surplus_bits > 0) totals[row][n] >>= octets::surplus_bits;
+        float sum = fmaf(static_cast<float>(totals[row][n]), Trait::scale(block(from, row, b)) * scale,
+                         b == 0 ? 0.0F : sums[row][n]);
         if constexpr (Trait::has_minimums)
           sum =
               fmaf(-static_cast<float>(minimums[row][n]), Trait::min_scale(block(from, row, b)) * scale, sum);
@@ -87,6 +89,7 @@ class group_gemv {
 
  private:
   using octets = octets_of<Trait>;
+  using block_sum = typename Trait::block_sum;
   static constexpr int block_pieces = Trait::weights / piece_weights, blocks = group_pieces / block_pieces;
 
   STRATA_DEVICE static const typename Trait::block& block(const stored_group& from, int row, int b) {
@@ -135,7 +138,7 @@ class group_gemv {
     }
   }
 
-  STRATA_DEVICE void add_block(const stored_group& from, int b, int (&totals)[2][owned],
+  STRATA_DEVICE void add_block(const stored_group& from, int b, block_sum (&totals)[2][owned],
                                int (&minimums)[2][owned]) const {
     if constexpr (Trait::has_sub_scales) {
 #pragma unroll
@@ -146,8 +149,9 @@ class group_gemv {
         for (int i = 0; i < 2 * owned; ++i) {
           const int row = i / owned, n = i % owned;
           const piece factors = scales_of(from, row, b, index);
-          totals[row][n] += factors.scales[0] * first[2 * row + n];
-          if constexpr (Trait::has_split_scales) totals[row][n] += factors.scales[1] * second[2 * row + n];
+          totals[row][n] += static_cast<block_sum>(factors.scales[0]) * first[2 * row + n];
+          if constexpr (Trait::has_split_scales)
+            totals[row][n] += static_cast<block_sum>(factors.scales[1]) * second[2 * row + n];
           if constexpr (Trait::has_minimums) minimums[row][n] += minimums_of(factors, input_sums_[n][index]);
         }
       }

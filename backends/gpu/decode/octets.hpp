@@ -199,4 +199,12 @@ struct octets_of<formats::mxfp4> : octet_layout<code_order::interleaved> {
   }
 };
 
+template <>
+struct octets_of<formats::nvfp4> : octet_layout<code_order::halves> {
+  STRATA_DEVICE static uint2 octet(const formats::nvfp4::block& from, int index, int t, const void*) {
+    const formats::level_words levels = formats::nvfp4::words_of(from, index, t);
+    return {levels.low, levels.high};
+  }
+};
+
 }  // namespace strata::detail::gpu::decode

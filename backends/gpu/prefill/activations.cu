@@ -7,14 +7,14 @@ constexpr int threads = 256;
 constexpr int run_values = 16;  ///< The values that one thread quantises.
 constexpr int group_runs = group_weights / run_values;
 
-STRATA_DEVICE void store_codes(const int (&codes)[run_values], int block, int run, std::byte* group) {
+STRATA_DEVICE void store_codes(const int (&codes)[run_values], bool transposed, int run, std::byte* group) {
   const auto word = [&](int first, int step) {
     std::uint32_t bytes = 0;
 #pragma unroll
     for (int i = 0; i < 4; ++i) bytes |= static_cast<std::uint32_t>(codes[first + i * step] & 0xFF) << 8 * i;
     return bytes;
   };
-  if (block == 64) {
+  if (transposed) {
 #pragma unroll
     for (int j = 0; j < 4; ++j)
       object_at<std::uint32_t>(group + run / 4 * 64 + 16 * j + run % 4 * 4) = word(j, 4);
@@ -55,7 +55,7 @@ __global__ void __launch_bounds__(threads)
   if (!wanted) return;
 
   const std::size_t at = static_cast<std::size_t>(row) * to.groups + group;
-  store_codes(codes, to.block, run, to.codes + at * group_weights);
+  store_codes(codes, to.transposed, run, to.codes + at * group_weights);
   std::byte* notes = to.notes + at * integer_input::notes_bytes;
   if (to.block == group_weights) {
     if (run == 0) object_at<large_block_notes>(notes).scale = step.scale;

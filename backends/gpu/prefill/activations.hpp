@@ -6,6 +6,7 @@
 #include "gpu/prefill/row_tiles.hpp"
 #include "strata/core/half.hpp"
 #include "strata/quant/arithmetic.hpp"
+#include "strata/quant/format.hpp"
 
 namespace strata::detail::gpu::prefill {
 
@@ -47,8 +48,7 @@ struct large_block_notes {
   alignas(16) std::uint16_t sums[16];  ///< The sum of each 16 codes, as fp16, which holds it exactly.
 };
 
-/// Activations quantised to int8, with each row padded with zeros to whole groups. In blocks of 64, value 16t
-/// + 4b + j is stored at 16j + 4t + b, which is the order in which Q2_0's codes unpack from a word.
+/// Activations quantised to int8, with each row padded with zeros to whole groups.
 struct integer_input {
   static constexpr int notes_bytes = sizeof(small_block_notes);
 
@@ -56,13 +56,18 @@ struct integer_input {
   std::byte* notes;
   int groups;  ///< Groups in a row.
   int block;   ///< The number of values that share a scale.
+  /// Value 16t + 4b + j of a block is stored at 16j + 4t + b, the order in which Q2_0's codes unpack from a
+  /// word.
+  bool transposed;
 
   static constexpr std::size_t row_bytes(int columns) {
     return static_cast<std::size_t>(ceil_div(columns, group_weights)) * (group_weights + notes_bytes);
   }
-  static integer_input in(std::byte* room, int rows, int columns, int block) {
+  static constexpr bool is_transposed(weight_format format) { return format == weight_format::q2_0; }
+  static integer_input in(std::byte* room, int rows, int columns, weight_format format) {
     const int groups = ceil_div(columns, group_weights);
-    return {room, room + static_cast<std::size_t>(rows) * groups * group_weights, groups, block};
+    return {room, room + static_cast<std::size_t>(rows) * groups * group_weights, groups,
+            geometry_of(format).weights, is_transposed(format)};
   }
 };
 

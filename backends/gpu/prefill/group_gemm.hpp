@@ -62,6 +62,14 @@ struct input_fragments {
 };
 
 template <class Format>
+STRATA_DEVICE void add_half_piece(int (&dots)[4], const weight_fragments<Format>& weights,
+                                  const input_fragments<Format>& input, int p, int half) {
+  const std::uint32_t left[2] = {weights.codes[p][2 * half], weights.codes[p][2 * half + 1]};
+  const std::uint32_t right[1] = {input.codes[p][half]};
+  mma_s8(dots, left, right);
+}
+
+template <class Format>
 STRATA_DEVICE void add_piece(int (&sums)[4], const weight_fragments<Format>& weights,
                              const input_fragments<Format>& input, int p) {
   if constexpr (!weight_fragments<Format>::keeps_sub_scales) {
@@ -74,10 +82,8 @@ STRATA_DEVICE void add_piece(int (&sums)[4], const weight_fragments<Format>& wei
   } else {
 #pragma unroll
     for (int half = 0; half < 2; ++half) {
-      const std::uint32_t left[2] = {weights.codes[p][2 * half], weights.codes[p][2 * half + 1]};
-      const std::uint32_t right[1] = {input.codes[p][half]};
       int dots[4] = {};
-      mma_s8(dots, left, right);
+      add_half_piece(dots, weights, input, p, half);
 #pragma unroll
       for (int i = 0; i < 4; ++i) sums[i] += dots[i] * weights.sub_scales[i / 2][p][half];
     }
@@ -105,6 +111,25 @@ STRATA_DEVICE void block_sums(float (&to)[4], const weight_fragments<Format>& we
   }
 }
 
+/// Computes I of quant/arithmetic.hpp for a format whose `block_sum` is a float. Each 16 weights' integer sum
+/// is accumulated in a float's mantissa, as above.
+template <class Format>
+STRATA_DEVICE void float_block_sums(float (&to)[4], const weight_fragments<Format>& weights,
+                                    const input_fragments<Format>& input, int block) {
+  constexpr int spans = 2 * weight_fragments<Format>::block_pieces;
+  const int start = bits_as<int>(+rounding_shift);
+#pragma unroll
+  for (int span = 0; span < spans; ++span) {
+    const int p = (block * spans + span) / 2, half = span % 2;
+    int dots[4] = {start, start, start, start};
+    add_half_piece(dots, weights, input, p, half);
+#pragma unroll
+    for (int i = 0; i < 4; ++i)
+      to[i] = fmaf(bits_as<float>(dots[i]) - rounding_shift, weights.sub_scales[i / 2][p][half],
+                   span == 0 ? 0.0F : to[i]);
+  }
+}
+
 /// Computes float(M) of quant/arithmetic.hpp. In a block of 256, all terms and partial sums are integers
 /// below 2^21, so an MMA with fp16 operands and float accumulators is exact.
 template <class Format>
@@ -123,7 +148,11 @@ STRATA_DEVICE void add_group(float (&totals)[4], const weight_fragments<Format>&
 #pragma unroll
   for (int b = 0; b < weight_fragments<Format>::blocks; ++b) {
     float sums[4];
-    block_sums(sums, weights, input, b);
+    if constexpr (std::is_same_v<typename Format::block_sum, float>) {
+      float_block_sums(sums, weights, input, b);
+    } else {
+      block_sums(sums, weights, input, b);
+    }
 #pragma unroll
     for (int i = 0; i < 4; ++i)
       group[i] = fmaf(sums[i], weights.scales[i / 2][b] * input.scales[i % 2][b], group[i]);

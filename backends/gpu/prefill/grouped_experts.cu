@@ -109,7 +109,7 @@ void apply(const stream& on, const row_tiles& tiles, const expert_matrix& job, i
     });
     return;
   }
-  const auto rounded = integer_input::in(room, input_rows, columns, geometry_of(job.format).weights);
+  const auto rounded = integer_input::in(room, input_rows, columns, job.format);
   if (named <= input_rows) {
     quantise(on, job.input, tiles, job.divisor, rounded);
   } else {

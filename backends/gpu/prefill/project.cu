@@ -42,8 +42,8 @@ void project_quantised(const stream& on, const window& rows, const project_op& o
   const float_input input = input_of(op);
   for_each_slab(
       rows.rows, integer_input::row_bytes(input.columns), rows.workspace_size, [&](int first, int count) {
-        const auto rounded = integer_input::in(rows.workspace, count, input.columns,
-                                               geometry_of(op.targets[0].weights.format).weights);
+        const auto rounded =
+            integer_input::in(rows.workspace, count, input.columns, op.targets[0].weights.format);
         quantise(on, input.from_row(first), row_tiles::consecutive(nullptr, count, tile_step), 1, rounded);
         for (int t = 0; t < op.count; ++t) {
           const matrix& weights = op.targets[t].weights;
@@ -89,7 +89,8 @@ void project_fine(const stream& on, const window& rows, const project_op& op) {
 }
 
 bool share_input(weight_format a, weight_format b) {
-  return geometry_of(a).weights == geometry_of(b).weights && precision_for(a) == precision_for(b);
+  return geometry_of(a).weights == geometry_of(b).weights && precision_for(a) == precision_for(b) &&
+         integer_input::is_transposed(a) == integer_input::is_transposed(b);
 }
 
 }  // namespace

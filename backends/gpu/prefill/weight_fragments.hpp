@@ -44,7 +44,7 @@ struct weight_fragments {
   static constexpr int trade_bytes = trades ? 16 * trade_stride : 0;
 
   std::uint32_t codes[group_pieces][4];
-  int sub_scales[2][group_pieces][2];
+  typename Format::block_sum sub_scales[2][group_pieces][2];
   float scales[2][blocks];
   float min_scales[2][blocks];
   std::uint32_t minimums[4];  ///< For a block of 256: the minimums, as the A fragment of an fp16 MMA.
@@ -60,6 +60,8 @@ struct weight_fragments {
       load_scales(r, rows[r], present, codebook);
       if constexpr (lifts) {
         lift_codes(r, rows[r], t);
+      } else if constexpr (std::is_same_v<Format, formats::nvfp4>) {
+        look_up_codes(r, rows[r], t);
       } else if constexpr (!trades) {
         slice_codes(r, rows[r], t);
       }
@@ -104,6 +106,16 @@ struct weight_fragments {
         const std::uint32_t word = slice.codes[4 * half];
         codes[p][r + 2 * half] = folds ? bytes_times(word, -sub_scales[r][p][half]) : word;
       }
+    }
+  }
+
+  /// Unpacks NVFP4, in which a word of codes comes from a stored word's low or high nibbles, by lane.
+  STRATA_DEVICE void look_up_codes(int r, const block* row, int t) {
+#pragma unroll
+    for (int p = 0; p < group_pieces; ++p) {
+      const formats::level_words levels = Format::words_of(row[p / block_pieces], p % block_pieces, t);
+      codes[p][r] = levels.low;
+      codes[p][r + 2] = levels.high;
     }
   }
 

@@ -75,16 +75,21 @@ struct step_alarm {
   alignas(64) std::uint32_t state;
 };
 
-/// The biases of the experts' gate and up matrices: `expert_shape::inner` floats for each expert, in the
-/// order of their ids. Both are null if the model has none. The down matrices' biases are left to
-/// `combine_op`.
+/// What is done to the finished sums of the experts' gate and up matrices: each is multiplied by its expert's
+/// scale, and then gets its bias. The arrays are in the order of the experts' ids, and null if the model
+/// lacks them. The down matrices' biases and scales are left to `combine_op`.
 struct expert_biases {
-  const float *gate = nullptr, *up = nullptr;
+  const float *gate = nullptr,
+              *up = nullptr;  ///< `expert_shape::inner` floats for each expert. Both or neither.
+  const float *gate_scales = nullptr, *up_scales = nullptr;  ///< One float for each expert, as NVFP4 has.
+
+  STRATA_HOST_DEVICE bool any() const { return gate || gate_scales || up_scales; }
 
   /// The same arrays, starting at one expert.
   STRATA_HOST_DEVICE expert_biases from(int expert, int inner) const {
     const std::size_t first = static_cast<std::size_t>(expert) * inner;
-    return gate ? expert_biases{gate + first, up + first} : expert_biases{};
+    return {gate ? gate + first : nullptr, gate ? up + first : nullptr,
+            gate_scales ? gate_scales + expert : nullptr, up_scales ? up_scales + expert : nullptr};
   }
 };
 

@@ -80,6 +80,7 @@ struct matrix {
   weight_format format{};
   int rows = 0;
   int columns = 0;
+  float scale = 1;  ///< A factor on all the weights, as NVFP4 has. Only `project_op` applies it.
 
   STRATA_HOST_DEVICE constexpr std::size_t row_bytes() const { return bytes_of(format, columns); }
 };
@@ -105,9 +106,10 @@ struct projection {
   bool sigmoid = false;         ///< Only with a bias: out = sigmoid(weights * x) + bias.
 };
 
-/// Matmul: out = weights * x + bias for each of `count` matrices that share an input. x is `input`, or
-/// activate(activation, gate, input) if `gate` is not null. Quantised matrices follow quant/arithmetic.hpp.
-/// In `pass::decode` this operation takes up to 128 rows, which is more than a decode step has tokens.
+/// Matmul: out = (weights * x) * weights.scale + bias for each of `count` matrices that share an input. x is
+/// `input`, or activate(activation, gate, input) if `gate` is not null. Quantised matrices follow
+/// quant/arithmetic.hpp. In `pass::decode` this operation takes up to 128 rows, which is more than a decode
+/// step has tokens.
 struct project_op {
   const float* input;
   const float* gate;

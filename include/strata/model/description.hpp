@@ -115,6 +115,7 @@ struct routed_feed_forward {
   weight_id shared_gate;
   weight_id router_bias;
   weight_id gate_biases, up_biases, down_biases, expert_scales;  ///< Each has a row for every expert.
+  weight_id gate_scales, up_scales;  ///< Like `expert_scales`, which scale the down matrices.
   std::optional<parallel_norms> parallel;
   bool sigmoid_router =
       false;  ///< `router_bias` then only steers the selection: see `routed_layer::score_biases`.
@@ -228,6 +229,9 @@ struct model_description {
   int trunk_moe_layers() const {
     return static_cast<int>(experts.size()) - (drafter && !experts.empty() ? 1 : 0);
   }
+
+  /// The feed-forwards of the MoE layers, including the draft layer's.
+  std::vector<const routed_feed_forward*> routed_feed_forwards() const;
 
   /// The length of one token's n-gram embedding in floats: one table row for each hash head.
   int ngram_width() const {

@@ -309,7 +309,8 @@ class forward {
                         .selections = f.selections,
                         .weights = f.weights,
                         .outputs = f.outputs,
-                        .biases = {w_.floats(part.gate_biases), w_.floats(part.up_biases)},
+                        .biases = {w_.floats(part.gate_biases), w_.floats(part.up_biases),
+                                   w_.floats(part.gate_scales), w_.floats(part.up_scales)},
                         .score_biases = part.sigmoid_router ? w_.floats(part.router_bias) : nullptr};
     target predictions[max_predictions]{};
     for (int& made = routed.predictions; made < experts.predictions() && part.later_routers[made]; ++made)

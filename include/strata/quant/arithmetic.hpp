@@ -5,7 +5,9 @@
 // A quantised row times an activation vector, where `dw` is a weight block's scale and `dmin` the scale of
 // its minimums:
 //   1. The activations are rounded to int8 with one scale `da` for each block of the weights' format.
-//   2. A block's codes and sub-scales fold into an exact integer I, and its minimums into M.
+//   2. A block's codes and sub-scales fold into an exact integer I, and its minimums into M. NVFP4's
+//      sub-scales span too wide a range for that. Its I is a float, to which the exact products of its four
+//      sub-scales and their integer sums are added, from zero and in order.
 //   3. Within each group of 256 weights, from zero and block after block,
 //      g = fma(float(I), dw * da, g), then, in formats with minimums, g = fma(-float(M), dmin * da, g).
 //   4. From zero, the groups are added in ascending order. The last may be short.
@@ -13,8 +15,8 @@
 // A row of F32, F16 or BF16: lane j of 32 takes the products j, j + 32, ... in ascending order by fma, from
 // zero. Then lane j adds lane j + 16, j + 8, j + 4, j + 2 and j + 1 in turn, and lane 0 is the result.
 //
-// An expert is down * activate(its GLU, gate * x, up * x). If it has biases, each is added to its matrix's
-// finished sum.
+// An expert is down * activate(its GLU, gate * x, up * x). A matrix's finished sum is multiplied by the
+// matrix's scale, if it has one, and then gets its bias.
 
 #include <cmath>
 

@@ -31,6 +31,7 @@
   X(iq4_xs, 23, 256, 136)           \
   X(iq1_m, 29, 256, 56)             \
   X(mxfp4, 39, 32, 17)              \
+  X(nvfp4, 40, 64, 36)              \
   X(q2_0, 42, 64, 18)
 
 #define STRATA_FLOAT_FORMATS(X) X(f32, 0, 1, 4) X(f16, 1, 1, 2) X(bf16, 30, 1, 2)

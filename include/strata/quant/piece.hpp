@@ -31,6 +31,8 @@ struct defaults {
   static constexpr bool has_sub_scales = false;
   /// Whether the two halves of a 32-weight `piece` can have different scales or minimums.
   static constexpr bool has_split_scales = false;
+  /// The type in which a block's dot products times their sub-scales are summed: I of quant/arithmetic.hpp.
+  using block_sum = int;
 
   using codebook_entry = std::uint32_t;
   static constexpr int codebook_size = 0;

@@ -5,7 +5,7 @@
 //   block, weights                 the stored layout, and how many weights it holds
 //   scale(block), min_scale(block) `dw` and `dmin` of quant/arithmetic.hpp
 //   unpack(block, index)           the index-th `piece` of the block
-//   has_minimums, has_sub_scales, has_split_scales
+//   has_minimums, has_sub_scales, has_split_scales, block_sum
 //   codebook_entry, codebook_size, codebook()
 //
 // A block must lie at a multiple of its alignment, which is at most 4.

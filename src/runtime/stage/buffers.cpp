@@ -21,12 +21,14 @@ std::size_t logit_count(const model_description& model, int rows) {
 
 std::size_t host_bias_count(const model_description& model, const memory_plan& plan) {
   if (plan.device.is_host) return 0;
-  const expert_shape& shape = model.shape.experts;
   std::size_t count = 0;
-  for (const layer& each : model.layers)
-    if (const auto* routed = std::get_if<routed_feed_forward>(&each.feed_forward);
-        routed && routed->gate_biases)
-      count += std::size_t{2} * shape.count * shape.inner;
+  for (const routed_feed_forward* routed : model.routed_feed_forwards()) {
+    for (const weight_id id :
+         {routed->gate_biases, routed->up_biases, routed->gate_scales, routed->up_scales})
+      if (id)
+        count += static_cast<std::size_t>(model.weights[id.index].shape.rows) *
+                 model.weights[id.index].shape.columns;
+  }
   return count;
 }
 

@@ -23,7 +23,7 @@ std::string_view quantization_name(const metadata& keys) {
   static const std::vector<std::string_view> names = split(
       "F32|F16|Q4_0|Q4_1||||Q8_0|Q5_0|Q5_1|Q2_K|Q3_K_S|Q3_K_M|Q3_K_L|Q4_K_S|Q4_K_M|Q5_K_S|Q5_K_M|Q6_K|"
       "IQ2_XXS|IQ2_XS|Q2_K_S|IQ3_XS|IQ3_XXS|IQ1_S|IQ4_NL|IQ3_S|IQ3_M|IQ2_S|IQ2_M|IQ4_XS|IQ1_M|BF16||||"
-      "TQ1_0|TQ2_0|MXFP4_MOE",
+      "TQ1_0|TQ2_0|MXFP4_MOE|NVFP4",
       '|');
   const auto found = keys.all().find("general.file_type");
   const auto* code = found == keys.all().end() ? nullptr : std::get_if<std::int64_t>(&found->second);

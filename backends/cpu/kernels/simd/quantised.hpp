@@ -3,6 +3,8 @@
 // Matmul with quantised weights. Each span of a tile (here, the weights that share one scale) is decoded into
 // registers once, and then multiplied by every input.
 
+#include <type_traits>
+
 #include "cpu/kernels/kernels.hpp"
 #include "cpu/kernels/simd/by_rows.hpp"
 #include "cpu/kernels/simd/byte_dot.hpp"
@@ -34,7 +36,7 @@ STRATA_INLINE void prepare_block(const float* values, int sum_factor, input_piec
         rounded[i] = ints(words(load<floats>(values + at + i * lanes) * step.inverse + rounding_shift) -
                           words(splat(rounding_shift)));
       __m128i codes = narrow_to_bytes(rounded);
-      if constexpr (Weights == formats::q2_0::weights)
+      if constexpr (Span == formats::q2_0::weights)
         codes = _mm_shuffle_epi8(codes, _mm_setr_epi8(0, 4, 8, 12, 1, 5, 9, 13, 2, 6, 10, 14, 3, 7, 11, 15));
       store(out[at / 32].codes + at % 32, codes);
       sums += _mm_sad_epu8(codes ^ _mm_set1_epi8(-128), __m128i{});
@@ -58,9 +60,12 @@ void prepare_quantised(const float* values, int count, std::byte* out) {
 }
 
 /// The accumulators of a tile, with one entry for each input. With a `Capacity` of 1 they stay in registers.
-template <int Capacity>
+template <class Format, int Capacity>
 struct running_sums {
-  ints products[Capacity], minimums[Capacity];  ///< Integer sums over the spans of the current block.
+  using block_sums = std::conditional_t<std::is_same_v<typename Format::block_sum, float>, floats, ints>;
+
+  block_sums products[Capacity];  ///< With `minimums`, sums over the spans of the current block.
+  ints minimums[Capacity];
   floats groups[Capacity], totals[Capacity];
 };
 
@@ -69,18 +74,20 @@ struct running_sums {
 template <class Format, int Capacity>
 class tile_sums {
  public:
-  STRATA_INLINE tile_sums(const matmul_job& job, running_sums<Capacity>& state, std::uintptr_t prefetch)
+  STRATA_INLINE tile_sums(const matmul_job& job, running_sums<Format, Capacity>& state,
+                          std::uintptr_t prefetch)
       : state_(state), inputs_(job.inputs), count_(job.input_count), prefetch_(prefetch) {
     for (int i = 0; i < count(); ++i) {
       state_.totals[i] = state_.groups[i] = floats{};
-      if constexpr (Format::has_sub_scales) state_.products[i] = state_.minimums[i] = ints{};
+      if constexpr (Format::has_sub_scales) clear_block(i);
     }
   }
 
   STRATA_INLINE void add_block(auto code, floats scale, floats min_scale = floats{}) {
     const std::size_t piece = position_ / 32;
-    for_each_input(code, [&](int i, ints products, ints sum)
-                             STRATA_INLINE_LAMBDA { accumulate(i, piece, products, scale, sum, min_scale); });
+    for_each_input(code, [&](int i, ints products, ints sum) STRATA_INLINE_LAMBDA {
+      accumulate(i, piece, to_floats(products), scale, sum, min_scale);
+    });
   }
 
   STRATA_INLINE void add_span(auto code, ints scale, [[maybe_unused]] ints minimum = ints{}) {
@@ -90,6 +97,13 @@ class tile_sums {
       // upper half of `minimum` is zero.
       if constexpr (Format::has_minimums)
         state_.minimums[i] += ints(STRATA_WIDE(madd_epi16)(native(sum), native(minimum)));
+    });
+  }
+
+  /// The same for a format whose `block_sum` is a float.
+  STRATA_INLINE void add_float_span(auto code, floats scale) {
+    for_each_input(code, [&](int i, ints products, ints /*sum*/) STRATA_INLINE_LAMBDA {
+      state_.products[i] = fused(to_floats(products), scale, state_.products[i]);
     });
   }
 
@@ -104,9 +118,9 @@ class tile_sums {
 
   STRATA_INLINE void end_block(floats scale, floats min_scale = floats{}) {
     for (int i = 0; i < count(); ++i) {
-      accumulate(i, (position_ - Format::weights) / 32, state_.products[i], scale, state_.minimums[i],
-                 min_scale);
-      state_.products[i] = state_.minimums[i] = ints{};
+      accumulate(i, (position_ - Format::weights) / 32, __builtin_convertvector(state_.products[i], floats),
+                 scale, state_.minimums[i], min_scale);
+      clear_block(i);
     }
   }
 
@@ -124,6 +138,11 @@ class tile_sums {
  private:
   static constexpr int span = span_of<Format>;
   using dot = byte_dot<decoder<Format>::largest, span / 4>;
+
+  STRATA_INLINE void clear_block(int i) {
+    state_.products[i] = typename running_sums<Format, Capacity>::block_sums{};
+    state_.minimums[i] = ints{};
+  }
 
   STRATA_INLINE int count() const { return Capacity == 1 ? 1 : count_; }
   STRATA_INLINE const input_piece* input(int i) const {
@@ -175,15 +194,15 @@ class tile_sums {
     for (int i = 0; i < Inputs; ++i) use(first + i, products[i], splat(pieces[i]->sums[half]));
   }
 
-  STRATA_INLINE void accumulate(int i, std::size_t piece, ints products, floats scale, ints minimums,
+  STRATA_INLINE void accumulate(int i, std::size_t piece, floats products, floats scale, ints minimums,
                                 floats min_scale) {
     const float input_scale = input(i)[piece].scale;
-    floats group = fused(to_floats(products), scale * input_scale, state_.groups[i]);
+    floats group = fused(products, scale * input_scale, state_.groups[i]);
     if constexpr (Format::has_minimums) group = fused(-to_floats(minimums), min_scale * input_scale, group);
     state_.groups[i] = group;
   }
 
-  running_sums<Capacity>& state_;
+  running_sums<Format, Capacity>& state_;
   const std::byte* const* inputs_;
   int count_;
   std::uintptr_t prefetch_;
@@ -205,7 +224,7 @@ template <class Format, class Decoder, int Capacity>
   const std::size_t row_bytes = job.columns / Format::weights * block_bytes;
   const prefetch_cursor ahead(job, row_bytes, lanes);
   std::byte padded[lanes * group_bytes];
-  running_sums<Capacity> state;
+  running_sums<Format, Capacity> state;
 
   for (int row = 0; row < job.rows; row += lanes) {
     const int rows = job.rows - row;

@@ -1,6 +1,6 @@
 #pragma once
 
-// Decoders for the formats with a single scale per block, such as Q4_0 and Q8_0. Their block layouts are
+// Decoders for the formats with blocks of 32 or 64 weights, such as Q4_0 and Q8_0. Their block layouts are
 // described in quant/formats.
 
 #include "cpu/kernels/simd/tile.hpp"
@@ -97,6 +97,25 @@ struct decoder<formats::mxfp4> : decoder_of<formats::mxfp4, 12, 24> {
     const ints scale = exponent < 2 ? (exponent + 1) << 21 : (exponent - 1) << 23;
     sums.add_block([&](int i) STRATA_INLINE_LAMBDA { return look_up(levels, nibbles(codes.word, i)); },
                    floats(scale));
+  }
+};
+
+template <>
+struct decoder<formats::nvfp4> : decoder_of<formats::nvfp4, 12, 24> {
+  STRATA_INLINE static void run(tile<formats::nvfp4> from, auto& sums) {
+    const auto scales = STRATA_READ(from, scales);
+    const auto codes = STRATA_READ(from, codes);
+    STRATA_UNROLL
+    for (unsigned span = 0; span < 4; ++span) {
+      // E4M3's exponent and mantissa fit into a float's. A code below 8 is subnormal, and is its own value.
+      const ints stored = ints(scales.part(span, 8)), bits = stored & 0x7F;
+      const ints scale = bits < 8 ? ints(to_floats(bits)) : (bits << 20) + ((127 + 2) << 23);
+      const auto code = [&](int i) STRATA_INLINE_LAMBDA {
+        return look_up(decoder<formats::mxfp4>::levels, byte_fields(codes[2 * span + i % 2], i / 2 * 4, 4));
+      };
+      sums.add_float_span(code, floats(scale & (stored != 0x7F)));
+    }
+    sums.end_block(splat(formats::nvfp4::scale({})));
   }
 };
 

@@ -125,20 +125,22 @@ class loaded_stage {
     return copy_rate(*device, arena.get(), pinned.exchange.upload_bounce, bytes);
   }
 
-  /// Expert biases are dense weights, but the CPU needs those of gate and up for the experts that it runs.
+  /// Expert biases and scales are dense weights, but the CPU needs those of gate and up for the experts that
+  /// it runs.
   void share_biases_with_host() {
-    const std::size_t count = static_cast<std::size_t>(model.shape.experts.count) * model.shape.experts.inner;
     float* next = pinned.biases;
     const auto on_host = [&](weight_id id) -> const float* {
-      if (plan.device.is_host) return weights.floats(id);
+      if (!id || plan.device.is_host) return weights.floats(id);
+      const std::size_t count = static_cast<std::size_t>(weights[id].rows) * weights[id].columns;
       device->download(next, weights.floats(id), sizeof(float) * count);
       return std::exchange(next, next + count);
     };
-    for (const layer& each : model.layers) {
-      const auto* routed = std::get_if<routed_feed_forward>(&each.feed_forward);
-      if (!routed || !routed->gate_biases) continue;
+    for (const routed_feed_forward* routed : model.routed_feed_forwards()) {
+      const expert_biases own{on_host(routed->gate_biases), on_host(routed->up_biases),
+                              on_host(routed->gate_scales), on_host(routed->up_scales)};
+      if (!own.any()) continue;
       tiers.host_biases.resize(model.experts.size());
-      tiers.host_biases[routed->moe_layer] = {on_host(routed->gate_biases), on_host(routed->up_biases)};
+      tiers.host_biases[routed->moe_layer] = own;
     }
   }
 
