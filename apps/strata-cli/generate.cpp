@@ -95,7 +95,8 @@ class reply_printer final : public detail::job_listener {
 
 /// The server's default rules for thinking: close it in time to leave room for an answer, or if it loops.
 detail::reply_rules thinking_rules(const arguments& args, const chat::prompt& prompt, int context) {
-  return {.thinking = prompt.thinking,
+  return {.syntax = prompt.syntax,
+          .thinking = prompt.thinking,
           // Some chat templates open the thinking even when it is turned off.
           .thinking_budget = args.no_thinking ? std::optional(0) : std::nullopt,
           .max_tokens = std::min(args.max_new, context - static_cast<int>(prompt.tokens.size()))};
@@ -143,14 +144,14 @@ generation answer(any_engine& engine, const tokenizer& vocabulary, const generat
 
 /// Turns a reply into an assistant message, with its thinking and its answer separate, as chat templates
 /// expect.
-chat::message message_of(const generation& reply, detail::thinking_state thinking,
-                         const tokenizer& vocabulary) {
+chat::message message_of(const generation& reply, const chat::prompt& prompt, const tokenizer& vocabulary) {
   chat::message said{chat::role::assistant};
   const auto add = [&](const std::vector<detail::reply_piece>& pieces) {
     for (const auto& [what, text] : pieces)
       (what == detail::reply_piece::kind::thinking ? said.reasoning : said.text) += text;
   };
-  detail::reply_parser parser(vocabulary, {.thinking = thinking, .max_repeats = 0});
+  detail::reply_parser parser(vocabulary,
+                              {.syntax = prompt.syntax, .thinking = prompt.thinking, .max_repeats = 0});
   for (const token_id token : reply.tokens) add(parser.push(token));
   add(parser.finish(reply.finish == finish_reason::stop));
   return said;
@@ -250,7 +251,7 @@ void run_chat(const arguments& args) {
         talk.messages.pop_back();
         continue;
       }
-      const chat::message& said = talk.messages.emplace_back(message_of(reply, next.thinking, vocabulary));
+      const chat::message& said = talk.messages.emplace_back(message_of(reply, next, vocabulary));
       if (next.place && reply.finish == finish_reason::stop)
         prompts.remember(*next.place, said, reply.tokens);
     } catch (const usage_error& problem) {

@@ -46,29 +46,38 @@ bool begin_with_user(json& variables) {
   return true;
 }
 
-/// Splits parallel calls into turns, each followed by its result, for a template that allows one call per
-/// turn, such as Llama 3's.
-bool one_call_per_turn(json& variables) {
-  json& messages = variables.at("messages");
-  json divided = json::array();
-  for (auto next = messages.begin(); next != messages.end();) {
-    json turn = std::move(*next++);
-    if (!turn.contains("tool_calls")) {
-      divided.push_back(std::move(turn));
-      continue;
-    }
-    for (json& call : std::exchange(turn.at("tool_calls"), json::array())) {
-      const bool is_answered =
-          next != messages.end() && is_from(*next, "tool") && next->at("tool_call_id") == call.at("id");
-      divided.push_back(turn);
-      divided.back().at("tool_calls").push_back(std::move(call));
-      if (is_answered) divided.push_back(std::move(*next++));
-      content_of(turn).clear();
-      turn.erase("reasoning_content");
+/// Turns the default of an enumerated parameter into text, for gpt-oss's template, which adds it to a string.
+bool quote_defaults(json& variables) {
+  if (!variables.contains("tools")) return false;
+  bool changed = false;
+  for (json& offered : variables.at("tools")) {
+    json& parameters = offered.at("function").at("parameters");
+    if (!parameters.contains("properties")) continue;
+    for (json& property : parameters.at("properties")) {
+      const bool is_enumerated = property.contains("enum") || property.contains("oneOf");
+      if (!is_enumerated || !property.contains("default") || property.at("default").is_string()) continue;
+      property["default"] = property.at("default").dump();
+      changed = true;
     }
   }
-  const bool changed = divided.size() != messages.size();
-  messages = std::move(divided);
+  return changed;
+}
+
+/// Puts a space after each `<|channel|>` that an assistant's message quotes. gpt-oss's template takes such a
+/// message for a client's mistake, so the conversation could not go on.
+bool break_quoted_headers(json& variables) {
+  constexpr std::string_view tag = "<|channel|>";
+  bool changed = false;
+  for (json& message : variables.at("messages")) {
+    for (const char* field : {"content", "thinking"}) {
+      if (!is_from(message, "assistant") || !message.contains(field)) continue;
+      std::string spaced;
+      for (const char byte : message.at(field).get_ref<const std::string&>())
+        if ((spaced += byte).ends_with(tag)) spaced += ' ';
+      changed |= message.at(field) != spaced;
+      message[field] = std::move(spaced);
+    }
+  }
   return changed;
 }
 
@@ -104,8 +113,34 @@ bool move_system_to_user(json& variables) {
 
 }  // namespace
 
+bool one_call_per_turn(json& variables) {
+  json& messages = variables.at("messages");
+  json divided = json::array();
+  for (auto next = messages.begin(); next != messages.end();) {
+    json turn = std::move(*next++);
+    if (!turn.contains("tool_calls")) {
+      divided.push_back(std::move(turn));
+      continue;
+    }
+    for (json& call : std::exchange(turn.at("tool_calls"), json::array())) {
+      const bool is_answered =
+          next != messages.end() && is_from(*next, "tool") && next->at("tool_call_id") == call.at("id");
+      divided.push_back(turn);
+      divided.back().at("tool_calls").push_back(std::move(call));
+      if (is_answered) divided.push_back(std::move(*next++));
+      content_of(turn).clear();
+      turn.erase("reasoning_content");
+      turn.erase("thinking");
+    }
+  }
+  const bool changed = divided.size() != messages.size();
+  messages = std::move(divided);
+  return changed;
+}
+
 std::span<const adaptation> adaptations() {
-  static constexpr std::array all = {describe_tools, begin_with_user, one_call_per_turn, join_neighbours,
+  static constexpr std::array all = {describe_tools,     quote_defaults,    break_quoted_headers,
+                                     begin_with_user,    one_call_per_turn, join_neighbours,
                                      move_system_to_user};
   return all;
 }

@@ -11,6 +11,10 @@ namespace strata::detail::chat {
 /// Changes a template's `messages` or `tools`, and returns whether there was anything to change.
 using adaptation = bool (*)(nlohmann::ordered_json& variables);
 
+/// Splits parallel calls into turns, each followed by its result, for a template that allows one call per
+/// turn. Llama 3's refuses more, but gpt-oss's would drop them in silence.
+bool one_call_per_turn(nlohmann::ordered_json& variables);
+
 /// All the adaptations, ordered from the least intrusive to the most.
 std::span<const adaptation> adaptations();
 

@@ -1,10 +1,13 @@
 #include "continuation.hpp"
 
+#include <fmt/core.h>
+
 #include "strata/core/strings.hpp"
 
 namespace strata::detail::chat {
 namespace {
 
+/// Clients mark a partial reply's thinking with these, whatever the model's own markup is.
 constexpr std::string_view think_tag = "<think>", think_end_tag = "</think>";
 
 void append_encoded(prompt& made, std::string_view text, special_tokens specials,
@@ -14,35 +17,37 @@ void append_encoded(prompt& made, std::string_view text, special_tokens specials
 }
 
 /// Removes the <think> tag that the template put at the end of the prompt, and everything after it.
-void remove_thinking_tags(prompt& made, const tokenizer& vocabulary) {
+void remove_thinking_tags(prompt& made, const reply_markup& markup, const tokenizer& vocabulary) {
   constexpr std::size_t enough_tokens = 32;
   for (std::size_t count = 1; count <= std::min(enough_tokens, made.tokens.size()); ++count) {
     const std::string tail = vocabulary.decode(std::span(made.tokens).last(count));
-    const std::size_t tag = tail.find(think_tag);
+    const std::size_t tag = tail.find(markup.think);
     if (tag == std::string::npos) continue;
     made.tokens.resize(made.tokens.size() - count);
     return append_encoded(made, tail.substr(0, tag), special_tokens::as_text, vocabulary);
   }
 }
 
-/// The partial reply in the form in which the model would have generated it. If no text follows the thinking,
-/// the thinking is left open.
-std::string written_form(const message& begun) {
+/// The partial reply with the white space that the model would have generated. If no text follows the
+/// thinking, the thinking is left open.
+std::string written_form(const message& begun, const reply_markup& markup) {
   if (begun.reasoning.empty() || trimmed(begun.text).starts_with(think_tag)) return begun.text;
-  if (begun.text.empty()) return "<think>\n" + begun.reasoning;
-  return "<think>\n" + std::string(trimmed(begun.reasoning)) + "\n</think>\n\n" + begun.text;
+  if (begun.text.empty()) return fmt::format("{}{}{}", think_tag, markup.before_thought, begun.reasoning);
+  return fmt::format("{}{}{}{}{}{}{}", think_tag, markup.before_thought, trimmed(begun.reasoning),
+                     markup.after_thought, think_end_tag, markup.before_answer, begun.text);
 }
 
 }  // namespace
 
 void continue_reply(prompt& made, const message& begun, const reply_format& format,
                     const tokenizer& vocabulary) {
-  const std::string written = format.thinks ? written_form(begun) : begun.text;
+  const reply_markup& markup = format.markup();
+  const std::string written = format.thinks ? written_form(begun, markup) : begun.text;
   std::string_view rest = written;
-  const auto append_through = [&](std::string_view tag) {
+  const auto append_through = [&](std::string_view tag, std::string_view own_tag) {
     const std::size_t at = rest.find(tag);
     append_encoded(made, rest.substr(0, at), special_tokens::as_text, vocabulary);
-    append_encoded(made, tag, special_tokens::parse, vocabulary);
+    append_encoded(made, own_tag, special_tokens::parse, vocabulary);
     rest.remove_prefix(at + tag.size());
   };
 
@@ -50,16 +55,21 @@ void continue_reply(prompt& made, const message& begun, const reply_format& form
   const bool closes = rest.find(think_end_tag) != std::string_view::npos;
   const bool was_open = made.thinking == thinking_state::open;
   if (opens) {
-    if (format.thinks && made.thinking != thinking_state::possible) remove_thinking_tags(made, vocabulary);
-    append_through(think_tag);
+    if (format.thinks && made.thinking != thinking_state::possible)
+      remove_thinking_tags(made, markup, vocabulary);
+    append_through(think_tag, markup.think);
   }
   if (closes && (opens || was_open)) {
-    append_through(think_end_tag);
+    append_through(think_end_tag, markup.think_end);
   } else if (was_open && !opens) {  // The client's text begins the answer, so close the thinking.
-    append_encoded(made, "\n</think>\n\n", special_tokens::parse, vocabulary);
+    append_encoded(made, fmt::format("{}{}{}", markup.after_thought, markup.think_end, markup.before_answer),
+                   special_tokens::parse, vocabulary);
   }
+  const bool in_answer = !opens || closes;
+  if (in_answer && (opens || made.thinking != thinking_state::closed))
+    append_encoded(made, markup.answer, special_tokens::parse, vocabulary);
   append_encoded(made, rest, special_tokens::as_text, vocabulary);
-  made.thinking = opens && !closes ? thinking_state::open : thinking_state::closed;
+  made.thinking = in_answer ? thinking_state::closed : thinking_state::open;
   made.continued_text = rest;
   made.continues_thinking = made.thinking == thinking_state::open && !trimmed(rest).empty();
 }

@@ -90,7 +90,13 @@ json plain_message(std::string_view from, const std::string& text) {
 json assistant_message(const message& turn, const reply_format& format) {
   json made =
       plain_message("assistant", format.writes_calls ? turn.text : with_calls_written(turn, format.calls));
-  if (!turn.reasoning.empty()) made["reasoning_content"] = turn.reasoning;
+  std::string reasoning = turn.reasoning;
+  // gpt-oss's template refuses text beside calls and thinking, and Gemma's would put it after the results.
+  if (format.writes_calls && !turn.calls.empty() && !format.markup().shows_text_with_calls) {
+    append_line(reasoning, turn.text);
+    made["content"] = "";
+  }
+  if (!reasoning.empty()) made[format.markup().reasoning_field] = reasoning;
   if (!format.writes_calls) return made;
   for (const tool_call& call : turn.calls) {
     json function{{"name", call.name}};
@@ -126,11 +132,18 @@ json messages_for_template(const conversation& talk, const reply_format& format)
   return messages;
 }
 
+bool mentions(const chat_template& layout, std::string_view word) {
+  return layout.source().find(word) != std::string::npos;
+}
+
 /// The template's name for a reasoning effort. Flash-Next calls its highest effort "xhigh", and rejects
-/// "high".
+/// "high". GLM has "low", "high" and "max", and takes any other word for "max".
 std::string_view name_of(effort level, const chat_template& layout) {
-  if (level != effort::high) return level == effort::low ? "low" : "medium";
-  return layout.source().find("xhigh") == std::string::npos ? "high" : "xhigh";
+  const bool has_max = mentions(layout, "'max'");
+  if (level == effort::low) return "low";
+  if (level == effort::medium) return has_max && !mentions(layout, "medium") ? "high" : "medium";
+  if (mentions(layout, "xhigh")) return "xhigh";
+  return level == effort::max && has_max ? "max" : "high";
 }
 
 json variables_of(const conversation& talk, const chat_template& layout, const reply_format& format) {
@@ -140,11 +153,14 @@ json variables_of(const conversation& talk, const chat_template& layout, const r
   for (const char* reserved : {"bos_token", "eos_token", "tools", "reasoning_effort"})
     variables.erase(reserved);
   variables["messages"] = messages_for_template(talk, format);
+  if (!format.markup().shows_parallel_calls) one_call_per_turn(variables);
   variables["add_generation_prompt"] = true;
   if (format.lists_tools)
     for (const tool& offered : talk.tools) variables["tools"].push_back(definition_of(offered));
   if (talk.thinking) variables["enable_thinking"] = *talk.thinking;
   if (talk.level) variables["reasoning_effort"] = name_of(*talk.level, layout);
+  // Where thinking cannot be turned off, at least ask for little.
+  if (talk.thinking == false && !mentions(layout, "enable_thinking")) variables["reasoning_effort"] = "low";
   return variables;
 }
 

@@ -9,6 +9,7 @@
 #include "strata/chat/pictures.hpp"
 #include "strata/core/fail.hpp"
 #include "strata/core/strings.hpp"
+#include "turns.hpp"
 
 // The reply cache has three kinds of entries, whose keys are all digests:
 // - a set of tool names maps to the order in which those tools were first seen;
@@ -26,15 +27,13 @@ void append(std::vector<token_id>& tokens, token_span more) {
   tokens.insert(tokens.end(), more.begin(), more.end());
 }
 
-/// Splits a prompt into its turns, each without its end-of-turn token. The last element is whatever follows
-/// the last turn.
-std::vector<token_span> split_turns(token_span tokens, const tokenizer& vocabulary) {
-  std::vector<token_span> turns;
-  int start = 0;
-  for (const int end : turn_ends(tokens, vocabulary))
-    turns.push_back(tokens.first(end - 1).subspan(std::exchange(start, end)));
-  turns.push_back(tokens.subspan(start));
-  return turns;
+/// Whether a rendered turn has thinking between its tags.
+bool shows_thinking(std::string_view turn, const reply_markup& markup) {
+  const std::size_t open = turn.find(markup.think);
+  if (open == std::string_view::npos) return false;
+  turn = trimmed(turn.substr(open + markup.think.size()));
+  const std::size_t close = turn.find(markup.think_end);
+  return close != 0 && close != std::string_view::npos;
 }
 
 std::size_t common_length(token_span a, token_span b) {
@@ -117,13 +116,6 @@ std::vector<token_id> raw_prompt(std::string_view text, const tokenizer& vocabul
   return tokens;
 }
 
-std::vector<int> turn_ends(token_span tokens, const tokenizer& vocabulary) {
-  std::vector<int> ends;
-  for (std::size_t at = 0; at < tokens.size(); ++at)
-    if (vocabulary.ends_reply(tokens[at])) ends.push_back(static_cast<int>(at) + 1);
-  return ends;
-}
-
 prompt_builder::prompt_builder(tokenizer vocabulary, chat_template layout,
                                const std::filesystem::path& folder, reply_cache::warning_handler warn,
                                std::string_view model, std::optional<picture_input> pictures)
@@ -146,7 +138,10 @@ prompt prompt_builder::build(conversation talk, const std::string& scope, const 
   reply_place place{.context = scope, .kept = kept};
   order_tools(talk.tools, place);
   if (talk.level_at_end && format_.thinks) move_level_to_aside(talk);
-  if (assistant_heading_.empty() && !talk.aside.empty())
+  // The aside normally goes before the heading of the assistant's turn. That needs there to be one.
+  const bool has_heading = !assistant_heading_.empty() &&
+                           (format_.markup().results_end_turn || talk.messages.back().from != role::tool);
+  if (!has_heading && !talk.aside.empty())
     talk.messages.push_back({role::user, std::exchange(talk.aside, {})});
 
   const std::vector<recalled> replies = recall(talk, place);
@@ -164,6 +159,7 @@ prompt prompt_builder::build(conversation talk, const std::string& scope, const 
     const std::vector<token_id> aside = encode_aside(talk.aside);
     made.tokens.insert(made.tokens.begin() + messages_end, aside.begin(), aside.end());
   }
+  made.syntax = format_.calls;
   made.thinking = thinking_after(made.tokens, format_, vocabulary_);
   if (is_begun) {
     continue_reply(made, begun, format_, vocabulary_);
@@ -277,10 +273,10 @@ std::vector<token_id> prompt_builder::find_assistant_heading() const {
   } catch (const usage_error&) {
     return {};  // The template's error will be reported when a request uses it.
   }
-  const std::vector<token_span> turns = split_turns(tokens, vocabulary_);
+  const std::vector<prompt_turn> turns = split_turns(tokens, vocabulary_);
   if (turns.size() < 4) return {};
   const auto last = turns.rbegin();
-  const token_span opening = last[0], users = last[1], assistants = last[2];
+  const token_span opening = last[0].body, users = last[1].body, assistants = last[2].body;
   const std::size_t length = common_length(opening, users) + 1;
   if (common_length(opening, assistants) < length) return {};
   return {opening.begin(), opening.begin() + static_cast<std::ptrdiff_t>(length)};
@@ -290,10 +286,9 @@ std::vector<token_id> prompt_builder::find_assistant_heading() const {
 void prompt_builder::restore(prompt& made, const conversation& talk,
                              std::span<const recalled> replies) const {
   if (replies.empty()) return;
-  std::vector<token_span> turns = split_turns(made.tokens, vocabulary_);
-  std::vector<token_span*> written;
-  for (token_span& turn : std::span(turns).first(turns.size() - 1))
-    if (common_length(turn, assistant_heading_) == assistant_heading_.size()) written.push_back(&turn);
+  std::vector<prompt_turn> turns = split_turns(made.tokens, vocabulary_);
+  const std::vector<std::size_t> written =
+      gather_replies(turns, assistant_heading_, format_.markup(), vocabulary_);
   std::map<std::size_t, std::size_t> rank_of_message;
   for (std::size_t at = 0; at < talk.messages.size(); ++at)
     if (talk.messages[at].from == role::assistant) rank_of_message.emplace(at, rank_of_message.size());
@@ -303,24 +298,24 @@ void prompt_builder::restore(prompt& made, const conversation& talk,
   for (const recalled& reply : replies) {
     const auto rank = rank_of_message.find(reply.message);
     if (rank == rank_of_message.end()) continue;
-    token_span& turn = *written[rank->second];
-    const auto shows = [&](std::string_view text) {
-      return vocabulary_.decode(turn).find(text) != std::string::npos;
-    };
+    token_span& turn = turns[written[rank->second]].body;
+    const std::string& name = talk.messages[reply.message].name;
     // The cached tokens lack a name that the client added later, so keep the template's.
-    if (const std::string& name = talk.messages[reply.message].name; !name.empty() && shows(name)) continue;
+    if (!name.empty() && vocabulary_.decode(turn).find(name) != std::string::npos) continue;
     // If the template drops old thinking, leave it dropped, because the model was trained that way.
-    if (preserves || reply.reasoning.empty() || shows("</think>")) turn = reply.tokens;
+    if (preserves || reply.reasoning.empty() || shows_thinking(vocabulary_.decode(turn), format_.markup()))
+      turn = reply.tokens;
   }
 
   prompt restored;
-  for (std::size_t at = 0; at < made.boundaries.size(); ++at) {
-    append(restored.tokens, turns[at]);
-    restored.tokens.push_back(made.tokens[made.boundaries[at] - 1]);
+  for (const auto& [body, closer] : turns) {
+    append(restored.tokens, body);
+    append(restored.tokens, closer);
     restored.boundaries.push_back(static_cast<int>(restored.tokens.size()));
   }
-  append(restored.tokens, turns.back());
-  made = std::move(restored);
+  restored.boundaries.pop_back();
+  made.tokens = std::move(restored.tokens);
+  made.boundaries = std::move(restored.boundaries);
 }
 
 }  // namespace strata::detail::chat

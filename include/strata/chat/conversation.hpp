@@ -16,7 +16,7 @@ using strata::chat::role;
 using strata::chat::tool;
 using strata::chat::tool_call;
 
-enum class effort { low, medium, high };
+enum class effort { low, medium, high, max };
 
 struct conversation {
   std::vector<message> messages;

@@ -30,15 +30,16 @@ struct prompt {
   bool thinking_is_off = false;     ///< The model is able to think, but this prompt has closed the thinking.
   bool continues_thinking = false;  ///< See `reply_rules::continues_thinking`.
   std::string continued_text{};     ///< See `reply_rules::continued_text`.
-  std::vector<prompt_image> images{};  ///< For `generation_request::images`.
+  call_syntax syntax = call_syntax::tagged_json;  ///< See `reply_rules::syntax`.
+  std::vector<prompt_image> images{};             ///< For `generation_request::images`.
 };
 
 /// Tokenizes text as a prompt with no chat template. Special tokens are parsed, and a model that needs a BOS
 /// token gets exactly one.
 std::vector<token_id> raw_prompt(std::string_view text, const tokenizer& vocabulary);
 
-/// The position after each end-of-turn token in a prompt. A message's text cannot produce such a token, so
-/// these are the true ends of the turns.
+/// The position at which each turn of a prompt ends. A message's text cannot produce the tokens that mark
+/// turns, so these are the true ends.
 std::vector<int> turn_ends(std::span<const token_id> tokens, const tokenizer& vocabulary);
 
 /// Renders conversations as prompts that match the prefix cache token for token. Clients resend a reply

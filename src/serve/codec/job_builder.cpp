@@ -169,6 +169,8 @@ void configure_prompt(parsed_request& asked, const field& body, const request_de
   if (!talk.thinking) talk.thinking = with_defaults["enable_thinking"].flag();
   if (effort.is("minimal") || effort.is("low")) {
     talk.level = chat::effort::low;
+  } else if (effort.is("xhigh") || effort.is("max")) {
+    talk.level = chat::effort::max;
   } else if (effort && !effort.is("none")) {
     talk.level = effort.is("medium") ? chat::effort::medium : chat::effort::high;
   }
