@@ -268,6 +268,16 @@ delta_mixer read_delta(const model_reader& block) {
   return mixer;
 }
 
+void read_expert_scales(const model_reader& block, routed_feed_forward& routed) {
+  // The converter leaves out a tensor of ones.
+  const auto scales = [&](std::string_view name) {
+    return block.has(name) ? block.floats(name, block.stored_experts()) : weight_id{};
+  };
+  routed.gate_scales = scales("ffn_gate_exps.scale");
+  routed.up_scales = scales("ffn_up_exps.scale");
+  routed.expert_scales = scales("ffn_down_exps.scale");
+}
+
 routed_feed_forward read_routed_feed_forward(const model_reader& block) {
   const expert_shape& shape = block.model().shape.experts;
   const int stored = block.stored_experts();
@@ -282,13 +292,7 @@ routed_feed_forward read_routed_feed_forward(const model_reader& block) {
     routed.up_biases = block.floats("ffn_up_exps.bias", shape.inner, shape.count);
     routed.down_biases = block.floats("ffn_down_exps.bias", shape.width, shape.count);
   } else {
-    // In NVFP4, each matrix of each expert has a scale. The converter leaves out a tensor of ones.
-    const auto scales = [&](std::string_view name) {
-      return block.has(name) ? block.floats(name, stored) : weight_id{};
-    };
-    routed.gate_scales = scales("ffn_gate_exps.scale");
-    routed.up_scales = scales("ffn_up_exps.scale");
-    routed.expert_scales = scales("ffn_down_exps.scale");
+    read_expert_scales(block, routed);
   }
   if (block.layout().parallel_feed_forward) {
     routed.parallel = read_parallel_norms(block);

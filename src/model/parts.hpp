@@ -24,6 +24,8 @@ attention_mixer read_attention(const model_reader& block, bool slides = false);
 /// Reads the matrices `ffn_gate`, `ffn_up` and `ffn_down`, with `suffix` after each name.
 dense_feed_forward read_glu(const model_reader& block, std::string_view suffix, std::string_view width_key);
 delta_mixer read_delta(const model_reader& block);
+/// Reads the scale of each matrix of each expert, as NVFP4 has, if the file has them.
+void read_expert_scales(const model_reader& block, routed_feed_forward& routed);
 routed_feed_forward read_routed_feed_forward(const model_reader& block);
 
 /// Reads a pre-norm layer with a single residual stream: a norm, attention or a delta net, another norm, and

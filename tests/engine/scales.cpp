@@ -117,7 +117,8 @@ TEST_CASE("NVFP4 experts give the logits of the same weights in MXFP4") {
 
   any_engine engine = open_engine(file.save(folder / "nvfp4.gguf"), test_options());
   for (const logits_path path : {logits_path::prompt, logits_path::decode}) {
-    const divergence kl = divergence_of(logits_of(original, model.tokens, path), logits_of(engine, model.tokens, path));
+    const divergence kl =
+        divergence_of(logits_of(original, model.tokens, path), logits_of(engine, model.tokens, path));
     CHECK(kl.median <= model.median_limit);
     CHECK(kl.mean <= model.mean_limit);
   }

@@ -153,11 +153,13 @@ attention_mixer read_latent_attention(const model_reader& block) {
 
 routed_feed_forward read_experts(const model_reader& block) {
   const expert_shape& shape = block.model().shape.experts;
-  return {.router = block.matrix("ffn_gate_inp", shape.width, shape.count),
-          .moe_layer = block.experts(),
-          .shared = read_glu(block, "_shexp", "expert_feed_forward_length"),
-          .router_bias = block.floats("exp_probs_b.bias", shape.count),
-          .sigmoid_router = true};
+  routed_feed_forward routed{.router = block.matrix("ffn_gate_inp", shape.width, shape.count),
+                             .moe_layer = block.experts(),
+                             .shared = read_glu(block, "_shexp", "expert_feed_forward_length"),
+                             .router_bias = block.floats("exp_probs_b.bias", shape.count),
+                             .sigmoid_router = true};
+  read_expert_scales(block, routed);
+  return routed;
 }
 
 layer read_layer(const model_reader& file, int index) {
