@@ -7,6 +7,8 @@
 
 namespace strata::detail {
 
+inline constexpr std::string_view headers_folder = ".strata-headers";
+
 /// One repository's folder in the Hugging Face cache: blobs/CHECKSUM holds a file's bytes,
 /// snapshots/COMMIT/PATH links to a blob, and refs/main names the latest commit.
 class repository_cache {
@@ -17,9 +19,7 @@ class repository_cache {
   std::filesystem::path blobs() const { return folder_ / "blobs"; }
   std::filesystem::path snapshot(std::string_view commit) const { return folder_ / "snapshots" / commit; }
   /// Strata's own folder for stand-ins that hold only the headers of a commit's GGUFs.
-  std::filesystem::path headers(std::string_view commit) const {
-    return folder_ / ".strata-headers" / commit;
-  }
+  std::filesystem::path headers(std::string_view commit) const { return folder_ / headers_folder / commit; }
   /// The lock file for writing a blob, which Hugging Face's client uses too. Creates its folder.
   std::filesystem::path lock_for(std::string_view blob) const;
 

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "cache.hpp"
 #include "cache_names.hpp"
 #include "strata/core/fail.hpp"
 #include "strata/core/wording.hpp"
@@ -104,6 +105,12 @@ class cache_scanner {
     for (const fs::path& path : entries_under(home / "snapshots")) {
       const std::string below = path.lexically_relative(home / "snapshots").generic_string();
       (belongs_to_pack(path) ? packs : revisions[below.substr(below.find('/') + 1)]).push_back(path);
+    }
+    // The header that was fetched before a download goes with that file.
+    for (const fs::path& path : entries_under(home / headers_folder)) {
+      const std::string below = path.lexically_relative(home / headers_folder).generic_string();
+      if (const auto file = revisions.find(below.substr(below.find('/') + 1)); file != revisions.end())
+        file->second.push_back(path);
     }
     std::vector<std::string> paths;
     paths.reserve(revisions.size());

@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <fstream>
 
+#include "cache.hpp"
 #include "cache_names.hpp"
 #include "cache_scan.hpp"
 #include "strata/core/fail.hpp"
@@ -116,6 +117,7 @@ void tidy_repository(const fs::path& home) {
   }
   if (!entries_under(home / "snapshots").empty() || !entries_under(home / "blobs").empty()) return;
   fs::remove_all(home / ".no_exist", ignored);  // Hugging Face's record of the files that a revision lacks.
+  fs::remove_all(home / headers_folder, ignored);
   prune_empty_folders(home);
 }
 

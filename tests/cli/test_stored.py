@@ -4,13 +4,13 @@ import fcntl
 import hashlib
 import os
 import random
-import shutil
 import subprocess
 import sys
 import unittest
 from pathlib import Path
 
 from program import ROOT, TINY, CliCase, run
+from test_cli import runnable_checkpoint
 
 OLD, NEW = "a" * 40, "b" * 40
 
@@ -57,10 +57,6 @@ class Stored(CliCase):
         with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True) as hub:
             online = self.env | {"HF_HUB_OFFLINE": "0", "HF_ENDPOINT": hub.stdout.readline()}
             return [self.result("pull", spec, env=online)["path"] for spec in specs]
-
-    def checkpoint(self, folder):
-        shutil.copytree(ROOT / "tests/data/checkpoints/granitemoe", folder)
-        return folder
 
     def test_an_empty_cache_is_listed_and_not_created(self):
         self.assertEqual(self.listed(), {})
@@ -144,7 +140,7 @@ class Stored(CliCase):
         self.assertTrue(part.exists())
 
     def test_what_pull_and_pack_wrote_is_all_freed(self):
-        self.checkpoint(self.folder / "repos/o/weights")
+        runnable_checkpoint(self.folder / "repos/o/weights")
         self.write(self.folder / "repos/o/gguf/m-Q4_0.gguf", TINY.read_bytes())
         converted, _, _ = self.pull("hf:o/weights", "hf:o/weights:F16", "hf:o/gguf")
         names = ["hf:o/gguf:Q4_0", "hf:o/weights", "hf:o/weights:F16", "hf:o/weights:Q8_0"]
@@ -161,7 +157,7 @@ class Stored(CliCase):
         self.assertEqual(left, [])
 
     def test_a_local_checkpoint_loses_only_its_conversions(self):
-        folder = self.checkpoint(self.folder / "mine")
+        folder = runnable_checkpoint(self.folder / "mine")
         before = sorted(folder.iterdir())
         paths = self.pull(*(f"{folder}:{quant}" for quant in ("F16", "Q4_0", "Q8_0")))
         self.assertEqual(list(self.listed()), paths)
