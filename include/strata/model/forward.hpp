@@ -69,7 +69,7 @@ class forward {
     const auto* routed = std::get_if<routed_feed_forward>(&next.feed_forward);
     post_norms post{w_.floats(next.feed_forward_output_gain), next.output_scale};
     if (routed && routed->parallel) {
-      feed_parallel(next.feed_forward_norm, *routed, experts);
+      feed_parallel(next.feed_forward_norm, *routed, *routed->parallel, experts);
       post.values_gain = w_.floats(routed->parallel->experts_output_gain);
       post.other = scratch_.feed_forward.shared;
       post.other_gain = w_.floats(routed->parallel->dense_output_gain);
@@ -344,9 +344,9 @@ class forward {
 
   /// Runs an MoE layer that has `parallel_norms`. The dense branch's output stays apart, in `shared`.
   template <expert_server Experts>
-  void feed_parallel(const input_norm& dense_norm, const routed_feed_forward& part, Experts& experts) {
+  void feed_parallel(const input_norm& dense_norm, const routed_feed_forward& part,
+                     const parallel_norms& norms, Experts& experts) {
     const auto& f = scratch_.feed_forward;
-    const parallel_norms& norms = *part.parallel;
     run(norm_op{streams(),
                 carried_.residual,
                 {},
