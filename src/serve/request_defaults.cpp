@@ -108,7 +108,8 @@ json checked(const setting& entry, const field& given) {
     return object;
   }
   if (entry.values != flag) return split(entry.values, '|')[given.choice(entry.values).value_or(0)];
-  // Config files of Niko1221/Strata give this setting as "stop" or "recover". Both mean on.
+  // We read the config files of Niko1221/Strata, another engine (see docs/switching.md). They give this
+  // setting as "stop" or "recover", and both mean on.
   if (entry.name == "reasoning_loop_recovery" && (given.is("stop") || given.is("recover"))) return true;
   return given.flag().value_or(false);
 }

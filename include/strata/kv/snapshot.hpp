@@ -21,7 +21,9 @@ using blob = std::shared_ptr<const page_buffer>;
 /// The model's recurrent state after some tokens.
 struct checkpoint {
   blob state;
-  int applied = 0;  ///< How many of those tokens the delta net's state includes; see `segment`.
+  /// How many of those tokens the gated delta net's matrices include. Decode applies a token only once it is
+  /// known to be accepted, so the last few may still be in the state's log of pending updates.
+  int applied = 0;
 };
 
 struct kv_snapshot {

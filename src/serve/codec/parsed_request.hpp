@@ -74,8 +74,8 @@ class parsed_request {
   void append_file(chat::message& turn, const field& data);
   std::string refer_to(const std::string& name);
 
-  /// For each tool, its definition as text if the model has not been shown it yet, and otherwise an empty
-  /// string.
+  /// A deferred tool is left out of the prompt until a tool search finds it. This maps each tool's name to
+  /// its definition while it is still left out, and otherwise to an empty string.
   std::map<std::string, std::string> unseen_;
   std::map<std::string_view, int> omissions_;
   std::string ignored_;

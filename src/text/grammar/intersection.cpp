@@ -172,7 +172,8 @@ class product_builder {
   std::int64_t& steps_;
   std::vector<place> places_ = {{grammar::nothing, 0, end}};
   std::map<place, std::size_t> place_numbers_;
-  /// For each place, the value of `visit_` when `closure` last reached it.
+  /// Each call of `closure` takes a new `visit_` and writes it here for the places that it reaches. So it
+  /// visits none twice, and nothing needs clearing between calls.
   std::vector<std::size_t> visits_ = {0};
   std::size_t visit_ = 0;
   std::map<state, std::int32_t> state_numbers_;

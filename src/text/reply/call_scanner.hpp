@@ -45,7 +45,8 @@ class call_scanner final : private call_listener {
   call_scanner(const call_scanner&) = delete;
   call_scanner& operator=(const call_scanner&) = delete;
 
-  /// Feeds in the start of the reply that the prompt already contains. It only updates the Markdown state.
+  /// Feeds in the start of a continued reply, which the prompt already contains. It yields no pieces, but a
+  /// code block that it leaves open makes a later call count as quoted text.
   void continue_from(std::string_view text);
   void push(char byte);
   void finish(bool whole);
