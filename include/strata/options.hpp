@@ -45,7 +45,8 @@ enum class device_kind {
 /// How the host and the GPU synchronize during a decode step. Both modes give bit-identical results.
 enum class step_mode {
   recorded,  ///< The step is one CUDA graph, whose kernels wait for the host where they must.
-  /// The host waits for the GPU at every layer. Slower, but suits profilers and unreliable drivers.
+  /// No CUDA graph: the host waits for the GPU at each MoE layer, unless every expert is in VRAM. Slower,
+  /// but suits profilers and unreliable drivers.
   segmented,
 };
 

@@ -63,8 +63,9 @@ class disk_tier {
   /// common prefix and `newer` has none as early. A snapshot that was restored from disk lacks it, since only
   /// the checkpoint it resumed at was read. Returns false if that checkpoint cannot be read.
   bool take_over_first_checkpoint(const session_entry& older, kv_snapshot& newer);
-  /// Deletes files until `bytes` more would fit: first the `superseded`, then the least recently used.
-  /// Deletes none if deleting all would not be enough.
+  /// Deletes files until `bytes` more would fit both the budget and the drive (less `least_free_disk`), and
+  /// the counts are within `most_files` and `most_unnamed_files`. The `superseded` go first, then the least
+  /// recently used. Deletes none if deleting all would not free enough bytes.
   void make_room(std::uint64_t bytes, std::vector<shared_entry> superseded = {});
 
   prefix_cache_options options_;

@@ -18,7 +18,7 @@ struct model_description;
 enum class fetch {
   anything,  ///< The whole file, whatever it holds.
   runnable,  ///< The whole file, unless its header shows that Strata cannot run it, which is an error.
-  headers,   ///< Only a stand-in with its header, which is enough to describe the model but not to load it.
+  headers,   ///< Only a copy of its header, which is enough to describe the model but not to load it.
 };
 
 /// Returns a path for `model_file::open`, after any download and conversion. `spec` is a GGUF file, a folder

@@ -22,12 +22,12 @@ class token_trie;
 /// Whether text such as `<|im_end|>` or `<think>` becomes that special token or is tokenized as plain text.
 enum class special_tokens { parse, as_text };
 
-/// A model's byte-level BPE tokenizer. Immutable, so any number of threads may use one; copies share their
-/// tables.
+/// A model's BPE tokenizer: byte-level, or Gemma 4's over characters. Immutable, so any number of threads may
+/// use one; copies share their tables.
 class tokenizer {
  public:
-  /// Reads the `tokenizer.ggml.*` keys, and keeps no reference to them. Throws `error` if they are
-  /// damaged or describe another kind of tokenizer.
+  /// Reads the `tokenizer.ggml.*` keys, and keeps no reference to them. Throws `error` if they are damaged,
+  /// if the model is neither `gpt2` nor `gemma4`, or if a `gpt2` model's pre-tokenizer is unknown.
   explicit tokenizer(const detail::metadata& keys);
 
   /// Tokenizes any bytes, valid UTF-8 or not, in O(n log n). It never adds a BOS token. A byte that has no
