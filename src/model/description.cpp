@@ -91,7 +91,10 @@ void read_sidecar(model_description& model, int index, const architecture& kind,
                   const engine_options& options) {
   if (model.files.size() == 1) add_file(model, options.draft_file);
   const model_reader file(*model.files.back(), model);
-  if (!kind.read_drafter || !file.in_layer(index).has("nextn.eh_proj"))
+  if (!kind.read_drafter)
+    fail("{} cannot draft, since Strata runs no draft layer for {}; leave out {}",
+         file.source().keys().origin(), kind.name, option_name("draft_file"));
+  if (!file.in_layer(index).has("nextn.eh_proj"))
     fail("{} holds no draft layer for this model; give {} the model's own sidecar, or pass {}",
          file.source().keys().origin(), option_name("draft_file"), option_name("window_rows", "1"));
   file.set_layout(kind.layout(model_keys(file)));

@@ -35,7 +35,8 @@ constexpr auto harmless_keys = std::to_array<std::string_view>(
      "expert_count", "expert_used_count", "expert_shared_count", "leading_dense_block_count",
      "ssm.inner_size", "full_attention_interval", "embedding_length_per_layer_input",
      "attention.layer_norm_epsilon", "pooling_type", "n_deepstack_layers", "rope.dimension_sections",
-     "rope.scaling.original_context_length", "classifier.output_labels"});
+     "rope.scaling.original_context_length", "classifier.output_labels",
+     "attention.indexer.index_share_mtp"});
 
 /// Prefixes of keys that may go unread: the settings for images, audio and draft layers, and those of an
 /// n-gram table (`ple.`) that no layer uses.

@@ -165,6 +165,33 @@ TEST_CASE("a built-in draft layer that cannot be used is named in a warning") {
   CHECK(describe_model(golden_named("qwen35").model, drafting_options()).warnings.empty());
 }
 
+TEST_CASE("GLM with the keys that come with its draft layer gives the same logits") {
+  const scratch_folder folder;
+  edited_gguf file("families/glm5-next.gguf");
+  file.keys.erase("glm5-next.attention.indexer.types");
+  file.keys.erase("glm5-next.attention.indexer.kpool_select_tail");
+  file.keys["glm5-next.attention.indexer.index_share_mtp"] = true;
+  file.keys["glm5-next.attention.head_count_kv"] = integers{0, 0, 1, 0, 1};
+  file.keys["glm5-next.block_count"] = std::int64_t{5};
+  file.keys["glm5-next.nextn_predict_layers"] = std::int64_t{1};
+  file.tensors["blk.4.nextn.eh_proj.weight"] = {};
+  const std::filesystem::path path = file.save(folder / "m");
+  CHECK(warns_of(path, "glm5-next"));
+
+  const std::vector<token_id> tokens{5, 17, 300, 42, 8, 99};
+  any_engine usual = open_engine(data_path("models/families/glm5-next.gguf"), test_options());
+  any_engine published = open_engine(path, test_options());
+  CHECK(first_difference(logits_of(usual, tokens, logits_path::prompt),
+                         logits_of(published, tokens, logits_path::prompt)) == -1);
+}
+
+TEST_CASE("a draft file for an architecture without a draft layer is refused for that reason") {
+  engine_options options = drafting_options();
+  options.draft_file = data_path("models/mtp-qwen4exp.gguf");
+  check_refusal([&] { describe_model(data_path("models/families/gemma4.gguf"), options); },
+                {"runs no draft layer for gemma4"});
+}
+
 TEST_CASE("Qwen3.5 in Ollama's layout gives the same logits") {
   const scratch_folder folder;
   for (const auto& [name, kv_heads] :
