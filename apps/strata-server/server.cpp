@@ -5,6 +5,9 @@
 #include <csignal>
 #include <cstdlib>
 #include <latch>
+#ifdef __GLIBC__
+#include <malloc.h>
+#endif
 
 #include "common/config_file.hpp"
 #include "common/console.hpp"
@@ -18,6 +21,17 @@
 
 namespace strata::app {
 namespace {
+
+/// Has the memory of large requests go back to the system. Left alone, glibc raises these thresholds as it
+/// sees large blocks, until each thread keeps up to 64 MiB that it has freed. The blocks of a decode step are
+/// smaller, so they are still reused.
+void return_large_blocks() {
+#ifdef __GLIBC__
+  constexpr int large = 8 << 20;
+  mallopt(M_MMAP_THRESHOLD, large);
+  mallopt(M_TRIM_THRESHOLD, 2 * large);
+#endif
+}
 
 void open_browser(const std::string& url) {
 #ifdef _WIN32
@@ -84,6 +98,7 @@ int run_server(std::span<const std::string> arguments, serve::server_hooks& hook
 #ifdef SIGPIPE
     std::signal(SIGPIPE, SIG_IGN);  // The server must survive if the process that reads its log exits.
 #endif
+    return_large_blocks();
     options->log = note;
     options->engine.progress = progress_bar();
     serve::open_prefix_cache_disk(options->conversations, !options->given.contains("conversation-folder"),

@@ -23,12 +23,22 @@ class Capped(unittest.TestCase):
         resource.prlimit(self.server.process.pid, resource.RLIMIT_CPU, (cpu_seconds, cpu_seconds))
         return self.server
 
-    def peak(self):
+    def memory(self, name):
         status = Path(f"/proc/{self.server.process.pid}/status").read_text()
-        return int(status.split("VmHWM:")[1].split()[0]) * 1024
+        return int(status.split(f"{name}:")[1].split()[0]) * 1024
+
+    def peak(self):
+        return self.memory("VmHWM")
 
     def assert_took_under(self, mebibytes):
         self.assertLess((self.peak() - self.before) // MIB, mebibytes)
+
+    def test_the_memory_of_large_bodies_is_given_back(self):
+        server = self.start()
+        body = json.dumps(chat("Hi", unknown="word " * 4_000_000)).encode()
+        for _ in range(6):
+            self.assertEqual(server.post(CHAT, body).status, 200)
+        harness.wait_for(lambda: self.memory("VmRSS") < self.before + 60 * MIB, "the memory to be freed")
 
     def test_a_long_list_of_pieces_is_not_held_in_memory(self):
         text = "123456789 " * 100_000
