@@ -106,11 +106,18 @@ json assistant_message(const message& turn, const reply_format& format) {
   return made;
 }
 
-json message_for_template(const message& turn, const reply_format& format) {
+/// Whether the template shows a tool's result that follows no call, as when a client has trimmed the call
+/// away. gpt-oss's refuses it, and Gemma's would drop it in silence.
+bool shows_lone_results(const reply_format& format) {
+  return format.calls != call_syntax::harmony && format.calls != call_syntax::gemma;
+}
+
+json message_for_template(const message& turn, const reply_format& format, bool follows_calls) {
   if (turn.from == role::assistant) return assistant_message(turn, format);
   const std::string text = marked_text(turn);
   if (turn.from != role::tool) return plain_message(turn.from == role::user ? "user" : "system", text);
-  if (!format.lists_tools) return plain_message("user", "<tool_response>\n" + text + "\n</tool_response>");
+  if (!format.lists_tools || (!follows_calls && !shows_lone_results(format)))
+    return plain_message("user", "<tool_response>\n" + text + "\n</tool_response>");
   json made = plain_message("tool", text);
   made["tool_call_id"] = turn.call_id;
   return made;
@@ -125,8 +132,10 @@ json messages_for_template(const conversation& talk, const reply_format& format)
       system = std::exchange(rest, rest.subspan(1)).front().text + "\n\n";
     messages.push_back(plain_message("system", system + tool_instructions(talk.tools)));
   }
+  bool follows_calls = false;
   for (const message& turn : rest) {
-    messages.push_back(message_for_template(turn, format));
+    if (turn.from != role::tool) follows_calls = !turn.calls.empty();
+    messages.push_back(message_for_template(turn, format, follows_calls));
     if (!turn.name.empty()) messages.back()["name"] = turn.name;
   }
   return messages;

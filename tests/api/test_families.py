@@ -93,6 +93,13 @@ class Family:
         self.assertRegex(self.last_job()["prompt"], "(?s)the text.*noon.*Done é.*Thanks")
         self.assertNotRegex(self.last_job()["prompt"], r"I must look|When\?|Hm\.")
 
+    @for_each_api(streams=[False])
+    def test_a_result_is_shown_although_its_call_was_trimmed_away(self, api):
+        lone = Result(Call("read", "{}", "call_1"), "the lone text")
+        for turns in [lone], [Answer("I will."), lone, ("user", "Well?")]:
+            api.ask([("user", "Read it"), *turns], tools=TOOLS, limit=1)
+            self.assertRegex(self.last_job()["prompt"], r"<tool_response>\s*the lone text\s*</tool_response>")
+
     @for_each_api(streams=[True])
     def test_a_reply_without_thinking_is_reused_whole(self, api):
         turns = [("user", f"Greet {api}")]
