@@ -38,8 +38,8 @@ def refuse() -> str:
     raise ToolError("not today")
 
 
-def draw() -> Image:
-    return Image(data=b"\x89PNG", format="png")
+def draw(path: str = "") -> Image:
+    return Image(path=path) if path else Image(data=b"\x89PNG", format="png")
 
 
 async def ping_first(context: Context) -> str:

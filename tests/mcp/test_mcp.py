@@ -99,7 +99,7 @@ class OfficialServers(Case):
                 self.assertEqual(self.answer(kind, "add", a=2**60, b=1), str(2**60 + 1))
                 for text in ("plain", "é", " a\r\nX-Header: b ", "=?base64?e30=?=", "line\n\ndata: 雪"):
                     self.assertEqual(self.answer(kind, "echo", text=text), text)
-                self.assertIn("image left out", self.answer(kind, "draw"))
+                self.assertEqual(self.call(kind, "draw").json["pictures"], ["data:image/png;base64,iVBORw=="])
                 refusal = self.call(kind, "refuse").json
                 self.assertTrue(refusal["is_error"])
                 self.assertIn("not today", refusal["text"])

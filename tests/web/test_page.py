@@ -722,12 +722,34 @@ class OwnServer(PageTest):
         self.expect_reply("Awake again")
         expect(self.button("Unload")).to_be_visible()
 
-    def test_a_tool_runs_only_when_allowed_each_time(self):
+    def serve_tools(self, *options):
         config = Path(self.enterContext(tempfile.TemporaryDirectory())) / "mcp.json"
         sums = {"command": sys.executable, "args": [str(harness.ROOT / "tests/mcp/sdk_server.py")]}
         config.write_text(json.dumps({"mcpServers": {"sums": sums}}))
-        self.server = self.enterContext(harness.Server("--mcp-config", config))
+        self.server = self.enterContext(harness.Server("--mcp-config", config, *options))
         self.addCleanup(self.server.stop)
+
+    def test_a_tool_s_picture_is_shown_and_sent_unless_it_is_damaged(self):
+        self.serve_tools("--mmproj", harness.ROOT / "tests/data/vision/mmproj-qwen4exp.gguf")
+        page = self.open()
+        self.server.script(tool_call("sums_draw", path=str(harness.ROOT / "docs/images/chat.png")))
+        self.server.script(tool_call("sums_draw"))
+        self.server.script(answer("I saw one."))
+        self.say("Draw twice")
+        self.button("Allow once").click()
+        expect(self.reply.locator(".call")).to_have_count(2)
+        self.button("Allow once").click()
+        self.expect_reply("I saw one.")
+        self.assertRegex(
+            self.last_prompt(), r"<tool_response>\n<\|vision_start\|>(<\|image_pad\|>)+<\|vision_end"
+        )
+        self.assertIn("<tool_response>\n[image left out: it is damaged", self.last_prompt())
+        page.reload()
+        expect(page.get_by_role("img", name="Picture 1 from draw")).to_be_visible()
+        self.screenshot("tool-picture")
+
+    def test_a_tool_runs_only_when_allowed_each_time(self):
+        self.serve_tools()
         page = self.open()
 
         def calls():

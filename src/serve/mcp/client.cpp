@@ -54,15 +54,22 @@ std::string text_of_block(const json& block) {
   if (type == "text") return text_in(block, "text");
   if (type == "resource_link") return text_in(block, "uri");
   if (std::string text = text_in(field(block, "resource"), "text"); !text.empty()) return text;
-  return fmt::format("[{} left out: this chat takes only text]", type);
+  return fmt::format("[{} left out: this chat takes only text and pictures]", type);
 }
 
-std::string text_of_result(const json& result) {
-  std::string text;
-  for (const json& block : field(result, "content"))
-    text += (text.empty() ? "" : "\n") + text_of_block(block);
+tool_result read_result(const json& result) {
+  tool_result read{.is_error = field(result, "isError") == true};
+  for (const json& block : field(result, "content")) {
+    if (text_in(block, "type") == "image") {
+      read.pictures.push_back(
+          fmt::format("data:{};base64,{}", text_in(block, "mimeType"), text_in(block, "data")));
+    } else {
+      read.text += (read.text.empty() ? "" : "\n") + text_of_block(block);
+    }
+  }
   const json& structured = field(result, "structuredContent");
-  return text.empty() && !structured.is_null() ? structured.dump() : text;
+  if (read.text.empty() && read.pictures.empty() && !structured.is_null()) read.text = structured.dump();
+  return read;
 }
 
 }  // namespace
@@ -118,7 +125,7 @@ tool_result client::call(const tool& which, const json& arguments, const watchdo
       call_method("tools/call", {{"name", which.name}, {"arguments", arguments}}, watch, routing);
   if (text_in(result, "resultType") == "input_required")
     return {"The tool asked for more input, which this chat cannot give.", true};
-  return {text_of_result(result), field(result, "isError") == true};
+  return read_result(result);
 }
 
 json client::call_method(const std::string& method, json params, const watchdog& watch,

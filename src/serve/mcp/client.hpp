@@ -17,6 +17,7 @@ struct tool {
 struct tool_result {
   std::string text;
   bool is_error = false;
+  std::vector<std::string> pictures{};  ///< As `data:` URLs.
 };
 
 /// A Model Context Protocol client for one connection, limited to listing and calling tools. It speaks the

@@ -70,7 +70,8 @@ void tool_server::call(std::string tool_name, json arguments, std::shared_ptr<re
       const tool which = find_tool(tool_name, wanted);
       with_client(wanted, [&](client& server) {
         const tool_result result = server.call(which, arguments, with_deadline(call_seconds, wanted));
-        out->send(json_response({{"text", result.text}, {"is_error", result.is_error}}));
+        out->send(json_response(
+            {{"text", result.text}, {"pictures", result.pictures}, {"is_error", result.is_error}}));
       });
     } catch (const http_error& wrong) {
       out->send(plain_error(wrong));

@@ -12,9 +12,11 @@ const charactersPerToken = 4;
 const tokensPerPicture = 1024;
 
 /** @param {Message} message */
-export const picturesIn = (message) => (
-  message.role === "user" ? (message.files ?? []).filter((file) => file.picture).length : 0
-);
+export function picturesIn(message) {
+  /** @type {{files?: {picture?: string}[]}[]} */
+  const holders = message.role === "user" ? [message] : message.steps.flatMap((step) => step.calls);
+  return holders.flatMap(({ files = [] }) => files).filter((file) => file.picture).length;
+}
 
 /** @param {Message} message */
 function charactersIn(message) {

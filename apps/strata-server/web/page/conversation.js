@@ -12,6 +12,7 @@ export const formatVersion = 1;
  * @property {string} arguments JSON, as the model wrote it.
  * @property {string} state asking, running, done, failed or declined.
  * @property {string} result
+ * @property {Attachment[]} [files] The pictures in the result.
  */
 
 /**
@@ -154,6 +155,7 @@ const readCall = (saved) => ({
   arguments: text(saved.arguments),
   state: text(saved.state),
   result: text(saved.result),
+  files: saved.files?.map(readFile),
 });
 
 /** @type {(saved: any) => Attachment} */

@@ -130,10 +130,10 @@ function callView(call) {
     decide(call, allowed);
     summary.focus();
   };
-  const result = element("pre");
+  const [result, pictures] = [element("pre"), element("div", "files")];
   const [decline, allow] = [button("Decline", answer(false)), button("Allow once", answer(true), "primary")];
   const choices = element("div", "choices", decline, allow);
-  const node = element("details", "call", summary, element("pre", "", call.arguments), result, choices);
+  const node = element("details", "call", summary, element("pre", "", call.arguments), result, pictures, choices);
   let shown = "";
 
   function update() {
@@ -142,9 +142,10 @@ function callView(call) {
     const [mood, label] = callStates[call.state] ?? ["", ""];
     Object.assign(state, { className: `dot ${mood}`, textContent: label });
     Object.assign(result, { hidden: !call.result, textContent: call.result });
+    pictures.replaceChildren(...fileChips(call.files ?? []));
     choices.hidden = call.state !== "asking";
     node.classList.toggle("asking", call.state === "asking");
-    node.open = call.state === "asking" || call.state === "failed";
+    node.open = call.state === "asking" || call.state === "failed" || pictures.hasChildNodes();
   }
   return { node, update };
 }

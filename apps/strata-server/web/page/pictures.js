@@ -47,3 +47,13 @@ export async function readPicture(file, refusal) {
     picture.close();
   }
 }
+
+/**
+ * Checks and scales a picture that is a data: URL already, as `readPicture` does a file.
+ * @param {string} url
+ */
+export async function readPictureUrl(url) {
+  const [heading, digits] = url.split(";base64,");
+  const data = Uint8Array.from(atob(digits), (letter) => letter.charCodeAt(0));
+  return readPicture(new File([data], "", { type: heading.slice("data:".length) }), (cause) => new Error(cause));
+}

@@ -8,6 +8,7 @@ import { chosenSampling, systemMessage } from "./settings.js";
 import { runCall, toolsOnOffer } from "./tools.js";
 
 /**
+ * @typedef {import("./conversation.js").Attachment} Attachment
  * @typedef {import("./conversation.js").Call} Call
  * @typedef {import("./conversation.js").Conversation} Conversation
  * @typedef {import("./conversation.js").Message} Message
@@ -42,14 +43,23 @@ function wireText({ content, files = [] }) {
 }
 
 /**
- * One turn for questions that follow each other, since many templates want turns to alternate. Pictures come first.
+ * A message's content: the pictures among `files`, and then the text.
+ * @param {string} text
+ * @param {Attachment[]} files
+ */
+function wireContent(text, files = []) {
+  const pictures = files.filter((file) => file.picture)
+    .map((file) => ({ type: "image_url", image_url: { url: file.picture } }));
+  return pictures.length ? [...pictures, { type: "text", text }] : text;
+}
+
+/**
+ * One turn for questions that follow each other, since many templates want turns to alternate.
  * @param {Question[]} questions
  */
 function wireQuestions(questions) {
   const text = questions.map(wireText).join("\n\n");
-  const pictures = questions.flatMap(({ files = [] }) => files).filter((file) => file.picture)
-    .map((file) => ({ type: "image_url", image_url: { url: file.picture } }));
-  return { role: "user", content: pictures.length ? [...pictures, { type: "text", text }] : text };
+  return { role: "user", content: wireContent(text, questions.flatMap(({ files = [] }) => files)) };
 }
 
 /**
@@ -68,7 +78,7 @@ function wireStep({ content, reasoning, calls }, isOpen) {
       reasoning_content: reasoning || undefined,
       tool_calls: calls.length ? toolCalls : undefined,
     },
-    ...calls.map((call) => ({ role: "tool", tool_call_id: call.id, content: call.result })),
+    ...calls.map((call) => ({ role: "tool", tool_call_id: call.id, content: wireContent(call.result, call.files) })),
   ];
 }
 

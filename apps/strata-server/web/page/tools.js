@@ -3,6 +3,7 @@
 import { fetchJson } from "./api.js";
 import { announce, byId, element, setText } from "./dom.js";
 import { count, sentence } from "./format.js";
+import { readPictureUrl } from "./pictures.js";
 import { wantsTools } from "./settings.js";
 
 /**
@@ -119,7 +120,14 @@ export async function runCall(call, signal, changed) {
   const body = `{"server":${server},"tool":${tool},"arguments":${call.arguments}}`;
   try {
     const answer = await fetchJson("mcp/call", { body, signal });
-    become(answer.is_error ? "failed" : "done", answer.text);
+    const lines = [answer.text];
+    call.files = [];
+    for (const url of answer.pictures) {
+      const picture = await readPictureUrl(url).catch(() => "");
+      if (picture) call.files.push({ name: `Picture ${call.files.length + 1} from ${call.tool}`, text: "", picture });
+      else lines.push("[image left out: it is damaged, or in an unknown format]");
+    }
+    become(answer.is_error ? "failed" : "done", lines.filter(Boolean).join("\n"));
   } catch (problem) {
     if (signal.aborted) throw problem;
     become("failed", sentence(problem));
