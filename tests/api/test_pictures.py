@@ -6,6 +6,7 @@ import socket
 import sys
 import tempfile
 import unittest
+import urllib.parse
 from pathlib import Path
 
 import anthropic
@@ -151,6 +152,32 @@ class Pictures(ApiTest):
         self.assertIn(marked(1) + marked(9), self.last_job()["prompt"])
         self.assertEqual(self.last_job()["tokens"].count(PAD), 9)
 
+    def test_a_data_url_may_have_any_form_that_browsers_take(self):
+        api = self.apis[0]
+        expected, _ = likelihoods(api, [("user", parts(api, NINE))])
+        for url in (
+            f"data:image/png;base64, {digits(NINE)}",
+            f"data:image/png;BASE64,{digits(NINE)}",
+            f"data:image/png;base64,{urllib.parse.quote(digits(NINE), safe='')}",
+        ):
+            self.assertEqual(likelihoods(api, [("user", [by_url(api, url)])])[0], expected, url[:30])
+
+    @for_each_api(Chat, Responses, streams=[False])
+    def test_a_picture_may_be_attached_as_a_file(self, api):
+        file = {"filename": "a.png", "file_data": f"data:image/png;base64,{digits(NINE)}"}
+        part = {"type": "file", "file": file} if isinstance(api, Chat) else {"type": "input_file", **file}
+        api.ask([("user", [part])], limit=1)
+        self.assertIn(f"[file: a.png]{marked(9)}", self.last_job()["prompt"])
+
+    def test_pictures_beside_a_raw_prompt_are_refused(self):
+        for body in (
+            {"prompt": "[img-1] is", "image_data": [{"id": 1, "data": digits(NINE)}]},
+            {"prompt": {"prompt_string": "<__media__> is", "multimodal_data": [digits(NINE)]}},
+        ):
+            reply = self.server.post("/completion", body | {"n_predict": 1})
+            self.assertEqual(reply.status, 400)
+            self.assertRegex(reply.json["error"]["message"], "pictures .*/v1/chat/completions")
+
     @for_each_api(streams=[False])
     def test_no_url_is_fetched(self, api):
         with socket.create_server(("127.0.0.1", 0)) as own:
@@ -203,7 +230,7 @@ class Pictures(ApiTest):
         first = client.generate("qwen4exp", "Alike?", images=[NINE, TWELVE], options=options)
         self.assertEqual(self.last_job()["prompt"], prompt)
         client.generate("qwen4exp", "And this?", images=[NINE], context=first.context, options=options)
-        self.assertIn(f"user\n{marked(0)}{marked(0)}Alike?", self.last_job()["prompt"])
+        self.assertIn("user\n[image omitted]\n[image omitted]\nAlike?", self.last_job()["prompt"])
         self.assertIn(f"user\n{marked(9)}And this?", self.last_job()["prompt"])
 
         with self.assertRaisesRegex(ollama.ResponseError, "unknown format"):

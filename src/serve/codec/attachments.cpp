@@ -5,6 +5,7 @@
 #include <boost/archive/iterators/transform_width.hpp>
 
 #include "strata/core/strings.hpp"
+#include "strata/core/wording.hpp"
 #include "strata/serve/http/handler.hpp"
 #include "strata/text/text_file.hpp"
 
@@ -31,8 +32,12 @@ std::optional<std::string> from_base64(std::string_view text) {
 }
 
 std::optional<std::string> from_data_url(std::string_view url) {
-  const std::string_view type = take_until(url, ',');
-  return type.ends_with(";base64") ? from_base64(url) : percent_decoded(url);
+  const std::string type = lower_case(trimmed(take_until(url, ',')));
+  std::string data = url.find('%') == std::string_view::npos ? std::string(url) : percent_decoded(url);
+  if (!type.ends_with(";base64")) return data;
+  // Browsers allow white space in it too, and so many programs put a space after the comma.
+  std::erase_if(data, [](char letter) { return letter == ' ' || letter == '\t'; });
+  return from_base64(data);
 }
 
 namespace {

@@ -67,6 +67,7 @@ void refuse_unsupported(const field& body) {
   constexpr auto cures = std::to_array<std::pair<std::string_view, std::string_view>>({
       {"functions", "none, and the same functions in tools"},
       {"function_call", "none, and the same choice in tool_choice"},
+      {"image_data", "none, and the pictures in a message to /v1/chat/completions"},
       {"strata_mcp", "false, and use /mcp to list the tools and call them"},
   });
   for (const auto& [name, cure] : cures)

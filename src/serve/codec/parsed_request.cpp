@@ -25,6 +25,14 @@ void append_heading(chat::message& turn, std::string_view label, const field& va
   if (value) chat::append_text(turn, fmt::format("[{}: {}]", label, value.text()));
 }
 
+/// Whether `data` is a `data:` URL whose media type is that of a picture which can be decoded.
+bool is_picture_url(const field& data) {
+  constexpr std::string_view start = "data:image/";
+  if (!data.is_text() || !data.text().starts_with(start)) return false;
+  std::string_view rest = std::string_view(data.text()).substr(start.size());
+  return is_among(take_until(rest, ';'), "png|jpeg|jpg|webp|gif|bmp");
+}
+
 }  // namespace
 
 parsed_request::parsed_request(const http_request& request, const field& body)
@@ -162,6 +170,8 @@ void parsed_request::append_document(chat::message& turn, const field& part) {
 }
 
 void parsed_request::append_file(chat::message& turn, const field& data) {
+  if (turn.from != chat::role::system && is_picture_url(data))
+    return append_picture(turn, data, picture_file_in);
   const std::optional<std::string> contents = data ? text_of_attachment(data.text()) : std::nullopt;
   if (!contents) omit("file");
   chat::append_text(turn, contents.value_or("[file omitted]"));

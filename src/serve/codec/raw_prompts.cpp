@@ -36,6 +36,7 @@ std::vector<token_id> mixed_prompt_in(const field& given, const job_builder& bui
 }
 
 std::vector<token_id> prompt_in(const field& given, const job_builder& builder) {
+  if (given.is_object()) given.refuse("some text or tokens, and send pictures to /v1/chat/completions");
   std::vector<token_id> tokens = given.is_text() ? builder.raw_prompt(given.text())
                                  : has_item(given, &json::is_string)
                                      ? mixed_prompt_in(given, builder)

@@ -8,6 +8,7 @@
 #include "model_set.hpp"
 #include "ollama/replies.hpp"
 #include "ollama/routes.hpp"
+#include "strata/chat/pictures.hpp"
 #include "strata/core/fail.hpp"
 #include "strata/core/option_name.hpp"
 #include "strata/runtime/schedule/job_output.hpp"
@@ -133,13 +134,18 @@ reply_plan plan_after(std::vector<token_id> earlier, parsed_request asked, const
   return plan;
 }
 
-/// The prompt's tokens for a later request's `context`, which has no way to carry pictures.
-std::vector<token_id> without_pictures(const generation_request& wanted) {
+/// The prompt's tokens for a later request's `context`, which has no way to carry pictures. A note replaces
+/// each picture and the two tokens that mark its start and end.
+std::vector<token_id> without_pictures(const generation_request& wanted, const tokenizer& vocabulary) {
+  const std::vector<token_id> note = vocabulary.encode(std::string(chat::omitted_picture) + '\n');
   std::vector<token_id> tokens;
   auto next = wanted.prompt.begin();
   for (const auto& [position, picture] : wanted.images) {
     tokens.insert(tokens.end(), next, wanted.prompt.begin() + position);
     next = wanted.prompt.begin() + position + picture->tokens();
+    if (!tokens.empty() && vocabulary.piece(tokens.back()) == "<|vision_start|>") tokens.pop_back();
+    if (next != wanted.prompt.end() && vocabulary.piece(*next) == "<|vision_end|>") ++next;
+    tokens.insert(tokens.end(), note.begin(), note.end());
   }
   tokens.insert(tokens.end(), next, wanted.prompt.end());
   return tokens;
@@ -190,8 +196,8 @@ void post_generate(const server_parts& parts, const http_request& request, respo
   reply_plan plan = earlier.empty()
                         ? builder.plan_chat(std::move(asked), body.common())
                         : plan_after(std::move(earlier), std::move(asked), builder, body.common());
-  auto codec =
-      make_codec(reply_form::generate, body, vocabulary, without_pictures(plan.replies.front().work.request));
+  auto codec = make_codec(reply_form::generate, body, vocabulary,
+                          without_pictures(plan.replies.front().work.request, vocabulary));
   run_plan(parts, std::move(plan), std::move(codec), body, request, out);
 }
 
