@@ -29,8 +29,12 @@ std::vector<T> elements_of(const std::filesystem::path& path) {
 
 vision_golden read_golden(const nlohmann::json& entry) {
   const auto path = [](const nlohmann::json& name) { return data_path("vision/" + name.get<std::string>()); };
-  vision_golden result{{entry.at("name"), path(entry.at("model")), {}, read_logits(path(entry.at("logits")), entry.at("vocabulary")),
-                        entry.at("threshold").at("median_kl"), entry.at("threshold").at("mean_kl")},
+  vision_golden result{{entry.at("name"),
+                        path(entry.at("model")),
+                        {},
+                        read_logits(path(entry.at("logits")), entry.at("vocabulary")),
+                        entry.at("threshold").at("median_kl"),
+                        entry.at("threshold").at("mean_kl")},
                        path(entry.at("mmproj"))};
   std::vector<std::string> names = entry.at("images");
   names.push_back(result.name + "-exif.jpg");
@@ -41,17 +45,22 @@ vision_golden read_golden(const nlohmann::json& entry) {
                                                        elements_of<std::uint8_t>(path(listed.at("pixels")))),
                                elements_of<float>(path(listed.at("tower")))});
   }
-  for (const token_id token : nlohmann::json::parse('[' + read_file(path(entry.at("tokens"))) + ']').get<token_list>()) {
+  for (const token_id token :
+       nlohmann::json::parse('[' + read_file(path(entry.at("tokens"))) + ']').get<token_list>()) {
     if (token == pad)
-      result.images.push_back({static_cast<int>(result.tokens.size()), result.pictures.at(result.images.size()).picture});
-    result.tokens.insert(result.tokens.end(), token == pad ? result.images.back().picture->tokens() : 1, token);
+      result.images.push_back(
+          {static_cast<int>(result.tokens.size()), result.pictures.at(result.images.size()).picture});
+    result.tokens.insert(result.tokens.end(), token == pad ? result.images.back().picture->tokens() : 1,
+                         token);
   }
   return result;
 }
 
 /// Returns the greatest |row - expected| / |expected| among a picture's embeddings.
 double tower_error(any_engine& engine, const golden_picture& expected) {
-  ask(engine, {.prompt = token_list(expected.picture->tokens(), pad), .max_new_tokens = 1, .images = {{0, expected.picture}}});
+  ask(engine, {.prompt = token_list(expected.picture->tokens(), pad),
+               .max_new_tokens = 1,
+               .images = {{0, expected.picture}}});
   const detail::encoded_picture actual = engine.detail_runner().pictures().find(*expected.picture, {});
   REQUIRE(actual != nullptr);
   REQUIRE(actual->size() == expected.embeddings.size());
@@ -74,8 +83,8 @@ constexpr double tower_limit = 0.03;
 
 edited_gguf tower_file() { return edited_gguf("../vision/mmproj-qwen4exp.gguf"); }
 
-/// Turns the one-headed tower into a wider one with several heads and the same results. The residual holds one
-/// copy of the old one for each head, and every matrix is block-diagonal.
+/// Turns the one-headed tower into a wider one with several heads and the same results. The residual holds
+/// one copy of the old one for each head, and every matrix is block-diagonal.
 class widened_tower {
  public:
   static constexpr int heads = 4;
@@ -85,7 +94,9 @@ class widened_tower {
     for (const char* key : {"embedding_length", "feed_forward_length", "attention.head_count"})
       std::get<std::int64_t>(file.keys.at(std::string("clip.vision.") + key)) *= heads;
     for (auto& [name, tensor] : file.tensors) {
-      const auto has = [&whole = name](std::string_view part) { return whole.find(part) != std::string::npos; };
+      const auto has = [&whole = name](std::string_view part) {
+        return whole.find(part) != std::string::npos;
+      };
       if (name == "mm.2.bias") continue;
       const bool is_vector = tensor.shape[1] == 1, is_patch = has("patch_embd.weight");
       const int row_groups = has("position") || has("mm.2") ? 0 : has("qkv") ? 3 : 1;
@@ -101,15 +112,17 @@ class widened_tower {
   }
 
  private:
-  /// The rows and the columns each consist of equal groups, and each group is repeated once for each head. With
-  /// zero groups, that side is not repeated.
+  /// The rows and the columns each consist of equal groups, and each group is repeated once for each head.
+  /// With zero groups, that side is not repeated.
   static void widen(edited_gguf::tensor& tensor, int row_axis, int row_groups, int column_groups,
                     const std::function<double(int row_group, int head)>& scale) {
-    const auto count = static_cast<int>(tensor.shape[0] * tensor.shape[1] * tensor.shape[2] * tensor.shape[3]);
+    const auto count =
+        static_cast<int>(tensor.shape[0] * tensor.shape[1] * tensor.shape[2] * tensor.shape[3]);
     const auto rows = static_cast<int>(tensor.shape[row_axis]);
     const int columns = count / rows;
     std::vector<float> old(count);
-    detail::decode_row(tensor.format, reinterpret_cast<const std::byte*>(tensor.bytes.data()), count, old.data());
+    detail::decode_row(tensor.format, reinterpret_cast<const std::byte*>(tensor.bytes.data()), count,
+                       old.data());
     const auto place = [](int index, int size, int groups, int head) {
       if (groups == 0) return index;
       const int each = size / groups;
@@ -152,7 +165,8 @@ engine_options vision_golden::options() const {
 
 logit_rows vision_golden::logits_on(any_engine& engine, logits_path path) const {
   logit_rows rows;
-  engine.logits(tokens, images, path, [&](std::span<const float> row) { rows.emplace_back(row.begin(), row.end()); });
+  engine.logits(tokens, images, path,
+                [&](std::span<const float> row) { rows.emplace_back(row.begin(), row.end()); });
   return rows;
 }
 
@@ -199,7 +213,8 @@ TEST_CASE("pictures: a tower changes no bit of text, even of pad tokens") {
   any_engine seeing = open_engine(model.model, model.options());
   any_engine blind = open_engine(model.model, test_options());
   for (const logits_path path : {logits_path::prompt, logits_path::decode})
-    CHECK(first_difference(logits_of(blind, model.tokens, path), logits_of(seeing, model.tokens, path)) == -1);
+    CHECK(first_difference(logits_of(blind, model.tokens, path), logits_of(seeing, model.tokens, path)) ==
+          -1);
 }
 
 TEST_CASE("pictures: a tower of another kind or another model is refused by name") {
