@@ -28,6 +28,7 @@ double mismatched_share(const std::vector<float>& expected, const std::vector<fl
 void check_attention(const mixer_case<attention_op>& mixer, int unheard, int length, double near_ties = 0) {
   CAPTURE(mixer.shape.attention.heads);
   CAPTURE(mixer.shape.attention.head_size);
+  CAPTURE(mixer.shape.attention.kv);
   CAPTURE(unheard);
   const twin_plans plans = twin_plans_of(length, unheard);
   const std::vector<float> plain = play_on_gpu(mixer, plans.plain);
@@ -78,7 +79,10 @@ TEST_CASE("GLM's attention agrees with the CPU at full size" * doctest::skip(!re
 TEST_CASE("gpt-oss's and Gemma 4's attention agree with the CPU at full size" * doctest::skip(!real_gpu)) {
   for (const kv_format kv : {kv_format::fp16, kv_format::int8}) {
     check_attention(sliding_case(attention_shape_of(64, 8, 64, kv), 128), 300, 700);
-    check_attention(sliding_case(attention_shape_of(16, 8, 256, kv), 1024), 900, 1400);
+    // Of these millions of normed values, a few lie so near the middle of two int8 levels that the processors
+    // round them differently. That shows in a token that attends mostly to such a value.
+    check_attention(sliding_case(attention_shape_of(16, 8, 256, kv), 1024), 900, 1400,
+                    kv == kv_format::int8 ? 0.002 : 0);
     check_attention(sliding_case(attention_shape_of(16, 2, 512, kv), 0), 5000, 300);
   }
 }
