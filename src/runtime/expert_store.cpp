@@ -78,15 +78,17 @@ expert_store_plan plan_expert_store(const model_description& model, const engine
   const int transit_slots = transit_slots_for(model, options, engine);
   const int core_slots = most_core_slots(model, engine);
   const expert_part& part = model.experts.front().parts.front();
-  const storage_facts facts{.experts = engine.expert_bytes,
-                            .device_core = core_slots * bytes_across(model),
-                            .device_holds_all = engine.complete,
-                            .spare_ram = left_of(available_ram, taken + reserve),
-                            .overhead = ram_tier::overhead_bytes(model.experts, transit_slots),
-                            .budget = options.ram_budget,
-                            .in_ram = !model.files.front()->is_header_only() &&
-                                      is_mostly_cached(*part.source, 0, part.source->size()),
-                            .drive = probe_drive(*part.source)};
+  const auto is_cached = [](const file& shard) { return is_mostly_cached(shard, 0, shard.size()); };
+  const storage_facts facts{
+      .experts = engine.expert_bytes,
+      .device_core = core_slots * bytes_across(model),
+      .device_holds_all = engine.complete,
+      .spare_ram = left_of(available_ram, taken + reserve),
+      .overhead = ram_tier::overhead_bytes(model.experts, transit_slots),
+      .budget = options.ram_budget,
+      .in_ram = !model.files.front()->is_header_only() &&
+                are_in_ram(std::span(model.experts).first(model.trunk_moe_layers()), is_cached),
+      .drive = probe_drive(*part.source)};
   const storage_choice choice = choose_storage(options.storage, facts);
   const std::uint64_t left_out =
       ceil_div(facts.experts - choice.budget, std::max<std::uint64_t>(1, bytes_across(model)));

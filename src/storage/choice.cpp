@@ -1,6 +1,7 @@
 #include "strata/storage/choice.hpp"
 
 #include <algorithm>
+#include <set>
 
 #include "strata/core/fail.hpp"
 #include "strata/core/sizes.hpp"
@@ -37,6 +38,14 @@ std::pair<storage_kind, const char*> choose_automatically(const storage_facts& f
 }
 
 }  // namespace
+
+bool are_in_ram(std::span<const layer_experts> experts, const std::function<bool(const file&)>& is_cached) {
+  std::set<const file*> seen;
+  for (const layer_experts& moe_layer : experts)
+    for (const expert_part& part : moe_layer.parts)
+      if (seen.insert(part.source).second && !is_cached(*part.source)) return false;
+  return true;
+}
 
 storage_choice choose_storage(storage_kind asked, const storage_facts& facts) {
   storage_choice choice{.kind = asked, .budget = budget_of(facts)};

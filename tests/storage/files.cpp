@@ -200,6 +200,20 @@ TEST_CASE("auto chooses a policy by RAM, budget and drive") {
   CHECK(selected(facts) == storage_kind::mmap);
 }
 
+TEST_CASE("experts count as in RAM only if every shard that holds some is") {
+  const scratch_folder folder;
+  write_file(folder / "shard", "GGUF");
+  const file first(folder / "shard"), second(folder / "shard"), third(folder / "shard");
+  std::vector<layer_experts> layers(2);
+  layers[0].parts = {{{&first}, {&first}, {&second}}};
+  layers[1].parts = {{{&second}, {&second}, {&third}}};
+  int probes = 0;
+  CHECK(are_in_ram(layers, [&](const file& /*shard*/) { return ++probes > 0; }));
+  CHECK(probes == 3);
+  for (const file* cold : {&first, &second, &third})
+    CHECK(!are_in_ram(layers, [&](const file& shard) { return &shard != cold; }));
+}
+
 TEST_CASE("no policy takes more than there is, or keeps more than its budget") {
   for (const storage_kind kind : {storage_kind::automatic, storage_kind::mmap, storage_kind::unbuffered,
                                   storage_kind::cached_overlapped, storage_kind::resident}) {

@@ -2,11 +2,14 @@
 
 // Chooses the storage policy and its RAM budget from the sizes of the model and the machine.
 
+#include <functional>
 #include <optional>
+#include <span>
 #include <string>
 
 #include "strata/options.hpp"
 #include "strata/os/drive_probe.hpp"
+#include "strata/storage/catalogue.hpp"
 
 namespace strata::detail {
 
@@ -21,9 +24,12 @@ struct storage_facts {
   std::uint64_t spare_ram = 0;  ///< RAM left after the engine's buffers and a reserve for the OS.
   std::uint64_t overhead = 0;   ///< RAM for a policy's read buffers. It needs none if it holds every expert.
   std::optional<std::uint64_t> budget{};  ///< The user's limit on the RAM that holds experts, if any.
-  bool in_ram = false;                    ///< The model's files are already in RAM.
+  bool in_ram = false;                    ///< The experts' files are already in RAM.
   drive_probe drive{};
 };
+
+/// Whether every file that holds some of `experts` is in RAM. It asks `is_cached` at most once about each.
+bool are_in_ram(std::span<const layer_experts> experts, const std::function<bool(const file&)>& is_cached);
 
 struct storage_choice {
   storage_kind kind = storage_kind::mmap;
