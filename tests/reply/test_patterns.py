@@ -71,7 +71,7 @@ class Patterns(unittest.TestCase):
     def test_a_refusal_has_its_cause_and_position(self):
         chain = "".join(f"r{index} ::= r{index + 1}\n" for index in range(20_000))
         cases = [
-            ("gbnf", 'root ::= "é" x\n', "undefined rule x at line 1, column 14"),
+            ("gbnf", 'root ::= "é" x\n', 'undefined rule "x" at line 1, column 14'),
             ("gbnf", 'a ::= "a"', "no rule called root"),
             ("gbnf", '\nroot = "a"', "no ::= .* line 2, column 6"),
             ("gbnf", 'root ::= "a', "without its end at line 1, column 10"),
@@ -85,7 +85,11 @@ class Patterns(unittest.TestCase):
             ("gbnf", 'root ::= "a"{100001}', "0 to 100000"),
             ("gbnf", "root ::= <[7]>", "token reference"),
             ("gbnf", "root ::= " + "(" * 100_000, "more than 64 deep .* column 74"),
-            ("gbnf", 'root ::= sum\nsum ::= "1" | " "* sum "+1"', "left recursion in the rule sum at line 2"),
+            (
+                "gbnf",
+                'root ::= sum\nsum ::= "1" | " "* sum "+1"',
+                'left recursion in the rule "sum" at line 2',
+            ),
             ("gbnf", f'root ::= r0\n{chain}r20000 ::= r0 | "a"', "left recursion"),
             ("gbnf", 'root ::= "a" root', "no text matches"),
             ("gbnf", "#" * (2**20 + 1), "1 MiB"),

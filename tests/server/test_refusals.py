@@ -101,6 +101,8 @@ class Log(unittest.TestCase):
             (CHAT, {"messages": 'it\'s a "secret" ' * 9}, None, '400: messages is "..."; give a list'),
             (CHAT, b'{"messages": "it\'s a secret\n"}', None, "400: the body is not JSON"),
             (CHAT, chat("Hi", n=3), None, "400: 3 replies"),
+            (CHAT, chat("Hi", grammar="root ::= secret"), None, "400: the grammar has the undefined rule"),
+            (CHAT, chat("Hi", grammar="secret ::= secret"), None, "400: the grammar has left recursion"),
             ("/v1/messages", chat("secret " * 300), None, "400: request exceeds"),
             ("/v1/responses", {"input": "secret " * 300, "stream": True}, codex, "400: request exceeds"),
         ]

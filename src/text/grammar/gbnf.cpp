@@ -24,12 +24,13 @@ class gbnf_parser {
     for (skip_space(true); !rest_.empty(); skip_space(true)) read_definition();
     for (const auto& [name, entry] : names_)
       if (!entry.is_defined)
-        refuse_at(entry.place, fmt::format("the undefined rule {:.60}", name), "define it");
+        refuse_at(entry.place, fmt::format("the undefined rule \"{:.60}\"", name), "define it");
     std::vector<rule> cycle = find_left_recursion(g_, g_.declare());
     std::ranges::sort(cycle);
     for (const auto& [name, entry] : names_)
       if (std::ranges::binary_search(cycle, entry.id))
-        refuse_at(entry.place, fmt::format("left recursion in the rule {:.60}", name), "use * or + instead");
+        refuse_at(entry.place, fmt::format("left recursion in the rule \"{:.60}\"", name),
+                  "use * or + instead");
     const auto found = names_.find("root");
     if (found == names_.end()) fail<usage_error>("the grammar has no rule called root; start with root ::=");
     return found->second.id;
@@ -44,6 +45,8 @@ class gbnf_parser {
 
   std::size_t place() const { return text_.size() - rest_.size(); }
 
+  /// Any of the grammar's own text in `cause` must be in double quotes, which keeps it out of the server's
+  /// log.
   [[noreturn]] void refuse_at(std::size_t offset, std::string_view cause, std::string_view cure) const {
     const std::string_view before = text_.substr(0, offset);
     fail<usage_error>("the grammar has {} at line {}, column {}; {}", cause,
