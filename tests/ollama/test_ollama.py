@@ -458,6 +458,10 @@ class SeveralModels(Case):
     def test_embed_truncates_unless_told_not_to(self):
         context = self.client.show("embedder").modelinfo["qwen3.context_length"]
         self.assertEqual(self.client.embed("embedder", "word " * 2000).prompt_eval_count, context)
+        self.server.wait_for_log(rf"/api/embed .*; 1 input truncated to {context} tokens")
+        inputs = ["word " * 2000, "word", [5] * context, [5] * (context + 1)]
+        self.server.post("/api/embed", {"model": "embedder", "input": inputs, "options": {"num_batch": 2}})
+        self.server.wait_for_log(rf"/api/embed .*ignored num_batch; 2 inputs truncated to {context} tokens")
         self.assert_refused(400, "context", self.client.embed, "embedder", "word " * 2000, truncate=False)
         self.assert_refused(400, "embedding model", self.client.embed, MODEL, "word")
 

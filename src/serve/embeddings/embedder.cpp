@@ -8,6 +8,7 @@
 
 #include "strata/chat/excerpt.hpp"
 #include "strata/core/fail.hpp"
+#include "strata/core/wording.hpp"
 #include "strata/runtime/schedule/job_output.hpp"
 
 namespace strata::detail::serve {
@@ -65,6 +66,9 @@ class embedding_job final : public job_listener {
     tokens_.insert(tokens_.end(), tokens.begin(), tokens.end());
     lengths_.push_back(static_cast<int>(tokens.size()));
   }
+
+  /// Adds to the request's line in the log.
+  void remark(const std::string& text) { label_.remark += (label_.remark.empty() ? "" : "; ") + text; }
 
   /// `take` adds each input's pooled vector to the result.
   static void submit(const std::shared_ptr<embedding_job>& self,
@@ -128,7 +132,7 @@ void embedder::refuse_if_huge(std::string_view text) const {
     refuse_long_input(*estimate, card().context);
 }
 
-std::vector<token_id> embedder::tokens_of(const field& input, bool truncates) const {
+embedding_input embedder::tokens_of(const field& input, bool truncates) const {
   const int context = card().context;
   if (input.is_text()) {
     if (!truncates) refuse_if_huge(input.text());
@@ -136,8 +140,9 @@ std::vector<token_id> embedder::tokens_of(const field& input, bool truncates) co
   }
   if (!input.is_list()) input.refuse("some text or tokens");
   std::vector<token_id> tokens = input.tokens(card().vocabulary.size());
-  if (truncates && std::ssize(tokens) > context) tokens.resize(context);
-  return tokens;
+  const bool is_truncated = truncates && std::ssize(tokens) > context;
+  if (is_truncated) tokens.resize(context);
+  return {std::move(tokens), is_truncated};
 }
 
 void embedder::embed(const embedding_request& asked, embedding_client<embedding_result> client) const {
@@ -147,8 +152,14 @@ void embedder::embed(const embedding_request& asked, embedding_client<embedding_
   const field& input = asked.input;
   const bool several = input.is_list() && (input.value().empty() || !input.value().front().is_number());
   const auto work = std::make_shared<embedding_job<embedding_result>>(*model_, std::move(client));
-  for (const field& item : several ? inputs_in(input, format_->dimensions()) : std::vector{input})
-    work->add(tokens_of(item, asked.truncates), item);
+  int truncated = 0;
+  for (const field& item : several ? inputs_in(input, format_->dimensions()) : std::vector{input}) {
+    const auto [tokens, is_truncated] = tokens_of(item, asked.truncates);
+    work->add(tokens, item);
+    truncated += is_truncated ? 1 : 0;
+  }
+  if (truncated > 0)
+    work->remark(fmt::format("{} truncated to {} tokens", format_count(truncated, "input"), card().context));
   embedding_job<embedding_result>::submit(
       work, [dimensions, norm = asked.norm](embedding_result& result, std::vector<float> pooled) {
         pooled.resize(dimensions);

@@ -54,7 +54,7 @@ class embedder {
  private:
   [[noreturn]] void refuse_model(std::string_view use) const;
   void refuse_if_huge(std::string_view text) const;
-  std::vector<token_id> tokens_of(const field& input, bool truncates) const;
+  embedding_input tokens_of(const field& input, bool truncates) const;
 
   served_model* model_;
   std::shared_ptr<const embedding_format> format_;

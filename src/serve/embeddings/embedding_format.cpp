@@ -67,7 +67,7 @@ void embedding_format::split_template(std::string_view source) {
   }
 }
 
-std::vector<token_id> embedding_format::text_tokens(std::string_view text, std::optional<int> most) const {
+embedding_input embedding_format::text_tokens(std::string_view text, std::optional<int> most) const {
   // Of a long text, tokenize only a start that has tokens to spare, since those at a cut may differ.
   constexpr std::size_t spare_tokens = 256;
   const std::size_t enough = most ? *most + spare_tokens : text.size() + 1;
@@ -76,9 +76,11 @@ std::vector<token_id> embedding_format::text_tokens(std::string_view text, std::
     tokens = chat::raw_prompt(text.substr(0, bytes), vocabulary_);
     if (bytes >= text.size() || tokens.size() >= enough) break;
   }
-  if (most) tokens.resize(std::min<std::size_t>(tokens.size(), *most - (eos_ ? 1 : 0)));
+  const std::size_t room = most ? *most - (eos_ ? 1 : 0) : tokens.size();
+  const bool is_truncated = tokens.size() > room;
+  if (is_truncated) tokens.resize(room);
   if (eos_) tokens.push_back(*eos_);
-  return tokens;
+  return {std::move(tokens), is_truncated};
 }
 
 std::vector<token_id> embedding_format::pair_tokens(std::string_view query, std::string_view document) const {

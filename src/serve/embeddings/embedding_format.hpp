@@ -7,6 +7,11 @@
 
 namespace strata::detail::serve {
 
+struct embedding_input {
+  std::vector<token_id> tokens;
+  bool is_truncated = false;
+};
+
 /// What a model's file says about embeddings. Any model has one, and `pooling()` is `none` for a chat model.
 /// It keeps no reference to the description, and any number of threads may use it.
 class embedding_format {
@@ -21,7 +26,7 @@ class embedding_format {
 
   /// Tokenizes a text as a raw prompt, and adds the EOS token if the file asks for one. If that makes more
   /// than `most` tokens, the text's end is cut off.
-  std::vector<token_id> text_tokens(std::string_view text, std::optional<int> most) const;
+  embedding_input text_tokens(std::string_view text, std::optional<int> most) const;
   /// Returns a reranker's prompt. Nothing in the query or the document becomes a special token.
   std::vector<token_id> pair_tokens(std::string_view query, std::string_view document) const;
 
