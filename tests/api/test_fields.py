@@ -106,6 +106,14 @@ class Fields(ApiTest):
         self.server.wait_for_log(rf"{api.path}.*1 image, 1 unknown part omitted")
 
     @for_each_api(streams=[False])
+    def test_the_model_is_told_of_audio_and_video(self, api):
+        audio = {"type": "input_audio", "input_audio": {"data": "AAAA", "format": "wav"}}
+        video = {"type": "video_url", "video_url": {"url": "data:video/mp4;base64,AAAA"}}
+        api.ask([("user", [{"type": "text", "text": "Hear"}, audio, video])], limit=1)
+        self.assertIn("user\nHear\n[audio omitted]\n[video omitted]<|im_end|>", self.last_job()["prompt"])
+        self.server.wait_for_log(rf"{api.path}.*1 audio part, 1 video part omitted")
+
+    @for_each_api(streams=[False])
     def test_half_a_surrogate_pair_is_replaced(self, api):
         for text in "a\ud83d", "\ude00\ud83d b", "\ud83d\ud83d\ude00", "\\ud83d\\\ud83d", "\ud83d\n":
             body = json.dumps(api.body([("user", f"<{text}>")], limit=1)).encode()

@@ -169,6 +169,24 @@ class Pictures(ApiTest):
         api.ask([("user", [part])], limit=1)
         self.assertIn(f"[file: a.png]{marked(9)}", self.last_job()["prompt"])
 
+    def test_a_computer_calls_screenshot_is_a_tools_result(self):
+        screenshot = {"type": "computer_screenshot", "image_url": f"data:image/png;base64,{digits(NINE)}"}
+        items = [
+            {"role": "user", "content": "Look"},
+            {"type": "computer_call", "call_id": "a", "action": {"type": "screenshot"}},
+            {"type": "computer_call_output", "call_id": "a", "output": screenshot},
+        ]
+        self.assertEqual(
+            self.server.post("/v1/responses", {"input": items, "max_output_tokens": 1}).status, 200
+        )
+        self.assertIn(f"<tool_response>\n{marked(9)}\n</tool_response>", self.last_job()["prompt"])
+
+    def test_chat_completions_takes_a_messages_images(self):
+        images = [digits(NINE), *parts(self.apis[0], TWELVE)]
+        body = {"messages": [{"role": "user", "content": "Alike?", "images": images}], "max_tokens": 1}
+        self.assertEqual(self.server.post(harness.CHAT, body).status, 200)
+        self.assertIn(f"user\n{marked(9)}{marked(12)}Alike?<|im_end|>", self.last_job()["prompt"])
+
     def test_pictures_beside_a_raw_prompt_are_refused(self):
         for body in (
             {"prompt": "[img-1] is", "image_data": [{"id": 1, "data": digits(NINE)}]},

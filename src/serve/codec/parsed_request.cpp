@@ -116,8 +116,15 @@ void parsed_request::append_part(chat::message& turn, const field& part) {
     chat::append_text(turn, part["text"].text());
   } else if (type == "refusal") {
     chat::append_text(turn, part["refusal"].text());
-  } else if (type == "image" || type == "image_url" || type == "input_image") {
+  } else if (type == "image" || type == "image_url" || type == "input_image" ||
+             type == "computer_screenshot") {
     append_picture(turn, part, picture_file_of_part);
+  } else if (type == "audio" || type == "audio_url" || type == "input_audio") {
+    omit("audio part");
+    chat::append_text(turn, "[audio omitted]");
+  } else if (type == "video" || type == "video_url" || type == "input_video") {
+    omit("video part");
+    chat::append_text(turn, "[video omitted]");
   } else if (type == "document") {
     append_document(turn, part);
   } else if (type == "file" || type == "input_file") {

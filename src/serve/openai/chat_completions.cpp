@@ -3,6 +3,7 @@
 #include <nlohmann/json.hpp>
 
 #include "codec/endpoints.hpp"
+#include "codec/picture_parts.hpp"
 #include "openai/choices_codec.hpp"
 #include "openai/log_probabilities.hpp"
 
@@ -10,7 +11,11 @@ namespace strata::detail::serve {
 namespace {
 
 chat::message message_in(const field& given, parsed_request& asked) {
-  chat::message turn = asked.message_with(role_in(given["role"]), given["content"]);
+  chat::message turn{role_in(given["role"])};
+  // Ollama's clients list base64 strings here, and OpenRouter's list content parts.
+  for (const field& image : given["images"].items())
+    asked.append_picture(turn, image, image.is_text() ? picture_file_in : picture_file_of_part);
+  asked.append_content(turn, given["content"]);
   turn.name = given["name"].text_or("");
   if (turn.from == chat::role::tool) turn.call_id = given["tool_call_id"].text_or("");
   if (turn.from != chat::role::assistant) return turn;

@@ -94,6 +94,10 @@ void read_response_item(parsed_request& asked, tool_identities& tools, const fie
   } else if (type == "function_call_output" || type == "custom_tool_call_output") {
     messages.push_back(asked.message_with(chat::role::tool, item["output"]));
     messages.back().call_id = item["call_id"].text_or("");
+  } else if (type == "computer_call_output") {
+    messages.push_back({chat::role::tool});
+    messages.back().call_id = item["call_id"].text_or("");
+    asked.append_part(messages.back(), item["output"]);
   } else if (type == "additional_tools") {
     read_tools(asked, tools, item["tools"]);
   } else {
