@@ -56,16 +56,54 @@ chat::prompt prompt_of(const arguments& args, const found_model& model, const to
   return prompts_for(args, model, vocabulary).build(std::move(talk));
 }
 
+detail::reply_parser parser_for(const chat::prompt& prompt, const tokenizer& vocabulary) {
+  return {vocabulary, {.syntax = prompt.syntax, .thinking = prompt.thinking, .max_repeats = 0}};
+}
+
+/// Turns a reply's tokens into text in which thinking is set off as Qwen does it, with `<think>` and
+/// `</think>` on lines of their own. A reply that has this markup already is left exactly as it is.
+class reply_text {
+ public:
+  reply_text(const chat::prompt& prompt, const tokenizer& vocabulary)
+      : decoder_(vocabulary), is_thinking_(prompt.thinking == detail::thinking_state::open) {
+    const detail::reply_markup& own = detail::markup_of(prompt.syntax);
+    if (own.think_end != shown.think_end || own.before_answer != shown.before_answer)
+      parser_ = parser_for(prompt, vocabulary);
+  }
+
+  std::string push(token_id token) { return parser_ ? marked(parser_->push(token)) : decoder_.push(token); }
+  std::string finish(bool whole) { return parser_ ? marked(parser_->finish(whole)) : decoder_.finish(); }
+
+ private:
+  static constexpr detail::reply_markup shown{};
+
+  std::string marked(const std::vector<detail::reply_piece>& pieces) {
+    std::string all;
+    for (const auto& [what, text] : pieces) {
+      const bool was_thinking = std::exchange(is_thinking_, what == detail::reply_piece::kind::thinking);
+      if (is_thinking_ && !was_thinking) all.append(shown.think).append(shown.before_thought);
+      if (was_thinking && !is_thinking_)
+        all.append(shown.after_thought).append(shown.think_end).append(shown.before_answer);
+      all += text;
+    }
+    return all;
+  }
+
+  detokenizer decoder_;
+  std::optional<detail::reply_parser> parser_;
+  bool is_thinking_;
+};
+
 /// Prints a reply's text as its tokens arrive, if `streams` is set, and collects it. `escapes` is for a
 /// user at a terminal, whom the text may reach through a pipe such as `tee`.
 class reply_printer final : public detail::job_listener {
  public:
-  reply_printer(const tokenizer& vocabulary, bool streams, bool escapes)
-      : vocabulary_(vocabulary), streams_(streams), escapes_(escapes) {}
+  reply_printer(const chat::prompt& prompt, const tokenizer& vocabulary, bool streams, bool escapes)
+      : vocabulary_(vocabulary), streams_(streams), escapes_(escapes), reply_(prompt, vocabulary) {}
 
   bool on_token(const detail::scored_token& chosen, std::span<const detail::scored_token> /*best*/) override {
     // The output head may be padded with ids beyond the vocabulary.
-    if (static_cast<std::size_t>(chosen.token) < vocabulary_.size()) emit(decoder_.push(chosen.token));
+    if (static_cast<std::size_t>(chosen.token) < vocabulary_.size()) emit(reply_.push(chosen.token));
     return true;
   }
   void on_finish(const generation& result) override { result_ = result; }
@@ -74,7 +112,7 @@ class reply_printer final : public detail::job_listener {
   /// Call it once the job has ended. Throws what made the job fail.
   generation finish() {
     if (problem_) std::rethrow_exception(problem_);
-    emit(decoder_.finish());
+    emit(reply_.finish(result_.finish == finish_reason::stop));
     return std::move(result_);
   }
 
@@ -88,7 +126,7 @@ class reply_printer final : public detail::job_listener {
 
   const tokenizer& vocabulary_;
   bool streams_, escapes_;
-  detokenizer decoder_{vocabulary_};
+  reply_text reply_;
   generation result_;
   std::exception_ptr problem_;
 };
@@ -108,10 +146,10 @@ std::string_view name_of_finish(finish_reason why) {
 
 /// Generates a reply. It streams the text, or with --json prints the whole result at the end. Ctrl-C at
 /// `user`, if there is one, ends the reply.
-generation answer(any_engine& engine, const tokenizer& vocabulary, const generation_request& request,
-                  std::shared_ptr<detail::token_constraint> constraint, bool as_json,
-                  const terminal* user = nullptr) {
-  const auto printer = std::make_shared<reply_printer>(vocabulary, !as_json, user != nullptr);
+generation answer(any_engine& engine, const chat::prompt& prompt, const tokenizer& vocabulary,
+                  const generation_request& request, std::shared_ptr<detail::token_constraint> constraint,
+                  bool as_json, const terminal* user = nullptr) {
+  const auto printer = std::make_shared<reply_printer>(prompt, vocabulary, !as_json, user != nullptr);
   detail::job work{.request = request,
                    .listener = printer,
                    .constraint = std::move(constraint),
@@ -150,8 +188,7 @@ chat::message message_of(const generation& reply, const chat::prompt& prompt, co
     for (const auto& [what, text] : pieces)
       (what == detail::reply_piece::kind::thinking ? said.reasoning : said.text) += text;
   };
-  detail::reply_parser parser(vocabulary,
-                              {.syntax = prompt.syntax, .thinking = prompt.thinking, .max_repeats = 0});
+  detail::reply_parser parser = parser_for(prompt, vocabulary);
   for (const token_id token : reply.tokens) add(parser.push(token));
   add(parser.finish(reply.finish == finish_reason::stop));
   return said;
@@ -208,7 +245,7 @@ void run_generate(const arguments& args) {
   detail::check_prompt(model.description, request.prompt);
   any_engine engine = model.load();
   const detail::reply_rules rules = thinking_rules(args, asked, engine.context_length());
-  answer(engine, vocabulary, request, detail::constraint_factory(vocabulary).make(rules), args.json);
+  answer(engine, asked, vocabulary, request, detail::constraint_factory(vocabulary).make(rules), args.json);
 }
 
 void run_chat(const arguments& args) {
@@ -246,7 +283,7 @@ void run_chat(const arguments& args) {
       request.boundaries = next.boundaries;
       const detail::reply_rules rules = thinking_rules(args, next, engine.context_length());
       const generation reply =
-          answer(engine, vocabulary, request, constraints.make(rules), args.json, user.get());
+          answer(engine, next, vocabulary, request, constraints.make(rules), args.json, user.get());
       if (reply.finish == finish_reason::cancelled && reply.tokens.empty()) {
         talk.messages.pop_back();
         continue;

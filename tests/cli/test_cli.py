@@ -134,6 +134,47 @@ class Cli(CliCase):
         raw = thinking_and_answer("generate", "--raw", "--prompt", "Hi<think>", "--max-new", 60)
         self.assertEqual(raw, ("a" * 60,))
 
+    def test_every_familys_thinking_is_set_off_in_the_same_way(self):
+        def stored(*tokens):
+            return b"".join(struct.pack("<Q", len(token)) + token for token in tokens)
+
+        # Harmony's header is recognised only if its tags are tokens. The filler keeps the file's size.
+        template, model = self.folder / "family.jinja", self.folder / "family.gguf"
+        qwen = stored(b"<tool_call>", b"</tool_call>", b"<tool_response>", b"</tool_response>")
+        others = stored(b"<|channel|>", b"<|message|>", b"<|channel>thought", b"_" * 15)
+        model.write_bytes(TINY.read_bytes().replace(qwen, others))
+        (letter,) = self.result("tokenize", TINY, "--prompt", "a")["tokens"]
+        common = model, "--chat-template", template, "--logit-bias", f"{letter}:100", "--max-new", 120
+        # Each comment has the tags by which the family is recognised, and each prompt opens the thinking.
+        for family, tags, opening in [
+            ("gpt-oss", "<|start|>", "<|channel|>analysis<|message|>"),
+            ("Gemma 4", "<|tool_call>", "<|channel>thought"),
+            ("GLM", "<tool_call><arg_key>", "<think>"),
+        ]:
+            template.write_text("{# " + tags + " #}{{ messages[0].content }}" + opening)
+            for command, *words in ["generate", "--prompt", "Hi"], ["chat"]:
+                with self.subTest(family=family, command=command):
+                    printed = run(command, *common, *words, stdin="Hi\n").stdout
+                    self.assertRegex(printed, r"\Aa+\n</think>\n\na+\n\Z")
+                    self.assertEqual(
+                        self.result(command, *common, *words, stdin="Hi\n")["text"], printed[:-1]
+                    )
+
+        # This time the model opens the thinking itself.
+        template.write_text("{# <|tool_call> <channel|> #}{{ messages[0].content }}")
+        (opening,) = self.result("tokenize", model, "--prompt", "<|channel>thought")["tokens"]
+        words = model, "--chat-template", template, "--logit-bias", f"{opening}:100", "--max-new", 60
+        self.assertRegex(run("generate", *words, "--prompt", "Hi").stdout, r"\A<think>\n.+\n</think>\n\n")
+
+    def test_a_model_that_does_not_fit_is_told_its_large_items(self):
+        words = "plan", TINY, "--max-context", "128k", "--ram-limit", "200M"
+        # A layer has 8 experts, each of three Q4_0 matrices of 128 x 32, at 18 bytes for 32 weights.
+        layer = 8 * 3 * 128 * 18 // 1024
+        items = r"KiB of dense weights, 256 MiB for a context of 131072, {}\d+ .iB of working buffers"
+        staging = f"{layer} KiB for one layer's experts in prefill, "
+        self.assertRegex(run(*words, "--expert-cache", 8).stderr, items.format(staging))
+        self.assertRegex(run(*words).stderr, items.format(""))
+
     def test_a_presence_penalty_spares_the_prompts_tokens(self):
         words = "--tokens", "5,5", "--logit-bias", "5:50", "--presence-penalty", 100, "--temperature", 0
         first, second = self.result("generate", TINY, *words, "--max-new", 2, "--ignore-eos")["tokens"]

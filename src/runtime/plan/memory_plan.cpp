@@ -85,6 +85,17 @@ std::uint64_t device_budget(const model_description& model, const memory_plan& p
   return left_of(allowed, driver_reserve + graphs * model.layers.size() * graph_reserve);
 }
 
+/// Says what `needed`, the least memory in which the model runs, is made of.
+std::string itemised(const memory_plan& plan, const model_description& model, std::uint64_t needed) {
+  const int chunk = std::min(least_chunk, plan.longest_chunk);
+  const std::size_t staging = staging_bytes(model, plan, chunk, chunk, false);
+  std::string items = fmt::format("{} of dense weights, {} for a context of {}",
+                                  format_bytes(plan.dense_bytes), format_bytes(plan.kv_bytes), model.context);
+  if (staging > 0) items += fmt::format(", {} for one layer's experts in prefill", format_bytes(staging));
+  return fmt::format("{}, {} of working buffers", items,
+                     format_bytes(left_of(needed, plan.dense_bytes + plan.kv_bytes + staging)));
+}
+
 [[noreturn]] void refuse(const memory_plan& plan, const model_description& model, std::uint64_t needed,
                          std::uint64_t budget) {
   const bool on_host = plan.device.is_host;
@@ -96,13 +107,9 @@ std::uint64_t device_budget(const model_description& model, const memory_plan& p
               : fmt::format("{}raise {} or run with {}",
                             plan.device.commit_left ? "close other programs, enlarge the paging file, " : "",
                             option_name("vram_limit"), option_name("device", "cpu"));
-  fail(
-      "the model needs {} of {} ({} of dense weights, {} for a context of {}) but may have only {}; lower "
-      "{}{}, "
-      "use {}{}, or {}",
-      format_bytes(needed), on_host ? "RAM" : "VRAM", format_bytes(plan.dense_bytes),
-      format_bytes(plan.kv_bytes), model.context, format_bytes(budget), option_name("max_context"),
-      smaller_pictures, option_name("kv", "int8"), offload_more, more_memory);
+  fail("the model needs {} of {} ({}) but may have only {}; lower {}{}, use {}{}, or {}",
+       format_bytes(needed), on_host ? "RAM" : "VRAM", itemised(plan, model, needed), format_bytes(budget),
+       option_name("max_context"), smaller_pictures, option_name("kv", "int8"), offload_more, more_memory);
 }
 
 void plan_arena(memory_plan& plan, const model_description& model, const engine_options& options,
