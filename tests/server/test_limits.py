@@ -1,6 +1,7 @@
 """Large requests and slow neighbours, under caps on the server's memory and CPU time."""
 
 import fcntl
+import functools
 import json
 import resource
 import tempfile
@@ -14,13 +15,20 @@ from harness import CHAT, MODELS, Server, chat
 MIB = 1 << 20
 
 
+@functools.cache
+def is_sanitized():
+    code = harness.program.read_bytes()
+    return b"__asan_init" in code or b"__tsan_init" in code
+
+
 class Capped(unittest.TestCase):
     def start(self, *options, cpu_seconds=60, model="qwen35moe"):
-        """The system kills the server if it takes more CPU time than that."""
+        """The system kills the server if it takes more CPU time than that, unless a sanitizer slows it."""
         self.server = self.enterContext(Server(*options, model=MODELS / f"{model}.gguf"))
         self.server.post(CHAT, chat("Hi"))
         self.before = self.peak()
-        resource.prlimit(self.server.process.pid, resource.RLIMIT_CPU, (cpu_seconds, cpu_seconds))
+        if not is_sanitized():
+            resource.prlimit(self.server.process.pid, resource.RLIMIT_CPU, (cpu_seconds, cpu_seconds))
         return self.server
 
     def memory(self, name):
@@ -30,7 +38,12 @@ class Capped(unittest.TestCase):
     def peak(self):
         return self.memory("VmHWM")
 
+    def skip_if_sanitized(self):
+        if is_sanitized():
+            self.skipTest("a sanitizer's shadow memory and allocator hide the server's own use of memory")
+
     def assert_took_under(self, mebibytes):
+        self.skip_if_sanitized()
         self.assertLess((self.peak() - self.before) // MIB, mebibytes)
 
     def test_the_memory_of_large_bodies_is_given_back(self):
@@ -38,6 +51,7 @@ class Capped(unittest.TestCase):
         body = json.dumps(chat("Hi", unknown="word " * 4_000_000)).encode()
         for _ in range(6):
             self.assertEqual(server.post(CHAT, body).status, 200)
+        self.skip_if_sanitized()
         harness.wait_for(lambda: self.memory("VmRSS") < self.before + 60 * MIB, "the memory to be freed")
 
     def test_a_long_list_of_pieces_is_not_held_in_memory(self):
@@ -48,6 +62,7 @@ class Capped(unittest.TestCase):
         self.assert_took_under(50)
 
     def test_the_longest_text_is_split_into_pieces_under_a_cap_on_address_space(self):
+        self.skip_if_sanitized()
         server, count = self.start(), 4_000_000
         resource.prlimit(server.process.pid, resource.RLIMIT_AS, (2200 * MIB, 2200 * MIB))
         reply = server.post("/tokenize", {"content": "1" * count, "with_pieces": True})
