@@ -18,7 +18,7 @@ class repository_cache {
 
   std::filesystem::path blobs() const { return folder_ / "blobs"; }
   std::filesystem::path snapshot(std::string_view commit) const { return folder_ / "snapshots" / commit; }
-  /// Strata's own folder for stand-ins that hold only the headers of a commit's GGUFs.
+  /// Strata's own folder for header-only copies of a commit's GGUFs.
   std::filesystem::path headers(std::string_view commit) const { return folder_ / headers_folder / commit; }
   /// The lock file for writing a blob, which Hugging Face's client uses too. Creates its folder.
   std::filesystem::path lock_for(std::string_view blob) const;

@@ -130,8 +130,8 @@ class hub_model {
   }
 
  private:
-  /// Checks the stand-in for `path` in `folder`. An error names the repository's file rather than the
-  /// stand-in.
+  /// Checks the header-only copy of `path` in `folder`. An error names the repository's file rather than the
+  /// copy.
   void check_headers(const fs::path& folder, const std::string& path) const {
     try {
       require_runnable(folder / path);

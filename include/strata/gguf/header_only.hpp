@@ -1,6 +1,6 @@
 #pragma once
 
-// Stand-ins for GGUFs that have not been downloaded. They let a model be checked, and its memory planned.
+// Header-only copies of GGUFs that are not downloaded. They let a model be checked, and its memory planned.
 
 #include <cstddef>
 #include <cstdint>

@@ -42,7 +42,7 @@ class model_file {
   /// Null if there is no such tensor.
   const tensor_info* find(std::string_view name) const;
 
-  /// Whether some shard is a stand-in from `header_only_copy`. Such a model can be described but not loaded.
+  /// Whether some shard came from `header_only_copy`. Such a model can be described but not loaded.
   bool is_header_only() const { return is_header_only_; }
 
   int shard_count() const { return static_cast<int>(shards_.size()); }

@@ -48,7 +48,7 @@ std::optional<std::filesystem::path> find_draft_layer(
 /// Finds the vision tower of `model`, which `spec` named: an mmproj file near a local model, or in the
 /// repository of one from the hub. Only with `asks_hub` does it download one; otherwise it looks in the
 /// cache. `warn` is told why a model that could have a tower is left without. With `fetch::headers` the
-/// result may be a stand-in.
+/// result may be a header-only copy.
 std::optional<std::filesystem::path> find_projector(
     std::string_view spec, const model_description& model, bool asks_hub, const progress_callback& progress,
     const log_callback& warn, const hub_settings& settings = hub_settings::from_environment(),

@@ -102,7 +102,7 @@ void post_chat(const server_parts& parts, const http_request& request, responder
 }
 
 /// Plans a reply to `asked` as the next turn after `earlier`, the tokens of a prompt and its reply. To learn
-/// how the template ends a reply and goes on, it renders a stand-in for that exchange, and then replaces it.
+/// how the template ends a reply and goes on, it renders a placeholder exchange, and then replaces it.
 reply_plan plan_after(std::vector<token_id> earlier, parsed_request asked, const job_builder& builder,
                       const field& common) {
   const model_card& card = builder.card();
@@ -114,7 +114,7 @@ reply_plan plan_after(std::vector<token_id> earlier, parsed_request asked, const
   planned_reply& planned = plan.replies.front();
   generation_request& wanted = planned.work.request;
 
-  // The two prompts first differ at the stand-in's reply, which is one token.
+  // The two prompts first differ at the placeholder's reply, which is one token.
   auto rest = std::ranges::mismatch(wanted.prompt, other).in1;
   if (rest != wanted.prompt.end()) ++rest;
   if (card.vocabulary.ends_reply(earlier.back())) earlier.pop_back();
