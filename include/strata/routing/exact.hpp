@@ -35,6 +35,20 @@ concept adjusts_weights = requires(R& policy, int rank, float weight, expert_id 
   policy.adjust_weight(rank, weight, expert);
 };
 
+// Each requirement has a name, so that the compiler's message says which function a policy lacks.
+template <class R>
+concept has_score = scores_by_id<R> || requires(const R& policy, float logit) {
+  { policy.score(logit, true) } -> std::same_as<float>;
+};
+template <class R>
+concept has_swap_margin = swaps_by_id<R> || requires(const R& policy, int rank) {
+  { policy.swap_margin(rank) } -> std::same_as<float>;
+};
+template <class R>
+concept has_skips = skips_by_id<R> || requires(const R& policy, int rank, float weight) {
+  { policy.skips(rank, weight) } -> std::same_as<bool>;
+};
+
 }  // namespace detail
 
 /// Turns a router's logits and the expert cache's contents into the experts to run. It never sees an expert's
@@ -64,14 +78,8 @@ concept adjusts_weights = requires(R& policy, int rank, float weight, expert_id 
 /// on the policy and the arguments. A policy usually derives from `routing::exact` and redefines the
 /// functions that it changes.
 template <class R>
-concept routing_policy =
-    std::is_trivially_copyable_v<R> && (detail::scores_by_id<R> || requires(const R& policy, float logit) {
-      { policy.score(logit, true) } -> std::same_as<float>;
-    }) && (detail::swaps_by_id<R> || requires(const R& policy, int rank) {
-      { policy.swap_margin(rank) } -> std::same_as<float>;
-    }) && (detail::skips_by_id<R> || requires(const R& policy, int rank, float weight) {
-      { policy.skips(rank, weight) } -> std::same_as<bool>;
-    });
+concept routing_policy = std::is_trivially_copyable_v<R> && detail::has_score<R> &&
+                         detail::has_swap_margin<R> && detail::has_skips<R>;
 
 namespace routing {
 
