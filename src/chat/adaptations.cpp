@@ -72,8 +72,10 @@ bool break_quoted_headers(json& variables) {
     for (const char* field : {"content", "thinking"}) {
       if (!is_from(message, "assistant") || !message.contains(field)) continue;
       std::string spaced;
-      for (const char byte : message.at(field).get_ref<const std::string&>())
-        if ((spaced += byte).ends_with(tag)) spaced += ' ';
+      for (const char byte : message.at(field).get_ref<const std::string&>()) {
+        spaced += byte;
+        if (spaced.ends_with(tag)) spaced += ' ';
+      }
       changed |= message.at(field) != spaced;
       message[field] = std::move(spaced);
     }

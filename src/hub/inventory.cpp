@@ -58,7 +58,7 @@ item_names conversions_of_folder(const cache_scan& scan, const std::string& spec
       return item.home == home && (quant.empty() || lower_case(item.quant) == lower_case(quant));
     });
   };
-  const item_names whole = conversions(spec, "");
+  item_names whole = conversions(spec, "");
   const std::size_t colon = spec.rfind(':');
   if (!whole.empty() || colon == std::string::npos || colon + 1 == spec.size()) return whole;
   return conversions(spec.substr(0, colon), spec.substr(colon + 1));

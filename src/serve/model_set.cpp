@@ -4,6 +4,7 @@
 
 #include <algorithm>
 
+#include "strata/core/option_name.hpp"
 #include "strata/core/wording.hpp"
 #include "strata/model/identity.hpp"
 

@@ -191,7 +191,8 @@ TEST_CASE("Harmony's grammar allows its headers, and keeps to the tool choice") 
     CHECK(allowed(calls, thought + to_f + R"({"n": 1})") == (calls != call_policy::none));
     CHECK(allowed(calls, " to=functions.f<|channel|>commentary json<|message|>{}") ==
           (calls != call_policy::none));
-    CHECK(allowed(calls, thought + remark + final_answer + "Hi") == (calls != call_policy::required));
+    CHECK(allowed(calls, (thought + remark).append(final_answer).append("Hi")) ==
+          (calls != call_policy::required));
     CHECK_FALSE(allowed(calls, thought + to_f + R"({"n": "1"})"));
     CHECK_FALSE(allowed(calls, "<|channel|>analysis to=functions.f<|message|>{}"));
     CHECK_FALSE(allowed(calls, thought));

@@ -173,7 +173,7 @@ class gbnf_parser {
       if (last < first) refuse_at(range, "a range that runs backwards", "swap its ends");
       set.emplace_back(first, last);
     }
-    return characters_.one_of(negated ? complement_of(std::move(set)) : set);
+    return characters_.one_of(negated ? complement_of(set) : set);
   }
 
   /// Reads one character or escape of the string or class that began at `start`.

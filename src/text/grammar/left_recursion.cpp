@@ -21,8 +21,10 @@ std::vector<bool> propagate(const std::vector<rule_list>& parts, std::vector<std
     const rule part = pending.back();
     pending.pop_back();
     found[part] = true;
-    for (const rule user : users[part])
-      if (needed[user] > 0 && --needed[user] == 0) pending.push_back(user);
+    for (const rule user : users[part]) {
+      if (needed[user] == 0) continue;
+      if (--needed[user] == 0) pending.push_back(user);
+    }
   }
   return found;
 }
