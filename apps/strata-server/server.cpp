@@ -4,7 +4,7 @@
 
 #include <csignal>
 #include <cstdlib>
-#include <latch>
+#include <future>
 #ifdef __GLIBC__
 #include <malloc.h>
 #endif
@@ -61,14 +61,14 @@ void serve_until_signal(const program_options& options, serve::server_hooks& hoo
   serve::network_options network = options.network;
   // A client resends all of a conversation's screenshots with every turn.
   if (core.takes_pictures() && !options.given.contains("max-body")) network.max_body *= 4;
-  std::latch signalled(1);
+  std::promise<void> signalled;
   bool clean = true;
   {
     http_server http(
         network, options.aux_cpus,
         [&] {
           core.begin_stop();
-          signalled.count_down();
+          signalled.set_value();
         },
         std::bind_front(&serve::server_core::log_refusal, &core));
     http.serve(all_routes(core, options, http.is_public() && options.network.keys.empty()));
@@ -79,7 +79,7 @@ void serve_until_signal(const program_options& options, serve::server_hooks& hoo
       core.log("Waiting for the first request before loading");
     else if (core.load())
       core.log("Ready");
-    signalled.wait();
+    signalled.get_future().wait();
     core.log(options.conversations.keeps_files
                  ? "Stopping; a second signal would lose the conversations that are not yet on the disk"
                  : "Stopping");

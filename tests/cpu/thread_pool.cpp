@@ -4,13 +4,13 @@
 
 #include <algorithm>
 #include <chrono>
-#include <latch>
 #include <stdexcept>
 #include <thread>
 #include <vector>
 
 #include "strata/core/error.hpp"
 #include "strata/os/cores.hpp"
+#include "support/latch.hpp"
 
 using strata::detail::cpu::thread_pool;
 
@@ -30,11 +30,12 @@ TEST_CASE("every task runs once, whatever the counts of tasks and threads") {
 TEST_CASE("workers that have gone to sleep wake for the next loop") {
   thread_pool pool(3);
   std::this_thread::sleep_for(std::chrono::milliseconds(50));
-  std::latch all_started(3);
+  strata::test::latch all_started(3);
   std::thread::id ids[3];
   pool.for_each(3, [&](int index) {
     ids[index] = std::this_thread::get_id();
-    all_started.arrive_and_wait();
+    all_started.count_down();
+    all_started.wait();
   });
   CHECK((ids[0] != ids[1] && ids[1] != ids[2] && ids[0] != ids[2]));
 }

@@ -6,13 +6,13 @@
 #endif
 
 #include <chrono>
-#include <latch>
 #include <mutex>
 #include <random>
 #include <set>
 
 #include "samples.hpp"
 #include "support/files.hpp"
+#include "support/latch.hpp"
 
 using namespace strata::detail;
 using namespace strata::test;
@@ -77,7 +77,7 @@ shared_snapshot owned_by(conversation_owner owner, const shared_snapshot& whole)
 
 /// A cache with no RAM budget, whose writer thread is blocked in mid-write until `resume` is counted down.
 struct stuck_cache {
-  std::latch stuck{1}, resume{1};
+  strata::test::latch stuck{1}, resume{1};
   prefix_cache cache;
 
   stuck_cache(shared_folder& disk, const snapshot_format& format) : cache(format, options_for(disk)) {

@@ -126,6 +126,11 @@ class Layers(unittest.TestCase):
         ]
         self.assertEqual(offences(portable, lambda _, name: SYSTEM_CALLS.fullmatch(name)), [])
 
+    def test_nothing_is_built_on_atomic_waits(self):
+        """In MinGW's GCC 12 they can miss a wake-up, and then wait for ever."""
+        everything = sources("include", "src", "backends", "apps", "tests")
+        self.assertEqual(offences(everything, lambda _, name: name in ("barrier", "latch", "semaphore")), [])
+
     def test_kernels_know_no_vendor_and_no_engine(self):
         def offends(_, name):
             return OF_A_VENDOR.fullmatch(name) or re.match(r"strata/(engine|runtime|model|moe|kv)", name)

@@ -4,12 +4,12 @@
 
 #include <doctest/doctest.h>
 
-#include <latch>
 #include <nlohmann/json.hpp>
 
 #include "strata/picture/read.hpp"
 #include "strata/strata.hpp"
 #include "support/files.hpp"
+#include "support/latch.hpp"
 
 namespace strata {
 namespace {
@@ -151,7 +151,7 @@ TEST_CASE("a full queue refuses a request, and destroying the server fails those
   engine_options one_slot = small_engine;
   one_slot.batch = 1;
   one_slot.max_context = 32768;
-  std::latch refused(1);
+  strata::test::latch refused(1);
   std::future<chat_reply> unfinished;
   {
     chat_server server(tiny_model(), {.engine = one_slot, .max_queue = 0});

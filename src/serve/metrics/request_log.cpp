@@ -63,7 +63,13 @@ void histogram::add(double seconds) {
 }
 
 request_log::request_log(log_callback output)
-    : output_(std::move(output)), printer_([this](const std::stop_token& stop) { print_lines(stop); }) {}
+    : output_(std::move(output)), printer_([this] { print_lines(); }) {}
+
+request_log::~request_log() {
+  const std::lock_guard lock(mutex_);
+  closing_ = true;
+  more_to_print_.notify_one();
+}
 
 void request_log::add(request_record record) {
   print(line_of(record) + (names_models ? "; by " + record.model : ""));
@@ -121,9 +127,11 @@ void request_log::reset(const std::string& key) {
   recent_.erase(key);
 }
 
-void request_log::print_lines(const std::stop_token& stop) {
+void request_log::print_lines() {
   std::unique_lock lock(mutex_);
-  while (more_to_print_.wait(lock, stop, [this] { return !unprinted_.empty(); })) {
+  while (true) {
+    more_to_print_.wait(lock, [this] { return !unprinted_.empty() || closing_; });
+    if (unprinted_.empty()) return;
     const std::vector<std::string> lines = std::exchange(unprinted_, {});
     lock.unlock();
     try {

@@ -61,6 +61,8 @@ struct request_totals {
 class request_log {
  public:
   explicit request_log(log_callback output);
+  /// Prints the lines that are still queued.
+  ~request_log();
 
   void add(request_record record);
   void add_refusal(const http_request& request, const http_error& problem);
@@ -79,14 +81,15 @@ class request_log {
   bool names_models = false;
 
  private:
-  void print_lines(const std::stop_token& stop);
+  void print_lines();
 
   log_callback output_;
   mutable std::mutex mutex_;
   request_totals totals_;
   std::map<std::string, std::deque<request_record>> recent_;  ///< By API key.
   std::vector<std::string> unprinted_;
-  std::condition_variable_any more_to_print_;
+  bool closing_ = false;
+  std::condition_variable more_to_print_;
   std::jthread printer_;
 };
 
