@@ -1,4 +1,4 @@
-"""Draws the README's chart from the first table of docs/performance.md, the only copy of the figures.
+"""Draws the README's chart from the table beside llama.cpp in docs/performance.md, their only copy.
 
 Example: chart.py > docs/images/speed.svg
 """
