@@ -113,7 +113,7 @@ model_set::opened_model& model_set::opened(const listed_model& model) {
   const std::lock_guard lock(mutex_);
   made->apis.set_defaults(defaults_);
   made->pool.set_vram_reserve(vram_reserve_, {});
-  if (stopping_) made->pool.begin_stop();
+  if (arbiter_.is_stopping()) made->pool.begin_stop();
   arbiter_.add(made->pool, model.use != model_use::chat);
   place = std::move(made);
   return *place;
@@ -208,7 +208,7 @@ void model_set::set_vram_reserve(std::optional<std::uint64_t> bytes, duration ti
 
 void model_set::begin_stop() {
   const std::lock_guard lock(mutex_);
-  stopping_ = true;
+  arbiter_.begin_stop();
   for (const std::unique_ptr<opened_model>& own : opened_)
     if (own) own->pool.begin_stop();
 }

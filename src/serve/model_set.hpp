@@ -70,7 +70,6 @@ class model_set {
   std::vector<std::unique_ptr<opened_model>> opened_;  ///< In the order of `listed_`. Null until opened.
   request_defaults defaults_;
   std::optional<std::uint64_t> vram_reserve_;
-  bool stopping_ = false;
 };
 
 }  // namespace strata::detail::serve

@@ -40,12 +40,7 @@ neighbours load_arbiter::turn::make_room(const model_pool& pool, const engine_lo
     }
     const bool has_place = arbiter_.most_loaded_ == 0 || std::ssize(loaded) < arbiter_.most_loaded_;
     if (has_place && loader.fits_beside(staying)) return staying;
-    model_pool& leaving = *loaded.back().first.pool;
-    leaving.give_way();
-    // A pool that is stopping returns with its model still loaded. The server stops its pools one by one, so
-    // the caller may not have been told yet, and would load into memory that is not free.
-    if (leaving.report().state == model_state::stopping)
-      for (const member& each : members) each.pool->begin_stop();
+    loaded.back().first.pool->give_way();
   }
   arbiter_.ram_for_all_ = available_memory();
   return {};

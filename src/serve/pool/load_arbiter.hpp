@@ -1,5 +1,6 @@
 #pragma once
 
+#include <atomic>
 #include <condition_variable>
 #include <mutex>
 
@@ -38,6 +39,11 @@ class load_arbiter {
   /// Waits for the turns that have begun, and forgets all the pools.
   void clear();
 
+  /// Forbids all further loads. Call it before stopping any pool: a pool that is stopping gives way without
+  /// unloading its model, so the load that waited for it would take memory that is not free.
+  void begin_stop() { stopping_ = true; }
+  bool is_stopping() const { return stopping_; }
+
  private:
   struct member {
     model_pool* pool;
@@ -45,6 +51,7 @@ class load_arbiter {
   };
 
   int most_loaded_;
+  std::atomic<bool> stopping_ = false;
   std::mutex mutex_;
   std::condition_variable turn_ended_;
   std::uint64_t turns_begun_ = 0, turns_ended_ = 0;

@@ -81,7 +81,7 @@ void model_pool::open(held_lock& lock, int due) {
   lock.lock();
   const bool one = any_open();  // Whether only the replica `due` is missing.
   const auto called_off = [this] {
-    opening_ = wanted_ && !stopping_;
+    opening_ = wanted_ && !stopping_ && !arbiter_.is_stopping();
     return !opening_;
   };
   if (called_off()) return;
