@@ -78,6 +78,18 @@ model_set::~model_set() {
   arbiter_.clear();
 }
 
+void model_set::for_each_name(
+    const std::function<void(const listed_model&, const std::string&)>& visit) const {
+  const auto visit_names = [&](const listed_model& model) {
+    visit(model, model.name);
+    for (const std::string& alias : model.aliases) visit(model, alias);
+  };
+  const listed_model& usual = choose("");
+  visit_names(usual);
+  for (const listed_model& model : listed_)
+    if (&model != &usual) visit_names(model);
+}
+
 const listed_model* model_set::find(std::string_view name) const {
   constexpr std::size_t longest_name = 4096;
   if (name.empty() || name.size() > longest_name) return nullptr;

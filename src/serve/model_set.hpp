@@ -14,6 +14,9 @@ class model_set {
   ~model_set();
 
   std::span<const listed_model> list() const { return listed_; }
+  /// Visits each model under its name and then its aliases. The default model comes first, since many clients
+  /// take the first that is listed.
+  void for_each_name(const std::function<void(const listed_model&, const std::string&)>& visit) const;
   /// The model that answers to `name`, or null. A name is only ever compared with the list.
   const listed_model* find(std::string_view name) const;
   /// Like `find`, but throws a 404 that lists the models.

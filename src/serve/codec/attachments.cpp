@@ -1,6 +1,7 @@
 #include "codec/attachments.hpp"
 
 #include <algorithm>
+#include <boost/archive/iterators/base64_from_binary.hpp>
 #include <boost/archive/iterators/binary_from_base64.hpp>
 #include <boost/archive/iterators/transform_width.hpp>
 
@@ -10,6 +11,13 @@
 #include "strata/text/text_file.hpp"
 
 namespace strata::detail::serve {
+
+std::string to_base64(std::string_view bytes) {
+  using namespace boost::archive::iterators;
+  using encoder = base64_from_binary<transform_width<const char*, 6, 8>>;
+  std::string text(encoder(bytes.data()), encoder(bytes.data() + bytes.size()));
+  return text.append((4 - text.size() % 4) % 4, '=');
+}
 
 std::optional<std::string> from_base64(std::string_view text) {
   std::string digits(text);

@@ -1,6 +1,6 @@
 #pragma once
 
-// Decodes the files that clients attach to messages.
+// Base64, and the files that clients attach to messages in it.
 
 #include <optional>
 #include <string>
@@ -8,6 +8,7 @@
 
 namespace strata::detail::serve {
 
+std::string to_base64(std::string_view bytes);
 /// Decodes base64, ignoring line breaks and padding. Returns nothing if `text` is not base64.
 std::optional<std::string> from_base64(std::string_view text);
 /// The bytes in a `data:` URL, or nothing if its base64 is damaged.

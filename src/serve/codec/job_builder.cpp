@@ -97,10 +97,6 @@ sampling_options sampling_of(const request_defaults& settings, const model_card&
   return options;
 }
 
-[[noreturn]] void refuse_length(int tokens, std::int64_t most, std::string_view cure = {}) {
-  throw http_error(400, describe_context_overflow(tokens, most, cure), "context_length_exceeded");
-}
-
 [[noreturn]] void refuse_prompt(int tokens, int context) { refuse_length(tokens, context - 1); }
 
 int longest_reply(int prompt_tokens, int context, const request_defaults& settings) {
@@ -180,6 +176,10 @@ void configure_prompt(parsed_request& asked, const field& body, const request_de
 }
 
 }  // namespace
+
+void refuse_length(std::int64_t tokens, std::int64_t most, std::string_view cure) {
+  throw http_error(400, describe_context_overflow(tokens, most, cure), "context_length_exceeded");
+}
 
 job_builder::job_builder(served_model& model, request_defaults defaults,
                          const prefix_cache_options& conversations)

@@ -14,6 +14,9 @@ namespace strata::detail::serve {
 /// The most replies that one request may ask for.
 inline constexpr int most_choices = 16;
 
+/// Throws the 400 for an input of more than `most` tokens, with the code `context_length_exceeded`.
+[[noreturn]] void refuse_length(std::int64_t tokens, std::int64_t most, std::string_view cure = {});
+
 /// Turns parsed requests into jobs for the engine, in the same way for every API: it renders the prompt, and
 /// sets up the sampling and the grammar constraint. Each `body` is the request's JSON, from which it reads
 /// the fields that all APIs accept. Any thread may call it.

@@ -6,10 +6,10 @@
 #include <cmath>
 #include <nlohmann/json.hpp>
 
+#include "codec/job_builder.hpp"
 #include "strata/chat/excerpt.hpp"
 #include "strata/core/fail.hpp"
 #include "strata/core/wording.hpp"
-#include "strata/runtime/schedule/job_output.hpp"
 
 namespace strata::detail::serve {
 namespace {
@@ -19,10 +19,6 @@ constexpr std::size_t most_embedded_texts = 1 << 16;
 constexpr std::size_t most_embedded_tokens = 1 << 23;
 /// In all the vectors of a request, which are held until the last is ready.
 constexpr std::size_t most_embedded_values = 1 << 26;
-
-[[noreturn]] void refuse_long_input(std::int64_t tokens, int context) {
-  throw http_error(400, describe_context_overflow(tokens, context), "context_length_exceeded");
-}
 
 std::vector<field> inputs_in(const field& list, std::size_t values_each) {
   const std::size_t most = std::min(most_embedded_texts, most_embedded_values / values_each);
@@ -59,7 +55,7 @@ class embedding_job final : public job_listener {
   void add(const std::vector<token_id>& tokens, const field& given) {
     const int context = model_.card().context;
     if (tokens.empty()) given.refuse("some text or tokens");
-    if (std::ssize(tokens) > context) refuse_long_input(std::ssize(tokens), context);
+    if (std::ssize(tokens) > context) refuse_length(std::ssize(tokens), context);
     if (!tokens_.empty() && tokens_.size() + tokens.size() > most_embedded_tokens)
       fail<usage_error>("the inputs have more than {} tokens in all; send them in several requests",
                         most_embedded_tokens);
@@ -129,7 +125,7 @@ void embedder::refuse_model(std::string_view use) const {
 
 void embedder::refuse_if_huge(std::string_view text) const {
   if (const auto estimate = chat::tokens_beyond(card().context, text, card().vocabulary))
-    refuse_long_input(*estimate, card().context);
+    refuse_length(*estimate, card().context);
 }
 
 embedding_input embedder::tokens_of(const field& input, bool truncates) const {

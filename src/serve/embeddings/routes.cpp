@@ -4,11 +4,10 @@
 #include <fmt/core.h>
 
 #include <algorithm>
-#include <boost/archive/iterators/base64_from_binary.hpp>
-#include <boost/archive/iterators/transform_width.hpp>
 #include <nlohmann/json.hpp>
 #include <numeric>
 
+#include "codec/attachments.hpp"
 #include "embeddings/embedder.hpp"
 
 namespace strata::detail::serve {
@@ -16,12 +15,7 @@ namespace {
 
 /// Returns the floats' bytes, which are little-endian, as a JSON string of base64.
 std::string vector_base64(std::span<const float> values) {
-  using namespace boost::archive::iterators;
-  using encoder = base64_from_binary<transform_width<const char*, 6, 8>>;
-  const auto* bytes = reinterpret_cast<const char*>(values.data());
-  std::string text(encoder(bytes), encoder(bytes + values.size_bytes()));
-  text.append((4 - text.size() % 4) % 4, '=');
-  return '"' + text + '"';
+  return '"' + to_base64({reinterpret_cast<const char*>(values.data()), values.size_bytes()}) + '"';
 }
 
 /// Returns the fields that precede the list in OpenAI's and Jina's responses.

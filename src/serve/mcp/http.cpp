@@ -3,10 +3,9 @@
 
 #include <curl/curl.h>
 
-#include <boost/archive/iterators/base64_from_binary.hpp>
-#include <boost/archive/iterators/transform_width.hpp>
 #include <utility>
 
+#include "codec/attachments.hpp"
 #include "mcp/transport.hpp"
 #include "strata/core/fail.hpp"
 
@@ -21,10 +20,7 @@ constexpr const char* session_header = "Mcp-Session-Id";
 std::string header_value(const std::string& text) {
   if (is_printable_ascii(text) && !text.starts_with(' ') && !text.ends_with(' ') && !text.starts_with("=?"))
     return text;
-  using namespace boost::archive::iterators;
-  using base64 = base64_from_binary<transform_width<std::string::const_iterator, 6, 8>>;
-  const std::string padding((3 - text.size() % 3) % 3, '=');
-  return "=?base64?" + std::string(base64(text.begin()), base64(text.end())) + padding + "?=";
+  return "=?base64?" + to_base64(text) + "?=";
 }
 
 /// One HTTP request through libcurl. It follows no redirects, which would send the user's headers, and any

@@ -4,6 +4,7 @@
 
 #include "codec/endpoints.hpp"
 #include "codec/foreign_fields.hpp"
+#include "codec/job_builder.hpp"
 #include "embeddings/embedder.hpp"
 #include "model_set.hpp"
 #include "ollama/replies.hpp"
@@ -11,7 +12,6 @@
 #include "strata/chat/pictures.hpp"
 #include "strata/core/fail.hpp"
 #include "strata/core/option_name.hpp"
-#include "strata/runtime/schedule/job_output.hpp"
 
 namespace strata::detail::serve::ollama {
 namespace {
@@ -121,9 +121,7 @@ reply_plan plan_after(std::vector<token_id> earlier, parsed_request asked, const
   const auto shift = static_cast<int>(std::ssize(earlier) - (rest - wanted.prompt.begin()));
   for (prompt_image& placed : wanted.images) placed.position += shift;
   earlier.insert(earlier.end(), rest, wanted.prompt.end());
-  if (std::ssize(earlier) >= card.context)
-    throw http_error(400, describe_context_overflow(std::ssize(earlier), card.context - 1),
-                     "context_length_exceeded");
+  if (std::ssize(earlier) >= card.context) refuse_length(std::ssize(earlier), card.context - 1);
 
   wanted.prompt = std::move(earlier);
   wanted.max_new_tokens =

@@ -59,18 +59,11 @@ json model_entry(const listed_model& model, const std::string& name) {
           {"details", model_details(model)}};
 }
 
-/// The default model comes first, since many clients take the first that is listed.
 http_response get_tags(const server_parts& usual, const http_request& /*request*/) {
   json list = json::array();
-  const auto add = [&](const listed_model& model) {
-    std::vector<std::string> names = model.aliases;
-    names.insert(names.begin(), model.name);
-    for (const std::string& name : names)
-      list.emplace_back(model_entry(model, name))["modified_at"] = timestamp(model.modified);
-  };
-  add(usual.listed);
-  for (const listed_model& model : usual.models.list())
-    if (&model != &usual.listed) add(model);
+  usual.models.for_each_name([&](const listed_model& model, const std::string& name) {
+    list.emplace_back(model_entry(model, name))["modified_at"] = timestamp(model.modified);
+  });
   return json_response({{"models", std::move(list)}});
 }
 

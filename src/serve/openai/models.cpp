@@ -31,16 +31,11 @@ json entry_for(const model_set& all, const listed_model& model, const std::strin
           {"status", {{"value", state == model_state::ready ? "loaded" : name_of(state)}}}};
 }
 
-/// The default model comes first, since many clients take the first that is listed.
 http_response models(const server_parts& parts, const http_request& /*request*/) {
   json list = json::array();
-  const auto add = [&](const listed_model& model) {
-    list.push_back(entry_for(parts.models, model, model.name));
-    for (const std::string& alias : model.aliases) list.push_back(entry_for(parts.models, model, alias));
-  };
-  add(parts.listed);
-  for (const listed_model& model : parts.models.list())
-    if (&model != &parts.listed) add(model);
+  parts.models.for_each_name([&](const listed_model& model, const std::string& name) {
+    list.push_back(entry_for(parts.models, model, name));
+  });
   return json_response({{"object", "list"},
                         {"data", list},
                         {"has_more", false},
