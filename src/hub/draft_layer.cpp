@@ -30,12 +30,12 @@ bool is_for_other_architecture(const std::filesystem::path& path, const model_de
 }  // namespace
 
 std::optional<std::filesystem::path> first_usable_draft_layer(
-    const std::filesystem::path& model, std::span<const std::filesystem::path> candidates,
-    const std::function<void(std::string_view)>& warn) {
+    const std::filesystem::path& model, const model_description* described,
+    std::span<const std::filesystem::path> candidates, const std::function<void(std::string_view)>& warn) {
   if (candidates.empty()) return std::nullopt;
   model_description trunk;
   try {
-    trunk = describe_model(model, {.window_rows = 1});
+    trunk = described != nullptr ? *described : describe_model(model, {.window_rows = 1});
   } catch (const error&) {
     return candidates.front();
   }
@@ -53,10 +53,11 @@ std::optional<std::filesystem::path> first_usable_draft_layer(
   return std::nullopt;
 }
 
-bool is_flash_next(const std::filesystem::path& model) {
+bool is_flash_next(const std::filesystem::path& model, const model_description* described) {
   try {
-    const model_file files = model_file::open(model);
-    const metadata& keys = files.keys();
+    const auto file = described != nullptr ? described->files.front()
+                                           : std::make_shared<const model_file>(model_file::open(model));
+    const metadata& keys = file->keys();
     // The benchmark's synthetic stand-in model has the same shape but not the real weights, so exclude it.
     // A pruned model, such as ISTA-DASLab's Coder, has fewer than the original's 512 experts.
     return keys.text("general.architecture") == "qwen4exp" && keys.integer("qwen4exp.block_count") == 48 &&

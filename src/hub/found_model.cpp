@@ -28,7 +28,8 @@ void change_options(found_model& model, engine_options options) {
 /// Looks for a draft layer in a separate file, and uses it if it fits. A file that was merely found nearby
 /// may belong to another model, so a mismatch is not an error.
 void adopt_draft_layer(found_model& model, const hub_settings& hub, fetch what) {
-  const auto sidecar = find_draft_layer(model.path, model.options.progress, model.log, hub, what);
+  const auto sidecar =
+      find_draft_layer(model.path, model.options.progress, model.log, hub, what, &model.description);
   if (!sidecar) return;
   engine_options options = model.options;
   options.draft_file = *sidecar;

@@ -267,9 +267,10 @@ fs::path pull_model(std::string_view spec, const progress_callback& progress, co
 
 std::optional<fs::path> find_draft_layer(const fs::path& model, const progress_callback& progress,
                                          const std::function<void(std::string_view)>& warn,
-                                         const hub_settings& settings, fetch what) {
-  if (auto nearby = first_usable_draft_layer(model, draft_layers_near(model), warn)) return nearby;
-  if (!is_flash_next(model)) return std::nullopt;
+                                         const hub_settings& settings, fetch what,
+                                         const model_description* described) {
+  if (auto nearby = first_usable_draft_layer(model, described, draft_layers_near(model), warn)) return nearby;
+  if (!is_flash_next(model, described)) return std::nullopt;
   try {
     return published_draft_layer(settings, progress, what);
   } catch (const std::runtime_error& problem) {

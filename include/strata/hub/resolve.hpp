@@ -39,11 +39,13 @@ std::filesystem::path pull_model(std::string_view spec, const progress_callback&
 /// or in a folder named MTP beside it or one level up. If there is none and the model is Qwen3.8-Flash-Next,
 /// returns the published one, from the cache or by downloading it. `warn` is called with one line if that
 /// fails, and for each nearby file that is passed over because it does not fit the model. The caller must
-/// check that the published layer fits.
+/// check that the published layer fits. If `described` is the model's description, its header is not read
+/// again.
 std::optional<std::filesystem::path> find_draft_layer(
     const std::filesystem::path& model, const progress_callback& progress = {},
     const std::function<void(std::string_view)>& warn = {},
-    const hub_settings& settings = hub_settings::from_environment(), fetch what = fetch::anything);
+    const hub_settings& settings = hub_settings::from_environment(), fetch what = fetch::anything,
+    const model_description* described = nullptr);
 
 /// Finds the vision tower of `model`, which `spec` named: an mmproj file near a local model, or in the
 /// repository of one from the hub. Only with `asks_hub` does it download one; otherwise it looks in the
