@@ -13,8 +13,7 @@ namespace strata::detail::cpu {
 /// then the indexer's block keys. An int8 key or value is stored as its codes, followed by their fp16 scales.
 class kv_pages {
  public:
-  kv_pages(const attention_op& op, const segment& owner)
-      : op_(op), shape_(op.shape), owner_(owner), pages_(owner.pages) {}
+  kv_pages(const attention_op& op, const segment& owner) : op_(op), shape_(op.shape), owner_(owner) {}
 
   std::byte* key(int position, int head) const {
     return part(position, head) + position % page_positions * shape_.head_bytes();
@@ -23,10 +22,12 @@ class kv_pages {
   std::size_t key_to_value() const {
     return shape_.latent ? 0 : shape_.head_bytes() * page_positions * shape_.kv_heads;
   }
-  float16* block_key(int block) const { return among(op_.block_keys_of(pages_, page_of(block)), block); }
+  float16* block_key(int block) const {
+    return among(op_.block_keys_of(owner_.pages, page_of(block)), block);
+  }
 
   void store_block_key(int block, const float* values) const {
-    std::byte* own = op_.part_of(pages_, page_of(block)) + shape_.block_keys_offset();
+    std::byte* own = op_.part_of(owner_.pages, page_of(block)) + shape_.block_keys_offset();
     for (float16* to : {among(own, block), block_key(block)})
       std::transform(values, values + shape_.indexer.head_size, to,
                      [](float value) { return to_float16(value); });
@@ -48,7 +49,7 @@ class kv_pages {
  private:
   std::byte* part(int position, int index) const {
     const int page = position / page_positions;
-    return (shape_.window > 0 ? op_.ring_part_of(owner_, page) : op_.part_of(pages_, page)) +
+    return (shape_.window > 0 ? op_.ring_part_of(owner_, page) : op_.part_of(owner_.pages, page)) +
            shape_.head_bytes() * page_positions * index;
   }
   int page_of(int block) const { return block * shape_.indexer.block / page_positions; }
@@ -60,7 +61,6 @@ class kv_pages {
   const attention_op& op_;
   attention_shape shape_;
   const segment& owner_;
-  std::byte* const* pages_;
 };
 
 }  // namespace strata::detail::cpu

@@ -70,12 +70,8 @@ class tower_steps {
   template <class Finish>
   void project(const linear_layer& layer, int rows, const float* input, float* out,
                const Finish& finish) const {
-    matmuls_.project(rows, {input, nullptr, 1, {{layer.weights, out}}});
-    pool_.for_each(rows, [&](int row) {
-      float* result = row_of(out, row, layer.weights.rows);
-      add_scaled(result, 1, layer.bias, layer.weights.rows);
-      finish(row, result);
-    });
+    matmuls_.project(rows, {input, nullptr, 1, {{layer.weights, out, layer.bias}}});
+    pool_.for_each(rows, [&](int row) { finish(row, row_of(out, row, layer.weights.rows)); });
   }
 
   /// Adds a layer's output to the residual, by way of the buffer `spare`.

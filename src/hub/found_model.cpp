@@ -19,9 +19,7 @@ namespace {
 void change_options(found_model& model, engine_options options) {
   // Describing it as one stage with all the layers reuses the files that are already open.
   const auto layers = static_cast<int>(model.description.layers.size());
-  model_description changed = describe_stage(model.description, options, 0, layers);
-  changed.vision = std::move(model.description.vision);
-  model.description = std::move(changed);
+  model.description = describe_stage(model.description, options, 0, layers);
   model.options = std::move(options);
 }
 

@@ -25,7 +25,6 @@ found_model reopen(const listed_model& listed, rate_monitor& monitor) {
 
 model_card card_of(const listed_model& listed, const found_model& model) {
   model_card card{.name = listed.name,
-                  .aliases = listed.aliases,
                   .vocabulary = tokenizer(model.keys()),
                   .advised_sampling = model.advised_sampling(),
                   .context = model.description.context,

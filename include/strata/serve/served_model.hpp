@@ -14,7 +14,6 @@ namespace strata::detail::serve {
 /// What the server knows about the model even while it is not loaded.
 struct model_card {
   std::string name;
-  std::vector<std::string> aliases;
   tokenizer vocabulary;
   std::optional<chat_template> chat;  ///< Unset if the model has no chat template.
   sampling_advice advised_sampling;

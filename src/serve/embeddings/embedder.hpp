@@ -45,7 +45,6 @@ class embedder {
   embedder(served_model& model, const model_description& description);
 
   const model_card& card() const { return model_->card(); }
-  const embedding_format& format() const { return *format_; }
 
   void embed(const embedding_request& asked, embedding_client<embedding_result> client) const;
   /// `query` is a string and `documents` a list of them. An object with a "text" may stand for any of them.
