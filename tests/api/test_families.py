@@ -7,7 +7,7 @@ with its publisher's template.
 
 import json
 import os
-import struct
+import sys
 import tempfile
 import unittest
 from dataclasses import replace
@@ -16,6 +16,9 @@ from pathlib import Path
 import harness
 import ollama
 from dialects import HELLO, Answer, ApiTest, Call, Chat, Messages, Result, for_each_api, schema_of
+
+sys.path.insert(0, str(Path(__file__).parents[1] / "support"))
+from gguf_file import rename_tokens
 
 OUR_TEMPLATES = harness.ROOT / "tests/data/text/agents"
 LLAMA_CPP = os.environ.get("STRATA_LLAMA_CPP", "")
@@ -30,16 +33,8 @@ QWEN_TOKENS = [
 
 
 def model_with(tokens: list[str], folder: Path) -> Path:
-    def stored(texts: list[str]) -> bytes:
-        return b"".join(struct.pack("<Q", len(text)) + text.encode() for text in texts)
-
-    # Fillers keep the number of tokens and the header's size.
-    tokens = tokens + [f"<{number}>" for number in range(len(tokens), len(QWEN_TOKENS))]
-    tokens[-1] += "_" * (len(stored(QWEN_TOKENS)) - len(stored(tokens)))
-    data = (harness.MODELS / "qwen3.gguf").read_bytes()
-    assert stored(QWEN_TOKENS) in data and len(stored(QWEN_TOKENS)) == len(stored(tokens))
-    (folder / "family.gguf").write_bytes(data.replace(stored(QWEN_TOKENS), stored(tokens)))
-    return folder / "family.gguf"
+    fillers = [f"<{number}>" for number in range(len(tokens), len(QWEN_TOKENS))]
+    return rename_tokens(harness.MODELS / "qwen3.gguf", folder / "family.gguf", QWEN_TOKENS, tokens + fillers)
 
 
 class Family:

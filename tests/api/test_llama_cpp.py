@@ -3,6 +3,7 @@
 import json
 import math
 import struct
+import sys
 import tempfile
 from pathlib import Path
 
@@ -10,23 +11,17 @@ import harness
 import openai
 from dialects import HELLO, THOUGHT, ApiTest, Chat, for_each_api, openai_client, schema_of, written_call
 
+sys.path.insert(0, str(Path(__file__).parents[1] / "support"))
+from gguf_file import rename_tokens
+
 GREEDY = {"prompt": "Once", "temperature": 0, "n_predict": 12}
 
 
 def code_model(folder):
     """The tiny Qwen3, with six of its special tokens renamed to Qwen's fill-in tokens."""
-
-    def stored(*texts):
-        return b"".join(struct.pack("<Q", len(text)) + text.encode() for text in texts)
-
-    old = stored("<|vision_start|>", "<|vision_end|>", "<|image_pad|>", "<|video_pad|>")
-    old += stored("<tool_call>", "</tool_call>", "<tool_response>")
-    new = stored("<|fim_prefix|>", "<|fim_suffix|>", "<|fim_middle|>", "<|file_sep|>")
-    new += stored("<|repo_name|>", "<|fim_pad|>", "<sixteen_bytes_>")
-    data = (harness.MODELS / "qwen3.gguf").read_bytes()
-    assert old in data and len(old) == len(new)
-    (folder / "code.gguf").write_bytes(data.replace(old, new))
-    return folder / "code.gguf"
+    old = "<|vision_start|> <|vision_end|> <|image_pad|> <|video_pad|> <tool_call> </tool_call>"
+    new = "<|fim_prefix|> <|fim_suffix|> <|fim_middle|> <|file_sep|> <|repo_name|> <|fim_pad|>"
+    return rename_tokens(harness.MODELS / "qwen3.gguf", folder / "code.gguf", old.split(), new.split())
 
 
 class Completion(ApiTest):

@@ -14,19 +14,16 @@ from pathlib import Path
 from program import MODELS, ROOT, TINY, CliCase, run
 
 sys.path.insert(0, str(Path(__file__).parents[1] / "support"))
+from gguf_file import rename_tokens, string_value, uint32_value, write_gguf
 from npy import read_npy
 
 
-def flash_next_header():
+def write_flash_next_header(path):
     """A GGUF with no tensors, and only the keys that identify Flash-Next."""
-
-    def text(words):
-        return struct.pack("<Q", len(words)) + words.encode()
-
     counts = {"block_count": 48, "embedding_length": 2560, "expert_count": 512}
-    keys = [text("general.architecture") + struct.pack("<I", 8) + text("qwen4exp")]
-    keys += [text(f"qwen4exp.{name}") + struct.pack("<II", 4, count) for name, count in counts.items()]
-    return b"GGUF" + struct.pack("<IQQ", 3, 0, len(keys)) + b"".join(keys)
+    keys = {"general.architecture": string_value("qwen4exp")}
+    keys |= {f"qwen4exp.{name}": uint32_value(count) for name, count in counts.items()}
+    write_gguf(path, keys, {})
 
 
 def runnable_checkpoint(folder):
@@ -135,14 +132,10 @@ class Cli(CliCase):
         self.assertEqual(raw, ("a" * 60,))
 
     def test_every_familys_thinking_is_set_off_in_the_same_way(self):
-        def stored(*tokens):
-            return b"".join(struct.pack("<Q", len(token)) + token for token in tokens)
-
-        # Harmony's header is recognised only if its tags are tokens. The filler keeps the file's size.
+        # Harmony's header is recognised only if its tags are tokens.
         template, model = self.folder / "family.jinja", self.folder / "family.gguf"
-        qwen = stored(b"<tool_call>", b"</tool_call>", b"<tool_response>", b"</tool_response>")
-        others = stored(b"<|channel|>", b"<|message|>", b"<|channel>thought", b"_" * 15)
-        model.write_bytes(TINY.read_bytes().replace(qwen, others))
+        qwen = "<tool_call>", "</tool_call>", "<tool_response>"
+        rename_tokens(TINY, model, qwen, ("<|channel|>", "<|message|>", "<|channel>thought"))
         (letter,) = self.result("tokenize", TINY, "--prompt", "a")["tokens"]
         common = model, "--chat-template", template, "--logit-bias", f"{letter}:100", "--max-new", 120
         # Each comment has the tags by which the family is recognised, and each prompt opens the thinking.
@@ -270,7 +263,7 @@ class Cli(CliCase):
         repository = self.folder / "repos/unsloth/Qwen3.8-Flash-Next-GGUF"
         (repository / "MTP").mkdir(parents=True)
         (repository / "MTP/mtp-Qwen3.8-Flash-Next-shared-Q4_K_M.gguf").write_text("the layer")
-        (repository / "model-Q2_0.gguf").write_bytes(flash_next_header())
+        write_flash_next_header(repository / "model-Q2_0.gguf")
         (self.folder / "faults").touch()
         words = "pull", "hf:unsloth/Qwen3.8-Flash-Next-GGUF"
         offline = {"HF_HUB_CACHE": str(self.folder / "cache"), "HF_TOKEN": "none", "no_proxy": "127.0.0.1"}

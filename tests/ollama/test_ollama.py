@@ -4,7 +4,7 @@ import http.client
 import json
 import math
 import random
-import struct
+import sys
 import tempfile
 import unittest
 from datetime import UTC, datetime, timedelta
@@ -13,6 +13,9 @@ from pathlib import Path
 import harness
 import ollama
 from harness import CHAT, MODELS, Server, wait_for
+
+sys.path.insert(0, str(Path(__file__).parents[1] / "support"))
+from gguf_file import rename_tokens
 
 MODEL, CONTEXT = "qwen4exp", 1024
 HELLO = [{"role": "user", "content": "Hello"}]
@@ -31,16 +34,9 @@ def written_call(name, value):
 
 def code_model(folder):
     """The tiny Qwen3, with three of its special tokens renamed to Qwen's fill-in tokens."""
-
-    def stored(*texts):
-        return b"".join(struct.pack("<Q", len(text)) + text.encode() for text in texts)
-
-    old = stored("<|vision_start|>", "<|vision_end|>", "<|image_pad|>", "<|video_pad|>")
-    new = stored("<|fim_prefix|>", "<|fim_suffix|>", "<|fim_middle|>", "<|a_14_bytes|>")
-    data = (MODELS / "qwen3.gguf").read_bytes()
-    assert old in data and len(old) == len(new)
-    (folder / "code.gguf").write_bytes(data.replace(old, new))
-    return folder / "code.gguf"
+    old = "<|vision_start|>", "<|vision_end|>", "<|image_pad|>"
+    new = "<|fim_prefix|>", "<|fim_suffix|>", "<|fim_middle|>"
+    return rename_tokens(MODELS / "qwen3.gguf", folder / "code.gguf", old, new)
 
 
 class Case(unittest.TestCase):

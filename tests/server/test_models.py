@@ -3,7 +3,7 @@
 import json
 import random
 import shutil
-import struct
+import sys
 import tempfile
 import unittest
 from pathlib import Path
@@ -11,6 +11,9 @@ from pathlib import Path
 import alternation
 import harness
 from harness import CHAT, MODELS, Server, chat
+
+sys.path.insert(0, str(Path(__file__).parents[1] / "support"))
+from gguf_file import read_gguf, uint32_value, write_gguf
 
 FIRST, SECOND = "qwen4exp", "qwen35moe"
 BOTH = "--models", MODELS / f"{SECOND}.gguf", "--max-context", 512
@@ -25,16 +28,9 @@ def loaded(server):
 
 
 def write_embedding_model(path):
-    """Copies the tiny Qwen3 with a pooling type. A second key keeps the tensors' alignment."""
-
-    def string(text):
-        return struct.pack("<Q", len(text)) + text
-
-    data = (MODELS / "qwen3.gguf").read_bytes()
-    added = string(b"qwen3.pooling_type") + struct.pack("<II", 4, 3) + string(b"pad") + struct.pack("<I", 8)
-    added += string(b" " * (256 - 8 - len(added)))
-    (keys,) = struct.unpack_from("<Q", data, 16)
-    path.write_bytes(data[:16] + struct.pack("<Q", keys + 2) + added + data[24:])
+    """Copies the tiny Qwen3 with a pooling type."""
+    keys, tensors = read_gguf(MODELS / "qwen3.gguf")
+    write_gguf(path, keys | {"qwen3.pooling_type": uint32_value(3)}, tensors)
 
 
 class Case(unittest.TestCase):

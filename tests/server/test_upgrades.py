@@ -4,7 +4,7 @@ Release 0.1.0 did not run the draft layer in a GGUF of Qwen3.5, and wrote the sa
 """
 
 import shutil
-import struct
+import sys
 import tempfile
 import unittest
 from pathlib import Path
@@ -12,54 +12,19 @@ from pathlib import Path
 import harness
 from harness import MODELS, Server
 
+sys.path.insert(0, str(Path(__file__).parents[1] / "support"))
+from gguf_file import read_gguf, write_gguf
+
 DATA = harness.ROOT / "tests/data"
 SAVED = list(range(10, 50))
 ASK = {"prompt": [*SAVED, 50], "max_tokens": 24, "temperature": 0, "ignore_eos": True, "logprobs": 3}
-
-
-def read_gguf(path):
-    """Returns each key's type and value, and each tensor's shape, type and data, all as they are stored."""
-    with path.open("rb") as file:
-
-        def number(code="<Q"):
-            return struct.unpack(code, file.read(struct.calcsize(code)))[0]
-
-        def value(kind):
-            if kind == 9:
-                item, count = number("<I"), number()
-                return struct.pack("<IQ", item, count) + b"".join(value(item) for _ in range(count))
-            if kind == 8:
-                return struct.pack("<Q", size := number()) + file.read(size)
-            return file.read((1, 1, 2, 2, 4, 4, 4, 1, 0, 0, 8, 8, 8)[kind])
-
-        file.seek(8)
-        tensor_count, key_count, keys, entries = number(), number(), {}, []
-        for _ in range(key_count):
-            name, kind = value(8), number("<I")
-            keys[name] = struct.pack("<I", kind) + value(kind)
-        for _ in range(tensor_count):
-            name, rank = value(8), number("<I")
-            entries.append((name, struct.pack("<I", rank) + file.read(8 * rank + 4), number()))
-        file.read(-file.tell() % 32)
-        data = file.read()
-    ends = [start for _, _, start in entries[1:]] + [len(data)]
-    return keys, {
-        name: (form, data[start:end]) for (name, form, start), end in zip(entries, ends, strict=True)
-    }
 
 
 def write_with_draft_layer(path):
     """Writes the tiny Qwen3.5 MoE with its draft layer in the same file, as such models are published."""
     keys, tensors = read_gguf(MODELS / "qwen35moe.gguf")
     more_keys, more_tensors = read_gguf(MODELS / "drafts/mtp-qwen35moe.gguf")
-    keys, tensors = keys | more_keys, tensors | more_tensors
-    head, body = b"GGUF" + struct.pack("<IQQ", 3, len(tensors), len(keys)), b""
-    head += b"".join(name + value for name, value in keys.items())
-    for name, (form, data) in tensors.items():
-        head += name + form + struct.pack("<Q", len(body))
-        body += data + bytes(-len(data) % 32)
-    path.write_bytes(head + bytes(-len(head) % 32) + body)
-    return path
+    return write_gguf(path, keys | more_keys, tensors | more_tensors)
 
 
 class WithoutDraftLayer(unittest.TestCase):
