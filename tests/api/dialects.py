@@ -257,19 +257,12 @@ class Messages(Dialect):
         )
 
 
-def written_call(name, **arguments):
-    """As Flash-Next writes one."""
-    lines = "".join(f"<parameter={key}>\n{value}\n</parameter>\n" for key, value in arguments.items())
-    return f"<tool_call>\n<function={name}>\n{lines}</function>\n</tool_call>"
-
-
 def schema_of(**properties):
     """Of an object that has these members and no others. A string stands for a schema of that type."""
     typed = {name: {"type": kind} if isinstance(kind, str) else kind for name, kind in properties.items()}
     return {"type": "object", "properties": typed, "required": list(typed), "additionalProperties": False}
 
 
-THOUGHT = "Hm.\n</think>\n\n"
 CONTEXT = 2048
 HELLO = [("user", "Hello")]
 

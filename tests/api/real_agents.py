@@ -10,7 +10,7 @@ import unittest
 from pathlib import Path
 
 import harness
-from dialects import written_call
+from harness import written_call
 
 AGENTS = Path(os.environ["AGENTS"])
 CONTEXT = "131072"

@@ -104,9 +104,7 @@ class Connection:
         self.assertEqual("".join(delta.get("reasoning_content") or "" for delta in deltas).strip(), THINKING)
 
     def test_it_passes_on_a_tool_call(self):
-        written = (
-            "<tool_call>\n<function=weather>\n<parameter=city>\nOslo\n</parameter>\n</function>\n</tool_call>"
-        )
+        written = harness.written_call("weather", city="Oslo")
         tools = [{"type": "function", "function": WEATHER}]
         reply = self.chat(CHAT_MODELS[0], "Is it raining?", written, stream=False, tools=tools)
         [call] = reply.json["choices"][0]["message"]["tool_calls"]

@@ -2,8 +2,8 @@
 
 import json
 
-from dialects import HELLO, THOUGHT, ApiTest, Messages, Responses, for_each_api, schema_of, written_call
-from harness import Server, chat
+from dialects import HELLO, ApiTest, Messages, Responses, for_each_api, schema_of
+from harness import THOUGHT, Server, chat, written_call
 
 SHELL = {"shell": schema_of(command="string", tags="array")}
 

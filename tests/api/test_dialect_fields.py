@@ -3,7 +3,8 @@
 import base64
 import json
 
-from dialects import HELLO, THOUGHT, ApiTest, Chat, Messages, Responses, for_each_api
+from dialects import HELLO, ApiTest, Chat, Messages, Responses, for_each_api
+from harness import THOUGHT
 
 
 class Thinking(ApiTest):

@@ -6,7 +6,8 @@ import random
 
 import anthropic
 import openai
-from dialects import CONTEXT, HELLO, THOUGHT, Answer, ApiTest, Call, Messages, Responses, Result, for_each_api
+from dialects import CONTEXT, HELLO, Answer, ApiTest, Call, Messages, Responses, Result, for_each_api
+from harness import THOUGHT
 
 REFUSED = (openai.BadRequestError, anthropic.BadRequestError)
 

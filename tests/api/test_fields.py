@@ -9,7 +9,8 @@ from pathlib import Path
 import harness
 import jsonschema
 import openai
-from dialects import HELLO, THOUGHT, ApiTest, Chat, Messages, Responses, for_each_api, schema_of, written_call
+from dialects import HELLO, ApiTest, Chat, Messages, Responses, for_each_api, schema_of
+from harness import THOUGHT, written_call
 
 ASKING = {"model": "any", "messages": [{"role": "user", "content": "Hello"}]}
 

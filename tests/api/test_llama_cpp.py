@@ -9,7 +9,8 @@ from pathlib import Path
 
 import harness
 import openai
-from dialects import HELLO, THOUGHT, ApiTest, Chat, for_each_api, openai_client, schema_of, written_call
+from dialects import HELLO, ApiTest, Chat, for_each_api, openai_client, schema_of
+from harness import THOUGHT, written_call
 
 sys.path.insert(0, str(Path(__file__).parents[1] / "support"))
 from gguf_file import rename_tokens

@@ -13,7 +13,8 @@ import anthropic
 import harness
 import ollama
 import openai
-from dialects import THOUGHT, Answer, ApiTest, Call, Chat, Messages, Responses, Result, for_each_api
+from dialects import Answer, ApiTest, Call, Chat, Messages, Responses, Result, for_each_api
+from harness import THOUGHT
 
 sys.path.insert(0, str(Path(__file__).parents[1] / "support"))
 from png import png

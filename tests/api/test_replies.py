@@ -3,20 +3,8 @@
 import json
 
 import jsonschema
-from dialects import (
-    HELLO,
-    THOUGHT,
-    Answer,
-    ApiTest,
-    Call,
-    Chat,
-    Messages,
-    Responses,
-    Result,
-    for_each_api,
-    schema_of,
-    written_call,
-)
+from dialects import HELLO, Answer, ApiTest, Call, Chat, Messages, Responses, Result, for_each_api, schema_of
+from harness import THOUGHT, written_call
 
 RUN = {"run": schema_of(command="string")}
 LIST = written_call("run", command="ls")

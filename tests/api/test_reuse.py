@@ -5,7 +5,8 @@ import tempfile
 from dataclasses import replace
 
 import harness
-from dialects import THOUGHT, Answer, ApiTest, Call, Chat, Result, for_each_api, schema_of, written_call
+from dialects import Answer, ApiTest, Call, Chat, Result, for_each_api, schema_of
+from harness import THOUGHT, written_call
 
 TOOLS = {"read": schema_of(path="string", line="integer"), "run": {"type": "object"}}
 READ = "I must look.\n</think>\n\n" + written_call("read", path="a.txt", line=3)

@@ -12,24 +12,19 @@ from pathlib import Path
 
 import harness
 import ollama
-from harness import CHAT, MODELS, Server, wait_for
+from harness import CHAT, MODELS, THOUGHT, Server, wait_for, written_call
 
 sys.path.insert(0, str(Path(__file__).parents[1] / "support"))
 from gguf_file import rename_tokens
 
 MODEL, CONTEXT = "qwen4exp", 1024
 HELLO = [{"role": "user", "content": "Hello"}]
-THOUGHT = "Hm.\n</think>\n\n"
 EMBEDDINGS = harness.ROOT / "tests/data/embeddings"
 INPUTS = json.loads((EMBEDDINGS / "expected.json").read_text())["inputs"]
 SCHEMA = {"type": "object", "properties": {"a": {"type": "string"}}, "required": ["a"]}
 TOOLS = [
     {"type": "function", "function": {"name": name, "description": "", "parameters": SCHEMA}} for name in "fg"
 ]
-
-
-def written_call(name, value):
-    return f"<tool_call>\n<function={name}>\n<parameter=a>\n{value}\n</parameter>\n</function>\n</tool_call>"
 
 
 def code_model(folder):
@@ -144,7 +139,7 @@ class Replies(Case):
             self.assertEqual((reply.response, reply.done_reason), wanted)
 
     def test_tools_are_called_and_their_results_follow_the_calls(self):
-        script = written_call("f", "x") + "\n" + written_call("g", "y")
+        script = written_call("f", a="x") + "\n" + written_call("g", a="y")
         streamed = self.chat(script, tools=TOOLS, stream=True)
         whole = self.chat(script, tools=TOOLS)
         for chunks in streamed, [whole]:

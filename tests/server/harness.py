@@ -24,6 +24,7 @@ ROOT = Path(__file__).parents[2]
 MODELS = ROOT / "tests/data/models"
 DEADLINE = 120  # seconds, for anything at all, on a crowded machine
 CHAT = "/v1/chat/completions"
+THOUGHT = "Hm.\n</think>\n\n"  # starts a script whose prompt leaves the thinking open
 
 program = ROOT / "build/cpu/bin/scripted-server"
 
@@ -55,6 +56,12 @@ def chat(*turns, **fields):
     """A chat request whose turns alternate between the user and the assistant."""
     messages = [{"role": ("user", "assistant")[i % 2], "content": text} for i, text in enumerate(turns)]
     return {"model": "tiny", "messages": messages, "max_tokens": 4, "reasoning_effort": "none"} | fields
+
+
+def written_call(name, **arguments):
+    """A tool call for a script, as Flash-Next writes one."""
+    lines = "".join(f"<parameter={key}>\n{value}\n</parameter>\n" for key, value in arguments.items())
+    return f"<tool_call>\n<function={name}>\n{lines}</function>\n</tool_call>"
 
 
 @dataclass

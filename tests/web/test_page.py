@@ -115,8 +115,7 @@ def upload(name, data):
 
 
 def tool_call(name, **arguments):
-    fields = "".join(f"<parameter={key}>\n{value}\n</parameter>\n" for key, value in arguments.items())
-    return answer(f"<tool_call>\n<function={name}>\n{fields}</function>\n</tool_call>")
+    return answer(harness.written_call(name, **arguments))
 
 
 class Chat(PageTest):
