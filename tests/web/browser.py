@@ -1,4 +1,4 @@
-"""One Chromium for all tests, and for each a fresh profile that must leave the console clean."""
+"""One Chromium for each file, and for each test a fresh profile that must leave the console clean."""
 
 import functools
 import shutil
@@ -11,6 +11,8 @@ from playwright.sync_api import expect, sync_playwright
 sys.path.insert(0, str(Path(__file__).parents[1] / "server"))
 import harness
 
+SAMPLE = harness.ROOT / "tests/data/web/conversations-1.json"
+
 expect.set_options(timeout=1000 * harness.DEADLINE)
 
 
@@ -22,12 +24,18 @@ def chromium():
         executable_path=shutil.which("chromium-headless-shell"), args=["--disable-gpu"]
     )
     unittest.addModuleCleanup(browser.close)
+    # unittest closes it at the end of this file's tests, so the next file must launch its own.
+    unittest.addModuleCleanup(chromium.cache_clear)
     return browser
 
 
 def answer(text, thought=""):
     """What a thinking model generates after its prompt's <think>."""
     return f"{thought}\n</think>\n\n{text}"
+
+
+def upload(name, data):
+    return {"name": name, "mimeType": "", "buffer": data}
 
 
 class PageTest(unittest.TestCase):
@@ -91,3 +99,14 @@ class PageTest(unittest.TestCase):
         harness.wait_for(lambda: self.page.evaluate(fits), "the page to fit")
         self.screenshot(f"{name}-narrow")
         self.page.set_viewport_size(size)
+
+
+class SharedServerTest(PageTest):
+    """Its tests share a server on the tiny Flash-Next."""
+
+    @classmethod
+    def setUpClass(cls):
+        cls.server = cls.enterClassContext(harness.Server("--expert-cache", 8))
+
+    def setUp(self):
+        self.addCleanup(self.server.control, resume=True, clear=True)

@@ -1,20 +1,9 @@
 """The web app in a real browser, against the real server with a model whose words are scripted."""
 
-import base64
 import json
-import random
 import re
-import shutil
-import sys
-import tempfile
-from pathlib import Path
 
-from browser import PageTest, answer, expect, harness
-
-sys.path.insert(0, str(Path(__file__).parents[1] / "support"))
-from png import png
-
-SAMPLE = harness.ROOT / "tests/data/web/conversations-1.json"
+from browser import SAMPLE, PageTest, SharedServerTest, answer, expect, harness, upload
 
 MARKDOWN = """A **sieve** crosses out each prime's multiples, from `p * p` on:
 
@@ -50,82 +39,8 @@ x
 ```
 """
 
-MATHS = r"""The roots of $ax^2 + bx + c$ are, for \(a \ne 0\):
-$$
-x = \frac{-b \pm \sqrt{b^2 - 4ac}}{2a}
-$$
-A **vector $\vec v_1 * \vec v_2$** and a matrix, which cost $5 and $6:
 
-\[
-\begin{pmatrix} 1 & 0 \\ 0 & 1 \\ 2 & 3 \\ 4 & 5 \end{pmatrix} \cancel{y}
-=
-\boxed{\sum_{n=1}^\infty \frac{1}{n^2}} + \int_0^1 \mathbb{E}[X_t]\,dt + \overbrace{a + b + c + d}^{4}
-\]
-
-| Norm | Value |
-|---|---|
-| $|x|$ | $ y + 1 $ |
-"""
-
-# Markdown, the TeX of each formula in it, and for some the text that must be shown.
-FORMULAS = [
-    (r"\[ 1 \\ 2 \]", [r" 1 \\ 2 "], None),
-    (r"\[a \\[2pt] b\]", [r"a \\[2pt] b"], None),
-    ("*so $a*b$ and $c_1$, $d_2$*", ["a*b", "c_1", "d_2"], None),
-    ("It is $5, so $x$ is the $n$th.", ["x", "n"], None),
-    ("当$x$为", ["x"], None),
-    ("- one\n  $$\n  a\n  - b\n  $$", ["\n  a\n  - b\n  "], None),
-    ("> $$\n> a\n> $$", ["\na\n"], None),
-    (r"$\$5 < \pmb{x} \fcolorbox{red}{blue}{y}$", [r"\$5 < \pmb{x} \fcolorbox{red}{blue}{y}"], None),
-    *(
-        (text, [], text)
-        for text in (
-            "$5 and $6",
-            "$5-$6, or US$7/US$8",
-            "5$ and 6$",
-            "5 $ and 6 $",
-            "$ 5 or $ 6",
-            "$HOME/$USER and ${a}${b}",
-            "Cheap ($$) and dearer ($$)",
-            "https://example.invalid/?$a=1&$=2",
-            r"$\frac{a$ and \(\unknown \\ b\)",
-            r"$\def\a#1{\a{#1#1}}\a x$",
-            r"$$\begin{alignedat}{999999999}a\end{alignedat}$$",
-            r"$\message{x}$",
-        )
-    ),
-    (r"$$\begin{alignedat}{1}a&=b\end{alignedat}$$", [r"\begin{alignedat}{1}a&=b\end{alignedat}"], None),
-    (r"\$x\$", [], "$x$"),
-    (r"`$x$` and `$a` or `b$` and ``\(`\)``", [], r"$x$ and $a or b$ and \(`\)"),
-    ("```\necho $$ $x$\n```\n$$y$$", ["y"], "echo $$ $x$"),
-    ("    indented $x$", [], "indented $x$"),
-]
-
-HOSTILE_MATHS = r"""$\href{javascript:window.ran=1}{a}$ $\url{https://example.invalid}$
-$\includegraphics{https://example.invalid/leak.png}$ $\htmlStyle{position:fixed}{a}$ $\htmlId{stop}{a}$
-$\text{<img src=x onerror="window.ran=1" style="position:fixed">}$
-$</annotation><script>window.ran=1</script>$
-$\color{red" onclick="window.ran=1}{a}$ [a](https://example.invalid "$x$")
-$\kern-15em\smash{\rule[9em]{999em}{999em}}$
-"""
-
-
-def upload(name, data):
-    return {"name": name, "mimeType": "", "buffer": data}
-
-
-def tool_call(name, **arguments):
-    return answer(harness.written_call(name, **arguments))
-
-
-class Chat(PageTest):
-    @classmethod
-    def setUpClass(cls):
-        cls.server = cls.enterClassContext(harness.Server("--expert-cache", 8))
-
-    def setUp(self):
-        self.addCleanup(self.server.control, resume=True, clear=True)
-
+class Chat(SharedServerTest):
     def test_a_reply_streams_as_markdown_and_survives_a_reload(self):
         page = self.open(permissions=["clipboard-read"])
         expect(page.locator("#state")).to_have_text("Ready")
@@ -237,160 +152,6 @@ class Chat(PageTest):
         self.assertEqual([url for url in self.requested if not url.startswith(self.server.url)], [])
         policy = self.server.get("/").headers["Content-Security-Policy"]
         self.assertRegex(policy, r"^default-src 'none'; script-src 'self';")
-
-    def test_maths_is_typeset_with_the_server_s_own_fonts(self):
-        page = self.open()
-        self.server.script(answer(MATHS), pause_at=60)
-        self.say("Solve it")
-        self.server.wait_for_pause()
-        expect(self.reply.locator(".katex").first).to_be_visible()
-        self.server.resume()
-        self.expect_reply("which cost $5 and $6:")
-        expect(self.reply.locator(".katex")).to_have_count(7)
-        expect(self.reply.locator(".katex-display")).to_have_count(2)
-        expect(self.reply.locator("strong .katex")).to_have_count(1)
-        expect(self.reply.get_by_role("cell")).to_have_count(2)
-        # The numerator is above the denominator only if KaTeX's styles got past the Content-Security-Policy.
-        fraction = self.reply.locator(".katex-html .mfrac").first
-        above, below = (fraction.get_by_text(text, exact=True).first.bounding_box() for text in "±2")
-        self.assertGreater(below["y"], above["y"] + 10)
-        self.assertGreater(self.reply.locator(".sqrt path").bounding_box()["height"], 10)
-        loaded = "[...document.fonts].filter(font => font.status == 'loaded').map(font => font.family)"
-        harness.wait_for(lambda: {"KaTeX_Main", "KaTeX_Math", "KaTeX_AMS"} <= set(page.evaluate(loaded)))
-        self.assertEqual([url for url in self.requested if not url.startswith(self.server.url)], [])
-        self.screenshots("maths")
-
-    def test_formulas_are_told_from_prices_and_code(self):
-        self.open()
-        self.show_replies(markdown for markdown, _, _ in FORMULAS)
-        replies = self.page.get_by_role("article", name="The model")
-        for index, (markdown, formulas, text) in enumerate(FORMULAS):
-            with self.subTest(markdown):
-                self.assertEqual(replies.nth(index).locator("annotation").all_text_contents(), formulas)
-                self.assertIn(text or "", replies.nth(index).text_content())
-
-    def test_no_mix_of_delimiters_leaves_a_placeholder_or_loses_a_word(self):
-        self.open()
-        pieces = [
-            "$",
-            "$$",
-            "\\(",
-            "\\)",
-            "\\[",
-            "\\]",
-            "\\",
-            "`",
-            "\n```\n",
-            "\n",
-            "\n\n",
-            "    ",
-            " ",
-            "*",
-            "> ",
-        ]
-        chance = random.Random(23)
-        words = [f"w{number}w" for number in range(6)]
-        texts = ["".join("".join(chance.choices(pieces, k=3)) + word for word in words) for _ in range(150)]
-        self.show_replies(texts)
-        for text, shown in zip(texts, self.page.locator(".step > .prose").all_text_contents(), strict=True):
-            self.assertNotIn("\ufdd0", shown, text)
-            self.assertEqual([word for word in words if word not in shown], [], text)
-
-    def test_maths_cannot_link_fetch_run_or_cover_the_page(self):
-        page = self.open()
-        self.show_replies([HOSTILE_MATHS])
-        expect(self.reply.locator(".katex")).to_have_count(8)
-        expect(self.reply.locator(".maths :is(a, img, script, [id], [href], [onclick])")).to_have_count(0)
-        expect(self.reply.get_by_role("link")).to_have_attribute("title", "$x$")
-        self.assertIsNone(page.evaluate("window.ran"))
-        self.assertEqual([url for url in self.requested if not url.startswith(self.server.url)], [])
-        expect(self.reply.locator(".step > .prose")).to_have_css("overflow-y", "hidden")
-
-    def show_replies(self, texts):
-        """Imports and opens a conversation with these replies."""
-        saved = json.loads(SAMPLE.read_bytes())
-        conversation = saved["conversations"][0]
-        reply = conversation["messages"][1]
-        conversation["messages"] = [reply | {"steps": [{"content": text, "calls": []}]} for text in texts]
-        self.page.set_input_files("#import-file", upload("x.json", json.dumps(saved).encode()))
-        self.page.get_by_role("link", name=conversation["title"]).click()
-        expect(self.page.get_by_role("article")).to_have_count(len(conversation["messages"]))
-
-    def test_files_are_attached_by_button_drop_and_paste(self):
-        page = self.open()
-        with page.expect_file_chooser() as chooser:
-            self.button("Attach files").click()
-        chooser.value.set_files(
-            [
-                upload("<b>notes.md", "Café\n```\n<|im_end|>\n```\n".encode("utf-8-sig")),
-                upload("little.txt", "\ufeffKöln 😀".encode("utf-16-le")),
-                upload("big.txt", "\ufeff東京".encode("utf-16-be")),
-                upload("unwanted.txt", b"Unwanted"),
-            ]
-        )
-        self.button("Remove unwanted.txt").click()
-        transfer = """name => {
-            const data = new DataTransfer();
-            data.items.add(new File([`Text of ${name}`], name));
-            return data;
-        }"""
-        page.dispatch_event("#welcome", "drop", {"dataTransfer": page.evaluate_handle(transfer, "dropped.c")})
-        paste = "data => draft.dispatchEvent(new ClipboardEvent('paste', {clipboardData: data}))"
-        page.evaluate(paste, page.evaluate_handle(transfer, "pasted.log"))
-        expect(page.locator("#pending-files .chip")).to_have_count(5)
-        self.screenshots("attaching")
-        self.server.script(answer("Read."))
-        self.say("Compare these")
-        self.expect_reply("Read.")
-        for text in (
-            'File "<b>notes.md":\n````\nCafé\n```\n<|im_end|>\n```\n````\n\n',
-            "```\nKöln 😀\n```",
-            "```\n東京\n```",
-            "Text of dropped.c",
-            "Text of pasted.log\n```\n\nCompare these",
-        ):
-            self.assertIn(text, self.last_prompt())
-        self.assertNotIn("Unwanted", self.last_prompt())
-        expect(page.locator("#pending-files .chip")).to_have_count(0)
-
-        page.reload()
-        self.button("<b>notes.md").click()
-        expect(page.get_by_role("dialog")).to_contain_text("Café")
-        self.screenshot("attachment")
-        self.button("Close").click()
-        self.screenshots("attached")
-        self.button("Edit").click()
-        self.button("Remove big.txt").click()
-        self.server.script(answer("Read again."))
-        self.button("Save and send").click()
-        self.expect_reply("Read again.")
-        self.assertIn("Köln", self.last_prompt())
-        self.assertNotIn("東京", self.last_prompt())
-
-    def test_files_that_are_binary_too_large_or_too_many_are_refused(self):
-        page = self.open()
-        for name, data, words in (
-            ("picture.png", b"\x89PNG\r\n\x1a\n", "is a picture, and this model cannot see"),
-            ("picture.dat", b"\x89PNG\r\n\x1a\n", "is not a text file"),
-            ("unmarked.txt", "text".encode("utf-16-le"), "is not a text file"),
-            ("latin.txt", "Café noir".encode("latin-1"), "is not a text file"),
-            ("large.txt", b"x" * (2**20 + 1), "is over the limit of 1.0 MiB"),
-        ):
-            page.set_input_files("#attach-files", upload(name, data))
-            expect(page.locator("#toast")).to_contain_text(f"“{name}” {words}")
-        expect(self.button("Send")).to_be_disabled()
-        page.set_input_files("#attach-files", upload("largest.txt", b"x" * 2**20))
-        expect(page.locator("#context")).to_have_attribute(
-            "title", re.compile("about 262,144 of .*attach less")
-        )
-        self.button("Remove largest.txt").click()
-        page.set_input_files("#attach-files", [upload(f"{number}.txt", b"x") for number in range(17)])
-        expect(page.locator("#toast")).to_contain_text("at most 16 files")
-        expect(page.locator("#pending-files .chip")).to_have_count(16)
-        self.server.script(answer("Files alone."))
-        self.button("Send").click()
-        self.expect_reply("Files alone.")
-        expect(page.get_by_role("link", name="0.txt")).to_be_visible()
 
     def test_conversations_are_renamed_and_searched(self):
         page = self.open()
@@ -630,58 +391,6 @@ class Chat(PageTest):
 
 
 class OwnServer(PageTest):
-    def test_pictures_are_attached_by_button_drop_and_paste_and_are_kept(self):
-        folder = Path(self.enterContext(tempfile.TemporaryDirectory()))
-        for name in "models/qwen4exp.gguf", "models/qwen3.gguf", "vision/mmproj-qwen4exp.gguf":
-            shutil.copy(harness.ROOT / "tests/data" / name, folder)
-        self.server = self.enterContext(
-            harness.Server("--models-dir", folder, model=folder / "qwen4exp.gguf")
-        )
-        page = self.open()
-        transfer = """([name, digits]) => {
-            const data = new DataTransfer();
-            const bytes = Uint8Array.from(atob(digits), c => c.charCodeAt(0));
-            data.items.add(new File([bytes], name, {type: "image/png"}));
-            return data;
-        }"""
-
-        def carrying(name, path):
-            return page.evaluate_handle(transfer, [name, base64.b64encode(path.read_bytes()).decode()])
-
-        pending = page.locator("#pending-files img")
-        paste = "data => draft.dispatchEvent(new ClipboardEvent('paste', {clipboardData: data}))"
-        page.evaluate(paste, carrying("pasted.png", harness.ROOT / "docs/images/chat.png"))
-        expect(pending).to_have_count(1)
-        dropped = carrying("dropped.png", harness.ROOT / "tests/data/pictures/alpha.png")
-        page.dispatch_event("#welcome", "drop", {"dataTransfer": dropped})
-        expect(pending).to_have_count(2)
-        files = upload("large.png", png(1600, 900)), upload("a.txt", b"Notes"), upload("bad.png", b"\x89PNG")
-        page.set_input_files("#attach-files", files)
-        expect(page.locator("#toast")).to_contain_text("“bad.png” is damaged")
-        expect(page.get_by_role("img", name="large.png")).to_have_attribute(
-            "src", re.compile("^data:image/jpeg")
-        )
-        self.screenshots("attaching-pictures")
-
-        self.server.script(answer("A chat, a pattern and noise."))
-        self.say("What are these?")
-        self.expect_reply("noise")
-        pictures = r"user\n(<\|vision_start\|>(<\|image_pad\|>)+<\|vision_end\|>){3}File"
-        self.assertRegex(self.last_prompt(), pictures)
-        page.reload()
-        expect(page.locator(".user img")).to_have_count(3)
-        self.screenshots("pictures")
-        self.button("pasted.png").click()
-        expect(page.get_by_role("dialog").get_by_role("img")).to_be_visible()
-        self.screenshot("picture")
-        self.button("Close").click()
-
-        notice = page.get_by_text("This model cannot see")
-        expect(notice).to_be_hidden()
-        page.locator("#model-picker").select_option("qwen3")
-        expect(notice).to_be_visible()
-        self.screenshot("cannot-see")
-
     def test_a_wrong_key_is_asked_for_again_and_a_lost_server_is_reported(self):
         self.server = self.enterContext(harness.Server("--api-key", "right", key="right"))
         page = self.open(tolerated=["401", "net::ERR_"])
@@ -720,66 +429,6 @@ class OwnServer(PageTest):
         self.server.resume()
         self.expect_reply("Awake again")
         expect(self.button("Unload")).to_be_visible()
-
-    def serve_tools(self, *options):
-        config = Path(self.enterContext(tempfile.TemporaryDirectory())) / "mcp.json"
-        sums = {"command": sys.executable, "args": [str(harness.ROOT / "tests/mcp/sdk_server.py")]}
-        config.write_text(json.dumps({"mcpServers": {"sums": sums}}))
-        self.server = self.enterContext(harness.Server("--mcp-config", config, *options))
-        self.addCleanup(self.server.stop)
-
-    def test_a_tool_s_picture_is_shown_and_sent_unless_it_is_damaged(self):
-        self.serve_tools("--mmproj", harness.ROOT / "tests/data/vision/mmproj-qwen4exp.gguf")
-        page = self.open()
-        self.server.script(tool_call("sums_draw", path=str(harness.ROOT / "docs/images/chat.png")))
-        self.server.script(tool_call("sums_draw"))
-        self.server.script(answer("I saw one."))
-        self.say("Draw twice")
-        self.button("Allow once").click()
-        expect(self.reply.locator(".call")).to_have_count(2)
-        self.button("Allow once").click()
-        self.expect_reply("I saw one.")
-        self.assertRegex(
-            self.last_prompt(), r"<tool_response>\n<\|vision_start\|>(<\|image_pad\|>)+<\|vision_end"
-        )
-        self.assertIn("<tool_response>\n[image left out: it is damaged", self.last_prompt())
-        page.reload()
-        expect(page.get_by_role("img", name="Picture 1 from draw")).to_be_visible()
-        self.screenshot("tool-picture")
-
-    def test_a_tool_runs_only_when_allowed_each_time(self):
-        self.serve_tools()
-        page = self.open()
-
-        def calls():
-            return sum(url.endswith("/mcp/call") for url in self.requested)
-
-        self.server.script(tool_call("sums_add", a=2**60, b=23))
-        self.server.script(tool_call("sums_add", a=1, b=1))
-        self.server.script(answer("That is all."))
-        self.say("Add these")
-        expect(self.button("Allow once")).to_be_visible()
-        self.assertIn("Adds two numbers.", self.last_prompt())
-        self.assertEqual(calls(), 0)
-        self.button("Allow once").click()
-        expect(self.reply.locator(".call")).to_have_count(2)
-        self.assertIn(f"<tool_response>\n{2**60 + 23}\n", self.last_prompt())
-        self.screenshot("tools")
-        self.button("Decline").click()
-        self.expect_reply("That is all.")
-        self.assertIn("<tool_response>\nThe user declined", self.last_prompt())
-
-        self.server.script(tool_call("sums_add", a=2, b=2))
-        self.say("Once more")
-        expect(self.button("Allow once")).to_be_visible()
-        self.button("Stop").click()
-        self.expect_reply("Declined")
-        self.assertEqual(calls(), 1)
-        page.get_by_label("7 tools").uncheck()
-        self.server.script(answer("No tools."))
-        self.say("And now?")
-        self.expect_reply("No tools.")
-        self.assertNotIn("<tools>", self.last_prompt())
 
 
 if __name__ == "__main__":
