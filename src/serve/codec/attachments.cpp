@@ -14,8 +14,8 @@ namespace strata::detail::serve {
 
 std::string to_base64(std::string_view bytes) {
   using namespace boost::archive::iterators;
-  using encoder = base64_from_binary<transform_width<const char*, 6, 8>>;
-  std::string text(encoder(bytes.data()), encoder(bytes.data() + bytes.size()));
+  using encoder = base64_from_binary<transform_width<std::string_view::const_iterator, 6, 8>>;
+  std::string text(encoder(bytes.begin()), encoder(bytes.end()));
   return text.append((4 - text.size() % 4) % 4, '=');
 }
 
