@@ -8,6 +8,7 @@
 #include <cmath>
 #include <type_traits>
 
+#include "gpu/cuda_dialect.hpp"
 #include "gpu/stream.hpp"
 #include "strata/core/half.hpp"
 
@@ -209,10 +210,10 @@ void launch_kernel(const stream& on, const void* kernel, dim3 grid, dim3 block, 
 
 /// A grid with no blocks launches nothing.
 template <class... Parameters>
-void launch(const stream& on, void (*kernel)(Parameters...), dim3 grid, dim3 block, std::size_t shared_bytes,
-            std::type_identity_t<Parameters>... arguments) {
+void launch(const stream& on, kernel_entry<Parameters...> kernel, dim3 grid, dim3 block,
+            std::size_t shared_bytes, std::type_identity_t<Parameters>... arguments) {
   void* pointers[] = {&arguments..., nullptr};
-  launch_kernel(on, reinterpret_cast<const void*>(kernel), grid, block, shared_bytes, pointers);
+  launch_kernel(on, reinterpret_cast<const void*>(kernel.function), grid, block, shared_bytes, pointers);
 }
 
 }  // namespace strata::detail::gpu

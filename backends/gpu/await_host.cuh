@@ -33,8 +33,8 @@ STRATA_DEVICE bool poll_host(const std::uint32_t* flag, std::uint32_t ticket, st
 template <class PassOn>
 STRATA_DEVICE bool await_host(const std::uint32_t* flag, std::uint32_t ticket, step_alarm& alarm,
                               host_relay& relay, PassOn pass_on) {
-  __shared__ bool first;
-  __shared__ std::uint32_t outcome;
+  STRATA_SHARED(first, bool);
+  STRATA_SHARED(outcome, std::uint32_t);
   if (threadIdx.x == 0) first = atomic_add(&relay.arrivals, 1) == 0;
   sync_block();
 

@@ -29,7 +29,8 @@ __global__ void __launch_bounds__(threads) biases_kernel(const __grid_constant__
 void add_biases(const stream& on, const window& rows, const project_op& op) {
   int longest = 0;
   for (int t = 0; t < op.count; ++t) longest = max(longest, op.targets[t].weights.rows);
-  launch(on, biases_kernel, dim3(rows.rows, ceil_div(longest, threads), op.count), threads, 0, op);
+  launch(on, entry_point<biases_kernel>, dim3(rows.rows, ceil_div(longest, threads), op.count), threads, 0,
+         op);
 }
 
 }  // namespace strata::detail::gpu

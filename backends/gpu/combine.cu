@@ -97,9 +97,10 @@ __global__ void __launch_bounds__(threads) combine_kernel(combine_op op, fused_a
 void combine(const stream& on, const window& rows, const combine_op& op, const fused_add& residual_add) {
   const bool adjusts =
       op.down_biases || op.expert_scales || op.routed_scale != 1 || (op.shared && !op.shared_gate);
-  const auto in_decode = adjusts ? combine_kernel<pass::decode, true> : combine_kernel<pass::decode, false>;
-  const auto in_prefill =
-      adjusts ? combine_kernel<pass::prefill, true> : combine_kernel<pass::prefill, false>;
+  const auto in_decode = adjusts ? entry_point<combine_kernel<pass::decode, true>>
+                                 : entry_point<combine_kernel<pass::decode, false>>;
+  const auto in_prefill = adjusts ? entry_point<combine_kernel<pass::prefill, true>>
+                                  : entry_point<combine_kernel<pass::prefill, false>>;
   const auto kernel = rows.kind == pass::decode ? in_decode : in_prefill;
   launch(on, kernel, dim3(rows.rows, ceil_div(op.layer.shape.width, 4 * threads)), threads, 0, op,
          residual_add);

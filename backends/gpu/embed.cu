@@ -48,15 +48,16 @@ __global__ void __launch_bounds__(threads) embed_pieces_kernel(embed_op op) {
   }
 }
 
-using embed_kernel = void (*)(embed_op);
+using embed_kernel = kernel_entry<embed_op>;
 
 embed_kernel kernel_for(weight_format format) {
   if (is_quantised(format)) {
-    return with_format(format,
-                       [](auto trait) -> embed_kernel { return embed_pieces_kernel<decltype(trait)>; });
+    return with_format(
+        format, [](auto trait) -> embed_kernel { return entry_point<embed_pieces_kernel<decltype(trait)>>; });
   }
-  return with_float_format(
-      format, [](auto element) -> embed_kernel { return embed_floats_kernel<decltype(element)>; });
+  return with_float_format(format, [](auto element) -> embed_kernel {
+    return entry_point<embed_floats_kernel<decltype(element)>>;
+  });
 }
 
 }  // namespace

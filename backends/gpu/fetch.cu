@@ -81,7 +81,7 @@ STRATA_DEVICE void warm_cached(const group_list& present, int block, int bytes) 
 
 __global__ void __launch_bounds__(threads)
     fetch_kernel(routed_layer layer, int selections, int units, int copiers) {
-  __shared__ fetch_plan plan;
+  STRATA_SHARED(plan, fetch_plan);
   release_dependents();
   await_inputs();
   moe_work_list& work_list = work_list_of(layer);
@@ -105,8 +105,8 @@ void run(const stream& on, const window& rows, const fetch_op& op) {
   const auto units = static_cast<int>(op.layer.shape.packed_bytes() / sizeof(uint4));
   const int copiers = min(blocks, ceil_div(units, threads * loads_in_flight));
   // Only GPUs that overlap launches get the prefetching blocks, since those also have a large L2 cache.
-  launch(on, fetch_kernel, copiers + (on.overlaps_launches ? warming_blocks : 0), threads, 0, op.layer,
-         rows.rows * op.layer.shape.top_k, units, copiers);
+  launch(on, entry_point<fetch_kernel>, copiers + (on.overlaps_launches ? warming_blocks : 0), threads, 0,
+         op.layer, rows.rows * op.layer.shape.top_k, units, copiers);
 }
 
 }  // namespace strata::detail::gpu

@@ -30,7 +30,7 @@ STRATA_DEVICE float4 normed(float4 x, float scale, float4 gain) {
 /// guarded against reuse, so each call within a kernel must have another `Call` number.
 template <int Call = 0>
 STRATA_DEVICE float inverse_rms(float squares, int count, float epsilon) {
-  __shared__ float of_warp[most_threads / warp_size];
+  STRATA_SHARED(of_warp, float[most_threads / warp_size]);
   squares = warp_sum(squares);
   if (lane_index() == 0) of_warp[threadIdx.x / warp_size] = squares;
   sync_block();
@@ -149,7 +149,8 @@ STRATA_DEVICE float sinkhorn(const sinkhorn_connection_op& op, float logit) {
 /// A block takes one token. Its first warp computes the mixing weights for all.
 __global__ void __launch_bounds__(most_threads) sinkhorn_connection_kernel(sinkhorn_connection_op op) {
   constexpr int n = sinkhorn_connection_op::streams;
-  __shared__ float reads[n], mixing[n * n];
+  STRATA_SHARED(reads, float[n]);
+  STRATA_SHARED(mixing, float[n * n]);
   release_dependents();
   await_inputs();
   const std::size_t row = blockIdx.x;
@@ -221,21 +222,22 @@ __global__ void __launch_bounds__(most_threads) draft_input_kernel(draft_input_o
 
 void run(const stream& on, const window& rows, const add_residual_op& op) {
   if (!op.update.values) return;
-  launch(on, op.post.gain ? add_post_normed_kernel : add_residual_kernel, dim3(rows.rows, op.shape.count),
-         threads_for(op.shape.width), 0, op);
+  launch(on, op.post.gain ? entry_point<add_post_normed_kernel> : entry_point<add_residual_kernel>,
+         dim3(rows.rows, op.shape.count), threads_for(op.shape.width), 0, op);
 }
 
 void run(const stream& on, const window& rows, const norm_op& op) {
-  launch(on, op.extras[0].out ? norm_kernel<true> : norm_kernel<false>, rows.rows,
+  launch(on, op.extras[0].out ? entry_point<norm_kernel<true>> : entry_point<norm_kernel<false>>, rows.rows,
          threads_for(op.shape.width), 0, op);
 }
 
 void run(const stream& on, const window& rows, const sinkhorn_connection_op& op) {
-  launch(on, sinkhorn_connection_kernel, rows.rows, threads_for(op.shape.width), 0, op);
+  launch(on, entry_point<sinkhorn_connection_kernel>, rows.rows, threads_for(op.shape.width), 0, op);
 }
 
 void run(const stream& on, const window& rows, const draft_input_op& op) {
-  launch(on, draft_input_kernel, dim3(rows.rows, op.shape.count, 2), threads_for(op.shape.width), 0, op);
+  launch(on, entry_point<draft_input_kernel>, dim3(rows.rows, op.shape.count, 2), threads_for(op.shape.width),
+         0, op);
 }
 
 }  // namespace strata::detail::gpu

@@ -9,7 +9,7 @@ constexpr int rows_in_block = 4;
 template <int PerLane>
 __global__ void __launch_bounds__(rows_in_block* warp_size)
     route_prefill_kernel(routed_layer layer, int rows) {
-  __shared__ router_scratch<PerLane * warp_size> scratch[rows_in_block];
+  STRATA_SHARED(scratch, router_scratch<PerLane * warp_size>[rows_in_block]);
   release_dependents();
   await_inputs();
   const int row = static_cast<int>(blockIdx.x * rows_in_block + threadIdx.y);
@@ -29,8 +29,8 @@ __global__ void __launch_bounds__(rows_in_block* warp_size)
 
 void route_prefill(const stream& on, int rows, const routed_layer& layer) {
   const auto kernel = layer.shape.count <= usual_experts_per_lane * warp_size
-                          ? route_prefill_kernel<usual_experts_per_lane>
-                          : route_prefill_kernel<most_experts_per_lane>;
+                          ? entry_point<route_prefill_kernel<usual_experts_per_lane>>
+                          : entry_point<route_prefill_kernel<most_experts_per_lane>>;
   launch(on, kernel, ceil_div(rows, rows_in_block), dim3(warp_size, rows_in_block), 0, layer, rows);
 }
 

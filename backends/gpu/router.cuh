@@ -156,7 +156,7 @@ STRATA_DEVICE void list_selection(moe_work_list& work_list, const block_scratch<
 template <int PerLane, class Routing>
 __global__ void __launch_bounds__(most_threads<PerLane * warp_size>)
     kernel(routed_layer layer, int rows, Routing policy) {
-  __shared__ block_scratch<PerLane * warp_size> scratch;
+  STRATA_SHARED(scratch, block_scratch<PerLane * warp_size>);
   release_dependents();
   constexpr int slots_in_sector = 4;
   if (static_cast<int>(threadIdx.x) * slots_in_sector < layer.shape.count) {
@@ -200,7 +200,7 @@ template <int PerLane, class Routing>
 void launch_for(const stream& on, int rows, const routed_layer& layer, const Routing& policy) {
   const int threads = min(max((rows + (layer.mailbox ? spare_warps : 0)) * warp_size, least_threads),
                           most_threads<PerLane * warp_size>);
-  launch(on, kernel<PerLane, Routing>, 1, threads, 0, layer, rows, policy);
+  launch(on, entry_point<kernel<PerLane, Routing>>, 1, threads, 0, layer, rows, policy);
 }
 
 }  // namespace window_router

@@ -53,7 +53,7 @@ STRATA_DEVICE std::uint64_t best_of(const std::uint64_t (&own)[Count]) {
 // reuse.
 
 STRATA_DEVICE std::uint64_t block_best(std::uint64_t key) {
-  __shared__ std::uint64_t of_warp[warps];
+  STRATA_SHARED(of_warp, std::uint64_t[warps]);
   key = warp_best_key(key);
   if (lane_index() == 0) of_warp[threadIdx.x / warp_size] = key;
   sync_block();
@@ -61,7 +61,7 @@ STRATA_DEVICE std::uint64_t block_best(std::uint64_t key) {
 }
 
 STRATA_DEVICE float block_total(float term) {
-  __shared__ float of_warp[warps];
+  STRATA_SHARED(of_warp, float[warps]);
   term = warp_sum(term);
   if (lane_index() == 0) of_warp[threadIdx.x / warp_size] = term;
   sync_block();
@@ -127,7 +127,7 @@ STRATA_DEVICE float capped(float logit, float cap) { return 2 * cap * sigmoid(lo
 
 template <bool Caps>
 __global__ void __launch_bounds__(threads) top_k_parts_kernel(top_k_op op, part_results results) {
-  __shared__ select_scratch<per_thread> scratch;
+  STRATA_SHARED(scratch, select_scratch<per_thread>);
   release_dependents();
   await_inputs();
   const int thread = static_cast<int>(threadIdx.x);
@@ -163,7 +163,7 @@ __global__ void __launch_bounds__(threads) top_k_parts_kernel(top_k_op op, part_
 }
 
 __global__ void __launch_bounds__(threads) top_k_merge_kernel(top_k_op op, part_results results) {
-  __shared__ select_scratch<per_thread + 1> scratch;
+  STRATA_SHARED(scratch, select_scratch<per_thread + 1>);
   release_dependents();
   await_inputs();
   const int thread = static_cast<int>(threadIdx.x);
@@ -217,9 +217,9 @@ void run(const stream& on, const window& rows, const top_k_op& op) {
     top_k_op batch = op;
     batch.logits += static_cast<std::size_t>(first) * op.vocabulary;
     batch.out += first;
-    launch(on, op.cap > 0 ? top_k_parts_kernel<true> : top_k_parts_kernel<false>, dim3(parts, count), threads,
-           0, batch, results);
-    launch(on, top_k_merge_kernel, count, threads, 0, batch, results);
+    launch(on, op.cap > 0 ? entry_point<top_k_parts_kernel<true>> : entry_point<top_k_parts_kernel<false>>,
+           dim3(parts, count), threads, 0, batch, results);
+    launch(on, entry_point<top_k_merge_kernel>, count, threads, 0, batch, results);
   }
 }
 

@@ -24,7 +24,7 @@ __global__ void __launch_bounds__(threads)
 template <class Unit>
 void transfer_by(const stream& on, void* to, const void* from, std::size_t bytes) {
   const std::size_t blocks = min(ceil_div(bytes, threads * sizeof(Unit)), max_blocks);
-  launch(on, transfer_kernel<Unit>, blocks, threads, 0, static_cast<std::byte*>(to),
+  launch(on, entry_point<transfer_kernel<Unit>>, blocks, threads, 0, static_cast<std::byte*>(to),
          static_cast<const std::byte*>(from), bytes);
 }
 

@@ -6,6 +6,7 @@
 
 #include "driver.hpp"
 #include "features.hpp"
+#include "gpu/cuda_dialect.hpp"
 #include "gpu/stream.hpp"
 #include "scheduler.hpp"
 #include "strata/core/half.hpp"
@@ -164,10 +165,10 @@ void await_copies() {
 }
 
 template <class... Parameters>
-void launch(const stream& on, void (*kernel)(Parameters...), dim3 grid, dim3 block, std::size_t shared_bytes,
-            std::type_identity_t<Parameters>... arguments) {
-  emulator::enqueue(on,
-                    [=] { emulator::run_grid(grid, block, shared_bytes, [&] { kernel(arguments...); }); });
+void launch(const stream& on, kernel_entry<Parameters...> kernel, dim3 grid, dim3 block,
+            std::size_t shared_bytes, std::type_identity_t<Parameters>... arguments) {
+  emulator::enqueue(
+      on, [=] { emulator::run_grid(grid, block, shared_bytes, [&] { kernel.function(arguments...); }); });
 }
 
 }  // namespace strata::detail::gpu

@@ -89,7 +89,7 @@ void check_product() {
     job.columns[i / 16][i % 8] = random();
     job.sums[i / 8][i % 8] = i;
   }
-  launch({}, multiply<Model, Halves>, 1, warp_size, 0, &job);
+  launch({}, entry_point<multiply<Model, Halves>>, 1, warp_size, 0, &job);
   for (int i = 0; i < 16 * 8; ++i) {
     int expected = i;
     for (int word = 0; word < 4 * Halves; ++word)

@@ -42,9 +42,9 @@ __global__ void multiply_floats(gemv job) {
 }
 
 void launch_floats(const stream& on, const gemv& job) {
-  const auto kernel = job.weights.format == weight_format::f32   ? multiply_floats<float>
-                      : job.weights.format == weight_format::f16 ? multiply_floats<float16>
-                                                                 : multiply_floats<bfloat16>;
+  const auto kernel = job.weights.format == weight_format::f32   ? entry_point<multiply_floats<float>>
+                      : job.weights.format == weight_format::f16 ? entry_point<multiply_floats<float16>>
+                                                                 : entry_point<multiply_floats<bfloat16>>;
   launch(on, kernel, 6 * on.multiprocessors, float_warps * warp_size, 0, job);
 }
 

@@ -86,8 +86,8 @@ __global__ void __launch_bounds__(resident_warps(Batch) / 2 * warp_size, 2)
 
 template <int Batch>
 void launch_gemvs(const stream& on, int blocks, std::size_t shared_bytes, const gemv_plan& plan) {
-  launch(on, multiply_quantised<Batch>, blocks, (plan.multipliers + plan.loaders) * warp_size, shared_bytes,
-         plan);
+  launch(on, entry_point<multiply_quantised<Batch>>, blocks, (plan.multipliers + plan.loaders) * warp_size,
+         shared_bytes, plan);
 }
 
 }  // namespace strata::detail::gpu::decode

@@ -14,7 +14,7 @@ constexpr int threads = 256;
 
 /// RMS norm. A thread block takes one residual stream of one token.
 __global__ void norm_streams(hyper_connection_op op, float* normed) {
-  __shared__ float totals[threads / warp_size];
+  STRATA_SHARED(totals, float[threads / warp_size]);
   release_dependents();
   await_inputs();
   const int width = op.shape.width, stream_index = blockIdx.x, row = blockIdx.y;
@@ -101,11 +101,12 @@ void hyper_connection_decode(const stream& on, const window& rows, const hyper_c
   float* const gates = carve(rest, shape.total());
   float* const hidden = carve(rest, shape.rank);
 
-  launch(on, norm_streams, dim3(shape.count, rows.rows), threads, 0, op, normed);
+  launch(on, entry_point<norm_streams>, dim3(shape.count, rows.rows), threads, 0, op, normed);
   project_decode(on, rest, {normed, nullptr, 2, {{op.down, hidden}, {op.inject, op.out_weights}}});
-  launch(on, activate, rows.rows, threads, 0, op, hidden);
+  launch(on, entry_point<activate>, rows.rows, threads, 0, op, hidden);
   project_decode(on, rest, {hidden, nullptr, 1, {{op.up, gates}}});
-  launch(on, blend_streams, dim3(ceil_div(shape.width, threads), rows.rows), threads, 0, op, normed, gates);
+  launch(on, entry_point<blend_streams>, dim3(ceil_div(shape.width, threads), rows.rows), threads, 0, op,
+         normed, gates);
 }
 
 std::size_t hyper_connection_decode_workspace(const model_shape& shape, pass kind, int rows,

@@ -178,7 +178,9 @@ void hyper_connection_down(const stream& on, int rows, const hyper_connection_op
   const int warps = ceil_div(op.shape.width / 8, warp_size);
   // A window of more than eight tokens is split between thread blocks, two of which fit on a multiprocessor.
   const int each = rows <= 2 * batch ? rows : min(round_up(ceil_div(rows, 2), batch), block_inputs);
-  launch(on, op.down.format == weight_format::bf16 ? hyper_down_kernel<bfloat16> : hyper_down_kernel<float16>,
+  launch(on,
+         op.down.format == weight_format::bf16 ? entry_point<hyper_down_kernel<bfloat16>>
+                                               : entry_point<hyper_down_kernel<float16>>,
          dim3(ceil_div(out.stride, down_rows), op.shape.count, ceil_div(rows, each)), warps * warp_size,
          down_shared_bytes(op.shape.width), op, rows, each, out);
 }

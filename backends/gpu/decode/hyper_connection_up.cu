@@ -79,7 +79,7 @@ STRATA_DEVICE float2 gates_of(const uint4* hidden, const uint4 (&weights)[steps]
 template <class Half>
 __global__ void __launch_bounds__(threads + 2 * warp_size, 2)
     hyper_up_kernel(hyper_connection_op op, int rows, stream_sums in) {
-  __shared__ up_shared room;
+  STRATA_SHARED(room, up_shared);
   release_dependents();
   const int width = op.shape.width, rank = op.shape.rank, streams = op.shape.count, thread = threadIdx.x;
   const int stream_index = thread / warp_size / octets, octet = thread / warp_size % octets;
@@ -136,7 +136,9 @@ __global__ void __launch_bounds__(threads + 2 * warp_size, 2)
 }  // namespace
 
 void hyper_connection_up(const stream& on, int rows, const hyper_connection_op& op, const stream_sums& in) {
-  launch(on, op.up.format == weight_format::bf16 ? hyper_up_kernel<bfloat16> : hyper_up_kernel<float16>,
+  launch(on,
+         op.up.format == weight_format::bf16 ? entry_point<hyper_up_kernel<bfloat16>>
+                                             : entry_point<hyper_up_kernel<float16>>,
          dim3(ceil_div(op.shape.width, 8 * octets), rows > batch ? 2 : 1), threads, 0, op, rows, in);
 }
 

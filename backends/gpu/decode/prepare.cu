@@ -109,7 +109,7 @@ STRATA_DEVICE void multiply_floats(const float_gemv& job, int first_row, int fir
 }
 
 STRATA_DEVICE void float_share(const float_gemv& job, int place) {
-  __shared__ float totals[float_warps][float_batch * float_rows];
+  STRATA_SHARED(totals, float[float_warps][float_batch * float_rows]);
   const int batches = ceil_div(job.inputs, float_batch), tile = place / batches;
   const int first_row = tile * float_rows, first_input = (place - tile * batches) * float_batch;
   float* own = totals[threadIdx.x / warp_size];
@@ -170,8 +170,10 @@ void prepare(const stream& on, gemv_jobs& jobs) {
   }
   const bool general = std::any_of(jobs.roundings.begin(), jobs.roundings.end(),
                                    [](const rounding& job) { return job.gate && job.how.is_general(); });
-  const auto with_floats = general ? prepare_gemvs<true, true> : prepare_gemvs<true, false>;
-  const auto without_floats = general ? prepare_gemvs<false, true> : prepare_gemvs<false, false>;
+  const auto with_floats =
+      general ? entry_point<prepare_gemvs<true, true>> : entry_point<prepare_gemvs<true, false>>;
+  const auto without_floats =
+      general ? entry_point<prepare_gemvs<false, true>> : entry_point<prepare_gemvs<false, false>>;
   launch(on, jobs.floats.empty() ? without_floats : with_floats, end, warps * warp_size, 0, plan);
   jobs.roundings.clear();
   jobs.floats.clear();

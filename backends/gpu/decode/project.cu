@@ -27,8 +27,8 @@ std::size_t float_bytes(int rows, int columns) { return aligned(sizeof(float) * 
 
 void decode::apply_gates(const stream& on, const gating& how, const float* gate, const float* values,
                          float* out, int rows, int columns) {
-  launch(on, apply_gate, dim3(rows, ceil_div(columns, 4 * gating_threads)), gating_threads, 0, how, gate,
-         values, out, columns);
+  launch(on, entry_point<apply_gate>, dim3(rows, ceil_div(columns, 4 * gating_threads)), gating_threads, 0,
+         how, gate, values, out, columns);
 }
 
 decode::gemv_jobs decode::jobs_of(const window& rows, const project_op& op) {

@@ -45,7 +45,7 @@ class block_cache {
 __global__ void __launch_bounds__(claim_threads)
     attention_claim(window rows, attention_op op, attention_scratch scratch) {
   constexpr int occupant = -1;
-  __shared__ int newcomers;
+  STRATA_SHARED(newcomers, int);
   release_dependents();
   if (threadIdx.x == 0) newcomers = 0;
   await_inputs();
@@ -120,9 +120,9 @@ __global__ void __launch_bounds__(fill_warps* warp_size)
 
 void cache_blocks(const stream& on, const window& rows, const attention_op& op,
                   const attention_scratch& scratch) {
-  launch(on, attention_claim, rows.segment_count, claim_threads, 0, rows, op, scratch);
-  launch(on, attention_fill, dim3(fill_blocks, rows.segment_count), fill_warps * warp_size, 0, rows, op,
-         scratch);
+  launch(on, entry_point<attention_claim>, rows.segment_count, claim_threads, 0, rows, op, scratch);
+  launch(on, entry_point<attention_fill>, dim3(fill_blocks, rows.segment_count), fill_warps * warp_size, 0,
+         rows, op, scratch);
 }
 
 }  // namespace strata::detail::gpu

@@ -196,9 +196,9 @@ __global__ void __launch_bounds__(block_threads)
   using key_type = key_fragments<Size, Format>;
   using value_type = value_fragments<Size, Format>;
   constexpr bool wide = Size > warp_dimensions;
-  __shared__ typename key_type::query_fragments queries;
-  __shared__ float4 scores[2][listed_tile / 8][warp_size];
-  __shared__ kv_row places[2][listed_tile];
+  STRATA_SHARED(queries, typename key_type::query_fragments);
+  STRATA_SHARED(scores, float4[2][listed_tile / 8][warp_size]);
+  STRATA_SHARED(places, kv_row[2][listed_tile]);
   release_dependents();
   const int row = blockIdx.x, size = op.shape.head_size;
   const head_group group = group_at(op.shape, row, blockIdx.y);
@@ -308,10 +308,11 @@ void attend_listed(const stream& on, const window& rows, const attention_op& op,
   const attention_shape& shape = op.shape;
   const dim3 grid(rows.rows, shape.kv_heads * groups_per_kv_head(shape), max(scratch.ranges, 1));
   with_head_layout(op, [&](auto size, auto format, auto general) {
-    launch(on, attention_listed<size(), format(), general()>, grid, block_threads, 0, rows, op, scratch);
+    launch(on, entry_point<attention_listed<size(), format(), general()>>, grid, block_threads, 0, rows, op,
+           scratch);
   });
   if (scratch.ranges > 0)
-    launch(on, is_general(op) ? attention_merge<true> : attention_merge<false>,
+    launch(on, is_general(op) ? entry_point<attention_merge<true>> : entry_point<attention_merge<false>>,
            dim3(shape.head_size / 32, shape.heads, rows.rows), merge_threads, 0, rows, op, scratch);
 }
 

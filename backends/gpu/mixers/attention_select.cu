@@ -324,7 +324,7 @@ STRATA_DEVICE void choose(const score_row& row, int budget, bool as_list, std::i
 /// Top-k over the block scores, with one thread block for each token.
 __global__ void __launch_bounds__(max_select_threads)
     attention_select(window rows, indexer_shape indexer, attention_scratch scratch, int batch) {
-  __shared__ select_shared room;
+  STRATA_SHARED(room, select_shared);
   release_dependents();
   if (threadIdx.x < scan_threads) room.clear();
   sync_block();
@@ -360,14 +360,15 @@ void select_blocks(const stream& on, const window& rows, const attention_op& op,
                    const attention_scratch& scratch) {
   const indexer_shape& indexer = op.shape.indexer;
   const int blocks = rows.context / indexer.block;
-  const auto unweighted =
-      indexer.head_size <= 128 ? attention_score<128, false> : attention_score<warp_dimensions, false>;
+  const auto unweighted = indexer.head_size <= 128 ? entry_point<attention_score<128, false>>
+                                                   : entry_point<attention_score<warp_dimensions, false>>;
   for (int batch = 0; batch < rows.rows; batch += scratch.batch_rows) {
     const int count = min(scratch.batch_rows, rows.rows - batch);
-    launch(on, op.shape.latent ? attention_score<128, true> : unweighted,
+    launch(on, op.shape.latent ? entry_point<attention_score<128, true>> : unweighted,
            dim3(ceil_div(blocks, score_warps * warp_blocks), ceil_div(count, score_rows), rows.segment_count),
            score_warps * warp_size, 0, rows, op, scratch, batch);
-    launch(on, attention_select, count, select_threads(count, blocks), 0, rows, indexer, scratch, batch);
+    launch(on, entry_point<attention_select>, count, select_threads(count, blocks), 0, rows, indexer, scratch,
+           batch);
   }
 }
 

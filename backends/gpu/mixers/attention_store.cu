@@ -257,7 +257,7 @@ STRATA_DEVICE head_plan plan_of(const attention_op& op, const attention_scratch&
 template <int Count, bool General>
 __global__ void __launch_bounds__(block_warps* warp_size)
     attention_store(window rows, attention_op op, attention_scratch scratch) {
-  __shared__ __align__(16) float rooms[block_warps][Count * warp_size];
+  alignas(16) STRATA_SHARED(rooms, float[block_warps][Count * warp_size]);
   release_dependents();
   const indexer_shape& indexer = op.shape.indexer;
   const int row = blockIdx.x + (General ? scratch.first_stored : 0);
@@ -309,9 +309,10 @@ void store_rows(const stream& on, const window& rows, const attention_op& op,
                 const attention_scratch& scratch) {
   int tasks = 0;
   for (int what = 0; what < row_task::none; ++what) tasks += task_count(op, what);
-  const auto general = op.shape.head_size > warp_dimensions || op.shape.latent ? attention_store<16, true>
-                                                                               : attention_store<8, true>;
-  launch(on, is_general(op) ? general : attention_store<8, false>,
+  const auto general = op.shape.head_size > warp_dimensions || op.shape.latent
+                           ? entry_point<attention_store<16, true>>
+                           : entry_point<attention_store<8, true>>;
+  launch(on, is_general(op) ? general : entry_point<attention_store<8, false>>,
          dim3(rows.rows - scratch.first_stored, ceil_div(tasks, block_warps)), block_warps * warp_size, 0,
          rows, op, scratch);
 }

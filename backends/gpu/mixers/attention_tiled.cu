@@ -292,8 +292,8 @@ void attend_tiled(const stream& on, const window& rows, const attention_op& op,
   with_head_layout(op, [&](auto size, auto format, auto general) {
     const int blocks =
         ceil_div(rows.rows * (shape.heads / shape.kv_heads), block_heads<size()>) * shape.kv_heads;
-    launch(on, attention_tiled<size(), format(), general()>, blocks, block_threads, shared_bytes<size()>,
-           rows, op, scratch);
+    launch(on, entry_point<attention_tiled<size(), format(), general()>>, blocks, block_threads,
+           shared_bytes<size()>, rows, op, scratch);
   });
 }
 

@@ -113,7 +113,7 @@ __global__ void __launch_bounds__(2 * Size, Taps == usual_taps && !Channels ? 2 
     delta_window(window rows, delta_op op) {
   using channels = lane_channels<Size>;
   constexpr int warps = 2 * Size / warp_size;
-  __shared__ window_rows<Size, Channels> staged;
+  STRATA_SHARED(staged, window_rows<Size, Channels>);
   release_dependents();
   const int head = blockIdx.x, warp = warp_of_thread();
   row_preparer<Size, Taps, Channels> preparer(op, head, key_head_of(op.shape, head), warp % 2 == 0,
@@ -166,12 +166,12 @@ __global__ void __launch_bounds__(2 * Size, Taps == usual_taps && !Channels ? 2 
 
 void delta_decode(const stream& on, const window& rows, const delta_op& op) {
   if (op.shape.decays_by_channel())
-    return launch(on, delta_window<128, usual_taps, true>, dim3(op.shape.value_heads, rows.segment_count),
-                  2 * 128, 0, rows, op);
+    return launch(on, entry_point<delta_window<128, usual_taps, true>>,
+                  dim3(op.shape.value_heads, rows.segment_count), 2 * 128, 0, rows, op);
   with_head_size(op.shape, [&](auto size) {
     launch(on,
-           op.shape.taps <= usual_taps ? delta_window<size(), usual_taps, false>
-                                       : delta_window<size(), max_taps, false>,
+           op.shape.taps <= usual_taps ? entry_point<delta_window<size(), usual_taps, false>>
+                                       : entry_point<delta_window<size(), max_taps, false>>,
            dim3(op.shape.value_heads, rows.segment_count), 2 * size(), 0, rows, op);
   });
 }

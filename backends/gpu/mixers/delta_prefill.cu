@@ -145,7 +145,7 @@ template <int Size, bool Channels>
 __global__ void __launch_bounds__((staged_row<Size, Channels>::threads))
     delta_recur(window rows, delta_op op, prepared_rows prepared) {
   // A double buffer. The loop loads the next token's key ahead, so each side has a spare, unused entry.
-  __shared__ staged_row<Size, Channels> staged[2][staged_rows + 1];
+  STRATA_SHARED(staged, staged_row<Size, Channels>[2][staged_rows + 1]);
   release_dependents();
   await_inputs();
   const int head = blockIdx.x;
@@ -214,13 +214,15 @@ void run_prefill(const stream& on, const window& rows, const delta_op& op) {
                                reinterpret_cast<delta_gates*>(rows.workspace + pair_bytes(shape, rows.rows))};
   constexpr int most_taps = Channels ? usual_taps : max_taps;
   launch(on,
-         shape.taps <= usual_taps ? delta_prepare<Size, usual_taps, Channels>
-                                  : delta_prepare<Size, most_taps, Channels>,
+         shape.taps <= usual_taps ? entry_point<delta_prepare<Size, usual_taps, Channels>>
+                                  : entry_point<delta_prepare<Size, most_taps, Channels>>,
          dim3(ceil_div(rows.rows, filtered_rows), ceil_div(shape.key_heads + shape.value_heads, block_warps)),
          dim3(block_threads), 0, rows, op, prepared);
-  launch(on, delta_recur<Size, Channels>, dim3(shape.value_heads, Size / staged_row<Size, Channels>::columns),
+  launch(on, entry_point<delta_recur<Size, Channels>>,
+         dim3(shape.value_heads, Size / staged_row<Size, Channels>::columns),
          dim3(staged_row<Size, Channels>::threads), 0, rows, op, prepared);
-  launch(on, delta_finish<Size, Channels>, dim3(rows.rows), dim3(2 * block_threads), 0, rows, op);
+  launch(on, entry_point<delta_finish<Size, Channels>>, dim3(rows.rows), dim3(2 * block_threads), 0, rows,
+         op);
 }
 
 }  // namespace

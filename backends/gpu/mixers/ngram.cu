@@ -29,7 +29,7 @@ struct stream_scales {
 /// Computes the `stream_scales`, with a thread block for each residual stream of each token.
 __global__ void __launch_bounds__(gate_threads) ngram_gate(ngram_op op, stream_scales* scales) {
   enum : int { keys, queries, values, products, sum_count };
-  __shared__ float partial[sum_count][gate_threads / warp_size];
+  STRATA_SHARED(partial, float[sum_count][gate_threads / warp_size]);
   release_dependents();
   await_inputs();
   const int width = op.streams.width, cell = blockIdx.x * op.streams.count + blockIdx.y;
@@ -135,11 +135,11 @@ __global__ void __launch_bounds__(channel_threads)
 void run(const stream& on, const window& rows, const ngram_op& op) {
   auto* scales = reinterpret_cast<stream_scales*>(rows.workspace);
   const int spans = ceil_div(op.streams.total(), channel_threads);
-  launch(on, ngram_gate, dim3(rows.rows, op.streams.count), dim3(gate_threads), 0, op, scales);
-  launch(on, ngram_add, dim3(rows.rows, spans), dim3(channel_threads), 0, rows, op, scales);
+  launch(on, entry_point<ngram_gate>, dim3(rows.rows, op.streams.count), dim3(gate_threads), 0, op, scales);
+  launch(on, entry_point<ngram_add>, dim3(rows.rows, spans), dim3(channel_threads), 0, rows, op, scales);
   if (!keeps_at_once(rows))
-    launch(on, ngram_keep, dim3(min(rows.rows, history_ring), spans), dim3(channel_threads), 0, rows, op,
-           scales);
+    launch(on, entry_point<ngram_keep>, dim3(min(rows.rows, history_ring), spans), dim3(channel_threads), 0,
+           rows, op, scales);
 }
 
 std::size_t ngram_workspace(const model_shape& shape, pass /*kind*/, int rows, int /*context*/) {

@@ -83,14 +83,14 @@ __global__ void __launch_bounds__(threads) pack_kernel(float_input from, precisi
 void quantise(const stream& on, const float_input& from, const row_tiles& tiles, int divisor,
               const integer_input& to) {
   const dim3 grid(ceil_div(tiles.height * to.groups * group_runs, threads), tiles.count);
-  launch(on, from.is_general() ? quantise_kernel<true> : quantise_kernel<false>, grid, dim3(threads), 0, from,
-         tiles, divisor, to);
+  launch(on, from.is_general() ? entry_point<quantise_kernel<true>> : entry_point<quantise_kernel<false>>,
+         grid, dim3(threads), 0, from, tiles, divisor, to);
 }
 
 void pack(const stream& on, const float_input& from, int rows, precision kept, std::byte* to) {
   const int octets = from.columns / 8, blocks = ceil_div(octets, threads);
-  launch(on, from.is_general() ? pack_kernel<true> : pack_kernel<false>, dim3(rows, blocks),
-         dim3(round_up(ceil_div(octets, blocks), warp_size)), 0, from, kept, to);
+  launch(on, from.is_general() ? entry_point<pack_kernel<true>> : entry_point<pack_kernel<false>>,
+         dim3(rows, blocks), dim3(round_up(ceil_div(octets, blocks), warp_size)), 0, from, kept, to);
 }
 
 }  // namespace strata::detail::gpu::prefill

@@ -72,8 +72,8 @@ void multiply_in(const stream& on, const float_gemm& job) {
   // each block, ask for enough shared memory that two blocks cannot share it.
   const dim3 grid = grid_of<Tile>(job);
   const std::size_t alone = blocks_in(grid) <= on.multiprocessors ? on.max_shared_bytes * 5 / 8 : 0;
-  launch(on, float_kernel<Tile>, grid, dim3(bf16_threads), std::max<std::size_t>(Tile::shared_bytes, alone),
-         job);
+  launch(on, entry_point<float_kernel<Tile>>, grid, dim3(bf16_threads),
+         std::max<std::size_t>(Tile::shared_bytes, alone), job);
 }
 
 }  // namespace

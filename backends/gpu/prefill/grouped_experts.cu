@@ -92,8 +92,8 @@ row_tiles cut_into_tiles(const stream& on, const grouped_experts_op& op, row_til
       {round_up(op.largest, tile_step), tallest(shape.gate), tallest(shape.up), tallest(shape.down)});
   const int count = std::min(op.group_count * ceil_div(op.largest, height),
                              op.group_count + (op.selection_count - op.group_count) / height);
-  launch(on, cut_kernel, dim3(ceil_div(op.group_count, warps)), dim3(threads), 0, op.groups, op.group_count,
-         height, list, count);
+  launch(on, entry_point<cut_kernel>, dim3(ceil_div(op.group_count, warps)), dim3(threads), 0, op.groups,
+         op.group_count, height, list, count);
   return {height, count, {}, list, op.order};
 }
 
@@ -104,7 +104,7 @@ void apply(const stream& on, const row_tiles& tiles, const expert_matrix& job, i
   const int columns = job.input.columns;
   if (!is_quantised(job.format)) {
     with_float_format(job.format, [&]<class Weight>(Weight) {
-      launch(on, float_expert_kernel<Weight>, dim3(tiles.height, tiles.count), dim3(threads),
+      launch(on, entry_point<float_expert_kernel<Weight>>, dim3(tiles.height, tiles.count), dim3(threads),
              sizeof(float) * columns, tiles, job);
     });
     return;
@@ -161,7 +161,7 @@ void run(const stream& on, const window& rows, const project_heads_op& op) {
   std::byte* rounded = room.take(sizes.rounded);
   for_each_slab(rows.rows, 1, head_slab_rows, [&](int first, int count) {
     const int height = std::min(round_up(count, tile_step), tallest_tile(on, op.weights.format, count));
-    launch(on, list_heads_kernel, op.heads, threads, 0, op, count, height, list, order);
+    launch(on, entry_point<list_heads_kernel>, op.heads, threads, 0, op, count, height, list, order);
     const strided<const float> input{op.input, columns};
     const strided<float> out{op.out, head_rows};
     const int cell = first * op.heads, cells = count * op.heads;

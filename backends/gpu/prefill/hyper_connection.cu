@@ -56,7 +56,7 @@ STRATA_DEVICE float4 add_scaled(float4 sum, float scale, float4 x) {
 }
 
 STRATA_DEVICE float block_sum(float value) {
-  __shared__ float warps[norm_threads / warp_size];
+  STRATA_SHARED(warps, float[norm_threads / warp_size]);
   value = warp_sum(value);
   if (lane_index() == 0) warps[threadIdx.x / warp_size] = value;
   sync_block();
@@ -218,14 +218,15 @@ template <class Tile>
 void launch_gates(const stream& on, const hyper_connection_op& op, const hyper_scratch& scratch, int rows) {
   const dim3 grid(ceil_div(op.shape.width, band_columns), ceil_div(rows, Tile::height));
   for (int first = 0; first < op.shape.count; first += band_streams)
-    launch(on, gate_kernel<Tile>, grid, dim3(bf16_threads), Tile::shared_bytes, op, scratch, rows, first);
+    launch(on, entry_point<gate_kernel<Tile>>, grid, dim3(bf16_threads), Tile::shared_bytes, op, scratch,
+           rows, first);
 }
 
 /// Launches the four kernels for `rows` tokens. The matrices of `op` must already be packed as BF16.
 void run_slab(const stream& on, const hyper_connection_op& op, const hyper_scratch& scratch, int rows) {
   const stream_shape& shape = op.shape;
-  launch(on, norm_kernel, dim3(rows * shape.count), dim3(norm_threads), sizeof(float) * shape.width, op,
-         scratch);
+  launch(on, entry_point<norm_kernel>, dim3(rows * shape.count), dim3(norm_threads),
+         sizeof(float) * shape.width, op, scratch);
 
   const int width = hyper_scratch::part_width(shape);
   multiply(on, {scratch.normed,
@@ -237,7 +238,7 @@ void run_slab(const stream& on, const hyper_connection_op& op, const hyper_scrat
                 op.inject.rows > 0 ? 2 : 1,
                 {{op.down.data, shape.rank, {scratch.parts, width}},
                  {op.inject.data, op.inject.rows, {scratch.parts + shape.rank, width}}}});
-  launch(on, activate_kernel, dim3(rows), dim3(activate_threads), 0, op, scratch);
+  launch(on, entry_point<activate_kernel>, dim3(rows), dim3(activate_threads), 0, op, scratch);
 
   if (ceil_div(rows, large_tile::height) * ceil_div(shape.width, band_columns) < 2 * on.multiprocessors) {
     launch_gates<short_tile>(on, op, scratch, rows);

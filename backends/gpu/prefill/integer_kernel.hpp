@@ -148,7 +148,7 @@ void multiply_as(const stream& on, const integer_gemm& job, int warps) {
   const int all_bands = ceil_div(job.rows, warps * warp_rows);
   const int spare = all_bands * warps * job.tiles.count / (warps_to_fill * on.multiprocessors);
   const int bands = std::clamp(spare, 1, ceil_div(worthwhile_steps, job.input.groups));
-  launch(on, integer_kernel<Format>, dim3(ceil_div(all_bands, bands), job.tiles.count),
+  launch(on, entry_point<integer_kernel<Format>>, dim3(ceil_div(all_bands, bands), job.tiles.count),
          dim3(warps * warp_size), band_memory<Format>::bytes(warps, job.tiles.height), job, bands);
 }
 

@@ -17,7 +17,7 @@ STRATA_DEVICE int own_patch() { return static_cast<int>(blockIdx.x) * block_warp
 
 /// The number of patches is a multiple of `block_warps`, so every warp has one.
 template <class... Parameters>
-void launch_by_patch(const stream& on, void (*kernel)(Parameters...), int patches,
+void launch_by_patch(const stream& on, kernel_entry<Parameters...> kernel, int patches,
                      std::type_identity_t<Parameters>... arguments) {
   static_assert(patches_per_token % block_warps == 0);
   launch(on, kernel, patches / block_warps, block_warps * warp_size, 0, arguments...);
@@ -113,7 +113,7 @@ std::size_t tower_workspace(const tower_shape& shape, int patches) {
 void run(const stream& on, const window& rows, const tower_input_op& op) {
   using namespace vision;
   auto* values = wide_in<bfloat16>(rows, op.picture);
-  launch_by_patch(on, tower_input, rows.rows, op, values);
+  launch_by_patch(on, entry_point<tower_input>, rows.rows, op, values);
   project(on, op.embedding, rows.rows, values, epilogue::add, op.picture.residual);
 }
 
@@ -121,14 +121,14 @@ void run(const stream& on, const window& rows, const tower_block_op& op) {
   using namespace vision;
   bfloat16* narrow = narrow_in(rows);
   auto* qkv = wide_in<float16>(rows, op.picture);
-  launch_by_patch(on, tower_norm, rows.rows, op.picture, op.attention_norm, narrow);
+  launch_by_patch(on, entry_point<tower_norm>, rows.rows, op.picture, op.attention_norm, narrow);
   project(on, op.qkv, rows.rows, narrow, epilogue::store_half, qkv);
-  launch_by_patch(on, tower_rope, rows.rows, op, qkv);
+  launch_by_patch(on, entry_point<tower_rope>, rows.rows, op, qkv);
   attend(on, op.picture.shape, rows.rows, qkv, narrow);
   project(on, op.attention_out, rows.rows, narrow, epilogue::add, op.picture.residual);
 
   auto* inner = wide_in<bfloat16>(rows, op.picture);
-  launch_by_patch(on, tower_norm, rows.rows, op.picture, op.feed_forward_norm, narrow);
+  launch_by_patch(on, entry_point<tower_norm>, rows.rows, op.picture, op.feed_forward_norm, narrow);
   project(on, op.up, rows.rows, narrow, epilogue::tanh_gelu, inner);
   project(on, op.down, rows.rows, inner, epilogue::add, op.picture.residual);
 }
@@ -137,7 +137,7 @@ void run(const stream& on, const window& rows, const tower_output_op& op) {
   using namespace vision;
   const int tokens = rows.rows / patches_per_token;
   auto* inner = wide_in<bfloat16>(rows, op.picture);
-  launch_by_patch(on, tower_norm, rows.rows, op.picture, op.norm, narrow_in(rows));
+  launch_by_patch(on, entry_point<tower_norm>, rows.rows, op.picture, op.norm, narrow_in(rows));
   project(on, op.up, tokens, narrow_in(rows), epilogue::erf_gelu, inner);
   project(on, op.down, tokens, inner, epilogue::store, op.out);
 }

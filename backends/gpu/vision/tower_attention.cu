@@ -102,7 +102,7 @@ __global__ void __launch_bounds__(block_threads, 2)
 
 void attend(const stream& on, const tower_shape& shape, int patches, const float16* qkv, bfloat16* out) {
   const int size = shape.head_size();
-  launch(on, tower_attention, dim3(ceil_div(patches, block_queries), shape.heads), block_threads,
+  launch(on, entry_point<tower_attention>, dim3(ceil_div(patches, block_queries), shape.heads), block_threads,
          2 * sizeof(kv_tile),
          attention_job{patches, shape.width, size, 1 / std::sqrt(static_cast<float>(size)), qkv, out});
 }

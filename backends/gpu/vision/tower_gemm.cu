@@ -86,8 +86,9 @@ __global__ void __launch_bounds__(prefill::bf16_threads, 2) tower_gemm(const __g
 
 void project(const stream& on, const linear_layer& layer, int rows, const bfloat16* input, epilogue how,
              void* out) {
-  launch(on, tower_gemm, dim3(ceil_div(layer.weights.rows, tile::band), ceil_div(rows, tile::height)),
-         prefill::bf16_threads, tile::shared_bytes, gemm{layer, rows, input, how, out});
+  launch(on, entry_point<tower_gemm>,
+         dim3(ceil_div(layer.weights.rows, tile::band), ceil_div(rows, tile::height)), prefill::bf16_threads,
+         tile::shared_bytes, gemm{layer, rows, input, how, out});
 }
 
 }  // namespace strata::detail::gpu::vision

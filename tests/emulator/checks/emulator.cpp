@@ -13,7 +13,7 @@ namespace strata::detail::gpu {
 namespace {
 
 void launch_block(void (*kernel)(), int threads, std::size_t shared_bytes = 0) {
-  launch({}, kernel, 1, threads, shared_bytes);
+  launch({}, kernel_entry{kernel}, 1, threads, shared_bytes);
 }
 
 TEST_CASE("threads that wait at different barriers are reported") {
