@@ -16,6 +16,11 @@ using portable::mma_s8;
 
 #else
 
+// A device.hpp says which matrix instructions there are: NVIDIA's (STRATA_MMA), AMD's (STRATA_WMMA, see
+// gpu/matrix/wmma.hpp) or neither. Only STRATA_MMA may affect a launch, since a build for Radeons compiles
+// its host code once for GPUs with and without WMMA.
+#define STRATA_MMA
+
 STRATA_DEVICE std::uint32_t shared_address(const void* shared) {
   return static_cast<std::uint32_t>(__cvta_generic_to_shared(shared));
 }

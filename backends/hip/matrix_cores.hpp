@@ -22,9 +22,11 @@ inline constexpr bool has_bf16_mma = false;
 #else
 
 #ifdef __GFX12__
-#define STRATA_WMMA(types) __builtin_amdgcn_wmma_##types##_w32_gfx12
+#define STRATA_WMMA 4
+#define STRATA_WMMA_OF(types) __builtin_amdgcn_wmma_##types##_w32_gfx12
 #else
-#define STRATA_WMMA(types) __builtin_amdgcn_wmma_##types##_w32
+#define STRATA_WMMA 3
+#define STRATA_WMMA_OF(types) __builtin_amdgcn_wmma_##types##_w32
 #endif
 
 namespace strata::detail::gpu {
@@ -44,8 +46,8 @@ STRATA_DEVICE vector<int, 8> multiply_bytes(const std::uint32_t* a, const std::u
                                             vector<int, 8> sums) {
   using bytes = vector<int, layout::words>;
   const operands<layout, 1> own(a, b);
-  return STRATA_WMMA(i32_16x16x16_iu8)(true, bits_as<bytes>(own.rows), true, bits_as<bytes>(own.columns),
-                                       sums, false);
+  return STRATA_WMMA_OF(i32_16x16x16_iu8)(true, bits_as<bytes>(own.rows), true, bits_as<bytes>(own.columns),
+                                          sums, false);
 }
 
 }  // namespace amd
@@ -63,15 +65,15 @@ STRATA_DEVICE void mma_s8(int (&c)[4], const std::uint32_t (&a)[4], const std::u
 STRATA_DEVICE void mma_f16(float (&c)[4], const std::uint32_t (&a)[4], const std::uint32_t (&b)[2]) {
   using halves = amd::vector<_Float16, 4 * amd::layout::words>;
   const amd::operands<amd::layout, 2> own(a, b);
-  amd::add_sums(c, STRATA_WMMA(f32_16x16x16_f16)(bits_as<halves>(own.rows), bits_as<halves>(own.columns),
-                                                 amd::vector<float, 8>{}));
+  amd::add_sums(c, STRATA_WMMA_OF(f32_16x16x16_f16)(bits_as<halves>(own.rows), bits_as<halves>(own.columns),
+                                                    amd::vector<float, 8>{}));
 }
 
 STRATA_DEVICE void mma_bf16(float (&c)[4], const std::uint32_t (&a)[4], const std::uint32_t (&b)[2]) {
   using halves = amd::vector<short, 4 * amd::layout::words>;
   const amd::operands<amd::layout, 2> own(a, b);
-  amd::add_sums(c, STRATA_WMMA(f32_16x16x16_bf16)(bits_as<halves>(own.rows), bits_as<halves>(own.columns),
-                                                  amd::vector<float, 8>{}));
+  amd::add_sums(c, STRATA_WMMA_OF(f32_16x16x16_bf16)(bits_as<halves>(own.rows), bits_as<halves>(own.columns),
+                                                     amd::vector<float, 8>{}));
 }
 
 // WMMA's float sums can be off in the last bit even when they are small integers. Attention tolerates that,
@@ -86,7 +88,7 @@ using portable::mma_f16;
 
 }  // namespace strata::detail::gpu
 
-#undef STRATA_WMMA
+#undef STRATA_WMMA_OF
 
 #endif
 
