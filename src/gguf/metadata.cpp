@@ -61,6 +61,10 @@ std::span<const std::int64_t> metadata::integers(std::string_view key) const {
   return value_of<std::vector<std::int64_t>>(*this, key);
 }
 
+std::span<const double> metadata::reals(std::string_view key) const {
+  return value_of<std::vector<double>>(*this, key);
+}
+
 std::span<const std::string> metadata::texts(std::string_view key) const {
   return value_of<std::vector<std::string>>(*this, key);
 }

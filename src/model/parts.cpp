@@ -189,7 +189,7 @@ void apply_layout(const model_reader& file) {
                       model.architecture);
   model.logit_cap = layout.logit_cap;
   model.has_post_norms = layout.post_norms;
-  model.activation = model.shape.experts.activation = layout.activation;
+  model.shape.experts.activation = layout.activation;  // The dense feed-forwards use it too.
   if (layout.delta_net) {
     read_delta_shape(file);
     model.shape.delta.heads_grouped = layout.delta_heads_grouped;

@@ -104,12 +104,9 @@ std::span<const std::int64_t> model_reader::integers(std::string_view key, std::
 }
 
 std::span<const double> model_reader::reals(std::string_view key, std::size_t length) const {
-  const auto found = file_.keys().all().find(use_key(key));
-  const auto* values =
-      found == file_.keys().all().end() ? nullptr : std::get_if<std::vector<double>>(&found->second);
-  require(values && values->size() >= length,
-          fmt::format("{} is not a list of {} numbers", key_name(key), length));
-  return *values;
+  const auto values = file_.keys().reals(use_key(key));
+  require(values.size() >= length, fmt::format("{} is not a list of {} numbers", key_name(key), length));
+  return values;
 }
 
 const tensor_mapping* model_reader::mapping_of(std::string_view name) const {

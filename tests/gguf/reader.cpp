@@ -56,11 +56,12 @@ void check_bad_file(std::string_view bytes, std::string_view cause) {
 }  // namespace
 
 TEST_CASE("every kind of value is read, from a file with no tensors and no padding") {
-  raw_gguf raw(0, 9);
+  raw_gguf raw(0, 10);
   raw.text("u8").u32(0).put<std::uint8_t>(200).text("i16").u32(3).put<std::int16_t>(-2);
   raw.text("f32").u32(6).put(0.5F).text("f64").u32(12).put(0.1).text("yes").u32(7).put(true);
   raw.text("name").u32(8).text("Zoë").text("wide").u32(9).u32(10).u64(1).u64(1ULL << 60);
   raw.text("flags").u32(9).u32(7).u64(2).put(false).put(true);
+  raw.text("means").u32(9).u32(6).u64(2).put(0.5F).put(-2.0F);
   raw.text("words").u32(9).u32(8).u64(2).text("").text(std::string(300'000, 'w'));
   const scratch_folder folder;
   write_file(folder / "keys.gguf", raw.bytes);
@@ -76,6 +77,7 @@ TEST_CASE("every kind of value is read, from a file with no tensors and no paddi
   CHECK(std::string(keys.text("name")) == "Zoë");
   CHECK(keys.integers("wide")[0] == 1LL << 60);
   CHECK(std::ranges::equal(keys.integers("flags"), std::array{0, 1}));
+  CHECK(std::ranges::equal(keys.reals("means"), std::array{0.5, -2.0}));
   CHECK(keys.texts("words")[1] == std::string(300'000, 'w'));
   check_refusal([&] { keys.integer("absent"); }, {"keys.gguf", "absent"});
   check_refusal([&] { keys.integer("name", 0); }, {"keys.gguf", "name", "an integer"});

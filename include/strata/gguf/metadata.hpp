@@ -37,6 +37,7 @@ class metadata {
   std::string_view text(std::string_view key, std::string_view fallback) const;
   /// An array of booleans reads as zeros and ones.
   std::span<const std::int64_t> integers(std::string_view key) const;
+  std::span<const double> reals(std::string_view key) const;
   std::span<const std::string> texts(std::string_view key) const;
 
  private:

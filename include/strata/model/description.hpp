@@ -193,8 +193,7 @@ struct model_description {
   float embedding_scale = 1, residual_scale = 1, logit_scale = 1;
   std::vector<float> rope_frequencies;
   std::vector<float> sliding_rope_frequencies;  ///< For the layers with a sliding window.
-  glu_shape activation{};
-  float routed_scale = 1;  ///< Multiplies the routed experts' weights.
+  float routed_scale = 1;                       ///< Multiplies the routed experts' weights.
   latent_sizes latent;
   int sinkhorn_rounds = 0;
   float sinkhorn_epsilon = 0;

@@ -168,7 +168,7 @@ class forward {
 
   /// Queues one matmul for all the targets, leaving out those whose weights the model lacks.
   void project(const float* input, std::initializer_list<target> targets, const float* gate = nullptr) {
-    project_op op{input, gate, 0, {}, model_.activation};
+    project_op op{input, gate, 0, {}, model_.shape.experts.activation};
     for (const target& each : targets)
       if (each.weights)
         op.targets[op.count++] = {w_[each.weights], each.out, w_.floats(each.bias), each.sigmoid};

@@ -86,7 +86,7 @@ void read_extra_shape(const model_reader& file) {
   file.count("expert_gating_func", sigmoid_gating, sigmoid_gating);
   file.count("expert_shared_count", 1, 1);
   model.routed_scale = file.real("expert_weights_scale", 1);
-  model.activation = model.shape.experts.activation = {glu::swiglu, read_glu_limit(file)};
+  model.shape.experts.activation = {glu::swiglu, read_glu_limit(file)};
 }
 
 input_norm read_connection(const model_reader& block, const std::string& name) {

@@ -44,14 +44,11 @@ class tower_reader {
   }
 
   std::array<float, 3> channels(std::string_view key) const {
-    const auto found = file_.keys().all().find(full_name(key));
-    const auto* values =
-        found == file_.keys().all().end() ? nullptr : std::get_if<std::vector<double>>(&found->second);
-    require(values && values->size() == 3 &&
-                std::ranges::all_of(*values, [](double value) { return std::abs(value) <= 1; }),
-            fmt::format("{} is not three numbers from -1 to 1", full_name(key)));
-    return {static_cast<float>((*values)[0]), static_cast<float>((*values)[1]),
-            static_cast<float>((*values)[2])};
+    const std::span<const double> values = file_.keys().reals(full_name(key));
+    require(
+        values.size() == 3 && std::ranges::all_of(values, [](double value) { return std::abs(value) <= 1; }),
+        fmt::format("{} is not three numbers from -1 to 1", full_name(key)));
+    return {static_cast<float>(values[0]), static_cast<float>(values[1]), static_cast<float>(values[2])};
   }
 
   const tensor_info* tensor(const std::string& name, std::array<std::int64_t, 4> shape) const {
@@ -170,9 +167,9 @@ vision_description describe_vision(const model_description& model, const engine_
   check_kind(reader, *tower.file);
   read_sizes(reader, tower.file->keys(), tower.shape, model.shape.streams.width);
   read_tensors(reader, tower);
-  tower.start_token = marker(model, "<|vision_start|>");
+  // The chat template puts these around a picture, so the vocabulary must have them too.
+  for (const char* text : {"<|vision_start|>", "<|vision_end|>"}) marker(model, text);
   tower.pad_token = marker(model, "<|image_pad|>");
-  tower.end_token = marker(model, "<|vision_end|>");
   const int by_default =
       std::min(default_max_tokens, reader.tokens_in("image_max_pixels", default_max_tokens));
   tower.max_tokens = options.image_tokens > 0 ? options.image_tokens : by_default;

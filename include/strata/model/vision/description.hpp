@@ -23,8 +23,7 @@ struct tower_block {
 };
 
 struct vision_description {
-  /// A prompt has `start_token`, then `pad_token` once for each of a picture's tokens, then `end_token`.
-  token_id start_token = 0, pad_token = 0, end_token = 0;
+  token_id pad_token = 0;  ///< A prompt has it once for each of a picture's tokens.
   /// Pictures should be resized to between these numbers of tokens. The memory plan is made for `max_tokens`,
   /// and the engine refuses a larger picture.
   int min_tokens = 0, max_tokens = 0;
