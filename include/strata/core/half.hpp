@@ -25,6 +25,8 @@ STRATA_HOST_DEVICE float to_float(float16 value) {
   float result;
   asm("cvt.f32.f16 %0, %1;" : "=f"(result) : "h"(value.bits));
   return result;
+#elif defined(__HIP_DEVICE_COMPILE__)
+  return bits_as<_Float16>(value);
 #else
   const std::uint32_t sign = std::uint32_t{value.bits} >> 15 << 31;
   const std::uint32_t magnitude = value.bits & 0x7FFFU;
@@ -40,6 +42,9 @@ STRATA_HOST_DEVICE float16 to_float16(float value) {
   float16 result;
   asm("cvt.rn.f16.f32 %0, %1;" : "=h"(result.bits) : "f"(value));
   return result;
+#elif defined(__HIP_DEVICE_COMPILE__)
+  asm("" : "+v"(value));  // Keeps the conversion from being fused with the product before it.
+  return bits_as<float16>(static_cast<_Float16>(value));
 #else
   const auto bits = bits_as<std::uint32_t>(value);
   const std::uint32_t magnitude = bits & 0x7FFFFFFFU;
