@@ -9,13 +9,13 @@ target_link_libraries(bench-tower PRIVATE strata::strata)
 add_executable(bench-read-picture read_picture.cpp)
 target_link_libraries(bench-read-picture PRIVATE strata_picture strata_os)
 
-# strata-server again, with the caps of narrow_card.cpp, which bench-tower gets too, and the program
+# strata-server again, with the caps of narrow_card.cpp, which bench-tower and bench-kernels get too, and the program
 # that crowds PCIe beside them.
 if(STRATA_BACKEND STREQUAL cuda AND NOT WIN32)
   find_package(CUDAToolkit REQUIRED)
   add_executable(narrow-server ${PROJECT_SOURCE_DIR}/apps/strata-server/main.cpp)
   target_link_libraries(narrow-server PRIVATE strata_server)
-  foreach(program narrow-server bench-tower)
+  foreach(program narrow-server bench-tower bench-kernels)
     target_sources(${program} PRIVATE narrow_card.cpp)
     target_include_directories(${program} SYSTEM PRIVATE ${CUDAToolkit_INCLUDE_DIRS})
     target_link_options(${program} PRIVATE

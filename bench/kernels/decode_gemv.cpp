@@ -69,22 +69,23 @@ step delta_in(stopwatch& bench) {
 step delta_out(stopwatch& bench, float* pending = nullptr) {
   return projection(bench, 6144, {{q4_k, width}}, false, pending);
 }
+/// This layer's router and the next one's, with the shared expert's gate and up matrices and its own gate.
 step router(stopwatch& bench) {
-  return projection(bench, width, {{bf16, 512}, {q4_k, 640}, {iq3_s, 640}, {bf16, 1}});
+  return projection(bench, width, {{bf16, 512}, {bf16, 512}, {q4_k, 640}, {iq3_s, 640}, {bf16, 1}});
 }
 step shared_down(stopwatch& bench) { return projection(bench, 640, {{iq4_nl, width}}, true); }
 
-step hyper_connection(stopwatch& bench, const float* pending = nullptr) {
+step hyper_connection(stopwatch& bench, weight_format format, const float* pending = nullptr) {
   random_source random(2);
   const stream_shape shape = flash_next.streams;
-  const auto downs = bench.rotation(random.matrix(bf16, shape.rank, shape.total()));
-  const auto ups = bench.rotation(random.matrix(bf16, shape.total(), shape.rank));
+  const auto downs = bench.rotation(random.matrix(format, shape.rank, shape.total()));
+  const auto ups = bench.rotation(random.matrix(format, shape.total(), shape.rank));
   hyper_connection_op op{};
   op.shape = shape;
   op.residual = bench.upload(random.floats(max_decode_rows * shape.total()));
   op.update = {pending, bench.zeros(max_decode_rows * shape.count), 1};
   op.gain = bench.upload(random.floats(shape.total()));
-  op.inject = bench.load(random.matrix(bf16, shape.count, shape.total()));
+  op.inject = bench.load(random.matrix(is_quantised(format) ? f32 : format, shape.count, shape.total()));
   op.out = bench.zeros(max_decode_rows * width);
   op.out_weights = bench.zeros(max_decode_rows * shape.count);
   const auto run = [&bench, downs, ups, op](const window& rows, int call) mutable {
@@ -92,7 +93,7 @@ step hyper_connection(stopwatch& bench, const float* pending = nullptr) {
     op.up = ups[call % ups.size()];
     bench.backend.run(rows, op);
   };
-  return {run, 2 * bytes_of(bf16, shape.rank * shape.total())};
+  return {run, 2 * bytes_of(format, shape.rank * shape.total())};
 }
 
 /// A gated delta net step. A window of more than four tokens is divided among eight sequences.
@@ -166,7 +167,7 @@ routed_steps experts(stopwatch& bench, weight_format inward, weight_format down,
 }
 
 void time_widths(stopwatch& bench, std::string_view name, const step& one) {
-  for (const int rows : {1, 4, 16}) time_steps(bench, name, rows, {one});
+  for (const int rows : {1, 2, 4, 16}) time_steps(bench, name, rows, {one});
 }
 
 const benchmark projections("decode project", [](stopwatch& bench) {
@@ -186,12 +187,14 @@ const benchmark formats("decode formats", [](stopwatch& bench) {
 });
 
 const benchmark hyper_connections("decode hyper-connection", [](stopwatch& bench) {
-  time_widths(bench, "BF16", hyper_connection(bench));
+  for (const weight_format format : {bf16, q8_0})
+    time_widths(bench, name_of(format), hyper_connection(bench, format));
 });
 
 const benchmark routed("decode experts", [](stopwatch& bench) {
   const std::pair<weight_format, weight_format> kinds[] = {{q2_0, q2_0},      {iq2_s, q2_0},   {iq1_m, q2_0},
-                                                           {iq3_xxs, iq4_nl}, {iq3_s, iq4_nl}, {q4_0, q4_0}};
+                                                           {iq3_xxs, iq4_nl}, {iq3_s, iq4_nl}, {q4_0, q4_0},
+                                                           {q4_k, q5_1},      {mxfp4, mxfp4},  {q8_0, q8_0}};
   for (const auto& [inward, down] : kinds) {
     const std::string name = std::string(name_of(inward)) + " and " + std::string(name_of(down));
     for (const int rows : {1, 4}) time_steps(bench, name, rows, {experts(bench, inward, down, rows).experts});
@@ -201,10 +204,11 @@ const benchmark routed("decode experts", [](stopwatch& bench) {
 /// Times a whole layer. Adjacent operations overlap and share launches, so it is not the sum of their times.
 const benchmark layer("decode layer", [](stopwatch& bench) {
   float* pending = bench.zeros(max_decode_rows * width);
-  const step mixer_norm = hyper_connection(bench, pending), before_moe = hyper_connection(bench, pending);
+  const step mixer_norm = hyper_connection(bench, bf16, pending),
+             before_moe = hyper_connection(bench, bf16, pending);
   const step in = delta_in(bench), out = delta_out(bench, pending);
   const step logits = router(bench), shared = shared_down(bench);
-  for (const int rows : {1, 4, 8, 16, max_decode_rows}) {
+  for (const int rows : {1, 2, 3, 4, 8, 16, max_decode_rows}) {
     const routed_steps routed_part = experts(bench, q2_0, q2_0, rows, pending);
     time_steps(bench, "with a delta net", rows,
                {mixer_norm, in, delta_net(bench, rows), out, before_moe, logits, routed_part.route, shared,
