@@ -54,6 +54,16 @@ std::vector<std::shared_ptr<const image>> decoded_picture_cache::read(
   return pictures;
 }
 
+std::shared_ptr<const image> decoded_picture_cache::find_if(const picture_test& is_wanted,
+                                                            const std::string& scope,
+                                                            const std::vector<std::uint64_t>& labels) {
+  const std::lock_guard lock(mutex_);
+  for (auto next = places_.lower_bound({scope, {}}); next != places_.end() && next->first.first == scope;
+       ++next)
+    if (is_wanted(*next->second->picture)) return use(next->second, labels);
+  return nullptr;
+}
+
 void decoded_picture_cache::erase_labelled(std::uint64_t label) {
   const std::lock_guard lock(mutex_);
   for (auto next = entries_.begin(); next != entries_.end();)
@@ -64,10 +74,14 @@ std::shared_ptr<const image> decoded_picture_cache::find(const key& name,
                                                          const std::vector<std::uint64_t>& labels) {
   const std::lock_guard lock(mutex_);
   const auto found = places_.find(name);
-  if (found == places_.end()) return nullptr;
-  entries_.splice(entries_.end(), entries_, found->second);
-  found->second->labels = labels;
-  return found->second->picture;
+  return found == places_.end() ? nullptr : use(found->second, labels);
+}
+
+std::shared_ptr<const image> decoded_picture_cache::use(std::list<entry>::iterator place,
+                                                        const std::vector<std::uint64_t>& labels) {
+  entries_.splice(entries_.end(), entries_, place);
+  place->labels = labels;
+  return place->picture;
 }
 
 void decoded_picture_cache::insert(entry added) {

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cmath>
 #include <nlohmann/json.hpp>
+#include <utility>
 
 #include "strata/core/fail.hpp"
 #include "strata/core/parse.hpp"
@@ -79,15 +80,15 @@ std::string field::object_text() const {
   return text_of(*value_);
 }
 
-std::vector<token_id> field::tokens(std::size_t vocabulary) const {
+std::vector<token_id> field::tokens(std::size_t vocabulary, token_id least) const {
   if (!is_list()) refuse("a list of token ids");
   std::vector<token_id> ids;
   for (const json& item : *value_) {
-    const std::int64_t id = whole_number(item).value_or(-1);
-    if (id < 0 || static_cast<std::size_t>(id) >= vocabulary)
+    const std::optional<std::int64_t> id = whole_number(item);
+    if (!id || *id < least || std::cmp_greater_equal(*id, vocabulary))
       field(item, fmt::format("{}[{}]", path_, ids.size()))
           .refuse(fmt::format("a token id from 0 to {}", vocabulary - 1));
-    ids.push_back(static_cast<token_id>(id));
+    ids.push_back(static_cast<token_id>(*id));
   }
   return ids;
 }

@@ -103,7 +103,7 @@ class Fields(ApiTest):
         api.ask(
             [("user", [{"type": "text", "text": "See"}, image, {"type": "hologram", "text": "no"}])], limit=1
         )
-        self.assertIn("user\nSee\n[image omitted]<|im_end|>", self.last_job()["prompt"])
+        self.assertIn("user\nSee\n[image omitted]\n[content omitted]<|im_end|>", self.last_job()["prompt"])
         self.server.wait_for_log(rf"{api.path}.*1 image, 1 unknown part omitted")
 
     @for_each_api(streams=[False])

@@ -237,6 +237,38 @@ class Pictures(ApiTest):
         (model,) = self.server.get("/v1/models").json["data"]
         self.assertEqual(model["architecture"]["input_modalities"], ["text", "image"])
 
+    def test_ollamas_context_carries_its_pictures_or_is_refused(self):
+        def generate(**fields):
+            body = {"prompt": "Well?", "stream": False, "think": False, "logprobs": True, "top_logprobs": 5}
+            return self.server.post(
+                "/api/generate", body | {"options": {"num_predict": 1, "seed": 1}} | fields
+            )
+
+        def first_turn(file):
+            self.server.script("A")
+            return generate(images=[digits(file)], strata_conversation="seen").json["context"]
+
+        def likeliest(reply):
+            return [each["logprob"] for each in reply.json["logprobs"][0]["top_logprobs"]]
+
+        context, other = first_turn(TWELVE), first_turn(OTHER_TWELVE)
+        self.assertTrue(all(-(2**31) <= number < 2**31 for number in context))
+        second = generate(context=context)
+        self.assertGreater(second.json["prompt_eval_cached_count"], 12)
+        self.assertNotEqual(likeliest(generate(context=other)), likeliest(second))
+        third = generate(context=second.json["context"], images=[digits(NINE)], strata_conversation="seen")
+        self.assertEqual(third.status, 200)
+        self.assertEqual(self.last_job()["prompt"].count(marked(12)), 1)
+        self.assertEqual(self.last_job()["prompt"].count(marked(9)), 1)
+
+        picture = [number for number in context if number < 0]
+        self.assertIn("exceeds the context", generate(context=picture * 5000).text)
+        refusals = [generate(context=context, cache_salt="other"), generate(context=picture[:1])]
+        self.assertEqual(self.server.request("DELETE", "/v1/conversations/seen").status, 200)
+        for refused in *refusals, generate(context=context):
+            self.assertEqual(refused.status, 400)
+            self.assertIn("a picture that the server no longer holds", refused.json["error"])
+
     def test_ollamas_clients_send_pictures(self):
         client = self.enterContext(ollama.Client(self.server.url, timeout=harness.DEADLINE, verify=False))
         self.assertIn("vision", client.show("qwen4exp").capabilities)
@@ -249,7 +281,7 @@ class Pictures(ApiTest):
         first = client.generate("qwen4exp", "Alike?", images=[NINE, TWELVE], options=options)
         self.assertEqual(self.last_job()["prompt"], prompt)
         client.generate("qwen4exp", "And this?", images=[NINE], context=first.context, options=options)
-        self.assertIn("user\n[image omitted]\n[image omitted]\nAlike?", self.last_job()["prompt"])
+        self.assertTrue(self.last_job()["prompt"].startswith(prompt))
         self.assertIn(f"user\n{marked(9)}And this?", self.last_job()["prompt"])
 
         with self.assertRaisesRegex(ollama.ResponseError, "unknown format"):

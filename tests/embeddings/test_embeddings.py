@@ -53,6 +53,13 @@ class Embeddings(Case):
                     for item, case in zip(reply.data, INPUTS, strict=True):
                         self.assert_near(item.embedding, unit(case["last"][: options.get("dimensions")]))
 
+    def test_the_sdk_s_token_ids_must_be_the_model_s(self):
+        # LangChain would send these ids of OpenAI's vocabulary for "a b" and "Hello world".
+        with openai.OpenAI(base_url=self.server.url + "/v1", api_key="k") as client:
+            for given in [64, 293], [INPUTS[0]["ids"], [9906, 1917]]:
+                with self.assertRaisesRegex(openai.BadRequestError, "check_embedding_ctx_length=False"):
+                    client.embeddings.create(model="any", input=given)
+
     def test_both_encodings_hold_the_same_floats(self):
         for size in (62, 63, 64):
             [floats] = self.vectors(TEXTS[0], dimensions=size)

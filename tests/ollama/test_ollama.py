@@ -244,6 +244,8 @@ class Replies(Case):
             ({"raw": True, "system": "a"}, "system"),
             ({"template": "{{ .System }}"}, "template"),
             ({"context": [10**6]}, "context"),
+            ({"context": [-1, -1]}, "context"),
+            ({"context": [5], "suffix": "b"}, "context"),
             ({"suffix": "a"}, "fill"),
         ]:
             reply = self.server.post("/api/generate", {"prompt": "a"} | fields)
@@ -446,14 +448,20 @@ class SeveralModels(Case):
         self.assert_near(older.embedding, INPUTS[1]["last"], 0.02)
         self.server.wait_for_log(r"/api/embeddings.*ignored num_batch")
 
-    def test_embed_truncates_unless_told_not_to(self):
+    def test_embed_truncates_only_when_told_to(self):
         context = self.client.show("embedder").modelinfo["qwen3.context_length"]
-        self.assertEqual(self.client.embed("embedder", "word " * 2000).prompt_eval_count, context)
+        long = "word " * 2000
+        for given in long, ["word", long], long * 500:
+            for fields in {}, {"truncate": False}:
+                self.assert_refused(
+                    400, "set truncate to true", self.client.embed, "embedder", given, **fields
+                )
+        self.assert_refused(400, "shorten it, or raise", self.client.embeddings, "embedder", long)
+        self.assertEqual(self.client.embed("embedder", long, truncate=True).prompt_eval_count, context)
         self.server.wait_for_log(rf"/api/embed .*; 1 input truncated to {context} tokens")
-        inputs = ["word " * 2000, "word", [5] * context, [5] * (context + 1)]
-        self.server.post("/api/embed", {"model": "embedder", "input": inputs, "options": {"num_batch": 2}})
+        body = {"model": "embedder", "truncate": True, "options": {"num_batch": 2}}
+        self.server.post("/api/embed", body | {"input": [long, "word", [5] * context, [5] * (context + 1)]})
         self.server.wait_for_log(rf"/api/embed .*ignored num_batch; 2 inputs truncated to {context} tokens")
-        self.assert_refused(400, "context", self.client.embed, "embedder", "word " * 2000, truncate=False)
         self.assert_refused(400, "embedding model", self.client.embed, MODEL, "word")
 
 

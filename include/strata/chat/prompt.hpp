@@ -58,6 +58,7 @@ class prompt_builder {
                  std::optional<picture_input> pictures = {});
 
   const reply_format& format() const { return format_; }
+  decoded_picture_cache& pictures() { return pictures_; }
 
   /// Renders a conversation, or throws `usage_error` if the template cannot. Only replies and pictures
   /// that were cached under the same `scope` are used. `kept` says how long the cache may keep entries for

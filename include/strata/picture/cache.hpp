@@ -1,6 +1,7 @@
 #pragma once
 
 #include <array>
+#include <functional>
 #include <list>
 #include <map>
 #include <mutex>
@@ -18,6 +19,8 @@ inline constexpr std::int64_t most_prompt_pixels = 2'000'000'000;
 /// above, and as `measure_picture` does.
 int count_picture_tokens(std::span<const std::string_view> files, const picture_budget& budget);
 
+using picture_test = std::function<bool(const image&)>;
+
 /// Keeps the most recently used pictures, decoded and resized, because a client resends all of a
 /// conversation's pictures with every turn. Any thread may call it.
 class decoded_picture_cache {
@@ -32,6 +35,9 @@ class decoded_picture_cache {
   std::vector<std::shared_ptr<const image>> read(std::span<const std::string_view> files,
                                                  const std::string& scope,
                                                  const std::vector<std::uint64_t>& labels = {});
+  /// Returns a picture that was read under `scope` and that `is_wanted`, or null. It counts as read again.
+  std::shared_ptr<const image> find_if(const picture_test& is_wanted, const std::string& scope,
+                                       const std::vector<std::uint64_t>& labels = {});
   /// Drops the pictures that were last read with this label.
   void erase_labelled(std::uint64_t label);
 
@@ -44,6 +50,9 @@ class decoded_picture_cache {
   };
 
   std::shared_ptr<const image> find(const key& name, const std::vector<std::uint64_t>& labels);
+  /// Marks the entry as used now. The caller holds the lock.
+  std::shared_ptr<const image> use(std::list<entry>::iterator place,
+                                   const std::vector<std::uint64_t>& labels);
   void insert(entry added);
   std::list<entry>::iterator erase(std::list<entry>::iterator place);
 

@@ -43,8 +43,8 @@ class field {
   std::string text_or(std::string_view fallback) const;
   /// The value, which must be an object, as JSON text.
   std::string object_text() const;
-  /// The value as a list of token ids, each of which must be less than `vocabulary`.
-  std::vector<token_id> tokens(std::size_t vocabulary) const;
+  /// The value as a list of token ids, each of which must be less than `vocabulary` and at least `least`.
+  std::vector<token_id> tokens(std::size_t vocabulary, token_id least = 0) const;
 
   /// These four return nothing for an empty field. They also accept a string that spells the value, as "0.5"
   /// does.

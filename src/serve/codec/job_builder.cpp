@@ -22,6 +22,8 @@ constexpr int most_counted_tokens = 1 << 18;
 /// The limit on the total size of the strings in a `logit_bias`.
 constexpr std::size_t most_biased_bytes = mib;
 
+std::string cache_scope(const conversation_owner& owner) { return owner.key + owner.salt; }
+
 void add_bias(sampling_options& options, const std::vector<token_id>& tokens, const field& bias) {
   // In llama.cpp's API, a bias of false bans the token.
   const double amount = text_of(bias.value()) == "false" ? -100 : bias.real(-1e30, 100).value_or(0);
@@ -236,6 +238,11 @@ std::vector<token_id> job_builder::chat_prompt(parsed_request asked, const field
   return build_prompt(std::move(asked.talk), asked.owner).tokens;
 }
 
+std::shared_ptr<const image> job_builder::cached_picture(const picture_test& is_wanted,
+                                                         const conversation_owner& owner) const {
+  return prompts_ ? prompts_->pictures().find_if(is_wanted, cache_scope(owner), owner.labels) : nullptr;
+}
+
 reply_plan job_builder::plan_chat(parsed_request asked, const field& body, int choices) const {
   const request_defaults settings = prepare_chat(asked, body);
   if (asked.rules.answer && asked.talk.is_continued() && !asked.talk.messages.back().text.empty())
@@ -296,7 +303,7 @@ chat::prompt job_builder::build_prompt(chat::conversation talk, const conversati
   if (!prompts_)
     fail<usage_error>("{} has no chat template; use /v1/completions, or give one with {}", card().name,
                       option_name("chat_template"));
-  return prompts_->build(std::move(talk), owner.key + owner.salt, {owner.labels, owner.lasting});
+  return prompts_->build(std::move(talk), cache_scope(owner), {owner.labels, owner.lasting});
 }
 
 std::optional<int> job_builder::length_beyond(int limit, const parsed_request& asked) const {

@@ -44,6 +44,10 @@ class job_builder {
   /// The prompt that `plan_chat` would make. Throws as `raw_prompt` does.
   std::vector<token_id> chat_prompt(parsed_request asked, const field& body) const;
 
+  /// A picture of one of this owner's earlier prompts that `is_wanted`, or null if none is cached.
+  std::shared_ptr<const image> cached_picture(const picture_test& is_wanted,
+                                              const conversation_owner& owner) const;
+
   /// Prepares `choices` replies to a conversation. This and `plan_completions` throw `http_error` with the
   /// code "context_length_exceeded" if a prompt does not fit in the context.
   reply_plan plan_chat(parsed_request asked, const field& body, int choices = 1) const;

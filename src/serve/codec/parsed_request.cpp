@@ -141,6 +141,8 @@ void parsed_request::append_part(chat::message& turn, const field& part) {
     append_part(turn, part["tool"]);
   } else {
     omit("unknown part");
+    // In a reply such a part is the trace of another server, and the model might imitate a note there.
+    if (turn.from != chat::role::assistant) chat::append_text(turn, "[content omitted]");
   }
 }
 

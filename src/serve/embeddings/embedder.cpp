@@ -38,6 +38,13 @@ void normalise_vector(std::vector<float>& values, int norm) {
   for (float& value : values) value = static_cast<float>(value / size);
 }
 
+[[noreturn]] void refuse_long_input(std::int64_t tokens, int context, bool could_truncate) {
+  refuse_length(tokens, context,
+                could_truncate ? fmt::format("split it, raise {}, or set truncate to true to lose its end",
+                                             option_name("max_context"))
+                               : "");
+}
+
 /// Gathers a request's inputs into a job, and then its results into the response.
 template <class Result>
 class embedding_job final : public job_listener {
@@ -52,10 +59,10 @@ class embedding_job final : public job_listener {
         answer_(std::move(client.answer)),
         shape_error_(client.shape_error) {}
 
-  void add(const std::vector<token_id>& tokens, const field& given) {
-    const int context = model_.card().context;
+  void add(const std::vector<token_id>& tokens, const field& given, bool could_truncate) {
     if (tokens.empty()) given.refuse("some text or tokens");
-    if (std::ssize(tokens) > context) refuse_length(std::ssize(tokens), context);
+    if (std::ssize(tokens) > model_.card().context)
+      refuse_long_input(std::ssize(tokens), model_.card().context, could_truncate);
     if (!tokens_.empty() && tokens_.size() + tokens.size() > most_embedded_tokens)
       fail<usage_error>("the inputs have more than {} tokens in all; send them in several requests",
                         most_embedded_tokens);
@@ -123,15 +130,16 @@ void embedder::refuse_model(std::string_view use) const {
   fail<usage_error>("{} cannot do that, since {}; use {}", card().name, reason, use);
 }
 
-void embedder::refuse_if_huge(std::string_view text) const {
+void embedder::refuse_if_huge(std::string_view text, bool could_truncate) const {
   if (const auto estimate = chat::tokens_beyond(card().context, text, card().vocabulary))
-    refuse_length(*estimate, card().context);
+    refuse_long_input(*estimate, card().context, could_truncate);
 }
 
-embedding_input embedder::tokens_of(const field& input, bool truncates) const {
+embedding_input embedder::tokens_of(const field& input, std::optional<bool> may_truncate) const {
+  const bool truncates = may_truncate.value_or(false);
   const int context = card().context;
   if (input.is_text()) {
-    if (!truncates) refuse_if_huge(input.text());
+    if (!truncates) refuse_if_huge(input.text(), may_truncate.has_value());
     return format_->text_tokens(input.text(), truncates ? std::optional(context) : std::nullopt);
   }
   if (!input.is_list()) input.refuse("some text or tokens");
@@ -151,7 +159,7 @@ void embedder::embed(const embedding_request& asked, embedding_client<embedding_
   int truncated = 0;
   for (const field& item : several ? inputs_in(input, format_->dimensions()) : std::vector{input}) {
     const auto [tokens, is_truncated] = tokens_of(item, asked.truncates);
-    work->add(tokens, item);
+    work->add(tokens, item, asked.truncates.has_value());
     truncated += is_truncated ? 1 : 0;
   }
   if (truncated > 0)
@@ -168,12 +176,12 @@ void embedder::rerank(const field& query, const field& documents,
                       embedding_client<rerank_result> client) const {
   if (!format_->reranks()) refuse_model("a reranker, such as Qwen3-Reranker");
   const std::string& question = rerank_text(query);
-  refuse_if_huge(question);
+  refuse_if_huge(question, false);
   const auto work = std::make_shared<embedding_job<rerank_result>>(*model_, std::move(client));
   for (const field& item : inputs_in(documents, 1)) {
     const std::string& document = rerank_text(item);
-    refuse_if_huge(document);
-    work->add(format_->pair_tokens(question, document), item);
+    refuse_if_huge(document, false);
+    work->add(format_->pair_tokens(question, document), item, false);
   }
   embedding_job<rerank_result>::submit(
       work, [kept = format_](rerank_result& result, const std::vector<float>& pooled) {

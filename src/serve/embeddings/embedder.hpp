@@ -14,7 +14,9 @@ struct embedding_request {
   field dimensions{};  ///< If given, each vector is cut to this length before it is normalised.
   /// As llama.cpp's `embd_normalize`: -1 for none, 0 for a greatest magnitude of 32,760, or p for the p-norm.
   int norm = 2;
-  bool truncates = false;  ///< Whether an input that exceeds the context is cut short instead of refused.
+  /// Whether an input that exceeds the context is cut short instead of refused. Unset on a route that has no
+  /// such field, so that the refusal does not advise it.
+  std::optional<bool> truncates{};
 };
 
 struct embedding_result {
@@ -52,8 +54,8 @@ class embedder {
 
  private:
   [[noreturn]] void refuse_model(std::string_view use) const;
-  void refuse_if_huge(std::string_view text) const;
-  embedding_input tokens_of(const field& input, bool truncates) const;
+  void refuse_if_huge(std::string_view text, bool could_truncate) const;
+  embedding_input tokens_of(const field& input, std::optional<bool> may_truncate) const;
 
   served_model* model_;
   std::shared_ptr<const embedding_format> format_;

@@ -50,6 +50,23 @@ http_response llama_cpp_embeddings(embedding_result result) {
   return response_around("[", vector_items(std::move(result.vectors), item), "]");
 }
 
+/// In OpenAI's API, token ids are those of OpenAI's vocabulary, and by default LangChain sends them in place
+/// of text, through OpenAI's Python package. They would be other words here. So that package's ids are taken
+/// only if they have the BOS or end token, as this model's own inputs do.
+void refuse_openai_tokens(const http_request& request, const field& input, const tokenizer& vocabulary) {
+  if (request.header("user-agent").find("OpenAI/Python") == std::string_view::npos) return;
+  const auto is_foreign = [&](const json& ids) {
+    if (!ids.is_array() || ids.empty() || !ids.front().is_number()) return false;
+    const bool has_bos = vocabulary.bos() && ids.front() == *vocabulary.bos();
+    return !has_bos &&
+           std::ranges::none_of(vocabulary.stop_tokens(), [&](token_id end) { return ids.back() == end; });
+  };
+  if (is_foreign(input.value()) || (input.is_list() && std::ranges::any_of(input.value(), is_foreign)))
+    throw usage_error(
+        "input has token ids without this model's BOS or end token, so they seem to be OpenAI's; send text "
+        "(in LangChain, set check_embedding_ctx_length=False), or add that token");
+}
+
 void post_embeddings(const embedder& model, const http_request& request,
                      const std::shared_ptr<responder>& out) {
   const json parsed = request.json();
@@ -63,6 +80,7 @@ void post_embeddings(const embedder& model, const http_request& request,
   const bool as_base64 = body["encoding_format"].choice("float|base64") == 1;
   if (has_content || !request.path.starts_with("/v1/"))
     return model.embed(asked, {request, out, llama_cpp_embeddings});
+  refuse_openai_tokens(request, asked.input, model.card().vocabulary);
   model.embed(asked,
               {request, out,
                std::bind_front(openai_embeddings, body["model"].text_or(model.card().name), as_base64)});

@@ -1,15 +1,13 @@
 // Ollama's routes that run the model: /api/chat, /api/generate, /api/embed and /api/embeddings.
 
-#include <algorithm>
-
 #include "codec/endpoints.hpp"
 #include "codec/foreign_fields.hpp"
 #include "codec/job_builder.hpp"
 #include "embeddings/embedder.hpp"
 #include "model_set.hpp"
+#include "ollama/context.hpp"
 #include "ollama/replies.hpp"
 #include "ollama/routes.hpp"
-#include "strata/chat/pictures.hpp"
 #include "strata/core/fail.hpp"
 #include "strata/core/option_name.hpp"
 
@@ -101,54 +99,6 @@ void post_chat(const server_parts& parts, const http_request& request, responder
            make_codec(reply_form::chat, body, parts.pool.card().vocabulary), body, request, out);
 }
 
-/// Plans a reply to `asked` as the next turn after `earlier`, the tokens of a prompt and its reply. To learn
-/// how the template ends a reply and goes on, it renders a placeholder exchange, and then replaces it.
-reply_plan plan_after(std::vector<token_id> earlier, parsed_request asked, const job_builder& builder,
-                      const field& common) {
-  const model_card& card = builder.card();
-  std::vector<chat::message>& messages = asked.talk.messages;
-  messages.insert(messages.begin(), {{chat::role::user, "a"}, {chat::role::assistant, "b"}});
-  const std::vector<token_id> other = builder.chat_prompt(asked, common);
-  messages[1].text = "c";
-  reply_plan plan = builder.plan_chat(std::move(asked), common);
-  planned_reply& planned = plan.replies.front();
-  generation_request& wanted = planned.work.request;
-
-  // The two prompts first differ at the placeholder's reply, which is one token.
-  auto rest = std::ranges::mismatch(wanted.prompt, other).in1;
-  if (rest != wanted.prompt.end()) ++rest;
-  if (card.vocabulary.ends_reply(earlier.back())) earlier.pop_back();
-  const auto shift = static_cast<int>(std::ssize(earlier) - (rest - wanted.prompt.begin()));
-  for (prompt_image& placed : wanted.images) placed.position += shift;
-  earlier.insert(earlier.end(), rest, wanted.prompt.end());
-  if (std::ssize(earlier) >= card.context) refuse_length(std::ssize(earlier), card.context - 1);
-
-  wanted.prompt = std::move(earlier);
-  wanted.max_new_tokens =
-      std::min(wanted.max_new_tokens, card.context - static_cast<int>(wanted.prompt.size()));
-  planned.rules.max_tokens = wanted.max_new_tokens;
-  if (planned.work.keeps) wanted.boundaries = chat::turn_ends(wanted.prompt, card.vocabulary);
-  planned.place.reset();
-  return plan;
-}
-
-/// The prompt's tokens for a later request's `context`, which has no way to carry pictures. A note replaces
-/// each picture and the two tokens that mark its start and end.
-std::vector<token_id> without_pictures(const generation_request& wanted, const tokenizer& vocabulary) {
-  const std::vector<token_id> note = vocabulary.encode(std::string(chat::omitted_picture) + '\n');
-  std::vector<token_id> tokens;
-  auto next = wanted.prompt.begin();
-  for (const auto& [position, picture] : wanted.images) {
-    tokens.insert(tokens.end(), next, wanted.prompt.begin() + position);
-    next = wanted.prompt.begin() + position + picture->tokens();
-    if (!tokens.empty() && vocabulary.piece(tokens.back()) == "<|vision_start|>") tokens.pop_back();
-    if (next != wanted.prompt.end() && vocabulary.piece(*next) == "<|vision_end|>") ++next;
-    tokens.insert(tokens.end(), note.begin(), note.end());
-  }
-  tokens.insert(tokens.end(), next, wanted.prompt.end());
-  return tokens;
-}
-
 /// Whether the prompt goes to the model as it is. The only Go template that is understood asks for just that.
 bool is_raw_prompt(const request_body& body) {
   std::string layout = body["template"].text_or("");
@@ -180,7 +130,9 @@ void post_generate(const server_parts& parts, const http_request& request, respo
 
   if (is_raw || !suffix.empty()) {
     if (has_pictures) body["images"].refuse("none with raw or suffix, which bypass the chat template");
-    ignore_given(body, {"system", "context"});
+    if (!asks_nothing(body["context"]))
+      body["context"].refuse("none with suffix or template, which bypass the chat template");
+    ignore_given(body, {"system"});
     if (is_raw) ignore_given(body, {"suffix"});
     const std::vector<token_id> prompt =
         is_raw ? builder.raw_prompt(text) : builder.fill_in_prompt({text, suffix});
@@ -189,13 +141,9 @@ void post_generate(const server_parts& parts, const http_request& request, respo
   }
   if (const std::string system = body["system"].text_or(""); !system.empty())
     messages.insert(messages.begin(), chat::message{chat::role::system, system});
-  std::vector<token_id> earlier;
-  if (body["context"]) earlier = body["context"].tokens(vocabulary.size());
-  reply_plan plan = earlier.empty()
-                        ? builder.plan_chat(std::move(asked), body.common())
-                        : plan_after(std::move(earlier), std::move(asked), builder, body.common());
-  auto codec = make_codec(reply_form::generate, body, vocabulary,
-                          without_pictures(plan.replies.front().work.request, vocabulary));
+  reply_plan plan = plan_after(body["context"], std::move(asked), builder, body.common());
+  auto codec =
+      make_codec(reply_form::generate, body, vocabulary, context_of(plan.replies.front().work.request));
   run_plan(parts, std::move(plan), std::move(codec), body, request, out);
 }
 
@@ -229,7 +177,8 @@ void post_embed(const server_parts& parts, const embedder& vectors, const http_r
     if (asked.input && !asked.input.is_text()) asked.input.refuse("a string, or use /api/embed");
   } else {
     if (body["dimensions"].integer() != 0) asked.dimensions = body["dimensions"];
-    asked.truncates = body["truncate"].flag().value_or(true);
+    // Ollama truncates by default, but a client cannot tell that a vector stands for only part of its text.
+    asked.truncates = body["truncate"].flag().value_or(false);
     answer = std::bind_front(embed_response, body.model(), body.since_arrival);
   }
   if (!asked.input || asked.input.is("") || (asked.input.is_list() && asked.input.value().empty()))
