@@ -13,41 +13,15 @@
 namespace strata::detail::serve {
 namespace {
 
-/// The position of the quotation mark that ends the JSON string that begins at `opening`, or `npos`.
-std::size_t closing_quote(std::string_view text, std::size_t opening) {
-  std::size_t at = text.find('"', opening + 1);
-  // A mark is escaped if an odd number of backslashes precede it.
-  while (at != std::string_view::npos && (at - text.find_last_not_of('\\', at - 1)) % 2 == 0)
-    at = text.find('"', at + 1);
-  return at;
-}
-
-/// The string under the key "model" at the top level of a JSON object, or an empty one. It skips all else
-/// without parsing it, and leaves it to the route to refuse a body that is not valid.
-std::string model_in_body(std::string_view body) {
-  constexpr std::size_t longest_value = 8192;
-  std::int64_t depth = 0;
-  std::string_view key;
-  bool in_value = false;
-  for (std::size_t at = 0; at < body.size(); ++at) {
-    const char mark = body[at];
-    if (mark == '{' || mark == '[') ++depth;
-    if (mark == '}' || mark == ']') --depth;
-    if (depth == 1 && (mark == ':' || mark == ',')) in_value = mark == ':';
-    if (mark != '"') continue;
-    const std::size_t end = closing_quote(body, at);
-    if (end == std::string_view::npos) break;
-    const std::string_view quoted = body.substr(at, end + 1 - at);
-    at = end;
-    if (depth != 1) continue;
-    if (!in_value) {
-      key = quoted;
-    } else if (key == R"("model")") {
-      const json name = json::parse(quoted.substr(0, longest_value), nullptr, false);
-      return name.is_string() ? name.get<std::string>() : "";
-    }
+/// The model that a request names, or nothing. It is left to the route to refuse a body that is not valid.
+std::string named_model(const http_request& request) {
+  try {
+    const json& body = request.peek_json();
+    if (const auto name = body.find("model"); name != body.end() && name->is_string() && *name != "")
+      return name->get<std::string>();
+  } catch (const http_error&) {  // NOLINT(bugprone-empty-catch): the query may still name one.
   }
-  return "";
+  return std::string(request.parameter("model"));
 }
 
 model_use use_of_route(std::string_view path) {
@@ -63,9 +37,8 @@ const route* route_like(const route& pattern, const route_table& routes) {
 
 void ask_named_model(model_set& models, const route& pattern, const http_request& request,
                      const std::shared_ptr<responder>& out) {
-  const std::string name = model_in_body(request.body);
   const listed_model& model =
-      models.choose(name.empty() ? request.parameter("model") : name, use_of_route(pattern.path));
+      models.choose(models.list().size() > 1 ? named_model(request) : "", use_of_route(pattern.path));
   const route* own = route_like(pattern, models.routes_of(model));
   if (own == nullptr)
     throw http_error(400,

@@ -116,7 +116,7 @@ class Listing(Case):
 
     def test_only_the_bodys_own_model_field_chooses(self):
         draw = random.Random(1)
-        decoys = ["\\", '"', "{", "}", "[", "]", ",", ":", "model", f'"model":"{SECOND}"', "é"]
+        decoys = ["\\", '"', "{", "}", "[", "]", ",", ":", "model", f'"model":"{SECOND}"', "é", "\ud83d"]
 
         def noise(depth):
             text = "".join(draw.choices(decoys, k=draw.randrange(4)))

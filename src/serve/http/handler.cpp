@@ -6,6 +6,7 @@
 #include <charconv>
 #include <new>
 #include <nlohmann/json.hpp>
+#include <utility>
 
 #include "strata/core/json_bounds.hpp"
 #include "strata/kv/session_file.hpp"
@@ -108,6 +109,7 @@ std::string_view http_request::header(std::string_view lower_case_name) const {
 std::string_view http_request::parameter(std::string_view name) const { return value_in(query, name); }
 
 json http_request::json() const {
+  if (peeked) return std::move(*std::exchange(peeked, nullptr));
   const std::optional<std::string> mended = without_lone_surrogates(body);
   const std::string_view text = mended ? *mended : body;
   check_json_limits(text);
@@ -115,6 +117,11 @@ json http_request::json() const {
   if (parsed.is_discarded()) refuse_syntax(text);
   if (!parsed.is_object()) refuse_body("is not a JSON object; send one in braces");
   return parsed;
+}
+
+const json& http_request::peek_json() const {
+  peeked = std::make_shared<serve::json>(json());
+  return *peeked;
 }
 
 std::string percent_decoded(std::string_view text) {

@@ -35,6 +35,10 @@ struct http_request {
   /// Parses the body. Throws `http_error` (400) unless it is a JSON object that nests at most 128 deep, holds
   /// at most two million values, and has no object with more than about 20,000 keys.
   nlohmann::ordered_json json() const;
+  /// The same, but keeps the result for the next call of `json`, which then need not parse.
+  const nlohmann::ordered_json& peek_json() const;
+
+  mutable std::shared_ptr<nlohmann::ordered_json> peeked{};  ///< Only for those two.
 };
 
 /// Decodes each "%XX" in a part of a URL.
