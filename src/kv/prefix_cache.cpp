@@ -83,7 +83,7 @@ class prefix_cache::tiers {
   bool make_room(std::uint64_t bytes, const kv_snapshot& in_use) {
     if (bytes > budget_ && !disk_) return false;
     if (!free_ram_for(bytes, in_use)) return false;
-    if (bytes <= budget_) shrink_to(budget_ - bytes);
+    if (bytes <= budget_) shrink_to(budget_ - bytes, in_use);
     return true;
   }
 
@@ -102,6 +102,8 @@ class prefix_cache::tiers {
         warn_of_short_ram();
         return false;
       }
+      // The sequence in use is about to supersede its earlier turns, so nobody should wait for their files.
+      if (ram_.erase_earlier_turns(in_use)) continue;
       if (to_be_freed < lacking) shrink_to(ram_.bytes() - (lacking - to_be_freed));
       if (write_queue_) write_queue_->wait_for(left_of(evicted, lacking));
     }
@@ -124,8 +126,8 @@ class prefix_cache::tiers {
     const std::size_t fewest = disk_ ? essential_checkpoints : 1;
     if (!disk_ && bytes_of(*thinned_to_fit(finished, budget_, fewest)) > budget_) return;
     finished = thinned_to_fit(ram_.absorb_into(std::move(finished)), budget_, fewest);
-    if (bytes_of(*finished) > budget_) return send_to_disk(std::move(finished));
-    keep(std::move(finished));
+    if (bytes_of(*finished) > budget_ && !spares_current()) return send_to_disk(std::move(finished));
+    keep(finished);
   }
 
   bool erase(std::uint64_t label) {
@@ -148,13 +150,20 @@ class prefix_cache::tiers {
     if (evicted && write_queue_) write_queue_->add(std::move(evicted), std::max(budget_, least_backlog));
   }
 
-  void shrink_to(std::uint64_t bytes) {
-    while (ram_.bytes() > bytes || ram_.count() > most_in_ram) send_to_disk(ram_.evict_one());
+  /// Whether the current conversation stays in RAM even if it alone exceeds the budget. Its sequence holds
+  /// the same pages and checkpoints, so writing it to disk after every turn would free nothing, and would
+  /// take the disk from the experts. A budget that the user gave is kept strictly.
+  bool spares_current() const { return disk_ && !options_.ram_bytes; }
+
+  void shrink_to(std::uint64_t bytes, const kv_snapshot& current = {}) {
+    while ((ram_.bytes() > bytes || ram_.count() > most_in_ram) &&
+           !(spares_current() && ram_.has_only_turn_of(current)))
+      send_to_disk(ram_.evict_one());
   }
 
-  void keep(shared_snapshot newest) {
-    ram_.add(std::move(newest));
-    shrink_to(budget_);
+  void keep(const shared_snapshot& newest) {
+    ram_.add(newest);
+    shrink_to(budget_, *newest);
   }
 
   /// Warns once. Without the warning, the only symptom would be slow prompts.

@@ -4,6 +4,11 @@
 
 namespace strata::detail {
 
+added_value ram_snapshots::entry::added_to(const kv_snapshot& newer) const {
+  return newer.owner.can_replace(snapshot->owner) ? added_value_of(view, {.tokens = newer.tokens})
+                                                  : added_value::more;
+}
+
 void ram_snapshots::insert(position before, shared_snapshot snapshot) {
   prefix_view view = prefix_view_of(*snapshot, any_length_);
   const auto added = entries_.insert(before, {std::move(snapshot), std::move(view)});
@@ -31,9 +36,7 @@ shared_snapshot ram_snapshots::absorb_into(shared_snapshot newer) {
   const prefix_view view = prefix_view_of(*newer, any_length_);
   std::map<int, checkpoint> checkpoints = newer->checkpoints;
   for (auto older = entries_.begin(); older != entries_.end();) {
-    const added_value added = newer->owner.can_replace(older->snapshot->owner)
-                                  ? added_value_of(older->view, view)
-                                  : added_value::more;
+    const added_value added = older->added_to(*newer);
     older->is_redundant = older->is_redundant || added == added_value::last_reply;
     if (added == added_value::more) {
       ++older;
@@ -51,11 +54,24 @@ shared_snapshot ram_snapshots::absorb_into(shared_snapshot newer) {
 
 void ram_snapshots::add(shared_snapshot newest) { insert(entries_.end(), std::move(newest)); }
 
-bool ram_snapshots::erase_labelled(std::uint64_t label) {
+bool ram_snapshots::erase_if(const std::function<bool(const entry&)>& goes) {
   const int before = count();
   for (auto held = entries_.begin(); held != entries_.end();)
-    held = held->snapshot->owner.has(label) ? erase(held) : std::next(held);
+    held = goes(*held) ? erase(held) : std::next(held);
   return count() < before;
+}
+
+bool ram_snapshots::erase_labelled(std::uint64_t label) {
+  return erase_if([&](const entry& held) { return held.snapshot->owner.has(label); });
+}
+
+bool ram_snapshots::erase_earlier_turns(const kv_snapshot& newer) {
+  return erase_if([&](const entry& held) { return held.added_to(newer) != added_value::more; });
+}
+
+bool ram_snapshots::has_only_turn_of(const kv_snapshot& newer) const {
+  return count() == 1 && entries_.front().view.places.size() <= essential_checkpoints &&
+         entries_.front().added_to(newer) != added_value::more;
 }
 
 shared_snapshot ram_snapshots::evict_one() {

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <functional>
 #include <list>
 
 #include "blob_usage.hpp"
@@ -25,6 +26,10 @@ class ram_snapshots {
   void add(shared_snapshot newest);
   /// False if none has the label.
   bool erase_labelled(std::uint64_t label);
+  /// Removes the snapshots that `newer` supersedes or makes redundant. False if there are none.
+  bool erase_earlier_turns(const kv_snapshot& newer);
+  /// Whether all that is left is one such snapshot, or `newer` itself, with only its essential checkpoints.
+  bool has_only_turn_of(const kv_snapshot& newer) const;
 
   /// Frees the least useful item: a redundant snapshot, or else an inessential checkpoint, or else the least
   /// recently used snapshot. Only in the last case does it return the snapshot, for the disk tier; otherwise
@@ -38,11 +43,15 @@ class ram_snapshots {
     shared_snapshot snapshot;
     prefix_view view;
     bool is_redundant = false;  ///< A newer snapshot covers all of it but its last reply.
+
+    added_value added_to(const kv_snapshot& newer) const;
   };
   using position = std::list<entry>::iterator;
 
   void insert(position before, shared_snapshot snapshot);
   position erase(position where);
+  /// Returns whether it removed any.
+  bool erase_if(const std::function<bool(const entry&)>& goes);
 
   bool any_length_;
   std::list<entry> entries_;  ///< Oldest first.

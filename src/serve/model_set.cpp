@@ -11,10 +11,10 @@
 namespace strata::detail::serve {
 namespace {
 
-/// Reads the model's header again, and has the progress of each load reported to `monitor` too.
+/// Reads the model's header again if need be, and has the progress of each load reported to `monitor` too.
 found_model reopen(const listed_model& listed, rate_monitor& monitor) {
   found_model model = listed.found;
-  model.description = describe_model(model.path, model.options);
+  if (model.description.files.empty()) model.description = describe_model(model.path, model.options);
   model.options.progress = [&monitor, callers = model.options.progress](
                                std::string_view task, std::uint64_t so_far, std::uint64_t total) {
     monitor.note_progress({std::string(task), so_far, total});
@@ -23,14 +23,15 @@ found_model reopen(const listed_model& listed, rate_monitor& monitor) {
   return model;
 }
 
-model_card card_of(const listed_model& listed, const found_model& model) {
+model_card card_of(const listed_model& listed, const found_model& model, const server_options& options) {
   model_card card{.name = listed.name,
                   .vocabulary = tokenizer(model.keys()),
                   .advised_sampling = model.advised_sampling(),
                   .context = model.description.context,
                   .routing = model.options.routing.value_or(routing::tunable{}),
-                  .identity = identity_of(model.description, model.options),
                   .pictures = model.pictures()};
+  if (options.conversations.keeps_files && !options.conversations.folder.empty())
+    card.identity = identity_of(model.description, model.options);
   if (!listed.chat_template.empty() || model.keys().contains("tokenizer.chat_template"))
     card.chat = model.chat_format(card.vocabulary, listed.chat_template);
   return card;
@@ -43,7 +44,8 @@ struct model_set::opened_model {
   opened_model(model_set& set, const listed_model& listed)
       : model(reopen(listed, set.monitor_)),
         loader(model, set.options_, set.hooks_),
-        pool(card_of(listed, model), set.options_.pool, loader, set.arbiter_, set.log_, set.hooks_),
+        pool(card_of(listed, model, set.options_), set.options_.pool, loader, set.arbiter_, set.log_,
+             set.hooks_),
         apis(pool, set.options_.defaults, set.options_.conversations),
         parts{set.options_, set, listed, model, pool, set.log_, set.monitor_, apis} {}
 

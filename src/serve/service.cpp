@@ -11,8 +11,8 @@
 namespace strata::detail {
 namespace {
 
-engine_facts facts_of(const model_runner& runner) {
-  const engine_plan& plan = runner.plan();
+engine_facts facts_of(scheduler& jobs) {
+  const engine_plan& plan = jobs.runner().plan();
   return {.summary = summary_of(plan),
           .device = plan.device.name,
           .storage = std::string(name_of(plan.store.storage)),
@@ -26,7 +26,7 @@ engine_facts facts_of(const model_runner& runner) {
           .device_bytes = plan.device_bytes(),
           .expert_bytes = plan.expert_bytes,
           .expert_ram_bytes = plan.store.ram_bytes,
-          .format = runner.format()};
+          .format = jobs.conversations().format()};
 }
 
 }  // namespace
@@ -34,7 +34,7 @@ engine_facts facts_of(const model_runner& runner) {
 class service::worker {
  public:
   worker(any_engine engine, prefix_cache_options conversations)
-      : engine_(std::move(engine)), jobs_(engine_.detail_scheduler()), facts_(facts_of(jobs_.runner())) {
+      : engine_(std::move(engine)), jobs_(engine_.detail_scheduler()), facts_(facts_of(jobs_)) {
     jobs_.conversations().configure(std::move(conversations));
     status_ = jobs_.status();
     thread_ = std::thread([this] { run(); });

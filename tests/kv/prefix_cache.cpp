@@ -228,6 +228,51 @@ TEST_CASE("too little RAM for snapshots gives one warning") {
   CHECK(disk.warned_once_of("least_free_ram"));
 }
 
+TEST_CASE("the current conversation may exceed the default budget, and is written only when another starts") {
+  shared_folder disk;
+  prefix_cache_options options = disk.options(0);
+  options.ram_bytes.reset();
+  options.most_default_bytes = 1500;
+  prefix_cache cache(small_format(), options);
+  const auto written = [&] {
+    cache.flush();
+    return disk.files().size();
+  };
+  shared_snapshot last;
+  for (std::vector<int> places; places.size() < 6;) {
+    places.push_back(8 * static_cast<int>(places.size() + 1));
+    last = snapshot_after(run_of(100, places.back()), places, small_format(), last);
+    CHECK(cache.make_room(1200, *last));
+    cache.put(last);
+    CHECK(cache.status().in_ram == 1);
+    CHECK(written() == 0);
+  }
+  CHECK(cache.make_room(1200, *snapshot_after(run_of(500, 8), {})));
+  CHECK(cache.status().in_ram == 0);
+  CHECK(written() == 1);
+  CHECK(reuse(cache, run_of(100, 60)) == 48);
+}
+
+TEST_CASE("when RAM is short, the turn that is being superseded is dropped, and another owner's is written") {
+  for (const std::string key : {"", "another"}) {
+    shared_folder disk;
+    prefix_cache_options options = disk.options(plenty);
+    const shared_snapshot next = snapshot_after(run_of(500, 8, run_of(100, 38)), {38});
+    std::weak_ptr<const kv_snapshot> earlier;
+    options.free_ram = [&] { return earlier.expired() ? 1000 : 0; };
+    prefix_cache cache(small_format(), options);
+    {
+      const auto first =
+          owned_by({.key = key}, snapshot_after(run_of(100, 40), {38, 40}, small_format(), next));
+      earlier = first;
+      cache.put(first);
+    }
+    CHECK(cache.make_room(1000, *next));
+    cache.flush();
+    CHECK(disk.files().size() == (key.empty() ? 0 : 1));
+  }
+}
+
 TEST_CASE("what leaves RAM comes back from disk, with only the parts that the prompt can use") {
   shared_folder disk;
   prefix_cache cache(small_format(), disk.options(5000));

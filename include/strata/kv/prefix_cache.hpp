@@ -18,7 +18,8 @@ class disk_tier;
 
 struct prefix_cache_options {
   /// The RAM budget for KV pages and checkpoints, counting shared ones once. Unset: 40% of the free RAM above
-  /// `least_free_ram`, up to `most_default_bytes`.
+  /// `least_free_ram`, up to `most_default_bytes`; with a disk tier, the current conversation may exceed
+  /// that.
   std::optional<std::uint64_t> ram_bytes;
   std::uint64_t most_default_bytes = std::uint64_t{8} << 30;
   /// Bytes left free for the rest of the machine.
@@ -79,7 +80,8 @@ class prefix_cache {
   /// Evicts snapshots to make room for `bytes` more, and returns whether they fit the budget and the
   /// machine's free RAM. With a disk tier the budget refuses nothing, since a snapshot that exceeds it goes
   /// straight to disk. It waits for disk writes only if free RAM is short and they will free enough. `in_use`
-  /// has the pages and checkpoints that the caller holds, which no eviction or write can free.
+  /// has the pages and checkpoints that the caller holds, which no eviction or write can free. Its tokens and
+  /// owner, if given, identify the caller's earlier turns, which are dropped and not written if RAM is short.
   bool make_room(std::uint64_t bytes, const kv_snapshot& in_use = {});
   /// Likewise, for bytes that are not for the cache, and so do not count towards its budget.
   bool free_ram_for(std::uint64_t bytes, const kv_snapshot& in_use);

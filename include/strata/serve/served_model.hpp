@@ -18,8 +18,8 @@ struct model_card {
   std::optional<chat_template> chat;  ///< Unset if the model has no chat template.
   sampling_advice advised_sampling;
   int context = 0;
-  routing::tunable routing{};               ///< The expert routing for requests that do not choose their own.
-  std::string identity{};                   ///< See `identity_of`.
+  routing::tunable routing{};  ///< The expert routing for requests that do not choose their own.
+  std::string identity{};      ///< See `identity_of`. Set only if there is a conversation folder.
   std::optional<picture_input> pictures{};  ///< Unset if the model cannot see.
 };
 

@@ -14,14 +14,26 @@ std::shared_ptr<const kv_snapshot> snapshot_of(sequence& seq, const conversation
   return saved;
 }
 
+/// What the sequence holds in RAM, with the tokens and the owner by which the prefix cache knows its earlier
+/// turns.
+kv_snapshot in_use_by(const sequence& seq, std::span<const token_id> tokens,
+                      const conversation_owner& owner) {
+  kv_snapshot held = seq.held_in_ram();
+  held.tokens.assign(tokens.begin(), tokens.end());
+  held.owner = owner;
+  return held;
+}
+
 }  // namespace
 
-void prefix_reuse::configure(prefix_cache_options options) {
-  cache_.emplace(runner_.format(), std::move(options));
+void prefix_reuse::configure(prefix_cache_options options) { cache_.emplace(format(), std::move(options)); }
+
+const snapshot_format& prefix_reuse::format() {
+  return format_ ? *format_ : format_.emplace(runner_.format());
 }
 
 prefix_cache& prefix_reuse::cache() {
-  return cache_ ? *cache_ : cache_.emplace(runner_.format(), prefix_cache_options{});
+  return cache_ ? *cache_ : cache_.emplace(format(), prefix_cache_options{});
 }
 
 std::pair<int, int> prefix_reuse::match_on_device(std::span<const token_id> prompt,
@@ -101,7 +113,7 @@ std::vector<int> prefix_reuse::checkpoints_for(const job& work, const sequence& 
   const auto first_dropped = checkpoints.begin() + (seq.checkpoints.empty() && surplus > 0 ? 1 : 0);
   if (surplus > 0) checkpoints.erase(first_dropped, first_dropped + surplus);
   while (!checkpoints.empty() &&
-         !cache().make_room(checkpoints.size() * model.state_bytes, seq.held_in_ram()))
+         !cache().make_room(checkpoints.size() * model.state_bytes, in_use_by(seq, seq.tokens, work.owner)))
     checkpoints.erase(checkpoints.begin());
   return checkpoints;
 }
@@ -109,7 +121,7 @@ std::vector<int> prefix_reuse::checkpoints_for(const job& work, const sequence& 
 void prefix_reuse::save(sequence& seq, const conversation_owner& owner, bool with_state) {
   const bool resumable = with_state || runner_.model().state_bytes == 0 || !seq.checkpoints.empty();
   if (seq.length > 0 && resumable && cache().wants(seq.length) &&
-      cache().make_room(seq.unsaved_bytes(with_state), seq.held_in_ram()))
+      cache().make_room(seq.unsaved_bytes(with_state), in_use_by(seq, seq.history(), owner)))
     offer(snapshot_of(seq, owner, with_state));
   // A sequence that stays on the device gains checkpoints with every turn, and would fill the RAM with them.
   cache().thin(seq.checkpoints, seq.length);

@@ -45,7 +45,7 @@ listed_model read_listing(const std::string& spec, engine_options engine, const 
   model.use = use_of(model.found.description);
   if (model.use != model_use::chat && (!options.models.empty() || !options.models_folder.empty()))
     make_modest(model.found);
-  const model_description description = std::exchange(model.found.description, {});
+  const model_description& description = model.found.description;
   const model_file& source = *description.files.front();
   for (int shard = 0; shard < source.shard_count(); ++shard) {
     model.files.push_back(source.shard(shard).path());
@@ -112,6 +112,7 @@ void add_listing(std::vector<listed_model>& list, listed_model model) {
   if (is_taken(list, model.name))
     fail<usage_error>("two models would be called {}; rename {}", quote(model.name),
                       model.files.front().string());
+  if (!list.empty()) model.found.description = {};
   list.push_back(std::move(model));
 }
 

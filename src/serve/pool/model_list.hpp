@@ -18,7 +18,8 @@ struct listed_model {
   std::vector<std::string> aliases;
   std::string spec;           ///< The path or repository by which the server's owner gave it.
   std::string chat_template;  ///< The path of a template that replaces the model's own. May be empty.
-  /// Its path and its engine's options. The description is empty, to save memory and file handles.
+  /// Its path and its engine's options. To save memory and file handles, only the first model, which is
+  /// opened at once, keeps its description.
   found_model found;
 
   std::vector<std::filesystem::path> files{};  ///< Its shards, in order.

@@ -17,6 +17,9 @@ class prefix_reuse {
   /// Sets the prefix cache's options. Until this is called, the cache has its defaults.
   void configure(prefix_cache_options options);
 
+  /// The runner's format. It is computed once, since that reads a sample of every tensor.
+  const snapshot_format& format();
+
   /// Returns how many tokens of a prompt would need prefill.
   int uncached_tokens(std::span<const token_id> prompt, const conversation_owner& owner);
   /// Returns a sequence that has room for `prompt` and already holds its longest reusable prefix. Returns
@@ -59,6 +62,7 @@ class prefix_reuse {
                                       const conversation_owner& owner) const;
 
   model_runner& runner_;
+  std::optional<snapshot_format> format_;
   std::optional<prefix_cache> cache_;
   std::unique_ptr<sequence> resident_;
   conversation_owner resident_owner_;
