@@ -6,6 +6,9 @@ target_link_libraries(bench-cpu-kernels PRIVATE strata_cpu)
 add_executable(bench-tower tower.cpp)
 target_link_libraries(bench-tower PRIVATE strata::strata)
 
+add_executable(bench-sampling sampling.cpp)
+target_link_libraries(bench-sampling PRIVATE strata_runtime)
+
 add_executable(bench-read-picture read_picture.cpp)
 target_link_libraries(bench-read-picture PRIVATE strata_picture strata_os)
 

@@ -48,12 +48,11 @@ json chat_completion_body(const chat_request& request) {
 /// Streams a single reply to the request's callbacks, and then fulfils a promise with it.
 class promise_sink final : public reply_sink {
  public:
-  promise_sink(const reply_plan& plan, chat_request& request, const std::stop_token& cancel)
+  promise_sink(const reply_plan& plan, chat_request& request, std::stop_token cancel)
       : reply_sink(plan),
         on_text_(std::move(request.on_text)),
         on_reasoning_(std::move(request.on_reasoning)),
-        cancel_(cancel),
-        on_cancel_(cancel, [flag = cancelled] { *flag = true; }) {}
+        cancel_(std::move(cancel)) {}
 
   std::future<chat_reply> future() { return promise_.get_future(); }
 
@@ -82,7 +81,6 @@ class promise_sink final : public reply_sink {
   std::function<void(std::string_view)> on_text_, on_reasoning_;
   std::promise<chat_reply> promise_;
   std::stop_token cancel_;
-  std::stop_callback<std::function<void()>> on_cancel_;
 };
 
 std::future<chat_reply> submit_chat(const job_builder& builder, chat_request request,
@@ -93,6 +91,7 @@ std::future<chat_reply> submit_chat(const job_builder& builder, chat_request req
   std::ranges::move(request.messages, std::back_inserter(asked.talk.messages));
   reply_plan plan = builder.plan_chat(std::move(asked), body);
   plan.label.route = "chat";
+  plan.replies.front().work.stop = cancel;
   const auto sink = std::make_shared<promise_sink>(plan, request, cancel);
   std::future<chat_reply> result = sink->future();
   builder.run(std::move(plan), sink);

@@ -41,11 +41,23 @@ token_id greedy(const sampling_options& options, const std::vector<float>& row,
 best_logits best_of(const std::vector<float>& row) {
   std::vector<candidate> sorted(row.size());
   for (token_id token = 0; token < std::ssize(row); ++token) sorted[token] = {row[token], token};
-  std::ranges::sort(sorted, std::greater{}, &candidate::logit);
   best_logits best{};
-  std::copy_n(sorted.begin(), max_candidates, best.best);
+  std::ranges::partial_sort_copy(sorted, best.best, ranks_before);
+  double sum = 0;
+  for (const float logit : row) sum += std::exp(double{logit} - best.best[0].logit);
+  best.log_sum = best.best[0].logit + static_cast<float>(std::log(sum));
   return best;
 }
+
+struct every_nth final : token_constraint {
+  explicit every_nth(int given) : step(given) {}
+  bool allows(token_id token) override { return token % step == 0; }
+  void restrict(std::span<std::uint8_t> allowed) override {
+    for (token_id token = 0; token < std::ssize(allowed); ++token) allowed[token] = allows(token) ? 1 : 0;
+  }
+  void accept(token_id /*token*/) override {}
+  int step;
+};
 
 nlohmann::json llama_cpp_cases(const char* name) {
   return nlohmann::json::parse(test::read_file(test::data_path("sampler.json"))).at(name);
@@ -280,16 +292,6 @@ TEST_CASE("a row's best logits give the choice that the whole row does, and posi
 
 TEST_CASE(
     "with penalties, bias and a grammar constraint, the best logits give the whole row's choice or none") {
-  struct every_nth final : token_constraint {
-    explicit every_nth(int given) : step(given) {}
-    bool allows(token_id token) override { return token % step == 0; }
-    void restrict(std::span<std::uint8_t> allowed) override {
-      for (token_id token = 0; token < std::ssize(allowed); ++token) allowed[token] = allows(token) ? 1 : 0;
-    }
-    void accept(token_id /*token*/) override {}
-    int step;
-  };
-
   std::mt19937 random(6);
   int told = 0;
   constexpr int trials = 600;
@@ -314,6 +316,35 @@ TEST_CASE(
   }
   CHECK(told > trials / 4);
   CHECK(told < trials);
+}
+
+TEST_CASE("what the device has found of a row saves work, and never changes a choice") {
+  std::mt19937 random(8);
+  const auto one_of = [&](auto... values) { return std::array{values...}[random() % sizeof...(values)]; };
+  int told_without_top_k = 0;
+  for (int trial = 0; trial < 300; ++trial) {
+    std::vector<float> row(1500);
+    std::normal_distribution<float> spread(0, one_of(0.5F, 2.0F, 3.0F, 5.0F));
+    for (float& logit : row) logit = trial % 4 == 0 ? std::round(spread(random)) : spread(random);
+    const best_logits best = best_of(row);
+    const sampling_options options{.temperature = one_of(0.5F, 1.0F, 1.0F, 1.5F),
+                                   .top_k = one_of(0, 0, 0, 20, 100),
+                                   .top_p = one_of(1.0F, 0.95F, 0.5F, 0.0F),
+                                   .min_p = one_of(0.0F, 0.0F, 0.05F),
+                                   .presence_penalty = one_of(0.0F, 0.0F, 4.0F),
+                                   .seed = random()};
+    every_nth constraint(one_of(1, 1, 2, 9));
+    sampler chooser(options, 1500);
+    for (std::vector<token_id> text; text.size() < 20;) {
+      const token_id token = chooser.sample(row, text, &constraint);
+      REQUIRE(chooser.sample(row, text, &constraint, &best) == token);
+      const std::optional<token_id> quick = chooser.sample(best, text, &constraint);
+      REQUIRE(quick.value_or(token) == token);
+      told_without_top_k += quick && options.top_k == 0 ? 1 : 0;
+      text.push_back(token);
+    }
+  }
+  CHECK(told_without_top_k > 1500);
 }
 
 TEST_CASE("options out of range, and logits that are not numbers, are refused") {

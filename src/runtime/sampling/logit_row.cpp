@@ -68,13 +68,25 @@ constexpr double rough_error = 1.07;
 
 }  // namespace
 
-logit_row::logit_row(std::span<const float> logits)
-    : logits_(logits), block_maxima_(ceil_div<std::size_t>(logits.size(), block_tokens)) {
+logit_row::logit_row(std::span<const float> logits, float most_log_sum)
+    : logits_(logits),
+      block_maxima_(ceil_div<std::size_t>(logits.size(), block_tokens)),
+      most_log_sum_(most_log_sum) {
   for (int index = 0; index < std::ssize(block_maxima_); ++index)
     block_maxima_[index] = greatest_of(block(index));
   const auto top = std::ranges::max_element(block_maxima_);
   const auto from_top = logits.subspan((top - block_maxima_.begin()) * block_tokens);
   best_ = {*top, static_cast<token_id>(logits.size() - (from_top.end() - std::ranges::find(from_top, *top)))};
+}
+
+logit_row::logit_row(std::span<const float> logits, const best_logits& found)
+    : logits_(logits), best_(found.best[0]), most_log_sum_(found.log_sum) {
+  const std::span listed(found.best, std::min<std::size_t>(max_candidates, logits.size()));
+  block_maxima_.assign(ceil_div<std::size_t>(logits.size(), block_tokens), listed.back().logit);
+  for (const candidate& each : listed) {
+    float& most = block_maxima_[each.token / block_tokens];
+    most = std::max(most, each.logit);
+  }
 }
 
 std::span<const float> logit_row::block(int index) const {
@@ -138,13 +150,19 @@ candidate logit_row::draw(float temperature, const sampling_noise& noise, float 
 bool logit_row::passes_top_p(candidate token, float temperature, float top_p) const {
   if (top_p >= 1 || token.token == best_.token) return true;
   const double limit = top_p / (1.0 - top_p);
-  const double rough = odds_before(token, temperature, [](floats x) { return rough_power_of_two(x); });
+  // The token passes once those from it on weigh 1 - top_p of the total. Relative to the best token, the
+  // total can only shrink as the temperature falls below 1.
+  constexpr double never = std::numeric_limits<double>::infinity();
+  const double most_total = temperature <= 1 ? std::exp(double{most_log_sum_} - best_.logit) : never;
+  const double enough = (1 - top_p + sum_tolerance) * most_total * rough_error;
+  const double rough =
+      odds_before(token, temperature, enough, [](floats x) { return rough_power_of_two(x); });
   if (rough * rough_error < limit || rough > limit * rough_error) return rough < limit;
-  return odds_before(token, temperature, [](floats x) { return power_of_two(x); }) < limit;
+  return odds_before(token, temperature, never, [](floats x) { return power_of_two(x); }) < limit;
 }
 
 template <class Power>
-double logit_row::odds_before(candidate token, float temperature, Power power) const {
+double logit_row::odds_before(candidate token, float temperature, double enough, Power power) const {
   const float scale = std::min(std::numbers::log2e_v<float> / temperature, std::numeric_limits<float>::max());
   // Adds the weights of all of `part`, and of those of its logits that are at least `least`.
   double total = 0, before = 0;
@@ -166,6 +184,7 @@ double logit_row::odds_before(candidate token, float temperature, Power power) c
         std::clamp<std::ptrdiff_t>(token.token - index * block_tokens, 0, std::ssize(all));
     add(all.first(lower), token.logit);
     add(all.subspan(lower), above);
+    if (total - before > enough) return 0;
   }
   return before / std::max(total - before, 0.0);
 }

@@ -3,6 +3,7 @@
 
 #include "strata/runtime/sampling/noise.hpp"
 
+#include <algorithm>
 #include <cmath>
 
 namespace strata::detail {
@@ -20,6 +21,10 @@ double unit_fraction(std::uint64_t bits) { return (static_cast<double>(bits >> 3
 
 double exponential(std::uint64_t bits) { return -std::log(unit_fraction(bits)); }
 
+double greatest_in_block(std::uint64_t bits) {
+  return -std::log(exponential(bits) / sampling_noise::block_tokens);
+}
+
 /// Blocks count down from the stream's start and tokens count up, so that they never share bits.
 std::uint64_t bits_of_block(std::uint64_t stream, int block) {
   return scramble(stream - 1 - static_cast<std::uint64_t>(block));
@@ -30,8 +35,13 @@ std::uint64_t bits_of_block(std::uint64_t stream, int block) {
 sampling_noise::sampling_noise(std::uint64_t seed, std::uint64_t position)
     : stream_(scramble(scramble(seed + 0x9E3779B97F4A7C15U) + position)) {}
 
-double sampling_noise::of_block(int block) const {
-  return -std::log(exponential(bits_of_block(stream_, block)) / block_tokens);
+double sampling_noise::of_block(int block) const { return greatest_in_block(bits_of_block(stream_, block)); }
+
+double sampling_noise::of_all(int tokens) const {
+  std::uint64_t bits = 0;  // The noise grows with them.
+  for (int block = 0; block * block_tokens < tokens; ++block)
+    bits = std::max(bits, bits_of_block(stream_, block));
+  return greatest_in_block(bits);
 }
 
 double sampling_noise::uniform() const {

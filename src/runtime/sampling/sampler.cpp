@@ -2,6 +2,8 @@
 
 #include <algorithm>
 #include <cmath>
+#include <cstring>
+#include <utility>
 
 #include "strata/core/fail.hpp"
 #include "strata/runtime/sampling/dry.hpp"
@@ -23,6 +25,19 @@ constexpr float widest_gap = 27;
 void require_within(std::string_view name, double value, double least, double most) {
   if (!(value >= least && value <= most))
     fail<usage_error>("{} is {}; give a value from {} to {}", name, value, least, most);
+}
+
+/// Copies `logits`, with minus infinity for each token that is not `allowed`.
+void copy_allowed(std::span<const float> logits, std::span<const std::uint8_t> allowed, float* out) {
+  constexpr float banned = -std::numeric_limits<float>::infinity();
+  constexpr std::size_t run = 64;  // A loop of a fixed length over a local array is vectorised.
+  std::size_t at = 0;
+  for (float part[run]; at + run <= logits.size(); at += run) {
+    std::memcpy(part, &logits[at], sizeof part);
+    for (std::size_t i = 0; i < run; ++i) part[i] = allowed[at + i] != 0 ? part[i] : banned;
+    std::memcpy(out + at, part, sizeof part);
+  }
+  for (; at < logits.size(); ++at) out[at] = allowed[at] != 0 ? logits[at] : banned;
 }
 
 }  // namespace
@@ -66,9 +81,12 @@ sampler::sampler(sampling_options options, int vocabulary, std::size_t prompt_le
 std::optional<token_id> sampler::sample(const best_logits& row, std::span<const token_id> before,
                                         token_constraint* constraint) {
   if (!only_lowers_ || !std::isfinite(row.best[0].logit)) return std::nullopt;
-  candidates_.assign(row.best, row.best + std::min(max_candidates, vocabulary_));
-  const float unlisted = candidates_.back().logit;  // No other token has more.
-  adjust(before, [&](token_id token) {
+  const std::span listed(row.best, std::min(max_candidates, vocabulary_));
+  candidates_.assign(listed.begin(), listed.end());
+  const float unlisted = listed.back().logit;  // No other token has more.
+  token_filter may_be_listed;
+  for (const candidate& each : listed) may_be_listed.set(each.token % may_be_listed.size());
+  adjust(before, may_be_listed, [&](token_id token) {
     const auto found = std::ranges::find(candidates_, token, &candidate::token);
     return found == candidates_.end() ? nullptr : &found->logit;
   });
@@ -79,35 +97,28 @@ std::optional<token_id> sampler::sample(const best_logits& row, std::span<const 
     if (!(each.logit > unlisted) || (kept > 0 && kept == options_.top_k)) break;
     if (!constraint || constraint->allows(each.token)) candidates_[kept++] = each;
   }
-  if (kept == 0 || (kept != options_.top_k && unlisted >= least_beside(candidates_.front().logit)))
-    return std::nullopt;
+  if (kept == 0) return std::nullopt;
   candidates_.resize(kept);
-  return sample_candidates({options_.seed, before.size()});
+  const sampling_noise noise(options_.seed, before.size());
+  if (kept == options_.top_k || unlisted < least_beside(candidates_.front().logit))
+    return sample_candidates(noise);
+  return needs_filter_chain(options_) ? std::nullopt : sample_first_candidates(listed, row.log_sum, noise);
 }
 
 token_id sampler::sample(std::span<const float> logits, std::span<const token_id> before,
-                         token_constraint* constraint) {
-  std::span<const float> adjusted = logits;
-  if (constraint || has_penalties() || options_.dry_multiplier > 0 || !options_.logit_bias.empty()) {
-    logits_.assign(logits.begin(), logits.end());
-    adjust(before, [&](token_id token) { return &logits_[token]; });
-    adjusted = logits_;
-  }
-  if (constraint) {
-    allowed_.assign(logits.size(), 1);
-    constraint->restrict(allowed_);
-    std::ranges::transform(logits_, allowed_, logits_.begin(), [](float logit, std::uint8_t allowed) {
-      return allowed != 0 ? logit : -std::numeric_limits<float>::infinity();
-    });
-  }
-
-  const logit_row row(adjusted);
+                         token_constraint* constraint, const best_logits* found) {
+  const std::span<const float> changed = adjusted(logits, before, constraint);
+  const bool has_top_k = options_.top_k > 0 || needs_filter_chain(options_);
+  const logit_row row = [&] {
+    if (!found || !only_lowers_ || has_top_k) return logit_row(changed);
+    return changed.data() == logits.data() ? logit_row(logits, *found) : logit_row(changed, found->log_sum);
+  }();
   if (!std::isfinite(row.best().logit)) {
     if (row.best().logit > 0 || !std::isfinite(logit_row(logits).best().logit)) refuse_damaged_logits();
     fail<usage_error>("the logit bias bans every token that the reply's format allows; ban fewer");
   }
   const sampling_noise noise(options_.seed, before.size());
-  if (options_.top_k == 0 && !needs_filter_chain(options_)) return sample_row(row, noise);
+  if (!has_top_k) return sample_row(row, noise);
   row.gather_best(options_.top_k > 0 ? options_.top_k : vocabulary_, least_beside(row.best().logit),
                   candidates_);
   return sample_candidates(noise);
@@ -116,6 +127,25 @@ token_id sampler::sample(std::span<const float> logits, std::span<const token_id
 bool sampler::has_penalties() const {
   return options_.repetition_penalty != 1 || options_.presence_penalty != 0 ||
          options_.frequency_penalty != 0;
+}
+
+std::span<const float> sampler::adjusted(std::span<const float> logits, std::span<const token_id> before,
+                                         token_constraint* constraint) {
+  if (constraint) {
+    allowed_.assign(logits.size(), 1);
+    constraint->restrict(allowed_);
+  }
+  // A constraint that only limits the thinking allows every token.
+  if (constraint && std::memchr(allowed_.data(), 0, allowed_.size()) != nullptr) {
+    logits_.resize(logits.size());
+    copy_allowed(logits, allowed_, logits_.data());
+  } else if (has_penalties() || options_.dry_multiplier > 0 || !options_.logit_bias.empty()) {
+    logits_.assign(logits.begin(), logits.end());
+  } else {
+    return logits;
+  }
+  adjust(before, ~token_filter(), [&](token_id token) { return &logits_[token]; });
+  return logits_;
 }
 
 float sampler::least_beside(float best) const {
@@ -127,15 +157,23 @@ float sampler::floor_beside(float best) const {
   return best + std::max(-widest_gap, std::log(options_.min_p)) * options_.temperature;
 }
 
-void sampler::adjust(std::span<const token_id> before, const std::function<float*(token_id)>& find) const {
+void sampler::adjust(std::span<const token_id> before, const token_filter& may_matter,
+                     const std::function<float*(token_id)>& find) {
   for (const auto& [token, bias] : options_.logit_bias)
     if (float* logit = find(token)) *logit += bias <= ban ? -std::numeric_limits<float>::infinity() : bias;
-  std::map<token_id, int> uses_in_reply;  // 0 for a token that only the prompt has.
-  const std::size_t window =
-      std::min<std::size_t>(before.size(), has_penalties() ? options_.penalty_window : 0);
-  for (std::size_t at = before.size() - window; at < before.size(); ++at)
-    uses_in_reply[before[at]] += at >= prompt_length_ ? 1 : 0;
-  for (const auto& [token, count] : uses_in_reply) {
+  const std::size_t reply = before.size() - std::min(before.size(), prompt_length_);
+  const std::size_t counted = options_.repetition_penalty != 1 ? before.size() : has_penalties() ? reply : 0;
+  const std::size_t window = std::min<std::size_t>(counted, options_.penalty_window);
+  if (window > 0) uses_.resize(vocabulary_);
+  std::vector<token_id> seen;
+  for (std::size_t at = before.size() - window; at < before.size(); ++at) {
+    const token_id token = before[at];
+    if (!may_matter[token % may_matter.size()]) continue;
+    if (uses_[token] == 0) seen.push_back(token);
+    uses_[token] = std::max(uses_[token], 1) + (at >= prompt_length_ ? 1 : 0);
+  }
+  for (const token_id token : seen) {
+    const int count = std::exchange(uses_[token], 0) - 1;
     float* logit = find(token);
     if (!logit) continue;
     *logit = *logit > 0 ? *logit / options_.repetition_penalty : *logit * options_.repetition_penalty;
@@ -158,27 +196,59 @@ token_id sampler::sample_candidates(const sampling_noise& noise) {
     return sample_filter_chain(candidates_, options_, noise);
   }
   std::ranges::sort(candidates_, ranks_before);
-  const candidate best = candidates_.front();
-  if (kept == 1) return best.token;
+  return kept == 1 ? candidates_.front().token : draw_candidate(weight_of_candidates(), noise).winner;
+}
 
-  const auto score = [&](const candidate& c) {
-    return static_cast<double>(c.logit - best.logit) / options_.temperature;
-  };
+double sampler::score_of(float logit) const {
+  return static_cast<double>(logit - candidates_.front().logit) / options_.temperature;
+}
+
+double sampler::weight_of_candidates() const {
   double total = 0;
-  for (const candidate& c : candidates_) total += std::exp(score(c));
+  for (const candidate& c : candidates_) total += std::exp(score_of(c.logit));
+  return total;
+}
 
+sampler::draw sampler::draw_candidate(double total, const sampling_noise& noise) const {
+  const candidate best = candidates_.front();
   const float floor = floor_beside(best.logit);
-  token_id winner = best.token;
-  double highest = noise.of_token(best.token), mass_before = 1;
+  draw result{best.token, noise.of_token(best.token), 0, false};
+  double weight = 1;
+  const auto fills_top_p = [&] { return options_.top_p < 1 && weight >= options_.top_p * total; };
   for (const candidate& c : std::span(candidates_).subspan(1)) {
-    if (c.logit < floor || (options_.top_p < 1 && mass_before >= options_.top_p * total)) break;
-    mass_before += std::exp(score(c));
-    if (const double noisy = score(c) + noise.of_token(c.token); noisy > highest) {
-      highest = noisy;
-      winner = c.token;
-    }
+    if (c.logit < floor || fills_top_p()) break;
+    if (const double noisy = score_of(c.logit) + noise.of_token(c.token); noisy > result.noisy_score)
+      result = {c.token, noisy, weight, false};
+    weight += std::exp(score_of(c.logit));
   }
-  return winner;
+  result.fills_top_p = fills_top_p();
+  return result;
+}
+
+std::optional<token_id> sampler::sample_first_candidates(std::span<const candidate> listed, float log_sum,
+                                                         const sampling_noise& noise) const {
+  // The other tokens weigh at most as much as `others` tokens at the last listed logit.
+  const float unlisted = listed.back().logit;
+  double others =
+      (options_.top_k > 0 ? options_.top_k : vocabulary_) - static_cast<double>(candidates_.size());
+  if (options_.temperature <= 1) {
+    // The softmax's sum gives a tighter bound. A listed token that is no candidate counts as one such token.
+    double by_sum = std::exp(double{log_sum} - unlisted) * (1 + sum_tolerance) +
+                    static_cast<double>(listed.size() - candidates_.size());
+    for (const candidate& each : listed) by_sum -= std::exp(double{each.logit} - unlisted);
+    if (by_sum >= 0) others = std::min(others, by_sum);
+  }
+  const double least_total = weight_of_candidates();
+  const double most_total = least_total + others * std::exp(score_of(unlisted));
+
+  // The greater the total, the more tokens top-p keeps. So a winner at the greatest total, if top-p keeps it
+  // at the least, is the winner at any total between.
+  const draw drawn = draw_candidate(most_total * (1 + sum_tolerance), noise);
+  const bool is_kept = options_.top_p >= 1 || drawn.weight_before == 0 ||
+                       drawn.weight_before < options_.top_p * least_total * (1 - sum_tolerance);
+  const bool beats_others = drawn.fills_top_p || unlisted < floor_beside(candidates_.front().logit) ||
+                            score_of(unlisted) + noise.of_all(vocabulary_) < drawn.noisy_score;
+  return is_kept && beats_others ? std::optional(drawn.winner) : std::nullopt;
 }
 
 token_id sampler::sample_row(const logit_row& row, const sampling_noise& noise) const {

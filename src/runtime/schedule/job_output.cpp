@@ -131,41 +131,44 @@ int job_output::score(const prompt_scoring& scoring, const finished_rows& rows, 
   return count;
 }
 
-token_id job_output::choose(stage_logits& results, int row) {
+token_id job_output::choose(stage_logits& results, int row, std::span<const float>& fetched) {
   token_constraint* constraint = work_.constraint.get();
   if (const std::optional<token_id> forced = constraint ? constraint->forced() : std::nullopt) return *forced;
   if (const std::optional<token_id> quick = sampler_.sample(results.best(row), text_, constraint))
     return *quick;
-  return sampler_.sample(results.logits(row), text_, constraint);
+  fetched = results.logits(row);
+  return sampler_.sample(fetched, text_, constraint, &results.best(row));
 }
 
-bool job_output::emit(token_id token, stage_logits& results, int row) const {
+bool job_output::emit(token_id token, stage_logits& results, int row, std::span<const float> fetched) const {
   if (!work_.log_probabilities) return work_.listener->on_token({token}, {});
   const best_logits& ranked = results.best(row);
-  const std::vector<scored_token> best = most_likely(ranked, *work_.log_probabilities);
-  const auto listed = std::ranges::find(best, token, &scored_token::token);
-  return work_.listener->on_token(
-      listed != best.end() ? *listed : scored_token{token, results.logits(row)[token] - ranked.log_sum},
-      best);
+  const std::span listed(ranked.best, std::min(max_candidates, sampler_.vocabulary()));
+  const auto found = std::ranges::find(listed, token, &candidate::token);
+  if (found == listed.end() && fetched.empty()) fetched = results.logits(row);
+  const float logit = found != listed.end() ? found->logit : fetched[token];
+  return work_.listener->on_token({token, logit - ranked.log_sum},
+                                  most_likely(ranked, *work_.log_probabilities));
 }
 
 void job_output::extend(stage_logits& results, int row) {
   if (tokens_left_ == 0) return end(finish_reason::length);
   try {
-    const token_id token = choose(results, row);
+    std::span<const float> fetched;
+    const token_id token = choose(results, row, fetched);
     const std::vector<token_id>& stops = work_.request.stop_tokens;
     if (std::ranges::find(stops, token) != stops.end()) return end(finish_reason::stop);
     text_.push_back(token);
     if (work_.constraint) work_.constraint->accept(token);
     if (--tokens_left_ == 0) end(finish_reason::length);
-    if (!emit(token, results, row)) end(finish_reason::cancelled);
+    if (!emit(token, results, row, fetched)) end(finish_reason::cancelled);
   } catch (...) {
     fail_with_current_exception();
   }
 }
 
 void job_output::check_cancelled() {
-  if (!ended_ && work_.cancelled->load()) end(finish_reason::cancelled);
+  if (!ended_ && work_.is_cancelled()) end(finish_reason::cancelled);
 }
 
 void job_output::fail_with_current_exception() {

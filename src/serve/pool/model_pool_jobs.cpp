@@ -147,11 +147,11 @@ void model_pool::tick() {
   }
   std::vector<waiting_job> leaving;
   for (waiting_job& next : std::exchange(queue_, {}))
-    (*next.work.cancelled || now - next.since > options_.start_timeout ? leaving : queue_)
+    (next.work.is_cancelled() || now - next.since > options_.start_timeout ? leaving : queue_)
         .push_back(std::move(next));
   lock.unlock();
   for (const waiting_job& next : leaving) {
-    if (*next.work.cancelled)
+    if (next.work.is_cancelled())
       next.tracker->on_finish({.finish = finish_reason::cancelled});
     else
       next.tracker->on_failure(std::make_exception_ptr(too_slow()));

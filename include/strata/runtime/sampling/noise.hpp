@@ -21,6 +21,8 @@ class sampling_noise {
   double of_token(token_id token) const;
   /// The greatest noise among the tokens from `block * block_tokens` on.
   double of_block(int block) const;
+  /// A bound on the noise of the first `tokens` tokens: the greatest of their blocks'.
+  double of_all(int tokens) const;
   /// A number between 0 and 1 that is independent of the tokens' noise.
   double uniform() const;
 

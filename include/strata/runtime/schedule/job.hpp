@@ -6,6 +6,7 @@
 #include <exception>
 #include <memory>
 #include <span>
+#include <stop_token>
 
 #include "strata/generation.hpp"
 #include "strata/kv/owner.hpp"
@@ -81,6 +82,11 @@ struct job {
   std::shared_ptr<std::atomic<bool>> cancelled = std::make_shared<std::atomic<bool>>(false);
   std::optional<prompt_scoring> scoring{};
   std::optional<text_embedding> embedding{};
+  /// A stop request cancels the job too. It is polled, because destroying a `std::stop_callback` may need an
+  /// atomic wait, which can miss its wake-up in MinGW's GCC 12.
+  std::stop_token stop{};
+
+  bool is_cancelled() const { return *cancelled || stop.stop_requested(); }
 };
 
 }  // namespace strata::detail

@@ -52,7 +52,7 @@ class job_output {
 
   /// Ends the job as if it had reached its length limit.
   void cut_short() { end(finish_reason::length); }
-  /// Ends the job if its `cancelled` flag is set.
+  /// Ends the job if it has been cancelled.
   void check_cancelled();
   /// Fails the job with the exception that is being handled.
   void fail_with_current_exception();
@@ -67,8 +67,9 @@ class job_output {
   void prepare_embedding(const text_embedding& wanted, const model_description& model);
   void begin_text(int length);
   int score(const prompt_scoring& scoring, const finished_rows& rows, stage_logits& results);
-  token_id choose(stage_logits& results, int row);
-  bool emit(token_id token, stage_logits& results, int row) const;
+  /// `fetched` is the whole row of logits once it has been copied from the device, and empty until then.
+  token_id choose(stage_logits& results, int row, std::span<const float>& fetched);
+  bool emit(token_id token, stage_logits& results, int row, std::span<const float> fetched) const;
   void end(finish_reason why);
 
   job work_;
