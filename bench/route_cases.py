@@ -8,7 +8,7 @@ from typing import Any
 
 Json = dict[str, Any]
 Call = tuple[str, Json]  # a route and a body
-Pair = tuple[Call, Call]  # Strata's and llama-server's
+Pair = tuple[Call, Call | list[Call]]  # Strata's, and llama-server's one or several
 
 # Each of these is one token in the usual vocabularies.
 WORDS = """time year people way day man thing woman life child world school state family student group country
@@ -85,10 +85,18 @@ def infill(given: Input) -> Pair:
     return same("/infill", texts | given.generation())
 
 
+def next_token(prompt: str, **fields: object) -> Call:
+    return "/v1/completions", {"prompt": prompt, "max_tokens": 1, "logprobs": 1, "temperature": 0} | fields
+
+
 def echo(given: Input) -> Pair:
-    """llama-server cannot score a prompt. Its request prefills the prompt, and scores only the next token."""
-    body = {"prompt": given.prompt(), "max_tokens": 1, "logprobs": 1, "temperature": 0}
-    return ("/v1/completions", body | {"echo": True}), ("/v1/completions", body)
+    """llama-server computes logits only after a prompt's end, so scoring takes it a request for each token.
+
+    Each extends the last one's cached prompt. They ask only for the likeliest token, which is the least work.
+    """
+    words = given.prompt().split()
+    prefixes = [" ".join(words[:count]) for count in range(1, len(words) + 1)]
+    return next_token(prefixes[-1], echo=True), [next_token(prefix) for prefix in prefixes]
 
 
 def input_tokens(given: Input) -> Pair:
@@ -134,6 +142,7 @@ CASES = [
     Case("/completion, DRY", "chat", lambda given: completion(given, dry_multiplier=0.8), cached=True),
     Case("/completion, XTC", "chat", lambda given: completion(given, xtc_probability=0.5), cached=True),
     Case("/completion, typical-p", "chat", lambda given: completion(given, typical_p=0.9), cached=True),
+    Case("/v1/completions, logprobs", "chat", lambda given: same(*next_token(given.prompt()))),
     Case("/v1/completions, echo", "chat", echo),
     Case("/apply-template", "chat", lambda given: same("/apply-template", {"messages": given.messages()})),
     Case("/v1/responses/input_tokens", "chat", input_tokens),

@@ -83,10 +83,12 @@ def measure(case: Case, size: Size, clients: list[Client], rounds: int, models: 
     def play_round(given: Size, number: int) -> Iterator[tuple[float, Any]]:
         seed = given.name if case.cached else f"{case.name} {given.name} {number}"
         model = {"model": next(models)} if case.servers in ROOM else {}
-        for client, (route, body) in zip(
-            clients, case.requests(Input(given, random.Random(seed))), strict=True
-        ):
-            yield timed_post(client, route, body | model)
+        for client, calls in zip(clients, case.requests(Input(given, random.Random(seed))), strict=True):
+            several = calls if isinstance(calls, list) else [calls]
+            seconds, replies = zip(
+                *(timed_post(client, route, body | model) for route, body in several), strict=True
+            )
+            yield sum(seconds), replies[-1]
 
     # The untimed rounds load both models, or put the prompt in the prefix cache.
     if case.cached or size is SMALL:
