@@ -16,6 +16,7 @@ namespace {
 /// neither cached nor fetched.
 struct work_list {
   const std::byte* slots[max_decode_selections];
+  bool has_run[max_decode_selections];
 };
 
 work_list& work_list_of(const routed_layer& layer) { return *reinterpret_cast<work_list*>(layer.work_list); }
@@ -68,16 +69,18 @@ void backend::run(const window& rows, const fetch_op& op) {
 }
 
 void backend::run(const window& rows, const experts_op& op) {
-  const auto& slots = work_list_of(op.layer).slots;
+  auto& [slots, has_run] = work_list_of(op.layer);
   const int selections = rows.rows * op.layer.shape.top_k;
   std::vector<expert_group> groups;
   std::vector<std::int32_t> order;
   for (int selection = 0; selection < selections; ++selection) {
-    if (!slots[selection] || std::find(slots, slots + selection, slots[selection]) != slots + selection)
-      continue;
+    if (!slots[selection] || has_run[selection]) continue;
     const auto first = static_cast<std::int32_t>(order.size());
-    for (int other = selection; other < selections; ++other)
-      if (slots[other] == slots[selection]) order.push_back(other);
+    for (int other = selection; other < selections; ++other) {
+      if (slots[other] != slots[selection]) continue;
+      order.push_back(other);
+      has_run[other] = true;
+    }
     groups.push_back({slots[selection], first, static_cast<std::int32_t>(order.size()) - first});
   }
   run(rows, grouped_experts_op{op.layer, groups.data(), order.data(), static_cast<int>(groups.size()),

@@ -13,11 +13,6 @@ constexpr int blocks = 16;
 constexpr int threads = 256;
 constexpr int loads_in_flight = 4;
 
-/// VRAM bandwidth would be idle during the copy, so extra blocks prefetch up to this many bytes of the
-/// already cached experts into L2.
-constexpr int warming_blocks = 48;
-constexpr int most_warmed_bytes = 24 << 20;
-
 static_assert(offsetof(expert_mailbox, fetches) - offsetof(expert_mailbox, planned) ==
               offsetof(fetch_plan, fetches));
 static_assert(offsetof(expert_mailbox, planned) + sizeof(fetch_plan) <= offsetof(expert_mailbox, served));
@@ -30,7 +25,7 @@ STRATA_DEVICE void copy_plan(fetch_plan& to, const void* from, int most_fetches)
     reinterpret_cast<uint4*>(&to)[i] = load_fresh(static_cast<const uint4*>(from) + i);
 }
 
-/// Appends the fetched experts to the list that the GPU runs, and unmarks their selections as the CPU's.
+/// Lists the fetched experts for the GPU to run, and unmarks their selections as the CPU's.
 STRATA_DEVICE void list_fetched(moe_work_list& work_list, const fetch_plan& plan) {
   for (int index = static_cast<int>(threadIdx.x); index < work_list.missed.count; index += threads) {
     selection_group group = work_list.missed.groups[index];
@@ -46,10 +41,10 @@ STRATA_DEVICE void list_fetched(moe_work_list& work_list, const fetch_plan& plan
   }
 }
 
-STRATA_DEVICE void copy_experts(const fetch_plan& plan, int units, int copiers) {
+STRATA_DEVICE void copy_experts(const fetch_plan& plan, int units) {
   constexpr int tile_units = threads * loads_in_flight;
   const int tiles = ceil_div(units, tile_units);
-  for (int tile = static_cast<int>(blockIdx.x); tile < tiles * plan.count; tile += copiers) {
+  for (int tile = static_cast<int>(blockIdx.x); tile < tiles * plan.count; tile += static_cast<int>(gridDim.x)) {
     const auto* source = reinterpret_cast<const uint4*>(plan.fetches[tile / tiles].source);
     if (!source) continue;
     auto* slot = reinterpret_cast<uint4*>(plan.fetches[tile / tiles].slot);
@@ -66,37 +61,24 @@ STRATA_DEVICE void copy_experts(const fetch_plan& plan, int units, int copiers) 
   }
 }
 
-/// Prefetches the listed experts into L2. Another block may be appending to the list. An entry that is not
-/// yet written points to a slot from an earlier layer or step, and prefetching that does no harm.
-STRATA_DEVICE void warm_cached(const group_list& present, int block, int bytes) {
-  constexpr int line_bytes = 128;
-  const int count = min(present.count, most_warmed_bytes / bytes);
-  for (int index = 0; index < count; ++index) {
-    const std::byte* weights = present.groups[index].weights;
-    for (int at = (block * threads + static_cast<int>(threadIdx.x)) * line_bytes; weights && at < bytes;
-         at += warming_blocks * threads * line_bytes)
-      prefetch_l2(weights + at);
-  }
-}
-
 __global__ void __launch_bounds__(threads)
-    fetch_kernel(routed_layer layer, int selections, int units, int copiers) {
+    fetch_kernel(routed_layer layer, int selections, int units) {
   STRATA_SHARED(plan, fetch_plan);
   release_dependents();
   await_inputs();
   moe_work_list& work_list = work_list_of(layer);
   const std::uint32_t ticket = *layer.ticket;
+  const bool lists = blockIdx.x == gridDim.x - 1;
+  if (lists && threadIdx.x == 0) work_list.present.count = 0;
   if (work_list.missed.count == 0) return;
-  if (const int block = static_cast<int>(blockIdx.x); block >= copiers)
-    return warm_cached(work_list.present, block - copiers, units * static_cast<int>(sizeof(uint4)));
   const std::uint32_t* planned = &layer.mailbox->planned;
   if (!await_host(planned, ticket, *layer.alarm, work_list.planned,
                   [&] { copy_plan(work_list.plan, planned, selections); }))
     return;
   copy_plan(plan, &work_list.plan, selections);
   sync_block();
-  if (static_cast<int>(blockIdx.x) == copiers - 1) list_fetched(work_list, plan);
-  copy_experts(plan, units, copiers);
+  if (lists) list_fetched(work_list, plan);
+  copy_experts(plan, units);
 }
 
 }  // namespace
@@ -104,9 +86,8 @@ __global__ void __launch_bounds__(threads)
 void run(const stream& on, const window& rows, const fetch_op& op) {
   const auto units = static_cast<int>(op.layer.shape.packed_bytes() / sizeof(uint4));
   const int copiers = min(blocks, ceil_div(units, threads * loads_in_flight));
-  // Only GPUs that overlap launches get the prefetching blocks, since those also have a large L2 cache.
-  launch(on, entry_point<fetch_kernel>, copiers + (on.overlaps_launches ? warming_blocks : 0), threads, 0,
-         op.layer, rows.rows * op.layer.shape.top_k, units, copiers);
+  launch(on, entry_point<fetch_kernel>, copiers, threads, 0,
+         op.layer, rows.rows * op.layer.shape.top_k, units);
 }
 
 }  // namespace strata::detail::gpu

@@ -1,7 +1,7 @@
 #pragma once
 
 // The GPU's layout of `routed_layer::work_list`: the device memory through which a MoE layer's decode kernels
-// (route, fetch, experts, combine) pass data to each other.
+// (route, experts, fetch, combine) pass data to each other.
 
 #include "strata/backend/expert_operations.hpp"
 
@@ -39,8 +39,8 @@ struct host_relay {
 };
 
 struct alignas(device_alignment) moe_work_list {
-  /// The experts that the GPU runs. The router kernel lists the cached ones, and the fetch kernel appends
-  /// those that it copies.
+  /// The experts that the GPU runs next. The router kernel lists the cached ones. Once they have run, the
+  /// fetch kernel lists those that have been copied since.
   group_list present;
 
   /// The experts that were neither cached nor skipped. Their `weights` are null.

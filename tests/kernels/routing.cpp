@@ -94,30 +94,33 @@ selections_by_expert groups_in(const gpu::group_list& list) {
   return groups;
 }
 
-TEST_CASE("the work list groups the selections of each expert that is cached or fetched") {
+TEST_CASE("the work list groups the selections of each cached expert, and then of each fetched one") {
   for (const expert_shape& shape : shapes) {
     workbench bench(the_gpu());
     routed_window routed(bench, pass::decode, max_decode_rows, shape, 50, 2);
     routed.provide_slots(3);
     bench.backend.route(routed.rows, routed.layer, lossy_policy());
     const auto selections = routed.selections();
+    const auto check_list = [&](const std::vector<const std::byte*>& slot_of) {
+      selections_by_expert expected;
+      for (int selection = 0; selection < routed.selection_count; ++selection) {
+        if (selections[selection] >= 0 && slot_of[selections[selection]])
+          expected[selections[selection]].push_back(selection);
+      }
+      const auto work_list = bench.download(&gpu::work_list_of(routed.layer), 1);
+      const gpu::group_list& list = work_list[0].present;
+      CHECK(groups_in(list) == expected);
+      for (int i = 0; i < list.count; ++i) CHECK(list.groups[i].weights == slot_of[list.groups[i].expert]);
+    };
+    check_list(routed.residency);
+
     routed.answer(routed.first_ticket);
     routed.fetch_and_combine();
-
-    std::map<int, const std::byte*> slot_of;
-    for (int i = 0; i < routed.layer.mailbox->fetch_count; ++i) {
-      slot_of[routed.layer.mailbox->fetches[i].expert] = routed.layer.mailbox->fetches[i].slot;
-    }
-    selections_by_expert expected;
-    for (int selection = 0; selection < routed.selection_count; ++selection) {
-      if (selections[selection] >= 0 && routed.residency[selections[selection]])
-        slot_of[selections[selection]] = routed.residency[selections[selection]];
-      if (slot_of.contains(selections[selection])) expected[selections[selection]].push_back(selection);
-    }
-    const auto work_list = bench.download(&gpu::work_list_of(routed.layer), 1);
-    const gpu::group_list& list = work_list[0].present;
-    CHECK(groups_in(list) == expected);
-    for (int i = 0; i < list.count; ++i) CHECK(list.groups[i].weights == slot_of[list.groups[i].expert]);
+    const expert_mailbox& mailbox = *routed.layer.mailbox;
+    std::vector<const std::byte*> fetched(shape.count);
+    for (const expert_fetch& each : std::span(mailbox.fetches, mailbox.fetch_count))
+      fetched[each.expert] = each.slot;
+    check_list(fetched);
   }
 }
 

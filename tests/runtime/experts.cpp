@@ -181,7 +181,9 @@ TEST_CASE("misses are split so that PCIe and CPU finish together") {
   CHECK(planner.to_gpu(1, misses) == 6);
   for (int run = 0; run < 500; ++run) planner.observe(0, misses, 9 * 0.5e-3);
   CHECK(planner.to_gpu(1, misses) == 3);
-  CHECK(planner.to_gpu(1, misses, {}, 1.6e-3) == 2);
+  CHECK(planner.to_gpu(1, misses, {}, {.pcie_backlog = 1.6e-3}) == 2);
+  CHECK(planner.to_gpu(1, misses, {}, {.after_copies = 1.6e-3}) == 2);
+  CHECK(planner.to_gpu(1, misses, {}, {.cached_experts = 1}) == std::ssize(misses));
 
   miss_planner fixed(catalogue, 1, 0.25);
   int copied = 0;

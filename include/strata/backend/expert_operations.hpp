@@ -5,10 +5,10 @@
 // A selection is one token's choice of one expert. Selections are numbered token * top_k + rank. Every expert
 // follows quant/arithmetic.hpp to the bit, whichever processor runs it.
 //
-// A decode step runs:  route, fetch_op, experts_op, combine_op.
+// A decode step runs:  route, experts_op, fetch_op, experts_op, combine_op.
 // Meanwhile the host learns of the cache misses through a mailbox in pinned memory (`expert_mailbox`), and
 // either has each missed expert copied to the device or runs it on the CPU. A layer whose experts are all
-// cached has no mailbox and no fetch_op.
+// cached has no mailbox, no fetch_op and no second experts_op.
 // Dense operations may come between any two of these steps.
 //
 // Prefill runs:  route, any number of grouped_experts_op that the host lays out, combine_op.
@@ -139,8 +139,8 @@ struct routed_layer {
   const float* score_biases = nullptr;
 };
 
-/// Decode: runs the experts that were cached when `route` ran, or that `fetch_op` has fetched since, and
-/// writes `outputs` for their selections.
+/// Decode: runs experts, and writes `outputs` for their selections. After `route`, they are the cached
+/// experts. After `fetch_op`, they are those of the mailbox's `fetches`.
 struct experts_op {
   routed_layer layer;
 };

@@ -43,7 +43,7 @@ void miss_planner::sort_by_saving(int moe_layer, std::span<miss> misses) const {
 }
 
 int miss_planner::to_gpu(int moe_layer, std::span<const miss> misses, std::span<const miss> host_only,
-                         double leeway) {
+                         const gpu_schedule& gpu) {
   const auto count = static_cast<int>(misses.size());
   if (fraction_) {
     transfer_credit_ += *fraction_ * count;
@@ -57,7 +57,9 @@ int miss_planner::to_gpu(int moe_layer, std::span<const miss> misses, std::span<
   int copied = 0;
   for (; copied < count; ++copied) {
     const double saved = saving(moe_layer, misses[copied]);
-    if (saved <= 0 || leeway + (copied + 1) * transfer_seconds(moe_layer) >= host) break;
+    const double arrival = gpu.pcie_backlog + (copied + 1) * transfer_seconds(moe_layer);
+    // A copy that arrives while the cached experts run delays nothing.
+    if (saved <= 0 || arrival >= std::max(host - gpu.after_copies, gpu.cached_experts)) break;
     host -= saved;
   }
   // An unused CPU is never timed, so lower its estimate slowly until it is tried again.

@@ -76,16 +76,20 @@ class decode_experts {
   void serve(int moe_layer, const window& rows, const routed_layer& layer) {
     Backend& device = tiers_.device;
     const bool is_segmented = !capturing_;
-    if (is_segmented && layer.mailbox) {
-      device.wait(device.mark(queue::compute));
+    const bool waits_for_router = is_segmented && layer.mailbox;
+    const fence routed = waits_for_router ? device.mark(queue::compute) : fence{};
+    // The cached experts run while the host plans, and while the first misses are copied.
+    device.run(rows, experts_op{layer});
+    if (waits_for_router) {
+      device.wait(routed);
       tiers_.uploader.poll();
       plan(moe_layer, rows.rows);
       send_plan_blocking(moe_layer);
     }
-    // One launch runs the cached and the fetched experts. Starting the cached ones before the fetch would
-    // gain less than a second launch costs.
-    if (layer.mailbox) device.run(rows, fetch_op{layer});
-    device.run(rows, experts_op{layer});
+    if (layer.mailbox) {
+      device.run(rows, fetch_op{layer});
+      device.run(rows, experts_op{layer});
+    }
     if (is_segmented) finish(moe_layer, rows.rows);
   }
 
@@ -140,9 +144,6 @@ class decode_experts {
   void raise_alarm() { store_flag(tiers_.exchange.alarm->state, step_alarm::raised_by_host); }
 
  private:
-  // The fixed cost of having the GPU fetch misses: the PCIe round trips that deliver their list to it.
-  static constexpr double fetch_latency_seconds = 15e-6;
-
   static std::uint32_t load_flag(std::uint32_t& flag) {
     return std::atomic_ref(flag).load(std::memory_order_acquire);
   }
@@ -217,11 +218,10 @@ class decode_experts {
     use_prefetched();
     sort_misses(moe_layer);
 
-    const double leeway =
-        prefetcher_.pcie_backlog_seconds() + fetch_latency_seconds + prefetcher_.experts_seconds(rows);
-    const int wanted = planner_.to_gpu(moe_layer, to_gpu_, to_cpu_, leeway);
-    for (const miss& one : to_gpu_) {
-      if (fetches_.fetched() < wanted && fetches_.fetch(one.expert, selections_, planner_.is_fixed())) {
+    const int wanted = planner_.to_gpu(moe_layer, to_gpu_, to_cpu_, prefetcher_.schedule(rows));
+    for (int copied = 0; const miss& one : to_gpu_) {
+      if (copied < wanted && copy_to_gpu({moe_layer, one.expert})) {
+        ++copied;
         counts_.pcie += one.rows;
         counts_.pcie_bytes += shape.packed_bytes();
       } else {
@@ -231,8 +231,18 @@ class decode_experts {
     send_plan(moe_layer);
   }
 
-  /// Sends the GPU its plan (the list of misses that it is to fetch and run), unless it lists prefetched
-  /// experts that are about to arrive: PCIe is busy until then, so a fetch would gain nothing by starting.
+  /// Adds a miss to the plan, and returns whether it could. While the GPU is running the cached experts it
+  /// cannot fetch, so until then the host queues the copies.
+  bool copy_to_gpu(expert_id id) {
+    if (prefetcher_.is_pcie_free_before_fetch() && fetches_.upload(id.index, selections_)) {
+      prefetcher_.on_miss_uploaded(id.layer);
+      return true;
+    }
+    return fetches_.fetch(id.index, selections_, planner_.is_fixed());
+  }
+
+  /// Sends the GPU its plan (the list of misses that it is to fetch and run), unless it lists experts whose
+  /// copies are about to arrive: PCIe is busy until then, so a fetch would gain nothing by starting.
   /// The CPU can run its share meanwhile. Returns whether the plan has been sent.
   bool send_plan(int moe_layer) {
     if (fetches_.is_sent()) return true;

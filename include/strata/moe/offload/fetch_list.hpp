@@ -44,6 +44,19 @@ class fetch_list {
     return true;
   }
 
+  /// Claims a slot for a pinned expert, evicting none of `selections`, starts to copy it there, and adds it
+  /// like a prefetch that is in flight. Returns false if it cannot.
+  bool upload(int expert, std::span<const std::int32_t> selections) {
+    const expert_id id{moe_layer_, expert};
+    expert_lease lease = tiers_.storage.take(id, read_purpose::decode);
+    std::byte* slot = lease.packed ? tiers_.cache.claim(id, selections) : nullptr;
+    if (!slot) return false;
+    tiers_.uploader.fill(id, lease, slot);
+    tiers_.uploader.flush();
+    arriving_.push_back(&add(expert, std::move(lease)));
+    return true;
+  }
+
   /// Claims a slot for an expert, evicting none of `selections`, and adds it for the GPU to fetch. Returns
   /// false if it cannot. An unpinned expert is added only if `may_pack`, because copying it to pinned memory
   /// costs the CPU about as much as running it.

@@ -15,6 +15,13 @@ struct miss {
   double packing_seconds = 0;  ///< CPU time to copy the expert into pinned memory. Zero if it is pinned.
 };
 
+/// What the GPU has to do besides a layer's copies, in seconds.
+struct gpu_schedule {
+  double pcie_backlog = 0;    ///< From now until PCIe is free for the copies.
+  double cached_experts = 0;  ///< From now until the GPU has run the cached experts.
+  double after_copies = 0;    ///< From the end of both until the GPU has run the copied experts.
+};
+
 /// Splits a layer's misses between PCIe and the CPU so that both finish together. It may depend on measured
 /// times, because where an expert runs never changes its result.
 class miss_planner {
@@ -26,10 +33,9 @@ class miss_planner {
   /// Sorts the misses by the CPU time that running them on the GPU would save, greatest first.
   void sort_by_saving(int moe_layer, std::span<miss> misses) const;
 
-  /// How many of `misses`, from the front, should be copied to the GPU. The CPU must also run `host_only`. It
-  /// may finish `leeway` seconds after the copies without keeping the GPU waiting.
+  /// How many of `misses`, from the front, should be copied to the GPU. The CPU must also run `host_only`.
   int to_gpu(int moe_layer, std::span<const miss> misses, std::span<const miss> host_only = {},
-             double leeway = 0);
+             const gpu_schedule& gpu = {});
 
   /// Updates the estimate of the CPU's speed: running `served` took `seconds`.
   void observe(int moe_layer, std::span<const miss> served, double seconds);

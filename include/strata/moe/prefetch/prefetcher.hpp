@@ -29,18 +29,25 @@ class expert_prefetcher {
     const double expected = std::ceil(std::max(0.0, pcie_free_at_ - now()) / transfer_seconds(moe_layer));
     const int found = tiers_.uploader.batches_in_flight();
     if (found != expected) planner_.observe_pcie(found > expected);
+    cached_ends_ = now() + cached_seconds(rows);
   }
+
+  gpu_schedule schedule(int rows) const {
+    return {.pcie_backlog = pcie_start() - now(),
+            .cached_experts = cached_ends_ - now(),
+            .after_copies = plan_latency_seconds + fetched_seconds(rows)};
+  }
+
+  /// Whether PCIe would fall idle before the GPU has run the cached experts, and so can fetch.
+  bool is_pcie_free_before_fetch() const { return pcie_start() < cached_ends_; }
+  void on_miss_uploaded(int moe_layer) { occupy_pcie(moe_layer, 1); }
 
   /// Call when the GPU has been told which of the layer's misses to copy over PCIe itself. `count` is their
   /// number.
   void on_plan_sent(int moe_layer, int count) {
+    if (count > 0) pcie_free_at_ = std::max(pcie_free_at_, cached_ends_);
     fetch_ends_ = count > 0 ? occupy_pcie(moe_layer, count) : now();
   }
-
-  /// How long a copy over PCIe that started now would wait for those that are already queued.
-  double pcie_backlog_seconds() const { return std::max(0.0, pcie_free_at_ - now() - copy_latency_seconds); }
-  /// A rough estimate of how long the GPU takes to run a layer's experts once they are in VRAM.
-  double experts_seconds(int rows) const { return 0.4 * dense_clock_.mean_seconds(rows); }
 
   /// Chooses the layer to prefetch for. If `predicted_logits` is empty, the eviction scores are used instead.
   void set_target(int moe_layer, int rows, std::span<const float> predicted_logits) {
@@ -102,21 +109,22 @@ class expert_prefetcher {
   }
 
   /// Whether the queued prefetches should arrive soon enough for the current layer to wait for them.
-  bool lands_soon() const { return pcie_free_at_ < now() + longest_wait_seconds; }
+  bool lands_soon() const { return pcie_free_at_ < std::max(now(), cached_ends_) + longest_wait_seconds; }
   /// Whether the queued prefetches are so late that the GPU should copy those experts itself (see
   /// `fetch_list::send`).
-  bool is_overdue() const { return now() > pcie_free_at_ + longest_wait_seconds; }
+  bool is_overdue() const { return now() > std::max(pcie_free_at_, cached_ends_) + longest_wait_seconds; }
 
   /// How many of a layer's slots to leave empty for the next step's prefetches: about as many as PCIe can
   /// fill in the time, but at most a third of the layer's slots.
   int spare_slots(int moe_layer, int rows) const {
-    const double seconds = experts_seconds(rows) + dense_clock_.seconds_before(moe_layer, rows);
+    const double seconds = fetched_seconds(rows) + dense_clock_.seconds_before(moe_layer, rows);
     const double transfers = std::min(seconds / transfer_seconds(moe_layer), most_spare_slots - 1.0);
     return std::min(1 + static_cast<int>(transfers), tiers_.cache.usable_slots(moe_layer) / 3);
   }
 
  private:
   static constexpr double copy_latency_seconds = 6e-6;  // From queuing a copy to its first byte.
+  static constexpr double plan_latency_seconds = 10e-6;  // The PCIe round trips that deliver a plan to the GPU.
   static constexpr double predicting_seconds = 6e-6;
   static constexpr double poll_interval_seconds = 2e-6;  // From one call of `advance` to the next.
   static constexpr double longest_wait_seconds = 50e-6;
@@ -129,6 +137,9 @@ class expert_prefetcher {
 
   double now() const { return clock_.seconds(); }
   double transfer_seconds(int moe_layer) const { return planner_.transfer_seconds(moe_layer); }
+  /// Rough estimates of how long the GPU takes to run a layer's cached experts, and then the few fetched ones.
+  double cached_seconds(int rows) const { return 0.45 * dense_clock_.mean_seconds(rows); }
+  double fetched_seconds(int rows) const { return 0.15 * dense_clock_.mean_seconds(rows); }
   double pcie_start() const { return std::max(pcie_free_at_, now() + copy_latency_seconds); }
   /// Whether PCIe would fall idle unless work that takes `ahead` seconds, followed by a copy, starts now.
   bool is_due(double ahead) const {
@@ -142,7 +153,8 @@ class expert_prefetcher {
 
   /// When the GPU is expected to start the dense work that precedes the target layer's router.
   double dense_start() const {
-    return dense_begins_ > 0 ? dense_begins_ : std::max(now(), fetch_ends_ + experts_seconds(target_.rows));
+    if (dense_begins_ > 0) return dense_begins_;
+    return std::max(now(), std::max(fetch_ends_, cached_ends_) + fetched_seconds(target_.rows));
   }
 
   /// The latest time at which an expert's prefetch may end: when the GPU would start to copy the target
@@ -220,10 +232,10 @@ class expert_prefetcher {
   int last_upgraded_ = 0;
 
   stopwatch clock_;
-  /// Estimated times on `clock_`, in seconds: when the GPU will have copied the current layer's misses, when
-  /// PCIe falls idle, and when the GPU starts its dense work. `dense_begins_` is zero while no dense work is
+  /// Estimated times on `clock_`, in seconds: when the GPU will have run the current layer's cached experts,
+  /// when it will have copied the misses, when PCIe falls idle, and when the GPU starts its dense work. `dense_begins_` is zero while no dense work is
   /// being timed.
-  double fetch_ends_ = 0, pcie_free_at_ = 0, dense_begins_ = 0;
+  double cached_ends_ = 0, fetch_ends_ = 0, pcie_free_at_ = 0, dense_begins_ = 0;
 };
 
 }  // namespace strata::detail
