@@ -138,7 +138,7 @@ constexpr engine_setting engine_table[] = {
      "the acceptance rate",
      set_choice<&engine_options::draft_norm_scope>},
     {"mtp-vocab", "N",
-     "The draft vocabulary: the N commonest tokens, plus those in the context; by default 65536; 0 means all",
+     "Drafts use a shortlist if the vocabulary has more than N tokens; by default 65536; 0 means never",
      set_integer<&engine_options::draft_vocabulary, 0, 1 << 30>},
     {"mmproj", "FILE",
      "The vision tower, through which the model sees pictures, or none; by default an mmproj-*.gguf beside "

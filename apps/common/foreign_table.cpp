@@ -182,7 +182,7 @@ constexpr foreign_rule engine_rules[] = {
     {"--mtp-hnorm", "pooled", "mtp-norm=all-streams"},
     {"--mtp-hnorm", "stream", "mtp-norm=each-stream"},
     {"--mtp-draft-vocab --mtp-q4 draft_vocab", "VALUE", "",
-     "is not needed: drafts are drawn from the commonest tokens and the conversation's own; see --mtp-vocab"},
+     "is not needed: drafts are drawn from the whole vocabulary; see --mtp-vocab"},
     {"STRATA_HEAD_MIX_MULTI STRATA_ONE_TOKEN_COMMIT STRATA_MMQ_RESIDENT_SORT_NE STRATA_GDN_HEAD "
      "STRATA_GDN_PP "
      "STRATA_GDN_CONVL2 STRATA_GDN_NOY STRATA_CVEC_FUSE STRATA_GFX12_DEFAULTS STRATA_PF_FUSED "

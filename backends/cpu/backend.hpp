@@ -46,6 +46,7 @@ class backend {
   void run(const window& rows, const attention_op& op);
   void run(const window& rows, const draft_input_op& op);
   void run(const window& rows, const top_k_op& op);
+  void run(const window& rows, const shortlist_op& op);
 
   static std::size_t tower_workspace_bytes(const tower_shape& shape, int patches);
   void run(const window& rows, const tower_input_op& op);

@@ -55,6 +55,7 @@ class backend {
   void run(const window& rows, const attention_op& op) { run_as("attention", rows, op); }
   void run(const window& rows, const draft_input_op& op) { run_as("draft input", rows, op); }
   void run(const window& rows, const top_k_op& op) { run_as("top-k", rows, op); }
+  void run(const window& rows, const shortlist_op& op) { run_as("shortlist", rows, op); }
 
   static std::size_t tower_workspace_bytes(const tower_shape& shape, int patches) {
     return tower_workspace(shape, patches);

@@ -76,6 +76,7 @@ void run(const stream& on, const window& rows, const add_residual_op& op);
 void run(const stream& on, const window& rows, const norm_op& op);
 void run(const stream& on, const window& rows, const sinkhorn_connection_op& op);
 void run(const stream& on, const window& rows, const draft_input_op& op);
+void run(const stream& on, const window& rows, const shortlist_op& op);
 void run(const stream& on, const window& rows, const top_k_op& op);
 std::size_t top_k_workspace(const model_shape& shape, pass kind, int rows, int context);
 

@@ -3,6 +3,7 @@
 // Each function runs one dense operation on seeded inputs, and returns all that it wrote.
 
 #include "selftest/workbench.hpp"
+#include "strata/model/head_signs.hpp"
 
 namespace strata::detail::selftest {
 
@@ -241,6 +242,28 @@ std::vector<float> top_k_case(Bench& bench, case_rows rows, bool sums) {
       best.insert(best.end(), {logit, static_cast<float>(token)});
   }
   return sums ? log_sums : best;
+}
+
+/// Returns a shortlist's tokens and its rows of the head. The last buckets are one token short.
+template <class Bench>
+std::vector<float> shortlist_case(Bench& bench) {
+  random_source random(15);
+  matrix head{nullptr, weight_format::q8_0, 9 * bucket_tokens - 4, 160};
+  const std::vector<std::byte> weights = random.matrix(head.format, head.rows, head.columns).bytes;
+  const auto in_turn = [](int count, const std::function<void(int)>& task) {
+    for (int i = 0; i < count; ++i) task(i);
+  };
+  head.data = bench.upload(weights);
+  const int buckets = sign_layout::of(head).buckets;
+  const shortlist_op op{bench.upload(random.floats(head.columns)), head,
+                        bench.upload(head_signs(head, weights.data(), in_turn)),
+                        bench.template pinned<std::int32_t>(buckets),
+                        bench.template poisoned<std::byte>(buckets * head.row_bytes())};
+  bench.backend.run(bench.window_of(pass::decode, 1), op);
+  std::vector<float> values;
+  append(values, bench.download(op.rows, buckets * head.row_bytes()));
+  values.insert(values.end(), op.tokens, op.tokens + buckets);
+  return values;
 }
 
 }  // namespace strata::detail::selftest

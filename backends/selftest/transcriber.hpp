@@ -120,6 +120,8 @@ class transcriber {
       add({"draft input", rows.kind, by_stream ? "each stream" : "all streams", rounding},
           [&](bench& on) { return draft_input_case(on, rows, by_stream); });
     }
+    if (rows.kind == pass::decode)
+      add({"shortlist", rows.kind, "tokens and rows", exact}, [&](bench& on) { return shortlist_case(on); });
     add({"top-k", rows.kind, "best", exact}, [&](bench& on) { return top_k_case(on, rows, false); });
     add({"top-k", rows.kind, "sum", rounding}, [&](bench& on) { return top_k_case(on, rows, true); });
     add({"top-k", rows.kind, "capped", rounding}, [&](bench& on) { return capped_logits_case(on, rows); });

@@ -108,8 +108,8 @@ struct engine_options {
   /// A separate GGUF file with the MTP draft layer. Empty: the model's own layer, if it has one.
   std::filesystem::path draft_file;
   draft_norm draft_norm_scope = draft_norm::all_streams;
-  /// The draft layer chooses among this many of the lowest token ids, plus tokens that the conversation has
-  /// used. 0: among the whole vocabulary.
+  /// If the vocabulary has more tokens than this, each draft first narrows it to a shortlist, by a cheap pass
+  /// over the signs of the output head's weights. 0: never.
   int draft_vocabulary = 65536;
 
   step_mode steps = step_mode::recorded;

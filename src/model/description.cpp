@@ -13,7 +13,6 @@ namespace {
 
 constexpr int max_layers = 1024;
 constexpr int max_vocabulary = 1 << 21;
-constexpr int max_extra_draft_tokens = 4096;
 
 const model_file& add_file(model_description& model, const std::filesystem::path& path) {
   return *model.files.emplace_back(std::make_shared<model_file>(model_file::open(path)));
@@ -80,10 +79,9 @@ void read_drafter(const model_reader& file, int index, const architecture& kind,
   const std::size_t tail_bytes = sizeof(float) * model.shape.streams.total();
   drafter.tail = {reserve_state(model, aligned(tail_bytes)), tail_bytes};
   drafter.norm_by_stream = options.draft_norm_scope == draft_norm::each_stream;
-  const int vocabulary = model.shape.vocabulary;
-  drafter.common_tokens =
-      options.draft_vocabulary > 0 ? std::min(options.draft_vocabulary, vocabulary) : vocabulary;
-  drafter.extra_tokens = std::min(max_extra_draft_tokens, vocabulary - drafter.common_tokens);
+  const matrix& head = model.weights[model.head.index].shape;
+  if (options.draft_vocabulary > 0 && head.rows > options.draft_vocabulary && head.columns % word_signs == 0)
+    drafter.shortlist = sign_layout::of(head).buckets;
   model.drafter = drafter;
 }
 

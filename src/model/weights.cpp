@@ -77,6 +77,8 @@ dense_weights::dense_weights(carver& room, const model_description& model, const
   };
   rope_ = place(model.rope_frequencies);
   sliding_rope_ = place(model.sliding_rope_frequencies);
+  if (model.drafter && model.drafter->shortlist > 0)
+    head_signs_ = room.take<std::uint32_t>(sign_layout::of((*this)[model.head]).size());
 }
 
 }  // namespace strata::detail

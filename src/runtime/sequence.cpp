@@ -66,7 +66,6 @@ void sequence::load(const kv_snapshot& saved, int to) {
       each->kv().load_page(number_, page, saved.pages[page]->data() + each.page_offset);
   }
   saved_pages_.assign(saved.pages.begin(), saved.pages.begin() + to / page_positions);
-  runner_.last().drafts().add_draft_tokens(tokens);
   if (std::span<const float> usage = saved.usage; std::ssize(usage) == runner_.plan().experts)
     for (const placed_stage& each : runner_.stages()) usage = each->experts().restore_usage(usage);
   if (model.state_bytes == 0) return;

@@ -97,19 +97,18 @@ TEST_CASE("the draft layer gives llama.cpp's logits") {
   CHECK(drafts_with(draft_norm::all_streams).mean > as_llama_cpp.mean);
 }
 
-TEST_CASE("a reduced draft head drafts the best of the common tokens and those seen in the text") {
-  constexpr int common = 100;
+TEST_CASE("a draft from a shortlist has its token's exact logit, and is among the best of the vocabulary") {
   const golden& model = golden_named("qwen4exp");
   engine_options options = test_options();
   options.window_rows = 2;
   options.draft_file = data_path("models/mtp-qwen4exp.gguf");
   const any_engine with_whole = open_engine(model.model, options);
-  options.draft_vocabulary = common;
+  options.draft_vocabulary = 1;
   const any_engine with_reduced = open_engine(model.model, options);
   detail::teacher_forcer whole(with_whole.detail_scheduler());
   detail::teacher_forcer reduced(with_reduced.detail_scheduler());
 
-  int rare_drafts = 0;
+  std::vector<double> shares_above;
   const std::span tokens(model.tokens);
   for (std::size_t end = 8; end < 100; end += 8) {
     for (detail::teacher_forcer* text : {&whole, &reduced}) {
@@ -117,14 +116,14 @@ TEST_CASE("a reduced draft head drafts the best of the common tokens and those s
       text->draft(tokens[end]);
     }
     const std::span<const float> logits = whole.logits(0);
-    token_id expected =
-        static_cast<token_id>(std::ranges::max_element(logits.first(common)) - logits.begin());
-    for (const token_id seen : tokens.first(end))
-      if (logits[seen] > logits[expected]) expected = seen;
-    CHECK(reduced.best(0).best[0].token == expected);
-    rare_drafts += expected >= common ? 1 : 0;
+    const detail::candidate drafted = reduced.best(0).best[0];
+    CHECK(drafted.logit == doctest::Approx(logits[drafted.token]));
+    const auto above = std::ranges::count_if(logits, [&](float logit) { return logit > logits[drafted.token]; });
+    shares_above.push_back(static_cast<double>(above) / static_cast<double>(logits.size()));
   }
-  CHECK(rare_drafts > 0);
+  // The few tokens of this model's shortlist would leave a fifth of the vocabulary above them by chance.
+  std::ranges::sort(shares_above);
+  CHECK(shares_above[shares_above.size() / 2] < 0.01);
 }
 
 }  // namespace strata::test

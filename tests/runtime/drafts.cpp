@@ -5,7 +5,6 @@
 #include <numeric>
 #include <random>
 
-#include "strata/runtime/speculative/draft_vocabulary.hpp"
 #include "strata/runtime/speculative/drafter.hpp"
 
 namespace strata::detail {
@@ -54,25 +53,6 @@ TEST_CASE("prompt lookup on a growing text agrees with a brute-force search") {
       REQUIRE(std::ssize(found.continuation) == following);
     }
   }
-}
-
-TEST_CASE("the oldest extra token gives up its row of the draft head") {
-  model_description model;
-  model.shape.vocabulary = 20;
-  model.drafter = draft_layer{.common_tokens = 10, .extra_tokens = 2};
-  draft_vocabulary tokens(model);
-  CHECK_FALSE(tokens.admit(9));
-  CHECK(tokens.admit(15) == 0);
-  CHECK(tokens.admit(12) == 1);
-  CHECK_FALSE(tokens.admit(15));
-  CHECK(tokens.admit(19) == 0);
-  CHECK(tokens.admit(15) == 1);
-  best_logits common{{{2, 3}}, std::log(8.0F)};
-  tokens.merge(common, {{{1, 0}}, std::log(4.0F)});
-  CHECK(common.best[0].token == 3);
-  CHECK(common.log_sum == doctest::Approx(std::log(12.0F)));
-  tokens.merge(common, {{{5, 0}}, 5});
-  CHECK(common.best[0].token == 19);
 }
 
 TEST_CASE("a candidate is scored if the drafts before it were accepted, even if it was not used") {

@@ -97,7 +97,7 @@ concept backend = std::constructible_from<B, const backend_options&> &&
                   // `run(window, operation)` for each of these.
                   runs<B, embed_op, project_op, project_heads_op, add_residual_op, norm_op,
                        hyper_connection_op, sinkhorn_connection_op, ngram_op, delta_op, attention_op,
-                       draft_input_op, top_k_op, experts_op, fetch_op, grouped_experts_op, combine_op> &&
+                       draft_input_op, top_k_op, shortlist_op, experts_op, fetch_op, grouped_experts_op, combine_op> &&
                   // `route(window, layer, policy)` writes the layer's `selections` and `weights` by the steps
                   // of routing/exact.hpp, and then copies the selections to the layer's `expert_mailbox` for
                   // the host, if it has one. Prefill ignores the policy and routes exactly. Besides the
@@ -200,7 +200,7 @@ using detail::matrix, detail::pass, detail::segment, detail::window;
 // The dense operations.
 using detail::add_residual_op, detail::hyper_connection_op, detail::norm_op, detail::residual_update;
 using detail::attention_op, detail::delta_op, detail::ngram_op;
-using detail::best_logits, detail::candidate, detail::top_k_op;
+using detail::best_logits, detail::candidate, detail::shortlist_op, detail::sign_layout, detail::top_k_op;
 using detail::draft_input_op, detail::embed_op, detail::project_op, detail::projection;
 using detail::extra_norm, detail::glu, detail::glu_shape, detail::post_norms;
 using detail::project_heads_op, detail::sinkhorn_connection_op;

@@ -368,4 +368,39 @@ struct top_k_op {
   float cap = 0;
 };
 
+inline constexpr int bucket_tokens = 128;
+inline constexpr int word_signs = 32;
+
+/// How the sign bits of an output head are stored. Its tokens are dealt into buckets like cards, so that the
+/// common ones, which have neighbouring ids, seldom share a bucket.
+struct sign_layout {
+  int buckets;
+  int words;  ///< For each token.
+
+  static constexpr sign_layout of(const matrix& head) {
+    return {ceil_div(head.rows, bucket_tokens), head.columns / word_signs};
+  }
+  constexpr std::size_t size() const { return index(buckets, 0); }
+
+  /// The token at a place in a bucket. It may be past the end of the vocabulary.
+  STRATA_HOST_DEVICE constexpr int token(int bucket, int place) const { return place * buckets + bucket; }
+  /// Where a word of a bucket's first token is. The same word of the bucket's other tokens follows it.
+  STRATA_HOST_DEVICE constexpr std::size_t index(int bucket, int word) const {
+    return (static_cast<std::size_t>(bucket) * words + word) * bucket_tokens;
+  }
+  /// The bit of a word that is set if the word's i-th weight is positive.
+  static constexpr int bit_of(int i) { return i % 4 * 8 + i / 4; }
+};
+
+/// Narrows the vocabulary for one draft, by reading one bit of each of the head's weights. The input is
+/// rounded to int8 with one scale, and a token's score is the sum of the inputs where its weights are
+/// positive. Each bucket's best token, the lowest of equals, joins the shortlist.
+struct shortlist_op {
+  const float* input;  ///< One token's `head.columns` values, a multiple of `word_signs`.
+  matrix head;
+  const std::uint32_t* signs;  ///< See `sign_layout`.
+  std::int32_t* tokens;        ///< Receives each bucket's token, in pinned host memory.
+  std::byte* rows;             ///< Receives those tokens' rows of `head`, as a matrix.
+};
+
 }  // namespace strata::detail

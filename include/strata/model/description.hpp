@@ -152,9 +152,8 @@ struct draft_layer {
   bool norm_by_stream = false;
   /// It reads the residual after the final norm, as in Qwen3.5, rather than before it, as in Flash-Next.
   bool reads_normed_residual = false;
-  /// Its head scores only the `common_tokens` lowest token ids, and up to `extra_tokens` others that occur in
-  /// the conversation: see `draft_vocabulary`.
-  int common_tokens = 0, extra_tokens = 0;
+  /// It scores only this many tokens with the output head: see `shortlist_op`. Zero if it scores all.
+  int shortlist = 0;
   /// Where the main model's final residual for the sequence's latest token is saved, as input for the next
   /// draft.
   state_range tail;

@@ -120,18 +120,30 @@ class forward {
     keep_normed_residual();
   }
 
-  /// Runs the draft layer's output head on a reduced vocabulary, and finds only the best token. `best` gets
-  /// an entry for each token from the head's first `common_tokens` rows and then, if `extra` has rows, an
-  /// entry for each token from those.
-  void run_draft_head(const draft_layer& drafter, const matrix& extra, float* logits, best_logits* best) {
+  /// Runs the draft layer's output head on the whole vocabulary, and finds only the best token.
+  void run_draft_head(const draft_layer& drafter, float* logits, best_logits* best) {
     apply_input_norm(drafter.head_norm, nullptr);
-    matrix common = w_[model_.head];
-    common.rows = drafter.common_tokens;
-    float* extra_logits = logits + static_cast<std::size_t>(rows_.rows) * common.rows;
-    run(project_op{
-        scratch_.input, nullptr, extra.rows > 0 ? 2 : 1, {{common, logits}, {extra, extra_logits}}});
-    run(top_k_op{logits, common.rows, model_.logit_scale, 1, best});
-    if (extra.rows > 0) run(top_k_op{extra_logits, extra.rows, model_.logit_scale, 1, best + rows_.rows});
+    project(scratch_.input, {{model_.head, logits}});
+    run(top_k_op{logits, model_.shape.vocabulary, model_.logit_scale, 1, best});
+    if (drafts_from_normed_residual()) keep_normed_residual();
+  }
+
+  /// The same on a shortlist for each token, whose ids go to `listed`. `best` then holds places in those
+  /// lists. `short_head` has room for one list's rows of the head.
+  void run_shortlisted_draft_head(const draft_layer& drafter, const matrix& short_head, token_id* listed,
+                                  float* logits, best_logits* best) {
+    apply_input_norm(drafter.head_norm, nullptr);
+    window one = rows_;
+    one.rows = 1;
+    project_op scoring{.count = 1};
+    scoring.targets[0] = {short_head, logits};
+    for (int row = 0; row < rows_.rows; ++row) {
+      scoring.input = scratch_.input + static_cast<std::size_t>(row) * short_head.columns;
+      device_.run(one, shortlist_op{scoring.input, w_[model_.head], w_.head_signs(),
+                                    listed + row * short_head.rows, short_head.data});
+      device_.run(one, scoring);
+      device_.run(one, top_k_op{logits, short_head.rows, model_.logit_scale, 1, best + row});
+    }
     if (drafts_from_normed_residual()) keep_normed_residual();
   }
 

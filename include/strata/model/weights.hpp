@@ -5,6 +5,7 @@
 #include "strata/backend/carver.hpp"
 #include "strata/backend/concept.hpp"
 #include "strata/model/description.hpp"
+#include "strata/model/head_signs.hpp"
 #include "strata/os/range_reader.hpp"
 
 namespace strata::detail {
@@ -49,6 +50,9 @@ class dense_weights {
     return reinterpret_cast<const float*>((sliding ? sliding_rope_ : rope_).data);
   }
 
+  /// Null unless the draft layer uses a shortlist.
+  const std::uint32_t* head_signs() const { return head_signs_; }
+
   template <backend Backend>
   void load(Backend& device, const model_description& model, const progress_callback& progress) const {
     const auto put_floats = [&](const matrix& to, const void* from) {
@@ -59,13 +63,18 @@ class dense_weights {
     std::uint64_t total = 0;
     for (const matrix& each : placed_) total += each.row_bytes() * each.rows;
     std::uint64_t done = 0;
-    weight_stream stream(
-        model, [&](int count, const std::function<void(int)>& task) { device.for_each(count, task); });
+    const auto share = [&](int count, const std::function<void(int)>& task) { device.for_each(count, task); };
+    weight_stream stream(model, share);
     for (std::size_t i = 0; i < placed_.size(); ++i) {
+      const std::byte* bytes = stream.next();
       if (model.weights[i].as_floats) {
-        put_floats(placed_[i], stream.next());
+        put_floats(placed_[i], bytes);
       } else {
-        device.load_matrix(placed_[i], stream.next());
+        device.load_matrix(placed_[i], bytes);
+      }
+      if (head_signs_ && static_cast<int>(i) == model.head.index) {
+        const std::vector<std::uint32_t> signs = detail::head_signs(placed_[i], bytes, share);
+        device.upload(head_signs_, signs.data(), std::span(signs).size_bytes());
       }
       if (progress)
         progress("Loading dense weights", done += placed_[i].row_bytes() * placed_[i].rows, total);
@@ -75,6 +84,7 @@ class dense_weights {
  private:
   std::vector<matrix> placed_;
   matrix rope_, sliding_rope_;
+  std::uint32_t* head_signs_ = nullptr;
 };
 
 }  // namespace strata::detail

@@ -39,7 +39,6 @@ void decode_pipeline::send(pending_step& next, std::span<const sequence_window> 
   }
   if (runner_.stages().size() > 1)
     step.handed = std::make_unique<rows_in_transit>(model.shape.streams, step.rows);
-  runner_.last().drafts().add_draft_tokens(tokens_);
   poll(false);
 }
 

@@ -45,7 +45,6 @@ prefill_pipeline::prefill_pipeline(model_runner& runner, sequence& seq, std::vec
     stages_.push_back({std::move(prefill), first_});
   }
   seq.rope = rope_layout(seq.tokens);
-  runner.last().drafts().add_draft_tokens(std::span(seq.tokens).subspan(first_));
 }
 
 prefill_span prefill_pipeline::span_from(int first) const {

@@ -63,9 +63,9 @@ step_memory::step_memory(carver& room, const model_description& model, const bac
       logits(room.take<float>(logit_count(model, result_rows(plan)))),
       pages(room.take<std::byte*>(page_table_entries(model, plan))) {
   if (!model.drafter) return;
-  extra_head = model.weights[model.head.index].shape;
-  extra_head.rows = model.drafter->extra_tokens;
-  extra_head.data = room.take<std::byte>(sizes.matrix_bytes(extra_head));
+  short_head = model.weights[model.head.index].shape;
+  short_head.rows = model.drafter->shortlist;
+  short_head.data = room.take<std::byte>(sizes.matrix_bytes(short_head));
 }
 
 tower_buffers::tower_buffers(carver& room, const vision_description& tower, const backend_sizes& sizes,
@@ -112,7 +112,8 @@ pinned_memory::pinned_memory(carver& room, const model_description& model, const
       exchange(room, model.experts, model.shape.experts, plan.tiered, plan.longest_chunk,
                plan.host_selections),
       handed(room, model.shape.streams, plan.step_rows),
-      best(room.take<best_logits>(std::max(2 * result_rows(plan), max_scored_rows))),
+      best(room.take<best_logits>(std::max(result_rows(plan), max_scored_rows))),
+      shortlists(room.take<token_id>(model.drafter ? max_shortlists * model.drafter->shortlist : 0)),
       logits(room.take<float>(model.shape.vocabulary)),
       scored(room.take<float>(std::max(result_rows(plan), max_scored_rows))),
       pages(room.take<std::byte*>(page_table_entries(model, plan))),

@@ -9,7 +9,6 @@
 #include "strata/model/pooling.hpp"
 #include "strata/moe/offload/decode_experts.hpp"
 #include "strata/routing/comparison.hpp"
-#include "strata/runtime/speculative/draft_vocabulary.hpp"
 #include "strata/runtime/stage/arena.hpp"
 #include "strata/runtime/stage/stage.hpp"
 
@@ -103,16 +102,10 @@ class device_decode final : public stage_decode, public stage_draft {
       experts_.use_idle_pcie();
     experts_.close_step();
     if (experts_.has_timed_out()) note_timeout();
-    for (int row = 0; row < step.rows && step_.extra_head.rows > 0; ++row)
-      draft_tokens_.merge(loaded_.pinned.best[row], loaded_.pinned.best[step.rows + row]);
-  }
-
-  void add_draft_tokens(std::span<const token_id> tokens) override {
-    const matrix head = loaded_.weights[model_.head];
-    const std::size_t bytes = head.row_bytes();
-    for (const token_id token : tokens)
-      if (const std::optional<int> row = draft_tokens_.admit(token))
-        device_.copy(queue::compute, step_.extra_head.data + *row * bytes, head.data + token * bytes, bytes);
+    for (int row = 0; row < step.rows && uses_shortlists(step.rows); ++row) {
+      token_id& best = loaded_.pinned.best[row].best[0].token;
+      best = loaded_.pinned.shortlists[row * step_.short_head.rows + best];
+    }
   }
 
   /// After a host failure, releases kernels that are waiting for the host, so that the step can end.
@@ -139,6 +132,8 @@ class device_decode final : public stage_decode, public stage_draft {
     if (!loaded_.options.look_ahead) return 0;
     return loaded_.plan.reads_ahead ? max_predictions : 1;
   }
+
+  bool uses_shortlists(int sequences) const { return step_.short_head.rows > 0 && sequences <= max_shortlists; }
 
   decode_setup setup() const {
     decode_setup setup{step_.inputs.table,   step_.inputs.ticket,       step_.work_list,
@@ -289,7 +284,12 @@ class device_decode final : public stage_decode, public stage_draft {
     pass.embed_for_draft(drafter, step_.draft_source, step_.inputs.embeddings);
     pass.run_mixer(drafter.body, nullptr);
     pass.run_feed_forward(drafter.body, experts_);
-    pass.run_draft_head(drafter, step_.extra_head, step_.logits, loaded_.pinned.best);
+    if (uses_shortlists(rows)) {
+      pass.run_shortlisted_draft_head(drafter, step_.short_head, loaded_.pinned.shortlists, step_.logits,
+                                      loaded_.pinned.best);
+    } else {
+      pass.run_draft_head(drafter, step_.logits, loaded_.pinned.best);
+    }
     device_.copy(queue::compute, step_.draft_source, step_.draft.residual, rows * drafter.tail.bytes);
   }
 
@@ -301,7 +301,6 @@ class device_decode final : public stage_decode, public stage_draft {
   const step_memory& step_;
   bool uses_graphs_;
   decode_experts<Backend> experts_;
-  draft_vocabulary draft_tokens_{model_};
   /// The graphs for the engine's routing, and those for the per-request routing in `captured_routing_`.
   graph_cache graphs_, request_graphs_;
   std::optional<routing::tunable> captured_routing_;

@@ -51,8 +51,6 @@ class stage_draft {
  public:
   virtual ~stage_draft() = default;
 
-  /// Adds these tokens to those that the draft layer may choose from: see `draft_vocabulary`.
-  virtual void add_draft_tokens(std::span<const token_id> tokens) = 0;
   /// Saves the residual of token `row` of the last step, with which the sequence now ends. The next draft
   /// starts from that residual.
   virtual void keep_tail(int sequence, int row) = 0;

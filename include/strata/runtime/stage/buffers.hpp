@@ -47,9 +47,12 @@ struct step_memory {
   std::byte* work_list;
   float* logits;
   std::byte** pages;  ///< A KV page table for each sequence.
-  /// Copies of the output head's rows for the draft layer's extra tokens: see `draft_vocabulary`.
-  matrix extra_head{};
+  matrix short_head{};  ///< Copies of the output head's rows for a draft's shortlist: see `shortlist_op`.
 };
+
+/// Each sequence's shortlist reads about a fifth of the output head's bytes, so more sequences than this
+/// share one pass over the whole head instead.
+inline constexpr int max_shortlists = 4;
 
 /// The most recurrent-state checkpoints that any prefill takes.
 inline constexpr int max_checkpoints = 64;
@@ -123,6 +126,7 @@ struct pinned_memory {
   /// A decode step's residual stream, coming from the previous stage or going to the next.
   residual_buffers handed;
   best_logits* best;
+  token_id* shortlists;  ///< The tokens of each drafting sequence's shortlist.
   float* logits;  ///< The logits of one token.
   float* scored;  ///< For each scored row, the logit of the prompt's next token.
   std::byte** pages;

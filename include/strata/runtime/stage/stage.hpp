@@ -54,7 +54,7 @@ class stage_logits {
   /// one.
   virtual const best_logits& best(int row) const = 0;
   /// Downloads the whole row, which stays valid until the next call. For a draft, only the first row can be
-  /// read, and only its logits for the common tokens (see `draft_vocabulary`) mean anything.
+  /// read, and only if the draft layer uses no shortlist.
   virtual std::span<const float> logits(int row) = 0;
 };
 
