@@ -82,7 +82,13 @@ STRATA_DEVICE void load_fragments_transposed(std::uint32_t (&fragments)[4], cons
 }
 
 STRATA_DEVICE void copy_async16(void* shared, const void* global, bool wanted = true) {
-  *static_cast<uint4*>(shared) = wanted ? *static_cast<const uint4*>(global) : uint4{};
+  // As a struct, the words would go through a Radeon's scratch memory.
+  std::uint32_t x = 0, y = 0, z = 0, w = 0;
+  if (wanted) {
+    const uint4 words = *static_cast<const uint4*>(global);
+    x = words.x, y = words.y, z = words.z, w = words.w;
+  }
+  *static_cast<uint4*>(shared) = uint4{x, y, z, w};
 }
 
 STRATA_DEVICE void commit_copies() {}

@@ -73,7 +73,9 @@ STRATA_DEVICE void copy_to_host(float* to, const float* from, int values, int fi
       fours[i] = reinterpret_cast<const float4*>(from)[min(first + i * threads, count - 1)];
 #pragma unroll
     for (int i = 0; i < in_flight; ++i) {
-      if (first + i * threads < count) reinterpret_cast<float4*>(to)[first + i * threads] = fours[i];
+      // Copied as whole structs, they would go through a Radeon's scratch memory.
+      const float4 four{fours[i].x, fours[i].y, fours[i].z, fours[i].w};
+      if (first + i * threads < count) reinterpret_cast<float4*>(to)[first + i * threads] = four;
     }
   }
 }

@@ -43,6 +43,8 @@ STRATA_DEVICE void multiply(float (&sums)[8], const operand<bfloat16>& a, const 
   });
 }
 
+STRATA_DEVICE void keep_order(float sum) { asm volatile("" : : "v"(sum) : "memory"); }
+
 }  // namespace strata::detail::gpu::wmma
 
 #undef STRATA_WMMA_OF

@@ -59,4 +59,6 @@ void multiply(sum_of<Element> (&sums)[8], const operand<Element>& a, const opera
   emulator::meet_warp(model::multiply_all<Element, sum_of<Element>>, &own);
 }
 
+inline void keep_order(float /*sum*/) {}
+
 }  // namespace strata::detail::gpu::wmma

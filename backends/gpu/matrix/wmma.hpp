@@ -8,6 +8,9 @@
 // l % 16. The inner dimension may be in any order, provided that A and B agree.
 //
 // Integer sums are exact. Float sums can be off in the last bit, even when they are small integers.
+//
+// `keep_order(sum)` makes the compiler issue the WMMA that computes a sum before any later load. It otherwise
+// may start so many loads early that it spills.
 
 #include "device.hpp"
 

@@ -30,7 +30,7 @@ std::size_t lay_out(const attention_shape& shape, pass kind, int rows, int conte
     const int stride = scratch.score_stride = scratch.peaks_offset + scratch.peaks_offset / octet_blocks;
     // All tokens of a decode window must fit in one batch, however many sequences it has.
     const std::size_t room = max(score_batch_bytes / sizeof(float), std::size_t{max_decode_rows} * stride);
-    scratch.batch_rows = static_cast<int>(room / stride / mma_rows * mma_rows);
+    scratch.batch_rows = static_cast<int>(room / stride / warp_tile::height * warp_tile::height);
     take(scratch.choices, row_count * indexer.budget);
     take(scratch.scores, min(row_count * stride, room));
   }
@@ -51,13 +51,10 @@ void attend(const stream& on, const window& rows, const attention_op& op, const 
   const indexer_shape& indexer = op.shape.indexer;
   store_rows(on, rows, op, scratch);
   if (!op.out) return;
-  // Without the tiled kernel, every token gets a list of positions, as in decode.
-  window listed = rows;
-  if (!can_attend_tiled(on, op)) listed.kind = pass::decode;
-  if (rows.context > first_sparse(indexer)) select_blocks(on, listed, op, scratch);
+  if (rows.context > first_sparse(indexer)) select_blocks(on, rows, op, scratch);
   if (rows.kind == pass::decode && op.shape.offload.end > 0) cache_blocks(on, rows, op, scratch);
-  if (listed.kind == pass::prefill) attend_tiled(on, rows, op, scratch);
-  if (rows.context > first_listed(indexer, listed.kind)) attend_listed(on, listed, op, scratch);
+  if (rows.kind == pass::prefill) attend_tiled(on, rows, op, scratch);
+  if (rows.context > first_listed(indexer, rows.kind)) attend_listed(on, rows, op, scratch);
 }
 
 }  // namespace

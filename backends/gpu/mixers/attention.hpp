@@ -14,6 +14,7 @@
 
 #include <type_traits>
 
+#include "gpu/matrix/warp_tile.hpp"
 #include "gpu/mixers/rows.hpp"
 #include "strata/core/half.hpp"
 #include "strata/quant/arithmetic.hpp"
@@ -24,9 +25,6 @@ namespace strata::detail::gpu {
 inline constexpr int warp_dimensions = 256;
 
 inline constexpr float log2_e = 0x1.715476p0F;
-
-/// The height of an MMA's A operand.
-inline constexpr int mma_rows = 16;
 
 /// Split-K in decode: a token's positions are split into at most this many ranges, each of whole tiles.
 inline constexpr int max_ranges = 64;
@@ -76,10 +74,6 @@ void attend_listed(const stream& on, const window& rows, const attention_op& op,
                    const attention_scratch& scratch);
 void attend_tiled(const stream& on, const window& rows, const attention_op& op,
                   const attention_scratch& scratch);
-
-/// False only for the widest heads on GPUs with 48 KiB of shared memory. `attend_listed` then takes all
-/// tokens.
-bool can_attend_tiled(const stream& on, const attention_op& op);
 
 inline bool is_general(const attention_op& op) {
   const attention_shape& shape = op.shape;
@@ -194,14 +188,8 @@ class basic_kv_pages {
 
 using kv_pages = basic_kv_pages<false>;
 
-/// `Count` adjacent fp16 values.
-template <int Count>
-struct alignas(Count < 8 ? 2 * Count : 16) half_run {
-  std::uint32_t pairs[Count / 2];
-};
-
 /// `Count` adjacent elements of a key or value, in the KV cache's format. `load` only issues the loads, so
-/// their latency can overlap other work; `halves` consumes them and converts to fp16.
+/// their latency can overlap other work; `halves` and `value` consume them, and convert to fp16 and to float.
 template <kv_format Format, int Count>
 struct stored_run {
   half_run<Count> run;
@@ -210,6 +198,7 @@ struct stored_run {
     run = load_as<half_run<Count>>(row.data + 2 * first);
   }
   STRATA_DEVICE half_run<Count> halves() const { return run; }
+  STRATA_DEVICE float value(int i) const { return run.value(i); }
 };
 
 template <int Count>
@@ -244,104 +233,67 @@ struct stored_run<kv_format::int8, Count> {
     }
     return run;
   }
+
+  /// Likewise, the float whose upper bytes are 0x4700 equals 32768 plus its third byte. The result is exact.
+  STRATA_DEVICE float value(int i) const {
+    const float factor = to_float(float16{static_cast<std::uint16_t>(scale)});
+    const auto biased = bits_as<float>(byte_perm(codes[i / 4], 0x47, 0x4505 | i % 4 << 4));
+    return fmaf(biased, factor, -(32768 + 128) * factor);
+  }
 };
 
-/// Accumulates the dot products over 32 dimensions with two MMAs. Each lane holds the eight dimensions from 8
-/// * (lane % 4). That is not the instruction's own order, but both operands share it, so the sum is right.
-STRATA_DEVICE void multiply_runs(float (&sums)[4], const half_run<8>& upper, const half_run<8>& lower,
-                                 const half_run<8>& column) {
-#pragma unroll
-  for (int i = 0; i < 4; i += 2) {
-    mma_f16(sums, {upper.pairs[i], lower.pairs[i], upper.pairs[i + 1], lower.pairs[i + 1]},
-            {column.pairs[i], column.pairs[i + 1]});
-  }
-}
-
-/// Adds to `scores` the dot products of a warp's 16 queries, given as MMA fragments, with a tile of keys in
-/// shared memory, from their dimension `first` on.
-template <int Steps, int Positions, int Stride>
-STRATA_DEVICE void score_tile(const std::uint32_t (&queries)[Steps][4],
-                              const float16 (&keys)[Positions][Stride], float (&scores)[Positions / 8][4],
-                              int first = 0) {
-  const int lane = lane_index();
-#pragma unroll
-  for (int step = 0; step < Steps; ++step) {
-#pragma unroll
-    for (int part = 0; part < Positions / 8; part += 2) {
-      std::uint32_t b[4];
-      load_fragments(b, &keys[8 * part + lane / 16 * 8 + lane % 8][first + 16 * step + (lane & 8)]);
-      mma_f16(scores[part], queries[step], {b[0], b[1]});
-      mma_f16(scores[part + 1], queries[step], {b[2], b[3]});
-    }
-  }
-}
-
-/// Adds to `sums` a tile of values in shared memory, from their dimension `first` on, times the `weights`
-/// that `online_softmax::take` wrote.
-template <int Positions, int Stride, int Sums>
-STRATA_DEVICE void accumulate_tile(const std::uint32_t (&weights)[Positions / 16][4],
-                                   const float16 (&values)[Positions][Stride], float (&sums)[Sums][4],
-                                   int first = 0) {
-  const int lane = lane_index();
-#pragma unroll
-  for (int step = 0; step < Positions / 16; ++step) {
-#pragma unroll
-    for (int j = 0; j < Sums; j += 2) {
-      std::uint32_t b[4];
-      load_fragments_transposed(b, &values[16 * step + lane % 16][first + 8 * j + lane / 16 * 8]);
-      mma_f16(sums[j], weights[step], {b[0], b[1]});
-      mma_f16(sums[j + 1], weights[step], {b[2], b[3]});
-    }
-  }
-}
-
-/// Online softmax, as in FlashAttention, for the two MMA rows of which a lane holds a part. A score of minus
-/// infinity is masked out, and a fully masked tile changes nothing.
+/// Online softmax, as in FlashAttention, for the rows of a warp's tile of which a lane holds a part. A score
+/// of minus infinity is masked out, and a fully masked tile changes nothing.
 class online_softmax {
- public:
-  STRATA_DEVICE explicit online_softmax(float scale) : scale_(scale * log2_e) {}
+  static constexpr int rows = warp_tile::lane_rows;
 
-  /// Takes one tile of scores. Writes their unnormalised probabilities to `weights`, as the A operand of the
-  /// MMA with the values, and rescales that MMA's accumulators `sums` if the maximum has risen.
-  template <int Tiles, int Sums>
-  STRATA_DEVICE void take(const float (&scores)[Tiles][4], std::uint32_t (&weights)[Tiles / 2][4],
-                          float (&sums)[Sums][4]) {
-    float shrink[2];
+ public:
+  STRATA_DEVICE explicit online_softmax(float scale) : scale_(scale * log2_e) {
 #pragma unroll
-    for (int half = 0; half < 2; ++half) {
+    for (float& greatest : greatest_) greatest = -1e30F;
+  }
+
+  /// Takes one tile of scores. Writes their unnormalised probabilities to `weights`, for the matmul with the
+  /// values, and rescales that matmul's accumulators `sums` if the maximum has risen.
+  template <int Parts, int Sums>
+  STRATA_DEVICE void take(const float (&scores)[Parts][4], warp_tile::weight_operand (&weights)[Parts / 2],
+                          float (&sums)[Sums][4]) {
+    using warp_tile::at, warp_tile::lane_columns;
+    float shrink[rows];
+    bool has_risen = false;
+#pragma unroll
+    for (int r = 0; r < rows; ++r) {
       float top = -INFINITY;
 #pragma unroll
-      for (const auto& tile : scores) top = fmaxf(top, fmaxf(tile[2 * half], tile[2 * half + 1]));
-      top = fmaxf(top, shuffle_xor(top, 1));
-      top = fmaxf(fmaxf(top, shuffle_xor(top, 2)) * scale_, greatest_[half]);
-      shrink[half] = fast_exp2(greatest_[half] - top);
-      greatest_[half] = top;
-      total_[half] *= shrink[half];
+      for (int c = 0; c < 4 * Parts / rows; c += 2)
+        top = fmaxf(top, fmaxf(at(scores, r, c), at(scores, r, c + 1)));
+      top = warp_tile::across_row(top, [](float a, float b) { return fmaxf(a, b); });
+      top = fmaxf(top * scale_, greatest_[r]);
+      shrink[r] = fast_exp2(greatest_[r] - top);
+      has_risen |= shrink[r] != 1;
+      greatest_[r] = top;
+      total_[r] *= shrink[r];
 #pragma unroll
-      for (int tile = 0; tile < Tiles; ++tile) {
-        const float first = fast_exp2(fmaf(scores[tile][2 * half], scale_, -top));
-        const float second = fast_exp2(fmaf(scores[tile][2 * half + 1], scale_, -top));
-        total_[half] += first + second;
-        weights[tile / 2][tile % 2 * 2 + half] = pack_f16x2(first, second);
+      for (int c = 0; c < 4 * Parts / rows; c += 2) {
+        const float first = fast_exp2(fmaf(at(scores, r, c), scale_, -top));
+        const float second = fast_exp2(fmaf(at(scores, r, c + 1), scale_, -top));
+        total_[r] += first + second;
+        weights[c / lane_columns].set(r, c % lane_columns, first, second);
       }
     }
-    if (!ballot(shrink[0] != 1 || shrink[1] != 1)) return;
+    if (!ballot(has_risen)) return;
 #pragma unroll
-    for (auto& sum : sums) {
-#pragma unroll
-      for (int i = 0; i < 4; ++i) sum[i] *= shrink[i / 2];
-    }
+    for (int i = 0; i < 4 * Sums; ++i) at(sums, i % rows, i / rows) *= shrink[i % rows];
   }
 
-  STRATA_DEVICE softmax_sums result(int half) const {
-    const float pair = total_[half] + shuffle_xor(total_[half], 1);
-    return {greatest_[half], pair + shuffle_xor(pair, 2)};
+  STRATA_DEVICE softmax_sums result(int r) const {
+    return {greatest_[r], warp_tile::across_row(total_[r], [](float a, float b) { return a + b; })};
   }
 
  private:
   float scale_;
-  float greatest_[2] = {-1e30F, -1e30F};
-  float total_[2] = {};
+  float greatest_[rows];
+  float total_[rows] = {};
 };
 
 /// Normalises, gates and writes `Count` adjacent outputs of one head. `cell` is token * heads + head. The

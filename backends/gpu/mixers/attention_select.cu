@@ -1,5 +1,5 @@
 // The indexer of sparse attention. One kernel scores every complete block of positions for a batch of tokens,
-// with MMAs. A second finds each token's exact top-k blocks, by radix select.
+// as a matmul. A second finds each token's exact top-k blocks, by radix select.
 
 #include "gpu/mixers/attention.hpp"
 #include "gpu/ordering.cuh"
@@ -8,7 +8,7 @@ namespace strata::detail::gpu {
 namespace {
 
 constexpr int score_warps = 4;
-constexpr int warp_blocks = 32;  ///< KV blocks whose keys one warp keeps in registers.
+constexpr int warp_blocks = 32;  ///< KV blocks that one warp scores.
 constexpr int score_rows = 64;   ///< Tokens that one thread block scores.
 
 constexpr int max_select_threads = 1024;
@@ -22,38 +22,39 @@ constexpr int scan_bins = bins / scan_threads;
 constexpr int sieved_sparsity = 24;
 constexpr int most_sieved_budget = 512;
 
-/// Holds the indexer keys of a warp's blocks as the B operands of MMAs with 16 tokens' queries. The keys are
-/// assigned to MMA columns so that each lane ends up with the scores of one octet of adjacent blocks.
+constexpr int score_parts = warp_blocks / 8;
+
+#ifdef STRATA_MMA
+
+/// The indexer keys of a warp's blocks, which stay in registers. They are assigned to columns so that each
+/// lane ends up with the scores of adjacent blocks.
 template <int Size>
-class block_scorer {
- public:
-  static constexpr int tiles = warp_blocks / 8;
+class block_keys {
   static constexpr int runs = Size / 32;
 
+ public:
+  static constexpr int unroll = 2;
+
   /// Blocks after `last` may not exist, so their indices are clamped to it.
-  STRATA_DEVICE block_scorer(const kv_pages& pages, int size, int first, int last) : size_(size) {
-    const int column = lane_index() / 4;
-    first += column / 2 * octet_blocks + column % 2;
+  STRATA_DEVICE block_keys(const kv_pages& pages, int size, int first, int last) : size_(size) {
+    first += warp_tile::gathered<warp_blocks>(lane_index() / 4);
 #pragma unroll
-    for (int tile = 0; tile < tiles; ++tile) load(keys_[tile], pages.block_key(min(first + 2 * tile, last)));
+    for (int part = 0; part < score_parts; ++part)
+      load(keys_[part], pages.block_key(min(first + 2 * part, last)));
   }
 
-  /// Adds one indexer head's term, ReLU(query . key) times the weight of its query, to the scores.
-  STRATA_DEVICE void add(float (&scores)[tiles][4], const float16* upper_query, const float16* lower_query,
-                         float upper_weight, float lower_weight) const {
+  /// Adds the dot products with 16 tokens' queries. `query(r)` is the address of that of the lane's row r.
+  template <class Query>
+  STRATA_DEVICE void multiply(Query query, float (&products)[score_parts][4]) const {
     half_run<8> upper[runs], lower[runs];
-    load(upper, upper_query);
-    load(lower, lower_query);
-    float products[tiles][4] = {};
+    load(upper, query(0));
+    load(lower, query(1));
 #pragma unroll
     for (int run = 0; run < runs; ++run) {
 #pragma unroll
-      for (int tile = 0; tile < tiles; ++tile)
-        multiply_runs(products[tile], upper[run], lower[run], keys_[tile][run]);
+      for (int part = 0; part < score_parts; ++part)
+        warp_tile::multiply_runs(products[part], upper[run], lower[run], keys_[part][run]);
     }
-#pragma unroll
-    for (int i = 0; i < 4 * tiles; ++i)
-      scores[i / 4][i % 4] += fmaxf(products[i / 4][i % 4], 0) * (i % 4 < 2 ? upper_weight : lower_weight);
   }
 
  private:
@@ -65,14 +66,70 @@ class block_scorer {
   }
 
   int size_;
-  half_run<8> keys_[tiles][runs];
+  half_run<8> keys_[score_parts][runs];
 };
+
+#else
+
+/// The same, as a source for warp_tile.hpp. The keys would not fit the registers, so they are read again for
+/// each query head. They lie together, since a warp's blocks are all in one page.
+template <int Size>
+class block_keys {
+  static_assert(page_positions / 8 % warp_blocks == 0);
+
+ public:
+  static constexpr int unroll = 1;
+
+  STRATA_DEVICE block_keys(const kv_pages& pages, int size, int first, int last)
+      : keys_(pages.block_key(first)), size_(size), last_(last - first) {}
+
+  template <class Query>
+  STRATA_DEVICE void multiply(Query query, float (&products)[score_parts][4]) const {
+    warp_tile::add_dot_products<Size>(products, query, *this, size_);
+  }
+
+  template <int Count>
+  STRATA_DEVICE half_run<Count> read(int column, int first) const {
+    const int block = min(warp_tile::gathered<warp_blocks>(column), last_);
+    return load_as<half_run<Count>>(keys_ + block * size_ + min(first, size_ - Count));
+  }
+
+ private:
+  const float16* keys_;
+  int size_, last_;
+};
+
+#endif
 
 /// Maps a score of either sign to a positive float, in the same order but for its last bit.
 STRATA_DEVICE float made_positive(float score) {
   return bits_as<float>(ordinal_of(fminf(score, 1e30F)) >> 1);
 }
 
+/// Writes a lane's scores of one token, for the blocks from `first`, and their octets' peaks. The token sees
+/// `seen` of these blocks. Nothing is written unless it `exists`.
+template <int Count>
+STRATA_DEVICE void write_scores(const float (&scores)[Count], float* to, int peaks_offset, int first,
+                                int seen, bool exists) {
+  constexpr int run = Count < octet_blocks ? Count : octet_blocks;
+  static_assert(2 * run >= octet_blocks, "at most two lanes share an octet");
+#pragma unroll
+  for (int start = 0; start < Count; start += run) {
+    float peak = 0;
+#pragma unroll
+    for (int i = start; i < start + run; ++i) peak = i < seen ? fmaxf(peak, scores[i]) : peak;
+    if constexpr (run < octet_blocks) peak = fmaxf(peak, shuffle_xor(peak, warp_tile::lane_stride));
+    if (!exists) continue;
+    if (run == octet_blocks || first % octet_blocks == 0)
+      to[peaks_offset + (first + start) / octet_blocks] = peak;
+#pragma unroll
+    for (int i = start; i < start + run; i += 4)
+      store_as(to + first + i, float4{scores[i], scores[i + 1], scores[i + 2], scores[i + 3]});
+  }
+}
+
+/// A block's score is the sum over the indexer's heads of ReLU(query . key), times the query's weight if
+/// `Weighted`.
 template <int Size, bool Weighted>
 __global__ void __launch_bounds__(score_warps* warp_size)
     attention_score(window rows, attention_op op, attention_scratch scratch, int batch) {
@@ -87,36 +144,37 @@ __global__ void __launch_bounds__(score_warps* warp_size)
   const int first_block = (blockIdx.x * score_warps + warp_of_thread()) * warp_blocks;
   if (last_row < first_row || blocks <= indexer.budget || first_block >= blocks) return;
 
-  const block_scorer<Size> scorer(kv_pages(op, owner), indexer.head_size, first_block, blocks - 1);
-  for (int top = first_row; top <= last_row; top += mma_rows) {
-    const int own[2] = {top + lane_index() / 4, top + lane_index() / 4 + 8};
-    const auto query = [&](int half, int head) {
-      return row_at(scratch.index_queries, min(own[half], last_row) * indexer.heads + head,
-                    indexer.head_size);
-    };
-    const auto weight = [&](int half, int head) {
-      return Weighted ? op.index_weights[min(own[half], last_row) * indexer.heads + head] : 1.0F;
-    };
-    float scores[block_scorer<Size>::tiles][4] = {};
-#pragma unroll 2
-    for (int head = 0; head < indexer.heads; ++head)
-      scorer.add(scores, query(0, head), query(1, head), weight(0, head), weight(1, head));
-#pragma unroll
-    for (int half = 0; half < 2; ++half) {
-      if (own[half] > last_row) continue;
-      float* to = row_at(scratch.scores, own[half] - batch, scratch.score_stride);
-      const int first = first_block + lane_index() % 4 * octet_blocks;
-      const int seen = ((position_of(owner, own[half]) + 1) >> block_shift(indexer)) - first;
-      const auto score = [&](int i) {
-        const float sum = scores[i / 2][2 * half + i % 2];
-        return Weighted ? made_positive(sum) : sum;
+  using warp_tile::at, warp_tile::lane_rows;
+  constexpr int columns = warp_blocks / warp_tile::row_lanes;
+  const block_keys<Size> keys(kv_pages(op, owner), indexer.head_size, first_block, blocks - 1);
+  for (int top = first_row; top <= last_row; top += warp_tile::height) {
+    float scores[lane_rows][columns] = {};
+#pragma unroll block_keys < Size> ::unroll
+    for (int head = 0; head < indexer.heads; ++head) {
+      const auto cell = [&](int r) {
+        return min(top + warp_tile::own_row(r), last_row) * indexer.heads + head;
       };
-      float peak = 0;
+      float weights[lane_rows], products[score_parts][4] = {};
 #pragma unroll
-      for (int i = 0; i < octet_blocks; ++i) peak = i < seen ? fmaxf(peak, score(i)) : peak;
-      to[scratch.peaks_offset + first / octet_blocks] = peak;
-      store_as(to + first, float4{score(0), score(1), score(2), score(3)});
-      store_as(to + first + 4, float4{score(4), score(5), score(6), score(7)});
+      for (int r = 0; r < lane_rows; ++r) weights[r] = Weighted ? op.index_weights[cell(r)] : 1.0F;
+      keys.multiply([&](int r) { return row_at(scratch.index_queries, cell(r), indexer.head_size); },
+                    products);
+#pragma unroll
+      for (int r = 0; r < lane_rows; ++r) {
+#pragma unroll
+        for (int c = 0; c < columns; ++c) scores[r][c] += fmaxf(at(products, r, c), 0) * weights[r];
+      }
+    }
+#pragma unroll
+    for (int r = 0; r < lane_rows; ++r) {
+      const int row = top + warp_tile::own_row(r), first = first_block + warp_tile::place_in_row() * columns;
+      if constexpr (Weighted) {
+#pragma unroll
+        for (float& score : scores[r]) score = made_positive(score);
+      }
+      write_scores(scores[r], row_at(scratch.scores, min(row, last_row) - batch, scratch.score_stride),
+                   scratch.peaks_offset, first,
+                   ((position_of(owner, row) + 1) >> block_shift(indexer)) - first, row <= last_row);
     }
   }
 }

@@ -3,8 +3,9 @@
 // head, and streams tiles of keys and values through shared memory. Tiles start at multiples of their size,
 // so the order of the sums does not depend on where the window starts.
 //
-// Heads wider than `warp_dimensions` are shared by two warps, each with half of the dimensions, so a block
-// takes only 64 of them. The two warps add up their partial scores through shared memory.
+// A head that is too wide for one warp's registers is shared by two or four warps, each with a part of the
+// dimensions, and a block takes that many times fewer heads. These warps add up their partial scores through
+// shared memory.
 
 #include "gpu/mixers/attention.hpp"
 
@@ -14,27 +15,54 @@ namespace {
 constexpr int block_warps = 8;
 constexpr int block_threads = block_warps * warp_size;
 
-template <int Size>
-constexpr int head_warps = Size > warp_dimensions ? 2 : 1;
-template <int Size>
-constexpr int block_heads = block_warps / head_warps<Size> * mma_rows;
+using warp_tile::at;
+using warp_tile::lane_rows;
+
+#ifdef STRATA_MMA
+
+constexpr int most_dimensions = warp_dimensions;
 
 /// Key tiles and value tiles alternate in a shared-memory ring: one is in use while the next two are loading.
 constexpr int ring_tiles = 3;
 
 template <int Size>
-struct alignas(16) kv_tile {
-#ifdef STRATA_OLD_CARDS  // Pascal allows a thread block only 48 KiB of shared memory.
-  static constexpr int positions = Size > 128 ? 16 : 32;
+constexpr int tile_positions = Size > 256   ? 16
+                               : Size > 128 ? 32
+                                            : 64;
+
 #else
-  static constexpr int positions = Size > 256 ? 16 : Size > 128 ? 32 : 64;
+
+/// The queries take twice the registers, as floats or as RDNA 3's operands.
+constexpr int most_dimensions = warp_dimensions / 2;
+
+/// There are no asynchronous copies, so the next tile waits in registers while one is in use.
+constexpr int ring_tiles = 2;
+
+template <int Size>
+#ifdef STRATA_OLD_CARDS  // Pascal allows a thread block only 48 KiB of shared memory.
+constexpr int tile_positions = Size > 128 ? 16 : 32;
+#else
+constexpr int tile_positions = Size > 256 ? 16 : 32;
 #endif
+
+#endif
+
+template <int Size>
+constexpr int head_warps = Size > most_dimensions ? Size / most_dimensions : 1;
+template <int Size>
+constexpr int block_heads = block_warps / head_warps<Size> * warp_tile::height;
+
+template <int Size>
+struct alignas(16) kv_tile {
+  static constexpr int positions = tile_positions<Size>;
 
   /// The padding avoids bank conflicts between the rows of a fragment.
   float16 rows[positions][Size + 8];
+
+  STRATA_DEVICE warp_tile::shared_rows<Size + 8> source() const { return {rows}; }
 };
 
-/// Every warp's partial scores for one tile. For heads that two warps share, they follow the ring.
+/// Every warp's partial scores for one tile. For heads that warps share, they follow the ring.
 template <int Size>
 struct partial_scores {
   float4 of_warp[block_warps][kv_tile<Size>::positions / 8][warp_size];
@@ -42,10 +70,10 @@ struct partial_scores {
 
 template <int Size>
 constexpr std::size_t shared_bytes =
-    ring_tiles * sizeof(kv_tile<Size>) + (head_warps<Size> - 1) * sizeof(partial_scores<Size>);
+    ring_tiles * sizeof(kv_tile<Size>) + (head_warps<Size> > 1 ? sizeof(partial_scores<Size>) : 0);
 
 /// The pipeline that loads KV tiles into shared memory as fp16. Step 2t loads the keys of tile t, and step 2t
-/// + 1 its values. Positions past the last, and dimensions past the head size, are clamped to valid ones.
+/// + 1 its values. positions past the last, and dimensions past the head size, are clamped to valid ones.
 template <int Size, kv_format Format, bool General>
 class tile_ring {
  public:
@@ -56,22 +84,26 @@ class tile_ring {
       : pages_(op, owner), kv_head_(kv_head), begin_(begin), last_(last_position), size_(op.shape.head_size) {
     page_ = pages_.key(begin & -page_positions, kv_head_).data;
     start(0, 0);
-    finish(0);
-    start(1, 1);
+    if constexpr (ahead == 2) {
+      finish(0);
+      start(1, 1);
+    }
   }
 
   /// Returns the next tile. All threads of the block must call it, and must be done with the previous tile.
   STRATA_DEVICE const tile& next() {
     const int current = slot_;
     slot_ = following(slot_);
-    finish(slot_);
+    finish(ahead == 2 ? slot_ : current);
     await_copies<1>();
     sync_block();
-    start(step_++ + 2, following(slot_));
+    start(step_++ + ahead, ahead == 2 ? following(slot_) : slot_);
     return dynamic_shared<tile>()[current];
   }
 
  private:
+  static constexpr int ahead = ring_tiles - 1;
+  static constexpr bool copies_directly = Format == kv_format::fp16 && ahead == 2;
   static constexpr int row_threads = Size / 8;
   static constexpr int pass_rows = block_threads / row_threads;
   static constexpr int passes = tile::positions / pass_rows;
@@ -92,7 +124,7 @@ class tile_ring {
       for (int pass = 0; pass < passes; ++pass) {
         const kv_row row =
             row_in(plane, min(first + own_row(pass), last_) & (page_positions - 1), size_, Format);
-        if constexpr (Format == kv_format::fp16) {
+        if constexpr (copies_directly) {
           copy_async16(own_place(slot, pass), row.data + 2 * dimension);
         } else {
           arriving_[pass].load(row, dimension);
@@ -104,9 +136,9 @@ class tile_ring {
     commit_copies();
   }
 
-  /// Dequantises int8 codes, which were loaded into registers one step earlier, into the ring.
+  /// Stores what was loaded into registers one step earlier into the ring, as fp16.
   STRATA_DEVICE void finish(int slot) const {
-    if constexpr (Format == kv_format::int8) {
+    if constexpr (!copies_directly) {
 #pragma unroll
       for (int pass = 0; pass < passes; ++pass) store_as(own_place(slot, pass), arriving_[pass].halves());
     }
@@ -118,11 +150,11 @@ class tile_ring {
   stored_run<Format, 8> arriving_[passes];
 };
 
-/// One of the two query heads (MMA rows) of which a lane holds a part.
+/// One of the query heads (rows of the warp's tile) of which a lane holds a part.
 struct lane_head {
   int cell;  ///< token * heads + head.
   int position;
-  int choosing;  ///< Positions before this one are masked unless their block is flagged in `chosen`.
+  int choosing;  ///< positions before this one are masked unless their block is flagged in `chosen`.
   const std::uint8_t* chosen;
 };
 
@@ -139,7 +171,7 @@ STRATA_DEVICE lane_head head_at(const attention_op& op, const attention_scratch&
   return head;
 }
 
-/// One warp's 16 query heads: their query fragments, online softmax and output accumulators.
+/// One warp's 16 query heads: their queries, online softmax and output accumulators.
 template <int Size>
 class warp_heads {
  public:
@@ -149,74 +181,116 @@ class warp_heads {
 
   STRATA_DEVICE static int first_dimension() { return warp_of_thread() % head_warps<Size> * dimensions; }
 
-  STRATA_DEVICE warp_heads(const attention_op& op, const float16* queries, const lane_head (&heads)[2])
-      : softmax_(op.shape.scale) {
-    const int size = op.shape.head_size;
-#pragma unroll
-    for (int i = 0; i < dimensions / 4; ++i) {
-      const float16* query =
-          row_at(queries, heads[i % 2].cell, size) + first_dimension() + lane_index() % 4 * 2;
-      queries_[i / 4][i % 4] =
-          first_dimension() + i / 2 * 8 < size ? load_as<std::uint32_t>(query + i / 2 * 8) : 0;
-    }
-  }
+  STRATA_DEVICE warp_heads(const attention_op& op, const float16* queries,
+                           const lane_head (&heads)[lane_rows])
+      : softmax_(op.shape.scale),
+        queries_(
+            [&](int r) { return row_at(queries, heads[r].cell, op.shape.head_size) + first_dimension(); },
+            op.shape.head_size - first_dimension()) {}
 
   STRATA_DEVICE void score(const tile& keys, float (&scores)[parts][4]) const {
-    score_tile(queries_, keys.rows, scores, first_dimension());
+    queries_.multiply(keys.source(), first_dimension(), scores);
   }
 
-  STRATA_DEVICE void weigh(const float (&scores)[parts][4]) { softmax_.take(scores, weights_, sums_); }
+  STRATA_DEVICE void weigh(const float (&scores)[parts][4]) { softmax_.take(scores, weights_, sums_.values); }
 
   STRATA_DEVICE void accumulate(const tile& values) {
-    accumulate_tile(weights_, values.rows, sums_, first_dimension());
+    sums_.add(weights_, values.source(), first_dimension());
   }
 
   template <bool General>
-  STRATA_DEVICE void write(const attention_op& op, int half, int cell, bool exists) const {
-    const float total = denominator_of<General>(op, cell, softmax_.result(half));
-    const int size = exists ? op.shape.head_size - first_dimension() : 0;
-    const int first = first_dimension() + lane_index() % 4 * 2;
-    output_run<2> runs[dimensions / 8];
+  STRATA_DEVICE void write(const attention_op& op, int r, int cell, bool exists) const {
+    constexpr int adjacent = sums_type::adjacent, count = dimensions / warp_tile::row_lanes / adjacent;
+    const float total = denominator_of<General>(op, cell, softmax_.result(r));
+    // A head has whole octets. Saying so lets the compiler see where all lanes agree.
+    const int size = exists ? op.shape.head_size - first_dimension() - (sums_type::column(0) & -8) : 0;
+    const int first = first_dimension() + sums_type::column(0);
+    const auto offset = [](int j) { return sums_type::column(j * adjacent) - sums_type::column(0); };
+    output_run<adjacent> runs[count];
 #pragma unroll
-    for (int j = 0; j < dimensions / 8; ++j)
-      if (8 * j < size) runs[j] = {op, cell, first + 8 * j};
+    for (int j = 0; j < count; ++j)
+      if (offset(j) < size) runs[j] = {op, cell, first + offset(j)};
 #pragma unroll
-    for (int j = 0; j < dimensions / 8; ++j)
-      if (8 * j < size)
-        runs[j].write(op, cell, first + 8 * j, {sums_[j][2 * half], sums_[j][2 * half + 1]}, total);
+    for (int j = 0; j < count; ++j) {
+      if (offset(j) >= size) break;
+      typename output_run<adjacent>::floats sums;
+#pragma unroll
+      for (int i = 0; i < adjacent; ++i) sums.at[i] = at(sums_.values, r, j * adjacent + i);
+      runs[j].write(op, cell, first + offset(j), sums, total);
+    }
   }
 
  private:
+  using sums_type = warp_tile::weighted_sums<dimensions>;
+
   online_softmax softmax_;
-  std::uint32_t queries_[dimensions / 16][4];
-  std::uint32_t weights_[parts / 2][4];
-  float sums_[dimensions / 8][4] = {};
+  warp_tile::row_operand<dimensions> queries_;
+  warp_tile::weight_operand weights_[parts / 2];
+  sums_type sums_;
 };
 
-/// For each pair of adjacent positions that the lane scores in a tile, loads whether its block is selected.
-template <int Parts>
-STRATA_DEVICE void load_choices(std::uint32_t (&chosen)[Parts], const lane_head& head, int first, int shift) {
-#pragma unroll
-  for (int part = 0; part < Parts; ++part) {
-    const int position = first + 8 * part + lane_index() % 4 * 2;
-    chosen[part] = position < head.choosing ? head.chosen[position >> shift] : 1;
-  }
-}
+/// Masks the scores of the positions in a tile that a lane's heads must not attend to. In dense attention
+/// most tiles have none, and skip this work.
+template <int Size, bool General>
+class tile_mask {
+  static constexpr int positions = kv_tile<Size>::positions;
+  static constexpr int columns = positions / warp_tile::row_lanes;
+  /// Whether there are registers to load the selection into while the scores are computed.
+  static constexpr bool loads_early = most_dimensions == warp_dimensions;
+  /// Warps with the most dimensions have few scores to mask, and no register for the test.
+  static constexpr bool may_skip = warp_heads<Size>::dimensions < warp_dimensions;
 
-/// Keeps the scores of the chosen positions from `first` to `last`, counted from the tile's start.
-template <bool General, int Parts>
-STRATA_DEVICE void mask(float (&scores)[Parts][4], int half, const std::uint32_t (&chosen)[Parts], int first,
-                        int last) {
+ public:
+  /// The tile starts at position `first`.
+  STRATA_DEVICE tile_mask(const attention_shape& shape, const lane_head (&heads)[lane_rows], int first)
+      : first_(first) {
+    bool hides = false;
 #pragma unroll
-  for (int i = 0; i < 2 * Parts; ++i) {
-    if (!chosen[i / 2] || i / 2 * 8 + i % 2 > last - lane_index() % 4 * 2 ||
-        (General && i / 2 * 8 + i % 2 < first - lane_index() % 4 * 2))
-      scores[i / 2][2 * half + i % 2] = -INFINITY;
+    for (const lane_head& head : heads) {
+      hides |= first < max(head.choosing, first_visible<General>(shape, head.position)) ||
+               first + positions - 1 > head.position;
+    }
+    is_needed_ = !may_skip || ballot(hides) != 0;
+    if (loads_early && is_needed_) load_choices(shape, heads);
   }
-}
 
-/// Adds the scores of the warp that has the other half of the dimensions, around the barrier with which the
-/// ring hands out the tile's values. Returns those values.
+  STRATA_DEVICE void apply(const attention_shape& shape, const lane_head (&heads)[lane_rows],
+                           float (&scores)[positions / 8][4]) {
+    if (!is_needed_) return;
+    if (!loads_early) load_choices(shape, heads);
+    const int own = first_ + warp_tile::own_column(0);
+#pragma unroll
+    for (int r = 0; r < lane_rows; ++r) {
+      const int first = first_visible<General>(shape, heads[r].position) - own,
+                last = heads[r].position - own;
+#pragma unroll
+      for (int c = 0; c < columns; ++c) {
+        const int offset = warp_tile::column_offset(c);
+        if (!chosen_[r][c / 2] || offset > last || (General && offset < first)) at(scores, r, c) = -INFINITY;
+      }
+    }
+  }
+
+ private:
+  STRATA_DEVICE void load_choices(const attention_shape& shape, const lane_head (&heads)[lane_rows]) {
+#pragma unroll
+    for (int r = 0; r < lane_rows; ++r) {
+#pragma unroll
+      for (int c = 0; c < columns; c += 2) {
+        const int position = first_ + warp_tile::own_column(c);
+        chosen_[r][c / 2] =
+            position < heads[r].choosing ? heads[r].chosen[position >> block_shift(shape.indexer)] : 1;
+      }
+    }
+  }
+
+  int first_;
+  bool is_needed_;
+  std::uint32_t chosen_[lane_rows][columns / 2] = {};  ///< For each pair of adjacent positions.
+};
+
+/// Adds the scores of the warps that have the other dimensions, around the barrier with which the ring hands
+/// out the tile's values. Returns those values.
 template <int Size, int Parts, class Ring>
 STRATA_DEVICE const kv_tile<Size>& join_scores(float (&scores)[Parts][4], Ring& ring) {
   auto& partial =
@@ -227,10 +301,13 @@ STRATA_DEVICE const kv_tile<Size>& join_scores(float (&scores)[Parts][4], Ring& 
                                                      scores[part][3]};
   const kv_tile<Size>& values = ring.next();
 #pragma unroll
-  for (int part = 0; part < Parts; ++part) {
-    const float4 other = partial[warp_of_thread() ^ 1][part][lane_index()];
-    scores[part][0] += other.x, scores[part][1] += other.y, scores[part][2] += other.z,
-        scores[part][3] += other.w;
+  for (int apart = 1; apart < head_warps<Size>; ++apart) {
+#pragma unroll
+    for (int part = 0; part < Parts; ++part) {
+      const float4 other = partial[warp_of_thread() ^ apart][part][lane_index()];
+      scores[part][0] += other.x, scores[part][1] += other.y, scores[part][2] += other.z,
+          scores[part][3] += other.w;
+    }
   }
   return values;
 }
@@ -255,33 +332,27 @@ __global__ void __launch_bounds__(block_threads, Size > 64 ? 1 : 2)
   const int begin =
       first_visible<General>(shape, owner.position + first_head / sharing) & -kv_tile<Size>::positions;
   tile_ring<Size, Format, General> ring(op, owner, kv_head, begin, last_position);
-  const int upper = first_head + warp_of_thread() / head_warps<Size> * mma_rows + lane_index() / 4;
-  const lane_head heads[2] = {head_at(op, scratch, owner, kv_head, min(upper, count - 1)),
-                              head_at(op, scratch, owner, kv_head, min(upper + 8, count - 1))};
+  const int warp_first = first_head + warp_of_thread() / head_warps<Size> * warp_tile::height;
+  lane_head heads[lane_rows];
+#pragma unroll
+  for (int r = 0; r < lane_rows; ++r)
+    heads[r] = head_at(op, scratch, owner, kv_head, min(warp_first + warp_tile::own_row(r), count - 1));
   warp_heads<Size> warp(op, scratch.queries, heads);
 
   for (int first = begin; first <= last_position; first += kv_tile<Size>::positions) {
-    std::uint32_t chosen[2][parts];
+    tile_mask<Size, General> mask(shape, heads, first);
     float scores[parts][4] = {};
-#pragma unroll
-    for (int half = 0; half < 2; ++half)
-      load_choices(chosen[half], heads[half], first, block_shift(shape.indexer));
     warp.score(ring.next(), scores);
     const kv_tile<Size>* values = nullptr;
     if constexpr (head_warps<Size> > 1) values = &join_scores<Size>(scores, ring);
-#pragma unroll
-    for (int half = 0; half < 2; ++half) {
-      const int position = heads[half].position;
-      mask<General>(scores, half, chosen[half], first_visible<General>(shape, position) - first,
-                    position - first);
-    }
+    mask.apply(shape, heads, scores);
     warp.weigh(scores);
     if constexpr (head_warps<Size> == 1) values = &ring.next();
     warp.accumulate(*values);
   }
 #pragma unroll
-  for (int half = 0; half < 2; ++half)
-    warp.template write<General>(op, half, heads[half].cell, upper + 8 * half < count);
+  for (int r = 0; r < lane_rows; ++r)
+    warp.template write<General>(op, r, heads[r].cell, warp_first + warp_tile::own_row(r) < count);
 }
 
 }  // namespace
@@ -295,10 +366,6 @@ void attend_tiled(const stream& on, const window& rows, const attention_op& op,
     launch(on, entry_point<attention_tiled<size(), format(), general()>>, blocks, block_threads,
            shared_bytes<size()>, rows, op, scratch);
   });
-}
-
-bool can_attend_tiled(const stream& on, const attention_op& op) {
-  return op.shape.head_size <= warp_dimensions || shared_bytes<max_head_size> <= on.max_shared_bytes;
 }
 
 }  // namespace strata::detail::gpu

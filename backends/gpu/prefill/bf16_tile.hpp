@@ -3,6 +3,7 @@
 // The main loop of the BF16 GEMM: a thread block of four warps multiplies a tile of `Height` input rows by a
 // band of `Band` weight rows, through a shared-memory pipeline of asynchronous copies.
 
+#include "gpu/matrix/warp_tile.hpp"
 #include "gpu/prefill/activations.hpp"
 
 namespace strata::detail::gpu::prefill {
@@ -13,7 +14,17 @@ inline constexpr int bf16_threads = 4 * warp_size;
 /// `Slices` slices of 64 bytes of each row. The order of the sums does not depend on the template parameters.
 template <int Height, int Band, int Slices, int Stages>
 class bf16_tile {
-  static constexpr int fragments = Height / 32, octets = Band / 16;
+#ifdef STRATA_MMA
+  static constexpr int stages = Stages;
+  /// How many steps' operands are loaded at once: a whole stage's.
+  static constexpr int ahead = 2 * Slices;
+#else
+  /// Copies are synchronous, so only other thread blocks hide their latency. Two stages leave room for more.
+  static constexpr int stages = 2;
+  static constexpr int ahead = 1;
+#endif
+  /// A warp's share, in tiles of 16 x 16.
+  static constexpr int input_tiles = Height / 32, weight_tiles = Band / 32;
   static constexpr int slice_width = 64, slice_bytes = (Height + Band) * slice_width;
   static constexpr int stage_width = Slices * slice_width, stage_bytes = Slices * slice_bytes;
   /// Per thread and slice. Four threads copy one row's slice.
@@ -21,15 +32,19 @@ class bf16_tile {
 
  public:
   static constexpr int height = Height, band = Band;
-  static constexpr int shared_bytes = Stages * stage_bytes;
+  static constexpr int shared_bytes = stages * stage_bytes;
 
-  /// A lane holds the results for `own_inputs` input rows by `own_weights` weight rows.
-  static constexpr int own_inputs = 2 * fragments, own_weights = 2 * octets;
-  STRATA_DEVICE static int input_row(int i) { return warp_row() + 8 * i + lane_index() / 4; }
-  STRATA_DEVICE static int weight_row(int j) {
-    return warp_column() + j / 2 * 8 + lane_index() % 4 * 2 + j % 2;
+  /// A lane holds the results for `own_inputs` input rows by `own_weights` weight rows. An even j and j + 1
+  /// are adjacent weight rows.
+  static constexpr int own_inputs = input_tiles * warp_tile::lane_rows,
+                       own_weights = weight_tiles * warp_tile::lane_columns;
+  STRATA_DEVICE static int input_row(int i) {
+    return warp_row() + i / warp_tile::lane_rows * 16 + warp_tile::own_row(i % warp_tile::lane_rows);
   }
-  STRATA_DEVICE float result(int i, int j) const { return sums_[i / 2][j / 2][i % 2 * 2 + j % 2]; }
+  STRATA_DEVICE static int weight_row(int j) { return warp_column() + warp_tile::own_column(j); }
+  STRATA_DEVICE float result(int i, int j) const {
+    return warp_tile::at(sums_[i / warp_tile::lane_rows], i % warp_tile::lane_rows, j);
+  }
 
   /// Accumulates the GEMM. `input(row)` and `weights(row)` return the addresses of the tile's and the band's
   /// packed rows, each of which is `bytes` long.
@@ -39,22 +54,17 @@ class bf16_tile {
     const std::byte* sources[copies];
 #pragma unroll
     for (int i = 0; i < copies; ++i)
-      sources[i] =
-          (i < fragments ? input(row + 32 * i) : weights(row + 32 * (i - fragments))) + threadIdx.x % 4 * 16;
+      sources[i] = (i < input_tiles ? input(row + 32 * i) : weights(row + 32 * (i - input_tiles))) +
+                   threadIdx.x % 4 * 16;
 
-    for (int stage = 0; stage < Stages - 1; ++stage) fetch(sources, stage * stage_width, bytes, stage);
-    for (int at = 0, stage = 0, spent = Stages - 1; at < bytes; at += stage_width) {
-      await_copies<Stages - 2>();
+    for (int stage = 0; stage < stages - 1; ++stage) fetch(sources, stage * stage_width, bytes, stage);
+    for (int at = 0, stage = 0, spent = stages - 1; at < bytes; at += stage_width) {
+      await_copies<stages - 2>();
       sync_block();
-      const auto refill = [&] { fetch(sources, at + (Stages - 1) * stage_width, bytes, spent); };
-      if (has_bf16_mma) {
-        add_on_tensor_cores(stage_at(stage), kept, refill);
-      } else {
-        refill();
-        add_plainly(stage_at(stage), kept);
-      }
+      const auto refill = [&] { fetch(sources, at + (stages - 1) * stage_width, bytes, spent); };
+      add_stage(stage_at(stage), kept, refill);
       spent = stage;
-      stage = stage + 1 == Stages ? 0 : stage + 1;
+      stage = stage + 1 == stages ? 0 : stage + 1;
     }
   }
 
@@ -75,92 +85,109 @@ class bf16_tile {
   STRATA_DEVICE static void fetch(const std::byte* const (&sources)[copies], int at, int bytes, int stage) {
     const int chunk = threadIdx.x % 4;
     std::byte* to = stage_at(stage) + place(threadIdx.x / 4, chunk);
-    if (at < bytes) {
+    const auto target = [&](int i) { return to + i % Slices * slice_bytes + i / Slices * 32 * slice_width; };
+    const auto offset = [&](int i) { return at + i % Slices * slice_width; };
+    if (ahead == 1 && at + stage_width <= bytes) {
+      // Synchronous copies overlap each other only if all loads come first.
+      std::uint32_t words[copies * Slices][4];
 #pragma unroll
       for (int i = 0; i < copies * Slices; ++i) {
-        const int copy = i / Slices, slice = i % Slices, from = at + slice * slice_width;
-        copy_async16(to + slice * slice_bytes + 32 * copy * slice_width, sources[copy] + from,
-                     from + 16 * chunk < bytes);
+        const auto four = object_at<uint4>(sources[i / Slices] + offset(i));
+        words[i][0] = four.x, words[i][1] = four.y, words[i][2] = four.z, words[i][3] = four.w;
       }
+#pragma unroll
+      for (int i = 0; i < copies * Slices; ++i)
+        object_at<uint4>(target(i)) = uint4{words[i][0], words[i][1], words[i][2], words[i][3]};
+    } else if (at < bytes) {
+#pragma unroll
+      for (int i = 0; i < copies * Slices; ++i)
+        copy_async16(target(i), sources[i / Slices] + offset(i), offset(i) + 16 * chunk < bytes);
     }
     commit_copies();
   }
 
-  /// The warp's MMA fragments for two 16-byte chunks of each of its rows.
-  struct operands {
-    std::uint32_t input[fragments][4];
-    std::uint32_t weights[octets / 2][4];
-
-    STRATA_DEVICE void load(const std::byte* slice, int chunk) {
-      const int lane = lane_index();
-      const std::byte* rows = slice + place(warp_row() + lane % 16, chunk + lane / 16);
-#pragma unroll
-      for (int f = 0; f < fragments; ++f) load_fragments(input[f], rows + 16 * f * slice_width);
-      rows = slice + place(Height + warp_column() + lane / 16 * 8 + lane % 8, chunk + lane / 8 % 2);
-#pragma unroll
-      for (int n = 0; n < octets / 2; ++n) load_fragments(weights[n], rows + 16 * n * slice_width);
-    }
-  };
-
-  /// At fine precision the two chunks are values and remainders. `Crossed` swaps the weights' chunks, which
-  /// yields the cross terms, value times remainder.
-  template <bool Crossed>
-  STRATA_DEVICE void add(const operands& from) {
-#pragma unroll
-    for (int n = 0; n < octets; ++n) {
-      const std::uint32_t* pair = from.weights[n / 2] + n % 2 * 2;
-      const std::uint32_t right[2] = {pair[Crossed ? 1 : 0], pair[Crossed ? 0 : 1]};
-#pragma unroll
-      for (int f = 0; f < fragments; ++f) mma_bf16(sums_[f][n], from.input[f], right);
-    }
-  }
-
-  /// Multiplies one stage. It calls `meanwhile` after issuing the first MMAs, so that the two overlap.
+  /// Multiplies one stage, and calls `refill` on the way.
   template <class Work>
-  STRATA_DEVICE void add_on_tensor_cores(const std::byte* stage, precision kept, Work meanwhile) {
-    operands halves[2 * Slices];
+  STRATA_DEVICE void add_stage(const std::byte* stage, precision kept, Work refill) {
+    if constexpr (warp_tile::has_matrix_unit) {
+      if (has_bf16_mma) return add_on_matrix_unit(stage, kept, refill);
+    }
+    refill();
+    kept == precision::fine ? add_with_fmas<true>(stage) : add_with_fmas<false>(stage);
+  }
+
+  /// Takes the stage in steps of two chunks. At fine precision these are values and remainders, and the
+  /// crossed matmul adds the terms value times remainder. Asynchronous copies, which `meanwhile` starts,
+  /// overlap with the first step's instructions.
+  template <class Work>
+  STRATA_DEVICE void add_on_matrix_unit(const std::byte* stage, precision kept, Work meanwhile) {
+    constexpr int together = ahead > 1 ? 2 : 1;
+    if (ahead == 1) meanwhile();
+    warp_tile::bf16_operands<input_tiles, weight_tiles> steps[ahead];
 #pragma unroll
-    for (int h = 0; h < 2 * Slices; ++h) halves[h].load(stage + h / 2 * slice_bytes, h % 2 * 2);
+    for (int step = 0; step < 2 * Slices; ++step) {
 #pragma unroll
-    for (int h = 0; h < 2 * Slices; ++h) {
-      add<false>(halves[h]);
-      if (h == 0) meanwhile();
-      if (h % 2 == 1 && kept == precision::fine) {
-        add<true>(halves[h - 1]);
-        add<true>(halves[h]);
+      for (int s = step; step % ahead == 0 && s < step + ahead; ++s) {
+        const auto from = [&](int first) {
+          return [=](int tile, int row, int chunk) {
+            return stage + s / 2 * slice_bytes + place(first + row, s % 2 * 2 + chunk) +
+                   16 * tile * slice_width;
+          };
+        };
+        steps[s % ahead].load(from(warp_row()), from(Height + warp_column()));
       }
+      steps[step % ahead].template add_to<false>(sums_);
+      if (ahead > 1 && step == 0) meanwhile();
+      if ((step + 1) % together != 0 || kept != precision::fine) continue;
+#pragma unroll
+      for (int s = step + 1 - together; s <= step; ++s) steps[s % ahead].template add_to<true>(sums_);
     }
   }
 
-  /// The fallback for GPUs without BF16 MMAs: scalar FMAs, a column at a time from shared memory. That takes
-  /// far less code than emulating fragments would.
-  STRATA_DEVICE void add_plainly(const std::byte* stage, precision kept) {
+  /// For GPUs without BF16 matrix instructions: FMAs, four columns at a time.
+  template <bool Fine>
+  STRATA_DEVICE void add_with_fmas(const std::byte* stage) {
+    constexpr int chunks = Fine ? 2 : 1;  // For eight values.
 #pragma unroll 1
-    for (int column = 0; packed_bytes(kept, column) < stage_width; ++column) {
-      const int chunk = packed_bytes(kept, column / 8 * 8) / 16;
-      const std::byte* slice = stage + chunk / 4 * slice_bytes + column % 8 * sizeof(bfloat16);
-      const auto value = [&](int row) {
-        const auto part = [&](int i) {
-          return to_float(object_at<bfloat16>(slice + place(row, chunk % 4 + i)));
-        };
-        return kept == precision::fine ? part(0) + part(1) : part(0);
+    for (int quad = 0; quad < stage_width / (8 * chunks); ++quad) {
+      const int chunk = quad / 2 * chunks;
+      const std::byte* slice = stage + chunk / 4 * slice_bytes + quad % 2 * 8;
+      // Rows that are 16 apart have the same swizzle.
+      const auto read = [&](int row, int tile, float(&to)[4]) {
+#pragma unroll
+        for (int part = 0; part < chunks; ++part) {
+          const auto words = object_at<uint2>(slice + place(row, chunk % 4 + part) + 16 * tile * slice_width);
+          const std::uint32_t bits[4] = {words.x << 16, words.x & 0xFFFF0000U, words.y << 16,
+                                         words.y & 0xFFFF0000U};
+#pragma unroll
+          for (int k = 0; k < 4; ++k)
+            to[k] = part == 0 ? bits_as<float>(bits[k]) : to[k] + bits_as<float>(bits[k]);
+        }
       };
-      float inputs[own_inputs];
+      using warp_tile::lane_columns, warp_tile::lane_rows;
+      // Eight weight rows at a time stay in registers while the input rows pass.
+      constexpr int held = own_weights < 8 ? own_weights : 8;
 #pragma unroll
-      for (int i = 0; i < own_inputs; ++i) inputs[i] = value(input_row(i));
+      for (int first = 0; first < own_weights; first += held) {
+        float weights[held][4];
 #pragma unroll
-      for (int j = 0; j < own_weights; ++j) {
-        const float weight = value(Height + weight_row(j));
+        for (int j = 0; j < held; ++j)
+          read(Height + weight_row((first + j) % lane_columns), (first + j) / lane_columns, weights[j]);
 #pragma unroll
         for (int i = 0; i < own_inputs; ++i) {
-          float& sum = sums_[i / 2][j / 2][i % 2 * 2 + j % 2];
-          sum = fmaf(inputs[i], weight, sum);
+          float inputs[4];
+          read(input_row(i % lane_rows), i / lane_rows, inputs);
+#pragma unroll
+          for (int n = 0; n < 4 * held; ++n) {
+            float& sum = warp_tile::at(sums_[i / lane_rows], i % lane_rows, first + n % held);
+            sum = fmaf(inputs[n / held], weights[n % held][n / held], sum);
+          }
         }
       }
     }
   }
 
-  float sums_[fragments][octets][4] = {};
+  float sums_[input_tiles][2 * weight_tiles][4] = {};
 };
 
 using large_tile = bf16_tile<128, 128, 1, 3>;

@@ -143,47 +143,57 @@ __global__ void __launch_bounds__(activate_threads)
   }
 }
 
-/// The stream and the output column of a band's weight row j. The order gives each lane the results for four
-/// adjacent columns of every stream.
+/// The stream and the output column of a band's weight row j. The order gives each lane the results for the
+/// same adjacent columns of every stream.
 STRATA_DEVICE int stream_in_band(int j) { return j / 16 % band_streams; }
-STRATA_DEVICE int column_in_band(int j) { return j / 64 * 16 + j % 8 / 2 * 4 + j / 8 % 2 * 2 + j % 2; }
+STRATA_DEVICE int column_in_band(int j) { return j / 64 * 16 + warp_tile::gathered<16>(j % 16); }
 
-STRATA_DEVICE float4 fast_sigmoid(float4 x) {
-  constexpr float log2_e = 1.44269504F;
-  const auto of = [](float value) { return fast_reciprocal(1 + fast_exp2(-log2_e * value)); };
-  return {of(x.x), of(x.y), of(x.z), of(x.w)};
-}
+/// As many of a lane's adjacent columns as one access can take.
+constexpr int run_columns = warp_tile::lane_columns < 4 ? warp_tile::lane_columns : 4;
+struct alignas(sizeof(float) * run_columns) column_run {
+  float at[run_columns];
+};
 
 /// The epilogue: adds sigmoid(gate) * normed residual / stream count to `out`, for each of the band's
-/// streams. The first streams overwrite `out`.
+/// streams. The first streams overwrite `out`. It takes the run that starts at the lane's column `own`.
 template <class Tile>
 STRATA_DEVICE void add_streams(const Tile& tile, const hyper_connection_op& op, const hyper_scratch& scratch,
-                               int rows, int first_stream) {
+                               int rows, int first_stream, int own) {
+  constexpr float log2_e = 1.44269504F;
   const int width = op.shape.width, count = op.shape.count;
-  const int column = blockIdx.x * band_columns + column_in_band(Tile::weight_row(0));
+  const int column = blockIdx.x * band_columns + column_in_band(Tile::weight_row(0)) + own;
   if (column >= width) return;
   const int first_row = blockIdx.y * Tile::height;
 
-  float4 sums[Tile::own_inputs] = {};
+  column_run sums[Tile::own_inputs] = {};
 #pragma unroll
   for (int s = 0; s < band_streams; ++s) {
     if (first_stream + s >= count) continue;
-    const float4 gain = object_at<float4>(op.gain + (first_stream + s) * width + column);
+    const auto gain = object_at<column_run>(op.gain + (first_stream + s) * width + column);
 #pragma unroll
     for (int i = 0; i < Tile::own_inputs; ++i) {
       const std::size_t index = min(first_row + Tile::input_row(i), rows - 1) * count + first_stream + s;
-      const float4 x = object_at<float4>(op.residual + index * width + column);
-      const float4 gates = {tile.result(i, 4 * s), tile.result(i, 4 * s + 1), tile.result(i, 4 * s + 2),
-                            tile.result(i, 4 * s + 3)};
-      sums[i] = add_scaled(sums[i], scratch.inverse_rms[index], times(times(x, gain), fast_sigmoid(gates)));
+      const auto x = object_at<column_run>(op.residual + index * width + column);
+      const float inverse = scratch.inverse_rms[index];
+#pragma unroll
+      for (int c = 0; c < run_columns; ++c) {
+        const float gate =
+            fast_reciprocal(1 + fast_exp2(-log2_e * tile.result(i, warp_tile::lane_columns * s + own + c)));
+        sums[i].at[c] = fmaf(inverse, x.at[c] * gain.at[c] * gate, sums[i].at[c]);
+      }
     }
   }
 #pragma unroll
   for (int i = 0; i < Tile::own_inputs; ++i) {
     const int row = first_row + Tile::input_row(i);
     if (row >= rows) continue;
-    float4& out = object_at<float4>(op.out + static_cast<std::size_t>(row) * width + column);
-    out = add_scaled(first_stream == 0 ? float4{} : out, 1 / static_cast<float>(count), sums[i]);
+    auto& out = object_at<column_run>(op.out + static_cast<std::size_t>(row) * width + column);
+    column_run blend{};
+    if (first_stream != 0) blend = out;
+#pragma unroll
+    for (int c = 0; c < run_columns; ++c)
+      blend.at[c] = fmaf(1 / static_cast<float>(count), sums[i].at[c], blend.at[c]);
+    out = blend;
   }
 }
 
@@ -211,7 +221,9 @@ __global__ void __launch_bounds__(bf16_threads, 2)
                   return op.up.data + row * bytes;
                 },
                 bytes, scratch.kept);
-  add_streams(tile, op, scratch, rows, first_stream);
+#pragma unroll
+  for (int own = 0; own < warp_tile::lane_columns; own += run_columns)
+    add_streams(tile, op, scratch, rows, first_stream, own);
 }
 
 template <class Tile>

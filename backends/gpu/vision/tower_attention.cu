@@ -1,6 +1,6 @@
 // The vision tower's attention, as in FlashAttention. A thread block takes 128 patches of one head, and
-// streams tiles of that head's keys and values through shared memory. Heads are padded with zeros to whole
-// MMAs.
+// streams tiles of that head's keys and values through shared memory. Heads are padded with zeros to a
+// size that the warp's tiles take.
 
 #include "gpu/mixers/attention.hpp"
 #include "gpu/vision/tower.hpp"
@@ -10,10 +10,17 @@ namespace {
 
 constexpr int block_warps = 8;
 constexpr int block_threads = block_warps * warp_size;
-constexpr int block_queries = block_warps * mma_rows;
+constexpr int block_queries = block_warps * warp_tile::height;
 
+#ifdef STRATA_MMA
 constexpr int padded_size = max_tower_head_size;
 constexpr int tile_patches = 64;
+constexpr int resident_blocks = 2;
+#else
+constexpr int padded_size = round_up(max_tower_head_size, 32);
+constexpr int tile_patches = 32;
+constexpr int resident_blocks = 1;
+#endif
 constexpr int parts = tile_patches / 8;
 
 /// Shared memory holds two of these: one is in use while the next is loading. The rows' padding avoids bank
@@ -49,51 +56,49 @@ STRATA_DEVICE void fetch(const attention_job& job, int first, kv_tile& to) {
   commit_copies();
 }
 
-__global__ void __launch_bounds__(block_threads, 2)
+__global__ void __launch_bounds__(block_threads, resident_blocks)
     tower_attention(const __grid_constant__ attention_job job) {
   release_dependents();
   await_inputs();
   auto* tiles = dynamic_shared<kv_tile>();
   fetch(job, 0, tiles[0]);
 
-  // A lane holds parts of two MMA rows: the patch `upper`, and the one 8 later.
-  const int upper = blockIdx.x * block_queries + warp_of_thread() * mma_rows + lane_index() / 4;
-  const int own_column = lane_index() % 4 * 2;
-  std::uint32_t queries[padded_size / 16][4];
-#pragma unroll
-  for (int i = 0; i < padded_size / 4; ++i) {
-    queries[i / 4][i % 4] =
-        i / 2 * 8 < job.size ? load_as<std::uint32_t>(job.query(upper + i % 2 * 8) + i / 2 * 8 + own_column)
-                             : 0;
-  }
+  using warp_tile::at, warp_tile::lane_rows, warp_tile::row_lanes;
+  using source = warp_tile::shared_rows<padded_size + 8>;
+  const int warp_first = blockIdx.x * block_queries + warp_of_thread() * warp_tile::height;
+  const warp_tile::row_operand<padded_size> queries(
+      [&](int r) { return job.query(warp_first + warp_tile::own_row(r)); }, job.size);
 
   online_softmax softmax(job.scale);
-  float sums[padded_size / 8][4] = {};
+  warp_tile::weighted_sums<padded_size> sums;
   for (int first = 0, slot = 0; first < job.patches; first += tile_patches, slot ^= 1) {
     await_copies<0>();
     sync_block();
     if (first + tile_patches < job.patches) fetch(job, first + tile_patches, tiles[slot ^ 1]);
     float scores[parts][4] = {};
-    score_tile(queries, tiles[slot].keys, scores);
+    queries.multiply(source{tiles[slot].keys}, 0, scores);
     if (first + tile_patches > job.patches) {
 #pragma unroll
-      for (int i = 0; i < 4 * parts; ++i)
-        if (first + i / 4 * 8 + own_column + i % 2 >= job.patches) scores[i / 4][i % 4] = -INFINITY;
+      for (int i = 0; i < 4 * parts; ++i) {
+        if (first + warp_tile::own_column(i / lane_rows) >= job.patches)
+          at(scores, i % lane_rows, i / lane_rows) = -INFINITY;
+      }
     }
-    std::uint32_t weights[parts / 2][4];
-    softmax.take(scores, weights, sums);
-    accumulate_tile(weights, tiles[slot].values, sums);
+    warp_tile::weight_operand weights[parts / 2];
+    softmax.take(scores, weights, sums.values);
+    sums.add(weights, source{tiles[slot].values}, 0);
   }
 
 #pragma unroll
-  for (int half = 0; half < 2; ++half) {
-    const float share = fast_reciprocal(softmax.result(half).total);
-    const int patch = upper + 8 * half;
+  for (int r = 0; r < lane_rows; ++r) {
+    const float share = fast_reciprocal(softmax.result(r).total);
+    const int patch = warp_first + warp_tile::own_row(r);
 #pragma unroll
-    for (int j = 0; j < padded_size / 8; ++j) {
-      if (patch < job.patches && 8 * j < job.size)
-        store_as(row_at(job.out, patch, job.width) + blockIdx.y * job.size + 8 * j + own_column,
-                 pack_bf16x2(sums[j][2 * half] * share, sums[j][2 * half + 1] * share));
+    for (int n = 0; n < padded_size / row_lanes; n += 2) {
+      const int dimension = decltype(sums)::column(n);
+      if (patch < job.patches && dimension < job.size)
+        store_as(row_at(job.out, patch, job.width) + blockIdx.y * job.size + dimension,
+                 pack_bf16x2(at(sums.values, r, n) * share, at(sums.values, r, n + 1) * share));
     }
   }
 }
