@@ -71,7 +71,7 @@ else()
   include(${PROJECT_SOURCE_DIR}/backends/hip/targets.cmake)
   list(TRANSFORM CMAKE_HIP_ARCHITECTURES PREPEND --offload-arch= OUTPUT_VARIABLE targets)
   list(APPEND flags -x hip --rocm-path=${sdk} --rocm-device-lib-path=${sdk}/amdgcn/bitcode --hip-version=7.1.0
-    ${targets} -Xarch_device -fno-short-wchar --include=hip/hip_runtime.h)
+    ${targets} -Xarch_device -fno-short-wchar --include=hip/prelude.hpp)
   target_compile_definitions(strata_gpu PRIVATE __HIP_PLATFORM_AMD__)
 
   # The HIP runtime comes with AMD's driver. It is delay-loaded, so that the program also starts without that driver.
