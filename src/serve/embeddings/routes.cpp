@@ -55,10 +55,10 @@ http_response llama_cpp_embeddings(embedding_result result) {
 /// only if they have the BOS or end token, as this model's own inputs do.
 void refuse_openai_tokens(const http_request& request, const field& input, const tokenizer& vocabulary) {
   if (request.header("user-agent").find("OpenAI/Python") == std::string_view::npos) return;
+  const token_id bos = vocabulary.bos().value_or(-1);
   const auto is_foreign = [&](const json& ids) {
     if (!ids.is_array() || ids.empty() || !ids.front().is_number()) return false;
-    const bool has_bos = vocabulary.bos() && ids.front() == *vocabulary.bos();
-    return !has_bos &&
+    return ids.front() != bos &&
            std::ranges::none_of(vocabulary.stop_tokens(), [&](token_id end) { return ids.back() == end; });
   };
   if (is_foreign(input.value()) || (input.is_list() && std::ranges::any_of(input.value(), is_foreign)))
