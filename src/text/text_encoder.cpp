@@ -57,7 +57,7 @@ std::vector<token_id> text_encoder::encode(const attributed_text& text) const {
   const std::string_view bytes = text.view();
   std::size_t encoded = 0;
   for (std::size_t at = 0; at < bytes.size();) {
-    const special_token* special = tokens_.special_at(text, at);
+    const special_token* special = tokens_.starts_special(bytes[at]) ? tokens_.special_at(text, at) : nullptr;
     if (special == nullptr) {
       ++at;
       continue;

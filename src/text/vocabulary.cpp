@@ -172,6 +172,7 @@ void vocabulary::list_special_tokens(const metadata& keys, std::span<const std::
            id, max_special_bytes);
     }
     specials_.push_back({piece(id), id, open_to(piece(id), types[id])});
+    special_starts_.set(static_cast<unsigned char>(piece(id).front()));
   }
   std::sort(specials_.begin(), specials_.end(), [](const auto& a, const auto& b) {
     return std::tie(a.spelling, a.id) < std::tie(b.spelling, b.id);

@@ -3,6 +3,7 @@
 // A BPE vocabulary, loaded from a GGUF's `tokenizer.ggml.*` keys.
 
 #include <array>
+#include <bitset>
 #include <cstdint>
 #include <span>
 #include <string>
@@ -64,6 +65,8 @@ class vocabulary {
   /// The token for a single byte, which may be a fallback token, or `no_token`.
   token_id token_of(char byte) const { return byte_tokens_[static_cast<unsigned char>(byte)]; }
 
+  /// Whether any special token starts with this byte, which is much quicker to ask than `special_at`.
+  bool starts_special(char byte) const { return special_starts_[static_cast<unsigned char>(byte)]; }
   /// Returns the longest special token that starts at byte `first` and that the authors of its bytes may
   /// produce, or null.
   const special_token* special_at(const attributed_text& text, std::size_t first) const;
@@ -98,6 +101,7 @@ class vocabulary {
   std::vector<bool> ordinary_;
   std::vector<slot> index_;              ///< Hash table from bytes to ordinary token, with linear probing.
   std::vector<special_token> specials_;  ///< Sorted by spelling.
+  std::bitset<256> special_starts_;
   std::array<token_id, 256> byte_tokens_{};
   std::vector<token_id> stop_tokens_;
   token_id bos_ = no_token;
