@@ -71,7 +71,8 @@ def completion(given: Input, **fields: object) -> Pair:
 def constrained(given: Input, regex: bool) -> Pair:
     """Both constraints allow the same lists of phrases. llama-server takes only GBNF."""
     choices = given.choices()
-    body = {"prompt": given.text(16)} | given.generation()
+    # llama-server refuses to ban the end token beside a grammar.
+    body = {"prompt": given.text(16)} | given.generation() | {"ignore_eos": False}
     grammar = body | {"grammar": f'root ::= (({" | ".join(map(json.dumps, choices))}) ", ")+ "."'}
     ours = body | {"guided_regex": rf"(({'|'.join(choices)}), )+\."} if regex else grammar
     # A full stop would end the reply, so it is banned.
