@@ -40,7 +40,7 @@ const benchmark projections("prefill projections", [](stopwatch& bench) {
           calls);
     });
   };
-  for (const weight_format format : {q2_0, q3_k, q4_k, q6_k, iq3_s, iq4_xs, q8_0, bf16})
+  for (const weight_format format : {q2_0, q3_k, q4_k, q5_k, q6_k, iq3_s, iq4_xs, q8_0, bf16})
     time(format, 10240, width);
   time(q4_k, width, 6144);
   time(q4_k, 640, width);
@@ -104,7 +104,12 @@ const benchmark experts("prefill experts", [](stopwatch& bench) {
                      .input = bench.upload(random.floats(chunk_rows * width)),
                      .outputs = bench.zeros(chunk_rows * flagship.experts.top_k * width)};
   expert_shape& shape = layer.shape;
-  for (const auto& formats : {std::pair{q2_0, q2_0}, {iq2_s, q2_0}, {iq3_s, iq4_nl}}) {
+  for (const auto& formats : {std::pair{q2_0, q2_0},
+                              {iq2_s, q2_0},
+                              {iq3_xxs, q2_0},
+                              {iq3_s, iq4_nl},
+                              {mxfp4, mxfp4},
+                              {q4_k, q8_0}}) {
     shape.gate = shape.up = formats.first;
     shape.down = formats.second;
     const std::byte* weights = random_experts(bench, random, shape);
