@@ -11,7 +11,12 @@ namespace {
 constexpr int block_warps = 4;
 constexpr int block_threads = block_warps * warp_size;
 constexpr int filtered_rows = 16;  ///< The tokens that one warp of `delta_prepare` convolves.
-constexpr int staged_rows = 12;
+
+/// A thread block of the recurrence that had to wait for another would take as long again. So this many must
+/// fit in a multiprocessor's registers, and in a GeForce's shared memory.
+constexpr int resident_blocks = 3;
+template <bool Channels>
+constexpr int staged_rows = Channels ? 8 : 11;
 
 /// The workspace: each token's normalised queries and keys, with any decays by channel, and its gates for
 /// each value head.
@@ -33,12 +38,24 @@ std::size_t pair_bytes(const delta_shape& shape, int rows) {
                  (shape.decays_by_channel() ? pair_width<true>(shape) : pair_width<false>(shape)));
 }
 
+/// Asks L2 for a head's inputs to the convolution, since a warp reads them only one token ahead.
+template <int Size>
+STRATA_DEVICE void prefetch_inputs(const delta_op& op, const segment& owner, int head, int first, int end) {
+  constexpr int line = 32, lines = Size / line;
+  const float* start = op.input_of(owner.first_row, head * Size, owner.rows);
+  const std::ptrdiff_t stride = op.input_of(owner.first_row + 1, head * Size, owner.rows) - start;
+  for (int i = lane_index(); i < (end - first) * lines; i += warp_size)
+    prefetch_l2(start + (first + i / lines) * stride + i % lines * line);
+}
+
 template <int Size, int Taps, bool Channels>
 STRATA_DEVICE void prepare_key_head(const delta_op& op, const segment& owner, const prepared_rows& prepared,
                                     int key_head, int first, int end) {
   const delta_shape& shape = op.shape;
   head_filter<Size, Taps, Channels> queries(op, key_head, owner.rows),
       keys(op, shape.key_heads + key_head, owner.rows);
+  prefetch_inputs<Size>(op, owner, key_head, first, end);
+  prefetch_inputs<Size>(op, owner, shape.key_heads + key_head, first, end);
   queries.seek(owner, first);
   keys.seek(owner, first);
   const int own_row = first + lane_index();
@@ -80,6 +97,7 @@ __global__ void __launch_bounds__(block_threads)
     prepare_key_head<Size, Taps, Channels>(op, owner, prepared, task, first, end);
   } else if (head < shape.value_heads) {
     head_filter<Size, Taps, Channels> values(op, 2 * shape.key_heads + head, owner.rows);
+    prefetch_inputs<Size>(op, owner, 2 * shape.key_heads + head, first, end);
     values.seek(owner, first);
 #pragma unroll 4
     for (int row = first; row < end; ++row) {
@@ -127,7 +145,7 @@ class row_stager {
   STRATA_DEVICE void fetch(staged_row<Size, Channels>* to, int left) {
     if (offset_ * sizeof(float) < sizeof(staged_row<Size, Channels>)) {
 #pragma unroll
-      for (int r = 0; r < staged_rows; ++r, source_ += stride_)
+      for (int r = 0; r < staged_rows<Channels>; ++r, source_ += stride_)
         if (r < left) copy_async16(reinterpret_cast<float*>(to + r) + offset_, source_);
     }
     commit_copies();
@@ -142,10 +160,10 @@ class row_stager {
 /// The recurrence. A thread block takes up to 64 columns of one head's state matrix, and keeps them in
 /// registers from the first token to the last.
 template <int Size, bool Channels>
-__global__ void __launch_bounds__((staged_row<Size, Channels>::threads))
+__global__ void __launch_bounds__((staged_row<Size, Channels>::threads), resident_blocks)
     delta_recur(window rows, delta_op op, prepared_rows prepared) {
   // A double buffer. The loop loads the next token's key ahead, so each side has a spare, unused entry.
-  STRATA_SHARED(staged, staged_row<Size, Channels>[2][staged_rows + 1]);
+  STRATA_SHARED(staged, staged_row<Size, Channels>[2][staged_rows<Channels> + 1]);
   release_dependents();
   await_inputs();
   const int head = blockIdx.x;
@@ -159,14 +177,14 @@ __global__ void __launch_bounds__((staged_row<Size, Channels>::threads))
 
   const int column = tile.column() % staged_row<Size, Channels>::columns;
   float* out = op.out + head * Size + tile.column();
-  for (int left = rows.rows, side = 0; left > 0; left -= staged_rows, side ^= 1) {
+  for (int left = rows.rows, side = 0; left > 0; left -= staged_rows<Channels>, side ^= 1) {
     await_copies<0>();
     sync_block();
-    stager.fetch(staged[side ^ 1], left - staged_rows);
+    stager.fetch(staged[side ^ 1], left - staged_rows<Channels>);
     const staged_row<Size, Channels>* row = staged[side];
     auto key = tile.slice_of(row->key);
-#pragma unroll 2
-    for (int r = min(left, staged_rows); r > 0; --r, ++row) {
+#pragma unroll 1
+    for (int r = min(left, staged_rows<Channels>); r > 0; --r, ++row) {
       const auto next_key = tile.slice_of(row[1].key);
       delta_gates gates = row->gates;
       if constexpr (Channels) {
