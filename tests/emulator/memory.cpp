@@ -11,6 +11,7 @@
 #include "device.hpp"
 #include "gpu/vendor.hpp"
 #include "memory.hpp"
+#include "shared_limit.hpp"
 #include "strata/core/fail.hpp"
 #include "strata/core/sizes.hpp"
 
@@ -110,7 +111,7 @@ vendor::card vendor::open(int /*device*/) {
   return {.name = "Emulated GPU",
           .total_bytes = emulator::card_bytes,
           .is_wddm = driver.is_wddm,
-          .limits = {.multiprocessors = 3, .max_shared_bytes = emulator::max_shared_bytes}};
+          .limits = {.multiprocessors = 3, .max_shared_bytes = emulator::shared_limit}};
 }
 
 void vendor::select(int /*device*/) {}

@@ -8,6 +8,7 @@
 #include <vector>
 
 #include "driver.hpp"
+#include "shared_limit.hpp"
 #include "strata/core/fail.hpp"
 
 /// Switches fibres: pushes the System V ABI's callee-saved registers, stores the stack pointer in `save`, and
@@ -65,7 +66,7 @@ struct warp {
 };
 
 struct block_state {
-  alignas(128) std::byte shared[max_shared_bytes + guard_bytes];
+  alignas(128) std::byte shared[geforce_shared_bytes + guard_bytes];
   fibre fibres[max_threads];
   warp warps[max_threads / lanes];
   int ready[max_threads];  ///< A stack of the threads that can run.
@@ -184,7 +185,7 @@ void run_block(std::size_t shared_bytes) {
 void run_grid(dim3 grid, dim3 block, std::size_t shared_bytes, const std::function<void()>& kernel) {
   if (grid.x == 0 || grid.y == 0 || grid.z == 0) return;
   state.threads = static_cast<int>(block.x * block.y * block.z);
-  if (state.threads < 1 || state.threads > max_threads || shared_bytes > max_shared_bytes ||
+  if (state.threads < 1 || state.threads > max_threads || shared_bytes > shared_limit ||
       max(grid.y, grid.z) > 65535) {
     fail("no card takes ({}, {}, {}) blocks of {} threads and {} shared bytes; fix the launch", grid.x,
          grid.y, grid.z, state.threads, shared_bytes);

@@ -6,6 +6,7 @@
 
 #ifdef STRATA_GPU_EMULATED
 #include "emulator/features.hpp"
+#include "emulator/shared_limit.hpp"
 #endif
 
 namespace strata::test {
@@ -74,6 +75,34 @@ TEST_CASE("a prefill projection matches the CPU's in every format") {
                     {}}
         .check();
   }
+}
+
+TEST_CASE("a long prefill's projection, whose weights are unpacked beforehand, matches the CPU's") {
+  using enum weight_format;
+#ifdef STRATA_GPU_EMULATED
+  const std::size_t usual_limit =
+      std::exchange(gpu::emulator::shared_limit, gpu::emulator::geforce_shared_bytes);
+#endif
+  gpu::backend geforce({.threads = 1});
+  random_source random(6);
+  const auto check = [&](weight_format format, int outputs, int columns) {
+    INFO(name_of(format));
+    const projection_case project{{random.matrix(format, outputs, columns)},
+                                  activations(random, (real_gpu ? 4099 : 515) * columns),
+                                  {}};
+    workbench bench(geforce);
+    CHECK(first_difference(on_cpu(project)[0], project(bench)[0]) == no_difference);
+  };
+  for (const weight_format format : all_formats) {
+    // Between them, these three have every kind of scale.
+    const bool is_typical = format == iq4_nl || format == q4_k || format == iq2_s;
+    if (real_gpu ? is_quantised(format) : is_typical)
+      check(format, real_gpu ? 1301 : 5, ragged_columns(format));
+  }
+  check(q3_k, real_gpu ? 11000 : 388, 256);  // Several bands, which on a GPU do not all fit at once.
+#ifdef STRATA_GPU_EMULATED
+  gpu::emulator::shared_limit = usual_limit;
+#endif
 }
 
 TEST_CASE("a gated prefill projection serves targets of mixed formats") {
@@ -248,6 +277,15 @@ TEST_CASE("grouped experts equal the CPU's to the bit") {
   experts_case({32, 256, 0, 2, q5_1, q8_0, q6_k}, {4, 1}).check();
   experts_case({72, 32, 0, 2, f32, bf16, q4_0}, {3, 2}).check();
   experts_case({96, 40, 0, 1, mxfp4, f16, bf16}, {3, 2}).check();
+}
+
+TEST_CASE("an expert's tallest tiles equal the CPU's to the bit in every format") {
+  for (const weight_format format : all_formats) {
+    if (!is_quantised(format)) continue;
+    experts_case({std::max(geometry_of(format).weights, 64), 32, 0, 1, format, format, weight_format::q8_0},
+                 {97, 1})
+        .check();
+  }
 }
 
 TEST_CASE("many grouped experts equal the CPU's to the bit") {

@@ -7,20 +7,44 @@ constexpr int threads = 256;
 constexpr int run_values = 16;  ///< The values that one thread quantises.
 constexpr int group_runs = group_weights / run_values;
 
-STRATA_DEVICE void store_codes(const int (&codes)[run_values], bool transposed, int run, std::byte* group) {
+/// Stores a run's codes in their group, if `group` is not null. Whole warps must call it together.
+STRATA_DEVICE void store_codes(const int (&codes)[run_values], code_order order, int run, std::byte* group) {
   const auto word = [&](int first, int step) {
     std::uint32_t bytes = 0;
 #pragma unroll
     for (int i = 0; i < 4; ++i) bytes |= static_cast<std::uint32_t>(codes[first + i * step] & 0xFF) << 8 * i;
     return bytes;
   };
-  if (transposed) {
+  std::uint32_t words[] = {word(0, 1), word(4, 1), word(8, 1), word(12, 1)};
+  if (order == code_order::interleaved) {
+#pragma unroll
+    for (std::uint32_t& own : words) {
+      const std::uint32_t other = shuffle_xor(own, 1);
+      own = run % 2 == 0 ? byte_perm(own, other, 0x5140) : byte_perm(other, own, 0x7362);
+    }
+  }
+  if (group == nullptr) return;
+  if (order == code_order::transposed) {
 #pragma unroll
     for (int j = 0; j < 4; ++j)
       object_at<std::uint32_t>(group + run / 4 * 64 + 16 * j + run % 4 * 4) = word(j, 4);
+  } else if (order == code_order::adjacent) {
+#pragma unroll
+    for (int j = 0; j < 2; ++j)
+      object_at<uint2>(group + run / 2 * piece_weights + 16 * j + run % 2 * 8) = {words[j], words[j + 2]};
   } else {
-    object_at<uint4>(group + run * run_values) = {word(0, 1), word(4, 1), word(8, 1), word(12, 1)};
+    object_at<uint4>(group + run * run_values) = {words[0], words[1], words[2], words[3]};
   }
+}
+
+STRATA_DEVICE void store_sum(int sum, int run, large_block_notes& to) {
+#ifdef STRATA_MMA
+  reinterpret_cast<float16*>(to.sums)[run] = to_float16(static_cast<float>(sum));
+#else
+  auto* digits = reinterpret_cast<std::int8_t*>(to.sums);
+  digits[run] = static_cast<std::int8_t>(sum >> 4);
+  digits[group_runs + run] = static_cast<std::int8_t>(sum & 15);
+#endif
 }
 
 /// Quantises activations to int8 for the integer GEMM. Half a warp takes one group of one row.
@@ -52,14 +76,14 @@ __global__ void __launch_bounds__(threads)
 #pragma unroll
   for (int i = 0; i < run_values; ++i) sum += codes[i] = quantise_activation(values[i], step);
   const int pair_sum = sum + shuffle_xor(sum, 1);
+  const std::size_t at = static_cast<std::size_t>(row) * to.groups + group;
+  store_codes(codes, to.order, run, wanted ? to.codes + at * group_weights : nullptr);
   if (!wanted) return;
 
-  const std::size_t at = static_cast<std::size_t>(row) * to.groups + group;
-  store_codes(codes, to.transposed, run, to.codes + at * group_weights);
   std::byte* notes = to.notes + at * integer_input::notes_bytes;
   if (to.block == group_weights) {
-    if (run == 0) object_at<large_block_notes>(notes).scale = step.scale;
-    object_at<large_block_notes>(notes).sums[run] = to_float16(static_cast<float>(sum)).bits;
+    if (run == 0) object_at<large_block_notes>(notes).scales[0] = step.scale;
+    store_sum(sum, run, object_at<large_block_notes>(notes));
   } else if (run % block_runs == 0) {
     object_at<small_block_notes>(notes).scales[run / block_runs] = step.scale;
     if (to.block == 32) object_at<small_block_notes>(notes).sums[run / 2] = static_cast<float>(pair_sum);

@@ -2,6 +2,7 @@
 
 // Converts the activations of a prefill GEMM to the two forms that the tensor cores take: int8 and BF16.
 
+#include "gpu/decode/activations.hpp"
 #include "gpu/gating.hpp"
 #include "gpu/prefill/row_tiles.hpp"
 #include "strata/core/half.hpp"
@@ -9,6 +10,8 @@
 #include "strata/quant/format.hpp"
 
 namespace strata::detail::gpu::prefill {
+
+using decode::code_order;
 
 /// A GEMM's input as floats: `values`, joined with `gate` as `how` says if that is not null. Both have one
 /// stride.
@@ -37,15 +40,17 @@ struct float_input {
 };
 
 /// The scales and sums that go with a group's int8 codes, when a quantisation block holds 32 or 64 values.
-struct small_block_notes {
+struct alignas(16) small_block_notes {
   float scales[8];
   float sums[8];  ///< The sum of each block's codes. Only written for blocks of 32.
 };
 
 /// The scale and sums that go with a group's int8 codes, when the whole group is one quantisation block.
 struct large_block_notes {
-  alignas(16) float scale;
-  alignas(16) std::uint16_t sums[16];  ///< The sum of each 16 codes, as fp16, which holds it exactly.
+  alignas(16) float scales[1];
+  /// The sum of each 16 codes. For NVIDIA's MMAs these are 16 values of fp16, which holds them exactly.
+  /// Otherwise they are 16 signed bytes of floor(sum / 16), and then 16 bytes of the remainders.
+  alignas(16) std::uint32_t sums[8];
 };
 
 /// Activations quantised to int8, with each row padded with zeros to whole groups.
@@ -56,18 +61,11 @@ struct integer_input {
   std::byte* notes;
   int groups;  ///< Groups in a row.
   int block;   ///< The number of values that share a scale.
-  /// Value 16t + 4b + j of a block is stored at 16j + 4t + b, the order in which Q2_0's codes unpack from a
-  /// word.
-  bool transposed;
+  /// Words t and t + 4 of a piece hold the values that meet octet t of a weight format with this order.
+  code_order order;
 
   static constexpr std::size_t row_bytes(int columns) {
     return static_cast<std::size_t>(ceil_div(columns, group_weights)) * (group_weights + notes_bytes);
-  }
-  static constexpr bool is_transposed(weight_format format) { return format == weight_format::q2_0; }
-  static integer_input in(std::byte* room, int rows, int columns, weight_format format) {
-    const int groups = ceil_div(columns, group_weights);
-    return {room, room + static_cast<std::size_t>(rows) * groups * group_weights, groups,
-            geometry_of(format).weights, is_transposed(format)};
   }
 };
 

@@ -83,13 +83,11 @@ struct expert_scratch {
         inner(gate_up_fit_in_outputs(shape) ? 0 : sizeof(float) * rows * shape.top_k * 2 * shape.inner) {}
 };
 
-row_tiles cut_into_tiles(const stream& on, const grouped_experts_op& op, row_tile* list) {
-  const expert_shape& shape = op.layer.shape;
-  const auto tallest = [&](weight_format format) {
-    return tallest_tile(on, format, op.selection_count / op.group_count);
-  };
-  const int height = std::min(
-      {round_up(op.largest, tile_step), tallest(shape.gate), tallest(shape.up), tallest(shape.down)});
+int height_for(const grouped_experts_op& op, weight_format format) {
+  return std::min(round_up(op.largest, tile_step), tallest_tile(format));
+}
+
+row_tiles cut_into_tiles(const stream& on, const grouped_experts_op& op, int height, row_tile* list) {
   const int count = std::min(op.group_count * ceil_div(op.largest, height),
                              op.group_count + (op.selection_count - op.group_count) / height);
   launch(on, entry_point<cut_kernel>, dim3(ceil_div(op.group_count, warps)), dim3(threads), 0, op.groups,
@@ -109,7 +107,7 @@ void apply(const stream& on, const row_tiles& tiles, const expert_matrix& job, i
     });
     return;
   }
-  const auto rounded = integer_input::in(room, input_rows, columns, job.format);
+  const auto rounded = input_for(job.format, input_rows, columns, room);
   if (named <= input_rows) {
     quantise(on, job.input, tiles, job.divisor, rounded);
   } else {
@@ -160,7 +158,7 @@ void run(const stream& on, const window& rows, const project_heads_op& op) {
   auto* order = room.take<std::int32_t>(sizes.order);
   std::byte* rounded = room.take(sizes.rounded);
   for_each_slab(rows.rows, 1, head_slab_rows, [&](int first, int count) {
-    const int height = std::min(round_up(count, tile_step), tallest_tile(on, op.weights.format, count));
+    const int height = std::min(round_up(count, tile_step), tallest_tile(op.weights.format));
     launch(on, entry_point<list_heads_kernel>, op.heads, threads, 0, op, count, height, list, order);
     const strided<const float> input{op.input, columns};
     const strided<float> out{op.out, head_rows};
@@ -188,7 +186,9 @@ void run(const stream& on, const window& rows, const grouped_experts_op& op) {
   const expert_shape& shape = op.layer.shape;
   const expert_scratch sizes(shape, rows.rows);
   carver room{rows.workspace, rows.workspace_size};
-  const row_tiles tiles = cut_into_tiles(on, op, room.take<row_tile>(sizes.list));
+  auto* list = room.take<row_tile>(sizes.list);
+  row_tiles tiles =
+      cut_into_tiles(on, op, std::min(height_for(op, shape.gate), height_for(op, shape.up)), list);
   std::byte* rounded = room.take(sizes.rounded);
 
   const float_input input{{op.layer.input, shape.width}, nullptr, shape.width};
@@ -207,6 +207,8 @@ void run(const stream& on, const window& rows, const grouped_experts_op& op) {
     apply_inward(shape.gate, 0, shape.inner, gate);
     apply_inward(shape.up, shape.up_offset(), shape.inner, up);
   }
+  if (const int height = height_for(op, shape.down); height != tiles.height)
+    tiles = cut_into_tiles(on, op, height, list);
   const float_input inner{{up.data, up.stride}, gate.data, shape.inner, gating::of(op.layer)};
   apply(on, tiles, {shape.down, shape.down_offset(), shape.width, inner, 1, outputs}, rows.rows * shape.top_k,
         op.selection_count, rounded);

@@ -27,31 +27,58 @@ int tile_height(const stream& on, int rows, const matrix& weights) {
   const auto cost = [&](int height) {
     // A round is four warps' work on each multiprocessor. Eight warps take little longer than four, so a
     // single round is charged as 1.5.
-    const int warps = block_warps(on, weights.format, height);
-    const int blocks = ceil_div(weights.rows, warps * warp_rows) * ceil_div(rows, height);
-    const int rounds = ceil_div(blocks, on.multiprocessors) * warps / usual_block_warps;
-    return std::max(2 * rounds, 3) * (height + unpacking);
+    const int blocks = ceil_div(weights.rows, dense_band_rows) * ceil_div(rows, height);
+    return std::max(2 * ceil_div(blocks, on.multiprocessors), 3) * (height + unpacking);
   };
   int best = tile_step;
-  for (int height = best; height <= tallest_tile(on, weights.format, rows); height += tile_step)
+  for (int height = best; height <= tallest_tile(weights.format); height += tile_step)
     best = cost(height) < cost(best) ? height : best;
   return best;
 }
 
+/// Whether it pays to unpack a matrix's `bands` bands beforehand, when `most` of them fit in the workspace.
+/// Few input rows are not worth the traffic in VRAM, and few thread blocks leave multiprocessors idle.
+bool pays_to_unpack(const stream& on, int rows, int bands, int most) {
+  constexpr int many_rows = 512;
+  if (rows < many_rows || most == 0) return false;
+  const int blocks = ceil_div(bands, ceil_div(bands, most)) * ceil_div(rows, dense_tile_rows);
+  return 3 * blocks >= 2 * round_up(blocks, on.multiprocessors);
+}
+
+/// Multiplies a matrix by `rows` quantised input rows. It may unpack the weights into `room`.
+void multiply_dense(const stream& on, const matrix& weights, const integer_input& input, int rows,
+                    strided<float> out, carver room) {
+  const auto tiles = row_tiles::consecutive(weights.data, rows, tile_height(on, rows, weights));
+  const int all_bands = ceil_div(weights.rows, dense_band_rows);
+  const std::size_t band_bytes = unpacked_band_bytes(on, weights.format, weights.columns);
+  if (band_bytes == 0 || !pays_to_unpack(on, rows, all_bands, static_cast<int>(room.left / band_bytes)))
+    return multiply(on, weights.format, {tiles, 0, weights.rows, weights.columns, input, 1, out});
+  for_each_slab(all_bands, band_bytes, room.left, [&](int band, int bands) {
+    const int first = band * dense_band_rows, count = std::min(bands * dense_band_rows, weights.rows - first);
+    multiply(on, weights.format,
+             {tiles,
+              first * weights.row_bytes(),
+              count,
+              weights.columns,
+              input,
+              1,
+              {out.data + first, out.stride},
+              room.next});
+  });
+}
+
+/// The quantised input takes at most half of the workspace.
 void project_quantised(const stream& on, const window& rows, const project_op& op) {
   const float_input input = input_of(op);
-  for_each_slab(
-      rows.rows, integer_input::row_bytes(input.columns), rows.workspace_size, [&](int first, int count) {
-        const auto rounded =
-            integer_input::in(rows.workspace, count, input.columns, op.targets[0].weights.format);
-        quantise(on, input.from_row(first), row_tiles::consecutive(nullptr, count, tile_step), 1, rounded);
-        for (int t = 0; t < op.count; ++t) {
-          const matrix& weights = op.targets[t].weights;
-          const auto tiles = row_tiles::consecutive(weights.data, count, tile_height(on, count, weights));
-          multiply(on, weights.format,
-                   {tiles, 0, weights.rows, weights.columns, rounded, 1, out_of(op.targets[t], first)});
-        }
-      });
+  const std::size_t row_bytes = integer_input::row_bytes(input.columns);
+  for_each_slab(rows.rows, row_bytes, rows.workspace_size / 2, [&](int first, int count) {
+    carver room{rows.workspace, rows.workspace_size};
+    const auto rounded =
+        input_for(op.targets[0].weights.format, count, input.columns, room.take(count * row_bytes));
+    quantise(on, input.from_row(first), row_tiles::consecutive(nullptr, count, tile_step), 1, rounded);
+    for (int t = 0; t < op.count; ++t)
+      multiply_dense(on, op.targets[t].weights, rounded, count, out_of(op.targets[t], first), room);
+  });
 }
 
 void project_bf16(const stream& on, const window& rows, const project_op& op) {
@@ -89,8 +116,9 @@ void project_fine(const stream& on, const window& rows, const project_op& op) {
 }
 
 bool share_input(weight_format a, weight_format b) {
-  return geometry_of(a).weights == geometry_of(b).weights && precision_for(a) == precision_for(b) &&
-         integer_input::is_transposed(a) == integer_input::is_transposed(b);
+  if (geometry_of(a).weights != geometry_of(b).weights) return false;
+  if (!is_quantised(a)) return precision_for(a) == precision_for(b);
+  return input_order(a) == input_order(b);
 }
 
 }  // namespace

@@ -1,178 +1,189 @@
 #pragma once
 
-// The integer GEMM's shared memory, and the asynchronous copies that fill it with one group of weights and
-// inputs at a time.
+// The integer GEMM's shared memory, and the asynchronous copies that fill it with weights and inputs.
 
 #include <algorithm>
 #include <numeric>
 
-#include "gpu/prefill/group_gemm.hpp"
-#include "gpu/prefill/integer_gemm.hpp"
+#include "gpu/prefill/group_mma.hpp"
+#include "gpu/prefill/group_wmma.hpp"
 
 namespace strata::detail::gpu::prefill {
 
-inline constexpr int quad_rows = warp_rows / 8;
+/// `warp_weights` is this GPU's inner step. The host cannot tell whether a Radeon has WMMA, and sizes the
+/// launch for `launched_weights`.
+#ifdef STRATA_MMA
+template <class Format>
+using launched_weights = mma_weights<Format>;
+#else
+template <class Format>
+using launched_weights = dot4_weights<Format>;
+#endif
 
-/// Eight lanes copy one row, with 16 bytes per lane in each copy.
-inline constexpr int copy_lanes = 8;
-inline constexpr int rows_per_copy = warp_size / copy_lanes;
+#ifdef STRATA_WMMA
+template <class Format>
+using warp_weights = wmma_weights<Format>;
+#else
+template <class Format>
+using warp_weights = launched_weights<Format>;
+#endif
 
 /// One group of a warp's weight rows in shared memory, still quantised, and as misaligned as in the matrix.
-///
-/// Quad q takes the rows from q * quad_rows on, so that a lane's outputs are adjacent. Its r-th row is stored
-/// at index 8r + q, which avoids bank conflicts between quads.
+/// The lanes that unpack a row also copy it. Their r-th rows are stored together, which avoids bank
+/// conflicts.
 template <class Format>
 class staged_weights {
- public:
   using block = typename Format::block;
-  static constexpr int group_bytes = weight_fragments<Format>::blocks * sizeof(block);
+  using weights = warp_weights<Format>;
+
+  static constexpr int lane_rows = weights::lane_rows, row_sets = weights::warp_rows / lane_rows;
+  static constexpr int row_lanes = warp_size / row_sets;
+  static constexpr int group_bytes = weight_group<Format>::blocks * sizeof(block);
   static constexpr int chunks = ceil_div<int>(group_bytes + 16 - std::gcd(sizeof(block), 16), 16);
   static constexpr int stride = 16 * (chunks | 1);
-  static constexpr int bytes = warp_rows * stride;
 
-  STRATA_DEVICE staged_weights(std::byte* room, const std::byte* matrix, const integer_gemm& job)
+ public:
+  /// A warp's room, which ends with the `trade_bytes`.
+  static constexpr int bytes = most_warp_rows * stride + launched_weights<Format>::trade_bytes;
+
+  /// The rows that it will fetch start at `first_row`. That is a multiple of 16, so its address is too.
+  STRATA_DEVICE staged_weights(std::byte* room, const std::byte* matrix, const integer_gemm& job,
+                               int first_row)
       : room_(room),
-        matrix_(matrix),
-        rows_(job.rows),
-        row_bytes_(job.columns / Format::weights * sizeof(block)) {}
+        job_(job),
+        first_row_(first_row),
+        start_(matrix + static_cast<std::size_t>(first_row) * row_bytes()) {}
 
-  STRATA_DEVICE void fetch(int first_row, int group) const {
-    const int chunk = lane_index() % copy_lanes, slot = lane_index() / copy_lanes;
-    const uint4* from = &object_at<uint4>(start_of(first_row)) + chunk;
-    std::byte* to = room_ + slot * stride + chunk * 16;
-    const unsigned first = slot * quad_rows * row_bytes_ + group * group_bytes,
-                   last = last_offset(first_row, group);
+  /// Moves to a group of the warp's rows, which start at `row`.
+  STRATA_DEVICE void seek(int row, int group) {
+    offset_ = (row - first_row_ + weights::first_row()) * row_bytes() + group * group_bytes;
+    last_offset_ =
+        (min(job_.rows, row + weights::warp_rows) - 1 - first_row_) * row_bytes() + group * group_bytes;
+  }
+
+  STRATA_DEVICE void seek_next_group() { offset_ += group_bytes, last_offset_ += group_bytes; }
+
+  STRATA_DEVICE void fetch() const {
 #pragma unroll
-    for (int ahead = 0; ahead < chunks; ahead += copy_lanes) {
-      if (chunk + ahead >= chunks) continue;
+    for (int r = 0; r < lane_rows; ++r) {
+      const std::byte* from = start_ + ((offset_of(r) & ~15U) + 16 * weights::row_lane());
+      std::byte* to = stored_row(r) + 16 * weights::row_lane();
 #pragma unroll
-      for (int pass = 0; pass < warp_rows; pass += rows_per_copy) {
-        const unsigned offset = min(first + (pass % 8 * quad_rows + pass / 8) * row_bytes_, last);
-        copy_async16(to + pass * stride + ahead * 16, from + offset / 16 + ahead);
+      for (int ahead = 0; ahead < chunks; ahead += row_lanes) {
+        if (ahead + row_lanes <= chunks || weights::row_lane() < chunks % row_lanes)
+          copy_async16(to + 16 * ahead, from + 16 * ahead);
       }
     }
   }
 
-  STRATA_DEVICE void prefetch(int first_row, int group) const {
-    prefetch_l2(start_of(first_row) + offset_of(first_row, lane_index(), group) + min(group_bytes - 1, 127));
+  /// Asks L2 for a group of the rows from `row` on.
+  STRATA_DEVICE void prefetch(int row, int group) const {
+    const unsigned own = min(row + lane_index(), job_.rows - 1) - first_row_;
+    prefetch_l2(start_ + (own * row_bytes() + group * group_bytes + min(group_bytes - 1, 127)));
   }
 
-  /// The address in shared memory of this quad's r-th row.
-  STRATA_DEVICE const block* row(int first_row, int group, int r) const {
-    const int quad = lane_index() / 4;
-    const int skipped = sizeof(block) % 16 == 0 ? 0 : offset_of(first_row, quad * quad_rows + r, group) % 16;
-    return &object_at<block>(room_ + (8 * r + quad) * stride + skipped);
+  /// Where this lane's rows are, once `fetch` has brought them. `group` is the one that it has moved to.
+  STRATA_DEVICE stored_group<Format, lane_rows> fetched(
+      int group, const typename Format::codebook_entry* codebook) const {
+    const int present = static_cast<int>(row_blocks()) - group * weight_group<Format>::blocks;
+    stored_group<Format, lane_rows> stored{{}, codebook, present, room_ + most_warp_rows * stride};
+#pragma unroll
+    for (int r = 0; r < lane_rows; ++r)
+      stored.rows[r] = &object_at<block>(stored_row(r) + (sizeof(block) % 16 == 0 ? 0 : offset_of(r) % 16));
+    return stored;
   }
 
  private:
-  /// A warp's first row is a multiple of 16, so its address is 16-byte aligned.
-  STRATA_DEVICE const std::byte* start_of(int first_row) const {
-    return matrix_ + static_cast<std::size_t>(static_cast<unsigned>(first_row)) * row_bytes_;
-  }
-  /// The offset of the warp's last valid row. Rows past the end of the matrix are clamped to it.
-  STRATA_DEVICE unsigned last_offset(int first_row, int group) const {
-    return min(warp_rows - 1, rows_ - 1 - first_row) * row_bytes_ + group * group_bytes;
-  }
-  STRATA_DEVICE unsigned offset_of(int first_row, int row, int group) const {
-    return min(row * row_bytes_ + group * group_bytes, last_offset(first_row, group));
+  STRATA_DEVICE unsigned row_blocks() const { return static_cast<unsigned>(job_.columns) / Format::weights; }
+  STRATA_DEVICE unsigned row_bytes() const { return row_blocks() * sizeof(block); }
+  /// Rows past the end of the matrix are clamped to its last.
+  STRATA_DEVICE unsigned offset_of(int r) const { return min(offset_ + r * row_bytes(), last_offset_); }
+  STRATA_DEVICE std::byte* stored_row(int r) const {
+    return room_ + (r * row_sets + weights::first_row() / lane_rows) * stride;
   }
 
   std::byte* room_;
-  const std::byte* matrix_;
-  int rows_;
-  unsigned row_bytes_;
+  const integer_gemm& job_;
+  int first_row_;
+  const std::byte* start_;
+  /// From `start_` to the group in this lane's first row, and in the last of the warp's rows that the matrix
+  /// has.
+  unsigned offset_, last_offset_;
 };
 
-/// For each row of a tile, where its input starts and which output row it writes. The tile is padded by
-/// repeating its last row, which is then simply computed and stored several times.
-template <int Capacity>
-struct tile_table {
-  alignas(16) unsigned first_groups[Capacity];
-  int out_rows[Capacity];
-
-  STRATA_DEVICE void fill(const integer_gemm& job, const row_tile& tile) {
-    const int i = static_cast<int>(threadIdx.x);
-    if (i >= Capacity) return;
-    const int row = job.tiles.row(tile, min(i, tile.count - 1));
-    first_groups[i] = static_cast<unsigned>(row) / job.divisor * job.input.groups;
-    out_rows[i] = row;
-  }
-};
-
-/// Starts one warp's copies to `to` of one group of the `tile_step` input rows that `first_groups` lists.
-template <class Format>
-STRATA_DEVICE void fetch_inputs(const integer_input& input, const unsigned* first_groups, int group,
-                                std::byte* to) {
-  using layout = input_fragments<Format>;
-  const int lane = lane_index(), first = lane / copy_lanes * 4, chunk = lane % copy_lanes;
-  const uint4 four = object_at<uint4>(first_groups + first);
-  const std::size_t starts[] = {four.x, four.y, four.z, four.w}, noted = first_groups[lane / 2];
-  const std::byte* codes = input.codes + (group * group_weights + chunk * 16);
-#pragma unroll
-  for (int i = 0; i < 4; ++i) {
-#pragma unroll
-    for (int at = 0; at < group_weights; at += copy_lanes * 16)
-      copy_async16(to + (first + i) * layout::stride + chunk * 16 + at,
-                   codes + starts[i] * group_weights + at);
-  }
-  const std::byte* notes = input.notes + (noted + group) * integer_input::notes_bytes + lane % 2 * 16;
-#pragma unroll
-  for (int ahead = 0; ahead < layout::note_chunks; ahead += 2) {
-    if (ahead + lane % 2 < layout::note_chunks)
-      copy_async16(to + lane / 2 * layout::stride + group_weights + (ahead + lane % 2) * 16,
-                   notes + ahead * 16);
-  }
-}
-
-/// The fixed part of a thread block's shared memory. Each warp's weights follow it, and then a double buffer
-/// of input rows.
+/// The fixed part of a thread block's shared memory. The codebook follows it, and then each warp's
+/// `staged_weights`.
 template <class Format>
 struct band_memory {
-  /// The tallest tile whose accumulators fit in a warp's registers, beside the format's codes and scales.
-  static constexpr int capacity = is_one_of<Format, formats::q2_0, formats::q3_k, formats::iq4_xs,
-                                            formats::iq3_s, formats::iq3_xxs, formats::iq2_xxs>
-                                      ? max_tile_height
-                                      : 64;
-  /// See `block_warps`.
-  static constexpr int most_warps =
-      Format::codebook_size > 0 || is_one_of<Format, formats::q3_k, formats::q6_k, formats::iq4_xs>
-          ? most_block_warps
-          : usual_block_warps;
-  static constexpr int codebook_bytes = Format::codebook_size * sizeof(typename Format::codebook_entry);
-  static constexpr int warp_bytes = staged_weights<Format>::bytes + weight_fragments<Format>::trade_bytes;
+  using layout = weight_group<Format>;
+  using entry = typename Format::codebook_entry;
+  static constexpr int capacity = launched_weights<Format>::capacity;
+  static constexpr int codebook_bytes = Format::codebook_size * sizeof(entry);
 
-  tile_table<capacity> table;
-  alignas(16) typename Format::codebook_entry codebook[std::max(1, +Format::codebook_size)];
+  /// What a block of four warps may take: half of a GeForce's 99 KiB or, without MMAs, all of Pascal's 48.
+#ifdef STRATA_MMA
+  static constexpr int most_bytes = 49 << 10;
+#else
+  static constexpr int most_bytes = 48 << 10;
+#endif
+  static constexpr int step_bytes = 2 * tile_step * (input_stride + layout::notes_stride);
+  static constexpr int other_bytes =
+      2 * capacity * sizeof(unsigned) + codebook_bytes + usual_block_warps * staged_weights<Format>::bytes;
+  /// A tile's inputs pass through a double buffer, in stages of this many rows, so its height costs no room.
+  static constexpr int stage_rows = other_bytes + 2 * step_bytes <= most_bytes ? 2 * tile_step : tile_step;
 
-  /// The whole size, for a thread block of so many warps and tiles of this height.
-  static int bytes(int warp_count, int height) {
-    return static_cast<int>(sizeof(band_memory)) + warp_count * warp_bytes +
-           2 * height * input_fragments<Format>::stride;
+  alignas(16) std::byte codes[2 * stage_rows * input_stride];
+  std::byte notes[2 * stage_rows * layout::notes_stride];
+  /// For each row of the tile, the index of its input's first group, and the output row that it writes.
+  unsigned first_groups[capacity];
+  unsigned out_rows[capacity];
+
+  static constexpr std::size_t bytes(int warps) {
+    return sizeof(band_memory) + codebook_bytes + warps * staged_weights<Format>::bytes;
   }
-  /// The warps in this thread block. Where that is a constant, addresses in shared memory are too.
-  STRATA_DEVICE static int warps() {
-    return most_warps == usual_block_warps ? usual_block_warps : static_cast<int>(blockDim.x / warp_size);
-  }
+  STRATA_DEVICE entry* codebook() { return reinterpret_cast<entry*>(this + 1); }
   STRATA_DEVICE std::byte* weights_of(int warp) {
-    return reinterpret_cast<std::byte*>(this + 1) + warp * warp_bytes;
-  }
-  STRATA_DEVICE std::byte* input(int row) {
-    return weights_of(warps()) + row * input_fragments<Format>::stride;
+    return reinterpret_cast<std::byte*>(this + 1) + codebook_bytes + warp * staged_weights<Format>::bytes;
   }
 
   STRATA_DEVICE void fetch_codebook() {
-#pragma unroll 1
-    for (int at = 16 * threadIdx.x; at < codebook_bytes; at += 16 * warps() * warp_size)
-      copy_async16(codebook + at / sizeof codebook[0], Format::codebook() + at / sizeof codebook[0]);
+    constexpr int each = 16 / sizeof(entry), threads = usual_block_warps * warp_size;
+#pragma unroll
+    for (int first = 0; first < Format::codebook_size; first += each * threads) {
+      const int i = first + each * static_cast<int>(threadIdx.x);
+      if (threadIdx.x < threads && i < Format::codebook_size)
+        copy_async16(codebook() + i, Format::codebook() + i);
+    }
   }
 
-  STRATA_DEVICE void fetch_stage(const integer_input& from, int warp, int count, int group, int stage_row) {
+  /// The tile is padded by repeating its last row.
+  STRATA_DEVICE void list_rows(const integer_gemm& job, const row_tile& tile) {
+    static_assert(capacity <= usual_block_warps * warp_size);
+    const int i = static_cast<int>(threadIdx.x);
+    if (i >= capacity) return;
+    out_rows[i] = job.tiles.row(tile, min(i, tile.count - 1));
+    first_groups[i] = out_rows[i] / job.divisor * job.input.groups;
+  }
+
+  /// Starts to copy one group of the tile's rows from `first` on, as many of its `count` as a stage holds, to
+  /// the rows from `stage` on. A warp copies eight rows, and eight of its lanes copy two.
+  STRATA_DEVICE void fetch_inputs(const integer_input& input, int warp, int group, int first, int count,
+                                  int stage) {
+    if (8 * warp >= min(count - first, +stage_rows)) return;
+    const unsigned row = threadIdx.x / 8 * 2, chunk = threadIdx.x % 8;
+    const uint2 pair = object_at<uint2>(first_groups + first + row);
 #pragma unroll
-    for (int round = 0; round < ceil_div(capacity, usual_block_warps * tile_step); ++round) {
-      const int first = (round * warps() + warp) * tile_step;
-      if (first < count)
-        fetch_inputs<Format>(from, table.first_groups + first, group, input(stage_row + first));
+    for (int i = 0; i < 2; ++i) {
+      const std::byte* from =
+          input.codes + (((i == 0 ? pair.x : pair.y) + group) * group_weights + 16 * chunk);
+      std::byte* to = codes + stage * input_stride + chunk_offset(row + i, chunk);
+      copy_async16(to, from);
+      copy_async16(to + 128, from + 128);
     }
+    const unsigned index = (chunk < 4 ? pair.x : pair.y) + group;
+    const std::byte* from = input.notes + (index * integer_input::notes_bytes + chunk % 4 * 16);
+    std::byte* to = notes + (stage + threadIdx.x / 4) * layout::notes_stride + chunk % 4 * 16;
+    if (chunk % 4 < layout::note_chunks) copy_async16(to, from);
   }
 };
 
