@@ -53,6 +53,7 @@ json as_json(const detail::machine_survey& survey) {
             {"available_ram", plan.store.available_ram}}},
           {"bytes_per_second", {{"device", rates.device}, {"pcie", rates.pcie}, {"ram", rates.host}}},
           {"expected_hit_rate", detail::expected_hit_rate(plan)},
+          {"expected_decode_per_second", detail::expected_decode_rate(survey)},
           {"decode_ceiling_per_second", ceiling_of(survey)}};
 }
 
@@ -91,11 +92,10 @@ std::string speed_of(const detail::machine_survey& survey) {
   if (!plan.device.is_host)
     text += fmt::format(", PCIe {:.0f} GB/s, VRAM {:.0f} GB/s; expect {:.0f}% cache hits", rates.pcie / 1e9,
                         rates.device / 1e9, 100 * detail::expected_hit_rate(plan));
-  return text +
-         fmt::format(
-             ".\nThat allows at most {:.0f} tokens a second without speculative decoding; expect a half to "
-             "two thirds of it.\n",
-             ceiling_of(survey));
+  return text + fmt::format(
+                    ".\nExpect about {:.0f} tokens a second in a chat. Without speculative decoding, these "
+                    "bandwidths allow at most {:.0f}.\n",
+                    detail::expected_decode_rate(survey), ceiling_of(survey));
 }
 
 }  // namespace

@@ -73,6 +73,8 @@ TEST_CASE("the draft threshold is the time to verify one more token over the tim
   for (int window = 0; window < 400; ++window)
     costs.observe(1 + window % 4, 4e-3 + 1e-3 * (1 + window % 4), 2);
   CHECK(costs.draft_threshold() == doctest::Approx(1 / 3.25).epsilon(0.02));
+  costs.observe(4, 1, 2);  // A stall of a second.
+  CHECK(costs.draft_threshold() < 0.45);
 }
 
 }  // namespace strata::detail

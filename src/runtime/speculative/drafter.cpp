@@ -19,6 +19,8 @@ double last_probability(const proposal& window) {
 }  // namespace
 
 void window_costs::observe(int verified, double seconds, int tokens) {
+  // Capped, so that one stall does not make drafts look dear for the next hundred steps.
+  if (count_ > 0) seconds = std::min(seconds, 2 * seconds_ * std::max(1 / count_, verified / verified_));
   const auto add = [](double& sum, double value) { sum = sum * decay + value; };
   add(count_, 1);
   add(verified_, verified);

@@ -16,6 +16,7 @@ struct bandwidths {
   double device = 0;  ///< The device reading its own memory.
   double pcie = 0;    ///< Copies from pinned RAM to the device. 0 if the device is the CPU.
   double host = 0;    ///< The engine's CPU threads reading RAM.
+  double gemv = 0;    ///< The weights that the device's GEMV gets through, which its arithmetic may limit.
 };
 
 /// Returns the bytes a second of `work`, which moves `bytes`, from the fastest of three runs.
@@ -45,6 +46,28 @@ double own_memory_rate(Backend& device, std::size_t bytes) {
   return 2 * copy_rate(device, own.get(), own.get() + bytes / 2, bytes / 2);
 }
 
+/// Times the GEMV of a decode step on about `bytes` of weights in a common format.
+template <backend Backend>
+double gemv_rate(Backend& device, std::size_t bytes) {
+  constexpr int columns = 2560;
+  matrix weights{.format = weight_format::q4_k, .columns = columns};
+  weights.rows = static_cast<int>(bytes / weights.row_bytes());
+  window one{.rows = 1, .context = 1};
+  one.workspace_size = Backend::workspace_bytes({.widest_input = columns}, pass::decode, 1, 1);
+  const memory stored = device.allocate(Backend::matrix_bytes(weights)),
+               input = device.allocate(sizeof(float) * columns),
+               out = device.allocate(sizeof(float) * weights.rows), workspace = device.allocate(one.workspace_size);
+  weights.data = stored.get();
+  one.workspace = workspace.get();
+  device.clear(weights.data, Backend::matrix_bytes(weights));  // Untouched pages would all be the same page.
+  project_op op{.input = reinterpret_cast<const float*>(input.get()), .count = 1};
+  op.targets[0] = {weights, reinterpret_cast<float*>(out.get())};
+  return rate_of(bytes, [&] {
+    device.run(one, op);
+    device.wait(device.mark(queue::compute));
+  });
+}
+
 /// Takes about a second. It temporarily allocates 512 MiB of RAM and of the device's memory, which is more
 /// than any hardware cache holds.
 template <backend Backend>
@@ -63,6 +86,7 @@ bandwidths measure_bandwidths(Backend& device) {
         const std::byte read = start[at];
     });
   });
+  rates.gemv = gemv_rate(device, bytes / 2);
   if (device.info().is_host) return rates;
   rates.pcie = copy_rate(device, device.allocate(bytes).get(), pinned.get(), bytes);
   rates.device = own_memory_rate(device, bytes);

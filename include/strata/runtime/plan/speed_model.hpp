@@ -19,8 +19,11 @@ namespace calibration {
 inline constexpr double expert_skew = 14;
 /// The fixed cost of a GPU decode step's many small kernels, which bandwidth does not account for.
 inline constexpr double kernel_overhead_seconds = 2.7e-3;
-/// The range of real speeds, as multiples of the modelled one. The upper end counts on speculative decoding.
-inline constexpr double slowest_factor = 0.6, fastest_factor = 1.4;
+/// A typical step with the MTP layer's drafts: the tokens that it yields, the experts that it runs as a
+/// multiple of one token's, and the time spent on drafting as a share of the device's other work.
+inline constexpr double drafted_step_tokens = 2.15, drafted_step_experts = 2.5, drafting_share = 0.15;
+/// The range of real speeds, as multiples of the modelled one, for a PC whose GPU has not been measured.
+inline constexpr double slowest_factor = 0.6, fastest_factor = 1.25;
 
 /// No driver reports VRAM bandwidth. GPUs of the last three generations read 20 to 55 times their VRAM's size
 /// in a second.
@@ -45,7 +48,7 @@ struct token_bytes {
   double routed = 0;  ///< The experts that one token selects.
 };
 
-/// The seconds that one token takes without speculative decoding, by where they are spent.
+/// The seconds that one token takes, by where they are spent.
 struct decode_time {
   double device = 0;  ///< Reading the dense weights and the cached experts.
   double misses = 0;  ///< Running the other experts, shared between copies over PCIe and the CPU.
@@ -58,17 +61,18 @@ struct decode_time {
 double expected_hit_rate(double cached_share);
 double expected_hit_rate(const memory_plan& plan);
 
-/// A lower bound from bandwidth alone, with every expert in RAM.
+/// A lower bound from bandwidth alone, with every expert in RAM and no speculative decoding.
 decode_time decode_floor(const token_bytes& bytes, double hit_rate, const bandwidths& rates);
 
-/// A PC as the model sees it before any weights are downloaded.
+/// A PC as the speed model sees it.
 struct speed_inputs {
   bandwidths rates;  ///< `device` is 0 if there is no GPU.
   double disk_bandwidth = 0;
   double vram_share = 0, ram_share = 0;  ///< The share of all experts that each has room for.
+  bool has_draft_layer = true;
 };
 
-/// `decode_floor`, plus the kernels' fixed cost and the wait for the disk.
+/// `decode_floor`, plus the kernels' fixed cost and the wait for the disk, with drafts if they pay.
 decode_time estimate_decode(const token_bytes& bytes, const speed_inputs& pc);
 
 /// Bandwidths in bytes a second, estimated from the hardware's specifications.
@@ -91,6 +95,9 @@ machine_survey survey_machine(const std::filesystem::path& model, const engine_o
 
 /// `decode_floor` for the surveyed model and machine.
 double decode_floor_seconds(const machine_survey& survey, double hit_rate);
+
+/// `estimate_decode` for the surveyed model and machine, in tokens a second.
+double expected_decode_rate(const machine_survey& survey);
 
 /// Why this program's GPU back end can use no GPU, and the remedy. Unset if it can use one, or if the program
 /// has no GPU back end.
