@@ -29,6 +29,13 @@ STRATA_DEVICE float add_dot4(const float4& a, const float4& b, float sum) {
   return fmaf(a.w, b.w, fmaf(a.z, b.z, fmaf(a.y, b.y, fmaf(a.x, b.x, sum))));
 }
 
+/// Adds the dot product of eight 16-bit weights with eight floats.
+template <class Half>
+STRATA_DEVICE float add_dot8(const uint4& weights, const float4& low, const float4& high, float sum) {
+  return add_dot4(widened<Half>(weights.z, weights.w), high,
+                  add_dot4(widened<Half>(weights.x, weights.y), low, sum));
+}
+
 /// Reduces each of `Count` values (a power of two) over the warp, and writes the sums to `totals`. At each
 /// step the lanes exchange half of their remaining values, so it costs about one shuffle per value. The sums
 /// are bit-identical to `warp_sum`'s.

@@ -14,11 +14,7 @@ namespace strata::detail::gpu::decode {
 
 inline constexpr int most_streams = 4;
 inline constexpr int most_rank = 320;
-#ifdef STRATA_OLD_CARDS  // Pascal allows a thread block only 48 KiB of shared memory.
-inline constexpr int most_stream_width = 1536;
-#else
 inline constexpr int most_stream_width = 2560;
-#endif
 
 /// What the first launch passes to the second, for each token and residual stream.
 struct stream_sums {

@@ -5,6 +5,8 @@
 
 #include "gpu/decode/floats.hpp"
 
+#ifdef STRATA_MMA
+
 namespace strata::detail::gpu::decode {
 
 template <class Half>
@@ -46,3 +48,5 @@ struct split_gemv {
 };
 
 }  // namespace strata::detail::gpu::decode
+
+#endif
