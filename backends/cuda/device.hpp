@@ -158,6 +158,17 @@ STRATA_DEVICE uint4 load_fresh(const uint4* from) {
   return value;
 }
 
+/// Loads weights that are read only once. A GPU that overlaps launches bypasses L1, which could be stale
+/// before `await_inputs`.
+STRATA_DEVICE uint4 load_streamed(const uint4* from) {
+  uint4 value;
+  asm volatile("ld.global.cg.v4.u32 {%0, %1, %2, %3}, [%4];"
+               : "=r"(value.x), "=r"(value.y), "=r"(value.z), "=r"(value.w)
+               : "l"(from)
+               : "memory");
+  return value;
+}
+
 /// For flags between host and device: what was written before a `store_release` can be read after the
 /// `load_acquire` that sees it.
 STRATA_DEVICE std::uint32_t load_acquire(const std::uint32_t* flag) {

@@ -162,6 +162,8 @@ STRATA_DEVICE uint4 load_fresh(const uint4* from) {
   return {value.x, value.y, value.z, value.w};
 }
 
+STRATA_DEVICE uint4 load_streamed(const uint4* from) { return *from; }
+
 STRATA_DEVICE std::uint32_t load_acquire(const std::uint32_t* flag) {
   return __hip_atomic_load(flag, __ATOMIC_ACQUIRE, __HIP_MEMORY_SCOPE_SYSTEM);
 }

@@ -127,6 +127,7 @@ inline void fence_system() { __atomic_thread_fence(__ATOMIC_SEQ_CST); }
 
 inline std::uint32_t load_fresh(const std::uint32_t* from) { return __atomic_load_n(from, __ATOMIC_RELAXED); }
 inline uint4 load_fresh(const uint4* from) { return *from; }
+inline uint4 load_streamed(const uint4* from) { return *from; }
 inline std::uint32_t load_acquire(const std::uint32_t* flag) {
   return __atomic_load_n(flag, __ATOMIC_ACQUIRE);
 }

@@ -2,15 +2,13 @@
 
 // The launch parameters of the quantised GEMV kernel.
 //
-// A thread block takes a run of one matrix's tiles, and one batch of inputs. Its warps are specialised. The
-// last ones are loaders: they stream the tiles through a ring of pipeline stages in shared memory, and add up
-// the results. The others are multipliers: each multiplies one group (256 columns) of each stage, and does as
-// little else as it can, since unpacking weights is bound by instruction throughput.
-//
-// The block synchronises once after the loaders have written its header, once as each stage arrives, and once
-// at the end.
+// A launch is one wave of thread blocks. The tiles of all its matrices form a sequence, of which each block
+// takes a part of equal cost. A block streams its tiles through shared memory one stage at a time, with one
+// barrier a stage. All its threads copy the next stage, each warp multiplies one group (256 columns) of the
+// current stage, and the last threads add up the warps' sums of the previous one.
 
 #include "device.hpp"
+#include "gpu/decode/activations.hpp"
 #include "gpu/decode/gemv.hpp"
 
 namespace strata::detail::gpu::decode {
@@ -19,72 +17,66 @@ namespace strata::detail::gpu::decode {
 inline constexpr int tile_rows = 16;
 inline constexpr int narrow_batch = group_capacity, wide_batch = 8;
 
-inline constexpr int most_block_warps = 12, most_multipliers = 10;
-inline constexpr int most_stages = 4;
+/// The most warps in a thread block. A multiprocessor's registers hold twice as many.
+constexpr int most_block_warps(int batch) { return batch == narrow_batch ? 10 : 8; }
 
-/// A cache line. Copies are fastest when source and destination have the same offset within a line.
+/// The floats that each output has for its warps' sums. An odd number of `float4`s avoids bank conflicts.
+inline constexpr int sum_slots = 12;
+
 inline constexpr int line_bytes = 128;
 
-/// The number of warps that fit in a multiprocessor's registers.
-constexpr int resident_warps(int batch) { return batch == narrow_batch ? 32 : 24; }
-
-/// A GEMV with its launch geometry. A pipeline stage holds one tile's rows: all of their groups, or as many
-/// as the block has multiplier warps for.
+/// A GEMV with its launch geometry. A stage holds one tile's rows: all of their groups, or as many as the
+/// block has warps for.
 struct planned_gemv : gemv {
-  int blocks;
   int tiles;
-  int row_bytes, group_bytes;
+  int batches;  ///< Of a dense matrix, the batches that follow each other in the sequence of tiles.
+  int row_bytes;
   int groups, stage_groups;  ///< Groups in a weight row, and in a row of one stage.
-  int codebook_bytes;
-  int stages, stage_bytes;
-  int pitch;            ///< Bytes from one row of a stage to the next.
+  int pitch;                 ///< Bytes from one row of a stage to the next.
+  int stage_at;
+  int second_stage;     ///< Bytes from the first stage's buffer to the second's, or 0 if only one fits.
+  int start_tiles;      ///< The time to start on a matrix, counted in tiles.
+  float tile_cost;      ///< The time for a tile, relative to that of the launch's other GEMVs.
+  int early_rows;       ///< The rows that a block prefetches into L2 as it starts on a matrix.
   int next_tile_bytes;  ///< Bytes of the next launch's weights to prefetch into L2 for each tile.
 };
 
-struct alignas(line_bytes) block_header {
-  int steps;                     ///< The number of stages that the block will process.
-  int first_groups[wide_batch];  ///< For each input, the index of its first `activation_group`.
-};
-
-/// The kernel's argument. Shared memory holds, in order: the `block_header`, two sets of the multipliers'
-/// partial sums (a double buffer, `set_bytes` each), the format's codebook, and the pipeline stages.
+/// The kernel's argument.
 struct gemv_plan {
-  int ends[most_jobs];  ///< For each GEMV, the index after its last thread block.
-  int multipliers, loaders;
-  int set_bytes;
-  int early_stages;  ///< The stages that a block starts to copy before its inputs are ready.
+  int count;
+  const group_list* experts;  ///< Null if all the matrices are dense.
   list_state list;
+  float dense_cost, cost_per_expert;
+  int codebook_at;
   planned_gemv gemvs[most_jobs];
-
-  static constexpr int sums_at = sizeof(block_header);
-  STRATA_HOST_DEVICE int codebook_at() const { return sums_at + 2 * set_bytes; }
-  STRATA_HOST_DEVICE int stages_at(const planned_gemv& job) const {
-    return codebook_at() + job.codebook_bytes;
-  }
 };
+
+// Shared memory holds, in order: two sets of the warps' sums (a double buffer), each warp's inputs if it does
+// not keep them in registers, the format's codebook, and the stages.
+
+constexpr int sum_set_bytes(int batch) { return batch * tile_rows * sum_slots * int{sizeof(float)}; }
+
+#ifdef STRATA_MMA
+inline constexpr int shared_input_bytes = 0;
+#else
+inline constexpr int shared_input_bytes = sizeof(activation_group);
+#endif
+
+constexpr int inputs_at(int batch, int warp) {
+  return 2 * sum_set_bytes(batch) + warp * batch * shared_input_bytes;
+}
 
 template <class T = std::byte>
 STRATA_DEVICE T* shared_at(int offset) {
   return reinterpret_cast<T*>(dynamic_shared<std::byte>() + offset);
 }
 
+/// Returns a value that is the same in all lanes, in a way that lets the compiler see so.
+STRATA_DEVICE int uniform(int value) { return shuffle(value, 0); }
+
 /// Returns `value` through a shuffle that the compiler cannot see through, which makes it keep the value in a
 /// register. It would otherwise recompute the value at each use.
 STRATA_DEVICE int kept(int value) { return shuffle(value, lane_index()); }
-STRATA_DEVICE std::byte* kept(std::byte* address) {
-  return reinterpret_cast<std::byte*>(shuffle(reinterpret_cast<std::uintptr_t>(address), lane_index()));
-}
-
-/// Given the index after each job's last thread block, returns this block's job (x) and its index in it (y).
-template <int Count>
-STRATA_DEVICE int2 job_of_block(const int (&ends)[Count]) {
-  const int block = static_cast<int>(blockIdx.x);
-  int2 found{0, block};
-#pragma unroll
-  for (int i = 0; i + 1 < Count; ++i)
-    if (block >= ends[i]) found = {i + 1, block - ends[i]};
-  return found;
-}
 
 /// Integer division by way of a fast float reciprocal. It is exact for a dividend below 2^20.
 STRATA_DEVICE int quick_quotient(int dividend, int divisor) {
@@ -93,6 +85,6 @@ STRATA_DEVICE int quick_quotient(int dividend, int divisor) {
 }
 
 template <int Batch>
-void launch_gemvs(const stream& on, int blocks, std::size_t shared_bytes, const gemv_plan& plan);
+void launch_gemvs(const stream& on, dim3 grid, int warps, std::size_t shared_bytes, const gemv_plan& plan);
 
 }  // namespace strata::detail::gpu::decode

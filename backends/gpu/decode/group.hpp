@@ -1,11 +1,15 @@
 #pragma once
 
-// The inner step of the quantised GEMV: a warp multiplies one group (256 columns) of 16 weight rows by a
-// batch of inputs, with int8 MMAs.
+// What the two versions of the quantised GEMV's inner step share. In that step a warp multiplies one group
+// (256 columns) of 16 weight rows by a batch of inputs. group_mma.hpp and group_dot4.hpp each define it, with
+// the same bits, as a class `group_gemv<Trait, Batch>` that has:
 //
-// Quad g (lanes 4g to 4g + 3) supplies weight rows g and g + 8, and its lane t receives those rows' sums for
-// MMA columns 2t and 2t + 1. In a batch of eight, each column is one input. In a batch of four, input t fills
-// both columns, so a lane has half as many scales to apply.
+//   group_gemv(lane, room, inputs)  `room` is shared memory for the warp's inputs, if it needs any
+//   first_row(), first_input()      this lane's first weight row and input; its other row is eight later
+//   load(groups, index)             takes lane n's groups[index] as the n-th input, for any number of tiles
+//   multiply(weights, put)          calls put(row, input, sum) with each `g` of quant/arithmetic.hpp,
+//   counting
+//                                   from the lane's first row and input
 
 #include "gpu/decode/grid_octets.hpp"
 
@@ -19,165 +23,75 @@ constexpr scheme scheme_of() {
 
 /// Where one lane finds its weights in shared memory.
 struct stored_group {
-  const std::byte* rows[2];  ///< The start of the group in each of the quad's two rows.
+  const std::byte* rows[2];  ///< The start of the group in each of the lane's rows.
   const void* codebook;
   int weights;  ///< Weights from the group's start to the row's end. Under 256, the group is short.
 };
 
-/// Loads the first `Count` of eight words, with 16-byte loads unless `Count` is 1.
+template <class Trait>
+STRATA_DEVICE const typename Trait::block& block_of(const stored_group& from, int row, int b) {
+  return reinterpret_cast<const typename Trait::block*>(from.rows[row])[b];
+}
+
+/// Loads `Count` words with as few loads as possible. `from` must be aligned to their size, or to 16 bytes.
 template <class Word, int Count>
-STRATA_DEVICE void load_first(Word (&to)[Count], const Word (&from)[8]) {
-  if constexpr (Count == 1) to[0] = from[0];
+STRATA_DEVICE void load_words(Word (&to)[Count], const Word* from) {
+  using unit = std::conditional_t<Count == 1, Word, std::conditional_t<Count == 2, uint2, uint4>>;
+  constexpr int each = sizeof(unit) / sizeof(Word);
 #pragma unroll
-  for (int i = 0; i < Count / 4; ++i) {
-    const uint4 four = reinterpret_cast<const uint4*>(from)[i];
-    memcpy(to + 4 * i, &four, sizeof four);
+  for (int i = 0; i < Count / each; ++i) {
+    const unit words = reinterpret_cast<const unit*>(from)[i];
+    memcpy(to + each * i, &words, sizeof words);
   }
 }
 
-/// Holds one group of a batch's activations in registers, and multiplies it by the weights of many tiles.
-template <class Trait, int Batch>
-class group_gemv {
- public:
-  /// The number of inputs for which a lane receives results.
-  static constexpr int owned = Batch / 4;
+/// Unpacks a piece for its sub-scales and minimums alone. The compiler drops the work for the unused codes.
+template <class Trait>
+STRATA_DEVICE piece scales_of(const typename Trait::block& from, int index, const void* codebook) {
+  piece result =
+      unpack_with<Trait>(from, index, static_cast<const typename Trait::codebook_entry*>(codebook));
+  if constexpr (requires { octets_of<Trait>::sub_scale(from, 0, 0); }) {
+    for (int half = 0; half < 2; ++half) result.scales[half] = octets_of<Trait>::sub_scale(from, index, half);
+  }
+  return result;
+}
 
-  STRATA_DEVICE static int supplied_input() { return lane_index() / 4 * owned / 2; }
-  STRATA_DEVICE static int own_input(int n) { return lane_index() % 4 * owned + n; }
+/// A piece's part of M in quant/arithmetic.hpp, given its entry of `activation_group::sums`.
+template <class Trait>
+STRATA_DEVICE int minimums_of(const piece& factors, std::int32_t sums) {
+  if constexpr (!Trait::has_split_scales) return factors.minimums[0] * sums;
+  return factors.minimums[0] * static_cast<std::int16_t>(sums) +
+         factors.minimums[1] * ((sums + 0x8000) >> 16);
+}
 
-  STRATA_DEVICE void load(const activation_group& supplied, const activation_group* const (&own)[owned]) {
-    const int t = lane_index() % 4;
-#pragma unroll
-    for (int pair = 0; pair < group_pieces / 2; ++pair) {
-      const uint4 words = *reinterpret_cast<const uint4*>(supplied.octets[pair][t]);
-      inputs_[2 * pair] = {words.x, words.y};
-      inputs_[2 * pair + 1] = {words.z, words.w};
-    }
-#pragma unroll
-    for (int n = 0; n < owned; ++n) {
-      load_first(input_scales_[n], own[n]->scales);
-      if constexpr (Trait::has_minimums || octets::bias != 0) load_first(input_sums_[n], own[n]->sums);
-    }
-    if constexpr (Trait::has_split_scales && owned == 1) {
-#pragma unroll
-      for (uint2& input : inputs_) input = only_half(input, lane_index() / 4 % 2);
-    }
+/// A block's I and M of quant/arithmetic.hpp, for one row and one input.
+template <class Trait>
+struct block_sums {
+  typename Trait::block_sum total = 0;
+  int minimums = 0;
+
+  /// Adds a piece of a format with sub-scales. `first` and `second` are the dot products of its halves, or
+  /// `first` is that of the whole piece if they share a scale.
+  STRATA_DEVICE void add_piece(const piece& factors, int first, int second, std::int32_t input_sums) {
+    using sum = typename Trait::block_sum;
+    total += static_cast<sum>(factors.scales[0]) * first;
+    if constexpr (Trait::has_split_scales) total += static_cast<sum>(factors.scales[1]) * second;
+    if constexpr (Trait::has_minimums) minimums += minimums_of<Trait>(factors, input_sums);
   }
 
-  /// Computes the group's sum (`g` in quant/arithmetic.hpp) for the lane's two rows and each of its inputs.
-  STRATA_DEVICE void multiply(const stored_group& from, float (&sums)[2][owned]) const {
-#pragma unroll
-    for (int b = 0; b < blocks; ++b) {
-      if (b > 0 && 2 * b == blocks && from.weights <= group_weights / 2) break;
-      block_sum totals[2][owned] = {};
-      int minimums[2][owned] = {};
-      add_block(from, b, totals, minimums);
-#pragma unroll
-      for (int i = 0; i < 2 * owned; ++i) {
-        const int row = i / owned, n = i % owned;
-        const float scale = input_scales_[n][b];
-        if constexpr (octets::surplus_bits > 0) totals[row][n] >>= octets::surplus_bits;
-        float sum = fmaf(static_cast<float>(totals[row][n]), Trait::scale(block(from, row, b)) * scale,
-                         b == 0 ? 0.0F : sums[row][n]);
-        if constexpr (Trait::has_minimums)
-          sum =
-              fmaf(-static_cast<float>(minimums[row][n]), Trait::min_scale(block(from, row, b)) * scale, sum);
-        if (b == 0 || b * Trait::weights < from.weights) sums[row][n] = sum;
-      }
-    }
+  /// Takes the whole block of a format without sub-scales.
+  STRATA_DEVICE void set(int dot_product, std::int32_t input_sums) {
+    total = dot_product + (octets_of<Trait>::bias != 0 ? input_sums : 0);
+    minimums = input_sums;
   }
 
- private:
-  using octets = octets_of<Trait>;
-  using block_sum = typename Trait::block_sum;
-  static constexpr int block_pieces = Trait::weights / piece_weights, blocks = group_pieces / block_pieces;
-
-  STRATA_DEVICE static const typename Trait::block& block(const stored_group& from, int row, int b) {
-    return reinterpret_cast<const typename Trait::block*>(from.rows[row])[b];
+  /// Returns the group's sum after this block, given the sum before it.
+  STRATA_DEVICE float added_to(float sum, float scale, float min_scale, float input_scale) const {
+    auto exact = total;
+    if constexpr (octets_of<Trait>::surplus_bits > 0) exact >>= octets_of<Trait>::surplus_bits;
+    sum = fmaf(static_cast<float>(exact), scale * input_scale, sum);
+    return Trait::has_minimums ? fmaf(-static_cast<float>(minimums), min_scale * input_scale, sum) : sum;
   }
-
-  /// Zeroes the codes of an octet that do not belong to the given half of the piece.
-  STRATA_DEVICE static uint2 only_half(uint2 octet, int half) {
-    if constexpr (octets::order == code_order::halves)
-      return {half == 0 ? octet.x : 0, half == 0 ? 0 : octet.y};
-    return lane_index() % 4 / 2 == half ? octet : uint2{};
-  }
-
-  /// Unpacks a piece for its sub-scales and minimums alone. The compiler drops the work for the unused codes.
-  STRATA_DEVICE static piece scales_of(const stored_group& from, int row, int b, int index) {
-    const auto& stored = block(from, row, b);
-    piece result =
-        unpack_with<Trait>(stored, index, static_cast<const typename Trait::codebook_entry*>(from.codebook));
-    if constexpr (requires { octets::sub_scale(stored, 0, 0); }) {
-      for (int half = 0; half < 2; ++half) result.scales[half] = octets::sub_scale(stored, index, half);
-    }
-    return result;
-  }
-
-  /// Adds one piece's integer dot products to first[2 * row + input]. If the piece's halves have separate
-  /// scales, `first` gets only the first half's, and `second` gets the other's.
-  STRATA_DEVICE void multiply_piece(const stored_group& from, int b, int index, int (&first)[4],
-                                    int (&second)[4]) const {
-    const int t = lane_index() % 4;
-    const uint2 upper = octets::octet(block(from, 0, b), index, t, from.codebook);
-    const uint2 lower = octets::octet(block(from, 1, b), index, t, from.codebook);
-    const uint2 input = inputs_[b * block_pieces + index];
-    const auto add = [&](int(&to)[4], uint2 column) {
-      mma_s8(to, {upper.x, lower.x, upper.y, lower.y}, {column.x, column.y});
-    };
-    if constexpr (!Trait::has_split_scales || owned == 1) {
-      add(first, input);
-      second[0] = first[1];
-      second[2] = first[3];
-    } else if constexpr (octets::order == code_order::halves) {
-      mma_s8(first, {upper.x, lower.x}, {input.x});
-      mma_s8(second, {upper.y, lower.y}, {input.y});
-    } else {
-      add(first, only_half(input, 0));
-      add(second, only_half(input, 1));
-    }
-  }
-
-  STRATA_DEVICE void add_block(const stored_group& from, int b, block_sum (&totals)[2][owned],
-                               int (&minimums)[2][owned]) const {
-    if constexpr (Trait::has_sub_scales) {
-#pragma unroll
-      for (int index = 0; index < block_pieces; ++index) {
-        int first[4] = {}, second[4] = {};
-        multiply_piece(from, b, index, first, second);
-#pragma unroll
-        for (int i = 0; i < 2 * owned; ++i) {
-          const int row = i / owned, n = i % owned;
-          const piece factors = scales_of(from, row, b, index);
-          totals[row][n] += static_cast<block_sum>(factors.scales[0]) * first[2 * row + n];
-          if constexpr (Trait::has_split_scales)
-            totals[row][n] += static_cast<block_sum>(factors.scales[1]) * second[2 * row + n];
-          if constexpr (Trait::has_minimums) minimums[row][n] += minimums_of(factors, input_sums_[n][index]);
-        }
-      }
-    } else {
-      int sums[4] = {}, unused[4];
-#pragma unroll
-      for (int index = 0; index < block_pieces; ++index) multiply_piece(from, b, index, sums, unused);
-#pragma unroll
-      for (int i = 0; i < 2 * owned; ++i) {
-        const int row = i / owned, n = i % owned;
-        totals[row][n] = sums[2 * row + n];
-        if constexpr (octets::bias != 0) totals[row][n] += input_sums_[n][b];
-        if constexpr (Trait::has_minimums) minimums[row][n] = input_sums_[n][b];
-      }
-    }
-  }
-
-  STRATA_DEVICE static int minimums_of(const piece& factors, std::int32_t sums) {
-    if constexpr (!Trait::has_split_scales) return factors.minimums[0] * sums;
-    return factors.minimums[0] * static_cast<std::int16_t>(sums) +
-           factors.minimums[1] * ((sums + 0x8000) >> 16);
-  }
-
-  uint2 inputs_[group_pieces];
-  std::int32_t input_sums_[owned][Trait::has_sub_scales ? group_pieces : blocks];
-  float input_scales_[owned][blocks];
 };
 
 }  // namespace strata::detail::gpu::decode

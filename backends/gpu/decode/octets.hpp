@@ -152,21 +152,30 @@ struct octets_of<formats::q6_k> : octet_layout<code_order::halves, 0, 2> {
   }
 };
 
-/// Looks up the IQ4 levels of a word's eight nibbles with byte permutes. The first eight levels are negative
-/// and the rest positive, so there are two tables of magnitudes. For a selector whose top bit is set, the
-/// permute returns the entry's sign, which is zero, so each level comes from exactly one of the tables.
+/// Looks up the levels of a word's four lowest nibbles with byte permutes. Eight levels of the table are
+/// negative, and the other eight are not, so there are two tables of magnitudes. For a selector whose top bit
+/// is set, the permute returns the entry's sign, which is zero, so each level comes from exactly one table.
+STRATA_DEVICE std::uint32_t signed_levels(uint2 positive, std::uint32_t for_positive, uint2 negative,
+                                          std::uint32_t for_negative) {
+  // `threadIdx.y` is always zero, but the compiler cannot know, so adding it keeps the tables in registers.
+  return (0x80808080U + byte_or_sign_perm(positive.x + threadIdx.y, positive.y, for_positive) -
+          byte_or_sign_perm(negative.x + threadIdx.y, negative.y, for_negative)) ^
+         0x80808080U;
+}
+
 STRATA_DEVICE uint2 iq4_octet(std::uint32_t nibbles) {
   constexpr formats::level_table levels = formats::iq4_levels();
-  const auto magnitudes = [](std::uint32_t negative) { return ~negative + each_byte; };
-  // `threadIdx.y` is always zero, but the compiler cannot know, so adding it keeps the tables in registers.
-  const std::uint32_t negative = magnitudes(levels.words[0]) + threadIdx.y,
-                      positive = levels.words[2] + threadIdx.y;
   const auto four = [&](std::uint32_t own) {
-    return (0x80808080U + byte_or_sign_perm(positive, levels.words[3], own ^ 0x8888) -
-            byte_or_sign_perm(negative, magnitudes(levels.words[1]), own)) ^
-           0x80808080U;
+    return signed_levels({levels.words[2], levels.words[3]}, own ^ 0x8888,
+                         {~levels.words[0] + each_byte, ~levels.words[1] + each_byte}, own);
   };
   return {four(nibbles), four(nibbles >> 16)};
+}
+
+STRATA_DEVICE std::uint32_t fp4_word(std::uint32_t nibbles) {
+  constexpr formats::level_table levels = formats::fp4_levels();
+  const uint2 magnitudes{levels.words[0], levels.words[1]};
+  return signed_levels(magnitudes, nibbles, magnitudes, nibbles ^ 0x8888);
 }
 
 template <>
@@ -193,17 +202,19 @@ struct octets_of<formats::iq4_xs> : octet_layout<code_order::interleaved> {
 template <>
 struct octets_of<formats::mxfp4> : octet_layout<code_order::interleaved> {
   STRATA_DEVICE static uint2 octet(const formats::mxfp4::block& from, int, int t, const void*) {
-    const std::uint32_t nibbles = word_at(from.codes, t);
-    return {formats::look_up(formats::fp4_levels(), nibbles),
-            formats::look_up(formats::fp4_levels(), nibbles >> 16)};
+    const std::uint8_t* bytes = from.codes + 4 * t;
+    return {fp4_word(bytes[0] + 256 * bytes[1]), fp4_word(bytes[2] + 256 * bytes[3])};
   }
 };
 
 template <>
 struct octets_of<formats::nvfp4> : octet_layout<code_order::halves> {
   STRATA_DEVICE static uint2 octet(const formats::nvfp4::block& from, int index, int t, const void*) {
-    const formats::level_words levels = formats::nvfp4::words_of(from, index, t);
-    return {levels.low, levels.high};
+    const std::uint32_t* codes = from.codes + 4 * index + t % 2;
+    const std::uint32_t nibbles =
+        select_bits(0x0F0F0F0FU, codes[0] >> t / 2 * 4, codes[2] << (4 - t / 2 * 4));
+    const std::uint32_t first = fp4_word(nibbles), second = fp4_word(nibbles >> 16);
+    return {byte_perm(first, second, 0x6420), byte_perm(first, second, 0x7531)};
   }
 };
 
