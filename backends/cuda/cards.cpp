@@ -13,9 +13,9 @@ namespace strata::detail::gpu {
 namespace {
 
 /// Compute capabilities, times ten. Turing is the first whose tensor cores the kernels use, and Pascal the
-/// first with `dp4a`.
+/// first with fp16 arithmetic.
 constexpr int turing = 75;
-constexpr int pascal = 61;
+constexpr int pascal = 60;
 
 #ifdef STRATA_OLD_CARDS
 constexpr int oldest_card = pascal;

@@ -72,7 +72,16 @@ STRATA_DEVICE T warp_max(T value) {
 
 /// `sum` plus the products of four signed bytes with four signed bytes.
 STRATA_DEVICE int dot4(std::uint32_t a, std::uint32_t b, int sum) {
+#if defined(__CUDA_ARCH__) && __CUDA_ARCH__ < 610
+  // The P100 lacks dp4a, but can multiply and add one signed byte of each word in an instruction.
+  asm("vmad.s32.s32.s32 %0, %1.b0, %2.b0, %0;" : "+r"(sum) : "r"(a), "r"(b));
+  asm("vmad.s32.s32.s32 %0, %1.b1, %2.b1, %0;" : "+r"(sum) : "r"(a), "r"(b));
+  asm("vmad.s32.s32.s32 %0, %1.b2, %2.b2, %0;" : "+r"(sum) : "r"(a), "r"(b));
+  asm("vmad.s32.s32.s32 %0, %1.b3, %2.b3, %0;" : "+r"(sum) : "r"(a), "r"(b));
+  return sum;
+#else
   return __dp4a(static_cast<int>(a), static_cast<int>(b), sum);
+#endif
 }
 
 /// Byte i of the result is the byte of {low, high} that the low three bits of the selector's nibble i name.
