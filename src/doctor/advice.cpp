@@ -48,12 +48,12 @@ check check_pcie(const graphics_card& card) {
 
 check check_build(const graphics_card& card, const machine& pc) {
   const std::string_view needed = backend_for(card);
-  return make_check("Build", pc.backend, verdict::problem,
-                    pc.backend == needed
-                        ? ""
-                        : fmt::format("it cannot use the GPU, which the speeds below assume; "
-                                      "take the {0} download, or build the preset {0}",
-                                      needed));
+  if (pc.backend == needed) return {"Build", pc.backend};
+  const std::string download =
+      card.maker == card_maker::intel ? "" : fmt::format("take the {} download, or ", needed);
+  return {"Build", pc.backend, verdict::problem,
+          fmt::format("it cannot use the GPU, which the speeds below assume; {}build the preset {}", download,
+                      needed)};
 }
 
 check check_cpu(const machine& pc) {
@@ -156,6 +156,7 @@ std::string in_words(bottleneck limit, const estimate& chosen) {
 }  // namespace
 
 std::string_view backend_for(const graphics_card& card) {
+  if (card.maker == card_maker::intel) return "sycl";
   return card.maker == card_maker::nvidia ? "cuda" : "hip";
 }
 

@@ -29,6 +29,11 @@ std::string spec_of(const flash_next_file& file) {
 
 std::string fault_of(const graphics_card& card, const machine& pc) {
   const bool nvidia = card.maker == card_maker::nvidia;
+  if (card.has_small_bar)
+    return "Intel's compute driver needs resizable BAR; turn on Above 4G Decoding and Resizable BAR in the "
+           "BIOS";
+  if (card.maker == card_maker::intel && card.driver.empty())
+    return "it has no render node; load i915 or xe, and give a container /dev/dri";
   if (card.driver.empty())
     return nvidia ? "nvidia-smi does not show it; install NVIDIA's driver, and restart"
                   : "its driver does not support compute; load amdgpu, and let this user or container open "

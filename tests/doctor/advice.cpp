@@ -135,6 +135,10 @@ TEST_CASE("an unusable GPU gets a remedy, and the estimate is for the CPU instea
   SUBCASE("a Radeon in a container") {
     card = {card_maker::amd, "Radeon", "", 16 * gib}, remedy = "/dev/kfd";
   }
+  SUBCASE("an Arc in a container") { card = {card_maker::intel, "Arc", "", 16 * gib}, remedy = "/dev/dri"; }
+  SUBCASE("an Arc without resizable BAR") {
+    card = {.maker = card_maker::intel, .driver = "xe", .has_small_bar = true}, remedy = "Resizable BAR";
+  }
   CHECK(says(pc, "Card", verdict::problem, remedy));
   CHECK(advise(pc).limit == bottleneck::cpu);
   CHECK(serve_command(pc, advise(pc)).ends_with("Q2_0 --device cpu"));
@@ -154,6 +158,8 @@ TEST_CASE("each weak part gets a remedy") {
     CHECK(says(pc, "Build", verdict::problem, "preset cuda"));
     pc.cards[0].maker = card_maker::amd;
     CHECK(says(pc, "Build", verdict::problem, "preset hip"));
+    pc.cards[0].maker = card_maker::intel;
+    CHECK(says(pc, "Build", verdict::problem, "; build the preset sycl"));
   }
   SUBCASE("a chipset's slot, beside an old CPU") {
     pc.cards[0].generation = 3;

@@ -74,6 +74,44 @@ TEST_CASE("a Radeon's PCIe speed is its slot's, not that of its internal switch"
   CHECK(cards[0].lanes == 4);
 }
 
+TEST_CASE("an Arc's VRAM follows from its BAR, and its PCIe speed from its switch's upstream port") {
+  const fake_system system;
+  const std::string slot = "sys/devices/pci0000:00/0000:00:01.0", upstream = slot + "/0000:01:00.0";
+  const std::string card = upstream + "/0000:02:01.0/0000:03:00.0";
+  const std::string integrated = "sys/devices/pci0000:00/0000:00:02.0";
+  system.add_pci(slot, "0x8086", "0x060400", "32.0 GT/s PCIe", 8);
+  system.add_pci(upstream, "0x8086", "0x060400", "16.0 GT/s PCIe", 8);
+  system.add_pci(upstream + "/0000:02:01.0", "0x8086", "0x060400", "2.5 GT/s PCIe", 1);
+  system.add_pci(card, "0x8086", "0x030000", "2.5 GT/s PCIe", 1);
+  system.add_pci(integrated, "0x8086", "0x030000", "Unknown", 0);
+  system.set(integrated + "/device", "0xa780");
+  system.set(card + "/drm/renderD129/dev", "226:129");
+  system.set("sys/bus/pci/drivers/xe/bind", "");
+  system.link(card + "/driver", "sys/bus/pci/drivers/xe");
+  const auto arc_with = [&](const char* id, std::string_view last_address) {
+    system.set(card + "/device", id);
+    system.set(card + "/resource", fmt::format("0x0000000078000000 0x0000000078ffffff 0x0000000000140204\n"
+                                               "0x0000000000000000 0x0000000000000000 0x0000000000000000\n"
+                                               "0x0000006800000000 {} 0x000000000014220c",
+                                               last_address));
+    const auto cards = graphics_cards(system.root);
+    REQUIRE(cards.size() == 1);
+    return cards[0];
+  };
+  CHECK(arc_with("0x56a0", "0x0000006bffffffff").driver.empty());
+
+  system.set("dev/dri/renderD129", "");
+  const graphics_card a770 = arc_with("0x56a0", "0x0000006bffffffff");
+  CHECK(a770.maker == card_maker::intel);
+  CHECK(a770.driver == "xe");
+  CHECK(a770.vram == 16ULL << 30);
+  CHECK(a770.generation == 4);
+  CHECK(a770.lanes == 8);
+  CHECK(!a770.has_small_bar);
+  CHECK(arc_with("0xe20b", "0x0000006bffffffff").vram == 12ULL << 30);
+  CHECK(arc_with("0xe20b", "0x000000680fffffff").has_small_bar);
+}
+
 TEST_CASE("the processor's name and the commit limit are read") {
   const fake_system system;
   system.set("proc/cpuinfo", "model\t\t: 97\nmodel name\t: AMD Ryzen 5 7600 6-Core Processor");

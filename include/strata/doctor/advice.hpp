@@ -35,7 +35,7 @@ struct advice {
 /// decode at least 20 tokens a second. If there is none, it recommends the smallest.
 advice advise(const machine& pc);
 
-/// The back end that can use this GPU: cuda or hip.
+/// The back end that can use this GPU: cuda, hip or sycl.
 std::string_view backend_for(const graphics_card& card);
 /// Whether the file is downloaded already, or the disk has room for it.
 bool has_room_for(const machine& pc, const flash_next_file& file);

@@ -21,7 +21,7 @@ struct drive {
 
 /// Every fact that the advice is based on. Sizes are in bytes, and rates in bytes a second.
 struct machine {
-  std::string backend = "cpu";    ///< The back end that the program was built with: cpu, cuda or hip.
+  std::string backend = "cpu";    ///< The back end that the program was built with: cpu, cuda, hip or sycl.
   int least_nvidia_driver = 525;  ///< The oldest driver that the build runs on: 525 for CUDA 12, 580 for 13.
   std::vector<graphics_card> cards;
 

@@ -13,7 +13,7 @@
 namespace strata::detail {
 
 /// The values are PCI vendor ids.
-enum class card_maker { amd = 0x1002, nvidia = 0x10de };
+enum class card_maker { amd = 0x1002, nvidia = 0x10de, intel = 0x8086 };
 
 struct graphics_card {
   card_maker maker = card_maker::nvidia;
@@ -22,11 +22,12 @@ struct graphics_card {
   std::uint64_t vram = 0;
   int generation = 0;  ///< The highest PCIe generation that both GPU and slot support, not the idle one.
   int lanes = 0;
-  int capability = 0;  ///< NVIDIA's compute capability, times ten.
+  int capability = 0;          ///< NVIDIA's compute capability, times ten.
+  bool has_small_bar = false;  ///< An Arc without resizable BAR. Its `vram` is then unknown.
 };
 
-/// Lists the AMD and NVIDIA GPUs. An NVIDIA GPU's driver and compute capability are left unset, since only
-/// nvidia-smi reports them.
+/// Lists the AMD and NVIDIA GPUs and, on Linux, Intel's discrete Arcs. An NVIDIA GPU's driver and compute
+/// capability are left unset, since only nvidia-smi reports them.
 std::vector<graphics_card> graphics_cards(std::string_view root = "/");
 
 /// How many more bytes Windows lets this process allocate for one GPU.

@@ -83,6 +83,49 @@ graphics_card card_at(const fs::path& device, card_maker maker, const fs::path& 
   return card;
 }
 
+/// The PCI device ids of the A series (Alchemist) and of the B series (Battlemage).
+bool is_arc(std::uint64_t id) { return id >> 8 == 0x56 || id >> 8 == 0xe2; }
+
+/// The size of BAR 2, the window through which the CPU reaches an Arc's VRAM. Each line of `resource` starts
+/// with a BAR's first and last address.
+std::uint64_t vram_window_of(const fs::path& device) {
+  std::ifstream in(device / "resource");
+  std::string first, last, flags;
+  for (int bar = 0; bar <= 2; ++bar) in >> first >> last >> flags;
+  return in && number_at(last) > number_at(first) ? number_at(last) - number_at(first) + 1 : 0;
+}
+
+/// Intel's drivers do not put the VRAM's size in sysfs. A resized BAR has that size, rounded up to a power of
+/// two, so only the other sizes need a table.
+std::uint64_t arc_vram(std::uint64_t id, std::uint64_t window) {
+  constexpr std::pair<std::uint64_t, std::uint64_t> gibibytes_by_id[] = {
+      {0x5691, 12},  // A730M
+      {0x56a5, 6},   // A380
+      {0x56b1, 6},   // Pro A40 and A50
+      {0x56b3, 12},  // Pro A60
+      {0xe20b, 12},  // B580
+      {0xe20c, 10},  // B570
+      {0xe211, 24},  // Pro B60
+  };
+  for (const auto& [listed, gibibytes] : gibibytes_by_id)
+    if (listed == id) return std::min(gibibytes * gib, window);
+  return window;
+}
+
+graphics_card arc_at(const fs::path& device, std::uint64_t id, const fs::path& root) {
+  graphics_card card{.maker = card_maker::intel, .name = "Intel Arc at " + device.filename().string()};
+  for (const fs::path& node : entries_of(device / "drm")) {
+    if (node.filename().string().starts_with("renderD") && is_there(root / "dev/dri" / node.filename()))
+      card.driver = real_path(device / "driver").filename();
+  }
+  const std::uint64_t window = vram_window_of(device);
+  card.has_small_bar = window > 0 && window < gib;
+  if (!card.has_small_bar) card.vram = arc_vram(id, window);
+  // The GPU, and the port of the card's own switch that leads to it, may report PCIe 1.0 x1 at any speed.
+  describe_link(card, real_path(device).parent_path().parent_path());
+  return card;
+}
+
 /// Returns the type of the file system on a device. In mountinfo the device number is the third field, and
 /// the type follows " - ".
 std::string file_system_on(std::string_view device_number, const fs::path& root) {
@@ -115,9 +158,12 @@ std::vector<graphics_card> graphics_cards(std::string_view root) {
   std::vector<graphics_card> cards;
   for (const fs::path& device : entries_of(fs::path(root) / "sys/bus/pci/devices")) {
     const auto maker = static_cast<card_maker>(number_at(first_line(device / "vendor")));
-    const bool known = maker == card_maker::amd || maker == card_maker::nvidia;
-    if (known && number_at(first_line(device / "class")) >> 16 == display_class)
+    if (number_at(first_line(device / "class")) >> 16 != display_class) continue;
+    if (maker == card_maker::amd || maker == card_maker::nvidia)
       cards.push_back(card_at(device, maker, root));
+    if (const std::uint64_t id = number_at(first_line(device / "device"));
+        maker == card_maker::intel && is_arc(id))
+      cards.push_back(arc_at(device, id, root));
   }
   return cards;
 }
