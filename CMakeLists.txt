@@ -1,7 +1,7 @@
 cmake_minimum_required(VERSION 3.25)
 project(strata VERSION 0.1.0 LANGUAGES CXX)
 
-set(STRATA_BACKEND cpu CACHE STRING "The back end that the programs run on: cpu, cuda or hip")
+set(STRATA_BACKEND cpu CACHE STRING "The back end that the programs run on: cpu, cuda, hip or sycl")
 set(STRATA_SANITIZE "" CACHE STRING "Sanitizers, as -fsanitize takes them")
 option(STRATA_BUILD_PROGRAMS "Build strata-cli and strata-server" ${PROJECT_IS_TOP_LEVEL})
 option(STRATA_BUILD_TESTS "Build the tests and benchmarks, which need the programs" ${STRATA_BUILD_PROGRAMS})

@@ -72,7 +72,7 @@ block()
   configure_package_config_file(cmake/strata-config.cmake.in strata-config.cmake
                                 INSTALL_DESTINATION ${package_folder} PATH_VARS backend_headers)
   write_basic_package_version_file(strata-config-version.cmake COMPATIBILITY AnyNewerVersion)
-  install(FILES cmake/kernel_language.cmake cmake/routing_kernel.cmake ${PROJECT_BINARY_DIR}/strata-config.cmake
-                ${PROJECT_BINARY_DIR}/strata-config-version.cmake
+  install(FILES cmake/kernel_language.cmake cmake/routing_kernel.cmake cmake/sycl_compiler.cmake
+                ${PROJECT_BINARY_DIR}/strata-config.cmake ${PROJECT_BINARY_DIR}/strata-config-version.cmake
           DESTINATION ${package_folder} COMPONENT library)
 endblock()

@@ -1,10 +1,13 @@
 include(${CMAKE_CURRENT_LIST_DIR}/kernel_language.cmake)
+if(STRATA_BACKEND STREQUAL sycl)
+  include(${CMAKE_CURRENT_LIST_DIR}/sycl_compiler.cmake)
+endif()
 
 # strata_routing_kernel(TARGET HEADER POLICY) lets TARGET run the routing policy POLICY, a type that HEADER declares, on
 # the GPU, by compiling the router's kernel for it. With the CPU back end there is nothing to compile.
 macro(strata_routing_kernel target header policy)
   if(NOT STRATA_BACKEND STREQUAL cpu)
-    if(NOT WIN32)
+    if(NOT WIN32 AND NOT STRATA_BACKEND STREQUAL sycl)
       strata_detail_enable_kernels()
     endif()
     strata_detail_add_router(${target} "${header}" "${policy}")
@@ -27,6 +30,9 @@ template void route(const stream&, const window&, const routed_layer&, const ::o
 ]])
   if(WIN32)
     strata_detail_clang_kernel(${target} ${unit})
+    return()
+  elseif(STRATA_BACKEND STREQUAL sycl)
+    strata_detail_sycl_unit(${target} ${unit})
     return()
   endif()
   target_sources(${target} PRIVATE ${unit})

@@ -32,6 +32,12 @@ has_usable_card() {
   [[ $(nvidia_card compute_cap) =~ ^([0-9]+)\.([0-9])$ ]] && ((BASH_REMATCH[1] * 10 + BASH_REMATCH[2] >= 75))
 }
 
+# Whether there is a discrete Intel Arc: a display controller with a device id of the A or B series.
+has_arc() { grep -qsE '^pci:v00008086d0000(56|E2).*bc03' /sys/bus/pci/devices/*/modalias; }
+
+# Whether Intel's SYCL compiler is in a place where cmake/sycl_compiler.cmake looks.
+has_icpx() { PATH=$PATH:build/oneapi/bin:/opt/intel/oneapi/compiler/latest/bin command -v icpx >/dev/null; }
+
 # Starts Wine's services for the rest of the script. If a test started them, they would keep its output pipe open.
 start_wine() {
   scripts/install-dependencies --wine

@@ -190,7 +190,7 @@ constexpr foreign_rule engine_rules[] = {
      "", "", one_kernel},
     {"STRATA_VERIFY_STEPPED", "1", "steps=segmented"},
     {"STRATA_PF_XMX STRATA_VERIFY_STEPPED STRATA_SYCL_A770_FAST STRATA_DOORBELL_CHECK STRATA_VERIFY_NO_HOST",
-     "", "", "has no effect: Intel GPUs are not supported"},
+     "", "", "is not needed: an Arc has one set of kernels, and its steps are always segmented"},
     {"--greedy", "", "temperature=0"},
     {"--max-new max_tokens", "N", "max-new|max-tokens"},
     {"--tokens-file", "FILE", "tokens", "", tokens_in_file, "as the ids in that file"},

@@ -37,10 +37,7 @@ int count_cards() {
 void check(cudaError_t status, std::string_view job) {
   if (status == cudaSuccess) return;
   forget_error();
-  if (status == cudaErrorMemoryAllocation) {
-    fail("the GPU has too little free memory to {}; close programs that use it, lower {}, {}", job,
-         option_name("vram_limit"), use_the_cpu());
-  }
+  if (status == cudaErrorMemoryAllocation) refuse_for_lack_of_vram(job);
   if (api::lacks_kernels(status))
     fail("this build has no kernels for the card; {}, {}", api::how_to_add_kernels, use_the_cpu());
   fail("{} could not {} ({}); check the card and its driver with {}, {}", api::name, job,
@@ -91,8 +88,7 @@ memory vendor::allocate_pinned(std::size_t bytes) {
   const cudaError_t status = cudaHostAlloc(&address, bytes + device_alignment, api::pinned_flags);
   if (status == cudaErrorMemoryAllocation) {
     forget_error();
-    fail("the system will not pin {} of RAM for the GPU; lower {}, {}", format_bytes(bytes),
-         option_name("ram_limit"), use_the_cpu());
+    refuse_to_pin(bytes);
   }
   check(status, "allocate pinned memory");
   return {static_cast<std::byte*>(address), cudaFreeHost};

@@ -1,5 +1,5 @@
 # strata_host_engines has the CPU's engines. A program links one library on top of it that defines open_engine:
-# strata::cpu, or strata::cuda or strata::hip in such a build. strata::strata is that of the chosen back end.
+# strata::cpu, or strata::cuda, strata::hip or strata::sycl in such a build. strata::strata is the chosen one.
 add_library(strata_host_engines STATIC ${CMAKE_CURRENT_LIST_DIR}/host.cpp)
 target_link_libraries(strata_host_engines PUBLIC strata_engine strata_cpu strata_text)
 # A program's own routing policy is compiled in that program, so it needs the library's floating-point rules.

@@ -9,6 +9,18 @@
 
 namespace strata::detail::gpu {
 
+#ifdef STRATA_SEGMENTED_STEPS
+
+/// The host answered before this kernel was queued, so there is nothing to wait for.
+template <class PassOn>
+STRATA_DEVICE bool await_host(const std::uint32_t*, std::uint32_t, step_alarm&, host_relay&, PassOn pass_on) {
+  pass_on();
+  sync_block();
+  return true;
+}
+
+#else
+
 /// The timeout of a wait, well short of the 2 s after which Windows' watchdog resets the driver. After a
 /// timeout, the host runs the step again.
 inline constexpr std::uint64_t host_deadline_nanoseconds = 500'000'000;
@@ -58,5 +70,7 @@ STRATA_DEVICE bool await_host(const std::uint32_t* flag, std::uint32_t ticket, s
   if (threadIdx.x == 0) store_release(&relay.outcome, outcome);
   return outcome == host_relay::answered;
 }
+
+#endif
 
 }  // namespace strata::detail::gpu

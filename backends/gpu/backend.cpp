@@ -127,6 +127,19 @@ void backend::run(const window& rows, const experts_op& op) {
   enqueue_fused("experts", [&](const stream& on) { fuser_.run_experts(on, rows, op); });
 }
 
+void backend::run(const window& rows, const fetch_op& op) {
+#ifdef STRATA_SEGMENTED_STEPS
+  // Kernels cannot read pinned experts here, but the host's plan is complete. So the copy engine fetches
+  // them, and the kernel finds that they have arrived.
+  expert_mailbox& mailbox = *op.layer.mailbox;
+  for (expert_fetch& one : std::span(mailbox.fetches, mailbox.fetch_count)) {
+    if (const std::byte* source = std::exchange(one.source, nullptr))
+      enqueue("fetch", vendor::copy, one.slot, source, op.layer.shape.packed_bytes());
+  }
+#endif
+  run_as("fetch", rows, op);
+}
+
 void backend::run_on_host(const host_experts_op& op, const std::function<void()>& meanwhile) {
   if (std::exchange(has_unflushed_work_, false)) queue_of(queue::compute).flush();
   host_->run_on_host(op, meanwhile);
@@ -134,7 +147,10 @@ void backend::run_on_host(const host_experts_op& op, const std::function<void()>
 
 void backend::for_each(int count, const std::function<void(int)>& task) { host_->for_each(count, task); }
 
-static_assert(graph_backend<backend> && vision_backend<backend> && profiling_backend<backend>);
+static_assert(vision_backend<backend> && profiling_backend<backend>);
+
+#ifndef STRATA_SEGMENTED_STEPS
+static_assert(graph_backend<backend>);
 
 backend::graph backend::capture(const std::function<void()>& work) {
   refuse_if_capturing("a capture");
@@ -159,6 +175,7 @@ void backend::replay(const graph& work) {
   compute_.flush();
   has_unflushed_work_ = false;
 }
+#endif
 
 profile backend::finish_profile() {
   profile result = profiler_ ? profiler_->finish() : profile{};

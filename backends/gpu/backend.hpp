@@ -10,8 +10,8 @@
 
 namespace strata::detail::gpu {
 
-/// The GPU back end: one GPU, plus a CPU back end for the work on the host. It is a `graph_backend`, a
-/// `vision_backend` and a `profiling_backend`.
+/// The GPU back end: one GPU, plus a CPU back end for the work on the host. It is a `vision_backend`, a
+/// `profiling_backend` and, unless its vendor defines STRATA_SEGMENTED_STEPS, a `graph_backend`.
 class backend {
  public:
   explicit backend(const backend_options& options);
@@ -73,13 +73,14 @@ class backend {
     });
   }
   void run(const window& rows, const experts_op& op);
-  void run(const window& rows, const fetch_op& op) { run_as("fetch", rows, op); }
+  void run(const window& rows, const fetch_op& op);
   void run(const window& rows, const grouped_experts_op& op) { run_as("grouped experts", rows, op); }
   void run(const window& rows, const combine_op& op);
 
   void run_on_host(const host_experts_op& op, const std::function<void()>& meanwhile = {});
   void for_each(int count, const std::function<void(int)>& task);
 
+#ifndef STRATA_SEGMENTED_STEPS
   /// A captured CUDA graph. Copies of this struct share it.
   struct graph {
     vendor::handle executable;
@@ -89,6 +90,7 @@ class backend {
   /// calls in a graph instead of running them.
   graph capture(const std::function<void()>& work);
   void replay(const graph& work);
+#endif
 
   /// Times the compute queue's operations between these two calls. A replay counts as one.
   void start_profile() { profiler_.emplace(); }

@@ -4,8 +4,19 @@
 #include <tuple>
 
 #include "strata/core/fail.hpp"
+#include "strata/core/sizes.hpp"
 
 namespace strata::detail::gpu {
+
+void refuse_for_lack_of_vram(std::string_view job) {
+  fail("the GPU has too little free memory to {}; close programs that use it, lower {}, {}", job,
+       option_name("vram_limit"), use_the_cpu());
+}
+
+void refuse_to_pin(std::size_t bytes) {
+  fail("the system will not pin {} of RAM for the GPU; lower {}, {}", format_bytes(bytes),
+       option_name("ram_limit"), use_the_cpu());
+}
 
 int choose_card(std::span<const vendor::listed_card> cards, int wanted) {
   if (cards.empty()) fail<no_usable_card>("the driver finds no graphics card; check that it is plugged in");

@@ -1,6 +1,6 @@
 #pragma once
 
-// Chooses the GPU to run on, and reports when there is none.
+// Chooses the GPU to run on, and reports when there is none or it lacks memory.
 
 #include <span>
 #include <string>
@@ -23,6 +23,10 @@ class no_usable_card : public error {
 
   std::string cause;  ///< The problem and its remedy, without the advice to use the CPU.
 };
+
+/// Both throw `error`. `job` completes "the GPU has too little free memory to ...".
+[[noreturn]] void refuse_for_lack_of_vram(std::string_view job);
+[[noreturn]] void refuse_to_pin(std::size_t bytes);
 
 /// Returns the index of the GPU to use: `wanted` or, if that is `best_card`, the usable one with the most
 /// dedicated memory. Throws `no_usable_card`.

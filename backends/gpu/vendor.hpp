@@ -38,7 +38,8 @@ struct card {
   stream limits;           ///< The device's limits. Its `handle` is null.
 };
 
-/// Starts the runtime on a listed card that has no problem, loads every kernel, and selects the card.
+/// Starts the runtime on a listed card that has no problem, and selects the card. If there are graphs, it
+/// also loads every kernel.
 card open(int device);
 
 /// The calls below, and launches, apply to the device that their thread selected last.
@@ -51,7 +52,7 @@ std::optional<card_budgets> budgets(const card& opened);
 /// The memory is not zeroed.
 memory allocate(std::size_t bytes);
 memory allocate_pinned(std::size_t bytes);
-/// Returns null if the system refuses to pin the pages.
+/// Returns null if the system refuses to pin the pages. With STRATA_SEGMENTED_STEPS, only `copy` reads them.
 memory pin(std::byte* pages, std::size_t bytes);
 
 /// Creates a non-blocking stream, which does not synchronise with the default stream.
@@ -69,6 +70,9 @@ bool happened(const handle& event);
 void wait(const handle& event);
 void hold(const stream& on, const handle& event);
 double seconds_between(const handle& earlier, const handle& later);
+
+// A vendor whose kernels cannot safely wait for the host defines STRATA_SEGMENTED_STEPS, and leaves out the
+// next two. Its back end has no graphs, so the host answers each MoE layer before it queues the rest.
 
 /// Captures the launches that `work` makes, and returns them as a graph that is ready to replay.
 handle capture(const stream& on, const std::function<void()>& work);

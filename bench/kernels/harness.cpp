@@ -57,16 +57,21 @@ std::vector<matrix> stopwatch::rotation(const host_matrix& weights, std::size_t 
 }
 
 double stopwatch::time(std::string_view label, cost each, const std::function<void(int)>& work, int calls) {
-  const auto graph = backend.capture([&] {
+  const auto all_calls = [&] {
     for (int call = 0; call < calls; ++call) work(call);
-  });
+  };
+#ifdef STRATA_SEGMENTED_STEPS
+  const auto replay = all_calls;
+#else
+  const auto replay = [this, graph = backend.capture(all_calls)] { backend.replay(graph); };
+#endif
   std::array<double, 5> replays{};
   for (double& seconds : replays) {
     // The untimed replay keeps the GPU busy while the host launches the timed one.
-    backend.replay(graph);
+    replay();
     backend.start_profile();
-    backend.replay(graph);
-    seconds = backend.finish_profile().front().second / calls;
+    replay();
+    for (const auto& [operation, spent] : backend.finish_profile()) seconds += spent / calls;
   }
   std::sort(replays.begin(), replays.end());
   const double seconds = replays[replays.size() / 2];

@@ -105,6 +105,7 @@ TEST_CASE("a profile has one entry for each kind of operation") {
   CHECK(profile[0].second > 0);
 }
 
+#ifndef STRATA_SEGMENTED_STEPS
 TEST_CASE("a captured graph does its work when replayed, with the data of that time") {
   workbench bench(the_gpu());
   float* from = bench.pinned(2);
@@ -121,10 +122,13 @@ TEST_CASE("a captured graph does its work when replayed, with the data of that t
     CHECK(bench.download(to, 2) == std::vector<float>{value, 0});
   }
 }
+#endif
 
 TEST_CASE("the back end still works after refusing a capture, an allocation or a pin") {
   workbench bench(the_gpu());
+#ifndef STRATA_SEGMENTED_STEPS
   CHECK_THROWS_AS(bench.backend.capture([&] { bench.finish(); }), error);
+#endif
   CHECK_THROWS_AS(bench.backend.allocate(2 * bench.backend.info().total_bytes), error);
   CHECK_THROWS_AS(gpu::backend({.device = 1000}), error);
   CHECK(bench.backend.pin(nullptr, page_size()) == nullptr);

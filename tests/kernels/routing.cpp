@@ -229,6 +229,7 @@ TEST_CASE("after an alarm nothing waits or is copied") {
   }
 }
 
+#ifndef STRATA_SEGMENTED_STEPS
 TEST_CASE("a captured window waits for a polling host, step after step") {
   constexpr int rows = 4;
   const expert_shape shape = shape_of(64, 10, 2560);
@@ -278,6 +279,7 @@ TEST_CASE("a captured window that no host answers raises the alarm at its deadli
   bench.finish();
   CHECK(routed.layer.alarm->state == step_alarm::deadline_passed);
 }
+#endif
 
 }  // namespace
 }  // namespace strata::test

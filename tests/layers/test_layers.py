@@ -34,7 +34,7 @@ PLAIN_DATA = {"options.hpp", "generation.hpp", "moe/eviction.hpp"}
 ONLY_IN_PROGRAMS = re.compile(r"(boost/beast|CLI)/")
 SYSTEM_CALLS = re.compile(r"(sys/.*|unistd|fcntl|windows|liburing|sched|pthread)\.h")
 STRING_LITERAL = re.compile(r'"(?:\\.|[^"\\\n])*"')
-OF_A_VENDOR = re.compile(r"cuda.*\.h|hip/.*\.h")
+OF_A_VENDOR = re.compile(r"cuda.*\.h|hip/.*\.h|sycl/.*\.hpp")
 
 
 def sources(*folders):

@@ -51,7 +51,7 @@ class Selftest(unittest.TestCase):
 
     @unittest.skipIf(BACKEND == "cpu", "this build has no GPU back end")
     def test_a_missing_card_says_how_to_run_without_it(self):
-        done = selftest(CUDA_VISIBLE_DEVICES="-1", HIP_VISIBLE_DEVICES="-1")
+        done = selftest(CUDA_VISIBLE_DEVICES="-1", HIP_VISIBLE_DEVICES="-1", ONEAPI_DEVICE_SELECTOR="!*:*")
         self.assertEqual(done.returncode, 1)
         self.assertIn("--device cpu", done.stderr)
 

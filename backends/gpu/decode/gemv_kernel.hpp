@@ -2,6 +2,8 @@
 
 // The quantised GEMV kernel. gemv_plan.hpp describes how the work is divided.
 
+#include <algorithm>
+
 #include "gpu/decode/gemv_pipeline.hpp"
 #include "gpu/decode/group_dot4.hpp"
 #include "gpu/decode/group_mma.hpp"
@@ -100,18 +102,24 @@ STRATA_DEVICE gemv_run run_of(const planned_gemv& job, int batch, int first_tile
           bits_as<uint2>(group.selections)};
 }
 
-template <int Batch>
+/// Unless `Only` is void, this skips a run of any other format than the one with that trait.
+template <int Batch, class Only>
 STRATA_DEVICE void do_run(const gemv_plan& plan, const planned_gemv& job, const gemv_run& run) {
   prefetch_range(run.weights(job), min(run.rows, job.early_rows) * job.row_bytes);
-  switch (job.weights.format) {
+  if constexpr (std::is_void_v<Only>) {
+    switch (job.weights.format) {
 #define STRATA_CASE(name, id, count, bytes)             \
   case weight_format::name:                             \
     multiply_run<formats::name, Batch>(plan, job, run); \
     break;
-    STRATA_QUANTISED_FORMATS(STRATA_CASE)
+      STRATA_QUANTISED_FORMATS(STRATA_CASE)
 #undef STRATA_CASE
-    default:
-      __builtin_unreachable();
+      default:
+        __builtin_unreachable();
+    }
+  } else {
+    if (job.weights.format != format_of<Only>) return;
+    multiply_run<Only, Batch>(plan, job, run);
   }
   // This keeps the memory bus busy between this launch and the next.
   prefetch_range(run.matrix + (job.experts.next_offset - job.experts.offset) +
@@ -122,7 +130,7 @@ STRATA_DEVICE void do_run(const gemv_plan& plan, const planned_gemv& job, const 
   add_to_residual(job, run);
 }
 
-template <int Batch>
+template <int Batch, class Only = void>
 __global__ void __launch_bounds__(most_block_warps(Batch) * warp_size, 2)
     multiply_quantised(const __grid_constant__ gemv_plan plan) {
   if (plan.experts && plan.list == list_state::changing) await_inputs();
@@ -154,7 +162,8 @@ __global__ void __launch_bounds__(most_block_warps(Batch) * warp_size, 2)
     if (first < end) {
       const int batch = quick_quotient(first, period), origin = batch * period + job.start_tiles;
       const int first_tile = max(first - origin, 0), end_tile = min(end - origin, job.tiles);
-      if (first_tile < end_tile) do_run<Batch>(plan, job, run_of<Batch>(job, batch, first_tile, end_tile));
+      if (first_tile < end_tile)
+        do_run<Batch, Only>(plan, job, run_of<Batch>(job, batch, first_tile, end_tile));
       first = origin + job.tiles;
       if (first < end) continue;
     }
@@ -168,7 +177,21 @@ __global__ void __launch_bounds__(most_block_warps(Batch) * warp_size, 2)
 
 template <int Batch>
 void launch_gemvs(const stream& on, dim3 grid, int warps, std::size_t shared_bytes, const gemv_plan& plan) {
+#ifdef STRATA_COMPILED_AT_LAUNCH
+  // A kernel with every format would take the driver minutes to compile, so each format has a launch.
+  for (const planned_gemv* job = plan.gemvs; job < plan.gemvs + plan.count; ++job) {
+    const auto is_alike = [&](const planned_gemv& other) {
+      return other.weights.format == job->weights.format;
+    };
+    if (std::any_of(plan.gemvs, job, is_alike)) continue;
+    with_format(job->weights.format, [&](auto trait) {
+      launch(on, entry_point<multiply_quantised<Batch, decltype(trait)>>, grid, warps * warp_size,
+             shared_bytes, plan);
+    });
+  }
+#else
   launch(on, entry_point<multiply_quantised<Batch>>, grid, warps * warp_size, shared_bytes, plan);
+#endif
 }
 
 }  // namespace strata::detail::gpu::decode
