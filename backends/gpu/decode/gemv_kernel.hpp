@@ -148,8 +148,12 @@ __global__ void __launch_bounds__(most_block_warps(Batch) * warp_size, 2)
   float cost_before = 0;
 #pragma unroll 1
   for (int index = 0, first = 0; index < plan.count;) {
+#ifdef __HIP__
     // With a reference, the argument would have so many uses that clang copied all of it to scratch memory.
     const planned_gemv job = plan.gemvs[index];
+#else
+    const planned_gemv& job = plan.gemvs[index];
+#endif
     const int period = job.start_tiles + job.tiles,
               count = (job.experts.list ? experts : job.batches) * period;
     const auto first_of_block = [&](unsigned block) {
