@@ -1,5 +1,6 @@
 #include <cmath>
 #include <map>
+#include <span>
 #include <thread>
 
 #include "gpu/moe_work_list.hpp"
