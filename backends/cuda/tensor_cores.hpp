@@ -1,20 +1,17 @@
 #pragma once
 
-// Tensor-core matmuls and asynchronous copies: the last part of device.hpp. gpu/portable.hpp describes the
-// fragments' layout, and has the fallbacks for GPUs that lack an instruction.
+// Tensor-core matmuls and asynchronous copies: the last part of device.hpp.
+//
+// Fragments are laid out as in PTX's mma. A matmul's inner dimension is one or two halves of four 32-bit
+// words. With g = lane / 4 and t = lane % 4, in half h, a[2h] is word t of row g, a[2h + 1] is word t of row
+// g + 8, and b[h] is word t of column g. The sums c are at (row, column) (g, 2t), (g, 2t + 1), (g + 8, 2t)
+// and (g + 8, 2t + 1).
 
 #include "gpu/portable.hpp"
 
 namespace strata::detail::gpu {
 
-#if defined(STRATA_PORTABLE_KERNELS)
-
-using portable::load_fragments;
-using portable::load_fragments_transposed;
-using portable::mma_f16;
-using portable::mma_s8;
-
-#else
+#ifndef STRATA_PORTABLE_KERNELS
 
 // A device.hpp says which matrix instructions there are: NVIDIA's (STRATA_MMA), AMD's (STRATA_WMMA, see
 // gpu/matrix/wmma.hpp) or neither. Only STRATA_MMA may affect a launch, since a build for Radeons compiles
@@ -75,6 +72,8 @@ STRATA_DEVICE void mma_f16(float (&c)[4], const std::uint32_t (&a)[4], const std
 #endif
 }
 
+/// Loads four 8 x 8 matrices from shared memory. Lane 8m + r passes the address of row r (16 bytes) of matrix
+/// m. Fragment m receives word t of that matrix's row g.
 STRATA_DEVICE void load_fragments(std::uint32_t (&fragments)[4], const void* shared_row) {
   asm volatile("ldmatrix.sync.aligned.m8n8.x4.shared.b16 {%0, %1, %2, %3}, [%4];"
                : "=r"(fragments[0]), "=r"(fragments[1]), "=r"(fragments[2]), "=r"(fragments[3])
@@ -82,6 +81,7 @@ STRATA_DEVICE void load_fragments(std::uint32_t (&fragments)[4], const void* sha
                : "memory");
 }
 
+/// Likewise, but fragment m receives 16-bit value g of rows 2t and 2t + 1 of matrix m.
 STRATA_DEVICE void load_fragments_transposed(std::uint32_t (&fragments)[4], const void* shared_row) {
   asm volatile("ldmatrix.sync.aligned.m8n8.x4.trans.shared.b16 {%0, %1, %2, %3}, [%4];"
                : "=r"(fragments[0]), "=r"(fragments[1]), "=r"(fragments[2]), "=r"(fragments[3])
@@ -96,9 +96,13 @@ STRATA_DEVICE void load_fragments_transposed(std::uint32_t (&fragments)[4], cons
 using portable::await_copies;
 using portable::commit_copies;
 using portable::copy_async16;
-using portable::mma_bf16;
 
 inline constexpr bool has_bf16_mma = false;
+
+/// Kernels call this only if `has_bf16_mma`.
+STRATA_DEVICE void mma_bf16(float (&)[4], const std::uint32_t (&)[4], const std::uint32_t (&)[2]) {
+  __trap();
+}
 
 #else
 

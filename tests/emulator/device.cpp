@@ -54,7 +54,7 @@ void unpack(std::uint32_t word, Wide* to) {
   for (const Element element : elements) *to++ = widen(element);
 }
 
-/// Emulates one MMA for a whole warp. gpu/portable.hpp describes the fragments' layout.
+/// Emulates one MMA for a whole warp. cuda/tensor_cores.hpp describes the fragments' layout.
 template <class Element, class Sum, int Halves>
 void multiply_all(void* const* operands) {
   emulator::require_whole_warp(operands);

@@ -11,11 +11,14 @@ endfunction()
 
 if(TARGET strata_gpu_emulated)
   strata_kernel_suite(emulated-gpu strata_gpu_emulated)
-  # These are built and run by scripts/long/emulated-cards.
+  # The same for other kinds of GPU. scripts/long/emulated-cards builds and runs those that are no test here.
   foreach(kind rdna3 rdna4 portable)
-    add_executable(test-emulated-${kind} EXCLUDE_FROM_ALL)
-    target_link_libraries(test-emulated-${kind} PRIVATE tests-emulated-gpu strata_gpu_emulated_${kind})
+    add_executable(test-emulated-${kind})
+    target_link_libraries(test-emulated-${kind}
+      PRIVATE tests-emulated-gpu strata_gpu_emulated_without_mma strata_gpu_emulated_${kind})
   endforeach()
+  set_target_properties(test-emulated-rdna4 test-emulated-portable PROPERTIES EXCLUDE_FROM_ALL ON)
+  add_test(NAME emulated-rdna3 COMMAND test-emulated-rdna3)
 endif()
 if(TARGET strata_gpu)
   strata_kernel_suite(gpu-kernels strata_gpu)
