@@ -18,7 +18,7 @@ macro(strata_detail_enable_kernels)
   else()
     # nvcc includes its runtime's header unasked, and kernels read one type as another. Clang keeps denormals and
     # rounds division and square roots correctly by default, but it contracts.
-    set(strata_kernel_flags --include=hip/hip_runtime.h -fno-strict-aliasing -ffp-contract=off)
+    set(strata_kernel_flags --include=hip/prelude.hpp -fno-strict-aliasing -ffp-contract=off)
     # It also warns of every loop that it may not unroll, as it has a shuffle and no fixed count.
     list(APPEND strata_kernel_flags -Wall -Wno-missing-braces -Wno-pass-failed)
     # From release 18 Clang puts a template's concept into its symbol, and GCC before 14, in the caller, does not.
