@@ -72,12 +72,24 @@ __global__ void __launch_bounds__(threads) shortlist_kernel(shortlist_op op, sig
   for (int at = lane_index(); at < row_bytes; at += warp_size) to[at] = from[at];
 }
 
+__global__ void do_nothing() {}
+
+/// A GEMV may read its weights before the previous kernel has ended, as they are usually constant. After a
+/// kernel that writes weights, a launch that may not start early holds it back.
+void publish_weights(const stream& on) {
+  if (!on.overlaps_launches) return;
+  stream in_order = on;
+  in_order.overlaps_launches = false;
+  launch(in_order, entry_point<do_nothing>, 1, warp_size, 0);
+}
+
 }  // namespace
 
 void run(const stream& on, const window& /*rows*/, const shortlist_op& op) {
   const sign_layout layout = sign_layout::of(op.head);
   launch(on, entry_point<shortlist_kernel>, ceil_div(layout.buckets, warps), threads, op.head.columns, op, layout,
          static_cast<int>(op.head.row_bytes()));
+  publish_weights(on);
 }
 
 }  // namespace strata::detail::gpu
