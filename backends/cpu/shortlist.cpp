@@ -24,7 +24,8 @@ std::vector<byte_sums> tables_for(std::span<const float> input) {
     const auto code = static_cast<std::int8_t>(quantise_activation(input[column], step));
     // A byte's bits come in ascending order, so the entries for the lower bits are complete.
     byte_sums& sums = tables[column / word_signs * 4 + bit / 8];
-    for (int lower = 0; lower < below; ++lower) sums[below + lower] = static_cast<std::int16_t>(sums[lower] + code);
+    for (int lower = 0; lower < below; ++lower)
+      sums[below + lower] = static_cast<std::int16_t>(sums[lower] + code);
   }
   return tables;
 }
@@ -44,7 +45,8 @@ void backend::run(const window& /*rows*/, const shortlist_op& op) {
         for (int byte = 0; byte < 4; ++byte) scores[place] += sums[byte][signs[place] >> 8 * byte & 0xFF];
     }
     const int places = ceil_div(op.head.rows - bucket, layout.buckets);
-    const int token = layout.token(bucket, static_cast<int>(std::max_element(scores, scores + places) - scores));
+    const int token =
+        layout.token(bucket, static_cast<int>(std::max_element(scores, scores + places) - scores));
     op.tokens[bucket] = token;
     std::memcpy(op.rows + bucket * row_bytes, op.head.data + token * row_bytes, row_bytes);
   });

@@ -44,7 +44,8 @@ STRATA_DEVICE void list_fetched(moe_work_list& work_list, const fetch_plan& plan
 STRATA_DEVICE void copy_experts(const fetch_plan& plan, int units) {
   constexpr int tile_units = threads * loads_in_flight;
   const int tiles = ceil_div(units, tile_units);
-  for (int tile = static_cast<int>(blockIdx.x); tile < tiles * plan.count; tile += static_cast<int>(gridDim.x)) {
+  for (int tile = static_cast<int>(blockIdx.x); tile < tiles * plan.count;
+       tile += static_cast<int>(gridDim.x)) {
     const auto* source = reinterpret_cast<const uint4*>(plan.fetches[tile / tiles].source);
     if (!source) continue;
     auto* slot = reinterpret_cast<uint4*>(plan.fetches[tile / tiles].slot);
@@ -61,8 +62,7 @@ STRATA_DEVICE void copy_experts(const fetch_plan& plan, int units) {
   }
 }
 
-__global__ void __launch_bounds__(threads)
-    fetch_kernel(routed_layer layer, int selections, int units) {
+__global__ void __launch_bounds__(threads) fetch_kernel(routed_layer layer, int selections, int units) {
   STRATA_SHARED(plan, fetch_plan);
   release_dependents();
   await_inputs();
@@ -86,8 +86,8 @@ __global__ void __launch_bounds__(threads)
 void run(const stream& on, const window& rows, const fetch_op& op) {
   const auto units = static_cast<int>(op.layer.shape.packed_bytes() / sizeof(uint4));
   const int copiers = min(blocks, ceil_div(units, threads * loads_in_flight));
-  launch(on, entry_point<fetch_kernel>, copiers, threads, 0,
-         op.layer, rows.rows * op.layer.shape.top_k, units);
+  launch(on, entry_point<fetch_kernel>, copiers, threads, 0, op.layer, rows.rows * op.layer.shape.top_k,
+         units);
 }
 
 }  // namespace strata::detail::gpu

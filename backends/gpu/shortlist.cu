@@ -28,7 +28,8 @@ STRATA_DEVICE void round_input(const shortlist_op& op, std::int8_t* codes) {
 }
 
 /// Returns the place of the bucket's best token.
-STRATA_DEVICE int best_place(const shortlist_op& op, const sign_layout& layout, int bucket, const uint4* codes) {
+STRATA_DEVICE int best_place(const shortlist_op& op, const sign_layout& layout, int bucket,
+                             const uint4* codes) {
   // The bits stay where they are in their bytes, so sums[t][j] is 2^j times too great. Bit 7 counts as -128.
   int sums[lane_tokens][8] = {};
 #pragma unroll 4
@@ -57,7 +58,8 @@ STRATA_DEVICE int best_place(const shortlist_op& op, const sign_layout& layout, 
   return ~warp_max(best) & (bucket_tokens - 1);
 }
 
-__global__ void __launch_bounds__(threads) shortlist_kernel(shortlist_op op, sign_layout layout, int row_bytes) {
+__global__ void __launch_bounds__(threads)
+    shortlist_kernel(shortlist_op op, sign_layout layout, int row_bytes) {
   release_dependents();
   await_inputs();
   uint4* codes = dynamic_shared<uint4>();
@@ -87,8 +89,8 @@ void publish_weights(const stream& on) {
 
 void run(const stream& on, const window& /*rows*/, const shortlist_op& op) {
   const sign_layout layout = sign_layout::of(op.head);
-  launch(on, entry_point<shortlist_kernel>, ceil_div(layout.buckets, warps), threads, op.head.columns, op, layout,
-         static_cast<int>(op.head.row_bytes()));
+  launch(on, entry_point<shortlist_kernel>, ceil_div(layout.buckets, warps), threads, op.head.columns, op,
+         layout, static_cast<int>(op.head.row_bytes()));
   publish_weights(on);
 }
 

@@ -118,7 +118,8 @@ TEST_CASE("a draft from a shortlist has its token's exact logit, and is among th
     const std::span<const float> logits = whole.logits(0);
     const detail::candidate drafted = reduced.best(0).best[0];
     CHECK(drafted.logit == doctest::Approx(logits[drafted.token]));
-    const auto above = std::ranges::count_if(logits, [&](float logit) { return logit > logits[drafted.token]; });
+    const auto above =
+        std::ranges::count_if(logits, [&](float logit) { return logit > logits[drafted.token]; });
     shares_above.push_back(static_cast<double>(above) / static_cast<double>(logits.size()));
   }
   // The few tokens of this model's shortlist would leave a fifth of the vocabulary above them by chance.

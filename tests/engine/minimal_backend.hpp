@@ -54,8 +54,8 @@ class minimal_backend {
 
   template <one_of<api::embed_op, api::project_op, api::project_heads_op, api::sinkhorn_connection_op,
                    api::add_residual_op, api::norm_op, api::hyper_connection_op, api::ngram_op, api::delta_op,
-                   api::attention_op, api::draft_input_op, api::top_k_op, api::shortlist_op, api::experts_op, api::fetch_op,
-                   api::grouped_experts_op, api::combine_op>
+                   api::attention_op, api::draft_input_op, api::top_k_op, api::shortlist_op, api::experts_op,
+                   api::fetch_op, api::grouped_experts_op, api::combine_op>
                 Operation>
   void run(const api::window& rows, Operation op) {
     if constexpr (std::same_as<Operation, api::add_residual_op>) {

@@ -8,8 +8,7 @@
 //   first_row(), first_input()      this lane's first weight row and input; its other row is eight later
 //   load(groups, index)             takes lane n's groups[index] as the n-th input, for any number of tiles
 //   multiply(weights, put)          calls put(row, input, sum) with each `g` of quant/arithmetic.hpp,
-//   counting
-//                                   from the lane's first row and input
+//                                   counting from the lane's first row and input
 
 #include "gpu/decode/grid_octets.hpp"
 

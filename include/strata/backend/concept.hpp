@@ -93,67 +93,66 @@ concept routes = requires(B& backend, const window& rows, const routed_layer& la
 /// `backends::cpu` and `backends::gpu` satisfy it. Another back end may hold a `backends::cpu` and forward
 /// any of these members to it, typically `run_on_host` and `for_each`.
 template <class B>
-concept backend = std::constructible_from<B, const backend_options&> &&
-                  // `run(window, operation)` for each of these.
-                  runs<B, embed_op, project_op, project_heads_op, add_residual_op, norm_op,
-                       hyper_connection_op, sinkhorn_connection_op, ngram_op, delta_op, attention_op,
-                       draft_input_op, top_k_op, shortlist_op, experts_op, fetch_op, grouped_experts_op, combine_op> &&
-                  // `route(window, layer, policy)` writes the layer's `selections` and `weights` by the steps
-                  // of routing/exact.hpp, and then copies the selections to the layer's `expert_mailbox` for
-                  // the host, if it has one. Prefill ignores the policy and routes exactly. Besides the
-                  // engine's own policy it must take these two, since any request may ask for `tunable`
-                  // routing, which combines the built-in lossy policies (routing/lossy.hpp).
-                  routes<B, routing::exact> && routes<B, routing::tunable> &&
-                  requires(B& device, void* to, const void* from, std::byte* pages, const std::byte* packed,
-                           std::size_t bytes, queue in, fence point, const window& rows,
-                           const model_shape& shape, const matrix& weights, const host_experts_op& on_host,
-                           const std::function<void(int)>& task, const std::function<void()>& meanwhile) {
-                    { device.info() } -> std::same_as<device_info>;
+concept backend =
+    std::constructible_from<B, const backend_options&> &&
+    // `run(window, operation)` for each of these.
+    runs<B, embed_op, project_op, project_heads_op, add_residual_op, norm_op, hyper_connection_op,
+         sinkhorn_connection_op, ngram_op, delta_op, attention_op, draft_input_op, top_k_op, shortlist_op,
+         experts_op, fetch_op, grouped_experts_op, combine_op> &&
+    // `route(window, layer, policy)` writes the layer's `selections` and `weights` by the steps
+    // of routing/exact.hpp, and then copies the selections to the layer's `expert_mailbox` for
+    // the host, if it has one. Prefill ignores the policy and routes exactly. Besides the
+    // engine's own policy it must take these two, since any request may ask for `tunable`
+    // routing, which combines the built-in lossy policies (routing/lossy.hpp).
+    routes<B, routing::exact> && routes<B, routing::tunable> &&
+    requires(B& device, void* to, const void* from, std::byte* pages, const std::byte* packed,
+             std::size_t bytes, queue in, fence point, const window& rows, const model_shape& shape,
+             const matrix& weights, const host_experts_op& on_host, const std::function<void(int)>& task,
+             const std::function<void()>& meanwhile) {
+      { device.info() } -> std::same_as<device_info>;
 
-                    // Both return zeroed memory at a multiple of `device_alignment`. Pinned memory is host
-                    // RAM that the device reaches at the same address.
-                    { device.allocate(bytes) } -> std::same_as<memory>;
-                    { device.allocate_pinned(bytes) } -> std::same_as<memory>;
-                    // Pins existing host pages until the result is destroyed. The result points to the
-                    // device's address for them, or is null if they cannot be pinned.
-                    { device.pin(pages, bytes) } -> std::same_as<memory>;
+      // Both return zeroed memory at a multiple of `device_alignment`. Pinned memory is host
+      // RAM that the device reaches at the same address.
+      { device.allocate(bytes) } -> std::same_as<memory>;
+      { device.allocate_pinned(bytes) } -> std::same_as<memory>;
+      // Pins existing host pages until the result is destroyed. The result points to the
+      // device's address for them, or is null if they cannot be pinned.
+      { device.pin(pages, bytes) } -> std::same_as<memory>;
 
-                    // Scratch bytes that suffice for any operation on that many tokens, at positions below
-                    // `context`.
-                    {
-                      B::workspace_bytes(shape, pass::decode, rows.rows, rows.context)
-                    } -> std::same_as<std::size_t>;
-                    // The size of `routed_layer::work_list`, the scratch that a MoE layer's operations share
-                    // in decode.
-                    { B::work_list_bytes(shape.experts) } -> std::same_as<std::size_t>;
-                    // The device memory that a dense matrix needs. `load_matrix` fills `weights.data` from
-                    // the tensor's bytes as a GGUF stores them, and returns when done.
-                    { B::matrix_bytes(weights) } -> std::same_as<std::size_t>;
-                    device.load_matrix(weights, packed);
+      // Scratch bytes that suffice for any operation on that many tokens, at positions below
+      // `context`.
+      { B::workspace_bytes(shape, pass::decode, rows.rows, rows.context) } -> std::same_as<std::size_t>;
+      // The size of `routed_layer::work_list`, the scratch that a MoE layer's operations share
+      // in decode.
+      { B::work_list_bytes(shape.experts) } -> std::same_as<std::size_t>;
+      // The device memory that a dense matrix needs. `load_matrix` fills `weights.data` from
+      // the tensor's bytes as a GGUF stores them, and returns when done.
+      { B::matrix_bytes(weights) } -> std::same_as<std::size_t>;
+      device.load_matrix(weights, packed);
 
-                    // Blocking copies from and to any host RAM, pinned or not, ordered after the work in the
-                    // compute queue. The engine takes pointers to these two members, so they must be neither
-                    // static nor overloaded.
-                    (device.*&B::upload)(to, from, bytes);
-                    (device.*&B::download)(to, from, bytes);
+      // Blocking copies from and to any host RAM, pinned or not, ordered after the work in the
+      // compute queue. The engine takes pointers to these two members, so they must be neither
+      // static nor overloaded.
+      (device.*&B::upload)(to, from, bytes);
+      (device.*&B::download)(to, from, bytes);
 
-                    // Queues a copy. Either end may be in device or pinned memory.
-                    device.copy(in, to, from, bytes);
-                    // Queues the zeroing of device memory.
-                    device.clear(to, bytes);
-                    // Returns a fence that is reached when all the work now in the queue is done.
-                    { device.mark(in) } -> std::same_as<fence>;
-                    { device.reached(point) } -> std::same_as<bool>;
-                    device.wait(point);      // Blocks the calling thread until the fence is reached.
-                    device.hold(in, point);  // Makes the queue's later work wait for the fence.
+      // Queues a copy. Either end may be in device or pinned memory.
+      device.copy(in, to, from, bytes);
+      // Queues the zeroing of device memory.
+      device.clear(to, bytes);
+      // Returns a fence that is reached when all the work now in the queue is done.
+      { device.mark(in) } -> std::same_as<fence>;
+      { device.reached(point) } -> std::same_as<bool>;
+      device.wait(point);      // Blocks the calling thread until the fence is reached.
+      device.hold(in, point);  // Makes the queue's later work wait for the fence.
 
-                    // Work for the host's threads, in which the calling thread takes part. Both return when
-                    // done. `run_on_host` calls `meanwhile`, unless that is empty, on the calling thread
-                    // every few microseconds, and `meanwhile` may call neither of the two. `for_each(count,
-                    // task)` calls `task` once with each index below `count`.
-                    device.run_on_host(on_host, meanwhile);
-                    device.for_each(1, task);
-                  };
+      // Work for the host's threads, in which the calling thread takes part. Both return when
+      // done. `run_on_host` calls `meanwhile`, unless that is empty, on the calling thread
+      // every few microseconds, and `meanwhile` may call neither of the two. `for_each(count,
+      // task)` calls `task` once with each index below `count`.
+      device.run_on_host(on_host, meanwhile);
+      device.for_each(1, task);
+    };
 
 /// Optional: a back end that can capture its compute queue once and replay it many times, like a CUDA graph.
 /// `capture` calls `work`, and returns what that added to the compute queue instead of running it.

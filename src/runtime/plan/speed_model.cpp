@@ -82,7 +82,8 @@ double expected_decode_rate(const machine_survey& survey) {
   const double cores = estimate_cpu_bandwidth(plan.device.threads, plan.device.isa, rates.host);
   const double measured_disk = plan.store.drive.bytes_per_second;
   const speed_inputs pc{
-      .rates = plan.device.is_host ? bandwidths{.host = rates.gemv} : bandwidths{rates.gemv, rates.pcie, cores},
+      .rates =
+          plan.device.is_host ? bandwidths{.host = rates.gemv} : bandwidths{rates.gemv, rates.pcie, cores},
       .disk_bandwidth = measured_disk > 0 ? measured_disk : calibration::assumed_disk_bandwidth[0],
       .vram_share = plan.device.is_host ? 0 : share(plan.slots, plan.experts),
       .ram_share = plan.lacks_ram ? share(plan.store.available_ram, plan.expert_bytes) : 1,

@@ -124,7 +124,7 @@ class expert_prefetcher {
 
  private:
   static constexpr double copy_latency_seconds = 6e-6;  // From queuing a copy to its first byte.
-  static constexpr double plan_latency_seconds = 10e-6;  // The PCIe round trips that deliver a plan to the GPU.
+  static constexpr double plan_latency_seconds = 10e-6;  // The PCIe round trips that deliver a plan.
   static constexpr double predicting_seconds = 6e-6;
   static constexpr double poll_interval_seconds = 2e-6;  // From one call of `advance` to the next.
   static constexpr double longest_wait_seconds = 50e-6;
@@ -137,7 +137,7 @@ class expert_prefetcher {
 
   double now() const { return clock_.seconds(); }
   double transfer_seconds(int moe_layer) const { return planner_.transfer_seconds(moe_layer); }
-  /// Rough estimates of how long the GPU takes to run a layer's cached experts, and then the few fetched ones.
+  /// Rough estimates of the GPU's time for a layer's cached experts, and then for the few fetched ones.
   double cached_seconds(int rows) const { return 0.45 * dense_clock_.mean_seconds(rows); }
   double fetched_seconds(int rows) const { return 0.15 * dense_clock_.mean_seconds(rows); }
   double pcie_start() const { return std::max(pcie_free_at_, now() + copy_latency_seconds); }
@@ -233,8 +233,8 @@ class expert_prefetcher {
 
   stopwatch clock_;
   /// Estimated times on `clock_`, in seconds: when the GPU will have run the current layer's cached experts,
-  /// when it will have copied the misses, when PCIe falls idle, and when the GPU starts its dense work. `dense_begins_` is zero while no dense work is
-  /// being timed.
+  /// when it will have copied the misses, when PCIe falls idle, and when the GPU starts its dense work.
+  /// `dense_begins_` is zero while no dense work is being timed.
   double cached_ends_ = 0, fetch_ends_ = 0, pcie_free_at_ = 0, dense_begins_ = 0;
 };
 

@@ -133,7 +133,9 @@ class device_decode final : public stage_decode, public stage_draft {
     return loaded_.plan.reads_ahead ? max_predictions : 1;
   }
 
-  bool uses_shortlists(int sequences) const { return step_.short_head.rows > 0 && sequences <= max_shortlists; }
+  bool uses_shortlists(int sequences) const {
+    return step_.short_head.rows > 0 && sequences <= max_shortlists;
+  }
 
   decode_setup setup() const {
     decode_setup setup{step_.inputs.table,   step_.inputs.ticket,       step_.work_list,

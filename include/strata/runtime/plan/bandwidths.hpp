@@ -56,7 +56,8 @@ double gemv_rate(Backend& device, std::size_t bytes) {
   one.workspace_size = Backend::workspace_bytes({.widest_input = columns}, pass::decode, 1, 1);
   const memory stored = device.allocate(Backend::matrix_bytes(weights)),
                input = device.allocate(sizeof(float) * columns),
-               out = device.allocate(sizeof(float) * weights.rows), workspace = device.allocate(one.workspace_size);
+               out = device.allocate(sizeof(float) * weights.rows),
+               workspace = device.allocate(one.workspace_size);
   weights.data = stored.get();
   one.workspace = workspace.get();
   device.clear(weights.data, Backend::matrix_bytes(weights));  // Untouched pages would all be the same page.

@@ -46,7 +46,7 @@ struct step_memory {
   layer_scratch scratch;
   std::byte* work_list;
   float* logits;
-  std::byte** pages;  ///< A KV page table for each sequence.
+  std::byte** pages;    ///< A KV page table for each sequence.
   matrix short_head{};  ///< Copies of the output head's rows for a draft's shortlist: see `shortlist_op`.
 };
 
@@ -127,8 +127,8 @@ struct pinned_memory {
   residual_buffers handed;
   best_logits* best;
   token_id* shortlists;  ///< The tokens of each drafting sequence's shortlist.
-  float* logits;  ///< The logits of one token.
-  float* scored;  ///< For each scored row, the logit of the prompt's next token.
+  float* logits;         ///< The logits of one token.
+  float* scored;         ///< For each scored row, the logit of the prompt's next token.
   std::byte** pages;
   segment* segments;
   std::byte* embeddings;
