@@ -26,6 +26,7 @@ decode_time estimate_step(const token_bytes& bytes, const speed_inputs& pc) {
   if (pc.rates.device > 0) {
     time = decode_floor(bytes, expected_hit_rate(pc.vram_share), pc.rates);
     time.device += calibration::kernel_overhead_seconds;
+    time.misses /= calibration::miss_efficiency;
   } else {
     time.misses = (bytes.dense + bytes.routed) / pc.rates.host;  // The CPU reads all the weights.
   }

@@ -19,6 +19,9 @@ namespace calibration {
 inline constexpr double expert_skew = 14;
 /// The fixed cost of a GPU decode step's many small kernels, which bandwidth does not account for.
 inline constexpr double kernel_overhead_seconds = 2.7e-3;
+/// The share of PCIe's and the cores' bandwidth that cache misses use. A layer misses only a few experts, so
+/// they seldom divide evenly between the two.
+inline constexpr double miss_efficiency = 0.75;
 /// A typical step with the MTP layer's drafts: the tokens that it yields, the experts that it runs as a
 /// multiple of one token's, and the time spent on drafting as a share of the device's other work.
 inline constexpr double drafted_step_tokens = 2.15, drafted_step_experts = 2.5, drafting_share = 0.15;
@@ -72,7 +75,7 @@ struct speed_inputs {
   bool has_draft_layer = true;
 };
 
-/// `decode_floor`, plus the kernels' fixed cost and the wait for the disk, with drafts if they pay.
+/// `decode_floor`, plus what real steps lose to it and the wait for the disk, with drafts if they pay.
 decode_time estimate_decode(const token_bytes& bytes, const speed_inputs& pc);
 
 /// Bandwidths in bytes a second, estimated from the hardware's specifications.
