@@ -21,7 +21,7 @@ OPERATIONS = {
     "top-k",
 }
 OPERATIONS |= {"route", "experts", "host experts", "combine"}
-ONLY_IN_DECODE = {"fetch", "memory", "host threads"}
+ONLY_IN_DECODE = {"fetch", "memory", "host threads", "shortlist"}
 ONLY_IN_PREFILL = {"tower input", "tower block", "tower output"}
 
 
