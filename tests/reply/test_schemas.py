@@ -220,7 +220,8 @@ class Schemas(unittest.TestCase):
         self.assertEqual(result["admitted"], [True, False])
 
     def test_a_format_is_not_dropped_beside_a_pattern(self):
-        for schema in string(format="ipv4network", pattern="^10"), string(format="uri", pattern="a.{40}$"):
+        for name, pattern in ("ipv4network", "^10"), ("uri", "a.{40}$"), ("uuid", "^x"):
+            schema = string(format=name, pattern=pattern)
             strict, lenient = ask({"schema": schema}, {"schema": schema, "strict": False})
             self.assertIn('"format"', strict["refusal"])
             self.assertNotIn("refusal", lenient)

@@ -79,6 +79,24 @@ class Ordinary(unittest.TestCase):
             ):
                 self.assertEqual(server.get("/v1/models", {"x-api-key": key}).status, status, key)
 
+    def test_an_answer_s_schema_is_obeyed_or_refused_unless_the_client_allows_less(self):
+        schema = {"type": "string", "not": {"const": "a"}}
+        given = {"type": "json_schema", "schema": schema}
+        with Server() as server:
+            for path, fields, status in [
+                (CHAT, {"json_schema": schema}, 400),
+                (CHAT, {"guided_json": schema}, 400),
+                (CHAT, {"structured_outputs": {"json": schema}}, 400),
+                (CHAT, {"response_format": {"type": "json_object", "schema": schema}}, 400),
+                (CHAT, {"response_format": {"type": "json_schema", "json_schema": {"schema": schema}}}, 200),
+                ("/api/chat", {"format": schema, "stream": False}, 400),
+                ("/v1/messages", {"output_config": {"format": given}}, 400),
+                ("/v1/messages", {"output_config": {"format": given | {"strict": False}}}, 200),
+            ]:
+                reply = server.post(path, chat("Hi", **fields))
+                self.assertEqual(reply.status, status, fields)
+                self.assertEqual("cannot be enforced" in reply.text, status == 400, fields)
+
     def test_only_this_model_is_loaded_or_unloaded(self):
         with Server("--lazy", "--model-name", "tiny", "--aliases", "small") as server:
             refusal = server.post("/load", {"model": "other"})

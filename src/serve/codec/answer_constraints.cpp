@@ -39,7 +39,9 @@ void read_answer_constraint(reply_rules& rules, const field& body) {
   for (const field& given : {body["guided_choice"], outputs["choice"]})
     if (takes(given)) rules.pattern = {regex, regex_of_choices(given)};
   for (const field& given : {body["guided_json"], outputs["json"]})
-    if (takes(given)) rules.answer = json_schema{given.is_text() ? given.text() : given.object_text()};
+    if (takes(given))
+      rules.answer =
+          json_schema{.text = given.is_text() ? given.text() : given.object_text(), .strict = true};
   if (takes(outputs["json_object"])) rules.answer = json_schema{};
   for (const field& given : {outputs["structural_tag"], rules.pattern ? body["grammar_lazy"] : field()})
     if (!asks_nothing(given)) given.refuse("none, since a constraint here covers the whole answer");

@@ -218,8 +218,13 @@ void parsed_request::set_answer_format(const field& body, const field& format, c
     (is_text ? given : format).refuse("either a JSON format or a grammar, regex or choice, not both");
   if (!rules.answer) rules.answer.emplace();
   if (!given) return;
-  rules.answer = {given.object_text(), details["strict"].flag().value_or(false)};
+  rules.answer = {given.object_text(), details["strict"].flag().value_or(true)};
   show_schema(*rules.answer);
+}
+
+void parsed_request::set_openai_answer_format(const field& body, const field& format, const field& details) {
+  set_answer_format(body, format, details);
+  if (format["type"].is("json_schema") && !details["strict"]) rules.answer->strict = false;
 }
 
 /// The grammar constraint enforces the schema's syntax, but the model must also read the schema in its prompt

@@ -59,8 +59,10 @@ class parsed_request {
 
   /// Sets up structured output. The "type" of `format` is "text", "json_object" or "json_schema", and
   /// `details` holds "schema" and "strict". If `format` does not ask for JSON, llama.cpp's "json_schema" in
-  /// `body` is used.
+  /// `body` is used. A schema is strict unless "strict" is false.
   void set_answer_format(const field& body, const field& format, const field& details);
+  /// The same, except that OpenAI defines a "json_schema" without "strict" as not strict.
+  void set_openai_answer_format(const field& body, const field& format, const field& details);
 
   /// Counts, for the log, a part of the request that the model will not see.
   void omit(std::string_view what) { ++omissions_[what]; }

@@ -6,7 +6,7 @@ parsed_request parse_completion_fields(const http_request& request, const field&
   parsed_request asked(request, body);
   asked.rules.stop_strings = stop_strings_in(body["stop"]);
   const field format = body["response_format"];
-  asked.set_answer_format(body, format, format["json_schema"].otherwise(format));
+  asked.set_openai_answer_format(body, format, format["json_schema"].otherwise(format));
   return asked;
 }
 

@@ -66,7 +66,7 @@ tool_identities read_response_request(parsed_request& asked, const field& body) 
   tool_identities tools;
   read_tools(asked, tools, body["tools"]);
   asked.rules.parallel_calls = body["parallel_tool_calls"].flag().value_or(true);
-  asked.set_answer_format(body, body["text"]["format"], body["text"]["format"]);
+  asked.set_openai_answer_format(body, body["text"]["format"], body["text"]["format"]);
   const auto best = static_cast<int>(body["top_logprobs"].integer(0, most_log_probabilities).value_or(0));
   if (best > 0 || body["logprobs"].value() == true) asked.log_probabilities = best;
   for (const field& extra : body["include"].is_list() ? body["include"].items() : std::vector<field>())

@@ -165,8 +165,10 @@ std::string schema::subject() const {
 
 void schema::cannot_enforce(std::string_view keyword) const {
   if (!strict_) return;
-  fail<usage_error>("the schema of {} has a \"{}\" that cannot be enforced; remove it, or turn strict off",
-                    subject(), keyword);
+  fail<usage_error>(
+      "the schema of {} has a \"{}\" that cannot be enforced; remove it, or turn strict off if the API lets "
+      "you",
+      subject(), keyword);
 }
 
 void schema::spend(std::size_t steps) {

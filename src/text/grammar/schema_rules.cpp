@@ -286,10 +286,12 @@ class schema_compiler {
       // states.
       const auto counted_once = format->keeps_length ? pattern_in(plain, strings, {}) : pattern;
       const auto common = g_.intersection(format->characters, counted_once.value_or(made).characters);
-      if (!common) source_.cannot_enforce("format");
-      // If no string matches both, the pattern is taken to override the format, as with a `time` whose
-      // pattern forbids a time zone.
-      if (common && *common != grammar::nothing) made = {*common, made.keeps_length || format->keeps_length};
+      // The pattern of a `time` or `date-time` may forbid the time zone, and then overrides the format.
+      if (common && *common != grammar::nothing) {
+        made = {*common, made.keeps_length || format->keeps_length};
+      } else if (!common || !only_text(plain, "format")->ends_with("time")) {
+        source_.cannot_enforce("format");
+      }
     }
     if (!made.keeps_length)
       source_.cannot_enforce(length.max == grammar::unbounded ? "minLength" : "maxLength");
