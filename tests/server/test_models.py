@@ -108,7 +108,10 @@ class Listing(Case):
                 ("/completion", {"prompt": "a", "n_predict": 1}, SECOND),
             ]:
                 for given in {"model": "text-embedding-3-small"}, {}:
-                    self.assertEqual(server.post(path, body | given).status, 200, path)
+                    reply = server.post(path, body | given)
+                    self.assertEqual(reply.status, 200, path)
+                    if name != SECOND and path != "/embedding":  # llama.cpp's form has no name.
+                        self.assertEqual(reply.json["model"], name, path)
                     self.assertEqual(server.records()[0]["model"], name, path)
             refused = server.post("/v1/embeddings", {"model": SECOND, "input": "a"})
             self.assertEqual(refused.status, 400)

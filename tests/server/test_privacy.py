@@ -99,6 +99,11 @@ class Keys(Case):
                 statuses = [server.post(RESPONSES, ask | use, key).status for key in (B, A)]
                 self.assertEqual(statuses, [400, 200])
 
+    def test_the_experts_that_a_key_used_are_not_shown_to_another(self):
+        with self.start() as server:
+            server.post(CHAT, chat(SECRET), A)
+            self.assertNotIn("expert_map", server.get("/v1/telemetry?experts=1", B).json["engines"][0])
+
     def test_session_files_are_their_key_s_alone(self):
         def slot(action, key):
             return server.post(f"/slots/0?action={action}", {"filename": "mine"}, key).status

@@ -159,8 +159,9 @@ json letters_of(const expert_map& places, std::size_t per_layer) {
 }
 
 http_response telemetry(const server_parts& parts, const http_request& request) {
-  const auto maps =
-      request.parameter("experts") == "1" ? expert_maps(parts.models) : std::map<int, expert_map>();
+  // Which experts are cached depends on the recent prompts, so keys do not share that.
+  const bool shows_maps = request.parameter("experts") == "1" && parts.options.network.keys.size() <= 1;
+  const auto maps = shows_maps ? expert_maps(parts.models) : std::map<int, expert_map>();
   const pool_report pool = parts.models.report();
   const rate_monitor::load_progress progress = parts.monitor.progress();
   json all = status_of(parts, pool);

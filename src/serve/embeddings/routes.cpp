@@ -81,9 +81,7 @@ void post_embeddings(const embedder& model, const http_request& request,
   if (has_content || !request.path.starts_with("/v1/"))
     return model.embed(asked, {request, out, llama_cpp_embeddings});
   refuse_openai_tokens(request, asked.input, model.card().vocabulary);
-  model.embed(asked,
-              {request, out,
-               std::bind_front(openai_embeddings, body["model"].text_or(model.card().name), as_base64)});
+  model.embed(asked, {request, out, std::bind_front(openai_embeddings, model.card().name, as_base64)});
 }
 
 /// How a rerank request wants its answer.
@@ -113,7 +111,7 @@ http_response ranking_response(const ranking_style& style, const rerank_result& 
 void post_rerank(const embedder& model, const http_request& request, const std::shared_ptr<responder>& out) {
   const json parsed = request.json();
   const field body(parsed);
-  ranking_style style{.model = body["model"].text_or(model.card().name),
+  ranking_style style{.model = model.card().name,
                       .top_n = static_cast<std::size_t>(body["top_n"].integer(0).value_or(INT32_MAX)),
                       .is_tei = static_cast<bool>(body["texts"])};
   const field documents = body[style.is_tei && !body["documents"] ? "texts" : "documents"];

@@ -179,7 +179,7 @@ void post_embed(const server_parts& parts, const embedder& vectors, const http_r
     if (body["dimensions"].integer() != 0) asked.dimensions = body["dimensions"];
     // Ollama truncates by default, but a client cannot tell that a vector stands for only part of its text.
     asked.truncates = body["truncate"].flag().value_or(false);
-    answer = std::bind_front(embed_response, body.model(), body.since_arrival);
+    answer = std::bind_front(embed_response, vectors.card().name, body.since_arrival);
   }
   if (!asked.input || asked.input.is("") || (asked.input.is_list() && asked.input.value().empty()))
     return load_or_unload(parts, body, answer({}), request, out);
