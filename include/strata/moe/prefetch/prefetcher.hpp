@@ -123,7 +123,7 @@ class expert_prefetcher {
   }
 
  private:
-  static constexpr double copy_latency_seconds = 6e-6;  // From queuing a copy to its first byte.
+  static constexpr double copy_latency_seconds = 6e-6;   // From queuing a copy to its first byte.
   static constexpr double plan_latency_seconds = 10e-6;  // The PCIe round trips that deliver a plan.
   static constexpr double predicting_seconds = 6e-6;
   static constexpr double poll_interval_seconds = 2e-6;  // From one call of `advance` to the next.
