@@ -194,8 +194,10 @@ class Bench:
             flags += ["--spec", 1]
         if "restart" in workloads:
             flags += ["--conversation-folder", tempfile.mkdtemp(dir=self.scratch)]
-        narrow = [f"{name}={value}" for name, value in self.profile.narrow.items()]
-        start = [*taskset(self.cpus), "env", *narrow, *server.variables, server.program, self.args.folder]
+        # Release 0.1.0 keeps prompts in the user's cache folder, and would reuse those of an earlier run.
+        settings = self.profile.narrow | {"XDG_CACHE_HOME": tempfile.mkdtemp(dir=self.scratch)}
+        variables = [*(f"{name}={value}" for name, value in settings.items()), *server.variables]
+        start = [*taskset(self.cpus), "env", *variables, server.program, self.args.folder]
         return [str(word) for word in (*start, *flags, *self.args.flags, *server.flags)]
 
     @contextmanager
