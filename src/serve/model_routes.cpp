@@ -17,8 +17,9 @@ namespace {
 std::string named_model(const http_request& request) {
   try {
     const json& body = request.peek_json();
-    if (const auto name = body.find("model"); name != body.end() && name->is_string() && *name != "")
-      return name->get<std::string>();
+    const auto found = body.find("model");
+    const auto* name = found == body.end() ? nullptr : found->get_ptr<const std::string*>();
+    if (name != nullptr && !name->empty()) return *name;
   } catch (const http_error&) {  // NOLINT(bugprone-empty-catch): the query may still name one.
   }
   return std::string(request.parameter("model"));

@@ -35,8 +35,9 @@ STRATA_DEVICE const typename Trait::block& block_of(const stored_group& from, in
 /// Loads `Count` words with as few loads as possible. `from` must be aligned to their size, or to 16 bytes.
 template <class Word, int Count>
 STRATA_DEVICE void load_words(Word (&to)[Count], const Word* from) {
+  static_assert(sizeof(Word) == 4);
   using unit = std::conditional_t<Count == 1, Word, std::conditional_t<Count == 2, uint2, uint4>>;
-  constexpr int each = sizeof(unit) / sizeof(Word);
+  constexpr int each = sizeof(unit) / 4;
 #pragma unroll
   for (int i = 0; i < Count / each; ++i) {
     const unit words = reinterpret_cast<const unit*>(from)[i];

@@ -70,7 +70,7 @@ class up_tile {
 };
 
 /// This is above the block size, to leave registers for an overlapping block of the first launch.
-constexpr int bounding_threads = threads + 2 * warp_size;
+[[maybe_unused]] constexpr int bounding_threads = threads + 2 * warp_size;
 
 #else
 
@@ -118,7 +118,7 @@ class up_tile {
   uint4 weights_[steps][2];
 };
 
-constexpr int bounding_threads = threads;
+[[maybe_unused]] constexpr int bounding_threads = threads;
 
 #endif
 

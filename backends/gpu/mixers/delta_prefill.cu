@@ -14,7 +14,7 @@ constexpr int filtered_rows = 16;  ///< The tokens that one warp of `delta_prepa
 
 /// A thread block of the recurrence that had to wait for another would take as long again. So this many must
 /// fit in a multiprocessor's registers, and in a GeForce's shared memory.
-constexpr int resident_blocks = 3;
+[[maybe_unused]] constexpr int resident_blocks = 3;
 template <bool Channels>
 constexpr int staged_rows = Channels ? 8 : 11;
 

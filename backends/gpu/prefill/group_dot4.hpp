@@ -96,8 +96,10 @@ class dot4_weights {
 #pragma unroll
         for (auto& four : parts[r]) sort_by_quarter(four);
 #pragma unroll
-        for (int b = 0; b < group::blocks; ++b)
-          scales_[b].add(sums[r], r, b, static_cast<float>(parts[r][b % own_blocks][b / own_blocks]), 0, own);
+        for (int b = 0; b < group::blocks; ++b) {
+          const auto total = parts[r][b % own_blocks][b / own_blocks];
+          scales_[b].add(sums[r], r, b, static_cast<float>(total), 0, own);
+        }
       }
     }
   }

@@ -15,11 +15,11 @@ constexpr int block_queries = block_warps * warp_tile::height;
 #ifdef STRATA_MMA
 constexpr int padded_size = max_tower_head_size;
 constexpr int tile_patches = 64;
-constexpr int resident_blocks = 2;
+[[maybe_unused]] constexpr int resident_blocks = 2;
 #else
 constexpr int padded_size = round_up(max_tower_head_size, 32);
 constexpr int tile_patches = 32;
-constexpr int resident_blocks = 1;
+[[maybe_unused]] constexpr int resident_blocks = 1;
 #endif
 constexpr int parts = tile_patches / 8;
 

@@ -224,7 +224,7 @@ void parsed_request::set_answer_format(const field& body, const field& format, c
 
 void parsed_request::set_openai_answer_format(const field& body, const field& format, const field& details) {
   set_answer_format(body, format, details);
-  if (format["type"].is("json_schema") && !details["strict"]) rules.answer->strict = false;
+  if (rules.answer && format["type"].is("json_schema") && !details["strict"]) rules.answer->strict = false;
 }
 
 /// The grammar constraint enforces the schema's syntax, but the model must also read the schema in its prompt
