@@ -221,13 +221,36 @@ class Fields(ApiTest):
         self.assertEqual(self.server.post("/detokenize", {"tokens": [512]}).status, 400)
 
     @for_each_api(Responses)
+    def test_a_custom_tool_s_grammar_is_enforced(self, api):
+        def request(syntax, definition, **more):
+            grammar = {"type": "grammar", "syntax": syntax, "definition": definition}
+            tools = [{"type": "custom", "name": "add", "format": grammar, **more}]
+            return api.body(HELLO, effort="none", limit=200) | {"tools": tools}
+
+        sums = 'start: start "+" INT | INT\n%import common.INT'
+        for body in request("lark", sums), request("regex", r"\d+(\+\d+)*"):
+            for written in "1+22+3", "1+x":
+                self.server.script(written_call("add", input=written))
+                reply = (api.stream if api.streams else api.create)(body)
+                inputs = [item.input for item in reply.output if item.type == "custom_tool_call"]
+                self.assertEqual(inputs == [written], written == "1+22+3")
+                for text in inputs:
+                    self.assertRegex(text, r"^\d+(\+\d+)*$")
+
+        refused = self.server.post(api.path, request("lark", "start: X"))
+        self.assertEqual(refused.status, 400)
+        self.assertRegex(refused.json["error"]["message"], 'tool "add": .*undefined rule "X" at line 1')
+        self.server.script(written_call("add", input="1+x"))
+        self.assertEqual(api.create(request("lark", "start: X", strict=False)).output[0].input, "1+x")
+
+    @for_each_api(Responses)
     def test_custom_and_namespace_tools_round_trip_and_hosted_ones_are_skipped(self, api):
         function = {"type": "function", "name": "find", "parameters": schema_of(n="integer")}
         tools = [
             {
                 "type": "custom",
                 "name": "patch",
-                "format": {"type": "grammar", "syntax": "lark", "definition": "start: X"},
+                "format": {"type": "grammar", "syntax": "lark", "definition": "start: /.+\\n.+/"},
             },
             {"type": "namespace", "name": "crm", "description": "Customers.", "tools": [function]},
             {"type": "web_search"},
@@ -247,7 +270,8 @@ class Fields(ApiTest):
         prompt = self.last_job()["prompt"]
         self.assertIn(THOUGHT + calls + "<|im_end|>", prompt)
         self.assertEqual(
-            (prompt.count("<tool_response>"), "start: X" in prompt, "web_search" in prompt), (2, True, False)
+            (prompt.count("<tool_response>"), "start: /.+" in prompt, "web_search" in prompt),
+            (2, True, False),
         )
 
     def test_stored_responses(self):

@@ -1,5 +1,5 @@
-// Fuzzes the grammar. The input is one byte of options followed by a JSON Schema, a GBNF grammar or a regex.
-// It also seeds a random walk through the grammar.
+// Fuzzes the grammar. The input is one byte of options followed by a JSON Schema, a GBNF or Lark grammar,
+// or a regex. It also seeds a random walk through the grammar.
 
 #include <random>
 
@@ -21,6 +21,10 @@ void fuzz(std::string_view input) {
     rules.answer = schema;
   } else {
     rules.tools = {{"f", schema}};
+    if (options >= 0x80)
+      rules.tools = {{"f",
+                      {R"({"properties": {"input": {"type": "string"}}, "required": ["input"]})", true},
+                      detail::input_grammar{(options & 4) != 0, schema.text}}};
     rules.calls = detail::call_policy::required;
   }
   const auto constraint = reply_constraints().make(rules);

@@ -12,3 +12,7 @@ set_tests_properties(schemas PROPERTIES SKIP_RETURN_CODE 77)
 
 add_test(NAME patterns
   COMMAND ${STRATA_TEST_PYTHON} ${CMAKE_CURRENT_LIST_DIR}/test_patterns.py $<TARGET_FILE:grammar-walker>)
+
+add_test(NAME lark
+  COMMAND ${STRATA_TEST_PYTHON} ${CMAKE_CURRENT_LIST_DIR}/test_lark.py $<TARGET_FILE:grammar-walker>)
+set_tests_properties(lark PROPERTIES SKIP_RETURN_CODE 77)

@@ -24,9 +24,17 @@ struct answer_pattern {
   std::string text;
 };
 
+/// What the input of one of OpenAI's custom tools must match: a grammar in Lark's notation, or a regex.
+struct input_grammar {
+  bool is_regex = false;
+  std::string text;
+};
+
 struct callable_tool {
   std::string name;
   json_schema parameters;  ///< A strict schema is enforced even with `call_policy::automatic`.
+  /// If set, `parameters` must be strict and describe one string, which has to match this.
+  std::optional<input_grammar> input{};
 };
 
 enum class call_policy {

@@ -72,10 +72,11 @@ void parsed_request::read_thinking(const field& body) {
   if (thinking_budget.integer() == 0) thinking = false;
 }
 
-void parsed_request::add_tool(chat::tool offered, bool strict, bool listed) {
+void parsed_request::add_tool(chat::tool offered, bool strict, bool listed,
+                              std::optional<input_grammar> input) {
   const auto [place, is_new] = unseen_.try_emplace(offered.name);
   if (!is_new) return;
-  rules.tools.push_back({offered.name, {offered.parameters, strict}});
+  rules.tools.push_back({offered.name, {offered.parameters, strict || input}, std::move(input)});
   if (listed) {
     talk.tools.push_back(std::move(offered));
   } else {

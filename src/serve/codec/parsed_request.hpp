@@ -32,7 +32,7 @@ class parsed_request {
 
   /// Adds a tool, unless there is one of that name already. A tool that is not `listed` stays out of the
   /// prompt until a message refers to it.
-  void add_tool(chat::tool offered, bool strict, bool listed = true);
+  void add_tool(chat::tool offered, bool strict, bool listed = true, std::optional<input_grammar> input = {});
   /// Parses a tool from an object with a name, a description, and a schema under `schema_key`.
   static chat::tool tool_in(const field& definition, std::string_view schema_key);
 

@@ -17,12 +17,16 @@ std::string flat_name(const field& named) {
   return flat_name(named["namespace"].text_or(""), named["name"].text());
 }
 
-void make_custom(chat::tool& offered, const field& format) {
+/// Presents a custom tool as a function of one string, and returns the grammar of that string, if it has one.
+std::optional<input_grammar> make_custom(chat::tool& offered, const field& format) {
   offered.parameters =
       R"({"type": "object", "properties": {"input": {"type": "string"}}, "required": ["input"]})";
-  if (const field grammar = format["definition"])
-    chat::append_line(offered.description, fmt::format("The input follows this {} grammar:\n{}",
-                                                       format["syntax"].text_or("lark"), grammar.text()));
+  const field definition = format["definition"], syntax = format["syntax"];
+  if (!definition) return std::nullopt;
+  const bool is_regex = syntax.choice("lark|regex") == 1;
+  chat::append_line(offered.description, fmt::format("The input follows this {} grammar:\n{}",
+                                                     syntax.text_or("lark"), definition.text()));
+  return input_grammar{is_regex, definition.text()};
 }
 
 /// Adds the tools in `list`, which belong to the namespace `space`. `preface`, the namespace's description,
@@ -39,9 +43,10 @@ void read_tools(parsed_request& asked, tool_identities& tools, const field& list
       offered.name = flat_name(space, offered.name);
       chat::append_line(preface, offered.description);
       offered.description = std::exchange(preface, {});
-      if (identity.is_custom) make_custom(offered, given["format"]);
+      const auto input = identity.is_custom ? make_custom(offered, given["format"]) : std::nullopt;
+      const std::optional<bool> strict = given["strict"].flag();
       tools.emplace(offered.name, identity);
-      asked.add_tool(std::move(offered), given["strict"].flag().value_or(false));
+      asked.add_tool(std::move(offered), strict == true, true, strict == false ? std::nullopt : input);
     } else {
       asked.omit("hosted tool");
     }

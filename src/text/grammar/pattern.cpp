@@ -66,8 +66,8 @@ character_set named_class(std::int32_t letter) {
 
 class pattern_parser {
  public:
-  pattern_parser(character_rules& characters, std::string_view pattern)
-      : characters_(characters), g_(characters.target()), rest_(pattern) {}
+  pattern_parser(character_rules& characters, std::string_view pattern, regex_options options = {})
+      : characters_(characters), g_(characters.target()), rest_(pattern), options_(options) {}
 
   /// The text that has not been parsed yet.
   std::string_view rest() const { return rest_; }
@@ -77,6 +77,7 @@ class pattern_parser {
     const term anything{.unit = characters_.any(), .times = {}};
     std::vector<rule> branches;
     bool keeps_length = true;
+    skip_flags("(?", ")");
     do {
       const bool anchored = skip("^");
       std::vector<term> terms = read_terms(0);
@@ -93,6 +94,17 @@ class pattern_parser {
   bool skip(std::string_view text) {
     if (!rest_.starts_with(text)) return false;
     rest_.remove_prefix(text.size());
+    return true;
+  }
+
+  /// Applies the flags between `opener` and `closer`, if those come next.
+  bool skip_flags(std::string_view opener, std::string_view closer) {
+    if (options_.is_javascript || !rest_.starts_with(opener)) return false;
+    const std::size_t end = std::min(rest_.find_first_not_of("is", opener.size()), rest_.size());
+    if (!rest_.substr(end).starts_with(closer)) return false;
+    for (const char flag : rest_.substr(opener.size(), end - opener.size()))
+      (flag == 'i' ? options_.ignores_case : options_.dot_is_any) = true;
+    rest_.remove_prefix(end + closer.size());
     return true;
   }
 
@@ -136,7 +148,9 @@ class pattern_parser {
 
   term read_group(int depth) {
     if (depth > max_depth) throw unsupported("groups nested more than 32 deep");
-    if (!skip("?:") && skip("?")) throw unsupported("look-around, a named group or a flag");
+    const regex_options outer = options_;
+    if (!skip("?:") && !skip_flags("?", ":") && skip("?"))
+      throw unsupported("look-around, a named group or a flag");
     std::vector<rule> branches;
     count_range length{grammar::unbounded, 0};
     do {
@@ -146,6 +160,7 @@ class pattern_parser {
       branches.push_back(joined(terms));
     } while (skip("|"));
     if (!skip(")")) throw unsupported(skip("$") ? inner_anchor : "a ( without its )");
+    options_ = outer;
     return {g_.choice(std::move(branches)), length};
   }
 
@@ -165,11 +180,12 @@ class pattern_parser {
     if (skip("^")) throw unsupported(inner_anchor);
     if (skip("*") || skip("+") || skip("?") || skip("{"))
       throw unsupported("a quantifier with nothing to repeat");
-    if (skip(".")) return complement_of({{'\n', '\n'}, {'\r', '\r'}, {0x2028, 0x2029}});
-    if (!skip("[")) return read_single();
+    if (skip(".")) return complement_of(not_matched_by_dot());
+    if (!skip("[")) return cased(read_single());
     const bool negated = skip("^");
     character_set set;
-    while (!skip("]")) {
+    while ((set.empty() && !options_.is_javascript) || !skip("]")) {
+      if (!options_.is_javascript && skip("[:")) throw unsupported("a POSIX class");
       character_set item = read_single();
       if (is_one(item) && !rest_.starts_with("-]") && skip("-")) {
         const character_set last = read_single();
@@ -178,7 +194,16 @@ class pattern_parser {
       }
       set.insert(set.end(), item.begin(), item.end());
     }
-    return negated ? complement_of(std::move(set)) : set;
+    return negated ? complement_of(cased(std::move(set))) : cased(std::move(set));
+  }
+
+  character_set not_matched_by_dot() const {
+    if (options_.is_javascript) return {{'\n', '\n'}, {'\r', '\r'}, {0x2028, 0x2029}};
+    return options_.dot_is_any ? character_set{} : character_set{{'\n', '\n'}};
+  }
+
+  character_set cased(character_set set) const {
+    return options_.ignores_case ? in_either_case(std::move(set)) : set;
   }
 
   static bool is_one(const character_set& set) {
@@ -211,6 +236,7 @@ class pattern_parser {
   character_rules& characters_;
   grammar& g_;
   std::string_view rest_;
+  regex_options options_;
 };
 
 /// Returns the pattern for a URI. Its length limit assumes that `host` matches at most 214 characters.
@@ -238,8 +264,8 @@ std::optional<pattern_rule> compile_pattern(character_rules& characters, std::st
   }
 }
 
-rule compile_regex(character_rules& characters, std::string_view regex) {
-  pattern_parser parser(characters, regex);
+rule compile_regex(character_rules& characters, std::string_view regex, regex_options options) {
+  pattern_parser parser(characters, regex, options);
   try {
     return parser.whole({}, false).characters;
   } catch (const unsupported& problem) {

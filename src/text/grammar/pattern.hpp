@@ -27,9 +27,17 @@ struct pattern_rule {
 std::optional<pattern_rule> compile_pattern(character_rules& characters, std::string_view pattern,
                                             count_range length);
 
+struct regex_options {
+  /// If false, the syntax is that of Python and Rust: a dot excludes only a line feed, a class may start with
+  /// `]`, and `(?i)` and `(?s:...)` set the two flags below.
+  bool is_javascript = true;
+  bool ignores_case = false;  ///< Of ASCII letters.
+  bool dot_is_any = false;
+};
+
 /// Returns a rule for the strings that match `regex` from start to end. Where `compile_pattern` would return
 /// nothing, this throws a `usage_error` with the cause and its position.
-rule compile_regex(character_rules& characters, std::string_view regex);
+rule compile_regex(character_rules& characters, std::string_view regex, regex_options options = {});
 
 /// Returns a regular expression for a JSON Schema `format`, or for its commonly used subset, or an empty
 /// string if there is none. The pattern for a URI matches nothing longer than `max_length`, provided that

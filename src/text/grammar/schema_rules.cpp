@@ -8,9 +8,11 @@
 
 #include "../reply/tags.hpp"
 #include "../unicode.hpp"
+#include "lark.hpp"
 #include "pattern.hpp"
 #include "schema.hpp"
 #include "strata/core/fail.hpp"
+#include "strata/core/sizes.hpp"
 
 namespace strata::detail {
 namespace {
@@ -97,11 +99,21 @@ struct limit {
   static long double exactly(const schema_node& number) { return number.get<long double>(); }
 };
 
+/// The rule for the characters of a custom tool's input.
+rule input_rule(character_rules& characters, const std::string& tool, const input_grammar& input) try {
+  if (input.text.size() > mib) fail<usage_error>("the grammar is longer than 1 MiB; shorten it");
+  return input.is_regex ? compile_regex(characters, input.text, {.is_javascript = false})
+                        : compile_lark(characters, input.text);
+} catch (const usage_error& problem) {
+  fail<usage_error>("tool {}: {}", json_quoted(tool), problem.what());
+}
+
 class schema_compiler {
  public:
-  /// `call` is the syntax of the call whose arguments `source` describes, or nothing for an answer.
-  schema_compiler(grammar& target, schema& source, std::optional<call_syntax> call)
-      : g_(target), source_(source), call_(call) {}
+  /// If `source` describes the arguments of a call, `call` is its syntax and `tool` its tool.
+  schema_compiler(grammar& target, schema& source, std::optional<call_syntax> call,
+                  const callable_tool* tool = nullptr)
+      : g_(target), source_(source), call_(call), tool_(tool) {}
 
   rule compile() {
     const rule root = call_ ? arguments() : value(source_.root());
@@ -276,6 +288,7 @@ class schema_compiler {
   }
 
   rule characters(const facets& plain, character_rules& strings) {
+    if (tool_ && tool_->input) return input_rule(strings, tool_->name, *tool_->input);
     const count_range length = counts(plain, "minLength", "maxLength");
     const auto pattern = pattern_in(plain, strings, length);
     const auto format = format_in(plain, strings, length, pattern.has_value());
@@ -469,6 +482,7 @@ class schema_compiler {
   grammar& g_;
   schema& source_;
   std::optional<call_syntax> call_;
+  const callable_tool* tool_;
   delimiter_set delimiters_ = string_delimiters();
   json_punctuation json_{g_};
   character_rules quoted_{g_, is_gemma() ? character_rules::style::fenced : character_rules::style::quoted,
@@ -487,7 +501,7 @@ rule answer_rule(grammar& target, const json_schema& source) {
 
 rule arguments_rule(grammar& target, const callable_tool& tool, call_syntax syntax) {
   schema parsed(tool);
-  return schema_compiler(target, parsed, syntax).compile();
+  return schema_compiler(target, parsed, syntax, &tool).compile();
 }
 
 }  // namespace strata::detail

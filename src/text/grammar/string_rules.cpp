@@ -37,6 +37,16 @@ character_set complement_of(character_set set) {
   return others;
 }
 
+character_set in_either_case(character_set set) {
+  for (const auto& [first, last] : character_set(set)) {
+    for (const auto& [from, to] : {std::pair('a', 'A'), std::pair('A', 'a')}) {
+      const std::int32_t low = std::max<std::int32_t>(first, from), high = std::min(last, from + 'z' - 'a');
+      if (low <= high) set.emplace_back(low - from + to, high - from + to);
+    }
+  }
+  return set;
+}
+
 rule character_rules::one_of(const character_set& set) {
   if (const auto known = known_.find(set); known != known_.end()) return known->second;
   character_set excluded = complement_of(set);

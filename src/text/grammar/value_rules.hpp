@@ -38,6 +38,8 @@ class json_punctuation {
 using character_set = std::vector<std::pair<std::int32_t, std::int32_t>>;
 
 character_set complement_of(character_set set);
+/// Adds the other case of each ASCII letter.
+character_set in_either_case(character_set set);
 
 /// Builds rules for the characters of a string, escaped as inside JSON quotes (`quoted`), as plain UTF-8
 /// (`raw`), or as plain UTF-8 between Gemma's quote tags (`fenced`).

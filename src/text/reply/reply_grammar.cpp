@@ -174,7 +174,8 @@ std::optional<grammar> reply_grammar(const reply_rules& rules) {
   if (!needs_grammar(rules)) return std::nullopt;
   grammar made;
   if (!made.finish(reply_grammar_builder(made, rules).reply())) {
-    if (rules.pattern)
+    if (rules.pattern ||
+        std::ranges::any_of(rules.tools, [](const auto& tool) { return tool.input.has_value(); }))
       fail<usage_error>(
           "no text matches the grammar or regex; look for an empty class, or endless recursion");
     fail<usage_error>(
