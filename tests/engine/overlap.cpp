@@ -67,6 +67,18 @@ TEST_CASE_FIXTURE(small_gpu, "prefetches that arrive late, or only after the ste
   }
 }
 
+TEST_CASE_FIXTURE(small_gpu, "layers stop waiting for prefetches that have stalled, with the same logits") {
+  simulated_gpu::polls_per_copy = never;
+  const auto awaited_prefetches = [&] {
+    any_engine engine = open();
+    CHECK(is_exact(engine));
+    return counters.decode.prefetched;
+  };
+  const std::uint64_t with_fixed_share = awaited_prefetches();
+  options.pcie_fraction.reset();
+  CHECK(2 * awaited_prefetches() < with_fixed_share);
+}
+
 TEST_CASE_FIXTURE(small_gpu, "graph steps with drafts and a batch give the same bits as plain steps") {
   const generation_request requests[] = {
       {.prompt = tokens_from(model, 0, 24), .max_new_tokens = 40},

@@ -48,6 +48,7 @@ class expert_uploader {
     start_run();
     send_pack();
     const fence landed = open_batch_.landed = device_.mark(queue::transfer);
+    if (batches_in_flight() == 0) since_progress_.restart();
     in_flight_.push_back(std::exchange(open_batch_, {}));
     return landed;
   }
@@ -64,11 +65,15 @@ class expert_uploader {
   /// Checks which batches of copies (one for each `flush`) have reached the GPU. It calls the driver, which
   /// takes a microsecond or two.
   void poll() {
-    while (landed_ < in_flight_.size() && device_.reached(in_flight_[landed_].landed)) ++landed_;
+    for (; landed_ < in_flight_.size() && device_.reached(in_flight_[landed_].landed); ++landed_)
+      since_progress_.restart();
   }
 
   /// The number of batches of copies (one for each `flush`) that had not arrived at the last `poll`.
   int batches_in_flight() const { return static_cast<int>(in_flight_.size() - landed_); }
+
+  /// How long the oldest of those batches has been at the head of the queue, or zero if there is none.
+  double seconds_without_progress() const { return batches_in_flight() > 0 ? since_progress_.seconds() : 0; }
 
   /// For the copies that `poll` found to have arrived: marks the experts sent by `fill` as cached, and
   /// releases the leases that kept the sources in RAM.
@@ -160,6 +165,7 @@ class expert_uploader {
   copy_batch open_batch_;
   std::deque<copy_batch> in_flight_;
   std::size_t landed_ = 0;  ///< How many of `in_flight_`, from the front, are known to have arrived.
+  stopwatch since_progress_;
 };
 
 }  // namespace strata::detail

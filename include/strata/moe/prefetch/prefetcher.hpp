@@ -16,6 +16,11 @@ namespace strata::detail {
 ///
 /// The GPU may use any expert that was cached when the step began. So only empty slots are filled, and each
 /// layer leaves a few slots empty for the next step.
+///
+/// Queued copies can stall, since the driver batches them and shares the copy engine with other programs.
+/// During a stall, and while stalls are common, no layer waits for a queued copy, and the GPU fetches its
+/// share of the misses itself. A late prefetch still serves later steps. With a fixed PCIe share, the split
+/// ignores stalls, as it does all other timings.
 template <backend Backend>
 class expert_prefetcher {
  public:
@@ -26,25 +31,30 @@ class expert_prefetcher {
   /// Updates the estimates of the dense work's duration and of the PCIe rate.
   void on_layer_posted(int moe_layer, int rows) {
     if (dense_begins_ > 0) dense_clock_.observe(moe_layer, rows, now() - std::exchange(dense_begins_, 0));
+    longest_wait_ = std::max(least_patience_seconds, transfer_seconds(moe_layer));
+    is_stalled_ = !planner_.is_fixed() && tiers_.uploader.seconds_without_progress() > 3 * longest_wait_;
+    stalled_share_ += 0.02 * ((is_stalled_ ? 1 : 0) - stalled_share_);
     const double expected = std::ceil(std::max(0.0, pcie_free_at_ - now()) / transfer_seconds(moe_layer));
     const int found = tiers_.uploader.batches_in_flight();
-    if (found != expected) planner_.observe_pcie(found > expected);
+    if (is_queue_punctual() && found != expected) planner_.observe_pcie(found > expected);
     cached_ends_ = now() + cached_seconds(rows);
   }
 
   gpu_schedule schedule(int rows) const {
-    return {.pcie_backlog = pcie_start() - now(),
+    return {.pcie_backlog = (is_queue_punctual() ? pcie_start() : cached_ends_) - now(),
             .cached_experts = cached_ends_ - now(),
             .after_copies = plan_latency_seconds + fetched_seconds(rows)};
   }
 
-  /// Whether PCIe would fall idle before the GPU has run the cached experts, and so can fetch.
-  bool is_pcie_free_before_fetch() const { return pcie_start() < cached_ends_; }
+  /// Whether a copy that is queued now would start before the GPU has run the cached experts, and so can
+  /// fetch.
+  bool is_pcie_free_before_fetch() const { return is_queue_punctual() && pcie_start() < cached_ends_; }
   void on_miss_uploaded(int moe_layer) { occupy_pcie(moe_layer, 1); }
 
   /// Call when the GPU has been told which of the layer's misses to copy over PCIe itself. `count` is their
   /// number.
   void on_plan_sent(int moe_layer, int count) {
+    if (!is_queue_punctual()) pcie_free_at_ = now();
     if (count > 0) pcie_free_at_ = std::max(pcie_free_at_, cached_ends_);
     fetch_ends_ = count > 0 ? occupy_pcie(moe_layer, count) : now();
   }
@@ -109,10 +119,12 @@ class expert_prefetcher {
   }
 
   /// Whether the queued prefetches should arrive soon enough for the current layer to wait for them.
-  bool lands_soon() const { return pcie_free_at_ < std::max(now(), cached_ends_) + longest_wait_seconds; }
+  bool lands_soon() const {
+    return is_queue_punctual() && pcie_free_at_ < std::max(now(), cached_ends_) + longest_wait_;
+  }
   /// Whether the queued prefetches are so late that the GPU should copy those experts itself (see
   /// `fetch_list::send`).
-  bool is_overdue() const { return now() > std::max(pcie_free_at_, cached_ends_) + longest_wait_seconds; }
+  bool is_overdue() const { return now() > std::max(pcie_free_at_, cached_ends_) + longest_wait_; }
 
   /// How many of a layer's slots to leave empty for the next step's prefetches: about as many as PCIe can
   /// fill in the time, but at most a third of the layer's slots.
@@ -127,8 +139,10 @@ class expert_prefetcher {
   static constexpr double plan_latency_seconds = 10e-6;  // The PCIe round trips that deliver a plan.
   static constexpr double predicting_seconds = 6e-6;
   static constexpr double poll_interval_seconds = 2e-6;  // From one call of `advance` to the next.
-  static constexpr double longest_wait_seconds = 50e-6;
+  static constexpr double least_patience_seconds = 50e-6;
   static constexpr int most_spare_slots = 8;
+  /// From this share of layers with a stall, waiting for queued copies loses more than it gains.
+  static constexpr double most_stalled_share = 0.15;
 
   struct target {
     int moe_layer = 0, rows = 1;
@@ -136,6 +150,7 @@ class expert_prefetcher {
   };
 
   double now() const { return clock_.seconds(); }
+  bool is_queue_punctual() const { return !is_stalled_ && stalled_share_ < most_stalled_share; }
   double transfer_seconds(int moe_layer) const { return planner_.transfer_seconds(moe_layer); }
   /// Rough estimates of the GPU's time for a layer's cached experts, and then for the few fetched ones.
   double cached_seconds(int rows) const { return 0.45 * dense_clock_.mean_seconds(rows); }
@@ -230,6 +245,11 @@ class expert_prefetcher {
   /// The predicted experts that are in RAM and not yet sent, likeliest first.
   std::vector<int> predictions_;
   int last_upgraded_ = 0;
+  /// Whether the queued copies were stalled when the current layer was posted, and a moving average of that.
+  bool is_stalled_ = false;
+  double stalled_share_ = 0;
+  /// How long the current layer waits for a queued copy: as long as it would take to copy the expert again.
+  double longest_wait_ = least_patience_seconds;
 
   stopwatch clock_;
   /// Estimated times on `clock_`, in seconds: when the GPU will have run the current layer's cached experts,

@@ -30,10 +30,12 @@ inline double rate_of(std::size_t bytes, const std::function<void()>& work) {
   return static_cast<double>(bytes) / std::max(least, 1e-9);
 }
 
+/// A small copy is repeated, since it could fit between another program's turns at the copy engine.
 template <backend Backend>
 double copy_rate(Backend& device, std::byte* to, const std::byte* from, std::size_t bytes) {
-  return rate_of(bytes, [&] {
-    device.copy(queue::transfer, to, from, bytes);
+  const std::size_t copies = std::clamp<std::size_t>(256 * mib / std::max<std::size_t>(bytes, 1), 1, 16);
+  return rate_of(copies * bytes, [&] {
+    for (std::size_t i = 0; i < copies; ++i) device.copy(queue::transfer, to, from, bytes);
     device.wait(device.mark(queue::transfer));
   });
 }
