@@ -13,7 +13,7 @@ namespace {
 constexpr int spare_pages_each = 8;  // KV pages that a prefill leaves free for each running job to grow into.
 
 /// A prefill leaves the cache slots that it borrowed empty. Bulk copies refill them much faster than decode
-/// misses would, so this fraction of the prefill's duration is spent on that afterwards.
+/// misses would, so this fraction of the prefill's duration is spent on that after the first token.
 constexpr double refill_share = 0.05;
 
 /// A long prompt is admitted with room for a reply of this fraction of the usual context.
@@ -228,13 +228,13 @@ void scheduler::begin_decoding(task& work) {
   work.result.timings.encoded_images = work.prefill->pictures().encoded();
   work.result.timings.image_seconds = work.prefill->pictures().seconds();
   work.prefill.reset();
-  if (work.output.tokens_left() > 1)
-    for (const placed_stage& each : runner_->stages())
-      each->experts().refill(refill_share * work.phase.seconds() /
-                             static_cast<double>(runner_->stages().size()));
   if (!work.output.ended()) work.output.extend(runner_->last().output(), 0);
   work.result.timings.prompt_seconds = work.phase.seconds();
   work.phase.restart();
+  if (!work.output.ended())
+    for (const placed_stage& each : runner_->stages())
+      each->experts().refill(refill_share * work.result.timings.prompt_seconds /
+                             static_cast<double>(runner_->stages().size()));
   totals_.prompt_tokens += work.result.timings.prompt_tokens;
   totals_.new_tokens += work.output.new_tokens().size();
   // Store the prompt in the prefix cache now in two cases. Queued jobs may well share its prefix. And with

@@ -52,7 +52,11 @@ class prefill_experts {
 
   static int predictions() { return 0; }
 
-  void route(int /*moe_layer*/, const window& rows, routed_layer& layer) {
+  void route(int moe_layer, const window& rows, routed_layer& layer) {
+    if (served_ == 0) {
+      groups_.assign({}, layer.shape.count);
+      prefetch(moe_layer, 0, true);
+    }
     tiers_.route(device_, rows, layer);
     const std::size_t count = rows.rows;
     device_.copy(queue::compute, tiers_.exchange.prefill_selections, layer.selections,
@@ -65,10 +69,10 @@ class prefill_experts {
   }
 
   void serve(int moe_layer, const window& rows, routed_layer& layer) {
-    prefetch_unpinned_until(misses_copied_);
+    prefetch_until(misses_copied_);
     const stopwatch pcie_idle;
-    prefetch_unpinned_until(selections_copied_);
-    unpinned_.clear();
+    prefetch_until(selections_copied_);
+    held_back_.clear();
     const double idle_seconds = pcie_idle.seconds();
     tiers_.uploader.poll();
     tiers_.uploader.collect();
@@ -90,6 +94,7 @@ class prefill_experts {
     if (has_next && (chunk == 0 || copies_whole_layers_))
       prefetch(moe_layer + 1, idle_seconds, chunk == pass_.chunks - 1);
     if (!to_cpu_.empty()) run_on_host(moe_layer, rows, layer);
+    if (is_balanced_) planner_.observe_pcie(!device_.reached(misses_copied_));
     tiers_.cache.observe(
         {.layer = moe_layer, .experts = selections, .top_k = layer.shape.top_k, .is_prefill = true});
     send_and_run(moe_layer, rows, on_drive_, run_from_drive_);
@@ -101,6 +106,8 @@ class prefill_experts {
   // The mean selections per expert from which a pass is expected to need most of a layer's experts
   // (`long_pass`), or nearly all of them (`very_long_pass`).
   static constexpr int long_pass = 32, very_long_pass = 160;
+  /// More prefetches in the transfer queue would delay the misses, once those are known.
+  static constexpr int most_batches_ahead = 2;
 
   const std::byte* address_of(int moe_layer, int expert) const {
     const std::byte* cached = tiers_.cache.find({moe_layer, expert});
@@ -149,14 +156,13 @@ class prefill_experts {
         one.packing_seconds = tiers_.uploader.packing_seconds(moe_layer);
     planner_.sort_by_saving(moe_layer, to_gpu_);
     auto count = static_cast<int>(to_gpu_.size());
-    if (!copies_whole_layers_) {
-      const int least = planner_.to_gpu(moe_layer, to_gpu_);
-      for (int host_selections = 0; count > least; --count) {
-        host_selections += to_gpu_[count - 1].rows;
-        if (host_selections > pass_.host_selections) break;
-      }
+    const int least = copies_whole_layers_ ? count : planner_.to_gpu(moe_layer, to_gpu_);
+    for (int host_selections = 0; count > least; --count) {
+      host_selections += to_gpu_[count - 1].rows;
+      if (host_selections > pass_.host_selections) break;
     }
     count = std::min(count, room);
+    is_balanced_ = count == least && count > 0 && count < std::ssize(to_gpu_) && on_drive_.empty();
     if (copies_whole_layers_ && count < std::ssize(to_gpu_))
       throw std::logic_error("a layer's experts have no room to be staged");
     to_cpu_.assign(to_gpu_.begin() + count, to_gpu_.end());
@@ -262,15 +268,16 @@ class prefill_experts {
 
   /// Starts copying the next layer's highest-scoring experts: as many as PCIe could copy in `idle_seconds`,
   /// the time that it was idle before this chunk, or all that fit if whole layers are copied. Unpinned
-  /// experts are left in `unpinned_`.
+  /// experts are left in `held_back_`, and after a layer's last chunk so are all the others that fit.
   void prefetch(int moe_layer, double idle_seconds, bool last_chunk) {
     if (planner_.is_fixed()) return;
     std::vector<miss> experts =
         select(moe_layer, [&](int e) { return !address_of(moe_layer, e) && tiers_.in_ram(moe_layer, e); });
     const std::size_t bytes = tiers_.catalogue[moe_layer].shape.packed_bytes();
     std::size_t count = staging_.room_for(moe_layer);
-    if (!copies_whole_layers_) {
-      count = std::min(count, static_cast<std::size_t>(idle_seconds * planner_.pcie_rate()) / bytes);
+    const auto timely = static_cast<std::size_t>(idle_seconds * planner_.pcie_rate()) / bytes;
+    if (!copies_whole_layers_ && !last_chunk) {
+      count = std::min(count, timely);
     } else if (!last_chunk) {
       // Leave room for every expert of the current layer that is not staged. Even a cached one may need it,
       // because decode steps between the chunks can evict it.
@@ -282,11 +289,13 @@ class prefill_experts {
     if (count == 0 || experts.empty()) return;
     sort_by_score(moe_layer, experts);
     experts.resize(std::min(count, experts.size()));
-    const auto unpinned = std::ranges::stable_partition(
-        experts, [&](const miss& one) { return tiers_.storage.is_pinned({moe_layer, one.expert}); });
-    unpinned_.assign(unpinned.begin(), unpinned.end());
-    unpinned_moe_layer_ = moe_layer;
-    experts.erase(unpinned.begin(), unpinned.end());
+    const auto last = experts.begin() + std::min(copies_whole_layers_ ? count : timely, experts.size());
+    const auto first_held = std::stable_partition(experts.begin(), last, [&](const miss& one) {
+      return tiers_.storage.is_pinned({moe_layer, one.expert});
+    });
+    held_back_.assign(first_held, experts.end());
+    held_back_moe_layer_ = moe_layer;
+    experts.erase(first_held, experts.end());
     std::ranges::sort(experts, {}, &miss::expert);
     send_ahead(moe_layer, experts);
   }
@@ -297,15 +306,17 @@ class prefill_experts {
     counts_.fill_bytes += experts.size() * tiers_.catalogue[moe_layer].shape.packed_bytes();
   }
 
-  /// Waits for `point`, and meanwhile packs and sends the unpinned experts that the last `prefetch` left.
-  void prefetch_unpinned_until(fence point) {
-    while (!unpinned_.empty() && !device_.reached(point)) {
+  /// Waits for `point`. Meanwhile it sends the experts that the last `prefetch` held back, a few at a time,
+  /// just fast enough that PCIe never falls idle.
+  void prefetch_until(fence point) {
+    while (!held_back_.empty() && !device_.reached(point)) {
       tiers_.poll_reads();
-      if (!tiers_.uploader.can_pack()) continue;
-      std::vector<miss> pack;
-      for (; !unpinned_.empty() && std::ssize(pack) < tiers_.uploader.pack_size; unpinned_.pop_front())
-        if (tiers_.in_ram(unpinned_moe_layer_, unpinned_.front().expert)) pack.push_back(unpinned_.front());
-      send_ahead(unpinned_moe_layer_, pack);
+      tiers_.uploader.poll();
+      if (tiers_.uploader.batches_in_flight() > most_batches_ahead || !tiers_.uploader.can_pack()) continue;
+      std::vector<miss> few;
+      for (; !held_back_.empty() && std::ssize(few) < tiers_.uploader.pack_size; held_back_.pop_front())
+        if (tiers_.in_ram(held_back_moe_layer_, held_back_.front().expert)) few.push_back(held_back_.front());
+      send_ahead(held_back_moe_layer_, few);
     }
     tiers_.wait(point);
   }
@@ -354,13 +365,14 @@ class prefill_experts {
   int served_ = 0;
   fence selections_copied_, inputs_copied_, prefetched_, misses_copied_;
   std::vector<std::shared_ptr<const void>> held_;
-  /// Unpinned experts still to be prefetched, highest score first. The staging area has room for them.
-  std::deque<miss> unpinned_;
-  int unpinned_moe_layer_ = 0;
+  /// Experts that may still be prefetched, highest score first. The staging area has room for them.
+  std::deque<miss> held_back_;
+  int held_back_moe_layer_ = 0;
 
   // State of the chunk that is being served.
   selection_groups groups_;
   std::vector<miss> to_gpu_, on_drive_, to_cpu_;
+  bool is_balanced_ = false;  ///< Whether PCIe and the CPU are expected to finish the misses together.
   int listed_groups_ = 0, listed_selections_ = 0;
   grouped_experts_op run_from_drive_{};
 };
