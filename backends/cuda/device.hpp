@@ -168,13 +168,23 @@ STRATA_DEVICE uint4 load_fresh(const uint4* from) {
 }
 
 /// Loads weights that are read only once. A GPU that overlaps launches bypasses L1, which could be stale
-/// before `await_inputs`.
+/// before `await_inputs`. L2 is told to evict them first, or a layer's weights would push out the kernels'
+/// code, and every launch would wait for its instructions to come from VRAM.
 STRATA_DEVICE uint4 load_streamed(const uint4* from) {
   uint4 value;
+#if __CUDA_ARCH__ >= 800
+  std::uint64_t policy;
+  asm("createpolicy.fractional.L2::evict_first.b64 %0, 1.0;" : "=l"(policy));
+  asm volatile("ld.global.cg.L2::cache_hint.v4.u32 {%0, %1, %2, %3}, [%4], %5;"
+               : "=r"(value.x), "=r"(value.y), "=r"(value.z), "=r"(value.w)
+               : "l"(from), "l"(policy)
+               : "memory");
+#else
   asm volatile("ld.global.cg.v4.u32 {%0, %1, %2, %3}, [%4];"
                : "=r"(value.x), "=r"(value.y), "=r"(value.z), "=r"(value.w)
                : "l"(from)
                : "memory");
+#endif
   return value;
 }
 

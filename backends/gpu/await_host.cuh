@@ -53,8 +53,9 @@ STRATA_DEVICE bool await_host(const std::uint32_t* flag, std::uint32_t ticket, s
   if (!first) {
     if (threadIdx.x == 0) {
       do {
-        outcome = load_acquire(&relay.outcome);
+        outcome = load_fresh(&relay.outcome);
       } while (outcome == host_relay::unknown);
+      fence_device();
     }
     sync_block();
     return outcome == host_relay::answered;
@@ -67,7 +68,11 @@ STRATA_DEVICE bool await_host(const std::uint32_t* flag, std::uint32_t ticket, s
   sync_block();
   if (outcome == host_relay::answered) pass_on();
   sync_block();
-  if (threadIdx.x == 0) store_release(&relay.outcome, outcome);
+  if (threadIdx.x == 0) {
+    // Only this GPU reads the relay, and a fence for the whole system would wait for PCIe.
+    fence_device();
+    atomic_add(&relay.outcome, outcome);
+  }
   return outcome == host_relay::answered;
 }
 

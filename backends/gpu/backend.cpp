@@ -118,6 +118,14 @@ void backend::run(const window& rows, const hyper_connection_op& op) {
                 [&](const stream& on) { fuser_.hyper_connection(on, rows, op); });
 }
 
+void backend::run(const window& rows, const add_residual_op& op) {
+  enqueue_fused("add residual", [&](const stream& on) { fuser_.add_residual(on, rows, op); });
+}
+
+void backend::run(const window& rows, const norm_op& op) {
+  enqueue_fused("norm", [&](const stream& on) { fuser_.norm(on, rows, op); });
+}
+
 void backend::run(const window& rows, const combine_op& op) {
   if (rows.kind == pass::prefill) return enqueue("combine", combine, rows, op, fused_add{});
   enqueue_fused("combine", [&](const stream& on) { fuser_.combine(on, rows, op); });

@@ -46,8 +46,8 @@ class backend {
   void run(const window& rows, const embed_op& op) { run_as("embed", rows, op); }
   void run(const window& rows, const project_op& op);
   void run(const window& rows, const project_heads_op& op) { run_as("project heads", rows, op); }
-  void run(const window& rows, const add_residual_op& op) { run_as("add residual", rows, op); }
-  void run(const window& rows, const norm_op& op) { run_as("norm", rows, op); }
+  void run(const window& rows, const add_residual_op& op);
+  void run(const window& rows, const norm_op& op);
   void run(const window& rows, const hyper_connection_op& op);
   void run(const window& rows, const sinkhorn_connection_op& op) { run_as("Sinkhorn connection", rows, op); }
   void run(const window& rows, const ngram_op& op) { run_as("ngram", rows, op); }

@@ -74,6 +74,9 @@ std::size_t ngram_workspace(const model_shape& shape, pass kind, int rows, int c
 void run(const stream& on, const window& rows, const embed_op& op);
 void run(const stream& on, const window& rows, const add_residual_op& op);
 void run(const stream& on, const window& rows, const norm_op& op);
+/// Runs both in one launch. `add` must have post norms, and `op` must read the same rows of the same
+/// residual.
+void add_and_norm(const stream& on, const window& rows, const add_residual_op& add, const norm_op& op);
 void run(const stream& on, const window& rows, const sinkhorn_connection_op& op);
 void run(const stream& on, const window& rows, const draft_input_op& op);
 void run(const stream& on, const window& rows, const shortlist_op& op);

@@ -70,9 +70,7 @@ STRATA_DEVICE float inverse_rms_of(const stream_shape& shape, const Four& four) 
 }
 
 /// Each norm reads the row again, from the cache.
-__global__ void __launch_bounds__(most_threads) add_post_normed_kernel(add_residual_op op) {
-  release_dependents();
-  await_inputs();
+STRATA_DEVICE void add_post_normed(const add_residual_op& op) {
   const post_norms& post = op.post;
   const std::size_t row = std::size_t{blockIdx.x} * op.shape.width;
   const auto values = [&](int column) { return four_at(op.update.values + row + column); };
@@ -94,21 +92,24 @@ __global__ void __launch_bounds__(most_threads) add_post_normed_kernel(add_resid
   }
 }
 
+__global__ void __launch_bounds__(most_threads) add_post_normed_kernel(add_residual_op op) {
+  release_dependents();
+  await_inputs();
+  add_post_normed(op);
+}
+
 /// A thread's first four columns, which in most models are its only ones, stay in registers.
 template <bool Extras>
-__global__ void __launch_bounds__(most_threads) norm_kernel(norm_op op) {
-  release_dependents();
+STRATA_DEVICE void norm(const norm_op& op) {
   const int width = op.shape.width;
   const int first = first_column();
-  if (first < width) prefetch_l2(op.gain + first);
-  await_inputs();
   const float4 gain = first < width ? four_at(op.gain + first) : float4{};
   const float4 kept = first < width ? add_pending(op.shape, op.residual, op.update, first) : float4{};
   float squares = add_squares(0, kept);
   for (int column = first + column_step(); column < width; column += column_step()) {
     squares = add_squares(squares, add_pending(op.shape, op.residual, op.update, column));
   }
-  const float scale = inverse_rms(squares, width, op.shape.epsilon);
+  const float scale = inverse_rms<3>(squares, width, op.shape.epsilon);
 
   const std::size_t row = std::size_t{blockIdx.x} * width;
   if (first < width) four_at(op.out + row + first) = normed(kept, scale, gain);
@@ -125,6 +126,23 @@ __global__ void __launch_bounds__(most_threads) norm_kernel(norm_op op) {
       }
     }
   }
+}
+
+template <bool Extras>
+__global__ void __launch_bounds__(most_threads) norm_kernel(norm_op op) {
+  release_dependents();
+  if (first_column() < op.shape.width) prefetch_l2(op.gain + first_column());
+  await_inputs();
+  norm<Extras>(op);
+}
+
+/// A thread norms the columns that it has just added to, so no barrier is needed in between.
+__global__ void __launch_bounds__(most_threads) add_and_norm_kernel(add_residual_op add, norm_op op) {
+  release_dependents();
+  if (first_column() < op.shape.width) prefetch_l2(op.gain + first_column());
+  await_inputs();
+  add_post_normed(add);
+  norm<true>(op);
 }
 
 /// Returns M[i][j] of a `sinkhorn_connection_op` in lane 4i + j, and again in the lane 16 further on. The
@@ -229,6 +247,10 @@ void run(const stream& on, const window& rows, const add_residual_op& op) {
 void run(const stream& on, const window& rows, const norm_op& op) {
   launch(on, op.extras[0].out ? entry_point<norm_kernel<true>> : entry_point<norm_kernel<false>>, rows.rows,
          threads_for(op.shape.width), 0, op);
+}
+
+void add_and_norm(const stream& on, const window& rows, const add_residual_op& add, const norm_op& op) {
+  launch(on, entry_point<add_and_norm_kernel>, rows.rows, threads_for(op.shape.width), 0, add, op);
 }
 
 void run(const stream& on, const window& rows, const sinkhorn_connection_op& op) {

@@ -34,7 +34,8 @@ STRATA_DEVICE int best_place(const shortlist_op& op, const sign_layout& layout, 
   int sums[lane_tokens][8] = {};
 #pragma unroll 4
   for (int word = 0; word < layout.words; ++word) {
-    const uint4 four = reinterpret_cast<const uint4*>(op.signs + layout.index(bucket, word))[lane_index()];
+    const uint4 four =
+        load_streamed(reinterpret_cast<const uint4*>(op.signs + layout.index(bucket, word)) + lane_index());
     const uint4 low = codes[2 * word], high = codes[2 * word + 1];
     const std::uint32_t signs[] = {four.x, four.y, four.z, four.w};
     const std::uint32_t inputs[] = {low.x, low.y, low.z, low.w, high.x, high.y, high.z, high.w};

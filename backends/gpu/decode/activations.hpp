@@ -21,12 +21,17 @@ enum class code_order : int {
   transposed,
 };
 
+inline constexpr int digit_base = 64;
+
 /// How activations must be quantised and laid out to be multiplied by one weight format.
 struct scheme {
   int block_weights;
   code_order order;
   int sum_factor;   ///< Multiplies each stored sum of codes. 0 means that the format needs no sums.
   bool split_sums;  ///< Each half of a piece has its own 16-bit sum.
+  /// Each four pieces' sums are two words of bytes, their low and their high digits in base `digit_base`, at
+  /// the start of those pieces' entries.
+  bool digit_sums;
 };
 
 /// One group of 256 quantised activations, padded with zeros past the end of the row. The groups of a row are
@@ -90,6 +95,14 @@ STRATA_DEVICE void round_group(activation_group& to, const scheme& kind, const f
       dot4(low, formats::each_byte, dot4(high, formats::each_byte, 0) * (kind.split_sums ? 0x10000 : 1));
   sum += shuffle_xor(sum, 1);
   sum += shuffle_xor(sum, 2);
+  if (kind.digit_sums) {
+    auto* digits = reinterpret_cast<std::int8_t*>(to.sums + lane / 16 * 4) + lane / 4 % 4;
+    const int low_digit = sum & (digit_base - 1);
+    if (lane % 4 < 2)
+      digits[lane % 4 * 4] =
+          static_cast<std::int8_t>(lane % 4 == 0 ? low_digit : (sum - low_digit) / digit_base);
+    return;
+  }
   const bool pairs = kind.order == code_order::transposed;
   if (pairs) sum += shuffle_xor(sum, 4);
   if (lane % (pairs ? 8 : 4) == 0) to.sums[pairs ? lane / 8 : lane / 4] = sum * kind.sum_factor;

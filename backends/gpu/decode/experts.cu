@@ -101,20 +101,19 @@ void decode::run_experts(const stream& on, const window& rows, const routed_laye
     launch_floats(on, job);
   };
 
-  const std::size_t half_down = bytes_of(shape.down, shape.weights()) / 2;
   add(inward,
       {{nullptr, shape.gate, shape.inner, shape.width},
        scratch.for_gate,
        scratch.gate,
        selections,
-       {list, 0, shape.top_k, shape.down_offset(), half_down}},
+       {list, 0, shape.top_k}},
       layer.input);
   add(inward,
       {{nullptr, shape.up, shape.inner, shape.width},
        scratch.for_up,
        scratch.up,
        selections,
-       {list, shape.up_offset(), shape.top_k, shape.down_offset() + half_down, half_down}},
+       {list, shape.up_offset(), shape.top_k}},
       layer.input);
   multiply(on, inward, list_state::changing);
 

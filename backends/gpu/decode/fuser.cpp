@@ -51,7 +51,7 @@ bool independent(const gemv_jobs& jobs, const window& rows, const routed_layer& 
 }  // namespace
 
 void fuser::project(const stream& on, const window& rows, const project_op& op) {
-  if (held_ || held_sum_) flush(on);
+  if (held_ || held_sum_ || held_add_) flush(on);
   held_ = {rows, op};
 }
 
@@ -64,14 +64,14 @@ void fuser::before_routing(const stream& on, const window& rows, const routed_la
       held_.reset();
     }
   }
-  if (held_ || held_sum_) flush(on);
+  if (held_ || held_sum_ || held_add_) flush(on);
   round_for_experts(rows, layer, prepared_);
   prepare(on, prepared_);
 }
 
 void fuser::run_experts(const stream& on, const window& rows, const experts_op& op) {
   gemv_jobs outward = held_ ? jobs_of(held_->rows, held_->op) : gemv_jobs{};
-  if (held_sum_ || !outward.floats.empty() || !independent(outward, rows, op.layer) ||
+  if (held_sum_ || held_add_ || !outward.floats.empty() || !independent(outward, rows, op.layer) ||
       !independent(prepared_, rows, op.layer)) {
     flush(on);
     outward = {};
@@ -91,6 +91,22 @@ void fuser::hyper_connection(const stream& on, const window& rows, hyper_connect
   if (!added) run(on, rows, add_residual_op{op.shape, op.residual, op.update});
   op.update = {};
   hyper_connection_decode(on, rows, op);
+}
+
+void fuser::add_residual(const stream& on, const window& rows, const add_residual_op& op) {
+  flush(on);
+  if (rows.kind == pass::prefill || !op.update.values || !op.post.gain) return run(on, rows, op);
+  held_add_ = {rows, op};
+}
+
+void fuser::norm(const stream& on, const window& rows, const norm_op& op) {
+  if (held_add_ && held_add_->op.residual == op.residual && held_add_->rows.rows == rows.rows &&
+      held_add_->op.shape.width == op.shape.width) {
+    add_and_norm(on, rows, held_add_->op, op);
+    return held_add_.reset();
+  }
+  flush(on);
+  run(on, rows, op);
 }
 
 bool fuser::fuse_add_with_held(const stream& on, const window& rows, const hyper_connection_op& op) {
@@ -121,6 +137,7 @@ void fuser::flush(const stream& on) {
   multiply(on, prepared_);
   if (const auto last = std::exchange(held_, std::nullopt)) project_decode(on, last->rows, last->op);
   if (const auto last = std::exchange(held_sum_, std::nullopt)) gpu::combine(on, last->rows, last->op);
+  if (const auto last = std::exchange(held_add_, std::nullopt)) run(on, last->rows, last->op);
 }
 
 }  // namespace strata::detail::gpu::decode

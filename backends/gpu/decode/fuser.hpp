@@ -15,6 +15,8 @@ namespace strata::detail::gpu::decode {
 /// A projection or `combine` whose output is the next hyper-connection's pending residual update also adds it
 /// to the residual. Otherwise every thread block of the hyper-connection would have to read both.
 ///
+/// A residual add with post norms shares the launch of the norm that follows it.
+///
 /// The caller must call `flush` before any other work.
 class fuser {
  public:
@@ -24,6 +26,8 @@ class fuser {
   void run_experts(const stream& on, const window& rows, const experts_op& op);
   void combine(const stream& on, const window& rows, const combine_op& op);
   void hyper_connection(const stream& on, const window& rows, hyper_connection_op op);
+  void add_residual(const stream& on, const window& rows, const add_residual_op& op);
+  void norm(const stream& on, const window& rows, const norm_op& op);
 
   void flush(const stream& on);
   void forget() { *this = {}; }
@@ -39,10 +43,11 @@ class fuser {
   /// nothing, if that is not possible.
   bool fuse_add_with_held(const stream& on, const window& rows, const hyper_connection_op& op);
 
-  // The deferred work, in launch order. While `held_sum_` is set, the other two are empty.
+  // The deferred work, in launch order. While `held_sum_` or `held_add_` is set, all else is empty.
   gemv_jobs prepared_;
   std::optional<call<project_op>> held_;
   std::optional<call<combine_op>> held_sum_;
+  std::optional<call<add_residual_op>> held_add_;
 };
 
 }  // namespace strata::detail::gpu::decode

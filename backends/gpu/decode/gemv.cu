@@ -17,10 +17,6 @@ constexpr int reserved_bytes = 1024;
 /// A block takes about as long to start on a matrix as to multiply this many stages.
 constexpr int start_stages = 3;
 
-/// With more selections than this, the next launch's weights might not stay in L2, so they are not
-/// prefetched.
-constexpr int most_prefetched_selections = 48;
-
 int group_bytes_of(const gemv& job) { return static_cast<int>(bytes_of(job.weights.format, group_weights)); }
 
 int codebook_bytes(const gemv& job) {
@@ -38,32 +34,30 @@ int stage_cost(const gemv& job) {
 void shape_stage(planned_gemv& job, int most_groups) {
   const int stages = ceil_div(job.groups, most_groups);
   job.stage_groups = ceil_div(job.groups, stages);
-  // A short last group is read as if it were whole. An odd pitch, in units of 16 bytes, avoids bank
-  // conflicts.
   const int bytes = job.stage_groups * group_bytes_of(job);
   const bool misaligned = job.row_bytes % 16 != 0 || (stages > 1 && bytes % 16 != 0);
-  job.pitch = (ceil_div(bytes + (misaligned ? 15 : 0), 16) | 1) * 16;
+  const auto units = [&](int length) { return ceil_div(length + (misaligned ? 15 : 0), 16); };
+  // An odd pitch, in units of 16 bytes, avoids bank conflicts.
+  job.pitch = (units(std::min(bytes, job.row_bytes)) | 1) * 16;
+  // A short last group is read as if it were whole.
+  job.stage_bytes = (tile_rows - 1) * job.pitch + units(bytes) * 16;
   job.start_tiles = ceil_div(start_stages, stages);
   job.tile_cost = static_cast<float>(stages * stage_cost(job));
 }
 
-planned_gemv described(const stream& on, const gemv& wanted) {
+planned_gemv described(const gemv& wanted) {
   planned_gemv job{wanted};
   job.tiles = ceil_div(job.weights.rows, tile_rows);
   job.row_bytes = static_cast<int>(job.weights.row_bytes());
   job.groups = ceil_div(job.weights.columns, group_weights);
-  // Prefetch only on GPUs that overlap launches, since those also have large L2 caches.
-  if (on.overlaps_launches) job.early_rows = start_stages * tile_rows;
-  if (on.overlaps_launches && job.out_rows <= most_prefetched_selections)
-    job.next_tile_bytes = static_cast<int>(job.experts.next_bytes) / job.tiles;
   return job;
 }
 
 class launch_planner {
  public:
-  launch_planner(const stream& on, const std::vector<gemv>& gemvs) : on_(on) {
+  launch_planner(const stream& on, std::span<const gemv> gemvs) : on_(on) {
     for (const gemv& each : gemvs) {
-      plan_.gemvs[plan_.count++] = described(on, each);
+      plan_.gemvs[plan_.count++] = described(each);
       if (each.experts.list) plan_.experts = each.experts.list;
     }
     batch_ = !plan_.experts && gemvs[0].out_rows > narrow_batch ? wide_batch : narrow_batch;
@@ -77,10 +71,7 @@ class launch_planner {
     int resident = std::clamp(by_memory, 1, 2 * most_block_warps(batch_) / warps_);
     const dim3 grid = deal_tiles(resident * on_.multiprocessors);
     resident = std::min(resident, ceil_div(static_cast<int>(grid.x * grid.y), on_.multiprocessors));
-    int bytes = double_stages(multiprocessor_bytes() / resident - reserved_bytes);
-    // With overlapped launches, blocks start wherever there is room, and would crowd onto a few
-    // multiprocessors. Asking for extra shared memory limits each multiprocessor to `resident` blocks.
-    if (on_.overlaps_launches) bytes = std::max(bytes, multiprocessor_bytes() / (resident + 1));
+    const int bytes = double_stages(multiprocessor_bytes() / resident - reserved_bytes);
     plan_.list = list;
     (batch_ == wide_batch ? launch_gemvs<wide_batch> : launch_gemvs<narrow_batch>)(on_, grid, warps_, bytes,
                                                                                    plan_);
@@ -103,7 +94,7 @@ class launch_planner {
     int bytes = 0;
     for (planned_gemv& job : jobs()) {
       job.stage_at = plan_.codebook_at + codebook_bytes(job);
-      bytes = std::max(bytes, job.stage_at + tile_rows * job.pitch);
+      bytes = std::max(bytes, job.stage_at + job.stage_bytes);
     }
     return bytes + reserved_bytes;
   }
@@ -113,9 +104,8 @@ class launch_planner {
   int double_stages(int room) {
     int bytes = 0;
     for (planned_gemv& job : jobs()) {
-      const int stage_bytes = tile_rows * job.pitch;
-      if (job.stage_at + 2 * stage_bytes <= room) job.second_stage = stage_bytes;
-      bytes = std::max(bytes, job.stage_at + job.second_stage + stage_bytes);
+      if (job.stage_at + 2 * job.stage_bytes <= room) job.second_stage = job.stage_bytes;
+      bytes = std::max(bytes, job.stage_at + job.second_stage + job.stage_bytes);
     }
     return bytes;
   }
@@ -147,7 +137,18 @@ class launch_planner {
 }  // namespace
 
 void multiply(const stream& on, gemv_jobs& jobs, list_state list) {
-  if (!jobs.quantised.empty()) launch_planner(on, jobs.quantised).launch(list);
+  // A block has a warp for each group of the longest rows, and beside much shorter rows most would stand
+  // idle.
+  const auto warps = [](const gemv& job) {
+    return std::min(ceil_div(job.weights.columns, group_weights), most_block_warps(narrow_batch));
+  };
+  for (auto first = jobs.quantised.begin(); first != jobs.quantised.end();) {
+    const auto end = std::find_if(first, jobs.quantised.end(), [&](const gemv& job) {
+      return 2 * std::min(warps(job), warps(*first)) <= std::max(warps(job), warps(*first));
+    });
+    launch_planner(on, {first, end}).launch(list);
+    first = end;
+  }
   jobs.quantised.clear();
 }
 

@@ -29,8 +29,6 @@ struct expert_source {
   const group_list* list = nullptr;
   std::size_t offset = 0;  ///< Byte offset of the matrix within a packed expert.
   int selections_per_input = 1;
-  /// The byte range of each expert that the next launch reads, which this launch may prefetch into L2.
-  std::size_t next_offset = 0, next_bytes = 0;
 };
 
 struct gemv {

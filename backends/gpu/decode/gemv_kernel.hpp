@@ -34,13 +34,17 @@ STRATA_DEVICE void multiply_run(const gemv_plan& plan, const planned_gemv& job, 
   group_adder adder(job, run, warp * warp_size + lane);
 
   int stage_group = 0, rows_at[2], columns;
-  const auto take_group = [&] {
-    const int group = stage_group + warp;
+  const auto find_rows = [&] {
 #pragma unroll
     for (int i = 0; i < 2; ++i) {
       const int row = gemv.first_row() + 8 * i;
       rows_at[i] = row * job.pitch + misalignment<Trait>(job, row, stage_group) + warp * group_bytes<Trait>;
     }
+  };
+  if (is_aligned<Trait>) find_rows();
+  const auto take_group = [&] {
+    const int group = stage_group + warp;
+    if (!is_aligned<Trait>) find_rows();
     columns = warp < job.stage_groups ? job.weights.columns - group * group_weights : 0;
     gemv.load(static_cast<const activation_group*>(job.input), first_group + min(group, job.groups - 1));
   };
@@ -57,7 +61,7 @@ STRATA_DEVICE void multiply_run(const gemv_plan& plan, const planned_gemv& job, 
   sync_block();
 #pragma unroll 1
   for (int rows = run.rows; rows > 0; set ^= sum_set_bytes(Batch)) {
-    copier.load_next(job);
+    copier.load_next();
     const auto put = [&](int row, int input, float sum) {
       shared_at<float>(sums_at + set)[(input * tile_rows + row) * sum_slots] = sum;
     };
@@ -105,7 +109,6 @@ STRATA_DEVICE gemv_run run_of(const planned_gemv& job, int batch, int first_tile
 /// Unless `Only` is void, this skips a run of any other format than the one with that trait.
 template <int Batch, class Only>
 STRATA_DEVICE void do_run(const gemv_plan& plan, const planned_gemv& job, const gemv_run& run) {
-  prefetch_range(run.weights(job), min(run.rows, job.early_rows) * job.row_bytes);
   if constexpr (std::is_void_v<Only>) {
     switch (job.weights.format) {
 #define STRATA_CASE(name, id, count, bytes)             \
@@ -121,10 +124,6 @@ STRATA_DEVICE void do_run(const gemv_plan& plan, const planned_gemv& job, const 
     if (job.weights.format != format_of<Only>) return;
     multiply_run<Only, Batch>(plan, job, run);
   }
-  // This keeps the memory bus busy between this launch and the next.
-  prefetch_range(run.matrix + (job.experts.next_offset - job.experts.offset) +
-                     run.first_row / tile_rows * job.next_tile_bytes,
-                 run.rows / tile_rows * job.next_tile_bytes);
   if (job.residual_add.streams == 0) return;
   sync_block();
   add_to_residual(job, run);

@@ -12,6 +12,9 @@ namespace strata::detail::gpu::decode {
 template <class Trait>
 inline constexpr int group_bytes = static_cast<int>(bytes_of(format_of<Trait>, group_weights));
 
+template <class Trait>
+inline constexpr bool is_aligned = sizeof(typename Trait::block) % 16 == 0;
+
 /// Consecutive rows of one matrix, which a thread block multiplies by one batch of inputs.
 struct gemv_run {
   const std::byte* matrix;
@@ -39,15 +42,7 @@ STRATA_DEVICE int next_stage(const planned_gemv& job, int group) {
 /// Copies are 16-byte aligned, so a row keeps in shared memory the misalignment that it has in the matrix.
 template <class Trait>
 STRATA_DEVICE int misalignment(const planned_gemv& job, int row, int group) {
-  return (row * job.row_bytes + group * group_bytes<Trait>)&15;
-}
-
-/// Prefetches a range into L2, with all of the block's threads.
-STRATA_DEVICE void prefetch_range(const std::byte* from, int bytes) {
-#pragma unroll 1
-  for (int at = static_cast<int>(threadIdx.x) * line_bytes; at < bytes;
-       at += static_cast<int>(blockDim.x) * line_bytes)
-    prefetch_l2(from + at);
+  return is_aligned<Trait> ? 0 : (row * job.row_bytes + group * group_bytes<Trait>)&15;
 }
 
 /// One thread's part in copying a run's stages. A sixteenth of the block's threads share each row. The next
@@ -65,10 +60,9 @@ class stage_copier {
     to_ = kept(row_ * job.pitch + own);
     from_ = run.weights(job) + (aligned_start(job, 0) + own);
     step_ = tile_rows * job.row_bytes;
-    if constexpr (prefetches) ahead_ = kept(step_ + own * (chunks - 1));
     rows_ = run.rows - row_;
     measure(job);
-    load(job);
+    load();
   }
 
   /// Where a row has several stages, this must come before each `load_next`.
@@ -81,10 +75,10 @@ class stage_copier {
   }
 
   /// Starts to load the next stage, if there is one.
-  STRATA_DEVICE void load_next(const planned_gemv& job) {
+  STRATA_DEVICE void load_next() {
     from_ += step_;
     rows_ -= step_rows_;
-    load(job);
+    load();
   }
 
   /// Stores the loaded stage at offset `place` of shared memory.
@@ -98,13 +92,9 @@ class stage_copier {
   /// A warp has two threads for each row, and copies about one group of it, plus any misalignment.
   static constexpr int chunks = ceil_div(group_bytes<Trait> + 16 - int{alignof(typename Trait::block)}, 32);
 
-  /// A small stage does not cover the memory's latency, so the one after it is prefetched into L2. Large ones
-  /// might be evicted from a small L2 before their turn.
-  static constexpr bool prefetches = chunks <= 3;
-
   STRATA_DEVICE static int stride() { return static_cast<int>(blockDim.x); }
   STRATA_DEVICE int aligned_start(const planned_gemv& job, int group) const {
-    return (row_ * job.row_bytes + group * group_bytes<Trait>)&~15;
+    return row_ * job.row_bytes + group * group_bytes<Trait> - misalignment<Trait>(job, row_, group);
   }
 
   STRATA_DEVICE void measure(const planned_gemv& job) {
@@ -112,21 +102,19 @@ class stage_copier {
     bytes_ = bytes + misalignment<Trait>(job, row_, group_) - (to_ - row_ * job.pitch);
   }
 
-  STRATA_DEVICE void load(const planned_gemv& job) {
+  STRATA_DEVICE void load() {
     if (rows_ <= 0) bytes_ = 0;
 #pragma unroll
     for (int i = 0; i < chunks; ++i) {
       if (i * stride() < bytes_)
         held_[i] = load_streamed(reinterpret_cast<const uint4*>(from_ + static_cast<unsigned>(i * stride())));
     }
-    if (prefetches && rows_ > tile_rows && job.stage_groups == job.groups) prefetch_l2(from_ + ahead_);
   }
 
   const std::byte* from_;
   int row_, to_, group_ = 0;
   int rows_;                          ///< The run's rows from this thread's on.
   int step_, step_rows_ = tile_rows;  ///< From one stage to the next, in bytes and in rows.
-  int ahead_ = 0;                     ///< From `from_` to what this thread prefetches of the next tile.
   int bytes_;                         ///< From this thread's first byte to the end of the stage's row.
   uint4 held_[chunks]{};
 };

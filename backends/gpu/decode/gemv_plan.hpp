@@ -23,8 +23,6 @@ constexpr int most_block_warps(int batch) { return batch == narrow_batch ? 10 : 
 /// The floats that each output has for its warps' sums. An odd number of `float4`s avoids bank conflicts.
 inline constexpr int sum_slots = 12;
 
-inline constexpr int line_bytes = 128;
-
 /// A GEMV with its launch geometry. A stage holds one tile's rows: all of their groups, or as many as the
 /// block has warps for.
 struct planned_gemv : gemv {
@@ -33,12 +31,10 @@ struct planned_gemv : gemv {
   int row_bytes;
   int groups, stage_groups;  ///< Groups in a weight row, and in a row of one stage.
   int pitch;                 ///< Bytes from one row of a stage to the next.
-  int stage_at;
-  int second_stage;     ///< Bytes from the first stage's buffer to the second's, or 0 if only one fits.
-  int start_tiles;      ///< The time to start on a matrix, counted in tiles.
-  float tile_cost;      ///< The time for a tile, relative to that of the launch's other GEMVs.
-  int early_rows;       ///< The rows that a block prefetches into L2 as it starts on a matrix.
-  int next_tile_bytes;  ///< Bytes of the next launch's weights to prefetch into L2 for each tile.
+  int stage_at, stage_bytes;
+  int second_stage;  ///< Bytes from the first stage's buffer to the second's, or 0 if only one fits.
+  int start_tiles;   ///< The time to start on a matrix, counted in tiles.
+  float tile_cost;   ///< The time for a tile, relative to that of the launch's other GEMVs.
 };
 
 /// The kernel's argument.

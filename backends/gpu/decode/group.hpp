@@ -17,7 +17,7 @@ namespace strata::detail::gpu::decode {
 template <class Trait>
 constexpr scheme scheme_of() {
   return {Trait::weights, octets_of<Trait>::order, Trait::has_minimums ? 1 : -octets_of<Trait>::bias,
-          Trait::has_minimums && Trait::has_split_scales};
+          Trait::has_minimums && Trait::has_split_scales, octets_of<Trait>::packs_minimums};
 }
 
 /// Where one lane finds its weights in shared memory.
@@ -56,10 +56,9 @@ STRATA_DEVICE piece scales_of(const typename Trait::block& from, int index, cons
   return result;
 }
 
-/// A piece's part of M in quant/arithmetic.hpp, given its entry of `activation_group::sums`.
-template <class Trait>
+/// A piece's part of M in quant/arithmetic.hpp, where each half has a minimum, given its entry of
+/// `activation_group::sums`.
 STRATA_DEVICE int minimums_of(const piece& factors, std::int32_t sums) {
-  if constexpr (!Trait::has_split_scales) return factors.minimums[0] * sums;
   return factors.minimums[0] * static_cast<std::int16_t>(sums) +
          factors.minimums[1] * ((sums + 0x8000) >> 16);
 }
@@ -76,7 +75,14 @@ struct block_sums {
     using sum = typename Trait::block_sum;
     total += static_cast<sum>(factors.scales[0]) * first;
     if constexpr (Trait::has_split_scales) total += static_cast<sum>(factors.scales[1]) * second;
-    if constexpr (Trait::has_minimums) minimums += minimums_of<Trait>(factors, input_sums);
+    static_assert(!Trait::has_minimums || Trait::has_split_scales || octets_of<Trait>::packs_minimums);
+    if constexpr (Trait::has_minimums && Trait::has_split_scales)
+      minimums += minimums_of(factors, input_sums);
+  }
+
+  /// For a format that `packs_minimums`: adds M for four pieces, given the two words of their sums' digits.
+  STRATA_DEVICE void add_minimums(std::uint32_t four, const std::int32_t* digits) {
+    minimums = dot4(four, digits[0], minimums + digit_base * dot4(four, digits[1], 0));
   }
 
   /// Takes the whole block of a format without sub-scales.

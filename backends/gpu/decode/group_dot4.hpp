@@ -40,11 +40,13 @@ class group_gemv {
   template <class Put>
   STRATA_DEVICE void multiply(const stored_group& from, Put put) const {
     const unpacked weights = unpack(from);
-#pragma unroll 1
-    for (int n = 0; n < inputs_; ++n) {
+    const auto take_input = [&](int n) {
       const float sum = multiply(weights, room_[n]);
       if (half() == 1) put(0, n, sum);
-    }
+    };
+    take_input(0);  // Outside the loop, its loads overlap the unpacking.
+#pragma unroll 1
+    for (int n = 1; n < inputs_; ++n) take_input(n);
   }
 
  private:
@@ -59,6 +61,7 @@ class group_gemv {
   struct unpacked {
     uint2 codes[pieces][4];
     piece factors[pieces];
+    std::uint32_t four_minimums;
     float scales[blocks], min_scales[blocks];
   };
 
@@ -81,6 +84,8 @@ class group_gemv {
         to.factors[i].scales[1] = factors.scales[0];
       }
     }
+    if constexpr (octets::packs_minimums)
+      to.four_minimums = octets::four_minimums(block_of<Trait>(from, 0, 0), half());
 #pragma unroll
     for (int b = 0; b < blocks; ++b) {
       // What lies past the end of a short group may be anything. With scales of zero it changes no sum.
@@ -121,6 +126,7 @@ class group_gemv {
         totals[i].set(dots[i][0], input_sums[i]);
       }
     }
+    if constexpr (octets::packs_minimums) totals[0].add_minimums(weights.four_minimums, input_sums);
 
     float input_scales[blocks];
     load_words(input_scales, input.scales + first_block());

@@ -127,6 +127,11 @@ class group_gemv {
           const int row = i / owned, n = i % owned;
           totals[row][n].add_piece(scales_of<Trait>(block_of<Trait>(from, row, b), index, from.codebook),
                                    first[2 * row + n], second[2 * row + n], input_sums_[n][index]);
+          if constexpr (octets::packs_minimums) {
+            if (index % 4 == 0)
+              totals[row][n].add_minimums(octets::four_minimums(block_of<Trait>(from, row, b), index / 4),
+                                          input_sums_[n] + index);
+          }
         }
       }
     } else {

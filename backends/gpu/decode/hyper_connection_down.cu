@@ -61,7 +61,7 @@ class down_tile {
     const int columns = op.shape.width - 8 * (static_cast<int>(threadIdx.x) - lane_index() / 4 * 4);
 #pragma unroll
     for (int step = 0; step < steps; ++step)
-      own_[step] = own && 32 * step < columns ? own[4 * step] : uint4{};
+      own_[step] = own && 32 * step < columns ? load_streamed(own + 4 * step) : uint4{};
 #pragma unroll
     for (int row = 8; row < down_rows; ++row) {
       const uint4* from = rows.weights(op, row, lane_index());
@@ -140,7 +140,7 @@ class down_tile {
 #pragma unroll
     for (int row = 0; row < down_rows; ++row) {
       const uint4* from = rows.weights(op, row, lane_index());
-      weights_[row] = from ? *from : uint4{};
+      weights_[row] = from ? load_streamed(from) : uint4{};
     }
   }
 

@@ -45,7 +45,7 @@ class up_tile {
     const uint4* own = rows + lane_index() / 4 * length + lane_index() % 4;
 #pragma unroll
     for (int step = 0; step < steps; ++step)
-      weights_[step] = 4 * step + lane_index() % 4 < length ? own[4 * step] : uint4{};
+      weights_[step] = 4 * step + lane_index() % 4 < length ? load_streamed(own + 4 * step) : uint4{};
   }
 
   STRATA_DEVICE float2 multiply(const hidden_row* hidden, int tokens) const {
@@ -87,7 +87,7 @@ class up_tile {
 #pragma unroll
     for (int i = 0; i < 2 * steps; ++i)
       weights_[i / 2][i % 2] =
-          i / 2 * 8 + lane_index() / 4 < length ? own[i % 2 * length + i / 2 * 8] : uint4{};
+          i / 2 * 8 + lane_index() / 4 < length ? load_streamed(own + (i % 2 * length + i / 2 * 8)) : uint4{};
   }
 
   STRATA_DEVICE float2 multiply(const hidden_row* hidden, int /*tokens*/) const {
@@ -100,15 +100,16 @@ class up_tile {
       for (int c = 0; c < 2; ++c)
         sums[token][c] = add_dot8<Half>(weights_[step][c], input[0], input[1], sums[token][c]);
     }
-    float own[2] = {};
-#pragma unroll
-    for (int i = 0; i < 2 * batch; ++i) {
-      float total = sums[i / 2][i % 2];
-#pragma unroll
-      for (int apart = 4; apart < warp_size; apart *= 2) total += shuffle_xor(total, apart);
-      if (i / 2 == lane_index() / 4) own[i % 2] = total;
-    }
-    return {own[0], own[1]};
+    // A lane keeps the sums of the tokens that its quad may end with, and hands the others over.
+    const auto merged = [](float even, float odd, int apart) {
+      const bool is_odd = (lane_index() & apart) != 0;
+      return (is_odd ? odd : even) + shuffle_xor(is_odd ? even : odd, apart);
+    };
+    const auto total = [&](int c) {
+      const float half = merged(merged(sums[0][c], sums[1][c], 4), merged(sums[2][c], sums[3][c], 4), 8);
+      return half + shuffle_xor(half, 16);
+    };
+    return {total(0), total(1)};
   }
 
  private:

@@ -22,6 +22,7 @@ struct octet_layout {
   static constexpr code_order order = Order;
   static constexpr int bias = Bias;                 ///< Each unpacked byte is its code plus this.
   static constexpr int surplus_bits = SurplusBits;  ///< Each code is shifted left by this many bits.
+  static constexpr bool packs_minimums = false;     ///< See `six_bit_layout`.
 };
 
 template <class Trait>
@@ -45,9 +46,15 @@ STRATA_DEVICE uint2 nibble_halves(std::uint32_t word) {
   return {byte_fields(word, 0, 4), byte_fields(word, 4, 4)};
 }
 
-STRATA_DEVICE uint2 with_fifth_bits(uint2 codes, std::uint32_t bits, int t) {
-  return {codes.x | formats::spread_bits(bits >> 4 * t) << 4,
-          codes.y | formats::spread_bits(bits >> 4 * t >> 16) << 4};
+/// Lane t's octet of 5-bit codes, given its word of nibbles and the block's 32 fifth bits. One multiplication
+/// moves each of four fifth bits into its byte.
+STRATA_DEVICE uint2 with_fifth_bits(std::uint32_t nibbles, const void* fifth_bits, int t) {
+  const std::uint8_t* bytes = static_cast<const std::uint8_t*>(fifth_bits) + t / 2;
+  const std::uint32_t own = t % 2 == 0 ? 0x0F : 0xF0, spread = t % 2 == 0 ? 0x02040810 : 0x00204081;
+  const auto word = [&](int half) {
+    return select_bits(0x0F0F0F0FU, nibbles >> 4 * half, (bytes[2 * half] & own) * spread & 0x10101010U);
+  };
+  return {word(0), word(1)};
 }
 
 template <>
@@ -75,14 +82,14 @@ struct octets_of<formats::q4_1> : octet_layout<code_order::halves> {
 template <>
 struct octets_of<formats::q5_0> : octet_layout<code_order::halves, 16> {
   STRATA_DEVICE static uint2 octet(const formats::q5_0::block& from, int, int t, const void*) {
-    return with_fifth_bits(nibble_halves(word_at(from.codes, t)), word_at(from.high, 0), t);
+    return with_fifth_bits(word_at(from.codes, t), from.high, t);
   }
 };
 
 template <>
 struct octets_of<formats::q5_1> : octet_layout<code_order::halves> {
   STRATA_DEVICE static uint2 octet(const formats::q5_1::block& from, int, int t, const void*) {
-    return with_fifth_bits(nibble_halves(from.codes[t]), from.high, t);
+    return with_fifth_bits(from.codes[t], &from.high, t);
   }
 };
 
@@ -119,8 +126,27 @@ struct octets_of<formats::q3_k> : octet_layout<code_order::halves, 0, 5> {
   }
 };
 
+/// The 6-bit sub-scales and minimums of Q4_K and Q5_K. Four of them are assembled at once.
+struct six_bit_layout : octet_layout<code_order::halves> {
+  static constexpr bool packs_minimums = true;
+
+  STRATA_DEVICE static int sub_scale(const auto& from, int index, int) {
+    return signed_byte(four_fields(from.scales, 0, index / 4), index % 4);
+  }
+  /// The minimums of the first or the last four pieces, a byte each.
+  STRATA_DEVICE static std::uint32_t four_minimums(const auto& from, int half) {
+    return four_fields(from.scales, 1, half);
+  }
+
+  STRATA_DEVICE static std::uint32_t four_fields(const std::uint32_t (&words)[3], int kind, int half) {
+    const std::uint32_t first = byte_fields(words[kind], 0, 6);
+    const std::uint32_t last = byte_fields(words[2], 4 * kind, 4) | (moved(words[kind], 6, 4) & 0x30303030U);
+    return half == 0 ? first : last;
+  }
+};
+
 template <>
-struct octets_of<formats::q4_k> : octet_layout<code_order::halves> {
+struct octets_of<formats::q4_k> : six_bit_layout {
   STRATA_DEVICE static uint2 octet(const formats::q4_k::block& from, int index, int t, const void*) {
     return from_halves(t,
                        [&](int i) { return byte_fields(from.codes[index / 2 * 8 + i], index % 2 * 4, 4); });
@@ -128,7 +154,7 @@ struct octets_of<formats::q4_k> : octet_layout<code_order::halves> {
 };
 
 template <>
-struct octets_of<formats::q5_k> : octet_layout<code_order::halves> {
+struct octets_of<formats::q5_k> : six_bit_layout {
   STRATA_DEVICE static uint2 octet(const formats::q5_k::block& from, int index, int t, const void*) {
     return from_halves(t, [&](int i) {
       return byte_fields(from.codes[index / 2 * 8 + i], index % 2 * 4, 4) |

@@ -75,6 +75,11 @@ template <class Element>
 struct alignas(16) eight_weights {
   uint4 words[sizeof(Element) / 2];
 
+  STRATA_DEVICE void load(const eight_weights& from) {
+#pragma unroll
+    for (std::size_t i = 0; i < sizeof(Element) / 2; ++i) words[i] = load_streamed(from.words + i);
+  }
+
   STRATA_DEVICE float4 four(int half) const {
     if constexpr (sizeof(Element) == 4) {
       return bits_as<float4>(words[half]);
@@ -107,7 +112,7 @@ STRATA_DEVICE void multiply_floats(const float_gemv& job, int first_row, int end
   };
 #pragma unroll
   for (int r = 0; r < float_rows; ++r)
-    if (r < rows && thread < eights) weights[r] = stored[r * eights + thread];
+    if (r < rows && thread < eights) weights[r].load(stored[r * eights + thread]);
   await_inputs();
   load_inputs(min(thread, eights - 1));
 
@@ -126,7 +131,7 @@ STRATA_DEVICE void multiply_floats(const float_gemv& job, int first_row, int end
           float& sum = sums[n * float_rows + r];
           sum = add_dot4(high, values[n][1], add_dot4(low, values[n][0], sum));
         }
-        if (next_row + r < rows) weights[r] = stored[(next_row + r) * eights + next_at];
+        if (next_row + r < rows) weights[r].load(stored[(next_row + r) * eights + next_at]);
       }
       if (eights > float_threads) load_inputs(next_at);
     }

@@ -78,7 +78,7 @@ class forward {
       if (routed) {
         feed_routed(*routed, experts);
       } else {
-        feed_dense(std::get<dense_feed_forward>(next.feed_forward), carried_.pending);
+        feed_dense(std::get<dense_feed_forward>(next.feed_forward));
       }
     }
     if (model_.has_post_norms) add_post_normed(post);
@@ -302,17 +302,16 @@ class forward {
     project(d.out, {{mixer.output, carried_.pending}});
   }
 
-  void feed_dense(const dense_feed_forward& part, float* out) {
+  void feed_dense(const dense_feed_forward& part) {
     const auto& f = scratch_.feed_forward;
     project(scratch_.input, {{part.gate, f.gate}, {part.up, f.up}});
-    project(f.up, {{part.down, out}}, f.gate);
+    project(f.up, {{part.down, carried_.pending}}, f.gate);
   }
 
-  /// Queues the router and the routing. The matrices of `shared`, if it has any, read the router's input and
-  /// share its matmul.
-  template <expert_server Experts>
-  routed_layer route(const routed_feed_forward& part, const float* router_input, const float* experts_input,
-                     const dense_feed_forward& shared, Experts& experts) {
+  /// Queues the layer's router, and those of up to `later` later layers. The matrices of `shared`, if it has
+  /// any, read the routers' input and share their matmul.
+  routed_layer run_routers(const routed_feed_forward& part, const float* router_input,
+                           const float* experts_input, const dense_feed_forward& shared, int later) {
     const auto& f = scratch_.feed_forward;
     routed_layer routed{.shape = model_.experts[part.moe_layer].shape,
                         .moe_layer = part.moe_layer,
@@ -325,7 +324,7 @@ class forward {
                                    w_.floats(part.gate_scales), w_.floats(part.up_scales)},
                         .score_biases = part.sigmoid_router ? w_.floats(part.router_bias) : nullptr};
     target predictions[max_predictions]{};
-    for (int& made = routed.predictions; made < experts.predictions() && part.later_routers[made]; ++made)
+    for (int& made = routed.predictions; made < later && part.later_routers[made]; ++made)
       predictions[made] = {part.later_routers[made],
                            f.logits + (1 + made) * logits_stride(routed.shape, rows_.rows),
                            part.later_router_biases[made], part.sigmoid_router};
@@ -335,7 +334,6 @@ class forward {
                            {shared.gate, f.gate},
                            {shared.up, f.up},
                            {part.shared_gate, f.shared_gate}});
-    experts.route(part.moe_layer, rows_, routed);
     return routed;
   }
 
@@ -348,7 +346,9 @@ class forward {
   template <expert_server Experts>
   void feed_routed(const routed_feed_forward& part, Experts& experts) {
     const auto& f = scratch_.feed_forward;
-    routed_layer routed = route(part, scratch_.input, scratch_.input, part.shared, experts);
+    routed_layer routed =
+        run_routers(part, scratch_.input, scratch_.input, part.shared, experts.predictions());
+    experts.route(part.moe_layer, rows_, routed);
     if (part.shared.down) project(f.up, {{part.shared.down, f.shared}}, f.gate);
     experts.serve(part.moe_layer, rows_, routed);
     combine(part, routed, part.shared.down ? f.shared : nullptr);
@@ -366,8 +366,11 @@ class forward {
                 scratch_.input,
                 {{w_.floats(norms.router_gain), f.router_input, norms.router_scale},
                  {w_.floats(norms.experts_gain), f.experts_input}}});
-    routed_layer routed = route(part, f.router_input, f.experts_input, {}, experts);
-    feed_dense(part.shared, f.shared);
+    routed_layer routed = run_routers(part, f.router_input, f.experts_input, {}, experts.predictions());
+    // In this order, the GPU can multiply by the dense matrices in the experts' launches.
+    project(scratch_.input, {{part.shared.gate, f.gate}, {part.shared.up, f.up}});
+    experts.route(part.moe_layer, rows_, routed);
+    project(f.up, {{part.shared.down, f.shared}}, f.gate);
     experts.serve(part.moe_layer, rows_, routed);
     combine(part, routed, nullptr);
   }
