@@ -8,18 +8,18 @@ from pathlib import Path
 from xml.sax.saxutils import escape
 
 PAGE = Path(__file__).parents[1] / "docs/performance.md"
-ROWS = ["Decode, chat", "Prompt, 4K", "Prompt, 16K"]
+ROWS = ["gpt-oss-120b, chat", "gpt-oss-120b, 4K prompt", "Gemma 4, chat", "Gemma 4, 4K prompt"]
 ENGINES = [("Strata", "#d9622b"), ("llama.cpp", "#8b949e")]
-WIDTH, LEFT, LONGEST, BAR, GROUP = 720, 120, 420, 20, 62
+WIDTH, LEFT, LONGEST, BAR, GROUP = 720, 190, 350, 20, 62
 TEXT = 'font-family="system-ui, sans-serif" font-size="14" fill="#768390"'
 
 
 def figures_of(page: str, row: str) -> list[int]:
-    """The row's first two figures: Strata's and llama.cpp's on Q2_0."""
-    found = re.search(rf"^\| {row} \| ([\d,]+) \| ([\d,]+) \|", page, re.MULTILINE)
+    """The row's first two figures: Strata's and llama.cpp's."""
+    found = re.search(rf"^\| {row} \| ([\d,.]+) \| ([\d,.]+) \|", page, re.MULTILINE)
     if not found:
         raise SystemExit(f"{PAGE} has no row '{row}' with two figures; add it, or change ROWS")
-    return [int(figure.replace(",", "")) for figure in found.groups()]
+    return [round(float(figure.replace(",", ""))) for figure in found.groups()]
 
 
 def group(row: str, figures: list[int], top: int) -> list[str]:
@@ -35,7 +35,7 @@ def main() -> None:
     page = PAGE.read_text()
     height = GROUP * len(ROWS) - 10
     print(f'<svg xmlns="http://www.w3.org/2000/svg" width="{WIDTH}" height="{height}" role="img">')
-    print("<title>Strata and llama.cpp on a stand-in for Flash-Next</title>")
+    print("<title>Strata and llama.cpp on stand-ins for gpt-oss-120b and Gemma 4</title>")
     for index, row in enumerate(ROWS):
         print(*group(row, figures_of(page, row), 4 + index * GROUP), sep="\n")
     print("</svg>")
