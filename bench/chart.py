@@ -10,7 +10,7 @@ from xml.sax.saxutils import escape
 PAGE = Path(__file__).parents[1] / "docs/performance.md"
 ROWS = ["gpt-oss-120b, chat", "gpt-oss-120b, 4K prompt", "Gemma 4, chat", "Gemma 4, 4K prompt"]
 ENGINES = [("Strata", "#d9622b"), ("llama.cpp", "#8b949e")]
-WIDTH, LEFT, LONGEST, BAR, GROUP = 720, 190, 350, 20, 62
+WIDTH, LEFT, LONGEST, BAR, GROUP = 720, 210, 330, 20, 62
 TEXT = 'font-family="system-ui, sans-serif" font-size="14" fill="#768390"'
 
 

@@ -237,6 +237,12 @@ class Fields(ApiTest):
                 for text in inputs:
                     self.assertRegex(text, r"^\d+(\+\d+)*$")
 
+        body = request("lark", sums)
+        body["tools"].append({"type": "function", "name": "other", "parameters": schema_of(n="integer")})
+        body["tool_choice"] = {"type": "allowed_tools", "mode": "auto", "tools": body["tools"][1:]}
+        self.server.script(written_call("add", input="x"))
+        self.assertNotIn("add", [getattr(item, "name", "") for item in api.create(body).output])
+
         refused = self.server.post(api.path, request("lark", "start: X"))
         self.assertEqual(refused.status, 400)
         self.assertRegex(refused.json["error"]["message"], 'tool "add": .*undefined rule "X" at line 1')

@@ -119,6 +119,26 @@ class Lark(unittest.TestCase):
         regexes = ["a.", "(?s)a.", "(?is)^a.$", "[]a]", "[^]a]", "(?i)[^a]", "a(?i:b)", "(?i:a)b", r"(?s:.)."]
         self.check([({"tool_regex": each, "inputs": texts}, re.compile(each).fullmatch) for each in regexes])
 
+    def test_a_regex_has_python_s_groups_anchors_and_escapes(self):
+        texts = ["May 7", "May 777", "{ab}", "ab", "[", ":", "x", "", "xx", "xxx", "\0", "🙂"]
+        regexes = [r"^(?P<month>May|June)\s+(?P<day>\d{1,2})$", r"\A{[a-z]+}\Z", "[^[:]", "x{,2}", "x+?"]
+        regexes += [r"\0|\U0001F642"]
+        self.check([({"tool_regex": each, "inputs": texts}, re.compile(each).fullmatch) for each in regexes])
+
+    def test_deep_nesting_of_alternatives_that_start_alike(self):
+        grammar = """start: sum
+            sum: term "+" sum | term "-" sum \\
+                | term
+            term: atom "*" term | atom "/" term | atom
+            atom: INT | "(" sum ")"
+            %import common.INT
+            %import common.INT"""
+        deep = "(1*" * 40 + "2" + "-3)" * 40
+        texts = [deep, deep + ")", deep[:-1], "(((((1)))))/2", "((1)*)"]
+        self.check([({"lark": grammar, "inputs": texts}, oracle(grammar))])
+        (result,) = run([{"lark": grammar, "inputs": ["(" * 5000 + "1" + ")" * 5000]}])
+        self.assertEqual(result["admitted"], [True])
+
     def test_counts_in_braces(self):
         grammar = 'start: "a"{2} "b"{1,} "c"{0, 1}'
         texts = ["aab", "aabbbc", "ab", "aa", "aabcc"]
@@ -137,6 +157,8 @@ class Lark(unittest.TestCase):
             ('start: "a" ~ 3..2', "malformed count"),
             ("start: /a(?=b)/", "bad regex at line 1, column 8; .*look-around"),
             ("start: /[[:alpha:]]/", "POSIX class"),
+            ('start: /".*?"/', "lazy quantifier"),
+            ('start: "a" start', "no text matches"),
             ("start: /a b/x", "flag other than"),
             ("%declare A", "directive other than"),
             ("%import common.INTEGER", 'unknown import "INTEGER" at line 1, column 16'),

@@ -59,6 +59,8 @@ struct reply_rules {
   /// If set, only this tool may be called. With `required`, that forces a call to it.
   std::string only_tool;
   bool parallel_calls = true;
+  /// The prompt shows other tools besides `tools`, which must not be called.
+  bool forbids_other_tools = false;
 
   /// Structured output. If set, the reply is one JSON value that matches this schema, or tool calls if
   /// `calls` allows them.

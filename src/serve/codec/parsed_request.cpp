@@ -208,7 +208,8 @@ void parsed_request::choose_tool(std::string name) {
 
 void parsed_request::allow_only(const std::vector<std::string>& names) {
   const std::set<std::string_view> allowed(names.begin(), names.end());
-  std::erase_if(rules.tools, [&](const callable_tool& tool) { return !allowed.contains(tool.name); });
+  rules.forbids_other_tools =
+      std::erase_if(rules.tools, [&](const callable_tool& tool) { return !allowed.contains(tool.name); }) > 0;
 }
 
 void parsed_request::set_answer_format(const field& body, const field& format, const field& details) {

@@ -1,15 +1,19 @@
 #include "automaton.hpp"
 
 #include <algorithm>
+#include <span>
+#include <tuple>
 #include <utility>
 
 #include "strata/core/fail.hpp"
+#include "strata/core/strings.hpp"
 
 namespace strata::detail {
 namespace {
 
 constexpr std::size_t max_work = 4'000'000;
 constexpr std::size_t max_frames = 2'000'000;
+constexpr int max_merged_frames = 200;  // It bounds the recursion. Stacks that are not merged still work.
 constexpr std::size_t soft_max_states = 4096;
 constexpr std::size_t soft_max_stacks = 1'000'000;
 
@@ -63,10 +67,12 @@ automaton::state automaton::forget_all_but(state kept) {
   for (const stack each : name.first) in_use[each] = true;
   for (std::size_t each = old.size(); each-- > 0;) {
     if (in_use[each]) in_use[old[each].below] = true;
+    if (in_use[each] && old[each].what == fork) in_use[old[each].progress] = true;
   }
   std::vector<stack> moved(old.size(), finished);
   for (std::size_t each = 1; each < old.size(); ++each) {
-    if (in_use[each]) moved[each] = stack_of({old[each].what, moved[old[each].below], old[each].progress});
+    const auto& [what, below, progress] = old[each];
+    if (in_use[each]) moved[each] = stack_of({what, moved[below], what == fork ? moved[progress] : progress});
   }
   for (stack& each : name.first) each = moved[each];
   forget_states();
@@ -100,7 +106,8 @@ void automaton::spend(std::size_t work) {
 }
 
 automaton::state automaton::discover(state from, unsigned char byte) {
-  const std::string tail = states_[from].name->second + static_cast<char>(byte);
+  std::string tail = states_[from].name->second;
+  if (!tail.ends_with('>') || !is_white_space(static_cast<char>(byte))) tail += static_cast<char>(byte);
   const delimiter_set completed = completed_delimiters(language_.delimiters(), tail);
   spend(states_[from].readers.size());
   std::vector<stack> after;
@@ -114,11 +121,55 @@ automaton::state automaton::discover(state from, unsigned char byte) {
       after.push_back(is_last ? top.below : stack_of({top.what, top.below, top.progress + 1}));
     }
   }
-  std::sort(after.begin(), after.end());
-  after.erase(std::unique(after.begin(), after.end()), after.end());
-  const state to =
-      after.empty() ? dead : state_of({std::move(after), open_delimiter(language_.delimiters(), tail)});
+  const state to = after.empty()
+                       ? dead
+                       : state_of({merged(std::move(after)), open_delimiter(language_.delimiters(), tail)});
   return moves_[from][byte] = to;
+}
+
+std::vector<automaton::stack> automaton::without_forks(std::vector<stack> stacks) {
+  std::vector<stack> plain;
+  ++visit_;
+  while (!stacks.empty()) {
+    const stack each = stacks.back();
+    stacks.pop_back();
+    spend(1);
+    if (std::exchange(last_visit_[each], visit_) == visit_) continue;
+    if (const frame& top = frames_[each]; top.what == fork) {
+      stacks.insert(stacks.end(), {top.below, static_cast<stack>(top.progress)});
+    } else {
+      plain.push_back(each);
+    }
+  }
+  std::ranges::sort(plain);
+  return plain;
+}
+
+std::vector<automaton::stack> automaton::merged(std::vector<stack> stacks, int depth) {
+  stacks = without_forks(std::move(stacks));
+  if (depth == max_merged_frames) return stacks;
+  const auto top_of = [&](stack each) {
+    return std::tuple(each == finished, frames_[each].what, frames_[each].progress);
+  };
+  std::ranges::sort(stacks, {}, top_of);
+  std::vector<stack> joined;
+  for (auto first = stacks.begin(); first != stacks.end();) {
+    const auto end =
+        std::find_if(first, stacks.end(), [&](stack each) { return top_of(each) != top_of(*first); });
+    joined.push_back(*first);
+    if (end - first > 1) {
+      std::vector<stack> belows;
+      for (const stack each : std::span(first, end)) belows.push_back(frames_[each].below);
+      belows = merged(std::move(belows), depth + 1);
+      frame top = frames_[*first];
+      top.below = belows.front();
+      for (const stack other : std::span(belows).subspan(1)) top.below = stack_of({fork, top.below, other});
+      joined.back() = stack_of(top);
+    }
+    first = end;
+  }
+  std::ranges::sort(joined);
+  return joined;
 }
 
 automaton::state automaton::state_of(identity name) {
@@ -151,6 +202,10 @@ automaton::state_details automaton::unfold(const std::vector<stack>& stacks) {
     spend(1);
     if (std::exchange(last_visit_[each], visit_) == visit_) continue;
     const frame top = frames_[each];
+    if (top.what == fork) {
+      pending_.insert(pending_.end(), {top.below, static_cast<stack>(top.progress)});
+      continue;
+    }
     const grammar::kind is = language_[top.what].is;
     if (each == finished) {
       made.complete = true;

@@ -52,6 +52,8 @@ class automaton {
   /// The id of a parser stack. Stacks share their lower frames, and equal stacks have the same id.
   using stack = std::uint32_t;
   static constexpr stack finished = 0;
+  /// A frame of this kind forks: the stack goes on either as `below` or as the stack in `progress`.
+  static constexpr rule fork = -1;
 
   struct frame {
     rule what = grammar::empty;
@@ -79,6 +81,11 @@ class automaton {
   };
 
   state discover(state from, unsigned char byte);
+  /// Joins the stacks that have the same top frame, by forks below it. Otherwise alternatives that start
+  /// alike would multiply the stacks at each level of nesting.
+  std::vector<stack> merged(std::vector<stack> stacks, int depth = 0);
+  /// Replaces forks by their branches, and sorts out duplicates.
+  std::vector<stack> without_forks(std::vector<stack> stacks);
   state state_of(identity name);
   state_details unfold(const std::vector<stack>& stacks);
   void unfold_top(const frame& top);

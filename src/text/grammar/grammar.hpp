@@ -23,7 +23,8 @@ byte_set bytes_in(std::string_view bytes);
 byte_set bytes_from(int first, int last);
 
 /// A bit mask of a grammar's delimiters. A delimiter is a tag, such as `</think>`, that ends a run of free
-/// text and so must not occur inside it.
+/// text and so must not occur inside it. It may also be two tags, and then any white space may lie between
+/// them.
 using delimiter_set = unsigned;
 
 /// A DFA whose transitions are computed on demand, because it has too many states to write out as rules. It

@@ -1,6 +1,7 @@
 #include "lark.hpp"
 
 #include <algorithm>
+#include <set>
 
 #include "notation_reader.hpp"
 #include "pattern.hpp"
@@ -8,9 +9,6 @@
 
 namespace strata::detail {
 namespace {
-
-constexpr std::string_view lark_name_letters =
-    "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_";
 
 /// Returns a regular expression for a terminal of Lark's module `common`, or an empty string.
 std::string common_terminal(std::string_view name) {
@@ -67,10 +65,12 @@ class lark_parser : notation_reader {
   }
 
  private:
-  /// Skips white space and comments.
+  /// Skips white space, comments, and line breaks that follow a backslash.
   void skip_space(bool across_lines = false) {
-    while (next_is_among(across_lines ? " \t#\r\n" : " \t#") || rest_.starts_with("//"))
-      rest_.remove_prefix(next_is_among("#/") ? std::min(rest_.find_first_of("\r\n"), rest_.size()) : 1);
+    do {
+      while (next_is_among(across_lines ? " \t#\r\n" : " \t#") || rest_.starts_with("//"))
+        rest_.remove_prefix(next_is_among("#/") ? std::min(rest_.find_first_of("\r\n"), rest_.size()) : 1);
+    } while (skip("\\\n") || skip("\\\r\n"));
   }
 
   /// Skips `sign` and the space after it, if it comes next.
@@ -81,7 +81,7 @@ class lark_parser : notation_reader {
   }
 
   std::string_view read_word() {
-    const std::string_view name = read_name(lark_name_letters);
+    const std::string_view name = read_name(word_letters);
     skip_space();
     return name;
   }
@@ -125,6 +125,7 @@ class lark_parser : notation_reader {
     const std::string regex = common_terminal(name);
     if (regex.empty())
       refuse_at(name.data() - text_.data(), fmt::format("the unknown import \"{:.60}\"", name), "define it");
+    if (!imports_.emplace(name, alias).second) return;
     const rule imported = declare(alias);
     g_.define(imported, compile_regex(characters_, regex, {.is_javascript = false}));
   }
@@ -244,7 +245,7 @@ class lark_parser : notation_reader {
     while (!skip("/"))
       if (read_character(start) == '\\') read_character(start);
     const std::string_view regex = text_.substr(start + 1, place() - start - 2);
-    regex_options options{.is_javascript = false};
+    regex_options options{.is_javascript = false, .is_terminal = true};
     for (; next_is_among("imslux"); rest_.remove_prefix(1)) {
       if (next_is_among("mlx")) refuse_at(place(), "a flag other than i, s and u", "do without it");
       options.ignores_case = options.ignores_case || rest_.front() == 'i';
@@ -260,6 +261,7 @@ class lark_parser : notation_reader {
 
   rule gap_ = g_.declare();  ///< Any number of `ignored_`.
   std::vector<rule> ignored_;
+  std::set<std::pair<std::string_view, std::string_view>> imports_;
   bool in_terminal_ = false;
 };
 

@@ -79,10 +79,10 @@ class pattern_parser {
     bool keeps_length = true;
     skip_flags("(?", ")");
     do {
-      const bool anchored = skip("^");
+      const bool anchored = skip("^") || (!options_.is_javascript && skip("\\A"));
       std::vector<term> terms = read_terms(0);
       if (!anchored && searches) terms.insert(terms.begin(), anything);
-      if (!skip("$") && searches) terms.push_back(anything);
+      if (!skip_end_anchor() && searches) terms.push_back(anything);
       keeps_length = fit_length(terms, length) && keeps_length;
       branches.push_back(joined(terms));
     } while (skip("|"));
@@ -97,15 +97,43 @@ class pattern_parser {
     return true;
   }
 
+  std::size_t end_anchor_size() const {
+    if (!options_.is_javascript && (rest_.starts_with("\\z") || rest_.starts_with("\\Z"))) return 2;
+    return rest_.starts_with('$') ? 1 : 0;
+  }
+
+  bool skip_end_anchor() {
+    const std::size_t size = end_anchor_size();
+    rest_.remove_prefix(size);
+    return size > 0;
+  }
+
+  /// Whether `opener` comes next, and then one or more of `letters` and `closer`. Returns their total size,
+  /// or else 0.
+  std::size_t size_of(std::string_view opener, std::string_view letters, std::string_view closer) const {
+    if (options_.is_javascript || !rest_.starts_with(opener)) return 0;
+    const std::size_t end = std::min(rest_.find_first_not_of(letters, opener.size()), rest_.size());
+    return end > opener.size() && rest_.substr(end).starts_with(closer) ? end + closer.size() : 0;
+  }
+
+  bool skip_group_name() {
+    const std::size_t size = size_of("?P<", word_letters, ">") + size_of("?<", word_letters, ">");
+    rest_.remove_prefix(size);
+    return size > 0;
+  }
+
+  /// In Python, a brace that starts no count is a character.
+  bool has_count() const {
+    return options_.is_javascript ? rest_.starts_with('{') : size_of("{", "0123456789,", "}") > 0;
+  }
+
   /// Applies the flags between `opener` and `closer`, if those come next.
   bool skip_flags(std::string_view opener, std::string_view closer) {
-    if (options_.is_javascript || !rest_.starts_with(opener)) return false;
-    const std::size_t end = std::min(rest_.find_first_not_of("is", opener.size()), rest_.size());
-    if (!rest_.substr(end).starts_with(closer)) return false;
-    for (const char flag : rest_.substr(opener.size(), end - opener.size()))
-      (flag == 'i' ? options_.ignores_case : options_.dot_is_any) = true;
-    rest_.remove_prefix(end + closer.size());
-    return true;
+    const std::string_view flags = rest_.substr(0, size_of(opener, "is", closer));
+    options_.ignores_case = options_.ignores_case || flags.find('i') != std::string_view::npos;
+    options_.dot_is_any = options_.dot_is_any || flags.find('s') != std::string_view::npos;
+    rest_.remove_prefix(flags.size());
+    return !flags.empty();
   }
 
   std::int32_t take() {
@@ -122,7 +150,8 @@ class pattern_parser {
     const auto [end, problem] = std::from_chars(text.data(), text.data() + text.size(), number, base);
     const auto used = static_cast<std::size_t>(end - text.data());
     if (problem != std::errc() || used < digits) throw unsupported("a malformed number");
-    if (number > max_count) throw unsupported("a count above 100,000");
+    if (base == 16 && number > 0x10FFFF) throw unsupported("a malformed number");
+    if (base == 10 && number > max_count) throw unsupported("a count above 100,000");
     rest_.remove_prefix(used);
     return number;
   }
@@ -136,11 +165,12 @@ class pattern_parser {
 
   std::vector<term> read_terms(int depth) {
     std::vector<term> terms;
-    while (!rest_.empty() && rest_.front() != '|' && rest_.front() != ')' && rest_.front() != '$') {
+    while (!rest_.empty() && rest_.front() != '|' && rest_.front() != ')' && end_anchor_size() == 0) {
       terms.push_back(skip("(") ? read_group(depth + 1) : term{characters_.one_of(read_characters())});
       if (const auto times = read_times()) {
         terms.back().times = *times;
-        skip("?");  // A lazy quantifier changes which match is found, but not whether there is one.
+        // A lazy quantifier changes which match is found, but not whether there is one.
+        if (skip("?") && options_.is_terminal) throw unsupported("a lazy quantifier");
       }
     }
     return terms;
@@ -149,7 +179,7 @@ class pattern_parser {
   term read_group(int depth) {
     if (depth > max_depth) throw unsupported("groups nested more than 32 deep");
     const regex_options outer = options_;
-    if (!skip("?:") && !skip_flags("?", ":") && skip("?"))
+    if (!skip("?:") && !skip_flags("?", ":") && !skip_group_name() && skip("?"))
       throw unsupported("look-around, a named group or a flag");
     std::vector<rule> branches;
     count_range length{grammar::unbounded, 0};
@@ -159,7 +189,7 @@ class pattern_parser {
       length = {std::min(length.min, own.min), std::max(length.max, own.max)};
       branches.push_back(joined(terms));
     } while (skip("|"));
-    if (!skip(")")) throw unsupported(skip("$") ? inner_anchor : "a ( without its )");
+    if (!skip(")")) throw unsupported(skip_end_anchor() ? inner_anchor : "a ( without its )");
     options_ = outer;
     return {g_.choice(std::move(branches)), length};
   }
@@ -168,9 +198,9 @@ class pattern_parser {
     if (skip("*")) return count_range{};
     if (skip("+")) return count_range{.min = 1};
     if (skip("?")) return count_range{.max = 1};
-    if (!skip("{")) return std::nullopt;
+    if (!has_count() || !skip("{")) return std::nullopt;
     count_range times;
-    times.min = times.max = take_number(10);
+    times.min = times.max = !options_.is_javascript && rest_.starts_with(',') ? 0 : take_number(10);
     if (skip(",")) times.max = rest_.starts_with('}') ? grammar::unbounded : take_number(10);
     if (!skip("}") || times.min > times.max) throw unsupported("a malformed count");
     return times;
@@ -178,14 +208,15 @@ class pattern_parser {
 
   character_set read_characters() {
     if (skip("^")) throw unsupported(inner_anchor);
-    if (skip("*") || skip("+") || skip("?") || skip("{"))
+    if (skip("*") || skip("+") || skip("?") || (has_count() && skip("{")))
       throw unsupported("a quantifier with nothing to repeat");
     if (skip(".")) return complement_of(not_matched_by_dot());
     if (!skip("[")) return cased(read_single());
     const bool negated = skip("^");
     character_set set;
     while ((set.empty() && !options_.is_javascript) || !skip("]")) {
-      if (!options_.is_javascript && skip("[:")) throw unsupported("a POSIX class");
+      if (size_of("[:", word_letters, ":]") + size_of("[:^", word_letters, ":]") > 0)
+        throw unsupported("a POSIX class");
       character_set item = read_single();
       if (is_one(item) && !rest_.starts_with("-]") && skip("-")) {
         const character_set last = read_single();
@@ -222,6 +253,10 @@ class pattern_parser {
   }
 
   std::int32_t escaped(std::int32_t letter) {
+    if (!options_.is_javascript) {
+      if (letter == 'U') return static_cast<std::int32_t>(take_number(16, 8));
+      if (letter == '0' && rest_.substr(0, 1).find_first_of("01234567") != 0) return 0;
+    }
     if (letter == 'x' || letter == 'u')
       return static_cast<std::int32_t>(take_number(16, letter == 'x' ? 2 : 4));
     if (letter > 'z') return letter;

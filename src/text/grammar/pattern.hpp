@@ -10,6 +10,10 @@
 
 namespace strata::detail {
 
+/// What `\w` matches.
+inline constexpr std::string_view word_letters =
+    "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_";
+
 /// Inclusive bounds on a number of characters or items.
 struct count_range {
   std::uint64_t min = 0;
@@ -28,11 +32,12 @@ std::optional<pattern_rule> compile_pattern(character_rules& characters, std::st
                                             count_range length);
 
 struct regex_options {
-  /// If false, the syntax is that of Python and Rust: a dot excludes only a line feed, a class may start with
-  /// `]`, and `(?i)` and `(?s:...)` set the two flags below.
+  /// If false, the syntax is that of Python and Rust, whose differences docs/text.md lists.
   bool is_javascript = true;
   bool ignores_case = false;  ///< Of ASCII letters.
   bool dot_is_any = false;
+  /// The regex is for a lexer, where a lazy quantifier would change what is matched.
+  bool is_terminal = false;
 };
 
 /// Returns a rule for the strings that match `regex` from start to end. Where `compile_pattern` would return

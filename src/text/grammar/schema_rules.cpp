@@ -473,8 +473,15 @@ class schema_compiler {
 
   /// The tags that end a string, which it therefore cannot contain.
   delimiter_set string_delimiters() {
-    if (call_ == call_syntax::tagged_parameters)
-      return g_.delimiter(tags::parameter_end) | g_.delimiter(tags::function_end);
+    if (call_ == call_syntax::tagged_parameters) {
+      // The model's own way to close a value must commit it, so that the grammar can steer what follows.
+      delimiter_set all = g_.delimiter(fmt::format("\n{}", tags::parameter_end));
+      for (const std::string_view next : tags::after_parameter_end)
+        all |= g_.delimiter(fmt::format("{}{}", tags::parameter_end, next));
+      for (const std::string_view next : tags::after_function_end)
+        all |= g_.delimiter(fmt::format("{}{}", tags::function_end, next));
+      return all;
+    }
     if (call_ == call_syntax::key_value) return g_.delimiter(tags::value_end);
     return is_gemma() ? g_.delimiter(tags::quote) : 0;
   }

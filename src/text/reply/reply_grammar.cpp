@@ -15,11 +15,14 @@
 namespace strata::detail {
 namespace {
 
+constexpr std::string_view no_match =
+    "no text matches the grammar or regex; look for an empty class, or endless recursion";
+
 bool needs_grammar(const reply_rules& rules) {
   if (rules.answer || rules.pattern || rules.calls == call_policy::required || !rules.only_tool.empty())
     return true;
   if (rules.tools.empty()) return false;
-  return rules.calls == call_policy::none || !rules.parallel_calls ||
+  return rules.calls == call_policy::none || !rules.parallel_calls || rules.forbids_other_tools ||
          std::any_of(rules.tools.begin(), rules.tools.end(),
                      [](const callable_tool& tool) { return tool.parameters.strict; });
 }
@@ -38,6 +41,12 @@ class reply_grammar_builder {
         g_.sequence({text_without(markup_.think_end), g_.literal(markup_.think_end), breaks});
     if (rules_.thinking == thinking_state::open) return g_.sequence({thinking, rest});
     return g_.sequence({g_.optional(g_.sequence({gap_, g_.literal(markup_.think), thinking})), rest});
+  }
+
+  /// Call it once the grammar is finished.
+  void refuse_impossible_inputs() const {
+    for (const auto& [tool, call] : custom_calls_)
+      if (!g_[call].is_possible) fail<usage_error>("tool {}: {}", json_quoted(tool->name), no_match);
   }
 
  private:
@@ -131,7 +140,9 @@ class reply_grammar_builder {
   rule any_call() {
     std::vector<rule> calls;
     for (const callable_tool& tool : rules_.tools) {
-      if (rules_.only_tool.empty() || tool.name == rules_.only_tool) calls.push_back(call_of(tool));
+      if (!rules_.only_tool.empty() && tool.name != rules_.only_tool) continue;
+      calls.push_back(call_of(tool));
+      if (tool.input) custom_calls_.emplace_back(&tool, calls.back());
     }
     if (calls.empty() && !rules_.only_tool.empty()) {
       fail<usage_error>("tool_choice names {}, which is not among the tools; add it, or choose another",
@@ -164,6 +175,7 @@ class reply_grammar_builder {
   const reply_rules& rules_;
   const reply_markup& markup_ = markup_of(rules_.syntax);
   json_punctuation json_{g_};
+  std::vector<std::pair<const callable_tool*, rule>> custom_calls_;
   /// Up to four spaces or newlines between the parts of a reply.
   rule gap_ = g_.repeat(g_.bytes(bytes_in(" \n")), 0, 4);
 };
@@ -173,11 +185,11 @@ class reply_grammar_builder {
 std::optional<grammar> reply_grammar(const reply_rules& rules) {
   if (!needs_grammar(rules)) return std::nullopt;
   grammar made;
-  if (!made.finish(reply_grammar_builder(made, rules).reply())) {
-    if (rules.pattern ||
-        std::ranges::any_of(rules.tools, [](const auto& tool) { return tool.input.has_value(); }))
-      fail<usage_error>(
-          "no text matches the grammar or regex; look for an empty class, or endless recursion");
+  reply_grammar_builder builder(made, rules);
+  const bool is_possible = made.finish(builder.reply());
+  builder.refuse_impossible_inputs();
+  if (!is_possible) {
+    if (rules.pattern) fail<usage_error>("{}", no_match);
     fail<usage_error>(
         "no value can meet the schema; look for bounds that cross, or endless required nesting");
   }

@@ -1,5 +1,4 @@
 #include <algorithm>
-#include <array>
 #include <utility>
 
 #include "call_reader.hpp"
@@ -116,13 +115,12 @@ class tagged_call_reader final : public call_reader {
     if (!closer_.empty()) place_ = place::after_closer;
   }
 
-  /// Decides whether the closing tag just seen really ends the value. A value may contain such a tag as text,
-  /// so it counts only if more tool-call markup follows it.
+  /// Decides whether the closing tag just seen really ends the value. It does if more tool-call markup
+  /// follows.
   std::optional<leftover> confirm_closer(char byte) {
     (tag_.empty() && is_white_space(byte) ? gap_ : tag_) += byte;
-    static constexpr std::array all_followers = {tags::call_end, tags::function, tags::call, tags::parameter,
-                                                 tags::function_end};
-    const auto followers = std::span(all_followers).first(closer_.ends_with(tags::parameter_end) ? 5 : 2);
+    std::span<const std::string_view> followers = tags::after_function_end;
+    if (closer_.ends_with(tags::parameter_end)) followers = tags::after_parameter_end;
     const auto follower = std::find_if(followers.begin(), followers.end(),
                                        [&](std::string_view tag) { return tag.starts_with(tag_); });
     if (follower == followers.end()) {

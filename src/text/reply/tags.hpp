@@ -3,6 +3,7 @@
 // The tags that mark thinking and tool calls in a reply, shared by the reply parser and the reply grammar.
 
 #include <array>
+#include <span>
 #include <string_view>
 
 #include "strata/core/strings.hpp"
@@ -22,6 +23,10 @@ inline constexpr std::string_view function = "<function=";
 inline constexpr std::string_view function_end = "</function>";
 inline constexpr std::string_view parameter = "<parameter=";
 inline constexpr std::string_view parameter_end = "</parameter>";
+
+/// A value may contain a closing tag as text, so the tag ends the value only if one of these follows it.
+inline constexpr std::array after_parameter_end = {call_end, function, call, parameter, function_end};
+inline constexpr auto after_function_end = std::span(after_parameter_end).first<2>();
 
 // GLM's.
 inline constexpr std::string_view key = "<arg_key>";

@@ -107,7 +107,7 @@ class prefill_experts {
   // (`long_pass`), or nearly all of them (`very_long_pass`).
   static constexpr int long_pass = 32, very_long_pass = 160;
   /// More prefetches in the transfer queue would delay the misses, once those are known.
-  static constexpr int most_batches_ahead = 2;
+  static constexpr int most_batches_ahead = 3;
 
   const std::byte* address_of(int moe_layer, int expert) const {
     const std::byte* cached = tiers_.cache.find({moe_layer, expert});
@@ -312,7 +312,7 @@ class prefill_experts {
     while (!held_back_.empty() && !device_.reached(point)) {
       tiers_.poll_reads();
       tiers_.uploader.poll();
-      if (tiers_.uploader.batches_in_flight() > most_batches_ahead || !tiers_.uploader.can_pack()) continue;
+      if (tiers_.uploader.batches_in_flight() >= most_batches_ahead || !tiers_.uploader.can_pack()) continue;
       std::vector<miss> few;
       for (; !held_back_.empty() && std::ssize(few) < tiers_.uploader.pack_size; held_back_.pop_front())
         if (tiers_.in_ram(held_back_moe_layer_, held_back_.front().expert)) few.push_back(held_back_.front());
