@@ -161,17 +161,18 @@ TEST_CASE("the grammar accounts for a code fence opened in the prompt") {
 TEST_CASE("a raw string may quote a closing tag, except where that would end it") {
   const std::string start = "<tool_call>\n<function=add>\n<parameter=a>\n1\n</parameter>\n<parameter=b>\n";
   const std::string end = "\n</parameter>\n</function>\n</tool_call>";
-  CHECK(allowed(calling(call_policy::required), start + "<p>\n</p>" + end));
+  const auto with_value = [&](const std::string& value) { return start + value + end; };
+  CHECK(allowed(calling(call_policy::required), with_value("<p>\n</p>")));
   for (const std::string quoted :
        {"+<function>f</function>\n+ </parameter> <p", "x</parameter>", "\n</function>"}) {
     const reply_rules rules = calling(call_policy::required);
-    CHECK(allowed(rules, start + quoted + end));
-    CHECK(shown(read_reply(rules, long_tokens(start + quoted + end))) ==
+    CHECK(allowed(rules, with_value(quoted)));
+    CHECK(shown(read_reply(rules, long_tokens(with_value(quoted)))) ==
           R"([add {"a":1,"b":)" + json_quoted(quoted) + "}]");
   }
   for (const std::string markup :
        {"x</parameter> \n<parameter=a>", "</function>\n</tool_call>", "x\n</parameter>y"})
-    CHECK_FALSE(allowed(calling(call_policy::required), start + markup + end));
+    CHECK_FALSE(allowed(calling(call_policy::required), with_value(markup)));
   CHECK_FALSE(allowed(calling(call_policy::required), start + "x\n</parameter>\n<parameter=a>\nwrong" + end));
 }
 
