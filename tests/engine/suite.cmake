@@ -20,7 +20,7 @@ else()
 endif()
 
 # The emulator is slow, so only a few tokens go through the whole engine there.
-if(TARGET strata_gpu_emulated AND NOT TARGET strata_gpu)
+if(TARGET strata_gpu_emulated)
   strata_engines(strata_emulated gpu_build.cpp strata_gpu_emulated)
   strata_engine_suite(emulated-engine strata_emulated true smoke*)
 

@@ -1,4 +1,4 @@
-# The same tests run on the emulator and, in a CUDA build, on the GPU.
+# The same tests run on the emulator or, in a GPU build, on the GPU.
 function(strata_kernel_suite name backend)
   file(GLOB sources CONFIGURE_DEPENDS kernels/*.cpp)
   add_library(tests-${name} OBJECT ${sources})

@@ -1,6 +1,6 @@
 strata_suite(selftest strata_selftest)
 # In a build with no GPU back end, the emulator stands in for one.
-if(TARGET strata_gpu_emulated AND NOT TARGET strata_gpu)
+if(TARGET strata_gpu_emulated)
   target_sources(test-selftest PRIVATE ${PROJECT_SOURCE_DIR}/backends/selftest/on_gpu.cpp)
   target_link_libraries(test-selftest PRIVATE strata_gpu_emulated)
 
