@@ -155,6 +155,23 @@ void check_single_rounding(const cpu::kernel_set& kernels) {
   CHECK(result == std::fma(weights[32], input[32], weights[0]));
 }
 
+void check_signs(const cpu::kernel_set& kernels, std::mt19937& random) {
+  constexpr int tokens = 48, columns = 2592;
+  std::vector<std::uint32_t> signs(tokens * columns / word_signs);
+  std::vector<std::int8_t> input(columns);
+  std::vector<std::int32_t> scores(tokens), expected(tokens);
+  for (int column = 0; column < columns; ++column) {
+    input[column] = static_cast<std::int8_t>(column < 600 ? -127 : random() % 255 - 127);
+    for (int token = 0; token < tokens; ++token) {
+      if (token > 0 && random() % 2 == 0) continue;
+      signs[column / word_signs * tokens + token] |= 1U << sign_layout::bit_of(column % word_signs);
+      expected[token] += input[column];
+    }
+  }
+  kernels.score_signs({signs.data(), tokens, columns, input.data(), scores.data()});
+  CHECK(scores == expected);
+}
+
 void check_kernels(const char* name) {
   const cpu::kernel_set& kernels = *cpu::kernels_named(name);
   std::mt19937 random(1);
@@ -174,6 +191,7 @@ void check_kernels(const char* name) {
   check_expert(kernels, {.width = 96, .inner = 40, .gate = q8_0, .up = bf16, .down = f16}, random);
   check_glus(kernels, random);
   check_single_rounding(kernels);
+  check_signs(kernels, random);
 }
 
 doctest::skip unless_runs(const char* name) { return {cpu::kernels_named(name) == nullptr}; }
@@ -191,6 +209,11 @@ TEST_CASE("the scalar matmul matches arithmetic on weights dequantised by ggml")
     const auto results = project_with(reference(), {bytes.data(), format, rows, sample_columns}, inputs);
     CHECK(worst_error(results, decoded.data(), rows, sample_columns, inputs) < 1e-6);
   }
+}
+
+TEST_CASE("the scalar kernel scores a token by the inputs at its positive weights") {
+  std::mt19937 random(3);
+  check_signs(reference(), random);
 }
 
 TEST_CASE("the AVX kernels match the reference" * unless_runs("avx")) { check_kernels("avx"); }

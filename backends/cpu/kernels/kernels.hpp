@@ -47,6 +47,15 @@ struct matmul_job {
   const std::byte* following;  ///< Prefetch hint: the weights that this thread will probably multiply next.
 };
 
+/// Adds to each token's score the inputs at the columns where its sign bit is set.
+struct sign_job {
+  const std::uint32_t* signs;  ///< One bucket of a `sign_layout`.
+  int tokens;                  ///< A multiple of 16.
+  int columns;                 ///< A multiple of 32.
+  const std::int8_t* input;
+  std::int32_t* scores;
+};
+
 /// Attention reads the KV cache this many positions at a time.
 inline constexpr int tile_positions = 64;
 inline constexpr int max_head_size = 512;
@@ -91,6 +100,7 @@ struct kernel_set {
   /// a quantised format that means quantising them to int8.
   void (*prepare)(weight_format format, const float* values, int count, std::byte* out);
   void (*multiply)(const matmul_job& job);
+  void (*score_signs)(const sign_job& job);
   void (*swiglu)(const float* gate, const float* up, int count, float* out);
   void (*activate)(glu_shape shape, const float* gate, const float* up, int count, float* out);
 

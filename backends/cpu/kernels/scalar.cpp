@@ -8,6 +8,7 @@
 #include <type_traits>
 
 #include "cpu/kernels/kernels.hpp"
+#include "strata/backend/operations.hpp"
 #include "strata/quant/arithmetic.hpp"
 #include "strata/quant/traits.hpp"
 
@@ -122,6 +123,15 @@ void multiply(const matmul_job& job) {
   });
 }
 
+void score_signs(const sign_job& job) {
+  for (int column = 0; column < job.columns; ++column) {
+    const std::uint32_t* signs = job.signs + column / word_signs * job.tokens;
+    const int bit = sign_layout::bit_of(column % word_signs);
+    for (int token = 0; token < job.tokens; ++token)
+      job.scores[token] += static_cast<int>(signs[token] >> bit & 1) * job.input[column];
+  }
+}
+
 void apply_swiglu(const float* gate, const float* up, int count, float* out) {
   for (int i = 0; i < count; ++i) out[i] = swiglu(gate[i], up[i]);
 }
@@ -190,6 +200,7 @@ extern constinit const kernel_set kernels{instruction_set::scalar,
                                           "scalar",
                                           prepare,
                                           multiply,
+                                          score_signs,
                                           apply_swiglu,
                                           apply_glu,
                                           sigmoid_gate,

@@ -7,6 +7,7 @@
 #include "cpu/kernels/simd/float_matmul.hpp"
 #include "cpu/kernels/simd/mixers.hpp"
 #include "cpu/kernels/simd/quantised.hpp"
+#include "cpu/kernels/simd/signs.hpp"
 
 namespace strata::detail::cpu::STRATA_SIMD {
 
@@ -29,8 +30,8 @@ inline void multiply(const matmul_job& job) {
 }
 
 constexpr kernel_set kernels_for(instruction_set isa, const char* name) {
-  return {isa,      name,         prepare,   multiply,  apply_swiglu, apply_glu,  sigmoid_gate,
-          greatest, exponentials, to_halves, load_keys, load_values,  accumulate, update_delta};
+  return {isa,      name,         prepare,   multiply,  score_signs, apply_swiglu, apply_glu,   sigmoid_gate,
+          greatest, exponentials, to_halves, load_keys, load_values, accumulate,   update_delta};
 }
 
 }  // namespace strata::detail::cpu::STRATA_SIMD
