@@ -35,8 +35,9 @@ class matmuls::expert_batch {
         meanwhile_(meanwhile),
         shape_(op.shape),
         layout_(op.shape),
-        gate_tiles_(ceil_div(shape_.inner, tile_rows)),
-        down_rows_(rows_per_task(bytes_of(shape_.down, shape_.inner))),
+        gate_rows_(owner.kernels_.band_rows),
+        gate_tasks_(ceil_div(shape_.inner, gate_rows_)),
+        down_rows_(rows_per_task(owner.kernels_, bytes_of(shape_.down, shape_.inner))),
         down_tasks_(ceil_div(shape_.width, down_rows_)) {
     owner_.input_slots_.assign(op.input_rows, -1);
     owner_.used_inputs_.clear();
@@ -61,7 +62,7 @@ class matmuls::expert_batch {
     hidden_ = inputs_ + inputs * layout_.input_bytes;
 
     for_each_light(owner_.pool_, inputs, shape_.width, [&](int slot) { prepare_input(slot); });
-    share(runs() * gate_tiles_, [&](int task) { gate_and_up(task); });
+    share(runs() * gate_tasks_, [&](int task) { gate_and_up(task); });
     for_each_light(owner_.pool_, selections_, shape_.inner,
                    [&](int selection) { prepare_hidden(selection); });
     share(runs() * down_tasks_, [&](int task) { down(task); });
@@ -85,8 +86,8 @@ class matmuls::expert_batch {
   float* hidden_values(int selection) const { return reinterpret_cast<float*>(hidden_of(selection)); }
 
   const std::byte* gate_weights(int task) const {
-    return owner_.runs_[task / gate_tiles_].expert.gate +
-           task % gate_tiles_ * tile_rows * bytes_of(shape_.gate, shape_.width);
+    return owner_.runs_[task / gate_tasks_].expert.gate +
+           task % gate_tasks_ * gate_rows_ * bytes_of(shape_.gate, shape_.width);
   }
   const std::byte* down_weights(int task) const {
     return owner_.runs_[task / down_tasks_].expert.down +
@@ -97,7 +98,7 @@ class matmuls::expert_batch {
   /// one, those of its first task in the down loop.
   const std::byte* weights_after_up(int task) const {
     const thread_pool& pool = owner_.pool_;
-    const int tasks = runs() * gate_tiles_;
+    const int tasks = runs() * gate_tasks_;
     const int thread = static_cast<int>(static_cast<long long>(task) * pool.size() / tasks);
     if (task + 1 < pool.first_of(thread + 1, tasks)) return gate_weights(task + 1);
     return down_weights(std::min(pool.first_of(thread, runs() * down_tasks_), runs() * down_tasks_ - 1));
@@ -113,12 +114,12 @@ class matmuls::expert_batch {
 
   void gate_and_up(int task) const {
     const kernel_set& kernels = owner_.kernels_;
-    const expert_run& run = owner_.runs_[task / gate_tiles_];
+    const expert_run& run = owner_.runs_[task / gate_tasks_];
     const int count = run.expert.row_count;
-    const int first = task % gate_tiles_ * tile_rows, rows = std::min(tile_rows, shape_.inner - first);
+    const int first = task % gate_tasks_ * gate_rows_, rows = std::min(gate_rows_, shape_.inner - first);
     const std::byte* up_weights = run.expert.up + first * bytes_of(shape_.up, shape_.width);
 
-    alignas(64) float gates[max_inputs][tile_rows], ups[max_inputs][tile_rows];
+    alignas(64) float gates[max_inputs][max_band_rows], ups[max_inputs][max_band_rows];
     const std::byte* inputs[max_inputs];
     float* outputs[max_inputs];
     for (int i = 0; i < count; ++i) {
@@ -171,7 +172,7 @@ class matmuls::expert_batch {
   const std::function<void()>& meanwhile_;
   const expert_shape shape_;
   const selection_layout layout_;
-  const int gate_tiles_, down_rows_, down_tasks_;
+  const int gate_rows_, gate_tasks_, down_rows_, down_tasks_;
   int selections_ = 0;
   std::byte* inputs_ = nullptr;
   std::byte* hidden_ = nullptr;

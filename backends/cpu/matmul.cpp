@@ -19,7 +19,7 @@ class projection_plan {
       const matrix& weights = op.targets[index].weights;
       int twin = 0;
       while (op.targets[twin].weights.format != weights.format) ++twin;
-      const int rows = rows_per_task(weights.row_bytes());
+      const int rows = rows_per_task(kernels, weights.row_bytes());
       targets_[index] = {twin == index, twin == index ? row_bytes_ : targets_[twin].offset, tasks_, rows};
       if (twin == index) row_bytes_ += prepared_bytes(weights.format, columns());
       tasks_ += ceil_div(weights.rows, rows);

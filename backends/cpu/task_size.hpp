@@ -10,11 +10,11 @@
 
 namespace strata::detail::cpu {
 
-/// Returns the number of weight rows per task: whole tiles, about 12 KiB, which take a microsecond or two.
-inline int rows_per_task(std::size_t row_bytes) {
+/// Returns the number of weight rows per task: whole bands, about 12 KiB, which take a microsecond or two.
+inline int rows_per_task(const kernel_set& kernels, std::size_t row_bytes) {
   constexpr std::size_t task_bytes = 12 << 10;
-  return tile_rows * static_cast<int>(std::max<std::size_t>(
-                         1, task_bytes / (tile_rows * std::max<std::size_t>(row_bytes, 1))));
+  return kernels.band_rows * static_cast<int>(std::max<std::size_t>(
+                                 1, task_bytes / (kernels.band_rows * std::max<std::size_t>(row_bytes, 1))));
 }
 
 /// Runs `count` tasks that each touch about `values` floats. If there is too little work to repay waking the

@@ -14,8 +14,8 @@
 
 namespace strata::detail::cpu {
 
-/// A matmul kernel is fastest when the number of weight rows is a multiple of this.
-inline constexpr int tile_rows = 16;
+/// The largest `kernel_set::band_rows`.
+inline constexpr int max_band_rows = 32;
 
 /// The maximum number of input vectors (tokens) in one call of the matmul kernel.
 inline constexpr int max_inputs = 128;
@@ -95,6 +95,7 @@ struct delta_update {
 struct kernel_set {
   instruction_set isa;
   const char* name;
+  int band_rows;  ///< `multiply` is fastest when the number of weight rows is a multiple of this.
 
   /// Converts `count` activations, a whole number of blocks, into a matmul input for weights of `format`. For
   /// a quantised format that means quantising them to int8.

@@ -198,6 +198,7 @@ void update_delta(const delta_update& job) {
 
 extern constinit const kernel_set kernels{instruction_set::scalar,
                                           "scalar",
+                                          max_band_rows / 2,
                                           prepare,
                                           multiply,
                                           score_signs,

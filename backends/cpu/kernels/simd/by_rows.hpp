@@ -11,20 +11,17 @@
 
 namespace strata::detail::cpu::STRATA_SIMD {
 
-/// The arguments for the integer dot products of one block of a tile with each of `count` inputs.
+/// The arguments for the integer dot products of one block of a tile with each input.
+template <int Inputs>
 struct block_dot_job {
-  const std::byte* const* inputs;
-  int count;
-  std::size_t first_piece;
+  const input_piece* pieces[Inputs]{};  ///< Each input's first in the block.
   ints* products;
   std::uintptr_t prefetch;  ///< The address from which to prefetch as many bytes as the tile has.
 };
 
-/// The decoder to use for up to `most_inputs` inputs. By default it is the format's usual decoder.
+/// The decoder that `gemv` uses. By default it is the format's usual one.
 template <class Format>
-struct decoder_for_few : decoder<Format> {
-  static constexpr int most_inputs = 1;
-};
+struct decoder_for_few : decoder<Format> {};
 
 #if defined(__AVX2__) && !defined(__AVX512F__)
 
@@ -108,30 +105,17 @@ class block_by_rows {
     store(scales_[piece], (from.scales[0] | from.scales[Format::has_split_scales] << 16) * 2 + 0x00010001);
   }
 
-  /// Dispatches to the kernel for exactly `job.count` inputs, which is at most `Inputs`.
   template <int Inputs>
-  STRATA_INLINE void multiply(const block_dot_job& job) const {
-    if (job.count == Inputs) return multiply_exactly<Inputs>(job);
-    if constexpr (Inputs > 1) multiply<Inputs - 1>(job);
-  }
-
- private:
-  static constexpr int pieces = 8;
-  static constexpr bool has_high_bits = Format::codebook_size > 256;
-
-  template <int Inputs>
-  [[gnu::noinline]] void multiply_exactly(block_dot_job job) const {
+  [[gnu::noinline]] void multiply(block_dot_job<Inputs> job) const {
     constexpr int band = Inputs == 3 ? 2 : lanes / Inputs;  // Rows per pass: their sums fit in registers.
     native rows[Inputs][lanes];
     for (int first = 0; first < lanes; first += band) {
-      native sums[Inputs][band]{};
+      ints sums[Inputs][band]{};
       for (int piece = 0; piece < pieces; ++piece) {
         prefetch_next<ceil_div(tile<Format>::block_bytes * band, pieces)>(job.prefetch);
         native values[Inputs];
         STRATA_UNROLL
-        for (int i = 0; i < Inputs; ++i)
-          values[i] = load<native>(
-              reinterpret_cast<const input_piece*>(job.inputs[i])[job.first_piece + piece].codes);
+        for (int i = 0; i < Inputs; ++i) values[i] = load<native>(job.pieces[i][piece].codes);
         STRATA_UNROLL
         for (int row = 0; row < band; ++row) {
           const auto [magnitudes, signs] = weights(piece, first + row);
@@ -139,17 +123,21 @@ class block_by_rows {
           STRATA_UNROLL
           for (int i = 0; i < Inputs; ++i) {
             const native pairs = _mm256_maddubs_epi16(magnitudes, _mm256_sign_epi8(values[i], signs));
-            sums[i][row] =
-                pin_in_register(native(ints(sums[i][row]) + ints(_mm256_madd_epi16(pairs, scale))));
+            sums[i][row] = pin_in_register(sums[i][row] + ints(_mm256_madd_epi16(pairs, scale)));
           }
         }
       }
       STRATA_UNROLL
-      for (int i = 0; i < Inputs * band; ++i) rows[i / band][first + i % band] = sums[i / band][i % band];
+      for (int i = 0; i < Inputs * band; ++i)
+        rows[i / band][first + i % band] = native(sums[i / band][i % band]);
     }
     STRATA_UNROLL
     for (int i = 0; i < Inputs; ++i) job.products[i] = sum_each(rows[i]);
   }
+
+ private:
+  static constexpr int pieces = 8;
+  static constexpr bool has_high_bits = Format::codebook_size > 256;
 
   STRATA_INLINE row_piece weights(int piece, int row) const {
     const auto index = [&](int i) STRATA_INLINE_LAMBDA {
@@ -177,13 +165,11 @@ class block_by_rows {
 template <class Format>
   requires(Format::codebook_size > 0)
 struct decoder_for_few<Format> {
-  static constexpr int most_inputs = 4;
-
   STRATA_INLINE static void run(tile<Format> from, auto& sums) {
     block_by_rows<Format> block;
     const floats scale = decoder<Format>::read(
         from, [&](int piece, const auto& coded) STRATA_INLINE_LAMBDA { block.set(piece, coded); });
-    block.template multiply<most_inputs>(sums.next_block());
+    block.multiply(sums.next_block());
     sums.end_block(scale);
   }
 };

@@ -5,9 +5,13 @@
 
 #include "cpu/kernels/simd/elementwise.hpp"
 #include "cpu/kernels/simd/float_matmul.hpp"
+#include "cpu/kernels/simd/gemm.hpp"
+#include "cpu/kernels/simd/gemv.hpp"
+#include "cpu/kernels/simd/grids.hpp"
+#include "cpu/kernels/simd/k_quants.hpp"
 #include "cpu/kernels/simd/mixers.hpp"
-#include "cpu/kernels/simd/quantised.hpp"
 #include "cpu/kernels/simd/signs.hpp"
+#include "cpu/kernels/simd/small_blocks.hpp"
 
 namespace strata::detail::cpu::STRATA_SIMD {
 
@@ -16,6 +20,15 @@ inline void prepare(weight_format format, const float* values, int count, std::b
     with_format(format, [&]<class Format>(Format) { prepare_quantised<Format>(values, count, out); });
   } else {
     std::memcpy(out, values, sizeof(float) * count);
+  }
+}
+
+template <class Format, int Inputs = 1>
+void multiply_quantised(const matmul_job& job) {
+  if constexpr (Inputs > max_gemv_inputs) {
+    gemm<Format>(job);
+  } else {
+    job.input_count == Inputs ? gemv<Format, Inputs>(job) : multiply_quantised<Format, Inputs + 1>(job);
   }
 }
 
@@ -30,8 +43,12 @@ inline void multiply(const matmul_job& job) {
 }
 
 constexpr kernel_set kernels_for(instruction_set isa, const char* name) {
-  return {isa,      name,         prepare,   multiply,  score_signs, apply_swiglu, apply_glu,   sigmoid_gate,
-          greatest, exponentials, to_halves, load_keys, load_values, accumulate,   update_delta};
+  return {isa,          name,         greater(gemm_tiles * lanes, 16),
+          prepare,      multiply,     score_signs,
+          apply_swiglu, apply_glu,    sigmoid_gate,
+          greatest,     exponentials, to_halves,
+          load_keys,    load_values,  accumulate,
+          update_delta};
 }
 
 }  // namespace strata::detail::cpu::STRATA_SIMD

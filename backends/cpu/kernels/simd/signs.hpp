@@ -19,11 +19,11 @@ inline void score_signs(const sign_job& job) {
       __builtin_prefetch(
           reinterpret_cast<const void*>(reinterpret_cast<std::uintptr_t>(signs) + bytes_ahead));
       const auto bits = load<words>(signs);
-      ints scores[] = {load<ints>(job.scores + token)};
+      ints scores[1][1] = {{load<ints>(job.scores + token)}};
       byte_dot<1, 8>::add(
-          scores, [&](int i) STRATA_INLINE_LAMBDA { return byte_fields(bits, i, 1); },
+          scores, [&](int /*tile*/, int i) STRATA_INLINE_LAMBDA { return byte_fields(bits, i, 1); },
           [&](int /*input*/, int i) STRATA_INLINE_LAMBDA { return inputs[i]; });
-      store(job.scores + token, scores[0]);
+      store(job.scores + token, scores[0][0]);
     }
   }
 }

@@ -113,7 +113,7 @@ struct decoder<formats::nvfp4> : decoder_of<formats::nvfp4, 12, 24> {
       const auto code = [&](int i) STRATA_INLINE_LAMBDA {
         return look_up(decoder<formats::mxfp4>::levels, byte_fields(codes[2 * span + i % 2], i / 2 * 4, 4));
       };
-      sums.add_float_span(code, floats(scale & (stored != 0x7F)));
+      sums.add_span(code, floats(scale & (stored != 0x7F)));
     }
     sums.end_block(splat(formats::nvfp4::scale({})));
   }

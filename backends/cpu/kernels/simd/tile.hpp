@@ -5,6 +5,7 @@
 // layout, transposed into that shape.
 
 #include "cpu/kernels/simd/floats.hpp"
+#include "strata/quant/arithmetic.hpp"
 #include "strata/quant/traits.hpp"
 
 namespace strata::detail::cpu::STRATA_SIMD {
@@ -27,6 +28,7 @@ struct field {
 template <class Format>
 struct tile {
   static constexpr int block_bytes = sizeof(typename Format::block);
+  static constexpr std::size_t group_bytes = group_weights / Format::weights * block_bytes;
 
   const std::byte* first_row;
   std::size_t stride;
@@ -56,6 +58,31 @@ struct tile {
     }
   }
 };
+
+/// Copies `bytes` bytes from each of fewer than `lanes` rows into `to`, and repeats the last row to fill a
+/// whole tile, so that a kernel never reads past the weights.
+[[gnu::noinline]] inline void pad_rows(const std::byte* from, std::size_t stride, int rows, std::size_t bytes,
+                                       std::byte* to) {
+  for (int row = 0; row < lanes; ++row)
+    std::memcpy(to + row * bytes, from + lesser(row, rows - 1) * stride, bytes);
+}
+
+/// Calls `use` with a tile for each block of the group that begins `offset` bytes into a row. `rows` is the
+/// number of rows from `first_row` to the matrix's end.
+template <class Format>
+STRATA_INLINE void for_each_block(const std::byte* first_row, std::size_t row_bytes, int rows,
+                                  std::size_t offset, auto use) {
+  const std::size_t bytes = lesser(tile<Format>::group_bytes, row_bytes - offset);
+  std::byte padded[lanes * tile<Format>::group_bytes];
+  tile<Format> blocks{first_row + offset, row_bytes};
+  if (rows < lanes) [[unlikely]] {
+    pad_rows(blocks.first_row, row_bytes, rows, bytes, padded);
+    blocks = {padded, bytes};
+  }
+  for (const std::byte* end = blocks.first_row + bytes; blocks.first_row != end;
+       blocks.first_row += blocks.block_bytes)
+    use(blocks);
+}
 
 /// Loads the named member of the format's `block` struct from a tile.
 #define STRATA_READ(from, member) (from).read<offsetof(block, member), sizeof(block::member) / 4>()
