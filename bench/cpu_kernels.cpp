@@ -1,6 +1,6 @@
-// Times the CPU's matmul kernels.
+// Times the CPU's kernels.
 //
-//   bench-cpu-kernels experts|cached|dense|pool|memory [KERNELS [THREADS [FORMAT...]]]
+//   bench-cpu-kernels experts|cached|dense|attention|pool|memory [KERNELS [THREADS [FORMAT...]]]
 //
 // KERNELS is an instruction set, avx2-vnni, avx512-vnni, avx512-vbmi or best. Each figure is a median, which
 // other programs disturb little.
@@ -14,7 +14,7 @@
 #include <string>
 #include <vector>
 
-#include "cpu/matmul.hpp"
+#include "cpu/backend.hpp"
 #include "strata/core/fail.hpp"
 #include "strata/os/pages.hpp"
 
@@ -101,6 +101,42 @@ class bench {
     fmt::print("\n");
   }
 
+  /// Times one layer's attention at the end of a long context, whose KV cache is read from RAM.
+  void attention(const attention_shape& shape, int context) {
+    cpu::backend device({.threads = pool_.size(), .isa = matmuls_.isa()});
+    const std::size_t pages = context / page_positions, layers = arena_bytes / (pages * shape.page_bytes());
+    fill(weight_format::f16, pages * shape.page_bytes() / 2, arena_.data());
+    std::vector<std::byte*> table(layers * pages);
+    for (std::size_t page = 0; page < table.size(); ++page) {
+      table[page] = arena_.data() + page * shape.page_bytes();
+      if (page >= pages) std::memcpy(table[page], table[page % pages], shape.page_bytes());
+    }
+
+    fmt::print("{:2} heads of {:3}, {} KV heads{:8}, {:6} positions", shape.heads, shape.head_size,
+               shape.kv_heads, shape.indexer.heads > 0 ? ", sparse" : "", context);
+    std::size_t layer = 0;
+    for (const int rows : {1, 4, 128}) {
+      const pass kind = rows <= max_window_rows ? pass::decode : pass::prefill;
+      std::vector<std::byte> state(shape.state_bytes());
+      page_buffer workspace(cpu::backend::workspace_bytes({.attention = shape}, kind, rows, context));
+      const float* in = inputs_.data();
+      const attention_op op{.shape = shape,
+                            .query = in,
+                            .key = in,
+                            .value = in,
+                            .index_query = in,
+                            .index_key = in,
+                            .out = outputs_.data()};
+      const double seconds = median_seconds(pool_, [&] {
+        const segment own{state.data(),  &table[++layer % layers * pages], 0, rows, context - rows,
+                          context - rows};
+        device.run({kind, rows, context, 1, &own, workspace.data(), workspace.size()}, op);
+      });
+      fmt::print(" | {:3} rows {:8.0f} us", rows, seconds * 1e6);
+    }
+    fmt::print("\n");
+  }
+
   void dispatch() {
     const double seconds = median_seconds(pool_, [&] { pool_.for_each(pool_.size(), [](int) {}); });
     fmt::print("{:.2f} us for an empty loop on {} threads\n", seconds * 1e6, pool_.size());
@@ -157,8 +193,18 @@ void run(const std::vector<std::string>& arguments) {
   bench timer(*kernels, arguments.size() > 2 ? std::stoi(arguments[2]) : 0);
   if (job == "pool") return timer.dispatch();
   if (job == "memory") return timer.memory();
+  if (job == "attention") {
+    timer.attention({.heads = 32, .kv_heads = 4, .head_size = 128, .scale = 0.1F}, 8192);
+    timer.attention({.heads = 16, .kv_heads = 2, .head_size = 256, .scale = 0.1F}, 16384);
+    timer.attention({.heads = 8, .kv_heads = 1, .head_size = 256, .scale = 0.1F}, 16384);
+    const indexer_shape indexer{.heads = 4, .head_size = 128, .block = 4, .budget = 512};
+    for (const int context : {4096, 65536})
+      timer.attention({.heads = 24, .kv_heads = 2, .head_size = 256, .scale = 0.1F, .indexer = indexer},
+                      context);
+    return;
+  }
   if (job != "experts" && job != "cached" && job != "dense")
-    fail("there is no job {}; give experts, cached, dense, pool or memory", job);
+    fail("there is no job {}; give experts, cached, dense, attention, pool or memory", job);
 
   std::vector<weight_format> formats;
   for (std::size_t i = 3; i < arguments.size(); ++i) {

@@ -35,8 +35,9 @@ memory backend::allocate(std::size_t bytes) {
 
 std::size_t backend::workspace_bytes(const model_shape& shape, pass kind, int rows, int /*context*/) {
   const int mix = shape.streams.count > 1 ? 2 * shape.streams.total() + shape.streams.rank : 0;
-  const int queries =
-      shape.attention.heads * std::max(shape.attention.head_size, shape.sliding_attention.head_size);
+  const int queries = shape.attention.heads *
+                      std::max(shape.attention.head_size, shape.sliding_attention.head_size) *
+                      attention_copies(kind);
   return aligned(sizeof(float) * rows * std::max({mix, shape.delta.channels(), queries})) +
          attention_op::staged_ring_bytes(shape.sliding_attention, kind, rows);
 }

@@ -9,6 +9,13 @@
 
 namespace strata::detail::cpu {
 
+/// Attention divides each query's positions into this many splits.
+inline constexpr int attention_splits = 16;
+
+/// How many head-sized vectors attention keeps in the workspace for each query: itself and, in decode, its
+/// splits.
+constexpr int attention_copies(pass kind) { return kind == pass::decode ? 1 + attention_splits : 1; }
+
 /// The CPU back end. Every call finishes its work before it returns, so its queues are always empty.
 class backend {
  public:

@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "cpu/kernels/kernels.hpp"
+#include "cpu/thread_pool.hpp"
 #include "strata/backend/operations.hpp"
 
 namespace strata::detail::cpu {
@@ -18,8 +19,10 @@ inline bool is_sparse(const indexer_shape& indexer, int position) {
   return indexer.heads > 0 && (position + 1) / indexer.block > indexer.budget;
 }
 
-/// The positions that a token attends to, ascending. `is_sparse` must hold for it.
-std::vector<int> attended_positions(const kernel_set& kernels, const attention_op& op, const segment& owner,
-                                    int row);
+/// For each of the window's tokens from `first_row` up to `end_row`, the positions that it attends to,
+/// ascending. The list is empty unless `is_sparse` holds for the token.
+std::vector<std::vector<int>> attended_positions(const kernel_set& kernels, thread_pool& pool,
+                                                 const attention_op& op, const window& rows, int first_row,
+                                                 int end_row);
 
 }  // namespace strata::detail::cpu

@@ -26,10 +26,11 @@ double worst_difference(const std::vector<float>& ours, const std::vector<double
 /// Its keys and values are exactly representable in the KV cache's format.
 class attention_case {
  public:
-  static constexpr int length = 2 * page_positions + 45;
+  const int length;
 
-  attention_case(const attention_shape& shape, std::mt19937& random)
-      : shape_(shape),
+  attention_case(const attention_shape& shape, std::mt19937& random, int whole_pages = 2)
+      : length(whole_pages * page_positions + 45),
+        shape_(shape),
         queries_(random_values(length * width(), random)),
         keys_(storable(length * kv_width(), random)),
         values_(storable(length * kv_width(), random)),
@@ -37,19 +38,21 @@ class attention_case {
         index_keys_(storable(length * shape.indexer.head_size, random)),
         sinks_(random_values(shape.window > 0 ? shape.heads : 0, random)) {}
 
-  std::vector<float> run(instruction_set isa, int threads, int chunk) const {
+  std::vector<float> run(instruction_set isa, int threads, int chunk, pass kind = pass::prefill) const {
     cpu::backend device({.threads = threads, .isa = isa});
-    std::vector<std::byte> stored(3 * shape_.page_bytes(), std::byte{0xFF}), state(shape_.state_bytes());
+    std::vector<std::byte> stored((length / page_positions + 1) * shape_.page_bytes(), std::byte{0xFF}),
+        state(shape_.state_bytes());
     std::vector<std::byte> workspace(cpu::backend::workspace_bytes(
-        {.attention = shape_, .sliding_attention = shape_}, pass::prefill, chunk, length));
-    std::byte* const pages[] = {&stored[shape_.page_bytes()], stored.data(),
-                                &stored[2 * shape_.page_bytes()]};
+        {.attention = shape_, .sliding_attention = shape_}, kind, chunk, length));
+    std::vector<std::byte*> pages;
+    for (std::size_t at = 0; at < stored.size(); at += shape_.page_bytes()) pages.push_back(&stored[at]);
+    std::swap(pages[0], pages[1]);
     std::vector<float> out(length * width());
     const int index_size = shape_.indexer.head_size;
     for (int first = 0; first < length; first += chunk) {
-      const segment rows{state.data(), pages, 0, std::min(chunk, length - first), first, first};
+      const segment rows{state.data(), pages.data(), 0, std::min(chunk, length - first), first, first};
       device.run(
-          {pass::prefill, rows.rows, length, 1, &rows, workspace.data(), workspace.size()},
+          {kind, rows.rows, length, 1, &rows, workspace.data(), workspace.size()},
           attention_op{.shape = shape_,
                        .query = &queries_[first * width()],
                        .key = &keys_[first * kv_width()],
@@ -148,11 +151,21 @@ TEST_CASE("attention is a softmax over the attended positions, however the token
     const auto expected = problem.expected();
     for (const instruction_set isa : instruction_sets) {
       INFO(std::string(name_of(isa)), ", heads of ", shape.head_size);
-      const auto whole = problem.run(isa, 2, attention_case::length);
+      const auto whole = problem.run(isa, 2, problem.length);
       CHECK(worst_difference(whole, expected) < 1e-5);
       for (const int chunk : {1, 23}) CHECK(same_bits(problem.run(isa, 1, chunk), whole));
+      CHECK(same_bits(problem.run(isa, 3, 4, pass::decode), whole));
     }
   }
+}
+
+TEST_CASE("attention over more pages than there are splits is the same in prefill and decode") {
+  std::mt19937 random(9);
+  const attention_case problem({.heads = 1, .kv_heads = 1, .head_size = 32, .scale = 2}, random,
+                               cpu::attention_splits + 1);
+  const auto whole = problem.run(instruction_set::avx512, 1, problem.length);
+  CHECK(worst_difference(whole, problem.expected()) < 1e-5);
+  CHECK(same_bits(problem.run(instruction_set::avx512, 2, max_window_rows, pass::decode), whole));
 }
 
 TEST_CASE("the delta kernel follows the delta rule") {
