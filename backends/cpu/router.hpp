@@ -11,14 +11,21 @@
 
 namespace strata::detail::cpu {
 
-/// Returns the `eligible` expert with the greatest `score`, ties going to the lower id, or -1 if there is
-/// none.
-template <class Eligible, class Score>
-int best_expert(int count, Eligible eligible, Score score) {
-  int best = -1;
-  for (int expert = 0; expert < count; ++expert)
-    if (eligible(expert) && (best < 0 || score(expert) > score(best))) best = expert;
-  return best;
+/// Writes the `top_k` experts with the greatest `score` in descending order, ties going to the lower id.
+template <class Score>
+void select_experts(int count, int top_k, Score score, std::int32_t* selections) {
+  float best[max_top_k] = {};
+  for (int expert = 0; expert < count; ++expert) {
+    const float own = score(expert);
+    if (expert >= top_k && !(own > best[top_k - 1])) continue;
+    int rank = std::min(expert, top_k - 1);
+    for (; rank > 0 && own > best[rank - 1]; --rank) {
+      best[rank] = best[rank - 1];
+      selections[rank] = selections[rank - 1];
+    }
+    best[rank] = own;
+    selections[rank] = expert;
+  }
 }
 
 /// Steps 1 to 3 for one token: select, swap and weigh. With a null `residency`, no expert counts as cached.
@@ -30,19 +37,17 @@ void route_row(const routed_layer& layer, int row, const std::byte* const* resid
   std::int32_t* selections = layer.selections + row * shape.top_k;
   const auto cached = [&](int expert) { return residency && residency[expert]; };
 
+  select_experts(
+      shape.count, shape.top_k, [&](int e) { return steps.score(logits[e], cached(e), e); }, selections);
   std::bitset<max_experts> selected;
-  for (int rank = 0; rank < shape.top_k; ++rank) {
-    selections[rank] = best_expert(
-        shape.count, [&](int e) { return !selected[e]; },
-        [&](int e) { return steps.score(logits[e], cached(e), e); });
-    selected[selections[rank]] = true;
-  }
+  for (int rank = 0; rank < shape.top_k; ++rank) selected[selections[rank]] = true;
 
   for (int rank = 0; rank < shape.top_k; ++rank) {
     const float margin = steps.swap_margin(rank, selections[rank]);
     if (margin < 0 || cached(selections[rank])) continue;
-    const int other = best_expert(
-        shape.count, [&](int e) { return !selected[e] && cached(e); }, [&](int e) { return logits[e]; });
+    int other = -1;
+    for (int e = 0; e < shape.count; ++e)
+      if (!selected[e] && cached(e) && (other < 0 || logits[e] > logits[other])) other = e;
     if (other < 0 || logits[selections[rank]] - logits[other] > margin) continue;
     selections[rank] = other;
     selected[other] = true;

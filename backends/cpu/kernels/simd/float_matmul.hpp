@@ -14,8 +14,8 @@ namespace strata::detail::cpu::STRATA_SIMD {
 template <class Element, bool Exact, int Rows, int Inputs>
 class float_block {
  public:
-  /// Computes one tile. Where the tile overhangs the job, the last row or input is repeated, and those
-  /// results are discarded.
+  /// Computes one tile. Where the tile overhangs the job, the last row is repeated, and those results are
+  /// discarded.
   [[gnu::noinline]] static void multiply(const matmul_job& job, int first_row, int first_input,
                                          std::uintptr_t prefetch) {
     const Element* rows[Rows];
@@ -25,8 +25,7 @@ class float_block {
       rows[r] = reinterpret_cast<const Element*>(job.weights) +
                 std::size_t(lesser(first_row + r, job.rows - 1)) * job.columns;
     STRATA_UNROLL
-    for (int i = 0; i < Inputs; ++i)
-      inputs[i] = reinterpret_cast<const float*>(job.inputs[lesser(first_input + i, job.input_count - 1)]);
+    for (int i = 0; i < Inputs; ++i) inputs[i] = reinterpret_cast<const float*>(job.inputs[first_input + i]);
 
     float_block block;
     const std::size_t columns = job.columns, whole = columns - columns % step;
@@ -79,10 +78,18 @@ class float_block {
   STRATA_INLINE void write(const matmul_job& job, int first_row, int first_input) {
     STRATA_UNROLL
     for (int i = 0; i < Inputs; ++i) {
-      STRATA_UNROLL
-      for (int r = 0; r < Rows; ++r) {
-        if (first_input + i < job.input_count && first_row + r < job.rows)
-          job.outputs[first_input + i][first_row + r] = sum_of(fold_slices<1>(sums_[i][r], 0));
+      float* out = job.outputs[first_input + i] + first_row;
+      const auto row = [&](int r) STRATA_INLINE_LAMBDA { return fold_slices<1>(sums_[i][r], 0); };
+      if constexpr (Rows == 1) {
+        *out = sum_of(row(0));
+      } else {
+        const __m128 four = sums_of(row(0), row(1), row(2), row(3));
+        if (first_row + Rows <= job.rows) [[likely]] {
+          store(out, four);
+        } else {
+          _mm_maskstore_ps(
+              out, _mm_cmpgt_epi32(_mm_set1_epi32(job.rows - first_row), _mm_setr_epi32(0, 1, 2, 3)), four);
+        }
       }
     }
   }
@@ -101,19 +108,22 @@ class float_block {
   floats sums_[Inputs][Rows][slices] = {};
 };
 
+/// Multiplies the inputs from `first` on, `Inputs` at a time, and then the remainder.
+template <class Element, bool Exact, int Rows, int Inputs>
+void multiply_float_inputs(const matmul_job& job, int first) {
+  const prefetch_cursor ahead(job, job.columns * sizeof(Element), Rows);
+  for (; first + Inputs <= job.input_count; first += Inputs)
+    for (int row = 0; row < job.rows; row += Rows)
+      float_block<Element, Exact, Rows, Inputs>::multiply(job, row, first, ahead.from(row));
+  if constexpr (Inputs > 1)
+    if (first < job.input_count) multiply_float_inputs<Element, Exact, Rows, Inputs - 1>(job, first);
+}
+
 template <class Element, bool Exact>
 void multiply_floats(const matmul_job& job) {
   constexpr int blocks = registers * 3 / 4 / (Exact ? float_lanes / lanes : 1);
-  constexpr int rows = blocks < 12 ? 1 : 4, inputs = blocks / rows;
-  const prefetch_cursor ahead(job, job.columns * sizeof(Element), rows);
-  for (int input = 0; input < job.input_count; input += inputs) {
-    const int left = job.input_count - input;
-    const auto multiply = left == 1 ? float_block<Element, Exact, rows, 1>::multiply
-                          : left <= inputs / 2
-                              ? float_block<Element, Exact, rows, greater(inputs / 2, 1)>::multiply
-                              : float_block<Element, Exact, rows, inputs>::multiply;
-    for (int row = 0; row < job.rows; row += rows) multiply(job, row, input, ahead.from(row));
-  }
+  constexpr int rows = blocks < 12 ? 1 : 4;
+  multiply_float_inputs<Element, Exact, rows, blocks / rows>(job, 0);
 }
 
 }  // namespace strata::detail::cpu::STRATA_SIMD

@@ -98,6 +98,30 @@ STRATA_INLINE float fold(floats value, Combine combine) {
 STRATA_INLINE float sum_of(floats value) {
   return fold(value, [](auto a, auto b) STRATA_INLINE_LAMBDA { return a + b; });
 }
+
+/// `sum_of` each of four vectors, with the same bits. Two vectors share each addition.
+STRATA_INLINE __m128 sums_of(floats a, floats b, floats c, floats d) {
+#if defined(__AVX512F__)
+  const auto halve = [](floats x, floats y) STRATA_INLINE_LAMBDA {
+    return _mm512_shuffle_f32x4(x, y, 0x44) + _mm512_shuffle_f32x4(x, y, 0xEE);
+  };
+  const floats ab = halve(a, b), cd = halve(c, d);
+  floats all = _mm512_shuffle_f32x4(ab, cd, 0x88) + _mm512_shuffle_f32x4(ab, cd, 0xDD);
+  all += _mm512_permute_ps(all, 0x4E);
+  all += _mm512_permute_ps(all, 0xB1);
+  return _mm512_castps512_ps128(_mm512_maskz_compress_ps(0x1111, all));
+#elif defined(__AVX2__)
+  const auto halve = [](floats x, floats y) STRATA_INLINE_LAMBDA {
+    return _mm256_blend_ps(x, y, 0xF0) + _mm256_permute2f128_ps(x, y, 0x21);
+  };
+  const floats ac = halve(a, c), bd = halve(b, d);
+  const floats all = _mm256_shuffle_ps(ac, bd, 0x44) + _mm256_shuffle_ps(ac, bd, 0xEE);
+  return _mm_hadd_ps(_mm256_castps256_ps128(all), _mm256_extractf128_ps(all, 1));
+#else
+  return __m128{sum_of(a), sum_of(b), sum_of(c), sum_of(d)};
+#endif
+}
+
 STRATA_INLINE float greatest_of(floats value) {
   return fold(value, [](auto a, auto b) STRATA_INLINE_LAMBDA { return a > b ? a : b; });
 }
