@@ -70,6 +70,7 @@ PROFILES = {
     ),
     "whole-card": WHOLE_CARD,
     "all-in-vram": Profile(),
+    "no-card": Profile(("--device", "cpu"), cores=6),
 }
 
 
