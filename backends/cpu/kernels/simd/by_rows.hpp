@@ -7,7 +7,7 @@
 
 #include "cpu/kernels/kernels.hpp"
 #include "cpu/kernels/simd/byte_dot.hpp"
-#include "cpu/kernels/simd/grids.hpp"
+#include "cpu/kernels/simd/formats/grids.hpp"
 
 namespace strata::detail::cpu::STRATA_SIMD {
 

@@ -5,13 +5,13 @@
 
 #include "cpu/kernels/simd/elementwise.hpp"
 #include "cpu/kernels/simd/float_matmul.hpp"
+#include "cpu/kernels/simd/formats/grids.hpp"
+#include "cpu/kernels/simd/formats/k_quants.hpp"
+#include "cpu/kernels/simd/formats/small_blocks.hpp"
 #include "cpu/kernels/simd/gemm.hpp"
 #include "cpu/kernels/simd/gemv.hpp"
-#include "cpu/kernels/simd/grids.hpp"
-#include "cpu/kernels/simd/k_quants.hpp"
 #include "cpu/kernels/simd/mixers.hpp"
 #include "cpu/kernels/simd/signs.hpp"
-#include "cpu/kernels/simd/small_blocks.hpp"
 
 namespace strata::detail::cpu::STRATA_SIMD {
 

@@ -2,7 +2,7 @@
 
 // Decoders for the K-quants and IQ4_XS. Their layouts are described in quant/formats.
 
-#include "cpu/kernels/simd/small_blocks.hpp"
+#include "cpu/kernels/simd/formats/small_blocks.hpp"
 
 namespace strata::detail::cpu::STRATA_SIMD {
 

@@ -5,7 +5,7 @@
 // `read(tile, use)` calls `use(index, coded_piece)` for each 32 weights of a block, and returns the block's
 // scale.
 
-#include "cpu/kernels/simd/codebook.hpp"
+#include "cpu/kernels/simd/formats/codebook.hpp"
 
 namespace strata::detail::cpu::STRATA_SIMD {
 
