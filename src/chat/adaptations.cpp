@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <array>
+#include <map>
 #include <nlohmann/json.hpp>
 #include <utility>
 
@@ -63,24 +64,29 @@ bool quote_defaults(json& variables) {
   return changed;
 }
 
-/// Puts a space after each `<|channel|>` that an assistant's message quotes. gpt-oss's template takes such a
-/// message for a client's mistake, so the conversation could not go on.
-bool break_quoted_headers(json& variables) {
-  constexpr std::string_view tag = "<|channel|>";
+/// Replaces each `tag` in these fields of the assistant's messages.
+bool replace_quoted(json& variables, std::initializer_list<const char*> fields, std::string_view tag,
+                    std::string_view replacement) {
   bool changed = false;
   for (json& message : variables.at("messages")) {
-    for (const char* field : {"content", "thinking"}) {
+    for (const char* field : fields) {
       if (!is_from(message, "assistant") || !message.contains(field)) continue;
-      std::string spaced;
+      std::string replaced;
       for (const char byte : message.at(field).get_ref<const std::string&>()) {
-        spaced += byte;
-        if (spaced.ends_with(tag)) spaced += ' ';
+        replaced += byte;
+        if (replaced.ends_with(tag)) replaced.replace(replaced.size() - tag.size(), tag.size(), replacement);
       }
-      changed |= message.at(field) != spaced;
-      message[field] = std::move(spaced);
+      changed |= message.at(field) != replaced;
+      message[field] = std::move(replaced);
     }
   }
   return changed;
+}
+
+/// Puts a space after each `<|channel|>` that an assistant's message quotes. gpt-oss's template takes such a
+/// message for a client's mistake, so the conversation could not go on.
+bool break_quoted_headers(json& variables) {
+  return replace_quoted(variables, {"content", "thinking"}, "<|channel|>", "<|channel|> ");
 }
 
 /// Merges consecutive messages of the same role, for a template that needs the user and the assistant to
@@ -137,6 +143,31 @@ bool one_call_per_turn(json& variables) {
   }
   const bool changed = divided.size() != messages.size();
   messages = std::move(divided);
+  return changed;
+}
+
+bool break_quoted_channels(json& variables) {
+  const bool opens = replace_quoted(variables, {"content"}, "<|channel>", "<|channel >");
+  return replace_quoted(variables, {"content"}, "<channel|>", "<channel| >") || opens;
+}
+
+bool attach_results(json& variables) {
+  json& messages = variables.at("messages");
+  json attached = json::array();
+  std::map<json, json> names;  // Of the last message's calls, by id.
+  for (json& next : messages) {
+    if (is_from(next, "tool")) {
+      attached.back()["tool_responses"].push_back(
+          {{"name", names[next.at("tool_call_id")]}, {"response", std::move(next.at("content"))}});
+      continue;
+    }
+    names.clear();
+    for (const json& call : next.value("tool_calls", json::array()))
+      names[call.at("id")] = call.at("function").at("name");
+    attached.push_back(std::move(next));
+  }
+  const bool changed = attached.size() != messages.size();
+  messages = std::move(attached);
   return changed;
 }
 

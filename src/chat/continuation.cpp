@@ -16,16 +16,34 @@ void append_encoded(prompt& made, std::string_view text, special_tokens specials
   made.tokens.insert(made.tokens.end(), tokens.begin(), tokens.end());
 }
 
-/// Removes the <think> tag that the template put at the end of the prompt, and everything after it.
-void remove_thinking_tags(prompt& made, const reply_markup& markup, const tokenizer& vocabulary) {
-  constexpr std::size_t enough_tokens = 32;
-  for (std::size_t count = 1; count <= std::min(enough_tokens, made.tokens.size()); ++count) {
-    const std::string tail = vocabulary.decode(std::span(made.tokens).last(count));
-    const std::size_t tag = tail.find(markup.think);
-    if (tag == std::string::npos) continue;
-    made.tokens.resize(made.tokens.size() - count);
-    return append_encoded(made, tail.substr(0, tag), special_tokens::as_text, vocabulary);
+/// Appends an assistant's text. As in its earlier messages, the tags of a tool call are special tokens.
+void append_reply_text(prompt& made, std::string_view text, const reply_markup& markup,
+                       const tokenizer& vocabulary) {
+  std::size_t start = 0;
+  for (std::size_t at = text.find('<'); at != std::string_view::npos; at = text.find('<', at + 1)) {
+    for (const std::string_view tag : {markup.call, markup.call_end}) {
+      if (tag.empty() || !text.substr(at).starts_with(tag) || vocabulary.encode(tag).size() != 1) continue;
+      append_encoded(made, text.substr(start, at - start), special_tokens::as_text, vocabulary);
+      append_encoded(made, tag, special_tokens::parse, vocabulary);
+      start = at + tag.size();
+    }
   }
+  append_encoded(made, text.substr(start), special_tokens::as_text, vocabulary);
+}
+
+/// Removes `tag` and everything after it, if the template put it into the opening of the reply.
+bool remove_from_tag(prompt& made, std::string_view tag, const tokenizer& vocabulary) {
+  constexpr std::size_t enough_tokens = 32;
+  const std::size_t opening = made.tokens.size() - (made.boundaries.empty() ? 0 : made.boundaries.back());
+  for (std::size_t count = 1; count <= std::min(enough_tokens, opening); ++count) {
+    const std::string tail = vocabulary.decode(std::span(made.tokens).last(count));
+    const std::size_t at = tail.find(tag);
+    if (at == std::string::npos) continue;
+    made.tokens.resize(made.tokens.size() - count);
+    append_encoded(made, tail.substr(0, at), special_tokens::as_text, vocabulary);
+    return true;
+  }
+  return false;
 }
 
 /// The partial reply with the white space that the model would have generated. If no text follows the
@@ -55,9 +73,14 @@ void continue_reply(prompt& made, const message& begun, const reply_format& form
   const bool closes = rest.find(think_end_tag) != std::string_view::npos;
   const bool was_open = made.thinking == thinking_state::open;
   if (opens) {
-    if (format.thinks && made.thinking != thinking_state::possible)
-      remove_thinking_tags(made, markup, vocabulary);
+    // With thinking off, GLM's template writes the closing tag alone.
+    if (format.thinks && made.thinking != thinking_state::possible &&
+        !remove_from_tag(made, markup.think, vocabulary))
+      remove_from_tag(made, markup.think_end, vocabulary);
     append_through(think_tag, markup.think);
+    // Gemma's tag ends in a word, which only a line break sets apart from the thought.
+    if (!markup.think.ends_with('>') && !rest.starts_with(markup.before_thought))
+      append_encoded(made, markup.before_thought, special_tokens::as_text, vocabulary);
   }
   if (closes && (opens || was_open)) {
     append_through(think_end_tag, markup.think_end);
@@ -68,7 +91,7 @@ void continue_reply(prompt& made, const message& begun, const reply_format& form
   const bool in_answer = !opens || closes;
   if (in_answer && (opens || made.thinking != thinking_state::closed))
     append_encoded(made, markup.answer, special_tokens::parse, vocabulary);
-  append_encoded(made, rest, special_tokens::as_text, vocabulary);
+  append_reply_text(made, rest, markup, vocabulary);
   made.thinking = in_answer ? thinking_state::closed : thinking_state::open;
   made.continued_text = rest;
   made.continues_thinking = made.thinking == thinking_state::open && !trimmed(rest).empty();

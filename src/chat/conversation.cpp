@@ -1,9 +1,8 @@
 #include "strata/chat/conversation.hpp"
 
-#include <algorithm>
-#include <map>
 #include <utility>
 
+#include "result_pairing.hpp"
 #include "strata/chat/pictures.hpp"
 #include "strata/core/strings.hpp"
 
@@ -51,9 +50,7 @@ class system_message_merger {
     if (turns_.empty()) turns_.push_back({.from = role::system, .name = name});
     message& last = turns_.back();
     if (last.from == role::system) return append_paragraph(last.text, text);
-    // Without the tags, the instruction could be mistaken for the end of a tool's result.
-    append_paragraph(last.from == role::assistant ? waiting_ : last.text,
-                     "<system>\n" + std::string(trimmed(text)) + "\n</system>");
+    append_paragraph(last.from == role::assistant ? waiting_ : last.text, tagged_instruction(text));
   }
 
   void add(message next) {
@@ -81,22 +78,6 @@ class system_message_merger {
   std::string waiting_;  ///< System text that followed an assistant's turn, and waits to join the next turn.
 };
 
-void order_results(std::vector<message>& messages) {
-  for (auto asked = messages.begin(); asked != messages.end(); ++asked) {
-    if (asked->calls.size() < 2) continue;
-    std::map<std::string_view, std::size_t> places;
-    for (const tool_call& call : asked->calls) places.emplace(call.id, places.size());
-    const auto place_of = [&](const message& result) {
-      const auto found = places.find(result.call_id);
-      return found == places.end() ? places.size() : found->second;
-    };
-    const auto end =
-        std::find_if(asked + 1, messages.end(), [](const message& next) { return next.from != role::tool; });
-    std::stable_sort(asked + 1, end,
-                     [&](const message& a, const message& b) { return place_of(a) < place_of(b); });
-  }
-}
-
 }  // namespace
 
 std::vector<message> normalised(std::vector<message> messages) {
@@ -109,8 +90,12 @@ std::vector<message> normalised(std::vector<message> messages) {
     }
   }
   messages = turns.finish();
-  order_results(messages);
+  pair_results(messages);
   return messages;
+}
+
+std::string tagged_instruction(std::string_view text) {
+  return "<system>\n" + std::string(trimmed(text)) + "\n</system>";
 }
 
 void append_line(std::string& text, std::string_view part) {

@@ -96,7 +96,9 @@ json assistant_message(const message& turn, const reply_format& format) {
     append_line(reasoning, turn.text);
     made["content"] = "";
   }
-  if (!reasoning.empty()) made[format.markup().reasoning_field] = reasoning;
+  // With no such field, Qwen's and GLM's templates take all before a quoted </think> for thinking.
+  if (!reasoning.empty() || turn.text.find("</think>") != std::string::npos)
+    made[format.markup().reasoning_field] = reasoning;
   if (!format.writes_calls) return made;
   for (const tool_call& call : turn.calls) {
     json function{{"name", call.name}};
@@ -116,7 +118,7 @@ json message_for_template(const message& turn, const reply_format& format, bool 
   if (turn.from == role::assistant) return assistant_message(turn, format);
   const std::string text = marked_text(turn);
   if (turn.from != role::tool) return plain_message(turn.from == role::user ? "user" : "system", text);
-  if (!format.lists_tools || (!follows_calls && !shows_lone_results(format)))
+  if (!format.lists_tools || ((!follows_calls || turn.call_id.empty()) && !shows_lone_results(format)))
     return plain_message("user", "<tool_response>\n" + text + "\n</tool_response>");
   json made = plain_message("tool", text);
   made["tool_call_id"] = turn.call_id;
@@ -163,6 +165,10 @@ json variables_of(const conversation& talk, const chat_template& layout, const r
     variables.erase(reserved);
   variables["messages"] = messages_for_template(talk, format);
   if (!format.markup().shows_parallel_calls) one_call_per_turn(variables);
+  if (format.calls == call_syntax::gemma) {
+    break_quoted_channels(variables);
+    if (mentions(layout, "tool_responses") && !mentions(layout, "tool_call_id")) attach_results(variables);
+  }
   variables["add_generation_prompt"] = true;
   if (format.lists_tools)
     for (const tool& offered : talk.tools) variables["tools"].push_back(definition_of(offered));

@@ -123,6 +123,7 @@ prompt_builder::prompt_builder(tokenizer vocabulary, chat_template layout,
       layout_(std::move(layout)),
       format_(find_reply_format(layout_)),
       assistant_heading_(find_assistant_heading()),
+      saves_(!folder.empty()),
       notes_(memory_bytes, notes_file(folder, vocabulary_, layout_, model), std::move(warn)),
       picture_input_(pictures),
       pictures_(pictures.value_or(picture_input{}).budget) {}
@@ -138,13 +139,15 @@ prompt prompt_builder::build(conversation talk, const std::string& scope, const 
   reply_place place{.context = scope, .kept = kept};
   order_tools(talk.tools, place);
   if (talk.level_at_end && format_.thinks) move_level_to_aside(talk);
-  // The aside normally goes before the heading of the assistant's turn. That needs there to be one.
-  const bool has_heading = !assistant_heading_.empty() &&
-                           (format_.markup().results_end_turn || talk.messages.back().from != role::tool);
-  if (!has_heading && !talk.aside.empty())
-    talk.messages.push_back({role::user, std::exchange(talk.aside, {})});
-
   const std::vector<recalled> replies = recall(talk, place);
+  // The aside normally goes before the heading of the assistant's turn. That needs there to be one.
+  if (!talk.aside.empty()) {
+    if (!format_.markup().results_end_turn && talk.messages.back().from == role::tool) {
+      append_line(talk.messages.back().text, tagged_instruction(std::exchange(talk.aside, {})));
+    } else if (assistant_heading_.empty()) {
+      talk.messages.push_back({role::user, std::exchange(talk.aside, {})});
+    }
+  }
   prompt made{encode(talk)};
   made.boundaries = turn_ends(made.tokens, vocabulary_);
   const std::vector<std::string_view> files = picture_files(talk.messages);
@@ -227,12 +230,14 @@ void prompt_builder::order_tools(std::vector<tool>& tools, const reply_place& pl
 /// Looks up the conversation's replies in the reply cache, restores the thinking that the client dropped, and
 /// fills in `next`. Returns their records, the last reply first.
 std::vector<prompt_builder::recalled> prompt_builder::recall(conversation& talk, reply_place& next) {
+  // Thinking that must not last stays out of a prompt whose KV cache may be saved.
+  const auto find = [&](const std::string& key) { return notes_.find(key, saves_ && next.kept.lasting); };
   for (const tool& offered : talk.tools) next.context = digest_of({next.context, offered.name});
   for (const message& turn : talk.messages) {
     next.context = digest_after(next.context, turn);
     if (turn.from != role::assistant) continue;
     for (const std::string& key : keys_of(next.context, turn)) {
-      const reply_cache::note name = notes_.find(key);
+      const reply_cache::note name = find(key);
       if (!name) continue;
       next.earlier = *name;
       break;
@@ -242,11 +247,11 @@ std::vector<prompt_builder::recalled> prompt_builder::recall(conversation& talk,
 
   std::vector<recalled> replies;
   std::size_t before = talk.messages.size();
-  for (reply_cache::note note = notes_.find(next.earlier); note;) {
+  for (reply_cache::note note = find(next.earlier); note;) {
     std::optional<reply_record> record = record_in(*note);
     if (!record || record->message >= before) break;
     before = record->message;
-    note = notes_.find(record->earlier);
+    note = find(record->earlier);
     std::string& reasoning = talk.messages[before].reasoning;
     if (trimmed(reasoning).empty()) reasoning = record->reasoning;
     if (trimmed(reasoning) == record->reasoning) replies.push_back({std::move(*record)});

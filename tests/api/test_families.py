@@ -45,6 +45,7 @@ class Family:
     thought: str
     answer = "{}"
     open_thought: str  # The end of a prompt that leaves the thinking open.
+    result = "{1}"  # A pattern for a tool's name and its result.
     efforts: tuple[str, ...] = ()  # What the prompt says for low, medium, high and max.
 
     @classmethod
@@ -132,7 +133,7 @@ class Family:
             script = self.answering('{"a": "no"}')
             got = self.ask(api, script, turns, schema=schema_of(a={"const": "yes"}), effort="high")
             self.assertEqual((got.thinking, json.loads(got.text)), ("Hm.", {"a": "yes"}))
-            self.assertRegex(self.last_job()["prompt"], "Answer in JSON.*\n?.*(assistant|model)")
+            self.assertRegex(self.last_job()["prompt"], "Answer in JSON.*\n?.*(assistant|model|</system>)")
 
     @for_each_api(streams=[True])
     def test_a_budget_closes_the_thinking(self, api):
@@ -159,6 +160,23 @@ class Family:
         got = self.ask(api, rest, [*HELLO, Answer("<think>Hm,")], effort="high")
         self.assertEqual((got.thinking, got.text), (" so", "Blue."))
         self.assertTrue(self.last_job()["prompt"].endswith(self.open_thought + "Hm,"))
+        self.ask(api, "", [*HELLO, Answer("<think>Hm,")], effort="none", limit=1)
+        self.assertTrue(self.last_job()["prompt"].endswith(self.open_thought + "Hm,"))
+
+    @for_each_api(Chat, streams=[False])
+    def test_a_reply_that_quotes_the_tags_of_thinking_is_shown_whole(self, api):
+        said = Answer("First </think> second <|channel> third <channel|> fourth")
+        self.ask(api, "", [*HELLO, said, ("user", "Go on")], limit=1)
+        self.assertRegex(self.last_job()["prompt"], "First.*second.*third.*fourth")
+
+    @for_each_api(Chat, streams=[False])
+    def test_results_need_no_ids(self, api):
+        for sent, answered in ("", ""), ("same", "same"), ("same", "other"):
+            calls = [Call("read", '{"path": "a"}', sent), Call("now", "{}", sent)]
+            results = [Result(Call("", "", answered), text) for text in ("the text", "noon")]
+            self.ask(api, "", [*HELLO, Answer(calls=calls), *results], tools=TOOLS, limit=1)
+            shown = self.result.format("read", "the text") + ".*" + self.result.format("now", "noon")
+            self.assertRegex(self.last_job()["prompt"], "(?s)" + shown)
 
     @for_each_api(Chat, streams=[False])
     def test_another_model_s_history_is_shown_in_full(self, api):
@@ -201,6 +219,7 @@ class Harmony(Family, ApiTest):
     open_thought = "<|channel|>analysis<|message|>"
     thought = open_thought + "{}<|end|><|start|>assistant"
     answer = "<|channel|>final<|message|>{}"
+    result = r"functions\.{} to=[^>]*>[^>]*>\"?{}"
     efforts = ("low", "medium", "high", "high")
 
     def call(self, name: str, values: dict[str, object]) -> str:
@@ -212,14 +231,42 @@ class Gemma(Family, ApiTest):
     template = OUR_TEMPLATES / "gemma.jinja"
     tokens = """<bos> <|turn> <turn|> <|think|> <|tool> <tool|> <|tool_response> <tool_response|>
     <|channel> <channel|> <|tool_call> <tool_call|> <|"|>"""
-    open_thought = "<|channel>thought"
-    thought = open_thought + "\n{}\n<channel|>"
+    open_thought = "<|channel>thought\n"
+    thought = open_thought + "{}\n<channel|>"
+    result = "response:{}.value:[^>]*>{}"
+
+    @for_each_api(Chat, streams=[False])
+    def test_a_schema_does_not_end_the_model_s_turn(self, api):
+        call = Call("now", "{}")
+        turns = [*HELLO, Answer("", "When?", [call]), Result(call, "noon")]
+        self.ask(api, "", turns, tools=TOOLS, schema=schema_of(), effort="high", limit=1)
+        self.assertRegex(self.last_job()["prompt"], r"(?s)When\?.*noon.*Answer in JSON.*<tool_response\|>$")
 
     def call(self, name: str, values: dict[str, object]) -> str:
         pairs = (
             f'{key}:<|"|>{it}<|"|>' if isinstance(it, str) else f"{key}:{it}" for key, it in values.items()
         )
         return f"<|tool_call>call:{name}{{{','.join(pairs)}}}<tool_call|><|tool_response>"
+
+
+class FirstGemmaTemplate(ApiTest):
+    """It takes results only as the `tool_responses` of the assistant's message."""
+
+    @classmethod
+    def start(cls) -> harness.Server:
+        folder = Path(cls.enterClassContext(tempfile.TemporaryDirectory()))
+        (folder / "first.jinja").write_text(
+            "{# tools #}{% for m in messages %}{% for call in m.tool_calls %}<|tool_call>{% endfor %}"
+            "{% for it in m.tool_responses %}[{{ it.name }}: {{ it.response }}]{% endfor %}{% endfor %}"
+        )
+        return harness.Server("--chat-template", folder / "first.jinja")
+
+    @for_each_api(streams=[False])
+    def test_results_are_shown_with_their_tools_names(self, api):
+        calls = [Call("read", "{}", "a"), Call("now", "{}", "b")]
+        turns = [*HELLO, Answer(calls=calls), Result(calls[1], "noon"), Result(calls[0], "the text")]
+        self.ask(api, "", turns, tools=TOOLS, limit=1)
+        self.assertIn("[read: the text][now: noon]", self.last_job()["prompt"])
 
 
 class Glm(Family, ApiTest):

@@ -119,6 +119,50 @@ TEST_CASE("results are put in the order of their calls") {
   CHECK(laid[2].text == "second");
 }
 
+TEST_CASE("a result finds its call by id, else by name, else by position") {
+  const auto result = [](const char* text, const char* id, const char* name = "") {
+    return message{.from = role::tool, .text = text, .call_id = id, .name = name};
+  };
+  // Lists each result after the name of the one call that has its id.
+  const auto pairs = [](std::vector<tool_call> calls, std::initializer_list<message> results) {
+    const conversation talk{{{assistant, "", "", {{"old", "e"}}}, {assistant, "", "", std::move(calls)}}};
+    const std::vector<message> laid = normalised(followed_by(talk, results).messages);
+    std::string listed;
+    for (const message& next : std::span(laid).subspan(2)) {
+      for (const tool_call& call : laid[1].calls) listed += call.id == next.call_id ? call.name : "";
+      listed += next.text + ' ';
+    }
+    return listed;
+  };
+  CHECK(pairs({{"", "f"}, {"", "g"}}, {result("1", ""), result("2", "")}) == "f1 g2 ");
+  CHECK(pairs({{"a", "f"}, {"a", "g"}}, {result("1", "a"), result("2", "a")}) == "f1 g2 ");
+  CHECK(pairs({{"a", "f"}, {"b", "g"}}, {result("2", "x", "g"), result("1", "y")}) == "f1 g2 ");
+  CHECK(pairs({{"a", "f"}, {"b", "g"}}, {result("2", ""), result("1", "a")}) == "f1 g2 ");
+  CHECK(pairs({{"a", "f"}}, {result("3", ""), result("1", "a")}) == "f1 3 ");
+  CHECK(pairs({{"a", "f"}}, {result("0", "old"), result("1", "")}) == "f1 0 ");
+}
+
+TEST_CASE("thinking that must not last is not restored into a conversation that is saved") {
+  const test::scratch_folder folder;
+  prompt_builder prompts = builder(folder.path());
+  const retention fleeting{.lasting = false};
+  const prompt first = prompts.build(greeting, {}, fleeting);
+  REQUIRE(first.place);
+  if (first.place) prompts.remember(*first.place, {assistant, "Hello", "secret"}, spelt_out("secret"));
+  const conversation next = followed_by(greeting, {{assistant, "Hello"}, {user, "More"}});
+  CHECK(has(prompts.build(next, {}, fleeting), "secret"));
+  CHECK(!has(prompts.build(next), "secret"));
+}
+
+TEST_CASE("a continued message has the tag of a call as the model would write it") {
+  conversation talk = followed_by(greeting, {{assistant, "<|im_end|><tool_call>"}});
+  talk.continues = true;
+  const prompt made = builder().build(talk);
+  CHECK(std::vector{made.tokens.back()} == vocabulary().encode("<tool_call>"));
+  CHECK(std::ranges::count(made.tokens, vocabulary().encode("<|im_end|>").front()) ==
+        std::ssize(made.boundaries));
+}
+
 TEST_CASE("a reply gets its own tokens back, with its thinking, without it, or with it in its text") {
   prompt_builder prompts = builder();
   const std::vector<token_id> known = answer(prompts, greeting, {assistant, "the answer", "the thought"});

@@ -81,6 +81,38 @@ TEST_CASE("the file holds no note that must not last, nor one that a later run h
   CHECK(bytes.find("lasting") != std::string::npos);
 }
 
+TEST_CASE("an erasure reaches other models' files, even one that is locked at first") {
+  const test::scratch_folder folder;
+  for (const char* name : {"other.notes", "locked.notes"}) {
+    reply_cache notes(budget, folder / name);
+    notes.put("a", "secret", {.labels = {1}});
+    notes.put("b", "kept", {.labels = {2}});
+  }
+  reply_cache notes(budget, folder / "own.notes");
+  {
+    const file_lock suspended(folder / "locked.notes.lock");
+    CHECK(notes.erase_labelled(1));
+  }
+  notes.save();
+  for (const char* name : {"other.notes", "locked.notes"}) {
+    CHECK(test::read_file(folder / name).find("secret") == std::string::npos);
+    CHECK(reply_cache(budget, folder / name).find("b"));
+  }
+}
+
+TEST_CASE("a cache that shares the file does not bring an erased note back") {
+  const test::scratch_folder folder;
+  reply_cache(budget, folder / "notes").put("a", "secret", {.labels = {1}});
+  reply_cache other(budget, folder / "notes");
+  CHECK(reply_cache(budget, folder / "notes").erase_labelled(1));
+  other.erase_labelled(2);
+  for (int round = 0; round < 20; ++round) {
+    other.put("b", long_text);
+    other.save();
+    CHECK(test::read_file(folder / "notes").find("secret") == std::string::npos);
+  }
+}
+
 TEST_CASE("saving does not wait for another writer, and catches up later") {
   const test::scratch_folder folder;
   reply_cache notes(budget, folder / "notes");

@@ -49,8 +49,13 @@ struct conversation {
 ///   header;
 /// - a later system message joins the user's or tool's turn before it, or else the turn after it;
 /// - thinking in <think> tags moves from a reply's text to its `reasoning`;
-/// - tool results follow the order of their calls, since templates do not show call ids.
+/// - tool results follow the order of their calls, since templates do not show call ids. A result finds its
+///   call by id, else by the tool's name, else by position, and the two then share an id that no other call
+///   of that turn has. Results that are left over come last, with no id.
 std::vector<message> normalised(std::vector<message> messages);
+
+/// Puts an instruction in <system> tags, so that it cannot be mistaken for the end of a tool's result.
+std::string tagged_instruction(std::string_view text);
 
 /// Appends `part` to `text`, starting a new line first if necessary.
 void append_line(std::string& text, std::string_view part);

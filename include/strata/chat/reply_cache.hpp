@@ -7,11 +7,13 @@
 #include <functional>
 #include <initializer_list>
 #include <list>
+#include <map>
 #include <memory>
 #include <mutex>
 #include <string>
 #include <string_view>
 #include <unordered_map>
+#include <unordered_set>
 #include <vector>
 
 namespace strata::detail::chat {
@@ -44,11 +46,12 @@ class reply_cache {
   /// Calls `save`.
   ~reply_cache();
 
-  /// Returns null if the key is not in the cache.
-  note find(const std::string& key);
+  /// Returns null if the key is not in the cache or, with `only_lasting`, if its note must not last.
+  note find(const std::string& key, bool only_lasting = false);
   /// `key` must have no spaces or commas, and `text` no line break. It never waits for the disk.
   void put(const std::string& key, std::string text, retention kept = {});
-  /// Erases the notes with this label, and rewrites the file without them. Returns whether there were any.
+  /// Erases the notes with this label, from RAM, the file and every `*.notes` file beside it. Returns whether
+  /// there were any. A file that another process is writing to is left for `save`.
   bool erase_labelled(std::uint64_t label);
 
   /// Appends the new notes to the file, or rewrites the file if it has grown to twice the budget. If another
@@ -66,6 +69,7 @@ class reply_cache {
   bool remove(const std::string& key);
   void load();
   void write();
+  bool erase_from_files();
   void give_up_file(const std::exception& problem);
 
   const std::uint64_t budget_;
@@ -78,12 +82,14 @@ class reply_cache {
   /// The most recently erased labels, oldest first. They stop a request that was running during an erasure
   /// from storing its notes afterwards.
   std::deque<std::pair<std::chrono::steady_clock::time_point, std::uint64_t>> erasures_;
-  std::vector<std::string> unsaved_;  ///< The keys of the notes that are not yet in the file.
+  std::unordered_set<std::string> unsaved_;  ///< The keys of the notes that are not yet in the file.
   bool saves_ = false;
 
   std::mutex file_mutex_;  ///< Lock this before `mutex_`.
   std::filesystem::path file_;
-  bool stale_ = false;  ///< Whether the file must be rewritten, because it is damaged or holds erased notes.
+  bool is_damaged_ = false;
+  /// The labels whose notes each file may still hold.
+  std::map<std::filesystem::path, std::unordered_set<std::uint64_t>> unerased_;
 };
 
 }  // namespace strata::detail::chat

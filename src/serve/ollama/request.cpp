@@ -3,7 +3,6 @@
 #include <fmt/format.h>
 
 #include <algorithm>
-#include <deque>
 
 #include "codec/picture_parts.hpp"
 #include "http/origin.hpp"
@@ -29,39 +28,11 @@ bool is_neutral_option(std::string_view name, const field& value, int context) {
   return (name == "mirostat" && value.value() == 0) || (name == "tfs_z" && value.value() == 1);
 }
 
-/// Finds the call that each tool result answers. Ollama's clients may give the call's id, only the tool's
-/// name, or neither.
-class call_matcher {
- public:
-  /// Takes the calls of an assistant's message, and gives an id to those that have none.
-  void expect(std::vector<chat::tool_call>& calls) {
-    ids_.clear();
-    for (chat::tool_call& call : calls) {
-      if (call.id.empty()) call.id = fmt::format("call{:05}", ++numbered_);
-      ids_[""].push_back(call.id);
-      if (!call.name.empty()) ids_[call.name].push_back(call.id);
-    }
-  }
-
-  /// The id of the next call to this tool or, if `name` is empty, to any tool.
-  std::string next(const std::string& name) {
-    const auto found = ids_.find(name);
-    if (found == ids_.end() || found->second.empty()) return {};
-    std::string id = std::move(found->second.front());
-    found->second.pop_front();
-    return id;
-  }
-
- private:
-  std::map<std::string, std::deque<std::string>> ids_;
-  int numbered_ = 0;
-};
-
-chat::message read_message(const field& given, parsed_request& asked, call_matcher& calls) {
+chat::message read_message(const field& given, parsed_request& asked) {
   chat::message turn = message_with_images(asked, role_in(given["role"]), given["content"], given["images"]);
   if (turn.from == chat::role::tool) {
     turn.name = given["tool_name"].otherwise(given["name"]).text_or("");
-    turn.call_id = given["tool_call_id"].text_or(calls.next(turn.name));
+    turn.call_id = given["tool_call_id"].text_or("");
   }
   if (turn.from != chat::role::assistant) return turn;
   turn.reasoning = given["thinking"].text_or("");
@@ -70,7 +41,6 @@ chat::message read_message(const field& given, parsed_request& asked, call_match
     turn.calls.push_back({call["id"].text_or(""), call["function"]["name"].text(),
                           arguments ? arguments_in(arguments) : "{}"});
   }
-  calls.expect(turn.calls);
   return turn;
 }
 
@@ -158,9 +128,8 @@ void read_conversation(parsed_request& asked, const request_body& body) {
       asked.omit("tool");
     }
   }
-  call_matcher calls;
   for (const field& given : body["messages"].items())
-    asked.talk.messages.push_back(read_message(given, asked, calls));
+    asked.talk.messages.push_back(read_message(given, asked));
   asked.talk.continues = true;
 }
 
