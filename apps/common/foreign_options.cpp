@@ -232,7 +232,9 @@ std::string suggest_name(offered_options offered, std::string_view name, name_st
   for (const offered_option& option : offered)
     if (option.ambient || style == name_style::flag) candidates.push_back(spell_name(option.name, style));
   for (listed_name& listed : listed_names(style)) candidates.push_back(std::move(listed.name));
-  return nearest_name(candidates, name, style);
+  const std::string nearest = nearest_name(candidates, name, style);
+  // A name that only another program or command takes is not misspelt.
+  return normalise_name(nearest) == normalise_name(name) ? "" : nearest;
 }
 
 }  // namespace strata::app

@@ -1,5 +1,7 @@
 #include "common/options.hpp"
 
+#include <array>
+
 #include "common/config_file.hpp"
 #include "common/console.hpp"
 #include "common/foreign_options.hpp"
@@ -7,6 +9,7 @@
 #include "strata/core/wording.hpp"
 #include "strata/os/paths.hpp"
 #include "strata/os/variables.hpp"
+#include "strata/serve/request_defaults.hpp"
 
 namespace strata::app {
 namespace {
@@ -26,7 +29,15 @@ struct source_reader {
   void read(std::span<const raw_option> options) const {
     for (const raw_option& given : options)
       for (const raw_option& own : translate_foreign(given, offered, source, out))
-        if (!read_option(own, offered, source, out.options)) report_unknown(own);
+        if (!read_option(own, offered, source, out.options) && !read_alias(own)) report_unknown(own);
+  }
+
+  /// A config file may give a request default under any name that a request may.
+  bool read_alias(const raw_option& raw) const {
+    const std::string key(detail::serve::request_defaults::key_of(raw.name));
+    if (raw.style != name_style::key || key.empty() || key == raw.name) return false;
+    read(std::array{raw_option{key, raw.style, raw.value, raw.is_boolean, false, raw.name}});
+    return true;
   }
 
   void read_arguments(std::span<const std::string> words) const {

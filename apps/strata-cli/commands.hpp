@@ -8,6 +8,7 @@
 
 #include "strata/generation.hpp"
 #include "strata/options.hpp"
+#include "strata/serve/request_defaults.hpp"
 
 namespace strata::app {
 
@@ -36,7 +37,9 @@ struct arguments {
   std::string system, chat_template;
   bool no_thinking = false;
   bool ignore_eos = false;
-  int max_new = generation_request{}.max_new_tokens;
+  std::optional<int> max_new;
+  detail::serve::request_defaults
+      defaults;  ///< Only those for thinking, the template and the reply's length.
   sampling_arguments sampling;
 
   std::string out;

@@ -13,6 +13,7 @@
 #include "strata/runtime/sampling/sampler.hpp"
 #include "strata/runtime/schedule/job_output.hpp"
 #include "strata/runtime/schedule/scheduler.hpp"
+#include "strata/serve/thinking.hpp"
 #include "strata/text/detokenizer.hpp"
 #include "strata/text/reply_constraint.hpp"
 #include "strata/text/reply_parser.hpp"
@@ -23,11 +24,17 @@ namespace {
 
 namespace chat = detail::chat;
 
+int longest_reply(const arguments& args) {
+  constexpr int no_limit = std::numeric_limits<int>::max();
+  const std::int64_t usual = args.defaults["max_tokens"].integer().value_or(0);
+  return args.max_new.value_or(usual > 0 && usual < no_limit ? static_cast<int>(usual) : no_limit);
+}
+
 /// Builds a request without its prompt. Throws `usage_error` for a bad sampling option.
 generation_request request_for(const arguments& args, const found_model& model, const tokenizer& vocabulary,
                                bool thinking_is_off) {
   generation_request request{
-      .max_new_tokens = args.max_new,
+      .max_new_tokens = longest_reply(args),
       .sampling = choose_sampling(args.sampling, model.advised_sampling(), vocabulary, thinking_is_off)};
   if (!args.ignore_eos)
     request.stop_tokens.assign(vocabulary.stop_tokens().begin(), vocabulary.stop_tokens().end());
@@ -35,10 +42,16 @@ generation_request request_for(const arguments& args, const found_model& model, 
   return request;
 }
 
-chat::conversation opening_of(const arguments& args) {
-  return {.messages = {{chat::role::system, args.system}},
-          .thinking = args.no_thinking ? std::optional(false) : std::nullopt};
-}
+/// A conversation with only the system message, and the rules for its replies' thinking.
+struct chat_opening {
+  explicit chat_opening(const arguments& args) : talk{{{chat::role::system, args.system}}} {
+    detail::serve::set_up_thinking({.is_on = args.no_thinking ? std::optional(false) : std::nullopt},
+                                   args.defaults, args.defaults, talk, rules);
+  }
+
+  chat::conversation talk;
+  detail::reply_rules rules;
+};
 
 chat::prompt_builder prompts_for(const arguments& args, const found_model& model,
                                  const tokenizer& vocabulary) {
@@ -51,7 +64,7 @@ chat::prompt prompt_of(const arguments& args, const found_model& model, const to
     made.images = place_images(made.tokens, args, model);
     return made;
   }
-  chat::conversation talk = opening_of(args);
+  chat::conversation talk = chat_opening(args).talk;
   talk.messages.push_back({.text = prompt_message(args), .pictures = pictures_in(args.images, model)});
   return prompts_for(args, model, vocabulary).build(std::move(talk));
 }
@@ -131,13 +144,13 @@ class reply_printer final : public detail::job_listener {
   std::exception_ptr problem_;
 };
 
-/// The server's default rules for thinking: close it in time to leave room for an answer, or if it loops.
+/// The server's rules for thinking: close it at its budget, in time for an answer, or if it loops.
 detail::reply_rules thinking_rules(const arguments& args, const chat::prompt& prompt, int context) {
-  return {.syntax = prompt.syntax,
-          .thinking = prompt.thinking,
-          // Some chat templates open the thinking even when it is turned off.
-          .thinking_budget = args.no_thinking ? std::optional(0) : std::nullopt,
-          .max_tokens = std::min(args.max_new, context - static_cast<int>(prompt.tokens.size()))};
+  detail::reply_rules rules = chat_opening(args).rules;
+  rules.syntax = prompt.syntax;
+  rules.thinking = prompt.thinking;
+  rules.max_tokens = std::min(longest_reply(args), context - static_cast<int>(prompt.tokens.size()));
+  return rules;
 }
 
 std::string_view name_of_finish(finish_reason why) {
@@ -261,12 +274,12 @@ void run_chat(const arguments& args) {
   if (user) note("Ctrl-C ends a reply, and Up recalls earlier lines.");
 
   const detail::constraint_factory constraints(vocabulary);
-  chat::conversation talk = opening_of(args);
+  chat::conversation talk = chat_opening(args).talk;
   for (auto turn = read_turn(user.get()); turn; turn = read_turn(user.get())) {
     const std::string_view order = detail::trimmed(*turn);
     if (order == "/exit" || order == "/quit") break;
     if (order == "/clear") {
-      talk = opening_of(args);
+      talk = chat_opening(args).talk;
       pictures.clear();
       continue;
     }

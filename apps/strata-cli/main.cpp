@@ -10,6 +10,7 @@
 #include "common/exit_status.hpp"
 #include "common/options.hpp"
 #include "strata/core/fail.hpp"
+#include "strata/core/parse.hpp"
 #include "strata/core/wording.hpp"
 #include "strata/moe/trace.hpp"
 
@@ -56,14 +57,31 @@ CLI::Option* add_tokens_option(CLI::App& command, arguments& args) {
   return add_optional(command, "--tokens", args.tokens, "Token ids, such as 1,2,3");
 }
 
+/// Adds those of the server's request defaults that are not about sampling.
+void add_request_defaults(CLI::App& command, arguments& args) {
+  for (const detail::serve::default_setting& setting : detail::serve::default_settings()) {
+    if (!setting.name.starts_with("reasoning_") &&
+        !detail::is_among(setting.name, "max_tokens|chat_template_kwargs|effort_position"))
+      continue;
+    const auto apply = [&](const std::string& text) { args.defaults.set(setting.name, text); };
+    command
+        .add_option_function<std::string>(spell_name(setting.name, name_style::flag), apply,
+                                          std::string(setting.help))
+        ->type_name(setting.values == "true|false" ? "off|on" : std::string(setting.values))
+        ->group("Replies");
+  }
+}
+
 void add_reply_options(CLI::App& command, arguments& args) {
   command.add_option("--system", args.system, "The system message");
-  command.add_option("--chat-template", args.chat_template, "A Jinja file to use instead of the model's");
+  command.add_option("--chat-template", args.chat_template, "A Jinja file to use instead of the model's")
+      ->type_name("FILE")
+      ->group("Replies");
+  add_request_defaults(command, args);
   command.add_flag("--no-thinking", args.no_thinking, "Turn off a reasoning model's thinking");
-  command
-      .add_option("--max-new", args.max_new,
-                  "The most tokens to generate; by default the rest of the context. Thinking is closed in "
-                  "time to leave room for an answer")
+  add_optional(command, "--max-new", args.max_new,
+               "The most tokens to generate, in place of --max-tokens. Thinking is closed in "
+               "time to leave room for an answer")
       ->check(CLI::Range(0, std::numeric_limits<int>::max()).description(""));
 
   sampling_arguments& s = args.sampling;
@@ -217,7 +235,7 @@ void add_commands(CLI::App& program, arguments& args) {
 }
 
 /// Lists a command's options for `gather_options`. A config file and the environment may set only the model
-/// and the engine's and sampling options.
+/// and the options that the server has too.
 std::vector<offered_option> options_of(const CLI::App& command) {
   std::vector<offered_option> offered;
   for (const CLI::Option* option : command.get_options()) {
@@ -227,7 +245,7 @@ std::vector<offered_option> options_of(const CLI::App& command) {
     }
     const std::string &name = option->get_lnames().front(), &group = option->get_group();
     const std::string values = option->get_items_expected_max() == 0 ? "" : option->get_type_name();
-    offered.push_back({name, values, group == "Engine" || group == "Sampling" || name == "config"});
+    offered.push_back({name, values, detail::is_among(group, "Engine|Sampling|Replies") || name == "config"});
   }
   return offered;
 }

@@ -6,7 +6,6 @@
 #include "common/options.hpp"
 #include "settings.hpp"
 #include "strata/core/fail.hpp"
-#include "strata/core/parse.hpp"
 
 namespace strata::app {
 namespace {
@@ -17,13 +16,6 @@ struct offer {
   std::string name, values, help;
   std::function<void(const std::string& text, program_options& options)> apply;
 };
-
-/// A flag's value as a request would spell it: a switch as true or false, and a count without its "k".
-std::string default_text(const serve::default_setting& setting, const std::string& text) {
-  if (setting.values == "true|false") return detail::parse_choice(text, "off|on") == 1 ? "true" : "false";
-  if (setting.values != "N" || !(text.ends_with('k') || text.ends_with('K'))) return text;
-  return std::to_string(detail::parse_count(text, 0, 1 << 30));
-}
 
 std::vector<offer> all_offers() {
   std::vector<offer> offers;
@@ -38,7 +30,7 @@ std::vector<offer> all_offers() {
   }
   for (const serve::default_setting& setting : serve::default_settings()) {
     add("Defaults for requests", setting, [&setting](const std::string& text, program_options& options) {
-      options.defaults.set(setting.name, default_text(setting, text));
+      options.defaults.set(setting.name, text);
     });
     if (setting.values == "true|false") offers.back().values = "off|on";
   }

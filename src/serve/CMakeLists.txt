@@ -1,10 +1,13 @@
-# strata_serve is only an engine behind a queue. It names no back end, so tests can link it with any.
-add_library(strata_serve STATIC ${CMAKE_CURRENT_SOURCE_DIR}/service.cpp)
+# strata_serve is an engine behind a queue, and the request defaults, which both programs use. It names no back end, so
+# tests can link it with any.
+set(basics service.cpp field.cpp request_defaults.cpp thinking.cpp)
+list(TRANSFORM basics PREPEND ${CMAKE_CURRENT_SOURCE_DIR}/)
+add_library(strata_serve STATIC ${basics})
 target_link_libraries(strata_serve PUBLIC strata_engine strata_chat)
 
 # strata::serve is everything else: the model pool, the APIs and `chat_server`, on the chosen back end.
 file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.cpp)
-list(FILTER sources EXCLUDE REGEX "/service\\.cpp$")
+list(REMOVE_ITEM sources ${basics})
 add_library(strata_serve_api STATIC ${sources})
 add_library(strata::serve ALIAS strata_serve_api)
 target_include_directories(strata_serve_api PRIVATE . ${CMAKE_CURRENT_BINARY_DIR})

@@ -96,6 +96,7 @@ std::vector<token_id> field::tokens(std::size_t vocabulary, token_id least) cons
 std::optional<bool> field::flag() const {
   if (!*this) return std::nullopt;
   if (value_->is_boolean()) return value_->get<bool>();
+  if (*value_ == 0 || *value_ == 1) return *value_ == 1;
   const auto spelt =
       is_text() ? attempt([&] { return parse_choice(text(), "false|true|off|on|0|1"); }) : std::nullopt;
   if (!spelt) refuse("true or false");

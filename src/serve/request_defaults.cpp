@@ -8,6 +8,7 @@
 #include "strata/core/json_bounds.hpp"
 #include "strata/core/parse.hpp"
 #include "strata/core/wording.hpp"
+#include "strata/serve/thinking.hpp"
 
 namespace strata::detail::serve {
 namespace {
@@ -17,7 +18,9 @@ constexpr double most_tokens = 1 << 30;
 
 struct setting : default_setting {
   double least = 0, most = 0;  ///< The allowed range. If both are equal, any value is allowed.
-  std::string_view spellings;  ///< Other servers' names for the setting, separated by '|'.
+  /// Other servers' names for the setting, separated by '|'. If a request has several, the first counts. The
+  /// setting's own name comes before them all, unless it is listed.
+  std::string_view spellings;
   std::string_view initially = "null";
 };
 
@@ -44,7 +47,7 @@ constexpr auto settings = std::to_array<setting>({
     {{"max_tokens", whole, "The longest reply; 0: the rest of the context"},
      -2,
      0x1p53,
-     "max_completion_tokens|max_output_tokens|n_predict|max_new_tokens"},
+     "max_completion_tokens|max_output_tokens|max_tokens|n_predict|max_new_tokens"},
     {{"reasoning_effort", effort_names, "How much the model thinks"}},
     {{"reasoning_budget_tokens", whole, "End the thinking after this many tokens; 0: no limit"},
      -1,
@@ -68,9 +71,9 @@ constexpr auto settings = std::to_array<setting>({
 });
 
 std::vector<std::string_view> names_of(const setting& entry) {
-  std::vector<std::string_view> names{entry.name};
-  if (!entry.spellings.empty())
-    for (const std::string_view name : split(entry.spellings, '|')) names.push_back(name);
+  if (entry.spellings.empty()) return {entry.name};
+  std::vector<std::string_view> names = split(entry.spellings, '|');
+  if (!is_among(entry.name, entry.spellings)) names.insert(names.begin(), entry.name);
   return names;
 }
 
@@ -95,6 +98,7 @@ json checked_strings(const field& given) {
 
 json checked(const setting& entry, const field& given) {
   if (!given) return json::parse(entry.initially);
+  if (entry.values == effort_names) return effort_in(given).empty() ? json() : json(effort_in(given));
   if (entry.values == strings) return checked_strings(given);
   if (entry.values == real) return given.real(entry.least, entry.most).value_or(0);
   if (entry.values == whole && entry.least == entry.most) return given.integer().value_or(0);
@@ -154,6 +158,9 @@ field request_defaults::given_in(const field& body, std::string_view name) {
 void request_defaults::set(std::string_view name, std::string_view text) {
   json one;
   one[name] = text;
+  const setting* entry = find_setting(name);
+  if (entry != nullptr && entry->values == whole && (text.ends_with('k') || text.ends_with('K')))
+    one[name] = parse_count(text, 0, 1 << 30);
   update(one);
 }
 
@@ -166,6 +173,7 @@ void request_defaults::update(const json& changes) {
       for (const auto& [inner_name, inner] : given.members()) assign(*values, inner_name, inner);
     }
   }
+  thinking_in(field(*values));  // Refuses a bad control among the template's variables.
   values_ = std::move(values);
 }
 

@@ -4,7 +4,7 @@ import base64
 import json
 
 from dialects import HELLO, ApiTest, Chat, Messages, Responses, for_each_api
-from harness import THOUGHT
+from harness import THOUGHT, Server, chat
 
 
 class Thinking(ApiTest):
@@ -23,6 +23,14 @@ class Thinking(ApiTest):
             {"reasoning": {"effort": "none"}},
             {"chat_template_kwargs": {"thinking": False}},
             {"chat_template_kwargs": {"thinking_budget": 0}},
+            {"chat_template_kwargs": {"enable_thinking": 0}},
+            {"chat_template_kwargs": {"thinking": "false"}},
+            {"enable_thinking": 0},
+            {"reasoning": False},
+            {"thinking": {"enabled": False}},
+            {"thinking": {"type": "off"}},
+            {"reasoning_effort": "off"},
+            {"reasoning_effort": "none", "thinking_budget_tokens": 100},
         ]:
             answer = self.ask(api, "Hi", extra=fields)
             self.assertEqual((answer.thinking, answer.text), ("", "Hi"), fields)
@@ -32,6 +40,31 @@ class Thinking(ApiTest):
     def test_a_default_of_0_and_a_request_for_minus_1_are_no_limit(self, api):
         for fields in {}, {"thinking_budget_tokens": -1}:
             self.assertEqual(self.ask(api, THOUGHT + "Hi", extra=fields).thinking.strip(), "Hm.")
+
+    def test_a_request_s_controls_come_before_the_defaults(self):
+        template = self.server.folder / "controls.jinja"
+        template.write_text("{{ enable_thinking }},{{ reasoning_effort }},{{ thinking }}")
+        low, off = {"reasoning_effort": "low"}, {"enable_thinking": False}
+        with Server("--chat-template", template) as server:
+            for variables, defaults, fields, prompt in [
+                (low, {}, {}, "True,low,"),
+                (low, {}, {"reasoning_effort": "high"}, "True,high,"),
+                ({"reasoning_effort": "none"}, {}, {}, "False,,"),
+                (off, low, {}, "False,low,"),
+                (off, {}, {"reasoning": {"max_tokens": 100}}, "True,,"),
+                ({"thinking": False}, {}, {}, "False,,False"),
+                ({"thinking": False}, {}, {"think": True}, "True,,True"),
+                ({}, {}, {"thinking_budget_tokens": 100}, "True,,"),
+                ({}, {"reasoning_budget_tokens": 100}, {}, ",,"),
+                ({}, {"reasoning_effort": "off"}, {}, "False,,"),
+                *(({}, low, {"reasoning_effort": word}, "True,low,") for word in ("default", "auto", "")),
+            ]:
+                settings = dict.fromkeys(["reasoning_effort", "reasoning_budget_tokens"]) | defaults
+                server.post("/settings", settings | {"chat_template_kwargs": variables})
+                server.post(Chat.path, {"messages": chat("Hi")["messages"], "max_tokens": 1} | fields)
+                self.assertEqual(server.jobs()[-1]["prompt"], prompt, (variables, defaults, fields))
+            bad = {"chat_template_kwargs": {"reasoning_effort": "very"}}
+            self.assertEqual(server.post("/settings", bad).status, 400)
 
     @for_each_api()
     def test_a_short_reply_has_room_for_its_answer(self, api):
@@ -56,6 +89,7 @@ class Spellings(ApiTest):
         for theirs, ours in [
             ({"system": "Be brief."}, {"messages": [system, hello]}),
             ({"max_new_tokens": 3}, {"max_tokens": 3}),
+            ({"max_tokens": 500, "max_completion_tokens": 3}, {"max_tokens": 3}),
         ]:
             self.assertEqual(outcome(theirs), outcome(ours))
             self.assertNotEqual(outcome(theirs), outcome({}))
@@ -108,13 +142,13 @@ class Parts(ApiTest):
         ]:
             best = fields.get("top_logprobs", 0)
             self.server.script(text)
-            chat = {
+            asked = {
                 "messages": [{"role": "user", "content": "Hello"}],
                 "logprobs": True,
                 "top_logprobs": best,
             }
             same = {"reasoning_effort": "none", "cache_salt": f"{api} {text}"}
-            expected = self.server.post(Chat.path, chat | same).json["choices"][0]["logprobs"]["content"]
+            expected = self.server.post(Chat.path, asked | same).json["choices"][0]["logprobs"]["content"]
             self.server.script(text)
             body = api.body(HELLO, effort="none") | fields | {"extra_body": {"cache_salt": f"{text} {api}"}}
             reply = (api.stream if api.streams else api.create)(body)

@@ -345,6 +345,45 @@ class Cli(CliCase):
         plan = self.result("plan", "--config", config, env={"STRATA_EXPERT_CACHE": "8"})
         self.assertEqual((plan["context"], plan["cache_slots"]), (1024, 8))
 
+    def test_a_config_sets_the_same_defaults_as_for_the_server(self):
+        (self.folder / "t.jinja").write_text("{{ enable_thinking }},{{ reasoning_effort }},{{ word }}<think>")
+        (letter,) = self.result("tokenize", TINY, "--prompt", "a")["tokens"]
+        config = self.folder / "config.json"
+        common = {"chat_template": "t.jinja", "max_tokens": 40, "temperature": 0}
+
+        def reply(keys, *words):
+            config.write_text(json.dumps(common | keys))
+            done = run("generate", TINY, "--config", config, "--prompt", "Hi", "--json", *words)
+            self.assertNotIn("unknown", done.stderr)
+            return json.loads(done.stdout)
+
+        for keys, prompt in [
+            ({"reasoning_effort": "low"}, "True,low,<think>"),
+            ({"chat_template_kwargs": {"reasoning_effort": "high", "word": "w"}}, "True,high,w<think>"),
+        ]:
+            raw = self.result(
+                "generate", TINY, "--raw", "--prompt", prompt, "--max-new", 9, "--temperature", 0
+            )
+            self.assertEqual(reply(keys)["tokens"][:9], raw["tokens"])
+
+        common["logit_bias"] = f"{letter}:100"
+        for keys, thought in [
+            ({}, 20),
+            ({"reasoning_budget_tokens": 3}, 3),
+            ({"thinking_budget_tokens": 4}, 4),
+            ({"reasoning_budget_tokens": 0}, 20),
+            ({"reasoning_effort": "none"}, 0),
+            ({"chat_template_kwargs": {"enable_thinking": False}}, 0),
+        ]:
+            self.assertEqual(reply(keys)["text"].split("</think>")[0].strip(), "a" * thought, keys)
+        self.assertEqual([len(reply({}, *words)["tokens"]) for words in ([], ["--max-new", 5])], [40, 5])
+        self.assertGreater(len(reply({"max_tokens": 0}, "--max-context", 99)["tokens"]), 40)
+
+    def test_a_key_for_another_command_draws_no_warning(self):
+        config = self.folder / "config.json"
+        config.write_text('{"reasoning_effort": "low", "chat_template": "t.jinja"}')
+        self.assertNotIn("unknown", run("plan", TINY, "--config", config).stderr)
+
     def test_a_config_may_list_biases(self):
         config = self.folder / "biases.json"
         config.write_text('{"logit_bias": ["7:100", "9:100"]}')

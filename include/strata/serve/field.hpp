@@ -47,7 +47,7 @@ class field {
   std::vector<token_id> tokens(std::size_t vocabulary, token_id least = 0) const;
 
   /// These four return nothing for an empty field. They also accept a string that spells the value, as "0.5"
-  /// does.
+  /// does. A flag may be 0 or 1.
   std::optional<bool> flag() const;
   std::optional<double> real(double least = -1e30, double most = 1e30) const;
   std::optional<std::int64_t> integer(std::int64_t least = std::numeric_limits<std::int64_t>::min(),

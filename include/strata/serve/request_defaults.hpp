@@ -40,8 +40,8 @@ class request_defaults {
   /// The field of a request's body that gives the setting `name`, under any of its spellings.
   static field given_in(const field& body, std::string_view name);
 
-  /// Sets one default from text, such as a flag's value. If that is invalid, it changes nothing and throws a
-  /// `usage_error` that names the setting.
+  /// Sets one default from a flag's value, in which a count may be written as "32k". If that is invalid, it
+  /// changes nothing and throws a `usage_error` that names the setting.
   void set(std::string_view name, std::string_view text);
   /// Sets defaults from a JSON object, which may have more of them nested under "sampling". Null restores a
   /// setting's initial value. Throws as `set` does, and also for an unknown name.

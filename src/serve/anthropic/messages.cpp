@@ -75,8 +75,7 @@ parsed_request request_in(const http_request& request, const field& body, const 
 
   const field format = body["output_config"]["format"].otherwise(body["output_format"]);
   asked.set_answer_format(body, format, format);
-  asked.effort = body["output_config"]["effort"].otherwise(asked.effort);
-  if (!asked.thinking && defaults["anthropic_thinking"].is("on_request")) asked.thinking = false;
+  if (!asked.thinking.is_on && defaults["anthropic_thinking"].is("on_request")) asked.thinking.is_on = false;
   return asked;
 }
 

@@ -31,7 +31,7 @@ constexpr auto ignorable = std::to_array<ignorable_fields>({
     {"n", "1", "/completion /infill"},
     {"stop response_format", "null", "/completion /infill"},
     {"echo suffix", "null", "/v1/completions"},
-    {"stop_sequences output_config", "null", "/v1/messages"},
+    {"stop_sequences output_config.format", "null", "/v1/messages"},
     {"instructions previous_response_id", "null", "/responses"},
     {"system", "null", "/chat/ /v1/messages"},
     {"logprobs", "null", "/chat/ /v1/completions /responses"},

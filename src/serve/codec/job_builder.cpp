@@ -110,11 +110,6 @@ int longest_reply(int prompt_tokens, int context, const request_defaults& settin
   return asked <= 0 || asked > room ? room : static_cast<int>(asked);
 }
 
-std::optional<int> thinking_budget_of(const field& given) {
-  const std::int64_t budget = given.integer(-1, 1 << 30).value_or(0);
-  return budget > 0 ? std::optional(static_cast<int>(budget)) : std::nullopt;
-}
-
 std::optional<routing::tunable> routing_in(const field& given) {
   if (!given) return std::nullopt;
   try {
@@ -153,28 +148,6 @@ int last_shared_boundary(const chat::prompt& prompt, const chat::prompt& other) 
   const auto shared = std::ranges::mismatch(prompt.tokens, other.tokens).in1 - prompt.tokens.begin();
   const auto after = std::ranges::upper_bound(prompt.boundaries, shared);
   return after == prompt.boundaries.begin() ? 0 : *(after - 1);
-}
-
-/// Applies the settings that change the prompt: thinking, reasoning effort and the template's variables.
-void configure_prompt(parsed_request& asked, const field& body, const request_defaults& settings) {
-  chat::conversation& talk = asked.talk;
-  const field variables = body["chat_template_kwargs"], effort = settings["reasoning_effort"];
-  const field with_defaults = settings["chat_template_kwargs"];
-  if (with_defaults) talk.template_variables = with_defaults.object_text();
-  talk.thinking = asked.thinking ? asked.thinking
-                                 : variables["enable_thinking"].otherwise(body["enable_thinking"]).flag();
-  if (effort && !talk.thinking) talk.thinking = !effort.is("none");
-  if (!talk.thinking) talk.thinking = with_defaults["enable_thinking"].flag();
-  if (effort.is("minimal") || effort.is("low")) {
-    talk.level = chat::effort::low;
-  } else if (effort.is("xhigh") || effort.is("max")) {
-    talk.level = chat::effort::max;
-  } else if (effort && !effort.is("none")) {
-    talk.level = effort.is("medium") ? chat::effort::medium : chat::effort::high;
-  }
-  talk.level_at_end = settings["effort_position"].is("end");
-  // Some templates open a thinking block even when thinking is off. A budget of 0 closes it at once.
-  if (talk.thinking == false) asked.rules.thinking_budget = 0;
 }
 
 }  // namespace
@@ -263,7 +236,7 @@ reply_plan job_builder::plan_chat(parsed_request asked, const field& body, int c
 
 reply_plan job_builder::plan_completions(const std::vector<std::vector<token_id>>& prompts,
                                          const parsed_request& asked, const field& body, int choices) const {
-  const request_defaults settings = settings_for(asked, body);
+  const request_defaults settings = defaults().overridden_by(body);
   reply_plan plan;
   for (const std::vector<token_id>& tokens : prompts)
     add_replies(plan, {tokens, chat::turn_ends(tokens, card().vocabulary)}, asked, body, settings, choices);
@@ -286,16 +259,10 @@ bool job_builder::erase(std::uint64_t label) const {
 }
 
 request_defaults job_builder::prepare_chat(parsed_request& asked, const field& body) const {
-  request_defaults settings = settings_for(asked, body);
-  configure_prompt(asked, body, settings);
+  const request_defaults usual = defaults();
+  request_defaults settings = usual.overridden_by(body);
+  set_up_thinking(asked.thinking, usual, settings, asked.talk, asked.rules);
   asked.settle_pictures(card().pictures.has_value());
-  return settings;
-}
-
-request_defaults job_builder::settings_for(const parsed_request& asked, const field& body) const {
-  request_defaults settings = defaults().overridden_by(body);
-  const field effort = asked.effort.otherwise(body["chat_template_kwargs"]["reasoning_effort"]);
-  if (effort.choice(effort_names)) settings.set("reasoning_effort", effort.text());
   return settings;
 }
 
@@ -338,11 +305,7 @@ void job_builder::add_replies(reply_plan& plan, chat::prompt prompt, const parse
   rules.continues_thinking = prompt.continues_thinking;
   rules.continued_text = std::move(prompt.continued_text);
   rules.max_tokens = max_tokens;
-  if (!rules.thinking_budget)
-    rules.thinking_budget =
-        thinking_budget_of(asked.thinking_budget.otherwise(settings["reasoning_budget_tokens"]));
   rules.max_repeats = static_cast<int>(settings["repeat_stop_tokens"].integer().value_or(0));
-  rules.recovers_from_loops = settings["reasoning_loop_recovery"].flag().value_or(true);
 
   planned.work.log_probabilities = asked.log_probabilities;
   if (asked.scores_prompt) planned.work.scoring = prompt_scoring{.best = asked.log_probabilities.value_or(0)};

@@ -71,7 +71,6 @@ class job_builder {
  private:
   /// Completes `asked` for this model, and returns its settings.
   request_defaults prepare_chat(parsed_request& asked, const field& body) const;
-  request_defaults settings_for(const parsed_request& asked, const field& body) const;
   chat::prompt build_prompt(chat::conversation talk, const conversation_owner& owner) const;
   /// Estimates the prompt's length in tokens if an excerpt shows that it exceeds `limit`, or if its
   /// pictures alone fill the context. Otherwise returns nothing.

@@ -15,7 +15,6 @@
 #include "strata/core/parse.hpp"
 #include "strata/core/strings.hpp"
 #include "strata/core/wording.hpp"
-#include "strata/serve/request_defaults.hpp"
 
 namespace strata::detail::serve {
 namespace {
@@ -36,40 +35,12 @@ bool is_picture_url(const field& data) {
 }  // namespace
 
 parsed_request::parsed_request(const http_request& request, const field& body)
-    : owner(owner_in(request, body)), ignored_(ignored_fields(request.path, body)) {
+    : owner(owner_in(request, body)),
+      thinking(thinking_in(body)),
+      ignored_(ignored_fields(request.path, body)) {
   refuse_unsupported(body);
-  read_thinking(body);
   read_answer_constraint(rules, body);
   if (rules.answer) show_schema(*rules.answer);
-}
-
-/// Reads the fields that control thinking, as Anthropic, OpenRouter, Ollama and llama.cpp spell them. Clients
-/// use any of these spellings on any route.
-void parsed_request::read_thinking(const field& body) {
-  const auto member = [&](std::string_view object, std::string_view name) {
-    return body[object].is_object() ? body[object][name] : field();
-  };
-  const field in_template = member("chat_template_kwargs", "thinking");
-  if (in_template.value().is_boolean()) thinking = in_template.flag();
-  for (const field& given : {body["think"], body["thinking"], member("reasoning", "enabled")}) {
-    const std::string word = given.is_text() ? given.text() : "";
-    if (given.value().is_boolean() || is_among(word, "true|false|on|off")) {
-      thinking = given.flag();
-    } else if (is_among(word, "enabled|adaptive|disabled")) {
-      thinking = !given.is("disabled");
-    } else if (is_among(word, effort_names)) {
-      effort = given;
-    }
-  }
-  effort = member("reasoning", "effort").otherwise(effort);
-  if (const field type = member("thinking", "type")) thinking = type.text() != "disabled";
-  thinking_budget = member("thinking", "budget_tokens")
-                        .otherwise(member("reasoning", "max_tokens"))
-                        .otherwise(body["reasoning_budget"])
-                        .otherwise(request_defaults::given_in(body, "reasoning_budget_tokens"))
-                        .otherwise(member("chat_template_kwargs", "thinking_budget"));
-  // In a request, a budget of 0 turns thinking off. In the server's defaults it means no limit.
-  if (thinking_budget.integer() == 0) thinking = false;
 }
 
 void parsed_request::add_tool(chat::tool offered, bool strict, bool listed,

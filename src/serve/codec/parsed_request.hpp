@@ -3,8 +3,7 @@
 #include <map>
 
 #include "codec/ownership.hpp"
-#include "strata/chat/conversation.hpp"
-#include "strata/text/reply_rules.hpp"
+#include "strata/serve/thinking.hpp"
 
 namespace strata::detail::serve {
 
@@ -21,9 +20,7 @@ class parsed_request {
   std::vector<std::uint64_t> included;
   chat::conversation talk;
   reply_rules rules;  ///< The callable tools, the tool choice, the answer's format and the stop strings.
-  /// Thinking settings from an API's own fields. They take precedence over the common settings.
-  std::optional<bool> thinking;
-  field effort, thinking_budget;
+  thinking_controls thinking;
   std::optional<int> log_probabilities;
   /// Whether the prompt's tokens get log probabilities too.
   bool scores_prompt = false;
@@ -70,7 +67,6 @@ class parsed_request {
   std::string remark() const;
 
  private:
-  void read_thinking(const field& body);
   void show_schema(const json_schema& schema);
   void append_document(chat::message& turn, const field& part);
   void append_file(chat::message& turn, const field& data);

@@ -8,7 +8,6 @@
 #include "codec/picture_parts.hpp"
 #include "http/origin.hpp"
 #include "openai/log_probabilities.hpp"
-#include "strata/core/parse.hpp"
 #include "strata/core/wording.hpp"
 
 namespace strata::detail::serve::ollama {
@@ -116,10 +115,8 @@ void request_body::read_options(int context) {
 
 parsed_request request_body::parse() const {
   const request_body& body = *this;
-  const field think = common()["think"];
-  if (think && !think.value().is_boolean() && !(think.is_text() && is_among(think.text(), effort_names)))
-    think.refuse(fmt::format("true, false or one of {}", effort_names));
   parsed_request asked(request_, common());
+  if (!asked.thinking.is_on) effort_in(common()["think"]);  // Refuses what is neither a switch nor an effort.
   asked.rules.stop_strings = stop_strings_in(body["options"]["stop"]);
 
   if (const field format = body["format"]; format && !format.is("")) {

@@ -196,6 +196,7 @@ json response_to(const field& body, const std::string& model) {
   for (const char* name : {"instructions", "max_output_tokens", "metadata", "previous_response_id",
                            "reasoning", "temperature", "text", "top_logprobs", "top_p"})
     response[name] = body[name].value();
+  if (!body["reasoning"].is_object()) response["reasoning"] = nullptr;
   return response;
 }
 
