@@ -91,6 +91,35 @@ class AsWritten(ApiTest):
         self.assertTrue(self.last_job()["prompt"].endswith("assistant\n<think>\nFirst I"))
         self.assertEqual((answer.thinking, answer.text), (" add.", "Four"))
 
+    @for_each_api(streams=[False])
+    def test_a_constraint_goes_on_from_the_begun_answer(self, api):
+        choice = {"extra": {"guided_choice": ["yes", "no"]}}
+        schema = {"schema": schema_of(ripe="boolean")}
+        for begun, how, script, text in [
+            ("y", choice, "yes", "es"),
+            ("<think>\n\n</think>\n\nn", choice, "no", "o"),
+            ("Answer: ", choice, "no", "no"),
+            ('{"ripe": tr', schema, "ue}", "ue}"),
+            ("<think>\n\n</think>\n\n", schema, '{"ripe": true}', '{"ripe": true}'),
+            ("<think>\nFirst", schema, THOUGHT + '{"ripe": true}', '{"ripe": true}'),
+        ]:
+            self.assertEqual(self.ask(api, script, [*HELLO, ("assistant", begun)], **how).text, text, begun)
+
+    @for_each_api(streams=[False])
+    def test_a_request_may_ask_for_a_new_turn(self, api):
+        for fields in {"add_generation_prompt": True}, {"continue_final_message": False}:
+            self.ask(api, THOUGHT + "Two", [*HELLO, ("assistant", "One")], extra=fields)
+            self.assertIn("One<|im_end|>", self.last_job()["prompt"])
+
+    @for_each_api(Responses)
+    def test_an_item_that_was_cut_is_incomplete_and_is_continued(self, api):
+        self.server.script(THOUGHT + "The quick brown fox jumps over the lazy dog. " * 3)
+        body = api.body(HELLO, limit=30)
+        output = (api.stream if api.streams else api.create)(body).output
+        self.assertEqual([item.status for item in output], ["completed", "incomplete"])
+        api.create(body | {"input": body["input"] + [item.to_dict() for item in output]})
+        self.assertTrue(self.last_job()["prompt"].endswith(output[1].content[0].text))
+
     def test_a_name_reaches_the_template(self):
         template = self.server.folder / "names.jinja"
         template.write_text("{% for m in messages %}{{ m.name }}: {{ m.content }}{% endfor %}")

@@ -126,7 +126,7 @@ class Limits(Case):
         with Server("--batch", 1, "--max-queue", 1) as server:
             self.refused(server.post(CHAT, chat("Hi", n=3)), 400, "--max-queue")
             self.assertEqual(server.post(CHAT, chat("Hi", n=2)).status, 200)
-            begun = chat("Hi", '{"ok":', response_format={"type": "json_object"})
+            begun = chat("Hi", "Here it is:", response_format={"type": "json_object"})
             self.refused(server.post(CHAT, begun), 400, "assistant's message")
 
     def test_the_ram_limit_covers_conversations_and_replicas(self):

@@ -70,7 +70,7 @@ parsed_request request_in(const http_request& request, const field& body, const 
   asked.add_system(body["system"]);
   if (!body["messages"]) body["messages"].refuse("a list");
   for (const field& given : body["messages"].items()) read_message(asked, given);
-  asked.talk.continues = true;
+  asked.talk.continues = continues_in(body);
   asked.rules.stop_strings = stop_strings_in(body["stop_sequences"]);
 
   const field format = body["output_config"]["format"].otherwise(body["output_format"]);

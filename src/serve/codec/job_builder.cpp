@@ -218,10 +218,6 @@ std::shared_ptr<const image> job_builder::cached_picture(const picture_test& is_
 
 reply_plan job_builder::plan_chat(parsed_request asked, const field& body, int choices) const {
   const request_defaults settings = prepare_chat(asked, body);
-  if (asked.rules.answer && asked.talk.is_continued() && !asked.talk.messages.back().text.empty())
-    throw http_error(400,
-                     "a reply in a JSON format cannot go on from the assistant's message; leave out the "
-                     "message or the format");
   if (const auto estimate = length_beyond(card().context, asked)) refuse_prompt(*estimate, card().context);
   const std::int64_t shared = body["strata_prefix"]["messages"].integer(0, 1 << 30).value_or(0);
   std::optional<chat::conversation> other = shared > 0 ? changed_after(asked.talk, shared) : std::nullopt;
@@ -290,6 +286,28 @@ std::optional<int> job_builder::length_beyond(int limit, const parsed_request& a
   return static_cast<int>(build_prompt(std::move(text_alone), asked.owner).tokens.size()) + in_pictures;
 }
 
+std::shared_ptr<token_constraint> job_builder::constraint_for(const reply_rules& rules) const {
+  std::shared_ptr<token_constraint> constraint = constraints_.make(rules);
+  if (!(rules.answer || rules.pattern) || rules.thinking != thinking_state::closed ||
+      rules.calls == call_policy::required)
+    return constraint;
+  // The line breaks that follow the thinking are not part of the answer.
+  std::string_view begun = rules.continued_text;
+  begun.remove_prefix(std::min(begun.size(), begun.find_first_not_of("\r\n")));
+  for (const token_id token : card().vocabulary.encode(begun, special_tokens::as_text)) {
+    if (constraint->allows(token)) {
+      constraint->accept(token);
+    } else if (rules.pattern) {
+      return constraints_.make(rules);  // The text is a lead-in, such as "Answer: ".
+    } else {
+      throw http_error(400,
+                       "the assistant's message is not the start of an answer in the JSON format; correct "
+                       "it, or leave out the message or the format");
+    }
+  }
+  return constraint;
+}
+
 void job_builder::add_replies(reply_plan& plan, chat::prompt prompt, const parsed_request& asked,
                               const field& body, const request_defaults& settings, int choices) const {
   const model_card& model = card();
@@ -334,7 +352,7 @@ void job_builder::add_replies(reply_plan& plan, chat::prompt prompt, const parse
   if (same_routing(request.routing, model.routing)) request.routing.reset();
 
   for (int choice = 0; choice < choices; ++choice, ++request.sampling.seed) {
-    planned.work.constraint = constraints_.make(rules);
+    planned.work.constraint = constraint_for(rules);
     plan.replies.push_back(planned);
   }
   plan.streams = body["stream"].flag().value_or(false);

@@ -75,6 +75,9 @@ class job_builder {
   /// Estimates the prompt's length in tokens if an excerpt shows that it exceeds `limit`, or if its
   /// pictures alone fill the context. Otherwise returns nothing.
   std::optional<int> length_beyond(int limit, const parsed_request& asked) const;
+  /// The grammar constraint for a reply. If the reply continues an answer, it has accepted that answer so
+  /// far.
+  std::shared_ptr<token_constraint> constraint_for(const reply_rules& rules) const;
   void add_replies(reply_plan& plan, chat::prompt prompt, const parsed_request& asked, const field& body,
                    const request_defaults& settings, int choices) const;
 

@@ -222,6 +222,11 @@ chat::role role_in(const field& role) {
   return std::array{system, system, user, assistant, tool, tool}[*index];
 }
 
+bool continues_in(const field& body, bool usual) {
+  return body["continue_final_message"].flag().value_or(usual &&
+                                                        body["add_generation_prompt"].flag() != true);
+}
+
 const std::string& tool_name_in(const field& name) {
   // A tool's name and its namespace must fit together in one tag of a call.
   constexpr std::size_t longest = 200;

@@ -83,6 +83,9 @@ class parsed_request {
 
 chat::role role_in(const field& role);
 
+/// Whether a last message from the assistant is to be continued. It is `usual` unless the request says.
+bool continues_in(const field& body, bool usual = true);
+
 /// Reads the name of a tool or a namespace. Refuses a name that would break the markup of a tool call.
 const std::string& tool_name_in(const field& name);
 

@@ -18,7 +18,7 @@ struct reply_part {
   kind what = kind::text;
   std::string text;      ///< For a tool call, its arguments as JSON.
   std::string name, id;  ///< Set only for a tool call.
-  /// Whether this is a tool call that ended before it was complete.
+  /// Whether it ended before it was complete: at the token limit or, for a tool call, by breaking off.
   bool cut = false;
   std::size_t first_score = 0, end_score = 0;  ///< The range of the part's tokens in its reply's `scores`.
 };

@@ -92,6 +92,7 @@ class reply_builder final : public job_listener {
     const bool by_itself = stopped_ || result.finish == finish_reason::stop;
     const std::lock_guard lock(to_->mutex);
     for (const reply_piece& piece : parser_.finish(by_itself)) add(piece, !by_itself);
+    if (in_part_ && !by_itself && parser_.ended() != early_end::stop_string) reply_.parts.back().cut = true;
     end_part();
     reply_.why = why_it_ended(by_itself);
     if (reply_.why == ending::stop_string) reply_.stop_string = parser_.stop_string();

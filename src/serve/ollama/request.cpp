@@ -158,7 +158,7 @@ void read_conversation(parsed_request& asked, const request_body& body) {
   call_matcher calls;
   for (const field& given : body["messages"].items())
     asked.talk.messages.push_back(read_message(given, asked, calls));
-  asked.talk.continues = true;
+  asked.talk.continues = continues_in(body.common());
 }
 
 chat::message message_with_images(parsed_request& asked, chat::role from, const field& text,

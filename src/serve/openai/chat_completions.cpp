@@ -120,7 +120,7 @@ parsed_request parse_chat_completion(const http_request& request, const field& b
   if (body["system"]) asked.add_system(body["system"]);
   if (!body["messages"]) body["messages"].refuse("a list");
   for (const field& given : body["messages"].items()) asked.talk.messages.push_back(message_in(given, asked));
-  asked.talk.continues = body["continue_final_message"].flag().value_or(true);
+  asked.talk.continues = continues_in(body);
   const auto best = static_cast<int>(body["top_logprobs"].integer(0, most_log_probabilities).value_or(0));
   if (body["logprobs"].flag().value_or(false)) asked.log_probabilities = best;
   return asked;

@@ -150,7 +150,7 @@ std::pair<tool_identities, json> read_conversation(parsed_request& asked, const 
   }
   sources.erase("");
   inherit_labels(asked, stored, sources, std::move(conversations));
-  asked.talk.continues = body["continue_final_message"].flag().value_or(ends_unfinished(lists.back()));
+  asked.talk.continues = continues_in(body, ends_unfinished(lists.back()));
   read_response_tool_choice(asked, body["tool_choice"]);
   return {std::move(tools), std::move(lists.back())};
 }
