@@ -2,7 +2,7 @@
 
 import json
 
-from dialects import HELLO, ApiTest, Messages, Responses, for_each_api, schema_of
+from dialects import HELLO, ApiTest, Chat, Messages, Responses, for_each_api, schema_of
 from harness import THOUGHT, Server, chat, written_call
 
 SHELL = {"shell": schema_of(command="string", tags="array")}
@@ -123,8 +123,37 @@ class AsWritten(ApiTest):
     def test_a_name_reaches_the_template(self):
         template = self.server.folder / "names.jinja"
         template.write_text("{% for m in messages %}{{ m.name }}: {{ m.content }}{% endfor %}")
-        body = chat("Hi", max_tokens=1)
-        body["messages"][0]["name"] = "ann"
+        turns = [{"role": "user", "content": "Hi", "name": "ann"}]
         with Server("--chat-template", template) as server:
-            server.post("/v1/chat/completions", body)
-            self.assertEqual(server.jobs()[-1]["prompt"], "ann: Hi")
+            for kind in Chat, Responses, Messages:
+                server.post(kind.path, {kind.turns_field: turns, "max_tokens": 1})
+                self.assertEqual(server.jobs()[-1]["prompt"], "ann: Hi")
+
+    def test_a_message_s_other_fields_reach_the_template(self):
+        details = [{"type": "reasoning.text", "text": "Mark"}, {"type": "reasoning.encrypted", "data": "x"}]
+        thought = "<think>\nMark\n</think>"
+        for fields, shown, remark in [
+            ({"refusal": "Mark"}, "Mark<|im_end|>", ""),
+            ({"thinking": "Mark"}, thought, ""),
+            ({"reasoning_content": "", "reasoning": "Mark"}, thought, ""),
+            ({"reasoning": "Mark", "reasoning_details": details}, thought, ""),
+            ({"reasoning_details": details}, thought, "1 unknown part omitted"),
+            ({"content": [{"type": "thinking", "thinking": "Mark"}]}, thought, ""),
+        ]:
+            body = chat("Hi", None, "More")
+            body["messages"][1] |= fields
+            self.server.post(Chat.path, body)
+            self.assertIn(shown, self.last_job()["prompt"])
+            self.assertEqual(self.server.records()[0]["remark"], remark)
+
+    def test_a_tool_s_examples_reach_the_template(self):
+        tool = {"name": "shell", "input_schema": SHELL["shell"], "input_examples": [{"command": "uptime"}]}
+        self.server.post(Messages.path, chat("Hi", tools=[tool]))
+        self.assertIn("uptime", self.last_job()["prompt"])
+
+    def test_top_logprobs_alone_asks_for_log_probabilities(self):
+        self.server.script("A")
+        (entry,) = self.server.post(Chat.path, chat("Hi", top_logprobs=2)).json["choices"][0]["logprobs"][
+            "content"
+        ]
+        self.assertEqual((entry["token"], len(entry["top_logprobs"])), ("A", 2))

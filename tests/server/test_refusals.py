@@ -136,6 +136,18 @@ class Log(unittest.TestCase):
             for fields, remark in [
                 ({"mirostat": 2, "top_a": 0.5}, "ignored mirostat, top_a"),
                 ({"stop_token_ids": [7], "cache_prompt": False}, "ignored cache_prompt, stop_token_ids"),
+                *(
+                    ({name: value}, f"ignored {name}")
+                    for name, value in {
+                        "reasoning_format": "none",
+                        "parse_tool_calls": False,
+                        "reasoning_budget_message": "Enough.",
+                        "timings_per_token": True,
+                        "adaptive_target": 0.5,
+                        "truncation": "auto",
+                    }.items()
+                ),
+                ({"reasoning_format": "auto", "parse_tool_calls": True, "adaptive_target": -1.0}, ""),
                 ({"mirostat": 0, "typical_p": 1.0, "stop_token_ids": [], "cache_prompt": True, "new": 1}, ""),
             ]:
                 self.assertEqual(server.post(CHAT, chat("Hi", **fields)).status, 200)

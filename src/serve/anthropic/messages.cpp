@@ -31,12 +31,11 @@ void read_message(parsed_request& asked, const field& given) {
       messages.push_back(result_in(block, asked));
     } else if (is_reply && type.is("tool_use")) {
       turn.calls.push_back({block["id"].text_or(""), block["name"].text(), arguments_in(block["input"])});
-    } else if (is_reply && type.is("thinking")) {
-      chat::append_line(turn.reasoning, block["thinking"].text_or(""));
     } else {
       asked.append_part(turn, block);
     }
   }
+  asked.read_details(turn, given);
   if (is_reply || messages.size() == before || !turn.text.empty() || !turn.pictures.empty())
     messages.push_back(std::move(turn));
 }

@@ -57,7 +57,10 @@ void parsed_request::add_tool(chat::tool offered, bool strict, bool listed,
 
 chat::tool parsed_request::tool_in(const field& definition, std::string_view schema_key) {
   const field schema = definition[schema_key];
-  return {tool_name_in(definition["name"]), definition["description"].text_or(""),
+  std::string description = definition["description"].text_or("");
+  if (const field examples = definition["input_examples"]; !asks_nothing(examples))
+    chat::append_line(description, "Examples of its input: " + text_of(examples.value()));
+  return {tool_name_in(definition["name"]), std::move(description),
           schema ? schema.object_text() : R"({"type": "object", "properties": {}})"};
 }
 
@@ -88,6 +91,8 @@ void parsed_request::append_part(chat::message& turn, const field& part) {
     chat::append_text(turn, part["text"].text());
   } else if (type == "refusal") {
     chat::append_text(turn, part["refusal"].text());
+  } else if (turn.from == chat::role::assistant && is_among(type, "thinking|reasoning")) {
+    append_thinking(turn, part);
   } else if (type == "image" || type == "image_url" || type == "input_image" ||
              type == "computer_screenshot") {
     append_picture(turn, part, picture_file_of_part);
@@ -115,6 +120,30 @@ void parsed_request::append_part(chat::message& turn, const field& part) {
     omit("unknown part");
     // In a reply such a part is the trace of another server, and the model might imitate a note there.
     if (turn.from != chat::role::assistant) chat::append_text(turn, "[content omitted]");
+  }
+}
+
+void parsed_request::read_details(chat::message& turn, const field& given) {
+  turn.name = given["name"].text_or(turn.name);
+  if (turn.from != chat::role::assistant) return;
+  if (const std::string refusal = given["refusal"].text_or(""); refusal != turn.text)
+    chat::append_text(turn, refusal);
+  if (given["audio"]) omit("audio part");
+  // Clients often send the same thinking under several of these names.
+  for (const char* name :
+       {"reasoning_content", "reasoning", "thinking", "reasoning_details", "thinking_blocks"})
+    if (turn.reasoning.empty()) append_thinking(turn, given[name]);
+}
+
+/// Thinking comes as a string, as an object that holds it, or as a list of either.
+void parsed_request::append_thinking(chat::message& turn, const field& given) {
+  if (given.is_text()) return chat::append_line(turn.reasoning, given.text());
+  if (given.is_list()) {
+    for (const field& item : given.items()) append_thinking(turn, item);
+  } else if (given.is_object()) {
+    const field text = given["thinking"].otherwise(given["text"]).otherwise(given["summary"]);
+    if (!text) omit("unknown part");  // Such as encrypted thinking.
+    append_thinking(turn, text);
   }
 }
 

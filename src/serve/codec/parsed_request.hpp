@@ -42,6 +42,8 @@ class parsed_request {
   chat::message message_with(chat::role from, const field& content);
   void append_content(chat::message& turn, const field& content);
   void append_part(chat::message& turn, const field& part);
+  /// Reads what a message has besides its content and its calls: its name, a refusal and its thinking.
+  void read_details(chat::message& turn, const field& given);
   /// Appends the picture whose file `read` finds in `given`. If that throws, `settle_pictures` reports it.
   void append_picture(chat::message& turn, const field& given, std::string (*read)(const field&));
 
@@ -68,6 +70,7 @@ class parsed_request {
 
  private:
   void show_schema(const json_schema& schema);
+  void append_thinking(chat::message& turn, const field& given);
   void append_document(chat::message& turn, const field& part);
   void append_file(chat::message& turn, const field& data);
   std::string refer_to(const std::string& name);

@@ -58,12 +58,12 @@ class call_matcher {
 
 chat::message read_message(const field& given, parsed_request& asked, call_matcher& calls) {
   chat::message turn = message_with_images(asked, role_in(given["role"]), given["content"], given["images"]);
+  asked.read_details(turn, given);
   if (turn.from == chat::role::tool) {
-    turn.name = given["tool_name"].otherwise(given["name"]).text_or("");
+    turn.name = given["tool_name"].text_or(turn.name);
     turn.call_id = given["tool_call_id"].text_or(calls.next(turn.name));
   }
   if (turn.from != chat::role::assistant) return turn;
-  turn.reasoning = given["thinking"].text_or("");
   for (const field& call : given["tool_calls"].items()) {
     const field arguments = call["function"]["arguments"];
     turn.calls.push_back({call["id"].text_or(""), call["function"]["name"].text(),
@@ -125,8 +125,7 @@ parsed_request request_body::parse() const {
     if (format.is_object()) wanted["schema"] = format.value();
     asked.set_answer_format(common(), field(wanted, "format"), field(wanted, "format"));
   }
-  const auto best = static_cast<int>(body["top_logprobs"].integer(0, most_log_probabilities).value_or(0));
-  if (body["logprobs"].flag().value_or(false)) asked.log_probabilities = best;
+  asked.log_probabilities = log_probabilities_in(body["logprobs"], body["top_logprobs"]);
   return asked;
 }
 

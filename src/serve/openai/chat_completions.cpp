@@ -16,10 +16,9 @@ chat::message message_in(const field& given, parsed_request& asked) {
   for (const field& image : given["images"].items())
     asked.append_picture(turn, image, image.is_text() ? picture_file_in : picture_file_of_part);
   asked.append_content(turn, given["content"]);
-  turn.name = given["name"].text_or("");
+  asked.read_details(turn, given);
   if (turn.from == chat::role::tool) turn.call_id = given["tool_call_id"].text_or("");
   if (turn.from != chat::role::assistant) return turn;
-  turn.reasoning = given["reasoning_content"].otherwise(given["reasoning"]).text_or("");
   for (const field& call : given["tool_calls"].items())
     turn.calls.push_back({call["id"].text_or(""), call["function"]["name"].text(),
                           arguments_in(call["function"]["arguments"])});
@@ -121,8 +120,7 @@ parsed_request parse_chat_completion(const http_request& request, const field& b
   if (!body["messages"]) body["messages"].refuse("a list");
   for (const field& given : body["messages"].items()) asked.talk.messages.push_back(message_in(given, asked));
   asked.talk.continues = continues_in(body);
-  const auto best = static_cast<int>(body["top_logprobs"].integer(0, most_log_probabilities).value_or(0));
-  if (body["logprobs"].flag().value_or(false)) asked.log_probabilities = best;
+  asked.log_probabilities = log_probabilities_in(body["logprobs"], body["top_logprobs"]);
   return asked;
 }
 

@@ -33,6 +33,11 @@ json list_of(std::span<const Item> items, long_lists& lists, const Make& make) {
 
 }  // namespace
 
+std::optional<int> log_probabilities_in(const field& wanted, const field& best) {
+  const auto count = static_cast<int>(best.integer(0, most_log_probabilities).value_or(0));
+  return wanted.flag().value_or(count > 0) ? std::optional(count) : std::nullopt;
+}
+
 json scored_entries(std::span<const token_choice> scores, const tokenizer& vocabulary, long_lists& lists,
                     bool with_ids) {
   return list_of(scores, lists, [vocabulary, with_ids](const token_choice& score) {

@@ -85,8 +85,10 @@ void read_response_item(parsed_request& asked, tool_identities& tools, const fie
   const std::string type = item["type"].text_or("message");
   if (type == "message") {
     const chat::role from = role_in(item["role"]);
-    if (from != chat::role::assistant) return messages.push_back(asked.message_with(from, item["content"]));
-    asked.append_content(open_reply(messages, false), item["content"]);
+    chat::message& turn = from == chat::role::assistant ? open_reply(messages, false)
+                                                        : messages.emplace_back(chat::message{from});
+    asked.append_content(turn, item["content"]);
+    asked.read_details(turn, item);
   } else if (type == "reasoning") {
     chat::message thinking = asked.message_with(chat::role::assistant, item["content"]);
     if (thinking.text.empty()) asked.append_content(thinking, item["summary"]);
@@ -98,6 +100,7 @@ void read_response_item(parsed_request& asked, tool_identities& tools, const fie
                                                   : custom_arguments(item["input"].text())});
   } else if (type == "function_call_output" || type == "custom_tool_call_output") {
     messages.push_back(asked.message_with(chat::role::tool, item["output"]));
+    asked.read_details(messages.back(), item);
     messages.back().call_id = item["call_id"].text_or("");
   } else if (type == "computer_call_output") {
     messages.push_back({chat::role::tool});
