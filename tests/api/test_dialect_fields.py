@@ -4,7 +4,7 @@ import base64
 import json
 
 from dialects import HELLO, ApiTest, Chat, Messages, Responses, for_each_api
-from harness import THOUGHT, Server, chat
+from harness import THOUGHT, Server, chat, written_call
 
 
 class Thinking(ApiTest):
@@ -197,3 +197,41 @@ class Usage(ApiTest):
         self.assertEqual([event["type"] for event in early], ["message_start", "ping"])
         self.server.resume()
         self.assertEqual(self.counts([*early, *lines]), [0, last])
+
+
+class Tools(ApiTest):
+    def test_a_choice_of_a_hosted_tool_is_no_error(self):
+        search, named = {"type": "web_search"}, {"type": "web_search_20250305", "name": "web_search"}
+        for kind, tool, choice in [
+            (Messages, named, {"type": "tool", "name": "web_search"}),
+            (Messages, named, {"type": "any"}),
+            (Chat, search, search),
+            (Chat, search, "required"),
+            (Chat, named, {"type": "function", "function": {"name": "web_search"}}),
+            (Responses, search, "required"),
+            (Responses, search, {"type": "allowed_tools", "mode": "required", "tools": [search]}),
+        ]:
+            body = {kind.turns_field: chat("Hi")["messages"], "tools": [tool], "tool_choice": choice}
+            self.assertEqual(self.server.post(kind.path, body | {"max_tokens": 1}).status, 200, body)
+            self.assertEqual(self.server.records()[0]["remark"], "1 hosted tool omitted")
+        mistaken = chat("Hi", tools=[named], tool_choice={"type": "tool", "name": "other"})
+        self.assertEqual(self.server.post(Messages.path, mistaken).status, 400)
+
+    def test_chat_has_custom_tools(self):
+        grammar = {"type": "grammar", "grammar": {"syntax": "regex", "definition": r"\d\+\d"}}
+        tool = {"type": "custom", "custom": {"name": "add", "format": grammar}}
+        choice = {"type": "custom", "custom": {"name": "add"}}
+        body = chat("Hi", tools=[tool], tool_choice=choice, max_tokens=200)
+        self.server.script(written_call("add", input="1+2"))
+        message = self.apis[0].create(body).choices[0].message
+        (call,) = message.tool_calls
+        self.assertEqual((call.type, call.custom.name, call.custom.input), ("custom", "add", "1+2"))
+
+        self.server.script(written_call("add", input="1+x"))
+        events = self.server.post(Chat.path, body | {"stream": True, "parallel_tool_calls": False}).events
+        calls = [call for event in events for call in event["choices"][0]["delta"].get("tool_calls", [])]
+        self.assertRegex("".join(call["custom"]["input"] for call in calls), r"^1\+\d$")
+
+        body["messages"] += [message.to_dict(), {"role": "tool", "tool_call_id": call.id, "content": "3"}]
+        self.server.post(Chat.path, body | {"max_tokens": 1, "cache_salt": "no reply is cached"})
+        self.assertIn(written_call("add", input="1+2"), self.last_job()["prompt"])

@@ -52,7 +52,7 @@ void read_tools(parsed_request& asked, const field& tools, const field& choice) 
       asked.add_tool(parsed_request::tool_in(tool, "input_schema"), tool["strict"].flag().value_or(false),
                      !(defers && tool["defer_loading"].flag().value_or(false)));
     } else {
-      asked.omit("hosted tool");
+      asked.omit_hosted_tool(tool);
     }
   }
   if (choice["type"].is("tool")) {

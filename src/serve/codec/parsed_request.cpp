@@ -55,6 +55,11 @@ void parsed_request::add_tool(chat::tool offered, bool strict, bool listed,
   }
 }
 
+void parsed_request::omit_hosted_tool(const field& definition) {
+  omit("hosted tool");
+  hosted_.insert(definition["name"].is_text() ? definition["name"].text() : definition["type"].text());
+}
+
 chat::tool parsed_request::tool_in(const field& definition, std::string_view schema_key) {
   const field schema = definition[schema_key];
   std::string description = definition["description"].text_or("");
@@ -199,9 +204,16 @@ void parsed_request::choose_policy(const field& mode) {
   using enum call_policy;
   rules.calls =
       std::array{automatic, none, required, required}[mode.choice("auto|none|required|any").value_or(0)];
+  drop_hosted_choice();
+}
+
+void parsed_request::drop_hosted_choice() {
+  if (rules.calls == call_policy::required && rules.tools.empty() && !hosted_.empty())
+    rules.calls = call_policy::automatic;
 }
 
 void parsed_request::choose_tool(std::string name) {
+  if (hosted_.contains(name) && !unseen_.contains(name)) return;
   rules.calls = call_policy::required;
   rules.only_tool = std::move(name);
 }
@@ -210,6 +222,7 @@ void parsed_request::allow_only(const std::vector<std::string>& names) {
   const std::set<std::string_view> allowed(names.begin(), names.end());
   rules.forbids_other_tools =
       std::erase_if(rules.tools, [&](const callable_tool& tool) { return !allowed.contains(tool.name); }) > 0;
+  drop_hosted_choice();
 }
 
 void parsed_request::set_answer_format(const field& body, const field& format, const field& details) {

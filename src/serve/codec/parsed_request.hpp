@@ -1,6 +1,7 @@
 #pragma once
 
 #include <map>
+#include <set>
 
 #include "codec/ownership.hpp"
 #include "strata/serve/thinking.hpp"
@@ -30,6 +31,9 @@ class parsed_request {
   /// Adds a tool, unless there is one of that name already. A tool that is not `listed` stays out of the
   /// prompt until a message refers to it.
   void add_tool(chat::tool offered, bool strict, bool listed = true, std::optional<input_grammar> input = {});
+  /// Leaves out a tool that the API's owner would run, such as a web search. A tool choice that only such a
+  /// tool could meet lets the model answer as it likes.
+  void omit_hosted_tool(const field& definition);
   /// Parses a tool from an object with a name, a description, and a schema under `schema_key`.
   static chat::tool tool_in(const field& definition, std::string_view schema_key);
 
@@ -69,6 +73,7 @@ class parsed_request {
   std::string remark() const;
 
  private:
+  void drop_hosted_choice();
   void show_schema(const json_schema& schema);
   void append_thinking(chat::message& turn, const field& given);
   void append_document(chat::message& turn, const field& part);
@@ -78,6 +83,7 @@ class parsed_request {
   /// A deferred tool is left out of the prompt until a tool search finds it. This maps each tool's name to
   /// its definition while it is still left out, and otherwise to an empty string.
   std::map<std::string, std::string> unseen_;
+  std::set<std::string> hosted_;  ///< The names of the hosted tools.
   std::map<std::string_view, int> omissions_;
   std::string ignored_;
   std::string picture_problem_;  ///< Why the first picture that has no file has none.

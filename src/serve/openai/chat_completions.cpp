@@ -1,11 +1,14 @@
 // OpenAI's Chat Completions API.
 
 #include <nlohmann/json.hpp>
+#include <set>
 
 #include "codec/endpoints.hpp"
 #include "codec/picture_parts.hpp"
 #include "openai/choices_codec.hpp"
+#include "openai/custom_tools.hpp"
 #include "openai/log_probabilities.hpp"
+#include "strata/core/parse.hpp"
 
 namespace strata::detail::serve {
 namespace {
@@ -19,28 +22,52 @@ chat::message message_in(const field& given, parsed_request& asked) {
   asked.read_details(turn, given);
   if (turn.from == chat::role::tool) turn.call_id = given["tool_call_id"].text_or("");
   if (turn.from != chat::role::assistant) return turn;
-  for (const field& call : given["tool_calls"].items())
-    turn.calls.push_back({call["id"].text_or(""), call["function"]["name"].text(),
-                          arguments_in(call["function"]["arguments"])});
+  for (const field& call : given["tool_calls"].items()) {
+    const field custom = call["custom"];
+    turn.calls.push_back(
+        {call["id"].text_or(""), custom.otherwise(call["function"])["name"].text(),
+         custom ? custom_arguments(custom["input"].text()) : arguments_in(call["function"]["arguments"])});
+  }
   if (const field call = given["function_call"])
     turn.calls.push_back({"", call["name"].text(), arguments_in(call["arguments"])});
   return turn;
 }
 
+void read_tool(parsed_request& asked, const field& tool) {
+  const std::string type = tool["type"].text_or("function");
+  if (type != "function" && type != "custom") return asked.omit_hosted_tool(tool);
+  const field definition = tool[type];
+  chat::tool offered = parsed_request::tool_in(definition, "parameters");
+  const auto input = type == "custom" ? make_custom(offered, definition["format"]["grammar"]) : std::nullopt;
+  const std::optional<bool> strict = definition["strict"].flag();
+  asked.add_tool(std::move(offered), strict == true, true, strict == false ? std::nullopt : input);
+}
+
 void read_tool_choice(parsed_request& asked, const field& choice) {
   if (!choice.is_object()) return asked.choose_policy(choice);
-  const field allowed = choice["allowed_tools"];
-  if (!allowed) return asked.choose_tool(choice["function"]["name"].text());
-  asked.choose_policy(allowed["mode"]);
-  std::vector<std::string> names;
-  for (const field& tool : allowed["tools"].items()) names.push_back(tool["function"]["name"].text_or(""));
-  asked.allow_only(names);
+  const auto name_in = [](const field& tool) { return tool["custom"].otherwise(tool["function"])["name"]; };
+  if (const field allowed = choice["allowed_tools"]) {
+    asked.choose_policy(allowed["mode"]);
+    std::vector<std::string> names;
+    for (const field& tool : allowed["tools"].items()) names.push_back(name_in(tool).text_or(""));
+    return asked.allow_only(names);
+  }
+  const std::string type = choice["type"].text_or("function");
+  if (type == "function" || type == "custom" || name_in(choice))
+    return asked.choose_tool(name_in(choice).text());
+  if (is_among(type, "none|required|any")) return asked.choose_policy(choice["type"]);
+  if (choice["name"]) asked.choose_tool(choice["name"].text());  // Otherwise it is "auto", or a hosted tool.
 }
 
 class chat_codec final : public choices_codec {
  public:
   chat_codec(const model_card& model, const field& body, int choices)
-      : choices_codec({"chatcmpl-", "chat.completion", "chat.completion.chunk"}, model, body, choices) {}
+      : choices_codec({"chatcmpl-", "chat.completion", "chat.completion.chunk"}, model, body, choices) {
+    for (const field& tool : body["tools"].items())
+      if (tool["type"].is("custom")) custom_tools_.insert(tool["custom"]["name"].text());
+  }
+
+  bool streams_arguments(const reply_part& call) const override { return !custom_tools_.contains(call.name); }
 
   std::string opening(std::span<const reply> replies) override {
     std::string events;
@@ -56,16 +83,24 @@ class chat_codec final : public choices_codec {
   }
 
   std::string part_grew(const reply& so_far, const std::string& more) override {
-    const reply_part::kind what = so_far.parts.back().what;
-    if (what != reply_part::kind::call)
-      return send_delta(so_far, what == reply_part::kind::text ? "content" : "reasoning_content", more);
+    const reply_part& part = so_far.parts.back();
+    if (part.what != reply_part::kind::call)
+      return send_delta(so_far, part.what == reply_part::kind::text ? "content" : "reasoning_content", more);
     json call;
-    call["function"]["arguments"] = more;
+    if (streams_arguments(part)) {
+      call["function"]["arguments"] = more;
+    } else {
+      call["custom"]["input"] = custom_input_of(part);
+    }
     return send_call(so_far, std::move(call));
   }
 
  private:
-  static json call_of(const reply_part& part) {
+  json call_of(const reply_part& part) const {
+    if (custom_tools_.contains(part.name)) {
+      const std::string input = part.text.empty() ? "" : custom_input_of(part);
+      return {{"id", part.id}, {"type", "custom"}, {"custom", {{"name", part.name}, {"input", input}}}};
+    }
     json call{{"id", part.id}, {"type", "function"}};
     call["function"] = {{"name", part.name}, {"arguments", part.text}};
     return call;
@@ -99,6 +134,7 @@ class chat_codec final : public choices_codec {
     return {{"content", scored_entries(scores, vocabulary(), lists)}};
   }
 
+  std::set<std::string> custom_tools_;
   std::array<int, most_choices> calls_{};
 };
 
@@ -106,14 +142,7 @@ class chat_codec final : public choices_codec {
 
 parsed_request parse_chat_completion(const http_request& request, const field& body) {
   parsed_request asked = parse_completion_fields(request, body);
-  for (const field& tool : body["tools"].items()) {
-    if (tool["type"].text_or("function") == "function") {
-      asked.add_tool(parsed_request::tool_in(tool["function"], "parameters"),
-                     tool["function"]["strict"].flag().value_or(false));
-    } else {
-      asked.omit("tool");
-    }
-  }
+  for (const field& tool : body["tools"].items()) read_tool(asked, tool);
   read_tool_choice(asked, body["tool_choice"]);
   asked.rules.parallel_calls = body["parallel_tool_calls"].flag().value_or(true);
   if (body["system"]) asked.add_system(body["system"]);

@@ -8,6 +8,7 @@
 #include <set>
 
 #include "codec/endpoints.hpp"
+#include "openai/custom_tools.hpp"
 #include "openai/input_items.hpp"
 #include "openai/log_probabilities.hpp"
 #include "openai/responses_input.hpp"
@@ -218,15 +219,6 @@ json content_of(const reply_part& part, json scores = json::array()) {
           {"logprobs", std::move(scores)}};
 }
 
-/// The free text of a call to a custom tool. The model should pass it as "input", but a single string under
-/// another name is accepted too. Any other arguments are returned as their JSON.
-std::string custom_input_of(const reply_part& call) {
-  const json arguments = arguments_of(call);
-  if (arguments.empty()) return {};
-  const field input = arguments.size() == 1 ? field(arguments.front()) : field(arguments)["input"];
-  return input.is_text() ? input.text() : call.text;
-}
-
 class response_codec final : public reply_codec {
  public:
   response_codec(json response, tool_identities tools, own_responses stored, const parsed_request& asked,
@@ -427,8 +419,6 @@ std::string id_in_path(const http_request& request) {
 }
 
 }  // namespace
-
-std::string custom_arguments(const std::string& input) { return text_of({{"input", input}}); }
 
 void post_response(const job_builder& builder, const response_store& all, const http_request& request,
                    responder_ref out) {

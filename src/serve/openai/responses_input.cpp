@@ -1,9 +1,8 @@
 #include "openai/responses_input.hpp"
 
-#include <fmt/core.h>
-
 #include <nlohmann/json.hpp>
 
+#include "openai/custom_tools.hpp"
 #include "openai/log_probabilities.hpp"
 
 namespace strata::detail::serve {
@@ -15,18 +14,6 @@ std::string flat_name(const std::string& space, const std::string& name) {
 
 std::string flat_name(const field& named) {
   return flat_name(named["namespace"].text_or(""), named["name"].text());
-}
-
-/// Presents a custom tool as a function of one string, and returns the grammar of that string, if it has one.
-std::optional<input_grammar> make_custom(chat::tool& offered, const field& format) {
-  offered.parameters =
-      R"({"type": "object", "properties": {"input": {"type": "string"}}, "required": ["input"]})";
-  const field definition = format["definition"], syntax = format["syntax"];
-  if (!definition) return std::nullopt;
-  const bool is_regex = syntax.choice("lark|regex") == 1;
-  chat::append_line(offered.description, fmt::format("The input follows this {} grammar:\n{}",
-                                                     syntax.text_or("lark"), definition.text()));
-  return input_grammar{is_regex, definition.text()};
 }
 
 /// Adds the tools in `list`, which belong to the namespace `space`. `preface`, the namespace's description,
@@ -48,7 +35,7 @@ void read_tools(parsed_request& asked, tool_identities& tools, const field& list
       tools.emplace(offered.name, identity);
       asked.add_tool(std::move(offered), strict == true, true, strict == false ? std::nullopt : input);
     } else {
-      asked.omit("hosted tool");
+      asked.omit_hosted_tool(given);
     }
   }
 }

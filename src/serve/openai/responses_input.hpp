@@ -26,7 +26,4 @@ void read_response_item(parsed_request& asked, tool_identities& tools, const fie
 /// Call this last, since the choice may name a tool that an input item added.
 void read_response_tool_choice(parsed_request& asked, const field& choice);
 
-/// Wraps a custom tool's free text as the JSON arguments of a call.
-std::string custom_arguments(const std::string& input);
-
 }  // namespace strata::detail::serve
