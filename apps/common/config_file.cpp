@@ -5,6 +5,7 @@
 #include "strata/core/fail.hpp"
 #include "strata/core/sizes.hpp"
 #include "strata/core/wording.hpp"
+#include "strata/os/file.hpp"
 #include "strata/os/paths.hpp"
 #include "strata/text/text_file.hpp"
 
@@ -53,6 +54,7 @@ json take(json& root, const char* key, json::value_t kind, std::string_view expe
 
 void add_keys(const json& settings, std::vector<raw_option>& keys) {
   for (const auto& [key, value] : settings.get_ref<const json::object_t&>()) {
+    if (key.find_first_of("$_#/") == 0) continue;  // A note for an editor or a reader, such as "$schema".
     if (value.is_null() || (value.is_object() && value.empty())) continue;
     // A breaker may itself be a comma, so that list stays JSON.
     const bool stays_json =
@@ -63,7 +65,7 @@ void add_keys(const json& settings, std::vector<raw_option>& keys) {
 }
 
 void read_into(config_file& config, const fs::path& path, const std::function<void(json&)>& rewrite) {
-  json root = parse(detail::read_text_file(path, largest_config));
+  json root = parse(read_settings_file(path));
   if (!root.is_object()) fail<usage_error>("it must hold one JSON object; correct it");
   if (root.value("version", json(format_version)) != format_version)
     reject("version", fmt::format("{} for this release", format_version));
@@ -105,8 +107,13 @@ config_file::config_file(const fs::path& path, const std::function<void(json&)>&
   }
 }
 
+std::string read_settings_file(const fs::path& path) {
+  const std::string bytes = detail::read_whole_file(path, largest_config);
+  return bytes.find('\0') == std::string::npos ? bytes : detail::decode_text(bytes, path);
+}
+
 std::string read_as_strict_json(const fs::path& path) {
-  const std::string text = detail::read_text_file(path, largest_config);
+  const std::string text = read_settings_file(path);
   try {
     return parse(text).dump();
   } catch (const usage_error& problem) {

@@ -23,6 +23,10 @@ struct config_file {
 /// A config value as text. A list is joined by commas, and an object stays JSON.
 std::string config_text(const nlohmann::json& value);
 
+/// Reads a file of settings, and converts it to UTF-8 if it is in UTF-16. It does not check other bytes,
+/// since an editor may have saved the comments in any encoding.
+std::string read_settings_file(const std::filesystem::path& path);
+
 /// Reads a JSON file as leniently as a config file (comments, UTF-16), and returns it as strict JSON. Throws,
 /// naming the file.
 std::string read_as_strict_json(const std::filesystem::path& path);

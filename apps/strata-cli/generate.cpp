@@ -210,8 +210,7 @@ chat::message message_of(const generation& reply, const chat::prompt& prompt, co
 typed_line read_piped_line() {
   std::string line;
   std::cerr << "> ";
-  if (!std::getline(std::cin, line)) return {typed_line::ending::end_of_input};
-  if (line.ends_with('\r')) line.pop_back();
+  if (!read_input_line(line)) return {typed_line::ending::end_of_input};
   return {typed_line::ending::enter, std::move(line)};
 }
 

@@ -2,8 +2,10 @@
 
 #include <array>
 #include <fstream>
+#include <iostream>
 #include <nlohmann/json.hpp>
 #include <random>
+#include <sstream>
 
 #include "strata/chat/prompt.hpp"
 #include "strata/core/fail.hpp"
@@ -57,8 +59,7 @@ const std::string& typed_prompt(const arguments& args) {
   return *args.prompt;
 }
 
-std::string read_pipe(const std::filesystem::path& path) {
-  std::ifstream pipe(path, std::ios::binary);
+std::string read_pipe(std::istream& pipe, const std::filesystem::path& path) {
   std::string bytes;
   for (std::array<char, 4096> piece{}; pipe && bytes.size() <= detail::largest_text_file;) {
     pipe.read(piece.data(), piece.size());
@@ -80,9 +81,22 @@ std::string prompt_text(const arguments& args) {
 
 std::string prompt_bytes(const arguments& args) {
   if (!args.prompt_file) return typed_prompt(args);
-  if (std::error_code ignored; std::filesystem::is_fifo(*args.prompt_file, ignored))
-    return read_pipe(*args.prompt_file);
+  if (std::error_code ignored; std::filesystem::is_fifo(*args.prompt_file, ignored)) {
+    std::ifstream pipe(std::filesystem::path(*args.prompt_file), std::ios::binary);
+    return read_pipe(pipe, *args.prompt_file);
+  }
   return detail::read_whole_file(*args.prompt_file, detail::largest_text_file);
+}
+
+bool read_input_line(std::string& line) {
+  // UTF-16 begins with a byte that UTF-8 never has. It comes from a file, so it can be read all at once.
+  static const bool is_utf16 = std::cin.peek() >= 0xFE;
+  static std::istringstream decoded(is_utf16 ? detail::decode_text(read_pipe(std::cin, "stdin"), "stdin")
+                                             : "");
+  if (!std::getline(is_utf16 ? decoded : std::cin, line)) return false;
+  if (line.ends_with('\r')) line.pop_back();
+  line = std::string(detail::without_byte_order_mark(line));
+  return true;
 }
 
 std::string prompt_message(const arguments& args) {

@@ -1,6 +1,6 @@
 #pragma once
 
-// Turns the flags that describe a request into a prompt and sampling options.
+// Turns the flags and the input that describe a request into a prompt and sampling options.
 
 #include "commands.hpp"
 #include "strata/chat/message.hpp"
@@ -17,6 +17,9 @@ std::string prompt_bytes(const arguments& args);
 std::string prompt_message(const arguments& args);
 /// That text as tokens, with its line ends unchanged and no chat template.
 std::vector<token_id> raw_prompt(const arguments& args, const tokenizer& vocabulary);
+
+/// Reads a line from stdin as UTF-8, without its line end or a byte-order mark. Returns false at the end.
+bool read_input_line(std::string& line);
 
 std::vector<token_id> parse_tokens(std::string_view list);
 

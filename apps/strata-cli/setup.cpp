@@ -1,11 +1,10 @@
 // setup: the first run. It asks which model to serve, and writes that into a config for strata-server.
 
-#include <iostream>
-
 #include "commands.hpp"
 #include "doctor/text.hpp"
 #include "doctor/this_pc.hpp"
 #include "output.hpp"
+#include "request_flags.hpp"
 #include "strata/core/fail.hpp"
 #include "strata/core/parse.hpp"
 #include "strata/core/strings.hpp"
@@ -24,8 +23,7 @@ const doctor::offered_model& ask_for_one(std::span<const doctor::offered_model> 
     print("Type its number, or just press Enter for 1: ");
     std::string answer;
     // If stdin is closed there is no default, since it could start a download of tens of gigabytes.
-    if (!std::getline(std::cin, answer))
-      detail::fail("no model was chosen; run this in a terminal, and answer");
+    if (!read_input_line(answer)) detail::fail("no model was chosen; run this in a terminal, and answer");
     if (detail::trimmed(answer).empty()) return offers.front();
     try {
       return offers[detail::parse_integer(detail::trimmed(answer), 1, std::ssize(offers)) - 1];

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <future>
 
+#include "common/config_file.hpp"
 #include "strata/core/fail.hpp"
 #include "strata/core/parse.hpp"
 #include "strata/core/sizes.hpp"
@@ -49,11 +50,11 @@ std::vector<std::string> keys(text value) {
 }
 
 std::vector<std::string> keys_in_file(text path) {
-  const std::string lines = detail::read_text_file(path, detail::mib);
+  const std::string lines = read_settings_file(path);
   std::vector<std::string> items;
   for (const text line : detail::split(lines, '\n'))
     if (const text key = serve::bare_key(line); !key.empty() && !key.starts_with('#'))
-      items.emplace_back(key);
+      items.push_back(detail::decode_text(std::string(key), path));
   if (items.empty()) fail<usage_error>("{} holds no key; write one on each line", path);
   return items;
 }

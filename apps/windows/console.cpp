@@ -44,8 +44,9 @@ class utf8_console {
  public:
   utf8_console() {
     ::SetConsoleOutputCP(CP_UTF8);
-    // Binary mode keeps the C library from adding a carriage return to each line.
-    for (std::FILE* stream : {stdout, stderr}) ::_setmode(::_fileno(stream), _O_BINARY);
+    // Binary mode keeps the C library from adding a carriage return to each line, and from
+    // changing piped UTF-16.
+    for (std::FILE* stream : {stdin, stdout, stderr}) ::_setmode(::_fileno(stream), _O_BINARY);
     // Microsoft's C library buffers stderr when it is a file or a pipe, but log lines must appear at once.
     std::setvbuf(stderr, nullptr, _IONBF, 0);
     DWORD mode = 0;

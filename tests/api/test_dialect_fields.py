@@ -125,13 +125,21 @@ class Parts(ApiTest):
                 self.assertIn(shown, self.last_job()["prompt"])
                 self.assertEqual(self.server.records()[0]["remark"], "1 file omitted" * (shown == note))
 
-    def test_a_text_file_in_a_legacy_encoding_is_refused(self):
-        for text, encoding in ("café;7 €;naïve\n", "cp1252"), ("日本語のメモ\n", "shift_jis"):
-            digits = base64.b64encode(text.encode(encoding) * 9).decode()
-            for data in digits, "data:text/csv;base64," + digits:
-                part = {"type": "file", "file": {"file_data": data}}
-                reply = self.server.post(Chat.path, {"messages": [{"role": "user", "content": [part]}]})
-                self.assertEqual(reply.status, 400)
+    def test_a_text_file_in_windows_1252_is_shown_and_in_another_legacy_encoding_refused(self):
+        for text, encoding, parameter, is_shown in [
+            ("café;7 €;naïve “ação” Ÿ", "cp1252", "", True),
+            ("Größe", "cp1252", ";charset=utf-8", True),
+            ("ééé", "cp1252", ";charset=ISO-8859-1", True),
+            ("日本語のメモ", "shift_jis", "", False),
+            ("Привет, мир", "cp1251", "", False),
+            ("Łódka", "cp1250", ";charset=windows-1250", False),
+            ("caf\xc3\xa9, caf\xc3", "latin-1", "", False),  # UTF-8 that was cut off.
+        ]:
+            data = f"data:text/csv{parameter};base64," + base64.b64encode(text.encode(encoding)).decode()
+            reply = self.server.post(Chat.path, chat([{"type": "file", "file": {"file_data": data}}]))
+            if is_shown:
+                self.assertIn(text, self.last_job()["prompt"])
+            else:
                 self.assertIn("save it as UTF-8", reply.json["error"]["message"])
 
     @for_each_api(Responses)

@@ -11,7 +11,7 @@ import sys
 import unittest
 from pathlib import Path
 
-from program import MODELS, ROOT, TINY, CliCase, run
+from program import MODELS, PROGRAM, ROOT, TINY, CliCase, run
 
 sys.path.insert(0, str(Path(__file__).parents[1] / "support"))
 from gguf_file import rename_tokens, string_value, uint32_value, write_gguf
@@ -245,6 +245,22 @@ class Cli(CliCase):
         self.assertGreater(second, first)
         self.assertGreater(turns[1]["reused_tokens"], 0)
         self.assertEqual(third, first)
+
+    def test_chat_reads_piped_utf_16(self):
+        def replies(encoding):
+            words = PROGRAM, "chat", TINY, "--json", "--max-new", "4", "--temperature", "0", "--threads", "1"
+            typed = "\ufeffcafé 上\r\ntwo\r\n".encode(encoding)
+            done = subprocess.run(
+                [*words, "--device", "cpu", "--expert-profile", "none"],
+                input=typed,
+                capture_output=True,
+                check=True,
+            )
+            return [json.loads(line)["tokens"] for line in done.stdout.splitlines()]
+
+        self.assertEqual(len(replies("utf-8")), 2)
+        for encoding in "utf-16-le", "utf-16-be":
+            self.assertEqual(replies(encoding), replies("utf-8"))
 
     def test_chat_prefills_nothing_twice_for_a_model_with_recurrent_state(self):
         model = MODELS / "qwen4exp.gguf"

@@ -109,6 +109,19 @@ class Options(Case):
                 [server.get("/settings").json[name] for name in ("temperature", "top_k")], [0.5, 3]
             )
 
+    def test_files_of_settings_as_windows_editors_save_them(self):
+        config, keys = self.folder / "config.json", self.folder / "keys.txt"
+        keys.write_text("# clé\r\nabc\r\n", encoding="cp1252")
+        text = '{"$schema": "x", "_comment": "y", "api_key_file": "keys.txt", "thinking_budget_tokens": 7}'
+        for encoding, comment, status in ("cp1252", "// réglages\n", 409), ("utf-16", "", 200):
+            config.write_text(comment + text, encoding=encoding)
+            with Server("--config", config, "--lazy") as server:
+                self.assertEqual(server.get("/settings").status, 401)
+                server.key = "abc"
+                self.assertEqual(server.get("/settings").json["reasoning_budget_tokens"], 7)
+                self.assertEqual(server.post("/config", {"top_k": 5}).status, status)
+        self.assertEqual(json.loads(config.read_text()), json.loads(text) | {"top_k": 5})
+
     def test_a_saved_default_replaces_its_other_spellings(self):
         config = self.folder / "config.json"
         config.write_text('{"lazy": true, "n_predict": 3, "repetition_penalty": 1.1, "top-k": 3}')

@@ -12,6 +12,7 @@
 #include "strata/core/sizes.hpp"
 #include "strata/core/wording.hpp"
 #include "strata/os/staged_file.hpp"
+#include "strata/text/text_file.hpp"
 
 namespace strata::detail::serve {
 namespace {
@@ -91,10 +92,15 @@ void erase_setting(json& from, std::string_view key) {
 void save_defaults(const fs::path& config, json changes, const request_defaults& defaults) {
   if (const json nested = changes["sampling"]; nested.is_object()) changes.update(nested);
   changes.erase("sampling");
-  json saved = json::parse(read_whole_file(config, mib), nullptr, false);
+  json saved;
+  try {
+    saved = json::parse(read_text_file(config, mib), nullptr, false);
+  } catch (const error& problem) {
+    throw http_error(409, problem.what());
+  }
   if (!saved.is_object())
-    throw http_error(409, fmt::format("{} is not plain JSON in UTF-8, as with comments; edit it by hand",
-                                      config.string()));
+    throw http_error(409,
+                     fmt::format("{} is not plain JSON, as with comments; edit it by hand", config.string()));
   for (const auto& [name, value] : changes.items()) {
     const std::string key(request_defaults::key_of(name));
     if (saved.contains("sampling")) erase_setting(saved["sampling"], key);

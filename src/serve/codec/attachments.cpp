@@ -5,6 +5,7 @@
 #include <boost/archive/iterators/binary_from_base64.hpp>
 #include <boost/archive/iterators/transform_width.hpp>
 
+#include "strata/core/parse.hpp"
 #include "strata/core/strings.hpp"
 #include "strata/core/wording.hpp"
 #include "strata/serve/http/handler.hpp"
@@ -65,12 +66,46 @@ std::optional<std::string> decoded(const std::string& bytes) {
   }
 }
 
-std::optional<std::string> text_of_file(const std::optional<std::string>& bytes) {
+/// In a Western language, bytes above ASCII come one or two at a time. Other scripts have long runs of them,
+/// and damaged UTF-8 has the pairs that begin with C2 or C3.
+bool looks_western(std::string_view bytes) {
+  std::size_t high = 0, odd = 0, run = 0;
+  for (unsigned char before = 0; const unsigned char byte : bytes) {
+    run = byte >= 0x80 ? run + 1 : 0;
+    high += run > 0;
+    odd += run > 2 || (run == 2 && byte < 0xC0 && (before == 0xC2 || before == 0xC3));
+    before = byte;
+  }
+  return odd * 5 <= high;
+}
+
+std::string from_windows_1252(std::string_view bytes) {
+  // These are the bytes 80 to 9F. Every other byte is its own code point.
+  constexpr std::u16string_view special = u"€\x81‚ƒ„…†‡ˆ‰Š‹Œ\x8DŽ\x8F\x90‘’“”•–—˜™š›œ\x9DžŸ";
+  std::u16string units;
+  for (const unsigned char byte : bytes)
+    units += byte >= 0x80 && byte < 0xA0 ? special[byte - 0x80] : char16_t{byte};
+  const std::u8string text = std::filesystem::path(units).u8string();
+  return {text.begin(), text.end()};
+}
+
+/// The charset that a `data:` URL names, in lower case, or nothing.
+std::string charset_of(std::string_view url) {
+  const std::string type = lower_case(take_until(url, ','));
+  for (std::string_view parameter : split(type, ';'))
+    if (take_until(parameter, '=') == "charset") return std::string(parameter);
+  return {};
+}
+
+std::optional<std::string> text_of_file(const std::optional<std::string>& bytes,
+                                        std::string_view charset = {}) {
   if (!bytes || is_pdf(*bytes)) return std::nullopt;
-  std::optional<std::string> text = decoded(*bytes);
-  if (!text && !has_control_bytes(*bytes))
-    throw http_error(400, "an attached text file is not in UTF-8; save it as UTF-8");
-  return text;
+  if (std::optional<std::string> text = decoded(*bytes); text || has_control_bytes(*bytes)) return text;
+  // Many clients call any text UTF-8 without looking at it.
+  if (is_among(charset, "windows-1252|cp1252|iso-8859-1|latin1|latin-1") ||
+      ((charset.empty() || is_among(charset, "utf-8|us-ascii")) && looks_western(*bytes)))
+    return from_windows_1252(*bytes);
+  throw http_error(400, "an attached text file is not in UTF-8; save it as UTF-8");
 }
 
 /// Reads data that has no `data:` prefix, and so may be base64 or plain text. A short word or number can be
@@ -89,7 +124,8 @@ std::optional<std::string> text_of_bare_data(std::string_view data) {
 }  // namespace
 
 std::optional<std::string> text_of_attachment(std::string_view data) {
-  return data.starts_with("data:") ? text_of_file(from_data_url(data)) : text_of_bare_data(data);
+  return data.starts_with("data:") ? text_of_file(from_data_url(data), charset_of(data))
+                                   : text_of_bare_data(data);
 }
 
 }  // namespace strata::detail::serve

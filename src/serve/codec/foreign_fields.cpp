@@ -22,8 +22,8 @@ struct ignorable_fields {
 
 constexpr auto ignorable = std::to_array<ignorable_fields>({
     {"mirostat top_a top_n_sigma dynatemp_range smoothing_factor min_keep min_tokens n_keep n_discard "
-     "n_indent n_cache_reuse t_max_prompt_ms repetition_penalty_range "
-     "t_max_predict_ms no_repeat_ngram_size epsilon_cutoff eta_cutoff penalty_alpha",
+     "n_indent n_cache_reuse t_max_prompt_ms t_max_predict_ms repetition_penalty_range "
+     "no_repeat_ngram_size epsilon_cutoff eta_cutoff penalty_alpha",
      "0"},
     {"tfs_z best_of length_penalty guidance_scale num_beams typical rep_pen", "1"},
     {"adaptive_target id_slot", "-1"},
