@@ -16,8 +16,6 @@ target_link_libraries(strata_serve_api PUBLIC strata_serve strata_hub strata PRI
 target_compile_options(strata_serve_api PRIVATE -O1)
 
 set_source_files_properties(version.cpp PROPERTIES COMPILE_DEFINITIONS STRATA_VERSION="${PROJECT_VERSION}")
-# The short private names in its table would shadow other files' variables.
-set_source_files_properties(request_defaults.cpp PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
 
 # The parts of the OpenAPI document, as string literals.
 block()

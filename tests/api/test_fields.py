@@ -157,6 +157,34 @@ class Fields(ApiTest):
             self.assertLessEqual(entry.logprob, best[0])
             self.assertLess(sum(map(math.exp, best)), 1)
 
+    @for_each_api(Chat, Responses)
+    def test_log_probabilities_leave_out_markup_calls_and_stop_strings(self, api):
+        call, is_chat = written_call("f", n=1), isinstance(api, Chat)
+        for script in (
+            "A é🦀 <tool B",
+            f"A\n\n{call}",
+            f"{call}\nl",
+            f"A\n{call}\na\n{call}",
+            "QQ 🦀QZX c",
+            call,
+        ):
+            self.server.script(THOUGHT + script)
+            extra = {"top_logprobs": 1, "stop": "QZX"}
+            body = api.body(HELLO, tools={"f": schema_of(n="integer")}) | {"extra_body": extra}
+            reply = (api.stream if api.streams else api.create)(body)
+            if is_chat:
+                text, scores = reply.choices[0].message.content or "", reply.choices[0].logprobs
+                entries = scores.content if scores else []
+            else:
+                parts = [item.content[0] for item in reply.output if item.type == "message"]
+                text, entries = reply.output_text, [entry for part in parts for entry in part.logprobs]
+            self.assertEqual(bytes(byte for entry in entries for byte in entry.bytes).decode(), text, script)
+
+    def test_a_piece_that_is_not_whole_utf_8_is_a_list_of_bytes(self):
+        tokens = self.server.post("/tokenize", {"content": "a🦀", "with_pieces": True}).json["tokens"]
+        first, *rest = (token["piece"] for token in tokens)
+        self.assertEqual((first, bytes(byte for piece in rest for byte in piece).decode()), ("a", "🦀"))
+
     def test_progress_and_timings(self):
         tokens = self.server.script(THOUGHT + "Hi")
         body = self.apis[0].body([("user", "Progress " * 20)]) | {"stream": True, "return_progress": True}

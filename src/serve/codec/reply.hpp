@@ -33,8 +33,8 @@ enum class ending { stop, stop_string, calls, length };
 struct reply {
   int index = 0;  ///< Its position among the replies to the request.
   std::vector<reply_part> parts;
-  /// The log probabilities of the tokens outside the thinking, if the request asked for them. If it
-  /// asked for the prompt's too, those come first, and the very first is a NaN.
+  /// The log probabilities of the answer's tokens, or of every token of a raw completion, if the request
+  /// asked for them. If it asked for the prompt's too, those come first, and the very first is a NaN.
   std::vector<token_choice> scores;
   std::vector<token_id> generated{};
   reuse_report reuse;

@@ -8,6 +8,7 @@
 #include <mutex>
 #include <utility>
 
+#include "codec/answer_scores.hpp"
 #include "strata/core/stopwatch.hpp"
 #include "strata/serve/http/handler.hpp"
 #include "strata/text/reply_parser.hpp"
@@ -33,7 +34,9 @@ class reply_builder final : public job_listener {
         parser_(vocabulary, plan.replies[index].rules),
         scores_(plan.replies[index].work.log_probabilities.has_value()),
         place_(plan.replies[index].place),
-        prompts_(plan.prompts) {}
+        prompts_(plan.prompts) {
+    if (scores_ && prompts_) answer_scores_.emplace(vocabulary);
+  }
 
   /// Takes the log probabilities of the job's prompt, and then of every generated token, even a stop token:
   /// lm-eval drops the last entry of a one-token reply, and would otherwise lose the prompt's last token.
@@ -66,8 +69,10 @@ class reply_builder final : public job_listener {
         stopped_ ? std::vector<reply_piece>() : parser_.push(chosen.token);
     const std::lock_guard lock(to_->mutex);
     reply_.generated.push_back(chosen.token);
-    if (scores_ && parser_.thinking_tokens() == thought)
-      reply_.scores.push_back({chosen, {best.begin(), best.end()}});
+    if (scores_ && parser_.thinking_tokens() == thought) {
+      token_choice score{chosen, {best.begin(), best.end()}};
+      answer_scores_ ? answer_scores_->push(std::move(score)) : reply_.scores.push_back(std::move(score));
+    }
     for (const reply_piece& piece : pieces) add(piece);
     return !stopped_ && parser_.ended() == early_end::none;
   }
@@ -132,7 +137,6 @@ class reply_builder final : public job_listener {
         return cut_call(at_limit);
       case reply_piece::kind::call_ended:
         release_call();
-        reply_.parts.back().end_score = reply_.scores.size();
         return end_part();
     }
   }
@@ -167,6 +171,7 @@ class reply_builder final : public job_listener {
   void write(reply_part::kind what, const std::string& text) {
     if (!in_part_ || reply_.parts.back().what != what) begin_part({what});
     reply_.parts.back().text += text;
+    if (answer_scores_ && what == reply_part::kind::text) answer_scores_->take(text, reply_.scores);
     reply_.parts.back().end_score = reply_.scores.size();
     to_->on_part_grew(reply_, text);
   }
@@ -187,6 +192,7 @@ class reply_builder final : public job_listener {
   reply& reply_;
   reply_parser parser_;
   bool scores_;
+  std::optional<answer_scores> answer_scores_;  ///< Unset for a raw completion, which reports every token.
   std::optional<chat::reply_place> place_;
   std::shared_ptr<chat::prompt_builder> prompts_;
   stopwatch prefill_clock_;

@@ -27,7 +27,11 @@ void post_tokenize(const job_builder& builder, const http_request& request, resp
     if (!with_pieces) return (*kept)[index];
     json token;
     token["id"] = (*kept)[index];
-    token["piece"] = vocabulary.piece((*kept)[index]);
+    // Decoding changes a piece only if it is not whole UTF-8, which a JSON string cannot hold.
+    const std::string_view piece = vocabulary.piece((*kept)[index]);
+    token["piece"] = vocabulary.decode(std::span(*kept).subspan(index, 1)) == piece
+                         ? json(piece)
+                         : json(std::vector<unsigned char>(piece.begin(), piece.end()));
     return token;
   });
   out->send(lists.expand(json_response({{"tokens", std::move(tokens)}, {"count", count}})));
