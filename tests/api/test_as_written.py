@@ -2,7 +2,7 @@
 
 import json
 
-from dialects import HELLO, ApiTest, Messages, Responses, for_each_api, schema_of
+from dialects import HELLO, ApiTest, Chat, Messages, Responses, for_each_api, schema_of
 from harness import THOUGHT, Server, chat, written_call
 
 SHELL = {"shell": schema_of(command="string", tags="array")}
@@ -91,11 +91,69 @@ class AsWritten(ApiTest):
         self.assertTrue(self.last_job()["prompt"].endswith("assistant\n<think>\nFirst I"))
         self.assertEqual((answer.thinking, answer.text), (" add.", "Four"))
 
+    @for_each_api(streams=[False])
+    def test_a_constraint_goes_on_from_the_begun_answer(self, api):
+        choice = {"extra": {"guided_choice": ["yes", "no"]}}
+        schema = {"schema": schema_of(ripe="boolean")}
+        for begun, how, script, text in [
+            ("y", choice, "yes", "es"),
+            ("<think>\n\n</think>\n\nn", choice, "no", "o"),
+            ("Answer: ", choice, "no", "no"),
+            ('{"ripe": tr', schema, "ue}", "ue}"),
+            ("<think>\n\n</think>\n\n", schema, '{"ripe": true}', '{"ripe": true}'),
+            ("<think>\nFirst", schema, THOUGHT + '{"ripe": true}', '{"ripe": true}'),
+        ]:
+            self.assertEqual(self.ask(api, script, [*HELLO, ("assistant", begun)], **how).text, text, begun)
+
+    @for_each_api(streams=[False])
+    def test_a_request_may_ask_for_a_new_turn(self, api):
+        for fields in {"add_generation_prompt": True}, {"continue_final_message": False}:
+            self.ask(api, THOUGHT + "Two", [*HELLO, ("assistant", "One")], extra=fields)
+            self.assertIn("One<|im_end|>", self.last_job()["prompt"])
+
+    @for_each_api(Responses)
+    def test_an_item_that_was_cut_is_incomplete_and_is_continued(self, api):
+        self.server.script(THOUGHT + "The quick brown fox jumps over the lazy dog. " * 3)
+        body = api.body(HELLO, limit=30)
+        output = (api.stream if api.streams else api.create)(body).output
+        self.assertEqual([item.status for item in output], ["completed", "incomplete"])
+        api.create(body | {"input": body["input"] + [item.to_dict() for item in output]})
+        self.assertTrue(self.last_job()["prompt"].endswith(output[1].content[0].text))
+
     def test_a_name_reaches_the_template(self):
         template = self.server.folder / "names.jinja"
         template.write_text("{% for m in messages %}{{ m.name }}: {{ m.content }}{% endfor %}")
-        body = chat("Hi", max_tokens=1)
-        body["messages"][0]["name"] = "ann"
+        turns = [{"role": "user", "content": "Hi", "name": "ann"}]
         with Server("--chat-template", template) as server:
-            server.post("/v1/chat/completions", body)
-            self.assertEqual(server.jobs()[-1]["prompt"], "ann: Hi")
+            for kind in Chat, Responses, Messages:
+                server.post(kind.path, {kind.turns_field: turns, "max_tokens": 1})
+                self.assertEqual(server.jobs()[-1]["prompt"], "ann: Hi")
+
+    def test_a_message_s_other_fields_reach_the_template(self):
+        details = [{"type": "reasoning.text", "text": "Mark"}, {"type": "reasoning.encrypted", "data": "x"}]
+        thought = "<think>\nMark\n</think>"
+        for fields, shown, remark in [
+            ({"refusal": "Mark"}, "Mark<|im_end|>", ""),
+            ({"thinking": "Mark"}, thought, ""),
+            ({"reasoning_content": "", "reasoning": "Mark"}, thought, ""),
+            ({"reasoning": "Mark", "reasoning_details": details}, thought, ""),
+            ({"reasoning_details": details}, thought, "1 unknown part omitted"),
+            ({"content": [{"type": "thinking", "thinking": "Mark"}]}, thought, ""),
+        ]:
+            body = chat("Hi", None, "More")
+            body["messages"][1] |= fields
+            self.server.post(Chat.path, body)
+            self.assertIn(shown, self.last_job()["prompt"])
+            self.assertEqual(self.server.records()[0]["remark"], remark)
+
+    def test_a_tool_s_examples_reach_the_template(self):
+        tool = {"name": "shell", "input_schema": SHELL["shell"], "input_examples": [{"command": "uptime"}]}
+        self.server.post(Messages.path, chat("Hi", tools=[tool]))
+        self.assertIn("uptime", self.last_job()["prompt"])
+
+    def test_top_logprobs_alone_asks_for_log_probabilities(self):
+        self.server.script("A")
+        (entry,) = self.server.post(Chat.path, chat("Hi", top_logprobs=2)).json["choices"][0]["logprobs"][
+            "content"
+        ]
+        self.assertEqual((entry["token"], len(entry["top_logprobs"])), ("A", 2))

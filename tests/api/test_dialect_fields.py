@@ -4,7 +4,7 @@ import base64
 import json
 
 from dialects import HELLO, ApiTest, Chat, Messages, Responses, for_each_api
-from harness import THOUGHT
+from harness import THOUGHT, Server, chat, written_call
 
 
 class Thinking(ApiTest):
@@ -23,6 +23,14 @@ class Thinking(ApiTest):
             {"reasoning": {"effort": "none"}},
             {"chat_template_kwargs": {"thinking": False}},
             {"chat_template_kwargs": {"thinking_budget": 0}},
+            {"chat_template_kwargs": {"enable_thinking": 0}},
+            {"chat_template_kwargs": {"thinking": "false"}},
+            {"enable_thinking": 0},
+            {"reasoning": False},
+            {"thinking": {"enabled": False}},
+            {"thinking": {"type": "off"}},
+            {"reasoning_effort": "off"},
+            {"reasoning_effort": "none", "thinking_budget_tokens": 100},
         ]:
             answer = self.ask(api, "Hi", extra=fields)
             self.assertEqual((answer.thinking, answer.text), ("", "Hi"), fields)
@@ -32,6 +40,31 @@ class Thinking(ApiTest):
     def test_a_default_of_0_and_a_request_for_minus_1_are_no_limit(self, api):
         for fields in {}, {"thinking_budget_tokens": -1}:
             self.assertEqual(self.ask(api, THOUGHT + "Hi", extra=fields).thinking.strip(), "Hm.")
+
+    def test_a_request_s_controls_come_before_the_defaults(self):
+        template = self.server.folder / "controls.jinja"
+        template.write_text("{{ enable_thinking }},{{ reasoning_effort }},{{ thinking }}")
+        low, off = {"reasoning_effort": "low"}, {"enable_thinking": False}
+        with Server("--chat-template", template) as server:
+            for variables, defaults, fields, prompt in [
+                (low, {}, {}, "True,low,"),
+                (low, {}, {"reasoning_effort": "high"}, "True,high,"),
+                ({"reasoning_effort": "none"}, {}, {}, "False,,"),
+                (off, low, {}, "False,low,"),
+                (off, {}, {"reasoning": {"max_tokens": 100}}, "True,,"),
+                ({"thinking": False}, {}, {}, "False,,False"),
+                ({"thinking": False}, {}, {"think": True}, "True,,True"),
+                ({}, {}, {"thinking_budget_tokens": 100}, "True,,"),
+                ({}, {"reasoning_budget_tokens": 100}, {}, ",,"),
+                ({}, {"reasoning_effort": "off"}, {}, "False,,"),
+                *(({}, low, {"reasoning_effort": word}, "True,low,") for word in ("default", "auto", "")),
+            ]:
+                settings = dict.fromkeys(["reasoning_effort", "reasoning_budget_tokens"]) | defaults
+                server.post("/settings", settings | {"chat_template_kwargs": variables})
+                server.post(Chat.path, {"messages": chat("Hi")["messages"], "max_tokens": 1} | fields)
+                self.assertEqual(server.jobs()[-1]["prompt"], prompt, (variables, defaults, fields))
+            bad = {"chat_template_kwargs": {"reasoning_effort": "very"}}
+            self.assertEqual(server.post("/settings", bad).status, 400)
 
     @for_each_api()
     def test_a_short_reply_has_room_for_its_answer(self, api):
@@ -56,6 +89,7 @@ class Spellings(ApiTest):
         for theirs, ours in [
             ({"system": "Be brief."}, {"messages": [system, hello]}),
             ({"max_new_tokens": 3}, {"max_tokens": 3}),
+            ({"max_tokens": 500, "max_completion_tokens": 3}, {"max_tokens": 3}),
         ]:
             self.assertEqual(outcome(theirs), outcome(ours))
             self.assertNotEqual(outcome(theirs), outcome({}))
@@ -91,13 +125,21 @@ class Parts(ApiTest):
                 self.assertIn(shown, self.last_job()["prompt"])
                 self.assertEqual(self.server.records()[0]["remark"], "1 file omitted" * (shown == note))
 
-    def test_a_text_file_in_a_legacy_encoding_is_refused(self):
-        for text, encoding in ("café;7 €;naïve\n", "cp1252"), ("日本語のメモ\n", "shift_jis"):
-            digits = base64.b64encode(text.encode(encoding) * 9).decode()
-            for data in digits, "data:text/csv;base64," + digits:
-                part = {"type": "file", "file": {"file_data": data}}
-                reply = self.server.post(Chat.path, {"messages": [{"role": "user", "content": [part]}]})
-                self.assertEqual(reply.status, 400)
+    def test_a_text_file_in_windows_1252_is_shown_and_in_another_legacy_encoding_refused(self):
+        for text, encoding, parameter, is_shown in [
+            ("café;7 €;naïve “ação” Ÿ", "cp1252", "", True),
+            ("Größe", "cp1252", ";charset=utf-8", True),
+            ("ééé", "cp1252", ";charset=ISO-8859-1", True),
+            ("日本語のメモ", "shift_jis", "", False),
+            ("Привет, мир", "cp1251", "", False),
+            ("Łódka", "cp1250", ";charset=windows-1250", False),
+            ("caf\xc3\xa9, caf\xc3", "latin-1", "", False),  # UTF-8 that was cut off.
+        ]:
+            data = f"data:text/csv{parameter};base64," + base64.b64encode(text.encode(encoding)).decode()
+            reply = self.server.post(Chat.path, chat([{"type": "file", "file": {"file_data": data}}]))
+            if is_shown:
+                self.assertIn(text, self.last_job()["prompt"])
+            else:
                 self.assertIn("save it as UTF-8", reply.json["error"]["message"])
 
     @for_each_api(Responses)
@@ -108,13 +150,13 @@ class Parts(ApiTest):
         ]:
             best = fields.get("top_logprobs", 0)
             self.server.script(text)
-            chat = {
+            asked = {
                 "messages": [{"role": "user", "content": "Hello"}],
                 "logprobs": True,
                 "top_logprobs": best,
             }
             same = {"reasoning_effort": "none", "cache_salt": f"{api} {text}"}
-            expected = self.server.post(Chat.path, chat | same).json["choices"][0]["logprobs"]["content"]
+            expected = self.server.post(Chat.path, asked | same).json["choices"][0]["logprobs"]["content"]
             self.server.script(text)
             body = api.body(HELLO, effort="none") | fields | {"extra_body": {"cache_salt": f"{text} {api}"}}
             reply = (api.stream if api.streams else api.create)(body)
@@ -163,3 +205,41 @@ class Usage(ApiTest):
         self.assertEqual([event["type"] for event in early], ["message_start", "ping"])
         self.server.resume()
         self.assertEqual(self.counts([*early, *lines]), [0, last])
+
+
+class Tools(ApiTest):
+    def test_a_choice_of_a_hosted_tool_is_no_error(self):
+        search, named = {"type": "web_search"}, {"type": "web_search_20250305", "name": "web_search"}
+        for kind, tool, choice in [
+            (Messages, named, {"type": "tool", "name": "web_search"}),
+            (Messages, named, {"type": "any"}),
+            (Chat, search, search),
+            (Chat, search, "required"),
+            (Chat, named, {"type": "function", "function": {"name": "web_search"}}),
+            (Responses, search, "required"),
+            (Responses, search, {"type": "allowed_tools", "mode": "required", "tools": [search]}),
+        ]:
+            body = {kind.turns_field: chat("Hi")["messages"], "tools": [tool], "tool_choice": choice}
+            self.assertEqual(self.server.post(kind.path, body | {"max_tokens": 1}).status, 200, body)
+            self.assertEqual(self.server.records()[0]["remark"], "1 hosted tool omitted")
+        mistaken = chat("Hi", tools=[named], tool_choice={"type": "tool", "name": "other"})
+        self.assertEqual(self.server.post(Messages.path, mistaken).status, 400)
+
+    def test_chat_has_custom_tools(self):
+        grammar = {"type": "grammar", "grammar": {"syntax": "regex", "definition": r"\d\+\d"}}
+        tool = {"type": "custom", "custom": {"name": "add", "format": grammar}}
+        choice = {"type": "custom", "custom": {"name": "add"}}
+        body = chat("Hi", tools=[tool], tool_choice=choice, max_tokens=200)
+        self.server.script(written_call("add", input="1+2"))
+        message = self.apis[0].create(body).choices[0].message
+        (call,) = message.tool_calls
+        self.assertEqual((call.type, call.custom.name, call.custom.input), ("custom", "add", "1+2"))
+
+        self.server.script(written_call("add", input="1+x"))
+        events = self.server.post(Chat.path, body | {"stream": True, "parallel_tool_calls": False}).events
+        calls = [call for event in events for call in event["choices"][0]["delta"].get("tool_calls", [])]
+        self.assertRegex("".join(call["custom"]["input"] for call in calls), r"^1\+\d$")
+
+        body["messages"] += [message.to_dict(), {"role": "tool", "tool_call_id": call.id, "content": "3"}]
+        self.server.post(Chat.path, body | {"max_tokens": 1, "cache_salt": "no reply is cached"})
+        self.assertIn(written_call("add", input="1+2"), self.last_job()["prompt"])

@@ -11,7 +11,7 @@ import sys
 import unittest
 from pathlib import Path
 
-from program import MODELS, ROOT, TINY, CliCase, run
+from program import MODELS, PROGRAM, ROOT, TINY, CliCase, run
 
 sys.path.insert(0, str(Path(__file__).parents[1] / "support"))
 from gguf_file import rename_tokens, string_value, uint32_value, write_gguf
@@ -246,6 +246,22 @@ class Cli(CliCase):
         self.assertGreater(turns[1]["reused_tokens"], 0)
         self.assertEqual(third, first)
 
+    def test_chat_reads_piped_utf_16(self):
+        def replies(encoding):
+            words = PROGRAM, "chat", TINY, "--json", "--max-new", "4", "--temperature", "0", "--threads", "1"
+            typed = "\ufeffcafé 上\r\ntwo\r\n".encode(encoding)
+            done = subprocess.run(
+                [*words, "--device", "cpu", "--expert-profile", "none"],
+                input=typed,
+                capture_output=True,
+                check=True,
+            )
+            return [json.loads(line)["tokens"] for line in done.stdout.splitlines()]
+
+        self.assertEqual(len(replies("utf-8")), 2)
+        for encoding in "utf-16-le", "utf-16-be":
+            self.assertEqual(replies(encoding), replies("utf-8"))
+
     def test_chat_prefills_nothing_twice_for_a_model_with_recurrent_state(self):
         model = MODELS / "qwen4exp.gguf"
         if self.result("plan", model)["bytes"]["available_ram"] < 3 << 30:
@@ -344,6 +360,45 @@ class Cli(CliCase):
         shutil.copy(MODELS / "qwen4exp.gguf", self.folder / "install/Strata-data/models/modèle Q2_0.gguf")
         plan = self.result("plan", "--config", config, env={"STRATA_EXPERT_CACHE": "8"})
         self.assertEqual((plan["context"], plan["cache_slots"]), (1024, 8))
+
+    def test_a_config_sets_the_same_defaults_as_for_the_server(self):
+        (self.folder / "t.jinja").write_text("{{ enable_thinking }},{{ reasoning_effort }},{{ word }}<think>")
+        (letter,) = self.result("tokenize", TINY, "--prompt", "a")["tokens"]
+        config = self.folder / "config.json"
+        common = {"chat_template": "t.jinja", "max_tokens": 40, "temperature": 0}
+
+        def reply(keys, *words):
+            config.write_text(json.dumps(common | keys))
+            done = run("generate", TINY, "--config", config, "--prompt", "Hi", "--json", *words)
+            self.assertNotIn("unknown", done.stderr)
+            return json.loads(done.stdout)
+
+        for keys, prompt in [
+            ({"reasoning_effort": "low"}, "True,low,<think>"),
+            ({"chat_template_kwargs": {"reasoning_effort": "high", "word": "w"}}, "True,high,w<think>"),
+        ]:
+            raw = self.result(
+                "generate", TINY, "--raw", "--prompt", prompt, "--max-new", 9, "--temperature", 0
+            )
+            self.assertEqual(reply(keys)["tokens"][:9], raw["tokens"])
+
+        common["logit_bias"] = f"{letter}:100"
+        for keys, thought in [
+            ({}, 20),
+            ({"reasoning_budget_tokens": 3}, 3),
+            ({"thinking_budget_tokens": 4}, 4),
+            ({"reasoning_budget_tokens": 0}, 20),
+            ({"reasoning_effort": "none"}, 0),
+            ({"chat_template_kwargs": {"enable_thinking": False}}, 0),
+        ]:
+            self.assertEqual(reply(keys)["text"].split("</think>")[0].strip(), "a" * thought, keys)
+        self.assertEqual([len(reply({}, *words)["tokens"]) for words in ([], ["--max-new", 5])], [40, 5])
+        self.assertGreater(len(reply({"max_tokens": 0}, "--max-context", 99)["tokens"]), 40)
+
+    def test_a_key_for_another_command_draws_no_warning(self):
+        config = self.folder / "config.json"
+        config.write_text('{"reasoning_effort": "low", "chat_template": "t.jinja"}')
+        self.assertNotIn("unknown", run("plan", TINY, "--config", config).stderr)
 
     def test_a_config_may_list_biases(self):
         config = self.folder / "biases.json"

@@ -31,12 +31,11 @@ void read_message(parsed_request& asked, const field& given) {
       messages.push_back(result_in(block, asked));
     } else if (is_reply && type.is("tool_use")) {
       turn.calls.push_back({block["id"].text_or(""), block["name"].text(), arguments_in(block["input"])});
-    } else if (is_reply && type.is("thinking")) {
-      chat::append_line(turn.reasoning, block["thinking"].text_or(""));
     } else {
       asked.append_part(turn, block);
     }
   }
+  asked.read_details(turn, given);
   if (is_reply || messages.size() == before || !turn.text.empty() || !turn.pictures.empty())
     messages.push_back(std::move(turn));
 }
@@ -53,7 +52,7 @@ void read_tools(parsed_request& asked, const field& tools, const field& choice) 
       asked.add_tool(parsed_request::tool_in(tool, "input_schema"), tool["strict"].flag().value_or(false),
                      !(defers && tool["defer_loading"].flag().value_or(false)));
     } else {
-      asked.omit("hosted tool");
+      asked.omit_hosted_tool(tool);
     }
   }
   if (choice["type"].is("tool")) {
@@ -70,13 +69,12 @@ parsed_request request_in(const http_request& request, const field& body, const 
   asked.add_system(body["system"]);
   if (!body["messages"]) body["messages"].refuse("a list");
   for (const field& given : body["messages"].items()) read_message(asked, given);
-  asked.talk.continues = true;
+  asked.talk.continues = continues_in(body);
   asked.rules.stop_strings = stop_strings_in(body["stop_sequences"]);
 
   const field format = body["output_config"]["format"].otherwise(body["output_format"]);
   asked.set_answer_format(body, format, format);
-  asked.effort = body["output_config"]["effort"].otherwise(asked.effort);
-  if (!asked.thinking && defaults["anthropic_thinking"].is("on_request")) asked.thinking = false;
+  if (!asked.thinking.is_on && defaults["anthropic_thinking"].is("on_request")) asked.thinking.is_on = false;
   return asked;
 }
 

@@ -15,7 +15,6 @@
 #include "strata/core/parse.hpp"
 #include "strata/core/strings.hpp"
 #include "strata/core/wording.hpp"
-#include "strata/serve/request_defaults.hpp"
 
 namespace strata::detail::serve {
 namespace {
@@ -36,40 +35,12 @@ bool is_picture_url(const field& data) {
 }  // namespace
 
 parsed_request::parsed_request(const http_request& request, const field& body)
-    : owner(owner_in(request, body)), ignored_(ignored_fields(request.path, body)) {
+    : owner(owner_in(request, body)),
+      thinking(thinking_in(body)),
+      ignored_(ignored_fields(request.path, body)) {
   refuse_unsupported(body);
-  read_thinking(body);
   read_answer_constraint(rules, body);
   if (rules.answer) show_schema(*rules.answer);
-}
-
-/// Reads the fields that control thinking, as Anthropic, OpenRouter, Ollama and llama.cpp spell them. Clients
-/// use any of these spellings on any route.
-void parsed_request::read_thinking(const field& body) {
-  const auto member = [&](std::string_view object, std::string_view name) {
-    return body[object].is_object() ? body[object][name] : field();
-  };
-  const field in_template = member("chat_template_kwargs", "thinking");
-  if (in_template.value().is_boolean()) thinking = in_template.flag();
-  for (const field& given : {body["think"], body["thinking"], member("reasoning", "enabled")}) {
-    const std::string word = given.is_text() ? given.text() : "";
-    if (given.value().is_boolean() || is_among(word, "true|false|on|off")) {
-      thinking = given.flag();
-    } else if (is_among(word, "enabled|adaptive|disabled")) {
-      thinking = !given.is("disabled");
-    } else if (is_among(word, effort_names)) {
-      effort = given;
-    }
-  }
-  effort = member("reasoning", "effort").otherwise(effort);
-  if (const field type = member("thinking", "type")) thinking = type.text() != "disabled";
-  thinking_budget = member("thinking", "budget_tokens")
-                        .otherwise(member("reasoning", "max_tokens"))
-                        .otherwise(body["reasoning_budget"])
-                        .otherwise(request_defaults::given_in(body, "reasoning_budget_tokens"))
-                        .otherwise(member("chat_template_kwargs", "thinking_budget"));
-  // In a request, a budget of 0 turns thinking off. In the server's defaults it means no limit.
-  if (thinking_budget.integer() == 0) thinking = false;
 }
 
 void parsed_request::add_tool(chat::tool offered, bool strict, bool listed,
@@ -84,9 +55,17 @@ void parsed_request::add_tool(chat::tool offered, bool strict, bool listed,
   }
 }
 
+void parsed_request::omit_hosted_tool(const field& definition) {
+  omit("hosted tool");
+  hosted_.insert(definition["name"].is_text() ? definition["name"].text() : definition["type"].text());
+}
+
 chat::tool parsed_request::tool_in(const field& definition, std::string_view schema_key) {
   const field schema = definition[schema_key];
-  return {tool_name_in(definition["name"]), definition["description"].text_or(""),
+  std::string description = definition["description"].text_or("");
+  if (const field examples = definition["input_examples"]; !asks_nothing(examples))
+    chat::append_line(description, "Examples of its input: " + text_of(examples.value()));
+  return {tool_name_in(definition["name"]), std::move(description),
           schema ? schema.object_text() : R"({"type": "object", "properties": {}})"};
 }
 
@@ -117,6 +96,8 @@ void parsed_request::append_part(chat::message& turn, const field& part) {
     chat::append_text(turn, part["text"].text());
   } else if (type == "refusal") {
     chat::append_text(turn, part["refusal"].text());
+  } else if (turn.from == chat::role::assistant && is_among(type, "thinking|reasoning")) {
+    append_thinking(turn, part);
   } else if (type == "image" || type == "image_url" || type == "input_image" ||
              type == "computer_screenshot") {
     append_picture(turn, part, picture_file_of_part);
@@ -144,6 +125,30 @@ void parsed_request::append_part(chat::message& turn, const field& part) {
     omit("unknown part");
     // In a reply such a part is the trace of another server, and the model might imitate a note there.
     if (turn.from != chat::role::assistant) chat::append_text(turn, "[content omitted]");
+  }
+}
+
+void parsed_request::read_details(chat::message& turn, const field& given) {
+  turn.name = given["name"].text_or(turn.name);
+  if (turn.from != chat::role::assistant) return;
+  if (const std::string refusal = given["refusal"].text_or(""); refusal != turn.text)
+    chat::append_text(turn, refusal);
+  if (given["audio"]) omit("audio part");
+  // Clients often send the same thinking under several of these names.
+  for (const char* name :
+       {"reasoning_content", "reasoning", "thinking", "reasoning_details", "thinking_blocks"})
+    if (turn.reasoning.empty()) append_thinking(turn, given[name]);
+}
+
+/// Thinking comes as a string, as an object that holds it, or as a list of either.
+void parsed_request::append_thinking(chat::message& turn, const field& given) {
+  if (given.is_text()) return chat::append_line(turn.reasoning, given.text());
+  if (given.is_list()) {
+    for (const field& item : given.items()) append_thinking(turn, item);
+  } else if (given.is_object()) {
+    const field text = given["thinking"].otherwise(given["text"]).otherwise(given["summary"]);
+    if (!text) omit("unknown part");  // Such as encrypted thinking.
+    append_thinking(turn, text);
   }
 }
 
@@ -199,9 +204,16 @@ void parsed_request::choose_policy(const field& mode) {
   using enum call_policy;
   rules.calls =
       std::array{automatic, none, required, required}[mode.choice("auto|none|required|any").value_or(0)];
+  drop_hosted_choice();
+}
+
+void parsed_request::drop_hosted_choice() {
+  if (rules.calls == call_policy::required && rules.tools.empty() && !hosted_.empty())
+    rules.calls = call_policy::automatic;
 }
 
 void parsed_request::choose_tool(std::string name) {
+  if (hosted_.contains(name) && !unseen_.contains(name)) return;
   rules.calls = call_policy::required;
   rules.only_tool = std::move(name);
 }
@@ -210,6 +222,7 @@ void parsed_request::allow_only(const std::vector<std::string>& names) {
   const std::set<std::string_view> allowed(names.begin(), names.end());
   rules.forbids_other_tools =
       std::erase_if(rules.tools, [&](const callable_tool& tool) { return !allowed.contains(tool.name); }) > 0;
+  drop_hosted_choice();
 }
 
 void parsed_request::set_answer_format(const field& body, const field& format, const field& details) {
@@ -249,6 +262,11 @@ chat::role role_in(const field& role) {
   const std::optional<int> index = role.choice(names);
   if (!index) role.refuse(fmt::format("one of {}", names));
   return std::array{system, system, user, assistant, tool, tool}[*index];
+}
+
+bool continues_in(const field& body, bool usual) {
+  return body["continue_final_message"].flag().value_or(usual &&
+                                                        body["add_generation_prompt"].flag() != true);
 }
 
 const std::string& tool_name_in(const field& name) {

@@ -1,10 +1,10 @@
 #pragma once
 
 #include <map>
+#include <set>
 
 #include "codec/ownership.hpp"
-#include "strata/chat/conversation.hpp"
-#include "strata/text/reply_rules.hpp"
+#include "strata/serve/thinking.hpp"
 
 namespace strata::detail::serve {
 
@@ -21,9 +21,7 @@ class parsed_request {
   std::vector<std::uint64_t> included;
   chat::conversation talk;
   reply_rules rules;  ///< The callable tools, the tool choice, the answer's format and the stop strings.
-  /// Thinking settings from an API's own fields. They take precedence over the common settings.
-  std::optional<bool> thinking;
-  field effort, thinking_budget;
+  thinking_controls thinking;
   std::optional<int> log_probabilities;
   /// Whether the prompt's tokens get log probabilities too.
   bool scores_prompt = false;
@@ -33,6 +31,9 @@ class parsed_request {
   /// Adds a tool, unless there is one of that name already. A tool that is not `listed` stays out of the
   /// prompt until a message refers to it.
   void add_tool(chat::tool offered, bool strict, bool listed = true, std::optional<input_grammar> input = {});
+  /// Leaves out a tool that the API's owner would run, such as a web search. A tool choice that only such a
+  /// tool could meet lets the model answer as it likes.
+  void omit_hosted_tool(const field& definition);
   /// Parses a tool from an object with a name, a description, and a schema under `schema_key`.
   static chat::tool tool_in(const field& definition, std::string_view schema_key);
 
@@ -45,6 +46,8 @@ class parsed_request {
   chat::message message_with(chat::role from, const field& content);
   void append_content(chat::message& turn, const field& content);
   void append_part(chat::message& turn, const field& part);
+  /// Reads what a message has besides its content and its calls: its name, a refusal and its thinking.
+  void read_details(chat::message& turn, const field& given);
   /// Appends the picture whose file `read` finds in `given`. If that throws, `settle_pictures` reports it.
   void append_picture(chat::message& turn, const field& given, std::string (*read)(const field&));
 
@@ -70,8 +73,9 @@ class parsed_request {
   std::string remark() const;
 
  private:
-  void read_thinking(const field& body);
+  void drop_hosted_choice();
   void show_schema(const json_schema& schema);
+  void append_thinking(chat::message& turn, const field& given);
   void append_document(chat::message& turn, const field& part);
   void append_file(chat::message& turn, const field& data);
   std::string refer_to(const std::string& name);
@@ -79,6 +83,7 @@ class parsed_request {
   /// A deferred tool is left out of the prompt until a tool search finds it. This maps each tool's name to
   /// its definition while it is still left out, and otherwise to an empty string.
   std::map<std::string, std::string> unseen_;
+  std::set<std::string> hosted_;  ///< The names of the hosted tools.
   std::map<std::string_view, int> omissions_;
   std::string ignored_;
   std::string picture_problem_;  ///< Why the first picture that has no file has none.
@@ -86,6 +91,9 @@ class parsed_request {
 };
 
 chat::role role_in(const field& role);
+
+/// Whether a last message from the assistant is to be continued. It is `usual` unless the request says.
+bool continues_in(const field& body, bool usual = true);
 
 /// Reads the name of a tool or a namespace. Refuses a name that would break the markup of a tool call.
 const std::string& tool_name_in(const field& name);

@@ -7,7 +7,6 @@
 #include "codec/picture_parts.hpp"
 #include "http/origin.hpp"
 #include "openai/log_probabilities.hpp"
-#include "strata/core/parse.hpp"
 #include "strata/core/wording.hpp"
 
 namespace strata::detail::serve::ollama {
@@ -30,12 +29,12 @@ bool is_neutral_option(std::string_view name, const field& value, int context) {
 
 chat::message read_message(const field& given, parsed_request& asked) {
   chat::message turn = message_with_images(asked, role_in(given["role"]), given["content"], given["images"]);
+  asked.read_details(turn, given);
   if (turn.from == chat::role::tool) {
-    turn.name = given["tool_name"].otherwise(given["name"]).text_or("");
+    turn.name = given["tool_name"].text_or(turn.name);
     turn.call_id = given["tool_call_id"].text_or("");
   }
   if (turn.from != chat::role::assistant) return turn;
-  turn.reasoning = given["thinking"].text_or("");
   for (const field& call : given["tool_calls"].items()) {
     const field arguments = call["function"]["arguments"];
     turn.calls.push_back({call["id"].text_or(""), call["function"]["name"].text(),
@@ -86,10 +85,8 @@ void request_body::read_options(int context) {
 
 parsed_request request_body::parse() const {
   const request_body& body = *this;
-  const field think = common()["think"];
-  if (think && !think.value().is_boolean() && !(think.is_text() && is_among(think.text(), effort_names)))
-    think.refuse(fmt::format("true, false or one of {}", effort_names));
   parsed_request asked(request_, common());
+  if (!asked.thinking.is_on) effort_in(common()["think"]);  // Refuses what is neither a switch nor an effort.
   asked.rules.stop_strings = stop_strings_in(body["options"]["stop"]);
 
   if (const field format = body["format"]; format && !format.is("")) {
@@ -98,8 +95,7 @@ parsed_request request_body::parse() const {
     if (format.is_object()) wanted["schema"] = format.value();
     asked.set_answer_format(common(), field(wanted, "format"), field(wanted, "format"));
   }
-  const auto best = static_cast<int>(body["top_logprobs"].integer(0, most_log_probabilities).value_or(0));
-  if (body["logprobs"].flag().value_or(false)) asked.log_probabilities = best;
+  asked.log_probabilities = log_probabilities_in(body["logprobs"], body["top_logprobs"]);
   return asked;
 }
 
@@ -130,7 +126,7 @@ void read_conversation(parsed_request& asked, const request_body& body) {
   }
   for (const field& given : body["messages"].items())
     asked.talk.messages.push_back(read_message(given, asked));
-  asked.talk.continues = true;
+  asked.talk.continues = continues_in(body.common());
 }
 
 chat::message message_with_images(parsed_request& asked, chat::role from, const field& text,

@@ -8,6 +8,7 @@
 #include <set>
 
 #include "codec/endpoints.hpp"
+#include "openai/custom_tools.hpp"
 #include "openai/input_items.hpp"
 #include "openai/log_probabilities.hpp"
 #include "openai/responses_input.hpp"
@@ -150,7 +151,7 @@ std::pair<tool_identities, json> read_conversation(parsed_request& asked, const 
   }
   sources.erase("");
   inherit_labels(asked, stored, sources, std::move(conversations));
-  asked.talk.continues = body["continue_final_message"].flag().value_or(ends_unfinished(lists.back()));
+  asked.talk.continues = continues_in(body, ends_unfinished(lists.back()));
   read_response_tool_choice(asked, body["tool_choice"]);
   return {std::move(tools), std::move(lists.back())};
 }
@@ -196,6 +197,7 @@ json response_to(const field& body, const std::string& model) {
   for (const char* name : {"instructions", "max_output_tokens", "metadata", "previous_response_id",
                            "reasoning", "temperature", "text", "top_logprobs", "top_p"})
     response[name] = body[name].value();
+  if (!body["reasoning"].is_object()) response["reasoning"] = nullptr;
   return response;
 }
 
@@ -215,15 +217,6 @@ json content_of(const reply_part& part, json scores = json::array()) {
           {"text", part.text},
           {"annotations", json::array()},
           {"logprobs", std::move(scores)}};
-}
-
-/// The free text of a call to a custom tool. The model should pass it as "input", but a single string under
-/// another name is accepted too. Any other arguments are returned as their JSON.
-std::string custom_input_of(const reply_part& call) {
-  const json arguments = arguments_of(call);
-  if (arguments.empty()) return {};
-  const field input = arguments.size() == 1 ? field(arguments.front()) : field(arguments)["input"];
-  return input.is_text() ? input.text() : call.text;
 }
 
 class response_codec final : public reply_codec {
@@ -426,8 +419,6 @@ std::string id_in_path(const http_request& request) {
 }
 
 }  // namespace
-
-std::string custom_arguments(const std::string& input) { return text_of({{"input", input}}); }
 
 void post_response(const job_builder& builder, const response_store& all, const http_request& request,
                    responder_ref out) {
