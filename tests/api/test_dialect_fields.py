@@ -127,8 +127,8 @@ class Parts(ApiTest):
 
     def test_a_text_file_in_windows_1252_is_shown_and_in_another_legacy_encoding_refused(self):
         for text, encoding, parameter, is_shown in [
-            ("café;7 €;naïve “ação” Ÿ", "cp1252", "", True),
-            ("Größe", "cp1252", ";charset=utf-8", True),
+            ("café;7 €;naïve “ação” Ÿ", "cp1252", ";charset=windows-1252", True),
+            ("Łódka", "cp1250", "", False),
             ("ééé", "cp1252", ";charset=ISO-8859-1", True),
             ("日本語のメモ", "shift_jis", "", False),
             ("Привет, мир", "cp1251", "", False),

@@ -66,19 +66,6 @@ std::optional<std::string> decoded(const std::string& bytes) {
   }
 }
 
-/// In a Western language, bytes above ASCII come one or two at a time. Other scripts have long runs of them,
-/// and damaged UTF-8 has the pairs that begin with C2 or C3.
-bool looks_western(std::string_view bytes) {
-  std::size_t high = 0, odd = 0, run = 0;
-  for (unsigned char before = 0; const unsigned char byte : bytes) {
-    run = byte >= 0x80 ? run + 1 : 0;
-    high += run > 0;
-    odd += run > 2 || (run == 2 && byte < 0xC0 && (before == 0xC2 || before == 0xC3));
-    before = byte;
-  }
-  return odd * 5 <= high;
-}
-
 std::string from_windows_1252(std::string_view bytes) {
   // These are the bytes 80 to 9F. Every other byte is its own code point.
   constexpr std::u16string_view special = u"€\x81‚ƒ„…†‡ˆ‰Š‹Œ\x8DŽ\x8F\x90‘’“”•–—˜™š›œ\x9DžŸ";
@@ -101,10 +88,7 @@ std::optional<std::string> text_of_file(const std::optional<std::string>& bytes,
                                         std::string_view charset = {}) {
   if (!bytes || is_pdf(*bytes)) return std::nullopt;
   if (std::optional<std::string> text = decoded(*bytes); text || has_control_bytes(*bytes)) return text;
-  // Many clients call any text UTF-8 without looking at it.
-  if (is_among(charset, "windows-1252|cp1252|iso-8859-1|latin1|latin-1") ||
-      ((charset.empty() || is_among(charset, "utf-8|us-ascii")) && looks_western(*bytes)))
-    return from_windows_1252(*bytes);
+  if (is_among(charset, "windows-1252|cp1252|iso-8859-1|latin1|latin-1")) return from_windows_1252(*bytes);
   throw http_error(400, "an attached text file is not in UTF-8; save it as UTF-8");
 }
 
