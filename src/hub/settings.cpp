@@ -1,10 +1,12 @@
 #include "strata/hub/settings.hpp"
 
 #include <cstdlib>
-#include <fstream>
+#include <sstream>
 
+#include "strata/core/error.hpp"
 #include "strata/core/strings.hpp"
 #include "strata/core/wording.hpp"
+#include "strata/text/text_file.hpp"
 
 namespace strata::detail {
 namespace {
@@ -25,10 +27,13 @@ fs::path path_variable(const char* name, const fs::path& fallback) {
   return value.starts_with("~/") ? home / value.substr(2) : fs::path(value);
 }
 
-std::string first_word_of(const fs::path& path) {
+/// Empty if the file is missing or is not text, since only some downloads need a token.
+std::string first_word_of(const fs::path& path) try {
   std::string word;
-  std::ifstream(path) >> word;
+  std::istringstream(read_text_file(path)) >> word;
   return word;
+} catch (const error&) {
+  return {};
 }
 
 }  // namespace
@@ -38,7 +43,7 @@ hub_settings hub_settings::from_environment() {
   const std::string offline = lower_case(variable("HF_HUB_OFFLINE"));
   std::string endpoint(trimmed(variable("HF_ENDPOINT", "https://huggingface.co")));
   endpoint.erase(endpoint.find_last_not_of('/') + 1);
-  std::string token(trimmed(variable("HF_TOKEN")));
+  std::string token(trimmed(without_byte_order_mark(variable("HF_TOKEN"))));
   if (token.empty()) token = first_word_of(path_variable("HF_TOKEN_PATH", home / "token"));
   const fs::path certificates = path_variable(
       "SSL_CERT_FILE", path_variable("REQUESTS_CA_BUNDLE", path_variable("CURL_CA_BUNDLE", "")));
