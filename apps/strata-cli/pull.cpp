@@ -11,7 +11,7 @@ void run_pull(const arguments& args) {
   const std::filesystem::path model = detail::pull_model(args.model, progress_bar());
   const bool seeks_draft_layer = args.engine.window_rows > 1 && args.engine.draft_file.empty();
   const auto draft_layer =
-      seeks_draft_layer ? detail::find_draft_layer(model, progress_bar(), note) : std::nullopt;
+      seeks_draft_layer ? detail::pull_draft_layer(args.model, model, progress_bar(), note) : std::nullopt;
   const auto tower = args.engine.mmproj_file.empty()
                          ? detail::pull_projector(args.model, model, progress_bar(), note)
                          : std::nullopt;

@@ -23,6 +23,8 @@ fs::path model_in(const fs::path& folder) {
     if (role_of(name) == gguf_role::model) models.emplace(shard_name(name).sibling(1), entry.path());
   }
   if (problem) fail("cannot list {}: {}; check the permissions", folder.string(), problem.message());
+  if (models.size() > 1)
+    std::erase_if(models, [](const auto& model) { return is_draft_model(model.second); });
   if (models.empty()) fail("{} holds no GGUF model; give the folder or the file that does", folder.string());
   if (models.size() > 1)
     fail("{} holds {} models, such as {} and {}; give the path of one", folder.string(), models.size(),
@@ -66,6 +68,20 @@ void check_same_keys(const metadata& first, const metadata& later, metadata::ent
 std::string_view name_at(const tensor_info* tensor) { return tensor->name; }
 
 }  // namespace
+
+bool is_draft_model(const fs::path& path) try {
+  const model_file file = model_file::open(path);
+  const std::string_view kind = file.keys().text("general.architecture");
+  if (kind == "dflash" || kind == "dspark" || kind == "eagle3" || kind.ends_with("-assistant")) return true;
+  // An MTP layer in a file of its own has its model's architecture, but none of that model's layers.
+  const auto has = [&](std::string_view part) {
+    return std::ranges::any_of(file.tensors(),
+                               [&](const tensor_info& each) { return each.name.find(part) != part.npos; });
+  };
+  return has(".nextn.eh_proj.") && !has("blk.0.");
+} catch (const error&) {
+  return false;
+}
 
 model_file model_file::open(const fs::path& path) {
   std::error_code ignored;

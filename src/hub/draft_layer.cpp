@@ -2,8 +2,8 @@
 
 #include <algorithm>
 
-#include "repository.hpp"
 #include "strata/core/fail.hpp"
+#include "strata/hub/selection.hpp"
 #include "strata/model/description.hpp"
 
 namespace strata::detail {
@@ -29,13 +29,23 @@ bool is_for_other_architecture(const std::filesystem::path& path, const model_de
 
 }  // namespace
 
+std::string why_not_drafting(const std::filesystem::path& found, const error& problem) {
+  // An error's advice follows its last semicolon. Advice on the option is no use, as the user did not give
+  // it.
+  std::string_view cause = problem.what();
+  if (const std::size_t advice = cause.rfind("; ");
+      cause.find(option_name("draft_file"), advice) != cause.npos)
+    cause = cause.substr(0, advice);
+  return fmt::format("Not drafting with {}: {}", found.filename().string(), cause);
+}
+
 std::optional<std::filesystem::path> first_usable_draft_layer(
-    const std::filesystem::path& model, const model_description* described,
-    std::span<const std::filesystem::path> candidates, const std::function<void(std::string_view)>& warn) {
+    const draft_search& search, std::span<const std::filesystem::path> candidates, const log_callback& warn) {
   if (candidates.empty()) return std::nullopt;
   model_description trunk;
   try {
-    trunk = described != nullptr ? *described : describe_model(model, {.window_rows = 1});
+    trunk =
+        search.described != nullptr ? *search.described : describe_model(search.model, {.window_rows = 1});
   } catch (const error&) {
     return candidates.front();
   }
@@ -47,16 +57,42 @@ std::optional<std::filesystem::path> first_usable_draft_layer(
       describe_stage(trunk, options, 0, static_cast<int>(trunk.layers.size()));
       return candidate;
     } catch (const error& problem) {
-      if (warn) warn(fmt::format("Not drafting with {}: {}", candidate.filename().string(), problem.what()));
+      if (warn) warn(why_not_drafting(candidate, problem));
     }
   }
   return std::nullopt;
 }
 
-bool is_flash_next(const std::filesystem::path& model, const model_description* described) {
+std::optional<std::filesystem::path> download_draft_layer(const draft_search& search,
+                                                          const repository& remote,
+                                                          const progress_callback& progress,
+                                                          const log_callback& warn, fetch what) {
+  std::vector<gguf_offer> offers = offers_among(remote.paths(), gguf_role::draft_layer);
+  std::erase_if(offers, std::not_fn(&gguf_offer::complete));
+  std::ranges::stable_sort(offers, {}, [&](const gguf_offer& offer) {
+    return std::pair(!remote.is_downloaded(offer.paths), offer.paths.front() != sidecar);
+  });
+  for (const gguf_offer& offer : offers) {
+    std::filesystem::path header = offer.paths.front();
+    try {
+      header = remote.readable_headers(offer.paths) / header;
+    } catch (const error& problem) {
+      if (warn) warn(why_not_drafting(header, problem));
+      continue;
+    }
+    if (!first_usable_draft_layer(search, {&header, 1}, warn)) continue;
+    if (what == fetch::headers) return header;
+    remote.download(offer.paths, progress);
+    return remote.snapshot() / offer.paths.front();
+  }
+  return std::nullopt;
+}
+
+bool is_flash_next(const draft_search& search) {
   try {
-    const auto file = described != nullptr ? described->files.front()
-                                           : std::make_shared<const model_file>(model_file::open(model));
+    const auto file = search.described != nullptr
+                          ? search.described->files.front()
+                          : std::make_shared<const model_file>(model_file::open(search.model));
     const metadata& keys = file->keys();
     // The benchmark's synthetic stand-in model has the same shape but not the real weights, so exclude it.
     // A pruned model, such as ISTA-DASLab's Coder, has fewer than the original's 512 experts.

@@ -5,19 +5,28 @@
 
 #include <span>
 
+#include "repository.hpp"
 #include "strata/hub/resolve.hpp"
 
 namespace strata::detail {
 
-/// Returns the first of `candidates` that `model` can draft with, or simply the first if the model itself
+/// Returns the first of `candidates` that the model can draft with, or simply the first if the model itself
 /// cannot be read. `warn` is told why each earlier one is unusable, unless it is clearly another model's.
-/// Here and below, the model's header is read only if `described` is null.
 std::optional<std::filesystem::path> first_usable_draft_layer(
-    const std::filesystem::path& model, const model_description* described,
-    std::span<const std::filesystem::path> candidates, const std::function<void(std::string_view)>& warn);
+    const draft_search& search, std::span<const std::filesystem::path> candidates, const log_callback& warn);
 
-/// Whether `model` has the shape that the published layer was trained for. False if it cannot be read.
-bool is_flash_next(const std::filesystem::path& model, const model_description* described);
+/// Downloads the repository's first draft layer whose header fits the model, or with `fetch::headers` only
+/// that header.
+std::optional<std::filesystem::path> download_draft_layer(const draft_search& search,
+                                                          const repository& remote,
+                                                          const progress_callback& progress,
+                                                          const log_callback& warn, fetch what);
+
+/// Says why Strata passes over a draft layer that it found by itself.
+std::string why_not_drafting(const std::filesystem::path& found, const error& problem);
+
+/// Whether the model has the shape that the published layer was trained for. False if it cannot be read.
+bool is_flash_next(const draft_search& search);
 
 /// Returns the draft layer's file from the cache without contacting the hub, or else downloads it. Throws if
 /// that fails.

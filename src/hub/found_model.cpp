@@ -5,12 +5,14 @@
 #include <algorithm>
 
 #include "cache_names.hpp"
+#include "draft_layer.hpp"
 #include "strata/core/fail.hpp"
 #include "strata/core/sizes.hpp"
 #include "strata/core/wording.hpp"
 #include "strata/runtime/model_runner.hpp"
 #include "strata/runtime/sampling/default_sampling.hpp"
 #include "strata/text/text_file.hpp"
+#include "strata/text/tokenizer.hpp"
 
 namespace strata::detail {
 namespace {
@@ -25,17 +27,20 @@ void change_options(found_model& model, engine_options options) {
 
 /// Looks for a draft layer in a separate file, and uses it if it fits. A file that was merely found nearby
 /// may belong to another model, so a mismatch is not an error.
-void adopt_draft_layer(found_model& model, const hub_settings& hub, fetch what) {
-  const auto sidecar =
-      find_draft_layer(model.path, model.options.progress, model.log, hub, what, &model.description);
+void adopt_draft_layer(found_model& model, const draft_search& search, const hub_settings& hub, fetch what) {
+  const auto sidecar = find_draft_layer(search, model.options.progress, model.log, hub, what);
   if (!sidecar) return;
   engine_options options = model.options;
   options.draft_file = *sidecar;
+  const std::vector<std::string> earlier = model.description.warnings;
   try {
     change_options(model, std::move(options));
   } catch (const error& problem) {
-    model.log(fmt::format("Not drafting with {}: {}", sidecar->filename().string(), problem.what()));
+    model.log(why_not_drafting(*sidecar, problem));
   }
+  // The new description no longer says why the draft layer in the model's own file was passed over.
+  for (const std::string& warning : earlier)
+    if (std::ranges::count(model.description.warnings, warning) == 0) model.log("Warning: " + warning);
 }
 
 /// The default path of the expert profile, named after the model's file and its size. Empty for a model with
@@ -57,7 +62,10 @@ found_model::found_model(std::string_view spec, engine_options given, log_callba
   const bool seeks_projector = options.mmproj_file.empty();
   if (lower_case(options.mmproj_file.string()) == "none") options.mmproj_file.clear();
   description = describe_model(path, options);
-  if (options.window_rows > 1 && !description.drafter) adopt_draft_layer(*this, hub, what);
+  // A plan tokenizes nothing, but must not promise that a model will run if Strata lacks its tokenizer.
+  if (what == fetch::headers) const tokenizer vocabulary(keys());
+  if (options.window_rows > 1 && !description.drafter)
+    adopt_draft_layer(*this, {path, spec, asked_hub, &description}, hub, what);
   if (const auto tower = seeks_projector
                              ? find_projector(spec, description, asked_hub, options.progress, log, hub, what)
                              : std::nullopt) {

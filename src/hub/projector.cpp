@@ -128,9 +128,7 @@ std::optional<fs::path> download_projector(const model_description& model, const
   projector_trial trial(model);
   for (const std::string& path : likely_projectors(model, remote.paths())) {
     const std::vector<std::string> paths{path};
-    std::optional<fs::path> header = trial.check(path, [&] {
-      return (remote.is_downloaded(paths) ? remote.snapshot() : remote.download_headers(paths)) / path;
-    });
+    std::optional<fs::path> header = trial.check(path, [&] { return remote.readable_headers(paths) / path; });
     if (!header) continue;
     if (what == fetch::headers) return header;
     remote.download(paths, progress);

@@ -40,6 +40,11 @@ class repository {
   /// Fetches only the headers of the GGUFs at `paths`, and returns a folder that has a `header_only_copy` of
   /// each.
   std::filesystem::path download_headers(std::span<const std::string> paths) const;
+  /// Returns a folder in which the headers of `paths` can be read: the snapshot if it has the files, or else
+  /// the result of `download_headers`.
+  std::filesystem::path readable_headers(std::span<const std::string> paths) const {
+    return is_downloaded(paths) ? snapshot() : download_headers(paths);
+  }
 
  private:
   struct remote_file {

@@ -1,6 +1,7 @@
 #include "strata/hub/resolve.hpp"
 
 #include <algorithm>
+#include <map>
 
 #include "conversion.hpp"
 #include "draft_layer.hpp"
@@ -65,6 +66,13 @@ void require_runnable(const fs::path& model) {
   const tokenizer vocabulary(files.keys());
 }
 
+/// The models in `folder`, down to `depth`, among which to look for `quant`.
+std::vector<gguf_offer> models_under(const fs::path& folder, int depth, std::string_view quant) {
+  return without_draft_models(offers_among(files_under(folder, depth)), quant, [&](const gguf_offer& offer) {
+    return is_draft_model(folder / offer.paths.front());
+  });
+}
+
 /// A model named as hf:OWNER/REPO[:QUANT].
 class hub_model {
  public:
@@ -82,7 +90,7 @@ class hub_model {
 
   std::optional<fs::path> from_cache(matching how) const {
     for (const fs::path& snapshot : repository_cache(settings_.downloads, name_).snapshots()) {
-      const auto offers = offers_among(files_under(snapshot, max_folder_depth));
+      const auto offers = models_under(snapshot, max_folder_depth, quant_);
       const auto found = offers_matching(offers, quant_, how);
       if (found.size() == 1 && found.front().complete()) return snapshot / found.front().paths.front();
       if (offers.empty() && import_format(quant_) && holds_checkpoint(snapshot, how))
@@ -99,16 +107,48 @@ class hub_model {
       if (auto cached = from_cache(matching::loose)) return *cached;
       throw;
     }
-    const auto offers = offers_among(remote->paths());
+    std::map<std::string, fs::path> header_folders;
+    const auto headers_of = [&](const gguf_offer& offer) {
+      fs::path& folder = header_folders[offer.paths.front()];
+      if (folder.empty()) folder = remote->readable_headers(offer.paths);
+      return folder;
+    };
+    auto offers = offers_among(remote->paths());
+    if (offers.size() > 1) {
+      offers = without_draft_models(std::move(offers), quant_, [&](const gguf_offer& offer) {
+        try {
+          return is_draft_model(headers_of(offer) / offer.paths.front());
+        } catch (const error&) {
+          return false;  // If this one is chosen, its check or its download reports the fault.
+        }
+      });
+    }
     if (offers.empty()) return download_checkpoint(*remote);
     const gguf_offer chosen = choose_offer(offers, quant_, place_);
     if (what_ != fetch::anything && !remote->is_downloaded(chosen.paths)) {
-      const fs::path headers = remote->download_headers(chosen.paths);
+      const fs::path headers = headers_of(chosen);
       check_headers(headers, chosen.paths.front());
       if (what_ == fetch::headers) return headers / chosen.paths.front();
     }
     remote->download(chosen.paths, progress_);
     return remote->snapshot() / chosen.paths.front();
+  }
+
+  std::optional<fs::path> draft_layer(const draft_search& search, const log_callback& warn) const {
+    if (search.asks_hub) {
+      try {
+        if (auto own = download_draft_layer(search, repository(settings_, name_), progress_, warn, what_))
+          return own;
+      } catch (const std::runtime_error& problem) {
+        if (warn) warn(fmt::format("Could not download the repository's draft layer: {}", problem.what()));
+      }
+    }
+    std::vector<fs::path> cached;
+    for (const fs::path& snapshot : repository_cache(settings_.downloads, name_).snapshots())
+      for (const gguf_offer& offer :
+           offers_among(files_under(snapshot, max_folder_depth), gguf_role::draft_layer))
+        if (offer.complete()) cached.push_back(snapshot / offer.paths.front());
+    return first_usable_draft_layer(search, cached, warn);
   }
 
   std::optional<fs::path> projector(const model_description& model, bool asks_hub,
@@ -188,7 +228,7 @@ class hub_model {
 
 fs::path resolve_folder(const fs::path& folder, std::string_view quant, const hub_settings& settings,
                         const progress_callback& progress) {
-  const auto beside = offers_among(files_under(folder, 0));
+  const auto beside = models_under(folder, 0, quant);
   if (quant.empty() && !beside.empty()) return folder;
 
   const bool has_weights = is_file(folder / single_weight_file) || is_file(folder / weight_index_file);
@@ -199,7 +239,7 @@ fs::path resolve_folder(const fs::path& folder, std::string_view quant, const hu
                                 require_import_format(quant, folder.string()), settings.conversions,
                                 progress);
   }
-  const auto offers = offers_among(files_under(folder, 1));
+  const auto offers = models_under(folder, 1, quant);
   if (offers.empty())
     fail("{} holds neither a GGUF model nor a safetensors checkpoint; give the folder that does",
          folder.string());
@@ -265,12 +305,13 @@ fs::path pull_model(std::string_view spec, const progress_callback& progress, co
   return model;
 }
 
-std::optional<fs::path> find_draft_layer(const fs::path& model, const progress_callback& progress,
-                                         const std::function<void(std::string_view)>& warn,
-                                         const hub_settings& settings, fetch what,
-                                         const model_description* described) {
-  if (auto nearby = first_usable_draft_layer(model, described, draft_layers_near(model), warn)) return nearby;
-  if (!is_flash_next(model, described)) return std::nullopt;
+std::optional<fs::path> find_draft_layer(const draft_search& search, const progress_callback& progress,
+                                         const log_callback& warn, const hub_settings& settings, fetch what) {
+  if (auto own = search.spec.starts_with(hub_prefix)
+                     ? hub_model(search.spec, settings, progress, what).draft_layer(search, warn)
+                     : first_usable_draft_layer(search, draft_layers_near(search.model), warn))
+    return own;
+  if (!is_flash_next(search)) return std::nullopt;
   try {
     return published_draft_layer(settings, progress, what);
   } catch (const std::runtime_error& problem) {
@@ -278,6 +319,14 @@ std::optional<fs::path> find_draft_layer(const fs::path& model, const progress_c
       warn(fmt::format("Going on without Flash-Next's draft layer, and so more slowly: {}", problem.what()));
     return std::nullopt;
   }
+}
+
+std::optional<fs::path> pull_draft_layer(std::string_view spec, const fs::path& model,
+                                         const progress_callback& progress, const log_callback& warn,
+                                         const hub_settings& settings) {
+  const bool is_vocabulary = model_file::open(model).tensors().empty();
+  if (!is_vocabulary && describe_model(model, {.window_rows = 2}).drafter) return std::nullopt;
+  return find_draft_layer({.model = model, .spec = spec, .asks_hub = true}, progress, warn, settings);
 }
 
 std::optional<fs::path> find_projector(std::string_view spec, const model_description& model, bool asks_hub,

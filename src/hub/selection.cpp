@@ -118,6 +118,18 @@ std::vector<gguf_offer> offers_matching(std::span<const gguf_offer> offers, std:
   return named.empty() && how == matching::loose ? similar : named;
 }
 
+std::vector<gguf_offer> without_draft_models(std::vector<gguf_offer> offers, std::string_view wanted,
+                                             const std::function<bool(const gguf_offer&)>& is_draft) {
+  if (lower_case(wanted).ends_with(".gguf")) return offers;
+  for (std::size_t before = 0; before != offers.size();) {
+    before = offers.size();
+    for (const gguf_offer& found : offers_matching(offers, wanted, matching::loose))
+      if (is_draft(found))
+        std::erase_if(offers, [&](const gguf_offer& offer) { return offer.paths == found.paths; });
+  }
+  return offers;
+}
+
 gguf_offer choose_offer(std::span<const gguf_offer> offers, std::string_view wanted, std::string_view place) {
   const std::vector<gguf_offer> found = offers_matching(offers, wanted, matching::loose);
   if (found.size() > 1)

@@ -116,6 +116,8 @@ void read_own_drafter(const model_reader& file, int index, const architecture& k
       skip(
           "its tensors are outside the numbered blocks, as in Ollama's layout; use a GGUF from llama.cpp's "
           "converter");
+    else if (file.count("nextn_predict_layers", 0, max_layers, 0) > 0)
+      skip("the header announces one, but the file has none of its tensors");
     return;
   }
   if (!kind.read_drafter) return skip(fmt::format("Strata does not run that of {}", kind.name));

@@ -29,7 +29,7 @@ TEST_CASE("all shards of a quant arrive in the standard layout, and then need no
   CHECK(read_file(snapshot / "Q4_K_M/m é#-Q4_K_M-00002-of-00002.gguf") ==
         "Q4_K_M/m é#-Q4_K_M-00002-of-00002.gguf");
   CHECK(finished == 2);
-  CHECK(hub.requests("cdn ") == 2);
+  CHECK(hub.requests("cdn ") == 3);  // A look at the header, and then each shard.
   CHECK(fs::read_symlink(hub.resolve("hf:o/r:q8_0")) == fs::path("../../blobs") / model_sha256);
   check_refusal<strata::usage_error>([&] { hub.resolve("hf:o/r:Q5_K"); }, {"Q5_K", "Q4_K_M, Q8_0"});
   check_refusal([&] { hub.resolve("hf:o/other"); }, {"hf:o/other", "404"});
@@ -201,7 +201,7 @@ TEST_CASE(
     fs::create_directories(path.parent_path());
     gguf_writer(path, outline).finish();
     return find_draft_layer(
-        path, {}, [&](std::string_view line) { warnings.emplace_back(line); }, hub.settings);
+        {path}, {}, [&](std::string_view line) { warnings.emplace_back(line); }, hub.settings);
   };
   CHECK(!find_for("Flash-Next", 4));
   CHECK(!find_for("Flash-Next stand-in", 48));

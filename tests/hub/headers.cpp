@@ -2,6 +2,7 @@
 
 #include "gguf/edited_gguf.hpp"
 #include "mock_hub.hpp"
+#include "strata/hub/found_model.hpp"
 #include "strata/model/architecture.hpp"
 #include "strata/model/description.hpp"
 
@@ -108,6 +109,99 @@ TEST_CASE("a repository's draft models are not taken for the model") {
   for (const char* spec : {"hf:o/r", "hf:o/r:Q8_0"}) CHECK(hub.pull(spec).filename() == "m-Q8_0.gguf");
 }
 
+TEST_CASE("a draft model is known by its header, whatever its name") {
+  const mock_hub hub;
+  const auto publish_draft = [&](const char* name, const std::string& architecture) {
+    edited_gguf file("qwen3.gguf");
+    file.keys["general.architecture"] = architecture;
+    file.save(hub.repository() / name);
+  };
+  publish_draft("m-dflash-Q4_K_M.gguf", "dflash");
+  publish_draft("dflash/m-Q4_K_M.gguf", "dflash");
+  publish_draft("m.EAGLE3.Q8_0.gguf", "eagle3");
+  publish_draft("gemma-4-assistant-Q4_0.gguf", "gemma4-assistant");
+  fs::copy(data_path("models/drafts/mtp-qwen35.gguf"), hub.repository() / "m-MTP-Q4_K_S.gguf");
+  const fs::path model = edited_gguf("qwen3.gguf").save(hub.repository() / "m-assistant-Q8_0.gguf");
+
+  CHECK(hub.resolve("hf:o/r:m-dflash-Q4_K_M.gguf").filename() == "m-dflash-Q4_K_M.gguf");
+  const std::string folder = hub.repository().string();
+  for (const std::string& spec :
+       std::vector<std::string>{"hf:o/r", "hf:o/r:Q8_0", folder, folder + ":Q8_0"}) {
+    CHECK(model_file::open(hub.resolve(spec)).shard(0).path().filename() == model.filename());
+    CHECK(model_file::open(hub.pull(spec)).shard(0).path().filename() == model.filename());
+  }
+}
+
+TEST_CASE("a repository's own draft layer is downloaded if it fits, and then found in the cache") {
+  const mock_hub hub;
+  edited_gguf trunk("qwen35moe.gguf");
+  trunk.save(hub.repository() / "Q4_K_M/m.gguf");
+  hub.publish({"mtp-damaged-Q4_K_M.gguf"});
+  fs::copy(data_path("models/drafts/mtp-qwen35.gguf"), hub.repository() / "mtp-other-Q4_0.gguf");
+  std::string name;
+  SUBCASE("above the model") { name = "mtp-m-Q8_0.gguf"; }
+  SUBCASE("in a folder") { name = "MTP/mtp-m-Q8_0.gguf"; }
+  const fs::path published = edited_gguf("drafts/mtp-qwen35moe.gguf").save(hub.repository() / name);
+  const fs::path model = hub.pull("hf:o/r"), snapshot = model.parent_path().parent_path();
+  const auto find = [&](bool asks_hub, fetch what) {
+    return find_draft_layer({model, "hf:o/r", asks_hub}, {}, {}, hub.settings, what);
+  };
+  CHECK(model_file::open(find(true, fetch::headers).value_or("")).is_header_only());
+  CHECK(!find(false, fetch::runnable));
+  CHECK(pull_draft_layer("hf:o/r", model, {}, {}, hub.settings) == snapshot / name);
+  CHECK(read_file(snapshot / name) == read_file(published));
+  CHECK(!fs::exists(snapshot / "mtp-other-Q4_0.gguf"));
+  hub.misbehave("down");
+  CHECK(find(false, fetch::runnable) == snapshot / name);
+  CHECK(hub.requests("hub ") == 0);
+  CHECK(find(true, fetch::runnable) == snapshot / name);
+
+  trunk.add("drafts/mtp-qwen35moe.gguf");
+  CHECK(!pull_draft_layer("hf:o/r", trunk.save(hub.folder / "built-in.gguf"), {}, {}, hub.settings));
+}
+
+TEST_CASE("the user is told why a draft layer is passed over") {
+  const scratch_folder folder;
+  edited_gguf file("qwen35moe.gguf");
+  const edited_gguf layer("drafts/mtp-qwen35moe.gguf");
+  std::string cause;
+  bool drafts = false;
+  SUBCASE("a broken one in the model's file, beside a good one") {
+    file.add("drafts/mtp-qwen35moe.gguf");
+    file.tensors.erase(cause = "blk.4.ffn_up_shexp.weight");
+    layer.save(folder / "mtp-m.gguf");
+    drafts = true;
+  }
+  SUBCASE("one that was stripped from the model's file") {
+    for (const auto& [key, value] : layer.keys) file.keys[key] = value;
+    cause = "none of its tensors";
+  }
+  SUBCASE("a file that holds none") {
+    file.save(folder / "mtp-m.gguf");
+    cause = "holds no draft layer";
+  }
+  SUBCASE("a file beside a model that cannot draft") {
+    file = edited_gguf("qwen3.gguf");
+    file.save(folder / "mtp-m.gguf");
+    cause = "runs no draft layer";
+  }
+  std::string log;
+  const found_model found(file.save(folder / "m.gguf").string(), {},
+                          [&](std::string_view line) { log += line; });
+  CHECK(found.description.drafter.has_value() == drafts);
+  CHECK(log.find(cause) != log.npos);
+  CHECK(log.find("draft_file") == log.npos);
+}
+
+TEST_CASE("a model on disk gets no plan if Strata lacks its tokenizer") {
+  const scratch_folder folder;
+  edited_gguf file("qwen3.gguf");
+  file.keys["tokenizer.ggml.model"] = std::string("llama");
+  const std::string path = file.save(folder / "m.gguf").string();
+  check_refusal([&] { const found_model found(path, {}, [](std::string_view) {}, fetch::headers); },
+                {"SentencePiece"});
+}
+
 TEST_CASE("draft layers that do not fit are passed over, with a warning unless they are another model's") {
   const scratch_folder folder;
   const fs::path model = folder / "m/model.gguf";
@@ -119,7 +213,7 @@ TEST_CASE("draft layers that do not fit are passed over, with a warning unless t
   std::vector<std::string> warnings;
   const auto find = [&] {
     warnings.clear();
-    return find_draft_layer(model, {}, [&](std::string_view line) { warnings.emplace_back(line); },
+    return find_draft_layer({model}, {}, [&](std::string_view line) { warnings.emplace_back(line); },
                             {.offline = true});
   };
   CHECK(!find());

@@ -112,12 +112,12 @@ TEST_CASE("a draft layer is found where publishers put it, the nearest first") {
   const scratch_folder folder;
   const fs::path model = folder / "Q8_0/m.gguf";
   touch(model);
-  CHECK(!find_draft_layer(model, {}, {}, {.offline = true}));
+  CHECK(!find_draft_layer({model}, {}, {}, {.offline = true}));
   for (const char* name :
        {"MTP/mtp-m-BF16.gguf", "MTP/mtp-m-Q8_0.gguf", "Q8_0/MTP/mtp-m.gguf", "Q8_0/mtp-m.gguf"}) {
     touch(folder / name);
-    CHECK(find_draft_layer(model) == folder / name);
-    CHECK(find_draft_layer(folder / "Q8_0/") == folder / name);
+    CHECK(find_draft_layer({model}) == folder / name);
+    CHECK(find_draft_layer({folder / "Q8_0/"}) == folder / name);
   }
 }
 
@@ -136,6 +136,15 @@ TEST_CASE("settings follow the variables of Hugging Face's client") {
   CHECK(with("HF_HUB_CACHE", "~/big").downloads == folder / "big");
   write_file(folder / "token", "saved\r\n");
   CHECK(with("HF_TOKEN", "").token == "saved");
+  using namespace std::string_view_literals;
+  for (const std::string_view saved :
+       {"\xEF\xBB\xBFhf\r\n"sv, "\xFF\xFEh\0f\0\r\0\n\0"sv, "\xFE\xFF\0h\0f"sv}) {
+    write_file(folder / "token", saved);
+    CHECK(with("HF_TOKEN", "").token == "hf");
+  }
+  write_file(folder / "token", "\xFF not text");
+  CHECK(with("HF_TOKEN", "").token.empty());
+  CHECK(with("HF_TOKEN", "\xEF\xBB\xBFhf").token == "hf");
   CHECK(with("HF_TOKEN", " given\n").token == "given");
   CHECK(with("HF_ENDPOINT", "https://mirror.example/").endpoint == "https://mirror.example");
   CHECK(!with("HF_HUB_OFFLINE", "0").offline);

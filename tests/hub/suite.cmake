@@ -1,1 +1,1 @@
-strata_suite(hub strata_hub)
+strata_suite(hub strata_hub strata::strata)

@@ -63,4 +63,8 @@ class model_file {
   bool is_header_only_ = false;
 };
 
+/// Whether the header shows that the GGUF at `path` only drafts tokens for another model. False if it cannot
+/// be read.
+bool is_draft_model(const std::filesystem::path& path);
+
 }  // namespace strata::detail

@@ -35,17 +35,28 @@ std::filesystem::path pull_model(std::string_view spec, const progress_callback&
                                  const hub_settings& settings = hub_settings::from_environment(),
                                  fetch what = fetch::runnable);
 
-/// Finds the draft (MTP) layer for speculative decoding: an mtp-*.gguf beside `model` (a file or a folder),
-/// or in a folder named MTP beside it or one level up. If there is none and the model is Qwen3.8-Flash-Next,
-/// returns the published one, from the cache or by downloading it. `warn` is called with one line if that
-/// fails, and for each nearby file that is passed over because it does not fit the model. The caller must
-/// check that the published layer fits. If `described` is the model's description, its header is not read
-/// again.
+/// The model for which a draft layer is sought.
+struct draft_search {
+  std::filesystem::path model;  ///< A file or a folder.
+  std::string_view spec = {};   ///< What `model` was resolved from.
+  bool asks_hub = false;        ///< Whether to look in the repository itself, and not only in its cache.
+  const model_description* described = nullptr;  ///< If given, the model's header is not read again.
+};
+
+/// Finds the draft (MTP) layer for speculative decoding: an mtp-*.gguf in the repository of a model from the
+/// hub, or else beside the model, or in a folder named MTP beside it or one level up. If there is none and
+/// the model is Qwen3.8-Flash-Next, returns the published one, from the cache or by downloading it. `warn` is
+/// called with one line if a download fails, and for each file that is passed over because it does not fit
+/// the model. The caller must check that the published layer fits.
 std::optional<std::filesystem::path> find_draft_layer(
-    const std::filesystem::path& model, const progress_callback& progress = {},
-    const std::function<void(std::string_view)>& warn = {},
-    const hub_settings& settings = hub_settings::from_environment(), fetch what = fetch::anything,
-    const model_description* described = nullptr);
+    const draft_search& search, const progress_callback& progress = {}, const log_callback& warn = {},
+    const hub_settings& settings = hub_settings::from_environment(), fetch what = fetch::anything);
+
+/// `find_draft_layer` for the result of `pull_model`. It asks the hub, unless the model's own file has a
+/// usable draft layer.
+std::optional<std::filesystem::path> pull_draft_layer(
+    std::string_view spec, const std::filesystem::path& model, const progress_callback& progress,
+    const log_callback& warn, const hub_settings& settings = hub_settings::from_environment());
 
 /// Finds the vision tower of `model`, which `spec` named: an mmproj file near a local model, or in the
 /// repository of one from the hub. Only with `asks_hub` does it download one; otherwise it looks in the

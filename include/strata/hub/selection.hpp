@@ -2,6 +2,7 @@
 
 // Chooses among the GGUF files in a repository or folder, by the quantisation that a user names.
 
+#include <functional>
 #include <span>
 #include <string>
 #include <string_view>
@@ -31,6 +32,11 @@ enum class matching {
 /// The offers that match `wanted`, ignoring case. An empty `wanted` matches the first complete one.
 std::vector<gguf_offer> offers_matching(std::span<const gguf_offer> offers, std::string_view wanted,
                                         matching how);
+
+/// Leaves out the draft models that `wanted` would choose, unless it names one's file. `is_draft` may have to
+/// fetch a header, so it is asked only about offers that would be chosen.
+std::vector<gguf_offer> without_draft_models(std::vector<gguf_offer> offers, std::string_view wanted,
+                                             const std::function<bool(const gguf_offer&)>& is_draft);
 
 /// Returns the one complete offer that matches `wanted`, or throws an error that lists what `place` has.
 gguf_offer choose_offer(std::span<const gguf_offer> offers, std::string_view wanted, std::string_view place);
