@@ -6,6 +6,7 @@ Usage: test_schemas.py GRAMMAR_WALKER
 import base64
 import itertools
 import json
+import random
 import subprocess
 import sys
 import unittest
@@ -34,6 +35,14 @@ def set_of(items, **keywords):
     return {"type": "array", "items": items, "uniqueItems": True, **keywords}
 
 
+def dict_of(values, **keywords):
+    return {"type": "object", "additionalProperties": values, **keywords}
+
+
+ZOD_EMAIL = (
+    r"^(?!\.)(?!.*\.\.)([A-Za-z0-9_'+\-\.]*)[A-Za-z0-9_+-]@([A-Za-z0-9][A-Za-z0-9\-]*\.)+[A-Za-z]{2,}$"
+)
+SIZED = [dict.fromkeys("abcd"[:size], 1) for size in range(5)]
 TREE = {"$defs": {"node": closed(["n"], n=INTEGER, next={"$ref": "#/$defs/node"})}, "$ref": "#/$defs/node"}
 PETS = [closed(["kind"], kind={"const": "cat"}, lives=INTEGER), closed(["kind"], kind={"const": "dog"})]
 
@@ -104,6 +113,39 @@ CASES = [
         string(format="uri", pattern="^https://", maxLength=2083),
         ["https://example.org/a", "http://example.org/a"],
     ),
+    # Pydantic writes the next ones for constrained strings and dicts.
+    (string(format="uri", minLength=1, maxLength=200), ["https://a.org/" + "b" * n for n in (0, 186, 187)]),
+    (string(pattern=r"^[a-z0-9]+(-[a-z0-9]+)*$", maxLength=5), ["a-b-c", "a-b-cd", "abcd-", "a"]),
+    (string(pattern="^[^ ]+@[^ ]+$", maxLength=254), ["a@b", "ab", *("海@" + '"' * n for n in (252, 253))]),
+    (string(pattern="^(abc)+$|^x$", minLength=4, maxLength=10), ["x", *("abc" * n for n in range(5))]),
+    (string(pattern=r"(?i)^ab[^é]я$"), ["aBcЯ", "ABÉя", "abéя", "ab"]),
+    (string(pattern=r"^(?P<year>\d{4})(?s:.)$"), ["2024\n", "202a\n"]),
+    ({"allOf": [string(pattern="^a"), string(pattern="^.b?$")]}, ["a", "ab", "bb", "ac"]),
+    (dict_of(INTEGER, propertyNames={"enum": ["a", "c"]}), [*SIZED, {"c": 1, "a": 1}, {"a": ""}]),
+    (dict_of(INTEGER, propertyNames={"maxLength": 2}), [{"ab": 1, "": 2}, {"abc": 1}]),
+    (dict_of(NULL, propertyNames={"format": "date"}), [{"2024-02-29": None}, {"2023-02-29": None}]),
+    (dict_of(INTEGER, propertyNames={"enum": ["a", "b"]}, required=["a"]), SIZED),
+    (closed(a=INTEGER, b=INTEGER) | {"propertyNames": {"pattern": "a"}}, SIZED),
+    (dict_of(INTEGER, minProperties=1), SIZED),
+    (dict_of(INTEGER, maxProperties=2), SIZED),
+    (dict_of(INTEGER, maxProperties=2, required=["b"], properties={"a": INTEGER}), SIZED),
+    (closed(["c"], a=INTEGER, b=INTEGER, c=INTEGER) | {"maxProperties": 2}, [*SIZED, {"b": 1, "c": 1}]),
+    (closed(a=INTEGER, b=False, c=INTEGER) | {"minProperties": 2}, [*SIZED, {"a": 1, "c": 1}]),
+    (
+        dict_of(
+            NULL, patternProperties={"^a": INTEGER, "b$": {"minimum": 5}}, properties={"ac": {"maximum": 0}}
+        ),
+        [{"a": 1, "ab": 5, "b": "", "c": None}, {"ab": 1}, {"a": None}, {"c": 1}, {"ac": 0}, {"ac": ""}],
+    ),
+    # And Zod writes these.
+    (
+        string(format="email", pattern=ZOD_EMAIL),
+        ["a.b@example.org", ".a@example.org", "a..b@example.org", "a@example.o"],
+    ),
+    (string(pattern=ZOD_EMAIL, maxLength=9), ["a'b@c.org", "a'bc@c.org", "a..b@c.de", ".a@c.org"]),
+    (string(pattern=r"^(?=.*[A-Z])(?=.*\d).{3,6}$"), ["aB1", "ab1", "aBc", "B1"]),
+    ({"anyOf": [{"not": {}}, STRING]}, ["a", None, {}]),
+    (closed(a={"not": {}}, b=INTEGER), [{"a": 1}, {"b": 1}]),
 ]
 
 
@@ -146,6 +188,40 @@ class Schemas(unittest.TestCase):
         tasks = [{"schema": s, "syntax": n, "walks": 6} for s in schemas for n in (4, gemma, 6)]
         self.check([t for t in tasks if t["syntax"] != gemma or "uniqueItems" not in json.dumps(t["schema"])])
 
+    def test_a_repeated_name_does_not_count_as_a_property(self):
+        texts = [json.dumps(each) for each in SIZED] + [
+            '{"a": 1, "a": 1}',
+            '{"a": {"b": [1]}, "b": {"b": "a"}}',
+        ]
+        few_names = dict_of(NULL, minProperties=3, propertyNames={"enum": ["a", "ab", "b"]})
+        self.check([{"schema": dict_of(True, minProperties=2, maxProperties=3), "texts": texts, "walks": 0}])
+        self.check([{"schema": closed(["x"], x=few_names), "syntax": n, "walks": 12} for n in (None, 0, 1)])
+        [result] = ask({"schema": closed(x=few_names), "syntax": 5})
+        self.assertRegex(result["refusal"], '"x".*"minProperties"')
+
+    def test_random_patterns_with_assertions_and_lengths(self):
+        pick = random.Random(1)
+
+        def pattern(depth):
+            if depth == 0:
+                return pick.choice(["a", "b", "[^a]", ".", "海", "^", "$", "a*", ".*"])
+            forms = ["{}{}", "{}{}", "(?:{}|{})", "(?={}){}", "(?!{}){}", "(?:{}.)*{}", "(?:{}){{1,2}}{}"]
+            return pick.choice(forms).format(pattern(depth - 1), pattern(pick.randrange(depth)))
+
+        values = ["".join(each) for size in range(5) for each in itertools.product("ab海", repeat=size)]
+        texts = [json.dumps(value, ensure_ascii=False) for value in values]
+        tasks = []
+        for _ in range(60):
+            schema = string(pattern=pattern(3), minLength=pick.randrange(3), maxLength=pick.randrange(2, 5))
+            if any(is_valid(schema, value) for value in values):
+                tasks.append({"schema": schema, "texts": texts, "walks": 0})
+        self.assertGreater(len(tasks), 25)
+        self.check(tasks)
+
+    def test_many_fields_share_the_work_on_one_format(self):
+        urls = {f"u{n}": string(format="uri", minLength=1, maxLength=200 + n) for n in range(500)}
+        self.check([{"schema": closed(**urls), "texts": ['{"u499": "https://a.org"}'], "walks": 0}])
+
     def test_a_reference_is_percent_decoded(self):
         names = {
             "A%3CB%3e": "A<B>",
@@ -174,10 +250,11 @@ class Schemas(unittest.TestCase):
         cases = {
             "not": {"not": NULL},
             "multipleOf": {"type": "number", "multipleOf": 1e-30},
-            "patternProperties": {"patternProperties": {"^a": NULL}},
-            "pattern": string(pattern="^(?=a)"),
+            "patternProperties": {"patternProperties": {r"(a)\1": NULL}},
+            "propertyNames": {"propertyNames": {"pattern": "a.{40}$"}},
+            "pattern": string(pattern="(?<=a)b"),
             "format": string(format="ipv4network"),
-            "maxLength": string(pattern="^a+b+$", maxLength=5),
+            "maxLength": string(pattern="^aa+bb+$", maxLength=3),
             "oneOf": {"oneOf": [INTEGER, {"type": "number"}]},
             "$ref": {"$ref": "other.json"},
             "minimum": {"type": "integer", "minimum": "1"},

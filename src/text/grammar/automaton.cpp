@@ -86,6 +86,8 @@ automaton::state automaton::equivalent_for(state at, std::size_t bytes) {
     const grammar::expression& whole = language_[top.what];
     if (whole.is == grammar::kind::repeat && top.progress > whole.min && whole.max - top.progress > bytes) {
       each = stack_of({top.what, top.below, whole.min});
+    } else if (whole.is == grammar::kind::computed) {
+      each = stack_of({top.what, top.below, whole.language->equivalent_for(top.progress, bytes)});
     }
   }
   std::sort(name.first.begin(), name.first.end());
@@ -211,7 +213,7 @@ automaton::state_details automaton::unfold(const std::vector<stack>& stacks) {
       made.complete = true;
     } else if (is == grammar::kind::literal || is == grammar::kind::bytes) {
       made.readers.push_back(each);
-      made.opens_set = made.opens_set || language_[top.what].opens_set;
+      if (language_[top.what].opens_set) made.set_openers += language_[top.what].text;
     } else {
       unfold_top(top);
     }
@@ -239,9 +241,10 @@ void automaton::unfold_top(const frame& top) {
     if (top.progress < whole.max) enter(whole.parts.front(), resumed_at(top.progress + (counts ? 1 : 0)));
   } else if (whole.is == grammar::kind::computed) {
     if (whole.language->accepts(top.progress)) pending_.push_back(top.below);
-    for (const rule letter : whole.parts) {
-      if (const auto after = whole.language->next(top.progress, language_[letter].text.front()))
-        enter(letter, resumed_at(*after));
+    spend(whole.parts.size() / 8);
+    for (std::size_t letter = 0; letter < whole.parts.size(); ++letter) {
+      if (const auto after = whole.language->next(top.progress, letter))
+        enter(whole.parts[letter], resumed_at(*after));
     }
   } else {
     unfold_members(top);

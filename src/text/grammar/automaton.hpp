@@ -31,8 +31,10 @@ class automaton {
   }
 
   bool is_complete(state at) const { return states_[at].complete; }
-  /// Whether a `[` in this state opens a JSON array with `uniqueItems`.
-  bool opens_set(state at) const { return states_[at].opens_set; }
+  /// Whether `byte` in this state is a `grammar::set_opener`.
+  bool opens_set(state at, char byte) const {
+    return states_[at].set_openers.find(byte) != std::string::npos;
+  }
 
   /// Returns a state that behaves like `at` for the next `bytes` bytes, but omits repeat counts that are far
   /// from their limit. It is therefore the same state throughout a string with a large `maxLength`, which
@@ -77,7 +79,7 @@ class automaton {
     /// The expanded stacks that consume a byte next: a literal or byte set is on top.
     std::vector<stack> readers;
     bool complete = false;
-    bool opens_set = false;
+    std::string set_openers;
   };
 
   state discover(state from, unsigned char byte);

@@ -96,15 +96,47 @@ rule grammar::members(const std::vector<member>& all, rule extra, rule separator
   return add(std::move(made));
 }
 
-rule grammar::computed(std::shared_ptr<const computed_language> language, std::string_view alphabet) {
-  expression made{.is = kind::computed, .language = std::move(language)};
-  for (const char byte : alphabet) made.parts.push_back(literal({&byte, 1}));
-  return add(std::move(made));
+rule grammar::counted_members(const std::vector<member>& all, rule extra, rule separator, count_range count) {
+  if (count.min > count.max) return nothing;
+  const auto following = [&](std::uint64_t before, rule what) {
+    return before == 0 ? what : sequence({separator, what});
+  };
+  // `rest[n]` matches the remaining members if n came before. Without a maximum, counting stops at the
+  // minimum.
+  const bool is_limited = count.max != unbounded;
+  const auto top =
+      std::min<std::uint64_t>(all.size(), is_limited ? count.max : std::max<std::uint64_t>(count.min, 1));
+  std::vector<rule> rest;
+  for (std::uint64_t before = 0; before <= top; ++before) {
+    const rule more = repeat(following(1, extra), count.min - std::min(count.min, before + 1),
+                             is_limited ? count.max - std::min(count.max, before + 1) : unbounded);
+    rest.push_back(choice({before >= count.min ? empty : nothing,
+                           before < count.max ? sequence({following(before, extra), more}) : nothing}));
+  }
+  for (auto each = all.rbegin(); each != all.rend(); ++each) {
+    for (std::uint64_t before = 0; before <= top; ++before) {
+      const rule present = before < count.max
+                               ? sequence({following(before, each->what), rest[std::min(before + 1, top)]})
+                               : nothing;
+      rest[before] = each->required ? present : choice({present, rest[before]});
+    }
+  }
+  return rest.front();
 }
 
-rule grammar::set_opener() {
+rule grammar::computed(std::shared_ptr<const computed_language> language, std::vector<rule> alphabet) {
+  return add({.is = kind::computed, .parts = std::move(alphabet), .language = std::move(language)});
+}
+
+rule grammar::set_opener(char bracket) {
   has_sets_ = true;
-  return add({.is = kind::literal, .text = "[", .opens_set = true});
+  return add({.is = kind::literal, .text = {bracket}, .opens_set = true});
+}
+
+bool grammar::spend_on_dfa(std::uint64_t steps) {
+  if (steps > dfa_steps_) return false;
+  dfa_steps_ -= steps;
+  return true;
 }
 
 delimiter_set grammar::delimiter(std::string_view tag) {

@@ -6,6 +6,7 @@
 #include <bitset>
 #include <cstdint>
 #include <limits>
+#include <map>
 #include <memory>
 #include <optional>
 #include <string>
@@ -27,14 +28,25 @@ byte_set bytes_from(int first, int last);
 /// them.
 using delimiter_set = unsigned;
 
+/// Inclusive bounds on a number of characters or items.
+struct count_range {
+  std::uint64_t min = 0;
+  std::uint64_t max = std::numeric_limits<std::uint64_t>::max();
+};
+
+struct character_dfa;
+
 /// A DFA whose transitions are computed on demand, because it has too many states to write out as rules. It
-/// starts in state 0.
+/// starts in state 0, and reads letters by their index in an alphabet.
 class computed_language {
  public:
   virtual ~computed_language() = default;
 
-  /// Returns the state after `byte`, or nothing if no string of the language continues with that byte.
-  virtual std::optional<std::uint64_t> next(std::uint64_t state, char byte) const = 0;
+  /// Returns the state after `letter`, or nothing if no string of the language continues with that letter.
+  virtual std::optional<std::uint64_t> next(std::uint64_t state, std::size_t letter) const = 0;
+  /// Returns a state that behaves like `state` for the next `letters` letters. See
+  /// `automaton::equivalent_for`.
+  virtual std::uint64_t equivalent_for(std::uint64_t state, std::size_t /*letters*/) const { return state; }
   virtual bool accepts(std::uint64_t state) const = 0;
 };
 
@@ -46,7 +58,18 @@ class grammar {
   static constexpr std::uint64_t unbounded = std::numeric_limits<std::uint64_t>::max();
   static constexpr std::size_t max_unordered_members = 63;
 
-  enum class kind { choice, sequence, literal, bytes, repeat, ordered_members, unordered_members, computed };
+  enum class kind {
+    choice,
+    sequence,
+    literal,
+    bytes,
+    repeat,
+    ordered_members,
+    unordered_members,
+    computed,
+    rest_is_not,
+    text_start
+  };
 
   struct member {
     rule what = nothing;
@@ -84,16 +107,29 @@ class grammar {
   /// `separator` between them. If `in_order`, or if there are more than `max_unordered_members`, they must
   /// come in the given order, with the extras last.
   rule members(const std::vector<member>& all, rule extra, rule separator, bool in_order);
+  /// Like `members` in order, for an object that must have this `count` of them.
+  rule counted_members(const std::vector<member>& all, rule extra, rule separator, count_range count);
 
-  /// Matches the strings of `language`, which must have at least one and use only bytes from `alphabet`.
-  rule computed(std::shared_ptr<const computed_language> language, std::string_view alphabet);
-  /// Matches the ASCII strings that both rules match, ignoring their delimiters. Neither rule may contain
-  /// members, a computed language or recursion. Returns nothing once this grammar's intersections have used
-  /// up their work limit.
-  std::optional<rule> intersection(rule left, rule right);
-  /// Matches the `[` that opens a JSON array with `uniqueItems`. A context-free grammar cannot enforce
-  /// uniqueness, so this only marks the array for `set_guard`.
-  rule set_opener();
+  /// Matches the strings of `language`, which must have at least one. `alphabet` has the rule of each letter.
+  rule computed(std::shared_ptr<const computed_language> language, std::vector<rule> alphabet);
+  /// Matches the `[` that opens a JSON array with `uniqueItems`, or the `{` of an object whose keys must
+  /// differ. A context-free grammar cannot enforce uniqueness, so this only marks the bracket for
+  /// `set_guard`.
+  rule set_opener(char bracket);
+
+  // Assertions match no text. `automaton` cannot follow them, so a rule with one must go to
+  // `intersection_of`.
+
+  /// Asserts that `part` does not match the whole rest of the text.
+  rule rest_is_not(rule part) { return add({.is = kind::rest_is_not, .parts = {part}}); }
+  rule text_start() { return add({.is = kind::text_start}); }
+
+  /// Takes `steps` from the work that all of this grammar's DFAs may cost together, if that many are left.
+  bool spend_on_dfa(std::uint64_t steps);
+  /// Where to keep the DFA of these patterns, so that a request builds it only once.
+  std::shared_ptr<const character_dfa>& dfa_of(const std::vector<std::string>& patterns) {
+    return dfas_[patterns];
+  }
 
   /// Forward-declares a rule, so that it can be used, recursively for example, before `define` gives its
   /// body.
@@ -117,7 +153,8 @@ class grammar {
   std::vector<expression> expressions_;
   std::vector<std::string> delimiters_;
   std::size_t size_ = 0;  ///< Approximate memory use, in bytes.
-  std::int64_t intersection_steps_ = 16'000'000;
+  std::uint64_t dfa_steps_ = 16'000'000;
+  std::map<std::vector<std::string>, std::shared_ptr<const character_dfa>> dfas_;
   rule root_ = nothing;
   bool has_sets_ = false;
 };

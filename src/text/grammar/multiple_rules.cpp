@@ -40,6 +40,8 @@ rounded_down in_units(std::string decimal, int decimals) {
   return result;
 }
 
+constexpr std::string_view alphabet = "0123456789.";
+
 /// A DFA for the unsigned numbers from `low` to `high` units that are multiples of `step` units. A state
 /// packs the digits so far, as an integer, above four bits for the position reached in the number.
 class multiples final : public computed_language {
@@ -52,7 +54,8 @@ class multiples final : public computed_language {
     return last >= 0 && last - last % step_ >= std::max(first, low_);
   }
 
-  std::optional<std::uint64_t> next(std::uint64_t state, char byte) const override {
+  std::optional<std::uint64_t> next(std::uint64_t state, std::size_t letter) const override {
+    const char byte = alphabet[letter];
     std::int64_t digits = digits_of(state);
     int place = place_of(state);
     if (byte == '.') {
@@ -130,9 +133,11 @@ std::optional<rule> multiples_rule(grammar& g, const std::optional<number_bound>
     const rounded_down bound = in_units(high->decimal, decimals);
     last = std::min(last, bound.units - (bound.exact && !high->inclusive ? 1 : 0));
   }
+  std::vector<rule> letters;
+  for (const char byte : alphabet) letters.push_back(g.literal({&byte, 1}));
   const auto magnitudes = [&](std::int64_t least, std::int64_t greatest) {
     const auto language = std::make_shared<multiples>(least, greatest, step, decimals, integer);
-    return language->has_any(0, most) ? g.computed(language, "0123456789.") : grammar::nothing;
+    return language->has_any(0, most) ? g.computed(language, letters) : grammar::nothing;
   };
   return g.choice({magnitudes(first, last),
                    g.sequence({g.literal("-"), magnitudes(std::max<std::int64_t>(-last, 1), -first)})});

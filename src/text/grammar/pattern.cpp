@@ -72,14 +72,16 @@ class pattern_parser {
   /// The text that has not been parsed yet.
   std::string_view rest() const { return rest_; }
 
-  /// If `searches`, any text may surround a match, except at an anchor.
+  /// If `searches`, this is a schema's pattern: any text may surround a match, except at an anchor, and it
+  /// may have assertions.
   pattern_rule whole(count_range length, bool searches) {
+    searches_ = searches;
     const term anything{.unit = characters_.any(), .times = {}};
     std::vector<rule> branches;
     bool keeps_length = true;
     skip_flags("(?", ")");
     do {
-      const bool anchored = skip("^") || (!options_.is_javascript && skip("\\A"));
+      const bool anchored = skip_start_anchor();
       std::vector<term> terms = read_terms(0);
       if (!anchored && searches) terms.insert(terms.begin(), anything);
       if (!skip_end_anchor() && searches) terms.push_back(anything);
@@ -87,7 +89,7 @@ class pattern_parser {
       branches.push_back(joined(terms));
     } while (skip("|"));
     if (!rest_.empty()) throw unsupported(skip(")") ? "a ) without its (" : inner_anchor);
-    return {g_.choice(std::move(branches)), keeps_length};
+    return {g_.choice(std::move(branches)), keeps_length, has_assertions_};
   }
 
  private:
@@ -97,8 +99,10 @@ class pattern_parser {
     return true;
   }
 
+  bool skip_start_anchor() { return skip("^") || skip("\\A"); }
+
   std::size_t end_anchor_size() const {
-    if (!options_.is_javascript && (rest_.starts_with("\\z") || rest_.starts_with("\\Z"))) return 2;
+    if (rest_.starts_with("\\z") || rest_.starts_with("\\Z")) return 2;
     return rest_.starts_with('$') ? 1 : 0;
   }
 
@@ -111,7 +115,7 @@ class pattern_parser {
   /// Whether `opener` comes next, and then one or more of `letters` and `closer`. Returns their total size,
   /// or else 0.
   std::size_t size_of(std::string_view opener, std::string_view letters, std::string_view closer) const {
-    if (options_.is_javascript || !rest_.starts_with(opener)) return 0;
+    if (!rest_.starts_with(opener)) return 0;
     const std::size_t end = std::min(rest_.find_first_not_of(letters, opener.size()), rest_.size());
     return end > opener.size() && rest_.substr(end).starts_with(closer) ? end + closer.size() : 0;
   }
@@ -163,9 +167,33 @@ class pattern_parser {
     return g_.sequence(std::move(parts));
   }
 
+  /// Whether the end anchor that comes next is left to the caller, and does not become an assertion.
+  bool has_final_anchor(int depth) const {
+    if (end_anchor_size() == 0) return false;
+    const std::string_view after = rest_.substr(end_anchor_size());
+    return !searches_ || (depth == 0 && (after.empty() || after.starts_with('|')));
+  }
+
+  /// Reads a look-ahead or an anchor, if one comes next.
+  std::optional<rule> read_assertion(int depth) {
+    const auto not_before = [&](rule part) {
+      return g_.rest_is_not(g_.sequence({part, g_.repeat(characters_.any())}));
+    };
+    if (skip_start_anchor()) return g_.text_start();
+    if (skip_end_anchor()) return not_before(characters_.any());
+    if (skip("(?!")) return not_before(read_branches(depth + 1).unit);
+    if (skip("(?=")) return not_before(not_before(read_branches(depth + 1).unit));
+    return std::nullopt;
+  }
+
   std::vector<term> read_terms(int depth) {
     std::vector<term> terms;
-    while (!rest_.empty() && rest_.front() != '|' && rest_.front() != ')' && end_anchor_size() == 0) {
+    while (!rest_.empty() && rest_.front() != '|' && rest_.front() != ')' && !has_final_anchor(depth)) {
+      if (const auto assertion = searches_ ? read_assertion(depth) : std::nullopt) {
+        terms.push_back({*assertion, {0, 0}});
+        has_assertions_ = true;
+        continue;
+      }
       terms.push_back(skip("(") ? read_group(depth + 1) : term{characters_.one_of(read_characters())});
       if (const auto times = read_times()) {
         terms.back().times = *times;
@@ -177,10 +205,17 @@ class pattern_parser {
   }
 
   term read_group(int depth) {
-    if (depth > max_depth) throw unsupported("groups nested more than 32 deep");
     const regex_options outer = options_;
     if (!skip("?:") && !skip_flags("?", ":") && !skip_group_name() && skip("?"))
-      throw unsupported("look-around, a named group or a flag");
+      throw unsupported("look-around or an unsupported flag");
+    const term group = read_branches(depth);
+    options_ = outer;
+    return group;
+  }
+
+  /// Reads a group's alternatives and its closing parenthesis.
+  term read_branches(int depth) {
+    if (depth > max_depth) throw unsupported("groups nested more than 32 deep");
     std::vector<rule> branches;
     count_range length{grammar::unbounded, 0};
     do {
@@ -190,7 +225,6 @@ class pattern_parser {
       branches.push_back(joined(terms));
     } while (skip("|"));
     if (!skip(")")) throw unsupported(skip_end_anchor() ? inner_anchor : "a ( without its )");
-    options_ = outer;
     return {g_.choice(std::move(branches)), length};
   }
 
@@ -229,8 +263,9 @@ class pattern_parser {
   }
 
   character_set not_matched_by_dot() const {
+    if (options_.dot_is_any) return {};
     if (options_.is_javascript) return {{'\n', '\n'}, {'\r', '\r'}, {0x2028, 0x2029}};
-    return options_.dot_is_any ? character_set{} : character_set{{'\n', '\n'}};
+    return {{'\n', '\n'}};
   }
 
   character_set cased(character_set set) const {
@@ -272,21 +307,9 @@ class pattern_parser {
   grammar& g_;
   std::string_view rest_;
   regex_options options_;
+  bool searches_ = false;
+  bool has_assertions_ = false;
 };
-
-/// Returns the pattern for a URI. Its length limit assumes that `host` matches at most 214 characters.
-std::string uri_pattern(const std::string& host, std::uint64_t max_length) {
-  constexpr std::uint64_t least_limit = 500, outside_paths = 250;
-  const bool is_limited = max_length >= least_limit && max_length != grammar::unbounded;
-  const auto up_to = [&](std::uint64_t count) {
-    return is_limited ? "{0," + std::to_string(std::min(count, max_count)) + "}" : "*";
-  };
-  const std::uint64_t room = (max_length - outside_paths) / 3;  // A percent escape takes three characters.
-  const std::string letter = R"(([\w.~!$&'()*+,;=:@/?-]|%[\da-fA-F]{2}))";
-  const std::string path = letter + up_to(room - room / 6);
-  return R"([a-z][a-z\d+.-])" + up_to(24) + ":(//(" + host + R"((:\d{1,5})?)?([/?])" + path + R"()?|\w)" +
-         path + ")(#" + letter + up_to(room / 6) + ")?";
-}
 
 }  // namespace
 
@@ -309,7 +332,7 @@ rule compile_regex(character_rules& characters, std::string_view regex, regex_op
   }
 }
 
-std::string pattern_of_format(std::string_view format, std::uint64_t max_length) {
+std::string pattern_of_format(std::string_view format) {
   const std::string leap_year = R"((\d\d(0[48]|[2468][048]|[13579][26])|(0[48]|[2468][048]|[13579][26])00))";
   const std::string day =
       R"(((0[1-9]|1[0-2])-(0[1-9]|1\d|2[0-8])|(0[13-9]|1[0-2])-(29|30)|(0[13578]|1[02])-31))";
@@ -326,7 +349,9 @@ std::string pattern_of_format(std::string_view format, std::uint64_t max_length)
   const std::string ipv4 = octet + "(\\." + octet + "){3}";
   const std::string ipv6 =
       group + "(:" + group + "){7}|" + few_groups + "::(" + group + "(:" + group + "){0,3})?";
-  const std::string uri = uri_pattern(host, max_length);
+  const std::string path = R"(([\w.~!$&'()*+,;=:@/?-]|%[\da-fA-F]{2})*)";
+  const std::string uri = R"([a-z][a-z\d+.-]*:(//()" + host + R"((:\d{1,5})?)?([/?])" + path + R"()?|\w)" +
+                          path + ")(#" + path + ")?";
   const auto uuid = [](const std::string& version, const std::string& variant) {
     return R"([\da-fA-F]{8}-[\da-fA-F]{4}-)" + version + R"([\da-fA-F]{3}-)" + variant +
            R"([\da-fA-F]{3}-[\da-fA-F]{12})";

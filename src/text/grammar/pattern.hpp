@@ -14,39 +14,33 @@ namespace strata::detail {
 inline constexpr std::string_view word_letters =
     "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_";
 
-/// Inclusive bounds on a number of characters or items.
-struct count_range {
-  std::uint64_t min = 0;
-  std::uint64_t max = grammar::unbounded;
-};
-
 struct pattern_rule {
   rule characters = grammar::nothing;
-  bool keeps_length = true;  ///< Whether the rule also enforces the requested length bounds.
+  bool keeps_length = true;     ///< Whether the rule also enforces the requested length bounds.
+  bool has_assertions = false;  ///< Then it must go to `intersection_of`.
 };
 
 /// Returns a rule for the strings that contain a match of `pattern`, a regular expression in JavaScript
-/// syntax. Returns nothing if the pattern is malformed, or uses look-around, back-references, word
-/// boundaries, Unicode properties or anchors other than at its ends.
+/// syntax, with Python's named groups and flags. Returns nothing if the pattern is malformed, or uses
+/// look-behind, back-references, word boundaries or Unicode properties.
 std::optional<pattern_rule> compile_pattern(character_rules& characters, std::string_view pattern,
                                             count_range length);
 
 struct regex_options {
   /// If false, the syntax is that of Python and Rust, whose differences docs/text.md lists.
   bool is_javascript = true;
-  bool ignores_case = false;  ///< Of ASCII letters.
+  bool ignores_case = false;
   bool dot_is_any = false;
   /// The regex is for a lexer, where a lazy quantifier would change what is matched.
   bool is_terminal = false;
 };
 
 /// Returns a rule for the strings that match `regex` from start to end. Where `compile_pattern` would return
-/// nothing, this throws a `usage_error` with the cause and its position.
+/// nothing or use an assertion, this throws a `usage_error` with the cause and its position.
 rule compile_regex(character_rules& characters, std::string_view regex, regex_options options = {});
 
 /// Returns a regular expression for a JSON Schema `format`, or for its commonly used subset, or an empty
-/// string if there is none. The pattern for a URI matches nothing longer than `max_length`, provided that
-/// this leaves room for ordinary URIs.
-std::string pattern_of_format(std::string_view format, std::uint64_t max_length);
+/// string if there is none.
+std::string pattern_of_format(std::string_view format);
 
 }  // namespace strata::detail

@@ -4,6 +4,7 @@
 #include <array>
 #include <charconv>
 #include <cmath>
+#include <span>
 #include <utility>
 
 #include "strata/core/fail.hpp"
@@ -17,6 +18,48 @@ constexpr std::size_t max_bytes = 1 << 20;
 constexpr int max_depth = 64;
 constexpr std::size_t max_keys = 1024;
 constexpr std::size_t max_alternatives = 1024;
+
+/// A schema keyword, and the JSON types that it applies to.
+using keyword = std::pair<const char*, json_kinds>;
+
+constexpr auto never_enforced = std::to_array<keyword>({{"not", json_kind::any},
+                                                        {"if", json_kind::any},
+                                                        {"$dynamicRef", json_kind::any},
+                                                        {"$recursiveRef", json_kind::any},
+                                                        {"contains", json_kind::array},
+                                                        {"additionalItems", json_kind::array},
+                                                        {"unevaluatedItems", json_kind::array},
+                                                        {"dependencies", json_kind::object},
+                                                        {"dependentRequired", json_kind::object},
+                                                        {"dependentSchemas", json_kind::object},
+                                                        {"unevaluatedProperties", json_kind::object}});
+
+/// Keywords that are not enforced when they appear together with `enum` or `const`.
+constexpr auto not_enforced_on_constants =
+    std::to_array<keyword>({{"pattern", json_kind::string},
+                            {"multipleOf", json_kind::number},
+                            {"uniqueItems", json_kind::array},
+                            {"items", json_kind::array},
+                            {"prefixItems", json_kind::array},
+                            {"minItems", json_kind::array},
+                            {"maxItems", json_kind::array},
+                            {"properties", json_kind::object},
+                            {"required", json_kind::object},
+                            {"minProperties", json_kind::object},
+                            {"maxProperties", json_kind::object},
+                            {"patternProperties", json_kind::object},
+                            {"propertyNames", json_kind::object},
+
+                            {"additionalProperties", json_kind::object}});
+
+/// Whether the keyword has a value that restricts nothing, such as `uniqueItems: false`. Schema generators
+/// often emit these, and a strict schema should not be rejected for them.
+bool asks_nothing(std::string_view name, const schema_node& value) {
+  if (name == "uniqueItems" || name == "not") return value == false;
+  if (name == "minProperties") return value == 0;
+  return name == "propertyNames" && value.size() == 1 && value.contains("type") &&
+         value.at("type") == "string";
+}
 
 /// Returns the work limit for a schema. It grows with the schema's length, so that a request with many small
 /// but expensive schemas cannot hang the server.
@@ -171,6 +214,19 @@ void schema::cannot_enforce(std::string_view keyword) const {
       subject(), keyword);
 }
 
+void schema::refuse_unsupported(const facets& plain, json_kinds kinds, bool has_constants) {
+  const auto refuse = [&](std::span<const keyword> keywords) {
+    for (const auto& [name, about] : keywords) {
+      if ((about & kinds) == 0) continue;
+      for (const schema_node* given : values_of(plain, name, json_kind::any)) {
+        if (!asks_nothing(name, *given)) cannot_enforce(name);
+      }
+    }
+  };
+  refuse(never_enforced);
+  if (has_constants) refuse(not_enforced_on_constants);
+}
+
 void schema::spend(std::size_t steps) {
   if (steps > steps_left_) {
     fail<usage_error>("the schema of {} is too intricate; use fewer anyOf, oneOf and allOf", subject());
@@ -213,6 +269,9 @@ void schema::apply(const schema_node& node, std::vector<facets>& found, int dept
     if (!node.is_boolean()) cannot_enforce("schema");
     if (node == false) found.clear();
     return;
+  }
+  for (const schema_node* banned : values_of({&node}, "not", json_kind::any)) {
+    if (*banned == true || *banned == schema_node::object()) return found.clear();
   }
   for (facets& plain : found) {
     spend(8 + plain.size());
@@ -329,6 +388,21 @@ std::optional<std::vector<const schema_node*>> schema::constants(const facets& p
   return common;
 }
 
+count_range schema::counts(const facets& plain, const char* least, const char* most) {
+  constexpr double beyond_any_reply = 1e9;
+  const auto count = [&](const schema_node* given) {
+    return static_cast<std::uint64_t>(std::clamp(given->get<double>(), 0.0, beyond_any_reply));
+  };
+  count_range range;
+  for (const schema_node* given : values_of(plain, least, json_kind::integer)) {
+    range.min = std::max(range.min, count(given));
+  }
+  for (const schema_node* given : values_of(plain, most, json_kind::integer)) {
+    if (given->get<double>() < beyond_any_reply) range.max = std::min(range.max, count(given));
+  }
+  return range;
+}
+
 std::set<std::string> schema::required_names(const facets& plain) {
   std::set<std::string> names;
   for (const schema_node* list : values_of(plain, "required", json_kind::array)) {
@@ -357,13 +431,20 @@ std::vector<std::string> schema::property_names(const facets& plain) {
   return names;
 }
 
-facets schema::property(const facets& plain, const std::string* name) {
+facets schema::property(const facets& plain, const std::string* name, const std::set<std::string>* matched) {
   facets all;
   for (const schema_node* facet : plain) {
+    const std::size_t before = all.size();
     const auto listed = values_of({facet}, "properties", json_kind::object);
-    if (name != nullptr && !listed.empty() && listed.front()->contains(*name)) {
+    if (name != nullptr && !listed.empty() && listed.front()->contains(*name))
       all.push_back(&listed.front()->at(*name));
-    } else if (!facet->contains("patternProperties")) {
+    const auto patterns = values_of({facet}, "patternProperties", json_kind::object);
+    if (!patterns.empty()) {
+      if (matched == nullptr) continue;
+      for (auto each = patterns.front()->begin(); each != patterns.front()->end(); ++each)
+        if (matched->contains(each.key())) all.push_back(&*each);
+    }
+    if (all.size() == before) {
       const auto others = values_of({facet}, "additionalProperties", json_kind::object | json_kind::boolean);
       all.insert(all.end(), others.begin(), others.end());
     }

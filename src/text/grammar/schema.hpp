@@ -8,6 +8,7 @@
 #include <string_view>
 #include <vector>
 
+#include "grammar.hpp"
 #include "json_text.hpp"
 
 namespace strata::detail {
@@ -42,12 +43,17 @@ class schema {
   /// Returns the values that `enum` and `const` allow, or nothing if neither keyword is present.
   std::optional<std::vector<const schema_node*>> constants(const facets& plain);
 
+  /// Returns the bounds that a pair of keywords such as `minItems` and `maxItems` sets.
+  count_range counts(const facets& plain, const char* least, const char* most);
+
   /// Returns the names in `properties`, in order, followed by those that appear only in `required`.
   std::vector<std::string> property_names(const facets& plain);
   std::set<std::string> required_names(const facets& plain);
   /// Returns the subschemas that the property `name` must satisfy. A null `name` stands for any additional
-  /// property, one that is not among `property_names`.
-  facets property(const facets& plain, const std::string* name);
+  /// property, one that is not among `property_names`. `matched` has the keys of `patternProperties` that the
+  /// name matches. If it is null, the subschemas that depend on those are left out.
+  facets property(const facets& plain, const std::string* name,
+                  const std::set<std::string>* matched = nullptr);
 
   /// The property path that error messages cite, such as `address.lines[]`. Empty for the root value.
   const std::string& current_property() const { return property_; }
@@ -56,6 +62,9 @@ class schema {
   /// Reports a keyword that the grammar cannot enforce: throws if the schema is strict, and else does
   /// nothing.
   void cannot_enforce(std::string_view keyword) const;
+  /// Calls `cannot_enforce` for the keywords in `plain` that apply to `kinds` and that no rule enforces.
+  /// There are more of them if the value is chosen from a list of constants.
+  void refuse_unsupported(const facets& plain, json_kinds kinds, bool has_constants = false);
 
  private:
   void apply(const schema_node& node, std::vector<facets>& found, int depth);

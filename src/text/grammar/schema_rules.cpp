@@ -13,55 +13,10 @@
 #include "schema.hpp"
 #include "strata/core/fail.hpp"
 #include "strata/core/sizes.hpp"
+#include "string_schema.hpp"
 
 namespace strata::detail {
 namespace {
-
-/// A schema keyword, and the JSON types that it applies to.
-using keyword = std::pair<const char*, json_kinds>;
-
-constexpr auto never_enforced = std::to_array<keyword>({{"not", json_kind::any},
-                                                        {"if", json_kind::any},
-                                                        {"$dynamicRef", json_kind::any},
-                                                        {"$recursiveRef", json_kind::any},
-                                                        {"contains", json_kind::array},
-                                                        {"additionalItems", json_kind::array},
-                                                        {"unevaluatedItems", json_kind::array},
-                                                        {"minProperties", json_kind::object},
-                                                        {"maxProperties", json_kind::object},
-                                                        {"patternProperties", json_kind::object},
-                                                        {"propertyNames", json_kind::object},
-                                                        {"dependencies", json_kind::object},
-                                                        {"dependentRequired", json_kind::object},
-                                                        {"dependentSchemas", json_kind::object},
-                                                        {"unevaluatedProperties", json_kind::object}});
-
-/// Keywords that are not enforced when they appear together with `enum` or `const`.
-constexpr auto not_enforced_on_constants =
-    std::to_array<keyword>({{"pattern", json_kind::string},
-                            {"multipleOf", json_kind::number},
-                            {"uniqueItems", json_kind::array},
-                            {"items", json_kind::array},
-                            {"prefixItems", json_kind::array},
-                            {"minItems", json_kind::array},
-                            {"maxItems", json_kind::array},
-                            {"properties", json_kind::object},
-                            {"required", json_kind::object},
-                            {"additionalProperties", json_kind::object}});
-
-/// Whether the keyword has a value that restricts nothing, such as `uniqueItems: false`. Schema generators
-/// often emit these, and a strict schema should not be rejected for them.
-bool asks_nothing(std::string_view name, const schema_node& value) {
-  if (name == "uniqueItems") return value == false;
-  if (name == "minProperties") return value == 0;
-  return name == "propertyNames" && value.size() == 1 && value.contains("type") &&
-         value.at("type") == "string";
-}
-
-/// Formats that Pydantic validates but for which we have no pattern. A strict schema with one is rejected.
-constexpr std::string_view formats_not_enforced[] = {
-    "fraction",      "ipv4interface", "ipv4network",    "ipv6interface", "ipv6network", "ipvanyinterface",
-    "ipvanynetwork", "json-string",   "multi-host-uri", "name-email",    "regex"};
 
 /// Formats a number in plain decimal notation, without an exponent.
 std::string decimal_of(const schema_node& number) {
@@ -162,7 +117,7 @@ class schema_compiler {
     for (const facets& plain : source_.alternatives(source_.root())) {
       if ((source_.kinds(plain) & json_kind::object) == 0) continue;
       if (source_.constants(plain)) source_.cannot_enforce("enum");
-      refuse(never_enforced, plain, json_kind::object);
+      source_.refuse_unsupported(plain, json_kind::object);
       ways.push_back(has_tagged_arguments() ? tagged_object(plain) : object(plain));
     }
     return g_.choice(std::move(ways));
@@ -177,9 +132,9 @@ class schema_compiler {
       const json_kinds kinds = source_.kinds(plain);
       if ((earlier_kinds & json_kind::fraction) != 0 && is_decimal_in_string(plain)) continue;
       earlier_kinds |= kinds;
-      refuse(never_enforced, plain, kinds);
-      if (const auto values = source_.constants(plain)) {
-        refuse(not_enforced_on_constants, plain, kinds);
+      const auto values = source_.constants(plain);
+      source_.refuse_unsupported(plain, kinds, values.has_value());
+      if (values) {
         ways.push_back(constants(*values, plain, kinds, strings));
         continue;
       }
@@ -194,9 +149,9 @@ class schema_compiler {
     return g_.choice(std::move(ways));
   }
 
-  /// Pydantic describes a `Decimal` as either a number or a string whose pattern uses look-ahead, which we
-  /// cannot compile. This detects the string alternative, so that the caller can drop it and keep the number.
-  /// If the pattern also limits the number of digits, that cannot be enforced.
+  /// Pydantic describes a `Decimal` as either a number or a string. This detects the string alternative, so
+  /// that the caller can drop it and keep the number, which alone carries the bounds. A limit on the number
+  /// of digits is stated only for the string, so it cannot be enforced.
   bool is_decimal_in_string(const facets& plain) {
     const auto patterns = source_.values_of(plain, "pattern", json_kind::string);
     if (patterns.empty()) return false;
@@ -218,15 +173,6 @@ class schema_compiler {
     return number_rule(g_, low, high, integer);
   }
 
-  void refuse(std::span<const keyword> keywords, const facets& plain, json_kinds kinds) {
-    for (const auto& [name, about] : keywords) {
-      if ((about & kinds) == 0) continue;
-      for (const schema_node* given : source_.values_of(plain, name, json_kind::any)) {
-        if (!asks_nothing(name, *given)) source_.cannot_enforce(name);
-      }
-    }
-  }
-
   limit tightest(const facets& plain, bool lower) {
     limit found;
     const auto consider = [&](const char* name, bool inclusive) {
@@ -239,26 +185,11 @@ class schema_compiler {
     return found;
   }
 
-  count_range counts(const facets& plain, const char* least, const char* most) {
-    constexpr double beyond_any_reply = 1e9;
-    const auto count = [&](const schema_node* given) {
-      return static_cast<std::uint64_t>(std::clamp(given->get<double>(), 0.0, beyond_any_reply));
-    };
-    count_range range;
-    for (const schema_node* given : source_.values_of(plain, least, json_kind::integer)) {
-      range.min = std::max(range.min, count(given));
-    }
-    for (const schema_node* given : source_.values_of(plain, most, json_kind::integer)) {
-      if (given->get<double>() < beyond_any_reply) range.max = std::min(range.max, count(given));
-    }
-    return range;
-  }
-
   rule constants(const std::vector<const schema_node*>& values, const facets& plain, json_kinds kinds,
                  const character_rules& strings) {
     const limit low = tightest(plain, true);
     const limit high = tightest(plain, false);
-    const count_range length = counts(plain, "minLength", "maxLength");
+    const count_range length = source_.counts(plain, "minLength", "maxLength");
     std::vector<rule> ways;
     for (const schema_node* each : values) {
       if ((kind_of(*each) & kinds) == 0) continue;
@@ -289,55 +220,7 @@ class schema_compiler {
 
   rule characters(const facets& plain, character_rules& strings) {
     if (tool_ && tool_->input) return input_rule(strings, tool_->name, *tool_->input);
-    const count_range length = counts(plain, "minLength", "maxLength");
-    const auto pattern = pattern_in(plain, strings, length);
-    const auto format = format_in(plain, strings, length, pattern.has_value());
-    if (!pattern && !format) return g_.repeat(strings.any(), length.min, length.max);
-    pattern_rule made = pattern ? *pattern : *format;
-    if (pattern && format) {
-      // Enforce the length on only one side of the intersection. Two counters would multiply the DFA's
-      // states.
-      const auto counted_once = format->keeps_length ? pattern_in(plain, strings, {}) : pattern;
-      const auto common = g_.intersection(format->characters, counted_once.value_or(made).characters);
-      // The pattern of a `time` or `date-time` may forbid the time zone, and then overrides the format.
-      if (common && *common != grammar::nothing) {
-        made = {*common, made.keeps_length || format->keeps_length};
-      } else if (!common || !only_text(plain, "format")->ends_with("time")) {
-        source_.cannot_enforce("format");
-      }
-    }
-    if (!made.keeps_length)
-      source_.cannot_enforce(length.max == grammar::unbounded ? "minLength" : "maxLength");
-    return made.characters;
-  }
-
-  /// Returns the string value of the keyword `name`, or null. If subschemas give it different values, only
-  /// the first can be enforced.
-  const std::string* only_text(const facets& plain, const char* name) {
-    const auto given = source_.values_of(plain, name, json_kind::string);
-    if (given.empty()) return nullptr;
-    const auto differs = [&](const schema_node* other) { return *other != *given.front(); };
-    if (std::ranges::any_of(given, differs)) source_.cannot_enforce(name);
-    return &given.front()->get_ref<const std::string&>();
-  }
-
-  std::optional<pattern_rule> pattern_in(const facets& plain, character_rules& strings, count_range length) {
-    const std::string* pattern = only_text(plain, "pattern");
-    if (pattern == nullptr) return std::nullopt;
-    const auto made = compile_pattern(strings, *pattern, length);
-    if (!made) source_.cannot_enforce("pattern");
-    return made;
-  }
-
-  /// Returns the rule for the `format` keyword, if we enforce it. An unknown format such as "path" is only an
-  /// annotation in JSON Schema. So is "regex" next to a `pattern`, which Zod emits.
-  std::optional<pattern_rule> format_in(const facets& plain, character_rules& strings, count_range length,
-                                        bool has_pattern) {
-    const std::string* format = only_text(plain, "format");
-    if (format == nullptr || (has_pattern && *format == "regex")) return std::nullopt;
-    if (std::ranges::count(formats_not_enforced, *format) > 0) source_.cannot_enforce("format");
-    const std::string pattern = pattern_of_format(*format, length.max);
-    return pattern.empty() ? std::nullopt : compile_pattern(strings, pattern, length);
+    return string_characters(source_, plain, strings);
   }
 
   /// Returns the schemas of a tuple's leading items: `prefixItems` in draft 2020-12, or an array-valued
@@ -364,7 +247,7 @@ class schema_compiler {
   }
 
   rule array(const facets& plain) {
-    const count_range size = counts(plain, "minItems", "maxItems");
+    const count_range size = source_.counts(plain, "minItems", "maxItems");
     if (size.min > size.max) return grammar::nothing;
     // How many leading items need a rule of their own. The first always does, as no comma precedes it.
     std::uint64_t distinct = 1;
@@ -382,52 +265,89 @@ class schema_compiler {
     const bool is_set = std::ranges::any_of(unique, [](const schema_node* given) { return *given == true; });
     // `set_guard` tells the items apart by JSON's quotes.
     if (is_set && is_gemma()) source_.cannot_enforce("uniqueItems");
-    return json_.enclosed_by(is_set && !is_gemma() ? g_.set_opener() : g_.literal("["), rest, ']');
+    return json_.enclosed_by(is_set && !is_gemma() ? g_.set_opener('[') : g_.literal("["), rest, ']');
   }
 
-  /// Whether the model may generate properties that the schema does not list. JSON Schema allows them by
-  /// default, but if a schema lists `properties` we allow others only when it asks for them explicitly.
-  bool wants_other_properties(const facets& plain) {
+  /// Whether the model may generate the properties with the subschemas `all`, which the schema does not list.
+  /// JSON Schema allows them by default, but if a schema lists properties or their patterns, we allow others
+  /// only when it asks for them explicitly, or needs them to reach `minProperties`.
+  bool wants_other_properties(const facets& plain, const name_class& names, const facets& all,
+                              bool has_too_few) {
     const auto has = [&](const char* name) {
       return !source_.values_of(plain, name, json_kind::any).empty();
     };
-    const facets others = source_.property(plain, nullptr);
-    if (source_.alternatives(others).empty()) return false;
-    return !has("properties") || !others.empty() || has("patternProperties");
+    if (source_.alternatives(all).empty()) return false;
+    if (!all.empty()) return true;
+    return has("patternProperties") ? !names.matched : !has("properties") || has_too_few;
   }
 
+  struct property_list {
+    rule members = grammar::nothing;
+    /// Whether `minProperties` could be met by repeating a name that the schema does not list.
+    bool needs_distinct_names = false;
+  };
+
   /// Builds the rule for an object's properties. `named(name, schema)` returns the rule for one listed
-  /// property, and `other(names, schema)` the rule for a property whose name is none of `names`.
-  template <class Named, class Other>
-  rule properties(const facets& plain, rule separator, Named named, Other other) {
+  /// property, and `other(characters, schema)` that for any other. `other_names(names)` returns the rule,
+  /// made by `spelling`, for the characters of a name that is none of `names`.
+  template <class Named, class Other, class OtherNames>
+  property_list properties(const facets& plain, rule separator, character_rules& spelling, Named named,
+                           Other other, OtherNames other_names) {
     const std::vector<std::string> names = source_.property_names(plain);
     const std::set<std::string> required = source_.required_names(plain);
+    const count_range count = source_.counts(plain, "minProperties", "maxProperties");
+    const bool is_restricted = restricts_names(source_, plain);
+    const auto classes_of = [&](const auto& candidates) {
+      return is_restricted ? name_classes(source_, plain, spelling, candidates())
+                           : std::vector<name_class>(1);
+    };
+    const auto schemas_of = [&](const std::string* name, const name_class& own) {
+      return source_.property(plain, name, own.matched ? &*own.matched : nullptr);
+    };
+
     std::vector<grammar::member> members;
     members.reserve(names.size());
     for (const std::string& name : names) {
-      const rule member = within("." + name, [&] { return named(name, source_.property(plain, &name)); });
+      const auto own = classes_of([&] { return spelling.spelled(name); });
+      const rule member =
+          own.empty() ? grammar::nothing
+                      : within("." + name, [&] { return named(name, schemas_of(&name, own.front())); });
       members.push_back({member, required.contains(name)});
     }
-    const rule extra = wants_other_properties(plain)
-                           ? within(".*", [&] { return other(names, source_.property(plain, nullptr)); })
-                           : grammar::nothing;
-    return g_.members(members, extra, separator, !call_);
+    std::vector<rule> extras;
+    for (const name_class& each : classes_of([&] { return other_names(names); })) {
+      const facets all = schemas_of(nullptr, each);
+      if (!wants_other_properties(plain, each, all, count.min > names.size())) continue;
+      extras.push_back(
+          within(".*", [&] { return other(is_restricted ? each.characters : other_names(names), all); }));
+    }
+    const rule extra = g_.choice(std::move(extras));
+    if (count.min <= required.size() &&
+        count.max >= (extra == grammar::nothing ? names.size() : grammar::unbounded))
+      return {g_.members(members, extra, separator, !call_)};
+    return {g_.counted_members(members, extra, separator, count),
+            extra != grammar::nothing && count.min > required.size() + 1};
   }
 
   rule object(const facets& plain) {
+    character_rules& spelling = is_gemma() ? raw_ : quoted_;
     const auto named = [&](const std::string& name, const facets& all) {
       return json_.member(key(name), value(all));
     };
-    const auto other = [&](std::vector<std::string> names, const facets& all) {
+    const auto other = [&](rule name, const facets& all) {
+      return json_.member(spelling.whole(name), value(all));
+    };
+    const auto other_names = [&](std::vector<std::string> names) {
       if (is_gemma()) {
         std::erase_if(names, std::not_fn(is_bare_key));
-        return json_.member(unquoted_name(std::move(names), not_in_bare_key), value(all));
+        return unquoted_name(std::move(names), not_in_bare_key);
       }
       const rule any_name = g_.repeat(quoted_.any());
-      return json_.member(quoted_.whole(names.empty() ? any_name : quoted_.other_than(names, {}, any_name)),
-                          value(all));
+      return names.empty() ? any_name : quoted_.other_than(names, {}, any_name);
     };
-    return json_.enclosed('{', properties(plain, json_.comma(), named, other), '}');
+    const auto [members, is_set] = properties(plain, json_.comma(), spelling, named, other, other_names);
+    if (is_set && is_gemma()) source_.cannot_enforce("minProperties");
+    return json_.enclosed_by(is_set && !is_gemma() ? g_.set_opener('{') : g_.literal("{"), members, '}');
   }
 
   rule key(const std::string& name) {
@@ -460,10 +380,12 @@ class schema_compiler {
     const auto named = [&](const std::string& name, const facets& all) {
       return block(g_.literal(name), all);
     };
-    const auto other = [&](const std::vector<std::string>& names, const facets& all) {
-      return block(unquoted_name(names, "<>"), all);
+    const auto other_names = [&](const std::vector<std::string>& names) {
+      return unquoted_name(names, "<>");
     };
-    return properties(plain, grammar::empty, named, other);
+    const auto [members, is_set] = properties(plain, grammar::empty, raw_, named, block, other_names);
+    if (is_set) source_.cannot_enforce("minProperties");
+    return members;
   }
 
   bool is_gemma() const { return call_ == call_syntax::gemma; }

@@ -18,6 +18,7 @@ bool set_guard::open_set::end_item() {
   tried.push_back(std::move(value));
   tried.push_back(std::exchange(item, {}));
   after_comma = false;
+  in_value = is_object;
   return true;
 }
 
@@ -37,7 +38,7 @@ bool set_guard::may_repeat() const { return std::ranges::any_of(sets_, &open_set
 bool set_guard::push(automaton& machine, automaton::state& at, char byte) {
   if (sets_.empty()) scanner_ = {};
   const bool was_in_string = scanner_.in_string();
-  const bool opens_set = byte == '[' && !was_in_string && machine.opens_set(at);
+  const bool opens_set = !was_in_string && machine.opens_set(at, byte);
   at = machine.next(at, byte);
   if (at == automaton::dead) return false;
 
@@ -45,17 +46,21 @@ bool set_guard::push(automaton& machine, automaton::state& at, char byte) {
     return !sets_.empty() && sets_.back().depth == scanner_.depth() && !scanner_.in_string();
   };
   const bool is_space = !was_in_string && is_white_space(byte);
-  const bool separates = is_at_item_level() && (is_space || byte == ',' || byte == ']');
+  const bool is_closer = byte == ']' || byte == '}';
+  const bool separates = is_at_item_level() && (is_space || byte == ',' || is_closer);
   scanner_.push(byte);
-  if (!is_space)
-    for (open_set& each : std::span(sets_).first(sets_.size() - (separates ? 1 : 0))) each.item += byte;
+  for (open_set& each : std::span(sets_).first(sets_.size() - (separates ? 1 : 0)))
+    if (!is_space && !each.in_value) each.item += byte;
   if (separates) {
     if (!sets_.back().end_item()) return false;
-    if (byte == ',') sets_.back().after_comma = true;
-    if (byte == ']') sets_.pop_back();
+    if (byte == ',') {
+      sets_.back().after_comma = true;
+      sets_.back().in_value = false;
+    }
+    if (is_closer) sets_.pop_back();
   }
-  if (opens_set) sets_.push_back({.depth = scanner_.depth()});
-  const bool closes_item = is_at_item_level() && (byte == '"' || byte == ']' || byte == '}');
+  if (opens_set) sets_.push_back({.depth = scanner_.depth(), .is_object = byte == '{'});
+  const bool closes_item = is_at_item_level() && (byte == '"' || is_closer);
   return !closes_item || sets_.back().end_item();
 }
 
@@ -84,7 +89,7 @@ bool set_guard::can_continue(automaton& machine, automaton::state at) const {
 
 bool set_guard::allows(automaton& machine, automaton::state at, std::string_view text) const {
   const auto lacks = [&](char byte) { return text.find(byte) == std::string_view::npos; };
-  if (sets_.empty() ? lacks('[') : in_new_string_ && lacks('"')) return true;
+  if (sets_.empty() ? lacks('[') && lacks('{') : in_new_string_ && lacks('"')) return true;
   set_guard trial = *this;
   return std::ranges::all_of(text, [&](char byte) { return trial.push(machine, at, byte); }) &&
          trial.can_continue(machine, at);

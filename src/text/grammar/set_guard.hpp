@@ -12,7 +12,8 @@
 namespace strata::detail {
 
 /// Enforces JSON Schema's `uniqueItems`, which a grammar cannot express. It runs alongside the automaton and
-/// remembers the items of each open array that has the keyword.
+/// remembers the items of each open array that has the keyword. It does the same for the keys of an object
+/// with `minProperties`, which a repeated key would not satisfy.
 class set_guard {
  public:
   /// Whether `text`, starting from state `at`, completes no duplicate item and can still be continued without
@@ -23,6 +24,8 @@ class set_guard {
  private:
   struct open_set {
     std::size_t depth = 0;
+    bool is_object = false;  ///< Then its items are its keys.
+    bool in_value = false;   ///< Between a key and the next comma.
     /// The items so far, each both as generated and in canonical form. `allows` tests a token on a copy of
     /// the guard. Such copies share `accepted`, and add only to their own `tried`.
     std::shared_ptr<std::set<std::string>> accepted = std::make_shared<std::set<std::string>>();
@@ -42,7 +45,7 @@ class set_guard {
   bool may_repeat() const;
   bool can_continue(automaton& machine, automaton::state at) const;
 
-  std::vector<open_set> sets_;  ///< The open arrays with `uniqueItems`, innermost last.
+  std::vector<open_set> sets_;  ///< The open sets, innermost last.
   json_scanner scanner_;
   bool in_new_string_ = false;  ///< In a string that already differs from all earlier items.
 };

@@ -1,4 +1,7 @@
+#include <utf8proc.h>
+
 #include <algorithm>
+#include <span>
 
 #include "../reply/tags.hpp"
 #include "../unicode.hpp"
@@ -10,6 +13,22 @@ namespace {
 
 constexpr std::int32_t last_code = 0x10FFFF;
 constexpr std::pair<std::int32_t, std::int32_t> surrogates = {0xD800, 0xDFFF};
+
+/// Each letter that is one half of a pair of cases, with the other half, in order.
+const character_set& case_pairs() {
+  static const character_set all = [] {
+    constexpr std::int32_t last_cased = 0x1FFFF;
+    character_set pairs;
+    for (std::int32_t code = 0; code <= last_cased; ++code) {
+      const std::int32_t lower = utf8proc_tolower(code);
+      if (lower != code && utf8proc_toupper(lower) == code)
+        pairs.insert(pairs.end(), {{code, lower}, {lower, code}});
+    }
+    std::ranges::sort(pairs);
+    return pairs;
+  }();
+  return all;
+}
 
 }  // namespace
 
@@ -38,22 +57,23 @@ character_set complement_of(character_set set) {
 }
 
 character_set in_either_case(character_set set) {
-  for (const auto& [first, last] : character_set(set)) {
-    for (const auto& [from, to] : {std::pair('a', 'A'), std::pair('A', 'a')}) {
-      const std::int32_t low = std::max<std::int32_t>(first, from), high = std::min(last, from + 'z' - 'a');
-      if (low <= high) set.emplace_back(low - from + to, high - from + to);
-    }
+  for (const auto& [first, last] : complement_of(complement_of(set))) {
+    const auto from = std::ranges::lower_bound(case_pairs(), std::pair(first, 0));
+    const auto to = std::ranges::lower_bound(case_pairs(), std::pair(last + 1, 0));
+    for (const auto& [letter, other] : std::span(from, to))
+      if (other < first || other > last) set.emplace_back(other, other);
   }
-  return set;
+  return complement_of(complement_of(std::move(set)));  // This joins the ranges.
 }
 
 rule character_rules::one_of(const character_set& set) {
   if (const auto known = known_.find(set); known != known_.end()) return known->second;
   character_set excluded = complement_of(set);
   excluded.push_back(surrogates);
+  character_set included = complement_of(std::move(excluded));
   std::vector<rule> spellings;
   byte_set plain;
-  for (const auto& [first, last] : complement_of(std::move(excluded))) {
+  for (const auto& [first, last] : included) {
     for (std::int32_t code = first; code <= std::min(last, 0x7F); ++code) {
       const std::string spelling = style_ == style::quoted ? json_escaped(to_utf8(code)) : "";
       if (spelling.size() > 1) {
@@ -65,7 +85,21 @@ rule character_rules::one_of(const character_set& set) {
     if (last > 0x7F) add_utf8(std::max(first, 0x80), last, spellings);
   }
   spellings.push_back(g_.bytes(plain, delimiters_));
-  return known_[set] = g_.choice(std::move(spellings));
+  const rule made = g_.choice(std::move(spellings));
+  if (made != grammar::nothing) sets_[made] = std::move(included);
+  return known_[set] = made;
+}
+
+const character_set* character_rules::characters_of(rule which) const {
+  const auto found = sets_.find(which);
+  return found == sets_.end() ? nullptr : &found->second;
+}
+
+rule character_rules::spelled(std::string_view text) {
+  std::vector<rule> parts;
+  for (; !text.empty(); text.remove_prefix(first_character(text).size))
+    parts.push_back(one_of({{first_character(text).code, first_character(text).code}}));
+  return g_.sequence(std::move(parts));
 }
 
 /// Appends byte-level rules for the UTF-8 encodings of the code points `first` to `last`. It splits the range
@@ -97,7 +131,9 @@ void character_rules::add_utf8(std::int32_t first, std::int32_t last, std::vecto
 rule character_rules::any() {
   if (any_ != grammar::nothing) return any_;
   if (style_ != style::quoted) return any_ = one_of({{0, last_code}});
-  return any_ = g_.choice({one_of(complement_of({{0, 0x1F}, {'"', '"'}, {'\\', '\\'}})), escapes()});
+  any_ = g_.choice({one_of(complement_of({{0, 0x1F}, {'"', '"'}, {'\\', '\\'}})), escapes()});
+  sets_[any_] = complement_of({surrogates});
+  return any_;
 }
 
 /// Returns the rule for JSON's backslash escapes. A `\u` surrogate is allowed only as part of a valid pair.

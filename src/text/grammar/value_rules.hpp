@@ -38,7 +38,7 @@ class json_punctuation {
 using character_set = std::vector<std::pair<std::int32_t, std::int32_t>>;
 
 character_set complement_of(character_set set);
-/// Adds the other case of each ASCII letter.
+/// Adds the other case of each letter that has exactly one.
 character_set in_either_case(character_set set);
 
 /// Builds rules for the characters of a string, escaped as inside JSON quotes (`quoted`), as plain UTF-8
@@ -57,6 +57,11 @@ class character_rules {
   rule one_of(const character_set& set);
   /// Matches any one character. In the quoted style every valid escape is allowed.
   rule any();
+  bool is_any(rule which) const { return which == any_ && which != grammar::nothing; }
+  /// If `which` came from `one_of` or `any`, returns its characters as disjoint ranges, and otherwise null.
+  const character_set* characters_of(rule which) const;
+  /// Matches `text`, by the rules of its characters.
+  rule spelled(std::string_view text);
   /// Wraps `characters` in the style's quotes, if it has any.
   rule whole(rule characters);
   /// Matches any string other than one of `names`. The first character that departs from all the names may
@@ -71,6 +76,7 @@ class character_rules {
   style style_;
   delimiter_set delimiters_;
   std::map<character_set, rule> known_;
+  std::map<rule, character_set> sets_;
   rule any_ = grammar::nothing;
 };
 
