@@ -9,6 +9,7 @@ import json
 import random
 import subprocess
 import sys
+import unicodedata
 import unittest
 import uuid
 from decimal import Decimal
@@ -218,6 +219,15 @@ class Schemas(unittest.TestCase):
         self.assertGreater(len(tasks), 25)
         self.check(tasks)
 
+    def test_unicode_categories(self):
+        letters = "aZé海Я1٣ -_\n🙂"
+        for name in "L", "Lu", "Nd":
+            for escape, wanted in ("p", True), ("P", False):
+                texts = [json.dumps(each, ensure_ascii=False) for each in letters]
+                [result] = ask({"schema": string(pattern=f"^\\{escape}{{{name}}}$"), "texts": texts})
+                expected = [unicodedata.category(each).startswith(name) == wanted for each in letters]
+                self.assertEqual(result["admitted"], expected)
+
     def test_many_fields_share_the_work_on_one_format(self):
         urls = {f"u{n}": string(format="uri", minLength=1, maxLength=200 + n) for n in range(500)}
         self.check([{"schema": closed(**urls), "texts": ['{"u499": "https://a.org"}'], "walks": 0}])
@@ -252,6 +262,8 @@ class Schemas(unittest.TestCase):
             "multipleOf": {"type": "number", "multipleOf": 1e-30},
             "patternProperties": {"patternProperties": {r"(a)\1": NULL}},
             "propertyNames": {"propertyNames": {"pattern": "a.{40}$"}},
+            "minProperties": closed(a=NULL) | {"minProperties": 2},
+            "maxProperties": closed(["a"], a=NULL) | {"maxProperties": 0},
             "pattern": string(pattern="(?<=a)b"),
             "format": string(format="ipv4network"),
             "maxLength": string(pattern="^aa+bb+$", maxLength=3),

@@ -60,7 +60,7 @@ class dfa_builder {
   };
 
   void spend(std::size_t steps) {
-    if (!g_.spend_on_dfa(steps)) throw too_complex();
+    if (!g_.spend_on_patterns(steps)) throw too_complex();
   }
 
   /// Groups the characters by which of the character rules within `pending` match them.

@@ -95,7 +95,7 @@ std::optional<rule> rule_of_dfa(character_rules& characters, std::shared_ptr<con
   if (length.min > length.max) return grammar::nothing;
   grammar& g = characters.target();
   constexpr std::size_t moves_per_step = 8;
-  if (!g.spend_on_dfa(
+  if (!g.spend_on_patterns(
           saturating_product(length.min + 1, dfa->accepts.size() + dfa->moves.size() / moves_per_step)))
     return std::nullopt;
   std::vector<rule> letters;

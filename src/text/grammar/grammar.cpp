@@ -133,9 +133,9 @@ rule grammar::set_opener(char bracket) {
   return add({.is = kind::literal, .text = {bracket}, .opens_set = true});
 }
 
-bool grammar::spend_on_dfa(std::uint64_t steps) {
-  if (steps > dfa_steps_) return false;
-  dfa_steps_ -= steps;
+bool grammar::spend_on_patterns(std::uint64_t steps) {
+  if (steps > pattern_steps_) return false;
+  pattern_steps_ -= steps;
   return true;
 }
 

@@ -124,8 +124,9 @@ class grammar {
   rule rest_is_not(rule part) { return add({.is = kind::rest_is_not, .parts = {part}}); }
   rule text_start() { return add({.is = kind::text_start}); }
 
-  /// Takes `steps` from the work that all of this grammar's DFAs may cost together, if that many are left.
-  bool spend_on_dfa(std::uint64_t steps);
+  /// Takes `steps` from the work that all of this grammar's patterns may cost together, if that many are
+  /// left.
+  bool spend_on_patterns(std::uint64_t steps);
   /// Where to keep the DFA of these patterns, so that a request builds it only once.
   std::shared_ptr<const character_dfa>& dfa_of(const std::vector<std::string>& patterns) {
     return dfas_[patterns];
@@ -153,7 +154,7 @@ class grammar {
   std::vector<expression> expressions_;
   std::vector<std::string> delimiters_;
   std::size_t size_ = 0;  ///< Approximate memory use, in bytes.
-  std::uint64_t dfa_steps_ = 16'000'000;
+  std::uint64_t pattern_steps_ = 16'000'000;
   std::map<std::vector<std::string>, std::shared_ptr<const character_dfa>> dfas_;
   rule root_ = nothing;
   bool has_sets_ = false;

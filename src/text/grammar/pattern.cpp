@@ -283,8 +283,19 @@ class pattern_parser {
     code = take();
     if (character_set named = named_class(code); !named.empty()) return named;
     if (code == 'D' || code == 'W' || code == 'S') return complement_of(named_class(code - 'A' + 'a'));
+    if (code == 'p' || code == 'P') return code == 'p' ? read_category() : complement_of(read_category());
     code = escaped(code);
     return {{code, code}};
+  }
+
+  /// Reads the `{Lu}` of `\p{Lu}`.
+  character_set read_category() {
+    const std::size_t size = size_of("{", word_letters, "}");
+    character_set set = size == 0 ? character_set{} : characters_in_category(rest_.substr(1, size - 2));
+    if (set.empty()) throw unsupported("a Unicode property that is not a general category");
+    if (!g_.spend_on_patterns(16 * set.size())) throw unsupported("too many Unicode properties");
+    rest_.remove_prefix(size);
+    return set;
   }
 
   std::int32_t escaped(std::int32_t letter) {

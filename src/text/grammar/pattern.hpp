@@ -22,7 +22,7 @@ struct pattern_rule {
 
 /// Returns a rule for the strings that contain a match of `pattern`, a regular expression in JavaScript
 /// syntax, with Python's named groups and flags. Returns nothing if the pattern is malformed, or uses
-/// look-behind, back-references, word boundaries or Unicode properties.
+/// look-behind, back-references, word boundaries or Unicode properties other than general categories.
 std::optional<pattern_rule> compile_pattern(character_rules& characters, std::string_view pattern,
                                             count_range length);
 

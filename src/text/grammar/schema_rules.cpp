@@ -322,9 +322,11 @@ class schema_compiler {
           within(".*", [&] { return other(is_restricted ? each.characters : other_names(names), all); }));
     }
     const rule extra = g_.choice(std::move(extras));
-    if (count.min <= required.size() &&
-        count.max >= (extra == grammar::nothing ? names.size() : grammar::unbounded))
-      return {g_.members(members, extra, separator, !call_)};
+    const std::uint64_t most = extra == grammar::nothing ? names.size() : grammar::unbounded;
+    const bool is_implied = count.min <= required.size() && count.max >= most;
+    const bool is_possible = count.min <= std::min(count.max, most) && count.max >= required.size();
+    if (!is_possible) source_.cannot_enforce(count.min > required.size() ? "minProperties" : "maxProperties");
+    if (is_implied || !is_possible) return {g_.members(members, extra, separator, !call_)};
     return {g_.counted_members(members, extra, separator, count),
             extra != grammar::nothing && count.min > required.size() + 1};
   }

@@ -30,6 +30,52 @@ const character_set& case_pairs() {
   return all;
 }
 
+/// The byte strings in which each byte lies between those of two strings of one length.
+using utf8_range = std::pair<std::string, std::string>;
+
+/// Appends the UTF-8 encodings of the code points `first` to `last`. It splits the range
+/// until each part can be matched by an independent range for each byte.
+void add_utf8(std::int32_t first, std::int32_t last, std::vector<utf8_range>& spellings) {
+  const auto divide_after = [&](std::int32_t code) {
+    if (code < first || code >= last) return false;
+    add_utf8(first, code, spellings);
+    add_utf8(code + 1, last, spellings);
+    return true;
+  };
+  if (divide_after(0x7FF) || divide_after(0xFFFF)) return;
+  const std::string low = to_utf8(first);
+  const std::string high = to_utf8(last);
+  for (std::size_t trailing = 1; trailing < low.size(); ++trailing) {
+    const std::int32_t bits = (1 << (6 * trailing)) - 1;
+    if ((first & ~bits) == (last & ~bits)) continue;
+    if ((first & bits) != 0 && divide_after(first | bits)) return;
+    if ((last & bits) != bits && divide_after((last & ~bits) - 1)) return;
+  }
+  spellings.emplace_back(low, high);
+}
+
+/// Matches the bytes of sorted `ranges` from position `at` on. Those that start alike share a rule, so that
+/// the automaton does not follow hundreds of them for a class such as all letters.
+rule utf8_rule(grammar& g, std::span<const utf8_range> ranges, std::size_t at = 0) {
+  std::vector<rule> ways;
+  byte_set last_bytes;
+  while (!ranges.empty()) {
+    const std::string& low = ranges.front().first;
+    const byte_set bytes = bytes_from(static_cast<unsigned char>(low[at]),
+                                      static_cast<unsigned char>(ranges.front().second[at]));
+    const auto others =
+        std::ranges::find_if(ranges, [&](const utf8_range& each) { return each.first[at] != low[at]; });
+    if (at + 1 == low.size()) {
+      last_bytes |= bytes;
+    } else {
+      ways.push_back(g.sequence({g.bytes(bytes), utf8_rule(g, {ranges.begin(), others}, at + 1)}));
+    }
+    ranges = {others, ranges.end()};
+  }
+  ways.push_back(g.bytes(last_bytes));
+  return g.choice(std::move(ways));
+}
+
 }  // namespace
 
 json_punctuation::json_punctuation(grammar& target) : g_(target) {
@@ -56,6 +102,21 @@ character_set complement_of(character_set set) {
   return others;
 }
 
+character_set characters_in_category(std::string_view name) {
+  static const auto categories = [] {
+    std::map<std::string_view, character_set> all;
+    for (std::int32_t first = 0, code = 1; code <= last_code + 1; ++code) {
+      if (code <= last_code && utf8proc_category(code) == utf8proc_category(first)) continue;
+      const std::string_view own = utf8proc_category_string(first);
+      for (const std::string_view each : {own, own.substr(0, 1)}) all[each].emplace_back(first, code - 1);
+      first = code;
+    }
+    return all;
+  }();
+  const auto found = categories.find(name);
+  return found == categories.end() ? character_set{} : found->second;
+}
+
 character_set in_either_case(character_set set) {
   for (const auto& [first, last] : complement_of(complement_of(set))) {
     const auto from = std::ranges::lower_bound(case_pairs(), std::pair(first, 0));
@@ -72,6 +133,7 @@ rule character_rules::one_of(const character_set& set) {
   excluded.push_back(surrogates);
   character_set included = complement_of(std::move(excluded));
   std::vector<rule> spellings;
+  std::vector<utf8_range> wide;
   byte_set plain;
   for (const auto& [first, last] : included) {
     for (std::int32_t code = first; code <= std::min(last, 0x7F); ++code) {
@@ -82,8 +144,9 @@ rule character_rules::one_of(const character_set& set) {
         plain.set(code);
       }
     }
-    if (last > 0x7F) add_utf8(std::max(first, 0x80), last, spellings);
+    if (last > 0x7F) add_utf8(std::max(first, 0x80), last, wide);
   }
+  spellings.push_back(utf8_rule(g_, wide));
   spellings.push_back(g_.bytes(plain, delimiters_));
   const rule made = g_.choice(std::move(spellings));
   if (made != grammar::nothing) sets_[made] = std::move(included);
@@ -100,32 +163,6 @@ rule character_rules::spelled(std::string_view text) {
   for (; !text.empty(); text.remove_prefix(first_character(text).size))
     parts.push_back(one_of({{first_character(text).code, first_character(text).code}}));
   return g_.sequence(std::move(parts));
-}
-
-/// Appends byte-level rules for the UTF-8 encodings of the code points `first` to `last`. It splits the range
-/// until each part can be matched by an independent range for each byte.
-void character_rules::add_utf8(std::int32_t first, std::int32_t last, std::vector<rule>& spellings) {
-  const auto divide_after = [&](std::int32_t code) {
-    if (code < first || code >= last) return false;
-    add_utf8(first, code, spellings);
-    add_utf8(code + 1, last, spellings);
-    return true;
-  };
-  if (divide_after(0x7FF) || divide_after(0xFFFF)) return;
-  const std::string low = to_utf8(first);
-  const std::string high = to_utf8(last);
-  for (std::size_t trailing = 1; trailing < low.size(); ++trailing) {
-    const std::int32_t bits = (1 << (6 * trailing)) - 1;
-    if ((first & ~bits) == (last & ~bits)) continue;
-    if ((first & bits) != 0 && divide_after(first | bits)) return;
-    if ((last & bits) != bits && divide_after((last & ~bits) - 1)) return;
-  }
-  std::vector<rule> bytes(low.size());
-  for (std::size_t at = 0; at < low.size(); ++at) {
-    bytes[at] =
-        g_.bytes(bytes_from(static_cast<unsigned char>(low[at]), static_cast<unsigned char>(high[at])));
-  }
-  spellings.push_back(g_.sequence(std::move(bytes)));
 }
 
 rule character_rules::any() {

@@ -132,10 +132,14 @@ std::optional<std::vector<name_draft>> divided(schema& source, const facets& pla
         name_draft inside = outside;
         inside.conditions.push_back(compiled->characters);
         inside.result.matched->insert(pattern.key());
+        const std::size_t before = drafts.size();
+        if (!add_draft(characters, std::move(inside), drafts)) return std::nullopt;
+        if (drafts.size() == before) {
+          drafts.push_back(std::move(outside));
+          continue;
+        }
         outside.conditions.push_back(others);
-        if (!add_draft(characters, std::move(inside), drafts) ||
-            !add_draft(characters, std::move(outside), drafts))
-          return std::nullopt;
+        if (!add_draft(characters, std::move(outside), drafts)) return std::nullopt;
       }
     }
   }

@@ -38,6 +38,9 @@ class json_punctuation {
 using character_set = std::vector<std::pair<std::int32_t, std::int32_t>>;
 
 character_set complement_of(character_set set);
+/// The characters of a Unicode general category such as `Lu`, or of a group of them such as `L`. Empty for
+/// any other name.
+character_set characters_in_category(std::string_view name);
 /// Adds the other case of each letter that has exactly one.
 character_set in_either_case(character_set set);
 
@@ -69,7 +72,6 @@ class character_rules {
   rule other_than(const std::vector<std::string>& names, const character_set& never, rule rest);
 
  private:
-  void add_utf8(std::int32_t first, std::int32_t last, std::vector<rule>& spellings);
   rule escapes();
 
   grammar& g_;
