@@ -113,12 +113,13 @@ rule grammar::counted_members(const std::vector<member>& all, rule extra, rule s
     rest.push_back(choice({before >= count.min ? empty : nothing,
                            before < count.max ? sequence({following(before, extra), more}) : nothing}));
   }
-  for (auto each = all.rbegin(); each != all.rend(); ++each) {
+  for (std::size_t index = all.size(); index-- > 0;) {
+    const member& each = all[index];
     for (std::uint64_t before = 0; before <= top; ++before) {
       const rule present = before < count.max
-                               ? sequence({following(before, each->what), rest[std::min(before + 1, top)]})
+                               ? sequence({following(before, each.what), rest[std::min(before + 1, top)]})
                                : nothing;
-      rest[before] = each->required ? present : choice({present, rest[before]});
+      rest[before] = each.required ? present : choice({present, rest[before]});
     }
   }
   return rest.front();

@@ -131,7 +131,7 @@ std::optional<std::vector<name_draft>> divided(schema& source, const facets& pla
       for (name_draft& outside : std::exchange(drafts, {})) {
         name_draft inside = outside;
         inside.conditions.push_back(compiled->characters);
-        inside.result.matched->insert(pattern.key());
+        if (auto& matched = inside.result.matched) matched->insert(pattern.key());
         const std::size_t before = drafts.size();
         if (!add_draft(characters, std::move(inside), drafts)) return std::nullopt;
         if (drafts.size() == before) {
