@@ -1,4 +1,7 @@
+#include <utf8proc.h>
+
 #include <algorithm>
+#include <span>
 
 #include "../reply/tags.hpp"
 #include "../unicode.hpp"
@@ -10,6 +13,68 @@ namespace {
 
 constexpr std::int32_t last_code = 0x10FFFF;
 constexpr std::pair<std::int32_t, std::int32_t> surrogates = {0xD800, 0xDFFF};
+
+/// Each letter that is one half of a pair of cases, with the other half, in order.
+const character_set& case_pairs() {
+  static const character_set all = [] {
+    constexpr std::int32_t last_cased = 0x1FFFF;
+    character_set pairs;
+    for (std::int32_t code = 0; code <= last_cased; ++code) {
+      const std::int32_t lower = utf8proc_tolower(code);
+      if (lower != code && utf8proc_toupper(lower) == code)
+        pairs.insert(pairs.end(), {{code, lower}, {lower, code}});
+    }
+    std::ranges::sort(pairs);
+    return pairs;
+  }();
+  return all;
+}
+
+/// The byte strings in which each byte lies between those of two strings of one length.
+using utf8_range = std::pair<std::string, std::string>;
+
+/// Appends the UTF-8 encodings of the code points `first` to `last`. It splits the range
+/// until each part can be matched by an independent range for each byte.
+void add_utf8(std::int32_t first, std::int32_t last, std::vector<utf8_range>& spellings) {
+  const auto divide_after = [&](std::int32_t code) {
+    if (code < first || code >= last) return false;
+    add_utf8(first, code, spellings);
+    add_utf8(code + 1, last, spellings);
+    return true;
+  };
+  if (divide_after(0x7FF) || divide_after(0xFFFF)) return;
+  const std::string low = to_utf8(first);
+  const std::string high = to_utf8(last);
+  for (std::size_t trailing = 1; trailing < low.size(); ++trailing) {
+    const std::int32_t bits = (1 << (6 * trailing)) - 1;
+    if ((first & ~bits) == (last & ~bits)) continue;
+    if ((first & bits) != 0 && divide_after(first | bits)) return;
+    if ((last & bits) != bits && divide_after((last & ~bits) - 1)) return;
+  }
+  spellings.emplace_back(low, high);
+}
+
+/// Matches the bytes of sorted `ranges` from position `at` on. Those that start alike share a rule, so that
+/// the automaton does not follow hundreds of them for a class such as all letters.
+rule utf8_rule(grammar& g, std::span<const utf8_range> ranges, std::size_t at = 0) {
+  std::vector<rule> ways;
+  byte_set last_bytes;
+  while (!ranges.empty()) {
+    const std::string& low = ranges.front().first;
+    const byte_set bytes = bytes_from(static_cast<unsigned char>(low[at]),
+                                      static_cast<unsigned char>(ranges.front().second[at]));
+    const auto others =
+        std::ranges::find_if(ranges, [&](const utf8_range& each) { return each.first[at] != low[at]; });
+    if (at + 1 == low.size()) {
+      last_bytes |= bytes;
+    } else {
+      ways.push_back(g.sequence({g.bytes(bytes), utf8_rule(g, {ranges.begin(), others}, at + 1)}));
+    }
+    ranges = {others, ranges.end()};
+  }
+  ways.push_back(g.bytes(last_bytes));
+  return g.choice(std::move(ways));
+}
 
 }  // namespace
 
@@ -37,23 +102,40 @@ character_set complement_of(character_set set) {
   return others;
 }
 
-character_set in_either_case(character_set set) {
-  for (const auto& [first, last] : character_set(set)) {
-    for (const auto& [from, to] : {std::pair('a', 'A'), std::pair('A', 'a')}) {
-      const std::int32_t low = std::max<std::int32_t>(first, from), high = std::min(last, from + 'z' - 'a');
-      if (low <= high) set.emplace_back(low - from + to, high - from + to);
+character_set characters_in_category(std::string_view name) {
+  static const auto categories = [] {
+    std::map<std::string_view, character_set> all;
+    for (std::int32_t first = 0, code = 1; code <= last_code + 1; ++code) {
+      if (code <= last_code && utf8proc_category(code) == utf8proc_category(first)) continue;
+      const std::string_view own = utf8proc_category_string(first);
+      for (const std::string_view each : {own, own.substr(0, 1)}) all[each].emplace_back(first, code - 1);
+      first = code;
     }
+    return all;
+  }();
+  const auto found = categories.find(name);
+  return found == categories.end() ? character_set{} : found->second;
+}
+
+character_set in_either_case(character_set set) {
+  for (const auto& [first, last] : complement_of(complement_of(set))) {
+    const auto from = std::ranges::lower_bound(case_pairs(), std::pair(first, 0));
+    const auto to = std::ranges::lower_bound(case_pairs(), std::pair(last + 1, 0));
+    for (const auto& [letter, other] : std::span(from, to))
+      if (other < first || other > last) set.emplace_back(other, other);
   }
-  return set;
+  return complement_of(complement_of(std::move(set)));  // This joins the ranges.
 }
 
 rule character_rules::one_of(const character_set& set) {
   if (const auto known = known_.find(set); known != known_.end()) return known->second;
   character_set excluded = complement_of(set);
   excluded.push_back(surrogates);
+  character_set included = complement_of(std::move(excluded));
   std::vector<rule> spellings;
+  std::vector<utf8_range> wide;
   byte_set plain;
-  for (const auto& [first, last] : complement_of(std::move(excluded))) {
+  for (const auto& [first, last] : included) {
     for (std::int32_t code = first; code <= std::min(last, 0x7F); ++code) {
       const std::string spelling = style_ == style::quoted ? json_escaped(to_utf8(code)) : "";
       if (spelling.size() > 1) {
@@ -62,42 +144,33 @@ rule character_rules::one_of(const character_set& set) {
         plain.set(code);
       }
     }
-    if (last > 0x7F) add_utf8(std::max(first, 0x80), last, spellings);
+    if (last > 0x7F) add_utf8(std::max(first, 0x80), last, wide);
   }
+  spellings.push_back(utf8_rule(g_, wide));
   spellings.push_back(g_.bytes(plain, delimiters_));
-  return known_[set] = g_.choice(std::move(spellings));
+  const rule made = g_.choice(std::move(spellings));
+  if (made != grammar::nothing) sets_[made] = std::move(included);
+  return known_[set] = made;
 }
 
-/// Appends byte-level rules for the UTF-8 encodings of the code points `first` to `last`. It splits the range
-/// until each part can be matched by an independent range for each byte.
-void character_rules::add_utf8(std::int32_t first, std::int32_t last, std::vector<rule>& spellings) {
-  const auto divide_after = [&](std::int32_t code) {
-    if (code < first || code >= last) return false;
-    add_utf8(first, code, spellings);
-    add_utf8(code + 1, last, spellings);
-    return true;
-  };
-  if (divide_after(0x7FF) || divide_after(0xFFFF)) return;
-  const std::string low = to_utf8(first);
-  const std::string high = to_utf8(last);
-  for (std::size_t trailing = 1; trailing < low.size(); ++trailing) {
-    const std::int32_t bits = (1 << (6 * trailing)) - 1;
-    if ((first & ~bits) == (last & ~bits)) continue;
-    if ((first & bits) != 0 && divide_after(first | bits)) return;
-    if ((last & bits) != bits && divide_after((last & ~bits) - 1)) return;
-  }
-  std::vector<rule> bytes(low.size());
-  for (std::size_t at = 0; at < low.size(); ++at) {
-    bytes[at] =
-        g_.bytes(bytes_from(static_cast<unsigned char>(low[at]), static_cast<unsigned char>(high[at])));
-  }
-  spellings.push_back(g_.sequence(std::move(bytes)));
+const character_set* character_rules::characters_of(rule which) const {
+  const auto found = sets_.find(which);
+  return found == sets_.end() ? nullptr : &found->second;
+}
+
+rule character_rules::spelled(std::string_view text) {
+  std::vector<rule> parts;
+  for (; !text.empty(); text.remove_prefix(first_character(text).size))
+    parts.push_back(one_of({{first_character(text).code, first_character(text).code}}));
+  return g_.sequence(std::move(parts));
 }
 
 rule character_rules::any() {
   if (any_ != grammar::nothing) return any_;
   if (style_ != style::quoted) return any_ = one_of({{0, last_code}});
-  return any_ = g_.choice({one_of(complement_of({{0, 0x1F}, {'"', '"'}, {'\\', '\\'}})), escapes()});
+  any_ = g_.choice({one_of(complement_of({{0, 0x1F}, {'"', '"'}, {'\\', '\\'}})), escapes()});
+  sets_[any_] = complement_of({surrogates});
+  return any_;
 }
 
 /// Returns the rule for JSON's backslash escapes. A `\u` surrogate is allowed only as part of a valid pair.
