@@ -194,7 +194,9 @@ TEST_CASE("Harmony's grammar allows its headers, and keeps to the tool choice") 
     CHECK(allowed(calls, (thought + remark).append(final_answer).append("Hi")) ==
           (calls != call_policy::required));
     CHECK_FALSE(allowed(calls, thought + to_f + R"({"n": "1"})"));
-    CHECK_FALSE(allowed(calls, "<|channel|>analysis to=functions.f<|message|>{}"));
+    CHECK(allowed(calls, "<|channel|>analysis to=functions.f code<|message|>{}") ==
+          (calls != call_policy::none));
+    CHECK_FALSE(allowed(calls, R"(<|channel|>analysis to=functions.f<|message|>{"n": "1"})"));
     CHECK_FALSE(allowed(calls, thought));
   }
 }
@@ -214,6 +216,14 @@ TEST_CASE("a thinking budget closes the thinking in each family's markup") {
   const auto may_call = budgeted(harmony, thinking_state::possible, call_policy::automatic);
   CHECK(forced_after(*may_call, analysis) == next + "<|channel|>");
   CHECK(forced_after(*may_call, "analysis<|message|>") == next + final_answer);
+}
+
+TEST_CASE("a call on Harmony's analysis channel is not closed as thinking") {
+  reply_rules rules = harmony;
+  rules.thinking_budget = 0;
+  for (const std::string header :
+       {"<|channel|>analysis to=functions.f code", " to=functions.f<|channel|>analysis"})
+    CHECK(forced_after(*reply_constraints().make(rules), header + R"(<|message|>{"s": "a)").empty());
 }
 
 TEST_CASE("a strict tool with uniqueItems is refused in Gemma's syntax") {

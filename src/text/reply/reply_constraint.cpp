@@ -45,18 +45,21 @@ int budget_of(const reply_rules& rules) {
   return rules.max_tokens ? capped_thinking_budget(budget, *rules.max_tokens) : budget;
 }
 
+/// Returns a parser that tells thinking, code and calls apart just as the request's own parser does, but
+/// never ends the reply early.
+reply_parser parser_for(const tokenizer& vocabulary, reply_rules rules) {
+  rules.stop_strings.clear();
+  rules.max_repeats = 0;
+  return {vocabulary, rules};
+}
+
 /// Suspends the grammar constraint `inner` while the reply is inside Markdown code. The grammar would
 /// otherwise treat a quoted tool call as a real one, and force the reply to end after it.
 class quoting_constraint final : public token_constraint {
  public:
   quoting_constraint(const tokenizer& vocabulary, const reply_rules& rules,
                      std::shared_ptr<token_constraint> inner)
-      : reply_(vocabulary, {.syntax = rules.syntax,
-                            .thinking = rules.thinking,
-                            .continued_text = rules.continued_text,
-                            .tools = rules.tools,
-                            .max_repeats = 0}),
-        inner_(std::move(inner)) {}
+      : reply_(parser_for(vocabulary, rules)), inner_(std::move(inner)) {}
 
   bool allows(token_id token) override { return inner_->allows(token); }
   void restrict(std::span<std::uint8_t> allowed) override { inner_->restrict(allowed); }
@@ -80,7 +83,7 @@ class thinking_constraint final : public token_constraint {
   thinking_constraint(const tokenizer& vocabulary, const reply_rules& rules,
                       std::shared_ptr<token_constraint> inner)
       : vocabulary_(vocabulary),
-        reply_(vocabulary, {.syntax = rules.syntax, .thinking = rules.thinking, .max_repeats = 0}),
+        reply_(parser_for(vocabulary, rules)),
         markup_(markup_of(rules.syntax)),
         may_call_(!rules.tools.empty() && rules.calls != call_policy::none),
         inner_(std::move(inner)),

@@ -76,16 +76,17 @@ class reply_grammar_builder {
 
   rule content_type() {
     const rule space = g_.literal(" "), constrain = g_.literal(tags::constrain);
-    return g_.optional(
-        g_.sequence({g_.choice({space, constrain, g_.sequence({space, constrain})}), g_.literal("json")}));
+    const rule name = g_.choice({g_.literal("json"), g_.literal("code")});
+    return g_.optional(g_.sequence({g_.choice({space, constrain, g_.sequence({space, constrain})}), name}));
   }
 
-  /// The recipient may come before the channel or after it.
+  /// The recipient may come before the channel or after it. gpt-oss makes some calls on the thinking's
+  /// channel.
   rule harmony_call(const callable_tool& tool) {
     const rule to = g_.literal(fmt::format("{}{}{}", tags::recipient, tags::functions, tool.name));
-    const rule commentary = channel("commentary");
-    return g_.sequence({g_.choice({g_.sequence({to, commentary}), g_.sequence({commentary, to})}),
-                        content_type(), g_.literal(tags::message), arguments_rule(g_, tool, rules_.syntax)});
+    const rule on = g_.choice({channel("commentary"), channel("analysis")});
+    return g_.sequence({g_.choice({g_.sequence({to, on}), g_.sequence({on, to})}), content_type(),
+                        g_.literal(tags::message), arguments_rule(g_, tool, rules_.syntax)});
   }
 
   rule answer() {
