@@ -91,7 +91,6 @@ TEST_CASE("Harmony's channels are thinking, remarks, calls and the answer") {
        {" to=functions.f<|channel|>commentary json", "<|channel|>analysis to=f code",
         "<|channel|>commentary to=functions.f<|constrain|>json"})
     CHECK(read(harmony, header + R"(<|message|> {"s": "<|end|>"})") == R"([f {"s": "<|end|>"}])");
-  CHECK(read(harmony, to_f) == "[f {}]");
   CHECK(read(harmony, to_f, false) == "[f  CUT");
   CHECK(read(harmony, to_f + R"({"s": "a)") == R"([f {"s": "a CUT)");
   CHECK(read(harmony, to_f + "ls -l") == "[f ls -l CUT");

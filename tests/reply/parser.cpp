@@ -329,7 +329,7 @@ TEST_CASE("arguments that are nearly JSON are repaired") {
   CHECK(mended(R"('arguments': {'a': ['}', True], }})") == R"([run {"a": ["}", true] }])");
   CHECK(mended(R"("arguments": "{\"a\": \"\d\"}"})") == R"([run {"a": "\\d"}])");
   CHECK(mended(R"("args": {"a": 1}})") == R"([run {"a": 1}])");
-  CHECK(mended(R"("command": "ls", "tries": 2})") == R"([run {"command": "ls", "tries": 2}])");
+  CHECK(mended(R"("command": "ls", "tries": 2})") == R"([run {"command":"ls","tries":2}])");
   CHECK(read(tagged, "<tool_call>\n<function=run>\n{\"command\":\"ls\"}\n</function>\n</tool_call>") ==
         listed);
 }
@@ -338,8 +338,8 @@ TEST_CASE("a call with unparsable arguments is reported as cut") {
   for (const std::string call :
        {R"({"name": "run", "arguments": {"a": ls}})", R"({"name": "run", "arguments": "ls -l"})",
         R"({"name": "run", "arguments": ["ls"]})", R"({"name": "run", arguments: {"a": 1}})",
-        R"({"name": "run", "argum)", "<function=run>\n<parameter name=\"command\">ls</parameter></function>",
-        "<function=run>\n<command>ls</command></function>", "<function=run>\nls\n</function>"}) {
+        R"({"name": "run", "argum)", "<function=run>\n<parameter name=\"other\">ls</parameter></function>",
+        "<function=run>\n<other>ls</other></function>", "<function=run>\nls\n</function>"}) {
     const std::string seen = read(hermes, "<tool_call>" + call);
     CHECK_MESSAGE(seen.find(" CUT") != std::string::npos, seen);
   }
@@ -402,7 +402,7 @@ TEST_CASE("a call that breaks off is reported as cut") {
         R"([run {"command":"rm -r /tm CUT)");
   CHECK(read(tagged, "<tool_call>\n<function=run>\n<parameter=command>\nrm -r /tm") ==
         R"([run {"command":"rm -r /tm CUT)");
-  CHECK(read(tagged, "<tool_call>\n<function=run>\n", false) == "[run { CUT");
+  CHECK(read(tagged, "<tool_call>\n<function=run>\n", false) == "[run  CUT");
   CHECK(read(tagged, list_files.substr(0, list_files.size() - 3), false) == listed);
   CHECK(read(hermes, R"(<tool_call>{"name": "run", "arguments": {"a": )", false) == R"([run {"a":  CUT)");
 }

@@ -4,8 +4,10 @@
 
 #include <cstddef>
 #include <map>
+#include <set>
 #include <string>
 #include <string_view>
+#include <vector>
 
 #include "strata/text/reply_rules.hpp"
 
@@ -72,6 +74,7 @@ class json_scanner {
 struct parameter_kinds {
   std::map<std::string, json_kinds> named;
   json_kinds others = json_kind::any;
+  std::vector<std::set<std::string>> required{};  ///< The required names of each alternative of the schema.
 };
 
 /// Throws `usage_error` if the tool's schema is not JSON, or exceeds a limit.

@@ -144,6 +144,7 @@ parameter_kinds find_parameter_kinds(const callable_tool& tool) {
       found.named[name] |= kinds_of(source.property(plain, &name));
     }
     found.others |= kinds_of(source.property(plain, nullptr));
+    found.required.push_back(source.required_names(plain));
   }
   if (found.others == 0) found.others = json_kind::any;
   return found;

@@ -7,24 +7,12 @@
 #include <optional>
 #include <string>
 #include <string_view>
-#include <vector>
 
-#include "../grammar/json_text.hpp"
-#include "strata/text/reply_parser.hpp"
+#include "call_writer.hpp"
 
 namespace strata::detail {
 
-using piece_kind = reply_piece::kind;
-
-/// Appends `text` as a piece of kind `what`, merging it into the last piece if that has the same kind. Empty
-/// text adds nothing.
-inline void append(std::vector<reply_piece>& pieces, piece_kind what, std::string_view text) {
-  if (text.empty()) return;
-  if (pieces.empty() || pieces.back().what != what) pieces.push_back({what, ""});
-  pieces.back().text += text;
-}
-
-/// Receives the parts of a tool call as a `call_reader` parses them.
+/// Receives a tool call as a `call_reader` parses it.
 class call_listener {
  public:
   virtual ~call_listener() = default;
@@ -32,11 +20,8 @@ class call_listener {
   /// Begins a call to the tool `name`. Returns false if the reader should treat its input as plain text
   /// instead.
   virtual bool begin_call(const std::string& name) = 0;
-  virtual void add_arguments(std::string_view json) = 0;
-  /// Ends the call. It counts as complete only if `whole` is true and its arguments form a valid JSON object.
-  virtual void end_call(bool whole) = 0;
-  /// Returns the JSON types that the current tool's schema allows for `parameter`.
-  virtual json_kinds kinds_of(const std::string& parameter) const = 0;
+  /// Takes the rest of a call that has begun.
+  virtual call_writer& writer() = 0;
 };
 
 /// Bytes that a `call_reader` consumed but that turned out not to belong to a tool call.
@@ -48,6 +33,7 @@ struct leftover {
 /// Parses a possible tool call, byte by byte.
 class call_reader {
  public:
+  explicit call_reader(call_listener& listener) : listener_(listener), call_(listener.writer()) {}
   virtual ~call_reader() = default;
 
   /// Consumes one byte. Returns nothing while it wants more, and the leftover bytes once it is done.
@@ -55,6 +41,18 @@ class call_reader {
   /// Called if the reply ends first. Returns the consumed bytes that were plain text rather than a call.
   /// `whole` is as for `reply_parser::finish`.
   virtual std::string finish(bool whole) = 0;
+
+ protected:
+  /// Pushes each byte of `text`. Any that remain when the reader is done join the leftover.
+  std::optional<leftover> push_all(std::string_view text) {
+    for (std::size_t at = 0; at < text.size(); ++at) {
+      if (auto rest = push(text[at])) return leftover{rest->text, rest->again.append(text.substr(at + 1))};
+    }
+    return std::nullopt;
+  }
+
+  call_listener& listener_;
+  call_writer& call_;
 };
 
 // `announced` means that an opening tag such as `<tool_call>` came first. Without one, a tool name alone is
@@ -68,6 +66,8 @@ std::unique_ptr<call_reader> make_json_call_reader(call_listener& listener, bool
 std::unique_ptr<call_reader> make_key_value_call_reader(call_listener& listener);
 /// Returns a reader for Gemma's syntax, from `call:` through the closing brace.
 std::unique_ptr<call_reader> make_gemma_call_reader(call_listener& listener);
+/// Returns a reader for just the arguments of a call that has begun, as an object in Gemma's syntax or JSON.
+std::unique_ptr<call_reader> make_object_reader(call_listener& listener);
 
 /// A reader gives up on a tool's name that is longer than this.
 inline constexpr std::size_t longest_tool_name = 512;

@@ -4,19 +4,14 @@
 
 namespace strata::detail {
 
-call_rules::call_rules(const reply_rules& rules)
-    : syntax(rules.syntax),
-      markup(markup_of(rules.syntax)),
-      parallel(rules.parallel_calls),
-      answer_is_json(rules.answer.has_value()),
-      may_quote(rules.calls == call_policy::automatic && !rules.answer) {
-  if (rules.calls == call_policy::none) return;
-  for (const callable_tool& each : rules.tools) {
-    if (!rules.only_tool.empty() && each.name != rules.only_tool) continue;
-    tools.try_emplace(each.name, tool{find_parameter_kinds(each), each.parameters.strict});
-    has_strict_tool = has_strict_tool || each.parameters.strict;
-  }
+namespace {
+
+/// Whether `name` could be a tool's, as prose or `f(a=1)` could not.
+bool is_name(std::string_view name) {
+  return !name.empty() && name.find_first_of(" \t\r\n(){}<>\"'`=") == std::string_view::npos;
 }
+
+}  // namespace
 
 std::vector<std::string_view> call_scanner::tags_for(const reply_markup& markup) {
   std::vector all{tags::call, tags::call_list, tags::python, tags::function, tags::call_end};
@@ -166,34 +161,16 @@ void call_scanner::add_text(std::string_view text) {
 }
 
 bool call_scanner::begin_call(const std::string& name) {
-  const auto found = rules_.tools.find(name);
-  tool_ = found == rules_.tools.end() ? nullptr : &found->second;
-  const bool in_reach =
-      reach_ == reach::any_name || (tool_ != nullptr && (reach_ == reach::known_tools || !tool_->strict));
+  const call_rules::tool* tool = rules_.find_tool(name);
+  const bool in_reach = tool == nullptr ? reach_ == reach::any_name && is_name(name)
+                                        : reach_ != reach::lenient_tools || !tool->strict;
   if (name.empty() || !in_reach || (has_calls_ && !rules_.parallel)) return false;
   space_.clear();
   opening_.clear();
-  arguments_.clear();
   code_.restart();
   has_calls_ = after_call_ = at_line_start_ = true;
-  pieces_.push_back({piece_kind::call_begun, name});
+  call_.begin(name, tool);
   return true;
-}
-
-void call_scanner::add_arguments(std::string_view json) {
-  arguments_ += json;
-  append(pieces_, piece_kind::arguments, json);
-}
-
-void call_scanner::end_call(bool whole) {
-  whole = whole && kind_of_json(arguments_) == json_kind::object;
-  pieces_.push_back({whole ? piece_kind::call_ended : piece_kind::call_cut, ""});
-}
-
-json_kinds call_scanner::kinds_of(const std::string& parameter) const {
-  if (tool_ == nullptr) return json_kind::any;
-  const auto found = tool_->parameters.named.find(parameter);
-  return found == tool_->parameters.named.end() ? tool_->parameters.others : found->second;
 }
 
 }  // namespace strata::detail

@@ -2,7 +2,6 @@
 
 // Finds the tool calls in a reply's text.
 
-#include <map>
 #include <memory>
 #include <string>
 #include <utility>
@@ -14,25 +13,6 @@
 #include "tags.hpp"
 
 namespace strata::detail {
-
-/// The parts of `reply_rules` that parsing tool calls needs.
-struct call_rules {
-  struct tool {
-    parameter_kinds parameters;
-    bool strict = false;
-  };
-
-  explicit call_rules(const reply_rules& rules);
-
-  call_syntax syntax;
-  const reply_markup& markup;
-  bool parallel;
-  /// Structured output: a call can only start the reply, as JSON strings may contain tags.
-  bool answer_is_json;
-  bool may_quote;  ///< Markdown can quote a call. False if the reply is constrained to calls or to JSON.
-  bool has_strict_tool = false;
-  std::map<std::string, tool> tools;  ///< Only the tools that this request may call.
-};
 
 /// Splits streamed text into plain text and tool calls. It recognises the JSON and `<function=...>` syntaxes
 /// besides the model's own, because models mix them up. The grammar constrains only the model's own syntax,
@@ -75,9 +55,7 @@ class call_scanner final : private call_listener {
   static std::vector<std::string_view> tags_for(const reply_markup& markup);
 
   bool begin_call(const std::string& name) override;
-  void add_arguments(std::string_view json) override;
-  void end_call(bool whole) override;
-  json_kinds kinds_of(const std::string& parameter) const override;
+  call_writer& writer() override { return call_; }
 
   void read_text(char byte);
   void read_tag(std::string_view tag);
@@ -95,7 +73,7 @@ class call_scanner final : private call_listener {
   std::string opening_;  ///< An opening tag and the white space after it, held back until a call begins.
   std::unique_ptr<call_reader> reader_;
   reach reach_ = reach::any_name;
-  const call_rules::tool* tool_ = nullptr;  ///< The current call's tool, or null if it is not declared.
+  call_writer call_{pieces_};
   bool has_text_ = false;
   bool has_calls_ = false;
   bool after_call_ = false;
@@ -103,7 +81,6 @@ class call_scanner final : private call_listener {
   bool follows_markdown_ = rules_.may_quote;
   markdown_code code_;
   std::unique_ptr<lookahead> lookahead_;
-  std::string arguments_;  ///< The current call's JSON arguments so far.
 };
 
 }  // namespace strata::detail

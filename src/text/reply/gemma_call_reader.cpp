@@ -15,18 +15,19 @@ namespace {
 
 class gemma_call_reader final : public call_reader {
  public:
-  explicit gemma_call_reader(call_listener& listener) : listener_(listener) {}
+  gemma_call_reader(call_listener& listener, bool begun) : call_reader(listener), begun_(begun) {}
 
   std::optional<leftover> push(char byte) override {
-    if (brackets_.empty()) return read_name(byte);
+    if (!begun_) return read_name(byte);
+    if (!key_.empty() && read_key(byte)) return std::nullopt;
     if (in_string_) {
       read_string(byte);
     } else if (repairer_.in_string()) {
       write({&byte, 1});
     } else if (byte == '<' || !tag_.empty()) {
       return read_tag(byte);
-    } else if (!key_.empty() || (wants_key_ && starts_bare_key(byte))) {
-      read_key(byte);
+    } else if (wants_key_ && starts_bare_key(byte)) {
+      key_ = byte;
     } else {
       return read_punctuation(byte);
     }
@@ -34,8 +35,8 @@ class gemma_call_reader final : public call_reader {
   }
 
   std::string finish(bool /*whole*/) override {
-    if (brackets_.empty()) return heading_;
-    listener_.add_arguments(json_escaped(string_end_.release()));
+    if (!begun_) return heading_;
+    call_.add(json_escaped(string_end_.release()));
     cut();
     return {};
   }
@@ -48,8 +49,8 @@ class gemma_call_reader final : public call_reader {
   std::optional<leftover> read_name(char byte) {
     const std::size_t prefix = tags::call_name.size();
     if (heading_.size() >= prefix && byte == '{') {
-      if (listener_.begin_call(std::string(trimmed(std::string_view(heading_).substr(prefix)))))
-        return read_punctuation(byte);
+      begun_ = listener_.begin_call(std::string(trimmed(std::string_view(heading_).substr(prefix))));
+      if (begun_) return read_punctuation(byte);
     } else if (heading_.size() < prefix ? byte == tags::call_name[heading_.size()]
                                         : byte != '<' && heading_.size() < longest_tool_name) {
       heading_ += byte;
@@ -63,19 +64,35 @@ class gemma_call_reader final : public call_reader {
     if (byte == '{' || byte == '[') brackets_ += byte;
     if (byte == '}' || byte == ']') brackets_.pop_back();
     if (brackets_.empty()) {
-      listener_.end_call(true);
+      call_.end(call_ending::closed);
       return leftover{};
     }
     if (!is_white_space(byte)) wants_key_ = brackets_.back() == '{' && (byte == '{' || byte == ',');
     return std::nullopt;
   }
 
-  void read_key(char byte) {
-    if (byte != ':') {
+  /// A bare key may contain colons, as `xml:lang` does, so it ends at the last colon before its value's first
+  /// quote, bracket or comma. Returns false if `byte` is no part of the key.
+  bool read_key(char byte) {
+    const bool may_end = colon_ != std::string::npos;
+    if (byte != '<' && !(may_end && std::string_view(R"({}[],"')").find(byte) != std::string_view::npos)) {
+      if (byte == ':') colon_ = key_.size();
       key_ += byte;
-      return;
+      return true;
     }
-    write(json_quoted(trimmed(std::exchange(key_, {}))) + ':');
+    if (may_end) end_key();
+    return false;
+  }
+
+  void end_key() {
+    const std::string text = std::exchange(key_, {});
+    const auto key_before = [&](std::size_t colon) { return std::string(trimmed(text.substr(0, colon))); };
+    std::size_t colon = std::exchange(colon_, std::string::npos);
+    // In `time:12:30` the second colon belongs to the value, if the tool has a parameter `time`.
+    const std::size_t first = text.find(':');
+    if (brackets_.size() == 1 && !call_.declares(key_before(colon)) && call_.declares(key_before(first)))
+      colon = first;
+    write(json_quoted(key_before(colon)) + text.substr(colon));
     wants_key_ = false;
   }
 
@@ -89,7 +106,7 @@ class gemma_call_reader final : public call_reader {
     tag_.clear();
     in_string_ = true;
     wants_key_ = false;
-    listener_.add_arguments(repairer_.finish() + '"');
+    call_.add(repairer_.finish() + '"');
     return std::nullopt;
   }
 
@@ -97,22 +114,24 @@ class gemma_call_reader final : public call_reader {
   void read_string(char byte) {
     std::string passed;
     in_string_ = string_end_.push(byte, passed).empty();
-    listener_.add_arguments(json_escaped(passed) + (in_string_ ? "" : "\""));
+    call_.add(json_escaped(passed) + (in_string_ ? "" : "\""));
   }
 
   void write(std::string_view json) {
-    for (const char byte : json) listener_.add_arguments(repairer_.push(byte));
+    for (const char byte : json) call_.add(repairer_.push(byte));
   }
 
   void cut() {
-    listener_.add_arguments(repairer_.finish() + key_);
-    listener_.end_call(false);
+    if (colon_ != std::string::npos) end_key();
+    call_.add(repairer_.finish() + key_);
+    call_.end(call_ending::broken);
   }
 
-  call_listener& listener_;
+  bool begun_;
   std::string heading_;   ///< `call:` and the name.
-  std::string brackets_;  ///< The open brackets, innermost last. Empty until the call begins.
+  std::string brackets_;  ///< The open brackets, innermost last.
   std::string key_, tag_;
+  std::size_t colon_ = std::string::npos;  ///< Where the last colon in `key_` is.
   bool wants_key_ = false;
   bool in_string_ = false;  ///< Between two quote tags.
   marker_search string_end_{{tags::quote}};
@@ -122,7 +141,11 @@ class gemma_call_reader final : public call_reader {
 }  // namespace
 
 std::unique_ptr<call_reader> make_gemma_call_reader(call_listener& listener) {
-  return std::make_unique<gemma_call_reader>(listener);
+  return std::make_unique<gemma_call_reader>(listener, false);
+}
+
+std::unique_ptr<call_reader> make_object_reader(call_listener& listener) {
+  return std::make_unique<gemma_call_reader>(listener, true);
 }
 
 }  // namespace strata::detail

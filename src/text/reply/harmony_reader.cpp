@@ -39,7 +39,7 @@ void harmony_reader::push(char byte) {
 
 void harmony_reader::finish(bool whole) {
   // A header with no message after it says nothing, and is dropped.
-  if (body_ == piece_kind::arguments) return end_call(whole);
+  if (body_ == piece_kind::arguments) return end_call(whole ? call_ending::unclosed : call_ending::broken);
   add_to_body(end_.release());
 }
 
@@ -72,29 +72,23 @@ void harmony_reader::begin_message() {
   }
   body_ = piece_kind::arguments;
   has_calls_ = true;
-  pieces_.push_back({piece_kind::call_begun, std::string(name)});
+  call_.begin(std::string(name), rules_.find_tool(std::string(name)));
 }
 
 void harmony_reader::read_arguments(char byte) {
   if (byte == '<' && !repairer_.in_string()) {
-    end_call(true);
+    end_call(call_ending::unclosed);
     return push(byte);
   }
   if (starts_message_ && is_white_space(byte)) return;
   starts_message_ = false;
-  const std::string json = repairer_.push(byte);
-  arguments_ += json;
-  append(pieces_, piece_kind::arguments, json);
-  if (byte == '}' && repairer_.depth() == 0 && !repairer_.in_string()) end_call(true);
+  call_.add(repairer_.push(byte));
+  if (byte == '}' && repairer_.depth() == 0 && !repairer_.in_string()) end_call(call_ending::closed);
 }
 
-void harmony_reader::end_call(bool whole) {
-  std::string rest = std::exchange(repairer_, {}).finish();
-  if (whole && arguments_.empty() && rest.empty()) rest = "{}";
-  append(pieces_, piece_kind::arguments, rest);
-  whole = whole && kind_of_json(arguments_ + rest) == json_kind::object;
-  arguments_.clear();
-  pieces_.push_back({whole ? piece_kind::call_ended : piece_kind::call_cut, ""});
+void harmony_reader::end_call(call_ending how) {
+  call_.add(std::exchange(repairer_, {}).finish());
+  call_.end(how);
   body_ = piece_kind::text;
   last_.reset();
   after_call_ = true;

@@ -5,9 +5,10 @@
 #include <utility>
 #include <vector>
 
-#include "call_scanner.hpp"
+#include "call_reader.hpp"
 #include "json_repair.hpp"
 #include "marker_search.hpp"
+#include "tags.hpp"
 
 namespace strata::detail {
 
@@ -19,6 +20,8 @@ class harmony_reader {
  public:
   /// `rules` must outlive the reader. `start` is `possible` if the reply begins with a header.
   harmony_reader(const call_rules& rules, thinking_state start);
+  harmony_reader(const harmony_reader&) = delete;
+  harmony_reader& operator=(const harmony_reader&) = delete;
 
   void push(char byte);
   void finish(bool whole);
@@ -33,7 +36,7 @@ class harmony_reader {
   void begin_message();
   void reject_header();
   void read_arguments(char byte);
-  void end_call(bool whole);
+  void end_call(call_ending how);
   void add_to_body(std::string_view text);
 
   const call_rules& rules_;
@@ -50,7 +53,7 @@ class harmony_reader {
       last_;  ///< What was reported last. Two messages of one kind get a blank line between.
   marker_search end_{{tags::end}};
   json_repairer repairer_;
-  std::string arguments_;
+  call_writer call_{pieces_};
 };
 
 }  // namespace strata::detail

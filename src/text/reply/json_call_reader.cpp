@@ -1,4 +1,5 @@
 #include <utility>
+#include <vector>
 
 #include "call_reader.hpp"
 #include "json_repair.hpp"
@@ -8,7 +9,7 @@ namespace strata::detail {
 namespace {
 
 /// Converts an `arguments` value that is not a JSON object, such as OpenAI's JSON encoded in a string, to
-/// JSON. A value that cannot be repaired is returned unchanged, and the listener then reports the call as
+/// JSON. A value that cannot be repaired is returned unchanged, and the writer then reports the call as
 /// cut.
 std::string arguments_in(const std::string& value) {
   const std::string inner(trimmed(value.starts_with('"') ? json_unquoted(value) : value));
@@ -19,27 +20,24 @@ std::string arguments_in(const std::string& value) {
 
 class json_call_reader final : public call_reader {
  public:
-  json_call_reader(call_listener& listener, bool announced) : listener_(listener), announced_(announced) {}
+  json_call_reader(call_listener& listener, bool announced) : call_reader(listener), announced_(announced) {}
 
   std::optional<leftover> push(char byte) override {
-    if (!call_.begun) raw_ += byte;
+    if (!found_.begun) raw_ += byte;
     if (!read(byte)) {
-      if (!call_.begun) raw_.pop_back();
-      // An unexpected byte ends the call. The call still counts as complete if the byte starts a tag, or if
-      // the arguments were already read. Otherwise the byte may be the start of malformed arguments.
-      return leftover{finish(byte == '<' || call_.has_arguments), {byte}};
+      if (!found_.begun) raw_.pop_back();
+      // An unexpected byte ends the call. The call may still be complete if the byte starts a tag, or if the
+      // arguments were already read. Otherwise the byte may be the start of malformed arguments.
+      return leftover{finish(byte == '<' || found_.has_arguments), {byte}};
     }
     if (place_ == place::done) return leftover{};
     return std::nullopt;
   }
 
   std::string finish(bool whole) override {
-    if (call_.begun) {
-      if (streams_ && place_ == place::value) listener_.add_arguments(repairer_.finish());
-      end_call(whole);
-    } else if (place_ != place::after_call) {
-      return raw_;
-    }
+    if (!found_.begun) return raw_;
+    if (streams_ && place_ == place::value) call_.add(repairer_.finish());
+    end_call(ending(whole));
     return {};
   }
 
@@ -56,14 +54,15 @@ class json_call_reader final : public call_reader {
     done
   };
 
-  struct call {
+  struct found_call {
     std::string name;
     std::string arguments;  ///< Arguments not yet reported, for example because they precede the name.
-    /// Other members, as JSON. Used as the arguments if the call has no member for those.
-    std::string other_members;
+    /// The other keys and their JSON values, since a model may put arguments beside the tool's name.
+    std::vector<std::pair<std::string, std::string>> other_members;
     bool begun = false;
     bool has_arguments = false;
     bool within_arguments = false;
+    bool was_closed = false;  ///< The object has had a closing brace, which may have come too early.
   };
 
   /// Consumes one byte. Returns false if it cannot be part of the call.
@@ -84,8 +83,26 @@ class json_call_reader final : public call_reader {
       case place::before_value:
         return start_item(place::value, byte);
       default:
-        return move_on(byte, ',', place::before_call) || move_on(byte, ']', place::done);
+        return read_after_call(byte);
     }
+  }
+
+  /// What follows a call's closing brace may be another call, or more of this one.
+  bool read_after_call(char byte) {
+    const bool after_comma = std::exchange(after_comma_, byte == ',');
+    if (byte == ',' || byte == ';' || byte == '}') return true;
+    if (byte == '"' && after_comma) return start_item(place::key, byte);
+    if (byte == ']' && in_list_) end_call(call_ending::closed);
+    if (byte == '{' && has_any_arguments()) start_next_call("{");
+    return move_on(byte, '{', place::before_key) || (in_list_ && move_on(byte, ']', place::done));
+  }
+
+  bool has_any_arguments() const { return found_.has_arguments || !found_.other_members.empty(); }
+
+  /// `raw` is as much of the next call as has been consumed.
+  void start_next_call(const std::string& raw) {
+    end_call(call_ending::closed);
+    raw_ = raw;
   }
 
   bool move_on(char byte, char wanted, place next) {
@@ -98,14 +115,14 @@ class json_call_reader final : public call_reader {
     repairer_ = {};
     item_.clear();
     if (next == place::value && byte == '{' && is_other_name_for_arguments())
-      call_.has_arguments = call_.within_arguments = true;
-    streams_ = next == place::value && call_.within_arguments && byte == '{';
+      found_.has_arguments = found_.within_arguments = true;
+    streams_ = next == place::value && found_.within_arguments && byte == '{';
     return read_item(byte);
   }
 
   bool is_other_name_for_arguments() const {
-    return !call_.has_arguments && call_.other_members.empty() &&
-           (key_ == "args" || key_ == "input" || key_ == "params");
+    return !found_.has_arguments && found_.other_members.empty() &&
+           (key_ == "args" || key_ == "input" || key_ == "params" || key_ == "argument");
   }
 
   bool read_item(char byte) {
@@ -116,7 +133,7 @@ class json_call_reader final : public call_reader {
       item_ += repairer_.finish();
       return take_value() && read(byte);
     }
-    (streams_ ? call_.arguments : item_) += repairer_.push(byte);
+    (streams_ ? found_.arguments : item_) += repairer_.push(byte);
     report_arguments();
     const bool closes = in_string || byte == '}' || byte == ']';
     if (!closes || repairer_.in_string() || repairer_.depth() > 0) return true;
@@ -126,30 +143,32 @@ class json_call_reader final : public call_reader {
   bool take_key() {
     place_ = place::before_colon;
     key_ = json_unquoted(item_);
-    if ((key_ == "arguments" || key_ == "parameters") && !call_.has_arguments) {
-      call_.has_arguments = call_.within_arguments = true;
+    if (found_.was_closed && key_ == "name" && !call_.awaits(key_)) start_next_call('{' + item_);
+    if ((key_ == "arguments" || key_ == "parameters") && !found_.has_arguments) {
+      found_.has_arguments = found_.within_arguments = true;
       return begin_if_ready();
     }
-    return announced_ || call_.begun || key_ == "name" || key_ == "type" || key_ == "id";
+    return announced_ || found_.begun || key_ == "name" || key_ == "type" || key_ == "id";
   }
 
   bool take_value() {
     place_ = place::before_key;
-    if (std::exchange(call_.within_arguments, false)) {
-      if (!streams_) call_.arguments = arguments_in(item_);
-    } else if (key_ == "name" && !call_.begun) {
-      call_.name = json_unquoted(item_);
-    } else if (key_ != "id" && (key_ != "type" || item_ != R"("function")")) {
-      call_.other_members += (call_.other_members.empty() ? "" : ", ") + json_quoted(key_) + ": " + item_;
+    if (std::exchange(found_.within_arguments, false)) {
+      if (!streams_) found_.arguments = arguments_in(item_);
+    } else if (key_ == "name" && !found_.begun) {
+      found_.name = json_unquoted(item_);
+    } else if (key_ == "id" ? call_.declares(key_) && found_.begun && !found_.has_arguments
+                            : key_ != "type" || item_ != R"("function")") {
+      found_.other_members.emplace_back(key_, item_);
     }
     return begin_if_ready();
   }
 
   /// Begins the call once enough of it is known. Returns false if the listener rejects it.
   bool begin_if_ready() {
-    if (!call_.begun && !call_.name.empty() && (announced_ || call_.has_arguments)) {
-      call_.begun = listener_.begin_call(call_.name);
-      if (!call_.begun) return false;
+    if (!found_.begun && !found_.name.empty() && (announced_ || found_.has_arguments)) {
+      found_.begun = listener_.begin_call(found_.name);
+      if (!found_.begun) return false;
       raw_.clear();
     }
     report_arguments();
@@ -157,32 +176,43 @@ class json_call_reader final : public call_reader {
   }
 
   void report_arguments() {
-    if (call_.begun) listener_.add_arguments(std::exchange(call_.arguments, {}));
+    if (found_.begun) call_.add(std::exchange(found_.arguments, {}));
   }
 
   bool close_object() {
-    if (!call_.begun) return false;
-    end_call(true);
-    place_ = in_list_ ? place::after_call : place::done;
+    if (!found_.begun) return false;
+    found_.was_closed = true;
+    place_ = place::after_call;
     return true;
   }
 
-  void end_call(bool whole) {
-    const bool lacks_arguments =
-        call_.within_arguments || (!call_.has_arguments && place_ != place::before_key);
-    whole = whole && !lacks_arguments;
-    if (whole && !call_.has_arguments) listener_.add_arguments('{' + call_.other_members + '}');
-    listener_.end_call(whole);
-    call_ = {};
+  /// How the call ends if it goes no further. `whole` is false if more of it may have been meant to follow.
+  call_ending ending(bool whole) const {
+    if (place_ == place::after_call) return whole ? call_ending::closed : call_ending::unclosed;
+    const bool is_at_value = place_ != place::before_key && place_ != place::key;
+    const bool loses_argument = found_.has_arguments
+                                    ? found_.within_arguments || (is_at_value && call_.awaits(key_))
+                                    : place_ != place::before_key;
+    return whole && !loses_argument ? call_ending::unclosed : call_ending::broken;
   }
 
-  call_listener& listener_;
+  void end_call(call_ending how) {
+    for (const auto& [key, value] : found_.other_members) {
+      if (how == call_ending::broken || (found_.has_arguments && !call_.awaits(key))) continue;
+      call_.add_key(key);
+      call_.add(value);
+    }
+    call_.end(how);
+    found_ = {};
+  }
+
   bool announced_;
   bool in_list_ = false;
+  bool after_comma_ = false;
   place place_ = place::start;
   /// The bytes consumed before the current call began, to be returned as text if it never does.
   std::string raw_;
-  call call_;
+  found_call found_;
   std::string key_;
   std::string item_;      ///< The key or value being read.
   bool streams_ = false;  ///< The value being read is the arguments object, which is reported as it arrives.

@@ -62,10 +62,11 @@ void json_repairer::read_outside_string(char byte) {
     }
     out_ += std::exchange(comma_, {}).substr(is_among(byte, "]})") ? 1 : 0);
   }
-  if (std::isalpha(static_cast<unsigned char>(byte)) != 0) {
+  if (std::isalnum(static_cast<unsigned char>(byte)) != 0 || is_among(byte, "_-.$")) {
     word_ += byte;
     return;
   }
+  if (byte == ':' && !word_.empty()) word_ = json_quoted(word_);
   const bool starts_raw_string = is_among(byte, "\"'") && (word_ == "r" || word_ == "R");
   if (starts_raw_string) word_.clear();
   end_word();

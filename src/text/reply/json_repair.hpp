@@ -9,7 +9,7 @@ namespace strata::detail {
 
 /// Converts a model's almost-JSON to JSON, byte by byte. Valid JSON passes through unchanged. It repairs:
 /// - Python's single quotes, raw strings, `True`, `False`, `None` and tuples;
-/// - a trailing comma before a closing bracket;
+/// - a key without quotes, and a trailing comma before a closing bracket;
 /// - raw line breaks inside a string, and unpaired surrogates;
 /// - a backslash that starts no valid escape, as in `\d` or `C:\users`, which is taken literally.
 ///
@@ -51,7 +51,7 @@ class json_repairer {
   bool holds_open_escape_ = false;
   bool holds_lines_ = false;
   std::size_t depth_ = 0;
-  std::string word_;            ///< Held-back letters outside a string, which may be `True` or `None`.
+  std::string word_;            ///< A held-back word outside a string, which may be `True` or a key.
   std::string comma_;           ///< A held-back comma and the white space after it, in case it is trailing.
   std::string escape_;          ///< The unfinished escape sequence, including its backslash.
   std::string high_surrogate_;  ///< A `\u` high surrogate that awaits its low surrogate.

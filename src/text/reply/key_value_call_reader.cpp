@@ -5,64 +5,64 @@
 
 #include "call_reader.hpp"
 #include "marker_search.hpp"
+#include "raw_value_reader.hpp"
 #include "tags.hpp"
-#include "value_writer.hpp"
 
 namespace strata::detail {
 namespace {
 
 class key_value_call_reader final : public call_reader {
  public:
-  explicit key_value_call_reader(call_listener& listener) : listener_(listener) {}
+  using call_reader::call_reader;
 
   std::optional<leftover> push(char byte) override {
+    if (object_) return object_->push(byte);
+    if (value_) {
+      const std::optional<std::string> rest = value_->push(byte);
+      if (!rest) return std::nullopt;
+      value_.reset();
+      return push_all(*rest);
+    }
     switch (place_) {
       case place::name:
         return read_name(byte);
       case place::key:
-        read_key(byte);
-        return std::nullopt;
-      case place::before_value:
-        return read_value_tag(byte);
-      case place::value:
-        read_value(byte);
-        return std::nullopt;
+        return read_key(byte);
       default:
-        return confirm_closer(byte);
+        return read_between(byte);
     }
   }
 
   std::string finish(bool whole) override {
-    whole = whole && tags::call_end.starts_with(tag_);
-    if (place_ == place::name) {
-      const bool is_one_word = trimmed(name_).find(' ') == std::string_view::npos;
-      if (!whole || !is_one_word || !begin_call()) return name_ + gap_ + tag_;
+    if (object_) return object_->finish(whole);
+    if (value_) {
+      const std::optional<std::string> rest = value_->finish(whole);
+      value_.reset();
+      if (rest && push_all(*rest)) return {};
+      whole = rest.has_value();
     }
-    if (place_ == place::value) value_.add(value_end_.release());
-    if (place_ == place::after_closer && whole) value_.end();
-    end_call(whole && (place_ == place::name || place_ == place::after_closer));
+    whole =
+        whole && tags::call_end.starts_with(tag_) && (place_ == place::name || place_ == place::before_key);
+    if (place_ == place::name && !(whole && begin_call())) return name_ + gap_ + tag_;
+    call_.end(whole ? call_ending::unclosed : call_ending::broken);
     return {};
   }
 
  private:
-  enum class place { name, key, before_value, value, after_closer };
+  enum class place { name, before_key, key, before_value };
 
   /// Collects white space in `gap_`, and then a tag in `tag_`.
   void read_tag(char byte) { (tag_.empty() && is_white_space(byte) ? gap_ : tag_) += byte; }
   bool may_be_key_or_end() const { return tags::key.starts_with(tag_) || tags::call_end.starts_with(tag_); }
   bool is_key_or_end() const { return tag_ == tags::key || tag_ == tags::call_end; }
-
-  /// Goes on from a complete `<arg_key>` or `</tool_call>`.
-  std::optional<leftover> follow_tag() {
-    gap_.clear();
-    place_ = place::key;
-    if (std::exchange(tag_, {}) == tags::key) return std::nullopt;
-    end_call(true);
-    return leftover{};
-  }
+  bool begin_call() { return listener_.begin_call(std::string(trimmed(name_))); }
 
   std::optional<leftover> read_name(char byte) {
-    if (gap_.empty() && tag_.empty() && byte != '<' && byte != '\n') {
+    if (tag_.empty() && byte == '{' && begin_call()) {  // The model wrote its arguments as one object.
+      object_ = make_object_reader(listener_);
+      return object_->push(byte);
+    }
+    if (gap_.empty() && tag_.empty() && byte != '<' && byte != '\n' && byte != '{') {
       name_ += byte;
       if (name_.size() <= longest_tool_name) return std::nullopt;
     } else {
@@ -73,64 +73,44 @@ class key_value_call_reader final : public call_reader {
     return leftover{name_ + gap_, tag_};
   }
 
-  void read_key(char byte) {
-    if (key_end_.push(byte, key_).empty()) return;
-    place_ = place::before_value;
+  /// Goes on from a complete `<arg_key>` or `</tool_call>`.
+  std::optional<leftover> follow_tag() {
+    place_ = place::key;
+    if (std::exchange(tag_, {}) == tags::key) return std::nullopt;
+    call_.end(call_ending::closed);
+    return leftover{};
   }
 
-  std::optional<leftover> read_value_tag(char byte) {
+  std::optional<leftover> read_key(char byte) {
+    const std::string_view found = key_end_.push(byte, key_);
+    if (found == tags::value) begin_value();
+    if (found == tags::key_end) place_ = place::before_value;
+    return std::nullopt;
+  }
+
+  std::optional<leftover> read_between(char byte) {
     read_tag(byte);
-    if (!tags::value.starts_with(tag_)) {
-      end_call(false);
-      return leftover{.again = tag_};
+    if (place_ == place::before_value) {
+      if (tag_ == tags::value) begin_value();
+      if (tags::value.starts_with(tag_)) return std::nullopt;
+    } else if (may_be_key_or_end()) {
+      return is_key_or_end() ? follow_tag() : std::nullopt;
     }
-    if (tag_ != tags::value) return std::nullopt;
-    const std::string key(trimmed(key_));
-    listener_.add_arguments((std::exchange(has_arguments_, true) ? "," : "") + json_quoted(key) + ":");
-    value_ = value_writer(listener_, listener_.kinds_of(key));
+    call_.end(place_ == place::before_key ? call_ending::unclosed : call_ending::broken);
+    return leftover{.again = tag_};
+  }
+
+  void begin_value() {
+    value_.emplace(call_, call_syntax::key_value, std::string(trimmed(key_)));
     key_ = gap_ = tag_ = std::string();
-    place_ = place::value;
-    return std::nullopt;
+    place_ = place::before_key;
   }
 
-  void read_value(char byte) {
-    std::string passed;
-    if (!value_end_.push(byte, passed).empty()) place_ = place::after_closer;
-    value_.add(passed);
-  }
-
-  /// A value may contain `</arg_value>` as text, so that tag ends it only if more of the call's markup
-  /// follows.
-  std::optional<leftover> confirm_closer(char byte) {
-    read_tag(byte);
-    if (is_key_or_end()) {
-      value_.end();
-      return follow_tag();
-    }
-    if (may_be_key_or_end()) return std::nullopt;
-    value_.add(tags::value_end);
-    place_ = place::value;
-    for (const char each : std::exchange(gap_, {}) + std::exchange(tag_, {})) read_value(each);
-    return std::nullopt;
-  }
-
-  bool begin_call() {
-    if (!listener_.begin_call(std::string(trimmed(name_)))) return false;
-    listener_.add_arguments("{");
-    return true;
-  }
-
-  void end_call(bool whole) {
-    if (whole) listener_.add_arguments("}");
-    listener_.end_call(whole);
-  }
-
-  call_listener& listener_;
   place place_ = place::name;
   std::string name_, key_, gap_, tag_;
-  bool has_arguments_ = false;
-  value_writer value_{listener_, json_kind::string};
-  marker_search key_end_{{tags::key_end}}, value_end_{{tags::value_end}};
+  marker_search key_end_{{tags::key_end, tags::value}};
+  std::optional<raw_value_reader> value_;
+  std::unique_ptr<call_reader> object_;
 };
 
 }  // namespace

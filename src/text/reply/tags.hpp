@@ -54,4 +54,11 @@ inline constexpr auto within_replies = std::to_array<std::string_view>(
 
 }  // namespace tags
 
+/// Whether `byte` shows that the unfinished `tag` is no tag: a tag is short, has one line and contains no
+/// other.
+constexpr bool interrupts_tag(std::string_view tag, char byte) {
+  constexpr std::size_t longest_tag = 512;
+  return byte == '<' || byte == '\n' || byte == '\r' || tag.size() >= longest_tag;
+}
+
 }  // namespace strata::detail
