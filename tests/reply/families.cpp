@@ -97,6 +97,50 @@ TEST_CASE("Harmony's channels are thinking, remarks, calls and the answer") {
   CHECK(read(harmony, to_f + "{}" + next + to_f + "{'n': 1,}") == R"([f {}][f {"n": 1}])");
 }
 
+TEST_CASE("a Harmony message that lacks its message tag is not lost") {
+  CHECK(read(harmony, "<|channel|>final Hello there") == "Hello there");
+  CHECK(read(harmony, "<|channel|>finalHello", false) == "Hello");
+  CHECK(read(harmony, "<|channel|>final\n" + std::string(2000, 'a')) == std::string(2000, 'a'));
+  CHECK(read(harmony, "<|channel|>analysis Hm." + next + final_answer + "Hi") == "(Hm.)Hi");
+  CHECK(read(harmony, R"(<|channel|>commentary to=functions.f json{"n": 1})") == R"([f {"n": 1}])");
+  const std::string header = next + "<|channel|>commentary to=functions.f <|constrain|>json<|message|>";
+  for (std::size_t size = next.size(); size < header.size(); ++size)
+    CHECK(read(harmony, analysis + "Hm." + header.substr(0, size), false) == "(Hm.)");
+}
+
+TEST_CASE("Gemma may think more than once") {
+  const auto thought = [](const std::string& text) { return "<|channel>thought\n" + text + "<channel|>"; };
+  CHECK(read(gemma, thought("a") + thought("") + thought("b") + "Hi") == "(a\n\nb)Hi");
+  CHECK(read(gemma, "One." + thought("a") + " Two.") == "One.(a) Two.");
+  CHECK(read({.syntax = call_syntax::gemma}, thought("") + "Hi") == "Hi");
+  for (const std::string& text : {"Write `" + thought("a") + "`.", "```\n" + thought("a")})
+    CHECK(read({.syntax = call_syntax::gemma}, text) == text);
+  CHECK(read(gemma, "<|tool_call>call:f{s:" + quote + "<|channel>thought" + quote + "}") ==
+        R"([f {"s":"<|channel>thought"}])");
+}
+
+TEST_CASE("an opening tag that the token limit cuts off is not text") {
+  CHECK(read(gemma, "<|channel>", false).empty());
+  CHECK(read(gemma, "Hi<|channel>th", false) == "Hi");
+  CHECK(read(gemma, "Hi.<|tool_call>call:", false) == "Hi.");
+  CHECK(read(gemma, "<", false) == "<");
+}
+
+TEST_CASE("GLM and Gemma may call straight after a quotation") {
+  for (const auto& [rules, call] : {std::pair(glm, std::string("<tool_call>f</tool_call>")),
+                                    std::pair(gemma, std::string("<|tool_call>call:f{}<tool_call|>"))}) {
+    const std::string twice = call + call;
+    for (const std::string text : {"It says:\n> No such file", "Run:\n\n    ls", "I will look"})
+      for (const std::string gap : {"", "\n"})
+        CHECK(read(rules, (text + gap).append(twice)) == text + "[f {}][f {}]");
+    for (const std::string& text :
+         {"> " + twice, "> Write " + call, "    " + call, "    f('" + call + "')", "> a\n" + call + "\n> b",
+          "```\nx" + call, "Use " + call + " to call.", "使用" + call + "来调用。"})
+      CHECK(read(rules, text) == text);
+  }
+  CHECK(read(glm, "Write <tool_call>name</tool_call>") == "Write <tool_call>name</tool_call>");
+}
+
 TEST_CASE("Harmony's markup is text where the model quotes it") {
   const std::string quoted = "Write " + next + to_f + "{}.";
   CHECK(read(harmony, final_answer + quoted) == quoted);
@@ -223,6 +267,13 @@ TEST_CASE("a call on Harmony's analysis channel is not closed as thinking") {
   for (const std::string header :
        {"<|channel|>analysis to=functions.f code", " to=functions.f<|channel|>analysis"})
     CHECK(forced_after(*reply_constraints().make(rules), header + R"(<|message|>{"s": "a)").empty());
+}
+
+TEST_CASE("the grammar allows brackets in Gemma's bare keys") {
+  const json_schema schema{R"({"properties": {"filter[x]": {"type": "integer"}}, "required": ["filter[x]"]})",
+                           true};
+  CHECK(admits(*reply_constraints().make({.syntax = call_syntax::gemma, .tools = {{"f", schema}}}),
+               long_tokens("<|tool_call>call:f{filter[x]:1}<tool_call|>")));
 }
 
 TEST_CASE("a strict tool with uniqueItems is refused in Gemma's syntax") {

@@ -278,6 +278,23 @@ TEST_CASE("a call after a lone backtick counts, unless the reply is truncated or
   CHECK(read(strict, lone + "\n" + list_files) == "The ` char breaks it." + listed);
 }
 
+TEST_CASE("a call that a sentence only mentions is text") {
+  const std::string bare = R"({"name": "run", "arguments": {"command":"ls"}})";
+  const std::string call = "<tool_call>\n" + bare + "\n</tool_call>";
+  for (const std::string& text :
+       {"You would write:\n" + bare + "\nBut I will not.", "For example:\n" + bare, bare + " is a call.",
+        "Write " + call + " to list them.", "It said \"" + list_files + "\".", "<!-- " + call + " -->",
+        "\t" + list_files, "\t<tool_call>\n" + bare + "\n</tool_call>",
+        std::string("So <function=now></function> tells the time.")}) {
+    CHECK(read(hermes, text) == text);
+    CHECK(read(hermes, (text + "\n").append(call)) == text + listed);
+  }
+  CHECK(read(hermes, bare + "\n" + bare) == listed + listed);
+  CHECK(read(hermes, "Sure. " + call + "\nDone.") == "Sure." + listed + "Done.");
+  CHECK(read(hermes, "Sure. " + call.substr(0, call.size() - 16), false) ==
+        R"(Sure.[run {"command":"ls CUT)");
+}
+
 TEST_CASE("a code fence opened in the prompt continues in the reply") {
   reply_rules rules = tagged;
   rules.continued_text = "Example:\n```xml\n";
@@ -300,10 +317,25 @@ TEST_CASE("a string that was not escaped arrives as it was written") {
         R"(echo 'it'\''s')", R"(copy \\nas\temp\new D:\x)", R"(sed s/a\/b\d/c/)",
         R"(printf 'a\n' | grep \w)"})
     arrives_as(command, command);
+  for (const std::string text :
+       {R"(dir C:\Program Files\nodejs\lib)", R"(cd C:\temp\new && grep \d f)", R"(\d+\n\w+)",
+        R"(type src\new\data.txt)", R"($\nabla \cdot x \neq 0 \\ y$)"})
+    arrives_as(text, text);
+  arrives_as(R"(cd C:\\Users\\bob && grep \d f)", R"(cd C:\Users\bob && grep \d f)");
+  arrives_as(R"(grep \d+ \\. f)", R"(grep \d+ \. f)");
+  arrives_as(R"(\\d+\s)", R"(\d+\s)");
   arrives_as(R"(grep \"\bfoo\d\" f)", R"(grep "\bfoo\d" f)");
   arrives_as(R"(It\'s\nhere)", "It's\nhere");
   // File contents whose line breaks are escaped, but whose regular expression is not.
   arrives_as(R"(import re\nre.match('\b\d', s)\n)", "import re\nre.match('\\b\\d', s)\n");
+  arrives_as(R"(import re\nx = re.compile(\"\d+\")\nprint(x))",
+             "import re\nx = re.compile(\"\\d+\")\nprint(x)");
+  arrives_as(R"(# don't\nx = r'\d'\nprint('a\\n'))", "# don't\nx = r'\\d'\nprint('a\\n')");
+  arrives_as(R"(int f() {\n\treturn 1; /* \d */\n})", "int f() {\n\treturn 1; /* \\d */\n}");
+  arrives_as(R"(echo \$HOME\nls)", "echo \\$HOME\nls");
+  arrives_as(R"(ls\ngrep -E \"a\.b\" f)", "ls\ngrep -E \"a\\.b\" f");
+  arrives_as(R"(\section{A}\nSo \alpha)", "\\section{A}\nSo \\alpha");
+  arrives_as(R"(a\n)" + std::string(2000, 'b') + R"(\d\b\nc)", "a\n" + std::string(2000, 'b') + "\\d\\b\nc");
   arrives_as(R"(if a:\n  f('\d')\nb)", "if a:\n  f('\\d')\nb");
   CHECK(read(hermes, R"(<tool_call>{"name": "run", "arguments": {"a":"b\nc)", false) ==
         R"([run {"a":"b\nc CUT)");
@@ -324,7 +356,7 @@ TEST_CASE("arguments that are nearly JSON are repaired") {
   };
   CHECK(mended(R"("arguments": {"a": "grep '\d+\.' f"}})") == R"([run {"a": "grep '\\d+\\.' f"}])");
   CHECK(mended(R"("arguments": {"a": "C:\users\x64\u00e9\\d"}})") ==
-        R"([run {"a": "C:\\users\\x64\\u00e9\\\\d"}])");
+        R"([run {"a": "C:\\users\\x64\\u00e9\\d"}])");
   CHECK(mended(R"("arguments": {"a": "\ud83d\ude42\ud83d."}})") == R"([run {"a": "\ud83d\ude42\ufffd."}])");
   CHECK(mended(R"('arguments': {'a': ['}', True], }})") == R"([run {"a": ["}", true] }])");
   CHECK(mended(R"("arguments": "{\"a\": \"\d\"}"})") == R"([run {"a": "\\d"}])");

@@ -150,8 +150,9 @@ inline bool is_well_formed(const std::vector<detail::reply_piece>& pieces, detai
     const bool ends_call = what == kind::call_ended || what == kind::call_cut;
     if (in_call != (ends_call || what == kind::arguments) || text.empty() != ends_call) return false;
     if (detail::valid_prefix(text) != text.size()) return false;
-    if (what == kind::thinking && syntax != detail::call_syntax::harmony && &text != &pieces.front().text)
-      return false;
+    const bool may_think_again =
+        syntax == detail::call_syntax::harmony || syntax == detail::call_syntax::gemma;
+    if (what == kind::thinking && !may_think_again && &text != &pieces.front().text) return false;
     in_call = what == kind::call_begun || what == kind::arguments;
   }
   return !in_call;

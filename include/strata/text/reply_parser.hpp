@@ -11,7 +11,7 @@
 namespace strata::detail {
 
 /// One event from `reply_parser`. Thinking comes first, then text and tool calls in the order generated. Only
-/// in Harmony can a model go back to thinking. Each call is a `call_begun`, any number of `arguments`, and
+/// gpt-oss and Gemma can go back to thinking. Each call is a `call_begun`, any number of `arguments`, and
 /// then either `call_ended` or `call_cut`.
 struct reply_piece {
   enum class kind {
@@ -21,7 +21,7 @@ struct reply_piece {
     /// `text` is the next fragment of the call's JSON object. A call without arguments has `{}`.
     arguments,
     call_ended,
-    call_cut,  ///< The call was truncated, or its arguments are not valid JSON. It must not be run.
+    call_cut,  ///< The call was truncated, or its arguments are lost or not JSON. It must not be run.
   };
 
   kind what = kind::text;
@@ -64,8 +64,7 @@ class reply_parser {
   /// The stop string that matched, if `ended()` is `early_end::stop_string`.
   const std::string& stop_string() const;
 
-  /// Whether the answer is currently inside Markdown code, where a tool call counts as quoted text. Always
-  /// false if there are no tools.
+  /// Whether the answer is currently inside Markdown code, where a tool call counts as quoted text.
   bool is_in_code() const;
   bool is_thinking() const;
   /// The number of thinking tokens so far, including those of `<think>`, `</think>` and Harmony's headers.

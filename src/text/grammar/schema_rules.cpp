@@ -72,7 +72,7 @@ std::string decimal_of(const schema_node& number) {
           std::to_chars(first, first + text.size(), number.get<double>(), std::chars_format::fixed).ptr};
 }
 
-constexpr std::string_view not_in_bare_key = R"(<>:,{}[]"')";
+constexpr std::string_view not_in_bare_key = R"(<>:,{}"')";
 
 /// Whether Gemma's syntax can have this key without quotes.
 bool is_bare_key(std::string_view name) {

@@ -3,6 +3,7 @@
 // Finds the tool calls in a reply's text.
 
 #include <memory>
+#include <optional>
 #include <string>
 #include <utility>
 #include <vector>
@@ -17,7 +18,7 @@ namespace strata::detail {
 /// Splits streamed text into plain text and tool calls. It recognises the JSON and `<function=...>` syntaxes
 /// besides the model's own, because models mix them up. The grammar constrains only the model's own syntax,
 /// so a strict tool is accepted only in that one. A call inside Markdown code or a block quote is an example
-/// rather than a real call, and is reported as text.
+/// rather than a real call, and is reported as text. So is one that a sentence merely mentions.
 class call_scanner final : private call_listener {
  public:
   /// `rules` must outlive the scanner.
@@ -34,7 +35,9 @@ class call_scanner final : private call_listener {
   /// Removes and returns the pieces found so far.
   std::vector<reply_piece> take() { return std::exchange(pieces_, {}); }
   /// Whether all the input so far, apart from white space, has been reported rather than held back.
-  bool is_visible() const { return !lookahead_ && !reader_ && opening_.empty() && tags_.holds_nothing(); }
+  bool is_visible() const {
+    return !lookahead_ && !trial_ && !reader_ && opening_.empty() && tags_.holds_nothing();
+  }
   /// Whether a tool call that began here would be inside Markdown code, judging by the text so far.
   bool is_in_code() const;
 
@@ -52,6 +55,20 @@ class call_scanner final : private call_listener {
     std::unique_ptr<call_scanner> calls;
   };
 
+  /// Why a call may be only an example, and so what must follow it if it is to count.
+  enum class doubt {
+    mid_sentence,  ///< It begins in the middle of a sentence, and must end its line.
+    after_quote,   ///< It trails a quoted line, and must end the reply.
+    untagged,      ///< It is JSON without an opening tag, and must have a closing one or no text around it.
+  };
+
+  /// Buffers a doubtful call until it is known what follows it.
+  struct trial {
+    doubt why;
+    std::string held;
+    std::unique_ptr<call_scanner> calls;  ///< Finds where the calls in `held` end.
+  };
+
   static std::vector<std::string_view> tags_for(const reply_markup& markup);
 
   bool begin_call(const std::string& name) override;
@@ -59,11 +76,19 @@ class call_scanner final : private call_listener {
 
   void read_text(char byte);
   void read_tag(std::string_view tag);
+  bool may_trail_quote() const;
+  void open_call(std::string_view tag, reach names);
+  std::unique_ptr<call_scanner> make_inner_scanner() const;
+  void start_trial(doubt why, reach names, std::string_view text);
+  void try_byte(char byte);
+  void end_trial(std::string_view text, std::string_view tag);
+  bool passes(doubt why, std::string_view calls, bool is_last) const;
   void look_ahead(char byte);
   void end_lookahead(bool is_quoted);
   void read_after_opener(char byte);
   void read_call(char byte);
   bool may_start_bare_json() const;
+  bool is_mid_sentence() const;
   void add_text(std::string_view text);
 
   const call_rules& rules_;
@@ -81,6 +106,11 @@ class call_scanner final : private call_listener {
   bool follows_markdown_ = rules_.may_quote;
   markdown_code code_;
   std::unique_ptr<lookahead> lookahead_;
+  std::unique_ptr<trial> trial_;
+  /// Set while the calls of a trial are read, to the names that they may use.
+  std::optional<reach> tried_;
+  std::string last_text_;             ///< The last few bytes of text, without white space.
+  bool after_quoted_opener_ = false;  ///< Only white space has followed an opening tag that was quoted.
 };
 
 }  // namespace strata::detail

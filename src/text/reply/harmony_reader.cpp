@@ -9,9 +9,31 @@ namespace {
 /// Whether `text` starts as a header does, or is too short to tell.
 bool may_be_header(std::string_view text) {
   static constexpr std::array openers = {tags::start, tags::channel, tags::recipient, tags::message};
-  return text.size() <= 2 * longest_tool_name && std::ranges::any_of(openers, [&](std::string_view opener) {
-           return text.starts_with(opener) || opener.starts_with(text);
-         });
+  return std::ranges::any_of(
+      openers, [&](std::string_view opener) { return text.starts_with(opener) || opener.starts_with(text); });
+}
+
+constexpr std::string_view word_ends = " \n<{";
+
+/// Returns `message` without the fields of its header, for a model that left out `<|message|>`.
+std::string_view body_of(std::string_view message) {
+  static constexpr auto labels =
+      std::to_array<std::string_view>({tags::start, tags::channel, tags::constrain, "to="});
+  static constexpr auto channels = std::to_array<std::string_view>({"analysis", "commentary", "final"});
+  for (bool is_call = false;;) {
+    message.remove_prefix(std::min(message.find_first_not_of(white_space), message.size()));
+    const auto starts_message = [&](std::string_view word) { return message.starts_with(word); };
+    const auto label = std::ranges::find_if(labels, starts_message);
+    if (label == labels.end() && !(is_call && (starts_message("json") || starts_message("code"))))
+      return message;
+    is_call = is_call || starts_message("to=");
+    const bool names_channel = starts_message(tags::channel);
+    if (label != labels.end()) message.remove_prefix(label->size());
+    const auto channel = names_channel ? std::ranges::find_if(channels, starts_message) : channels.end();
+    message.remove_prefix(channel != channels.end()
+                              ? channel->size()
+                              : std::min(message.find_first_of(word_ends), message.size()));
+  }
 }
 
 /// The word after the last `label` in a header. Models sometimes state a channel twice.
@@ -19,7 +41,7 @@ std::string_view header_field(std::string_view header, std::string_view label) {
   const std::size_t at = header.rfind(label);
   if (at == std::string_view::npos) return {};
   header.remove_prefix(at + label.size());
-  return header.substr(0, header.find_first_of(" \n<"));
+  return header.substr(0, header.find_first_of(word_ends));
 }
 
 }  // namespace
@@ -38,7 +60,11 @@ void harmony_reader::push(char byte) {
 }
 
 void harmony_reader::finish(bool whole) {
-  // A header with no message after it says nothing, and is dropped.
+  // A header with no message after it says nothing, and is dropped. So is one that breaks off inside a field.
+  const std::string_view body = body_of(header_);
+  const bool may_be_field =
+      !whole && (tags::recipient.substr(1).starts_with(body) || std::string_view("json").starts_with(body));
+  if (!body.empty() && !body.starts_with("<|") && body != "<" && !may_be_field) split_header();
   if (body_ == piece_kind::arguments) return end_call(whole ? call_ending::unclosed : call_ending::broken);
   add_to_body(end_.release());
 }
@@ -46,7 +72,17 @@ void harmony_reader::finish(bool whole) {
 void harmony_reader::read_header(char byte) {
   header_ += byte;
   if (is_final_ || !may_be_header(header_)) return reject_header();
-  if (header_.ends_with(tags::message)) begin_message();
+  if (header_.ends_with(tags::message)) return begin_message(std::exchange(header_, {}));
+  if (header_.size() <= 2 * longest_tool_name && !header_.ends_with(tags::end)) return;
+  body_of(header_).empty() ? reject_header() : split_header();
+}
+
+/// No `<|message|>` has come, so what was taken for a header includes the start of its message.
+void harmony_reader::split_header() {
+  const std::string message = std::exchange(header_, {});
+  const std::string_view body = body_of(message);
+  begin_message(std::string_view(message).substr(0, message.size() - body.size()));
+  for (const char byte : body) push(byte);
 }
 
 /// What followed `<|end|>` is no header, so the model was quoting the tag, and its message goes on.
@@ -56,8 +92,7 @@ void harmony_reader::reject_header() {
   for (const char byte : std::exchange(header_, {})) push(byte);
 }
 
-void harmony_reader::begin_message() {
-  const std::string header = std::exchange(header_, {});
+void harmony_reader::begin_message(std::string_view header) {
   const std::string_view channel = header_field(header, tags::channel);
   std::string_view name = header_field(header, tags::recipient);
   if (name == "assistant") name = {};

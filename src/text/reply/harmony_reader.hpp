@@ -33,7 +33,8 @@ class harmony_reader {
 
  private:
   void read_header(char byte);
-  void begin_message();
+  void begin_message(std::string_view header);
+  void split_header();
   void reject_header();
   void read_arguments(char byte);
   void end_call(call_ending how);

@@ -14,33 +14,15 @@ constexpr std::string_view replacement_character = "\\ufffd";
 
 bool is_among(char byte, std::string_view bytes) { return bytes.find(byte) != std::string_view::npos; }
 
-/// Whether `text`, the contents of a string literal, has a backslash that starts no valid escape.
-bool has_stray_backslash(std::string_view text, char quote) {
-  for (std::size_t at = text.find('\\'); at < text.size() - 1; at = text.find('\\', at + 2)) {
-    const char letter = text[at + 1];
-    const std::string_view rest = text.substr(at + 2);
-    if (letter == 'u' || (letter == 'x' && quote == '\'')) {
-      const auto is_hex = [](unsigned char byte) { return std::isxdigit(byte) != 0; };
-      if (!std::ranges::all_of(rest.substr(0, letter == 'u' ? 4 : 2), is_hex)) return true;
-    } else if (letter == '\'' && quote == '"') {
-      // Models often escape apostrophes needlessly, so `\'` is tolerated. But `\''`, as in `'it'\''s'`, is
-      // the shell's idiom for an apostrophe, and its backslash is literal.
-      if (rest.starts_with('\'')) return true;
-    } else if (!is_among(letter, "\"\\/bfnrt'")) {
-      return true;
-    }
-  }
-  return false;
-}
-
 }  // namespace
 
 std::string json_repairer::push(char byte) {
-  if (!held_.empty() || (in_string() && byte == '\\' && escaping_ == escaping::undecided)) {
+  if (!held_.empty() || (in_string() && byte == '\\' && !escaping_)) {
     hold(byte);
   } else if (!escape_.empty()) {
     read_escape(byte);
   } else if (in_string()) {
+    if (!escaping_) start_ += byte;
     read_in_string(byte);
   } else {
     read_outside_string(byte);
@@ -74,7 +56,8 @@ void json_repairer::read_outside_string(char byte) {
     comma_ = ",";
   } else if (byte == '"' || byte == '\'') {
     quote_ = byte;
-    escaping_ = starts_raw_string ? escaping::none : escaping::undecided;
+    escaping_ = starts_raw_string ? std::optional(escaping::none) : std::nullopt;
+    start_.clear();
     out_ += '"';
   } else if (is_among(byte, "[{(")) {
     ++depth_;
@@ -89,33 +72,15 @@ void json_repairer::hold(char byte) {
   constexpr std::size_t most_held = 1024;  // Bounded, so that a long string still streams.
   const bool ends = byte == quote_ && !holds_open_escape_;
   holds_open_escape_ = byte == '\\' && !holds_open_escape_;
-  // An escaped blank line, indented line or final line break suggests a file's contents, where `\n` really is
-  // a newline, rather than a Windows path or a regular expression.
-  holds_lines_ = ends && held_.ends_with("\\n");
   held_ += byte;
-  holds_lines_ = holds_lines_ || held_.ends_with("\\n\\n") || held_.ends_with("\\n  ");
-  if (ends || holds_lines_ || held_.size() >= most_held) release();
+  if (ends || held_.size() >= most_held) release();
 }
 
 void json_repairer::release() {
   const std::string held = std::exchange(held_, {});
   holds_open_escape_ = false;
-  if (has_stray_backslash(held, quote_)) {
-    escaping_ = holds_lines_ ? escaping::lines : escaping::quotes;
-  } else {
-    escaping_ = escaping::all;
-  }
+  escaping_ = find_escaping(start_ + held, quote_);
   for (const char byte : held) escape_.empty() ? read_in_string(byte) : read_escape(byte);
-}
-
-/// Returns the characters that form an escape after a backslash, in the current string.
-std::string_view json_repairer::escapes() const {
-  if (escaping_ == escaping::none) return "";
-  if (escaping_ == escaping::quotes) return {&quote_, 1};
-  if (escaping_ == escaping::lines) return quote_ == '"' ? "\"\\nrtu" : "'\\nrtu";
-  // `\x41` is an escape in Python's single quotes. In double quotes it is more likely part of a regular
-  // expression or a path.
-  return quote_ == '"' ? "\"\\/bfnrt'u" : "\"\\/bfnrt'ux";
 }
 
 void json_repairer::end_word() {
@@ -137,7 +102,7 @@ void json_repairer::read_in_string(char byte) {
 
 void json_repairer::read_escape(char byte) {
   const bool is_first = escape_.size() == 1;
-  const bool is_escape = is_first && is_among(byte, escapes());
+  const bool is_escape = is_first && is_among(byte, escapes_of(escaping_.value_or(escaping::all), quote_));
   const bool goes_on =
       is_first ? is_escape && is_among(byte, "ux") : std::isxdigit(static_cast<unsigned char>(byte)) != 0;
   if (goes_on) {
@@ -148,6 +113,8 @@ void json_repairer::read_escape(char byte) {
     escape_.clear();
     write_in_string(byte == '\'' ? std::string{byte} : std::string{'\\', byte});
   } else if (is_first) {
+    // In a long string, the first stray backslash may come after the part that was held back.
+    if (escaping_ == escaping::all) escaping_ = escaping::lines;
     write_in_string(json_escaped(std::exchange(escape_, {}) + byte));
   } else {
     write_in_string('\\' + std::exchange(escape_, {}));

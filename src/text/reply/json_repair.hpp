@@ -1,9 +1,11 @@
 #pragma once
 
+#include <optional>
 #include <string>
 #include <string_view>
 
 #include "../grammar/json_text.hpp"
+#include "backslashes.hpp"
 
 namespace strata::detail {
 
@@ -13,9 +15,8 @@ namespace strata::detail {
 /// - raw line breaks inside a string, and unpaired surrogates;
 /// - a backslash that starts no valid escape, as in `\d` or `C:\users`, which is taken literally.
 ///
-/// Such a backslash shows that the model did not escape the string, so the string's other backslashes are
-/// taken literally too, except before its own quote character. Any other error passes through, so validate
-/// the result.
+/// Such a backslash puts the string's other backslashes in doubt, and `find_escaping` judges them. Any other
+/// error passes through, so validate the result.
 class json_repairer {
  public:
   /// Consumes `byte` and returns the output that is now final, often just that byte. From its first
@@ -29,14 +30,9 @@ class json_repairer {
   std::size_t depth() const { return depth_; }
 
  private:
-  /// Which backslashes in the current string start an escape. `lines` means only `\n`, `\r`, `\t`, `\u`, `\\`
-  /// and the escaped quote; `quotes` means only the escaped quote.
-  enum class escaping { undecided, all, lines, quotes, none };
-
   void read_outside_string(char byte);
   void hold(char byte);
   void release();
-  std::string_view escapes() const;
   void read_in_string(char byte);
   void read_escape(char byte);
   void write_in_string(std::string_view json);
@@ -45,11 +41,11 @@ class json_repairer {
 
   std::string out_;
   char quote_ = 0;  ///< The quote character that opened the current string, or 0 outside a string.
-  escaping escaping_ = escaping::undecided;
+  std::optional<escaping> escaping_;  ///< Of the current string, once that is decided.
+  std::string start_;                 ///< The raw string up to its first backslash.
   /// The raw string from its first backslash on, held back while `escaping_` is undecided.
   std::string held_;
   bool holds_open_escape_ = false;
-  bool holds_lines_ = false;
   std::size_t depth_ = 0;
   std::string word_;            ///< A held-back word outside a string, which may be `True` or a key.
   std::string comma_;           ///< A held-back comma and the white space after it, in case it is trailing.

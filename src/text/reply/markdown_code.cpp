@@ -136,6 +136,13 @@ markdown_code::place markdown_code::place_of_tag() const {
   return open.on_first_line ? place::after_backticks : place::below_backticks;
 }
 
+bool markdown_code::tag_trails_quote() const {
+  markdown_code now = *this;
+  now.prepare_for_tag();
+  return head_.empty() && now.is_quoted_by_block() && now.fence_.length == 0 && now.span_.backticks == 0 &&
+         elements_.empty();
+}
+
 bool markdown_code::is_quoted_by_block() const {
   return line_ != line_kind::prose || std::ranges::count(containers_, block_quote) > 0 ||
          std::ranges::any_of(elements_, &element::is_block);

@@ -26,6 +26,10 @@ class markdown_code {
   /// Returns the context that a tag would have at the current position.
   place place_of_tag() const;
 
+  /// Whether a tag here would be quoted only because it goes on from a line of a block quote or of indented
+  /// code, rather than having a `>` or an indentation of its own.
+  bool tag_trails_quote() const;
+
   /// Records that the next tag is treated as quoted. If it is inside a code span, everything up to the end of
   /// that span is quoted too.
   void quote_tag();

@@ -37,7 +37,12 @@ std::vector<std::string_view> checked_stop_strings(const std::vector<std::string
 class thought_reader {
  public:
   /// Leading white space is dropped, unless `started` says that the thinking began in the prompt.
-  thought_reader(const call_rules& rules, bool started) : scanner_(rules), started_(started) {}
+  /// `separator` is reported before the first text, if there is any.
+  thought_reader(const call_rules& rules, bool started, std::string separator = {})
+      : scanner_(rules), space_(std::move(separator)), started_(started) {}
+
+  /// What sets a later thinking apart from this one and those before it.
+  std::string separator() const { return started_ ? "\n\n" : space_; }
 
   void continue_from(std::string_view text) { scanner_.continue_from(text); }
 
@@ -101,13 +106,14 @@ class reply_parser::reader {
         vocabulary_size_(vocabulary.size()),
         rules_(rules),
         state_(rules.thinking),
-        thought_(rules_, rules.continues_thinking),
+        may_think_again_(rules.syntax == call_syntax::gemma && !rules.answer && !rules.pattern),
+        thought_(std::make_unique<thought_reader>(rules_, rules.continues_thinking)),
         stops_(checked_stop_strings(rules.stop_strings)),
         max_repeats_(rules.max_repeats) {
     if (rules.syntax == call_syntax::harmony) {
       messages_.emplace(rules_, rules.thinking);
     } else if (is_thinking()) {
-      thought_.continue_from(rules.continued_text);
+      thought_->continue_from(rules.continued_text);
     } else {
       answer_.continue_from(rules.continued_text);
     }
@@ -126,10 +132,15 @@ class reply_parser::reader {
 
   piece_list finish(bool whole) {
     read(characters_.finish());
-    if (state_ == thinking_state::possible) start_answer();
+    // The token limit may fall inside an opening of several tokens, such as Gemma's `<|channel>thought`.
+    const auto is_cut_tag = [&](std::string_view held) {
+      return !whole && held.find('>') != std::string_view::npos;
+    };
+    if (state_ == thinking_state::possible && !is_cut_tag(start_tag_)) start_answer();
+    if (const std::string held = think_.release(); !is_cut_tag(held)) add_to_answer(held);
     if (is_thinking() && !messages_) {
-      thought_.push(think_end_.release(), out_);
-      whole ? thought_.finish_unclosed(out_) : thought_.release(out_);
+      thought_->push(think_end_.release(), out_);
+      whole ? thought_->finish_unclosed(out_) : thought_->release(out_);
     } else {
       messages_ ? messages_->finish(whole) : answer_.finish(whole);
       report_answer();
@@ -156,7 +167,7 @@ class reply_parser::reader {
         read_thinking(byte);
       } else if (!after_thinking_ || (byte != '\n' && byte != '\r')) {
         after_thinking_ = false;
-        answer_.push(byte);
+        read_answer(byte);
       }
     }
     report_answer();
@@ -173,15 +184,32 @@ class reply_parser::reader {
 
   void start_answer() {
     state_ = thinking_state::closed;
-    for (const char byte : start_space_ + start_tag_) answer_.push(byte);
+    for (const char byte : start_space_ + start_tag_) read_answer(byte);
+  }
+
+  void read_answer(char byte) {
+    if (!may_think_again_) return answer_.push(byte);
+    std::string passed;
+    const std::string_view tag = think_.push(byte, passed);
+    add_to_answer(passed);
+    if (tag.empty() || !answer_.is_visible() || answer_.is_in_code()) return add_to_answer(tag);
+    report_answer();
+    if (ended != early_end::none) return;
+    append(out_, piece_kind::text, stops_.release());
+    thought_ = std::make_unique<thought_reader>(rules_, false, thought_->separator());
+    state_ = thinking_state::open;
+  }
+
+  void add_to_answer(std::string_view text) {
+    for (const char byte : text) answer_.push(byte);
   }
 
   void read_thinking(char byte) {
     std::string passed;
     after_thinking_ = !think_end_.push(byte, passed).empty();
-    thought_.push(passed, out_);
+    thought_->push(passed, out_);
     if (!after_thinking_) return;
-    thought_.release(out_);
+    thought_->release(out_);
     state_ = thinking_state::closed;
   }
 
@@ -216,7 +244,10 @@ class reply_parser::reader {
   std::string start_space_;
   std::string start_tag_;
   marker_search think_end_{{rules_.markup.think_end}};
-  thought_reader thought_;
+  /// Gemma may open its thinking again, even after text or with thinking off.
+  bool may_think_again_;
+  marker_search think_{{rules_.markup.think}};
+  std::unique_ptr<thought_reader> thought_;
   bool after_thinking_ = false;
   call_scanner answer_{rules_};
   /// In Harmony, this takes the place of `thought_` and `answer_`.
