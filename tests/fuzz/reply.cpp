@@ -12,7 +12,9 @@ void fuzz(std::string_view input) {
   const detail::reply_rules rules{
       .syntax = static_cast<detail::call_syntax>(((options & 3) | (options >> 4 & 4)) % 7),
       .thinking = static_cast<detail::thinking_state>((options >> 2 & 3) % 3),
-      .tools = {{"f", {R"({"properties": {"s": {"type": "string"}, "n": {"type": "number"}}})"}}},
+      .tools =
+          {{"f",
+            {R"({"properties": {"s": {"type": "string"}, "n": {"type": "number"}}, "required": ["s"]})"}}},
       .parallel_calls = (options & 16) == 0,
       .stop_strings = {"STOP", "é\n\n"},
       .max_repeats = 0};

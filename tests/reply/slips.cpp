@@ -166,4 +166,11 @@ TEST_CASE("Gemma's bare keys may hold colons, brackets and spaces") {
   CHECK(read(gemma, "<|tool_call>call:f{s:12:30}").ends_with(" CUT"));
 }
 
+TEST_CASE("a long run of calls that are in doubt is read in linear time") {
+  std::string text = "Write ";
+  while (text.size() < 500'000) text += "<tool_call>now</tool_call>";
+  text += " to call.";
+  CHECK(read(key_value, text) == text);
+}
+
 }  // namespace strata::test::slips

@@ -8,7 +8,6 @@ namespace {
 
 bool is_letter(unsigned char byte) { return std::isalpha(byte) != 0; }
 bool is_hex(unsigned char byte) { return std::isxdigit(byte) != 0; }
-bool is_among(char byte, std::string_view bytes) { return bytes.find(byte) != std::string_view::npos; }
 
 /// One backslash, and the text around it.
 struct backslash {

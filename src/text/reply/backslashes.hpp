@@ -6,6 +6,10 @@
 
 namespace strata::detail {
 
+constexpr bool is_among(char byte, std::string_view bytes) {
+  return bytes.find(byte) != std::string_view::npos;
+}
+
 /// Which backslashes in a string literal start an escape. The others stand for themselves.
 enum class escaping {
   all,

@@ -12,8 +12,6 @@ namespace {
 
 constexpr std::string_view replacement_character = "\\ufffd";
 
-bool is_among(char byte, std::string_view bytes) { return bytes.find(byte) != std::string_view::npos; }
-
 }  // namespace
 
 std::string json_repairer::push(char byte) {
