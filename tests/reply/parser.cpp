@@ -370,8 +370,8 @@ TEST_CASE("a call with unparsable arguments is reported as cut") {
   for (const std::string call :
        {R"({"name": "run", "arguments": {"a": ls}})", R"({"name": "run", "arguments": "ls -l"})",
         R"({"name": "run", "arguments": ["ls"]})", R"({"name": "run", arguments: {"a": 1}})",
-        R"({"name": "run", "argum)", "<function=run>\n<parameter name=\"other\">ls</parameter></function>",
-        "<function=run>\n<other>ls</other></function>", "<function=run>\nls\n</function>"}) {
+        R"({"name": "run", "argum)", "<function=run>\n<parameter name=\"command\">ls</parameter></function>",
+        "<function=run>\n<command>ls</command></function>", "<function=run>\nls\n</function>"}) {
     const std::string seen = read(hermes, "<tool_call>" + call);
     CHECK_MESSAGE(seen.find(" CUT") != std::string::npos, seen);
   }

@@ -96,14 +96,16 @@ TEST_CASE("a missing, misnamed or doubled closing tag does not merge arguments")
     CHECK(read(tagged_parameters, start + closer + "<parameter=content>\nb\n</parameter>") == a_and_b);
   CHECK(read(tagged_parameters, start + "<parameter=content>\nb\n</parameter>\n</parameter>\n</function>") ==
         a_and_b);
-  CHECK(read(tagged_parameters, start + "</parameter>\n<content>\nb\n</content>\n</function>") == a_and_b);
+  for (const std::string unreadable : {"<content>", R"(<parameter name="content">)"})
+    CHECK(read(tagged_parameters,
+               (start + "</parameter>\n").append(unreadable).append("b</parameter></function>"))
+              .starts_with(R"([write {"path":"a" CUT)"));
   CHECK(read(tagged_parameters, start + "<parameter=content>\nb\n</tool_call>") == a_and_b);
   CHECK(read(tagged_parameters, start + "<parameter=content>\nb\n</tool_call>\n<tool_call><function=now>") ==
         a_and_b + "[now {}]");
   for (const std::string call :
-       {"<function=write><path>a</path><content>b</content>",
-        "<function=write><parameter=path>a<parameter=content>b</parameter></parameter>",
-        R"(<function="write"><parameter='path'>a</parameter><parameter name="content">b</parameter>)",
+       {"<function=write><parameter=path>a<parameter=content>b</parameter></parameter>",
+        R"(<function="write"><parameter='path'>a</parameter><parameter="content">b</parameter>)",
         "\r\n<function=write>\r\n<parameter=path>\r\na\r\n</parameter>\r\n<parameter=content>\r\nb\r\n</"
         "parameter>\r\n"})
     CHECK(read(tagged_parameters, "<tool_call>" + call + "</function></tool_call>") == a_and_b);

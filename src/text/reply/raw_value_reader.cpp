@@ -17,14 +17,6 @@ std::string name_in(std::string_view tag) {
   return std::string(name);
 }
 
-std::optional<std::string> key_opened_by(std::string_view tag, const call_writer& call) {
-  if (!tag.starts_with('<') || !tag.ends_with('>')) return std::nullopt;
-  if (tag.starts_with(tags::parameter)) return name_in(tag);
-  const std::string key =
-      tag.starts_with("<parameter name=") ? name_in(tag) : std::string(tag.substr(1, tag.size() - 2));
-  return call.awaits(key) ? std::optional(key) : std::nullopt;
-}
-
 raw_value_reader::raw_value_reader(call_writer& call, call_syntax syntax, const std::string& key)
     : call_(&call),
       is_tagged_(syntax == call_syntax::tagged_parameters),
@@ -122,8 +114,11 @@ bool raw_value_reader::opens_awaited_argument(std::string_view tag) const {
     return tag.starts_with(tags::key) && call_->awaits(std::string(tag.substr(tags::key.size())));
   const bool is_in_place = line_break_.empty() || space_.ends_with('\n');
   if (closers_.empty() && !(is_in_place && tag.starts_with(tags::parameter))) return false;
-  const std::optional<std::string> key = key_opened_by(tag, *call_);
-  return key && call_->awaits(*key);
+  // `<KEY>` and `<parameter name="KEY">` cannot be read as arguments, but they too show that this one has
+  // ended.
+  return tag.ends_with('>') &&
+         call_->awaits(tag.starts_with("<parameter") ? name_in(tag)
+                                                     : std::string(tag.substr(1, tag.size() - 2)));
 }
 
 /// Returns the held-back tags that the reader of the call has to see.

@@ -11,10 +11,6 @@ namespace strata::detail {
 /// Returns the name in a tag such as `<function=NAME>`, without any quotes around it.
 std::string name_in(std::string_view tag);
 
-/// Returns the key of the argument that `tag` opens. Besides `<parameter=KEY>`, models write
-/// `<parameter name="KEY">` and `<KEY>`, which count only for a parameter that `call` awaits.
-std::optional<std::string> key_opened_by(std::string_view tag, const call_writer& call);
-
 /// Reads one argument whose value is raw text between tags, as in `<parameter=KEY>` and GLM's `<arg_value>`,
 /// and reports it as JSON. It streams the value once that can only be a string.
 ///

@@ -59,13 +59,12 @@ class tagged_call_reader final : public call_reader {
     const bool goes_on = tag_.empty() ? byte == '<' : !interrupts_tag(tag_, byte);
     tag_ += byte;
     if (goes_on && byte != '>') return std::nullopt;
-    const bool is_markup = goes_on && (tag_.starts_with(tags::parameter) || tag_ == tags::function_end);
-    if (!begun_ && !(is_markup && begin_call())) return no_call(tag_.size());
-    const std::optional<std::string> key = key_opened_by(tag_, call_);
-    if (!key) return leave();
-    tag_.clear();
+    const bool opens_value = goes_on && tag_.starts_with(tags::parameter);
+    if (!begun_ && !((opens_value || tag_ == tags::function_end) && begin_call()))
+      return no_call(tag_.size());
+    if (!opens_value) return leave();
     has_arguments_ = true;
-    value_.emplace(call_, call_syntax::tagged_parameters, *key);
+    value_.emplace(call_, call_syntax::tagged_parameters, name_in(std::exchange(tag_, {})));
     return std::nullopt;
   }
 
