@@ -141,6 +141,32 @@ TEST_CASE("a value that contains markup is not repaired") {
         R"([f {"s":"Use <arg_key> tags."}])");
 }
 
+TEST_CASE("a value may quote whole calls, which neither end it nor run") {
+  const std::string tagged_example =
+      "<tool_call>\n<function=run>\n<parameter=x>\n1\n</parameter>\n<parameter=y>\n2\n</parameter>\n</"
+      "function>\n</tool_call>";
+  const std::string glm_example =
+      "<tool_call>run<arg_key>x</arg_key><arg_value>1</arg_value><arg_key>y</arg_key><arg_value>2</"
+      "arg_value></tool_call>";
+  const auto contents = [](const std::string& example) {
+    return std::array{example, "So:\n" + example + "\nThe end.", example + "\n" + example,
+                      example.substr(0, example.find('1'))};
+  };
+  for (const std::string& content : contents(tagged_example))
+    CHECK(read(tagged_parameters,
+               "<tool_call>\n<function=write>\n<parameter=path>\na\n</parameter>\n<parameter=content>\n" +
+                   content + "\n</parameter>\n</function>\n</tool_call>") == written(content));
+  for (const std::string& content : contents(glm_example))
+    CHECK(read(key_value,
+               "<tool_call>write<arg_key>path</arg_key><arg_value>a</arg_value><arg_key>content</"
+               "arg_key><arg_value>" +
+                   content + "</arg_value></tool_call>") == written(content));
+  CHECK(read(tagged_parameters,
+             "<tool_call><function=write><parameter=path><function=run><parameter=x></parameter>"
+             "<parameter=content>b</parameter></function>") ==
+        R"([write {"path":"<function=run><parameter=x>","content":"b"}])");
+}
+
 TEST_CASE("a value of the wrong type is converted in every syntax") {
   const std::string wrong =
       R"({"a": "['x','y']", "n": "5" , "b": "True", "s": 1.10, "o": "{\"k\": 1}", "x": .5})";

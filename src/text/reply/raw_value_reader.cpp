@@ -62,7 +62,7 @@ void raw_value_reader::start() {
 std::optional<std::string> raw_value_reader::end_tag() {
   if (follows_value(tag_)) return end_value();
   const std::string tag = std::exchange(tag_, {});
-  if (doubles_closer(tag)) {
+  if (doubles_closer(tag) || closes_quoted_call(tag)) {
     closers_ += std::exchange(space_, {}) + tag;
     return std::nullopt;
   }
@@ -73,6 +73,9 @@ std::optional<std::string> raw_value_reader::end_tag() {
   } else {
     add(std::exchange(space_, {}) + tag);
     repairs_ = repairs_ && !is_markup(tag);
+    quotes_call_ =
+        quotes_call_ || (!call_->is_strict() && tag.starts_with(is_tagged_ ? tags::function : tags::call));
+    if (quotes_call_ && tag.starts_with(is_tagged_ ? tags::parameter : tags::value)) in_quoted_value_ = true;
   }
   return std::nullopt;
 }
@@ -98,7 +101,14 @@ bool raw_value_reader::doubles_closer(std::string_view tag) const {
          is_closer(tag) && (line_break_.empty() || before_closers_.ends_with('\n'));
 }
 
+bool raw_value_reader::closes_quoted_call(std::string_view tag) const {
+  return in_quoted_value_ && !closers_.empty() && (tag == tags::function_end || tag == tags::call_end) &&
+         closers_.find(tag) == std::string::npos;
+}
+
 bool raw_value_reader::follows_value(std::string_view tag) const {
+  if (in_quoted_value_)
+    return closers_ == (is_tagged_ ? tags::parameter_end : tags::value_end) && opens_awaited_argument(tag);
   const auto starts_with = [&](std::string_view follower) { return tag.starts_with(follower); };
   if (repairs_ && opens_awaited_argument(tag)) return true;
   if (closers_.empty()) return false;
@@ -137,6 +147,7 @@ void raw_value_reader::release_closers() {
   if (closers_.empty()) return;
   add(std::exchange(before_closers_, {}) + std::exchange(closers_, {}));
   repairs_ = false;
+  in_quoted_value_ = false;
 }
 
 void raw_value_reader::add(std::string_view text) {

@@ -17,6 +17,9 @@ std::string name_in(std::string_view tag);
 /// Raw text has no escapes, so a closing tag ends the value only if more of the call's markup follows. Models
 /// also omit, misname or double that tag. Such slips are repaired, unless the tool is strict or the value has
 /// already contained such markup as text.
+///
+/// A value may also quote a whole call. The tags that close the quoted one are then text, unless the reply
+/// ends with them, or an argument follows that the real call still lacks.
 class raw_value_reader {
  public:
   /// `syntax` is `tagged_parameters` or `key_value`.
@@ -33,6 +36,7 @@ class raw_value_reader {
   bool is_markup(std::string_view tag) const;
   bool is_closer(std::string_view tag) const;
   bool doubles_closer(std::string_view tag) const;
+  bool closes_quoted_call(std::string_view tag) const;
   bool follows_value(std::string_view tag) const;
   bool opens_awaited_argument(std::string_view tag) const;
   std::string end_value();
@@ -46,6 +50,8 @@ class raw_value_reader {
   json_kinds kinds_;
   bool repairs_;
   bool started_ = false;
+  bool quotes_call_ = false;
+  bool in_quoted_value_ = false;
   std::string_view line_break_;  ///< The one after the opening tag, if any. It is not part of the value.
 
   // What is held back, in this order, because the value may end before it.
