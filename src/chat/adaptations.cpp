@@ -131,11 +131,11 @@ bool one_call_per_turn(json& variables) {
       continue;
     }
     for (json& call : std::exchange(turn.at("tool_calls"), json::array())) {
-      const bool is_answered =
-          next != messages.end() && is_from(*next, "tool") && next->at("tool_call_id") == call.at("id");
+      const json id = call.at("id");
       divided.push_back(turn);
       divided.back().at("tool_calls").push_back(std::move(call));
-      if (is_answered) divided.push_back(std::move(*next++));
+      while (next != messages.end() && is_from(*next, "tool") && next->at("tool_call_id") == id)
+        divided.push_back(std::move(*next++));
       content_of(turn).clear();
       turn.erase("reasoning_content");
       turn.erase("thinking");

@@ -1,5 +1,7 @@
 #include "strata/chat/conversation.hpp"
 
+#include <algorithm>
+#include <iterator>
 #include <utility>
 
 #include "result_pairing.hpp"
@@ -42,8 +44,16 @@ void separate_thinking(message& reply) {
   reply.text = std::string(trimmed(std::string_view(reply.text).substr(end + close.size())));
 }
 
-/// Takes a conversation's messages one by one, and merges each system message into a neighbouring turn.
-class system_message_merger {
+/// Some clients send parallel calls as one message each, and then all the results.
+void add_calls(message& reply, message more) {
+  append_paragraph(reply.text, more.text);
+  append_paragraph(reply.reasoning, more.reasoning);
+  std::ranges::move(more.calls, std::back_inserter(reply.calls));
+}
+
+/// Takes a conversation's messages one by one, and merges those that are no turn of their own into a
+/// neighbour.
+class turn_merger {
  public:
   void add_instruction(std::string_view text, const std::string& name) {
     if (trimmed(text).empty()) return;
@@ -57,6 +67,8 @@ class system_message_merger {
     if (next.from == role::assistant) {
       give_waiting_a_turn();
       separate_thinking(next);
+      if (!turns_.empty() && !turns_.back().calls.empty() && !next.calls.empty())
+        return add_calls(turns_.back(), std::move(next));
     } else if (!waiting_.empty()) {
       if (!next.text.empty() || !next.pictures.empty()) waiting_ += "\n\n";
       prepend_text(next, std::exchange(waiting_, {}));
@@ -81,7 +93,7 @@ class system_message_merger {
 }  // namespace
 
 std::vector<message> normalised(std::vector<message> messages) {
-  system_message_merger turns;
+  turn_merger turns;
   for (message& next : messages) {
     if (next.from == role::system) {
       turns.add_instruction(without_billing_header(next.text), next.name);

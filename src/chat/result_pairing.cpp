@@ -53,6 +53,13 @@ class result_pairer {
              [&](const message& result) { return is_late(result) ? "" : result.name.c_str(); });
     match_by([](const tool_call&) { return "any"; },
              [&](const message& result) { return is_late(result) ? "" : "any"; });
+    // What is left may be a second result of a call.
+    std::map<std::string_view, std::size_t> places;
+    for (std::size_t at = 0; at < calls.size(); ++at) places.emplace(calls[at].id, at);
+    places.erase("");
+    for (std::size_t at = 0; at < results.size(); ++at)
+      if (const auto found = places.find(results[at].call_id); answered[at] == none && found != places.end())
+        answered[at] = found->second;
     return answered;
   }
 

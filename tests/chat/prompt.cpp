@@ -125,11 +125,12 @@ TEST_CASE("a result finds its call by id, else by name, else by position") {
   };
   // Lists each result after the name of the one call that has its id.
   const auto pairs = [](std::vector<tool_call> calls, std::initializer_list<message> results) {
-    const conversation talk{{{assistant, "", "", {{"old", "e"}}}, {assistant, "", "", std::move(calls)}}};
+    const conversation talk{
+        {{assistant, "", "", {{"old", "e"}}}, {user, "Go on"}, {assistant, "", "", std::move(calls)}}};
     const std::vector<message> laid = normalised(followed_by(talk, results).messages);
     std::string listed;
-    for (const message& next : std::span(laid).subspan(2)) {
-      for (const tool_call& call : laid[1].calls) listed += call.id == next.call_id ? call.name : "";
+    for (const message& next : std::span(laid).subspan(3)) {
+      for (const tool_call& call : laid[2].calls) listed += call.id == next.call_id ? call.name : "";
       listed += next.text + ' ';
     }
     return listed;
@@ -140,6 +141,19 @@ TEST_CASE("a result finds its call by id, else by name, else by position") {
   CHECK(pairs({{"a", "f"}, {"b", "g"}}, {result("2", ""), result("1", "a")}) == "f1 g2 ");
   CHECK(pairs({{"a", "f"}}, {result("3", ""), result("1", "a")}) == "f1 3 ");
   CHECK(pairs({{"a", "f"}}, {result("0", "old"), result("1", "")}) == "f1 0 ");
+  CHECK(pairs({{"a", "f"}, {"b", "g"}}, {result("1", "a"), result("2", "a"), result("3", "b")}) ==
+        "f1 f2 g3 ");
+}
+
+TEST_CASE("parallel calls that are resent as one message each keep their results in order") {
+  const std::vector<message> laid = normalised({{assistant, "", "One", {{"1", "f"}}},
+                                                {assistant, "", "Two", {{"2", "g"}}},
+                                                {.from = role::tool, .text = "first", .call_id = "1"},
+                                                {.from = role::tool, .text = "second", .call_id = "2"}});
+  REQUIRE(laid.size() == 3);
+  CHECK(laid[0].calls.size() == 2);
+  CHECK(laid[0].reasoning == "One\n\nTwo");
+  CHECK(laid[1].text == "first");
 }
 
 TEST_CASE("thinking that must not last is not restored into a conversation that is saved") {

@@ -58,6 +58,14 @@ TEST_CASE("an unrestricted reply has no constraint") {
   CHECK_FALSE(reply_constraints().make(calling(call_policy::automatic)));
 }
 
+TEST_CASE("a lenient tool's costly pattern does not get a strict tool refused") {
+  const json_schema costly{
+      R"({"properties": {"a": {"type": "string", "format": "uri", "pattern": "a.{40}$"}}})", false};
+  const json_schema url{R"({"properties": {"a": {"type": "string", "format": "uri", "maxLength": 2083}}})",
+                        true};
+  CHECK(reply_constraints().make({.tools = {{"f", costly}, {"g", url}}}));
+}
+
 TEST_CASE("the model thinks freely before a constrained answer") {
   reply_rules rules{.thinking = thinking_state::open, .answer = json_schema{}};
   CHECK(allowed(rules, "Any </thing> at all\n</think>\n\n{\"a\": [1, null]}"));

@@ -113,7 +113,8 @@ TEST_CASE("Gemma may think more than once") {
   CHECK(read(gemma, thought("a") + thought("") + thought("b") + "Hi") == "(a\n\nb)Hi");
   CHECK(read(gemma, "One." + thought("a") + " Two.") == "One.(a) Two.");
   CHECK(read({.syntax = call_syntax::gemma}, thought("") + "Hi") == "Hi");
-  for (const std::string& text : {"Write `" + thought("a") + "`.", "```\n" + thought("a")})
+  for (const std::string& text : {"Write `" + thought("a") + "`.", "```\n" + thought("a"),
+                                  std::string("It writes <|channel>thought first.")})
     CHECK(read({.syntax = call_syntax::gemma}, text) == text);
   CHECK(read(gemma, "<|tool_call>call:f{s:" + quote + "<|channel>thought" + quote + "}") ==
         R"([f {"s":"<|channel>thought"}])");
@@ -126,16 +127,16 @@ TEST_CASE("an opening tag that the token limit cuts off is not text") {
   CHECK(read(gemma, "<", false) == "<");
 }
 
-TEST_CASE("GLM and Gemma may call straight after a quotation") {
+TEST_CASE("GLM and Gemma may call straight below a quotation") {
   for (const auto& [rules, call] : {std::pair(glm, std::string("<tool_call>f</tool_call>")),
                                     std::pair(gemma, std::string("<|tool_call>call:f{}<tool_call|>"))}) {
     const std::string twice = call + call;
     for (const std::string text : {"It says:\n> No such file", "Run:\n\n    ls", "I will look"})
-      for (const std::string gap : {"", "\n"})
-        CHECK(read(rules, (text + gap).append(twice)) == text + "[f {}][f {}]");
-    for (const std::string& text :
-         {"> " + twice, "> Write " + call, "    " + call, "    f('" + call + "')", "> a\n" + call + "\n> b",
-          "```\nx" + call, "Use " + call + " to call.", "使用" + call + "来调用。"})
+      CHECK(read(rules, (text + '\n').append(twice)) == text + "[f {}][f {}]");
+    CHECK(read(rules, "I will look" + call) == "I will look[f {}]");
+    for (const std::string& text : {"> " + twice, "> Run:" + call, "    x = \"" + call, "> Write " + call,
+                                    "    " + call, "    f('" + call + "')", "> a\n" + call + "\n> b",
+                                    "```\nx" + call, "Use " + call + " to call.", "使用" + call + "来调用。"})
       CHECK(read(rules, text) == text);
   }
   CHECK(read(glm, "Write <tool_call>name</tool_call>") == "Write <tool_call>name</tool_call>");

@@ -319,7 +319,8 @@ TEST_CASE("a string that was not escaped arrives as it was written") {
     arrives_as(command, command);
   for (const std::string text :
        {R"(dir C:\Program Files\nodejs\lib)", R"(cd C:\temp\new && grep \d f)", R"(\d+\n\w+)",
-        R"(type src\new\data.txt)", R"($\nabla \cdot x \neq 0 \\ y$)"})
+        R"(type src\new\data.txt)", R"(cd app\node_modules\.bin)", R"(dir app\node_modules\@types)",
+        R"((\w+)\n(\d+))", R"(rg foo\(.*\)\n\s+bar -U)", R"($\nabla \cdot x \neq 0 \\ y$)"})
     arrives_as(text, text);
   arrives_as(R"(cd C:\\Users\\bob && grep \d f)", R"(cd C:\Users\bob && grep \d f)");
   arrives_as(R"(grep \d+ \\. f)", R"(grep \d+ \. f)");

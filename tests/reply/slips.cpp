@@ -48,13 +48,10 @@ TEST_CASE("a call that has lost its arguments is cut") {
            {tagged_json, R"(<tool_call>{"name": "f", <arguments>{"n": 1}</arguments>})"},
            {tagged_json, R"(<tool_call>{"name": "f"} with n = 1)"},
            {tagged_json, R"(<tool_call>{"name": "f", "arguments": {"n": 1}, "s": "a)"},
-           {tagged_json, R"(<tool_call>{"name": "write", "arguments": {}}</tool_call>)"},
            {tagged_json, R"(<tool_call>{"name": "write"}</tool_call>)"},
            {key_value, "<tool_call>f"},
            {key_value, "<tool_call>write</tool_call>"},
-           {gemma, "<|tool_call>call:write{}<tool_call|>"},
-           {harmony, to + "f<|message|>"},
-           {harmony, to + "write<|message|>{}"}}) {
+           {harmony, to + "f<|message|>"}}) {
     const std::string seen = read(syntax, reply);
     CHECK_MESSAGE(seen.find(" CUT") != std::string::npos, reply, " gave ", seen);
   }
@@ -68,6 +65,23 @@ TEST_CASE("a call needs no arguments if its tool needs none") {
   CHECK(read(tagged_json, R"(<tool_call>{"name": "f"} {"name": "now"}</tool_call>)") == "[f {}][now {}]");
   CHECK(read(harmony, to + "now<|message|>") == "[now {}]");
   CHECK(read(key_value, "<tool_call>f</tool_call>") == "[f {}]");
+}
+
+TEST_CASE("an empty object of arguments is passed on, so that the client can say what is missing") {
+  CHECK(read(tagged_json, R"(<tool_call>{"name": "write", "arguments": {}}</tool_call>)") == "[write {}]");
+  CHECK(read(gemma, "<|tool_call>call:write{}<tool_call|>") == "[write {}]");
+  CHECK(read(harmony, to + "write<|message|>{}") == "[write {}]");
+}
+
+TEST_CASE("a value that mentions the tags of a call does not swallow the next call") {
+  for (const std::string text : {"grep <function=|<parameter= src", "<function=NAME> and <parameter=KEY>"})
+    CHECK(read(tagged_parameters,
+               "<tool_call><function=f><parameter=s>" + text +
+                   "</parameter></function></tool_call><tool_call><function=now></function></tool_call>") ==
+          R"([f {"s":")" + text + R"("}][now {}])");
+  CHECK(read(key_value,
+             "<tool_call>f<arg_key>s</arg_key><arg_value><tool_call> and <arg_value></arg_value></tool_call>"
+             "<tool_call>now</tool_call>") == R"([f {"s":"<tool_call> and <arg_value>"}][now {}])");
 }
 
 TEST_CASE("arguments in the wrong place arrive") {

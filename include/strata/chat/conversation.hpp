@@ -48,10 +48,11 @@ struct conversation {
 /// - there is at most one system message, which comes first, without Claude Code's ever-changing billing
 ///   header;
 /// - a later system message joins the user's or tool's turn before it, or else the turn after it;
+/// - neighbouring replies that each make calls become one;
 /// - thinking in <think> tags moves from a reply's text to its `reasoning`;
 /// - tool results follow the order of their calls, since templates do not show call ids. A result finds its
 ///   call by id, else by the tool's name, else by position, and the two then share an id that no other call
-///   of that turn has. Results that are left over come last, with no id.
+///   of that turn has. Results that answer no call come last, with no id.
 std::vector<message> normalised(std::vector<message> messages);
 
 /// Puts an instruction in <system> tags, so that it cannot be mistaken for the end of a tool's result.

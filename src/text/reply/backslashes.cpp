@@ -36,6 +36,19 @@ struct backslash {
            letter != '\\';
   }
 
+  /// As in `app\node_modules\.bin`, where another separator ends the word.
+  bool starts_folder() const {
+    const auto end =
+        std::ranges::find_if_not(after, [](char byte) { return is_letter(byte) || is_among(byte, "_-"); });
+    const std::string_view rest(end, after.end());
+    return end != after.begin() && rest.size() > 1 && rest[0] == '\\' && !is_among(rest[1], "nrt\"\\");
+  }
+
+  /// As in the regular expression `\n\s+`.
+  bool precedes_character_class() const {
+    return after.size() > 2 && after[0] == '\\' && is_among(after[1], "sdwSDW") && !is_letter(after[2]);
+  }
+
   /// As in `\\nas\temp`.
   bool starts_network_path() const {
     const std::size_t end = after.find_first_of(R"(\ +*"')");
@@ -55,6 +68,7 @@ struct evidence {
 
 /// `is_quoted` means between single quotes within the string, as in `printf 'a\n'`.
 void weigh_newline(const backslash& at, bool is_quoted, char quote, evidence& seen) {
+  if (at.starts_folder() || at.precedes_character_class()) return;
   const bool shapes_a_file = at.after == std::string_view(&quote, 1) || at.after.starts_with("  ") ||
                              at.after.starts_with("\\n") || at.after.starts_with("\\t");
   const bool may_start_word = std::islower(static_cast<unsigned char>(at.next())) != 0;
@@ -67,7 +81,7 @@ void weigh_newline(const backslash& at, bool is_quoted, char quote, evidence& se
 
 escaping find_escaping(std::string_view text, char quote) {
   // A string of one word is a path or a regular expression, and is treated as if it stood in quotes.
-  const bool is_one_word = text.find_first_of(" (;") == std::string_view::npos;
+  const bool is_one_word = text.find_first_of(text.starts_with('(') ? " ;" : " (;") == std::string_view::npos;
   evidence seen;
   bool is_quoted = false;
   for (std::size_t index = 0; index + 1 < text.size(); ++index) {

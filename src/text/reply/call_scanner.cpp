@@ -137,8 +137,7 @@ void call_scanner::read_tag(std::string_view tag) {
 
 /// GLM and Gemma leave no blank line between their text and a call, even if the text ends in a quotation.
 bool call_scanner::may_trail_quote() const {
-  const bool is_joined = at_line_start_ || (space_.empty() && !last_text_.ends_with('>'));
-  return (rules_.syntax == call_syntax::key_value || rules_.syntax == call_syntax::gemma) && is_joined &&
+  return (rules_.syntax == call_syntax::key_value || rules_.syntax == call_syntax::gemma) && at_line_start_ &&
          code_.tag_trails_quote();
 }
 

@@ -58,7 +58,7 @@ class call_scanner final : private call_listener {
   /// Why a call may be only an example, and so what must follow it if it is to count.
   enum class doubt {
     mid_sentence,  ///< It begins in the middle of a sentence, and must end its line.
-    after_quote,   ///< It trails a quoted line, and must end the reply.
+    after_quote,   ///< It is directly below a quoted line, and must end the reply.
     untagged,      ///< It is JSON without an opening tag, and must have a closing one or no text around it.
   };
 

@@ -37,6 +37,7 @@ std::optional<std::string> raw_value_reader::push(char byte) {
   start();
   if (tag_.empty() && byte != '<') {
     release_closers();
+    after_quoted_name_ = false;
     add(std::exchange(space_, {}) + byte);
     return std::nullopt;
   }
@@ -66,16 +67,19 @@ std::optional<std::string> raw_value_reader::end_tag() {
     closers_ += std::exchange(space_, {}) + tag;
     return std::nullopt;
   }
+  // A quoted call has its tags side by side. Text that only mentions them has something in between.
+  const bool opens_quoted_value = tag.starts_with(is_tagged_ ? tags::parameter : tags::value) &&
+                                  (after_quoted_name_ || (in_quoted_value_ && !closers_.empty()));
   release_closers();
+  in_quoted_value_ = in_quoted_value_ || opens_quoted_value;
+  after_quoted_name_ = !call_->is_strict() && tag.ends_with('>') &&
+                       tag.starts_with(is_tagged_ ? tags::function : tags::key_end);
   if (is_closer(tag)) {
     before_closers_ = std::exchange(space_, {});
     closers_ = tag;
   } else {
     add(std::exchange(space_, {}) + tag);
     repairs_ = repairs_ && !is_markup(tag);
-    quotes_call_ =
-        quotes_call_ || (!call_->is_strict() && tag.starts_with(is_tagged_ ? tags::function : tags::call));
-    if (quotes_call_ && tag.starts_with(is_tagged_ ? tags::parameter : tags::value)) in_quoted_value_ = true;
   }
   return std::nullopt;
 }

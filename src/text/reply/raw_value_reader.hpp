@@ -50,7 +50,8 @@ class raw_value_reader {
   json_kinds kinds_;
   bool repairs_;
   bool started_ = false;
-  bool quotes_call_ = false;
+  /// Whether the text so far ends with the tag that comes before a value, in a call that it quotes.
+  bool after_quoted_name_ = false;
   bool in_quoted_value_ = false;
   std::string_view line_break_;  ///< The one after the opening tag, if any. It is not part of the value.
 

@@ -140,10 +140,14 @@ class reply_grammar_builder {
 
   rule any_call() {
     std::vector<rule> calls;
-    for (const callable_tool& tool : rules_.tools) {
-      if (!rules_.only_tool.empty() && tool.name != rules_.only_tool) continue;
-      calls.push_back(call_of(tool));
-      if (tool.input) custom_calls_.emplace_back(&tool, calls.back());
+    // Strict tools go first, since all share one limit of work, and the others can do without their patterns.
+    for (const bool strict : {true, false}) {
+      for (const callable_tool& tool : rules_.tools) {
+        if (tool.parameters.strict != strict || (!rules_.only_tool.empty() && tool.name != rules_.only_tool))
+          continue;
+        calls.push_back(call_of(tool));
+        if (tool.input) custom_calls_.emplace_back(&tool, calls.back());
+      }
     }
     if (calls.empty() && !rules_.only_tool.empty()) {
       fail<usage_error>("tool_choice names {}, which is not among the tools; add it, or choose another",

@@ -246,7 +246,8 @@ class reply_parser::reader {
   marker_search think_end_{{rules_.markup.think_end}};
   /// Gemma may open its thinking again, even after text or with thinking off.
   bool may_think_again_;
-  marker_search think_{{rules_.markup.think}};
+  /// The line break sets the real tag apart from one that a sentence mentions.
+  marker_search think_{{std::string(rules_.markup.think).append(rules_.markup.before_thought)}};
   std::unique_ptr<thought_reader> thought_;
   bool after_thinking_ = false;
   call_scanner answer_{rules_};
