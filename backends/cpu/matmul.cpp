@@ -63,7 +63,9 @@ class projection_plan {
     for (int row = 0; weights.scale != 1 && row < rows; ++row)
       scale_by(outputs[row], weights.scale, part.count);
     for (int row = 0; bias && row < rows; ++row) {
-      if (squashes) std::transform(outputs[row], outputs[row] + part.count, outputs[row], sigmoid);
+      if (squashes)
+        std::transform(outputs[row], outputs[row] + part.count, outputs[row],
+                       [](float x) { return sigmoid(x); });
       add_scaled(outputs[row], 1, bias + part.first, part.count);
     }
   }
