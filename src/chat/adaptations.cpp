@@ -146,12 +146,12 @@ bool one_call_per_turn(json& variables) {
   return changed;
 }
 
-bool break_quoted_channels(json& variables) {
-  const bool opens = replace_quoted(variables, {"content"}, "<|channel>", "<|channel >");
-  return replace_quoted(variables, {"content"}, "<channel|>", "<channel| >") || opens;
+void break_quoted_channels(json& variables) {
+  replace_quoted(variables, {"content"}, "<|channel>", "<|channel >");
+  replace_quoted(variables, {"content"}, "<channel|>", "<channel| >");
 }
 
-bool attach_results(json& variables) {
+void attach_results(json& variables) {
   json& messages = variables.at("messages");
   json attached = json::array();
   std::map<json, json> names;  // Of the last message's calls, by id.
@@ -166,9 +166,7 @@ bool attach_results(json& variables) {
       names[call.at("id")] = call.at("function").at("name");
     attached.push_back(std::move(next));
   }
-  const bool changed = attached.size() != messages.size();
   messages = std::move(attached);
-  return changed;
 }
 
 std::span<const adaptation> adaptations() {

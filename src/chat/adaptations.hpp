@@ -17,11 +17,11 @@ bool one_call_per_turn(nlohmann::ordered_json& variables);
 
 /// Puts a space into each channel tag that an assistant's text quotes. Gemma's template would take what
 /// follows for thinking, and drop it in silence.
-bool break_quoted_channels(nlohmann::ordered_json& variables);
+void break_quoted_channels(nlohmann::ordered_json& variables);
 
 /// Moves each tool's result into the `tool_responses` of the message that called it. Gemma 4's first template
 /// knows no other place for it.
-bool attach_results(nlohmann::ordered_json& variables);
+void attach_results(nlohmann::ordered_json& variables);
 
 /// All the adaptations, ordered from the least intrusive to the most.
 std::span<const adaptation> adaptations();

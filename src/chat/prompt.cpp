@@ -123,7 +123,6 @@ prompt_builder::prompt_builder(tokenizer vocabulary, chat_template layout,
       layout_(std::move(layout)),
       format_(find_reply_format(layout_)),
       assistant_heading_(find_assistant_heading()),
-      saves_(!folder.empty()),
       notes_(memory_bytes, notes_file(folder, vocabulary_, layout_, model), std::move(warn)),
       picture_input_(pictures),
       pictures_(pictures.value_or(picture_input{}).budget) {}
@@ -231,7 +230,9 @@ void prompt_builder::order_tools(std::vector<tool>& tools, const reply_place& pl
 /// fills in `next`. Returns their records, the last reply first.
 std::vector<prompt_builder::recalled> prompt_builder::recall(conversation& talk, reply_place& next) {
   // Thinking that must not last stays out of a prompt whose KV cache may be saved.
-  const auto find = [&](const std::string& key) { return notes_.find(key, saves_ && next.kept.lasting); };
+  const auto find = [&](const std::string& key) {
+    return notes_.find(key, notes_.has_file() && next.kept.lasting);
+  };
   for (const tool& offered : talk.tools) next.context = digest_of({next.context, offered.name});
   for (const message& turn : talk.messages) {
     next.context = digest_after(next.context, turn);

@@ -88,7 +88,6 @@ class prompt_builder {
   /// The tokens that begin an assistant's turn and no other kind of turn. Empty if the template has no such
   /// tokens, in which case replies are not cached.
   std::vector<token_id> assistant_heading_;
-  bool saves_;  ///< Whether conversations outlive the process.
   reply_cache notes_;
   std::optional<picture_input> picture_input_;
   decoded_picture_cache pictures_;

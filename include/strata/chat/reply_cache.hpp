@@ -46,6 +46,8 @@ class reply_cache {
   /// Calls `save`.
   ~reply_cache();
 
+  bool has_file() const { return !file_.empty(); }
+
   /// Returns null if the key is not in the cache or, with `only_lasting`, if its note must not last.
   note find(const std::string& key, bool only_lasting = false);
   /// `key` must have no spaces or commas, and `text` no line break. It never waits for the disk.

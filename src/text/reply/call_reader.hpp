@@ -43,14 +43,6 @@ class call_reader {
   virtual std::string finish(bool whole) = 0;
 
  protected:
-  /// Pushes each byte of `text`. Any that remain when the reader is done join the leftover.
-  std::optional<leftover> push_all(std::string_view text) {
-    for (std::size_t at = 0; at < text.size(); ++at) {
-      if (auto rest = push(text[at])) return leftover{rest->text, rest->again.append(text.substr(at + 1))};
-    }
-    return std::nullopt;
-  }
-
   call_listener& listener_;
   call_writer& call_;
 };

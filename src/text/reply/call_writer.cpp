@@ -86,7 +86,7 @@ bool call_writer::has_enough_arguments(call_ending how) const {
   const bool is_closed = how == call_ending::closed;
   if (tool_ == nullptr) return is_closed || !arguments_.empty();
   // The client can tell the model which argument it forgot, as long as the call is plainly all there.
-  if (is_closed && (!given_.empty() || !arguments_.empty())) return true;
+  if (is_closed && !arguments_.empty()) return true;
   if (!is_closed && arguments_.empty()) return tool_->parameters.named.empty();
   const auto& choices = tool_->parameters.required;
   return choices.empty() || std::ranges::any_of(choices, [&](const auto& names) {

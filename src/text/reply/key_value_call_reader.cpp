@@ -3,26 +3,20 @@
 
 #include <utility>
 
-#include "call_reader.hpp"
 #include "marker_search.hpp"
-#include "raw_value_reader.hpp"
+#include "raw_call_reader.hpp"
 #include "tags.hpp"
 
 namespace strata::detail {
 namespace {
 
-class key_value_call_reader final : public call_reader {
+class key_value_call_reader final : public raw_call_reader {
  public:
-  using call_reader::call_reader;
+  using raw_call_reader::raw_call_reader;
 
   std::optional<leftover> push(char byte) override {
     if (object_) return object_->push(byte);
-    if (value_) {
-      const std::optional<std::string> rest = value_->push(byte);
-      if (!rest) return std::nullopt;
-      value_.reset();
-      return push_all(*rest);
-    }
+    if (value_) return read_value(byte);
     switch (place_) {
       case place::name:
         return read_name(byte);
@@ -35,12 +29,7 @@ class key_value_call_reader final : public call_reader {
 
   std::string finish(bool whole) override {
     if (object_) return object_->finish(whole);
-    if (value_) {
-      const std::optional<std::string> rest = value_->finish(whole);
-      value_.reset();
-      if (rest && push_all(*rest)) return {};
-      whole = rest.has_value();
-    }
+    if (value_ && finish_value(whole)) return {};
     whole =
         whole && tags::call_end.starts_with(tag_) && (place_ == place::name || place_ == place::before_key);
     if (place_ == place::name && !(whole && begin_call())) return name_ + gap_ + tag_;
@@ -109,7 +98,6 @@ class key_value_call_reader final : public call_reader {
   place place_ = place::name;
   std::string name_, key_, gap_, tag_;
   marker_search key_end_{{tags::key_end, tags::value}};
-  std::optional<raw_value_reader> value_;
   std::unique_ptr<call_reader> object_;
 };
 

@@ -3,26 +3,20 @@
 
 #include <utility>
 
-#include "call_reader.hpp"
 #include "json_repair.hpp"
-#include "raw_value_reader.hpp"
+#include "raw_call_reader.hpp"
 #include "tags.hpp"
 
 namespace strata::detail {
 namespace {
 
-class tagged_call_reader final : public call_reader {
+class tagged_call_reader final : public raw_call_reader {
  public:
   tagged_call_reader(call_listener& listener, bool announced)
-      : call_reader(listener), announced_(announced) {}
+      : raw_call_reader(listener), announced_(announced) {}
 
   std::optional<leftover> push(char byte) override {
-    if (value_) {
-      const std::optional<std::string> rest = value_->push(byte);
-      if (!rest) return std::nullopt;
-      value_.reset();
-      return push_all(*rest);
-    }
+    if (value_) return read_value(byte);
     if (!begun_) raw_ += byte;
     if (repairer_.depth() > 0) return read_json_arguments(byte);
     return name_ ? read_tag(byte) : read_name(byte);
@@ -30,12 +24,7 @@ class tagged_call_reader final : public call_reader {
 
   std::string finish(bool whole) override {
     if (!begun_) return raw_;
-    if (value_) {
-      const std::optional<std::string> rest = value_->finish(whole);
-      value_.reset();
-      if (rest && push_all(*rest)) return {};
-      whole = rest.has_value();
-    }
+    if (value_ && finish_value(whole)) return {};
     call_.add(repairer_.finish());
     call_.end(whole && (tag_.size() < 2 || tag_.starts_with("</")) ? call_ending::unclosed
                                                                    : call_ending::broken);
@@ -105,7 +94,6 @@ class tagged_call_reader final : public call_reader {
   std::string raw_;  ///< The bytes consumed before the call began, to be returned as text if it never does.
   std::optional<std::string> name_;
   std::string tag_;
-  std::optional<raw_value_reader> value_;
   json_repairer repairer_;
 };
 
