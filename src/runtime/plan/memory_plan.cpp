@@ -11,8 +11,10 @@ namespace strata::detail {
 namespace {
 
 // VRAM for the CUDA graphs of single-sequence steps, and for the driver's rounding of allocations.
-constexpr std::uint64_t driver_reserve = 96 * mib;
+constexpr std::uint64_t driver_reserve = 48 * mib;
 constexpr std::uint64_t graph_reserve = 96 * kib;  // VRAM per layer for each further CUDA graph.
+// The GPU keeps its page tables for pinned RAM in VRAM, at 8 bytes for each page of 4 KiB.
+constexpr std::uint64_t pinned_bytes_per_table_byte = 512;
 
 constexpr int gpu_chunk = 4096;
 constexpr int cpu_chunk = 512;
@@ -82,7 +84,8 @@ std::size_t prefill_bytes(const model_description& model, const memory_plan& pla
 std::uint64_t device_budget(const model_description& model, const memory_plan& plan, std::uint64_t allowed) {
   if (plan.device.is_host) return left_of(allowed, plan.pinned_bytes);
   const std::uint64_t graphs = plan.batch > 1 ? plan.step_rows - 1 : 0;
-  return left_of(allowed, driver_reserve + graphs * model.layers.size() * graph_reserve);
+  const std::uint64_t page_tables = (plan.expert_bytes + plan.pinned_bytes) / pinned_bytes_per_table_byte;
+  return left_of(allowed, driver_reserve + page_tables + graphs * model.layers.size() * graph_reserve);
 }
 
 /// Says what `needed`, the least memory in which the model runs, is made of.
