@@ -17,7 +17,6 @@ class sign_reader {
  public:
   static constexpr int batch = 4;
 
-  /// Reads only weights, so it may run before `await_inputs`.
   STRATA_DEVICE sign_reader(const shortlist_op& op, const sign_layout& layout, int bucket)
       : from_(reinterpret_cast<const uint4*>(op.signs + layout.index(bucket, 0)) + lane_index()),
         words_(layout.words) {
@@ -138,21 +137,24 @@ __global__ void __launch_bounds__(threads)
 
 __global__ void do_nothing() {}
 
+stream in_order(stream on) {
+  on.overlaps_launches = false;
+  return on;
+}
+
 /// A GEMV may read its weights before the previous kernel has ended, as they are usually constant. After a
 /// kernel that writes weights, a launch that may not start early holds it back.
 void publish_weights(const stream& on) {
-  if (!on.overlaps_launches) return;
-  stream in_order = on;
-  in_order.overlaps_launches = false;
-  launch(in_order, entry_point<do_nothing>, 1, warp_size, 0);
+  if (on.overlaps_launches) launch(in_order(on), entry_point<do_nothing>, 1, warp_size, 0);
 }
 
 }  // namespace
 
 void run(const stream& on, const window& /*rows*/, const shortlist_op& op) {
   const sign_layout layout = sign_layout::of(op.head);
-  launch(on, entry_point<shortlist_kernel>, ceil_div(layout.buckets, warps), threads, op.head.columns, op,
-         layout, static_cast<int>(op.head.row_bytes()));
+  // Started early, the blocks would crowd onto the multiprocessors that the last kernel left idle.
+  launch(in_order(on), entry_point<shortlist_kernel>, ceil_div(layout.buckets, warps), threads,
+         op.head.columns, op, layout, static_cast<int>(op.head.row_bytes()));
   publish_weights(on);
 }
 

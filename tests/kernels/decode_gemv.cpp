@@ -1,6 +1,7 @@
 // Tests of the projections and the hyper-connection in decode, against the CPU back end.
 
 #include <algorithm>
+#include <span>
 
 #include "kernels/harness.hpp"
 
@@ -102,6 +103,13 @@ TEST_CASE("decode GEMV matches the CPU at a large model's sizes" * doctest::skip
   }
 }
 
+host_matrix as_floats(const host_matrix& stored) {
+  std::vector<float> values(static_cast<std::size_t>(stored.rows) * stored.columns);
+  decode_row(stored.format, stored.bytes.data(), static_cast<int>(values.size()), values.data());
+  const std::span bytes = std::as_bytes(std::span(values));
+  return {f32, stored.rows, stored.columns, {bytes.begin(), bytes.end()}};
+}
+
 struct hyper_case {
   stream_shape shape;
   host_matrix down, up, inject;
@@ -157,8 +165,9 @@ struct hyper_case {
     };
   }
 
-  void check(int rows, double tolerance = 1e-4) const {
-    const auto [expected, actual] = on_both(on_rows(0, rows));
+  void check(int rows, double tolerance = 1e-4, const hyper_case* on_host = nullptr) const {
+    const auto expected = on_cpu((on_host ? on_host : this)->on_rows(0, rows));
+    const auto actual = on_gpu(on_rows(0, rows));
     const auto alone = on_gpu(on_rows(rows - 1, 1));
     for (std::size_t i = 0; i < expected.size(); ++i) {
       INFO(name_of(down.format), ", width ", shape.width, ", ", rows, " rows, result ", i);
@@ -179,6 +188,22 @@ TEST_CASE("the decode hyper-connection matches the CPU with 16-bit matrices") {
   first.check(4);
   first.residual_add = false;
   first.check(7);
+}
+
+TEST_CASE("the decode hyper-connection matches the CPU with Q8_0 matrices") {
+  std::vector<stream_shape> shapes{{128, 4, 32, 1e-6F}, {288, 3, 96, 1e-6F}};
+  if (real_gpu) shapes.push_back({2560, 4, 320, 1e-6F});
+  for (const stream_shape& shape : shapes) {
+    for (const weight_format injected : {q8_0, f32}) {
+      hyper_case stored(shape, q8_0, q8_0);
+      stored.inject = random_source(2).matrix(injected, shape.count, shape.total());
+      // The CPU rounds the inputs of a Q8_0 matrix to int8 and the GPU does not, so it gets the weights as
+      // F32.
+      hyper_case exact = stored;
+      for (host_matrix* each : {&exact.down, &exact.up, &exact.inject}) *each = as_floats(*each);
+      for (const int rows : {2, 5, 21}) stored.check(rows, 1e-3, &exact);
+    }
+  }
 }
 
 TEST_CASE("the projection that computes a pending residual update also adds it") {

@@ -74,9 +74,11 @@ float* carve(window& from, int width) {
 bool takes_two_launches(const stream& on, const hyper_connection_op& op) {
   const weight_format format = op.down.format;
   const stream_shape& shape = op.shape;
-  return (format == weight_format::bf16 || format == weight_format::f16) && op.up.format == format &&
-         (op.inject.rows == 0 || op.inject.format == format) && shape.count <= decode::most_streams &&
-         shape.rank <= decode::most_rank && shape.width % 8 == 0 &&
+  const bool is_q8 = format == weight_format::q8_0;
+  return (format == weight_format::bf16 || format == weight_format::f16 || is_q8) && op.up.format == format &&
+         (op.inject.rows == 0 || op.inject.format == format ||
+          (is_q8 && op.inject.format == weight_format::f32)) &&
+         shape.count <= decode::most_streams && shape.rank <= decode::most_rank && shape.width % 8 == 0 &&
          shape.width <= decode::most_stream_width &&
          decode::down_shared_bytes(shape.width) <= on.max_shared_bytes;
 }

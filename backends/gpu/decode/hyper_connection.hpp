@@ -7,9 +7,9 @@
 
 namespace strata::detail::gpu::decode {
 
-// With 16-bit matrices within the limits below, a hyper-connection takes two launches, each of which loads
-// its weights before its inputs are ready. `hyper_connection_down` multiplies `down` and `inject` by each
-// residual stream separately; the RMS norm is only a factor, so it is applied to the sums.
+// With 16-bit or Q8_0 matrices within the limits below, a hyper-connection takes two launches, each of which
+// loads its weights before its inputs are ready. `hyper_connection_down` multiplies `down` and `inject` by
+// each residual stream separately; the RMS norm is only a factor, so it is applied to the sums.
 // `hyper_connection_up` adds the streams' sums, multiplies by `up`, and blends the streams.
 
 inline constexpr int most_streams = 4;

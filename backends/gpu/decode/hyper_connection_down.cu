@@ -3,6 +3,7 @@
 // columns. Each weight is loaded once. Tokens go four at a time, and each lane converts eight columns of
 // each.
 
+#include "gpu/decode/half_weights.hpp"
 #include "gpu/decode/hyper_connection.hpp"
 #include "gpu/decode/split_floats.hpp"
 
@@ -26,18 +27,39 @@ struct warp_shared {
   float squares[block_inputs];
 };
 
+/// Where eight weights are.
+struct weight_place {
+  const std::byte* matrix;
+  int octet;
+  bool exists;
+  bool is_f32;
+
+  /// Loads these weights and those of each later 32 columns, as long as they start within `columns`.
+  template <class Stored, int Steps>
+  STRATA_DEVICE void load(uint4* to, int columns) const {
+    if constexpr (std::is_same_v<Stored, formats::q8_0>) {
+      if (is_f32) return load<float, Steps>(to, columns);
+    }
+#pragma unroll
+    for (int step = 0; step < Steps; ++step)
+      to[step] = half_weights<Stored>::load(matrix, octet + 4 * step, exists && 32 * step < columns);
+  }
+};
+
 /// The weight rows that a thread block has left, numbered through `down` and then `inject`.
 struct row_range {
   int first, end;
 
-  /// The warp's `octet`-th eight weights of the range's `row`-th row, or null if there are none.
-  STRATA_DEVICE const uint4* weights(const hyper_connection_op& op, int row, int octet) const {
+  /// The warp's `octet`-th eight weights of the range's `row`-th row.
+  STRATA_DEVICE weight_place weights(const hyper_connection_op& op, int row, int octet) const {
     const int column = 8 * (static_cast<int>(threadIdx.x) - lane_index() + octet);
     const int index = first + row, injected = index - op.shape.rank;
-    if (column >= op.shape.width || index >= end || injected >= op.inject.rows) return nullptr;
-    const auto* from = reinterpret_cast<const uint4*>(injected < 0 ? op.down.data : op.inject.data);
-    return from +
-           ((injected < 0 ? index : injected) * op.shape.total() + blockIdx.y * op.shape.width + column) / 8;
+    const bool exists = column < op.shape.width && index < end && injected < op.inject.rows;
+    const bool injects = exists && injected >= 0;
+    const unsigned at =
+        (injects ? injected : index) * op.shape.total() + blockIdx.y * op.shape.width + column;
+    return {injects ? op.inject.data : op.down.data, exists ? static_cast<int>(at / 8) : 0, exists,
+            injects && op.inject.format == weight_format::f32};
   }
 };
 
@@ -51,22 +73,23 @@ constexpr int resident_blocks = 1;
 
 /// The weights are the B operand of the MMAs. Quad g keeps row g in registers, and the last two of the ten
 /// rows are in shared memory.
-template <class Half>
+template <class Stored, class Half = typename half_weights<Stored>::half>
 class down_tile {
  public:
   static constexpr bool stages_all = false;
 
   STRATA_DEVICE void load(const hyper_connection_op& op, const row_range& rows, warp_shared& room) {
-    const uint4* own = rows.weights(op, lane_index() / 4, lane_index() % 4);
     const int columns = op.shape.width - 8 * (static_cast<int>(threadIdx.x) - lane_index() / 4 * 4);
-#pragma unroll
-    for (int step = 0; step < steps; ++step)
-      own_[step] = own && 32 * step < columns ? load_streamed(own + 4 * step) : uint4{};
+    rows.weights(op, lane_index() / 4, lane_index() % 4).load<Stored, steps>(own_, columns);
 #pragma unroll
     for (int row = 8; row < down_rows; ++row) {
-      const uint4* from = rows.weights(op, row, lane_index());
-      copy_async16(&room.last_rows[row - 8][lane_index()],
-                   from ? from : reinterpret_cast<const uint4*>(op.down.data), from != nullptr);
+      const weight_place from = rows.weights(op, row, lane_index());
+      uint4* const to = &room.last_rows[row - 8][lane_index()];
+      if constexpr (std::is_same_v<Stored, Half>) {
+        copy_async16(to, reinterpret_cast<const uint4*>(from.matrix) + from.octet, from.exists);
+      } else {
+        from.load<Stored, 1>(to, 1);
+      }
     }
     commit_copies();
   }
@@ -130,7 +153,7 @@ class down_tile {
 constexpr int resident_blocks = 2;
 
 /// Each lane keeps its eight columns of the rows and of the inputs in registers.
-template <class Half>
+template <class Stored, class Half = typename half_weights<Stored>::half>
 class down_tile {
  public:
   /// Absent inputs are staged too, so that their registers need not be kept from the batch before.
@@ -138,10 +161,8 @@ class down_tile {
 
   STRATA_DEVICE void load(const hyper_connection_op& op, const row_range& rows, warp_shared& /*room*/) {
 #pragma unroll
-    for (int row = 0; row < down_rows; ++row) {
-      const uint4* from = rows.weights(op, row, lane_index());
-      weights_[row] = from ? load_streamed(from) : uint4{};
-    }
+    for (int row = 0; row < down_rows; ++row)
+      rows.weights(op, row, lane_index()).load<Stored, 1>(weights_ + row, 1);
   }
 
   STRATA_DEVICE void stage(warp_shared& /*room*/, int input, const float4& low, const float4& high) {
@@ -170,9 +191,9 @@ class down_tile {
 
 /// Stages up to four tokens of the residual from `first_row` on, times the norm's gains, and writes the
 /// warp's sums of their squares.
-template <class Half>
-STRATA_DEVICE void stage_inputs(down_tile<Half>& tile, warp_shared& room, const hyper_connection_op& op,
-                                int first_row, int inputs, float* squares_out) {
+template <class Tile>
+STRATA_DEVICE void stage_inputs(Tile& tile, warp_shared& room, const hyper_connection_op& op, int first_row,
+                                int inputs, float* squares_out) {
   const bool inside = 8 * static_cast<int>(threadIdx.x) < op.shape.width;
   const int column = blockIdx.y * op.shape.width + (inside ? 8 * static_cast<int>(threadIdx.x) : 0);
   const float4 gains[2] = {load4(op.gain + column), load4(op.gain + column + 4)};
@@ -191,8 +212,7 @@ STRATA_DEVICE void stage_inputs(down_tile<Half>& tile, warp_shared& room, const 
   for (int i = 0; i < batch; ++i) {
     const float4(&x)[2] = values[i];
     if (inside) squares[i] = add_dot4(x[0], x[0], 0) + add_dot4(x[1], x[1], 0);
-    if (i < inputs || down_tile<Half>::stages_all)
-      tile.stage(room, i, times(x[0], gains[0]), times(x[1], gains[1]));
+    if (i < inputs || Tile::stages_all) tile.stage(room, i, times(x[0], gains[0]), times(x[1], gains[1]));
   }
   store_warp_sums(squares, squares_out);
 }
@@ -221,14 +241,14 @@ STRATA_DEVICE void store_sums(const hyper_connection_op& op, const row_range& ro
   }
 }
 
-template <class Half>
+template <class Stored>
 __global__ void __launch_bounds__(most_warps* warp_size, 2)
     hyper_down_kernel(hyper_connection_op op, int tokens, int each, int block_rows, stream_sums out) {
   release_dependents();
   warp_shared& room = dynamic_shared<warp_shared>()[threadIdx.x / warp_size];
   const int first_weight_row = static_cast<int>(blockIdx.x) * block_rows;
   row_range rows{first_weight_row, min(first_weight_row + block_rows, out.stride)};
-  down_tile<Half> tile;
+  down_tile<Stored> tile;
   tile.load(op, rows, room);
   prefetch_l2(op.gain + blockIdx.y * op.shape.width +
               min(8 * static_cast<int>(threadIdx.x), op.shape.width - 1));
@@ -267,8 +287,8 @@ void hyper_connection_down(const stream& on, int rows, const hyper_connection_op
   const int block_rows =
       max(ceil_div(out.stride, max(resident_blocks * on.multiprocessors / op.shape.count, 1)), down_rows);
   launch(on,
-         op.down.format == weight_format::bf16 ? entry_point<hyper_down_kernel<bfloat16>>
-                                               : entry_point<hyper_down_kernel<float16>>,
+         with_stored_type(op.down.format,
+                          []<class Stored>(Stored) { return entry_point<hyper_down_kernel<Stored>>; }),
          dim3(ceil_div(out.stride, block_rows), op.shape.count, parts), warps * warp_size,
          down_shared_bytes(op.shape.width), op, rows, each, block_rows, out);
 }

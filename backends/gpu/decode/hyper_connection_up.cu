@@ -2,6 +2,7 @@
 // the residual streams. A warp takes eight output columns of one stream, keeps their weights in registers,
 // and goes through the window's tokens a batch at a time. It then does the same for the block's next columns.
 
+#include "gpu/decode/half_weights.hpp"
 #include "gpu/decode/hyper_connection.hpp"
 #include "gpu/decode/split_floats.hpp"
 
@@ -30,7 +31,7 @@ STRATA_DEVICE float quick_sigmoid(float x) { return fast_reciprocal(1.0F + fast_
 constexpr int batch = 8;
 
 /// The lanes of quad g supply the weights of column g.
-template <class Half>
+template <class Stored, class Half = typename half_weights<Stored>::half>
 class up_tile {
  public:
   /// An MMA A fragment. The rounding remainders (see split_floats.hpp) form the operand's lower eight rows.
@@ -40,12 +41,13 @@ class up_tile {
     return {low.x, low.y, high.x, high.y};
   }
 
-  /// Each row has `length` times eight weights, and the first is at `rows`. A length of zero loads zeros.
-  STRATA_DEVICE void load(const uint4* rows, int length) {
-    const uint4* own = rows + lane_index() / 4 * length + lane_index() % 4;
+  /// The rows have `length` octets of weights each, from octet `first` on. A length of zero loads zeros.
+  STRATA_DEVICE void load(const std::byte* matrix, int first, int length) {
+    const int own = first + lane_index() / 4 * length + lane_index() % 4;
 #pragma unroll
     for (int step = 0; step < steps; ++step)
-      weights_[step] = 4 * step + lane_index() % 4 < length ? load_streamed(own + 4 * step) : uint4{};
+      weights_[step] =
+          half_weights<Stored>::load(matrix, own + 4 * step, 4 * step + lane_index() % 4 < length);
   }
 
   STRATA_DEVICE float2 multiply(const hidden_row* hidden, int tokens) const {
@@ -77,17 +79,17 @@ class up_tile {
 constexpr int batch = 4;
 
 /// Lane t of each quad has weights of columns 2t and 2t + 1, and the quads divide the low-rank dimension.
-template <class Half>
+template <class Stored, class Half = typename half_weights<Stored>::half>
 class up_tile {
  public:
   STRATA_DEVICE static uint4 packed(const float4& values) { return bits_as<uint4>(values); }
 
-  STRATA_DEVICE void load(const uint4* rows, int length) {
-    const uint4* own = rows + lane_index() % 4 * 2 * length + lane_index() / 4;
+  STRATA_DEVICE void load(const std::byte* matrix, int first, int length) {
+    const int own = first + lane_index() % 4 * 2 * length + lane_index() / 4;
 #pragma unroll
     for (int i = 0; i < 2 * steps; ++i)
-      weights_[i / 2][i % 2] =
-          i / 2 * 8 + lane_index() / 4 < length ? load_streamed(own + (i % 2 * length + i / 2 * 8)) : uint4{};
+      weights_[i / 2][i % 2] = half_weights<Stored>::load(matrix, own + (i % 2 * length + i / 2 * 8),
+                                                          i / 2 * 8 + lane_index() / 4 < length);
   }
 
   STRATA_DEVICE float2 multiply(const hidden_row* hidden, int /*tokens*/) const {
@@ -130,7 +132,7 @@ struct up_shared {
 
 /// Adds four of a token's sums over the residual streams, and activates them. Those of `down` become the
 /// input of `up`. Those of `inject` become `out_weights`, which only the first thread block writes.
-template <class Half>
+template <class Stored>
 STRATA_DEVICE void activate(uint4& hidden, const hyper_connection_op& op, const stream_sums& in, int row,
                             int four) {
   const int streams = op.shape.count;
@@ -146,7 +148,7 @@ STRATA_DEVICE void activate(uint4& hidden, const hyper_connection_op& op, const 
   for (int i = 0; i < 4; ++i) gates[i] = quick_sigmoid(sums[i] *= share);
 
   if (4 * four < op.shape.rank) {
-    hidden = up_tile<Half>::packed(
+    hidden = up_tile<Stored>::packed(
         {sums[0] * gates[0], sums[1] * gates[1], sums[2] * gates[2], sums[3] * gates[3]});
   } else if (blockIdx.x == 0) {
 #pragma unroll
@@ -155,7 +157,7 @@ STRATA_DEVICE void activate(uint4& hidden, const hyper_connection_op& op, const 
   }
 }
 
-template <class Half>
+template <class Stored>
 __global__ void __launch_bounds__(bounding_threads, 2)
     hyper_up_kernel(hyper_connection_op op, int rows, int block_columns, stream_sums in) {
   STRATA_SHARED(room, up_shared);
@@ -165,12 +167,12 @@ __global__ void __launch_bounds__(bounding_threads, 2)
   const int quad = lane_index() / 4, t = lane_index() % 4;
   const int start = blockIdx.x * block_columns, end = min(start + block_columns, width);
 
-  up_tile<Half> tile;
+  up_tile<Stored> tile;
   float2 gain;
   const auto inside = [&](int columns) { return columns + 8 * octet < end && stream_index < streams; };
   const auto load = [&](int columns) {
     const int at = inside(columns) ? stream_index * width + columns + 8 * octet : 0;
-    tile.load(reinterpret_cast<const uint4*>(op.up.data) + at * (rank / 8), inside(columns) ? rank / 8 : 0);
+    tile.load(op.up.data, at * (rank / 8), inside(columns) ? rank / 8 : 0);
     gain = *reinterpret_cast<const float2*>(op.gain + at + 2 * t);
   };
   load(start);
@@ -192,7 +194,7 @@ __global__ void __launch_bounds__(bounding_threads, 2)
     if (4 * four < in.stride && (columns == start || rows > batch_step)) {
 #pragma unroll 1
       for (int i = thread / row_threads; i < min(batch, rows - first); i += rows_at_once)
-        activate<Half>(room.hidden[i][four], op, in, first + i, four);
+        activate<Stored>(room.hidden[i][four], op, in, first + i, four);
     }
     sync_block();
 
@@ -228,8 +230,8 @@ void hyper_connection_up(const stream& on, int rows, const hyper_connection_op& 
   const int parts = rows > batch ? 2 : 1;
   const int block_columns = 8 * max(ceil_div(op.shape.width / 8, 2 * on.multiprocessors / parts), octets);
   launch(on,
-         op.up.format == weight_format::bf16 ? entry_point<hyper_up_kernel<bfloat16>>
-                                             : entry_point<hyper_up_kernel<float16>>,
+         with_stored_type(op.up.format,
+                          []<class Stored>(Stored) { return entry_point<hyper_up_kernel<Stored>>; }),
          dim3(ceil_div(op.shape.width, block_columns), parts), threads, 0, op, rows, block_columns, in);
 }
 
