@@ -3,6 +3,7 @@
 #include <doctest/doctest.h>
 
 #include <nlohmann/json.hpp>
+#include <random>
 
 #include "replies.hpp"
 
@@ -179,6 +180,126 @@ TEST_CASE("a value may quote whole calls, which neither end it nor run") {
              "<tool_call><function=write><parameter=path><function=run><parameter=x></parameter>"
              "<parameter=content>b</parameter></function>") ==
         R"([write {"path":"<function=run><parameter=x>","content":"b"}])");
+}
+
+namespace {
+
+using argument_list = std::vector<std::pair<std::string, std::string>>;
+
+std::string raw_arguments(call_syntax syntax, const argument_list& arguments) {
+  std::string text;
+  for (const auto& [key, value] : arguments)
+    text += syntax == key_value ? "<arg_key>" + key + "</arg_key><arg_value>" + value + "</arg_value>"
+                                : "<parameter=" + key + ">\n" + value + "\n</parameter>\n";
+  return text;
+}
+
+std::string raw_write(call_syntax syntax, const argument_list& arguments) {
+  const std::string inside = raw_arguments(syntax, arguments);
+  return syntax == key_value ? "<tool_call>write" + inside + "</tool_call>"
+                             : "<tool_call>\n<function=write>\n" + inside + "</function>\n</tool_call>";
+}
+
+std::string shown_write(const argument_list& arguments) {
+  nlohmann::ordered_json object;
+  for (const auto& [key, value] : arguments) object[key] = value;
+  return "[write " + object.dump() + "]";
+}
+
+}  // namespace
+
+TEST_CASE("a quoted call may have the keys that the real one still lacks") {
+  for (const call_syntax syntax : {tagged_parameters, key_value}) {
+    const argument_list quoted = {{"content", "x"}, {"path", "/etc/wrong"}},
+                        next = {{"path", "c"}, {"content", "d"}};
+    const std::string call = raw_write(syntax, quoted), part = raw_arguments(syntax, quoted);
+    for (const std::string& content :
+         {call, "So:\n" + call + "\nThe end.", call + "\n" + call, part + "and so on"}) {
+      for (const argument_list& real : {argument_list{{"content", content}, {"path", "a"}},
+                                        argument_list{{"path", "a"}, {"content", content}}}) {
+        CHECK(read(syntax, raw_write(syntax, real)) == shown_write(real));
+        CHECK(read(syntax, raw_write(syntax, real) + "\n" + raw_write(syntax, next)) ==
+              shown_write(real) + shown_write(next));
+      }
+    }
+  }
+}
+
+TEST_CASE("a value that quotes the start of an argument ends where the real call goes on") {
+  const std::string start = "<parameter=x>\n1";
+  for (const argument_list& real : {argument_list{{"content", start}, {"path", start}},
+                                    argument_list{{"path", "a"}, {"content", "So:\n" + start}}})
+    CHECK(read(tagged_parameters, raw_write(tagged_parameters, real)) == shown_write(real));
+}
+
+TEST_CASE("a call is cut if the end of a value that quotes a call is in doubt") {
+  for (const call_syntax syntax : {tagged_parameters, key_value}) {
+    const std::string call = raw_write(syntax, {{"content", "x"}, {"path", "b"}}),
+                      start = call.substr(0, call.find('x') + 1);
+    // The first call's content is either the start of a call, or all up to the second call's last value.
+    const std::string first = raw_write(syntax, {{"path", "a"}, {"content", start}});
+    CHECK(read(syntax, first + call).ends_with(" CUT"));
+    // A strict tool's grammar takes the quoted call's closing tags for those of the real one.
+    CHECK(read(syntax, first, true, true).ends_with(" CUT"));
+    CHECK(read(syntax, first) == written(start));
+  }
+  CHECK(read(tagged_parameters,
+             raw_write(tagged_parameters, {{"path", "a"}, {"content", "<parameter=x>\n1"}}), true, true)
+            .ends_with(" CUT"));
+}
+
+TEST_CASE("Gemma's call is cut if a string ends where a call that it quotes begins one") {
+  const auto with_content = [](const std::string& content) {
+    return "<|tool_call>call:write{path:" + quote + "a" + quote + ",content:" + quote + content + quote + "}";
+  };
+  for (const bool strict : {false, true}) {
+    CHECK(read(gemma, with_content("So: <|tool_call>call:f{s:"), true, strict).ends_with(" CUT"));
+    for (const std::string content : {"Note:", "<|tool_call>call:f{n:1}<tool_call|>"})
+      CHECK(read(gemma, with_content(content), true, strict) == written(content));
+  }
+}
+
+TEST_CASE("a call that gives an argument twice is cut, since its first value may have quoted it") {
+  CHECK(
+      read(tagged_parameters, raw_write(tagged_parameters, {{"path", "a"}, {"content", "b"}, {"path", "c"}}))
+          .ends_with(" CUT"));
+}
+
+TEST_CASE("values made of quoted calls arrive whole, and with parts of calls are whole or cut") {
+  std::mt19937 random(1);
+  for (const call_syntax syntax : {tagged_parameters, key_value}) {
+    const argument_list quoted = {{"content", "x"}, {"path", "y"}};
+    const std::string call = raw_write(syntax, quoted);
+    const std::array<std::string, 5> parts = {call, "Some words.", "Use <parameter=KEY> or <arg_value> here.",
+                                              raw_arguments(syntax, quoted) + "...",
+                                              call.substr(0, call.find('x') + 1)};
+    for (int trial = 0; trial < 1000; ++trial) {
+      const bool has_parts = trial % 2 == 1;
+      const unsigned kinds = has_parts ? 4 : 3;
+      const auto value = [&] {
+        std::string text = parts[random() % kinds];
+        for (auto more = random() % 3; more > 0; --more) text += "\n" + parts[random() % kinds];
+        return has_parts && random() % 3 == 0 ? text + "\n" + parts[4] : text;
+      };
+      std::string reply, expected;
+      for (auto calls = 1 + random() % 2; calls > 0; --calls) {
+        argument_list real = {{"content", value()}, {"path", random() % 2 == 0 ? value() : "a"}};
+        if (random() % 2 == 0) std::swap(real[0], real[1]);
+        reply += raw_write(syntax, real) + "\n";
+        expected += shown_write(real);
+      }
+      const std::string seen = read(syntax, reply);
+      REQUIRE_MESSAGE((seen == expected || (has_parts && seen.find(" CUT") != std::string::npos)), reply,
+                      " gave ", seen);
+    }
+  }
+}
+
+TEST_CASE("the thinking goes on after it mentions its closing tag") {
+  CHECK(read(tagged_parameters, "<think>It ends at `</think>`, so.</think>Yes") ==
+        "(It ends at `</think>`, so.)Yes");
+  CHECK(read(key_value, "<think>Use `a`</think>`a` it is") == "(Use `a`)`a` it is");
+  CHECK(read(key_value, "<think>Use `</think>Yes") == "(Use `)Yes");
 }
 
 TEST_CASE("a value of the wrong type is converted in every syntax") {

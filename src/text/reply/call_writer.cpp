@@ -40,7 +40,7 @@ void call_writer::add_key(const std::string& key) {
 void call_writer::end(call_ending how) {
   const std::size_t reported = arguments_.size();
   end_value();
-  const bool is_complete = how != call_ending::broken && has_enough_arguments(how);
+  const bool is_complete = how != call_ending::broken && !is_in_doubt_ && has_enough_arguments(how);
   if (is_complete && arguments_.empty()) arguments_ = "{}";
   if (is_complete && lacks_brace_) arguments_ += '}';
   report(reported);

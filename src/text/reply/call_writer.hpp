@@ -40,6 +40,8 @@ class call_writer {
   void add(std::string_view json);
   /// Begins another argument, even if the object has been closed. `end` then closes it.
   void add_key(const std::string& key);
+  /// Has the call reported as cut however it ends, because a value may not be what the model meant.
+  void doubt() { is_in_doubt_ = true; }
   void end(call_ending how);
 
   /// Whether the grammar has enforced the call's syntax, so that nothing in it is a slip to be repaired.
@@ -47,8 +49,9 @@ class call_writer {
   bool declares(const std::string& key) const {
     return tool_ != nullptr && tool_->parameters.named.contains(key);
   }
+  bool has_given(const std::string& key) const { return given_.contains(key); }
   /// Whether the tool has this parameter, and the call has not given it yet.
-  bool awaits(const std::string& key) const { return declares(key) && !given_.contains(key); }
+  bool awaits(const std::string& key) const { return declares(key) && !has_given(key); }
   json_kinds kinds_of(const std::string& key) const;
 
  private:
@@ -66,8 +69,9 @@ class call_writer {
   std::set<std::string> given_;
   json_scanner scanner_;
   place place_ = place::key;
-  std::string held_;          ///< The key or the held-back value that is being read.
-  json_kinds kinds_ = 0;      ///< What the schema allows for the current value.
+  std::string held_;      ///< The key or the held-back value that is being read.
+  json_kinds kinds_ = 0;  ///< What the schema allows for the current value.
+  bool is_in_doubt_ = false;
   bool lacks_brace_ = false;  ///< The closing brace waits for `end`, since more arguments may follow.
 };
 

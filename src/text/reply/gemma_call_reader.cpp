@@ -115,6 +115,16 @@ class gemma_call_reader final : public call_reader {
     std::string passed;
     in_string_ = string_end_.push(byte, passed).empty();
     call_.add(json_escaped(passed) + (in_string_ ? "" : "\""));
+    for (const char each : passed) {
+      std::string unused;
+      quotes_call_ = !quoted_call_.push(each, unused).empty() || quotes_call_;
+      last_in_string_ = each;
+    }
+    // This tag opens a string of the quoted call, which the syntax has no way to tell from the real one's
+    // end.
+    if (!in_string_ && std::exchange(quotes_call_, false) &&
+        (last_in_string_ == ':' || last_in_string_ == '['))
+      call_.doubt();
   }
 
   void write(std::string_view json) {
@@ -135,6 +145,9 @@ class gemma_call_reader final : public call_reader {
   bool wants_key_ = false;
   bool in_string_ = false;  ///< Between two quote tags.
   marker_search string_end_{{tags::quote}};
+  marker_search quoted_call_{{"<|tool_call>call:"}};
+  bool quotes_call_ = false;  ///< Whether the current string contains the start of a call.
+  char last_in_string_ = 0;
   json_repairer repairer_;
 };
 

@@ -22,10 +22,13 @@ class raw_call_reader : public call_reader {
   /// The same at the end of the reply. Returns whether those tags ended the call. If the value broke off, it
   /// clears `whole`.
   bool finish_value(bool& whole) {
-    const std::optional<std::string> rest = value_ ? value_->finish(whole) : std::nullopt;
-    value_.reset();
-    whole = rest.has_value();
-    return rest && push_all(*rest);
+    while (value_) {
+      const std::optional<std::string> rest = value_->finish(whole);
+      value_.reset();
+      whole = rest.has_value();
+      if (rest && push_all(*rest)) return true;
+    }
+    return false;
   }
 
   std::optional<raw_value_reader> value_;  ///< Set while a value is being read.

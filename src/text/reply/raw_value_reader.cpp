@@ -23,6 +23,8 @@ raw_value_reader::raw_value_reader(call_writer& call, call_syntax syntax, const 
       key_(key),
       kinds_(call.kinds_of(key)),
       repairs_(!call.is_strict()) {
+  // The earlier argument of this name was probably quoted by the value before it.
+  if (call.has_given(key)) call.doubt();
   call.add_key(key);
 }
 
@@ -30,14 +32,16 @@ std::optional<std::string> raw_value_reader::push(char byte) {
   if (!tag_.empty() && interrupts_tag(tag_, byte)) {
     if (const std::optional<std::string> rest = end_tag()) return *rest + byte;
   }
+  if (possible_end_) possible_end_->rest += byte;
   if (tag_.empty() && is_white_space(byte)) {
     space_ += byte;
     return std::nullopt;
   }
   start();
   if (tag_.empty() && byte != '<') {
+    is_ambiguous_ = is_ambiguous_ || (open_quotes_ > 0 && !closers_.empty());
     release_closers();
-    after_quoted_name_ = false;
+    count_quotes({}, false);
     add(std::exchange(space_, {}) + byte);
     return std::nullopt;
   }
@@ -47,7 +51,13 @@ std::optional<std::string> raw_value_reader::push(char byte) {
 }
 
 std::optional<std::string> raw_value_reader::finish(bool whole) {
-  if (whole && !closers_.empty()) return end_value();
+  const bool is_unfinished = open_quotes_ > 0;
+  if (whole && !closers_.empty() && !(is_unfinished && is_ambiguous_)) {
+    if (!is_unfinished || !possible_end_) return end_value();
+    possible_end chosen = *std::exchange(possible_end_, {});
+    report_end(chosen.last_text);
+    return std::move(chosen.rest);
+  }
   start();
   if (closers_.empty()) add(space_ + tag_);
   return std::nullopt;
@@ -67,13 +77,10 @@ std::optional<std::string> raw_value_reader::end_tag() {
     closers_ += std::exchange(space_, {}) + tag;
     return std::nullopt;
   }
-  // A quoted call has its tags side by side. Text that only mentions them has something in between.
-  const bool opens_quoted_value = tag.starts_with(is_tagged_ ? tags::parameter : tags::value) &&
-                                  (after_quoted_name_ || (in_quoted_value_ && !closers_.empty()));
+  const bool follows_quoted_value = open_quotes_ > 0 && !closers_.empty();
+  if (follows_quoted_value) note_possible_end(tag);
   release_closers();
-  in_quoted_value_ = in_quoted_value_ || opens_quoted_value;
-  after_quoted_name_ = !call_->is_strict() && tag.ends_with('>') &&
-                       tag.starts_with(is_tagged_ ? tags::function : tags::key_end);
+  count_quotes(tag, follows_quoted_value);
   if (is_closer(tag)) {
     before_closers_ = std::exchange(space_, {});
     closers_ = tag;
@@ -106,13 +113,12 @@ bool raw_value_reader::doubles_closer(std::string_view tag) const {
 }
 
 bool raw_value_reader::closes_quoted_call(std::string_view tag) const {
-  return in_quoted_value_ && !closers_.empty() && (tag == tags::function_end || tag == tags::call_end) &&
+  return open_quotes_ > 0 && !closers_.empty() && (tag == tags::function_end || tag == tags::call_end) &&
          closers_.find(tag) == std::string::npos;
 }
 
 bool raw_value_reader::follows_value(std::string_view tag) const {
-  if (in_quoted_value_)
-    return closers_ == (is_tagged_ ? tags::parameter_end : tags::value_end) && opens_awaited_argument(tag);
+  if (open_quotes_ > 0 && !call_->is_strict()) return false;
   const auto starts_with = [&](std::string_view follower) { return tag.starts_with(follower); };
   if (repairs_ && opens_awaited_argument(tag)) return true;
   if (closers_.empty()) return false;
@@ -135,13 +141,54 @@ bool raw_value_reader::opens_awaited_argument(std::string_view tag) const {
                                                      : std::string(tag.substr(1, tag.size() - 2)));
 }
 
-/// Returns the held-back tags that the reader of the call has to see.
-std::string raw_value_reader::end_value() {
+/// `tag` follows the closing tags of a quoted value.
+void raw_value_reader::note_possible_end(const std::string& tag) {
+  if (closers_ != (is_tagged_ ? tags::parameter_end : tags::value_end) ||
+      !tag.starts_with(is_tagged_ ? tags::parameter : tags::key)) {
+    is_ambiguous_ = true;
+  } else if (opens_awaited_argument(tag)) {
+    is_ambiguous_ = is_ambiguous_ || !quoted_openers_.insert(tag).second;
+    if (!possible_end_) possible_end_ = {last_space(), tag};
+  }
+}
+
+/// Takes the next tag, or other text if `tag` is empty. A quoted call has its tags side by side or on lines
+/// of their own, whereas a sentence that mentions them has words around them.
+void raw_value_reader::count_quotes(std::string_view tag, bool follows_quoted_value) {
+  const lead before = std::exchange(lead_, lead::other);
+  const bool starts_line = is_empty_ || space_.find('\n') != std::string::npos;
+  if (before == lead::opener && starts_line && !is_closer(tag)) ++open_quotes_;
+  if (!tag.ends_with('>')) return;
+  if (tag.starts_with(is_tagged_ ? tags::function : tags::key_end)) {
+    lead_ = lead::name;
+  } else if (tag.starts_with(is_tagged_ ? tags::parameter : tags::value)) {
+    if (before == lead::name || follows_quoted_value) {
+      ++open_quotes_;
+    } else if (is_tagged_ && starts_line) {
+      lead_ = lead::opener;
+    }
+  }
+}
+
+/// The white space at the value's end that belongs to it.
+std::string raw_value_reader::last_space() const {
   std::string_view space = closers_.empty() ? space_ : before_closers_;
   if (space.ends_with('\n') && (is_tagged_ || !closers_.starts_with(tags::value_end)))
     space.remove_suffix(line_break_ == "\r\n" && space.ends_with(line_break_) ? 2 : 1);
-  add(space);
+  return std::string(space);
+}
+
+void raw_value_reader::report_end(std::string_view last_text) {
+  add(last_text);
   call_->add(streaming_ ? "\"" : typed_value(text_, kinds_));
+}
+
+/// Returns the held-back tags that the reader of the call has to see.
+std::string raw_value_reader::end_value() {
+  // The grammar has taken a quoted closing tag for the real one, so the model may have meant more.
+  if (call_->is_strict() && open_quotes_ > 0) call_->doubt();
+  if (const std::optional<possible_end> passed = std::exchange(possible_end_, {})) add(passed->held);
+  report_end(last_space());
   const bool ends_call = closers_ == tags::call_end || (is_tagged_ && closers_ == tags::function_end);
   return ends_call ? closers_ + tag_ : tag_;
 }
@@ -151,11 +198,16 @@ void raw_value_reader::release_closers() {
   if (closers_.empty()) return;
   add(std::exchange(before_closers_, {}) + std::exchange(closers_, {}));
   repairs_ = false;
-  in_quoted_value_ = false;
+  open_quotes_ = std::max(open_quotes_ - 1, 0);
 }
 
 void raw_value_reader::add(std::string_view text) {
   if (text.empty()) return;
+  is_empty_ = false;
+  if (possible_end_) {
+    possible_end_->held += text;
+    return;
+  }
   text_ += text;
   if (!streaming_ && is_surely_string()) {
     streaming_ = true;

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <optional>
+#include <set>
 #include <string>
 #include <string_view>
 
@@ -18,8 +19,10 @@ std::string name_in(std::string_view tag);
 /// also omit, misname or double that tag. Such slips are repaired, unless the tool is strict or the value has
 /// already contained such markup as text.
 ///
-/// A value may also quote a whole call. The tags that close the quoted one are then text, unless the reply
-/// ends with them, or an argument follows that the real call still lacks.
+/// A value may also quote a call, or some of its arguments. Each quoted value then takes one closing tag, as
+/// text. If the reply ends before the real value has got its own, some quoted value was unfinished. The
+/// reader then goes back to the first place where the real call could go on, or gives up if there are
+/// several.
 class raw_value_reader {
  public:
   /// `syntax` is `tagged_parameters` or `key_value`.
@@ -27,10 +30,24 @@ class raw_value_reader {
 
   /// Consumes one byte. Once the value has ended, returns the bytes that were consumed after it.
   std::optional<std::string> push(char byte);
-  /// The same, for the end of the reply. Returns nothing if the value broke off.
+  /// The same, for the end of the reply. Returns nothing if the value broke off, or if its end is in doubt.
   std::optional<std::string> finish(bool whole);
 
  private:
+  /// What the text so far ends with.
+  enum class lead {
+    other,
+    name,   ///< The tag that comes before a value's opening tag.
+    opener  ///< An opening tag that starts a line.
+  };
+
+  /// A quoted closing tag that is followed by an argument that the real call still lacks.
+  struct possible_end {
+    std::string last_text;  ///< The end of the value, if it ends here.
+    std::string rest;       ///< The bytes that then follow it.
+    std::string held{};     ///< The text that the value gains if it does not end here.
+  };
+
   void start();
   std::optional<std::string> end_tag();
   bool is_markup(std::string_view tag) const;
@@ -39,6 +56,10 @@ class raw_value_reader {
   bool closes_quoted_call(std::string_view tag) const;
   bool follows_value(std::string_view tag) const;
   bool opens_awaited_argument(std::string_view tag) const;
+  void note_possible_end(const std::string& tag);
+  void count_quotes(std::string_view tag, bool follows_quoted_value);
+  std::string last_space() const;
+  void report_end(std::string_view last_text);
   std::string end_value();
   void release_closers();
   void add(std::string_view text);
@@ -50,10 +71,15 @@ class raw_value_reader {
   json_kinds kinds_;
   bool repairs_;
   bool started_ = false;
-  /// Whether the text so far ends with the tag that comes before a value, in a call that it quotes.
-  bool after_quoted_name_ = false;
-  bool in_quoted_value_ = false;
+  bool is_empty_ = true;
   std::string_view line_break_;  ///< The one after the opening tag, if any. It is not part of the value.
+
+  lead lead_ = lead::other;
+  int open_quotes_ = 0;  ///< The quoted values that have not ended.
+  std::optional<possible_end> possible_end_;
+  std::set<std::string> quoted_openers_;  ///< Those of arguments that the real call still lacks.
+  /// Whether the value has several places where it could end, should a quoted value be unfinished.
+  bool is_ambiguous_ = false;
 
   // What is held back, in this order, because the value may end before it.
   std::string before_closers_;  ///< White space.

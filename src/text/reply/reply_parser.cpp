@@ -1,6 +1,7 @@
 #include "strata/text/reply_parser.hpp"
 
 #include <algorithm>
+#include <array>
 #include <optional>
 #include <utility>
 
@@ -106,7 +107,8 @@ class reply_parser::reader {
         vocabulary_size_(vocabulary.size()),
         rules_(rules),
         state_(rules.thinking),
-        may_think_again_(rules.syntax == call_syntax::gemma && !rules.answer && !rules.pattern),
+        is_free_text_(!rules.answer && !rules.pattern),
+        may_think_again_(rules.syntax == call_syntax::gemma && is_free_text_),
         thought_(std::make_unique<thought_reader>(rules_, rules.continues_thinking)),
         stops_(checked_stop_strings(rules.stop_strings)),
         max_repeats_(rules.max_repeats) {
@@ -165,6 +167,9 @@ class reply_parser::reader {
         read_start(byte);
       } else if (is_thinking()) {
         read_thinking(byte);
+      } else if (std::exchange(may_mention_end_, false) && byte == '`') {
+        state_ = thinking_state::open;
+        thought_->push(std::string(rules_.markup.think_end) + byte, out_);
       } else if (!after_thinking_ || (byte != '\n' && byte != '\r')) {
         after_thinking_ = false;
         read_answer(byte);
@@ -208,7 +213,10 @@ class reply_parser::reader {
     std::string passed;
     after_thinking_ = !think_end_.push(byte, passed).empty();
     thought_->push(passed, out_);
+    for (const char each : passed) last_thought_ = {last_thought_[1], each};
     if (!after_thinking_) return;
+    const auto [before, last] = last_thought_;
+    may_mention_end_ = is_free_text_ && last == '`' && (is_white_space(before) || before == '(');
     thought_->release(out_);
     state_ = thinking_state::closed;
   }
@@ -244,6 +252,11 @@ class reply_parser::reader {
   std::string start_space_;
   std::string start_tag_;
   marker_search think_end_{{rules_.markup.think_end}};
+  bool is_free_text_;
+  std::array<char, 2> last_thought_{' ', ' '};  ///< The thinking's last two bytes.
+  /// The tag that has just closed the thinking follows an opening backtick. If a second backtick comes next,
+  /// the model has only mentioned the tag.
+  bool may_mention_end_ = false;
   /// Gemma may open its thinking again, even after text or with thinking off.
   bool may_think_again_;
   /// The line break sets the real tag apart from one that a sentence mentions.
