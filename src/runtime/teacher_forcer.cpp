@@ -36,13 +36,13 @@ void teacher_forcer::prefill(std::span<const token_id> tokens, const logits_sink
   if (on_logits)
     outputs.read = [&](const finished_rows& rows) {
       const int count = std::min({rows.count, max_window_rows, rows.prefill.layout().chunk});
-      rows.prefill.run_head(rows.row, count);
+      rows.prefill.run_head(rows.row, count, 0);
       for (int row = 0; row < count; ++row) on_logits(logits(row));
       return count;
     };
   guarded(0, [&] {
     const std::unique_ptr<prefill_pipeline> prompt = prefill_pipeline::open(
-        runner_, seq_, {}, 0, outputs, {images, seq_.length, static_cast<int>(seq_.tokens.size())});
+        runner_, {{&seq_}}, 0, outputs, {images, seq_.length, static_cast<int>(seq_.tokens.size())});
     while (!prompt->advance()) {
     }
   });

@@ -17,6 +17,8 @@ constexpr std::uint64_t graph_reserve = 96 * kib;  // VRAM per layer for each fu
 constexpr std::uint64_t pinned_bytes_per_table_byte = 512;
 
 constexpr int gpu_chunk = 4096;
+// A longer chunk gives each expert more tokens, which fill its GEMM's tiles better.
+constexpr int long_gpu_chunk = 8192;
 constexpr int cpu_chunk = 512;
 // The chunk size when RAM lacks some experts. Prefill is then bound by the disk, and experts that its buffers
 // evict are expensive to reload.
@@ -62,14 +64,15 @@ prefill_layout layout_of(const model_description& model, const memory_plan& plan
           size.checkpoints,
           size.scores && ample ? std::min(chunk, max_scored_rows) : 0,
           size.picture_tokens,
-          copies_tower(plan)};
+          copies_tower(plan),
+          size.prompts};
 }
 
 /// Returns the arena bytes that the longest prefill borrows: at full speed if `ample`, and otherwise at the
 /// minimum.
 std::size_t prefill_bytes(const model_description& model, const memory_plan& plan, const backend_sizes& sizes,
                           bool ample) {
-  const int chunk = ample ? plan.longest_chunk : std::min(least_chunk, plan.longest_chunk);
+  const int chunk = ample ? plan.usual_chunk : std::min(least_chunk, plan.longest_chunk);
   const int span = ample ? plan.longest_span : chunk;
   const prefill_layout layout{
       .span = span,
@@ -84,7 +87,7 @@ std::size_t prefill_bytes(const model_description& model, const memory_plan& pla
 std::uint64_t device_budget(const model_description& model, const memory_plan& plan, std::uint64_t allowed) {
   if (plan.device.is_host) return left_of(allowed, plan.pinned_bytes);
   const std::uint64_t graphs = plan.batch > 1 ? plan.step_rows - 1 : 0;
-  const std::uint64_t page_tables = (plan.expert_bytes + plan.pinned_bytes) / pinned_bytes_per_table_byte;
+  const std::uint64_t page_tables = (plan.expert_bytes + plan.kv_offload_bytes) / pinned_bytes_per_table_byte;
   return left_of(allowed, driver_reserve + page_tables + graphs * model.layers.size() * graph_reserve);
 }
 
@@ -174,7 +177,9 @@ memory_plan plan_memory(const model_description& model, const engine_options& op
   plan.step_rows = std::min(plan.batch * plan.window_rows, max_decode_rows);
   plan.longest_span = std::min(model.context, is_host ? cpu_span : allowed.alone ? gpu_span : split_span);
   const int chunk = options.prompt_chunk > 0 ? options.prompt_chunk : is_host ? cpu_chunk : gpu_chunk;
-  plan.longest_chunk = std::min(chunk, plan.longest_span);
+  plan.usual_chunk = std::min(chunk, plan.longest_span);
+  const bool may_lengthen = options.prompt_chunk == 0 && !is_host && plan.tiered;
+  plan.longest_chunk = may_lengthen && plan.longest_span > long_gpu_chunk ? long_gpu_chunk : plan.usual_chunk;
   plan.host_selections = plan.longest_chunk * model.shape.experts.top_k;
   if (plan.tiered && !options.pcie_fraction)
     plan.host_selections = std::min(plan.host_selections, host_selections_when_measured);
@@ -196,11 +201,14 @@ std::optional<prefill_layout> plan_prefill(const model_description& model, const
                                            std::size_t room) {
   const int least = std::min(least_chunk, plan.longest_chunk);
   int span = std::min(size.rows, plan.longest_span);
-  int chunk = std::min({span, plan.longest_chunk, plan.lacks_ram ? lean_chunk : span});
+  // In a span of one chunk, the next layer's experts could not all be copied ahead.
+  int chunk = std::min({span, span > plan.longest_chunk ? plan.longest_chunk : plan.usual_chunk,
+                        plan.lacks_ram ? lean_chunk : span});
   // Each span copies the experts to the GPU again, so shrink the chunk first, and the span only once chunks
   // are small.
   while (true) {
     for (const bool ample : {true, false}) {
+      if (!ample && chunk > plan.usual_chunk) continue;
       const prefill_layout layout = layout_of(model, plan, size, span, chunk, ample);
       if (measure<prefill_memory>(model, sizes, layout, size.context) <= room) return layout;
     }

@@ -88,7 +88,7 @@ std::unique_ptr<sequence> prefix_reuse::resume(std::span<const token_id> prompt,
   return seq;
 }
 
-std::vector<int> prefix_reuse::checkpoints_for(const job& work, const sequence& seq) {
+std::vector<int> prefix_reuse::checkpoints_for(const job& work, const sequence& seq, std::size_t others) {
   const model_description& model = runner_.model();
   const auto end = static_cast<int>(work.request.prompt.size());
   if (!work.keeps || model.state_bytes == 0 || !cache().wants(end)) return {};
@@ -112,8 +112,8 @@ std::vector<int> prefix_reuse::checkpoints_for(const job& work, const sequence& 
   const int surplus = static_cast<int>(checkpoints.size()) - checkpoint_limit(model);
   const auto first_dropped = checkpoints.begin() + (seq.checkpoints.empty() && surplus > 0 ? 1 : 0);
   if (surplus > 0) checkpoints.erase(first_dropped, first_dropped + surplus);
-  while (!checkpoints.empty() &&
-         !cache().make_room(checkpoints.size() * model.state_bytes, in_use_by(seq, seq.tokens, work.owner)))
+  while (!checkpoints.empty() && !cache().make_room((others + checkpoints.size()) * model.state_bytes,
+                                                    in_use_by(seq, seq.tokens, work.owner)))
     checkpoints.erase(checkpoints.begin());
   return checkpoints;
 }

@@ -5,208 +5,42 @@
 
 #include "strata/kv/offload.hpp"
 #include "strata/kv/page_pool.hpp"
-#include "strata/routing/comparison.hpp"
 
 namespace strata::detail {
 namespace {
 
-constexpr int spare_pages_each = 8;  // KV pages that a prefill leaves free for each running job to grow into.
-
 /// A prefill leaves the cache slots that it borrowed empty. Bulk copies refill them much faster than decode
 /// misses would, so this fraction of the prefill's duration is spent on that after the first token.
 constexpr double refill_share = 0.05;
-
-/// A long prompt is admitted with room for a reply of this fraction of the usual context.
-constexpr int reply_share_divisor = 16;
-
-int prompt_length(const task& work) { return static_cast<int>(work.output.prompt().size()); }
-int all_prompt_tokens(const task& work) { return static_cast<int>(work.request().prompt.size()); }
 
 }  // namespace
 
 scheduler::scheduler(std::unique_ptr<model_runner> runner)
     : usual_context(runner->plan().usual_context), runner_(std::move(runner)) {}
 
-/// Returns the KV pages that are reserved for the task, including those for drafts.
-int scheduler::pages_for(const task& work) const {
-  const int furthest =
-      static_cast<int>(work.output.text().size()) + work.output.tokens_left() + max_window_rows;
-  const int reserved = std::max(
-      {usual_context, prompt_length(work) + usual_context / reply_share_divisor, work.granted_positions});
-  return page_count(std::min({furthest, reserved, runner_->model().context}));
-}
-
-std::vector<int> scheduler::reserved_pages() const {
-  std::vector<int> pages;
-  for (const auto& each : running_) pages.push_back(pages_for(*each));
-  return pages;
-}
-
-bool scheduler::has_slot_for(const task& work) const {
-  std::vector<int> pages = reserved_pages();
-  pages.push_back(pages_for(work));
-  for (const auto& other : running_) {
-    if (other->waits_for_pages) return false;
-    // CUDA graphs are kept for only one per-request routing at a time.
-    const auto& routing = other->request().routing;
-    if (routing && work.request().routing && !same_routing(routing, work.request().routing)) return false;
-  }
-  return std::ssize(pages) <= runner_->plan().batch && runner_->could_hold(pages);
-}
-
-/// Returns the task whose prefill runs next, or null. That is the newest one, since it has preempted any
-/// other.
-task* scheduler::active_prefill() const {
-  const auto found = std::find_if(running_.rbegin(), running_.rend(),
-                                  [](const auto& each) { return each->prefill && !each->output.ended(); });
-  return found == running_.rend() ? nullptr : found->get();
-}
-
-/// Whether `work` may interrupt the prefill of `longer`. It must need less than half of what `longer` has
-/// left. Preemption does not nest, and the preempting prompts may total at most `longer`'s own length, so it
-/// cannot starve.
-bool scheduler::may_preempt(task& work, const task& longer) {
-  if (work.swapped ||
-      std::ranges::count_if(running_, [](const auto& each) { return each->prefill != nullptr; }) > 1)
-    return false;
-  if (work.reads_prompt() && !work.uncached_tokens) work.uncached_tokens = prompt_length(work);
-  const int uncached_tokens =
-      work.uncached_tokens
-          ? *work.uncached_tokens
-          : work.uncached_tokens.emplace(reuse_.uncached_tokens(work.output.prompt(), work.owner()));
-  return 2 * uncached_tokens < longer.prefill->tokens_left() &&
-         longer.preempted_tokens + uncached_tokens <= prompt_length(longer);
-}
-
-/// If `work` is a retry of the paused prefill's prompt, takes that prefill over and returns true.
-bool scheduler::resume_paused(task& work, reuse_report& reuse) {
-  if (!paused_ || work.reads_prompt() || !paused_->owner().shares_with(work.owner()) ||
-      !std::ranges::equal(paused_->output.prompt(), work.output.prompt()))
-    return false;
-  work.seq = std::move(paused_->seq);
-  work.prefill = std::move(paused_->prefill);
-  paused_.reset();
-  reuse = {prompt_length(work), work.prefill->progress(), prompt_length(work), reuse_source::device};
-  return true;
-}
-
-/// Starts a prefill, and drops the paused one unless the new prompt is much shorter and fits beside it.
-/// Clients often send a short request, such as for a chat title, between a long one and its retry.
-bool scheduler::begin_beside_paused(task& work, reuse_report& reuse) {
-  if (paused_ && 4 * prompt_length(work) < paused_->prefill->progress() && begin_prefill(work, reuse))
-    return true;
-  drop_paused();
-  return begin_prefill(work, reuse);
-}
-
-bool scheduler::begin_prefill(task& work, reuse_report& reuse) {
-  const std::span<const token_id> prompt = work.output.prompt();
-  work.seq = work.reads_prompt() ? reuse_.start_empty(prompt_length(work), reuse)
-                                 : reuse_.resume(prompt, work.owner(), reuse);
-  if (!work.seq) return false;
-  sequence& seq = *work.seq;
-  if (seq.length > 0 && runner_->model().drafter) {
-    // The draft layer's KV entry for the last reused token depends on the next token, which is known only
-    // now.
-    const sequence_window next{&seq, prompt.subspan(seq.length, 1)};
-    decoder_.pipeline().draft({&next, 1}, 0, {});
-  }
-  seq.tokens.assign(prompt.begin(), prompt.end());
-  const std::vector<int> checkpoints = reuse_.checkpoints_for(work.output.work(), seq);
-  const int spare_pages = spare_pages_each * static_cast<int>(running_.size());
-  const prefill_outputs outputs = work.output.wanted_outputs(runner_->last().output());
-  const picture_feeder pictures(work.request().images, seq.length, prompt_length(work),
-                                work.keeps() ? &runner_->pictures() : nullptr, work.owner());
-  work.prefill = prefill_pipeline::open(*runner_, seq, checkpoints, spare_pages, outputs, pictures);
-  if (!work.prefill && !active_prefill())
-    work.prefill = prefill_pipeline::open(*runner_, seq, checkpoints, 0, outputs, pictures);
-  if (!work.prefill) work.seq.reset();
-  return work.prefill != nullptr;
-}
-
-bool scheduler::start(task& work) {
-  decoder_.drain();
-  if (work.swapped) return swap_in(work);
-  current_ = &work;
-  work.phase.restart();
-  reuse_report reuse;
-  const bool started = resume_paused(work, reuse) || begin_beside_paused(work, reuse);
-  current_ = nullptr;
-  if (!started || work.output.embedded_tokens() > 0) return started;
-  reuse.prompt_tokens = all_prompt_tokens(work);
-  work.result.timings.reused_tokens = reuse.reused;
-  work.result.timings.prompt_tokens = reuse.prompt_tokens - reuse.reused;
-  totals_.reused_tokens += reuse.reused;
-  work.output.notify([&](job_listener& listener) { listener.on_start(reuse); });
-  return true;
-}
-
-/// Starts at most one queued job: the first, or while a prefill is running, the first that may preempt it.
-void scheduler::admit() {
-  task* longer = active_prefill();
-  for (auto next = queued_.begin(); next != queued_.end() && has_slot_for(**next); ++next) {
-    task& work = **next;
-    if (longer && !may_preempt(work, *longer)) continue;
-    if (start(work)) {
-      if (longer) longer->preempted_tokens += work.result.timings.prompt_tokens;
-      return running_.splice(running_.end(), queued_, next);
-    }
-    // The other prefill holds the memory. Make this job look too long to preempt it, so that it waits.
-    work.uncached_tokens = prompt_length(work) + runner_->model().context;
-    return;
-  }
-}
-
-/// Extends the task's reservation to cover its next decode step. Returns false if other jobs hold the memory.
-bool scheduler::may_grow(task& work) {
-  // Two windows, since a step may first finish one that is running.
-  const int needed = static_cast<int>(work.output.text().size()) + 2 * max_window_rows;
-  const int pages = pages_for(work);
-  const int before = std::exchange(work.granted_positions, std::max(work.granted_positions, needed));
-  work.waits_for_pages = pages_for(work) > pages && !runner_->could_hold(reserved_pages());
-  if (work.waits_for_pages) work.granted_positions = before;
-  return !work.waits_for_pages;
-}
-
-/// When every running job waits for pages, moves the shortest one's sequence to RAM, and the job to the front
-/// of the queue. If RAM is short too, its reply ends there.
-void scheduler::swap_out() {
-  decoder_.drain();
-  const auto shortest =
-      std::ranges::min_element(running_, {}, [](const auto& each) { return each->output.text().size(); });
-  task& work = **shortest;
-  current_ = &work;
-  work.swapped = reuse_.copy_to_ram(*work.seq);
-  current_ = nullptr;
-  work.waits_for_pages = false;
-  if (!work.swapped) return work.output.cut_short();
-  work.seq.reset();
-  work.granted_positions = static_cast<int>(work.output.text().size()) + usual_context / reply_share_divisor;
-  queued_.splice(queued_.begin(), running_, shortest);
-}
-
-bool scheduler::swap_in(task& work) {
-  drop_paused();
-  const auto length = static_cast<int>(work.swapped->tokens.size());
-  reuse_report unused;
-  current_ = &work;
-  work.seq = reuse_.start_empty(length, unused);
-  if (work.seq) work.seq->load(*std::exchange(work.swapped, nullptr), length);
-  current_ = nullptr;
-  return work.seq != nullptr;
+/// Returns the tasks of `work`'s prefill, in the order of their prompts.
+std::vector<task*> scheduler::sharers_of(const task& work) const {
+  std::vector<task*> sharers;
+  for (const auto& each : running_)
+    if (each->prefill == work.prefill) sharers.push_back(each.get());
+  return sharers;
 }
 
 void scheduler::advance_prefill(task& work) {
   decoder_.drain();
   current_ = &work;
+  const std::vector<task*> batch = sharers_of(work);
   const bool done = work.prefill->advance();
 
-  const int progress =
-      work.output.embedded_tokens() + (done ? prompt_length(work) : work.prefill->progress());
-  work.output.notify([&](job_listener& listener) { listener.on_progress(progress); });
-  if (done) work.embeds() ? finish_text(work) : begin_decoding(work);
+  for (task* each : batch) {
+    const int progress =
+        each->output.embedded_tokens() + (done ? each->prompt_length() : each->prefill_progress());
+    if (!each->output.ended())
+      each->output.notify([&](job_listener& listener) { listener.on_progress(progress); });
+  }
+  if (done) work.embeds() ? finish_text(work) : begin_decoding(batch);
   const engine_counters counters = runner_->take_counters();
-  work.result.counters += counters;
+  for (task* each : batch) each->result.counters += counters;
   totals_.experts += counters;
   current_ = nullptr;
 }
@@ -217,30 +51,37 @@ void scheduler::finish_text(task& work) {
   work.seq.reset();
   work.uncached_tokens.reset();
   work.result.timings.prompt_seconds += work.phase.seconds();
-  totals_.prompt_tokens += prompt_length(work);
+  totals_.prompt_tokens += work.prompt_length();
   work.output.finish_text();
   if (!work.output.ended())
     queued_.splice(queued_.end(), running_,
                    std::ranges::find_if(running_, [&](const auto& each) { return each.get() == &work; }));
 }
 
-void scheduler::begin_decoding(task& work) {
-  work.result.timings.encoded_images = work.prefill->pictures().encoded();
-  work.result.timings.image_seconds = work.prefill->pictures().seconds();
-  work.prefill.reset();
-  if (!work.output.ended()) work.output.extend(runner_->last().output(), 0);
-  work.result.timings.prompt_seconds = work.phase.seconds();
-  work.phase.restart();
-  if (!work.output.ended())
+void scheduler::begin_decoding(std::span<task* const> batch) {
+  for (int row = 0; task * work : batch) {
+    generation_timings& timings = work->result.timings;
+    timings.encoded_images = work->prefill->pictures().encoded();
+    timings.image_seconds = work->prefill->pictures().seconds();
+    work->prefill.reset();
+    if (!work->output.ended()) work->output.extend(runner_->last().output(), row);
+    ++row;
+    timings.prompt_seconds = work->phase.seconds();
+    work->phase.restart();
+    totals_.prompt_tokens += timings.prompt_tokens;
+    totals_.new_tokens += work->output.new_tokens().size();
+  }
+  if (std::ranges::any_of(batch, [](const task* work) { return !work->output.ended(); }))
     for (const placed_stage& each : runner_->stages())
-      each->experts().refill(refill_share * work.result.timings.prompt_seconds /
+      each->experts().refill(refill_share * batch.front()->result.timings.prompt_seconds /
                              static_cast<double>(runner_->stages().size()));
-  totals_.prompt_tokens += work.result.timings.prompt_tokens;
-  totals_.new_tokens += work.output.new_tokens().size();
-  // Store the prompt in the prefix cache now in two cases. Queued jobs may well share its prefix. And with
-  // per-request routing only the prompt is reusable, since prefill always routes exactly.
-  const bool now = work.request().routing || (!queued_.empty() && !work.output.ended());
-  if (now && work.keeps()) reuse_.save(*work.seq, work.owner(), false);
+  for (task* work : batch) {
+    // Store the prompt in the prefix cache now in two cases. Queued jobs may well share its prefix. And with
+    // per-request routing only the prompt is reusable, since prefill always routes exactly.
+    const bool now = work->request().routing || (!queued_.empty() && !work->output.ended());
+    current_ = work;
+    if (now && work->keeps()) reuse_.save(*work->seq, work->owner(), false);
+  }
 }
 
 /// Runs one decode step or advances one prefill, depending on whose time slice it is.
@@ -280,7 +121,7 @@ void scheduler::retire(std::unique_ptr<task> work) {
   decoder_.drain();
   if (work->output.failed() || work->deleted) return;
   if (work->prefill) {
-    if (work->reads_prompt()) return;  // A retry could not continue it.
+    if (work->reads_prompt() || work->prefill->is_batch()) return;  // A retry could not continue it.
     drop_paused();
     work->phase.restart();
     paused_ = std::move(work);
@@ -292,12 +133,21 @@ void scheduler::retire(std::unique_ptr<task> work) {
   if (running_.empty() && !paused_) reuse_.keep_on_device(std::move(work->seq), work->owner());
 }
 
+/// A task's sequence must stay while a decode step or a batched prefill still works on it.
+bool scheduler::may_retire(const task& work) const {
+  const auto has_ended = [](const task* each) { return each->output.ended(); };
+  return !work.in_flight && has_ended(&work) &&
+         (!work.prefill || std::ranges::all_of(sharers_of(work), has_ended));
+}
+
 void scheduler::retire_ended() {
+  for (const auto& each : running_)
+    if (each->prefill) each->output.check_cancelled();
   for (tasks* list : {&queued_, &running_})
     for (auto next = list->begin(); next != list->end();) {
       task& work = **next;
       if (!work.in_flight) work.output.check_cancelled();
-      if (work.in_flight || !work.output.ended()) {
+      if (!may_retire(work)) {
         ++next;
         continue;
       }
@@ -333,7 +183,9 @@ void scheduler::recover() {
   decoder_.abandon();
   for (tasks* list : {&queued_, &running_})
     for (const auto& each : *list) {
-      if (fail_all || each->in_flight || each.get() == current_) each->output.fail_with_current_exception();
+      const bool is_current =
+          each.get() == current_ || (current_ && each->prefill && each->prefill == current_->prefill);
+      if (fail_all || each->in_flight || is_current) each->output.fail_with_current_exception();
       each->in_flight = false;
     }
   current_ = nullptr;
@@ -392,10 +244,10 @@ scheduler_status scheduler::status() const {
                           .failure = failure_};
   int pages = 0;
   for (const auto& each : running_) {
-    const int prompt = all_prompt_tokens(*each);
+    const int prompt = each->all_prompt_tokens();
     status.running.push_back(
         {each->id, !each->prefill, prompt,
-         each->prefill ? each->output.embedded_tokens() + each->prefill->progress() : prompt,
+         each->prefill ? each->output.embedded_tokens() + each->prefill_progress() : prompt,
          static_cast<int>(each->output.new_tokens().size()), each->owner().key});
     pages += device_pages(plan.model, page_count(static_cast<int>(each->output.text().size())));
   }

@@ -100,8 +100,9 @@ prefill_memory::prefill_memory(carver& room, const model_description& model, con
                                const prefill_layout& layout, int context)
     : carried(overlay(room, model, sizes, layout, context), model.shape.streams, layout.span),
       lists(room, model.shape.experts, layout.chunk),
-      segments(room.take<segment>(ceil_div(layout.span, layout.chunk) + layout.checkpoints)),
-      embeddings(room.take<std::byte>((layout.span + 1) * embedding_bytes(model))),
+      segments(
+          room.take<segment>(ceil_div(layout.span, layout.chunk) + layout.checkpoints + layout.prompts - 1)),
+      embeddings(room.take<std::byte>((layout.span + layout.prompts) * embedding_bytes(model))),
       ngram_rows(room.take<std::byte>(layout.span * ngram_bytes(model))),
       states(room.take<std::byte>(layout.checkpoints * model.state_bytes)),
       logits(room.take<float>(logit_count(model, layout.scored_rows))),
@@ -118,7 +119,7 @@ pinned_memory::pinned_memory(carver& room, const model_description& model, const
       scored(room.take<float>(std::max(result_rows(plan), max_scored_rows))),
       pages(room.take<std::byte*>(page_table_entries(model, plan))),
       segments(room.take<segment>(plan.longest_span + max_checkpoints)),
-      embeddings(room.take<std::byte>((plan.longest_span + 1) * embedding_bytes(model))),
+      embeddings(room.take<std::byte>((plan.longest_span + plan.batch) * embedding_bytes(model))),
       ngram_rows(room.take<std::byte>(plan.longest_span * ngram_bytes(model))),
       offloaded(room.take<std::byte>(plan.kv_offload_bytes)),
       biases(room.take<float>(host_bias_count(model, plan))),

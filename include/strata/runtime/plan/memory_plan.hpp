@@ -55,6 +55,8 @@ struct memory_plan {
   /// Upper limits for `prefill_layout::span` and `prefill_layout::chunk`, in tokens.
   int longest_span = 0;
   int longest_chunk = 0;
+  /// The chunk that memory is set aside for. Only a span of several longer chunks uses those, if they fit.
+  int usual_chunk = 0;
   /// The most expert selections of one prefill chunk that the CPU may compute.
   int host_selections = 0;
 
@@ -86,12 +88,13 @@ int checkpoint_limit(const model_description& model);
 /// `expert_cache`). That is two thirds of them, since a prefill of 16K tokens borrows the rest.
 int most_core_slots(const model_description& model, const memory_plan& plan);
 
-/// The size of a prefill: the tokens to process, the sequence's length after them, and the number of
+/// The size of a prefill: the tokens to process, the longest sequence's length after them, and the number of
 /// recurrent-state checkpoints to take.
 struct prefill_size {
   int rows, context, checkpoints;
   bool scores = false;     ///< Whether it scores the prompt, which is faster with room for more logits.
   int picture_tokens = 0;  ///< The tokens of its largest picture.
+  int prompts = 1;
 };
 
 /// Returns the fastest prefill layout whose buffers fit in `room` bytes, if there is one. Without

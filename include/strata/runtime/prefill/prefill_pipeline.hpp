@@ -1,6 +1,6 @@
 #pragma once
 
-// Moves one prompt's prefill through the stages of a model.
+// Moves a prefill through the stages of a model.
 
 #include "strata/runtime/sequence.hpp"
 #include "strata/runtime/vision/picture_feeder.hpp"
@@ -24,62 +24,77 @@ struct prefill_outputs {
   bool last_logits = true;  ///< Whether the last token's logits are needed.
 };
 
-/// The prefill of one prompt. On a layer split, the stages work on different spans at the same time. Each
-/// call to `advance` does little work, so that the scheduler can interleave decode steps and other prefills.
-/// No decode step may be running during a call.
+/// A sequence whose tokens are to be prefilled, from its committed length on.
+struct prefill_prompt {
+  sequence* seq;
+  std::vector<int> checkpoints{};  ///< The positions at which to save the recurrent state.
+};
+
+/// The prefill of one prompt, or of a batch of short ones. On a layer split, the stages work on different
+/// spans at the same time. Each call to `advance` does little work, so that the scheduler can interleave
+/// decode steps and other prefills. No decode step may be running during a call.
 ///
 /// Each span is committed to the sequence when it leaves the last stage. If the pipeline is destroyed in the
 /// middle of a span, the sequence's live recurrent state is invalid: only its checkpoints and committed KV
 /// pages are usable.
 class prefill_pipeline {
  public:
-  /// Starts a prefill of the sequence's tokens from its committed length on. The recurrent state is saved at
-  /// the positions in `checkpoints`; the earliest are dropped if memory is short. Returns null if another
-  /// prefill has borrowed the memory, or if there would be no room left for `spare_pages` more KV pages.
-  /// `pictures` must have every picture among those tokens.
-  static std::unique_ptr<prefill_pipeline> open(model_runner& runner, sequence& seq,
-                                                std::vector<int> checkpoints, int spare_pages,
-                                                prefill_outputs outputs = {}, picture_feeder pictures = {});
+  /// Starts a prefill. Returns null if another has borrowed the memory, or if there would be no room left for
+  /// `spare_pages` more KV pages. If memory is short, a lone prompt loses its earliest checkpoints.
+  /// `pictures` must have every picture among its tokens.
+  ///
+  /// A batch takes neither `outputs` nor pictures, and gets null unless it fits in one span.
+  static std::unique_ptr<prefill_pipeline> open(model_runner& runner, std::vector<prefill_prompt> prompts,
+                                                int spare_pages, prefill_outputs outputs = {},
+                                                picture_feeder pictures = {});
 
-  prefill_pipeline(model_runner& runner, sequence& seq, std::vector<int> checkpoints,
+  prefill_pipeline(model_runner& runner, std::vector<prefill_prompt> prompts,
                    std::vector<std::unique_ptr<stage_prefill>> prefills, prefill_outputs outputs,
                    picture_feeder pictures);
 
   /// Runs one chunk through one layer on each stage, or on the first a step of the vision tower, and calls
-  /// `prefill_outputs::read` at most once. Returns true when the prefill is complete, with the last token's
-  /// logits in row 0 of the last stage's `output()`.
+  /// `prefill_outputs::read` at most once. Returns true when the prefill is complete, with the logits of
+  /// prompt i's last token in row i of the last stage's `output()`.
   bool advance();
 
-  /// Returns progress in tokens: those already committed at the start, plus the new ones in proportion to the
-  /// work done.
-  int progress() const { return first_ + static_cast<int>(work_done_ / static_cast<double>(stages_.size())); }
-  int tokens_left() const { return end_ - progress(); }
+  bool is_batch() const { return prompts_.size() > 1; }
+  /// Returns a prompt's progress in tokens: those already committed at the start, plus the new ones in
+  /// proportion to the work done.
+  int progress(const sequence& seq) const;
+  int tokens_left() const { return rows_ - rows_done(); }
   const picture_feeder& pictures() const { return pictures_; }
 
  private:
+  /// The prompts' new tokens are numbered through, as rows.
+  struct prompt_rows : prefill_prompt {
+    int first_row, rows;
+    int first, applied;  ///< The sequence's `length` and `applied` at the start.
+    int first_checkpoint;
+  };
+
   struct stage_progress {
     std::unique_ptr<stage_prefill> prefill;
-    int next = 0;  ///< The first position of the span that the stage is working on, or will start next.
+    int next = 0;  ///< The first row of the span that the stage is working on, or will start next.
     bool busy = false;
     /// The fraction of the current span's work that is done.
     double share = 0;
     handover output;  ///< A finished span's residual stream, until the next stage takes it.
   };
 
-  int rows_from(int first) const { return std::min(span_, end_ - first); }
-  prefill_span span_from(int first) const;
+  int rows_done() const { return static_cast<int>(work_done_ / static_cast<double>(stages_.size())); }
+  int rows_from(int row) const { return std::min(span_, rows_ - row); }
+  prefill_span span_from(int row) const;
   bool try_begin(std::size_t index);
   /// Takes one step through the outputs of the last stage's span. Returns true after the last step.
   bool read_outputs(stage_progress& last);
   void finish(std::size_t index);
 
   model_runner& runner_;
-  sequence& seq_;
-  int first_, applied_, end_, span_;
+  std::vector<prompt_rows> prompts_;
+  int rows_ = 0, span_;
   prefill_outputs outputs_;
   picture_feeder pictures_;
-  int rows_read_ = 0;  ///< Of the last stage's span.
-  std::vector<int> checkpoints_;
+  int rows_read_ = 0;                                 ///< Of the last stage's span.
   std::vector<std::shared_ptr<page_buffer>> states_;  ///< The recurrent state at each checkpoint.
   std::vector<stage_progress> stages_;
   double work_done_ = 0;  ///< In tokens, summed over the stages.

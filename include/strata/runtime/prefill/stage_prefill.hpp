@@ -17,16 +17,20 @@ struct checkpoint_site {
   int index = 0;  ///< Among all of the prompt's checkpoints.
 };
 
-/// Consecutive prompt tokens that all go through one layer before any goes through the next.
-struct prefill_span {
+/// Consecutive tokens of one prompt.
+struct span_part {
   int sequence = 0;
   std::span<const token_id> tokens;  ///< The whole sequence, up to the prompt's end.
   int first = 0, rows = 0;
   /// See `segment`.
   int applied = 0;
-  std::vector<checkpoint_site> checkpoints;  ///< Ascending, after `first`, and up to the span's end.
+  std::vector<checkpoint_site> checkpoints;  ///< Ascending, after `first`, and up to the part's end.
   const rope_layout* rope = nullptr;         ///< The sequence's.
 };
+
+/// Prompt tokens that all go through one layer before any goes through the next. A batched prefill has a part
+/// for each of its prompts, and no pictures. Any other span has one part. Rows are counted through the parts.
+using prefill_span = std::vector<span_part>;
 
 /// One prefill on one stage: the memory that it has borrowed, and the span in progress. The stage may do
 /// other work between any two calls.
@@ -47,8 +51,8 @@ class stage_prefill {
   /// the end.
   virtual double advance() = 0;
   /// On the last stage, computes the logits of `count` of the span's tokens (at most `max_window_rows`) from
-  /// `row` on, into the stage's `output()`.
-  virtual void run_head(int row, int count) = 0;
+  /// `row` on, into the stage's `output()` from its row `result` on.
+  virtual void run_head(int row, int count, int result) = 0;
   /// On the last stage, scores as many of the tokens `next` as there is room for, and at least one. They
   /// follow the span's tokens from `row` on. Returns their logits, and puts the top logits of each position
   /// in `output().best`. Whole rows of logits cannot be read afterwards.

@@ -29,8 +29,8 @@ class prefix_reuse {
   /// Likewise, but returns an empty sequence that has room for `positions` tokens.
   std::unique_ptr<sequence> start_empty(int positions, reuse_report& reuse);
   /// Returns the positions at which the job's prefill should checkpoint the recurrent state, beyond the
-  /// prefix that `seq` already holds.
-  std::vector<int> checkpoints_for(const job& work, const sequence& seq);
+  /// prefix that `seq` already holds. RAM must also have room for the `others` that the same prefill takes.
+  std::vector<int> checkpoints_for(const job& work, const sequence& seq, std::size_t others = 0);
 
   /// Stores a snapshot of the sequence in the prefix cache, if there is room. `with_state` adds a checkpoint
   /// at the sequence's end; without it, a model with recurrent state can resume only from earlier

@@ -15,7 +15,8 @@ namespace strata::detail {
 /// reply, or for `usual_context` positions if that is less. A reply that outgrows those takes more memory
 /// when there is some, and otherwise waits. If all are waiting, one is swapped out to RAM.
 ///
-/// Prefill and decode alternate in time slices, and a short prefill may preempt a long one.
+/// Prefill and decode alternate in time slices, and a short prefill may preempt a long one. Short prompts
+/// that are queued together are prefilled as one batch, which copies each expert once for all of them.
 class scheduler {
  public:
   explicit scheduler(std::unique_ptr<model_runner> runner);
@@ -52,27 +53,36 @@ class scheduler {
  private:
   using tasks = std::list<std::unique_ptr<task>>;
 
+  // Defined in admission.cpp.
   int pages_for(const task& work) const;
   std::vector<int> reserved_pages() const;
-  bool has_slot_for(const task& work) const;
+  bool has_slot_for(const task& work, std::span<task* const> beside = {}) const;
   task* active_prefill() const;
   bool may_preempt(task& work, const task& longer);
   bool resume_paused(task& work, reuse_report& reuse);
   bool begin_beside_paused(task& work, reuse_report& reuse);
   bool begin_prefill(task& work, reuse_report& reuse);
+  std::unique_ptr<sequence> open_sequence(const task& work, reuse_report& reuse);
+  std::unique_ptr<prefill_pipeline> open_prefill(const std::vector<prefill_prompt>& prompts,
+                                                 const prefill_outputs& outputs = {},
+                                                 const picture_feeder& pictures = {});
+  void report_start(task& work, reuse_report reuse);
   bool start(task& work);
+  std::vector<task*> next_batch();
+  bool start_batch(std::span<task* const> batch);
   void admit();
-
   bool may_grow(task& work);
   void swap_out();
   bool swap_in(task& work);
 
+  std::vector<task*> sharers_of(const task& work) const;
   void advance_prefill(task& work);
   void finish_text(task& work);
-  void begin_decoding(task& work);
+  void begin_decoding(std::span<task* const> batch);
   void run_turn();
 
   void retire(std::unique_ptr<task> work);
+  bool may_retire(const task& work) const;
   void retire_ended();
   void drop_paused();
   void recover();

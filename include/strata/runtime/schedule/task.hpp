@@ -18,6 +18,11 @@ struct task {
   /// Whether the job needs an output for every prompt token, so that it can reuse no prefix.
   bool reads_prompt() const { return output.work().scoring.has_value() || embeds(); }
 
+  int prompt_length() const { return static_cast<int>(output.prompt().size()); }
+  /// The tokens of the prompt, or of all of an embedding job's texts.
+  int all_prompt_tokens() const { return static_cast<int>(request().prompt.size()); }
+  int prefill_progress() const { return prefill->progress(*seq); }
+
   std::uint64_t id = 0;
   job_output output;
   prompt_lookup repetitions;
@@ -29,8 +34,8 @@ struct task {
   /// preemption.
   std::optional<int> uncached_tokens;
   std::unique_ptr<sequence> seq;
-  /// Set during prefill. It refers to `seq`, so it must be destroyed first.
-  std::unique_ptr<prefill_pipeline> prefill;
+  /// Set during prefill, and shared by the tasks of a batched one. It refers to `seq`.
+  std::shared_ptr<prefill_pipeline> prefill;
   /// The positions to which the reply has been allowed to grow, once it has outgrown its first reservation.
   int granted_positions = 0;
   bool waits_for_pages = false;  ///< The reply cannot grow until other jobs give back KV memory.

@@ -76,6 +76,7 @@ struct prefill_layout {
   int picture_tokens = 0;  ///< The tokens of the largest picture that the vision tower must have room for.
   /// Whether the tower's weights are copied to the device, rather than used where they are in RAM.
   bool copies_tower = false;
+  int prompts = 1;  ///< Several in a batched prefill.
 };
 
 /// The vision tower's device buffers.
@@ -104,8 +105,8 @@ struct prefill_memory {
   layer_scratch scratch;
   residual_buffers carried;
   group_lists lists;
-  segment* segments;      ///< One for each slice, which is a chunk or its part between checkpoints.
-  std::byte* embeddings;  ///< The embeddings of the span's tokens, and of the token after them.
+  segment* segments;      ///< One for each slice, which is a chunk, cut at checkpoints and prompts' ends.
+  std::byte* embeddings;  ///< The embeddings of each prompt's tokens, and of the token after them.
   std::byte* ngram_rows;
   std::byte* states;    ///< A copy of the recurrent state for each checkpoint.
   float* logits;        ///< See `prefill_layout::scored_rows`.
