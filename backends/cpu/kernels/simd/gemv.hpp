@@ -7,6 +7,7 @@
 #include "cpu/kernels/simd/block_sums.hpp"
 #include "cpu/kernels/simd/by_rows.hpp"
 #include "cpu/kernels/simd/byte_dot.hpp"
+#include "cpu/kernels/simd/formats/small_blocks.hpp"
 #include "cpu/kernels/simd/prefetch_cursor.hpp"
 
 namespace strata::detail::cpu::STRATA_SIMD {
@@ -27,6 +28,19 @@ class tile_sums {
       groups_[i] =
           add_to_group<Format>(groups_[i], products, scale, splat(input_sum(i)), min_scale, piece(i)->scale);
     });
+  }
+
+  /// The same for a block whose odd words' codes are four times too great.
+  STRATA_INLINE void add_block_with_shifted_odd_words(auto code, floats scale) {
+    ints odd[Inputs][1]{}, even[Inputs][1];
+    for_each_input([&](int i) STRATA_INLINE_LAMBDA { even[i][0] = splat(input_sum(i)); });
+    add_words<decoder<Format>::largest, 0, 2>(even, code);
+    add_words<4 * decoder<Format>::largest, 1, 2>(odd, code);
+    for_each_input([&](int i) STRATA_INLINE_LAMBDA {
+      groups_[i] = add_to_group<Format>(groups_[i], even[i][0] + (odd[i][0] >> 2), scale, ints{}, floats{},
+                                        piece(i)->scale);
+    });
+    advance();
   }
 
   STRATA_INLINE void add_span(auto code, sub_scales<Format> scale, [[maybe_unused]] ints minimum = ints{}) {
@@ -68,7 +82,6 @@ class tile_sums {
 
  private:
   static constexpr int span = span_of<Format>;
-  using dot = byte_dot<decoder<Format>::largest, span / 4>;
 
   STRATA_INLINE static void for_each_input(auto use) {
     STRATA_UNROLL
@@ -80,18 +93,29 @@ class tile_sums {
   STRATA_INLINE std::size_t half() const { return span == 16 ? column_ / 16 % 2 : 0; }
   STRATA_INLINE int input_sum(int i) const { return piece(i)->sums[half()]; }
 
+  /// Adds the dot products of every `Step`-th word of the next span, from word `First` on.
+  template <int Largest, int First, int Step>
+  STRATA_INLINE void add_words(ints (&products)[Inputs][1], auto code) const {
+    byte_dot<Largest, span / 4 / Step>::add(
+        products, [&](int /*tile*/, int word) STRATA_INLINE_LAMBDA { return code(First + Step * word); },
+        [&](int i, int word)
+            STRATA_INLINE_LAMBDA { return four_activations(piece(i), half(), First + Step * word); });
+  }
+
+  STRATA_INLINE void advance() {
+    prefetch_next<ceil_div(lanes * tile<Format>::block_bytes * span, Format::weights)>(prefetch_);
+    column_ += span;
+  }
+
   /// Calls use(i, the dot products of the next span with input i) for each input, and advances past the span.
   STRATA_INLINE void multiply_span(auto code, auto use) {
-    prefetch_next<ceil_div(lanes * tile<Format>::block_bytes * span, Format::weights)>(prefetch_);
     ints products[Inputs][1];
     for_each_input([&](int i) STRATA_INLINE_LAMBDA {
       products[i][0] = Format::has_minimums ? ints{} : splat(input_sum(i));
     });
-    dot::add(
-        products, [&](int /*tile*/, int word) STRATA_INLINE_LAMBDA { return code(word); },
-        [&](int i, int word) STRATA_INLINE_LAMBDA { return four_activations(piece(i), half(), word); });
+    add_words<decoder<Format>::largest, 0, 1>(products, code);
     for_each_input([&](int i) STRATA_INLINE_LAMBDA { use(i, products[i][0]); });
-    column_ += span;
+    advance();
   }
 
   const std::byte* inputs_[Inputs]{};
@@ -101,6 +125,21 @@ class tile_sums {
   sub_scales<Format> products_[Inputs]{};
   ints minimums_[Inputs]{};
   floats groups_[Inputs]{}, totals_[Inputs]{};
+};
+
+/// Masks every other code where it stands, which saves two thirds of the shifts.
+template <>
+struct decoder_for_few<formats::q2_0> : decoder<formats::q2_0> {
+  template <int Inputs>
+  STRATA_INLINE static void run(tile<formats::q2_0> from, tile_sums<formats::q2_0, Inputs>& sums) {
+    if constexpr (Inputs > 2) return decoder<formats::q2_0>::run(from, sums);
+    const auto codes = STRATA_READ(from, codes);
+    sums.add_block_with_shifted_odd_words(
+        [&](int i) STRATA_INLINE_LAMBDA {
+          return codes[i / 4] >> i % 4 / 2 * 4 & (i % 2 == 0 ? 3 : 12) * each_byte;
+        },
+        STRATA_READ_HALF(from, scale));
+  }
 };
 
 template <class Format, int Inputs>
