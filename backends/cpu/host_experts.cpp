@@ -62,10 +62,14 @@ class matmuls::expert_batch {
     hidden_ = inputs_ + inputs * layout_.input_bytes;
 
     for_each_light(owner_.pool_, inputs, shape_.width, [&](int slot) { prepare_input(slot); });
-    share(runs() * gate_tasks_, [&](int task) { gate_and_up(task); });
-    for_each_light(owner_.pool_, selections_, shape_.inner,
-                   [&](int selection) { prepare_hidden(selection); });
-    share(runs() * down_tasks_, [&](int task) { down(task); });
+    if (op_.first_rows > 0) {
+      multiply_first_rows();
+    } else {
+      share(runs() * gate_tasks_, [&](int task) { gate_and_up(task); });
+      for_each_light(owner_.pool_, selections_, shape_.inner,
+                     [&](int selection) { prepare_hidden(selection); });
+      share(runs() * down_tasks_, [&](int task) { down(task); });
+    }
 
     for (const int input : owner_.used_inputs_) owner_.input_slots_[input] = -1;
     owner_.used_inputs_.clear();
@@ -146,6 +150,31 @@ class matmuls::expert_batch {
       kernels.activate(shape_.activation, gates[i], ups[i], rows,
                        hidden_values(run.first_selection + i) + first);
     }
+  }
+
+  /// See `host_experts_op::first_rows`.
+  void multiply_first_rows() const {
+    const int of_gate = std::min(op_.first_rows, shape_.inner), gate_tasks = ceil_div(of_gate, gate_rows_);
+    const int tasks = gate_tasks + ceil_div(op_.first_rows - of_gate, gate_rows_);
+    share(runs() * tasks, [&](int task) {
+      const host_expert& expert = owner_.runs_[task / tasks].expert;
+      const bool is_up = task % tasks >= gate_tasks;
+      const int first = (task % tasks - (is_up ? gate_tasks : 0)) * gate_rows_;
+      const int rows = std::min(gate_rows_, (is_up ? op_.first_rows - of_gate : of_gate) - first);
+      const weight_format format = is_up ? shape_.up : shape_.gate;
+      const std::size_t row_bytes = bytes_of(format, shape_.width);
+      const std::byte* weights = (is_up ? expert.up : expert.gate) + first * row_bytes;
+      const std::byte* inputs[max_inputs];
+      float* outputs[max_inputs];
+      for (int i = 0; i < expert.row_count; ++i) {
+        const auto [input, output] = expert.rows[i];
+        inputs[i] =
+            inputs_ + owner_.input_slots_[input] * layout_.input_bytes + (is_up ? layout_.up_input : 0);
+        outputs[i] = op_.outputs + (std::size_t{2} * output + (is_up ? 1 : 0)) * shape_.inner + first;
+      }
+      owner_.kernels_.multiply({format, weights, rows, shape_.width, inputs, outputs, expert.row_count, true,
+                                weights + rows * row_bytes});
+    });
   }
 
   void prepare_hidden(int selection) const {

@@ -155,7 +155,7 @@ void backend::run_on_host(const host_experts_op& op, const std::function<void()>
 
 void backend::for_each(int count, const std::function<void(int)>& task) { host_->for_each(count, task); }
 
-static_assert(vision_backend<backend> && profiling_backend<backend>);
+static_assert(vision_backend<backend> && dividing_backend<backend> && profiling_backend<backend>);
 
 #ifndef STRATA_SEGMENTED_STEPS
 static_assert(graph_backend<backend>);

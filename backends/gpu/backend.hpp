@@ -11,9 +11,12 @@
 namespace strata::detail::gpu {
 
 /// The GPU back end: one GPU, plus a CPU back end for the work on the host. It is a `vision_backend`, a
-/// `profiling_backend` and, unless its vendor defines STRATA_SEGMENTED_STEPS, a `graph_backend`.
+/// `dividing_backend`, a `profiling_backend` and, unless its vendor defines STRATA_SEGMENTED_STEPS, a
+/// `graph_backend`.
 class backend {
  public:
+  static constexpr bool divides_experts = true;
+
   explicit backend(const backend_options& options);
   backend(const backend&) = delete;
   backend& operator=(const backend&) = delete;

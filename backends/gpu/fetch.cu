@@ -30,7 +30,9 @@ STRATA_DEVICE void list_fetched(moe_work_list& work_list, const fetch_plan& plan
   for (int index = static_cast<int>(threadIdx.x); index < work_list.missed.count; index += threads) {
     selection_group group = work_list.missed.groups[index];
     for (int i = 0; i < plan.count; ++i) {
-      if (plan.fetches[i].expert == group.expert) group.weights = plan.fetches[i].slot;
+      if (plan.fetches[i].expert != group.expert) continue;
+      group.weights = plan.fetches[i].slot;
+      group.host_rows = plan.fetches[i].host_rows;
     }
     if (!group.weights) continue;
     work_list.present.groups[atomic_add(&work_list.present.count, 1)] = group;

@@ -16,6 +16,7 @@ struct alignas(16) selection_group {
   std::int32_t count;
   std::int32_t expert;
   std::int16_t selections[group_capacity];  ///< Ascending.
+  std::int32_t host_rows;                   ///< Set by the fetch kernel: see `expert_fetch`.
 };
 
 struct group_list {

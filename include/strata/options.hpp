@@ -125,6 +125,9 @@ struct engine_options {
   /// Whether the experts' RAM budget leaves room for one full-length conversation in the prefix cache.
   bool detail_room_for_conversations = false;
   int detail_replicas = 1;  ///< The number of identical engines, including this one, that share the RAM.
+  /// The size from which decode may divide an expert between the CPU and the GPU. A smaller one is not worth
+  /// the further launch in each layer. Tests lower it.
+  std::uint64_t detail_divisible_bytes = std::uint64_t{6} << 20;
 };
 
 }  // namespace strata

@@ -83,6 +83,16 @@ TEST_CASE("eight requests batched with drafts each get the same bits as when run
   }
 }
 
+TEST_CASE("a batch gets the same bits when the CPU and the GPU divide its experts" *
+          doctest::skip(!has_gpu)) {
+  engine_options options = batching_options();
+  options.storage = storage_kind::resident;
+  options.pcie_fraction = 0.45;
+  options.detail_divisible_bytes = 0;
+  any_engine engine = open_engine(golden_named("qwen4exp").model, options);
+  CHECK(replies_together(engine) == replies_alone());
+}
+
 TEST_CASE("windows started early on a layer split change no bit, whether kept or discarded") {
   for (const std::vector<int>& split : {std::vector<int>{2}, {1, 2, 3}})
     for (const pipelining early : {pipelining::off, pipelining::on}) {

@@ -57,6 +57,32 @@ any_eviction_policy scores_among(std::vector<float> values) {
 
 }  // namespace
 
+TEST_CASE("smoke: dividing an expert between the CPU and the GPU does not change a bit" *
+          doctest::skip(!has_gpu)) {
+  for (const char* name : {"gpt-oss", "qwen4exp-mixed"}) {
+    const golden& model = golden_named(name);
+    const auto decode = [&](std::uint64_t divisible_bytes, step_mode steps, engine_counters& counters) {
+      engine_options options = test_options();
+      options.expert_cache = experts_of(model) / 4;
+      options.storage = storage_kind::resident;
+      options.pcie_fraction = 0.45;
+      options.steps = steps;
+      options.detail_divisible_bytes = divisible_bytes;
+      any_engine engine = open_engine(model.model, options);
+      return logits_of(engine, std::span(model.tokens).first(4), logits_path::decode, &counters);
+    };
+    engine_counters whole, divided;
+    const logit_rows expected = decode(UINT64_MAX, step_mode::recorded, whole);
+    for (const step_mode steps : {step_mode::recorded, step_mode::segmented}) {
+      INFO(model.name, ", steps ", static_cast<int>(steps));
+      CHECK(first_difference(expected, decode(0, steps, divided)) == -1);
+      // This model's experts are of one size, and a divided one counts as copied.
+      if (model.name == "gpt-oss")
+        CHECK(divided.decode.pcie_bytes / divided.decode.pcie < whole.decode.pcie_bytes / whole.decode.pcie);
+    }
+  }
+}
+
 TEST_CASE("cache size, PCIe share and storage do not change a bit") {
   for (const char* name :
        {"qwen4exp-mixed", "qwen4exp-wide", "granitemoe", "gpt-oss", "gemma4", "glm5-next"}) {

@@ -1,5 +1,7 @@
 #include <doctest/doctest.h>
 
+#include <cmath>
+
 #include "strata/moe/offload/miss_planner.hpp"
 #include "strata/moe/offload/staging.hpp"
 #include "strata/moe/prefetch/layer_clock.hpp"
@@ -189,6 +191,23 @@ TEST_CASE("misses are split so that PCIe and CPU finish together") {
   int copied = 0;
   for (int layer = 0; layer < 8; ++layer) copied += fixed.to_gpu(0, std::span(misses).first(1));
   CHECK(copied == 2);
+}
+
+TEST_CASE("a miss is divided so that PCIe and the CPU finish together") {
+  const std::vector<miss> misses(3, {0, 1});
+  miss_planner planner(catalogue, expert_bytes / 1e-3, std::nullopt);
+  for (int run = 0; run < 500; ++run) planner.observe(0, misses, 3 * 2e-3);
+  const auto divide = [&](std::size_t count, const gpu_schedule& gpu = {}) {
+    const auto [copied, host_share] = planner.divide(0, std::span(misses).first(count), {}, gpu);
+    return std::pair(copied, static_cast<int>(std::lround(100 * host_share)));
+  };
+  // The CPU is half as fast as PCIe, so it takes a third of the work.
+  CHECK(divide(1) == std::pair(0, 33));
+  CHECK(divide(2) == std::pair(1, 67));
+  CHECK(divide(3) == std::pair(2, 0));
+  CHECK(divide(1, {.pcie_backlog = 0.5e-3}) == std::pair(0, 50));
+  CHECK(divide(1, {.pcie_backlog = 3e-3}) == std::pair(0, 0));
+  CHECK(divide(1, {.cached_experts = 1}) == std::pair(1, 0));
 }
 
 TEST_CASE("an unpinned expert is copied to the GPU only if packing it costs the CPU less than running it") {

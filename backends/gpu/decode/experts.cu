@@ -68,6 +68,24 @@ struct expert_scratch {
   }
 };
 
+constexpr int sum_threads = 256;
+
+/// Replaces a divided expert's first sums by the CPU's. Each thread takes four rows of its gate or up matrix.
+__global__ void __launch_bounds__(sum_threads) take_host_sums(const group_list* list, const float* host_sums,
+                                                              float* gate, float* up, int inner, int top_k) {
+  release_dependents();
+  await_inputs();
+  const int row = 4 * static_cast<int>(blockIdx.x * sum_threads + threadIdx.x);
+  for (const selection_group* group = list->groups; group < list->groups + list->count; ++group) {
+    for (int i = 0; row < group->host_rows && i < group->count; ++i) {
+      const int selection = group->selections[i];
+      float* to = (row < inner ? gate + row : up + (row - inner)) + selection * inner;
+      *reinterpret_cast<uint4*>(to) =
+          load_fresh(reinterpret_cast<const uint4*>(host_sums + (selection / top_k * 2 * inner + row)));
+    }
+  }
+}
+
 expert_scratch scratch_of(const routed_layer& layer) {
   carver room(work_list_of(layer).scratch());
   return {room, layer.shape};
@@ -88,8 +106,9 @@ void decode::round_for_experts(const window& rows, const routed_layer& layer, ge
   if (shape.up != shape.gate) add(shape.up, scratch.for_up);
 }
 
-void decode::run_experts(const stream& on, const window& rows, const routed_layer& layer, gemv_jobs inward,
+void decode::run_experts(const stream& on, const window& rows, const experts_op& op, gemv_jobs inward,
                          gemv_jobs outward) {
+  const routed_layer& layer = op.layer;
   const expert_shape& shape = layer.shape;
   const expert_scratch scratch = scratch_of(layer);
   const group_list* const list = &work_list_of(layer).present;
@@ -116,6 +135,9 @@ void decode::run_experts(const stream& on, const window& rows, const routed_laye
        {list, shape.up_offset(), shape.top_k}},
       layer.input);
   multiply(on, inward, list_state::changing);
+  if (op.host_sums)
+    launch(on, entry_point<take_host_sums>, ceil_div(2 * shape.inner, 4 * sum_threads), sum_threads, 0, list,
+           op.host_sums, scratch.gate, scratch.up, shape.inner, shape.top_k);
 
   // This step also covers selections that are not in the work list. Nothing reads those results.
   if (is_quantised(shape.down)) {

@@ -77,7 +77,7 @@ void fuser::run_experts(const stream& on, const window& rows, const experts_op& 
     outward = {};
   }
   held_.reset();
-  decode::run_experts(on, rows, op.layer, std::exchange(prepared_, {}), std::move(outward));
+  decode::run_experts(on, rows, op, std::exchange(prepared_, {}), std::move(outward));
 }
 
 void fuser::combine(const stream& on, const window& rows, const combine_op& op) {

@@ -76,7 +76,7 @@ void round_for_experts(const window& rows, const routed_layer& layer, gemv_jobs&
 
 /// Runs the experts, with other jobs fused into their launches: `inward`, which has been through `prepare`,
 /// runs with the gate and up matrices, and `outward` with the down matrices.
-void run_experts(const stream& on, const window& rows, const routed_layer& layer, gemv_jobs inward,
+void run_experts(const stream& on, const window& rows, const experts_op& op, gemv_jobs inward,
                  gemv_jobs outward);
 
 }  // namespace strata::detail::gpu::decode

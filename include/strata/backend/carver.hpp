@@ -54,6 +54,7 @@ struct backend_sizes {
   std::size_t (*matrix_bytes)(const matrix&);
   std::size_t (*tower_workspace_bytes)(const tower_shape&,
                                        int patches) = nullptr;  ///< Only a `vision_backend`'s.
+  bool divides_experts = false;
 
   template <class Backend>
   static backend_sizes of() {
@@ -66,6 +67,7 @@ struct backend_sizes {
       sizes.tower_workspace_bytes = [](const tower_shape& shape, int patches) {
         return Backend::tower_workspace_bytes(shape, patches);
       };
+    sizes.divides_experts = dividing_backend<Backend>;
     return sizes;
   }
 };

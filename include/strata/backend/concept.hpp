@@ -82,7 +82,7 @@ concept routes = requires(B& backend, const window& rows, const routed_layer& la
 };
 
 /// One device, and the host's cores beside it. The engine calls nothing but the members below and those of
-/// the three optional concepts that follow. It calls from one thread at a time, and failures are thrown as
+/// the four optional concepts that follow. It calls from one thread at a time, and failures are thrown as
 /// `error`.
 ///
 /// `run`, `route` and `clear` add work to the compute queue, and may return before it is done. They must copy
@@ -175,6 +175,11 @@ concept vision_backend = backend<B> && requires(const tower_shape& shape, int pa
   { B::tower_workspace_bytes(shape, patches) } -> std::same_as<std::size_t>;
 } && runs<B, tower_input_op, tower_block_op, tower_output_op>;
 
+/// Optional: a back end that can share one expert with the CPU in decode. It obeys `expert_fetch::host_rows`,
+/// `experts_op::host_sums` and `host_experts_op::first_rows`.
+template <class B>
+concept dividing_backend = backend<B> && B::divides_experts;
+
 /// Optional: a back end that can time its operations. `finish_profile` returns the device's seconds for each
 /// kind of operation since `start_profile`, the greatest first.
 template <class B>
@@ -191,7 +196,8 @@ namespace strata::backend_api {
 // NOLINTBEGIN(misc-unused-using-decls): they are for other programs
 
 // The concepts, and the types in their signatures.
-using detail::backend, detail::graph_backend, detail::profiling_backend, detail::vision_backend;
+using detail::backend, detail::dividing_backend, detail::graph_backend, detail::profiling_backend,
+    detail::vision_backend;
 using detail::backend_options, detail::best_card, detail::device_info;
 using detail::fence, detail::memory, detail::queue;
 using detail::matrix, detail::pass, detail::segment, detail::window;

@@ -41,6 +41,9 @@ struct expert_fetch {
   const std::byte* source;
   std::byte* slot;
   std::int32_t expert;
+  /// Not zero for a divided expert: the CPU has multiplied this many rows of its gate and then its up matrix,
+  /// and the slot may lack them. See `experts_op::host_sums`.
+  std::int32_t host_rows;
 };
 
 /// Pinned memory through which device and host exchange one MoE layer's misses during a decode step. Each
@@ -143,6 +146,10 @@ struct routed_layer {
 /// experts. After `fetch_op`, they are those of the mailbox's `fetches`.
 struct experts_op {
   routed_layer layer;
+  /// Pinned, and null unless this follows `fetch_op` on a `dividing_backend`. For each token it has room for
+  /// the finished sums of a gate and an up matrix. The first `expert_fetch::host_rows` of them stand in for
+  /// the device's own.
+  const float* host_sums = nullptr;
 };
 
 /// Decode: if any selected expert is not cached, waits for the host to set `expert_mailbox::planned`, and
@@ -212,6 +219,9 @@ struct host_experts_op {
   const float* inputs;
   int input_rows;
   float* outputs;
+  /// If not zero, only this many rows of the gate and then the up matrix are multiplied, with no scale or
+  /// bias. A row of `outputs` then has `2 * shape.inner` floats. Only a `dividing_backend` is asked for this.
+  int first_rows = 0;
 };
 
 }  // namespace strata::detail

@@ -28,6 +28,7 @@ exchange_buffers::exchange_buffers(carver& room, const expert_catalogue& catalog
       inputs(room.take<float>(std::size_t{1} * std::max(tiered ? chunk : 0, max_decode_rows) * shape.width)),
       outputs(room.take<float>(std::size_t{1} *
                                std::max(tiered ? host_selections : 0, max_decode_selections) * shape.width)),
+      sums(room.take<float>(std::size_t{tiered ? 2U : 0U} * max_decode_rows * shape.inner)),
       prefill_selections(room.take<std::int32_t>(static_cast<std::size_t>(chunk) * shape.top_k)),
       lists(room, shape, chunk),
       upload_bounce(room.take<std::byte>(tiered ? bounce_slots * largest_expert(catalogue) : 0)),

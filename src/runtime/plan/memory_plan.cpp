@@ -173,6 +173,8 @@ memory_plan plan_memory(const model_description& model, const engine_options& op
   plan.experts = static_cast<int>(model.experts.size()) * model.shape.experts.count;
   for (const layer_experts& moe_layer : model.experts) plan.expert_bytes += moe_layer.packed_bytes();
   plan.tiered = plan.experts > 0 && (!is_host || allowed.slots.value_or(0) > 0);
+  plan.divides_experts =
+      plan.tiered && sizes.divides_experts && largest_expert(model.experts) >= options.detail_divisible_bytes;
 
   plan.step_rows = std::min(plan.batch * plan.window_rows, max_decode_rows);
   plan.longest_span = std::min(model.context, is_host ? cpu_span : allowed.alone ? gpu_span : split_span);

@@ -60,6 +60,7 @@ step_memory::step_memory(carver& room, const model_description& model, const bac
       draft_source(room.take<float>(std::size_t{1} * plan.step_sequences() * model.shape.streams.total())),
       scratch(room, model, sizes, pass::decode, plan.step_rows, model.context),
       work_list(room.take<std::byte>(model.experts.empty() ? 0 : sizes.work_list_bytes(model.shape.experts))),
+      divided_expert(room.take<std::byte>(plan.divides_experts ? largest_expert(model.experts) : 0)),
       logits(room.take<float>(logit_count(model, result_rows(plan)))),
       pages(room.take<std::byte*>(page_table_entries(model, plan))) {
   if (!model.drafter) return;

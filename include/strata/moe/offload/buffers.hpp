@@ -42,6 +42,7 @@ struct exchange_buffers {
   float* logits;  ///< Each MoE layer's router logits; see prefetch/posted_logits.hpp.
   float* inputs;
   float* outputs;
+  float* sums;  ///< See `experts_op::host_sums`.
   std::int32_t* prefill_selections;
   group_lists lists;
   std::byte* upload_bounce;

@@ -5,7 +5,7 @@
 
 #include "strata/core/error.hpp"
 #include "strata/core/option_name.hpp"
-#include "strata/moe/offload/fetch_list.hpp"
+#include "strata/moe/offload/divider.hpp"
 #include "strata/moe/prefetch/drive_prefetcher.hpp"
 #include "strata/moe/prefetch/prefetcher.hpp"
 
@@ -24,6 +24,7 @@ struct decode_setup {
   /// How many later layers' experts each layer predicts for prefetch; see `prediction_distances`.
   int predictions;
   std::function<void(int moe_layer, std::span<const std::int32_t> selections, int top_k)> on_selections{};
+  std::byte* divided_expert = nullptr;  ///< Device memory for `expert_divider`, if it is used.
 };
 
 /// Runs the routed experts of decode steps. The GPU runs the cached ones. The host splits each layer's
@@ -88,7 +89,7 @@ class decode_experts {
     }
     if (layer.mailbox) {
       device.run(rows, fetch_op{layer});
-      device.run(rows, experts_op{layer});
+      device.run(rows, experts_op{layer, setup_.divided_expert ? tiers_.exchange.sums : nullptr});
     }
     if (is_segmented) finish(moe_layer, rows.rows);
   }
@@ -218,23 +219,36 @@ class decode_experts {
     use_prefetched();
     sort_misses(moe_layer);
 
-    const int wanted = planner_.to_gpu(moe_layer, to_gpu_, to_cpu_, prefetcher_.schedule(rows));
+    const gpu_schedule gpu = prefetcher_.schedule(rows);
+    const bool may_divide = !to_gpu_.empty() && prefetcher_.is_queue_punctual() && divider_.is_ready();
+    auto [wanted, host_share] = may_divide ? planner_.divide(moe_layer, to_gpu_, to_cpu_, gpu)
+                                           : miss_division{planner_.to_gpu(moe_layer, to_gpu_, to_cpu_, gpu)};
     for (int copied = 0; const miss& one : to_gpu_) {
-      if (copied < wanted && copy_to_gpu({moe_layer, one.expert})) {
+      if (copied < wanted && copy_to_gpu({moe_layer, one.expert}, host_share > 0)) {
         ++copied;
         counts_.pcie += one.rows;
         counts_.pcie_bytes += shape.packed_bytes();
-      } else {
+      } else if (copied < wanted || !divide(moe_layer, rows, one, std::exchange(host_share, 0))) {
         to_cpu_.push_back(one);
       }
     }
     send_plan(moe_layer);
   }
 
+  bool divide(int moe_layer, int rows, const miss& one, double host_share) {
+    const exchange_buffers& exchange = tiers_.exchange;
+    return host_share > 0 &&
+           divider_.run(
+               {moe_layer, read_purpose::decode, exchange.inputs, rows, exchange.sums, planner_, counts_},
+               one, groups_.selections_of(one.expert), host_share, fetches_,
+               [&](double sent) { prefetcher_.on_miss_uploaded(moe_layer, sent); });
+  }
+
   /// Adds a miss to the plan, and returns whether it could. While the GPU is running the cached experts it
-  /// cannot fetch, so until then the host queues the copies.
-  bool copy_to_gpu(expert_id id) {
-    if (prefetcher_.is_pcie_free_before_fetch() && fetches_.upload(id.index, selections_)) {
+  /// cannot fetch, so until then the host queues the copies. It does so too if the plan `waits` for a divided
+  /// expert.
+  bool copy_to_gpu(expert_id id, bool waits) {
+    if ((waits || prefetcher_.is_pcie_free_before_fetch()) && fetches_.upload(id.index, selections_)) {
       prefetcher_.on_miss_uploaded(id.layer);
       return true;
     }
@@ -255,6 +269,12 @@ class decode_experts {
   void send_plan_blocking(int moe_layer) {
     while (!send_plan(moe_layer)) {
     }
+  }
+
+  /// A prefetch may be queued behind the copies that the plan waits for, unless the GPU has fetches to follow
+  /// them.
+  void keep_pcie_busy(int moe_layer) {
+    if ((send_plan(moe_layer) || fetches_.fetched() == 0) && tiers_.cache.has_slots()) prefetcher_.advance();
   }
 
   /// For the draft layer: outputs zeros for the experts that are not in RAM instead of waiting for the disk.
@@ -284,7 +304,7 @@ class decode_experts {
         moe_layer < setup_.trunk_moe_layers ? (moe_layer + 1) % setup_.trunk_moe_layers : moe_layer;
     prefetcher_.set_target(next, rows, logits_.predicted(moe_layer, rows, 0));
     if (!to_cpu_.empty()) run_cpu_misses(moe_layer, rows);
-    send_plan_blocking(moe_layer);
+    while (!fetches_.is_sent()) keep_pcie_busy(moe_layer);
     if (tiers_.cache.has_slots()) {
       prefetcher_.finish_target();
       update_disk_prefetch_and_core(moe_layer, rows);
@@ -301,11 +321,9 @@ class decode_experts {
     // A disk read blocks the host, so the GPU must first be told which misses to fetch.
     const auto in_ram = [&](const miss& one) { return tiers_.in_ram(moe_layer, one.expert); };
     if (!fetches_.is_sent() && !std::ranges::all_of(to_cpu_, in_ram)) send_plan_blocking(moe_layer);
-    auto keep_pcie_busy = [&] {
-      if (send_plan(moe_layer) && tiers_.cache.has_slots()) prefetcher_.advance();
-    };
+    auto meanwhile = [&] { keep_pcie_busy(moe_layer); };
     tiers_.run_on_host({moe_layer, read_purpose::decode, exchange.inputs, rows, exchange.outputs, planner_,
-                        counts_, std::ref(keep_pcie_busy)},
+                        counts_, std::ref(meanwhile)},
                        to_cpu_, [&](host_batch& batch, const miss& one, expert_lease lease) {
                          batch.add(std::move(lease), groups_.selections_of(one.expert),
                                    tiers_.catalogue[moe_layer].shape.top_k, std::identity{});
@@ -338,6 +356,7 @@ class decode_experts {
   selection_groups groups_;
   std::vector<miss> to_gpu_, to_cpu_;
   fetch_list<Backend> fetches_{tiers_};
+  expert_divider<Backend> divider_{tiers_, setup_.divided_expert};
 };
 
 }  // namespace strata::detail

@@ -23,6 +23,7 @@ class fetch_list {
     mailbox_->fetch_count = 0;
     leases_.clear();
     arriving_.clear();
+    divided_ = nullptr;
     fetched_ = 0;
     is_sent_ = false;
     tiers_.uploader.collect();
@@ -78,6 +79,13 @@ class fetch_list {
     return true;
   }
 
+  /// Adds a divided expert, whose part for the GPU is in flight to `room` until `landed`.
+  void add_divided(int expert, expert_lease lease, std::byte* room, int host_rows, fence landed) {
+    const std::byte* source = leases_.emplace_back(std::move(lease)).packed;
+    divided_ = &(mailbox_->fetches[mailbox_->fetch_count++] = {source, room, expert, host_rows});
+    divided_landed_ = landed;
+  }
+
   void begin_step() { fetched_in_step_.clear(); }
 
   /// Removes this step's fetched experts from the cache. Call it after the GPU has timed out waiting for the
@@ -92,14 +100,16 @@ class fetch_list {
   /// Whether all the prefetches in the list have arrived. It clears the source address of each that has, so
   /// that the GPU does not fetch it again.
   bool has_landed() {
-    if (arriving_.empty()) return true;
+    if (arriving_.empty() && !divided_) return true;
     tiers_.uploader.poll();
     tiers_.uploader.collect();
+    if (divided_ && tiers_.device.reached(divided_landed_))
+      std::exchange(divided_, nullptr)->source = nullptr;
     std::erase_if(arriving_, [&](expert_fetch* one) {
       if (tiers_.cache.find({moe_layer_, one->expert})) one->source = nullptr;
       return !one->source;
     });
-    return arriving_.empty();
+    return arriving_.empty() && !divided_;
   }
 
   /// Hands the list to the GPU. The GPU itself fetches any prefetched expert that has not arrived, so a step
@@ -123,6 +133,8 @@ class fetch_list {
   expert_mailbox* mailbox_ = nullptr;
   std::vector<expert_lease> leases_;
   std::vector<expert_fetch*> arriving_;
+  expert_fetch* divided_ = nullptr;  ///< Set until its copy has arrived.
+  fence divided_landed_;
   std::vector<expert_id> fetched_in_step_;
   int fetched_ = 0;
   bool is_sent_ = true;

@@ -22,6 +22,13 @@ struct gpu_schedule {
   double after_copies = 0;    ///< From the end of both until the GPU has run the copied experts.
 };
 
+/// How many of a layer's misses are copied whole, and the share of the next one's bytes that the CPU
+/// multiplies while the rest of it is copied. With a share of zero, the CPU runs all of that expert.
+struct miss_division {
+  int copied;
+  double host_share = 0;
+};
+
 /// Splits a layer's misses between PCIe and the CPU so that both finish together. It may depend on measured
 /// times, because where an expert runs never changes its result.
 class miss_planner {
@@ -36,6 +43,10 @@ class miss_planner {
   /// How many of `misses`, from the front, should be copied to the GPU. The CPU must also run `host_only`.
   int to_gpu(int moe_layer, std::span<const miss> misses, std::span<const miss> host_only = {},
              const gpu_schedule& gpu = {});
+
+  /// Like `to_gpu`, but it may divide one miss between the two, where that saves time.
+  miss_division divide(int moe_layer, std::span<const miss> misses, std::span<const miss> host_only,
+                       const gpu_schedule& gpu);
 
   /// Updates the estimate of the CPU's speed: running `served` took `seconds`.
   void observe(int moe_layer, std::span<const miss> served, double seconds);
@@ -53,6 +64,7 @@ class miss_planner {
 
   struct layer_cost {
     double bytes;
+    double inward_share;  ///< The share of those bytes that the gate and up matrices have.
     int kind;  ///< The first layer with the same weight formats, whose CPU timing this layer shares.
   };
 

@@ -42,6 +42,14 @@ class expert_uploader {
     send(id, std::move(lease), slot);
   }
 
+  /// Like `send`, for a pinned expert, but leaves out its first `skipped` bytes.
+  void send_tail(expert_id id, const expert_lease& lease, std::byte* to, std::size_t skipped) {
+    start_run();
+    run_ = {id.layer, lease.packed + skipped, to + skipped,
+            catalogue_[id.layer].shape.packed_bytes() - skipped};
+    if (lease.hold) open_batch_.holds.push_back(lease.hold);
+  }
+
   /// Starts all queued copies, which are then tracked together as one `copy_batch`, and returns the fence at
   /// which they have arrived.
   fence flush() {

@@ -38,6 +38,7 @@ class expert_prefetcher {
     const int found = tiers_.uploader.batches_in_flight();
     if (is_queue_punctual() && found != expected) planner_.observe_pcie(found > expected);
     cached_ends_ = now() + cached_seconds(rows);
+    fetch_ends_ = std::max(now(), pcie_free_at_);
   }
 
   gpu_schedule schedule(int rows) const {
@@ -49,7 +50,9 @@ class expert_prefetcher {
   /// Whether a copy that is queued now would start before the GPU has run the cached experts, and so can
   /// fetch.
   bool is_pcie_free_before_fetch() const { return is_queue_punctual() && pcie_start() < cached_ends_; }
-  void on_miss_uploaded(int moe_layer) { occupy_pcie(moe_layer, 1); }
+  bool is_queue_punctual() const { return !is_stalled_ && stalled_share_ < most_stalled_share; }
+  /// Call when the host has queued a copy of `share` of a miss.
+  void on_miss_uploaded(int moe_layer, double share = 1) { fetch_ends_ = occupy_pcie(moe_layer, share); }
 
   /// Call when the GPU has been told which of the layer's misses to copy over PCIe itself. `count` is their
   /// number.
@@ -150,7 +153,6 @@ class expert_prefetcher {
   };
 
   double now() const { return clock_.seconds(); }
-  bool is_queue_punctual() const { return !is_stalled_ && stalled_share_ < most_stalled_share; }
   double transfer_seconds(int moe_layer) const { return planner_.transfer_seconds(moe_layer); }
   /// Rough estimates of the GPU's time for a layer's cached experts, and then for the few fetched ones.
   double cached_seconds(int rows) const { return 0.45 * dense_clock_.mean_seconds(rows); }
@@ -162,7 +164,7 @@ class expert_prefetcher {
   }
 
   /// Adds the copies of `experts` experts to the estimated PCIe timeline, and returns when they will end.
-  double occupy_pcie(int moe_layer, int experts) {
+  double occupy_pcie(int moe_layer, double experts) {
     return pcie_free_at_ = pcie_start() + experts * transfer_seconds(moe_layer);
   }
 

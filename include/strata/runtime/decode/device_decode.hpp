@@ -141,6 +141,7 @@ class device_decode final : public stage_decode, public stage_draft {
     decode_setup setup{step_.inputs.table,   step_.inputs.ticket,       step_.work_list,
                        model_.shape.experts, model_.trunk_moe_layers(), loaded_.plan.complete,
                        predictions()};
+    if (loaded_.plan.divides_experts) setup.divided_expert = step_.divided_expert;
     if (loaded_.options.on_routing)
       setup.on_selections = [&loaded = loaded_](int moe_layer, std::span<const std::int32_t> selections,
                                                 int top_k) {

@@ -42,6 +42,9 @@ struct memory_plan {
   bool tiered = false;    ///< Whether the device computes experts from an expert cache in its own memory.
   bool complete = false;  ///< Whether every expert has a permanent slot, so that there are never any misses.
 
+  /// Whether decode may divide a missed expert between the CPU and the device: see `expert_divider`.
+  bool divides_experts = false;
+
   /// Whether RAM cannot hold all experts. An expert that a prefill evicts from the cache may then have to be
   /// read from disk again.
   bool lacks_ram = false;

@@ -45,6 +45,7 @@ struct step_memory {
   float* draft_source;  ///< For each drafting sequence, the residual from which its next draft starts.
   layer_scratch scratch;
   std::byte* work_list;
+  std::byte* divided_expert;  ///< Room for one expert, if `memory_plan::divides_experts`.
   float* logits;
   std::byte** pages;    ///< A KV page table for each sequence.
   matrix short_head{};  ///< Copies of the output head's rows for a draft's shortlist: see `shortlist_op`.

@@ -94,7 +94,8 @@ struct decoder<formats::mxfp4> : decoder_of<formats::mxfp4, 12, 24> {
   STRATA_INLINE static void run(tile<formats::mxfp4> from, auto& sums) {
     const auto codes = STRATA_READ(from, codes);
     const ints exponent = ints(from.read<0, 1>()[0] & 0xFF);
-    const ints scale = exponent < 2 ? (exponent + 1) << 21 : (exponent - 1) << 23;
+    // The bits of 2^(exponent - 128). The first term is the greater one only where that is subnormal.
+    const ints scale = greater((exponent + 1) << 21, (exponent - 1) << 23);
     sums.add_block([&](int i) STRATA_INLINE_LAMBDA { return look_up(levels, nibbles(codes.word, i)); },
                    floats(scale));
   }
