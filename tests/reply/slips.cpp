@@ -225,6 +225,17 @@ TEST_CASE("a quoted call may have the keys that the real one still lacks") {
   }
 }
 
+TEST_CASE("a value may quote a call without arguments, or arguments of one line each") {
+  for (const std::string& content :
+       {"So:\n" + raw_write(tagged_parameters, {}) + "\nThe end.",
+        std::string("So:\n<parameter=x>1</parameter>\n<parameter=y>2</parameter>\nThe end."),
+        std::string("So:\n<parameter=x>\n</parameter>\n<parameter=y>\n2\n</parameter>\nThe end.")}) {
+    for (const argument_list& real : {argument_list{{"content", content}, {"path", "a"}},
+                                      argument_list{{"path", "a"}, {"content", content}}})
+      CHECK(read(tagged_parameters, raw_write(tagged_parameters, real)) == shown_write(real));
+  }
+}
+
 TEST_CASE("a value that quotes the start of an argument ends where the real call goes on") {
   const std::string start = "<parameter=x>\n1";
   for (const argument_list& real : {argument_list{{"content", start}, {"path", start}},
@@ -242,6 +253,9 @@ TEST_CASE("a call is cut if the end of a value that quotes a call is in doubt") 
     // A strict tool's grammar takes the quoted call's closing tags for those of the real one.
     CHECK(read(syntax, first, true, true).ends_with(" CUT"));
     CHECK(read(syntax, first) == written(start));
+    // The last argument is either the quoted call's, or one that the real tool does not declare.
+    CHECK(read(syntax, raw_write(syntax, {{"path", "a"}, {"content", start}, {"note", "b"}}))
+              .ends_with(" CUT"));
   }
   CHECK(read(tagged_parameters,
              raw_write(tagged_parameters, {{"path", "a"}, {"content", "<parameter=x>\n1"}}), true, true)
@@ -254,7 +268,8 @@ TEST_CASE("Gemma's call is cut if a string ends where a call that it quotes begi
   };
   for (const bool strict : {false, true}) {
     CHECK(read(gemma, with_content("So: <|tool_call>call:f{s:"), true, strict).ends_with(" CUT"));
-    for (const std::string content : {"Note:", "<|tool_call>call:f{n:1}<tool_call|>"})
+    for (const std::string content : {"Note:", "<|tool_call>call:f{n:1}<tool_call|>",
+                                      "<|tool_call>call:", "if s.startswith('<|tool_call>call:'):"})
       CHECK(read(gemma, with_content(content), true, strict) == written(content));
   }
 }
@@ -300,6 +315,15 @@ TEST_CASE("the thinking goes on after it mentions its closing tag") {
         "(It ends at `</think>`, so.)Yes");
   CHECK(read(key_value, "<think>Use `a`</think>`a` it is") == "(Use `a`)`a` it is");
   CHECK(read(key_value, "<think>Use `</think>Yes") == "(Use `)Yes");
+  CHECK(read(key_value, "<think>A `</think>`, a `</think>`.</think>Yes") ==
+        "(A `</think>`, a `</think>`.)Yes");
+  CHECK(read(key_value, "<think>A `</think>`, so", false) == "(A `</think>`, so)");
+}
+
+TEST_CASE("a closing tag in backticks ends the thinking if no other follows") {
+  CHECK(read(key_value, "<think>Use `</think>```py\n1\n```") == "(Use `)```py\n1\n```");
+  CHECK(read(key_value, "<think>A `</think>`, a `</think>`.\n\nIt is 4. </") ==
+        "(A `</think>`, a `)`.\n\nIt is 4. </");
 }
 
 TEST_CASE("a value of the wrong type is converted in every syntax") {

@@ -40,7 +40,7 @@ class call_writer {
   void add(std::string_view json);
   /// Begins another argument, even if the object has been closed. `end` then closes it.
   void add_key(const std::string& key);
-  /// Has the call reported as cut however it ends, because a value may not be what the model meant.
+  /// Marks the call as cut however it ends, because a value may not be what the model meant.
   void doubt() { is_in_doubt_ = true; }
   void end(call_ending how);
 

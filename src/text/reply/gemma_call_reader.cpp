@@ -117,12 +117,13 @@ class gemma_call_reader final : public call_reader {
     call_.add(json_escaped(passed) + (in_string_ ? "" : "\""));
     for (const char each : passed) {
       std::string unused;
-      quotes_call_ = !quoted_call_.push(each, unused).empty() || quotes_call_;
+      if (!quoted_call_.push(each, unused).empty()) quoted_ = quoted_part::name;
+      if (quoted_ == quoted_part::name && each == '{') quoted_ = quoted_part::arguments;
       last_in_string_ = each;
     }
     // This tag opens a string of the quoted call, which the syntax has no way to tell from the real one's
     // end.
-    if (!in_string_ && std::exchange(quotes_call_, false) &&
+    if (!in_string_ && std::exchange(quoted_, quoted_part::none) == quoted_part::arguments &&
         (last_in_string_ == ':' || last_in_string_ == '['))
       call_.doubt();
   }
@@ -146,7 +147,8 @@ class gemma_call_reader final : public call_reader {
   bool in_string_ = false;  ///< Between two quote tags.
   marker_search string_end_{{tags::quote}};
   marker_search quoted_call_{{"<|tool_call>call:"}};
-  bool quotes_call_ = false;  ///< Whether the current string contains the start of a call.
+  /// How much of another call the current string contains.
+  enum class quoted_part { none, name, arguments } quoted_ = quoted_part::none;
   char last_in_string_ = 0;
   json_repairer repairer_;
 };

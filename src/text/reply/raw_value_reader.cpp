@@ -141,7 +141,8 @@ bool raw_value_reader::opens_awaited_argument(std::string_view tag) const {
                                                      : std::string(tag.substr(1, tag.size() - 2)));
 }
 
-/// `tag` follows the closing tags of a quoted value.
+/// Records whether the real value could end at the closing tags before `tag`, in case the quoted value that
+/// seems to own them is unfinished.
 void raw_value_reader::note_possible_end(const std::string& tag) {
   if (closers_ != (is_tagged_ ? tags::parameter_end : tags::value_end) ||
       !tag.starts_with(is_tagged_ ? tags::parameter : tags::key)) {
@@ -149,6 +150,8 @@ void raw_value_reader::note_possible_end(const std::string& tag) {
   } else if (opens_awaited_argument(tag)) {
     is_ambiguous_ = is_ambiguous_ || !quoted_openers_.insert(tag).second;
     if (!possible_end_) possible_end_ = {last_space(), tag};
+  } else if (!possible_end_ && !call_->declares(is_tagged_ ? name_in(tag) : tag.substr(tags::key.size()))) {
+    is_ambiguous_ = true;  // The real call may give an argument that the tool does not declare.
   }
 }
 
@@ -157,7 +160,10 @@ void raw_value_reader::note_possible_end(const std::string& tag) {
 void raw_value_reader::count_quotes(std::string_view tag, bool follows_quoted_value) {
   const lead before = std::exchange(lead_, lead::other);
   const bool starts_line = is_empty_ || space_.find('\n') != std::string::npos;
-  if (before == lead::opener && starts_line && !is_closer(tag)) ++open_quotes_;
+  // A quoted call without arguments has closing tags too.
+  if (before == lead::name && tag == tags::function_end) ++open_quotes_;
+  // In a strict call the grammar ends the value here, so the opening tag was only its last line.
+  if (before == lead::opener && call_->is_strict() && is_closer(tag)) --open_quotes_;
   if (!tag.ends_with('>')) return;
   if (tag.starts_with(is_tagged_ ? tags::function : tags::key_end)) {
     lead_ = lead::name;
@@ -165,6 +171,7 @@ void raw_value_reader::count_quotes(std::string_view tag, bool follows_quoted_va
     if (before == lead::name || follows_quoted_value) {
       ++open_quotes_;
     } else if (is_tagged_ && starts_line) {
+      ++open_quotes_;
       lead_ = lead::opener;
     }
   }

@@ -77,7 +77,8 @@ class raw_value_reader {
   lead lead_ = lead::other;
   int open_quotes_ = 0;  ///< The quoted values that have not ended.
   std::optional<possible_end> possible_end_;
-  std::set<std::string> quoted_openers_;  ///< Those of arguments that the real call still lacks.
+  /// The quoted opening tags seen so far that name an argument which the real call still lacks.
+  std::set<std::string> quoted_openers_;
   /// Whether the value has several places where it could end, should a quoted value be unfinished.
   bool is_ambiguous_ = false;
 

@@ -134,6 +134,13 @@ class reply_parser::reader {
 
   piece_list finish(bool whole) {
     read(characters_.finish());
+    if (whole && !after_mention_.empty()) {
+      // No other closing tag has come, so the one in backticks was real.
+      state_ = thinking_state::closed;
+      after_thinking_ = false;
+      read(std::exchange(after_mention_, {}) + think_end_.release());
+    }
+    accept_mention();
     // The token limit may fall inside an opening of several tokens, such as Gemma's `<|channel>thought`.
     const auto is_cut_tag = [&](std::string_view held) {
       return !whole && held.find('>') != std::string_view::npos;
@@ -169,7 +176,7 @@ class reply_parser::reader {
         read_thinking(byte);
       } else if (std::exchange(may_mention_end_, false) && byte == '`') {
         state_ = thinking_state::open;
-        thought_->push(std::string(rules_.markup.think_end) + byte, out_);
+        after_mention_ = byte;
       } else if (!after_thinking_ || (byte != '\n' && byte != '\r')) {
         after_thinking_ = false;
         read_answer(byte);
@@ -212,13 +219,24 @@ class reply_parser::reader {
   void read_thinking(char byte) {
     std::string passed;
     after_thinking_ = !think_end_.push(byte, passed).empty();
-    thought_->push(passed, out_);
+    if (after_mention_.empty()) {
+      thought_->push(passed, out_);
+    } else {
+      after_mention_ += passed;
+    }
     for (const char each : passed) last_thought_ = {last_thought_[1], each};
     if (!after_thinking_) return;
+    accept_mention();
     const auto [before, last] = last_thought_;
     may_mention_end_ = is_free_text_ && last == '`' && (is_white_space(before) || before == '(');
     thought_->release(out_);
     state_ = thinking_state::closed;
+  }
+
+  /// Reports the mentioned tag, and the text since, as thinking.
+  void accept_mention() {
+    if (!after_mention_.empty())
+      thought_->push(std::string(rules_.markup.think_end) + std::exchange(after_mention_, {}), out_);
   }
 
   void report_answer() {
@@ -255,8 +273,10 @@ class reply_parser::reader {
   bool is_free_text_;
   std::array<char, 2> last_thought_{' ', ' '};  ///< The thinking's last two bytes.
   /// The tag that has just closed the thinking follows an opening backtick. If a second backtick comes next,
-  /// the model has only mentioned the tag.
+  /// the model has probably only mentioned the tag.
   bool may_mention_end_ = false;
+  /// The text from that second backtick on, held back until another closing tag shows that it is thinking.
+  std::string after_mention_;
   /// Gemma may open its thinking again, even after text or with thinking off.
   bool may_think_again_;
   /// The line break sets the real tag apart from one that a sentence mentions.
