@@ -4,6 +4,7 @@
 
 #include <doctest/doctest.h>
 
+#include <mutex>
 #include <nlohmann/json.hpp>
 
 #include "strata/picture/read.hpp"
@@ -163,6 +164,19 @@ TEST_CASE("a full queue refuses a request, and destroying the server fails those
     refused.count_down();
   }
   CHECK_THROWS_WITH_AS(unfinished.get(), doctest::Contains("stopping"), error);
+}
+
+TEST_CASE("a callback may take a lock that the caller holds while it submits") {
+  chat_server server(tiny_model(), {.engine = small_engine});
+  std::mutex shared;
+  chat_request request = question("Hello", 4);
+  request.on_text = [&](std::string_view /*piece*/) { const std::lock_guard lock(shared); };
+  for (int trial = 0; trial < 200; ++trial) {
+    std::unique_lock lock(shared);
+    std::future<chat_reply> reply = server.submit(request);
+    lock.unlock();
+    REQUIRE(reply.get().tokens == 4);
+  }
 }
 
 TEST_CASE("bad requests are refused when they are submitted") {

@@ -231,7 +231,6 @@ void submit_replies(served_model& model, reply_plan plan, const std::shared_ptr<
   try {
     for (planned_reply& planned : std::span(plan.replies).subspan(1))
       model.submit(std::move(planned.work), plan.label);
-    const std::lock_guard lock(to->mutex);
     to->on_queued();
   } catch (...) {
     const std::lock_guard lock(to->mutex);

@@ -27,8 +27,8 @@ struct reply_plan {
 };
 
 /// Receives the replies to one request as they grow. The HTTP routes and `chat_server` each have their own
-/// kind. With several replicas, the replies arrive on several threads, so every virtual function is called
-/// with `mutex` held. None may block, since the caller is usually an engine's thread.
+/// kind. With several replicas, the replies arrive on several threads, so every virtual function but
+/// `on_queued` is called with `mutex` held. None may block, since the caller is usually an engine's thread.
 class reply_sink {
  public:
   explicit reply_sink(const reply_plan& plan);
@@ -44,7 +44,8 @@ class reply_sink {
   /// Whether this call's arguments may be passed on before the call is complete.
   virtual bool streams_arguments(const reply_part& /*call*/) const { return false; }
 
-  /// All the jobs have been accepted. They may have started, or even ended, already.
+  /// All the jobs have been accepted. They may have started, or even ended, already. It is called without
+  /// `mutex`, so that submitting never waits for a callback, which may need a lock that the submitter holds.
   virtual void on_queued() {}
   /// `tokens` of the prompt have been prefilled or reused, `seconds` after the job left the queue.
   virtual void on_progress(const reply& /*waiting*/, int /*tokens*/, double /*seconds*/) {}

@@ -21,7 +21,10 @@ class http_sink final : public reply_sink {
   std::string_view call_prefix() const override { return codec_->call_prefix(); }
   bool streams_arguments(const reply_part& call) const override { return codec_->streams_arguments(call); }
 
-  void on_queued() override { open_stream(); }
+  void on_queued() override {
+    const std::lock_guard lock(mutex);
+    open_stream();
+  }
   void on_progress(const reply& waiting, int tokens, double seconds) override {
     stream(&reply_codec::progress, waiting, tokens, seconds);
   }
