@@ -64,20 +64,19 @@ class prefix_cache::tiers {
 
   match find(std::span<const token_id> prompt, int to_beat, const conversation_owner& owner) {
     best_match best{.length = std::max(to_beat, 0)};
-    match found{.source = ram_.find(prompt, owner, best)};
-    // Search in the order in which snapshots move (RAM, write queue, disk), so that one in transit is not
-    // missed.
-    if (disk_) {
-      for (const shared_snapshot& evicted : write_queue_->contents())
-        if (owner.shares_with(evicted->owner) &&
-            best.consider(prefix_view_of(*evicted, format_.any_length), prompt))
-          found.source = evicted;
-      if (shared_snapshot restored = restore(prompt, owner, best))
-        found = {.source = std::move(restored), .from_disk = true};
-    }
+    match found{.source = find_in_ram(prompt, owner, best)};
+    if (shared_snapshot restored = disk_ ? restore(prompt, owner, best) : nullptr)
+      found = {.source = std::move(restored), .from_disk = true};
     found.length = found.source ? best.length : 0;
     found.shared = best.shared;
     return found;
+  }
+
+  int cached_tokens(std::span<const token_id> prompt, const conversation_owner& owner) {
+    best_match best;
+    find_in_ram(prompt, owner, best);
+    if (disk_) disk_->find(prompt, format_, owner, best);
+    return best.length;
   }
 
   bool make_room(std::uint64_t bytes, const kv_snapshot& in_use) {
@@ -146,6 +145,19 @@ class prefix_cache::tiers {
   }
 
  private:
+  /// Searches RAM and then the write queue. Snapshots move in that order and then to disk, so a caller that
+  /// searches the disk next misses none that is in transit.
+  shared_snapshot find_in_ram(std::span<const token_id> prompt, const conversation_owner& owner,
+                              best_match& best) {
+    shared_snapshot found = ram_.find(prompt, owner, best);
+    if (!write_queue_) return found;
+    for (const shared_snapshot& evicted : write_queue_->contents())
+      if (owner.shares_with(evicted->owner) &&
+          best.consider(prefix_view_of(*evicted, format_.any_length), prompt))
+        found = evicted;
+    return found;
+  }
+
   void send_to_disk(shared_snapshot evicted) {
     if (evicted && write_queue_) write_queue_->add(std::move(evicted), std::max(budget_, least_backlog));
   }
@@ -212,6 +224,10 @@ prefix_cache::~prefix_cache() = default;
 prefix_cache::match prefix_cache::find(std::span<const token_id> prompt, int to_beat,
                                        const conversation_owner& owner) {
   return tiers_->find(prompt, to_beat, owner);
+}
+
+int prefix_cache::cached_tokens(std::span<const token_id> prompt, const conversation_owner& owner) {
+  return tiers_->cached_tokens(prompt, owner);
 }
 
 bool prefix_cache::make_room(std::uint64_t bytes, const kv_snapshot& in_use) {

@@ -87,6 +87,20 @@ TEST_CASE("a prompt that can reuse another's prefill waits for it") {
   CHECK(clients[1]->reuse.reused >= 60);
 }
 
+TEST_CASE("a long prompt does not join a prefill on the strength of a prefix that only the first can reuse") {
+  const golden& model = golden_named("llama");
+  engine_options options = options_for(model);
+  options.prompt_chunk = 64;
+  any_engine engine = open_engine(model.model, options);
+  engine.detail_scheduler().conversations().configure({.ram_bytes = 0});
+  const token_list start = tokens_from(model, 0, 200);
+  const generation_request next = request_for(ask(engine, request_for(start))->text_after(start));
+  const client_list clients = start_all(engine, {next, next});
+  CHECK(engine.detail_scheduler().status().running.size() == 1);
+  finish_all(engine);
+  CHECK(clients[0]->reuse.reused >= 200);
+}
+
 TEST_CASE("a batched prefill goes on for the requests that are not cancelled, and ends with the last") {
   const golden& model = golden_named("qwen4exp");
   any_engine engine = open_engine(model.model, options_for(model));

@@ -284,8 +284,9 @@ TEST_CASE("what leaves RAM comes back from disk, with only the parts that the pr
   CHECK(cache.status().disk_bytes == fs::file_size(disk.files().at(0)));
 
   const token_list prompt = run_of(1, 30);
+  CHECK(cache.cached_tokens(prompt) == 22);
   const auto found = cache.find(prompt, 0);
-  CHECK(found.from_disk);
+  CHECK(found.from_disk);  // Counting the tokens has not brought the snapshot into RAM.
   CHECK(resumes(found, prompt));
   CHECK(found.shared == 30);
   CHECK(places_of(*found.source) == std::vector{22});

@@ -76,6 +76,8 @@ class prefix_cache {
   /// more than `to_beat` tokens. The prompt's last token is never covered, because its logits are needed.
   /// From a file, only the part that the prompt can use is read.
   match find(std::span<const token_id> prompt, int to_beat, const conversation_owner& owner = {});
+  /// Returns how many of the prompt's tokens the best snapshot covers. It reads no file.
+  int cached_tokens(std::span<const token_id> prompt, const conversation_owner& owner = {});
 
   /// Evicts snapshots to make room for `bytes` more, and returns whether they fit the budget and the
   /// machine's free RAM. With a disk tier the budget refuses nothing, since a snapshot that exceeds it goes

@@ -158,8 +158,8 @@ bool scheduler::start(task& work) {
   return started;
 }
 
-/// Returns the tasks at the front of the queue that can be prefilled together: plain text, of one chunk in
-/// all.
+/// Returns the tasks at the front of the queue that can be prefilled together. Their prompts have no
+/// pictures, and their uncached tokens together fit in one chunk.
 std::vector<task*> scheduler::next_batch() {
   const memory_plan& plan = runner_->plan().stages.back().memory;
   std::vector<task*> batch;
@@ -168,7 +168,7 @@ std::vector<task*> scheduler::next_batch() {
     if (each->swapped || each->reads_prompt() || !each->request().images.empty() ||
         std::ssize(batch) == plan.step_sequences() || !has_slot_for(*each, batch))
       break;
-    const int uncached = reuse_.uncached_tokens(each->output.prompt(), each->owner());
+    const int uncached = reuse_.uncached_tokens(each->output.prompt(), each->owner(), batch.empty());
     const auto repeats_work_of = [&](const task* other) {
       return shared_prefix(*each, *other) > each->prompt_length() - uncached + most_repeated_tokens;
     };
@@ -193,7 +193,12 @@ bool scheduler::start_batch(std::span<task* const> batch) {
     prompts.push_back({seq, reuse_.checkpoints_for(work->output.work(), *seq, checkpoints)});
     checkpoints += prompts.back().checkpoints.size();
   }
-  const std::shared_ptr<prefill_pipeline> prefill = prompts.empty() ? nullptr : open_prefill(prompts);
+  std::shared_ptr<prefill_pipeline> prefill;
+  // If memory is short, the last prompts stay queued. The first keeps what it has found on the device.
+  while (!prompts.empty() && !(prefill = open_prefill(prompts))) {
+    prompts.pop_back();
+    sequences.resize(prompts.size());
+  }
   current_ = nullptr;
   for (std::size_t index = 0; prefill && index < prompts.size(); ++index) {
     batch[index]->seq = std::move(sequences[index]);

@@ -45,10 +45,11 @@ std::pair<int, int> prefix_reuse::match_on_device(std::span<const token_id> prom
   return {shared, shared == resident_->length || runner_.model().state_bytes == 0 ? shared : 0};
 }
 
-int prefix_reuse::uncached_tokens(std::span<const token_id> prompt, const conversation_owner& owner) {
-  const int on_device = match_on_device(prompt, owner).second;
+int prefix_reuse::uncached_tokens(std::span<const token_id> prompt, const conversation_owner& owner,
+                                  bool starts_next) {
+  const int on_device = starts_next ? match_on_device(prompt, owner).second : 0;
   return static_cast<int>(prompt.size()) -
-         std::max(on_device, cache_ ? cache_->find(prompt, on_device, owner).length : 0);
+         std::max(on_device, cache_ ? cache_->cached_tokens(prompt, owner) : 0);
 }
 
 bool prefix_reuse::has_room(int positions) {

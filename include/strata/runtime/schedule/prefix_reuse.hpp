@@ -20,8 +20,10 @@ class prefix_reuse {
   /// The runner's format. It is computed once, since that reads a sample of every tensor.
   const snapshot_format& format();
 
-  /// Returns how many tokens of a prompt would need prefill.
-  int uncached_tokens(std::span<const token_id> prompt, const conversation_owner& owner);
+  /// Returns how many tokens of a prompt would need prefill. Only the prompt that `starts_next` gets the
+  /// sequence that is on the device.
+  int uncached_tokens(std::span<const token_id> prompt, const conversation_owner& owner,
+                      bool starts_next = true);
   /// Returns a sequence that has room for `prompt` and already holds its longest reusable prefix. Returns
   /// null if a running prefill has borrowed the memory.
   std::unique_ptr<sequence> resume(std::span<const token_id> prompt, const conversation_owner& owner,
