@@ -203,7 +203,8 @@ std::optional<prefill_layout> plan_prefill(const model_description& model, const
                                            std::size_t room) {
   const int least = std::min(least_chunk, plan.longest_chunk);
   int span = std::min(size.rows, plan.longest_span);
-  // In a span of one chunk, the next layer's experts could not all be copied ahead.
+  // Use the longest chunks only if the span has several. With a single chunk, a layer ends before the next
+  // layer's experts have all been copied.
   int chunk = std::min({span, span > plan.longest_chunk ? plan.longest_chunk : plan.usual_chunk,
                         plan.lacks_ram ? lean_chunk : span});
   // Each span copies the experts to the GPU again, so shrink the chunk first, and the span only once chunks

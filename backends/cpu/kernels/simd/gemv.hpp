@@ -30,7 +30,8 @@ class tile_sums {
     });
   }
 
-  /// The same for a block whose odd words' codes are four times too great.
+  /// The same, but the codes of the odd words arrive shifted left by two bits, so their sums are divided
+  /// by 4.
   STRATA_INLINE void add_block_with_shifted_odd_words(auto code, floats scale) {
     ints odd[Inputs][1]{}, even[Inputs][1];
     for_each_input([&](int i) STRATA_INLINE_LAMBDA { even[i][0] = splat(input_sum(i)); });
@@ -127,7 +128,7 @@ class tile_sums {
   floats groups_[Inputs]{}, totals_[Inputs]{};
 };
 
-/// Masks every other code where it stands, which saves two thirds of the shifts.
+/// Masks the odd codes without shifting them down, which saves two thirds of the shifts.
 template <>
 struct decoder_for_few<formats::q2_0> : decoder<formats::q2_0> {
   template <int Inputs>

@@ -245,10 +245,11 @@ class decode_experts {
   }
 
   /// Adds a miss to the plan, and returns whether it could. While the GPU is running the cached experts it
-  /// cannot fetch, so until then the host queues the copies. It does so too if the plan `waits` for a divided
-  /// expert.
-  bool copy_to_gpu(expert_id id, bool waits) {
-    if ((waits || prefetcher_.is_pcie_free_before_fetch()) && fetches_.upload(id.index, selections_)) {
+  /// cannot fetch, so until then the host queues the copies. The host also queues them in a layer that has
+  /// a divided expert, since that layer's plan is sent late.
+  bool copy_to_gpu(expert_id id, bool layer_divides) {
+    if ((layer_divides || prefetcher_.is_pcie_free_before_fetch()) &&
+        fetches_.upload(id.index, selections_)) {
       prefetcher_.on_miss_uploaded(id.layer);
       return true;
     }
@@ -271,8 +272,8 @@ class decode_experts {
     }
   }
 
-  /// A prefetch may be queued behind the copies that the plan waits for, unless the GPU has fetches to follow
-  /// them.
+  /// Sends the plan once its copies have finished, and advances the prefetch. If the plan lists fetches, the
+  /// prefetch waits until it is sent, so as not to delay them.
   void keep_pcie_busy(int moe_layer) {
     if ((send_plan(moe_layer) || fetches_.fetched() == 0) && tiers_.cache.has_slots()) prefetcher_.advance();
   }

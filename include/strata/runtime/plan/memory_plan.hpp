@@ -58,7 +58,8 @@ struct memory_plan {
   /// Upper limits for `prefill_layout::span` and `prefill_layout::chunk`, in tokens.
   int longest_span = 0;
   int longest_chunk = 0;
-  /// The chunk that memory is set aside for. Only a span of several longer chunks uses those, if they fit.
+  /// The chunk length that the plan reserves memory for. A span that exceeds `longest_chunk` uses chunks of
+  /// that length instead, if they fit.
   int usual_chunk = 0;
   /// The most expert selections of one prefill chunk that the CPU may compute.
   int host_selections = 0;

@@ -205,7 +205,8 @@ class device_prefill final : public stage_prefill {
     return part.tokens.first(part.first + part.rows);
   }
 
-  /// Each earlier part has one embedding more than it has tokens.
+  /// Each part stores one extra embedding, of its next token, for the draft layer. A slice's offset counts
+  /// those of the parts before it.
   const std::byte* embeddings_of(const slice& own) const {
     return memory_.embeddings + (own.row + (own.part - span_.data())) * embedding_bytes(model_);
   }

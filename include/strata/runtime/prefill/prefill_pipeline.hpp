@@ -65,7 +65,7 @@ class prefill_pipeline {
   const picture_feeder& pictures() const { return pictures_; }
 
  private:
-  /// The prompts' new tokens are numbered through, as rows.
+  /// Each new token is a row, and one prompt's rows follow those of the prompt before it.
   struct prompt_rows : prefill_prompt {
     int first_row, rows;
     int first, applied;  ///< The sequence's `length` and `applied` at the start.
