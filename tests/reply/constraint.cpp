@@ -201,6 +201,27 @@ TEST_CASE("a schema that is malformed, impossible or too large is refused") {
         "the schema of the response format");
 }
 
+TEST_CASE("the refusal of an impossible or oversized schema names the property") {
+  const std::string crossed = R"({"type": "integer", "minimum": 2, "maximum": 1})";
+  const auto object = [](const std::string& properties, const std::string& required) {
+    return R"({"type": "object", "properties": {)" + properties + R"(}, "required": [")" + required +
+           R"("]})";
+  };
+  // The optional property is impossible too, but does no harm.
+  const std::string flat = object(R"("spare": )" + crossed + R"(, "age": )" + crossed, "age");
+  CHECK_THROWS_WITH_AS(make_for(object(R"("user": )" + flat, "user")),
+                       Contains(R"("user.age", allows no value)"), usage_error);
+  for (const call_syntax syntax : {call_syntax::tagged_parameters, call_syntax::key_value,
+                                   call_syntax::tagged_json, call_syntax::gemma}) {
+    const reply_rules rules{.syntax = syntax, .tools = {{"f", {flat, true}}}, .calls = call_policy::required};
+    CHECK_THROWS_WITH_AS(reply_constraints().make(rules), Contains(R"(tool "f", at the property "age")"),
+                         usage_error);
+  }
+  const std::string huge = R"({"const": [)" + repeated("1,", 500'000) + "1]}";
+  CHECK_THROWS_WITH_AS(make_for(object(R"("list": )" + huge, "list")), Contains(R"("list", exceeds a limit)"),
+                       usage_error);
+}
+
 TEST_CASE("the thinking budget is capped to leave room for the answer") {
   CHECK(capped_thinking_budget(100, 4096) == 100);
   CHECK(capped_thinking_budget(100'000, 4096) == 3072);

@@ -50,7 +50,7 @@ grammar::grammar() {
 
 rule grammar::add(expression made) {
   size_ += sizeof(made) + made.text.size() + made.parts.size() * sizeof(rule);
-  if (size_ > max_mebibytes << 20) {
+  if (is_full()) {
     fail<usage_error>("the schemas or rules make a grammar of over {} MiB; give fewer or smaller ones",
                       max_mebibytes);
   }
@@ -170,5 +170,29 @@ bool grammar::finish(rule root) {
   }
   return expressions_[root].is_possible;
 }
+
+void grammar::describe(rule declared, std::string subject) {
+  size_ += subject.size();
+  expressions_[declared].text = std::move(subject);
+}
+
+std::string grammar::impossible_subject() const {
+  std::string subject;
+  std::vector<rule> causes{root_};
+  std::vector<bool> is_seen(expressions_.size());
+  for (std::size_t next = 0; next < causes.size(); ++next) {
+    const expression& whole = expressions_[causes[next]];
+    if (whole.is == kind::choice && !whole.text.empty()) subject = whole.text;
+    for (std::size_t index = 0; index < whole.parts.size(); ++index) {
+      const rule part = whole.parts[index];
+      if (!counts(whole, index) || expressions_[part].is_possible || is_seen[part]) continue;
+      is_seen[part] = true;
+      causes.push_back(part);
+    }
+  }
+  return subject;
+}
+
+bool grammar::is_full() const { return size_ > max_mebibytes << 20; }
 
 }  // namespace strata::detail

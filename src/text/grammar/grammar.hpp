@@ -79,7 +79,7 @@ class grammar {
   struct expression {
     kind is = kind::choice;
     std::vector<rule> parts;
-    std::string text;
+    std::string text;  ///< A literal's bytes, or a declared rule's description.
     byte_set bytes;
     delimiter_set delimiters = 0;
     std::uint64_t min = 0;  ///< With `max`, the bounds of a repeat.
@@ -141,6 +141,14 @@ class grammar {
 
   /// Sets the start rule and completes the grammar. Returns whether any text matches `root`.
   bool finish(rule root);
+
+  /// Says which part of the user's input a declared rule stands for, in case no text matches it.
+  void describe(rule declared, std::string subject);
+  /// If `finish` returned false, gives the description of the innermost rule that is to blame, if any has
+  /// one.
+  std::string impossible_subject() const;
+  /// Whether a rule has been refused because the grammar is too large.
+  bool is_full() const;
 
   bool has_sets() const { return has_sets_; }
   rule root() const { return root_; }

@@ -59,6 +59,9 @@ class schema {
   const std::string& current_property() const { return property_; }
   void set_current_property(std::string path) { property_ = std::move(path); }
 
+  /// Names the schema and the current property, as the subject of an error message.
+  std::string subject() const;
+
   /// Reports a keyword that the grammar cannot enforce: throws if the schema is strict, and else does
   /// nothing.
   void cannot_enforce(std::string_view keyword) const;
@@ -73,7 +76,6 @@ class schema {
   bool are_disjoint(const std::vector<facets>& left, const std::vector<facets>& right, bool look_inside);
   bool are_disjoint(const facets& left, const facets& right, bool look_inside);
   json_kinds declared_kinds(const facets& plain);
-  std::string subject() const;
   void spend(std::size_t steps);
 
   std::string subject_;

@@ -70,7 +70,7 @@ class schema_compiler {
                   const callable_tool* tool = nullptr)
       : g_(target), source_(source), call_(call), tool_(tool) {}
 
-  rule compile() {
+  rule compile() try {
     const rule root = call_ ? arguments() : value(source_.root());
     while (!undefined_.empty()) {
       const declared_value next = std::move(undefined_.back());
@@ -79,6 +79,9 @@ class schema_compiler {
       g_.define(next.name, spell(*next.all, quoted_));
     }
     return root;
+  } catch (const usage_error& problem) {
+    if (!g_.is_full()) throw;
+    fail<usage_error>("the schema of {} exceeds a limit: {}", source_.subject(), problem.what());
   }
 
  private:
@@ -100,13 +103,20 @@ class schema_compiler {
     return made;
   }
 
+  /// Declares a rule for the current property.
+  rule declare() {
+    const rule declared = g_.declare();
+    g_.describe(declared, source_.subject());
+    return declared;
+  }
+
   /// Returns the rule for a JSON value that satisfies `all`. The rule is only declared here, and `compile`
   /// defines it later from a work list. That supports recursive schemas, and deep nesting does not deepen the
   /// call stack.
   rule value(const facets& all) {
     const auto [entry, is_new] = values_.try_emplace(all);
     if (is_new) {
-      entry->second = g_.declare();
+      entry->second = declare();
       undefined_.push_back({&entry->first, entry->second, source_.current_property()});
     }
     return entry->second;
@@ -371,12 +381,14 @@ class schema_compiler {
 
   rule tagged_object(const facets& plain) {
     const auto block = [&](rule name, const facets& all) {
+      const rule text = declare();
+      g_.define(text, spell(all, raw_));
       if (call_ == call_syntax::key_value) {
         const rule line = g_.optional(g_.literal("\n"));  // GLM had line breaks here until version 4.7.
         return g_.sequence({g_.literal(tags::key), name, g_.literal(tags::key_end), line,
-                            g_.literal(tags::value), spell(all, raw_), g_.literal(tags::value_end), line});
+                            g_.literal(tags::value), text, g_.literal(tags::value_end), line});
       }
-      return g_.sequence({g_.literal(tags::parameter), name, g_.literal(">\n"), spell(all, raw_),
+      return g_.sequence({g_.literal(tags::parameter), name, g_.literal(">\n"), text,
                           g_.literal("\n" + std::string(tags::parameter_end) + "\n")});
     };
     const auto named = [&](const std::string& name, const facets& all) {

@@ -195,8 +195,10 @@ std::optional<grammar> reply_grammar(const reply_rules& rules) {
   builder.refuse_impossible_inputs();
   if (!is_possible) {
     if (rules.pattern) fail<usage_error>("{}", no_match);
+    const std::string subject = made.impossible_subject();
     fail<usage_error>(
-        "no value can meet the schema; look for bounds that cross, or endless required nesting");
+        "the schema of {} allows no value; look for bounds that cross, or endless required nesting",
+        subject.empty() ? "each tool that may be called" : subject);
   }
   return made;
 }
