@@ -1,6 +1,7 @@
 // Tool calls that a model wrote wrongly: each is either repaired or not run.
 
 #include <doctest/doctest.h>
+#include <fmt/core.h>
 
 #include <nlohmann/json.hpp>
 #include <random>
@@ -189,8 +190,8 @@ using argument_list = std::vector<std::pair<std::string, std::string>>;
 std::string raw_arguments(call_syntax syntax, const argument_list& arguments) {
   std::string text;
   for (const auto& [key, value] : arguments)
-    text += syntax == key_value ? "<arg_key>" + key + "</arg_key><arg_value>" + value + "</arg_value>"
-                                : "<parameter=" + key + ">\n" + value + "\n</parameter>\n";
+    text += syntax == key_value ? fmt::format("<arg_key>{}</arg_key><arg_value>{}</arg_value>", key, value)
+                                : fmt::format("<parameter={}>\n{}\n</parameter>\n", key, value);
   return text;
 }
 
@@ -214,7 +215,7 @@ TEST_CASE("a quoted call may have the keys that the real one still lacks") {
                         next = {{"path", "c"}, {"content", "d"}};
     const std::string call = raw_write(syntax, quoted), part = raw_arguments(syntax, quoted);
     for (const std::string& content :
-         {call, "So:\n" + call + "\nThe end.", call + "\n" + call, part + "and so on"}) {
+         {call, "So:\n" + call + "\nThe end.", fmt::format("{0}\n{0}", call), part + "and so on"}) {
       for (const argument_list& real : {argument_list{{"content", content}, {"path", "a"}},
                                         argument_list{{"path", "a"}, {"content", content}}}) {
         CHECK(read(syntax, raw_write(syntax, real)) == shown_write(real));

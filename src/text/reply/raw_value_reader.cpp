@@ -54,7 +54,8 @@ std::optional<std::string> raw_value_reader::finish(bool whole) {
   const bool is_unfinished = open_quotes_ > 0;
   if (whole && !closers_.empty() && !(is_unfinished && is_ambiguous_)) {
     if (!is_unfinished || !possible_end_) return end_value();
-    possible_end chosen = *std::exchange(possible_end_, {});
+    possible_end chosen = std::move(*possible_end_);
+    possible_end_.reset();
     report_end(chosen.last_text);
     return std::move(chosen.rest);
   }
@@ -147,7 +148,9 @@ void raw_value_reader::note_possible_end(const std::string& tag) {
   if (closers_ != (is_tagged_ ? tags::parameter_end : tags::value_end) ||
       !tag.starts_with(is_tagged_ ? tags::parameter : tags::key)) {
     is_ambiguous_ = true;
-  } else if (opens_awaited_argument(tag)) {
+    return;
+  }
+  if (opens_awaited_argument(tag)) {
     is_ambiguous_ = is_ambiguous_ || !quoted_openers_.insert(tag).second;
     if (!possible_end_) possible_end_ = {last_space(), tag};
   } else if (!possible_end_ && !call_->declares(is_tagged_ ? name_in(tag) : tag.substr(tags::key.size()))) {
